@@ -1,0 +1,48 @@
+package channels
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// FailureKind says what to do about a failure.
+type FailureKind int
+
+// The kinds of failure.
+const (
+	Transient    FailureKind = iota // try again, with backoff and not before After
+	Throttled                       // as Transient, but the whole account waits
+	Unauthorized                    // the operator must mend the account; its letters wait
+	Held                            // keep the part until the chat next writes, or for After if set
+	BadMarkup                       // send the part as plain text
+	TooLong                         // split the text smaller
+	TooLarge                        // tell the chat that the file is too large
+	Moved                           // send to the group's new id
+	Rejected                        // the content is refused for good: give up, and tell the chat
+	Refused                         // the chat is closed to the bot: give up
+)
+
+// Failure is a platform's refusal, in terms that hold for every platform.
+type Failure struct {
+	Kind    FailureKind
+	After   time.Duration
+	MovedTo string
+	Err     error // names the cause and, where the operator can act, the fix
+}
+
+// Fail builds a Failure as fmt.Errorf builds an error.
+func Fail(kind FailureKind, format string, args ...any) *Failure {
+	return &Failure{Kind: kind, Err: fmt.Errorf(format, args...)}
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Classify returns the Failure in err's chain. An error that has none is Transient.
+func Classify(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return &Failure{Err: err}
+}

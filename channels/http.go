@@ -1,0 +1,50 @@
+package channels
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+)
+
+// Env is what an adapter is given beside its own settings.
+type Env struct {
+	// HTTP carries every call and download. It has no timeout: set one by context.
+	HTTP *http.Client
+	// Proxy is the proxy of HTTP, for sockets to use too. It may be nil.
+	Proxy func(*http.Request) (*url.URL, error)
+	Log   *slog.Logger
+	// Secret has a value redacted from now on, such as a token that the platform issued.
+	Secret func(string)
+}
+
+// Download fetches an attachment. Its errors leave out the link, which may hold a secret.
+func (e Env) Download(ctx context.Context, link string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
+	if err != nil {
+		return nil, Fail(Refused, "the file's link is not valid")
+	}
+	response, err := e.HTTP.Do(request)
+	if err != nil {
+		return nil, WithoutURL(err)
+	}
+	status := response.StatusCode
+	if status == http.StatusOK {
+		return response.Body, nil
+	}
+	response.Body.Close()
+	if status == http.StatusTooManyRequests || status >= http.StatusInternalServerError {
+		return nil, Fail(Transient, "the download failed with HTTP %d", status)
+	}
+	return nil, Fail(Refused, "the download was refused with HTTP %d", status)
+}
+
+// WithoutURL drops the URL from an error of net/http.
+func WithoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package store
+
+import "strings"
+
+// ID names a person or a chat, as "channel:id". It is the first platform id under which
+// they were known, and it never changes: a later id is an alias that resolves to it.
+type ID string
+
+// NewID joins a channel's name and a platform's id.
+func NewID(channel, id string) ID { return ID(channel + ":" + id) }
+
+// Split is the inverse of NewID.
+func (id ID) Split() (channel, platformID string) {
+	channel, platformID, _ = strings.Cut(string(id), ":")
+	return channel, platformID
+}
+
+// Address is where a message goes.
+type Address struct {
+	Channel string `json:"channel"`
+	// Chat is a group's id or, for a private chat, the person's.
+	Chat   string `json:"chat"`
+	Thread string `json:"thread,omitempty"` // a topic or thread within a group
+	Group  bool   `json:"group,omitempty"`
+	// Route is whatever else the adapter needs to reach the chat. It is no part of the identity.
+	Route string `json:"route,omitempty"`
+}
+
+// PrivateChat is the address of the private chat with an account.
+func PrivateChat(account ID) Address {
+	channel, id := account.Split()
+	return Address{Channel: channel, Chat: id}
+}
+
+// ID names the chat, whichever thread.
+func (a Address) ID() ID { return NewID(a.Channel, a.Chat) }
+
+// Key names the chat and thread. Letters with one key go out in order.
+func (a Address) Key() string {
+	if a.Thread == "" {
+		return string(a.ID())
+	}
+	return string(a.ID()) + "/" + a.Thread
+}
+
+// Session is the session that messages from this address join.
+func (a Address) Session() SessionID { return SessionID(a.Key()) }
+
+// Origin says who asked for a piece of work, and where. It holds no rights:
+// those are looked up when the work runs, so that a revoked member's jobs stop.
+type Origin struct {
+	Person  ID      `json:"person"`
+	Name    string  `json:"name,omitempty"`
+	Address Address `json:"address"`
+	// Within lists the larger places that hold the chat, such as a Discord server.
+	Within []ID `json:"within,omitempty"`
+	// Message is the platform's id of the message that asked, if one did.
+	Message string `json:"message,omitempty"`
+}
+
+// Scope owns the workspace: the group, or the person of a private chat.
+func (o Origin) Scope() ID {
+	if o.Address.Group {
+		return o.Address.ID()
+	}
+	return o.Person
+}
+
+// Reply is a letter that answers with text shown exactly as it is.
+func (o Origin) Reply(text string) Letter {
+	return Letter{To: o.Address, ReplyTo: o.Message, Text: text}
+}

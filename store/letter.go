@@ -1,0 +1,49 @@
+package store
+
+import "time"
+
+// Letter is an entry of the outbox: a text or a file, and how far its delivery has come.
+type Letter struct {
+	Seq      uint64    `json:"-"`       // set by the store
+	Created  time.Time `json:"created"` // set by the store
+	To       Address   `json:"to"`
+	ReplyTo  string    `json:"reply_to,omitempty"` // the platform's id of the message that it answers
+	Text     string    `json:"text,omitempty"`     // with File, a caption
+	Markdown bool      `json:"markdown,omitempty"` // otherwise Text shows exactly as it is
+	File     *File     `json:"file,omitempty"`
+
+	// Parts is what remains of Text, once a long one has begun to go out.
+	Parts []Part `json:"parts,omitempty"`
+	// Done counts the parts that were sent or given up.
+	Done int `json:"done,omitempty"`
+
+	Tries        int       `json:"tries,omitempty"` // failed attempts at the next part
+	FailingSince time.Time `json:"failing_since,omitzero"`
+	NotBefore    time.Time `json:"not_before,omitzero"`
+	// Held makes the letter due before NotBefore if its address becomes reachable.
+	Held bool `json:"held,omitempty"`
+	// Reached is the store's count of those occasions. It keeps one that
+	// comes during an attempt from being missed by the hold that follows.
+	Reached int `json:"reached,omitempty"`
+}
+
+// Part is as much of a text as fits one platform message.
+type Part struct {
+	Markup string `json:"markup"` // in the platform's dialect
+	Plain  string `json:"plain"`  // sent instead if the markup is refused
+}
+
+// File is a copy of a file, made when it was handed over for sending.
+type File struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	Copy string `json:"copy"` // the copy's name in the spool
+}
+
+// Outcome is what became of an attempt to send a letter.
+type Outcome struct {
+	// Letter replaces the stored one, unless Finished removes it.
+	Letter   Letter
+	Finished bool
+	Effects
+}

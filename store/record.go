@@ -1,0 +1,83 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// AnyVersion, as the version of a record or job, writes it whatever is stored.
+const AnyVersion = -1
+
+// Record is anything kept that is not queue work: a cursor, an alias, a setting.
+type Record struct {
+	Kind  string `json:"-"`
+	Scope ID     `json:"-"` // may be empty
+	Name  string `json:"-"`
+	// Version grows with each write. To write, give the version that was read.
+	Version int64           `json:"version"`
+	Expires time.Time       `json:"expires,omitzero"` // zero is never
+	Data    json.RawMessage `json:"data"`
+}
+
+// If makes a write fail with ErrConflict unless the stored version is this one.
+func (r Record) If(version int64) Record {
+	r.Version = version
+	return r
+}
+
+// For makes a record expire.
+func (r Record) For(life time.Duration) Record {
+	r.Expires = time.Now().Add(life)
+	return r
+}
+
+// Kind is a kind of record whose data is a T.
+type Kind[T any] string
+
+// Get reads a record's value and version. Both are zero if there is none.
+func (k Kind[T]) Get(ctx context.Context, s Store, scope ID, name string) (value T, version int64, err error) {
+	record, err := s.Record(ctx, string(k), scope, name)
+	if err != nil || record.Version == 0 {
+		return value, 0, err
+	}
+	value, err = k.decode(record)
+	return value, record.Version, err
+}
+
+// List reads the values of a scope's records, by name.
+func (k Kind[T]) List(ctx context.Context, s Store, scope ID) ([]T, error) {
+	records, err := s.Records(ctx, string(k), scope)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]T, len(records))
+	for i, record := range records {
+		if values[i], err = k.decode(record); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// Put is the write that saves a value.
+func (k Kind[T]) Put(scope ID, name string, value T) Record {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Sprintf("store: records of kind %q cannot be encoded: %v", k, err))
+	}
+	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion, Data: data}
+}
+
+// Delete is the write that removes a record.
+func (k Kind[T]) Delete(scope ID, name string) Record {
+	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion}
+}
+
+func (k Kind[T]) decode(record Record) (value T, err error) {
+	if err := json.Unmarshal(record.Data, &value); err != nil {
+		return value, fmt.Errorf("reading the %s record %q: %w", k, record.Name, err)
+	}
+	return value, nil
+}

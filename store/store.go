@@ -1,0 +1,113 @@
+// Package store defines what Magpie keeps and the whole operations on it.
+//
+// The store is the only queue. Every stage reads its work here and commits its
+// result here, so recovery after a crash is the ordinary path run again. The
+// JSON names of these types are the stored format: add to them, never rename.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrConflict means that a record or job changed after it was read. Nothing was written.
+	ErrConflict = errors.New("changed by someone else meanwhile")
+	// ErrLeaseLost means that a session was interrupted or taken over. Nothing was written.
+	ErrLeaseLost = errors.New("the session's lease is lost")
+)
+
+// Store is a back end. Each method is one transaction, durable once it returns,
+// and safe for concurrent use. Package storetest holds the contract as tests.
+type Store interface {
+	// Accept applies, in order, each arrival whose key is new, and then the cursors.
+	// Only once it has returned may the platform be acknowledged.
+	Accept(ctx context.Context, arrivals []Arrival, cursors []Record) error
+	// Apply writes effects that belong to no arrival, turn or delivery, such as a job's firing.
+	Apply(ctx context.Context, effects Effects) error
+
+	// Claim leases up to limit sessions that have work, those that waited longest first.
+	// next is when more work falls due, or zero if there is none.
+	Claim(ctx context.Context, limit int) (claimed []Session, next time.Time, err error)
+	// Commit records a step of a turn, or fails with ErrLeaseLost.
+	Commit(ctx context.Context, lease Lease, step Step) error
+	// Renew extends leases and returns those that are lost.
+	Renew(ctx context.Context, leases []Lease) (lost []Lease, err error)
+	// Session describes a session. One that was never written to is empty.
+	Session(ctx context.Context, id SessionID) (Session, error)
+	// Inbox lists a session's unconsumed inputs, oldest first.
+	Inbox(ctx context.Context, id SessionID) ([]Input, error)
+	// Journal lists the entries of a session's current conversation, without those left out by Step.Trim.
+	Journal(ctx context.Context, id SessionID) ([]Entry, error)
+
+	// Due returns the first letter of up to limit of a channel's addresses, if its time has come.
+	// Addresses whose keys are in busy are passed over. next is as for Claim.
+	Due(ctx context.Context, channel string, limit int, busy []string) (letters []Letter, next time.Time, err error)
+	// Settle records what became of an attempt to send a letter.
+	Settle(ctx context.Context, outcome Outcome) error
+	// Outbox lists the letters that wait for an address, oldest first.
+	Outbox(ctx context.Context, to Address) ([]Letter, error)
+
+	// DueJobs returns up to limit jobs whose time has come, earliest first. next is as for Claim.
+	DueJobs(ctx context.Context, limit int) (jobs []Job, next time.Time, err error)
+	// Jobs lists the jobs that a person created or that report to a chat, earliest first.
+	Jobs(ctx context.Context, of ID) ([]Job, error)
+
+	// Record reads one record. One that is absent or expired has version 0 and no data.
+	Record(ctx context.Context, kind string, scope ID, name string) (Record, error)
+	// Records lists the records of a kind and scope, by name.
+	Records(ctx context.Context, kind string, scope ID) ([]Record, error)
+
+	// Watch returns a channel that receives after commits that may concern the topic, until ctx ends.
+	// Signals merge and carry nothing: the receiver looks in the store.
+	Watch(ctx context.Context, topic Topic) <-chan struct{}
+	// Close waits for running operations and frees the store.
+	Close() error
+}
+
+// Topic is a reason to wake a stage.
+type Topic int
+
+// The topics of Store.Watch.
+const (
+	SessionReady Topic = iota
+	LeaseLost
+	LetterDue
+	JobChanged
+)
+
+// Effects are writes that ride on an operation: they happen with it or not at all.
+type Effects struct {
+	Interrupts []Interrupt // applied before the rest
+	Inbox      []Input
+	Outbox     []Letter
+	Reachable  []Address // a held letter to each is due again
+	Jobs       []Job     // saved if Version is the stored one; a zero Next deletes
+	Records    []Record  // saved if Version is the stored one; nil Data deletes
+}
+
+// Add appends other's writes to e's.
+func (e *Effects) Add(other Effects) {
+	e.Interrupts = append(e.Interrupts, other.Interrupts...)
+	e.Inbox = append(e.Inbox, other.Inbox...)
+	e.Outbox = append(e.Outbox, other.Outbox...)
+	e.Reachable = append(e.Reachable, other.Reachable...)
+	e.Jobs = append(e.Jobs, other.Jobs...)
+	e.Records = append(e.Records, other.Records...)
+}
+
+// Empty reports whether there is nothing to write.
+func (e Effects) Empty() bool {
+	return len(e.Interrupts)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
+}
+
+// Arrival is all that follows from one platform message.
+type Arrival struct {
+	Channel string
+	Key     string // the same for each delivery of the message, and remembered for KeepArrivals
+	Effects
+}
+
+// KeepArrivals is how long a repeat of a message is recognised. No platform redelivers that late.
+const KeepArrivals = 7 * 24 * time.Hour
