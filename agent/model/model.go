@@ -1,0 +1,49 @@
+// Package model asks a language model for the next entry of a journal,
+// through any server that speaks OpenAI's chat completions.
+package model
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"magpie/store"
+)
+
+// Config says where a model is and what it can take.
+type Config struct {
+	Name    string // for people; Model if empty
+	BaseURL string // up to, but without, /chat/completions
+	APIKey  string // empty sends no Authorization header
+	Model   string // the provider's name for it
+
+	Window    int // tokens that a request and its reply may hold together
+	MaxTokens int // cap on a reply; 0 sends none
+
+	// HTTP should have no timeout, which would cut long streams. Nil means http.DefaultClient.
+	HTTP *http.Client
+}
+
+// Tool is a function that the model may call.
+type Tool struct {
+	Name   string
+	Doc    string
+	Schema json.RawMessage // of its arguments
+}
+
+// Request is a conversation for the model to continue.
+type Request struct {
+	System string
+	// Entries may be any part of a journal: what would make an invalid history is mended on the way out.
+	Entries []store.Entry
+	Tools   []Tool
+	// OnText, if set, is given the visible answer so far whenever that changes: never reasoning
+	// or tool markup. After a retry it starts again. It runs on Complete's goroutine and should not block.
+	OnText func(sofar string)
+}
+
+// Reply is an assistant entry, ready for the journal but for its time. It may be empty.
+type Reply struct {
+	store.Entry
+	// Truncated says that the model ran out of tokens. A call that it had not finished is left out.
+	Truncated bool
+}
