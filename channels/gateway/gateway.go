@@ -1,0 +1,184 @@
+// Package gateway is a client of the websocket protocol that Discord and QQ share.
+//
+// Events have no acknowledgement, but a resumed session replays those after a given
+// sequence number. The client saves that number with the messages that it covers, so a
+// dropped socket, or a restart within the few minutes that a session lasts, loses nothing.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/gorilla/websocket"
+
+	"magpie/channels"
+)
+
+// Event is a dispatched frame.
+type Event struct {
+	Type string          `json:"t"`
+	Data json.RawMessage `json:"d"`
+	ID   string          `json:"id"` // only QQ sets it
+}
+
+// Client is one account's gateway. Every field but Query must be set. Receive must not
+// run twice at once; it calls the functions from its own goroutine, and returns their errors.
+type Client struct {
+	Env channels.Env
+	// Account tells this bot from any other, so that another's session is never resumed.
+	// It may be a secret: only a short hash is saved.
+	Account string
+	// Locate looks up the socket's URL. Fresh is true if the connection is going to
+	// identify, which spends from the platform's daily budget, and false for a resume.
+	Locate func(ctx context.Context, fresh bool) (string, error)
+	// Query replaces the query of every URL that is dialled, unless it is empty.
+	Query string
+	// Token returns the token as the identify and resume payloads carry it.
+	Token func(ctx context.Context) (string, error)
+	// Identify returns the payload that starts a session.
+	Identify func(token string) any
+	// Closed is the table of close codes. It says whether the session can still be resumed,
+	// and may give the error for Receive to return, such as a *channels.Failure.
+	Closed func(code int) (resume bool, err error)
+	// Translate finds the messages in a batch of events; bot is the user id from READY.
+	// An error ends the connection and the batch comes again, so an event that can never
+	// be read must be skipped instead.
+	Translate func(ctx context.Context, bot string, events []Event) ([]channels.Message, error)
+
+	// session runs ahead of the saved one by the events that held no message.
+	session session
+	// ended is the id of a session that the platform will not resume.
+	ended string
+}
+
+// Receive serves one connection, as channels.Adapter describes. It always returns an error.
+func (c *Client) Receive(ctx context.Context, sink channels.Sink) error {
+	if err := c.restore(ctx, sink); err != nil {
+		return err
+	}
+	err := c.serve(ctx, sink)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if errors.Is(err, errSessionEnded) {
+		c.ended = c.session.ID
+	}
+	if closed, ok := errors.AsType[*websocket.CloseError](err); ok {
+		return c.explain(closed.Code)
+	}
+	return err
+}
+
+func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
+	link, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	conn, err := c.connect(link)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	socket := newSocket(conn, c.Env.Log, c.session.Seq)
+	interval, err := socket.hello()
+	if err != nil {
+		return err
+	}
+	if err := c.logIn(ctx, socket); err != nil {
+		return err
+	}
+	stop := socket.start(link, interval)
+	defer stop()
+	for {
+		batch, err := socket.next()
+		if err != nil {
+			return err
+		}
+		if err := c.accept(ctx, sink, batch); err != nil {
+			return err
+		}
+		socket.stored.Store(c.session.Seq)
+	}
+}
+
+// connect prefers the session's own URL. If that host is gone, the usual one
+// either resumes the session or says that it has ended.
+func (c *Client) connect(ctx context.Context) (*websocket.Conn, error) {
+	if c.session.URL != "" {
+		conn, err := c.dial(ctx, c.session.URL)
+		if err == nil {
+			return conn, nil
+		}
+		c.Env.Log.Debug("the gateway's resume URL failed", "error", err)
+	}
+	address, err := c.Locate(ctx, c.session.ID == "")
+	if err != nil {
+		return nil, err
+	}
+	return c.dial(ctx, address)
+}
+
+func (c *Client) logIn(ctx context.Context, socket *socket) error {
+	token, err := c.Token(ctx)
+	if err != nil {
+		return err
+	}
+	if c.session.ID == "" {
+		return socket.write(opIdentify, c.Identify(token))
+	}
+	return socket.write(opResume, struct {
+		Token   string `json:"token"`
+		Session string `json:"session_id"`
+		Seq     int64  `json:"seq"`
+	}{token, c.session.ID, c.session.Seq})
+}
+
+// accept stores a batch. The session moves past it only once that has worked.
+func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) error {
+	next := c.session
+	var began, resumed bool
+	events := make([]Event, len(batch))
+	for i, frame := range batch {
+		switch frame.Type {
+		case "READY":
+			var err error
+			if next, err = begin(c.Account, frame.Data); err != nil {
+				return err
+			}
+			began = true
+		case "RESUMED":
+			resumed = true
+		}
+		next.Seq = max(next.Seq, frame.Seq)
+		events[i] = frame.Event
+	}
+	messages, err := c.Translate(ctx, next.Bot, events)
+	if err != nil {
+		return err
+	}
+	if began || len(messages) > 0 {
+		if err := next.save(ctx, sink, messages); err != nil {
+			return err
+		}
+	}
+	c.session = next
+	if began || resumed {
+		c.ended = ""
+		sink.Connected()
+	}
+	return nil
+}
+
+func (c *Client) explain(code int) error {
+	if code == websocket.CloseAbnormalClosure { // the library's code for no close frame
+		return errors.New("the gateway's connection was cut")
+	}
+	resume, err := c.Closed(code)
+	if !resume {
+		c.ended = c.session.ID
+	}
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("the gateway closed the connection with code %d", code)
+}
