@@ -1,0 +1,155 @@
+// Package discord is the adapter for Discord. It uses discordgo for REST calls and types,
+// and package gateway for the socket.
+package discord
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/bwmarrin/discordgo"
+
+	"magpie/channels"
+	"magpie/channels/gateway"
+	"magpie/channels/render"
+)
+
+const (
+	// identifyEvery is the pace at which Discord lets a bot start sessions.
+	identifyEvery = 5 * time.Second
+	// spareIdentifies of the day's budget stay unspent: using the last one resets the token.
+	spareIdentifies = 10
+)
+
+// Config is one bot's settings.
+type Config struct {
+	Token  string
+	APIURL string // https://discord.com if empty
+}
+
+// Adapter is one bot. It implements channels.Adapter.
+type Adapter struct {
+	env     channels.Env
+	api     api
+	gateway gateway.Client
+
+	// Only Receive uses these.
+	intents    discordgo.Intent
+	identified time.Time
+
+	parents  cache // a channel's parent if it is a thread, else ""
+	roleBots cache // the bot that a role belongs to, or ""
+	dms      cache // a user's DM channel
+	lastSent cache // our newest message in a channel that is known to have arrived
+}
+
+// New returns an adapter without touching the network.
+func New(cfg Config, env channels.Env) *Adapter {
+	token := strings.TrimPrefix(strings.TrimSpace(cfg.Token), "Bot ")
+	a := &Adapter{
+		env: env,
+		api: newAPI(cmp.Or(cfg.APIURL, "https://discord.com"), token, env.HTTP),
+		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
+			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
+	}
+	a.gateway = gateway.Client{
+		Env:       env,
+		Account:   token,
+		Locate:    a.locate,
+		Query:     "v=" + apiVersion + "&encoding=json",
+		Token:     func(context.Context) (string, error) { return token, nil },
+		Identify:  a.identify,
+		Closed:    a.closed,
+		Translate: a.translate,
+	}
+	return a
+}
+
+// Limits describes Discord. It has no pace per chat, as responses announce those limits.
+func (a *Adapter) Limits() channels.Limits {
+	return channels.Limits{
+		Dialect:      render.Discord,
+		MaxText:      2000,
+		MaxCaption:   2000,
+		MaxDownload:  channels.MaxFile,
+		MaxUpload:    10 << 20,
+		AccountEvery: time.Second / 40, // of 50 requests a second, some are look-ups
+	}
+}
+
+// Receive serves one gateway connection.
+func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
+	return a.gateway.Receive(ctx, sink)
+}
+
+// locate finds the gateway and, for a new session, keeps to the limits on starting one.
+func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
+	var found discordgo.GatewayBotResponse
+	if err := a.api.call(ctx, http.MethodGet, "/gateway/bot", nil, &found); err != nil {
+		return "", err
+	}
+	if !fresh {
+		return found.URL, nil
+	}
+	if budget := found.SessionStartLimit; budget.Total > 0 && budget.Remaining <= spareIdentifies {
+		wait := time.Duration(budget.ResetAfter) * time.Millisecond
+		failure := channels.Fail(channels.Transient, "the bot has nearly used its %d Discord logins of the day, and waits %v so that its token is not reset: "+
+			"look for a crash loop, or another program with this token", budget.Total, wait.Round(time.Second))
+		failure.After = wait
+		return "", failure
+	}
+	return found.URL, sleep(ctx, time.Until(a.identified.Add(identifyEvery)))
+}
+
+func (a *Adapter) identify(token string) any {
+	type properties struct {
+		OS      string `json:"os"`
+		Browser string `json:"browser"`
+		Device  string `json:"device"`
+	}
+	a.identified = time.Now()
+	return struct {
+		Token      string           `json:"token"`
+		Intents    discordgo.Intent `json:"intents"`
+		Properties properties       `json:"properties"`
+	}{token, a.intents, properties{runtime.GOOS, "magpie", "magpie"}}
+}
+
+// closed is the table of close codes.
+func (a *Adapter) closed(code int) (resume bool, err error) {
+	switch code {
+	case 4003, 4007, 4009: // not logged in, bad sequence number, timed out
+		return false, nil
+	case 4004:
+		return false, channels.Fail(channels.Unauthorized, badToken)
+	case 4011:
+		return false, channels.Fail(channels.Unauthorized, "Discord requires sharding, which Magpie lacks: use a bot that is in fewer than 2500 servers")
+	case 4010, 4012, 4013:
+		return false, channels.Fail(channels.Unauthorized, "Discord refused the shard, API version or intents (close code %d): upgrade Magpie", code)
+	case 4014:
+		if a.intents&discordgo.IntentMessageContent == 0 {
+			return false, channels.Fail(channels.Unauthorized, "Discord refused even the basic intents (close code 4014): check the bot's page in the Developer Portal")
+		}
+		a.intents &^= discordgo.IntentMessageContent
+		a.env.Log.Warn("Discord refused the Message Content intent, so in servers the bot reads only messages that mention it: " +
+			"switch the intent on under Bot in the Developer Portal")
+		return false, nil
+	default:
+		return true, nil
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

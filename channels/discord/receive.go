@@ -1,0 +1,155 @@
+package discord
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/bwmarrin/discordgo"
+
+	"magpie/channels"
+	"magpie/channels/gateway"
+	"magpie/store"
+)
+
+// translate finds people's messages among the gateway's events.
+func (a *Adapter) translate(ctx context.Context, bot string, events []gateway.Event) ([]channels.Message, error) {
+	var messages []channels.Message
+	for _, event := range events {
+		if event.Type != "MESSAGE_CREATE" {
+			continue
+		}
+		var m message
+		if err := json.Unmarshal(event.Data, &m); err != nil {
+			a.env.Log.Warn("skipped a Discord message that could not be read", "error", err)
+			continue
+		}
+		if !m.byPerson() {
+			continue
+		}
+		role, err := a.mentionedRole(ctx, bot, &m)
+		if err != nil {
+			return nil, err
+		}
+		heard, ok := m.heard(bot, role)
+		if !ok {
+			continue
+		}
+		if heard.Chat, err = a.address(ctx, &m); err != nil {
+			return nil, err
+		}
+		messages = append(messages, heard)
+	}
+	return messages, nil
+}
+
+// byPerson is false for the messages of bots and webhooks, and for Discord's own notices.
+func (m *message) byPerson() bool {
+	return m.ID != "" && m.Author.ID != "" && !m.Author.Bot && m.WebhookID == "" &&
+		(m.Type == discordgo.MessageTypeDefault || m.Type == discordgo.MessageTypeReply)
+}
+
+// heard translates all but the address. Role is the bot's own if the message mentions it.
+// The result is false if there is nothing in the message for this bot.
+func (m *message) heard(bot, role string) (channels.Message, bool) {
+	heard := channels.Message{
+		ID:        m.ID,
+		Key:       m.ID, // unique across Discord
+		Sender:    m.Author.ID,
+		Name:      m.authorName(),
+		At:        m.Timestamp,
+		Addressed: m.GuildID == "" || role != "" || slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == bot }),
+		Text:      m.text(bot, role),
+		Forwarded: len(m.Snapshots) > 0,
+		Files:     m.files(),
+	}
+	if m.GuildID != "" {
+		heard.Within = []string{m.GuildID}
+	}
+	if m.Quoted != nil {
+		heard.Quote = m.Quoted.quote()
+		if m.Quoted.Author.ID == bot {
+			heard.Addressed = true
+		} else if heard.Addressed { // such as "summarise this", under someone's file
+			heard.Files = append(heard.Files, m.Quoted.files()...)
+		}
+	}
+	empty := heard.Text == "" && len(heard.Files) == 0
+	forAnotherBot := strings.HasPrefix(heard.Text, "/") && slices.ContainsFunc(m.Mentions, func(u user) bool { return u.Bot })
+	return heard, heard.Addressed || !empty && !forAnotherBot
+}
+
+func (m *message) quote() *store.Quote {
+	text := m.text()
+	for _, file := range m.attachments() {
+		text += "\n[file: " + file.name() + "]"
+	}
+	if text == "" {
+		return nil
+	}
+	return &store.Quote{Name: m.authorName(), Text: strings.TrimSpace(text)}
+}
+
+// address asks Discord whether a channel is a thread, since a resumed session is not told of those that exist.
+func (a *Adapter) address(ctx context.Context, m *message) (store.Address, error) {
+	if m.GuildID == "" {
+		return store.Address{Chat: m.Author.ID, Route: m.ChannelID}, nil
+	}
+	parent, known := a.parents.get(m.ChannelID)
+	if !known {
+		var channel discordgo.Channel
+		err := a.api.call(ctx, http.MethodGet, channelPath(m.ChannelID), nil, &channel)
+		switch {
+		case final(err):
+			a.env.Log.Warn("could not tell whether a Discord channel is a thread", "id", m.ChannelID, "error", err)
+		case err != nil:
+			return store.Address{}, err
+		case channel.IsThread(): // any other channel's parent is a category
+			parent = channel.ParentID
+			fallthrough
+		default:
+			a.parents.put(m.ChannelID, parent)
+		}
+	}
+	if parent == "" {
+		return store.Address{Chat: m.ChannelID, Group: true}, nil
+	}
+	return store.Address{Chat: parent, Thread: m.ChannelID, Group: true}, nil
+}
+
+// mentionedRole returns the bot's own role if the message mentions it. That role has the
+// bot's name, so people pick it by mistake; a role that the bot merely holds does not count.
+func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (string, error) {
+	for _, role := range m.Roles {
+		if _, known := a.roleBots.get(role); !known {
+			if err := a.learnRoles(ctx, m.GuildID); err != nil && !final(err) {
+				return "", err
+			}
+		}
+		if owner, _ := a.roleBots.get(role); owner == bot {
+			return role, nil
+		}
+	}
+	return "", nil
+}
+
+func (a *Adapter) learnRoles(ctx context.Context, guild string) error {
+	var roles []struct {
+		ID   string `json:"id"`
+		Tags struct {
+			Bot string `json:"bot_id"`
+		} `json:"tags"`
+	}
+	if err := a.api.call(ctx, http.MethodGet, "/guilds/"+url.PathEscape(guild)+"/roles", nil, &roles); err != nil {
+		return err
+	}
+	for _, role := range roles {
+		a.roleBots.put(role.ID, role.Tags.Bot)
+	}
+	return nil
+}
+
+func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
