@@ -36,14 +36,15 @@ type Request struct {
 	// Entries may be any part of a journal: what would make an invalid history is mended on the way out.
 	Entries []store.Entry
 	Tools   []Tool
-	// OnText, if set, is given the visible answer so far whenever that changes: never reasoning
-	// or tool markup. After a retry it starts again. It runs on Complete's goroutine and should not block.
+	// OnText, if set, is given the visible answer so far, without reasoning or tool markup. Each text
+	// replaces the last: after a retry it starts again, and may be empty. Calls thin out as the
+	// answer grows. They are made on Complete's goroutine and should not block.
 	OnText func(sofar string)
 }
 
 // Reply is an assistant entry, ready for the journal but for its time. It may be empty.
 type Reply struct {
 	store.Entry
-	// Truncated says that the model ran out of tokens. A call that it had not finished is left out.
+	// Truncated says that the model ran out of tokens. Calls that may be cut are left out.
 	Truncated bool
 }

@@ -1,0 +1,263 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"magpie/store"
+)
+
+// What stands in for things that a valid history cannot lack.
+const (
+	noResult  = "error: this call was interrupted and has no result"
+	noOutput  = "(no output)"
+	noOpening = "(earlier messages are left out)"
+	// noReasoning is not empty, which a server may take for absent.
+	noReasoning = " "
+	noSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+)
+
+// chatRequest has Messages last, and message has Content last, so that a request only grows at its end.
+type chatRequest struct {
+	Model         string `json:"model"`
+	Stream        bool   `json:"stream"`
+	StreamOptions struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
+	MaxTokens           int        `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int        `json:"max_completion_tokens,omitempty"`
+	ToolStream          bool       `json:"tool_stream,omitempty"`
+	Tools               []toolSpec `json:"tools,omitempty"`
+	Messages            []message  `json:"messages"`
+}
+
+type toolSpec struct {
+	Type     string       `json:"type"`
+	Function functionSpec `json:"function"`
+}
+
+type functionSpec struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Parameters  json.RawMessage `json:"parameters,omitempty"`
+}
+
+type message struct {
+	Role store.Role `json:"role"`
+	reasoning
+	Calls   []toolCall `json:"tool_calls,omitempty"`
+	CallID  string     `json:"tool_call_id,omitempty"`
+	Content *string    `json:"content"` // null only beside calls
+}
+
+type toolCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	callOpaque
+}
+
+// reasoning is a message's reasoning under each of its names. An empty one is not an absent one.
+type reasoning struct {
+	ReasoningContent *string         `json:"reasoning_content,omitempty"`
+	Reasoning        *string         `json:"reasoning,omitempty"`
+	Details          json.RawMessage `json:"reasoning_details,omitempty"`
+}
+
+// entryOpaque is what an Entry's Opaque holds.
+type entryOpaque struct {
+	reasoning
+	Think string `json:"think,omitempty"` // from between <think> tags
+}
+
+// callOpaque is what a Call's Opaque holds.
+type callOpaque struct {
+	Extra json.RawMessage `json:"extra_content,omitempty"`
+}
+
+func (c *Client) encode(r Request) ([]byte, error) {
+	request := chatRequest{Model: c.cfg.Model, Stream: true, ToolStream: c.dialect.toolStream && len(r.Tools) > 0}
+	request.StreamOptions.IncludeUsage = true
+	if c.dialect.completionTokens {
+		request.MaxCompletionTokens = c.cfg.MaxTokens
+	} else {
+		request.MaxTokens = c.cfg.MaxTokens
+	}
+	for _, tool := range r.Tools {
+		request.Tools = append(request.Tools, toolSpec{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
+	}
+	if !blank(r.System) {
+		request.Messages = append(request.Messages, message{Role: "system", Content: &r.System})
+	}
+	h := history{author: c.author, dialect: c.dialect, ids: map[string]bool{}}
+	for i, entry := range r.Entries {
+		switch entry.Role {
+		case store.User:
+			h.addUser(entry)
+		case store.Assistant:
+			h.addAssistant(entry, r.Entries[i+1:])
+		}
+	}
+	request.Messages = append(request.Messages, h.messages...)
+	return marshal(request)
+}
+
+// history turns entries into messages that strict providers accept. How an entry is written
+// never depends on later turns, so each request extends the last and prompt caches hit.
+type history struct {
+	author   string
+	dialect  dialect
+	messages []message
+	ids      map[string]bool // of the calls so far
+}
+
+func (h *history) addUser(e store.Entry) {
+	if !blank(e.Text) {
+		h.add(message{Role: store.User, Content: &e.Text})
+	}
+}
+
+// addAssistant adds an entry and, from the start of rest, one result for each of its calls.
+func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
+	if blank(e.Text) && len(e.Calls) == 0 {
+		return
+	}
+	if len(h.messages) == 0 {
+		h.add(message{Role: store.User, Content: new(noOpening)})
+	}
+	m := h.assistant(e)
+	h.add(m)
+	if end := slices.IndexFunc(rest, func(e store.Entry) bool { return e.Role != store.Tool }); end >= 0 {
+		rest = rest[:end]
+	}
+	for i, call := range m.Calls {
+		text := noResult
+		if at := slices.IndexFunc(rest, func(e store.Entry) bool { return e.Answers == i }); at >= 0 {
+			text = rest[at].Text
+		}
+		if blank(text) {
+			text = noOutput
+		}
+		h.messages = append(h.messages, message{Role: store.Tool, CallID: call.ID, Content: &text})
+	}
+}
+
+// add appends a message, or merges it with the last if that has the same role.
+// Results follow every message that has calls, so the last one has none.
+func (h *history) add(m message) {
+	if n := len(h.messages) - 1; n >= 0 && h.messages[n].Role == m.Role {
+		last := h.messages[n]
+		h.messages = h.messages[:n]
+		if m.Content != nil {
+			last.Content = new(*last.Content + "\n\n" + *m.Content)
+		}
+		m.Content = last.Content
+		if len(m.Calls) == 0 { // calls keep the reasoning that led to them
+			m.reasoning = last.reasoning
+		}
+	}
+	h.messages = append(h.messages, m)
+}
+
+func (h *history) assistant(e store.Entry) message {
+	own := e.Model == h.author
+	var opaque entryOpaque
+	if own {
+		restore(e.Opaque, &opaque)
+	}
+	m := message{Role: store.Assistant, reasoning: opaque.reasoning}
+	if opaque.Think != "" {
+		e.Text = thinkOpen + opaque.Think + thinkClose + "\n\n" + e.Text
+	}
+	if !blank(e.Text) {
+		m.Content = &e.Text
+	}
+	for _, call := range e.Calls {
+		sent := toolCall{Type: "function"}
+		if own {
+			sent.ID = call.ID
+			restore(call.Opaque, &sent.callOpaque)
+		}
+		sent.ID = h.unique(sent.ID)
+		sent.Function.Name, sent.Function.Arguments = legalName(call.Name), legalArgs(call.Args)
+		m.Calls = append(m.Calls, sent)
+	}
+	if len(m.Calls) > 0 && h.dialect.needsReasoning && m.ReasoningContent == nil {
+		m.ReasoningContent = new(noReasoning)
+	}
+	if len(m.Calls) > 0 && h.dialect.needsSignature && m.Calls[0].Extra == nil {
+		m.Calls[0].Extra = json.RawMessage(noSignature)
+	}
+	return m
+}
+
+// unique claims id, or else a new one of nine letters and digits, the form that the strictest providers ask for.
+func (h *history) unique(id string) string {
+	for n := len(h.ids); blank(id) || h.ids[id]; n++ {
+		id = fmt.Sprintf("call%05d", n)
+	}
+	h.ids[id] = true
+	return id
+}
+
+// legalName mends the name of a tool that the model made up.
+func legalName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '_'
+	}, name)
+	return cmp.Or(name[:min(len(name), 64)], "unnamed")
+}
+
+// legalArgs returns a JSON object. Bad arguments go inside one, so that the model sees what it wrote.
+func legalArgs(args string) string {
+	switch {
+	case blank(args):
+		return "{}"
+	case isObject(args):
+		return args
+	}
+	return `{"invalid_arguments":` + string(encoded(args)) + "}"
+}
+
+// restore reads an Opaque field; a damaged one counts as absent. It undoes the escapes that
+// encoding/json adds to raw JSON, so that the bytes sent are the same before and after storage.
+func restore(opaque json.RawMessage, into any) {
+	text := string(opaque)
+	if strings.Contains(text, `\u`) {
+		text = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&",
+			`\u2028`, "\u2028", `\u2029`, "\u2029").Replace(text)
+	}
+	_ = json.Unmarshal([]byte(text), into)
+}
+
+// marshal is json.Marshal that leaves <, > and & as they are.
+func marshal(v any) ([]byte, error) {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSpace(b.Bytes()), err
+}
+
+// encoded marshals what cannot fail: strings, and JSON that has been parsed.
+func encoded(v any) json.RawMessage {
+	data, _ := marshal(v)
+	return data
+}
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }
+
+func isObject(text string) bool {
+	text = strings.Trim(text, " \t\r\n")
+	return strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") && json.Valid([]byte(text))
+}
