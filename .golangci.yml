@@ -29,6 +29,7 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*os.File).Close
         - (*os.Root).Close
         - (*github.com/gorilla/websocket.Conn).Close
     nolintlint:

@@ -11,6 +11,8 @@ type Letter struct {
 	Text     string    `json:"text,omitempty"`     // with File, a caption
 	Markdown bool      `json:"markdown,omitempty"` // otherwise Text shows exactly as it is
 	File     *File     `json:"file,omitempty"`
+	// Notice marks a report of another letter's failure. Its own failure is not reported, or there would be no end.
+	Notice bool `json:"notice,omitempty"`
 
 	// Parts is what remains of Text, once a long one has begun to go out.
 	Parts []Part `json:"parts,omitempty"`

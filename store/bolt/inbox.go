@@ -1,0 +1,87 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"magpie/store"
+)
+
+// Inbox implements store.Store.
+func (db *DB) Inbox(_ context.Context, id store.SessionID) (inputs []store.Input, err error) {
+	err = db.view(func(t *tx) error {
+		inputs, err = t.inbox(id)
+		return err
+	})
+	return inputs, err
+}
+
+func (t *tx) inbox(id store.SessionID) ([]store.Input, error) {
+	return list(t, inboxBucket, named(id), named(id), func(input *store.Input, k key) {
+		input.Session, input.Seq = id, k.lastNumber()
+	})
+}
+
+func inputKey(input store.Input) key { return named(input.Session).number(input.Seq) }
+
+func (t *tx) addInput(input store.Input) (err error) {
+	if err := t.makeRoom(input); err != nil {
+		return err
+	}
+	if input.Seq, err = t.in(inboxBucket).NextSequence(); err != nil {
+		return err
+	}
+	if err := t.put(inboxBucket, inputKey(input), input); err != nil || !input.Kind.Wakes() {
+		return err
+	}
+	s, err := t.session(input.Session)
+	if err != nil {
+		return err
+	}
+	if due := s.Ready != nil && !s.Ready.timeAt(0).After(time.Now()); due || s.Token != 0 {
+		return nil // it keeps its place in the queue, or is queued when its holder is done
+	}
+	return errors.Join(t.enqueue(s, input.NotBefore), t.saveSession(s))
+}
+
+// makeRoom deletes the inputs that a new one replaces or pushes out.
+func (t *tx) makeRoom(input store.Input) error {
+	if input.Key == "" && input.Kind.Wakes() {
+		return nil
+	}
+	inbox, err := t.inbox(input.Session)
+	if err != nil {
+		return err
+	}
+	kept := 1
+	for _, old := range slices.Backward(inbox) {
+		gives := input.Key != "" && old.Key == input.Key
+		if !gives && old.Kind == input.Kind && !input.Kind.Wakes() {
+			kept++
+			gives = kept > store.KeepQuiet
+		}
+		if gives {
+			err = errors.Join(err, t.in(inboxBucket).Delete(inputKey(old)))
+		}
+	}
+	return err
+}
+
+// withdraw changes an inbox as an interrupt orders.
+func (t *tx) withdraw(order store.Interrupt) error {
+	inbox, err := t.inbox(order.Session)
+	if err != nil {
+		return err
+	}
+	return each(inbox, func(input store.Input) error {
+		if input.Kind == store.Message && input.Origin.Person == order.Person {
+			input.Kind = store.Stopped
+		}
+		if order.Restart && !input.Kind.Wakes() {
+			return t.in(inboxBucket).Delete(inputKey(input))
+		}
+		return t.put(inboxBucket, inputKey(input), input)
+	})
+}

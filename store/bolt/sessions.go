@@ -1,0 +1,220 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"magpie/store"
+)
+
+// session is a row of sessionsBucket.
+type session struct {
+	id      store.SessionID
+	Token   uint64      `json:"token,omitempty"` // of the holder, who is also in heldIndex
+	Ready   key         `json:"ready,omitempty"` // the session's key in readyIndex
+	Turn    *store.Turn `json:"turn,omitempty"`
+	Crashes int         `json:"crashes,omitempty"`
+
+	// The current conversation's entries are at the positions From to Length-1.
+	Conversation uint64 `json:"conversation,omitempty"`
+	From         uint64 `json:"from,omitempty"`
+	Length       uint64 `json:"length,omitempty"`
+}
+
+func (s *session) public() store.Session {
+	return store.Session{
+		Lease:   store.Lease{Session: s.id, Token: s.Token},
+		Turn:    s.Turn,
+		Busy:    s.Token != 0 || s.Ready != nil,
+		Crashes: s.Crashes,
+	}
+}
+
+func (s *session) holds(lease store.Lease) bool { return s.Token != 0 && s.Token == lease.Token }
+
+func (s *session) journal() key { return named(s.id).number(s.Conversation) }
+
+func (t *tx) session(id store.SessionID) (*session, error) {
+	s := &session{id: id}
+	return s, t.get(sessionsBucket, key(id), s)
+}
+
+func (t *tx) saveSession(s *session) error { return t.put(sessionsBucket, key(s.id), s) }
+
+// enqueue puts a session at the back of the queue of those that are due at a time.
+func (t *tx) enqueue(s *session, at time.Time) error {
+	seq, err := t.in(readyIndex).NextSequence()
+	if err := errors.Join(err, t.dequeue(s)); err != nil {
+		return err
+	}
+	t.touch(store.SessionReady)
+	s.Ready = key{}.time(at).number(seq)
+	return t.in(readyIndex).Put(s.Ready, []byte(s.id))
+}
+
+func (t *tx) dequeue(s *session) error {
+	ready := s.Ready
+	if s.Ready = nil; ready == nil {
+		return nil
+	}
+	return t.in(readyIndex).Delete(ready)
+}
+
+// release ends any lease, queues the session if it has work, and saves it.
+func (t *tx) release(s *session) error {
+	s.Token = 0
+	inbox, err := t.inbox(s.id)
+	if err := errors.Join(err, t.in(heldIndex).Delete(key(s.id)), t.dequeue(s)); err != nil {
+		return err
+	}
+	work, at := s.Turn != nil, time.Time{}
+	for _, input := range inbox {
+		if input.Kind.Wakes() && s.Turn == nil {
+			work, at = true, input.NotBefore
+		}
+	}
+	if work {
+		err = t.enqueue(s, at)
+	}
+	return errors.Join(err, t.saveSession(s))
+}
+
+// reclaimSessions frees the sessions of a daemon that did not live to release them.
+func (t *tx) reclaimSessions() error {
+	var held []store.SessionID
+	for id := range t.scan(heldIndex, nil, nil) {
+		held = append(held, store.SessionID(id))
+	}
+	return each(held, func(id store.SessionID) error {
+		s, err := t.session(id)
+		if err != nil {
+			return err
+		}
+		s.Crashes++
+		return t.release(s)
+	})
+}
+
+// Claim implements store.Store.
+func (db *DB) Claim(ctx context.Context, limit int) (claimed []store.Session, next time.Time, err error) {
+	// Looking first spares a commit when there is nothing to take.
+	var ids []string
+	err = db.view(func(t *tx) error {
+		ids, next = t.due(readyIndex, nil, limit, nil)
+		return nil
+	})
+	if err != nil || len(ids) == 0 {
+		return nil, next, err
+	}
+	err = db.update(ctx, func(t *tx) error {
+		claimed = nil
+		ids, next = t.due(readyIndex, nil, limit, nil)
+		return each(ids, func(id string) error {
+			s, err := t.session(store.SessionID(id))
+			if err != nil {
+				return err
+			}
+			s.Token, err = t.in(heldIndex).NextSequence()
+			claimed = append(claimed, s.public())
+			return errors.Join(err, t.dequeue(s), t.in(heldIndex).Put(key(id), nil), t.saveSession(s))
+		})
+	})
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	return claimed, next, nil
+}
+
+// Commit implements store.Store.
+func (db *DB) Commit(ctx context.Context, lease store.Lease, step store.Step) error {
+	return db.update(ctx, func(t *tx) error {
+		s, err := t.session(lease.Session)
+		switch {
+		case err != nil:
+			return err
+		case !s.holds(lease):
+			return store.ErrLeaseLost
+		case step.Release:
+			err = t.release(s)
+		default:
+			err = t.advance(s, step)
+		}
+		return errors.Join(err, t.apply(step.Effects))
+	})
+}
+
+func (t *tx) advance(s *session, step store.Step) error {
+	err := errors.Join(
+		each(step.Consume, func(seq uint64) error { return t.in(inboxBucket).Delete(named(s.id).number(seq)) }),
+		each(step.Journal, func(entry store.Entry) error {
+			s.Length++
+			return t.put(journalBucket, s.journal().number(s.Length-1), entry)
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	s.From = min(s.From+uint64(step.Trim), s.Length)
+	s.Turn, s.Crashes = step.Turn, 0
+	if s.Turn != nil {
+		return t.saveSession(s)
+	}
+	if !step.Discard {
+		return t.release(s)
+	}
+	s = &session{id: s.id}
+	if err := errors.Join(t.deleteAll(journalBucket, named(s.id)), t.release(s)); err != nil || s.Ready != nil {
+		return err
+	}
+	return t.in(sessionsBucket).Delete(key(s.id))
+}
+
+func (t *tx) interrupt(order store.Interrupt) error {
+	s, err := t.session(order.Session)
+	if err := errors.Join(err, t.withdraw(order)); err != nil {
+		return err
+	}
+	if order.Restart && s.Length > 0 {
+		s.Conversation, s.From, s.Length = s.Conversation+1, 0, 0
+	}
+	s.Turn, s.Crashes = nil, 0
+	t.touch(store.LeaseLost)
+	return t.release(s)
+}
+
+// Renew implements store.Store. A lease here lasts as long as the process.
+func (db *DB) Renew(_ context.Context, leases []store.Lease) (lost []store.Lease, err error) {
+	err = db.view(func(t *tx) error {
+		return each(leases, func(lease store.Lease) error {
+			s, err := t.session(lease.Session)
+			if err == nil && !s.holds(lease) {
+				lost = append(lost, lease)
+			}
+			return err
+		})
+	})
+	return lost, err
+}
+
+// Session implements store.Store.
+func (db *DB) Session(_ context.Context, id store.SessionID) (state store.Session, err error) {
+	err = db.view(func(t *tx) error {
+		s, err := t.session(id)
+		state = s.public()
+		return err
+	})
+	return state, err
+}
+
+// Journal implements store.Store.
+func (db *DB) Journal(_ context.Context, id store.SessionID) (entries []store.Entry, err error) {
+	err = db.view(func(t *tx) error {
+		s, err := t.session(id)
+		if err == nil {
+			entries, err = list[store.Entry](t, journalBucket, s.journal(), s.journal().number(s.From), nil)
+		}
+		return err
+	})
+	return entries, err
+}

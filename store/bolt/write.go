@@ -1,0 +1,94 @@
+package bolt
+
+import (
+	"context"
+	"slices"
+
+	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
+)
+
+// maxBatch bounds the work that one failing write makes the others repeat.
+const maxBatch = 256
+
+type write struct {
+	do   func(*tx) error
+	done chan error
+}
+
+// update runs do in a write transaction, which it shares with whichever writers
+// are waiting. do may run more than once, so it must start from nothing each time.
+func (db *DB) update(ctx context.Context, do func(*tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w := &write{do: do, done: make(chan error, 1)}
+	select {
+	case db.writes <- w:
+		return <-w.done // no longer cancellable: the caller must learn whether it was written
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-db.closing:
+		return bbolterrors.ErrDatabaseNotOpen
+	}
+}
+
+func (db *DB) view(do func(*tx) error) error {
+	return db.file.View(func(t *bbolt.Tx) error { return do(&tx{Tx: t}) })
+}
+
+// writeLoop lets concurrent writers share an fsync. Unlike bbolt's Batch it never waits for company.
+func (db *DB) writeLoop() {
+	defer close(db.closed)
+	for {
+		select {
+		case first := <-db.writes:
+			db.commit(db.gather(first))
+		case <-db.closing:
+			return
+		}
+	}
+}
+
+func (db *DB) gather(first *write) []*write {
+	batch := []*write{first}
+	for len(batch) < maxBatch {
+		select {
+		case w := <-db.writes:
+			batch = append(batch, w)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+// commit writes a batch. A write that fails is told so, and the others run again without it.
+func (db *DB) commit(batch []*write) {
+	for len(batch) > 0 {
+		var t tx
+		failed := -1
+		err := db.file.Update(func(raw *bbolt.Tx) error {
+			t.Tx = raw
+			for i, w := range batch {
+				if err := w.do(&t); err != nil {
+					failed = i
+					return err
+				}
+			}
+			return t.dropExpired()
+		})
+		if failed >= 0 {
+			batch[failed].done <- err
+			batch = slices.Delete(batch, failed, failed+1)
+			continue
+		}
+		if err == nil {
+			db.signal(t.touched)
+		}
+		for _, w := range batch {
+			w.done <- err
+		}
+		return
+	}
+}

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+const (
+	// longestSleep bounds a stage's sleep, as timers follow neither a changed clock nor a suspended host.
+	longestSleep = 30 * time.Second
+	// retryPause is the wait after the store has failed, on a full disk for example.
+	retryPause = 2 * time.Second
+)
+
+// Stage is a loop that takes its work from the store.
+type Stage struct {
+	Name  string
+	Topic Topic
+	// Pass does the work that is due and says when there is more: zero if it knows of none.
+	Pass func(ctx context.Context) (next time.Time, err error)
+	// Nudge, if not nil, also wakes the stage.
+	Nudge <-chan struct{}
+}
+
+// Run makes passes until ctx ends, sleeping between them until there may be work.
+func (stage Stage) Run(ctx context.Context, s Store, log *slog.Logger) {
+	changed := s.Watch(ctx, stage.Topic)
+	for ctx.Err() == nil {
+		next, err := stage.Pass(ctx)
+		if err != nil {
+			if ctx.Err() == nil {
+				log.Error(stage.Name+" cannot use the store and will try again", "error", err)
+			}
+			Sleep(ctx, retryPause)
+			continue
+		}
+		sleep := longestSleep
+		if !next.IsZero() {
+			sleep = min(sleep, time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-stage.Nudge:
+		case <-time.After(sleep):
+		}
+	}
+}
+
+// Nudge signals on a channel with room for one, unless a signal is waiting there already.
+func Nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Sleep waits for a time, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// Insist repeats a write whose result cannot be made again, such as the record of a send, until the
+// store takes it, refuses it for good, or ctx ends. It tries once even if ctx has ended already.
+func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
+	for {
+		err := write(context.WithoutCancel(ctx))
+		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) {
+			return err
+		}
+		log.Error("the store refused a write, which will be tried again", "error", err)
+		if !Sleep(ctx, retryPause) {
+			return err
+		}
+	}
+}

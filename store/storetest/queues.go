@@ -1,0 +1,120 @@
+package storetest
+
+import (
+	"time"
+
+	"magpie/store"
+)
+
+func letterText(letter store.Letter) string { return letter.Text }
+
+func (r *rig) letters(busy ...string) []store.Letter {
+	r.Helper()
+	letters, _, err := r.db.Due(r.Context(), "test", 9, busy)
+	r.must(err)
+	return letters
+}
+
+func (r *rig) due(busy ...string) []string { return texts(r.letters(busy...), letterText) }
+
+func lettersGoInOrder(r *rig) {
+	ann, ben := origin("ann"), origin("ben")
+	elsewhere := store.Letter{To: store.PrivateChat("test2:ann"), Text: "another channel's"}
+	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("a1"), ann.Reply("a2"), ben.Reply("b1"), elsewhere}})
+	r.equal("due", r.due(), list("a1", "b1"))
+	r.equal("due beside a busy address", r.due(ann.Address.Key()), list("b1"))
+
+	first := r.letters()[0]
+	first.Parts, first.Done, first.NotBefore = []store.Part{{Markup: "rest"}}, 1, inAnHour()
+	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: first}))
+	r.crash()
+	r.apply(store.Effects{Reachable: []store.Address{ann.Address}})
+	letters, next, err := r.db.Due(r.Context(), "test", 9, nil)
+	r.must(err)
+	r.equal("due while the first backs off", texts(letters, letterText), list("b1"))
+	r.equal("next is its time", next.Equal(first.NotBefore), true)
+	waiting, err := r.db.Outbox(r.Context(), ann.Address)
+	r.must(err)
+	r.equal("waiting", texts(waiting, letterText), list("a1", "a2"))
+	r.equal("progress", waiting[0].Parts, first.Parts)
+
+	finished := store.Outcome{Letter: first, Finished: true, Effects: records(setting.Put("", "sent", "a1"))}
+	r.must(r.db.Settle(r.Context(), finished))
+	r.fails(r.db.Settle(r.Context(), finished), store.ErrConflict)
+	r.equal("due", r.due(), list("a2", "b1"))
+	sent, _ := r.setting("", "sent")
+	r.equal("the outcome's effect", sent, "a1")
+}
+
+func heldLettersWaitForTheChat(r *rig) {
+	ann := origin("ann")
+	writes := store.Effects{Reachable: []store.Address{ann.Address}}
+	hold := func(letter store.Letter) {
+		letter.Held, letter.NotBefore = true, inAnHour()
+		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter}))
+	}
+	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("reminder")}})
+	hold(r.letters()[0])
+	r.equal("due while held", r.due(), list())
+	r.apply(writes)
+	r.equal("due once the chat has written", r.due(), list("reminder"))
+
+	attempt := r.letters()[0]
+	r.apply(writes)
+	hold(attempt)
+	r.equal("due if the chat wrote during the attempt", r.due(), list("reminder"))
+	hold(r.letters()[0])
+	r.equal("due while held again", r.due(), list())
+}
+
+func job(id, person string, next time.Time) store.Job {
+	return store.Job{ID: id, Origin: origin(person), Mode: store.Say, Next: next}
+}
+
+func jobID(job store.Job) string { return job.ID }
+
+func (r *rig) jobs(of store.ID) []string {
+	r.Helper()
+	jobs, err := r.db.Jobs(r.Context(), of)
+	r.must(err)
+	return texts(jobs, jobID)
+}
+
+func jobsFireOnce(r *rig) {
+	later := inAnHour()
+	r.apply(store.Effects{Jobs: []store.Job{
+		job("later", "ann", later), job("second", "ann", later.Add(-2*time.Hour)), job("first", "ann", later.Add(-3*time.Hour)),
+	}})
+	r.crash()
+	due, next, err := r.db.DueJobs(r.Context(), 9)
+	r.must(err)
+	r.equal("due", texts(due, jobID), list("first", "second"))
+	r.equal("next is the later job's time", next.Equal(later), true)
+
+	due[0].Next, due[1].Next = later.AddDate(500, 0, 0), time.Time{}
+	for _, job := range due {
+		fire := store.Effects{Jobs: []store.Job{job}, Outbox: []store.Letter{job.Origin.Reply(job.ID)}}
+		r.apply(fire)
+		r.fails(r.db.Apply(r.Context(), fire), store.ErrConflict)
+	}
+	due, _, err = r.db.DueJobs(r.Context(), 9)
+	r.must(err)
+	r.equal("still due", len(due), 0)
+	r.equal("left", r.jobs("test:ann"), list("later", "first"))
+	sent, err := r.db.Outbox(r.Context(), origin("ann").Address)
+	r.must(err)
+	r.equal("sent", texts(sent, letterText), list("first", "second"))
+}
+
+func jobsAreListed(r *rig) {
+	inGroup := job("group", "ann", inAnHour().Add(time.Hour))
+	inGroup.Origin.Address = store.Address{Channel: "test", Chat: "7", Thread: "11", Group: true}
+	r.apply(store.Effects{Jobs: []store.Job{inGroup, job("private", "ann", inAnHour()), job("other", "anne", inAnHour())}})
+	r.fails(r.db.Apply(r.Context(), store.Effects{Jobs: []store.Job{inGroup}}), store.ErrConflict)
+	r.equal("a person's", r.jobs("test:ann"), list("private", "group"))
+	r.equal("a group's", r.jobs("test:7"), list("group"))
+
+	r.apply(store.Effects{Jobs: []store.Job{{ID: "group", Version: store.AnyVersion}}})
+	r.equal("a person's", r.jobs("test:ann"), list("private"))
+	r.equal("a group's", r.jobs("test:7"), list())
+}
