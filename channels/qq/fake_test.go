@@ -1,0 +1,330 @@
+package qq
+
+import (
+	"bytes"
+	"crypto/md5"
+	"crypto/sha1"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+const (
+	testSecret = "the-client-secret"
+	testBlock  = 1 << 20
+)
+
+type object = map[string]any
+
+// shown is a message as a chat sees it.
+type shown struct {
+	Path, Cites string
+	Seq, Type   int
+	Text        string
+	File        stored
+}
+
+type stored struct {
+	Path, Name string
+	Type       int
+	Data       string
+}
+
+// ticket is the right to answer one message.
+type ticket struct {
+	path string
+	left int
+	ends time.Time
+	seqs []int
+}
+
+type chunked struct {
+	md5, sha1, head string
+	put, finished   map[int][]byte
+}
+
+type fault struct{ status, code int }
+
+// platform is QQ in memory. It serves as an HTTP transport, so that it works on a fake clock.
+type platform struct {
+	t *testing.T
+	*Adapter
+
+	mu        sync.Mutex
+	token     string
+	tokenEnds time.Time
+	issued    int
+	secrets   []string
+	requests  []string           // the last element of each path
+	faults    map[string][]fault // by the last element of a path, each served once
+	tickets   map[string]*ticket
+	uploads   map[string]stored
+	chunks    *chunked
+	shown     []shown
+
+	gateway      string
+	sessionsLeft int
+	firstIndex   int
+	noActive     bool
+	noMarkdown   bool
+	noLinks      bool
+}
+
+func newPlatform(t *testing.T) *platform {
+	p := &platform{t: t, faults: map[string][]fault{}, tickets: map[string]*ticket{}, uploads: map[string]stored{}, sessionsLeft: 9}
+	p.Adapter = New(Config{AppID: "102", Secret: testSecret, APIURL: "http://api.test/", TokenURL: "http://token.test"}, channels.Env{
+		HTTP:   &http.Client{Transport: p},
+		Log:    slog.New(slog.DiscardHandler),
+		Secret: func(secret string) { p.secrets = append(p.secrets, secret) },
+	})
+	return p
+}
+
+// simulate runs a test against a platform on a fake clock.
+func simulate(t *testing.T, test func(*testing.T, *platform)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, newPlatform(t)) })
+}
+
+var (
+	private = store.Address{Chat: "ANN"}
+	group   = store.Address{Chat: "CLUB", Group: true}
+	channel = store.Address{Chat: "70", Group: true, Route: "channel"}
+	direct  = store.Address{Chat: "11", Route: "dm:90"}
+)
+
+// hear issues the ticket that a message earns.
+func (p *platform) hear(from store.Address, id string) channels.Heard {
+	earned := map[store.Address]ticket{
+		private: {path: "/v2/users/ANN", left: 4, ends: time.Now().Add(time.Hour)},
+		group:   {path: "/v2/groups/CLUB", left: 5, ends: time.Now().Add(5 * time.Minute)},
+		channel: {path: "/channels/70", left: 99, ends: time.Now().Add(5 * time.Minute)},
+		direct:  {path: "/dms/90", left: 99, ends: time.Now().Add(5 * time.Minute)},
+	}[from]
+	p.tickets[id] = &earned
+	return channels.Heard{ID: id, At: time.Now()}
+}
+
+func (p *platform) mustSend(part channels.Part) {
+	p.t.Helper()
+	if err := p.Send(p.t.Context(), part); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *platform) count(step string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(slices.DeleteFunc(slices.Clone(p.requests), func(s string) bool { return s != step }))
+}
+
+func (p *platform) RoundTrip(r *http.Request) (*http.Response, error) {
+	var data []byte
+	if r.Body != nil {
+		data, _ = io.ReadAll(r.Body)
+		r.Body.Close()
+	}
+	if int64(len(data)) != r.ContentLength {
+		p.t.Errorf("%s: %d bytes, but %d declared", r.URL, len(data), r.ContentLength)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w := httptest.NewRecorder()
+	answer := p.serve(r, data)
+	if failed, ok := answer.(fault); ok {
+		if failed.status == http.StatusTooManyRequests {
+			w.Header().Set("Retry-After", "7")
+		}
+		w.WriteHeader(failed.status)
+		answer = object{"code": failed.code, "message": "refused " + r.Header.Get("Authorization") + string(data[:min(len(data), 80)])}
+	}
+	err := json.NewEncoder(w).Encode(answer)
+	return w.Result(), err
+}
+
+func refuse(code int) fault { return fault{http.StatusBadRequest, code} }
+
+func (p *platform) serve(r *http.Request, data []byte) any {
+	cut := strings.LastIndex(r.URL.Path, "/")
+	path, step := r.URL.Path[:cut], r.URL.Path[cut+1:]
+	p.requests = append(p.requests, step)
+	if queued := p.faults[step]; len(queued) > 0 {
+		p.faults[step] = queued[1:]
+		return queued[0]
+	}
+	switch auth := r.Header.Get("Authorization"); {
+	case r.URL.String() == "http://token.test/app/getAppAccessToken":
+		return p.issue(data)
+	case r.URL.Host == "storage.test":
+		if auth != "" {
+			p.t.Error("the storage host was shown the token")
+		}
+		if index, err := strconv.Atoi(r.URL.Query().Get("part")); err == nil {
+			p.chunks.put[index] = data
+		}
+		return "content"
+	case auth != "QQBot "+p.token || time.Now().After(p.tokenEnds):
+		return fault{http.StatusUnauthorized, 11244}
+	case r.URL.Path == "/gateway/bot":
+		return object{"url": p.gateway, "session_start_limit": object{"total": 9, "remaining": p.sessionsLeft, "reset_after": 3_600_000}}
+	case r.URL.Path == "/users/@me":
+		return object{"id": "42", "username": "Magpie"}
+	case step == "messages" && strings.HasPrefix(path, "/v2/"):
+		return p.message(path, data)
+	case step == "messages":
+		return p.guildMessage(path, r, data)
+	default:
+		return p.transfer(path, step, data)
+	}
+}
+
+func (p *platform) issue(data []byte) any {
+	var in map[string]string
+	if json.Unmarshal(data, &in) != nil || in["appId"] != "102" || in["clientSecret"] != testSecret {
+		return fault{http.StatusOK, 100016}
+	}
+	if time.Until(p.tokenEnds) <= time.Minute {
+		p.issued++
+		p.token, p.tokenEnds = fmt.Sprint("access-token-", p.issued), time.Now().Add(2*time.Hour)
+	}
+	return object{"access_token": p.token, "expires_in": fmt.Sprint(int(time.Until(p.tokenEnds).Seconds()))}
+}
+
+func (p *platform) message(path string, data []byte) any {
+	var in struct {
+		Type     int `json:"msg_type"`
+		Content  string
+		Markdown struct{ Content string }
+		Media    map[string]string
+		Cites    string `json:"msg_id"`
+		Seq      int    `json:"msg_seq"`
+	}
+	_ = json.Unmarshal(data, &in)
+	m := shown{path, in.Cites, in.Seq, in.Type, in.Content + in.Markdown.Content, p.uploads[in.Media["file_info"]]}
+	if in.Type == 7 && m.File.Path != path || in.Type == 2 && in.Content != "" || in.Cites != "" && in.Seq < 1 {
+		p.t.Errorf("a malformed message: %s", data)
+	}
+	return p.admit(m)
+}
+
+func (p *platform) guildMessage(path string, r *http.Request, data []byte) any {
+	var in map[string]string // a number such as msg_seq does not fit
+	if json.Unmarshal(data, &in) == nil {
+		return p.admit(shown{Path: path, Cites: in["msg_id"], Text: in["content"]})
+	}
+	r = r.Clone(r.Context())
+	r.Body = io.NopCloser(bytes.NewReader(data))
+	image, header, err := r.FormFile("file_image")
+	if err != nil {
+		return refuse(50006)
+	}
+	content, _ := io.ReadAll(image)
+	return p.admit(shown{Path: path, Cites: r.FormValue("msg_id"), File: stored{Name: header.Filename, Data: string(content)}})
+}
+
+// admit takes the harsher reading of the rules: a message refused for its content uses up its msg_seq.
+func (p *platform) admit(m shown) any {
+	right := p.tickets[m.Cites]
+	switch {
+	case m.Cites == "" && p.noActive:
+		return refuse(40034105)
+	case m.Cites == "":
+		right = &ticket{}
+	case right == nil || right.path != m.Path:
+		return refuse(40034024)
+	case m.Seq != 0 && slices.Contains(right.seqs, m.Seq):
+		return refuse(40054005)
+	case time.Now().After(right.ends):
+		return refuse(40034005)
+	case right.left == 0:
+		return refuse(40034128)
+	}
+	right.seqs = append(right.seqs, m.Seq)
+	switch {
+	case m.Type == 2 && p.noMarkdown:
+		return refuse(40034127)
+	case p.noLinks && (strings.Contains(m.Text, "://") || strings.Contains(m.Text, "example.org")):
+		return refuse(40054010)
+	}
+	right.left--
+	p.shown = append(p.shown, m)
+	return object{"id": "sent", "timestamp": time.Now()}
+}
+
+func (p *platform) transfer(path, step string, data []byte) any {
+	var in struct {
+		Type      int    `json:"file_type"`
+		Name      string `json:"file_name"`
+		Data      []byte `json:"file_data"`
+		Size      int    `json:"file_size,string"`
+		Block     int    `json:"block_size,string"`
+		Index     int    `json:"part_index"`
+		Upload    string `json:"upload_id"`
+		Send      bool   `json:"srv_send_msg"`
+		Head      string `json:"md5_10m"`
+		MD5, SHA1 string
+	}
+	if err := json.Unmarshal(data, &in); err != nil || in.Send {
+		p.t.Errorf("a malformed %s: %v", step, err)
+	}
+	sum := func(data []byte) string { return fmt.Sprintf("%x", md5.Sum(data)) }
+	switch step {
+	case "upload_prepare":
+		p.chunks = &chunked{in.MD5, in.SHA1, in.Head, map[int][]byte{}, map[int][]byte{}}
+		var parts []object
+		for i := p.firstIndex; (i-p.firstIndex)*testBlock < in.Size; i++ {
+			parts = append(parts, object{"index": i, "presigned_url": fmt.Sprint("http://storage.test/put?sign=signature&part=", i)})
+		}
+		slices.Reverse(parts)
+		return object{"upload_id": "up", "block_size": fmt.Sprint(testBlock), "parts": parts}
+	case "upload_part_finish":
+		part := p.chunks.put[in.Index]
+		if in.Upload != "up" || in.Block != len(part) || in.MD5 != sum(part) {
+			return refuse(40093001)
+		}
+		p.chunks.finished[in.Index] = part
+		return object{}
+	case "files":
+		if c := p.chunks; in.Upload != "" {
+			for i := range len(c.finished) {
+				in.Data = append(in.Data, c.finished[i+p.firstIndex]...)
+			}
+			if c.md5 != sum(in.Data) || c.sha1 != fmt.Sprintf("%x", sha1.Sum(in.Data)) || c.head != sum(in.Data[:min(len(in.Data), 10002432)]) {
+				return refuse(850026)
+			}
+		}
+		info := fmt.Sprint("info", len(p.uploads))
+		p.uploads[info] = stored{path, in.Name, in.Type, string(in.Data)}
+		return object{"file_info": info, "ttl": 300}
+	}
+	return fault{http.StatusNotFound, 0}
+}
+
+func file(name, content string) *channels.File {
+	return &channels.File{Name: name, Size: int64(len(content)), Content: strings.NewReader(content)}
+}
+
+func wantFailure(t *testing.T, err error, kind channels.FailureKind, words string) {
+	t.Helper()
+	if err == nil || channels.Classify(err).Kind != kind || !strings.Contains(err.Error(), words) {
+		t.Fatalf("got %#v (%v), want kind %d saying %q", err, err, kind, words)
+	}
+	for _, secret := range []string{testSecret, "access-token-", "signature"} {
+		if strings.Contains(err.Error(), secret) {
+			t.Errorf("the error holds a secret: %v", err)
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package qq
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"mime/multipart"
+	"strings"
+
+	"magpie/channels"
+)
+
+func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part, text string) error {
+	return a.deliver(ctx, to, part, func(cites string) body {
+		return jsonBody(struct {
+			Content string `json:"content"`
+			Cites   string `json:"msg_id,omitempty"`
+		}{escapeGuild(text), cites})
+	})
+}
+
+func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Part) error {
+	kind, err := contentType(part.File)
+	if err != nil {
+		return err
+	}
+	if !strings.HasPrefix(kind, "image/") {
+		return channels.Fail(channels.Rejected, "a QQ guild takes no files but images: ask for this one in a private chat or a group")
+	}
+	return a.deliver(ctx, to, part, func(cites string) body { return imageForm(part.File, cites) })
+}
+
+// imageForm is a multipart form that streams the image between its head and its tail.
+func imageForm(image *channels.File, cites string) body {
+	var frame bytes.Buffer // to which no write can fail
+	form := multipart.NewWriter(&frame)
+	if cites != "" {
+		_ = form.WriteField("msg_id", cites)
+	}
+	_, _ = form.CreateFormFile("file_image", image.Name)
+	split := frame.Len()
+	_ = form.Close()
+	head, tail := frame.Bytes()[:split], frame.Bytes()[split:]
+	return body{form.FormDataContentType(), int64(frame.Len()) + image.Size, func() io.Reader {
+		return io.MultiReader(bytes.NewReader(head), image.Reader(), bytes.NewReader(tail))
+	}}
+}

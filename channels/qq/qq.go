@@ -1,0 +1,58 @@
+// Package qq is a client of the QQ Open Platform's bot API, for private chats,
+// groups, guild channels and guild direct messages.
+package qq
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	"magpie/channels"
+	"magpie/channels/render"
+	"magpie/store"
+)
+
+const defaultURL = "https://api.bot.qq.com"
+
+// Config is one bot's settings. An empty URL is the platform's own.
+type Config struct{ AppID, Secret, APIURL, TokenURL string }
+
+// Adapter is one QQ bot.
+type Adapter struct {
+	cfg    Config
+	env    channels.Env
+	tokens *tokens
+	socket *socket
+}
+
+var _ channels.Adapter = (*Adapter)(nil)
+
+// New returns an adapter. It makes no request.
+func New(cfg Config, env channels.Env) *Adapter {
+	cfg.APIURL = strings.TrimRight(cmp.Or(cfg.APIURL, defaultURL), "/")
+	cfg.TokenURL = strings.TrimRight(cmp.Or(cfg.TokenURL, defaultURL), "/")
+	a := &Adapter{cfg: cfg, env: env, tokens: newTokens(cfg, env)}
+	a.socket = newSocket(a)
+	return a
+}
+
+// Limits describes QQ. A file shows no caption there.
+func (a *Adapter) Limits() channels.Limits {
+	return channels.Limits{
+		Dialect:      render.QQ,
+		MaxText:      4500, // of about 5,000: the rest is room for escapes and defused links
+		MaxDownload:  channels.MaxFile,
+		MaxUpload:    channels.MaxFile,
+		PrivateEvery: time.Minute / 20,
+		GroupEvery:   time.Minute / 20,
+		AccountEvery: time.Second / 5,
+		Rationed:     true,
+	}
+}
+
+// Open fetches an attachment. Its link is signed, and is not shown the bot's token.
+func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
+	return a.env.Download(ctx, file.Ref)
+}

@@ -1,0 +1,172 @@
+package qq
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+type sink struct {
+	channels.Sink
+	messages  []channels.Message
+	reachable []store.Address
+	cursor    string
+}
+
+func (s *sink) Connected() {}
+
+func (s *sink) Cursor(context.Context, string) (string, error) { return s.cursor, nil }
+
+func (s *sink) Accept(_ context.Context, messages []channels.Message, cursors ...channels.Cursor) error {
+	s.messages = append(s.messages, messages...)
+	for _, cursor := range cursors {
+		s.cursor = cursor.Value
+	}
+	return nil
+}
+
+func (s *sink) Reachable(_ context.Context, chat store.Address) error {
+	s.reachable = append(s.reachable, chat)
+	return nil
+}
+
+type login struct {
+	Op int
+	D  struct {
+		Token   string
+		Intents int
+		Shard   []int
+	}
+}
+
+// connect runs Receive against a gateway that sends events, as pairs of type and data, and closes with a code.
+func (p *platform) connect(to *sink, code int, events ...any) (login, error) {
+	logins := make(chan login, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		var in login
+		_ = conn.WriteJSON(object{"op": 10, "d": object{"heartbeat_interval": 1 << 30}})
+		_ = conn.ReadJSON(&in)
+		logins <- in
+		if in.Op == 2 {
+			_ = conn.WriteJSON(object{"op": 0, "s": 1, "t": "READY", "d": object{"session_id": fmt.Sprint(time.Now().UnixNano()), "user": object{"id": "42"}}})
+		}
+		for i := 0; i < len(events); i += 2 {
+			_ = conn.WriteJSON(object{"op": 0, "s": 2 + i, "t": events[i], "d": events[i+1]})
+		}
+		_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
+		_, _, _ = conn.ReadMessage() // until the client hangs up
+	}))
+	defer server.Close()
+	p.gateway = "ws" + strings.TrimPrefix(server.URL, "http")
+	err := p.Receive(p.t.Context(), to)
+	select {
+	case in := <-logins:
+		return in, err
+	default:
+		return login{}, err
+	}
+}
+
+func TestReceive(t *testing.T) {
+	p, got := newPlatform(t), &sink{}
+	in, _ := p.connect(got, 4009,
+		"C2C_MESSAGE_CREATE", "unreadable",
+		"C2C_MSG_RECEIVE", object{"openid": "ANN", "timestamp": 5},
+		"GROUP_MSG_REJECT", object{"group_openid": "OTHER"},
+		"GROUP_MSG_RECEIVE", object{"group_openid": "CLUB", "op_member_openid": "ANN"},
+		"AT_MESSAGE_CREATE", object{"id": "m1", "channel_id": "70", "author": object{"id": "11"}, "content": "<@!42> hi"})
+	if in.Op != 2 || in.D.Token != "QQBot access-token-1" || !slices.Equal(in.D.Shard, []int{0, 1}) {
+		t.Errorf("logged in with %+v", in)
+	}
+	if len(got.messages) != 1 || got.messages[0].Text != "hi" || !slices.Equal(got.reachable, []store.Address{private, group}) {
+		t.Fatalf("got %+v", got)
+	}
+
+	restarted := newPlatform(t)
+	in, _ = restarted.connect(got, 4009, "GROUP_MESSAGE_CREATE", object{
+		"id": "m2", "group_openid": "CLUB", "author": object{"member_openid": "ANN"},
+		"message_type": 103, "msg_elements": []object{{"author": object{"username": "Magpie", "bot": true}}}})
+	if in.Op != 6 || len(got.messages) != 2 || !got.messages[1].Addressed {
+		t.Errorf("after a restart, op %d and %+v", in.Op, got.messages)
+	}
+}
+
+func TestCloseCodes(t *testing.T) {
+	for _, c := range []struct {
+		codes  []int
+		kind   channels.FailureKind
+		words  string
+		nextOp int
+	}{
+		{[]int{1001, 4004, 4008, 4009}, channels.Transient, "code", 6},
+		{[]int{4006, 4007, 4900, 4913, 4999}, channels.Transient, "code", 2},
+		{[]int{4001, 4002, 4010, 4011, 4012}, channels.Unauthorized, "bug", 2},
+		{[]int{4914, 4915}, channels.Unauthorized, "q.qq.com", 2},
+	} {
+		for _, code := range c.codes {
+			p, to := newPlatform(t), &sink{}
+			_, err := p.connect(to, code)
+			wantFailure(t, err, c.kind, c.words)
+			if next, _ := p.connect(to, 4009); next.Op != c.nextOp {
+				t.Errorf("after %d: op %d, want %d", code, next.Op, c.nextOp)
+			}
+			if renewed := p.count("getAppAccessToken") == 2; renewed != (code == 4004) {
+				t.Errorf("after %d: token renewed is %v", code, renewed)
+			}
+		}
+	}
+}
+
+func TestIntentsFallBackOnce(t *testing.T) {
+	p, to := newPlatform(t), &sink{}
+	first, err := p.connect(to, 4014)
+	wantFailure(t, err, channels.Transient, "direct messages")
+	second, err := p.connect(to, 4014)
+	wantFailure(t, err, channels.Unauthorized, "q.qq.com")
+	if first.D.Intents != 1<<12|1<<25|1<<30 || second.D.Intents != 1<<25|1<<30 {
+		t.Errorf("intents %b, then %b", first.D.Intents, second.D.Intents)
+	}
+}
+
+func TestSpentSessionBudgetOnlyStopsNewSessions(t *testing.T) {
+	p, to := newPlatform(t), &sink{}
+	_, _ = p.connect(to, 4009)
+	p.sessionsLeft = 0
+	if in, err := p.connect(to, 4006); in.Op != 6 {
+		t.Fatalf("no resume: %v", err)
+	}
+	in, err := p.connect(to, 4009)
+	wantFailure(t, err, channels.Transient, "sessions")
+	if after := channels.Classify(err).After; in.Op != 0 || after != time.Hour {
+		t.Errorf("op %d, and a wait of %v", in.Op, after)
+	}
+}
+
+func TestConnectsWithoutKnowingItsName(t *testing.T) {
+	p := newPlatform(t)
+	p.faults["@me"] = []fault{{http.StatusForbidden, 0}}
+	if in, err := p.connect(&sink{}, 4009); in.Op != 2 {
+		t.Errorf("no login: %v", err)
+	}
+}
+
+func TestWrongSecretPausesTheAccount(t *testing.T) {
+	p := newPlatform(t)
+	p.tokens.cfg.Secret = "another"
+	wantFailure(t, p.Receive(t.Context(), &sink{}), channels.Unauthorized, "secret")
+}

@@ -1,0 +1,126 @@
+package qq
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"magpie/channels"
+)
+
+// The values of msg_type.
+const (
+	textMessage     = 0
+	markdownMessage = 2
+	mediaMessage    = 7
+)
+
+// outgoing is a message to a private chat or a group.
+type outgoing struct {
+	Type     int      `json:"msg_type"`
+	Content  string   `json:"content,omitempty"`
+	Markdown markdown `json:"markdown,omitzero"`
+	Media    media    `json:"media,omitzero"`
+	Cites    string   `json:"msg_id,omitempty"`
+	Seq      int      `json:"msg_seq,omitempty"`
+}
+
+type markdown struct {
+	Content string `json:"content"`
+}
+
+// form is one of the shapes that a part takes in turn, as QQ refuses the one before.
+type form int
+
+const (
+	rich    form = iota // Markdown, or an image
+	plain               // text, or a file
+	defused             // text with its links broken
+	forms
+)
+
+// maxSeq is the highest msg_seq of a part. Those above it are for typing marks and streams.
+const maxSeq = 30000
+
+// seq is the same for each attempt at one form of a part, so QQ drops a repeat. Each form has
+// its own, lest a number that a refusal used up make the next form pass for a repeat.
+func (f form) seq(serial int) int {
+	return (max(serial-1, 0)*int(forms)+int(f))%maxSeq + 1
+}
+
+// Send makes one attempt to deliver a part.
+func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
+	to := chatAt(part.To)
+	switch {
+	case part.File != nil && to.guild:
+		return final(a.sendGuildImage(ctx, to, part))
+	case part.File != nil:
+		return final(a.sendFile(ctx, to, part))
+	case part.Plain:
+		return final(a.sendPlain(ctx, to, part))
+	case to.guild:
+		return channels.Fail(channels.BadMarkup, "QQ's guilds do not take Markdown")
+	default:
+		return a.sendAs(ctx, to, part, rich, outgoing{Type: markdownMessage, Markdown: markdown{withoutPings(part.Text)}})
+	}
+}
+
+// final makes a refusal of markup a rejection, for a part that has no plainer form left.
+func final(err error) error {
+	if err != nil && channels.Classify(err).Kind == channels.BadMarkup {
+		return channels.Fail(channels.Rejected, "%w", err)
+	}
+	return err
+}
+
+func (a *Adapter) sendPlain(ctx context.Context, to chat, part channels.Part) error {
+	send := func(as form, text string) error {
+		if to.guild {
+			return a.sendGuildText(ctx, to, part, text)
+		}
+		return a.sendAs(ctx, to, part, as, outgoing{Type: textMessage, Content: withoutPings(text)})
+	}
+	err := send(plain, part.Text)
+	if remedyFor(err) == defuseLinks {
+		return send(defused, withoutLinks(part.Text))
+	}
+	return err
+}
+
+func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as form, message outgoing) error {
+	return a.deliver(ctx, to, part, func(cites string) body {
+		message := message
+		if cites != "" {
+			message.Cites, message.Seq = cites, as.seq(part.Serial)
+		}
+		return jsonBody(message)
+	})
+}
+
+// deliver posts a message under the first right to send that QQ honours.
+// Compose writes it as a reply to a message, or as an active one if given "".
+func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, compose func(cites string) body) error {
+	var err error
+	for _, cites := range citations(to, part) {
+		err = a.call(ctx, http.MethodPost, to.path+"/messages", compose(cites), nil)
+		if remedyFor(err) != citeAnother {
+			break
+		}
+	}
+	if remedyFor(err) == countAsSent {
+		return nil
+	}
+	return err
+}
+
+// citations lists the messages that a part may answer, best first, and then "" for none.
+func citations(to chat, part channels.Part) []string {
+	var ids []string
+	if part.ReplyTo != "" {
+		ids = append(ids, part.ReplyTo)
+	}
+	if latest := part.Latest; latest.ID != "" && latest.ID != part.ReplyTo && time.Since(latest.At) < to.window {
+		ids = append(ids, latest.ID)
+	}
+	return append(ids, "")
+}

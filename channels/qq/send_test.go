@@ -1,0 +1,245 @@
+package qq
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+func TestGroupMessageEarnsTwoTextsAndAFile(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.noActive = true
+		p.hear(group, "ann's")
+		latest := p.hear(group, "bob's")
+		parts := []channels.Part{{Text: "**one**"}, {Text: "two", Plain: true}, {File: file("a.txt", "three")}}
+		for range 2 { // as after a crash, when nothing says that these are repeats
+			for i, part := range parts {
+				part.To, part.ReplyTo, part.Latest, part.Serial = group, "ann's", latest, i+1
+				p.mustSend(part)
+			}
+		}
+		const path = "/v2/groups/CLUB"
+		want := []shown{
+			{path, "ann's", 1, 2, "**one**", stored{}},
+			{path, "ann's", 5, 0, "two", stored{}},
+			{path, "ann's", 8, 7, "", stored{path, "a.txt", 4, "three"}},
+		}
+		if !slices.Equal(p.shown, want) {
+			t.Errorf("got  %v\nwant %v", p.shown, want)
+		}
+	})
+}
+
+func TestSeqStaysInRangeAndDoesNotRepeatSoon(t *testing.T) {
+	for _, first := range []int{1, 9_990, 29_999, 1 << 28} {
+		seen := map[int]bool{}
+		for serial := first; serial < first+10_000; serial++ {
+			for as := range forms {
+				seq := as.seq(serial)
+				if seq < 1 || seq > 30_000 || seen[seq] {
+					t.Fatalf("serial %d, form %d: msg_seq %d", serial, as, seq)
+				}
+				seen[seq] = true
+			}
+		}
+	}
+}
+
+func TestWhichMessageIsCited(t *testing.T) {
+	for name, c := range map[string]struct {
+		to             store.Address
+		replyTo        string
+		spent          bool
+		before, after  time.Duration // the waits around a newer message
+		want           string
+		wantedAttempts int
+	}{
+		"the question":         {to: group, replyTo: "old", want: "old", wantedAttempts: 1},
+		"spent":                {to: group, replyTo: "old", spent: true, want: "new", wantedAttempts: 2},
+		"late":                 {to: group, replyTo: "old", before: 6 * time.Minute, want: "new", wantedAttempts: 2},
+		"invalid":              {to: group, replyTo: "gone", want: "new", wantedAttempts: 2},
+		"both late":            {to: group, replyTo: "old", after: 6 * time.Minute, wantedAttempts: 2},
+		"the newest, but late": {to: group, replyTo: "new", after: 6 * time.Minute, wantedAttempts: 2},
+		"a reminder":           {to: private, after: 59 * time.Minute, want: "new", wantedAttempts: 1},
+		"a later reminder":     {to: private, after: 61 * time.Minute, wantedAttempts: 1},
+		"late in a guild":      {to: channel, replyTo: "old", before: 6 * time.Minute, want: "new", wantedAttempts: 2},
+		"a guild's reminder":   {to: direct, after: 6 * time.Minute, wantedAttempts: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, p *platform) {
+				p.hear(c.to, "old")
+				if c.spent {
+					p.tickets["old"].left = 0
+				}
+				time.Sleep(c.before)
+				latest := p.hear(c.to, "new")
+				time.Sleep(c.after)
+				p.mustSend(channels.Part{To: c.to, ReplyTo: c.replyTo, Latest: latest, Serial: 1, Text: "hi", Plain: true})
+				if len(p.shown) != 1 || p.shown[0].Cites != c.want || p.count("messages") != c.wantedAttempts {
+					t.Errorf("shown %v after %d attempts", p.shown, p.count("messages"))
+				}
+			})
+		})
+	}
+}
+
+func TestPartIsHeldUntilTheChatWrites(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.noActive = true
+		part := channels.Part{To: private, ReplyTo: "q", Latest: p.hear(private, "q"), Text: "hi"}
+		for part.Serial = 1; part.Serial <= 4; part.Serial++ {
+			p.mustSend(part)
+		}
+		wantFailure(t, p.Send(t.Context(), part), channels.Held, "allow active messages")
+		part.Latest = p.hear(private, "next")
+		p.mustSend(part)
+		if len(p.shown) != 5 || p.shown[4].Cites != "next" {
+			t.Errorf("shown %v", p.shown)
+		}
+	})
+}
+
+func TestMarkdownThenLinkRefused(t *testing.T) {
+	for _, replyTo := range []string{"q", ""} { // an answer, and a scheduled message
+		for _, noMarkdown := range []bool{true, false} {
+			simulate(t, func(t *testing.T, p *platform) {
+				p.noMarkdown, p.noLinks = noMarkdown, true
+				p.hear(group, "q")
+				part := channels.Part{To: group, ReplyTo: replyTo, Serial: 1, Text: "**See** https://example.org/a"}
+				wantFailure(t, p.Send(t.Context(), part), channels.BadMarkup, "refused")
+				part.Text, part.Plain = "See https://example.org/a", true
+				p.mustSend(part)
+				if want := "See https[:]//example[.]org/a\n\n" + linkNote; len(p.shown) != 1 || p.shown[0].Text != want || p.shown[0].Type != 0 {
+					t.Errorf("shown %v", p.shown)
+				}
+			})
+		}
+	}
+}
+
+func TestLinkRefusedEvenWhenDefused(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.faults["messages"] = []fault{refuse(304003), refuse(304003)}
+		wantFailure(t, p.Send(t.Context(), channels.Part{To: channel, Text: "a.cn", Plain: true}), channels.Rejected, "link")
+	})
+}
+
+func TestWithoutLinks(t *testing.T) {
+	for text, want := range map[string]string{
+		"见www.qq.com。":             "见www[.]qq[.]com。",
+		"http://例子.中国/路径":          "http[:]//例子[.]中国/路径",
+		"10.0.0.1:80 and setup.sh": "10[.]0[.]0[.]1:80 and setup[.]sh",
+		"It is 3.14. Really, e.g.": "It is 3.14. Really, e.g.",
+	} {
+		if got := strings.TrimSuffix(withoutLinks(text), "\n\n"+linkNote); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTextPingsNobody(t *testing.T) {
+	const text = `@everyone <@!11> <qqbot-at-everyone /> <qqbot-at-user id="A" /> a<b &amp;`
+	for _, part := range []channels.Part{{To: group}, {To: group, Plain: true}, {To: channel, Plain: true}, {To: direct, Plain: true}} {
+		simulate(t, func(t *testing.T, p *platform) {
+			part.Text = text
+			p.mustSend(part)
+			got := p.shown[0].Text
+			if strings.Contains(got, "@everyone") || strings.Contains(got, "<@") || strings.Contains(got, "<qqbot") {
+				t.Errorf("%q pings", got)
+			}
+			if part.To.Route != "" {
+				if strings.ContainsAny(got, "<>") {
+					t.Errorf("%q is not escaped", got)
+				}
+				got = unescapeGuild(got)
+			}
+			if strings.ReplaceAll(got, gap, "") != text {
+				t.Errorf("it reads %q", got)
+			}
+		})
+	}
+}
+
+func TestGuildsTakeNoMarkdownAndOnlyImages(t *testing.T) {
+	for to, path := range map[store.Address]string{channel: "/channels/70", direct: "/dms/90"} {
+		simulate(t, func(t *testing.T, p *platform) {
+			p.hear(to, "q")
+			wantFailure(t, p.Send(t.Context(), channels.Part{To: to, Text: "**hi**"}), channels.BadMarkup, "Markdown")
+			wantFailure(t, p.Send(t.Context(), channels.Part{To: to, File: file("a.png", "text")}), channels.Rejected, "images")
+			p.mustSend(channels.Part{To: to, ReplyTo: "q", File: file(`图 "1".png`, png)})
+			if want := []shown{{Path: path, Cites: "q", File: stored{Name: `图 "1".png`, Data: png}}}; !slices.Equal(p.shown, want) {
+				t.Errorf("shown %v", p.shown)
+			}
+			p.mustSend(channels.Part{To: to, File: file("a\r\n\r\nb.png", png)})
+			if got := p.shown[1].File.Data; got != png {
+				t.Errorf("a name with line breaks made the image %q", got)
+			}
+		})
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range []struct {
+		status int
+		codes  []int
+		kind   channels.FailureKind
+		after  time.Duration
+		words  string
+	}{
+		{401, []int{11244, 0}, channels.Unauthorized, 0, "access token"},
+		{401, []int{11298}, channels.Unauthorized, 0, "allow list"},
+		{429, []int{0, 50055001}, channels.Throttled, 7 * time.Second, "limiting"},
+		{502, []int{0, 123}, channels.Transient, 0, "busy"},
+		{200, []int{50001, 50002, 50055001, 50055002, 40054006}, channels.Transient, 0, "busy"},
+		{400, []int{40034128, 40034005, 304103, 304027, 40034024, 40034025, 40034026, 40034027}, channels.Held, 0, "replies"},
+		{400, []int{40034105, 40054013}, channels.Held, 0, "active"},
+		{429, []int{40034100, 22009}, channels.Held, time.Minute, "quota"},
+		{403, []int{40054002, 850018}, channels.Held, 10 * time.Minute, "muted"},
+		{400, []int{40054016}, channels.Held, time.Minute, "offline"},
+		{500, []int{40034011, 40034124, 40034127, 304036, 50055, 50056}, channels.BadMarkup, 0, "Markdown"},
+		{400, []int{304037, 305007, 40034029}, channels.BadMarkup, 0, "keyboard"},
+		{400, []int{40054010, 304003}, channels.BadMarkup, 0, "link"},
+		{400, []int{40054007, 40054018}, channels.TooLong, 0, "too long"},
+		{400, []int{40093001, 850026, 850027, 40034004, 304080}, channels.Transient, 0, "transfer"},
+		{400, []int{850031}, channels.TooLarge, 0, "too large"},
+		{400, []int{850019, 40093002}, channels.Rejected, 0, "file"},
+		{400, []int{40034006}, channels.Rejected, 0, "filter"},
+		{400, []int{40034101, 40054003, 40054004}, channels.Refused, 0, "add it again"},
+		{403, []int{123}, channels.Refused, 0, "permissions"},
+		{400, []int{123}, channels.Rejected, 0, "code 123"},
+	} {
+		for _, code := range c.codes {
+			t.Run(fmt.Sprint(c.status, "/", code), func(t *testing.T) {
+				simulate(t, func(t *testing.T, p *platform) {
+					p.faults["messages"] = slices.Repeat([]fault{{c.status, code}}, 2)
+					err := p.Send(t.Context(), channels.Part{To: private, Text: "hi"})
+					wantFailure(t, err, c.kind, c.words)
+					if after := channels.Classify(err).After; after != c.after {
+						t.Errorf("after %v, want %v", after, c.after)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestEitherCodeCounts(t *testing.T) {
+	for _, said := range []complaint{{Code: 11244, ErrCode: 40011027}, {Code: 40011027, ErrCode: 11244}} {
+		if got := remedyFor(said.failure(http.StatusInternalServerError, 0)); got != renewToken {
+			t.Errorf("%+v: remedy %d", said, got)
+		}
+	}
+}
+
+func TestAwaitingReviewCountsAsSent(t *testing.T) {
+	simulate(t, func(_ *testing.T, p *platform) {
+		p.faults["messages"] = []fault{{http.StatusAccepted, 304023}}
+		p.mustSend(channels.Part{To: channel, Text: "hi", Plain: true})
+	})
+}

@@ -1,0 +1,206 @@
+package qq
+
+import (
+	"cmp"
+	"context"
+	"crypto/md5"
+	"crypto/sha1"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"magpie/channels"
+)
+
+// The values of file_type.
+const (
+	imageFile = 1
+	otherFile = 4
+)
+
+const (
+	maxImage = 20 << 20
+	// maxInline is the largest file that goes in one request, which holds it in memory.
+	maxInline = 2 << 20
+	// headSize is how much of a file md5_10m covers.
+	headSize = 10_002_432
+
+	chunkTries = 3
+	chunkPause = time.Second
+)
+
+// media is a finished upload, as a message refers to it.
+type media struct {
+	Info string `json:"file_info"`
+}
+
+// label is what each step of an upload says about the file.
+type label struct {
+	Type int    `json:"file_type"`
+	Name string `json:"file_name"`
+}
+
+// submission turns content, or the chunks of an upload, into media.
+type submission struct {
+	label
+	Data   []byte `json:"file_data,omitempty"`
+	Upload string `json:"upload_id,omitempty"`
+	Send   bool   `json:"srv_send_msg"` // true would spend an active message
+}
+
+type chunk struct {
+	Index number `json:"index"`
+	URL   string `json:"presigned_url"`
+}
+
+// sendFile sends a PNG or JPEG as an image if QQ will have it so, and anything else as a file.
+func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) error {
+	file := part.File
+	if file.Size == 0 {
+		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
+	}
+	kind, err := contentType(file)
+	if err != nil {
+		return err
+	}
+	send := func(as form, fileType int) error {
+		uploaded, err := a.upload(ctx, to, file, label{fileType, file.Name})
+		if err != nil {
+			return err
+		}
+		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploaded})
+	}
+	if (kind == "image/png" || kind == "image/jpeg") && file.Size <= maxImage {
+		if err := send(rich, imageFile); remedyFor(err) != sendAsFile {
+			return err
+		}
+	}
+	return send(plain, otherFile)
+}
+
+// contentType goes by a file's bytes, since its name may lie.
+func contentType(file *channels.File) (string, error) {
+	head, err := io.ReadAll(io.LimitReader(file.Reader(), 512))
+	if err != nil {
+		return "", fmt.Errorf("reading the file: %w", err)
+	}
+	return http.DetectContentType(head), nil
+}
+
+func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as label) (media, error) {
+	if file.Size <= maxInline {
+		data, err := io.ReadAll(file.Reader())
+		if err != nil {
+			return media{}, fmt.Errorf("reading the file: %w", err)
+		}
+		uploaded, err := a.submit(ctx, to, submission{label: as, Data: data})
+		if err == nil || !chunksMayHelp(err) {
+			return uploaded, err
+		}
+	}
+	id, err := a.uploadChunks(ctx, to, file, as)
+	if err != nil {
+		return media{}, err
+	}
+	return a.submit(ctx, to, submission{label: as, Upload: id})
+}
+
+// chunksMayHelp reports whether an inline upload may have failed for being inline,
+// which QQ no longer documents and refuses under no particular code.
+func chunksMayHelp(err error) bool {
+	kind := channels.Classify(err).Kind
+	return kind == channels.Transient || kind == channels.TooLarge || kind == channels.Rejected && remedyFor(err) == none
+}
+
+func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, error) {
+	var uploaded media
+	err := a.post(ctx, to.path+"/files", file, &uploaded)
+	if err == nil && uploaded.Info == "" {
+		err = errors.New("QQ took the file but gave nothing to send it by")
+	}
+	return uploaded, err
+}
+
+// uploadChunks returns the id of the upload. The next attempt after a failure prepares a new one.
+func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File, as label) (string, error) {
+	wholeMD5, wholeSHA1, headMD5 := md5.New(), sha1.New(), md5.New()
+	whole, content := io.MultiWriter(wholeMD5, wholeSHA1), file.Reader()
+	_, headErr := io.Copy(io.MultiWriter(whole, headMD5), io.LimitReader(content, headSize))
+	_, restErr := io.Copy(whole, content)
+	if err := cmp.Or(headErr, restErr); err != nil {
+		return "", fmt.Errorf("reading the file: %w", err)
+	}
+	var plan struct {
+		ID     string  `json:"upload_id"`
+		Block  number  `json:"block_size"`
+		Chunks []chunk `json:"parts"`
+	}
+	err := a.post(ctx, to.path+"/upload_prepare", struct {
+		label
+		Size    int64  `json:"file_size,string"`
+		MD5     string `json:"md5"`
+		SHA1    string `json:"sha1"`
+		HeadMD5 string `json:"md5_10m"`
+	}{as, file.Size, digest(wholeMD5), digest(wholeSHA1), digest(headMD5)}, &plan)
+	if err != nil {
+		return "", err
+	}
+	block := int64(plan.Block)
+	if plan.ID == "" || block <= 0 || int64(len(plan.Chunks)) != (file.Size-1)/block+1 {
+		return "", errors.New("QQ's plan for the upload does not fit the file")
+	}
+	// Indexes start at 0 or at 1, so a chunk's place is its rank.
+	slices.SortFunc(plan.Chunks, func(x, y chunk) int { return cmp.Compare(x.Index, y.Index) })
+	for rank, c := range plan.Chunks {
+		offset := int64(rank) * block
+		content := io.NewSectionReader(file.Content, offset, min(block, file.Size-offset))
+		if err := persist(ctx, func() error { return a.putChunk(ctx, to, plan.ID, c, content) }); err != nil {
+			return "", err
+		}
+	}
+	return plan.ID, nil
+}
+
+func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, content *io.SectionReader) error {
+	open := func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) }
+	sum := md5.New()
+	if _, err := io.Copy(sum, open()); err != nil {
+		return fmt.Errorf("reading the file: %w", err)
+	}
+	// The link is signed, and its host is not to see the bot's token.
+	got, err := request{method: http.MethodPut, url: c.URL, body: body{size: content.Size(), open: open}}.do(ctx, a.env.HTTP)
+	if err != nil {
+		return err
+	}
+	if !got.ok() {
+		return fmt.Errorf("QQ's storage answered a part of the file with HTTP %d", got.status)
+	}
+	return a.post(ctx, to.path+"/upload_part_finish", struct {
+		Upload string `json:"upload_id"`
+		Index  number `json:"part_index"`
+		Size   int64  `json:"block_size,string"`
+		MD5    string `json:"md5"`
+	}{upload, c.Index, content.Size(), digest(sum)}, nil)
+}
+
+// persist repeats a chunk that fails in passing, so that those before it need not go again.
+func persist(ctx context.Context, put func() error) error {
+	for try := 1; ; try++ {
+		err := put()
+		if err == nil || try == chunkTries || channels.Classify(err).Kind != channels.Transient {
+			return err
+		}
+		select {
+		case <-time.After(chunkPause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func digest(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)) }
