@@ -3,7 +3,10 @@ package model
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"strings"
+	"unicode/utf8"
 )
 
 // The tags that reach us when a server has no parser for its model's reasoning or calls.
@@ -68,12 +71,14 @@ func (s *splitter) tag() {
 			s.thought, s.reasoned = append(s.thought, body...), true
 		}
 	case s.skip(thinkClose):
-		if !s.reasoned { // the opening tag was part of the prompt
+		if bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart() && inSentence(s.rest) {
+			s.kept = append(s.kept, thinkClose...)
+		} else if !s.reasoned { // the opening tag was part of the prompt
 			s.thought, s.kept, s.calls = s.kept, nil, nil
 			s.reasoned, s.untagged = true, true
 		}
 	case s.skip(callOpen):
-		if body, ok := s.element(callOpen, callClose, jsonLength(s.rest)); ok {
+		if body, ok := s.element(callOpen, callClose, s.jsonLength()); ok {
 			s.calls = append(s.calls, body)
 		}
 	case s.skip(callClose):
@@ -92,21 +97,29 @@ func (s *splitter) element(opening, closing string, offset int) (string, bool) {
 		s.rest = body[offset+i+len(closing):]
 		return body[:offset+i], true
 	}
-	if s.whole && !s.atLineStart() && strings.IndexAny(body, " ,.，。") == 0 && !strings.ContainsAny(body, "{<") {
-		s.kept = append(s.kept, opening...) // a word in a sentence
+	if s.whole && !s.atLineStart() && inSentence(body) && !strings.ContainsAny(body, "{<") {
+		s.kept = append(s.kept, opening...)
 		return "", false
 	}
 	s.rest = ""
 	return body, s.whole
 }
 
-// jsonLength measures the JSON value that text starts with, since a string in it may hold a closing tag.
-func jsonLength(text string) int {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.Decode(new(json.RawMessage)) != nil {
+// jsonLength measures the JSON value that comes next, since a string in it may hold a closing tag.
+func (s *splitter) jsonLength() int {
+	decoder := json.NewDecoder(strings.NewReader(s.rest))
+	if err := decoder.Decode(new(json.RawMessage)); errors.Is(err, io.ErrUnexpectedEOF) && !s.whole {
+		return len(s.rest)
+	} else if err != nil {
 		return 0
 	}
 	return int(decoder.InputOffset())
+}
+
+// inSentence reports whether what follows a tag suggests that it is only spoken of.
+func inSentence(after string) bool {
+	next, _ := utf8.DecodeRuneInString(after)
+	return strings.ContainsRune(" ,.，。", next)
 }
 
 func startsTag(text string) bool {

@@ -1,0 +1,230 @@
+package model
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"magpie/store"
+)
+
+func TestRecordings(t *testing.T) {
+	const dir = "../../../shared/data/streams/"
+	data, err := os.ReadFile(dir + "expected.json")
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skip("the recorded streams are not in", dir)
+	}
+	type call struct {
+		Name      string
+		Arguments map[string]any
+	}
+	var expected map[string][]call
+	if err := json.Unmarshal(data, &expected); err != nil {
+		t.Fatal(err)
+	}
+	delete(expected, "anthropic-messages.sse") // another protocol
+	replayed := map[string]string{
+		"deepseek.sse": `"reasoning_content":"The user`, "zai-glm.sse": `"reasoning_content":"The user`,
+		"llama-cpp.sse": `"reasoning_content":"User`, "openrouter-gemini.sse": `"reasoning_details":[{"type":"reasoning.encrypted"`,
+	}
+	for name, want := range expected {
+		t.Run(name, func(t *testing.T) {
+			stream, err := os.ReadFile(dir + name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			reply := complete(t, Request{}, string(stream))
+			client, _ := serve("")
+			body, _ := sent(t, client, Request{Entries: []store.Entry{reply.Entry}})
+			got := make([]call, len(reply.Calls))
+			for i, c := range reply.Calls {
+				got[i].Name = c.Name
+				if json.Unmarshal([]byte(c.Args), &got[i].Arguments) != nil || !strings.Contains(body, `"id":"`+c.ID+`"`) {
+					t.Errorf("%+v went back as %s", c, body)
+				}
+			}
+			if !reflect.DeepEqual(got, want) || !strings.Contains(body, replayed[name]) {
+				t.Errorf("got %+v, want %+v; sent back %s", got, want, body)
+			}
+			if counted := reply.Usage.Input > 0 && reply.Usage.Output > 0; counted != strings.Contains(string(stream), "prompt_tokens") {
+				t.Errorf("usage is %+v", reply.Usage)
+			}
+			// Wherever the stream is cut, it yields all of its calls or none.
+			for cut := 0; cut < len(stream); cut += len(stream)/20 + 1 {
+				client, _ := serve("", ok(string(stream[:cut])))
+				if part, failed := client.try(t.Context(), nil, nil, &preview{}); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
+					t.Errorf("cut at %d: %+v", cut, part.Calls)
+				}
+			}
+		})
+	}
+}
+
+func callsOf(reply Reply) string {
+	var list []string
+	for _, c := range reply.Calls {
+		list = append(list, c.ID+"/"+c.Name+c.Args)
+	}
+	return strings.Join(list, " ")
+}
+
+func TestCallDeltas(t *testing.T) {
+	d := func(head, name, args string) string {
+		return calls(`{` + head + `"function":{"name":"` + name + `","arguments":` + string(encoded(args)) + `}}`)
+	}
+	const i0, i1, a, b = `"index":0,`, `"index":1,`, `"id":"a",`, `"id":"b",`
+	for name, c := range map[string]struct{ stream, want string }{
+		"no index":            {d(a, "f", "{") + d("", "", "}") + d(b, "f", "{") + d("", "", "}"), "a/f{} b/f{}"},
+		"always index 0":      {d(i0+a, "f", "{}") + d(i0+b, "g", "{") + d(i0, "", "}"), "a/f{} b/g{}"},
+		"first index 1":       {d(i1+a, "f", "{") + d(i1, "", "}"), "a/f{}"},
+		"interleaved":         {d(i0+a, "f", `{"x"`) + d(i1+b, "g", "{") + d(i0, "", ":1}") + d(i1, "", "}"), `a/f{"x":1} b/g{}`},
+		"unknown index":       {d(i0+a, "f", "{") + d(i1, "", "}"), "a/f{}"},
+		"later id empty":      {d(i0+a, "f", "{") + d(i0+`"id":"",`, "", "}"), "a/f{}"},
+		"no id":               {d(i0, "f", "") + d(i1, "f", ""), "/f{} /f{}"},
+		"no id or index":      {d("", "f", `{"x":1}`) + d("", "f", `{"x":2}`) + d("", "g", ""), `/f{"x":1} /f{"x":2} /g{}`},
+		"shared id":           {d(i0+a, "f", "{}") + d(i1+a, "f", "{}"), "a/f{} a/f{}"},
+		"shared id, no index": {d(a, "f", `{"x":1}`) + d(a, "f", `{"x":2}`), `a/f{"x":1} a/f{"x":2}`},
+		"name in every chunk": {d(i0+a, "f", `{"x":`) + d(i0+a, "f", "{}") + d(i0, "f", "}") + d(i0, "f", ""), `a/f{"x":{}}`},
+		"name late":           {d(i0+a, "", "") + d(i0, "f", "{}"), "a/f{}"},
+		"call repeated":       {d(i0+a, "f", "{}") + d(i0+a, "f", "{}"), "a/f{}"},
+		"invalid arguments":   {d(a, "f", `{"x`), `a/f{"x`},
+		"object arguments":    {calls(`{"id":7,"function":{"name":"f","arguments":{"x":1}}}`), `7/f{"x":1}`},
+		"empty delta":         {calls(`{"index":0}`), ""},
+		"two finishes":        {d(a, "f", "{}") + finish("tool_calls"), "a/f{}"},
+	} {
+		if got := callsOf(complete(t, Request{}, c.stream+stop)); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+	for stream, want := range map[string]string{
+		d(a, "f", ""):                                     "",
+		d(a, "f", "{}") + d(b, "g", `{"x":"cu`):           "a/f{}",
+		d(a, "f", `{"x`) + d(b, "g", "{}"):                "",
+		text(`<tool_call>{"name":"f","arguments":{"x":1`): "",
+		says(`{"reasoning":"hm"}`):                        "",
+	} {
+		reply := complete(t, Request{Tools: []Tool{{Name: "f"}}}, stream+finish("length")+stop)
+		if got := callsOf(reply); got != want || !reply.Truncated || reply.Text != "" {
+			t.Errorf("%s ended for length: got %+v", stream, reply)
+		}
+	}
+}
+
+func TestUsage(t *testing.T) {
+	const counts = `"prompt_tokens":100,"completion_tokens":7`
+	for _, tail := range []string{
+		event(`{"choices":[],"usage":{` + counts + `,"prompt_tokens_details":{"cached_tokens":60}}}`),
+		event(`{"usage":{` + counts + `,"prompt_cache_hit_tokens":60,"prompt_tokens_details":null}}`),
+		event(`{"choices":[{"usage":{` + counts + `,"cached_tokens":60}}]}`),
+		event(`{"usage":{` + counts + `},"timings":{"cache_n":60}}`),
+		event(`{"usage":{"prompt_tokens":100,"completion_tokens":2,"total_tokens":107,"cached_tokens":60}}`),
+		event(`{"usage":{"prompt_tokens":1}}`) + event(`{"usage":{`+counts+`,"cached_tokens":60}}`) + event(`{"usage":null}`),
+	} {
+		if got := complete(t, Request{}, finish("stop")+tail+done).Usage; got != (store.Usage{Input: 100, Cached: 60, Output: 7}) {
+			t.Errorf("%s: got %+v", tail, got)
+		}
+	}
+}
+
+func TestFraming(t *testing.T) {
+	whole := text("hi") + stop
+	for name, stream := range map[string]string{
+		"CRLF and a BOM":  "\uFEFF" + strings.ReplaceAll(whole, "\n", "\r\n"),
+		"no empty lines":  strings.ReplaceAll(whole, "\n\n", "\n"),
+		"no space":        strings.ReplaceAll(whole, "data: ", "data:"),
+		"no [DONE]":       text("hi") + finish("stop"),
+		"other fields":    "event: message\nid: 1\nretry: 5\n" + whole,
+		"data in lines":   "data: {\"choices\":\ndata: [{\"delta\":{\"content\":\"hi\"}}]}\n\n" + stop,
+		"a long line":     says(`{"reasoning":"`+strings.Repeat("x", 100_000)+`"}`) + whole,
+		"no error":        event(`{"error":null,"base_resp":{"status_code":0}}`) + whole,
+		"parts":           says(`{"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]}`) + stop,
+		"a refusal":       says(`{"refusal":"hi"}`) + stop,
+		"message repeats": text("hi") + event(`{"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}]}`),
+		"not a stream":    "{\n\"choices\": [{\"message\":{\"content\":\"hi\"},\n\"finish_reason\":\"stop\"}]}",
+	} {
+		if got := complete(t, Request{}, stream).Text; got != "hi" {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+	if got := complete(t, Request{}, stop); !reflect.DeepEqual(got.Entry, store.Entry{Role: store.Assistant, Model: me}) {
+		t.Errorf("an empty reply became %+v", got)
+	}
+}
+
+func TestMarkup(t *testing.T) {
+	const call = `<tool_call>{"name":"f","arguments":{"x":1}}</tool_call>`
+	const same = "="
+	for _, c := range []struct{ content, text, calls string }{
+		{"<think>a `b\n" + call + "</think>\n\nHi", "Hi", ""},
+		{"A<think>b</think>B</think>", "AB", ""},
+		{"<think>never closed", "", ""},
+		{"Looking.\n" + call + call, "Looking.", `/f{"x":1} /f{"x":1}`},
+		{"<tool_call>\n" + `{"name":"f","arguments":"{\"x\":1}"}`, "", `/f{"x":1}`},
+		{`<tool_call>{"name":"f","parameters":{"x":"</tool_call>"}}</tool_call>`, "", `/f{"x":"</tool_call>"}`},
+		{`A <tool_call>{"name":"other"}</tool_call>B`, "A B", ""},
+		{`A<tool_call>{"name":"f","arguments":[]}</tool_call>`, "A", ""},
+		{"A<tool_call>f<arg_key>x</arg_key></tool_call></tool_call>", "A", ""},
+		{"A ` tick " + call, "A ` tick", `/f{"x":1}`},
+		{"```\ncode\n```\n" + call, "```\ncode\n```", `/f{"x":1}`},
+		{"Like `" + call + "` or ``<think>`</think>``.", same, ""},
+		{"So:\n```xml\n" + call + "\n```", same, ""},
+		{"1. ~~~\n   " + call + "\n   ~~~", same, ""},
+		{"````\n```\n\n" + call, same, ""},
+		{"The <think> tag hides reasoning.", same, ""},
+		{"a < b, <b>~ 你好 <thin", same, ""},
+	} {
+		if c.text == same {
+			c.text = c.content
+		}
+		var pieces strings.Builder
+		for _, r := range c.content {
+			pieces.WriteString(text(string(r)))
+		}
+		for _, stream := range []string{text(c.content), pieces.String()} {
+			var last string
+			reply := complete(t, Request{Tools: []Tool{{Name: "f"}}, OnText: func(sofar string) {
+				if last = sofar; !strings.HasPrefix(c.text, sofar) {
+					t.Errorf("%q: showed %q", c.content, sofar)
+				}
+			}}, stream+stop)
+			if reply.Text != c.text || last != c.text || callsOf(reply) != c.calls || reply.Opaque != nil {
+				t.Errorf("%q: got %+v, last shown %q", c.content, reply, last)
+			}
+		}
+	}
+	reply := complete(t, Request{Tools: []Tool{{Name: "f"}}}, text(call)+calls(`{"id":"a","function":{"name":"f"}}`)+stop)
+	if reply.Text != "" || callsOf(reply) != "a/f{}" {
+		t.Errorf("markup beside a real call: %+v", reply)
+	}
+}
+
+func TestReasoningWithNoOpeningTag(t *testing.T) {
+	client, _ := serve("", ok(text("Hmm.")+text("</think>")+text("Hi")+stop))
+	for _, want := range []string{"Hmm.||Hi|", "Hi|"} { // the first reply teaches the client to wait
+		shown := ""
+		reply, err := client.Complete(t.Context(), Request{OnText: func(sofar string) { shown += sofar + "|" }})
+		if err != nil || reply.Text != "Hi" || shown != want {
+			t.Errorf("got %q, %v; shown %q, want %q", reply.Text, err, shown, want)
+		}
+	}
+}
+
+func TestClosingTagInASentenceLosesNothing(t *testing.T) {
+	const answer = "Reasoning ends with </think>, then the answer comes."
+	if got := complete(t, Request{}, text(answer)+stop).Text; got != answer {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestPreviewsStayLinear(t *testing.T) {
+	const pieces, piece = 10_000, "word "
+	total := 0
+	complete(t, Request{OnText: func(sofar string) { total += len(sofar) }}, strings.Repeat(text(piece), pieces)+stop)
+	if size := pieces * len(piece); total < size || total > 110*size {
+		t.Errorf("%d bytes were shown for an answer of %d", total, size)
+	}
+}
