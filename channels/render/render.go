@@ -2,31 +2,31 @@ package render
 
 import (
 	"strings"
+	"unicode"
 	"unicode/utf16"
 
 	"magpie/store"
 )
 
-// Markdown renders a model's answer as messages of at most limit units each.
+// Markdown renders a model's answer as messages of at most limit units each;
+// a limit of zero is no limit. Every part is valid by itself, is not blank and pings nobody.
+// A source that is too tangled to parse quickly, or that would show nothing, shows as typed.
 func Markdown(source string, d Dialect, limit int) []store.Part {
+	source = clean(source)
+	if !tangled(source) {
+		f := newFormat(d, limit)
+		if spans, ok := layOut(source, f); ok {
+			if parts := f.split(spans); len(parts) > 0 {
+				return parts
+			}
+		}
+	}
 	return Literal(source, d, limit)
 }
 
-// Literal renders text that shows exactly as typed.
+// Literal renders text so that it shows as typed, with the guarantees of Markdown.
 func Literal(text string, d Dialect, limit int) []store.Part {
-	if strings.TrimSpace(text) == "" {
-		return nil
-	}
-	var parts []store.Part
-	for runes := []rune(text); len(runes) > 0; {
-		n := min(len(runes), max(1, limit/2))
-		part := store.Part{Markup: string(runes[:n]), Plain: string(runes[:n])}
-		if d == Telegram {
-			part.Markup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(part.Plain)
-		}
-		parts, runes = append(parts, part), runes[n:]
-	}
-	return parts
+	return newFormat(d, limit).split([]span{{text: clean(text)}})
 }
 
 // Length counts UTF-16 code units, the unit of a limit.
@@ -36,4 +36,53 @@ func Length(s string) int {
 		n += utf16.RuneLen(r)
 	}
 	return n
+}
+
+// format is what a part must be: in a dialect and within a limit.
+type format struct {
+	dialect Dialect
+	limit   int
+}
+
+func newFormat(d Dialect, limit int) format {
+	most := 1 << 28
+	if d == Telegram {
+		most = telegramBytes
+	}
+	if limit <= 0 || limit > most {
+		limit = most
+	}
+	return format{d, limit}
+}
+
+// write makes one part of spans and reports whether the platform would take it.
+func (f format) write(spans []span) (part store.Part, fits bool) {
+	plain := defuse(writePlain(spans), f.dialect)
+	markup, fits := plain, true
+	switch f.dialect {
+	case Telegram:
+		markup, fits = writeHTML(spans, f.limit)
+	case Discord, QQ:
+		markup = defuse(writeMarkdown(spans, f.dialect), f.dialect)
+		fits = Length(markup) <= f.limit
+	}
+	return store.Part{Markup: markup, Plain: plain}, fits && Length(plain) <= f.limit
+}
+
+func writePlain(spans []span) string {
+	return writeQuotes(spans, textOf)
+}
+
+// clean makes s valid UTF-8 with Unix line ends and no other control character than the tab.
+// Platforms drop or refuse those, and a terminal would obey them.
+func clean(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return '\n'
+		case unicode.IsControl(r) && r != '\n' && r != '\t':
+			return -1
+		}
+		return r
+	}, strings.ReplaceAll(s, "\r\n", "\n"))
 }

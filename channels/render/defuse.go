@@ -1,0 +1,92 @@
+package render
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// joiner has no width, and keeps a platform from recognising the word that it is in.
+const joiner = "\u2060"
+
+// webAddress matches a URL as far as every platform agrees that it is one.
+const webAddress = `https?://[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#][!#-;=?-_a-~]*)?`
+
+var (
+	// An @ that ends a word is part of a mail address or a command. One that
+	// ends the text may be followed by a name in another style.
+	telegramPings = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(webAddress + `|\b@|(@)(?:\b|$)|([tT][gG]:)//`)
+	})
+	qqPings = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(<)qqbot-|(@)everyone`)
+	})
+	pathLike = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(webAddress + `|[\w./~@+-]*\.[\w./~@+-]*\w`)
+	})
+)
+
+// defuse keeps text from notifying anyone. Discord is told that with each message instead.
+func defuse(text string, d Dialect) string {
+	switch {
+	case d == Telegram && (strings.Contains(text, "@") || strings.Contains(strings.ToLower(text), "tg://")):
+		return joinAfterGroups(text, telegramPings())
+	case d == QQ && strings.ContainsAny(text, "<@"):
+		return joinAfterGroups(strings.ReplaceAll(text, "<@", "<"+joiner+"@"), qqPings())
+	}
+	return text
+}
+
+// joinAfterGroups puts a joiner after what each of the pattern's groups matches.
+func joinAfterGroups(text string, pattern *regexp.Regexp) string {
+	var b strings.Builder
+	done := 0
+	for _, m := range pattern.FindAllStringSubmatchIndex(text, -1) {
+		for i := 3; i < len(m); i += 2 {
+			if m[i] >= 0 {
+				b.WriteString(text[done:m[i]] + joiner)
+				done = m[i]
+			}
+		}
+	}
+	return b.String() + text[done:]
+}
+
+// fileNamesAsCode marks the file names that Telegram would take for domains. Code is never linked, and copies as it is.
+func fileNamesAsCode(spans []span) []span {
+	var out []span
+	for _, s := range spans {
+		done := 0
+		if !s.is(code|fenced|address) && s.url == "" {
+			for _, m := range pathLike().FindAllStringIndex(s.text, -1) {
+				if isFileName(s.text[m[0]:m[1]]) {
+					if m[0] > done {
+						out = append(out, span{s.text[done:m[0]], s.look})
+					}
+					out = append(out, span{s.text[m[0]:m[1]], look{style: s.style | code, quoted: s.quoted}})
+					done = m[1]
+				}
+			}
+		}
+		if done < len(s.text) {
+			out = append(out, span{s.text[done:], s.look})
+		}
+	}
+	return out
+}
+
+// isFileName reports whether word ends in a top-level domain that more often is a file's extension.
+func isFileName(word string) bool {
+	if strings.ContainsAny(word, ":@") || strings.HasPrefix(word, "www.") {
+		return false
+	}
+	// A domain may come before a path: github.com/ann/setup.sh.
+	if host, _, ok := strings.Cut(word, "/"); ok && strings.Contains(strings.Trim(host, "."), ".") {
+		return false
+	}
+	switch strings.ToLower(word[strings.LastIndexByte(word, '.')+1:]) {
+	case "cc", "java", "md", "mk", "ml", "mm", "mov", "pl", "pm", "ps", "pub", "py", "rs", "sh", "so", "tf", "zip":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,163 @@
+package render
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/clipperhouse/uax29/v2/graphemes"
+
+	"magpie/store"
+)
+
+// splitter cuts a text into parts. It measures a candidate by writing it, so no
+// markup goes uncounted, and never looks further ahead than one part can reach.
+type splitter struct {
+	format
+	spans []span
+	text  string // of all spans
+	ends  []int  // where each span ends in text
+}
+
+func (f format) split(spans []span) []store.Part {
+	spans = merged(spans)
+	if f.dialect == Telegram {
+		spans = fileNamesAsCode(spans)
+	}
+	s := splitter{format: f, spans: spans, text: textOf(spans)}
+	end := 0
+	for _, sp := range spans {
+		end += len(sp.text)
+		s.ends = append(s.ends, end)
+	}
+
+	var parts []store.Part
+	for from := s.start(0); from < len(s.text); {
+		part, to := s.next(from)
+		if strings.ContainsFunc(s.text[from:to], visible) {
+			parts = append(parts, part)
+		}
+		from = s.start(to)
+	}
+	return parts
+}
+
+func visible(r rune) bool { return !unicode.IsSpace(r) && !unicode.Is(unicode.Cf, r) }
+
+// start skips the white space at a cut, but for indentation that leaves room for text.
+func (s *splitter) start(at int) int {
+	first := len(s.text) - len(strings.TrimLeftFunc(s.text[at:], unicode.IsSpace))
+	line := len(strings.TrimRight(s.text[:first], " \t"))
+	if first < len(s.text) && line >= at && first-line < s.limit && (line == 0 || s.text[line-1] == '\n') {
+		return line
+	}
+	return first
+}
+
+// next returns the part that begins at from, and where it ends.
+func (s *splitter) next(from int) (store.Part, int) {
+	const bytesPerUnit = 3
+	reach := s.runeStart(from + bytesPerUnit*s.limit + utf8.UTFMax)
+	if reach == len(s.text) {
+		if part, fits := s.write(s.slice(from, reach)); fits {
+			return part, reach
+		}
+	}
+	most := from + sort.Search(reach-from, func(n int) bool {
+		_, fits := s.write(s.slice(from, s.runeStart(from+n+1)))
+		return !fits
+	})
+	// Less text can need more markup, so the chosen cut is measured too.
+	for most = s.runeStart(most); most > from; {
+		to := s.cut(from, most)
+		if part, fits := s.write(s.slice(from, to)); fits {
+			return part, to
+		}
+		most = s.runeStart(to - 1)
+	}
+	// The limit leaves no room for markup around even one character.
+	_, size := utf8.DecodeRuneInString(s.text[from:])
+	part, _ := s.write([]span{{text: s.text[from : from+size]}})
+	return part, from + size
+}
+
+// cut chooses the best end in (from, most]. A better kind of boundary wins
+// only if it leaves the part half full, since platforms ration messages.
+func (s *splitter) cut(from, most int) int {
+	half := from + (most-from)/2
+	line := half
+	if s.spanAt(most).is(fenced) {
+		line = from
+	}
+	for _, kind := range []struct {
+		after int
+		marks []string
+	}{
+		{half, []string{"\n\n"}},
+		{line, []string{"\n"}},
+		{half, []string{". ", "! ", "? ", "。", "！", "？"}},
+		{half, []string{" ", "\t", "，", "；", "、"}},
+		{from, []string{" ", "\n"}},
+	} {
+		best := 0
+		for _, mark := range kind.marks {
+			best = max(best, s.lastMark(kind.after, most, mark))
+		}
+		if best > 0 {
+			return best
+		}
+	}
+	to := from
+	for g := graphemes.FromString(s.text[from:s.runeStart(most+utf8.UTFMax)]); g.Next() && to+len(g.Value()) <= most; {
+		to += len(g.Value())
+	}
+	if to == from {
+		return most
+	}
+	return to
+}
+
+// lastMark returns the end of the last mark in text[from:to] that is not within a link, or 0.
+func (s *splitter) lastMark(from, to int, mark string) int {
+	for {
+		i := strings.LastIndex(s.text[from:to], mark)
+		if i < 0 {
+			return 0
+		}
+		to = from + i
+		if sp := s.spanAt(to); sp.url == "" && !sp.is(address) {
+			return to + len(mark)
+		}
+	}
+}
+
+// slice returns the spans of text[from:to], less the white space at its end.
+func (s *splitter) slice(from, to int) []span {
+	to = from + len(strings.TrimRightFunc(s.text[from:to], unicode.IsSpace))
+	if to == from {
+		return nil
+	}
+	first, last := s.index(from), s.index(to-1)
+	spans := slices.Clone(s.spans[first : last+1])
+	spans[0].text = s.text[from:s.ends[first]]
+	end := &spans[last-first]
+	end.text = end.text[:len(end.text)-(s.ends[last]-to)]
+	return spans
+}
+
+func (s *splitter) index(at int) int { return sort.SearchInts(s.ends, at+1) }
+
+func (s *splitter) spanAt(at int) span { return s.spans[s.index(min(at, len(s.text)-1))] }
+
+// runeStart moves back to the start of a character, or to the end of the text.
+func (s *splitter) runeStart(at int) int {
+	if at >= len(s.text) {
+		return len(s.text)
+	}
+	for !utf8.RuneStart(s.text[at]) {
+		at--
+	}
+	return at
+}
