@@ -67,6 +67,9 @@ func (m *message) authorName() string { return cmp.Or(m.Member.Nick, m.Author.na
 func (m *message) text(omit ...string) string {
 	var pairs []string
 	for _, id := range omit {
+		if id == "" {
+			continue
+		}
 		for _, mention := range []string{"<@" + id + ">", "<@!" + id + ">", "<@&" + id + ">"} {
 			pairs = append(pairs, mention+" ", "", mention, "")
 		}

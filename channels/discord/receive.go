@@ -83,14 +83,15 @@ func (m *message) heard(bot, role string) (channels.Message, bool) {
 }
 
 func (m *message) quote() *store.Quote {
-	text := m.text()
+	lines := []string{m.text()}
 	for _, file := range m.attachments() {
-		text += "\n[file: " + file.name() + "]"
+		lines = append(lines, "[file: "+file.name()+"]")
 	}
+	text := strings.TrimSpace(strings.Join(lines, "\n"))
 	if text == "" {
 		return nil
 	}
-	return &store.Quote{Name: m.authorName(), Text: strings.TrimSpace(text)}
+	return &store.Quote{Name: m.authorName(), Text: text}
 }
 
 // address asks Discord whether a channel is a thread, since a resumed session is not told of those that exist.

@@ -26,7 +26,7 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 		connect = transport.DialContext
 	}
 	dialer := websocket.Dialer{
-		Proxy:            c.Env.Proxy,
+		Proxy:            c.proxy,
 		HandshakeTimeout: patience,
 		NetDialContext: func(dialing context.Context, network, host string) (net.Conn, error) {
 			conn, err := connect(dialing, network, host)
@@ -48,5 +48,26 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 		return nil, fmt.Errorf("the gateway at %s refused the websocket with HTTP %d", target.Host, response.StatusCode)
 	default:
 		return nil, fmt.Errorf("dial the gateway at %s: %w", target.Host, err)
+	}
+}
+
+// proxy is Env.Proxy in the library's terms: its socks5 is what others call socks5h.
+func (c *Client) proxy(request *http.Request) (*url.URL, error) {
+	if c.Env.Proxy == nil {
+		return nil, nil
+	}
+	proxy, err := c.Env.Proxy(request)
+	if err != nil || proxy == nil {
+		return nil, err
+	}
+	switch proxy.Scheme {
+	case "http", "socks5":
+		return proxy, nil
+	case "socks5h":
+		renamed := *proxy
+		renamed.Scheme = "socks5"
+		return &renamed, nil
+	default:
+		return nil, fmt.Errorf("a websocket cannot use a proxy of scheme %q: give an http:// or socks5:// one", proxy.Scheme)
 	}
 }

@@ -1,0 +1,320 @@
+package discord
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gorilla/websocket"
+
+	"magpie/channels"
+)
+
+const (
+	token = "very.secret.token"
+	botID = "42"
+)
+
+type object = map[string]any
+
+// fake is Discord in memory, with an adapter that talks to it. Server 7 has channel 10
+// in category 9, thread 11 in that channel, the bot's role 70, and other roles 71 and 72.
+type fake struct {
+	*testing.T
+	channels.Sink
+	adapter *Adapter
+	env     channels.Env
+	conns   chan net.Conn
+	sockets chan *websocket.Conn
+
+	mu       sync.Mutex
+	log      bytes.Buffer
+	calls    []string
+	faults   map[string]fault // by "METHOD /path", each used once
+	budget   int              // identifies left
+	lastID   uint64
+	history  []object // of every channel, oldest first
+	posts    []post
+	nonces   map[string]object
+	files    map[string]string // by path
+	badReply *fault            // the answer to any post with a reference
+	heard    []channels.Message
+	cursor   string
+}
+
+type fault struct {
+	status int
+	body   string
+	header http.Header
+	after  bool // the request takes effect first
+}
+
+func apiError(status, code int) fault {
+	return fault{status: status, body: fmt.Sprintf(`{"code":%d,"message":"no"}`, code)}
+}
+
+func (f fault) write(w http.ResponseWriter) {
+	maps.Copy(w.Header(), f.header)
+	w.WriteHeader(f.status)
+	_, _ = io.WriteString(w, f.body)
+}
+
+// post is a message that was created.
+type post struct {
+	Channel     string
+	Content     string
+	Nonce       string
+	Enforce     bool   `json:"enforce_nonce"`
+	Mentions    object `json:"allowed_mentions"`
+	Reference   object `json:"message_reference"`
+	Attachments []struct{ ID, Filename, Title string }
+}
+
+type listener struct{ *fake }
+
+func (l listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.Context().Done():
+		return nil, net.ErrClosed
+	}
+}
+func (listener) Close() error   { return nil }
+func (listener) Addr() net.Addr { return &net.TCPAddr{} }
+
+func run(t *testing.T, test func(*fake)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // ids cannot predate 2015
+		f := &fake{T: t, conns: make(chan net.Conn), sockets: make(chan *websocket.Conn, 1), budget: 1000,
+			faults: map[string]fault{}, nonces: map[string]object{}, files: map[string]string{}}
+		go func() { _ = http.Serve(listener{f}, f) }()
+		dial := func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			f.conns <- far
+			return near, nil
+		}
+		f.env = channels.Env{
+			HTTP: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}},
+			Log:  slog.New(slog.NewTextHandler(&f.log, nil)),
+		}
+		f.restart(token)
+		test(f)
+	})
+}
+
+func (f *fake) restart(token string) {
+	f.adapter = New(Config{Token: token, APIURL: "http://api.test/"}, f.env)
+}
+
+func (f *fake) Connected()                                     {}
+func (f *fake) Cursor(context.Context, string) (string, error) { return f.cursor, nil }
+func (f *fake) Accept(_ context.Context, messages []channels.Message, cursors ...channels.Cursor) error {
+	f.heard, f.cursor = append(f.heard, messages...), cursors[0].Value
+	return nil
+}
+
+func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Host == "gateway.test" && r.URL.RawQuery == "v=10&encoding=json" {
+		conn, _ := new(websocket.Upgrader).Upgrade(w, r, nil)
+		f.sockets <- conn
+		return
+	}
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	call := r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v10")
+	f.calls = append(f.calls, call)
+	planned, faulty := f.faults[call]
+	delete(f.faults, call)
+	switch content, stored := f.files[r.URL.Path]; {
+	case r.Host == "cdn.test" && stored && r.Header.Get("Authorization") == "":
+		_, _ = io.WriteString(w, content)
+	case r.Host != "api.test":
+		http.NotFound(w, r)
+	case r.Header.Get("Authorization") != "Bot "+token || !strings.HasPrefix(r.UserAgent(), "DiscordBot ("):
+		apiError(http.StatusUnauthorized, 0).write(w)
+	case faulty:
+		if planned.after {
+			f.answer(call, r)
+		}
+		planned.write(w)
+	default:
+		answer := f.answer(call, r)
+		if refused, ok := answer.(fault); ok {
+			refused.write(w)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(answer)
+	}
+}
+
+func (f *fake) answer(call string, r *http.Request) any {
+	switch call {
+	case "GET /gateway/bot":
+		return object{"url": "ws://gateway.test", "session_start_limit": object{"total": 1000, "remaining": f.budget, "reset_after": 3600_000}}
+	case "GET /users/@me":
+		return object{"id": botID}
+	case "POST /users/@me/channels":
+		var body map[string]string
+		if json.NewDecoder(r.Body).Decode(&body) != nil || snowflake(body["recipient_id"]) == 0 {
+			return apiError(http.StatusBadRequest, 50035)
+		}
+		return object{"id": "900" + body["recipient_id"], "type": 1}
+	case "GET /channels/10":
+		return object{"id": "10", "type": 0, "parent_id": "9"}
+	case "GET /channels/11":
+		return object{"id": "11", "type": 11, "parent_id": "10"}
+	case "GET /guilds/7/roles":
+		return []object{{"id": "70", "tags": object{"bot_id": botID}}, {"id": "71"}, {"id": "72", "tags": object{"bot_id": "43"}}}
+	}
+	switch steps := strings.Split(call, "/"); {
+	case len(steps) == 4 && r.Method == http.MethodPost:
+		return f.create(steps[2], r)
+	case len(steps) == 4:
+		page := slices.DeleteFunc(slices.Clone(f.history), func(m object) bool {
+			return m["channel_id"] != steps[2] || snowflake(m["id"].(string)) <= snowflake(r.FormValue("after"))
+		})
+		page = page[:min(len(page), 100)]
+		slices.Reverse(page)
+		return page
+	case len(steps) == 5:
+		if i := slices.IndexFunc(f.history, func(m object) bool { return m["id"] == steps[4] }); i >= 0 {
+			return f.history[i]
+		}
+		return apiError(http.StatusNotFound, 10008)
+	}
+	return apiError(http.StatusNotFound, 10003)
+}
+
+func (f *fake) create(channel string, r *http.Request) any {
+	p := post{Channel: channel}
+	var attachments []object
+	if file, header, err := r.FormFile("files[0]"); err == nil {
+		_ = json.Unmarshal([]byte(r.FormValue("payload_json")), &p)
+		if len(p.Attachments) != 1 || p.Attachments[0].ID != "0" || p.Attachments[0].Filename != header.Filename {
+			return apiError(http.StatusBadRequest, 50035)
+		}
+		content, _ := io.ReadAll(file)
+		attachments = []object{f.attach(header.Filename, p.Attachments[0].Title, string(content))}
+	} else {
+		_ = json.NewDecoder(r.Body).Decode(&p)
+	}
+	if parse, ok := p.Mentions["parse"].([]any); !ok || len(parse) > 0 || p.Mentions["replied_user"] == true {
+		f.Errorf("allowed_mentions %v can ping", p.Mentions)
+	}
+	switch earlier := f.nonces[p.Nonce]; {
+	case utf8.RuneCountInString(p.Content) > 2000:
+		return fault{status: 400, body: `{"code":50035,"message":"Invalid Form Body","errors":{"content":{"_errors":[{"code":"BASE_TYPE_MAX_LENGTH"}]}}}`}
+	case p.Content == "" && attachments == nil:
+		return apiError(http.StatusBadRequest, 50006)
+	case p.Reference != nil && f.badReply != nil:
+		return *f.badReply
+	case p.Enforce && earlier != nil && time.Since(earlier["timestamp"].(time.Time)) < 2*time.Minute:
+		return earlier
+	}
+	f.posts = append(f.posts, p)
+	f.nonces[p.Nonce] = f.record(object{"channel_id": channel, "author": object{"id": botID, "bot": true},
+		"content": strings.TrimSpace(p.Content), "attachments": attachments})
+	return f.nonces[p.Nonce]
+}
+
+// record adds a message to the history, with an id of the present moment.
+func (f *fake) record(m object) object {
+	f.lastID = max(f.lastID+1, uint64(time.Since(time.Date(2015, 1, 1, 0, 0, 0, 0, time.UTC)).Milliseconds())<<22)
+	m["id"], m["timestamp"] = fmt.Sprint(f.lastID), time.Now()
+	f.history = append(f.history, m)
+	return m
+}
+
+// attach stores a file under a name that is cut down to ASCII.
+func (f *fake) attach(name, title, content string) object {
+	name = strings.Map(func(r rune) rune {
+		if r <= '"' || r > '~' {
+			return -1
+		}
+		return r
+	}, name)
+	if name == path.Ext(name) {
+		name = "c953b519" + name
+	}
+	link := fmt.Sprint("/", len(f.files))
+	f.files[link] = content
+	return object{"id": "5", "filename": name, "title": title, "size": len(content), "url": "http://cdn.test" + link}
+}
+
+func (f *fake) count(call string) (n int) {
+	for _, made := range f.calls {
+		if made == call {
+			n++
+		}
+	}
+	return n
+}
+
+type login struct {
+	Op int
+	D  struct {
+		Token   string
+		Intents int
+	}
+}
+
+// connect goes as far as the adapter's login.
+func (f *fake) connect() (*websocket.Conn, login, <-chan error) {
+	done := make(chan error, 1)
+	go func() { done <- f.adapter.Receive(f.Context(), f) }()
+	conn := <-f.sockets
+	_ = conn.WriteJSON(object{"op": 10, "d": object{"heartbeat_interval": 41250}})
+	var got login
+	_ = conn.ReadJSON(&got)
+	go func() { _, _ = io.Copy(io.Discard, conn.NetConn()) }()
+	return conn, got, done
+}
+
+func ready(conn *websocket.Conn) {
+	_ = conn.WriteJSON(object{"op": 0, "s": 1, "t": "READY",
+		"d": object{"session_id": "s", "resume_gateway_url": "ws://gateway.test", "user": object{"id": botID}}})
+}
+
+// deliver sends messages over one connection, and returns what was stored and why Receive ended.
+func (f *fake) deliver(messages ...any) ([]channels.Message, error) {
+	f.heard = nil
+	conn, got, done := f.connect()
+	if got.Op == 2 {
+		ready(conn)
+	}
+	for i, m := range messages {
+		_ = conn.WriteJSON(object{"op": 0, "s": i + 2, "t": "MESSAGE_CREATE", "d": m})
+	}
+	conn.Close()
+	err := <-done
+	return f.heard, err
+}
+
+func closeWith(conn *websocket.Conn, code int) {
+	_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
+}
+
+func (f *fake) wantKind(err error, kind channels.FailureKind, advice string) {
+	f.Helper()
+	if err == nil || channels.Classify(err).Kind != kind || !strings.Contains(err.Error(), advice) || strings.Contains(err.Error(), token) {
+		f.Fatalf("got %v, want a failure of kind %d that says %q", err, kind, advice)
+	}
+}

@@ -1,0 +1,174 @@
+package discord
+
+import (
+	"encoding/json"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+// fromAnn is Ann's message in channel 10, with some fields added or replaced.
+func fromAnn(t testing.TB, fields string) object {
+	m := object{"id": "100", "type": 0, "channel_id": "10", "guild_id": "7", "timestamp": "2030-01-01T00:00:00Z",
+		"author": object{"id": "1", "username": "ann1", "global_name": "Ann"}}
+	if err := json.Unmarshal([]byte("{"+fields+"}"), &m); err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+func TestMessages(t *testing.T) {
+	const (
+		us      = `{"id":"42","username":"magpie","bot":true}`
+		them    = `{"id":"43","username":"other","bot":true}`
+		bob     = `{"id":"2","username":"Bob"}`
+		mention = `"mentions":[` + us + `],`
+		file    = `"attachments":[{"id":"5","filename":"a.txt","size":3,"url":"link"}]`
+		v2      = `"components":[{"type":17,"components":[{"type":10,"content":"Build failed"},{"type":99,"components":7}]}]`
+	)
+	type want = *channels.Message
+	for _, c := range []struct {
+		name, fields string
+		want         want // nil if dropped; Ann's details and channel 10 are filled in
+	}{
+		{"DM", `"guild_id":"","channel_id":"9001","content":"hi"`,
+			&channels.Message{Chat: store.Address{Chat: "1", Route: "9001"}, Addressed: true, Text: "hi"}},
+		{"talk", `"content":"lunch? <@>"`, &channels.Message{Text: "lunch? <@>"}},
+		{"nickname", `"content":"x","member":{"nick":"Annie"}`, &channels.Message{Name: "Annie", Text: "x"}},
+		{"mention", mention + `"content":"<@42> /new"`, &channels.Message{Addressed: true, Text: "/new"}},
+		{"bare mention", mention + `"content":"<@42>"`, &channels.Message{Addressed: true}},
+		{"two mentions", `"mentions":[` + us + `,` + bob + `],"content":"so <@!42> ask <@2>"`, &channels.Message{Addressed: true, Text: "so ask @Bob"}},
+		{"our role", `"mention_roles":["71","70"],"content":"<@&70> hi"`, &channels.Message{Addressed: true, Text: "hi"}},
+		{"other roles", `"mention_roles":["71","72"],"mention_everyone":true,"content":"@everyone"`, &channels.Message{Text: "@everyone"}},
+		{"thread", `"channel_id":"11","content":"x"`, &channels.Message{Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Text: "x"}},
+		{"deleted channel", `"channel_id":"12","content":"x"`, &channels.Message{Chat: store.Address{Chat: "12", Group: true}, Text: "x"}},
+		{"reply to us with no ping", `"type":19,"content":"why?","referenced_message":{"author":` + us + `,"content":"No.",` + file + `}`,
+			&channels.Message{Addressed: true, Text: "why?", Quote: &store.Quote{Name: "magpie", Text: "No.\n[file: a.txt]"}}},
+		{"quote", mention + `"type":19,"content":"<@42> translate","referenced_message":{"id":"99","channel_id":"10","author":` + bob + `,"content":"dinner at 7",` + file + `}`,
+			&channels.Message{Addressed: true, Text: "translate", Quote: &store.Quote{Name: "Bob", Text: "dinner at 7\n[file: a.txt]"},
+				Files: []store.Attachment{{Name: "a.txt", Size: 3, Ref: "10 99 5 link"}}}},
+		{"deleted quote", `"type":19,"content":"x","referenced_message":null`, &channels.Message{Text: "x"}},
+		{"quoted components", `"type":19,"content":"x","referenced_message":{"author":` + them + `,` + v2 + `}`,
+			&channels.Message{Text: "x", Quote: &store.Quote{Name: "other", Text: "Build failed"}}},
+		{"quoted embed", `"type":19,"content":"x","referenced_message":{"author":` + them + `,"embeds":[{"title":"T","description":"D"}]}`,
+			&channels.Message{Text: "x", Quote: &store.Quote{Name: "other", Text: "T\nD"}}},
+		{"forward", `"message_reference":{"type":1},"message_snapshots":[{"message":{` + mention + `"content":"/new",` + file + `,` + v2 + `}}]`,
+			&channels.Message{Forwarded: true, Text: "/new\nBuild failed", Files: []store.Attachment{{Name: "a.txt", Size: 3, Ref: "10 100 5 link"}}}},
+		{"sticker", `"sticker_items":[{"id":"3","name":"Wave"}]`, &channels.Message{Text: "[sticker: Wave]"}},
+		{"another bot's reply ping", mention + `"type":19,"author":` + them + `,"content":"hi","referenced_message":{"author":` + us + `}`, nil},
+		{"our echo", `"author":` + us + `,"content":"hi"`, nil},
+		{"webhook", mention + `"webhook_id":"8","content":"hi"`, nil},
+		{"pin notice", mention + `"type":6`, nil},
+		{"another bot's command", `"mentions":[` + them + `],"content":"/new <@43>"`, nil},
+		{"talk without the content intent", `"content":""`, nil},
+		{"malformed", `"content":7`, nil},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			run(t, func(f *fake) {
+				got, _ := f.deliver(fromAnn(f, c.fields), fromAnn(f, `"content":"next"`))
+				if len(got) == 0 || got[len(got)-1].Text != "next" {
+					f.Fatalf("the next message is missing from %+v", got)
+				}
+				want := []channels.Message{}
+				if m := c.want; m != nil {
+					m.ID, m.Key, m.Sender, m.At = "100", "100", "1", time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+					if m.Name == "" {
+						m.Name = "Ann"
+					}
+					if m.Chat.Chat == "" {
+						m.Chat = store.Address{Chat: "10", Group: true}
+					}
+					if m.Chat.Group {
+						m.Within = []string{"7"}
+					}
+					want = append(want, *m)
+				}
+				if got = got[:len(got)-1]; !reflect.DeepEqual(got, want) {
+					f.Errorf("\n got %+v\nwant %+v", got, want)
+				}
+			})
+		})
+	}
+}
+
+func TestFailedLookUpLosesNothingAndAGoodOneIsKept(t *testing.T) {
+	for _, call := range []string{"GET /channels/11", "GET /guilds/7/roles"} {
+		run(t, func(f *fake) {
+			_, _ = f.deliver()
+			f.restart(token) // a resumed session is told nothing of threads or roles
+			m := fromAnn(f, `"channel_id":"11","mention_roles":["70"],"content":"<@&70> hi"`)
+			f.faults[call] = fault{status: 502}
+			got, err := f.deliver(m)
+			f.wantKind(err, channels.Transient, "502")
+			if len(got) != 0 {
+				f.Errorf("stored a guess: %+v", got)
+			}
+			got, _ = f.deliver(m, m)
+			if len(got) != 2 || !got[0].Addressed || got[0].Chat.Thread != "11" || f.count(call) != 2 {
+				f.Errorf("got %+v after %q", got, f.calls)
+			}
+		})
+	}
+}
+
+func (f *fake) mustRead(file store.Attachment) string {
+	f.Helper()
+	reader, err := f.adapter.Open(f.Context(), file)
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer reader.Close()
+	content, _ := io.ReadAll(reader)
+	return string(content)
+}
+
+func TestFileNamesSurviveBothWays(t *testing.T) {
+	for name, title := range map[string]string{
+		"季度 报告（终）.xlsx":    "季度 报告（终）",
+		"отчёт.tar.gz":     "отчёт.tar",
+		"全名.pdf":           "全名.pdf",
+		`my "best" 5%.txt`: `my "best" 5%`,
+		"plain.txt":        "",
+	} {
+		run(t, func(f *fake) {
+			m := fromAnn(f, "")
+			m["attachments"] = []object{f.attach(name, title, "data")}
+			got, _ := f.deliver(m)
+			file := got[0].Files[0]
+			if content := f.mustRead(file); file.Name != name || file.Size != 4 || content != "data" {
+				f.Fatalf("%s came in as %+v, holding %q", name, file, content)
+			}
+			f.mustSend(withFile(text("k", ""), file.Name))
+			m["attachments"] = f.history[0]["attachments"]
+			got, _ = f.deliver(m)
+			if file = got[0].Files[0]; file.Name != name || f.mustRead(file) != "data" {
+				f.Errorf("%s went out as %+v", name, file)
+			}
+		})
+	}
+}
+
+func TestExpiredLinkIsRenewed(t *testing.T) {
+	run(t, func(f *fake) {
+		m := f.record(fromAnn(f, `"attachments":[{"id":"5","filename":"a.txt","url":"http://cdn.test/expired?hm=signature"}]`))
+		got, _ := f.deliver(m)
+		file := got[0].Files[0]
+		m["attachments"] = []object{f.attach("a.txt", "", "data")}
+		if content := f.mustRead(file); content != "data" {
+			f.Errorf("read %q", content)
+		}
+		f.history = nil
+		_, err := f.adapter.Open(f.Context(), file)
+		f.wantKind(err, channels.Refused, "deleted")
+		if strings.Contains(err.Error(), "signature") {
+			f.Errorf("the error holds the link: %v", err)
+		}
+		_, err = f.adapter.Open(f.Context(), store.Attachment{Ref: "elsewhere"})
+		f.wantKind(err, channels.Refused, "")
+	})
+}

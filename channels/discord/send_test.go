@@ -1,0 +1,231 @@
+package discord
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+const (
+	postMessage = "POST /channels/10/messages"
+	getHistory  = "GET /channels/10/messages"
+)
+
+func text(key, text string) channels.Part {
+	return channels.Part{To: store.Address{Chat: "10", Group: true}, Text: text, Key: key, Created: time.Now()}
+}
+
+func withFile(part channels.Part, name string) channels.Part {
+	part.File = &channels.File{Name: name, Size: 4, Content: strings.NewReader("data")}
+	return part
+}
+
+func (f *fake) send(part channels.Part) error { return f.adapter.Send(f.Context(), part) }
+
+func (f *fake) mustSend(part channels.Part) {
+	f.Helper()
+	if err := f.send(part); err != nil {
+		f.Fatal(err)
+	}
+}
+
+func TestAddressesAndReferences(t *testing.T) {
+	reference := object{"message_id": "100", "fail_if_not_exists": false}
+	for _, c := range []struct {
+		to        store.Address
+		first     bool
+		channel   string
+		reference object
+		dmsOpened int
+	}{
+		{store.Address{Chat: "10", Group: true}, true, "10", reference, 0},
+		{store.Address{Chat: "10", Group: true}, false, "10", nil, 0},
+		{store.Address{Chat: "10", Thread: "11", Group: true}, true, "11", reference, 0},
+		{store.Address{Chat: "1", Route: "555"}, true, "555", nil, 0},
+		{store.Address{Chat: "1"}, true, "9001", nil, 1},
+	} {
+		run(t, func(f *fake) {
+			for _, key := range []string{"a", "b"} {
+				f.mustSend(channels.Part{To: c.to, First: c.first, ReplyTo: "100", Text: "@everyone", Key: key})
+			}
+			if p := f.posts[1]; p.Channel != c.channel || !reflect.DeepEqual(p.Reference, c.reference) || f.count("POST /users/@me/channels") != c.dmsOpened {
+				f.Errorf("to %+v: posted %+v with %q", c.to, p, f.calls)
+			}
+		})
+	}
+}
+
+func TestNameInPlaceOfAnIDIsExplained(t *testing.T) {
+	run(t, func(f *fake) {
+		f.wantKind(f.send(channels.Part{To: store.Address{Chat: "ann"}, Text: "x"}), channels.Refused, "/whoami")
+	})
+}
+
+func TestAnswerToADeletedQuestionArrivesWithoutTheQuote(t *testing.T) {
+	for _, refusal := range []fault{
+		{status: 400, body: `{"code":50035,"message":"Invalid Form Body","errors":{"message_reference":{"_errors":[{"code":"REPLIES_UNKNOWN_MESSAGE"}]}}}`},
+		apiError(400, 160002),
+		apiError(404, 10008),
+	} {
+		run(t, func(f *fake) {
+			f.badReply = &refusal
+			part := withFile(text("k", "the answer"), "a.txt")
+			part.First, part.ReplyTo = true, "100"
+			f.mustSend(part)
+			if len(f.posts) != 1 || f.posts[0].Reference != nil || f.posts[0].Content != "the answer" || f.files["/1"] != "data" {
+				f.Errorf("after %s: posted %+v with %q", refusal.body, f.posts, f.files)
+			}
+		})
+	}
+}
+
+func TestFileNameStaysOutOfHeaders(t *testing.T) {
+	run(t, func(f *fake) {
+		f.mustSend(withFile(text("k", ""), "a\r\n\r\nb.txt"))
+		if name := f.posts[0].Attachments[0].Filename; name != "a____b.txt" || f.files["/0"] != "data" {
+			f.Errorf("sent %q with %q", name, f.files)
+		}
+	})
+}
+
+func TestErrors(t *testing.T) {
+	limited := `{"message":"You are being rate limited.","retry_after":1.5,"global":%v}`
+	for _, c := range []struct {
+		fault  fault
+		kind   channels.FailureKind
+		advice string
+		after  time.Duration
+	}{
+		{fault{status: 429, body: fmt.Sprintf(limited, false)}, channels.Transient, "this chat", 1500 * time.Millisecond},
+		{fault{status: 429, body: fmt.Sprintf(limited, true)}, channels.Throttled, "all", 1500 * time.Millisecond},
+		{fault{status: 429, body: fmt.Sprintf(limited, false), header: http.Header{"X-Ratelimit-Global": {"true"}}}, channels.Throttled, "all", 1500 * time.Millisecond},
+		{fault{status: 429, body: "<html>", header: http.Header{"Retry-After": {"600"}}}, channels.Throttled, "all", 10 * time.Minute},
+		{fault{status: 502, body: "<html>"}, channels.Transient, "502", 0},
+		{apiError(500, 0), channels.Transient, "500", 0},
+		{fault{status: 403, body: "<html>"}, channels.Transient, "proxy", 0},
+		{fault{status: 200, body: "<html>"}, channels.Transient, "api_url", 0},
+		{fault{status: 200, body: strings.Repeat(" ", maxResponse+1)}, channels.Transient, "too large", 0},
+		{apiError(403, 40333), channels.Transient, "proxy", 0},
+		{apiError(401, 0), channels.Unauthorized, "Developer Portal", 0},
+		{apiError(403, 50001), channels.Refused, "View Channel", 0},
+		{apiError(403, 50013), channels.Refused, "Send Messages", 0},
+		{apiError(403, 160005), channels.Refused, "unlock", 0},
+		{apiError(400, 50083), channels.Refused, "unlock", 0},
+		{apiError(404, 10003), channels.Refused, "no longer exists", 0},
+		{apiError(403, 50007), channels.Refused, "allow DMs", 0},
+		{apiError(403, 50278), channels.Refused, "share a server", 0},
+		{apiError(403, 0), channels.Refused, "403", 0},
+		{apiError(400, 50035), channels.Rejected, "50035", 0},
+		{fault{status: 413, body: "<html>"}, channels.TooLarge, "too large", 0},
+		{apiError(400, 40005), channels.TooLarge, "too large", 0},
+		{apiError(400, 50045), channels.TooLarge, "too large", 0},
+		{apiError(400, 200000), channels.Rejected, "moderation", 0},
+		{apiError(403, 240000), channels.Rejected, "moderation", 0},
+	} {
+		t.Run(fmt.Sprintf("%d %.20s", c.fault.status, c.fault.body), func(t *testing.T) {
+			run(t, func(f *fake) {
+				f.faults[postMessage] = c.fault
+				start := time.Now()
+				err := f.send(text("k", "x"))
+				f.wantKind(err, c.kind, c.advice)
+				if after := channels.Classify(err).After; after != c.after || len(f.calls) != 1 || time.Since(start) != 0 {
+					f.Errorf("After is %v, having made %q in %v", after, f.calls, time.Since(start))
+				}
+			})
+		})
+	}
+	run(t, func(f *fake) {
+		f.wantKind(f.send(text("k", strings.Repeat("x", 2001))), channels.TooLong, "too long")
+		f.faults[postMessage] = apiError(403, 50013)
+		f.wantKind(f.send(withFile(text("k", ""), "a.txt")), channels.Rejected, "Attach Files")
+	})
+}
+
+func TestAnnouncedLimitHoldsOnlyItsRoute(t *testing.T) {
+	run(t, func(f *fake) {
+		exhaust := func(seconds string) {
+			f.faults[postMessage] = fault{status: 200, body: "{}", header: http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset-After": {seconds}}}
+			f.mustSend(text("a", "x"))
+		}
+		start := time.Now()
+		exhaust("2.5")
+		f.mustSend(channels.Part{To: store.Address{Chat: "1"}, Text: "x", Key: "b"})
+		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+		defer cancel()
+		if err := f.adapter.Send(ctx, text("c", "x")); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != time.Second {
+			f.Errorf("a cancelled wait gave %v after %v", err, time.Since(start))
+		}
+		exhaust("60")
+		if waited := time.Since(start); waited != 2500*time.Millisecond {
+			f.Errorf("waited %v", waited)
+		}
+		if err := f.send(text("d", "x")); err == nil || channels.Classify(err).After != time.Minute {
+			f.Errorf("a long wait gave %v", err)
+		}
+	})
+}
+
+func TestRetryShowsAPartOnce(t *testing.T) {
+	for _, wait := range []time.Duration{time.Second, time.Hour} {
+		for _, arrived := range []bool{true, false} {
+			for _, file := range []string{"", "报告.pdf"} {
+				run(t, func(f *fake) {
+					f.mustSend(text("yesterday's", "tea\n"))
+					time.Sleep(24 * time.Hour)
+					part := text("k", "tea\n")
+					if file != "" {
+						part = withFile(part, file)
+					}
+					for range 150 { // more than a page of people saying the same
+						f.record(fromAnn(f, `"content":"tea","components":[{"type":99}]`))
+					}
+					f.faults[postMessage] = fault{status: 502, after: arrived}
+					f.wantKind(f.send(part), channels.Transient, "502")
+					time.Sleep(wait)
+					f.restart(token)
+					part.Retry = true
+					f.mustSend(part)
+					if looked := f.count(getHistory) > 0; len(f.posts) != 2 || looked != (wait == time.Hour) {
+						f.Errorf("wait %v, arrived %v, file %q: %d posts after %q", wait, arrived, file, len(f.posts), f.calls)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestRetryIsNotTakenForAnEqualEarlierPart(t *testing.T) {
+	run(t, func(f *fake) {
+		second := text("2", "tea")
+		f.mustSend(text("1", "tea"))
+		time.Sleep(time.Hour)
+		second.Retry = true
+		f.mustSend(second)
+		if len(f.posts) != 2 {
+			f.Errorf("%d posts, want both", len(f.posts))
+		}
+	})
+}
+
+func TestRetryWaitsForAFailingHistoryButNotAClosedOne(t *testing.T) {
+	run(t, func(f *fake) {
+		part := text("k", "tea")
+		part.Retry = true
+		time.Sleep(time.Hour)
+		f.faults[getHistory] = apiError(500, 0)
+		f.wantKind(f.send(part), channels.Transient, "500")
+		f.faults[getHistory] = apiError(403, 50001)
+		f.mustSend(part)
+		if f.count(postMessage) != 1 {
+			f.Errorf("made %q", f.calls)
+		}
+	})
+}
