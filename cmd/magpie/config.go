@@ -1,0 +1,79 @@
+package main
+
+import (
+	"net/url"
+	"slices"
+	"time"
+)
+
+// config is the validated configuration. Its fields are the schema of the file, so a new
+// key is one line here and one row in docs/configuration.md. The tags are:
+//
+//	key      the name in the file
+//	default  what an absent or empty value becomes; a number that has one must be above zero
+//	for      the types of channel that take the key, if not all do
+type config struct {
+	DataDir   string                   `key:"data_dir" default:"./data"` // absolute once loaded
+	Timezone  string                   `key:"timezone"`
+	Owners    []string                 `key:"owners"` // as "channel:id"
+	Models    []modelConfig            `key:"models"` // those that are on, in the order to try them
+	Channels  map[string]channelConfig `key:"channels"`
+	Agent     agentConfig              `key:"agent"`
+	Scheduler schedulerConfig          `key:"scheduler"`
+
+	modelsOff []modelConfig // kept for their secrets
+}
+
+type modelConfig struct {
+	Name          string `key:"name"`
+	BaseURL       string `key:"base_url" default:"https://api.openai.com/v1"`
+	APIKey        string `key:"api_key"`
+	Model         string `key:"model"`
+	API           string `key:"api" default:"openai"`
+	ContextWindow int    `key:"context_window" default:"64000"`
+	MaxTokens     int    `key:"max_tokens"` // zero leaves it to the provider
+}
+
+type channelConfig struct {
+	Type     string   `key:"type"`
+	Token    string   `key:"token" for:"telegram discord"`
+	AppID    string   `key:"app_id" for:"qq"`
+	Secret   string   `key:"secret" for:"qq"`
+	APIURL   string   `key:"api_url"` // empty for the platform's own, as is TokenURL
+	TokenURL string   `key:"token_url" for:"qq"`
+	Allow    []string `key:"allow"` // bare platform ids, or "*"
+	Pace     bool     `key:"pace" default:"true"`
+}
+
+type agentConfig struct {
+	MaxSteps int           `key:"max_steps" default:"60"`
+	Deadline time.Duration `key:"deadline" default:"15m"`
+}
+
+type schedulerConfig struct {
+	MinInterval time.Duration `key:"min_interval" default:"1m"`
+}
+
+// on reports whether the channel has credentials.
+func (c channelConfig) on() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
+
+// secrets lists every key, token, secret and URL password, also of what is off.
+func (c *config) secrets() []string {
+	var all []string
+	for _, model := range slices.Concat(c.Models, c.modelsOff) {
+		all = append(all, model.APIKey, urlPassword(model.BaseURL))
+	}
+	for _, channel := range c.Channels {
+		all = append(all, channel.Token, channel.Secret, urlPassword(channel.APIURL), urlPassword(channel.TokenURL))
+	}
+	return slices.DeleteFunc(all, func(secret string) bool { return secret == "" })
+}
+
+func urlPassword(link string) string {
+	parsed, err := url.Parse(link)
+	if err != nil {
+		return ""
+	}
+	password, _ := parsed.User.Password()
+	return password
+}

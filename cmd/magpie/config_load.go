@@ -1,0 +1,155 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-viper/mapstructure/v2"
+	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/simplifiedchinese"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxConfigSize = 1 << 20
+
+// loadConfig reads and validates a configuration file, and reports all its mistakes at once.
+// An empty path means ./config.yaml if that exists, and otherwise the defaults.
+func loadConfig(path string) (*config, error) {
+	file := &configFile{path: cmp.Or(path, "config.yaml"), lines: map[string]int{}, mistakes: map[string]configMistake{}}
+	text, err := readConfigText(file.path)
+	if err != nil && (path != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	root, err := parseConfigText(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.path, err)
+	}
+
+	// Viper knows no lines and overlooks empty keys, so it gets values that are already checked.
+	settings := viper.New()
+	if err := settings.MergeConfigMap(file.section(root, reflect.TypeFor[config](), "")); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.path, err)
+	}
+	var c config
+	if err := settings.UnmarshalExact(&c, func(d *mapstructure.DecoderConfig) { d.TagName = "key" }); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.path, err)
+	}
+	file.check(&c)
+	if err := file.err(); err != nil {
+		return nil, err
+	}
+
+	if !filepath.IsAbs(c.DataDir) {
+		c.DataDir = filepath.Join(filepath.Dir(file.path), c.DataDir)
+	}
+	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+		return nil, fmt.Errorf("cannot locate data_dir: %w", err)
+	}
+	return &c, nil
+}
+
+// readConfigText returns the file as UTF-8, however a Windows editor saved it.
+func readConfigText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxConfigSize {
+		return nil, fmt.Errorf("%s is over 1 MB; check that --config names the right file", path)
+	}
+	var withoutBOM transform.Transformer = transform.Nop
+	if !utf8.Valid(data) {
+		withoutBOM = simplifiedchinese.GB18030.NewDecoder()
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(withoutBOM), data)
+	return text, err
+}
+
+// parseConfigText returns the root of the only document, or nil if there is none.
+func parseConfigText(text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, explainYAML(err, text)
+		case root == nil:
+			root = document.Content[0]
+		case document.Content[0].ShortTag() != "!!null":
+			return nil, fmt.Errorf("line %d: a second document starts here; remove the ---", document.Line)
+		}
+	}
+}
+
+func explainYAML(err error, text []byte) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	// The only complaint that quotes the file, and what it quotes may be a secret.
+	if _, rest, found := strings.Cut(cause, "unknown anchor '"); found {
+		anchor, _, _ := strings.Cut(rest, "'")
+		before, _, _ := bytes.Cut(text, []byte("*"+anchor))
+		return fmt.Errorf("line %d: a value that starts with * needs quotes", 1+bytes.Count(before, []byte("\n")))
+	}
+	if !strings.HasPrefix(cause, "line ") && !strings.Contains(cause, "control characters") {
+		cause = "line 1: " + cause // the parser does not number the first line
+	}
+	return fmt.Errorf(`%s; at or just below that place, indent with spaces, put a space after each colon, and quote values such as "*" and "${NAME}"`, cause)
+}
+
+// configFile gathers what is wrong with one file. A key is written as "models[0].base_url".
+type configFile struct {
+	path     string
+	lines    map[string]int // of each key that the file holds
+	mistakes map[string]configMistake
+	values   int // read so far, counting each use of an alias
+}
+
+type configMistake struct {
+	line int
+	text string
+}
+
+// reject records a mistake. A key keeps only its first, since any other follows from it.
+// The text must hold no value from the file: a secret may be pasted under any key.
+func (f *configFile) reject(key, format string, args ...any) {
+	if _, known := f.mistakes[key]; known {
+		return
+	}
+	// A key that is missing takes the line of the section that lacks it.
+	near := key
+	for f.lines[near] == 0 && near != "" {
+		near = near[:max(0, strings.LastIndex(near, "."))]
+	}
+	f.mistakes[key] = configMistake{f.lines[near], cmp.Or(key, "the file") + ": " + fmt.Sprintf(format, args...)}
+}
+
+// err lists the mistakes in the file's order, one to a line.
+func (f *configFile) err() error {
+	mistakes := slices.SortedFunc(maps.Values(f.mistakes), func(a, b configMistake) int {
+		return cmp.Or(a.line-b.line, cmp.Compare(a.text, b.text))
+	})
+	var all []error
+	for _, mistake := range mistakes {
+		all = append(all, fmt.Errorf("%s: line %d: %s", f.path, max(1, mistake.line), mistake.text))
+	}
+	return errors.Join(all...)
+}

@@ -1,0 +1,42 @@
+# Magpie's configuration. docs/configuration.md lists every key, and `magpie check` validates it.
+# ${NAME} reads the environment, so this file needs no secrets and works as it is.
+
+# The store and the workspaces. systemd sets STATE_DIRECTORY.
+data_dir: ${STATE_DIRECTORY:-./data}
+
+# The zone of reminders. Without it, the host's is used.
+# timezone: Asia/Shanghai
+
+# Who may do everything, as "channel:id". Send /whoami to the bot to see yours.
+# With no owner, the log prints a /claim code that makes its sender the owner.
+owners: []
+
+# Any server that offers OpenAI's chat completions. Later entries are tried when an earlier one fails.
+models:
+  - model: ${MODEL_NAME}      # such as deepseek-chat; without it, only chat commands work
+    base_url: ${MODEL_URL}    # such as https://api.deepseek.com/v1; OpenAI's if empty
+    api_key: ${MODEL_KEY}     # may be empty for a local server
+    # context_window: 64000
+
+# A channel without credentials is off.
+# `allow` lists the ids of people and groups that may chat beside the owners; "*" is everyone.
+channels:
+  telegram:                   # docs/telegram.md
+    token: ${TELEGRAM_TOKEN}
+    allow: []
+  discord:                    # docs/discord.md
+    token: ${DISCORD_TOKEN}
+    allow: []
+  qq:                         # docs/qq.md
+    app_id: ${QQ_APP_ID}
+    secret: ${QQ_SECRET}
+    allow: []
+
+# The limits of one turn.
+# agent:
+#   max_steps: 60
+#   deadline: 15m
+
+# The shortest time between the runs of a repeating job.
+# scheduler:
+#   min_interval: 1m
