@@ -1,0 +1,104 @@
+package telegram
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"magpie/channels"
+)
+
+// conflictPause keeps two pollers of one token from cutting each other off at full speed.
+const conflictPause = 30 * time.Second
+
+// refusal is an error that the Bot API gave, with what to do about it.
+type refusal struct {
+	code        int
+	description string
+	fix         string
+}
+
+func (r *refusal) Error() string {
+	text := fmt.Sprintf("Telegram answered %d %q", r.code, r.description)
+	if r.fix != "" {
+		text += ": " + r.fix
+	}
+	return text
+}
+
+// says reports whether the description holds any of the lower-case phrases.
+// Refusals differ in nothing else, and their exact wording changes.
+func (r *refusal) says(phrases ...string) bool {
+	for _, phrase := range phrases {
+		if strings.Contains(strings.ToLower(r.description), phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+// refused reports whether err is a refusal with this code and phrase.
+func refused(err error, code int, phrase string) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.code == code && r.says(phrase)
+}
+
+// failure translates a response that is not OK.
+func (e envelope) failure() *channels.Failure {
+	r := &refusal{code: e.Code, description: e.Description}
+	failure := &channels.Failure{Err: r, After: time.Duration(e.Parameters.RetryAfter) * time.Second}
+	switch e.Code {
+	case http.StatusUnauthorized:
+		failure.Kind, r.fix = channels.Unauthorized, "get a new token from @BotFather, put it in the channel's token and restart"
+	case http.StatusNotFound:
+		failure.Kind, r.fix = channels.Unauthorized, "check the channel's token and api_url, and restart"
+	case http.StatusConflict:
+		failure.After, r.fix = conflictPause, "another program is using this bot; stop it, or give each a bot of its own"
+	case http.StatusForbidden:
+		failure.Kind, r.fix = channels.Refused, "the person must start or unblock the bot, or the group must add it again"
+	case http.StatusRequestEntityTooLarge:
+		failure.Kind = channels.TooLarge
+	case http.StatusBadRequest:
+		failure.Kind, r.fix = r.badRequest()
+	}
+	if to := e.Parameters.MigrateTo; to != 0 {
+		failure.Kind, failure.MovedTo = channels.Moved, strconv.FormatInt(to, 10)
+	}
+	return failure
+}
+
+func (r *refusal) badRequest() (kind channels.FailureKind, fix string) {
+	switch {
+	case r.says("can't parse entities", "entities_too_long"):
+		return channels.BadMarkup, ""
+	case r.says("too long", "too_long"):
+		return channels.TooLong, ""
+	case r.says("too big"):
+		return channels.TooLarge, ""
+	case r.says("rights to send photos", "rights to send documents"): // text still gets through
+		return channels.Rejected, "an admin of the group must let the bot send files"
+	case r.says("not enough rights", "have no rights", "chat_write_forbidden"):
+		return channels.Refused, "an admin of the group must let the bot send messages"
+	case r.says("thread not found", "topic_closed", "topic_deleted"):
+		return channels.Refused, "the topic is closed or deleted; reopen it, or ask in another"
+	case r.says("chat not found"):
+		return channels.Refused, "check the id; a person must write to the bot before it can write to them"
+	}
+	return channels.Rejected, ""
+}
+
+// foreignFailure translates a response that is not the Bot API's, such as a proxy's page.
+// Its status says nothing about a chat, and its body may echo the token.
+func foreignFailure(status int) *channels.Failure {
+	kind := channels.Transient
+	switch status {
+	case http.StatusUnauthorized, http.StatusNotFound:
+		kind = channels.Unauthorized
+	case http.StatusRequestEntityTooLarge:
+		kind = channels.TooLarge
+	}
+	return channels.Fail(kind, "the answer (HTTP %d) is not from Telegram's Bot API: if this lasts, check the channel's api_url and any proxy", status)
+}

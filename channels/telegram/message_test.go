@@ -1,0 +1,169 @@
+package telegram
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+	"unicode/utf16"
+
+	"github.com/go-telegram/bot/models"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+const (
+	inPrivate = `"chat":{"id":1001,"type":"private"}`
+	inGroup   = `"chat":{"id":-1001234567890,"type":"supergroup"}`
+	inTopic   = inGroup + `,"is_topic_message":true,"message_thread_id":3`
+	fromAnn   = `"from":{"id":1001,"first_name":"Ann","last_name":"Lee"}`
+	fromBob   = `"from":{"id":1002,"first_name":"Bob"}`
+	fromSelf  = `"from":{"id":42,"is_bot":true,"first_name":"Magpie"}`
+)
+
+// arrives sends a message with these JSON fields through a poll, and returns nil if it is dropped.
+func arrives(t *testing.T, fields ...string) (m *channels.Message) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFake(), &sink{}
+		f.push(77, `"message":{"message_id":5,"date":1700000000,`+strings.Join(fields, ",")+`}`)
+		drain(t, f, s)
+		same(t, strings.Contains(f.log.String(), "cannot be decoded"), false)
+		if len(s.messages) > 0 {
+			m = &s.messages[0]
+		}
+	})
+	return m
+}
+
+func marked(text, kind string, offset, length int) string {
+	return fmt.Sprintf(`"text":%q,"entities":[{"type":%q,"offset":%d,"length":%d}]`, text, kind, offset, length)
+}
+
+func TestPrivateMessage(t *testing.T) {
+	same(t, arrives(t, inPrivate, fromAnn, `"text":"你好"`), &channels.Message{
+		ID: "5", Key: "42:77", Chat: store.Address{Chat: "1001"}, Sender: "1001", Name: "Ann Lee",
+		At: time.Unix(1700000000, 0), Addressed: true, Text: "你好",
+	})
+}
+
+func TestWhatAddressesTheBotInAGroup(t *testing.T) {
+	for name, c := range map[string]struct {
+		fields, text string
+		addressed    bool
+	}{
+		"talk":                   {`"text":"lunch?"`, "lunch?", false},
+		"mention":                {marked("🙂🙂 @magpie_BOT hi", "mention", 5, 11), "🙂🙂 hi", true},
+		"mention alone":          {marked("@magpie_bot", "mention", 0, 11), "", true},
+		"mention, then command":  {marked("@magpie_bot /new", "mention", 0, 11), "/new", true},
+		"mention of another":     {marked("@magpie_bot2 hi", "mention", 0, 12), "@magpie_bot2 hi", false},
+		"name in code":           {marked("@magpie_bot", "code", 0, 11), "@magpie_bot", false},
+		"entity past the end":    {marked("@magpie_bot", "mention", 0, 99), "@magpie_bot", false},
+		"entity before the text": {marked("@magpie_bot", "mention", -1, 11), "@magpie_bot", false},
+		"command":                {marked("/remind 20m tea", "bot_command", 0, 7), "/remind 20m tea", false},
+		"command by name":        {marked("/remind@magpie_bot 20m tea", "bot_command", 0, 18), "/remind 20m tea", true},
+		"talk of a command":      {marked("try /go@other_bot", "bot_command", 4, 13), "try /go@other_bot", false},
+		"mention by id":          {`"text":"Pie, hi","entities":[{"type":"text_mention","offset":0,"length":4,"user":{"id":42}}]`, "hi", true},
+		"mention in a caption":   {`"caption":"see @magpie_bot","caption_entities":[{"type":"mention","offset":4,"length":11}]`, "see", true},
+		"link":                   {`"text":"🙂 this one","entities":[{"type":"text_link","offset":3,"length":4,"url":"https://a.test"}]`, "🙂 this (https://a.test) one", false},
+		"reply to the bot":       {`"text":"why?","reply_to_message":{` + fromSelf + `}`, "why?", true},
+		"reply to Bob":           {`"text":"why?","reply_to_message":{` + fromBob + `}`, "why?", false},
+		"rich mention":           {`"rich_message":{"blocks":[{"text":["🙂 @bob ",{"type":"mention","text":"@magpie_bot"}," hi"]}]}`, "🙂 @bob hi", true},
+		"rich address":           {`"rich_message":{"blocks":[{"text":"me@magpie_bot.test"}]}`, "me@magpie_bot.test", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := arrives(t, inGroup, fromAnn, c.fields)
+			same(t, m.Chat, store.Address{Chat: "-1001234567890", Group: true})
+			same(t, m.Text, c.text)
+			same(t, m.Addressed, c.addressed)
+		})
+	}
+}
+
+func TestMentionIsFoundAfterAnyText(t *testing.T) {
+	random, letters := rand.New(rand.NewPCG(1, 2)), []rune("aé中🙂𠀀\u200d")
+	for range 500 {
+		before := make([]rune, random.IntN(20))
+		for i := range before {
+			before[i] = letters[random.IntN(len(letters))]
+		}
+		m := message{Message: models.Message{From: &models.User{}, Text: string(before) + "@pie_bot!", Entities: []models.MessageEntity{
+			{Type: models.MessageEntityTypeMention, Offset: len(utf16.Encode(before)), Length: 8},
+		}}}
+		got, _ := m.translate(&models.User{ID: 42, Username: "pie_bot"})
+		same(t, got.Text, string(before)+"!")
+	}
+}
+
+func TestWhatIsDropped(t *testing.T) {
+	for name, fields := range map[string]string{
+		"another bot's reply":       `"from":{"id":9,"is_bot":true},` + marked("@magpie_bot pong", "mention", 0, 11) + `,"reply_to_message":{` + fromSelf + `}`,
+		"the bot's own message":     fromSelf + `,"text":"ping"`,
+		"a command for another bot": fromAnn + "," + marked("/new@other_bot", "bot_command", 0, 14),
+		"a service message":         fromAnn + `,"new_chat_title":"Team"`,
+		"no sender":                 `"text":"hello"`,
+	} {
+		if m := arrives(t, inGroup, fields); m != nil {
+			t.Errorf("%s arrived: %+v", name, m)
+		}
+	}
+}
+
+func TestTopics(t *testing.T) {
+	for _, opener := range []string{`"forum_topic_created":{"name":"Plans"}`, `"message_id":3`} {
+		m := arrives(t, inTopic, fromAnn, `"text":"talk","reply_to_message":{`+fromSelf+`,`+opener+`}`)
+		same(t, m.Chat.Thread, "3")
+		same(t, m.Addressed, false)
+		same(t, m.Quote, nil)
+	}
+	same(t, arrives(t, inTopic, fromAnn, `"text":"why?","reply_to_message":{"message_id":4,`+fromSelf+`}`).Addressed, true)
+	same(t, arrives(t, inPrivate, fromAnn, `"text":"hi","is_topic_message":true,"message_thread_id":3`).Chat, store.Address{Chat: "1001", Thread: "3"})
+
+	chain := arrives(t, inGroup, fromAnn, `"text":"why?","message_thread_id":4,"reply_to_message":{"message_id":4,`+fromSelf+`}`)
+	same(t, chain.Chat.Thread, "")
+	same(t, chain.Addressed, true)
+}
+
+func TestQuotes(t *testing.T) {
+	const reply = `"reply_to_message":{` + fromAnn + `,`
+	for fields, want := range map[string]*store.Quote{
+		reply + `"text":"dinner at 7"}`:                                                                      {Name: "Ann Lee", Text: "dinner at 7"},
+		reply + `"text":"dinner at 7"},"quote":{"text":"at 7"}`:                                              {Name: "Ann Lee", Text: "at 7"},
+		reply + `"caption":"menu","document":{"file_name":"a.pdf"}}`:                                         {Name: "Ann Lee", Text: "menu\n[file: a.pdf]"},
+		reply + `"rich_message":{"blocks":[{"text":"rich"}]}}`:                                               {Name: "Ann Lee", Text: "rich"},
+		reply + `"text":"hi","forward_origin":{"type":"hidden_user","sender_user_name":"Cy"}}`:               {Name: "Cy", Text: "hi"},
+		reply + `"text":"hi","forward_origin":{"type":"user","sender_user":{"username":"di"}}}`:              {Name: "di", Text: "hi"},
+		`"external_reply":{"origin":{"type":"channel","chat":{"title":"News"}}},"quote":{"text":"it rains"}`: {Name: "News", Text: "it rains"},
+		`"external_reply":{"origin":{"type":"chat","sender_chat":{"title":"Team"}}}`:                         nil,
+	} {
+		same(t, arrives(t, inGroup, fromBob, `"text":"translate this"`, fields).Quote, want)
+	}
+}
+
+func TestForwardedWordsAreNotTheSenders(t *testing.T) {
+	for _, command := range []string{"/new@magpie_bot", "/new@other_bot"} {
+		m := arrives(t, inGroup, fromBob, marked(command, "bot_command", 0, len(command)), `"forward_origin":{"type":"user","sender_user":{"id":1001}}`)
+		same(t, []any{m.Sender, m.Text, m.Forwarded, m.Addressed}, []any{"1002", command, true, false})
+	}
+}
+
+func TestAnonymousAdminWritesAsTheGroup(t *testing.T) {
+	m := arrives(t, inGroup, `"from":{"id":1087968824,"is_bot":true},"sender_chat":{"id":-1001234567890,"title":"Team"},"text":"hi"`)
+	same(t, m.Sender+" "+m.Name, "-1001234567890 Team")
+}
+
+func TestRichMessageReadsAsText(t *testing.T) {
+	m := arrives(t, inPrivate, fromAnn, `"rich_message":{"blocks":[
+		{"type":"heading","size":1,"text":"Plan"},
+		{"type":"paragraph","text":[{"type":"bold","text":["a ",{"type":"url","text":"link","url":"https://a.test"}]},{"type":"custom_emoji","alternative_text":"🙂"}]},
+		{"type":"divider"},
+		{"type":"list","items":[{"label":"1.","blocks":[{"type":"paragraph","text":"eggs"}]}]},
+		{"type":"table","cells":[[{"text":"city"},{},{"text":"n"}],[{"text":"北京"},{"text":null},{"text":"4"}]],"caption":"Sales"},
+		{"type":"details","summary":"More","blocks":[{"type":"mathematical_expression","expression":"x^2"}]},
+		{"type":"photo","photo":[],"caption":{"text":"A cat","credit":"Bob"}},
+		{"type":"not_invented_yet","text":"new"}]}`)
+	same(t, m.Text, "Plan\na link (https://a.test)🙂\n1. eggs\ncity |  | n\n北京 |  | 4\nSales\nMore\nx^2\nA cat\nBob\nnew")
+}
