@@ -28,13 +28,21 @@ var (
 
 // defuse keeps text from notifying anyone. Discord is told that with each message instead.
 func defuse(text string, d Dialect) string {
-	switch {
-	case d == Telegram && (strings.Contains(text, "@") || strings.Contains(strings.ToLower(text), "tg://")):
-		return joinAfterGroups(text, telegramPings())
-	case d == QQ && strings.ContainsAny(text, "<@"):
-		return joinAfterGroups(strings.ReplaceAll(text, "<@", "<"+joiner+"@"), qqPings())
+	if d != Telegram && d != QQ {
+		return text
 	}
-	return text
+	var b strings.Builder
+	for line := range strings.Lines(text) {
+		// The patterns are slow, and few lines need them.
+		switch {
+		case d == Telegram && (strings.Contains(line, "@") || strings.Contains(line, "g:/") || strings.Contains(line, "G:/")):
+			line = joinAfterGroups(line, telegramPings())
+		case d == QQ && strings.ContainsAny(line, "<@"):
+			line = joinAfterGroups(strings.ReplaceAll(line, "<@", "<"+joiner+"@"), qqPings())
+		}
+		b.WriteString(line)
+	}
+	return b.String()
 }
 
 // joinAfterGroups puts a joiner after what each of the pattern's groups matches.

@@ -48,7 +48,7 @@ var (
 		return regexp.MustCompile(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
 	})
 	qqBlock = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S+\s*$|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
+		return regexp.MustCompile(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
 	})
 )
 

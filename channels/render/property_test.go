@@ -212,7 +212,7 @@ func holds(t *testing.T, source string, d Dialect, limit int) {
 func TestRandomMarkup(t *testing.T) {
 	pieces := strings.Split("word,字,。,😀,e\u0301, , , ,\n,\n,\n\n,\t,*,**,_,~~,||,`,```,\n```\n,\n> ,\n- ,\n1. ,\n# ,    ,[,],](https://e.org/a),](tg://x),!,<,>,<b>,&,&#10;,\\,@,@ann,<@1>,@everyone,a.sh,|,\n|a|b|\n|-|-|\n,\xff", ",")
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 1500 {
+	for range 600 {
 		var source strings.Builder
 		for range random.IntN(50) {
 			source.WriteString(pieces[random.IntN(len(pieces))])

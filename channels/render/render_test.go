@@ -95,6 +95,7 @@ func TestLiteral(t *testing.T) {
 		{Telegram, "**a** <b> &amp; /new@my_bot", "**a** &lt;b&gt; &amp;amp; /new@my_bot"},
 		{Discord, "**a** _b_ `c` ||d|| [e](f) \\.", "\\*\\*a\\*\\* _b\\_ \\`c\\` \\|\\|d\\|\\| [e]\\(f) \\\\."},
 		{Discord, "# a\n> b\n-# c\n3. d\n7. e\n8. f", "\\# a\n\\> b\n\\-# c\n3. d\n7\\. e\n8\\. f"},
+		{QQ, "[a]: /b \"c\"\n[d]: two words", "\\[a]: /b \"c\"\n[d]: two words"},
 		{QQ, "a\n===\n```\n+ b", "a\n\\===\n\\`\\`\\`\n\\+ b"},
 	} {
 		if got, want := Literal(c.text, c.d, 2000), []store.Part{{Markup: c.want, Plain: c.text}}; !slices.Equal(got, want) {
