@@ -34,7 +34,7 @@ type Adapter interface {
 
 // Sink is what an adapter reports to. Addresses given to it need no Channel.
 type Sink interface {
-	// Connected says that the connection works, which resets the backoff.
+	// Connected says that the connection works.
 	Connected()
 	// Accept stores messages, dropping repeats, and the cursors with them. The adapter
 	// acknowledges them to the platform only if it returns nil, and otherwise returns the error

@@ -1,6 +1,9 @@
 package store
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // ID names a person or a chat, as "channel:id". It is the first platform id under which
 // they were known, and it never changes: a later id is an alias that resolves to it.
@@ -69,4 +72,9 @@ func (o Origin) Scope() ID {
 // Reply is a letter that answers with text shown exactly as it is.
 func (o Origin) Reply(text string) Letter {
 	return Letter{To: o.Address, ReplyTo: o.Message, Text: text}
+}
+
+// Note tells the chat's session of a text that a job has sent there, so that people can ask about it.
+func (o Origin) Note(text string) Input {
+	return Input{Session: o.Address.Session(), Kind: Note, Origin: o, At: time.Now(), Text: text}
 }

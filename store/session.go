@@ -119,6 +119,8 @@ type Entry struct {
 	Text string    `json:"text,omitempty"`
 	// Opens marks the first entry of a turn.
 	Opens bool `json:"opens,omitempty"`
+	// Withdraws, on the last entry of a turn, keeps the whole turn out of later requests.
+	Withdraws bool `json:"withdraws,omitempty"`
 
 	// Calls are an assistant entry's tool calls. Their results follow it as tool entries,
 	// but an interrupted turn leaves some without one.

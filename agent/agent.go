@@ -1,0 +1,69 @@
+// Package agent runs one turn: it asks the model, commits the reply, runs the calls,
+// commits their results, and repeats. The journal is the transcript, and a turn
+// that is cut short goes on from it. The package knows no platform.
+package agent
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/agent/tools"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// Model is what a turn needs of a model.Client.
+type Model interface {
+	Name() string
+	Window() int
+	Complete(context.Context, model.Request) (model.Reply, error)
+}
+
+// Agent is what all turns share.
+type Agent struct {
+	Store      store.Store
+	Models     []Model // tried in order
+	Tools      []tools.Tool
+	Workspaces workspace.Folders
+	MaxSteps   int
+	Deadline   time.Duration
+	Zone       *time.Location
+	Secrets    *redact.Secrets
+	Log        *slog.Logger
+}
+
+// Work is a claimed session, and what its turn may do.
+type Work struct {
+	Lease store.Lease
+	Turn  store.Turn // with no steps, it is yet to begin
+	Owner bool       // the principal is an owner
+	Chat  Chat
+}
+
+// Chat is what a turn needs of the place where it was asked for.
+type Chat interface {
+	// Fetch hands an attachment's content to save. Its error is fit to show to the person.
+	Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error
+	// MaxUpload is the largest file that can be sent there.
+	MaxUpload() int64
+}
+
+// Run takes a turn to its end, which is always something that the person can see. If it returns
+// an error, because ctx ended or the store or the disk failed, the session is still the caller's.
+func (a *Agent) Run(ctx context.Context, work Work) error {
+	journal, err := a.Store.Journal(ctx, work.Lease.Session)
+	if err != nil {
+		return err
+	}
+	files, err := a.Workspaces.Open(string(work.Turn.Origin.Scope()))
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	t := &turn{Agent: a, Work: work, files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
+	return t.run(ctx)
+}

@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"magpie/agent/model"
+	"magpie/store"
+)
+
+var (
+	errNoModel   = errors.New("no model is configured")
+	errStepLimit = errors.New("the step limit was reached")
+	errDeadline  = errors.New("the deadline passed")
+	errNoAnswer  = errors.New("the model's answer was empty")
+)
+
+// answer is the letter for a reply that calls no tool. A model that said it all
+// beside its last calls often adds nothing, and then those words are the answer.
+func (t *turn) answer(reply model.Reply) (store.Letter, error) {
+	for _, entry := range slices.Backward(t.history) {
+		if entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "" {
+			letter := t.Turn.Origin.Reply(entry.Text)
+			if letter.Markdown = true; reply.Truncated {
+				t.step.Outbox = append(t.step.Outbox, letter)
+				letter = t.Turn.Origin.Reply("The answer was cut off at the model's length limit. Ask me to go on.")
+			}
+			return letter, nil
+		}
+		if entry.Opens {
+			break
+		}
+	}
+	return store.Letter{}, errNoAnswer
+}
+
+// explain records why the turn has no answer, and returns the letter that says so.
+func (t *turn) explain(err error) store.Letter {
+	reason, poisoned := t.reason(err)
+	if t.Turn.Task != "" {
+		reason = fmt.Sprintf("This scheduled task could not be done: %s\n%s", t.Turn.Task, reason)
+	}
+	t.record(store.Entry{Role: store.Assistant, Text: "[" + reason + "]", Withdraws: poisoned})
+	return t.Turn.Origin.Reply(t.Secrets.Hide(reason))
+}
+
+// reason gives a plain cause and a next step. poisoned is true if
+// the turn's own content is the cause, and would make every later request fail too.
+func (t *turn) reason(err error) (text string, poisoned bool) {
+	switch {
+	case errors.Is(err, errNoModel):
+		return "No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration.", false
+	case errors.Is(err, errStepLimit):
+		return fmt.Sprintf("I stopped after %d steps without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.MaxSteps), false
+	case errors.Is(err, errDeadline):
+		return fmt.Sprintf("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.Deadline), false
+	case errors.Is(err, errNoAnswer):
+		return "The model ended without an answer. Please ask again.", false
+	}
+	failure, ok := errors.AsType[*model.Error](err)
+	if !ok {
+		return "Something went wrong on my side, and the log has the details. Please ask again.", false
+	}
+	switch failure.Kind {
+	case model.BadKey:
+		return "The model's provider refused the API key. The bot's owner needs to put a valid one in the configuration.", false
+	case model.NoCredit:
+		return "The credit at the model's provider is spent. The bot's owner needs to top it up.", false
+	case model.NotFound:
+		return "The provider does not know the configured model. The bot's owner needs to check its name and base URL.", false
+	case model.Overflow:
+		return "That is more than the model can read at once, so I have set it aside. Send a shorter part.", true
+	case model.Filtered:
+		return "The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new.", true
+	case model.Invalid:
+		return fmt.Sprintf("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
+	}
+	return "The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes.", false
+}

@@ -1,0 +1,97 @@
+// Package tools holds what the model can do. A tool is a typed function; its schema is generated from its arguments.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sashabaranov/go-openai/jsonschema"
+
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// Class says what to do with a call that a crash may have cut short.
+type Class int
+
+// The classes of tools.
+const (
+	Unsafe   Class = iota // it does not run again, and the model is told that its outcome is unknown
+	ReadOnly              // it runs again
+	Keyed                 // it runs again, since twice leaves what once does
+)
+
+// Tool is something that the model can call.
+type Tool struct {
+	Name, Doc string
+	Schema    json.RawMessage
+	Class     Class
+	// Run gets the arguments as the model wrote them. Its error goes back to the model.
+	Run func(ctx context.Context, call *Call, args string) (string, error)
+}
+
+// Call is the setting of one call.
+type Call struct {
+	Origin    store.Origin
+	Owner     bool  // the principal is an owner
+	Scheduled bool  // the turn is a job's run
+	MaxUpload int64 // the largest file that the chat takes
+	Workspace *workspace.Workspace
+	// Effects are committed together with the result, so they happen exactly once.
+	store.Effects
+}
+
+// New declares a tool whose arguments are the fields of A. The tags description and enum
+// document a field, and omitempty makes it optional.
+func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
+	var zero A
+	definition, err := jsonschema.GenerateSchemaForType(zero)
+	schema, encodeErr := json.Marshal(definition)
+	if err := errors.Join(err, encodeErr); err != nil {
+		panic(fmt.Sprintf("tools: the arguments of %s have no schema: %v", name, err))
+	}
+	return Tool{Name: name, Doc: doc, Schema: schema, Class: class,
+		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
+			var args A
+			if err := decode(raw, definition, &args); err != nil {
+				return "", err
+			}
+			return run(ctx, call, args)
+		}}
+}
+
+// decode holds arguments to their definition. Models fill the optional ones with empty values, which mean absent.
+func decode(raw string, definition *jsonschema.Definition, args any) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(raw), &fields); err != nil && strings.TrimSpace(raw) != "" {
+		return fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
+	}
+	for _, name := range definition.Required {
+		if value := string(fields[name]); value == "" || value == "null" {
+			return fmt.Errorf("the argument %s is missing", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		_, known := definition.Properties[name]
+		empty := slices.Contains([]string{`null`, `""`, `0`, `false`, `[]`, `{}`}, string(fields[name]))
+		if empty && !slices.Contains(definition.Required, name) || strings.HasPrefix(name, "_") {
+			delete(fields, name)
+		} else if !known {
+			return fmt.Errorf("there is no argument %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(definition.Properties)), ", "))
+		}
+	}
+	cleaned, err := json.Marshal(fields)
+	if err == nil {
+		err = json.Unmarshal(cleaned, args)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		name, _, _ := strings.Cut(wrong.Field, ".")
+		return fmt.Errorf("the argument %s does not fit its type, %s", name, definition.Properties[name].Type)
+	}
+	return err
+}

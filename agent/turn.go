@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// turn is one run of the loop.
+type turn struct {
+	*Agent
+	Work
+	files *workspace.Workspace
+	log   *slog.Logger
+
+	history []store.Entry // the journal, and step's entries after it
+	step    store.Step    // what the next commit will write
+}
+
+func (t *turn) run(ctx context.Context) error {
+	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
+	defer cancel()
+	answer, err := t.loop(working)
+	if err != nil {
+		if ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {
+			return err
+		}
+		if working.Err() != nil {
+			err = errDeadline
+		}
+		t.log.Warn("a turn ended without an answer", "error", err)
+		answer = t.explain(err)
+	}
+	return t.finish(ctx, answer)
+}
+
+// loop returns the answer. A message is journaled only together with the reply to it:
+// until then it is safe in the inbox, and a plain turn needs just the one commit.
+func (t *turn) loop(ctx context.Context) (store.Letter, error) {
+	for resumed := t.Turn.Steps > 0; ; resumed = false {
+		if err := t.runCalls(ctx, resumed); err != nil {
+			return store.Letter{}, err
+		}
+		if t.Turn.Steps >= t.MaxSteps {
+			return store.Letter{}, errStepLimit
+		}
+		if err := t.listen(ctx); err != nil {
+			return store.Letter{}, err
+		}
+		reply, err := t.ask(ctx)
+		if err != nil {
+			return store.Letter{}, err
+		}
+		t.Turn.Steps++
+		t.record(reply.Entry)
+		if len(reply.Calls) == 0 {
+			return t.answer(reply)
+		}
+		// Save, then run: a call that is not on record never starts.
+		if err := t.commit(ctx, &t.Turn); err != nil {
+			return store.Letter{}, err
+		}
+	}
+}
+
+// record adds an entry to the history and to the next commit.
+func (t *turn) record(entry store.Entry) {
+	entry.At, entry.Text = time.Now(), t.Secrets.Hide(entry.Text)
+	t.history = append(t.history, entry)
+	t.step.Journal = append(t.step.Journal, entry)
+}
+
+// commit writes the step. A nil state ends the turn.
+func (t *turn) commit(ctx context.Context, state *store.Turn) error {
+	t.step.Turn = state
+	err := store.Insist(ctx, t.log, func(ctx context.Context) error { return t.Store.Commit(ctx, t.Lease, t.step) })
+	if err == nil {
+		t.step = store.Step{}
+	}
+	return err
+}
+
+// finish ends the turn and queues its answer: both happen or neither does.
+func (t *turn) finish(ctx context.Context, answer store.Letter) error {
+	t.step.Outbox = append(t.step.Outbox, answer)
+	if t.Turn.Task != "" {
+		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
+		t.step.Discard = true // each run starts afresh
+	}
+	return t.commit(ctx, nil)
+}

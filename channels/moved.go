@@ -1,0 +1,46 @@
+package channels
+
+import (
+	"cmp"
+	"context"
+
+	"magpie/store"
+)
+
+// A group keeps the id under which it was first known. When the platform gives it another,
+// these two records translate at the border, and history, jobs and letters stay as they are.
+const (
+	firstIDs   = store.Kind[string]("chat.first")   // by the platform's id
+	currentIDs = store.Kind[string]("chat.current") // by ours
+)
+
+// PlatformAddress is an address as the platform knows it today.
+func (h *Hub) PlatformAddress(ctx context.Context, own store.Address) (store.Address, error) {
+	return h.translate(ctx, currentIDs, own)
+}
+
+func (c *channel) ownAddress(ctx context.Context, chat store.Address) (store.Address, error) {
+	chat.Channel = c.name
+	return c.translate(ctx, firstIDs, chat)
+}
+
+func (h *Hub) translate(ctx context.Context, ids store.Kind[string], chat store.Address) (store.Address, error) {
+	if !chat.Group {
+		return chat, nil
+	}
+	id, _, err := ids.Get(ctx, h.Store, store.ID(chat.Channel), chat.Chat)
+	chat.Chat = cmp.Or(id, chat.Chat)
+	return chat, err
+}
+
+func (c *channel) Moved(ctx context.Context, from, to string) error {
+	own, err := c.ownAddress(ctx, store.Address{Chat: from, Group: true})
+	if err != nil {
+		return err
+	}
+	c.log.Info("a group has a new id", "from", from, "to", to)
+	return c.Store.Apply(ctx, store.Effects{Records: []store.Record{
+		firstIDs.Put(store.ID(c.name), to, own.Chat),
+		currentIDs.Put(store.ID(c.name), own.Chat, to),
+	}})
+}

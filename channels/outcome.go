@@ -1,0 +1,134 @@
+package channels
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"magpie/channels/render"
+	"magpie/store"
+)
+
+const (
+	// retryFor is how long a part may keep failing, and holdFor how long a letter may wait for its chat.
+	retryFor = 24 * time.Hour
+	holdFor  = 30 * 24 * time.Hour
+	// A held letter is also tried this often, as some quotas return without a word from the chat.
+	holdRetry = time.Hour
+	// minSplit is the length below which a text is not split further.
+	minSplit = 200
+)
+
+// judge decides what follows from an attempt at a letter's next part.
+func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err error) store.Outcome {
+	if err == nil {
+		return c.advance(letter, part)
+	}
+	failure, now := Classify(err), time.Now()
+	letter.Held = failure.Kind == Held
+	switch failure.Kind {
+	case Held:
+		if now.Sub(letter.Created) < holdFor {
+			letter.NotBefore, letter.FailingSince = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}
+			return store.Outcome{Letter: letter}
+		}
+	case Unauthorized:
+		c.log.Warn("sending is paused", "error", err)
+		c.pace.pause(time.Minute)
+		letter.FailingSince = time.Time{}
+		return store.Outcome{Letter: letter}
+	case TooLong:
+		if plain := letter.Parts[0].Plain; render.Length(plain) > minSplit {
+			smaller := render.Literal(plain, c.limits.Dialect, render.Length(plain)*2/3)
+			letter.Parts = slices.Concat(smaller, letter.Parts[1:])
+			return store.Outcome{Letter: letter}
+		}
+	case Transient, Throttled, Moved:
+		if failure.Kind == Throttled {
+			c.pace.pause(failure.After)
+		}
+		if failure.Kind == Moved {
+			_ = c.Moved(ctx, part.To.Chat, failure.MovedTo) // if this fails, the next attempt is told again
+			letter.ReplyTo = ""                             // in the new group that id is another message's
+		}
+		if letter.Tries++; letter.FailingSince.IsZero() {
+			letter.FailingSince = now
+			c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", err)
+		}
+		if now.Sub(letter.FailingSince) < retryFor {
+			letter.NotBefore = now.Add(max(backoff(letter.Tries, time.Minute), failure.After))
+			return store.Outcome{Letter: letter}
+		}
+	}
+	outcome := c.advance(letter, part)
+	outcome.Add(c.giveUp(ctx, letter, failure))
+	return outcome
+}
+
+// advance moves a letter past its next part.
+func (c *channel) advance(letter store.Letter, part Part) store.Outcome {
+	letter.Parts, letter.Done = letter.Parts[1:], letter.Done+1
+	letter.Tries, letter.FailingSince, letter.NotBefore, letter.Held = 0, time.Time{}, time.Time{}, false
+	outcome := store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0}
+	if part.Serial != 0 {
+		outcome.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepRations)}
+	}
+	return outcome
+}
+
+// Undelivered is a chat's record of the parts that were given up.
+type Undelivered struct {
+	To    store.Address `json:"to"`
+	Parts []DeadPart    `json:"parts"` // the last keepDead, oldest first
+	Told  time.Time     `json:"told"`  // when the owners last heard of it
+}
+
+// DeadPart is a part that was given up.
+type DeadPart struct {
+	At    time.Time `json:"at"`
+	Text  string    `json:"text,omitempty"`
+	File  string    `json:"file,omitempty"`
+	Cause string    `json:"cause"`
+}
+
+// DeadLetters holds an Undelivered by address key, for holdFor after its last failure.
+const DeadLetters = store.Kind[Undelivered]("undelivered")
+
+const keepDead = 20
+
+// giveUp records a part's failure, tells the chat if it can be told, and tells the owners once a day.
+func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Failure) (effects store.Effects) {
+	dead := DeadPart{At: time.Now(), Text: letter.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
+	if letter.File != nil && letter.Done == 0 {
+		dead.File = letter.File.Name
+	}
+	c.log.Error("a message could not be delivered", "to", letter.To.Key(), "error", failure)
+	if letter.Notice {
+		return effects
+	}
+	tell := func(to store.Address, replyTo, text string) {
+		effects.Outbox = append(effects.Outbox, store.Letter{To: to, ReplyTo: replyTo, Text: text, Notice: true})
+	}
+	switch {
+	case failure.Kind == TooLarge:
+		tell(letter.To, letter.ReplyTo, fmt.Sprintf("%s is too large to send here. Ask for a smaller or split version.", dead.File))
+	case failure.Kind != Refused && failure.Kind != Held:
+		tell(letter.To, letter.ReplyTo, fmt.Sprintf("A message of mine could not be delivered: %s", dead.Cause))
+	}
+
+	// Without the old record or the owners the failure is still logged and recorded, so their errors can pass.
+	record, _, _ := DeadLetters.Get(ctx, c.Store, "", letter.To.Key())
+	record.To, record.Parts = letter.To, append(record.Parts[max(0, len(record.Parts)-keepDead+1):], dead)
+	if owners, err := c.host.Owners(ctx); err == nil && time.Since(record.Told) >= 24*time.Hour {
+		record.Told = dead.At
+		for _, owner := range owners {
+			if owner != letter.To.ID() {
+				tell(store.PrivateChat(owner), "", fmt.Sprintf("A message to %s could not be delivered: %s", letter.To.Key(), dead.Cause))
+			}
+		}
+	}
+	effects.Records = []store.Record{DeadLetters.Put("", letter.To.Key(), record).For(holdFor)}
+	return effects
+}

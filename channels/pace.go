@@ -1,0 +1,63 @@
+package channels
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"magpie/store"
+)
+
+// burst is how many sends may follow one another at once. Platforms limit the lasting pace.
+const burst = 3
+
+// pacer spaces an account's sends.
+type pacer struct {
+	limits  Limits
+	account *rate.Limiter
+
+	mu      sync.Mutex
+	chats   map[string]*rate.Limiter
+	pruneAt int
+	resume  time.Time
+}
+
+func newPacer(limits Limits) *pacer {
+	return &pacer{limits: limits, account: rate.NewLimiter(rate.Every(limits.AccountEvery), burst), chats: map[string]*rate.Limiter{}}
+}
+
+// pause makes every send wait.
+func (p *pacer) pause(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if until := time.Now().Add(d); until.After(p.resume) {
+		p.resume = until
+	}
+}
+
+// wait returns when a chat may be sent to, or with false when ctx has ended.
+func (p *pacer) wait(ctx context.Context, to store.Address) bool {
+	chat, resume := p.chat(to)
+	return store.Sleep(ctx, time.Until(resume)) && chat.Wait(ctx) == nil && p.account.Wait(ctx) == nil
+}
+
+func (p *pacer) chat(to store.Address) (limiter *rate.Limiter, resume time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.chats) >= p.pruneAt {
+		// A limiter that has filled up again is no different from a new one.
+		maps.DeleteFunc(p.chats, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= burst })
+		p.pruneAt = 2*len(p.chats) + 64
+	}
+	if p.chats[to.Chat] == nil {
+		every := p.limits.PrivateEvery
+		if to.Group {
+			every = p.limits.GroupEvery
+		}
+		p.chats[to.Chat] = rate.NewLimiter(rate.Every(every), burst)
+	}
+	return p.chats[to.Chat], p.resume
+}

@@ -1,0 +1,97 @@
+package channels
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"magpie/store"
+)
+
+const (
+	cursors = store.Kind[string]("cursor")
+	// latest and serials are kept per address on rationed platforms, for Part.
+	latest  = store.Kind[Heard]("heard")
+	serials = store.Kind[int]("serial")
+	// keepRations outlasts every platform's reply window.
+	keepRations = 7 * 24 * time.Hour
+)
+
+func (c *channel) Cursor(ctx context.Context, name string) (string, error) {
+	value, _, err := cursors.Get(ctx, c.Store, store.ID(c.name), name)
+	return value, err
+}
+
+func (c *channel) Reachable(ctx context.Context, chat store.Address) error {
+	chat, err := c.ownAddress(ctx, chat)
+	if err != nil {
+		return err
+	}
+	return c.Store.Apply(ctx, store.Effects{Reachable: []store.Address{chat}})
+}
+
+func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) error {
+	var records []store.Record
+	for _, cursor := range at {
+		records = append(records, cursors.Put(store.ID(c.name), cursor.Name, cursor.Value))
+	}
+	if len(messages) == 0 && len(records) > 0 {
+		return c.Store.Accept(ctx, nil, records)
+	}
+	// A conflict means that a command read what has since changed. What was stored before it is a repeat now.
+	for try := 1; ; try++ {
+		if err := c.accept(ctx, messages, records); try == 3 || !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// accept stores messages with as few commits as it can. A command gets a commit of its own, because it
+// reads what earlier messages wrote and may change what becomes of later ones. If no message has an
+// effect nothing is written, not even the cursors: after a crash those messages are passed over again.
+func (c *channel) accept(ctx context.Context, messages []Message, at []store.Record) error {
+	var arrivals []store.Arrival
+	alone := false
+	for _, message := range messages {
+		command := strings.HasPrefix(message.Text, "/")
+		if len(arrivals) > 0 && (command || alone) {
+			if err := c.Store.Accept(ctx, arrivals, nil); err != nil {
+				return err
+			}
+			arrivals = nil
+		}
+		message, err := c.prepare(ctx, message)
+		if err != nil {
+			return err
+		}
+		effects, err := c.host.Route(ctx, message)
+		if err != nil {
+			return err
+		}
+		alone = command || len(effects.Records) > 0
+		if effects.Empty() && !c.limits.Rationed {
+			continue
+		}
+		effects.Reachable = append(effects.Reachable, message.Chat)
+		if c.limits.Rationed {
+			heard := latest.Put("", message.Chat.Key(), Heard{message.ID, message.At})
+			effects.Records = append(effects.Records, heard.For(keepRations))
+		}
+		arrivals = append(arrivals, store.Arrival{Channel: c.name, Key: message.Key, Effects: effects})
+	}
+	if len(arrivals) == 0 {
+		return nil
+	}
+	return c.Store.Accept(ctx, arrivals, at)
+}
+
+// prepare gives a message our own address, and masks any secret that was pasted into it.
+func (c *channel) prepare(ctx context.Context, message Message) (_ Message, err error) {
+	message.Text = c.Secrets.Hide(message.Text)
+	if quote := message.Quote; quote != nil {
+		message.Quote = &store.Quote{Name: quote.Name, Text: c.Secrets.Hide(quote.Text)}
+	}
+	message.Chat, err = c.ownAddress(ctx, message.Chat)
+	return message, err
+}

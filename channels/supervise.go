@@ -1,0 +1,73 @@
+package channels
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"magpie/store"
+)
+
+const (
+	// pauseFor is how long an account rests after its credentials were refused. Trying
+	// now and then notices a fix made at the platform, and stays far below any ban.
+	pauseFor = 15 * time.Minute
+	// steadyAfter is how long a connection must last to reset the backoff.
+	steadyAfter = 30 * time.Second
+)
+
+// backoff is the wait after a number of failures in a row: half a second, doubling up to most.
+// Jitter keeps those who failed together from returning together.
+func backoff(failures int, most time.Duration) time.Duration {
+	wait := min(time.Second/2<<min(failures-1, 20), most)
+	return wait - rand.N(wait/4)
+}
+
+// supervise keeps the channel connected until ctx ends.
+func (c *channel) supervise(ctx context.Context) {
+	var (
+		failures int
+		logged   time.Time
+		cause    string
+	)
+	for {
+		began, link := time.Now(), &connection{channel: c}
+		err := guard(func() error { return c.adapter.Receive(ctx, link) })
+		if ctx.Err() != nil {
+			return
+		}
+		if link.up.Load() && time.Since(began) >= steadyAfter {
+			failures = 0
+		}
+		if err == nil {
+			err = Fail(Transient, "the connection ended")
+		}
+		failures++
+		failure := Classify(err)
+		wait := max(backoff(failures, time.Minute), failure.After)
+		if failure.Kind == Unauthorized {
+			wait = max(wait, pauseFor)
+		}
+		// A cause that persists is logged hourly.
+		if link.up.Load() || err.Error() != cause || time.Since(logged) >= time.Hour {
+			cause, logged = err.Error(), time.Now()
+			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
+		}
+		if !store.Sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+// connection is the Sink of one call of Receive.
+type connection struct {
+	*channel
+	up atomic.Bool
+}
+
+func (c *connection) Connected() {
+	if !c.up.Swap(true) {
+		c.log.Info("channel is up")
+	}
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Validate the configuration, offline",
+		Args:  cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			var models []string
+			for _, model := range cfg.Models {
+				models = append(models, model.Name)
+			}
+			list := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
+			fmt.Fprintf(cmd.OutOrStdout(), "The configuration is valid.\nModels:    %s\nChannels:  %s\nOwners:    %s\nTime zone: %s\nData:      %s\n",
+				list(models, "none, so only chat commands work"),
+				list(cfg.channelsOn(), "none, so only the terminal chat works"),
+				list(cfg.Owners, "none, so the first is whoever sends the /claim code from the log"),
+				cfg.zone(), cfg.DataDir)
+			return nil
+		}),
+	}
+}

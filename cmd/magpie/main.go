@@ -1,0 +1,44 @@
+// Magpie is a self-hosted AI agent for QQ, Telegram and Discord.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "magpie:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "magpie",
+		Short:         "A self-hosted AI agent for QQ, Telegram and Discord",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
+	root.AddCommand(runCommand(), chatCommand(), checkCommand(), versionCommand())
+	return root
+}
+
+// configured adapts a command that needs the configuration.
+func configured(run func(*cobra.Command, *config) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		cfg, err := loadConfig(cmd.Flag("config").Value.String())
+		if err != nil {
+			return err
+		}
+		return run(cmd, cfg)
+	}
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"magpie/store"
+)
+
+func runCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon; with no chat token, on a terminal, chat there",
+		Args:  cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			if len(cfg.channelsOn()) == 0 && onTerminal() {
+				cmd.Println("No chat token is set, so this is a terminal chat.")
+				return chat(cmd, cfg)
+			}
+			d, err := openDaemon(cfg, cmd.ErrOrStderr(), slog.LevelInfo)
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			d.log.Info("magpie is starting", "version", version(), "data", cfg.DataDir, "timezone", cfg.zone().String())
+			if len(cfg.Models) == 0 {
+				d.log.Warn("no model is configured, so only chat commands work")
+			}
+			if len(cfg.channelsOn()) == 0 {
+				d.log.Warn("no channel has credentials, so only `magpie chat` reaches this daemon")
+			} else {
+				d.offerClaim(ctx)
+			}
+			go d.reportToSystemd(ctx)
+			defer d.log.Info("magpie has stopped")
+			return d.run(ctx, cfg.channelsOn())
+		}),
+	}
+}
+
+// reportToSystemd says that the daemon is ready, and feeds the watchdog while the store answers.
+// Without systemd there is nobody to tell, so its errors pass.
+func (d *daemon) reportToSystemd(ctx context.Context) {
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
+	context.AfterFunc(ctx, func() { _, _ = systemd.SdNotify(false, systemd.SdNotifyStopping) })
+	limit, _ := systemd.SdWatchdogEnabled(false)
+	for limit > 0 && store.Sleep(ctx, max(limit/3, 10*time.Millisecond)) {
+		if _, err := d.store.Renew(ctx, nil); err == nil {
+			_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Spool is the folder that holds a copy of each file in the outbox,
+// so that what arrives is what was sent, whatever becomes of the original.
+type Spool string
+
+// Add copies content and returns the copy's name.
+func (s Spool) Add(content io.Reader) (string, error) {
+	if err := os.MkdirAll(string(s), 0o700); err != nil {
+		return "", err
+	}
+	root, err := os.OpenRoot(string(s))
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	name := rand.Text()
+	return name, writeFile(root, name, content)
+}
+
+// Open opens a copy.
+func (s Spool) Open(name string) (*os.File, error) { return os.OpenInRoot(string(s), name) }
+
+// Remove deletes a copy that is no longer needed.
+func (s Spool) Remove(name string) error { return os.Remove(filepath.Join(string(s), name)) }
+
+// Sweep deletes copies older than age, which a crash has parted from their letters.
+func (s Spool) Sweep(age time.Duration) error {
+	copies, err := os.ReadDir(string(s))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range copies {
+		if info, statErr := entry.Info(); statErr == nil && time.Since(info.ModTime()) > age {
+			err = errors.Join(err, s.Remove(entry.Name()))
+		}
+	}
+	return err
+}

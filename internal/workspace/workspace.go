@@ -1,0 +1,163 @@
+// Package workspace keeps each person's and each group's files in a folder of their own.
+// Every access goes through os.Root, so neither ".." nor a link leads out of it.
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Folders is the folder that holds all workspaces.
+type Folders string
+
+// Open opens a scope's workspace, creating it if need be. The scope "telegram:1001" has the folder telegram/1001.
+func (f Folders) Open(scope string) (*Workspace, error) {
+	channel, id, _ := strings.Cut(scope, ":")
+	dir := filepath.Join(string(f), escape(channel), escape(id))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("creating the workspace: %w", err)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("opening the workspace: %w", err)
+	}
+	return &Workspace{root}, nil
+}
+
+// escape gives different ids different folder names, none of them empty or special.
+func escape(id string) string {
+	if id == "" {
+		return "%"
+	}
+	var name strings.Builder
+	for _, b := range []byte(id) {
+		if b == '-' || b == '_' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' {
+			name.WriteByte(b)
+		} else {
+			fmt.Fprintf(&name, "%%%02X", b)
+		}
+	}
+	return name.String()
+}
+
+// Workspace is one scope's folder. Its errors name paths as the caller gave them.
+type Workspace struct{ root *os.Root }
+
+// Close frees the folder's handle.
+func (w *Workspace) Close() { w.root.Close() }
+
+// Dir is the folder's path on the host.
+func (w *Workspace) Dir() string { return w.root.Name() }
+
+// local turns a path into one relative to the workspace. An absolute path within it is accepted.
+func (w *Workspace) local(path string) (string, error) {
+	local := filepath.Clean(path)
+	if filepath.IsAbs(local) {
+		local, _ = filepath.Rel(w.Dir(), local)
+	}
+	if !filepath.IsLocal(local) {
+		return "", fmt.Errorf("%s is outside this chat's workspace; use a relative path such as downloads/report.pdf", path)
+	}
+	return local, nil
+}
+
+// Open opens a regular file or a folder for reading.
+func (w *Workspace) Open(path string) (*os.File, fs.FileInfo, error) {
+	local, err := w.local(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	file, err := w.root.OpenFile(local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, explain(path, err)
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		err = errors.New("not a regular file")
+	}
+	if err != nil {
+		return nil, nil, errors.Join(explain(path, err), file.Close())
+	}
+	return file, info, nil
+}
+
+// Write replaces or creates a file, with its folders. A crash leaves the old content or the new.
+func (w *Workspace) Write(path string, content io.Reader) error {
+	local, err := w.local(path)
+	if err != nil {
+		return err
+	}
+	if info, err := w.root.Stat(local); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder; give a file's name", path)
+	}
+	return explain(path, writeFile(w.root, local, content))
+}
+
+func writeFile(root *os.Root, path string, content io.Reader) error {
+	draft, err := writeDraft(root, filepath.Dir(path), content)
+	if err != nil {
+		return err
+	}
+	defer discard(root, draft)
+	if old, err := root.Stat(path); err == nil {
+		if err := root.Chmod(draft, old.Mode().Perm()); err != nil {
+			return err
+		}
+	}
+	if err := root.Rename(draft, path); err != nil {
+		return err
+	}
+	syncFolder(root, filepath.Dir(path))
+	return nil
+}
+
+// writeDraft puts content on disk in a new hidden file of a folder, and returns its path.
+func writeDraft(root *os.Root, folder string, content io.Reader) (string, error) {
+	if err := root.MkdirAll(folder, 0o700); err != nil {
+		return "", err
+	}
+	draft := filepath.Join(folder, ".draft-"+rand.Text())
+	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return "", err
+	}
+	if _, err = io.Copy(file, content); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		discard(root, draft)
+		return "", err
+	}
+	return draft, nil
+}
+
+func discard(root *os.Root, draft string) { _ = root.Remove(draft) }
+
+// syncFolder makes a new name survive a power cut, on the systems that can sync a folder.
+func syncFolder(root *os.Root, folder string) {
+	if dir, err := root.Open(folder); err == nil {
+		_, _ = dir.Sync(), dir.Close()
+	}
+}
+
+// explain words an error without the host's paths or the names of system calls.
+func explain(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", path, fs.ErrNotExist)
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

@@ -1,0 +1,135 @@
+package scheduler
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	day = 24 * time.Hour
+	// longest keeps durations far from overflow.
+	longest = 100 * 365 * day
+)
+
+func unitOf(word string) time.Duration {
+	switch strings.ToLower(word) {
+	case "s", "sec", "secs", "second", "seconds", "秒":
+		return time.Second
+	case "m", "min", "mins", "minute", "minutes", "分", "分钟":
+		return time.Minute
+	case "h", "hr", "hrs", "hour", "hours", "小时", "時間":
+		return time.Hour
+	case "d", "day", "days", "天":
+		return day
+	case "w", "week", "weeks", "周", "週間":
+		return 7 * day
+	}
+	return 0
+}
+
+// parseDuration reads "20m", "1h30m" or "2 days". Unlike time.ParseDuration it knows days, weeks and words.
+func parseDuration(text string) (time.Duration, error) {
+	var total float64
+	for rest := strings.Join(strings.Fields(text), ""); rest != ""; {
+		afterNumber := strings.TrimLeft(rest, "0123456789.")
+		afterUnit := strings.TrimLeftFunc(afterNumber, unicode.IsLetter)
+		number, err := strconv.ParseFloat(strings.TrimSuffix(rest, afterNumber), 64)
+		unit := unitOf(strings.TrimSuffix(afterNumber, afterUnit))
+		if err != nil || unit == 0 {
+			return 0, fmt.Errorf("%q is not a length of time; write it like 90s, 20m, 1h30m or 2d", text)
+		}
+		total, rest = total+number*float64(unit), afterUnit
+	}
+	if total < float64(time.Second) || total > float64(longest) {
+		return 0, fmt.Errorf("%q is not between one second and 100 years", text)
+	}
+	return time.Duration(total), nil
+}
+
+// formatDuration is the inverse of parseDuration, to the second.
+func formatDuration(d time.Duration) string {
+	var text strings.Builder
+	for _, name := range []string{"d", "h", "m", "s"} {
+		if unit := unitOf(name); d >= unit {
+			fmt.Fprint(&text, int64(d/unit), name)
+			d %= unit
+		}
+	}
+	return text.String()
+}
+
+// parseTime reads a date and time in a zone, one with its own offset, or a time of day, which means the next such.
+func parseTime(text string, now time.Time, zone *time.Location) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at, nil
+		}
+	}
+	for _, clock := range []string{"15:04", "15:04:05"} {
+		if wall, err := time.Parse("2006-1-2 "+clock, strings.Replace(text, "T", " ", 1)); err == nil {
+			return instant(wall, zone), nil
+		}
+		if wall, err := time.Parse(time.DateOnly+" "+clock, now.In(zone).Format(time.DateOnly)+" "+text); err == nil {
+			if !instant(wall, zone).After(now) {
+				wall = wall.Add(day)
+			}
+			return instant(wall, zone), nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a date and time; write it like 2031-07-01 10:00 or 18:30", text)
+}
+
+// wallClock is what a zone's clocks show at t, labelled as UTC so that no clock change disturbs arithmetic on it.
+func wallClock(t time.Time, zone *time.Location) time.Time {
+	_, offset := t.In(zone).Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// instant is when a zone's clocks first show a wall time or, if they skip it, when they do so.
+func instant(wall time.Time, zone *time.Location) time.Time {
+	withOffsetAt := func(t time.Time) time.Time { return wall.Add(-wallClock(t, zone).Sub(t)).In(zone) }
+	before, after := withOffsetAt(wall.Add(-day)), withOffsetAt(wall.Add(day))
+	for _, candidate := range []time.Time{before, after} {
+		if wallClock(candidate, zone).Equal(wall) {
+			return candidate
+		}
+	}
+	change, _ := before.ZoneBounds()
+	return change
+}
+
+// Local writes a time as people are shown it: "2031-07-01 10:00 Tue (America/Chicago)".
+func Local(t time.Time, zone *time.Location) string {
+	name := zone.String()
+	if name == "Local" { // the host's zone, whose name is unknown
+		name = t.In(zone).Format("UTC-07:00")
+	}
+	return fmt.Sprintf("%s (%s)", t.In(zone).Format("2006-01-02 15:04 Mon"), name)
+}
+
+// CutTime splits a text such as "20m tea", "in 2 hours call Ben" or "2031-07-01 10:00 passport" into
+// a request for that time and the rest. The request is empty if the text does not start with a time.
+func CutTime(text string) (when Request, rest string) {
+	var words []string
+	for remaining := strings.TrimSpace(text); remaining != "" && len(words) < 4; {
+		word := strings.Fields(remaining)[0]
+		remaining = strings.TrimSpace(remaining[len(word):])
+		if len(words) == 0 && (word == "in" || word == "at") {
+			continue
+		}
+		words = append(words, word)
+		head := strings.Join(words, " ")
+		if _, err := parseTime(head, time.Now(), time.UTC); err == nil {
+			return Request{At: head}, remaining
+		}
+		// A duration takes the longest start that is one, as in "1 hour 30 minutes", but never the whole text.
+		if _, err := parseDuration(head); err == nil && remaining != "" {
+			when, rest = Request{In: head}, remaining
+		}
+	}
+	return when, rest
+}
