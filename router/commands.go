@@ -88,11 +88,11 @@ func (r *request) whoami(ctx context.Context) error {
 		return nil
 	}
 	chat, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
-	places := string(chat.ID())
+	places := []string{string(chat.ID())}
 	for _, id := range r.origin.Within {
-		places += " < " + string(id)
+		places = append(places, string(id))
 	}
-	r.say("You are %s (%s). This group is %s.", r.origin.Person, r.role, places)
+	r.say("You are %s (%s). This group is %s.", r.origin.Person, r.role, strings.Join(places, ", in "))
 	return err
 }
 

@@ -105,7 +105,7 @@ func following(job store.Job, now time.Time) time.Time {
 		return time.Time{}
 	}
 	if job.Every > 0 {
-		return job.Next.Add((now.Sub(job.Next)/job.Every + 1) * job.Every)
+		return now.Add(job.Every - now.Sub(job.Next)%job.Every)
 	}
 	if line, err := parseCron(job.Cron); err == nil {
 		return line.next(now, zoneOf(job))
@@ -160,7 +160,7 @@ func Describe(jobs ...store.Job) string {
 			when += fmt.Sprintf(", then by the cron line %s", job.Cron)
 		}
 		if job.Times > 1 {
-			when += fmt.Sprintf(", %d runs in all", job.Times)
+			when += fmt.Sprintf(", %d runs left", job.Times)
 		}
 		entries[i] = fmt.Sprintf("%s %s: %s\nNext: %s", kind, job.ID, job.Text, when)
 	}

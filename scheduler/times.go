@@ -114,7 +114,10 @@ func Local(t time.Time, zone *time.Location) string {
 // CutTime splits a text such as "20m tea", "in 2 hours call Ben" or "2031-07-01 10:00 passport" into
 // a request for that time and the rest. The request is empty if the text does not start with a time.
 func CutTime(text string) (when Request, rest string) {
-	var words []string
+	var (
+		words []string
+		wait  time.Duration
+	)
 	for remaining := strings.TrimSpace(text); remaining != "" && len(words) < 4; {
 		word := strings.Fields(remaining)[0]
 		remaining = strings.TrimSpace(remaining[len(word):])
@@ -126,9 +129,9 @@ func CutTime(text string) (when Request, rest string) {
 		if _, err := parseTime(head, time.Now(), time.UTC); err == nil {
 			return Request{At: head}, remaining
 		}
-		// A duration takes the longest start that is one, as in "1 hour 30 minutes", but never the whole text.
-		if _, err := parseDuration(head); err == nil && remaining != "" {
-			when, rest = Request{In: head}, remaining
+		// A duration goes on while it adds less than it has, as in "1 hour 30 minutes", but never takes the whole text.
+		if d, err := parseDuration(head); err == nil && remaining != "" && (wait == 0 || d < 2*wait) {
+			when, rest, wait = Request{In: head}, remaining, d
 		}
 	}
 	return when, rest

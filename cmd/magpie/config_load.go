@@ -13,14 +13,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/simplifiedchinese"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"magpie/internal/charset"
 )
 
 const maxConfigSize = 1 << 20
@@ -67,7 +65,7 @@ func readConfigText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close() //nolint:errcheck // it was only read
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
 	if err != nil {
 		return nil, err
@@ -75,12 +73,11 @@ func readConfigText(path string) ([]byte, error) {
 	if len(data) > maxConfigSize {
 		return nil, fmt.Errorf("%s is over 1 MB; check that --config names the right file", path)
 	}
-	var withoutBOM transform.Transformer = transform.Nop
-	if !utf8.Valid(data) {
-		withoutBOM = simplifiedchinese.GB18030.NewDecoder()
+	text, ok := charset.Decode(data)
+	if !ok {
+		return nil, fmt.Errorf("%s is not text; save it as UTF-8, and check that --config names the right file", path)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(withoutBOM), data)
-	return text, err
+	return []byte(text), nil
 }
 
 // parseConfigText returns the root of the only document, or nil if there is none.

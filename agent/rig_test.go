@@ -1,0 +1,187 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/agent/tools"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
+	"magpie/store"
+	"magpie/store/bolt/bolttest"
+)
+
+var (
+	group = store.Address{Channel: "test", Chat: "7", Group: true}
+	ann   = store.Origin{Person: "test:ann", Name: "Sam", Address: group}
+	ben   = store.Origin{Person: "test:ben", Name: "Sam", Address: group}
+)
+
+// script is a Model that gives its replies in order, and the last one from then on.
+type script struct {
+	window   int
+	replies  []reply
+	requests []model.Request
+}
+
+type reply func(context.Context, model.Request) (model.Reply, error)
+
+func (s *script) Name() string { return "script" }
+func (s *script) Window() int  { return s.window }
+
+func (s *script) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
+	s.requests = append(s.requests, r)
+	next := s.replies[0]
+	if len(s.replies) > 1 {
+		s.replies = s.replies[1:]
+	}
+	return next(ctx, r)
+}
+
+// last is the text of the last request's entries.
+func (s *script) last() string { return transcript(s.requests[len(s.requests)-1]) }
+
+func transcript(r model.Request) string {
+	var text strings.Builder
+	for _, entry := range r.Entries {
+		text.WriteString(entry.Text + "\n")
+	}
+	return text.String()
+}
+
+func says(text string, calls ...string) reply {
+	entry := store.Entry{Role: store.Assistant, Text: text}
+	for _, name := range calls {
+		entry.Calls = append(entry.Calls, store.Call{ID: "run:0", Name: name, Args: "{}"})
+	}
+	return func(context.Context, model.Request) (model.Reply, error) { return model.Reply{Entry: entry}, nil }
+}
+
+func fails(kind model.Kind) reply {
+	return func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{}, &model.Error{Kind: kind, Detail: "the provider's words"}
+	}
+}
+
+func hangs(ctx context.Context, _ model.Request) (model.Reply, error) {
+	<-ctx.Done()
+	return model.Reply{}, ctx.Err()
+}
+
+// rig is an agent on a real store, with the test in the router's place.
+type rig struct {
+	*testing.T
+	agent *Agent
+	db    store.Store
+	model *script
+}
+
+func scenario(t *testing.T, play func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, db: bolttest.Open(t), model: &script{window: 64000}}
+		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
+			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler)}
+		play(r)
+	})
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) tool(name string, class tools.Class, run func(context.Context, *tools.Call) (string, error)) {
+	r.agent.Tools = append(r.agent.Tools, tools.New(name, "", class,
+		func(ctx context.Context, call *tools.Call, _ struct{}) (string, error) { return run(ctx, call) }))
+}
+
+func (r *rig) apply(effects store.Effects) { r.must(r.db.Apply(r.Context(), effects)) }
+
+func (r *rig) write(from store.Origin, text string, files ...store.Attachment) {
+	input := store.Input{Session: group.Session(), Kind: store.Message, Origin: from, At: time.Now(), Text: text, Files: files}
+	r.apply(store.Effects{Inbox: []store.Input{input}})
+}
+
+// run runs the next session's turn, as one of turn's if none is under way, and releases it if that fails.
+func (r *rig) run(ctx context.Context, turn store.Turn) error {
+	r.Helper()
+	claimed, _, err := r.db.Claim(ctx, 1)
+	r.must(err)
+	if claimed[0].Turn != nil {
+		turn = *claimed[0].Turn
+	}
+	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Chat: r})
+	if err != nil {
+		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
+	}
+	return err
+}
+
+// turn sends Ann's message, and returns all that the chat gets for it.
+func (r *rig) turn(text string, replies ...reply) string {
+	r.Helper()
+	r.write(ann, text)
+	return r.resume(replies...)
+}
+
+func (r *rig) resume(replies ...reply) string {
+	r.Helper()
+	r.model.replies = replies
+	r.must(r.run(r.Context(), store.Turn{Origin: ann}))
+	return r.delivered()
+}
+
+func (r *rig) delivered() string {
+	letters, err := r.db.Outbox(r.Context(), group)
+	r.must(err)
+	var texts []string
+	for _, letter := range letters {
+		texts = append(texts, letter.Text)
+		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter, Finished: true}))
+	}
+	return strings.Join(texts, "|")
+}
+
+func (r *rig) has(text string, parts ...string) {
+	r.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			r.Errorf("%.600q lacks %q", text, part)
+		}
+	}
+}
+
+func (r *rig) lacks(text string, parts ...string) {
+	r.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			r.Errorf("%.600q holds %q", text, part)
+		}
+	}
+}
+
+func (r *rig) equal(got, want any) {
+	r.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		r.Errorf("got %q, want %q", fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func (r *rig) MaxUpload() int64 { return 1 << 20 }
+
+func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reader) error) error {
+	if file.Size > r.MaxUpload() {
+		return errors.New("it is over the limit of 1 MB")
+	}
+	return save(strings.NewReader(file.Ref))
+}

@@ -1,0 +1,248 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+func TestCallsWithOneIDAllRunAndFailuresAreResults(t *testing.T) {
+	scenario(t, func(r *rig) {
+		runs := 0
+		r.tool("count", tools.Keyed, func(context.Context, *tools.Call) (string, error) { runs++; return fmt.Sprint("run ", runs), nil })
+		r.tool("crash", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+			call.Outbox = append(call.Outbox, call.Origin.Reply("half done"))
+			panic("oops")
+		})
+		r.equal(r.turn("go", says("Counting.", "count", "count", "crash", "nope"), says("Done.")), "Done.")
+		r.equal(r.turn("again", says("", "count"), says("Done.")), "Done.")
+		r.has(r.model.last(), "run 1\nrun 2\nerror: the tool failed", `error: there is no tool "nope"; there are count, crash`, "run 3")
+	})
+}
+
+func TestEachRequestExtendsTheLast(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.turn("first", says("", "nope"), says("one"))
+		time.Sleep(48 * time.Hour)
+		r.turn("second", says("two"))
+		r.has(r.model.last(), "[Now: 2000-01-01 00:00", "[Now: 2000-01-03 00:00")
+		for i, request := range r.model.requests[1:] {
+			if earlier := r.model.requests[i]; request.System != earlier.System || !strings.HasPrefix(transcript(request), transcript(earlier)) {
+				r.Errorf("request %d rewrites the one before", i+1)
+			}
+		}
+	})
+}
+
+func TestResumedTurnRepeatsOnlyWhatIsSafe(t *testing.T) {
+	for class, want := range map[tools.Class]string{tools.Keyed: "[first cut cut last]", tools.ReadOnly: "[first cut cut last]", tools.Unsafe: "[first cut last]"} {
+		scenario(t, func(r *rig) {
+			ctx, shutDown := context.WithCancel(r.Context())
+			defer shutDown()
+			var ran []string
+			for name, class := range map[string]tools.Class{"first": tools.Unsafe, "cut": class, "last": tools.Unsafe} {
+				r.tool(name, class, func(ctx context.Context, call *tools.Call) (string, error) {
+					if ran = append(ran, name); name == "cut" {
+						shutDown()
+					} else {
+						call.Outbox = append(call.Outbox, call.Origin.Reply(name))
+					}
+					return "ok", ctx.Err()
+				})
+			}
+			r.write(ann, "go")
+			r.model.replies = []reply{says("", "first", "cut", "last")}
+			r.equal(r.run(ctx, store.Turn{Origin: ann}), context.Canceled)
+			r.equal(r.resume(says("Done.")), "first|last|Done.")
+			r.equal(ran, want)
+			r.equal(strings.Contains(r.model.last(), "outcome is unknown"), class == tools.Unsafe)
+		})
+	}
+}
+
+func TestInterruptedTurnCommitsNothingAndItsCallsNeverRun(t *testing.T) {
+	scenario(t, func(r *rig) {
+		runs := 0
+		r.tool("slow", tools.Keyed, func(context.Context, *tools.Call) (string, error) {
+			runs++
+			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Person: ann.Person}}})
+			return "late result", nil
+		})
+		r.write(ann, "first")
+		r.model.replies = []reply{says("", "slow", "slow")}
+		if err := r.run(r.Context(), store.Turn{Origin: ann}); !errors.Is(err, store.ErrLeaseLost) {
+			r.Fatal(err)
+		}
+		r.equal(r.turn("second", says("Hello.")), "Hello.")
+		r.has(r.model.last(), "first", "second")
+		r.lacks(r.model.last(), "late result")
+		r.equal(runs, 1)
+	})
+}
+
+func TestOnlyThePrincipalSteers(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.tool("work", tools.Keyed, func(context.Context, *tools.Call) (string, error) {
+			r.write(ben, "Ben's wish")
+			r.write(ann, "a correction")
+			return "worked", nil
+		})
+		r.turn("go", says("", "work"), says("Done."))
+		r.has(r.model.last(), "worked", `"Sam" (test:ann): a correction`)
+		r.lacks(r.model.last(), "Ben's wish")
+		r.must(r.run(r.Context(), store.Turn{Origin: ben}))
+		r.has(r.model.last(), `"Sam" (test:ben): Ben's wish`)
+	})
+}
+
+func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
+	cut := func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{Entry: store.Entry{Role: store.Assistant, Text: "Half"}, Truncated: true}, nil
+	}
+	for want, replies := range map[string][]reply{
+		"after 5 steps":                 {says("", "nope")},
+		"time limit of 1m":              {hangs},
+		"without an answer":             {says(" ")},
+		"Here it is.":                   {says("Here it is.", "nope"), says("")},
+		"Half|The answer was cut off":   {cut},
+		"refused the API key":           {fails(model.BadKey)},
+		"credit":                        {fails(model.NoCredit)},
+		"check its name":                {fails(model.NotFound)},
+		"overloaded":                    {fails(model.Unavailable)},
+		"request: the provider's words": {fails(model.Invalid)},
+		"more than the model can read":  {fails(model.Overflow)},
+	} {
+		scenario(t, func(r *rig) {
+			r.has(r.turn("go", replies...), want)
+			r.equal(r.turn("hello?", says("Hello.")), "Hello.")
+		})
+	}
+	scenario(t, func(r *rig) {
+		r.agent.Models = nil
+		r.has(r.turn("go"), "No model is configured")
+	})
+}
+
+func TestFilteredTextDoesNotPoisonTheChat(t *testing.T) {
+	for _, message := range []string{"forbidden log", "read it"} {
+		scenario(t, func(r *rig) {
+			r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "forbidden log", nil })
+			filter := func(ctx context.Context, request model.Request) (model.Reply, error) {
+				if strings.Contains(transcript(request), "forbidden") {
+					return fails(model.Filtered)(ctx, request)
+				}
+				if strings.HasSuffix(transcript(request), "read it\n") {
+					return says("", "read")(ctx, request)
+				}
+				return says("Fine.")(ctx, request)
+			}
+			r.turn("earlier", filter)
+			r.has(r.turn(message, filter), "content filter")
+			r.equal(r.turn("harmless", filter), "Fine.")
+			r.has(r.model.last(), "earlier")
+		})
+	}
+}
+
+func TestOldestWholeTurnsAreLeftOutRarely(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.model.window = 8000
+		rewrites := 0
+		for i := range 40 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 150)), says("", "nope"), says("Noted."))
+		}
+		for i, request := range r.model.requests[1:] {
+			if request.Tokens() > r.model.window || !request.Entries[0].Opens {
+				r.Fatalf("request %d has %d tokens and starts with %+v", i, request.Tokens(), request.Entries[0])
+			}
+			if !strings.HasPrefix(transcript(request), transcript(r.model.requests[i])) {
+				rewrites++
+			}
+		}
+		if rewrites == 0 || rewrites > 6 {
+			r.Errorf("the prefix changed %d times", rewrites)
+		}
+		r.has(r.model.last(), "message 38", "message 39")
+	})
+}
+
+func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := &script{window: 4000, replies: []reply{says("From the spare.")}}
+		r.agent.Models = append(r.agent.Models, spare)
+		for i := range 10 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 400)), says("Noted."))
+		}
+		r.equal(r.turn("go", fails(model.NoCredit)), "From the spare.")
+		r.equal(spare.requests[0].Tokens() < spare.window, true)
+		r.turn("go", says("Back."))
+		r.has(r.model.last(), "message 0")
+	})
+}
+
+func TestOverflowShrinksTheRequest(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return strings.Repeat("row ", 5000), nil })
+		small := func(ctx context.Context, request model.Request) (model.Reply, error) {
+			if request.Tokens() > 2000 {
+				return fails(model.Overflow)(ctx, request)
+			}
+			return says("Fits.")(ctx, request)
+		}
+		r.equal(r.turn("the question", says("", "read"), small), "Fits.")
+		r.has(r.model.last(), "the question", "left out for lack of room")
+	})
+}
+
+func TestFilesAreSavedOrReportedMissing(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.write(ann, "summarise", store.Attachment{Name: "季度 报告（终）.xlsx", Ref: "cells"}, store.Attachment{Name: "talk.mp4", Size: 35 << 20})
+		r.equal(r.resume(says("Done.")), "I could not take talk.mp4: it is over the limit of 1 MB.|Done.")
+		r.has(r.model.last(), "summarise", "downloads/季度 报告（终）.xlsx", `"talk.mp4" is missing`)
+	})
+}
+
+func TestSecretsReachNeitherPromptNorChat(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Secrets.Add("sk-very-secret")
+		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "key: sk-very-secret", nil })
+		r.equal(r.turn("go", says("", "read"), says("It is sk-very-secret")), "It is [redacted]")
+		r.lacks(r.model.last(), "sk-very-secret")
+	})
+}
+
+func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
+	scenario(t, func(r *rig) {
+		run := func(answer reply) string {
+			r.apply(store.Effects{Inbox: []store.Input{{Session: "/job/a", Kind: store.Task, Origin: ann, Text: "send the digest"}}})
+			r.model.replies = []reply{answer}
+			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "send the digest"}))
+			return r.delivered()
+		}
+		r.turn("chat talk", says("Noted."))
+		r.equal(run(says("1. tea 2. cake")), "1. tea 2. cake")
+		r.has(r.model.last(), "This is the run itself", "[Now: ")
+		r.has(run(fails(model.NoCredit)), "send the digest", "credit")
+		r.lacks(r.model.last(), "chat talk", "cake")
+		r.turn("what was the second item?", says("Cake."))
+		r.has(r.model.last(), "chat talk", "2. cake")
+	})
+}
+
+func TestFitLeavesTheHistoryAsItIs(t *testing.T) {
+	build := func() []store.Entry {
+		return []store.Entry{{Role: store.User, Opens: true}, {Role: store.Tool, Text: strings.Repeat("x", 9000)}}
+	}
+	history := build()
+	if entries, _ := fit(history, 500); len(entries[1].Text) > 1000 || !reflect.DeepEqual(history, build()) {
+		t.Error("the result was not shortened in the request alone")
+	}
+}

@@ -1,0 +1,87 @@
+package router
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestWhoIsAnswered(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		r.expect(private("olga", "hi"), "echo hi (owner: true)")
+		r.expect(private("ann", "hi"), "echo hi (owner: false)")
+		r.expect(inGroup("team", "guest", "@bot hi"), "echo hi")
+		r.expect(inGroup("other", "ann", "@bot hi"), "echo hi")
+		r.expect(inGroup("team", "ann", "just talk"), "")
+		r.expect(private("guest", "hi"), "test:guest")
+		inServer := inGroup("general", "sam", "@bot hi")
+		inServer.Within = []string{"team"}
+		r.expect(inServer, "echo hi")
+		elsewhere := private("ann", "hi")
+		elsewhere.Chat.Channel = "second"
+		r.expect(elsewhere, "second:ann")
+	})
+}
+
+func TestStrangerIsToldTheirIDOnceADay(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		r.expect(inGroup("other", "A1B2", "talk"), "")
+		r.expect(private("A1B2", "hi"), "test:A1B2")
+		time.Sleep(23 * time.Hour)
+		for _, text := range []string{"hi", "/help", "/remind 1m tea", "/claim"} {
+			r.expect(private("A1B2", text), "")
+		}
+		time.Sleep(time.Hour)
+		r.expect(private("A1B2", "/whoami"), "test:A1B2")
+		if log := r.log.String(); strings.Count(log, "id=A1B2") != 2 || !strings.Contains(log, "channels.test.allow") {
+			r.Errorf("the log shows %s", log)
+		}
+	})
+}
+
+func TestClaimWorksOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.Access.Owners, r.router.Access.Code = nil, "CODE42"
+		r.expect(private("sam", "hi"), "test:sam")
+		r.expect(private("sam", "/claim"), "not the code")
+		r.expect(inGroup("other", "other", "/claim CODE42"), "your own account")
+		r.expect(private("sam", "/claim code42"), "the owner now")
+		r.expect(private("sam", "/whoami"), "test:sam (owner)")
+		r.expect(private("eve", "/claim CODE42"), "This bot is private")
+		r.expect(private("ann", "/claim CODE42"), "an owner already")
+		r.router.Access.Owners = append(r.router.Access.Owners, "test:olga")
+		r.expect(private("sam", "/whoami"), "")
+	})
+}
+
+func TestWhatIsACommand(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		help := r.expect(private("ann", "/HELP"), "/remind")
+		r.expect(private("ann", "/start"), help)
+		r.expect(inGroup("team", "ann", "/whoami"), "test:ann (member). This group is test:team")
+		r.expect(private("ann", "/nope"), "There is no command /nope")
+		r.expect(inGroup("team", "ann", "/anotherbots"), "")
+		r.expect(private("ann", "/etc/hosts is what?"), "echo /etc/hosts")
+		forward := private("ann", "/new")
+		forward.Forwarded = true
+		r.expect(forward, "echo [Forwarded")
+	})
+}
+
+func TestRemindAndTasks(t *testing.T) {
+	scenario(t, func(r *rig) {
+		receipt := r.expect(inGroup("team", "ann", "/remind 20m 100% tea"), "100% tea\nNext: 2000-01-01 00:20 Sat (UTC)")
+		id := strings.TrimSuffix(strings.Fields(receipt)[1], ":")
+		r.expect(private("ann", "/remind tea"), "Say when and what")
+		r.expect(private("ann", "/remind 1999-01-01 10:00 tea"), "is past")
+		r.expect(private("ann", "/tasks"), receipt)
+		r.expect(private("ben", "/tasks"), "Nothing is scheduled")
+		r.expect(inGroup("team", "ben", "/tasks cancel "+id), "only its creator or an owner")
+		r.expect(inGroup("team", "ben", "/tasks cancel"), "/tasks cancel ID")
+		r.expect(inGroup("team", "ann", "/tasks cancel "+id), "Cancelled: 100% tea")
+		r.expect(private("ann", "/tasks"), "Nothing is scheduled")
+	})
+}

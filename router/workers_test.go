@@ -1,0 +1,142 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/agent"
+	"magpie/store"
+	"magpie/store/bolt"
+)
+
+var annsChat = store.PrivateChat("test:ann")
+
+// slow makes each turn wait first, and returns the count of those that are waiting.
+func (r *rig) slow(d time.Duration) *atomic.Int64 {
+	var waiting atomic.Int64
+	r.router.Agent = func(ctx context.Context, work agent.Work) error {
+		waiting.Add(1)
+		store.Sleep(ctx, d)
+		waiting.Add(-1)
+		return r.echo(ctx, work)
+	}
+	return &waiting
+}
+
+func TestNewActsAtOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		waiting := r.slow(time.Minute)
+		r.start()
+		r.expect(private("ann", "old"), "")
+		r.expect(private("ann", "/new"), "I stopped what I was working on")
+		if waiting.Load() != 0 {
+			r.Error("the turn is still running")
+		}
+		r.expect(private("ann", "fresh"), "")
+		time.Sleep(time.Hour)
+		if got := r.delivered(annsChat); got != "echo fresh (owner: false)" {
+			r.Errorf("the chat got %q", got)
+		}
+	})
+}
+
+func TestEachPersonInAGroupGetsATurnUnderTheirOwnRights(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.send(inGroup("team", "olga", "@bot one"))
+		r.send(inGroup("team", "ann", "@bot two"))
+		r.start()
+		r.expect(inGroup("team", "ann", "talk"), "echo one (owner: true)|echo two (owner: false)")
+	})
+}
+
+func TestTurnsRunSideBySideUnderABound(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var effects store.Effects
+		for i := range maxTurns + 10 {
+			effects.Inbox = append(effects.Inbox, store.Input{Session: store.SessionID(fmt.Sprint(i)), Kind: store.Message, Origin: store.Origin{Person: "test:ann", Address: annsChat}})
+		}
+		r.must(r.db.Apply(r.Context(), effects))
+		waiting := r.slow(time.Second)
+		r.start()
+		for _, want := range []int64{maxTurns, 10, 0} {
+			if synctest.Wait(); waiting.Load() != want {
+				r.Errorf("%d turns are running, want %d", waiting.Load(), want)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestShutdownsLeaveTheTurnForTheNextStart(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.slow(time.Minute)
+		r.send(private("ann", "hi"))
+		for range maxCrashes + 1 {
+			r.start()()
+		}
+		r.start()
+		time.Sleep(time.Minute)
+		if got := r.delivered(annsChat); got != "echo hi (owner: false)" {
+			r.Errorf("the chat got %q", got)
+		}
+	})
+}
+
+func TestTurnIsGivenUpAfterThreeCrashes(t *testing.T) {
+	for crashes, want := range map[int]string{2: "echo poison", 3: "restarted three times"} {
+		scenario(t, func(r *rig) {
+			path := filepath.Join(r.TempDir(), "magpie.db")
+			for i := 0; ; i++ {
+				db, err := bolt.Open(path)
+				r.must(err)
+				r.Cleanup(func() { r.must(db.Close()) })
+				if r.use(db); i == crashes {
+					break
+				}
+				if i == 0 {
+					r.send(private("ann", "poison"))
+				}
+				_, _, err = db.Claim(r.Context(), 1)
+				r.must(errors.Join(err, db.Close()))
+			}
+			r.start()
+			if got := r.delivered(annsChat); !strings.Contains(got, want) {
+				r.Errorf("after %d crashes the chat got %q", crashes, got)
+			}
+			r.expect(private("ann", "next"), "echo next")
+		})
+	}
+}
+
+func TestFailingAgentIsExplainedOnce(t *testing.T) {
+	for _, broken := range []func(context.Context, agent.Work) error{
+		func(context.Context, agent.Work) error { panic("oops") },
+		func(context.Context, agent.Work) error { return errors.New("disk full") },
+	} {
+		scenario(t, func(r *rig) {
+			r.router.Agent = broken
+			r.start()
+			r.expect(private("ann", "hi"), "Something went wrong")
+			time.Sleep(time.Hour)
+			r.expect(private("ann", "/new"), "This is a new conversation.")
+		})
+	}
+}
+
+func TestRightsAreCheckedWhenWorkRuns(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.send(private("ann", "hi"))
+		r.router.Access.Allow = nil
+		r.start()
+		if session, _ := r.db.Session(r.Context(), annsChat.Session()); session.Busy || r.delivered(annsChat) != "" {
+			r.Error("a revoked member's message was kept or answered")
+		}
+	})
+}

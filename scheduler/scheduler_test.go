@@ -1,0 +1,223 @@
+package scheduler
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/store"
+	"magpie/store/bolt/bolttest"
+)
+
+var (
+	ann        = store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann"), Message: "41"}
+	annInGroup = store.Origin{Person: "test:ann", Address: store.Address{Channel: "test", Chat: "7", Group: true}}
+	benInGroup = store.Origin{Person: "test:ben", Address: annInGroup.Address}
+)
+
+// rig is a scheduler on a clock that starts on Saturday 2000-01-01 at 08:00 in its zone.
+type rig struct {
+	*testing.T
+	*Scheduler
+	revoked store.ID
+}
+
+func scenario(t *testing.T, play func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t}
+		r.Scheduler = &Scheduler{Store: bolttest.Open(t), Zone: zone(t, "Asia/Shanghai"), MinInterval: time.Minute, Log: slog.New(slog.DiscardHandler),
+			Allowed: func(_ context.Context, origin store.Origin) (bool, error) { return origin.Person != r.revoked, nil }}
+		play(r)
+	})
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) create(origin store.Origin, request Request) store.Job {
+	r.Helper()
+	job, err := r.Plan(r.Context(), origin, request)
+	r.must(err)
+	r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{job}}))
+	return job
+}
+
+// runFor keeps the scheduler up for a time.
+func (r *rig) runFor(d time.Duration) {
+	ctx, cancel := context.WithCancel(r.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { r.Scheduler.Run(ctx) })
+	time.Sleep(d)
+	synctest.Wait()
+	cancel()
+	wg.Wait()
+}
+
+func (r *rig) sent(want int) []store.Letter {
+	r.Helper()
+	letters, err := r.Store.Outbox(r.Context(), ann.Address)
+	r.must(err)
+	if len(letters) != want {
+		r.Fatalf("%d letters, want %d: %+v", len(letters), want, letters)
+	}
+	return letters
+}
+
+func TestReceiptsAndRefusals(t *testing.T) {
+	scenario(t, func(r *rig) {
+		for request, want := range map[Request]string{
+			{In: "20m"}:                  "2000-01-01 08:20 Sat (Asia/Shanghai)",
+			{At: "07:00"}:                "2000-01-02 07:00 Sun",
+			{At: "2000-01-03T00:00:00Z"}: "2000-01-03 08:00",
+			{At: "2031-7-1 10:00", Timezone: "America/Chicago"}: "2031-07-01 10:00 Tue (America/Chicago)",
+			{Cron: "0 8 * * 1-5", Mode: store.Do}:               "2000-01-03 08:00 Mon (Asia/Shanghai), then by the cron line 0 8 * * 1-5",
+			{Every: "90m", Times: 3}:                            "09:30 Sat (Asia/Shanghai), then every 1h30m, 3 runs left",
+			{}:                                                  "error: give exactly one",
+			{In: "1h", Cron: "0 9 * * *"}:                       "error: give exactly one",
+			{In: "1h", Times: 2}:                                "error: times counts",
+			{In: "1h", Mode: "shout"}:                           "use say or do",
+			{In: "1h", Timezone: "Mars/Olympus"}:                "error: the time zone",
+			{At: "1999-01-01 10:00"}:                            "is past; it is now 2000-01-01 08:00",
+			{At: "2001-02-30 10:00"}:                            "is not a date and time",
+			{At: "9999-01-01 10:00"}:                            "over 100 years",
+			{Cron: "0 9 30 2 *"}:                                "never comes",
+			{Cron: "TZ=UTC"}:                                    "cannot hold a zone",
+			{Cron: "@every 1s"}:                                 "give it as every",
+			{Cron: "* * * * * *"}:                               "is not a cron line",
+			{Every: "5s"}:                                       "at least 1m apart",
+			{In: "1h", Text: " "}:                               "the text is missing",
+			{In: "1h", Text: strings.Repeat("长", maxText+1)}:    "shorten it",
+		} {
+			if request.Text == "" {
+				request.Text = "tea"
+			}
+			job, err := r.Plan(r.Context(), ann, request)
+			got := Describe(job)
+			if err != nil {
+				got = "error: " + err.Error()
+			}
+			if !strings.Contains(got, want) {
+				r.Errorf("%.200v gave %q, want %q", request, got, want)
+			}
+		}
+	})
+}
+
+func TestCronLineIsHeldToTheMinimumInterval(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.MinInterval = time.Hour
+		if _, err := r.Plan(r.Context(), ann, Request{Text: "tea", Cron: "0,5 9 * * *"}); err == nil {
+			r.Error("runs five minutes apart were accepted")
+		}
+		r.create(ann, Request{Text: "tea", Cron: "0 * * * *"})
+	})
+}
+
+func TestReminderFiresOnTimeOnceAndIsNotedInTheChat(t *testing.T) {
+	scenario(t, func(r *rig) {
+		job := r.create(ann, Request{In: "20m", Text: "*tea*"})
+		r.runFor(20*time.Minute - time.Second)
+		r.sent(0)
+		r.runFor(time.Hour)
+		r.runFor(time.Hour)
+		if letter := r.sent(1)[0]; letter.Text != "⏰ *tea*" || letter.Markdown || letter.ReplyTo != "" || !letter.Created.Equal(job.Next) {
+			r.Errorf("sent %+v", letter)
+		}
+		inbox, err := r.Store.Inbox(r.Context(), ann.Address.Session())
+		r.must(err)
+		if len(inbox) != 1 || inbox[0].Kind != store.Note || !strings.Contains(inbox[0].Text, "tea") {
+			r.Errorf("the chat's inbox holds %+v", inbox)
+		}
+	})
+}
+
+func TestRepeatsRunAsOftenAsAsked(t *testing.T) {
+	for request, want := range map[Request]int{{Every: "1h"}: 6, {Every: "1h", Times: 3}: 3, {Cron: "30 9,11 * * *"}: 2, {Cron: "0 * * * *", Times: 1}: 1} {
+		scenario(t, func(r *rig) {
+			request.Text = "tea"
+			r.create(ann, request)
+			r.runFor(6 * time.Hour)
+			r.sent(want)
+		})
+	}
+}
+
+func TestJobDueWhileDownFiresOnceMarkedLate(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.create(ann, Request{Every: "1h", Text: "stretch"})
+		time.Sleep(5*time.Hour + 30*time.Minute)
+		r.runFor(time.Hour)
+		letters := r.sent(2)
+		if !strings.Contains(letters[0].Text, "late: it was due 2000-01-01 09:00") || strings.Contains(letters[1].Text, "late") {
+			r.Errorf("sent %+v", letters)
+		}
+		if at := letters[1].Created; at.Minute() != 0 {
+			r.Errorf("the repeat slipped to %v", at)
+		}
+	})
+}
+
+func TestRunsOfATaskDoNotPileUp(t *testing.T) {
+	scenario(t, func(r *rig) {
+		job := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
+		r.runFor(5 * time.Minute)
+		r.sent(0)
+		inbox, err := r.Store.Inbox(r.Context(), job.Session())
+		r.must(err)
+		if len(inbox) != 1 || inbox[0].Kind != store.Task || inbox[0].Origin.Person != ann.Person {
+			r.Errorf("the job's inbox holds %+v", inbox)
+		}
+	})
+}
+
+func TestRevokedMembersJobsStop(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.create(ann, Request{Every: "1h", Text: "tea"})
+		r.revoked = ann.Person
+		r.runFor(3 * time.Hour)
+		r.sent(0)
+	})
+}
+
+func TestWhoSeesAndCancelsWhat(t *testing.T) {
+	scenario(t, func(r *rig) {
+		private, shared := r.create(ann, Request{In: "1h", Text: "private"}), r.create(annInGroup, Request{In: "2h", Text: "shared"})
+		for _, c := range []struct {
+			who   store.Origin
+			owner bool
+			job   store.Job
+			may   bool
+		}{
+			{ann, false, private, true}, {ann, false, shared, true}, {annInGroup, false, shared, true}, {annInGroup, false, private, false},
+			{benInGroup, false, shared, false}, {benInGroup, true, shared, true}, {benInGroup, true, private, false},
+		} {
+			if _, err := r.Cancel(r.Context(), c.who, c.owner, c.job.ID); (err == nil) != c.may {
+				r.Errorf("%+v (owner: %v) cancelling the %s job: %v", c.who, c.owner, c.job.Text, err)
+			}
+		}
+		gone, _ := r.Cancel(r.Context(), ann, false, private.ID)
+		r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{gone}}))
+		r.runFor(3 * time.Hour)
+		r.sent(0)
+	})
+}
+
+func TestJobsPerPersonAreCapped(t *testing.T) {
+	scenario(t, func(r *rig) {
+		for range maxJobs {
+			r.create(annInGroup, Request{In: "1h", Text: "tea"})
+		}
+		if _, err := r.Plan(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
+			r.Errorf("got %v", err)
+		}
+		r.create(benInGroup, Request{In: "1h", Text: "tea"})
+	})
+}
