@@ -99,7 +99,7 @@ func (r *request) whoami(ctx context.Context) error {
 func (r *request) restart(ctx context.Context) error {
 	id := r.origin.Address.Session()
 	session, err := r.Store.Session(ctx, id)
-	r.Interrupts = append(r.Interrupts, store.Interrupt{Session: id, Person: r.origin.Person, Restart: true})
+	r.Interrupts = append(r.Interrupts, store.Interrupt{Session: id, Person: r.origin.Person, Open: store.NewConversation})
 	if session.Busy {
 		r.say("I stopped what I was working on. This is a new conversation.")
 	} else {

@@ -3,6 +3,8 @@ package store
 import (
 	"strings"
 	"time"
+
+	"magpie/internal/i18n"
 )
 
 // ID names a person or a chat, as "channel:id". It is the first platform id under which
@@ -52,9 +54,13 @@ func (a Address) Session() SessionID { return SessionID(a.Key()) }
 // Origin says who asked for a piece of work, and where. It holds no rights:
 // those are looked up when the work runs, so that a revoked member's jobs stop.
 type Origin struct {
-	Person  ID      `json:"person"`
-	Name    string  `json:"name,omitempty"`
-	Address Address `json:"address"`
+	Person ID `json:"person"`
+	// Account is what they wrote from. It differs from Person if it is linked to an earlier one.
+	Account ID        `json:"account,omitempty"`
+	Name    string    `json:"name,omitempty"`
+	Lang    i18n.Lang `json:"lang,omitempty"`
+	Zone    string    `json:"zone,omitempty"` // if the person has chosen one
+	Address Address   `json:"address"`
 	// Within lists the larger places that hold the chat, such as a Discord server.
 	Within []ID `json:"within,omitempty"`
 	// Message is the platform's id of the message that asked, if one did.
@@ -71,8 +77,11 @@ func (o Origin) Scope() ID {
 
 // Reply is a letter that answers with text shown exactly as it is.
 func (o Origin) Reply(text string) Letter {
-	return Letter{To: o.Address, ReplyTo: o.Message, Text: text}
+	return Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
 }
+
+// Say is a letter that answers in the bot's own words, in the person's language.
+func (o Origin) Say(format string, args ...any) Letter { return o.Reply(o.Lang.F(format, args...)) }
 
 // Note tells the chat's session of a text that a job has sent there, so that people can ask about it.
 func (o Origin) Note(text string) Input {

@@ -24,6 +24,10 @@ type Job struct {
 	Every time.Duration `json:"every,omitempty"`
 	Cron  string        `json:"cron,omitempty"`
 	Times int           `json:"times,omitempty"` // runs left; 0 is no limit
+	// ByClock is true if the person named a time on the clock, rather than a length of time.
+	ByClock bool `json:"by_clock,omitempty"`
+	// Assumed is true if nobody chose Zone, so that the job follows when the person does.
+	Assumed bool `json:"assumed,omitempty"`
 }
 
 // Session is the session in which the job's runs take place, one at a time.

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"magpie/internal/i18n"
+)
 
 // Letter is an entry of the outbox: a text or a file, and how far its delivery has come.
 type Letter struct {
@@ -11,6 +15,11 @@ type Letter struct {
 	Text     string    `json:"text,omitempty"`     // with File, a caption
 	Markdown bool      `json:"markdown,omitempty"` // otherwise Text shows exactly as it is
 	File     *File     `json:"file,omitempty"`
+	Buttons  []Button  `json:"buttons,omitempty"` // under the last part, where the platform has them
+	Preview  *Preview  `json:"preview,omitempty"` // gives way to the first part
+	Lang     i18n.Lang `json:"lang,omitempty"`    // for what delivery has to say about it
+	// For is the person whose other accounts get a copy if the letter is held.
+	For ID `json:"for,omitempty"`
 	// Notice marks a report of another letter's failure. Its own failure is not reported, or there would be no end.
 	Notice bool `json:"notice,omitempty"`
 
@@ -40,6 +49,25 @@ type File struct {
 	Name string `json:"name"`
 	Size int64  `json:"size"`
 	Copy string `json:"copy"` // the copy's name in the spool
+	// Voice marks speech, which goes as a voice message where the platform has them.
+	Voice bool `json:"voice,omitempty"`
+	// Instead is Markdown to send if the chat does not take the file.
+	Instead string `json:"instead,omitempty"`
+}
+
+// Button sends Text, when pressed, as a message from whoever pressed it.
+type Button struct {
+	Label string `json:"label"`
+	Text  string `json:"text"` // at most MaxButtonText bytes
+}
+
+// MaxButtonText is the least that any platform lets a button carry.
+const MaxButtonText = 64
+
+// Preview is a message that shows an answer in the making.
+type Preview struct {
+	Handle string    `json:"handle"` // the adapter's
+	Since  time.Time `json:"since"`
 }
 
 // Outcome is what became of an attempt to send a letter.
@@ -47,5 +75,7 @@ type Outcome struct {
 	// Letter replaces the stored one, unless Finished removes it.
 	Letter   Letter
 	Finished bool
+	// Absorbed are later letters to the same address, by Seq, that Letter now holds. They are removed.
+	Absorbed []uint64
 	Effects
 }

@@ -25,17 +25,34 @@ type Session struct {
 	Crashes int
 }
 
+// Conversation is one of a session's histories. /new begins another.
+type Conversation struct {
+	Number  int       `json:"number"` // from 1
+	Title   string    `json:"title,omitempty"`
+	Updated time.Time `json:"updated,omitzero"`
+	Current bool      `json:"-"`
+}
+
+// Deletion removes a conversation with its entries. The current one is left alone.
+type Deletion struct {
+	Session      SessionID
+	Conversation int
+}
+
 // Turn is what a turn needs, beside the journal, to go on after a crash.
 type Turn struct {
 	Origin Origin `json:"origin"`
 	Task   string `json:"task,omitempty"`  // the text of the job that is running, if one is
 	Steps  int    `json:"steps,omitempty"` // model replies so far
+	// After holds letters that are queued behind the answer, where sending them first could cost it its reply.
+	After []Letter `json:"after,omitempty"`
 }
 
 // Step is one commit of a session's holder.
 type Step struct {
 	Consume []uint64 // inputs, by Seq, that leave the inbox
 	Journal []Entry
+	Title   string // for the conversation, unless it has one
 	// Trim leaves this many more of the oldest entries out of Store.Journal. They stay stored.
 	Trim int
 	// Turn replaces the stored turn. Nil ends it, and ends the lease.
@@ -52,9 +69,13 @@ type Interrupt struct {
 	Session SessionID
 	// Person's unanswered messages are withdrawn: they stay in the inbox as Stopped.
 	Person ID
-	// Restart begins an empty conversation, and drops the inputs that wake nothing.
-	Restart bool
+	// Open, unless 0, makes an earlier conversation or a NewConversation the current one,
+	// and drops the inputs that wake nothing. A number that the session lacks is an ErrConflict.
+	Open int
 }
+
+// NewConversation is the value of Interrupt.Open that begins an empty conversation.
+const NewConversation = -1
 
 // InputKind says what an input is.
 type InputKind string
@@ -63,6 +84,7 @@ type InputKind string
 const (
 	Message InputKind = "message" // a person addresses the bot
 	Task    InputKind = "task"    // a job's run
+	Talk    InputKind = "talk"    // people in a group speak among themselves
 	Note    InputKind = "note"    // what a job sent to the chat
 	Stopped InputKind = "stopped" // a message whose turn was interrupted
 )
@@ -83,6 +105,12 @@ type Input struct {
 	Text    string       `json:"text,omitempty"`
 	Quote   *Quote       `json:"quote,omitempty"`
 	Files   []Attachment `json:"files,omitempty"`
+	// Forward is set, to its author's name if known, for words that the sender passed on.
+	Forward *string `json:"forward,omitempty"`
+	// Again asks for the sender's last message in the journal to be answered anew.
+	Again bool `json:"again,omitempty"`
+	// Replaces, if set, is the Seq of the input whose place this one takes. If that is gone, it is an ErrConflict.
+	Replaces uint64 `json:"-"`
 	// Key, if set, makes the input replace a waiting one that has the same.
 	Key string `json:"key,omitempty"`
 	// NotBefore lets more arrive first. A session that is not due yet takes its newest input's time.
@@ -100,6 +128,9 @@ type Attachment struct {
 	Name string `json:"name"`
 	Size int64  `json:"size,omitempty"` // 0 if the platform does not say
 	Ref  string `json:"ref"`            // what the adapter needs to fetch it
+	// Voice marks a voice message, and Transcript is the platform's own, if it gives one.
+	Voice      bool   `json:"voice,omitempty"`
+	Transcript string `json:"transcript,omitempty"`
 }
 
 // Role says whose words an entry holds.
@@ -117,6 +148,9 @@ type Entry struct {
 	Role Role      `json:"role"`
 	At   time.Time `json:"at,omitzero"`
 	Text string    `json:"text,omitempty"`
+	// Person's message is in a user entry, and Pictures came with it.
+	Person   ID        `json:"person,omitempty"`
+	Pictures []Picture `json:"pictures,omitempty"`
 	// Opens marks the first entry of a turn.
 	Opens bool `json:"opens,omitempty"`
 	// Withdraws, on the last entry of a turn, keeps the whole turn out of later requests.
@@ -133,6 +167,14 @@ type Entry struct {
 	Model  string          `json:"model,omitempty"`
 	Opaque json.RawMessage `json:"opaque,omitempty"`
 	Usage  Usage           `json:"usage,omitzero"`
+}
+
+// Picture is a copy of an image, made small enough for a model.
+type Picture struct {
+	Sum  string `json:"sum"`  // its SHA-256, by which the workspace keeps it
+	Type string `json:"type"` // image/jpeg or image/png
+	// Data is not stored. It is loaded for the requests that show the picture.
+	Data []byte `json:"-"`
 }
 
 // Call is a tool call as the model made it.

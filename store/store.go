@@ -40,6 +40,8 @@ type Store interface {
 	Inbox(ctx context.Context, id SessionID) ([]Input, error)
 	// Journal lists the entries of a session's current conversation, without those left out by Step.Trim.
 	Journal(ctx context.Context, id SessionID) ([]Entry, error)
+	// Conversations lists a session's conversations that have entries, by number.
+	Conversations(ctx context.Context, id SessionID) ([]Conversation, error)
 
 	// Due returns the first letter of up to limit of a channel's addresses, if its time has come.
 	// Addresses whose keys are in busy are passed over. next is as for Claim.
@@ -80,6 +82,7 @@ const (
 // Effects are writes that ride on an operation: they happen with it or not at all.
 type Effects struct {
 	Interrupts []Interrupt // applied before the rest
+	Deletions  []Deletion
 	Inbox      []Input
 	Outbox     []Letter
 	Reachable  []Address // a held letter to each is due again
@@ -90,6 +93,7 @@ type Effects struct {
 // Add appends other's writes to e's.
 func (e *Effects) Add(other Effects) {
 	e.Interrupts = append(e.Interrupts, other.Interrupts...)
+	e.Deletions = append(e.Deletions, other.Deletions...)
 	e.Inbox = append(e.Inbox, other.Inbox...)
 	e.Outbox = append(e.Outbox, other.Outbox...)
 	e.Reachable = append(e.Reachable, other.Reachable...)
@@ -99,7 +103,7 @@ func (e *Effects) Add(other Effects) {
 
 // Empty reports whether there is nothing to write.
 func (e Effects) Empty() bool {
-	return len(e.Interrupts)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
+	return len(e.Interrupts)+len(e.Deletions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
 }
 
 // Arrival is all that follows from one platform message.

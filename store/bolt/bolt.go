@@ -138,6 +138,7 @@ func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
 func (t *tx) apply(e store.Effects) error {
 	return errors.Join(
 		each(e.Interrupts, t.interrupt),
+		each(e.Deletions, t.deleteConversation),
 		each(e.Inbox, t.addInput),
 		each(e.Outbox, t.addLetter),
 		each(e.Reachable, t.reach),

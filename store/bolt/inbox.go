@@ -30,7 +30,12 @@ func (t *tx) addInput(input store.Input) (err error) {
 	if err := t.makeRoom(input); err != nil {
 		return err
 	}
-	if input.Seq, err = t.in(inboxBucket).NextSequence(); err != nil {
+	if input.Seq = input.Replaces; input.Seq == 0 {
+		input.Seq, err = t.in(inboxBucket).NextSequence()
+	} else if t.in(inboxBucket).Get(inputKey(input)) == nil {
+		err = store.ErrConflict
+	}
+	if err != nil {
 		return err
 	}
 	if err := t.put(inboxBucket, inputKey(input), input); err != nil || !input.Kind.Wakes() {
@@ -48,7 +53,7 @@ func (t *tx) addInput(input store.Input) (err error) {
 
 // makeRoom deletes the inputs that a new one replaces or pushes out.
 func (t *tx) makeRoom(input store.Input) error {
-	if input.Key == "" && input.Kind.Wakes() {
+	if input.Replaces != 0 || input.Key == "" && input.Kind.Wakes() {
 		return nil
 	}
 	inbox, err := t.inbox(input.Session)
@@ -79,7 +84,7 @@ func (t *tx) withdraw(order store.Interrupt) error {
 		if input.Kind == store.Message && input.Origin.Person == order.Person {
 			input.Kind = store.Stopped
 		}
-		if order.Restart && !input.Kind.Wakes() {
+		if order.Open != 0 && !input.Kind.Wakes() {
 			return t.in(inboxBucket).Delete(inputKey(input))
 		}
 		return t.put(inboxBucket, inputKey(input), input)

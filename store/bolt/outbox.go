@@ -93,8 +93,12 @@ func (db *DB) Settle(ctx context.Context, outcome store.Outcome) error {
 			if first == nil || first.Seq != letter.Seq {
 				return store.ErrConflict
 			}
+			remove := func(seq uint64) error { return t.in(outboxBucket).Delete(named(letter.To.Key()).number(seq)) }
+			if err := each(outcome.Absorbed, remove); err != nil {
+				return err
+			}
 			if outcome.Finished {
-				return t.in(outboxBucket).Delete(letterKey(letter))
+				return remove(letter.Seq)
 			}
 			if letter.Held && letter.Reached != first.Reached {
 				letter.NotBefore = time.Time{}

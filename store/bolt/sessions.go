@@ -16,10 +16,12 @@ type session struct {
 	Turn    *store.Turn `json:"turn,omitempty"`
 	Crashes int         `json:"crashes,omitempty"`
 
-	// The current conversation's entries are at the positions From to Length-1.
-	Conversation uint64 `json:"conversation,omitempty"`
-	From         uint64 `json:"from,omitempty"`
-	Length       uint64 `json:"length,omitempty"`
+	Current conversation `json:"current"`
+	Last    int          `json:"last,omitempty"` // the highest number that a conversation was given
+}
+
+func newSession(id store.SessionID) *session {
+	return &session{id: id, Current: conversation{Conversation: store.Conversation{Number: 1}}, Last: 1}
 }
 
 func (s *session) public() store.Session {
@@ -33,10 +35,8 @@ func (s *session) public() store.Session {
 
 func (s *session) holds(lease store.Lease) bool { return s.Token != 0 && s.Token == lease.Token }
 
-func (s *session) journal() key { return named(s.id).number(s.Conversation) }
-
 func (t *tx) session(id store.SessionID) (*session, error) {
-	s := &session{id: id}
+	s := newSession(id)
 	return s, t.get(sessionsBucket, key(id), s)
 }
 
@@ -147,15 +147,11 @@ func (db *DB) Commit(ctx context.Context, lease store.Lease, step store.Step) er
 func (t *tx) advance(s *session, step store.Step) error {
 	err := errors.Join(
 		each(step.Consume, func(seq uint64) error { return t.in(inboxBucket).Delete(named(s.id).number(seq)) }),
-		each(step.Journal, func(entry store.Entry) error {
-			s.Length++
-			return t.put(journalBucket, s.journal().number(s.Length-1), entry)
-		}),
+		t.appendJournal(s, step),
 	)
 	if err != nil {
 		return err
 	}
-	s.From = min(s.From+uint64(step.Trim), s.Length)
 	s.Turn, s.Crashes = step.Turn, 0
 	if s.Turn != nil {
 		return t.saveSession(s)
@@ -163,7 +159,7 @@ func (t *tx) advance(s *session, step store.Step) error {
 	if !step.Discard {
 		return t.release(s)
 	}
-	s = &session{id: s.id}
+	s = newSession(s.id)
 	if err := errors.Join(t.deleteAll(journalBucket, named(s.id)), t.release(s)); err != nil || s.Ready != nil {
 		return err
 	}
@@ -172,11 +168,11 @@ func (t *tx) advance(s *session, step store.Step) error {
 
 func (t *tx) interrupt(order store.Interrupt) error {
 	s, err := t.session(order.Session)
+	if err == nil && order.Open != 0 {
+		err = t.openConversation(s, order.Open)
+	}
 	if err := errors.Join(err, t.withdraw(order)); err != nil {
 		return err
-	}
-	if order.Restart && s.Length > 0 {
-		s.Conversation, s.From, s.Length = s.Conversation+1, 0, 0
 	}
 	s.Turn, s.Crashes = nil, 0
 	t.touch(store.LeaseLost)
@@ -205,16 +201,4 @@ func (db *DB) Session(_ context.Context, id store.SessionID) (state store.Sessio
 		return err
 	})
 	return state, err
-}
-
-// Journal implements store.Store.
-func (db *DB) Journal(_ context.Context, id store.SessionID) (entries []store.Entry, err error) {
-	err = db.view(func(t *tx) error {
-		s, err := t.session(id)
-		if err == nil {
-			entries, err = list[store.Entry](t, journalBucket, s.journal(), s.journal().number(s.From), nil)
-		}
-		return err
-	})
-	return entries, err
 }

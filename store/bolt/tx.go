@@ -24,6 +24,7 @@ const (
 	heldIndex      bucket = "held"     // session
 	inboxBucket    bucket = "inbox"    // session, sequence
 	journalBucket  bucket = "journal"  // session, conversation, position
+	earlierBucket  bucket = "earlier"  // session, conversation; those that are not current
 	outboxBucket   bucket = "outbox"   // address, sequence
 	dueIndex       bucket = "due"      // channel, time, sequence; the first letter of each address
 	jobsBucket     bucket = "jobs"     // job
@@ -34,7 +35,7 @@ const (
 )
 
 var buckets = [...]bucket{
-	metaBucket, sessionsBucket, readyIndex, heldIndex, inboxBucket, journalBucket,
+	metaBucket, sessionsBucket, readyIndex, heldIndex, inboxBucket, journalBucket, earlierBucket,
 	outboxBucket, dueIndex, jobsBucket, jobsDueIndex, jobsOfIndex, recordsBucket, expiryIndex,
 }
 

@@ -46,6 +46,18 @@ func lettersGoInOrder(r *rig) {
 	r.equal("the outcome's effect", sent, "a1")
 }
 
+func lettersAbsorbOthers(r *rig) {
+	ann := origin("ann")
+	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("1"), ann.Reply("2"), ann.Reply("3")}})
+	waiting, err := r.db.Outbox(r.Context(), ann.Address)
+	r.must(err)
+	waiting[0].Text = "1+2"
+	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: waiting[0], Absorbed: []uint64{waiting[1].Seq}}))
+	waiting, err = r.db.Outbox(r.Context(), ann.Address)
+	r.must(err)
+	r.equal("waiting", texts(waiting, letterText), list("1+2", "3"))
+}
+
 func heldLettersWaitForTheChat(r *rig) {
 	ann := origin("ann")
 	writes := store.Effects{Reachable: []store.Address{ann.Address}}

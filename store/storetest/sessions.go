@@ -160,13 +160,56 @@ func restartHidesTheConversation(r *rig) {
 	r.apply(inputs(message("a", "hello")))
 	r.commit(r.claim(1, "a")[0], store.Step{Journal: entries("old")})
 	r.apply(inputs(message("a", "unanswered"), store.Input{Session: "a", Kind: store.Note, Text: "note"}))
-	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Person: "test:ann", Restart: true}}})
+	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Person: "test:ann", Open: store.NewConversation}}})
 	r.claim(1)
 	r.equal("inbox and journal", fmt.Sprint(r.inbox("a"), r.journal("a")), "[] []")
 
 	r.apply(inputs(message("a", "hello")))
 	r.commit(r.claim(1, "a")[0], store.Step{Journal: entries("new")})
 	r.equal("journal", r.journal("a"), list("new"))
+}
+
+func conversationsAreResumedAndDeleted(r *rig) {
+	open := func(number int) error {
+		return r.db.Apply(r.Context(), store.Effects{Interrupts: []store.Interrupt{{Session: "a", Open: number}}})
+	}
+	say := func(text string) {
+		r.apply(inputs(message("a", text)))
+		r.commit(r.claim(1, "a")[0], store.Step{Journal: entries(text), Title: text})
+	}
+	listed := func() []string {
+		all, err := r.db.Conversations(r.Context(), "a")
+		r.must(err)
+		return texts(all, func(c store.Conversation) string { return fmt.Sprint(c.Number, " ", c.Title, " ", c.Current) })
+	}
+	r.must(open(store.NewConversation))
+	for _, text := range list("one", "two", "three") {
+		say(text)
+		r.must(open(store.NewConversation))
+	}
+	r.must(open(2))
+	r.must(open(2))
+	say("more")
+	r.crash()
+	r.equal("journal", r.journal("a"), list("two", "more"))
+	r.equal("conversations", listed(), list("1 one false", "2 two true", "3 three false"))
+
+	r.apply(store.Effects{Deletions: []store.Deletion{{Session: "a", Conversation: 3}, {Session: "a", Conversation: 2}}})
+	r.fails(open(3), store.ErrConflict)
+	r.equal("conversations", listed(), list("1 one false", "2 two true"))
+	r.equal("journal", r.journal("a"), list("two", "more"))
+	r.must(open(store.NewConversation))
+	r.equal("journal", r.journal("a"), list())
+}
+
+func inputIsReplacedInPlace(r *rig) {
+	r.apply(inputs(store.Input{Session: "a", Kind: store.Talk, Text: "typo"}, store.Input{Session: "a", Kind: store.Talk, Text: "later"}))
+	edit := message("a", "fixed")
+	edit.Replaces = r.inputs("a")[0].Seq
+	r.apply(inputs(edit))
+	r.equal("inbox", r.inbox("a"), list("fixed", "later"))
+	r.commit(r.claim(1, "a")[0], store.Step{})
+	r.fails(r.db.Apply(r.Context(), inputs(edit)), store.ErrConflict)
 }
 
 func trimAndDiscard(r *rig) {

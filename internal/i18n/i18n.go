@@ -1,0 +1,120 @@
+// Package i18n gives the bot's own words in each person's language.
+//
+// The English text is the key. A catalogue is a JSON object from English formats to translated ones,
+// which may reorder arguments with %[2]s. A test finds every text in the source and holds the catalogues to them.
+package i18n
+
+import (
+	"embed"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// Lang is a language. The empty one is English.
+type Lang string
+
+// The languages.
+const (
+	English  Lang = "en"
+	Chinese  Lang = "zh"
+	Japanese Lang = "ja"
+)
+
+// Translated lists the languages that have a catalogue.
+func Translated() []Lang { return []Lang{Chinese, Japanese} }
+
+// Parse reads a language tag such as zh-Hans, or a language's name. It returns "" for any other language.
+func Parse(tag string) Lang {
+	primary, _, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(tag), "_", "-"), "-")
+	switch primary {
+	case "en", "english":
+		return English
+	case "zh", "cn", "chinese", "中文":
+		return Chinese
+	case "ja", "jp", "japanese", "日本語":
+		return Japanese
+	}
+	return ""
+}
+
+// Guess tells a text's language by its script, or returns "" if there is too little to go by.
+func Guess(text string) Lang {
+	var han, kana, words int
+	inWord := false
+	for _, r := range text {
+		switch {
+		case unicode.In(r, unicode.Hiragana, unicode.Katakana):
+			kana++
+		case unicode.Is(unicode.Han, r):
+			han++
+		case unicode.IsLetter(r) && !inWord:
+			words++
+		}
+		inWord = r < unicode.MaxLatin1 && !unicode.IsSpace(r)
+	}
+	switch {
+	case han+kana >= max(2, words) && kana*5 >= han:
+		return Japanese
+	case han >= max(2, words):
+		return Chinese
+	case words >= 4 && han+kana == 0:
+		return English
+	}
+	return ""
+}
+
+//go:embed *.json
+var files embed.FS
+
+// catalogues are read when the first text is translated, which an English-speaking bot never does.
+var catalogues = sync.OnceValue(func() map[Lang]map[string]string {
+	all := map[Lang]map[string]string{}
+	for _, lang := range Translated() {
+		var texts map[string]string
+		data, _ := files.ReadFile(string(lang) + ".json")
+		_ = json.Unmarshal(data, &texts) // embedded, and checked by the test
+		all[lang] = texts
+	}
+	return all
+})
+
+// Text is an English text that is translated when it is an argument of F.
+type Text string
+
+// F is fmt.Sprintf in the language. It also translates the arguments that are a Text or come from Errorf.
+func (l Lang) F(format string, args ...any) string {
+	translated := make([]any, len(args))
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case Text:
+			translated[i] = l.translate(string(arg))
+		case *wordedError:
+			translated[i] = l.F(arg.format, arg.args...)
+		default:
+			translated[i] = arg
+		}
+	}
+	return fmt.Sprintf(l.translate(format), translated...)
+}
+
+func (l Lang) translate(english string) string {
+	if l != "" && l != English {
+		if text, ok := catalogues()[l][english]; ok {
+			return text
+		}
+	}
+	return english
+}
+
+// Errorf returns an error for a person to read: in English as it is, and in their language as an argument of F.
+func Errorf(format string, args ...any) error { return &wordedError{format, args} }
+
+type wordedError struct {
+	format string
+	args   []any
+}
+
+func (e *wordedError) Error() string { return English.F(e.format, e.args...) }

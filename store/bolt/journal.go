@@ -1,0 +1,92 @@
+package bolt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"magpie/store"
+)
+
+// conversation is a history whose entries in use are at the positions From to Length-1.
+type conversation struct {
+	store.Conversation
+	From   uint64 `json:"from,omitempty"`
+	Length uint64 `json:"length,omitempty"`
+}
+
+func conversationKey(id store.SessionID, number int) key { return named(id).number(uint64(number)) }
+
+func (t *tx) appendJournal(s *session, step store.Step) error {
+	c := &s.Current
+	for _, entry := range step.Journal {
+		if err := t.put(journalBucket, conversationKey(s.id, c.Number).number(c.Length), entry); err != nil {
+			return err
+		}
+		c.Length, c.Updated = c.Length+1, time.Now()
+	}
+	c.From, c.Title = min(c.From+uint64(step.Trim), c.Length), cmp.Or(c.Title, step.Title)
+	return nil
+}
+
+func (t *tx) openConversation(s *session, number int) error {
+	if number == s.Current.Number || number == store.NewConversation && s.Current.Length == 0 {
+		return nil
+	}
+	if s.Current.Length > 0 {
+		if err := t.put(earlierBucket, conversationKey(s.id, s.Current.Number), s.Current); err != nil {
+			return err
+		}
+	}
+	s.Current = conversation{}
+	if number == store.NewConversation {
+		s.Last++
+		s.Current.Number = s.Last
+		return nil
+	}
+	k := conversationKey(s.id, number)
+	if t.in(earlierBucket).Get(k) == nil {
+		return store.ErrConflict
+	}
+	return errors.Join(t.get(earlierBucket, k, &s.Current), t.in(earlierBucket).Delete(k))
+}
+
+func (t *tx) deleteConversation(order store.Deletion) error {
+	k := conversationKey(order.Session, order.Conversation)
+	if t.in(earlierBucket).Get(k) == nil {
+		return nil
+	}
+	return errors.Join(t.in(earlierBucket).Delete(k), t.deleteAll(journalBucket, k))
+}
+
+// Journal implements store.Store.
+func (db *DB) Journal(_ context.Context, id store.SessionID) (entries []store.Entry, err error) {
+	err = db.view(func(t *tx) error {
+		s, err := t.session(id)
+		if err == nil {
+			prefix := conversationKey(id, s.Current.Number)
+			entries, err = list[store.Entry](t, journalBucket, prefix, prefix.number(s.Current.From), nil)
+		}
+		return err
+	})
+	return entries, err
+}
+
+// Conversations implements store.Store.
+func (db *DB) Conversations(_ context.Context, id store.SessionID) (all []store.Conversation, err error) {
+	err = db.view(func(t *tx) error {
+		s, err := t.session(id)
+		if err != nil {
+			return err
+		}
+		if all, err = list[store.Conversation](t, earlierBucket, named(id), named(id), nil); s.Current.Length > 0 {
+			s.Current.Current = true
+			all = append(all, s.Current.Conversation)
+		}
+		return err
+	})
+	slices.SortFunc(all, func(a, b store.Conversation) int { return a.Number - b.Number })
+	return all, err
+}
