@@ -102,16 +102,17 @@ func (c *channel) split(letter store.Letter) []store.Part {
 
 func (c *channel) nextPart(ctx context.Context, letter store.Letter) (Part, error) {
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", letter.Created.UnixMicro(), letter.Seq, letter.Done))
+	to, err := c.PlatformAddress(ctx, letter.To)
 	part := Part{
-		ReplyTo: letter.ReplyTo,
+		To:      to,
+		ReplyTo: platformMessageID(letter.ReplyTo, letter.To, to),
 		First:   letter.Done == 0,
 		Text:    letter.Parts[0].Markup,
 		Key:     fmt.Sprintf("%x", key[:12]),
 		Created: letter.Created,
 		Retry:   letter.Tries > 0 || letter.Created.Before(c.started),
 	}
-	var err error
-	if part.To, err = c.PlatformAddress(ctx, letter.To); err != nil || !c.limits.Rationed {
+	if err != nil || !c.limits.Rationed {
 		return part, err
 	}
 	if part.Latest, _, err = latest.Get(ctx, c.Store, "", letter.To.Key()); err != nil {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -42,12 +44,13 @@ type channel struct {
 	log     *slog.Logger
 	host    Host
 	started time.Time
+	hourly  rate.Sometimes // logs that sending is paused
 }
 
 // Add registers an account before Run. If paced is false, only the platform's refusals slow its sends.
 func (h *Hub) Add(name string, adapter Adapter, paced bool) {
 	c := &channel{Hub: h, name: name, adapter: adapter, limits: adapter.Limits(), log: h.Log.With("channel", name)}
-	c.pace = newPacer(Limits{})
+	c.pace, c.hourly.Interval = newPacer(Limits{}), time.Hour
 	if paced {
 		c.pace = newPacer(c.limits)
 	}
@@ -92,8 +95,11 @@ func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, 
 	}
 	const tries = 3
 	for try := 1; ; try++ {
-		err := c.fetch(ctx, file, save)
-		if err == nil || Classify(err).Kind != Transient || try == tries || !store.Sleep(ctx, backoff(try, time.Minute)) {
+		err := guard(func() error { return c.fetch(ctx, file, save) })
+		failure := Classify(err)
+		// Someone is waiting for the answer, so a long wait is as final as a refusal.
+		final := failure.Kind == TooLarge || failure.Kind == Refused || failure.After > time.Minute || try == tries
+		if err == nil || final || !store.Sleep(ctx, max(backoff(try, time.Minute), failure.After)) {
 			return err
 		}
 	}

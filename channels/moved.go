@@ -3,6 +3,7 @@ package channels
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"magpie/store"
 )
@@ -33,9 +34,29 @@ func (h *Hub) translate(ctx context.Context, ids store.Kind[string], chat store.
 	return chat, err
 }
 
+// A group that moves numbers its messages anew, so an id from before would cite some other
+// message. ownMessageID marks a later id with the group's, and platformMessageID drops any other.
+func ownMessageID(id string, own, platform store.Address) string {
+	if own.Chat == platform.Chat {
+		return id
+	}
+	return platform.Chat + "/" + id
+}
+
+func platformMessageID(id string, own, platform store.Address) string {
+	if id, marked := strings.CutPrefix(id, platform.Chat+"/"); marked || own.Chat == platform.Chat {
+		return id
+	}
+	return ""
+}
+
 func (c *channel) Moved(ctx context.Context, from, to string) error {
 	own, err := c.ownAddress(ctx, store.Address{Chat: from, Group: true})
 	if err != nil {
+		return err
+	}
+	// An old move that is told again must not undo a later one.
+	if first, _, err := firstIDs.Get(ctx, c.Store, store.ID(c.name), to); err != nil || first == own.Chat {
 		return err
 	}
 	c.log.Info("a group has a new id", "from", from, "to", to)

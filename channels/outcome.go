@@ -35,7 +35,7 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 			return store.Outcome{Letter: letter}
 		}
 	case Unauthorized:
-		c.log.Warn("sending is paused", "error", err)
+		c.hourly.Do(func() { c.log.Warn("sending is paused", "error", err) })
 		c.pace.pause(time.Minute)
 		letter.FailingSince = time.Time{}
 		return store.Outcome{Letter: letter}
@@ -51,13 +51,13 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 		}
 		if failure.Kind == Moved {
 			_ = c.Moved(ctx, part.To.Chat, failure.MovedTo) // if this fails, the next attempt is told again
-			letter.ReplyTo = ""                             // in the new group that id is another message's
 		}
 		if letter.Tries++; letter.FailingSince.IsZero() {
 			letter.FailingSince = now
 			c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", err)
 		}
-		if now.Sub(letter.FailingSince) < retryFor {
+		// Without the limit on age, a chat that always fails would gain letters faster than it loses them.
+		if now.Sub(letter.FailingSince) < retryFor && now.Sub(letter.Created) < holdFor {
 			letter.NotBefore = now.Add(max(backoff(letter.Tries, time.Minute), failure.After))
 			return store.Outcome{Letter: letter}
 		}

@@ -40,11 +40,21 @@ func (p *pacer) pause(d time.Duration) {
 
 // wait returns when a chat may be sent to, or with false when ctx has ended.
 func (p *pacer) wait(ctx context.Context, to store.Address) bool {
-	chat, resume := p.chat(to)
-	return store.Sleep(ctx, time.Until(resume)) && chat.Wait(ctx) == nil && p.account.Wait(ctx) == nil
+	for store.Sleep(ctx, p.paused()) && p.chat(to).Wait(ctx) == nil && p.account.Wait(ctx) == nil {
+		if p.paused() <= 0 { // a pause may have begun while this send waited for its turn
+			return true
+		}
+	}
+	return false
 }
 
-func (p *pacer) chat(to store.Address) (limiter *rate.Limiter, resume time.Time) {
+func (p *pacer) paused() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Until(p.resume)
+}
+
+func (p *pacer) chat(to store.Address) *rate.Limiter {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.chats) >= p.pruneAt {
@@ -59,5 +69,5 @@ func (p *pacer) chat(to store.Address) (limiter *rate.Limiter, resume time.Time)
 		}
 		p.chats[to.Chat] = rate.NewLimiter(rate.Every(every), burst)
 	}
-	return p.chats[to.Chat], p.resume
+	return p.chats[to.Chat]
 }

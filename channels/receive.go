@@ -87,11 +87,12 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 }
 
 // prepare gives a message our own address, and masks any secret that was pasted into it.
-func (c *channel) prepare(ctx context.Context, message Message) (_ Message, err error) {
+func (c *channel) prepare(ctx context.Context, message Message) (Message, error) {
 	message.Text = c.Secrets.Hide(message.Text)
 	if quote := message.Quote; quote != nil {
 		message.Quote = &store.Quote{Name: quote.Name, Text: c.Secrets.Hide(quote.Text)}
 	}
-	message.Chat, err = c.ownAddress(ctx, message.Chat)
+	own, err := c.ownAddress(ctx, message.Chat)
+	message.ID, message.Chat = ownMessageID(message.ID, own, message.Chat), own
 	return message, err
 }

@@ -29,7 +29,7 @@ func (c *channel) supervise(ctx context.Context) {
 	var (
 		failures int
 		logged   time.Time
-		cause    string
+		kind     FailureKind
 	)
 	for {
 		began, link := time.Now(), &connection{channel: c}
@@ -49,9 +49,9 @@ func (c *channel) supervise(ctx context.Context) {
 		if failure.Kind == Unauthorized {
 			wait = max(wait, pauseFor)
 		}
-		// A cause that persists is logged hourly.
-		if link.up.Load() || err.Error() != cause || time.Since(logged) >= time.Hour {
-			cause, logged = err.Error(), time.Now()
+		// A failure that persists is logged hourly. Its words do not tell, as they may hold a port or a trace id.
+		if link.up.Load() || failure.Kind != kind || time.Since(logged) >= time.Hour {
+			kind, logged = failure.Kind, time.Now()
 			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
 		}
 		if !store.Sleep(ctx, wait) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -27,11 +29,12 @@ type Stage struct {
 // Run makes passes until ctx ends, sleeping between them until there may be work.
 func (stage Stage) Run(ctx context.Context, s Store, log *slog.Logger) {
 	changed := s.Watch(ctx, stage.Topic)
+	hourly := rate.Sometimes{Interval: time.Hour}
 	for ctx.Err() == nil {
 		next, err := stage.Pass(ctx)
 		if err != nil {
 			if ctx.Err() == nil {
-				log.Error(stage.Name+" cannot use the store and will try again", "error", err)
+				hourly.Do(func() { log.Error(stage.Name+" cannot use the store and will try again", "error", err) })
 			}
 			Sleep(ctx, retryPause)
 			continue
@@ -39,6 +42,9 @@ func (stage Stage) Run(ctx context.Context, s Store, log *slog.Logger) {
 		sleep := longestSleep
 		if !next.IsZero() {
 			sleep = min(sleep, time.Until(next))
+		}
+		if sleep <= 0 {
+			continue
 		}
 		select {
 		case <-ctx.Done():
@@ -59,6 +65,9 @@ func Nudge(signal chan<- struct{}) {
 
 // Sleep waits for a time, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-ctx.Done():
 		return false
@@ -70,12 +79,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // Insist repeats a write whose result cannot be made again, such as the record of a send, until the
 // store takes it, refuses it for good, or ctx ends. It tries once even if ctx has ended already.
 func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
+	hourly := rate.Sometimes{Interval: time.Hour}
 	for {
 		err := write(context.WithoutCancel(ctx))
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) {
 			return err
 		}
-		log.Error("the store refused a write, which will be tried again", "error", err)
+		hourly.Do(func() { log.Error("the store refused a write, which will be tried again", "error", err) })
 		if !Sleep(ctx, retryPause) {
 			return err
 		}

@@ -19,6 +19,10 @@ func Chat(ctx context.Context, conn *websocket.Conn, in io.Reader, out io.Writer
 	defer cancel()
 	defer conn.Close()
 
+	if prompt == "" {
+		// The added line makes even an empty script wait for the letters that were held for it.
+		in = io.MultiReader(in, strings.NewReader("\n"))
+	}
 	input := bufio.NewScanner(in)
 	input.Buffer(nil, maxLine)
 	lines := pump(ctx, func() (string, bool) { ok := input.Scan(); return input.Text(), ok })

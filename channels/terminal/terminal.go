@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// Name is the channel's name, and Operator its only person.
-	Name              = "terminal"
+	// Name is the channel's name.
+	Name = "terminal"
+	// Operator is its only person.
 	Operator store.ID = Name + ":local"
 
 	maxLine = 1 << 20
@@ -40,7 +41,7 @@ type Adapter struct {
 	folders workspace.Folders
 	clients chan *websocket.Conn
 
-	mu     sync.Mutex // guards client, and writes to it
+	mu     sync.Mutex // guards client, and writes to any client
 	client *websocket.Conn
 }
 
@@ -81,7 +82,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 			wg.Go(func() {
 				defer conn.Close()
 				if err := a.serve(ctx, conn, sink); err != nil {
-					_ = a.write(frame{Text: fmt.Sprintf("The daemon cannot take messages: %v", err)})
+					_ = a.write(conn, frame{Text: fmt.Sprintf("The daemon cannot take messages: %v", err)})
 				}
 			})
 		}
@@ -108,7 +109,7 @@ func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, sink channels
 			return nil
 		}
 		if in.Idle {
-			err = a.awaitIdle(ctx, chat)
+			err = a.awaitIdle(ctx, conn, chat)
 			continue
 		}
 		err = sink.Accept(ctx, []channels.Message{{Key: rand.Text(), Chat: chat, Sender: chat.Chat, At: time.Now(), Addressed: true, Text: in.Text}})
@@ -116,7 +117,7 @@ func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, sink channels
 	return err
 }
 
-func (a *Adapter) awaitIdle(ctx context.Context, chat store.Address) error {
+func (a *Adapter) awaitIdle(ctx context.Context, conn *websocket.Conn, chat store.Address) error {
 	// The session is read first, since its answer enters the outbox in the commit that makes it idle.
 	for store.Sleep(ctx, 20*time.Millisecond) {
 		session, err := a.store.Session(ctx, chat.Session())
@@ -128,7 +129,7 @@ func (a *Adapter) awaitIdle(ctx context.Context, chat store.Address) error {
 			return err
 		}
 		if !session.Busy && (len(letters) == 0 || letters[0].Held && letters[0].NotBefore.After(time.Now())) {
-			_ = a.write(frame{Idle: true}) // a client that has left needs no answer
+			_ = a.write(conn, frame{Idle: true}) // a client that has left needs no answer
 			break
 		}
 	}
@@ -137,8 +138,14 @@ func (a *Adapter) awaitIdle(ctx context.Context, chat store.Address) error {
 
 // Send implements channels.Adapter. With no client attached, a part waits for the next.
 func (a *Adapter) Send(_ context.Context, part channels.Part) error {
+	a.mu.Lock()
+	client := a.client
+	a.mu.Unlock()
+	if client == nil {
+		return errDetached
+	}
 	if part.File == nil {
-		return a.write(frame{Text: part.Text})
+		return a.write(client, frame{Text: part.Text})
 	}
 	received, err := a.folders.Open(Name + ":received")
 	if err != nil {
@@ -149,14 +156,17 @@ func (a *Adapter) Send(_ context.Context, part channels.Part) error {
 	if err != nil {
 		return err
 	}
-	return a.write(frame{Text: fmt.Sprintf("File: %s/%s", received.Dir(), path)})
+	return a.write(client, frame{Text: fmt.Sprintf("File: %s/%s", received.Dir(), path)})
 }
 
-func (a *Adapter) write(out frame) error {
+var errDetached = channels.Fail(channels.Held, "no terminal is attached")
+
+func (a *Adapter) write(conn *websocket.Conn, out frame) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.client == nil || a.client.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || a.client.WriteJSON(out) != nil {
-		return channels.Fail(channels.Held, "no terminal is attached")
+	if conn.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || conn.WriteJSON(out) != nil {
+		conn.Close() // it takes no write after a failed one, and its client must not wait for more
+		return errDetached
 	}
 	return nil
 }

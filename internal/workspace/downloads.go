@@ -20,8 +20,7 @@ const (
 // SaveDownload stores a file that a person sent and returns its path. A name that is taken gets a suffix,
 // unless by the same content, so that fetching it again after a crash leaves no second copy.
 func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error) {
-	sum := sha256.New()
-	draft, err := writeDraft(w.root, downloads, io.TeeReader(content, sum))
+	draft, err := writeDraft(w.root, downloads, content)
 	if err != nil {
 		return "", explain(name, err)
 	}
@@ -38,7 +37,7 @@ func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error)
 			return target, nil
 		case !errors.Is(err, fs.ErrExist):
 			return "", explain(name, err)
-		case w.digest(target) == string(sum.Sum(nil)):
+		case w.same(draft, target):
 			return target, nil
 		}
 	}
@@ -54,6 +53,18 @@ func (w *Workspace) publish(draft, target string) error {
 		return fs.ErrExist
 	}
 	return w.root.Rename(draft, target)
+}
+
+// same reports whether two files have the same content. It compares sizes
+// first, since a chat may have sent a thousand files named image.png.
+func (w *Workspace) same(a, b string) bool {
+	infoA, errA := w.root.Stat(a)
+	infoB, errB := w.root.Stat(b)
+	if errA != nil || errB != nil || infoA.Size() != infoB.Size() {
+		return false
+	}
+	sum := w.digest(a)
+	return sum != "" && sum == w.digest(b)
 }
 
 // digest is a file's SHA-256, or "" if it cannot be read.

@@ -156,7 +156,9 @@ func explain(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s: %w", path, fs.ErrNotExist)
 	}
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	} else if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)

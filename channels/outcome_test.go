@@ -1,0 +1,182 @@
+package channels
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/store"
+)
+
+// slowly is a transient failure whose wait keeps the attempts of a day few.
+func slowly(after time.Duration) error { return &Failure{After: after, Err: errors.New("busy")} }
+
+func TestSecondPartRefusedThenRestart(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.limits.MaxText = 10
+		r.send = func(_ context.Context, part Part) error {
+			if part.To == ann && part.Text == "part two" {
+				return Fail(Refused, "blocked")
+			}
+			return nil
+		}
+		r.start()
+		r.say(ann, "part one\n\npart two")
+		r.start()
+		r.say(ann, "next")
+		pass(day)
+		equal(t, "attempts", each(r.tried(ann), func(c call) string { return c.Text }), []string{"part one", "part two", "next"})
+		equal(t, "first parts", each(r.tried(ann), func(c call) bool { return c.First }), []bool{true, false, true})
+		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text + ": " + d.Cause }), []string{"part two: blocked"})
+		equal(t, "the owner is told", strings.Contains(strings.Join(r.texts(owner), ""), "blocked"), true)
+	})
+}
+
+func TestTooLongIsSplitSmaller(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = func(_ context.Context, part Part) error {
+			if len(part.Text) > 300 {
+				return Fail(TooLong, "too long")
+			}
+			return nil
+		}
+		r.start()
+		r.say(ann, strings.Join(numbered(400), " "))
+		equal(t, "words", strings.Fields(strings.Join(r.texts(ann), " ")), numbered(400))
+	})
+}
+
+func TestChatIsToldOfAFileThatCannotGo(t *testing.T) {
+	for name, c := range map[string]struct {
+		prepare func(*rig) *store.File
+		told    string
+	}{
+		"over the limit": {func(r *rig) *store.File { return r.file(strings.Repeat("x", 101)) }, "报告.pdf is too large"},
+		"over the platform's": {func(r *rig) *store.File {
+			r.send = func(_ context.Context, part Part) error {
+				if part.File != nil {
+					return Fail(TooLarge, "413")
+				}
+				return nil
+			}
+			return r.file("x")
+		}, "报告.pdf is too large"},
+		"gone": {func(*rig) *store.File { return &store.File{Name: "报告.pdf", Copy: "gone"} }, "ask for the file again"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				r.post(store.Letter{To: ann, ReplyTo: "7", File: c.prepare(r)})
+				r.start()
+				if sent := r.arrived(ann); len(sent) != 1 || sent[0].ReplyTo != "7" || !strings.Contains(sent[0].Text, c.told) {
+					t.Errorf("sent %+v, want one reply with %q", sent, c.told)
+				}
+				equal(t, "recorded", r.dead(ann)[0].File, "报告.pdf")
+			})
+		})
+	}
+}
+
+func TestNoticesDoNotLoop(t *testing.T) {
+	for _, kind := range []FailureKind{Rejected, BadMarkup, TooLong, TooLarge, Refused} {
+		scenario(t, func(t *testing.T, r *rig) {
+			r.send = func(context.Context, Part) error { return Fail(kind, "no") }
+			r.start()
+			r.say(ann, strings.Repeat("x", 150))
+			r.say(owner, "y")
+			pass(time.Hour)
+			equal(t, "waiting", r.waiting(ann)+r.waiting(owner), 0)
+			equal(t, "recorded", len(r.dead(ann))+len(r.dead(owner)), 2)
+			if len(r.all()) > 10 { // two letters and three notices, each with and without markup
+				t.Errorf("kind %d: %d attempts", kind, len(r.all()))
+			}
+		})
+	}
+}
+
+func TestHeldUntilTheChatWrites(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = until(2*day+time.Minute, Fail(Held, "no quota"))
+		r.start()
+		r.say(ann, "a", "b")
+		pass(2*day + 2*time.Minute)
+		equal(t, "hourly attempts", len(r.tried(ann)), 49)
+		r.start()
+		r.hear(message(bob, "1", "hi"))
+		equal(t, "after another chat wrote", r.waiting(ann), 2)
+		r.hear(message(ann, "1", "hi"))
+		equal(t, "sent", r.texts(ann), []string{"a", "b", "re hi"})
+	})
+}
+
+func TestChatWritesDuringTheSendThatIsHeld(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		quota := until(time.Second, Fail(Held, "no quota"))
+		r.send = func(ctx context.Context, part Part) error {
+			defer time.Sleep(2 * time.Second)
+			return quota(ctx, part)
+		}
+		r.start()
+		r.say(ann, "a")
+		r.hear(message(ann, "1", "hi"))
+		pass(time.Minute)
+		equal(t, "sent", r.texts(ann), []string{"a", "re hi"})
+	})
+}
+
+func TestHoldEnds(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = failing(ann, Fail(Held, "no quota"))
+		r.start()
+		r.say(ann, "a")
+		r.stop()
+		pass(holdFor)
+		r.start()
+		equal(t, "waiting, recorded, told", []int{r.waiting(ann), len(r.dead(ann)), len(r.texts(owner))}, []int{0, 1, 1})
+	})
+}
+
+func TestADayOfFailures(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = failing(ann, slowly(time.Hour))
+		r.start()
+		r.say(ann, "a")
+		pass(day / 2)
+		r.start()
+		pass(day/2 - time.Minute)
+		equal(t, "recorded within the day", len(r.dead(ann)), 0)
+		equal(t, "log lines", r.log.count("\n"), 1)
+		pass(2 * time.Minute)
+		equal(t, "recorded", len(r.dead(ann)), 1)
+		equal(t, "told", r.texts(owner), []string{"A message to chat:ann could not be delivered: busy"})
+		pass(2 * day)
+		equal(t, "waiting, recorded, told", []int{r.waiting(ann), len(r.dead(ann)), len(r.texts(owner))}, []int{0, 1, 1})
+	})
+}
+
+func TestOldLettersDoNotEachTakeADay(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = failing(ann, slowly(time.Hour))
+		r.say(ann, numbered(5)...)
+		pass(holdFor)
+		r.start()
+		equal(t, "recorded", len(r.dead(ann)), 5)
+	})
+}
+
+func TestRecordsAndNoticesAreBounded(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.send = failing(ann, Fail(Refused, "blocked"))
+		r.start()
+		for _, text := range numbered(60) {
+			r.say(ann, text)
+			pass(time.Hour)
+		}
+		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(60)[60-keepDead:])
+		equal(t, "notices in two days and a half", len(r.texts(owner)), 3)
+		r.stop()
+		pass(holdFor)
+		equal(t, "recorded a month later", len(r.dead(ann)), 0)
+	})
+}
