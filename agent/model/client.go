@@ -40,7 +40,7 @@ type Client struct {
 	thinksUntagged atomic.Bool
 }
 
-// New returns a client. A mistake in cfg is reported by Complete.
+// New returns a client. A mistake in cfg is reported by each request.
 func New(cfg Config) *Client {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
 	c := &Client{cfg: cfg}
@@ -67,6 +67,9 @@ func (c *Client) Name() string { return cmp.Or(c.cfg.Name, c.cfg.Model) }
 // Window is the model's context size in tokens.
 func (c *Client) Window() int { return c.cfg.Window }
 
+// Vision reports whether the model is shown pictures.
+func (c *Client) Vision() bool { return c.cfg.Vision }
+
 // Complete returns the model's next reply. It fails with an *Error, or with ctx's error once ctx ends.
 // It retries what is Unavailable, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.
@@ -79,25 +82,31 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 		return Reply{}, &Error{Kind: Invalid, Detail: "a tool's schema is not valid JSON"}
 	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
+	return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.Tools, view) })
+}
+
+// retry calls once until it succeeds or another try is not worth making. The error does not hold key.
+func retry[T any](ctx context.Context, tries int, key string, once func() (T, *failure)) (T, error) {
+	var none T
 	for try, costly := 1, 0; ; try++ {
-		reply, failed := c.try(ctx, body, r.Tools, view)
+		result, failed := once()
 		if failed == nil {
-			return reply, nil
+			return result, nil
 		}
 		if err := ctx.Err(); err != nil {
-			return Reply{}, err
+			return none, err
 		}
 		if failed.costly {
 			costly++
 		}
 		wait := max(failed.retryAfter, backoff(try))
-		if failed.kind != Unavailable || try == maxTries || costly == maxCostly || !worthWaiting(ctx, wait) {
-			return Reply{}, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, c.cfg.APIKey)}
+		if failed.kind != Unavailable || try == tries || costly == maxCostly || !worthWaiting(ctx, wait) {
+			return none, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, key)}
 		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return Reply{}, ctx.Err()
+			return none, ctx.Err()
 		}
 	}
 }
@@ -148,9 +157,12 @@ func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *previ
 	return reply, nil
 }
 
-// exchange travels in a request's context, between try and the doer.
+// exchange travels in a request's context, between a try and the doer.
 type exchange struct {
-	request  []byte
+	request []byte // if set, replaces the body that go-openai wrote
+	// maxWhole, if set, has the response read into whole, and bounds it.
+	maxWhole int64
+	whole    []byte
 	response *http.Response
 	refusal  []byte // the start of the body, if the status is an error
 }
@@ -164,9 +176,11 @@ type doer struct{ http *http.Client }
 func (d doer) Do(request *http.Request) (*http.Response, error) {
 	const maxRefusal = 64 << 10
 	x := request.Context().Value(exchangeKey{}).(*exchange)
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.request)), nil }
-	request.Body, _ = request.GetBody()
-	request.ContentLength = int64(len(x.request))
+	if x.request != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.request)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(x.request))
+	}
 	response, err := d.http.Do(request)
 	if err != nil {
 		return nil, err
@@ -175,7 +189,22 @@ func (d doer) Do(request *http.Request) (*http.Response, error) {
 		x.refusal, _ = io.ReadAll(io.LimitReader(response.Body, maxRefusal)) // the status still tells
 		response.Body.Close()
 		response.Body = http.NoBody
+	} else if x.maxWhole > 0 {
+		x.whole, err = readAtMost(response.Body, x.maxWhole)
+		response.Body.Close()
+		if err != nil {
+			return nil, err
+		}
+		response.Body = io.NopCloser(bytes.NewReader(x.whole))
 	}
 	x.response = response
 	return response, nil
+}
+
+func readAtMost(r io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if int64(len(data)) > limit {
+		return nil, errTooLarge
+	}
+	return data, err
 }

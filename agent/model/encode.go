@@ -51,7 +51,7 @@ type message struct {
 	reasoning
 	Calls   []toolCall `json:"tool_calls,omitempty"`
 	CallID  string     `json:"tool_call_id,omitempty"`
-	Content *string    `json:"content"` // null only beside calls
+	Content contents   `json:"content"` // null only beside calls
 }
 
 type toolCall struct {
@@ -94,9 +94,9 @@ func (c *Client) encode(r Request) ([]byte, error) {
 		request.Tools = append(request.Tools, toolSpec{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
 	}
 	if !blank(r.System) {
-		request.Messages = append(request.Messages, message{Role: "system", Content: &r.System})
+		request.Messages = append(request.Messages, message{Role: "system", Content: textContent(r.System)})
 	}
-	h := history{author: c.author, dialect: c.dialect, ids: map[string]bool{}}
+	h := history{author: c.author, dialect: c.dialect, vision: c.cfg.Vision, ids: map[string]bool{}}
 	for i, entry := range r.Entries {
 		switch entry.Role {
 		case store.User:
@@ -114,13 +114,14 @@ func (c *Client) encode(r Request) ([]byte, error) {
 type history struct {
 	author   string
 	dialect  dialect
+	vision   bool
 	messages []message
 	ids      map[string]bool // of the calls so far
 }
 
 func (h *history) addUser(e store.Entry) {
-	if !blank(e.Text) {
-		h.add(message{Role: store.User, Content: &e.Text})
+	if said := userContent(e, h.vision); said != nil {
+		h.add(message{Role: store.User, Content: said})
 	}
 }
 
@@ -130,7 +131,7 @@ func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
 		return
 	}
 	if len(h.messages) == 0 {
-		h.add(message{Role: store.User, Content: new(noOpening)})
+		h.add(message{Role: store.User, Content: textContent(noOpening)})
 	}
 	m := h.assistant(e)
 	h.add(m)
@@ -145,7 +146,7 @@ func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
 		if blank(text) {
 			text = noOutput
 		}
-		h.messages = append(h.messages, message{Role: store.Tool, CallID: call.ID, Content: &text})
+		h.messages = append(h.messages, message{Role: store.Tool, CallID: call.ID, Content: textContent(text)})
 	}
 }
 
@@ -155,10 +156,7 @@ func (h *history) add(m message) {
 	if n := len(h.messages) - 1; n >= 0 && h.messages[n].Role == m.Role {
 		last := h.messages[n]
 		h.messages = h.messages[:n]
-		if m.Content != nil {
-			last.Content = new(*last.Content + "\n\n" + *m.Content)
-		}
-		m.Content = last.Content
+		m.Content = last.Content.join(m.Content)
 		if len(m.Calls) == 0 { // calls keep the reasoning that led to them
 			m.reasoning = last.reasoning
 		}
@@ -177,7 +175,7 @@ func (h *history) assistant(e store.Entry) message {
 		e.Text = thinkOpen + opaque.Think + thinkClose + "\n\n" + e.Text
 	}
 	if !blank(e.Text) {
-		m.Content = &e.Text
+		m.Content = textContent(e.Text)
 	}
 	for _, call := range e.Calls {
 		sent := toolCall{Type: "function"}

@@ -88,7 +88,7 @@ func TestAnyJournalIsValidAndOnlyGrows(t *testing.T) {
 	}
 }
 
-func checkHistory(messages []message) error {
+func checkHistory(messages []textMessage) error {
 	seen := map[string]bool{"": true}
 	var open []string
 	for i, m := range messages {

@@ -16,7 +16,10 @@ const (
 	Invalid     Kind = "request refused"   // any other refusal
 )
 
-// Error is a failed request. Complete returns it as a pointer.
+// NoImages begins the Detail of an Invalid request whose model was sent a picture and takes none.
+const NoImages = "the model takes no images, so set its vision to false"
+
+// Error is a failed request. A Client returns it as a pointer.
 type Error struct {
 	Kind   Kind
 	Status int    // of the HTTP response; 0 if none came

@@ -40,6 +40,9 @@ func broken(err error) *failure {
 func (c *Client) explain(f *fault, response *http.Response) *failure {
 	wait, asked := retryAfter(response.Header)
 	status := response.StatusCode
+	if f.refusesImages() { // some servers say so with a 404 or a 500
+		return &failure{kind: Invalid, status: status, words: NoImages + ": " + f.message}
+	}
 	return &failure{
 		kind:       cmp.Or(f.kind, f.classify(status, asked, c.dialect)),
 		status:     status,
@@ -120,13 +123,22 @@ func faultIn(body []byte) *fault {
 	}
 }
 
+// says reports whether the fault holds any of the phrases, which are in lower case.
+func (f *fault) says(phrases ...string) bool {
+	text := strings.ToLower(f.code + " " + f.message + " " + f.more)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+func (f *fault) refusesImages() bool {
+	return f.says("image_url is only supported", "unknown variant `image_url`", "not a multimodal model",
+		"support image input", "not support images", "not support vision", "not support multimodal",
+		"image input is not supported", "image input not supported", "required for image input", "不支持图片输入")
+}
+
 // classify goes by words and codes before the status, which providers use loosely.
 // Codes from 1100 to 1399 are GLM's; the other four-digit ones are MiniMax's.
 func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
-	text := strings.ToLower(f.code + " " + f.message + " " + f.more)
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-	}
+	says := f.says
 	coded := func(codes ...string) bool {
 		return slices.ContainsFunc(codes, func(code string) bool { return f.code == code || strings.HasSuffix(f.message, "("+code+")") })
 	}

@@ -107,11 +107,17 @@ func fail(t *testing.T, baseURL string, a answer) (failed *Error, tries int) {
 	return failed, tries
 }
 
+// textMessage is a message without pictures, as a server reads it.
+type textMessage struct {
+	message
+	Content *string `json:"content"`
+}
+
 // sent returns the body that a client sends, whole and as its messages.
-func sent(t *testing.T, client *Client, r Request) (string, []message) {
+func sent(t *testing.T, client *Client, r Request) (string, []textMessage) {
 	t.Helper()
 	body, err := client.encode(r)
-	var request chatRequest
+	var request struct{ Messages []textMessage }
 	if err = cmp.Or(err, json.Unmarshal(body, &request)); err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,6 @@
 // Package model asks a language model for the next entry of a journal,
 // through any server that speaks OpenAI's chat completions.
+// It also turns speech into text and back, through the same API's audio calls.
 package model
 
 import (
@@ -18,6 +19,8 @@ type Config struct {
 
 	Window    int // tokens that a request and its reply may hold together
 	MaxTokens int // cap on a reply; 0 sends none
+
+	Vision bool // the model takes pictures
 
 	// HTTP should have no timeout, which would cut long streams. Nil means http.DefaultClient.
 	HTTP *http.Client

@@ -5,11 +5,14 @@ import "magpie/store"
 // framing is what a chat template spends around a message, a call or a tool, in tokens.
 const framing = 8
 
+// pictureTokens is a little over what the dearer providers count for a large photo.
+const pictureTokens = 2500
+
 // Tokens estimates, a little on the high side, what entries add to a request.
 func Tokens(entries ...store.Entry) int {
 	total := 0
 	for _, e := range entries {
-		total += framing + estimate(e.Text) + estimate(string(e.Opaque))
+		total += framing + estimate(e.Text) + estimate(string(e.Opaque)) + pictureTokens*len(e.Pictures)
 		for _, call := range e.Calls {
 			total += framing + estimate(call.ID) + estimate(call.Name) + estimate(call.Args) + estimate(string(call.Opaque))
 		}

@@ -95,16 +95,22 @@ func (l *layout) quote(n ast.Node) {
 	l.quoted, l.indent, l.lead = false, indent, indent
 }
 
+// list sets items apart only from its first blank line on, so that a later item cannot change how earlier ones show.
 func (l *layout) list(n *ast.List) {
-	number := n.Start
+	followsBlank := func(n ast.Node) bool { return n.PreviousSibling() != nil && n.HasBlankPreviousLines() }
+	number, loose := n.Start, false
 	for item := n.FirstChild(); item != nil; item = item.NextSibling() {
-		l.gap = l.gap || !n.IsTight && item != n.FirstChild()
+		loose = loose || followsBlank(item)
+		l.gap = l.gap || loose
 		marker := l.bullet()
 		if n.IsOrdered() {
 			marker = strconv.Itoa(number) + string(n.Marker) + " "
 			number++
 		}
 		l.nest(marker, strings.Repeat(" ", Length(marker)), func() { l.blocks(item) })
+		for block := item.FirstChild(); block != nil; block = block.NextSibling() {
+			loose = loose || followsBlank(block)
+		}
 	}
 }
 

@@ -1,0 +1,59 @@
+package model
+
+import (
+	"encoding/base64"
+	"slices"
+
+	"magpie/store"
+)
+
+// unseen stands in for a picture that is not sent.
+const unseen = "[There was a picture here that you cannot see.]"
+
+// contents is what a message says. No two texts in it are neighbours.
+type contents []contentPart
+
+// contentPart is a text or a picture.
+type contentPart struct {
+	Type  string `json:"type"`
+	Text  string `json:"text,omitempty"`
+	Image struct {
+		URL string `json:"url"`
+	} `json:"image_url,omitzero"`
+}
+
+func textContent(text string) contents { return contents{{Type: "text", Text: text}} }
+
+// userContent returns an entry's text and then its pictures, or nil if it has neither.
+func userContent(e store.Entry, vision bool) contents {
+	var c contents
+	if !blank(e.Text) {
+		c = textContent(e.Text)
+	}
+	for _, picture := range e.Pictures {
+		if !vision || len(picture.Data) == 0 {
+			c = c.join(textContent(unseen))
+			continue
+		}
+		shown := contentPart{Type: "image_url"}
+		shown.Image.URL = "data:" + picture.Type + ";base64," + base64.StdEncoding.EncodeToString(picture.Data)
+		c = append(c, shown)
+	}
+	return c
+}
+
+// join returns c and then more, with a blank line where two texts meet.
+func (c contents) join(more contents) contents {
+	if last := len(c) - 1; last >= 0 && len(more) > 0 && c[last].Text != "" && more[0].Text != "" {
+		return slices.Concat(c[:last], textContent(c[last].Text+"\n\n"+more[0].Text), more[1:])
+	}
+	return slices.Concat(c, more)
+}
+
+// MarshalJSON writes a lone text as a string, the only form that every server takes.
+func (c contents) MarshalJSON() ([]byte, error) {
+	if len(c) == 1 && c[0].Text != "" {
+		return marshal(c[0].Text)
+	}
+	return marshal([]contentPart(c))
+}

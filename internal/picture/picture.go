@@ -1,0 +1,122 @@
+// Package picture makes copies of images that a model's provider accepts.
+package picture
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/jpeg"
+	"image/png"
+	"io"
+)
+
+const (
+	jpegType = "image/jpeg"
+	pngType  = "image/png"
+
+	maxBytes = 1 << 20 // of a copy
+
+	// A few bytes can declare any size, and decoding takes memory in proportion.
+	maxPixels     = 50 << 20
+	maxSourceSide = 1 << 16
+)
+
+// ErrNotPicture says that a file is in none of the formats that Shrink reads.
+var ErrNotPicture = errors.New("not a JPEG, PNG, GIF, WebP or BMP picture")
+
+// decoding holds a token for each picture that is in memory at full size.
+var decoding = make(chan struct{}, 2)
+
+// Shrink returns an upright, opaque JPEG or PNG of a size that providers accept: the file itself
+// if it is one already. The format is told by the bytes, and the same bytes give the same copy.
+// It fails with ErrNotPicture, with ctx's error once ctx ends, or with what is wrong with the picture.
+func Shrink(ctx context.Context, r io.ReaderAt, size int64) (data []byte, mediaType string, err error) {
+	defer func() {
+		if recover() != nil { // the decoders read what strangers send
+			data, mediaType, err = nil, "", errors.New("the picture is damaged: send it again as a JPEG or PNG")
+		}
+		if err != nil && ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}()
+	file := io.NewSectionReader(interruptible{ctx, r}, 0, size)
+	f, err := formatOf(file)
+	if err != nil {
+		return nil, "", err
+	}
+	config, err := f.config(fromStart(file))
+	if err != nil {
+		return nil, "", f.unreadable(err)
+	}
+	if w, h := config.Width, config.Height; max(w, h) > maxSourceSide || int64(w)*int64(h) > maxPixels {
+		return nil, "", fmt.Errorf("the picture is too large at %d×%d pixels: send one of at most 50 megapixels and %d a side", w, h, maxSourceSide)
+	}
+	select {
+	case decoding <- struct{}{}:
+		defer func() { <-decoding }()
+		return shrink(file, f)
+	case <-ctx.Done():
+		return nil, "", ctx.Err()
+	}
+}
+
+func shrink(file *io.SectionReader, f format) (data []byte, mediaType string, err error) {
+	source, err := f.decode(fromStart(file))
+	if err != nil {
+		return nil, "", f.unreadable(err)
+	}
+	if source.Bounds().Empty() {
+		return nil, "", f.unreadable(errors.New("it has no pixels"))
+	}
+	size, turn := source.Bounds().Size(), f.orientation(file)
+	if f.mediaType != "" && file.Size() <= maxBytes && turn == upright && fitted(size) == size && padded(size) == size && opaque(source) {
+		if data, err = io.ReadAll(fromStart(file)); err != nil {
+			return nil, "", f.unreadable(err)
+		}
+		return data, f.mediaType, nil
+	}
+	return encode(pad(turn.apply(scale(source, fitted(size)))), f.mediaType == jpegType)
+}
+
+func opaque(m image.Image) bool {
+	o, ok := m.(interface{ Opaque() bool })
+	return ok && o.Opaque()
+}
+
+// encode prefers PNG, which keeps text sharp, for all but photos, and gives up quality until the copy fits.
+func encode(m image.Image, photo bool) (data []byte, mediaType string, err error) {
+	var b bytes.Buffer
+	if !photo && png.Encode(&b, m) == nil && b.Len() <= maxBytes {
+		return b.Bytes(), pngType, nil
+	}
+	for quality := 85; quality > 0; quality -= 20 {
+		b.Reset()
+		if err := jpeg.Encode(&b, m, &jpeg.Options{Quality: quality}); err != nil {
+			return nil, "", fmt.Errorf("encode the picture: %w", err)
+		}
+		if b.Len() <= maxBytes {
+			break
+		}
+	}
+	return b.Bytes(), jpegType, nil
+}
+
+func fromStart(file *io.SectionReader) io.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), 32<<10)
+}
+
+// interruptible fails once its context ends, which is the only way to stop a decoder.
+type interruptible struct {
+	ctx context.Context
+	r   io.ReaderAt
+}
+
+func (i interruptible) ReadAt(p []byte, at int64) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.r.ReadAt(p, at)
+}
