@@ -9,9 +9,20 @@ import (
 	"net/url"
 
 	"github.com/gorilla/websocket"
+
+	"magpie/channels"
 )
 
-// dial opens a socket that lasts no longer than ctx.
+// Refusal is a server's answer to a handshake that it did not accept.
+type Refusal struct {
+	Host   string
+	Status int
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("the gateway at %s refused the websocket with HTTP %d", r.Host, r.Status)
+}
+
 func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, error) {
 	target, err := url.Parse(address)
 	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" {
@@ -20,13 +31,23 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 	if c.Query != "" {
 		target.RawQuery = c.Query
 	}
+	return Dial(ctx, c.Env, target.String(), nil)
+}
+
+// Dial opens a websocket, through env's proxy, that lasts no longer than ctx. Of the address, its errors
+// hold only the host. A refused handshake is a *Refusal.
+func Dial(ctx context.Context, env channels.Env, address string, header http.Header) (*websocket.Conn, error) {
+	target, err := url.Parse(address)
+	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" {
+		return nil, errors.New("a websocket's URL must start with ws:// or wss://")
+	}
 	// Sockets leave by the same route as calls.
 	connect := new(net.Dialer).DialContext
-	if transport, ok := c.Env.HTTP.Transport.(*http.Transport); ok && transport.DialContext != nil {
+	if transport, ok := env.HTTP.Transport.(*http.Transport); ok && transport.DialContext != nil {
 		connect = transport.DialContext
 	}
 	dialer := websocket.Dialer{
-		Proxy:            c.proxy,
+		Proxy:            func(request *http.Request) (*url.URL, error) { return proxyFor(env, request) },
 		HandshakeTimeout: patience,
 		NetDialContext: func(dialing context.Context, network, host string) (net.Conn, error) {
 			conn, err := connect(dialing, network, host)
@@ -37,7 +58,7 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 			return conn, err
 		},
 	}
-	conn, response, err := dialer.DialContext(ctx, target.String(), nil)
+	conn, response, err := dialer.DialContext(ctx, address, header)
 	if response != nil {
 		response.Body.Close()
 	}
@@ -45,18 +66,18 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 	case err == nil:
 		return conn, nil
 	case response != nil:
-		return nil, fmt.Errorf("the gateway at %s refused the websocket with HTTP %d", target.Host, response.StatusCode)
+		return nil, &Refusal{Host: target.Host, Status: response.StatusCode}
 	default:
 		return nil, fmt.Errorf("dial the gateway at %s: %w", target.Host, err)
 	}
 }
 
-// proxy is Env.Proxy in the library's terms: its socks5 is what others call socks5h.
-func (c *Client) proxy(request *http.Request) (*url.URL, error) {
-	if c.Env.Proxy == nil {
+// proxyFor is Env.Proxy in the library's terms: its socks5 is what others call socks5h.
+func proxyFor(env channels.Env, request *http.Request) (*url.URL, error) {
+	if env.Proxy == nil {
 		return nil, nil
 	}
-	proxy, err := c.Env.Proxy(request)
+	proxy, err := env.Proxy(request)
 	if err != nil || proxy == nil {
 		return nil, err
 	}
