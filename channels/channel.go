@@ -42,6 +42,8 @@ type Sink interface {
 	Accept(ctx context.Context, messages []Message, cursors ...Cursor) error
 	// Cursor returns a cursor's saved value, or "".
 	Cursor(ctx context.Context, name string) (string, error)
+	// Cursors lists the saved cursors whose names start with a prefix. One that has not moved for a month is forgotten.
+	Cursors(ctx context.Context, prefix string) ([]Cursor, error)
 	// Reachable says that a chat takes messages again. Accept implies it.
 	Reachable(ctx context.Context, chat store.Address) error
 	// Moved says that a group has a new id. Saying it twice is harmless.
@@ -49,9 +51,13 @@ type Sink interface {
 }
 
 // Cursor is an adapter's place in a stream of events.
-type Cursor struct{ Name, Value string }
+type Cursor struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
 
-// Message is what a person sent. Adapters drop the messages of bots, their own included.
+// Message is what a person sent, or the Text of a button that they pressed.
+// Adapters drop the messages of bots, their own included.
 type Message struct {
 	// ID is the platform's, as a reply cites it.
 	ID string
@@ -64,16 +70,28 @@ type Message struct {
 	// Sender is the id that rights go by. Someone who writes anonymously has the id of the chat they write as.
 	Sender string
 	Name   string
+	Lang   string // the sender's language tag, if the platform gives it
 	At     time.Time
+	// Edited marks a new version of the message with this ID. Each version has its own Key.
+	Edited bool
+	// Album marks one of several messages that were sent as one.
+	Album bool
 	// Addressed is true in a private chat, and for a mention of the bot or a reply to it.
 	Addressed bool
 	// Text lacks the mention of the bot. A command for this bot starts with "/" and does
-	// not name the bot; one for another bot is dropped.
+	// not name the bot; one for another bot is dropped. A sticker, a place or the like is a few English
+	// words in square brackets, and a mention of someone else is "@" and their name.
 	Text string
-	// Forwarded marks someone else's words, which never run as a command.
+	// Forwarded marks someone else's words, which never run as a command. Author is their name, if known.
 	Forwarded bool
+	Author    string
 	Quote     *store.Quote
-	Files     []store.Attachment
+	// Files include those of a quoted message, if this one is addressed and that one is not the bot's.
+	Files []store.Attachment
+
+	// Admin and Hidden need only be set for a command in a group, since finding out can take a call.
+	// Admin says that the sender manages the group, and Hidden that the platform keeps ordinary talk there from the bot.
+	Admin, Hidden bool
 }
 
 // Part is one outgoing platform message: a text, or a file with an optional caption.
@@ -87,6 +105,11 @@ type Part struct {
 	Text  string
 	Plain bool
 	File  *File
+	// Buttons go with a text where the platform has them. The text reads well without, so refused ones are dropped.
+	Buttons []store.Button
+	// Replaces is the handle of a preview that a text is to take the place of. If that
+	// cannot be done, the preview is retracted and the text goes as a new message.
+	Replaces string
 	// Key is the same for each attempt at this part, across restarts too, and differs
 	// from any other part's. It has at most 25 ASCII characters.
 	Key string
@@ -113,6 +136,7 @@ type File struct {
 	Name    string
 	Size    int64
 	Content io.ReaderAt
+	Voice   bool // speech in Limits.Speech's format: a voice message if possible, else a file
 }
 
 // Reader reads the content from its start.
@@ -128,6 +152,18 @@ type Limits struct {
 	MaxDownload, MaxUpload int64
 	// The lasting pace of sends: to one private chat, to one group, and in all. Zero is no limit.
 	PrivateEvery, GroupEvery, AccountEvery time.Duration
-	// Rationed is true if each incoming message earns a number of replies.
+	// Rationed is true if each incoming message earns a number of replies. Typing marks and previews spend
+	// them too, so a turn there gets at most one typing mark and one preview, and its answer goes first.
 	Rationed bool
+
+	// TypingEvery is how often a Typist's mark must be renewed.
+	TypingEvery time.Duration
+	// The least time between a Previewer's drafts, in a private chat and in a group. Zero means no previews there.
+	PrivateDraftEvery, GroupDraftEvery time.Duration
+	// AppendOnly is true if a preview's text can only grow.
+	AppendOnly bool
+	// Speech is the audio format of voice messages: "opus", or "mp3" if it is empty.
+	Speech string
+	// UnmarkedBots is true if other bots look like people.
+	UnmarkedBots bool
 }

@@ -18,6 +18,8 @@ type Env struct {
 	Log   *slog.Logger
 	// Secret has a value redacted from now on, such as a token that the platform issued.
 	Secret func(string)
+	// Commands are for the platform's menu, if it has one.
+	Commands []Command
 }
 
 // Download fetches an attachment. Its errors leave out the link, which may hold a secret.

@@ -3,6 +3,7 @@ package channels
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,7 +11,8 @@ import (
 )
 
 const (
-	cursors = store.Kind[string]("cursor")
+	cursors     = store.Kind[Cursor]("cursor")
+	keepCursors = 30 * 24 * time.Hour
 	// latest and serials are kept per address on rationed platforms, for Part.
 	latest  = store.Kind[Heard]("heard")
 	serials = store.Kind[int]("serial")
@@ -19,8 +21,13 @@ const (
 )
 
 func (c *channel) Cursor(ctx context.Context, name string) (string, error) {
-	value, _, err := cursors.Get(ctx, c.Store, store.ID(c.name), name)
-	return value, err
+	cursor, _, err := cursors.Get(ctx, c.Store, store.ID(c.name), name)
+	return cursor.Value, err
+}
+
+func (c *channel) Cursors(ctx context.Context, prefix string) ([]Cursor, error) {
+	all, err := cursors.List(ctx, c.Store, store.ID(c.name))
+	return slices.DeleteFunc(all, func(cursor Cursor) bool { return !strings.HasPrefix(cursor.Name, prefix) }), err
 }
 
 func (c *channel) Reachable(ctx context.Context, chat store.Address) error {
@@ -34,7 +41,7 @@ func (c *channel) Reachable(ctx context.Context, chat store.Address) error {
 func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) error {
 	var records []store.Record
 	for _, cursor := range at {
-		records = append(records, cursors.Put(store.ID(c.name), cursor.Name, cursor.Value))
+		records = append(records, cursors.Put(store.ID(c.name), cursor.Name, cursor).For(keepCursors))
 	}
 	if len(messages) == 0 && len(records) > 0 {
 		return c.Store.Accept(ctx, nil, records)
