@@ -17,6 +17,8 @@ models:
     base_url: ${MODEL_URL}    # such as https://api.deepseek.com/v1; OpenAI's if empty
     api_key: ${MODEL_KEY}     # may be empty for a local server
     # context_window: 64000
+    # vision: true            # if the model takes pictures
+    # proxy: socks5://127.0.0.1:1080
 
 # A channel without credentials is off.
 # `allow` lists the ids of people and groups that may chat beside the owners; "*" is everyone.
@@ -31,6 +33,19 @@ channels:
     app_id: ${QQ_APP_ID}
     secret: ${QQ_SECRET}
     allow: []
+  onebot:                     # docs/onebot.md: an ordinary QQ account, through NapCat
+    token: ${ONEBOT_TOKEN}
+    api_url: ${ONEBOT_URL}    # such as ws://127.0.0.1:3001
+    allow: []
+
+# Models that turn voice messages into text, and answers into speech.
+# voice:
+#   transcription:
+#     model: whisper-1
+#     api_key: ${VOICE_KEY}
+#   speech:
+#     model: tts-1
+#     api_key: ${VOICE_KEY}
 
 # The limits of one turn.
 # agent:

@@ -13,13 +13,17 @@ import (
 //	default  what an absent or empty value becomes; a number that has one must be above zero
 //	for      the types of channel that take the key, if not all do
 type config struct {
-	DataDir   string                   `key:"data_dir" default:"./data"` // absolute once loaded
-	Timezone  string                   `key:"timezone"`
-	Owners    []string                 `key:"owners"` // as "channel:id"
-	Models    []modelConfig            `key:"models"` // those that are on, in the order to try them
-	Channels  map[string]channelConfig `key:"channels"`
-	Agent     agentConfig              `key:"agent"`
-	Scheduler schedulerConfig          `key:"scheduler"`
+	DataDir  string                   `key:"data_dir" default:"./data"` // absolute once loaded
+	Timezone string                   `key:"timezone"`
+	Owners   []string                 `key:"owners"` // as "channel:id"
+	Models   []modelConfig            `key:"models"` // those that are on, in the order to try them
+	Channels map[string]channelConfig `key:"channels"`
+	Voice    struct {
+		Transcription voiceConfig `key:"transcription"`
+		Speech        voiceConfig `key:"speech"`
+	} `key:"voice"`
+	Agent     agentConfig     `key:"agent"`
+	Scheduler schedulerConfig `key:"scheduler"`
 
 	modelsOff []modelConfig // kept for their secrets
 }
@@ -32,17 +36,30 @@ type modelConfig struct {
 	API           string `key:"api" default:"openai"`
 	ContextWindow int    `key:"context_window" default:"64000"`
 	MaxTokens     int    `key:"max_tokens"` // zero leaves it to the provider
+	Vision        bool   `key:"vision"`
+	Proxy         string `key:"proxy"` // empty for the environment's, as is every Proxy
+}
+
+type voiceConfig struct {
+	BaseURL string `key:"base_url" default:"https://api.openai.com/v1"`
+	APIKey  string `key:"api_key"`
+	Model   string `key:"model"`
+	Proxy   string `key:"proxy"`
+	Voice   string `key:"voice" default:"alloy"` // only speech takes it
 }
 
 type channelConfig struct {
-	Type     string   `key:"type"`
-	Token    string   `key:"token" for:"telegram discord"`
-	AppID    string   `key:"app_id" for:"qq"`
-	Secret   string   `key:"secret" for:"qq"`
-	APIURL   string   `key:"api_url"` // empty for the platform's own, as is TokenURL
-	TokenURL string   `key:"token_url" for:"qq"`
-	Allow    []string `key:"allow"` // bare platform ids, or "*"
-	Pace     bool     `key:"pace" default:"true"`
+	Type       string   `key:"type"`
+	Token      string   `key:"token" for:"telegram discord onebot"`
+	AppID      string   `key:"app_id" for:"qq"`
+	Secret     string   `key:"secret" for:"qq"`
+	APIURL     string   `key:"api_url"` // empty for the platform's own, as is TokenURL
+	TokenURL   string   `key:"token_url" for:"qq"`
+	Listen     string   `key:"listen" for:"telegram qq onebot"`
+	WebhookURL string   `key:"webhook_url" for:"telegram"`
+	Proxy      string   `key:"proxy"`
+	Allow      []string `key:"allow"` // bare platform ids, or "*"
+	Pace       bool     `key:"pace" default:"true"`
 }
 
 type agentConfig struct {
@@ -57,14 +74,23 @@ type schedulerConfig struct {
 // on reports whether the channel has credentials.
 func (c channelConfig) on() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
 
+// on reports whether a model is named.
+func (c voiceConfig) on() bool { return c.Model != "" }
+
 // secrets lists every key, token, secret and URL password, also of what is off.
 func (c *config) secrets() []string {
 	var all []string
 	for _, model := range slices.Concat(c.Models, c.modelsOff) {
-		all = append(all, model.APIKey, urlPassword(model.BaseURL))
+		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
+	}
+	for _, model := range []voiceConfig{c.Voice.Transcription, c.Voice.Speech} {
+		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
 	}
 	for _, channel := range c.Channels {
-		all = append(all, channel.Token, channel.Secret, urlPassword(channel.APIURL), urlPassword(channel.TokenURL))
+		all = append(all, channel.Token, channel.Secret)
+		for _, link := range []string{channel.APIURL, channel.TokenURL, channel.WebhookURL, channel.Proxy} {
+			all = append(all, urlPassword(link))
+		}
 	}
 	return slices.DeleteFunc(all, func(secret string) bool { return secret == "" })
 }

@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -19,6 +17,11 @@ func (f *configFile) check(c *config) {
 		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
 	}
 	f.checkModels(c)
+	f.checkVoice("voice.transcription", &c.Voice.Transcription)
+	f.checkVoice("voice.speech", &c.Voice.Speech)
+	if key := "voice.transcription.voice"; f.lines[key] != 0 {
+		f.reject(key, "is a key of speech, not of transcription; remove it")
+	}
 	f.checkChannels(c)
 	f.checkOwners(c)
 }
@@ -28,10 +31,11 @@ func (f *configFile) checkModels(c *config) {
 	for i, model := range c.Models {
 		key := indexKey("models", i)
 		model.Name = cmp.Or(model.Name, model.Model)
-		model.BaseURL = f.checkURL(key+".base_url", model.BaseURL)
+		model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
 		if strings.HasSuffix(model.BaseURL, "/chat/completions") {
 			f.reject(key+".base_url", "must end before /chat/completions")
 		}
+		f.checkProxy(key+".proxy", model.Proxy)
 		if model.API != "openai" {
 			f.reject(key+".api", "must be openai, which stands for any server that offers chat completions")
 		}
@@ -53,19 +57,37 @@ func (f *configFile) checkModels(c *config) {
 	c.Models = on
 }
 
+func (f *configFile) checkVoice(key string, model *voiceConfig) {
+	model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
+	if strings.HasSuffix(model.BaseURL, "/audio/transcriptions") || strings.HasSuffix(model.BaseURL, "/audio/speech") {
+		f.reject(key+".base_url", "must end before /audio")
+	}
+	f.checkProxy(key+".proxy", model.Proxy)
+}
+
 func (f *configFile) checkChannels(c *config) {
-	type account struct{ platform, token, appID string }
+	type account struct{ platform, token, appID, bridge string }
 	users := map[account]string{}
+	var earlier []string
 	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
 		channel := f.checkChannel(name, c.Channels[name])
 		c.Channels[name] = channel
-		if channel.on() {
-			used := account{channel.Type, channel.Token, channel.AppID}
-			if other, taken := users[used]; taken {
-				f.reject("channels."+name, "has the same credentials as channels.%s; each channel needs a bot of its own", other)
-			}
-			users[used] = name
+		if !channel.on() {
+			continue
 		}
+		used := account{platform: channel.Type, token: channel.Token, appID: channel.AppID}
+		if channel.Type == "onebot" { // its token is a password that two bridges may share
+			used.bridge = cmp.Or(channel.APIURL, name)
+		}
+		if other, taken := users[used]; taken {
+			f.reject("channels."+name, "has the same credentials as channels.%s; each channel needs a bot of its own", other)
+		}
+		for _, other := range earlier {
+			if listenersClash(channel.Listen, c.Channels[other].Listen) {
+				f.reject("channels."+name+".listen", "is taken by channels.%s; give each channel a port of its own", other)
+			}
+		}
+		users[used], earlier = name, append(earlier, name)
 	}
 }
 
@@ -75,14 +97,14 @@ func (f *configFile) checkChannel(name string, channel channelConfig) channelCon
 		f.reject(key, "this name is reserved for the terminal chat; choose another")
 	}
 	channel.Type = cmp.Or(channel.Type, name)
-	if types := []string{"telegram", "discord", "qq"}; !slices.Contains(types, channel.Type) {
+	if types := []string{"telegram", "discord", "qq", "onebot"}; !slices.Contains(types, channel.Type) {
 		f.reject(key+".type", "must be one of %s; it may be left out only if that is the channel's name", strings.Join(types, ", "))
 		return channel
 	}
 	for field, about := range configFields(reflect.TypeFor[channelConfig]()) {
 		types := strings.Fields(about.Tag.Get("for"))
 		if len(types) > 0 && !slices.Contains(types, channel.Type) && f.lines[joinKey(key, field)] != 0 {
-			f.reject(joinKey(key, field), "is a key of %s, not of %s; remove it", strings.Join(types, " and "), channel.Type)
+			f.reject(joinKey(key, field), "is a key of %s, not of %s; remove it", strings.Join(types, ", "), channel.Type)
 		}
 	}
 	if channel.Type == "qq" && (channel.AppID == "") != (channel.Secret == "") {
@@ -92,8 +114,7 @@ func (f *configFile) checkChannel(name string, channel channelConfig) channelCon
 		}
 		f.reject(joinKey(key, missing), "is empty; set both app_id and secret, or neither")
 	}
-	channel.APIURL = f.checkURL(key+".api_url", channel.APIURL)
-	channel.TokenURL = f.checkURL(key+".token_url", channel.TokenURL)
+	f.checkConnection(key, &channel)
 
 	var allow []string
 	for i, entry := range channel.Allow {
@@ -108,6 +129,31 @@ func (f *configFile) checkChannel(name string, channel channelConfig) channelCon
 	}
 	channel.Allow = allow
 	return channel
+}
+
+// checkConnection covers how a channel reaches its platform, and is reached by it.
+func (f *configFile) checkConnection(key string, channel *channelConfig) {
+	f.checkProxy(key+".proxy", channel.Proxy)
+	f.checkListen(key+".listen", channel.Listen)
+	f.checkURL(key+".webhook_url", channel.WebhookURL, "https")
+	channel.TokenURL = f.checkBaseURL(key+".token_url", channel.TokenURL)
+	if channel.Type == "onebot" {
+		if parsed := f.checkURL(key+".api_url", channel.APIURL, "ws", "wss"); parsed != nil && parsed.User != nil {
+			f.reject(key+".api_url", "must hold no user or password; the bridge's token goes under token")
+		}
+		if channel.on() && (channel.APIURL == "") == (channel.Listen == "") {
+			f.reject(key+".api_url", "set either api_url, to dial the bridge, or listen, to be dialled by it, and not both")
+		}
+		return
+	}
+	channel.APIURL = f.checkBaseURL(key+".api_url", channel.APIURL)
+	if channel.Type == "telegram" && (channel.Listen == "") != (channel.WebhookURL == "") {
+		missing := "listen"
+		if channel.WebhookURL == "" {
+			missing = "webhook_url"
+		}
+		f.reject(joinKey(key, missing), "is empty; set both listen and webhook_url, or neither")
+	}
 }
 
 func (f *configFile) checkOwners(c *config) {
@@ -129,22 +175,11 @@ func (f *configFile) checkOwners(c *config) {
 }
 
 func isPlatformID(platform, id string) bool {
-	if platform == "telegram" || platform == "discord" {
+	switch platform {
+	case "telegram", "discord":
 		return madeOf(strings.TrimPrefix(id, "-"), "0123456789")
+	case "onebot":
+		return madeOf(strings.TrimPrefix(id, "g"), "0123456789")
 	}
 	return id != "" && !strings.ContainsAny(id, ":,*@ \t\n")
-}
-
-// checkURL returns a base URL without its last slash, ready to have a path added.
-func (f *configFile) checkURL(key, link string) string {
-	if link == "" {
-		return ""
-	}
-	parsed, err := url.Parse(link)
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" || strings.ContainsAny(link, "?# ") {
-		f.reject(key, "must be a URL such as https://host/path, with no space, ? or #")
-	} else if _, err := strconv.ParseUint(cmp.Or(parsed.Port(), "0"), 10, 16); err != nil {
-		f.reject(key, "must have a port below 65536")
-	}
-	return strings.TrimRight(link, "/")
 }

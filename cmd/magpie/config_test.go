@@ -170,13 +170,38 @@ func TestConfigMistakes(t *testing.T) {
 		{"channels: {qq: {allow: '*'}}", "allow: must be a list"},
 		{"channels: {qq: {app_id: 1}}", "channels.qq.secret: is empty"},
 		{"channels: {qq: {secret: HUSH}}", "channels.qq.app_id: is empty"},
-		{"channels: {qq: {token: HUSH}}", "token: is a key of telegram and discord, not of qq"},
+		{"channels: {qq: {token: HUSH}}", "token: is a key of telegram, discord, onebot, not of qq"},
 		{"channels: {discord: {secret: }}", "secret: is a key of qq, not of discord"},
 		{"channels:\n  work:", "line 2: channels.work.type: must be one of telegram, discord, qq"},
 		{"channels: {Work: {type: qq}}", "channels.Work: a name has only lower-case"},
 		{"channels: {a.b: {type: qq}}", "letters, digits, - and _"},
 		{"channels: {terminal: {type: qq}}", "reserved"},
 		{"channels: {discord: {token: HUSH}, two: {type: discord, token: ' HUSH'}}", "channels.two: has the same credentials as channels.discord"},
+		{"channels: {discord: {listen: ':80'}}", "listen: is a key of telegram, qq, onebot, not of discord"},
+		{"channels: {qq: {webhook_url: 'https://localhost'}}", "webhook_url: is a key of telegram, not of qq"},
+		{"channels: {qq: {listen: 8080}}", "channels.qq.listen: must be host:port"},
+		{"channels: {qq: {listen: 'http://localhost:80'}}", "must be host:port"},
+		{"channels: {qq: {listen: 'localhost:0'}}", "from 1 to 65535"},
+		{"channels: {qq: {listen: 'localhost:65536'}}", "from 1 to 65535"},
+		{"channels: {qq: {app_id: 1, secret: HUSH, listen: ':80'}, onebot: {token: HUSH, listen: 'localhost:80'}}", "channels.qq.listen: is taken by channels.onebot"},
+		{"channels: {telegram: {listen: ':80'}}", "channels.telegram.webhook_url: is empty"},
+		{"channels: {telegram: {webhook_url: 'https://localhost'}}", "channels.telegram.listen: is empty"},
+		{"channels: {telegram: {listen: ':80', webhook_url: 'http://localhost'}}", "starts with https:// and"},
+		{"channels: {telegram: {api_url: 'ws://localhost'}}", "starts with https:// or http://"},
+		{"channels: {onebot: {token: HUSH}}", "either api_url"},
+		{"channels: {onebot: {token: HUSH, api_url: 'ws://localhost', listen: ':80'}}", "and not both"},
+		{"channels: {onebot: {api_url: 'http://localhost'}}", "starts with ws:// or wss://"},
+		{"channels: {onebot: {api_url: 'ws://localhost?access_token=HUSH'}}", "no space, ? or #"},
+		{"channels: {onebot: {api_url: 'ws://me:HUSH@localhost'}}", "no user or password"},
+		{"channels: {onebot: {allow: [g]}}", "one id of this channel"},
+		{"channels: {onebot: &a {type: onebot, token: HUSH, api_url: 'ws://localhost'}, two: *a}", "same credentials"},
+		{"channels: {discord: {proxy: 'https://me:HUSH@localhost:1'}}", "channels.discord.proxy: must be a URL that starts with http:// or socks5:// or socks5h://"},
+		{"models: [{model: m, proxy: 'localhost:1080'}]", "models[0].proxy: must be a URL"},
+		{"models: [{model: m, proxy: 'socks5://localhost'}]", "must have a port"},
+		{"voice: {speech: {proxy: 'http://me:1/HUSH@localhost'}}", "voice.speech.proxy: must have no path"},
+		{"voice: {speech: {base_url: 'http://localhost/v1/audio/speech'}}", "must end before /audio"},
+		{"voice: {transcription: {base_url: localhost}}", "voice.transcription.base_url: must be a URL"},
+		{"voice: {transcription: {voice: alloy}}", "is a key of speech, not of transcription"},
 		{"owners: [1001]", "owners[0]: must be channel:id"},
 		{"owners: ['telegram:1']", "listed under channels"},
 		{"owners: ['qq:*']\nchannels: {qq: }", "must be channel:id"},
@@ -266,6 +291,7 @@ func TestConfigShipped(t *testing.T) {
 	environment := map[string]string{
 		"MODEL_URL": "http://localhost/v1", "MODEL_KEY": "key", "MODEL_NAME": "m", "STATE_DIRECTORY": "/var/lib/magpie",
 		"TELEGRAM_TOKEN": "1:t", "DISCORD_TOKEN": "d", "QQ_APP_ID": "1", "QQ_SECRET": "s",
+		"ONEBOT_TOKEN": "o", "ONEBOT_URL": "ws://localhost:3001",
 	}
 	for name := range environment {
 		t.Setenv(name, "")
@@ -280,7 +306,8 @@ func TestConfigShipped(t *testing.T) {
 	c = validConfig(t, "../../config.yaml")
 	sameSetting(t, c.DataDir, "/var/lib/magpie")
 	sameSetting(t, c.Models[0].BaseURL+" "+c.Models[0].Model, "http://localhost/v1 m")
-	sameSetting(t, slices.Sorted(slices.Values(c.secrets())), []string{"1:t", "d", "key", "s"})
+	sameSetting(t, slices.Sorted(slices.Values(c.secrets())), []string{"1:t", "d", "key", "o", "s"})
+	sameSetting(t, c.Channels["onebot"].APIURL, "ws://localhost:3001")
 }
 
 func TestConfigReferenceMatchesTheStruct(t *testing.T) {
@@ -301,6 +328,7 @@ func TestConfigReferenceMatchesTheStruct(t *testing.T) {
 		}
 	}
 	collect("", reflect.TypeFor[config](), "")
+	delete(defaults, "voice.transcription.voice") // always refused
 
 	page, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// checkURL parses a URL of one of these schemes. It returns nil for one that is empty or wrong.
+func (f *configFile) checkURL(key, link string, schemes ...string) *url.URL {
+	if link == "" {
+		return nil
+	}
+	parsed, err := url.Parse(link)
+	if err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Hostname() == "" || strings.ContainsAny(link, "?# ") {
+		f.reject(key, "must be a URL that starts with %s:// and a host, with no space, ? or #", strings.Join(schemes, ":// or "))
+		return nil
+	}
+	if _, err := strconv.ParseUint(cmp.Or(parsed.Port(), "0"), 10, 16); err != nil {
+		f.reject(key, "must have a port below 65536")
+		return nil
+	}
+	return parsed
+}
+
+// checkBaseURL returns a URL without its last slash, ready to have a path added.
+func (f *configFile) checkBaseURL(key, link string) string {
+	f.checkURL(key, link, "https", "http")
+	return strings.TrimRight(link, "/")
+}
+
+func (f *configFile) checkProxy(key, link string) {
+	switch proxy := f.checkURL(key, link, "http", "socks5", "socks5h"); {
+	case proxy == nil:
+	case proxy.Path != "" && proxy.Path != "/":
+		f.reject(key, "must have no path; in a password, write / as %%2F")
+	case proxy.Scheme != "http" && proxy.Port() == "":
+		f.reject(key, "must have a port, as in socks5://127.0.0.1:1080")
+	}
+}
+
+func (f *configFile) checkListen(key, address string) {
+	if _, port := splitListen(address); address != "" && port == 0 {
+		f.reject(key, "must be host:port, such as 127.0.0.1:8080, with a port from 1 to 65535")
+	}
+}
+
+// splitListen gives "" for every interface, and port 0 for an address that is empty or wrong.
+func splitListen(address string) (host string, port uint64) {
+	host, digits, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	switch {
+	case err != nil || strings.ContainsAny(host, "/@ "):
+		return "", 0
+	case net.ParseIP(host).IsUnspecified():
+		return "", port
+	case host == "localhost":
+		return "127.0.0.1", port
+	}
+	return host, port
+}
+
+func listenersClash(a, b string) bool {
+	hostA, portA := splitListen(a)
+	hostB, portB := splitListen(b)
+	return portA != 0 && portA == portB && (hostA == hostB || hostA == "" || hostB == "")
+}
