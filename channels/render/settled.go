@@ -10,9 +10,9 @@ import (
 
 // endings are ways for an answer to go on that change how its start is written.
 var endings = [...]string{
-	"x",
+	"x", "\t\t\tx", // go on with prose or indented code
 	"x* x** x* x**", "x_ x__ x_ x__", "x~~", "x||", "x`", "x``", // close a style or code
-	"x](x) x](x)", "x)", `x")`, // close a link
+	"x](x) x](x)", ")))", `x")`, // close a link
 	"\n```\nx",                   // need a longer fence
 	"\n```\n\n*x* `x` ~~x~~ _ _", // give a lone marker a partner, from within a code block
 	"\n\n*x* `x` ~~x~~ _ _",      // and from outside one

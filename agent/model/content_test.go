@@ -1,0 +1,54 @@
+package model
+
+import (
+	"strings"
+	"testing"
+
+	"magpie/store"
+)
+
+func TestPicturesAreEncoded(t *testing.T) {
+	loaded, unloaded := store.Picture{Type: "image/png", Data: []byte("abc")}, store.Picture{Type: "image/png"}
+	with := func(text string, pictures ...store.Picture) store.Entry {
+		return store.Entry{Role: store.User, Text: text, Pictures: pictures}
+	}
+	const image = `{"type":"image_url","image_url":{"url":"data:image/png;base64,YWJj"}}`
+	for name, c := range map[string]struct {
+		vision  bool
+		entries []store.Entry
+		want    string
+	}{
+		"no picture": {true, []store.Entry{user("<a>"), user("b")}, `"<a>\n\nb"`},
+		"alone":      {true, []store.Entry{with(" ", loaded)}, `[` + image + `]`},
+		"merged": {true, []store.Entry{user("a"), with("b", loaded, loaded), with("c", unloaded)},
+			`[{"type":"text","text":"a\n\nb"},` + image + `,` + image + `,{"type":"text","text":"c\n\n` + unseen + `"}]`},
+		"not loaded": {true, []store.Entry{with("", unloaded)}, `"` + unseen + `"`},
+		"no vision":  {false, []store.Entry{with("a", loaded)}, `"a\n\n` + unseen + `"`},
+	} {
+		client := New(Config{BaseURL: testURL, Vision: c.vision})
+		body, err := client.encode(Request{Entries: c.entries})
+		if err != nil || client.Vision() != c.vision || !strings.HasSuffix(string(body), `[{"role":"user","content":`+c.want+`}]}`) {
+			t.Errorf("%s: got %s, %v", name, body, err)
+		}
+	}
+	if got := Tokens(with("a", loaded, unloaded)) - Tokens(user("a")); got != 2*pictureTokens {
+		t.Errorf("two pictures count %d tokens", got)
+	}
+}
+
+func TestModelTakesNoImages(t *testing.T) {
+	for words, status := range map[string]int{
+		"Invalid content type. image_url is only supported by certain models.": 400,
+		"messages[1]: unknown variant `image_url`, expected `text`":            422,
+		"No endpoints found that support image input":                          404,
+		"image input is not supported":                                         500,
+	} {
+		failed, tries := fail(t, "", respond(status, `{"error":{"message":"`+words+`"}}`))
+		if failed.Kind != Invalid || failed.Detail != NoImages+": "+words || tries != 1 {
+			t.Errorf("%s: got %v after %d tries", words, failed, tries)
+		}
+	}
+	if failed, _ := fail(t, "", respond(400, `{"error":{"message":"image is too large"}}`)); strings.HasPrefix(failed.Detail, NoImages) {
+		t.Errorf("got %v", failed)
+	}
+}
