@@ -9,13 +9,17 @@ import (
 )
 
 // endings are ways for an answer to go on that change how its start is written.
-var endings = [...]string{
-	"x", "\t\t\tx", // go on with prose or indented code
-	"x* x** x* x**", "x_ x__ x_ x__", "x~~", "x||", "x`", "x``", // close a style or code
-	"x](x) x](x)", ")))", `x")`, // close a link
-	"\n```\nx",                   // need a longer fence
-	"\n```\n\n*x* `x` ~~x~~ _ _", // give a lone marker a partner, from within a code block
-	"\n\n*x* `x` ~~x~~ _ _",      // and from outside one
+// Each matters only after the text that it needs.
+var endings = [...]struct{ needs, text string }{
+	// More prose or indented code.
+	{"", "x"}, {"    ", "\t\t\tx"}, {"\t", "\t\t\tx"},
+	// The end of a style, of code or of a link.
+	{"*", "x* x** x* x**"}, {"_", "x_ x__ x_ x__"}, {"~~", "x~~"}, {"||", "x||"}, {"`", "x`"}, {"``", "x``"},
+	{"[", "x](x) x](x)"}, {"](", ")))"}, {"](", `x")`},
+	// Code that needs a longer fence.
+	{"````", "\n```\nx"}, {"~~~", "\n```\nx"},
+	// A partner for each lone marker, after a code block and outside one.
+	{"```", "\n```\n\n*x* `x` ~~x~~ _ _"}, {"", "\n\n*x* `x` ~~x~~ _ _"},
 }
 
 // Settled returns, for the start of an answer, the markup that will stay a prefix of the first part
@@ -33,7 +37,9 @@ func Settled(sofar string, d Dialect, limit int) string {
 	}
 	markup := f.unsplit(source)
 	for _, ending := range endings {
-		markup = commonPrefix(markup, f.unsplit(source+ending))
+		if strings.Contains(source, ending.needs) {
+			markup = commonPrefix(markup, f.unsplit(source+ending.text))
+		}
 	}
 	return strings.TrimRightFunc(f.beforeAnyCut(markup), unicode.IsSpace)
 }

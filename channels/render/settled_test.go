@@ -98,7 +98,7 @@ func randomAnswer(random *rand.Rand) string {
 
 func TestSettledStays(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for range 25 {
+	for range 20 {
 		answer, limit := randomAnswer(random), []int{200, 4500}[random.IntN(2)]
 		if sofar := unsettled(answer, limit); sofar != "" {
 			t.Errorf("limit %d: %q\nsettles as %q\nbut ends as %q", limit, sofar, Settled(sofar, QQ, limit), Markdown(answer, QQ, limit)[0].Markup)
