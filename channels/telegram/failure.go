@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,10 +41,24 @@ func (r *refusal) says(phrases ...string) bool {
 	return false
 }
 
-// refused reports whether err is a refusal with this code and phrase.
-func refused(err error, code int, phrase string) bool {
+// refused reports whether err is a refusal with this code and any of the phrases.
+func refused(err error, code int, phrases ...string) bool {
 	r, ok := errors.AsType[*refusal](err)
-	return ok && r.code == code && r.says(phrase)
+	return ok && r.code == code && r.says(phrases...)
+}
+
+// failedAs reports whether err is a failure of one of these kinds.
+func failedAs(err error, kinds ...channels.FailureKind) bool {
+	return err != nil && slices.Contains(kinds, channels.Classify(err).Kind)
+}
+
+// optional translates the error of a call that the bot can do without.
+// There a 404 means an older server, and is no reason to pause the account.
+func optional(err error) error {
+	if failedAs(err, channels.Unauthorized) && !refused(err, http.StatusUnauthorized, "") {
+		return channels.Fail(channels.Rejected, "the Bot API server does not offer this call")
+	}
+	return bare(err)
 }
 
 // failure translates a response that is not OK.
@@ -74,11 +89,15 @@ func (r *refusal) badRequest() (kind channels.FailureKind, fix string) {
 	switch {
 	case r.says("can't parse entities", "entities_too_long"):
 		return channels.BadMarkup, ""
+	case r.says("reply markup", "reply_markup"): // if that is too long, the text is not
+		return channels.Rejected, ""
+	case r.says("bad webhook"):
+		return channels.Rejected, "the channel's webhook_url must be a public HTTPS address on port 443, 80, 88 or 8443"
 	case r.says("too long", "too_long"):
 		return channels.TooLong, ""
 	case r.says("too big"):
 		return channels.TooLarge, ""
-	case r.says("rights to send photos", "rights to send documents"): // text still gets through
+	case r.says("rights to send photos", "rights to send documents", "rights to send voice"): // text still gets through
 		return channels.Rejected, "an admin of the group must let the bot send files"
 	case r.says("not enough rights", "have no rights", "chat_write_forbidden"):
 		return channels.Refused, "an admin of the group must let the bot send messages"

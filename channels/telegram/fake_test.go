@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"encoding/xml"
 	"errors"
 	"fmt"
-	"image"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path"
 	"reflect"
 	"slices"
@@ -21,7 +19,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unicode/utf16"
 
 	"magpie/channels"
 	"magpie/store"
@@ -37,14 +34,21 @@ type fake struct {
 	botID   int
 	queue   []queued
 	arrived chan struct{}
-	webhook bool
-	calls   []string // each method called, and for a poll its offset
+	webhook url.Values // the parameters of setWebhook, if one is set
+	calls   []string   // each method called, and for a poll its offset
 	sent    []sent
 	files   map[string][]byte
 	deleted string           // the id of a message that is gone
 	moved   map[string]int64 // groups that became supergroups
 	faults  map[string][]http.HandlerFunc
 	log     bytes.Buffer
+
+	seesAll  bool              // privacy mode is off
+	statuses map[string]string // of the members of every group, by user id
+	drafts   []sent            // Name is the draft's id
+	typing   []string
+	menus    map[string][]object // by language
+	answered []string            // button presses
 }
 
 type queued struct {
@@ -55,6 +59,8 @@ type queued struct {
 type sent struct {
 	Method, Chat, Thread, Text, Name string
 	Quotes, Size                     int
+	Buttons                          string // "label=data", with "," within a row and "|" between rows
+	Deleted                          bool
 }
 
 func newFake() *fake {
@@ -66,9 +72,17 @@ func (f *fake) token() string { return fmt.Sprint(f.botID, ":", secret) }
 func (f *fake) adapter(t *testing.T) *Adapter { return f.adapterWith(t, f.token()+"\n") }
 
 func (f *fake) adapterWith(t *testing.T, token string) *Adapter {
+	return newAdapter(t, Config{Token: token}, f.env())
+}
+
+func (f *fake) env() channels.Env {
+	return channels.Env{HTTP: &http.Client{Transport: f}, Log: slog.New(slog.NewTextHandler(&f.log, nil))}
+}
+
+func newAdapter(t *testing.T, cfg Config, env channels.Env) *Adapter {
 	t.Helper()
-	env := channels.Env{HTTP: &http.Client{Transport: f}, Log: slog.New(slog.NewTextHandler(&f.log, nil))}
-	a, err := New(Config{Token: token, APIURL: "http://telegram.test/"}, env)
+	cfg.APIURL = "http://telegram.test/"
+	a, err := New(cfg, env)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,11 +157,11 @@ func (f *fake) route(r *http.Request) http.HandlerFunc {
 	}
 	switch method {
 	case "getMe":
-		return succeed(object{"id": f.botID, "is_bot": true, "first_name": "Magpie", "username": "Magpie_bot"})
+		return succeed(object{"id": f.botID, "is_bot": true, "first_name": "Magpie", "username": "Magpie_bot", "can_read_all_group_messages": f.seesAll})
 	case "getUpdates":
 		return f.getUpdates(r)
 	case "deleteWebhook":
-		if f.webhook = false; r.FormValue("drop_pending_updates") == "true" {
+		if f.webhook = nil; r.FormValue("drop_pending_updates") == "true" {
 			f.queue = nil
 		}
 		return succeed(true)
@@ -156,23 +170,28 @@ func (f *fake) route(r *http.Request) http.HandlerFunc {
 			return refuse(400, "Bad Request: invalid file_id", nil)
 		}
 		return succeed(object{"file_path": "documents/" + r.FormValue("file_id")})
-	case "sendMessage", "sendPhoto", "sendDocument":
-		return f.send(method, r)
+	case "setWebhook":
+		return f.setWebhook(r)
 	}
-	return refuse(404, "Not Found", nil)
+	return f.chat(method, r)
 }
 
 func (f *fake) getUpdates(r *http.Request) http.HandlerFunc {
-	if f.webhook {
+	if f.webhook != nil {
 		return refuse(409, "Conflict: can't use getUpdates method while webhook is active", nil)
 	}
-	if !strings.Contains(r.FormValue("allowed_updates"), `"my_chat_member"`) {
+	var allowed []string
+	if json.Unmarshal([]byte(r.FormValue("allowed_updates")), &allowed) != nil {
 		return refuse(400, "Bad Request: this fake wants allowed_updates on every poll", nil)
 	}
 	offset, _ := strconv.Atoi(r.FormValue("offset"))
 	seconds, _ := strconv.Atoi(r.FormValue("timeout"))
 	for timeout, waiting := time.After(time.Duration(seconds)*time.Second), true; ; {
-		f.queue = slices.DeleteFunc(f.queue, func(u queued) bool { return u.id < offset })
+		f.queue = slices.DeleteFunc(f.queue, func(u queued) bool {
+			var kinds object
+			_ = json.Unmarshal(u.raw, &kinds)
+			return u.id < offset || kinds["some_new_kind"] == nil && !slices.ContainsFunc(allowed, func(kind string) bool { return kinds[kind] != nil })
+		})
 		if len(f.queue) > 0 || !waiting {
 			break
 		}
@@ -193,59 +212,6 @@ func (f *fake) getUpdates(r *http.Request) http.HandlerFunc {
 	return succeed(updates)
 }
 
-func (f *fake) send(method string, r *http.Request) http.HandlerFunc {
-	s := sent{Method: method, Chat: r.FormValue("chat_id"), Thread: r.FormValue("message_thread_id"), Text: r.FormValue("text")}
-	if to := f.moved[s.Chat]; to != 0 {
-		return refuse(400, "Bad Request: group chat was upgraded to a supergroup chat", object{"migrate_to_chat_id": to})
-	}
-	var reply struct {
-		ID       int  `json:"message_id"`
-		Optional bool `json:"allow_sending_without_reply"`
-	}
-	_ = json.Unmarshal([]byte(r.FormValue("reply_parameters")), &reply)
-	if strconv.Itoa(reply.ID) != f.deleted {
-		s.Quotes = reply.ID
-	} else if !reply.Optional {
-		return refuse(400, "Bad Request: message to be replied not found", nil)
-	}
-	limit := 4096
-	if method != "sendMessage" {
-		file, header, err := r.FormFile(strings.ToLower(strings.TrimPrefix(method, "send")))
-		if err != nil || header.Size == 0 {
-			return refuse(400, "Bad Request: file must be non-empty", nil)
-		}
-		size, _, err := image.DecodeConfig(file)
-		if w, h := size.Width, size.Height; method == "sendPhoto" && (err != nil || header.Size > 10<<20 || w+h > 10000 || w > 20*h || h > 20*w) {
-			return refuse(400, "Bad Request: PHOTO_INVALID_DIMENSIONS", nil)
-		}
-		s.Text, s.Name, s.Size, limit = r.FormValue("caption"), header.Filename, int(header.Size), 1024
-	}
-	if r.FormValue("parse_mode") == "HTML" {
-		var ok bool
-		if s.Text, ok = visible(s.Text); !ok {
-			return refuse(400, "Bad Request: can't parse entities", nil)
-		}
-	}
-	if len(utf16.Encode([]rune(s.Text))) > limit {
-		return refuse(400, "Bad Request: message is too long", nil)
-	}
-	f.sent = append(f.sent, s)
-	return succeed(object{"message_id": len(f.sent), "date": 1})
-}
-
-func visible(html string) (string, bool) {
-	var text strings.Builder
-	for decoder := xml.NewDecoder(strings.NewReader(html)); ; {
-		token, err := decoder.Token()
-		if err != nil {
-			return text.String(), errors.Is(err, io.EOF)
-		}
-		if data, ok := token.(xml.CharData); ok {
-			text.Write(data)
-		}
-	}
-}
-
 // sink records what it is told, and drops repeats as the real one does.
 type sink struct {
 	events   []string
@@ -256,6 +222,8 @@ type sink struct {
 func (s *sink) Connected() { s.events = append(s.events, "connected") }
 
 func (s *sink) Cursor(context.Context, string) (string, error) { return "", nil }
+
+func (s *sink) Cursors(context.Context, string) ([]channels.Cursor, error) { return nil, nil }
 
 func (s *sink) Accept(_ context.Context, messages []channels.Message, _ ...channels.Cursor) error {
 	if s.broken != nil {

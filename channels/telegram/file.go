@@ -44,12 +44,14 @@ func (m *message) files() (files []store.Attachment) {
 	}
 	if f := m.Voice; f != nil {
 		add(f.FileID, f.FileSize, "", "voice", extension(f.MimeType, ".ogg"))
+		files[len(files)-1].Voice = true
 	}
 	if f := m.Video; f != nil {
 		add(f.FileID, f.FileSize, f.FileName, "video", extension(f.MimeType, ".mp4"))
 	}
 	if f := m.VideoNote; f != nil {
 		add(f.FileID, int64(f.FileSize), "", "video", ".mp4")
+		files[len(files)-1].Voice = true
 	}
 	return files
 }

@@ -3,6 +3,7 @@ package telegram
 import (
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -25,7 +26,8 @@ func TestEveryKindOfFileHasAName(t *testing.T) {
 		`"video":` + file + `,"mime_type":"video/quicktime"}`:                      "video-5.mov",
 		`"video_note":` + file + `}`:                                               "video-5.mp4",
 	} {
-		same(t, arrives(t, inPrivate, fromAnn, fields).Files, []store.Attachment{{Name: name, Size: 9, Ref: "id"}})
+		spoken := strings.HasPrefix(fields, `"voice"`) || strings.HasPrefix(fields, `"video_note"`)
+		same(t, arrives(t, inPrivate, fromAnn, fields).Files, []store.Attachment{{Name: name, Size: 9, Ref: "id", Voice: spoken}})
 	}
 	same(t, arrives(t, inPrivate, fromAnn, `"live_photo":{"file_id":"clip","photo":[{"file_id":"still"}]}`).Files,
 		[]store.Attachment{{Name: "photo-5.jpg", Ref: "still"}, {Name: "video-5.mp4", Ref: "clip"}})

@@ -15,8 +15,15 @@ import (
 // message is the library's, with rich content read as text.
 type message struct {
 	models.Message
-	Rich    richText `json:"rich_message"`
-	ReplyTo *message `json:"reply_to_message"`
+	Rich     richText       `json:"rich_message"`
+	ReplyTo  *message       `json:"reply_to_message"`
+	External *externalReply `json:"external_reply"`
+}
+
+// externalReply is a quoted message of another chat or topic. It has that message's media, but no text or sender.
+type externalReply struct {
+	message
+	Origin models.MessageOrigin `json:"origin"`
 }
 
 // translate returns false for what is not a person's words or files: a bot's
@@ -24,10 +31,12 @@ type message struct {
 func (m *message) translate(self *models.User) (channels.Message, bool) {
 	out := channels.Message{
 		ID:        strconv.Itoa(m.ID),
-		Chat:      address(m.Chat),
+		Chat:      m.address(),
 		Name:      m.senderName(),
 		At:        time.Unix(int64(m.Date), 0),
+		Album:     m.MediaGroupID != "",
 		Forwarded: m.ForwardOrigin != nil,
+		Author:    originName(m.ForwardOrigin),
 		Quote:     m.quote(),
 		Files:     m.files(),
 	}
@@ -35,12 +44,9 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 	case m.SenderChat != nil: // From is a placeholder that all anonymous senders share
 		out.Sender = formatID(m.SenderChat.ID)
 	case m.From != nil && !m.From.IsBot:
-		out.Sender = formatID(m.From.ID)
+		out.Sender, out.Lang = formatID(m.From.ID), m.From.LanguageCode
 	default:
 		return out, false
-	}
-	if m.IsTopicMessage { // a chain of replies has a thread id too
-		out.Chat.Thread = strconv.Itoa(m.MessageThreadID)
 	}
 
 	// A mention or a command in someone else's words is not the sender's.
@@ -51,10 +57,27 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 		}
 		mentioned = words.removeMentions(self)
 	}
-	out.Text = words.String()
-	replied := m.repliedTo()
-	out.Addressed = !out.Chat.Group || mentioned || replied != nil && replied.From != nil && replied.From.ID == self.ID
-	return out, out.Text != "" || len(out.Files) > 0 || mentioned
+	out.Text = cmp.Or(words.String(), m.describe())
+	if out.Text == "" && len(out.Files) == 0 && !mentioned {
+		return out, false
+	}
+	out.Addressed = !out.Chat.Group || mentioned || m.repliedTo().isFrom(self)
+	if out.Addressed {
+		out.Files = append(out.Files, m.quotedFiles(self)...)
+	}
+	return out, true
+}
+
+func (m *message) address() store.Address {
+	chat := address(m.Chat)
+	if m.IsTopicMessage { // a chain of replies has a thread id too
+		chat.Thread = strconv.Itoa(m.MessageThreadID)
+	}
+	return chat
+}
+
+func (m *message) isFrom(user *models.User) bool {
+	return m != nil && m.From != nil && m.From.ID == user.ID
 }
 
 // repliedTo returns the message that the sender chose to answer.
@@ -66,15 +89,13 @@ func (m *message) repliedTo() *message {
 	return nil
 }
 
+// quote returns what the message answers, or nil.
 func (m *message) quote() *store.Quote {
 	var quote store.Quote
 	if replied := m.repliedTo(); replied != nil {
-		quote.Name, quote.Text = cmp.Or(originName(replied.ForwardOrigin), replied.senderName()), replied.words().String()
-		for _, file := range replied.files() {
-			quote.Text = strings.TrimSpace(quote.Text + "\n[file: " + file.Name + "]")
-		}
-	} else if m.ExternalReply != nil {
-		quote.Name = originName(&m.ExternalReply.Origin)
+		quote = replied.asQuote()
+	} else if m.External != nil {
+		quote = store.Quote{Name: originName(&m.External.Origin), Text: m.External.asQuote().Text}
 	}
 	if m.Quote != nil { // the part that the sender selected
 		quote.Text = m.Quote.Text
@@ -83,6 +104,27 @@ func (m *message) quote() *store.Quote {
 		return nil
 	}
 	return &quote
+}
+
+func (m *message) asQuote() store.Quote {
+	text := cmp.Or(m.words().String(), m.describe())
+	for _, file := range m.files() {
+		text = strings.TrimSpace(text + "\n[file: " + file.Name + "]")
+	}
+	return store.Quote{Name: cmp.Or(originName(m.ForwardOrigin), m.senderName()), Text: text}
+}
+
+// quotedFiles leaves out the bot's own files, which it has already.
+func (m *message) quotedFiles(self *models.User) []store.Attachment {
+	if replied := m.repliedTo(); replied != nil && !replied.isFrom(self) {
+		return replied.files()
+	}
+	if e := m.External; e != nil {
+		if origin := e.Origin.MessageOriginUser; origin == nil || origin.SenderUser.ID != self.ID {
+			return e.files()
+		}
+	}
+	return nil
 }
 
 func (m *message) senderName() string {

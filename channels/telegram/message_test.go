@@ -55,24 +55,25 @@ func TestWhatAddressesTheBotInAGroup(t *testing.T) {
 		fields, text string
 		addressed    bool
 	}{
-		"talk":                   {`"text":"lunch?"`, "lunch?", false},
-		"mention":                {marked("🙂🙂 @magpie_BOT hi", "mention", 5, 11), "🙂🙂 hi", true},
-		"mention alone":          {marked("@magpie_bot", "mention", 0, 11), "", true},
-		"mention, then command":  {marked("@magpie_bot /new", "mention", 0, 11), "/new", true},
-		"mention of another":     {marked("@magpie_bot2 hi", "mention", 0, 12), "@magpie_bot2 hi", false},
-		"name in code":           {marked("@magpie_bot", "code", 0, 11), "@magpie_bot", false},
-		"entity past the end":    {marked("@magpie_bot", "mention", 0, 99), "@magpie_bot", false},
-		"entity before the text": {marked("@magpie_bot", "mention", -1, 11), "@magpie_bot", false},
-		"command":                {marked("/remind 20m tea", "bot_command", 0, 7), "/remind 20m tea", false},
-		"command by name":        {marked("/remind@magpie_bot 20m tea", "bot_command", 0, 18), "/remind 20m tea", true},
-		"talk of a command":      {marked("try /go@other_bot", "bot_command", 4, 13), "try /go@other_bot", false},
-		"mention by id":          {`"text":"Pie, hi","entities":[{"type":"text_mention","offset":0,"length":4,"user":{"id":42}}]`, "hi", true},
-		"mention in a caption":   {`"caption":"see @magpie_bot","caption_entities":[{"type":"mention","offset":4,"length":11}]`, "see", true},
-		"link":                   {`"text":"🙂 this one","entities":[{"type":"text_link","offset":3,"length":4,"url":"https://a.test"}]`, "🙂 this (https://a.test) one", false},
-		"reply to the bot":       {`"text":"why?","reply_to_message":{` + fromSelf + `}`, "why?", true},
-		"reply to Bob":           {`"text":"why?","reply_to_message":{` + fromBob + `}`, "why?", false},
-		"rich mention":           {`"rich_message":{"blocks":[{"text":["🙂 @bob ",{"type":"mention","text":"@magpie_bot"}," hi"]}]}`, "🙂 @bob hi", true},
-		"rich address":           {`"rich_message":{"blocks":[{"text":"me@magpie_bot.test"}]}`, "me@magpie_bot.test", false},
+		"talk":                    {`"text":"lunch?"`, "lunch?", false},
+		"mention":                 {marked("🙂🙂 @magpie_BOT hi", "mention", 5, 11), "🙂🙂 hi", true},
+		"mention alone":           {marked("@magpie_bot", "mention", 0, 11), "", true},
+		"mention, then command":   {marked("@magpie_bot /new", "mention", 0, 11), "/new", true},
+		"mention of another":      {marked("@magpie_bot2 hi", "mention", 0, 12), "@magpie_bot2 hi", false},
+		"name in code":            {marked("@magpie_bot", "code", 0, 11), "@magpie_bot", false},
+		"entity past the end":     {marked("@magpie_bot", "mention", 0, 99), "@magpie_bot", false},
+		"entity before the text":  {marked("@magpie_bot", "mention", -1, 11), "@magpie_bot", false},
+		"command":                 {marked("/remind 20m tea", "bot_command", 0, 7), "/remind 20m tea", false},
+		"command by name":         {marked("/remind@magpie_bot 20m tea", "bot_command", 0, 18), "/remind 20m tea", true},
+		"talk of a command":       {marked("try /go@other_bot", "bot_command", 4, 13), "try /go@other_bot", false},
+		"mention by id":           {`"text":"Pie, hi","entities":[{"type":"text_mention","offset":0,"length":4,"user":{"id":42}}]`, "hi", true},
+		"another's mention by id": {`"text":"ask Bob","entities":[{"type":"text_mention","offset":4,"length":3,"user":{"id":7}}]`, "ask @Bob", false},
+		"mention in a caption":    {`"caption":"see @magpie_bot","caption_entities":[{"type":"mention","offset":4,"length":11}]`, "see", true},
+		"link":                    {`"text":"🙂 this one","entities":[{"type":"text_link","offset":3,"length":4,"url":"https://a.test"}]`, "🙂 this (https://a.test) one", false},
+		"reply to the bot":        {`"text":"why?","reply_to_message":{` + fromSelf + `}`, "why?", true},
+		"reply to Bob":            {`"text":"why?","reply_to_message":{` + fromBob + `}`, "why?", false},
+		"rich mention":            {`"rich_message":{"blocks":[{"text":["🙂 @bob ",{"type":"mention","text":"@magpie_bot"}," hi"]}]}`, "🙂 @bob hi", true},
+		"rich address":            {`"rich_message":{"blocks":[{"text":"me@magpie_bot.test"}]}`, "me@magpie_bot.test", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := arrives(t, inGroup, fromAnn, c.fields)
@@ -166,4 +167,61 @@ func TestRichMessageReadsAsText(t *testing.T) {
 		{"type":"photo","photo":[],"caption":{"text":"A cat","credit":"Bob"}},
 		{"type":"not_invented_yet","text":"new"}]}`)
 	same(t, m.Text, "Plan\na link (https://a.test)🙂\n1. eggs\ncity |  | n\n北京 |  | 4\nSales\nMore\nx^2\nA cat\nBob\nnew")
+}
+
+func TestLanguageAlbumAndAuthor(t *testing.T) {
+	m := arrives(t, inPrivate, `"from":{"id":1001,"language_code":"zh-hans"},"media_group_id":"9","photo":[{}]`,
+		`"forward_origin":{"type":"channel","chat":{"title":"News"}}`)
+	same(t, []any{m.Lang, m.Album, m.Author}, []any{"zh-hans", true, "News"})
+}
+
+func TestWhatIsNotTextReadsAsAFewWords(t *testing.T) {
+	const place = `"location":{"latitude":48.858370,"longitude":-2.2944813}`
+	for fields, want := range map[string]string{
+		`"sticker":{"file_id":"id","emoji":"👍"}`: "[sticker: 👍]",
+		`"sticker":{"file_id":"id"}`:             "[sticker]",
+		place:                                    "[location: 48.85837, -2.29448]",
+		place + `,"venue":{"title":"Café","address":"1 Quay",` + place + `}`:          "[place: Café; 1 Quay; 48.85837, -2.29448]",
+		`"contact":{"first_name":"Cy","phone_number":"+1555"}`:                        "[contact: Cy; +1555]",
+		`"poll":{"question":"@magpie_bot?","options":[{"text":"yes"},{"text":"no"}]}`: "[poll: @magpie_bot?; yes; no]",
+		`"dice":{"emoji":"🎲","value":4}`:                                              "[dice: 🎲 4]",
+	} {
+		m := arrives(t, inGroup, fromAnn, fields)
+		same(t, []any{m.Text, m.Addressed, len(m.Files)}, []any{want, false, 0})
+		same(t, arrives(t, inGroup, fromBob, `"text":"what?","reply_to_message":{`+fromAnn+`,`+fields+`}`).Quote.Text, want)
+	}
+}
+
+func TestQuotedFilesComeWithAnAddressedMessage(t *testing.T) {
+	const file = `"message_id":4,"document":{"file_id":"id","file_name":"a.pdf"}}`
+	asks, pdf := marked("@magpie_bot read", "mention", 0, 11), []store.Attachment{{Name: "a.pdf", Ref: "id"}}
+	for fields, want := range map[string][]store.Attachment{
+		asks + `,"reply_to_message":{` + fromBob + `,` + file:                                  pdf,
+		asks + `,"reply_to_message":{` + fromSelf + `,` + file:                                 nil,
+		`"text":"nice","reply_to_message":{` + fromBob + `,` + file:                            nil,
+		asks + `,"external_reply":{"origin":{"type":"user","sender_user":{"id":1002}},` + file: pdf,
+		asks + `,"external_reply":{"origin":{"type":"user","sender_user":{"id":42}},` + file:   nil,
+	} {
+		m := arrives(t, inGroup, fromAnn, fields)
+		same(t, m.Files, want)
+		same(t, m.Quote.Text, "[file: a.pdf]")
+	}
+	same(t, arrives(t, inPrivate, fromAnn, `"story":{},"reply_to_message":{`+fromAnn+`,`+file), nil)
+}
+
+func TestEachEditIsAVersionButAMovingLocationIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newFake(), &sink{}
+		const edit = `"edited_message":{"message_id":5,` + inPrivate + `,` + fromAnn
+		f.push(1, says("tea"))
+		f.push(2, edit+`,"text":"coffee"}`)
+		f.push(3, edit+`,"text":"tea"}`)
+		f.push(4, edit+`,"location":{"latitude":1,"live_period":900}}`)
+		f.push(5, edit+`,"location":{"latitude":2}}`)
+		drain(t, f, s)
+		same(t, s.texts(), []string{"tea", "coffee", "tea"})
+		for i, m := range s.messages {
+			same(t, []any{m.ID, m.Edited}, []any{"5", i > 0})
+		}
+	})
 }

@@ -19,20 +19,14 @@ const (
 	longPoll = 50 * time.Second // the most that Telegram allows
 	// minEmptyPoll keeps a server that ignores the timeout from causing a busy loop.
 	minEmptyPoll = time.Second
-	// allowedUpdates is always sent, or Telegram keeps what the bot's last program asked for.
-	allowedUpdates = `["message","my_chat_member"]`
 )
 
-// Receive implements channels.Adapter by long polling.
+// pollAll receives by long polling.
 //
 // An offset discards every update below it, so it is sent only to confirm the batch that
 // was just stored, and is never saved. An old one would discard new updates: ids start
 // afresh with another bot's token, and after a silent week. The sink drops the repeats.
-func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
-	self, err := a.identify(ctx)
-	if err != nil {
-		return err
-	}
+func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.User) error {
 	// The first poll does not wait, so it proves the connection at once.
 	offset, err := a.poll(ctx, sink, self, 0, 0)
 	if err == nil {
@@ -50,45 +44,25 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	return err
 }
 
-func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
-	if a.bot == nil {
-		return nil, malformedToken()
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	self, err := a.bot.GetMe(ctx)
-	if err != nil {
-		return nil, bare(err)
-	}
-	if !self.CanReadAllGroupMessages {
-		a.privacyHint.Do(func() {
-			a.env.Log.Info("privacy mode is on, so mentions in groups may not arrive: make the bot an admin there, or use /setprivacy at @BotFather",
-				"bot", self.Username)
-		})
-	}
-	return self, nil
-}
-
 // poll stores one batch of updates, and returns the offset that confirms it, or zero if it is empty.
 func (a *Adapter) poll(ctx context.Context, sink channels.Sink, self *models.User, offset int64, wait time.Duration) (int64, error) {
 	updates, err := a.getUpdates(ctx, offset, wait)
 	if err != nil || len(updates) == 0 {
 		return 0, err
 	}
-	var last struct {
-		ID *int64 `json:"update_id"`
-	}
-	if json.Unmarshal(updates[len(updates)-1], &last) != nil || last.ID == nil {
+	last, ok := updateID(updates[len(updates)-1])
+	if !ok {
 		return 0, foreignFailure(http.StatusOK)
 	}
 	if err := a.report(ctx, sink, self, updates); err != nil {
 		return 0, err
 	}
-	return *last.ID + 1, nil
+	return last + 1, nil
 }
 
 func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Duration) ([]json.RawMessage, error) {
-	form := url.Values{"timeout": {strconv.Itoa(int(wait.Seconds()))}, "allowed_updates": {allowedUpdates}}
+	allowed, _ := json.Marshal(allowedUpdates()) // strings always encode
+	form := url.Values{"timeout": {strconv.Itoa(int(wait.Seconds()))}, "allowed_updates": {string(allowed)}}
 	if offset != 0 {
 		form.Set("offset", strconv.FormatInt(offset, 10))
 	}

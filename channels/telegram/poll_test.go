@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -152,7 +153,7 @@ func TestReceiveFailures(t *testing.T) {
 func TestWebhookIsRemovedAndItsQueueKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, s := newFake(), &sink{}
-		f.webhook = true
+		f.webhook = url.Values{}
 		f.push(1, says("waiting"))
 		failed(t, f.adapter(t).Receive(t.Context(), s), channels.Transient, "had a webhook")
 		drain(t, f, s)
@@ -168,6 +169,10 @@ func TestMalformedTokenFailsWithoutACall(t *testing.T) {
 		failed(t, a.Send(t.Context(), channels.Part{}), channels.Unauthorized, "@BotFather")
 		_, err := a.Open(t.Context(), store.Attachment{})
 		failed(t, err, channels.Unauthorized, "@BotFather")
+		failed(t, a.Typing(t.Context(), ann, ""), channels.Unauthorized, "@BotFather")
+		_, err = a.Preview(t.Context(), channels.Draft{To: ann})
+		failed(t, err, channels.Unauthorized, "@BotFather")
+		failed(t, a.Retract(t.Context(), ann, "1001/1"), channels.Unauthorized, "@BotFather")
 		same(t, f.calls, nil)
 	}
 }

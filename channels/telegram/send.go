@@ -19,43 +19,79 @@ import (
 // Send implements channels.Adapter. Telegram has no idempotency key, so Part.Key goes
 // unused, and a part whose attempt was cut short can arrive twice.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
+	m, err := a.compose(part)
+	if err != nil {
+		return err
+	}
+	if id, ok := previewID(part.To, part.Replaces); ok {
+		if part.File == nil {
+			if err := a.edit(ctx, id, m); !failedAs(err, channels.Rejected, channels.Refused) {
+				return err
+			}
+		}
+		// The handle is forgotten once the part is sent, so a retraction that may yet work is waited for.
+		if err := a.Retract(ctx, part.To, part.Replaces); failedAs(err, channels.Transient) {
+			return err
+		}
+	}
+	_, err = a.post(ctx, m, part.File)
+	return err
+}
+
+// compose puts a part into Telegram's terms, apart from its file.
+func (a *Adapter) compose(part channels.Part) (m bot.SendMessageParams, err error) {
 	if a.bot == nil {
-		return malformedToken()
+		return m, malformedToken()
 	}
 	// Losing the topic would post the part where others read it.
 	thread, err := strconv.Atoi(cmp.Or(part.To.Thread, "0"))
 	if err != nil {
-		return channels.Fail(channels.Refused, "%q is not the id of a Telegram topic", part.To.Thread)
+		return m, channels.Fail(channels.Refused, "%q is not the id of a Telegram topic", part.To.Thread)
 	}
-	params := bot.SendMessageParams{
+	m = bot.SendMessageParams{
 		ChatID:          part.To.Chat,
 		MessageThreadID: thread,
 		Text:            part.Text,
+		ReplyMarkup:     keyboard(part.Buttons),
 		// For a preview Telegram fetches the link, which would let a misled model send data out.
 		LinkPreviewOptions: &models.LinkPreviewOptions{IsDisabled: new(true)},
 	}
 	if !part.Plain {
-		params.ParseMode = models.ParseModeHTML
+		m.ParseMode = models.ParseModeHTML
 	}
 	if id, err := strconv.Atoi(part.ReplyTo); err == nil && part.First && part.To.Group {
-		params.ReplyParameters = &models.ReplyParameters{MessageID: id, AllowSendingWithoutReply: true}
+		m.ReplyParameters = &models.ReplyParameters{MessageID: id, AllowSendingWithoutReply: true}
 	}
-	err = a.send(ctx, params, part.File)
-	if params.ReplyParameters != nil && refused(err, http.StatusBadRequest, "replied not found") {
-		params.ReplyParameters = nil
-		err = a.send(ctx, params, part.File)
-	}
-	return bare(err)
+	return m, nil
 }
 
-func (a *Adapter) send(ctx context.Context, params bot.SendMessageParams, file *channels.File) error {
-	if file != nil {
-		return a.sendFile(ctx, params, file)
+// post sends a new message, without its quote or buttons if they are refused. It returns a text's id.
+func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *channels.File) (id int, err error) {
+	for {
+		if file != nil {
+			err = a.sendFile(ctx, m, file)
+		} else {
+			id, err = a.sendText(ctx, m)
+		}
+		switch {
+		case m.ReplyParameters != nil && refused(err, http.StatusBadRequest, "replied not found"):
+			m.ReplyParameters = nil
+		case m.ReplyMarkup != nil && failedAs(err, channels.Rejected):
+			m.ReplyMarkup = nil
+		default:
+			return id, bare(err)
+		}
 	}
+}
+
+func (a *Adapter) sendText(ctx context.Context, m bot.SendMessageParams) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := a.bot.SendMessage(ctx, &params)
-	return err
+	sent, err := a.bot.SendMessage(ctx, &m)
+	if err != nil {
+		return 0, err
+	}
+	return sent.ID, nil
 }
 
 // sendFile sends the message's text as the file's caption.
@@ -65,16 +101,22 @@ func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *c
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	if fitsAsPhoto(file) {
+	// Only after an outright refusal is it certain that a voice message or a photo did not arrive.
+	switch {
+	case file.Voice:
+		_, err := a.bot.SendVoice(ctx, &bot.SendVoiceParams{
+			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
+			Voice: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
+		})
+		if !failedAs(optional(err), channels.Rejected, channels.TooLarge) {
+			return err
+		}
+	case fitsAsPhoto(file):
 		_, err := a.bot.SendPhoto(ctx, &bot.SendPhotoParams{
 			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 			Photo: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		})
-		if err == nil {
-			return nil
-		}
-		// Only after an outright refusal is it certain that the photo did not arrive.
-		if kind := channels.Classify(err).Kind; kind != channels.Rejected && kind != channels.TooLarge {
+		if !failedAs(optional(err), channels.Rejected, channels.TooLarge) {
 			return err
 		}
 	}

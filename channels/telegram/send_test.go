@@ -103,6 +103,32 @@ func TestPhotoOrDocument(t *testing.T) {
 	}
 }
 
+func TestVoiceOrDocument(t *testing.T) {
+	for name, c := range map[string]struct {
+		data    string
+		refusal http.HandlerFunc
+		method  string
+	}{
+		"opus":          {"OggS", nil, "sendVoice"},
+		"other format":  {"RIFF", nil, "sendDocument"},
+		"person's wish": {"OggS", bad("VOICE_MESSAGES_FORBIDDEN"), "sendDocument"},
+		"group's rule":  {"OggS", bad("not enough rights to send voice notes to the chat"), "sendDocument"},
+		"no method":     {"OggS", unknownMethod, "sendDocument"},
+	} {
+		f, file := newFake(), fileOf(name, []byte(c.data))
+		file.Voice = true
+		if c.refusal != nil {
+			f.next("sendVoice", c.refusal)
+		}
+		same(t, f.adapter(t).Send(t.Context(), channels.Part{To: topic, File: file}), nil)
+		same(t, f.sent, []sent{{Method: c.method, Chat: "-7", Thread: "3", Name: name, Size: 4}})
+
+		f.next("sendVoice", page(504)) // it may have arrived, so no document follows
+		failed(t, f.adapter(t).Send(t.Context(), channels.Part{To: topic, File: file}), channels.Transient, "504")
+		same(t, len(f.sent), 1)
+	}
+}
+
 func TestAwkwardFiles(t *testing.T) {
 	f := newFake()
 	send := func(file *channels.File) error {
@@ -117,7 +143,6 @@ func TestAwkwardFiles(t *testing.T) {
 }
 
 func TestSendFailures(t *testing.T) {
-	bad := func(why string) http.HandlerFunc { return refuse(400, "Bad Request: "+why, nil) }
 	for _, c := range []struct {
 		answer http.HandlerFunc
 		kind   channels.FailureKind

@@ -1,9 +1,10 @@
 // Package telegram adapts the Telegram Bot API. It uses go-telegram/bot for calls and
-// types but polls by itself, because the library confirms an update before it is stored.
+// types but receives by itself, because the library confirms an update before it is stored.
 package telegram
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-telegram/bot"
+	"github.com/go-telegram/bot/models"
 
 	"magpie/channels"
 	"magpie/channels/render"
@@ -29,6 +31,8 @@ const (
 type Config struct {
 	Token  string
 	APIURL string // empty for Telegram's own server
+	// With WebhookURL, Telegram posts updates there, and they must reach the address Listen. Otherwise the bot polls.
+	Listen, WebhookURL string
 }
 
 // Adapter is one Telegram bot.
@@ -38,10 +42,16 @@ type Adapter struct {
 	client *client
 	bot    *bot.Bot // nil if the token is malformed
 
-	privacyHint sync.Once
+	webhook *webhook // nil if the bot polls
+
+	privacyHint, menu sync.Once
 }
 
-var _ channels.Adapter = (*Adapter)(nil)
+var (
+	_ channels.Adapter   = (*Adapter)(nil)
+	_ channels.Typist    = (*Adapter)(nil)
+	_ channels.Previewer = (*Adapter)(nil)
+)
 
 // New prepares a bot without using the network. A malformed token is no error here:
 // it fails every later call as Unauthorized, so that other channels run on.
@@ -60,6 +70,11 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 	a.client = &client{http: *env.HTTP, secret: secret}
 	// A redirect would turn a POST into a GET and lose its parameters.
 	a.client.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+	if cfg.WebhookURL != "" {
+		a.webhook = &webhook{listen: cfg.Listen, url: cfg.WebhookURL, secret: webhookSecret(token)}
+		env.Secret(a.webhook.secret)
+	}
 
 	var err error
 	a.bot, err = bot.New(token, bot.WithSkipGetMe(), bot.WithServerURL(server), bot.WithHTTPClient(0, a.client))
@@ -80,7 +95,44 @@ func (a *Adapter) Limits() channels.Limits {
 		PrivateEvery: time.Second,
 		GroupEvery:   time.Minute / 20,
 		AccountEvery: time.Second / 30,
+
+		TypingEvery:       4 * time.Second, // the mark lasts five
+		PrivateDraftEvery: time.Second,
+		GroupDraftEvery:   4 * time.Second, // an edit may count as a send, so this leaves room for others
+		Speech:            "opus",
 	}
+}
+
+// Receive implements channels.Adapter.
+func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
+	self, err := a.identify(ctx)
+	if err != nil {
+		return err
+	}
+	a.menu.Do(func() { go a.setMenu(ctx) })
+	if a.webhook != nil {
+		return a.serve(ctx, sink, self)
+	}
+	return a.pollAll(ctx, sink, self)
+}
+
+func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
+	if a.bot == nil {
+		return nil, malformedToken()
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	self, err := a.bot.GetMe(ctx)
+	if err != nil {
+		return nil, bare(err)
+	}
+	if !self.CanReadAllGroupMessages {
+		a.privacyHint.Do(func() {
+			a.env.Log.Info("privacy mode is on, so mentions in groups may not arrive: make the bot an admin there, or use /setprivacy at @BotFather",
+				"bot", self.Username)
+		})
+	}
+	return self, nil
 }
 
 func malformedToken() error {

@@ -1,9 +1,9 @@
 package telegram
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"strconv"
 
 	"github.com/go-telegram/bot/models"
@@ -14,9 +14,28 @@ import (
 
 // update holds the kinds of update that are asked for.
 type update struct {
-	ID           int64                     `json:"update_id"`
-	Message      *message                  `json:"message"`
-	MyChatMember *models.ChatMemberUpdated `json:"my_chat_member"`
+	ID           int64                            `json:"update_id"`
+	Message      *message                         `json:"message"`
+	Edit         *message                         `json:"edited_message"`
+	Press        *press                           `json:"callback_query"`
+	Stop         *models.MessageGenerationStopped `json:"stopped_message_generation"`
+	MyChatMember *models.ChatMemberUpdated        `json:"my_chat_member"`
+}
+
+// allowedUpdates is always sent, or Telegram keeps what the bot's last program asked for.
+func allowedUpdates() []string {
+	return []string{"message", "edited_message", "callback_query", "stopped_message_generation", "my_chat_member"}
+}
+
+// updateID returns false for what is not an update of any kind.
+func updateID(raw []byte) (int64, bool) {
+	var u struct {
+		ID *int64 `json:"update_id"`
+	}
+	if json.Unmarshal(raw, &u) != nil || u.ID == nil {
+		return 0, false
+	}
+	return *u.ID, true
 }
 
 // report hands updates to the sink, however they arrived. They may be confirmed once it returns nil.
@@ -30,21 +49,39 @@ func (a *Adapter) report(ctx context.Context, sink channels.Sink, self *models.U
 			a.env.Log.Warn("passing over an update that cannot be decoded", "update", u.ID, "error", err)
 			continue
 		}
+		if u.Press != nil {
+			go a.acknowledge(ctx, u.Press)
+		}
 		if err := u.reportChat(ctx, sink); err != nil {
 			return err
 		}
-		if u.Message == nil {
-			continue
-		}
-		if m, ok := u.Message.translate(self); ok {
-			m.Key = fmt.Sprintf("%d:%d", self.ID, u.ID)
+		if m, ok := u.translate(self); ok {
+			m.Key = formatID(self.ID) + ":" + cmp.Or(m.Key, formatID(u.ID))
 			messages = append(messages, m)
 		}
 	}
 	if len(messages) == 0 {
 		return nil
 	}
+	a.markRoles(ctx, self, messages)
 	return sink.Accept(ctx, messages)
+}
+
+// translate returns false if the update holds nothing that a person said.
+func (u update) translate(self *models.User) (channels.Message, bool) {
+	switch {
+	case u.Message != nil:
+		return u.Message.translate(self)
+	case u.Edit != nil && u.Edit.Location == nil: // a live location is edited at each move, and when it ends
+		m, ok := u.Edit.translate(self)
+		m.Edited = true
+		return m, ok
+	case u.Press != nil:
+		return u.Press.translate()
+	case u.Stop != nil:
+		return translateStop(u.Stop)
+	}
+	return channels.Message{}, false
 }
 
 // reportChat tells the sink if a chat has a new id or takes messages again.

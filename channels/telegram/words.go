@@ -84,17 +84,25 @@ func (w words) removeMentions(self *models.User) (found bool) {
 	return found
 }
 
-// String is the text that remains, with the target of each link after its label.
+// String is the text that remains, with the target of each link after its label,
+// and "@" before the name of someone who is mentioned without a user name.
 func (w words) String() string {
 	targets := map[int]string{} // by the last unit of the label
+	names := map[int]bool{}     // by their first unit
 	for _, e := range w.entities {
 		if e.Type == models.MessageEntityTypeTextLink {
 			targets[e.Offset+e.Length-1] = e.URL
+		}
+		if e.Type == models.MessageEntityTypeTextMention && w.units[e.Offset] != '@' {
+			names[e.Offset] = true
 		}
 	}
 	var kept []uint16
 	for i, unit := range w.units {
 		if !w.removed[i] {
+			if names[i] {
+				kept = append(kept, '@')
+			}
 			kept = append(kept, unit)
 		}
 		if target := targets[i]; target != "" {
