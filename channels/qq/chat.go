@@ -16,9 +16,10 @@ const (
 
 // chat is an address as the API sees it.
 type chat struct {
-	path   string        // under which its messages and uploads are posted
-	guild  bool          // it has the guilds' API: no Markdown, no msg_seq, no files but images
-	window time.Duration // for which a message can be answered
+	path    string        // under which its messages and uploads are posted
+	private bool          // it has typing marks and streams
+	guild   bool          // it has the guilds' API: no Markdown, no msg_seq, no files but images
+	window  time.Duration // for which a message can be answered
 }
 
 func chatAt(to store.Address) chat {
@@ -33,6 +34,22 @@ func chatAt(to store.Address) chat {
 	case to.Group:
 		return chat{path: "/v2/groups/" + id, window: brief}
 	default:
-		return chat{path: "/v2/users/" + id, window: time.Hour}
+		return chat{path: "/v2/users/" + id, private: true, window: time.Hour}
 	}
+}
+
+// eventMark starts the ID of a channels.Message that QQ knows as an event.
+const eventMark = "event:"
+
+// citation is what a send answers. The zero one makes it an active message.
+type citation struct {
+	Message string `json:"msg_id,omitempty"`
+	Event   string `json:"event_id,omitempty"`
+}
+
+func cite(id string) citation {
+	if event, ok := strings.CutPrefix(id, eventMark); ok {
+		return citation{Event: event}
+	}
+	return citation{Message: id}
 }

@@ -9,13 +9,21 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/channels/gateway"
 	"magpie/store"
 )
 
 // The values of message_type that change how a message is read.
 const (
+	cardMessage    = 3
 	historyMessage = 102 // a forwarded chat history
 	quotingMessage = 103
+)
+
+// The roles that manage a whole guild. Role 5 manages some of its channels, and no event says which.
+const (
+	guildAdmin = "2"
+	guildOwner = "4"
 )
 
 // bot is the account whose events are read.
@@ -24,10 +32,11 @@ type bot struct {
 	user  user // as guilds know it
 }
 
-// news is what an event means. At most one field is set.
+// news is what an event means: a message, a chat that takes messages again, or nothing.
 type news struct {
 	message   *channels.Message
 	reachable *store.Address
+	press     string // the id by which to acknowledge a button's press
 }
 
 type user struct {
@@ -35,55 +44,53 @@ type user struct {
 	UserOpenID   string `json:"user_openid"`
 	MemberOpenID string `json:"member_openid"`
 	Name         string `json:"username"`
+	Role         string `json:"member_role"`
 	Bot          bool   `json:"bot"`
 	You          bool   `json:"is_you"`
 }
 
 // element is what a message has in common with one that it quotes.
 type element struct {
-	Author      user         `json:"author"`
-	Content     string       `json:"content"`
-	Attachments []attachment `json:"attachments"`
+	Author      user            `json:"author"`
+	Content     string          `json:"content"`
+	Attachments []attachment    `json:"attachments"`
+	Type        number          `json:"message_type"`
+	Card        json.RawMessage `json:"ark_data"`
+	Elements    []element       `json:"msg_elements"`
 }
 
 type incoming struct {
 	element
 	ID        string          `json:"id"`
-	Type      number          `json:"message_type"`
 	Timestamp json.RawMessage `json:"timestamp"`
 	Group     string          `json:"group_openid"`
 	Guild     string          `json:"guild_id"`
 	Channel   string          `json:"channel_id"`
 	Mentions  []user          `json:"mentions"`
-	Elements  []element       `json:"msg_elements"`
 	Member    struct {
-		Nick string `json:"nick"`
+		Nick  string   `json:"nick"`
+		Roles []string `json:"roles"`
 	} `json:"member"`
 }
 
-type attachment struct {
-	URL  string `json:"url"`
-	Name string `json:"filename"`
-	Type string `json:"content_type"`
-	Size number `json:"size"`
-}
-
 // translate reads an event, however it arrived. One that is of no interest gives no news.
-func (b bot) translate(kind string, data []byte) (news, error) {
-	switch kind {
+func (b bot) translate(event gateway.Event) (news, error) {
+	switch event.Type {
 	case "C2C_MESSAGE_CREATE", "GROUP_AT_MESSAGE_CREATE", "GROUP_MESSAGE_CREATE",
 		"AT_MESSAGE_CREATE", "MESSAGE_CREATE", "DIRECT_MESSAGE_CREATE":
 		var in incoming
-		if err := json.Unmarshal(data, &in); err != nil {
+		if err := json.Unmarshal(event.Data, &in); err != nil {
 			return news{}, err
 		}
-		return b.read(kind, in)
+		return b.read(event.Type, in)
+	case "INTERACTION_CREATE":
+		return b.readPress(event)
 	case "C2C_MSG_RECEIVE", "GROUP_MSG_RECEIVE":
 		var in struct {
 			User  string `json:"openid"`
 			Group string `json:"group_openid"`
 		}
-		if err := json.Unmarshal(data, &in); err != nil {
+		if err := json.Unmarshal(event.Data, &in); err != nil {
 			return news{}, err
 		}
 		chat := store.Address{Chat: cmp.Or(in.Group, in.User), Group: in.Group != ""}
@@ -114,12 +121,14 @@ func (b bot) read(kind string, in incoming) (news, error) {
 	}
 	if in.Type == quotingMessage && len(in.Elements) > 0 {
 		quoted := in.Elements[0]
-		if text := strings.TrimSpace(quoted.Content); text != "" {
+		if text := quoted.words(); text != "" {
 			m.Quote = &store.Quote{Name: quoted.Author.Name, Text: text}
 		}
-		// Quoting a file with a mention is how a group hands it to the bot.
-		m.Files = append(m.Files, quoted.files()...)
-		m.Addressed = m.Addressed || b.wrote(quoted)
+		if b.wrote(quoted) {
+			m.Addressed = true
+		} else if m.Addressed { // which is how a group hands a file to the bot
+			m.Files = append(m.Files, quoted.files()...)
+		}
 	}
 	return news{message: &m}, nil
 }
@@ -130,9 +139,9 @@ func (in incoming) envelope(kind string) channels.Message {
 		ID: in.ID, Sender: in.Author.ID, Name: cmp.Or(in.Member.Nick, in.Author.Name),
 		Addressed: kind != "GROUP_MESSAGE_CREATE" && kind != "MESSAGE_CREATE",
 		Forwarded: in.Type == historyMessage,
-	}
-	if m.At.UnmarshalJSON(in.Timestamp) != nil || m.At.IsZero() {
-		m.At = time.Now()
+		At:        timeOf(in.Timestamp),
+		// Where the bot may read everything, a mention comes as any other message does.
+		Hidden: kind == "GROUP_AT_MESSAGE_CREATE" || kind == "AT_MESSAGE_CREATE",
 	}
 	switch kind {
 	case "C2C_MESSAGE_CREATE":
@@ -141,12 +150,23 @@ func (in incoming) envelope(kind string) channels.Message {
 	case "GROUP_AT_MESSAGE_CREATE", "GROUP_MESSAGE_CREATE":
 		m.Sender = cmp.Or(in.Author.MemberOpenID, in.Author.ID)
 		m.Chat = store.Address{Chat: in.Group, Group: true}
+		m.Admin = in.Author.Role == "owner" || in.Author.Role == "admin"
 	case "DIRECT_MESSAGE_CREATE":
 		m.Chat = store.Address{Chat: m.Sender, Route: directRoute + in.Guild}
 	default:
 		m.Chat, m.Within = store.Address{Chat: in.Channel, Group: true, Route: channelRoute}, []string{in.Guild}
+		m.Admin = slices.Contains(in.Member.Roles, guildOwner) || slices.Contains(in.Member.Roles, guildAdmin)
 	}
 	return m
+}
+
+// timeOf reads a timestamp. One that is missing or odd stands for now.
+func timeOf(stamp json.RawMessage) time.Time {
+	var at time.Time
+	if at.UnmarshalJSON(stamp) != nil || at.IsZero() {
+		return time.Now()
+	}
+	return at
 }
 
 func (b bot) is(u user) bool { return u.You || u.ID != "" && u.ID == b.user.ID }
@@ -173,22 +193,5 @@ func (b bot) text(in incoming) string {
 			tags = append(tags, "<@"+id+">", shown, "<@!"+id+">", shown)
 		}
 	}
-	return strings.TrimSpace(strings.NewReplacer(tags...).Replace(in.Content))
-}
-
-func (e element) files() []store.Attachment {
-	var files []store.Attachment
-	for _, a := range e.Attachments {
-		if a.URL == "" {
-			continue
-		}
-		link := a.URL
-		if !strings.HasPrefix(link, "https://") && !strings.HasPrefix(link, "http://") {
-			link = "https://" + strings.TrimPrefix(link, "//")
-		}
-		// A nameless "image/png" becomes "image.png".
-		name := cmp.Or(a.Name, strings.ReplaceAll(a.Type, "/", "."), "file")
-		files = append(files, store.Attachment{Name: name, Size: int64(a.Size), Ref: link})
-	}
-	return files
+	return strings.TrimSpace(strings.NewReplacer(tags...).Replace(in.words()))
 }

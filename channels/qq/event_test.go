@@ -1,15 +1,43 @@
 package qq
 
 import (
+	"encoding/json"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
 	"magpie/channels"
+	"magpie/channels/gateway"
 	"magpie/store"
 )
 
 var magpie = bot{"102", user{ID: "42", Name: "Magpie"}}
+
+func event(kind, data string) gateway.Event {
+	return gateway.Event{Type: kind, Data: []byte(data), ID: "outer"}
+}
+
+func TestWords(t *testing.T) {
+	for data, want := range map[string]string{
+		`{"content":"hi<faceType=1,faceId=\"277\",ext=\"eyJ0ZXh0Ijoi5rGq5rGqIn0=\">!"}`:                                                          "hi[emoji: 汪汪]!",
+		`{"content":"<faceType=4,faceId=\"\",ext=\"eyJ0ZXh0IjoiW+mFt10ifQ==\">"}`:                                                                "[sticker: 酷]",
+		`{"content":"<faceType=6, faceId=\"0\", ext=\"eyJ0ZXh0IjoiIn0=\"/>"}`:                                                                    "[sticker]",
+		`{"content":"<faceType=1,ext=\"?\"> <faceType=1"}`:                                                                                       "[emoji] <faceType=1",
+		`{"message_type":3,"ark_data":{"prompt":"p","fields":{"title":"Park","desc":"Park","address":"1 High St","jump_url":"https://a.test"}}}`: "[card: Park, 1 High St, https://a.test]",
+		`{"message_type":3,"ark_data":{"fields":{"title":7},"prompt":"Lunch"}}`:                                                                  "[card: Lunch]",
+		`{"message_type":3,"ark_data":"odd","content":"/new"}`:                                                                                   "[card: /new]",
+		`{"message_type":3}`:   "[card]",
+		`{"message_type":102}`: "[chat history]",
+		`{"message_type":102,"msg_elements":[{"author":{"username":"Bob"},"content":"see","attachments":[{"url":"a","filename":"a.pdf"}]},{},{"message_type":3}]}`: "[chat history]\nBob: see [file: a.pdf]\n[card]",
+		`{"message_type":102,"content":"` + strings.Repeat("长", 5000) + `"}`:                                                                                       "[chat history]\n" + strings.Repeat("长", 3999) + "…",
+	} {
+		var e element
+		if err := json.Unmarshal([]byte(data), &e); err != nil || e.words() != want {
+			t.Errorf("got %q, %v; want %q", e.words(), err, want)
+		}
+	}
+}
 
 func TestMessages(t *testing.T) {
 	const (
@@ -25,7 +53,7 @@ func TestMessages(t *testing.T) {
 		"private": {"C2C_MESSAGE_CREATE", `"author":{"id":"x","user_openid":"ANN","username":"安"},"content":"a &lt; b"`,
 			&message{Chat: private, Sender: "ANN", Name: "安", Addressed: true, Text: "a &lt; b"}},
 		"group mention": {"GROUP_AT_MESSAGE_CREATE", inGroup + `"content":" /help "`,
-			&message{Chat: group, Sender: "ANN", Addressed: true, Text: "/help"}},
+			&message{Chat: group, Sender: "ANN", Addressed: true, Hidden: true, Text: "/help"}},
 		"mention among all messages": {talk, inGroup + `"content":"<@ME> ask <@!BOB>","mentions":[{"id":"ME","is_you":true,"bot":true},{"id":"BOB","username":"Bob"}]`,
 			&message{Chat: group, Sender: "ANN", Addressed: true, Text: "ask @Bob"}},
 		"talk": {talk, inGroup + `"content":"<@BOB> hi","mentions":[{"id":"BOB"}]`,
@@ -36,14 +64,33 @@ func TestMessages(t *testing.T) {
 			&message{Chat: group, Sender: "ANN", Addressed: true, Quote: &store.Quote{Name: "Magpie", Text: "at 7"}}},
 		"quote of another bot": {talk, inGroup + `"message_type":103,"msg_elements":[{"content":"at 7","author":{"username":"Crow","bot":true}}]`,
 			&message{Chat: group, Sender: "ANN", Quote: &store.Quote{Name: "Crow", Text: "at 7"}}},
-		"files, its own and quoted": {talk, inGroup + `"attachments":[{"url":"files.test/a","filename":"季度 报告（终）.xlsx","size":"9"},{}],
+		"files, its own and quoted": {talk, inGroup + `"mentions":[{"is_you":true}],"attachments":[{"url":"files.test/a","filename":"季度 报告（终）.xlsx","size":"9"},{}],
 			"message_type":103,"msg_elements":[{"attachments":[{"url":"//files.test/b","content_type":"image/png","size":3}]}]`,
-			&message{Chat: group, Sender: "ANN", Files: []store.Attachment{
+			&message{Chat: group, Sender: "ANN", Addressed: true, Files: []store.Attachment{
 				{Name: "季度 报告（终）.xlsx", Size: 9, Ref: "https://files.test/a"}, {Name: "image.png", Size: 3, Ref: "https://files.test/b"}}}},
 		"chat history": {talk, inGroup + `"message_type":102,"content":"/new"`,
-			&message{Chat: group, Sender: "ANN", Forwarded: true, Text: "/new"}},
+			&message{Chat: group, Sender: "ANN", Forwarded: true, Text: "[chat history]\n/new"}},
+		"group owner":  {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"owner"}`, &message{Chat: group, Sender: "ANN", Admin: true}},
+		"group admin":  {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"admin"}`, &message{Chat: group, Sender: "ANN", Admin: true}},
+		"group member": {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"member"}`, &message{Chat: group, Sender: "ANN"}},
+		"guild owner": {"MESSAGE_CREATE", inGuild + `"member":{"roles":["1","4"]}`,
+			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "ann", Admin: true}},
+		"guild admin": {"MESSAGE_CREATE", inGuild + `"member":{"roles":["2"]}`,
+			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "ann", Admin: true}},
+		"admin of some channels": {"MESSAGE_CREATE", inGuild + `"member":{"roles":["5","24"]}`,
+			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "ann"}},
+		"guild emoji, and one typed": {"DIRECT_MESSAGE_CREATE", inGuild + `"content":"<emoji:4> &lt;emoji:4&gt;"`,
+			&message{Chat: direct, Sender: "11", Name: "ann", Addressed: true, Text: "[emoji] <emoji:4>"}},
+		"voice": {talk, inGroup + `"attachments":[{"url":"files.test/a","filename":"a.amr","size":9,"content_type":"voice","voice_wav_url":"//files.test/w","asr_refer_text":"你好"},
+			{"url":"files.test/b","filename":"b.amr","size":9,"content_type":"voice"}]`,
+			&message{Chat: group, Sender: "ANN", Files: []store.Attachment{
+				{Name: "voice.wav", Ref: "https://files.test/w", Voice: true, Transcript: "你好"}, {Name: "b.amr", Size: 9, Ref: "https://files.test/b", Voice: true}}}},
+		"a file quoted in talk": {talk, inGroup + `"message_type":103,"msg_elements":[{"content":"<faceType=6>","attachments":[{"url":"files.test/a"}]}]`,
+			&message{Chat: group, Sender: "ANN", Quote: &store.Quote{Text: "[sticker]"}}},
+		"a quoted file of the bot's": {talk, inGroup + `"message_type":103,"msg_elements":[{"author":{"is_you":true},"attachments":[{"url":"files.test/a"}]}]`,
+			&message{Chat: group, Sender: "ANN", Addressed: true}},
 		"guild mention": {"AT_MESSAGE_CREATE", inGuild + `"member":{"nick":"Annie"},"content":"<@!42> a &lt;@!42&gt; &amp;lt;"`,
-			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "Annie", Addressed: true, Text: "a <@!42> &lt;"}},
+			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "Annie", Addressed: true, Hidden: true, Text: "a <@!42> &lt;"}},
 		"guild talk": {"MESSAGE_CREATE", inGuild + `"content":"hi"`,
 			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "ann", Text: "hi"}},
 		"guild talk with a mention": {"MESSAGE_CREATE", inGuild + `"content":"hi <@42>","mentions":[{"id":"42","bot":true}]`,
@@ -56,7 +103,7 @@ func TestMessages(t *testing.T) {
 		"no message":            {"GUILD_CREATE", `"author":7`, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := magpie.translate(c.kind, []byte(`{"id":"m1","timestamp":"2031-07-01T10:00:00+08:00",`+c.fields+`}`))
+			got, err := magpie.translate(event(c.kind, `{"id":"m1","timestamp":"2031-07-01T10:00:00+08:00",`+c.fields+`}`))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -73,7 +120,7 @@ func TestMessages(t *testing.T) {
 
 func TestMessageWithAnOddTimeIsKept(t *testing.T) {
 	simulate(t, func(t *testing.T, _ *platform) {
-		got, err := magpie.translate("C2C_MESSAGE_CREATE", []byte(`{"id":"m1","timestamp":5,"author":{"user_openid":"ANN"}}`))
+		got, err := magpie.translate(event("C2C_MESSAGE_CREATE", `{"id":"m1","timestamp":5,"author":{"user_openid":"ANN"}}`))
 		if err != nil || !got.message.At.Equal(time.Now()) {
 			t.Errorf("got %+v, %v", got.message, err)
 		}
@@ -83,7 +130,7 @@ func TestMessageWithAnOddTimeIsKept(t *testing.T) {
 func TestUnreadableEvents(t *testing.T) {
 	for _, kind := range []string{"C2C_MESSAGE_CREATE", "GROUP_MESSAGE_CREATE", "AT_MESSAGE_CREATE", "DIRECT_MESSAGE_CREATE", "GROUP_MSG_RECEIVE"} {
 		for _, data := range []string{``, `""`, `null`, `{"id":"m1"}`, `{"author":{"id":"11"}}`} {
-			if got, err := magpie.translate(kind, []byte(data)); err == nil {
+			if got, err := magpie.translate(event(kind, data)); err == nil {
 				t.Errorf("%s %s gave %+v", kind, data, got)
 			}
 		}

@@ -1,7 +1,6 @@
 package qq
 
 import (
-	"bytes"
 	"crypto/md5"
 	"crypto/sha1"
 	"encoding/json"
@@ -74,6 +73,10 @@ type platform struct {
 	uploads   map[string]stored
 	chunks    *chunked
 	shown     []shown
+	keyboards [][][]sentButton // of the messages that had one
+	streams   map[string]*flow
+	marks     int         // of typing
+	presses   chan string // that were acknowledged
 
 	gateway      string
 	sessionsLeft int
@@ -81,10 +84,14 @@ type platform struct {
 	noActive     bool
 	noMarkdown   bool
 	noLinks      bool
+	noKeyboards  bool
+	wholeLines   bool // a stream's text must end in a newline
+	closedCode   int  // the answer to a piece for a finished stream
 }
 
 func newPlatform(t *testing.T) *platform {
 	p := &platform{t: t, faults: map[string][]fault{}, tickets: map[string]*ticket{}, uploads: map[string]stored{}, sessionsLeft: 9}
+	p.streams, p.presses, p.closedCode = map[string]*flow{}, make(chan string, 9), 40034020
 	p.Adapter = New(Config{AppID: "102", Secret: testSecret, APIURL: "http://api.test/", TokenURL: "http://token.test"}, channels.Env{
 		HTTP:   &http.Client{Transport: p},
 		Log:    slog.New(slog.DiscardHandler),
@@ -92,6 +99,9 @@ func newPlatform(t *testing.T) *platform {
 	})
 	return p
 }
+
+// restart replaces the adapter with one that remembers nothing.
+func (p *platform) restart() { p.Adapter = New(p.cfg, p.env) }
 
 // simulate runs a test against a platform on a fake clock.
 func simulate(t *testing.T, test func(*testing.T, *platform)) {
@@ -182,6 +192,13 @@ func (p *platform) serve(r *http.Request, data []byte) any {
 		return object{"url": p.gateway, "session_start_limit": object{"total": 9, "remaining": p.sessionsLeft, "reset_after": 3_600_000}}
 	case r.URL.Path == "/users/@me":
 		return object{"id": "42", "username": "Magpie"}
+	case path == "/interactions" && r.Method == http.MethodPut && string(data) == `{"code":0}`:
+		p.presses <- step
+		return object{}
+	case r.Method == http.MethodDelete:
+		return p.recall(path, step)
+	case step == "stream_messages" && strings.HasPrefix(path, "/v2/users/"):
+		return p.piece(path, data)
 	case step == "messages" && strings.HasPrefix(path, "/v2/"):
 		return p.message(path, data)
 	case step == "messages":
@@ -201,67 +218,6 @@ func (p *platform) issue(data []byte) any {
 		p.token, p.tokenEnds = fmt.Sprint("access-token-", p.issued), time.Now().Add(2*time.Hour)
 	}
 	return object{"access_token": p.token, "expires_in": fmt.Sprint(int(time.Until(p.tokenEnds).Seconds()))}
-}
-
-func (p *platform) message(path string, data []byte) any {
-	var in struct {
-		Type     int `json:"msg_type"`
-		Content  string
-		Markdown struct{ Content string }
-		Media    map[string]string
-		Cites    string `json:"msg_id"`
-		Seq      int    `json:"msg_seq"`
-	}
-	_ = json.Unmarshal(data, &in)
-	m := shown{path, in.Cites, in.Seq, in.Type, in.Content + in.Markdown.Content, p.uploads[in.Media["file_info"]]}
-	if in.Type == 7 && m.File.Path != path || in.Type == 2 && in.Content != "" || in.Cites != "" && in.Seq < 1 {
-		p.t.Errorf("a malformed message: %s", data)
-	}
-	return p.admit(m)
-}
-
-func (p *platform) guildMessage(path string, r *http.Request, data []byte) any {
-	var in map[string]string // a number such as msg_seq does not fit
-	if json.Unmarshal(data, &in) == nil {
-		return p.admit(shown{Path: path, Cites: in["msg_id"], Text: in["content"]})
-	}
-	r = r.Clone(r.Context())
-	r.Body = io.NopCloser(bytes.NewReader(data))
-	image, header, err := r.FormFile("file_image")
-	if err != nil {
-		return refuse(50006)
-	}
-	content, _ := io.ReadAll(image)
-	return p.admit(shown{Path: path, Cites: r.FormValue("msg_id"), File: stored{Name: header.Filename, Data: string(content)}})
-}
-
-// admit takes the harsher reading of the rules: a message refused for its content uses up its msg_seq.
-func (p *platform) admit(m shown) any {
-	right := p.tickets[m.Cites]
-	switch {
-	case m.Cites == "" && p.noActive:
-		return refuse(40034105)
-	case m.Cites == "":
-		right = &ticket{}
-	case right == nil || right.path != m.Path:
-		return refuse(40034024)
-	case m.Seq != 0 && slices.Contains(right.seqs, m.Seq):
-		return refuse(40054005)
-	case time.Now().After(right.ends):
-		return refuse(40034005)
-	case right.left == 0:
-		return refuse(40034128)
-	}
-	right.seqs = append(right.seqs, m.Seq)
-	switch {
-	case m.Type == 2 && p.noMarkdown:
-		return refuse(40034127)
-	case p.noLinks && (strings.Contains(m.Text, "://") || strings.Contains(m.Text, "example.org")):
-		return refuse(40054010)
-	}
-	right.left--
-	p.shown = append(p.shown, m)
-	return object{"id": "sent", "timestamp": time.Now()}
 }
 
 func (p *platform) transfer(path, step string, data []byte) any {

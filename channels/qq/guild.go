@@ -14,8 +14,8 @@ func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part
 	return a.deliver(ctx, to, part, func(cites string) body {
 		return jsonBody(struct {
 			Content string `json:"content"`
-			Cites   string `json:"msg_id,omitempty"`
-		}{escapeGuild(text), cites})
+			citation
+		}{escapeGuild(text), cite(cites)})
 	})
 }
 
@@ -27,15 +27,18 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 	if !strings.HasPrefix(kind, "image/") {
 		return channels.Fail(channels.Rejected, "a QQ guild takes no files but images: ask for this one in a private chat or a group")
 	}
-	return a.deliver(ctx, to, part, func(cites string) body { return imageForm(part.File, cites) })
+	return a.deliver(ctx, to, part, func(cites string) body { return imageForm(part.File, cite(cites)) })
 }
 
 // imageForm is a multipart form that streams the image between its head and its tail.
-func imageForm(image *channels.File, cites string) body {
+func imageForm(image *channels.File, cites citation) body {
 	var frame bytes.Buffer // to which no write can fail
 	form := multipart.NewWriter(&frame)
-	if cites != "" {
-		_ = form.WriteField("msg_id", cites)
+	if cites.Message != "" {
+		_ = form.WriteField("msg_id", cites.Message)
+	}
+	if cites.Event != "" {
+		_ = form.WriteField("event_id", cites.Event)
 	}
 	_, _ = form.CreateFormFile("file_image", image.Name)
 	split := frame.Len()

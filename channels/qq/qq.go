@@ -16,18 +16,28 @@ import (
 
 const defaultURL = "https://api.bot.qq.com"
 
-// Config is one bot's settings. An empty URL is the platform's own.
-type Config struct{ AppID, Secret, APIURL, TokenURL string }
+// Config is one bot's settings.
+type Config struct {
+	AppID, Secret    string
+	APIURL, TokenURL string // the platform's own, if empty
+	// Listen is the address at which to serve the webhook. If it is empty, events come by the gateway.
+	Listen string
+}
 
 // Adapter is one QQ bot.
 type Adapter struct {
-	cfg    Config
-	env    channels.Env
-	tokens *tokens
-	socket *socket
+	cfg       Config
+	env       channels.Env
+	tokens    *tokens
+	socket    *socket
+	keyboards keyboards
 }
 
-var _ channels.Adapter = (*Adapter)(nil)
+var (
+	_ channels.Adapter   = (*Adapter)(nil)
+	_ channels.Typist    = (*Adapter)(nil)
+	_ channels.Previewer = (*Adapter)(nil)
+)
 
 // New returns an adapter. It makes no request.
 func New(cfg Config, env channels.Env) *Adapter {
@@ -49,6 +59,12 @@ func (a *Adapter) Limits() channels.Limits {
 		GroupEvery:   time.Minute / 20,
 		AccountEvery: time.Second / 5,
 		Rationed:     true,
+
+		TypingEvery:       typingLasts - 5*time.Second,
+		PrivateDraftEvery: time.Second,
+		AppendOnly:        true,
+		Speech:            "mp3",
+		UnmarkedBots:      true, // many run on ordinary accounts
 	}
 }
 

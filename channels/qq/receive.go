@@ -2,140 +2,44 @@ package qq
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"time"
 
 	"magpie/channels"
 	"magpie/channels/gateway"
 )
 
-// The intents. QQ closes a connection that asks for one that the bot was not granted.
-const (
-	guildDirects  = 1 << 12
-	chatsGroups   = 1 << 25
-	guildMentions = 1 << 30
-
-	requiredIntents = chatsGroups | guildMentions
-	wantedIntents   = requiredIntents | guildDirects
-)
-
-// socket is what the gateway's client needs to know of QQ. Only Receive uses it.
-type socket struct {
-	adapter *Adapter
-	client  gateway.Client
-	sink    channels.Sink
-	intents int
-	name    string // the bot's
-	token   string // that of the latest login
-	lapsed  string // one that the gateway refused
-}
-
-func newSocket(a *Adapter) *socket {
-	s := &socket{adapter: a, intents: wantedIntents}
-	s.client = gateway.Client{
-		Env: a.env, Account: a.cfg.AppID,
-		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Translate: s.translate,
-	}
-	return s
-}
-
-// Receive serves one connection to the gateway.
+// Receive serves the webhook, if an address is set for it, or else one connection to the gateway.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
-	a.socket.sink = sink
-	return a.socket.client.Receive(ctx, sink)
+	if a.cfg.Listen != "" {
+		return a.serveWebhook(ctx, sink)
+	}
+	return a.socket.receive(ctx, sink)
 }
 
-func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
-	var answer struct {
-		URL    string `json:"url"`
-		Budget struct {
-			Total      number `json:"total"`
-			Remaining  number `json:"remaining"`
-			ResetAfter number `json:"reset_after"` // milliseconds
-		} `json:"session_start_limit"`
-	}
-	if err := s.adapter.call(ctx, http.MethodGet, "/gateway/bot", body{}, &answer); err != nil {
-		return "", fmt.Errorf("finding the gateway: %w", err)
-	}
-	if budget := answer.Budget; fresh && budget.Total > 0 && budget.Remaining <= 0 {
-		failure := channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total)
-		failure.After = time.Duration(budget.ResetAfter) * time.Millisecond
-		return "", failure
-	}
-	s.learnName(ctx)
-	return answer.URL, nil
-}
-
-// learnName asks, since a resumed session brings no READY. The name only serves
-// to recognize quotes of the bot, which is no reason to stay offline.
-func (s *socket) learnName(ctx context.Context) {
+// whoAmI asks how to recognize the bot in messages. No answer is no reason to stay offline.
+func (a *Adapter) whoAmI(ctx context.Context) user {
 	var me user
-	if err := s.adapter.call(ctx, http.MethodGet, "/users/@me", body{}, &me); err != nil {
-		s.adapter.env.Log.Warn("the bot's name is unknown, so a quote of it in a group may need a mention", "error", err)
-		return
+	if err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me); err != nil {
+		a.env.Log.Warn("the bot's name is unknown, so a quote of it in a group may need a mention", "error", err)
 	}
-	s.name = me.Name
+	return me
 }
 
-func (s *socket) login(ctx context.Context) (string, error) {
-	token, err := s.adapter.tokens.get(ctx, s.lapsed)
-	if err != nil {
-		return "", err
-	}
-	s.token, s.lapsed = token, ""
-	return authorization(token), nil
-}
-
-func (s *socket) identify(token string) any {
-	return struct {
-		Token   string `json:"token"`
-		Intents int    `json:"intents"`
-		Shard   [2]int `json:"shard"`
-	}{token, s.intents, [2]int{0, 1}}
-}
-
-func (s *socket) closed(code int) (resume bool, err error) {
-	fail := func(kind channels.FailureKind, text string) *channels.Failure {
-		return channels.Fail(kind, "%s (close code %d)", text, code)
-	}
-	switch code {
-	case 4004:
-		s.lapsed = s.token
-		return true, fail(channels.Transient, "QQ's gateway refused the access token, which will be renewed")
-	case 4008:
-		failure := fail(channels.Transient, "QQ's gateway is limiting the bot's connections")
-		failure.After = time.Minute
-		return true, failure
-	case 4009:
-		return true, nil
-	case 4013, 4014:
-		if s.intents != requiredIntents {
-			s.intents = requiredIntents
-			return false, fail(channels.Transient, "QQ refused some events, so direct messages in guilds are off until a restart: enable them for the bot at q.qq.com")
-		}
-		return false, fail(channels.Unauthorized, "QQ does not let the bot receive messages: enable private chats and groups for it at q.qq.com, and restart")
-	case 4001, 4002, 4010, 4011, 4012:
-		return false, fail(channels.Unauthorized, "QQ's gateway did not understand Magpie: update it, or report this as a bug")
-	case 4914:
-		return false, fail(channels.Unauthorized, "the bot is not listed on QQ: publish it at q.qq.com, and restart")
-	case 4915:
-		return false, fail(channels.Unauthorized, "QQ has banned the bot: appeal at q.qq.com")
-	}
-	return code < 4000, nil
-}
-
-func (s *socket) translate(ctx context.Context, botID string, events []gateway.Event) ([]channels.Message, error) {
-	self := bot{s.adapter.cfg.AppID, user{ID: botID, Name: s.name}}
+// hear returns the messages among events, for the caller to store, and acts on the rest.
+func (a *Adapter) hear(ctx context.Context, sink channels.Sink, me user, events []gateway.Event) ([]channels.Message, error) {
 	var messages []channels.Message
 	for _, event := range events {
-		switch heard, err := self.translate(event.Type, event.Data); {
+		heard, err := bot{a.cfg.AppID, me}.translate(event)
+		if heard.press != "" {
+			go a.acknowledge(ctx, heard.press)
+		}
+		switch {
 		case err != nil: // failing would only have it replayed
-			s.adapter.env.Log.Warn("skipped an event that cannot be read", "type", event.Type, "error", err)
+			a.env.Log.Warn("skipped an event that cannot be read", "type", event.Type, "error", err)
 		case heard.message != nil:
 			messages = append(messages, *heard.message)
 		case heard.reachable != nil:
-			if err := s.sink.Reachable(ctx, *heard.reachable); err != nil {
+			if err := sink.Reachable(ctx, *heard.reachable); err != nil {
 				return nil, err
 			}
 		}

@@ -2,9 +2,11 @@ package qq
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -66,7 +68,7 @@ func (p *platform) connect(to *sink, code int, events ...any) (login, error) {
 			_ = conn.WriteJSON(object{"op": 0, "s": 1, "t": "READY", "d": object{"session_id": fmt.Sprint(time.Now().UnixNano()), "user": object{"id": "42"}}})
 		}
 		for i := 0; i < len(events); i += 2 {
-			_ = conn.WriteJSON(object{"op": 0, "s": 2 + i, "t": events[i], "d": events[i+1]})
+			_ = conn.WriteJSON(object{"op": 0, "s": 2 + i, "id": "frame", "t": events[i], "d": events[i+1]})
 		}
 		_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
 		_, _, _ = conn.ReadMessage() // until the client hangs up
@@ -132,14 +134,50 @@ func TestCloseCodes(t *testing.T) {
 	}
 }
 
-func TestIntentsFallBackOnce(t *testing.T) {
+func TestOptionalIntentsAreDroppedInTurn(t *testing.T) {
 	p, to := newPlatform(t), &sink{}
-	first, err := p.connect(to, 4014)
-	wantFailure(t, err, channels.Transient, "direct messages")
-	second, err := p.connect(to, 4014)
-	wantFailure(t, err, channels.Unauthorized, "q.qq.com")
-	if first.D.Intents != 1<<12|1<<25|1<<30 || second.D.Intents != 1<<25|1<<30 {
-		t.Errorf("intents %b, then %b", first.D.Intents, second.D.Intents)
+	for _, c := range []struct {
+		optional, keyboards int
+		kind                channels.FailureKind
+		words               string
+	}{
+		{1<<12 | 1<<26, 1, channels.Transient, "without direct messages"},
+		{1 << 26, 2, channels.Transient, "without buttons until"},
+		{1 << 12, 2, channels.Transient, "without buttons and direct messages"},
+		{0, 2, channels.Unauthorized, "q.qq.com"},
+	} {
+		p.mustSend(channels.Part{To: private, Text: "Which?", Buttons: choices(2)})
+		in, err := p.connect(to, 4014)
+		wantFailure(t, err, c.kind, c.words)
+		if in.D.Intents != c.optional|1<<25|1<<30 || len(p.keyboards) != c.keyboards {
+			t.Errorf("intents %b, after %d keyboards", in.D.Intents, len(p.keyboards))
+		}
+	}
+}
+
+func TestPressByTheGatewayIsAcknowledged(t *testing.T) {
+	p, got := newPlatform(t), &sink{}
+	_, _ = p.connect(got, 4009, "INTERACTION_CREATE", json.RawMessage(press("i1", private, "ANN", "1", "yes")))
+	if id := <-p.presses; id != "i1" || len(got.messages) != 1 || cite(got.messages[0].ID).Event != "frame" {
+		t.Errorf("acknowledged %q, and got %+v", id, got.messages)
+	}
+}
+
+func TestSocketGoesByTheProxy(t *testing.T) {
+	asked := make(chan string, 1)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked <- r.Method + " " + r.Host
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer proxy.Close()
+	p := newPlatform(t)
+	p.env.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }
+	p.restart()
+	if in, err := p.connect(&sink{}, 4009); in.Op != 0 {
+		t.Fatalf("it went around the proxy: %v", err)
+	}
+	if got := <-asked; got != "CONNECT "+strings.TrimPrefix(p.gateway, "ws://") {
+		t.Errorf("the proxy was asked to %s", got)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"magpie/channels"
@@ -14,12 +15,16 @@ import (
 type remedy int
 
 const (
-	none        remedy = iota
-	renewToken         // repeat the request with a new token
-	countAsSent        // QQ has the message
-	citeAnother        // the cited message earns no more replies
-	defuseLinks        // send the text with its links broken
-	sendAsFile         // send the image as an ordinary file
+	none         remedy = iota
+	renewToken          // repeat the request with a new token
+	countAsSent         // QQ has the message
+	skipRepeat          // QQ has had this msg_seq, or this index of a stream
+	citeAnother         // the cited message earns no more replies
+	defuseLinks         // send the text with its links broken
+	sendAsFile          // send the image or the speech as an ordinary file
+	dropKeyboard        // send the text without its buttons
+	endLines            // stream only text that ends in a newline
+	leaveStream         // the stream takes no more
 )
 
 // complaint is the body of a refusal. Its two codes can differ, and it can come with HTTP 200.
@@ -50,6 +55,16 @@ func remedyFor(err error) remedy {
 		return refused.remedy
 	}
 	return none
+}
+
+// arrived reports whether QQ has a message, given what it said to the send.
+func arrived(err error) bool {
+	return err == nil || remedyFor(err) == countAsSent || remedyFor(err) == skipRepeat
+}
+
+// failedAs reports whether err is a failure of one of the kinds.
+func failedAs(err error, kinds ...channels.FailureKind) bool {
+	return err != nil && slices.Contains(kinds, channels.Classify(err).Kind)
 }
 
 func (c complaint) failure(status int, retryAfter time.Duration) *channels.Failure {
@@ -86,7 +101,7 @@ func meaningOfCode(code number) meaning {
 
 	// The right to send.
 	case 40054005:
-		return meaning{remedy: countAsSent, text: "QQ already has the message"}
+		return meaning{remedy: skipRepeat, text: "QQ already has the message"}
 	case 304023, 304024:
 		return meaning{remedy: countAsSent, text: "QQ is reviewing the message"}
 	case 40034128, 40034005, 304103, 304027, 40034024, 40034025, 40034026, 40034027:
@@ -107,15 +122,21 @@ func meaningOfCode(code number) meaning {
 	case 40034011, 40034124, 40034127, 304036, 50055, 50056:
 		return meaning{kind: channels.BadMarkup, text: "QQ refused the Markdown"}
 	case 304037, 305007, 40034029:
-		return meaning{kind: channels.BadMarkup, text: "QQ refused the keyboard"}
+		return meaning{kind: channels.BadMarkup, remedy: dropKeyboard, text: "QQ refused the keyboard"}
 	case 40054010, 304003:
 		return meaning{kind: channels.BadMarkup, remedy: defuseLinks, text: "QQ refused a link in the message"}
 	case 40054007, 40054018:
 		return meaning{kind: channels.TooLong, text: "the message is too long for QQ"}
-	case 40007:
-		return meaning{kind: channels.Transient, text: "QQ refused a change to text that was already streamed"}
 	case 40034006:
 		return meaning{kind: channels.Rejected, text: "QQ's content filter refused the message"}
+
+	// The stream.
+	case 40007:
+		return meaning{kind: channels.Rejected, text: "QQ refused a change to text that was already streamed"}
+	case 40034017:
+		return meaning{kind: channels.Rejected, remedy: endLines, text: "QQ refused a piece of a stream that ends in mid-line"}
+	case 40034020:
+		return meaning{kind: channels.Refused, remedy: leaveStream, text: "the stream is over"}
 
 	// The file.
 	case 40093001, 850026, 850027, 40034004, 304080:

@@ -12,6 +12,7 @@ import (
 const (
 	textMessage     = 0
 	markdownMessage = 2
+	typingMessage   = 6
 	mediaMessage    = 7
 )
 
@@ -21,8 +22,10 @@ type outgoing struct {
 	Content  string   `json:"content,omitempty"`
 	Markdown markdown `json:"markdown,omitzero"`
 	Media    media    `json:"media,omitzero"`
-	Cites    string   `json:"msg_id,omitempty"`
-	Seq      int      `json:"msg_seq,omitempty"`
+	Keyboard keyboard `json:"keyboard,omitzero"`
+	Typing   typing   `json:"input_notify,omitzero"`
+	citation
+	Seq int `json:"msg_seq,omitempty"`
 }
 
 type markdown struct {
@@ -33,14 +36,21 @@ type markdown struct {
 type form int
 
 const (
-	rich    form = iota // Markdown, or an image
+	keyed   form = iota // Markdown with a keyboard
+	rich                // Markdown, an image or a voice message
 	plain               // text, or a file
 	defused             // text with its links broken
 	forms
 )
 
-// maxSeq is the highest msg_seq of a part. Those above it are for typing marks and streams.
-const maxSeq = 30000
+// Parts take their msg_seq up to maxSeq. The others are fixed, so that however often a turn
+// is resumed, QQ lets it spend only one of a message's replies on typing and one on a stream.
+const (
+	maxSeq = 30000 + iota
+	typingSeq
+	streamSeq
+	lineStreamSeq // for a stream begun again in whole lines
+)
 
 // seq is the same for each attempt at one form of a part, so QQ drops a repeat. Each form has
 // its own, lest a number that a refusal used up make the next form pass for a repeat.
@@ -51,6 +61,13 @@ func (f form) seq(serial int) int {
 // Send makes one attempt to deliver a part.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	to := chatAt(part.To)
+	if s := streamOf(part.Replaces); s.ID != "" {
+		return a.replace(ctx, to, s, part)
+	}
+	return a.send(ctx, to, part)
+}
+
+func (a *Adapter) send(ctx context.Context, to chat, part channels.Part) error {
 	switch {
 	case part.File != nil && to.guild:
 		return final(a.sendGuildImage(ctx, to, part))
@@ -61,13 +78,28 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	case to.guild:
 		return channels.Fail(channels.BadMarkup, "QQ's guilds do not take Markdown")
 	default:
-		return a.sendAs(ctx, to, part, rich, outgoing{Type: markdownMessage, Markdown: markdown{withoutPings(part.Text)}})
+		return a.sendMarkdown(ctx, to, part)
 	}
+}
+
+func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part) error {
+	message := outgoing{Type: markdownMessage, Markdown: markdown{withoutPings(part.Text)}}
+	if len(part.Buttons) > 0 && a.keyboards.work() {
+		withButtons := message
+		withButtons.Keyboard = keyboardFor(part)
+		// A refusal that names no known cause may be the keyboard's too.
+		if err := a.sendAs(ctx, to, part, keyed, withButtons); remedyFor(err) == dropKeyboard {
+			a.keyboards.rest()
+		} else if !failedAs(err, channels.Rejected, channels.Refused) {
+			return err
+		}
+	}
+	return a.sendAs(ctx, to, part, rich, message)
 }
 
 // final makes a refusal of markup a rejection, for a part that has no plainer form left.
 func final(err error) error {
-	if err != nil && channels.Classify(err).Kind == channels.BadMarkup {
+	if failedAs(err, channels.BadMarkup) {
 		return channels.Fail(channels.Rejected, "%w", err)
 	}
 	return err
@@ -91,7 +123,7 @@ func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as fo
 	return a.deliver(ctx, to, part, func(cites string) body {
 		message := message
 		if cites != "" {
-			message.Cites, message.Seq = cites, as.seq(part.Serial)
+			message.citation, message.Seq = cite(cites), as.seq(part.Serial)
 		}
 		return jsonBody(message)
 	})
@@ -107,7 +139,7 @@ func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, comp
 			break
 		}
 	}
-	if remedyFor(err) == countAsSent {
+	if arrived(err) {
 		return nil
 	}
 	return err

@@ -26,9 +26,9 @@ func TestGroupMessageEarnsTwoTextsAndAFile(t *testing.T) {
 		}
 		const path = "/v2/groups/CLUB"
 		want := []shown{
-			{path, "ann's", 1, 2, "**one**", stored{}},
-			{path, "ann's", 5, 0, "two", stored{}},
-			{path, "ann's", 8, 7, "", stored{path, "a.txt", 4, "three"}},
+			{path, "ann's", 2, 2, "**one**", stored{}},
+			{path, "ann's", 7, 0, "two", stored{}},
+			{path, "ann's", 11, 7, "", stored{path, "a.txt", 4, "three"}},
 		}
 		if !slices.Equal(p.shown, want) {
 			t.Errorf("got  %v\nwant %v", p.shown, want)
@@ -37,9 +37,9 @@ func TestGroupMessageEarnsTwoTextsAndAFile(t *testing.T) {
 }
 
 func TestSeqStaysInRangeAndDoesNotRepeatSoon(t *testing.T) {
-	for _, first := range []int{1, 9_990, 29_999, 1 << 28} {
+	for _, first := range []int{1, 7_490, 29_999, 1 << 28} {
 		seen := map[int]bool{}
-		for serial := first; serial < first+10_000; serial++ {
+		for serial := first; serial < first+7_500; serial++ {
 			for as := range forms {
 				seq := as.seq(serial)
 				if seq < 1 || seq > 30_000 || seen[seq] {
@@ -172,6 +172,9 @@ func TestGuildsTakeNoMarkdownAndOnlyImages(t *testing.T) {
 			p.hear(to, "q")
 			wantFailure(t, p.Send(t.Context(), channels.Part{To: to, Text: "**hi**"}), channels.BadMarkup, "Markdown")
 			wantFailure(t, p.Send(t.Context(), channels.Part{To: to, File: file("a.png", "text")}), channels.Rejected, "images")
+			speech := file("a.mp3", "ID3")
+			speech.Voice = true
+			wantFailure(t, p.Send(t.Context(), channels.Part{To: to, File: speech}), channels.Rejected, "images")
 			p.mustSend(channels.Part{To: to, ReplyTo: "q", File: file(`图 "1".png`, png)})
 			if want := []shown{{Path: path, Cites: "q", File: stored{Name: `图 "1".png`, Data: png}}}; !slices.Equal(p.shown, want) {
 				t.Errorf("shown %v", p.shown)

@@ -20,11 +20,12 @@ import (
 // The values of file_type.
 const (
 	imageFile = 1
+	voiceFile = 3
 	otherFile = 4
 )
 
 const (
-	maxImage = 20 << 20
+	maxMedia = 20 << 20 // of an image or a voice message
 	// maxInline is the largest file that goes in one request, which holds it in memory.
 	maxInline = 2 << 20
 	// headSize is how much of a file md5_10m covers.
@@ -58,7 +59,8 @@ type chunk struct {
 	URL   string `json:"presigned_url"`
 }
 
-// sendFile sends a PNG or JPEG as an image if QQ will have it so, and anything else as a file.
+// sendFile sends speech as a voice message and a PNG or JPEG as an image if QQ will have them so,
+// and anything else as a file.
 func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) error {
 	file := part.File
 	if file.Size == 0 {
@@ -75,7 +77,14 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 		}
 		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploaded})
 	}
-	if (kind == "image/png" || kind == "image/jpeg") && file.Size <= maxImage {
+	switch {
+	case file.Size > maxMedia:
+	case file.Voice:
+		// Only SILK is documented, so no particular code can be expected for another format.
+		if err := send(rich, voiceFile); !failedAs(err, channels.Rejected, channels.TooLarge) {
+			return err
+		}
+	case kind == "image/png" || kind == "image/jpeg":
 		if err := send(rich, imageFile); remedyFor(err) != sendAsFile {
 			return err
 		}

@@ -24,20 +24,24 @@ func TestUploads(t *testing.T) {
 	large := noise(maxInline + 1)
 	for name, c := range map[string]struct {
 		content    string
+		voice      bool
 		firstIndex int
 		faults     map[string][]fault
 		wantType   int
 		wantPuts   int
 	}{
-		"small":                 {content: "cells", wantType: 4},
-		"an image by its bytes": {content: png, wantType: 1},
-		"format refused":        {content: png, faults: map[string][]fault{"files": {refuse(850019)}}, wantType: 4},
-		"refused when sent":     {content: png, faults: map[string][]fault{"messages": {refuse(850031)}}, wantType: 4},
-		"inline refused":        {content: "cells", faults: map[string][]fault{"files": {refuse(123)}}, wantType: 4, wantPuts: 1},
-		"inline fails":          {content: png, faults: map[string][]fault{"files": {{500, 0}}}, wantType: 1, wantPuts: 1},
-		"whole blocks":          {content: noise(3 * testBlock), wantType: 4, wantPuts: 3},
-		"indexes from 1":        {content: large, firstIndex: 1, wantType: 4, wantPuts: 3},
-		"beyond md5_10m":        {content: noise(headSize + 1), wantType: 4, wantPuts: 10},
+		"small":                    {content: "cells", wantType: 4},
+		"an image by its bytes":    {content: png, wantType: 1},
+		"speech":                   {content: "ID3", voice: true, wantType: 3},
+		"speech refused":           {content: "ID3", voice: true, faults: map[string][]fault{"files": {refuse(850019)}}, wantType: 4},
+		"speech refused when sent": {content: "ID3", voice: true, faults: map[string][]fault{"messages": {refuse(123)}}, wantType: 4},
+		"format refused":           {content: png, faults: map[string][]fault{"files": {refuse(850019)}}, wantType: 4},
+		"refused when sent":        {content: png, faults: map[string][]fault{"messages": {refuse(850031)}}, wantType: 4},
+		"inline refused":           {content: "cells", faults: map[string][]fault{"files": {refuse(123)}}, wantType: 4, wantPuts: 1},
+		"inline fails":             {content: png, faults: map[string][]fault{"files": {{500, 0}}}, wantType: 1, wantPuts: 1},
+		"whole blocks":             {content: noise(3 * testBlock), wantType: 4, wantPuts: 3},
+		"indexes from 1":           {content: large, firstIndex: 1, wantType: 4, wantPuts: 3},
+		"beyond md5_10m":           {content: noise(headSize + 1), wantType: 4, wantPuts: 10},
 		"chunks fail in passing": {content: large, wantType: 4, wantPuts: 5,
 			faults: map[string][]fault{"put": {{503, 0}}, "upload_part_finish": {refuse(40093001)}}},
 	} {
@@ -45,7 +49,9 @@ func TestUploads(t *testing.T) {
 			simulate(t, func(t *testing.T, p *platform) {
 				p.faults, p.firstIndex = c.faults, c.firstIndex
 				p.hear(private, "q")
-				p.mustSend(channels.Part{To: private, ReplyTo: "q", Serial: 1, File: file(sheet, c.content)})
+				part := channels.Part{To: private, ReplyTo: "q", Serial: 1, File: file(sheet, c.content)}
+				part.File.Voice = c.voice
+				p.mustSend(part)
 				if len(p.shown) != 1 || p.count("put") != c.wantPuts {
 					t.Fatalf("%d messages after %v", len(p.shown), p.requests)
 				}

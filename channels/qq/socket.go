@@ -1,0 +1,134 @@
+package qq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"magpie/channels"
+	"magpie/channels/gateway"
+)
+
+// The intents. QQ closes a connection that asks for one that the bot was not granted.
+const (
+	guildDirects  = 1 << 12
+	chatsGroups   = 1 << 25
+	buttonPresses = 1 << 26
+	guildMentions = 1 << 30
+
+	requiredIntents = chatsGroups | guildMentions
+)
+
+// offers are the intents to ask for, best first. A refusal does not say which one it is about.
+var offers = [...]struct {
+	intents int
+	lacks   string
+}{
+	{requiredIntents | buttonPresses | guildDirects, ""},
+	{requiredIntents | buttonPresses, "direct messages in guilds"},
+	{requiredIntents | guildDirects, "buttons"},
+	{requiredIntents, "buttons and direct messages in guilds"},
+}
+
+// socket is what the gateway's client needs to know of QQ. Only Receive uses it.
+type socket struct {
+	adapter *Adapter
+	client  gateway.Client
+	sink    channels.Sink
+	offer   int    // an index of offers
+	name    string // the bot's
+	token   string // that of the latest login
+	lapsed  string // one that the gateway refused
+}
+
+func newSocket(a *Adapter) *socket {
+	s := &socket{adapter: a}
+	s.client = gateway.Client{
+		Env: a.env, Account: a.cfg.AppID,
+		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Translate: s.translate,
+	}
+	return s
+}
+
+// receive serves one connection to the gateway.
+func (s *socket) receive(ctx context.Context, sink channels.Sink) error {
+	s.sink = sink
+	return s.client.Receive(ctx, sink)
+}
+
+func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
+	var answer struct {
+		URL    string `json:"url"`
+		Budget struct {
+			Total      number `json:"total"`
+			Remaining  number `json:"remaining"`
+			ResetAfter number `json:"reset_after"` // milliseconds
+		} `json:"session_start_limit"`
+	}
+	if err := s.adapter.call(ctx, http.MethodGet, "/gateway/bot", body{}, &answer); err != nil {
+		return "", fmt.Errorf("finding the gateway: %w", err)
+	}
+	if budget := answer.Budget; fresh && budget.Total > 0 && budget.Remaining <= 0 {
+		failure := channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total)
+		failure.After = time.Duration(budget.ResetAfter) * time.Millisecond
+		return "", failure
+	}
+	// A resumed session brings no READY to tell the name.
+	s.name = cmp.Or(s.adapter.whoAmI(ctx).Name, s.name)
+	return answer.URL, nil
+}
+
+func (s *socket) login(ctx context.Context) (string, error) {
+	token, err := s.adapter.tokens.get(ctx, s.lapsed)
+	if err != nil {
+		return "", err
+	}
+	s.token, s.lapsed = token, ""
+	return authorization(token), nil
+}
+
+func (s *socket) identify(token string) any {
+	return struct {
+		Token   string `json:"token"`
+		Intents int    `json:"intents"`
+		Shard   [2]int `json:"shard"`
+	}{token, offers[s.offer].intents, [2]int{0, 1}}
+}
+
+func (s *socket) closed(code int) (resume bool, err error) {
+	fail := func(kind channels.FailureKind, text string) *channels.Failure {
+		return channels.Fail(kind, "%s (close code %d)", text, code)
+	}
+	switch code {
+	case 4004:
+		s.lapsed = s.token
+		return true, fail(channels.Transient, "QQ's gateway refused the access token, which will be renewed")
+	case 4008:
+		failure := fail(channels.Transient, "QQ's gateway is limiting the bot's connections")
+		failure.After = time.Minute
+		return true, failure
+	case 4009:
+		return true, nil
+	case 4013, 4014:
+		if s.offer+1 < len(offers) {
+			s.offer++
+			s.adapter.keyboards.unheard.Store(offers[s.offer].intents&buttonPresses == 0)
+			return false, fail(channels.Transient, "QQ refused some events, so Magpie tries without "+offers[s.offer].lacks+
+				" until a restart: enable them for the bot at q.qq.com")
+		}
+		return false, fail(channels.Unauthorized, "QQ does not let the bot receive messages: enable private chats and groups for it at q.qq.com, and restart")
+	case 4001, 4002, 4010, 4011, 4012:
+		return false, fail(channels.Unauthorized, "QQ's gateway did not understand Magpie: update it, or report this as a bug")
+	case 4914:
+		return false, fail(channels.Unauthorized, "the bot is not listed on QQ: publish it at q.qq.com, and restart")
+	case 4915:
+		return false, fail(channels.Unauthorized, "QQ has banned the bot: appeal at q.qq.com")
+	}
+	return code < 4000, nil
+}
+
+func (s *socket) translate(ctx context.Context, botID string, events []gateway.Event) ([]channels.Message, error) {
+	return s.adapter.hear(ctx, s.sink, user{ID: botID, Name: s.name}, events)
+}
