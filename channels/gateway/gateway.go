@@ -23,8 +23,8 @@ type Event struct {
 	ID   string          `json:"id"` // only QQ sets it
 }
 
-// Client is one account's gateway. Every field but Query must be set. Receive must not
-// run twice at once; it calls the functions from its own goroutine, and returns their errors.
+// Client is one account's gateway. Query, Notice, CatchUp and Cursors are optional. Receive must not
+// run twice at once; it calls the functions, Notice apart, from its own goroutine, and returns their errors.
 type Client struct {
 	Env channels.Env
 	// Account tells this bot from any other, so that another's session is never resumed.
@@ -46,12 +46,25 @@ type Client struct {
 	// An error ends the connection and the batch comes again, so an event that can never
 	// be read must be skipped instead.
 	Translate func(ctx context.Context, bot string, events []Event) ([]channels.Message, error)
+	// Notice sees each event as it is read, ahead of those that wait for Translate or the store.
+	// It must not block, and is not called once Receive has returned.
+	Notice func(ctx context.Context, event Event)
+	// CatchUp fetches what a new session does not replay. Until it has once returned nil, every
+	// connection of that session runs it, across restarts too, and no later event is translated.
+	CatchUp func(ctx context.Context, sink channels.Sink, bot string) error
+	// Cursors returns the adapter's own cursors, to be saved with a batch's messages.
+	Cursors func(messages []channels.Message) []channels.Cursor
 
 	// session runs ahead of the saved one by the events that held no message.
 	session session
 	// ended is the id of a session that the platform will not resume.
 	ended string
+	// asked holds the intents of the last identify.
+	asked int
 }
+
+// Intents returns those that the session began with, perhaps before a restart. It is for Translate and CatchUp.
+func (c *Client) Intents() int { return c.session.Intents }
 
 // Receive serves one connection, as channels.Adapter describes. It always returns an error.
 func (c *Client) Receive(ctx context.Context, sink channels.Sink) error {
@@ -87,9 +100,15 @@ func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
 	if err := c.logIn(ctx, socket); err != nil {
 		return err
 	}
+	if c.Notice != nil {
+		socket.notice = func(event Event) { c.Notice(ctx, event) }
+	}
 	stop := socket.start(link, interval)
 	defer stop()
 	for {
+		if err := c.catchUp(ctx, sink); err != nil {
+			return err
+		}
 		batch, err := socket.next()
 		if err != nil {
 			return err
@@ -124,13 +143,31 @@ func (c *Client) logIn(ctx context.Context, socket *socket) error {
 		return err
 	}
 	if c.session.ID == "" {
-		return socket.write(opIdentify, c.Identify(token))
+		payload, err := json.Marshal(c.Identify(token))
+		if err != nil {
+			return err
+		}
+		var asked struct{ Intents int }
+		_ = json.Unmarshal(payload, &asked) // both platforms name the field so
+		c.asked = asked.Intents
+		return socket.write(opIdentify, json.RawMessage(payload))
 	}
 	return socket.write(opResume, struct {
 		Token   string `json:"token"`
 		Session string `json:"session_id"`
 		Seq     int64  `json:"seq"`
 	}{token, c.session.ID, c.session.Seq})
+}
+
+func (c *Client) catchUp(ctx context.Context, sink channels.Sink) error {
+	if !c.session.Behind {
+		return nil
+	}
+	if err := c.CatchUp(ctx, sink, c.session.Bot); err != nil {
+		return err
+	}
+	c.session.Behind = false
+	return c.session.save(ctx, sink, nil)
 }
 
 // accept stores a batch. The session moves past it only once that has worked.
@@ -145,7 +182,7 @@ func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) 
 			if next, err = begin(c.Account, frame.Data); err != nil {
 				return err
 			}
-			began = true
+			next.Intents, next.Behind, began = c.asked, c.CatchUp != nil, true
 		case "RESUMED":
 			resumed = true
 		}
@@ -157,7 +194,11 @@ func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) 
 		return err
 	}
 	if began || len(messages) > 0 {
-		if err := next.save(ctx, sink, messages); err != nil {
+		var own []channels.Cursor
+		if c.Cursors != nil {
+			own = c.Cursors(messages)
+		}
+		if err := next.save(ctx, sink, messages, own...); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,40 @@ func TestRestartResumesAfterTheLastStoredMessage(t *testing.T) {
 	})
 }
 
+func TestCatchingUpHoldsEventsUntilItHasWorkedOnce(t *testing.T) {
+	run(t, func(w *world) {
+		results, noticed := make(chan error), make(chan string, 8)
+		restart := func() {
+			w.restart(token)
+			w.client.CatchUp = func(context.Context, channels.Sink, string) error { return <-results }
+			w.client.Notice = func(_ context.Context, event Event) { noticed <- event.Type }
+		}
+		restart()
+		p, done := w.ready()
+		p.dispatch(2, "SAY", 1)
+		if got := w.sink.texts(); len(got) != 0 || len(noticed) != 2 {
+			w.Errorf("stored %q and noticed %d events", got, len(noticed))
+		}
+		results <- errors.New("broken")
+		if err := <-done; err.Error() != "broken" {
+			w.Errorf("ended with %v", err)
+		}
+		restart()
+		p, got, done := w.connect()
+		p.dispatch(2, "SAY", 1)
+		results <- nil
+		if texts := w.sink.texts(); got.Seq != 1 || !slices.Equal(texts, []string{"b1"}) {
+			w.Errorf("resumed from %d and stored %q", got.Seq, texts)
+		}
+		w.cut(p, done)
+		restart()
+		w.wantLogin(2).dispatch(3, "SAY", 2)
+		if texts := w.sink.texts(); len(texts) != 2 {
+			w.Errorf("caught up again, and stored %q", texts)
+		}
+	})
+}
+
 func TestCursorThatIsNotOursIsNotResumed(t *testing.T) {
 	for name, change := range map[string]func(*world){
 		"another account": func(w *world) { w.restart("another-token") },

@@ -18,6 +18,9 @@ type session struct {
 	ID      string `json:"id"`
 	URL     string `json:"url,omitempty"` // QQ gives none
 	Bot     string `json:"bot"`
+	Intents int    `json:"intents,omitempty"`
+	// Behind is true until Client.CatchUp has succeeded.
+	Behind bool `json:"behind,omitempty"`
 	// Seq is the last event of which nothing remains to be stored.
 	Seq int64 `json:"seq"`
 }
@@ -38,12 +41,12 @@ func begin(account string, data json.RawMessage) (session, error) {
 }
 
 // save commits the session together with the messages that it has moved past.
-func (s session) save(ctx context.Context, sink channels.Sink, messages []channels.Message) error {
+func (s session) save(ctx context.Context, sink channels.Sink, messages []channels.Message, others ...channels.Cursor) error {
 	value, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	return sink.Accept(ctx, messages, channels.Cursor{Name: cursorName, Value: string(value)})
+	return sink.Accept(ctx, messages, append([]channels.Cursor{{Name: cursorName, Value: string(value)}}, others...)...)
 }
 
 // restore picks the session to resume. It reads the cursor for each connection,

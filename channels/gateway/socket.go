@@ -50,6 +50,7 @@ type frame struct {
 type socket struct {
 	conn    *websocket.Conn
 	log     *slog.Logger
+	notice  func(Event) // may be nil
 	events  chan frame
 	asked   chan struct{} // the gateway wants a heartbeat now
 	stored  atomic.Int64  // the sequence number that heartbeats report
@@ -109,6 +110,9 @@ func (s *socket) next() ([]frame, error) {
 		return nil, s.cause
 	}
 	batch := []frame{first}
+	if first.Type == "READY" { // catching up comes between it and the rest
+		return batch, nil
+	}
 	for range len(s.events) {
 		batch = append(batch, <-s.events)
 	}
@@ -125,6 +129,9 @@ func (s *socket) listen(ctx context.Context) error {
 		switch frame.Op {
 		case opDispatch:
 			_ = s.conn.SetReadDeadline(time.Time{}) // logged in: the heartbeat keeps watch from here
+			if s.notice != nil {
+				s.notice(frame.Event)
+			}
 			s.queue(ctx, frame)
 		case opHeartbeat:
 			select {
