@@ -46,7 +46,7 @@ func newAPI(base, token string, shared *http.Client) api {
 	}
 }
 
-// call sends in, unless it is nil, with any files, and decodes the answer into out.
+// call sends in, unless it is nil, with any files, and decodes the answer into out, unless that is nil.
 func (a api) call(ctx context.Context, method, path string, in, out any, files ...*discordgo.File) error {
 	var body []byte
 	var err error
@@ -66,7 +66,7 @@ func (a api) call(ctx context.Context, method, path string, in, out any, files .
 	// The library's limiter sleeps without a context and never frees a bucket, so each call gets a new one.
 	bucket := discordgo.NewRatelimiter().LockBucket(path)
 	answer, err := a.session.RequestWithLockedBucket(method, a.base+path, contentType, body, bucket, 0, discordgo.WithContext(ctx))
-	if err != nil {
+	if err != nil || out == nil {
 		return channels.WithoutURL(err)
 	}
 	if err := json.Unmarshal(answer, out); err != nil {

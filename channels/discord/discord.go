@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
@@ -30,7 +32,7 @@ type Config struct {
 	APIURL string // https://discord.com if empty
 }
 
-// Adapter is one bot. It implements channels.Adapter.
+// Adapter is one bot. It implements channels.Adapter, channels.Typist and channels.Previewer.
 type Adapter struct {
 	env     channels.Env
 	api     api
@@ -39,11 +41,15 @@ type Adapter struct {
 	// Only Receive uses these.
 	intents    discordgo.Intent
 	identified time.Time
+	server     server // the last that was looked up
+
+	registered atomic.Bool // the slash commands need no further attempt
 
 	parents  cache // a channel's parent if it is a thread, else ""
 	roleBots cache // the bot that a role belongs to, or ""
 	dms      cache // a user's DM channel
 	lastSent cache // our newest message in a channel that is known to have arrived
+	starting cache // the nonce of a turn's preview, while it is not known whether that arrived
 }
 
 // New returns an adapter without touching the network.
@@ -55,6 +61,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
+	a.lastSent.emptied = time.Now()
 	a.gateway = gateway.Client{
 		Env:       env,
 		Account:   token,
@@ -64,6 +71,8 @@ func New(cfg Config, env channels.Env) *Adapter {
 		Identify:  a.identify,
 		Closed:    a.closed,
 		Translate: a.translate,
+		CatchUp:   a.backfill,
+		Cursors:   cursorsAfter,
 	}
 	return a
 }
@@ -77,11 +86,28 @@ func (a *Adapter) Limits() channels.Limits {
 		MaxDownload:  channels.MaxFile,
 		MaxUpload:    10 << 20,
 		AccountEvery: time.Second / 40, // of 50 requests a second, some are look-ups
+
+		TypingEvery:       8 * time.Second, // a mark lasts 10
+		PrivateDraftEvery: 1200 * time.Millisecond,
+		GroupDraftEvery:   2 * time.Second,
 	}
 }
 
 // Receive serves one gateway connection.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
+	var background sync.WaitGroup
+	defer background.Wait()
+	connected, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	var offer sync.Once
+	a.gateway.Notice = func(ctx context.Context, event gateway.Event) {
+		switch event.Type {
+		case "READY", "RESUMED":
+			offer.Do(func() { background.Go(func() { a.offerCommands(connected) }) })
+		case "INTERACTION_CREATE":
+			background.Go(func() { a.acknowledge(ctx, event.Data) })
+		}
+	}
 	return a.gateway.Receive(ctx, sink)
 }
 

@@ -9,7 +9,11 @@ import (
 	"magpie/channels"
 )
 
-var _ channels.Adapter = (*Adapter)(nil)
+var _ interface {
+	channels.Adapter
+	channels.Typist
+	channels.Previewer
+} = (*Adapter)(nil)
 
 func TestCloseCodes(t *testing.T) {
 	const identify, resume = 2, 6

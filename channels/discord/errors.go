@@ -34,8 +34,9 @@ type refusal struct {
 	Global     bool        `json:"global"`
 	// Fields has the complaints about each field of an invalid body.
 	Fields struct {
-		Content   json.RawMessage `json:"content"`
-		Reference json.RawMessage `json:"message_reference"`
+		Content    json.RawMessage `json:"content"`
+		Components json.RawMessage `json:"components"`
+		Reference  json.RawMessage `json:"message_reference"`
 	} `json:"errors"`
 }
 
@@ -105,6 +106,11 @@ func refusalIn(err error) *refusal {
 func (r *refusal) blamesReference() bool {
 	return r.Fields.Reference != nil || r.Code == discordgo.ErrCodeUnknownMessage ||
 		r.Code == discordgo.ErrCodeCannotReplyWithoutPermissionToReadMessageHistory
+}
+
+// gone reports whether the message that a call was about no longer exists.
+func (r *refusal) gone() bool {
+	return r.Code == discordgo.ErrCodeUnknownMessage || r.Code == discordgo.ErrCodeUnknownChannel
 }
 
 // final reports whether a call failed for good, so that its caller must do without.

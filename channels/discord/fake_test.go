@@ -17,7 +17,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unicode/utf8"
 
 	"github.com/gorilla/websocket"
 
@@ -41,19 +40,25 @@ type fake struct {
 	conns   chan net.Conn
 	sockets chan *websocket.Conn
 
-	mu       sync.Mutex
-	log      bytes.Buffer
-	calls    []string
-	faults   map[string]fault // by "METHOD /path", each used once
-	budget   int              // identifies left
-	lastID   uint64
-	history  []object // of every channel, oldest first
-	posts    []post
-	nonces   map[string]object
-	files    map[string]string // by path
-	badReply *fault            // the answer to any post with a reference
-	heard    []channels.Message
-	cursor   string
+	mu         sync.Mutex
+	log        bytes.Buffer
+	calls      []string
+	faults     map[string]fault // by "METHOD /path", each used once
+	budget     int              // identifies left
+	lastID     uint64
+	history    []object // of every channel, oldest first
+	posts      []post
+	nonces     map[string]object
+	files      map[string]string // by path
+	badReply   *fault            // the answer to any post with a reference
+	heard      []channels.Message
+	cursors    map[string]string
+	commits    int
+	storeFault func([]channels.Message) error // may fail a commit
+	slow       map[string]time.Duration       // how long each call takes
+	commands   []object
+	pending    map[string]pending // interactions, by their callback's path
+	responses  []object
 }
 
 type fault struct {
@@ -73,7 +78,7 @@ func (f fault) write(w http.ResponseWriter) {
 	_, _ = io.WriteString(w, f.body)
 }
 
-// post is a message that was created.
+// post is the body of a new message or of an edit.
 type post struct {
 	Channel     string
 	Content     string
@@ -82,6 +87,15 @@ type post struct {
 	Mentions    object `json:"allowed_mentions"`
 	Reference   object `json:"message_reference"`
 	Attachments []struct{ ID, Filename, Title string }
+	Flags       *int
+	Components  []struct {
+		Type       int
+		Components []struct {
+			Type, Style int
+			Label       string
+			ID          string `json:"custom_id"`
+		}
+	}
 }
 
 type listener struct{ *fake }
@@ -102,7 +116,8 @@ func run(t *testing.T, test func(*fake)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // ids cannot predate 2015
 		f := &fake{T: t, conns: make(chan net.Conn), sockets: make(chan *websocket.Conn, 1), budget: 1000,
-			faults: map[string]fault{}, nonces: map[string]object{}, files: map[string]string{}}
+			faults: map[string]fault{}, nonces: map[string]object{}, files: map[string]string{},
+			cursors: map[string]string{}, slow: map[string]time.Duration{}, pending: map[string]pending{}}
 		go func() { _ = http.Serve(listener{f}, f) }()
 		dial := func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
@@ -122,10 +137,29 @@ func (f *fake) restart(token string) {
 	f.adapter = New(Config{Token: token, APIURL: "http://api.test/"}, f.env)
 }
 
-func (f *fake) Connected()                                     {}
-func (f *fake) Cursor(context.Context, string) (string, error) { return f.cursor, nil }
+func (f *fake) Connected()                                            {}
+func (f *fake) Cursor(_ context.Context, name string) (string, error) { return f.cursors[name], nil }
+
+func (f *fake) Cursors(_ context.Context, prefix string) (found []channels.Cursor, _ error) {
+	for name, value := range f.cursors {
+		if strings.HasPrefix(name, prefix) {
+			found = append(found, channels.Cursor{Name: name, Value: value})
+		}
+	}
+	return found, nil
+}
+
 func (f *fake) Accept(_ context.Context, messages []channels.Message, cursors ...channels.Cursor) error {
-	f.heard, f.cursor = append(f.heard, messages...), cursors[0].Value
+	if f.storeFault != nil {
+		if err := f.storeFault(messages); err != nil {
+			return err
+		}
+	}
+	f.heard = append(f.heard, messages...)
+	f.commits++
+	for _, cursor := range cursors {
+		f.cursors[cursor.Name] = cursor.Value
+	}
 	return nil
 }
 
@@ -137,9 +171,14 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	call := r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v10")
+	select {
+	case <-time.After(f.slow[call]):
+	case <-r.Context().Done():
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	call := r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v10")
 	f.calls = append(f.calls, call)
 	planned, faulty := f.faults[call]
 	delete(f.faults, call)
@@ -181,22 +220,32 @@ func (f *fake) answer(call string, r *http.Request) any {
 		return object{"id": "10", "type": 0, "parent_id": "9"}
 	case "GET /channels/11":
 		return object{"id": "11", "type": 11, "parent_id": "10"}
+	case "GET /applications/@me":
+		return object{"id": "4200"}
+	case getCommands:
+		return f.listCommands(r)
+	case putCommands:
+		return f.overwriteCommands(r)
+	case getServer:
+		return object{"owner_id": "3", "roles": []object{{"id": "7", "permissions": "3072"}, {"id": "71", "permissions": "8192"},
+			{"id": "73", "permissions": "8"}, {"id": "74", "permissions": "16"}, {"id": "75", "permissions": "1125899906842656"}}}
+	case "GET /guilds/7/members/1":
+		return object{"roles": []string{"73"}}
 	case "GET /guilds/7/roles":
 		return []object{{"id": "70", "tags": object{"bot_id": botID}}, {"id": "71"}, {"id": "72", "tags": object{"bot_id": "43"}}}
 	}
 	switch steps := strings.Split(call, "/"); {
+	case steps[1] == "interactions":
+		return f.respond(call, r)
+	case len(steps) == 4 && r.Method == http.MethodPost && steps[3] == "typing":
+		return fault{status: http.StatusNoContent}
 	case len(steps) == 4 && r.Method == http.MethodPost:
 		return f.create(steps[2], r)
 	case len(steps) == 4:
-		page := slices.DeleteFunc(slices.Clone(f.history), func(m object) bool {
-			return m["channel_id"] != steps[2] || snowflake(m["id"].(string)) <= snowflake(r.FormValue("after"))
-		})
-		page = page[:min(len(page), 100)]
-		slices.Reverse(page)
-		return page
+		return f.page(steps[2], r)
 	case len(steps) == 5:
-		if i := slices.IndexFunc(f.history, func(m object) bool { return m["id"] == steps[4] }); i >= 0 {
-			return f.history[i]
+		if i := slices.IndexFunc(f.history, func(m object) bool { return m["id"] == steps[4] && m["channel_id"] == steps[2] }); i >= 0 {
+			return f.touch(i, r)
 		}
 		return apiError(http.StatusNotFound, 10008)
 	}
@@ -216,12 +265,10 @@ func (f *fake) create(channel string, r *http.Request) any {
 	} else {
 		_ = json.NewDecoder(r.Body).Decode(&p)
 	}
-	if parse, ok := p.Mentions["parse"].([]any); !ok || len(parse) > 0 || p.Mentions["replied_user"] == true {
-		f.Errorf("allowed_mentions %v can ping", p.Mentions)
+	if refused := f.check(p); refused != nil {
+		return refused
 	}
 	switch earlier := f.nonces[p.Nonce]; {
-	case utf8.RuneCountInString(p.Content) > 2000:
-		return fault{status: 400, body: `{"code":50035,"message":"Invalid Form Body","errors":{"content":{"_errors":[{"code":"BASE_TYPE_MAX_LENGTH"}]}}}`}
 	case p.Content == "" && attachments == nil:
 		return apiError(http.StatusBadRequest, 50006)
 	case p.Reference != nil && f.badReply != nil:
@@ -231,7 +278,7 @@ func (f *fake) create(channel string, r *http.Request) any {
 	}
 	f.posts = append(f.posts, p)
 	f.nonces[p.Nonce] = f.record(object{"channel_id": channel, "author": object{"id": botID, "bot": true},
-		"content": strings.TrimSpace(p.Content), "attachments": attachments})
+		"content": strings.TrimSpace(p.Content), "attachments": attachments, "flags": p.Flags, "components": p.Components})
 	return f.nonces[p.Nonce]
 }
 
@@ -293,6 +340,12 @@ func ready(conn *websocket.Conn) {
 		"d": object{"session_id": "s", "resume_gateway_url": "ws://gateway.test", "user": object{"id": botID}}})
 }
 
+// event is what deliver sends in place of MESSAGE_CREATE.
+type event struct {
+	kind string
+	data any
+}
+
 // deliver sends messages over one connection, and returns what was stored and why Receive ended.
 func (f *fake) deliver(messages ...any) ([]channels.Message, error) {
 	f.heard = nil
@@ -301,8 +354,13 @@ func (f *fake) deliver(messages ...any) ([]channels.Message, error) {
 		ready(conn)
 	}
 	for i, m := range messages {
-		_ = conn.WriteJSON(object{"op": 0, "s": i + 2, "t": "MESSAGE_CREATE", "d": m})
+		e, ok := m.(event)
+		if !ok {
+			e = event{"MESSAGE_CREATE", m}
+		}
+		_ = conn.WriteJSON(object{"op": 0, "s": i + 2, "t": e.kind, "d": e.data})
 	}
+	synctest.Wait()
 	conn.Close()
 	err := <-done
 	return f.heard, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/url"
 	"path"
 	"strings"
 	"unicode"
@@ -21,6 +20,7 @@ type attachment struct {
 	Title    string `json:"title,omitempty"`
 	Size     int64  `json:"size,omitempty"`
 	URL      string `json:"url,omitempty"`
+	voice    bool
 }
 
 func (f attachment) name() string {
@@ -55,7 +55,7 @@ func (m *message) files() []store.Attachment {
 	var files []store.Attachment
 	for _, file := range m.attachments() {
 		ref := strings.Join([]string{m.ChannelID, m.ID, file.ID, file.URL}, " ")
-		files = append(files, store.Attachment{Name: file.name(), Size: file.Size, Ref: ref})
+		files = append(files, store.Attachment{Name: file.name(), Size: file.Size, Ref: ref, Voice: file.voice})
 	}
 	return files
 }
@@ -72,7 +72,7 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 		return content, err
 	}
 	var m message
-	err = a.api.call(ctx, http.MethodGet, channelPath(channel)+"/messages/"+url.PathEscape(messageID), nil, &m)
+	err = a.api.call(ctx, http.MethodGet, messagePath(channel, messageID), nil, &m)
 	if err != nil && !final(err) {
 		return nil, err
 	}

@@ -3,8 +3,10 @@ package discord
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
@@ -19,6 +21,8 @@ type message struct {
 	GuildID     string                  `json:"guild_id"`
 	WebhookID   string                  `json:"webhook_id"`
 	Timestamp   time.Time               `json:"timestamp"`
+	Edited      time.Time               `json:"edited_timestamp"`
+	Flags       discordgo.MessageFlags  `json:"flags"`
 	Author      user                    `json:"author"`
 	Member      member                  `json:"member"`
 	Content     string                  `json:"content"`
@@ -26,6 +30,7 @@ type message struct {
 	Roles       []string                `json:"mention_roles"`
 	Attachments []attachment            `json:"attachments"`
 	Stickers    []struct{ Name string } `json:"sticker_items"`
+	Poll        *poll                   `json:"poll"`
 	Embeds      []embed                 `json:"embeds"`
 	Components  json.RawMessage         `json:"components"`
 	Quoted      *message                `json:"referenced_message"`
@@ -41,7 +46,15 @@ type user struct {
 }
 
 type member struct {
-	Nick string `json:"nick"`
+	Nick  string   `json:"nick"`
+	Roles []string `json:"roles"` // nil in a message from the history
+}
+
+type poll struct {
+	Question struct{ Text string } `json:"question"`
+	Answers  []struct {
+		Media struct{ Text string } `json:"poll_media"`
+	} `json:"answers"`
 }
 
 type embed struct {
@@ -57,6 +70,16 @@ type snapshot struct {
 type component struct {
 	Content    string      `json:"content"`
 	Components []component `json:"components"`
+}
+
+var customEmoji = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<a?(:\w+:)\d+>`) })
+
+func (p *poll) text() string {
+	words := []string{p.Question.Text}
+	for _, answer := range p.Answers {
+		words = append(words, answer.Media.Text)
+	}
+	return "[poll: " + strings.Join(words, " | ") + "]"
 }
 
 func (u user) name() string { return cmp.Or(u.Member.Nick, u.GlobalName, u.Username) }
@@ -77,7 +100,8 @@ func (m *message) text(omit ...string) string {
 	for _, u := range m.Mentions {
 		pairs = append(pairs, "<@"+u.ID+">", "@"+u.name(), "<@!"+u.ID+">", "@"+u.name())
 	}
-	lines := []string{strings.TrimSpace(strings.NewReplacer(pairs...).Replace(m.Content))}
+	content := customEmoji().ReplaceAllString(m.Content, "$1")
+	lines := []string{strings.TrimSpace(strings.NewReplacer(pairs...).Replace(content))}
 	if m.Content == "" { // beside text, embeds are mostly previews of its links
 		for _, e := range m.Embeds {
 			lines = append(lines, e.Title, e.Description)
@@ -88,6 +112,9 @@ func (m *message) text(omit ...string) string {
 	lines = appendComponents(lines, components)
 	for _, sticker := range m.Stickers {
 		lines = append(lines, "[sticker: "+sticker.Name+"]")
+	}
+	if m.Poll != nil {
+		lines = append(lines, m.Poll.text())
 	}
 	for _, forwarded := range m.Snapshots {
 		lines = append(lines, forwarded.Message.text())
@@ -104,9 +131,12 @@ func appendComponents(lines []string, components []component) []string {
 
 // attachments includes those of a forwarded message.
 func (m *message) attachments() []attachment {
-	all := m.Attachments
+	all := slices.Clone(m.Attachments)
+	for i := range all {
+		all[i].voice = m.Flags&discordgo.MessageFlagsIsVoiceMessage != 0
+	}
 	for _, forwarded := range m.Snapshots {
-		all = slices.Concat(all, forwarded.Message.Attachments)
+		all = append(all, forwarded.Message.attachments()...)
 	}
 	return all
 }

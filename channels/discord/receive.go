@@ -3,6 +3,7 @@ package discord
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,35 +16,73 @@ import (
 	"magpie/store"
 )
 
-// translate finds people's messages among the gateway's events.
+// translate finds what people said or pressed among the gateway's events.
 func (a *Adapter) translate(ctx context.Context, bot string, events []gateway.Event) ([]channels.Message, error) {
 	var messages []channels.Message
 	for _, event := range events {
-		if event.Type != "MESSAGE_CREATE" {
-			continue
+		var heard *channels.Message
+		var err error
+		switch event.Type {
+		case "MESSAGE_CREATE":
+			if m := new(message); a.decode(event.Data, m) {
+				heard, err = a.hear(ctx, bot, m)
+			}
+		case "MESSAGE_UPDATE":
+			// A pin or a link's preview is an update too, but leaves the time of the last edit as it is.
+			if m := new(message); a.decode(event.Data, m) && !m.Edited.IsZero() {
+				if heard, err = a.hear(ctx, bot, m); heard != nil {
+					heard.Edited, heard.Key = true, fmt.Sprint(m.ID, "@", m.Edited.UnixMicro())
+				}
+			}
+		case "INTERACTION_CREATE":
+			if i := new(interaction); a.decode(event.Data, i) {
+				heard, err = a.hearInteraction(ctx, i)
+			}
 		}
-		var m message
-		if err := json.Unmarshal(event.Data, &m); err != nil {
-			a.env.Log.Warn("skipped a Discord message that could not be read", "error", err)
-			continue
-		}
-		if !m.byPerson() {
-			continue
-		}
-		role, err := a.mentionedRole(ctx, bot, &m)
 		if err != nil {
 			return nil, err
 		}
-		heard, ok := m.heard(bot, role)
-		if !ok {
-			continue
+		if heard != nil {
+			messages = append(messages, *heard)
 		}
-		if heard.Chat, err = a.address(ctx, &m); err != nil {
-			return nil, err
-		}
-		messages = append(messages, heard)
 	}
 	return messages, nil
+}
+
+// decode reports whether data could be read. What cannot is skipped, as it never will be.
+func (a *Adapter) decode(data json.RawMessage, into any) bool {
+	err := json.Unmarshal(data, into)
+	if err != nil {
+		a.env.Log.Warn("skipped a Discord message that could not be read", "error", err)
+	}
+	return err == nil
+}
+
+// hear translates a message, or returns nil if it holds nothing for this bot.
+func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.Message, error) {
+	if !m.byPerson() {
+		return nil, nil
+	}
+	role, err := a.mentionedRole(ctx, bot, m)
+	if err != nil {
+		return nil, err
+	}
+	heard, ok := m.heard(bot, role)
+	if !ok {
+		return nil, nil
+	}
+	if heard.Chat, err = a.address(ctx, m); err != nil {
+		return nil, err
+	}
+	if heard.Chat.Group && !heard.Forwarded && strings.HasPrefix(heard.Text, "/") {
+		heard.Admin, heard.Hidden = a.isAdmin(ctx, m), a.talkIsHidden()
+	}
+	return &heard, nil
+}
+
+// talkIsHidden goes by the session, which may have been resumed from one that was refused the intent.
+func (a *Adapter) talkIsHidden() bool {
+	return discordgo.Intent(a.gateway.Intents())&discordgo.IntentMessageContent == 0
 }
 
 // byPerson is false for the messages of bots and webhooks, and for Discord's own notices.
@@ -144,7 +183,7 @@ func (a *Adapter) learnRoles(ctx context.Context, guild string) error {
 			Bot string `json:"bot_id"`
 		} `json:"tags"`
 	}
-	if err := a.api.call(ctx, http.MethodGet, "/guilds/"+url.PathEscape(guild)+"/roles", nil, &roles); err != nil {
+	if err := a.api.call(ctx, http.MethodGet, guildPath(guild)+"/roles", nil, &roles); err != nil {
 		return err
 	}
 	for _, role := range roles {
@@ -154,3 +193,9 @@ func (a *Adapter) learnRoles(ctx context.Context, guild string) error {
 }
 
 func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
+
+func guildPath(id string) string { return "/guilds/" + url.PathEscape(id) }
+
+func messagePath(channel, id string) string {
+	return channelPath(channel) + "/messages/" + url.PathEscape(id)
+}

@@ -40,7 +40,7 @@ func TestMessages(t *testing.T) {
 			&channels.Message{Chat: store.Address{Chat: "1", Route: "9001"}, Addressed: true, Text: "hi"}},
 		{"talk", `"content":"lunch? <@>"`, &channels.Message{Text: "lunch? <@>"}},
 		{"nickname", `"content":"x","member":{"nick":"Annie"}`, &channels.Message{Name: "Annie", Text: "x"}},
-		{"mention", mention + `"content":"<@42> /new"`, &channels.Message{Addressed: true, Text: "/new"}},
+		{"mention", mention + `"member":{"roles":[]},"content":"<@42> /new"`, &channels.Message{Addressed: true, Text: "/new"}},
 		{"bare mention", mention + `"content":"<@42>"`, &channels.Message{Addressed: true}},
 		{"two mentions", `"mentions":[` + us + `,` + bob + `],"content":"so <@!42> ask <@2>"`, &channels.Message{Addressed: true, Text: "so ask @Bob"}},
 		{"our role", `"mention_roles":["71","70"],"content":"<@&70> hi"`, &channels.Message{Addressed: true, Text: "hi"}},
@@ -60,6 +60,10 @@ func TestMessages(t *testing.T) {
 		{"forward", `"message_reference":{"type":1},"message_snapshots":[{"message":{` + mention + `"content":"/new",` + file + `,` + v2 + `}}]`,
 			&channels.Message{Forwarded: true, Text: "/new\nBuild failed", Files: []store.Attachment{{Name: "a.txt", Size: 3, Ref: "10 100 5 link"}}}},
 		{"sticker", `"sticker_items":[{"id":"3","name":"Wave"}]`, &channels.Message{Text: "[sticker: Wave]"}},
+		{"emoji", `"content":"ok <:thumb_up:123><a:party:45> <:3"`, &channels.Message{Text: "ok :thumb_up::party: <:3"}},
+		{"poll", `"poll":{"question":{"text":"Lunch?"},"answers":[{"poll_media":{"text":"Rice"}},{"poll_media":{"text":"Soup"}}]}`,
+			&channels.Message{Text: "[poll: Lunch? | Rice | Soup]"}},
+		{"voice", `"flags":8192,"edited_timestamp":null,` + file, &channels.Message{Files: []store.Attachment{{Name: "a.txt", Size: 3, Ref: "10 100 5 link", Voice: true}}}},
 		{"another bot's reply ping", mention + `"type":19,"author":` + them + `,"content":"hi","referenced_message":{"author":` + us + `}`, nil},
 		{"our echo", `"author":` + us + `,"content":"hi"`, nil},
 		{"webhook", mention + `"webhook_id":"8","content":"hi"`, nil},
@@ -114,6 +118,79 @@ func TestFailedLookUpLosesNothingAndAGoodOneIsKept(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEdits(t *testing.T) {
+	run(t, func(f *fake) {
+		update := func(fields string) event { return event{"MESSAGE_UPDATE", fromAnn(f, fields)} }
+		got, _ := f.deliver(
+			fromAnn(f, `"content":"tee"`),
+			fromAnn(f, `"id":"101","content":"later"`),
+			update(`"content":"tee","edited_timestamp":null,"embeds":[{"title":"a link"}]`),
+			update(`"content":"tea","edited_timestamp":"2030-01-01T00:00:01.1+00:00"`),
+			update(`"content":"tea","edited_timestamp":"2030-01-01T00:00:01.1+00:00","pinned":true`),
+			update(`"content":"tea!","edited_timestamp":"2030-01-01T00:00:01.2+00:00"`),
+			update(`"author":{"id":"42","bot":true},"content":"a draft","edited_timestamp":"2030-01-01T00:00:02+00:00"`))
+		f.wantTexts(got, "tee", "later", "tea", "tea", "tea!")
+		if got[0].Edited || !got[2].Edited || got[2].ID != "100" || got[2].Key == got[0].Key || got[2].Key != got[3].Key || got[3].Key == got[4].Key {
+			f.Errorf("got %+v", got)
+		}
+		if at := f.cursors["place/10"]; at != "101 7" {
+			f.Errorf("the cursor is at %q", at)
+		}
+	})
+}
+
+func TestAdmins(t *testing.T) {
+	for fields, want := range map[string]bool{
+		`"member":{"roles":[]}`:          false,
+		`"member":{"roles":["71"]}`:      false,
+		`"member":{"roles":["71","73"]}`: true,
+		`"member":{"roles":["74"]}`:      true,
+		`"member":{"roles":["75"]}`:      true,
+		`"author":{"id":"3"}`:            true,  // the owner
+		`"author":{"id":"1"}`:            true,  // roles have to be looked up
+		`"author":{"id":"2"}`:            false, // has left
+	} {
+		run(t, func(f *fake) {
+			command := fromAnn(f, `"content":"/new",`+fields)
+			got, _ := f.deliver(command, command)
+			if got[0].Admin != want || got[1].Admin != want || got[0].Hidden || f.count(getServer) != 1 {
+				f.Errorf("%s: got %+v after %q", fields, got, f.calls)
+			}
+		})
+	}
+}
+
+func TestFailedAdminLookUpBlocksNothing(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Hour} {
+		run(t, func(f *fake) {
+			f.slow[getServer], f.faults[getServer] = delay, apiError(500, 0)
+			command := fromAnn(f, `"content":"/new","member":{"roles":["73"]}`)
+			start := time.Now()
+			if got, _ := f.deliver(command, command); len(got) != 2 || got[0].Admin || time.Since(start) > adminTimeout {
+				f.Errorf("got %+v after %v", got, time.Since(start))
+			}
+			time.Sleep(time.Minute)
+			if got, _ := f.deliver(command); delay == 0 && !got[0].Admin {
+				f.Error("the failure was kept")
+			}
+		})
+	}
+}
+
+func TestHiddenTalkIsKnownAfterARestart(t *testing.T) {
+	run(t, func(f *fake) {
+		conn, _, done := f.connect()
+		closeWith(conn, 4014)
+		f.wantKind(<-done, channels.Transient, "4014")
+		for range 2 {
+			if got, _ := f.deliver(fromAnn(f, `"mentions":[{"id":"42"}],"content":"<@42> /allow here"`)); !got[0].Hidden {
+				f.Errorf("got %+v", got)
+			}
+			f.restart(token)
+		}
+	})
 }
 
 func (f *fake) mustRead(file store.Attachment) string {

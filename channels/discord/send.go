@@ -15,21 +15,38 @@ import (
 // nonceWindow is how long Discord is trusted to remember a nonce. It promises "a few minutes".
 const nonceWindow = time.Minute
 
-// draft is the body of a new message. The library's type has no nonce or file titles.
-type draft struct {
+// outgoing is the body of a new message or of an edit. The library's types have no nonce or file titles.
+type outgoing struct {
 	Content      string                           `json:"content,omitempty"`
-	Nonce        string                           `json:"nonce,omitempty"`
-	EnforceNonce bool                             `json:"enforce_nonce"`
+	Flags        discordgo.MessageFlags           `json:"flags"`
 	Mentions     discordgo.MessageAllowedMentions `json:"allowed_mentions"`
+	Components   []row                            `json:"components,omitempty"`
+	Nonce        string                           `json:"nonce,omitempty"`
+	EnforceNonce bool                             `json:"enforce_nonce,omitempty"`
 	Reference    *discordgo.MessageReference      `json:"message_reference,omitempty"`
 	Attachments  []attachment                     `json:"attachments,omitempty"`
 }
 
-// Send posts a part, unless an earlier attempt has.
+// newOutgoing returns a body that pings nobody.
+func newOutgoing(text string, flags discordgo.MessageFlags, buttons []store.Button) outgoing {
+	return outgoing{
+		Content:    text,
+		Flags:      flags,
+		Mentions:   discordgo.MessageAllowedMentions{Parse: []discordgo.AllowedMentionType{}}, // nil would be null
+		Components: rows(buttons),
+	}
+}
+
+// Send shows a part: in its preview's place if it can, or else as a new message, unless an earlier attempt has.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	channel, err := a.channelOf(ctx, part.To)
 	if err != nil {
 		return err
+	}
+	if part.Replaces != "" {
+		if done, err := a.replace(ctx, channel, part); done || err != nil {
+			return err
+		}
 	}
 	var id string
 	if part.Retry && time.Since(part.Created) > nonceWindow {
@@ -39,22 +56,18 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		}
 	}
 	if id == "" {
-		if id, err = a.post(ctx, channel, part); err != nil {
+		if id, err = a.post(ctx, channel, part, 0); err != nil {
 			return err
 		}
 	}
-	a.lastSent.put(channel, id)
+	a.noteSent(channel, id, false)
 	return nil
 }
 
 // post returns the id of the new message.
-func (a *Adapter) post(ctx context.Context, channel string, part channels.Part) (string, error) {
-	body := draft{
-		Content:      part.Text,
-		Nonce:        part.Key,
-		EnforceNonce: part.Key != "",
-		Mentions:     discordgo.MessageAllowedMentions{Parse: []discordgo.AllowedMentionType{}}, // nil would be null
-	}
+func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, flags discordgo.MessageFlags) (string, error) {
+	body := newOutgoing(part.Text, flags, part.Buttons)
+	body.Nonce, body.EnforceNonce = part.Key, part.Key != ""
 	if part.First && part.To.Group && part.ReplyTo != "" {
 		body.Reference = &discordgo.MessageReference{MessageID: part.ReplyTo, FailIfNotExists: new(false)}
 	}
@@ -71,12 +84,25 @@ func (a *Adapter) post(ctx context.Context, channel string, part channels.Part) 
 	switch refused := refusalIn(err); {
 	case body.Reference != nil && refused.blamesReference():
 		part.ReplyTo = ""
-		return a.post(ctx, channel, part)
+		return a.post(ctx, channel, part, flags)
+	case body.Components != nil && refused.Fields.Components != nil:
+		part.Buttons = nil
+		return a.post(ctx, channel, part, flags)
 	case part.File != nil && refused.Code == discordgo.ErrCodeMissingPermissions:
 		// Text may still be allowed, so the chat can be told.
 		return "", channels.Fail(channels.Rejected, "the bot may not send files here: give it Attach Files in the channel (%w)", refused)
 	}
 	return sent.ID, err
+}
+
+func (a *Adapter) edit(ctx context.Context, channel, id string, body outgoing) error {
+	var edited struct{} // decoded all the same, so that a proxy's page is not taken for success
+	err := a.api.call(ctx, http.MethodPatch, messagePath(channel, id), body, &edited)
+	if body.Components != nil && refusalIn(err).Fields.Components != nil {
+		body.Components = nil
+		return a.edit(ctx, channel, id, body)
+	}
+	return err
 }
 
 // channelOf returns the Discord channel behind an address, opening a DM if need be.

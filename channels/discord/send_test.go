@@ -2,6 +2,7 @@ package discord
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -190,7 +191,6 @@ func TestRetryShowsAPartOnce(t *testing.T) {
 					f.faults[postMessage] = fault{status: 502, after: arrived}
 					f.wantKind(f.send(part), channels.Transient, "502")
 					time.Sleep(wait)
-					f.restart(token)
 					part.Retry = true
 					f.mustSend(part)
 					if looked := f.count(getHistory) > 0; len(f.posts) != 2 || looked != (wait == time.Hour) {
@@ -203,16 +203,63 @@ func TestRetryShowsAPartOnce(t *testing.T) {
 }
 
 func TestRetryIsNotTakenForAnEqualEarlierPart(t *testing.T) {
-	run(t, func(f *fake) {
-		second := text("2", "tea")
-		f.mustSend(text("1", "tea"))
-		time.Sleep(time.Hour)
-		second.Retry = true
-		f.mustSend(second)
-		if len(f.posts) != 2 {
-			f.Errorf("%d posts, want both", len(f.posts))
+	send := func(f *fake) { f.mustSend(text("1", "tea")) }
+	for name, before := range map[string]func(*fake){
+		"a part":                  send,
+		"a part before a restart": func(f *fake) { send(f); f.restart(token) },
+		"a part that was forgotten": func(f *fake) {
+			send(f)
+			for i := range maxCached {
+				f.adapter.noteSent(fmt.Sprint("other", i), "1", false)
+			}
+		},
+		"a preview":          func(f *fake) { f.mustPreview("", "tea") },
+		"a finished preview": func(f *fake) { f.mustSend(replacing(f.mustPreview("", "t"), "tea")) },
+		"a part that overtook a preview": func(f *fake) {
+			handle := f.mustPreview("", "c")
+			send(f)
+			f.mustSend(replacing(handle, "coffee"))
+		},
+	} {
+		run(t, func(f *fake) {
+			time.Sleep(time.Minute)
+			second := text("2", "tea")
+			before(f)
+			posts := len(f.posts)
+			time.Sleep(time.Hour)
+			second.Retry = true
+			f.mustSend(second)
+			if len(f.posts) != posts+1 {
+				f.Errorf("the part was taken for %s", name)
+			}
+		})
+	}
+}
+
+func TestButtons(t *testing.T) {
+	many := []store.Button{{Label: strings.Repeat("😀", 81), Text: "0"}}
+	for i := range 30 {
+		many = append(many, store.Button{Label: strings.Repeat("x", 80+i%2), Text: fmt.Sprint(i)})
+	}
+	for _, c := range []struct {
+		buttons []store.Button
+		shown   int
+	}{{many[:1], 1}, {many[:7], 6}, {many, 25}, {[]store.Button{{Text: "no label"}}, 0}} {
+		for _, previewed := range []bool{false, true} {
+			run(t, func(f *fake) {
+				part := text("k", "Which?")
+				if part.Buttons = c.buttons; previewed {
+					part.Replaces = f.mustPreview("", "Wh")
+				}
+				f.mustSend(part)
+				f.wantShown("Which?")
+				data, _ := json.Marshal(f.history[0]["components"])
+				if shown := strings.Count(string(data), "custom_id"); shown != c.shown || len(f.posts) != 1 {
+					f.Errorf("%d buttons in %d posts, want %d", shown, len(f.posts), c.shown)
+				}
+			})
 		}
-	})
+	}
 }
 
 func TestRetryWaitsForAFailingHistoryButNotAClosedOne(t *testing.T) {

@@ -1,0 +1,128 @@
+package discord
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/channels"
+)
+
+const (
+	// A channel's cursor is named placePrefix and its id. The value is
+	// "message server", since messages from the history name no server.
+	placePrefix = "place/"
+
+	maxMissedAge      = 24 * time.Hour
+	maxMissedPages    = 3 // of each channel
+	maxMissedChannels = 100
+	// backfillEvery leaves most of the bot's 50 requests a second to the answers.
+	backfillEvery = 100 * time.Millisecond
+)
+
+// place is how far a channel, thread or DM has been read.
+type place struct {
+	channel, guild string
+	last           uint64
+}
+
+// cursorsAfter returns the place that messages leave each of their channels at.
+func cursorsAfter(messages []channels.Message) []channels.Cursor {
+	places := map[string]place{}
+	for _, m := range messages {
+		if m.Edited {
+			continue
+		}
+		p := place{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat), guild: strings.Join(m.Within, "")}
+		p.last = max(places[p.channel].last, cmp.Or(snowflake(m.ID), snowflakeAt(m.At))) // an interaction has no ID
+		places[p.channel] = p
+	}
+	var cursors []channels.Cursor
+	for _, p := range places {
+		cursors = append(cursors, channels.Cursor{Name: placePrefix + p.channel, Value: fmt.Sprint(p.last, " ", p.guild)})
+	}
+	return cursors
+}
+
+// recentPlaces returns those of the channels that were last active, the latest first.
+func recentPlaces(cursors []channels.Cursor) []place {
+	places := make([]place, len(cursors))
+	for i, cursor := range cursors {
+		last, guild, _ := strings.Cut(cursor.Value, " ")
+		places[i] = place{strings.TrimPrefix(cursor.Name, placePrefix), guild, snowflake(last)}
+	}
+	slices.SortFunc(places, func(x, y place) int { return cmp.Compare(y.last, x.last) })
+	return places[:min(len(places), maxMissedChannels)]
+}
+
+// backfill hands over what was said while there was no session. The gateway holds live
+// messages back until it succeeds, so no cursor moves past a gap and a rerun finds the rest.
+func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) error {
+	cursors, err := sink.Cursors(ctx, placePrefix)
+	if err != nil {
+		return err
+	}
+	for i, p := range recentPlaces(cursors) {
+		if i > 0 {
+			if err := sleep(ctx, backfillEvery); err != nil {
+				return err
+			}
+		}
+		if err := a.backfillChannel(ctx, sink, bot, p); err != nil {
+			return fmt.Errorf("fetch the missed messages of Discord channel %s: %w", p.channel, err)
+		}
+	}
+	return nil
+}
+
+func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p place) error {
+	missed, err := a.missed(ctx, p)
+	if final(err) {
+		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var messages []channels.Message
+	for _, m := range missed {
+		m.GuildID = p.guild
+		heard, err := a.hear(ctx, bot, &m)
+		if err != nil {
+			return err
+		}
+		if heard != nil {
+			messages = append(messages, *heard)
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	return sink.Accept(ctx, messages, cursorsAfter(messages)...)
+}
+
+// missed returns the messages after a place, oldest first. Of too many, it keeps the newest.
+func (a *Adapter) missed(ctx context.Context, p place) ([]message, error) {
+	after := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
+	if page, err := a.history(ctx, p.channel, "after", after); err != nil || len(page) < pageSize {
+		return page, err
+	}
+	var newest []message
+	before := snowflakeAt(time.Now().Add(maxMissedAge)) // past the newest, whatever our clock says
+	for range maxMissedPages {
+		page, err := a.history(ctx, p.channel, "before", before)
+		if err != nil {
+			return nil, err
+		}
+		page = slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) <= after })
+		if newest = slices.Concat(page, newest); len(page) < pageSize {
+			return newest, nil
+		}
+		before = snowflake(page[0].ID)
+	}
+	a.env.Log.Warn("a Discord channel was too busy to fetch all that was missed", "id", p.channel, "fetched", len(newest))
+	return newest, nil
+}

@@ -1,0 +1,113 @@
+package discord
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/bwmarrin/discordgo"
+
+	"magpie/channels"
+)
+
+// respondWithin is how long Discord waits for the first response to an interaction.
+const respondWithin = 3 * time.Second
+
+// interaction is a slash command or the press of a button.
+type interaction struct {
+	ID        string                    `json:"id"`
+	Type      discordgo.InteractionType `json:"type"`
+	Token     string                    `json:"token"` // a secret
+	ChannelID string                    `json:"channel_id"`
+	GuildID   string                    `json:"guild_id"`
+	Locale    string                    `json:"locale"`
+	User      user                      `json:"user"` // in a DM
+	Member    struct {
+		User        user   `json:"user"`
+		Nick        string `json:"nick"`
+		Permissions uint64 `json:"permissions,string"` // in this channel; an owner has all
+	} `json:"member"`
+	Message message `json:"message"` // a button's
+	Data    struct {
+		CustomID string `json:"custom_id"`
+		Name     string `json:"name"`
+		Options  []struct {
+			Value json.RawMessage `json:"value"`
+		} `json:"options"`
+	} `json:"data"`
+}
+
+// text is the message that the person could have typed instead, or "" for another kind of interaction.
+func (i *interaction) text() string {
+	switch i.Type {
+	case discordgo.InteractionMessageComponent:
+		return i.Data.CustomID
+	case discordgo.InteractionApplicationCommand:
+		words := []string{"/" + i.Data.Name}
+		for _, option := range i.Data.Options {
+			var value string
+			if json.Unmarshal(option.Value, &value) == nil {
+				words = append(words, value)
+			}
+		}
+		return strings.TrimSpace(strings.Join(words, " "))
+	default:
+		return ""
+	}
+}
+
+// hearInteraction returns nil for one that Magpie does not offer. The message has no ID, as no reply can cite it.
+func (a *Adapter) hearInteraction(ctx context.Context, i *interaction) (*channels.Message, error) {
+	from := message{ChannelID: i.ChannelID, GuildID: i.GuildID, Author: i.User, Member: member{Nick: i.Member.Nick}}
+	if i.GuildID != "" {
+		from.Author = i.Member.User
+	}
+	heard := channels.Message{Key: i.ID, Sender: from.Author.ID, Name: from.authorName(), Lang: i.Locale,
+		At: timeOf(i.ID), Addressed: true, Text: i.text()}
+	if heard.Text == "" || heard.Sender == "" {
+		return nil, nil
+	}
+	if i.Type == discordgo.InteractionMessageComponent {
+		heard.Key = strings.Join([]string{cmp.Or(i.Message.ID, i.ID), heard.Sender, heard.Text}, " ")
+		heard.Quote = i.Message.quote()
+	}
+	if i.GuildID != "" {
+		heard.Within = []string{i.GuildID}
+		heard.Admin, heard.Hidden = i.Member.Permissions&adminPermissions != 0, a.talkIsHidden()
+	}
+	var err error
+	heard.Chat, err = a.address(ctx, &from)
+	return &heard, err
+}
+
+// acknowledge gives the first response, without which Discord shows the person an error. A button stays as it is,
+// for others to press. A command needs a message: its bare name, in private, since arguments may be one-time codes.
+func (a *Adapter) acknowledge(ctx context.Context, data json.RawMessage) {
+	var i interaction
+	if json.Unmarshal(data, &i) != nil || i.text() == "" || i.Token == "" {
+		return
+	}
+	response := struct {
+		Type discordgo.InteractionResponseType `json:"type"`
+		Data *outgoing                         `json:"data,omitempty"`
+	}{Type: discordgo.InteractionResponseDeferredMessageUpdate}
+	if i.Type == discordgo.InteractionApplicationCommand {
+		response.Type = discordgo.InteractionResponseChannelMessageWithSource
+		response.Data = new(newOutgoing("`/"+i.Data.Name+"`", discordgo.MessageFlagsEphemeral, nil))
+	}
+	ctx, cancel := context.WithTimeout(ctx, respondWithin)
+	defer cancel()
+	token := url.PathEscape(i.Token)
+	err := a.api.call(ctx, http.MethodPost, "/interactions/"+url.PathEscape(i.ID)+"/"+token+"/callback", response, nil)
+	switch refused := refusalIn(err); {
+	case err == nil, refused.Code == discordgo.ErrCodeInteractionHasAlreadyBeenAcknowledged: // a replay
+	case refused.status != 0: // its words may quote the URL
+		a.env.Log.Warn("Discord refused the response to a command or button", "status", refused.status, "code", refused.Code)
+	default:
+		a.env.Log.Warn("could not respond to a Discord command or button", "error", strings.ReplaceAll(err.Error(), token, "[token]"))
+	}
+}
