@@ -1,0 +1,72 @@
+// Package onebot is a client of OneBot v11, the protocol by which a bridge such as NapCat
+// drives an ordinary QQ account. Either side may open the websocket.
+package onebot
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"magpie/channels"
+	"magpie/channels/render"
+)
+
+// groupPrefix starts a group's id, since a group and a person can have the same number.
+const groupPrefix = "g"
+
+// Config is one bridge's settings. With Listen the bridge dials that address, and otherwise we dial URL.
+type Config struct{ URL, Listen, Token string }
+
+// Adapter is the account behind one bridge.
+type Adapter struct {
+	cfg  Config
+	env  channels.Env
+	link atomic.Pointer[link] // the newest connection, which may have ended
+
+	// A bridge replays nothing, so what it has sent outlives the connection.
+	events   chan []byte
+	unstored []channels.Message
+	uploads  uploads
+
+	formatWarning, refusalWarning rate.Sometimes
+}
+
+var (
+	_ channels.Adapter = (*Adapter)(nil)
+	_ channels.Typist  = (*Adapter)(nil)
+)
+
+// New returns an adapter. It opens no connection.
+func New(cfg Config, env channels.Env) *Adapter {
+	return &Adapter{
+		cfg: cfg, env: env, events: make(chan []byte, maxWaiting),
+		formatWarning:  rate.Sometimes{Interval: time.Hour},
+		refusalWarning: rate.Sometimes{Interval: time.Hour},
+	}
+}
+
+// Limits describes an ordinary QQ account. QQ publishes none for it, so length and pace are cautious.
+func (a *Adapter) Limits() channels.Limits {
+	return channels.Limits{
+		Dialect:      render.Plain,
+		MaxText:      3000,
+		MaxDownload:  channels.MaxFile,
+		MaxUpload:    36 << 20, // as base64, within the 50 MB that NapCat takes in a frame
+		PrivateEvery: time.Second,
+		GroupEvery:   2 * time.Second,
+		AccountEvery: time.Second / 2,
+		TypingEvery:  5 * time.Second,
+		UnmarkedBots: true,
+	}
+}
+
+// call runs an action on the present connection, and decodes its data into result unless that is nil.
+func (a *Adapter) call(ctx context.Context, action string, p params, result any) error {
+	link := a.link.Load()
+	if link == nil || link.ctx.Err() != nil {
+		return channels.Fail(channels.Transient, "the bridge is not connected")
+	}
+	return link.call(ctx, action, p, result)
+}
