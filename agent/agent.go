@@ -20,14 +20,17 @@ import (
 type Model interface {
 	Name() string
 	Window() int
+	Vision() bool
 	Complete(context.Context, model.Request) (model.Reply, error)
 }
 
 // Agent is what all turns share.
 type Agent struct {
-	Store      store.Store
-	Models     []Model // tried in order
-	Tools      []tools.Tool
+	Store  store.Store
+	Models []Model // tried in order
+	Tools  []tools.Tool
+	// Transcribe, if not nil, turns a voice message into text.
+	Transcribe func(ctx context.Context, name string, audio io.Reader) (string, error)
 	Workspaces workspace.Folders
 	MaxSteps   int
 	Deadline   time.Duration
@@ -50,6 +53,13 @@ type Chat interface {
 	Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error
 	// MaxUpload is the largest file that can be sent there.
 	MaxUpload() int64
+	// Rationed is true if a letter sent before the answer could use up the reply that the answer needs.
+	Rationed() bool
+	// Text shows the answer so far, and Status what the agent is doing. Neither blocks.
+	Text(sofar string)
+	Status(line string)
+	// Answer returns the effects that deliver the turn's last letter.
+	Answer(ctx context.Context, letter store.Letter) store.Effects
 }
 
 // Run takes a turn to its end, which is always something that the person can see. If it returns
@@ -66,4 +76,29 @@ func (a *Agent) Run(ctx context.Context, work Work) error {
 	defer files.Close()
 	t := &turn{Agent: a, Work: work, files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
 	return t.run(ctx)
+}
+
+// Gauge says how full a session's context is.
+type Gauge struct {
+	Model          string // empty if none is configured
+	Tokens, Window int
+}
+
+// Gauge estimates the size of a session's next request.
+func (a *Agent) Gauge(ctx context.Context, session store.SessionID) (Gauge, error) {
+	journal, err := a.Store.Journal(ctx, session)
+	if err != nil || len(a.Models) == 0 {
+		return Gauge{}, err
+	}
+	request := a.request()
+	request.Entries, _ = fit(journal, a.window())
+	return Gauge{a.Models[0].Name(), request.Tokens(), a.window()}, nil
+}
+
+// window is that of the usual model.
+func (a *Agent) window() int {
+	if len(a.Models) == 0 {
+		return 0
+	}
+	return a.Models[0].Window()
 }

@@ -2,11 +2,11 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"magpie/agent/model"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -24,13 +24,12 @@ func (t *turn) answer(reply model.Reply) (store.Letter, error) {
 		if entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "" {
 			letter := t.Turn.Origin.Reply(entry.Text)
 			if letter.Markdown = true; reply.Truncated {
-				t.step.Outbox = append(t.step.Outbox, letter)
-				letter = t.Turn.Origin.Reply("The answer was cut off at the model's length limit. Ask me to go on.")
+				t.Turn.After = append(t.Turn.After, t.Turn.Origin.Say("The answer was cut off at the model's length limit. Ask me to go on."))
 			}
 			return letter, nil
 		}
-		if entry.Opens {
-			break
+		if entry.Role == store.User || entry.Role == store.Tool && strings.HasPrefix(entry.Text, failed) {
+			break // words from before this may no longer be true
 		}
 	}
 	return store.Letter{}, errNoAnswer
@@ -39,43 +38,42 @@ func (t *turn) answer(reply model.Reply) (store.Letter, error) {
 // explain records why the turn has no answer, and returns the letter that says so.
 func (t *turn) explain(err error) store.Letter {
 	reason, poisoned := t.reason(err)
-	if t.Turn.Task != "" {
-		reason = fmt.Sprintf("This scheduled task could not be done: %s\n%s", t.Turn.Task, reason)
-	}
-	t.record(store.Entry{Role: store.Assistant, Text: "[" + reason + "]", Withdraws: poisoned})
-	return t.Turn.Origin.Reply(t.Secrets.Hide(reason))
+	t.record(store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Withdraws: poisoned})
+	letter := t.Turn.Explain(reason)
+	letter.Text = t.Secrets.Hide(letter.Text)
+	return letter
 }
 
 // reason gives a plain cause and a next step. poisoned is true if
 // the turn's own content is the cause, and would make every later request fail too.
-func (t *turn) reason(err error) (text string, poisoned bool) {
+func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 	switch {
 	case errors.Is(err, errNoModel):
-		return "No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration.", false
+		return i18n.Words("No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration."), false
 	case errors.Is(err, errStepLimit):
-		return fmt.Sprintf("I stopped after %d steps without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.MaxSteps), false
+		return i18n.Words("I stopped after %d steps without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.MaxSteps), false
 	case errors.Is(err, errDeadline):
-		return fmt.Sprintf("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.Deadline), false
+		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.Deadline), false
 	case errors.Is(err, errNoAnswer):
-		return "The model ended without an answer. Please ask again.", false
+		return i18n.Words("The model ended without an answer. Please ask again."), false
 	}
 	failure, ok := errors.AsType[*model.Error](err)
 	if !ok {
-		return "Something went wrong on my side, and the log has the details. Please ask again.", false
+		return i18n.Words("Something went wrong on my side, and the log has the details. Please ask again."), false
 	}
 	switch failure.Kind {
 	case model.BadKey:
-		return "The model's provider refused the API key. The bot's owner needs to put a valid one in the configuration.", false
+		return i18n.Words("The model's provider refused the API key. The bot's owner needs to put a valid one in the configuration."), false
 	case model.NoCredit:
-		return "The credit at the model's provider is spent. The bot's owner needs to top it up.", false
+		return i18n.Words("The credit at the model's provider is spent. The bot's owner needs to top it up."), false
 	case model.NotFound:
-		return "The provider does not know the configured model. The bot's owner needs to check its name and base URL.", false
+		return i18n.Words("The provider does not know the configured model. The bot's owner needs to check its name and base URL."), false
 	case model.Overflow:
-		return "That is more than the model can read at once, so I have set it aside. Send a shorter part.", true
+		return i18n.Words("That is more than the model can read at once, so I have set it aside. Send a shorter part."), true
 	case model.Filtered:
-		return "The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new.", true
+		return i18n.Words("The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new."), true
 	case model.Invalid:
-		return fmt.Sprintf("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
+		return i18n.Words("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
 	}
-	return "The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes.", false
+	return i18n.Words("The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes."), false
 }

@@ -3,10 +3,11 @@ package agent
 import (
 	"context"
 	"fmt"
-	"io"
+	"slices"
 	"strings"
 	"time"
 
+	"magpie/agent/model"
 	"magpie/internal/charset"
 	"magpie/scheduler"
 	"magpie/store"
@@ -16,9 +17,11 @@ const (
 	// maxMessages is how many waiting messages one step takes. The rest are for the next.
 	maxMessages = 20
 	maxQuote    = 2000 // bytes
-	maxNote     = 8000
+	maxTitle    = 60
 	// staleAfter is the age from which the model is told when something was sent.
 	staleAfter = 2 * time.Minute
+	// keepTalk is the age up to which a group's talk is recent.
+	keepTalk = 24 * time.Hour
 )
 
 // listen takes what has come for this turn from the inbox and records it as one user entry.
@@ -32,76 +35,122 @@ func (t *turn) listen(ctx context.Context) error {
 	if len(inputs) == 0 {
 		return nil
 	}
-	lines := []string{fmt.Sprintf("[Now: %s]", scheduler.Local(time.Now(), t.Zone))}
-	for _, input := range inputs {
-		lines = append(lines, t.describe(ctx, input))
-		t.step.Consume = append(t.step.Consume, input.Seq)
+	entry := store.Entry{Role: store.User, Account: t.Turn.Origin.Account, Opens: t.Turn.Steps == 0}
+	lines, notes := []string{fmt.Sprintf("[Now: %s]", t.local(time.Now()))}, []string(nil)
+	files := t.newIntake(inputs)
+	for _, input := range t.bound(inputs) {
+		switch {
+		case input.Kind == store.Note:
+			notes = append(notes, fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(input.At), input.Text))
+		case input.Again:
+			earlier := t.takeBack()
+			_, text, _ := strings.Cut(earlier.Text, "\n") // without its clock
+			lines, entry.Pictures = append(lines, "[The person asks for a new answer to this:]", text), append(entry.Pictures, earlier.Pictures...)
+		default:
+			lines = append(lines, t.describe(input))
+			lines = append(lines, files.take(ctx, input, &entry)...)
+		}
 	}
-	t.Turn.Origin.Message = inputs[len(inputs)-1].Origin.Message
-	t.record(store.Entry{Role: store.User, Text: strings.Join(lines, "\n"), Opens: t.Turn.Steps == 0})
+	for _, input := range inputs {
+		t.step.Consume = append(t.step.Consume, input.Seq)
+		if input.Kind.Wakes() {
+			t.Turn.Origin.Message = input.Origin.Message
+			t.step.Title = charset.Head(strings.Join(strings.Fields(t.step.Title+" "+input.Text), " "), maxTitle)
+		}
+	}
+	if notes != nil {
+		// As a turn of their own, notes stay in the history if this turn is withdrawn.
+		t.record(store.Entry{Role: store.User, Text: strings.Join(notes, "\n"), Opens: true})
+	}
+	entry.Text = strings.Join(lines, "\n")
+	t.record(entry)
 	return nil
 }
 
-// choose picks the principal's messages, and what woke nothing before them. Other people's
-// messages wait for a turn under their own rights, and a job's next run waits for this one's end.
-func (t *turn) choose(inbox []store.Input) []store.Input {
-	var chosen []store.Input
-	messages, end := 0, 0
-	for _, input := range inbox {
-		mine := input.Kind == store.Message && input.Origin.Person == t.Turn.Origin.Person ||
-			input.Kind == store.Task && t.Turn.Steps == 0
-		if mine || !input.Kind.Wakes() {
-			chosen = append(chosen, input)
-		}
-		if mine {
-			if messages, end = messages+1, len(chosen); messages == maxMessages {
-				break
-			}
-		}
-	}
-	return chosen[:end]
+func (t *turn) local(at time.Time) fmt.Stringer {
+	return scheduler.Local(at, t.Turn.Origin.Location(t.Zone))
 }
 
-// describe words an input for the model, saving its files on the way.
-func (t *turn) describe(ctx context.Context, input store.Input) string {
+// choose picks the principal's messages and, as the turn begins, what woke nothing. Other people's
+// messages wait for a turn under their own rights, and a job's next run waits for this one's end.
+func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
+	begins, messages := t.Turn.Steps == 0, 0
+	for _, input := range inbox {
+		mine := input.Kind == store.Message && input.Origin.Account == t.Turn.Origin.Account || input.Kind == store.Task && begins
+		if mine && messages < maxMessages {
+			chosen, messages = append(chosen, input), messages+1
+		} else if begins && !input.Kind.Wakes() {
+			chosen = append(chosen, input)
+		}
+	}
+	return chosen
+}
+
+// bound keeps the newest of the inputs that woke nothing, up to an eighth of the window,
+// so that a week of digests or a busy group cannot crowd out the question and the history.
+func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
+	room := t.window() / 8
+	for _, input := range slices.Backward(inputs) {
+		if !input.Kind.Wakes() {
+			if room <= 0 || input.Kind == store.Talk && time.Since(input.At) > keepTalk {
+				continue
+			}
+			const framing = 30 // tokens that say who and when
+			input.Text = charset.Head(input.Text, 3*room)
+			room -= framing + model.Tokens(store.Entry{Text: input.Text})
+		}
+		kept = append(kept, input)
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// takeBack returns the entry that opened the principal's last turn. If nothing has happened since
+// but an answer to it, that turn is withdrawn; the model must keep knowing of any that used tools.
+func (t *turn) takeBack() store.Entry {
+	turns := splitTurns(t.history)
+	for i, earlier := range slices.Backward(turns) {
+		if earlier[0].Account != t.Turn.Origin.Account {
+			continue
+		}
+		if i == len(turns)-1 && !slices.ContainsFunc(earlier, func(entry store.Entry) bool { return len(entry.Calls) > 0 }) {
+			t.record(store.Entry{Role: store.Assistant, Withdraws: true})
+		}
+		return earlier[0]
+	}
+	return store.Entry{}
+}
+
+// describe words a message or a task for the model.
+func (t *turn) describe(input store.Input) string {
+	var marks []string
 	switch input.Kind {
 	case store.Task:
 		return "[A scheduled task is due. This is the run itself: do it now, schedule nothing, and your answer goes to the chat.]\n" + input.Text
-	case store.Note:
-		return fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]",
-			scheduler.Local(input.At, t.Zone), charset.Head(input.Text, maxNote))
-	}
-	var lines []string
-	if input.Kind == store.Stopped {
-		lines = append(lines, "[The next message was stopped by its sender. Do not act on it unless asked again.]")
+	case store.Talk:
+		marks = append(marks, "[Overheard]")
+	case store.Stopped:
+		marks = append(marks, "[Stopped by its sender; do not act on it unless asked again]")
 	}
 	if time.Since(input.At) > staleAfter {
-		lines = append(lines, fmt.Sprintf("[Sent %s]", scheduler.Local(input.At, t.Zone)))
+		marks = append(marks, fmt.Sprintf("[Sent %s]", t.local(input.At)))
 	}
 	if quote := input.Quote; quote != nil {
-		lines = append(lines, fmt.Sprintf("[In reply to %q: %q]", quote.Name, charset.Head(quote.Text, maxQuote)))
+		marks = append(marks, fmt.Sprintf("[In reply to %q: %q]", quote.Name, charset.Head(quote.Text, maxQuote)))
+	}
+	if input.Forward != nil {
+		marks = append(marks, fmt.Sprintf("[Forwarded; its author is %q]", *input.Forward))
 	}
 	text := input.Text
+	if text == "" && len(input.Files) == 0 {
+		text = "[No text]"
+	}
+	if input.Kind == store.Talk {
+		text = strings.ReplaceAll(text, "\n", "\n  ") // so that no line of it passes for another speaker's
+	}
 	if input.Origin.Address.Group {
 		// Names are not unique and anyone can take any, so the id goes with it.
-		text = fmt.Sprintf("%q (%s): %s", input.Origin.Name, input.Origin.Person, text)
+		text = fmt.Sprintf("%q (%s): %s", input.Origin.Name, input.Origin.Account, text)
 	}
-	lines = append(lines, text)
-	for _, file := range input.Files {
-		lines = append(lines, t.download(ctx, input, file))
-	}
-	return strings.Join(lines, "\n")
-}
-
-func (t *turn) download(ctx context.Context, input store.Input, file store.Attachment) string {
-	var path string
-	err := t.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
-		path, err = t.files.SaveDownload(file.Name, content)
-		return err
-	})
-	if err != nil {
-		t.step.Outbox = append(t.step.Outbox, input.Origin.Reply(fmt.Sprintf("I could not take %s: %v.", file.Name, err)))
-		return fmt.Sprintf("[The attached file %q is missing: %v. The sender has been told.]", file.Name, err)
-	}
-	return fmt.Sprintf("[Attached file, saved as %s]", path)
+	return strings.Join(append(marks, text), " ")
 }

@@ -21,13 +21,14 @@ import (
 
 var (
 	group = store.Address{Channel: "test", Chat: "7", Group: true}
-	ann   = store.Origin{Person: "test:ann", Name: "Sam", Address: group}
-	ben   = store.Origin{Person: "test:ben", Name: "Sam", Address: group}
+	ann   = store.Origin{Person: "test:ann", Account: "test:ann", Name: "Sam", Address: group}
+	ben   = store.Origin{Person: "test:ben", Account: "test:ben", Name: "Sam", Address: group}
 )
 
 // script is a Model that gives its replies in order, and the last one from then on.
 type script struct {
 	window   int
+	vision   bool
 	replies  []reply
 	requests []model.Request
 }
@@ -35,6 +36,7 @@ type script struct {
 type reply func(context.Context, model.Request) (model.Reply, error)
 
 func (s *script) Name() string { return "script" }
+func (s *script) Vision() bool { return s.vision }
 func (s *script) Window() int  { return s.window }
 
 func (s *script) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
@@ -82,6 +84,10 @@ type rig struct {
 	agent *Agent
 	db    store.Store
 	model *script
+
+	rationed bool
+	statuses []string
+	fetched  []string
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -115,7 +121,7 @@ func (r *rig) write(from store.Origin, text string, files ...store.Attachment) {
 // run runs the next session's turn, as one of turn's if none is under way, and releases it if that fails.
 func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	r.Helper()
-	claimed, _, err := r.db.Claim(ctx, 1)
+	claimed, _, err := r.db.Claim(ctx, "", 1)
 	r.must(err)
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
@@ -179,9 +185,18 @@ func (r *rig) equal(got, want any) {
 
 func (r *rig) MaxUpload() int64 { return 1 << 20 }
 
+func (r *rig) Rationed() bool     { return r.rationed }
+func (r *rig) Text(string)        {}
+func (r *rig) Status(line string) { r.statuses = append(r.statuses, line) }
+
+func (r *rig) Answer(_ context.Context, letter store.Letter) store.Effects {
+	return store.Effects{Outbox: []store.Letter{letter}}
+}
+
 func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reader) error) error {
 	if file.Size > r.MaxUpload() {
 		return errors.New("it is over the limit of 1 MB")
 	}
+	r.fetched = append(r.fetched, file.Name)
 	return save(strings.NewReader(file.Ref))
 }

@@ -42,8 +42,12 @@ func (t *turn) run(ctx context.Context) error {
 // until then it is safe in the inbox, and a plain turn needs just the one commit.
 func (t *turn) loop(ctx context.Context) (store.Letter, error) {
 	for resumed := t.Turn.Steps > 0; ; resumed = false {
-		if err := t.runCalls(ctx, resumed); err != nil {
+		question, err := t.runCalls(ctx, resumed)
+		if err != nil {
 			return store.Letter{}, err
+		}
+		if question != nil {
+			return *question, nil
 		}
 		if t.Turn.Steps >= t.MaxSteps {
 			return store.Letter{}, errStepLimit
@@ -74,6 +78,15 @@ func (t *turn) record(entry store.Entry) {
 	t.step.Journal = append(t.step.Journal, entry)
 }
 
+// queue adds letters to the next commit or, where replies are rationed, to the one that sends the answer.
+func (t *turn) queue(letters ...store.Letter) {
+	if t.Chat.Rationed() {
+		t.Turn.After = append(t.Turn.After, letters...)
+	} else {
+		t.step.Outbox = append(t.step.Outbox, letters...)
+	}
+}
+
 // commit writes the step. A nil state ends the turn.
 func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 	t.step.Turn = state
@@ -86,10 +99,12 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 
 // finish ends the turn and queues its answer: both happen or neither does.
 func (t *turn) finish(ctx context.Context, answer store.Letter) error {
-	t.step.Outbox = append(t.step.Outbox, answer)
 	if t.Turn.Task != "" {
+		answer.For = t.Turn.Origin.Person
 		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
 		t.step.Discard = true // each run starts afresh
 	}
+	t.step.Add(t.Chat.Answer(ctx, answer))
+	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
 	return t.commit(ctx, nil)
 }

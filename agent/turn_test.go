@@ -73,7 +73,7 @@ func TestInterruptedTurnCommitsNothingAndItsCallsNeverRun(t *testing.T) {
 		runs := 0
 		r.tool("slow", tools.Keyed, func(context.Context, *tools.Call) (string, error) {
 			runs++
-			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Person: ann.Person}}})
+			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Account: ann.Account}}})
 			return "late result", nil
 		})
 		r.write(ann, "first")
@@ -111,7 +111,8 @@ func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
 		"after 5 steps":                 {says("", "nope")},
 		"time limit of 1m":              {hangs},
 		"without an answer":             {says(" ")},
-		"Here it is.":                   {says("Here it is.", "nope"), says("")},
+		"Here it is.":                   {says("Here it is.", "fine"), says("")},
+		"ended without an":              {says("All done!", "nope"), says("")},
 		"Half|The answer was cut off":   {cut},
 		"refused the API key":           {fails(model.BadKey)},
 		"credit":                        {fails(model.NoCredit)},
@@ -121,6 +122,7 @@ func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
 		"more than the model can read":  {fails(model.Overflow)},
 	} {
 		scenario(t, func(r *rig) {
+			r.tool("fine", tools.Keyed, func(context.Context, *tools.Call) (string, error) { return "ok", nil })
 			r.has(r.turn("go", replies...), want)
 			r.equal(r.turn("hello?", says("Hello.")), "Hello.")
 		})

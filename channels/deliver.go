@@ -22,6 +22,9 @@ const (
 	fileTimeout = 5 * time.Minute
 	// sendGrace lets a send end at shutdown. One cut short would be repeated at the next start.
 	sendGrace = 5 * time.Second
+	// replaceWithin is the age up to which a preview is edited into the answer. An edit makes no
+	// phone ring, so someone who has waited longer and may have left gets a new message instead.
+	replaceWithin = 30 * time.Second
 )
 
 // deliver sends the channel's letters until ctx ends: addresses side by side, each in order.
@@ -56,20 +59,24 @@ func (c *channel) deliver(ctx context.Context) {
 	store.Stage{Name: "delivery", Topic: store.LetterDue, Pass: pass, Nudge: freed}.Run(ctx, c.Store, c.log)
 }
 
-// attempt sends a letter's next part and stores the outcome.
+// attempt moves a letter on by one step, as a rule by sending its next part, and stores the outcome.
 func (c *channel) attempt(ctx context.Context, letter store.Letter) {
-	if !c.pace.wait(ctx, letter.To) {
-		return
-	}
-	if letter.Parts == nil {
-		letter.Parts = c.split(letter)
-	}
-	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
-
+	letter.Parts = c.parts(letter)
 	outcome := store.Outcome{Letter: letter, Finished: true} // of a letter that shows nothing
-	if len(letter.Parts) > 0 {
+	switch {
+	case letter.Held:
+		var err error
+		if outcome, err = c.release(ctx, letter); err != nil {
+			letter.Held = false
+			outcome = store.Outcome{Letter: letter}
+		}
+	case len(letter.Parts) > 0:
+		if !c.pace.wait(ctx, letter.To) {
+			return
+		}
+		sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
 		part, err := c.nextPart(sending, letter)
 		if err == nil {
 			err = guard(func() error { return c.send(sending, letter, part) })
@@ -80,6 +87,20 @@ func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 	if err == nil && outcome.Finished && letter.File != nil {
 		_ = c.Spool.Remove(letter.File.Copy) // the sweep takes what this leaves
 	}
+}
+
+// parts returns what remains of a letter. A text that makes the
+// renderer panic goes as it is, or it would end the daemon at every start.
+func (c *channel) parts(letter store.Letter) (parts []store.Part) {
+	if letter.Parts != nil {
+		return letter.Parts
+	}
+	if err := guard(func() error { parts = c.split(letter); return nil }); err != nil {
+		c.log.Error("a text cannot be rendered", "error", err)
+		letter.Markdown = false
+		return c.split(letter)
+	}
+	return parts
 }
 
 // split renders a letter. It gives the same parts each time, so they need storing only once one
@@ -112,6 +133,9 @@ func (c *channel) nextPart(ctx context.Context, letter store.Letter) (Part, erro
 		Created: letter.Created,
 		Retry:   letter.Tries > 0 || letter.Created.Before(c.started),
 	}
+	if len(letter.Parts) == 1 {
+		part.Buttons = letter.Buttons
+	}
 	if err != nil || !c.limits.Rationed {
 		return part, err
 	}
@@ -137,10 +161,17 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 			return err
 		}
 		defer content.Close()
-		part.File, timeout = &File{Name: file.Name, Size: file.Size, Content: content}, fileTimeout
+		part.File, timeout = &File{Name: file.Name, Size: file.Size, Content: content, Voice: file.Voice}, fileTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if preview := letter.Preview; preview != nil && part.First {
+		if part.File == nil && (c.limits.AppendOnly || letter.Created.Sub(preview.Since) < replaceWithin) {
+			part.Replaces = preview.Handle
+		} else {
+			c.retract(ctx, part.To, preview.Handle)
+		}
+	}
 	err := c.adapter.Send(ctx, part)
 	if err != nil && Classify(err).Kind == BadMarkup {
 		part.Text, part.Plain = letter.Parts[0].Plain, true

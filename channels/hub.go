@@ -20,8 +20,10 @@ type Host interface {
 	// Route says what follows from a message. It writes nothing itself,
 	// so that a repeated message can be dropped with all its effects.
 	Route(ctx context.Context, message Message) (store.Effects, error)
-	// Owners lists the accounts that are told when a letter cannot be delivered.
-	Owners(ctx context.Context) ([]store.ID, error)
+	// Owners lists the private chats that are told when a letter cannot be delivered.
+	Owners(ctx context.Context) ([]store.Origin, error)
+	// Accounts lists the private chats of a person's accounts.
+	Accounts(ctx context.Context, person store.ID) ([]store.Origin, error)
 }
 
 // Hub runs the channels, each by itself.

@@ -37,7 +37,7 @@ func (h *Hub) translate(ctx context.Context, ids store.Kind[string], chat store.
 // A group that moves numbers its messages anew, so an id from before would cite some other
 // message. ownMessageID marks a later id with the group's, and platformMessageID drops any other.
 func ownMessageID(id string, own, platform store.Address) string {
-	if own.Chat == platform.Chat {
+	if own.Chat == platform.Chat || id == "" {
 		return id
 	}
 	return platform.Chat + "/" + id

@@ -3,7 +3,6 @@ package channels
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -31,8 +30,9 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 	switch failure.Kind {
 	case Held:
 		if now.Sub(letter.Created) < holdFor {
-			letter.NotBefore, letter.FailingSince = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}
-			return store.Outcome{Letter: letter}
+			copies := c.forward(ctx, letter)
+			letter.NotBefore, letter.FailingSince, letter.For = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}, ""
+			return store.Outcome{Letter: letter, Effects: store.Effects{Outbox: copies}}
 		}
 	case Unauthorized:
 		c.hourly.Do(func() { c.log.Warn("sending is paused", "error", err) })
@@ -56,6 +56,15 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 			letter.FailingSince = now
 			c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", err)
 		}
+		if letter.File != nil && part.First && failure.Kind == Transient && letter.Tries >= fileTries {
+			if letter.Passed {
+				break // texts get through, so the fault is the file's
+			}
+			if c.blocksTexts(ctx, letter) {
+				letter.Passed, letter.Tries = true, 0
+				return store.Outcome{Letter: letter, Requeue: true, Effects: spend(letter, part)}
+			}
+		}
 		// Without the limit on age, a chat that always fails would gain letters faster than it loses them.
 		if now.Sub(letter.FailingSince) < retryFor && now.Sub(letter.Created) < holdFor {
 			letter.NotBefore = now.Add(max(backoff(letter.Tries, time.Minute), failure.After))
@@ -71,11 +80,15 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 func (c *channel) advance(letter store.Letter, part Part) store.Outcome {
 	letter.Parts, letter.Done = letter.Parts[1:], letter.Done+1
 	letter.Tries, letter.FailingSince, letter.NotBefore, letter.Held = 0, time.Time{}, time.Time{}, false
-	outcome := store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0}
+	return store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0, Effects: spend(letter, part)}
+}
+
+// spend uses up a part's serial, if it has one.
+func spend(letter store.Letter, part Part) (effects store.Effects) {
 	if part.Serial != 0 {
-		outcome.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepRations)}
+		effects.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepRations)}
 	}
-	return outcome
+	return effects
 }
 
 // Undelivered is a chat's record of the parts that were given up.
@@ -108,14 +121,19 @@ func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Fail
 	if letter.Notice {
 		return effects
 	}
-	tell := func(to store.Address, replyTo, text string) {
-		effects.Outbox = append(effects.Outbox, store.Letter{To: to, ReplyTo: replyTo, Text: text, Notice: true})
+	tell := func(notice store.Letter) {
+		notice.Notice = true
+		effects.Outbox = append(effects.Outbox, notice)
 	}
-	switch {
+	switch chat := (store.Origin{Address: letter.To, Message: letter.ReplyTo, Lang: letter.Lang}); {
+	case dead.File != "" && letter.File.Instead != "" && failure.Kind != Refused:
+		instead := chat.Reply(letter.File.Instead)
+		instead.Markdown = true
+		return store.Effects{Outbox: []store.Letter{instead}}
 	case failure.Kind == TooLarge:
-		tell(letter.To, letter.ReplyTo, fmt.Sprintf("%s is too large to send here. Ask for a smaller or split version.", dead.File))
+		tell(chat.Say("%s is too large to send here. Ask for a smaller or split version.", dead.File))
 	case failure.Kind != Refused && failure.Kind != Held:
-		tell(letter.To, letter.ReplyTo, fmt.Sprintf("A message of mine could not be delivered: %s", dead.Cause))
+		tell(chat.Say("A message of mine could not be delivered: %s", dead.Cause))
 	}
 
 	// Without the old record or the owners the failure is still logged and recorded, so their errors can pass.
@@ -124,8 +142,8 @@ func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Fail
 	if owners, err := c.host.Owners(ctx); err == nil && time.Since(record.Told) >= 24*time.Hour {
 		record.Told = dead.At
 		for _, owner := range owners {
-			if owner != letter.To.ID() {
-				tell(store.PrivateChat(owner), "", fmt.Sprintf("A message to %s could not be delivered: %s", letter.To.Key(), dead.Cause))
+			if owner.Address.ID() != letter.To.ID() {
+				tell(owner.Say("A message to %s could not be delivered: %s", letter.To.Key(), dead.Cause))
 			}
 		}
 	}

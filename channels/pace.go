@@ -48,6 +48,13 @@ func (p *pacer) wait(ctx context.Context, to store.Address) bool {
 	return false
 }
 
+// spare takes a turn for something that is not worth a wait, if one remains for the letter that may follow.
+func (p *pacer) spare(to store.Address) bool {
+	free := func(l *rate.Limiter) bool { return l.Limit() == rate.Inf || l.Tokens() >= 2 }
+	chat := p.chat(to)
+	return p.paused() <= 0 && free(chat) && free(p.account) && chat.Allow() && p.account.Allow()
+}
+
 func (p *pacer) paused() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()

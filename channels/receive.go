@@ -54,14 +54,14 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 	}
 }
 
-// accept stores messages with as few commits as it can. A command gets a commit of its own, because it
+// accept stores messages with as few commits as it can. A command or an edit gets a commit of its own, as it
 // reads what earlier messages wrote and may change what becomes of later ones. If no message has an
 // effect nothing is written, not even the cursors: after a crash those messages are passed over again.
 func (c *channel) accept(ctx context.Context, messages []Message, at []store.Record) error {
 	var arrivals []store.Arrival
 	alone := false
 	for _, message := range messages {
-		command := strings.HasPrefix(message.Text, "/")
+		command := strings.HasPrefix(message.Text, "/") || message.Edited
 		if len(arrivals) > 0 && (command || alone) {
 			if err := c.Store.Accept(ctx, arrivals, nil); err != nil {
 				return err
@@ -81,7 +81,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 			continue
 		}
 		effects.Reachable = append(effects.Reachable, message.Chat)
-		if c.limits.Rationed {
+		if c.limits.Rationed && message.ID != "" {
 			heard := latest.Put("", message.Chat.Key(), Heard{message.ID, message.At})
 			effects.Records = append(effects.Records, heard.For(keepRations))
 		}

@@ -139,7 +139,13 @@ func (r *rig) start() {
 	synctest.Wait()
 }
 
-func (r *rig) Owners(context.Context) ([]store.ID, error) { return []store.ID{owner.ID()}, nil }
+func (r *rig) Owners(context.Context) ([]store.Origin, error) {
+	return []store.Origin{{Address: owner}}, nil
+}
+
+func (r *rig) Accounts(_ context.Context, person store.ID) ([]store.Origin, error) {
+	return []store.Origin{{Address: store.PrivateChat(person)}, {Address: store.PrivateChat("other:linked")}}, nil
+}
 
 func (r *rig) Route(_ context.Context, m Message) (effects store.Effects, err error) {
 	if r.route != nil {

@@ -1,13 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"context"
-	"crypto/subtle"
 	"slices"
-	"strings"
-	"time"
 
 	"magpie/channels"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -19,21 +18,41 @@ const (
 	owner
 )
 
-func (r role) String() string { return [...]string{"stranger", "member", "owner"}[r] }
+func (r role) name() i18n.Text { return [...]i18n.Text{"stranger", "member", "owner"}[r] }
 
+// person is what is known of someone beside their first account, whose id is theirs.
+type person struct {
+	Linked []store.ID `json:"linked,omitempty"` // their other accounts
+	Lang   i18n.Lang  `json:"lang,omitempty"`   // chosen with /lang
+	Spoken i18n.Lang  `json:"spoken,omitempty"` // as seen in their messages
+	Zone   string     `json:"zone,omitempty"`
+}
+
+// link makes an account that of a person who was first known by another.
+type link struct {
+	Person store.ID `json:"person"`
+	// InGroups marks an id that stands for the person in groups only, and has no private chat.
+	InGroups bool `json:"in_groups,omitempty"`
+}
+
+// These records are named by an id, and have no scope.
 const (
+	people = store.Kind[person]("person")
+	links  = store.Kind[link]("link")
+	// routes holds the Route of an account's private chat, where it has one.
+	routes = store.Kind[string]("route")
+	// admissions holds true after /allow and false after /revoke. Either overrides the configuration.
+	admissions = store.Kind[bool]("admission")
 	// claimed holds the owner who sent /claim. The configuration's owners, once there are any, replace them.
 	claimed = store.Kind[store.ID]("owner")
-	// turnedAway marks the strangers who have been told their id today.
-	turnedAway = store.Kind[bool]("stranger")
 )
 
-// Access says what people may do.
+// Access says who people are and what they may do.
 type Access struct {
 	Store    store.Store
 	Channels *channels.Hub
-	// Owners are those of the configuration.
-	Owners []store.ID
+	// Configured are the owners of the configuration.
+	Configured []store.ID
 	// Operator is whoever sits at the terminal. Having the data, they are always an owner.
 	Operator store.ID
 	// Allow lists, by channel, the platform ids of the people and groups that are members, or "*".
@@ -43,77 +62,99 @@ type Access struct {
 }
 
 func (a *Access) owners(ctx context.Context) ([]store.ID, error) {
-	if len(a.Owners) > 0 {
-		return a.Owners, nil
+	if len(a.Configured) > 0 {
+		return a.Configured, nil
 	}
 	return claimed.List(ctx, a.Store, "")
 }
 
-// Owned reports whether the bot has an owner in a chat.
-func (a *Access) Owned(ctx context.Context) (bool, error) {
+// Owners implements channels.Host.
+func (a *Access) Owners(ctx context.Context) ([]store.Origin, error) {
 	owners, err := a.owners(ctx)
-	return len(owners) > 0, err
+	if err != nil {
+		return nil, err
+	}
+	return a.privateChats(ctx, owners)
 }
 
-// Allowed reports whether a person may use the bot in a chat.
-func (a *Access) Allowed(ctx context.Context, origin store.Origin) (bool, error) {
-	role, err := a.role(ctx, origin)
-	return role != stranger, err
+// Accounts implements channels.Host.
+func (a *Access) Accounts(ctx context.Context, id store.ID) ([]store.Origin, error) {
+	known, _, err := people.Get(ctx, a.Store, "", string(id))
+	if err != nil {
+		return nil, err
+	}
+	return a.privateChats(ctx, append(known.Linked, id))
 }
 
-func (a *Access) role(ctx context.Context, origin store.Origin) (role, error) {
+func (a *Access) privateChats(ctx context.Context, accounts []store.ID) (chats []store.Origin, err error) {
+	for _, account := range accounts {
+		origin := store.Origin{Account: account, Address: store.PrivateChat(account)}
+		if origin.Address.Route, _, err = routes.Get(ctx, a.Store, "", string(account)); err != nil {
+			return nil, err
+		}
+		if origin, _, err = a.identify(ctx, origin); err != nil {
+			return nil, err
+		}
+		chats = append(chats, origin)
+	}
+	return chats, nil
+}
+
+// Allowed brings an origin up to date, and reports whether its person may use the bot in its chat.
+func (a *Access) Allowed(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
+	origin, role, err := a.identify(ctx, origin)
+	return origin, role != stranger, err
+}
+
+// identify fills in an origin's person, language and zone from its account, and returns their role in its chat.
+func (a *Access) identify(ctx context.Context, origin store.Origin) (store.Origin, role, error) {
+	linked, _, err := links.Get(ctx, a.Store, "", string(origin.Account))
+	if err != nil {
+		return origin, stranger, err
+	}
+	if origin.Person = origin.Account; origin.Address.Group || !linked.InGroups {
+		origin.Person = cmp.Or(linked.Person, origin.Account)
+	}
+	known, _, err := people.Get(ctx, a.Store, "", string(origin.Person))
+	if err != nil {
+		return origin, stranger, err
+	}
+	origin.Lang, origin.Zone = cmp.Or(known.Lang, known.Spoken, origin.Lang), known.Zone
+	role, err := a.role(ctx, origin, append(known.Linked, origin.Person))
+	return origin, role, err
+}
+
+func (a *Access) role(ctx context.Context, origin store.Origin, accounts []store.ID) (role, error) {
 	owners, err := a.owners(ctx)
 	if err != nil {
 		return stranger, err
 	}
-	if origin.Person == a.Operator || slices.Contains(owners, origin.Person) {
+	if slices.ContainsFunc(accounts, func(id store.ID) bool { return id == a.Operator || slices.Contains(owners, id) }) {
 		return owner, nil
 	}
-	// A group that has moved may be listed under either id.
-	today, err := a.Channels.PlatformAddress(ctx, origin.Address)
-	if err != nil {
-		return stranger, err
-	}
-	ids := append([]store.ID{origin.Person, origin.Address.ID(), today.ID()}, origin.Within...)
-	for _, entry := range a.Allow[origin.Address.Channel] {
-		if entry == "*" || slices.Contains(ids, store.NewID(origin.Address.Channel, entry)) {
-			return member, nil
+	admitted, revoked, err := a.verdict(ctx, accounts)
+	if !admitted && !revoked && err == nil && origin.Address.Group {
+		var today store.Address // a group that has moved may be listed under either id
+		if today, err = a.Channels.PlatformAddress(ctx, origin.Address); err == nil {
+			admitted, revoked, err = a.verdict(ctx, append([]store.ID{origin.Address.ID(), today.ID()}, origin.Within...))
 		}
 	}
-	return stranger, nil
+	if admitted && !revoked && err == nil {
+		return member, nil
+	}
+	return stranger, err
 }
 
-// turnAway tells a stranger their id, and the log how to admit them, once a day.
-func (r *request) turnAway(ctx context.Context) error {
-	person := r.origin.Person
-	told, _, err := turnedAway.Get(ctx, r.Store, "", string(person))
-	if told || err != nil {
-		return err
+// verdict reports whether any of the ids is admitted, and whether any is revoked.
+func (a *Access) verdict(ctx context.Context, ids []store.ID) (admitted, revoked bool, err error) {
+	for _, id := range ids {
+		allowed, version, err := admissions.Get(ctx, a.Store, "", string(id))
+		if err != nil {
+			return false, false, err
+		}
+		channel, platformID := id.Split()
+		admitted = admitted || allowed || slices.Contains(a.Allow[channel], "*") || slices.Contains(a.Allow[channel], platformID)
+		revoked = revoked || version != 0 && !allowed
 	}
-	channel, id := person.Split()
-	r.Log.Info("a stranger was turned away; to admit them, add their id to channels."+channel+".allow",
-		"id", id, "name", r.origin.Name, "chat", r.origin.Address.Chat)
-	r.Records = append(r.Records, turnedAway.Put("", string(person), true).For(24*time.Hour))
-	r.say("This bot is private. Its owner can let you in by your id: %s", person)
-	return nil
-}
-
-func (r *request) claim(ctx context.Context) error {
-	owned, err := r.Access.Owned(ctx)
-	switch {
-	case err != nil:
-		return err
-	case owned && r.role == stranger:
-		return r.turnAway(ctx)
-	case owned:
-		r.say("This bot has an owner already.")
-	case r.origin.Address.Group && r.origin.Person == r.origin.Address.ID() || r.origin.Person == r.Access.Operator:
-		r.say("Send that from your own account, in a private chat with the bot.")
-	case r.Access.Code == "" || subtle.ConstantTimeCompare([]byte(strings.ToUpper(r.args)), []byte(r.Access.Code)) != 1:
-		r.say("That is not the code. The daemon's log shows it, and it changes with each start.")
-	default:
-		r.Records = append(r.Records, claimed.Put("", "claimed", r.origin.Person).If(0))
-		r.say("You are the owner now. Say something, or send /help.")
-	}
-	return nil
+	return admitted, revoked, nil
 }

@@ -2,46 +2,58 @@ package router
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 
 	"magpie/channels"
+	"magpie/internal/i18n"
 	"magpie/scheduler"
-	"magpie/store"
 )
-
-// request is a message that is being routed, and what has followed from it so far.
-type request struct {
-	*Router
-	origin store.Origin
-	role   role
-	args   string // what follows the command's name
-	store.Effects
-}
-
-func (r *request) say(format string, args ...any) {
-	r.Outbox = append(r.Outbox, r.origin.Reply(fmt.Sprintf(format, args...)))
-}
 
 // command is a chat command. run returns only the store's errors: a refusal is an answer.
 type command struct {
-	name string
-	help string // empty if /help leaves it out
-	run  func(*request, context.Context) error
+	name         string
+	help         i18n.Text // empty if /help and the menus leave it out
+	run          func(*request, context.Context) error
+	args         bool
+	forOwners    bool // /help shows it only to them
+	forStrangers bool // run decides what a stranger gets
 }
 
 func commands() []command {
 	return []command{
-		{"help", "Show this list", (*request).help},
-		{"start", "", (*request).help}, // what Telegram's Start button sends
-		{"new", "Begin a new conversation; files and reminders stay", (*request).restart},
-		{"remind", "Set a reminder: /remind 20m tea", (*request).remind},
-		{"tasks", "List reminders and tasks; /tasks cancel ID removes one", (*request).tasks},
-		{"whoami", "Show your id and role", (*request).whoami},
-		{"claim", "", (*request).claim},
+		{name: "help", run: (*request).help, help: i18n.Text("Show the commands")},
+		{name: "start", run: (*request).help}, // what Telegram's Start button sends
+		{name: "new", run: (*request).restart, help: i18n.Text("Begin a new conversation; files and reminders stay")},
+		{name: "stop", run: (*request).stop, help: i18n.Text("Stop what I am working on")},
+		{name: "retry", run: (*request).retry, help: i18n.Text("Answer your last message again")},
+		{name: "remind", run: (*request).remind, args: true, help: i18n.Text("Set a reminder: /remind 20m tea")},
+		{name: "tasks", run: (*request).tasks, args: true, help: i18n.Text("List or cancel reminders and tasks")},
+		{name: "files", run: (*request).files, args: true, help: i18n.Text("List, resend or delete this chat's files")},
+		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
+		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
+		{name: "voice", run: (*request).voice, args: true, help: i18n.Text("Switch spoken answers on or off")},
+		{name: "timezone", run: (*request).timezone, args: true, help: i18n.Text("Show or set your time zone")},
+		{name: "lang", run: (*request).lang, args: true, help: i18n.Text("Choose the language of my own words")},
+		{name: "link", run: (*request).link, args: true, forStrangers: true, help: i18n.Text("Join your accounts on two platforms")},
+		{name: "unlink", run: (*request).unlink, args: true, help: i18n.Text("Undo /link")},
+		{name: "whoami", run: (*request).whoami, help: i18n.Text("Show your id and role")},
+		{name: "allow", run: (*request).allow, args: true, forOwners: true, help: i18n.Text("Let a person in by id, or this group with /allow here")},
+		{name: "revoke", run: (*request).revoke, args: true, forOwners: true, help: i18n.Text("Shut a person or a group out")},
+		{name: "answer", run: (*request).answer, args: true, forOwners: true, help: i18n.Text("Answer this group always, or only when addressed")},
+		{name: "claim", run: (*request).claim, args: true, forStrangers: true},
 	}
+}
+
+// Menu lists the commands for a platform's menu.
+func Menu() (menu []channels.Command) {
+	for _, c := range commands() {
+		if c.help != "" {
+			menu = append(menu, channels.Command{Name: c.name, Help: c.help, Args: c.args})
+		}
+	}
+	return menu
 }
 
 func findCommand(name string) (command, bool) {
@@ -56,7 +68,6 @@ func findCommand(name string) (command, bool) {
 func parseCommand(message channels.Message) (name, args string, ok bool) {
 	rest, ok := strings.CutPrefix(message.Text, "/")
 	name, args = cutWord(rest)
-	name = strings.ToLower(name)
 	notInName := func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < '0' || r > '9') }
 	if !ok || message.Forwarded || name == "" || len(name) > 32 || strings.ContainsFunc(name, notInName) {
 		return "", "", false
@@ -64,64 +75,82 @@ func parseCommand(message channels.Message) (name, args string, ok bool) {
 	return name, args, true
 }
 
+// cutWord splits off the first word, in lower case.
 func cutWord(text string) (word, rest string) {
 	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
-		return text[:i], strings.TrimSpace(text[i:])
+		text, rest = text[:i], strings.TrimSpace(text[i:])
 	}
-	return text, ""
+	return strings.ToLower(text), rest
+}
+
+// needsOwner reports whether the sender is an owner, and tells them if not.
+func (r *request) needsOwner() bool {
+	if r.role != owner {
+		r.say("Only an owner of the bot can do that.")
+	}
+	return r.role == owner
+}
+
+// needsAdmin reports whether the sender may change things for everyone in the chat, and tells them if not.
+func (r *request) needsAdmin() bool {
+	may := !r.origin.Address.Group || r.role == owner || r.message.Admin
+	if !may {
+		r.say("That affects everyone here, so it needs an admin of this group or an owner of the bot.")
+	}
+	return may
+}
+
+// show answers with lines that are in the person's language already.
+func (r *request) show(lines ...string) {
+	r.Outbox = append(r.Outbox, r.origin.Reply(strings.Join(lines, "\n")))
 }
 
 func (r *request) help(context.Context) error {
-	var list strings.Builder
+	lines := []string{r.origin.Lang.F("Write to me, send me a file, or ask for a reminder. In a group, mention me or reply to me."), ""}
 	for _, c := range commands() {
-		if c.help != "" {
-			fmt.Fprintf(&list, "\n/%s — %s", c.name, c.help)
+		if c.help != "" && (!c.forOwners || r.role == owner) {
+			lines = append(lines, "/"+c.name+" — "+r.origin.Lang.F("%s", c.help))
 		}
 	}
-	r.say("Write to me, send me a file, or ask for a reminder. In a group, mention me or reply to me.\n%s", list.String())
+	r.show(lines...)
 	return nil
 }
 
 func (r *request) whoami(ctx context.Context) error {
-	if !r.origin.Address.Group {
-		r.say("You are %s (%s).", r.origin.Person, r.role)
-		return nil
+	lang := r.origin.Lang
+	lines := []string{lang.F("You are %s (%s).", r.origin.Account, r.role.name())}
+	if r.origin.Address.Group {
+		chat, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
+		lines = append(lines, lang.F("This group is %s.", chat.ID()))
+		for _, id := range r.origin.Within {
+			lines = append(lines, lang.F("It lies within %s.", id))
+		}
+		r.show(lines...)
+		return err
 	}
-	chat, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
-	places := []string{string(chat.ID())}
-	for _, id := range r.origin.Within {
-		places = append(places, string(id))
+	accounts, err := r.Accounts(ctx, r.origin.Person)
+	for _, other := range accounts {
+		if other.Account != r.origin.Account {
+			lines = append(lines, lang.F("You are also %s.", other.Account))
+		}
 	}
-	r.say("You are %s (%s). This group is %s.", r.origin.Person, r.role, strings.Join(places, ", in "))
-	return err
-}
-
-func (r *request) restart(ctx context.Context) error {
-	id := r.origin.Address.Session()
-	session, err := r.Store.Session(ctx, id)
-	r.Interrupts = append(r.Interrupts, store.Interrupt{Session: id, Person: r.origin.Person, Open: store.NewConversation})
-	if session.Busy {
-		r.say("I stopped what I was working on. This is a new conversation.")
-	} else {
-		r.say("This is a new conversation.")
-	}
+	r.show(lines...)
 	return err
 }
 
 func (r *request) remind(ctx context.Context) error {
-	when, text := scheduler.CutTime(r.args)
-	if when == (scheduler.Request{}) || text == "" {
+	wish, ok := r.Scheduler.ReadReminder(r.origin, r.args)
+	if !ok {
 		r.say("Say when and what: /remind 20m tea, /remind 18:30 call Ben, or /remind 2031-07-01 10:00 renew the passport.")
 		return nil
 	}
-	when.Text = text
-	job, err := r.Scheduler.Plan(ctx, r.origin, when)
+	receipt, effects, err := r.Scheduler.Create(ctx, r.origin, wish)
 	if err != nil {
 		r.say("No reminder was set: %v.", err)
 		return nil
 	}
-	r.Jobs = append(r.Jobs, job)
-	r.say("%s", scheduler.Describe(job))
+	r.show(receipt)
+	r.Add(effects)
 	return nil
 }
 
@@ -129,15 +158,15 @@ func (r *request) tasks(ctx context.Context) error {
 	switch action, id := cutWord(r.args); {
 	case action == "":
 		jobs, err := r.Scheduler.List(ctx, r.origin)
-		r.say("%s", scheduler.Describe(jobs...))
+		r.show(scheduler.Describe(r.origin.Lang, jobs...))
 		return err
 	case action == "cancel" && id != "":
-		job, err := r.Scheduler.Cancel(ctx, r.origin, r.role == owner, id)
+		job, effects, err := r.Scheduler.Cancel(ctx, r.origin, r.role == owner, id)
 		if err != nil {
 			r.say("Nothing was cancelled: %v.", err)
 			return nil
 		}
-		r.Jobs = append(r.Jobs, job)
+		r.Add(effects)
 		r.say("Cancelled: %s", job.Text)
 	default:
 		r.say("Send /tasks for the list, or /tasks cancel ID.")

@@ -5,75 +5,110 @@ package router
 import (
 	"context"
 	"log/slog"
-	"strings"
-	"time"
 
 	"magpie/agent"
 	"magpie/channels"
+	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
 )
 
+// Agent is what the router needs of agent.Agent.
+type Agent interface {
+	Run(context.Context, agent.Work) error
+	Gauge(context.Context, store.SessionID) (agent.Gauge, error)
+}
+
 // Router is a channels.Host.
 type Router struct {
-	Store     store.Store
-	Access    *Access
-	Channels  *channels.Hub
-	Scheduler *scheduler.Scheduler
-	// Agent runs one turn, as agent.Agent's Run does.
-	Agent func(context.Context, agent.Work) error
+	*Access
+	Scheduler  *scheduler.Scheduler
+	Agent      Agent
+	Workspaces workspace.Folders
+	// Speak, if not nil, turns a text into speech in an audio format.
+	Speak func(ctx context.Context, text, format string) ([]byte, error)
 	Log   *slog.Logger
 }
 
-// Owners implements channels.Host.
-func (r *Router) Owners(ctx context.Context) ([]store.ID, error) { return r.Access.owners(ctx) }
+// chatSettings are those of one address.
+type chatSettings struct {
+	Always bool `json:"always,omitempty"` // a group is answered without being addressed
+	Voice  bool `json:"voice,omitempty"`  // answers are spoken too
+}
+
+const settings = store.Kind[chatSettings]("chat")
+
+// request is a message that is being routed, and what has followed from it so far.
+type request struct {
+	*Router
+	message channels.Message
+	origin  store.Origin
+	role    role
+	args    string // what follows a command's name
+	store.Effects
+}
+
+func (r *request) say(format string, args ...any) {
+	r.Outbox = append(r.Outbox, r.origin.Say(format, args...))
+}
+
+func (r *request) session() store.SessionID { return r.origin.Address.Session() }
 
 // Route implements channels.Host.
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
-	name, args, isCommand := parseCommand(message)
-	command, known := findCommand(name)
-	if !message.Addressed && !known {
-		return store.Effects{}, nil
-	}
-	origin := originOf(message)
-	role, err := r.Access.role(ctx, origin)
-	if err != nil {
-		return store.Effects{}, err
-	}
-	request := &request{Router: r, origin: origin, role: role, args: args}
-	switch {
-	case role == stranger && (name != "claim" || r.Access.Code == ""):
-		err = request.turnAway(ctx)
-	case known:
-		err = command.run(request, ctx)
-	case isCommand:
-		request.say("There is no command /%s. Send /help to see what there is.", name)
-	default:
-		request.Inbox = append(request.Inbox, inputOf(message, origin))
+	request := &request{Router: r, message: message}
+	var err error
+	if request.origin, request.role, err = r.identify(ctx, originOf(message)); err == nil {
+		err = request.route(ctx)
 	}
 	return request.Effects, err
 }
 
+func (r *request) route(ctx context.Context) error {
+	name, args, isCommand := parseCommand(r.message)
+	command, known := findCommand(name)
+	addressed := r.message.Addressed || known
+	if !addressed && !isCommand && r.role != stranger {
+		chat, _, err := settings.Get(ctx, r.Store, "", r.origin.Address.Key())
+		if addressed = chat.Always; err != nil {
+			return err
+		}
+	}
+	switch {
+	case r.role == stranger && (!addressed || r.message.Edited):
+		return nil
+	case r.message.Edited && isCommand:
+		return nil // an edit never runs a command
+	case r.message.Edited:
+		return r.edit(ctx, addressed)
+	case !addressed:
+		r.Inbox = append(r.Inbox, r.input(store.Talk))
+		return nil
+	}
+	if err := r.learn(ctx); err != nil {
+		return err
+	}
+	if looping, err := r.breakLoop(ctx); looping || err != nil {
+		return err
+	}
+	switch r.args = args; {
+	case known && (r.role != stranger || command.forStrangers):
+		return command.run(r, ctx)
+	case r.role == stranger:
+		return r.turnAway(ctx)
+	case isCommand:
+		r.say("There is no command /%s. Send /help to see what there is.", name)
+	default:
+		r.Inbox = append(r.Inbox, r.input(store.Message))
+	}
+	return nil
+}
+
 func originOf(message channels.Message) store.Origin {
 	channel := message.Chat.Channel
-	origin := store.Origin{Person: store.NewID(channel, message.Sender), Name: message.Name, Address: message.Chat, Message: message.ID}
+	origin := store.Origin{Account: store.NewID(channel, message.Sender), Name: message.Name, Address: message.Chat, Message: message.ID}
 	for _, id := range message.Within {
 		origin.Within = append(origin.Within, store.NewID(channel, id))
 	}
 	return origin
-}
-
-func inputOf(message channels.Message, origin store.Origin) store.Input {
-	input := store.Input{Session: origin.Address.Session(), Kind: store.Message, Origin: origin,
-		At: message.At, Text: message.Text, Quote: message.Quote, Files: message.Files}
-	if input.At.IsZero() {
-		input.At = time.Now()
-	}
-	switch {
-	case message.Forwarded:
-		input.Text = "[Forwarded from someone else:]\n" + input.Text
-	case strings.TrimSpace(input.Text) == "" && len(input.Files) == 0:
-		input.Text = "[No text.]"
-	}
-	return input
 }

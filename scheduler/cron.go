@@ -1,14 +1,14 @@
 package scheduler
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/robfig/cron/v3"
+
+	"magpie/internal/i18n"
 )
 
 // cronLine is a parsed cron line. Only the library's parser and Next are used: due times live in the store.
@@ -17,18 +17,18 @@ type cronLine struct{ spec *cron.SpecSchedule }
 func parseCron(line string) (cronLine, error) {
 	fields := strings.Fields(line)
 	if strings.Contains(line, "=") { // a bare "TZ=UTC" panics the parser
-		return cronLine{}, errors.New("a cron line cannot hold a zone; give the timezone separately")
+		return cronLine{}, i18n.Errorf("a cron line cannot hold a zone; give the timezone separately")
 	}
 	if len(fields) == 5 {
 		fields[4] = sundayAsZero(fields[4])
 	}
 	schedule, err := cron.ParseStandard(strings.Join(fields, " "))
 	if err != nil {
-		return cronLine{}, fmt.Errorf("%q is not a cron line (minute hour day month weekday, such as 0 8 * * 1-5): %w", line, err)
+		return cronLine{}, i18n.Errorf("%q is not a cron line (minute hour day month weekday, such as 0 8 * * 1-5): %v", line, err)
 	}
 	spec, ok := schedule.(*cron.SpecSchedule)
 	if !ok {
-		return cronLine{}, errors.New("an interval is not a cron line; give it as every")
+		return cronLine{}, i18n.Errorf("an interval is not a cron line; give it as every")
 	}
 	return cronLine{spec}, nil
 }

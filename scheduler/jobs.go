@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -28,31 +27,57 @@ type Request struct {
 	Timezone            string
 }
 
-// Plan checks a request and returns its job, for the caller to save with its other effects.
-func (s *Scheduler) Plan(ctx context.Context, origin store.Origin, r Request) (store.Job, error) {
+// askedZone marks the people who were asked for their time zone.
+const askedZone = store.Kind[bool]("asked.zone")
+
+// Create checks a request, and returns its receipt and the effects that save the job.
+// The first job whose zone had to be assumed adds a letter that asks for the right one.
+func (s *Scheduler) Create(ctx context.Context, origin store.Origin, r Request) (receipt string, effects store.Effects, err error) {
+	job, err := s.plan(ctx, origin, r)
+	if err != nil {
+		return "", effects, err
+	}
+	receipt, effects.Jobs = Describe(origin.Lang, job), []store.Job{job}
+	if s.MayHold != nil && s.MayHold(origin.Address.Channel) {
+		receipt += "\n" + origin.Lang.F("This platform may not let me write first. It then waits for the next message here, and also goes to any account joined with /link.")
+	}
+	asked, _, err := askedZone.Get(ctx, s.Store, origin.Person, "")
+	if job.Assumed && !asked {
+		effects.Records = []store.Record{askedZone.Put(origin.Person, "", true)}
+		effects.Outbox = []store.Letter{origin.Say("Which time zone are you in? I have assumed %s. Send /timezone with yours, such as /timezone Asia/Tokyo, and your reminders will follow.", job.Zone)}
+	}
+	return receipt, effects, err
+}
+
+// ZoneOf is a person's time zone.
+func (s *Scheduler) ZoneOf(origin store.Origin) *time.Location { return origin.Location(s.Zone) }
+
+func (s *Scheduler) plan(ctx context.Context, origin store.Origin, r Request) (store.Job, error) {
 	origin.Message = "" // a run answers no message
 	job := store.Job{
-		ID:     strings.ToLower(rand.Text()[:8]),
-		Origin: origin,
-		Mode:   cmp.Or(r.Mode, store.Say),
-		Text:   strings.TrimSpace(r.Text),
-		Zone:   cmp.Or(strings.TrimSpace(r.Timezone), s.Zone.String()),
-		Times:  r.Times,
+		ID:      strings.ToLower(rand.Text()[:8]),
+		Origin:  origin,
+		Mode:    cmp.Or(r.Mode, store.Say),
+		Text:    strings.TrimSpace(r.Text),
+		Zone:    cmp.Or(strings.TrimSpace(r.Timezone), origin.Zone, s.Zone.String()),
+		ByClock: r.At != "" || r.Cron != "",
+		Assumed: s.ZoneIsHosts && r.Timezone == "" && origin.Zone == "",
+		Times:   r.Times,
 	}
 	switch {
 	case job.Mode != store.Say && job.Mode != store.Do:
-		return job, fmt.Errorf("the mode %q is unknown; use say or do", job.Mode)
+		return job, i18n.Errorf("the mode %q is unknown; use say or do", job.Mode)
 	case job.Text == "":
-		return job, errors.New("the text is missing: what should be said or done?")
+		return job, i18n.Errorf("the text is missing: what should be said or done?")
 	case utf8.RuneCountInString(job.Text) > maxText:
-		return job, fmt.Errorf("the text has over %d characters; shorten it", maxText)
+		return job, i18n.Errorf("the text has over %d characters; shorten it", maxText)
 	}
 	if err := s.setTimes(&job, r, time.Now()); err != nil {
 		return job, err
 	}
 	existing, err := s.Store.Jobs(ctx, origin.Person)
 	if err == nil && len(existing) >= maxJobs {
-		err = fmt.Errorf("one person can have %d reminders and tasks; cancel one first", maxJobs)
+		err = i18n.Errorf("one person can have %d reminders and tasks; cancel one first", maxJobs)
 	}
 	return job, err
 }
@@ -60,15 +85,15 @@ func (s *Scheduler) Plan(ctx context.Context, origin store.Origin, r Request) (s
 func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time) error {
 	zone, err := time.LoadLocation(job.Zone)
 	if err != nil {
-		return fmt.Errorf("the time zone %q is unknown; use a name such as Europe/Paris", job.Zone)
+		return i18n.Errorf("the time zone %q is unknown; use a name such as Europe/Paris", job.Zone)
 	}
 	given := slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron}, func(s string) bool { return s == "" })
 	gap := longest
 	switch {
 	case len(given) != 1:
-		return errors.New("give exactly one of in, at, every and cron")
+		return i18n.Errorf("give exactly one of in, at, every and cron")
 	case r.Times < 0 || r.Times > 1 && r.Every == "" && r.Cron == "":
-		return errors.New("times counts the runs of a repeat; it must be positive, and needs every or cron")
+		return i18n.Errorf("times counts the runs of a repeat; it must be positive, and needs every or cron")
 	case r.In != "":
 		var wait time.Duration
 		wait, err = parseDuration(r.In)
@@ -88,13 +113,13 @@ func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time) error {
 	case err != nil:
 		return err
 	case r.Cron != "" && job.Next.IsZero():
-		return fmt.Errorf("the cron line %q names a day that never comes", r.Cron)
+		return i18n.Errorf("the cron line %q names a day that never comes", r.Cron)
 	case !job.Next.After(now):
-		return fmt.Errorf("%s is past; it is now %s", Local(job.Next, zone), Local(now, zone))
+		return i18n.Errorf("%s is past; it is now %s", Local(job.Next, zone), Local(now, zone))
 	case job.Next.Sub(now) > longest:
-		return fmt.Errorf("%q is over 100 years away", r.At)
+		return i18n.Errorf("%q is over 100 years away", r.At)
 	case gap < s.MinInterval:
-		return fmt.Errorf("repeats must be at least %s apart", formatDuration(s.MinInterval))
+		return i18n.Errorf("repeats must be at least %s apart", formatDuration(s.MinInterval))
 	}
 	return nil
 }
@@ -125,44 +150,63 @@ func (s *Scheduler) List(ctx context.Context, origin store.Origin) ([]store.Job,
 	return s.Store.Jobs(ctx, origin.Scope())
 }
 
-// Cancel returns a job of List's in the form that deletes it. Only its creator or an owner may.
-func (s *Scheduler) Cancel(ctx context.Context, origin store.Origin, owner bool, id string) (store.Job, error) {
+// Cancel returns a job of List's, and the effects that delete it and end its runs. Only its creator or an owner may.
+func (s *Scheduler) Cancel(ctx context.Context, origin store.Origin, owner bool, id string) (job store.Job, effects store.Effects, err error) {
 	jobs, err := s.List(ctx, origin)
 	if err != nil {
-		return store.Job{}, err
+		return job, effects, err
 	}
 	i := slices.IndexFunc(jobs, func(job store.Job) bool { return strings.EqualFold(job.ID, strings.TrimSpace(id)) })
 	if i < 0 {
-		return store.Job{}, fmt.Errorf("nothing scheduled here has the id %q; list the tasks to see their ids", id)
+		return job, effects, i18n.Errorf("nothing scheduled here has the id %q; list the tasks to see their ids", id)
 	}
-	job := jobs[i]
-	if job.Origin.Person != origin.Person && !owner {
-		return store.Job{}, errors.New("only its creator or an owner can cancel that")
+	if job = jobs[i]; job.Origin.Person != origin.Person && !owner {
+		return job, effects, i18n.Errorf("only its creator or an owner can cancel that")
 	}
-	job.Next, job.Version = time.Time{}, store.AnyVersion
-	return job, nil
+	effects.Jobs = []store.Job{{ID: job.ID, Version: store.AnyVersion}}
+	effects.Interrupts = []store.Interrupt{{Session: job.Session(), Discard: true}}
+	return job, effects, nil
 }
 
-// Describe is the receipt of jobs, and their listing.
-func Describe(jobs ...store.Job) string {
+// Rezone returns a person's jobs whose zone was assumed, moved to the zone that they have now chosen.
+// A time that was named stays the same on the clock; if that has passed there, the job is due at once.
+func (s *Scheduler) Rezone(ctx context.Context, person store.ID, zone *time.Location) (moved []store.Job, err error) {
+	jobs, err := s.Store.Jobs(ctx, person)
+	for _, job := range jobs {
+		if !job.Assumed {
+			continue
+		}
+		if line, err := parseCron(job.Cron); err == nil {
+			job.Next = line.next(time.Now(), zone)
+		} else if job.ByClock {
+			job.Next = instant(wallClock(job.Next, zoneOf(job)), zone)
+		}
+		job.Zone, job.Assumed = zone.String(), false
+		moved = append(moved, job)
+	}
+	return moved, err
+}
+
+// Describe lists jobs.
+func Describe(lang i18n.Lang, jobs ...store.Job) string {
 	if len(jobs) == 0 {
-		return "Nothing is scheduled."
+		return lang.F("Nothing is scheduled.")
 	}
 	entries := make([]string, len(jobs))
 	for i, job := range jobs {
-		kind, when := "Reminder", Local(job.Next, zoneOf(job))
+		kind, when := i18n.Text("Reminder"), Local(job.Next, zoneOf(job))
 		if job.Mode != store.Say {
-			kind = "Task"
+			kind = i18n.Text("Task")
 		}
 		if job.Every > 0 {
-			when += fmt.Sprintf(", then every %s", formatDuration(job.Every))
+			when = i18n.Words("%s, then every %s", when, formatDuration(job.Every))
 		} else if job.Cron != "" {
-			when += fmt.Sprintf(", then by the cron line %s", job.Cron)
+			when = i18n.Words("%s, then by the cron line %s", when, job.Cron)
 		}
 		if job.Times > 1 {
-			when += fmt.Sprintf(", %d runs left", job.Times)
+			when = i18n.Words("%s, %d runs left", when, job.Times)
 		}
-		entries[i] = fmt.Sprintf("%s %s: %s\nNext: %s", kind, job.ID, job.Text, when)
+		entries[i] = lang.F("%s %s: %s\nNext: %s", kind, job.ID, job.Text, when)
 	}
 	return strings.Join(entries, "\n\n")
 }

@@ -4,7 +4,6 @@ package scheduler
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -19,19 +18,23 @@ const (
 
 // Scheduler plans jobs and fires them.
 type Scheduler struct {
-	Store       store.Store
-	Zone        *time.Location // of jobs that name none
-	MinInterval time.Duration  // between the runs of a repeat
-	// Allowed reports whether a job's creator may still use the bot in that chat.
-	Allowed func(context.Context, store.Origin) (bool, error)
+	Store store.Store
+	// Zone is that of people who have chosen none. ZoneIsHosts says that the operator has not chosen it either.
+	Zone        *time.Location
+	ZoneIsHosts bool
+	MinInterval time.Duration // between the runs of a repeat
+	// Allowed brings a job's origin up to date, and reports whether its creator may still use the bot there.
+	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
+	// MayHold, if not nil, reports whether a channel may refuse a message that answers nothing.
+	MayHold func(channel string) bool
 	Log     *slog.Logger
 }
 
-// Run fires jobs as they fall due, until ctx ends.
-func (s *Scheduler) Run(ctx context.Context) {
+// Run fires the jobs of one channel, or of all if that is empty, until ctx ends.
+func (s *Scheduler) Run(ctx context.Context, channel string) {
 	started := time.Now()
 	pass := func(ctx context.Context) (time.Time, error) {
-		jobs, next, err := s.Store.DueJobs(ctx, firePerCommit)
+		jobs, next, err := s.Store.DueJobs(ctx, channel, firePerCommit)
 		if err != nil || len(jobs) == 0 {
 			return next, err
 		}
@@ -48,12 +51,13 @@ func (s *Scheduler) Run(ctx context.Context) {
 func (s *Scheduler) fire(ctx context.Context, jobs []store.Job, started time.Time) error {
 	var effects store.Effects
 	for _, job := range jobs {
-		allowed, err := s.Allowed(ctx, job.Origin)
+		origin, allowed, err := s.Allowed(ctx, job.Origin)
 		if err != nil {
 			return err
 		}
 		now := time.Now()
 		if allowed {
+			job.Origin = origin
 			effects.Add(run(job, now, job.Next.Before(started) || now.Sub(job.Next) > lateAfter))
 		} else {
 			s.Log.Warn("a job's run is skipped, as its creator is no longer allowed", "job", job.ID, "person", job.Origin.Person)
@@ -69,10 +73,12 @@ func (s *Scheduler) fire(ctx context.Context, jobs []store.Job, started time.Tim
 func run(job store.Job, now time.Time, late bool) (effects store.Effects) {
 	text := "⏰ " + job.Text
 	if late {
-		text += "\n" + fmt.Sprintf("This is late: it was due %s.", Local(job.Next, zoneOf(job)))
+		text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", Local(job.Next, zoneOf(job)))
 	}
 	if job.Mode == store.Say || late {
-		effects.Outbox = []store.Letter{job.Origin.Reply(text)}
+		letter := job.Origin.Reply(text)
+		letter.For = job.Origin.Person
+		effects.Outbox = []store.Letter{letter}
 	}
 	if job.Mode == store.Say {
 		effects.Inbox = []store.Input{job.Origin.Note(text)}

@@ -30,7 +30,9 @@ func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t}
 		r.Scheduler = &Scheduler{Store: bolttest.Open(t), Zone: zone(t, "Asia/Shanghai"), MinInterval: time.Minute, Log: slog.New(slog.DiscardHandler),
-			Allowed: func(_ context.Context, origin store.Origin) (bool, error) { return origin.Person != r.revoked, nil }}
+			Allowed: func(_ context.Context, origin store.Origin) (store.Origin, bool, error) {
+				return origin, origin.Person != r.revoked, nil
+			}}
 		play(r)
 	})
 }
@@ -44,7 +46,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) create(origin store.Origin, request Request) store.Job {
 	r.Helper()
-	job, err := r.Plan(r.Context(), origin, request)
+	job, err := r.plan(r.Context(), origin, request)
 	r.must(err)
 	r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{job}}))
 	return job
@@ -54,7 +56,7 @@ func (r *rig) create(origin store.Origin, request Request) store.Job {
 func (r *rig) runFor(d time.Duration) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { r.Scheduler.Run(ctx) })
+	wg.Go(func() { r.Scheduler.Run(ctx, "") })
 	time.Sleep(d)
 	synctest.Wait()
 	cancel()
@@ -99,8 +101,8 @@ func TestReceiptsAndRefusals(t *testing.T) {
 			if request.Text == "" {
 				request.Text = "tea"
 			}
-			job, err := r.Plan(r.Context(), ann, request)
-			got := Describe(job)
+			job, err := r.plan(r.Context(), ann, request)
+			got := Describe("", job)
 			if err != nil {
 				got = "error: " + err.Error()
 			}
@@ -114,7 +116,7 @@ func TestReceiptsAndRefusals(t *testing.T) {
 func TestCronLineIsHeldToTheMinimumInterval(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.MinInterval = time.Hour
-		if _, err := r.Plan(r.Context(), ann, Request{Text: "tea", Cron: "0,5 9 * * *"}); err == nil {
+		if _, err := r.plan(r.Context(), ann, Request{Text: "tea", Cron: "0,5 9 * * *"}); err == nil {
 			r.Error("runs five minutes apart were accepted")
 		}
 		r.create(ann, Request{Text: "tea", Cron: "0 * * * *"})
@@ -199,12 +201,12 @@ func TestWhoSeesAndCancelsWhat(t *testing.T) {
 			{ann, false, private, true}, {ann, false, shared, true}, {annInGroup, false, shared, true}, {annInGroup, false, private, false},
 			{benInGroup, false, shared, false}, {benInGroup, true, shared, true}, {benInGroup, true, private, false},
 		} {
-			if _, err := r.Cancel(r.Context(), c.who, c.owner, c.job.ID); (err == nil) != c.may {
+			if _, _, err := r.Cancel(r.Context(), c.who, c.owner, c.job.ID); (err == nil) != c.may {
 				r.Errorf("%+v (owner: %v) cancelling the %s job: %v", c.who, c.owner, c.job.Text, err)
 			}
 		}
-		gone, _ := r.Cancel(r.Context(), ann, false, private.ID)
-		r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{gone}}))
+		_, gone, _ := r.Cancel(r.Context(), ann, false, private.ID)
+		r.must(r.Store.Apply(r.Context(), gone))
 		r.runFor(3 * time.Hour)
 		r.sent(0)
 	})
@@ -215,9 +217,47 @@ func TestJobsPerPersonAreCapped(t *testing.T) {
 		for range maxJobs {
 			r.create(annInGroup, Request{In: "1h", Text: "tea"})
 		}
-		if _, err := r.Plan(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
+		if _, err := r.plan(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
 			r.Errorf("got %v", err)
 		}
 		r.create(benInGroup, Request{In: "1h", Text: "tea"})
+	})
+}
+
+func TestCancelEndsTheRunThatWaits(t *testing.T) {
+	scenario(t, func(r *rig) {
+		job := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
+		r.runFor(time.Minute)
+		_, effects, err := r.Cancel(r.Context(), ann, false, job.ID)
+		r.must(err)
+		r.must(r.Store.Apply(r.Context(), effects))
+		if session, _ := r.Store.Session(r.Context(), job.Session()); session.Busy {
+			r.Error("the run is still to come")
+		}
+	})
+}
+
+func TestAssumedZoneIsAskedForOnceAndJobsFollowTheAnswer(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.ZoneIsHosts, r.MayHold = true, func(string) bool { return true }
+		for _, request := range []Request{{In: "20m"}, {At: "2000-01-02 09:00"}, {Cron: "0 7 3 * *"}, {At: "2000-01-04 09:00", Timezone: "UTC"}} {
+			request.Text = "tea"
+			receipt, effects, err := r.Create(r.Context(), ann, request)
+			r.must(err)
+			r.must(r.Store.Apply(r.Context(), effects))
+			if !strings.Contains(receipt, "/link") {
+				r.Errorf("the receipt does not warn of a hold: %s", receipt)
+			}
+		}
+		if question := r.sent(1)[0].Text; !strings.Contains(question, "/timezone") {
+			r.Errorf("asked %q", question)
+		}
+		moved, err := r.Rezone(r.Context(), ann.Person, zone(r.T, "Europe/Paris"))
+		r.must(err)
+		for i, want := range []string{"2000-01-01 01:20 Sat (Europe/Paris)", "2000-01-02 09:00 Sun (Europe/Paris)", "2000-01-03 07:00 Mon (Europe/Paris)"} {
+			if len(moved) != 3 || !strings.Contains(Describe("", moved[i]), want) {
+				r.Fatalf("moved:\n%s", Describe("", moved...))
+			}
+		}
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"magpie/internal/i18n"
 )
 
 const (
@@ -39,12 +41,12 @@ func parseDuration(text string) (time.Duration, error) {
 		number, err := strconv.ParseFloat(strings.TrimSuffix(rest, afterNumber), 64)
 		unit := unitOf(strings.TrimSuffix(afterNumber, afterUnit))
 		if err != nil || unit == 0 {
-			return 0, fmt.Errorf("%q is not a length of time; write it like 90s, 20m, 1h30m or 2d", text)
+			return 0, i18n.Errorf("%q is not a length of time; write it like 90s, 20m, 1h30m or 2d", text)
 		}
 		total, rest = total+number*float64(unit), afterUnit
 	}
 	if total < float64(time.Second) || total > float64(longest) {
-		return 0, fmt.Errorf("%q is not between one second and 100 years", text)
+		return 0, i18n.Errorf("%q is not between one second and 100 years", text)
 	}
 	return time.Duration(total), nil
 }
@@ -80,7 +82,7 @@ func parseTime(text string, now time.Time, zone *time.Location) (time.Time, erro
 			return instant(wall, zone), nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is not a date and time; write it like 2031-07-01 10:00 or 18:30", text)
+	return time.Time{}, i18n.Errorf("%q is not a date and time; write it like 2031-07-01 10:00 or 18:30", text)
 }
 
 // wallClock is what a zone's clocks show at t, labelled as UTC so that no clock change disturbs arithmetic on it.
@@ -103,36 +105,11 @@ func instant(wall time.Time, zone *time.Location) time.Time {
 }
 
 // Local writes a time as people are shown it: "2031-07-01 10:00 Tue (America/Chicago)".
-func Local(t time.Time, zone *time.Location) string {
+func Local(t time.Time, zone *time.Location) i18n.Phrase {
 	name := zone.String()
 	if name == "Local" { // the host's zone, whose name is unknown
 		name = t.In(zone).Format("UTC-07:00")
 	}
-	return fmt.Sprintf("%s (%s)", t.In(zone).Format("2006-01-02 15:04 Mon"), name)
-}
-
-// CutTime splits a text such as "20m tea", "in 2 hours call Ben" or "2031-07-01 10:00 passport" into
-// a request for that time and the rest. The request is empty if the text does not start with a time.
-func CutTime(text string) (when Request, rest string) {
-	var (
-		words []string
-		wait  time.Duration
-	)
-	for remaining := strings.TrimSpace(text); remaining != "" && len(words) < 4; {
-		word := strings.Fields(remaining)[0]
-		remaining = strings.TrimSpace(remaining[len(word):])
-		if len(words) == 0 && (word == "in" || word == "at") {
-			continue
-		}
-		words = append(words, word)
-		head := strings.Join(words, " ")
-		if _, err := parseTime(head, time.Now(), time.UTC); err == nil {
-			return Request{At: head}, remaining
-		}
-		// A duration goes on while it adds less than it has, as in "1 hour 30 minutes", but never takes the whole text.
-		if d, err := parseDuration(head); err == nil && remaining != "" && (wait == 0 || d < 2*wait) {
-			when, rest, wait = Request{In: head}, remaining, d
-		}
-	}
-	return when, rest
+	weekdays := [...]i18n.Text{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"}
+	return i18n.Words("%s %s (%s)", t.In(zone).Format("2006-01-02 15:04"), weekdays[t.In(zone).Weekday()], name)
 }

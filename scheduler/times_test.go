@@ -29,25 +29,27 @@ func TestParseDuration(t *testing.T) {
 	}
 }
 
-func TestCutTime(t *testing.T) {
-	for _, c := range []struct {
-		text string
-		when Request
-		rest string
-	}{
-		{"20m tea\nwith  milk", Request{In: "20m"}, "tea\nwith  milk"},
-		{"in 1 hour 30 minutes call Ben", Request{In: "1 hour 30 minutes"}, "call Ben"},
-		{"20m 5 m", Request{In: "20m"}, "5 m"},
-		{"20m 2 days until launch", Request{In: "20m"}, "2 days until launch"},
-		{"at 18:30 dinner", Request{At: "18:30"}, "dinner"},
-		{"2031-07-01 10:00 passport", Request{At: "2031-07-01 10:00"}, "passport"},
-		{"tea", Request{}, ""},
-		{"20m", Request{}, ""},
-	} {
-		if when, rest := CutTime(c.text); when != c.when || rest != c.rest {
-			t.Errorf("CutTime(%q) = %+v, %q", c.text, when, rest)
+func TestReadReminder(t *testing.T) {
+	scenario(t, func(r *rig) {
+		for text, want := range map[string]Request{
+			"20m tea\nwith  milk":           {In: "20m", Text: "tea\nwith  milk"},
+			"in 1 hour 30 minutes call Ben": {In: "1hour30minutes", Text: "call Ben"},
+			"1h 5 m":                        {In: "1h", Text: "5 m"},
+			"20m 10 minutes of yoga":        {In: "20m", Text: "10 minutes of yoga"},
+			"20分钟 喝水":                       {In: "20分钟", Text: "喝水"},
+			"at 18:30 Dinner":               {At: "18:30", Text: "Dinner"},
+			"8:30 pm call mum":              {At: "20:30", Text: "call mum"},
+			"12am sleep":                    {At: "00:00", Text: "sleep"},
+			"18:30 tomorrow call Ben":       {At: "2000-01-02 18:30", Text: "call Ben"},
+			"Tomorrow at 9 AM run":          {At: "2000-01-02 09:00", Text: "run"},
+			"2031-07-01 10:00 passport":     {At: "2031-07-01 10:00", Text: "passport"},
+			"tea":                           {}, "20m": {}, "": {}, "tomorrow tea": {}, "18:30 pm tea": {}, "2031-07-01 tea": {},
+		} {
+			if got, ok := r.ReadReminder(ann, text); ok != (want != Request{}) || ok && got != want {
+				r.Errorf("%q gave %+v, %v", text, got, ok)
+			}
 		}
-	}
+	})
 }
 
 func runs(t *testing.T, line, zoneName, from string, n int) (shown []string) {

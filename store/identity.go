@@ -56,7 +56,7 @@ func (a Address) Session() SessionID { return SessionID(a.Key()) }
 type Origin struct {
 	Person ID `json:"person"`
 	// Account is what they wrote from. It differs from Person if it is linked to an earlier one.
-	Account ID        `json:"account,omitempty"`
+	Account ID        `json:"account"`
 	Name    string    `json:"name,omitempty"`
 	Lang    i18n.Lang `json:"lang,omitempty"`
 	Zone    string    `json:"zone,omitempty"` // if the person has chosen one
@@ -73,6 +73,14 @@ func (o Origin) Scope() ID {
 		return o.Address.ID()
 	}
 	return o.Person
+}
+
+// Location is the person's time zone, or else the given one.
+func (o Origin) Location(otherwise *time.Location) *time.Location {
+	if zone, err := time.LoadLocation(o.Zone); err == nil && o.Zone != "" {
+		return zone
+	}
+	return otherwise
 }
 
 // Reply is a letter that answers with text shown exactly as it is.

@@ -31,5 +31,5 @@ type Job struct {
 }
 
 // Session is the session in which the job's runs take place, one at a time.
-// A channel's name cannot start with a slash, so no chat has the same.
-func (j Job) Session() SessionID { return SessionID("/job/" + j.ID) }
+// A chat's has a colon where this has its first slash.
+func (j Job) Session() SessionID { return SessionID(j.Origin.Address.Channel + "/job/" + j.ID) }

@@ -31,7 +31,9 @@ type Letter struct {
 	Tries        int       `json:"tries,omitempty"` // failed attempts at the next part
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	NotBefore    time.Time `json:"not_before,omitzero"`
-	// Held makes the letter due before NotBefore if its address becomes reachable.
+	// Passed is true once later letters were let past this one.
+	Passed bool `json:"passed,omitempty"`
+	// Held makes the letter due before NotBefore if its address becomes reachable, or gets another letter.
 	Held bool `json:"held,omitempty"`
 	// Reached is the store's count of those occasions. It keeps one that
 	// comes during an attempt from being missed by the hold that follows.
@@ -75,6 +77,8 @@ type Outcome struct {
 	// Letter replaces the stored one, unless Finished removes it.
 	Letter   Letter
 	Finished bool
+	// Requeue moves the letter to the back of its address's queue, due at once.
+	Requeue bool
 	// Absorbed are later letters to the same address, by Seq, that Letter now holds. They are removed.
 	Absorbed []uint64
 	Effects

@@ -2,11 +2,22 @@ package store
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
+
+	"magpie/internal/i18n"
 )
 
 // SessionID names an inbox and a history: a chat's, or a job's.
 type SessionID string
+
+// Channel is the channel that the session answers on.
+func (id SessionID) Channel() string {
+	if i := strings.IndexAny(string(id), ":/"); i >= 0 {
+		return string(id[:i])
+	}
+	return ""
+}
 
 // Lease is the right to write a session's journal. Its token fences out earlier holders.
 type Lease struct {
@@ -48,6 +59,14 @@ type Turn struct {
 	After []Letter `json:"after,omitempty"`
 }
 
+// Explain is the letter that says why the turn has no answer.
+func (t Turn) Explain(reason i18n.Phrase) Letter {
+	if t.Task != "" {
+		return t.Origin.Say("This scheduled task could not be done: %s\n%s", t.Task, reason)
+	}
+	return t.Origin.Reply(t.Origin.Lang.F("%s", reason))
+}
+
 // Step is one commit of a session's holder.
 type Step struct {
 	Consume []uint64 // inputs, by Seq, that leave the inbox
@@ -67,8 +86,10 @@ type Step struct {
 // Interrupt ends a session's turn from outside and fences out its holder.
 type Interrupt struct {
 	Session SessionID
-	// Person's unanswered messages are withdrawn: they stay in the inbox as Stopped.
-	Person ID
+	// Discard deletes the session, with its history and its inbox.
+	Discard bool
+	// Account's unanswered messages are withdrawn: they stay in the inbox as Stopped.
+	Account ID
 	// Open, unless 0, makes an earlier conversation or a NewConversation the current one,
 	// and drops the inputs that wake nothing. A number that the session lacks is an ErrConflict.
 	Open int
@@ -148,8 +169,8 @@ type Entry struct {
 	Role Role      `json:"role"`
 	At   time.Time `json:"at,omitzero"`
 	Text string    `json:"text,omitempty"`
-	// Person's message is in a user entry, and Pictures came with it.
-	Person   ID        `json:"person,omitempty"`
+	// Account's message is in a user entry, and Pictures came with it.
+	Account  ID        `json:"account,omitempty"`
 	Pictures []Picture `json:"pictures,omitempty"`
 	// Opens marks the first entry of a turn.
 	Opens bool `json:"opens,omitempty"`

@@ -28,8 +28,9 @@ type Store interface {
 	Apply(ctx context.Context, effects Effects) error
 
 	// Claim leases up to limit sessions that have work, those that waited longest first.
+	// They are that channel's, or any if it is empty.
 	// next is when more work falls due, or zero if there is none.
-	Claim(ctx context.Context, limit int) (claimed []Session, next time.Time, err error)
+	Claim(ctx context.Context, channel string, limit int) (claimed []Session, next time.Time, err error)
 	// Commit records a step of a turn, or fails with ErrLeaseLost.
 	Commit(ctx context.Context, lease Lease, step Step) error
 	// Renew extends leases and returns those that are lost.
@@ -51,8 +52,8 @@ type Store interface {
 	// Outbox lists the letters that wait for an address, oldest first.
 	Outbox(ctx context.Context, to Address) ([]Letter, error)
 
-	// DueJobs returns up to limit jobs whose time has come, earliest first. next is as for Claim.
-	DueJobs(ctx context.Context, limit int) (jobs []Job, next time.Time, err error)
+	// DueJobs returns up to limit jobs whose time has come, earliest first. channel and next are as for Claim.
+	DueJobs(ctx context.Context, channel string, limit int) (jobs []Job, next time.Time, err error)
 	// Jobs lists the jobs that a person created or that report to a chat, earliest first.
 	Jobs(ctx context.Context, of ID) ([]Job, error)
 

@@ -2,20 +2,19 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
 	"magpie/internal/charset"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
 const (
-	// maxRead is how much of a file one call returns, and maxListed how many of a folder's names.
-	maxRead   = 32 << 10
 	maxListed = 200
 	// maxText is the size up to which a file is decoded.
 	maxText = 50 << 20
@@ -49,18 +48,18 @@ func ReadFile() Tool {
 			if !ok {
 				return "", fmt.Errorf("%s is not text, and only text can be read; it can still be sent", args.Path)
 			}
-			return page(text, args.Offset)
+			return page(call.Secrets.Hide(text), args.Offset, call.MaxResult)
 		})
 }
 
-func page(text string, offset int) (string, error) {
+func page(text string, offset, size int) (string, error) {
 	if text == "" {
 		return "(empty file)", nil
 	}
 	if offset < 0 || offset >= len(text) {
 		return "", fmt.Errorf("the offset must be below %d", len(text))
 	}
-	shown := charset.Head(text[offset:], maxRead)
+	shown := charset.Head(text[offset:], size)
 	if end := offset + len(shown); end < len(text) {
 		return fmt.Sprintf("%s\n[%d of %d bytes; read on with offset %d]", shown, len(shown), len(text), end), nil
 	}
@@ -106,28 +105,17 @@ type sendArgs struct {
 func SendFile(spool workspace.Spool) Tool {
 	return New("send_file", "Send a file from the workspace to the chat.", Keyed,
 		func(_ context.Context, call *Call, args sendArgs) (string, error) {
-			file, info, err := call.Workspace.Open(args.Path)
+			file, err := spool.Take(call.Workspace, args.Path, call.MaxUpload)
+			if errors.Is(err, workspace.ErrTooLarge) {
+				call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.Size(call.MaxUpload)))
+				return "", fmt.Errorf("%w of %s; the person has been told", err, workspace.Size(call.MaxUpload))
+			}
 			if err != nil {
 				return "", err
 			}
-			defer file.Close()
-			switch {
-			case info.IsDir():
-				return "", fmt.Errorf("%s is a folder; send its files one by one", args.Path)
-			case info.Size() == 0:
-				return "", fmt.Errorf("%s is empty, and chats take no empty files", args.Path)
-			case info.Size() > call.MaxUpload:
-				notice := fmt.Sprintf("I cannot send %s: the limit here is %s.", info.Name(), workspace.Size(call.MaxUpload))
-				call.Outbox = append(call.Outbox, call.Origin.Reply(notice))
-				return "", fmt.Errorf("%s has %s, and the chat takes %s; the person has been told", args.Path, workspace.Size(info.Size()), workspace.Size(call.MaxUpload))
-			}
-			name, err := spool.Add(io.LimitReader(file, info.Size()))
-			if err != nil {
-				return "", fmt.Errorf("copying %s for sending: %w", args.Path, err)
-			}
 			letter := call.Origin.Reply(args.Caption)
-			letter.Markdown, letter.File = true, &store.File{Name: info.Name(), Size: info.Size(), Copy: name}
+			letter.Markdown, letter.File = true, file
 			call.Outbox = append(call.Outbox, letter)
-			return fmt.Sprintf("%s is on its way to the chat.", info.Name()), nil
+			return fmt.Sprintf("%s is on its way to the chat.", file.Name), nil
 		})
 }

@@ -24,29 +24,33 @@ type scheduleArgs struct {
 
 // Schedule is the tool schedule.
 func Schedule(jobs *scheduler.Scheduler) Tool {
-	const doc = "Reminders and tasks that report to this chat. To create, give text and one of in, at, every, cron; then tell the person the next run with its zone."
+	const doc = "Reminders and tasks that report to this chat. To create, give text and one of in, at, every, cron; then tell the person the next run with its zone, and any warning."
 	return New("schedule", doc, Keyed, func(ctx context.Context, call *Call, args scheduleArgs) (string, error) {
 		switch args.Action {
 		case "create":
 			if call.Scheduled {
 				return "", errors.New("a scheduled run cannot create jobs; this is the run itself, so do what its text says now")
 			}
-			job, err := jobs.Plan(ctx, call.Origin, scheduler.Request{Mode: store.Mode(args.Mode), Text: args.Text,
+			receipt, effects, err := jobs.Create(ctx, call.Origin, scheduler.Request{Mode: store.Mode(args.Mode), Text: args.Text,
 				In: args.In, At: args.At, Every: args.Every, Cron: args.Cron, Times: args.Times, Timezone: args.Timezone})
 			if err != nil {
 				return "", err
 			}
-			call.Jobs = append(call.Jobs, job)
-			return "Created. " + scheduler.Describe(job), nil
+			call.Afterwards, effects.Outbox = effects.Outbox, nil
+			call.Add(effects)
+			return "Created. " + receipt, nil
 		case "list":
 			listed, err := jobs.List(ctx, call.Origin)
-			return scheduler.Describe(listed...), err
+			return scheduler.Describe(call.Origin.Lang, listed...), err
 		case "cancel":
-			job, err := jobs.Cancel(ctx, call.Origin, call.Owner, args.ID)
+			job, effects, err := jobs.Cancel(ctx, call.Origin, call.Owner, args.ID)
 			if err != nil {
 				return "", err
 			}
-			call.Jobs = append(call.Jobs, job)
+			if call.Scheduled {
+				effects.Interrupts = nil // a run that cancels its own job still gets to answer
+			}
+			call.Add(effects)
 			return "Cancelled: " + job.Text, nil
 		}
 		return "", fmt.Errorf("the action %q is unknown; use create, list or cancel", args.Action)

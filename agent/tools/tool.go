@@ -12,6 +12,8 @@ import (
 
 	"github.com/sashabaranov/go-openai/jsonschema"
 
+	"magpie/internal/charset"
+	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -41,9 +43,29 @@ type Call struct {
 	Owner     bool  // the principal is an owner
 	Scheduled bool  // the turn is a job's run
 	MaxUpload int64 // the largest file that the chat takes
+	MaxResult int   // how many bytes of a result the model has room for
 	Workspace *workspace.Workspace
+	// Secrets must be hidden before a text is cut, as the rest of one that was cut is not recognised.
+	Secrets *redact.Secrets
+
 	// Effects are committed together with the result, so they happen exactly once.
 	store.Effects
+	// Afterwards are letters that follow the turn's answer.
+	Afterwards []store.Letter
+	// Answer, if set, ends the turn.
+	Answer *store.Letter
+}
+
+// intentArg is an argument of every tool: what the model is doing, in its own words, for the person to see.
+const intentArg = "_intent"
+
+// Intent returns a call's intent as one short line, or "".
+func Intent(args string) string {
+	var fields struct {
+		Intent string `json:"_intent"`
+	}
+	_ = json.Unmarshal([]byte(args), &fields) // the call's own error says what is wrong
+	return charset.Head(strings.Join(strings.Fields(fields.Intent), " "), 200)
 }
 
 // New declares a tool whose arguments are the fields of A. The tags description and enum
@@ -51,8 +73,14 @@ type Call struct {
 func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
 	var zero A
 	definition, err := jsonschema.GenerateSchemaForType(zero)
-	schema, encodeErr := json.Marshal(definition)
-	if err := errors.Join(err, encodeErr); err != nil {
+	var schema []byte
+	if err == nil {
+		offered := *definition
+		offered.Properties = map[string]jsonschema.Definition{intentArg: {Type: jsonschema.String}}
+		maps.Copy(offered.Properties, definition.Properties)
+		schema, err = json.Marshal(&offered)
+	}
+	if err != nil {
 		panic(fmt.Sprintf("tools: the arguments of %s have no schema: %v", name, err))
 	}
 	return Tool{Name: name, Doc: doc, Schema: schema, Class: class,
@@ -79,7 +107,7 @@ func decode(raw string, definition *jsonschema.Definition, args any) error {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		_, known := definition.Properties[name]
 		empty := slices.Contains([]string{`null`, `""`, `0`, `false`, `[]`, `{}`}, string(fields[name]))
-		if empty && !slices.Contains(definition.Required, name) || strings.HasPrefix(name, "_") {
+		if empty && !slices.Contains(definition.Required, name) || name == intentArg {
 			delete(fields, name)
 		} else if !known {
 			return fmt.Errorf("there is no argument %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(definition.Properties)), ", "))

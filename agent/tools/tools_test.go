@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
@@ -27,7 +28,7 @@ func newCall(t *testing.T, files ...string) *Call {
 			t.Fatal(err)
 		}
 	}
-	return &Call{Origin: store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann")}, MaxUpload: 2048, Workspace: space}
+	return &Call{Origin: store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann")}, MaxUpload: 2048, MaxResult: 1000, Secrets: new(redact.Secrets), Workspace: space}
 }
 
 // expect runs a tool and holds its result, or "error: " and its error, to contain want.
@@ -53,7 +54,7 @@ func TestArgumentsAreHeldToTheirStruct(t *testing.T) {
 		Required   []string
 		Properties map[string]struct{ Type, Description string }
 	}
-	if err := json.Unmarshal(tool.Schema, &schema); err != nil || fmt.Sprint(schema) != "{[name] map[count:{integer } name:{string Who.}]}" {
+	if err := json.Unmarshal(tool.Schema, &schema); err != nil || fmt.Sprint(schema) != "{[name] map[_intent:{string } count:{integer } name:{string Who.}]}" {
 		t.Errorf("the schema is %s", tool.Schema)
 	}
 	for raw, want := range map[string]string{
@@ -86,7 +87,7 @@ func TestReadFile(t *testing.T) {
 }
 
 func TestLongFileIsReadInPagesThatLoseNothing(t *testing.T) {
-	text := strings.Repeat("北京", maxRead/4)
+	text := strings.Repeat("北京", 250)
 	call := newCall(t, "long.txt", text)
 	first, hint, _ := strings.Cut(expect(t, ReadFile(), call, `{"path": "long.txt"}`, "read on with offset"), "\n")
 	offset := strings.TrimSuffix(hint[strings.LastIndex(hint, " "):], "]")
@@ -145,4 +146,22 @@ func TestSchedule(t *testing.T) {
 	if expect(t, tool, run, create, "error: a scheduled run cannot create jobs"); !run.Empty() {
 		t.Error("a run created a job")
 	}
+}
+
+func TestNoPageShowsAPieceOfASecret(t *testing.T) {
+	call := newCall(t, "env", "KEY=sk-very-secret")
+	call.Secrets.Add("sk-very-secret")
+	expect(t, ReadFile(), call, `{"path": "env", "offset": 5}`, "redacted]")
+}
+
+func TestAskEndsTheTurnWithButtonsThatCannotRunCommands(t *testing.T) {
+	call := newCall(t)
+	expect(t, Ask(), call, `{"question": "Which?", "options": ["/allow 666", "", "`+strings.Repeat("长", 40)+`"]}`, "shown")
+	letter := call.Answer
+	if !strings.HasPrefix(letter.Text, "Which?\n\n1. /allow 666\n2. 长") || letter.Buttons[0].Text != "1. /allow 666" || len(letter.Buttons[1].Text) > store.MaxButtonText {
+		t.Errorf("asked %+v", letter)
+	}
+	expect(t, Ask(), call, `{"question": " "}`, "error: the question is empty")
+	call.Scheduled = true
+	expect(t, Ask(), call, `{"question": "Which?"}`, "error: a scheduled run")
 }

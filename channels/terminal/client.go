@@ -28,7 +28,9 @@ func Chat(ctx context.Context, conn *websocket.Conn, in io.Reader, out io.Writer
 	lines := pump(ctx, func() (string, bool) { ok := input.Scan(); return input.Text(), ok })
 	frames := pump(ctx, func() (f frame, ok bool) { ok = conn.ReadJSON(&f) == nil; return f, ok })
 
+	// Text is never printed over a prompt, where a half-typed line would vanish and still be sent.
 	fmt.Fprint(out, prompt)
+	overPrompt := "\n"
 	for next := lines; ; {
 		var send []frame
 		select {
@@ -39,12 +41,13 @@ func Chat(ctx context.Context, conn *websocket.Conn, in io.Reader, out io.Writer
 				return inputError(input.Err())
 			}
 			if line = strings.TrimSpace(line); line != "" {
-				send = append(send, frame{Text: line})
+				send, overPrompt = append(send, frame{Text: line}), ""
+			} else {
+				fmt.Fprint(out, prompt)
 			}
 			if prompt == "" {
 				send, next = append(send, frame{Idle: true}), nil
 			}
-			fmt.Fprint(out, prompt)
 		case f, ok := <-frames:
 			switch {
 			case !ok && ctx.Err() == nil:
@@ -54,7 +57,8 @@ func Chat(ctx context.Context, conn *websocket.Conn, in io.Reader, out io.Writer
 			case prompt == "":
 				fmt.Fprintln(out, printable(f.Text))
 			default:
-				fmt.Fprintf(out, "\r\x1b[K%s\n\n%s", printable(f.Text), prompt)
+				fmt.Fprintf(out, "%s%s\n\n%s", overPrompt, printable(f.Text), prompt)
+				overPrompt = "\n"
 			}
 		}
 		for _, f := range send {

@@ -55,7 +55,9 @@ func (d *daemon) Accept() (net.Conn, error) {
 	}
 }
 
-func (*daemon) Owners(context.Context) ([]store.ID, error) { return nil, nil }
+func (*daemon) Owners(context.Context) ([]store.Origin, error) { return nil, nil }
+
+func (*daemon) Accounts(context.Context, store.ID) ([]store.Origin, error) { return nil, nil }
 
 func (*daemon) Route(_ context.Context, m channels.Message) (store.Effects, error) {
 	if m.Text == "fail" {
@@ -66,7 +68,7 @@ func (*daemon) Route(_ context.Context, m channels.Message) (store.Effects, erro
 
 // answer echoes all that waits in one letter, so lines that were sent together show as one.
 func (d *daemon) answer(ctx context.Context) (time.Time, error) {
-	sessions, next, err := d.hub.Store.Claim(ctx, 1)
+	sessions, next, err := d.hub.Store.Claim(ctx, "", 1)
 	if len(sessions) == 0 || !store.Sleep(ctx, time.Second) {
 		return next, err
 	}

@@ -40,7 +40,7 @@ func chat(cmd *cobra.Command, cfg *config) (err error) {
 			return openErr
 		}
 		stopped := make(chan error)
-		go func() { stopped <- d.run(ctx, nil) }()
+		go func() { stopped <- d.run(ctx, true) }()
 		defer func() {
 			cancel()
 			err = errors.Join(err, <-stopped)

@@ -7,6 +7,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/discord"
+	"magpie/channels/onebot"
 	"magpie/channels/qq"
 	"magpie/channels/telegram"
 )
@@ -14,11 +15,13 @@ import (
 func newAdapter(c channelConfig, env channels.Env) (channels.Adapter, error) {
 	switch c.Type {
 	case "telegram":
-		return telegram.New(telegram.Config{Token: c.Token, APIURL: c.APIURL}, env)
+		return telegram.New(telegram.Config{Token: c.Token, APIURL: c.APIURL, Listen: c.Listen, WebhookURL: c.WebhookURL}, env)
 	case "discord":
 		return discord.New(discord.Config{Token: c.Token, APIURL: c.APIURL}, env), nil
 	case "qq":
-		return qq.New(qq.Config{AppID: c.AppID, Secret: c.Secret, APIURL: c.APIURL, TokenURL: c.TokenURL}, env), nil
+		return qq.New(qq.Config{AppID: c.AppID, Secret: c.Secret, APIURL: c.APIURL, TokenURL: c.TokenURL, Listen: c.Listen}, env), nil
+	case "onebot":
+		return onebot.New(onebot.Config{URL: c.APIURL, Listen: c.Listen, Token: c.Token}, env), nil
 	}
 	return nil, fmt.Errorf("the type %q is unknown", c.Type)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -37,7 +38,7 @@ func runCommand() *cobra.Command {
 			}
 			go d.reportToSystemd(ctx)
 			defer d.log.Info("magpie has stopped")
-			return d.run(ctx, cfg.channelsOn())
+			return d.run(ctx, false)
 		}),
 	}
 }
@@ -49,7 +50,8 @@ func (d *daemon) reportToSystemd(ctx context.Context) {
 	context.AfterFunc(ctx, func() { _, _ = systemd.SdNotify(false, systemd.SdNotifyStopping) })
 	limit, _ := systemd.SdWatchdogEnabled(false)
 	for limit > 0 && store.Sleep(ctx, max(limit/3, 10*time.Millisecond)) {
-		if _, err := d.store.Renew(ctx, nil); err == nil {
+		// A commit without a lease queues with all other writes, and is refused without touching the disk.
+		if errors.Is(d.store.Commit(ctx, store.Lease{Session: "watchdog"}, store.Step{}), store.ErrLeaseLost) {
 			_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog)
 		}
 	}

@@ -84,14 +84,16 @@ var catalogues = sync.OnceValue(func() map[Lang]map[string]string {
 // Text is an English text that is translated when it is an argument of F.
 type Text string
 
-// F is fmt.Sprintf in the language. It also translates the arguments that are a Text or come from Errorf.
+// F is fmt.Sprintf in the language. It also translates the arguments that are a Text or a Phrase, or come from Errorf.
 func (l Lang) F(format string, args ...any) string {
 	translated := make([]any, len(args))
 	for i, arg := range args {
 		switch arg := arg.(type) {
 		case Text:
 			translated[i] = l.translate(string(arg))
-		case *wordedError:
+		case Phrase:
+			translated[i] = l.F(arg.format, arg.args...)
+		case *phraseError:
 			translated[i] = l.F(arg.format, arg.args...)
 		default:
 			translated[i] = arg
@@ -109,12 +111,21 @@ func (l Lang) translate(english string) string {
 	return english
 }
 
-// Errorf returns an error for a person to read: in English as it is, and in their language as an argument of F.
-func Errorf(format string, args ...any) error { return &wordedError{format, args} }
-
-type wordedError struct {
+// Phrase is a text with its arguments, for when the language is not known yet.
+type Phrase struct {
 	format string
 	args   []any
 }
 
-func (e *wordedError) Error() string { return English.F(e.format, e.args...) }
+// Words returns a Phrase.
+func Words(format string, args ...any) Phrase { return Phrase{format, args} }
+
+// String gives the phrase in English.
+func (p Phrase) String() string { return English.F(p.format, p.args...) }
+
+// Errorf returns a Phrase as an error, for a person or a model to read.
+func Errorf(format string, args ...any) error { return &phraseError{Words(format, args...)} }
+
+type phraseError struct{ Phrase }
+
+func (e *phraseError) Error() string { return e.String() }

@@ -3,11 +3,15 @@ package workspace
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"magpie/internal/i18n"
+	"magpie/store"
 )
 
 // Spool is the folder that holds a copy of each file in the outbox,
@@ -26,6 +30,31 @@ func (s Spool) Add(content io.Reader) (string, error) {
 	defer root.Close()
 	name := rand.Text()
 	return name, writeFile(root, name, content)
+}
+
+// ErrTooLarge says that a file is over the limit given to Take.
+var ErrTooLarge = errors.New("the file is over the chat's limit")
+
+// Take copies a file of a workspace for sending.
+func (s Spool) Take(w *Workspace, path string, limit int64) (*store.File, error) {
+	file, info, err := w.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	switch {
+	case info.IsDir():
+		return nil, i18n.Errorf("%s is a folder; send its files one by one", path)
+	case info.Size() == 0:
+		return nil, i18n.Errorf("%s is empty, and chats take no empty files", path)
+	case info.Size() > limit:
+		return nil, fmt.Errorf("%s has %s: %w", path, Size(info.Size()), ErrTooLarge)
+	}
+	name, err := s.Add(io.LimitReader(file, info.Size()))
+	if err != nil {
+		return nil, explain(path, err)
+	}
+	return &store.File{Name: info.Name(), Size: info.Size(), Copy: name}, nil
 }
 
 // Open opens a copy.

@@ -81,7 +81,7 @@ func (t *tx) withdraw(order store.Interrupt) error {
 		return err
 	}
 	return each(inbox, func(input store.Input) error {
-		if input.Kind == store.Message && input.Origin.Person == order.Person {
+		if input.Kind == store.Message && input.Origin.Account == order.Account && order.Account != "" {
 			input.Kind = store.Stopped
 		}
 		if order.Open != 0 && !input.Kind.Wakes() {

@@ -52,10 +52,14 @@ func (t *tx) jobs(ids []string) ([]store.Job, error) {
 }
 
 // DueJobs implements store.Store.
-func (db *DB) DueJobs(_ context.Context, limit int) (jobs []store.Job, next time.Time, err error) {
+func (db *DB) DueJobs(_ context.Context, channel string, limit int) (jobs []store.Job, next time.Time, err error) {
 	err = db.view(func(t *tx) error {
+		elsewhere := func(id string) bool {
+			var job store.Job
+			return channel != "" && t.get(jobsBucket, key(id), &job) == nil && job.Origin.Address.Channel != channel
+		}
 		var ids []string
-		ids, next = t.due(jobsDueIndex, nil, limit, nil)
+		ids, next = t.due(jobsDueIndex, nil, limit, elsewhere)
 		jobs, err = t.jobs(ids)
 		return err
 	})

@@ -44,13 +44,15 @@ func (t *tx) changeQueue(to store.Address, change func(first *store.Letter) erro
 }
 
 func (t *tx) addLetter(letter store.Letter) error {
-	return t.changeQueue(letter.To, func(*store.Letter) (err error) {
-		letter.Created = time.Now()
-		if letter.Seq, err = t.in(outboxBucket).NextSequence(); err != nil {
-			return err
-		}
-		return t.put(outboxBucket, letterKey(letter), letter)
-	})
+	letter.Created = time.Now()
+	return errors.Join(t.reach(letter.To), t.changeQueue(letter.To, func(*store.Letter) error { return t.appendLetter(letter) }))
+}
+
+func (t *tx) appendLetter(letter store.Letter) (err error) {
+	if letter.Seq, err = t.in(outboxBucket).NextSequence(); err != nil {
+		return err
+	}
+	return t.put(outboxBucket, letterKey(letter), letter)
 }
 
 func (t *tx) reach(to store.Address) error {
@@ -67,13 +69,13 @@ func (t *tx) reach(to store.Address) error {
 
 // Due implements store.Store.
 func (db *DB) Due(_ context.Context, channel string, limit int, busy []string) (letters []store.Letter, next time.Time, err error) {
-	skip := make(map[string]bool, len(busy))
+	isBusy := make(map[string]bool, len(busy))
 	for _, address := range busy {
-		skip[address] = true
+		isBusy[address] = true
 	}
 	err = db.view(func(t *tx) error {
 		var addresses []string
-		addresses, next = t.due(dueIndex, named(channel), limit, skip)
+		addresses, next = t.due(dueIndex, named(channel), limit, func(address string) bool { return isBusy[address] })
 		return each(addresses, func(address string) error {
 			first, err := t.firstLetter(address)
 			if first != nil {
@@ -99,6 +101,10 @@ func (db *DB) Settle(ctx context.Context, outcome store.Outcome) error {
 			}
 			if outcome.Finished {
 				return remove(letter.Seq)
+			}
+			if outcome.Requeue {
+				letter.NotBefore = time.Time{}
+				return errors.Join(remove(letter.Seq), t.appendLetter(letter))
 			}
 			if letter.Held && letter.Reached != first.Reached {
 				letter.NotBefore = time.Time{}

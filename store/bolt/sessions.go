@@ -97,11 +97,12 @@ func (t *tx) reclaimSessions() error {
 }
 
 // Claim implements store.Store.
-func (db *DB) Claim(ctx context.Context, limit int) (claimed []store.Session, next time.Time, err error) {
+func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []store.Session, next time.Time, err error) {
+	elsewhere := func(id string) bool { return channel != "" && store.SessionID(id).Channel() != channel }
 	// Looking first spares a commit when there is nothing to take.
 	var ids []string
 	err = db.view(func(t *tx) error {
-		ids, next = t.due(readyIndex, nil, limit, nil)
+		ids, next = t.due(readyIndex, nil, limit, elsewhere)
 		return nil
 	})
 	if err != nil || len(ids) == 0 {
@@ -109,7 +110,7 @@ func (db *DB) Claim(ctx context.Context, limit int) (claimed []store.Session, ne
 	}
 	err = db.update(ctx, func(t *tx) error {
 		claimed = nil
-		ids, next = t.due(readyIndex, nil, limit, nil)
+		ids, next = t.due(readyIndex, nil, limit, elsewhere)
 		return each(ids, func(id string) error {
 			s, err := t.session(store.SessionID(id))
 			if err != nil {
@@ -159,14 +160,28 @@ func (t *tx) advance(s *session, step store.Step) error {
 	if !step.Discard {
 		return t.release(s)
 	}
-	s = newSession(s.id)
-	if err := errors.Join(t.deleteAll(journalBucket, named(s.id)), t.release(s)); err != nil || s.Ready != nil {
+	return t.discard(s.id)
+}
+
+// discard deletes a session's history, and the session too unless it has input.
+func (t *tx) discard(id store.SessionID) error {
+	s, err := t.session(id)
+	if err != nil {
 		return err
 	}
-	return t.in(sessionsBucket).Delete(key(s.id))
+	fresh := newSession(id)
+	fresh.Ready = s.Ready
+	if err := errors.Join(t.deleteAll(journalBucket, named(id)), t.deleteAll(earlierBucket, named(id)), t.release(fresh)); err != nil || fresh.Ready != nil {
+		return err
+	}
+	return t.in(sessionsBucket).Delete(key(id))
 }
 
 func (t *tx) interrupt(order store.Interrupt) error {
+	t.touch(store.LeaseLost)
+	if order.Discard {
+		return errors.Join(t.deleteAll(inboxBucket, named(order.Session)), t.discard(order.Session))
+	}
 	s, err := t.session(order.Session)
 	if err == nil && order.Open != 0 {
 		err = t.openConversation(s, order.Open)
@@ -175,7 +190,6 @@ func (t *tx) interrupt(order store.Interrupt) error {
 		return err
 	}
 	s.Turn, s.Crashes = nil, 0
-	t.touch(store.LeaseLost)
 	return t.release(s)
 }
 

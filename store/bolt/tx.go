@@ -129,11 +129,11 @@ func list[T any](t *tx, b bucket, prefix, from key, fill func(*T, key)) ([]T, er
 }
 
 // due reads an index whose keys go on with a time after the prefix. It returns up to limit values whose
-// time has come, other than those that skip holds, and the time of the next that it left, if there is one.
-func (t *tx) due(index bucket, prefix key, limit int, skip map[string]bool) (values []string, next time.Time) {
+// time has come, other than those that skip, if not nil, picks, and the time of the next that it left, if there is one.
+func (t *tx) due(index bucket, prefix key, limit int, skip func(string) bool) (values []string, next time.Time) {
 	now := time.Now()
 	for k, value := range t.scan(index, prefix, prefix) {
-		if skip[string(value)] {
+		if skip != nil && skip(string(value)) {
 			continue
 		}
 		if at := k.timeAt(len(prefix)); at.After(now) || len(values) >= limit {

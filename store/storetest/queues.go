@@ -52,10 +52,11 @@ func lettersAbsorbOthers(r *rig) {
 	waiting, err := r.db.Outbox(r.Context(), ann.Address)
 	r.must(err)
 	waiting[0].Text = "1+2"
-	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: waiting[0], Absorbed: []uint64{waiting[1].Seq}}))
+	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: waiting[0], Absorbed: []uint64{waiting[1].Seq}, Requeue: true}))
 	waiting, err = r.db.Outbox(r.Context(), ann.Address)
 	r.must(err)
-	r.equal("waiting", texts(waiting, letterText), list("1+2", "3"))
+	r.equal("waiting", texts(waiting, letterText), list("3", "1+2"))
+	r.equal("due", r.due(), list("3"))
 }
 
 func heldLettersWaitForTheChat(r *rig) {
@@ -77,6 +78,8 @@ func heldLettersWaitForTheChat(r *rig) {
 	r.equal("due if the chat wrote during the attempt", r.due(), list("reminder"))
 	hold(r.letters()[0])
 	r.equal("due while held again", r.due(), list())
+	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("answer")}})
+	r.equal("due once another letter has come", r.due(), list("reminder"))
 }
 
 func job(id, person string, next time.Time) store.Job {
@@ -98,7 +101,7 @@ func jobsFireOnce(r *rig) {
 		job("later", "ann", later), job("second", "ann", later.Add(-2*time.Hour)), job("first", "ann", later.Add(-3*time.Hour)),
 	}})
 	r.crash()
-	due, next, err := r.db.DueJobs(r.Context(), 9)
+	due, next, err := r.db.DueJobs(r.Context(), "", 9)
 	r.must(err)
 	r.equal("due", texts(due, jobID), list("first", "second"))
 	r.equal("next is the later job's time", next.Equal(later), true)
@@ -109,7 +112,7 @@ func jobsFireOnce(r *rig) {
 		r.apply(fire)
 		r.fails(r.db.Apply(r.Context(), fire), store.ErrConflict)
 	}
-	due, _, err = r.db.DueJobs(r.Context(), 9)
+	due, _, err = r.db.DueJobs(r.Context(), "", 9)
 	r.must(err)
 	r.equal("still due", len(due), 0)
 	r.equal("left", r.jobs("test:ann"), list("later", "first"))

@@ -3,6 +3,7 @@ package storetest
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"magpie/store"
 )
@@ -41,7 +42,7 @@ func (r *rig) journal(id store.SessionID) []string {
 // claim takes up to limit sessions, which must be exactly those wanted.
 func (r *rig) claim(limit int, want ...string) []store.Session {
 	r.Helper()
-	claimed, _, err := r.db.Claim(r.Context(), limit)
+	claimed, _, err := r.db.Claim(r.Context(), "", limit)
 	r.must(err)
 	r.equal("claimed", texts(claimed, func(s store.Session) string { return string(s.Session) }), want)
 	return claimed
@@ -128,7 +129,7 @@ func inputsWaitAndReplace(r *rig) {
 	r.apply(inputs(waiting))
 	waiting.Text = "final"
 	r.apply(inputs(waiting))
-	claimed, next, err := r.db.Claim(r.Context(), 1)
+	claimed, next, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	r.equal("claimed early", len(claimed), 0)
 	r.equal("next is the input's time", next.Equal(waiting.NotBefore), true)
@@ -144,7 +145,7 @@ func interruptFencesTheHolder(r *rig) {
 	r.apply(inputs(message("a", "Ann's"), bens, message("b", "elsewhere")))
 	held := r.claim(2, "a", "b")
 	r.must(r.db.Commit(r.Context(), held[0].Lease, store.Step{Journal: entries("kept"), Turn: &store.Turn{}}))
-	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Person: "test:ann"}}})
+	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Account: "test:ann"}}})
 
 	lost, err := r.db.Renew(r.Context(), []store.Lease{held[0].Lease, held[1].Lease})
 	r.must(err)
@@ -160,7 +161,7 @@ func restartHidesTheConversation(r *rig) {
 	r.apply(inputs(message("a", "hello")))
 	r.commit(r.claim(1, "a")[0], store.Step{Journal: entries("old")})
 	r.apply(inputs(message("a", "unanswered"), store.Input{Session: "a", Kind: store.Note, Text: "note"}))
-	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Person: "test:ann", Open: store.NewConversation}}})
+	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Account: "test:ann", Open: store.NewConversation}}})
 	r.claim(1)
 	r.equal("inbox and journal", fmt.Sprint(r.inbox("a"), r.journal("a")), "[] []")
 
@@ -225,4 +226,30 @@ func trimAndDiscard(r *rig) {
 	r.equal("journals", fmt.Sprint(r.journal("a"), r.journal("ab")), "[] [another's]")
 	r.commit(r.claim(1, "a")[0], store.Step{Discard: true})
 	r.claim(1)
+}
+
+func interruptDiscards(r *rig) {
+	r.apply(inputs(message("a", "running"), message("b", "running")))
+	held := r.claim(1, "a")[0]
+	r.commit(held, store.Step{Journal: entries("1"), Turn: &store.Turn{}})
+	r.apply(inputs(message("a", "waiting")))
+	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Discard: true}, {Session: "b", Discard: true}}})
+	r.fails(r.db.Commit(r.Context(), held.Lease, store.Step{}), store.ErrLeaseLost)
+	r.crash()
+	r.claim(9)
+	r.equal("inbox and journal", fmt.Sprint(r.inbox("a"), r.journal("a")), "[] []")
+}
+
+func workIsTakenByChannel(r *rig) {
+	ours, theirs := job("ours", "ann", time.Unix(2, 0)), job("theirs", "ann", time.Unix(1, 0))
+	theirs.Origin.Address.Channel = "test2"
+	r.apply(store.Effects{Jobs: []store.Job{ours, theirs}})
+	r.apply(inputs(message("test2:ann", "1"), message(theirs.Session(), "1"), message("test:ann", "1"), message(ours.Session(), "1")))
+	jobs, next, err := r.db.DueJobs(r.Context(), "test", 9)
+	r.must(err)
+	r.equal("due, and whether more is", fmt.Sprint(texts(jobs, jobID), !next.IsZero()), "[ours] false")
+	claimed, next, err := r.db.Claim(r.Context(), "test", 9)
+	r.must(err)
+	r.equal("claimed, and whether more is due", fmt.Sprint(len(claimed), !next.IsZero()), "2 false")
+	r.claim(9, "test2:ann", string(theirs.Session()))
 }

@@ -33,6 +33,8 @@ func Run(t *testing.T, backend Backend) {
 		"ConversationsAreResumedAndDeleted": conversationsAreResumedAndDeleted,
 		"InputIsReplacedInPlace":            inputIsReplacedInPlace,
 		"LettersAbsorbOthers":               lettersAbsorbOthers,
+		"WorkIsTakenByChannel":              workIsTakenByChannel,
+		"InterruptDiscards":                 interruptDiscards,
 		"TrimAndDiscard":                    trimAndDiscard,
 		"LettersGoInOrder":                  lettersGoInOrder,
 		"HeldLettersWaitForTheChat":         heldLettersWaitForTheChat,
@@ -88,7 +90,7 @@ func (r *rig) apply(effects store.Effects) {
 
 func origin(person string) store.Origin {
 	id := store.NewID("test", person)
-	return store.Origin{Person: id, Address: store.PrivateChat(id)}
+	return store.Origin{Person: id, Account: id, Address: store.PrivateChat(id)}
 }
 
 // inAnHour is a time that every back end keeps exactly.

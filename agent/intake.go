@@ -1,0 +1,125 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/internal/picture"
+	"magpie/store"
+)
+
+const (
+	// Of the files posted in a group's talk, a question fetches those that it names, and
+	// the newest others up to these bounds, since "summarise Ben's report" names none.
+	maxTalkFiles = 10
+	maxTalkBytes = 25 << 20
+	// A picture in the talk is shown to the model if it is this fresh.
+	freshPicture = 10 * time.Minute
+)
+
+// intake brings the files of one step's inputs into the workspace.
+type intake struct {
+	*turn
+	wanted map[store.Attachment]bool // of those that were not sent to the bot
+}
+
+func (t *turn) newIntake(inputs []store.Input) intake {
+	named := func(file store.Attachment) bool {
+		return slices.ContainsFunc(inputs, func(input store.Input) bool { return input.Kind.Wakes() && strings.Contains(input.Text, file.Name) })
+	}
+	in, size := intake{t, map[store.Attachment]bool{}}, int64(0)
+	for _, input := range slices.Backward(inputs) {
+		for _, file := range input.Files {
+			room := len(in.wanted) < maxTalkFiles && size+file.Size <= maxTalkBytes && !file.Voice
+			if !input.Kind.Wakes() && (room || named(file)) {
+				in.wanted[file], size = true, size+file.Size
+			}
+		}
+	}
+	return in
+}
+
+// take saves an input's files and returns a line about each. Pictures are added to the entry.
+func (in intake) take(ctx context.Context, input store.Input, entry *store.Entry) (lines []string) {
+	asked := input.Kind.Wakes()
+	for _, file := range input.Files {
+		if file.Transcript != "" {
+			lines = append(lines, "[Voice message, transcribed:] "+file.Transcript)
+			continue
+		}
+		if !asked && !in.wanted[file] {
+			lines = append(lines, fmt.Sprintf("[Posted the file %q, which you do not have. Replying to it gives it to you.]", file.Name))
+			continue
+		}
+		line, err := in.save(ctx, file, asked || time.Since(input.At) < freshPicture, entry)
+		if err != nil {
+			line = fmt.Sprintf("[The attached file %q is missing: %v.]", file.Name, err)
+		}
+		if err != nil && asked {
+			in.queue(input.Origin.Say("I could not take %s: %v.", file.Name, err))
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func (in intake) save(ctx context.Context, file store.Attachment, show bool, entry *store.Entry) (line string, err error) {
+	var path string
+	err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
+		path, err = in.files.SaveDownload(file.Name, content)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	saved, info, err := in.files.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer saved.Close()
+	switch {
+	case file.Voice:
+		return in.transcribe(ctx, saved, path), nil
+	case !isPicture(saved):
+		return fmt.Sprintf("[Attached file, saved as %s]", path), nil
+	case !show || !slices.ContainsFunc(in.Models, Model.Vision):
+		return fmt.Sprintf("[Attached picture, which you cannot see, saved as %s]", path), nil
+	}
+	data, mediaType, err := picture.Shrink(ctx, saved, info.Size())
+	if err != nil {
+		return fmt.Sprintf("[Attached picture, which you cannot see (%v), saved as %s]", err, path), nil
+	}
+	sum, err := in.files.KeepPicture(data)
+	if err != nil {
+		return "", err
+	}
+	entry.Pictures = append(entry.Pictures, store.Picture{Sum: sum, Type: mediaType})
+	return fmt.Sprintf("[Attached picture, saved as %s]", path), nil
+}
+
+// isPicture goes by the bytes, whatever the name says.
+func isPicture(file *os.File) bool {
+	head := make([]byte, 512)
+	n, _ := file.ReadAt(head, 0)
+	return strings.HasPrefix(http.DetectContentType(head[:n]), "image/")
+}
+
+func (in intake) transcribe(ctx context.Context, audio io.Reader, path string) string {
+	text, err := "", errors.New("the bot's owner has set up no transcription model")
+	if in.Transcribe != nil {
+		if text, err = in.Transcribe(ctx, path, audio); err != nil {
+			in.log.Warn("a voice message cannot be transcribed", "error", err)
+		}
+	}
+	if err != nil {
+		return fmt.Sprintf("[Voice message, saved as %s. You cannot hear it (%v), so ask for text.]", path, err)
+	}
+	return "[Voice message, transcribed:] " + text
+}

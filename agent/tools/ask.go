@@ -1,0 +1,46 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const maxOptions = 10
+
+type askArgs struct {
+	Question string   `json:"question"`
+	Options  []string `json:"options,omitempty" description:"Short choices."`
+}
+
+// Ask is the tool ask.
+func Ask() Tool {
+	return New("ask", "Ask the person something that you need to go on. This ends your turn; their answer starts the next.", Keyed,
+		func(_ context.Context, call *Call, args askArgs) (string, error) {
+			options := slices.DeleteFunc(args.Options, func(option string) bool { return strings.TrimSpace(option) == "" })
+			switch {
+			case call.Scheduled:
+				return "", errors.New("a scheduled run gets no answer; decide by yourself, or say what is missing")
+			case strings.TrimSpace(args.Question) == "":
+				return "", errors.New("the question is empty")
+			case len(options) > maxOptions:
+				return "", fmt.Errorf("give at most %d options", maxOptions)
+			}
+			letter := call.Origin.Reply(args.Question + "\n")
+			letter.Markdown = true
+			for i, option := range options {
+				// The number makes typing it an answer, and keeps a button from ever sending a command.
+				option = strings.Join(strings.Fields(option), " ")
+				choice := fmt.Sprintf("%d. %s", i+1, option)
+				letter.Text += "\n" + choice
+				letter.Buttons = append(letter.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
+			}
+			call.Answer = &letter
+			return "The question is shown, with its options numbered from 1.", nil
+		})
+}

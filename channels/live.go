@@ -1,0 +1,254 @@
+package channels
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"hash/crc32"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/channels/render"
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const (
+	// liveTick is how often a running turn is looked at. One that is quicker shows nothing but its answer.
+	liveTick    = 300 * time.Millisecond
+	liveTimeout = 5 * time.Second
+	// A status line shows once a turn has run for statusAfter or, where it cannot be taken back, for lastingStatusAfter.
+	statusAfter        = 3 * time.Second
+	lastingStatusAfter = 15 * time.Second
+	// refreshDraft keeps alive the drafts that vanish by themselves.
+	refreshDraft = 20 * time.Second
+	// minStream, in bytes, keeps a stream that cannot be taken back from opening for "Let me check".
+	minStream = 80
+	// statusSerial is how far a lasting status line's serial lies from those of the letters around it.
+	statusSerial = 5000
+)
+
+// previews holds, by address, the preview of a turn that is running or was killed.
+const previews = store.Kind[store.Preview]("preview")
+
+// Live shows a turn's progress in its chat: typing marks, a status line, and the answer as it is written.
+// All of it is best effort, and none of it enters the outbox. A nil Live shows nothing.
+type Live struct {
+	c      *channel
+	origin store.Origin
+	began  time.Time
+	stop   context.CancelFunc
+	done   chan struct{}
+
+	mu           sync.Mutex
+	text, status string
+
+	// The rest belongs to the goroutine until done is closed.
+	to                    store.Address
+	replyTo               string
+	preview               store.Preview
+	shown                 string
+	shownAt               time.Time
+	nextTyping, nextDraft time.Time
+}
+
+// never is the time of something that must not happen again.
+func never() time.Time { return time.Now().Add(holdFor) }
+
+// Live starts showing a turn. It ends with End or Abort or, leaving the preview for the next start, with ctx.
+func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
+	c := h.channels[origin.Address.Channel]
+	if c == nil {
+		return nil
+	}
+	l := &Live{c: c, origin: origin, began: time.Now(), done: make(chan struct{})}
+	ctx, l.stop = context.WithCancel(ctx)
+	go func() {
+		defer close(l.done)
+		if err := guard(func() error { return l.run(ctx) }); err != nil {
+			c.log.Debug("a turn's progress cannot be shown", "error", err)
+		}
+	}()
+	return l
+}
+
+// Text gives the answer so far.
+func (l *Live) Text(sofar string) { l.set(sofar, "") }
+
+// Status says what the agent is doing. What it wrote before was not the answer, then.
+func (l *Live) Status(line string) { l.set("", line) }
+
+func (l *Live) set(text, status string) {
+	if l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.text, l.status = text, cmp.Or(status, l.status)
+	}
+}
+
+// Wait returns once nothing more is being shown, leaving any preview as it is.
+func (l *Live) Wait() {
+	if l != nil {
+		l.stop()
+		<-l.done
+	}
+}
+
+// End makes a letter take the preview's place, and returns the effects that send it.
+func (l *Live) End(letter store.Letter) store.Effects {
+	var effects store.Effects
+	if l.Wait(); l != nil && l.preview.Handle != "" {
+		letter.Preview = &l.preview
+		effects.Records = []store.Record{previews.Delete("", l.origin.Address.Key())}
+	}
+	effects.Outbox = []store.Letter{letter}
+	return effects
+}
+
+// Abort takes back the preview of a turn that will have no answer.
+func (l *Live) Abort(ctx context.Context) {
+	if l.Wait(); l == nil || l.preview.Handle == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
+	defer cancel()
+	// The chat's next turn may have a preview on record already.
+	key := l.origin.Address.Key()
+	if stored, version, _ := previews.Get(ctx, l.c.Store, "", key); stored.Since.Equal(l.preview.Since) {
+		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", key).If(version)}})
+	}
+	l.c.retract(ctx, l.to, l.preview.Handle)
+}
+
+func (c *channel) retract(ctx context.Context, to store.Address, handle string) {
+	if previewer, ok := c.adapter.(Previewer); ok {
+		if err := guard(func() error { return previewer.Retract(ctx, to, handle) }); err != nil {
+			c.log.Debug("a preview cannot be taken back", "error", err)
+		}
+	}
+}
+
+func (l *Live) run(ctx context.Context) (err error) {
+	// These reads outlast ctx, since even the quickest turn must replace a preview that a kill left.
+	reading := context.WithoutCancel(ctx)
+	if l.to, err = l.c.PlatformAddress(reading, l.origin.Address); err != nil {
+		return err
+	}
+	if l.preview, _, err = previews.Get(reading, l.c.Store, "", l.origin.Address.Key()); err != nil {
+		return err
+	}
+	l.replyTo = platformMessageID(l.origin.Message, l.origin.Address, l.to)
+	every := l.c.limits.PrivateDraftEvery
+	if l.to.Group {
+		every = l.c.limits.GroupDraftEvery
+	}
+	previewer, _ := l.c.adapter.(Previewer)
+	if l.nextDraft = l.began.Add(min(every, time.Second)); l.c.limits.AppendOnly && l.preview.Handle != "" {
+		l.nextDraft = never() // the answer is being written anew, and will not extend it
+	}
+	for store.Sleep(ctx, liveTick) {
+		l.showTyping(ctx)
+		l.mu.Lock()
+		text, status := l.text, l.status
+		l.mu.Unlock()
+		switch {
+		case time.Now().Before(l.nextDraft) || ctx.Err() != nil:
+		case previewer != nil && every > 0:
+			l.showDraft(ctx, previewer, every, l.compose(text, status))
+		case status != "" && text == "" && time.Since(l.began) >= lastingStatusAfter:
+			l.showLastingStatus(ctx, status)
+		}
+	}
+	return nil
+}
+
+func (l *Live) showTyping(ctx context.Context) {
+	typist, ok := l.c.adapter.(Typist)
+	if !ok || time.Now().Before(l.nextTyping) || l.c.pace.paused() > 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	l.nextTyping = time.Now().Add(l.c.limits.TypingEvery)
+	if err := typist.Typing(ctx, l.to, l.replyTo); l.c.limits.Rationed {
+		l.nextTyping = never()
+	} else if err != nil {
+		l.nextTyping = l.retryAt(err)
+	}
+}
+
+// retryAt says when to go on after a failure.
+func (l *Live) retryAt(err error) time.Time {
+	failure := Classify(err)
+	if failure.Kind == Throttled {
+		l.c.pace.pause(failure.After)
+	}
+	if failure.Kind == Refused || failure.Kind == Unauthorized || failure.Kind == Held {
+		return never()
+	}
+	return time.Now().Add(max(failure.After, liveTimeout))
+}
+
+// compose returns what the preview should show, or "" to leave it as it is.
+func (l *Live) compose(text, status string) string {
+	limits := l.c.limits
+	text = l.c.Secrets.Hide(charset.Head(text, 8*limits.MaxText)) // only the first part is previewed
+	if limits.AppendOnly {
+		if settled := render.Settled(text, limits.Dialect, limits.MaxText); len(settled) >= minStream && strings.HasPrefix(settled, l.shown) {
+			return settled
+		}
+		return ""
+	}
+	parts := render.Markdown(text, limits.Dialect, limits.MaxText)
+	if len(parts) == 0 && time.Since(l.began) >= statusAfter {
+		parts = render.Literal(l.c.Secrets.Hide(status), limits.Dialect, limits.MaxText)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return parts[0].Markup
+}
+
+func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string) {
+	vanishing := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
+	if text == "" || text == l.shown && !vanishing || !l.mayShow(ctx) {
+		return
+	}
+	// The call is not cut short when the turn ends, or its handle would be lost and the preview stay.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
+	defer cancel()
+	turn := crc32.ChecksumIEEE([]byte(l.origin.Address.Key()+l.origin.Message))>>2 + 1
+	handle, err := previewer.Preview(ctx, Draft{To: l.to, ReplyTo: l.replyTo, Turn: int(turn), Handle: l.preview.Handle, Text: text})
+	if err != nil {
+		l.nextDraft = l.retryAt(err)
+		return
+	}
+	l.shown, l.shownAt, l.nextDraft = text, time.Now(), time.Now().Add(every)
+	if handle != l.preview.Handle && handle != "" {
+		l.preview = store.Preview{Handle: handle, Since: cmp.Or(l.preview.Since, time.Now())}
+		record := previews.Put("", l.origin.Address.Key(), l.preview).For(retryFor)
+		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{record}}) // needed only after a kill
+	}
+}
+
+// mayShow is true if no letter waits, which progress must not overtake, and the pace has room to spare.
+func (l *Live) mayShow(ctx context.Context) bool {
+	letters, err := l.c.Store.Outbox(ctx, l.origin.Address)
+	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
+}
+
+// showLastingStatus sends a turn's one status line where there are no previews.
+func (l *Live) showLastingStatus(ctx context.Context, status string) {
+	parts := render.Literal(l.c.Secrets.Hide(status), l.c.limits.Dialect, l.c.limits.MaxText)
+	if len(parts) == 0 || !l.mayShow(ctx) {
+		return
+	}
+	l.nextDraft = never()
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+	defer cancel()
+	if serial, _, err := serials.Get(ctx, l.c.Store, "", l.origin.Address.Key()); err == nil {
+		_ = l.c.adapter.Send(ctx, Part{To: l.to, ReplyTo: l.replyTo, Text: parts[0].Plain, Plain: true,
+			Key: rand.Text()[:20], Created: time.Now(), Serial: serial + statusSerial})
+	}
+}

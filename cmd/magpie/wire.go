@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"magpie/agent"
+	"magpie/agent/model"
+	"magpie/agent/tools"
+	"magpie/channels"
+	"magpie/channels/terminal"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
+	"magpie/router"
+	"magpie/scheduler"
+	"magpie/store"
+)
+
+// wire builds the stages from the configuration.
+func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
+	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
+	hub := &channels.Hub{Store: d.store, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: secrets, Log: d.log}
+	if err := d.addChannels(cfg, hub, workspaces); err != nil {
+		return err
+	}
+	access := &router.Access{Store: d.store, Channels: hub, Operator: terminal.Operator, Allow: map[string][]string{}}
+	for _, owner := range cfg.Owners {
+		access.Configured = append(access.Configured, store.ID(owner))
+	}
+	for name, channel := range cfg.Channels {
+		access.Allow[name] = channel.Allow
+	}
+	jobs := &scheduler.Scheduler{
+		Store:       d.store,
+		Zone:        cfg.zone(),
+		ZoneIsHosts: cfg.Timezone == "",
+		MinInterval: cfg.Scheduler.MinInterval,
+		Allowed:     access.Allowed,
+		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
+		Log:         d.log,
+	}
+	assistant := &agent.Agent{
+		Store:      d.store,
+		Tools:      []tools.Tool{tools.ReadFile(), tools.WriteFile(), tools.SendFile(hub.Spool), tools.Schedule(jobs), tools.Ask()},
+		Workspaces: workspaces,
+		MaxSteps:   cfg.Agent.MaxSteps,
+		Deadline:   cfg.Agent.Deadline,
+		Zone:       cfg.zone(),
+		Secrets:    secrets,
+		Log:        d.log,
+	}
+	for _, m := range cfg.Models {
+		assistant.Models = append(assistant.Models, model.New(model.Config{Name: m.Name, BaseURL: m.BaseURL, APIKey: m.APIKey,
+			Model: m.Model, Window: m.ContextWindow, MaxTokens: m.MaxTokens, Vision: m.Vision, HTTP: newHTTPClient(m.Proxy)}))
+	}
+	d.router = &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
+	if ear := cfg.Voice.Transcription; ear.on() {
+		assistant.Transcribe = ear.client().Transcribe
+	}
+	if mouth := cfg.Voice.Speech; mouth.on() {
+		client := mouth.client()
+		d.router.Speak = func(ctx context.Context, text, format string) ([]byte, error) {
+			return client.Speak(ctx, text, mouth.Voice, format)
+		}
+	}
+	return nil
+}
+
+func (d *daemon) addChannels(cfg *config, hub *channels.Hub, workspaces workspace.Folders) error {
+	console := terminal.New(d.store, workspaces)
+	hub.Add(terminal.Name, console, false)
+	d.control.Handle("GET "+chatRoute, console)
+	for _, name := range d.channels {
+		channel := cfg.Channels[name]
+		adapter, err := newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
+			Log: d.log.With("channel", name), Secret: hub.Secrets.Add, Commands: router.Menu()})
+		if err != nil {
+			return fmt.Errorf("channels.%s: %w", name, err)
+		}
+		hub.Add(name, adapter, channel.Pace)
+	}
+	return nil
+}
+
+func (c voiceConfig) client() *model.Client {
+	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: newHTTPClient(c.Proxy)})
+}
+
+// newHTTPClient has no timeout, as each call sets its own, and keeps enough connections for chats that run side by side.
+func newHTTPClient(proxy string) *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.Proxy, transport.MaxIdleConnsPerHost = proxyFunc(proxy), 32
+	// Without pings, every call would wait on an HTTP/2 connection that has silently died.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
+	return &http.Client{Transport: transport}
+}
+
+func proxyFunc(proxy string) func(*http.Request) (*url.URL, error) {
+	if proxy == "" {
+		return http.ProxyFromEnvironment
+	}
+	return func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
+}

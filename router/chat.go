@@ -1,0 +1,99 @@
+package router
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"time"
+	"unicode/utf8"
+
+	"magpie/channels"
+	"magpie/channels/render"
+	"magpie/internal/i18n"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+const (
+	// An answer over maxAnswer characters comes as about its first answerHead, and a file.
+	maxAnswer  = 16000
+	answerHead = 1800
+	// speechTimeout is how long an answer waits to be spoken.
+	speechTimeout = 45 * time.Second
+)
+
+// chat is the agent.Chat of one turn.
+type chat struct {
+	*channels.Live // nil for a job's run, which nobody is waiting for
+	router         *Router
+	origin         store.Origin
+	limits         channels.Limits
+}
+
+func (r *Router) openChat(ctx context.Context, turn store.Turn) *chat {
+	c := &chat{router: r, origin: turn.Origin, limits: r.Channels.Limits(turn.Origin.Address.Channel)}
+	if turn.Task == "" {
+		c.Live = r.Channels.Live(ctx, turn.Origin)
+	}
+	return c
+}
+
+func (c *chat) MaxUpload() int64 { return c.limits.MaxUpload }
+func (c *chat) Rationed() bool   { return c.limits.Rationed }
+
+func (c *chat) Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error {
+	err := c.router.Channels.Fetch(ctx, c.origin.Address.Channel, file, save)
+	if err != nil && channels.Classify(err).Kind == channels.TooLarge {
+		return i18n.Errorf("it is over the limit of %s", workspace.Size(c.limits.MaxDownload))
+	}
+	return err
+}
+
+func (c *chat) Answer(ctx context.Context, letter store.Letter) store.Effects {
+	var after []store.Letter
+	if letter.Markdown && c.router.spoken(ctx, c.origin.Address) {
+		after = append(after, c.speak(ctx, letter))
+	}
+	if letter.Markdown && utf8.RuneCountInString(letter.Text) > max(maxAnswer, c.limits.MaxText) {
+		// If no file can be made, the text goes whole.
+		if whole, err := c.attach(letter, "answer.md", []byte(letter.Text)); err == nil {
+			whole.File.Instead = letter.Text
+			letter.Text = render.Head(letter.Text, answerHead) + "\n\n" + c.origin.Lang.F("… The whole answer is in the file.")
+			after = append([]store.Letter{whole}, after...)
+		}
+	}
+	effects := c.End(letter)
+	effects.Outbox = append(effects.Outbox, after...)
+	return effects
+}
+
+// speak returns the letter that speaks an answer, or that says why there is none.
+func (c *chat) speak(ctx context.Context, answer store.Letter) store.Letter {
+	ctx, cancel := context.WithTimeout(ctx, speechTimeout)
+	defer cancel()
+	text := answer.Text
+	if parts := render.Markdown(text, render.Plain, maxAnswer); len(parts) > 0 {
+		text = parts[0].Plain
+	}
+	format, name := cmp.Or(c.limits.Speech, "mp3"), "answer.mp3"
+	if format == "opus" {
+		name = "answer.ogg"
+	}
+	audio, err := c.router.Speak(ctx, text, format)
+	if err == nil {
+		var spoken store.Letter
+		if spoken, err = c.attach(answer, name, audio); err == nil {
+			spoken.File.Voice = true
+			return spoken
+		}
+	}
+	c.router.Log.Warn("an answer cannot be spoken", "error", err)
+	return c.origin.Say("I could not speak that answer; the log has the details. /voice off stops me trying.")
+}
+
+// attach returns a letter that sends content as a file beside another letter.
+func (c *chat) attach(beside store.Letter, name string, content []byte) (store.Letter, error) {
+	copied, err := c.router.Channels.Spool.Add(bytes.NewReader(content))
+	return store.Letter{To: beside.To, ReplyTo: beside.ReplyTo, Lang: beside.Lang, File: &store.File{Name: name, Size: int64(len(content)), Copy: copied}}, err
+}

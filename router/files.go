@@ -1,0 +1,64 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"magpie/internal/workspace"
+)
+
+// files is /files. The disk's errors are answers: returning them would hold up the channel.
+func (r *request) files(context.Context) error {
+	action, path := cutWord(r.args)
+	limit := r.Channels.Limits(r.origin.Address.Channel).MaxUpload
+	switch err := r.useFiles(action, path, limit); {
+	case errors.Is(err, fs.ErrNotExist):
+		r.say("There is no file %s. /files lists them.", path)
+	case errors.Is(err, workspace.ErrTooLarge):
+		r.say("I cannot send %s: the limit here is %s.", path, workspace.Size(limit))
+	case err != nil:
+		r.say("That did not work: %v.", err)
+	}
+	return nil
+}
+
+func (r *request) useFiles(action, path string, limit int64) error {
+	space, err := r.Workspaces.Open(string(r.origin.Scope()))
+	if err != nil {
+		return err
+	}
+	defer space.Close()
+	switch {
+	case action == "send" && path != "":
+		letter := r.origin.Reply("")
+		if letter.File, err = r.Channels.Spool.Take(space, path, limit); err == nil {
+			r.Outbox = append(r.Outbox, letter)
+		}
+	case action != "delete" || path == "":
+		return r.listFiles(space)
+	case r.needsAdmin():
+		if err = space.Remove(path); err == nil {
+			r.say("%s is deleted.", path)
+		}
+	}
+	return err
+}
+
+func (r *request) listFiles(space *workspace.Workspace) error {
+	all, err := space.Files()
+	if err != nil {
+		return err
+	}
+	if len(all) == 0 {
+		r.say("There are no files here yet.")
+		return nil
+	}
+	var lines []string
+	for _, file := range all[:min(len(all), maxListed)] {
+		lines = append(lines, fmt.Sprintf("%s · %s · %s", file.Path, workspace.Size(file.Size), r.shortTime(file.Modified)))
+	}
+	r.showList(lines, len(all), r.origin.Lang.F("Send /files send PATH or /files delete PATH."))
+	return nil
+}

@@ -1,0 +1,160 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"magpie/store"
+)
+
+// maxListed is how many entries a listing shows.
+const maxListed = 30
+
+// interrupt ends the running turn. What it had queued behind its answer still goes out.
+func (r *request) interrupt(now activity, order store.Interrupt) {
+	order.Session = r.session()
+	r.Interrupts = append(r.Interrupts, order)
+	if now.Turn != nil {
+		r.Outbox = append(r.Outbox, now.Turn.After...)
+	}
+}
+
+// open changes to another conversation.
+func (r *request) open(ctx context.Context, number int) error {
+	now, err := r.activity(ctx)
+	switch mine := now.principal.Account == r.origin.Account; {
+	case mine:
+		r.say("I stopped what I was working on.")
+	case now.Turn != nil: // until then their message is still in the inbox, and is answered anew
+		r.Outbox = append(r.Outbox, now.principal.Say("The conversation was changed before I had finished this. Please ask again."))
+	}
+	r.interrupt(now, store.Interrupt{Account: r.origin.Account, Open: number})
+	return err
+}
+
+func (r *request) restart(ctx context.Context) error {
+	if !r.needsAdmin() {
+		return nil
+	}
+	defer r.say("This is a new conversation.")
+	return r.open(ctx, store.NewConversation)
+}
+
+func (r *request) stop(ctx context.Context) error {
+	now, err := r.activity(ctx)
+	switch {
+	case err != nil:
+	case now.principal.Account == "":
+		r.say("I am not working on anything here.")
+	case now.principal.Account == r.origin.Account || r.needsAdmin():
+		r.say("Stopped.")
+		r.interrupt(now, store.Interrupt{Account: now.principal.Account})
+	}
+	return err
+}
+
+func (r *request) retry(ctx context.Context) error {
+	now, err := r.activity(ctx)
+	journal, journalErr := r.Store.Journal(ctx, r.session())
+	if err := errors.Join(err, journalErr); err != nil {
+		return err
+	}
+	again := store.Input{Session: r.session(), Kind: store.Message, Origin: r.origin, At: time.Now(), Again: true}
+	working := now.principal.Account == r.origin.Account
+	for _, input := range now.inbox {
+		if input.Origin.Account != r.origin.Account {
+			continue
+		}
+		if working = working || input.Kind.Wakes(); input.Kind == store.Stopped {
+			// It never reached the journal, so it only needs waking.
+			again = input
+			again.Kind, again.Replaces, again.Origin = store.Message, input.Seq, r.origin
+		}
+	}
+	switch {
+	case working:
+		r.say("I am still working on your last message. Send /stop first.")
+	case again.Replaces == 0 && !slices.ContainsFunc(journal, func(entry store.Entry) bool { return entry.Opens && entry.Account == r.origin.Account }):
+		r.say("There is no message of yours to answer again.")
+	default:
+		r.Inbox = append(r.Inbox, again)
+	}
+	return nil
+}
+
+func (r *request) sessions(ctx context.Context) error {
+	all, err := r.Store.Conversations(ctx, r.session())
+	if err != nil {
+		return err
+	}
+	action, arg := cutWord(r.args)
+	number, _ := strconv.Atoi(arg)
+	i := slices.IndexFunc(all, func(c store.Conversation) bool { return c.Number == number })
+	switch {
+	case len(all) == 0:
+		r.say("There is no conversation here yet.")
+	case action != "resume" && action != "delete":
+		r.listConversations(all)
+	case i < 0:
+		r.say("There is no conversation with that number. /sessions lists them.")
+	case !r.needsAdmin():
+	case action == "resume":
+		err = r.open(ctx, number)
+		r.say("We are back in conversation %d: %s", number, all[i].Title)
+	default:
+		if all[i].Current {
+			err = r.open(ctx, store.NewConversation)
+		}
+		r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: number})
+		r.say("Conversation %d is deleted.", number)
+	}
+	return err
+}
+
+func (r *request) listConversations(all []store.Conversation) {
+	slices.SortStableFunc(all, func(a, b store.Conversation) int { return b.Updated.Compare(a.Updated) })
+	var lines []string
+	for _, c := range all[:min(len(all), maxListed)] {
+		line := fmt.Sprintf("%d · %s · %s", c.Number, r.shortTime(c.Updated), cmp.Or(c.Title, "…"))
+		if c.Current {
+			line = r.origin.Lang.F("%s (current)", line)
+		}
+		lines = append(lines, line)
+	}
+	r.showList(lines, len(all), r.origin.Lang.F("Send /sessions resume NUMBER or /sessions delete NUMBER."))
+}
+
+func (r *request) shortTime(at time.Time) string {
+	return at.In(r.Scheduler.ZoneOf(r.origin)).Format("2006-01-02 15:04")
+}
+
+func (r *request) showList(lines []string, total int, hint string) {
+	if total > len(lines) {
+		lines = append(lines, r.origin.Lang.F("… and %d older ones", total-len(lines)))
+	}
+	r.show(append(lines, "", hint)...)
+}
+
+func (r *request) status(ctx context.Context) error {
+	now, activityErr := r.activity(ctx)
+	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session())
+	letters, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
+	jobs, jobsErr := r.Scheduler.List(ctx, r.origin)
+	lang := r.origin.Lang
+	model := lang.F("Model: none")
+	if gauge.Model != "" {
+		model = lang.F("Model: %s\nContext: about %d of %d tokens (%d%%)", gauge.Model, gauge.Tokens, gauge.Window, 100*gauge.Tokens/gauge.Window)
+	}
+	work := lang.F("Working: no")
+	if now.principal.Account != "" {
+		work = lang.F("Working: for %s", cmp.Or(now.principal.Name, string(now.principal.Account)))
+	}
+	unanswered := slices.DeleteFunc(now.inbox, func(input store.Input) bool { return !input.Kind.Wakes() })
+	r.show(model, work, lang.F("Messages to answer: %d\nMessages to deliver: %d\nReminders and tasks: %d", len(unanswered), len(letters), len(jobs)))
+	return errors.Join(activityErr, gaugeErr, outboxErr, jobsErr)
+}
