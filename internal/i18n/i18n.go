@@ -30,30 +30,32 @@ func Translated() []Lang { return []Lang{Chinese, Japanese} }
 func Parse(tag string) Lang {
 	primary, _, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(tag), "_", "-"), "-")
 	switch primary {
-	case "en", "english":
+	case "en", "english", "英文", "英语", "英語":
 		return English
-	case "zh", "cn", "chinese", "中文":
+	case "zh", "cn", "chinese", "中文", "简体中文", "中国語":
 		return Chinese
-	case "ja", "jp", "japanese", "日本語":
+	case "ja", "jp", "japanese", "日本語", "日文", "日语":
 		return Japanese
 	}
 	return ""
 }
 
 // Guess tells a text's language by its script, or returns "" if there is too little to go by.
+// Words in any other script count as English, the language to fall back on.
 func Guess(text string) Lang {
 	var han, kana, words int
 	inWord := false
 	for _, r := range text {
 		switch {
-		case unicode.In(r, unicode.Hiragana, unicode.Katakana):
-			kana++
+		case unicode.In(r, unicode.Hiragana, unicode.Katakana) || r == 'ー': // Unicode puts the long vowel in neither
+			kana, inWord = kana+1, false
 		case unicode.Is(unicode.Han, r):
-			han++
+			han, inWord = han+1, false
 		case unicode.IsLetter(r) && !inWord:
-			words++
+			words, inWord = words+1, true
+		default:
+			inWord = !unicode.IsSpace(r) // so a URL or a path is at most one word
 		}
-		inWord = r < unicode.MaxLatin1 && !unicode.IsSpace(r)
 	}
 	switch {
 	case han+kana >= max(2, words) && kana*5 >= han:
