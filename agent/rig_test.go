@@ -88,6 +88,7 @@ type rig struct {
 	rationed bool
 	statuses []string
 	fetched  []string
+	contents map[string]string // by name, of files whose Ref is not their content
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -198,5 +199,5 @@ func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reade
 		return errors.New("it is over the limit of 1 MB")
 	}
 	r.fetched = append(r.fetched, file.Name)
-	return save(strings.NewReader(file.Ref))
+	return save(strings.NewReader(file.Ref + r.contents[file.Name]))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/channels/render"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -164,6 +165,8 @@ type Limits struct {
 	AppendOnly bool
 	// Speech is the audio format of voice messages: "opus", or "mp3" if it is empty.
 	Speech string
+	// Lang is the language of people who have not shown theirs yet, if it is not English.
+	Lang i18n.Lang
 	// UnmarkedBots is true if other bots look like people.
 	UnmarkedBots bool
 }

@@ -104,9 +104,9 @@ func TestHeldUntilTheChatWrites(t *testing.T) {
 		equal(t, "hourly attempts", len(r.tried(ann)), 49)
 		r.start()
 		r.hear(message(bob, "1", "hi"))
-		equal(t, "after another chat wrote", r.waiting(ann), 2)
+		equal(t, "after another chat wrote", len(r.texts(ann)), 0)
 		r.hear(message(ann, "1", "hi"))
-		equal(t, "sent", r.texts(ann), []string{"a", "b", "re hi"})
+		equal(t, "sent", r.texts(ann), []string{"a\n\nb\n\nre hi"})
 	})
 }
 
@@ -121,7 +121,7 @@ func TestChatWritesDuringTheSendThatIsHeld(t *testing.T) {
 		r.say(ann, "a")
 		r.hear(message(ann, "1", "hi"))
 		pass(time.Minute)
-		equal(t, "sent", r.texts(ann), []string{"a", "re hi"})
+		equal(t, "sent", r.texts(ann), []string{"a\n\nre hi"})
 	})
 }
 

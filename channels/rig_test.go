@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -101,14 +102,15 @@ func (p *platform) texts(to store.Address) []string {
 // rig is a hub with the channel "chat", a real store, and a host that echoes what is addressed to it.
 type rig struct {
 	*platform
-	t     *testing.T
-	hub   *Hub
-	store *countingStore
-	log   logBuffer
-	paced bool
-	other *platform // if set, the channel "other"
-	route func(Message) (store.Effects, error)
-	stop  func()
+	t       *testing.T
+	hub     *Hub
+	store   *countingStore
+	log     logBuffer
+	paced   bool
+	adapter Adapter   // if set, it stands in front of the platform
+	other   *platform // if set, the channel "other"
+	route   func(Message) (store.Effects, error)
+	stop    func()
 }
 
 // scenario runs a test on a fake clock.
@@ -126,7 +128,7 @@ func scenario(t *testing.T, test func(*testing.T, *rig)) {
 func (r *rig) start() {
 	r.stop()
 	time.Sleep(time.Millisecond)
-	r.hub.Add("chat", r.platform, r.paced)
+	r.hub.Add("chat", cmp.Or[Adapter](r.adapter, r.platform), r.paced)
 	names := []string{"chat"}
 	if r.other != nil {
 		r.hub.Add("other", r.other, false)

@@ -119,7 +119,7 @@ func (a *Access) identify(ctx context.Context, origin store.Origin) (store.Origi
 	if err != nil {
 		return origin, stranger, err
 	}
-	origin.Lang, origin.Zone = cmp.Or(known.Lang, known.Spoken, origin.Lang), known.Zone
+	origin.Lang, origin.Zone = cmp.Or(known.Lang, known.Spoken, origin.Lang, a.Channels.Limits(origin.Address.Channel).Lang), known.Zone
 	role, err := a.role(ctx, origin, append(known.Linked, origin.Person))
 	return origin, role, err
 }

@@ -21,15 +21,18 @@ func (r *request) learn(ctx context.Context) error {
 		return err
 	}
 	before, guess := cmp.Or(known.Spoken, i18n.Parse(r.message.Lang)), i18n.Guess(r.message.Text)
-	if r.message.Forwarded || before == i18n.Japanese && guess == i18n.Chinese && utf8.RuneCountInString(r.message.Text) < 12 {
-		guess = "" // a few words of Japanese may be all kanji
+	_, _, isCommand := parseCommand(r.message)
+	allKanji := before == i18n.Japanese && guess == i18n.Chinese && utf8.RuneCountInString(r.message.Text) < 12
+	if r.message.Forwarded || isCommand && before != "" || allKanji {
+		guess = "" // others' words, a file's name and a short label say little about the person
 	}
-	spoken := cmp.Or(guess, before, i18n.English)
+	usual := cmp.Or(r.Channels.Limits(r.origin.Address.Channel).Lang, i18n.English)
+	spoken := cmp.Or(guess, before, usual)
 	if r.origin.Lang = cmp.Or(known.Lang, spoken); r.role == stranger {
 		return nil
 	}
 	// A command may write the same record, so its language is used but not kept.
-	if _, _, isCommand := parseCommand(r.message); !isCommand && spoken != cmp.Or(known.Spoken, i18n.English) {
+	if !isCommand && spoken != cmp.Or(known.Spoken, usual) {
 		known.Spoken = spoken
 		r.Records = append(r.Records, people.Put("", string(r.origin.Person), known).If(version))
 	}

@@ -12,6 +12,8 @@ import (
 
 	"magpie/agent"
 	"magpie/channels"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -24,6 +26,7 @@ type rig struct {
 	db     store.Store
 	log    strings.Builder
 	serial int
+	agent  func(context.Context, agent.Work) error
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -35,10 +38,18 @@ func scenario(t *testing.T, play func(*rig)) {
 }
 
 func (r *rig) use(db store.Store) {
-	log, hub := slog.New(slog.NewTextHandler(&r.log, nil)), &channels.Hub{Store: db}
-	access := &Access{Store: db, Channels: hub, Owners: []store.ID{"test:olga"}, Allow: map[string][]string{"test": {"ann", "ben", "team"}}}
-	r.db, r.router = db, &Router{Store: db, Access: access, Channels: hub, Log: log, Agent: r.echo,
+	log := slog.New(slog.NewTextHandler(&r.log, nil))
+	hub := &channels.Hub{Store: db, Spool: workspace.Spool(r.TempDir()), Secrets: new(redact.Secrets), Log: log}
+	access := &Access{Store: db, Channels: hub, Configured: []store.ID{"test:olga"}, Allow: map[string][]string{"test": {"ann", "ben", "team"}, "second": nil}}
+	r.db, r.agent = db, r.echo
+	r.router = &Router{Access: access, Log: log, Agent: r, Workspaces: workspace.Folders(r.TempDir()),
 		Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute}}
+}
+
+func (r *rig) Run(ctx context.Context, work agent.Work) error { return r.agent(ctx, work) }
+
+func (r *rig) Gauge(context.Context, store.SessionID) (agent.Gauge, error) {
+	return agent.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
 }
 
 // echo is an agent that answers the principal's messages with their text.
@@ -49,9 +60,12 @@ func (r *rig) echo(ctx context.Context, work agent.Work) error {
 	}
 	var step store.Step
 	for _, input := range inbox {
-		if input.Kind.Wakes() && input.Origin.Person == work.Turn.Origin.Person {
-			step.Consume = append(step.Consume, input.Seq)
-			step.Outbox = append(step.Outbox, work.Turn.Origin.Reply(fmt.Sprintf("echo %s (owner: %v)", input.Text, work.Owner)))
+		if input.Kind.Wakes() && input.Origin.Account == work.Turn.Origin.Account {
+			step.Consume, step.Title = append(step.Consume, input.Seq), input.Text
+			step.Journal = append(step.Journal, store.Entry{Role: store.User, Account: input.Origin.Account, Opens: true, Text: input.Text})
+			answer := work.Turn.Origin.Reply(fmt.Sprintf("echo %s (owner: %v)", input.Text, work.Owner))
+			answer.Markdown = true
+			step.Add(work.Chat.Answer(ctx, answer))
 		}
 	}
 	return r.db.Commit(ctx, work.Lease, step)
@@ -61,7 +75,7 @@ func (r *rig) echo(ctx context.Context, work agent.Work) error {
 func (r *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { r.router.Run(ctx) })
+	wg.Go(func() { r.router.Run(ctx, "") })
 	stop = func() { cancel(); wg.Wait() }
 	r.Cleanup(stop)
 	synctest.Wait()
@@ -79,10 +93,17 @@ func private(from, text string) channels.Message {
 	return channels.Message{Chat: store.Address{Channel: "test", Chat: from}, Sender: from, Name: from, Addressed: true, Text: text}
 }
 
+// onSecond is a private message on the channel "second", where nobody is allowed.
+func onSecond(from, text string) channels.Message {
+	message := private(from, text)
+	message.Chat.Channel = "second"
+	return message
+}
+
 // inGroup addresses the bot if the text starts with "@bot ".
 func inGroup(group, from, text string) channels.Message {
 	text, addressed := strings.CutPrefix(text, "@bot ")
-	return channels.Message{Chat: store.Address{Channel: "test", Chat: group, Group: true}, Sender: from, Name: from, Addressed: addressed, Text: text}
+	return channels.Message{Chat: store.Address{Channel: "test", Chat: group, Group: true}, Sender: from, Name: from, Lang: "en", Addressed: addressed, Text: text}
 }
 
 // send routes a message, and returns all that its chat has been sent once the workers rest.
@@ -104,6 +125,9 @@ func (r *rig) delivered(to store.Address) string {
 	r.must(err)
 	var texts []string
 	for _, letter := range letters {
+		if letter.File != nil {
+			letter.Text += "<" + letter.File.Name + ">"
+		}
 		texts = append(texts, letter.Text)
 		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter, Finished: true}))
 	}
@@ -118,4 +142,19 @@ func (r *rig) expect(message channels.Message, want string) string {
 		r.Errorf("%s: %q was answered with %q, want %q", message.Sender, message.Text, got, want)
 	}
 	return got
+}
+
+func (r *rig) inbox(chat store.Address) []store.Input {
+	r.Helper()
+	inbox, err := r.db.Inbox(r.Context(), chat.Session())
+	r.must(err)
+	return inbox
+}
+
+func (r *rig) writeFile(scope, path, content string) {
+	r.Helper()
+	space, err := r.router.Workspaces.Open(scope)
+	r.must(err)
+	defer space.Close()
+	r.must(space.Write(path, strings.NewReader(content)))
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"magpie/store"
 )
 
 func TestWhoIsAnswered(t *testing.T) {
@@ -18,9 +20,7 @@ func TestWhoIsAnswered(t *testing.T) {
 		inServer := inGroup("general", "sam", "@bot hi")
 		inServer.Within = []string{"team"}
 		r.expect(inServer, "echo hi")
-		elsewhere := private("ann", "hi")
-		elsewhere.Chat.Channel = "second"
-		r.expect(elsewhere, "second:ann")
+		r.expect(onSecond("ann", "hi"), "second:ann")
 	})
 }
 
@@ -43,7 +43,7 @@ func TestStrangerIsToldTheirIDOnceADay(t *testing.T) {
 
 func TestClaimWorksOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.Access.Owners, r.router.Access.Code = nil, "CODE42"
+		r.router.Configured, r.router.Code = nil, "CODE42"
 		r.expect(private("sam", "hi"), "test:sam")
 		r.expect(private("sam", "/claim"), "not the code")
 		r.expect(inGroup("other", "other", "/claim CODE42"), "your own account")
@@ -51,7 +51,8 @@ func TestClaimWorksOnce(t *testing.T) {
 		r.expect(private("sam", "/whoami"), "test:sam (owner)")
 		r.expect(private("eve", "/claim CODE42"), "This bot is private")
 		r.expect(private("ann", "/claim CODE42"), "an owner already")
-		r.router.Access.Owners = append(r.router.Access.Owners, "test:olga")
+		r.delivered(store.PrivateChat("test:sam"))
+		r.router.Configured = append(r.router.Configured, "test:olga")
 		r.expect(private("sam", "/whoami"), "")
 	})
 }
@@ -61,13 +62,13 @@ func TestWhatIsACommand(t *testing.T) {
 		r.start()
 		help := r.expect(private("ann", "/HELP"), "/remind")
 		r.expect(private("ann", "/start"), help)
-		r.expect(inGroup("team", "ann", "/whoami"), "test:ann (member). This group is test:team")
+		r.expect(inGroup("team", "ann", "/whoami"), "test:ann (member).\nThis group is test:team")
 		r.expect(private("ann", "/nope"), "There is no command /nope")
 		r.expect(inGroup("team", "ann", "/anotherbots"), "")
 		r.expect(private("ann", "/etc/hosts is what?"), "echo /etc/hosts")
 		forward := private("ann", "/new")
 		forward.Forwarded = true
-		r.expect(forward, "echo [Forwarded")
+		r.expect(forward, "echo /new")
 	})
 }
 

@@ -21,7 +21,7 @@ var annsChat = store.PrivateChat("test:ann")
 // slow makes each turn wait first, and returns the count of those that are waiting.
 func (r *rig) slow(d time.Duration) *atomic.Int64 {
 	var waiting atomic.Int64
-	r.router.Agent = func(ctx context.Context, work agent.Work) error {
+	r.agent = func(ctx context.Context, work agent.Work) error {
 		waiting.Add(1)
 		store.Sleep(ctx, d)
 		waiting.Add(-1)
@@ -60,7 +60,7 @@ func TestTurnsRunSideBySideUnderABound(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var effects store.Effects
 		for i := range maxTurns + 10 {
-			effects.Inbox = append(effects.Inbox, store.Input{Session: store.SessionID(fmt.Sprint(i)), Kind: store.Message, Origin: store.Origin{Person: "test:ann", Address: annsChat}})
+			effects.Inbox = append(effects.Inbox, store.Input{Session: store.SessionID(fmt.Sprint(i)), Kind: store.Message, Origin: store.Origin{Account: "test:ann", Address: annsChat}})
 		}
 		r.must(r.db.Apply(r.Context(), effects))
 		waiting := r.slow(time.Second)
@@ -103,7 +103,7 @@ func TestTurnIsGivenUpAfterThreeCrashes(t *testing.T) {
 				if i == 0 {
 					r.send(private("ann", "poison"))
 				}
-				_, _, err = db.Claim(r.Context(), 1)
+				_, _, err = db.Claim(r.Context(), "", 1)
 				r.must(errors.Join(err, db.Close()))
 			}
 			r.start()
@@ -121,7 +121,7 @@ func TestFailingAgentIsExplainedOnce(t *testing.T) {
 		func(context.Context, agent.Work) error { return errors.New("disk full") },
 	} {
 		scenario(t, func(r *rig) {
-			r.router.Agent = broken
+			r.agent = broken
 			r.start()
 			r.expect(private("ann", "hi"), "Something went wrong")
 			time.Sleep(time.Hour)
@@ -133,7 +133,7 @@ func TestFailingAgentIsExplainedOnce(t *testing.T) {
 func TestRightsAreCheckedWhenWorkRuns(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.send(private("ann", "hi"))
-		r.router.Access.Allow = nil
+		r.router.Allow = nil
 		r.start()
 		if session, _ := r.db.Session(r.Context(), annsChat.Session()); session.Busy || r.delivered(annsChat) != "" {
 			r.Error("a revoked member's message was kept or answered")

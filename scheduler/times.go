@@ -20,11 +20,11 @@ func unitOf(word string) time.Duration {
 	switch strings.ToLower(word) {
 	case "s", "sec", "secs", "second", "seconds", "秒":
 		return time.Second
-	case "m", "min", "mins", "minute", "minutes", "分", "分钟":
+	case "m", "min", "mins", "minute", "minutes", "分", "分钟", "分間":
 		return time.Minute
 	case "h", "hr", "hrs", "hour", "hours", "小时", "時間":
 		return time.Hour
-	case "d", "day", "days", "天":
+	case "d", "day", "days", "天", "日":
 		return day
 	case "w", "week", "weeks", "周", "週間":
 		return 7 * day

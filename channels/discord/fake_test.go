@@ -220,6 +220,8 @@ func (f *fake) answer(call string, r *http.Request) any {
 		return object{"id": "10", "type": 0, "parent_id": "9"}
 	case "GET /channels/11":
 		return object{"id": "11", "type": 11, "parent_id": "10"}
+	case "GET /channels/19":
+		return object{"id": "19", "type": 12, "parent_id": "10"}
 	case "GET /applications/@me":
 		return object{"id": "4200"}
 	case getCommands:

@@ -79,9 +79,7 @@ func (a *Adapter) hearInteraction(ctx context.Context, i *interaction) (*channel
 		heard.Within = []string{i.GuildID}
 		heard.Admin, heard.Hidden = i.Member.Permissions&adminPermissions != 0, a.talkIsHidden()
 	}
-	var err error
-	heard.Chat, err = a.address(ctx, &from)
-	return &heard, err
+	return &heard, a.place(ctx, &from, &heard)
 }
 
 // acknowledge gives the first response, without which Discord shows the person an error. A button stays as it is,

@@ -71,7 +71,7 @@ func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.M
 	if !ok {
 		return nil, nil
 	}
-	if heard.Chat, err = a.address(ctx, m); err != nil {
+	if err := a.place(ctx, m, &heard); err != nil {
 		return nil, err
 	}
 	if heard.Chat.Group && !heard.Forwarded && strings.HasPrefix(heard.Text, "/") {
@@ -133,10 +133,15 @@ func (m *message) quote() *store.Quote {
 	return &store.Quote{Name: m.authorName(), Text: text}
 }
 
-// address asks Discord whether a channel is a thread, since a resumed session is not told of those that exist.
-func (a *Adapter) address(ctx context.Context, m *message) (store.Address, error) {
+// privateThread marks the parent of a private thread in the cache.
+const privateThread = "private "
+
+// place fills in where a message was written. It asks Discord whether
+// a channel is a thread, since a resumed session is not told of those that exist.
+func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message) error {
 	if m.GuildID == "" {
-		return store.Address{Chat: m.Author.ID, Route: m.ChannelID}, nil
+		heard.Chat = store.Address{Chat: m.Author.ID, Route: m.ChannelID}
+		return nil
 	}
 	parent, known := a.parents.get(m.ChannelID)
 	if !known {
@@ -146,18 +151,24 @@ func (a *Adapter) address(ctx context.Context, m *message) (store.Address, error
 		case final(err):
 			a.env.Log.Warn("could not tell whether a Discord channel is a thread", "id", m.ChannelID, "error", err)
 		case err != nil:
-			return store.Address{}, err
+			return err
 		case channel.IsThread(): // any other channel's parent is a category
-			parent = channel.ParentID
+			if parent = channel.ParentID; channel.Type == discordgo.ChannelTypeGuildPrivateThread {
+				parent = privateThread + parent
+			}
 			fallthrough
 		default:
 			a.parents.put(m.ChannelID, parent)
 		}
 	}
-	if parent == "" {
-		return store.Address{Chat: m.ChannelID, Group: true}, nil
+	heard.Chat = store.Address{Chat: m.ChannelID, Group: true}
+	if parent, private := strings.CutPrefix(parent, privateThread); private {
+		// It takes its access from its channel, whose other readers must not see its files and reminders.
+		heard.Within = append(heard.Within, parent)
+	} else if parent != "" {
+		heard.Chat.Chat, heard.Chat.Thread = parent, m.ChannelID
 	}
-	return store.Address{Chat: parent, Thread: m.ChannelID, Group: true}, nil
+	return nil
 }
 
 // mentionedRole returns the bot's own role if the message mentions it. That role has the

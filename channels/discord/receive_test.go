@@ -45,6 +45,7 @@ func TestMessages(t *testing.T) {
 		{"two mentions", `"mentions":[` + us + `,` + bob + `],"content":"so <@!42> ask <@2>"`, &channels.Message{Addressed: true, Text: "so ask @Bob"}},
 		{"our role", `"mention_roles":["71","70"],"content":"<@&70> hi"`, &channels.Message{Addressed: true, Text: "hi"}},
 		{"other roles", `"mention_roles":["71","72"],"mention_everyone":true,"content":"@everyone"`, &channels.Message{Text: "@everyone"}},
+		{"private thread", `"channel_id":"19","content":"x"`, &channels.Message{Chat: store.Address{Chat: "19", Group: true}, Within: []string{"10"}, Text: "x"}},
 		{"thread", `"channel_id":"11","content":"x"`, &channels.Message{Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Text: "x"}},
 		{"deleted channel", `"channel_id":"12","content":"x"`, &channels.Message{Chat: store.Address{Chat: "12", Group: true}, Text: "x"}},
 		{"reply to us with no ping", `"type":19,"content":"why?","referenced_message":{"author":` + us + `,"content":"No.",` + file + `}`,
@@ -88,7 +89,7 @@ func TestMessages(t *testing.T) {
 						m.Chat = store.Address{Chat: "10", Group: true}
 					}
 					if m.Chat.Group {
-						m.Within = []string{"7"}
+						m.Within = append([]string{"7"}, m.Within...)
 					}
 					want = append(want, *m)
 				}

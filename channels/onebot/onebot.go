@@ -11,6 +11,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/i18n"
 )
 
 // groupPrefix starts a group's id, since a group and a person can have the same number.
@@ -58,6 +59,7 @@ func (a *Adapter) Limits() channels.Limits {
 		GroupEvery:   2 * time.Second,
 		AccountEvery: time.Second / 2,
 		TypingEvery:  5 * time.Second,
+		Lang:         i18n.Chinese,
 		UnmarkedBots: true,
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -64,6 +65,7 @@ func (a *Adapter) Limits() channels.Limits {
 		PrivateDraftEvery: time.Second,
 		AppendOnly:        true,
 		Speech:            "mp3",
+		Lang:              i18n.Chinese,
 		UnmarkedBots:      true, // many run on ordinary accounts
 	}
 }

@@ -141,7 +141,7 @@ func TestPromptSendsAtOnce(t *testing.T) {
 		}()
 		var out strings.Builder
 		d.must(Chat(t.Context(), d.dial(), in, &out, "> "))
-		equal(t, out.String(), "> > > \r\x1b[Kre one two\n\n> ")
+		equal(t, out.String(), "> re one two\n\n> ")
 	})
 }
 

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"magpie/internal/i18n"
 )
 
 // Folders is the folder that holds all workspaces.
@@ -63,7 +65,7 @@ func (w *Workspace) local(path string) (string, error) {
 		local, _ = filepath.Rel(w.Dir(), local)
 	}
 	if !filepath.IsLocal(local) {
-		return "", fmt.Errorf("%s is outside this chat's workspace; use a relative path such as downloads/report.pdf", path)
+		return "", i18n.Errorf("%s is outside this chat's workspace; use a relative path such as downloads/report.pdf", path)
 	}
 	return local, nil
 }

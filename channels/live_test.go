@@ -1,0 +1,181 @@
+package channels
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"magpie/channels/render"
+	"magpie/store"
+)
+
+// lively is a platform that can also type and preview.
+type lively struct {
+	*platform
+	fail error // of previews
+
+	mu                sync.Mutex
+	typed, started    int
+	drafts, retracted []string
+}
+
+func (r *rig) lively() *lively {
+	r.limits.TypingEvery, r.limits.PrivateDraftEvery = 4*time.Second, time.Second
+	l := &lively{platform: r.platform}
+	r.adapter = l
+	return l
+}
+
+func (l *lively) Typing(context.Context, store.Address, string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.typed++
+	return nil
+}
+
+func (l *lively) Preview(_ context.Context, draft Draft) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.drafts = append(l.drafts, draft.Text); draft.Handle == "" && l.fail == nil {
+		l.started++
+		return fmt.Sprint("preview", l.started), nil
+	}
+	return draft.Handle, l.fail
+}
+
+func (l *lively) Retract(_ context.Context, _ store.Address, handle string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retracted = append(l.retracted, handle)
+	return nil
+}
+
+func (r *rig) live(ctx context.Context, to store.Address) *Live {
+	return r.hub.Live(ctx, store.Origin{Address: to, Message: "1"})
+}
+
+// end sends a turn's answer, and returns the part that carried it.
+func (r *rig) end(live *Live) call {
+	r.must(r.store.Apply(r.t.Context(), live.End(live.origin.Reply("the answer"))))
+	pass(0)
+	calls := r.arrived(live.origin.Address)
+	return calls[len(calls)-1]
+}
+
+// write feeds a turn a word every tenth of a second.
+func write(live *Live, d time.Duration) {
+	for i := range int(d / (100 * time.Millisecond)) {
+		live.Text(strings.Repeat("word ", i+1))
+		pass(100 * time.Millisecond)
+	}
+}
+
+func TestQuickTurnShowsOnlyItsAnswer(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.start()
+		live := r.live(t.Context(), ann)
+		live.Status("working")
+		write(live, 200*time.Millisecond)
+		equal(t, "replaces", r.end(live).Replaces, "")
+		equal(t, "marks and drafts", l.typed+len(l.drafts), 0)
+	})
+}
+
+func TestStatusThenStreamEndAsOneMessage(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.hub.Secrets.Add("sk-very-secret")
+		r.start()
+		live := r.live(t.Context(), ann)
+		live.Status("using sk-very-secret")
+		pass(5 * time.Second)
+		write(live, 10*time.Second)
+		equal(t, "replaces", r.end(live).Replaces, "preview1")
+		equal(t, "the status", l.drafts[0], "using [redacted]")
+		if n := len(l.drafts); n < 8 || n > 11 || l.typed != 4 || l.started != 1 {
+			t.Errorf("%d drafts, %d typing marks and %d previews", n, l.typed, l.started)
+		}
+		equal(t, "the next turn replaces", r.end(r.live(t.Context(), ann)).Replaces, "")
+	})
+}
+
+func TestAnswerAfterALongWaitIsANewMessage(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.start()
+		live := r.live(t.Context(), ann)
+		live.Status("working")
+		pass(2 * replaceWithin)
+		equal(t, "replaces", r.end(live).Replaces, "")
+		equal(t, "drafts and retractions", fmt.Sprint(l.drafts, l.retracted), "[working] [preview1]")
+	})
+}
+
+func TestPreviewSurvivesAKillAndNotAStop(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.start()
+		killed := r.live(t.Context(), ann)
+		write(killed, 2*time.Second)
+		killed.Wait()
+		equal(t, "the resumed turn replaces", r.end(r.live(t.Context(), ann)).Replaces, "preview1")
+
+		stopped := r.live(t.Context(), ann)
+		write(stopped, 2*time.Second)
+		stopped.Abort(t.Context())
+		equal(t, "retracted", l.retracted, []string{"preview2"})
+		equal(t, "the next turn replaces", r.end(r.live(t.Context(), ann)).Replaces, "")
+	})
+}
+
+func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		l.fail = &Failure{After: time.Minute, Err: context.DeadlineExceeded}
+		r.send = failing(bob, context.DeadlineExceeded)
+		r.start()
+		r.say(bob, "an earlier answer")
+		for _, to := range []store.Address{ann, bob} {
+			live := r.live(t.Context(), to)
+			write(live, 30*time.Second)
+			live.Wait()
+		}
+		equal(t, "drafts", len(l.drafts), 1)
+	})
+}
+
+func TestRationedProgressSpendsTwoRepliesAtMost(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.limits.Rationed, r.limits.AppendOnly, r.limits.Dialect = true, true, render.QQ
+		r.start()
+		live := r.live(t.Context(), ann)
+		live.Text("Let me check.\n")
+		pass(5 * time.Second)
+		live.Status("working")
+		pass(5 * time.Minute)
+		write(live, 10*time.Second)
+		live.Text(strings.Repeat("another start ", 20))
+		pass(time.Minute)
+		equal(t, "replaces", r.end(live).Replaces, "preview1")
+		equal(t, "marks, streams and messages", []int{l.typed, l.started, len(r.all())}, []int{1, 1, 1})
+		for i, draft := range l.drafts[1:] {
+			if !strings.HasPrefix(draft, l.drafts[i]) {
+				t.Errorf("%q does not extend %q", draft, l.drafts[i])
+			}
+		}
+
+		live = r.live(t.Context(), group("7"))
+		for i := range 20 {
+			live.Status(fmt.Sprint("step ", i))
+			pass(10 * time.Second)
+		}
+		answer := r.end(live)
+		equal(t, "the group got", r.texts(group("7")), []string{"step 1", "the answer"})
+		equal(t, "serials", []int{r.arrived(group("7"))[0].Serial, answer.Serial}, []int{statusSerial, 1})
+	})
+}
