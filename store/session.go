@@ -169,7 +169,7 @@ type Entry struct {
 	Role Role      `json:"role"`
 	At   time.Time `json:"at,omitzero"`
 	Text string    `json:"text,omitempty"`
-	// Account's message is in a user entry, and Pictures came with it.
+	// Account's message is in a user entry. Pictures came with that, or with a tool's result.
 	Account  ID        `json:"account,omitempty"`
 	Pictures []Picture `json:"pictures,omitempty"`
 	// Opens marks the first entry of a turn.

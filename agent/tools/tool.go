@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/sashabaranov/go-openai/jsonschema"
 
 	"magpie/internal/charset"
+	"magpie/internal/picture"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -28,11 +30,28 @@ const (
 	Keyed                 // it runs again, since twice leaves what once does
 )
 
+// Group is a set of tools that are allowed together.
+type Group string
+
+// The groups.
+const (
+	Files     Group = "files"
+	Schedules Group = "schedule"
+	Shell     Group = "shell"
+	Web       Group = "web"
+	Browser   Group = "browser"
+	System    Group = "system"
+)
+
 // Tool is something that the model can call.
 type Tool struct {
 	Name, Doc string
 	Schema    json.RawMessage
 	Class     Class
+	// Group is the name by which the configuration switches the tool off, or grants it. It may be empty.
+	Group Group
+	// Summary, a few words, marks a tool that is left out of requests until the model loads or calls it.
+	Summary string
 	// Run gets the arguments as the model wrote them. Its error goes back to the model.
 	Run func(ctx context.Context, call *Call, args string) (string, error)
 }
@@ -43,7 +62,11 @@ type Call struct {
 	Owner     bool  // the principal is an owner
 	Scheduled bool  // the turn is a job's run
 	MaxUpload int64 // the largest file that the chat takes
-	MaxResult int   // how many bytes of a result the model has room for
+	// MaxResult is how many bytes of a result the model has room for. A tool that pages goes by it, with
+	// a short line more. Any longer result is stored whole, and the model gets a digest and its path.
+	MaxResult int
+	Vision    bool // a model can see what is given to Show
+	Approved  bool // an owner has approved this very call; see NeedsApproval
 	Workspace *workspace.Workspace
 	// Secrets must be hidden before a text is cut, as the rest of one that was cut is not recognised.
 	Secrets *redact.Secrets
@@ -54,6 +77,39 @@ type Call struct {
 	Afterwards []store.Letter
 	// Answer, if set, ends the turn.
 	Answer *store.Letter
+	// Pictures go to the model with the result.
+	Pictures []store.Picture
+}
+
+// Show adds a picture, in any format that package picture reads, to the result.
+func (c *Call) Show(ctx context.Context, content io.ReaderAt, size int64) error {
+	data, mediaType, err := picture.Shrink(ctx, content, size)
+	if err != nil {
+		return err
+	}
+	sum, err := c.Workspace.KeepPicture(data)
+	if err == nil {
+		c.Pictures = append(c.Pictures, store.Picture{Sum: sum, Type: mediaType})
+	}
+	return err
+}
+
+// NeedsApproval is the error of a call that has done nothing, and may go on only if an owner
+// approves Action, which they are shown as it is. The call then runs again, with Call.Approved.
+type NeedsApproval struct{ Action string }
+
+func (*NeedsApproval) Error() string { return "this needs an owner's approval" }
+
+// In returns the tool as one of a group.
+func (t Tool) In(group Group) Tool {
+	t.Group = group
+	return t
+}
+
+// OnDemand returns the tool with a Summary.
+func (t Tool) OnDemand(summary string) Tool {
+	t.Summary = summary
+	return t
 }
 
 // intentArg is an argument of every tool: what the model is doing, in its own words, for the person to see.

@@ -1,0 +1,42 @@
+// Package sandbox runs programs under the kernel's confinement. The binary re-executes
+// itself to do so, and needs no root, container or other program.
+package sandbox
+
+import "io"
+
+// Spec describes a program to run.
+type Spec struct {
+	Argv []string // a bare name is looked up in the program's own PATH
+	// Dir is the program's working folder and HOME, which it may write. If it is empty, its temporary folder serves.
+	Dir string
+	// ReadOnly and Writable are the files and folders that it may use beside Dir, its private temporary folder and the system's.
+	ReadOnly, Writable []string
+	// Hidden are paths that it must not read even though they lie in a system folder, such as the configuration.
+	Hidden  []string
+	Network bool
+	// Env is added to a clean environment, as NAME=value.
+	Env    []string
+	Limits Limits
+	// Host runs the program unconfined, as the daemon's user and with no Limits. It still gets a clean environment,
+	// and its tree still ends with it. This works where there is no sandbox.
+	Host bool
+
+	Stdin io.Reader // nil is empty
+	// Stdout and Stderr may be the same writer, and nil discards.
+	Stdout, Stderr io.Writer
+}
+
+// Limits bound a program together with all that it starts. Zero is no limit. Time is bounded by the context.
+type Limits struct {
+	Memory    int64 // bytes
+	Processes int
+	Output    int64 // bytes on Stdout and Stderr together
+	Disk      int64 // bytes in Dir and the temporary folder together
+}
+
+// Result says how a program ended.
+type Result struct {
+	Status int // the exit status, or 128 plus a signal's number
+	// Exceeded, if a limit ended the program, names it and its value for a person or a model: "the memory limit of 1 GB".
+	Exceeded string
+}
