@@ -30,7 +30,7 @@ func (f Folders) Open(scope string) (*Workspace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the workspace: %w", err)
 	}
-	return &Workspace{root}, nil
+	return &Workspace{root: root}, nil
 }
 
 // escape gives different ids different folder names, none of them empty or special.
@@ -50,10 +50,18 @@ func escape(id string) string {
 }
 
 // Workspace is one scope's folder. Its errors name paths as the caller gave them.
-type Workspace struct{ root *os.Root }
+type Workspace struct {
+	root    *os.Root
+	granted []tree
+}
 
-// Close frees the folder's handle.
-func (w *Workspace) Close() { w.root.Close() }
+// Close frees the folders' handles.
+func (w *Workspace) Close() {
+	w.root.Close()
+	for _, granted := range w.granted {
+		granted.root.Close()
+	}
+}
 
 // Dir is the folder's path on the host.
 func (w *Workspace) Dir() string { return w.root.Name() }
