@@ -22,7 +22,7 @@ func TestCoreTwoAccountsOfOnePlatformRunSideBySide(t *testing.T) {
 		Lacks(t, "the other account's request", last.Text(), private)
 		Refused(t, "reading the other account's file", last.Results()[0])
 		Has(t, "the first account's request", e.Turn(Incoming{From: Ann}).Text(), private)
-		Has(t, "/whoami on the other account", work.Slash(Owner, "/whoami"), "work:", "member")
+		Has(t, "/whoami on the other account", work.Slash(Owner, "/whoami"), "work:", e.Says("member", "成员"))
 	})
 }
 
@@ -44,13 +44,13 @@ func TestCoreClaimWorksOnceAndSurvivesARestart(t *testing.T) {
 		offers := func() []string { return regexp.MustCompile(`/claim \w+`).FindAllString(e.Log(), -1) }
 		e.AwaitLog("/claim ")
 		claim := offers()[0]
-		Has(t, "the answer to a guess", e.Slash(Ben, "/claim GUESS"), "not the code")
-		Has(t, "the answer to the code", e.Slash(Ann, claim), "You are the owner")
-		Has(t, "the answer to a used code", e.Slash(Ben, claim), "private")
+		Has(t, "the answer to a guess", e.Slash(Ben, "/claim GUESS"), e.Says("not the code", "验证码不对"))
+		Has(t, "the answer to the code", e.Slash(Ann, claim), e.Says("You are the owner", "你是我的主人"))
+		Has(t, "the answer to a used code", e.Slash(Ben, claim), e.Says("private", "私人"))
 
 		e.Stop()
 		e.Start()
-		Has(t, "/whoami after a restart", e.Slash(Ann, "/whoami"), e.Person(Ann), "owner")
+		Has(t, "/whoami after a restart", e.Slash(Ann, "/whoami"), e.Person(Ann), e.Says("owner", "主人"))
 		e.Deliver(Incoming{From: Ben, Text: claim})
 		cue := e.Send(Incoming{From: Ben}, Say("hello"))
 		e.Turn(Incoming{From: Ann})

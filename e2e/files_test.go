@@ -21,6 +21,15 @@ func onDisk(t *testing.T, e *Env, path string) string {
 	return found[0]
 }
 
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
 func TestCoreFileNameSurvivesTheWayInAndBack(t *testing.T) {
 	OnEach(t, func(t *testing.T, e *Env) {
 		sheet := File{Name: "季度 报告（终）.xlsx", Data: []byte("PK\x03\x04\x00\xff\xfe\r\n")}
@@ -28,7 +37,7 @@ func TestCoreFileNameSurvivesTheWayInAndBack(t *testing.T) {
 		last := e.Start().Turn(Incoming{From: Ann, File: &sheet}, Tool("send_file", "path", path))
 		Has(t, "the prompt", last.Prompt(), path)
 		onDisk(t, e, path)
-		if got := e.Board().Files(DM(Ann)); len(got) != 1 || got[0].Name != sheet.Name || !bytes.Equal(got[0].Data, sheet.Data) {
+		if got := e.AwaitFiles(DM(Ann), 1); len(got) != 1 || got[0].Name != sheet.Name || !bytes.Equal(got[0].Data, sheet.Data) {
 			t.Errorf("the chat got %q, want %q", got, sheet)
 		}
 	})
@@ -43,7 +52,7 @@ func TestCoreOversizedFileIsExplainedAndItsCaptionAnswered(t *testing.T) {
 		last := e.Start().Turn(Incoming{From: Ann, Text: "summarise", File: &File{Name: "talk.mp4", Data: make([]byte, size)}})
 		Has(t, "the prompt", last.Prompt(), "summarise", "talk.mp4", "missing")
 		Lacks(t, "the prompt", last.Prompt(), "downloads/")
-		Has(t, "the chat", e.Board().Text(DM(Ann)), limit)
+		e.AwaitText(DM(Ann), limit)
 		e.Turn(Incoming{From: Ann, Text: "hello?"})
 	})
 }
@@ -59,7 +68,7 @@ func TestCoreOversizedOutgoingFileIsExplained(t *testing.T) {
 			t.Fatal(err)
 		}
 		Refused(t, "sending it", e.Use(Ann, Tool("send_file", "path", "big.bin")))
-		Has(t, "the chat", e.Board().Text(DM(Ann)), limit)
+		e.AwaitText(DM(Ann), limit)
 		if n := len(e.Board().Files(DM(Ann))); n > 0 {
 			t.Errorf("the chat got %d files", n)
 		}

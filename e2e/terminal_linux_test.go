@@ -20,15 +20,6 @@ func shipConfig(t *testing.T, e *Env) []string {
 	return []string{"MODEL_URL=" + e.Model.URL, "MODEL_NAME=scripted", "MODEL_KEY=" + ModelKey}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
-
 func TestCorePipedChatWorksWithAndWithoutADaemon(t *testing.T) {
 	t.Parallel()
 	// A socket's path may have only about 100 bytes.

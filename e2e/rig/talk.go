@@ -4,6 +4,7 @@ package rig
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -26,12 +27,35 @@ func (e *Env) Await(what string, holds func() bool) {
 	}
 }
 
-// AwaitText waits until a room shows the text.
+// AwaitText waits until a room shows the text in a finished message.
 func (e *Env) AwaitText(room Room, text string) {
 	e.t.Helper()
-	if !Eventually(Patience, func() bool { return e.Count(room, text) > 0 }) {
+	holds := func(sent Sent) bool { return !sent.Unfinished && strings.Contains(sent.Text, text) }
+	if !Eventually(Patience, func() bool { return slices.ContainsFunc(e.Board().In(room), holds) }) {
 		e.t.Fatalf("%q never appeared in %+v, which shows: %.600q", text, room, e.Board().Text(room))
 	}
+}
+
+// AwaitGlimpse waits until a room has shown the text in any form, a preview included.
+func (e *Env) AwaitGlimpse(room Room, text string) {
+	e.t.Helper()
+	if !Eventually(Patience, func() bool { return strings.Contains(e.Board().Ever(room), text) }) {
+		e.t.Fatalf("%q never showed in %+v, which has shown: %.600q", text, room, e.Board().Ever(room))
+	}
+}
+
+// AwaitFiles waits until a room has this many files from the bot, and returns all that it has.
+func (e *Env) AwaitFiles(room Room, n int) []File {
+	e.t.Helper()
+	e.Await("the bot's files", func() bool { return len(e.Board().Files(room)) >= n })
+	return e.Board().Files(room)
+}
+
+// AwaitRequest waits for a cue's request, counted from 0, and returns it.
+func (e *Env) AwaitRequest(cue string, i int) Request {
+	e.t.Helper()
+	e.Await("a request to the model", func() bool { return len(e.Model.Requests(cue)) > i })
+	return e.Model.Requests(cue)[i]
 }
 
 // Count is how often a room shows the text.
@@ -82,7 +106,7 @@ func (e *Env) Slash(user int64, command string) string {
 	var answer strings.Builder
 	e.Await("an answer to "+command, func() bool {
 		for _, sent := range e.Board().In(DM(user)) {
-			if sent.ID > last.ID {
+			if sent.ID > last.ID && !sent.Unfinished {
 				answer.WriteString(sent.Text + "\n")
 			}
 		}
