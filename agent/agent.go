@@ -37,6 +37,12 @@ type Agent struct {
 	Zone       *time.Location
 	Secrets    *redact.Secrets
 	Log        *slog.Logger
+	// Audit gets a line for each tool call, with the tool's name as its message.
+	Audit *slog.Logger
+	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
+	MaxWorkspace int64
+	// Host, if not nil, tells the model what its commands can use here.
+	Host func() string
 }
 
 // Work is a claimed session, and what its turn may do.
@@ -44,7 +50,10 @@ type Work struct {
 	Lease store.Lease
 	Turn  store.Turn // with no steps, it is yet to begin
 	Owner bool       // the principal is an owner
-	Chat  Chat
+	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
+	Off     []tools.Group
+	Folders []workspace.Folder
+	Chat    Chat
 }
 
 // Chat is what a turn needs of the place where it was asked for.
@@ -62,7 +71,7 @@ type Chat interface {
 	Answer(ctx context.Context, letter store.Letter) store.Effects
 }
 
-// Run takes a turn to its end, which is always something that the person can see. If it returns
+// Run takes a turn to its end or to a request for approval, which is always something that the person can see. If it returns
 // an error, because ctx ended or the store or the disk failed, the session is still the caller's.
 func (a *Agent) Run(ctx context.Context, work Work) error {
 	journal, err := a.Store.Journal(ctx, work.Lease.Session)
@@ -74,7 +83,13 @@ func (a *Agent) Run(ctx context.Context, work Work) error {
 		return err
 	}
 	defer files.Close()
-	t := &turn{Agent: a, Work: work, files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
+	t := &turn{Agent: a, Work: work, tools: newToolbox(a.Tools, work.Off), files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
+	files.SetLimit(a.MaxWorkspace)
+	for _, folder := range work.Folders {
+		if err := files.Grant(folder); err != nil {
+			t.log.Warn("a granted folder cannot be opened", "folder", folder.Name, "error", err)
+		}
+	}
 	return t.run(ctx)
 }
 
@@ -90,7 +105,7 @@ func (a *Agent) Gauge(ctx context.Context, session store.SessionID) (Gauge, erro
 	if err != nil || len(a.Models) == 0 {
 		return Gauge{}, err
 	}
-	request := a.request()
+	request := model.Request{System: systemPrompt, Tools: newToolbox(a.Tools, nil).listed(journal)}
 	request.Entries, _ = fit(journal, a.window())
 	return Gauge{a.Models[0].Name(), request.Tokens(), a.window()}, nil
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime/debug"
 	"slices"
-	"strings"
+	"time"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -17,7 +17,9 @@ const (
 	// failed starts the result of a call that failed.
 	failed = "error: "
 	// maxResult is in bytes. A model with a small window gets less: about a quarter of it.
-	maxResult = 32 << 10
+	maxResult = 16000
+	// maxAudited is how much of a call's arguments, and of its error, the audit log keeps.
+	maxAudited = 2000
 )
 
 var errUnknownOutcome = errors.New("the daemon was restarted during this call, so its outcome is unknown; check before repeating it")
@@ -34,17 +36,20 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		t.Chat.Status("⏳ " + cmp.Or(tools.Intent(calls[i].Args), t.Turn.Origin.Lang.F("Working with %s", calls[i].Name)))
-		setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", Workspace: t.files,
-			MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Secrets: t.Secrets}
-		result, err := t.call(ctx, setting, calls[i], resumed && i == done)
-		if err != nil && ctx.Err() != nil {
+		setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", Workspace: t.files, Secrets: t.Secrets,
+			MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
+		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
+		switch {
+		case err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)):
 			return nil, err
-		}
-		if err != nil {
+		case errors.Is(err, errExpired):
+			// Nobody is there, and a model that asked again would only wait again.
+			setting.Answer = new(t.Turn.Origin.Say("Nobody approved that in time, so it was not run. Ask again when an owner is here."))
+			fallthrough
+		case err != nil:
 			result = failed + err.Error()
 		}
-		t.record(store.Entry{Role: store.Tool, Answers: i, Text: result})
+		t.record(store.Entry{Role: store.Tool, Answers: i, Text: t.shorten(result, setting.MaxResult), Pictures: setting.Pictures})
 		t.queue(setting.Outbox...)
 		setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
 		if t.step.Add(setting.Effects); setting.Answer != nil {
@@ -68,23 +73,56 @@ func lastCalls(history []store.Entry) (calls []store.Call, done int) {
 	return nil, 0
 }
 
-func (t *turn) call(ctx context.Context, setting *tools.Call, call store.Call, again bool) (result string, err error) {
-	i := slices.IndexFunc(t.Tools, func(tool tools.Tool) bool { return tool.Name == call.Name })
-	if i < 0 {
-		var names []string
-		for _, tool := range t.Tools {
-			names = append(names, tool.Name)
+// runCall runs one call if it may run, and writes it to the audit log. again says that a crash may have cut it short.
+func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call, again bool) (result string, err error) {
+	var approver store.ID
+	defer func(began time.Time) { t.audit(ctx, call, approver, time.Since(began), err) }(time.Now())
+	if t.Turn.Approval != nil {
+		if approver, err = t.unpark(ctx); err != nil {
+			return "", err
 		}
-		return "", fmt.Errorf("there is no tool %q; there are %s", call.Name, strings.Join(names, ", "))
+		setting.Approved, again = true, false
 	}
-	if again && t.Tools[i].Class == tools.Unsafe {
+	tool, err := t.tools.find(call.Name)
+	if err != nil {
+		return "", err
+	}
+	if again && tool.Class == tools.Unsafe {
 		return "", errUnknownOutcome
 	}
+	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
+	result, err = t.guard(ctx, tool, setting, call.Args)
+	if needed, ok := errors.AsType[*tools.NeedsApproval](err); ok && !setting.Approved {
+		return "", t.park(ctx, needed.Action)
+	}
+	return result, err
+}
+
+func (t *turn) guard(ctx context.Context, tool tools.Tool, setting *tools.Call, args string) (result string, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.log.Error("a tool panicked", "tool", call.Name, "cause", cause, "stack", string(debug.Stack()))
-			*setting, err = tools.Call{}, errors.New("the tool failed through a fault in Magpie")
+			t.log.Error("a tool panicked", "tool", tool.Name, "cause", cause, "stack", string(debug.Stack()))
+			*setting, err = tools.Call{MaxResult: setting.MaxResult}, errors.New("the tool failed through a fault in Magpie")
 		}
 	}()
-	return t.Tools[i].Run(ctx, setting, call.Args)
+	return tool.Run(ctx, setting, args)
+}
+
+func (t *turn) audit(ctx context.Context, call store.Call, approver store.ID, took time.Duration, err error) {
+	cut := func(text string) string { return charset.Head(t.Secrets.Hide(text), maxAudited) }
+	line := []any{"who", t.Turn.Origin.Account, "where", t.Turn.Origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", took.Milliseconds()}
+	if approver != "" {
+		line = append(line, "approved_by", approver)
+	}
+	switch {
+	case err == nil:
+		line = append(line, "outcome", "ok")
+	case errors.Is(err, errParked):
+		line = append(line, "outcome", "waiting")
+	case ctx.Err() != nil:
+		line = append(line, "outcome", "stopped")
+	default:
+		line = append(line, "outcome", "error", "error", cut(err.Error()))
+	}
+	t.Audit.Info(cut(call.Name), line...)
 }

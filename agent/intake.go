@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"magpie/internal/picture"
 	"magpie/store"
@@ -20,8 +19,6 @@ const (
 	// the newest others up to these bounds, since "summarise Ben's report" names none.
 	maxTalkFiles = 10
 	maxTalkBytes = 25 << 20
-	// A picture in the talk is shown to the model if it is this fresh.
-	freshPicture = 10 * time.Minute
 )
 
 // intake brings the files of one step's inputs into the workspace.
@@ -58,7 +55,7 @@ func (in intake) take(ctx context.Context, input store.Input, entry *store.Entry
 			lines = append(lines, fmt.Sprintf("[Posted the file %q, which you do not have. Replying to it gives it to you.]", file.Name))
 			continue
 		}
-		line, err := in.save(ctx, file, asked || time.Since(input.At) < freshPicture, entry)
+		line, err := in.save(ctx, file, entry)
 		if err != nil {
 			line = fmt.Sprintf("[The attached file %q is missing: %v.]", file.Name, err)
 		}
@@ -70,7 +67,7 @@ func (in intake) take(ctx context.Context, input store.Input, entry *store.Entry
 	return lines
 }
 
-func (in intake) save(ctx context.Context, file store.Attachment, show bool, entry *store.Entry) (line string, err error) {
+func (in intake) save(ctx context.Context, file store.Attachment, entry *store.Entry) (line string, err error) {
 	var path string
 	err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
 		path, err = in.files.SaveDownload(file.Name, content)
@@ -89,7 +86,7 @@ func (in intake) save(ctx context.Context, file store.Attachment, show bool, ent
 		return in.transcribe(ctx, saved, path), nil
 	case !isPicture(saved):
 		return fmt.Sprintf("[Attached file, saved as %s]", path), nil
-	case !show || !slices.ContainsFunc(in.Models, Model.Vision):
+	case !slices.ContainsFunc(in.Models, Model.Vision):
 		return fmt.Sprintf("[Attached picture, which you cannot see, saved as %s]", path), nil
 	}
 	data, mediaType, err := picture.Shrink(ctx, saved, info.Size())

@@ -54,7 +54,7 @@ func (t *turn) listen(ctx context.Context) error {
 	for _, input := range inputs {
 		t.step.Consume = append(t.step.Consume, input.Seq)
 		if input.Kind.Wakes() {
-			t.Turn.Origin.Message = input.Origin.Message
+			t.Turn.Origin.Message, t.Turn.Heard = input.Origin.Message, append(t.Turn.Heard, input.Origin.Message)
 			t.step.Title = charset.Head(strings.Join(strings.Fields(t.step.Title+" "+input.Text), " "), maxTitle)
 		}
 	}
@@ -76,7 +76,7 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
-		mine := input.Kind == store.Message && input.Origin.Account == t.Turn.Origin.Account || input.Kind == store.Task && begins
+		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
 		if mine && messages < maxMessages {
 			chosen, messages = append(chosen, input), messages+1
 		} else if begins && !input.Kind.Wakes() {

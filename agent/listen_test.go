@@ -132,10 +132,10 @@ func TestQuestionEndsTheTurnAndStatusUsesTheIntent(t *testing.T) {
 			calls := []store.Call{{Name: "ask", Args: `{"question": "Whom?", "_intent": "Checking\nfirst"}`}, {Name: "pay"}}
 			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: calls}}, nil
 		}
-		r.equal(r.turn("pay", says("", "nope"), asks), "Whom?\n")
-		r.equal(r.statuses, []string{"⏳ Working with nope", "⏳ Checking first"})
+		r.equal(r.turn("pay", says("", "pay"), asks), "Whom?\n")
+		r.equal(r.statuses, []string{"⏳ Working with pay", "⏳ Checking first"})
 		r.turn("Ben", says("Fine."))
-		r.lacks(r.model.last(), "paid")
+		r.equal(strings.Count(r.model.last(), "paid"), 1)
 	})
 }
 

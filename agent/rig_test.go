@@ -85,6 +85,8 @@ type rig struct {
 	db    store.Store
 	model *script
 
+	off      []tools.Group
+	audit    strings.Builder
 	rationed bool
 	statuses []string
 	fetched  []string
@@ -95,7 +97,7 @@ func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, db: bolttest.Open(t), model: &script{window: 64000}}
 		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
-			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler)}
+			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewJSONHandler(&r.audit, nil))}
 		play(r)
 	})
 }
@@ -127,7 +129,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Chat: r})
+	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Chat: r})
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}

@@ -14,6 +14,7 @@ import (
 type turn struct {
 	*Agent
 	Work
+	tools toolbox
 	files *workspace.Workspace
 	log   *slog.Logger
 
@@ -25,6 +26,9 @@ func (t *turn) run(ctx context.Context) error {
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
 	defer cancel()
 	answer, err := t.loop(working)
+	if errors.Is(err, errParked) {
+		return nil
+	}
 	if err != nil {
 		if ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {
 			return err

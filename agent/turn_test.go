@@ -24,7 +24,7 @@ func TestCallsWithOneIDAllRunAndFailuresAreResults(t *testing.T) {
 		})
 		r.equal(r.turn("go", says("Counting.", "count", "count", "crash", "nope"), says("Done.")), "Done.")
 		r.equal(r.turn("again", says("", "count"), says("Done.")), "Done.")
-		r.has(r.model.last(), "run 1\nrun 2\nerror: the tool failed", `error: there is no tool "nope"; there are count, crash`, "run 3")
+		r.has(r.model.last(), "run 1\nrun 2\nerror: the tool failed", `error: there is no tool "nope" for this person in this chat; there are count, crash`, "run 3")
 	})
 }
 

@@ -2,6 +2,7 @@ package channels
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -29,14 +30,13 @@ func (c *channel) release(ctx context.Context, letter store.Letter) (store.Outco
 		return store.Outcome{}, err
 	}
 	isAnswer := func(l store.Letter) bool { return c.limits.Rationed && l.ReplyTo != "" && !l.Held }
-	outcome := store.Outcome{Letter: letter}
+	outcome := store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
 	for _, next := range queue[1:] {
 		if !mergeable(letter) || !mergeable(next) || isAnswer(next) {
 			break
 		}
 		outcome.Letter.Parts = c.merge(outcome.Letter.Parts, c.parts(next))
 		outcome.Absorbed = append(outcome.Absorbed, next.Seq)
-		outcome.Outbox = append(outcome.Outbox, c.forward(ctx, next)...)
 	}
 	switch {
 	case slices.ContainsFunc(queue, isAnswer):
@@ -75,23 +75,39 @@ func (c *channel) merge(parts, more []store.Part) []store.Part {
 	return parts
 }
 
-// forward copies a held letter to the private chats that its person has on other channels.
-func (c *channel) forward(ctx context.Context, letter store.Letter) (copies []store.Letter) {
-	if letter.For == "" {
-		return nil
+// forwarded holds, by address, when the newest letter was created that forward has dealt with.
+const forwarded = store.Kind[time.Time]("forwarded")
+
+// forward copies the letters of a held queue that are for a person to their private chats on other
+// channels. If the store fails, it copies nothing now and does so at the next attempt.
+func (c *channel) forward(ctx context.Context, to store.Address) (effects store.Effects) {
+	queue, queueErr := c.Store.Outbox(ctx, to)
+	since, _, err := forwarded.Get(ctx, c.Store, "", to.Key())
+	if errors.Join(queueErr, err) != nil {
+		return effects
 	}
-	accounts, err := c.host.Accounts(ctx, letter.For)
-	if err != nil {
-		c.log.Warn("a held message cannot be copied to the person's other accounts", "error", err)
-	}
-	for _, account := range accounts {
-		if account.Address.Channel != c.name {
-			copied := account.Reply(letter.Text)
-			copied.Markdown = letter.Markdown
-			copies = append(copies, copied)
+	newest := since
+	for _, letter := range queue {
+		if letter.For == "" || !letter.Created.After(since) {
+			continue
+		}
+		accounts, err := c.host.Accounts(ctx, letter.For)
+		if err != nil {
+			return store.Effects{}
+		}
+		for _, account := range accounts {
+			if account.Address.Channel != c.name {
+				copied := account.Reply(letter.Text)
+				copied.Markdown = letter.Markdown
+				effects.Outbox = append(effects.Outbox, copied)
+			}
+		}
+		if letter.Created.After(newest) {
+			newest = letter.Created
+			effects.Records = []store.Record{forwarded.Put("", to.Key(), newest).For(holdFor)}
 		}
 	}
-	return copies
+	return effects
 }
 
 // blocksTexts reports whether a text waits behind a letter.

@@ -62,6 +62,7 @@ func TestEachHeldReminderAlsoReachesTheLinkedAccountOnce(t *testing.T) {
 		r.limits.Rationed, r.send = true, ration()
 		r.other = &platform{limits: Limits{MaxText: 1000}}
 		r.start()
+		r.post(store.Letter{To: ann, Text: "a question, which nothing merges with", Buttons: []store.Button{{Label: "Yes"}}})
 		for _, text := range []string{"tea", "cake"} {
 			r.post(store.Letter{To: ann, Text: text, For: ann.ID()})
 			pass(3 * time.Hour)

@@ -154,7 +154,7 @@ type Limits struct {
 	// The lasting pace of sends: to one private chat, to one group, and in all. Zero is no limit.
 	PrivateEvery, GroupEvery, AccountEvery time.Duration
 	// Rationed is true if each incoming message earns a number of replies. Typing marks and previews spend
-	// them too, so a turn there gets at most one typing mark and one preview, and its answer goes first.
+	// them too, so a turn there gets at most one typing mark, status line and preview, and its answer goes first.
 	Rationed bool
 
 	// TypingEvery is how often a Typist's mark must be renewed.

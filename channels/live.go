@@ -51,6 +51,7 @@ type Live struct {
 	shown                 string
 	shownAt               time.Time
 	nextTyping, nextDraft time.Time
+	statusSent            bool
 }
 
 // never is the time of something that must not happen again.
@@ -113,11 +114,7 @@ func (l *Live) Abort(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
-	// The chat's next turn may have a preview on record already.
-	key := l.origin.Address.Key()
-	if stored, version, _ := previews.Get(ctx, l.c.Store, "", key); stored.Since.Equal(l.preview.Since) {
-		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", key).If(version)}})
-	}
+	_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", l.origin.Address.Key())}})
 	l.c.retract(ctx, l.to, l.preview.Handle)
 }
 
@@ -152,11 +149,11 @@ func (l *Live) run(ctx context.Context) (err error) {
 		l.mu.Lock()
 		text, status := l.text, l.status
 		l.mu.Unlock()
-		switch {
-		case time.Now().Before(l.nextDraft) || ctx.Err() != nil:
-		case previewer != nil && every > 0:
+		streams := previewer != nil && every > 0
+		if streams && !time.Now().Before(l.nextDraft) {
 			l.showDraft(ctx, previewer, every, l.compose(text, status))
-		case status != "" && text == "" && time.Since(l.began) >= lastingStatusAfter:
+		}
+		if (!streams || l.c.limits.AppendOnly) && !l.statusSent && status != "" && text == "" && time.Since(l.began) >= lastingStatusAfter {
 			l.showLastingStatus(ctx, status)
 		}
 	}
@@ -212,7 +209,7 @@ func (l *Live) compose(text, status string) string {
 
 func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string) {
 	vanishing := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
-	if text == "" || text == l.shown && !vanishing || !l.mayShow(ctx) {
+	if text == "" || text == l.shown && !vanishing || ctx.Err() != nil || !l.mayShow(ctx) {
 		return
 	}
 	// The call is not cut short when the turn ends, or its handle would be lost and the preview stay.
@@ -238,13 +235,13 @@ func (l *Live) mayShow(ctx context.Context) bool {
 	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
 }
 
-// showLastingStatus sends a turn's one status line where there are no previews.
+// showLastingStatus sends a turn's one status line where no preview can show it.
 func (l *Live) showLastingStatus(ctx context.Context, status string) {
 	parts := render.Literal(l.c.Secrets.Hide(status), l.c.limits.Dialect, l.c.limits.MaxText)
 	if len(parts) == 0 || !l.mayShow(ctx) {
 		return
 	}
-	l.nextDraft = never()
+	l.statusSent = true
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	if serial, _, err := serials.Get(ctx, l.c.Store, "", l.origin.Address.Key()); err == nil {

@@ -148,7 +148,7 @@ func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
 	})
 }
 
-func TestRationedProgressSpendsTwoRepliesAtMost(t *testing.T) {
+func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		l := r.lively()
 		r.limits.Rationed, r.limits.AppendOnly, r.limits.Dialect = true, true, render.QQ
@@ -162,7 +162,7 @@ func TestRationedProgressSpendsTwoRepliesAtMost(t *testing.T) {
 		live.Text(strings.Repeat("another start ", 20))
 		pass(time.Minute)
 		equal(t, "replaces", r.end(live).Replaces, "preview1")
-		equal(t, "marks, streams and messages", []int{l.typed, l.started, len(r.all())}, []int{1, 1, 1})
+		equal(t, "marks, streams and messages", []int{l.typed, l.started, len(r.all())}, []int{1, 1, 2})
 		for i, draft := range l.drafts[1:] {
 			if !strings.HasPrefix(draft, l.drafts[i]) {
 				t.Errorf("%q does not extend %q", draft, l.drafts[i])

@@ -30,9 +30,8 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 	switch failure.Kind {
 	case Held:
 		if now.Sub(letter.Created) < holdFor {
-			copies := c.forward(ctx, letter)
-			letter.NotBefore, letter.FailingSince, letter.For = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}, ""
-			return store.Outcome{Letter: letter, Effects: store.Effects{Outbox: copies}}
+			letter.NotBefore, letter.FailingSince = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}
+			return store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
 		}
 	case Unauthorized:
 		c.hourly.Do(func() { c.log.Warn("sending is paused", "error", err) })

@@ -22,10 +22,11 @@ func (r role) name() i18n.Text { return [...]i18n.Text{"stranger", "member", "ow
 
 // person is what is known of someone beside their first account, whose id is theirs.
 type person struct {
-	Linked []store.ID `json:"linked,omitempty"` // their other accounts
-	Lang   i18n.Lang  `json:"lang,omitempty"`   // chosen with /lang
-	Spoken i18n.Lang  `json:"spoken,omitempty"` // as seen in their messages
-	Zone   string     `json:"zone,omitempty"`
+	Linked   []store.ID `json:"linked,omitempty"`    // their other accounts
+	InGroups []store.ID `json:"in_groups,omitempty"` // the ids that stand for them in groups
+	Lang     i18n.Lang  `json:"lang,omitempty"`      // chosen with /lang
+	Spoken   i18n.Lang  `json:"spoken,omitempty"`    // as seen in their messages
+	Zone     string     `json:"zone,omitempty"`
 }
 
 // link makes an account that of a person who was first known by another.
@@ -133,11 +134,14 @@ func (a *Access) role(ctx context.Context, origin store.Origin, accounts []store
 		return owner, nil
 	}
 	admitted, revoked, err := a.verdict(ctx, accounts)
-	if !admitted && !revoked && err == nil && origin.Address.Group {
+	if !revoked && err == nil && origin.Address.Group {
 		var today store.Address // a group that has moved may be listed under either id
-		if today, err = a.Channels.PlatformAddress(ctx, origin.Address); err == nil {
-			admitted, revoked, err = a.verdict(ctx, append([]store.ID{origin.Address.ID(), today.ID()}, origin.Within...))
+		if today, err = a.Channels.PlatformAddress(ctx, origin.Address); err != nil {
+			return stranger, err
 		}
+		byName := admitted
+		admitted, revoked, err = a.verdict(ctx, append([]store.ID{origin.Address.ID(), today.ID()}, origin.Within...))
+		admitted = admitted || byName
 	}
 	if admitted && !revoked && err == nil {
 		return member, nil

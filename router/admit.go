@@ -103,12 +103,12 @@ func (r *request) admit(ctx context.Context, allowed bool) error {
 		return nil
 	}
 	// The verdict goes on each of a person's accounts, so that unlinking one does not undo it.
-	them, role, err := r.identify(ctx, store.Origin{Account: id})
+	them, role, err := r.identify(ctx, store.Origin{Account: id, Address: store.Address{Group: true}}) // a group knows all their ids
 	if err != nil {
 		return err
 	}
 	if role == owner {
-		r.say("%s is an owner. Only the configuration changes that.", id)
+		r.say("%s is an owner, or linked to one. Only the configuration or /unlink changes that.", id)
 		return nil
 	}
 	known, _, err := people.Get(ctx, r.Store, "", string(them.Person))

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent"
+	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/store"
 )
@@ -30,6 +32,16 @@ func TestTalkIsHeardAndAnsweredOnlyIfTheOwnerSaysSo(t *testing.T) {
 		r.expect(inGroup("other", "stranger", "hi"), "")
 		r.expect(inGroup("other", "olga", "/answer addressed"), "only when")
 		r.expect(inGroup("other", "ann", "hi"), "")
+	})
+}
+
+func TestTypedAnswerToAQuestionNeedsNoMention(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		r.must(r.db.Apply(r.Context(), store.Effects{Records: []store.Record{tools.Awaited.Put("test:ann", team.Key(), true)}}))
+		r.expect(inGroup("team", "ben", "1"), "")
+		r.expect(inGroup("team", "ann", "2"), "echo 2")
+		r.expect(inGroup("team", "ann", "thanks"), "")
 	})
 }
 
@@ -87,14 +99,14 @@ func (r *rig) midTurn() {
 	claimed, _, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	input := r.inbox(team)[0]
-	turn := &store.Turn{Origin: input.Origin, Steps: 1, After: []store.Letter{input.Origin.Reply("a finished file")}}
+	turn := &store.Turn{Origin: input.Origin, Steps: 1, Heard: []string{"0", "1"}, After: []store.Letter{input.Origin.Reply("a finished file")}}
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Consume: []uint64{input.Seq}, Turn: turn}))
 }
 
 func TestEditDuringToolsSteers(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.midTurn()
-		r.send(version(inGroup("team", "ann", "@bot rest"), "1", true))
+		r.send(version(inGroup("team", "ann", "@bot rest"), "0", true))
 		if inbox := r.inbox(team); len(inbox) != 1 || inbox[0].Text != "[Edited their message to:] rest" {
 			r.Errorf("the inbox holds %+v", inbox)
 		}
@@ -243,5 +255,49 @@ func TestAnotherBotsEndlessRepliesEnd(t *testing.T) {
 		r.expect(inGroup("team", "ann", "@bot hi"), "echo hi")
 		time.Sleep(loopPause)
 		r.expect(inGroup("team", "bot", "@bot I am a person"), "echo")
+	})
+}
+
+func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.Channels.Add("test", unmarked{}, false)
+		r.agent = func(ctx context.Context, work agent.Work) error { // answers one message, slowly
+			first := r.inbox(team)[0]
+			time.Sleep(time.Second)
+			return r.db.Commit(ctx, work.Lease, store.Step{Consume: []uint64{first.Seq}, Effects: store.Effects{Outbox: []store.Letter{first.Origin.Reply("answer")}}})
+		}
+		r.start()
+		answers := 0
+		for due := 2; due > 0 && answers < 200; answers += due {
+			var got string
+			for range due {
+				got += r.send(inGroup("team", "bot", "@bot you said")) //nolint:modernize // one or two
+			}
+			time.Sleep(time.Second)
+			due = strings.Count(got+r.delivered(team), "answer")
+		}
+		if answers < loopLength/2 || answers > loopLength+5 {
+			r.Errorf("the exchange took %d answers", answers)
+		}
+	})
+}
+
+func TestNextTurnWaitsForAStoppedOneToLeave(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent = func(ctx context.Context, work agent.Work) error {
+			if work.Turn.Origin.Name == "ann" {
+				<-ctx.Done()
+				time.Sleep(time.Second)
+			}
+			return r.echo(ctx, work)
+		}
+		r.start()
+		r.send(inGroup("team", "ann", "@bot first"))
+		r.send(inGroup("team", "ben", "@bot second"))
+		if got := r.send(inGroup("team", "ann", "/stop")); got != "Stopped." {
+			r.Errorf("at once came %q", got)
+		}
+		time.Sleep(time.Second)
+		r.expect(inGroup("team", "ann", "talk"), "echo second")
 	})
 }

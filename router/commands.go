@@ -9,6 +9,7 @@ import (
 	"magpie/channels"
 	"magpie/internal/i18n"
 	"magpie/scheduler"
+	"magpie/store"
 )
 
 // command is a chat command. run returns only the store's errors: a refusal is an answer.
@@ -39,6 +40,8 @@ func commands() []command {
 		{name: "link", run: (*request).link, args: true, forStrangers: true, help: i18n.Text("Join your accounts on two platforms")},
 		{name: "unlink", run: (*request).unlink, args: true, help: i18n.Text("Undo /link")},
 		{name: "whoami", run: (*request).whoami, help: i18n.Text("Show your id and role")},
+		{name: "approve", run: (*request).approve, args: true, forOwners: true, help: i18n.Text("Approve what I have asked to do")},
+		{name: "deny", run: (*request).deny, args: true, forOwners: true, help: i18n.Text("Refuse what I have asked to do")},
 		{name: "allow", run: (*request).allow, args: true, forOwners: true, help: i18n.Text("Let a person in by id, or this group with /allow here")},
 		{name: "revoke", run: (*request).revoke, args: true, forOwners: true, help: i18n.Text("Shut a person or a group out")},
 		{name: "answer", run: (*request).answer, args: true, forOwners: true, help: i18n.Text("Answer this group always, or only when addressed")},
@@ -128,10 +131,10 @@ func (r *request) whoami(ctx context.Context) error {
 		r.show(lines...)
 		return err
 	}
-	accounts, err := r.Accounts(ctx, r.origin.Person)
-	for _, other := range accounts {
-		if other.Account != r.origin.Account {
-			lines = append(lines, lang.F("You are also %s.", other.Account))
+	known, _, err := people.Get(ctx, r.Store, "", string(r.origin.Person))
+	for _, other := range slices.Concat([]store.ID{r.origin.Person}, known.Linked, known.InGroups) {
+		if other != r.origin.Account {
+			lines = append(lines, lang.F("You are also %s.", other))
 		}
 	}
 	r.show(lines...)

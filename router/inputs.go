@@ -77,7 +77,7 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 	running := now.principal.Account == r.origin.Account
 	input := r.input(store.Message)
 	switch {
-	case now.Turn != nil && running && (same(now.principal) || i >= 0 && now.inbox[i].Kind.Wakes()):
+	case now.Turn != nil && running && (slices.Contains(now.Turn.Heard, r.origin.Message) || i >= 0 && now.inbox[i].Kind.Wakes()):
 		// Tools have run, or the turn may have read the old words already: the new ones steer it.
 		input.Text = "[Edited their message to:] " + input.Text
 	case i < 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,8 @@ func (r *request) link(ctx context.Context) error {
 	switch {
 	case r.origin.Address.Group:
 		// Whoever has read a code that was posted here could use it.
-		r.Records = append(r.Records, linkCodes.Delete("", codeName(r.args)))
+		code, _ := cutWord(r.args)
+		r.Records = append(r.Records, linkCodes.Delete("", codeName(code)))
 		if r.role == stranger {
 			return r.turnAway(ctx)
 		}
@@ -47,7 +49,8 @@ func (r *request) link(ctx context.Context) error {
 
 // redeem joins the sender's account to the person who asked for the code.
 func (r *request) redeem(ctx context.Context) error {
-	account, version, err := linkCodes.Get(ctx, r.Store, "", codeName(r.args))
+	code, confirmation := cutWord(r.args)
+	account, version, err := linkCodes.Get(ctx, r.Store, "", codeName(code))
 	if err != nil {
 		return err
 	}
@@ -70,21 +73,37 @@ func (r *request) redeem(ctx context.Context) error {
 		return err
 	}
 	mine, _, err := people.Get(ctx, r.Store, "", string(r.origin.Person))
-	switch {
+	theirs, accountsErr := r.Accounts(ctx, first.Person)
+	switch err := errors.Join(err, accountsErr); {
 	case err != nil:
 		return err
-	case account == r.origin.Account:
-		r.say("Send that code from your other account.")
+	case slices.ContainsFunc(theirs, func(o store.Origin) bool { return o.Address.Channel == r.origin.Address.Channel }):
+		// Otherwise one member could let in any number of people.
+		r.say("Send that code from your account on another platform. A person has one account on each.")
 	case len(mine.Linked) > 0:
 		r.say("This account is linked already. Send /unlink first, or ask for the code here and send it from the other account.")
 	case r.role > firstRole:
 		// Otherwise a member could gain an owner's rights by talking them into sending a code.
 		r.say("This account has more rights than the one that asked for the code. Send /link here, and the code from there.")
+	case !strings.EqualFold(confirmation, "yes") && r.hasData(ctx):
+		r.say("This gives %s your files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
 	default:
-		r.Records = append(r.Records, linkCodes.Delete("", codeName(r.args)).If(version))
+		r.Records = append(r.Records, linkCodes.Delete("", codeName(code)).If(version))
 		return r.join(ctx, first)
 	}
 	return nil
+}
+
+// hasData reports whether the sender has files or jobs, or may have.
+func (r *request) hasData(ctx context.Context) bool {
+	space, err := r.Workspaces.Open(string(r.origin.Person))
+	if err != nil {
+		return true
+	}
+	defer space.Close()
+	files, filesErr := space.Files()
+	jobs, err := r.Store.Jobs(ctx, r.origin.Person)
+	return len(files)+len(jobs) > 0 || errors.Join(filesErr, err) != nil
 }
 
 func (r *request) join(ctx context.Context, first store.Origin) error {
@@ -100,7 +119,15 @@ func (r *request) join(ctx context.Context, first store.Origin) error {
 	}
 	known.Linked = append(known.Linked, account)
 	r.Records = append(r.Records, people.Put("", string(first.Person), known).If(version), links.Put("", string(account), link{Person: first.Person}))
-	for _, chat := range []store.Origin{r.origin, first} {
+	told := []store.Origin{r.origin, first}
+	if r.role == stranger { // this lets someone in
+		owners, err := r.Owners(ctx)
+		if err != nil {
+			return err
+		}
+		told = append(told, slices.DeleteFunc(owners, func(owner store.Origin) bool { return owner.Person == first.Person })...)
+	}
+	for _, chat := range told {
 		r.Outbox = append(r.Outbox, chat.Say("%s and %s are linked now, and share their role, files and tasks. /unlink undoes this.", first.Account, account))
 	}
 	return r.moveJobs(ctx, account, account, first.Person)
@@ -146,7 +173,7 @@ func (r *request) linkGroupID(ctx context.Context) error {
 	}
 	r.Records = append(r.Records, links.Put("", string(id), link{Person: r.origin.Person, InGroups: true}))
 	r.say("In groups, %s now has your rights. To undo this, send /unlink %s", id, id)
-	return err
+	return errors.Join(err, r.changePerson(ctx, func(p *person) { p.InGroups = append(p.InGroups, id) }))
 }
 
 func (r *request) unlink(ctx context.Context) error {
@@ -160,25 +187,21 @@ func (r *request) unlink(ctx context.Context) error {
 		return err
 	}
 	// The first account cannot leave what bears its id, so the others leave it.
-	leaving := slices.Clone(known.Linked)
+	leaving := slices.Concat(known.Linked, known.InGroups)
 	if r.origin.Account != id {
-		leaving = []store.ID{r.origin.Account}
+		leaving = append([]store.ID{r.origin.Account}, known.InGroups...) // it may have named those
 	}
 	if r.args != "" {
 		named, _ := r.parseID(r.args)
-		linked, _, err := links.Get(ctx, r.Store, "", string(named))
-		if leaving = nil; err != nil {
-			return err
-		} else if linked.Person == id {
-			leaving = []store.ID{named}
-		}
+		leaving = slices.DeleteFunc(slices.Concat(known.Linked, known.InGroups), func(account store.ID) bool { return account != named })
 	}
 	if len(leaving) == 0 {
 		r.say("There is no such link to undo.")
 		return nil
 	}
 	for _, account := range leaving {
-		known.Linked = slices.DeleteFunc(known.Linked, func(linked store.ID) bool { return linked == account })
+		leaves := func(id store.ID) bool { return id == account }
+		known.Linked, known.InGroups = slices.DeleteFunc(known.Linked, leaves), slices.DeleteFunc(known.InGroups, leaves)
 		r.Records = append(r.Records, links.Delete("", string(account)))
 		r.say("%s is on its own again, with the files that it had before and the tasks that were set from it.", account)
 		if err := r.moveJobs(ctx, account, id, account); err != nil {

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"magpie/store"
@@ -16,7 +17,13 @@ const (
 	loopPause    = 2 * time.Minute
 )
 
-const streaks = store.Kind[int]("streak")
+// streak counts an account's messages in a chat, but a burst only once: Turn is the lease that ran during the last.
+type streak struct {
+	Count int    `json:"count"`
+	Turn  uint64 `json:"turn,omitempty"`
+}
+
+const streaks = store.Kind[streak]("streak")
 
 // breakLoop leaves an endless exchange unanswered for a while, where bots cannot be told from people.
 // Another bot then has nothing to reply to. A person only has to wait, and what they say is read later.
@@ -24,20 +31,19 @@ func (r *request) breakLoop(ctx context.Context) (looping bool, err error) {
 	if r.role == stranger || !r.Channels.Limits(r.origin.Address.Channel).UnmarkedBots {
 		return false, nil
 	}
-	if session, err := r.Store.Session(ctx, r.session()); err != nil || session.Busy {
-		return false, err // part of a burst, and no answer to ours
-	}
-	streak, _, err := streaks.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
-	if err != nil {
+	session, sessionErr := r.Store.Session(ctx, r.session())
+	run, _, err := streaks.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
+	if err := errors.Join(sessionErr, err); err != nil {
 		return false, err
 	}
-	next := streaks.Put(r.origin.Account, r.origin.Address.Key(), streak+1)
+	next := streaks.Put(r.origin.Account, r.origin.Address.Key(), streak{run.Count + 1, session.Token})
 	switch {
-	case streak == loopLength:
+	case run.Count <= loopLength && session.Busy && session.Token == run.Turn:
+	case run.Count == loopLength:
 		r.Records = append(r.Records, next.For(loopPause))
 		r.say("That was a long exchange. In case you are a bot too, I will not answer you for two minutes.")
 		fallthrough
-	case streak > loopLength:
+	case run.Count > loopLength:
 		r.Inbox = append(r.Inbox, r.input(store.Talk))
 		return true, nil
 	case r.origin.Address.Group:

@@ -53,7 +53,8 @@ func TestAllowAndRevoke(t *testing.T) {
 		r.expect(inGroup("club", "guest", "/whoami"), "(member)")
 		r.expect(inGroup("team", "olga", "/revoke here"), "test:team is no longer")
 		r.expect(inGroup("team", "guest", "/whoami"), "private")
-		r.expect(inGroup("team", "ben", "/whoami"), "(member)")
+		r.expect(inGroup("team", "ben", "/whoami"), "private")
+		r.expect(private("ben", "/whoami"), "(member)")
 	})
 }
 
@@ -72,8 +73,9 @@ func TestLinkSharesRoleFilesAndTasksUntilUnlink(t *testing.T) {
 		r.send(onSecond("o2", "/remind 2h cake"))
 
 		code := r.code("olga")
-		r.expect(private("olga", code), "your other account")
-		r.expect(onSecond("o2", strings.ToLower(code)), "are linked now")
+		r.expect(private("sam", code), "another platform")
+		r.expect(onSecond("o2", code), "This gives test:olga your files")
+		r.expect(onSecond("o2", strings.ToLower(code)+" YES"), "are linked now")
 		r.expect(private("ben", code), "wrong, used or too old")
 		r.expect(onSecond("o2", "/whoami"), "second:o2 (owner).\nYou are also test:olga")
 		r.expect(onSecond("o2", "/files"), "from-second/notes.txt")
@@ -95,7 +97,8 @@ func TestLinkSharesRoleFilesAndTasksUntilUnlink(t *testing.T) {
 
 func TestLinkCodesAreSafe(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.expect(private("olga", r.code("ann")), "more rights")
+		r.router.Configured = append(r.router.Configured, "second:o2")
+		r.expect(onSecond("o2", r.code("ann")), "more rights")
 		r.expect(private("ann", "/whoami"), "(member)")
 
 		posted := r.code("ann")
@@ -108,7 +111,7 @@ func TestLinkCodesAreSafe(t *testing.T) {
 		r.expect(onSecond("a2", "/link"), "")
 		r.expect(onSecond("a2", r.code("ann")), "are linked now")
 
-		r.send(private("olga", "/revoke second:a2"))
+		r.expect(private("olga", "/revoke second:a2"), "test:ann and second:a2 are linked")
 		r.expect(private("ann", "/whoami"), "This bot is private")
 		r.expect(onSecond("a2", r.code("ben")), "")
 	})
@@ -123,7 +126,9 @@ func TestOwnerIsKnownInGroupsByAnotherID(t *testing.T) {
 		r.expect(private("ben", "/whoami"), "(member)")
 		r.expect(private("ben", "/files"), "no files")
 		r.expect(private("ben", "/unlink test:ben"), "no such link")
-		r.expect(private("olga", "/unlink test:ben"), "on its own")
+		r.expect(private("olga", "/revoke ben"), "linked to one")
+		r.expect(private("olga", "/whoami"), "also test:ben")
+		r.expect(private("olga", "/unlink"), "test:ben is on its own")
 		r.expect(inGroup("club", "ben", "/whoami"), "(member)")
 	})
 }

@@ -107,9 +107,9 @@ func findZone(text string) (*time.Location, error) {
 }
 
 func (r *request) changeChat(ctx context.Context, change func(*chatSettings)) error {
-	chat, version, err := settings.Get(ctx, r.Store, "", r.origin.Address.Key())
+	chat, version, err := settings.Get(ctx, r.Store, "", string(r.origin.Address.ID()))
 	change(&chat)
-	r.Records = append(r.Records, settings.Put("", r.origin.Address.Key(), chat).If(version))
+	r.Records = append(r.Records, settings.Put("", string(r.origin.Address.ID()), chat).If(version))
 	return err
 }
 
@@ -152,6 +152,6 @@ func (r *request) answer(ctx context.Context) error {
 
 // spoken reports whether a chat wants its answers spoken.
 func (r *Router) spoken(ctx context.Context, chat store.Address) bool {
-	wanted, _, err := settings.Get(ctx, r.Store, "", chat.Key())
+	wanted, _, err := settings.Get(ctx, r.Store, "", string(chat.ID()))
 	return err == nil && wanted.Voice && r.Speak != nil
 }

@@ -4,9 +4,11 @@ package router
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"magpie/agent"
+	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/internal/workspace"
 	"magpie/scheduler"
@@ -25,12 +27,14 @@ type Router struct {
 	Scheduler  *scheduler.Scheduler
 	Agent      Agent
 	Workspaces workspace.Folders
+	ToolRules  []ToolRule
+	Folders    []FolderGrant
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
 	Log   *slog.Logger
 }
 
-// chatSettings are those of one address.
+// chatSettings are those of a chat, in all its topics and threads.
 type chatSettings struct {
 	Always bool `json:"always,omitempty"` // a group is answered without being addressed
 	Voice  bool `json:"voice,omitempty"`  // answers are spoken too
@@ -68,9 +72,9 @@ func (r *request) route(ctx context.Context) error {
 	name, args, isCommand := parseCommand(r.message)
 	command, known := findCommand(name)
 	addressed := r.message.Addressed || known
-	if !addressed && !isCommand && r.role != stranger {
-		chat, _, err := settings.Get(ctx, r.Store, "", r.origin.Address.Key())
-		if addressed = chat.Always; err != nil {
+	if r.origin.Address.Group && !isCommand && r.role != stranger {
+		expected, err := r.expected(ctx)
+		if addressed = addressed || expected; err != nil {
 			return err
 		}
 	}
@@ -102,6 +106,16 @@ func (r *request) route(ctx context.Context) error {
 		r.Inbox = append(r.Inbox, r.input(store.Message))
 	}
 	return nil
+}
+
+// expected reports whether a message in a group is for the bot even without a mention.
+func (r *request) expected(ctx context.Context) (bool, error) {
+	chat, _, settingsErr := settings.Get(ctx, r.Store, "", string(r.origin.Address.ID()))
+	awaited, _, err := tools.Awaited.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
+	if awaited = awaited && !r.message.Edited; awaited {
+		r.Records = append(r.Records, tools.Awaited.Delete(r.origin.Account, r.origin.Address.Key()))
+	}
+	return chat.Always || awaited, errors.Join(settingsErr, err)
 }
 
 func originOf(message channels.Message) store.Origin {

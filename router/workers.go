@@ -31,12 +31,14 @@ type workers struct {
 
 	mu      sync.Mutex // held across a claim, so that no lease is lost unseen between being taken and being listed
 	running map[store.Lease]context.CancelCauseFunc
+	// latest holds, for each session, a channel that closes when its newest worker has returned.
+	latest map[store.SessionID]chan struct{}
 }
 
 // Run hands the sessions of one channel, or of all if that is empty, to the agent until
 // ctx ends. Unfinished turns go on at the next start.
 func (r *Router) Run(ctx context.Context, channel string) {
-	w := &workers{Router: r, channel: channel, freed: make(chan struct{}, 1), running: map[store.Lease]context.CancelCauseFunc{}}
+	w := &workers{Router: r, channel: channel, freed: make(chan struct{}, 1), running: map[store.Lease]context.CancelCauseFunc{}, latest: map[store.SessionID]chan struct{}{}}
 	defer w.wg.Wait()
 	w.wg.Go(func() {
 		store.Stage{Name: "the keeper of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
@@ -54,11 +56,20 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
 		w.running[session.Lease] = cancel
+		earlier, done := w.latest[session.Session], make(chan struct{})
+		w.latest[session.Session] = done
 		w.wg.Go(func() {
 			defer cancel(nil)
+			defer close(done)
+			if earlier != nil {
+				<-earlier // an interrupted turn may still be taking back its preview, or ending its processes
+			}
 			w.work(turn, session)
 			w.mu.Lock()
 			delete(w.running, session.Lease)
+			if w.latest[session.Session] == done {
+				delete(w.latest, session.Session)
+			}
 			w.mu.Unlock()
 			store.Nudge(w.freed)
 		})
@@ -80,9 +91,15 @@ func (w *workers) renew(ctx context.Context) (time.Time, error) {
 // work runs a claimed session's next turn, and leaves the session free however that ends.
 func (r *Router) work(ctx context.Context, session store.Session) {
 	turn, giveUp, err := r.nextTurn(ctx, session)
-	var role role
+	var (
+		role  role
+		today store.Address // the configuration may know a group that has moved by either id
+	)
 	if err == nil {
 		turn.Origin, role, err = r.identify(ctx, turn.Origin)
+	}
+	if err == nil {
+		today, err = r.Channels.PlatformAddress(ctx, turn.Origin.Address)
 	}
 	switch {
 	case err != nil:
@@ -93,7 +110,8 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
 		r.commit(ctx, session.Lease, giveUp)
 	default:
-		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner}, giveUp)
+		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner,
+			Off: r.toolsOff(turn.Origin, role, today.ID()), Folders: r.folders(turn.Origin, today.ID())}, giveUp)
 	}
 }
 

@@ -30,7 +30,7 @@ type Session struct {
 	Lease
 	// Turn is the unfinished turn, if one has committed a step.
 	Turn *Turn
-	// Busy is true while the session is held or has work.
+	// Busy is true while the session is held, or has work that does not wait for a decision.
 	Busy bool
 	// Crashes counts the holders that vanished since the last commit.
 	Crashes int
@@ -55,12 +55,39 @@ type Turn struct {
 	Origin Origin `json:"origin"`
 	Task   string `json:"task,omitempty"`  // the text of the job that is running, if one is
 	Steps  int    `json:"steps,omitempty"` // model replies so far
+	// Heard lists the platform's ids of the messages that the turn has taken.
+	Heard []string `json:"heard,omitempty"`
 	// After holds letters that are queued behind the answer, where sending them first could cost it its reply.
 	After []Letter `json:"after,omitempty"`
+	// Approval is what the turn's next call waits for.
+	Approval *Approval `json:"approval,omitempty"`
+}
+
+// Approval is a request for an owner's consent.
+type Approval struct {
+	ID      string    `json:"id"`
+	Expires time.Time `json:"expires"`
+	By      ID        `json:"by,omitempty"` // who has answered it
+	Granted bool      `json:"granted,omitempty"`
+}
+
+// Decision answers an approval and wakes its session. It is an ErrConflict unless that is still parked for it.
+type Decision struct {
+	Session SessionID
+	Approval
+}
+
+// Parked reports whether there is a turn, and it waits for a decision. A parked session is
+// held by nobody, and is due when the approval expires or an input steers the turn.
+func (t *Turn) Parked() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
+
+// SteeredBy reports whether an input is a message of the turn's principal.
+func (t *Turn) SteeredBy(input Input) bool {
+	return input.Kind == Message && input.Origin.Account == t.Origin.Account
 }
 
 // Explain is the letter that says why the turn has no answer.
-func (t Turn) Explain(reason i18n.Phrase) Letter {
+func (t *Turn) Explain(reason i18n.Phrase) Letter {
 	if t.Task != "" {
 		return t.Origin.Say("This scheduled task could not be done: %s\n%s", t.Task, reason)
 	}
@@ -74,7 +101,7 @@ type Step struct {
 	Title   string // for the conversation, unless it has one
 	// Trim leaves this many more of the oldest entries out of Store.Journal. They stay stored.
 	Trim int
-	// Turn replaces the stored turn. Nil ends it, and ends the lease.
+	// Turn replaces the stored turn. Nil ends it. That, or a parked one, ends the lease.
 	Turn *Turn
 	// Discard, at a turn's end, deletes the history, and the session too unless it has input.
 	Discard bool

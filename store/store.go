@@ -84,6 +84,7 @@ const (
 type Effects struct {
 	Interrupts []Interrupt // applied before the rest
 	Deletions  []Deletion
+	Decisions  []Decision
 	Inbox      []Input
 	Outbox     []Letter
 	Reachable  []Address // a held letter to each is due again
@@ -95,6 +96,7 @@ type Effects struct {
 func (e *Effects) Add(other Effects) {
 	e.Interrupts = append(e.Interrupts, other.Interrupts...)
 	e.Deletions = append(e.Deletions, other.Deletions...)
+	e.Decisions = append(e.Decisions, other.Decisions...)
 	e.Inbox = append(e.Inbox, other.Inbox...)
 	e.Outbox = append(e.Outbox, other.Outbox...)
 	e.Reachable = append(e.Reachable, other.Reachable...)
@@ -104,7 +106,7 @@ func (e *Effects) Add(other Effects) {
 
 // Empty reports whether there is nothing to write.
 func (e Effects) Empty() bool {
-	return len(e.Interrupts)+len(e.Deletions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
+	return len(e.Interrupts)+len(e.Deletions)+len(e.Decisions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
 }
 
 // Arrival is all that follows from one platform message.

@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"magpie/internal/charset"
 	"magpie/store"
 )
 
 const maxOptions = 10
+
+// Awaited marks, by account and address, someone whose next message in a group answers a question, mention or not.
+const Awaited = store.Kind[bool]("awaited")
 
 type askArgs struct {
 	Question string   `json:"question"`
@@ -40,7 +44,9 @@ func Ask() Tool {
 				letter.Text += "\n" + choice
 				letter.Buttons = append(letter.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
 			}
-			call.Answer = &letter
+			if call.Answer = &letter; call.Origin.Address.Group {
+				call.Records = append(call.Records, Awaited.Put(call.Origin.Account, call.Origin.Address.Key(), true).For(10*time.Minute))
+			}
 			return "The question is shown, with its options numbered from 1.", nil
 		})
 }

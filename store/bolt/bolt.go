@@ -139,6 +139,7 @@ func (t *tx) apply(e store.Effects) error {
 	return errors.Join(
 		each(e.Interrupts, t.interrupt),
 		each(e.Deletions, t.deleteConversation),
+		each(e.Decisions, t.decide),
 		each(e.Inbox, t.addInput),
 		each(e.Outbox, t.addLetter),
 		each(e.Reachable, t.reach),

@@ -45,6 +45,9 @@ func (t *tx) addInput(input store.Input) (err error) {
 	if err != nil {
 		return err
 	}
+	if s.Turn.Parked() && !s.Turn.SteeredBy(input) {
+		return nil
+	}
 	if due := s.Ready != nil && !s.Ready.timeAt(0).After(time.Now()); due || s.Token != 0 {
 		return nil // it keeps its place in the queue, or is queued when its holder is done
 	}

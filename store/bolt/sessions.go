@@ -3,6 +3,7 @@ package bolt
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"magpie/store"
@@ -28,7 +29,7 @@ func (s *session) public() store.Session {
 	return store.Session{
 		Lease:   store.Lease{Session: s.id, Token: s.Token},
 		Turn:    s.Turn,
-		Busy:    s.Token != 0 || s.Ready != nil,
+		Busy:    s.Token != 0 || s.Ready != nil && (!s.Turn.Parked() || s.Ready.timeAt(0).UnixMicro() == 0),
 		Crashes: s.Crashes,
 	}
 }
@@ -69,6 +70,9 @@ func (t *tx) release(s *session) error {
 		return err
 	}
 	work, at := s.Turn != nil, time.Time{}
+	if s.Turn.Parked() && !slices.ContainsFunc(inbox, s.Turn.SteeredBy) {
+		at = s.Turn.Approval.Expires
+	}
 	for _, input := range inbox {
 		if input.Kind.Wakes() && s.Turn == nil {
 			work, at = true, input.NotBefore
@@ -154,10 +158,10 @@ func (t *tx) advance(s *session, step store.Step) error {
 		return err
 	}
 	s.Turn, s.Crashes = step.Turn, 0
-	if s.Turn != nil {
+	if s.Turn != nil && !s.Turn.Parked() {
 		return t.saveSession(s)
 	}
-	if !step.Discard {
+	if s.Turn != nil || !step.Discard {
 		return t.release(s)
 	}
 	return t.discard(s.id)
@@ -190,6 +194,19 @@ func (t *tx) interrupt(order store.Interrupt) error {
 		return err
 	}
 	s.Turn, s.Crashes = nil, 0
+	return t.release(s)
+}
+
+func (t *tx) decide(decision store.Decision) error {
+	s, err := t.session(decision.Session)
+	if err != nil {
+		return err
+	}
+	if !s.Turn.Parked() || s.Turn.Approval.ID != decision.ID {
+		return store.ErrConflict
+	}
+	s.Turn.Approval = &decision.Approval
+	t.touch(store.LeaseLost) // a holder that woke for another reason starts over, and sees the decision
 	return t.release(s)
 }
 

@@ -253,3 +253,33 @@ func workIsTakenByChannel(r *rig) {
 	r.equal("claimed, and whether more is due", fmt.Sprint(len(claimed), !next.IsZero()), "2 false")
 	r.claim(9, "test2:ann", string(theirs.Session()))
 }
+
+func parkedTurnWaits(r *rig) {
+	approval := store.Approval{ID: "x", Expires: inAnHour()}
+	park := func(held store.Session) {
+		r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Turn: &store.Turn{Origin: origin("olga"), Approval: &approval}}))
+	}
+	decide := func(id string) error {
+		return r.db.Apply(r.Context(), store.Effects{Decisions: []store.Decision{{Session: "a", Approval: store.Approval{ID: id, By: "test:olga", Granted: true}}}})
+	}
+	r.apply(inputs(message("a", "Ann's")))
+	park(r.claim(1, "a")[0])
+	r.apply(inputs(message("a", "Ann's next")))
+	r.crash()
+	claimed, next, err := r.db.Claim(r.Context(), "", 1)
+	r.must(err)
+	r.equal("claimed, and whether next is the expiry", fmt.Sprint(len(claimed), next.Equal(approval.Expires)), "0 true")
+
+	r.fails(decide("another"), store.ErrConflict)
+	r.must(decide("x"))
+	r.fails(decide("x"), store.ErrConflict)
+	held := r.claim(1, "a")[0]
+	r.equal("granted, and crashes", fmt.Sprint(held.Turn.Approval.Granted, held.Crashes), "true 0")
+
+	olgas := message("a", "never mind")
+	olgas.Origin = origin("olga")
+	park(held)
+	r.apply(inputs(olgas))
+	park(r.claim(1, "a")[0]) // her message is still there, so it wakes again
+	r.claim(1, "a")
+}

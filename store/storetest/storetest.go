@@ -35,6 +35,7 @@ func Run(t *testing.T, backend Backend) {
 		"LettersAbsorbOthers":               lettersAbsorbOthers,
 		"WorkIsTakenByChannel":              workIsTakenByChannel,
 		"InterruptDiscards":                 interruptDiscards,
+		"ParkedTurnWaits":                   parkedTurnWaits,
 		"TrimAndDiscard":                    trimAndDiscard,
 		"LettersGoInOrder":                  lettersGoInOrder,
 		"HeldLettersWaitForTheChat":         heldLettersWaitForTheChat,

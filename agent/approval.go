@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/store"
+)
+
+// approvalLife is how long a request for approval waits, and how long an approval holds beyond that.
+const approvalLife = 15 * time.Minute
+
+// Approvals lists, by the key of an address, the sessions that may be waiting for an answer from there.
+// An entry can outlive its request: the session's own state decides.
+const Approvals = store.Kind[store.SessionID]("approval")
+
+var (
+	errParked     = errors.New("the turn waits for an approval")
+	errDenied     = errors.New("an owner denied this, so it was not run; do not ask again unless told to")
+	errSuperseded = errors.New("the person wrote again instead of approving this, so it was not run")
+	errExpired    = errors.New("nobody approved this in time, so it was not run")
+)
+
+// park asks the chat to approve an action, and leaves the turn in the store until it has answered.
+// It returns errParked, or why the call has failed instead.
+func (t *turn) park(ctx context.Context, action string) error {
+	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(inbox, t.Turn.SteeredBy) {
+		return errSuperseded
+	}
+	origin, id := t.Turn.Origin, strings.ToLower(rand.Text()[:6])
+	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", action, int(approvalLife.Minutes()), id)
+	letter.Buttons = []store.Button{{Label: origin.Lang.F("Approve"), Text: "/approve " + id}, {Label: origin.Lang.F("Deny"), Text: "/deny " + id}}
+	t.step.Add(t.Chat.Answer(ctx, letter))
+	t.step.Outbox, t.Turn.After = append(t.step.Outbox, t.Turn.After...), nil
+	t.step.Records = append(t.step.Records, Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
+	t.Turn.Approval = &store.Approval{ID: id, Expires: time.Now().Add(approvalLife)}
+	if err := t.commit(ctx, &t.Turn); err != nil {
+		return err
+	}
+	return errParked
+}
+
+// unpark reads why a parked turn runs again. It returns who approved, or why the call fails.
+func (t *turn) unpark(ctx context.Context) (approver store.ID, err error) {
+	approval := t.Turn.Approval
+	t.Turn.Approval = nil
+	switch late := time.Since(approval.Expires); {
+	case approval.By != "" && !approval.Granted:
+		return "", errDenied
+	case approval.Granted && late < approvalLife:
+		// From this commit on the call counts as started, so a crash cannot run it twice.
+		return approval.By, t.commit(ctx, &t.Turn)
+	case late > -time.Second:
+		return "", errExpired
+	}
+	return "", errSuperseded
+}

@@ -1,0 +1,75 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"magpie/agent"
+	"magpie/agent/tools"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.ToolRules = []ToolRule{
+			{For: "members", Deny: []tools.Group{tools.Shell}},
+			{For: "test:ann", Allow: []tools.Group{tools.Shell, tools.Browser}},
+			{For: "test:team", Deny: []tools.Group{tools.Web}},
+		}
+		r.router.Folders = []FolderGrant{{workspace.Folder{Name: "logs"}, []store.ID{"test:olga"}}, {workspace.Folder{Name: "repo"}, []store.ID{"test:team"}}}
+		r.agent = func(ctx context.Context, work agent.Work) error {
+			got := fmt.Sprint(work.Off)
+			for _, folder := range work.Folders {
+				got += " " + folder.Name //nolint:modernize // one or none
+			}
+			r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Letter{work.Turn.Origin.Reply(got)}}))
+			return r.echo(ctx, work)
+		}
+		r.start()
+		r.expect(private("olga", "hi"), "[] logs|")
+		r.expect(private("ben", "hi"), "[browser system shell]|")
+		r.expect(private("ann", "hi"), "[system]|")
+		r.expect(inGroup("team", "olga", "@bot hi"), "[web] repo|")
+		r.expect(inGroup("other", "olga", "@bot hi"), "[]|")
+	})
+}
+
+// park leaves a session waiting for an approval that was asked for in the team.
+func (r *rig) park(id store.SessionID, request string) {
+	olga := store.Origin{Account: "test:olga", Address: team}
+	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: id, Kind: store.Task}}}))
+	claimed, _, err := r.db.Claim(r.Context(), "", 1)
+	r.must(err)
+	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{
+		Turn:    &store.Turn{Origin: olga, Approval: &store.Approval{ID: request, Expires: time.Now().Add(time.Minute)}},
+		Effects: store.Effects{Records: []store.Record{agent.Approvals.Put(store.ID(team.Key()), string(id), id)}},
+	}))
+}
+
+func TestOnlyAnOwnerInThatChatDecides(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.park(team.Session(), "aaa")
+		r.park("test/job/1", "bbb")
+		r.park("test/job/2", "ccc")
+		admin := inGroup("team", "ann", "/approve aaa")
+		admin.Admin = true
+		r.expect(admin, "Only an owner")
+		r.expect(private("olga", "/approve aaa"), "Nothing like that")
+		r.expect(inGroup("team", "olga", "/approve"), "Several")
+		r.expect(inGroup("team", "olga", "/approve AAA"), "Approved")
+		r.expect(inGroup("team", "olga", "/deny aaa"), "Nothing like that")
+		r.expect(inGroup("team", "olga", "/deny bbb"), "Denied")
+		time.Sleep(time.Minute)
+		r.expect(inGroup("team", "olga", "/approve"), "Nothing like that")
+		for id, want := range map[store.SessionID]string{team.Session(): "test:olga true", "test/job/1": "test:olga false", "test/job/2": " false"} {
+			session, err := r.db.Session(r.Context(), id)
+			r.must(err)
+			if got := fmt.Sprintf("%s %v", session.Turn.Approval.By, session.Turn.Approval.Granted); got != want {
+				r.Errorf("%s: %q, want %q", id, got, want)
+			}
+		}
+	})
+}
