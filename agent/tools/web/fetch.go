@@ -1,0 +1,118 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/document"
+)
+
+const (
+	fetchTimeout = 3 * time.Minute
+	// The limits count bytes after decompression. A page over maxPage is saved like a download.
+	maxPage     = 5 << 20
+	maxDownload = 100 << 20
+)
+
+type fetchArgs struct {
+	URL     string   `json:"url"`
+	Offset  int      `json:"offset,omitempty"`
+	Method  string   `json:"method,omitempty"`
+	Headers []string `json:"headers,omitempty" description:"Each as Name: value."`
+	Body    string   `json:"body,omitempty"`
+	Save    string   `json:"save,omitempty" description:"Download to this path."`
+}
+
+type fetcher struct {
+	dial        dialFunc
+	documents   document.Reader
+	maxDownload int64
+	kept        keptPages
+}
+
+// Fetch is the tool fetch.
+func Fetch(config Config) tools.Tool {
+	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload}
+	return tools.New("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", tools.Unsafe, f.run).In(tools.Web)
+}
+
+func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fmt.Errorf("it took more than %.0f minutes", fetchTimeout.Minutes()))
+	defer cancel()
+	request, err := newRequest(ctx, args)
+	if err != nil {
+		return "", err
+	}
+	if args.Offset < 0 || args.Offset > 0 && args.Save != "" {
+		return "", errors.New("offset must be one that an earlier result gave, and does not go with save")
+	}
+	key := keyOf(call.Workspace.Dir(), request, args.Body)
+	var note string
+	if args.Offset > 0 {
+		if text, ok := f.kept.get(key); ok {
+			return page(text, args.Offset, call.MaxResult)
+		}
+		if !onlyReads(request) {
+			return "", fmt.Errorf("the answer to this %s is not kept, and nothing was sent; if it is safe to send again, do so without offset", request.Method)
+		}
+		note = "\n[fetched anew, so it may have changed]"
+	}
+	text, err := f.fetch(call, request, args.Save)
+	if err != nil {
+		return "", hidden(call, err)
+	}
+	text = call.Secrets.Hide(text)
+	if len(text) > call.MaxResult {
+		f.kept.put(key, text)
+	} else {
+		f.kept.drop(key)
+	}
+	shown, err := page(text, args.Offset, call.MaxResult)
+	return shown + note, err
+}
+
+// fetch makes a request and returns the whole of what there is to tell of its answer.
+func (f *fetcher) fetch(call *tools.Call, request *http.Request, save string) (string, error) {
+	response, err := send(&http.Client{Transport: newTransport(f.dial), CheckRedirect: followRedirect}, request)
+	if err != nil {
+		if onlyReads(request) {
+			return "", err
+		}
+		return "", fmt.Errorf("%w; if the %s reached the server, it may have taken effect", err, request.Method)
+	}
+	defer response.Body.Close()
+	ctx := request.Context()
+	summary := status(response)
+	if response.Request != request {
+		summary += " from " + response.Request.URL.Redacted()
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return "", errors.New(summary + f.complaint(ctx, call, response))
+	}
+	text, err := f.content(ctx, call, response, save)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("the server answered %s, but %w", summary, err)
+	case text == "":
+		return "[" + summary + "; no content]", nil
+	case response.StatusCode != http.StatusOK || response.Request != request:
+		return "[" + summary + "]\n" + text, nil
+	}
+	return text, nil
+}
+
+func onlyReads(request *http.Request) bool {
+	return request.Method == http.MethodGet || request.Method == http.MethodHead
+}
+
+// hidden masks the secrets in an error, which may quote a server.
+func hidden(call *tools.Call, err error) error {
+	if text := call.Secrets.Hide(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}

@@ -1,0 +1,158 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+)
+
+const (
+	searchTimeout = 15 * time.Second // for each provider
+	maxAnswer     = 2 << 20
+	defaultCount  = 5
+	maxCount      = 20
+	maxSnippet    = 600
+)
+
+type searchArgs struct {
+	Query string `json:"query"`
+	Count int    `json:"count,omitempty"`
+}
+
+type hit struct{ title, url, snippet string }
+
+type searcher struct {
+	providers []Provider
+	dial      dialFunc
+	proxy     string
+}
+
+// Search is the tool search.
+func Search(config Config) tools.Tool {
+	s := searcher{providers: withDefault(config.Search), dial: new(net.Dialer).DialContext, proxy: config.Guard.Proxy}
+	return tools.New("search", "Search the web.", tools.ReadOnly, s.run).In(tools.Web)
+}
+
+func withDefault(providers []Provider) []Provider {
+	if slices.ContainsFunc(providers, func(p Provider) bool { return p.Provider == keyless }) {
+		return providers
+	}
+	return append(slices.Clone(providers), Provider{Provider: keyless})
+}
+
+// run gives the answer of the first provider that works. It names those that failed, or an expired key would go unnoticed.
+func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (string, error) {
+	if args.Query = strings.TrimSpace(args.Query); args.Query == "" {
+		return "", errors.New("the query is empty")
+	}
+	if args.Count = min(args.Count, maxCount); args.Count <= 0 {
+		args.Count = defaultCount
+	}
+	var failures []string
+	for _, provider := range s.providers {
+		hits, err := s.ask(ctx, provider, args)
+		if ctx.Err() != nil {
+			return "", ctx.Err()
+		}
+		if err != nil {
+			failures = append(failures, call.Secrets.Hide(provider.failure(err)))
+			continue
+		}
+		text := list(call, hits)
+		if len(hits) == 0 {
+			text = provider.Provider + " found nothing; try other words."
+		}
+		if len(failures) > 0 {
+			text += "\n[" + strings.Join(failures, "; ") + "]"
+		}
+		return text, nil
+	}
+	return "", fmt.Errorf("the search could not be made, which says nothing of what the web holds: %s. Fetch a likely page instead; the owner can set providers in web.search", strings.Join(failures, "; "))
+}
+
+func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) ([]hit, error) {
+	if err := provider.Validate(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, fmt.Errorf("no answer in %v", searchTimeout))
+	defer cancel()
+	api, _ := apiOf(provider.Provider)
+	request, err := api.request(provider.endpoint(api), provider.APIKey, args)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("User-Agent", userAgent)
+	transport := newTransport(s.dial)
+	transport.Proxy = s.proxyFor
+	// A redirect would take the key along, to an address that the operator did not choose.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := send(&http.Client{Transport: transport, CheckRedirect: stay}, request.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		// The body stays out of the error, as it may quote a part of the key.
+		if slices.Contains(api.refusals, response.StatusCode) {
+			return nil, fmt.Errorf("%s (%s)", status(response), api.advice)
+		}
+		return nil, errors.New(status(response))
+	}
+	body, err := io.ReadAll(&capped{from: response.Body, limit: maxAnswer})
+	if err != nil {
+		return nil, err
+	}
+	hits, err := api.parse(body)
+	if err != nil || len(hits) == 0 {
+		return nil, err
+	}
+	if hits = slices.DeleteFunc(hits, func(h hit) bool { return h.url == "" }); len(hits) == 0 {
+		return nil, errUnreadable
+	}
+	return hits[:min(len(hits), args.Count)], nil
+}
+
+func (s searcher) proxyFor(request *http.Request) (*url.URL, error) {
+	switch {
+	case nearby(request.URL.Hostname()):
+		return nil, nil
+	case s.proxy == "":
+		return http.ProxyFromEnvironment(request)
+	}
+	proxy, err := url.Parse(s.proxy)
+	if err != nil {
+		return nil, errors.New("web.proxy is not a valid URL")
+	}
+	return proxy, nil
+}
+
+// nearby reports whether a host is plainly on the operator's own network, where a proxy would not find it.
+func nearby(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.IsLoopback() || addr.IsPrivate()
+	}
+	return slices.Contains([]string{"", ".local", ".lan", ".internal"}, path.Ext(host))
+}
+
+func list(call *tools.Call, hits []hit) string {
+	line := func(text string) string {
+		return charset.Head(strings.Join(strings.Fields(call.Secrets.Hide(text)), " "), maxSnippet)
+	}
+	entries := make([]string, len(hits))
+	for i, h := range hits {
+		entries[i] = strings.TrimSpace(fmt.Sprintf("%d. %s\n%s\n%s", i+1, line(h.title), call.Secrets.Hide(h.url), line(h.snippet)))
+	}
+	return strings.Join(entries, "\n\n")
+}
