@@ -1,0 +1,178 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// change describes a system call that alters a file in a way that Landlock does not always cover.
+// The supervisor opens the file, judges it and makes the change itself, since a program that was
+// merely told to go on could swap the path first.
+type change struct {
+	// The places of these arguments, counted from 1, or 0 if the call has none.
+	fd, path, flags int
+	noFollow        bool
+	// apply gets the arguments that follow the path or descriptor.
+	apply func(file string, args []uint64, memory *memory) error
+}
+
+func changes() map[uint32]change {
+	all := map[uint32]change{
+		unix.SYS_FCHMOD:    {fd: 1, apply: chmod},
+		unix.SYS_FCHMODAT:  {fd: 1, path: 2, apply: chmod},
+		unix.SYS_FCHMODAT2: {fd: 1, path: 2, flags: 4, apply: chmod},
+		unix.SYS_FCHOWN:    {fd: 1, apply: chown},
+		unix.SYS_FCHOWNAT:  {fd: 1, path: 2, flags: 5, apply: chown},
+		unix.SYS_UTIMENSAT: {fd: 1, path: 2, flags: 4, apply: setTimes(1)},
+		unix.SYS_TRUNCATE:  {path: 1, apply: truncate},
+	}
+	maps.Copy(all, legacyChanges())
+	return all
+}
+
+func (c change) perform(r *request, listener int, files view) error {
+	mem := &memory{thread: r.thread}
+	defer mem.close()
+	fd, err := c.open(r, mem)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	// If the request still stands, the thread's number has not passed to another process.
+	if err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&r.id)); err != nil {
+		return err
+	}
+	file := fmt.Sprintf("/proc/self/fd/%d", fd)
+	if path, err := os.Readlink(file); err != nil || !files.mayChange(path) {
+		return unix.EPERM
+	}
+	return c.apply(file, r.args[max(c.fd, c.path):], mem)
+}
+
+// open finds the file that a call names, as the calling thread would.
+func (c change) open(r *request, mem *memory) (int, error) {
+	const pathOnly = unix.O_PATH | unix.O_CLOEXEC
+	self := fmt.Sprintf("/proc/%d/", r.thread)
+	base := self + "cwd"
+	if c.fd > 0 && int32(r.args[c.fd-1]) != unix.AT_FDCWD {
+		base = fmt.Sprintf("%sfd/%d", self, int32(r.args[c.fd-1]))
+	}
+	if c.path == 0 || c.fd > 0 && r.args[c.path-1] == 0 {
+		return unix.Open(base, pathOnly, 0)
+	}
+	path, err := mem.text(r.args[c.path-1])
+	if err != nil {
+		return 0, err
+	}
+	var flags uint64
+	if c.flags > 0 {
+		flags = r.args[c.flags-1]
+	}
+	if path == "" && flags&unix.AT_EMPTY_PATH != 0 {
+		return unix.Open(base, pathOnly, 0)
+	}
+	// The C library reaches files through their descriptors by such names.
+	for alias, meaning := range map[string]string{"/proc/self/": self, "/proc/thread-self/": self, "/dev/fd/": self + "fd/"} {
+		if rest, ok := strings.CutPrefix(path, alias); ok {
+			path = meaning + rest
+		}
+	}
+	if path != "" && path[0] != '/' {
+		path = base + "/" + path
+	}
+	if c.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
+		return unix.Open(path, pathOnly|unix.O_NOFOLLOW, 0)
+	}
+	return unix.Open(path, pathOnly, 0)
+}
+
+func chmod(file string, args []uint64, _ *memory) error {
+	return unix.Chmod(file, uint32(args[0]))
+}
+
+func chown(file string, args []uint64, _ *memory) error {
+	err := unix.Chown(file, int(int32(args[0])), int(int32(args[1])))
+	if errors.Is(err, unix.EPERM) && os.Geteuid() == 0 {
+		return nil // tar and cp take it that root can give files away, and fail if it cannot
+	}
+	return err
+}
+
+func truncate(file string, args []uint64, _ *memory) error {
+	return unix.Truncate(file, int64(args[0]))
+}
+
+// setTimes serves a call whose two times each have seconds and a fraction, in units of so many
+// nanoseconds. With a unit of zero they have no fraction.
+func setTimes(unit int64) func(string, []uint64, *memory) error {
+	return func(file string, args []uint64, mem *memory) error {
+		if args[0] == 0 {
+			return unix.UtimesNanoAt(unix.AT_FDCWD, file, nil, 0)
+		}
+		words := 4
+		if unit == 0 {
+			words = 2
+		}
+		data, err := mem.read(args[0], 8*words)
+		if err != nil {
+			return err
+		}
+		t := make([]int64, words)
+		if _, err := binary.Decode(data, binary.NativeEndian, t); err != nil {
+			return unix.EFAULT
+		}
+		if unit == 0 {
+			t = []int64{t[0], 0, t[1], 0}
+		}
+		times := []unix.Timespec{{Sec: t[0], Nsec: t[1] * unit}, {Sec: t[2], Nsec: t[3] * unit}}
+		return unix.UtimesNanoAt(unix.AT_FDCWD, file, times, 0)
+	}
+}
+
+// memory reads what a call's arguments point to.
+type memory struct {
+	thread uint32
+	file   *os.File // opened on first use
+}
+
+// read returns up to n bytes, fewer if the mapping ends.
+func (m *memory) read(address uint64, n int) (_ []byte, err error) {
+	if m.file == nil {
+		if m.file, err = os.Open(fmt.Sprintf("/proc/%d/mem", m.thread)); err != nil {
+			return nil, err
+		}
+	}
+	data := make([]byte, n)
+	if n, _ = m.file.ReadAt(data, int64(address)); n == 0 {
+		return nil, unix.EFAULT
+	}
+	return data[:n], nil
+}
+
+func (m *memory) text(address uint64) (string, error) {
+	data, err := m.read(address, unix.PathMax)
+	if err != nil {
+		return "", err
+	}
+	text, _, ended := bytes.Cut(data, []byte{0})
+	if !ended {
+		return "", unix.ENAMETOOLONG
+	}
+	return string(text), nil
+}
+
+func (m *memory) close() {
+	if m.file != nil {
+		m.file.Close()
+	}
+}

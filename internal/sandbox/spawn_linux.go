@@ -1,0 +1,122 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// spawn starts the program in a session of its own. Landlock, seccomp and capabilities belong to a thread,
+// so one thread confines itself, forks and ends: that spares a second execution of this binary.
+func spawn(j job, largestFile uint64) (pid int, err error) {
+	fork := func() (err error) {
+		attr := &syscall.ProcAttr{Dir: j.Dir, Env: j.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}
+		pid, err = syscall.ForkExec(j.Path, j.Argv, attr)
+		return err
+	}
+	if j.Host {
+		err = fork()
+		return pid, err
+	}
+	defer offerToOOMKiller()()
+	err = errors.Join(Shield(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, largestFile))
+	if err != nil {
+		return 0, err
+	}
+	files := newView(j)
+	ruleset, err := files.ruleset(j.Landlock)
+	if err != nil {
+		return 0, err
+	}
+	defer ruleset.Close()
+	var listener int
+	err = onSpareThread(func() (err error) {
+		if err := dropCapabilities(); err != nil {
+			return err
+		}
+		if listener, err = installFilter(filter(j, unix.Gettid())); err != nil {
+			return err
+		}
+		if err := ll.LandlockRestrictSelf(int(ruleset.Fd()), 0); err != nil {
+			return os.NewSyscallError("landlock_restrict_self", err)
+		}
+		return fork()
+	})
+	if err != nil {
+		return 0, err
+	}
+	go mediate(listener, files)
+	backstopForks(pid, j.Limits.Processes)
+	return pid, nil
+}
+
+// onSpareThread runs f on a thread that ends with it, and so never on the main one, which cannot end.
+func onSpareThread(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			defer runtime.UnlockOSThread()
+			done <- onSpareThread(f)
+			return
+		}
+		done <- f()
+	}()
+	return <-done
+}
+
+// dropCapabilities leaves the thread with none. Under no_new_privs, not even root regains any by exec.
+func dropCapabilities() error {
+	// This fails past the last capability, or at once without the right to it.
+	for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) == nil; {
+		c++
+	}
+	var none [2]unix.CapUserData
+	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+}
+
+// setLimit lowers a resource limit for good.
+func setLimit(pid, resource int, value uint64) error {
+	var limit unix.Rlimit
+	if err := unix.Prlimit(pid, resource, nil, &limit); err != nil {
+		return os.NewSyscallError("prlimit", err)
+	}
+	limit = unix.Rlimit{Cur: min(limit.Cur, value), Max: min(limit.Max, value)}
+	return os.NewSyscallError("prlimit", unix.Prlimit(pid, resource, &limit, nil))
+}
+
+// backstopForks bounds what a program can start between two polls. RLIMIT_NPROC counts all of a user's
+// threads and root ignores it, so it is set loosely: above the number that the whole machine has now.
+func backstopForks(pid, processes int) {
+	if processes == 0 {
+		return
+	}
+	var load string
+	var running, threads int
+	text, _ := os.ReadFile("/proc/loadavg")
+	if _, err := fmt.Sscanf(string(text), "%s %s %s %d/%d", &load, &load, &load, &running, &threads); err == nil {
+		_ = setLimit(pid, unix.RLIMIT_NPROC, uint64(threads+2*threadLimit(processes))) // the program may be gone
+	}
+}
+
+// offerToOOMKiller makes children started before restore the first to die if the machine runs out of memory.
+func offerToOOMKiller() (restore func()) {
+	score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	if err != nil {
+		return func() {}
+	}
+	old := make([]byte, 8)
+	n, _ := score.Read(old)
+	_, _ = score.WriteString("1000")
+	return func() {
+		_, _ = score.Write(old[:n])
+		score.Close()
+	}
+}

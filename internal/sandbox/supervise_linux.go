@@ -1,0 +1,113 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Main must be called first in main and in TestMain. It returns unless this process is a supervisor:
+// the parent of one program, which stays outside the sandbox, enforces the limits and ends the tree.
+func Main() {
+	if len(os.Args) != 2 || os.Args[1] != superviseFlag {
+		return
+	}
+	// The program inherits nothing beyond its three streams, not even what the daemon inherited.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	unix.CloseOnExec(3)
+	unix.CloseOnExec(4)
+	orders, reports := os.NewFile(3, "orders"), json.NewEncoder(os.NewFile(4, "reports"))
+	var j job
+	if json.NewDecoder(orders).Decode(&j) != nil {
+		unix.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	go func() {
+		_, _ = io.Copy(io.Discard, orders)
+		stop()
+	}()
+	lockTemp(j.Temp)
+	// A report that cannot be written has no daemon to read it.
+	result, err := supervise(ctx, j, func(pid int) { _ = reports.Encode(report{PID: pid}) })
+	removeTemp(j.Temp)
+	last := report{Result: result}
+	if err != nil {
+		last.Error = fmt.Sprintf("cannot run %s: %v", j.Argv[0], err)
+	}
+	_ = reports.Encode(last)
+	unix.Exit(0)
+}
+
+// supervise runs the job and returns when none of its processes is left.
+func supervise(ctx context.Context, j job, started func(pid int)) (Result, error) {
+	// Orphans come to a subreaper, so that no process can leave the tree.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return Result{}, os.NewSyscallError("prctl", err)
+	}
+	disk := newQuota(j)
+	pid, err := spawn(j, disk.largestFile())
+	if err != nil {
+		return Result{}, err
+	}
+	started(pid)
+	exited, gone := make(chan struct{}), make(chan struct{})
+	var result Result
+	go func() {
+		defer close(gone)
+		reap(func(child int, status syscall.WaitStatus) {
+			if child == pid {
+				pid, result.Status = 0, exitStatus(status)
+				close(exited)
+			}
+		})
+	}()
+	exceeded := make(chan string, 2)
+	go watchTree(j.Limits, exceeded)
+	go disk.watch(exceeded)
+	select {
+	case <-ctx.Done():
+	case <-exited:
+	case result.Exceeded = <-exceeded:
+	}
+	endTree(gone)
+	if result.Exceeded == "" && ctx.Err() == nil {
+		result.Exceeded = disk.glance()
+	}
+	return result, nil
+}
+
+// reap collects children until there are none.
+func reap(ended func(pid int, status syscall.WaitStatus)) {
+	for {
+		var status syscall.WaitStatus
+		switch pid, err := syscall.Wait4(-1, &status, syscall.WALL, nil); err {
+		case nil:
+			ended(pid, status)
+		case syscall.EINTR:
+		default:
+			return
+		}
+	}
+}
+
+// endTree kills until gone is closed, since a process may fork between being found and being killed.
+func endTree(gone <-chan struct{}) {
+	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond, time.Second) {
+		select {
+		case <-gone:
+			return
+		case <-time.After(pause):
+			killTree()
+		}
+	}
+}

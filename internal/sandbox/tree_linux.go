@@ -1,0 +1,157 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const pollEvery = 50 * time.Millisecond
+
+// proc is what /proc says of a process.
+type proc struct {
+	pid, parent, group, threads int
+	resident                    int64 // bytes, with all that it shares
+}
+
+func readProc(pid int) (proc, bool) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// The name before these fields is the process's own choice, brackets and all.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if err != nil || len(fields) < 22 {
+		return proc{}, false
+	}
+	number := func(i int) int {
+		n, _ := strconv.Atoi(fields[i])
+		return n
+	}
+	return proc{pid, number(1), number(2), number(17), int64(number(21) * os.Getpagesize())}, true
+}
+
+// inTree reports whether a process or thread descends from this one.
+func inTree(pid int) bool {
+	for {
+		p, ok := readProc(pid)
+		if !ok || p.parent == os.Getpid() {
+			return ok
+		}
+		pid = p.parent
+	}
+}
+
+// census finds this process's descendants. It remembers the strangers, to read about each only once.
+type census struct{ strangers map[int]bool }
+
+func (c *census) take() []proc {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	strangers := map[int]bool{}
+	children := map[int][]proc{}
+	for _, name := range names {
+		pid, err := strconv.Atoi(name)
+		if err != nil {
+			continue
+		}
+		if c.strangers[pid] {
+			strangers[pid] = true
+		} else if p, ok := readProc(pid); ok {
+			children[p.parent] = append(children[p.parent], p)
+			// Only a stranger's child is surely a stranger: an orphan of ours may be between parents.
+			if pid != os.Getpid() && (p.parent <= 1 || strangers[p.parent]) {
+				strangers[pid] = true
+			}
+		}
+	}
+	c.strangers = strangers
+	tree := children[os.Getpid()]
+	for i := 0; i < len(tree); i++ {
+		tree = append(tree, children[tree[i].pid]...)
+		delete(children, tree[i].pid)
+	}
+	return tree
+}
+
+// killTree kills every descendant that it finds, and their groups, which no fork can outrun.
+func killTree() {
+	for _, p := range new(census).take() {
+		// The program has a session of its own, so its groups hold no stranger.
+		if p.group > 1 && p.group != os.Getpid() {
+			_ = unix.Kill(-p.group, unix.SIGKILL)
+		}
+		_ = unix.Kill(p.pid, unix.SIGKILL)
+	}
+	// Where the kernel keeps these lists, they name even the children that hidepid leaves out of /proc.
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(text)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
+		}
+	}
+}
+
+// threadLimit is how many threads a tree with a limit on its processes may have.
+func threadLimit(processes int) int { return 512 + 4*processes }
+
+// watchTree names the limit on memory or processes that the tree passes, when it does.
+func watchTree(limits Limits, exceeded chan<- string) {
+	if limits.Memory == 0 && limits.Processes == 0 {
+		return
+	}
+	var c census
+	for range time.Tick(pollEvery) {
+		if limit := passed(limits, c.take()); limit != "" {
+			exceeded <- limit
+			return
+		}
+	}
+}
+
+func passed(limits Limits, tree []proc) string {
+	var threads int
+	var resident int64
+	for _, p := range tree {
+		threads += p.threads
+		resident += p.resident
+	}
+	switch {
+	case limits.Processes > 0 && len(tree) > limits.Processes:
+		return fmt.Sprintf("the limit of %d processes", limits.Processes)
+	case limits.Processes > 0 && threads > threadLimit(limits.Processes):
+		return fmt.Sprintf("the limit of %d threads", threadLimit(limits.Processes))
+	case limits.Memory > 0 && resident > limits.Memory && ownMemory(tree) > limits.Memory:
+		return "the memory limit of " + size(limits.Memory)
+	}
+	return ""
+}
+
+// ownMemory counts shared pages once and mapped files not at all. It is exact but slow.
+func ownMemory(tree []proc) (total int64) {
+	for _, p := range tree {
+		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.pid))
+		if os.IsPermission(err) {
+			total += p.resident
+		}
+		for line := range strings.Lines(string(rollup)) {
+			if f := strings.Fields(line); len(f) == 3 && (f[0] == "Pss_Anon:" || f[0] == "Pss_Shmem:" || f[0] == "SwapPss:") {
+				kb, _ := strconv.ParseInt(f[1], 10, 64)
+				total += kb << 10
+			}
+		}
+	}
+	return total
+}
