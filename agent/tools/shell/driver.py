@@ -1,0 +1,85 @@
+"""Runs pieces of code in one namespace, for the tool python.
+
+Arguments: where imports may come from ("workspace" or "system"), and a CJK font's name or "".
+Each line of input is {"code", "mark"}. The answer is whatever the code prints,
+then the mark, then "+" if it succeeded or "-" if it raised.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import json
+import linecache
+import os
+import site
+import sys
+import tempfile
+import traceback
+import types
+import warnings
+
+CELL = "<call "
+MAX_FRAMES = 5
+
+
+def set_up_charts(font: str) -> None:
+    """Configures matplotlib through the environment, which spares importing it."""
+    os.environ["MPLBACKEND"] = "Agg"
+    warnings.filterwarnings("ignore", message=".*non-(GUI|interactive).*")
+    if font:
+        # Naming the font in font.family too keeps it as a fallback when code picks another.
+        with tempfile.NamedTemporaryFile("w", suffix=".rc", delete=False) as settings:
+            settings.write(f"font.family: sans-serif, {font}, DejaVu Sans\nfont.sans-serif: {font}, DejaVu Sans\n")
+        os.environ["MATPLOTLIBRC"] = settings.name
+
+
+def run(code: str, name: str, namespace: dict[str, object]) -> None:
+    """Runs code, and prints the value of its last statement if that is an expression."""
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    tree = compile(code, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    exec(compile(tree, name, "exec", dont_inherit=True), namespace)
+    if last is not None:
+        sys.displayhook(eval(compile(ast.Expression(last.value), name, "eval", dont_inherit=True), namespace))
+
+
+def explain(error: BaseException) -> str:
+    """Gives the last frames of the caller's own code, the frame that raised, and the error."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != "<string>"]
+    kept = [frame for frame in frames[:-1] if frame.filename.startswith(CELL)] + frames[-1:]
+    return "".join(traceback.format_list(kept[-MAX_FRAMES:]) + traceback.format_exception_only(type(error), error))
+
+
+def serve(imports: str, font: str) -> None:
+    # The code gets an empty input, and may close or redirect its output, without harm to the exchange.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    set_up_charts(font)
+    if imports == "workspace":
+        sys.path.insert(0, os.getcwd())
+        if sys.prefix == sys.base_prefix:
+            site.addsitedir(site.getusersitepackages())
+    # As a real __main__, its functions and classes can be pickled.
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.argv, pid = [""], os.getpid()
+
+    for number, line in enumerate(requests, 1):
+        request, verdict, report = json.loads(line), "+", ""
+        importlib.invalidate_caches()  # a module may have been written or installed since the last call
+        try:
+            run(request["code"], f"{CELL}{number}>", vars(main))
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code not in (None, 0):
+                verdict, report = "-", explain(error)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        if os.getpid() != pid:
+            os._exit(0)  # a forked child must not answer
+        answers.write((report + request["mark"] + verdict).encode(errors="replace"))
+        answers.flush()
+
+
+serve(*sys.argv[1:])

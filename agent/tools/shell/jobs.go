@@ -1,0 +1,198 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+	"magpie/internal/sandbox"
+	"magpie/store"
+)
+
+const (
+	maxJobs        = 4 // at once in one workspace
+	defaultJobTime = time.Hour
+	maxJobTime     = 24 * time.Hour
+	// recheckEvery is how long a job can outlast its starter's admission.
+	recheckEvery = time.Minute
+)
+
+var errStopped = errors.New("stopped")
+
+// job is a command that runs in the background.
+type job struct {
+	jobRecord
+	started time.Time
+	stop    context.CancelCauseFunc
+	done    chan struct{} // closed once it is gone and its record is settled
+}
+
+// startJob puts a job on record and then starts it, so that none can die unreported.
+func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
+	life, stop := context.WithCancelCause(r.life)
+	title := charset.Head(strings.Join(strings.Fields(r.config.Secrets.Hide(command)), " "), 120)
+	j := &job{jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title}, time.Now(), stop, make(chan struct{})}
+	if err := r.admit(j); err != nil {
+		stop(nil)
+		return "", err
+	}
+	log, err := createLog(spec.Dir, j.ID)
+	if err != nil {
+		r.dismiss(j)
+		return "", err
+	}
+	var running *process
+	if err = r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", j.ID, j.jobRecord)}}); err == nil {
+		running, err = r.start(life, spec, timeout, r.config.Secrets.Writer(log))
+	}
+	if err != nil {
+		log.Close()
+		_ = call.Workspace.Remove(logPath(j.ID)) // it is empty, and would be swept in time
+		r.forget(ctx, j.jobRecord)
+		r.dismiss(j)
+		return "", fmt.Errorf("the job was not started: %w", err)
+	}
+	go r.follow(j, running, log)
+	return fmt.Sprintf("Started job %s, for at most %s. Its output goes to %s. The chat is told when it ends, so do not wait for it; the tool jobs reads or stops it.",
+		j.ID, span(timeout), logPath(j.ID)), nil
+}
+
+// admit gives a job one of its workspace's places. dismiss must follow.
+func (r *Runner) admit(j *job) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.life.Err() != nil {
+		return errClosing
+	}
+	if len(r.jobsOf(j.Origin.Scope())) >= maxJobs {
+		return fmt.Errorf("this workspace has %d jobs running, which is the limit; wait, or stop one with the tool jobs", maxJobs)
+	}
+	r.jobs[j.ID] = j
+	r.running.Add(1)
+	return nil
+}
+
+func (r *Runner) dismiss(j *job) {
+	r.mu.Lock()
+	delete(r.jobs, j.ID)
+	r.mu.Unlock()
+	j.stop(nil)
+	close(j.done)
+	r.running.Done()
+}
+
+// jobsOf lists a scope's jobs, oldest first. The caller holds mu.
+func (r *Runner) jobsOf(scope store.ID) (jobs []*job) {
+	for _, j := range r.jobs {
+		if j.Origin.Scope() == scope {
+			jobs = append(jobs, j)
+		}
+	}
+	slices.SortFunc(jobs, func(a, b *job) int { return a.started.Compare(b.started) })
+	return jobs
+}
+
+// follow sees a job to its end.
+func (r *Runner) follow(j *job, running *process, log *os.File) {
+	defer r.dismiss(j)
+	defer log.Close()
+	r.running.Go(func() { r.stopIfRevoked(running.ctx, j) })
+	switch failed := running.wait(); {
+	case errors.Is(failed, errStopped):
+		r.forget(r.life, j.jobRecord)
+	case errors.Is(failed, context.Canceled):
+		// The daemon is stopping. The record stays, for ReportLost.
+	default:
+		r.reportEnd(j.jobRecord, failed, r.tail(log, reportBytes))
+	}
+}
+
+// stopIfRevoked stops a job once its starter may no longer use the bot.
+func (r *Runner) stopIfRevoked(ctx context.Context, j *job) {
+	for store.Sleep(ctx, recheckEvery) {
+		if _, allowed, err := r.config.Allowed(ctx, j.Origin); err == nil && !allowed {
+			r.config.Log.Warn("a background job is stopped, as its starter is no longer allowed", "job", j.ID, "person", j.Origin.Person)
+			j.stop(errStopped)
+			return
+		}
+	}
+}
+
+type jobsArgs struct {
+	Action string `json:"action" enum:"list,output,stop"`
+	ID     string `json:"id,omitempty" description:"For output and stop."`
+}
+
+func (r *Runner) jobsTool() tools.Tool {
+	const doc = "This chat's background shell jobs: list the running ones, read one's latest output, or stop one."
+	return tools.New("jobs", doc, tools.Keyed, r.manageJobs).In(tools.Shell).OnDemand("list, read or stop background shell jobs")
+}
+
+func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs) (string, error) {
+	r.mu.Lock()
+	jobs := r.jobsOf(call.Origin.Scope())
+	r.mu.Unlock()
+	var named *job
+	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.ID == args.ID }); i >= 0 {
+		named = jobs[i]
+	}
+	switch {
+	case args.Action == "list":
+		return listJobs(jobs), nil
+	case args.Action != "output" && args.Action != "stop":
+		return "", fmt.Errorf("the action %q is unknown; use list, output or stop", args.Action)
+	case args.ID == "":
+		return "", errors.New("give the job's id, which list shows")
+	case args.Action == "output":
+		return r.jobOutput(call, args.ID, named != nil)
+	case named == nil:
+		return "", fmt.Errorf("no job %q is running in this chat; list shows those that are", args.ID)
+	case !call.Owner && named.Origin.Person != call.Origin.Person:
+		return "", errors.New("only the person who started a job, or an owner, can stop it")
+	}
+	named.stop(errStopped)
+	select {
+	case <-named.done:
+		return fmt.Sprintf("Stopped job %s. Its output is in %s.", named.ID, logPath(named.ID)), nil
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
+func listJobs(jobs []*job) string {
+	if len(jobs) == 0 {
+		return "No jobs are running. The output of ended ones is in " + logFolder + "/."
+	}
+	var list strings.Builder
+	for _, j := range jobs {
+		starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
+		fmt.Fprintf(&list, "%s, started by %s %s ago: %s\n", j.ID, starter, span(time.Since(j.started).Round(time.Second)), j.Title)
+	}
+	return list.String()
+}
+
+// jobOutput reads through the caller's workspace, and so finds only that chat's jobs.
+func (r *Runner) jobOutput(call *tools.Call, id string, running bool) (string, error) {
+	log, _, err := call.Workspace.Open(logPath(id))
+	if err != nil {
+		return "", fmt.Errorf("this chat has no output of a job %q (%w); list shows the running jobs", id, err)
+	}
+	defer log.Close()
+	state := "has ended"
+	if running {
+		state = "is running"
+	}
+	latest := r.tail(log, min(latestBytes, call.MaxResult/2))
+	if latest == "" {
+		return fmt.Sprintf("Job %s %s, with no output.", id, state), nil
+	}
+	return fmt.Sprintf("Job %s %s. The end of %s:\n%s", id, state, logPath(id), latest), nil
+}

@@ -1,0 +1,213 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/internal/redact"
+	"magpie/store"
+)
+
+func (r *rig) background(call *tools.Call, command, timeout string) (id string) {
+	r.t.Helper()
+	result := r.expect(call, "shell", args{"command": command, "background": true, "timeout": timeout}, "Started job ")
+	return strings.TrimSuffix(strings.Fields(result)[2], ",")
+}
+
+func (r *rig) awaitJobs(call *tools.Call) {
+	r.t.Helper()
+	await(r.t, "the jobs' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No jobs") })
+}
+
+// told holds a chat to have had so many letters, each with its note, and returns their text.
+func (r *rig) told(call *tools.Call, count int) (text string) {
+	r.t.Helper()
+	letters, err := r.config.Store.Outbox(r.t.Context(), call.Origin.Address)
+	notes, err2 := r.config.Store.Inbox(r.t.Context(), call.Origin.Address.Session())
+	if err != nil || err2 != nil || len(letters) != count || len(notes) != count {
+		r.t.Fatalf("want %d reports; got letters %+v (%v) and notes %+v (%v)", count, letters, err, notes, err2)
+	}
+	for i, letter := range letters {
+		if notes[i].Kind != store.Note || notes[i].Text != letter.Text || letter.Markdown {
+			r.t.Errorf("the letter %+v has the note %+v", letter, notes[i])
+		}
+		text += letter.Text + "\n"
+	}
+	return text
+}
+
+func TestAJobOutlivesItsCallAndReportsOnce(t *testing.T) {
+	r := newRig(t, Config{})
+	ann := r.from("ann", "")
+	ctx, cancel := context.WithCancel(t.Context())
+	result, err := r.call(ctx, ann, "shell", args{"command": "seq 100; until [ -e go ]; do sleep 0.02; done; echo " + secret, "background": true})
+	if cancel(); err != nil {
+		t.Fatal(err)
+	}
+	id := strings.TrimSuffix(strings.Fields(result)[2], ",")
+	output := args{"action": "output", "id": id}
+	await(t, "output", func() bool { return strings.Contains(r.expect(ann, "jobs", output, "is running"), "99\n100") })
+	r.expect(ann, "jobs", args{"action": "list"}, id+", started by ann", "seq 100")
+	r.ReportLost(t.Context(), "")
+	r.told(ann, 0)
+
+	plant(t, ann.Workspace.Dir(), "go", "")
+	r.awaitJobs(ann)
+	r.ReportLost(t.Context(), "")
+	report := r.told(ann, 1)
+	has(t, report, id+" has finished: seq 100", logPath(id)+":\n92\n", "100\n[redacted]")
+	lacks(t, report, secret)
+	r.expect(ann, "jobs", output, "has ended", "1\n2\n3\n")
+}
+
+func TestAFailedJobIsReportedAsItsStarterNowStands(t *testing.T) {
+	r := newRig(t, Config{Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
+		if o.Name == "li" {
+			o.Lang = i18n.Chinese
+		}
+		return o, o.Name != "gone", nil
+	}})
+	ann, li, gone := r.from("ann", ""), r.from("li", ""), r.from("gone", "")
+	r.background(ann, "echo oops; exit 4", "")
+	r.background(ann, "sleep 600", "200ms")
+	r.background(li, "exit 4", "")
+	r.background(gone, "true", "")
+	for _, call := range []*tools.Call{ann, li, gone} {
+		r.awaitJobs(call)
+	}
+	has(t, r.told(ann, 2), "failed (exit status 4)", ":\noops", "failed (timed out after 200ms)")
+	has(t, r.told(li, 1), "退出状态 4")
+	r.told(gone, 0)
+}
+
+func TestJobsAreCappedAndKeptToTheirChatAndStarter(t *testing.T) {
+	r := newRig(t, Config{})
+	ann, ben, owner, elsewhere := r.from("ann", "g"), r.from("ben", "g"), r.from("owner", "g"), r.from("owner", "")
+	var ids []string
+	for range maxJobs {
+		ids = append(ids, r.background(ann, "sleep 600", "24h"))
+	}
+	r.expect(ben, "shell", args{"command": "true", "background": true}, "error: this workspace has 4 jobs")
+	r.expect(elsewhere, "shell", args{"command": "true", "background": true, "timeout": "25h"}, "error: the timeout can be at most 24h")
+	r.expect(elsewhere, "jobs", args{"action": "list"}, "No jobs")
+	r.expect(elsewhere, "jobs", args{"action": "output", "id": ids[0]}, "error: this chat has no output")
+	r.expect(elsewhere, "jobs", args{"action": "stop", "id": ids[0]}, "error: no job")
+	r.expect(ben, "jobs", args{"action": "stop", "id": ids[0]}, "error: only the person who started")
+	r.expect(ben, "jobs", args{"action": "stop"}, "error: give the job's id")
+	r.expect(ben, "jobs", args{"action": "pause"}, `error: the action "pause" is unknown`)
+	r.expect(ann, "jobs", args{"action": "stop", "id": ids[0]}, "Stopped")
+	r.expect(owner, "jobs", args{"action": "stop", "id": ids[1]}, "Stopped")
+	lacks(t, r.expect(ben, "jobs", args{"action": "list"}, ids[2:]...), ids[:2]...)
+	r.background(ben, "sleep 600", "")
+	r.ReportLost(t.Context(), "")
+	r.told(ann, 0)
+}
+
+func TestJobsLostWithTheDaemonAreReportedOnce(t *testing.T) {
+	r := newRig(t, Config{})
+	ann := r.from("ann", "")
+	id := r.background(ann, "sleep 600", "")
+	r.shutDown()
+	r.expect(ann, "shell", args{"command": "true", "background": true}, "error: the daemon is shutting down")
+	r.boot(r.config)
+	r.ReportLost(t.Context(), "other")
+	r.told(ann, 0)
+	var reports sync.WaitGroup
+	for _, channel := range []string{"test", "", "test"} {
+		reports.Go(func() { r.ReportLost(t.Context(), channel) })
+	}
+	reports.Wait()
+	has(t, r.told(ann, 1), id+" was cut short", "sleep 600", logPath(id))
+}
+
+// fullDisk refuses to save records.
+type fullDisk struct{ store.Store }
+
+func (f fullDisk) Apply(ctx context.Context, effects store.Effects) error {
+	if effects.Records[0].Data != nil {
+		return errors.New("the disk is full")
+	}
+	return f.Store.Apply(ctx, effects)
+}
+
+func TestAJobThatCannotBeRecordedDoesNotRun(t *testing.T) {
+	r := newRig(t, Config{})
+	r.config.Store = fullDisk{r.config.Store}
+	ann := r.from("ann", "")
+	r.expect(ann, "shell", args{"command": "touch ran", "background": true}, "error: the job was not started: the disk is full")
+	r.expect(ann, "jobs", args{"action": "list"}, "No jobs")
+	if exists(ann, "ran") {
+		t.Error("it ran")
+	}
+}
+
+func TestARevokedStartersJobIsStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		r := New(Config{Log: slog.New(slog.DiscardHandler), Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
+			if time.Since(began) < 5*time.Minute {
+				return o, false, errors.New("a failing store revokes nobody")
+			}
+			return o, time.Since(began) < 10*time.Minute, nil
+		}})
+		ctx, stop := context.WithCancelCause(t.Context())
+		r.stopIfRevoked(ctx, &job{stop: stop})
+		if took := time.Since(began); took != 10*time.Minute || !errors.Is(context.Cause(ctx), errStopped) {
+			t.Errorf("after %v: %v", took, context.Cause(ctx))
+		}
+	})
+}
+
+func TestLogsStayInTheWorkspaceAndOldOnesGo(t *testing.T) {
+	dir, linked := t.TempDir(), t.TempDir()
+	plant(t, dir, logPath("old"), "", logPath("recent"), "")
+	if err := errors.Join(os.Chtimes(filepath.Join(dir, logPath("old")), time.Time{}, time.Now().Add(-keepLogs-time.Hour)),
+		os.Symlink(dir, filepath.Join(linked, logFolder))); err != nil {
+		t.Fatal(err)
+	}
+	log, err := createLog(dir, "new")
+	if err != nil {
+		t.Fatal(err)
+	}
+	log.Close()
+	if left, _ := os.ReadDir(filepath.Join(dir, logFolder)); len(left) != 2 || left[1].Name() != "recent.log" {
+		t.Errorf("left: %v", left)
+	}
+	if _, err := createLog(linked, "new"); err == nil {
+		t.Error("a link led out of the workspace")
+	}
+}
+
+func TestTailCutsNeitherCharactersNorSecrets(t *testing.T) {
+	r := New(Config{Secrets: new(redact.Secrets)})
+	r.config.Secrets.Add(secret)
+	for content, want := range map[string]string{
+		"":                          "",
+		"first line\nsecond\nend\n": "second\nend",
+		"10 of 30\r20 of 30\rdone":  "done",
+		strings.Repeat("北", 5000):   "北北北",
+		"key " + secret:             "[redacted]",
+		strings.Repeat("\xb1\xb1\xbe\xa9\n", 5000): "北京",
+	} {
+		dir := t.TempDir()
+		plant(t, dir, "log", content)
+		log, err := os.Open(filepath.Join(dir, "log"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := r.tail(log, 10); got != want {
+			t.Errorf("%.30q ends in %q, want %q", content, got, want)
+		}
+		log.Close()
+	}
+}

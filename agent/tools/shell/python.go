@@ -1,0 +1,184 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/sandbox"
+	"magpie/store"
+)
+
+const (
+	maxInterpreters = 4
+	interpreterIdle = 15 * time.Minute
+	venvPython      = ".venv/bin/python"
+)
+
+// interpreterKey says who shares variables.
+type interpreterKey struct {
+	workspace    string
+	session      store.SessionID
+	conversation int
+	scheduled    bool // a job's runs stay out of the chat's interpreter
+	owner        bool
+}
+
+type pythonArgs struct {
+	Code    string `json:"code"`
+	Timeout string `json:"timeout,omitempty" description:"Like 90s. Default 2m."`
+}
+
+func (r *Runner) pythonTool() tools.Tool {
+	const doc = "Run Python in the sandboxed workspace, with its .venv if it has one. Variables last between calls, and the last expression is printed. Save charts with savefig; fonts are set up."
+	return tools.New("python", doc, tools.Unsafe, r.python).In(tools.Shell).OnDemand("Python that keeps its variables, for data, charts and documents")
+}
+
+func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) (string, error) {
+	timeout, err := parseTimeout(args.Timeout, defaultTimeout, maxTimeout)
+	if err != nil {
+		return "", err
+	}
+	if strings.TrimSpace(args.Code) == "" {
+		return "", errors.New("the code is empty")
+	}
+	if err := sandbox.Check(); err != nil {
+		return "", err
+	}
+	key, err := r.interpreterKey(ctx, call)
+	if err != nil {
+		return "", err
+	}
+	spec, remark, err := r.pythonSpec(call)
+	if err != nil {
+		return "", err
+	}
+	py, fresh, err := r.borrow(key, spec.Argv[0])
+	if err != nil {
+		return "", err
+	}
+	defer r.giveBack(py)
+	if fresh {
+		if err := py.start(spec); err != nil {
+			return "", fmt.Errorf("starting Python: %w", err)
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timedOut(timeout))
+	defer cancel()
+	output, err := py.run(ctx, args.Code)
+	if fresh {
+		// Said of every new one, this also covers idleness, eviction, a cancelled call and a restart of the daemon.
+		output = "(New interpreter: any variables of earlier calls are gone." + remark + ")\n" + output
+	}
+	return result(output, err)
+}
+
+func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
+	key := interpreterKey{workspace: call.Workspace.Dir(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
+	conversations, err := r.config.Store.Conversations(ctx, key.session)
+	if err != nil {
+		return key, fmt.Errorf("finding the conversation: %w", err)
+	}
+	for _, conversation := range conversations {
+		if conversation.Current && !call.Scheduled {
+			key.conversation = conversation.Number
+		}
+	}
+	return key, nil
+}
+
+// pythonSpec describes the caller's interpreter, and remarks on what the model would not expect of it.
+func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string, err error) {
+	spec = r.spec(call)
+	program, imports := r.software().python, "workspace"
+	venv := filepath.Join(spec.Dir, venvPython)
+	if _, err := os.Lstat(venv); spec.Network && call.Origin.Address.Group {
+		// Members write a group's workspace, so loading code from it would lend them the owner's network.
+		imports, remark = "system", " It has network, so it loads neither .venv nor modules from this group's workspace; shell can."
+	} else if err == nil {
+		program = venv
+	}
+	if program == "" {
+		return spec, "", errors.New("the sandbox has no Python; use shell, or ask an owner to install python3 on the host")
+	}
+	spec.Argv = []string{program, "-I", "-u", "-X", "utf8", "-c", driver, imports, r.software().font}
+	return spec, remark, nil
+}
+
+// borrow gives the caller sole use of key's interpreter until giveBack. If it is fresh, the caller must start it.
+func (r *Runner) borrow(key interpreterKey, program string) (py *interpreter, fresh bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	py = r.interpreters[key]
+	switch {
+	case r.life.Err() != nil:
+		return nil, false, errClosing
+	case py != nil && py.busy:
+		return nil, false, errors.New("this chat's interpreter is busy with another task; try again shortly, or use shell")
+	case py != nil && py.life.Err() == nil && py.program == program:
+		py.busy = true
+		py.idle.Stop()
+		return py, false, nil
+	case py != nil:
+		r.retire(py) // it has died, or a .venv has come or gone
+	case len(r.interpreters) >= maxInterpreters:
+		oldest := r.longestIdle()
+		if oldest == nil {
+			return nil, false, errors.New("all Python interpreters are busy; try again shortly, or run python3 with shell")
+		}
+		r.retire(oldest)
+	}
+	py = newInterpreter(r.life, r.maxOutput())
+	py.key, py.program, py.busy = key, program, true
+	r.interpreters[key] = py
+	r.running.Go(func() {
+		<-py.gone
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.retire(py)
+	})
+	return py, true, nil
+}
+
+func (r *Runner) giveBack(py *interpreter) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	py.busy, py.used = false, time.Now()
+	if py.life.Err() != nil {
+		r.retire(py)
+		return
+	}
+	py.idle = time.AfterFunc(interpreterIdle, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !py.busy { // it may have been borrowed as the timer fired
+			r.retire(py)
+		}
+	})
+}
+
+// retire ends an interpreter and frees its place. The caller holds mu.
+func (r *Runner) retire(py *interpreter) {
+	py.kill(nil)
+	if py.idle != nil {
+		py.idle.Stop()
+	}
+	if r.interpreters[py.key] == py {
+		delete(r.interpreters, py.key)
+	}
+}
+
+// longestIdle is nil if all are busy. The caller holds mu.
+func (r *Runner) longestIdle() (oldest *interpreter) {
+	for _, py := range r.interpreters {
+		if !py.busy && (oldest == nil || py.used.Before(oldest.used)) {
+			oldest = py
+		}
+	}
+	return oldest
+}

@@ -1,0 +1,119 @@
+// Package shell holds the tools that run programs: shell with its background jobs, python and system.
+// The kernel confines what runs, so nothing here judges a command by its text.
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/redact"
+	"magpie/internal/sandbox"
+	"magpie/store"
+)
+
+const (
+	defaultTimeout = 2 * time.Minute
+	maxTimeout     = 30 * time.Minute
+	// defaultOutput stands in for a Limits.Output of zero, since output is held in memory.
+	defaultOutput = 16 << 20
+)
+
+var errClosing = errors.New("the daemon is shutting down; try again once it is back")
+
+// Config is what a Runner needs.
+type Config struct {
+	Store        store.Store
+	Limits       sandbox.Limits
+	OwnerNetwork bool     // owners' sandboxed programs have network; members' never do
+	Hidden       []string // as in sandbox.Spec
+	Approved     []string // host commands that an owner may run without being asked
+	// Allowed brings a job's origin up to date, and reports whether its starter may still use the bot there.
+	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
+	Secrets *redact.Secrets
+	Log     *slog.Logger
+}
+
+// Runner offers the tools, and owns the jobs and interpreters that outlive their calls.
+type Runner struct {
+	config   Config
+	software func() software
+
+	life    context.Context // ends with Run
+	end     context.CancelFunc
+	running sync.WaitGroup // added to under mu, and only while life lasts
+
+	mu           sync.Mutex
+	jobs         map[string]*job
+	interpreters map[interpreterKey]*interpreter
+}
+
+// New returns a Runner. It starts nothing and reads nothing until a tool is called.
+func New(config Config) *Runner {
+	life, end := context.WithCancel(context.Background())
+	return &Runner{config: config, life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
+		jobs: map[string]*job{}, interpreters: map[interpreterKey]*interpreter{}}
+}
+
+// Tools lists shell, jobs, python and system.
+func (r *Runner) Tools() []tools.Tool {
+	return []tools.Tool{r.shellTool(), r.jobsTool(), r.pythonTool(), systemTool()}
+}
+
+// Run waits for ctx to end, then ends all jobs and interpreters and returns once they are gone.
+// The jobs stay on record for the next daemon's ReportLost.
+func (r *Runner) Run(ctx context.Context) {
+	<-ctx.Done()
+	r.mu.Lock()
+	r.end()
+	r.mu.Unlock()
+	r.running.Wait()
+}
+
+// spec confines a program to what the caller may use.
+func (r *Runner) spec(call *tools.Call) sandbox.Spec {
+	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Hidden: r.config.Hidden, Limits: r.config.Limits,
+		Network: call.Owner && r.config.OwnerNetwork}
+	// Output is capped here instead, where the cap also holds on the host and starts anew with each call of python.
+	spec.Limits.Output = 0
+	for _, folder := range call.Workspace.Granted() {
+		if folder.Writable {
+			spec.Writable = append(spec.Writable, folder.Path)
+		} else {
+			spec.ReadOnly = append(spec.ReadOnly, folder.Path)
+		}
+	}
+	return spec
+}
+
+func (r *Runner) maxOutput() int64 { return cmp.Or(r.config.Limits.Output, defaultOutput) }
+
+// parseTimeout reads a length of time such as 90s. A bare number is seconds.
+func parseTimeout(text string, otherwise, most time.Duration) (time.Duration, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return otherwise, nil
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	timeout, err := time.ParseDuration(text)
+	switch {
+	case err != nil || timeout < 0:
+		return 0, fmt.Errorf("the timeout %q is not a length of time; write it like 90s or 10m", text)
+	case timeout > most:
+		return 0, fmt.Errorf("the timeout can be at most %s; a shell command with background can have up to %s", span(most), span(maxJobTime))
+	}
+	return cmp.Or(timeout, otherwise), nil
+}
+
+// span writes a length of time without the zeros at its end: 2m, not 2m0s.
+func span(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}

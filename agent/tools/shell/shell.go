@@ -1,0 +1,94 @@
+package shell
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"magpie/agent/tools"
+)
+
+// maxCommand is under what Linux takes in one argument, 128 KB.
+const maxCommand = 120 << 10
+
+type shellArgs struct {
+	Command    string `json:"command"`
+	Timeout    string `json:"timeout,omitempty" description:"Like 90s. Default 2m, in background 1h."`
+	Background bool   `json:"background,omitempty" description:"Keep running; its end is reported."`
+	Host       bool   `json:"host,omitempty" description:"Unsandboxed; an owner must approve."`
+}
+
+func (r *Runner) shellTool() tools.Tool {
+	return tools.New("shell", "Run a shell command in the sandboxed workspace. All it starts ends with it.", tools.Unsafe, r.shell).In(tools.Shell)
+}
+
+func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (string, error) {
+	otherwise, most := defaultTimeout, maxTimeout
+	if args.Background {
+		otherwise, most = defaultJobTime, maxJobTime
+	}
+	timeout, err := parseTimeout(args.Timeout, otherwise, most)
+	switch {
+	case args.Host && !call.Owner:
+		return "", errors.New("only an owner can run a command on the host; leave out host to run it in the sandbox")
+	case err != nil:
+		return "", err
+	case strings.TrimSpace(args.Command) == "":
+		return "", errors.New("the command is empty")
+	case strings.ContainsRune(args.Command, 0):
+		return "", errors.New(`a command cannot hold a NUL character; use printf '\0' to make one`)
+	case len(args.Command) > maxCommand:
+		return "", errors.New("the command is too long; save it with write_file and run that file")
+	case args.Host && !call.Approved && !slices.Contains(r.config.Approved, args.Command):
+		return "", askApproval(call, args)
+	}
+
+	spec := r.spec(call)
+	spec.Argv, spec.Host = []string{r.software().shell, "-c", args.Command}, args.Host
+	if args.Host {
+		// With the workspace as HOME, dotfiles that sandboxed commands wrote would steer an unconfined one.
+		home, err := os.UserHomeDir()
+		if err != nil {
+			home = "/"
+		}
+		spec.Env = []string{"HOME=" + home}
+	}
+	if args.Background {
+		return r.startJob(ctx, call, args.Command, spec, timeout)
+	}
+	var output bytes.Buffer
+	command, err := r.start(ctx, spec, timeout, &output)
+	if err == nil {
+		err = command.wait()
+	}
+	return result(decode(output.Bytes()), err)
+}
+
+func askApproval(call *tools.Call, args shellArgs) error {
+	heading := call.Origin.Lang.F("Run on the host, outside the sandbox:")
+	if args.Background {
+		heading = call.Origin.Lang.F("Run on the host, outside the sandbox, in the background:")
+	}
+	return &tools.NeedsApproval{Action: heading + "\n" + visible(args.Command)}
+}
+
+// visible spells out the characters that a reader would miss or that reorder what they see, as in ⟨U+202E⟩.
+// That bracket is spelled out too, so no two commands come out alike.
+func visible(command string) string {
+	const blankBraille = '\u2800'
+	var shown strings.Builder
+	for _, c := range command {
+		blank := c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+		if c == '\n' || c == '\t' || unicode.IsPrint(c) && !blank && c != '⟨' {
+			shown.WriteRune(c)
+		} else {
+			fmt.Fprintf(&shown, "⟨%U⟩", c)
+		}
+	}
+	return shown.String()
+}

@@ -1,0 +1,156 @@
+package shell
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"magpie/agent/tools"
+	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
+)
+
+func TestCommandsGiveTheirOutputAndHowTheyEnded(t *testing.T) {
+	r := newRig(t, Config{Limits: sandbox.Limits{Output: 1 << 20}})
+	ann := r.from("ann", "")
+	for _, c := range []struct{ command, timeout, want string }{
+		{"echo a; echo b >&2; echo example.org/a?b=1 | cat", "90s", "a\nb\nexample.org/a?b=1\n"},
+		{"pwd", "90", ann.Workspace.Dir()},
+		{"cat", "", "(no output)"},
+		{"sleep 600 & echo up", "", "up\n"},
+		{"seq 100000", "", "\n49999\n50000\n"},
+		{`printf '\261\261\276\251\r\n'`, "", "北京\n"},
+		{`printf 'a\0b'`, "", "a␀b"},
+		{"echo partial; exit 3", "", "error: exit status 3\npartial"},
+		{"sleep 600", "200ms", "error: timed out after 200ms"},
+		{"yes", "", "error: ended for exceeding the output limit of 1 MB\ny\ny\n"},
+		{" ", "", "error: the command is empty"},
+		{"a\x00", "", "error: a command cannot hold a NUL"},
+		{strings.Repeat("x", maxCommand+1), "", "error: the command is too long"},
+		{"true", "soon", `error: the timeout "soon" is not a length of time`},
+		{"true", "-1s", "error: the timeout"},
+		{"true", "1h", "error: the timeout can be at most 30m"},
+	} {
+		r.expect(ann, "shell", args{"command": c.command, "timeout": c.timeout}, c.want)
+	}
+}
+
+func TestAnExceededLimitIsNamed(t *testing.T) {
+	r := newRig(t, Config{Limits: sandbox.Limits{Disk: 1 << 20}})
+	r.expect(r.from("ann", ""), "shell", args{"command": "for i in 1 2 3 4; do head -c 600000 /dev/zero >$i; done; sleep 60"},
+		"error: ended for exceeding the", "1 MB")
+}
+
+func TestCancelEndsACommand(t *testing.T) {
+	r := newRig(t, Config{})
+	ann := r.from("ann", "")
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() {
+		_, err := r.call(ctx, ann, "shell", args{"command": "touch up; sleep 600"})
+		ended <- err
+	}()
+	await(t, "the command", func() bool { return exists(ann, "up") })
+	cancel()
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Errorf("the call ended with %v", err)
+	}
+}
+
+func TestOnlyOwnersHaveNetworkAndOnlyIfConfigured(t *testing.T) {
+	for _, c := range []struct {
+		person, want string
+		configured   bool
+	}{{"owner", "reached", true}, {"owner", "error: exit status", false}, {"ann", "error: exit status", true}} {
+		t.Run(fmt.Sprint(c.person, c.configured), func(t *testing.T) {
+			r := newRig(t, Config{OwnerNetwork: c.configured})
+			if r.software().shell == "sh" {
+				t.Skip("bash is not installed")
+			}
+			server, err := net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer server.Close()
+			r.expect(r.from(c.person, ""), "shell", args{"command": ": >/dev/tcp/" + strings.Replace(server.Addr().String(), ":", "/", 1) + " && echo reached"}, c.want)
+		})
+	}
+}
+
+func TestGrantedFoldersAreAsGranted(t *testing.T) {
+	r := newRig(t, Config{})
+	ann, root := r.from("ann", ""), t.TempDir()
+	plant(t, root, "logs/a", "logged", "repo/a", "", "other/a", "")
+	if err := ann.Workspace.Grant(workspace.Folder{Name: "logs", Path: root + "/logs"}, workspace.Folder{Name: "repo", Path: root + "/repo", Writable: true}); err != nil {
+		t.Fatal(err)
+	}
+	for command, want := range map[string]string{
+		"cat %s/logs/a":               "logged",
+		"touch %s/logs/b":             "error: exit status 1",
+		"touch %s/repo/b && echo yes": "yes",
+		"cat %s/other/a":              "error: exit status 1",
+	} {
+		r.expect(ann, "shell", args{"command": fmt.Sprintf(command, root)}, want)
+	}
+}
+
+func TestHostCommandsNeedAnOwnerAndApproval(t *testing.T) {
+	outside := t.TempDir()
+	plant(t, outside, "canary", "tweet")
+	listed := "cat " + filepath.Join(outside, "canary")
+	r := newRig(t, Config{Approved: []string{listed}, Limits: sandbox.Limits{Output: 1 << 10}})
+	ann, owner := r.from("ann", ""), r.from("owner", "")
+	ann.Approved = true
+	r.expect(ann, "shell", args{"command": listed, "host": true}, "error: only an owner")
+	r.expect(owner, "shell", args{"command": listed}, "error: exit status 1")
+	r.expect(owner, "shell", args{"command": listed, "host": true}, "tweet")
+
+	longer := listed + "; touch ran #\u202e"
+	for background, heading := range map[bool]string{false: "sandbox:\n", true: "in the background:\n"} {
+		_, err := r.call(t.Context(), owner, "shell", args{"command": longer, "host": true, "background": background})
+		asked, ok := errors.AsType[*tools.NeedsApproval](err)
+		if !ok || !strings.HasSuffix(asked.Action, heading+listed+"; touch ran #⟨U+202E⟩") || exists(owner, "ran") {
+			t.Fatalf("without approval: %v, %+v", err, asked)
+		}
+	}
+	owner.Approved = true
+	r.expect(owner, "shell", args{"command": longer, "host": true}, "tweet")
+	r.expect(owner, "shell", args{"command": `test -e ran && test "$HOME" != "$PWD"`, "host": true}, "(no output)")
+	r.expect(owner, "shell", args{"command": "yes", "host": true}, "error: ended for exceeding the output limit of 1 KB")
+}
+
+func TestWhatIsApprovedCanBeSeen(t *testing.T) {
+	for command, want := range map[string]string{
+		"ls 北京\n\techo 'é' \\n":    "ls 北京\n\techo 'é' \\n",
+		"a\rb\x1b[2K\x7f":          "a⟨U+000D⟩b⟨U+001B⟩[2K⟨U+007F⟩",
+		"\u200b\u2066\u00a0\u2028": "⟨U+200B⟩⟨U+2066⟩⟨U+00A0⟩⟨U+2028⟩",
+		"\u3164\ufe0f\u2800":       "⟨U+3164⟩⟨U+FE0F⟩⟨U+2800⟩",
+		"\U000e0041":               "⟨U+E0041⟩",
+		"⟨U+200B⟩":                 "⟨U+27E8⟩U+200B⟩",
+	} {
+		if got := visible(command); got != want {
+			t.Errorf("%q shows as %q, want %q", command, got, want)
+		}
+	}
+}
+
+func TestOnlyShellIsAlwaysOfferedAndItIsSmall(t *testing.T) {
+	var offered []string
+	for _, tool := range New(Config{}).Tools() {
+		if tool.Summary != "" {
+			continue
+		}
+		offered = append(offered, tool.Name)
+		if declared, _ := json.Marshal(args{"name": tool.Name, "description": tool.Doc, "parameters": tool.Schema}); len(declared) > 550 {
+			t.Errorf("%s takes %d bytes", tool.Name, len(declared))
+		}
+	}
+	if fmt.Sprint(offered) != "[shell]" {
+		t.Errorf("always offered: %v", offered)
+	}
+}

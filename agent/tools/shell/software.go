@@ -1,0 +1,140 @@
+package shell
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"magpie/internal/sandbox"
+)
+
+// searchPath is the PATH of sandboxed programs.
+const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// software is what the sandbox has to work with.
+type software struct {
+	shell, python     string   // paths; python is empty if there is none
+	packages, lacking []string // of the Python packages that matter
+	node, git         bool
+	font              string // a family with Chinese and Japanese, as matplotlib names it
+}
+
+// Describe tells a model what the sandbox has, or why there is none. It is the same at every call.
+func (r *Runner) Describe() string {
+	if err := sandbox.Check(); err != nil {
+		return "There is no sandbox here, so python is refused, and shell too unless an owner uses host: " + err.Error()
+	}
+	return r.software().describe()
+}
+
+func (s software) describe() string {
+	var has, lacks []string
+	note := func(present bool, as, otherwise string) {
+		if present {
+			has = append(has, as)
+		} else {
+			lacks = append(lacks, otherwise)
+		}
+	}
+	python := "Python"
+	if len(s.packages) > 0 {
+		python += " (with " + strings.Join(s.packages, ", ") + ")"
+	}
+	note(s.python != "", python, "Python")
+	lacks = append(lacks, s.lacking...)
+	note(s.node, "Node", "Node")
+	note(s.git, "git", "git")
+	note(s.font != "", "the CJK font "+s.font, "a CJK font")
+	text := "The sandbox has " + strings.Join(append([]string{filepath.Base(s.shell)}, has...), ", ") + "."
+	if len(lacks) > 0 {
+		text += " It lacks " + strings.Join(lacks, ", ") + "."
+	}
+	return text
+}
+
+// findSoftware looks at the files under a root folder, and runs nothing.
+func findSoftware(root string) software {
+	s := software{shell: cmp.Or(findProgram(root, "bash"), "sh"), python: findProgram(root, "python3"),
+		node: findProgram(root, "node") != "", git: findProgram(root, "git") != "", font: findFont(root)}
+	if s.python == "" {
+		return s
+	}
+	folders := packageFolders(root, s.python)
+	for _, p := range []struct{ name, module string }{{"pandas", "pandas"}, {"matplotlib", "matplotlib"}, {"python-docx", "docx"}, {"openpyxl", "openpyxl"}} {
+		found := false
+		for _, folder := range folders {
+			_, err := os.Stat(filepath.Join(folder, p.module, "__init__.py"))
+			found = found || err == nil
+		}
+		if found {
+			s.packages = append(s.packages, p.name)
+		} else {
+			s.lacking = append(s.lacking, p.name)
+		}
+	}
+	return s
+}
+
+// findProgram returns the path of a program on the sandbox's PATH, or "".
+func findProgram(root, name string) string {
+	for folder := range strings.SplitSeq(searchPath, ":") {
+		path := filepath.Join(root, folder, name)
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return path
+		}
+	}
+	return ""
+}
+
+// packageFolders lists where a Python imports from: under its own prefix, and for the system's also under /usr/local.
+func packageFolders(root, python string) (folders []string) {
+	if target, err := filepath.EvalSymlinks(python); err == nil {
+		python = target
+	}
+	prefixes := []string{filepath.Dir(filepath.Dir(python))}
+	if prefixes[0] == filepath.Join(root, "usr") {
+		prefixes = append(prefixes, filepath.Join(root, "usr/local"))
+	}
+	version := filepath.Base(python) // such as python3.13
+	if !strings.Contains(version, ".") {
+		version = "python3.*"
+	}
+	for _, prefix := range prefixes {
+		for _, pattern := range []string{"lib*/" + version + "/*-packages", "lib/python3/dist-packages"} {
+			found, _ := filepath.Glob(filepath.Join(prefix, pattern)) // a malformed pattern finds nothing
+			folders = append(folders, found...)
+		}
+	}
+	return folders
+}
+
+// findFont knows the CJK fonts that distributions ship by their files' names, and returns the best one's family.
+func findFont(root string) string {
+	var files strings.Builder
+	for _, folder := range []string{"usr/share/fonts", "usr/local/share/fonts"} {
+		_ = fs.WalkDir(os.DirFS(filepath.Join(root, folder)), ".", func(_ string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() {
+				files.WriteString("/" + strings.ToLower(entry.Name()))
+			}
+			return nil // what cannot be read holds no font for the sandbox either
+		})
+	}
+	for _, font := range []struct{ file, family string }{
+		{"notosanscjksc-", "Noto Sans CJK SC"},
+		{"notosanscjk-", "Noto Sans CJK JP"}, // matplotlib sees only a collection's first face, which has Chinese too
+		{"notosanssc", "Noto Sans SC"},
+		{"sourcehansanssc-", "Source Han Sans SC"},
+		{"sourcehansanscn-", "Source Han Sans CN"},
+		{"wqy-microhei", "WenQuanYi Micro Hei"},
+		{"wqy-zenhei", "WenQuanYi Zen Hei"},
+		{"notoserifcjk-", "Noto Serif CJK JP"},
+		{"droidsansfallback", "Droid Sans Fallback"},
+	} {
+		if strings.Contains(files.String(), "/"+font.file) {
+			return font.family
+		}
+	}
+	return ""
+}
