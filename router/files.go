@@ -16,6 +16,8 @@ func (r *request) files(context.Context) error {
 	switch err := r.useFiles(action, path, limit); {
 	case errors.Is(err, fs.ErrNotExist):
 		r.say("There is no file %s. /files lists them.", path)
+	case errors.Is(err, workspace.ErrNoOriginal):
+		r.say("I have no original of %s. /files lists what can be restored.", path)
 	case errors.Is(err, workspace.ErrTooLarge):
 		r.say("I cannot send %s: the limit here is %s.", path, workspace.Size(limit))
 	case err != nil:
@@ -36,6 +38,8 @@ func (r *request) useFiles(action, path string, limit int64) error {
 		if letter.File, err = r.Channels.Spool.Take(space, path, limit); err == nil {
 			r.Outbox = append(r.Outbox, letter)
 		}
+	case action == "restore" && path != "":
+		return r.restoreFile(space, path)
 	case action != "delete" || path == "":
 		return r.listFiles(space)
 	case r.needsAdmin():
@@ -46,19 +50,39 @@ func (r *request) useFiles(action, path string, limit int64) error {
 	return err
 }
 
+// restoreFile needs no admin, as it loses nothing.
+func (r *request) restoreFile(space *workspace.Workspace, path string) error {
+	switch moved, err := space.Restore(path); {
+	case err != nil:
+		return err
+	case moved != "":
+		r.say("%s is as it was sent. What was there is now %s.", path, moved)
+	default:
+		r.say("%s is as it was sent.", path)
+	}
+	return nil
+}
+
 func (r *request) listFiles(space *workspace.Workspace) error {
 	all, err := space.Files()
 	if err != nil {
 		return err
 	}
-	if len(all) == 0 {
+	restorable := space.Restorable()
+	if len(all)+len(restorable) == 0 {
 		r.say("There are no files here yet.")
-		return nil
 	}
+	r.showFiles(all, r.origin.Lang.F("Send /files send PATH or /files delete PATH."))
+	r.showFiles(restorable, r.origin.Lang.F("These were changed or deleted after they were sent. For a week, /files restore PATH brings one back."))
+	return nil
+}
+
+func (r *request) showFiles(files []workspace.File, hint string) {
 	var lines []string
-	for _, file := range all[:min(len(all), maxListed)] {
+	for _, file := range files[:min(len(files), maxListed)] {
 		lines = append(lines, fmt.Sprintf("%s · %s · %s", file.Path, workspace.Size(file.Size), r.shortTime(file.Modified)))
 	}
-	r.showList(lines, len(all), r.origin.Lang.F("Send /files send PATH or /files delete PATH."))
-	return nil
+	if len(lines) > 0 {
+		r.showList(lines, len(files), hint)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 	"unicode"
@@ -17,59 +18,95 @@ const (
 	maxName = 240
 )
 
-// SaveDownload stores a file that a person sent and returns its path. A name that is taken gets a suffix,
-// unless by the same content, so that fetching it again after a crash leaves no second copy.
+// SaveDownload stores a file that a person sent, keeps its original for Restore, and returns its path. A name that is
+// taken gets a suffix, unless by the same content, so that fetching it again after a crash leaves no second copy.
 func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error) {
-	draft, err := writeDraft(w.root, downloads, content)
+	kept, err := w.createOriginals()
 	if err != nil {
 		return "", explain(name, err)
 	}
-	defer discard(w.root, draft)
+	defer kept.Close()
+	draft, err := writeDraft(w.own.root, downloads, w.quota.cut(content, 0))
+	if err != nil {
+		return "", explain(name, err)
+	}
+	defer discard(w.own.root, draft)
 	stem, extension := splitName(name)
 	for n := 1; ; n++ {
-		target := path.Join(downloads, stem+extension)
-		if n > 1 {
-			target = path.Join(downloads, fmt.Sprintf("%s-%d%s", stem, n, extension))
+		target := path.Join(downloads, numbered(stem, n, extension))
+		err := w.claim(kept, draft, target)
+		if errors.Is(err, fs.ErrExist) {
+			continue
 		}
-		switch err := w.publish(draft, target); {
-		case err == nil:
-			syncFolder(w.root, downloads)
-			return target, nil
-		case !errors.Is(err, fs.ErrExist):
+		if err == nil {
+			err = w.keep(kept, target)
+		}
+		if err != nil {
 			return "", explain(name, err)
-		case w.same(draft, target):
-			return target, nil
+		}
+		return target, nil
+	}
+}
+
+func numbered(stem string, n int, extension string) string {
+	if n == 1 {
+		return stem + extension
+	}
+	return fmt.Sprintf("%s-%d%s", stem, n, extension)
+}
+
+// claim gives target the draft's content, or fails with fs.ErrExist. A deleted
+// file holds its name for as long as it can be restored, so that a path has one original.
+func (w *Workspace) claim(kept *os.Root, draft, target string) error {
+	root, original := w.own.root, path.Join(copies, target)
+	if exists(kept, original) && !same(root, draft, kept, original) {
+		return fs.ErrExist
+	}
+	if !exists(root, target) {
+		if err := w.quota.admit(root, draft, 0); err != nil {
+			return err
+		}
+		if err := w.roomForOriginals(kept, sizeOf(root, draft)); err != nil {
+			return err
+		}
+		if err := publish(root, draft, target); !errors.Is(err, fs.ErrExist) {
+			syncFolder(root, downloads)
+			return err
 		}
 	}
+	if !same(root, draft, root, target) {
+		return fs.ErrExist
+	}
+	return nil
 }
 
 // publish gives a draft a name that is free. A link cannot overwrite what another
 // turn has just saved; a rename serves the file systems that have no links.
-func (w *Workspace) publish(draft, target string) error {
-	if err := w.root.Link(draft, target); err == nil {
+func publish(root *os.Root, draft, target string) error {
+	if err := root.Link(draft, target); err == nil {
 		return nil
 	}
-	if _, err := w.root.Lstat(target); err == nil {
+	if exists(root, target) {
 		return fs.ErrExist
 	}
-	return w.root.Rename(draft, target)
+	return root.Rename(draft, target)
 }
 
 // same reports whether two files have the same content. It compares sizes
 // first, since a chat may have sent a thousand files named image.png.
-func (w *Workspace) same(a, b string) bool {
-	infoA, errA := w.root.Stat(a)
-	infoB, errB := w.root.Stat(b)
+func same(rootA *os.Root, a string, rootB *os.Root, b string) bool {
+	infoA, errA := rootA.Stat(a)
+	infoB, errB := rootB.Stat(b)
 	if errA != nil || errB != nil || infoA.Size() != infoB.Size() {
 		return false
 	}
-	sum := w.digest(a)
-	return sum != "" && sum == w.digest(b)
+	sum := digest(rootA, a)
+	return sum != "" && sum == digest(rootB, b)
 }
 
 // digest is a file's SHA-256, or "" if it cannot be read.
-func (w *Workspace) digest(path string) string {
-	file, _, err := w.Open(path)
+func digest(root *os.Root, path string) string {
+	file, _, err := openFile(root, path)
 	if err != nil {
 		return ""
 	}

@@ -24,7 +24,7 @@ type File struct {
 
 // walk visits the regular files that are not hidden, nor in a hidden folder.
 func (w *Workspace) walk(visit func(path string, entry fs.DirEntry) error) error {
-	return fs.WalkDir(w.root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(w.own.root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
 		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
 		switch {
 		case err != nil:
@@ -46,37 +46,52 @@ func (w *Workspace) Files() (files []File, err error) {
 		}
 		return nil
 	})
-	slices.SortFunc(files, func(a, b File) int { return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path)) })
+	slices.SortFunc(files, newestFirst)
 	return files, err
 }
 
-// Remove deletes a file or an empty folder.
+func newestFirst(a, b File) int {
+	return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path))
+}
+
+// Remove deletes a file or an empty folder at a person's own wish: the original goes too, even if the file is gone.
 func (w *Workspace) Remove(path string) error {
-	local, err := w.local(path)
+	in, local, err := w.locateWritable(path)
 	if err != nil {
 		return err
 	}
-	return explain(path, w.root.Remove(local))
+	err = in.root.Remove(local)
+	if in == w.own && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		if forgot := w.forget(filepath.ToSlash(local)); !errors.Is(forgot, fs.ErrNotExist) {
+			err = forgot
+		}
+	}
+	return explain(path, err)
 }
 
-// Adopt gives the workspace the files of another, which keeps them too.
-// Those whose paths are taken by other content go under folder.
+// Adopt gives the workspace the files of another, which keeps them too, and their
+// originals. Those whose paths are taken by other content go under folder.
 func (w *Workspace) Adopt(other *Workspace, folder string) error {
-	return other.walk(func(from string, _ fs.DirEntry) error {
+	moved := map[string]bool{}
+	err := other.walk(func(from string, _ fs.DirEntry) error {
 		to := from
-		if _, err := w.root.Lstat(to); !errors.Is(err, fs.ErrNotExist) {
-			if w.digest(to) == other.digest(from) {
+		if _, err := w.own.root.Lstat(to); !errors.Is(err, fs.ErrNotExist) {
+			if same(w.own.root, to, other.own.root, from) {
 				return nil
 			}
-			to = path.Join(folder, from)
+			to, moved[from] = path.Join(folder, from), true
 		}
-		source, _, err := other.Open(from)
+		source, _, err := openFile(other.own.root, from)
 		if err != nil {
-			return err
+			return explain(from, err)
 		}
 		defer source.Close()
-		return w.Write(to, source)
+		return explain(to, writeFile(w.own.root, to, source))
 	})
+	if err != nil {
+		return err
+	}
+	return w.adoptOriginals(other, folder, moved)
 }
 
 // pictures is the hidden folder of the copies that models are shown. They

@@ -3,7 +3,6 @@ package workspace
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 )
 
@@ -11,12 +10,6 @@ import (
 type Folder struct {
 	Name, Path string
 	Writable   bool
-}
-
-// tree is a folder that paths may lead into: the workspace's own, or a granted one.
-type tree struct {
-	Folder
-	root *os.Root
 }
 
 // Grant lets absolute paths lead into folders. One that cannot be opened is left out and
@@ -28,12 +21,12 @@ func (w *Workspace) Grant(folders ...Folder) (failed error) {
 			continue
 		}
 		folder.Path = filepath.Clean(folder.Path)
-		root, err := os.OpenRoot(folder.Path)
+		granted, err := openTree(folder)
 		if err != nil {
 			failed = errors.Join(failed, fmt.Errorf("opening the granted folder %s: %w", folder.Name, explain(folder.Path, err)))
 			continue
 		}
-		w.granted = append(w.granted, tree{folder, root})
+		w.granted = append(w.granted, granted)
 	}
 	return failed
 }

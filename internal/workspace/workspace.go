@@ -12,8 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"magpie/internal/i18n"
 )
 
 // Folders is the folder that holds all workspaces.
@@ -22,15 +20,18 @@ type Folders string
 // Open opens a scope's workspace, creating it if need be. The scope "telegram:1001" has the folder telegram/1001.
 func (f Folders) Open(scope string) (*Workspace, error) {
 	channel, id, _ := strings.Cut(scope, ":")
-	dir := filepath.Join(string(f), escape(channel), escape(id))
+	return openDir(filepath.Join(string(f), escape(channel), escape(id)))
+}
+
+func openDir(dir string) (*Workspace, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the workspace: %w", err)
 	}
-	root, err := os.OpenRoot(dir)
+	own, err := openTree(Folder{Path: dir, Writable: true})
 	if err != nil {
 		return nil, fmt.Errorf("opening the workspace: %w", err)
 	}
-	return &Workspace{root: root}, nil
+	return &Workspace{own: own}, nil
 }
 
 // escape gives different ids different folder names, none of them empty or special.
@@ -49,66 +50,73 @@ func escape(id string) string {
 	return name.String()
 }
 
-// Workspace is one scope's folder. Its errors name paths as the caller gave them.
+// Workspace is one scope's folder, and the host's folders granted to it. Its errors name paths as the caller gave them.
 type Workspace struct {
-	root    *os.Root
-	granted []tree
+	own     *tree
+	granted []*tree
+	quota   quota
 }
 
 // Close frees the folders' handles.
 func (w *Workspace) Close() {
-	w.root.Close()
+	w.own.root.Close()
 	for _, granted := range w.granted {
 		granted.root.Close()
 	}
 }
 
 // Dir is the folder's path on the host.
-func (w *Workspace) Dir() string { return w.root.Name() }
-
-// local turns a path into one relative to the workspace. An absolute path within it is accepted.
-func (w *Workspace) local(path string) (string, error) {
-	local := filepath.Clean(path)
-	if filepath.IsAbs(local) {
-		local, _ = filepath.Rel(w.Dir(), local)
-	}
-	if !filepath.IsLocal(local) {
-		return "", i18n.Errorf("%s is outside this chat's workspace; use a relative path such as downloads/report.pdf", path)
-	}
-	return local, nil
-}
+func (w *Workspace) Dir() string { return w.own.Path }
 
 // Open opens a regular file or a folder for reading.
 func (w *Workspace) Open(path string) (*os.File, fs.FileInfo, error) {
-	local, err := w.local(path)
+	in, local, err := w.locate(path)
 	if err != nil {
 		return nil, nil, err
 	}
+	file, info, err := openFile(in.root, local)
+	return file, info, explain(path, err)
+}
+
+func openFile(root *os.Root, path string) (*os.File, fs.FileInfo, error) {
 	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-	file, err := w.root.OpenFile(local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, nil, explain(path, err)
+		return nil, nil, err
 	}
 	info, err := file.Stat()
 	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
 		err = errors.New("not a regular file")
 	}
 	if err != nil {
-		return nil, nil, errors.Join(explain(path, err), file.Close())
+		return nil, nil, errors.Join(err, file.Close())
 	}
 	return file, info, nil
 }
 
 // Write replaces or creates a file, with its folders. A crash leaves the old content or the new.
+// A link to a file of the same tree is followed, and any other link is replaced.
 func (w *Workspace) Write(path string, content io.Reader) error {
-	local, err := w.local(path)
+	in, local, err := w.locateWritable(w.follow(path))
 	if err != nil {
 		return err
 	}
-	if info, err := w.root.Stat(local); err == nil && info.IsDir() {
+	if info, err := in.root.Stat(local); err == nil && info.IsDir() {
 		return fmt.Errorf("%s is a folder; give a file's name", path)
 	}
-	return explain(path, writeFile(w.root, local, content))
+	if in != w.own {
+		return explain(path, writeFile(in.root, local, content))
+	}
+	old := sizeOf(in.root, local)
+	draft, err := writeDraft(in.root, filepath.Dir(local), w.quota.cut(content, old))
+	if err != nil {
+		return explain(path, err)
+	}
+	defer discard(in.root, draft)
+	if err := w.quota.admit(in.root, draft, old); err != nil {
+		return explain(path, err)
+	}
+	return explain(path, replace(in.root, draft, local))
 }
 
 func writeFile(root *os.Root, path string, content io.Reader) error {
@@ -117,6 +125,11 @@ func writeFile(root *os.Root, path string, content io.Reader) error {
 		return err
 	}
 	defer discard(root, draft)
+	return replace(root, draft, path)
+}
+
+// replace gives a draft a file's name and mode.
+func replace(root *os.Root, draft, path string) error {
 	if old, err := root.Stat(path); err == nil {
 		if err := root.Chmod(draft, old.Mode().Perm()); err != nil {
 			return err
@@ -129,12 +142,23 @@ func writeFile(root *os.Root, path string, content io.Reader) error {
 	return nil
 }
 
+const (
+	draftPrefix = ".draft-"
+	draftRandom = 26 // the characters of a draft's name after the prefix
+)
+
+// isDraft tells our drafts from a person's ".draft-notes".
+func isDraft(path string) bool {
+	random, ok := strings.CutPrefix(filepath.Base(path), draftPrefix)
+	return ok && len(random) == draftRandom && random == strings.ToUpper(random)
+}
+
 // writeDraft puts content on disk in a new hidden file of a folder, and returns its path.
 func writeDraft(root *os.Root, folder string, content io.Reader) (string, error) {
 	if err := root.MkdirAll(folder, 0o700); err != nil {
 		return "", err
 	}
-	draft := filepath.Join(folder, ".draft-"+rand.Text())
+	draft := filepath.Join(folder, draftPrefix+rand.Text()[:draftRandom])
 	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", err
@@ -150,6 +174,11 @@ func writeDraft(root *os.Root, folder string, content io.Reader) (string, error)
 }
 
 func discard(root *os.Root, draft string) { _ = root.Remove(draft) }
+
+func exists(root *os.Root, path string) bool {
+	_, err := root.Lstat(path)
+	return err == nil
+}
 
 // syncFolder makes a new name survive a power cut, on the systems that can sync a folder.
 func syncFolder(root *os.Root, folder string) {

@@ -1,0 +1,52 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func filler(size int) io.Reader { return strings.NewReader(strings.Repeat("x", size)) }
+
+func TestLimitRefusesOnlyGrowth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := open(t, t.TempDir(), "tg:1")
+		w.SetLimit(100)
+		must(t, w.Write(".hidden/a", filler(60)))
+		send(t, w, "b", strings.Repeat("b", 40))
+		send(t, w, "b", strings.Repeat("b", 40))
+		fails(t, w.Write("c", filler(1)), "delete files")
+		fails(t, w.Write(".hidden/a", rand.Reader), "delete files")
+		_, err := w.SaveDownload("endless", rand.Reader)
+		fails(t, err, "delete files")
+		holds(t, w.Dir(), ".hidden/a", "downloads/b")
+
+		// What a command deletes counts at once, and what it adds within a minute.
+		must(t, os.Remove(filepath.Join(w.Dir(), ".hidden/a")))
+		must(t, w.Write("c", filler(50)))
+		must(t, os.WriteFile(filepath.Join(w.Dir(), "big"), make([]byte, 500), 0o600))
+		time.Sleep(2 * measureEvery)
+		fails(t, w.Write("d", filler(1)), "delete files")
+		must(t, w.Write("big", filler(400)))
+		if got := len(read(t, w, "big")); got != 400 {
+			t.Errorf("a file that shrank has %d bytes", got)
+		}
+	})
+}
+
+func TestOriginalsAreBounded(t *testing.T) {
+	w := open(t, t.TempDir(), "tg:1")
+	w.SetLimit(100)
+	for _, name := range []string{"a", "b"} {
+		must(t, os.Remove(filepath.Join(w.Dir(), send(t, w, name, strings.Repeat("x", 90)))))
+	}
+	_, err := w.SaveDownload("c", filler(90))
+	fails(t, err, "/files delete")
+	must(t, w.Remove("downloads/a"))
+	send(t, w, "c", strings.Repeat("x", 90))
+}
