@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/base64"
+	"fmt"
 	"slices"
 
 	"magpie/store"
@@ -9,6 +10,9 @@ import (
 
 // unseen stands in for a picture that is not sent.
 const unseen = "[There was a picture here that you cannot see.]"
+
+// fromTool heads a result's pictures, which would otherwise pass for the person's.
+const fromTool = "[Pictures in the result of call %d above, %s. The person did not send them.]"
 
 // contents is what a message says. No two texts in it are neighbours.
 type contents []contentPart
@@ -40,6 +44,14 @@ func userContent(e store.Entry, vision bool) contents {
 		c = append(c, shown)
 	}
 	return c
+}
+
+// resultPictures returns the pictures in the result of a reply's call, under a heading, or nil if it has none.
+func resultPictures(result store.Entry, index int, tool string, vision bool) contents {
+	if len(result.Pictures) == 0 {
+		return nil
+	}
+	return userContent(store.Entry{Text: fmt.Sprintf(fromTool, index+1, tool), Pictures: result.Pictures}, vision)
 }
 
 // join returns c and then more, with a blank line where two texts meet.

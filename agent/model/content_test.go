@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -50,5 +51,35 @@ func TestModelTakesNoImages(t *testing.T) {
 	}
 	if failed, _ := fail(t, "", respond(400, `{"error":{"message":"image is too large"}}`)); strings.HasPrefix(failed.Detail, NoImages) {
 		t.Errorf("got %v", failed)
+	}
+}
+
+func TestPicturesOfResultsFollowTheLastResult(t *testing.T) {
+	picture := store.Picture{Type: "image/png", Data: []byte("abc")}
+	entries := []store.Entry{
+		user("look"),
+		{Role: store.Assistant, Calls: []store.Call{{Name: "read_file"}, {Name: "shell"}, {Name: "browser"}}},
+		{Role: store.Tool, Answers: 2, Text: "third", Pictures: []store.Picture{picture}},
+		{Role: store.Tool, Answers: 0, Text: "first", Pictures: []store.Picture{picture}},
+		{Role: store.Tool, Answers: 1, Text: "second"},
+	}
+	const image = `{"type":"image_url","image_url":{"url":"data:image/png;base64,YWJj"}}`
+	first, third := fmt.Sprintf(fromTool, 1, "read_file"), fmt.Sprintf(fromTool, 3, "browser")
+	for vision, want := range map[bool]string{
+		true:  `[{"type":"text","text":"` + first + `"},` + image + `,{"type":"text","text":"` + third + `"},` + image + `]`,
+		false: `"` + strings.Join([]string{first, unseen, third, unseen}, `\n\n`) + `"`,
+	} {
+		client := New(Config{BaseURL: testURL, Vision: vision})
+		body, err := client.encode(Request{Entries: entries})
+		if err != nil || !strings.HasSuffix(string(body), `"content":"third"},{"role":"user","content":`+want+`}]}`) {
+			t.Errorf("with vision %t: got %s, %v", vision, body, err)
+		}
+		next, err := client.encode(Request{Entries: append(entries, store.Entry{Role: store.Assistant, Text: "A cat."}, user("thanks"))})
+		if err != nil || !strings.HasPrefix(string(next), strings.TrimSuffix(string(body), "]}")) {
+			t.Errorf("the next request does not extend the last: %s, %v", next, err)
+		}
+	}
+	if got := Tokens(entries[2]) - Tokens(store.Entry{Role: store.Tool, Text: "third"}); got < pictureTokens+estimate(third) {
+		t.Errorf("a result's picture counts %d tokens", got)
 	}
 }

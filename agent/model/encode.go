@@ -126,6 +126,7 @@ func (h *history) addUser(e store.Entry) {
 }
 
 // addAssistant adds an entry and, from the start of rest, one result for each of its calls.
+// A tool message takes no pictures, so the results' pictures follow the last of them in a user message.
 func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
 	if blank(e.Text) && len(e.Calls) == 0 {
 		return
@@ -138,15 +139,20 @@ func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
 	if end := slices.IndexFunc(rest, func(e store.Entry) bool { return e.Role != store.Tool }); end >= 0 {
 		rest = rest[:end]
 	}
+	var shown contents
 	for i, call := range m.Calls {
 		text := noResult
 		if at := slices.IndexFunc(rest, func(e store.Entry) bool { return e.Answers == i }); at >= 0 {
 			text = rest[at].Text
+			shown = shown.join(resultPictures(rest[at], i, call.Function.Name, h.vision))
 		}
 		if blank(text) {
 			text = noOutput
 		}
 		h.messages = append(h.messages, message{Role: store.Tool, CallID: call.ID, Content: textContent(text)})
+	}
+	if len(shown) > 0 {
+		h.add(message{Role: store.User, Content: shown})
 	}
 }
 

@@ -13,6 +13,9 @@ func Tokens(entries ...store.Entry) int {
 	total := 0
 	for _, e := range entries {
 		total += framing + estimate(e.Text) + estimate(string(e.Opaque)) + pictureTokens*len(e.Pictures)
+		if e.Role == store.Tool && len(e.Pictures) > 0 {
+			total += framing + estimate(fromTool)
+		}
 		for _, call := range e.Calls {
 			total += framing + estimate(call.ID) + estimate(call.Name) + estimate(call.Args) + estimate(string(call.Opaque))
 		}
