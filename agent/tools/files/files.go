@@ -1,0 +1,104 @@
+// Package files holds the tools that read, write, find, restore and send the files of a workspace and of granted folders.
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"magpie/agent/tools"
+	"magpie/internal/document"
+	"magpie/internal/workspace"
+)
+
+// maxListed bounds the files or lines in a list.
+const maxListed = 200
+
+// Tools returns the file tools.
+func Tools(spool workspace.Spool, documents document.Reader) []tools.Tool {
+	all := []tools.Tool{
+		tools.New("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", tools.ReadOnly, reader{documents}.read),
+		tools.New("write_file", "Create or replace a text file, with its folders.", tools.Keyed, write),
+		tools.New("edit_file", "Replace exact text in a file. old must be unique unless all is set.", tools.Unsafe, edit),
+		tools.New("send_file", "Send a file to the chat.", tools.Keyed, sender{spool}.send),
+		tools.New("find_files", "List the files below a folder, or the lines of text files that match.", tools.ReadOnly, find).
+			OnDemand("find files by name or content"),
+		tools.New("restore_file", "Bring back a file as a person sent it, up to a week after it was changed or deleted. Its present content is kept beside it.", tools.Keyed, restore).
+			OnDemand("undo changes to a received file"),
+	}
+	for i, tool := range all {
+		all[i] = tool.In(tools.Files)
+	}
+	return all
+}
+
+type writeArgs struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+func write(_ context.Context, call *tools.Call, args writeArgs) (string, error) {
+	if err := call.Workspace.Write(args.Path, strings.NewReader(args.Content)); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("Wrote %d bytes to %s.", len(args.Content), args.Path), nil
+}
+
+type sendArgs struct {
+	Path    string `json:"path"`
+	Caption string `json:"caption,omitempty"`
+}
+
+type sender struct{ spool workspace.Spool }
+
+func (s sender) send(_ context.Context, call *tools.Call, args sendArgs) (string, error) {
+	file, err := s.spool.Take(call.Workspace, args.Path, call.MaxUpload)
+	if errors.Is(err, workspace.ErrTooLarge) {
+		call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.Size(call.MaxUpload)))
+		return "", fmt.Errorf("%w of %s; the person has been told", err, workspace.Size(call.MaxUpload))
+	}
+	if err != nil {
+		return "", err
+	}
+	letter := call.Origin.Reply(args.Caption)
+	letter.Markdown, letter.File = true, file
+	call.Outbox = append(call.Outbox, letter)
+	return fmt.Sprintf("%s is on its way to the chat.", file.Name), nil
+}
+
+type restoreArgs struct {
+	Path string `json:"path"`
+}
+
+func restore(_ context.Context, call *tools.Call, args restoreArgs) (string, error) {
+	switch moved, err := call.Workspace.Restore(args.Path); {
+	case errors.Is(err, workspace.ErrNoOriginal):
+		return "", fmt.Errorf("%w; %s", err, restorable(call.Workspace))
+	case err != nil:
+		return "", err
+	case moved != "":
+		return fmt.Sprintf("%s is as it was sent. What was there is now %s.", args.Path, moved), nil
+	}
+	return args.Path + " is as it was sent.", nil
+}
+
+func restorable(space *workspace.Workspace) string {
+	var paths []string
+	for _, file := range space.Restorable() {
+		paths = append(paths, file.Path)
+	}
+	if len(paths) == 0 {
+		return "nothing here can be restored, so ask the person to send it again"
+	}
+	return "these can be restored:\n" + list(paths)
+}
+
+// list writes the first maxListed names, one a line.
+func list(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s\n[and %d more]", strings.Join(names[:maxListed], "\n"), len(names)-maxListed)
+	}
+	return strings.Join(names, "\n")
+}

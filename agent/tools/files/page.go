@@ -1,0 +1,96 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+	"magpie/internal/redact"
+)
+
+// margin is how far pageInPlace looks to either side of a cut, and so the longest secret that it sees there.
+const margin = 8 << 10
+
+// page returns as much of a text as the model has room for, from an offset in the text with its secrets hidden.
+func page(call *tools.Call, text string, offset int64) (string, error) {
+	text = call.Secrets.Hide(text)
+	size := int64(len(text))
+	if err := checkOffset(offset, size); err != nil {
+		return "", err
+	}
+	start := characterStart(text, int(offset))
+	shown := charset.Head(text[start:], call.MaxResult)
+	return shown + readOn(int64(start+len(shown)), size), nil
+}
+
+// pageInPlace is page for a text too large to load. Its offsets count the file's own bytes.
+func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string, error) {
+	if err := checkOffset(offset, file.Size()); err != nil {
+		return "", err
+	}
+	base := max(offset-2*margin, 0)
+	data, err := io.ReadAll(io.NewSectionReader(file, base, offset-base+int64(call.MaxResult)+2*margin))
+	if err != nil {
+		return "", err
+	}
+	window := string(data)
+	start := safeCut(call.Secrets, window, min(int(offset-base), len(window)), -1)
+	// Decoding and hiding can lengthen a text, so a page may need a second try.
+	for room := call.MaxResult; ; room /= 2 {
+		end := min(start+room, len(window))
+		if line := strings.LastIndexByte(window[start:end], '\n'); end < len(window) && line >= room/2 {
+			end = start + line + 1
+		}
+		end = safeCut(call.Secrets, window, end, +1)
+		text, ok := charset.Decode([]byte(window[start:end]))
+		if !ok {
+			return "", errors.New("this part of the file is not text; try another offset, or a command")
+		}
+		if text = call.Secrets.Hide(text); len(text) <= call.MaxResult || room <= 2*utf8.UTFMax {
+			return text + readOn(base+int64(end), file.Size()), nil
+		}
+	}
+}
+
+// safeCut moves a cut to the start of its character, and then by steps until it parts no secret.
+func safeCut(secrets *redact.Secrets, text string, at, step int) int {
+	for at = characterStart(text, at); 0 < at && at < len(text); at += step {
+		from, to := max(at-margin, 0), min(at+margin, len(text))
+		if secrets.Hide(text[from:at])+secrets.Hide(text[at:to]) == secrets.Hide(text[from:to]) {
+			break
+		}
+	}
+	return at
+}
+
+// characterStart moves an index that is inside a UTF-8 character to its start.
+func characterStart(text string, at int) int {
+	for i := at; i < len(text) && i >= 0 && at-i < utf8.UTFMax; i-- {
+		if utf8.RuneStart(text[i]) {
+			if _, size := utf8.DecodeRuneInString(text[i:]); i+size > at {
+				return i
+			}
+			break
+		}
+	}
+	return at
+}
+
+func checkOffset(offset, size int64) error {
+	if offset < 0 || offset >= size {
+		return fmt.Errorf("the offset must be below %d, and not negative", size)
+	}
+	return nil
+}
+
+// readOn is the last line of a page that ends before its text does.
+func readOn(end, size int64) string {
+	if end >= size {
+		return ""
+	}
+	return fmt.Sprintf("\n[%d bytes in all; read on with offset %d]", size, end)
+}
