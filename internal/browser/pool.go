@@ -1,0 +1,231 @@
+// Package browser drives Chromium: one process and one lasting profile for each workspace.
+// Chromium takes its orders over a pipe, and reaches the network only through Config.Dial.
+package browser
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+const (
+	maxRunning = 3
+	// idleTime leaves a person room to scan a code and answer.
+	idleTime   = 10 * time.Minute
+	actionTime = time.Minute
+)
+
+var (
+	errShutDown = errors.New("the browser is shutting down")
+	errNoPage   = errors.New("no page is open, since the browser closes when idle or stuck; use the action open")
+	errCrashed  = errors.New("the browser crashed; open the page again")
+)
+
+// Dial makes a connection for a page, or refuses to. The address's host is not yet resolved.
+type Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Config is what a Pool needs.
+type Config struct {
+	// Profiles is the folder of all profiles. They hold logins, so no sandbox may see it.
+	Profiles string
+	// Dial holds the address rule. Any process on this machine with a network can use it through
+	// the proxy while a browser runs, so it must allow no more than such a process may have.
+	Dial Dial
+}
+
+// Pool starts browsers on first use, and closes them when they are idle or their place is needed.
+type Pool struct {
+	config               Config
+	maxRunning           int
+	idleTime, actionTime time.Duration
+	life                 context.Context
+	end                  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	seats   map[string]*seat
+	leaving int           // seats whose browsers are closing
+	changed chan struct{} // closed and replaced when a seat is freed or removed
+}
+
+// seat is a scope's place in the pool. Whoever sets busy owns browser.
+type seat struct {
+	scope   string
+	busy    bool
+	browser *Browser
+	used    time.Time
+	idle    *time.Timer
+}
+
+// NewPool starts nothing.
+func NewPool(config Config) *Pool {
+	life, end := context.WithCancelCause(context.Background())
+	return &Pool{config: config, maxRunning: maxRunning, idleTime: idleTime, actionTime: actionTime,
+		life: life, end: end, seats: map[string]*seat{}, changed: make(chan struct{})}
+}
+
+// Action is work with a browser, which it has to itself until it returns.
+type Action func(ctx context.Context, b *Browser) error
+
+// Start runs an action in a scope's browser, which it starts or replaces if need be.
+func (p *Pool) Start(ctx context.Context, scope string, action Action) error {
+	return p.run(ctx, scope, true, action)
+}
+
+// Use runs an action in a scope's browser, and fails if there is none.
+func (p *Pool) Use(ctx context.Context, scope string, action Action) error {
+	return p.run(ctx, scope, false, action)
+}
+
+func (p *Pool) run(ctx context.Context, scope string, start bool, action Action) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.life, func() { cancel(errShutDown) })()
+
+	s, err := p.take(ctx, scope, start)
+	if err != nil {
+		return err
+	}
+	defer p.free(s)
+	if s.browser != nil && s.browser.usable.Err() != nil {
+		s.browser.close()
+		if s.browser = nil; !start {
+			return errCrashed
+		}
+	}
+	if s.browser == nil {
+		sum := sha256.Sum256([]byte(scope))
+		profile := filepath.Join(p.config.Profiles, hex.EncodeToString(sum[:16]))
+		if s.browser, err = launch(ctx, profile, p.config.Dial); err != nil {
+			return err
+		}
+	}
+	defer context.AfterFunc(s.browser.usable, func() { cancel(errCrashed) })()
+	ctx, stop := context.WithTimeoutCause(ctx, p.actionTime,
+		fmt.Errorf("the page did not answer within %v, so the browser was closed; open a page again", p.actionTime))
+	defer stop()
+
+	err = action(ctx, s.browser)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		// A page that was left in mid-action may be in an endless loop, which only closing it surely ends.
+		s.browser.abandon()
+		return context.Cause(ctx)
+	case errors.Is(err, context.Canceled): // how chromedp reports a lost pipe
+		s.browser.abandon()
+		return errCrashed
+	}
+	return err
+}
+
+// take waits for a scope's seat. If it has none and the pool is full, the longest idle browser makes room.
+func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*actionTime, errors.New("every browser is busy; try again later"))
+	defer cancel()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		s := p.seats[scope]
+		switch {
+		case p.life.Err() != nil:
+			return nil, errShutDown
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case s != nil && !s.busy:
+			s.busy = true
+			s.idle.Stop()
+			return s, nil
+		case s == nil && !create:
+			return nil, errNoPage
+		case s == nil && len(p.seats) < p.maxRunning:
+			s = &seat{scope: scope, busy: true}
+			p.seats[scope] = s
+			return s, nil
+		case s == nil && p.leaving == 0:
+			if oldest := p.longestIdle(); oldest != nil {
+				p.retire(oldest)
+			}
+		}
+		p.wait(ctx.Done())
+	}
+}
+
+func (p *Pool) longestIdle() (oldest *seat) {
+	for _, s := range p.seats {
+		if !s.busy && (oldest == nil || s.used.Before(oldest.used)) {
+			oldest = s
+		}
+	}
+	return oldest
+}
+
+func (p *Pool) free(s *seat) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.browser == nil || s.browser.usable.Err() != nil {
+		p.retire(s)
+		return
+	}
+	s.busy, s.used = false, time.Now()
+	s.idle = time.AfterFunc(p.idleTime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if !s.busy && time.Since(s.used) >= p.idleTime {
+			p.retire(s)
+		}
+	})
+	p.announce()
+}
+
+// retire closes a seat's browser. The seat stays taken until then, so that two never share a profile.
+// Like wait and announce, it needs p.mu held.
+func (p *Pool) retire(s *seat) {
+	s.busy = true
+	p.leaving++
+	go func() {
+		if s.browser != nil {
+			s.browser.close()
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.leaving--
+		delete(p.seats, s.scope)
+		p.announce()
+	}()
+}
+
+func (p *Pool) wait(done <-chan struct{}) {
+	changed := p.changed
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	select {
+	case <-changed:
+	case <-done:
+	}
+}
+
+func (p *Pool) announce() {
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// Close ends all actions, and returns once every browser has saved its profile and is gone.
+func (p *Pool) Close() {
+	p.end(errShutDown)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.seats) > 0 {
+		if s := p.longestIdle(); s != nil {
+			p.retire(s)
+		} else {
+			p.wait(nil)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package browser
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	maxTunnels  = 256
+	maxFailures = 100
+	greetTime   = 10 * time.Second
+	dialTime    = 20 * time.Second
+)
+
+// The numbers of SOCKS5, from RFC 1928.
+const (
+	socksVersion = 5
+	socksNoAuth  = 0
+	socksConnect = 1
+	socksIPv4    = 1
+	socksName    = 3
+	socksGranted = 0
+	socksRefused = 2
+)
+
+// proxy is Chromium's only way out. It speaks SOCKS5, under which every kind of request is a
+// plain connection to a name that Chromium has not resolved.
+type proxy struct {
+	listener net.Listener
+	dial     Dial
+	stop     context.CancelFunc
+	serving  sync.WaitGroup
+
+	mu       sync.Mutex
+	failures map[string]error // by host, since Chromium reports them all alike
+}
+
+func newProxy(dial Dial) (*proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	p := &proxy{listener: listener, dial: dial, stop: stop, failures: map[string]error{}}
+	p.serving.Go(func() { p.serve(ctx) })
+	return p, nil
+}
+
+func (p *proxy) serve(ctx context.Context) {
+	places := make(chan struct{}, maxTunnels)
+	for ctx.Err() == nil {
+		places <- struct{}{}
+		client, err := p.listener.Accept()
+		if err != nil { // closed, or out of descriptors for now
+			<-places
+			_ = pause(ctx, time.Second)
+			continue
+		}
+		p.serving.Go(func() {
+			p.tunnel(ctx, client)
+			<-places
+		})
+	}
+}
+
+func (p *proxy) close() {
+	p.stop()
+	p.listener.Close()
+	p.serving.Wait()
+}
+
+func (p *proxy) tunnel(ctx context.Context, client net.Conn) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { client.Close() })
+
+	late := time.AfterFunc(greetTime, hangUp)
+	host, port, err := greet(client)
+	if late.Stop(); err != nil {
+		return
+	}
+	dialing, cancel := context.WithTimeout(ctx, dialTime)
+	defer cancel()
+	server, err := p.dial(dialing, "tcp", net.JoinHostPort(host, port))
+	if p.record(host, err); err != nil {
+		_ = reply(client, socksRefused) // the connection ends either way
+		return
+	}
+	context.AfterFunc(ctx, func() { server.Close() })
+	if reply(client, socksGranted) != nil {
+		return
+	}
+	// Either side's end ends the tunnel, and the other side sees that for itself.
+	p.serving.Go(func() {
+		_, _ = io.Copy(server, client)
+		hangUp()
+	})
+	_, _ = io.Copy(client, server)
+}
+
+// greet reads where a client wants to go. Chromium sends even a numeric address as a name.
+func greet(client io.ReadWriter) (host, port string, err error) {
+	read := func(n byte) []byte {
+		data := make([]byte, n)
+		if err == nil {
+			_, err = io.ReadFull(client, data)
+		}
+		return data
+	}
+	hello := read(2)
+	if hello[0] != socksVersion {
+		return "", "", errors.New("not SOCKS5")
+	}
+	if read(hello[1]); err == nil {
+		_, err = client.Write([]byte{socksVersion, socksNoAuth})
+	}
+	request := read(5)
+	if request[1] != socksConnect || request[3] != socksName {
+		return "", "", errors.New("not a request to connect to a name")
+	}
+	host = string(read(request[4]))
+	port = strconv.Itoa(int(binary.BigEndian.Uint16(read(2))))
+	return host, port, err
+}
+
+func reply(client io.Writer, code byte) error {
+	_, err := client.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
+	return err
+}
+
+func (p *proxy) record(host string, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		return
+	}
+	if len(p.failures) >= maxFailures {
+		clear(p.failures)
+	}
+	p.failures[host] = err
+}
+
+// failure is why a connection to a host last failed, or nil.
+func (p *proxy) failure(host string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failures[host]
+}

@@ -1,0 +1,217 @@
+package browser
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/inspector"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/target"
+	"github.com/chromedp/chromedp"
+)
+
+const (
+	maxTabs    = 5
+	maxNotes   = 10
+	maxNote    = 2000
+	attachTime = 20 * time.Second
+)
+
+// Browser is one Chromium. Its actions work on the newest of its tabs.
+type Browser struct {
+	root    context.Context // chromedp's, which ends with the process
+	kill    func()
+	usable  context.Context // ends when the browser has to be replaced
+	abandon func()
+	session *chromedp.Browser
+	proxy   *proxy
+
+	// These belong to the running action.
+	refs    map[int]*frame // where each element of the last outline is
+	lastRef int            // no number is used twice, so an old reference never means another element
+
+	remote sync.Map // the sessions of frames in other processes, by target.ID
+
+	mu      sync.Mutex
+	tabs    []*tab
+	opening int // tabs that are not yet attached
+	notes   []string
+}
+
+// tab follows what a page is doing. Browser.mu guards the fields after session.
+type tab struct {
+	browser *Browser
+
+	session  *chromedp.Target
+	loading  bool
+	requests map[network.RequestID]time.Time // those under way, with their starts
+	active   time.Time                       // when one last began or ended
+	failure  string                          // why the last page did not load
+}
+
+func newTab(b *Browser) *tab {
+	return &tab{browser: b, requests: map[network.RequestID]time.Time{}}
+}
+
+// attach connects to the tab of a chromedp context.
+func (t *tab) attach(ctx context.Context) error {
+	if err := chromedp.Do(ctx); err != nil {
+		return err
+	}
+	session := chromedp.FromContext(ctx).Target
+	t.browser.mu.Lock()
+	t.session = session
+	t.browser.mu.Unlock()
+	_, err := cdp.Call(ctx, session, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true, Cancel: new(true)})
+	// A dialog that opened while attaching still waits.
+	t.accept("")
+	return err
+}
+
+func (t *tab) accept(text string) {
+	ctx, cancel := context.WithTimeout(t.browser.root, attachTime)
+	defer cancel()
+	// It fails if the dialog is gone, which is as good.
+	_, _ = cdp.Call(ctx, t.session, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true, PromptText: text})
+}
+
+// hear takes a tab's events. It must not block.
+func (t *tab) hear(event any) {
+	b := t.browser
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.session == nil {
+		return
+	}
+	top := cdp.FrameID(t.session.TargetID)
+	switch event := event.(type) {
+	case *page.EventJavascriptDialogOpening:
+		b.note(fmt.Sprintf("A dialog (%s) was accepted: %q", event.Type, event.Message))
+		go t.accept(event.DefaultPrompt)
+	case *page.EventFileChooserOpened:
+		b.note("The page asked for a file, and the browser cannot upload one.")
+	case *page.EventFrameStartedLoading:
+		t.loading = t.loading || event.FrameID == top
+	case *page.EventFrameStoppedLoading:
+		t.loading = t.loading && event.FrameID != top
+	case *page.EventFrameNavigated:
+		if event.Frame.ID == top {
+			clear(t.requests)
+		}
+	case *network.EventRequestWillBeSent:
+		t.active = time.Now()
+		t.requests[event.RequestID] = t.active
+	case *network.EventLoadingFinished:
+		t.active = time.Now()
+		delete(t.requests, event.RequestID)
+	case *network.EventLoadingFailed:
+		t.active = time.Now()
+		delete(t.requests, event.RequestID)
+		if event.Type == network.ResourceTypeDocument {
+			t.failure = event.ErrorText
+		}
+	case *inspector.EventTargetCrashed:
+		b.abandon()
+	}
+}
+
+// hear takes the browser's events. It must not block.
+func (b *Browser) hear(event any) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch event := event.(type) {
+	case *target.EventTargetCreated:
+		if info := event.TargetInfo; info.Type == "page" && info.Subtype == "" && len(b.tabs) > 0 {
+			b.opening++
+			go b.follow(b.tabs[len(b.tabs)-1], info.TargetID)
+		}
+	case *target.EventTargetDestroyed:
+		b.tabs = slices.DeleteFunc(b.tabs, func(t *tab) bool { return t.session.TargetID == event.TargetID })
+		if len(b.tabs)+b.opening == 0 {
+			b.abandon()
+		}
+	case *browser.EventDownloadWillBegin:
+		b.note(fmt.Sprintf("The browser saves no downloads; fetch can get %s", event.URL))
+	}
+}
+
+// follow makes a tab that a page has opened the current one, or closes it if it does not answer.
+func (b *Browser) follow(opener *tab, id target.ID) {
+	t := newTab(b)
+	ctx, closeTab := chromedp.NewContext(b.root, chromedp.WithTargetID(id), chromedp.WithRuntimeDisabled(), chromedp.WithListener(t.hear))
+	late := time.AfterFunc(attachTime, closeTab)
+	// Nobody can answer a dialog that opens before the tab is attached, but Chromium dismisses those of a tab in the back.
+	_, _ = cdp.Call(ctx, b.session, target.ActivateTarget, target.ActivateTargetParams{TargetID: opener.session.TargetID})
+	err := t.attach(ctx)
+	if err == nil {
+		_, err = cdp.Call(ctx, b.session, target.ActivateTarget, target.ActivateTargetParams{TargetID: id})
+	}
+	inTime := late.Stop()
+	gone, _ := chromedp.Detached(ctx)
+
+	b.mu.Lock()
+	b.opening--
+	if !inTime {
+		b.note("The page opened a tab that did not answer, and it was closed.")
+	}
+	if err == nil && inTime {
+		b.tabs = append(b.tabs, t)
+		b.note("A new tab opened and is now the current one; the script window.close() goes back.")
+	}
+	if len(b.tabs) > maxTabs {
+		go b.closeTab(b.tabs[0])
+	}
+	b.mu.Unlock()
+
+	if err == nil {
+		select {
+		case <-gone:
+		case <-ctx.Done():
+		}
+	}
+	b.mu.Lock()
+	b.tabs = slices.DeleteFunc(b.tabs, func(other *tab) bool { return other == t })
+	b.mu.Unlock()
+	closeTab()
+}
+
+func (b *Browser) closeTab(t *tab) {
+	// It fails if the tab is gone, which is as good.
+	_, _ = cdp.Call(b.root, b.session, target.CloseTarget, target.CloseTargetParams{TargetID: t.session.TargetID})
+}
+
+// current returns the top frame of the newest tab.
+func (b *Browser) current() (*frame, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.tabs) == 0 {
+		return nil, errNoPage
+	}
+	t := b.tabs[len(b.tabs)-1]
+	return &frame{tab: t, session: t.session, id: cdp.FrameID(t.session.TargetID)}, nil
+}
+
+// note needs b.mu held. A long note is replaced, not cut, since a secret that was cut could not be hidden.
+func (b *Browser) note(text string) {
+	if len(text) > maxNote {
+		text = "The page showed a dialog or began a download, too long to quote."
+	}
+	if len(b.notes) < maxNotes && !slices.Contains(b.notes, text) {
+		b.notes = append(b.notes, text)
+	}
+}
+
+// Notes returns what has happened beside the page since it was last called: dialogs, tabs and downloads.
+func (b *Browser) Notes() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	notes := b.notes
+	b.notes = nil
+	return notes
+}
