@@ -35,6 +35,16 @@ def set_up_charts(font: str) -> None:
         os.environ["MATPLOTLIBRC"] = settings.name
 
 
+def distrust_workspace() -> None:
+    """Keeps libraries from taking their settings, which can hold code, from the workspace."""
+    workspace = os.getcwd()
+    os.environ["HOME"] = tempfile.gettempdir()
+    os.chdir(tempfile.gettempdir())
+    with contextlib.suppress(ImportError):
+        importlib.import_module("matplotlib")  # on import it reads the working folder's matplotlibrc
+    os.chdir(workspace)
+
+
 def run(code: str, name: str, namespace: dict[str, object]) -> None:
     """Runs code, and prints the value of its last statement if that is an expression."""
     linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
@@ -61,6 +71,8 @@ def serve(imports: str, font: str) -> None:
         sys.path.insert(0, os.getcwd())
         if sys.prefix == sys.base_prefix:
             site.addsitedir(site.getusersitepackages())
+    else:
+        distrust_workspace()
     # As a real __main__, its functions and classes can be pickled.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     sys.argv, pid = [""], os.getpid()

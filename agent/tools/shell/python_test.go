@@ -133,6 +133,17 @@ func TestChartsNeedNoDisplayAndShowChinese(t *testing.T) {
 	}
 }
 
+func TestAGroupsSettingsDoNotReachAnInterpreterWithNetwork(t *testing.T) {
+	r := pythonRig(t, Config{OwnerNetwork: true})
+	if !slices.Contains(r.software().packages, "matplotlib") {
+		t.Skip("matplotlib is not installed")
+	}
+	ann, probe := r.from("ann", "g"), code("import matplotlib, os; matplotlib.rcParams['lines.linewidth'], os.path.exists(os.path.expanduser('~/matplotlibrc')), os.path.exists('matplotlibrc')")
+	plant(t, ann.Workspace.Dir(), "matplotlibrc", "lines.linewidth: 9")
+	r.expect(ann, "python", probe, "(9.0, True, True)")
+	r.expect(r.from("owner", "g"), "python", probe, "(1.5, False, True)")
+}
+
 func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := New(Config{})

@@ -78,11 +78,18 @@ func findSoftware(root string) software {
 }
 
 // findProgram returns the path of a program on the sandbox's PATH, or "".
+// A link that leads out of the system's folders, into a home for example, is of no use there.
 func findProgram(root, name string) string {
 	for folder := range strings.SplitSeq(searchPath, ":") {
 		path := filepath.Join(root, folder, name)
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			return path
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+			continue
+		}
+		target, _ := filepath.EvalSymlinks(path) // on failure it lies in no folder
+		for _, system := range []string{"usr", "bin", "sbin", "lib", "opt", "nix/store"} {
+			if strings.HasPrefix(target, filepath.Join(root, system)+"/") {
+				return path
+			}
 		}
 	}
 	return ""

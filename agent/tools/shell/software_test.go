@@ -3,6 +3,7 @@
 package shell
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,6 +28,17 @@ func TestSoftwareIsFoundByItsFiles(t *testing.T) {
 		if got := findSoftware(root).describe(); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestAProgramLinkedFromAHomeDoesNotCount(t *testing.T) {
+	root := t.TempDir()
+	plant(t, root, "home/ann/node", "", "usr/local/bin/other", "")
+	if err := os.Symlink(root+"/home/ann/node", root+"/usr/local/bin/node"); err != nil {
+		t.Fatal(err)
+	}
+	if found := findProgram(root, "node"); found != "" {
+		t.Errorf("found %s", found)
 	}
 }
 
