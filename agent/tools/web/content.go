@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -38,7 +39,7 @@ func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.
 	body := &capped{from: response.Body, limit: f.maxDownload}
 	buffered := bufio.NewReader(body)
 	head, err := buffered.Peek(sniffLen)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return "", fmt.Errorf("the content broke off: %w", err)
 	}
 	kind := kindOf(response.Header, head)

@@ -41,7 +41,8 @@ type searcher struct {
 
 // Search is the tool search.
 func Search(config Config) tools.Tool {
-	s := searcher{providers: withDefault(config.Search), dial: new(net.Dialer).DialContext, proxy: config.Guard.Proxy}
+	dialer := &net.Dialer{Timeout: searchTimeout}
+	s := searcher{providers: withDefault(config.Search), dial: dialer.DialContext, proxy: config.Guard.Proxy}
 	return tools.New("search", "Search the web.", tools.ReadOnly, s.run).In(tools.Web)
 }
 

@@ -1,0 +1,112 @@
+package web
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"magpie/agent/tools"
+	"magpie/internal/document"
+	"magpie/internal/redact"
+	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
+)
+
+const secret = "sk_live_*0123456789*"
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	document.Main()
+	os.Exit(m.Run())
+}
+
+func newCall(t *testing.T) *tools.Call {
+	t.Helper()
+	space, err := workspace.Folders(t.TempDir()).Open("test:1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(space.Close)
+	call := &tools.Call{Workspace: space, MaxResult: 4000, Secrets: &redact.Secrets{}}
+	call.Secrets.Add(secret)
+	return call
+}
+
+// site is a server on loopback.
+type site struct {
+	*httptest.Server
+	visits atomic.Int64
+}
+
+func serve(t *testing.T, handle http.HandlerFunc) *site {
+	s := &site{}
+	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.visits.Add(1)
+		handle(w, r)
+	}))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func answer(code int, contentType, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Content-Type"] = []string{contentType}
+		w.WriteHeader(code)
+		fmt.Fprint(w, body)
+	}
+}
+
+// stalling is a server in memory, for fake clocks. It sends the start of an answer and then nothing.
+func stalling(start string) dialFunc {
+	return func(context.Context, string, string) (net.Conn, error) {
+		client, server := net.Pipe()
+		go func() {
+			_, _ = http.ReadRequest(bufio.NewReader(server))
+			fmt.Fprint(server, start)
+			_, _ = io.Copy(io.Discard, server)
+		}()
+		return client, nil
+	}
+}
+
+// outcome is what the model is told.
+func outcome(text string, err error) string {
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return text
+}
+
+func has(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from %.500q", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in %.500q", part, text)
+		}
+	}
+}
+
+func TestDeclarationsAreSmall(t *testing.T) {
+	for class, tool := range map[tools.Class]tools.Tool{tools.Unsafe: Fetch(Config{}), tools.ReadOnly: Search(Config{})} {
+		if size := len(tool.Name) + len(tool.Doc) + len(tool.Schema); size > 480 || tool.Class != class || tool.Group != tools.Web {
+			t.Errorf("%s: %d bytes, class %d, group %q", tool.Name, size, tool.Class, tool.Group)
+		}
+	}
+}
