@@ -16,7 +16,7 @@ import (
 
 const (
 	// glanceFiles is how many files are measured while a caller waits. Larger folders are left to polling.
-	glanceFiles = 3000
+	glanceFiles = 2000
 	// headroom is what a program may add to a folder that was over its limit, so that a shell can work in it.
 	headroom = 64 << 10
 )
@@ -96,7 +96,7 @@ func (q quota) measure(files int, tree []proc) (used int64, complete bool) {
 		t.addFolder(unix.AT_FDCWD, dir)
 	}
 	for _, p := range tree {
-		open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid))
+		open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.living))
 		for _, link := range open {
 			var stat unix.Stat_t
 			if unix.Stat(link, &stat) == nil && stat.Nlink == 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {

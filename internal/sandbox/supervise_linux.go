@@ -60,26 +60,30 @@ func supervise(ctx context.Context, j job, started func(pid int)) (Result, error
 		return Result{}, err
 	}
 	started(pid)
-	exited, gone := make(chan struct{}), make(chan struct{})
-	var result Result
+	exited, gone := make(chan int, 1), make(chan struct{})
 	go func() {
 		defer close(gone)
 		reap(func(child int, status syscall.WaitStatus) {
 			if child == pid {
-				pid, result.Status = 0, exitStatus(status)
-				close(exited)
+				pid = 0
+				exited <- exitStatus(status)
 			}
 		})
 	}()
 	exceeded := make(chan string, 2)
 	go watchTree(j.Limits, exceeded)
 	go disk.watch(exceeded)
+	result := Result{Status: 128 + int(unix.SIGKILL)}
 	select {
 	case <-ctx.Done():
-	case <-exited:
+	case result.Status = <-exited:
 	case result.Exceeded = <-exceeded:
 	}
-	endTree(gone)
+	var patience <-chan time.Time
+	if j.Host {
+		patience = time.After(3 * time.Second) // what sudo started is beyond this user's signals
+	}
+	endTree(gone, patience)
 	if result.Exceeded == "" && ctx.Err() == nil {
 		result.Exceeded = disk.glance()
 	}
@@ -101,10 +105,12 @@ func reap(ended func(pid int, status syscall.WaitStatus)) {
 }
 
 // endTree kills until gone is closed, since a process may fork between being found and being killed.
-func endTree(gone <-chan struct{}) {
+func endTree(gone <-chan struct{}, patience <-chan time.Time) {
 	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond, time.Second) {
 		select {
 		case <-gone:
+			return
+		case <-patience:
 			return
 		case <-time.After(pause):
 			killTree()

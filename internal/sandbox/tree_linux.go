@@ -19,6 +19,7 @@ const pollEvery = 50 * time.Millisecond
 // proc is what /proc says of a process.
 type proc struct {
 	pid, parent, group, threads int
+	living                      int   // a thread that has not exited
 	resident                    int64 // bytes, with all that it shares
 }
 
@@ -33,7 +34,25 @@ func readProc(pid int) (proc, bool) {
 		n, _ := strconv.Atoi(fields[i])
 		return n
 	}
-	return proc{pid, number(1), number(2), number(17), int64(number(21) * os.Getpagesize())}, true
+	p := proc{pid, number(1), number(2), number(17), pid, int64(number(21) * os.Getpagesize())}
+	if fields[0] == "Z" && p.threads > 1 {
+		p.followThread()
+	}
+	return p, true
+}
+
+// followThread finds the memory of a process whose first thread has exited, which shows none.
+func (p *proc) followThread() {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+	for _, thread := range threads {
+		var all, resident int
+		statm, _ := os.ReadFile(fmt.Sprintf("/proc/%s/statm", thread.Name()))
+		if _, err := fmt.Sscan(string(statm), &all, &resident); err == nil && resident > 0 {
+			p.living, _ = strconv.Atoi(thread.Name())
+			p.resident = int64(resident * os.Getpagesize())
+			return
+		}
+	}
 }
 
 // inTree reports whether a process or thread descends from this one.
@@ -142,7 +161,7 @@ func passed(limits Limits, tree []proc) string {
 // ownMemory counts shared pages once and mapped files not at all. It is exact but slow.
 func ownMemory(tree []proc) (total int64) {
 	for _, p := range tree {
-		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.pid))
+		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.living))
 		if os.IsPermission(err) {
 			total += p.resident
 		}

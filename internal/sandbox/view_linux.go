@@ -21,7 +21,7 @@ const (
 	landlockTruncate = 3
 	landlockIoctl    = 5
 	landlockScopes   = 6 // signals and abstract sockets
-	landlockSockets  = 9 // sockets with a path
+	landlockSockets  = 9 // sockets with a path; those made inside the sandbox need no rule
 )
 
 const (
@@ -29,25 +29,22 @@ const (
 	mayUpdate = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate
 	mayWrite  = mayRead | mayUpdate | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile | ll.AccessFSMakeDir |
 		ll.AccessFSMakeReg | ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSRefer
-	// Sockets answer only in the program's own folders: one in a granted folder is the host's.
-	mayOwn = mayWrite | ll.AccessFSResolveUnix
 	// POSIX semaphores, and so Python's multiprocessing, live in /dev/shm. It cannot be listed.
 	mayShare   = mayUpdate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile
-	fileRights = ll.AccessFSExecute | mayUpdate | ll.AccessFSResolveUnix
+	fileRights = ll.AccessFSExecute | mayUpdate
 )
 
 // view is the file system as a program may use it. Its paths are free of symbolic links.
 type view struct {
-	own, writable, readOnly, system []string
-	hidden                          []string
+	writable, readOnly, system []string
+	hidden                     []string
 	// private are the system's files and folders that not everyone may read. Unlike hidden ones, their names show.
 	private []string
 }
 
 func newView(j job) view {
 	return view{
-		own:      resolve(j.Dir, j.Temp),
-		writable: resolve(j.Writable...),
+		writable: append(resolve(j.Dir, j.Temp), resolve(j.Writable...)...),
 		readOnly: resolve(j.ReadOnly...),
 		hidden:   resolve(j.Hidden...),
 		system: resolve("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/proc",
@@ -110,7 +107,7 @@ func inside(dir string, paths []string) []string {
 
 // mayChange reports whether the program may write path.
 func (v view) mayChange(path string) bool {
-	return slices.ContainsFunc(slices.Concat(v.own, v.writable), func(dir string) bool {
+	return slices.ContainsFunc(v.writable, func(dir string) bool {
 		return within(path, dir) && !withinAny(path, inside(dir, v.hidden))
 	})
 }
@@ -144,7 +141,7 @@ func (v view) ruleset(version int) (*os.File, error) {
 			r.carve(path, mayRead, slices.Concat(v.hidden, v.private))
 		}
 	}
-	for rights, paths := range map[uint64][]string{mayOwn: v.own, mayWrite: v.writable, mayRead: v.readOnly} {
+	for rights, paths := range map[uint64][]string{mayWrite: v.writable, mayRead: v.readOnly} {
 		for _, path := range paths {
 			r.carve(path, rights, v.hidden)
 		}
