@@ -1,10 +1,28 @@
 // Package document turns the files that people send into text and pictures for a model.
+//
+// Plain text is decoded in this process. Every other format needs a parser, which runs in a
+// sandboxed copy of this binary that gets the file on its standard input and nothing else.
 package document
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"os"
+	"slices"
+
+	"magpie/internal/charset"
+	"magpie/internal/sandbox"
+)
+
+const (
+	maxFile = 100 << 20 // of a file to parse, and of what is unpacked from one
+	maxText = 8 << 20   // of a result
+
+	// maxUnconfinedPage is how much of a web page is parsed in this process, where there is no sandbox.
+	maxUnconfinedPage = 1 << 20
 )
 
 // Options choose what to read of a file.
@@ -16,8 +34,8 @@ type Options struct {
 
 // Document is what a file holds.
 type Document struct {
-	Text     string
-	Pictures [][]byte // JPEG or PNG, already of a size that providers accept; only with Options.Vision
+	Text     string   // whatever was left out, a note in square brackets says so
+	Pictures [][]byte // JPEG or PNG, of a size that providers accept; only with Options.Vision; not to be modified
 }
 
 // Reader reads documents. Its zero value works.
@@ -25,21 +43,103 @@ type Reader struct {
 	Hidden []string // paths that a parser must not read, as in sandbox.Spec
 }
 
-// SniffLen is how much of a file's start IsText needs.
-const SniffLen = 4096
-
-// IsText reports whether a file that starts with head is plain text, which Read only decodes.
-func IsText(name string, head []byte) bool { return false }
-
-// Main must be called early in main and in TestMain, after sandbox.Main. It returns unless this process is a parser.
-func Main() {}
-
-// Read returns the whole text of a file of any kind, plain text included.
+// Read returns the content of a file of any kind, plain text included. The bytes tell the kind, and
+// name only settles what they leave open. Reading the same content again soon costs no second parse.
 func (r Reader) Read(ctx context.Context, file *os.File, name string, opts Options) (Document, error) {
-	return Document{}, errors.ErrUnsupported
+	info, err := file.Stat()
+	if err != nil {
+		return Document{}, err
+	}
+	content := io.NewSectionReader(file, 0, info.Size())
+	head, err := readHead(content, SniffLen)
+	if err != nil {
+		return Document{}, err
+	}
+	k := kindOf(name, head)
+	if err := k.refusal(opts); err != nil {
+		return Document{}, err
+	}
+	if k == plainText {
+		data, err := readHead(content, maxText+1)
+		if err != nil {
+			return Document{}, err
+		}
+		return readText(data)
+	}
+	if content.Size() > maxFile {
+		return Document{}, fmt.Errorf("the file has more than %d MB, too much to parse: split it, or take what you need from it with the shell", maxFile>>20)
+	}
+	if err := sandbox.Check(); err != nil {
+		return Document{}, fmt.Errorf("only plain text can be read here, since documents are parsed in the sandbox: %w", err)
+	}
+	return r.parse(ctx, request{Name: name, Options: opts}, content)
 }
 
-// HTML returns the article of a web page, or else the whole page, as Markdown.
+// HTML returns the article of a web page, or else the whole page, as Markdown with links resolved
+// against url. contentType is the response's header. It works without a sandbox too, on less of the page.
 func (r Reader) HTML(ctx context.Context, body []byte, contentType, url string) (markdown string, err error) {
-	return "", errors.ErrUnsupported
+	req := request{Page: &origin{ContentType: contentType, URL: url}}
+	var doc Document
+	if sandbox.Check() == nil {
+		doc, err = r.parse(ctx, req, io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body))))
+	} else {
+		doc, err = parseUnconfined(ctx, req, body)
+	}
+	return doc.Text, err
+}
+
+func parseUnconfined(ctx context.Context, req request, body []byte) (Document, error) {
+	release, err := takeTurn(ctx)
+	if err != nil {
+		return Document{}, err
+	}
+	defer release()
+	doc, err := req.run(body[:min(len(body), maxUnconfinedPage)])
+	if err == nil && len(body) > maxUnconfinedPage {
+		doc.Text = fmt.Sprintf("[Only the first %d MB of the page was read.]\n\n%s", maxUnconfinedPage>>20, doc.Text)
+	}
+	return doc, err
+}
+
+func readHead(content *io.SectionReader, limit int64) ([]byte, error) {
+	head := make([]byte, min(limit, content.Size()))
+	n, err := content.ReadAt(head, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head[:n], err
+}
+
+func readText(data []byte) (Document, error) {
+	text, ok := decode(data[:min(len(data), maxText)])
+	if !ok {
+		return Document{}, errUnknown
+	}
+	if len(data) > maxText || len(text) > maxText {
+		text = cut(text)
+	}
+	return Document{Text: text}, nil
+}
+
+// decode is charset.Decode, but takes a stray NUL, as database exports and the logs of a crash have, for damage.
+func decode(data []byte) (text string, ok bool) {
+	if text, ok = charset.Decode(data); ok {
+		return text, true
+	}
+	binary := func(b byte) bool { return b > 0 && b < '\a' || b > '\r' && b < '\x1a' }
+	if bytes.Count(data, []byte{0})*20 > len(data) || slices.ContainsFunc(data, binary) {
+		return "", false
+	}
+	return charset.Decode(bytes.ReplaceAll(data, []byte{0}, []byte(" ")))
+}
+
+// cut fits text into maxText. Its note comes first, where someone who reads only the start sees it.
+func cut(text string) string {
+	note := fmt.Sprintf("[Only the first %d MB of the text follows. Use the shell or python for the rest.]\n", maxText>>20)
+	return note + charset.Head(text, maxText-len(note))
+}
+
+// damaged is the error for a file that its parser gave up on.
+func damaged(what string, cause error) error {
+	return fmt.Errorf("the %s is damaged or incomplete (%w): ask for another copy", what, cause)
 }

@@ -1,0 +1,171 @@
+package document
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// word turns the parts of a DOCX file into Markdown.
+type word struct {
+	links  links // of the part being read
+	styles map[string]*element
+	lists  *lists
+}
+
+// readDOCX returns the body as it reads with all changes accepted, then the notes, comments, headers and footers.
+func readDOCX(o *office, main string) string {
+	parts := o.links(main)
+	w := word{parts, map[string]*element{}, newLists(o.part(parts.ofType("numbering")))}
+	for style := range o.part(parts.ofType("styles")).all("style") {
+		w.styles[style.attr("styleId")] = style
+	}
+	blocks := w.blocks(o.part(main))
+	for _, kind := range []string{"footnote", "endnote", "comment"} {
+		part := parts.ofType(kind + "s")
+		w.links = o.links(part)
+		for note := range o.part(part).all(kind) {
+			if text := strings.Join(w.blocks(note), " "); text != "" {
+				if author := note.attr("author"); author != "" {
+					text = author + ": " + text
+				}
+				blocks = append(blocks, fmt.Sprintf("[^%s%s]: %s", kind, note.attr("id"), text))
+			}
+		}
+	}
+	for _, l := range parts {
+		if l.kind == "header" || l.kind == "footer" {
+			w.links = o.links(l.target)
+			text := strings.Join(w.blocks(o.part(l.target)), " ")
+			if line := fmt.Sprintf("[Page %s: %s]", l.kind, text); text != "" && !slices.Contains(blocks, line) {
+				blocks = append(blocks, line)
+			}
+		}
+	}
+	return strings.Join(blocks, "\n\n")
+}
+
+// blocks returns the paragraphs and tables within parent, in order.
+func (w word) blocks(parent *element) (blocks []string) {
+	for _, e := range parent.Children {
+		switch e.name() {
+		case "p":
+			if text := w.paragraph(e); text != "" {
+				blocks = append(blocks, text)
+			}
+		case "tbl":
+			blocks = append(blocks, w.table(e))
+		case "Fallback": // repeats its sibling, for older programs
+		default:
+			blocks = append(blocks, w.blocks(e)...)
+		}
+	}
+	return blocks
+}
+
+func (w word) paragraph(p *element) string {
+	text := strings.TrimSpace(w.inline(p))
+	if text == "" && p.child("pPr", "rPr", "del").exists() {
+		return ""
+	}
+	level := min(max(w.property(p, "numPr", "ilvl").number("val"), 0), listLevels-1)
+	label := w.lists.next(w.property(p, "numPr", "numId").attr("val"), level) // an empty item takes a number too
+	if text == "" {
+		return ""
+	}
+	if heading := w.heading(p); heading > 0 {
+		return strings.Repeat("#", heading) + " " + label + text
+	}
+	if label != "" {
+		return strings.Repeat("  ", level) + label + text
+	}
+	return text
+}
+
+// lineage returns a paragraph and the styles that it inherits from, nearest first.
+func (w word) lineage(p *element) []*element {
+	line := []*element{p}
+	for s := w.styles[p.child("pPr", "pStyle").attr("val")]; s != nil && !slices.Contains(line, s); s = w.styles[s.child("basedOn").attr("val")] {
+		line = append(line, s)
+	}
+	return line
+}
+
+func (w word) property(p *element, names ...string) *element {
+	for _, e := range w.lineage(p) {
+		if found := e.child("pPr").child(names...); found.exists() {
+			return found
+		}
+	}
+	return new(element)
+}
+
+// heading returns a heading's level, or 0. Styles' ids vary with Word's language, but their names do not.
+func (w word) heading(p *element) (level int) {
+	const bodyText = 9
+	for _, e := range w.lineage(p) {
+		if outline := e.child("pPr", "outlineLvl"); outline.exists() {
+			if level = outline.number("val"); level >= bodyText {
+				return 0
+			}
+			return min(level+1, 6)
+		}
+		name := strings.ToLower(e.child("name").attr("val"))
+		if _, err := fmt.Sscanf(name, "heading %d", &level); err == nil || name == "title" {
+			return min(max(level, 1), 6)
+		}
+	}
+	return 0
+}
+
+func (w word) inline(parent *element) string {
+	var b strings.Builder
+	for _, e := range parent.Children {
+		switch e.name() {
+		case "t":
+			b.WriteString(e.Text)
+		case "tab", "ptab":
+			b.WriteString("\t")
+		case "br", "cr":
+			b.WriteString("\n")
+		case "noBreakHyphen":
+			b.WriteString("-")
+		case "footnoteReference", "endnoteReference", "commentReference":
+			fmt.Fprintf(&b, "[^%s%s]", strings.TrimSuffix(e.name(), "Reference"), e.attr("id"))
+		case "hyperlink":
+			if url := w.links.from(e); url != "" {
+				fmt.Fprintf(&b, "[%s](%s)", w.inline(e), url)
+			} else {
+				b.WriteString(w.inline(e))
+			}
+		case "blip":
+			b.WriteString(w.links.picture(e))
+		case "txbxContent":
+			b.WriteString("\n" + strings.Join(w.blocks(e), "\n") + "\n")
+		case "pPr", "del", "moveFrom", "Fallback", "rt": // rt is the reading printed over a word
+		default:
+			if hidden := e.child("rPr", "vanish"); !hidden.exists() || hidden.attr("val") == "0" || hidden.attr("val") == "false" {
+				b.WriteString(w.inline(e))
+			}
+		}
+	}
+	return b.String()
+}
+
+func (w word) table(table *element) string {
+	const maxColumns = 63 // Word's own limit
+	blanks := func(n int) []string { return make([]string, min(max(n, 0), maxColumns)) }
+	var rows [][]string
+	for tr := range table.all("tr") {
+		if tr.child("trPr", "del").exists() {
+			continue
+		}
+		row := blanks(tr.child("trPr", "gridBefore").number("val"))
+		for tc := range tr.all("tc") {
+			row = append(row, strings.Join(w.blocks(tc), "\n"))
+			row = append(row, blanks(tc.child("tcPr", "gridSpan").number("val")-1)...)
+		}
+		rows = append(rows, row)
+	}
+	return strings.TrimSpace(markdownTable(rows))
+}

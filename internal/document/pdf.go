@@ -1,0 +1,166 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image/png"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/klippa-app/go-pdfium/enums"
+	pdferrors "github.com/klippa-app/go-pdfium/errors"
+	"github.com/klippa-app/go-pdfium/references"
+	"github.com/klippa-app/go-pdfium/requests"
+)
+
+// scanText is how many characters a scan may carry as text: a page number, or a scanner's stamp.
+const scanText = 40
+
+// pdf is an open PDF file. It closes with its engine.
+type pdf struct {
+	engine
+	doc references.FPDF_DOCUMENT
+}
+
+func (s source) readPDF() (Document, error) {
+	wanted, err := parsePages(s.Pages)
+	if err != nil {
+		return Document{}, err
+	}
+	return withEngine(len(s.data), func(e engine) (Document, error) { return e.readPages(s.data, wanted, s.Vision) })
+}
+
+func (e engine) readPages(data []byte, wanted pageRange, vision bool) (Document, error) {
+	stop := time.Now().Add(maxTime / 2) // early enough to return the pages read so far
+	p, count, err := e.open(data)
+	if err != nil {
+		return Document{}, err
+	}
+	if wanted.first > count {
+		return Document{}, fmt.Errorf("the PDF ends at page %d: ask for pages up to that", count)
+	}
+	var body strings.Builder
+	scans := newScans(vision)
+	last, stopped := min(wanted.last, count), ""
+	if e.slow && last-wanted.first >= maxInterpretedPages {
+		return Document{}, errTooSlow
+	}
+	for number := wanted.first; number <= last; number++ {
+		if number > wanted.first && (body.Len() > maxText*9/10 || time.Now().After(stop)) {
+			stopped = fmt.Sprintf(` This is too much for one read: for the rest, read again with pages "%d-%d".`, number, last)
+			break
+		}
+		text, err := p.read(number, scans)
+		if errors.Is(err, errTooSlow) {
+			return Document{}, err
+		} else if err != nil {
+			text = fmt.Sprintf("[This page cannot be read: %v]", err)
+		}
+		fmt.Fprintf(&body, "\n--- Page %d ---\n%s\n", number, text)
+	}
+	return Document{fmt.Sprintf("[A PDF. Pages: %d.%s%s]\n%s", count, scans.note(last), stopped, &body), scans.pictures}, nil
+}
+
+type pageRange struct{ first, last int }
+
+func parsePages(pages string) (pageRange, error) {
+	const end = 1 << 30
+	compact := strings.NewReplacer(" ", "", "–", "-").Replace(pages)
+	if compact == "" {
+		return pageRange{1, end}, nil
+	}
+	from, to, isRange := strings.Cut(compact, "-")
+	if !isRange {
+		to = from
+	} else if to == "" {
+		to = strconv.Itoa(end)
+	}
+	first, err1 := strconv.Atoi(from)
+	last, err2 := strconv.Atoi(to)
+	if err1 != nil || err2 != nil || first < 1 || last < first {
+		return pageRange{}, fmt.Errorf(`pages %q is not one page or range, counted from 1: write it like "3", "3-7" or "3-"`, pages)
+	}
+	return pageRange{first, last}, nil
+}
+
+func (e engine) open(data []byte) (p pdf, pages int, err error) {
+	p.engine = e
+	opened, err := p.lib.OpenDocument(&requests.OpenDocument{File: &data})
+	if errors.Is(err, pdferrors.ErrPassword) || errors.Is(err, pdferrors.ErrSecurity) {
+		return pdf{}, 0, errors.New("the PDF is protected by a password: ask for a copy without one")
+	} else if err != nil {
+		return pdf{}, 0, damaged("PDF", err)
+	}
+	p.doc = opened.Document
+	count, err := p.lib.FPDF_GetPageCount(&requests.FPDF_GetPageCount{Document: p.doc})
+	if err != nil {
+		return pdf{}, 0, damaged("PDF", err)
+	}
+	return p, count.PageCount, nil
+}
+
+func (p pdf) page(number int) requests.Page {
+	return requests.Page{ByIndex: &requests.PageByIndex{Document: p.doc, Index: number - 1}}
+}
+
+func (p pdf) read(number int, scans *scans) (string, error) {
+	found, err := p.lib.GetPageText(&requests.GetPageText{Page: p.page(number)})
+	if err != nil {
+		return "", err
+	}
+	// PDFium gives U+0002 for a hyphen that ends a line.
+	text := strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\x02", "-\n").Replace(found.Text))
+	if scanned, err := p.isScan(number, text); err != nil || !scanned {
+		return text, err
+	}
+	seen, err := scans.read(p, number)
+	return strings.TrimSpace(text + "\n" + seen), err
+}
+
+// isScan reports whether a page shows more than its text tells: it has next to none, but an image or a drawing.
+func (p pdf) isScan(number int, text string) (bool, error) {
+	if utf8.RuneCountInString(text) > scanText {
+		return false, nil
+	}
+	objects, err := p.lib.FPDFPage_CountObjects(&requests.FPDFPage_CountObjects{Page: p.page(number)})
+	if err != nil {
+		return false, err
+	}
+	if text == "" {
+		return objects.Count > 0, nil
+	}
+	for i := range objects.Count {
+		object, err := p.lib.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: p.page(number), Index: i})
+		if err != nil {
+			return false, err
+		}
+		kind, err := p.lib.FPDFPageObj_GetType(&requests.FPDFPageObj_GetType{PageObject: object.PageObject})
+		if err != nil {
+			return false, err
+		}
+		if kind.Type == enums.FPDF_PAGEOBJ_IMAGE || kind.Type == enums.FPDF_PAGEOBJ_FORM { // a form may wrap an image
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// render returns a page as a PNG that fits a square of side pixels.
+func (p pdf) render(number, side int, format requests.RenderImageFormat) ([]byte, error) {
+	if p.slow {
+		return nil, errTooSlow
+	}
+	rendered, err := p.lib.RenderPageInPixels(&requests.RenderPageInPixels{
+		Page: p.page(number), Width: side, Height: side, ImageFormat: format, RenderFlags: enums.FPDF_RENDER_FLAG_ANNOT,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer rendered.Cleanup()
+	var b bytes.Buffer
+	err = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, rendered.Result.RenderedImage)
+	return b.Bytes(), err
+}

@@ -1,0 +1,176 @@
+package document
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"image"
+	"image/png"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"magpie/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	Main()
+	os.Exit(m.Run())
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// parsed does a parser's work in this process.
+func parsed(name string, data []byte, opts Options) (Document, error) {
+	return request{Name: name, Options: opts}.run(data)
+}
+
+func textOf(t *testing.T, data []byte, opts Options) string {
+	t.Helper()
+	doc, err := parsed("file", data, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return doc.Text
+}
+
+func fileOf(t *testing.T, data []byte) *os.File {
+	path := filepath.Join(t.TempDir(), "file")
+	check(os.WriteFile(path, data, 0o600))
+	file := must(os.Open(path))
+	t.Cleanup(func() { file.Close() })
+	return file
+}
+
+// wantInOrder checks that text has each part, after the one before.
+func wantInOrder(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	rest := text
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Errorf("%q is missing or out of order in:\n%.3000s", part, text)
+			return
+		}
+	}
+}
+
+func wantNone(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%.3000s", part, text)
+		}
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("no error, want one with %q", parts)
+		return
+	}
+	wantInOrder(t, err.Error(), parts...)
+}
+
+// zipOf takes names and contents in turn. Like Windows, it does not mark names as UTF-8.
+func zipOf(files ...string) []byte {
+	var b bytes.Buffer
+	w := zip.NewWriter(&b)
+	for i := 0; i < len(files); i += 2 {
+		must(must(w.CreateHeader(&zip.FileHeader{Name: files[i], Method: zip.Deflate, NonUTF8: true})).Write([]byte(files[i+1])))
+	}
+	check(w.Close())
+	return b.Bytes()
+}
+
+// zipClaiming ends with an empty member that has this header, true or not.
+func zipClaiming(header zip.FileHeader, files ...string) []byte {
+	var b bytes.Buffer
+	w := zip.NewWriter(&b)
+	for i := 0; i < len(files); i += 2 {
+		must(must(w.Create(files[i])).Write([]byte(files[i+1])))
+	}
+	must(w.CreateRaw(&header))
+	check(w.Close())
+	return b.Bytes()
+}
+
+func tarOf(files ...string) []byte {
+	var b bytes.Buffer
+	w := tar.NewWriter(&b)
+	check(w.WriteHeader(&tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: "elsewhere"}))
+	for i := 0; i < len(files); i += 2 {
+		check(w.WriteHeader(&tar.Header{Name: files[i], Size: int64(len(files[i+1])), Format: tar.FormatGNU}))
+		must(w.Write([]byte(files[i+1])))
+	}
+	check(w.Close())
+	return b.Bytes()
+}
+
+func gzipOf(data []byte) []byte {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	must(w.Write(data))
+	check(w.Close())
+	return b.Bytes()
+}
+
+func pngOf(m image.Image) []byte {
+	var b bytes.Buffer
+	check(png.Encode(&b, m))
+	return b.Bytes()
+}
+
+// rels takes each link's id, type and target in turn.
+func rels(fields ...string) string {
+	var b strings.Builder
+	for i := 0; i < len(fields); i += 3 {
+		mode := ""
+		if strings.Contains(fields[i+2], "://") {
+			mode = ` TargetMode="External"`
+		}
+		fmt.Fprintf(&b, `<Relationship Id=%q Type="http://example.com/relationships/%s" Target=%q%s/>`, fields[i], fields[i+1], fields[i+2], mode)
+	}
+	return "<Relationships>" + b.String() + "</Relationships>"
+}
+
+// part wraps XML in a root element that declares the namespace of links.
+func part(content string) string {
+	return `<?xml version="1.0" encoding="UTF-8"?><root xmlns:r="http://schemas.openxmlformats.org/officeDocument/2006/relationships">` + content + `</root>`
+}
+
+// pdfOf makes a page of each content stream, with Helvetica as /F and a Chinese font, not embedded, as /C.
+func pdfOf(trailer string, pages ...string) []byte {
+	objects := []string{"<</Type/Catalog/Pages 2 0 R>>", "", `<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>
+		/C<</Type/Font/Subtype/Type0/BaseFont/STSong-Light/Encoding/UniGB-UCS2-H/DescendantFonts[<</Type/Font/Subtype/CIDFontType0
+		/BaseFont/STSong-Light/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>>>]>>>>>>`}
+	var kids strings.Builder
+	for _, content := range pages {
+		fmt.Fprintf(&kids, "%d 0 R ", len(objects)+1)
+		objects = append(objects,
+			fmt.Sprintf("<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 100]/Resources 3 0 R/Contents %d 0 R>>", len(objects)+2),
+			fmt.Sprintf("<</Length %d>>\nstream\n%s\nendstream", len(content), content))
+	}
+	objects[1] = fmt.Sprintf("<</Type/Pages/Count %d/Kids[%s]>>", len(pages), &kids)
+	b, table := bytes.NewBufferString("%PDF-1.4\n"), new(strings.Builder)
+	for i, object := range objects {
+		fmt.Fprintf(table, "%010d 00000 n \n", b.Len())
+		fmt.Fprintf(b, "%d 0 obj\n%s\nendobj\n", i+1, object)
+	}
+	fmt.Fprintf(b, "xref\n0 %d\n0000000000 65535 f \n%strailer\n<</Size %[1]d/Root 1 0 R%[3]s>>\nstartxref\n%d\n%%%%EOF\n", len(objects)+1, table, trailer, b.Len())
+	return b.Bytes()
+}
