@@ -55,3 +55,15 @@ channels:
 # The shortest time between the runs of a repeating job.
 # scheduler:
 #   min_interval: 1m
+
+# What the agent may do; docs/tools.md and docs/security.md explain it.
+# sandbox:
+#   network: true             # for owners' commands; members' never have it
+#   approved: ["/usr/bin/df -h"]
+# folders:
+#   - {name: logs, path: /var/log/nginx, chats: ["telegram:1001"]}
+# tools:
+#   - {for: members, deny: [shell]}
+# web:
+#   search:
+#     - {provider: brave, api_key: "${BRAVE_KEY}"}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"magpie/internal/charset"
+	"magpie/internal/workspace"
 )
 
 // pageLine is the room beyond its share that a result has, for a tool that pages to say how to go on.
@@ -18,7 +19,7 @@ func (t *turn) shorten(result string, room int) string {
 		return result
 	}
 	result = t.Secrets.Hide(result)
-	path := ".outputs/" + strings.ToLower(rand.Text()[:8]) + ".txt"
+	path := workspace.Outputs + "/" + strings.ToLower(rand.Text()[:8]) + ".txt"
 	where := "the whole is in " + path
 	if err := t.files.Write(path, strings.NewReader(result)); err != nil {
 		where = fmt.Sprintf("it could not be stored: %v", err)

@@ -271,7 +271,7 @@ func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 		for due := 2; due > 0 && answers < 200; answers += due {
 			var got string
 			for range due {
-				got += r.send(inGroup("team", "bot", "@bot you said")) //nolint:modernize // one or two
+				got += r.send(inGroup("team", "bot", "@bot you said"))
 			}
 			time.Sleep(time.Second)
 			due = strings.Count(got+r.delivered(team), "answer")

@@ -23,7 +23,7 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 		r.agent = func(ctx context.Context, work agent.Work) error {
 			got := fmt.Sprint(work.Off)
 			for _, folder := range work.Folders {
-				got += " " + folder.Name //nolint:modernize // one or none
+				got += " " + folder.Name
 			}
 			r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Letter{work.Turn.Origin.Reply(got)}}))
 			return r.echo(ctx, work)

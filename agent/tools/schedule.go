@@ -54,5 +54,5 @@ func Schedule(jobs *scheduler.Scheduler) Tool {
 			return "Cancelled: " + job.Text, nil
 		}
 		return "", fmt.Errorf("the action %q is unknown; use create, list or cancel", args.Action)
-	})
+	}).In(Schedules)
 }

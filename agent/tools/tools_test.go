@@ -4,31 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 	"time"
 
-	"magpie/internal/redact"
-	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
 
-func newCall(t *testing.T, files ...string) *Call {
-	t.Helper()
-	space, err := workspace.Folders(t.TempDir()).Open("test:ann")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(space.Close)
-	for i := 0; i < len(files); i += 2 {
-		if err := space.Write(files[i], strings.NewReader(files[i+1])); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return &Call{Origin: store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann")}, MaxUpload: 2048, MaxResult: 1000, Secrets: new(redact.Secrets), Workspace: space}
+func newCall() *Call {
+	return &Call{Origin: store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann")}}
 }
 
 // expect runs a tool and holds its result, or "error: " and its error, to contain want.
@@ -71,62 +57,11 @@ func TestArgumentsAreHeldToTheirStruct(t *testing.T) {
 	}
 }
 
-func TestReadFile(t *testing.T) {
-	call := newCall(t, "in/gbk.csv", "\xb1\xb1\xbe\xa9;42\r\n", "in/empty", "", "scan.png", "\x89PNG\x00\x00")
-	for args, want := range map[string]string{
-		`{"path": "in/gbk.csv"}`:               "北京;42\n",
-		`{"path": "in/empty"}`:                 "(empty file)",
-		`{"path": "."}`:                        "in/\nscan.png",
-		`{"path": "scan.png"}`:                 "error: scan.png is not text",
-		`{"path": "nope"}`:                     "error: nope: file does not exist",
-		`{"path": "../ben/a"}`:                 "outside this chat's workspace",
-		`{"path": "in/gbk.csv", "offset": 99}`: "error: the offset must be below 10",
-	} {
-		expect(t, ReadFile(), call, args, want)
-	}
-}
-
-func TestLongFileIsReadInPagesThatLoseNothing(t *testing.T) {
-	text := strings.Repeat("北京", 250)
-	call := newCall(t, "long.txt", text)
-	first, hint, _ := strings.Cut(expect(t, ReadFile(), call, `{"path": "long.txt"}`, "read on with offset"), "\n")
-	offset := strings.TrimSuffix(hint[strings.LastIndex(hint, " "):], "]")
-	if first+expect(t, ReadFile(), call, `{"path": "long.txt", "offset":`+offset+`}`, "北京") != text {
-		t.Error("the pages do not add up to the file")
-	}
-}
-
-func TestSentFileIsWhatItWasWhenSent(t *testing.T) {
-	call, spool := newCall(t), workspace.Spool(t.TempDir())
-	expect(t, WriteFile(), call, `{"path": "out/报告.txt", "content": "first"}`, "Wrote 5 bytes")
-	expect(t, SendFile(spool), call, `{"path": "out/报告.txt", "caption": "**Here**"}`, "on its way")
-	expect(t, WriteFile(), call, `{"path": "out/报告.txt", "content": "second"}`, "Wrote")
-	letter := call.Outbox[0]
-	sent, err := spool.Open(letter.File.Copy)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer sent.Close()
-	if content, _ := io.ReadAll(sent); string(content) != "first" || letter.File.Name != "报告.txt" || letter.Text != "**Here**" {
-		t.Errorf("sent %+v with %q", letter, content)
-	}
-}
-
-func TestFilesThatCannotBeSent(t *testing.T) {
-	call, tool := newCall(t, "big.bin", strings.Repeat("x", 3000), "in/empty", ""), SendFile(workspace.Spool(t.TempDir()))
-	for _, path := range []string{"big.bin", "in", "in/empty", "nope", "/etc/passwd"} {
-		expect(t, tool, call, `{"path": "`+path+`"}`, "error: "+path)
-	}
-	if len(call.Outbox) != 1 || call.Outbox[0].Text != "I cannot send big.bin: the limit here is 2 KB." {
-		t.Errorf("the chat gets %+v", call.Outbox)
-	}
-}
-
 func TestSchedule(t *testing.T) {
 	db := bolttest.Open(t)
 	tool := Schedule(&scheduler.Scheduler{Store: db, Zone: time.UTC})
 	use := func(args, want string) []store.Job {
-		call := newCall(t)
+		call := newCall()
 		expect(t, tool, call, args, want)
 		if err := db.Apply(t.Context(), call.Effects); err != nil {
 			t.Fatal(err)
@@ -141,21 +76,15 @@ func TestSchedule(t *testing.T) {
 	use(`{"action": "list"}`, "Nothing is scheduled")
 	use(`{"action": "snooze"}`, "error: the action")
 
-	run := newCall(t)
+	run := newCall()
 	run.Scheduled = true
 	if expect(t, tool, run, create, "error: a scheduled run cannot create jobs"); !run.Empty() {
 		t.Error("a run created a job")
 	}
 }
 
-func TestNoPageShowsAPieceOfASecret(t *testing.T) {
-	call := newCall(t, "env", "KEY=sk-very-secret")
-	call.Secrets.Add("sk-very-secret")
-	expect(t, ReadFile(), call, `{"path": "env", "offset": 5}`, "redacted]")
-}
-
 func TestAskEndsTheTurnWithButtonsThatCannotRunCommands(t *testing.T) {
-	call := newCall(t)
+	call := newCall()
 	expect(t, Ask(), call, `{"question": "Which?", "options": ["/allow 666", "", "`+strings.Repeat("长", 40)+`"]}`, "shown")
 	letter := call.Answer
 	if !strings.HasPrefix(letter.Text, "Which?\n\n1. /allow 666\n2. 长") || letter.Buttons[0].Text != "1. /allow 666" || len(letter.Buttons[1].Text) > store.MaxButtonText {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"magpie/internal/sandbox"
 )
 
 func checkCommand() *cobra.Command {
@@ -18,12 +20,16 @@ func checkCommand() *cobra.Command {
 			for _, model := range cfg.Models {
 				models = append(models, model.Name)
 			}
+			confinement := "available"
+			if err := sandbox.Check(); err != nil {
+				confinement = err.Error()
+			}
 			list := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
-			fmt.Fprintf(cmd.OutOrStdout(), "The configuration is valid.\nModels:    %s\nChannels:  %s\nOwners:    %s\nTime zone: %s\nData:      %s\n",
+			fmt.Fprintf(cmd.OutOrStdout(), "The configuration is valid.\nModels:    %s\nChannels:  %s\nOwners:    %s\nTime zone: %s\nData:      %s\nSandbox:   %s\n",
 				list(models, "none, so only chat commands work"),
 				list(cfg.channelsOn(), "none, so only the terminal chat works"),
 				list(cfg.Owners, "none, so the first is whoever sends the /claim code from the log"),
-				cfg.zone(), cfg.DataDir)
+				cfg.zone(), cfg.DataDir, confinement)
 			return nil
 		}),
 	}

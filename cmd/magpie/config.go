@@ -22,9 +22,14 @@ type config struct {
 		Transcription voiceConfig `key:"transcription"`
 		Speech        voiceConfig `key:"speech"`
 	} `key:"voice"`
-	Agent     agentConfig     `key:"agent"`
-	Scheduler schedulerConfig `key:"scheduler"`
+	Agent     agentConfig      `key:"agent"`
+	Scheduler schedulerConfig  `key:"scheduler"`
+	Sandbox   sandboxConfig    `key:"sandbox"`
+	Folders   []folderConfig   `key:"folders"`
+	Tools     []toolRuleConfig `key:"tools"`
+	Web       webConfig        `key:"web"`
 
+	path      string        // of the file, absolute
 	modelsOff []modelConfig // kept for their secrets
 }
 
@@ -86,6 +91,10 @@ func (c *config) secrets() []string {
 	for _, model := range []voiceConfig{c.Voice.Transcription, c.Voice.Speech} {
 		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
 	}
+	for _, provider := range c.Web.Search {
+		all = append(all, provider.APIKey, urlPassword(provider.URL))
+	}
+	all = append(all, urlPassword(c.Web.Proxy))
 	for _, channel := range c.Channels {
 		all = append(all, channel.Token, channel.Secret)
 		for _, link := range []string{channel.APIURL, channel.TokenURL, channel.WebhookURL, channel.Proxy} {

@@ -10,9 +10,7 @@ import (
 
 // check applies the rules that a value's type cannot express, and brings values into their final form.
 func (f *configFile) check(c *config) {
-	if strings.HasPrefix(c.DataDir, "~") {
-		f.reject("data_dir", "~ is not expanded; write ${HOME}")
-	}
+	c.DataDir = f.absolute(c, "data_dir", c.DataDir)
 	if c.Timezone != "" && namedZone(c.Timezone) == nil {
 		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
 	}
@@ -24,6 +22,9 @@ func (f *configFile) check(c *config) {
 	}
 	f.checkChannels(c)
 	f.checkOwners(c)
+	f.checkFolders(c)
+	f.checkTools(c)
+	f.checkWeb(c)
 }
 
 func (f *configFile) checkModels(c *config) {

@@ -45,18 +45,25 @@ func loadConfig(path string) (*config, error) {
 	if err := settings.UnmarshalExact(&c, func(d *mapstructure.DecoderConfig) { d.TagName = "key" }); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.path, err)
 	}
+	if c.path, err = filepath.Abs(file.path); err != nil {
+		return nil, fmt.Errorf("cannot locate the configuration: %w", err)
+	}
 	file.check(&c)
 	if err := file.err(); err != nil {
 		return nil, err
 	}
-
-	if !filepath.IsAbs(c.DataDir) {
-		c.DataDir = filepath.Join(filepath.Dir(file.path), c.DataDir)
-	}
-	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
-		return nil, fmt.Errorf("cannot locate data_dir: %w", err)
-	}
 	return &c, nil
+}
+
+// absolute resolves a path of the configuration, which starts at the file's folder.
+func (f *configFile) absolute(c *config, key, path string) string {
+	if strings.HasPrefix(path, "~") {
+		f.reject(key, "~ is not expanded; write ${HOME}")
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(c.path), path)
 }
 
 // readConfigText returns the file as UTF-8, however a Windows editor saved it.

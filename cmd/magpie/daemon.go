@@ -17,6 +17,7 @@ import (
 
 	"magpie/channels/terminal"
 	"magpie/internal/redact"
+	"magpie/internal/sandbox"
 	"magpie/router"
 	"magpie/store"
 	"magpie/store/bolt"
@@ -28,6 +29,8 @@ type daemon struct {
 	store    store.Store
 	router   *router.Router
 	channels []string // those that have credentials
+	// services run until ctx ends, on the work of one channel or, if that is empty, of all.
+	services []func(ctx context.Context, channel string)
 	control  *http.ServeMux
 	listener net.Listener // nil if the socket could not be made
 }
@@ -41,6 +44,9 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 	log := slog.New(slog.NewTextHandler(secrets.Writer(logTo), &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(log) // what libraries print is redacted too
 
+	if err := sandbox.Shield(); err != nil {
+		log.Warn("approved host commands can read the daemon's environment", "error", err)
+	}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir must be a folder that this user can write: %w", err)
 	}
@@ -75,8 +81,9 @@ func (d *daemon) run(ctx context.Context, terminalOnly bool) error {
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { d.router.Channels.Run(ctx, d.router, online...) })
-	wg.Go(func() { d.router.Run(ctx, only) })
-	wg.Go(func() { d.router.Scheduler.Run(ctx, only) })
+	for _, service := range d.services {
+		wg.Go(func() { service(ctx, only) })
+	}
 	if d.listener != nil {
 		server := &http.Server{Handler: d.control, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 		context.AfterFunc(ctx, func() { _ = server.Close() })

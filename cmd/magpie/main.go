@@ -9,9 +9,16 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"magpie/internal/document"
+	"magpie/internal/sandbox"
 )
 
 func main() {
+	// The binary is also the sandbox's supervisor and the documents' parser. As either, it goes no further.
+	sandbox.Main()
+	document.Main()
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := rootCommand().ExecuteContext(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
+	"magpie/internal/sandbox"
 	"magpie/store"
 )
 
@@ -36,6 +37,11 @@ func runCommand() *cobra.Command {
 			} else {
 				d.offerClaim(ctx)
 			}
+			go func() {
+				if err := sandbox.Check(); err != nil {
+					d.log.Warn("there is no sandbox, so commands and documents will be refused", "error", err)
+				}
+			}()
 			go d.reportToSystemd(ctx)
 			defer d.log.Info("magpie has stopped")
 			return d.run(ctx, false)

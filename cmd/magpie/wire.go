@@ -10,7 +10,6 @@ import (
 
 	"magpie/agent"
 	"magpie/agent/model"
-	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/channels/terminal"
 	"magpie/internal/redact"
@@ -27,10 +26,7 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	if err := d.addChannels(cfg, hub, workspaces); err != nil {
 		return err
 	}
-	access := &router.Access{Store: d.store, Channels: hub, Operator: terminal.Operator, Allow: map[string][]string{}}
-	for _, owner := range cfg.Owners {
-		access.Configured = append(access.Configured, store.ID(owner))
-	}
+	access := &router.Access{Store: d.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}}
 	for name, channel := range cfg.Channels {
 		access.Allow[name] = channel.Allow
 	}
@@ -45,7 +41,6 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	}
 	assistant := &agent.Agent{
 		Store:      d.store,
-		Tools:      []tools.Tool{tools.ReadFile(), tools.WriteFile(), tools.SendFile(hub.Spool), tools.Schedule(jobs), tools.Ask()},
 		Workspaces: workspaces,
 		MaxSteps:   cfg.Agent.MaxSteps,
 		Deadline:   cfg.Agent.Deadline,
@@ -58,6 +53,8 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 			Model: m.Model, Window: m.ContextWindow, MaxTokens: m.MaxTokens, Vision: m.Vision, HTTP: newHTTPClient(m.Proxy)}))
 	}
 	d.router = &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
+	d.wireTools(cfg, assistant)
+	d.services = append(d.services, d.router.Run, jobs.Run)
 	if ear := cfg.Voice.Transcription; ear.on() {
 		assistant.Transcribe = ear.client().Transcribe
 	}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"magpie/agent/tools"
+	webtools "magpie/agent/tools/web"
+	"magpie/internal/web"
+)
+
+type sandboxConfig struct {
+	Network     bool     `key:"network" default:"true"` // for owners; members never have it
+	MemoryMB    int      `key:"memory_mb" default:"1024"`
+	Processes   int      `key:"processes" default:"128"`
+	WorkspaceMB int      `key:"workspace_mb" default:"2048"`
+	Approved    []string `key:"approved"`
+}
+
+type folderConfig struct {
+	Name     string   `key:"name"`
+	Path     string   `key:"path"` // absolute once loaded
+	Writable bool     `key:"writable"`
+	Chats    []string `key:"chats"`
+}
+
+type toolRuleConfig struct {
+	For   string   `key:"for"`
+	Allow []string `key:"allow"`
+	Deny  []string `key:"deny"`
+}
+
+type webConfig struct {
+	AllowPrivate []string       `key:"allow_private"`
+	AllowDomains []string       `key:"allow_domains"`
+	DenyDomains  []string       `key:"deny_domains"`
+	Proxy        string         `key:"proxy"`
+	Search       []searchConfig `key:"search"`
+}
+
+// searchConfig converts to a webtools.Provider.
+type searchConfig struct {
+	Provider string `key:"provider"`
+	APIKey   string `key:"api_key"`
+	URL      string `key:"url"`
+}
+
+func (c webConfig) guard() web.Guard {
+	return web.Guard{AllowPrivate: c.AllowPrivate, AllowDomains: c.AllowDomains, DenyDomains: c.DenyDomains, Proxy: c.Proxy}
+}
+
+func (f *configFile) checkWeb(c *config) {
+	f.checkProxy("web.proxy", c.Web.Proxy)
+	for key, guard := range map[string]web.Guard{
+		"web.allow_private": {AllowPrivate: c.Web.AllowPrivate},
+		"web.allow_domains": {AllowDomains: c.Web.AllowDomains},
+		"web.deny_domains":  {DenyDomains: c.Web.DenyDomains},
+	} {
+		if err := guard.Validate(); err != nil {
+			f.reject(key, "%v", err)
+		}
+	}
+	for i, provider := range c.Web.Search {
+		if err := webtools.Provider(provider).Validate(); err != nil {
+			f.reject(indexKey("web.search", i), "%v", err)
+		}
+	}
+}
+
+func (f *configFile) checkTools(c *config) {
+	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System}
+	for i, rule := range c.Tools {
+		key := indexKey("tools", i)
+		if rule.For != "owners" && rule.For != "members" && !c.isID(rule.For) {
+			f.reject(key+".for", "must be owners, members, or an id such as telegram:1002 as /whoami shows it")
+		}
+		for list, names := range map[string][]string{".allow": rule.Allow, ".deny": rule.Deny} {
+			for j, name := range names {
+				if !slices.Contains(groups, tools.Group(name)) {
+					f.reject(indexKey(key+list, j), "must be one of %s", groups)
+				}
+			}
+		}
+	}
+}
+
+func (f *configFile) checkFolders(c *config) {
+	for i := range c.Folders {
+		folder, key := &c.Folders[i], indexKey("folders", i)
+		if folder.Name == "" || folder.Path == "" || len(folder.Chats) == 0 {
+			f.reject(key, "needs a name, a path and a list of chats")
+			continue
+		}
+		folder.Path = f.absolute(c, key+".path", folder.Path)
+		if info, err := os.Stat(folder.Path); err == nil && !info.IsDir() {
+			f.reject(key+".path", "must be a folder")
+		}
+		if within(folder.Path, c.DataDir) || within(c.DataDir, folder.Path) || within(folder.Path, c.path) {
+			f.reject(key+".path", "would give away the configuration or people's data; grant a folder that holds neither this file nor any of data_dir")
+		}
+		for j, chat := range folder.Chats {
+			if !c.isID(chat) {
+				f.reject(indexKey(key+".chats", j), "must be a person's or a group's id, such as telegram:1001, as /whoami shows it")
+			}
+		}
+	}
+}
+
+// isID reports whether text is "channel:id" for the terminal or a configured channel.
+func (c *config) isID(text string) bool {
+	name, id, _ := strings.Cut(text, ":")
+	channel, configured := c.Channels[name]
+	return text == "terminal:local" || configured && isPlatformID(channel.Type, id)
+}
+
+// within reports whether a path lies in a folder or is that folder, following links.
+func within(folder, path string) bool {
+	rest, err := filepath.Rel(realPath(folder), realPath(path))
+	return err == nil && filepath.IsLocal(rest)
+}
+
+// realPath resolves the links in as much of an absolute path as exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}
