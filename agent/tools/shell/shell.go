@@ -49,14 +49,16 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 	}
 
 	spec := r.spec(call)
-	spec.Argv, spec.Host = []string{r.software().shell, "-c", args.Command}, args.Host
+	// Other people's commands can read a process's arguments, but not its environment.
+	spec.Argv, spec.Env = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}, []string{"SCRIPT=" + args.Command}
+	spec.Host = args.Host
 	if args.Host {
 		// With the workspace as HOME, dotfiles that sandboxed commands wrote would steer an unconfined one.
 		home, err := os.UserHomeDir()
 		if err != nil {
 			home = "/"
 		}
-		spec.Env = []string{"HOME=" + home}
+		spec.Env = append(spec.Env, "HOME="+home)
 	}
 	if args.Background {
 		return r.startJob(ctx, call, args.Command, spec, timeout)
