@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -119,6 +120,7 @@ func (r Reader) spawn(ctx context.Context, input io.Reader) (Document, error) {
 	result, err := sandbox.Run(timed, sandbox.Spec{
 		Argv:   []string{sandbox.Self(), parserArg},
 		Hidden: r.Hidden,
+		Env:    []string{fmt.Sprint("GOMAXPROCS=", min(runtime.GOMAXPROCS(0), 4))}, // so that a large machine does not multiply threads and memory
 		Limits: sandbox.Limits{Memory: maxMemory, Processes: 128, Output: maxReply, Disk: maxUnpacked},
 		Stdin:  input, Stdout: &stdout, Stderr: &stderr,
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/strikethrough"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
 	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
 	htmlcharset "golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding/simplifiedchinese"
 
@@ -116,12 +117,12 @@ func resolveLinks(page *html.Node, address string) {
 			case err != nil:
 			case target.Scheme == "data" || target.Scheme == "javascript":
 				n.Attr[i].Val = ""
-				if n.Data == "a" {
-					rename(n, "span")
-				}
 			case root.IsAbs() && len(root.String()) <= 2048: // a longer one would multiply the page's size
 				n.Attr[i].Val = target.String()
 			}
+		}
+		if n.DataAtom == atom.A && dom.GetAttributeOr(n, "href", "") == "" {
+			rename(n, "span")
 		}
 	}
 }

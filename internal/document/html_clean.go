@@ -23,7 +23,7 @@ var zeroFont = sync.OnceValue(func() *regexp.Regexp {
 func removeUnseen(parent *html.Node) {
 	for _, n := range dom.AllChildNodes(parent) {
 		switch {
-		case n.Data == "body" || n.Data == "html" || dom.GetAttributeOr(n, "id", "") == "js_content":
+		case n.DataAtom == atom.Body || n.DataAtom == atom.Html || dom.GetAttributeOr(n, "id", "") == "js_content":
 			// Whole pages, and WeChat's articles, are hidden only until a script has run.
 			n.Attr = nil
 			removeUnseen(n)

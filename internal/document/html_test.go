@@ -17,15 +17,15 @@ func TestArticleLosesItsSurroundings(t *testing.T) {
 
 func TestPageWithoutAnArticle(t *testing.T) {
 	for page, want := range map[string]string{
-		`<nav><a href="a">A</a></nav><ul><li>one<li>two</ul>`:                       "[A](https://example.com/a)\n\n- one\n- two",
-		`<base href="/docs/"><a href="a">A</a>`:                                     "[A](https://example.com/docs/a)",
-		`<title>Hi</title><h1>Hi</h1>`:                                              "# Hi",
-		`<a href="javascript:go()">A</a><img src="data:image/png;base64,AAAA">`:     "A",
-		`<table><tr><td>a</td><td>b</td></tr><tr><td><ul><li>c</ul></table>`:        "a b\n\n- c",
-		`<table><tr><td colspan=999999999 rowspan=999999999>a<td>b</table>`:         "a b",
-		`<body style="opacity:0"><div id="js_content" style="visibility:hidden">a`:  "a",
-		`<div style="font-size:0"><b style="font-size:9px;opacity:0.5">a</b></div>`: "**a**",
-		`<script>app()</script>`:                                                    "[The page shows no text. It may need a browser to run its scripts.]",
+		`<nav><a href="a">A</a></nav><ul><li>one<li>two</ul>`:                                   "[A](https://example.com/a)\n\n- one\n- two",
+		`<base href="/docs/"><a href="a">A</a>`:                                                 "[A](https://example.com/docs/a)",
+		`<title>Hi</title><h1>Hi</h1>`:                                                          "# Hi",
+		`<a name=top></a><a href="javascript:go()">A</a><img src="data:image/png;base64,AAAA">`: "A",
+		`<table><tr><td>a</td><td>b</td></tr><tr><td><ul><li>c</ul></table>`:                    "a b\n\n- c",
+		`<table><tr><td colspan=999999999 rowspan=999999999>a<td>b</table>`:                     "a b",
+		`<body style="opacity:0"><div id="js_content" style="visibility:hidden">a`:              "a",
+		`<div style="font-size:0"><b style="font-size:9px;opacity:0.5">a</b></div>`:             "**a**",
+		`<script>app()</script>`:                                                                "[The page shows no text. It may need a browser to run its scripts.]",
 		`a<script>x</script><style>x</style><!--x--><template>x</template><noscript>x</noscript><i hidden>x</i><i aria-hidden=true>x</i>` +
 			`<i style="color:red; DISPLAY : none !important">x</i><i style="visibility:hidden">x</i><i style="font-size:0px">x</i><i style="opacity:0">x</i>`: "a",
 	} {

@@ -60,7 +60,7 @@ func (o *office) part(name string) *element {
 		o.err = err
 		return root
 	}
-	defer file.Close()
+	defer file.Close()                                                 //nolint:errcheck // it is only read
 	if info, err := file.Stat(); err == nil && info.Size() > maxFile { // package zip gives no more than is declared
 		o.err = bombError(maxFile)
 		return root

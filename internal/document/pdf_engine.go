@@ -49,7 +49,7 @@ func withEngine(size int, work func(engine) (Document, error)) (Document, error)
 }
 
 func startPDFium(config wazero.RuntimeConfig) (pdfium.Pool, pdfium.Pdfium, error) {
-	ctx := experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), 4))
+	ctx := experimental.WithCompilationWorkers(context.Background(), runtime.GOMAXPROCS(0))
 	pool, err := webassembly.Init(webassembly.Config{
 		Context:       ctx,
 		RuntimeConfig: config.WithCoreFeatures(api.CoreFeaturesV2 | experimental.CoreFeaturesExceptionHandling),

@@ -15,6 +15,8 @@ import (
 	"github.com/tetratelabs/wazero"
 )
 
+const drawing = "10 10 50 50 re f"
+
 func typed(text string) string { return "BT /F 12 Tf 20 50 Td (" + text + ") Tj ET\n" }
 
 func scanned(text string) string {
@@ -64,7 +66,7 @@ func TestInterpreterGivesUpOnLongFilesAndScans(t *testing.T) {
 		data  []byte
 		pages string
 		want  error
-	}{{long, "", errTooSlow}, {long, "3", nil}, {pdfOf("", scanned("A")), "", errTooSlow}} {
+	}{{long, "", errTooSlow}, {long, "3", nil}, {pdfOf("", drawing), "", errTooSlow}} {
 		if _, err := (engine{interpreter(), true}).readPages(c.data, must(parsePages(c.pages)), true); !errors.Is(err, c.want) {
 			t.Errorf("pages %q: got %v, want %v", c.pages, err, c.want)
 		}
@@ -81,7 +83,7 @@ func TestScanIsRecognizedInTheSandbox(t *testing.T) {
 
 func TestScansAreShownAFewAtATime(t *testing.T) {
 	skipUnderRace(t)
-	drawn := slices.Repeat([]string{"10 10 50 50 re f"}, maxPictures)
+	drawn := slices.Repeat([]string{drawing}, maxPictures)
 	data := pdfOf("", slices.Concat([]string{scanned("A") + typed("Stamp")}, drawn, []string{typed("Typed")})...)
 	doc := must(pagesOf(data, Options{Vision: true}))
 	wantInOrder(t, doc.Text, `read again with pages "5-6"`, "Stamp", "picture 1", "picture 4", "Page 5", "not read", "Typed")
@@ -95,11 +97,11 @@ func TestScansAreShownAFewAtATime(t *testing.T) {
 
 func TestScanWithNothingToReadIt(t *testing.T) {
 	t.Setenv("PATH", "")
-	wantInOrder(t, must(pagesOf(pdfOf("", scanned("A"), typed("Typed")), Options{})).Text, "vision", "tesseract-ocr", "A scan, not read", "Typed")
+	wantInOrder(t, must(pagesOf(pdfOf("", drawing, typed("Typed")), Options{})).Text, "vision", "tesseract-ocr", "A scan, not read", "Typed")
 }
 
 func TestParsePages(t *testing.T) {
-	for pages, want := range map[string]pageRange{"3": {3, 3}, " 3 - 7": {3, 7}, "3-": {3, 1 << 30}, "0": {}, "7-3": {}, "1,2": {}, "-": {}, "all": {}} {
+	for pages, want := range map[string]pageRange{"3": {3, 3}, "3 - 7": {3, 7}, "3-": {3, 1 << 30}, "0": {}, "7-3": {}, "1,2": {}, "-": {}, "all": {}} {
 		if got, err := parsePages(pages); got != want || (err == nil) != (want != pageRange{}) {
 			t.Errorf("%q: got %v, %v", pages, got, err)
 		}

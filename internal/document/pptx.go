@@ -116,7 +116,7 @@ func chartText(chart *element) string {
 		}
 		var name string
 		for v := range series.child("tx").all("v") {
-			name += v.Text
+			name = v.Text
 		}
 		var points []string
 		for _, axis := range []string{"val", "yVal"} {
