@@ -49,7 +49,7 @@ func (s source) read() (Document, error) {
 	switch k {
 	case htmlPage:
 		text, err := readHTML(s.data, origin{})
-		return Document{Text: "[An HTML page, as Markdown. The shell shows its source.]\n\n" + text}, err
+		return Document{Text: "[An HTML page, as Markdown. Set source to read it as written.]\n\n" + text}, err
 	case pdfFile:
 		return s.readPDF()
 	case imageFile:

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/internal/document"
 )
 
@@ -22,6 +23,7 @@ type readArgs struct {
 	Offset int64  `json:"offset,omitempty" description:"Where to go on in a long file."`
 	Pages  string `json:"pages,omitempty" description:"Of a PDF: 3 or 3-7."`
 	Member string `json:"member,omitempty" description:"A file in an archive."`
+	Source bool   `json:"source,omitempty" description:"HTML as written."`
 }
 
 type reader struct{ documents document.Reader }
@@ -37,6 +39,12 @@ func (r reader) read(ctx context.Context, call *tools.Call, args readArgs) (stri
 		return listFolder(call, file, args.Offset)
 	case info.Size() == 0:
 		return "(empty file)", nil
+	case args.Source:
+		data, err := io.ReadAll(io.LimitReader(file, maxWhole+1))
+		if text, ok := charset.Decode(data); ok && err == nil && len(data) <= maxWhole {
+			return page(call, text, args.Offset)
+		}
+		return "", fmt.Errorf("%s is not text of up to %d MB; read it without source", args.Path, maxWhole>>20)
 	case info.Size() > maxWhole && args.Member == "" && isByteText(file, args.Path):
 		return pageInPlace(call, io.NewSectionReader(file, 0, info.Size()), args.Offset)
 	}

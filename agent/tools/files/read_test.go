@@ -114,3 +114,9 @@ func TestDocumentsAreReadWithTheirOptions(t *testing.T) {
 		t.Errorf("got %q and the pictures %v", result, d.Pictures)
 	}
 }
+
+func TestHTMLCanBeReadAsWritten(t *testing.T) {
+	d := newDesk(t, "page.html", "<!doctype html><p class=a>hi", "a.bin", "\x00\x01")
+	d.expect("read_file", args{"path": "page.html", "source": true}, "<p class=a>hi")
+	d.expect("read_file", args{"path": "a.bin", "source": true}, "error: a.bin is not text")
+}
