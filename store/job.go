@@ -7,8 +7,10 @@ type Mode string
 
 // The modes of jobs.
 const (
-	Say Mode = "say" // send the text
-	Do  Mode = "do"  // run the agent on the text and send its answer
+	Say    Mode = "say"     // send the text
+	Do     Mode = "do"      // run the agent on the text and send its answer
+	Check  Mode = "check"   // run the agent on the text, and send only what it passes to notify
+	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
 // Job is a reminder or a task. With neither Every nor Cron it runs once.
@@ -33,3 +35,30 @@ type Job struct {
 // Session is the session in which the job's runs take place, one at a time.
 // A chat's has a colon where this has its first slash.
 func (j Job) Session() SessionID { return SessionID(j.Origin.Address.Channel + "/job/" + j.ID) }
+
+// Run is what a task's turn needs beside its text.
+type Run struct {
+	Job  string `json:"job,omitempty"` // empty if a watcher's event started it
+	Mode Mode   `json:"mode"`
+	// Context is told to the model before the text, such as what the last run reported.
+	Context string `json:"context,omitempty"`
+	// Approved are the host commands that an owner approved for the job.
+	Approved []string `json:"approved,omitempty"`
+	// Reported is what the turn has passed to notify so far.
+	Reported string `json:"reported,omitempty"`
+}
+
+// Script is a list of calls that a turn makes without the model.
+type Script struct {
+	Name  string       `json:"name"`
+	Steps []ScriptStep `json:"steps"`
+	Done  int          `json:"done,omitempty"` // steps that have been started
+}
+
+// ScriptStep is one call of a script.
+type ScriptStep struct {
+	ID     string `json:"id"`
+	Tool   string `json:"tool"`
+	Args   string `json:"args"`             // JSON
+	Expect string `json:"expect,omitempty"` // text that the result must hold
+}

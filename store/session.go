@@ -55,6 +55,9 @@ type Turn struct {
 	Origin Origin `json:"origin"`
 	Task   string `json:"task,omitempty"`  // the text of the job that is running, if one is
 	Steps  int    `json:"steps,omitempty"` // model replies so far
+	Run    Run    `json:"run,omitzero"`    // set with Task
+	// Script, while it lasts, makes the turn's calls in the model's place.
+	Script *Script `json:"script,omitempty"`
 	// Heard lists the platform's ids of the messages that the turn has taken.
 	Heard []string `json:"heard,omitempty"`
 	// After holds letters that are queued behind the answer, where sending them first could cost it its reply.
@@ -155,6 +158,7 @@ type Input struct {
 	Files   []Attachment `json:"files,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
+	Run     Run     `json:"run,omitzero"` // of a Task; for a Message, only the mode Replay counts
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
 	// Replaces, if set, is the Seq of the input whose place this one takes. If that is gone, it is an ErrConflict.

@@ -14,6 +14,7 @@ import (
 	"github.com/sashabaranov/go-openai/jsonschema"
 
 	"magpie/internal/charset"
+	"magpie/internal/i18n"
 	"magpie/internal/picture"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -35,12 +36,15 @@ type Group string
 
 // The groups.
 const (
-	Files     Group = "files"
-	Schedules Group = "schedule"
-	Shell     Group = "shell"
-	Web       Group = "web"
-	Browser   Group = "browser"
-	System    Group = "system"
+	Files      Group = "files"
+	Schedules  Group = "schedule"
+	Shell      Group = "shell"
+	Web        Group = "web"
+	Browser    Group = "browser"
+	System     Group = "system"
+	Skills     Group = "skills"
+	Components Group = "components"
+	MCP        Group = "mcp"
 )
 
 // Tool is something that the model can call.
@@ -59,8 +63,12 @@ type Tool struct {
 // Call is the setting of one call.
 type Call struct {
 	Origin    store.Origin
-	Owner     bool  // the principal is an owner
-	Scheduled bool  // the turn is a job's run
+	Owner     bool // the principal is an owner
+	Scheduled bool // the turn is a job's run
+	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
+	Run *store.Run
+	// History is the conversation up to this call, which must not be changed.
+	History   []store.Entry
 	MaxUpload int64 // the largest file that the chat takes
 	// MaxResult is how many bytes of a result the model has room for. A tool that pages goes by it, with
 	// a short line more. Any longer result is stored whole, and the model gets a digest and its path.
@@ -92,6 +100,24 @@ func (c *Call) Show(ctx context.Context, content io.ReaderAt, size int64) error 
 		c.Pictures = append(c.Pictures, store.Picture{Sum: sum, Type: mediaType})
 	}
 	return err
+}
+
+// Source gives the tools that come and go, for one turn. It is called before each request and each call, so it must be quick.
+type Source func(ctx context.Context, origin store.Origin, owner bool) []Tool
+
+// Command is a chat command that a family of tools brings. Run is called while the message is being routed, so it
+// must be quick, and may be called again for a repeated message. It answers by adding to the call's Outbox, a
+// refusal too, and returns only the store's errors. Of the call, only Origin, Owner and Effects are in use.
+type Command struct {
+	Name      string
+	Help      i18n.Text
+	ForOwners bool // /help shows it only to them; Run checks rights itself
+	Run       func(ctx context.Context, call *Call, args string) error
+}
+
+// Say adds a letter in the bot's own words.
+func (c *Call) Say(format string, args ...any) {
+	c.Outbox = append(c.Outbox, c.Origin.Say(format, args...))
 }
 
 // NeedsApproval is the error of a call that has done nothing, and may go on only if an owner

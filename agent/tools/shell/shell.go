@@ -44,7 +44,7 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 		return "", errors.New(`a command cannot hold a NUL character; use printf '\0' to make one`)
 	case len(args.Command) > maxCommand:
 		return "", errors.New("the command is too long; save it with write_file and run that file")
-	case args.Host && !call.Approved && !slices.Contains(r.config.Approved, args.Command):
+	case args.Host && !call.Approved && !slices.Contains(r.config.Approved, args.Command) && (call.Run == nil || !slices.Contains(call.Run.Approved, args.Command)):
 		return "", askApproval(call, args)
 	}
 
