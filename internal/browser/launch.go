@@ -42,8 +42,8 @@ const flags = `
 	disable-background-networking disable-component-update disable-sync disable-breakpad
 	disable-domain-reliability disable-client-side-phishing-detection
 	disable-background-timer-throttling disable-renderer-backgrounding disable-backgrounding-occluded-windows
-	disable-hang-monitor disable-prompt-on-repost deny-permission-prompts
-	disable-features=Translate,MediaRouter,OptimizationHints,AutofillServerCommunication,HttpsUpgrades,BackForwardCache,WebRtcHideLocalIpsWithMdns
+	disable-hang-monitor disable-auto-reload disable-prompt-on-repost deny-permission-prompts
+	disable-features=Translate,MediaRouter,OptimizationHints,AutofillServerCommunication,HttpsUpgrades,BackForwardCache,Prerender2,WebRtcHideLocalIpsWithMdns,WebUIOmniboxPopup,WebUIOmniboxAimPopup
 	restore-last-session
 	proxy-bypass-list=<-loopback> disable-quic
 	webrtc-ip-handling-policy=disable_non_proxied_udp force-webrtc-ip-handling-policy=disable_non_proxied_udp`
@@ -109,7 +109,7 @@ func launch(ctx context.Context, profile string, dial Dial) (*Browser, error) {
 	b := &Browser{proxy: proxy}
 	first := newTab(b)
 	process, kill := chromedp.NewExecAllocator(context.Background(), options(path, profile, proxy.listener.Addr().String())...)
-	// chromedp logs only events that it does not know, and they may hold a page's content.
+	// chromedp logs only events and sessions that it does not know, and they may hold a page's content.
 	b.root, _ = chromedp.NewContext(process, chromedp.WithRuntimeDisabled(), chromedp.WithListener(first.hear),
 		chromedp.WithLogf(func(string, ...any) {}))
 	b.kill = kill
@@ -134,7 +134,11 @@ func launch(ctx context.Context, profile string, dial Dial) (*Browser, error) {
 }
 
 func (b *Browser) begin(ctx context.Context, first *tab) error {
-	if err := first.attach(b.root); err != nil {
+	if err := chromedp.Do(b.root); err != nil {
+		return err
+	}
+	first.connect(b.root)
+	if err := first.refuseUploads(ctx); err != nil {
 		return err
 	}
 	b.session = chromedp.FromContext(b.root).Browser
@@ -144,7 +148,10 @@ func (b *Browser) begin(ctx context.Context, first *tab) error {
 	if err != nil {
 		return err
 	}
-	return chromedp.ListenBrowser(b.root, b.hear)
+	if err := chromedp.ListenBrowser(b.root, b.hear); err != nil {
+		return err
+	}
+	return b.holdNewTabs(ctx, true)
 }
 
 // close asks Chromium to leave, so that it writes its cookies down, and kills it if it does not.

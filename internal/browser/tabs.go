@@ -2,6 +2,7 @@ package browser
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/chromedp/cdproto/inspector"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 )
@@ -59,19 +61,57 @@ func newTab(b *Browser) *tab {
 	return &tab{browser: b, requests: map[network.RequestID]time.Time{}}
 }
 
-// attach connects to the tab of a chromedp context.
+// connect takes the session of a chromedp context, which must have one.
+func (t *tab) connect(ctx context.Context) {
+	t.browser.mu.Lock()
+	defer t.browser.mu.Unlock()
+	t.session = chromedp.FromContext(ctx).Target
+}
+
+func (t *tab) refuseUploads(ctx context.Context) error {
+	_, err := cdp.Call(ctx, t.session, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true, Cancel: new(true)})
+	return err
+}
+
+// holdNewTabs makes tabs wait before they load. Turning it off lets those go that are waiting.
+func (b *Browser) holdNewTabs(ctx context.Context, on bool) error {
+	params := target.SetAutoAttachParams{AutoAttach: on, WaitForDebuggerOnStart: on, Flatten: new(true)}
+	if on {
+		params.Filter = target.Filter{{Type: "page"}}
+	}
+	_, err := cdp.Call(ctx, b.session, target.SetAutoAttach, params)
+	return err
+}
+
+// attach connects to a new tab, and then lets it load.
+//
+// A dialog can be answered only if the Page domain was on when it opened. chromedp turns that on
+// after commands that need the page to run, so it is done here, as soon as there is a session.
 func (t *tab) attach(ctx context.Context) error {
-	if err := chromedp.Do(ctx); err != nil {
+	attached := make(chan error, 1)
+	go func() { attached <- chromedp.Do(ctx) }()
+	for _, err := chromedp.Detached(ctx); err != nil; _, err = chromedp.Detached(ctx) {
+		select {
+		case err := <-attached:
+			if attached <- err; err != nil {
+				return err
+			}
+		case <-time.After(time.Millisecond):
+		}
+	}
+	t.connect(ctx)
+	brief, cancel := context.WithTimeout(ctx, quietTime)
+	defer cancel()
+	// The command takes effect at once, but its answer may wait for the page. Any real failure is also chromedp's.
+	_, _ = cdp.Call(brief, t.session, page.Enable, page.EnableParams{})
+	b := t.browser
+	released := errors.Join(b.holdNewTabs(b.root, false), b.holdNewTabs(b.root, true))
+	// A tab that shares its opener's process is held there too.
+	_, err := cdp.Call(ctx, t.session, runtime.RunIfWaitingForDebugger, cdp.Empty{})
+	if err := errors.Join(released, err, <-attached); err != nil {
 		return err
 	}
-	session := chromedp.FromContext(ctx).Target
-	t.browser.mu.Lock()
-	t.session = session
-	t.browser.mu.Unlock()
-	_, err := cdp.Call(ctx, session, page.SetInterceptFileChooserDialog, page.SetInterceptFileChooserDialogParams{Enabled: true, Cancel: new(true)})
-	// A dialog that opened while attaching still waits.
-	t.accept("")
-	return err
+	return t.refuseUploads(ctx)
 }
 
 func (t *tab) accept(text string) {
@@ -113,7 +153,7 @@ func (t *tab) hear(event any) {
 	case *network.EventLoadingFailed:
 		t.active = time.Now()
 		delete(t.requests, event.RequestID)
-		if event.Type == network.ResourceTypeDocument {
+		if event.Type == network.ResourceTypeDocument && !event.Canceled {
 			t.failure = event.ErrorText
 		}
 	case *inspector.EventTargetCrashed:
@@ -127,9 +167,10 @@ func (b *Browser) hear(event any) {
 	defer b.mu.Unlock()
 	switch event := event.(type) {
 	case *target.EventTargetCreated:
-		if info := event.TargetInfo; info.Type == "page" && info.Subtype == "" && len(b.tabs) > 0 {
+		// Parts of Chromium's own window are pages too, but nothing opened them.
+		if info := event.TargetInfo; info.Type == "page" && info.OpenerID != "" {
 			b.opening++
-			go b.follow(b.tabs[len(b.tabs)-1], info.TargetID)
+			go b.follow(info.TargetID)
 		}
 	case *target.EventTargetDestroyed:
 		b.tabs = slices.DeleteFunc(b.tabs, func(t *tab) bool { return t.session.TargetID == event.TargetID })
@@ -142,16 +183,11 @@ func (b *Browser) hear(event any) {
 }
 
 // follow makes a tab that a page has opened the current one, or closes it if it does not answer.
-func (b *Browser) follow(opener *tab, id target.ID) {
+func (b *Browser) follow(id target.ID) {
 	t := newTab(b)
 	ctx, closeTab := chromedp.NewContext(b.root, chromedp.WithTargetID(id), chromedp.WithRuntimeDisabled(), chromedp.WithListener(t.hear))
 	late := time.AfterFunc(attachTime, closeTab)
-	// Nobody can answer a dialog that opens before the tab is attached, but Chromium dismisses those of a tab in the back.
-	_, _ = cdp.Call(ctx, b.session, target.ActivateTarget, target.ActivateTargetParams{TargetID: opener.session.TargetID})
 	err := t.attach(ctx)
-	if err == nil {
-		_, err = cdp.Call(ctx, b.session, target.ActivateTarget, target.ActivateTargetParams{TargetID: id})
-	}
 	inTime := late.Stop()
 	gone, _ := chromedp.Detached(ctx)
 
