@@ -122,6 +122,9 @@ type Phrase struct {
 // Words returns a Phrase.
 func Words(format string, args ...any) Phrase { return Phrase{format, args} }
 
+// IsZero reports whether the phrase is the zero one, which says nothing.
+func (p Phrase) IsZero() bool { return p.format == "" }
+
 // String gives the phrase in English.
 func (p Phrase) String() string { return English.F(p.format, p.args...) }
 
