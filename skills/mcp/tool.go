@@ -1,0 +1,128 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+)
+
+const (
+	maxName    = 64
+	maxDoc     = 4000
+	maxSummary = 60
+	intentArg  = "_intent"
+)
+
+// offer turns a server's tools into the model's. With report, it logs those that it leaves out.
+func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
+	if len(listed) > maxTools && report {
+		c.log.Warn("an MCP server has too many tools, and the rest are left out", "limit", maxTools)
+	}
+	for _, tool := range listed[:min(len(listed), maxTools)] {
+		schema, required, err := portable(tool.InputSchema)
+		if err != nil {
+			if report {
+				c.log.Warn("an MCP tool is left out", "tool", tool.Name, "error", err)
+			}
+			continue
+		}
+		class := tools.Unsafe
+		if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
+			class = tools.ReadOnly
+		}
+		doc := cmp.Or(strings.TrimSpace(tool.Description), strings.TrimSpace(tool.Title), "A tool of "+c.server.Name)
+		offered = append(offered, tools.Tool{
+			Name: toolName(c.server.Name, tool.Name), Doc: charset.Head(doc, maxDoc), Schema: schema,
+			Class: class, Group: tools.MCP, Summary: summary(doc), Run: c.runner(tool.Name, required),
+		})
+	}
+	return offered
+}
+
+func (c *client) runner(name string, required []string) func(context.Context, *tools.Call, string) (string, error) {
+	return func(ctx context.Context, call *tools.Call, raw string) (string, error) {
+		args, err := arguments(raw, required)
+		if err != nil {
+			return "", err
+		}
+		result, err := c.call(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
+		if err != nil {
+			return "", err
+		}
+		text := render(ctx, call, c.server.Name, result)
+		if result.IsError {
+			return "", errors.New(cmp.Or(text, "the tool failed and gave no reason"))
+		}
+		return cmp.Or(text, "[no content]"), nil
+	}
+}
+
+// arguments drops the intent, and the blanks with which models fill optional arguments.
+// Zero and false stay, as a server's default may be something else.
+func arguments(raw string, required []string) (map[string]json.RawMessage, error) {
+	args := map[string]json.RawMessage{}
+	if raw = strings.TrimSpace(raw); raw != "" && raw != "null" {
+		if err := json.Unmarshal([]byte(raw), &args); err != nil {
+			return nil, fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
+		}
+	}
+	maps.DeleteFunc(args, func(name string, value json.RawMessage) bool {
+		blank := string(value) == "null" || string(value) == `""`
+		return name == intentArg || blank && !slices.Contains(required, name)
+	})
+	return args, nil
+}
+
+// toolName ends a name that it had to change with a hash of the original. That keeps it unique
+// without regard to the server's other tools, so a saved routine always means the same one.
+func toolName(server, tool string) string {
+	name := "mcp__" + server + "__" + tool
+	if legal(name) == name && len(name) <= maxName {
+		return name
+	}
+	suffix := "_" + shortHash([]byte(tool))
+	return charset.Head(legal(name), maxName-len(suffix)) + suffix
+}
+
+func shortHash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return fmt.Sprintf("%x", sum[:6])
+}
+
+// legal replaces the characters that providers refuse in a name.
+func legal(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// summary is the start of a description's first sentence.
+func summary(doc string) string {
+	text := strings.Join(strings.Fields(charset.Head(doc, maxDoc)), " ")
+	for _, end := range []string{". ", "。"} {
+		if sentence, _, _ := strings.Cut(text, end); sentence != "" {
+			text = sentence
+		}
+	}
+	if len(text) > maxSummary {
+		text = charset.Head(text, maxSummary)
+		if space := strings.LastIndexByte(text, ' '); space > maxSummary/2 {
+			text = text[:space]
+		}
+	}
+	return cmp.Or(strings.TrimRight(text, ".,"), "a tool")
+}
