@@ -35,6 +35,23 @@ type job struct {
 	done    chan struct{} // closed once it is gone and its record is settled
 }
 
+func (j *job) starter() string { return cmp.Or(j.Origin.Name, string(j.Origin.Person)) }
+
+func (j *job) age() string { return span(time.Since(j.started).Round(time.Second)) }
+
+// yieldsTo reports whether the caller may stop the job.
+func (j *job) yieldsTo(call *tools.Call) bool {
+	return call.Owner || j.Origin.Person == call.Origin.Person
+}
+
+// findJob is nil if no job has the id.
+func findJob(jobs []*job, id string) *job {
+	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.ID == id }); i >= 0 {
+		return jobs[i]
+	}
+	return nil
+}
+
 // startJob puts a job on record and then starts it, so that none can die unreported.
 func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
 	life, stop := context.WithCancelCause(r.life)
@@ -140,10 +157,7 @@ func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs
 	r.mu.Lock()
 	jobs := r.jobsOf(call.Origin.Scope())
 	r.mu.Unlock()
-	var named *job
-	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.ID == args.ID }); i >= 0 {
-		named = jobs[i]
-	}
+	named := findJob(jobs, args.ID)
 	switch {
 	case args.Action == "list":
 		return listJobs(jobs), nil
@@ -155,7 +169,7 @@ func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs
 		return r.jobOutput(call, args.ID, named != nil)
 	case named == nil:
 		return "", fmt.Errorf("no job %q is running in this chat; list shows those that are", args.ID)
-	case !call.Owner && named.Origin.Person != call.Origin.Person:
+	case !named.yieldsTo(call):
 		return "", errors.New("only the person who started a job, or an owner, can stop it")
 	}
 	named.stop(errStopped)
@@ -173,8 +187,7 @@ func listJobs(jobs []*job) string {
 	}
 	var list strings.Builder
 	for _, j := range jobs {
-		starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
-		fmt.Fprintf(&list, "%s, started by %s %s ago: %s\n", j.ID, starter, span(time.Since(j.started).Round(time.Second)), j.Title)
+		fmt.Fprintf(&list, "%s, started by %s %s ago: %s\n", j.ID, j.starter(), j.age(), j.Title)
 	}
 	return list.String()
 }

@@ -211,3 +211,29 @@ func TestTailCutsNeitherCharactersNorSecrets(t *testing.T) {
 		log.Close()
 	}
 }
+
+func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
+	r := newRig(t, Config{})
+	ann := r.from("ann", "g")
+	first, second := r.background(ann, "sleep 600", ""), r.background(ann, "sleep 601", "")
+	for _, c := range []struct {
+		person, group, args, want string
+		notes                     int
+	}{
+		{"ben", "g", "", second + ", started by ann", 0},
+		{"ben", "g", "stop", "Use /jobs", 0},
+		{"ben", "g", "stop " + first, "Only the person", 0},
+		{"owner", "", "list", "No background jobs", 0},
+		{"owner", "", "stop " + first, "No such job", 0},
+		{"ann", "g", "Stop " + first, "Stopped background job " + first, 1},
+		{"owner", "g", "stop " + second, "Stopped background job " + second, 1},
+	} {
+		call := r.from(c.person, c.group)
+		if err := r.Commands()[0].Run(t.Context(), call, c.args); err != nil || len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
+			t.Fatalf("%+v: %v, %+v", c, err, call.Effects)
+		}
+		has(t, call.Outbox[0].Text, c.want)
+	}
+	r.awaitJobs(ann)
+	r.told(ann, 0)
+}

@@ -1,0 +1,56 @@
+package shell
+
+import (
+	"context"
+	"strings"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+)
+
+// Commands lists /jobs, with which people see and stop a chat's background jobs without the model.
+func (r *Runner) Commands() []tools.Command {
+	return []tools.Command{{Name: "jobs", Help: i18n.Text("List the background jobs, or stop one"), Run: r.jobsCommand}}
+}
+
+func (r *Runner) jobsCommand(_ context.Context, call *tools.Call, args string) error {
+	r.mu.Lock()
+	jobs := r.jobsOf(call.Origin.Scope())
+	r.mu.Unlock()
+	switch words := strings.Fields(strings.ToLower(args)); {
+	case len(words) == 0, len(words) == 1 && words[0] == "list":
+		sayJobs(call, jobs)
+	case len(words) == 2 && words[0] == "stop":
+		stopJob(call, jobs, words[1])
+	default:
+		call.Say("Use /jobs to list the background jobs, or /jobs stop ID to stop one.")
+	}
+	return nil
+}
+
+func sayJobs(call *tools.Call, jobs []*job) {
+	if len(jobs) == 0 {
+		call.Say("No background jobs are running.")
+		return
+	}
+	letter := call.Origin.Say("Background jobs (stop one with /jobs stop ID):")
+	for _, j := range jobs {
+		letter.Text += "\n" + call.Origin.Lang.F("%s, started by %s %s ago: %s", j.ID, j.starter(), j.age(), j.Title)
+	}
+	call.Outbox = append(call.Outbox, letter)
+}
+
+// stopJob does not wait for the job to be gone, since routing waits for it.
+func stopJob(call *tools.Call, jobs []*job, id string) {
+	switch named := findJob(jobs, id); {
+	case named == nil:
+		call.Say("No such job is running in this chat; /jobs lists those that are.")
+	case !named.yieldsTo(call):
+		call.Say("Only the person who started a job, or an owner, can stop it.")
+	default:
+		named.stop(errStopped)
+		letter := call.Origin.Say("Stopped background job %s. Its output is in %s.", id, logPath(id))
+		// Without the note, the model would go on believing that the job runs.
+		call.Outbox, call.Inbox = append(call.Outbox, letter), append(call.Inbox, call.Origin.Note(letter.Text))
+	}
+}
