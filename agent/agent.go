@@ -7,10 +7,12 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"magpie/agent/model"
 	"magpie/agent/tools"
+	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -26,9 +28,10 @@ type Model interface {
 
 // Agent is what all turns share.
 type Agent struct {
-	Store  store.Store
-	Models []Model // tried in order
-	Tools  []tools.Tool
+	Store   store.Store
+	Models  []Model // tried in order
+	Tools   []tools.Tool
+	Sources []tools.Source // of the tools that come and go
 	// Transcribe, if not nil, turns a voice message into text.
 	Transcribe func(ctx context.Context, name string, audio io.Reader) (string, error)
 	Workspaces workspace.Folders
@@ -43,6 +46,14 @@ type Agent struct {
 	MaxWorkspace int64
 	// Host, if not nil, tells the model what its commands can use here.
 	Host func() string
+	// Hints, if not nil, gives lines about the skills that suit a message.
+	Hints func(ctx context.Context, origin store.Origin, space *workspace.Workspace, message string) string
+	// SkillFolders, if not nil, lists the folders that hold skills' files.
+	SkillFolders func() []workspace.Folder
+	// Routine loads a routine from its name and arguments.
+	Routine func(space *workspace.Workspace, request string, now time.Time) (*store.Script, error)
+	// Ended gives the effects of the end of a job's run. failure is zero if it has worked.
+	Ended func(ctx context.Context, turn store.Turn, answer string, failure i18n.Phrase) store.Effects
 }
 
 // Work is a claimed session, and what its turn may do.
@@ -83,8 +94,11 @@ func (a *Agent) Run(ctx context.Context, work Work) error {
 		return err
 	}
 	defer files.Close()
-	t := &turn{Agent: a, Work: work, tools: newToolbox(a.Tools, work.Off), files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
+	t := &turn{Agent: a, Work: work, files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
 	files.SetLimit(a.MaxWorkspace)
+	if a.SkillFolders != nil && !slices.Contains(work.Off, tools.Skills) {
+		work.Folders = slices.Concat(work.Folders, a.SkillFolders())
+	}
 	for _, folder := range work.Folders {
 		if err := files.Grant(folder); err != nil {
 			t.log.Warn("a granted folder cannot be opened", "folder", folder.Name, "error", err)

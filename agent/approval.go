@@ -41,7 +41,7 @@ func (t *turn) park(ctx context.Context, action string) error {
 	t.step.Add(t.Chat.Answer(ctx, letter))
 	t.step.Outbox, t.Turn.After = append(t.step.Outbox, t.Turn.After...), nil
 	t.step.Records = append(t.step.Records, Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
-	t.Turn.Approval = &store.Approval{ID: id, Expires: time.Now().Add(approvalLife)}
+	t.Turn.Approval = &store.Approval{ID: id, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
 	if err := t.commit(ctx, &t.Turn); err != nil {
 		return err
 	}

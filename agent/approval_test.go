@@ -88,7 +88,7 @@ func TestToolsAreListedOnDemandAndNeverIfOff(t *testing.T) {
 			}
 		}
 		r.equal(listed, "[| usual load_tools | usual load_tools rarer | usual load_tools rarer rare | usual load_tools rarer rare]")
-		r.equal(r.model.requests[0].Tools[1].Doc, "Get more tools: rare (first); rarer (second).")
+		r.equal(r.model.requests[0].Tools[1].Doc, "Get more tools by their names: rare (first); rarer (second).")
 		r.has(r.model.last(), "ran rare", `error: there is no tool "forbidden"`)
 	})
 }

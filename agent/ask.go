@@ -58,7 +58,7 @@ func (t *turn) system() string {
 	if t.Host != nil && !slices.Contains(t.Off, tools.Shell) {
 		lines = append(lines, t.Host())
 	}
-	for _, folder := range t.files.Granted() {
+	for _, folder := range t.Folders {
 		access := "read-only"
 		if folder.Writable {
 			access = "writable"
@@ -87,7 +87,7 @@ func (t *turn) askModel(ctx context.Context, m Model) (reply model.Reply, leftOu
 		t.loadPictures()
 	}
 	t.Chat.Text("")
-	request := model.Request{System: t.system(), Tools: t.tools.listed(t.history), OnText: t.Chat.Text}
+	request := model.Request{System: t.system(), Tools: t.toolbox(ctx).listed(t.history), OnText: t.Chat.Text}
 	forReply := min(m.Window()/4, 8192)
 	room := m.Window() - forReply - request.Tokens()
 	for shrinks := 0; ; shrinks++ {

@@ -38,18 +38,20 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		}
 		setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", Workspace: t.files, Secrets: t.Secrets,
 			MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
+		if setting.History = t.history; setting.Scheduled {
+			setting.Run = &t.Turn.Run
+		}
 		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
 		switch {
 		case err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)):
 			return nil, err
-		case errors.Is(err, errExpired):
-			// Nobody is there, and a model that asked again would only wait again.
-			setting.Answer = new(t.Turn.Origin.Say("Nobody approved that in time, so it was not run. Ask again when an owner is here."))
-			fallthrough
 		case err != nil:
 			result = failed + err.Error()
 		}
 		t.record(store.Entry{Role: store.Tool, Answers: i, Text: t.shorten(result, setting.MaxResult), Pictures: setting.Pictures})
+		if errors.Is(err, errExpired) {
+			return nil, err // nobody is there, and a model that asked again would only wait again
+		}
 		t.queue(setting.Outbox...)
 		setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
 		if t.step.Add(setting.Effects); setting.Answer != nil {
@@ -83,7 +85,7 @@ func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call
 		}
 		setting.Approved, again = true, false
 	}
-	tool, err := t.tools.find(call.Name)
+	tool, err := t.toolbox(ctx).find(call.Name)
 	if err != nil {
 		return "", err
 	}

@@ -20,6 +20,9 @@ var (
 // answer is the letter for a reply that calls no tool. A model that said it all
 // beside its last calls often adds nothing, and then those words are the answer.
 func (t *turn) answer(reply model.Reply) (store.Letter, error) {
+	if t.Turn.Run.Mode == store.Check {
+		return t.Turn.Origin.Reply(reply.Text), nil // it is not sent, so it may be empty
+	}
 	for _, entry := range slices.Backward(t.history) {
 		if entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "" {
 			letter := t.Turn.Origin.Reply(entry.Text)
@@ -35,13 +38,13 @@ func (t *turn) answer(reply model.Reply) (store.Letter, error) {
 	return store.Letter{}, errNoAnswer
 }
 
-// explain records why the turn has no answer, and returns the letter that says so.
-func (t *turn) explain(err error) store.Letter {
+// explain records why the turn has no answer, and returns the letter that says so, and the reason.
+func (t *turn) explain(err error) (store.Letter, i18n.Phrase) {
 	reason, poisoned := t.reason(err)
 	t.record(store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Withdraws: poisoned})
 	letter := t.Turn.Explain(reason)
 	letter.Text = t.Secrets.Hide(letter.Text)
-	return letter
+	return letter, reason
 }
 
 // reason gives a plain cause and a next step. poisoned is true if
@@ -54,8 +57,13 @@ func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 		return i18n.Words("I stopped after %d steps without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.MaxSteps), false
 	case errors.Is(err, errDeadline):
 		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.", t.Deadline), false
+	case errors.Is(err, errExpired):
+		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here."), false
 	case errors.Is(err, errNoAnswer):
 		return i18n.Words("The model ended without an answer. Please ask again."), false
+	}
+	if unfit, ok := errors.AsType[routineError](err); ok {
+		return i18n.Words("That did not work: %v.", unfit.error), false
 	}
 	failure, ok := errors.AsType[*model.Error](err)
 	if !ok {

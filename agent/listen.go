@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"magpie/agent/model"
+	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/scheduler"
 	"magpie/store"
@@ -46,8 +47,18 @@ func (t *turn) listen(ctx context.Context) error {
 			earlier := t.takeBack()
 			_, text, _ := strings.Cut(earlier.Text, "\n") // without its clock
 			lines, entry.Pictures = append(lines, "[The person asks for a new answer to this:]", text), append(entry.Pictures, earlier.Pictures...)
+		case input.Run.Mode == store.Replay && input.Kind.Wakes():
+			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
+			if t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone))); err != nil {
+				err = routineError{err}
+			}
 		default:
 			lines = append(lines, t.describe(input))
+			if t.Hints != nil && input.Kind.Wakes() && !slices.Contains(t.Off, tools.Skills) {
+				if hints := t.Hints(ctx, t.Turn.Origin, t.files, input.Text); hints != "" && !t.hinted(hints) {
+					lines = append(lines, hints)
+				}
+			}
 			lines = append(lines, files.take(ctx, input, &entry)...)
 		}
 	}
@@ -64,7 +75,12 @@ func (t *turn) listen(ctx context.Context) error {
 	}
 	entry.Text = strings.Join(lines, "\n")
 	t.record(entry)
-	return nil
+	return err
+}
+
+// hinted reports whether the history holds these hints already.
+func (t *turn) hinted(hints string) bool {
+	return slices.ContainsFunc(t.history, func(entry store.Entry) bool { return entry.Role == store.User && strings.Contains(entry.Text, hints) })
 }
 
 func (t *turn) local(at time.Time) fmt.Stringer {
@@ -77,6 +93,11 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
 		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
+		if alone := mine && input.Run.Mode == store.Replay; alone && begins && messages == 0 {
+			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
+		} else if alone {
+			messages = maxMessages
+		}
 		if mine && messages < maxMessages {
 			chosen, messages = append(chosen, input), messages+1
 		} else if begins && !input.Kind.Wakes() {
@@ -126,7 +147,11 @@ func (t *turn) describe(input store.Input) string {
 	var marks []string
 	switch input.Kind {
 	case store.Task:
-		return "[A scheduled task is due. This is the run itself: do it now, schedule nothing, and your answer goes to the chat.]\n" + input.Text
+		how := "your answer goes to the chat"
+		if input.Run.Mode == store.Check {
+			how = "call notify only if there is something new that the chat should know; nothing else that you say is shown"
+		}
+		return strings.TrimSpace(fmt.Sprintf("[A task is due. This is the run itself: do it now, schedule nothing, and %s.]\n%s", how, input.Run.Context)) + "\n" + input.Text
 	case store.Talk:
 		marks = append(marks, "[Overheard]")
 	case store.Stopped:

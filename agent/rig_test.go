@@ -25,8 +25,8 @@ var (
 	ben   = store.Origin{Person: "test:ben", Account: "test:ben", Name: "Sam", Address: group}
 )
 
-// script is a Model that gives its replies in order, and the last one from then on.
-type script struct {
+// scripted is a Model that gives its replies in order, and the last one from then on.
+type scripted struct {
 	window   int
 	vision   bool
 	replies  []reply
@@ -35,11 +35,11 @@ type script struct {
 
 type reply func(context.Context, model.Request) (model.Reply, error)
 
-func (s *script) Name() string { return "script" }
-func (s *script) Vision() bool { return s.vision }
-func (s *script) Window() int  { return s.window }
+func (s *scripted) Name() string { return "script" }
+func (s *scripted) Vision() bool { return s.vision }
+func (s *scripted) Window() int  { return s.window }
 
-func (s *script) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
+func (s *scripted) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
 	s.requests = append(s.requests, r)
 	next := s.replies[0]
 	if len(s.replies) > 1 {
@@ -49,7 +49,7 @@ func (s *script) Complete(ctx context.Context, r model.Request) (model.Reply, er
 }
 
 // last is the text of the last request's entries.
-func (s *script) last() string { return transcript(s.requests[len(s.requests)-1]) }
+func (s *scripted) last() string { return transcript(s.requests[len(s.requests)-1]) }
 
 func transcript(r model.Request) string {
 	var text strings.Builder
@@ -83,7 +83,7 @@ type rig struct {
 	*testing.T
 	agent *Agent
 	db    store.Store
-	model *script
+	model *scripted
 
 	off      []tools.Group
 	audit    strings.Builder
@@ -95,7 +95,7 @@ type rig struct {
 
 func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, db: bolttest.Open(t), model: &script{window: 64000}}
+		r := &rig{T: t, db: bolttest.Open(t), model: &scripted{window: 64000}}
 		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
 			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewJSONHandler(&r.audit, nil))}
 		play(r)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,33 +16,76 @@ import (
 const loadTools = "load_tools"
 
 type loadArgs struct {
-	Names []string `json:"names"`
+	Names []string `json:"names,omitempty"`
+	Query string   `json:"query,omitempty" description:"Words to find tools by."`
 }
+
+// maxMenu is how many bytes of a request the summaries of unloaded tools may take. The rest must be searched for.
+const maxMenu = 600
 
 // toolbox is the tools that one turn may call.
 type toolbox []tools.Tool
 
+// toolbox gathers the turn's tools as they are now. A built-in name cannot be taken.
+func (t *turn) toolbox(ctx context.Context) toolbox {
+	all := slices.Clone(t.Tools)
+	if t.Turn.Task != "" {
+		all = append(all, tools.Notify())
+	}
+	for _, source := range t.Sources {
+		all = append(all, slices.DeleteFunc(slices.Clone(source(ctx, t.Turn.Origin, t.Owner)), func(tool tools.Tool) bool { return t.BuiltIn(tool.Name) })...)
+	}
+	return newToolbox(all, t.Off)
+}
+
+// BuiltIn reports whether a name is that of one of the agent's own tools.
+func (a *Agent) BuiltIn(name string) bool {
+	return name == loadTools || name == "notify" || slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
+}
+
 // newToolbox leaves out the groups that are off, and adds the tool that loads the rarely used ones.
 func newToolbox(all []tools.Tool, off []tools.Group) toolbox {
 	box := toolbox(slices.DeleteFunc(slices.Clone(all), func(tool tools.Tool) bool { return slices.Contains(off, tool.Group) }))
-	var more []string
-	for _, tool := range box {
-		if tool.Summary != "" {
-			more = append(more, fmt.Sprintf("%s (%s)", tool.Name, tool.Summary))
-		}
-	}
-	if more == nil {
+	menu := box.menu("", maxMenu)
+	if menu == "" {
 		return box
 	}
-	return append(box, tools.New(loadTools, "Get more tools: "+strings.Join(more, "; ")+".", tools.ReadOnly,
-		func(_ context.Context, _ *tools.Call, args loadArgs) (string, error) {
+	return append(box, tools.New(loadTools, "Get more tools by their names: "+menu+".", tools.ReadOnly,
+		func(_ context.Context, call *tools.Call, args loadArgs) (string, error) {
 			for _, name := range args.Names {
 				if _, err := box.find(name); err != nil {
 					return "", err
 				}
 			}
-			return "Loaded.", nil
+			if len(args.Names) > 0 {
+				return "Loaded.", nil
+			}
+			return cmp.Or(box.menu(args.Query, call.MaxResult), "No tool has any of those words; without a query, all are listed."), nil
 		}))
+}
+
+// menu describes, within a size, the on-demand tools that have any of a query's words.
+func (box toolbox) menu(query string, size int) string {
+	var entries []string
+	words, more := strings.Fields(strings.ToLower(query)), 0
+	for _, tool := range box {
+		has := func(word string) bool {
+			return strings.Contains(strings.ToLower(tool.Name+" "+tool.Summary+" "+tool.Doc), word)
+		}
+		if tool.Summary == "" || len(words) > 0 && !slices.ContainsFunc(words, has) {
+			continue
+		}
+		entry := fmt.Sprintf("%s (%s)", tool.Name, tool.Summary)
+		if size -= len(entry) + 2; size < 0 {
+			more++
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	if more > 0 {
+		entries = append(entries, fmt.Sprintf("%d more, to be found by query", more))
+	}
+	return strings.Join(entries, "; ")
 }
 
 func (box toolbox) find(name string) (tools.Tool, error) {
@@ -52,6 +96,7 @@ func (box toolbox) find(name string) (tools.Tool, error) {
 		}
 		names = append(names, tool.Name)
 	}
+	names = names[:min(len(names), 40)]
 	return tools.Tool{}, fmt.Errorf("there is no tool %q for this person in this chat; there are %s", name, strings.Join(names, ", "))
 }
 
@@ -66,7 +111,7 @@ func (box toolbox) listed(history []store.Entry) (listed []model.Tool) {
 	}
 	for _, entry := range history {
 		for _, call := range entry.Calls {
-			loaded := loadArgs{[]string{call.Name}}
+			loaded := loadArgs{Names: []string{call.Name}}
 			if call.Name == loadTools {
 				_ = json.Unmarshal([]byte(call.Args), &loaded) // a broken call loads nothing
 			}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -14,7 +15,6 @@ import (
 type turn struct {
 	*Agent
 	Work
-	tools toolbox
 	files *workspace.Workspace
 	log   *slog.Logger
 
@@ -29,6 +29,7 @@ func (t *turn) run(ctx context.Context) error {
 	if errors.Is(err, errParked) {
 		return nil
 	}
+	var failure i18n.Phrase
 	if err != nil {
 		if ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {
 			return err
@@ -37,9 +38,19 @@ func (t *turn) run(ctx context.Context) error {
 			err = errDeadline
 		}
 		t.log.Warn("a turn ended without an answer", "error", err)
-		answer = t.explain(err)
+		answer, failure = t.explain(err)
 	}
-	return t.finish(ctx, answer)
+	if t.Turn.Run.Job != "" {
+		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, failure))
+	}
+	// A check speaks only through notify, and a job's failed checks are for the scheduler to report.
+	if t.Turn.Run.Mode != store.Check || err != nil && (t.Turn.Run.Job == "" || errors.Is(err, errExpired)) {
+		t.send(ctx, answer)
+	}
+	// The turn ends and its letters are queued: both happen or neither does.
+	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
+	t.step.Discard = t.Turn.Task != "" // each run starts afresh
+	return t.commit(ctx, nil)
 }
 
 // loop returns the answer. A message is journaled only together with the reply to it:
@@ -56,15 +67,14 @@ func (t *turn) loop(ctx context.Context) (store.Letter, error) {
 		if t.Turn.Steps >= t.MaxSteps {
 			return store.Letter{}, errStepLimit
 		}
-		if err := t.listen(ctx); err != nil {
-			return store.Letter{}, err
-		}
-		reply, err := t.ask(ctx)
+		reply, ending, err := t.next(ctx)
 		if err != nil {
 			return store.Letter{}, err
 		}
 		t.Turn.Steps++
-		t.record(reply.Entry)
+		if t.record(reply.Entry); ending != nil {
+			return *ending, nil
+		}
 		if len(reply.Calls) == 0 {
 			return t.answer(reply)
 		}
@@ -101,14 +111,11 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 	return err
 }
 
-// finish ends the turn and queues its answer: both happen or neither does.
-func (t *turn) finish(ctx context.Context, answer store.Letter) error {
+// send adds the turn's answer to the next commit. A task's is also noted in its chat's history.
+func (t *turn) send(ctx context.Context, answer store.Letter) {
 	if t.Turn.Task != "" {
 		answer.For = t.Turn.Origin.Person
 		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
-		t.step.Discard = true // each run starts afresh
 	}
 	t.step.Add(t.Chat.Answer(ctx, answer))
-	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
-	return t.commit(ctx, nil)
 }

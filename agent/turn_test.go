@@ -178,7 +178,7 @@ func TestOldestWholeTurnsAreLeftOutRarely(t *testing.T) {
 
 func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
 	scenario(t, func(r *rig) {
-		spare := &script{window: 4000, replies: []reply{says("From the spare.")}}
+		spare := &scripted{window: 4000, replies: []reply{says("From the spare.")}}
 		r.agent.Models = append(r.agent.Models, spare)
 		for i := range 10 {
 			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 400)), says("Noted."))

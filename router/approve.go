@@ -2,6 +2,8 @@ package router
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +19,8 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 		return nil
 	}
 	waiting, err := r.waiting(ctx)
-	switch {
+	undelivered, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
+	switch err := errors.Join(err, outboxErr); {
 	case err != nil:
 		return err
 	case len(waiting) == 0:
@@ -25,6 +28,9 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 		return nil
 	case len(waiting) > 1:
 		r.say("Several requests are waiting. Add the request's id to the command.")
+		return nil
+	case granted && r.args == "" && !r.sawRequest(waiting[0].Approval, undelivered):
+		r.say("That was sent before the newest request had reached this chat. Read it, and then send /approve %s", waiting[0].ID)
 		return nil
 	case granted:
 		r.say("Approved.")
@@ -34,6 +40,20 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 	waiting[0].By, waiting[0].Granted = r.origin.Account, granted
 	r.Decisions = waiting
 	return nil
+}
+
+// sawRequest reports whether the sender can have read a request. An answer that
+// was repeated or delayed must not approve the one that follows the one it was for.
+func (r *request) sawRequest(asked store.Approval, undelivered []store.Letter) bool {
+	carries := func(letter store.Letter) bool {
+		return slices.ContainsFunc(letter.Buttons, func(button store.Button) bool { return strings.HasSuffix(button.Text, asked.ID) })
+	}
+	// A first attempt that is under way may have arrived, and been answered, before it is on record.
+	i := slices.IndexFunc(undelivered, carries)
+	stuck := i > 0 || i == 0 && (undelivered[0].Tries > 0 || undelivered[0].Held)
+	// Platforms give a message's time in whole seconds.
+	early := !r.message.At.IsZero() && r.message.At.Before(asked.Asked.Truncate(time.Second))
+	return !early && !stuck
 }
 
 // waiting lists the chat's open requests, or the one whose id the command gives.

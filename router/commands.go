@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -21,8 +22,8 @@ type command struct {
 	forStrangers bool // run decides what a stranger gets
 }
 
-func commands() []command {
-	return []command{
+func commands(more []tools.Command) []command {
+	all := []command{
 		{name: "help", run: (*request).help, help: i18n.Text("Show the commands")},
 		{name: "start", run: (*request).help}, // what Telegram's Start button sends
 		{name: "new", run: (*request).restart, help: i18n.Text("Begin a new conversation; files and reminders stay")},
@@ -46,11 +47,20 @@ func commands() []command {
 		{name: "answer", run: (*request).answer, args: true, forOwners: true, help: i18n.Text("Answer this group always, or only when addressed")},
 		{name: "claim", run: (*request).claim, args: true, forStrangers: true},
 	}
+	for _, c := range more {
+		all = append(all, command{name: c.Name, help: c.Help, args: true, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
+			call := &tools.Call{Origin: r.origin, Owner: r.role == owner}
+			err := c.Run(ctx, call, r.args)
+			r.Add(call.Effects)
+			return err
+		}})
+	}
+	return all
 }
 
 // Menu lists the commands for a platform's menu.
-func Menu() (menu []channels.Command) {
-	for _, c := range commands() {
+func (r *Router) Menu() (menu []channels.Command) {
+	for _, c := range commands(r.Commands) {
 		if c.help != "" {
 			menu = append(menu, channels.Command{Name: c.name, Help: c.help, Args: c.args})
 		}
@@ -58,8 +68,8 @@ func Menu() (menu []channels.Command) {
 	return menu
 }
 
-func findCommand(name string) (command, bool) {
-	all := commands()
+func (r *Router) findCommand(name string) (command, bool) {
+	all := commands(r.Commands)
 	if i := slices.IndexFunc(all, func(c command) bool { return c.name == name }); i >= 0 {
 		return all[i], true
 	}
@@ -109,7 +119,7 @@ func (r *request) show(lines ...string) {
 
 func (r *request) help(context.Context) error {
 	lines := []string{r.origin.Lang.F("Write to me, send me a file, or ask for a reminder. In a group, mention me or reply to me."), ""}
-	for _, c := range commands() {
+	for _, c := range commands(r.Commands) {
 		if c.help != "" && (!c.forOwners || r.role == owner) {
 			lines = append(lines, "/"+c.name+" — "+r.origin.Lang.F("%s", c.help))
 		}

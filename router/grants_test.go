@@ -44,7 +44,7 @@ func (r *rig) park(id store.SessionID, request string) {
 	claimed, _, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{
-		Turn:    &store.Turn{Origin: olga, Approval: &store.Approval{ID: request, Expires: time.Now().Add(time.Minute)}},
+		Turn:    &store.Turn{Origin: olga, Approval: &store.Approval{ID: request, Asked: time.Now(), Expires: time.Now().Add(time.Minute)}},
 		Effects: store.Effects{Records: []store.Record{agent.Approvals.Put(store.ID(team.Key()), string(id), id)}},
 	}))
 }
@@ -71,5 +71,18 @@ func TestOnlyAnOwnerInThatChatDecides(t *testing.T) {
 				r.Errorf("%s: %q, want %q", id, got, want)
 			}
 		}
+	})
+}
+
+func TestApprovalIsOnlyForARequestThatWasShown(t *testing.T) {
+	scenario(t, func(r *rig) {
+		delayed := inGroup("team", "olga", "/approve")
+		delayed.At = time.Now()
+		time.Sleep(2 * time.Second)
+		r.park(team.Session(), "aaa")
+		r.expect(delayed, "before the newest request")
+		r.must(r.db.Apply(r.Context(), store.Effects{Outbox: []store.Letter{{To: team, Tries: 1, Buttons: []store.Button{{Text: "/approve aaa"}}}}}))
+		r.expect(inGroup("team", "olga", "/approve"), "before the newest request")
+		r.expect(inGroup("team", "olga", "/approve"), "Approved")
 	})
 }

@@ -27,6 +27,7 @@ type Router struct {
 	Scheduler  *scheduler.Scheduler
 	Agent      Agent
 	Workspaces workspace.Folders
+	Commands   []tools.Command // beside the router's own
 	ToolRules  []ToolRule
 	Folders    []FolderGrant
 	// Speak, if not nil, turns a text into speech in an audio format.
@@ -70,7 +71,7 @@ func (r *Router) Route(ctx context.Context, message channels.Message) (store.Eff
 
 func (r *request) route(ctx context.Context) error {
 	name, args, isCommand := parseCommand(r.message)
-	command, known := findCommand(name)
+	command, known := r.findCommand(name)
 	addressed := r.message.Addressed || known
 	if r.origin.Address.Group && !isCommand && r.role != stranger {
 		expected, err := r.expected(ctx)

@@ -150,7 +150,7 @@ func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn stor
 	}
 	turn.Origin = inbox[i].Origin
 	if inbox[i].Kind == store.Task {
-		turn.Task = inbox[i].Text
+		turn.Task, turn.Run = inbox[i].Text, inbox[i].Run
 	}
 	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
 }

@@ -69,6 +69,7 @@ type Turn struct {
 // Approval is a request for an owner's consent.
 type Approval struct {
 	ID      string    `json:"id"`
+	Asked   time.Time `json:"asked"`
 	Expires time.Time `json:"expires"`
 	By      ID        `json:"by,omitempty"` // who has answered it
 	Granted bool      `json:"granted,omitempty"`

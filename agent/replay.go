@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"magpie/agent/model"
+	"magpie/agent/script"
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+// maxShown is how much of its last result a routine shows, in bytes.
+const maxShown = 8000
+
+// routineError says why a routine cannot start.
+type routineError struct{ error }
+
+// next returns the turn's next reply: from its script while that goes well, and otherwise from the model.
+// If the script has ended, it returns the answer instead.
+func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Letter, err error) {
+	if t.Turn.Script == nil {
+		if err := t.listen(ctx); err != nil {
+			return reply, nil, err
+		}
+	}
+	if s := t.Turn.Script; s != nil {
+		reply.Entry, answer, err = t.replay(s)
+		if err == nil {
+			return reply, answer, nil
+		}
+		t.Turn.Script = nil
+		t.record(store.Entry{Role: store.User, Text: fmt.Sprintf(
+			"[The routine %s has stopped: %v. Its steps are in routines/%[1]s.yaml. Finish what it was meant to do without repeating what has worked, and say what went wrong.]", s.Name, err)})
+		if t.Turn.Steps > 0 {
+			return t.next(ctx)
+		}
+	}
+	reply, err = t.ask(ctx)
+	return reply, nil, err
+}
+
+func (t *turn) replay(s *store.Script) (entry store.Entry, answer *store.Letter, err error) {
+	results := lastResults(t.history, s.Done)
+	if s.Done > 0 {
+		if err := script.Check(s, results); err != nil {
+			return entry, nil, err
+		}
+	}
+	entry.Role = store.Assistant
+	if s.Done < len(s.Steps) {
+		call, err := script.Next(s, results)
+		entry.Calls = []store.Call{call}
+		s.Done++
+		return entry, nil, err
+	}
+	entry.Text = t.Turn.Origin.Lang.F("The routine %s is done.", s.Name)
+	if last := s.Steps[s.Done-1].Tool; last != "send_file" && last != "notify" { // those have shown their result
+		entry.Text += "\n\n" + charset.Head(results[s.Done-1], maxShown)
+	}
+	return entry, new(t.Turn.Origin.Reply(entry.Text)), nil
+}
+
+// lastResults returns the history's last n tool results, oldest first.
+func lastResults(history []store.Entry, n int) (results []string) {
+	for _, entry := range slices.Backward(history) {
+		if entry.Role == store.Tool && len(results) < n {
+			results = append(results, entry.Text)
+		}
+	}
+	slices.Reverse(results)
+	return results
+}

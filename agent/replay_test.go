@@ -1,0 +1,126 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// replay sends /run for a routine of these steps, of which "look" works and "host" needs approval.
+func (r *rig) replay(steps ...store.ScriptStep) {
+	r.tool("look", tools.Unsafe, func(context.Context, *tools.Call) (string, error) { return "sunny", nil })
+	r.tool("host", tools.Unsafe, func(_ context.Context, call *tools.Call) (string, error) {
+		if !call.Approved {
+			return "", &tools.NeedsApproval{Action: "reboot"}
+		}
+		return "rebooted", nil
+	})
+	r.agent.Routine = func(*workspace.Workspace, string, time.Time) (*store.Script, error) {
+		if steps == nil {
+			return nil, errors.New("no such routine")
+		}
+		return &store.Script{Name: "daily", Steps: steps}, nil
+	}
+	r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Mode: store.Replay}})
+}
+
+func step(tool, expect string) store.ScriptStep {
+	return store.ScriptStep{ID: tool, Tool: tool, Args: "{}", Expect: expect}
+}
+
+func TestRoutineRunsWithoutTheModelAndKeepsItsApprovals(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.replay(step("look", "sun"), step("host", ""))
+		r.has(r.resume(), "/approve")
+		r.decide(true)
+		r.write(ann, "and a question")
+		r.equal(r.resume(), "The routine daily is done.\n\nrebooted")
+		r.equal(len(r.model.requests), 0)
+		r.equal(r.resume(says("An answer.")), "An answer.")
+		r.has(r.model.last(), "sunny", "and a question")
+	})
+}
+
+func TestRoutineHandsOverWhenAStepFails(t *testing.T) {
+	for want, first := range map[string]store.ScriptStep{
+		`step look lacks "rain"`: step("look", "rain"),
+		"step gone failed":       step("gone", ""),
+		"has not run yet":        {ID: "a", Tool: "look", Args: `{"x": "{{steps.host}}"}`},
+	} {
+		scenario(t, func(r *rig) {
+			r.replay(first, step("host", ""))
+			r.equal(r.resume(says("I took over.")), "I took over.")
+			r.has(r.model.last(), want, "routines/daily.yaml")
+		})
+	}
+	scenario(t, func(r *rig) {
+		r.replay()
+		r.equal(r.resume(), "That did not work: no such routine.")
+	})
+}
+
+func TestCheckSpeaksOnlyThroughNotifyAndItsEndIsReported(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var ended []string
+		r.agent.Ended = func(_ context.Context, turn store.Turn, _ string, failure i18n.Phrase) store.Effects {
+			ended = append(ended, fmt.Sprint(turn.Run.Reported, "/", strings.Contains(failure.String(), "credit")))
+			return store.Effects{}
+		}
+		check := func(replies ...reply) string {
+			run := store.Run{Job: "a", Mode: store.Check, Context: "Last time: fine"}
+			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/job/a", Kind: store.Task, Origin: ann, Text: "check it", Run: run}}})
+			r.model.replies = replies
+			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "check it", Run: run}))
+			return r.delivered()
+		}
+		notifies := func(context.Context, model.Request) (model.Reply, error) {
+			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: "notify", Args: `{"text": "Down!"}`}}}}, nil
+		}
+		r.equal(check(says("All is well.")), "")
+		r.has(r.model.last(), "Last time: fine", "call notify only")
+		r.equal(check(notifies, says("")), "Down!")
+		r.equal(check(fails(model.NoCredit)), "")
+		r.equal(ended, "[/false Down!/false /true]")
+		r.turn("what happened?", notifies, says("It went down."))
+		r.has(r.model.last(), "Down!\n[End", `no tool "notify"`)
+	})
+}
+
+func TestToolsThatComeAndGoTakeNoBuiltInNameAndLittleRoom(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.tool("own", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "the built-in", nil })
+		r.agent.Sources = []tools.Source{func(context.Context, store.Origin, bool) (many []tools.Tool) {
+			for i := range 500 {
+				many = append(many, tools.Tool{Name: fmt.Sprint("tool", i), Summary: fmt.Sprint("topic", i, ".")})
+			}
+			return append(many, tools.Tool{Name: "own"}, tools.Tool{Name: "notify"})
+		}}
+		r.agent.Hints = func(context.Context, store.Origin, *workspace.Workspace, string) string { return "[A skill]" }
+		finds := func(context.Context, model.Request) (model.Reply, error) {
+			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: loadTools, Args: `{"query": "Topic417."}`}}}}, nil
+		}
+		r.turn("first", says("Fine."))
+		r.turn("go", finds, says("", "own"), says("Done."))
+		r.has(r.model.last(), "\ntool417 (topic417.)\n", "the built-in")
+		r.equal(strings.Count(r.model.last(), "[A skill]"), 1)
+		offered := r.model.requests[0].Tools
+		r.equal(len(offered) == 2 && len(offered[1].Doc) < 2*maxMenu, true)
+	})
+}
+
+func TestStoppedRoutineDoesNotRunWithTheNextMessage(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.replay(step("look", ""))
+		r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Account: ann.Account}}})
+		r.equal(r.turn("hello", says("Hello.")), "Hello.")
+	})
+}

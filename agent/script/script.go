@@ -1,0 +1,130 @@
+// Package script runs lists of calls without a model. It only decides: the turn makes each
+// call as it makes the model's, so that rights, approvals and recovery after a crash are the same.
+package script
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"magpie/store"
+)
+
+// Next returns a script's next call. results are those of the steps so far.
+func Next(s *store.Script, results []string) (store.Call, error) {
+	step := s.Steps[s.Done]
+	args, err := EditStrings(step.Args, func(key, text string) (string, error) { return fill(s, results, key, text) })
+	if err != nil {
+		return store.Call{}, fmt.Errorf("step %s: %w", step.ID, err)
+	}
+	return store.Call{Name: step.Tool, Args: args}, nil
+}
+
+// Check holds the result of the last step that was started to what it expects.
+func Check(s *store.Script, results []string) error {
+	step, result := s.Steps[s.Done-1], results[s.Done-1]
+	expect, err := fill(s, results, "", step.Expect)
+	switch {
+	case err != nil:
+		return fmt.Errorf("step %s: %w", step.ID, err)
+	case strings.HasPrefix(result, "error:"):
+		return fmt.Errorf("step %s failed", step.ID)
+	case !strings.Contains(result, expect):
+		return fmt.Errorf("the result of step %s lacks %q", step.ID, expect)
+	}
+	return nil
+}
+
+// fill replaces {{NAME}} by a value, and {{steps.ID}} by an earlier step's result. Other braces stay, and so do those in a value.
+func fill(s *store.Script, results []string, key, text string) (string, error) {
+	var filled strings.Builder
+	for {
+		before, rest, opened := strings.Cut(text, "{{")
+		name, after, closed := strings.Cut(rest, "}}")
+		if filled.WriteString(before); !opened {
+			return filled.String(), nil
+		}
+		value, known := s.Values[name]
+		if i := slices.IndexFunc(s.Steps, func(step store.ScriptStep) bool { return "steps."+step.ID == name }); i >= 0 {
+			if i >= len(results) {
+				return "", fmt.Errorf("it uses %s, which has not run yet", name)
+			}
+			value, known = strings.TrimSpace(results[i]), true
+		}
+		if !closed || !known {
+			filled.WriteString("{")
+			text = "{" + rest
+			continue
+		}
+		value, err := asText(key, value, filled.Len() == 0)
+		if err != nil {
+			return "", fmt.Errorf("%s %w", name, err)
+		}
+		filled.WriteString(value)
+		text = after
+	}
+}
+
+// asText keeps a value from changing the meaning of the argument that it goes into.
+// How code around it is quoted cannot be known, so there it may hold nothing that any language reads as syntax.
+func asText(key, value string, atStart bool) (string, error) {
+	syntax := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune(" _-.,:/@+", r)
+	}
+	switch {
+	case key == "url" && !atStart:
+		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
+	case (key == "command" || key == "code" || key == "script") && strings.ContainsFunc(value, syntax):
+		return "", fmt.Errorf("goes into a %s, so it may hold only letters, digits, spaces and _-.,:/@+", key)
+	}
+	return value, nil
+}
+
+// EditStrings rewrites each string in a JSON text. edit is given the name of the field that holds it.
+func EditStrings(source string, edit func(key, text string) (string, error)) (string, error) {
+	edited, err := editValue("", json.RawMessage(source), edit)
+	return string(edited), err
+}
+
+func editValue(key string, value json.RawMessage, edit func(key, text string) (string, error)) (_ json.RawMessage, err error) {
+	var (
+		text   string
+		items  []json.RawMessage
+		fields map[string]json.RawMessage
+	)
+	switch {
+	case string(value) == "null":
+	case json.Unmarshal(value, &text) == nil:
+		if text, err = edit(key, text); err != nil {
+			return nil, err
+		}
+		return encode(text)
+	case json.Unmarshal(value, &items) == nil:
+		for i := range items {
+			if items[i], err = editValue(key, items[i], edit); err != nil {
+				return nil, err
+			}
+		}
+		return encode(items)
+	case json.Unmarshal(value, &fields) == nil:
+		for name := range fields {
+			if fields[name], err = editValue(name, fields[name], edit); err != nil {
+				return nil, err
+			}
+		}
+		return encode(fields)
+	}
+	return value, nil
+}
+
+// encode leaves <, > and & as they are, for the model and the audit log to read.
+func encode[T any](value T) (json.RawMessage, error) {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return json.RawMessage(strings.TrimSpace(out.String())), err
+}

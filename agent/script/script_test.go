@@ -1,0 +1,36 @@
+package script
+
+import (
+	"strings"
+	"testing"
+
+	"magpie/store"
+)
+
+func TestValuesStayText(t *testing.T) {
+	values := map[string]string{"city": "São Paulo", "odd": `a"; rm -rf ~ & {{city}}`, "site": "https://example.org/a"}
+	for args, want := range map[string]string{
+		`{"text": "{{odd}} in {{city}}", "n": 1e3, "x": null}`: `{"n":1e3,"text":"a\"; rm -rf ~ & {{city}} in São Paulo","x":null}`,
+		`{"url": "{{site}}?q={{city}}&r={{steps.1}}"}`:         `{"url":"https://example.org/a?q=S%C3%A3o%20Paulo&r=a%26b"}`,
+		`{"command": "grep '{{city}}' x"}`:                     `{"command":"grep 'São Paulo' x"}`,
+		`{"code": "f'{{{city}}} {{.Name}} {{'"}`:               `{"code":"f'{São Paulo} {{.Name}} {{'"}`,
+		`{"list": [{"a": "{{city}}"}]}`:                        `{"list":[{"a":"São Paulo"}]}`,
+		`{"command": "echo {{odd}}"}`:                          "step 2: odd goes into a command",
+		`{"script": "go('{{steps.1}}')"}`:                      "steps.1 goes into a script",
+		`{"text": "{{steps.2}}"}`:                              "has not run yet",
+	} {
+		call, err := Next(&store.Script{Values: values, Done: 1, Steps: []store.ScriptStep{{ID: "1"}, {ID: "2", Args: args}}}, []string{"a&b\n"})
+		if err != nil && !strings.Contains(err.Error(), want) || err == nil && call.Args != want {
+			t.Errorf("%s gave %s, %v", args, call.Args, err)
+		}
+	}
+}
+
+func TestCheck(t *testing.T) {
+	s := &store.Script{Values: map[string]string{"city": "Paris"}, Done: 1, Steps: []store.ScriptStep{{ID: "1", Expect: "in {{city}}"}}}
+	for result, ok := range map[string]bool{"sunny in Paris": true, "sunny in Rome": false, "error: not in Paris": false} {
+		if err := Check(s, []string{result}); (err == nil) != ok {
+			t.Errorf("%q gave %v", result, err)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package routines
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+func newCall(t *testing.T) *tools.Call {
+	space, err := workspace.Folders(t.TempDir()).Open("test:ann")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(space.Close)
+	return &tools.Call{Workspace: space}
+}
+
+// turn is a turn's entries, from triples of a tool, its arguments and its result.
+func turn(calls ...string) []store.Entry {
+	entries := []store.Entry{{Role: store.User, Opens: true}}
+	for i := 0; i < len(calls); i += 3 {
+		entries = append(entries, store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: calls[i], Args: calls[i+1]}}}, store.Entry{Role: store.Tool, Text: calls[i+2]})
+	}
+	return entries
+}
+
+func TestSavedTurnLoadsWithOtherValues(t *testing.T) {
+	call := newCall(t)
+	call.History = append(turn("shell", `{"command": "earlier"}`, "ok"), turn(
+		"browser", `{"action": "open", "url": "https://example.org/?q=Paris"}`, "Weather\n[e1 link Home] [e12 button Show Paris]\n",
+		"read_file", `{"path": "missing"}`, "error: no",
+		"browser", `{"action": "click", "ref": "e12", "submit": true}`, "sunny",
+		"write_file", `{"path": "007", "content": "true\n  two: Paris\n2026-01-01"}`, "ok")...)
+	call.History = append(call.History, turn("load_tools", `{}`, "Loaded.")...)
+	saved, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "天气", "description": "The forecast", "parameters": ["city=Paris"]}`)
+	if err != nil || !strings.Contains(saved, "      action: open\n") {
+		t.Fatalf("saved %s: %v", saved, err)
+	}
+	s, err := Load(call.Workspace, "天气 city=New York", time.Unix(0, 0).UTC())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := `map[city:New York today:1970-01-01] [{1 browser {"action":"open","url":"https://example.org/?q={{city}}"} [e12 button Show {{city}}} ` +
+		`{2 browser {"action":"click","ref":"e12","submit":true} } {3 write_file {"content":"true\n  two: {{city}}\n2026-01-01","path":"007"} }]`
+	if got := fmt.Sprint(s.Values, " ", s.Steps); got != want {
+		t.Errorf("loaded %s", got)
+	}
+	if listed, _ := Tool().Run(t.Context(), call, `{"action": "list"}`); listed != "/run 天气 city=Paris — The forecast" {
+		t.Errorf("listed %q", listed)
+	}
+	if _, err := Load(call.Workspace, "天气 town=Rome", time.Now()); err == nil || !strings.Contains(err.Error(), "/run 天气 city=Paris") {
+		t.Errorf("an unknown parameter gave %v", err)
+	}
+	if _, err := Tool().Run(t.Context(), call, `{"action": "remove", "name": "天气"}`); err != nil || strings.Contains(list(call.Workspace, ""), "天气") {
+		t.Errorf("removing gave %v", err)
+	}
+}
+
+func TestFilesAsPeopleWriteThem(t *testing.T) {
+	call := newCall(t)
+	for text, want := range map[string]string{
+		"\ufeffsteps:\r\n- tool: system\r\n- {tool: x, args: {at: 2031-07-01, n: 007}}\r\n": `[{1 system {} } {2 x {"at":"2031-07-01","n":"007"} }]`,
+		"steps: [{tool: x, args: {a: \xb1\xb1\xbe\xa9}}]":                                   `{"a":"北京"}`,
+		"":                    "needs 1 to 40 steps",
+		"steps: [{args: {}}]": "each with a tool",
+		"step: []":            "line 1",
+		"steps: [{tool: x, args: {a: {{city}}}}]":       "needs quotes",
+		"steps: [{tool: x, args: {a: &x [1], b: *x}}]":  "without aliases",
+		"#" + strings.Repeat("x", maxSize) + "\nsteps:": "256 KB",
+	} {
+		if err := call.Workspace.Write(pathOf("a"), strings.NewReader(text)); err != nil {
+			t.Fatal(err)
+		}
+		s, err := Load(call.Workspace, "a", time.Now())
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(s.Steps)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%.60q gave %s", text, got)
+		}
+	}
+	for _, name := range []string{"", "nope", "../a"} {
+		if _, err := Load(call.Workspace, name, time.Now()); err == nil || !strings.Contains(err.Error(), "/run lists") {
+			t.Errorf("%q gave %v", name, err)
+		}
+	}
+}
