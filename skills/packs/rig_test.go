@@ -1,0 +1,205 @@
+package packs
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/redact"
+	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	os.Exit(m.Run())
+}
+
+type args = map[string]string
+
+type rig struct {
+	testing.TB
+	*Library
+	data  string
+	calls int64
+}
+
+func newRig(t testing.TB) *rig {
+	data := t.TempDir()
+	return &rig{TB: t, data: data, Library: New(Config{Dir: filepath.Join(data, "skills"), Dial: new(net.Dialer).DialContext,
+		Workspaces: workspace.Folders(filepath.Join(data, "workspaces")), Log: slog.New(slog.DiscardHandler)})}
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+// from is a new call in a person's private chat.
+func (r *rig) from(who string) *tools.Call {
+	id := store.ID("telegram:" + who)
+	space, err := r.config.Workspaces.Open(string(id))
+	r.must(err)
+	r.Cleanup(space.Close)
+	r.must(space.Grant(r.Folders()...))
+	r.calls++
+	return &tools.Call{Origin: store.Origin{Person: id, Account: id, Address: store.Address{Channel: "telegram", Chat: who}},
+		Owner: who == "owner", Workspace: space, Secrets: new(redact.Secrets),
+		History: []store.Entry{{Role: store.Assistant, At: time.Unix(r.calls, 0)}}}
+}
+
+// put writes a file in the shared folder, as an operator does.
+func (r *rig) put(name, content string) string {
+	name = filepath.Join(r.config.Dir, name)
+	r.must(os.MkdirAll(filepath.Dir(name), 0o700))
+	r.must(os.WriteFile(name, []byte(content), 0o600))
+	return name
+}
+
+func (r *rig) upload(who, name, content string) {
+	r.must(r.from(who).Workspace.Write(name, strings.NewReader(content)))
+}
+
+func (r *rig) call(call *tools.Call, a args) (string, error) {
+	raw, err := json.Marshal(a)
+	r.must(err)
+	return r.Tool().Run(r.Context(), call, string(raw))
+}
+
+// use returns what the model is told.
+func (r *rig) use(who string, a args) string {
+	result, err := r.call(r.from(who), a)
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return result
+}
+
+func (r *rig) loaded(who, name string) string {
+	return r.use(who, args{"action": "load", "name": name})
+}
+
+// ask starts an install, and returns what an owner is shown and a function that approves it.
+func (r *rig) ask(who string, a args) (shown string, approve func() (string, error)) {
+	r.Helper()
+	call := r.from(who)
+	a["action"] = "install"
+	_, err := r.call(call, a)
+	needed, ok := errors.AsType[*tools.NeedsApproval](err)
+	if !ok {
+		r.Fatalf("want a request for approval, got %v", err)
+	}
+	return needed.Action, func() (string, error) {
+		call.Approved = true
+		return r.call(call, a)
+	}
+}
+
+func (r *rig) hints(who, message string) string {
+	call := r.from(who)
+	return r.Hints(r.Context(), call.Origin, call.Workspace, message)
+}
+
+func (r *rig) chat(who, text string) string {
+	r.Helper()
+	full := r.from(who)
+	call := &tools.Call{Origin: full.Origin, Owner: full.Owner}
+	r.must(r.Commands()[0].Run(r.Context(), call, text))
+	if len(call.Outbox) != 1 {
+		r.Fatalf("/skills %s got %d answers", text, len(call.Outbox))
+	}
+	return call.Outbox[0].Text
+}
+
+// holds checks the names in a folder.
+func (r *rig) holds(dir, want string) {
+	r.Helper()
+	var got []string
+	for _, entry := range readDir(os.DirFS(dir), ".") {
+		got = append(got, entry.Name())
+	}
+	if strings.Join(got, " ") != want {
+		r.Errorf("%s holds %q, want %q", filepath.Base(dir), got, want)
+	}
+}
+
+func has(t testing.TB, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from %q", want, text)
+		}
+	}
+}
+
+func lacks(t testing.TB, text, unwanted string) {
+	t.Helper()
+	if strings.Contains(text, unwanted) {
+		t.Errorf("%q is in %q", unwanted, text)
+	}
+}
+
+func skillText(name, description, body string) string {
+	return "---\nname: " + name + "\ndescription: " + description + "\n---\n" + body + "\n"
+}
+
+// member is a file of an archive. Its type is one of tar's.
+type member struct {
+	name, content string
+	typ           byte
+}
+
+func (r *rig) zip(members ...member) string {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for _, m := range members {
+		header := &zip.FileHeader{Name: m.name}
+		if m.typ != 0 {
+			header.SetMode(fs.ModeSymlink)
+		}
+		file, err := archive.CreateHeader(header)
+		r.must(err)
+		_, err = file.Write([]byte(m.content))
+		r.must(err)
+	}
+	r.must(archive.Close())
+	return out.String()
+}
+
+func (r *rig) tar(members ...member) string {
+	var out bytes.Buffer
+	archive := tar.NewWriter(&out)
+	r.must(archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": "a commit"}}))
+	for _, m := range members {
+		r.must(archive.WriteHeader(&tar.Header{Name: m.name, Typeflag: m.typ, Linkname: "other", Size: int64(len(m.content))}))
+		_, err := archive.Write([]byte(m.content))
+		r.must(err)
+	}
+	r.must(archive.Close())
+	return out.String()
+}
+
+func (r *rig) gzip(content string) string {
+	var out bytes.Buffer
+	packed := gzip.NewWriter(&out)
+	_, err := packed.Write([]byte(content))
+	r.must(errors.Join(err, packed.Close()))
+	return out.String()
+}
+
+func (r *rig) tarGz(members ...member) string { return r.gzip(r.tar(members...)) }

@@ -1,0 +1,177 @@
+package packs
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/internal/charset"
+	"magpie/internal/i18n"
+	"magpie/internal/workspace"
+)
+
+const (
+	skillFile  = "SKILL.md"
+	readmeFile = "README.md"
+
+	maxFile    = 256 << 10 // of a skill's instructions
+	maxDepth   = 5         // of a skill's folder within a collection
+	maxEntries = 20_000    // that are read of one folder
+	// clockTick is the coarsest step of file times. A file read this soon after a change could change again unseen.
+	clockTick = 2 * time.Second
+)
+
+// kind says whose a skill is.
+type kind int
+
+const (
+	builtin kind = iota
+	shared
+	own
+)
+
+// skill is what is known of a skill without its body.
+type skill struct {
+	kind              kind
+	name, description string
+	problem           error // why it cannot load
+
+	files  fs.FS
+	folder string // in files
+	file   located
+	readAt time.Time
+
+	terms   []term   // of its name and description
+	phrases [][]term // its name and its keywords
+}
+
+// located is a file of instructions.
+type located struct {
+	path string
+	info fs.FileInfo
+}
+
+// current reports whether reading a file again would give the same skill.
+func (s skill) current(file located) bool {
+	was, is := s.file.info, file.info
+	return s.problem == nil && os.SameFile(was, is) && was.Size() == is.Size() &&
+		was.ModTime().Equal(is.ModTime()) && s.readAt.Sub(is.ModTime()).Abs() > clockTick
+}
+
+// hollow stands for a folder that has no instructions.
+func hollow(kind kind, folder string) skill {
+	return skill{kind: kind, name: oneLine(path.Base(folder), maxName), folder: folder,
+		problem: i18n.Errorf("its folder has no SKILL.md or README.md")}
+}
+
+// read describes the skill of a file. otherwise names it if the file does not.
+func read(files fs.FS, kind kind, file located, otherwise string) skill {
+	s := skill{kind: kind, files: files, folder: path.Dir(file.path), file: file, readAt: time.Now()}
+	doc, err := s.document()
+	s.name, s.description, s.problem = cmp.Or(slug(doc.name), slug(otherwise)), doc.description, err
+	if s.name == "" {
+		s.name = oneLine(otherwise, maxName)
+		s.problem = cmp.Or(err, i18n.Errorf("it has no name; add name: to its header"))
+	}
+	s.terms = termsOf(s.name + " " + s.description)
+	for _, phrase := range append(doc.keywords, s.name) {
+		if terms := termsOf(phrase); len(terms) > 0 {
+			s.phrases = append(s.phrases, terms)
+		}
+	}
+	return s
+}
+
+// document reads the skill's file.
+func (s skill) document() (document, error) {
+	var data []byte
+	file, err := s.files.Open(s.file.path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, maxFile+1))
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	name := path.Base(s.file.path)
+	if err != nil {
+		return document{}, i18n.Errorf("%s cannot be read: %v", name, err)
+	}
+	if len(data) > maxFile {
+		return document{}, i18n.Errorf("%s is over %s; move the details to other files", name, workspace.Size(maxFile))
+	}
+	text, ok := charset.Decode(data)
+	if !ok {
+		return document{}, i18n.Errorf("%s is not text; save it as UTF-8", name)
+	}
+	return parse(text)
+}
+
+// find returns the instructions of the skill in dir, or else those of the skills up to depth folders below it.
+// A README counts only if no SKILL.md lies beside or below it, as a collection has a README too.
+func find(files fs.FS, dir string, depth int) (found []located) {
+	if found = locate(files, dir, skillFile); found != nil {
+		return found
+	}
+	entries := readDir(files, dir)
+	spelt := func(name string) []located {
+		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), name) }); i >= 0 {
+			return locate(files, dir, entries[i].Name())
+		}
+		return nil
+	}
+	if found = spelt(skillFile); found != nil {
+		return found
+	}
+	for _, entry := range entries {
+		if depth > 0 && entry.IsDir() && !ignored(entry.Name()) {
+			found = append(found, find(files, path.Join(dir, entry.Name()), depth-1)...)
+		}
+	}
+	isReadme := func(file located) bool { return strings.EqualFold(path.Base(file.path), readmeFile) }
+	if proper := slices.DeleteFunc(slices.Clone(found), isReadme); len(proper) > 0 {
+		return proper
+	}
+	if readme := spelt(readmeFile); readme != nil {
+		return readme
+	}
+	return found
+}
+
+// locate returns a regular file, or nil.
+func locate(files fs.FS, dir, name string) []located {
+	name = path.Join(dir, name)
+	if info, err := fs.Stat(files, name); err == nil && info.Mode().IsRegular() {
+		return []located{{name, info}}
+	}
+	return nil
+}
+
+// ignored reports whether a folder is some program's clutter.
+func ignored(name string) bool {
+	return slices.Contains([]string{".git", ".github", ".venv", "node_modules", "__MACOSX", "__pycache__", "lost+found"}, name)
+}
+
+// readDir lists a folder by name, as far as it can be read.
+func readDir(files fs.FS, dir string) (entries []fs.DirEntry) {
+	// Opening a named pipe would wait for a writer.
+	if info, err := fs.Stat(files, dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	file, err := files.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	if folder, ok := file.(fs.ReadDirFile); ok {
+		entries, _ = folder.ReadDir(maxEntries)
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(a.Name(), b.Name()) })
+	return entries
+}
