@@ -21,6 +21,15 @@ const (
 // SaveDownload stores a file that a person sent, keeps its original for Restore, and returns its path. A name that is
 // taken gets a suffix, unless by the same content, so that fetching it again after a crash leaves no second copy.
 func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error) {
+	return w.save(name, content, true)
+}
+
+// SaveFetched is SaveDownload without an original, for what can be fetched again.
+func (w *Workspace) SaveFetched(name string, content io.Reader) (string, error) {
+	return w.save(name, content, false)
+}
+
+func (w *Workspace) save(name string, content io.Reader, withOriginal bool) (string, error) {
 	kept, err := w.createOriginals()
 	if err != nil {
 		return "", explain(name, err)
@@ -34,11 +43,11 @@ func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error)
 	stem, extension := splitName(name)
 	for n := 1; ; n++ {
 		target := path.Join(downloads, numbered(stem, n, extension))
-		err := w.claim(kept, draft, target)
+		err := w.claim(kept, draft, target, withOriginal)
 		if errors.Is(err, fs.ErrExist) {
 			continue
 		}
-		if err == nil {
+		if err == nil && withOriginal {
 			err = w.keep(kept, target)
 		}
 		if err != nil {
@@ -57,7 +66,7 @@ func numbered(stem string, n int, extension string) string {
 
 // claim gives target the draft's content, or fails with fs.ErrExist. A deleted
 // file holds its name for as long as it can be restored, so that a path has one original.
-func (w *Workspace) claim(kept *os.Root, draft, target string) error {
+func (w *Workspace) claim(kept *os.Root, draft, target string, withOriginal bool) error {
 	root, original := w.own.root, path.Join(copies, target)
 	if exists(kept, original) && !same(root, draft, kept, original) {
 		return fs.ErrExist
@@ -66,8 +75,10 @@ func (w *Workspace) claim(kept *os.Root, draft, target string) error {
 		if err := w.quota.admit(root, draft, 0); err != nil {
 			return err
 		}
-		if err := w.roomForOriginals(kept, sizeOf(root, draft)); err != nil {
-			return err
+		if withOriginal {
+			if err := w.roomForOriginals(kept, sizeOf(root, draft)); err != nil {
+				return err
+			}
 		}
 		if err := publish(root, draft, target); !errors.Is(err, fs.ErrExist) {
 			syncFolder(root, downloads)

@@ -70,3 +70,19 @@ func TestSize(t *testing.T) {
 		}
 	}
 }
+
+func TestFetchedFilesLeaveTheOriginalsAlone(t *testing.T) {
+	w := open(t, t.TempDir(), "tg:1")
+	w.SetLimit(100)
+	sent := send(t, w, "a.zip", strings.Repeat("s", 90))
+	must(t, w.own.root.Remove(sent))
+	for i := range 4 {
+		path, err := w.SaveFetched("a.zip", filler(90+i))
+		if err != nil || path != "downloads/a-2.zip" {
+			t.Fatal(path, err)
+		}
+		must(t, w.own.root.Remove(path))
+	}
+	offers(t, w, sent)
+	send(t, w, "b.zip", strings.Repeat("b", 90))
+}

@@ -94,7 +94,8 @@ func openFile(root *os.Root, path string) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
-// Write replaces or creates a file, with its folders. A crash leaves the old content or the new.
+// Write replaces or creates a file, with its folders. A crash leaves the old content or the new, except
+// in a granted file whose owner cannot be kept otherwise than by writing in place.
 // A link to a file of the same tree is followed, and any other link is replaced.
 func (w *Workspace) Write(path string, content io.Reader) error {
 	in, local, err := w.locateWritable(w.follow(path))
@@ -105,7 +106,7 @@ func (w *Workspace) Write(path string, content io.Reader) error {
 		return fmt.Errorf("%s is a folder; give a file's name", path)
 	}
 	if in != w.own {
-		return explain(path, writeFile(in.root, local, content))
+		return explain(path, writeGranted(in.root, local, content))
 	}
 	old := sizeOf(in.root, local)
 	draft, err := writeDraft(in.root, filepath.Dir(local), w.quota.cut(content, old))

@@ -56,7 +56,7 @@ func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.
 	}
 	whole := io.MultiReader(bytes.NewReader(start), buffered)
 	if save == "" {
-		save, err = call.Workspace.SaveDownload(fileName(response), whole)
+		save, err = call.Workspace.SaveFetched(fileName(response), whole)
 	} else {
 		err = call.Workspace.Write(save, whole)
 	}

@@ -1,0 +1,63 @@
+package workspace
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// site grants a folder of the user 1234 and the group 33, with a file index.html.
+func site(t *testing.T, folder, file fs.FileMode) (*Workspace, string) {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/index.html", []byte("the old text"), 0o600))
+	for path, mode := range map[string]fs.FileMode{dir: folder, dir + "/index.html": file} {
+		if err := os.Chown(path, 1234, 33); err != nil {
+			t.Skip("giving files away needs root: ", err)
+		}
+		must(t, os.Chmod(path, mode))
+	}
+	w := open(t, t.TempDir(), "tg:1")
+	must(t, w.Grant(Folder{"site", dir, true}))
+	return w, dir
+}
+
+func owned(t *testing.T, path, want string) {
+	t.Helper()
+	info, err := os.Stat(path)
+	must(t, err)
+	user, group := ownerOf(info)
+	if got := fmt.Sprintf("%d:%d %v", user, group, info.Mode()); got != want {
+		t.Errorf("%s is %s, want %s", path, got, want)
+	}
+}
+
+func TestGrantedFilesKeepTheirOwnersAndTakeAfterTheirFolder(t *testing.T) {
+	w, dir := site(t, fs.ModeSetgid|0o775, 0o640)
+	must(t, w.Write(dir+"/index.html", strings.NewReader("new")))
+	must(t, w.Write(dir+"/css/dark/a.css", strings.NewReader("new")))
+	owned(t, dir+"/index.html", "1234:33 -rw-r-----")
+	owned(t, dir+"/css", "1234:33 dgrwxrwxr-x")
+	owned(t, dir+"/css/dark/a.css", "1234:33 -rw-rw-r--")
+	holds(t, dir, "css/dark/a.css", "index.html")
+}
+
+func TestAnOrdinaryUserWritesAnothersFileInPlace(t *testing.T) {
+	w, dir := site(t, 0o777, 0o666)
+	written := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked, so the thread ends with its identity
+		_ = syscall.Setfsuid(4321)
+		written <- w.Write(dir+"/index.html", strings.NewReader("new"))
+	}()
+	must(t, <-written)
+	owned(t, dir+"/index.html", "1234:33 -rw-rw-rw-")
+	if got := read(t, w, dir+"/index.html"); got != "new" {
+		t.Errorf("it holds %q", got)
+	}
+	holds(t, dir, "index.html")
+}
