@@ -64,3 +64,19 @@ func TestHead(t *testing.T) {
 		}
 	}
 }
+
+func TestDecodeLines(t *testing.T) {
+	for data, want := range map[string]string{
+		"北京销售"[:11]:        "北京销\uFFFD",
+		"北京"[:5] + " done": "北\uFFFD done",
+		"北京销售"[:10] + "\n" + "上海销售"[:10] + "\n": "北京销\uFFFD\n上海销\uFFFD\n",
+		"北京销售"[1:]:                          "\uFFFD京销售",
+		"上海\r\n\xb1\xb1\xbe\xa9,42\r\ncafé": "上海\n北京,42\ncafé",
+		"\xbf\xe9\xbf\xaa":                  "块开",
+		"\xff\xfea\x00\n\x00\x60\x4f":       "a\n你",
+	} {
+		if got, ok := DecodeLines([]byte(data)); !ok || got != want {
+			t.Errorf("%q: got %q, %v; want %q", data, got, ok, want)
+		}
+	}
+}
