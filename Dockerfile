@@ -8,7 +8,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/magpie ./cmd/magpie
 FROM debian:13-slim
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates git \
-    python3 python3-venv python3-pandas python3-matplotlib python3-docx python3-openpyxl fonts-noto-cjk \
+    python3 python-is-python3 python3-venv python3-pandas python3-matplotlib python3-docx python3-openpyxl fonts-noto-cjk \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --home-dir /data --shell /usr/sbin/nologin magpie \
  && install -d -o magpie -g magpie -m 700 /data \

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -136,8 +137,12 @@ func plan(spec Spec, temp string, landlock int) (job, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return job{}, fmt.Errorf("cannot work in %s: it is not a folder", dir)
 	}
+	settings, err := writeSettings(temp, spec.Settings)
+	if err != nil {
+		return job{}, err
+	}
 	// Of two values for one name, Environ keeps the later.
-	env := (&exec.Cmd{Env: append(cleanEnv(dir, temp, spec.Host), spec.Env...)}).Environ()
+	env := (&exec.Cmd{Env: slices.Concat(cleanEnv(dir, temp, spec.Host), settings, spec.Env)}).Environ()
 	path, err := lookPath(spec.Argv[0], dir, env)
 	return job{
 		Path: path, Argv: spec.Argv, Env: env, Dir: dir, Temp: temp,

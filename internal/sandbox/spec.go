@@ -15,8 +15,9 @@ type Spec struct {
 	Hidden  []string
 	Network bool
 	// Env is added to a clean environment, as NAME=value.
-	Env    []string
-	Limits Limits
+	Env      []string
+	Settings []Setting
+	Limits   Limits
 	// Host runs the program unconfined, as the daemon's user and with no Limits. It still gets a clean environment,
 	// and its tree still ends with it. This works where there is no sandbox.
 	Host bool
@@ -24,6 +25,13 @@ type Spec struct {
 	Stdin io.Reader // nil is empty
 	// Stdout and Stderr may be the same writer, and nil discards.
 	Stdout, Stderr io.Writer
+}
+
+// Setting is a file that is put in the program's temporary folder, with a variable that holds its path.
+type Setting struct {
+	Variable string
+	Member   string // if set, the variable names a folder, and this is the file's name in it
+	Content  string
 }
 
 // Limits bound a program together with all that it starts. Zero is no limit. Time is bounded by the context.

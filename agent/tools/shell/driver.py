@@ -1,6 +1,6 @@
 """Runs pieces of code in one namespace, for the tool python.
 
-Arguments: where imports may come from ("workspace" or "system"), and a CJK font's name or "".
+Its argument says where imports may come from: "workspace" or "system".
 Each line of input is {"code", "mark"}. The answer is whatever the code prints,
 then the mark, then "+" if it succeeded or "-" if it raised.
 """
@@ -24,15 +24,22 @@ CELL = "<call "
 MAX_FRAMES = 5
 
 
-def set_up_charts(font: str) -> None:
-    """Configures matplotlib through the environment, which spares importing it."""
-    os.environ["MPLBACKEND"] = "Agg"
+def set_up_charts() -> None:
+    """Runs the sandbox's sitecustomize, which an isolated interpreter passes over."""
+    path = os.path.join(os.environ["PYTHONPATH"], "sitecustomize.py")
+    with open(path) as source:
+        exec(compile(source.read(), path, "exec"), {"__name__": "charts"})
     warnings.filterwarnings("ignore", message=".*non-(GUI|interactive).*")
-    if font:
-        # Naming the font in font.family too keeps it as a fallback when code picks another.
-        with tempfile.NamedTemporaryFile("w", suffix=".rc", delete=False) as settings:
-            settings.write(f"font.family: sans-serif, {font}, DejaVu Sans\nfont.sans-serif: {font}, DejaVu Sans\n")
-        os.environ["MATPLOTLIBRC"] = settings.name
+
+
+def add_packages() -> None:
+    """Lets a venv fall back to its base interpreter's packages, and the base use the workspace's."""
+    if sys.prefix == sys.base_prefix:
+        site.addsitedir(site.getusersitepackages())
+        return
+    for folder in site.getsitepackages([sys.base_prefix, sys.base_exec_prefix]):
+        if os.path.isdir(folder):
+            site.addsitedir(folder)
 
 
 def distrust_workspace() -> None:
@@ -62,15 +69,14 @@ def explain(error: BaseException) -> str:
     return "".join(traceback.format_list(kept[-MAX_FRAMES:]) + traceback.format_exception_only(type(error), error))
 
 
-def serve(imports: str, font: str) -> None:
+def serve(imports: str) -> None:
     # The code gets an empty input, and may close or redirect its output, without harm to the exchange.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    set_up_charts(font)
+    set_up_charts()
     if imports == "workspace":
         sys.path.insert(0, os.getcwd())
-        if sys.prefix == sys.base_prefix:
-            site.addsitedir(site.getusersitepackages())
+        add_packages()
     else:
         distrust_workspace()
     # As a real __main__, its functions and classes can be pickled.

@@ -61,7 +61,7 @@ func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string,
 		stop(nil)
 		return "", err
 	}
-	log, err := createLog(spec.Dir, j.ID)
+	log, err := createLog(call.Workspace.Dir(), j.ID)
 	if err != nil {
 		r.dismiss(j)
 		return "", err

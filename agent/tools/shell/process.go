@@ -97,7 +97,7 @@ func (c *capped) Write(p []byte) (int, error) {
 
 // decode reads a program's output as text, whatever its bytes.
 func decode(output []byte) string {
-	text, ok := charset.Decode(output)
+	text, ok := charset.DecodeLines(output)
 	if !ok {
 		text = strings.ToValidUTF8(string(bytes.ReplaceAll(output, []byte{0}, []byte("␀"))), "\uFFFD")
 	}

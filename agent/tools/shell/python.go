@@ -30,8 +30,8 @@ type interpreterKey struct {
 }
 
 type pythonArgs struct {
-	Code    string `json:"code"`
-	Timeout string `json:"timeout,omitempty" description:"Like 90s. Default 2m."`
+	Code    string     `json:"code"`
+	Timeout timeoutArg `json:"timeout,omitempty" description:"Like 90s. Default 2m."`
 }
 
 func (r *Runner) pythonTool() tools.Tool {
@@ -40,7 +40,7 @@ func (r *Runner) pythonTool() tools.Tool {
 }
 
 func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) (string, error) {
-	timeout, err := parseTimeout(args.Timeout, defaultTimeout, maxTimeout)
+	timeout, err := args.Timeout.parse(defaultTimeout, maxTimeout)
 	if err != nil {
 		return "", err
 	}
@@ -68,6 +68,8 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 			return "", fmt.Errorf("starting Python: %w", err)
 		}
 	}
+	ctx, release := withinTurn(ctx)
+	defer release()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timedOut(timeout))
 	defer cancel()
 	output, err := py.run(ctx, args.Code)
@@ -106,7 +108,7 @@ func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string,
 	if program == "" {
 		return spec, "", errors.New("the sandbox has no Python; use shell, or ask an owner to install python3 on the host")
 	}
-	spec.Argv = []string{program, "-I", "-u", "-X", "utf8", "-c", driver, imports, r.software().font}
+	spec.Argv = []string{program, "-I", "-u", "-X", "utf8", "-c", driver, imports}
 	return spec, remark, nil
 }
 

@@ -117,6 +117,9 @@ func TestPythonUsesTheWorkspacesVenv(t *testing.T) {
 	lacks(t, r.expect(ann, "python", where), ".venv")
 	r.expect(ann, "shell", args{"command": "python3 -m venv --without-pip .venv"})
 	r.expect(ann, "python", where, anew, ".venv'")
+	for _, name := range r.software().packages {
+		r.expect(ann, "python", code("import importlib.util; bool(importlib.util.find_spec('"+strings.TrimPrefix(name, "python-")+"'))"), "True")
+	}
 	lacks(t, r.expect(r.from("owner", "g"), "python", where), ".venv'")
 }
 
@@ -131,6 +134,12 @@ func TestChartsNeedNoDisplayAndShowChinese(t *testing.T) {
 	if !exists(ann, "a.png") {
 		t.Error("there is no chart")
 	}
+	const styled = `import matplotlib.pyplot as plt
+for style in ['default', 'classic', {'font.family': 'sans-serif', 'font.sans-serif': ['SimHei']}, {'font.family': 'SimHei'}]:
+    plt.close(); plt.style.use(style); plt.plot([-1, 1]); plt.title('销量'); plt.xlabel('月份', fontproperties='SimSun'); plt.savefig('b.png')`
+	r.expect(ann, "python", code(styled), "(no output)")
+	plant(t, ann.Workspace.Dir(), "chart.py", styled)
+	r.expect(ann, "shell", args{"command": "python3 chart.py"}, "(no output)")
 }
 
 func TestAGroupsSettingsDoNotReachAnInterpreterWithNetwork(t *testing.T) {

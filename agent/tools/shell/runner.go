@@ -6,12 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	"magpie/agent/tools"
 	"magpie/internal/redact"
@@ -19,12 +15,8 @@ import (
 	"magpie/store"
 )
 
-const (
-	defaultTimeout = 2 * time.Minute
-	maxTimeout     = 30 * time.Minute
-	// defaultOutput stands in for a Limits.Output of zero, since output is held in memory.
-	defaultOutput = 16 << 20
-)
+// defaultOutput stands in for a Limits.Output of zero, since output is held in memory.
+const defaultOutput = 16 << 20
 
 var errClosing = errors.New("the daemon is shutting down; try again once it is back")
 
@@ -34,7 +26,7 @@ type Config struct {
 	Limits       sandbox.Limits
 	OwnerNetwork bool     // owners' sandboxed programs have network; members' never do
 	Hidden       []string // as in sandbox.Spec
-	Approved     []string // host commands that an owner may run without being asked
+	Approved     []string // host commands that an owner may run without being asked; they start in an empty folder
 	// Allowed brings a job's origin up to date, and reports whether its starter may still use the bot there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	Secrets *redact.Secrets
@@ -90,30 +82,8 @@ func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 			spec.ReadOnly = append(spec.ReadOnly, folder.Path)
 		}
 	}
+	r.software().addSettings(&spec)
 	return spec
 }
 
 func (r *Runner) maxOutput() int64 { return cmp.Or(r.config.Limits.Output, defaultOutput) }
-
-// parseTimeout reads a length of time such as 90s. A bare number is seconds.
-func parseTimeout(text string, otherwise, most time.Duration) (time.Duration, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return otherwise, nil
-	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	timeout, err := time.ParseDuration(text)
-	switch {
-	case err != nil || timeout < 0:
-		return 0, fmt.Errorf("the timeout %q is not a length of time; write it like 90s or 10m", text)
-	case timeout > most:
-		return 0, fmt.Errorf("the timeout can be at most %s; a shell command with background can have up to %s", span(most), span(maxJobTime))
-	}
-	return cmp.Or(timeout, otherwise), nil
-}
-
-// span writes a length of time without the zeros at its end: 2m, not 2m0s.
-func span(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}

@@ -11,16 +11,17 @@ import (
 	"unicode"
 
 	"magpie/agent/tools"
+	"magpie/internal/sandbox"
 )
 
 // maxCommand is under what Linux takes in one argument, 128 KB.
 const maxCommand = 120 << 10
 
 type shellArgs struct {
-	Command    string `json:"command"`
-	Timeout    string `json:"timeout,omitempty" description:"Like 90s. Default 2m, in background 1h."`
-	Background bool   `json:"background,omitempty" description:"Keep running; its end is reported."`
-	Host       bool   `json:"host,omitempty" description:"Unsandboxed; an owner must approve."`
+	Command    string     `json:"command"`
+	Timeout    timeoutArg `json:"timeout,omitempty" description:"Like 90s. Default 2m, in background 1h."`
+	Background bool       `json:"background,omitempty" description:"Keep running; its end is reported."`
+	Host       bool       `json:"host,omitempty" description:"Unsandboxed; an owner must approve."`
 }
 
 func (r *Runner) shellTool() tools.Tool {
@@ -32,7 +33,8 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 	if args.Background {
 		otherwise, most = defaultJobTime, maxJobTime
 	}
-	timeout, err := parseTimeout(args.Timeout, otherwise, most)
+	timeout, err := args.Timeout.parse(otherwise, most)
+	listed := slices.Contains(r.config.Approved, args.Command) || call.Run != nil && slices.Contains(call.Run.Approved, args.Command)
 	switch {
 	case args.Host && !call.Owner:
 		return "", errors.New("only an owner can run a command on the host; leave out host to run it in the sandbox")
@@ -44,31 +46,41 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 		return "", errors.New(`a command cannot hold a NUL character; use printf '\0' to make one`)
 	case len(args.Command) > maxCommand:
 		return "", errors.New("the command is too long; save it with write_file and run that file")
-	case args.Host && !call.Approved && !slices.Contains(r.config.Approved, args.Command) && (call.Run == nil || !slices.Contains(call.Run.Approved, args.Command)):
+	case args.Host && !call.Approved && !listed:
 		return "", askApproval(call, args)
 	}
 
 	spec := r.spec(call)
-	// Other people's commands can read a process's arguments, but not its environment.
-	spec.Argv, spec.Env = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}, []string{"SCRIPT=" + args.Command}
-	spec.Host = args.Host
 	if args.Host {
-		// With the workspace as HOME, dotfiles that sandboxed commands wrote would steer an unconfined one.
-		home, err := os.UserHomeDir()
-		if err != nil {
-			home = "/"
-		}
-		spec.Env = append(spec.Env, "HOME="+home)
+		spec = hostSpec(call, listed)
 	}
+	// Other people's commands can read a process's arguments, but not its environment.
+	spec.Argv, spec.Env = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}, append(spec.Env, "SCRIPT="+args.Command)
 	if args.Background {
 		return r.startJob(ctx, call, args.Command, spec, timeout)
 	}
+	ctx, cancel := withinTurn(ctx)
+	defer cancel()
 	var output bytes.Buffer
 	command, err := r.start(ctx, spec, timeout, &output)
 	if err == nil {
 		err = command.wait()
 	}
 	return result(decode(output.Bytes()), err)
+}
+
+// hostSpec keeps what sandboxed commands wrote from steering an unconfined one. The workspace is never its HOME,
+// and one that is listed, which no owner looks at, starts in its own empty temporary folder.
+func hostSpec(call *tools.Call, listed bool) sandbox.Spec {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		home = "/"
+	}
+	spec := sandbox.Spec{Host: true, Env: []string{"HOME=" + home}}
+	if !listed {
+		spec.Dir = call.Workspace.Dir()
+	}
+	return spec
 }
 
 func askApproval(call *tools.Call, args shellArgs) error {

@@ -6,13 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"magpie/agent/tools"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
+	"magpie/store"
 )
 
 func TestCommandsGiveTheirOutputAndHowTheyEnded(t *testing.T) {
@@ -25,6 +30,7 @@ func TestCommandsGiveTheirOutputAndHowTheyEnded(t *testing.T) {
 		{"sleep 600 & echo up", "", "up\n"},
 		{"seq 100000", "", "\n49999\n50000\n"},
 		{`printf '\261\261\276\251\r\n'`, "", "北京\n"},
+		{"printf 北京销售 | head -c 11", "", "北京销\uFFFD"},
 		{`printf 'a\0b'`, "", "a␀b"},
 		{"echo partial; exit 3", "", "error: exit status 3\npartial"},
 		{"sleep 600", "200ms", "error: timed out after 200ms"},
@@ -152,5 +158,70 @@ func TestOnlyShellIsAlwaysOfferedAndItIsSmall(t *testing.T) {
 	}
 	if fmt.Sprint(offered) != "[shell]" {
 		t.Errorf("always offered: %v", offered)
+	}
+}
+
+func TestUnaskedHostCommandsStartInAnEmptyFolder(t *testing.T) {
+	const configured, recorded = `echo "<$(ls -A)>"`, `echo "[$(ls -A)]"`
+	r := newRig(t, Config{Approved: []string{configured}})
+	owner := r.from("owner", "")
+	owner.Run = &store.Run{Approved: []string{recorded}}
+	plant(t, owner.Workspace.Dir(), "pip.py", "")
+	r.expect(owner, "shell", args{"command": configured, "host": true}, "<>")
+	r.expect(owner, "shell", args{"command": recorded, "host": true}, "[]")
+	r.expect(owner, "shell", args{"command": configured, "host": true, "background": true}, "Started")
+	r.awaitJobs(owner)
+	has(t, r.told(owner, 1), "\n<>")
+}
+
+func TestGitHasAnIdentityAndTrustsGrantedFolders(t *testing.T) {
+	r := newRig(t, Config{})
+	if !r.software().git {
+		t.Skip("git is not installed")
+	}
+	ann := r.from("ann", "")
+	const commit = " && git commit -q --allow-empty -m x && git log -1 --format='by %an'"
+	r.expect(ann, "shell", args{"command": "git init -q" + commit}, "by Magpie")
+	r.expect(ann, "shell", args{"command": "git config user.name Ann" + commit}, "by Ann")
+	if os.Geteuid() != 0 {
+		t.Skip("making another user's repository needs root")
+	}
+	dir := t.TempDir()
+	if out, err := exec.CommandContext(t.Context(), "sh", "-c", `cd "$0" && git init -q site && chmod -R a+rX . && chown -R 1234 .`, dir).CombinedOutput(); err != nil {
+		t.Fatal(err, string(out))
+	}
+	if err := ann.Workspace.Grant(workspace.Folder{Name: "sites", Path: dir}); err != nil {
+		t.Fatal(err)
+	}
+	r.expect(ann, "shell", args{"command": "git -C " + dir + "/site status"}, "No commits yet")
+}
+
+func TestATimeoutMayBeANumber(t *testing.T) {
+	r := newRig(t, Config{})
+	ann := r.from("ann", "")
+	r.expect(ann, "shell", args{"command": "sleep 600", "timeout": 0.2}, "error: timed out after 200ms")
+	r.expect(ann, "python", args{"code": "1", "timeout": 3600}, "error: the timeout can be at most 30m")
+	r.expect(ann, "shell", args{"command": "true", "timeout": true}, `error: the timeout "true" is not`)
+}
+
+func TestProgramsEndBeforeTheTurnDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for left, want := range map[time.Duration]time.Duration{time.Hour: time.Hour - turnMargin, 4 * time.Second: 3 * time.Second} {
+			began := time.Now()
+			turn, cancel := context.WithTimeout(t.Context(), left)
+			ctx, release := withinTurn(turn)
+			<-ctx.Done()
+			if took := time.Since(began); took != want || !errors.Is(context.Cause(ctx), errTurnEnding) {
+				t.Errorf("with %v left it ended after %v: %v", left, took, context.Cause(ctx))
+			}
+			release()
+			cancel()
+		}
+	})
+	r := newRig(t, Config{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := r.call(ctx, r.from("ann", ""), "shell", args{"command": "sleep 600", "timeout": "25m"}); !errors.Is(err, errTurnEnding) {
+		t.Errorf("the command ended with %v", err)
 	}
 }

@@ -26,7 +26,11 @@ func (r *Runner) Describe() string {
 	if err := sandbox.Check(); err != nil {
 		return "There is no sandbox here, so python is refused, and shell too unless an owner uses host: " + err.Error()
 	}
-	return r.software().describe()
+	network := " It has no network."
+	if r.config.OwnerNetwork {
+		network = " Only owners' commands have network."
+	}
+	return r.software().describe() + " /tmp is not writable: use the workspace, or $TMPDIR within one command." + network
 }
 
 func (s software) describe() string {
@@ -38,11 +42,11 @@ func (s software) describe() string {
 			lacks = append(lacks, otherwise)
 		}
 	}
-	python := "Python"
+	python := "python3"
 	if len(s.packages) > 0 {
 		python += " (with " + strings.Join(s.packages, ", ") + ")"
 	}
-	note(s.python != "", python, "Python")
+	note(s.python != "", python, "python3")
 	lacks = append(lacks, s.lacking...)
 	note(s.node, "Node", "Node")
 	note(s.git, "git", "git")

@@ -11,12 +11,12 @@ import (
 
 func TestSoftwareIsFoundByItsFiles(t *testing.T) {
 	for files, want := range map[string]string{
-		"": "The sandbox has sh. It lacks Python, Node, git, a CJK font.",
+		"": "The sandbox has sh. It lacks python3, Node, git, a CJK font.",
 		"bin/bash usr/bin/python3 usr/bin/git home/ann/bin/node usr/lib/python3/dist-packages/pandas/__init__.py " +
-			"usr/local/lib/python3.13/dist-packages/docx/__init__.py usr/share/fonts/a/wqy-zenhei.ttc usr/share/fonts/b/NotoSansCJK-Bold.ttc": "The sandbox has bash, Python (with pandas, python-docx), git, the CJK font Noto Sans CJK JP. It lacks matplotlib, openpyxl, Node.",
+			"usr/local/lib/python3.13/dist-packages/docx/__init__.py usr/share/fonts/a/wqy-zenhei.ttc usr/share/fonts/b/NotoSansCJK-Bold.ttc": "The sandbox has bash, python3 (with pandas, python-docx), git, the CJK font Noto Sans CJK JP. It lacks matplotlib, openpyxl, Node.",
 		// The first Python on the PATH does not see the second's packages.
 		"usr/local/bin/python3 usr/bin/python3 usr/bin/node usr/lib/python3/dist-packages/pandas/__init__.py " +
-			"usr/local/lib/python3.14/site-packages/openpyxl/__init__.py": "The sandbox has sh, Python (with openpyxl), Node. It lacks pandas, matplotlib, python-docx, git, a CJK font.",
+			"usr/local/lib/python3.14/site-packages/openpyxl/__init__.py": "The sandbox has sh, python3 (with openpyxl), Node. It lacks pandas, matplotlib, python-docx, git, a CJK font.",
 	} {
 		root, err := filepath.EvalSymlinks(t.TempDir())
 		if err != nil {
@@ -49,5 +49,6 @@ func TestDescriptionAgreesWithTheSandbox(t *testing.T) {
 	found := r.expect(ann, "python", code(`import importlib.util
 ", ".join(n for n in ["pandas", "matplotlib", "python-docx", "openpyxl"] if importlib.util.find_spec(n.split("-")[-1]))`))
 	has(t, found, "'"+strings.Join(s.packages, ", ")+"'")
-	has(t, r.Describe(), append(s.packages, "Python")...)
+	has(t, r.Describe(), append(s.packages, "python3", "/tmp is not writable", "no network")...)
+	has(t, New(Config{OwnerNetwork: true}).Describe(), "Only owners' commands have network")
 }
