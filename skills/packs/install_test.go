@@ -38,8 +38,8 @@ func TestInstallFindsTheSkillsOfAnArchive(t *testing.T) {
 	} {
 		for _, pack := range []func(*rig, ...member) string{(*rig).zip, (*rig).tar, (*rig).tarGz} {
 			r := newRig(t)
-			r.upload("ann", "upload.bin", pack(r, c.members...))
-			shown, approve := r.ask("ann", args{"path": "upload.bin", "name": c.only})
+			r.upload("upload.bin", pack(r, c.members...))
+			shown, approve := r.ask(args{"path": "upload.bin", "name": c.only})
 			has(t, shown, append(strings.Fields(c.want), "from upload.bin", "size: 1 KB")...)
 			r.holds(r.config.Dir, "")
 			_, err := approve()
@@ -76,7 +76,7 @@ func TestBadArchivesLeaveNothing(t *testing.T) {
 		{"<html>", "not a zip"},
 		{"", "not a zip"},
 	} {
-		r.upload("ann", "a.zip", c.archive)
+		r.upload("a.zip", c.archive)
 		has(t, r.use("ann", args{"action": "install", "path": "a.zip"}), "error: a.zip cannot be installed", c.want)
 		r.holds(r.config.Dir, "")
 		r.holds(r.pendingDir(), "")
@@ -102,11 +102,11 @@ func TestUnpackingStopsAtTheLimit(t *testing.T) {
 func TestWhatIsInstalledIsWhatWasApproved(t *testing.T) {
 	r := newRig(t)
 	r.put("trips/stale.txt", "")
-	r.upload("ann", "t.zip", r.zip(trips("", "First.")))
-	shown, approve := r.ask("ann", args{"path": "t.zip"})
+	r.upload("t.zip", r.zip(trips("", "First.")))
+	shown, approve := r.ask(args{"path": "t.zip"})
 	has(t, shown, "trips (files: 1, size: 1 KB)\nPlans journeys", "It replaces")
-	r.upload("ann", "t.zip", r.zip(trips("", "Second.")))
-	_, approveSecond := r.ask("ann", args{"path": "t.zip"})
+	r.upload("t.zip", r.zip(trips("", "Second.")))
+	_, approveSecond := r.ask(args{"path": "t.zip"})
 
 	r.Library = New(r.config) // a restart
 	_, err := approve()
@@ -120,7 +120,7 @@ func TestWhatIsInstalledIsWhatWasApproved(t *testing.T) {
 			r.must(err)
 			r.must(os.Chtimes(name, time.Time{}, info.ModTime().Add(-time.Minute)))
 		}
-		r.ask("ann", args{"path": "t.zip"})
+		r.ask(args{"path": "t.zip"})
 	}
 	if kept := listAged(r.pendingDir(), "", 0); len(kept) != maxPending {
 		t.Errorf("%d archives are kept", len(kept))
@@ -144,7 +144,7 @@ func TestInstallFromAURL(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	shown, approve := r.ask("ann", args{"url": strings.Replace(server.URL, "//", "//me:hunter2@", 1) + "/notes/SKILL.md"})
+	shown, approve := r.ask(args{"url": strings.Replace(server.URL, "//", "//me:hunter2@", 1) + "/notes/SKILL.md"})
 	has(t, shown, server.Listener.Addr().String(), "Version 1.")
 	lacks(t, shown, "hunter2")
 	_, err := approve()

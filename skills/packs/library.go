@@ -47,8 +47,8 @@ type Library struct {
 	// resume clears up after a crash, once, before the shared folder is first used.
 	resume func()
 
-	mu     sync.Mutex       // held while the shared folder is scanned or changed
-	parsed map[string]skill // the last scan, by file
+	mu     sync.Mutex        // held while the shared folder is scanned or changed
+	parsed map[string]*skill // the last scan, by file
 }
 
 // New returns a Library. It touches the disk only when it is used.
@@ -132,8 +132,8 @@ func (l *Library) shared() []skill {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	files := os.DirFS(l.config.Dir)
-	skills := make([]skill, 0, len(l.parsed))
-	parsed := make(map[string]skill, len(l.parsed))
+	skills := make([]skill, 0, len(l.parsed)+maxOwn)
+	parsed := make(map[string]*skill, len(l.parsed))
 	for _, entry := range readDir(files, ".") {
 		if entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") || ignored(entry.Name()) {
 			continue
@@ -145,9 +145,9 @@ func (l *Library) shared() []skill {
 		for _, file := range found {
 			s, ok := l.parsed[file.path]
 			if !ok || !s.current(file) {
-				s = read(files, shared, file, path.Base(path.Dir(file.path)))
+				s = new(read(files, shared, file, path.Base(path.Dir(file.path))))
 			}
-			skills, parsed[file.path] = append(skills, s), s
+			skills, parsed[s.file.path] = append(skills, *s), s
 		}
 	}
 	l.parsed = parsed

@@ -130,9 +130,9 @@ func TestAScriptRunsByThePathThatLoadGives(t *testing.T) {
 		t.Skip(err)
 	}
 	r := newRig(t)
-	r.upload("ann", "s.zip", r.zip(member{name: "SKILL.md", content: skillText("packed", "Greets", "{baseDir}/scripts/run.sh")},
+	r.upload("s.zip", r.zip(member{name: "SKILL.md", content: skillText("packed", "Greets", "{baseDir}/scripts/run.sh")},
 		member{name: "scripts/run.sh", content: "#!/bin/sh\necho ran"}))
-	_, approve := r.ask("ann", args{"path": "s.zip"})
+	_, approve := r.ask(args{"path": "s.zip"})
 	_, err := approve()
 	r.must(err)
 	r.put("../elsewhere/SKILL.md", skillText("linked", "Greets", "sh {baseDir}/scripts/run.sh"))

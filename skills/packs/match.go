@@ -29,14 +29,14 @@ func (l *Library) Hints(_ context.Context, _ store.Origin, space *workspace.Work
 	if len(matches) == 0 {
 		return ""
 	}
-	block := "[Skills that may help. To use one, first call skill with action load and its name."
+	lines := []string{"[Skills that may help. To use one, first call skill with action load and its name."}
 	brackets := strings.NewReplacer("[", "(", "]", ")") // a description must not close the block
 	for _, m := range matches[:min(len(matches), maxHints)] {
 		if m.score >= matches[0].score/2 {
-			block += "\n- " + m.name + ": " + brackets.Replace(oneLine(m.description, maxHint))
+			lines = append(lines, "- "+m.name+": "+brackets.Replace(oneLine(m.description, maxHint)))
 		}
 	}
-	return block + "]"
+	return strings.Join(lines, "\n") + "]"
 }
 
 // match is a skill that shares terms with a text.

@@ -89,12 +89,13 @@ func field(header []string, key string, nested bool) string {
 
 // scalar unquotes a value. A plain one is taken whole, with the colons and hashes that YAML would trip on.
 func scalar(value string) string {
-	if value == "" || !strings.Contains(`"'|>`, value[:1]) {
+	if value == "" || !strings.ContainsAny(value[:1], `"'|>`) {
 		return value
 	}
-	var text string
-	if yaml.Unmarshal([]byte(value), &text) == nil {
-		return text
+	// Without a key, YAML would drop whatever follows a closing quote.
+	var parsed struct{ Value string }
+	if yaml.Unmarshal([]byte("value: "+value), &parsed) == nil {
+		return parsed.Value
 	}
 	return strings.Trim(value, "\"'|>- \n")
 }
@@ -119,7 +120,7 @@ func describe(body string) string {
 		case line[0] == '#':
 			title = cmp.Or(title, plain)
 		case slices.Contains([]string{"name", "version", "author", "license", "description"}, label):
-		case strings.Contains("<|!", line[:1]), strings.HasPrefix(line, "[!["): // markup, tables and badges
+		case strings.ContainsAny(line[:1], "<|!"), strings.HasPrefix(line, "[!["): // markup, tables and badges
 		default:
 			prose, paragraph = true, append(paragraph, plain)
 		}

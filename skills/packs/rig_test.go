@@ -71,8 +71,9 @@ func (r *rig) put(name, content string) string {
 	return name
 }
 
-func (r *rig) upload(who, name, content string) {
-	r.must(r.from(who).Workspace.Write(name, strings.NewReader(content)))
+// upload puts a file in Ann's workspace.
+func (r *rig) upload(name, content string) {
+	r.must(r.from("ann").Workspace.Write(name, strings.NewReader(content)))
 }
 
 func (r *rig) call(call *tools.Call, a args) (string, error) {
@@ -94,10 +95,10 @@ func (r *rig) loaded(who, name string) string {
 	return r.use(who, args{"action": "load", "name": name})
 }
 
-// ask starts an install, and returns what an owner is shown and a function that approves it.
-func (r *rig) ask(who string, a args) (shown string, approve func() (string, error)) {
+// ask starts an install for Ann, a member, and returns what an owner is shown and a function that approves it.
+func (r *rig) ask(a args) (shown string, approve func() (string, error)) {
 	r.Helper()
-	call := r.from(who)
+	call := r.from("ann")
 	a["action"] = "install"
 	_, err := r.call(call, a)
 	needed, ok := errors.AsType[*tools.NeedsApproval](err)

@@ -93,7 +93,7 @@ func (s skill) document() (document, error) {
 	var data []byte
 	file, err := s.files.Open(s.file.path)
 	if err == nil {
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		data, err = io.ReadAll(io.LimitReader(file, maxFile+1))
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
@@ -168,7 +168,7 @@ func readDir(files fs.FS, dir string) (entries []fs.DirEntry) {
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if folder, ok := file.(fs.ReadDirFile); ok {
 		entries, _ = folder.ReadDir(maxEntries)
 	}
