@@ -84,5 +84,31 @@ func TestRemindAndTasks(t *testing.T) {
 		r.expect(inGroup("team", "ben", "/tasks cancel"), "/tasks cancel ID")
 		r.expect(inGroup("team", "ann", "/tasks cancel "+id), "Cancelled: 100% tea")
 		r.expect(private("ann", "/tasks"), "Nothing is scheduled")
+
+		id = strings.TrimSuffix(strings.Fields(r.send(inGroup("team", "ann", "/remind 20m tea")))[1], ":")
+		for _, step := range [][3]string{
+			{"ann", "edit ID text Green  tea", "Green  tea\nNext: 2000-01-01 00:20"},
+			{"ann", "edit ID cron 0 9 L * *", "Then: 2000-02-29 09:00"},
+			{"ann", "edit ID times 2", "2 runs left"},
+			{"ann", "edit ID times none", "Then: 2000-03-31"},
+			{"ann", "edit ID colour red", "To change one"},
+			{"ann", "edit ID every 1s", "at least 1m apart"},
+			{"ben", "edit ID text mine", "only its creator"},
+			{"ben", "pause ID", "only its creator"},
+			{"ben", "run ID", "only its creator"},
+			{"olga", "pause ID", "Next: paused"},
+			{"ben", "resume ID", "only its creator"},
+			{"ann", "resume ID", "Next: 2000-01-31 09:00"},
+			{"ann", "run ID", "⏰ Green  tea"},
+			{"ben", "snooze ID", "only its creator"},
+			{"ben", "done", "no such reminder"},
+			{"ann", "snooze ID 1h", "Next: 2000-01-01 01:00"},
+			{"ann", "done", "Done: Green  tea"},
+			{"ben", "history", "marked done"},
+		} {
+			r.expect(inGroup("team", step[0], "/tasks "+strings.Replace(step[1], "ID", id, 1)), step[2])
+		}
+		r.expect(private("ann", "/tasks history "+id), "marked done")
+		r.expect(private("ben", "/tasks history "+id), "nothing scheduled here")
 	})
 }

@@ -11,16 +11,27 @@ import (
 	"magpie/internal/i18n"
 )
 
-// cronLine is a parsed cron line. Only the library's parser and Next are used: due times live in the store.
-type cronLine struct{ spec *cron.SpecSchedule }
+// cronLine is a parsed cron line. Only the library's parser is used, as its Next knows
+// no last day of the month, and skips or doubles runs when the clock changes.
+type cronLine struct {
+	spec    *cron.SpecSchedule
+	lastDay bool // the days of the month include L
+}
 
 func parseCron(line string) (cronLine, error) {
 	fields := strings.Fields(line)
 	if strings.Contains(line, "=") { // a bare "TZ=UTC" panics the parser
 		return cronLine{}, i18n.Errorf("a cron line cannot hold a zone; give the timezone separately")
 	}
+	lastDay := false
 	if len(fields) == 5 {
-		fields[4] = sundayAsZero(fields[4])
+		days := strings.Split(fields[2], ",")
+		for i, item := range days {
+			if strings.EqualFold(item, "L") {
+				days[i], lastDay = "31", true // which is a last day whenever it comes
+			}
+		}
+		fields[2], fields[4] = strings.Join(days, ","), sundayAsZero(fields[4])
 	}
 	schedule, err := cron.ParseStandard(strings.Join(fields, " "))
 	if err != nil {
@@ -30,7 +41,7 @@ func parseCron(line string) (cronLine, error) {
 	if !ok {
 		return cronLine{}, i18n.Errorf("an interval is not a cron line; give it as every")
 	}
-	return cronLine{spec}, nil
+	return cronLine{spec, lastDay}, nil
 }
 
 // sundayAsZero rewrites a weekday field that calls Sunday 7, as crontab allows and the library does not.
@@ -59,15 +70,63 @@ func sundayAsZero(field string) string {
 func (c cronLine) next(after time.Time, zone *time.Location) time.Time {
 	const everyHour = 1<<24 - 1
 	if c.spec.Hour&everyHour == everyHour {
-		return c.spec.Next(after.In(zone))
+		return c.nextInRealTime(after, zone)
 	}
-	for wall := c.spec.Next(wallClock(after, zone)); !wall.IsZero(); wall = c.spec.Next(wall) {
+	for wall := c.nextOnClock(wallClock(after, zone)); !wall.IsZero(); wall = c.nextOnClock(wall) {
 		if at := instant(wall, zone); at.After(after) {
 			return at
 		}
 	}
 	return time.Time{}
 }
+
+// nextInRealTime looks through one stretch of constant offset after another.
+func (c cronLine) nextInRealTime(after time.Time, zone *time.Location) time.Time {
+	for from := after.Add(time.Nanosecond); ; {
+		shown := wallClock(from, zone)
+		wall := c.nextOnClock(shown.Add(-time.Nanosecond))
+		if wall.IsZero() {
+			return wall
+		}
+		_, end := from.In(zone).ZoneBounds()
+		if !end.IsZero() && !end.After(from) {
+			end = from.Add(day) // ZoneBounds can end a leap year a day early
+		}
+		if at := from.Round(0).Add(wall.Sub(shown)); end.IsZero() || at.Before(end) {
+			return at
+		}
+		from = end
+	}
+}
+
+// nextOnClock is the first wall time after another that the line names, or zero.
+func (c cronLine) nextOnClock(after time.Time) time.Time {
+	const horizon = 8*366*day + day // two leap days can be that far apart
+	for t := after.Truncate(time.Minute).Add(time.Minute); t.Sub(after) < horizon; {
+		switch {
+		case !c.namesDay(t):
+			t = t.Truncate(day).Add(day)
+		case !has(c.spec.Hour, t.Hour()):
+			t = t.Truncate(time.Hour).Add(time.Hour)
+		case !has(c.spec.Minute, t.Minute()):
+			t = t.Add(time.Minute)
+		default:
+			return t
+		}
+	}
+	return time.Time{}
+}
+
+// namesDay follows crontab: if both the day and the weekday are restricted, either is enough.
+func (c cronLine) namesDay(t time.Time) bool {
+	const star = 63 // the bit by which the parser marks a field that is *
+	date := has(c.spec.Dom, t.Day()) || c.lastDay && t.Add(day).Day() == 1
+	weekday := has(c.spec.Dow, int(t.Weekday()))
+	either := !has(c.spec.Dom, star) && !has(c.spec.Dow, star)
+	return has(c.spec.Month, int(t.Month())) && (date && weekday || either && (date || weekday))
+}
+
+func has(set uint64, n int) bool { return set&(1<<n) != 0 }
 
 // shortestGap is the least time between runs, among those of a long stretch from now.
 func (c cronLine) shortestGap(now time.Time) time.Duration {

@@ -1,17 +1,194 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
+	"time"
 
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
 
+const (
+	maxFailures = 5 // in a row, before a job pauses itself
+	maxOutcomes = 10
+	maxDetail   = 200  // bytes of an answer or a reason in an outcome
+	maxReport   = 4000 // bytes
+	keepPast    = 30 * day
+)
+
+// pasts holds, by scope and job, what became of its runs. An entry outlives a job that has ended.
+const pasts = store.Kind[past]("job.past")
+
+// past is kept beside its job because the end of a run must be written whatever has happened to the job meanwhile.
+type past struct {
+	Job      string       `json:"job"`
+	Origin   store.Origin `json:"origin"`
+	Mode     store.Mode   `json:"mode"`
+	Text     string       `json:"text"`
+	Outcomes []outcome    `json:"outcomes,omitempty"` // newest first
+
+	Report     string    `json:"report,omitempty"` // the last that a run passed to notify
+	ReportedAt time.Time `json:"reported_at,omitzero"`
+	Failures   int       `json:"failures,omitempty"` // in a row
+	// Halted pauses the job, which is marked so itself when it next falls due.
+	Halted bool `json:"halted,omitempty"`
+
+	version int64
+}
+
+type outcome struct {
+	At     time.Time `json:"at"`
+	Result result    `json:"result"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+type result string
+
+const (
+	sent       result = "sent"
+	silent     result = "silent"
+	failed     result = "failed"
+	stale      result = "stale"
+	overlapped result = "overlapped"
+	done       result = "done"
+)
+
+func (r result) words() i18n.Text {
+	return map[result]i18n.Text{
+		sent:       "sent",
+		silent:     "nothing to report",
+		failed:     "failed",
+		stale:      "skipped, over six hours late",
+		overlapped: "skipped, the run before had not ended",
+		done:       "marked done",
+	}[r]
+}
+
+func (s *Scheduler) pastOf(ctx context.Context, job store.Job) (past, error) {
+	p, version, err := pasts.Get(ctx, s.Store, job.Origin.Scope(), job.ID)
+	p.Job, p.Origin, p.Mode, p.Text, p.version = job.ID, job.Origin, job.Mode, job.Text, version
+	return p, err
+}
+
+func (p *past) add(r result, detail string) {
+	p.Outcomes = slices.Insert(p.Outcomes, 0, outcome{At: time.Now(), Result: r, Detail: brief(detail)})
+	p.Outcomes = p.Outcomes[:min(len(p.Outcomes), maxOutcomes)]
+}
+
+// brief is the start of a text, on one line.
+func brief(text string) string {
+	return charset.Head(strings.Join(strings.Fields(text), " "), maxDetail)
+}
+
+// save is the write that keeps the record until well after the job's next run, which may be zero.
+func (p *past) save(next time.Time) store.Record {
+	return pasts.Put(p.Origin.Scope(), p.Job, *p).If(p.version).For(max(0, time.Until(next)) + keepPast)
+}
+
 // Ended returns the writes that record how a job's run has ended. None of them can conflict.
-// failure is the zero Phrase on success.
-func (s *Scheduler) Ended(_ context.Context, turn store.Turn, _ string, failure i18n.Phrase) (effects store.Effects) {
-	if turn.Run.Mode == store.Check && !failure.IsZero() {
-		effects.Outbox = append(effects.Outbox, turn.Explain(failure))
+// failure is the zero Phrase on success. The caller has told the chat of a failure, unless the run was a Check.
+func (s *Scheduler) Ended(ctx context.Context, turn store.Turn, answer string, failure i18n.Phrase) (effects store.Effects) {
+	job, p, err := s.ranFor(ctx, turn)
+	if err != nil {
+		s.Log.Error("the outcome of a job's run cannot be recorded", "job", turn.Run.Job, "error", err)
+	}
+	live := !job.Next.IsZero() && !job.Paused && !p.Halted
+	// A check that soon runs again is heard of if it keeps failing, and nobody is waiting for a check-in.
+	triesAgain := live && (time.Until(job.Next) <= staleAfter || job.CheckIn.Idle > 0)
+	p.note(turn, answer, failure)
+	switch {
+	case !failure.IsZero() && live && p.Failures >= maxFailures:
+		p.Halted = true
+		letter := turn.Origin.Say("I have paused this task, as it failed %d times in a row: %s\n%s\nSend /tasks resume %s to go on.", p.Failures, job.Text, failure, job.ID)
+		letter.Buttons = []store.Button{{Label: turn.Origin.Lang.F("Resume"), Text: "/tasks resume " + job.ID}}
+		effects.Outbox = []store.Letter{letter}
+	case !failure.IsZero() && turn.Run.Mode == store.Check && !triesAgain:
+		effects.Outbox = []store.Letter{turn.Explain(failure)}
+	}
+	for i, letter := range effects.Outbox {
+		effects.Outbox[i].For, effects.Inbox = turn.Origin.Person, append(effects.Inbox, turn.Origin.Note(letter.Text))
+	}
+	if err == nil {
+		effects.Records = []store.Record{p.save(job.Next).If(store.AnyVersion)}
 	}
 	return effects
+}
+
+// ranFor reads the job of a turn, and its past. A job that is gone has no Next.
+func (s *Scheduler) ranFor(ctx context.Context, turn store.Turn) (store.Job, past, error) {
+	job := store.Job{ID: turn.Run.Job, Origin: turn.Origin, Mode: turn.Run.Mode, Text: turn.Task}
+	jobs, err := s.Store.Jobs(ctx, turn.Origin.Person)
+	if err != nil {
+		return job, past{}, err
+	}
+	if i := slices.IndexFunc(jobs, func(stored store.Job) bool { return stored.ID == job.ID }); i >= 0 {
+		job = jobs[i]
+	}
+	p, err := s.pastOf(ctx, job)
+	return job, p, err
+}
+
+func (p *past) note(turn store.Turn, answer string, failure i18n.Phrase) {
+	if turn.Run.Reported != "" {
+		p.Report, p.ReportedAt = charset.Head(turn.Run.Reported, maxReport), time.Now()
+	}
+	if !failure.IsZero() {
+		p.Failures++
+		p.add(failed, turn.Origin.Lang.F("%s", failure))
+		return
+	}
+	if p.Failures = 0; turn.Run.Mode == store.Check {
+		answer = ""
+	}
+	if said := cmp.Or(answer, turn.Run.Reported); said != "" {
+		p.add(sent, said)
+	} else {
+		p.add(silent, "")
+	}
+}
+
+// History lists the recent outcomes of a job or, without an id, of all that report here. Those that have ended count too.
+func (s *Scheduler) History(ctx context.Context, origin store.Origin, id string) (string, error) {
+	all, err := s.pastsFor(ctx, origin, id)
+	if err != nil {
+		return "", err
+	}
+	type entry struct {
+		outcome
+		of *past
+	}
+	var entries []entry
+	for i, p := range all {
+		for _, o := range p.Outcomes {
+			entries = append(entries, entry{o, &all[i]})
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return b.At.Compare(a.At) })
+	var texts []string
+	for _, e := range entries[:min(len(entries), maxOutcomes)] {
+		text := origin.Lang.F("%s %s: %s\n%s: %s\n%s", kindOf(e.of.Mode), e.of.Job, brief(e.of.Text), Local(e.At, s.ZoneOf(origin)), e.Result.words(), e.Detail)
+		texts = append(texts, strings.TrimSpace(text))
+	}
+	return cmp.Or(strings.Join(texts, "\n\n"), origin.Lang.F("Nothing has run lately.")), nil
+}
+
+// pastsFor returns the past of a job that someone may see or, without an id, all of their scope's.
+func (s *Scheduler) pastsFor(ctx context.Context, origin store.Origin, id string) ([]past, error) {
+	if id == "" {
+		return pasts.List(ctx, s.Store, origin.Scope())
+	}
+	p, version, err := pasts.Get(ctx, s.Store, origin.Scope(), cleanID(id))
+	if version != 0 || err != nil {
+		return []past{p}, err
+	}
+	job, err := s.find(ctx, origin, id)
+	if err != nil {
+		return nil, err
+	}
+	p, err = s.pastOf(ctx, job)
+	return []past{p}, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"magpie/store"
@@ -14,6 +15,8 @@ const (
 	firePerCommit = 256
 	// lateAfter is the delay that marks a run as late even though the daemon was up, as after a suspend.
 	lateAfter = time.Minute
+	// staleAfter is the delay at which a repeat's run is no longer worth making.
+	staleAfter = 6 * time.Hour
 )
 
 // Scheduler plans jobs and fires them.
@@ -51,40 +54,117 @@ func (s *Scheduler) Run(ctx context.Context, channel string) {
 func (s *Scheduler) fire(ctx context.Context, jobs []store.Job, started time.Time) error {
 	var effects store.Effects
 	for _, job := range jobs {
-		origin, allowed, err := s.Allowed(ctx, job.Origin)
+		more, err := s.meet(ctx, &job, started)
 		if err != nil {
 			return err
 		}
-		now := time.Now()
-		if allowed {
-			job.Origin = origin
-			effects.Add(run(job, now, job.Next.Before(started) || now.Sub(job.Next) > lateAfter))
-		} else {
-			s.Log.Warn("a job's run is skipped, as its creator is no longer allowed", "job", job.ID, "person", job.Origin.Person)
-		}
-		// The store keeps times less finely, so it may hand a job over a moment early.
-		job.Next = following(job, now.Add(time.Millisecond))
-		job.Times = max(0, job.Times-1)
+		effects.Add(more)
 		effects.Jobs = append(effects.Jobs, job)
 	}
 	return s.Store.Apply(ctx, effects)
 }
 
-func run(job store.Job, now time.Time, late bool) (effects store.Effects) {
-	text := "⏰ " + job.Text
-	if late {
-		text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", Local(job.Next, zoneOf(job)))
+// meet moves a due job on, and returns its run or the record of why there is none.
+func (s *Scheduler) meet(ctx context.Context, job *store.Job, started time.Time) (none store.Effects, err error) {
+	// The store keeps times less finely, so it may hand a job over a moment early.
+	now := time.Now()
+	if now.Before(job.Next) {
+		now = job.Next
 	}
-	if job.Mode == store.Say || late {
-		letter := job.Origin.Reply(text)
-		letter.For = job.Origin.Person
-		effects.Outbox = []store.Letter{letter}
+	if pastEnd(*job, job.Next) { // a change of zone has moved it there
+		job.Next = time.Time{}
+		return none, nil
+	}
+	origin, allowed, err := s.Allowed(ctx, job.Origin)
+	if err != nil {
+		return none, err
+	}
+	if !allowed {
+		s.Log.Warn("a job's run is skipped, as its creator is no longer allowed", "job", job.ID, "person", job.Origin.Person)
+		*job = advance(*job, now)
+		return none, nil
+	}
+	job.Origin = origin
+	past, err := s.pastOf(ctx, *job)
+	if job.Paused = past.Halted; err != nil || job.Paused {
+		return none, err
+	}
+	if job.CheckIn.Idle > 0 {
+		return s.checkIn(ctx, job, past, now)
+	}
+	running, err := s.busy(ctx, job.Session())
+	if err != nil {
+		return none, err
+	}
+	due := job.Next
+	if now.Sub(due) > staleAfter && !lastRun(*job) {
+		if due = following(*job, now.Add(-staleAfter)); due.IsZero() || due.After(now) {
+			return skip(job, past, stale, now), nil
+		}
+	}
+	if running && !following(*job, now).IsZero() {
+		return skip(job, past, overlapped, now), nil
+	}
+	if !due.Before(started) && now.Sub(due) <= lateAfter {
+		due = time.Time{}
+	}
+	*job = advance(*job, now)
+	return s.run(ctx, *job, past, due)
+}
+
+// busy reports whether a session has a turn, be it waiting, running or parked.
+func (s *Scheduler) busy(ctx context.Context, id store.SessionID) (bool, error) {
+	session, err := s.Store.Session(ctx, id)
+	return session.Busy || session.Turn != nil, err
+}
+
+// skip moves a repeat on without a run, so its count of runs stays.
+func skip(job *store.Job, past past, why result, now time.Time) (effects store.Effects) {
+	if why == stale {
+		letter := job.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", Local(job.Next, zoneOf(*job)), job.Text)
+		effects.Outbox, effects.Inbox = []store.Letter{letter}, []store.Input{job.Origin.Note(letter.Text)}
+	}
+	job.Next = following(*job, now)
+	past.add(why, "")
+	effects.Records = []store.Record{past.save(job.Next)}
+	return effects
+}
+
+// run returns the writes that make one run. missed, if not zero, is when a late one was due.
+func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed time.Time) (effects store.Effects, err error) {
+	letter := job.Origin.Reply("⏰ " + job.Text)
+	letter.For = job.Origin.Person
+	if !missed.IsZero() {
+		letter.Text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", Local(missed, zoneOf(job)))
 	}
 	if job.Mode == store.Say {
-		effects.Inbox = []store.Input{job.Origin.Note(text)}
-	} else {
-		// The key keeps runs from piling up behind a slow one.
-		effects.Inbox = []store.Input{{Session: job.Session(), Kind: store.Task, Origin: job.Origin, At: now, Text: job.Text, Key: "run"}}
+		// Letters that a platform holds are merged to fit its quota, which those with buttons cannot be.
+		if !s.mayHold(job.Origin) {
+			letter.Buttons = reminderButtons(job)
+		}
+		past.add(sent, "")
+		return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{job.Origin.Note(letter.Text)}, Records: []store.Record{past.save(job.Next)}}, nil
 	}
-	return effects
+	if !missed.IsZero() && job.Mode != store.Check {
+		effects.Outbox = []store.Letter{letter}
+	}
+	run := store.Run{Job: job.ID, Mode: job.Mode, Approved: job.HostCommands}
+	run.Context, err = s.background(ctx, job, past)
+	// The key keeps runs from piling up behind a slow one.
+	effects.Inbox = []store.Input{{Session: job.Session(), Kind: store.Task, Origin: job.Origin, At: time.Now(), Text: job.Text, Run: run, Key: "run"}}
+	return effects, err
+}
+
+// background is what the model should know for a run, which has no history.
+func (s *Scheduler) background(ctx context.Context, job store.Job, past past) (text string, err error) {
+	if job.CheckIn.Idle > 0 {
+		text, err = s.recentTalk(ctx, job)
+	}
+	if past.Report != "" && job.Mode == store.Check {
+		text += "\n\nYou last reported this, at " + Local(past.ReportedAt, zoneOf(job)).String() + ":\n" + past.Report
+	}
+	if len(job.HostCommands) > 0 {
+		text += "\n\nAn owner has approved these host commands, one a line, only exactly as written:\n" + strings.Join(job.HostCommands, "\n")
+	}
+	return strings.TrimSpace(text), err
 }

@@ -85,7 +85,20 @@ func TestReceiptsAndRefusals(t *testing.T) {
 			{}:                                                  "error: give exactly one",
 			{In: "1h", Cron: "0 9 * * *"}:                       "error: give exactly one",
 			{In: "1h", Times: 2}:                                "error: times counts",
-			{In: "1h", Mode: "shout"}:                           "use say or do",
+			{In: "1h", Mode: "shout"}:                           "use say, do, check or routine",
+			{Cron: "0 9 L * *"}:                                 "01-31 09:00 Mon (Asia/Shanghai), then by the cron line 0 9 L * *\nThen: 2000-02-29 09:00 Tue (Asia/Shanghai)\nThen: 2000-03-31 09:00",
+			{Every: "1d", Until: "2000-01-03"}:                  "until 2000-01-03 23:59 Mon (Asia/Shanghai)\nThen: 2000-01-03 08:00 Mon (Asia/Shanghai).",
+			{Every: "1d", Times: 1}:                             "one run left.",
+			{Every: "1d", Until: "2000-01-01"}:                  "comes before the next run",
+			{Every: "1d", Until: "May"}:                         "is not a date",
+			{In: "1d", Until: "2001-01-01"}:                     "error: until ends a repeat",
+			{Idle: "6h"}:                                        "after 6h of silence, at most 1 a day, not during 22:00-08:00 (Asia/Shanghai).",
+			{Idle: "6h", Quiet: "none", PerDay: 3}:              "at most 3 a day.",
+			{Idle: "6h", Quiet: "night"}:                        "is not a span",
+			{Idle: "6h", PerDay: 99}:                            "from 1 to 10",
+			{Idle: "1s"}:                                        "at least 1m apart",
+			{Every: "6h", PerDay: 2}:                            "they need idle",
+			{In: "1h", HostCommands: &[]string{"df"}}:           "runs no commands",
 			{In: "1h", Timezone: "Mars/Olympus"}:                "error: the time zone",
 			{At: "1999-01-01 10:00"}:                            "is past; it is now 2000-01-01 08:00",
 			{At: "2001-02-30 10:00"}:                            "is not a date and time",
@@ -102,12 +115,12 @@ func TestReceiptsAndRefusals(t *testing.T) {
 				request.Text = "tea"
 			}
 			job, err := r.plan(r.Context(), ann, request)
-			got := Describe("", job)
+			got := Receipt("", job) + "."
 			if err != nil {
 				got = "error: " + err.Error()
 			}
 			if !strings.Contains(got, want) {
-				r.Errorf("%.200v gave %q, want %q", request, got, want)
+				r.Errorf("%v gave %q, want %q", request, got, want)
 			}
 		}
 	})
@@ -142,7 +155,8 @@ func TestReminderFiresOnTimeOnceAndIsNotedInTheChat(t *testing.T) {
 }
 
 func TestRepeatsRunAsOftenAsAsked(t *testing.T) {
-	for request, want := range map[Request]int{{Every: "1h"}: 6, {Every: "1h", Times: 3}: 3, {Cron: "30 9,11 * * *"}: 2, {Cron: "0 * * * *", Times: 1}: 1} {
+	for request, want := range map[Request]int{{Every: "1h"}: 6, {Every: "1h", Times: 3}: 3, {Cron: "30 9,11 * * *"}: 2, {Cron: "0 * * * *", Times: 1}: 1,
+		{Every: "1h", Until: "12:00"}: 4} {
 		scenario(t, func(r *rig) {
 			request.Text = "tea"
 			r.create(ann, request)

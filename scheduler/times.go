@@ -85,6 +85,14 @@ func parseTime(text string, now time.Time, zone *time.Location) (time.Time, erro
 	return time.Time{}, i18n.Errorf("%q is not a date and time; write it like 2031-07-01 10:00 or 18:30", text)
 }
 
+// parseEnd is parseTime, but also takes a date alone, which means all of that day.
+func parseEnd(text string, now time.Time, zone *time.Location) (time.Time, error) {
+	if date, err := time.Parse("2006-1-2", strings.TrimSpace(text)); err == nil {
+		return instant(date.Add(day), zone).Add(-time.Second), nil
+	}
+	return parseTime(text, now, zone)
+}
+
 // wallClock is what a zone's clocks show at t, labelled as UTC so that no clock change disturbs arithmetic on it.
 func wallClock(t time.Time, zone *time.Location) time.Time {
 	_, offset := t.In(zone).Zone()

@@ -13,7 +13,7 @@ const (
 	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
-// Job is a reminder or a task. With neither Every nor Cron it runs once.
+// Job is a reminder or a task. With none of Every, Cron and CheckIn it runs once.
 type Job struct {
 	ID      string `json:"id"`
 	Version int64  `json:"version"` // as read; 0 for a new job; or AnyVersion
@@ -30,6 +30,23 @@ type Job struct {
 	ByClock bool `json:"by_clock,omitempty"`
 	// Assumed is true if nobody chose Zone, so that the job follows when the person does.
 	Assumed bool `json:"assumed,omitempty"`
+	// Until is the latest time of a repeat's runs, if it has one.
+	Until   time.Time `json:"until,omitzero"`
+	CheckIn CheckIn   `json:"check_in,omitzero"`
+	// Paused keeps the job from falling due. It is still listed.
+	Paused bool `json:"paused,omitempty"`
+	// HostCommands were approved by an owner for every run.
+	HostCommands []string `json:"host_commands,omitempty"`
+}
+
+// CheckIn makes a job run when its chat has been silent. The job's Next is then when to look at the chat.
+type CheckIn struct {
+	Idle   time.Duration `json:"idle"`
+	Quiet  string        `json:"quiet,omitempty"` // hours without runs, as "22:00-08:00"
+	PerDay int           `json:"per_day"`
+	// Last is the time of the latest run, and Count the number of runs on that day.
+	Last  time.Time `json:"last,omitzero"`
+	Count int       `json:"count,omitempty"`
 }
 
 // Session is the session in which the job's runs take place, one at a time.
@@ -50,9 +67,10 @@ type Run struct {
 
 // Script is a list of calls that a turn makes without the model.
 type Script struct {
-	Name  string       `json:"name"`
-	Steps []ScriptStep `json:"steps"`
-	Done  int          `json:"done,omitempty"` // steps that have been started
+	Name   string            `json:"name"`
+	Steps  []ScriptStep      `json:"steps"`
+	Values map[string]string `json:"values,omitempty"` // of its parameters
+	Done   int               `json:"done,omitempty"`   // steps that have been started
 }
 
 // ScriptStep is one call of a script.

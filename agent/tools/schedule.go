@@ -4,55 +4,139 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"magpie/scheduler"
 	"magpie/store"
 )
 
+const (
+	maxJobsPerTurn = 20
+	// jobCreated starts the result of a call that made a job.
+	jobCreated = "Created. "
+)
+
 type scheduleArgs struct {
-	Action   string `json:"action" enum:"create,list,cancel"`
-	Text     string `json:"text,omitempty" description:"What to say, or a complete instruction to do."`
-	Mode     string `json:"mode,omitempty" enum:"say,do" description:"say sends the text as it is; do runs you on it and sends your answer."`
-	In       string `json:"in,omitempty" description:"Once, after 20m, 1h30m, 2d."`
-	At       string `json:"at,omitempty" description:"Once, at local 2031-07-01 10:00."`
-	Every    string `json:"every,omitempty" description:"Repeat at an interval, such as 2h."`
-	Cron     string `json:"cron,omitempty" description:"Repeat by the clock: 0 8 * * 1-5."`
-	Times    int    `json:"times,omitempty" description:"Runs of a repeat, if limited."`
-	Timezone string `json:"timezone,omitempty" description:"IANA name, only if the person gives one."`
-	ID       string `json:"id,omitempty" description:"For cancel."`
+	Action       string   `json:"action" enum:"create,list,edit,pause,resume,run,cancel,history"`
+	ID           string   `json:"id,omitempty"`
+	Text         string   `json:"text,omitempty" description:"What to say, or a complete instruction."`
+	Mode         string   `json:"mode,omitempty" enum:"say,do,check,routine" description:"say sends text; do runs you on it and sends your answer; check sends only what you notify; routine replays text: NAME key=value"`
+	In           string   `json:"in,omitempty" description:"Once, after 1h30m."`
+	At           string   `json:"at,omitempty" description:"Once, at local 2031-07-01 10:00."`
+	Every        string   `json:"every,omitempty" description:"Interval: 2h."`
+	Cron         string   `json:"cron,omitempty" description:"0 8 * * 1-5; day L is the last."`
+	Times        int      `json:"times,omitempty" description:"Run limit; -1 clears."`
+	Until        string   `json:"until,omitempty" description:"End date."`
+	Timezone     string   `json:"timezone,omitempty" description:"IANA, only if given."`
+	Idle         string   `json:"idle,omitempty" description:"Check in after this much silence."`
+	Quiet        string   `json:"quiet,omitempty" description:"With idle: 22:00-08:00."`
+	PerDay       int      `json:"per_day,omitempty"`
+	HostCommands []string `json:"host_commands,omitempty" description:"Exact host commands that runs need."`
+}
+
+func (a scheduleArgs) request() scheduler.Request {
+	r := scheduler.Request{Mode: store.Mode(a.Mode), Text: a.Text, In: a.In, At: a.At, Every: a.Every, Cron: a.Cron,
+		Times: a.Times, Until: a.Until, Timezone: a.Timezone, Idle: a.Idle, Quiet: a.Quiet, PerDay: a.PerDay}
+	if commands := slices.DeleteFunc(a.HostCommands, func(command string) bool { return command == "" }); len(commands) > 0 {
+		r.HostCommands = new(slices.DeleteFunc(commands, func(command string) bool { return command == scheduler.None }))
+	}
+	return r
 }
 
 // Schedule is the tool schedule.
 func Schedule(jobs *scheduler.Scheduler) Tool {
-	const doc = "Reminders and tasks that report to this chat. To create, give text and one of in, at, every, cron; then tell the person the next run with its zone, and any warning."
+	const doc = `Reminders and tasks for this chat. create needs text and one of in, at, every, cron, idle; tell the person the next run, its zone and any warning. In edit, "none" clears.`
 	return New("schedule", doc, Keyed, func(ctx context.Context, call *Call, args scheduleArgs) (string, error) {
+		if call.Scheduled && slices.Contains([]string{"create", "edit", "resume", "run"}, args.Action) {
+			return "", fmt.Errorf("a scheduled run cannot %s jobs; this is the run itself, so do what its text says now", args.Action)
+		}
 		switch args.Action {
 		case "create":
-			if call.Scheduled {
-				return "", errors.New("a scheduled run cannot create jobs; this is the run itself, so do what its text says now")
-			}
-			receipt, effects, err := jobs.Create(ctx, call.Origin, scheduler.Request{Mode: store.Mode(args.Mode), Text: args.Text,
-				In: args.In, At: args.At, Every: args.Every, Cron: args.Cron, Times: args.Times, Timezone: args.Timezone})
-			if err != nil {
-				return "", err
-			}
-			call.Afterwards, effects.Outbox = effects.Outbox, nil
-			call.Add(effects)
-			return "Created. " + receipt, nil
+			return createJob(ctx, jobs, call, args)
 		case "list":
 			listed, err := jobs.List(ctx, call.Origin)
 			return scheduler.Describe(call.Origin.Lang, listed...), err
-		case "cancel":
-			job, effects, err := jobs.Cancel(ctx, call.Origin, call.Owner, args.ID)
-			if err != nil {
-				return "", err
-			}
-			if call.Scheduled {
-				effects.Interrupts = nil // a run that cancels its own job still gets to answer
-			}
-			call.Add(effects)
-			return "Cancelled: " + job.Text, nil
+		case "history":
+			return jobs.History(ctx, call.Origin, args.ID)
 		}
-		return "", fmt.Errorf("the action %q is unknown; use create, list or cancel", args.Action)
+		return changeJob(ctx, jobs, call, args)
 	}).In(Schedules)
+}
+
+func createJob(ctx context.Context, jobs *scheduler.Scheduler, call *Call, args scheduleArgs) (string, error) {
+	if jobsOfTurn(call.History) >= maxJobsPerTurn {
+		return "", fmt.Errorf("one turn can create %d jobs; use a repeat, or tell the person which are left to ask for", maxJobsPerTurn)
+	}
+	receipt, effects, err := jobs.Create(ctx, call.Origin, args.request())
+	if err == nil {
+		err = approveJob(call, effects.Jobs[0])
+	}
+	if err != nil {
+		return "", err
+	}
+	call.Afterwards, effects.Outbox = effects.Outbox, nil
+	call.Add(effects)
+	return jobCreated + receipt, nil
+}
+
+// jobsOfTurn counts the jobs that the history's last turn has created.
+func jobsOfTurn(history []store.Entry) (count int) {
+	var calls []store.Call
+	for _, entry := range history {
+		if entry.Opens {
+			count = 0
+		}
+		if entry.Role != store.Tool {
+			calls = entry.Calls
+		} else if entry.Answers < len(calls) && calls[entry.Answers].Name == "schedule" && strings.HasPrefix(entry.Text, jobCreated) {
+			count++
+		}
+	}
+	return count
+}
+
+// approveJob holds back a job with host commands until an owner has seen them, with its text and its times.
+func approveJob(call *Call, job store.Job) error {
+	switch {
+	case len(job.HostCommands) == 0:
+		return nil
+	case !call.Owner || job.Origin.Person != call.Origin.Person:
+		return errors.New("only an owner's own jobs can have host commands")
+	case !call.Approved:
+		return &NeedsApproval{Action: scheduler.Consent(call.Origin.Lang, job)}
+	}
+	return nil
+}
+
+func changeJob(ctx context.Context, jobs *scheduler.Scheduler, call *Call, args scheduleArgs) (result string, err error) {
+	var job store.Job
+	var effects store.Effects
+	switch args.Action {
+	case "edit":
+		if job, effects, err = jobs.Edit(ctx, call.Origin, call.Owner, args.ID, args.request()); err == nil {
+			result, err = "Changed. "+scheduler.Receipt(call.Origin.Lang, job), approveJob(call, job)
+		}
+	case "pause":
+		job, effects, err = jobs.Pause(ctx, call.Origin, call.Owner, args.ID)
+		result = "Paused: " + job.Text
+	case "resume":
+		job, effects, err = jobs.Resume(ctx, call.Origin, call.Owner, args.ID)
+		result = "Resumed. " + scheduler.Receipt(call.Origin.Lang, job)
+	case "run":
+		job, effects, err = jobs.RunNow(ctx, call.Origin, call.Owner, args.ID)
+		result = "Started, and it reports by itself: " + job.Text
+	case "cancel":
+		job, effects, err = jobs.Cancel(ctx, call.Origin, call.Owner, args.ID)
+		if result = "Cancelled: " + job.Text; call.Scheduled && (call.Run == nil || call.Run.Job == job.ID) {
+			effects.Interrupts = nil // a run that cancels its own job still gets to answer
+		}
+	default:
+		err = fmt.Errorf("the action %q is unknown; use create, list, edit, pause, resume, run, cancel or history", args.Action)
+	}
+	if err != nil {
+		return "", err
+	}
+	call.Add(effects)
+	return result, nil
 }

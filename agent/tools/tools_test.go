@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
-	"magpie/scheduler"
 	"magpie/store"
-	"magpie/store/bolt/bolttest"
 )
 
 func newCall() *Call {
@@ -54,32 +51,6 @@ func TestArgumentsAreHeldToTheirStruct(t *testing.T) {
 		`[]`:                                                       "error: the arguments are not a valid JSON object",
 	} {
 		expect(t, tool, nil, raw, want)
-	}
-}
-
-func TestSchedule(t *testing.T) {
-	db := bolttest.Open(t)
-	tool := Schedule(&scheduler.Scheduler{Store: db, Zone: time.UTC})
-	use := func(args, want string) []store.Job {
-		call := newCall()
-		expect(t, tool, call, args, want)
-		if err := db.Apply(t.Context(), call.Effects); err != nil {
-			t.Fatal(err)
-		}
-		return call.Jobs
-	}
-	const create = `{"action": "create", "mode": "do", "text": "weather", "cron": "0 8 * * 1-5", "in": "", "times": 0}`
-	id := use(create, "08:00")[0].ID
-	use(`{"action": "list"}`, "Task "+id+": weather")
-	use(`{"action": "cancel", "id": "nope"}`, "error: nothing scheduled here")
-	use(`{"action": "cancel", "id": "`+id+`"}`, "Cancelled: weather")
-	use(`{"action": "list"}`, "Nothing is scheduled")
-	use(`{"action": "snooze"}`, "error: the action")
-
-	run := newCall()
-	run.Scheduled = true
-	if expect(t, tool, run, create, "error: a scheduled run cannot create jobs"); !run.Empty() {
-		t.Error("a run created a job")
 	}
 }
 

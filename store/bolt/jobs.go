@@ -9,9 +9,12 @@ import (
 )
 
 // indexJob calls do with each of a job's places in the indexes.
-func (t *tx) indexJob(job store.Job, do func(bucket, key) error) error {
+func (t *tx) indexJob(job store.Job, do func(bucket, key) error) (err error) {
+	if !job.Paused {
+		err = do(jobsDueIndex, key{}.time(job.Next).tail(job.ID))
+	}
 	return errors.Join(
-		do(jobsDueIndex, key{}.time(job.Next).tail(job.ID)),
+		err,
 		do(jobsOfIndex, named(job.Origin.Person).time(job.Next).tail(job.ID)),
 		do(jobsOfIndex, named(job.Origin.Address.ID()).time(job.Next).tail(job.ID)),
 	)

@@ -132,4 +132,16 @@ func jobsAreListed(r *rig) {
 	r.apply(store.Effects{Jobs: []store.Job{{ID: "group", Version: store.AnyVersion}}})
 	r.equal("a person's", r.jobs("test:ann"), list("private"))
 	r.equal("a group's", r.jobs("test:7"), list())
+
+	overdue := job("overdue", "ben", inAnHour().Add(-2*time.Hour))
+	for _, paused := range []bool{true, false, true} {
+		overdue.Paused = paused
+		r.apply(store.Effects{Jobs: []store.Job{overdue}})
+		overdue.Version++
+		due, next, err := r.db.DueJobs(r.Context(), "", 9)
+		r.must(err)
+		r.equal("due unless paused", len(due) == 1, !paused)
+		r.equal("next is still to come", next.After(time.Now()), true)
+		r.equal("listed either way", r.jobs("test:ben"), list("overdue"))
+	}
 }

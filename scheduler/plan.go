@@ -1,0 +1,239 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+const (
+	maxJobs          = 100 // per person
+	maxText          = 4000
+	maxCommands      = 10
+	maxCommandLength = 1000
+
+	// None removes a job's end or quiet hours, as a Request's Until or Quiet.
+	None = "none"
+	// Unlimited removes a job's count of runs, as a Request's Times.
+	Unlimited = -1
+)
+
+// Request asks for a job, or for a change to one, in a person's or a model's words. What is empty stays as it is.
+// A new job needs Text and exactly one of In, At, Every, Cron and Idle.
+type Request struct {
+	Mode                store.Mode
+	Text                string
+	In, At, Every, Cron string
+	Times               int
+	Until               string
+	Timezone            string
+	// Idle asks for a check-in after that much silence, at most PerDay times a day and not during Quiet.
+	Idle, Quiet string
+	PerDay      int
+	// HostCommands, if not nil, replaces the job's. The caller gets an owner's approval before it saves the job.
+	HostCommands *[]string
+}
+
+// plan makes a new job.
+func (s *Scheduler) plan(ctx context.Context, origin store.Origin, r Request) (store.Job, error) {
+	origin.Message = "" // a run answers no message
+	job := store.Job{
+		ID:      strings.ToLower(rand.Text()[:8]),
+		Origin:  origin,
+		Mode:    store.Say,
+		Zone:    cmp.Or(origin.Zone, s.Zone.String()),
+		Assumed: s.ZoneIsHosts && origin.Zone == "",
+	}
+	if r.Idle != "" {
+		job.Mode = store.Check
+	}
+	if err := s.apply(ctx, &job, r); err != nil {
+		return job, err
+	}
+	existing, err := s.Store.Jobs(ctx, origin.Person)
+	if err == nil && len(existing) >= maxJobs {
+		err = i18n.Errorf("one person can have %d reminders and tasks; cancel one first", maxJobs)
+	}
+	return job, err
+}
+
+// apply changes a job as a request asks, or says why that cannot be.
+func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error {
+	if err := setWork(job, r); err != nil {
+		return err
+	}
+	zone, err := time.LoadLocation(cmp.Or(strings.TrimSpace(r.Timezone), job.Zone))
+	if err != nil {
+		return i18n.Errorf("the time zone %q is unknown; use a name such as Europe/Paris", r.Timezone)
+	}
+	if r.Timezone != "" {
+		move(job, zone)
+	}
+	now := time.Now()
+	switch given := len(slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron, r.Idle}, func(s string) bool { return s == "" })); {
+	case given == 1:
+		err = s.setTimes(job, r, now, zone)
+	case given > 1 || job.Next.IsZero():
+		err = i18n.Errorf("give exactly one of in, at, every, cron and idle")
+	}
+	if err == nil {
+		err = setLimits(job, r, now, zone)
+	}
+	if err == nil {
+		err = s.setCheckIn(ctx, job, r)
+	}
+	return err
+}
+
+func setWork(job *store.Job, r Request) error {
+	job.Mode, job.Text = cmp.Or(r.Mode, job.Mode), cmp.Or(strings.TrimSpace(r.Text), job.Text)
+	if r.HostCommands != nil {
+		job.HostCommands = *r.HostCommands
+	} else if job.Mode == store.Say {
+		job.HostCommands = nil
+	}
+	switch {
+	case !slices.Contains([]store.Mode{store.Say, store.Do, store.Check, store.Replay}, job.Mode):
+		return i18n.Errorf("the mode %q is unknown; use say, do, check or routine", job.Mode)
+	case job.Text == "":
+		return i18n.Errorf("the text is missing: what should be said or done?")
+	case utf8.RuneCountInString(job.Text) > maxText:
+		return i18n.Errorf("the text has over %d characters; shorten it", maxText)
+	case len(job.HostCommands) > 0 && job.Mode == store.Say:
+		return i18n.Errorf("the mode say runs no commands; use do or check")
+	case len(job.HostCommands) > maxCommands:
+		return i18n.Errorf("a task can have %d host commands", maxCommands)
+	}
+	for _, command := range job.HostCommands {
+		if command == "" || command != strings.TrimSpace(command) || len(command) > maxCommandLength || strings.ContainsFunc(command, invisible) {
+			return i18n.Errorf("a host command must be one line of up to %d bytes, with no invisible characters and no space around it", maxCommandLength)
+		}
+	}
+	return nil
+}
+
+// invisible reports whether whoever approves a command could miss the character, or be misled by it.
+func invisible(c rune) bool {
+	const blankBraille = '\u2800'
+	return !unicode.IsPrint(c) || c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
+	job.Every, job.Cron, job.CheckIn.Idle, job.ByClock = 0, "", 0, r.At != "" || r.Cron != ""
+	gap := longest
+	switch {
+	case r.In != "":
+		var wait time.Duration
+		wait, err = parseDuration(r.In)
+		job.Next = now.Add(wait)
+	case r.At != "":
+		job.Next, err = parseTime(r.At, now, zone)
+	case r.Every != "":
+		gap, err = parseDuration(r.Every)
+		job.Next, job.Every = now.Add(gap), gap
+	case r.Idle != "":
+		gap, err = parseDuration(r.Idle)
+		job.Next, job.CheckIn.Idle = now.Add(gap), gap
+	default:
+		var line cronLine
+		if line, err = parseCron(r.Cron); err == nil {
+			job.Cron, job.Next, gap = strings.Join(strings.Fields(r.Cron), " "), line.next(now, zone), line.shortestGap(now)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case r.Cron != "" && job.Next.IsZero():
+		return i18n.Errorf("the cron line %q names a day that never comes", r.Cron)
+	case !job.Next.After(now):
+		return i18n.Errorf("%s is past; it is now %s", Local(job.Next, zone), Local(now, zone))
+	case job.Next.Sub(now) > longest:
+		return i18n.Errorf("%q is over 100 years away", r.At)
+	case gap < s.MinInterval:
+		return i18n.Errorf("repeats must be at least %s apart", formatDuration(s.MinInterval))
+	}
+	return nil
+}
+
+// setLimits sets what ends a repeat.
+func setLimits(job *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
+	ends := r.Until != "" && r.Until != None
+	switch {
+	case r.Times < Unlimited || r.Times > 1 && !repeats(*job):
+		return i18n.Errorf("times counts the runs of a repeat; it must be positive, and needs every or cron")
+	case ends && !repeats(*job):
+		return i18n.Errorf("until ends a repeat; it needs every or cron")
+	case !repeats(*job):
+		job.Times, job.Until = 0, time.Time{}
+		return nil
+	case ends:
+		job.Until, err = parseEnd(r.Until, now, zone)
+	case r.Until == None:
+		job.Until = time.Time{}
+	}
+	if job.Times = max(0, cmp.Or(r.Times, job.Times)); err == nil && pastEnd(*job, job.Next) {
+		return i18n.Errorf("the end, %s, comes before the next run, %s", Local(job.Until, zone), Local(job.Next, zone))
+	}
+	return err
+}
+
+// move puts a job in another zone. A time that was named stays the same on the clock.
+func move(job *store.Job, zone *time.Location) {
+	sameClock := func(t time.Time) time.Time { return instant(wallClock(t, zoneOf(*job)), zone) }
+	if line, err := parseCron(job.Cron); err == nil {
+		job.Next = line.next(time.Now(), zone)
+	} else if job.ByClock {
+		job.Next = sameClock(job.Next)
+	}
+	if !job.Until.IsZero() {
+		job.Until = sameClock(job.Until)
+	}
+	job.Zone, job.Assumed = zone.String(), false
+}
+
+func repeats(job store.Job) bool { return job.Every > 0 || job.Cron != "" || job.CheckIn.Idle > 0 }
+
+// lastRun reports whether the run that is due is a one-off, or the last of a counted repeat.
+func lastRun(job store.Job) bool { return !repeats(job) || job.Times == 1 }
+
+func pastEnd(job store.Job, t time.Time) bool { return !job.Until.IsZero() && t.After(job.Until) }
+
+// following is a repeat's first time after another, which is not before its Next. It is zero if there is none.
+func following(job store.Job, after time.Time) (next time.Time) {
+	if job.Every > 0 {
+		next = after.Add(job.Every - after.Sub(job.Next)%job.Every)
+	} else if job.CheckIn.Idle > 0 {
+		next = after.Add(job.CheckIn.Idle)
+	} else if line, err := parseCron(job.Cron); err == nil {
+		next = line.next(after, zoneOf(job))
+	}
+	if pastEnd(job, next) {
+		return time.Time{}
+	}
+	return next
+}
+
+// advance returns a job as it is once the run that is due has been made.
+func advance(job store.Job, now time.Time) store.Job {
+	if lastRun(job) {
+		job.Next = time.Time{}
+	} else {
+		job.Next, job.Times = following(job, now), max(0, job.Times-1)
+	}
+	return job
+}
+
+func zoneOf(job store.Job) *time.Location {
+	if zone, err := time.LoadLocation(job.Zone); err == nil {
+		return zone
+	}
+	return time.UTC
+}
