@@ -1,0 +1,157 @@
+package components
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"magpie/store"
+)
+
+const (
+	manifestFile   = "component.yaml"
+	defaultTimeout = 2 * time.Minute
+	maxTimeout     = 30 * time.Minute
+	maxTools       = 20
+
+	lower  = "abcdefghijklmnopqrstuvwxyz"
+	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	digits = "0123456789"
+)
+
+// manifest is component.yaml.
+type manifest struct {
+	Description  string       `yaml:"description"`
+	Network      bool         `yaml:"network"`
+	Secrets      []string     `yaml:"secrets"`
+	Dependencies dependencies `yaml:"dependencies"`
+	Tools        []toolEntry  `yaml:"tools"`
+	Watch        *watchEntry  `yaml:"watch"`
+}
+
+type dependencies struct {
+	Pip []string `yaml:"pip"`
+	Npm []string `yaml:"npm"`
+}
+
+// program is what a tool and a watcher have in common.
+type program struct {
+	Run        []string      `yaml:"run"`
+	Timeout    time.Duration `yaml:"timeout"`
+	Parameters schema        `yaml:"parameters"`
+}
+
+type toolEntry struct {
+	Name        string `yaml:"name"`
+	Description string `yaml:"description"`
+	program     `yaml:",inline"`
+}
+
+type watchEntry struct {
+	Every   time.Duration `yaml:"every"` // zero keeps the program running
+	Mode    store.Mode    `yaml:"mode"`
+	Prompt  string        `yaml:"prompt"`
+	program `yaml:",inline"`
+}
+
+func (r *Registry) parseManifest(data []byte) (m manifest, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	decoder.KnownFields(true)
+	if err = decoder.Decode(&m); err == nil || errors.Is(err, io.EOF) {
+		err = cmp.Or(m.check(), r.checkTools(m.Tools), r.checkWatch(m.Watch))
+	}
+	if err != nil {
+		return manifest{}, fmt.Errorf("%s: %w", manifestFile, err)
+	}
+	return m, nil
+}
+
+func (m manifest) check() error {
+	if strings.TrimSpace(m.Description) == "" {
+		return errors.New("description is missing")
+	}
+	if len(m.Tools) == 0 && m.Watch == nil {
+		return errors.New("it needs tools, a watch, or both")
+	}
+	for _, name := range m.Secrets {
+		if !spelled(name, upper, upper+digits+"_", 64) {
+			return fmt.Errorf("secrets: %q is not a name in capitals, such as API_KEY", name)
+		}
+		if slices.Contains([]string{"PATH", "HOME", "TMPDIR", "LANG", "PYTHONPATH", "NODE_PATH", "STATE_DIR", "WORKSPACE"}, name) {
+			return fmt.Errorf("secrets: %s is a variable that every program gets; choose another name", name)
+		}
+	}
+	for _, name := range m.Dependencies.all() {
+		if name == "" || name[0] == '-' || strings.ContainsAny(name, "\r\n") {
+			return fmt.Errorf("dependencies: %q is not a package", name)
+		}
+	}
+	return nil
+}
+
+func (r *Registry) checkTools(entries []toolEntry) error {
+	if len(entries) > maxTools {
+		return fmt.Errorf("there are %d tools, and at most %d are allowed", len(entries), maxTools)
+	}
+	for i, entry := range entries {
+		switch {
+		case !spelled(entry.Name, lower+upper, lower+upper+digits+"_-", 64):
+			return fmt.Errorf("the tool name %q must start with a letter and have up to 64 letters, digits, _ and -", entry.Name)
+		case entry.Name == toolName || strings.HasPrefix(entry.Name, "mcp__") || r.Reserved(entry.Name):
+			return fmt.Errorf("the tool name %s is built in; choose another", entry.Name)
+		case slices.ContainsFunc(entries[:i], func(other toolEntry) bool { return other.Name == entry.Name }):
+			return fmt.Errorf("two tools are named %s", entry.Name)
+		case strings.TrimSpace(entry.Description) == "":
+			return fmt.Errorf("the tool %s has no description", entry.Name)
+		}
+		if err := entry.check(); err != nil {
+			return fmt.Errorf("the tool %s: %w", entry.Name, err)
+		}
+	}
+	return nil
+}
+
+func (r *Registry) checkWatch(w *watchEntry) error {
+	if w == nil {
+		return nil
+	}
+	if w.Mode = cmp.Or(w.Mode, store.Say); !slices.Contains([]store.Mode{store.Say, store.Do, store.Check}, w.Mode) {
+		return fmt.Errorf("watch: mode is %q, and must be say, do or check", w.Mode)
+	}
+	if w.Every != 0 && w.Every < r.MinInterval {
+		return fmt.Errorf("watch: every is %v, and must be at least %v", w.Every, r.MinInterval)
+	}
+	if err := w.check(); err != nil {
+		return fmt.Errorf("watch: %w", err)
+	}
+	return nil
+}
+
+func (p program) check() error {
+	if len(p.Run) == 0 || p.Run[0] == "" || p.Run[0][0] == '-' {
+		return errors.New("run must list a program and its arguments, such as [python3, main.py]")
+	}
+	if p.Timeout < 0 || p.Timeout > maxTimeout {
+		return fmt.Errorf("timeout must be between 0 and %v", maxTimeout)
+	}
+	return nil
+}
+
+func (p program) timeout() time.Duration { return cmp.Or(p.Timeout, defaultTimeout) }
+
+func (d dependencies) all() []string { return slices.Concat(d.Pip, d.Npm) }
+
+// isName reports whether a component may be called so. The longest fits a button, with /trust and a code.
+func isName(name string) bool { return spelled(name, lower+digits, lower+digits+"_-", 40) }
+
+// spelled reports whether a name starts with one of first, holds only those of rest, and is short enough.
+func spelled(name, first, rest string, longest int) bool {
+	return name != "" && len(name) <= longest && strings.Contains(first, name[:1]) && strings.Trim(name, rest) == ""
+}

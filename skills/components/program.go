@@ -1,0 +1,184 @@
+package components
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/internal/sandbox"
+	"magpie/store"
+)
+
+const (
+	installTimeout = 10 * time.Minute
+	maxOutput      = 4 << 20
+	systemPath     = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
+
+var errChanged = errors.New("the component was changed or disabled, and needs an owner's /trust")
+
+// launch is one run of one of a component's programs.
+type launch struct {
+	component component
+	version   version
+	origin    store.Origin // whose log it writes
+	argv      []string
+	input     values
+	timeout   time.Duration // zero is none
+	state     string
+	workspace string // empty for a watcher
+	stdout    io.Writer
+}
+
+// timeoutError is the failure of a program that ran out of time.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string { return fmt.Sprintf("it was stopped after %v", time.Duration(e)) }
+
+// run runs a program of a trusted version, and returns why it failed.
+func (r *Registry) run(ctx context.Context, l launch) (err error) {
+	log := r.logOf(l.component, l.origin)
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			log.add("failed: " + strings.SplitN(err.Error(), "\n", 2)[0])
+		}
+	}()
+	dir, err := r.prepare(ctx, l.component, l.version, log)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(l.state, 0o700); err != nil {
+		return err
+	}
+	packages := filepath.Join(dir, "packages")
+	spec := sandbox.Spec{
+		Argv: l.argv, Dir: l.state, ReadOnly: []string{dir}, Network: l.version.Network,
+		Stdin: strings.NewReader(l.input.String() + "\n"), Stdout: l.stdout, Limits: r.Limits,
+		Env: []string{
+			"STATE_DIR=" + l.state, "PYTHONUNBUFFERED=1",
+			"PYTHONPATH=" + packages + "/python", "NODE_PATH=" + packages + "/node_modules",
+			"PATH=" + packages + "/python/bin:" + packages + "/node_modules/.bin:" + systemPath,
+		},
+	}
+	if spec.Limits.Output = maxOutput; l.timeout == 0 {
+		spec.Limits.Output = 0 // it may run for months, and what is kept of its output is bounded
+	}
+	if l.workspace != "" {
+		spec.Dir, spec.Writable = l.workspace, []string{l.state}
+		spec.Env = append(spec.Env, "WORKSPACE="+l.workspace)
+	}
+	for _, name := range l.version.Secrets {
+		if r.secrets[name] == "" {
+			return fmt.Errorf("the secret %s is not set: the bot's owner must add it under components.secrets in the configuration", name)
+		}
+		spec.Env = append(spec.Env, name+"="+r.secrets[name])
+	}
+	return r.confine(ctx, spec, filepath.Join(dir, "source"), l.version, l.timeout, log)
+}
+
+// confine runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
+func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
+		defer cancel()
+	}
+	// The sandbox would make spec.Dir the working folder and HOME. Interpreters load code from HOME,
+	// and whatever a member leaves in their workspace must not run with the component's rights.
+	spec.Argv = append([]string{"/bin/sh", "-c", `cd "$0" && export HOME="$TMPDIR" && exec "$@"`, source}, spec.Argv...)
+	var last string
+	stderr := &lineWriter{hide: r.hider(v), take: func(lines []string) {
+		log.add(lines...)
+		last = tail(last+"\n"+strings.Join(lines, "\n"), 1000)
+	}}
+	spec.Stderr, spec.Hidden = stderr, r.Hidden
+	result, err := sandbox.Run(ctx, spec)
+	stderr.flush()
+	switch {
+	case err != nil && ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case result.Exceeded != "":
+		err = errors.New("it passed " + result.Exceeded)
+	case err == nil && result.Status != 0:
+		err = fmt.Errorf("it ended with status %d", result.Status)
+	}
+	if err != nil {
+		return fmt.Errorf("%w%s", err, last)
+	}
+	return nil
+}
+
+// hider masks the secrets in a version's output: its own even if they are too short for Secrets to take.
+func (r *Registry) hider(v version) func(string) string {
+	return func(text string) string {
+		text = r.Secrets.Hide(text)
+		for _, name := range v.Secrets {
+			if value := r.secrets[name]; value != "" {
+				text = strings.ReplaceAll(text, value, "[redacted]")
+			}
+		}
+		return text
+	}
+}
+
+// prepare returns the folder that holds a trusted version's source and packages, and makes it on first use.
+func (r *Registry) prepare(ctx context.Context, c component, v version, log logFile) (string, error) {
+	lock, _ := r.preparing.LoadOrStore(c.ID, make(chan struct{}, 1))
+	select {
+	case lock.(chan struct{}) <- struct{}{}:
+		defer func() { <-lock.(chan struct{}) }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	dir := r.home(c, "trusted", v.hash)
+	ready := filepath.Join(dir, "ready")
+	if _, err := os.Stat(ready); err == nil {
+		return dir, nil
+	}
+	files, now := r.read(c.Name)
+	if now.hash != v.hash {
+		return "", errChanged
+	}
+	if err := removeTree(filepath.Dir(dir)); err != nil {
+		return "", err
+	}
+	if err := files.install(filepath.Join(dir, "source")); err != nil {
+		return "", err
+	}
+	if err := r.installPackages(ctx, dir, v, log); err != nil {
+		return "", fmt.Errorf("its dependencies could not be installed: %w", err)
+	}
+	return dir, file{}.write(ready)
+}
+
+// installPackages gives an installer no secrets, and the network only if it has something to download.
+func (r *Registry) installPackages(ctx context.Context, dir string, v version, log logFile) error {
+	packages := filepath.Join(dir, "packages")
+	install := func(names []string, command ...string) error {
+		if len(names) == 0 {
+			return nil
+		}
+		if err := os.MkdirAll(packages, 0o700); err != nil {
+			return err
+		}
+		remote := slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, "./") })
+		spec := sandbox.Spec{Argv: append(command, names...), Dir: packages, ReadOnly: []string{dir}, Network: remote, Limits: r.Limits}
+		return r.confine(ctx, spec, filepath.Join(dir, "source"), v, installTimeout, log)
+	}
+	err := install(v.Dependencies.Pip, "python3", "-I", "-m", "pip", "install", "--quiet", "--no-input", "--no-cache-dir",
+		"--disable-pip-version-check", "--target", packages+"/python")
+	if err != nil || len(v.Dependencies.Npm) == 0 {
+		return err
+	}
+	// Node's import ignores NODE_PATH, and looks in the folders above the source.
+	if err := os.Symlink("packages/node_modules", filepath.Join(dir, "node_modules")); err != nil {
+		return err
+	}
+	return install(v.Dependencies.Npm, "npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--install-links", "--prefix", packages)
+}

@@ -1,0 +1,198 @@
+package components
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"magpie/store"
+)
+
+// worker is a watcher that has been started.
+type worker struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// assignment is what a worker is for. Any change to it takes a new worker.
+type assignment struct{ subscription, hash string }
+
+// Run notices changes to the folders, and runs the watchers of one channel's chats, or of all if that is empty.
+// It returns once ctx has ended and every program has stopped.
+func (r *Registry) Run(ctx context.Context, channel string) {
+	workers := map[assignment]worker{}
+	defer func() {
+		for _, w := range workers {
+			<-w.done
+		}
+	}()
+	hourly := rate.Sometimes{Interval: time.Hour}
+	for first := true; ctx.Err() == nil; first = false {
+		list, err := r.all(ctx)
+		if err == nil {
+			stopped := r.staff(ctx, workers, list, channel)
+			err = r.notice(ctx, list)
+			if first || stopped || slices.ContainsFunc(list, func(c component) bool { return c.Removed }) {
+				err = errors.Join(err, r.sweep(ctx))
+			}
+		}
+		if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrConflict) {
+			hourly.Do(func() {
+				r.Log.Error("the components cannot be kept up to date, which will be tried again", "error", err)
+			})
+		}
+		store.Sleep(ctx, r.pace.scan)
+	}
+}
+
+// staff makes the workers those that the list calls for, and reports whether it stopped any.
+func (r *Registry) staff(ctx context.Context, workers map[assignment]worker, list []component, channel string) (stopped bool) {
+	wanted := map[assignment]*watcher{}
+	running := r.running(list)
+	for _, c := range list {
+		v := running[c.Name]
+		for _, s := range c.Subscriptions {
+			if v.Watch != nil && (channel == "" || channel == s.Origin.Address.Channel) {
+				wanted[assignment{s.ID, v.hash}] = &watcher{Registry: r, component: c, version: v, subscription: s}
+			}
+		}
+	}
+	for job, w := range workers {
+		if wanted[job] == nil {
+			w.cancel()
+			<-w.done // its successor must have the state to itself
+			delete(workers, job)
+			stopped = true
+		}
+	}
+	for job, watcher := range wanted {
+		if _, started := workers[job]; started {
+			continue
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		w := worker{cancel, make(chan struct{})}
+		workers[job] = w
+		go func() {
+			defer close(w.done)
+			watcher.work(ctx)
+		}()
+	}
+	return stopped
+}
+
+// folders lists the names in Dir that a component may have.
+func (r *Registry) folders() []string {
+	return slices.DeleteFunc(names(r.Dir), func(name string) bool { return !isName(name) })
+}
+
+// names lists a folder, of which there may be none yet.
+func names(dir string) (found []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		found = append(found, entry.Name())
+	}
+	return found
+}
+
+// unrecorded returns a blank record for each folder that the list lacks.
+func (r *Registry) unrecorded(list []component) (blank []component) {
+	for _, name := range r.folders() {
+		if !slices.ContainsFunc(list, func(c component) bool { return c.Name == name }) {
+			blank = append(blank, component{Name: name})
+		}
+	}
+	return blank
+}
+
+// isNews reports whether a version is a folder's first, or leaves or returns to the trusted one.
+// Further edits are not, so that an operator at work does not flood the owners.
+func (c component) isNews(v version) bool {
+	return !c.Removed && v.err == nil && v.hash != c.Known && (c.Known == "" || c.Known == c.Trusted || v.hash == c.Trusted)
+}
+
+// notice shows the owners what the operator has added or changed.
+func (r *Registry) notice(ctx context.Context, list []component) (err error) {
+	for _, c := range append(list, r.unrecorded(list)...) {
+		if (c.Known == "" || c.Trusted != "") && c.isNews(r.look(c.Name)) {
+			err = errors.Join(err, r.announce(ctx, c.Name))
+		}
+	}
+	return err
+}
+
+func (r *Registry) announce(ctx context.Context, name string) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	c, err := r.load(ctx, name)
+	files, v := r.read(name)
+	if err != nil || !c.isNews(v) {
+		return err
+	}
+	if c.Known = v.hash; c.ID == "" {
+		c.ID = newID()
+	}
+	var effects store.Effects
+	if v.hash != c.Trusted && !c.Disabled {
+		owners, err := r.Owners(ctx)
+		if err != nil {
+			return err
+		}
+		effects = r.show(c, files, v, owners...)
+	}
+	effects.Records = append(effects.Records, c.save())
+	return r.Store.Apply(ctx, effects)
+}
+
+// sweep deletes the components that were removed, and the state of subscriptions that have ended.
+func (r *Registry) sweep(ctx context.Context) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	for _, entry := range names(r.StateDir) {
+		name, id, ours := strings.Cut(entry, ".")
+		c, err := r.load(ctx, name)
+		if err == nil && ours && (c.ID != id || c.Removed) {
+			err = removeTree(filepath.Join(r.StateDir, entry))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	list, err := r.all(ctx)
+	for _, c := range list {
+		err = errors.Join(err, r.sweepOne(ctx, c))
+	}
+	return err
+}
+
+func (r *Registry) sweepOne(ctx context.Context, listed component) error {
+	// The record is read after the folder, since state is made only after its subscription is stored.
+	name, states := listed.Name, names(r.home(listed, "subscriptions"))
+	c, err := r.load(ctx, name)
+	if err != nil {
+		return err
+	}
+	if c.Removed {
+		r.sightings.Delete(name)
+		r.preparing.Delete(c.ID)
+		if err := removeTree(filepath.Join(r.Dir, name)); err != nil {
+			return err
+		}
+		return r.Store.Apply(ctx, store.Effects{Records: []store.Record{components.Delete("", name).If(c.revision)}})
+	}
+	for _, id := range states {
+		if !c.has(id) {
+			err = errors.Join(err, removeTree(r.home(c, "subscriptions", id)))
+		}
+	}
+	return err
+}
+
+func (c component) has(id string) bool {
+	return slices.ContainsFunc(c.Subscriptions, func(s subscription) bool { return s.ID == id })
+}

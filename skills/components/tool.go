@@ -1,0 +1,226 @@
+package components
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sashabaranov/go-openai/jsonschema"
+
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+const (
+	toolName    = "component"
+	maxFiles    = 40
+	maxFollowUp = 2000
+	// A member may have this many components, and this many subscriptions.
+	maxCreated    = 10
+	maxSubscribed = 20
+)
+
+const toolDoc = `Adds tools, or a watcher that costs nothing until it prints an event, as code in any language. list first: a trusted watcher takes new parameters by subscribe, with no new code.
+create needs all the files, component.yaml among them. It returns at once and subscribes this chat; nothing runs until an owner sends /trust NAME, for each version.
+description: Watches a price
+network: true            # none otherwise
+secrets: [API_KEY]       # optional: environment variables that the owner configures
+dependencies: {pip: [requests], npm: []}   # optional
+tools:                   # arguments are JSON on stdin, stdout is the result, $WORKSPACE holds the caller's files
+  - {name: price, description: The price now, run: [python3, price.py], parameters: {type: object, properties: {symbol: {type: string}}}}
+watch:                   # parameters are JSON on stdin, each stdout line is an event: print nothing unless there is news
+  run: [python3, watch.py]
+  every: 5m              # without it the process is kept running
+  mode: say              # say sends the line; do runs you on prompt and the line; check sends only what you notify
+  prompt: Explain this move.
+  parameters: {type: object, properties: {symbol: {type: string}, percent: {type: number, default: 5}}, required: [symbol]}
+Programs run sandboxed in their read-only folder, keep state in $STATE_DIR and log to stderr. try runs a trusted watcher once, with empty state.`
+
+type toolArgs struct {
+	Action     string                  `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
+	Name       string                  `json:"name,omitempty" description:"Small letters, digits, _ and -."`
+	Files      object[string]          `json:"files" required:"false"`
+	Parameters object[json.RawMessage] `json:"parameters" required:"false"`
+	FollowUp   string                  `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
+	ID         string                  `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
+}
+
+// object is a JSON object with names of the model's choosing, since tools.New can describe no map.
+type object[T any] struct{ members map[string]T }
+
+// UnmarshalJSON also takes the object as a string, which is how some models send one.
+func (o *object[T]) UnmarshalJSON(data []byte) error {
+	var quoted string
+	if json.Unmarshal(data, &quoted) == nil {
+		data = []byte(quoted)
+	}
+	if json.Unmarshal(data, &o.members) != nil {
+		return errors.New("files must be an object from each path to its text, and parameters an object")
+	}
+	return nil
+}
+
+// Tool is the tool that makes and manages components.
+func (r *Registry) Tool() tools.Tool {
+	tool := tools.New(toolName, toolDoc, tools.Keyed, r.act)
+	var d jsonschema.Definition
+	err := json.Unmarshal(tool.Schema, &d)
+	if err == nil {
+		d.Defs = nil
+		d.Properties["files"] = jsonschema.Definition{Type: jsonschema.Object, Description: "For create: each file's path, and its text.", AdditionalProperties: json.RawMessage(`{"type":"string"}`)}
+		d.Properties["parameters"] = jsonschema.Definition{Type: jsonschema.Object, Description: "The watcher's, for create, subscribe and try.", AdditionalProperties: true}
+		tool.Schema, err = json.Marshal(&d)
+	}
+	if err != nil {
+		panic(fmt.Sprintf("components: the tool has no schema: %v", err))
+	}
+	return tool.In(tools.Components).OnDemand("write new tools, and watchers that report changes")
+}
+
+func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+	if call.Scheduled && (args.Action == "create" || args.Action == "subscribe") {
+		return "", errors.New("a task's run cannot create components or subscribe to them")
+	}
+	switch args.Action {
+	case "list":
+		return r.list(ctx, call, true)
+	case "logs":
+		return r.logs(ctx, call, args.Name)
+	case "try":
+		c, v, err := r.findWatcher(ctx, args.Name)
+		if err != nil {
+			return "", err
+		}
+		return r.try(ctx, c, v, subscription{Origin: call.Origin, Parameters: args.Parameters.members})
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if args.Action == "create" {
+		return r.create(ctx, call, args)
+	}
+	// These are written now, where a conflict fails only the call. With the result, it would fail the turn's commit.
+	answer, records, err := r.change(ctx, call, args)
+	if err != nil {
+		return "", err
+	}
+	return answer, r.Store.Apply(ctx, store.Effects{Records: records})
+}
+
+func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+	if !isName(args.Name) {
+		return "", fmt.Errorf("the name %q must have 1 to 40 small letters, digits, _ and -, and start with a letter or digit", args.Name)
+	}
+	if len(args.FollowUp) > maxFollowUp {
+		return "", fmt.Errorf("follow_up is over %d bytes; shorten it", maxFollowUp)
+	}
+	files, err := contentOf(args.Files.members)
+	if err != nil {
+		return "", err
+	}
+	v := r.versionOf(files)
+	if v.err != nil {
+		return "", v.err
+	}
+	c, err := r.claim(ctx, call, args.Name)
+	if err != nil {
+		return "", err
+	}
+	if err := r.checkClash(ctx, c.Name, v); err != nil {
+		return "", err
+	}
+	chats := []store.Origin{call.Origin}
+	if !call.Owner {
+		if chats, err = r.Owners(ctx); err != nil {
+			return "", err
+		}
+	}
+	var records []store.Record
+	if c.Known != v.hash {
+		records = withdraw(call, c)
+	}
+	note, err := r.subscribeCreator(ctx, call, &c, v, args.Parameters.members)
+	if err != nil {
+		return "", err
+	}
+	c.Creator, c.Known, c.FollowUp = call.Origin, v.hash, args.FollowUp
+	if c.Creator.Message = ""; c.runs(v) {
+		c.FollowUp = ""
+	}
+	// The record goes first, so that no crash leaves a folder that seems to be the operator's.
+	if err := r.Store.Apply(ctx, store.Effects{Records: append(records, c.save())}); err != nil {
+		return "", err
+	}
+	if err := files.install(filepath.Join(r.Dir, c.Name)); err != nil {
+		return "", err
+	}
+	if c.runs(v) {
+		return fmt.Sprintf("These files are trusted already, so %s runs: go on.%s", c.Name, note), nil
+	}
+	call.Add(r.show(c, files, v, chats...))
+	return fmt.Sprintf("Created %s. The bot's owner is being shown its source, and it runs once they send /trust %[1]s. Say so and end your turn.%s", c.Name, note), nil
+}
+
+// claim returns the record under which the caller may write a component, which is a new one if the name is free.
+func (r *Registry) claim(ctx context.Context, call *tools.Call, name string) (component, error) {
+	c, err := r.load(ctx, name)
+	if err != nil {
+		return c, err
+	}
+	if !c.Removed && (c.ID != "" || slices.Contains(r.folders(), name)) && !c.managedBy(call) {
+		return c, fmt.Errorf("%s is someone else's component; choose another name", name)
+	}
+	if c.ID != "" && !c.Removed {
+		return c, nil
+	}
+	list, err := r.all(ctx)
+	if err != nil {
+		return c, err
+	}
+	list = slices.DeleteFunc(list, func(other component) bool { return other.Removed || !other.managedBy(call) })
+	if !call.Owner && len(list) >= maxCreated {
+		return c, fmt.Errorf("a member may have %d components; remove one first", maxCreated)
+	}
+	return component{Name: name, ID: newID(), revision: c.revision}, nil
+}
+
+// subscribeCreator subscribes the chat, unless it has a subscription and names no other. It returns a note for the model.
+func (r *Registry) subscribeCreator(ctx context.Context, call *tools.Call, c *component, v version, parameters values) (string, error) {
+	if v.Watch == nil || len(parameters) == 0 && len(c.subscriptionsOf(call.Origin)) > 0 {
+		return "", nil
+	}
+	if err := r.checkRoom(ctx, call); err != nil {
+		return "", err
+	}
+	s, err := c.subscribe(call.Origin, v, parameters)
+	if err != nil && len(parameters) == 0 {
+		return fmt.Sprintf("\nThis chat is not subscribed, as %v: subscribe once it is trusted.", err), nil
+	}
+	return fmt.Sprintf("\nThis chat gets its events (subscription %s).", s.ID), err
+}
+
+// contentOf checks the files that the model has written.
+func contentOf(texts map[string]string) (content, error) {
+	files, size := content{}, 0
+	for path, text := range texts {
+		parts := strings.Split(path, "/")
+		if !fs.ValidPath(path) || path == "." || !filepath.IsLocal(path) || strings.Contains(path, `\`) || visible(path) != path ||
+			len(path) > 200 || len(parts) > 4 || slices.ContainsFunc(parts, ignored) {
+			return nil, fmt.Errorf("the path %q must be a short, plain one within the component, such as lib/main.py", path)
+		}
+		for other := range texts {
+			if strings.HasPrefix(other, path+"/") {
+				return nil, fmt.Errorf("%s cannot be both a file and a folder", path)
+			}
+		}
+		files[path], size = file{[]byte(text), strings.HasPrefix(text, "#!")}, size+len(text)
+	}
+	if len(files) > maxFiles || size > maxSource {
+		return nil, fmt.Errorf("an owner must read all of it, so it may have %d files and %d KB; list libraries under dependencies", maxFiles, maxSource>>10)
+	}
+	return files, nil
+}

@@ -1,0 +1,198 @@
+package components
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+const (
+	// maxSource is how much text a request for trust shows. The tool creates no more, so all that it writes is shown.
+	maxSource  = 48 << 10
+	codeLength = 16 // of a hash, on a button
+
+	// shown holds the hash that an owner was last shown. It is committed together with the letter that shows it.
+	shown = store.Kind[string]("component-shown")
+	// swapped marks a name whose request a member has withdrawn. An owner who
+	// sends /trust may have read that request, and not the one that took its place.
+	swapped = store.Kind[bool]("component-swapped")
+)
+
+// show asks for trust in the given chats.
+func (r *Registry) show(c component, files content, v version, chats ...store.Origin) (effects store.Effects) {
+	source, omitted := listing(files)
+	for _, chat := range chats {
+		lines := []string{chat.Lang.F("The component %s needs an owner's trust. This is its source:", c.Name), source}
+		if omitted != nil {
+			lines = append(lines, chat.Lang.F("Not shown, as too long or not text: %s. Read them in %s.", visible(strings.Join(omitted, ", ")), filepath.Join(r.Dir, c.Name)))
+		}
+		lines = append(lines, r.demands(chat.Lang, c, v)...)
+		letter := chat.Reply(r.Secrets.Hide(strings.Join(lines, "\n")))
+		letter.Buttons = []store.Button{{Label: chat.Lang.F("Trust"), Text: "/trust " + c.Name + " " + v.hash[:codeLength]}}
+		effects.Outbox = append(effects.Outbox, letter)
+		effects.Records = []store.Record{shown.Put("", c.Name, v.hash)}
+	}
+	return effects
+}
+
+// demands says what trust would grant.
+func (r *Registry) demands(lang i18n.Lang, c component, v version) (lines []string) {
+	list := func(items []string) string {
+		if len(items) == 0 {
+			return lang.F("none")
+		}
+		return visible(strings.Join(items, ", "))
+	}
+	if c.Creator.Account != "" {
+		lines = append(lines, lang.F("Created for: %s", c.Creator.Account))
+	}
+	if v.Network {
+		lines = append(lines, lang.F("Network: all of it, the local network included"))
+	} else {
+		lines = append(lines, lang.F("Network: none"))
+	}
+	secrets := slices.Clone(v.Secrets)
+	for i, name := range secrets {
+		if r.secrets[name] == "" {
+			secrets[i] = lang.F("%s (not set in components.secrets)", name)
+		}
+	}
+	lines = append(lines, lang.F("Dependencies: %s", list(v.Dependencies.all())), lang.F("Secrets: %s", list(secrets)))
+	if len(v.Tools) > 0 {
+		lines = append(lines, lang.F("Every chat can call its tools, which then read and write that chat's files."))
+	}
+	if v.Watch != nil {
+		lines = append(lines, lang.F("Every chat can subscribe to its watcher."))
+	}
+	return append(lines, lang.F("To let exactly these files run, send /trust %s", c.Name))
+}
+
+// listing sets each line of source behind a bar, so that none can pass for the bot's own words.
+func listing(files content) (text string, omitted []string) {
+	var out strings.Builder
+	room := maxSource
+	others := slices.DeleteFunc(files.paths(), func(path string) bool { return path == manifestFile })
+	for _, path := range append([]string{manifestFile}, others...) {
+		data := files[path].data
+		if len(data) > room || !utf8.Valid(data) {
+			omitted = append(omitted, path)
+			continue
+		}
+		room -= len(data)
+		fmt.Fprintf(&out, "\n┌ %s\n", visible(path))
+		for line := range strings.Lines(string(data)) {
+			line = strings.TrimSuffix(strings.TrimSuffix(line, "\r\n"), "\n")
+			fmt.Fprintf(&out, "│ %s\n", visible(line))
+		}
+	}
+	return out.String(), omitted
+}
+
+// visible spells out the characters that a reader would miss, or that break or reorder a line, as in ⟨U+202E⟩.
+func visible(line string) string {
+	const blankBraille = '\u2800'
+	var out strings.Builder
+	for _, c := range line {
+		blank := c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+		if c == '\t' || unicode.IsPrint(c) && !blank && c != '⟨' {
+			out.WriteRune(c)
+		} else {
+			fmt.Fprintf(&out, "⟨%U⟩", c)
+		}
+	}
+	return out.String()
+}
+
+// trust is /trust NAME, to which a button adds the start of the hash that it stands under.
+func (r *Registry) trust(ctx context.Context, call *tools.Call, args string) error {
+	name, code, _ := strings.Cut(strings.Join(strings.Fields(args), " "), " ")
+	if !call.Owner {
+		return i18n.Errorf("Only an owner can trust a component.")
+	}
+	if name == "" {
+		return i18n.Errorf("Send /trust NAME. /components lists the names.")
+	}
+	c, err := r.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	files, v := r.read(name)
+	if v.err != nil {
+		return i18n.Errorf("The component %s cannot run: %v", name, v.err)
+	}
+	if err := r.checkClash(ctx, name, v); err != nil {
+		return err
+	}
+	seen, err := r.wasShown(ctx, c, v, code)
+	if err != nil {
+		return storeError{err}
+	}
+	if seen {
+		if err := r.grant(ctx, call, &c, v); err != nil {
+			return storeError{err}
+		}
+	} else {
+		call.Say("Nothing is trusted yet, as %s may not be what you were shown. Read it as it is now.", name)
+		call.Add(r.show(c, files, v, call.Origin))
+	}
+	c.Known = v.hash
+	call.Records = append(call.Records, c.save(), swapped.Delete("", name))
+	return nil
+}
+
+// wasShown reports whether a /trust can only mean this version.
+func (r *Registry) wasShown(ctx context.Context, c component, v version, code string) (bool, error) {
+	last, _, err := shown.Get(ctx, r.Store, "", c.Name)
+	if err != nil || v.hash != last && v.hash != c.Trusted {
+		return false, err
+	}
+	if code != "" {
+		return code == v.hash[:codeLength], nil
+	}
+	doubtful, _, err := swapped.Get(ctx, r.Store, "", c.Name)
+	return !doubtful, err
+}
+
+// grant trusts a version, and tells whoever waits for that.
+func (r *Registry) grant(ctx context.Context, call *tools.Call, c *component, v version) error {
+	first, news := c.Trusted == "", !c.runs(v)
+	c.Trusted, c.Disabled = v.hash, false
+	call.Say("The component %s is trusted, for as long as its files stay the same.", c.Name)
+	if c.Creator.Account == "" {
+		// No chat has created it, so its events come here.
+		if first && v.Watch != nil {
+			if _, err := c.subscribe(call.Origin, v, nil); err != nil {
+				call.Say("To start its watcher, ask me to subscribe to it: %v.", err)
+			}
+		}
+		return nil
+	}
+	creator, allowed, err := r.Allowed(ctx, c.Creator)
+	switch {
+	case err != nil || !allowed || !news:
+	case c.FollowUp != "":
+		text := fmt.Sprintf("[The component %s is now trusted. You left this to do next:]\n%s", c.Name, c.FollowUp)
+		call.Inbox = append(call.Inbox, store.Input{Session: creator.Address.Session(), Kind: store.Message, Origin: creator, At: time.Now(), Text: text})
+	case creator.Address.Key() != call.Origin.Address.Key():
+		call.Outbox = append(call.Outbox, creator.Say("An owner has trusted the component %s.", c.Name))
+	}
+	c.FollowUp = ""
+	return err
+}
+
+// withdraw is what to record when a caller replaces or removes a component.
+func withdraw(call *tools.Call, c component) []store.Record {
+	if call.Owner || c.Known == c.Trusted {
+		return nil
+	}
+	return []store.Record{swapped.Put("", c.Name, true).For(30 * 24 * time.Hour)}
+}

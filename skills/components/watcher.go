@@ -1,0 +1,195 @@
+package components
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const (
+	maxBackoff = 5 * time.Minute
+	// reportAfter is how many failures in a row the chat is told of.
+	reportAfter = 3
+	// healthyAfter is how long a program that is kept running must last for its earlier failures to be forgotten.
+	healthyAfter = time.Minute
+	// trialTime is how long a trial listens to a program that is kept running.
+	trialTime = 10 * time.Second
+)
+
+var errEnded = errors.New("it ended, though a watcher without `every` must keep running")
+
+// watcher runs one version's watch for one subscription.
+type watcher struct {
+	*Registry
+	component    component
+	version      version
+	subscription subscription
+
+	arrived  chan struct{} // signals that events were stored
+	mu       sync.Mutex
+	progress progress // as stored
+}
+
+// work returns when ctx ends, or when a trial is over.
+func (w *watcher) work(ctx context.Context) {
+	if w.subscription.Trial {
+		w.trial(ctx)
+		return
+	}
+	err := store.Insist(ctx, w.Log, func(ctx context.Context) (err error) {
+		w.progress, _, err = progresses.Get(ctx, w.Store, "", w.subscription.ID)
+		return err
+	})
+	if err != nil {
+		return
+	}
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	w.arrived = make(chan struct{}, 1)
+	var wait time.Duration
+	if every := w.version.Watch.Every; w.progress.Hash == w.version.hash {
+		wait = min(every, time.Until(w.progress.Ran.Add(every)))
+	}
+	sending.Go(func() { w.send(ctx) })
+	for failures := 0; store.Sleep(ctx, wait); {
+		failures, wait = w.round(ctx, failures)
+	}
+}
+
+// round runs the program once, if it may run. It returns the failures in a row, and the wait until the next round.
+func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) {
+	origin, ok := w.entitled(ctx)
+	if !ok {
+		return failures, w.pace.scan
+	}
+	started, every := time.Now(), w.version.Watch.Every
+	err := w.once(ctx, origin)
+	if ctx.Err() != nil || errors.Is(err, errChanged) {
+		return failures, w.pace.scan
+	}
+	healthy := err == nil || every == 0 && time.Since(started) > healthyAfter
+	if healthy {
+		failures = 0
+	}
+	wait := every - time.Since(started)
+	if err != nil {
+		wait = max(wait, min(maxBackoff, w.pace.backoff<<min(failures, 20)))
+		failures++
+	}
+	w.update(ctx, func(p *progress) (effects store.Effects) {
+		p.Ran, p.Reported = started, p.Reported && !healthy && p.Hash == w.version.hash
+		if p.Hash = w.version.hash; failures >= reportAfter && !p.Reported {
+			p.Reported = true
+			effects = tell(origin, origin.Lang.F("The watcher %s keeps failing. I will keep trying, and say no more about it. The last failure: %v", w.component.Name, err))
+		}
+		return effects
+	})
+	return failures, wait
+}
+
+// once runs the program and stores its events. It ends it if the subscriber loses the right to it.
+func (w *watcher) once(ctx context.Context, origin store.Origin) error {
+	watch := w.version.Watch
+	input, err := watch.Parameters.fill(w.subscription.Parameters)
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	var guarding sync.WaitGroup
+	guarding.Go(func() {
+		for store.Sleep(running, w.pace.scan) {
+			if _, allowed, err := w.Allowed(running, origin); err == nil && !allowed {
+				stop()
+			}
+		}
+	})
+	defer guarding.Wait()
+	defer stop()
+	events := &lineWriter{hide: w.hider(w.version), take: func(lines []string) { w.keep(ctx, lines) }}
+	l := launch{
+		component: w.component, version: w.version, origin: origin, argv: watch.Run, input: input,
+		state: w.home(w.component, "subscriptions", w.subscription.ID), stdout: events,
+	}
+	if watch.Every > 0 {
+		l.timeout = watch.timeout()
+	}
+	if err = w.run(running, l); running.Err() != nil {
+		return errChanged
+	}
+	if err != nil {
+		return err // a line that a failure cut short is no event
+	}
+	if events.flush(); watch.Every == 0 {
+		return errEnded
+	}
+	return nil
+}
+
+// entitled reports whether the subscription, its version and its subscriber's rights all still hold.
+func (w *watcher) entitled(ctx context.Context) (store.Origin, bool) {
+	c, err := w.load(ctx, w.component.Name)
+	if err != nil || !c.runs(w.version) || !c.has(w.subscription.ID) {
+		return store.Origin{}, false
+	}
+	origin, allowed, err := w.Allowed(ctx, w.subscription.Origin)
+	return origin, allowed && err == nil
+}
+
+// trial tries the watcher for a chat command. The answer and the trial's end are one commit.
+func (w *watcher) trial(ctx context.Context) {
+	var effects store.Effects
+	if origin, ok := w.entitled(ctx); ok {
+		text, err := w.try(ctx, w.component, w.version, w.subscription)
+		if err != nil {
+			text = origin.Lang.F("The watcher %s failed: %v", w.component.Name, err)
+		}
+		effects = tell(origin, text)
+	}
+	for ctx.Err() == nil {
+		c, err := w.load(ctx, w.component.Name)
+		if err == nil && !c.has(w.subscription.ID) {
+			return
+		}
+		c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool { return s.ID == w.subscription.ID })
+		if effects.Records = []store.Record{c.save()}; err == nil && w.Store.Apply(ctx, effects) == nil {
+			return
+		}
+		store.Sleep(ctx, w.pace.scan)
+	}
+}
+
+// try runs a watcher once with empty state, and says what it printed.
+func (r *Registry) try(ctx context.Context, c component, v version, s subscription) (string, error) {
+	input, err := v.Watch.Parameters.fill(s.Parameters)
+	if err != nil {
+		return "", err
+	}
+	var printed string
+	events := &lineWriter{hide: r.hider(v), take: func(lines []string) {
+		printed = charset.Head(printed+strings.Join(lines, "\n")+"\n", maxLine)
+	}}
+	l := launch{
+		component: c, version: v, origin: s.Origin, argv: v.Watch.Run, input: input, timeout: v.Watch.timeout(),
+		state: r.home(c, "trials", newID()), stdout: events,
+	}
+	if v.Watch.Every == 0 {
+		l.timeout = trialTime
+	}
+	err = r.run(ctx, l)
+	if _, timedOut := errors.AsType[timeoutError](err); timedOut && v.Watch.Every == 0 {
+		err = nil
+	}
+	if err := errors.Join(err, removeTree(l.state)); err != nil {
+		return "", err
+	}
+	if events.flush(); printed == "" {
+		return s.Origin.Lang.F("The watcher %s ran and printed nothing.", c.Name), nil
+	}
+	return s.Origin.Lang.F("The watcher %s printed:\n%s", c.Name, strings.TrimSpace(printed)), nil
+}
