@@ -52,12 +52,19 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		if errors.Is(err, errExpired) {
 			return nil, err // nobody is there, and a model that asked again would only wait again
 		}
+		after := t.Turn.After
 		t.queue(setting.Outbox...)
 		setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
 		if t.step.Add(setting.Effects); setting.Answer != nil {
 			return setting.Answer, nil
 		}
-		if err := t.commit(ctx, &t.Turn); err != nil {
+		if err = t.commit(ctx, &t.Turn); errors.Is(err, store.ErrConflict) {
+			// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
+			t.history, t.step, t.Turn.After = t.history[:len(t.history)-1], store.Step{}, after
+			t.record(store.Entry{Role: store.Tool, Answers: i, Text: failed + "that changed meanwhile, so nothing was saved; call again"})
+			err = t.commit(ctx, &t.Turn)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

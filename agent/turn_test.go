@@ -248,3 +248,15 @@ func TestFitLeavesTheHistoryAsItIs(t *testing.T) {
 		t.Error("the result was not shortened in the request alone")
 	}
 }
+
+func TestCallWhoseWritesConflictIsAnErrorForTheModel(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.tool("edit", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+			call.Jobs, call.Outbox = []store.Job{{ID: "gone", Version: 7}}, []store.Letter{call.Origin.Reply("receipt")}
+			return "Edited.", nil
+		})
+		r.equal(r.turn("go", says("", "edit"), says("Done.")), "Done.")
+		r.has(r.model.last(), "error: that changed meanwhile")
+		r.lacks(r.model.last(), "Edited.")
+	})
+}

@@ -30,7 +30,7 @@ func commands(more []tools.Command) []command {
 		{name: "stop", run: (*request).stop, help: i18n.Text("Stop what I am working on")},
 		{name: "retry", run: (*request).retry, help: i18n.Text("Answer your last message again")},
 		{name: "remind", run: (*request).remind, args: true, help: i18n.Text("Set a reminder: /remind 20m tea")},
-		{name: "tasks", run: (*request).tasks, args: true, help: i18n.Text("List or cancel reminders and tasks")},
+		{name: "tasks", run: (*request).tasks, args: true, help: i18n.Text("List or change reminders and tasks")},
 		{name: "files", run: (*request).files, args: true, help: i18n.Text("List, resend or delete this chat's files")},
 		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
 		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
@@ -48,12 +48,14 @@ func commands(more []tools.Command) []command {
 		{name: "claim", run: (*request).claim, args: true, forStrangers: true},
 	}
 	for _, c := range more {
-		all = append(all, command{name: c.Name, help: c.Help, args: true, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
+		brought := command{name: c.Name, args: true, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
 			call := &tools.Call{Origin: r.origin, Owner: r.role == owner}
 			err := c.Run(ctx, call, r.args)
 			r.Add(call.Effects)
 			return err
-		}})
+		}}
+		brought.help = c.Help // package i18n's test finds it where it is written
+		all = append(all, brought)
 	}
 	return all
 }

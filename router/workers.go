@@ -133,6 +133,9 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.
 	default:
 		r.Log.Error("a turn is given up", "session", session.Session, "error", err)
 		giveUp.Add(chat.End(work.Turn.Explain(reason)))
+		if work.Turn.Run.Job != "" {
+			giveUp.Add(r.Scheduler.Ended(ctx, work.Turn, "", reason))
+		}
 		giveUp.Outbox = append(giveUp.Outbox, work.Turn.After...)
 		r.commit(ctx, session.Lease, giveUp)
 	}

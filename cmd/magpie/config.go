@@ -1,9 +1,12 @@
 package main
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 	"time"
+
+	"magpie/skills/mcp"
 )
 
 // config is the validated configuration. Its fields are the schema of the file, so a new
@@ -22,12 +25,16 @@ type config struct {
 		Transcription voiceConfig `key:"transcription"`
 		Speech        voiceConfig `key:"speech"`
 	} `key:"voice"`
-	Agent     agentConfig      `key:"agent"`
-	Scheduler schedulerConfig  `key:"scheduler"`
-	Sandbox   sandboxConfig    `key:"sandbox"`
-	Folders   []folderConfig   `key:"folders"`
-	Tools     []toolRuleConfig `key:"tools"`
-	Web       webConfig        `key:"web"`
+	Agent      agentConfig      `key:"agent"`
+	Scheduler  schedulerConfig  `key:"scheduler"`
+	Sandbox    sandboxConfig    `key:"sandbox"`
+	Folders    []folderConfig   `key:"folders"`
+	Tools      []toolRuleConfig `key:"tools"`
+	Web        webConfig        `key:"web"`
+	Components struct {
+		Secrets []string `key:"secrets"` // as NAME=value
+	} `key:"components"`
+	MCP []mcpConfig `key:"mcp"`
 
 	path      string        // of the file, absolute
 	modelsOff []modelConfig // kept for their secrets
@@ -94,7 +101,10 @@ func (c *config) secrets() []string {
 	for _, provider := range c.Web.Search {
 		all = append(all, provider.APIKey, urlPassword(provider.URL))
 	}
-	all = append(all, urlPassword(c.Web.Proxy))
+	all = slices.Concat(all, []string{urlPassword(c.Web.Proxy)}, slices.Collect(maps.Values(c.componentSecrets())))
+	for _, server := range c.MCP {
+		all = append(all, mcp.Server(server).Secrets()...)
+	}
 	for _, channel := range c.Channels {
 		all = append(all, channel.Token, channel.Secret)
 		for _, link := range []string{channel.APIURL, channel.TokenURL, channel.WebhookURL, channel.Proxy} {

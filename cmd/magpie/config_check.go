@@ -25,6 +25,7 @@ func (f *configFile) check(c *config) {
 	f.checkFolders(c)
 	f.checkTools(c)
 	f.checkWeb(c)
+	f.checkExtensions(c)
 }
 
 func (f *configFile) checkModels(c *config) {

@@ -8,6 +8,7 @@ import (
 
 	"magpie/agent/tools"
 	webtools "magpie/agent/tools/web"
+	"magpie/internal/sandbox"
 	"magpie/internal/web"
 )
 
@@ -18,6 +19,13 @@ type sandboxConfig struct {
 	WorkspaceMB int      `key:"workspace_mb" default:"2048"`
 	Approved    []string `key:"approved"`
 }
+
+func (c sandboxConfig) limits() sandbox.Limits {
+	return sandbox.Limits{Memory: int64(c.MemoryMB) << 20, Processes: c.Processes, Disk: int64(c.WorkspaceMB) << 20}
+}
+
+// hidden lists what no sandboxed program may read, wherever it lies.
+func (c *config) hidden() []string { return []string{c.path, c.DataDir} }
 
 type folderConfig struct {
 	Name     string   `key:"name"`
@@ -70,7 +78,7 @@ func (f *configFile) checkWeb(c *config) {
 }
 
 func (f *configFile) checkTools(c *config) {
-	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System}
+	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System, tools.Skills, tools.Components, tools.MCP}
 	for i, rule := range c.Tools {
 		key := indexKey("tools", i)
 		if rule.For != "owners" && rule.For != "members" && !c.isID(rule.For) {

@@ -23,9 +23,6 @@ import (
 func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
 	hub := &channels.Hub{Store: d.store, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: secrets, Log: d.log}
-	if err := d.addChannels(cfg, hub, workspaces); err != nil {
-		return err
-	}
 	access := &router.Access{Store: d.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}}
 	for name, channel := range cfg.Channels {
 		access.Allow[name] = channel.Allow
@@ -42,6 +39,7 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	assistant := &agent.Agent{
 		Store:      d.store,
 		Workspaces: workspaces,
+		Ended:      jobs.Ended,
 		MaxSteps:   cfg.Agent.MaxSteps,
 		Deadline:   cfg.Agent.Deadline,
 		Zone:       cfg.zone(),
@@ -54,6 +52,7 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	}
 	d.router = &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
 	d.wireTools(cfg, assistant)
+	d.wireSkills(cfg, assistant)
 	d.services = append(d.services, d.router.Run, jobs.Run)
 	if ear := cfg.Voice.Transcription; ear.on() {
 		assistant.Transcribe = ear.client().Transcribe
@@ -64,7 +63,7 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 			return client.Speak(ctx, text, mouth.Voice, format)
 		}
 	}
-	return nil
+	return d.addChannels(cfg, hub, workspaces)
 }
 
 func (d *daemon) addChannels(cfg *config, hub *channels.Hub, workspaces workspace.Folders) error {
@@ -74,7 +73,7 @@ func (d *daemon) addChannels(cfg *config, hub *channels.Hub, workspaces workspac
 	for _, name := range d.channels {
 		channel := cfg.Channels[name]
 		adapter, err := newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
-			Log: d.log.With("channel", name), Secret: hub.Secrets.Add, Commands: router.Menu()})
+			Log: d.log.With("channel", name), Secret: hub.Secrets.Add, Commands: d.router.Menu()})
 		if err != nil {
 			return fmt.Errorf("channels.%s: %w", name, err)
 		}

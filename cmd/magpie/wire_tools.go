@@ -16,7 +16,6 @@ import (
 	"magpie/agent/tools/shell"
 	"magpie/agent/tools/web"
 	"magpie/internal/document"
-	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/router"
 	"magpie/store"
@@ -24,13 +23,13 @@ import (
 
 // wireTools gives the agent its tools, and the router the rules for who gets which.
 func (d *daemon) wireTools(cfg *config, assistant *agent.Agent) {
-	hidden, spool := []string{cfg.path, cfg.DataDir}, d.router.Channels.Spool
+	hidden, spool := cfg.hidden(), d.router.Channels.Spool
 	documents := document.Reader{Hidden: hidden}
-	assistant.MaxWorkspace = int64(cfg.Sandbox.WorkspaceMB) << 20
+	assistant.MaxWorkspace = cfg.Sandbox.limits().Disk
 
 	commands := shell.New(shell.Config{
 		Store:        d.store,
-		Limits:       sandbox.Limits{Memory: int64(cfg.Sandbox.MemoryMB) << 20, Processes: cfg.Sandbox.Processes, Disk: assistant.MaxWorkspace},
+		Limits:       cfg.Sandbox.limits(),
 		OwnerNetwork: cfg.Sandbox.Network,
 		Hidden:       hidden,
 		Approved:     cfg.Sandbox.Approved,
@@ -50,6 +49,7 @@ func (d *daemon) wireTools(cfg *config, assistant *agent.Agent) {
 	assistant.Tools = slices.Concat(files.Tools(spool, documents), commands.Tools(),
 		[]tools.Tool{tools.Schedule(d.router.Scheduler), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
 
+	d.router.Commands = commands.Commands()
 	d.services = append(d.services,
 		func(ctx context.Context, channel string) {
 			commands.ReportLost(ctx, channel)

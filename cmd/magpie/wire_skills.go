@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+
+	"magpie/agent"
+	"magpie/agent/tools"
+	"magpie/skills/components"
+	"magpie/skills/mcp"
+	"magpie/skills/packs"
+	"magpie/skills/routines"
+)
+
+// wireSkills adds what extends the agent while it runs: skills, components, MCP servers and routines.
+func (d *daemon) wireSkills(cfg *config, assistant *agent.Agent) {
+	library := packs.New(packs.Config{Dir: filepath.Join(cfg.DataDir, "skills"), Workspaces: assistant.Workspaces, Dial: cfg.Web.guard().DialContext, Log: d.log})
+	registry := components.New(components.Config{
+		Dir:         filepath.Join(cfg.DataDir, "components"),
+		StateDir:    filepath.Join(cfg.DataDir, "components.state"),
+		Store:       d.store,
+		Limits:      cfg.Sandbox.limits(),
+		Hidden:      cfg.hidden(),
+		MinInterval: cfg.Scheduler.MinInterval,
+		Values:      cfg.componentSecrets(),
+		Reserved:    assistant.BuiltIn,
+		Owners:      d.router.Owners,
+		Allowed:     d.router.Allowed,
+		Secrets:     assistant.Secrets,
+		Log:         d.log,
+	})
+	var servers []mcp.Server
+	for _, server := range cfg.MCP {
+		servers = append(servers, mcp.Server(server))
+	}
+	clients := mcp.New(servers, d.log)
+
+	assistant.Tools = append(assistant.Tools, library.Tool(), registry.Tool(), routines.Tool())
+	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
+	assistant.Hints, assistant.SkillFolders, assistant.Routine = library.Hints, library.Folders, routines.Load
+	d.router.Commands = append(d.router.Commands, routines.Command(assistant.Workspaces))
+	d.router.Commands = append(d.router.Commands, library.Commands()...)
+	d.router.Commands = append(d.router.Commands, registry.Commands()...)
+	d.services = append(d.services, registry.Run, func(ctx context.Context, _ string) { clients.Run(ctx) })
+}
