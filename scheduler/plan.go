@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -113,17 +113,11 @@ func setWork(job *store.Job, r Request) error {
 		return i18n.Errorf("a task can have %d host commands", maxCommands)
 	}
 	for _, command := range job.HostCommands {
-		if command == "" || command != strings.TrimSpace(command) || len(command) > maxCommandLength || strings.ContainsFunc(command, invisible) {
+		if command == "" || command != strings.TrimSpace(command) || len(command) > maxCommandLength || charset.VisibleLine(command) != command || strings.Contains(command, "\t") {
 			return i18n.Errorf("a host command must be one line of up to %d bytes, with no invisible characters and no space around it", maxCommandLength)
 		}
 	}
 	return nil
-}
-
-// invisible reports whether whoever approves a command could miss the character, or be misled by it.
-func invisible(c rune) bool {
-	const blankBraille = '\u2800'
-	return !unicode.IsPrint(c) || c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
 func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *time.Location) (err error) {

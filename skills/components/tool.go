@@ -13,6 +13,7 @@ import (
 	"github.com/sashabaranov/go-openai/jsonschema"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -208,7 +209,7 @@ func contentOf(texts map[string]string) (content, error) {
 	files, size := content{}, 0
 	for path, text := range texts {
 		parts := strings.Split(path, "/")
-		if !fs.ValidPath(path) || path == "." || !filepath.IsLocal(path) || strings.Contains(path, `\`) || visible(path) != path ||
+		if !fs.ValidPath(path) || path == "." || !filepath.IsLocal(path) || strings.Contains(path, `\`) || charset.VisibleLine(path) != path ||
 			len(path) > 200 || len(parts) > 4 || slices.ContainsFunc(parts, ignored) {
 			return nil, fmt.Errorf("the path %q must be a short, plain one within the component, such as lib/main.py", path)
 		}

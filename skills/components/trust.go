@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -33,7 +33,7 @@ func (r *Registry) show(c component, files content, v version, chats ...store.Or
 	for _, chat := range chats {
 		lines := []string{chat.Lang.F("The component %s needs an owner's trust. This is its source:", c.Name), source}
 		if omitted != nil {
-			lines = append(lines, chat.Lang.F("Not shown, as too long or not text: %s. Read them in %s.", visible(strings.Join(omitted, ", ")), filepath.Join(r.Dir, c.Name)))
+			lines = append(lines, chat.Lang.F("Not shown, as too long or not text: %s. Read them in %s.", charset.VisibleLine(strings.Join(omitted, ", ")), filepath.Join(r.Dir, c.Name)))
 		}
 		lines = append(lines, r.demands(chat.Lang, c, v)...)
 		letter := chat.Reply(r.Secrets.Hide(strings.Join(lines, "\n")))
@@ -50,7 +50,7 @@ func (r *Registry) demands(lang i18n.Lang, c component, v version) (lines []stri
 		if len(items) == 0 {
 			return lang.F("none")
 		}
-		return visible(strings.Join(items, ", "))
+		return charset.VisibleLine(strings.Join(items, ", "))
 	}
 	if c.Creator.Account != "" {
 		lines = append(lines, lang.F("Created for: %s", c.Creator.Account))
@@ -88,28 +88,13 @@ func listing(files content) (text string, omitted []string) {
 			continue
 		}
 		room -= len(data)
-		fmt.Fprintf(&out, "\n┌ %s\n", visible(path))
+		fmt.Fprintf(&out, "\n┌ %s\n", charset.VisibleLine(path))
 		for line := range strings.Lines(string(data)) {
 			line = strings.TrimSuffix(strings.TrimSuffix(line, "\r\n"), "\n")
-			fmt.Fprintf(&out, "│ %s\n", visible(line))
+			fmt.Fprintf(&out, "│ %s\n", charset.VisibleLine(line))
 		}
 	}
 	return out.String(), omitted
-}
-
-// visible spells out the characters that a reader would miss, or that break or reorder a line, as in ⟨U+202E⟩.
-func visible(line string) string {
-	const blankBraille = '\u2800'
-	var out strings.Builder
-	for _, c := range line {
-		blank := c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
-		if c == '\t' || unicode.IsPrint(c) && !blank && c != '⟨' {
-			out.WriteRune(c)
-		} else {
-			fmt.Fprintf(&out, "⟨%U⟩", c)
-		}
-	}
-	return out.String()
 }
 
 // trust is /trust NAME, to which a button adds the start of the hash that it stands under.

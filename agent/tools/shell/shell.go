@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"unicode"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/internal/sandbox"
 )
 
@@ -88,21 +87,5 @@ func askApproval(call *tools.Call, args shellArgs) error {
 	if args.Background {
 		heading = call.Origin.Lang.F("Run on the host, outside the sandbox, in the background:")
 	}
-	return &tools.NeedsApproval{Action: heading + "\n" + visible(args.Command)}
-}
-
-// visible spells out the characters that a reader would miss or that reorder what they see, as in ⟨U+202E⟩.
-// That bracket is spelled out too, so no two commands come out alike.
-func visible(command string) string {
-	const blankBraille = '\u2800'
-	var shown strings.Builder
-	for _, c := range command {
-		blank := c == blankBraille || unicode.In(c, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
-		if c == '\n' || c == '\t' || unicode.IsPrint(c) && !blank && c != '⟨' {
-			shown.WriteRune(c)
-		} else {
-			fmt.Fprintf(&shown, "⟨%U⟩", c)
-		}
-	}
-	return shown.String()
+	return &tools.NeedsApproval{Action: heading + "\n" + charset.Visible(args.Command)}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -170,7 +171,7 @@ func (h host) processes(before, after sample) (string, error) {
 		slices.SortFunc(rows, func(a, b row) int { return cmp.Or(order(a, b), b.RSS-a.RSS, a.PID-b.PID) })
 		text.WriteString("\n" + heading)
 		for _, p := range rows[:min(len(rows), topProcesses)] {
-			fmt.Fprintf(&text, "\n  %s (pid %d): %.0f%% of a core, %s", visible(p.Comm), p.PID, p.cpu, size(uint64(p.ResidentMemory())))
+			fmt.Fprintf(&text, "\n  %s (pid %d): %.0f%% of a core, %s", charset.VisibleLine(p.Comm), p.PID, p.cpu, size(uint64(p.ResidentMemory())))
 		}
 	}
 	top("Top by CPU:", func(a, b row) int { return cmp.Compare(b.cpu, a.cpu) })
