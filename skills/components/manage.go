@@ -36,49 +36,53 @@ func (r *Registry) refusing(run commandFunc) commandFunc {
 	}
 }
 
-// command is /components. It changes only records, so a repeated message, whose effects are dropped, does nothing.
+// command is /components. All that it changes is in its effects, so a repeated message, whose effects are dropped, does nothing.
 func (r *Registry) command(ctx context.Context, call *tools.Call, text string) (err error) {
 	words := append(strings.Fields(text), "", "", "")
 	args := toolArgs{Action: strings.ToLower(words[0]), Name: words[1], ID: words[2]}
 	var answer string
-	var records []store.Record
+	var effects store.Effects
 	switch args.Action {
 	case "", "list":
 		answer, err = r.list(ctx, call, false)
 	case "logs":
 		answer, err = r.logs(ctx, call, args.Name)
 	default:
-		answer, records, err = r.change(ctx, call, args)
+		answer, effects, err = r.change(ctx, call, args)
 	}
 	if err == nil {
-		call.Add(store.Effects{Outbox: []store.Letter{call.Origin.Reply(r.Secrets.Hide(answer))}, Records: records})
+		effects.Outbox = []store.Letter{call.Origin.Reply(r.Secrets.Hide(answer))}
+		call.Add(effects)
 	}
 	return err
 }
 
 // change returns the writes that carry out an action, and what to say once they are made.
-func (r *Registry) change(ctx context.Context, call *tools.Call, args toolArgs) (answer string, records []store.Record, err error) {
+func (r *Registry) change(ctx context.Context, call *tools.Call, args toolArgs) (answer string, effects store.Effects, err error) {
 	var c component
+	var ended []subscription
 	lang := call.Origin.Lang
 	switch args.Action {
 	case "disable":
 		c, err = r.findOwn(ctx, call, args.Name)
+		ended = c.Subscriptions
 		c.Disabled, answer = true, lang.F("The component %s is disabled. An owner's /trust starts it again.", c.Name)
 	case "remove":
 		c, err = r.findOwn(ctx, call, args.Name)
-		records = append(withdraw(call, c), shown.Delete("", c.Name))
+		ended, effects.Records = c.Subscriptions, append(withdraw(call, c), shown.Delete("", c.Name))
 		c.Removed, answer = true, lang.F("The component %s is removed, with its state and subscriptions.", c.Name)
 	case "subscribe", "try":
 		c, answer, err = r.subscribe(ctx, call, args)
 	case "unsubscribe":
 		if c, err = r.find(ctx, args.Name); err == nil {
-			err = c.unsubscribe(call, args.ID)
+			ended, err = c.unsubscribe(call, args.ID)
 		}
 		answer = lang.F("Unsubscribed from %s.", c.Name)
 	default:
 		err = i18n.Errorf("Send /components, alone or followed by one of logs, try, subscribe, unsubscribe, disable and remove, and a name.")
 	}
-	return answer, append(records, c.save()), err
+	effects.Interrupts, effects.Records = stopTurns(call, ended), append(effects.Records, c.save())
+	return answer, effects, err
 }
 
 func (r *Registry) findOwn(ctx context.Context, call *tools.Call, name string) (component, error) {
@@ -161,15 +165,18 @@ func (c *component) subscribe(origin store.Origin, v version, parameters values)
 }
 
 // unsubscribe ends the chat's subscriptions that the caller may end: one, or all if id is empty.
-func (c *component) unsubscribe(call *tools.Call, id string) error {
-	before := len(c.Subscriptions)
+func (c *component) unsubscribe(call *tools.Call, id string) (ended []subscription, err error) {
 	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
-		return s.in(call.Origin) && (id == "" || id == s.ID) && (call.Owner || s.Origin.Person == call.Origin.Person)
+		ends := s.in(call.Origin) && (id == "" || id == s.ID) && (call.Owner || s.Origin.Person == call.Origin.Person)
+		if ends {
+			ended = append(ended, s)
+		}
+		return ends
 	})
-	if len(c.Subscriptions) == before {
-		return i18n.Errorf("You have no such subscription to %s in this chat.", c.Name)
+	if ended == nil {
+		return nil, i18n.Errorf("You have no such subscription to %s in this chat.", c.Name)
 	}
-	return nil
+	return ended, nil
 }
 
 func (s subscription) in(chat store.Origin) bool { return s.Origin.Address.Key() == chat.Address.Key() }

@@ -105,11 +105,11 @@ func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (st
 		return r.create(ctx, call, args)
 	}
 	// These are written now, where a conflict fails only the call. With the result, it would fail the turn's commit.
-	answer, records, err := r.change(ctx, call, args)
+	answer, effects, err := r.change(ctx, call, args)
 	if err != nil {
 		return "", err
 	}
-	return answer, r.Store.Apply(ctx, store.Effects{Records: records})
+	return answer, r.Store.Apply(ctx, effects)
 }
 
 func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
