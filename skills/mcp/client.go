@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	connectTimeout = 2 * time.Minute // a program such as npx may have to download the server
+	connectTimeout = 2 * time.Minute  // a program such as npx may have to download the server
+	startTimeout   = 20 * time.Second // how long a call waits for a server that is starting
 	listTimeout    = 30 * time.Second
 	callTimeout    = 5 * time.Minute
 	listEvery      = time.Minute
@@ -42,6 +43,9 @@ type client struct {
 	relist chan struct{} // asks for the tools to be listed now
 	older  bool          // the next handshake is olderProtocol's
 
+	tried     chan struct{} // closed once the first attempt to connect has given tools or failed
+	markTried func()
+
 	mu    sync.Mutex
 	tools []tools.Tool
 	conn  *connection // nil while the server is down
@@ -58,6 +62,8 @@ type connection struct {
 
 func newClient(server Server, log *slog.Logger) *client {
 	c := &client{server: server, log: log, relist: make(chan struct{}, 1), down: errors.New("it is starting")}
+	c.tried = make(chan struct{})
+	c.markTried = sync.OnceFunc(func() { close(c.tried) })
 	if server.URL != "" {
 		c.dial = dialHTTP(server)
 	} else {
@@ -111,6 +117,7 @@ func (c *client) lost(why error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.conn, c.down = nil, why
+	c.markTried()
 	return why
 }
 
@@ -155,6 +162,7 @@ func (c *client) watch(conn *connection) error {
 			c.conn, c.tools = conn, offered
 			c.mu.Unlock()
 			if first {
+				c.markTried()
 				c.log.Info("an MCP server is connected", "tools", len(offered))
 			}
 		} else if conn.calls.Load() == 0 { // a server that does one thing at a time may only be busy

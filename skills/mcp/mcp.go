@@ -4,7 +4,9 @@ package mcp
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
+	"time"
 
 	"magpie/agent/tools"
 	"magpie/store"
@@ -29,6 +31,20 @@ func (c *Clients) Run(ctx context.Context) {
 		running.Go(func() { client.run(ctx) })
 	}
 	running.Wait()
+}
+
+// Await waits, for startTimeout at most, until the first attempt to connect to a tool's server has ended.
+// For a name that is no configured server's, it returns at once.
+func (c *Clients) Await(ctx context.Context, tool string) {
+	for _, client := range c.all {
+		if strings.HasPrefix(tool, toolPrefix(client.server.Name)) {
+			select {
+			case <-client.tried:
+			case <-ctx.Done():
+			case <-time.After(startTimeout):
+			}
+		}
+	}
 }
 
 // Tools is a tools.Source of each server's last known tools. It never waits for a server.

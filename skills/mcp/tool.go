@@ -87,13 +87,16 @@ func arguments(raw string, required []string) (map[string]json.RawMessage, error
 // toolName ends a name that it had to change with a hash of the original. That keeps it unique
 // without regard to the server's other tools, so a saved routine always means the same one.
 func toolName(server, tool string) string {
-	name := "mcp__" + server + "__" + tool
+	name := toolPrefix(server) + tool
 	if legal(name) == name && len(name) <= maxName {
 		return name
 	}
 	suffix := "_" + shortHash([]byte(tool))
 	return charset.Head(legal(name), maxName-len(suffix)) + suffix
 }
+
+// toolPrefix starts the names of a server's tools, and of no other's.
+func toolPrefix(server string) string { return "mcp__" + server + "__" }
 
 func shortHash(data []byte) string {
 	sum := sha256.Sum256(data)
