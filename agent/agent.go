@@ -32,6 +32,8 @@ type Agent struct {
 	Models  []Model // tried in order
 	Tools   []tools.Tool
 	Sources []tools.Source // of the tools that come and go
+	// AwaitTool, if not nil, waits for a called tool whose source is still starting.
+	AwaitTool func(ctx context.Context, name string)
 	// Transcribe, if not nil, turns a voice message into text.
 	Transcribe func(ctx context.Context, name string, audio io.Reader) (string, error)
 	Workspaces workspace.Folders
@@ -51,9 +53,11 @@ type Agent struct {
 	// SkillFolders, if not nil, lists the folders that hold skills' files.
 	SkillFolders func() []workspace.Folder
 	// Routine loads a routine from its name and arguments.
-	Routine func(space *workspace.Workspace, request string, now time.Time) (*store.Script, error)
+	Routine tools.RoutineLoader
 	// Ended gives the effects of the end of a job's run. failure is zero if it has worked.
 	Ended func(ctx context.Context, turn store.Turn, answer string, failure i18n.Phrase) store.Effects
+	// WatchEnded, if not nil, is the same for a watcher's turn, and says whether a failure is news to the chat.
+	WatchEnded func(ctx context.Context, session store.SessionID, failed bool) (effects store.Effects, tell bool)
 }
 
 // Work is a claimed session, and what its turn may do.

@@ -107,7 +107,9 @@ func TestLongResultIsStoredWholeAndDigested(t *testing.T) {
 		files, err := r.agent.Workspaces.Open(string(ann.Scope()))
 		r.must(err)
 		defer files.Close()
-		stored, _, err := files.Open(shown[strings.Index(shown, ".outputs/"):][:len(".outputs/12345678.txt")])
+		path := r.model.requests[1].Entries[2].Whole
+		r.has(shown, "the whole is in "+path)
+		stored, _, err := files.Open(path)
 		r.must(err)
 		defer stored.Close()
 		whole, _ := io.ReadAll(stored)

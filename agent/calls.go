@@ -48,7 +48,8 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		case err != nil:
 			result = failed + err.Error()
 		}
-		t.record(store.Entry{Role: store.Tool, Answers: i, Text: t.shorten(result, setting.MaxResult), Pictures: setting.Pictures})
+		shown, whole := t.shorten(result, setting.MaxResult)
+		t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures})
 		if errors.Is(err, errExpired) {
 			return nil, err // nobody is there, and a model that asked again would only wait again
 		}
@@ -92,12 +93,15 @@ func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call
 		}
 		setting.Approved, again = true, false
 	}
+	if t.AwaitTool != nil {
+		t.AwaitTool(ctx, call.Name)
+	}
 	tool, err := t.toolbox(ctx).find(call.Name)
+	if again && (err != nil || tool.Class == tools.Unsafe) { // a tool that is gone now may have been there then
+		return "", errUnknownOutcome
+	}
 	if err != nil {
 		return "", err
-	}
-	if again && tool.Class == tools.Unsafe {
-		return "", errUnknownOutcome
 	}
 	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
 	result, err = t.guard(ctx, tool, setting, call.Args)

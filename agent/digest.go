@@ -13,18 +13,18 @@ import (
 // pageLine is the room beyond its share that a result has, for a tool that pages to say how to go on.
 const pageLine = 1024
 
-// shorten stores a result that is too long in the workspace, and returns its digest.
-func (t *turn) shorten(result string, room int) string {
+// shorten stores a result that is too long in the workspace, and returns its digest and its path.
+func (t *turn) shorten(result string, room int) (shown, path string) {
 	if len(result) <= room+pageLine {
-		return result
+		return result, ""
 	}
 	result = t.Secrets.Hide(result)
-	path := workspace.Outputs + "/" + strings.ToLower(rand.Text()[:8]) + ".txt"
+	path = workspace.Outputs + "/" + strings.ToLower(rand.Text()[:8]) + ".txt"
 	where := "the whole is in " + path
 	if err := t.files.Write(path, strings.NewReader(result)); err != nil {
 		where = fmt.Sprintf("it could not be stored: %v", err)
 	}
-	return digest(result, room, where)
+	return digest(result, room, where), path
 }
 
 // digest keeps a text's head, its tail, and the lines between them that speak of errors, within about room bytes.

@@ -92,12 +92,10 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
-		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
-		if alone := mine && input.Run.Mode == store.Replay; alone && begins && messages == 0 {
+		if begins && messages == 0 && input.Kind.Wakes() && input.Run.Mode == store.Replay && input.Origin.Account == t.Turn.Origin.Account {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
-		} else if alone {
-			messages = maxMessages
 		}
+		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
 		if mine && messages < maxMessages {
 			chosen, messages = append(chosen, input), messages+1
 		} else if begins && !input.Kind.Wakes() {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 
 	"magpie/agent/model"
@@ -30,7 +31,7 @@ func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Lette
 		if err == nil {
 			return reply, answer, nil
 		}
-		t.Turn.Script = nil
+		t.Turn.Script, t.Turn.Run.HandedOver = nil, err.Error()
 		t.record(store.Entry{Role: store.User, Text: fmt.Sprintf(
 			"[The routine %s has stopped: %v. Its steps are in routines/%[1]s.yaml. Finish what it was meant to do without repeating what has worked, and say what went wrong.]", s.Name, err)})
 		if t.Turn.Steps > 0 {
@@ -42,7 +43,10 @@ func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Lette
 }
 
 func (t *turn) replay(s *store.Script) (entry store.Entry, answer *store.Letter, err error) {
-	results := lastResults(t.history, s.Done)
+	results, err := t.lastResults(s.Done)
+	if err != nil {
+		return entry, nil, err
+	}
 	if s.Done > 0 {
 		if err := script.Check(s, results); err != nil {
 			return entry, nil, err
@@ -57,18 +61,38 @@ func (t *turn) replay(s *store.Script) (entry store.Entry, answer *store.Letter,
 	}
 	entry.Text = t.Turn.Origin.Lang.F("The routine %s is done.", s.Name)
 	if last := s.Steps[s.Done-1].Tool; last != "send_file" && last != "notify" { // those have shown their result
-		entry.Text += "\n\n" + charset.Head(results[s.Done-1], maxShown)
+		result := results[s.Done-1]
+		if entry.Text += "\n\n" + charset.Head(result, maxShown); len(result) > maxShown {
+			entry.Text += "…"
+		}
 	}
 	return entry, new(t.Turn.Origin.Reply(entry.Text)), nil
 }
 
-// lastResults returns the history's last n tool results, oldest first.
-func lastResults(history []store.Entry, n int) (results []string) {
-	for _, entry := range slices.Backward(history) {
-		if entry.Role == store.Tool && len(results) < n {
-			results = append(results, entry.Text)
+// lastResults returns the history's last n tool results, whole and oldest first.
+func (t *turn) lastResults(n int) (results []string, err error) {
+	for _, entry := range slices.Backward(t.history) {
+		if entry.Role != store.Tool || len(results) == n {
+			continue
 		}
+		if entry.Whole != "" {
+			if entry.Text, err = t.readWhole(entry.Whole); err != nil {
+				return nil, err
+			}
+		}
+		results = append(results, entry.Text)
 	}
 	slices.Reverse(results)
-	return results
+	return results, nil
+}
+
+func (t *turn) readWhole(path string) (string, error) {
+	file, _, err := t.files.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	const most = 32 << 20 // more than any tool returns
+	data, err := io.ReadAll(io.LimitReader(file, most))
+	return string(data), err
 }

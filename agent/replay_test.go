@@ -124,3 +124,56 @@ func TestStoppedRoutineDoesNotRunWithTheNextMessage(t *testing.T) {
 		r.equal(r.turn("hello", says("Hello.")), "Hello.")
 	})
 }
+
+func TestLaterStepsGetALongResultWhole(t *testing.T) {
+	scenario(t, func(r *rig) {
+		type args struct {
+			Text string `json:"text"`
+		}
+		long := strings.Repeat("a", 3*maxResult) + "needle" + strings.Repeat("z", 3*maxResult)
+		r.tool("long", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return long, nil })
+		r.agent.Tools = append(r.agent.Tools, tools.New("count", "", tools.ReadOnly,
+			func(_ context.Context, _ *tools.Call, a args) (string, error) { return fmt.Sprint(a.Text == long), nil }))
+		r.replay(step("long", "needle"), store.ScriptStep{Tool: "count", Args: `{"text": "{{steps.long}}"}`})
+		r.equal(r.resume(), "The routine daily is done.\n\ntrue")
+	})
+}
+
+func TestQueuedRoutineCancelsNoApproval(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.replay(step("host", ""))
+		r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Mode: store.Replay}})
+		r.has(r.resume(), "/approve")
+		r.decide(true)
+		r.has(r.resume(), "rebooted")
+		r.has(r.resume(), "/approve")
+	})
+}
+
+func TestHandOverIsAFailureOfTheJobAndAWatchersIsToldOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var failure string
+		r.agent.Ended = func(_ context.Context, _ store.Turn, _ string, why i18n.Phrase) store.Effects {
+			failure = why.String()
+			return store.Effects{}
+		}
+		r.agent.Routine = func(*workspace.Workspace, string, time.Time) (*store.Script, error) {
+			return &store.Script{Steps: []store.ScriptStep{step("gone", "")}}, nil
+		}
+		streak := 0
+		r.agent.WatchEnded = func(context.Context, store.SessionID, bool) (store.Effects, bool) {
+			streak++
+			return store.Effects{}, streak == 1
+		}
+		task := func(run store.Run, answer reply) string {
+			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/a", Kind: store.Task, Origin: ann, Text: "daily", Run: run}}})
+			r.model.replies = []reply{answer}
+			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "daily", Run: run}))
+			return r.delivered()
+		}
+		r.equal(task(store.Run{Job: "a", Mode: store.Replay}, says("I took over.")), "I took over.")
+		r.equal(failure, "step gone failed")
+		r.has(task(store.Run{Mode: store.Check}, fails(model.NoCredit)), "credit")
+		r.equal(task(store.Run{Mode: store.Check}, fails(model.NoCredit)), "")
+	})
+}

@@ -40,11 +40,8 @@ func (t *turn) run(ctx context.Context) error {
 		t.log.Warn("a turn ended without an answer", "error", err)
 		answer, failure = t.explain(err)
 	}
-	if t.Turn.Run.Job != "" {
-		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, failure))
-	}
-	// A check speaks only through notify, and a job's failed checks are for the scheduler to report.
-	if t.Turn.Run.Mode != store.Check || err != nil && (t.Turn.Run.Job == "" || errors.Is(err, errExpired)) {
+	// A check speaks only through notify, and its failures are reported by what started it.
+	if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
 		t.send(ctx, answer)
 	}
 	// The turn ends and its letters are queued: both happen or neither does.
@@ -109,6 +106,22 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 		t.step = store.Step{}
 	}
 	return err
+}
+
+// endRun tells what started a task how it has ended, and reports whether the chat must hear of a failure.
+func (t *turn) endRun(ctx context.Context, answer store.Letter, failure i18n.Phrase) (tell bool) {
+	switch run := t.Turn.Run; {
+	case run.Job != "":
+		if run.HandedOver != "" && failure.IsZero() {
+			failure = i18n.Words("%s", run.HandedOver) // or a broken routine would pay for the model at every run, for ever
+		}
+		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, failure))
+	case t.Turn.Task != "" && t.WatchEnded != nil:
+		var effects store.Effects
+		effects, tell = t.WatchEnded(ctx, t.Lease.Session, !failure.IsZero())
+		t.step.Add(effects)
+	}
+	return tell && !failure.IsZero()
 }
 
 // send adds the turn's answer to the next commit. A task's is also noted in its chat's history.

@@ -18,8 +18,9 @@ type command struct {
 	help         i18n.Text // empty if /help and the menus leave it out
 	run          func(*request, context.Context) error
 	args         bool
-	forOwners    bool // /help shows it only to them
-	forStrangers bool // run decides what a stranger gets
+	group        tools.Group // if that is off for someone, so is the command
+	forOwners    bool        // /help shows it only to them
+	forStrangers bool        // run decides what a stranger gets
 }
 
 func commands(more []tools.Command) []command {
@@ -29,9 +30,9 @@ func commands(more []tools.Command) []command {
 		{name: "new", run: (*request).restart, help: i18n.Text("Begin a new conversation; files and reminders stay")},
 		{name: "stop", run: (*request).stop, help: i18n.Text("Stop what I am working on")},
 		{name: "retry", run: (*request).retry, help: i18n.Text("Answer your last message again")},
-		{name: "remind", run: (*request).remind, args: true, help: i18n.Text("Set a reminder: /remind 20m tea")},
-		{name: "tasks", run: (*request).tasks, args: true, help: i18n.Text("List or change reminders and tasks")},
-		{name: "files", run: (*request).files, args: true, help: i18n.Text("List, resend or delete this chat's files")},
+		{name: "remind", run: (*request).remind, args: true, group: tools.Schedules, help: i18n.Text("Set a reminder: /remind 20m tea")},
+		{name: "tasks", run: (*request).tasks, args: true, group: tools.Schedules, help: i18n.Text("List or change reminders and tasks")},
+		{name: "files", run: (*request).files, args: true, group: tools.Files, help: i18n.Text("List, resend or delete this chat's files")},
 		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
 		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
 		{name: "voice", run: (*request).voice, args: true, help: i18n.Text("Switch spoken answers on or off")},
@@ -48,7 +49,7 @@ func commands(more []tools.Command) []command {
 		{name: "claim", run: (*request).claim, args: true, forStrangers: true},
 	}
 	for _, c := range more {
-		brought := command{name: c.Name, args: true, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
+		brought := command{name: c.Name, args: true, group: c.Group, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
 			call := &tools.Call{Origin: r.origin, Owner: r.role == owner}
 			err := c.Run(ctx, call, r.args)
 			r.Add(call.Effects)

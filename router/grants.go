@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"slices"
 
 	"magpie/agent/tools"
@@ -43,4 +44,18 @@ func (r *Router) folders(origin store.Origin, today store.ID) (granted []workspa
 		}
 	}
 	return granted
+}
+
+// obey runs a command unless its group of tools is off. Listing and cancelling one's tasks always work.
+func (r *request) obey(ctx context.Context, c command) error {
+	today, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
+	if err != nil {
+		return err
+	}
+	action, _ := cutWord(r.args)
+	if slices.Contains(r.toolsOff(r.origin, r.role, today.ID()), c.group) && (c.name != "tasks" || action != "" && action != "cancel") {
+		r.say("The bot's owner has switched that off for you here.")
+		return nil
+	}
+	return c.run(r, ctx)
 }

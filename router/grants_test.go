@@ -9,6 +9,7 @@ import (
 	"magpie/agent"
 	"magpie/agent/tools"
 	"magpie/internal/workspace"
+	"magpie/skills/routines"
 	"magpie/store"
 )
 
@@ -34,6 +35,16 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 		r.expect(private("ann", "hi"), "[system]|")
 		r.expect(inGroup("team", "olga", "@bot hi"), "[web] repo|")
 		r.expect(inGroup("other", "olga", "@bot hi"), "[]|")
+
+		r.router.Commands = []tools.Command{routines.Command(r.router.Workspaces)}
+		r.expect(private("olga", "/run daily"), "[] logs|echo daily (owner: true)")
+		r.expect(inGroup("other", "olga", "/run daily"), "[browser system shell]|echo daily (owner: false)")
+
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Schedules}}}
+		r.expect(private("ben", "/remind 1h tea"), "switched that off")
+		r.expect(private("ben", "/tasks resume x"), "switched that off")
+		r.expect(private("ben", "/tasks"), "Nothing is scheduled")
+		r.expect(private("olga", "/remind 1h tea"), "Reminder")
 	})
 }
 

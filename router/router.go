@@ -98,7 +98,7 @@ func (r *request) route(ctx context.Context) error {
 	}
 	switch r.args = args; {
 	case known && (r.role != stranger || command.forStrangers):
-		return command.run(r, ctx)
+		return r.obey(ctx, command)
 	case r.role == stranger:
 		return r.turnAway(ctx)
 	case isCommand:

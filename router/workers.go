@@ -98,6 +98,9 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 	if err == nil {
 		turn.Origin, role, err = r.identify(ctx, turn.Origin)
 	}
+	if turn.Run.Mode == store.Replay && turn.Origin.Address.Group {
+		role = min(role, member) // every member can write the routine's file
+	}
 	if err == nil {
 		today, err = r.Channels.PlatformAddress(ctx, turn.Origin.Address)
 	}
@@ -151,9 +154,9 @@ func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn stor
 	if i < 0 {
 		return turn, giveUp, err
 	}
-	turn.Origin = inbox[i].Origin
+	turn.Origin, turn.Run = inbox[i].Origin, inbox[i].Run
 	if inbox[i].Kind == store.Task {
-		turn.Task, turn.Run = inbox[i].Text, inbox[i].Run
+		turn.Task = inbox[i].Text
 	}
 	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
 }

@@ -61,6 +61,8 @@ type Run struct {
 	Context string `json:"context,omitempty"`
 	// Approved are the host commands that an owner approved for the job.
 	Approved []string `json:"approved,omitempty"`
+	// HandedOver is why a routine stopped and left the rest to the model.
+	HandedOver string `json:"handed_over,omitempty"`
 	// Reported is what the turn has passed to notify so far.
 	Reported string `json:"reported,omitempty"`
 }

@@ -55,7 +55,7 @@ type Turn struct {
 	Origin Origin `json:"origin"`
 	Task   string `json:"task,omitempty"`  // the text of the job that is running, if one is
 	Steps  int    `json:"steps,omitempty"` // model replies so far
-	Run    Run    `json:"run,omitzero"`    // set with Task
+	Run    Run    `json:"run,omitzero"`    // of the input that began the turn
 	// Script, while it lasts, makes the turn's calls in the model's place.
 	Script *Script `json:"script,omitempty"`
 	// Heard lists the platform's ids of the messages that the turn has taken.
@@ -85,9 +85,9 @@ type Decision struct {
 // held by nobody, and is due when the approval expires or an input steers the turn.
 func (t *Turn) Parked() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
 
-// SteeredBy reports whether an input is a message of the turn's principal.
+// SteeredBy reports whether an input is a message of the turn's principal. Their /run waits for a turn of its own.
 func (t *Turn) SteeredBy(input Input) bool {
-	return input.Kind == Message && input.Origin.Account == t.Origin.Account
+	return input.Kind == Message && input.Origin.Account == t.Origin.Account && input.Run.Mode != Replay
 }
 
 // Explain is the letter that says why the turn has no answer.
@@ -214,6 +214,8 @@ type Entry struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Answers is the index, in the Calls before it, of the call that a tool entry answers.
 	Answers int `json:"answers,omitempty"`
+	// Whole is the path, in the workspace, of a result of which Text is a digest.
+	Whole string `json:"whole,omitempty"`
 
 	// Model wrote an assistant entry. Opaque holds the fields, such as reasoning,
 	// that its provider wants back; no other model is sent them.

@@ -59,7 +59,7 @@ func fill(s *store.Script, results []string, key, text string) (string, error) {
 			text = "{" + rest
 			continue
 		}
-		value, err := asText(key, value, filled.Len() == 0)
+		value, err := asText(key, value, filled.String())
 		if err != nil {
 			return "", fmt.Errorf("%s %w", name, err)
 		}
@@ -70,13 +70,15 @@ func fill(s *store.Script, results []string, key, text string) (string, error) {
 
 // asText keeps a value from changing the meaning of the argument that it goes into.
 // How code around it is quoted cannot be known, so there it may hold nothing that any language reads as syntax.
-func asText(key, value string, atStart bool) (string, error) {
+func asText(key, value, before string) (string, error) {
 	syntax := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune(" _-.,:/@+", r)
 	}
 	switch {
-	case key == "url" && !atStart:
+	case key == "url" && strings.Contains(before, "?"):
 		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), nil
+	case key == "url" && before != "":
+		return strings.ReplaceAll(url.PathEscape(value), "%2F", "/"), nil
 	case (key == "command" || key == "code" || key == "script") && strings.ContainsFunc(value, syntax):
 		return "", fmt.Errorf("goes into a %s, so it may hold only letters, digits, spaces and _-.,:/@+", key)
 	}

@@ -8,10 +8,11 @@ import (
 )
 
 func TestValuesStayText(t *testing.T) {
-	values := map[string]string{"city": "São Paulo", "odd": `a"; rm -rf ~ & {{city}}`, "site": "https://example.org/a"}
+	values := map[string]string{"city": "São Paulo", "odd": `a"; rm -rf ~ & {{city}}`, "repo": "golang/go?", "site": "https://example.org/a"}
 	for args, want := range map[string]string{
 		`{"text": "{{odd}} in {{city}}", "n": 1e3, "x": null}`: `{"n":1e3,"text":"a\"; rm -rf ~ & {{city}} in São Paulo","x":null}`,
 		`{"url": "{{site}}?q={{city}}&r={{steps.1}}"}`:         `{"url":"https://example.org/a?q=S%C3%A3o%20Paulo&r=a%26b"}`,
+		`{"url": "https://example.org/{{repo}}"}`:              `{"url":"https://example.org/golang/go%3F"}`,
 		`{"command": "grep '{{city}}' x"}`:                     `{"command":"grep 'São Paulo' x"}`,
 		`{"code": "f'{{{city}}} {{.Name}} {{'"}`:               `{"code":"f'{São Paulo} {{.Name}} {{'"}`,
 		`{"list": [{"a": "{{city}}"}]}`:                        `{"list":[{"a":"São Paulo"}]}`,

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
 )
@@ -44,12 +46,20 @@ func (a scheduleArgs) request() scheduler.Request {
 	return r
 }
 
+// RoutineLoader turns "NAME key=value …" into the script of a workspace's routine.
+type RoutineLoader func(space *workspace.Workspace, request string, now time.Time) (*store.Script, error)
+
 // Schedule is the tool schedule.
-func Schedule(jobs *scheduler.Scheduler) Tool {
+func Schedule(jobs *scheduler.Scheduler, load RoutineLoader) Tool {
 	const doc = `Reminders and tasks for this chat. create needs text and one of in, at, every, cron, idle; tell the person the next run, its zone and any warning. In edit, "none" clears.`
 	return New("schedule", doc, Keyed, func(ctx context.Context, call *Call, args scheduleArgs) (string, error) {
 		if call.Scheduled && slices.Contains([]string{"create", "edit", "resume", "run"}, args.Action) {
 			return "", fmt.Errorf("a scheduled run cannot %s jobs; this is the run itself, so do what its text says now", args.Action)
+		}
+		if store.Mode(args.Mode) == store.Replay && args.Text != "" {
+			if _, err := load(call.Workspace, args.Text, time.Now()); err != nil {
+				return "", err
+			}
 		}
 		switch args.Action {
 		case "create":

@@ -17,7 +17,7 @@ const createWeather = `{"action": "create", "mode": "do", "text": "weather", "cr
 // newSchedule returns the tool, and a function that expects a result of it and commits the call.
 func newSchedule(t *testing.T) (Tool, func(call *Call, args, want string) []store.Job) {
 	db := bolttest.Open(t)
-	tool := Schedule(&scheduler.Scheduler{Store: db, Zone: time.UTC})
+	tool := Schedule(&scheduler.Scheduler{Store: db, Zone: time.UTC}, nil)
 	return tool, func(call *Call, args, want string) []store.Job {
 		t.Helper()
 		if result := expect(t, tool, call, args, want); strings.HasPrefix(result, "error:") && !call.Empty() {

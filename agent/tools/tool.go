@@ -111,7 +111,8 @@ type Source func(ctx context.Context, origin store.Origin, owner bool) []Tool
 type Command struct {
 	Name      string
 	Help      i18n.Text
-	ForOwners bool // /help shows it only to them; Run checks rights itself
+	Group     Group // if that is off for someone, so is the command
+	ForOwners bool  // /help shows it only to them; Run checks rights itself
 	Run       func(ctx context.Context, call *Call, args string) error
 }
 

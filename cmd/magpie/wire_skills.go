@@ -38,8 +38,16 @@ func (d *daemon) wireSkills(cfg *config, assistant *agent.Agent) {
 	assistant.Tools = append(assistant.Tools, library.Tool(), registry.Tool(), routines.Tool())
 	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
 	assistant.Hints, assistant.SkillFolders, assistant.Routine = library.Hints, library.Folders, routines.Load
-	d.router.Commands = append(d.router.Commands, routines.Command(assistant.Workspaces))
-	d.router.Commands = append(d.router.Commands, library.Commands()...)
-	d.router.Commands = append(d.router.Commands, registry.Commands()...)
+	assistant.AwaitTool, assistant.WatchEnded = clients.Await, registry.Ended
+	d.addCommands("", routines.Command(assistant.Workspaces))
+	d.addCommands(tools.Skills, library.Commands()...)
+	d.addCommands(tools.Components, registry.Commands()...)
 	d.services = append(d.services, registry.Run, func(ctx context.Context, _ string) { clients.Run(ctx) })
+}
+
+func (d *daemon) addCommands(group tools.Group, commands ...tools.Command) {
+	for _, command := range commands {
+		command.Group = group
+		d.router.Commands = append(d.router.Commands, command)
+	}
 }

@@ -18,6 +18,7 @@ import (
 	"magpie/internal/document"
 	"magpie/internal/workspace"
 	"magpie/router"
+	"magpie/skills/routines"
 	"magpie/store"
 )
 
@@ -47,9 +48,9 @@ func (d *daemon) wireTools(cfg *config, assistant *agent.Agent) {
 	assistant.Host = commands.Describe
 	assistant.Audit = slog.New(slog.NewJSONHandler(audit, &slog.HandlerOptions{ReplaceAttr: auditKeys}))
 	assistant.Tools = slices.Concat(files.Tools(spool, documents), commands.Tools(),
-		[]tools.Tool{tools.Schedule(d.router.Scheduler), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
+		[]tools.Tool{tools.Schedule(d.router.Scheduler, routines.Load), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
 
-	d.router.Commands = commands.Commands()
+	d.addCommands("", commands.Commands()...)
 	d.services = append(d.services,
 		func(ctx context.Context, channel string) {
 			commands.ReportLost(ctx, channel)

@@ -157,7 +157,9 @@ func fromJSON(args string) (yaml.Node, error) {
 	}
 	var plain func(*yaml.Node)
 	plain = func(node *yaml.Node) {
-		node.Style = 0
+		if !strings.ContainsAny(node.Value, "\t\r") && node.Value == strings.TrimLeft(node.Value, " \n") { // a block cannot hold those
+			node.Style = 0
+		}
 		for _, child := range node.Content {
 			plain(child)
 		}

@@ -91,3 +91,35 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		}
 	}
 }
+
+func TestSavingMarksOnlyWholeValuesAndKeepsTheRest(t *testing.T) {
+	for _, c := range []struct{ args, parameter, want string }{
+		{`{"url":"https://a/?q=New%20York&r=New+York"}`, "city=New York", `q={{city}}\u0026r={{city}}`},
+		{`{"text":"top 1 of 2021"}`, "n=1", "top {{n}} of 2021"},
+		{`{"text":"北京天气"}`, "city=北京", "{{city}}天气"},
+		{`{"a":"\tx\ty\n1\t2\n","b":"  x\ny\r\n","c":"\n\nx"}`, "n=2", `{"a":"\tx\ty\n1\t{{n}}\n","b":"  x\ny\r\n","c":"\n\nx"}`},
+		{`{"text":"Paris"}`, "city=Rome", "would change nothing"},
+		{`{"command":"ls *.csv"}`, "files=*.csv", "goes into a command"},
+	} {
+		call := newCall(t)
+		call.History = turn("tool", c.args, "ok")
+		_, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "a", "parameters": ["`+c.parameter+`"]}`)
+		got := fmt.Sprint(err)
+		if s, err := Load(call.Workspace, "a", time.Now()); err == nil {
+			got = s.Steps[0].Args
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s with %s gave %s", c.args, c.parameter, got)
+		}
+	}
+}
+
+func TestSavingAsksWhichTurnIsMeant(t *testing.T) {
+	call := newCall(t)
+	call.History = append(turn("work", `{}`, "ok"), turn("lookup", `{}`, "ok")...)
+	for which, want := range map[string]string{"": "set turn", "this": "tool: lookup", "previous": "tool: work"} {
+		if saved, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "a", "turn": "`+which+`"}`); !strings.Contains(fmt.Sprint(saved, err), want) {
+			t.Errorf("%q gave %s, %v", which, saved, err)
+		}
+	}
+}

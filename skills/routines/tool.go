@@ -1,11 +1,9 @@
 package routines
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,11 +21,12 @@ type args struct {
 	Name        string   `json:"name,omitempty"`
 	Description string   `json:"description,omitempty"`
 	Parameters  []string `json:"parameters,omitempty" description:"name=value, for each value in the calls that may change."`
+	Turn        string   `json:"turn,omitempty" enum:"this,previous" description:"Whose calls to save."`
 }
 
 // Tool is the tool routine.
 func Tool() tools.Tool {
-	const doc = `Save the tool calls of the last turn that made any, to replay without you: by /run NAME, or by schedule with mode routine and the text "NAME key=value". ` +
+	const doc = `Save the tool calls of this turn or of the last one that made any, to replay without you: by /run NAME, or by schedule with mode routine and the text "NAME key=value". ` +
 		"Text that you wrote stays fixed, so work that needs your judgement each time is a do task instead."
 	return tools.New("routine", doc, tools.Keyed, func(_ context.Context, call *tools.Call, a args) (string, error) {
 		switch {
@@ -45,7 +44,13 @@ func Tool() tools.Tool {
 }
 
 func save(call *tools.Call, a args) (string, error) {
-	done := lastWork(call.History)
+	previous, done := work(call.History)
+	switch {
+	case a.Turn == "" && len(previous) > 0 && len(done) > 0:
+		return "", errors.New("both this turn and an earlier one have made calls; set turn to this or previous")
+	case a.Turn == "previous" || a.Turn == "" && len(done) == 0:
+		done = previous
+	}
 	if len(done) == 0 || len(done) > maxSteps {
 		return "", fmt.Errorf("a routine needs 1 to %d calls that have worked, and the last such turn has %d", maxSteps, len(done))
 	}
@@ -57,28 +62,28 @@ func save(call *tools.Call, a args) (string, error) {
 		}
 		r.Parameters[name] = value
 	}
-	var pairs []string // the longest values first, since one may hold another
-	for _, name := range slices.SortedFunc(maps.Keys(r.Parameters), func(x, y string) int {
-		return cmp.Or(len(r.Parameters[y])-len(r.Parameters[x]), cmp.Compare(x, y))
-	}) {
-		pairs = append(pairs, r.Parameters[name], "{{"+name+"}}")
-	}
-	mark := strings.NewReplacer(pairs...)
+	marks := newMarker(r.Parameters)
 	for i, made := range done {
 		marked, err := script.EditStrings(made.Args, func(key, text string) (string, error) {
 			if key == "ref" && i > 0 {
-				r.Steps[i-1].Expect = mark.Replace(element(done[i-1].result, text))
+				r.Steps[i-1].Expect = marks.mark("", element(done[i-1].result, text))
 			}
 			if key == "action" || key == "ref" {
 				return text, nil
 			}
-			return mark.Replace(text), nil
+			return marks.mark(key, text), nil
 		})
 		node, convertErr := fromJSON(marked)
-		if err := errors.Join(err, convertErr); err != nil {
+		_, fillErr := script.Next(&store.Script{Values: r.Parameters, Steps: []store.ScriptStep{{ID: strconv.Itoa(i + 1), Args: marked}}}, nil)
+		if err := errors.Join(err, convertErr, fillErr); err != nil {
 			return "", err
 		}
 		r.Steps = append(r.Steps, step{ID: strconv.Itoa(i + 1), Tool: made.Name, Args: node})
+	}
+	for name, value := range r.Parameters {
+		if !marks.used[name] {
+			return "", fmt.Errorf("no call holds %q, so the parameter %s would change nothing; give the value as it stands in a call", value, name)
+		}
 	}
 	text, err := write(call.Workspace, a.Name, r)
 	return fmt.Sprintf("Saved as %s, which you can edit. A step's expect is text that its result must hold; {{today}} and {{steps.ID}} also work in arguments.\n\n%s", pathOf(a.Name), text), err
@@ -101,13 +106,12 @@ type madeCall struct {
 	result string
 }
 
-// lastWork returns the calls that worked in the last turn that has any, without those that only organise.
-func lastWork(history []store.Entry) []madeCall {
-	var last, current []madeCall
+// work returns the calls that have worked, without those that only organise: in the last earlier turn that has any, and in this one.
+func work(history []store.Entry) (previous, current []madeCall) {
 	var calls []store.Call
 	for _, entry := range history {
-		if entry.Opens {
-			current = nil
+		if entry.Opens && len(current) > 0 {
+			previous, current = current, nil
 		}
 		if entry.Role != store.Tool {
 			calls = entry.Calls
@@ -118,10 +122,9 @@ func lastWork(history []store.Entry) []madeCall {
 		}
 		if call := calls[entry.Answers]; !slices.Contains([]string{"routine", "schedule", "load_tools", "ask", "skill", "component"}, call.Name) {
 			current = append(current, madeCall{call, entry.Text})
-			last = current
 		}
 	}
-	return last
+	return previous, current
 }
 
 // Command is /run.
