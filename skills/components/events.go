@@ -80,6 +80,7 @@ func (w *watcher) send(ctx context.Context) {
 			wait = w.pace.gather
 		} else if origin, ok := w.entitled(ctx); ok && w.clear(ctx, origin) {
 			w.update(ctx, func(p *progress) store.Effects { return w.deliver(origin, p) })
+			w.recall(ctx)
 			wait = w.MinInterval
 		} else {
 			wait = w.pace.scan

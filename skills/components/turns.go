@@ -68,6 +68,17 @@ func stopTurns(call *tools.Call, ended []subscription) (interrupts []store.Inter
 	return interrupts
 }
 
+// recall discards a task that was queued just as its subscription was stopped, and so came after stopTurns.
+func (w *watcher) recall(ctx context.Context) {
+	_ = store.Insist(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
+		c, err := w.load(ctx, w.component.Name)
+		if err != nil || !c.Removed && !c.Disabled && c.has(w.subscription.ID) {
+			return err
+		}
+		return w.Store.Apply(ctx, store.Effects{Interrupts: []store.Interrupt{w.subscription.interrupt()}})
+	})
+}
+
 func (s subscription) interrupt() store.Interrupt {
 	return store.Interrupt{Session: s.session(), Discard: true}
 }
