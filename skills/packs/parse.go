@@ -28,7 +28,7 @@ type document struct {
 
 // parse reads a skill as people write it. Many headers are not valid YAML, so each field is read on its own.
 func parse(text string) (document, error) {
-	header, body := splitHeader(text)
+	header, body := splitHeader(strings.ReplaceAll(text, "\r", "\n")) // decoding has dealt with CRLF
 	doc := document{body: strings.TrimSpace(body)}
 	doc.name, _, _ = strings.Cut(scalar(field(header, "name", false)), " #")
 	doc.description = oneLine(scalar(field(header, "description", false)), maxDescription)

@@ -18,6 +18,7 @@ func TestHeadersAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"---\nname: bills\ndescription: Use for: invoices\n---\nBody":                   "bills: Use for: invoices",
 		"\ufeff---\r\nname: My Bills # mine\r\ndescription: C# and #tags\r\n---\r\n":    "my-bills: C# and #tags",
+		"---\rname: mac\rdescription: >\r  Old line\r  ends\r---\rBody":                 "mac: Old line ends",
 		"---\ndescription: >-\n  One\n\n  two\nname: 'a'\n---":                          "a: One two",
 		"---\ndescription: |\n  name: not this\n---":                                    "folder: name: not this",
 		"---\ndescription:\n  On the\n  next line\nother: [\n---":                       "folder: On the next line",
