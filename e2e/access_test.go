@@ -47,6 +47,7 @@ func TestCoreClaimWorksOnceAndSurvivesARestart(t *testing.T) {
 		Has(t, "the answer to a guess", e.Slash(Ben, "/claim GUESS"), e.Says("not the code", "验证码不对"))
 		Has(t, "the answer to the code", e.Slash(Ann, claim), e.Says("You are the owner", "你是我的主人"))
 		Has(t, "the answer to a used code", e.Slash(Ben, claim), e.Says("private", "私人"))
+		e.AwaitText(DM(Ann), "/allow "+e.Person(Ben))
 
 		e.Stop()
 		e.Start()
