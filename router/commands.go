@@ -50,7 +50,7 @@ func commands(more []tools.Command) []command {
 	}
 	for _, c := range more {
 		brought := command{name: c.Name, args: true, group: c.Group, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
-			call := &tools.Call{Origin: r.origin, Owner: r.role == owner}
+			call := &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin()}
 			err := c.Run(ctx, call, r.args)
 			r.Add(call.Effects)
 			return err
@@ -106,9 +106,13 @@ func (r *request) needsOwner() bool {
 	return r.role == owner
 }
 
+func (r *request) isAdmin() bool {
+	return !r.origin.Address.Group || r.role == owner || r.message.Admin
+}
+
 // needsAdmin reports whether the sender may change things for everyone in the chat, and tells them if not.
 func (r *request) needsAdmin() bool {
-	may := !r.origin.Address.Group || r.role == owner || r.message.Admin
+	may := r.isAdmin()
 	if !may {
 		r.say("That affects everyone here, so it needs an admin of this group or an owner of the bot.")
 	}

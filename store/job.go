@@ -13,6 +13,12 @@ const (
 	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
+// The modes of turns that no job starts.
+const (
+	Compact Mode = "compact" // summarise the conversation now
+	Chore   Mode = "chore"   // do housekeeping that nobody waits for
+)
+
 // Job is a reminder or a task. With none of Every, Cron and CheckIn it runs once.
 type Job struct {
 	ID      string `json:"id"`
@@ -20,6 +26,7 @@ type Job struct {
 	Origin  Origin `json:"origin"`
 	Mode    Mode   `json:"mode"`
 	Text    string `json:"text"`
+	Model   string `json:"model,omitempty"` // its name in the configuration; empty for the chat's
 
 	Next  time.Time     `json:"next"`
 	Zone  string        `json:"zone"`
@@ -55,8 +62,10 @@ func (j Job) Session() SessionID { return SessionID(j.Origin.Address.Channel + "
 
 // Run is what a task's turn needs beside its text.
 type Run struct {
-	Job  string `json:"job,omitempty"` // empty if a watcher's event started it
-	Mode Mode   `json:"mode"`
+	Job   string `json:"job,omitempty"` // empty if a watcher's event started it
+	Mode  Mode   `json:"mode"`
+	Model string `json:"model,omitempty"` // as in Job
+	Chore string `json:"chore,omitempty"` // which, in that mode
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
 	// Approved are the host commands that an owner approved for the job.

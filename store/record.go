@@ -33,6 +33,12 @@ func (r Record) For(life time.Duration) Record {
 	return r
 }
 
+// Purge deletes all records of a kind and scope.
+type Purge struct {
+	Kind  string
+	Scope ID
+}
+
 // Kind is a kind of record whose data is a T.
 type Kind[T any] string
 
@@ -42,7 +48,7 @@ func (k Kind[T]) Get(ctx context.Context, s Store, scope ID, name string) (value
 	if err != nil || record.Version == 0 {
 		return value, 0, err
 	}
-	value, err = k.decode(record)
+	value, err = k.Decode(record)
 	return value, record.Version, err
 }
 
@@ -54,7 +60,7 @@ func (k Kind[T]) List(ctx context.Context, s Store, scope ID) ([]T, error) {
 	}
 	values := make([]T, len(records))
 	for i, record := range records {
-		if values[i], err = k.decode(record); err != nil {
+		if values[i], err = k.Decode(record); err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +81,11 @@ func (k Kind[T]) Delete(scope ID, name string) Record {
 	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion}
 }
 
-func (k Kind[T]) decode(record Record) (value T, err error) {
+// Purge is the write that removes all of a scope's records.
+func (k Kind[T]) Purge(scope ID) Purge { return Purge{string(k), scope} }
+
+// Decode reads the value of a record of this kind.
+func (k Kind[T]) Decode(record Record) (value T, err error) {
 	if err := json.Unmarshal(record.Data, &value); err != nil {
 		return value, fmt.Errorf("reading the %s record %q: %w", k, record.Name, err)
 	}

@@ -85,9 +85,9 @@ type Decision struct {
 // held by nobody, and is due when the approval expires or an input steers the turn.
 func (t *Turn) Parked() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
 
-// SteeredBy reports whether an input is a message of the turn's principal. Their /run waits for a turn of its own.
+// SteeredBy reports whether an input is a message of the turn's principal. Their /run or /compact waits for a turn of its own.
 func (t *Turn) SteeredBy(input Input) bool {
-	return input.Kind == Message && input.Origin.Account == t.Origin.Account && input.Run.Mode != Replay
+	return input.Kind == Message && input.Origin.Account == t.Origin.Account && input.Run.Mode == ""
 }
 
 // Explain is the letter that says why the turn has no answer.
@@ -159,9 +159,11 @@ type Input struct {
 	Files   []Attachment `json:"files,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
-	Run     Run     `json:"run,omitzero"` // of a Task; for a Message, only the mode Replay counts
+	Run     Run     `json:"run,omitzero"` // of a Task; a Message may have the mode Replay or Compact
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
+	// Flash asks for an answer without recalled memories.
+	Flash bool `json:"flash,omitempty"`
 	// Replaces, if set, is the Seq of the input whose place this one takes. If that is gone, it is an ErrConflict.
 	Replaces uint64 `json:"-"`
 	// Key, if set, makes the input replace a waiting one that has the same.
@@ -194,6 +196,8 @@ const (
 	User      Role = "user"
 	Assistant Role = "assistant"
 	Tool      Role = "tool"
+	// System entries hold a Preface, and are not sent as messages.
+	System Role = "system"
 )
 
 // Entry is a message of the transcript.
@@ -201,6 +205,10 @@ type Entry struct {
 	Role Role      `json:"role"`
 	At   time.Time `json:"at,omitzero"`
 	Text string    `json:"text,omitempty"`
+	// Notes are what Magpie added to Text for the model, such as recalled memories. They are nobody's words.
+	Notes string `json:"notes,omitempty"`
+	// Preface is set in a system entry. A journal's last one holds.
+	Preface *Preface `json:"preface,omitempty"`
 	// Account's message is in a user entry. Pictures came with that, or with a tool's result.
 	Account  ID        `json:"account,omitempty"`
 	Pictures []Picture `json:"pictures,omitempty"`
@@ -224,6 +232,15 @@ type Entry struct {
 	Usage  Usage           `json:"usage,omitzero"`
 }
 
+// Preface is what precedes a conversation in each request. It changes seldom, so that providers' caches hit.
+type Preface struct {
+	Profile string `json:"profile,omitempty"`
+	Stamp   string `json:"stamp,omitempty"`   // of the memory that Profile was made from
+	Summary string `json:"summary,omitempty"` // of the entries that were trimmed
+	// Fresh, if set, is how many entries before this one are sent whole. Earlier ones lose their pictures and most of their results.
+	Fresh *int `json:"fresh,omitempty"`
+}
+
 // Picture is a copy of an image, made small enough for a model.
 type Picture struct {
 	Sum  string `json:"sum"`  // its SHA-256, by which the workspace keeps it
@@ -244,5 +261,10 @@ type Call struct {
 type Usage struct {
 	Input  int `json:"input,omitempty"`
 	Cached int `json:"cached,omitempty"` // part of Input
+	Stored int `json:"stored,omitempty"` // part of Input: written to the cache, where that costs more
 	Output int `json:"output,omitempty"`
+	// Estimate is what Magpie had taken Input to be, by which later estimates are corrected.
+	Estimate int `json:"estimate,omitempty"`
+	// Micros is the cost in millionths of a US dollar, if the model has a price.
+	Micros int64 `json:"micros,omitempty"`
 }

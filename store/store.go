@@ -37,6 +37,8 @@ type Store interface {
 	Renew(ctx context.Context, leases []Lease) (lost []Lease, err error)
 	// Session describes a session. One that was never written to is empty.
 	Session(ctx context.Context, id SessionID) (Session, error)
+	// Sessions lists, in the order of their bytes, up to limit ids that have a prefix and come after another.
+	Sessions(ctx context.Context, prefix string, after SessionID, limit int) ([]SessionID, error)
 	// Inbox lists a session's unconsumed inputs, oldest first.
 	Inbox(ctx context.Context, id SessionID) ([]Input, error)
 	// Journal lists the entries of a session's current conversation, without those left out by Step.Trim.
@@ -61,6 +63,13 @@ type Store interface {
 	Record(ctx context.Context, kind string, scope ID, name string) (Record, error)
 	// Records lists the records of a kind and scope, by name.
 	Records(ctx context.Context, kind string, scope ID) ([]Record, error)
+	// Page lists up to limit of those whose names come after one, in the order of their bytes.
+	Page(ctx context.Context, kind string, scope ID, after string, limit int) ([]Record, error)
+	// Scopes lists, in order, the scopes that have records of a kind. Some may have only expired ones.
+	Scopes(ctx context.Context, kind string) ([]ID, error)
+
+	// Reserve makes a hold, unless that, the other holds and the day's tally would pass one of its limits, which it returns.
+	Reserve(ctx context.Context, hold Hold) (passed *Limit, err error)
 
 	// Watch returns a channel that receives after commits that may concern the topic, until ctx ends.
 	// Signals merge and carry nothing: the receiver looks in the store.
@@ -89,7 +98,9 @@ type Effects struct {
 	Outbox     []Letter
 	Reachable  []Address // a held letter to each is due again
 	Jobs       []Job     // saved if Version is the stored one; a zero Next deletes
+	Purges     []Purge   // applied before Records
 	Records    []Record  // saved if Version is the stored one; nil Data deletes
+	Charges    []Charge
 }
 
 // Add appends other's writes to e's.
@@ -102,11 +113,14 @@ func (e *Effects) Add(other Effects) {
 	e.Reachable = append(e.Reachable, other.Reachable...)
 	e.Jobs = append(e.Jobs, other.Jobs...)
 	e.Records = append(e.Records, other.Records...)
+	e.Purges = append(e.Purges, other.Purges...)
+	e.Charges = append(e.Charges, other.Charges...)
 }
 
 // Empty reports whether there is nothing to write.
 func (e Effects) Empty() bool {
-	return len(e.Interrupts)+len(e.Deletions)+len(e.Decisions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+len(e.Records) == 0
+	return len(e.Interrupts)+len(e.Deletions)+len(e.Decisions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+
+		len(e.Purges)+len(e.Records)+len(e.Charges) == 0
 }
 
 // Arrival is all that follows from one platform message.

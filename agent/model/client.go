@@ -70,6 +70,9 @@ func (c *Client) Window() int { return c.cfg.Window }
 // Vision reports whether the model is shown pictures.
 func (c *Client) Vision() bool { return c.cfg.Vision }
 
+// Price is what the model's tokens cost.
+func (c *Client) Price() Price { return c.cfg.Price }
+
 // Complete returns the model's next reply. It fails with an *Error, or with ctx's error once ctx ends.
 // It retries what is Unavailable, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.

@@ -4,7 +4,9 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
+	"math"
 	"net/http"
 
 	"magpie/store"
@@ -21,6 +23,7 @@ type Config struct {
 	MaxTokens int // cap on a reply; 0 sends none
 
 	Vision bool // the model takes pictures
+	Price  Price
 
 	// HTTP should have no timeout, which would cut long streams. Nil means http.DefaultClient.
 	HTTP *http.Client
@@ -50,4 +53,18 @@ type Reply struct {
 	store.Entry
 	// Truncated says that the model ran out of tokens. Calls that may be cut are left out.
 	Truncated bool
+}
+
+// Price is in US dollars for a million tokens. The zero price is unknown, or free.
+type Price struct {
+	Input, Output float64
+	Cached        float64 // for input read from the cache
+	Stored        float64 // for input written to it
+}
+
+// Micros is the cost of a request in millionths of a dollar, rounded up.
+func (p Price) Micros(u store.Usage) int64 {
+	plain := max(0, u.Input-u.Cached-u.Stored)
+	return int64(math.Ceil(float64(plain)*p.Input + float64(u.Cached)*cmp.Or(p.Cached, p.Input) +
+		float64(u.Stored)*cmp.Or(p.Stored, p.Input) + float64(u.Output)*p.Output))
 }

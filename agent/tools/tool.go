@@ -45,6 +45,7 @@ const (
 	Skills     Group = "skills"
 	Components Group = "components"
 	MCP        Group = "mcp"
+	Memory     Group = "memory"
 )
 
 // Tool is something that the model can call.
@@ -64,6 +65,7 @@ type Tool struct {
 type Call struct {
 	Origin    store.Origin
 	Owner     bool // the principal is an owner
+	Admin     bool // of a command: its sender may change things for everyone in the chat
 	Scheduled bool // the turn is a job's run
 	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
 	Run *store.Run
@@ -107,7 +109,7 @@ type Source func(ctx context.Context, origin store.Origin, owner bool) []Tool
 
 // Command is a chat command that a family of tools brings. Run is called while the message is being routed, so it
 // must be quick, and may be called again for a repeated message. It answers by adding to the call's Outbox, a
-// refusal too, and returns only the store's errors. Of the call, only Origin, Owner and Effects are in use.
+// refusal too, and returns only the store's errors. Of the call, only Origin, Owner, Admin and Effects are in use.
 type Command struct {
 	Name      string
 	Help      i18n.Text
@@ -119,6 +121,14 @@ type Command struct {
 // Say adds a letter in the bot's own words.
 func (c *Call) Say(format string, args ...any) {
 	c.Outbox = append(c.Outbox, c.Origin.Say(format, args...))
+}
+
+// NeedsAdmin reports whether a command's sender may change things for everyone in the chat, and tells them if not.
+func (c *Call) NeedsAdmin() bool {
+	if !c.Admin {
+		c.Say("That affects everyone here, so it needs an admin of this group or an owner of the bot.")
+	}
+	return c.Admin
 }
 
 // NeedsApproval is the error of a call that has done nothing, and may go on only if an owner

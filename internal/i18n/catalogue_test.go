@@ -52,12 +52,9 @@ func fitsMenu(help string) bool { return utf8.RuneCountInString(help) <= maxHelp
 
 func readCatalogue(t *testing.T, lang Lang) (entries map[string]string) {
 	t.Helper()
-	data, err := files.ReadFile(string(lang) + ".json")
-	if err == nil {
-		err = json.Unmarshal(data, &entries)
-	}
+	entries, err := read(lang)
 	if err != nil {
-		t.Fatalf("%s.json: %v", lang, err)
+		t.Fatal(err)
 	}
 	return entries
 }

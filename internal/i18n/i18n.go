@@ -1,7 +1,7 @@
 // Package i18n gives the bot's own words in each person's language.
 //
-// The English text is the key. A catalogue is a JSON object from English formats to translated ones,
-// which may reorder arguments with %[2]s. A test finds every text in the source and holds the catalogues to them.
+// The English text is the key. A catalogue is a folder with a JSON object per topic, from English formats to
+// translated ones, which may reorder arguments with %[2]s. A test finds every text in the source and holds the catalogues to them.
 package i18n
 
 import (
@@ -68,20 +68,28 @@ func Guess(text string) Lang {
 	return ""
 }
 
-//go:embed *.json
+//go:embed */*.json
 var files embed.FS
 
 // catalogues are read when the first text is translated, which an English-speaking bot never does.
 var catalogues = sync.OnceValue(func() map[Lang]map[string]string {
 	all := map[Lang]map[string]string{}
 	for _, lang := range Translated() {
-		var texts map[string]string
-		data, _ := files.ReadFile(string(lang) + ".json")
-		_ = json.Unmarshal(data, &texts) // embedded, and checked by the test
-		all[lang] = texts
+		all[lang], _ = read(lang) // embedded, and checked by the test
 	}
 	return all
 })
+
+func read(lang Lang) (texts map[string]string, err error) {
+	topics, err := files.ReadDir(string(lang))
+	for _, topic := range topics {
+		data, _ := files.ReadFile(string(lang) + "/" + topic.Name())
+		if err := json.Unmarshal(data, &texts); err != nil {
+			return nil, fmt.Errorf("%s/%s: %w", lang, topic.Name(), err)
+		}
+	}
+	return texts, err
+}
 
 // Text is an English text that is translated when it is an argument of F.
 type Text string

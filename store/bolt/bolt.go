@@ -33,6 +33,9 @@ type DB struct {
 
 	mu       sync.Mutex
 	watchers map[chan struct{}]store.Topic
+
+	holding sync.Mutex
+	holds   map[string]store.Charge
 }
 
 var _ store.Store = (*DB)(nil)
@@ -55,6 +58,7 @@ func Open(path string) (*DB, error) {
 		closing:  make(chan struct{}),
 		closed:   make(chan struct{}),
 		watchers: map[chan struct{}]store.Topic{},
+		holds:    map[string]store.Charge{},
 	}
 	go db.writeLoop()
 	return db, nil
@@ -144,7 +148,9 @@ func (t *tx) apply(e store.Effects) error {
 		each(e.Outbox, t.addLetter),
 		each(e.Reachable, t.reach),
 		each(e.Jobs, t.putJob),
+		each(e.Purges, t.purge),
 		each(e.Records, t.putRecord),
+		each(e.Charges, t.charge),
 	)
 }
 

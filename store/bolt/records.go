@@ -1,8 +1,11 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -32,15 +35,61 @@ func (db *DB) Record(_ context.Context, kind string, scope store.ID, name string
 }
 
 // Records implements store.Store.
-func (db *DB) Records(_ context.Context, kind string, scope store.ID) (records []store.Record, err error) {
+func (db *DB) Records(ctx context.Context, kind string, scope store.ID) ([]store.Record, error) {
+	return db.records(ctx, kind, scope, "", math.MaxInt)
+}
+
+// Page implements store.Store.
+func (db *DB) Page(ctx context.Context, kind string, scope store.ID, after string, limit int) ([]store.Record, error) {
+	return db.records(ctx, kind, scope, after+"\x00", limit)
+}
+
+func (db *DB) records(_ context.Context, kind string, scope store.ID, from string, limit int) (records []store.Record, err error) {
 	prefix := scopeKey(kind, scope)
 	err = db.view(func(t *tx) error {
-		records, err = list(t, recordsBucket, prefix, prefix, func(record *store.Record, k key) {
-			record.Kind, record.Scope, record.Name = kind, scope, string(k[len(prefix):])
-		})
-		return err
+		for k, data := range t.scan(recordsBucket, prefix, prefix.tail(from)) {
+			record := store.Record{Kind: kind, Scope: scope, Name: string(k[len(prefix):])}
+			if err := decode(recordsBucket, data, &record); err != nil || len(records) == limit {
+				return err
+			}
+			if !expired(record) {
+				records = append(records, record)
+			}
+		}
+		return nil
 	})
-	return slices.DeleteFunc(records, expired), err
+	return records, err
+}
+
+// Scopes implements store.Store.
+func (db *DB) Scopes(_ context.Context, kind string) (scopes []store.ID, err error) {
+	prefix := named(kind)
+	err = db.view(func(t *tx) error {
+		cursor := t.in(recordsBucket).Cursor()
+		for k, _ := cursor.Seek(prefix); bytes.HasPrefix(k, prefix); {
+			length, n := binary.Uvarint(k[len(prefix):])
+			scope := store.ID(k[len(prefix)+n:][:length])
+			scopes = append(scopes, scope)
+			k, _ = cursor.Seek(scopeKey(kind, scope).tail("\xff")) // no UTF-8 name has that byte
+		}
+		return nil
+	})
+	slices.Sort(scopes)
+	return scopes, err
+}
+
+func (t *tx) purge(order store.Purge) error {
+	prefix := scopeKey(order.Kind, order.Scope)
+	var keys []key
+	for k := range t.scan(recordsBucket, prefix, prefix) {
+		keys = append(keys, bytes.Clone(k))
+	}
+	return each(keys, t.dropRecord)
+}
+
+func (t *tx) dropRecord(k key) error {
+	var record store.Record
+	return errors.Join(t.get(recordsBucket, k, &record), t.deleteRecord(k, record))
 }
 
 func (t *tx) putRecord(record store.Record) error {
@@ -72,8 +121,5 @@ func (t *tx) deleteRecord(k key, stored store.Record) error {
 
 func (t *tx) dropExpired() error {
 	keys, _ := t.due(expiryIndex, nil, expiredPerCommit, nil)
-	return each(keys, func(k string) error {
-		var record store.Record
-		return errors.Join(t.get(recordsBucket, key(k), &record), t.deleteRecord(key(k), record))
-	})
+	return each(keys, func(k string) error { return t.dropRecord(key(k)) })
 }

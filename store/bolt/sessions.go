@@ -233,3 +233,17 @@ func (db *DB) Session(_ context.Context, id store.SessionID) (state store.Sessio
 	})
 	return state, err
 }
+
+// Sessions implements store.Store.
+func (db *DB) Sessions(_ context.Context, prefix string, after store.SessionID, limit int) (ids []store.SessionID, err error) {
+	err = db.view(func(t *tx) error {
+		for id := range t.scan(sessionsBucket, key(prefix), key(max(prefix, string(after)+"\x00"))) {
+			if len(ids) == limit {
+				break
+			}
+			ids = append(ids, store.SessionID(id))
+		}
+		return nil
+	})
+	return ids, err
+}

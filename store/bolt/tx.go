@@ -71,6 +71,7 @@ func (s topicSet) has(topic store.Topic) bool { return s&(1<<topic) != 0 }
 type tx struct {
 	*bbolt.Tx
 	touched topicSet
+	charged []string // the holds to drop then
 }
 
 func (t *tx) touch(topic store.Topic) { t.touched |= 1 << topic }

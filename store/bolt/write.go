@@ -84,6 +84,7 @@ func (db *DB) commit(batch []*write) {
 			continue
 		}
 		if err == nil {
+			db.dropHolds(t.charged)
 			db.signal(t.touched)
 		}
 		for _, w := range batch {

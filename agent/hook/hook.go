@@ -1,0 +1,84 @@
+// Package hook is how memory and learning attach to a turn without the loop knowing them.
+// A hook that fails logs why and gives nothing: none may cost a person their answer.
+package hook
+
+import (
+	"context"
+	"time"
+
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// Message is a message or a task that the model is about to read.
+type Message struct {
+	store.Input // its Origin is up to date
+	Workspace   *workspace.Workspace
+	// History is what the model has before it already. It must not be changed.
+	History []store.Entry
+}
+
+// Notes returns lines for the model to read with a message, or "". They are journaled as the entry's Notes.
+type Notes func(context.Context, Message) string
+
+// Ending is a turn that has ended by itself.
+type Ending struct {
+	Session store.SessionID
+	Turn    store.Turn
+	// Entries are the turn's own, and Earlier those of the conversation before it.
+	Entries, Earlier []store.Entry
+	// Failure says, in English, why there is no answer. It is empty if there is one.
+	Failure string
+}
+
+// After returns writes that are committed with a turn's answer. It must be quick, and its writes must be
+// unconditional, as a conflict would lose the answer. Anything more belongs in a Chore.
+type After func(context.Context, Ending) store.Effects
+
+// Ask makes one housekeeping request, which offers no tools and is charged to whoever caused it.
+type Ask func(ctx context.Context, instructions, text string) (answer string, err error)
+
+// Chore is work that nobody waits for. A scope's chores run one at a time, survive a kill, and
+// stop when their person is no longer allowed. The effects are committed once; after a conflict
+// the chore runs again. After an error it is dropped.
+type Chore func(ctx context.Context, ask Ask, input store.Input) (store.Effects, error)
+
+// Queue is the input that starts the chore of that name, with text as its own to define.
+func Queue(name string, origin store.Origin, text string) store.Input {
+	return store.Input{Session: Chores(origin.Scope()), Kind: store.Task, Origin: origin, At: time.Now(), Text: text, Run: store.Run{Mode: store.Chore, Chore: name}}
+}
+
+// Chores is the session in which a scope's chores run.
+func Chores(scope store.ID) store.SessionID {
+	channel, id := scope.Split()
+	return store.SessionID(channel + "/chores/" + id)
+}
+
+// Compaction is a part of a chat's conversation that leaves the window.
+type Compaction struct {
+	Origin       store.Origin
+	Session      store.SessionID
+	Conversation int
+	// Entries are whole turns, or old tool results that are being shortened. A result can come twice, once as each.
+	Entries []store.Entry
+	// Items are what a model's summary holds. Those of earlier summaries come again while they still matter.
+	Items []Item
+}
+
+// Item is one line of a summary.
+type Item struct {
+	Category string // goal, finding, error or open
+	Text     string
+}
+
+// Memory is what a conversation's context needs of long-term memory.
+type Memory interface {
+	// Persona is the personality of a chat, for the system prompt.
+	Persona(context.Context, store.Origin) string
+	// Profile is what is always known of a scope. A conversation keeps the text that it began with until it
+	// is compacted, or until Stamp changes, which happens when someone edits or forgets a memory by command.
+	Profile(context.Context, store.Origin) string
+	Stamp(context.Context, store.Origin) string
+	// Archive returns the unconditional writes that keep a compaction's entries searchable, and its items.
+	Archive(context.Context, Compaction) store.Effects
+}
