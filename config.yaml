@@ -51,6 +51,18 @@ channels:
 # agent:
 #   max_steps: 60
 #   deadline: 15m
+#   housekeeping_model: cheap # the name of an entry of models, for summaries and reflection
+
+# Daily limits; 0 is none. Costs are in US dollars.
+# budget:
+#   member_tokens_per_day: 500000
+#   cost_per_day: 5           # the whole daemon, owners included
+
+# Recall needs no model, but one for embeddings improves it.
+# memory:
+#   embedding:
+#     model: text-embedding-3-small
+#     api_key: ${EMBEDDING_KEY}
 
 # The shortest time between the runs of a repeating job.
 # scheduler:

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"path"
 	"strings"
 	"time"
@@ -45,7 +44,7 @@ func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (
 		return "", &Error{Kind: Invalid, Detail: "the recording is in no known audio format: send it as MP3, Ogg or WAV"}
 	}
 	var heard openai.AudioResponse
-	_, err = c.callAudio(ctx, maxTranscript, func(ctx context.Context) (err error) {
+	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, func(ctx context.Context) (err error) {
 		heard, err = c.api.CreateTranscription(ctx, openai.AudioRequest{
 			Model: c.cfg.Model, FilePath: "audio." + extension, Reader: bytes.NewReader(data),
 		})
@@ -102,7 +101,7 @@ func (c *Client) Speak(ctx context.Context, text, voice, format string) ([]byte,
 		Model: openai.SpeechModel(c.cfg.Model), Input: spoken(text),
 		Voice: openai.SpeechVoice(voice), ResponseFormat: openai.SpeechResponseFormat(format),
 	}
-	audio, err := c.callAudio(ctx, maxAudio, func(ctx context.Context) error {
+	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, func(ctx context.Context) error {
 		speech, err := c.api.CreateSpeech(ctx, request)
 		if err != nil {
 			return err
@@ -132,31 +131,4 @@ func spoken(text string) string {
 		}
 	}
 	return string(runes[:cmp.Or(word, maxSpoken)])
-}
-
-// callAudio makes one of go-openai's audio calls, with retries, and returns a response of at most limit bytes.
-func (c *Client) callAudio(ctx context.Context, limit int64, call func(context.Context) error) ([]byte, error) {
-	if c.unusable != nil {
-		return nil, new(*c.unusable)
-	}
-	return retry(ctx, audioTries, c.cfg.APIKey, func() ([]byte, *failure) {
-		ctx, cancel := context.WithTimeoutCause(ctx, audioTimeout, errSilent)
-		defer cancel()
-		x := &exchange{maxWhole: limit}
-		err := call(context.WithValue(ctx, exchangeKey{}, x))
-		var t trouble
-		switch {
-		case x.response == nil:
-			return nil, broken(cmp.Or(context.Cause(ctx), err))
-		case x.response.StatusCode >= http.StatusBadRequest:
-			return nil, c.explain(faultIn(x.refusal), x.response)
-		case json.Unmarshal(x.whole, &t) == nil && t.reported():
-			return nil, c.explain(faultIn(x.whole), x.response)
-		case bytes.HasPrefix(bytes.TrimSpace(x.whole), []byte("<")):
-			return nil, broken(errWebPage)
-		case err != nil || len(x.whole) == 0:
-			return nil, broken(errNotAudioAPI)
-		}
-		return x.whole, nil
-	})
 }

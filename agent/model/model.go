@@ -58,13 +58,16 @@ type Reply struct {
 // Price is in US dollars for a million tokens. The zero price is unknown, or free.
 type Price struct {
 	Input, Output float64
-	Cached        float64 // for input read from the cache
-	Stored        float64 // for input written to it
+	// Cached is for input read from the cache, and Stored for input written to it. Zero stands for Input.
+	Cached, Stored float64
 }
+
+// Free, as a price's Cached or Stored, is no charge.
+const Free = -1
 
 // Micros is the cost of a request in millionths of a dollar, rounded up.
 func (p Price) Micros(u store.Usage) int64 {
 	plain := max(0, u.Input-u.Cached-u.Stored)
-	return int64(math.Ceil(float64(plain)*p.Input + float64(u.Cached)*cmp.Or(p.Cached, p.Input) +
-		float64(u.Stored)*cmp.Or(p.Stored, p.Input) + float64(u.Output)*p.Output))
+	return int64(math.Ceil(float64(plain)*p.Input + float64(u.Cached)*max(0, cmp.Or(p.Cached, p.Input)) +
+		float64(u.Stored)*max(0, cmp.Or(p.Stored, p.Input)) + float64(u.Output)*p.Output))
 }

@@ -14,7 +14,10 @@ import (
 //
 //	key      the name in the file
 //	default  what an absent or empty value becomes; a number that has one must be above zero
+//	zero     "ok" if that number may be zero all the same
 //	for      the types of channel that take the key, if not all do
+//
+// A pointer is nil if its key is absent, which tells that from zero.
 type config struct {
 	DataDir  string                   `key:"data_dir" default:"./data"` // absolute once loaded
 	Timezone string                   `key:"timezone"`
@@ -26,6 +29,8 @@ type config struct {
 		Speech        voiceConfig `key:"speech"`
 	} `key:"voice"`
 	Agent      agentConfig      `key:"agent"`
+	Budget     budgetConfig     `key:"budget"`
+	Memory     memoryConfig     `key:"memory"`
 	Scheduler  schedulerConfig  `key:"scheduler"`
 	Sandbox    sandboxConfig    `key:"sandbox"`
 	Folders    []folderConfig   `key:"folders"`
@@ -38,18 +43,6 @@ type config struct {
 
 	path      string        // of the file, absolute
 	modelsOff []modelConfig // kept for their secrets
-}
-
-type modelConfig struct {
-	Name          string `key:"name"`
-	BaseURL       string `key:"base_url" default:"https://api.openai.com/v1"`
-	APIKey        string `key:"api_key"`
-	Model         string `key:"model"`
-	API           string `key:"api" default:"openai"`
-	ContextWindow int    `key:"context_window" default:"64000"`
-	MaxTokens     int    `key:"max_tokens"` // zero leaves it to the provider
-	Vision        bool   `key:"vision"`
-	Proxy         string `key:"proxy"` // empty for the environment's, as is every Proxy
 }
 
 type voiceConfig struct {
@@ -77,6 +70,21 @@ type channelConfig struct {
 type agentConfig struct {
 	MaxSteps int           `key:"max_steps" default:"60"`
 	Deadline time.Duration `key:"deadline" default:"15m"`
+	// HousekeepingModel is the Name of one of Models, or empty for their usual order.
+	HousekeepingModel string `key:"housekeeping_model"`
+}
+
+// budgetConfig holds daily limits, of which zero is none. Costs are in US dollars.
+type budgetConfig struct {
+	MemberTokensPerDay int     `key:"member_tokens_per_day" default:"500000" zero:"ok"`
+	MemberCostPerDay   float64 `key:"member_cost_per_day"`
+	TokensPerDay       int     `key:"tokens_per_day"` // of the whole daemon, owners included, as is CostPerDay
+	CostPerDay         float64 `key:"cost_per_day"`
+}
+
+type memoryConfig struct {
+	Embedding embeddingConfig `key:"embedding"`
+	Reflect   bool            `key:"reflect" default:"true"`
 }
 
 type schedulerConfig struct {
@@ -98,6 +106,8 @@ func (c *config) secrets() []string {
 	for _, model := range []voiceConfig{c.Voice.Transcription, c.Voice.Speech} {
 		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
 	}
+	embedding := c.Memory.Embedding
+	all = append(all, embedding.APIKey, urlPassword(embedding.BaseURL), urlPassword(embedding.Proxy))
 	for _, provider := range c.Web.Search {
 		all = append(all, provider.APIKey, urlPassword(provider.URL))
 	}

@@ -15,6 +15,7 @@ func (f *configFile) check(c *config) {
 		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
 	}
 	f.checkModels(c)
+	f.checkEmbedding(c)
 	f.checkVoice("voice.transcription", &c.Voice.Transcription)
 	f.checkVoice("voice.speech", &c.Voice.Speech)
 	if key := "voice.transcription.voice"; f.lines[key] != 0 {
@@ -26,37 +27,6 @@ func (f *configFile) check(c *config) {
 	f.checkTools(c)
 	f.checkWeb(c)
 	f.checkExtensions(c)
-}
-
-func (f *configFile) checkModels(c *config) {
-	var on []modelConfig
-	for i, model := range c.Models {
-		key := indexKey("models", i)
-		model.Name = cmp.Or(model.Name, model.Model)
-		model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
-		if strings.HasSuffix(model.BaseURL, "/chat/completions") {
-			f.reject(key+".base_url", "must end before /chat/completions")
-		}
-		f.checkProxy(key+".proxy", model.Proxy)
-		if model.API != "openai" {
-			f.reject(key+".api", "must be openai, which stands for any server that offers chat completions")
-		}
-		if model.MaxTokens >= model.ContextWindow {
-			f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
-		}
-		if model.Model == "" {
-			if model.APIKey != "" {
-				f.reject(key+".model", "is empty although api_key is set; give the provider's name for the model")
-			}
-			c.modelsOff = append(c.modelsOff, model)
-			continue
-		}
-		if slices.ContainsFunc(on, func(earlier modelConfig) bool { return earlier.Name == model.Name }) {
-			f.reject(key+".name", "is that of an earlier model; give each a name of its own")
-		}
-		on = append(on, model)
-	}
-	c.Models = on
 }
 
 func (f *configFile) checkVoice(key string, model *voiceConfig) {

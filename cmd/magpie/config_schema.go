@@ -21,7 +21,7 @@ const maxConfigValues = 50_000
 
 // value reads a node as the given type, with variables expanded and defaults filled in.
 // A nil node is an absent key. After a mistake it goes on with the default, so that all are found.
-func (f *configFile) value(node *yaml.Node, as reflect.Type, key, fallback string) any {
+func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag reflect.StructTag) any {
 	if f.values++; f.values > maxConfigValues {
 		f.reject("", "holds too many values; shorten its lists")
 		node = nil
@@ -49,9 +49,15 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key, fallback strin
 			list = append(list, f.value(child, as.Elem(), indexKey(key, i), ""))
 		}
 		return list
+	case reflect.Pointer:
+		if text, err := scalarText(node, as.Elem()); text == "" && err == nil {
+			return nil
+		}
+		as = as.Elem()
 	}
+	fallback := tag.Get("default")
 	text, err := scalarText(node, as)
-	value, parseErr := parseScalar(cmp.Or(text, fallback), as, fallback != "")
+	value, parseErr := parseScalar(cmp.Or(text, fallback), as, fallback != "" && tag.Get("zero") == "")
 	if err := cmp.Or(err, parseErr); err != nil {
 		f.reject(key, "%v", err)
 		value, _ = parseScalar(fallback, as, false)
@@ -74,7 +80,7 @@ func (f *configFile) section(node *yaml.Node, as reflect.Type, key string) map[s
 	}
 	values := map[string]any{}
 	for name, field := range configFields(as) {
-		values[name] = f.value(written[name], field.Type, joinKey(key, name), field.Tag.Get("default"))
+		values[name] = f.value(written[name], field.Type, joinKey(key, name), field.Tag)
 	}
 	return values
 }
@@ -199,6 +205,11 @@ func parseScalar(text string, as reflect.Type, positive bool) (any, error) {
 			return n, nil
 		}
 		return nil, fmt.Errorf("must be a whole number, %d or more", least)
+	case reflect.TypeFor[float64]():
+		if x, err := strconv.ParseFloat(text, 64); err == nil && 0 <= x && x <= 1e9 {
+			return x, nil
+		}
+		return nil, errors.New("must be a number such as 0.5, from 0 to a billion, with no unit")
 	case reflect.TypeFor[time.Duration]():
 		if d, err := time.ParseDuration(text); err == nil && d >= time.Duration(least) {
 			return d, nil

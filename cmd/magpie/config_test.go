@@ -148,7 +148,6 @@ func TestConfigMistakes(t *testing.T) {
 		{"models: [{model: m, api: anthropic}]", "models[0].api: must be openai"},
 		{"models: [{model: m, max_tokens: -1}]", "0 or more"},
 		{"models: [{model: m, max_tokens: 64000}]", "max_tokens: leaves no room"},
-		{"models:\n- model: m\n- model: m", "line 3: models[1].name: is that of an earlier model"},
 		{"models: [{model: m, base_url: localhost/v1}]", "models[0].base_url: must be a URL"},
 		{"models: [{model: m, base_url: 'http://me:HUSH%zz@localhost'}]", "must be a URL"},
 		{"models: [{model: m, base_url: 'http://localhost?key=HUSH'}]", "must be a URL"},

@@ -47,8 +47,7 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 		Log:        d.log,
 	}
 	for _, m := range cfg.Models {
-		assistant.Models = append(assistant.Models, model.New(model.Config{Name: m.Name, BaseURL: m.BaseURL, APIKey: m.APIKey,
-			Model: m.Model, Window: m.ContextWindow, MaxTokens: m.MaxTokens, Vision: m.Vision, HTTP: newHTTPClient(m.Proxy)}))
+		assistant.Models = append(assistant.Models, m.client())
 	}
 	d.router = &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
 	d.wireTools(cfg, assistant)
