@@ -49,5 +49,5 @@ var askers = sync.OnceValue(func() *strings.Replacer {
 
 // isParticle reports whether a character is a pronoun or a piece of grammar, which means nothing by itself.
 func isParticle(r rune) bool {
-	return strings.ContainsRune("的了是在有和与及也都就把被我你您他她它们这那个吗呢吧啊呀嗯哦のはがをにへとでもか", r)
+	return strings.ContainsRune("的了是在有和与及也就把被我你您他她它们这那个吗呢吧啊呀嗯哦のはがをにへとでもか", r)
 }
