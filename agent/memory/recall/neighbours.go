@@ -1,19 +1,22 @@
 package recall
 
+import "slices"
+
 // A term counts for the docs around it too, since a conversation or a text names its subject once.
 const (
-	reach    = 8   // docs on either side
-	forward  = 0.6 // its worth to the next doc
-	backward = 0.5 // and to the one before
-	decay    = 0.8 // with each further step
-	question = 0.6 // its worth to a doc that only asks about it; the reply gets it in full
+	reach    = 16   // docs on either side
+	forward  = 0.6  // its worth to the next doc
+	backward = 0.5  // and to the one before
+	decay    = 0.8  // with each further step
+	topic    = 0.25 // down to this going forward, since a subject holds until another is named
+	question = 0.6  // its worth to a doc that only asks about it; the reply gets it in full
 )
 
 // spread scores each doc by the best of its own mark and what the nearest mark on either side lends it.
 // A clue thus counts once for a doc, and docs where many clues meet come first.
 func (s *search) spread(weight float32) {
 	credit := func(position int32, strength float32) {
-		if best := &s.best[position]; strength > best.strength {
+		if best := &s.scratch[position]; strength > best.strength {
 			s.tallies[position].score += weight * (strength - best.strength)
 			best.strength = strength
 		}
@@ -35,12 +38,39 @@ func (s *search) spread(weight float32) {
 		} else {
 			credit(m.position, m.strength)
 		}
-		for j, lent := m.position-1, m.strength*backward; j >= first; j, lent = j-1, lent*decay {
+		lent := m.strength * backward
+		for j := m.position - 1; j >= first; j-- {
 			credit(j, lent)
+			lent *= decay
 		}
-		for j, lent := m.position+1, m.strength*forward; j <= last && s.docs[j].passage == passage; j, lent = j+1, lent*decay {
+		lent = m.strength * forward
+		for j := m.position + 1; j <= last && s.docs[j].passage == passage; j++ {
 			credit(j, lent)
+			lent = max(lent*decay, m.strength*topic)
 		}
 	}
-	clear(s.best)
+	clear(s.scratch)
+}
+
+// complete credits the best doc's neighbours for the terms that it lacks. The best doc often only names
+// the subject, and one that has the rest of the query holds the answer.
+func (s *search) complete(leader int32) {
+	const worth = 0.5
+	passage := s.docs[leader].passage
+	for _, f := range s.followed {
+		list := s.postings[f.term]
+		find := func(position int32) (int, bool) {
+			return slices.BinarySearchFunc(list, position, func(p posting, at int32) int { return int(p.position - at) })
+		}
+		if _, holds := find(leader); holds {
+			continue
+		}
+		first, _ := find(leader - reach)
+		end, _ := find(leader + reach + 1)
+		for _, p := range list[first:end] {
+			if p.role != asked && s.docs[p.position].passage == passage {
+				s.tallies[p.position].score += worth * f.weight
+			}
+		}
+	}
 }

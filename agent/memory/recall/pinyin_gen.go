@@ -1,4 +1,4 @@
-//go:build ignore
+//go:build tools
 
 // This program writes pinyin.txt from go-pinyin, which is too large to link: one line for each toneless
 // syllable, with the characters of the basic CJK block that are read so.

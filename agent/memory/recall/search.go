@@ -43,7 +43,7 @@ func (x *Index) Search(query string, limit int, now time.Time) []Hit {
 	recent, recentWords := findRecent(query, now)
 	clues, dateClues := x.cluesOf(query, recentWords, dateWords)
 
-	s := search{Index: x, tallies: make([]tally, len(x.docs)), best: make([]mark, len(x.docs))}
+	s := search{Index: x, tallies: make([]tally, len(x.docs)), scratch: make([]mark, len(x.docs))}
 	s.followRarest(dateClues)
 	dateShare := s.total
 	s.followRarest(clues)
@@ -56,16 +56,26 @@ func (x *Index) Search(query string, limit int, now time.Time) []Hit {
 	case recentWords != "":
 		s.followTime(func(span) span { return recent }, 0)
 	}
+	for _, leader := range s.top(1, dayOf(now)) {
+		s.complete(int32(leader.Position))
+	}
 	return s.top(limit, dayOf(now))
 }
 
 // A search is the working state of one query.
 type search struct {
 	*Index
-	tallies []tally // by position
-	total   float64 // the match of a doc that satisfies every clue
-	best    []mark  // by position; all zero between clues
-	marks   []mark  // of the latest clue, in order of position
+	tallies  []tally // by position
+	total    float64 // the match of a doc that satisfies every clue
+	followed []weighted
+	scratch  []mark // by position; all zero between clues
+	marks    []mark // of the latest clue, in order of position
+}
+
+// weighted is the term of a clue, and what it adds to a score.
+type weighted struct {
+	term   term
+	weight float32
 }
 
 // A tally is what a doc has gathered so far.
@@ -119,6 +129,7 @@ func (s *search) follow(c clue) {
 		}
 	}
 	s.spread(weight)
+	s.followed = append(s.followed, weighted{c.exact, weight})
 }
 
 // mark fills marks for a clue. It returns how many docs hold the clue's own term or, if none does, a near one.
@@ -126,7 +137,7 @@ func (s *search) mark(c clue) int {
 	meanLength := float32(s.length) / float32(s.live)
 	markAll := func(t term, worth float32) (holders int) {
 		for _, p := range s.postings[t] {
-			doc, best := &s.docs[p.position], &s.best[p.position]
+			doc, best := &s.docs[p.position], &s.scratch[p.position]
 			if doc.removed {
 				continue
 			}
@@ -145,10 +156,10 @@ func (s *search) mark(c clue) int {
 		markAll(t, inexact)
 	}
 	s.marks = s.marks[:0]
-	for i := range s.best {
-		if s.best[i].strength > 0 {
-			s.marks = append(s.marks, s.best[i])
-			s.best[i] = mark{}
+	for i := range s.scratch {
+		if s.scratch[i].strength > 0 {
+			s.marks = append(s.marks, s.scratch[i])
+			s.scratch[i] = mark{}
 		}
 	}
 	return cmp.Or(holders, len(s.marks))

@@ -40,7 +40,7 @@ var irregular = sync.OnceValue(func() map[string]string {
 var askers = sync.OnceValue(func() *strings.Replacer {
 	var pairs []string
 	for word := range strings.FieldsSeq(`什么时候 为什么 什么样 什么 什麼 怎么样 怎么 怎麼 怎样 如何 为何 何时 多少 多久 是否
-		哪一 哪个 哪些 哪里 哪儿 哪天 哪年 哪位 哪种 哪 几点 谁 誰 啥 请问 你好 您好 谢谢 好的
+		哪一 哪个 哪些 哪里 哪儿 哪天 哪年 哪位 哪种 哪 几点 谁 誰 啥 请问 一下 你好 您好 谢谢 好的
 		こんにちは ありがとう ですか ますか です ます いつ どこ`) {
 		pairs = append(pairs, word, " ")
 	}
@@ -49,5 +49,5 @@ var askers = sync.OnceValue(func() *strings.Replacer {
 
 // isParticle reports whether a character is a pronoun or a piece of grammar, which means nothing by itself.
 func isParticle(r rune) bool {
-	return strings.ContainsRune("的了是在有和与及也就把被我你您他她它们这那个吗呢吧啊呀嗯哦のはがをにへとでもか", r)
+	return strings.ContainsRune("的了是在有和与及也就把被我你您他她它们这那个吗么呢吧啊呀嗯哦のはがをにへとでもか", r)
 }
