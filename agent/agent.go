@@ -8,8 +8,12 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
+	"magpie/agent/budget"
+	"magpie/agent/history"
+	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/i18n"
@@ -18,18 +22,21 @@ import (
 	"magpie/store"
 )
 
-// Model is what a turn needs of a model.Client.
-type Model interface {
-	Name() string
-	Window() int
-	Vision() bool
-	Complete(context.Context, model.Request) (model.Reply, error)
-}
-
 // Agent is what all turns share.
 type Agent struct {
-	Store   store.Store
-	Models  []Model // tried in order
+	Store  store.Store
+	Models []Model // tried in order
+	// Housekeeper names the model for summaries and chores. If it is empty, the chat's own does them.
+	Housekeeper string
+	Meter       *budget.Meter
+	// Owners, if not nil, lists the private chats that hear of a model's failure.
+	Owners  func(context.Context) ([]store.Origin, error)
+	IsOwner func(context.Context, store.Origin) bool
+	// Memory may be nil. Notes are added to each message, After runs as each turn ends, and Chores are found by name.
+	Memory  hook.Memory
+	Notes   []hook.Notes
+	After   []hook.After
+	Chores  map[string]hook.Chore
 	Tools   []tools.Tool
 	Sources []tools.Source // of the tools that come and go
 	// AwaitTool, if not nil, waits for a called tool whose source is still starting.
@@ -58,6 +65,8 @@ type Agent struct {
 	Ended func(ctx context.Context, turn store.Turn, answer string, failure i18n.Phrase) store.Effects
 	// WatchEnded, if not nil, is the same for a watcher's turn, and says whether a failure is news to the chat.
 	WatchEnded func(ctx context.Context, session store.SessionID, failed bool) (effects store.Effects, tell bool)
+
+	resting sync.Map // by Model, until when it is tried last
 }
 
 // Work is a claimed session, and what its turn may do.
@@ -65,6 +74,7 @@ type Work struct {
 	Lease store.Lease
 	Turn  store.Turn // with no steps, it is yet to begin
 	Owner bool       // the principal is an owner
+	Model string     // the name of the one to ask first; empty for the first of all
 	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
 	Off     []tools.Group
 	Folders []workspace.Folder
@@ -89,6 +99,11 @@ type Chat interface {
 // Run takes a turn to its end or to a request for approval, which is always something that the person can see. If it returns
 // an error, because ctx ended or the store or the disk failed, the session is still the caller's.
 func (a *Agent) Run(ctx context.Context, work Work) error {
+	t := &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session)}
+	defer func() { a.pay(ctx, t.step.Charges...) }() // a reply that was never committed has been paid for all the same
+	if work.Turn.Run.Mode == store.Chore {
+		return t.chore(ctx)
+	}
 	journal, err := a.Store.Journal(ctx, work.Lease.Session)
 	if err != nil {
 		return err
@@ -98,7 +113,9 @@ func (a *Agent) Run(ctx context.Context, work Work) error {
 		return err
 	}
 	defer files.Close()
-	t := &turn{Agent: a, Work: work, files: files, history: journal, log: a.Log.With("session", work.Lease.Session)}
+	if t.files, t.history = files, journal; a.Memory != nil {
+		t.persona = a.Memory.Persona(ctx, work.Turn.Origin)
+	}
 	files.SetLimit(a.MaxWorkspace)
 	if a.SkillFolders != nil && !slices.Contains(work.Off, tools.Skills) {
 		work.Folders = slices.Concat(work.Folders, a.SkillFolders())
@@ -117,21 +134,27 @@ type Gauge struct {
 	Tokens, Window int
 }
 
-// Gauge estimates the size of a session's next request.
-func (a *Agent) Gauge(ctx context.Context, session store.SessionID) (Gauge, error) {
+// Gauge estimates the size of a session's next request to a model.
+func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string) (Gauge, error) {
 	journal, err := a.Store.Journal(ctx, session)
-	if err != nil || len(a.Models) == 0 {
+	m := a.usual(name)
+	if err != nil || m == nil {
 		return Gauge{}, err
 	}
-	request := model.Request{System: systemPrompt, Tools: newToolbox(a.Tools, nil).listed(journal)}
-	request.Entries, _ = fit(journal, a.window())
-	return Gauge{a.Models[0].Name(), request.Tokens(), a.window()}, nil
+	frame := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(a.Tools, nil).listed(journal)}
+	return Gauge{m.Name(), size(frame, journal), m.Window()}, nil
 }
 
-// window is that of the usual model.
-func (a *Agent) window() int {
-	if len(a.Models) == 0 {
-		return 0
+// size estimates a request that holds a whole journal.
+func size(frame model.Request, journal []store.Entry) int {
+	frame.Entries = history.View(journal)
+	return int(float64(frame.Tokens()) * history.Scale(journal))
+}
+
+// window is that of the turn's usual model.
+func (t *turn) window() int {
+	if m := t.usual(t.Model); m != nil {
+		return m.Window()
 	}
-	return a.Models[0].Window()
+	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/agent/budget"
 	"magpie/agent/model"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -41,7 +42,9 @@ func (t *turn) answer(reply model.Reply) (store.Letter, error) {
 // explain records why the turn has no answer, and returns the letter that says so, and the reason.
 func (t *turn) explain(err error) (store.Letter, i18n.Phrase) {
 	reason, poisoned := t.reason(err)
-	t.record(store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Withdraws: poisoned})
+	if t.Turn.Run.Mode != store.Compact { // that turn has no entries
+		t.record(store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Withdraws: poisoned})
+	}
 	letter := t.Turn.Explain(reason)
 	letter.Text = t.Secrets.Hide(letter.Text)
 	return letter, reason
@@ -64,6 +67,12 @@ func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 	}
 	if unfit, ok := errors.AsType[routineError](err); ok {
 		return i18n.Words("That did not work: %v.", unfit.error), false
+	}
+	if spent, ok := errors.AsType[*budget.Exceeded](err); ok {
+		if spent.Daemon {
+			return i18n.Words("The bot's budget for today does not cover that. It resets at %s; reminders and commands still work.", t.local(spent.Resets)), false
+		}
+		return i18n.Words("Your budget for today does not cover that (see /usage). It resets at %s; reminders and commands still work.", t.local(spent.Resets)), false
 	}
 	failure, ok := errors.AsType[*model.Error](err)
 	if !ok {

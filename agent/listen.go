@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/history"
+	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
@@ -36,6 +38,9 @@ func (t *turn) listen(ctx context.Context) error {
 	if len(inputs) == 0 {
 		return nil
 	}
+	if t.Turn.Steps == 0 {
+		t.introduce(ctx)
+	}
 	entry := store.Entry{Role: store.User, Account: t.Turn.Origin.Account, Opens: t.Turn.Steps == 0}
 	lines, notes := []string{fmt.Sprintf("[Now: %s]", t.local(time.Now()))}, []string(nil)
 	files := t.newIntake(inputs)
@@ -47,6 +52,7 @@ func (t *turn) listen(ctx context.Context) error {
 			earlier := t.takeBack()
 			_, text, _ := strings.Cut(earlier.Text, "\n") // without its clock
 			lines, entry.Pictures = append(lines, "[The person asks for a new answer to this:]", text), append(entry.Pictures, earlier.Pictures...)
+			entry.Notes = earlier.Notes
 		case input.Run.Mode == store.Replay && input.Kind.Wakes():
 			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
 			if t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone))); err != nil {
@@ -54,11 +60,7 @@ func (t *turn) listen(ctx context.Context) error {
 			}
 		default:
 			lines = append(lines, t.describe(input))
-			if t.Hints != nil && input.Kind.Wakes() && !slices.Contains(t.Off, tools.Skills) {
-				if hints := t.Hints(ctx, t.Turn.Origin, t.files, input.Text); hints != "" && !t.hinted(hints) {
-					lines = append(lines, hints)
-				}
-			}
+			t.annotate(ctx, input, &entry)
 			lines = append(lines, files.take(ctx, input, &entry)...)
 		}
 	}
@@ -78,9 +80,25 @@ func (t *turn) listen(ctx context.Context) error {
 	return err
 }
 
-// hinted reports whether the history holds these hints already.
-func (t *turn) hinted(hints string) bool {
-	return slices.ContainsFunc(t.history, func(entry store.Entry) bool { return entry.Role == store.User && strings.Contains(entry.Text, hints) })
+// annotate adds to an entry what skills and memory have to say about one of its messages.
+func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Entry) {
+	if !input.Kind.Wakes() {
+		return
+	}
+	add := func(notes string) {
+		has := func(earlier store.Entry) bool { return strings.Contains(earlier.Notes, notes) }
+		if !has(*entry) && !slices.ContainsFunc(history.Spoken(t.history), has) {
+			entry.Notes = strings.TrimSpace(entry.Notes + "\n" + notes)
+		}
+	}
+	if input.Origin = t.Turn.Origin; t.Hints != nil && !slices.Contains(t.Off, tools.Skills) {
+		add(t.Hints(ctx, input.Origin, t.files, input.Text))
+	}
+	for _, notes := range t.Notes {
+		if t.remembers() {
+			add(notes(ctx, hook.Message{Input: input, Workspace: t.files, History: append(slices.Clip(t.history), *entry)}))
+		}
+	}
 }
 
 func (t *turn) local(at time.Time) fmt.Stringer {
@@ -127,7 +145,7 @@ func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
 // takeBack returns the entry that opened the principal's last turn. If nothing has happened since
 // but an answer to it, that turn is withdrawn; the model must keep knowing of any that used tools.
 func (t *turn) takeBack() store.Entry {
-	turns := splitTurns(t.history)
+	turns := history.Turns(t.history)
 	for i, earlier := range slices.Backward(turns) {
 		if earlier[0].Account != t.Turn.Origin.Account {
 			continue

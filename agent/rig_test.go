@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"magpie/agent/budget"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/redact"
@@ -31,15 +33,27 @@ type scripted struct {
 	vision   bool
 	replies  []reply
 	requests []model.Request
+	name     string
+	price    model.Price
+	// keeper answers housekeeping requests, which are counted in chores. Without it they fail.
+	keeper reply
+	chores []model.Request
 }
 
 type reply func(context.Context, model.Request) (model.Reply, error)
 
-func (s *scripted) Name() string { return "script" }
-func (s *scripted) Vision() bool { return s.vision }
-func (s *scripted) Window() int  { return s.window }
+func (s *scripted) Name() string       { return cmp.Or(s.name, "script") }
+func (s *scripted) Price() model.Price { return s.price }
+func (s *scripted) Vision() bool       { return s.vision }
+func (s *scripted) Window() int        { return s.window }
 
 func (s *scripted) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
+	if !strings.HasPrefix(r.System, systemPrompt) {
+		if s.chores = append(s.chores, r); s.keeper == nil {
+			return fails(model.Invalid)(ctx, r)
+		}
+		return s.keeper(ctx, r)
+	}
 	s.requests = append(s.requests, r)
 	next := s.replies[0]
 	if len(s.replies) > 1 {
@@ -85,6 +99,7 @@ type rig struct {
 	db    store.Store
 	model *scripted
 
+	chosen   string
 	off      []tools.Group
 	audit    strings.Builder
 	rationed bool
@@ -96,7 +111,7 @@ type rig struct {
 func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, db: bolttest.Open(t), model: &scripted{window: 64000}}
-		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
+		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Meter: &budget.Meter{Store: r.db, Zone: time.UTC}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
 			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewJSONHandler(&r.audit, nil))}
 		play(r)
 	})
@@ -129,7 +144,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Chat: r})
+	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"magpie/agent/history"
+	"magpie/agent/hook"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -18,6 +20,7 @@ type turn struct {
 	files *workspace.Workspace
 	log   *slog.Logger
 
+	persona string
 	history []store.Entry // the journal, and step's entries after it
 	step    store.Step    // what the next commit will write
 }
@@ -44,6 +47,7 @@ func (t *turn) run(ctx context.Context) error {
 	if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
 		t.send(ctx, answer)
 	}
+	t.after(ctx, failure)
 	// The turn ends and its letters are queued: both happen or neither does.
 	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
 	t.step.Discard = t.Turn.Task != "" // each run starts afresh
@@ -53,6 +57,9 @@ func (t *turn) run(ctx context.Context) error {
 // loop returns the answer. A message is journaled only together with the reply to it:
 // until then it is safe in the inbox, and a plain turn needs just the one commit.
 func (t *turn) loop(ctx context.Context) (store.Letter, error) {
+	if t.Turn.Run.Mode == store.Compact {
+		return t.compactNow(ctx)
+	}
 	for resumed := t.Turn.Steps > 0; ; resumed = false {
 		question, err := t.runCalls(ctx, resumed)
 		if err != nil {
@@ -84,7 +91,7 @@ func (t *turn) loop(ctx context.Context) (store.Letter, error) {
 
 // record adds an entry to the history and to the next commit.
 func (t *turn) record(entry store.Entry) {
-	entry.At, entry.Text = time.Now(), t.Secrets.Hide(entry.Text)
+	entry.At, entry.Text, entry.Notes = time.Now(), t.Secrets.Hide(entry.Text), t.Secrets.Hide(entry.Notes)
 	t.history = append(t.history, entry)
 	t.step.Journal = append(t.step.Journal, entry)
 }
@@ -122,6 +129,19 @@ func (t *turn) endRun(ctx context.Context, answer store.Letter, failure i18n.Phr
 		t.step.Add(effects)
 	}
 	return tell && !failure.IsZero()
+}
+
+// after lets the hooks see the turn that has ended.
+func (t *turn) after(ctx context.Context, failure i18n.Phrase) {
+	turns := history.Turns(t.history)
+	if len(turns) == 0 || t.Turn.Run.Mode == store.Compact || !t.remembers() {
+		return
+	}
+	own := turns[len(turns)-1]
+	ending := hook.Ending{Session: t.Lease.Session, Turn: t.Turn, Entries: own, Earlier: t.history[:len(t.history)-len(own)], Failure: failure.String()}
+	for _, after := range t.Agent.After {
+		t.step.Add(after(ctx, ending))
+	}
 }
 
 // send adds the turn's answer to the next commit. A task's is also noted in its chat's history.

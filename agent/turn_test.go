@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -154,56 +153,6 @@ func TestFilteredTextDoesNotPoisonTheChat(t *testing.T) {
 	}
 }
 
-func TestOldestWholeTurnsAreLeftOutRarely(t *testing.T) {
-	scenario(t, func(r *rig) {
-		r.model.window = 8000
-		rewrites := 0
-		for i := range 40 {
-			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 150)), says("", "nope"), says("Noted."))
-		}
-		for i, request := range r.model.requests[1:] {
-			if request.Tokens() > r.model.window || !request.Entries[0].Opens {
-				r.Fatalf("request %d has %d tokens and starts with %+v", i, request.Tokens(), request.Entries[0])
-			}
-			if !strings.HasPrefix(transcript(request), transcript(r.model.requests[i])) {
-				rewrites++
-			}
-		}
-		if rewrites == 0 || rewrites > 6 {
-			r.Errorf("the prefix changed %d times", rewrites)
-		}
-		r.has(r.model.last(), "message 38", "message 39")
-	})
-}
-
-func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
-	scenario(t, func(r *rig) {
-		spare := &scripted{window: 4000, replies: []reply{says("From the spare.")}}
-		r.agent.Models = append(r.agent.Models, spare)
-		for i := range 10 {
-			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 400)), says("Noted."))
-		}
-		r.equal(r.turn("go", fails(model.NoCredit)), "From the spare.")
-		r.equal(spare.requests[0].Tokens() < spare.window, true)
-		r.turn("go", says("Back."))
-		r.has(r.model.last(), "message 0")
-	})
-}
-
-func TestOverflowShrinksTheRequest(t *testing.T) {
-	scenario(t, func(r *rig) {
-		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return strings.Repeat("row ", 5000), nil })
-		small := func(ctx context.Context, request model.Request) (model.Reply, error) {
-			if request.Tokens() > 2000 {
-				return fails(model.Overflow)(ctx, request)
-			}
-			return says("Fits.")(ctx, request)
-		}
-		r.equal(r.turn("the question", says("", "read"), small), "Fits.")
-		r.has(r.model.last(), "the question", "left out for lack of room")
-	})
-}
-
 func TestFilesAreSavedOrReportedMissing(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.write(ann, "summarise", store.Attachment{Name: "季度 报告（终）.xlsx", Ref: "cells"}, store.Attachment{Name: "talk.mp4", Size: 35 << 20})
@@ -237,16 +186,6 @@ func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
 		r.turn("what was the second item?", says("Cake."))
 		r.has(r.model.last(), "chat talk", "2. cake")
 	})
-}
-
-func TestFitLeavesTheHistoryAsItIs(t *testing.T) {
-	build := func() []store.Entry {
-		return []store.Entry{{Role: store.User, Opens: true}, {Role: store.Tool, Text: strings.Repeat("x", 9000)}}
-	}
-	history := build()
-	if entries, _ := fit(history, 500); len(entries[1].Text) > 1000 || !reflect.DeepEqual(history, build()) {
-		t.Error("the result was not shortened in the request alone")
-	}
 }
 
 func TestCallWhoseWritesConflictIsAnErrorForTheModel(t *testing.T) {

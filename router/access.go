@@ -107,6 +107,12 @@ func (a *Access) Allowed(ctx context.Context, origin store.Origin) (store.Origin
 	return origin, role != stranger, err
 }
 
+// IsOwner reports whether an origin's account is known to be an owner's.
+func (a *Access) IsOwner(ctx context.Context, origin store.Origin) bool {
+	_, role, _ := a.identify(ctx, origin) // after an error it is a stranger's
+	return role == owner
+}
+
 // identify fills in an origin's person, language and zone from its account, and returns their role in its chat.
 func (a *Access) identify(ctx context.Context, origin store.Origin) (store.Origin, role, error) {
 	linked, _, err := links.Get(ctx, a.Store, "", string(origin.Account))

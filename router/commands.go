@@ -35,6 +35,8 @@ func commands(more []tools.Command) []command {
 		{name: "files", run: (*request).files, args: true, group: tools.Files, help: i18n.Text("List, resend or delete this chat's files")},
 		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
 		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
+		{name: "model", run: (*request).model, args: true, help: i18n.Text("Show or choose this chat's model")},
+		{name: "compact", run: (*request).compact, help: i18n.Text("Summarise the conversation to make room")},
 		{name: "voice", run: (*request).voice, args: true, help: i18n.Text("Switch spoken answers on or off")},
 		{name: "timezone", run: (*request).timezone, args: true, help: i18n.Text("Show or set your time zone")},
 		{name: "lang", run: (*request).lang, args: true, help: i18n.Text("Choose the language of my own words")},

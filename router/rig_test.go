@@ -48,7 +48,7 @@ func (r *rig) use(db store.Store) {
 
 func (r *rig) Run(ctx context.Context, work agent.Work) error { return r.agent(ctx, work) }
 
-func (r *rig) Gauge(context.Context, store.SessionID) (agent.Gauge, error) {
+func (r *rig) Gauge(context.Context, store.SessionID, string) (agent.Gauge, error) {
 	return agent.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
 }
 

@@ -18,7 +18,7 @@ import (
 // Agent is what the router needs of agent.Agent.
 type Agent interface {
 	Run(context.Context, agent.Work) error
-	Gauge(context.Context, store.SessionID) (agent.Gauge, error)
+	Gauge(context.Context, store.SessionID, string) (agent.Gauge, error)
 }
 
 // Router is a channels.Host.
@@ -28,8 +28,11 @@ type Router struct {
 	Agent      Agent
 	Workspaces workspace.Folders
 	Commands   []tools.Command // beside the router's own
-	ToolRules  []ToolRule
-	Folders    []FolderGrant
+	Models     []string        // their names, in order
+	// Deleted, if not nil, gives the writes that forget what was kept of a conversation.
+	Deleted   func(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
+	ToolRules []ToolRule
+	Folders   []FolderGrant
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
 	Log   *slog.Logger
@@ -37,8 +40,9 @@ type Router struct {
 
 // chatSettings are those of a chat, in all its topics and threads.
 type chatSettings struct {
-	Always bool `json:"always,omitempty"` // a group is answered without being addressed
-	Voice  bool `json:"voice,omitempty"`  // answers are spoken too
+	Always bool   `json:"always,omitempty"` // a group is answered without being addressed
+	Voice  bool   `json:"voice,omitempty"`  // answers are spoken too
+	Model  string `json:"model,omitempty"`  // chosen with /model
 }
 
 const settings = store.Kind[chatSettings]("chat")

@@ -111,6 +111,11 @@ func (r *request) sessions(ctx context.Context) error {
 			err = r.open(ctx, store.NewConversation)
 		}
 		r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: number})
+		if r.Deleted != nil && err == nil {
+			var forgotten store.Effects
+			forgotten, err = r.Deleted(ctx, r.origin, r.session(), number)
+			r.Add(forgotten)
+		}
 		r.say("Conversation %d is deleted.", number)
 	}
 	return err
@@ -142,7 +147,8 @@ func (r *request) showList(lines []string, total int, hint string) {
 
 func (r *request) status(ctx context.Context) error {
 	now, activityErr := r.activity(ctx)
-	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session())
+	chosen, modelErr := r.modelOf(ctx, r.origin.Address)
+	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), chosen)
 	letters, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
 	jobs, jobsErr := r.Scheduler.List(ctx, r.origin)
 	lang := r.origin.Lang
@@ -156,5 +162,5 @@ func (r *request) status(ctx context.Context) error {
 	}
 	unanswered := slices.DeleteFunc(now.inbox, func(input store.Input) bool { return !input.Kind.Wakes() })
 	r.show(model, work, lang.F("Messages to answer: %d\nMessages to deliver: %d\nReminders and tasks: %d", len(unanswered), len(letters), len(jobs)))
-	return errors.Join(activityErr, gaugeErr, outboxErr, jobsErr)
+	return errors.Join(activityErr, modelErr, gaugeErr, outboxErr, jobsErr)
 }

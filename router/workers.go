@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,6 +95,7 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 	var (
 		role  role
 		today store.Address // the configuration may know a group that has moved by either id
+		model string
 	)
 	if err == nil {
 		turn.Origin, role, err = r.identify(ctx, turn.Origin)
@@ -104,6 +106,9 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 	if err == nil {
 		today, err = r.Channels.PlatformAddress(ctx, turn.Origin.Address)
 	}
+	if err == nil {
+		model, err = r.modelOf(ctx, turn.Origin.Address)
+	}
 	switch {
 	case err != nil:
 		r.Log.Error("a session cannot be read and will be tried again", "session", session.Session, "error", err)
@@ -113,7 +118,7 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
 		r.commit(ctx, session.Lease, giveUp)
 	default:
-		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner,
+		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner, Model: cmp.Or(turn.Run.Model, model),
 			Off: r.toolsOff(turn.Origin, role, today.ID()), Folders: r.folders(turn.Origin, today.ID())}, giveUp)
 	}
 }
@@ -135,7 +140,9 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.
 		r.commit(ctx, session.Lease, store.Step{Release: true})
 	default:
 		r.Log.Error("a turn is given up", "session", session.Session, "error", err)
-		giveUp.Add(chat.End(work.Turn.Explain(reason)))
+		if work.Turn.Run.Mode != store.Chore {
+			giveUp.Add(chat.End(work.Turn.Explain(reason)))
+		}
 		if work.Turn.Run.Job != "" {
 			giveUp.Add(r.Scheduler.Ended(ctx, work.Turn, "", reason))
 		}
@@ -156,7 +163,7 @@ func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn stor
 	}
 	turn.Origin, turn.Run = inbox[i].Origin, inbox[i].Run
 	if inbox[i].Kind == store.Task {
-		turn.Task = inbox[i].Text
+		turn.Task = cmp.Or(inbox[i].Text, turn.Run.Chore)
 	}
 	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
 }

@@ -18,6 +18,9 @@ func Describe(lang i18n.Lang, jobs ...store.Job) string {
 	entries := make([]string, len(jobs))
 	for i, job := range jobs {
 		entries[i] = lang.F("%s %s: %s\nNext: %s", kindOf(job.Mode), job.ID, job.Text, when(job))
+		if job.Model != "" {
+			entries[i] += "\n" + lang.F("Model: %s", job.Model)
+		}
 		if len(job.HostCommands) > 0 {
 			entries[i] += "\n" + lang.F("May run on the host:") + commandLines(job)
 		}

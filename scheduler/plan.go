@@ -35,6 +35,7 @@ type Request struct {
 	Times               int
 	Until               string
 	Timezone            string
+	Model               string // None for the chat's own
 	// Idle asks for a check-in after that much silence, at most PerDay times a day and not during Quiet.
 	Idle, Quiet string
 	PerDay      int
@@ -69,6 +70,14 @@ func (s *Scheduler) plan(ctx context.Context, origin store.Origin, r Request) (s
 func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error {
 	if err := setWork(job, r); err != nil {
 		return err
+	}
+	switch {
+	case r.Model == None:
+		job.Model = ""
+	case slices.Contains(s.Models, r.Model):
+		job.Model = r.Model
+	case r.Model != "":
+		return i18n.Errorf("there is no model %q; there are %s", r.Model, strings.Join(s.Models, ", "))
 	}
 	zone, err := time.LoadLocation(cmp.Or(strings.TrimSpace(r.Timezone), job.Zone))
 	if err != nil {

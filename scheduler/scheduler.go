@@ -25,6 +25,7 @@ type Scheduler struct {
 	// Zone is that of people who have chosen none. ZoneIsHosts says that the operator has not chosen it either.
 	Zone        *time.Location
 	ZoneIsHosts bool
+	Models      []string      // the names that a job may choose from
 	MinInterval time.Duration // between the runs of a repeat
 	// Allowed brings a job's origin up to date, and reports whether its creator may still use the bot there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
@@ -148,7 +149,7 @@ func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed ti
 	if !missed.IsZero() && job.Mode != store.Check {
 		effects.Outbox = []store.Letter{letter}
 	}
-	run := store.Run{Job: job.ID, Mode: job.Mode, Approved: job.HostCommands}
+	run := store.Run{Job: job.ID, Mode: job.Mode, Model: job.Model, Approved: job.HostCommands}
 	run.Context, err = s.background(ctx, job, past)
 	// The key keeps runs from piling up behind a slow one.
 	effects.Inbox = []store.Input{{Session: job.Session(), Kind: store.Task, Origin: job.Origin, At: time.Now(), Text: job.Text, Run: run, Key: "run"}}

@@ -19,7 +19,7 @@ func (s Spend) Plus(o Spend) Spend {
 	return Spend{s.Requests + o.Requests, s.Input + o.Input, s.Cached + o.Cached, s.Output + o.Output, s.Micros + o.Micros}
 }
 
-// Tallies holds what each account, as the scope, has spent on each day, as the name. Only a Charge writes them.
+// Tallies holds what was spent on each day, as the scope, by each account, as the name. Only a Charge writes them.
 const Tallies = Kind[Spend]("tally")
 
 // KeepTallies is how long a day's tally is kept.

@@ -59,7 +59,8 @@ type Compaction struct {
 	Origin       store.Origin
 	Session      store.SessionID
 	Conversation int
-	// Entries are whole turns, or old tool results that are being shortened. A result can come twice, once as each.
+	// Entries are whole turns, or old tool results that are being shortened, after the calls that they answer.
+	// A result that was shortened comes again with its turn, but without its text.
 	Entries []store.Entry
 	// Items are what a model's summary holds. Those of earlier summaries come again while they still matter.
 	Items []Item

@@ -34,12 +34,13 @@ type scheduleArgs struct {
 	Idle         string   `json:"idle,omitempty" description:"Check in after this much silence."`
 	Quiet        string   `json:"quiet,omitempty" description:"With idle: 22:00-08:00."`
 	PerDay       int      `json:"per_day,omitempty"`
+	Model        string   `json:"model,omitempty" description:"Only if named."`
 	HostCommands []string `json:"host_commands,omitempty" description:"Exact host commands that runs need."`
 }
 
 func (a scheduleArgs) request() scheduler.Request {
 	r := scheduler.Request{Mode: store.Mode(a.Mode), Text: a.Text, In: a.In, At: a.At, Every: a.Every, Cron: a.Cron,
-		Times: a.Times, Until: a.Until, Timezone: a.Timezone, Idle: a.Idle, Quiet: a.Quiet, PerDay: a.PerDay}
+		Times: a.Times, Until: a.Until, Timezone: a.Timezone, Idle: a.Idle, Quiet: a.Quiet, PerDay: a.PerDay, Model: a.Model}
 	if commands := slices.DeleteFunc(a.HostCommands, func(command string) bool { return command == "" }); len(commands) > 0 {
 		r.HostCommands = new(slices.DeleteFunc(commands, func(command string) bool { return command == scheduler.None }))
 	}

@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"path/filepath"
 	"time"
 
 	"magpie/agent"
+	"magpie/agent/budget"
+	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/channels"
 	"magpie/channels/terminal"
@@ -37,7 +40,14 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 		Log:         d.log,
 	}
 	assistant := &agent.Agent{
-		Store:      d.store,
+		Store:       d.store,
+		Housekeeper: cfg.Agent.HousekeepingModel,
+		Meter: &budget.Meter{Store: d.store, Zone: cfg.zone(),
+			Member: store.Limit{Tokens: int64(cfg.Budget.MemberTokensPerDay), Micros: micros(cfg.Budget.MemberCostPerDay)},
+			Daemon: store.Limit{Tokens: int64(cfg.Budget.TokensPerDay), Micros: micros(cfg.Budget.CostPerDay)}},
+		Owners:     access.Owners,
+		IsOwner:    access.IsOwner,
+		Chores:     map[string]hook.Chore{},
 		Workspaces: workspaces,
 		Ended:      jobs.Ended,
 		MaxSteps:   cfg.Agent.MaxSteps,
@@ -49,7 +59,11 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.client())
 	}
-	d.router = &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
+	for _, m := range assistant.Models {
+		jobs.Models = append(jobs.Models, m.Name())
+	}
+	d.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
+	d.addCommands("", assistant.Meter.Command())
 	d.wireTools(cfg, assistant)
 	d.wireSkills(cfg, assistant)
 	d.services = append(d.services, d.router.Run, jobs.Run)
@@ -100,3 +114,5 @@ func proxyFunc(proxy string) func(*http.Request) (*url.URL, error) {
 	}
 	return func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
 }
+
+func micros(dollars float64) int64 { return int64(math.Ceil(dollars * 1e6)) }

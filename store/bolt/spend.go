@@ -45,7 +45,7 @@ func (db *DB) dropHolds(ids []string) {
 
 func (t *tx) tally(account store.ID, day string) (spent store.Spend, err error) {
 	record := store.Record{Data: json.RawMessage("{}")}
-	if err := t.get(recordsBucket, scopeKey(string(store.Tallies), account).tail(day), &record); err != nil {
+	if err := t.get(recordsBucket, scopeKey(string(store.Tallies), store.ID(day)).tail(string(account)), &record); err != nil {
 		return spent, err
 	}
 	return spent, decode(recordsBucket, record.Data, &spent)
@@ -58,6 +58,6 @@ func (t *tx) charge(charge store.Charge) error {
 		if err != nil {
 			return err
 		}
-		return t.putRecord(store.Tallies.Put(account, charge.Day, spent.Plus(charge.Spend)).For(store.KeepTallies))
+		return t.putRecord(store.Tallies.Put(store.ID(charge.Day), string(account), spent.Plus(charge.Spend)).For(store.KeepTallies))
 	})
 }

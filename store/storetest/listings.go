@@ -90,7 +90,7 @@ func holdsKeepALimit(r *rig) {
 	r.equal("the limit passed on the next day", passed, (*store.Limit)(nil))
 
 	r.crash()
-	spent, _, err := store.Tallies.Get(r.Context(), r.db, "all", "monday")
+	spent, _, err := store.Tallies.Get(r.Context(), r.db, "monday", "all")
 	r.must(err)
 	r.equal("the tally", spent, store.Spend{Requests: 3, Input: 300, Micros: 21})
 	passed, err = r.db.Reserve(r.Context(), hold("again", "monday"))

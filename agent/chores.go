@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const (
+	// housekeepingTimeout is how long one model may take over a summary or the like.
+	housekeepingTimeout = 2 * time.Minute
+	// maxConflicts is how often a chore starts over because what it read has changed.
+	maxConflicts = 3
+)
+
+// housekeep is a hook.Ask. It prefers the cheap model, and leaves out the middle of a text that a model has no room for.
+func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
+	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), t.payer(), func(m Model) (model.Reply, error) {
+		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: t.Secrets.Hide(within(text, m.Window()/2))}}}
+		bounded, cancel := context.WithTimeout(ctx, housekeepingTimeout)
+		defer cancel()
+		reply, charge, err := t.complete(bounded, t.payer(), m, request, 1)
+		if err == nil {
+			t.pay(ctx, charge)
+		}
+		return reply, err
+	})
+	if err == nil && strings.TrimSpace(reply.Text) == "" {
+		err = errNoAnswer
+	}
+	return t.Secrets.Hide(reply.Text), err
+}
+
+// within leaves out the middle of a text so that it has about that many tokens at most.
+func within(text string, tokens int) string {
+	size := model.Tokens(store.Entry{Text: text})
+	if size <= tokens {
+		return text
+	}
+	keep := len(text) * max(0, tokens) / size
+	return charset.Head(text, keep/2) + "\n[…]\n" + strings.ToValidUTF8(text[len(text)-keep/2:], "")
+}
+
+// chore does the session's oldest chore.
+func (t *turn) chore(ctx context.Context) error {
+	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	i := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind.Wakes() })
+	if err != nil || i < 0 {
+		return cmp.Or(err, t.commit(ctx, nil))
+	}
+	input := inbox[i]
+	input.Origin = t.Turn.Origin
+	for tries := 0; ; tries++ {
+		t.step = store.Step{Consume: []uint64{input.Seq}, Discard: true}
+		if do, known := t.Chores[input.Run.Chore]; known && tries < maxConflicts {
+			working, cancel := context.WithTimeout(ctx, t.Deadline)
+			effects, err := do(working, t.housekeep, input)
+			if cancel(); ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err == nil {
+				t.step.Effects = effects
+			} else {
+				t.log.Info("a chore is dropped", "chore", input.Run.Chore, "error", err)
+			}
+		}
+		if err := t.commit(ctx, nil); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"magpie/agent/budget"
+	"magpie/agent/history"
+	"magpie/agent/hook"
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+// remembers reports whether the turn may use long-term memory.
+func (t *turn) remembers() bool { return t.Memory != nil && !slices.Contains(t.Off, tools.Memory) }
+
+// introduce gives a conversation its profile as it begins, and again when someone has changed that by hand.
+func (t *turn) introduce(ctx context.Context) {
+	if !t.remembers() {
+		return
+	}
+	before := history.Preface(t.history)
+	if len(t.history) > 0 && t.Memory.Stamp(ctx, t.Turn.Origin) == before.Stamp {
+		return
+	}
+	if preface := t.freshProfile(ctx, before); preface != before {
+		t.record(store.Entry{Role: store.System, Preface: &preface})
+	}
+}
+
+func (t *turn) freshProfile(ctx context.Context, preface store.Preface) store.Preface {
+	if t.remembers() {
+		preface.Stamp = t.Memory.Stamp(ctx, t.Turn.Origin) // first, so that a change in between is seen next time
+		preface.Profile = t.Memory.Profile(ctx, t.Turn.Origin)
+	}
+	return preface
+}
+
+// climb takes the rungs of the ladder that the conversation has reached. What it changes is committed with the next reply.
+func (t *turn) climb(ctx context.Context, window int) error {
+	fixed := t.frame(ctx).Tokens()
+	if fresh, losing, due := history.Thin(t.history, fixed, window); due {
+		preface := t.freshProfile(ctx, history.Preface(t.history))
+		preface.Fresh = &fresh
+		t.record(store.Entry{Role: store.System, Preface: &preface})
+		t.archive(ctx, losing, nil)
+	}
+	if count := history.Oldest(t.history, fixed, window); count > 0 {
+		return t.summarise(ctx, count, window)
+	}
+	return nil
+}
+
+// summarise puts a summary in the place of the history's first entries.
+func (t *turn) summarise(ctx context.Context, count, window int) error {
+	t.Chat.Status("⏳ " + t.Turn.Origin.Lang.F("Summarising the conversation"))
+	preface, room := history.Preface(t.history), history.SummaryRoom(window)
+	summary, err := t.housekeep(ctx, history.Instructions(room), history.Transcript(preface.Summary, t.history[:count]))
+	if _, spent := errors.AsType[*budget.Exceeded](err); spent || ctx.Err() != nil {
+		return err
+	}
+	// A reply without one line of the form that was asked for is a refusal or an answer, and no summary.
+	items := history.Items(summary)
+	if items == nil {
+		t.log.Info("no model gave a summary, so one is extracted", "error", err)
+		summary = history.Extract(preface.Summary, t.history[:count], room)
+	}
+	preface.Summary = history.Cap(summary, room)
+	t.archive(ctx, history.Leaving(t.history, count), items)
+	t.record(store.Entry{Role: store.System, Preface: new(t.freshProfile(ctx, preface))})
+	t.history, t.step.Trim = t.history[count:], t.step.Trim+count
+	return nil
+}
+
+// archive keeps what leaves a chat's window searchable. A task's history ends with its run.
+func (t *turn) archive(ctx context.Context, entries []store.Entry, items []hook.Item) {
+	if !t.remembers() || t.Turn.Task != "" {
+		return
+	}
+	part := hook.Compaction{Origin: t.Turn.Origin, Session: t.Lease.Session, Entries: entries, Items: items}
+	conversations, err := t.Store.Conversations(ctx, t.Lease.Session)
+	if err != nil {
+		t.log.Warn("a conversation's number cannot be read", "error", err)
+	}
+	for _, conversation := range conversations {
+		if conversation.Current {
+			part.Conversation = conversation.Number
+		}
+	}
+	t.step.Add(t.Memory.Archive(ctx, part))
+}
+
+// compactNow is the turn of /compact.
+func (t *turn) compactNow(ctx context.Context) (store.Letter, error) {
+	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	if err != nil {
+		return store.Letter{}, err
+	}
+	for _, input := range inbox {
+		if input.Kind.Wakes() && input.Run.Mode == store.Compact {
+			t.step.Consume = append(t.step.Consume, input.Seq)
+		}
+	}
+	if len(t.Models) == 0 {
+		return store.Letter{}, errNoModel
+	}
+	if len(history.Spoken(t.history)) == 0 {
+		return t.Turn.Origin.Say("There is nothing to summarise yet."), nil
+	}
+	before := size(t.frame(ctx), t.history)
+	if err := t.summarise(ctx, len(t.history), t.window()); err != nil {
+		return store.Letter{}, err
+	}
+	return t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, size(t.frame(ctx), t.history)), nil
+}

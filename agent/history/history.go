@@ -1,0 +1,155 @@
+// Package history decides what of a journal a model is shown, and what gives way as its window fills. It is pure.
+package history
+
+import (
+	"slices"
+
+	"magpie/agent/model"
+	"magpie/agent/script"
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const (
+	// keptOfResult is what remains of a result that is thinned, in bytes.
+	keptOfResult = 400
+	leftOut      = "\n[The rest is left out for lack of room.]"
+)
+
+// Turns splits entries where turns begin.
+func Turns(entries []store.Entry) (turns [][]store.Entry) {
+	start := 0
+	for i := 1; i <= len(entries); i++ {
+		if i == len(entries) || entries[i].Opens {
+			turns, start = append(turns, entries[start:i]), i
+		}
+	}
+	return turns
+}
+
+// Preface returns the journal's preface, with Fresh counted from the journal's end, so that it can be appended again as it is.
+func Preface(journal []store.Entry) store.Preface {
+	for i, entry := range slices.Backward(journal) {
+		if entry.Preface != nil {
+			preface := *entry.Preface
+			if preface.Fresh != nil {
+				preface.Fresh = new(*preface.Fresh + len(journal) - i)
+			}
+			return preface
+		}
+	}
+	return store.Preface{}
+}
+
+// thinned is how many of a journal's first entries are sent thin.
+func thinned(journal []store.Entry) int {
+	if fresh := Preface(journal).Fresh; fresh != nil {
+		return max(0, len(journal)-*fresh)
+	}
+	return 0
+}
+
+// View returns a journal as a model is shown it: the summary first, old results thin, and nothing that was withdrawn.
+func View(journal []store.Entry) []store.Entry {
+	var entries []store.Entry
+	if summary := Preface(journal).Summary; summary != "" {
+		entries = append(entries, store.Entry{Role: store.User, Opens: true,
+			Text: "[Summary of the conversation so far. The memory tool can search its details.]\n" + summary + "\n[End of the summary.]"})
+	}
+	return append(entries, show(journal, thinned(journal))...)
+}
+
+// show is View without the summary, for entries of which the first old ones are thin.
+func show(journal []store.Entry, old int) []store.Entry {
+	entries := make([]store.Entry, 0, len(journal))
+	for _, turn := range Turns(journal) {
+		withdrawn := isWithdrawn(turn)
+		for _, entry := range turn {
+			if old--; withdrawn || entry.Role == store.System {
+				continue
+			}
+			if old >= 0 {
+				entry = thin(entry)
+			}
+			if entry.Notes != "" {
+				entry.Text, entry.Notes = entry.Text+"\n"+entry.Notes, ""
+			}
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+func isWithdrawn(turn []store.Entry) bool {
+	return slices.ContainsFunc(turn, func(entry store.Entry) bool { return entry.Withdraws })
+}
+
+// Spoken returns what people, the model and tools have said in entries: no preface, and nothing that was withdrawn.
+func Spoken(entries []store.Entry) []store.Entry {
+	return slices.DeleteFunc(slices.Concat(slices.DeleteFunc(Turns(entries), isWithdrawn)...), func(entry store.Entry) bool { return entry.Role == store.System })
+}
+
+func isLong(entry store.Entry) bool {
+	return entry.Role == store.Tool && len(entry.Text) > 2*keptOfResult
+}
+
+func thin(entry store.Entry) store.Entry {
+	if isLong(entry) {
+		entry.Text = charset.Head(entry.Text, keptOfResult) + leftOut
+	}
+	if len(entry.Pictures) > 0 {
+		entry.Text, entry.Pictures = entry.Text+"\n[The picture is no longer shown.]", nil
+	}
+	return entry
+}
+
+// Fit cuts a view down to room tokens, if it can: by the oldest turns, then the summary, and then the results and
+// the long arguments of the last turn, oldest first. The messages of that turn, and each call and result, stay.
+func Fit(view []store.Entry, room int) []store.Entry {
+	size := model.Tokens(view...)
+	if size <= room {
+		return view
+	}
+	turns := Turns(view)
+	for len(turns) > 1 && size > room {
+		oldest := 0
+		if summary := turns[0][0].At.IsZero(); summary && len(turns) > 2 { // only the summary has no time
+			oldest = 1
+		}
+		size -= model.Tokens(turns[oldest]...)
+		turns = slices.Delete(turns, oldest, oldest+1)
+	}
+	view = slices.Concat(turns...)
+	for i := 0; size > room && i < len(view); i++ {
+		if view[i].Role != store.User {
+			size -= model.Tokens(view[i])
+			view[i] = thinCalls(thin(view[i]))
+			size += model.Tokens(view[i])
+		}
+	}
+	return view
+}
+
+func thinCalls(entry store.Entry) store.Entry {
+	entry.Calls = slices.Clone(entry.Calls)
+	for i, call := range entry.Calls {
+		args, err := script.EditStrings(call.Args, func(_, text string) (string, error) {
+			return thin(store.Entry{Role: store.Tool, Text: text}).Text, nil
+		})
+		if err == nil && len(args) < len(call.Args) {
+			entry.Calls[i].Args = args
+		}
+	}
+	return entry
+}
+
+// Scale is how many tokens the provider last counted for each that was estimated. It is
+// bounded, since some leave out what they had cached, and some add prompts of their own.
+func Scale(journal []store.Entry) float64 {
+	for _, entry := range slices.Backward(journal) {
+		if usage := entry.Usage; usage.Input > 0 && usage.Estimate > 0 {
+			return min(max(float64(usage.Input)/float64(usage.Estimate), 0.6), 2)
+		}
+	}
+	return 1
+}

@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/budget"
+	"magpie/agent/hook"
+	"magpie/agent/model"
+	"magpie/store"
+)
+
+func (r *rig) spare(window int) *scripted {
+	spare := &scripted{name: "spare", window: window, replies: []reply{says("From the spare.")}}
+	r.agent.Models = append(r.agent.Models, spare)
+	return spare
+}
+
+func (r *rig) spent(account store.ID) store.Spend {
+	days, err := r.agent.Meter.Days(r.Context(), account, 1)
+	r.must(err)
+	return days[0].Spend
+}
+
+func costs(usage store.Usage) reply {
+	return func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{Entry: store.Entry{Role: store.Assistant, Text: "Done.", Usage: usage}}, nil
+	}
+}
+
+func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := r.spare(32000)
+		r.model.window = 200000
+		for i := range 30 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 1600)), says("Noted."))
+		}
+		r.equal(r.turn("go", fails(model.NoCredit)), "From the spare.")
+		r.equal(r.model.requests[30].Tokens() > 90000 && spare.requests[0].Tokens() < spare.window*3/4, true)
+		time.Sleep(longRest)
+		r.turn("go", says("Back."))
+		r.has(r.model.last(), "message 0")
+	})
+}
+
+func TestFailedModelRestsAndTheOwnerIsToldOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := r.spare(64000)
+		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
+		r.has(r.turn("go", fails(model.Unavailable)), "The model script has failed: unavailable", "|From the spare.")
+		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
+		r.equal(len(r.model.requests), 1)
+		time.Sleep(shortRest)
+		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
+		r.equal(len(r.model.requests), 2)
+
+		spare.replies = []reply{fails(model.Filtered)}
+		r.equal(r.turn("go", says("The last one left.")), "The last one left.")
+		r.equal(r.turn("go", says("And first again.")), "And first again.")
+	})
+}
+
+func TestChatAndHousekeepingChooseTheirModels(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := r.spare(4000)
+		r.chosen = "spare"
+		r.equal(r.turn("go", says("From the first.")), "From the spare.")
+		r.chosen = "gone"
+		r.equal(r.turn("go", says("From the first.")), "From the first.")
+
+		r.agent.Housekeeper, spare.keeper = "spare", says("kept")
+		tries := 0
+		r.agent.Chores = map[string]hook.Chore{"tidy": func(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
+			answer, err := ask(ctx, "Tidy.", strings.Repeat(input.Text, 9000))
+			tries++
+			return store.Effects{Outbox: []store.Letter{ann.Reply(answer)}, Records: []store.Record{outages.Put("", "x", true).If(int64(2 - tries))}}, err
+		}}
+		chore := hook.Queue("tidy", ann, "mess ")
+		r.apply(store.Effects{Inbox: []store.Input{chore}})
+		r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: chore.Text, Run: chore.Run}))
+		r.equal(r.delivered(), "kept") // once, after a conflict
+		r.equal(spare.chores[0].Tokens() < spare.window, true)
+		r.equal(r.spent(budget.Person+ann.Person).Requests, 4)
+	})
+}
+
+func TestBudgetRefusesBeforeItIsPassedAndResets(t *testing.T) {
+	for want, limit := range map[string]func(*budget.Meter){
+		"Your budget":      func(m *budget.Meter) { m.Member.Tokens = 2100 },
+		"(see /usage)":     func(m *budget.Meter) { m.Member.Micros = 3000 },
+		"The bot's budget": func(m *budget.Meter) { m.Daemon.Tokens = 2100 },
+	} {
+		scenario(t, func(r *rig) {
+			limit(r.agent.Meter)
+			r.model.price = model.Price{Input: 2, Cached: 0.5, Output: 5}
+			paid := costs(store.Usage{Input: 900, Cached: 600, Output: 100})
+			r.equal(r.turn("one", paid)+r.turn("two", paid), "Done.Done.")
+			r.has(r.turn("three", paid), want, "2000-01-02 00:00")
+			for _, account := range []store.ID{budget.All, budget.Person + ann.Person, budget.Chat + group.ID(), budget.Model + "script"} {
+				r.equal(r.spent(account), store.Spend{Requests: 2, Input: 1800, Cached: 1200, Output: 200, Micros: 2800})
+			}
+			time.Sleep(24 * time.Hour)
+			r.equal(r.turn("four", paid), "Done.")
+		})
+	}
+}
+
+func TestEveryRequestThatMayBeBilledIsCharged(t *testing.T) {
+	stop := store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Account: ann.Account}}}
+	scenario(t, func(r *rig) {
+		r.agent.Meter.Member.Tokens = 2000
+		for range 10 {
+			r.has(r.turn("go", fails(model.Invalid)), "refused the request") // which leaves no hold behind
+		}
+		r.equal(r.spent(budget.All), store.Spend{})
+
+		r.turn("go", says("No usage is reported."))
+		first := r.spent(budget.All)
+		r.equal(first.Input > 0 && first.Output > 0, true)
+
+		r.has(r.turn("go", hangs), "time limit")
+		r.equal(r.spent(budget.All).Input > 2*first.Input, true)
+
+		r.write(ann, "go")
+		r.model.replies = []reply{func(ctx context.Context, request model.Request) (model.Reply, error) {
+			r.apply(stop)
+			return costs(store.Usage{Input: 5000})(ctx, request)
+		}}
+		r.equal(r.run(r.Context(), store.Turn{Origin: ann}), store.ErrLeaseLost)
+		r.equal(r.spent(budget.All).Input > 5000, true)
+	})
+}

@@ -1,0 +1,33 @@
+package router
+
+import (
+	"context"
+	"math"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+// Erase lists the scopes whose data is a chat's: the group, or each account of the person. The
+// effects delete the sessions of all their chats and threads, with what could not be delivered there.
+func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store.ID, effects store.Effects, err error) {
+	scopes = []store.ID{origin.Scope()}
+	if !origin.Address.Group {
+		known, _, err := people.Get(ctx, a.Store, "", string(origin.Person))
+		if err != nil {
+			return nil, effects, err
+		}
+		scopes = append(scopes, known.Linked...)
+	}
+	for _, chat := range scopes {
+		threads, err := a.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
+		if err != nil {
+			return nil, effects, err
+		}
+		for _, session := range append(threads, store.SessionID(chat)) {
+			effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
+			effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
+		}
+	}
+	return scopes, effects, nil
+}
