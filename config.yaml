@@ -11,13 +11,18 @@ data_dir: ${STATE_DIRECTORY:-./data}
 # With no owner, the log prints a /claim code that makes its sender the owner.
 owners: []
 
-# Any server that offers OpenAI's chat completions. Later entries are tried when an earlier one fails.
+# docs/models.md. Later entries are tried when an earlier one fails.
+# With neither a provider nor a model, only chat commands work.
 models:
-  - model: ${MODEL_NAME}      # such as deepseek-chat; without it, only chat commands work
-    base_url: ${MODEL_URL}    # such as https://api.deepseek.com/v1; OpenAI's if empty
+  # openai, anthropic, deepseek, qwen, zhipu, kimi, hunyuan, gemini, openrouter or ollama
+  - provider: ${MODEL_PROVIDER}
     api_key: ${MODEL_KEY}     # may be empty for a local server
+    model: ${MODEL_NAME}      # the provider's default if empty
+    base_url: ${MODEL_URL}    # for any other server that offers OpenAI's chat completions
+    # For a model that the catalogue does not have; `magpie check` shows what is assumed.
     # context_window: 64000
     # vision: true            # if the model takes pictures
+    # price: {input: 0.5, output: 2}
     # proxy: socks5://127.0.0.1:1080
 
 # A channel without credentials is off.

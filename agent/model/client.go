@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -28,10 +27,11 @@ const (
 
 // Client talks to one model. It is safe for concurrent use.
 type Client struct {
-	cfg     Config
-	api     *openai.Client
-	dialect dialect
-	// author marks this model's entries. It includes the server, since
+	cfg      Config
+	api      *openai.Client
+	protocol protocol
+	dialect  dialect
+	// author marks this model's entries. It includes the server and the protocol, since
 	// two providers of one model do not accept each other's opaque fields.
 	author string
 	// unusable, if set, is what makes every request pointless.
@@ -43,20 +43,35 @@ type Client struct {
 // New returns a client. A mistake in cfg is reported by each request.
 func New(cfg Config) *Client {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
-	c := &Client{cfg: cfg}
+	cfg.BaseURL = strings.TrimRight(cfg.BaseURL, "/")
+	cfg.HTTP = cmp.Or(cfg.HTTP, http.DefaultClient)
+	c := &Client{cfg: cfg, protocol: chatAPI{}}
+	switch cfg.API {
+	case Anthropic:
+		c.protocol = messagesAPI{}
+		c.cfg.MaxTokens = cmp.Or(cfg.MaxTokens, requiredCap(cfg))
+		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers give it either way
+	case Responses:
+		c.protocol = responsesAPI{}
+	}
 	base, err := url.Parse(cfg.BaseURL)
 	switch {
 	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
 		c.unusable = &Error{Kind: NotFound, Detail: "the base URL must look like https://host/v1"}
 	case strings.ContainsFunc(cfg.APIKey, unicode.IsControl):
 		c.unusable = &Error{Kind: BadKey, Detail: "the API key holds a line break or control character: copy it again"}
+	case len(cfg.Extra) > 0 && !isObject(string(cfg.Extra)):
+		c.unusable = &Error{Kind: Invalid, Detail: "the extra fields must be a JSON object"}
 	default:
 		api := openai.DefaultConfig(cfg.APIKey)
 		api.BaseURL = cfg.BaseURL
-		api.HTTPClient = doer{cmp.Or(cfg.HTTP, http.DefaultClient)}
+		api.HTTPClient = doer{cfg.HTTP}
 		c.api = openai.NewClientWithConfig(api)
 		c.dialect = dialectOf(base.Hostname())
 		c.author = cfg.Model + "@" + base.Host
+		if c.protocol != (chatAPI{}) {
+			c.author += "/" + cfg.API
+		}
 	}
 	return c
 }
@@ -66,6 +81,9 @@ func (c *Client) Name() string { return cmp.Or(c.cfg.Name, c.cfg.Model) }
 
 // Window is the model's context size in tokens.
 func (c *Client) Window() int { return c.cfg.Window }
+
+// MaxOutput is the cap on a reply that is sent, or else the model's own limit, or 0 if that is unknown.
+func (c *Client) MaxOutput() int { return cmp.Or(c.cfg.MaxTokens, c.cfg.OutputLimit) }
 
 // Vision reports whether the model is shown pictures.
 func (c *Client) Vision() bool { return c.cfg.Vision }
@@ -80,12 +98,25 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	if c.unusable != nil {
 		return Reply{}, new(*c.unusable)
 	}
-	body, err := c.encode(r)
+	body, err := c.encode(r, false)
 	if err != nil {
 		return Reply{}, &Error{Kind: Invalid, Detail: "a tool's schema is not valid JSON"}
 	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
-	return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.Tools, view) })
+	ask := func(body []byte, afresh bool) (Reply, error) {
+		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.Tools, view, afresh) })
+	}
+	reply, err := ask(body, false)
+	if refusesThoughts(err) {
+		if without, _ := c.encode(r, true); !bytes.Equal(without, body) {
+			return ask(without, true)
+		}
+	}
+	return reply, err
+}
+
+func (c *Client) encode(r Request, forget bool) ([]byte, error) {
+	return c.protocol.encode(c, r, c.history(r.Entries, forget))
 }
 
 // retry calls once until it succeeds or another try is not worth making. The error does not hold key.
@@ -125,26 +156,26 @@ func worthWaiting(ctx context.Context, wait time.Duration) bool {
 	return wait <= maxWait && (!bounded || wait < time.Until(deadline))
 }
 
-// try sends the request once.
-func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *preview) (Reply, *failure) {
-	ctx, watch := newWatchdog(ctx)
+// try sends the request once. Afresh says that the thoughts in its history were left out.
+func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *preview, afresh bool) (Reply, *failure) {
+	ctx, watch := newWatchdog(ctx, c.cfg.FirstToken, c.cfg.Silence)
 	defer watch.stop()
 	x := &exchange{request: body}
-	stream, err := c.api.CreateChatCompletionStream(context.WithValue(ctx, exchangeKey{}, x),
-		openai.ChatCompletionRequest{Model: c.cfg.Model})
+	err := c.protocol.send(context.WithValue(ctx, exchangeKey{}, x), c)
 	switch {
 	case errors.Is(err, openai.ErrChatCompletionInvalidModel):
 		return Reply{}, &failure{kind: NotFound, words: c.cfg.Model + " is not a chat model"}
 	case x.response == nil:
 		return Reply{}, broken(cmp.Or(context.Cause(ctx), err))
-	case err != nil:
+	}
+	defer x.response.Body.Close()
+	if err != nil || x.response.StatusCode >= http.StatusBadRequest {
 		return Reply{}, c.explain(faultIn(x.refusal), x.response)
 	}
-	defer stream.Close() //nolint:errcheck // it was only read
 
 	view.restart()
 	var d draft
-	if err := d.read(x.response.Body, watch, view); err != nil {
+	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
 		if reported, ok := errors.AsType[*fault](err); ok {
 			return Reply{}, c.explain(reported, x.response)
 		}
@@ -155,59 +186,7 @@ func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *previ
 	content := d.parts()
 	c.thinksUntagged.Store(content.untagged)
 	view.set(content.answer)
-	reply := d.reply(content, tools, c.dialect)
+	reply := d.reply(content, tools, c.dialect, afresh)
 	reply.Model = c.author
 	return reply, nil
-}
-
-// exchange travels in a request's context, between a try and the doer.
-type exchange struct {
-	request []byte // if set, replaces the body that go-openai wrote
-	// maxWhole, if set, has the response read into whole, and bounds it.
-	maxWhole int64
-	whole    []byte
-	response *http.Response
-	refusal  []byte // the start of the body, if the status is an error
-}
-
-type exchangeKey struct{}
-
-// doer lies beneath go-openai, whose types have no place for reasoning fields and whose
-// reader takes a cut stream for a whole one. It sends our bytes and keeps the response for our reader.
-type doer struct{ http *http.Client }
-
-func (d doer) Do(request *http.Request) (*http.Response, error) {
-	const maxRefusal = 64 << 10
-	x := request.Context().Value(exchangeKey{}).(*exchange)
-	if x.request != nil {
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.request)), nil }
-		request.Body, _ = request.GetBody()
-		request.ContentLength = int64(len(x.request))
-	}
-	response, err := d.http.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode >= http.StatusBadRequest {
-		x.refusal, _ = io.ReadAll(io.LimitReader(response.Body, maxRefusal)) // the status still tells
-		response.Body.Close()
-		response.Body = http.NoBody
-	} else if x.maxWhole > 0 {
-		x.whole, err = readAtMost(response.Body, x.maxWhole)
-		response.Body.Close()
-		if err != nil {
-			return nil, err
-		}
-		response.Body = io.NopCloser(bytes.NewReader(x.whole))
-	}
-	x.response = response
-	return response, nil
-}
-
-func readAtMost(r io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, errTooLarge
-	}
-	return data, err
 }

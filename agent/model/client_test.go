@@ -51,6 +51,8 @@ func TestMistakesAreNotSent(t *testing.T) {
 		{Config{BaseURL: "llm.test/v1"}, nil, NotFound},
 		{Config{BaseURL: testURL, Model: "davinci"}, nil, NotFound},
 		{Config{BaseURL: testURL, APIKey: "sk-a\nb"}, nil, BadKey},
+		{Config{BaseURL: testURL, Extra: []byte("[]")}, nil, Invalid},
+		{Config{BaseURL: testURL, API: Anthropic}, []Tool{{Schema: []byte("{")}}, Invalid},
 		{Config{BaseURL: testURL}, []Tool{{Schema: []byte("{")}}, Invalid},
 	} {
 		s := &server{answers: []answer{hello}}
@@ -131,6 +133,31 @@ func TestSilence(t *testing.T) {
 	}
 }
 
+func TestConfiguredTimeouts(t *testing.T) {
+	pings := slices.Repeat([]string{event(`{"type":"ping"}`)}, 400)
+	for name, c := range map[string]struct {
+		first, silence time.Duration
+		answer         answer
+		took           time.Duration // of two tries, or of a whole reply
+		whole          bool
+	}{
+		"no first token":          {5 * time.Second, 0, drip(time.Second, pings...), 10 * time.Second, false},
+		"a long wait for it":      {time.Hour, time.Second, drip(30*time.Minute, text("a")+stop), 30 * time.Minute, true},
+		"silence after it":        {time.Hour, 7 * time.Second, drip(0, text("a")), 14 * time.Second, false},
+		"longer than the first":   {5 * time.Second, 0, drip(4*time.Second, text("a"), text("b"), stop), 12 * time.Second, true},
+		"a long silence":          {0, time.Hour, drip(30*time.Minute, text("a"), stop), time.Hour, true},
+		"events that say nothing": {0, 0, drip(time.Minute, pings...), 2 * stallLimit, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, s := serveAs(Config{FirstToken: c.first, Silence: c.silence}, c.answer)
+			_, err := client.Complete(t.Context(), Request{})
+			if took := time.Since(s.times[0]).Truncate(time.Second); took != c.took || (err == nil) != c.whole {
+				t.Errorf("%s: %v after %v", name, err, took)
+			}
+		})
+	}
+}
+
 func TestEndOfContext(t *testing.T) {
 	for name, a := range map[string]answer{"waiting": noHeaders, "reading": drip(0, text("a")), "backing off": respond(500, "")} {
 		synctest.Test(t, func(t *testing.T) {
@@ -155,22 +182,5 @@ func TestRunawayRepliesAreCapped(t *testing.T) {
 		if failed, tries := fail(t, "", ok(stream+stop)); failed.Detail != errTooLarge.Error() || tries != maxCostly {
 			t.Errorf("%s: %v after %d tries", name, failed, tries)
 		}
-	}
-}
-
-func TestTokens(t *testing.T) {
-	for text, about := range map[string]int{
-		"The quick brown fox jumps over the lazy dog.": 10,
-		"明天早上八点提醒我去开会。":                                10,
-	} {
-		if got := Tokens(user(strings.Repeat(text, 100))); got < about*100 || got > about*150 {
-			t.Errorf("%q: %d tokens for 100, want a little over %d", text, got, about*100)
-		}
-	}
-	long := strings.Repeat("字", 1000)
-	r := Request{System: long, Tools: []Tool{{Doc: long, Schema: []byte(long)}},
-		Entries: []store.Entry{{Text: long, Opaque: []byte(long), Calls: []store.Call{{Args: long}}}}}
-	if got := r.Tokens(); got < 6000 || got > 6100 {
-		t.Errorf("six parts of 1000 tokens count as %d", got)
 	}
 }

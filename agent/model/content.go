@@ -19,14 +19,15 @@ type contents []contentPart
 
 // contentPart is a text or a picture.
 type contentPart struct {
-	Type  string `json:"type"`
-	Text  string `json:"text,omitempty"`
-	Image struct {
-		URL string `json:"url"`
-	} `json:"image_url,omitzero"`
+	text    string
+	picture store.Picture // if text is empty
 }
 
-func textContent(text string) contents { return contents{{Type: "text", Text: text}} }
+func (p contentPart) dataURL() string {
+	return "data:" + p.picture.Type + ";base64," + base64.StdEncoding.EncodeToString(p.picture.Data)
+}
+
+func textContent(text string) contents { return contents{{text: text}} }
 
 // userContent returns an entry's text and then its pictures, or nil if it has neither.
 func userContent(e store.Entry, vision bool) contents {
@@ -39,9 +40,7 @@ func userContent(e store.Entry, vision bool) contents {
 			c = c.join(textContent(unseen))
 			continue
 		}
-		shown := contentPart{Type: "image_url"}
-		shown.Image.URL = "data:" + picture.Type + ";base64," + base64.StdEncoding.EncodeToString(picture.Data)
-		c = append(c, shown)
+		c = append(c, contentPart{picture: picture})
 	}
 	return c
 }
@@ -56,16 +55,8 @@ func resultPictures(result store.Entry, index int, tool string, vision bool) con
 
 // join returns c and then more, with a blank line where two texts meet.
 func (c contents) join(more contents) contents {
-	if last := len(c) - 1; last >= 0 && len(more) > 0 && c[last].Text != "" && more[0].Text != "" {
-		return slices.Concat(c[:last], textContent(c[last].Text+"\n\n"+more[0].Text), more[1:])
+	if last := len(c) - 1; last >= 0 && len(more) > 0 && c[last].text != "" && more[0].text != "" {
+		return slices.Concat(c[:last], textContent(c[last].text+"\n\n"+more[0].text), more[1:])
 	}
 	return slices.Concat(c, more)
-}
-
-// MarshalJSON writes a lone text as a string, the only form that every server takes.
-func (c contents) MarshalJSON() ([]byte, error) {
-	if len(c) == 1 && c[0].Text != "" {
-		return marshal(c[0].Text)
-	}
-	return marshal([]contentPart(c))
 }

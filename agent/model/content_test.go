@@ -27,7 +27,7 @@ func TestPicturesAreEncoded(t *testing.T) {
 		"no vision":  {false, []store.Entry{with("a", loaded)}, `"a\n\n` + unseen + `"`},
 	} {
 		client := New(Config{BaseURL: testURL, Vision: c.vision})
-		body, err := client.encode(Request{Entries: c.entries})
+		body, err := client.encode(Request{Entries: c.entries}, false)
 		if err != nil || client.Vision() != c.vision || !strings.HasSuffix(string(body), `[{"role":"user","content":`+c.want+`}]}`) {
 			t.Errorf("%s: got %s, %v", name, body, err)
 		}
@@ -70,11 +70,11 @@ func TestPicturesOfResultsFollowTheLastResult(t *testing.T) {
 		false: `"` + strings.Join([]string{first, unseen, third, unseen}, `\n\n`) + `"`,
 	} {
 		client := New(Config{BaseURL: testURL, Vision: vision})
-		body, err := client.encode(Request{Entries: entries})
+		body, err := client.encode(Request{Entries: entries}, false)
 		if err != nil || !strings.HasSuffix(string(body), `"content":"third"},{"role":"user","content":`+want+`}]}`) {
 			t.Errorf("with vision %t: got %s, %v", vision, body, err)
 		}
-		next, err := client.encode(Request{Entries: append(entries, store.Entry{Role: store.Assistant, Text: "A cat."}, user("thanks"))})
+		next, err := client.encode(Request{Entries: append(entries, store.Entry{Role: store.Assistant, Text: "A cat."}, user("thanks"))}, false)
 		if err != nil || !strings.HasPrefix(string(next), strings.TrimSuffix(string(body), "]}")) {
 			t.Errorf("the next request does not extend the last: %s, %v", next, err)
 		}

@@ -11,6 +11,7 @@ type dialect struct {
 	needsSignature   bool // refuses calls that come without a thought signature
 	inlineThinking   bool // wants its <think> text back
 	quotaIsRate      bool // says insufficient_quota of a limit per minute
+	reportsCost      bool // its usage has a cost in US dollars
 }
 
 func dialectOf(host string) dialect {
@@ -28,6 +29,8 @@ func dialectOf(host string) dialect {
 		return dialect{needsSignature: true}
 	case at("aliyuncs.com"):
 		return dialect{quotaIsRate: true}
+	case at("openrouter.ai"):
+		return dialect{reportsCost: true}
 	}
 	return dialect{}
 }

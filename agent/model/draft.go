@@ -1,78 +1,29 @@
 package model
 
 import (
-	"cmp"
 	"encoding/json"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"magpie/store"
 )
 
-// chunk is an event of a stream, or a whole completion.
-type chunk struct {
-	trouble
-	Choices []struct {
-		trouble
-		Delta   delta  `json:"delta"`
-		Message *delta `json:"message"`
-		Finish  string `json:"finish_reason"`
-		Usage   usage  `json:"usage"`
-	} `json:"choices"`
-	Usage   usage `json:"usage"`
-	Timings struct {
-		Cached int `json:"cache_n"`
-	} `json:"timings"`
-}
-
-type delta struct {
-	Content          content           `json:"content"`
-	Refusal          string            `json:"refusal"`
-	ReasoningContent *string           `json:"reasoning_content"`
-	Reasoning        *string           `json:"reasoning"`
-	Details          []json.RawMessage `json:"reasoning_details"`
-	Calls            []callDelta       `json:"tool_calls"`
-}
-
-// content is text, sent as a string or as a list of typed parts.
-type content string
-
-func (c *content) UnmarshalJSON(data []byte) error {
-	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(c))
-	}
-	var parts []struct{ Type, Text string }
-	err := json.Unmarshal(data, &parts)
-	var text strings.Builder
-	for _, part := range parts {
-		if part.Type == "text" {
-			text.WriteString(part.Text)
-		}
-	}
-	*c = content(text.String())
-	return err
-}
-
-// loose is a string, or any other JSON value as it was written.
-type loose string
-
-func (l *loose) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' || string(data) == "null" {
-		return json.Unmarshal(data, (*string)(l))
-	}
-	*l = loose(data)
-	return nil
-}
-
+// usage is what a reply has used, with the names that chat completions give it.
 type usage struct {
-	Prompt     int `json:"prompt_tokens"`
-	Completion int `json:"completion_tokens"`
-	Total      int `json:"total_tokens"`
-	Cached     int `json:"cached_tokens"`
-	CacheHits  int `json:"prompt_cache_hit_tokens"`
-	Details    struct {
-		Cached int `json:"cached_tokens"`
-	} `json:"prompt_tokens_details"`
+	Prompt     int          `json:"prompt_tokens"`
+	Completion int          `json:"completion_tokens"`
+	Total      int          `json:"total_tokens"`
+	Cached     int          `json:"cached_tokens"`
+	CacheHits  int          `json:"prompt_cache_hit_tokens"`
+	Details    cacheDetails `json:"prompt_tokens_details"`
+	Cost       loose        `json:"cost"`
+}
+
+type cacheDetails struct {
+	Cached int `json:"cached_tokens"`
+	Stored int `json:"cache_write_tokens"`
 }
 
 // draft is a reply as it arrives.
@@ -83,60 +34,19 @@ type draft struct {
 	calls                       callDrafts
 	usage                       usage
 	cached                      int // by llama.cpp's count
-	size                        int
+	steps                       []*stepDraft
+	size                        int // of all that is kept
+	passed                      int // the size of what has shown progress without being kept
 	finished, truncated         bool
+	ended                       bool // the protocol's last event has come
+
+	stop     string // Anthropic's stop reason, which counts once the message has ended
+	itemText int    // where, in content, the current item of a response begins
 }
 
-func (d *draft) add(data []byte) error {
-	var c chunk
-	err := json.Unmarshal(data, &c)
-	if c.reported() {
-		return faultIn(data)
-	}
-	if err != nil {
-		return errGarbled
-	}
-	d.cached = max(d.cached, c.Timings.Cached)
-	d.usage = cmp.Or(c.Usage, d.usage)
-	if len(c.Choices) == 0 {
-		return nil
-	}
-	choice := c.Choices[0]
-	if choice.reported() {
-		return faultIn(encoded(choice.trouble))
-	}
-	d.usage = cmp.Or(c.Usage, choice.Usage, d.usage)
-	if choice.Message != nil && d.size == 0 { // else it repeats what was streamed
-		choice.Delta = *choice.Message
-		for i := range choice.Delta.Calls {
-			choice.Delta.Calls[i].Index = &i
-		}
-	}
-	d.addDelta(choice.Delta)
-	if d.size > maxReply || len(d.calls) > maxCalls {
-		return errTooLarge
-	}
-	return d.finish(choice.Finish)
-}
-
-func (d *draft) addDelta(more delta) {
-	write := func(to *strings.Builder, text *string) *strings.Builder {
-		if text != nil {
-			to = cmp.Or(to, new(strings.Builder))
-			to.WriteString(*text)
-			d.size += len(*text)
-		}
-		return to
-	}
-	write(&d.content, new(string(more.Content)+more.Refusal))
-	d.reasoningContent = write(d.reasoningContent, more.ReasoningContent)
-	d.reasoning = write(d.reasoning, more.Reasoning)
-	for _, detail := range more.Details {
-		d.size += d.details.add(detail)
-	}
-	for _, call := range more.Calls {
-		d.size += d.calls.add(call)
-	}
+func (d *draft) write(text string) {
+	d.content.WriteString(text)
+	d.size += len(text)
 }
 
 // finish takes a finish reason. A stream may have several, and more may follow one.
@@ -163,7 +73,7 @@ func (d *draft) parts() parts {
 	return split(d.content.String(), reasoned, d.finished && !d.truncated)
 }
 
-func (d *draft) reply(content parts, tools []Tool, dialect dialect) Reply {
+func (d *draft) reply(content parts, tools []Tool, dialect dialect, afresh bool) Reply {
 	entry := store.Entry{Role: store.Assistant, Text: content.answer, Calls: d.calls.done()}
 	if len(entry.Calls) == 0 {
 		entry.Calls = writtenCalls(content.calls, tools)
@@ -172,7 +82,8 @@ func (d *draft) reply(content parts, tools []Tool, dialect dialect) Reply {
 		entry.Calls = slices.DeleteFunc(entry.Calls[:len(entry.Calls)-1], func(c store.Call) bool { return !isObject(c.Args) })
 	}
 
-	opaque := entryOpaque{reasoning: reasoning{built(d.reasoningContent), built(d.reasoning), d.details.done()}}
+	opaque := entryOpaque{reasoning: reasoning{built(d.reasoningContent), built(d.reasoning), d.details.done()},
+		Steps: stepsDone(d.steps), Afresh: afresh}
 	if dialect.inlineThinking {
 		opaque.Think = content.thinking
 	}
@@ -185,6 +96,10 @@ func (d *draft) reply(content parts, tools []Tool, dialect dialect) Reply {
 		Input:  max(u.Prompt, 0),
 		Cached: max(min(max(u.Details.Cached, u.CacheHits, u.Cached, d.cached), u.Prompt), 0),
 		Output: max(u.Completion, u.Total-u.Prompt, 0), // xAI counts reasoning only in the total
+	}
+	entry.Usage.Stored = max(min(u.Details.Stored, entry.Usage.Input-entry.Usage.Cached), 0)
+	if dollars, _ := strconv.ParseFloat(string(u.Cost), 64); dialect.reportsCost && 0 < dollars && dollars < 1e6 {
+		entry.Usage.Micros = int64(math.Ceil(dollars * 1e6))
 	}
 	return Reply{Entry: entry, Truncated: d.truncated}
 }
@@ -251,11 +166,4 @@ func (ds details) done() json.RawMessage {
 		}
 	}
 	return encoded(list)
-}
-
-// textOf reads a value as loose does. An absent one is empty.
-func textOf(raw json.RawMessage) string {
-	var text loose
-	_ = json.Unmarshal(raw, &text)
-	return string(text)
 }

@@ -30,7 +30,7 @@ func broken(err error) *failure {
 		err = failed.Err // the URL may hold a secret
 	}
 	f := &failure{kind: Unavailable, words: err.Error(), costly: errors.Is(err, errSilent) || errors.Is(err, errTooLarge)}
-	if errors.Is(err, errWebPage) {
+	if errors.Is(err, errWebPage) || errors.Is(err, errRedirected) {
 		f.kind = NotFound
 	}
 	return f
@@ -159,7 +159,7 @@ func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
 	case status == http.StatusRequestEntityTooLarge, coded("1261"),
 		says("context_length_exceeded", "exceeds the context window", "maximum context length", "range of input length",
 			"prompt too long", "prompt is too long", "exceeds max length", "exceeded model token limit",
-			"context window exceeds limit", "exceeds the available context size"),
+			"context window exceeds limit", "exceeds the available context size", "exceed context limit"),
 		says("input token count") && says("exceeds"):
 		return Overflow
 	case coded("1301", "1026", "1027"),
@@ -176,7 +176,7 @@ func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
 		return BadKey
 	case status >= 500, status == http.StatusRequestTimeout:
 		return Unavailable
-	case status >= 400, coded("2013"), says("invalid_request_error"):
+	case status >= 400, coded("2013"), says("invalid_request_error", "invalid_prompt"):
 		return Invalid
 	}
 	return Unavailable

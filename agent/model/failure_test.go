@@ -29,7 +29,7 @@ func TestFailuresAreClassified(t *testing.T) {
 			{400, worded("Your request exceeded model token limit"), ""},
 			{400, worded("context window exceeds limit (2013)"), ""},
 			{400, "[" + worded("The input token count (9) exceeds the maximum") + "]", ""},
-			{400, worded("prompt is too long"), ""},
+			{400, worded("prompt is too long"), ""}, {400, worded("input length and `max_tokens` exceed context limit"), ""},
 			{400, `{"error":{"message":"Provider returned error","metadata":{"raw":"prompt is too long"}}}`, ""},
 			{500, worded("the request exceeds the available context size"), ""},
 			{200, "error: " + `{"message":"the request exceeds the available context size"}` + "\n\n", ""},
@@ -37,7 +37,7 @@ func TestFailuresAreClassified(t *testing.T) {
 		},
 		NoCredit: {
 			{429, coded("insufficient_quota"), ""}, {402, "", ""}, {400, coded("Arrearage"), qwen},
-			{429, coded("1113"), ""}, {429, coded("1304"), ""}, {429, coded("1308"), ""}, {429, coded("1310"), ""},
+			{429, coded("1113"), ""}, {429, coded("1304"), ""}, {429, coded("1308"), ""}, {429, coded("1309"), ""}, {429, coded("1310"), ""},
 			{429, typed("exceeded_current_quota_error"), ""}, {429, typed("enforced_spend_limit_reached"), ""},
 			{400, worded("Your credit balance is too low"), ""},
 			{429, `[{"error":{"code":429,"details":[{"quotaId":"GenerateRequestsPerDayPerProject"}]}}]`, ""},
@@ -61,7 +61,8 @@ func TestFailuresAreClassified(t *testing.T) {
 		Unavailable: {
 			{429, coded("insufficient_quota"), qwen}, {429, coded("1302"), ""}, {429, typed("engine_overloaded_error"), ""},
 			{429, `[{"error":{"code":429,"details":[{"quotaId":"GenerateRequestsPerMinute"}]}}]`, ""},
-			{408, "", ""}, {500, "", ""}, {502, "<html>", ""}, {529, "", ""},
+			{429, coded("1303"), ""}, {429, coded("1305"), ""}, {429, typed("rate_limit_error"), ""},
+			{503, "", ""}, {408, "", ""}, {500, "", ""}, {502, "<html>", ""}, {529, "", ""},
 			{200, minimax("1002"), ""}, {200, worded("busy"), ""}, {200, "{}", ""}, {200, "", ""},
 			{200, call, ""}, {200, call + done, ""}, {200, call + `data: {"choi`, ""},
 			{200, call + event("{nonsense") + stop, ""},

@@ -34,8 +34,47 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func serve(baseURL string, answers ...answer) (*Client, *server) {
+	return serveAs(Config{BaseURL: baseURL}, answers...)
+}
+
+func serveAs(cfg Config, answers ...answer) (*Client, *server) {
 	s := &server{answers: answers}
-	return New(Config{BaseURL: cmp.Or(baseURL, testURL), APIKey: testKey, Model: "m", HTTP: &http.Client{Transport: s}}), s
+	cfg.BaseURL, cfg.APIKey, cfg.Model, cfg.HTTP = cmp.Or(cfg.BaseURL, testURL), testKey, cmp.Or(cfg.Model, "m"), &http.Client{Transport: s}
+	return New(cfg), s
+}
+
+// heard keeps the body of each request that a meets.
+func heard(bodies *[]string, a answer) answer {
+	return func(r *http.Request) (*http.Response, error) {
+		body, _ := io.ReadAll(r.Body)
+		*bodies = append(*bodies, string(body))
+		return a(r)
+	}
+}
+
+func ask(t *testing.T, client *Client, r Request) Reply {
+	t.Helper()
+	reply, err := client.Complete(t.Context(), r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply
+}
+
+func bodyOf(t *testing.T, client *Client, r Request) string {
+	t.Helper()
+	body, err := client.encode(r, false)
+	if err != nil || !json.Valid(body) {
+		t.Fatalf("%v in %s", err, body)
+	}
+	return string(body)
+}
+
+func holds(t *testing.T, body, want string) {
+	t.Helper()
+	if !strings.Contains(body, want) {
+		t.Errorf("want %s\nin   %s", want, body)
+	}
 }
 
 func respond(status int, body string, header ...string) answer {
@@ -96,8 +135,13 @@ func complete(t *testing.T, r Request, stream string) Reply {
 // fail returns, on a fake clock, the error of a request and how often it was sent.
 func fail(t *testing.T, baseURL string, a answer) (failed *Error, tries int) {
 	t.Helper()
+	return failAs(t, Config{BaseURL: baseURL}, a)
+}
+
+func failAs(t *testing.T, cfg Config, a answer) (failed *Error, tries int) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		client, s := serve(baseURL, a)
+		client, s := serveAs(cfg, a)
 		reply, err := client.Complete(t.Context(), Request{})
 		if !errors.As(err, &failed) || reply.Text != "" || len(reply.Calls) > 0 {
 			t.Fatalf("got %+v, %v; want only an *Error", reply, err)
@@ -116,7 +160,7 @@ type textMessage struct {
 // sent returns the body that a client sends, whole and as its messages.
 func sent(t *testing.T, client *Client, r Request) (string, []textMessage) {
 	t.Helper()
-	body, err := client.encode(r)
+	body, err := client.encode(r, false)
 	var request struct{ Messages []textMessage }
 	if err = cmp.Or(err, json.Unmarshal(body, &request)); err != nil {
 		t.Fatal(err)

@@ -1,6 +1,6 @@
-// Package model asks a language model for the next entry of a journal,
-// through any server that speaks OpenAI's chat completions.
-// It also turns speech into text and back, through the same API's audio calls.
+// Package model asks a language model for the next entry of a journal, through OpenAI's
+// chat completions or Responses, or Anthropic's Messages. It also turns text into vectors
+// and speech into text and back, and knows the common providers and models.
 package model
 
 import (
@@ -8,22 +8,39 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"time"
 
 	"magpie/store"
+)
+
+// The protocols, as the configuration names them.
+const (
+	Chat      = "openai"
+	Responses = "responses"
+	Anthropic = "anthropic"
 )
 
 // Config says where a model is and what it can take.
 type Config struct {
 	Name    string // for people; Model if empty
-	BaseURL string // up to, but without, /chat/completions
-	APIKey  string // empty sends no Authorization header
+	BaseURL string // up to, but without, /chat/completions, /responses or /messages
+	API     string // Chat if empty
+	APIKey  string // empty sends none
 	Model   string // the provider's name for it
 
-	Window    int // tokens that a request and its reply may hold together
-	MaxTokens int // cap on a reply; 0 sends none
+	Window      int // tokens that a request and its reply may hold together
+	MaxTokens   int // cap on a reply; 0 sends none, unless the protocol needs one
+	OutputLimit int // the longest reply that the model can give; 0 if unknown
 
 	Vision bool // the model takes pictures
 	Price  Price
+
+	Temperature *float64        // nil sends none
+	Extra       json.RawMessage // an object to merge into each request, in which null removes a field
+
+	// FirstToken, if set, is the wait for a reply to begin, whatever else the server sends.
+	// Silence is the wait for any byte otherwise; 0 means two minutes.
+	FirstToken, Silence time.Duration
 
 	// HTTP should have no timeout, which would cut long streams. Nil means http.DefaultClient.
 	HTTP *http.Client
@@ -62,7 +79,7 @@ type Price struct {
 	Cached, Stored float64
 }
 
-// Free, as a price's Cached or Stored, is no charge.
+// Free is no charge, as a price's Cached or Stored.
 const Free = -1
 
 // Micros is the cost of a request in millionths of a dollar, rounded up.

@@ -17,7 +17,7 @@ type plainCall struct {
 	garbled error         // what to say of a response that cannot be read
 }
 
-// call makes one of go-openai's calls, with retries, and returns the response.
+// call makes a request with retries, and returns the response.
 func (c *Client) call(ctx context.Context, p plainCall, call func(context.Context) error) ([]byte, error) {
 	if c.unusable != nil {
 		return nil, new(*c.unusable)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	idleLimit  = 2 * time.Minute  // without a byte
+	idleLimit  = 2 * time.Minute  // without a byte, unless configured
 	stallLimit = 10 * time.Minute // with nothing but keep-alives
 	// lingerLimit is how long to wait, after the last event, for the end that lets a connection be used again.
 	lingerLimit = 100 * time.Millisecond
@@ -25,7 +25,7 @@ const (
 var (
 	errSilent   = errors.New("the server fell silent")
 	errCut      = errors.New("the reply was cut off")
-	errGarbled  = errors.New("the reply is not in the chat-completions format")
+	errGarbled  = errors.New("the reply is not in the format of the model's api")
 	errTooLarge = errors.New("the reply is too large")
 	errWebPage  = errors.New("the server answered with a web page: check the base URL")
 )
@@ -33,19 +33,34 @@ var (
 // watchdog ends a request whose server has fallen silent.
 type watchdog struct {
 	idle, stall *time.Timer
+	silence     time.Duration
+	waiting     bool // for a first token, by a limit that nothing else moves
 	cancel      context.CancelCauseFunc
 }
 
-func newWatchdog(ctx context.Context) (context.Context, *watchdog) {
+// newWatchdog takes the limits of Config's FirstToken and Silence.
+func newWatchdog(ctx context.Context, first, silence time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	bite := func() { cancel(errSilent) }
-	return ctx, &watchdog{time.AfterFunc(idleLimit, bite), time.AfterFunc(stallLimit, bite), cancel}
+	w := &watchdog{silence: cmp.Or(silence, idleLimit), waiting: first > 0, cancel: cancel}
+	w.idle = time.AfterFunc(cmp.Or(first, w.silence), bite)
+	w.stall = time.AfterFunc(cmp.Or(first, max(stallLimit, w.silence)), bite)
+	return ctx, w
 }
 
 // Write takes any bytes as a sign of life.
 func (w *watchdog) Write(p []byte) (int, error) {
-	w.idle.Reset(idleLimit)
+	if !w.waiting {
+		w.idle.Reset(w.silence)
+	}
 	return len(p), nil
+}
+
+// progress notes that the reply has grown.
+func (w *watchdog) progress() {
+	w.waiting = false
+	w.idle.Reset(w.silence)
+	w.stall.Reset(max(stallLimit, w.silence))
 }
 
 func (w *watchdog) stop() {
@@ -56,23 +71,27 @@ func (w *watchdog) stop() {
 
 // read fills the draft from a response's body. Only a finish reason makes a reply whole.
 // What a provider reports as an error comes back as a *fault.
-func (d *draft) read(body io.Reader, watch *watchdog, view *preview) error {
+func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview) error {
 	limited := &io.LimitedReader{R: io.TeeReader(body, watch), N: maxStream}
 	stream := newEvents(limited)
-	for stream.next() {
-		watch.stall.Reset(stallLimit)
-		if string(stream.data) == "[DONE]" {
-			watch.idle.Reset(lingerLimit)
-			_, _ = io.CopyN(io.Discard, body, 1024)
-			break
-		}
+	for !d.ended && stream.next() {
+		before := d.size + d.passed
 		if stream.failed {
 			return faultIn(stream.data)
 		}
-		if err := d.add(stream.data); err != nil {
+		if string(stream.data) == "[DONE]" {
+			d.ended = true
+		} else if err := d.add(p, stream.data); err != nil {
 			return err
 		}
+		if d.size+d.passed > before {
+			watch.progress()
+		}
 		view.grow(d)
+	}
+	if d.ended {
+		watch.idle.Reset(lingerLimit)
+		_, _ = io.CopyN(io.Discard, body, 1024)
 	}
 	stray := bytes.TrimSpace(stream.stray)
 	switch {
@@ -85,14 +104,22 @@ func (d *draft) read(body io.Reader, watch *watchdog, view *preview) error {
 	case bytes.HasPrefix(stray, []byte("<")):
 		return errWebPage
 	case len(stray) > 0:
-		return d.addPlain(stray)
+		return d.addPlain(p, stray)
 	}
 	return errCut
 }
 
+func (d *draft) add(p protocol, event []byte) error {
+	err := p.add(d, event)
+	if d.size > maxReply || len(d.calls) > maxCalls || len(d.steps) > maxSteps {
+		return errTooLarge
+	}
+	return err
+}
+
 // addPlain reads JSON that came outside any event: a whole completion from a server that does not stream, or an error.
-func (d *draft) addPlain(body []byte) error {
-	err := d.add(body)
+func (d *draft) addPlain(p protocol, body []byte) error {
+	err := d.add(p, body)
 	if d.finished || errors.Is(err, errTooLarge) {
 		return err
 	}

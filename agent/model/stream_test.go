@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -26,7 +27,9 @@ func TestRecordings(t *testing.T) {
 	if err := json.Unmarshal(data, &expected); err != nil {
 		t.Fatal(err)
 	}
-	delete(expected, "anthropic-messages.sse") // another protocol
+	if files, _ := filepath.Glob(dir + "*.sse"); len(files) != len(expected) {
+		t.Errorf("%d recordings have %d expectations", len(files), len(expected))
+	}
 	replayed := map[string]string{
 		"deepseek.sse": `"reasoning_content":"The user`, "zai-glm.sse": `"reasoning_content":"The user`,
 		"llama-cpp.sse": `"reasoning_content":"User`, "openrouter-gemini.sse": `"reasoning_details":[{"type":"reasoning.encrypted"`,
@@ -37,9 +40,13 @@ func TestRecordings(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			reply := complete(t, Request{}, string(stream))
-			client, _ := serve("")
-			body, _ := sent(t, client, Request{Entries: []store.Entry{reply.Entry}})
+			cfg := Config{}
+			if strings.HasPrefix(string(stream), "event: message_start") {
+				cfg.API = Anthropic
+			}
+			client, _ := serveAs(cfg, ok(string(stream)))
+			reply := ask(t, client, Request{})
+			body := bodyOf(t, client, Request{Entries: []store.Entry{reply.Entry}})
 			got := make([]call, len(reply.Calls))
 			for i, c := range reply.Calls {
 				got[i].Name = c.Name
@@ -50,13 +57,13 @@ func TestRecordings(t *testing.T) {
 			if !reflect.DeepEqual(got, want) || !strings.Contains(body, replayed[name]) {
 				t.Errorf("got %+v, want %+v; sent back %s", got, want, body)
 			}
-			if counted := reply.Usage.Input > 0 && reply.Usage.Output > 0; counted != strings.Contains(string(stream), "prompt_tokens") {
+			if counted := reply.Usage.Input > 0 && reply.Usage.Output > 0; counted != (cfg.API == Anthropic || strings.Contains(string(stream), "prompt_tokens")) {
 				t.Errorf("usage is %+v", reply.Usage)
 			}
 			// Wherever the stream is cut, it yields all of its calls or none.
 			for cut := 0; cut < len(stream); cut += len(stream)/20 + 1 {
-				client, _ := serve("", ok(string(stream[:cut])))
-				if part, failed := client.try(t.Context(), nil, nil, &preview{}); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
+				client, _ := serveAs(cfg, ok(string(stream[:cut])))
+				if part, failed := client.try(t.Context(), nil, nil, &preview{}, false); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
 					t.Errorf("cut at %d: %+v", cut, part.Calls)
 				}
 			}
@@ -94,6 +101,7 @@ func TestCallDeltas(t *testing.T) {
 		"invalid arguments":   {d(a, "f", `{"x`), `a/f{"x`},
 		"object arguments":    {calls(`{"id":7,"function":{"name":"f","arguments":{"x":1}}}`), `7/f{"x":1}`},
 		"empty delta":         {calls(`{"index":0}`), ""},
+		"Kimi's ids":          {d(i0+`"id":"functions.f:0",`, "f", "{}"), "functions.f:0/f{}"},
 		"two finishes":        {d(a, "f", "{}") + finish("tool_calls"), "a/f{}"},
 	} {
 		if got := callsOf(complete(t, Request{}, c.stream+stop)); got != c.want {
@@ -130,6 +138,19 @@ func TestUsage(t *testing.T) {
 	}
 }
 
+func TestReportedCostAndCacheWrites(t *testing.T) {
+	stream := finish("stop") + event(`{"usage":{"prompt_tokens":100,"cost":0.00025,"prompt_tokens_details":{"cache_write_tokens":30}}}`)
+	for baseURL, micros := range map[string]int64{"https://openrouter.ai/api/v1": 250, testURL: 0} { // elsewhere the unit is unknown
+		client, _ := serve(baseURL, ok(stream))
+		if got := ask(t, client, Request{}).Usage; got != (store.Usage{Input: 100, Stored: 30, Micros: micros}) {
+			t.Errorf("%s: got %+v", baseURL, got)
+		}
+	}
+	if got := complete(t, Request{}, event(`{"usage":{"prompt_tokens":1,"cost":{"total":2}}}`)+stop).Usage.Input; got != 1 {
+		t.Errorf("beside a cost in parts, the input is %d", got)
+	}
+}
+
 func TestFraming(t *testing.T) {
 	whole := text("hi") + stop
 	for name, stream := range map[string]string{
@@ -140,6 +161,7 @@ func TestFraming(t *testing.T) {
 		"other fields":    "event: message\nid: 1\nretry: 5\n" + whole,
 		"data in lines":   "data: {\"choices\":\ndata: [{\"delta\":{\"content\":\"hi\"}}]}\n\n" + stop,
 		"a long line":     says(`{"reasoning":"`+strings.Repeat("x", 100_000)+`"}`) + whole,
+		"many comments":   strings.Repeat(": keep-alive\n\n", 1000) + whole,
 		"no error":        event(`{"error":null,"base_resp":{"status_code":0}}`) + whole,
 		"parts":           says(`{"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]}`) + stop,
 		"a refusal":       says(`{"refusal":"hi"}`) + stop,

@@ -1,6 +1,11 @@
 package model
 
-import "magpie/store"
+import (
+	"encoding/json"
+	"sync"
+
+	"magpie/store"
+)
 
 // framing is what a chat template spends around a message, a call or a tool, in tokens.
 const framing = 8
@@ -12,12 +17,12 @@ const pictureTokens = 2500
 func Tokens(entries ...store.Entry) int {
 	total := 0
 	for _, e := range entries {
-		total += framing + estimate(e.Text) + estimate(string(e.Opaque)) + pictureTokens*len(e.Pictures)
+		total += framing + estimate(e.Text) + estimate(e.Opaque) + pictureTokens*len(e.Pictures)
 		if e.Role == store.Tool && len(e.Pictures) > 0 {
 			total += framing + estimate(fromTool)
 		}
 		for _, call := range e.Calls {
-			total += framing + estimate(call.ID) + estimate(call.Name) + estimate(call.Args) + estimate(string(call.Opaque))
+			total += framing + estimate(call.ID) + estimate(call.Name) + estimate(call.Args) + estimate(call.Opaque)
 		}
 	}
 	return total
@@ -27,25 +32,34 @@ func Tokens(entries ...store.Entry) int {
 func (r Request) Tokens() int {
 	total := framing + estimate(r.System) + Tokens(r.Entries...)
 	for _, tool := range r.Tools {
-		total += framing + estimate(tool.Name) + estimate(tool.Doc) + estimate(string(tool.Schema))
+		total += framing + estimate(tool.Name) + estimate(tool.Doc) + estimate(tool.Schema)
 	}
 	return total
 }
 
 // estimate weighs each character by how well tokenizers pack its kind.
-func estimate(text string) int {
-	hundredths := 0
-	for _, r := range text {
-		switch {
-		case r == ' ' || 'a' <= r && r <= 'z':
-			hundredths += 27
-		case r < 0x800: // digits, punctuation, capitals and other alphabets
-			hundredths += 55
-		case r < 0x10000: // Chinese, Japanese, Korean
-			hundredths += 100
-		default: // emoji and rare characters, which fall apart into bytes
-			hundredths += 250
-		}
+func estimate[T string | json.RawMessage](text T) int {
+	weight, hundredths := weights(), 0
+	for i := range len(text) {
+		hundredths += int(weight[text[i]])
 	}
 	return (hundredths + 99) / 100
 }
+
+// weights are in hundredths of a token. The first byte of a character tells its kind, so the others weigh nothing.
+var weights = sync.OnceValue(func() *[256]uint8 {
+	var table [256]uint8
+	for b := range table {
+		switch {
+		case b == ' ' || 'a' <= b && b <= 'z':
+			table[b] = 27
+		case b < 0x80 || 0xc0 <= b && b < 0xe0: // digits, punctuation, capitals and other alphabets
+			table[b] = 55
+		case 0xe0 <= b && b < 0xf0: // Chinese, Japanese, Korean
+			table[b] = 100
+		case 0xf0 <= b: // emoji and rare characters, which fall apart into bytes
+			table[b] = 250
+		}
+	}
+	return &table
+})

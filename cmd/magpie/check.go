@@ -17,8 +17,8 @@ func checkCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
 			var models []string
-			for _, model := range cfg.Models {
-				models = append(models, model.Name)
+			for _, m := range cfg.Models {
+				models = append(models, m.describe())
 			}
 			confinement := "available"
 			if err := sandbox.Check(); err != nil {
@@ -33,4 +33,17 @@ func checkCommand() *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// describe shows what a model has been given by its entry and the catalogue together.
+func (m modelConfig) describe() string {
+	client, price := m.client(), "no known price"
+	if m.priced() {
+		price = fmt.Sprintf("$%g in and $%g out per million", client.Price().Input, client.Price().Output)
+	}
+	pictures := "no pictures"
+	if client.Vision() {
+		pictures = "pictures"
+	}
+	return fmt.Sprintf("%s (%d tokens, %s, %s)", m.Name, client.Window(), pictures, price)
 }

@@ -18,7 +18,7 @@ channels:
   onebot: {token: o, api_url: "ws://localhost:3001/", allow: [1002, g1002, "onebot:g7"]}
   second: {type: onebot, token: o, listen: "[::1]:8443"}
   third: {type: onebot}`))
-	sameSetting(t, c.Models[0].Vision, true)
+	sameSetting(t, c.Models[0].client().Vision(), true)
 	sameSetting(t, c.Models[0].Proxy, "socks5h://me:model%2Fproxy@localhost:1080")
 	sameSetting(t, c.Voice.Speech, voiceConfig{BaseURL: "http://localhost/v1", APIKey: "speech-key", Model: "tts-1", Voice: "alloy"})
 	sameSetting(t, []bool{c.Voice.Transcription.on(), c.Voice.Speech.on()}, []bool{false, true})

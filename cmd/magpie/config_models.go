@@ -2,25 +2,37 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"magpie/agent/model"
 )
 
+// modelConfig is an entry of models. Once loaded, it has what its provider and the catalogue supply.
 type modelConfig struct {
-	Name          string      `key:"name"`
-	BaseURL       string      `key:"base_url" default:"https://api.openai.com/v1"`
-	APIKey        string      `key:"api_key"`
-	Model         string      `key:"model"`
-	API           string      `key:"api" default:"openai"`
-	ContextWindow int         `key:"context_window" default:"64000"`
-	MaxTokens     int         `key:"max_tokens"` // zero leaves it to the provider
-	Vision        bool        `key:"vision"`
-	Price         priceConfig `key:"price"`
-	Proxy         string      `key:"proxy"` // empty for the environment's, as is every Proxy
+	Name              string          `key:"name"`
+	Provider          string          `key:"provider"`
+	BaseURL           string          `key:"base_url"`
+	APIKey            string          `key:"api_key"`
+	Model             string          `key:"model"`
+	API               string          `key:"api"`
+	ContextWindow     int             `key:"context_window"`
+	MaxTokens         int             `key:"max_tokens"` // zero leaves it to the provider
+	Vision            *bool           `key:"vision"`
+	Price             priceConfig     `key:"price"`
+	Temperature       *float64        `key:"temperature"`
+	FirstTokenTimeout time.Duration   `key:"first_token_timeout"`
+	SilenceTimeout    time.Duration   `key:"silence_timeout" default:"2m"`
+	Extra             json.RawMessage `key:"extra"`
+	Proxy             string          `key:"proxy"` // empty for the environment's, as is every Proxy
 }
+
+// unknownWindow is the window of a model that the catalogue does not have.
+const unknownWindow = 64000
 
 // priceConfig is in US dollars for a million tokens.
 type priceConfig struct {
@@ -40,16 +52,39 @@ type embeddingConfig struct {
 	} `key:"price"`
 }
 
+// listed returns what the catalogue says of the model. Ollama's are not in it, wherever it runs.
+func (m modelConfig) listed() (model.Facts, bool) {
+	if m.Provider == "ollama" {
+		return model.Facts{}, false
+	}
+	return model.Lookup(m.BaseURL, m.Model)
+}
+
+// priced reports whether the model's price is known, which a free one's is.
+func (m modelConfig) priced() bool {
+	_, listed := m.listed()
+	return listed || m.Price.Input != nil && m.Price.Output != nil
+}
+
 func (m modelConfig) client() *model.Client {
-	return model.New(model.Config{Name: m.Name, BaseURL: m.BaseURL, APIKey: m.APIKey, Model: m.Model,
-		Window: m.ContextWindow, MaxTokens: m.MaxTokens, Vision: m.Vision, Price: m.Price.over(model.Price{}), HTTP: newHTTPClient(m.Proxy)})
+	facts, _ := m.listed()
+	return model.New(model.Config{
+		Name: m.Name, BaseURL: m.BaseURL, API: m.API, APIKey: m.APIKey, Model: m.Model,
+		Window: m.ContextWindow, MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit,
+		Vision: *cmp.Or(m.Vision, &facts.Vision), Price: m.Price.over(facts.Price),
+		Temperature: m.Temperature, Extra: m.Extra, FirstToken: m.FirstTokenTimeout, Silence: m.SilenceTimeout,
+		HTTP: newHTTPClient(m.Proxy),
+	})
 }
 
 // on reports whether a model is named.
 func (e embeddingConfig) on() bool { return e.Model != "" }
 
-func (e embeddingConfig) client() *model.Client {
-	return modelConfig{BaseURL: e.BaseURL, APIKey: e.APIKey, Model: e.Model, Proxy: e.Proxy, Price: priceConfig{Input: e.Price.Input}}.client()
+func (e embeddingConfig) client() *model.Client { return e.asModel().client() }
+
+func (e embeddingConfig) asModel() modelConfig {
+	return modelConfig{BaseURL: e.BaseURL, APIKey: e.APIKey, Model: e.Model, Proxy: e.Proxy,
+		Price: priceConfig{Input: e.Price.Input, Output: new(0.0)}}
 }
 
 // over returns a listed price with the parts that are set replaced.
@@ -77,18 +112,7 @@ func (f *configFile) checkModels(c *config) {
 	var on []modelConfig
 	for i, m := range c.Models {
 		key := indexKey("models", i)
-		m.Name = cmp.Or(m.Name, m.Model)
-		m.BaseURL = f.checkBaseURL(key+".base_url", m.BaseURL)
-		if strings.HasSuffix(m.BaseURL, "/chat/completions") {
-			f.reject(key+".base_url", "must end before /chat/completions")
-		}
-		f.checkProxy(key+".proxy", m.Proxy)
-		if m.API != "openai" {
-			f.reject(key+".api", "must be openai, which stands for any server that offers chat completions")
-		}
-		if m.MaxTokens >= m.ContextWindow {
-			f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
-		}
+		f.checkModel(key, &m)
 		if m.Model == "" {
 			if m.APIKey != "" {
 				f.reject(key+".model", "is empty although api_key is set; give the provider's name for the model")
@@ -96,7 +120,7 @@ func (f *configFile) checkModels(c *config) {
 			c.modelsOff = append(c.modelsOff, m)
 			continue
 		}
-		if c.Budget.countsMoney() && (m.Price.Input == nil || m.Price.Output == nil) {
+		if c.Budget.countsMoney() && !m.priced() {
 			f.reject(key+".price", needsPrice, "{input: 0.5, output: 2}")
 		}
 		on = append(on, m)
@@ -106,6 +130,60 @@ func (f *configFile) checkModels(c *config) {
 	if name := c.Agent.HousekeepingModel; name != "" && !hasModel(on, name) {
 		f.reject("agent.housekeeping_model", "must be the name of an entry of models, which is its model if it has no name")
 	}
+}
+
+func (f *configFile) checkModel(key string, m *modelConfig) {
+	f.applyProvider(key, m)
+	facts, _ := m.listed()
+	m.Name, m.ContextWindow = cmp.Or(m.Name, m.Model), cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
+	m.BaseURL = f.checkBaseURL(key+".base_url", m.BaseURL)
+	f.checkProxy(key+".proxy", m.Proxy)
+	path, known := map[string]string{model.Chat: "/chat/completions", model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
+	if !known {
+		f.reject(key+".api", "must be openai, for any server that offers chat completions, or responses or anthropic")
+	} else if strings.HasSuffix(m.BaseURL, path) {
+		f.reject(key+".base_url", "must end before %s", path)
+	}
+	if m.MaxTokens >= m.ContextWindow {
+		f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
+	}
+	if m.Temperature != nil && *m.Temperature > 2 {
+		f.reject(key+".temperature", "must be from 0 to 2")
+	}
+	if m.Price != (priceConfig{}) && !m.priced() {
+		f.reject(key+".price", "needs both input and output, as the catalogue has no price for this model")
+	}
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(m.Extra, &fields) // it is an object, or absent
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if model.OwnsField(name) {
+			f.reject(key+".extra", "cannot set %s, which Magpie writes; remove it", name)
+		}
+	}
+}
+
+// applyProvider fills in what the entry leaves to its provider.
+func (f *configFile) applyProvider(key string, m *modelConfig) {
+	// An entry with no provider has the address of its protocol's maker, and no model.
+	id := cmp.Or(m.Provider, "openai")
+	if m.Provider == "" && m.API == model.Anthropic {
+		id = "anthropic"
+	}
+	var ids []string
+	var preset model.Provider
+	for _, p := range model.Providers() {
+		if ids = append(ids, p.ID); p.ID == id {
+			preset = p
+		}
+	}
+	switch {
+	case preset.ID == "":
+		f.reject(key+".provider", "must be one of %s; for any other, leave it out and set base_url", strings.Join(ids, ", "))
+		m.Model = cmp.Or(m.Model, id) // so that this one mistake is not reported as two
+	case m.Provider != "":
+		m.API, m.Model = cmp.Or(m.API, preset.API), cmp.Or(m.Model, preset.Model)
+	}
+	m.BaseURL, m.API = cmp.Or(m.BaseURL, preset.BaseURL), cmp.Or(m.API, model.Chat)
 }
 
 func hasModel(models []modelConfig, name string) bool {
@@ -134,7 +212,7 @@ func (f *configFile) checkEmbedding(c *config) {
 		f.reject(key+".base_url", "must end before /embeddings")
 	}
 	f.checkProxy(key+".proxy", e.Proxy)
-	if e.on() && c.Budget.countsMoney() && e.Price.Input == nil {
+	if e.on() && c.Budget.countsMoney() && !e.asModel().priced() {
 		f.reject(key+".price", needsPrice, "{input: 0.02}")
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -22,12 +23,9 @@ const maxConfigValues = 50_000
 // value reads a node as the given type, with variables expanded and defaults filled in.
 // A nil node is an absent key. After a mistake it goes on with the default, so that all are found.
 func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag reflect.StructTag) any {
-	if f.values++; f.values > maxConfigValues {
-		f.reject("", "holds too many values; shorten its lists")
-		node = nil
-	}
-	if node != nil && node.Kind == yaml.AliasNode {
-		node = node.Alias
+	node = f.visit(node)
+	if as == reflect.TypeFor[json.RawMessage]() {
+		return f.jsonObject(node, key)
 	}
 	switch as.Kind() {
 	case reflect.Struct:
@@ -63,6 +61,18 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 		value, _ = parseScalar(fallback, as, false)
 	}
 	return value
+}
+
+// visit counts a value and follows its alias. Past the bound, every value is absent.
+func (f *configFile) visit(node *yaml.Node) *yaml.Node {
+	if f.values++; f.values > maxConfigValues {
+		f.reject("", "holds too many values; shorten its lists")
+		return nil
+	}
+	if node != nil && node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
 }
 
 // section reads a mapping as a struct, in the form that viper takes.
@@ -211,7 +221,7 @@ func parseScalar(text string, as reflect.Type, positive bool) (any, error) {
 		}
 		return nil, errors.New("must be a number such as 0.5, from 0 to a billion, with no unit")
 	case reflect.TypeFor[time.Duration]():
-		if d, err := time.ParseDuration(text); err == nil && d >= time.Duration(least) {
+		if d, err := time.ParseDuration(text); err == nil && d > 0 {
 			return d, nil
 		}
 		return nil, errors.New("must be a time above zero with a unit, such as 90s, 15m or 2h")

@@ -82,8 +82,8 @@ scheduler: {min_interval: 1s}`))
 	sameSetting(t, c.zone().String(), "Asia/Shanghai")
 	sameSetting(t, c.Owners, []string{"telegram:1001", "qq:0A1B"})
 	sameSetting(t, c.Models, []modelConfig{
-		{Name: "gpt-4.1", Model: "gpt-4.1", BaseURL: "https://api.openai.com/v1", APIKey: "model-key", API: "openai", ContextWindow: 64000},
-		{Name: "local", Model: "qwen", BaseURL: "http://localhost:8080/v1", API: "openai", ContextWindow: 8000, MaxTokens: 500},
+		{Name: "gpt-4.1", Model: "gpt-4.1", BaseURL: "https://api.openai.com/v1", APIKey: "model-key", API: "openai", ContextWindow: 1047576, SilenceTimeout: 2 * time.Minute},
+		{Name: "local", Model: "qwen", BaseURL: "http://localhost:8080/v1", API: "openai", ContextWindow: 8000, MaxTokens: 500, SilenceTimeout: 2 * time.Minute},
 	})
 	sameSetting(t, c.Channels, map[string]channelConfig{
 		"telegram": {Type: "telegram", Token: "1:a", Allow: team, APIURL: "http://localhost:8081"},
@@ -145,7 +145,29 @@ func TestConfigMistakes(t *testing.T) {
 		{"models: {model: m}", "models: must be a list"},
 		{"models: [{api_key: HUSH}]", "line 1: models[0].model: is empty although api_key is set"},
 		{"models: [{model: [m], api_key: HUSH}]", "models[0].model: must be a single value"},
-		{"models: [{model: m, api: anthropic}]", "models[0].api: must be openai"},
+		{"models: [{model: m, api: claude}]", "models[0].api: must be openai"},
+		{"models: [{provider: HUSH, api_key: HUSH}]", "models[0].provider: must be one of openai, anthropic"},
+		{"models: [{provider: anthropic, base_url: 'http://localhost/v1/messages'}]", "must end before /messages"},
+		{"models: [{model: m, temperature: 7}]", "temperature: must be from 0 to 2"},
+		{"models: [{model: m, temperature: .nan}]", "must be a number"},
+		{"models: [{model: m, first_token_timeout: 0s}]", "must be a time above zero"},
+		{"models: [{model: m, price: {input: 1}}]", "models[0].price: needs both input and output"},
+		{"models: [{model: gpt-5, price: {input: -1}}]", "price.input: must be a number"},
+		{"models: [{model: m, extra: [HUSH]}]", "models[0].extra: must hold"},
+		{"models: [{model: m, extra: {stream: false}}]", "cannot set stream"},
+		{"models: [{model: m, extra: {HUSH: 1, HUSH: 2}}]", "is repeated"},
+		{"models: [{model: m, extra: {a: .inf}}]", "JSON cannot hold"},
+		{"models: [{model: m, extra: {a: !!int HUSH}}]", "JSON cannot hold"},
+		{"models: [{model: m, extra: {a: '${HUSH'}}]", "write a variable as"},
+		{"models: [{model: m, extra: &loop {a: *loop, b: *loop}}]", "nested more than"},
+		{"models: [{model: m}]\nagent: {housekeeping_model: HUSH}", "line 2: agent.housekeeping_model: must be the name of an entry"},
+		{"budget: {member_tokens_per_day: -1}", "0 or more"},
+		{"budget: {cost_per_day: $5}", "budget.cost_per_day: must be a number"},
+		{"budget: {cost_per_day: NaN}", "must be a number"},
+		{"budget: {cost_per_day: 5}\nmodels: [{model: m}]", "line 2: models[0].price: is not known, and budget has a limit in money; set it"},
+		{"budget: {member_cost_per_day: 1}\nmodels: [{provider: ollama, model: glm-5}]", "models[0].price: is not known"},
+		{"budget: {cost_per_day: 5}\nmemory: {embedding: {model: m}}", "memory.embedding.price: is not known"},
+		{"memory: {embedding: {base_url: 'http://localhost/v1/embeddings'}}", "must end before /embeddings"},
 		{"models: [{model: m, max_tokens: -1}]", "0 or more"},
 		{"models: [{model: m, max_tokens: 64000}]", "max_tokens: leaves no room"},
 		{"models: [{model: m, base_url: localhost/v1}]", "models[0].base_url: must be a URL"},
@@ -288,7 +310,7 @@ func TestConfigHostZoneHasItsName(t *testing.T) {
 
 func TestConfigShipped(t *testing.T) {
 	environment := map[string]string{
-		"MODEL_URL": "http://localhost/v1", "MODEL_KEY": "key", "MODEL_NAME": "m", "STATE_DIRECTORY": "/var/lib/magpie",
+		"MODEL_PROVIDER": "deepseek", "MODEL_URL": "http://localhost/v1", "MODEL_KEY": "key", "MODEL_NAME": "m", "STATE_DIRECTORY": "/var/lib/magpie",
 		"TELEGRAM_TOKEN": "1:t", "DISCORD_TOKEN": "d", "QQ_APP_ID": "1", "QQ_SECRET": "s",
 		"ONEBOT_TOKEN": "o", "ONEBOT_URL": "ws://localhost:3001",
 	}

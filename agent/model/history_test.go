@@ -145,6 +145,14 @@ func TestOpaqueGoesBackOnlyToItsAuthor(t *testing.T) {
 	}
 }
 
+func TestGeminiSignatureStaysOnTheFirstCall(t *testing.T) {
+	client, _ := serve("https://generativelanguage.googleapis.com/v1beta/openai", ok(
+		calls(`{"id":"a","function":{"name":"f"},"extra_content":{"google":{"thought_signature":"s"}}},{"id":"b","function":{"name":"f"}}`)+stop))
+	body := bodyOf(t, client, Request{Entries: []store.Entry{ask(t, client, Request{}).Entry}})
+	const call = `"type":"function","function":{"name":"f","arguments":"{}"}`
+	holds(t, body, `[{"id":"a",`+call+`,"extra_content":{"google":{"thought_signature":"s"}}},{"id":"b",`+call+`}]`)
+}
+
 func TestDialects(t *testing.T) {
 	r := Request{Tools: []Tool{{Name: "f"}}, Entries: []store.Entry{user("a"), assistant("", store.Call{Name: "f"}, store.Call{Name: "f"})}}
 	fields := []string{`"max_tokens":9`, `"max_completion_tokens":9`, `"tool_stream":true`, `"reasoning_content"`, "skip_thought_signature_validator"}

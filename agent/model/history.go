@@ -1,7 +1,6 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -21,33 +20,11 @@ const (
 	noSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 )
 
-// chatRequest has Messages last, and message has Content last, so that a request only grows at its end.
-type chatRequest struct {
-	Model         string `json:"model"`
-	Stream        bool   `json:"stream"`
-	StreamOptions struct {
-		IncludeUsage bool `json:"include_usage"`
-	} `json:"stream_options"`
-	MaxTokens           int        `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int        `json:"max_completion_tokens,omitempty"`
-	ToolStream          bool       `json:"tool_stream,omitempty"`
-	Tools               []toolSpec `json:"tools,omitempty"`
-	Messages            []message  `json:"messages"`
-}
-
-type toolSpec struct {
-	Type     string       `json:"type"`
-	Function functionSpec `json:"function"`
-}
-
-type functionSpec struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description,omitempty"`
-	Parameters  json.RawMessage `json:"parameters,omitempty"`
-}
-
+// message is a message of any protocol, with the names that chat completions give its fields.
+// Content is last, so that a request only grows at its end.
 type message struct {
-	Role store.Role `json:"role"`
+	steps []step
+	Role  store.Role `json:"role"`
 	reasoning
 	Calls   []toolCall `json:"tool_calls,omitempty"`
 	CallID  string     `json:"tool_call_id,omitempty"`
@@ -75,6 +52,9 @@ type reasoning struct {
 type entryOpaque struct {
 	reasoning
 	Think string `json:"think,omitempty"` // from between <think> tags
+	Steps []step `json:"steps,omitempty"`
+	// Afresh says that the provider refused the thoughts before this entry, so they are never sent again.
+	Afresh bool `json:"afresh,omitempty"`
 }
 
 // callOpaque is what a Call's Opaque holds.
@@ -82,41 +62,33 @@ type callOpaque struct {
 	Extra json.RawMessage `json:"extra_content,omitempty"`
 }
 
-func (c *Client) encode(r Request) ([]byte, error) {
-	request := chatRequest{Model: c.cfg.Model, Stream: true, ToolStream: c.dialect.toolStream && len(r.Tools) > 0}
-	request.StreamOptions.IncludeUsage = true
-	if c.dialect.completionTokens {
-		request.MaxCompletionTokens = c.cfg.MaxTokens
-	} else {
-		request.MaxTokens = c.cfg.MaxTokens
-	}
-	for _, tool := range r.Tools {
-		request.Tools = append(request.Tools, toolSpec{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
-	}
-	if !blank(r.System) {
-		request.Messages = append(request.Messages, message{Role: "system", Content: textContent(r.System)})
-	}
+// history returns entries as messages. With forget, none has the thoughts that a provider signs.
+func (c *Client) history(entries []store.Entry, forget bool) []message {
 	h := history{author: c.author, dialect: c.dialect, vision: c.cfg.Vision, ids: map[string]bool{}}
-	for i, entry := range r.Entries {
+	for i, entry := range entries {
 		switch entry.Role {
 		case store.User:
 			h.addUser(entry)
 		case store.Assistant:
-			h.addAssistant(entry, r.Entries[i+1:])
+			h.addAssistant(entry, entries[i+1:])
 		}
 	}
-	request.Messages = append(request.Messages, h.messages...)
-	return marshal(request)
+	if forget {
+		h.forget()
+	}
+	return h.messages
 }
 
 // history turns entries into messages that strict providers accept. How an entry is written
-// never depends on later turns, so each request extends the last and prompt caches hit.
+// never depends on later turns, unless its thoughts were refused, so each request
+// extends the last and prompt caches hit.
 type history struct {
-	author   string
-	dialect  dialect
-	vision   bool
-	messages []message
-	ids      map[string]bool // of the calls so far
+	author    string
+	dialect   dialect
+	vision    bool
+	messages  []message
+	ids       map[string]bool // of the calls so far
+	forgotten int             // how many messages forget has been through
 }
 
 func (h *history) addUser(e store.Entry) {
@@ -128,13 +100,20 @@ func (h *history) addUser(e store.Entry) {
 // addAssistant adds an entry and, from the start of rest, one result for each of its calls.
 // A tool message takes no pictures, so the results' pictures follow the last of them in a user message.
 func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
+	var opaque entryOpaque
+	if e.Model == h.author {
+		restore(e.Opaque, &opaque)
+	}
+	if opaque.Afresh {
+		h.forget()
+	}
 	if blank(e.Text) && len(e.Calls) == 0 {
 		return
 	}
 	if len(h.messages) == 0 {
 		h.add(message{Role: store.User, Content: textContent(noOpening)})
 	}
-	m := h.assistant(e)
+	m := h.assistant(e, opaque)
 	h.add(m)
 	if end := slices.IndexFunc(rest, func(e store.Entry) bool { return e.Role != store.Tool }); end >= 0 {
 		rest = rest[:end]
@@ -164,19 +143,23 @@ func (h *history) add(m message) {
 		h.messages = h.messages[:n]
 		m.Content = last.Content.join(m.Content)
 		if len(m.Calls) == 0 { // calls keep the reasoning that led to them
-			m.reasoning = last.reasoning
+			m.reasoning, m.steps = last.reasoning, last.steps
 		}
+		h.forgotten = min(h.forgotten, n)
 	}
 	h.messages = append(h.messages, m)
 }
 
-func (h *history) assistant(e store.Entry) message {
-	own := e.Model == h.author
-	var opaque entryOpaque
-	if own {
-		restore(e.Opaque, &opaque)
+// forget drops the thoughts of the messages so far.
+func (h *history) forget() {
+	for ; h.forgotten < len(h.messages); h.forgotten++ {
+		m := &h.messages[h.forgotten]
+		m.steps = slices.DeleteFunc(m.steps, func(s step) bool { return s.Thought != nil })
 	}
-	m := message{Role: store.Assistant, reasoning: opaque.reasoning}
+}
+
+func (h *history) assistant(e store.Entry, opaque entryOpaque) message {
+	m := message{Role: store.Assistant, reasoning: opaque.reasoning, steps: opaque.Steps}
 	if opaque.Think != "" {
 		e.Text = thinkOpen + opaque.Think + thinkClose + "\n\n" + e.Text
 	}
@@ -185,7 +168,7 @@ func (h *history) assistant(e store.Entry) message {
 	}
 	for _, call := range e.Calls {
 		sent := toolCall{Type: "function"}
-		if own {
+		if e.Model == h.author {
 			sent.ID = call.ID
 			restore(call.Opaque, &sent.callOpaque)
 		}
@@ -231,37 +214,4 @@ func legalArgs(args string) string {
 		return args
 	}
 	return `{"invalid_arguments":` + string(encoded(args)) + "}"
-}
-
-// restore reads an Opaque field; a damaged one counts as absent. It undoes the escapes that
-// encoding/json adds to raw JSON, so that the bytes sent are the same before and after storage.
-func restore(opaque json.RawMessage, into any) {
-	text := string(opaque)
-	if strings.Contains(text, `\u`) {
-		text = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&",
-			`\u2028`, "\u2028", `\u2029`, "\u2029").Replace(text)
-	}
-	_ = json.Unmarshal([]byte(text), into)
-}
-
-// marshal is json.Marshal that leaves <, > and & as they are.
-func marshal(v any) ([]byte, error) {
-	var b bytes.Buffer
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSpace(b.Bytes()), err
-}
-
-// encoded marshals what cannot fail: strings, and JSON that has been parsed.
-func encoded(v any) json.RawMessage {
-	data, _ := marshal(v)
-	return data
-}
-
-func blank(text string) bool { return strings.TrimSpace(text) == "" }
-
-func isObject(text string) bool {
-	text = strings.Trim(text, " \t\r\n")
-	return strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") && json.Valid([]byte(text))
 }

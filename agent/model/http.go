@@ -1,0 +1,92 @@
+package model
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+)
+
+// exchange travels in a request's context, between a try and the doer.
+type exchange struct {
+	request []byte // if set, replaces the body that go-openai wrote
+	// maxWhole, if set, has the response read into whole, and bounds it.
+	maxWhole int64
+	whole    []byte
+	response *http.Response
+	refusal  []byte // the start of the body, if the status is an error
+}
+
+type exchangeKey struct{}
+
+// doer lies beneath go-openai, whose types have no place for reasoning fields and whose
+// reader takes a cut stream for a whole one. It sends our bytes and keeps the response for our reader.
+type doer struct{ http *http.Client }
+
+func (d doer) Do(request *http.Request) (*http.Response, error) {
+	const maxRefusal = 64 << 10
+	x := request.Context().Value(exchangeKey{}).(*exchange)
+	if x.request != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.request)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(x.request))
+	}
+	response, err := d.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusBadRequest {
+		x.refusal, _ = io.ReadAll(io.LimitReader(response.Body, maxRefusal)) // the status still tells
+		response.Body.Close()
+		response.Body = http.NoBody
+	} else if x.maxWhole > 0 {
+		x.whole, err = readAtMost(response.Body, x.maxWhole)
+		response.Body.Close()
+		if err != nil {
+			return nil, err
+		}
+		response.Body = io.NopCloser(bytes.NewReader(x.whole))
+	}
+	x.response = response
+	return response, nil
+}
+
+func readAtMost(r io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if int64(len(data)) > limit {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+// send makes a request that go-openai has no call for. The response is left in ctx's exchange.
+func (c *Client) send(ctx context.Context, method, path string) error {
+	request, err := http.NewRequestWithContext(ctx, method, c.cfg.BaseURL+path, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	client := *c.cfg.HTTP
+	name, key := "Authorization", "Bearer "+c.cfg.APIKey
+	if c.cfg.API == Anthropic {
+		name, key = "X-Api-Key", c.cfg.APIKey
+		request.Header.Set("Anthropic-Version", "2023-06-01")
+		client.CheckRedirect = stayOnHost
+	}
+	if c.cfg.APIKey != "" {
+		request.Header.Set(name, key)
+	}
+	_, err = doer{&client}.Do(request) //nolint:bodyclose // whoever made the exchange closes it
+	return err
+}
+
+// stayOnHost keeps a key from following a redirect to another server, which net/http does only for Authorization.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	if first := via[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme || len(via) >= 10 {
+		return errRedirected
+	}
+	return nil
+}
+
+var errRedirected = errors.New("the server redirects elsewhere: check the base URL")
