@@ -209,6 +209,8 @@ type Entry struct {
 	Notes string `json:"notes,omitempty"`
 	// Preface is set in a system entry. A journal's last one holds.
 	Preface *Preface `json:"preface,omitempty"`
+	// Remedy is set in a system entry or, with Notes for the model, in a user entry that is nobody's.
+	Remedy *Remedy `json:"remedy,omitempty"`
 	// Account's message is in a user entry. Pictures came with that, or with a tool's result.
 	Account  ID        `json:"account,omitempty"`
 	Pictures []Picture `json:"pictures,omitempty"`

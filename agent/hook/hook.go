@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"magpie/agent/tools"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -29,7 +30,17 @@ type Ending struct {
 	Entries, Earlier []store.Entry
 	// Failure says, in English, why there is no answer. It is empty if there is one.
 	Failure string
+	// Stuck is true if the failure is the turn's own: the guard, the step limit or the deadline ended it.
+	Stuck bool
 }
+
+// Remind returns lines for the model to read after a step's results, or "". It is called before each request
+// but a turn's first, so it must decide by turn.Steps, without the store, on most of them.
+type Remind func(ctx context.Context, session store.SessionID, turn store.Turn) string
+
+// Stop adds to a command's call the writes that go with /stop in a chat, and with /new if anew is set. It must be quick.
+// stopped reports whether it found something to stop, in which case its Outbox says what.
+type Stop func(ctx context.Context, call *tools.Call, anew bool) (stopped bool, err error)
 
 // After returns writes that are committed with a turn's answer. It must be quick, and its writes must be
 // unconditional, as a conflict would lose the answer. Anything more belongs in a Chore.
