@@ -1,0 +1,83 @@
+package control
+
+import "slices"
+
+const (
+	// span is how many of the last steps the rates are taken over.
+	span = 6
+	// smoothing is the weight of the newest step in the trend.
+	smoothing = 0.3
+)
+
+// features describe a turn after a step. The rules go by the counts, and the bandit's prior by the shares, which lie in [0, 1].
+type features struct {
+	idle    int  // fruitless steps in a row
+	repeats int  // of the last step's most repeated call
+	empties int  // empty results in a row
+	cycle   bool // the last steps' calls have come round twice
+
+	trend                          float64 // of fruitful steps, smoothed
+	diversity                      float64 // distinct tools per call
+	errorRate, emptyRate, repeated float64 // repeated is of outputs
+	saturation                     float64
+
+	// blocker is the last call that ran, and refused is true if a later one did not.
+	blocker attempt
+	refused bool
+}
+
+func measure(steps []step, saturation float64) features {
+	f := features{trend: 1, saturation: saturation, cycle: cycles(steps)}
+	for _, s := range steps {
+		f.trend += smoothing * (number(s.fruitful) - f.trend)
+		if f.idle, f.repeats = f.idle+1, 0; s.fruitful {
+			f.idle = 0
+		}
+		for _, a := range s.attempts {
+			if f.repeats = max(f.repeats, a.repeats); a.fruitful {
+				f.repeats = 1
+			}
+			if f.refused = a.refused; a.refused {
+				continue
+			}
+			if f.blocker, f.empties = a, f.empties+1; !a.empty {
+				f.empties = 0
+			}
+		}
+	}
+	var attempts []attempt
+	for _, s := range steps[max(0, len(steps)-span):] {
+		attempts = append(attempts, s.attempts...)
+	}
+	for i, a := range attempts {
+		share := 1 / float64(len(attempts))
+		f.diversity += share * number(!slices.ContainsFunc(attempts[:i], func(b attempt) bool { return a.tool == b.tool }))
+		f.errorRate += share * number(a.failed)
+		f.emptyRate += share * number(a.empty)
+		f.repeated += share * number(a.echo)
+	}
+	return f
+}
+
+// cycles reports whether the steps end in a pattern of two to four that has been made twice.
+func cycles(steps []step) bool {
+	same := func(a, b step) bool {
+		return slices.EqualFunc(a.attempts, b.attempts, func(a, b attempt) bool { return a.call == b.call })
+	}
+	for period, n := 2, len(steps); period <= min(4, n/2); period++ {
+		if slices.EqualFunc(steps[n-2*period:n-period], steps[n-period:], same) {
+			return true
+		}
+	}
+	return false
+}
+
+// polling reports whether the model is looking at a background job, which is reported when it ends anyway.
+func (f features) polling() bool { return f.blocker.tool == "jobs" && !f.blocker.failed }
+
+func number(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

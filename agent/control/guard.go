@@ -1,0 +1,142 @@
+// Package control notices when a turn is stuck, and steers or stops it. Rules decide that something is wrong
+// and which actions are allowed; a bandit only chooses among those. A turn's state is all in its entries.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+// Guard reviews turns. It is safe for concurrent use.
+type Guard struct {
+	Store store.Store
+	// MaxSteps and MaxTokens bound one turn. Zero is no bound.
+	MaxSteps, MaxTokens int
+	Log                 *slog.Logger
+	// Seed, unless 0, makes the choices repeatable.
+	Seed  uint64
+	draws atomic.Uint64
+}
+
+// Verdict is what to do before the next request. Its Remedy must be journaled.
+type Verdict struct {
+	Remedy store.Remedy
+	// Hint is for the model, in square brackets. It may be empty.
+	Hint string
+	// Compress asks for the context to be made smaller.
+	Compress bool
+	// Stop, unless zero, ends the turn. It says what was done, what blocked it and what to try, and may quote a result.
+	Stop i18n.Phrase
+}
+
+// Review is called before each request of a turn but the first, with the turn's entries and the share of the
+// window in use. While the turn goes well it returns nil, and uses neither the store nor randomness.
+func (g *Guard) Review(ctx context.Context, entries []store.Entry, saturation float64) *Verdict {
+	steps := follow(recent(entries)).steps
+	f := measure(steps, saturation)
+	switch count, spend := cost(entries); {
+	case g.MaxSteps > 0 && count >= g.MaxSteps:
+		return limited(stepLimit, i18n.Words("I stopped after %d steps without finishing.", count), entries)
+	case g.MaxTokens > 0 && spend.Tokens() >= int64(g.MaxTokens):
+		return limited(tokenBudget, i18n.Words("I stopped without finishing, as one turn may use only %d tokens.", g.MaxTokens), entries)
+	case f.idle < leastPatience && f.repeats < hintAt:
+		return nil
+	}
+	if last := steps[len(steps)-1].remedy.Action; last != "" && last != terminate {
+		return nil // the step was reviewed before a restart
+	}
+	patience := patienceOf(entries)
+	if patience > 0 && diagnose(f, patience) == "" {
+		return nil
+	}
+	c, _, err := learned.Get(ctx, g.Store, "", learnedName)
+	if err != nil {
+		g.Log.Warn("the guard's counts cannot be read, so it goes by its prior", "error", err)
+	}
+	remedy := decide(c, g.random(), f, patience)
+	if remedy.Action == terminate {
+		return &Verdict{Remedy: remedy, Stop: stuck(remedy.Rule, f, entries)}
+	}
+	return &Verdict{Remedy: remedy, Hint: hint(remedy, f), Compress: remedy.Action == compress}
+}
+
+// decide chooses a remedy, and first the turn's patience if that is still 0.
+func decide(c counts, r *rand.Rand, f features, patience int) store.Remedy {
+	remedy := store.Remedy{Action: carryOn}
+	if patience == 0 {
+		patience = c.patience(r)
+		remedy.Patience = patience
+	}
+	if remedy.Rule = diagnose(f, patience); remedy.Rule == "" {
+		return remedy
+	}
+	actions := candidates(remedy.Rule, f)
+	remedy.Action, remedy.Sampled = c.action(r, remedy.Rule, f, actions), len(actions) > 1
+	if remedy.Action == redirect && setsAside(remedy.Rule, f) {
+		remedy.Aside = f.blocker.tool
+	}
+	return remedy
+}
+
+func (g *Guard) random() *rand.Rand {
+	seed := g.Seed
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	return rand.New(rand.NewPCG(seed, g.draws.Add(1)))
+}
+
+// patienceOf is a turn's patience, or 0 if it has not needed one.
+func patienceOf(entries []store.Entry) int {
+	for _, e := range entries {
+		if e.Remedy != nil && e.Remedy.Patience > 0 {
+			return e.Remedy.Patience
+		}
+	}
+	return 0
+}
+
+// cost counts a turn's steps and what they spent.
+func cost(entries []store.Entry) (steps int, spend store.Spend) {
+	for _, e := range entries {
+		if e.Role != store.Assistant {
+			continue
+		}
+		if steps++; !scripted(e) {
+			u := e.Usage
+			spend = spend.Plus(store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: u.Micros})
+		}
+	}
+	return steps, spend
+}
+
+// Refuse is called before a call runs, with the turn's entries up to the results before it.
+// Its error must become the call's result, unchanged after "error: ".
+func Refuse(entries []store.Entry, next store.Call) error {
+	for _, e := range slices.Backward(entries) {
+		if e.Role == store.Assistant {
+			if scripted(e) {
+				return nil
+			}
+			break
+		}
+	}
+	t := follow(recent(entries))
+	for _, s := range t.steps[max(0, len(t.steps)-1-asideFor):] {
+		if s.remedy.Aside != "" && s.remedy.Aside == next.Name {
+			return errors.New(refusal + "the tool is set aside for now, as it kept giving nothing; use another, or tell the person what blocks you")
+		}
+	}
+	if c := (call{next.Name, canonical(next.Args)}); t.stale[c] && t.latest[c].repeats >= refuseAt-1 {
+		return fmt.Errorf(refusal+"it has given the same result %d times; do something else, or answer with what you have", refuseAt-1)
+	}
+	return nil
+}
