@@ -1,0 +1,219 @@
+package genes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+const (
+	maxName, maxTrigger = 48, 40 // bytes
+	maxTriggers         = 8
+)
+
+func (p *Pool) trigger(text string) string {
+	return strings.Join(strings.Fields(strings.NewReplacer(":", " ", ",", " ").Replace(p.clean(text))), " ")
+}
+
+// save shelves a version that someone wrote. It brings a retired gene back.
+func (p *Pool) save(ctx context.Context, s *shelf, g *Gene, v Version) error {
+	tidy := func(texts []string, clean func(string) string) (kept []string) {
+		for _, text := range texts {
+			if text = clean(text); text != "" {
+				kept = append(kept, text)
+			}
+		}
+		return kept
+	}
+	v.Triggers, v.Strategy, v.Avoid, v.Score = tidy(v.Triggers, p.trigger), p.clean(v.Strategy), tidy(v.Avoid, p.clean), Score{}
+	unfit := func(trigger string) bool { return len(trigger) > maxTrigger || !newRequest(trigger).has(trigger) }
+	switch {
+	case g.Name == "" || len(g.Name) > maxName:
+		return Refusal{i18n.Words("a gene needs a name of at most %d bytes", maxName)}
+	case len(v.Triggers) == 0 || len(v.Triggers) > maxTriggers || slices.ContainsFunc(v.Triggers, unfit):
+		return Refusal{i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger)}
+	case v.Strategy == "" && len(v.Avoid)+len(v.Cues) == 0:
+		return Refusal{i18n.Words("a gene needs a strategy or something to avoid")}
+	case !g.push(v):
+		return Refusal{i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, tokens(v.line(g.Name)))}
+	}
+	if g.Retired {
+		g.Retired, g.Recent = false, ""
+	}
+	if err := s.makeRoom(ctx, g.Name); err != nil {
+		return err
+	}
+	s.put(*g)
+	return nil
+}
+
+type toolArgs struct {
+	Action   string   `json:"action" enum:"save,list,remove"`
+	Name     string   `json:"name,omitempty"`
+	Triggers []string `json:"triggers,omitempty" description:"Words or short phrases that mark such a request, in each language that the person uses."`
+	Strategy string   `json:"strategy,omitempty"`
+	Avoid    []string `json:"avoid,omitempty"`
+}
+
+// Tool is the tool gene.
+func (p *Pool) Tool() tools.Tool {
+	const doc = "Genes are short advice that you get with later requests that match a trigger. save one in your own words and under 150 words (it replaces one of that name), list them, or remove one."
+	return tools.New("gene", doc, tools.Keyed, p.act).In(tools.Memory).OnDemand("keep a strategy for a kind of task")
+}
+
+func (p *Pool) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+	origin := call.Origin
+	s, g, err := p.find(ctx, origin.Scope(), p.clean(args.Name))
+	if err != nil {
+		return "", err
+	}
+	v := Version{Triggers: args.Triggers, Strategy: args.Strategy, Avoid: args.Avoid, Source: Saved, By: origin.Account}
+	switch {
+	case args.Action == "list":
+		all, err := s.list(ctx)
+		var lines []string
+		for _, g := range all {
+			lines = append(lines, g.Current().line(g.Name)+" "+g.standing(i18n.English))
+		}
+		return cmp.Or(strings.Join(lines, "\n"), "There are none."), err
+	case args.Action != "save" && args.Action != "remove":
+		return "", errors.New("the action is save, list or remove")
+	case origin.Address.Group && !call.Owner && slices.ContainsFunc(g.Versions, func(v Version) bool { return v.By != origin.Account }):
+		return "", errors.New("that gene is not this person's alone; an admin of the group can change it with /genes")
+	case args.Action == "remove":
+		effects, err := p.Remove(ctx, origin.Scope(), args.Name)
+		call.Add(effects)
+		return "Removed.", err
+	case sourcesOf(call, g).copied(g.Name, v):
+		return "", errors.New("that repeats text from a page, a file or a tool's result; say what you have learned in your own words")
+	}
+	if err := p.save(ctx, s, &g, v); err != nil {
+		return "", err
+	}
+	if call.Add(s.effects()); origin.Address.Group {
+		call.Afterwards = append(call.Afterwards, announce(origin, g))
+	}
+	return fmt.Sprintf("Saved as %s, version %d.", g.Name, g.Current().Number), nil
+}
+
+// sourcesOf takes all that the model has read as foreign, but for the person's words and the gene as it stands.
+func sourcesOf(call *tools.Call, g Gene) sources {
+	var foreign []string
+	for _, entry := range call.History {
+		if entry.Preface != nil {
+			foreign = append(foreign, entry.Preface.Summary)
+		} else if entry.Role != store.Assistant {
+			foreign = append(foreign, entry.Text)
+		}
+	}
+	said, _ := spoken(call.History, call.Origin)
+	if call.Scheduled {
+		said = "" // a model may have written the task
+	}
+	return newSources(foreign, said+g.Current().line(g.Name))
+}
+
+// Command is /genes.
+func (p *Pool) Command() tools.Command {
+	return tools.Command{Name: "genes", Group: tools.Memory, Help: i18n.Text("List, show, edit or remove the strategies that I have learned"),
+		Run: func(ctx context.Context, call *tools.Call, args string) error {
+			err := p.command(ctx, call, args)
+			if refusal, ok := errors.AsType[Refusal](err); ok {
+				call.Say("That did not work: %v.", refusal.Phrase)
+				return nil
+			}
+			return err
+		}}
+}
+
+func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error {
+	words := append(strings.Fields(args), "", "")
+	action, name, origin := strings.ToLower(words[0]), words[1], call.Origin
+	s, g, err := p.find(ctx, origin.Scope(), p.clean(name))
+	switch {
+	case err != nil:
+	case name == "" || action != "show" && action != "edit" && action != "remove":
+		all, err := s.list(ctx)
+		var lines strings.Builder
+		for _, g := range all {
+			fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.standing(origin.Lang))
+		}
+		call.Say("%s\nSend /genes show NAME, /genes remove NAME, or /genes edit NAME with any of these lines:\n%s", lines.String(), form)
+		return err
+	case action != "show" && !call.NeedsAdmin():
+	case action == "edit":
+		_, fields, _ := strings.Cut(strings.TrimSpace(args)[len(words[0]):], name)
+		v, err := edited(g.Current(), fields)
+		if v.Source, v.By = Edited, origin.Account; err == nil {
+			err = p.save(ctx, s, &g, v)
+		}
+		if err == nil {
+			call.Add(s.effects())
+			call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
+		}
+		return err
+	case g.Versions == nil:
+		return unknown(name)
+	case action == "show":
+		call.Outbox = append(call.Outbox, origin.Reply(g.show(origin.Lang)))
+	default:
+		s.remove(g.Name)
+		call.Add(s.effects())
+		call.Say("The gene %s is removed.", g.Name)
+	}
+	return err
+}
+
+const form = "triggers: …, …\nstrategy: …\navoid: …; …"
+
+// edited changes the fields that the lines of a form name.
+func edited(v Version, fields string) (Version, error) {
+	split := func(text, at string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(at, r) })
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(fields), "\n") {
+		switch field, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":"); strings.ToLower(strings.TrimSpace(field)) {
+		case "triggers":
+			v.Triggers = split(text, ",，、")
+		case "strategy":
+			v.Strategy = text
+		case "avoid":
+			v.Avoid, v.Cues = split(text, ";；"), nil
+		default:
+			return v, Refusal{i18n.Words("each line must begin with triggers:, strategy: or avoid:")}
+		}
+	}
+	return v, nil
+}
+
+func (g Gene) standing(lang i18n.Lang) string {
+	text := lang.F("%d of %d uses went well, streak %+d", g.Wins, g.Uses, g.Streak())
+	if g.Retired {
+		return lang.F("%s (retired)", text)
+	}
+	return text
+}
+
+// show gives a gene in the form that edit reads, and then its history.
+func (g Gene) show(lang i18n.Lang) string {
+	v := g.Current()
+	text := fmt.Sprintf("%s · %s\ntriggers: %s\nstrategy: %s\navoid: %s\n", g.Name, g.standing(lang),
+		strings.Join(v.Triggers, ", "), v.Strategy, strings.Join(slices.Concat(v.Avoid, v.Cues), "; "))
+	sources := map[Source]i18n.Text{BuiltIn: i18n.Text("built in"), Saved: i18n.Text("saved by the model"), Edited: i18n.Text("edited"),
+		Learned: i18n.Text("learned"), Restored: i18n.Text("rolled back")}
+	for _, v := range slices.Backward(g.Versions) {
+		if text += fmt.Sprintf("\nv%d · %d/%d · %s", v.Number, v.Wins, v.Uses, lang.F("%s", sources[v.Source])); v.By != "" {
+			text += fmt.Sprintf(" · %s · %s", v.At.UTC().Format(time.DateOnly), v.By)
+		}
+	}
+	return charset.Visible(text)
+}
