@@ -131,7 +131,11 @@ func (s *shelf) effects() (effects store.Effects) {
 		effects.Records = append(effects.Records, write.If(s.versions[name]))
 	}
 	if len(s.changed) > 0 {
-		effects.Records = append(effects.Records, indexes.Put(s.scope, "", s.index).If(s.versions[""]))
+		own := maps.Clone(s.index) // without what is built in, which a release may change
+		maps.DeleteFunc(own, func(name string, triggers []string) bool {
+			return triggers != nil && slices.Equal(triggers, builtIn()[name].Triggers)
+		})
+		effects.Records = append(effects.Records, indexes.Put(s.scope, "", own).If(s.versions[""]))
 	}
 	return effects
 }
