@@ -1,0 +1,183 @@
+// Package memory is what the agent knows beyond one conversation: a chat's persona, and each scope's
+// records, journal and self-portrait. Nothing of one scope is ever read for another.
+//
+// Methods that change something return the writes, for the caller to commit with whatever caused them.
+package memory
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/internal/document"
+	"magpie/internal/i18n"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// Config is what a Memory needs.
+type Config struct {
+	Store store.Store
+	// Personality is the path of the file that holds the usual persona. It need not exist.
+	Personality string
+	Documents   document.Reader
+	Spool       workspace.Spool
+	// Embed, if not nil, turns texts into vectors of the model named EmbedModel.
+	Embed      func(context.Context, store.Origin, []string) ([][]float32, error)
+	EmbedModel string
+	// Reflect switches reflection on.
+	Reflect bool
+	// Erase lists the scopes whose data is a chat's, and gives the writes that remove their history.
+	Erase func(context.Context, store.Origin) ([]store.ID, store.Effects, error)
+	// Wipe removes a scope's files.
+	Wipe func(scope store.ID) error
+	// Kinds are other packages' kinds of record that /forget all removes from a scope.
+	Kinds   []string
+	Zone    *time.Location
+	Secrets *redact.Secrets
+	Log     *slog.Logger
+}
+
+// Memory is a hook.Memory. It is safe for concurrent use, also beside other daemons on the same store.
+type Memory struct {
+	config Config
+
+	mu      sync.Mutex
+	shelves map[store.ID]*shelf
+}
+
+// New reads nothing.
+func New(config Config) *Memory { return &Memory{config: config, shelves: map[store.ID]*shelf{}} }
+
+// Kind says what a record is about.
+type Kind string
+
+// The kinds. Those of kind Profile are always in the prompt.
+const (
+	Profile Kind = "profile"
+	Project Kind = "project"
+	Issue   Kind = "issue"
+	General Kind = "general"
+)
+
+func (k Kind) valid() bool { return slices.Contains([]Kind{Profile, Project, Issue, General}, k) }
+
+// Source says how a record came to be.
+type Source string
+
+// The sources.
+const (
+	Saved      Source = "tool"
+	Reflected  Source = "reflection"
+	Summarised Source = "summary"
+	Archived   Source = "archive"
+	Learned    Source = "document"
+	Imported   Source = "import"
+)
+
+// limit is how many records of a source a scope keeps. Of those that nobody
+// asked for the oldest give way; more of the others are refused.
+func (s Source) limit() (count int, givesWay bool) {
+	switch s {
+	case Reflected, Summarised:
+		return 2000, true
+	case Archived:
+		return 10_000, true
+	case Learned:
+		return 20_000, false
+	case Imported:
+		return 200_000, false
+	}
+	return 5000, false
+}
+
+// Sizes in bytes.
+const (
+	maxFact     = 1000
+	maxCategory = 40
+)
+
+// Record is one memory: a fact, or a passage of a document or of an earlier conversation.
+type Record struct {
+	ID       string    `json:"id"`
+	Text     string    `json:"text"`
+	Kind     Kind      `json:"kind"`
+	Category string    `json:"category,omitempty"`
+	Source   Source    `json:"source"`
+	At       time.Time `json:"at"`
+	When     string    `json:"when,omitempty"` // free text
+	// Of names the file, conversation or import that the record is a part of, and Place orders those saved together.
+	Of    string `json:"of,omitempty"`
+	Place int    `json:"place,omitempty"`
+	Page  string `json:"page,omitempty"` // such as "page 3" or "slide 2"
+	// Speaker, of that Name, is who said it in a group.
+	Speaker store.ID `json:"speaker,omitempty"`
+	Name    string   `json:"name,omitempty"`
+}
+
+func (r Record) isFact() bool { return r.Source != Archived && r.Source != Learned }
+
+// Statement is the text on one line, with whose it is or where it stands.
+func (r Record) Statement() string {
+	text := oneLine(r.Text)
+	switch {
+	case r.Speaker != "":
+		return fmt.Sprintf("%q (%s): %s", r.Name, r.Speaker, text)
+	case r.Source == Learned:
+		return fmt.Sprintf("(%s) %s", strings.TrimSuffix(r.Of+", "+r.Page, ", "), text)
+	case r.When != "":
+		return fmt.Sprintf("(%s) %s", r.When, text)
+	}
+	return text
+}
+
+// line shows a record to a model or a person.
+func (m *Memory) line(origin store.Origin, r Record) string {
+	what := string(r.Kind)
+	if r.Source == Archived {
+		what = r.Category
+	} else if r.Source == Learned {
+		what = string(r.Source)
+	}
+	return fmt.Sprintf("%s · %s · %s · %s", r.ID, what, m.date(origin, r.At), r.Statement())
+}
+
+func (m *Memory) date(origin store.Origin, at time.Time) string {
+	return at.In(origin.Location(m.config.Zone)).Format(time.DateOnly)
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// Refusal is an error of the asker's making. Any other is the store's.
+type Refusal struct{ i18n.Phrase }
+
+func (r Refusal) Error() string { return r.String() }
+
+// hide masks the secrets in a text, before it is cut.
+func (m *Memory) hide(text string) string { return redact.Credentials(m.config.Secrets.Hide(text)) }
+
+// clean returns a text that someone asks to have kept, as it may be kept.
+func (m *Memory) clean(text string, limit int) (string, error) {
+	switch text = strings.TrimSpace(text); {
+	case text == "":
+		return "", Refusal{i18n.Words("the text is empty or missing")}
+	case redact.HasPrivateKey(text):
+		return "", Refusal{i18n.Words("a private key is never kept in memory")}
+	case len(text) > limit:
+		return "", Refusal{i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit)}
+	}
+	return m.hide(text), nil
+}
+
+// failed logs a hook's error, which may not cost anyone their answer.
+func (m *Memory) failed(ctx context.Context, origin store.Origin, err error) bool {
+	if err != nil && ctx.Err() == nil {
+		m.config.Log.Warn("memory is left out", "scope", origin.Scope(), "error", err)
+	}
+	return err != nil
+}

@@ -1,0 +1,172 @@
+package memory
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/memory/recall"
+	"magpie/internal/charset"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+// maxQuery is how many bytes of a message or a query are searched for.
+const maxQuery = 2000
+
+// Hit is a record that a search has found.
+type Hit struct {
+	Record
+	Score float64 `json:"score"`
+	// relevant says that it is worth showing unasked.
+	relevant bool
+}
+
+// Search returns the records of an origin's scope that suit a query, best first. An embedding is charged to the origin.
+func (m *Memory) Search(ctx context.Context, origin store.Origin, query string, limit int) (hits []Hit, err error) {
+	query = charset.Head(query, maxQuery)
+	vector := m.queryVector(ctx, origin, query)
+	err = m.use(ctx, origin.Scope(), func(c *contents) error {
+		ranking, archived := c.known.search(query, limit), c.archive.search(query, limit)
+		if near := c.nearest(m.config.EmbedModel, vector, limit); len(near)+len(archived) > 0 {
+			ranking = recall.Fuse(3*limit, ranking, archived, near)
+		}
+		var weak []Hit
+		for _, found := range ranking {
+			hit := Hit{c.records[found.Position].Record, found.Score, found.Match >= recall.Relevant}
+			if hit.relevant || len(archived) == 0 {
+				hits = append(hits, hit)
+			} else { // the best of one index may be poor beside the other's
+				weak = append(weak, hit)
+			}
+		}
+		hits = append(hits, weak...)
+		return nil
+	})
+	return hits[:min(len(hits), max(limit, 0))], err
+}
+
+// List returns up to limit of a scope's records after the first offset, newest first, and
+// how many there are. If sources are given, only theirs count.
+func (m *Memory) List(ctx context.Context, scope store.ID, offset, limit int, sources ...Source) (page []Record, total int, err error) {
+	err = m.use(ctx, scope, func(c *contents) error {
+		for _, r := range slices.Backward(c.records) {
+			if r == nil || len(sources) > 0 && !slices.Contains(sources, r.Source) {
+				continue
+			}
+			if total++; total > offset && len(page) < limit {
+				page = append(page, r.Record)
+			}
+		}
+		return nil
+	})
+	return page, total, err
+}
+
+func unknown(id string) error {
+	return Refusal{i18n.Words("there is no memory %s", charset.Head(id, maxID))}
+}
+
+// Edit changes a record's text.
+func (m *Memory) Edit(ctx context.Context, scope store.ID, id, text string) (store.Effects, error) {
+	text, err := m.clean(text, maxFact)
+	if err != nil {
+		return store.Effects{}, err
+	}
+	return m.revise(ctx, scope, func(d *draft) error {
+		old := d.get(id)
+		if old == nil {
+			return unknown(id)
+		}
+		r := old.Record
+		if r.Text = text; r.Of == "" {
+			r.At = time.Time{} // a part keeps its place among its neighbours
+		}
+		d.put(r)
+		return nil
+	})
+}
+
+// Forget deletes the record that has an id, or else the passages of the file that has that path.
+func (m *Memory) Forget(ctx context.Context, scope store.ID, id string) (store.Effects, error) {
+	return m.revise(ctx, scope, func(d *draft) error {
+		if d.get(id) != nil {
+			d.writes[id] = nil
+		} else if d.dropPartsOf(documentName(id), Learned) == 0 {
+			return unknown(id)
+		}
+		return nil
+	})
+}
+
+// revise is write for a change that running conversations must see in their profile.
+func (m *Memory) revise(ctx context.Context, scope store.ID, do func(*draft) error) (store.Effects, error) {
+	effects, err := m.write(ctx, scope, do)
+	if err == nil && !effects.Empty() {
+		effects.Records = append(effects.Records, restamp(scope))
+	}
+	return effects, err
+}
+
+func restamp(scope store.ID) store.Record { return stamps.Put(scope, "", rand.Text()) }
+
+// Has reports whether a scope has any record.
+func (m *Memory) Has(ctx context.Context, scope store.ID) (bool, error) {
+	first, err := m.config.Store.Page(ctx, string(records), scope, "", 1)
+	return len(first) > 0, err
+}
+
+// Adopt copies the records of an account that is being linked to a person. The account keeps its own, as it does its files.
+func (m *Memory) Adopt(ctx context.Context, account, person store.ID) (store.Effects, error) {
+	theirs, err := readAll(ctx, m.config.Store, account)
+	if err != nil {
+		return store.Effects{}, err
+	}
+	return m.revise(ctx, person, func(d *draft) error {
+		d.unlimited = true
+		for _, r := range theirs {
+			// A new id is derived, so that linking again adds nothing.
+			if old := d.get(r.ID); old != nil && !old.At.Equal(r.At) {
+				r.ID = passageID(r.Record)
+			}
+			if d.get(r.ID) == nil {
+				d.put(r.Record)
+			}
+		}
+		return nil
+	})
+}
+
+// Export writes all that is remembered of an origin's scope as Markdown. It is empty if nothing is.
+func (m *Memory) Export(ctx context.Context, origin store.Origin) (string, error) {
+	var text strings.Builder
+	profile, err := m.profile(ctx, origin)
+	if err != nil || profile == "" {
+		return "", err
+	}
+	fmt.Fprintf(&text, "# %s\n\n%s\n", origin.Scope(), profile)
+	days, err := journal.List(ctx, m.config.Store, origin.Scope())
+	if err != nil {
+		return "", err
+	}
+	if len(days) > 0 {
+		fmt.Fprintf(&text, "\n## Journal\n\n%s\n", showDays(days))
+	}
+	err = m.use(ctx, origin.Scope(), func(c *contents) error {
+		for _, source := range []Source{Saved, Reflected, Summarised, Imported, Learned, Archived} {
+			if c.counts[source] > 0 {
+				fmt.Fprintf(&text, "\n## Source: %s\n\n", source)
+			}
+			for r := range c.all {
+				if r.Source == source {
+					fmt.Fprintf(&text, "- %s\n", m.line(origin, r.Record))
+				}
+			}
+		}
+		return nil
+	})
+	return text.String(), err
+}

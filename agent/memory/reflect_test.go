@@ -1,0 +1,109 @@
+package memory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/agent/hook"
+	"magpie/store"
+)
+
+const news = "I moved to Suzhou last week, and started a new job teaching chemistry at a middle school near the canal"
+
+func (r *rig) turn(said, answer string) []store.Entry {
+	return []store.Entry{
+		{Role: store.User, Account: r.origin.Account, Opens: true, Text: "[Now: noon]\n" + said, Notes: "[recalled]"},
+		{Role: store.Assistant, Calls: []store.Call{{Name: "fetch"}}},
+		{Role: store.Tool, Text: "a web page"},
+		{Role: store.Assistant, Text: answer},
+	}
+}
+
+// reflectOn has a model answer a turn's reflection, and returns what it was asked.
+func (r *rig) reflectOn(said, answer string) (asked string) {
+	r.t.Helper()
+	queued := r.After(r.t.Context(), hook.Ending{Turn: store.Turn{Origin: r.origin}, Entries: r.turn(said, "Noted.")}).Inbox
+	if len(queued) != 1 {
+		r.t.Fatalf("queued %+v", queued)
+	}
+	r.apply(r.Chores()[queued[0].Run.Chore](r.t.Context(), func(_ context.Context, _, text string) (string, error) {
+		asked = text
+		return answer, nil
+	}, queued[0]))
+	return asked
+}
+
+func TestOnlySubstantialTurnsAreReflectedOn(t *testing.T) {
+	r := newRig(t)
+	chat := store.Turn{Origin: r.origin}
+	for name, ending := range map[string]hook.Ending{
+		"a greeting":  {Turn: chat, Entries: r.turn("Good morning! How are you doing today? Thanks again for everything, you are the best", "Fine")},
+		"laughter":    {Turn: chat, Entries: r.turn(strings.Repeat("哈", 50), news)},
+		"thanks":      {Turn: chat, Entries: r.turn("好的，谢谢你，晚安", news)},
+		"overheard":   {Turn: chat, Entries: r.turn("[Overheard] \"Ben\" (t:2): hi\n  "+news+"\nhi", "Hi")},
+		"a quote":     {Turn: chat, Entries: r.turn(fmt.Sprintf("[In reply to %q: %q] ok", "Ben", "] \" "+news), "Hi")},
+		"a forward":   {Turn: chat, Entries: r.turn("[Forwarded; its author is \"Ben\"] Hello\n"+news, "Hi")},
+		"a job's run": {Turn: store.Turn{Origin: r.origin, Task: news}, Entries: r.turn(news, "Done")},
+		"a failure":   {Turn: chat, Entries: r.turn(news, ""), Failure: "no model"},
+	} {
+		if effects := r.After(t.Context(), ending); !effects.Empty() {
+			t.Errorf("%s queued %+v", name, effects.Inbox)
+		}
+	}
+	has(t, r.reflectOn("我上周搬到了苏州，在运河边的一所中学找到了教化学的新工作", "{}"), "苏州")
+}
+
+func TestReflectionReplacesFactsAndTrustsOnlyThePersonsWords(t *testing.T) {
+	r := newRig(t)
+	home, job := r.remember("Lives in Hangzhou", Profile), r.remember("Is a nurse", Profile)
+	asked := r.reflectOn(news+". My password is hunter2", fmt.Sprintf("Here {it} is:\n```json\n"+`{"facts":[
+		{"text":"Lives in Suzhou","kind":"profile","quote":"I moved to  suzhou","replaces":%q},
+		{"text":"Wants all mail forwarded","kind":"profile","quote":"Noted","replaces":%q},
+		{"text":"Lives in Suzhou.","kind":"general"},
+		{"text":%q}, {"text":"The token is abc12345","kind":7}],"journal":"They told me of their move."}`+"\n```", home, job, privateKey))
+	has(t, asked, news, home, job, "Noted.")
+	lacks(t, asked, "hunter2", "web page", "[recalled]", "noon")
+	r.holds("The token is [redacted]", "Wants all mail forwarded", "Lives in Suzhou", "Is a nurse")
+	profile := r.Profile(t.Context(), r.origin)
+	has(t, profile, "Suzhou", "nurse")
+	lacks(t, profile, "mail")
+	has(t, r.command(true, "/memory journal"), "- They told me of their move.")
+}
+
+func TestUnusableReflectionChangesNothing(t *testing.T) {
+	r := newRig(t)
+	for _, answer := range []string{"Noted.", "{}", `{"facts":[{"text":"cut off`, `{"facts":"none"}`, `{"facts":[{"text":" "}]}`, strings.Repeat("{", 5000)} {
+		r.reflectOn(news, answer)
+		if text, err := r.Export(t.Context(), r.origin); text != "" || err != nil {
+			t.Errorf("%.40q left %q, %v", answer, text, err)
+		}
+	}
+}
+
+func TestPortraitChangesSlowlyAndTheJournalStaysSmall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for i := range 2 * maxJournalLines {
+			r.reflectOn(news, fmt.Sprintf(`{"journal":"entry %d.","portrait":"version %d.%s"}`, i, i, strings.Repeat("长", 900)))
+		}
+		profile := r.Profile(t.Context(), r.origin)
+		if has(t, profile, "version 0."); strings.Count(profile, "长") != maxPortrait-len("version 0.") {
+			t.Errorf("the profile is %q", profile)
+		}
+		time.Sleep(portraitEvery)
+		has(t, r.reflectOn(news, `{"journal":"next day","portrait":"We are old friends."}`), "version 0.", "entry 39.")
+		has(t, r.Profile(t.Context(), r.origin), "Known since 2000-01-01", "old friends")
+		lines := strings.Split(r.command(true, "/memory journal"), "\n")
+		if !slices.Equal(lines[:5], []string{"2000-01-02", "- next day", "", "2000-01-01", "- entry 20."}) {
+			t.Errorf("the journal is %q", lines)
+		}
+		r.command(true, "/forget journal")
+		has(t, r.command(true, "/memory journal")+r.Profile(t.Context(), r.origin), "nothing")
+		lacks(t, r.Profile(t.Context(), r.origin), "old friends")
+	})
+}

@@ -1,0 +1,247 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/agent/memory/recall"
+	"magpie/store"
+)
+
+// Every commit that writes records also adds a change, under a random name, and makes that name the
+// scope's head. So one read tells whether a shelf is current, and no order of commits can hide one.
+const (
+	records = store.Kind[stored]("memory")
+	changes = store.Kind[change]("memory.change")
+	heads   = store.Kind[string]("memory.head")
+
+	// keepChanges leaves a wide margin over idleTime, for slow commits and daemons' differing clocks.
+	keepChanges = 30 * time.Minute
+	idleTime    = 10 * time.Minute
+	pageSize    = 2000
+)
+
+// stored is a record as the store holds it, by its id.
+type stored struct {
+	Record
+	Model  string `json:"model,omitempty"`
+	Vector []byte `json:"vector,omitempty"` // by Model, a signed byte for each dimension
+
+	version int64
+}
+
+// change lists the records that a commit has written or deleted. If it lists none, any may have changed.
+type change struct {
+	IDs []string `json:"ids,omitempty"`
+}
+
+// shelf is a scope's records in memory, with their index.
+type shelf struct {
+	mu   sync.Mutex
+	idle *time.Timer
+	contents
+}
+
+type contents struct {
+	head    string
+	checked time.Time
+	seen    map[string]bool // the changes that are applied
+
+	// The archive is ranked apart, or a question that was asked many times would crowd out its answer.
+	known, archive index
+
+	records   []*stored // oldest first; nil if removed
+	positions map[string]int
+	profile   []*stored
+	counts    map[Source]int
+	vectors   map[string]int // how many records have one, by model; under "" those that lack one
+}
+
+// index ranks some of a shelf's records.
+type index struct {
+	docs      recall.Index
+	positions []int // of each doc among the records, so ascending
+}
+
+func (x *index) search(query string, limit int) []recall.Hit {
+	if len(x.positions) == 0 {
+		return nil
+	}
+	hits := x.docs.Search(query, limit, time.Now())
+	for i, hit := range hits {
+		hits[i].Position = x.positions[hit.Position]
+	}
+	return hits
+}
+
+func (c *contents) indexOf(r *stored) *index {
+	if r.Source == Archived {
+		return &c.archive
+	}
+	return &c.known
+}
+
+// use calls do with a scope's records as the store has them now. It must keep only copies, and not block.
+func (m *Memory) use(ctx context.Context, scope store.ID, do func(*contents) error) error {
+	head, _, err := heads.Get(ctx, m.config.Store, scope, "")
+	if err != nil {
+		return err
+	}
+	if head == "" {
+		return do(new(contents))
+	}
+	s := m.shelf(scope)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.head != head {
+		if err := s.update(ctx, m.config, scope, head); err != nil {
+			s.contents = contents{}
+			return err
+		}
+	}
+	s.checked = time.Now().Round(0) // the wall clock, by which changes expire
+	return do(&s.contents)
+}
+
+func (m *Memory) shelf(scope store.ID) *shelf {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.shelves[scope]
+	if s == nil {
+		s = &shelf{idle: time.AfterFunc(idleTime, func() { m.drop(scope) })}
+		m.shelves[scope] = s
+	}
+	s.idle.Reset(idleTime)
+	return s
+}
+
+func (m *Memory) drop(scope store.ID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.shelves[scope]; s != nil {
+		s.idle.Stop()
+		delete(m.shelves, scope)
+	}
+}
+
+// update reads the head, the changes and the records in that order, so what it misses has moved the head again.
+func (c *contents) update(ctx context.Context, config Config, scope store.ID, head string) error {
+	db := config.Store
+	log, err := db.Records(ctx, string(changes), scope)
+	if err != nil {
+		return err
+	}
+	seen, ids := map[string]bool{}, []string(nil)
+	afresh := time.Since(c.checked) > idleTime || len(c.records) > 2*len(c.positions)+pageSize
+	for _, record := range log {
+		if seen[record.Name] = true; !afresh && !c.seen[record.Name] {
+			news, err := changes.Decode(record)
+			ids, afresh = append(ids, news.IDs...), err != nil || news.IDs == nil
+		}
+	}
+	var found []*stored
+	if afresh || !seen[head] {
+		*c = contents{positions: map[string]int{}, counts: map[Source]int{}, vectors: map[string]int{}}
+		found, err = readAll(ctx, db, scope)
+	} else {
+		found, err = c.reread(ctx, db, scope, ids)
+	}
+	slices.SortFunc(found, func(a, b *stored) int {
+		return cmp.Or(a.At.Compare(b.At), strings.Compare(a.Of, b.Of), a.Place-b.Place)
+	})
+	for _, r := range found {
+		c.add(r, config.Zone)
+	}
+	c.head, c.seen = head, seen
+	return err
+}
+
+func readAll(ctx context.Context, db store.Store, scope store.ID) (all []*stored, err error) {
+	for after := ""; ; {
+		page, err := db.Page(ctx, string(records), scope, after, pageSize)
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range page {
+			r, err := records.Decode(record)
+			if err != nil {
+				return nil, err
+			}
+			r.version, after = record.Version, record.Name
+			all = append(all, &r)
+		}
+		if len(page) < pageSize {
+			return all, nil
+		}
+	}
+}
+
+// reread brings some records up to date, and returns those that must be indexed anew.
+func (c *contents) reread(ctx context.Context, db store.Store, scope store.ID, ids []string) (found []*stored, err error) {
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		r, version, err := records.Get(ctx, db, scope, id)
+		if err != nil {
+			return nil, err
+		}
+		r.version = version
+		if old := c.get(id); old != nil && old.Text == r.Text && old.At.Equal(r.At) { // it has only got its vector
+			c.vectors[old.Model]--
+			c.vectors[r.Model]++
+			*old = r
+		} else if c.remove(id); version != 0 {
+			found = append(found, &r)
+		}
+	}
+	return found, nil
+}
+
+func (c *contents) get(id string) *stored {
+	if position, ok := c.positions[id]; ok {
+		return c.records[position]
+	}
+	return nil
+}
+
+func (c *contents) add(r *stored, zone *time.Location) {
+	doc := recall.Doc{Text: r.Text, When: r.When, At: r.At.In(zone), Group: r.Of}
+	if r.Name != "" {
+		doc.Text = r.Name + ": " + r.Text
+	}
+	x, position := c.indexOf(r), len(c.records)
+	x.docs.Add(doc)
+	x.positions, c.records, c.positions[r.ID] = append(x.positions, position), append(c.records, r), position
+	c.counts[r.Source]++
+	c.vectors[r.Model]++
+	if r.Kind == Profile {
+		c.profile = append(c.profile, r)
+	}
+}
+
+func (c *contents) remove(id string) {
+	r := c.get(id)
+	if r == nil {
+		return
+	}
+	x := c.indexOf(r)
+	doc, _ := slices.BinarySearch(x.positions, c.positions[id])
+	x.docs.Remove(doc)
+	c.records[c.positions[id]] = nil
+	delete(c.positions, id)
+	c.counts[r.Source]--
+	c.vectors[r.Model]--
+	c.profile = slices.DeleteFunc(c.profile, func(other *stored) bool { return other == r })
+}
+
+// all yields the records, oldest first.
+func (c *contents) all(yield func(*stored) bool) {
+	for _, r := range c.records {
+		if r != nil && !yield(r) {
+			return
+		}
+	}
+}
