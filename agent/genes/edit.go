@@ -206,14 +206,16 @@ func (g Gene) standing(lang i18n.Lang) string {
 // show gives a gene in the form that edit reads, and then its history.
 func (g Gene) show(lang i18n.Lang) string {
 	v := g.Current()
-	text := fmt.Sprintf("%s · %s\ntriggers: %s\nstrategy: %s\navoid: %s\n", g.Name, g.standing(lang),
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s · %s\ntriggers: %s\nstrategy: %s\navoid: %s\n", g.Name, g.standing(lang),
 		strings.Join(v.Triggers, ", "), v.Strategy, strings.Join(slices.Concat(v.Avoid, v.Cues), "; "))
 	sources := map[Source]i18n.Text{BuiltIn: i18n.Text("built in"), Saved: i18n.Text("saved by the model"), Edited: i18n.Text("edited"),
 		Learned: i18n.Text("learned"), Restored: i18n.Text("rolled back")}
 	for _, v := range slices.Backward(g.Versions) {
-		if text += fmt.Sprintf("\nv%d · %d/%d · %s", v.Number, v.Wins, v.Uses, lang.F("%s", sources[v.Source])); v.By != "" {
-			text += fmt.Sprintf(" · %s · %s", v.At.UTC().Format(time.DateOnly), v.By)
+		fmt.Fprintf(&text, "\nv%d · %d/%d · %s", v.Number, v.Wins, v.Uses, lang.F("%s", sources[v.Source]))
+		if v.By != "" {
+			fmt.Fprintf(&text, " · %s · %s", v.At.UTC().Format(time.DateOnly), v.By)
 		}
 	}
-	return charset.Visible(text)
+	return charset.Visible(text.String())
 }
