@@ -75,6 +75,7 @@ func foundNothing(result string) bool {
 	}
 	result = strings.ToLower(strings.TrimSpace(result))
 	return slices.Contains([]string{"", "[]", "{}", "null", "(empty file)", "(empty folder)", "(no text)"}, result) ||
+		strings.HasSuffix(result, "found nothing; try other words.") ||
 		slices.ContainsFunc([]string{"nothing found", "nothing was found", "no results", "no match", "no skill matches"},
 			func(start string) bool { return strings.HasPrefix(result, start) })
 }

@@ -15,6 +15,7 @@ type features struct {
 	repeats int  // of the last step's most repeated call
 	empties int  // empty results in a row
 	cycle   bool // the last steps' calls have come round twice
+	polling bool // one of the last two calls looked at a background job, which is reported when it ends anyway
 
 	trend                          float64 // of fruitful steps, smoothed
 	diversity                      float64 // distinct tools per call
@@ -55,25 +56,23 @@ func measure(steps []step, saturation float64) features {
 		f.errorRate += share * number(a.failed)
 		f.emptyRate += share * number(a.empty)
 		f.repeated += share * number(a.echo)
+		f.polling = f.polling || i >= len(attempts)-2 && a.tool == "jobs" && (a.refused || !a.failed)
 	}
 	return f
 }
 
-// cycles reports whether the steps end in a pattern of two to four that has been made twice.
+// cycles reports whether the steps end in a pattern of two to four, not all the same, that has been made twice.
 func cycles(steps []step) bool {
 	same := func(a, b step) bool {
 		return slices.EqualFunc(a.attempts, b.attempts, func(a, b attempt) bool { return a.call == b.call })
 	}
 	for period, n := 2, len(steps); period <= min(4, n/2); period++ {
-		if slices.EqualFunc(steps[n-2*period:n-period], steps[n-period:], same) {
-			return true
+		if round := steps[n-period:]; slices.EqualFunc(steps[n-2*period:n-period], round, same) {
+			return slices.ContainsFunc(round, func(s step) bool { return !same(s, round[0]) })
 		}
 	}
 	return false
 }
-
-// polling reports whether the model is looking at a background job, which is reported when it ends anyway.
-func (f features) polling() bool { return f.blocker.tool == "jobs" && !f.blocker.failed }
 
 func number(b bool) float64 {
 	if b {

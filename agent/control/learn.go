@@ -13,10 +13,9 @@ import (
 const Chore = "control"
 
 // learned holds one record, for all scopes.
-const (
-	learned     store.Kind[counts] = "control"
-	learnedName                    = "counts"
-)
+const learned store.Kind[counts] = "control"
+
+const learnedName = "counts"
 
 // The terms of a return. An answer is worth 1.
 const (

@@ -45,7 +45,7 @@ const (
 // diagnose names the rule that applies, the most specific first, or gives "".
 func diagnose(f features, patience int) string {
 	switch {
-	case f.repeats >= hintAt && (!f.cycle || f.repeats > f.idle || f.idle < patience):
+	case f.repeats >= hintAt && (!f.cycle || f.idle < patience):
 		return sameCall
 	case f.idle < patience:
 		return ""
@@ -64,7 +64,7 @@ func candidates(rule string, f features) []string {
 	if f.idle >= mustStopFrom || f.idle >= mayStopFrom && f.repeats >= stopAt {
 		return []string{terminate}
 	}
-	if f.polling() {
+	if f.polling {
 		return []string{redirect}
 	}
 	actions := []string{retry, redirect}

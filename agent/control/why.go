@@ -18,14 +18,15 @@ const shownLines = 30
 
 // Why is the command that shows the last turn's steps, decisions and cost.
 func Why(s store.Store) tools.Command {
-	return tools.Command{Name: "why", Help: "show the last turn's steps, decisions and cost", Run: func(ctx context.Context, c *tools.Call, _ string) error {
+	help := i18n.Text("Show the last turn's steps, decisions and cost")
+	return tools.Command{Name: "why", Help: help, Run: func(ctx context.Context, c *tools.Call, _ string) error {
 		journal, err := s.Journal(ctx, c.Origin.Address.Session())
 		if err != nil {
 			return err
 		}
 		for _, turn := range slices.Backward(history.Turns(journal)) {
-			if _, spend := cost(turn); slices.ContainsFunc(turn, func(e store.Entry) bool { return e.Role == store.Assistant }) {
-				own := c.Owner || c.Origin.Scope() == c.Origin.Person || principal(turn) == c.Origin.Account
+			if steps, spend := cost(turn); steps > 0 {
+				own := c.Owner || !c.Origin.Address.Group || turn[0].Account == c.Origin.Account
 				c.Say("The last turn:\n%s\nCost: %s", strings.Join(retell(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
 				return nil
 			}
@@ -33,19 +34,6 @@ func Why(s store.Store) tools.Command {
 		c.Say("There is no turn to explain yet.")
 		return nil
 	}}
-}
-
-// principal is whose message a turn answers: the last that it read before its first step.
-func principal(turn []store.Entry) (account store.ID) {
-	for _, e := range turn {
-		if e.Role == store.Assistant {
-			break
-		}
-		if e.Account != "" {
-			account = e.Account
-		}
-	}
-	return account
 }
 
 // retell gives a line for each call and decision. Only the turn's own people see arguments.

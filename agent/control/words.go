@@ -53,7 +53,7 @@ func hint(remedy store.Remedy, f features) string {
 	switch {
 	case remedy.Action == carryOn:
 		return ""
-	case f.polling():
+	case f.polling:
 		advice = "Do not wait for a background job: the chat is told when it ends. Do other work, or answer now."
 	case remedy.Action == retry:
 		advice = "Read the last result, work out the cause, and try once more with that put right. Do not repeat a call unchanged."
@@ -74,7 +74,7 @@ func limited(rule string, limit i18n.Phrase, entries []store.Entry) *Verdict {
 func stuck(rule string, f features, entries []store.Entry) i18n.Phrase {
 	advice := i18n.Words("Tell me another way to go about it, or give me a smaller task.")
 	switch {
-	case f.polling():
+	case f.polling:
 		advice = i18n.Words("A background job that is still running goes on, and is reported here when it ends.")
 	case f.blocker.failed:
 		advice = i18n.Words("Check that what I was looking for exists and can be reached, or tell me another way.")
@@ -105,10 +105,10 @@ func Account(entries []store.Entry) i18n.Phrase {
 		}
 	}
 	if len(names) == 0 {
-		return i18n.Words("No call has worked so far (%d failed).", failures)
+		return i18n.Words("No call has worked. Calls that failed: %d.", failures)
 	}
 	for i, name := range names {
 		names[i] = fmt.Sprintf("%s ×%d", name, worked[name])
 	}
-	return i18n.Words("Done so far: %s (%d more failed).", strings.Join(names, ", "), failures)
+	return i18n.Words("Calls that worked: %s. Calls that failed: %d.", strings.Join(names, ", "), failures)
 }
