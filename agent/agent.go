@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"magpie/agent/budget"
+	"magpie/agent/control"
 	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/model"
@@ -32,10 +33,9 @@ type Agent struct {
 	// Owners, if not nil, lists the private chats that hear of a model's failure.
 	Owners  func(context.Context) ([]store.Origin, error)
 	IsOwner func(context.Context, store.Origin) bool
-	// Memory may be nil. Notes are added to each message, After runs as each turn ends, and Chores are found by name.
-	Memory  hook.Memory
-	Notes   []hook.Notes
-	After   []hook.After
+	Guard   *control.Guard
+	Memory  hook.Memory // may be nil
+	Hooks   []hook.Set
 	Chores  map[string]hook.Chore
 	Tools   []tools.Tool
 	Sources []tools.Source // of the tools that come and go
@@ -44,7 +44,6 @@ type Agent struct {
 	// Transcribe, if not nil, turns a voice message into text.
 	Transcribe func(ctx context.Context, name string, audio io.Reader) (string, error)
 	Workspaces workspace.Folders
-	MaxSteps   int
 	Deadline   time.Duration
 	Zone       *time.Location
 	Secrets    *redact.Secrets
@@ -55,8 +54,6 @@ type Agent struct {
 	MaxWorkspace int64
 	// Host, if not nil, tells the model what its commands can use here.
 	Host func() string
-	// Hints, if not nil, gives lines about the skills that suit a message.
-	Hints func(ctx context.Context, origin store.Origin, space *workspace.Workspace, message string) string
 	// SkillFolders, if not nil, lists the folders that hold skills' files.
 	SkillFolders func() []workspace.Folder
 	// Routine loads a routine from its name and arguments.
@@ -74,7 +71,9 @@ type Work struct {
 	Lease store.Lease
 	Turn  store.Turn // with no steps, it is yet to begin
 	Owner bool       // the principal is an owner
-	Model string     // the name of the one to ask first; empty for the first of all
+	// ReviewPlans makes a plan wait for the approval of the person who asked.
+	ReviewPlans bool
+	Model       string // the name of the one to ask first; empty for the first of all
 	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
 	Off     []tools.Group
 	Folders []workspace.Folder

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/tools"
 	"magpie/store"
 )
 
@@ -19,15 +20,15 @@ const approvalLife = 15 * time.Minute
 const Approvals = store.Kind[store.SessionID]("approval")
 
 var (
-	errParked     = errors.New("the turn waits for an approval")
-	errDenied     = errors.New("an owner denied this, so it was not run; do not ask again unless told to")
+	errParked     = errors.New("the turn waits for an approval or for subagents")
+	errDenied     = errors.New("this was denied, so it was not run; do not ask again unless told to")
 	errSuperseded = errors.New("the person wrote again instead of approving this, so it was not run")
 	errExpired    = errors.New("nobody approved this in time, so it was not run")
 )
 
 // park asks the chat to approve an action, and leaves the turn in the store until it has answered.
 // It returns errParked, or why the call has failed instead.
-func (t *turn) park(ctx context.Context, action string) error {
+func (t *turn) park(ctx context.Context, needed *tools.NeedsApproval) error {
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
 	if err != nil {
 		return err
@@ -36,12 +37,15 @@ func (t *turn) park(ctx context.Context, action string) error {
 		return errSuperseded
 	}
 	origin, id := t.Turn.Origin, strings.ToLower(rand.Text()[:6])
-	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", action, int(approvalLife.Minutes()), id)
+	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, int(approvalLife.Minutes()), id)
+	if needed.Own {
+		letter = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, int(approvalLife.Minutes()), id)
+	}
 	letter.Buttons = []store.Button{{Label: origin.Lang.F("Approve"), Text: "/approve " + id}, {Label: origin.Lang.F("Deny"), Text: "/deny " + id}}
 	t.step.Add(t.Chat.Answer(ctx, letter))
 	t.step.Outbox, t.Turn.After = append(t.step.Outbox, t.Turn.After...), nil
 	t.step.Records = append(t.step.Records, Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
-	t.Turn.Approval = &store.Approval{ID: id, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
+	t.Turn.Approval = &store.Approval{ID: id, Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
 	if err := t.commit(ctx, &t.Turn); err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (r *rig) decide(granted bool) {
 func TestCallRunsOnlyIfApprovedInTime(t *testing.T) {
 	for want, then := range map[string]func(*rig){
 		"removed":          func(r *rig) { r.decide(true) },
-		"an owner denied":  func(r *rig) { r.decide(false) },
+		"was denied":       func(r *rig) { r.decide(false) },
 		"wrote again":      func(r *rig) { r.write(ann, "never mind") },
 		"Nobody approved":  func(*rig) { time.Sleep(approvalLife) },
 		"not run. Ask aga": func(r *rig) { r.decide(true); time.Sleep(3 * approvalLife) },
@@ -88,7 +88,7 @@ func TestToolsAreListedOnDemandAndNeverIfOff(t *testing.T) {
 			}
 		}
 		r.equal(listed, "[| usual load_tools | usual load_tools rarer | usual load_tools rarer rare | usual load_tools rarer rare]")
-		r.equal(r.model.requests[0].Tools[1].Doc, "Get more tools by their names: rare (first); rarer (second).")
+		r.equal(r.model.requests[0].Tools[1].Doc, "Get more tools by their names: rare (first); rarer (second); plan (several calls at once); delegate (subagents).")
 		r.has(r.model.last(), "ran rare", `error: there is no tool "forbidden"`)
 	})
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (t *turn) ask(ctx context.Context) (model.Reply, error) {
 }
 
 func (t *turn) payer() budget.Payer {
-	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Job: t.Turn.Run.Job}
+	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Job: cmp.Or(t.Turn.Run.Job, t.Turn.Run.PaidBy)}
 }
 
 // askModel fits the request to a model. Only the usual one has the conversation compacted: a fallback's small window must not cost it its history.

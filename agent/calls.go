@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"magpie/agent/control"
+	"magpie/agent/history"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/store"
@@ -36,11 +38,7 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", Workspace: t.files, Secrets: t.Secrets,
-			MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
-		if setting.History = t.history; setting.Scheduled {
-			setting.Run = &t.Turn.Run
-		}
+		setting := t.setting()
 		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
 		switch {
 		case err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)):
@@ -48,28 +46,48 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		case err != nil:
 			result = failed + err.Error()
 		}
-		shown, whole := t.shorten(result, setting.MaxResult)
-		t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures})
+		note := func(result string) {
+			shown, whole := t.shorten(result, setting.MaxResult)
+			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures})
+		}
 		if errors.Is(err, errExpired) {
+			note(result)
 			return nil, err // nobody is there, and a model that asked again would only wait again
 		}
-		after := t.Turn.After
-		t.queue(setting.Outbox...)
-		setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
-		if t.step.Add(setting.Effects); setting.Answer != nil {
-			return setting.Answer, nil
-		}
-		if err = t.commit(ctx, &t.Turn); errors.Is(err, store.ErrConflict) {
-			// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
-			t.history, t.step, t.Turn.After = t.history[:len(t.history)-1], store.Step{}, after
-			t.record(store.Entry{Role: store.Tool, Answers: i, Text: failed + "that changed meanwhile, so nothing was saved; call again"})
-			err = t.commit(ctx, &t.Turn)
-		}
-		if err != nil {
-			return nil, err
+		t.Turn.Plan, t.Turn.Children = nil, nil
+		if err := t.settle(ctx, setting, result, note); err != nil || setting.Answer != nil {
+			return setting.Answer, err
 		}
 	}
 	return nil, nil
+}
+
+func (t *turn) setting() *tools.Call {
+	setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", History: t.history, Workspace: t.files, Secrets: t.Secrets,
+		MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
+	if setting.Scheduled {
+		setting.Run = &t.Turn.Run
+	}
+	return setting
+}
+
+// settle has note record a call's result, and commits that with the call's effects. One that ends the turn is committed with the answer.
+func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, note func(result string)) error {
+	length, after := len(t.history), t.Turn.After
+	note(result)
+	t.queue(setting.Outbox...)
+	setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
+	if t.step.Add(setting.Effects); setting.Answer != nil {
+		return nil
+	}
+	err := t.commit(ctx, &t.Turn)
+	if errors.Is(err, store.ErrConflict) {
+		// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
+		t.history, t.step, t.Turn.After = t.history[:length], store.Step{}, after
+		note(failed + "that changed meanwhile, so nothing was saved; call again")
+		err = t.commit(ctx, &t.Turn)
+	}
+	return err
 }
 
 // lastCalls returns the calls of the last reply, and how many of them have a result.
@@ -83,54 +101,64 @@ func lastCalls(history []store.Entry) (calls []store.Call, done int) {
 	return nil, 0
 }
 
-// runCall runs one call if it may run, and writes it to the audit log. again says that a crash may have cut it short.
-func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call, again bool) (result string, err error) {
-	var approver store.ID
-	defer func(began time.Time) { t.audit(ctx, call, approver, time.Since(began), err) }(time.Now())
-	if t.Turn.Approval != nil {
-		if approver, err = t.unpark(ctx); err != nil {
-			return "", err
-		}
-		setting.Approved, again = true, false
+// attempt is what is known of a call beside its arguments.
+type attempt struct {
+	again    bool // a crash may have cut it short
+	approver store.ID
+	refusal  error // why it must not run
+}
+
+// runCall runs one call if it may run, and parks the turn if it needs approval.
+func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call, again bool) (string, error) {
+	how := attempt{again: again}
+	if t.Turn.Approval != nil && t.Turn.Plan == nil { // a plan sees to the approvals of its steps
+		how.approver, how.refusal = t.unpark(ctx)
+		how.again = false
+	} else if !again && t.Turn.Script == nil && t.Turn.Plan == nil && t.Turn.Children == nil {
+		how.refusal = control.Refuse(history.Last(t.history), call)
 	}
 	if t.AwaitTool != nil {
 		t.AwaitTool(ctx, call.Name)
 	}
-	tool, err := t.toolbox(ctx).find(call.Name)
-	if again && (err != nil || tool.Class == tools.Unsafe) { // a tool that is gone now may have been there then
-		return "", errUnknownOutcome
-	}
-	if err != nil {
-		return "", err
-	}
 	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
-	result, err = t.guard(ctx, tool, setting, call.Args)
+	result, err := t.invoke(ctx, t.toolbox(ctx), setting, call, how)
 	if needed, ok := errors.AsType[*tools.NeedsApproval](err); ok && !setting.Approved {
-		return "", t.park(ctx, needed.Action)
+		return "", t.park(ctx, needed)
 	}
 	return result, err
 }
 
-func (t *turn) guard(ctx context.Context, tool tools.Tool, setting *tools.Call, args string) (result string, err error) {
-	defer func() {
+// invoke runs a tool and writes the call to the audit log. It reads nothing of the turn that changes, so a plan's steps can run side by side.
+func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, call store.Call, how attempt) (result string, err error) {
+	defer func(began time.Time, origin store.Origin) {
 		if cause := recover(); cause != nil {
-			t.log.Error("a tool panicked", "tool", tool.Name, "cause", cause, "stack", string(debug.Stack()))
+			t.log.Error("a tool panicked", "tool", call.Name, "cause", cause, "stack", string(debug.Stack()))
 			*setting, err = tools.Call{MaxResult: setting.MaxResult}, errors.New("the tool failed through a fault in Magpie")
 		}
-	}()
-	return tool.Run(ctx, setting, args)
+		t.audit(ctx, origin, call, how.approver, time.Since(began), err)
+	}(time.Now(), setting.Origin)
+	tool, err := box.find(call.Name)
+	if how.again && (err != nil || tool.Class == tools.Unsafe) { // a tool that is gone now may have been there then
+		return "", errUnknownOutcome
+	}
+	if err = cmp.Or(how.refusal, err); err != nil {
+		return "", err
+	}
+	setting.Approved = how.approver != ""
+	return tool.Run(ctx, setting, call.Args)
 }
 
-func (t *turn) audit(ctx context.Context, call store.Call, approver store.ID, took time.Duration, err error) {
+func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, took time.Duration, err error) {
 	cut := func(text string) string { return charset.Head(t.Secrets.Hide(text), maxAudited) }
-	line := []any{"who", t.Turn.Origin.Account, "where", t.Turn.Origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", took.Milliseconds()}
+	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", took.Milliseconds()}
 	if approver != "" {
 		line = append(line, "approved_by", approver)
 	}
+	_, asks := errors.AsType[*tools.NeedsApproval](err)
 	switch {
 	case err == nil:
 		line = append(line, "outcome", "ok")
-	case errors.Is(err, errParked):
+	case asks || errors.Is(err, errParked):
 		line = append(line, "outcome", "waiting")
 	case ctx.Err() != nil:
 		line = append(line, "outcome", "stopped")

@@ -92,7 +92,7 @@ const summaryBound = 70
 func TestOldResultsGiveWayFirstAlsoWithinATurn(t *testing.T) {
 	scenario(t, func(r *rig) {
 		n, calls := r.notebook(), 0
-		r.model.window, r.agent.MaxSteps = 20000, 40
+		r.model.window, r.agent.Guard.MaxSteps = 20000, 40
 		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) {
 			calls++
 			return strings.Repeat("row ", 1000) + fmt.Sprint("end", calls, "."), nil
@@ -179,10 +179,12 @@ func TestNotesAreReadOnceAndAreNobodysWords(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.notebook()
 		var said string
-		r.agent.Notes = []hook.Notes{func(context.Context, hook.Message) string { return "[Recalled: tea]" }}
-		r.agent.After = []hook.After{func(_ context.Context, end hook.Ending) store.Effects {
-			said += transcript(model.Request{Entries: end.Entries})
-			return store.Effects{}
+		r.agent.Hooks = []hook.Set{{
+			Notes: func(context.Context, hook.Message) string { return "[Recalled: tea]" },
+			After: func(_ context.Context, end hook.Ending) store.Effects {
+				said += transcript(model.Request{Entries: end.Entries})
+				return store.Effects{}
+			},
 		}}
 		r.turn("one", says("Yes."))
 		r.turn("two", says("Yes."))

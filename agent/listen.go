@@ -10,7 +10,6 @@ import (
 	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/model"
-	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/scheduler"
 	"magpie/store"
@@ -56,7 +55,7 @@ func (t *turn) listen(ctx context.Context) error {
 		case input.Run.Mode == store.Replay && input.Kind.Wakes():
 			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
 			if t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone))); err != nil {
-				err = routineError{err}
+				err = plainError{err}
 			}
 		default:
 			lines = append(lines, t.describe(input))
@@ -80,7 +79,7 @@ func (t *turn) listen(ctx context.Context) error {
 	return err
 }
 
-// annotate adds to an entry what skills and memory have to say about one of its messages.
+// annotate adds to an entry what the hooks have to say about one of its messages.
 func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Entry) {
 	if !input.Kind.Wakes() {
 		return
@@ -91,12 +90,10 @@ func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Ent
 			entry.Notes = strings.TrimSpace(entry.Notes + "\n" + notes)
 		}
 	}
-	if input.Origin = t.Turn.Origin; t.Hints != nil && !slices.Contains(t.Off, tools.Skills) {
-		add(t.Hints(ctx, input.Origin, t.files, input.Text))
-	}
-	for _, notes := range t.Notes {
-		if t.remembers() {
-			add(notes(ctx, hook.Message{Input: input, Workspace: t.files, History: append(slices.Clip(t.history), *entry)}))
+	input.Origin = t.Turn.Origin
+	for _, hooks := range t.hooks() {
+		if hooks.Notes != nil {
+			add(hooks.Notes(ctx, hook.Message{Input: input, Workspace: t.files, History: append(slices.Clip(t.history), *entry)}))
 		}
 	}
 }
@@ -114,7 +111,9 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
 		}
 		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
-		if mine && messages < maxMessages {
+		if input.Kind == store.Mail {
+			chosen = append(chosen, input)
+		} else if mine && messages < maxMessages {
 			chosen, messages = append(chosen, input), messages+1
 		} else if begins && !input.Kind.Wakes() {
 			chosen = append(chosen, input)
@@ -162,7 +161,12 @@ func (t *turn) takeBack() store.Entry {
 func (t *turn) describe(input store.Input) string {
 	var marks []string
 	switch input.Kind {
+	case store.Mail:
+		marks = append(marks, "[A message for you, about your task]")
 	case store.Task:
+		if input.Run.Mode == store.Subtask {
+			return strings.TrimSpace(briefing(input.Run)+"\n"+input.Run.Context) + "\n" + input.Text
+		}
 		how := "your answer goes to the chat"
 		if input.Run.Mode == store.Check {
 			how = "call notify only if there is something new that the chat should know; nothing else that you say is shown"

@@ -105,7 +105,7 @@ func (a *Agent) rest(ctx context.Context, m Model, refusal *model.Error, asker b
 // to commit. A request that fails is charged here: for its prompt if it was cut short, or else for nothing.
 func (a *Agent) metered(ctx context.Context, payer budget.Payer, name string, price model.Price, prompt int, request func() (store.Usage, error)) (store.Charge, error) {
 	spend := func(u store.Usage) store.Spend {
-		return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: price.Micros(u)}
+		return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
 	}
 	charge, err := a.Meter.Reserve(ctx, payer, name, spend(store.Usage{Input: prompt}))
 	if err != nil {

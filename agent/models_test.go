@@ -90,7 +90,7 @@ func TestChatAndHousekeepingChooseTheirModels(t *testing.T) {
 func TestBudgetRefusesBeforeItIsPassedAndResets(t *testing.T) {
 	for want, limit := range map[string]func(*budget.Meter){
 		"Your budget":      func(m *budget.Meter) { m.Member.Tokens = 2100 },
-		"(see /usage)":     func(m *budget.Meter) { m.Member.Micros = 3000 },
+		"(see /usage)":     func(m *budget.Meter) { m.Member.Micros = 3500 },
 		"The bot's budget": func(m *budget.Meter) { m.Daemon.Tokens = 2100 },
 	} {
 		scenario(t, func(r *rig) {

@@ -15,9 +15,6 @@ import (
 // maxShown is how much of its last result a routine shows, in bytes.
 const maxShown = 8000
 
-// routineError says why a routine cannot start.
-type routineError struct{ error }
-
 // next returns the turn's next reply: from its script while that goes well, and otherwise from the model.
 // If the script has ended, it returns the answer instead.
 func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Letter, err error) {
@@ -38,6 +35,9 @@ func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Lette
 			return t.next(ctx)
 		}
 	}
+	if err := t.review(ctx); err != nil {
+		return reply, nil, err
+	}
 	reply, err = t.ask(ctx)
 	return reply, nil, err
 }
@@ -48,13 +48,13 @@ func (t *turn) replay(s *store.Script) (entry store.Entry, answer *store.Letter,
 		return entry, nil, err
 	}
 	if s.Done > 0 {
-		if err := script.Check(s, results); err != nil {
+		if err := script.Check(s, s.Done-1, results); err != nil {
 			return entry, nil, err
 		}
 	}
 	entry.Role = store.Assistant
 	if s.Done < len(s.Steps) {
-		call, err := script.Next(s, results)
+		call, err := script.Call(s, s.Done, results)
 		entry.Calls = []store.Call{call}
 		s.Done++
 		return entry, nil, err

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/i18n"
@@ -104,7 +105,7 @@ func TestToolsThatComeAndGoTakeNoBuiltInNameAndLittleRoom(t *testing.T) {
 			}
 			return append(many, tools.Tool{Name: "own"}, tools.Tool{Name: "notify"})
 		}}
-		r.agent.Hints = func(context.Context, store.Origin, *workspace.Workspace, string) string { return "[A skill]" }
+		r.agent.Hooks = []hook.Set{{Notes: func(context.Context, hook.Message) string { return "[A skill]" }}}
 		finds := func(context.Context, model.Request) (model.Reply, error) {
 			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: loadTools, Args: `{"query": "Topic417."}`}}}}, nil
 		}

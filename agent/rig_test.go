@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"magpie/agent/budget"
+	"magpie/agent/control"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/redact"
@@ -111,7 +112,7 @@ type rig struct {
 func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, db: bolttest.Open(t), model: &scripted{window: 64000}}
-		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Meter: &budget.Meter{Store: r.db, Zone: time.UTC}, Workspaces: workspace.Folders(t.TempDir()), MaxSteps: 5,
+		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Meter: &budget.Meter{Store: r.db, Zone: time.UTC}, Workspaces: workspace.Folders(t.TempDir()), Guard: &control.Guard{Store: r.db, MaxSteps: 5, Seed: 1, Log: slog.New(slog.DiscardHandler)},
 			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewJSONHandler(&r.audit, nil))}
 		play(r)
 	})

@@ -28,8 +28,11 @@ type toolbox []tools.Tool
 
 // toolbox gathers the turn's tools as they are now. A built-in name cannot be taken.
 func (t *turn) toolbox(ctx context.Context) toolbox {
-	all := slices.Clone(t.Tools)
-	if t.Turn.Task != "" {
+	if t.own == nil {
+		t.own = []tools.Tool{t.planTool(), t.delegateTool()}
+	}
+	all := slices.Concat(t.Tools, t.own)
+	if t.Turn.Task != "" && t.Turn.Run.Parent == "" {
 		all = append(all, tools.Notify())
 	}
 	for _, source := range t.Sources {
@@ -40,7 +43,7 @@ func (t *turn) toolbox(ctx context.Context) toolbox {
 
 // BuiltIn reports whether a name is that of one of the agent's own tools.
 func (a *Agent) BuiltIn(name string) bool {
-	return name == loadTools || name == "notify" || slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
+	return slices.Contains([]string{loadTools, "notify", planTool, delegateTool}, name) || slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
 }
 
 // newToolbox leaves out the groups that are off, and adds the tool that loads the rarely used ones.

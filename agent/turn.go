@@ -6,8 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"magpie/agent/history"
-	"magpie/agent/hook"
+	"magpie/agent/tools"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -20,12 +19,14 @@ type turn struct {
 	files *workspace.Workspace
 	log   *slog.Logger
 
+	own     []tools.Tool // those that are bound to this turn
 	persona string
 	history []store.Entry // the journal, and step's entries after it
 	step    store.Step    // what the next commit will write
 }
 
 func (t *turn) run(ctx context.Context) error {
+	t.Turn.Waits = time.Time{}
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
 	defer cancel()
 	answer, err := t.loop(working)
@@ -44,10 +45,13 @@ func (t *turn) run(ctx context.Context) error {
 		answer, failure = t.explain(err)
 	}
 	// A check speaks only through notify, and its failures are reported by what started it.
-	if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
+	if t.Turn.Run.Parent != "" {
+		t.step.Inbox = append(t.step.Inbox, t.Turn.Report(t.Lease.Session, answer.Text, !failure.IsZero()))
+	} else if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
 		t.send(ctx, answer)
 	}
-	t.after(ctx, failure)
+	_, stopped := errors.AsType[stuck](err)
+	t.after(ctx, failure, stopped || errors.Is(err, errDeadline))
 	// The turn ends and its letters are queued: both happen or neither does.
 	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
 	t.step.Discard = t.Turn.Task != "" // each run starts afresh
@@ -68,9 +72,6 @@ func (t *turn) loop(ctx context.Context) (store.Letter, error) {
 		if question != nil {
 			return *question, nil
 		}
-		if t.Turn.Steps >= t.MaxSteps {
-			return store.Letter{}, errStepLimit
-		}
 		reply, ending, err := t.next(ctx)
 		if err != nil {
 			return store.Letter{}, err
@@ -80,7 +81,11 @@ func (t *turn) loop(ctx context.Context) (store.Letter, error) {
 			return *ending, nil
 		}
 		if len(reply.Calls) == 0 {
-			return t.answer(reply)
+			if more, err := t.unfinished(ctx, reply.Text); err != nil {
+				return store.Letter{}, err
+			} else if !more {
+				return t.answer(reply)
+			}
 		}
 		// Save, then run: a call that is not on record never starts.
 		if err := t.commit(ctx, &t.Turn); err != nil {
@@ -123,6 +128,7 @@ func (t *turn) endRun(ctx context.Context, answer store.Letter, failure i18n.Phr
 			failure = i18n.Words("%s", run.HandedOver) // or a broken routine would pay for the model at every run, for ever
 		}
 		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, failure))
+	case run.Mode == store.Subtask:
 	case t.Turn.Task != "" && t.WatchEnded != nil:
 		var effects store.Effects
 		effects, tell = t.WatchEnded(ctx, t.Lease.Session, !failure.IsZero())
@@ -131,21 +137,11 @@ func (t *turn) endRun(ctx context.Context, answer store.Letter, failure i18n.Phr
 	return tell && !failure.IsZero()
 }
 
-// after lets the hooks see the turn that has ended.
-func (t *turn) after(ctx context.Context, failure i18n.Phrase) {
-	turns := history.Turns(t.history)
-	if len(turns) == 0 || t.Turn.Run.Mode == store.Compact || !t.remembers() {
-		return
-	}
-	own := turns[len(turns)-1]
-	ending := hook.Ending{Session: t.Lease.Session, Turn: t.Turn, Entries: own, Earlier: t.history[:len(t.history)-len(own)], Failure: failure.String()}
-	for _, after := range t.Agent.After {
-		t.step.Add(after(ctx, ending))
-	}
-}
-
 // send adds the turn's answer to the next commit. A task's is also noted in its chat's history.
 func (t *turn) send(ctx context.Context, answer store.Letter) {
+	if t.Turn.Run.Mode == store.Subtask && answer.Markdown {
+		answer.Text = t.Turn.Origin.Lang.F("Background task done: %s", t.Turn.Title()) + "\n\n" + answer.Text
+	}
 	if t.Turn.Task != "" {
 		answer.For = t.Turn.Origin.Person
 		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))

@@ -15,10 +15,10 @@ func (r *request) approve(ctx context.Context) error { return r.decide(ctx, true
 func (r *request) deny(ctx context.Context) error    { return r.decide(ctx, false) }
 
 func (r *request) decide(ctx context.Context, granted bool) error {
-	if !r.needsOwner() {
+	waiting, err := r.waiting(ctx)
+	if err == nil && len(waiting) == 0 && !r.needsOwner() {
 		return nil
 	}
-	waiting, err := r.waiting(ctx)
 	undelivered, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
 	switch err := errors.Join(err, outboxErr); {
 	case err != nil:
@@ -56,7 +56,7 @@ func (r *request) sawRequest(asked store.Approval, undelivered []store.Letter) b
 	return !early && !stuck
 }
 
-// waiting lists the chat's open requests, or the one whose id the command gives.
+// waiting lists the chat's open requests that the sender may answer, or the one whose id the command gives.
 func (r *request) waiting(ctx context.Context) (open []store.Decision, err error) {
 	sessions, err := agent.Approvals.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
 	if err != nil {
@@ -67,7 +67,7 @@ func (r *request) waiting(ctx context.Context) (open []store.Decision, err error
 		if err != nil {
 			return nil, err
 		}
-		if !session.Turn.Parked() {
+		if !session.Turn.Asks() || r.role != owner && (!session.Turn.Approval.Own || session.Turn.Origin.Account != r.origin.Account) {
 			continue
 		}
 		if asked := session.Turn.Approval; time.Now().Before(asked.Expires) && (r.args == "" || strings.EqualFold(r.args, asked.ID)) {

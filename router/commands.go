@@ -36,6 +36,7 @@ func commands(more []tools.Command) []command {
 		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
 		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
 		{name: "model", run: (*request).model, args: true, help: i18n.Text("Show or choose this chat's model")},
+		{name: "plan", run: (*request).plan, args: true, help: i18n.Text("Have plans wait for your approval, or not")},
 		{name: "compact", run: (*request).compact, help: i18n.Text("Summarise the conversation to make room")},
 		{name: "voice", run: (*request).voice, args: true, help: i18n.Text("Switch spoken answers on or off")},
 		{name: "timezone", run: (*request).timezone, args: true, help: i18n.Text("Show or set your time zone")},
@@ -52,7 +53,7 @@ func commands(more []tools.Command) []command {
 	}
 	for _, c := range more {
 		brought := command{name: c.Name, args: true, group: c.Group, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
-			call := &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin()}
+			call := r.call()
 			err := c.Run(ctx, call, r.args)
 			r.Add(call.Effects)
 			return err
@@ -106,6 +107,10 @@ func (r *request) needsOwner() bool {
 		r.say("Only an owner of the bot can do that.")
 	}
 	return r.role == owner
+}
+
+func (r *request) call() *tools.Call {
+	return &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin()}
 }
 
 func (r *request) isAdmin() bool {

@@ -2,8 +2,11 @@ package router
 
 import (
 	"context"
+	"errors"
 	"math"
+	"slices"
 
+	"magpie/agent/background"
 	"magpie/channels"
 	"magpie/store"
 )
@@ -21,10 +24,11 @@ func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store
 	}
 	for _, chat := range scopes {
 		threads, err := a.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
-		if err != nil {
+		tasks, tasksErr := a.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
+		if err := errors.Join(err, tasksErr); err != nil {
 			return nil, effects, err
 		}
-		for _, session := range append(threads, store.SessionID(chat)) {
+		for _, session := range slices.Concat(threads, tasks, []store.SessionID{store.SessionID(chat)}) {
 			effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
 			effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
 		}

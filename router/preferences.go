@@ -132,6 +132,22 @@ func (r *request) voice(ctx context.Context) error {
 	return nil
 }
 
+func (r *request) plan(ctx context.Context) error {
+	word := strings.ToLower(r.args)
+	switch {
+	case word != "on" && word != "off":
+		r.say("Send /plan on or /plan off.")
+		return nil
+	case !r.needsAdmin():
+		return nil
+	case word == "on":
+		r.say("When I make a plan here, I will wait for your approval before I run it.")
+	default:
+		r.say("I will run my plans without asking.")
+	}
+	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = word == "on" })
+}
+
 func (r *request) answer(ctx context.Context) error {
 	word := strings.ToLower(r.args)
 	switch {

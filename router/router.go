@@ -8,6 +8,7 @@ import (
 	"log/slog"
 
 	"magpie/agent"
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/internal/workspace"
@@ -28,6 +29,7 @@ type Router struct {
 	Agent      Agent
 	Workspaces workspace.Folders
 	Commands   []tools.Command // beside the router's own
+	Stops      []hook.Stop     // what else /stop and /new reach
 	Models     []string        // their names, in order
 	// Deleted, if not nil, gives the writes that forget what was kept of a conversation.
 	Deleted   func(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
@@ -43,6 +45,7 @@ type chatSettings struct {
 	Always bool   `json:"always,omitempty"` // a group is answered without being addressed
 	Voice  bool   `json:"voice,omitempty"`  // answers are spoken too
 	Model  string `json:"model,omitempty"`  // chosen with /model
+	Plans  bool   `json:"plans,omitempty"`  // a plan waits for approval
 }
 
 const settings = store.Kind[chatSettings]("chat")

@@ -34,7 +34,8 @@ func (r *request) open(ctx context.Context, number int) error {
 		r.Outbox = append(r.Outbox, now.principal.Say("The conversation was changed before I had finished this. Please ask again."))
 	}
 	r.interrupt(now, store.Interrupt{Account: r.origin.Account, Open: number})
-	return err
+	_, stopErr := r.stopOthers(ctx, true)
+	return errors.Join(err, stopErr)
 }
 
 func (r *request) restart(ctx context.Context) error {
@@ -46,9 +47,10 @@ func (r *request) restart(ctx context.Context) error {
 }
 
 func (r *request) stop(ctx context.Context) error {
+	stopped, stopErr := r.stopOthers(ctx, false) // first, so that a turn that they start meanwhile is seen
 	now, err := r.activity(ctx)
-	switch {
-	case err != nil:
+	switch err = errors.Join(err, stopErr); {
+	case err != nil || now.principal.Account == "" && stopped:
 	case now.principal.Account == "":
 		r.say("I am not working on anything here.")
 	case now.principal.Account == r.origin.Account || r.needsAdmin():
@@ -56,6 +58,17 @@ func (r *request) stop(ctx context.Context) error {
 		r.interrupt(now, store.Interrupt{Account: now.principal.Account})
 	}
 	return err
+}
+
+// stopOthers stops what would start the chat's next turn by itself, and reports whether there was any.
+func (r *request) stopOthers(ctx context.Context, anew bool) (stopped bool, err error) {
+	for _, stop := range r.Stops {
+		call := r.call()
+		found, stopErr := stop(ctx, call, anew)
+		r.Add(call.Effects)
+		stopped, err = stopped || found, errors.Join(err, stopErr)
+	}
+	return stopped, err
 }
 
 func (r *request) retry(ctx context.Context) error {

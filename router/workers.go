@@ -95,19 +95,19 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 	var (
 		role  role
 		today store.Address // the configuration may know a group that has moved by either id
-		model string
+		chat  chatSettings
 	)
 	if err == nil {
 		turn.Origin, role, err = r.identify(ctx, turn.Origin)
 	}
-	if turn.Run.Mode == store.Replay && turn.Origin.Address.Group {
-		role = min(role, member) // every member can write the routine's file
+	if turn.Run.Mode == store.Replay && turn.Origin.Address.Group || turn.Run.Member {
+		role = min(role, member) // every member can write a group's routines
 	}
 	if err == nil {
 		today, err = r.Channels.PlatformAddress(ctx, turn.Origin.Address)
 	}
 	if err == nil {
-		model, err = r.modelOf(ctx, turn.Origin.Address)
+		chat, _, err = settings.Get(ctx, r.Store, "", string(turn.Origin.Address.ID()))
 	}
 	switch {
 	case err != nil:
@@ -118,7 +118,7 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
 		r.commit(ctx, session.Lease, giveUp)
 	default:
-		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner, Model: cmp.Or(turn.Run.Model, model),
+		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner, Model: cmp.Or(turn.Run.Model, chat.Model), ReviewPlans: chat.Plans,
 			Off: r.toolsOff(turn.Origin, role, today.ID()), Folders: r.folders(turn.Origin, today.ID())}, giveUp)
 	}
 }
@@ -140,7 +140,9 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.
 		r.commit(ctx, session.Lease, store.Step{Release: true})
 	default:
 		r.Log.Error("a turn is given up", "session", session.Session, "error", err)
-		if work.Turn.Run.Mode != store.Chore {
+		if work.Turn.Run.Parent != "" {
+			giveUp.Inbox = append(giveUp.Inbox, work.Turn.Report(session.Session, reason.String(), true))
+		} else if work.Turn.Run.Mode != store.Chore {
 			giveUp.Add(chat.End(work.Turn.Explain(reason)))
 		}
 		if work.Turn.Run.Job != "" {

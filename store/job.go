@@ -16,6 +16,7 @@ const (
 // The modes of turns that no job starts.
 const (
 	Compact Mode = "compact" // summarise the conversation now
+	Subtask Mode = "subtask" // do what another turn has delegated
 	Chore   Mode = "chore"   // do housekeeping that nobody waits for
 )
 
@@ -66,6 +67,12 @@ type Run struct {
 	Mode  Mode   `json:"mode"`
 	Model string `json:"model,omitempty"` // as in Job
 	Chore string `json:"chore,omitempty"` // which, in that mode
+	// A Subtask reports to Parent or, without one, to the chat. Its cost counts for the job PaidBy.
+	Parent   SessionID `json:"parent,omitempty"`
+	PaidBy   string    `json:"paid_by,omitempty"`
+	Member   bool      `json:"member,omitempty"` // it has no more than a member's rights, as its parent had
+	Shape    string    `json:"shape,omitempty"`  // the JSON Schema of its answer
+	Worktree string    `json:"worktree,omitempty"`
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
 	// Approved are the host commands that an owner approved for the job.
@@ -81,7 +88,7 @@ type Script struct {
 	Name   string            `json:"name"`
 	Steps  []ScriptStep      `json:"steps"`
 	Values map[string]string `json:"values,omitempty"` // of its parameters
-	Done   int               `json:"done,omitempty"`   // steps that have been started
+	Done   int               `json:"done,omitempty"`   // of a routine: the steps that have been started
 }
 
 // ScriptStep is one call of a script.
@@ -90,4 +97,30 @@ type ScriptStep struct {
 	Tool   string `json:"tool"`
 	Args   string `json:"args"`             // JSON
 	Expect string `json:"expect,omitempty"` // text that the result must hold
+
+	// The rest is for plans. Result is as the model is shown it, or the action that waits for approval; Whole is as in Entry.
+	After  []string  `json:"after,omitempty"`
+	State  StepState `json:"state,omitempty"`
+	Result string    `json:"result,omitempty"`
+	Whole  string    `json:"whole,omitempty"`
+}
+
+// StepState says how far a plan's step or a child has come. It is empty until that starts.
+type StepState string
+
+// The states.
+const (
+	Running StepState = "running"
+	Asking  StepState = "asking" // for approval
+	Worked  StepState = "worked"
+	Missed  StepState = "missed"
+)
+
+// Child is a subagent that a turn waits for.
+type Child struct {
+	Session SessionID `json:"session"`
+	Task    string    `json:"task"`
+	Run     Run       `json:"run"`
+	State   StepState `json:"state,omitempty"`
+	Answer  string    `json:"answer,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 )
 
@@ -64,6 +65,12 @@ type Turn struct {
 	After []Letter `json:"after,omitempty"`
 	// Approval is what the turn's next call waits for.
 	Approval *Approval `json:"approval,omitempty"`
+	// Plan and Children belong to the call that is running. When a session's turn
+	// ceases to have children, the store discards their sessions and their reports.
+	Plan     *Script `json:"plan,omitempty"`
+	Children []Child `json:"children,omitempty"`
+	// Waits, if set, parks the turn until a child reports, or until then.
+	Waits time.Time `json:"waits,omitzero"`
 }
 
 // Approval is a request for an owner's consent.
@@ -71,7 +78,8 @@ type Approval struct {
 	ID      string    `json:"id"`
 	Asked   time.Time `json:"asked"`
 	Expires time.Time `json:"expires"`
-	By      ID        `json:"by,omitempty"` // who has answered it
+	Own     bool      `json:"own,omitempty"` // the turn's principal may answer it
+	By      ID        `json:"by,omitempty"`  // who has answered it
 	Granted bool      `json:"granted,omitempty"`
 }
 
@@ -81,9 +89,46 @@ type Decision struct {
 	Approval
 }
 
-// Parked reports whether there is a turn, and it waits for a decision. A parked session is
-// held by nobody, and is due when the approval expires or an input steers the turn.
-func (t *Turn) Parked() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
+// Asks reports whether there is a turn, and it waits for a decision.
+func (t *Turn) Asks() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
+
+// Parked reports whether there is a turn, and it waits for a decision or for its children.
+// A parked session is held by nobody, and is due at ParkedUntil or when it has an input that Resumes it.
+func (t *Turn) Parked() bool { return t.Asks() || t != nil && !t.Waits.IsZero() }
+
+// ParkedUntil is when a parked turn goes on by itself.
+func (t *Turn) ParkedUntil() time.Time {
+	if t.Asks() {
+		return t.Approval.Expires
+	}
+	return t.Waits
+}
+
+// Resumes reports whether an input ends a parked turn's wait.
+func (t *Turn) Resumes(input Input) bool {
+	if t.Asks() {
+		return t.SteeredBy(input)
+	}
+	return input.Kind == Report
+}
+
+// Orphans lists the sessions to discard when next, which may be nil, takes this turn's place.
+func (t *Turn) Orphans(next *Turn) (ids []SessionID) {
+	if t != nil && (next == nil || len(next.Children) == 0) {
+		for _, child := range t.Children {
+			ids = append(ids, child.Session)
+		}
+	}
+	return ids
+}
+
+// Report is the input that tells a child's parent how the child has ended.
+func (t *Turn) Report(child SessionID, text string, failed bool) Input {
+	return Input{Session: t.Run.Parent, Kind: Report, Origin: t.Origin, At: time.Now(), Text: text, Key: string(child), Failed: failed}
+}
+
+// Title is the start of the turn's task, on one line.
+func (t *Turn) Title() string { return charset.Head(strings.Join(strings.Fields(t.Task), " "), 80) }
 
 // SteeredBy reports whether an input is a message of the turn's principal. Their /run or /compact waits for a turn of its own.
 func (t *Turn) SteeredBy(input Input) bool {
@@ -92,7 +137,10 @@ func (t *Turn) SteeredBy(input Input) bool {
 
 // Explain is the letter that says why the turn has no answer.
 func (t *Turn) Explain(reason i18n.Phrase) Letter {
-	if t.Task != "" {
+	if t.Run.Mode == Subtask && t.Run.Parent == "" {
+		return t.Origin.Say("This background task could not be done: %s\n%s", t.Title(), reason)
+	}
+	if t.Task != "" && t.Run.Parent == "" {
 		return t.Origin.Say("This scheduled task could not be done: %s\n%s", t.Task, reason)
 	}
 	return t.Origin.Reply(t.Origin.Lang.F("%s", reason))
@@ -139,6 +187,8 @@ const (
 	Talk    InputKind = "talk"    // people in a group speak among themselves
 	Note    InputKind = "note"    // what a job sent to the chat
 	Stopped InputKind = "stopped" // a message whose turn was interrupted
+	Report  InputKind = "report"  // a child's answer, whose Key is the child's session
+	Mail    InputKind = "mail"    // a message for a background task
 )
 
 // KeepQuiet is how many inputs of each kind that wakes nothing an inbox keeps. Older ones give way.
@@ -162,6 +212,8 @@ type Input struct {
 	Run     Run     `json:"run,omitzero"` // of a Task; a Message may have the mode Replay or Compact
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
+	// Failed marks the Report of a child that has no answer.
+	Failed bool `json:"failed,omitempty"`
 	// Flash asks for an answer without recalled memories.
 	Flash bool `json:"flash,omitempty"`
 	// Replaces, if set, is the Seq of the input whose place this one takes. If that is gone, it is an ErrConflict.

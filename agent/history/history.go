@@ -27,6 +27,16 @@ func Turns(entries []store.Entry) (turns [][]store.Entry) {
 	return turns
 }
 
+// Last returns the entries of the last turn.
+func Last(entries []store.Entry) []store.Entry {
+	for i, entry := range slices.Backward(entries) {
+		if entry.Opens {
+			return entries[i:]
+		}
+	}
+	return entries
+}
+
 // Preface returns the journal's preface, with Fresh counted from the journal's end, so that it can be appended again as it is.
 func Preface(journal []store.Entry) store.Preface {
 	for i, entry := range slices.Backward(journal) {

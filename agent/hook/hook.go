@@ -11,6 +11,14 @@ import (
 	"magpie/store"
 )
 
+// Set is the hooks of one feature. Any may be nil.
+type Set struct {
+	Group  tools.Group // if that is off for a turn, so are they
+	Notes  Notes
+	Remind Remind
+	After  After
+}
+
 // Message is a message or a task that the model is about to read.
 type Message struct {
 	store.Input // its Origin is up to date

@@ -1,4 +1,4 @@
-// Package script runs lists of calls without a model. It only decides: the turn makes each
+// Package script runs routines and plans, which are lists of calls that need no model. It only decides: the turn makes each
 // call as it makes the model's, so that rights, approvals and recovery after a crash are the same.
 package script
 
@@ -13,9 +13,9 @@ import (
 	"magpie/store"
 )
 
-// Next returns a script's next call. results are those of the steps so far.
-func Next(s *store.Script, results []string) (store.Call, error) {
-	step := s.Steps[s.Done]
+// Call returns the call of a script's step. results are those of the steps so far, by their index.
+func Call(s *store.Script, i int, results []string) (store.Call, error) {
+	step := s.Steps[i]
 	args, err := EditStrings(step.Args, func(key, text string) (string, error) { return fill(s, results, key, text) })
 	if err != nil {
 		return store.Call{}, fmt.Errorf("step %s: %w", step.ID, err)
@@ -23,9 +23,9 @@ func Next(s *store.Script, results []string) (store.Call, error) {
 	return store.Call{Name: step.Tool, Args: args}, nil
 }
 
-// Check holds the result of the last step that was started to what it expects.
-func Check(s *store.Script, results []string) error {
-	step, result := s.Steps[s.Done-1], results[s.Done-1]
+// Check holds the result of a step to what it expects.
+func Check(s *store.Script, i int, results []string) error {
+	step, result := s.Steps[i], results[i]
 	expect, err := fill(s, results, "", step.Expect)
 	switch {
 	case err != nil:

@@ -20,7 +20,7 @@ func TestValuesStayText(t *testing.T) {
 		`{"script": "go('{{steps.1}}')"}`:                      "steps.1 goes into a script",
 		`{"text": "{{steps.2}}"}`:                              "has not run yet",
 	} {
-		call, err := Next(&store.Script{Values: values, Done: 1, Steps: []store.ScriptStep{{ID: "1"}, {ID: "2", Args: args}}}, []string{"a&b\n"})
+		call, err := Call(&store.Script{Values: values, Done: 1, Steps: []store.ScriptStep{{ID: "1"}, {ID: "2", Args: args}}}, 1, []string{"a&b\n"})
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && call.Args != want {
 			t.Errorf("%s gave %s, %v", args, call.Args, err)
 		}
@@ -30,7 +30,7 @@ func TestValuesStayText(t *testing.T) {
 func TestCheck(t *testing.T) {
 	s := &store.Script{Values: map[string]string{"city": "Paris"}, Done: 1, Steps: []store.ScriptStep{{ID: "1", Expect: "in {{city}}"}}}
 	for result, ok := range map[string]bool{"sunny in Paris": true, "sunny in Rome": false, "error: not in Paris": false} {
-		if err := Check(s, []string{result}); (err == nil) != ok {
+		if err := Check(s, 0, []string{result}); (err == nil) != ok {
 			t.Errorf("%q gave %v", result, err)
 		}
 	}

@@ -46,6 +46,7 @@ const (
 	Components Group = "components"
 	MCP        Group = "mcp"
 	Memory     Group = "memory"
+	Subagents  Group = "subagents"
 )
 
 // Tool is something that the model can call.
@@ -133,7 +134,10 @@ func (c *Call) NeedsAdmin() bool {
 
 // NeedsApproval is the error of a call that has done nothing, and may go on only if an owner
 // approves Action, which they are shown as it is. The call then runs again, with Call.Approved.
-type NeedsApproval struct{ Action string }
+type NeedsApproval struct {
+	Action string
+	Own    bool // the person who asked may approve it too, as it is within their rights
+}
 
 func (*NeedsApproval) Error() string { return "this needs an owner's approval" }
 
@@ -168,6 +172,7 @@ func New[A any](name, doc string, class Class, run func(context.Context, *Call, 
 	definition, err := jsonschema.GenerateSchemaForType(zero)
 	var schema []byte
 	if err == nil {
+		*definition = inline(*definition, definition.Defs)
 		offered := *definition
 		offered.Properties = map[string]jsonschema.Definition{intentArg: {Type: jsonschema.String}}
 		maps.Copy(offered.Properties, definition.Properties)

@@ -68,8 +68,9 @@ type channelConfig struct {
 }
 
 type agentConfig struct {
-	MaxSteps int           `key:"max_steps" default:"60"`
-	Deadline time.Duration `key:"deadline" default:"15m"`
+	MaxSteps      int           `key:"max_steps" default:"60"`
+	MaxTurnTokens int           `key:"max_turn_tokens" default:"2000000"`
+	Deadline      time.Duration `key:"deadline" default:"15m"`
 	// HousekeepingModel is the Name of one of Models, or empty for their usual order.
 	HousekeepingModel string `key:"housekeeping_model"`
 }

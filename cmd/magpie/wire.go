@@ -50,7 +50,6 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 		Chores:     map[string]hook.Chore{},
 		Workspaces: workspaces,
 		Ended:      jobs.Ended,
-		MaxSteps:   cfg.Agent.MaxSteps,
 		Deadline:   cfg.Agent.Deadline,
 		Zone:       cfg.zone(),
 		Secrets:    secrets,
@@ -66,6 +65,8 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	d.addCommands("", assistant.Meter.Command())
 	d.wireTools(cfg, assistant)
 	d.wireSkills(cfg, assistant)
+	d.wireMemory(cfg, assistant)
+	d.wireControl(cfg, assistant)
 	d.services = append(d.services, d.router.Run, jobs.Run)
 	if ear := cfg.Voice.Transcription; ear.on() {
 		assistant.Transcribe = ear.client().Transcribe

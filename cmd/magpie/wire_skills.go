@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"magpie/agent"
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/skills/components"
 	"magpie/skills/mcp"
@@ -37,7 +38,10 @@ func (d *daemon) wireSkills(cfg *config, assistant *agent.Agent) {
 
 	assistant.Tools = append(assistant.Tools, library.Tool(), registry.Tool(), routines.Tool())
 	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
-	assistant.Hints, assistant.SkillFolders, assistant.Routine = library.Hints, library.Folders, routines.Load
+	assistant.SkillFolders, assistant.Routine = library.Folders, routines.Load
+	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Skills, Notes: func(ctx context.Context, m hook.Message) string {
+		return library.Hints(ctx, m.Origin, m.Workspace, m.Text)
+	}})
 	assistant.AwaitTool, assistant.WatchEnded = clients.Await, registry.Ended
 	d.addCommands("", routines.Command(assistant.Workspaces))
 	d.addCommands(tools.Skills, library.Commands()...)

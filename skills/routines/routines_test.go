@@ -47,7 +47,7 @@ func TestSavedTurnLoadsWithOtherValues(t *testing.T) {
 	}
 	want := `map[city:New York today:1970-01-01] [{1 browser {"action":"open","url":"https://example.org/?q={{city}}"} [e12 button Show {{city}}} ` +
 		`{2 browser {"action":"click","ref":"e12","submit":true} } {3 write_file {"content":"true\n  two: {{city}}\n2026-01-01","path":"007"} }]`
-	if got := fmt.Sprint(s.Values, " ", s.Steps); got != want {
+	if got := fmt.Sprint(s.Values, " ", shown(s.Steps)); got != want {
 		t.Errorf("loaded %s", got)
 	}
 	if listed, _ := Tool().Run(t.Context(), call, `{"action": "list"}`); listed != "/run 天气 city=Paris — The forecast" {
@@ -79,7 +79,7 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		s, err := Load(call.Workspace, "a", time.Now())
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = fmt.Sprint(s.Steps)
+			got = shown(s.Steps)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%.60q gave %s", text, got)
@@ -122,4 +122,12 @@ func TestSavingAsksWhichTurnIsMeant(t *testing.T) {
 			t.Errorf("%q gave %s, %v", which, saved, err)
 		}
 	}
+}
+
+func shown(steps []store.ScriptStep) string {
+	var all []string
+	for _, step := range steps {
+		all = append(all, fmt.Sprintf("{%s %s %s %s}", step.ID, step.Tool, step.Args, step.Expect))
+	}
+	return fmt.Sprint(all)
 }

@@ -74,7 +74,7 @@ func save(call *tools.Call, a args) (string, error) {
 			return marks.mark(key, text), nil
 		})
 		node, convertErr := fromJSON(marked)
-		_, fillErr := script.Next(&store.Script{Values: r.Parameters, Steps: []store.ScriptStep{{ID: strconv.Itoa(i + 1), Args: marked}}}, nil)
+		_, fillErr := script.Call(&store.Script{Values: r.Parameters, Steps: []store.ScriptStep{{ID: strconv.Itoa(i + 1), Args: marked}}}, 0, nil)
 		if err := errors.Join(err, convertErr, fillErr); err != nil {
 			return "", err
 		}

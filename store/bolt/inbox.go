@@ -38,14 +38,14 @@ func (t *tx) addInput(input store.Input) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := t.put(inboxBucket, inputKey(input), input); err != nil || !input.Kind.Wakes() {
+	if err := t.put(inboxBucket, inputKey(input), input); err != nil || !input.Kind.Wakes() && input.Kind != store.Report {
 		return err
 	}
 	s, err := t.session(input.Session)
 	if err != nil {
 		return err
 	}
-	if s.Turn.Parked() && !s.Turn.SteeredBy(input) {
+	if parked := s.Turn.Parked(); parked && !s.Turn.Resumes(input) || !parked && !input.Kind.Wakes() {
 		return nil
 	}
 	if due := s.Ready != nil && !s.Ready.timeAt(0).After(time.Now()); due || s.Token != 0 {

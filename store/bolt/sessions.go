@@ -70,8 +70,8 @@ func (t *tx) release(s *session) error {
 		return err
 	}
 	work, at := s.Turn != nil, time.Time{}
-	if s.Turn.Parked() && !slices.ContainsFunc(inbox, s.Turn.SteeredBy) {
-		at = s.Turn.Approval.Expires
+	if s.Turn.Parked() && !slices.ContainsFunc(inbox, s.Turn.Resumes) {
+		at = s.Turn.ParkedUntil()
 	}
 	for _, input := range inbox {
 		if input.Kind.Wakes() && s.Turn == nil {
@@ -153,6 +153,7 @@ func (t *tx) advance(s *session, step store.Step) error {
 	err := errors.Join(
 		each(step.Consume, func(seq uint64) error { return t.in(inboxBucket).Delete(named(s.id).number(seq)) }),
 		t.appendJournal(s, step),
+		t.dismiss(s, step.Turn),
 	)
 	if err != nil {
 		return err
@@ -181,12 +182,28 @@ func (t *tx) discard(id store.SessionID) error {
 	return t.in(sessionsBucket).Delete(key(id))
 }
 
+// dismiss discards the children that a session loses when next becomes its turn, and their reports.
+func (t *tx) dismiss(s *session, next *store.Turn) error {
+	orphans := s.Turn.Orphans(next)
+	if len(orphans) == 0 {
+		return nil
+	}
+	inbox, err := t.inbox(s.id)
+	reports := slices.DeleteFunc(inbox, func(input store.Input) bool { return input.Kind != store.Report })
+	return errors.Join(err,
+		each(reports, func(input store.Input) error { return t.in(inboxBucket).Delete(inputKey(input)) }),
+		each(orphans, func(id store.SessionID) error { return t.interrupt(store.Interrupt{Session: id, Discard: true}) }))
+}
+
 func (t *tx) interrupt(order store.Interrupt) error {
 	t.touch(store.LeaseLost)
-	if order.Discard {
-		return errors.Join(t.deleteAll(inboxBucket, named(order.Session)), t.discard(order.Session))
-	}
 	s, err := t.session(order.Session)
+	if err == nil {
+		err = t.dismiss(s, nil)
+	}
+	if order.Discard {
+		return errors.Join(err, t.deleteAll(inboxBucket, named(order.Session)), t.discard(order.Session))
+	}
 	if err == nil && order.Open != 0 {
 		err = t.openConversation(s, order.Open)
 	}
@@ -202,7 +219,7 @@ func (t *tx) decide(decision store.Decision) error {
 	if err != nil {
 		return err
 	}
-	if !s.Turn.Parked() || s.Turn.Approval.ID != decision.ID {
+	if !s.Turn.Asks() || s.Turn.Approval.ID != decision.ID {
 		return store.ErrConflict
 	}
 	s.Turn.Approval = &decision.Approval

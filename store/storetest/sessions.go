@@ -283,3 +283,36 @@ func parkedTurnWaits(r *rig) {
 	park(r.claim(1, "a")[0]) // her message is still there, so it wakes again
 	r.claim(1, "a")
 }
+
+func parentWaitsForItsChildren(r *rig) {
+	parent := store.Turn{Origin: origin("ann"), Waits: inAnHour(), Children: []store.Child{{Session: "b"}, {Session: "c"}}}
+	child := store.Turn{Run: store.Run{Parent: "a"}}
+	for _, end := range []func(held store.Session){
+		func(held store.Session) { r.commit(held, store.Step{}) },
+		func(store.Session) { r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a"}}}) },
+		func(store.Session) {
+			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Discard: true}}})
+		},
+	} {
+		r.apply(inputs(message("a", "go")))
+		step := store.Step{Turn: &parent, Consume: []uint64{r.inputs("a")[0].Seq}, Effects: inputs(message("b", "one"), message("c", "two"))}
+		r.must(r.db.Commit(r.Context(), r.claim(1, "a")[0].Lease, step))
+		children := r.claim(9, "b", "c")
+
+		steering := message("a", "more")
+		steering.Origin = parent.Origin
+		r.apply(inputs(steering))
+		r.claim(9)
+		r.commit(children[0], store.Step{Discard: true, Effects: inputs(child.Report("b", "done", false))})
+		held := r.claim(9, "a")[0]
+		r.equal("the parent's inbox", r.inbox("a"), list("more", "done"))
+		r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Turn: &parent, Consume: []uint64{r.inputs("a")[0].Seq}}))
+
+		held = r.claim(9, "a")[0] // the report is still there, so it wakes again
+		r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Turn: &store.Turn{Children: parent.Children}}))
+		end(held)
+		r.fails(r.db.Commit(r.Context(), children[1].Lease, store.Step{}), store.ErrLeaseLost)
+		r.equal("what is left", len(r.inbox("a"))+len(r.inbox("c")), 0)
+		r.claim(9)
+	}
+}

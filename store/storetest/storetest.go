@@ -39,6 +39,7 @@ func Run(t *testing.T, backend Backend) {
 		"WorkIsTakenByChannel":              workIsTakenByChannel,
 		"InterruptDiscards":                 interruptDiscards,
 		"ParkedTurnWaits":                   parkedTurnWaits,
+		"ParentWaitsForItsChildren":         parentWaitsForItsChildren,
 		"TrimAndDiscard":                    trimAndDiscard,
 		"LettersGoInOrder":                  lettersGoInOrder,
 		"HeldLettersWaitForTheChat":         heldLettersWaitForTheChat,

@@ -1,0 +1,251 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"magpie/agent/background"
+	"magpie/agent/history"
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+const (
+	delegateTool = "delegate"
+	maxChildren  = 4
+	maxTask      = 16000 // bytes, of a task and of a shape
+	// lookAgain is how often a waiting parent makes sure that its children are still there.
+	lookAgain = 5 * time.Minute
+	// maxMisfits is how often a subagent is asked again for an answer of the right shape.
+	maxMisfits = 2
+	misfit     = "[Your answer must be only JSON of the shape that was asked for: "
+)
+
+type delegateArgs struct {
+	Action     string       `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background tasks."`
+	Tasks      []string     `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
+	Pipeline   bool         `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
+	Background bool         `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
+	Shape      tools.Object `json:"shape" required:"false" description:"JSON Schema of each answer."`
+	Worktree   string       `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
+	Number     int          `json:"number,omitempty"`
+	Text       string       `json:"text,omitempty" description:"To send."`
+}
+
+func (t *turn) delegateTool() tools.Tool {
+	const doc = "Hand self-contained tasks to subagents that have your tools and workspace, side by side, and get their answers."
+	return tools.New(delegateTool, doc, tools.Keyed, t.delegate).OnDemand("subagents").In(tools.Subagents)
+}
+
+// delegate runs again each time that a child's report wakes the turn.
+func (t *turn) delegate(ctx context.Context, call *tools.Call, args delegateArgs) (string, error) {
+	tasks := background.Tasks{Store: t.Store}
+	switch args.Action {
+	case "list":
+		return tasks.List(ctx, call.Origin)
+	case "send":
+		return "Sent.", tasks.Send(ctx, call, args.Number, args.Text)
+	case "stop":
+		return "Stopped.", tasks.Stop(ctx, call, args.Number)
+	}
+	if t.Turn.Children == nil {
+		inputs, err := t.brief(ctx, args)
+		if err != nil {
+			return "", err
+		}
+		if args.Background {
+			return tasks.Start(ctx, call, inputs)
+		}
+		for _, input := range inputs {
+			id := store.SessionID(call.Origin.Address.Channel + "/sub/" + strings.ToLower(rand.Text()[:12]))
+			t.Turn.Children = append(t.Turn.Children, store.Child{Session: id, Task: input.Text, Run: input.Run})
+		}
+		if t.Turn.Task == "" && !t.Chat.Rationed() { // a parked turn shows no progress
+			t.step.Add(t.Chat.Answer(ctx, call.Origin.Say("Subagents are working on this (%d). /stop stops them.", len(inputs))))
+		}
+	}
+	if err := t.collect(ctx, call.MaxResult/len(t.Turn.Children)); err != nil {
+		return "", err
+	}
+	if !t.launch(args.Pipeline) {
+		return summary(t.Turn.Children)
+	}
+	t.Turn.Waits = time.Now().Add(lookAgain)
+	return "", cmp.Or(t.commit(ctx, &t.Turn), errParked)
+}
+
+// brief checks what the model asks for, and returns the input that starts each task.
+func (t *turn) brief(ctx context.Context, args delegateArgs) (inputs []store.Input, err error) {
+	args.Tasks = slices.DeleteFunc(args.Tasks, func(task string) bool { return strings.TrimSpace(task) == "" })
+	run := store.Run{Mode: store.Subtask, Model: t.Turn.Run.Model, Approved: t.Turn.Run.Approved, Member: !t.Owner,
+		PaidBy: t.Turn.Run.Job, Shape: args.Shape.String()}
+	switch {
+	case t.Turn.Run.Mode == store.Subtask:
+		return nil, errors.New("a subagent cannot delegate; do it yourself")
+	case len(args.Tasks) == 0 || len(args.Tasks) > maxChildren:
+		return nil, fmt.Errorf("give 1 to %d tasks", maxChildren)
+	case slices.ContainsFunc(append(args.Tasks, run.Shape), func(text string) bool { return len(text) > maxTask }):
+		return nil, fmt.Errorf("a task or shape has over %d bytes; put the details in a file", maxTask)
+	case args.Background && (args.Pipeline || t.Turn.Task != ""):
+		return nil, errors.New("neither a pipeline nor a scheduled run can use background")
+	case !args.Background:
+		run.Parent = t.Lease.Session
+	}
+	if run.Shape != "" {
+		if _, err := resolve(run.Shape); err != nil {
+			return nil, fmt.Errorf("shape is no JSON Schema: %w", err)
+		}
+	}
+	origin := t.Turn.Origin
+	origin.Message = ""
+	for i, task := range args.Tasks {
+		if args.Worktree != "" && (i == 0 || !args.Pipeline) { // a pipeline's tasks build on each other
+			if run.Worktree, err = t.addWorktree(ctx, args.Worktree); err != nil {
+				return nil, err
+			}
+		}
+		inputs = append(inputs, store.Input{Kind: store.Task, Origin: origin, At: time.Now(), Text: task, Run: run})
+	}
+	return inputs, nil
+}
+
+// addWorktree has the sandboxed shell make a worktree, since a repository's hooks and settings are code. Its path is also its branch.
+func (t *turn) addWorktree(ctx context.Context, repository string) (string, error) {
+	path := "worktrees/" + strings.ToLower(rand.Text()[:8])
+	args, _ := json.Marshal(struct {
+		Command string `json:"command"`
+	}{fmt.Sprintf(`git -C '%s' worktree add -b %s "$PWD/%[2]s"`, strings.ReplaceAll(repository, "'", `'\''`), path)}) // of a string
+	_, err := t.invoke(ctx, t.toolbox(ctx), t.setting(), store.Call{Name: "shell", Args: string(args)}, attempt{})
+	if err != nil {
+		return "", fmt.Errorf("no worktree could be made: %w", err)
+	}
+	return path, nil
+}
+
+// collect takes the children's reports from the inbox.
+func (t *turn) collect(ctx context.Context, room int) error {
+	for i := range t.Turn.Children {
+		child := &t.Turn.Children[i]
+		if child.State != store.Running {
+			continue
+		}
+		// A report is written as its session ends, so the session is read first.
+		session, sessionErr := t.Store.Session(ctx, child.Session)
+		inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+		if err := errors.Join(err, sessionErr); err != nil {
+			return err
+		}
+		j := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind == store.Report && input.Key == string(child.Session) })
+		switch {
+		case j >= 0:
+			t.step.Consume = append(t.step.Consume, inbox[j].Seq)
+			child.State = store.Worked
+			if child.Answer, _ = t.shorten(inbox[j].Text, room); inbox[j].Failed {
+				child.State = store.Missed
+			}
+		case !session.Busy && session.Turn == nil:
+			child.State, child.Answer = store.Missed, "It was stopped."
+		}
+	}
+	return nil
+}
+
+// launch adds the children whose time has come to the next commit, and reports whether any is running.
+func (t *turn) launch(pipeline bool) (running bool) {
+	origin := t.Turn.Origin
+	origin.Message = ""
+	for i := range t.Turn.Children {
+		child := &t.Turn.Children[i]
+		follows := pipeline && i > 0
+		if child.State == "" && (!follows || t.Turn.Children[i-1].State == store.Worked) {
+			input := store.Input{Session: child.Session, Kind: store.Task, Origin: origin, At: time.Now(), Text: child.Task, Run: child.Run}
+			if child.State = store.Running; follows {
+				input.Run.Context = "[The answer of the task before yours:]\n" + t.Turn.Children[i-1].Answer + "\n[Your task:]"
+			}
+			t.step.Inbox = append(t.step.Inbox, input)
+		}
+		running = running || child.State == store.Running
+	}
+	return running
+}
+
+func summary(children []store.Child) (string, error) {
+	var lines []string
+	for i, child := range children {
+		state := map[store.StepState]string{"": "was skipped", store.Worked: "has answered", store.Missed: "has failed"}[child.State]
+		if child.Run.Worktree != "" {
+			state += ", in the worktree and branch " + child.Run.Worktree
+		}
+		lines = append(lines, fmt.Sprintf("[Task %d %s]\n%s", i+1, state, child.Answer))
+	}
+	if !slices.ContainsFunc(children, func(child store.Child) bool { return child.State == store.Worked }) {
+		return "", errors.New("no task has worked.\n" + strings.Join(lines, "\n"))
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// briefing tells a subagent what it is.
+func briefing(run store.Run) string {
+	text := "[You are a subagent. Do this task by yourself; your last message goes to the agent that gave it, so make it complete."
+	if run.Parent == "" {
+		text = "[You are a subagent in the background. Do this task by yourself; your last message goes to the chat."
+	}
+	if run.Worktree != "" {
+		text += fmt.Sprintf(" Change files only in the git worktree %s, and commit there.", run.Worktree)
+	}
+	if run.Shape != "" {
+		text += " Answer with only JSON that fits this schema: " + run.Shape
+	}
+	return text + "]"
+}
+
+// unfinished reports whether a subagent that has given an answer must go on: it has mail, or is told why its answer does not fit.
+func (t *turn) unfinished(ctx context.Context, answer string) (bool, error) {
+	if t.Turn.Run.Mode != store.Subtask {
+		return false, nil
+	}
+	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	if mail := slices.ContainsFunc(inbox, func(input store.Input) bool { return input.Kind == store.Mail }); mail || err != nil || t.Turn.Run.Shape == "" {
+		return mail, err
+	}
+	shape, err := resolve(t.Turn.Run.Shape)
+	var value any // the validator's type
+	if err == nil {
+		if err = json.Unmarshal([]byte(unfenced(answer)), &value); err == nil {
+			err = shape.Validate(value)
+		}
+	}
+	if err == nil {
+		return false, nil
+	}
+	told := slices.DeleteFunc(slices.Clone(history.Last(t.history)), func(entry store.Entry) bool { return !strings.HasPrefix(entry.Notes, misfit) })
+	if len(told) == maxMisfits {
+		return false, plainError{fmt.Errorf("the answer does not have the shape that was asked for (%w)", err)}
+	}
+	t.record(store.Entry{Role: store.User, Notes: fmt.Sprintf("%s%.300s]", misfit, err)})
+	return true, nil
+}
+
+// resolve reads a shape. It fetches nothing that the shape refers to.
+func resolve(shape string) (*jsonschema.Resolved, error) {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal([]byte(shape), &schema); err != nil {
+		return nil, err
+	}
+	return schema.Resolve(nil)
+}
+
+// unfenced takes JSON out of the code block that models like to put it in.
+func unfenced(answer string) string {
+	answer = strings.TrimSuffix(strings.TrimSpace(answer), "```")
+	return strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(answer, "```json"), "```"))
+}

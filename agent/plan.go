@@ -1,0 +1,233 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"magpie/agent/history"
+	"magpie/agent/script"
+	"magpie/agent/tools"
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+const (
+	planTool   = "plan"
+	maxPlanned = 5
+	maxReplans = 3
+	// planMissed starts the result of a plan that did not work as a whole.
+	planMissed = "the plan has missed."
+)
+
+type planArgs struct {
+	Steps []planStep `json:"steps"`
+}
+
+type planStep struct {
+	ID     string       `json:"id"`
+	Tool   string       `json:"tool"`
+	Args   tools.Object `json:"args" required:"false" description:"{{steps.ID}} in a text is that step's result."`
+	After  []string     `json:"after,omitempty" description:"Ids of the steps that must have worked."`
+	Expect string       `json:"expect,omitempty" description:"Text that the result must hold."`
+}
+
+func (t *turn) planTool() tools.Tool {
+	const doc = "Run up to 5 tool calls that you can already write out, side by side unless one is after another. A step that fails or lacks what you expect skips those after it."
+	return tools.New(planTool, doc, tools.Keyed, t.plan).OnDemand("several calls at once")
+}
+
+// plan runs again from the stored plan after a kill or an approval.
+func (t *turn) plan(ctx context.Context, call *tools.Call, args planArgs) (string, error) {
+	if t.Turn.Plan == nil {
+		s, err := t.newPlan(ctx, args)
+		if err != nil {
+			return "", err
+		}
+		if t.ReviewPlans && t.Turn.Task == "" && !call.Approved {
+			return "", &tools.NeedsApproval{Action: proposal(s), Own: true}
+		}
+		t.Turn.Plan = s
+	}
+	run := &planRun{turn: t, Script: t.Turn.Plan, whole: call, ended: make(chan stepEnd, maxPlanned)}
+	if err := run.toEnd(ctx); err != nil {
+		return "", err
+	}
+	report, worked := script.Report(run.Script)
+	if !worked {
+		return "", fmt.Errorf("%s Go on from here, without repeating what has worked.\n%s", planMissed, report)
+	}
+	return report, nil
+}
+
+func (t *turn) newPlan(ctx context.Context, args planArgs) (*store.Script, error) {
+	missed := slices.DeleteFunc(slices.Clone(history.Last(t.history)), func(entry store.Entry) bool { return !strings.HasPrefix(entry.Text, failed+planMissed) })
+	switch {
+	case len(args.Steps) == 0 || len(args.Steps) > maxPlanned:
+		return nil, fmt.Errorf("a plan has 1 to %d steps", maxPlanned)
+	case len(missed) > maxReplans:
+		return nil, fmt.Errorf("you have replanned %d times; make single calls, or say what is in the way", maxReplans)
+	}
+	s, box := &store.Script{Name: planTool}, t.toolbox(ctx)
+	for _, step := range args.Steps {
+		if slices.Contains([]string{planTool, delegateTool, loadTools, "ask", "notify"}, step.Tool) {
+			return nil, fmt.Errorf("%s cannot be a step; call it by itself", step.Tool)
+		}
+		if _, err := box.find(step.Tool); err != nil {
+			return nil, err
+		}
+		s.Steps = append(s.Steps, store.ScriptStep{ID: step.ID, Tool: step.Tool, Args: cmp.Or(step.Args.String(), "{}"), Expect: step.Expect, After: step.After})
+	}
+	return s, script.Order(s)
+}
+
+// proposal shows a plan's exact calls.
+func proposal(s *store.Script) string {
+	var lines []string
+	for i, step := range s.Steps {
+		lines = append(lines, fmt.Sprintf("%d. %s %s", i+1, step.Tool, charset.Visible(step.Args)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// planRun is a plan in progress. Only the calls themselves leave the turn's goroutine.
+type planRun struct {
+	*turn
+	*store.Script
+	whole   *tools.Call // the plan's own
+	ended   chan stepEnd
+	running int
+	wg      sync.WaitGroup
+}
+
+type stepEnd struct {
+	step    int
+	setting *tools.Call
+	result  string
+	err     error
+}
+
+// toEnd commits that a step has started before it runs, and its result together with its effects, as a turn does for any call.
+func (p *planRun) toEnd(ctx context.Context) error {
+	defer p.wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := p.resume(ctx); err != nil {
+		return err
+	}
+	for {
+		for i := script.Ready(p.Script); i >= 0; i = script.Ready(p.Script) {
+			p.Steps[i].State = store.Running
+			if err := p.commit(ctx, &p.Turn); err != nil {
+				return err
+			}
+			p.start(ctx, i, attempt{})
+		}
+		if p.Chat.Status(p.checklist()); p.running > 0 {
+			end := <-p.ended
+			p.running--
+			if err := cmp.Or(ctx.Err(), p.finish(ctx, end)); err != nil {
+				return err
+			}
+			continue
+		}
+		i := p.asking()
+		if i < 0 {
+			return nil
+		}
+		if err := p.park(ctx, &tools.NeedsApproval{Action: p.Steps[i].Result}); !errors.Is(err, errSuperseded) {
+			return err
+		}
+		p.Steps[i].State, p.Steps[i].Result = store.Missed, errSuperseded.Error()
+	}
+}
+
+func (p *planRun) asking() int {
+	return slices.IndexFunc(p.Steps, func(step store.ScriptStep) bool { return step.State == store.Asking })
+}
+
+// resume goes on with the steps that a kill has cut short, or with the one that has waited for approval.
+func (p *planRun) resume(ctx context.Context) error {
+	for i, step := range p.Steps {
+		if step.State == store.Running {
+			p.start(ctx, i, attempt{again: true})
+		}
+	}
+	if p.Turn.Approval == nil {
+		return nil
+	}
+	i := p.asking()
+	p.Steps[i].State = store.Running // which unpark commits, if it is approved
+	approver, err := p.unpark(ctx)
+	if err == nil {
+		p.start(ctx, i, attempt{approver: approver})
+		return nil
+	}
+	if p.Steps[i].State, p.Steps[i].Result = store.Missed, err.Error(); errors.Is(err, errDenied) || errors.Is(err, errSuperseded) {
+		return nil
+	}
+	return err
+}
+
+func (p *planRun) start(ctx context.Context, i int, how attempt) {
+	end := stepEnd{step: i, setting: p.setting()}
+	end.setting.MaxResult = p.whole.MaxResult / len(p.Steps)
+	results, err := p.results()
+	call, fillErr := script.Call(p.Script, i, results)
+	box := p.toolbox(ctx)
+	p.running++
+	p.wg.Go(func() {
+		if end.err = cmp.Or(err, fillErr); end.err == nil {
+			end.result, end.err = p.invoke(ctx, box, end.setting, call, how)
+		}
+		p.ended <- end
+	})
+}
+
+// results returns those of the steps that have worked, whole, by their index.
+func (p *planRun) results() (results []string, err error) {
+	results = make([]string, len(p.Steps))
+	for i, step := range p.Steps {
+		if results[i] = step.Result; step.Whole != "" && step.State == store.Worked && err == nil {
+			results[i], err = p.readWhole(step.Whole)
+		}
+	}
+	return results, err
+}
+
+func (p *planRun) finish(ctx context.Context, end stepEnd) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	step := &p.Steps[end.step]
+	if needed, ok := errors.AsType[*tools.NeedsApproval](end.err); ok && !end.setting.Approved {
+		step.State, step.Result = store.Asking, needed.Action
+		return p.commit(ctx, &p.Turn)
+	}
+	if end.err != nil {
+		end.result = failed + end.err.Error()
+	}
+	p.whole.Pictures = append(p.whole.Pictures, end.setting.Pictures...)
+	return p.settle(ctx, end.setting, end.result, func(result string) {
+		results, err := p.results()
+		results[end.step] = result
+		step.State = store.Worked
+		step.Result, step.Whole = p.shorten(p.Secrets.Hide(result), end.setting.MaxResult)
+		if err = cmp.Or(err, script.Check(p.Script, end.step, results)); err != nil {
+			step.State, step.Result = store.Missed, fmt.Sprintf("%v\n%s", err, step.Result)
+		}
+	})
+}
+
+func (p *planRun) checklist() string {
+	var lines []string
+	for _, step := range p.Steps {
+		mark := map[store.StepState]string{"": "▫️", store.Running: "⏳", store.Asking: "✋", store.Worked: "✅", store.Missed: "❌"}[step.State]
+		lines = append(lines, mark+" "+cmp.Or(tools.Intent(step.Args), charset.Head(step.ID, 60)+" · "+step.Tool))
+	}
+	return strings.Join(lines, "\n")
+}
