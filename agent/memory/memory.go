@@ -139,9 +139,10 @@ func (r Record) Statement() string {
 // line shows a record to a model or a person.
 func (m *Memory) line(origin store.Origin, r Record) string {
 	what := string(r.Kind)
-	if r.Source == Archived {
+	switch r.Source {
+	case Archived:
 		what = r.Category
-	} else if r.Source == Learned {
+	case Learned:
 		what = string(r.Source)
 	}
 	return fmt.Sprintf("%s · %s · %s · %s", r.ID, what, m.date(origin, r.At), r.Statement())

@@ -175,7 +175,7 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 		if err != nil {
 			return store.Effects{}, err
 		}
-		lines := append(today.Lines[max(0, len(today.Lines)-maxJournalLines+1):], line)
+		lines := slices.Concat(today.Lines[max(0, len(today.Lines)-maxJournalLines+1):], []string{line})
 		effects.Records = append(effects.Records, journal.Put(scope, turn.Today, day{turn.Today, lines}).For(keepJournal))
 	}
 	drawn := []rune(oneLine(m.hide(found.Portrait)))
@@ -227,7 +227,7 @@ func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (t
 
 // readReflection finds the object among whatever a model has put around it. A field of the wrong type is left out.
 func readReflection(answer string) reflection {
-	for tries := 0; tries < 20; tries++ {
+	for range 20 {
 		start := strings.IndexByte(answer, '{')
 		if start < 0 {
 			break
