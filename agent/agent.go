@@ -17,6 +17,8 @@ import (
 	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/agent/tools"
+	"magpie/internal/charset"
+	"magpie/internal/events"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -48,6 +50,7 @@ type Agent struct {
 	Zone       *time.Location
 	Secrets    *redact.Secrets
 	Log        *slog.Logger
+	Events     *events.Bus // may be nil
 	// Audit gets a line for each tool call, with the tool's name as its message.
 	Audit *slog.Logger
 	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
@@ -156,4 +159,13 @@ func (t *turn) window() int {
 		return m.Window()
 	}
 	return 0
+}
+
+// publish tells whoever watches of something that was done for an origin.
+func (a *Agent) publish(origin store.Origin, event events.Event, began time.Time, err error) {
+	if event.Chat, event.Who, event.Millis = origin.Address.Key(), string(origin.Account), time.Since(began).Milliseconds(); event.Outcome == "error" {
+		event.Detail = err.Error()
+	}
+	event.Name, event.Detail = charset.Head(a.Secrets.Hide(event.Name), 64), charset.Head(a.Secrets.Hide(event.Detail), 300)
+	a.Events.Publish(event)
 }

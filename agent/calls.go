@@ -12,6 +12,7 @@ import (
 	"magpie/agent/history"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/events"
 	"magpie/store"
 )
 
@@ -117,11 +118,8 @@ func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call
 	} else if !again && t.Turn.Script == nil && t.Turn.Plan == nil && t.Turn.Children == nil {
 		how.refusal = control.Refuse(history.Last(t.history), call)
 	}
-	if t.AwaitTool != nil {
-		t.AwaitTool(ctx, call.Name)
-	}
 	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
-	result, err := t.invoke(ctx, t.toolbox(ctx), setting, call, how)
+	result, err := t.invoke(ctx, t.toolboxFor(ctx, call.Name), setting, call, how)
 	if needed, ok := errors.AsType[*tools.NeedsApproval](err); ok && !setting.Approved {
 		return "", t.park(ctx, needed)
 	}
@@ -135,7 +133,7 @@ func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, cal
 			t.log.Error("a tool panicked", "tool", call.Name, "cause", cause, "stack", string(debug.Stack()))
 			*setting, err = tools.Call{MaxResult: setting.MaxResult}, errors.New("the tool failed through a fault in Magpie")
 		}
-		t.audit(ctx, origin, call, how.approver, time.Since(began), err)
+		t.audit(ctx, origin, call, how.approver, began, err)
 	}(time.Now(), setting.Origin)
 	tool, err := box.find(call.Name)
 	if how.again && (err != nil || tool.Class == tools.Unsafe) { // a tool that is gone now may have been there then
@@ -148,22 +146,19 @@ func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, cal
 	return tool.Run(ctx, setting, call.Args)
 }
 
-func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, took time.Duration, err error) {
+func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, began time.Time, err error) {
 	cut := func(text string) string { return charset.Head(t.Secrets.Hide(text), maxAudited) }
-	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", took.Milliseconds()}
+	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", time.Since(began).Milliseconds()}
 	if approver != "" {
 		line = append(line, "approved_by", approver)
 	}
-	_, asks := errors.AsType[*tools.NeedsApproval](err)
-	switch {
-	case err == nil:
-		line = append(line, "outcome", "ok")
-	case asks || errors.Is(err, errParked):
-		line = append(line, "outcome", "waiting")
-	case ctx.Err() != nil:
-		line = append(line, "outcome", "stopped")
-	default:
-		line = append(line, "outcome", "error", "error", cut(err.Error()))
+	outcome := events.Outcome(ctx, err)
+	if _, asks := errors.AsType[*tools.NeedsApproval](err); asks || errors.Is(err, errParked) {
+		outcome = "waiting"
 	}
+	if line = append(line, "outcome", outcome); outcome == "error" {
+		line = append(line, "error", cut(err.Error()))
+	}
+	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: tools.Intent(call.Args)}, began, err)
 	t.Audit.Info(cut(call.Name), line...)
 }

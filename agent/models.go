@@ -10,6 +10,7 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/model"
+	"magpie/internal/events"
 	"magpie/store"
 )
 
@@ -52,9 +53,10 @@ func (a *Agent) inOrder(usual Model) []Model {
 	return slices.SortedStableFunc(slices.Values(a.Models), func(x, y Model) int { return rank(x) - rank(y) })
 }
 
-// fallBack returns the first reply that try gets of a model. If there is none, the error is the usual model's.
+// fallBack returns the first reply that try gets of a model. If there is none, the error is the usual model's,
+// or a content filter's: what that has refused must be set aside, or it would be refused in every later turn.
 func (a *Agent) fallBack(ctx context.Context, usual Model, asker budget.Payer, try func(Model) (model.Reply, error)) (model.Reply, error) {
-	failure := errNoModel
+	failure, filtered := errNoModel, false
 	for _, m := range a.inOrder(usual) {
 		reply, err := try(m)
 		refusal, fromModel := errors.AsType[*model.Error](err)
@@ -64,8 +66,8 @@ func (a *Agent) fallBack(ctx context.Context, usual Model, asker budget.Payer, t
 		if !fromModel || ctx.Err() != nil {
 			return reply, err
 		}
-		if a.rest(ctx, m, refusal, asker); m == usual {
-			failure = err
+		if a.rest(ctx, m, refusal, asker); !filtered && (m == usual || refusal.Kind == model.Filtered) {
+			failure, filtered = err, refusal.Kind == model.Filtered
 		}
 	}
 	return model.Reply{}, failure
@@ -102,7 +104,7 @@ func (a *Agent) rest(ctx context.Context, m Model, refusal *model.Error, asker b
 }
 
 // metered makes a request of about that many tokens within the budget, and returns its charge for the caller
-// to commit. A request that fails is charged here: for its prompt if it was cut short, or else for nothing.
+// to commit. A request that fails is charged here: for its prompt and any output if it was cut short, or else for nothing.
 func (a *Agent) metered(ctx context.Context, payer budget.Payer, name string, price model.Price, prompt int, request func() (store.Usage, error)) (store.Charge, error) {
 	spend := func(u store.Usage) store.Spend {
 		return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
@@ -116,15 +118,18 @@ func (a *Agent) metered(ctx context.Context, payer budget.Payer, name string, pr
 			a.pay(ctx, charge)
 		}
 	}()
+	began := time.Now()
+	a.publish(payer.Origin, events.Event{Kind: events.Model, Name: name, Outcome: "started"}, began, nil)
 	err = errNoAnswer
 	usage, err := request()
 	switch {
-	case err == nil:
+	case err == nil || usage.Output > 0:
 		usage.Input = cmp.Or(usage.Input, prompt)
 		charge.Spend = spend(usage)
 	case ctx.Err() == nil:
-		charge.Accounts = nil
+		charge.Accounts, charge.Spend = nil, store.Spend{}
 	}
+	a.publish(payer.Origin, events.Event{Kind: events.Model, Name: name, Outcome: events.Outcome(ctx, err), Tokens: charge.Tokens(), Micros: charge.Micros}, began, err)
 	return charge, err
 }
 
@@ -137,11 +142,21 @@ func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 
 // complete asks one model within the budget. scale corrects the estimate of the request's size.
 func (a *Agent) complete(ctx context.Context, payer budget.Payer, m Model, request model.Request, scale float64) (reply model.Reply, charge store.Charge, err error) {
-	estimate := request.Tokens()
+	estimate, shown := request.Tokens(), ""
+	if show := request.OnText; show != nil {
+		request.OnText = func(sofar string) {
+			shown = cmp.Or(sofar, shown)
+			show(sofar)
+		}
+	}
 	charge, err = a.metered(ctx, payer, m.Name(), m.Price(), int(float64(estimate)*scale), func() (store.Usage, error) {
 		reply, err = m.Complete(ctx, request)
 		usage := reply.Usage
-		usage.Output = cmp.Or(usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
+		if err == nil {
+			usage.Output = cmp.Or(usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
+		} else if shown != "" {
+			usage.Output = model.Tokens(store.Entry{Text: shown}) // or reading the preview and sending /stop would be free
+		}
 		return usage, err
 	})
 	reply.Usage.Estimate, reply.Usage.Micros = estimate, charge.Micros

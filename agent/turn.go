@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/internal/events"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -29,10 +31,12 @@ func (t *turn) run(ctx context.Context) error {
 	t.Turn.Waits = time.Time{}
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
 	defer cancel()
+	began := time.Now()
 	answer, err := t.loop(working)
 	if errors.Is(err, errParked) {
 		return nil
 	}
+	t.publish(t.Turn.Origin, events.Event{Kind: events.Turn, Name: cmp.Or(string(t.Turn.Run.Mode), "chat"), Outcome: events.Outcome(ctx, err)}, began, err)
 	var failure i18n.Phrase
 	if err != nil {
 		if ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {

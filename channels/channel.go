@@ -167,6 +167,8 @@ type Limits struct {
 	Speech string
 	// Lang is the language of people who have not shown theirs yet, if it is not English.
 	Lang i18n.Lang
+	// Inbound is true if messages come as requests that any daemon can take, so that Receive runs on each.
+	Inbound bool
 	// UnmarkedBots is true if other bots look like people.
 	UnmarkedBots bool
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"magpie/channels/render"
+	"magpie/internal/events"
 	"magpie/store"
 )
 
@@ -77,10 +78,16 @@ func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 		sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
+		began := time.Now()
 		part, err := c.nextPart(sending, letter)
 		if err == nil {
 			err = guard(func() error { return c.send(sending, letter, part) })
 		}
+		event := events.Event{Kind: events.Delivery, Name: c.name, Outcome: events.Outcome(sending, err), Chat: letter.To.Key(), Millis: time.Since(began).Milliseconds()}
+		if err != nil {
+			event.Detail = c.Secrets.Hide(err.Error())
+		}
+		c.Events.Publish(event)
 		outcome = c.judge(sending, letter, part, err)
 	}
 	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })

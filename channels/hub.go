@@ -1,15 +1,19 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -31,9 +35,10 @@ type Hub struct {
 	Store   store.Store
 	Spool   workspace.Spool
 	Secrets *redact.Secrets
+	Events  *events.Bus // may be nil
 	Log     *slog.Logger
 
-	channels map[string]*channel
+	channels sync.Map // of *channel, by name
 }
 
 // channel is an adapter under a name, with the state of its connection and its sends.
@@ -46,40 +51,75 @@ type channel struct {
 	log     *slog.Logger
 	host    Host
 	started time.Time
-	hourly  rate.Sometimes // logs that sending is paused
+	hourly  rate.Sometimes         // logs that sending is paused
+	health  atomic.Pointer[Health] // nil unless this daemon connects the channel
 }
 
-// Add registers an account before Run. If paced is false, only the platform's refusals slow its sends.
+// Add registers an account, in the place of any of that name. If paced is false, only the platform's refusals slow its sends.
 func (h *Hub) Add(name string, adapter Adapter, paced bool) {
 	c := &channel{Hub: h, name: name, adapter: adapter, limits: adapter.Limits(), log: h.Log.With("channel", name)}
 	c.pace, c.hourly.Interval = newPacer(Limits{}), time.Hour
 	if paced {
 		c.pace = newPacer(c.limits)
 	}
-	if h.channels == nil {
-		h.channels = map[string]*channel{}
-	}
-	h.channels[name] = c
+	h.channels.Store(name, c)
 }
 
-// Run receives and delivers on the named channels until ctx ends.
+// Remove turns a channel off, once its Run has returned. Its letters wait.
+func (h *Hub) Remove(name string) { h.channels.Delete(name) }
+
+// channel returns nil for one that is off.
+func (h *Hub) channel(name string) *channel {
+	found, _ := h.channels.Load(name)
+	c, _ := found.(*channel)
+	return c
+}
+
+// Run receives and delivers on the named channels until ctx ends. Of several daemons, one at a time does that for each.
 func (h *Hub) Run(ctx context.Context, host Host, names ...string) {
-	if err := h.Spool.Sweep(2 * holdFor); err != nil {
-		h.Log.Warn("old copies of sent files cannot be removed", "error", err)
-	}
 	var wg sync.WaitGroup
 	for _, name := range names {
-		c := h.channels[name]
-		c.host, c.started = host, time.Now()
-		wg.Go(func() { c.supervise(ctx) })
-		wg.Go(func() { c.deliver(ctx) })
+		c := h.channel(name)
+		c.host = host
+		if c.limits.Inbound {
+			wg.Go(func() { c.supervise(ctx) })
+		}
+		wg.Go(func() { h.Store.Lead(ctx, "channel/"+name, c.lead) })
 	}
 	wg.Wait()
 }
 
+func (c *channel) lead(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if c.started = time.Now(); !c.limits.Inbound {
+		wg.Go(func() { c.supervise(ctx) })
+	}
+	c.deliver(ctx)
+}
+
+// Health is the state of a channel's connection.
+type Health struct {
+	Name string `json:"name"`
+	// State is connecting, up or down; or standby, if another daemon has the connection or none is running.
+	State string    `json:"state"`
+	Since time.Time `json:"since,omitzero"`
+	Cause string    `json:"cause,omitempty"` // of being down
+}
+
+// Health describes the channels that are on, by name.
+func (h *Hub) Health() (all []Health) {
+	for _, found := range h.channels.Range {
+		c := found.(*channel)
+		all = append(all, *cmp.Or(c.health.Load(), &Health{Name: c.name, State: "standby"}))
+	}
+	slices.SortFunc(all, func(a, b Health) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
 // Limits describes a channel's platform. One that is off has Magpie's own limits.
 func (h *Hub) Limits(channel string) Limits {
-	if c := h.channels[channel]; c != nil {
+	if c := h.channel(channel); c != nil {
 		return c.limits
 	}
 	return Limits{MaxDownload: MaxFile, MaxUpload: MaxFile}
@@ -88,7 +128,7 @@ func (h *Hub) Limits(channel string) Limits {
 // Fetch hands an attachment's content to save, again if the download breaks.
 // A file over the channel's limit gives a *Failure of kind TooLarge.
 func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, save func(io.Reader) error) error {
-	c := h.channels[channel]
+	c := h.channel(channel)
 	if c == nil {
 		return Fail(Refused, "the channel %s is off", channel)
 	}
@@ -143,3 +183,6 @@ func guard(do func() error) (err error) {
 	}()
 	return do()
 }
+
+// Sweep removes the copies of files that no letter can need any more.
+func (h *Hub) Sweep() error { return h.Spool.Sweep(2 * holdFor) }

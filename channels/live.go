@@ -59,7 +59,7 @@ func never() time.Time { return time.Now().Add(holdFor) }
 
 // Live starts showing a turn. It ends with End or Abort or, leaving the preview for the next start, with ctx.
 func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
-	c := h.channels[origin.Address.Channel]
+	c := h.channel(origin.Address.Channel)
 	if c == nil {
 		return nil
 	}

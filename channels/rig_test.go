@@ -159,7 +159,7 @@ func (r *rig) Route(_ context.Context, m Message) (effects store.Effects, err er
 	return effects, nil
 }
 
-func (r *rig) sink() Sink { return &connection{channel: r.hub.channels["chat"]} }
+func (r *rig) sink() Sink { return &connection{channel: r.hub.channel("chat")} }
 
 func message(chat store.Address, id, text string) Message {
 	chat.Channel = ""

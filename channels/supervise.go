@@ -31,6 +31,8 @@ func (c *channel) supervise(ctx context.Context) {
 		logged   time.Time
 		kind     FailureKind
 	)
+	c.report("connecting", "")
+	defer c.health.Store(nil)
 	for {
 		began, link := time.Now(), &connection{channel: c}
 		err := guard(func() error { return c.adapter.Receive(ctx, link) })
@@ -44,6 +46,7 @@ func (c *channel) supervise(ctx context.Context) {
 			err = Fail(Transient, "the connection ended")
 		}
 		failures++
+		c.report("down", c.Secrets.Hide(err.Error()))
 		failure := Classify(err)
 		wait := max(backoff(failures, time.Minute), failure.After)
 		if failure.Kind == Unauthorized {
@@ -60,6 +63,14 @@ func (c *channel) supervise(ctx context.Context) {
 	}
 }
 
+func (c *channel) report(state, cause string) {
+	health := &Health{Name: c.name, State: state, Since: time.Now(), Cause: cause}
+	if last := c.health.Load(); last != nil && last.State == state {
+		health.Since = last.Since
+	}
+	c.health.Store(health)
+}
+
 // connection is the Sink of one call of Receive.
 type connection struct {
 	*channel
@@ -68,6 +79,7 @@ type connection struct {
 
 func (c *connection) Connected() {
 	if !c.up.Swap(true) {
+		c.report("up", "")
 		c.log.Info("channel is up")
 	}
 }

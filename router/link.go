@@ -42,7 +42,7 @@ func (r *request) link(ctx context.Context) error {
 	default:
 		code := rand.Text()[:12]
 		r.Records = append(r.Records, linkCodes.Put("", codeName(code), r.origin.Account).For(codeLife))
-		r.say("Within ten minutes, send me this in private from your other account. Whoever sends it shares your role, files and tasks, so show it to nobody.\n/link %s", code)
+		r.say("Within ten minutes, send me this in private from your other account. Whoever sends it shares your role, memories, files and tasks, so show it to nobody.\n/link %s", code)
 	}
 	return nil
 }
@@ -86,7 +86,7 @@ func (r *request) redeem(ctx context.Context) error {
 		// Otherwise a member could gain an owner's rights by talking them into sending a code.
 		r.say("This account has more rights than the one that asked for the code. Send /link here, and the code from there.")
 	case !strings.EqualFold(confirmation, "yes") && r.hasData(ctx):
-		r.say("This gives %s your files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
+		r.say("This gives %s your memories, files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
 	default:
 		r.Records = append(r.Records, linkCodes.Delete("", codeName(code)).If(version))
 		return r.join(ctx, first)
@@ -94,8 +94,13 @@ func (r *request) redeem(ctx context.Context) error {
 	return nil
 }
 
-// hasData reports whether the sender has files or jobs, or may have.
+// hasData reports whether the sender has memories, files or jobs, or may have.
 func (r *request) hasData(ctx context.Context) bool {
+	if r.Memory != nil {
+		if has, err := r.Memory.Has(ctx, r.origin.Person); has || err != nil {
+			return true
+		}
+	}
 	space, err := r.Workspaces.Open(string(r.origin.Person))
 	if err != nil {
 		return true
@@ -117,6 +122,13 @@ func (r *request) join(ctx context.Context, first store.Origin) error {
 	if err != nil {
 		return err
 	}
+	if r.Memory != nil {
+		copies, err := r.Memory.Adopt(ctx, account, first.Person)
+		if err != nil {
+			return err
+		}
+		r.Add(copies)
+	}
 	known.Linked = append(known.Linked, account)
 	r.Records = append(r.Records, people.Put("", string(first.Person), known).If(version), links.Put("", string(account), link{Person: first.Person}))
 	told := []store.Origin{r.origin, first}
@@ -128,7 +140,7 @@ func (r *request) join(ctx context.Context, first store.Origin) error {
 		told = append(told, slices.DeleteFunc(owners, func(owner store.Origin) bool { return owner.Person == first.Person })...)
 	}
 	for _, chat := range told {
-		r.Outbox = append(r.Outbox, chat.Say("%s and %s are linked now, and share their role, files and tasks. /unlink undoes this.", first.Account, account))
+		r.Outbox = append(r.Outbox, chat.Say("%s and %s are linked now, and share their role, memories, files and tasks. /unlink undoes this.", first.Account, account))
 	}
 	return r.moveJobs(ctx, account, account, first.Person)
 }

@@ -74,7 +74,7 @@ func TestLinkSharesRoleFilesAndTasksUntilUnlink(t *testing.T) {
 
 		code := r.code("olga")
 		r.expect(private("sam", code), "another platform")
-		r.expect(onSecond("o2", code), "This gives test:olga your files")
+		r.expect(onSecond("o2", code), "This gives test:olga your memories")
 		r.expect(onSecond("o2", strings.ToLower(code)+" YES"), "are linked now")
 		r.expect(private("ben", code), "wrong, used or too old")
 		r.expect(onSecond("o2", "/whoami"), "second:o2 (owner).\nYou are also test:olga")

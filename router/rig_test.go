@@ -75,7 +75,7 @@ func (r *rig) echo(ctx context.Context, work agent.Work) error {
 func (r *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { r.router.Run(ctx, "") })
+	wg.Go(func() { Work(ctx, func() *Router { return r.router }, "") })
 	stop = func() { cancel(); wg.Wait() }
 	r.Cleanup(stop)
 	synctest.Wait()

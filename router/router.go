@@ -22,6 +22,15 @@ type Agent interface {
 	Gauge(context.Context, store.SessionID, string) (agent.Gauge, error)
 }
 
+// Memory is what the router needs of long-term memory. Its methods return writes.
+type Memory interface {
+	Has(context.Context, store.ID) (bool, error)
+	// Adopt copies an account's memories to the person that it is linked to.
+	Adopt(ctx context.Context, account, person store.ID) (store.Effects, error)
+	// Deleted forgets what was kept of a conversation.
+	Deleted(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
+}
+
 // Router is a channels.Host.
 type Router struct {
 	*Access
@@ -31,10 +40,9 @@ type Router struct {
 	Commands   []tools.Command // beside the router's own
 	Stops      []hook.Stop     // what else /stop and /new reach
 	Models     []string        // their names, in order
-	// Deleted, if not nil, gives the writes that forget what was kept of a conversation.
-	Deleted   func(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
-	ToolRules []ToolRule
-	Folders   []FolderGrant
+	Memory     Memory          // may be nil
+	ToolRules  []ToolRule
+	Folders    []FolderGrant
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
 	Log   *slog.Logger

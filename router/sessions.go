@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"magpie/agent"
 	"magpie/store"
 )
 
@@ -20,7 +21,9 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 	order.Session = r.session()
 	r.Interrupts = append(r.Interrupts, order)
 	if now.Turn != nil {
-		r.Outbox = append(r.Outbox, now.Turn.After...)
+		if r.Outbox = append(r.Outbox, now.Turn.After...); order.Open == 0 {
+			r.Inbox = append(r.Inbox, agent.CutShort(order.Session, *now.Turn)...)
+		}
 	}
 }
 
@@ -124,9 +127,9 @@ func (r *request) sessions(ctx context.Context) error {
 			err = r.open(ctx, store.NewConversation)
 		}
 		r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: number})
-		if r.Deleted != nil && err == nil {
+		if r.Memory != nil && err == nil {
 			var forgotten store.Effects
-			forgotten, err = r.Deleted(ctx, r.origin, r.session(), number)
+			forgotten, err = r.Memory.Deleted(ctx, r.origin, r.session(), number)
 			r.Add(forgotten)
 		}
 		r.say("Conversation %d is deleted.", number)

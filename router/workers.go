@@ -25,7 +25,7 @@ const (
 
 // workers is the set of running turns.
 type workers struct {
-	*Router
+	router  func() *Router
 	channel string
 	wg      sync.WaitGroup
 	freed   chan struct{}
@@ -36,10 +36,11 @@ type workers struct {
 	latest map[store.SessionID]chan struct{}
 }
 
-// Run hands the sessions of one channel, or of all if that is empty, to the agent until
-// ctx ends. Unfinished turns go on at the next start.
-func (r *Router) Run(ctx context.Context, channel string) {
-	w := &workers{Router: r, channel: channel, freed: make(chan struct{}, 1), running: map[store.Lease]context.CancelCauseFunc{}, latest: map[store.SessionID]chan struct{}{}}
+// Work hands the sessions of one channel, or of all if that is empty, to the agent until ctx ends. Each turn
+// runs under the router that is current as it begins. Unfinished turns go on at the next start.
+func Work(ctx context.Context, current func() *Router, channel string) {
+	r := current()
+	w := &workers{router: current, channel: channel, freed: make(chan struct{}, 1), running: map[store.Lease]context.CancelCauseFunc{}, latest: map[store.SessionID]chan struct{}{}}
 	defer w.wg.Wait()
 	w.wg.Go(func() {
 		store.Stage{Name: "the keeper of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
@@ -53,7 +54,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	if len(w.running) == maxTurns {
 		return time.Time{}, nil
 	}
-	sessions, next, err := w.Store.Claim(ctx, w.channel, maxTurns-len(w.running))
+	sessions, next, err := w.router().Store.Claim(ctx, w.channel, maxTurns-len(w.running))
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
 		w.running[session.Lease] = cancel
@@ -65,7 +66,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 			if earlier != nil {
 				<-earlier // an interrupted turn may still be taking back its preview, or ending its processes
 			}
-			w.work(turn, session)
+			w.router().work(turn, session)
 			w.mu.Lock()
 			delete(w.running, session.Lease)
 			if w.latest[session.Session] == done {
@@ -82,7 +83,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 func (w *workers) renew(ctx context.Context) (time.Time, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	lost, err := w.Store.Renew(ctx, slices.Collect(maps.Keys(w.running)))
+	lost, err := w.router().Store.Renew(ctx, slices.Collect(maps.Keys(w.running)))
 	for _, lease := range lost {
 		w.running[lease](store.ErrLeaseLost)
 	}

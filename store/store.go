@@ -43,6 +43,11 @@ type Store interface {
 	Inbox(ctx context.Context, id SessionID) ([]Input, error)
 	// Journal lists the entries of a session's current conversation, without those left out by Step.Trim.
 	Journal(ctx context.Context, id SessionID) ([]Entry, error)
+	// Transcript lists the last entries, up to limit, that lie before a position in any of a session's conversations,
+	// trimmed ones included, and returns the position of the first. Positions count from 0.
+	Transcript(ctx context.Context, id SessionID, conversation, before, limit int) (entries []Entry, first int, err error)
+	// Prune deletes what a session's turns no longer read and is older than a time: earlier conversations, and trimmed entries.
+	Prune(ctx context.Context, id SessionID, before time.Time) error
 	// Conversations lists a session's conversations that have entries, by number.
 	Conversations(ctx context.Context, id SessionID) ([]Conversation, error)
 
@@ -71,11 +76,25 @@ type Store interface {
 	// Reserve makes a hold, unless that, the other holds and the day's tally would pass one of its limits, which it returns.
 	Reserve(ctx context.Context, hold Hold) (passed *Limit, err error)
 
+	// Lead runs work while this daemon alone has the role of that name, waiting for it as long as another has. If the role
+	// is lost, work's context ends, and work runs again once it is regained. Lead returns when work has returned otherwise, or ctx ends.
+	Lead(ctx context.Context, role string, work func(context.Context))
+	// Backlog counts the work in the store.
+	Backlog(ctx context.Context) (Backlog, error)
+
 	// Watch returns a channel that receives after commits that may concern the topic, until ctx ends.
 	// Signals merge and carry nothing: the receiver looks in the store.
 	Watch(ctx context.Context, topic Topic) <-chan struct{}
 	// Close waits for running operations and frees the store.
 	Close() error
+}
+
+// Backlog is how much work there is.
+type Backlog struct {
+	Waiting int `json:"waiting"` // sessions that are due, and not yet claimed
+	Running int `json:"running"` // sessions that are held
+	Letters int `json:"letters"`
+	Jobs    int `json:"jobs"`
 }
 
 // Topic is a reason to wake a stage.

@@ -42,6 +42,7 @@ type config struct {
 	MCP []mcpConfig `key:"mcp"`
 
 	path      string        // of the file, absolute
+	text      string        // as it was read
 	modelsOff []modelConfig // kept for their secrets
 }
 

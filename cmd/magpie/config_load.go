@@ -48,6 +48,7 @@ func loadConfig(path string) (*config, error) {
 	if c.path, err = filepath.Abs(file.path); err != nil {
 		return nil, fmt.Errorf("cannot locate the configuration: %w", err)
 	}
+	c.text = string(text)
 	file.check(&c)
 	if err := file.err(); err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func TestConfigDefaults(t *testing.T) {
 		path := configAt(t, text)
 		c := validConfig(t, path)
 		sameSetting(t, c.DataDir, filepath.Join(filepath.Dir(path), "data"))
-		sameSetting(t, c.Agent, agentConfig{MaxSteps: 60, Deadline: 15 * time.Minute})
+		sameSetting(t, c.Agent, agentConfig{MaxSteps: 60, MaxTurnTokens: 2000000, Deadline: 15 * time.Minute})
 		sameSetting(t, c.Scheduler.MinInterval, time.Minute)
 		sameSetting(t, len(c.Models)+len(c.Channels)+len(c.Owners), 0)
 	}
@@ -94,7 +94,7 @@ scheduler: {min_interval: 1s}`))
 	for name, channel := range c.Channels {
 		sameSetting(t, channel.on(), name != "discord")
 	}
-	sameSetting(t, c.Agent, agentConfig{MaxSteps: 5, Deadline: 90 * time.Minute})
+	sameSetting(t, c.Agent, agentConfig{MaxSteps: 5, MaxTurnTokens: 2000000, Deadline: 90 * time.Minute})
 	sameSetting(t, c.Scheduler.MinInterval, time.Second)
 	sameSetting(t, slices.Sorted(slices.Values(c.secrets())), []string{"1:a", "2:b", "model-key", "off/password", "qq-secret", "url-password"})
 }
@@ -115,7 +115,7 @@ channels:
   qq:
     app_id: ${APP}
     secret: pa$$word$STEPS`))
-	sameSetting(t, c.Agent, agentConfig{MaxSteps: 7, Deadline: 27 * time.Second})
+	sameSetting(t, c.Agent, agentConfig{MaxSteps: 7, MaxTurnTokens: 2000000, Deadline: 27 * time.Second})
 	sameSetting(t, c.Scheduler.MinInterval, time.Minute)
 	sameSetting(t, c.Channels, map[string]channelConfig{
 		"telegram": {Type: "telegram", Token: awkward},

@@ -11,41 +11,43 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"magpie/channels"
 	"magpie/channels/terminal"
+	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
-	"magpie/router"
+	"magpie/internal/workspace"
 	"magpie/store"
 	"magpie/store/bolt"
 )
 
-// daemon is all the stages, wired together around one store.
+// daemon is what lasts as long as the process. All that the configuration decides is in its current wiring.
 type daemon struct {
 	log      *slog.Logger
+	secrets  *redact.Secrets
+	events   *events.Bus
 	store    store.Store
-	router   *router.Router
-	channels []string // those that have credentials
-	// services run until ctx ends, on the work of one channel or, if that is empty, of all.
-	services []func(ctx context.Context, channel string)
-	control  *http.ServeMux
+	hub      *channels.Hub
 	listener net.Listener // nil if the socket could not be made
+	code     string       // makes its sender the owner, while there is none
+	// only, if set, is the one channel whose work is done. That of the others must wait for a daemon that has their credentials.
+	only string
+
+	current atomic.Pointer[wiring]
 }
 
 // openDaemon takes the data folder and builds the stages. The caller must call run.
 func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error) {
-	secrets := new(redact.Secrets)
-	for _, secret := range cfg.secrets() {
-		secrets.Add(secret)
-	}
-	log := slog.New(slog.NewTextHandler(secrets.Writer(logTo), &slog.HandlerOptions{Level: level}))
-	slog.SetDefault(log) // what libraries print is redacted too
+	d := &daemon{secrets: new(redact.Secrets), events: new(events.Bus), code: rand.Text()[:12]}
+	d.hide(cfg)
+	d.log = slog.New(slog.NewTextHandler(d.secrets.Writer(io.MultiWriter(d.events, logTo)), &slog.HandlerOptions{Level: level}))
+	slog.SetDefault(d.log) // what libraries print is redacted too
 
 	if err := sandbox.Shield(); err != nil {
-		log.Warn("approved host commands can read the daemon's environment", "error", err)
+		d.log.Warn("approved host commands can read the daemon's environment", "error", err)
 	}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir must be a folder that this user can write: %w", err)
@@ -54,41 +56,70 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 	if err != nil {
 		return nil, err
 	}
-	d := &daemon{log: log, store: db, channels: cfg.channelsOn(), control: http.NewServeMux()}
-	if err := d.wire(cfg, secrets); err != nil {
+	d.store = db
+	d.hub = &channels.Hub{Store: db, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: d.secrets, Events: d.events, Log: d.log}
+	first, err := d.wire(cfg, nil)
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	d.current.Store(first)
 	if d.listener, err = listenControl(cfg.DataDir); err != nil {
-		log.Warn("commands such as `magpie chat` cannot reach this daemon", "error", err)
+		d.log.Warn("commands such as `magpie chat` cannot reach this daemon", "error", err)
 	}
 	return d, nil
 }
 
-// offerClaim prints the code that makes its sender the owner, if there is none.
-func (d *daemon) offerClaim(ctx context.Context) {
-	if owners, err := d.router.Owners(ctx); err == nil && len(owners) == 0 {
-		d.router.Code = rand.Text()[:12]
-		d.log.Warn("the bot has no owner yet; to become it, send it this in a private chat: /claim " + d.router.Code)
+func (d *daemon) hide(cfg *config) {
+	for _, secret := range cfg.secrets() {
+		d.secrets.Add(secret)
 	}
 }
 
-// run works until ctx ends, and then frees the data folder. With terminalOnly it leaves every other
-// channel's work as it is: that must wait for a daemon that has the credentials and the allow lists.
-func (d *daemon) run(ctx context.Context, terminalOnly bool) error {
-	only, online := "", slices.Concat(d.channels, []string{terminal.Name})
-	if terminalOnly {
-		only, online = terminal.Name, []string{terminal.Name}
+// offerClaim prints the code that makes its sender the owner, if there is none.
+func (d *daemon) offerClaim(ctx context.Context) {
+	if owners, err := d.Owners(ctx); err == nil && len(owners) == 0 && len(d.current.Load().cfg.channelsOn()) > 0 {
+		d.log.Warn("the bot has no owner yet; to become it, send it this in a private chat: /claim " + d.code)
 	}
-	var wg sync.WaitGroup
-	wg.Go(func() { d.router.Channels.Run(ctx, d.router, online...) })
-	for _, service := range d.services {
-		wg.Go(func() { service(ctx, only) })
+}
+
+// run works until ctx ends, and then frees the data folder.
+func (d *daemon) run(ctx context.Context, terminalOnly bool) error {
+	if terminalOnly {
+		d.only = terminal.Name
 	}
 	if d.listener != nil {
-		server := &http.Server{Handler: d.control, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+		server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 		context.AfterFunc(ctx, func() { _ = server.Close() })
-		wg.Go(func() { _ = server.Serve(d.listener) })
+		go func() { _ = server.Serve(d.listener) }()
 	}
-	wg.Wait()
+	d.current.Load().start(ctx)
+	d.follow(ctx)
+	d.current.Load().stop(nil)
 	return d.store.Close()
+}
+
+// The methods below pass to the current wiring, for the parts that outlive the one that built them.
+
+// ServeHTTP serves the control socket.
+func (d *daemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.current.Load().control.ServeHTTP(w, r)
+}
+
+// Route implements channels.Host.
+func (d *daemon) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
+	return d.current.Load().router.Route(ctx, message)
+}
+
+// Owners implements channels.Host.
+func (d *daemon) Owners(ctx context.Context) ([]store.Origin, error) {
+	return d.current.Load().router.Owners(ctx)
+}
+
+// Accounts implements channels.Host.
+func (d *daemon) Accounts(ctx context.Context, person store.ID) ([]store.Origin, error) {
+	return d.current.Load().router.Accounts(ctx, person)
+}
+
+func (d *daemon) allowed(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
+	return d.current.Load().router.Allowed(ctx, origin)
 }

@@ -61,50 +61,50 @@ func memoryCommand() *cobra.Command {
 }
 
 // serveMemory answers the commands above on the control mux.
-func (d *daemon) serveMemory(mem *memory.Memory) {
+func (w *wiring) serveMemory(mem *memory.Memory) {
 	handle := func(route string, serve func(http.ResponseWriter, *http.Request, store.Origin) error) {
-		d.control.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
+		w.control.HandleFunc(route, func(out http.ResponseWriter, r *http.Request) {
 			// A linked account resolves to its person. A group's id is nobody's account, and stays as it is.
 			id := store.ID(r.URL.Query().Get("scope"))
-			origin, _, err := d.router.Allowed(r.Context(), store.Origin{Account: id, Address: store.PrivateChat(id)})
+			origin, _, err := w.router.Allowed(r.Context(), store.Origin{Account: id, Address: store.PrivateChat(id)})
 			if err == nil {
-				err = serve(w, r, origin)
+				err = serve(out, r, origin)
 			}
 			if err != nil {
-				http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+				http.Error(out, err.Error(), http.StatusUnprocessableEntity)
 			}
 		})
 	}
-	handle("POST /memory/import", func(w http.ResponseWriter, r *http.Request, origin store.Origin) error {
+	handle("POST /memory/import", func(out http.ResponseWriter, r *http.Request, origin store.Origin) error {
 		effects, count, err := mem.Import(r.Context(), origin.Scope(), r.Body)
 		if err == nil {
-			err = d.store.Apply(r.Context(), effects)
+			err = w.store.Apply(r.Context(), effects)
 		}
 		if err == nil {
-			fmt.Fprintf(w, "Records imported into %s: %d\n", origin.Scope(), count)
+			fmt.Fprintf(out, "Records imported into %s: %d\n", origin.Scope(), count)
 		}
 		return err
 	})
-	handle("GET /memory/search", func(w http.ResponseWriter, r *http.Request, origin store.Origin) error {
+	handle("GET /memory/search", func(out http.ResponseWriter, r *http.Request, origin store.Origin) error {
 		limit, _ := strconv.Atoi(r.FormValue("limit"))
 		if limit < 1 || limit > maxSearchLimit {
 			return fmt.Errorf("--limit must be from 1 to %d", maxSearchLimit)
 		}
 		hits, err := mem.Search(r.Context(), origin, r.FormValue("query"), limit)
 		if err == nil && r.FormValue("json") == "true" {
-			out := json.NewEncoder(w)
+			out := json.NewEncoder(out)
 			out.SetEscapeHTML(false)
 			return out.Encode(append([]memory.Hit{}, hits...))
 		}
 		for _, hit := range hits {
-			fmt.Fprintf(w, "%s\t%s\n", hit.ID, charset.VisibleLine(hit.Statement()))
+			fmt.Fprintf(out, "%s\t%s\n", hit.ID, charset.VisibleLine(hit.Statement()))
 		}
 		return err
 	})
-	handle("GET /memory/export", func(w http.ResponseWriter, r *http.Request, origin store.Origin) error {
+	handle("GET /memory/export", func(out http.ResponseWriter, r *http.Request, origin store.Origin) error {
 		text, err := mem.Export(r.Context(), origin)
 		if err == nil {
-			fmt.Fprint(w, text)
+			fmt.Fprint(out, text)
 		}
 		return err
 	})

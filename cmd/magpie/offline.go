@@ -63,7 +63,7 @@ func (d *daemon) serveOnly(ctx context.Context, use func(*http.Client) error) er
 		d.listener.Close() // other commands wait for the store, and are not cut off when this one ends
 	}
 	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	server := &http.Server{Handler: d.control, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{Handler: d, BaseContext: func(net.Listener) context.Context { return ctx }}
 	go func() { _ = server.Serve(pipes) }()
 	return errors.Join(use(controlClient(pipes.dial)), server.Close(), d.store.Close())
 }

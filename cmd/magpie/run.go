@@ -34,9 +34,8 @@ func runCommand() *cobra.Command {
 			}
 			if len(cfg.channelsOn()) == 0 {
 				d.log.Warn("no channel has credentials, so only `magpie chat` reaches this daemon")
-			} else {
-				d.offerClaim(ctx)
 			}
+			d.offerClaim(ctx)
 			go func() {
 				if err := sandbox.Check(); err != nil {
 					d.log.Warn("there is no sandbox, so commands and documents will be refused", "error", err)

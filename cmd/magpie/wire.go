@@ -11,38 +11,72 @@ import (
 
 	"magpie/agent"
 	"magpie/agent/budget"
+	"magpie/agent/genes"
 	"magpie/agent/hook"
+	"magpie/agent/memory"
 	"magpie/agent/model"
+	"magpie/agent/tools/browser"
+	"magpie/agent/tools/shell"
 	"magpie/channels"
 	"magpie/channels/terminal"
-	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/router"
 	"magpie/scheduler"
+	"magpie/skills/components"
+	"magpie/skills/packs"
 	"magpie/store"
 )
 
-// wire builds the stages from the configuration.
-func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
+// wiring is the stages as one configuration has them.
+type wiring struct {
+	*daemon
+	cfg     *config
+	router  *router.Router
+	agent   *agent.Agent
+	control *http.ServeMux // what commands reach through the socket
+
+	shell      *shell.Runner
+	browsers   *browser.Browsers
+	memory     *memory.Memory
+	genes      *genes.Pool
+	skills     *packs.Library
+	components *components.Registry
+
+	parts, earlier map[string]*part
+}
+
+// wire builds the stages from a configuration, keeping those of the earlier parts that it leaves as they are.
+func (d *daemon) wire(cfg *config, earlier map[string]*part) (*wiring, error) {
+	w := &wiring{daemon: d, cfg: cfg, control: http.NewServeMux(), parts: map[string]*part{}, earlier: earlier}
+	defer func() { w.earlier = nil }()
+	w.wireCore()
+	w.wireTools()
+	w.wireSkills()
+	w.wireMemory()
+	w.wireControl()
+	return w, w.wireChannels() // last, as the platforms' menus list the commands, and the hub is changed at once
+}
+
+func (w *wiring) wireCore() {
+	cfg, hub, secrets := w.cfg, w.hub, w.secrets
 	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
-	hub := &channels.Hub{Store: d.store, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: secrets, Log: d.log}
-	access := &router.Access{Store: d.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}}
+	access := &router.Access{Store: w.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}, Code: w.code}
 	for name, channel := range cfg.Channels {
 		access.Allow[name] = channel.Allow
 	}
 	jobs := &scheduler.Scheduler{
-		Store:       d.store,
+		Store:       w.store,
 		Zone:        cfg.zone(),
 		ZoneIsHosts: cfg.Timezone == "",
 		MinInterval: cfg.Scheduler.MinInterval,
 		Allowed:     access.Allowed,
 		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
-		Log:         d.log,
+		Log:         w.log,
 	}
 	assistant := &agent.Agent{
-		Store:       d.store,
+		Store:       w.store,
 		Housekeeper: cfg.Agent.HousekeepingModel,
-		Meter: &budget.Meter{Store: d.store, Zone: cfg.zone(),
+		Meter: &budget.Meter{Store: w.store, Zone: cfg.zone(),
 			Member: store.Limit{Tokens: int64(cfg.Budget.MemberTokensPerDay), Micros: micros(cfg.Budget.MemberCostPerDay)},
 			Daemon: store.Limit{Tokens: int64(cfg.Budget.TokensPerDay), Micros: micros(cfg.Budget.CostPerDay)}},
 		Owners:     access.Owners,
@@ -53,7 +87,8 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 		Deadline:   cfg.Agent.Deadline,
 		Zone:       cfg.zone(),
 		Secrets:    secrets,
-		Log:        d.log,
+		Events:     w.events,
+		Log:        w.log,
 	}
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.client())
@@ -61,37 +96,54 @@ func (d *daemon) wire(cfg *config, secrets *redact.Secrets) error {
 	for _, m := range assistant.Models {
 		jobs.Models = append(jobs.Models, m.Name())
 	}
-	d.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: d.log}
-	d.addCommands("", assistant.Meter.Command())
-	d.wireTools(cfg, assistant)
-	d.wireSkills(cfg, assistant)
-	d.wireMemory(cfg, assistant)
-	d.wireControl(cfg, assistant)
-	d.services = append(d.services, d.router.Run, jobs.Run)
+	w.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
+	w.addCommands("", assistant.Meter.Command())
+	w.agent = assistant
+	w.serve("scheduler", cfg, func(ctx context.Context) { jobs.Run(ctx, w.only) })
+	d := w.daemon
+	w.serve("workers", nil, func(ctx context.Context) {
+		router.Work(ctx, func() *router.Router { return d.current.Load().router }, d.only)
+	})
 	if ear := cfg.Voice.Transcription; ear.on() {
 		assistant.Transcribe = ear.client().Transcribe
 	}
 	if mouth := cfg.Voice.Speech; mouth.on() {
 		client := mouth.client()
-		d.router.Speak = func(ctx context.Context, text, format string) ([]byte, error) {
+		w.router.Speak = func(ctx context.Context, text, format string) ([]byte, error) {
 			return client.Speak(ctx, text, mouth.Voice, format)
 		}
 	}
-	return d.addChannels(cfg, hub, workspaces)
 }
 
-func (d *daemon) addChannels(cfg *config, hub *channels.Hub, workspaces workspace.Folders) error {
-	console := terminal.New(d.store, workspaces)
-	hub.Add(terminal.Name, console, false)
-	d.control.Handle("GET "+chatRoute, console)
-	for _, name := range d.channels {
-		channel := cfg.Channels[name]
-		adapter, err := newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
-			Log: d.log.With("channel", name), Secret: hub.Secrets.Add, Commands: d.router.Menu()})
+func (w *wiring) wireChannels() error {
+	d, fresh := w.daemon, map[string]channels.Adapter{}
+	run := func(name string) func(context.Context) {
+		return func(ctx context.Context) {
+			if d.only == "" || d.only == name {
+				d.hub.Run(ctx, d, name)
+			}
+		}
+	}
+	w.control.Handle("GET "+chatRoute, keep(w, "terminal", nil, func() (*terminal.Adapter, func(context.Context)) {
+		adapter := terminal.New(d.store, w.agent.Workspaces)
+		fresh[terminal.Name] = adapter
+		return adapter, run(terminal.Name)
+	}))
+	for _, name := range w.cfg.channelsOn() {
+		channel := w.cfg.Channels[name]
+		channel.Allow = nil // which needs no new connection
+		var err error
+		keep(w, "channel/"+name, channel, func() (struct{}, func(context.Context)) {
+			fresh[name], err = newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
+				Log: d.log.With("channel", name), Secret: d.secrets.Add, Commands: w.router.Menu()})
+			return struct{}{}, run(name)
+		})
 		if err != nil {
 			return fmt.Errorf("channels.%s: %w", name, err)
 		}
-		hub.Add(name, adapter, channel.Pace)
+	}
+	for name, adapter := range fresh {
+		d.hub.Add(name, adapter, w.cfg.Channels[name].Pace)
 	}
 	return nil
 }

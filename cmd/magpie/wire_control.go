@@ -1,7 +1,6 @@
 package main
 
 import (
-	"magpie/agent"
 	"magpie/agent/background"
 	"magpie/agent/control"
 	"magpie/agent/genes"
@@ -11,19 +10,21 @@ import (
 )
 
 // wireControl adds what watches and steers a turn: the guard, genes and goals.
-func (d *daemon) wireControl(cfg *config, assistant *agent.Agent) {
-	guard := &control.Guard{Store: d.store, MaxSteps: cfg.Agent.MaxSteps, MaxTokens: cfg.Agent.MaxTurnTokens, Log: d.log}
-	pool := &genes.Pool{Store: d.store, Secrets: assistant.Secrets, Log: d.log}
-	keeper := &goal.Keeper{Store: d.store, Secrets: assistant.Secrets, Log: d.log}
+func (w *wiring) wireControl() {
+	cfg, assistant := w.cfg, w.agent
+	guard := &control.Guard{Store: w.store, MaxSteps: cfg.Agent.MaxSteps, MaxTokens: cfg.Agent.MaxTurnTokens, Log: w.log}
+	pool := &genes.Pool{Store: w.store, Secrets: assistant.Secrets, Log: w.log}
+	keeper := &goal.Keeper{Store: w.store, Secrets: assistant.Secrets, Log: w.log}
 
+	w.genes = pool
 	assistant.Guard, assistant.Tools = guard, append(assistant.Tools, pool.Tool())
 	assistant.Hooks = append(assistant.Hooks,
 		hook.Set{After: guard.After},
 		hook.Set{Notes: keeper.Notes, Remind: keeper.Remind, After: keeper.After},
 		hook.Set{Group: tools.Memory, Notes: pool.Notes, After: pool.After})
 	assistant.Chores[control.Chore], assistant.Chores[genes.Chore], assistant.Chores[goal.Chore] = guard.Learn, pool.Learn, keeper.Check
-	d.router.Stops = append(d.router.Stops, keeper.Stop)
-	d.addCommands("", control.Why(d.store), keeper.Command())
-	d.addCommands(tools.Memory, pool.Command())
-	d.addCommands(tools.Subagents, background.Tasks{Store: d.store}.Command())
+	w.router.Stops = append(w.router.Stops, keeper.Stop)
+	w.addCommands("", control.Why(w.store), keeper.Command())
+	w.addCommands(tools.Memory, pool.Command())
+	w.addCommands(tools.Subagents, background.Tasks{Store: w.store}.Command())
 }

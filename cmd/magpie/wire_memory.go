@@ -1,14 +1,11 @@
 package main
 
 import (
-	"crypto/sha256"
+	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 
-	"magpie/agent"
 	"magpie/agent/genes"
 	"magpie/agent/goal"
 	"magpie/agent/hook"
@@ -19,32 +16,34 @@ import (
 )
 
 // wireMemory attaches long-term memory to the agent's hooks, the chat commands and the control mux.
-func (d *daemon) wireMemory(cfg *config, assistant *agent.Agent) {
+func (w *wiring) wireMemory() {
+	cfg, assistant := w.cfg, w.agent
 	settings := memory.Config{
-		Store:       d.store,
+		Store:       w.store,
 		Personality: filepath.Join(cfg.DataDir, "personality.md"),
 		Documents:   document.Reader{Hidden: cfg.hidden()},
-		Spool:       d.router.Channels.Spool,
+		Spool:       w.router.Channels.Spool,
 		Reflect:     cfg.Memory.Reflect,
 		Kinds:       []string{string(genes.Kind), string(goal.Kind)},
-		Erase:       d.router.Erase,
+		Erase:       w.router.Erase,
 		Wipe: func(scope store.ID) error {
-			sum := sha256.Sum256([]byte(scope)) // by which package browser names a profile
-			return errors.Join(assistant.Workspaces.Wipe(string(scope)), os.RemoveAll(filepath.Join(cfg.DataDir, "browser", fmt.Sprintf("%x", sum[:16]))))
+			w.shell.Forget(scope)
+			return errors.Join(w.browsers.Forget(context.Background(), string(scope)), assistant.Workspaces.Wipe(string(scope)))
 		},
 		Zone:    cfg.zone(),
 		Secrets: assistant.Secrets,
-		Log:     d.log,
+		Log:     w.log,
 	}
 	if embedding := cfg.Memory.Embedding; embedding.on() {
 		settings.Embed, settings.EmbedModel = assistant.Embedder(embedding.client()), embedding.Model
 	}
 	mem := memory.New(settings)
+	w.memory, w.router.Memory = mem, mem
 
-	assistant.Memory, d.router.Deleted = mem, mem.Deleted
+	assistant.Memory = mem
 	assistant.Tools = append(assistant.Tools, mem.Tool())
 	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Memory, Notes: mem.Notes, After: mem.After})
 	maps.Copy(assistant.Chores, mem.Chores())
-	d.router.Commands = append(d.router.Commands, mem.Commands()...)
-	d.serveMemory(mem)
+	w.router.Commands = append(w.router.Commands, mem.Commands()...)
+	w.serveMemory(mem)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 
-	"magpie/agent"
 	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/skills/components"
@@ -14,27 +13,26 @@ import (
 )
 
 // wireSkills adds what extends the agent while it runs: skills, components, MCP servers and routines.
-func (d *daemon) wireSkills(cfg *config, assistant *agent.Agent) {
-	library := packs.New(packs.Config{Dir: filepath.Join(cfg.DataDir, "skills"), Workspaces: assistant.Workspaces, Dial: cfg.Web.guard().DialContext, Log: d.log})
-	registry := components.New(components.Config{
-		Dir:         filepath.Join(cfg.DataDir, "components"),
-		StateDir:    filepath.Join(cfg.DataDir, "components.state"),
-		Store:       d.store,
-		Limits:      cfg.Sandbox.limits(),
-		Hidden:      cfg.hidden(),
-		MinInterval: cfg.Scheduler.MinInterval,
-		Values:      cfg.componentSecrets(),
-		Reserved:    assistant.BuiltIn,
-		Owners:      d.router.Owners,
-		Allowed:     d.router.Allowed,
-		Secrets:     assistant.Secrets,
-		Log:         d.log,
+func (w *wiring) wireSkills() {
+	cfg, assistant := w.cfg, w.agent
+	library := packs.New(packs.Config{Dir: filepath.Join(cfg.DataDir, "skills"), Workspaces: assistant.Workspaces, Dial: cfg.Web.guard().DialContext, Log: w.log})
+	d, settings := w.daemon, components.Config{Limits: cfg.Sandbox.limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.componentSecrets()}
+	registry := keep(w, "components", settings, func() (*components.Registry, func(context.Context)) {
+		settings.Dir, settings.StateDir = filepath.Join(cfg.DataDir, "components"), filepath.Join(cfg.DataDir, "components.state")
+		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.hidden(), d.secrets, d.log
+		settings.Reserved, settings.Owners, settings.Allowed = assistant.BuiltIn, d.Owners, d.allowed
+		registry := components.New(settings)
+		return registry, func(ctx context.Context) { registry.Run(ctx, d.only) }
 	})
-	var servers []mcp.Server
-	for _, server := range cfg.MCP {
-		servers = append(servers, mcp.Server(server))
-	}
-	clients := mcp.New(servers, d.log)
+	clients := keep(w, "mcp", cfg.MCP, func() (*mcp.Clients, func(context.Context)) {
+		var servers []mcp.Server
+		for _, server := range cfg.MCP {
+			servers = append(servers, mcp.Server(server))
+		}
+		clients := mcp.New(servers, d.log)
+		return clients, clients.Run
+	})
+	w.skills, w.components = library, registry
 
 	assistant.Tools = append(assistant.Tools, library.Tool(), registry.Tool(), routines.Tool())
 	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
@@ -43,15 +41,14 @@ func (d *daemon) wireSkills(cfg *config, assistant *agent.Agent) {
 		return library.Hints(ctx, m.Origin, m.Workspace, m.Text)
 	}})
 	assistant.AwaitTool, assistant.WatchEnded = clients.Await, registry.Ended
-	d.addCommands("", routines.Command(assistant.Workspaces))
-	d.addCommands(tools.Skills, library.Commands()...)
-	d.addCommands(tools.Components, registry.Commands()...)
-	d.services = append(d.services, registry.Run, func(ctx context.Context, _ string) { clients.Run(ctx) })
+	w.addCommands("", routines.Command(assistant.Workspaces))
+	w.addCommands(tools.Skills, library.Commands()...)
+	w.addCommands(tools.Components, registry.Commands()...)
 }
 
-func (d *daemon) addCommands(group tools.Group, commands ...tools.Command) {
+func (w *wiring) addCommands(group tools.Group, commands ...tools.Command) {
 	for _, command := range commands {
 		command.Group = group
-		d.router.Commands = append(d.router.Commands, command)
+		w.router.Commands = append(w.router.Commands, command)
 	}
 }

@@ -5,11 +5,9 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
-	"magpie/agent"
 	"magpie/agent/tools"
 	"magpie/agent/tools/browser"
 	"magpie/agent/tools/files"
@@ -23,51 +21,54 @@ import (
 )
 
 // wireTools gives the agent its tools, and the router the rules for who gets which.
-func (d *daemon) wireTools(cfg *config, assistant *agent.Agent) {
-	hidden, spool := cfg.hidden(), d.router.Channels.Spool
+func (w *wiring) wireTools() {
+	cfg, assistant := w.cfg, w.agent
+	hidden, spool := cfg.hidden(), w.router.Channels.Spool
 	documents := document.Reader{Hidden: hidden}
 	assistant.MaxWorkspace = cfg.Sandbox.limits().Disk
 
-	commands := shell.New(shell.Config{
-		Store:        d.store,
-		Limits:       cfg.Sandbox.limits(),
-		OwnerNetwork: cfg.Sandbox.Network,
-		Hidden:       hidden,
-		Approved:     cfg.Sandbox.Approved,
-		Allowed:      d.router.Allowed,
-		Secrets:      assistant.Secrets,
-		Log:          d.log,
+	d := w.daemon
+	commands := keep(w, "shell", cfg.Sandbox, func() (*shell.Runner, func(context.Context)) {
+		runner := shell.New(shell.Config{
+			Store:        d.store,
+			Limits:       cfg.Sandbox.limits(),
+			OwnerNetwork: cfg.Sandbox.Network,
+			Hidden:       hidden,
+			Approved:     cfg.Sandbox.Approved,
+			Allowed:      d.allowed,
+			Secrets:      d.secrets,
+			Log:          d.log,
+		})
+		return runner, func(ctx context.Context) {
+			runner.ReportLost(ctx, d.only)
+			runner.Run(ctx)
+		}
 	})
 	fetching := web.Config{Guard: cfg.Web.guard(), Documents: documents}
 	for _, provider := range cfg.Web.Search {
 		fetching.Search = append(fetching.Search, web.Provider(provider))
 	}
-	browsers := browser.New(browser.Config{Profiles: filepath.Join(cfg.DataDir, "browser"), Dial: fetching.Guard.DialContext, Spool: spool})
-	audit := &lumberjack.Logger{Filename: filepath.Join(cfg.DataDir, "audit", "audit.jsonl"), MaxSize: 10, MaxBackups: 10}
+	browsers := keep(w, "browser", cfg.Web, func() (*browser.Browsers, func(context.Context)) {
+		browsers := browser.New(browser.Config{Profiles: filepath.Join(cfg.DataDir, "browser"), Dial: fetching.Guard.DialContext, Spool: spool})
+		return browsers, atEnd(browsers.Close)
+	})
+	audit := keep(w, "audit", nil, func() (*lumberjack.Logger, func(context.Context)) {
+		return &lumberjack.Logger{Filename: filepath.Join(cfg.DataDir, "audit", "audit.jsonl"), MaxSize: 10, MaxBackups: 10}, func(context.Context) {}
+	})
 
-	assistant.Host = commands.Describe
+	w.shell, w.browsers, assistant.Host = commands, browsers, commands.Describe
 	assistant.Audit = slog.New(slog.NewJSONHandler(audit, &slog.HandlerOptions{ReplaceAttr: auditKeys}))
 	assistant.Tools = slices.Concat(files.Tools(spool, documents), commands.Tools(),
-		[]tools.Tool{tools.Schedule(d.router.Scheduler, routines.Load), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
+		[]tools.Tool{tools.Schedule(w.router.Scheduler, routines.Load), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
 
-	d.addCommands("", commands.Commands()...)
-	d.services = append(d.services,
-		func(ctx context.Context, channel string) {
-			commands.ReportLost(ctx, channel)
-			commands.Run(ctx)
-		},
-		func(ctx context.Context, _ string) {
-			<-ctx.Done()
-			browsers.Close()
-		},
-		func(ctx context.Context, _ string) { d.sweep(ctx, assistant.Workspaces) },
-	)
+	w.addCommands("", commands.Commands()...)
+	w.serve("sweep", nil, d.sweep)
 	for _, rule := range cfg.Tools {
-		d.router.ToolRules = append(d.router.ToolRules, router.ToolRule{For: rule.For, Allow: as[tools.Group](rule.Allow), Deny: as[tools.Group](rule.Deny)})
+		w.router.ToolRules = append(w.router.ToolRules, router.ToolRule{For: rule.For, Allow: as[tools.Group](rule.Allow), Deny: as[tools.Group](rule.Deny)})
 	}
 	for _, folder := range cfg.Folders {
 		granted := workspace.Folder{Name: folder.Name, Path: folder.Path, Writable: folder.Writable}
-		d.router.Folders = append(d.router.Folders, router.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
+		w.router.Folders = append(w.router.Folders, router.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
 	}
 }
 
@@ -81,12 +82,11 @@ func auditKeys(_ []string, attr slog.Attr) slog.Attr {
 	return attr
 }
 
-// sweep tidies the workspaces soon after the start, and then daily.
-func (d *daemon) sweep(ctx context.Context, workspaces workspace.Folders) {
-	for wait := 10 * time.Minute; store.Sleep(ctx, wait); wait = 24 * time.Hour {
-		if err := workspaces.Sweep(); err != nil {
-			d.log.Warn("the workspaces cannot be tidied", "error", err)
-		}
+// atEnd is the run of a part that has only to be closed.
+func atEnd(close func()) func(context.Context) {
+	return func(ctx context.Context) {
+		<-ctx.Done()
+		close()
 	}
 }
 

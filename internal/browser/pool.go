@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -99,9 +100,7 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 		}
 	}
 	if s.browser == nil {
-		sum := sha256.Sum256([]byte(scope))
-		profile := filepath.Join(p.config.Profiles, hex.EncodeToString(sum[:16]))
-		if s.browser, err = launch(ctx, profile, p.config.Dial); err != nil {
+		if s.browser, err = launch(ctx, p.profile(scope), p.config.Dial); err != nil {
 			return err
 		}
 	}
@@ -123,6 +122,23 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 		return errCrashed
 	}
 	return err
+}
+
+func (p *Pool) profile(scope string) string {
+	sum := sha256.Sum256([]byte(scope))
+	return filepath.Join(p.config.Profiles, hex.EncodeToString(sum[:16]))
+}
+
+// Forget closes a scope's browser, and deletes its profile with its logins.
+func (p *Pool) Forget(ctx context.Context, scope string) error {
+	if s, err := p.take(ctx, scope, false); err == nil {
+		defer p.free(s)
+		s.browser.close()
+		s.browser = nil
+	} else if !errors.Is(err, errNoPage) {
+		return err
+	}
+	return os.RemoveAll(p.profile(scope))
 }
 
 // take waits for a scope's seat. If it has none and the pool is full, the longest idle browser makes room.

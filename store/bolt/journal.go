@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -72,6 +73,29 @@ func (db *DB) Journal(_ context.Context, id store.SessionID) (entries []store.En
 		return err
 	})
 	return entries, err
+}
+
+// Transcript implements store.Store.
+func (db *DB) Transcript(_ context.Context, id store.SessionID, conversation, before, limit int) (entries []store.Entry, first int, err error) {
+	prefix := conversationKey(id, conversation)
+	err = db.view(func(t *tx) error {
+		cursor := t.in(journalBucket).Cursor()
+		k, data := cursor.Seek(prefix.number(uint64(max(0, before))))
+		if k == nil {
+			k, data = cursor.Last()
+		} else {
+			k, data = cursor.Prev()
+		}
+		for ; bytes.HasPrefix(k, prefix) && len(entries) < limit; k, data = cursor.Prev() {
+			entries, first = append(entries, store.Entry{}), int(key(k).lastNumber())
+			if err := decode(journalBucket, data, &entries[len(entries)-1]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	slices.Reverse(entries)
+	return entries, first, err
 }
 
 // Conversations implements store.Store.

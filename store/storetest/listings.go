@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,4 +97,44 @@ func holdsKeepALimit(r *rig) {
 	passed, err = r.db.Reserve(r.Context(), hold("again", "monday"))
 	r.must(err)
 	r.equal("the limit passed once the dead daemon's holds are gone", passed, (*store.Limit)(nil))
+}
+
+func historyIsPagedAndPruned(r *rig) {
+	write := func(step store.Step) {
+		r.apply(inputs(message("a", "go")))
+		r.commit(r.claim(1, "a")[0], step)
+	}
+	page := func(conversation, before, limit int) string {
+		found, first, err := r.db.Transcript(r.Context(), "a", conversation, before, limit)
+		r.must(err)
+		return fmt.Sprint(first, texts(found, func(entry store.Entry) string { return entry.Text }))
+	}
+	write(store.Step{Journal: entries("earlier")})
+	r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a", Open: store.NewConversation}}})
+	journal := entries("old", "trimmed", "kept", "last")
+	journal[1].At = inAnHour()
+	write(store.Step{Journal: journal, Trim: 2})
+	r.equal("pages", list(page(2, math.MaxInt32, 3), page(2, 1, 3), page(1, 9, 3), page(3, 9, 3)), list("1 [trimmed kept last]", "0 [old]", "0 [earlier]", "0 []"))
+
+	r.must(r.db.Prune(r.Context(), "a", time.Now().Add(-time.Minute)))
+	r.equal("pruned", list(page(2, 9, 9), page(1, 9, 9)), list("1 [trimmed kept last]", "0 [earlier]"))
+	r.must(r.db.Prune(r.Context(), "a", time.Now().Add(2*time.Hour)))
+	conversations, err := r.db.Conversations(r.Context(), "a")
+	r.must(err)
+	r.equal("pruned again", list(page(2, 9, 9), page(1, 9, 9), fmt.Sprint(len(conversations))), list("2 [kept last]", "0 []", "1"))
+	r.equal("the journal", r.journal("a"), list("kept", "last"))
+}
+
+func backlogCountsTheWork(r *rig) {
+	later := message("d", "later")
+	later.NotBefore = inAnHour()
+	r.apply(store.Effects{
+		Inbox:  []store.Input{message("a", "1"), message("b", "2"), message("c", "3"), later},
+		Outbox: []store.Letter{origin("ann").Reply("1"), origin("ann").Reply("2"), origin("ben").Reply("3")},
+		Jobs:   []store.Job{{ID: "j", Origin: origin("ann"), Next: inAnHour()}},
+	})
+	r.claim(1, "a")
+	backlog, err := r.db.Backlog(r.Context())
+	r.must(err)
+	r.equal("the backlog", backlog, store.Backlog{Waiting: 2, Running: 1, Letters: 3, Jobs: 1})
 }

@@ -24,6 +24,8 @@ func Run(t *testing.T, backend Backend) {
 		"RecordsExpire":                     recordsExpire,
 		"RecordsArePagedAndPurged":          recordsArePagedAndPurged,
 		"SessionsAreListed":                 sessionsAreListed,
+		"HistoryIsPagedAndPruned":           historyIsPagedAndPruned,
+		"BacklogCountsTheWork":              backlogCountsTheWork,
 		"HoldsKeepALimit":                   holdsKeepALimit,
 		"WatchSignals":                      watchSignals,
 		"ClaimIsFairAndExclusive":           claimIsFairAndExclusive,

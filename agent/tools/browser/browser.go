@@ -55,6 +55,11 @@ func New(config Config) *Browsers {
 // Close returns once every browser has saved its profile and is gone.
 func (s *Browsers) Close() { s.pool.Close() }
 
+// Forget closes a scope's browser, and deletes its logins.
+func (s *Browsers) Forget(ctx context.Context, scope string) error {
+	return s.pool.Forget(ctx, scope)
+}
+
 // Tool is the tool browser.
 func (s *Browsers) Tool() tools.Tool {
 	return tools.New("browser", doc, tools.Unsafe, s.run).In(tools.Browser).OnDemand("log in to, click through and screenshot web pages")

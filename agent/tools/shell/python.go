@@ -22,7 +22,7 @@ const (
 
 // interpreterKey says who shares variables.
 type interpreterKey struct {
-	workspace    string
+	scope        store.ID
 	session      store.SessionID
 	conversation int
 	scheduled    bool // a job's runs stay out of the chat's interpreter
@@ -81,7 +81,7 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 }
 
 func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
-	key := interpreterKey{workspace: call.Workspace.Dir(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
+	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
 	conversations, err := r.config.Store.Conversations(ctx, key.session)
 	if err != nil {
 		return key, fmt.Errorf("finding the conversation: %w", err)

@@ -69,6 +69,22 @@ func (r *Runner) Run(ctx context.Context) {
 	r.running.Wait()
 }
 
+// Forget ends a scope's background jobs and interpreters, and returns once the jobs can write no more.
+func (r *Runner) Forget(scope store.ID) {
+	r.mu.Lock()
+	jobs := r.jobsOf(scope)
+	for key, py := range r.interpreters {
+		if key.scope == scope {
+			r.retire(py)
+		}
+	}
+	r.mu.Unlock()
+	for _, j := range jobs {
+		j.stop(errStopped)
+		<-j.done
+	}
+}
+
 // spec confines a program to what the caller may use.
 func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Hidden: r.config.Hidden, Limits: r.config.Limits,
