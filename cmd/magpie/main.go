@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
-	root.AddCommand(runCommand(), chatCommand(), checkCommand(), memoryCommand(), versionCommand())
+	root.AddCommand(runCommand(), chatCommand(), checkCommand(), memoryCommand(), storeCommand(), versionCommand())
 	return root
 }
 
