@@ -17,6 +17,14 @@ import (
 func saveMemory(text string) Call    { return Tool("memory", "action", "save", "text", text) }
 func searchMemory(query string) Call { return Tool("memory", "action", "search", "query", query) }
 
+// onTwoPlatforms starts a daemon, and waits for both of its channels: the fake gateway keeps no message for a bot that is not there yet.
+func onTwoPlatforms(t *testing.T) (telegram, discord *Env) {
+	telegram = OnTelegram(t)
+	discord = telegram.Beside("discord", NewDiscord(t))
+	telegram.Start().Await("the second channel", func() bool { return discord.Connections() > 0 })
+	return telegram, discord
+}
+
 func TestMemoryIsRecalledForItsOwnerOnly(t *testing.T) {
 	e := OnTelegram(t).Start()
 	Worked(t, e.Use(Ann, saveMemory("周三去苏州见供应商李经理")))
@@ -27,6 +35,17 @@ func TestMemoryIsRecalledForItsOwnerOnly(t *testing.T) {
 	Lacks(t, "Ben's request", e.Turn(Incoming{From: Ben, Text: question}, searchMemory("苏州")).Text(), "李经理")
 	Lacks(t, "her request in a group", e.Turn(Incoming{From: Ann, Group: 7, Mention: true, Text: question}, searchMemory("苏州")).Text(), "李经理")
 	Has(t, "a search by pinyin", e.Use(Ann, searchMemory("suzhou")), "李经理")
+}
+
+func TestMemoryProfileFollowsALinkAndAnUnlink(t *testing.T) {
+	e, discord := onTwoPlatforms(t)
+	fact := Word()
+	Worked(t, e.Use(Ann, Tool("memory", "action", "save", "text", "Suffers from "+fact, "kind", "profile")))
+	discord.Turn(Incoming{From: Ann})
+	discord.Slash(Ann, regexp.MustCompile(`/link [A-Z0-9]+`).FindString(e.Slash(Ann, "/link")))
+	Has(t, "the linked account's request", discord.Turn(Incoming{From: Ann}).Text(), fact)
+	e.Slash(Ann, "/unlink")
+	Lacks(t, "its request afterwards", discord.Turn(Incoming{From: Ann}).Text(), fact)
 }
 
 func TestMemoryKeepsNoSecrets(t *testing.T) {
@@ -132,9 +151,8 @@ func TestMemoryOfADocumentNamesFileAndPage(t *testing.T) {
 }
 
 func TestMemoryForgetAllErasesOneScope(t *testing.T) {
-	e := OnTelegram(t)
-	discord := e.Beside("discord", NewDiscord(t))
-	link := regexp.MustCompile(`/link [A-Z0-9]+`).FindString(e.Start().Slash(Ann, "/link"))
+	e, discord := onTwoPlatforms(t)
+	link := regexp.MustCompile(`/link [A-Z0-9]+`).FindString(e.Slash(Ann, "/link"))
 	Has(t, "the answer to /link", discord.Slash(Ann, link), "linked")
 	secret, bens := Word(), Word()
 	e.Turn(Incoming{From: Ann, Text: secret, File: &File{Name: "diary.txt", Data: []byte(secret)}}, saveMemory("My boat is called "+secret))

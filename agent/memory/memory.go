@@ -122,6 +122,11 @@ type Record struct {
 
 func (r Record) isFact() bool { return r.Source != Archived && r.Source != Learned }
 
+// isAboutAnother reports whether the record is in the profile of some other member of a group.
+func (r Record) isAboutAnother(account store.ID) bool {
+	return r.Kind == Profile && r.Speaker != "" && r.Speaker != account
+}
+
 // Statement is the text on one line, with whose it is or where it stands.
 func (r Record) Statement() string {
 	text := oneLine(r.Text)

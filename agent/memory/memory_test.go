@@ -106,6 +106,35 @@ func TestProfileIsCappedAndTheRestIsRecalled(t *testing.T) {
 	lacks(t, r.notes("stamp 59", preface), "number 59")
 }
 
+func TestARunningConversationLearnsOfANewProfileFactOnce(t *testing.T) {
+	r := newRig(t)
+	home := r.remember("Lives in Hangzhou", Profile)
+	r.remember("Is a nurse", Profile)
+	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin)}}
+	r.remember("Allergic to peanuts", Profile)
+	r.call(toolArgs{Action: "save", ID: home, Text: "Lives in Suzhou"})
+	if notes := r.notes("peanuts?", preface); strings.Count(notes, "Allergic") != 1 {
+		t.Errorf("the notes are %q", notes)
+	}
+	r.command(true, "/flash on")
+	notes := r.notes("suggest a snack", preface)
+	has(t, notes, "peanuts", home, "Suzhou")
+	lacks(t, notes, "nurse")
+	lacks(t, r.notes("another", preface, store.Entry{Role: store.User, Opens: true, Notes: notes}), "peanuts")
+}
+
+func TestOnlyItsSpeakerChangesAProfileFactInAGroup(t *testing.T) {
+	r := newRig(t)
+	one, other := r.inGroup("t:1"), r.inGroup("t:2")
+	hers, shared := one.remember("Allergic to peanuts", Profile), one.remember("We meet on Friday", Project)
+	has(t, other.call(toolArgs{Action: "forget", ID: hers}), "error:")
+	has(t, other.call(toolArgs{Action: "save", ID: hers, Text: "Loves peanuts"}), "error:")
+	other.call(toolArgs{Action: "save", ID: shared, Text: "We meet on Monday"})
+	one.holds("We meet on Monday", "Allergic to peanuts")
+	one.call(toolArgs{Action: "forget", ID: hers})
+	one.holds("We meet on Monday")
+}
+
 func TestNotesAreFewRelevantAndNew(t *testing.T) {
 	r := newRig(t)
 	for i := range 30 {

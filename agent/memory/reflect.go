@@ -109,6 +109,9 @@ func (m *Memory) exchangeOf(ending hook.Ending) (turn exchange, substantial bool
 	var said []string
 	calls := 0
 	for _, entry := range ending.Entries {
+		if entry.Role == store.Tool && entry.Text == resultMark+forgotten {
+			return turn, false // the request to forget a fact states it
+		}
 		if entry.Role == store.User && entry.Account == ending.Turn.Origin.Account {
 			said = append(said, ownWords(entry.Text, ending.Turn.Origin)...)
 		} else if entry.Role == store.Assistant {
@@ -257,7 +260,7 @@ func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
 	if _, known := d.twin(r, repeats); known && !stated {
 		return
 	}
-	if old := d.get(f.Replaces); old != nil && old.isFact() && stated && (old.Kind != Profile || old.Speaker == r.Speaker) {
+	if old := d.get(f.Replaces); old != nil && old.isFact() && stated && !old.isAboutAnother(origin.Account) {
 		r.ID = old.ID
 	}
 	if stated && r.Kind == General {

@@ -19,6 +19,7 @@ const toolDoc = "Long-term memory. save a lasting fact (with id: in place of tha
 const (
 	// resultMark begins the tool's results, so that they are never archived as new memories.
 	resultMark = "[Memory] "
+	forgotten  = "Forgotten."
 	maxFound   = 10
 )
 
@@ -44,7 +45,17 @@ func (m *Memory) Tool() tools.Tool {
 }
 
 func (m *Memory) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
-	switch target := cmp.Or(args.ID, args.Path); {
+	target := cmp.Or(args.ID, args.Path)
+	if call.Origin.Address.Group && !call.Owner && target != "" {
+		old, _, err := records.Get(ctx, m.config.Store, call.Origin.Scope(), target)
+		if err != nil {
+			return "", err
+		}
+		if old.isAboutAnother(call.Origin.Account) {
+			return "", errors.New("that is what another member has said about themselves; only they can change it, or an admin with /memory")
+		}
+	}
+	switch {
 	case args.Action == "save" && args.Text != "":
 		return m.save(ctx, call, args)
 	case args.Action == "search" && args.Query != "":
@@ -54,7 +65,7 @@ func (m *Memory) act(ctx context.Context, call *tools.Call, args toolArgs) (stri
 	case args.Action == "forget" && target != "":
 		effects, err := m.Forget(ctx, call.Origin.Scope(), target)
 		call.Add(effects)
-		return "Forgotten.", err
+		return forgotten, err
 	}
 	return "", errors.New("give the action save with text, search with query, forget with id or path, or learn with path")
 }
