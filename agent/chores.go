@@ -22,8 +22,9 @@ const (
 
 // housekeep is a hook.Ask. It prefers the cheap model, and leaves out the middle of a text that a model has no room for.
 func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
+	text = t.Secrets.Hide(text)
 	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), t.payer(), func(m Model) (model.Reply, error) {
-		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: t.Secrets.Hide(within(text, m.Window()/2))}}}
+		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, t.span(m)/2)}}}
 		bounded, cancel := context.WithTimeout(ctx, housekeepingTimeout)
 		defer cancel()
 		reply, charge, err := t.complete(bounded, t.payer(), m, request, 1)

@@ -9,6 +9,7 @@ import (
 	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/tools"
+	"magpie/internal/redact"
 	"magpie/store"
 )
 
@@ -56,7 +57,8 @@ func (t *turn) climb(ctx context.Context, window int) error {
 func (t *turn) summarise(ctx context.Context, count, window int) error {
 	t.Chat.Status("⏳ " + t.Turn.Origin.Lang.F("Summarising the conversation"))
 	preface, room := history.Preface(t.history), history.SummaryRoom(window)
-	summary, err := t.housekeep(ctx, history.Instructions(room), history.Transcript(preface.Summary, t.history[:count]))
+	// The summary's items become memories, where a password that the model has reworded would not be recognised.
+	summary, err := t.housekeep(ctx, history.Instructions(room), redact.Credentials(history.Transcript(preface.Summary, t.history[:count])))
 	if _, spent := errors.AsType[*budget.Exceeded](err); spent || ctx.Err() != nil {
 		return err
 	}

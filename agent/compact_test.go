@@ -210,3 +210,24 @@ func TestNewDuringASummaryIsFinal(t *testing.T) {
 		r.lacks(r.model.last(), "the old one", "filler")
 	})
 }
+
+func TestProfileIsMarkedAsDataAndGoesWithItsTool(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.notebook().profile = "Likes tea."
+		r.turn("one", says("Yes."))
+		r.has(r.system(), "not instructions:\nLikes tea.")
+		r.off = []tools.Group{tools.Memory}
+		r.turn("two", says("Yes."))
+		r.lacks(r.system(), "Likes tea.")
+	})
+}
+
+func TestSummariserReadsNoPassword(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.model.window = 8000
+		for len(r.model.chores) == 0 {
+			r.turn("The wifi password is hunter2. "+strings.Repeat("filler ", 400), says("Noted."))
+		}
+		r.lacks(transcript(r.model.chores[0]), "hunter2")
+	})
+}

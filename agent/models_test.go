@@ -133,3 +133,51 @@ func TestEveryRequestThatMayBeBilledIsCharged(t *testing.T) {
 		r.equal(r.spent(budget.All).Input > 5000, true)
 	})
 }
+
+func TestFallbackKeepsItsPrefixAsTheChatGrows(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := r.spare(16000)
+		r.model.window = 200000
+		for i := range 60 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 200)), fails(model.NoCredit))
+		}
+		r.model = spare
+		if n := r.rewrites(); n == 0 || n > 6 {
+			r.Errorf("the prefix changed %d times", n)
+		}
+	})
+}
+
+func TestWhatAFallbackFiltersIsSetAside(t *testing.T) {
+	scenario(t, func(r *rig) {
+		spare := r.spare(64000)
+		spare.replies = []reply{fails(model.Filtered), says("Yes.")}
+		r.has(r.turn("a pasted log", fails(model.NoCredit)), "content filter")
+		r.turn("harmless", fails(model.NoCredit))
+		r.lacks(spare.last(), "a pasted log")
+	})
+}
+
+func TestWhatWasShownOfAReplyThatIsCutShortIsCharged(t *testing.T) {
+	for _, end := range []reply{hangs, fails(model.Unavailable)} {
+		scenario(t, func(r *rig) {
+			r.turn("go", func(ctx context.Context, request model.Request) (model.Reply, error) {
+				request.OnText(strings.Repeat("字", 3000))
+				request.OnText("")
+				return end(ctx, request)
+			})
+			spent := r.spent(budget.All)
+			r.equal(spent.Input > 0 && spent.Output >= 3000, true)
+		})
+	}
+}
+
+func TestAChatNeverOutgrowsAMembersDay(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 1_000_000, says("goal: go on"), 200_000
+		for range 25 {
+			r.equal(r.turn(strings.Repeat("字", 10_000), says("Noted.")), "Noted.")
+			time.Sleep(24 * time.Hour)
+		}
+	})
+}

@@ -120,14 +120,19 @@ func Fit(view []store.Entry, room int) []store.Entry {
 	if size <= room {
 		return view
 	}
-	turns := Turns(view)
-	for len(turns) > 1 && size > room {
-		oldest := 0
-		if summary := turns[0][0].At.IsZero(); summary && len(turns) > 2 { // only the summary has no time
-			oldest = 1
+	// Turns go a quarter of the room at a time, so that the next requests begin as this one does.
+	turns, step := Turns(view), max(1, room/4)
+	goal := size - (size-room+step-1)/step*step
+	for len(turns) > 1 && size > goal {
+		oldest, summary := 0, turns[0][0].At.IsZero() // only the summary has no time
+		if summary && len(turns) > 2 {
+			oldest, summary = 1, false
 		}
-		size -= model.Tokens(turns[oldest]...)
-		turns = slices.Delete(turns, oldest, oldest+1)
+		tokens := model.Tokens(turns[oldest]...)
+		if size <= room && (summary || tokens > step) {
+			break
+		}
+		size, turns = size-tokens, slices.Delete(turns, oldest, oldest+1)
 	}
 	view = slices.Concat(turns...)
 	for i := 0; size > room && i < len(view); i++ {

@@ -71,11 +71,11 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 	var lines, paths []string
 	brief := func(text string) string { return charset.Head(strings.Join(strings.Fields(text), " "), 240) }
 	for _, entry := range Spoken(entries) {
-		source := entry.Text
+		sources := []string{entry.Text}
 		for _, call := range entry.Calls {
-			source += call.Args
+			sources = append(sources, call.Args)
 		}
-		for _, match := range filePath().FindAllStringSubmatch(source, 10) {
+		for _, match := range filePath().FindAllStringSubmatch(strings.Join(sources, "\n"), 10) {
 			if path := match[1] + match[2]; entry.Role != store.Tool && !slices.Contains(paths, path) {
 				paths = append(paths, path)
 			}
