@@ -55,6 +55,7 @@ func TestControlGoalIsPausedUnderACheckInFlight(t *testing.T) {
 			e.Slash(Ann, "/goal "+goal)
 			e.Await("the check", func() bool { return len(e.Model.All()) == 2 })
 			e.Slash(Ann, command)
+			e.Flush(Ann) // or a late letter passes for the answer to the next command
 			close(gate)
 			e.Await("the turn to be charged", func() bool { return strings.Contains(e.Slash(Ann, "/goal"), "1 of 10") })
 			Has(t, "/goal", e.Slash(Ann, "/goal"), "paused")

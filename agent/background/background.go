@@ -41,7 +41,7 @@ func (t Tasks) find(ctx context.Context, chat store.Address, number int) (*store
 		if err != nil {
 			return nil, err
 		}
-		return &store.Turn{Origin: inbox[i].Origin, Task: inbox[i].Text}, nil
+		return &store.Turn{Origin: inbox[i].Origin, Task: inbox[i].Text, Run: inbox[i].Run}, nil
 	}
 	session, err := t.Store.Session(ctx, id)
 	return session.Turn, err
@@ -86,6 +86,7 @@ func (t Tasks) List(ctx context.Context, origin store.Origin) (string, error) {
 }
 
 // reach checks that a task is there, and that the caller may direct it: it acts with its starter's rights.
+// An owner's turn that has only a member's, as a group's routine has, is not that starter.
 func (t Tasks) reach(ctx context.Context, call *tools.Call, number int, anyones bool) error {
 	turn, err := t.find(ctx, call.Origin.Address, number)
 	switch {
@@ -93,7 +94,7 @@ func (t Tasks) reach(ctx context.Context, call *tools.Call, number int, anyones 
 		return err
 	case turn == nil:
 		return i18n.Errorf("no background task has the number %d", number)
-	case turn.Origin.Person != call.Origin.Person && !anyones:
+	case !anyones && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
 		return i18n.Errorf("task %d is someone else's", number)
 	}
 	return nil
