@@ -73,11 +73,11 @@ func (t *turn) delegate(ctx context.Context, call *tools.Call, args delegateArgs
 			t.step.Add(t.Chat.Answer(ctx, call.Origin.Say("Subagents are working on this (%d). /stop stops them.", len(inputs))))
 		}
 	}
-	if err := t.collect(ctx, call.MaxResult/len(t.Turn.Children)); err != nil {
+	if err := t.collect(ctx, call.MaxResult); err != nil {
 		return "", err
 	}
 	if !t.launch(args.Pipeline) {
-		return summary(t.Turn.Children)
+		return t.summary(call)
 	}
 	t.Turn.Waits = time.Now().Add(lookAgain)
 	return "", cmp.Or(t.commit(ctx, &t.Turn), errParked)
@@ -178,19 +178,24 @@ func (t *turn) launch(pipeline bool) (running bool) {
 	return running
 }
 
-func summary(children []store.Child) (string, error) {
+// summary gives each answer its share of the call's result.
+func (t *turn) summary(call *tools.Call) (string, error) {
 	var lines []string
+	children := t.Turn.Children
 	for i, child := range children {
 		state := map[store.StepState]string{"": "was skipped", store.Worked: "has answered", store.Missed: "has failed"}[child.State]
 		if child.Run.Worktree != "" {
 			state += ", in the worktree and branch " + child.Run.Worktree
 		}
-		lines = append(lines, fmt.Sprintf("[Task %d %s]\n%s", i+1, state, child.Answer))
+		answer, _ := t.shorten(child.Answer, call.MaxResult/len(children))
+		lines = append(lines, fmt.Sprintf("[Task %d %s]\n%s", i+1, state, answer))
 	}
+	text := strings.Join(lines, "\n")
+	call.MaxResult = len(text) // a digest would drop whole answers
 	if !slices.ContainsFunc(children, func(child store.Child) bool { return child.State == store.Worked }) {
-		return "", errors.New("no task has worked.\n" + strings.Join(lines, "\n"))
+		return "", errors.New("no task has worked.\n" + text)
 	}
-	return strings.Join(lines, "\n"), nil
+	return text, nil
 }
 
 // briefing tells a subagent what it is.

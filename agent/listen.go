@@ -45,6 +45,8 @@ func (t *turn) listen(ctx context.Context) error {
 	files := t.newIntake(inputs)
 	for _, input := range t.bound(inputs) {
 		switch {
+		case input.Kind == store.Note && input.Key == planTool:
+			notes = append(notes, fmt.Sprintf("[Your plan was stopped. These are the results of its steps:]\n%s\n[End of the results.]", input.Text))
 		case input.Kind == store.Note:
 			notes = append(notes, fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(input.At), input.Text))
 		case input.Again:
@@ -111,11 +113,10 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
 		}
 		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
-		if input.Kind == store.Mail {
-			chosen = append(chosen, input)
-		} else if mine && messages < maxMessages {
+		switch {
+		case mine && messages < maxMessages:
 			chosen, messages = append(chosen, input), messages+1
-		} else if begins && !input.Kind.Wakes() {
+		case input.Kind == store.Mail || begins && !input.Kind.Wakes():
 			chosen = append(chosen, input)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"magpie/agent/history"
 	"magpie/agent/script"
@@ -58,7 +59,7 @@ func (t *turn) plan(ctx context.Context, call *tools.Call, args planArgs) (strin
 		return "", err
 	}
 	report, worked := script.Report(run.Script)
-	if !worked {
+	if call.MaxResult = len(report); !worked { // its parts are short already, and a digest would drop whole steps
 		return "", fmt.Errorf("%s Go on from here, without repeating what has worked.\n%s", planMissed, report)
 	}
 	return report, nil
@@ -72,12 +73,12 @@ func (t *turn) newPlan(ctx context.Context, args planArgs) (*store.Script, error
 	case len(missed) > maxReplans:
 		return nil, fmt.Errorf("you have replanned %d times; make single calls, or say what is in the way", maxReplans)
 	}
-	s, box := &store.Script{Name: planTool}, t.toolbox(ctx)
+	s := &store.Script{Name: planTool}
 	for _, step := range args.Steps {
 		if slices.Contains([]string{planTool, delegateTool, loadTools, "ask", "notify"}, step.Tool) {
 			return nil, fmt.Errorf("%s cannot be a step; call it by itself", step.Tool)
 		}
-		if _, err := box.find(step.Tool); err != nil {
+		if _, err := t.toolboxFor(ctx, step.Tool).find(step.Tool); err != nil {
 			return nil, err
 		}
 		s.Steps = append(s.Steps, store.ScriptStep{ID: step.ID, Tool: step.Tool, Args: cmp.Or(step.Args.String(), "{}"), Expect: step.Expect, After: step.After})
@@ -92,6 +93,15 @@ func proposal(s *store.Script) string {
 		lines = append(lines, fmt.Sprintf("%d. %s %s", i+1, step.Tool, charset.Visible(step.Args)))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// CutShort returns, for a turn that is ended from outside during a plan, the note that tells the next turn what the steps have done.
+func CutShort(session store.SessionID, turn store.Turn) []store.Input {
+	if turn.Plan == nil || turn.Task != "" {
+		return nil
+	}
+	report, _ := script.Report(turn.Plan)
+	return []store.Input{{Session: session, Kind: store.Note, Key: planTool, Origin: turn.Origin, At: time.Now(), Text: report}}
 }
 
 // planRun is a plan in progress. Only the calls themselves leave the turn's goroutine.
@@ -175,10 +185,14 @@ func (p *planRun) resume(ctx context.Context) error {
 
 func (p *planRun) start(ctx context.Context, i int, how attempt) {
 	end := stepEnd{step: i, setting: p.setting()}
-	end.setting.MaxResult = p.whole.MaxResult / len(p.Steps)
-	results, err := p.results()
+	if !script.Consumed(p.Script, i) {
+		end.setting.MaxResult = p.share()
+	}
+	results, err := p.results(i)
 	call, fillErr := script.Call(p.Script, i, results)
-	box := p.toolbox(ctx)
+	// A tool that asks where its arguments came from finds these as nobody's words.
+	end.setting.History = append(slices.Clip(p.history), store.Entry{Role: store.User, Text: strings.Join(results, "\n")})
+	box := p.toolboxFor(ctx, p.Steps[i].Tool)
 	p.running++
 	p.wg.Go(func() {
 		if end.err = cmp.Or(err, fillErr); end.err == nil {
@@ -188,11 +202,17 @@ func (p *planRun) start(ctx context.Context, i int, how attempt) {
 	})
 }
 
-// results returns those of the steps that have worked, whole, by their index.
-func (p *planRun) results() (results []string, err error) {
+// share is how much of a step's result the model has room for.
+func (p *planRun) share() int { return p.whole.MaxResult / len(p.Steps) }
+
+// results returns those that a step uses, whole, by their index.
+func (p *planRun) results(user int) (results []string, err error) {
 	results = make([]string, len(p.Steps))
 	for i, step := range p.Steps {
-		if results[i] = step.Result; step.Whole != "" && step.State == store.Worked && err == nil {
+		if !script.Quotes(p.Steps[user], step.ID) {
+			continue
+		}
+		if results[i] = step.Result; step.Whole != "" && err == nil {
 			results[i], err = p.readWhole(step.Whole)
 		}
 	}
@@ -213,13 +233,12 @@ func (p *planRun) finish(ctx context.Context, end stepEnd) error {
 	}
 	p.whole.Pictures = append(p.whole.Pictures, end.setting.Pictures...)
 	return p.settle(ctx, end.setting, end.result, func(result string) {
-		results, err := p.results()
-		results[end.step] = result
-		step.State = store.Worked
-		step.Result, step.Whole = p.shorten(p.Secrets.Hide(result), end.setting.MaxResult)
+		results, err := p.results(end.step)
+		results[end.step], step.State = result, store.Worked
 		if err = cmp.Or(err, script.Check(p.Script, end.step, results)); err != nil {
-			step.State, step.Result = store.Missed, fmt.Sprintf("%v\n%s", err, step.Result)
+			step.State, result = store.Missed, fmt.Sprintf("%.500s\n%s", p.Secrets.Hide(err.Error()), result)
 		}
+		step.Result, step.Whole = p.shorten(p.Secrets.Hide(result), p.share())
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"magpie/agent/model"
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -135,5 +136,64 @@ func TestPlanStepsKeepTheirApprovals(t *testing.T) {
 		r.equal(r.resume(says("Done.")), "Done.")
 		r.equal(ran(), "free one later")
 		r.has(r.model.last(), "[Step b (host)] missed: this was denied")
+	})
+}
+
+func TestStepsOnOneFileTakeTurnsHoweverItIsSpelled(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Tools = append(r.agent.Tools, tools.Tool{Name: "edit", Run: func(context.Context, *tools.Call, string) (string, error) {
+			time.Sleep(time.Second)
+			return "Edited.", nil
+		}})
+		began := time.Now()
+		r.turn("go", calling(planTool, `{"steps": [{"id": "a", "tool": "edit", "args": {"path": "f"}}, {"id": "b", "tool": "edit", "args": {"path": "./f"}},
+			{"id": "c", "tool": "edit", "args": {"path": "/workspace/f"}}, {"id": "d", "tool": "edit", "args": {"path": "g"}}]}`), says("Done."))
+		r.equal(time.Since(began), 3*time.Second)
+	})
+}
+
+func TestResultThatIsCheckedOrUsedIsNotPagedShort(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Tools = append(r.agent.Tools, tools.Tool{Name: "read", Run: func(_ context.Context, call *tools.Call, _ string) (string, error) {
+			return charset.Head(strings.Repeat("line\n", 2000)+"last", call.MaxResult), nil
+		}})
+		ran := r.echoes(func(string) {})
+		r.turn("go", plans("a read - last", "b read - -", "c slow {{steps.b}} -", "d read - -"), says("Done."))
+		r.lacks(r.model.last(), "missed")
+		r.has(ran(), "last")
+		r.has(r.model.last(), "bytes are left out")
+	})
+}
+
+func TestEveryStepsOutcomeReachesTheModel(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.echoes(func(string) {})
+		var steps []string
+		for id := range strings.SplitSeq("abcde", "") {
+			steps = append(steps, id+" slow "+strings.Repeat(id, 4000)+" -")
+		}
+		r.turn("go", plans(steps...), says("Done."))
+		r.has(r.model.last(), "[Step b (slow)] worked", "[Step c (slow)] worked")
+	})
+}
+
+func TestResultThatCouldNotBeStoredFailsOnlyTheStepThatUsesIt(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.echoes(func(string) {})
+		r.agent.MaxWorkspace = 100
+		r.turn("go", plans("a slow "+strings.Repeat("x", 20000)+" -", "b slow later - a", "c slow {{steps.a}} -"), says("Done."))
+		r.has(r.model.last(), "[Step b (slow)] worked", "[Step c (slow)] missed")
+	})
+}
+
+func TestStepWaitsForAToolThatIsStillStarting(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.AwaitTool = func(_ context.Context, name string) {
+			if name == "slow" && len(r.agent.Tools) == 0 {
+				r.echoes(func(string) {})
+			}
+		}
+		r.turn("go", plans("a slow x -"), says("Done."))
+		r.has(r.model.last(), "<x>")
 	})
 }

@@ -41,6 +41,14 @@ func (t *turn) toolbox(ctx context.Context) toolbox {
 	return newToolbox(all, t.Off)
 }
 
+// toolboxFor is the toolbox once the source of a called tool has started.
+func (t *turn) toolboxFor(ctx context.Context, name string) toolbox {
+	if t.AwaitTool != nil {
+		t.AwaitTool(ctx, name)
+	}
+	return t.toolbox(ctx)
+}
+
 // BuiltIn reports whether a name is that of one of the agent's own tools.
 func (a *Agent) BuiltIn(name string) bool {
 	return slices.Contains([]string{loadTools, "notify", planTool, delegateTool}, name) || slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })

@@ -3,6 +3,7 @@ package script
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func Order(s *store.Script) error {
 		}
 		step.After = slices.DeleteFunc(step.After, func(id string) bool { return id == "" })
 		for _, other := range s.Steps {
-			if strings.Contains(step.Args+step.Expect, "{{steps."+other.ID+"}}") && !slices.Contains(step.After, other.ID) {
+			if Quotes(*step, other.ID) && !slices.Contains(step.After, other.ID) {
 				step.After = append(step.After, other.ID)
 			}
 		}
@@ -59,14 +60,26 @@ func Ready(s *store.Script) int {
 	})
 }
 
+// Consumed reports whether the plan itself reads a step's result, to check it or to pass it on.
+func Consumed(s *store.Script, i int) bool {
+	return s.Steps[i].Expect != "" || slices.ContainsFunc(s.Steps, func(step store.ScriptStep) bool { return Quotes(step, s.Steps[i].ID) })
+}
+
+// Quotes reports whether a step uses the result of the one with that id.
+func Quotes(step store.ScriptStep, id string) bool {
+	return strings.Contains(step.Args+step.Expect, "{{steps."+id+"}}")
+}
+
 // uses names what a step must have to itself, if anything: two edits of one file side by side would lose one.
 func uses(step store.ScriptStep) string {
-	if step.Tool == "browser" || step.Tool == "python" {
+	if step.Tool == "browser" || step.Tool == "python" || step.Tool == "gene" {
 		return step.Tool
 	}
 	var args struct{ Path string }
 	_ = json.Unmarshal([]byte(step.Args), &args) // the call's own error says what is wrong
-	return args.Path
+
+	_, name := path.Split(args.Path) // a file has many paths
+	return name
 }
 
 // Report words a plan's state for the model, and says whether every step has worked.
