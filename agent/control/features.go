@@ -11,7 +11,7 @@ const (
 
 // features describe a turn after a step. The rules go by the counts, and the bandit's prior by the shares, which lie in [0, 1].
 type features struct {
-	idle    int  // fruitless steps in a row
+	idle    int  // fruitless steps in a row, without those that check again
 	repeats int  // of the last step's most repeated call
 	empties int  // empty results in a row
 	cycle   bool // the last steps' calls have come round twice
@@ -31,8 +31,10 @@ func measure(steps []step, saturation float64) features {
 	f := features{trend: 1, saturation: saturation, cycle: cycles(steps)}
 	for _, s := range steps {
 		f.trend += smoothing * (number(s.fruitful) - f.trend)
-		if f.idle, f.repeats = f.idle+1, 0; s.fruitful {
+		if f.repeats = 0; s.fruitful {
 			f.idle = 0
+		} else if !slices.ContainsFunc(s.attempts, func(a attempt) bool { return a.recheck }) {
+			f.idle++
 		}
 		for _, a := range s.attempts {
 			if f.repeats = max(f.repeats, a.repeats); a.fruitful {

@@ -38,7 +38,7 @@ var loops = map[string]struct {
 		return shell("go test", fmt.Sprintf("error: FAIL (%d.5s) after %s, %d ms", i, []string{"59s", "1m2s", "80µs"}[i%3], i))
 	}},
 	"two in turn":   {pattern, 12, func(i int) []move { return shell(fmt.Sprint("echo side", i%2), fmt.Sprint("side", i%2)) }},
-	"three in turn": {pattern, 12, func(i int) []move { return shell("cat "+word(i%3), word(i%3)) }},
+	"three in turn": {pattern, 13, func(i int) []move { return shell("cat "+word(i%3), word(i%3)) }},
 	"near misses":   {nearMisses, 10, missing},
 	"guessed names": {nearMisses, 10, func(i int) []move {
 		name := []string{"not", "does", "a", "exist", word(i)}[min(i, 4)]
@@ -114,7 +114,13 @@ func TestRealWorkCostsNothing(t *testing.T) {
 		"edit and test":   between(edit, func(i int) []move { return shell("test", "error: exit status 1\n"+word(i)) }),
 		"edit and build":  between(edit, func(int) []move { return shell("build", "(no output)") }),
 		"sleep and poll":  between(func(int) []move { return shell("sleep 9", "(no output)") }, func(i int) []move { return one("jobs", "{}", fmt.Sprint(i, "%")) }),
-		"a mixed batch":   func(i int) []move { return append(same(i), edit(i)...) },
+		"edit and nine checks": func(i int) []move {
+			return [][]move{edit(i), shell("check "+word(i%10), "ok")}[min(1, i%10)]
+		},
+		"reading again": func(i int) []move { // as after the context was shortened
+			return [][]move{shell("cat "+word(i%20), word(i%20)), edit(i)}[i%20/10]
+		},
+		"a mixed batch": func(i int) []move { return append(same(i), edit(i)...) },
 	} {
 		g := &Guard{} // it has no store to touch
 		u := begin(g).play(t, upTo(80, model))
@@ -193,8 +199,8 @@ func TestWaitingForAJobIsToldNotTo(t *testing.T) {
 	u := begin(guardWith(1, favouring(2, terminate))).play(t, func(i int) []move {
 		return [][]move{shell("sleep 9", "(no output)"), one("jobs", "{}", fmt.Sprintf("a, started %ds ago", i))}[i%2]
 	})
-	has(t, u.verdicts[4].Hint, "Do not wait")
-	if has(t, u.stop, "goes on"); u.requests != 10 {
+	has(t, u.verdicts[5].Hint, "Do not wait")
+	if has(t, u.stop, "goes on"); u.requests != 11 {
 		t.Errorf("stopped after %d requests", u.requests)
 	}
 }

@@ -45,9 +45,9 @@ const (
 // diagnose names the rule that applies, the most specific first, or gives "".
 func diagnose(f features, patience int) string {
 	switch {
-	case f.repeats >= hintAt && (!f.cycle || f.idle < patience):
+	case f.repeats >= hintAt && !f.cycle:
 		return sameCall
-	case f.idle < patience:
+	case f.repeats < hintAt && f.idle < patience:
 		return ""
 	case f.cycle:
 		return pattern

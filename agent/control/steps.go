@@ -25,6 +25,9 @@ type attempt struct {
 	failed, empty, refused bool
 	// fruitful is true if the result is news. echo is true if some call has given it before.
 	fruitful, echo bool
+	// recheck is true if the call is made again for the first time since another brought news, as
+	// checks are after an edit. That is no progress, but neither is it held against the turn.
+	recheck bool
 	// nearMiss is true if nearly the same arguments have failed in the same way.
 	nearMiss bool
 	// repeats counts the times in a row that the call has given this result. Progress in between takes it back to two.
@@ -129,7 +132,7 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 		}
 		return a
 	}
-	a.echo = len(k.givers[text]) > 0
+	a.echo, a.recheck = len(k.givers[text]) > 0, again && !k.stale[a.call]
 	a.fruitful = !slices.Contains(k.givers[text], a.call) && (again || !a.empty)
 	if a.failed && !again {
 		f := failureOf(a)
