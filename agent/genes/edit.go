@@ -109,8 +109,8 @@ func (p *Pool) act(ctx context.Context, call *tools.Call, args toolArgs) (string
 func sourcesOf(call *tools.Call, g Gene) sources {
 	var foreign []string
 	for _, entry := range call.History {
-		if entry.Preface != nil {
-			foreign = append(foreign, entry.Preface.Summary)
+		if foreign = append(foreign, entry.Notes); entry.Preface != nil {
+			foreign = append(foreign, entry.Preface.Summary, entry.Preface.Profile)
 		} else if entry.Role != store.Assistant {
 			foreign = append(foreign, entry.Text)
 		}
