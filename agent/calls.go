@@ -13,6 +13,7 @@ import (
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/events"
+	"magpie/internal/redact"
 	"magpie/store"
 )
 
@@ -47,9 +48,13 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		case err != nil:
 			result = failed + err.Error()
 		}
+		var spent store.Spend
+		for _, child := range t.Turn.Children {
+			spent = spent.Plus(child.Spent)
+		}
 		note := func(result string) {
 			shown, whole := t.shorten(result, setting.MaxResult)
-			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures})
+			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures, Spent: spent})
 		}
 		if errors.Is(err, errExpired) {
 			note(result)
@@ -68,6 +73,9 @@ func (t *turn) setting() *tools.Call {
 		MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
 	if setting.Scheduled {
 		setting.Run = &t.Turn.Run
+	}
+	if t.Turn.Run.Mode == store.Subtask {
+		setting.Subagent = t.Lease.Session
 	}
 	return setting
 }
@@ -147,7 +155,9 @@ func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, cal
 }
 
 func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, began time.Time, err error) {
-	cut := func(text string) string { return charset.Head(t.Secrets.Hide(text), maxAudited) }
+	cut := func(text string) string {
+		return charset.Head(redact.Credentials(charset.Head(t.Secrets.Hide(text), 2*maxAudited)), maxAudited)
+	}
 	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", time.Since(began).Milliseconds()}
 	if approver != "" {
 		line = append(line, "approved_by", approver)

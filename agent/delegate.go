@@ -148,7 +148,7 @@ func (t *turn) collect(ctx context.Context, room int) error {
 		switch {
 		case j >= 0:
 			t.step.Consume = append(t.step.Consume, inbox[j].Seq)
-			child.State = store.Worked
+			child.State, child.Spent = store.Worked, inbox[j].Spent
 			if child.Answer, _ = t.shorten(inbox[j].Text, room); inbox[j].Failed {
 				child.State = store.Missed
 			}

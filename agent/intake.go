@@ -19,6 +19,8 @@ const (
 	// the newest others up to these bounds, since "summarise Ben's report" names none.
 	maxTalkFiles = 10
 	maxTalkBytes = 25 << 20
+
+	transcribed = "[Voice message, transcribed:] "
 )
 
 // intake brings the files of one step's inputs into the workspace.
@@ -48,7 +50,7 @@ func (in intake) take(ctx context.Context, input store.Input, entry *store.Entry
 	asked := input.Kind.Wakes()
 	for _, file := range input.Files {
 		if file.Transcript != "" {
-			lines = append(lines, "[Voice message, transcribed:] "+file.Transcript)
+			lines = append(lines, transcribed+file.Transcript)
 			continue
 		}
 		if !asked && !in.wanted[file] {
@@ -118,5 +120,5 @@ func (in intake) transcribe(ctx context.Context, audio io.Reader, path string) s
 	if err != nil {
 		return fmt.Sprintf("[Voice message, saved as %s. You cannot hear it (%v), so ask for text.]", path, err)
 	}
-	return "[Voice message, transcribed:] " + text
+	return transcribed + text
 }

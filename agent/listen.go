@@ -60,9 +60,14 @@ func (t *turn) listen(ctx context.Context) error {
 				err = plainError{err}
 			}
 		default:
-			lines = append(lines, t.describe(input))
+			attached := files.take(ctx, input, &entry)
+			lines = append(append(lines, t.describe(input)), attached...)
+			for _, line := range attached {
+				if said, ok := strings.CutPrefix(line, transcribed); ok {
+					input.Text = strings.TrimSpace(input.Text + "\n" + said)
+				}
+			}
 			t.annotate(ctx, input, &entry)
-			lines = append(lines, files.take(ctx, input, &entry)...)
 		}
 	}
 	for _, input := range inputs {

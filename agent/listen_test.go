@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/store"
@@ -150,4 +151,14 @@ func TestWhereRepliesAreRationedTheAnswerGoesFirst(t *testing.T) {
 			r.equal(r.turn("go", says("", "send", "send"), says("Done.")), want)
 		})
 	}
+}
+
+func TestSpokenWordsReachTheHooksAndPasswordsNoAudit(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Hooks = []hook.Set{{Notes: func(_ context.Context, m hook.Message) string { return "[About: " + m.Text + "]" }}}
+		r.write(ann, "", store.Attachment{Voice: true, Transcript: "the boat"})
+		r.resume(calling("nope", `{"text": "my password is hunter2x9"}`), says("Done."))
+		r.has(r.model.last(), "[About: the boat]")
+		r.lacks(r.audit.String(), "hunter2x9")
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"magpie/agent/control"
 	"magpie/agent/tools"
 	"magpie/internal/events"
 	"magpie/internal/i18n"
@@ -50,7 +51,9 @@ func (t *turn) run(ctx context.Context) error {
 	}
 	// A check speaks only through notify, and its failures are reported by what started it.
 	if t.Turn.Run.Parent != "" {
-		t.step.Inbox = append(t.step.Inbox, t.Turn.Report(t.Lease.Session, answer.Text, !failure.IsZero()))
+		report := t.Turn.Report(t.Lease.Session, answer.Text, !failure.IsZero())
+		_, report.Spent = control.Cost(t.history)
+		t.step.Inbox = append(t.step.Inbox, report)
 	} else if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
 		t.send(ctx, answer)
 	}

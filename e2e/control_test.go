@@ -95,6 +95,7 @@ func TestControlSubagentsRunSideBySideAndSurviveAKill(t *testing.T) {
 	e.Start().AwaitText(DM(Ann), answer)
 	Has(t, "the result", e.AwaitRequest(cue, 1).Results()[0], findings...)
 	Lacks(t, "the chat", e.Board().Text(DM(Ann)), findings...)
+	Has(t, "the turn's cost", e.Slash(Ann, "/why"), "requests: 5")
 	Has(t, "her usage", e.Slash(Ann, "/usage"), "requests: 6")
 }
 
@@ -194,4 +195,11 @@ func TestControlMembersRoutineCannotSteerAnOwnersTask(t *testing.T) {
 	run := Incoming{From: Owner, Group: 7, Text: "/run r"}
 	e.Deliver(run)
 	e.AwaitText(run.Room(), "task 1 is someone else's")
+}
+
+func TestControlPipedChatWaitsForSubagents(t *testing.T) {
+	e, cue, task, answer := OnTelegram(t), Word(), Word(), Word()
+	e.Model.On(task, func(Request) Reply { return Reply{Text: "Found.", Delay: Settle} })
+	e.Model.On(cue, Then(answer, Tool("delegate", "tasks", []string{task})))
+	Has(t, "the output", e.Pipe(cue+"\n", e.Command("chat")), answer)
 }

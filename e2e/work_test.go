@@ -190,3 +190,14 @@ func TestToolsBrowserReadsOnlyAllowedPages(t *testing.T) {
 		t.Errorf("exit status %d, and %d visits to the other server", status, visits.Load())
 	}
 }
+
+func TestToolsSubagentsKeepTheirOwnVariables(t *testing.T) {
+	e, tasks := OnTelegram(t).Start(), []string{Word(), Word()}
+	for _, task := range tasks {
+		e.Model.On(task, Then("Done.", Tool("python", "code", "assert 'mine' not in globals()\nmine = '"+task+"'"), Tool("python", "code", "mine")))
+	}
+	e.Use(Ann, Tool("delegate", "tasks", tasks))
+	for _, task := range tasks {
+		Has(t, "its variable", e.AwaitRequest(task, 2).Results()[1], task)
+	}
+}

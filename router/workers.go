@@ -150,6 +150,7 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.
 			giveUp.Add(r.Scheduler.Ended(ctx, work.Turn, "", reason))
 		}
 		giveUp.Outbox = append(giveUp.Outbox, work.Turn.After...)
+		giveUp.Inbox = append(giveUp.Inbox, agent.CutShort(session.Session, work.Turn)...)
 		r.commit(ctx, session.Lease, giveUp)
 	}
 }

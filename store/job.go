@@ -123,4 +123,5 @@ type Child struct {
 	Run     Run       `json:"run"`
 	State   StepState `json:"state,omitempty"`
 	Answer  string    `json:"answer,omitempty"`
+	Spent   Spend     `json:"spent,omitzero"`
 }

@@ -214,6 +214,8 @@ type Input struct {
 	Again bool `json:"again,omitempty"`
 	// Failed marks the Report of a child that has no answer.
 	Failed bool `json:"failed,omitempty"`
+	// Spent, in a Report, is what the child's turn has cost.
+	Spent Spend `json:"spent,omitzero"`
 	// Flash asks for an answer without recalled memories.
 	Flash bool `json:"flash,omitempty"`
 	// Replaces, if set, is the Seq of the input whose place this one takes. If that is gone, it is an ErrConflict.
@@ -278,6 +280,8 @@ type Entry struct {
 	Answers int `json:"answers,omitempty"`
 	// Whole is the path, in the workspace, of a result of which Text is a digest.
 	Whole string `json:"whole,omitempty"`
+	// Spent, in a tool entry, is what the call's subagents have cost.
+	Spent Spend `json:"spent,omitzero"`
 
 	// Model wrote an assistant entry. Opaque holds the fields, such as reasoning,
 	// that its provider wants back; no other model is sent them.

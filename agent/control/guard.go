@@ -42,7 +42,7 @@ type Verdict struct {
 func (g *Guard) Review(ctx context.Context, entries []store.Entry, saturation float64) *Verdict {
 	steps := follow(recent(entries)).steps
 	f := measure(steps, saturation)
-	switch count, spend := cost(entries); {
+	switch count, spend := Cost(entries); {
 	case g.MaxSteps > 0 && count >= g.MaxSteps:
 		return limited(stepLimit, i18n.Words("I stopped after %d steps without finishing.", count), entries)
 	case g.MaxTokens > 0 && spend.Tokens() >= int64(g.MaxTokens):
@@ -104,10 +104,10 @@ func patienceOf(entries []store.Entry) int {
 	return 0
 }
 
-// cost counts a turn's steps and what they spent.
-func cost(entries []store.Entry) (steps int, spend store.Spend) {
+// Cost counts a turn's steps and what they and its subagents spent.
+func Cost(entries []store.Entry) (steps int, spend store.Spend) {
 	for _, e := range entries {
-		if e.Role != store.Assistant {
+		if spend = spend.Plus(e.Spent); e.Role != store.Assistant {
 			continue
 		}
 		if steps++; !scripted(e) {

@@ -25,7 +25,7 @@ func Why(s store.Store) tools.Command {
 			return err
 		}
 		for _, turn := range slices.Backward(history.Turns(journal)) {
-			if steps, spend := cost(turn); steps > 0 {
+			if steps, spend := Cost(turn); steps > 0 {
 				own := c.Owner || !c.Origin.Address.Group || turn[0].Account == c.Origin.Account
 				c.Say("The last turn:\n%s\nCost: %s", strings.Join(retell(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
 				return nil

@@ -45,7 +45,7 @@ func (k *Keeper) After(ctx context.Context, ending hook.Ending) store.Effects {
 	turn := report{ID: g.ID, Failed: ending.Failure != ""}
 	var calls []store.Call
 	for _, entry := range ending.Entries {
-		turn.Tokens += cmp.Or(entry.Usage.Input, entry.Usage.Estimate) + entry.Usage.Output
+		turn.Tokens += cmp.Or(entry.Usage.Input, entry.Usage.Estimate) + entry.Usage.Output + int(entry.Spent.Tokens())
 		switch {
 		case entry.Role == store.Assistant:
 			calls, turn.Answer, turn.Asked = entry.Calls, cmp.Or(k.cut(entry.Text, maxAnswer), turn.Answer), false

@@ -98,10 +98,13 @@ func jobsOfTurn(history []store.Entry) (count int) {
 		if entry.Opens {
 			count = 0
 		}
-		if entry.Role != store.Tool {
+		switch {
+		case entry.Role != store.Tool:
 			calls = entry.Calls
-		} else if entry.Answers < len(calls) && calls[entry.Answers].Name == "schedule" && strings.HasPrefix(entry.Text, jobCreated) {
+		case entry.Answers < len(calls) && calls[entry.Answers].Name == "schedule" && strings.HasPrefix(entry.Text, jobCreated):
 			count++
+		default:
+			count += strings.Count(entry.Text, "(schedule)] worked:\n"+jobCreated) // as steps of a plan
 		}
 	}
 	return count

@@ -68,6 +68,8 @@ type Call struct {
 	Owner     bool // the principal is an owner
 	Admin     bool // of a command: its sender may change things for everyone in the chat
 	Scheduled bool // the turn is a job's run
+	// Subagent is the session of the one that calls, if it is one.
+	Subagent store.SessionID
 	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
 	Run *store.Run
 	// History is the conversation up to this call, which must not be changed.

@@ -53,6 +53,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.QQ,
+		Inbound:      a.cfg.Listen != "",
 		MaxText:      4500, // of about 5,000: the rest is room for escapes and defused links
 		MaxDownload:  channels.MaxFile,
 		MaxUpload:    channels.MaxFile,

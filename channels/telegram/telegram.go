@@ -88,6 +88,7 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.Telegram,
+		Inbound:      a.webhook != nil,
 		MaxText:      4096,
 		MaxCaption:   1024,
 		MaxDownload:  maxDownload,

@@ -27,8 +27,7 @@ func (w *wiring) wireMemory() {
 		Kinds:       []string{string(genes.Kind), string(goal.Kind)},
 		Erase:       w.router.Erase,
 		Wipe: func(scope store.ID) error {
-			w.shell.Forget(scope)
-			return errors.Join(w.browsers.Forget(context.Background(), string(scope)), assistant.Workspaces.Wipe(string(scope)))
+			return errors.Join(w.shell.Forget(context.Background(), scope), w.browsers.Forget(context.Background(), string(scope)), assistant.Workspaces.Wipe(string(scope)))
 		},
 		Zone:    cfg.zone(),
 		Secrets: assistant.Secrets,

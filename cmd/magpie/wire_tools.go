@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
@@ -40,8 +42,12 @@ func (w *wiring) wireTools() {
 			Log:          d.log,
 		})
 		return runner, func(ctx context.Context) {
-			runner.ReportLost(ctx, d.only)
-			runner.Run(ctx)
+			var wg sync.WaitGroup
+			wg.Go(func() { runner.Run(ctx) })
+			for wait := time.Duration(0); store.Sleep(ctx, wait); wait = 30 * time.Second {
+				runner.ReportLost(ctx, d.only)
+			}
+			wg.Wait()
 		}
 	})
 	fetching := web.Config{Guard: cfg.Web.guard(), Documents: documents}

@@ -8,11 +8,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -20,6 +23,9 @@ const (
 	// idleTime leaves a person room to scan a code and answer.
 	idleTime   = 10 * time.Minute
 	actionTime = time.Minute
+	// An idle browser looks this often for the file that says that another daemon wants its profile.
+	lookEvery    = 2 * time.Second
+	wantedSuffix = ".wanted"
 )
 
 var (
@@ -61,6 +67,7 @@ type seat struct {
 	browser *Browser
 	used    time.Time
 	idle    *time.Timer
+	lock    *flock.Flock // of the profile; nil until a browser is started
 }
 
 // NewPool starts nothing.
@@ -100,6 +107,9 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 		}
 	}
 	if s.browser == nil {
+		if err := p.lock(ctx, s); err != nil {
+			return err
+		}
 		if s.browser, err = launch(ctx, p.profile(scope), p.config.Dial); err != nil {
 			return err
 		}
@@ -129,13 +139,45 @@ func (p *Pool) profile(scope string) string {
 	return filepath.Join(p.config.Profiles, hex.EncodeToString(sum[:16]))
 }
 
+// lock keeps a profile from other daemons that share the folder. One whose browser is idle gives way when it sees that the profile is wanted.
+func (p *Pool) lock(ctx context.Context, s *seat) error {
+	if err := os.MkdirAll(p.config.Profiles, 0o700); err != nil {
+		return err
+	}
+	if s.lock == nil {
+		s.lock = flock.New(p.profile(s.scope) + ".lock")
+	}
+	if locked, err := s.lock.TryLock(); locked || err != nil {
+		return err
+	}
+	wanted := p.profile(s.scope) + wantedSuffix
+	defer os.Remove(wanted)
+	ctx, cancel := context.WithTimeout(ctx, p.actionTime)
+	defer cancel()
+	if err := os.WriteFile(wanted, nil, 0o600); err != nil {
+		return err
+	}
+	if _, err := s.lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return errors.New("this chat's browser is busy on another node; try again later")
+	}
+	return nil
+}
+
 // Forget closes a scope's browser, and deletes its profile with its logins.
 func (p *Pool) Forget(ctx context.Context, scope string) error {
-	if s, err := p.take(ctx, scope, false); err == nil {
-		defer p.free(s)
+	if _, err := os.Stat(p.profile(scope)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	s, err := p.take(ctx, scope, true)
+	if err != nil {
+		return err
+	}
+	defer p.free(s)
+	if s.browser != nil {
 		s.browser.close()
 		s.browser = nil
-	} else if !errors.Is(err, errNoPage) {
+	}
+	if err := p.lock(ctx, s); err != nil {
 		return err
 	}
 	return os.RemoveAll(p.profile(scope))
@@ -190,11 +232,16 @@ func (p *Pool) free(s *seat) {
 		return
 	}
 	s.busy, s.used = false, time.Now()
-	s.idle = time.AfterFunc(p.idleTime, func() {
+	s.idle = time.AfterFunc(min(p.idleTime, lookEvery), func() {
+		_, err := os.Stat(p.profile(s.scope) + wantedSuffix)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if !s.busy && time.Since(s.used) >= p.idleTime {
+		switch {
+		case s.busy:
+		case err == nil || time.Since(s.used) >= p.idleTime:
 			p.retire(s)
+		default:
+			s.idle.Reset(min(p.idleTime, lookEvery))
 		}
 	})
 	p.announce()
@@ -208,6 +255,9 @@ func (p *Pool) retire(s *seat) {
 	go func() {
 		if s.browser != nil {
 			s.browser.close()
+		}
+		if s.lock != nil {
+			s.lock.Close()
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

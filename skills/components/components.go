@@ -53,7 +53,6 @@ type Registry struct {
 	changing  sync.Mutex // held while a folder and its record may disagree
 	logging   sync.Mutex
 	sightings sync.Map // the last sighting, by a component's name
-	preparing sync.Map // by a component's ID, a channel that is full while its copy is being made
 }
 
 // pace holds the waits, which tests shorten: the programs are real, so no fake clock can serve.

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"magpie/internal/sandbox"
 	"magpie/store"
 )
@@ -129,13 +131,14 @@ func (r *Registry) hider(v version) func(string) string {
 
 // prepare returns the folder that holds a trusted version's source and packages, and makes it on first use.
 func (r *Registry) prepare(ctx context.Context, c component, v version, log logFile) (string, error) {
-	lock, _ := r.preparing.LoadOrStore(c.ID, make(chan struct{}, 1))
-	select {
-	case lock.(chan struct{}) <- struct{}{}:
-		defer func() { <-lock.(chan struct{}) }()
-	case <-ctx.Done():
-		return "", ctx.Err()
+	if err := os.MkdirAll(r.home(c), 0o700); err != nil {
+		return "", err
 	}
+	lock := flock.New(r.home(c, "preparing")) // a file, as other daemons may share the folder
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return "", err
+	}
+	defer lock.Close()
 	dir := r.home(c, "trusted", v.hash)
 	ready := filepath.Join(dir, "ready")
 	if _, err := os.Stat(ready); err == nil {

@@ -24,8 +24,12 @@ type worker struct {
 type assignment struct{ subscription, hash string }
 
 // Run notices changes to the folders, and runs the watchers of one channel's chats, or of all if that is empty.
-// It returns once ctx has ended and every program has stopped.
+// It returns once ctx has ended and every program has stopped. Of several daemons, one at a time does that.
 func (r *Registry) Run(ctx context.Context, channel string) {
+	r.Store.Lead(ctx, "watchers", func(ctx context.Context) { r.lead(ctx, channel) })
+}
+
+func (r *Registry) lead(ctx context.Context, channel string) {
 	workers := map[assignment]worker{}
 	defer func() {
 		for _, w := range workers {
@@ -179,7 +183,6 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	}
 	if c.Removed {
 		r.sightings.Delete(name)
-		r.preparing.Delete(c.ID)
 		if err := removeTree(filepath.Join(r.Dir, name)); err != nil {
 			return err
 		}

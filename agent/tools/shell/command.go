@@ -13,22 +13,20 @@ func (r *Runner) Commands() []tools.Command {
 	return []tools.Command{{Name: "jobs", Help: i18n.Text("List the background jobs, or stop one"), Run: r.jobsCommand}}
 }
 
-func (r *Runner) jobsCommand(_ context.Context, call *tools.Call, args string) error {
-	r.mu.Lock()
-	jobs := r.jobsOf(call.Origin.Scope())
-	r.mu.Unlock()
+func (r *Runner) jobsCommand(ctx context.Context, call *tools.Call, args string) error {
+	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
 	switch words := strings.Fields(strings.ToLower(args)); {
 	case len(words) == 0, len(words) == 1 && words[0] == "list":
 		sayJobs(call, jobs)
 	case len(words) == 2 && words[0] == "stop":
-		stopJob(call, jobs, words[1])
+		r.stopJob(call, jobs, words[1])
 	default:
 		call.Say("Use /jobs to list the background jobs, or /jobs stop ID to stop one.")
 	}
-	return nil
+	return err
 }
 
-func sayJobs(call *tools.Call, jobs []*job) {
+func sayJobs(call *tools.Call, jobs []jobRecord) {
 	if len(jobs) == 0 {
 		call.Say("No background jobs are running.")
 		return
@@ -41,14 +39,19 @@ func sayJobs(call *tools.Call, jobs []*job) {
 }
 
 // stopJob does not wait for the job to be gone, since routing waits for it.
-func stopJob(call *tools.Call, jobs []*job, id string) {
+func (r *Runner) stopJob(call *tools.Call, jobs []jobRecord, id string) {
 	switch named := findJob(jobs, id); {
 	case named == nil:
 		call.Say("No such job is running in this chat; /jobs lists those that are.")
 	case !named.yieldsTo(call):
 		call.Say("Only the person who started a job, or an owner, can stop it.")
 	default:
-		named.stop(errStopped)
+		r.mu.Lock()
+		if j := r.jobs[id]; j != nil {
+			j.stop(errStopped)
+		}
+		r.mu.Unlock()
+		call.Records = append(call.Records, jobRecords.Delete("", id))
 		letter := call.Origin.Say("Stopped background job %s. Its output is in %s.", id, logPath(id))
 		// Without the note, the model would go on believing that the job runs.
 		call.Outbox, call.Inbox = append(call.Outbox, letter), append(call.Inbox, call.Origin.Note(letter.Text))

@@ -21,8 +21,8 @@ const (
 	maxJobs        = 4 // at once in one workspace
 	defaultJobTime = time.Hour
 	maxJobTime     = 24 * time.Hour
-	// recheckEvery is how long a job can outlast its starter's admission.
-	recheckEvery = time.Minute
+	// recheckEvery is how long a job can outlast its starter's admission, or a stop on another daemon.
+	recheckEvery = 5 * time.Second
 )
 
 var errStopped = errors.New("stopped")
@@ -30,24 +30,23 @@ var errStopped = errors.New("stopped")
 // job is a command that runs in the background.
 type job struct {
 	jobRecord
-	started time.Time
-	stop    context.CancelCauseFunc
-	done    chan struct{} // closed once it is gone and its record is settled
+	stop context.CancelCauseFunc
+	done chan struct{} // closed once it is gone and its record is settled
 }
 
-func (j *job) starter() string { return cmp.Or(j.Origin.Name, string(j.Origin.Person)) }
+func (j jobRecord) starter() string { return cmp.Or(j.Origin.Name, string(j.Origin.Person)) }
 
-func (j *job) age() string { return span(time.Since(j.started).Round(time.Second)) }
+func (j jobRecord) age() string { return span(time.Since(j.Started).Round(time.Second)) }
 
 // yieldsTo reports whether the caller may stop the job.
-func (j *job) yieldsTo(call *tools.Call) bool {
+func (j jobRecord) yieldsTo(call *tools.Call) bool {
 	return call.Owner || j.Origin.Person == call.Origin.Person
 }
 
 // findJob is nil if no job has the id.
-func findJob(jobs []*job, id string) *job {
-	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.ID == id }); i >= 0 {
-		return jobs[i]
+func findJob(jobs []jobRecord, id string) *jobRecord {
+	if i := slices.IndexFunc(jobs, func(j jobRecord) bool { return j.ID == id }); i >= 0 {
+		return &jobs[i]
 	}
 	return nil
 }
@@ -56,8 +55,8 @@ func findJob(jobs []*job, id string) *job {
 func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
 	life, stop := context.WithCancelCause(r.life)
 	title := charset.Head(strings.Join(strings.Fields(r.config.Secrets.Hide(command)), " "), 120)
-	j := &job{jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title}, time.Now(), stop, make(chan struct{})}
-	if err := r.admit(j); err != nil {
+	j := &job{jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}, stop, make(chan struct{})}
+	if err := r.admit(ctx, j); err != nil {
 		stop(nil)
 		return "", err
 	}
@@ -83,13 +82,22 @@ func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string,
 }
 
 // admit gives a job one of its workspace's places. dismiss must follow.
-func (r *Runner) admit(j *job) error {
+func (r *Runner) admit(ctx context.Context, j *job) error {
+	others, err := r.jobsOf(ctx, j.Origin.Scope())
+	if err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, local := range r.jobs { // one that is starting has no record yet
+		if local.Origin.Scope() == j.Origin.Scope() && findJob(others, local.ID) == nil {
+			others = append(others, local.jobRecord)
+		}
+	}
 	if r.life.Err() != nil {
 		return errClosing
 	}
-	if len(r.jobsOf(j.Origin.Scope())) >= maxJobs {
+	if len(others) >= maxJobs {
 		return fmt.Errorf("this workspace has %d jobs running, which is the limit; wait, or stop one with the tool jobs", maxJobs)
 	}
 	r.jobs[j.ID] = j
@@ -106,15 +114,29 @@ func (r *Runner) dismiss(j *job) {
 	r.running.Done()
 }
 
-// jobsOf lists a scope's jobs, oldest first. The caller holds mu.
-func (r *Runner) jobsOf(scope store.ID) (jobs []*job) {
-	for _, j := range r.jobs {
-		if j.Origin.Scope() == scope {
-			jobs = append(jobs, j)
-		}
+// jobsOf lists a scope's jobs on all daemons, oldest first.
+func (r *Runner) jobsOf(ctx context.Context, scope store.ID) ([]jobRecord, error) {
+	jobs, err := jobRecords.List(ctx, r.config.Store, "")
+	jobs = slices.DeleteFunc(jobs, func(j jobRecord) bool { return j.Origin.Scope() != scope })
+	slices.SortFunc(jobs, func(a, b jobRecord) int { return a.Started.Compare(b.Started) })
+	return jobs, err
+}
+
+// stop ends a job and waits for that. One on another daemon ends when it finds its record gone.
+func (r *Runner) stop(ctx context.Context, named jobRecord) error {
+	r.mu.Lock()
+	j := r.jobs[named.ID]
+	r.mu.Unlock()
+	if j == nil {
+		return r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Delete("", named.ID)}})
 	}
-	slices.SortFunc(jobs, func(a, b *job) int { return a.started.Compare(b.started) })
-	return jobs
+	j.stop(errStopped)
+	select {
+	case <-j.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // follow sees a job to its end.
@@ -132,9 +154,13 @@ func (r *Runner) follow(j *job, running *process, log *os.File) {
 	}
 }
 
-// stopIfRevoked stops a job once its starter may no longer use the bot.
+// stopIfRevoked stops a job once its record is gone, or its starter may no longer use the bot.
 func (r *Runner) stopIfRevoked(ctx context.Context, j *job) {
 	for store.Sleep(ctx, recheckEvery) {
+		if _, version, err := jobRecords.Get(ctx, r.config.Store, "", j.ID); err == nil && version == 0 {
+			j.stop(errStopped)
+			return
+		}
 		if _, allowed, err := r.config.Allowed(ctx, j.Origin); err == nil && !allowed {
 			r.config.Log.Warn("a background job is stopped, as its starter is no longer allowed", "job", j.ID, "person", j.Origin.Person)
 			j.stop(errStopped)
@@ -154,11 +180,11 @@ func (r *Runner) jobsTool() tools.Tool {
 }
 
 func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs) (string, error) {
-	r.mu.Lock()
-	jobs := r.jobsOf(call.Origin.Scope())
-	r.mu.Unlock()
+	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
 	named := findJob(jobs, args.ID)
 	switch {
+	case err != nil:
+		return "", err
 	case args.Action == "list":
 		return listJobs(jobs), nil
 	case args.Action != "output" && args.Action != "stop":
@@ -172,16 +198,10 @@ func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs
 	case !named.yieldsTo(call):
 		return "", errors.New("only the person who started a job, or an owner, can stop it")
 	}
-	named.stop(errStopped)
-	select {
-	case <-named.done:
-		return fmt.Sprintf("Stopped job %s. Its output is in %s.", named.ID, logPath(named.ID)), nil
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
+	return fmt.Sprintf("Stopped job %s. Its output is in %s.", named.ID, logPath(named.ID)), r.stop(ctx, *named)
 }
 
-func listJobs(jobs []*job) string {
+func listJobs(jobs []jobRecord) string {
 	if len(jobs) == 0 {
 		return "No jobs are running. The output of ended ones is in " + logFolder + "/."
 	}

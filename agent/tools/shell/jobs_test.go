@@ -16,6 +16,7 @@ import (
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/store"
+	"magpie/store/bolt/bolttest"
 )
 
 func (r *rig) background(call *tools.Call, command, timeout string) (id string) {
@@ -154,14 +155,18 @@ func TestAJobThatCannotBeRecordedDoesNotRun(t *testing.T) {
 func TestARevokedStartersJobIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		r := New(Config{Log: slog.New(slog.DiscardHandler), Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
+		db, running := bolttest.Open(t), jobRecord{ID: "a"}
+		r := New(Config{Store: db, Log: slog.New(slog.DiscardHandler), Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
 			if time.Since(began) < 5*time.Minute {
 				return o, false, errors.New("a failing store revokes nobody")
 			}
 			return o, time.Since(began) < 10*time.Minute, nil
 		}})
 		ctx, stop := context.WithCancelCause(t.Context())
-		r.stopIfRevoked(ctx, &job{stop: stop})
+		if err := db.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", running.ID, running)}}); err != nil {
+			t.Fatal(err)
+		}
+		r.stopIfRevoked(ctx, &job{jobRecord: running, stop: stop})
 		if took := time.Since(began); took != 10*time.Minute || !errors.Is(context.Cause(ctx), errStopped) {
 			t.Errorf("after %v: %v", took, context.Cause(ctx))
 		}

@@ -24,6 +24,7 @@ const (
 type interpreterKey struct {
 	scope        store.ID
 	session      store.SessionID
+	subagent     store.SessionID
 	conversation int
 	scheduled    bool // a job's runs stay out of the chat's interpreter
 	owner        bool
@@ -81,7 +82,7 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 }
 
 func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
-	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
+	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), subagent: call.Subagent, scheduled: call.Scheduled, owner: call.Owner}
 	conversations, err := r.config.Store.Conversations(ctx, key.session)
 	if err != nil {
 		return key, fmt.Errorf("finding the conversation: %w", err)

@@ -2,9 +2,9 @@ package shell
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"magpie/store"
 )
@@ -15,41 +15,41 @@ const (
 	reportBytes = 1000
 )
 
+// probeTime is how long a runner's role is tried for. If it cannot be had, that runner lives.
+const probeTime = 2 * time.Second
+
 // jobRecords holds, by id, each job whose chat has yet to hear of its end.
 const jobRecords store.Kind[jobRecord] = "background"
 
 type jobRecord struct {
-	ID     string       `json:"id"`
-	Origin store.Origin `json:"origin"`
-	Title  string       `json:"title"` // the start of its command
+	ID      string       `json:"id"`
+	Origin  store.Origin `json:"origin"`
+	Title   string       `json:"title"` // the start of its command
+	Started time.Time    `json:"started,omitzero"`
+	// Runner is the role that its Runner has for as long as that lives.
+	Runner string `json:"runner,omitempty"`
 }
 
-// ReportLost tells the chats of one channel, or of all if that is empty, of the jobs that died with the last daemon.
+// ReportLost tells the chats of one channel, or of all if that is empty, of the jobs that died with their daemon.
 func (r *Runner) ReportLost(ctx context.Context, channel string) {
-	var records []store.Record
-	err := store.Insist(ctx, r.config.Log, func(ctx context.Context) (err error) {
-		records, err = r.config.Store.Records(ctx, string(jobRecords), "")
-		return err
-	})
-	if err != nil {
-		return // ctx has ended, and the next start reports them
+	records, _ := jobRecords.List(ctx, r.config.Store, "") // after an error, the next call reports them
+	runners := map[string][]jobRecord{}
+	for _, job := range records {
+		if job.Runner != r.role && (channel == "" || job.Origin.Address.Channel == channel) {
+			runners[job.Runner] = append(runners[job.Runner], job)
+		}
 	}
-	for _, record := range records {
-		var lost jobRecord
-		if err := json.Unmarshal(record.Data, &lost); err != nil {
-			r.config.Log.Error("a background job's record cannot be read", "job", record.Name, "error", err)
-			continue
-		}
-		r.mu.Lock()
-		_, alive := r.jobs[lost.ID]
-		r.mu.Unlock()
-		if alive || channel != "" && lost.Origin.Address.Channel != channel {
-			continue
-		}
-		r.report(ctx, lost, func(to store.Origin) store.Letter {
-			return to.Say("Background job %s was cut short when I restarted, and has not been run again: %s\nIts output so far is in %s.",
-				lost.ID, lost.Title, logPath(lost.ID))
+	for role, jobs := range runners {
+		trying, cancel := context.WithTimeout(ctx, probeTime)
+		r.config.Store.Lead(trying, role, func(ctx context.Context) {
+			for _, lost := range jobs {
+				r.report(ctx, lost, func(to store.Origin) store.Letter {
+					return to.Say("Background job %s was cut short when I restarted, and has not been run again: %s\nIts output so far is in %s.",
+						lost.ID, lost.Title, logPath(lost.ID))
+				})
+			}
 		})
+		cancel()
 	}
 }
 

@@ -5,6 +5,7 @@ package shell
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
@@ -37,6 +38,7 @@ type Config struct {
 type Runner struct {
 	config   Config
 	software func() software
+	role     string // by which other daemons see that it lives
 
 	life    context.Context // ends with Run
 	end     context.CancelFunc
@@ -50,7 +52,7 @@ type Runner struct {
 // New returns a Runner. It starts nothing and reads nothing until a tool is called.
 func New(config Config) *Runner {
 	life, end := context.WithCancel(context.Background())
-	return &Runner{config: config, life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
+	return &Runner{config: config, role: "runner/" + rand.Text(), life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
 		jobs: map[string]*job{}, interpreters: map[interpreterKey]*interpreter{}}
 }
 
@@ -62,17 +64,17 @@ func (r *Runner) Tools() []tools.Tool {
 // Run waits for ctx to end, then ends all jobs and interpreters and returns once they are gone.
 // The jobs stay on record for the next daemon's ReportLost.
 func (r *Runner) Run(ctx context.Context) {
-	<-ctx.Done()
+	r.config.Store.Lead(ctx, r.role, func(ctx context.Context) { <-ctx.Done() })
 	r.mu.Lock()
 	r.end()
 	r.mu.Unlock()
 	r.running.Wait()
 }
 
-// Forget ends a scope's background jobs and interpreters, and returns once the jobs can write no more.
-func (r *Runner) Forget(scope store.ID) {
+// Forget ends a scope's background jobs and interpreters, and waits for those jobs that run here.
+func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
+	jobs, err := r.jobsOf(ctx, scope)
 	r.mu.Lock()
-	jobs := r.jobsOf(scope)
 	for key, py := range r.interpreters {
 		if key.scope == scope {
 			r.retire(py)
@@ -80,9 +82,9 @@ func (r *Runner) Forget(scope store.ID) {
 	}
 	r.mu.Unlock()
 	for _, j := range jobs {
-		j.stop(errStopped)
-		<-j.done
+		err = errors.Join(err, r.stop(ctx, j))
 	}
+	return err
 }
 
 // spec confines a program to what the caller may use.
