@@ -7,7 +7,7 @@ import (
 	"io/fs"
 )
 
-//go:embed index.html
+//go:embed index.html style.css mark.svg *.js pages zh.json ja.json
 var files embed.FS
 
 // Files is what the browser loads, with index.html at its root.

@@ -1,0 +1,133 @@
+// The frame around the pages, and the routing between them.
+import { call, get, Refusal } from './api.js';
+import { fill, h, icon } from './dom.js';
+import { chat } from './pages/chat.js';
+import { components } from './pages/components.js';
+import { conversations } from './pages/conversations.js';
+import { files } from './pages/files.js';
+import { genes } from './pages/genes.js';
+import { log } from './pages/log.js';
+import { memory } from './pages/memory.js';
+import { overview } from './pages/overview.js';
+import { people } from './pages/people.js';
+import { signIn } from './pages/signin.js';
+import { skills } from './pages/skills.js';
+import { tasks } from './pages/tasks.js';
+import { undelivered } from './pages/undelivered.js';
+import { button, empty, failure, loading, reason, select } from './parts.js';
+import { language, languages, t } from './words.js';
+
+/** @import { Icon } from './dom.js' */
+/** @import { Visit } from './parts.js' */
+
+/** @type {{id: Icon, title: string, show: (visit: Visit) => Node | Promise<Node>, section?: string, operator?: true}[]} */
+const pages = [
+  { id: 'chat', title: t('Chat'), show: chat },
+  { id: 'overview', title: t('Overview'), show: overview },
+  { id: 'conversations', title: t('Conversations'), show: conversations, section: t('Activity') },
+  { id: 'tasks', title: t('Tasks'), show: tasks },
+  { id: 'undelivered', title: t('Undelivered'), show: undelivered },
+  { id: 'files', title: t('Files'), show: files, section: t('Library') },
+  { id: 'memory', title: t('Memory'), show: memory },
+  { id: 'genes', title: t('Genes'), show: genes },
+  { id: 'skills', title: t('Skills'), show: skills },
+  { id: 'components', title: t('Components'), show: components },
+  { id: 'people', title: t('People'), show: people, section: t('Admin'), operator: true },
+  { id: 'log', title: t('Live log'), show: log, operator: true },
+];
+
+const root = document.documentElement, app = /** @type {HTMLElement} */ (document.getElementById('app'));
+let leaving = new AbortController();
+/** Shows the page that the address names. It is null while nobody is signed in. @type {(() => Promise<void>) | null} */
+let route = null;
+
+/** Ends what the page that is showing has started. */
+function leave() {
+  leaving.abort();
+  leaving = new AbortController();
+  for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+}
+
+/** @param {HTMLElement} [more] */
+const brand = more => h('div', 'brand', h('img', { src: 'mark.svg', alt: '', width: 32, height: 32 }), 'Magpie', more);
+
+const preferences = () => h('div', 'preferences',
+  select(t('Language'), Object.entries(languages), language, code => {
+    localStorage.setItem('language', code);
+    location.reload();
+  }),
+  select(t('Theme'), [['', t('System')], ['light', t('Light')], ['dark', t('Dark')]], root.dataset.theme ?? '', theme => {
+    localStorage.setItem('theme', root.dataset.theme = theme);
+  }));
+
+/** @param {string} [problem] */
+function gate(problem) {
+  leave();
+  route = null;
+  document.title = `${t('Sign in')} · Magpie`;
+  fill(app, h('main', 'gate', brand(), signIn(start, problem), preferences()));
+  app.querySelector('input')?.focus();
+}
+
+/** @param {Api.Me} me */
+function frame(me) {
+  const mine = pages.filter(page => !page.operator || me.role === 'operator');
+  const main = h('main', { tabindex: -1 });
+  const links = mine.map(({ id, title }) => h('a', { href: `#/${id}`, click: () => unfold(false) }, icon(id), title));
+  const menu = button(t('Menu'), () => unfold(menu.ariaExpanded !== 'true'), 'square', 'menu');
+  /** @param {boolean} open */
+  const unfold = open => void (menu.ariaExpanded = String(side.classList.toggle('open', open)));
+  const side = h('header', 'side', brand(menu),
+    h('nav', { 'aria-label': t('Pages') }, mine.flatMap(({ section }, i) => [section && h('p', {}, section), links[i]])),
+    h('footer', {},
+      h('div', 'row', h('small', { title: `Magpie ${me.version}` }, me.role === 'operator' ? t('Operator') : me.account),
+        button(t('Sign out'), () => call('POST', 'signout').then(() => gate()), 'square', 'leave')),
+      preferences()));
+  fill(app, button(t('Skip to the content'), () => main.focus(), 'skip'), h('div', 'frame', side, main));
+
+  return async function show() {
+    leave();
+    unfold(false);
+    const { signal } = leaving, [, id, search] = location.hash.match(/^#\/([^?]+)\??(.*)/) ?? [, 'chat', ''];
+    const page = mine.find(page => page.id === id);
+    links.forEach((link, i) => link.ariaCurrent = mine[i] === page ? 'page' : null);
+    document.title = page ? `${page.title} · Magpie` : 'Magpie';
+    fill(main, loading());
+    let content;
+    try {
+      content = await page?.show({ me, params: new URLSearchParams(search), signal }) ?? empty('alert', t('There is no such page.'));
+    } catch (error) {
+      content = failure(error, show);
+    }
+    if (signal.aborted) return;
+    fill(main, content);
+    // On a phone, a focused field would raise the keyboard.
+    (matchMedia('(pointer: fine)').matches && main.querySelector('textarea') || main).focus();
+  };
+}
+
+const linkCode = () => location.hash.match(/^#\/link\/(.+)/)?.[1];
+
+async function start() {
+  const code = linkCode();
+  leave();
+  fill(app, loading());
+  try {
+    if (code) {
+      history.replaceState(null, '', '#/chat');
+      await call('POST', 'signin', {}, { code });
+    }
+    route = frame(await get('me'));
+    await route();
+  } catch (error) {
+    if (code) gate(reason(error));
+    else if (error instanceof Refusal && error.status === 401) gate();
+    else fill(app, failure(error, start));
+  }
+}
+
+root.lang = language;
+root.dataset.theme = localStorage.getItem('theme') ?? '';
+addEventListener('hashchange', () => linkCode() ? start() : route?.());
+addEventListener('signedout', () => route && gate(t('Your session has ended. Sign in again.')));
+start();
