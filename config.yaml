@@ -73,6 +73,10 @@ channels:
 # scheduler:
 #   min_interval: 1m
 
+# How long earlier conversations are kept; 0 is for ever. docs/backups.md
+# retention:
+#   history_days: 365
+
 # What the agent may do; docs/tools.md and docs/security.md explain it.
 # sandbox:
 #   network: true             # for owners' commands; members' never have it

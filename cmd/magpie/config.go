@@ -32,6 +32,7 @@ type config struct {
 	Budget     budgetConfig     `key:"budget"`
 	Memory     memoryConfig     `key:"memory"`
 	Scheduler  schedulerConfig  `key:"scheduler"`
+	Retention  retentionConfig  `key:"retention"`
 	Sandbox    sandboxConfig    `key:"sandbox"`
 	Folders    []folderConfig   `key:"folders"`
 	Tools      []toolRuleConfig `key:"tools"`

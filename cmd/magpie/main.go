@@ -35,7 +35,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
-	root.AddCommand(runCommand(), chatCommand(), checkCommand(), memoryCommand(), storeCommand(), versionCommand())
+	root.AddCommand(runCommand(), chatCommand(), checkCommand(), memoryCommand(), backupCommand(), restoreCommand(), storeCommand(), versionCommand())
+	root.AddCommand(append(listCommands(), monitorCommand(), sendCommand())...)
+	completeFiles(root)
 	return root
 }
 

@@ -1,8 +1,35 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"magpie/internal/backup"
+	"magpie/internal/workspace"
+)
 
 func storeCommand() *cobra.Command {
-	command := &cobra.Command{Use: "store", Short: "Look after the store"}
-	return command
+	root := &cobra.Command{Use: "store", Short: "Look after the store", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	root.AddCommand(storeCompactCommand())
+	return root
+}
+
+func storeCompactCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "compact",
+		Short: "Rewrite the store's file without its free space",
+		Long: "Rewrite the store's file without its free space, which still holds deleted data. Stop the daemon first.\n" +
+			"It needs room for a second copy, and leaves the store as it was if it fails or is killed.",
+		Args: cobra.NoArgs,
+		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			cmd.PrintErrln("Compacting the store in", cfg.DataDir)
+			before, after, err := backup.Compact(cfg.DataDir)
+			if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.Size(before), workspace.Size(after))
+			}
+			return err
+		}),
+	}
 }

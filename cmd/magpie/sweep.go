@@ -8,13 +8,35 @@ import (
 	"magpie/store"
 )
 
-// sweep tidies the data folder soon after the start, and then daily.
+// sweep applies the retention rules soon after the start, and then daily. Records expire in the store by themselves.
 func (d *daemon) sweep(ctx context.Context) {
 	d.store.Lead(ctx, "sweep", func(ctx context.Context) {
 		for wait := 10 * time.Minute; store.Sleep(ctx, wait); wait = 24 * time.Hour {
-			if err := errors.Join(d.current.Load().agent.Workspaces.Sweep(), d.hub.Sweep()); err != nil {
-				d.log.Warn("the data folder cannot be tidied", "error", err)
+			w := d.current.Load()
+			err := errors.Join(w.agent.Workspaces.Sweep(), d.hub.Sweep(), pruneHistory(ctx, d.store, w.cfg.Retention.HistoryDays))
+			if err != nil && ctx.Err() == nil {
+				d.log.Warn("old data cannot be deleted", "error", err)
 			}
 		}
 	})
+}
+
+// pruneHistory goes on past a session that fails, and returns the last failure.
+func pruneHistory(ctx context.Context, s store.Store, days int) (failed error) {
+	if days == 0 {
+		return nil
+	}
+	before := time.Now().AddDate(0, 0, -min(days, 100*365)) // a larger number could wrap around
+	for after := store.SessionID(""); ctx.Err() == nil; {
+		ids, err := s.Sessions(ctx, "", after, 500)
+		if err != nil || len(ids) == 0 {
+			return errors.Join(failed, err)
+		}
+		for _, after = range ids {
+			if err := s.Prune(ctx, after, before); err != nil {
+				failed = err
+			}
+		}
+	}
+	return ctx.Err()
 }

@@ -49,6 +49,9 @@ type wiring struct {
 func (d *daemon) wire(cfg *config, earlier map[string]*part) (*wiring, error) {
 	w := &wiring{daemon: d, cfg: cfg, control: http.NewServeMux(), parts: map[string]*part{}, earlier: earlier}
 	defer func() { w.earlier = nil }()
+	if err := w.wireBackup(); err != nil {
+		return nil, err
+	}
 	w.wireCore()
 	w.wireTools()
 	w.wireSkills()
@@ -124,8 +127,10 @@ func (w *wiring) wireChannels() error {
 			}
 		}
 	}
+	w.control.HandleFunc("GET "+monitorRoute, d.serveEvents)
+	w.control.HandleFunc("POST "+sendRoute, w.serveSend)
 	w.control.Handle("GET "+chatRoute, keep(w, "terminal", nil, func() (*terminal.Adapter, func(context.Context)) {
-		adapter := terminal.New(d.store, w.agent.Workspaces)
+		adapter := terminal.New(d.hub, w.agent.Workspaces, workspace.Spool(filepath.Join(w.cfg.DataDir, "attached")))
 		fresh[terminal.Name] = adapter
 		return adapter, run(terminal.Name)
 	}))

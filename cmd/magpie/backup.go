@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"magpie/internal/backup"
+	"magpie/internal/charset"
+	"magpie/internal/workspace"
+	"magpie/store/bolt"
+)
+
+const (
+	snapshotRoute = "/store/snapshot"
+	// snapshotStall is how long a reader may hold up a snapshot, and so the writes that wait for it.
+	snapshotStall = 15 * time.Second
+)
+
+func backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the store and everything under data_dir as one .tar.gz",
+		Long: "Save the store and everything under data_dir as one private .tar.gz, whether or not the daemon is running.\n" +
+			"FILE appears whole or not at all, and replaces only an earlier backup. The configuration is not in it.",
+		Args: cobra.ExactArgs(1),
+		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			archive, line := cmd.Flags().Arg(0), new(countLine)
+			saved, err := backup.Backup{
+				Dir:      cfg.DataDir,
+				Version:  version(),
+				Snapshot: func(to io.Writer) error { return snapshotStore(cmd, cfg, to) },
+				Progress: func(done backup.Count) { line.show("Saving", done, backup.Count{}) },
+				Warn: func(path, why string) {
+					line.clear()
+					cmd.PrintErrln("warning:", charset.VisibleLine(path+" "+why))
+				},
+			}.Write(cmd.Context(), archive)
+			if line.clear(); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s. Files: %d (%s)\n", cfg.DataDir, archive, saved.Files, workspace.Size(saved.Bytes))
+			return nil
+		}),
+	}
+}
+
+func restoreCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Verify a backup and put it into data_dir",
+		Long: "Verify a backup and put it into data_dir. Stop the daemon first.\n" +
+			"Nothing changes unless the whole of FILE is sound. Run by root, it gives the files to data_dir's owner.",
+		Args: cobra.ExactArgs(1),
+	}
+	force := command.Flags().Bool("force", false, "replace the data that is there, and keep it in data_dir/before-restore-TIME")
+	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {
+		if socket, err := dialControl(cmd.Context(), cfg.DataDir); err == nil {
+			socket.Close()
+			return backup.ErrRunning
+		}
+		line := new(countLine)
+		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.path, Force: *force, Progress: line.show}.From(cmd.Context(), cmd.Flags().Arg(0))
+		if line.clear(); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Restored the backup of %s into %s. Files: %d (%s)\n",
+			done.Created.In(cfg.zone()).Format("2006-01-02 15:04 MST"), cfg.DataDir, done.Files, workspace.Size(done.Bytes))
+		if done.Aside != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "The earlier data is in %s. Delete it once you no longer need it.\n", done.Aside)
+		}
+		return nil
+	})
+	return command
+}
+
+// snapshotStore writes the store as one bbolt file. It starts no daemon of its own, which would migrate the store, or leave root's files beside it.
+func snapshotStore(cmd *cobra.Command, cfg *config, to io.Writer) error {
+	if err := bolt.Snapshot(filepath.Join(cfg.DataDir, backup.StoreFile), to); !errors.Is(err, bolt.ErrLocked) {
+		return err
+	}
+	cmd.SetOut(to)
+	defer cmd.SetOut(nil)
+	return relay(cmd, cfg, http.MethodGet, snapshotRoute, nil)
+}
+
+// wireBackup must come before anything writes to the data folder.
+func (w *wiring) wireBackup() error {
+	if db, ok := w.store.(*bolt.DB); ok {
+		w.control.HandleFunc("GET "+snapshotRoute, func(out http.ResponseWriter, _ *http.Request) {
+			if err := db.Snapshot(impatient{out}); err != nil {
+				w.log.Warn("the store was not copied for a backup", "error", err)
+				panic(http.ErrAbortHandler) // the reader must not take a part for the whole
+			}
+		})
+	}
+	return backup.CheckWhole(w.cfg.DataDir)
+}
+
+// impatient is a response whose writes fail once its reader stalls.
+type impatient struct{ out http.ResponseWriter }
+
+func (i impatient) Write(p []byte) (int, error) {
+	if err := http.NewResponseController(i.out).SetWriteDeadline(time.Now().Add(snapshotStall)); err != nil {
+		return 0, err
+	}
+	return i.out.Write(p)
+}
+
+// countLine shows progress in one line of standard error, if that is a terminal.
+type countLine struct {
+	drawn time.Time
+	width int
+}
+
+func (l *countLine) show(stage string, done, total backup.Count) {
+	if time.Since(l.drawn) < 100*time.Millisecond {
+		return
+	}
+	if l.drawn = time.Now(); !term.IsTerminal(int(os.Stderr.Fd())) {
+		return
+	}
+	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.Size(done.Bytes))
+	if total.Bytes > 0 {
+		text += fmt.Sprintf(" (%d%%)", 100*done.Bytes/total.Bytes)
+	}
+	l.width = max(l.width, len(text))
+	fmt.Fprintf(os.Stderr, "\r%-*s", l.width, text)
+}
+
+func (l *countLine) clear() {
+	if l.width > 0 {
+		fmt.Fprintf(os.Stderr, "\r%*s\r", l.width, "")
+	}
+}

@@ -1,0 +1,123 @@
+package bolt
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
+
+	"magpie/store"
+)
+
+// outwait is longer than Open waits for a file's lock.
+const outwait = 1500 * time.Millisecond
+
+// Snapshot writes the store as it is now, as a whole file. A write that makes the store grow waits for it.
+func (db *DB) Snapshot(to io.Writer) error { return db.view(writeTo(to)) }
+
+// Snapshot is DB.Snapshot for a store that is not open, which it leaves untouched. It fails with ErrLocked otherwise.
+func Snapshot(path string, to io.Writer) error { return inspect(path, writeTo(to)) }
+
+func writeTo(to io.Writer) func(*tx) error {
+	return func(t *tx) error {
+		_, err := t.WriteTo(to)
+		return err
+	}
+}
+
+// InUse reports whether a Magpie has the store open.
+func InUse(path string) bool {
+	return errors.Is(inspect(path, func(*tx) error { return nil }), ErrLocked)
+}
+
+// Check fails unless this version can read the store, which must not be open.
+func Check(path string) error {
+	return inspect(path, func(t *tx) error {
+		meta := t.in(metaBucket)
+		if meta == nil {
+			return errors.New("it is no Magpie's")
+		}
+		if found, _ := strconv.Atoi(string(meta.Get([]byte("format")))); found > format {
+			return fmt.Errorf("it has format %d and this Magpie reads format %d: use the newer Magpie that wrote it", found, format)
+		}
+		return nil
+	})
+}
+
+// Spooled lists the files of the spool that the letters of a store need. It must not be open.
+func Spooled(path string) (names []string, err error) {
+	err = inspect(path, func(t *tx) error {
+		if t.in(outboxBucket) == nil {
+			return nil
+		}
+		letters, err := list[store.Letter](t, outboxBucket, nil, nil, nil)
+		for _, letter := range letters {
+			if letter.File != nil {
+				names = append(names, letter.File.Copy)
+			}
+		}
+		return err
+	})
+	return names, err
+}
+
+func inspect(path string, do func(*tx) error) error {
+	file, err := openExisting(path, true)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.View(func(t *bbolt.Tx) error { return do(&tx{Tx: t}) }), file.Close())
+}
+
+// openExisting neither creates the file nor waits for its lock.
+func openExisting(path string, readOnly bool) (*bbolt.DB, error) {
+	file, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: readOnly, Timeout: time.Nanosecond,
+		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
+			return os.OpenFile(name, flag&^os.O_CREATE, mode)
+		}})
+	if errors.Is(err, bbolterrors.ErrTimeout) {
+		err = ErrLocked
+	}
+	return file, err
+}
+
+// Compact replaces a store that is not open by a copy without its free pages, or leaves it as it was.
+// The copy is made at draft, on the same file system, and given to adopt before it is written.
+func Compact(path, draft string, adopt func(*os.File) error) error {
+	old, err := openExisting(path, false)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = old.Close() }()
+	_ = os.Remove(draft) // of a run that was killed; if it stays, creating it fails and says so
+	defer func() { _ = os.Remove(draft) }()
+	fresh, err := bbolt.Open(draft, 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true,
+		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
+			file, err := os.OpenFile(name, flag|os.O_EXCL, mode)
+			if err == nil {
+				err = adopt(file)
+			}
+			return file, err
+		}})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(bbolt.Compact(fresh, old, 16<<20), fresh.Sync(), fresh.Close()); err != nil {
+		return err
+	}
+	if runtime.GOOS == "windows" { // which replaces no file that anyone has open
+		return errors.Join(old.Close(), os.Rename(draft, path))
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	// A daemon that already waits for the old file's lock must give up, or it would write to a file that is gone.
+	time.Sleep(outwait)
+	return nil
+}
