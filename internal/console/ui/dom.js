@@ -48,7 +48,6 @@ export function fill(element, ...children) {
 export function prose(html) {
   const element = h('div', 'prose');
   element.innerHTML = html;
-  for (const link of element.querySelectorAll('a')) Object.assign(link, { target: '_blank', rel: 'noopener noreferrer' });
   return element;
 }
 

@@ -58,6 +58,7 @@ export function button(label, action, look = '', picture) {
 
 /** @param {string} title @param {(close: () => void) => (Child | Child[])[]} content @param {string} [look] */
 export function dialog(title, content, look = 'wide') {
+  /** @type {() => void} */
   const close = () => element.close();
   const element = h('dialog', { class: `card ${look}`, 'aria-label': title },
     h('div', 'stack', h('header', {}, h('h2', {}, title), button(t('Close'), close, 'square', 'close')), ...content(close)));

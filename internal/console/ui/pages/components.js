@@ -14,7 +14,7 @@ export function components({ me }) {
   /** @param {Api.Answer} answer @returns {Promise<void>} */
   const done = answer => {
     toast(answer.text);
-    return reload();
+    return rows.reload();
   };
 
   /** Trust is offered only under the source, and names the hash of what was shown. @param {string} name */
@@ -35,7 +35,7 @@ export function components({ me }) {
   }
 
   /** @type {List<Api.Component>} */
-  const { element, reload } = list('components', {}, () => empty('components', t('There are no components. Ask the bot to write one.')), [
+  const rows = list('components', {}, () => empty('components', t('There are no components. Ask the bot to write one.')), [
     [t('Name'), item => [mine(item) ? button(item.name, () => review(item.name), 'name') : h('b', {}, item.name),
       h('small', {}, item.description), item.problem && h('small', 'bad', item.problem)]],
     [t('Has'), ({ tools = [], watcher, network }) => [...tools, watcher && t('Watcher'), network && t('Network')].flatMap(word => word ? [h('span', 'badge', word), ' '] : [])],
@@ -47,5 +47,5 @@ export function components({ me }) {
       destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', item.name), async () => done(await call('DELETE', at`components/${item.name}`)), 'trash'),
     ]],
   ]);
-  return page(t('Components'), t('Tools and watchers that the agent wrote. None runs until its source is trusted.'), [], element);
+  return page(t('Components'), t('Tools and watchers that the agent wrote. None runs until its source is trusted.'), [], rows.element);
 }

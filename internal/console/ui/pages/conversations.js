@@ -13,7 +13,7 @@ export function conversations({ params }) {
   if (session) return transcript(session, params.get('number') ?? '');
   const query = { prefix: '' };
   /** @type {List<Api.Session>} */
-  const { element, reload } = list('sessions', query, () => empty('conversations', t('There are no conversations here.')), [
+  const rows = list('sessions', query, () => empty('conversations', t('There are no conversations here.')), [
     [t('Chat'), ({ id, title, busy }) => [
       h('a', { class: 'name', href: address('#/conversations', { session: id }) }, title || t('Untitled')), ' ', busy && badge('busy'), h('small', {}, id),
     ]],
@@ -22,8 +22,8 @@ export function conversations({ params }) {
   ]);
   return page(t('Conversations'), t('What was said on every channel, and the steps behind each answer.'), [searchBox(t('Channel or chat id'), prefix => {
     query.prefix = prefix;
-    reload();
-  })], element);
+    rows.reload();
+  })], rows.element);
 }
 
 /** @param {string} session @param {string} conversation its number, or nothing for the current one */

@@ -10,11 +10,11 @@ import { bytes, moment, t } from '../words.js';
 export function files(visit) {
   const query = { scope: visit.params.get('scope') };
   /** @type {List<Api.File>} */
-  const { element, reload } = list('files', query, () => empty('files', t('This workspace is empty.')), [
+  const rows = list('files', query, () => empty('files', t('This workspace is empty.')), [
     [t('Name'), ({ path }) => h('a', { class: 'name', href: url('file', { ...query, path }), download: path.split('/').at(-1) }, icon('file'), path)],
     [t('Size'), file => bytes(file.size), 'fit'],
     [t('Updated'), file => moment(file.modified), 'fit'],
-    ['', ({ path }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', path), () => call('DELETE', 'file', { ...query, path }).then(reload), 'trash')],
+    ['', ({ path }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', path), () => call('DELETE', 'file', { ...query, path }).then(rows.reload), 'trash')],
   ]);
 
   /** @param {string} path @param {string} [after] @returns {Promise<boolean>} */
@@ -23,11 +23,11 @@ export function files(visit) {
     return items.some(file => file.path === path) || !!next && exists(path, next);
   }
 
-  return page(t('Files'), t('The workspace in which the agent reads and writes.'), [scopePicker(visit, query, reload), uploader(async file => {
+  return page(t('Files'), t('The workspace in which the agent reads and writes.'), [scopePicker(visit, query, rows.reload), uploader(async file => {
     const path = file.name;
     if (await exists(path) && !await confirmed(t('Replace'), t('“{0}” exists. Replace it?', path))) return;
     await call('PUT', 'file', { ...query, path }, file);
     toast(t('{0} is saved.', path));
-    await reload();
-  })], element);
+    await rows.reload();
+  })], rows.element);
 }

@@ -23,11 +23,11 @@ const details = ({ name, versions }) => dialog(name, () => versions.toReversed()
 export function genes(visit) {
   const query = { scope: visit.params.get('scope') };
   /** @type {List<Api.Gene>} */
-  const { element, reload } = list('genes', query, () => empty('genes', t('No strategy has been learned here yet.')), [
+  const rows = list('genes', query, () => empty('genes', t('No strategy has been learned here yet.')), [
     [t('Name'), gene => [button(gene.name, () => details(gene), 'name'), ' ', gene.retired && badge('retired'), h('small', {}, gene.versions.at(-1)?.strategy)]],
     [t('Triggers'), gene => gene.versions.at(-1)?.triggers.flatMap(word => [h('span', 'badge', word), ' '])],
-    [t('Succeeded'), record, 'fit'],
-    ['', ({ name }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`genes/${name}`, query).then(reload), 'trash')],
+    [t('Succeeded'), gene => record(gene), 'fit'],
+    ['', ({ name }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`genes/${name}`, query).then(rows.reload), 'trash')],
   ]);
-  return page(t('Genes'), t('Strategies that Magpie has learned, and how well they work.'), [scopePicker(visit, query, reload)], element);
+  return page(t('Genes'), t('Strategies that Magpie has learned, and how well they work.'), [scopePicker(visit, query, rows.reload)], rows.element);
 }

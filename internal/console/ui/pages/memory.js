@@ -16,22 +16,22 @@ export function memory(visit) {
     dialog(t('Edit'), close => [field, h('div', 'row end', button(t('Cancel'), close), button(t('Save'), async () => {
       await call('PUT', 'memory', { scope: query.scope, id }, { text: field.value });
       close();
-      await reload();
+      await rows.reload();
     }, 'primary'))], '');
   }
 
   /** @type {List<Api.Memory>} */
-  const { element, reload } = list('memories', query, () => empty('memory', query.q ? t('Nothing matches.') : t('Nothing is remembered here yet.')), [
+  const rows = list('memories', query, () => empty('memory', query.q ? t('Nothing matches.') : t('Nothing is remembered here yet.')), [
     [t('Memory'), ({ text, name, category, of }) => [h('p', 'lines', text), h('small', {}, [name, category, of].filter(Boolean).join(' · '))]],
     [t('Kind'), memory => badge(memory.kind), 'fit'],
     [t('Updated'), memory => moment(memory.at), 'fit'],
     ['', memory => [
       button(t('Edit'), () => edit(memory)),
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', memory.text), () => call('DELETE', 'memory', { scope: query.scope, id: memory.id }).then(reload), 'trash'),
+      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', memory.text), () => call('DELETE', 'memory', { scope: query.scope, id: memory.id }).then(rows.reload), 'trash'),
     ]],
   ]);
   return page(t('Memory'), t('What Magpie remembers from one conversation to the next.'), [searchBox(t('Search'), words => {
     query.q = words;
-    reload();
-  }), scopePicker(visit, query, reload)], element);
+    rows.reload();
+  }), scopePicker(visit, query, rows.reload)], rows.element);
 }

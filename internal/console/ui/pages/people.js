@@ -10,10 +10,10 @@ export function people() {
   /** @param {string} id @param {'allow' | 'revoke'} action */
   async function change(id, action) {
     toast(/** @type {Api.Answer} */ (await call('POST', at`people/${id}/${action}`)).text);
-    await reload();
+    await rows.reload();
   }
   /** @type {List<Api.Person>} */
-  const { element, reload } = list('people', {}, () => empty('people', t('Nobody has written yet.')), [
+  const rows = list('people', {}, () => empty('people', t('Nobody has written yet.')), [
     [t('Person or group'), ({ id, linked }) => [h('b', {}, id), h('small', {}, linked?.join(', '))]],
     [t('Data'), ({ id }) => h('div', 'row', Object.entries({ tasks: t('Tasks'), files: t('Files'), memory: t('Memory') })
       .map(([name, title]) => h('a', { href: address(`#/${name}`, { scope: id }) }, title)))],
@@ -25,5 +25,5 @@ export function people() {
   const id = h('input', { placeholder: 'telegram:12345', 'aria-label': t('Person or group'), required: true });
   const admit = button(t('Admit'), () => id.reportValidity() && change(id.value.trim(), 'allow').then(() => id.value = ''), 'primary', 'plus');
   id.onkeydown = event => void (event.key === 'Enter' && !event.isComposing && admit.click());
-  return page(t('People'), t('Who may talk to the bot.'), [id, admit], element);
+  return page(t('People'), t('Who may talk to the bot.'), [id, admit], rows.element);
 }

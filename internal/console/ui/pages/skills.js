@@ -17,22 +17,22 @@ export function skills(visit) {
   }
 
   /** @type {List<Api.Skill>} */
-  const { element, reload } = list('skills', query, () => empty('skills', t('Nothing matches.')), [
+  const rows = list('skills', query, () => empty('skills', t('Nothing matches.')), [
     [t('Name'), ({ name, description, problem }) =>
       problem ? [h('b', {}, name), h('small', 'bad', problem)] : [button(name, () => details(name), 'name'), h('small', {}, description)]],
     [t('Kind'), skill => badge(skill.problem ? 'broken' : skill.kind), 'fit'],
     ['', ({ name, kind }) => (kind === 'own' || kind === 'shared' && operator) &&
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`skills/${name}`, { scope: query.scope }).then(reload), 'trash')],
+      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`skills/${name}`, { scope: query.scope }).then(rows.reload), 'trash')],
   ]);
   return page(t('Skills'), t('Instructions that the agent loads when a job calls for them.'), [
     searchBox(t('Search'), words => {
       query.q = words;
-      reload();
+      rows.reload();
     }),
-    scopePicker(visit, query, reload),
+    scopePicker(visit, query, rows.reload),
     operator && uploader(async file => {
       toast(/** @type {Api.Answer} */ (await call('POST', 'skills', { filename: file.name }, file)).text);
-      await reload();
+      await rows.reload();
     }, '.zip,.tar,.gz,.tgz,.md'),
-  ], element);
+  ], rows.element);
 }

@@ -10,9 +10,9 @@ import { duration, moment, t } from '../words.js';
 export function tasks(visit) {
   const query = { scope: visit.params.get('scope') };
   /** @param {Api.Task} task @param {string} action @returns {Promise<void>} */
-  const act = ({ id, scope }, action) => call('POST', at`tasks/${id}/${action}`, { scope }).then(reload);
+  const act = ({ id, scope }, action) => call('POST', at`tasks/${id}/${action}`, { scope }).then(rows.reload);
   /** @type {List<Api.Task>} */
-  const { element, reload } = list('tasks', query, () => empty('tasks', t('Nothing is scheduled. Ask for a reminder or a task in a chat.')), [
+  const rows = list('tasks', query, () => empty('tasks', t('Nothing is scheduled. Ask for a reminder or a task in a chat.')), [
     [t('Task'), task => [task.text, h('small', {}, task.chat)]],
     [t('Kind'), task => badge(task.mode), 'fit'],
     [t('Repeats'), ({ cron, zone, every_seconds }) => cron ? h('code', { title: zone }, cron) : every_seconds ? t('Every {0}', duration(every_seconds * 1000)) : t('Once'), 'fit'],
@@ -23,5 +23,5 @@ export function tasks(visit) {
       destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', task.text), () => act(task, 'cancel'), 'trash'),
     ]],
   ]);
-  return page(t('Tasks'), t('Reminders and work that runs on a schedule.'), [scopePicker(visit, query, reload, t('Everyone'))], element);
+  return page(t('Tasks'), t('Reminders and work that runs on a schedule.'), [scopePicker(visit, query, rows.reload, t('Everyone'))], rows.element);
 }
