@@ -6,74 +6,226 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
-	"unicode"
+	"time"
 
 	"github.com/gorilla/websocket"
+
+	"magpie/channels"
+	"magpie/internal/events"
+	"magpie/internal/workspace"
 )
 
-// Chat sends the lines of in and prints what comes back, until in or ctx ends. With a prompt it
-// sends each line at once; without one, as for a script, it waits for each line's answer first.
-func Chat(ctx context.Context, conn *websocket.Conn, in io.Reader, out io.Writer, prompt string) error {
+// stopWithin is how long an interrupted script waits to hear that its turn has stopped.
+const stopWithin = 5 * time.Second
+
+var (
+	errClosed  = errors.New("the chat was closed: the daemon has stopped, or another terminal has taken over")
+	errTooLong = errors.New("a message is longer than 1 MB; attach it as a file")
+)
+
+// Client is the person's side of the chat. Once files are attached, one of Ask, Pipe and Talk is run.
+type Client struct {
+	conn   *websocket.Conn
+	frames <-chan frame
+	close  context.CancelFunc
+	asked  int64 // the number of the last Idle that was sent
+}
+
+// NewClient takes over a connection to the adapter.
+func NewClient(conn *websocket.Conn) *Client {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Client{conn: conn, close: cancel, frames: pump(ctx, func() (f frame, ok bool) { ok = conn.ReadJSON(&f) == nil; return f, ok })}
+}
+
+// Close leaves the chat.
+func (c *Client) Close() {
+	c.close()
+	c.conn.Close()
+}
+
+// File is a file to attach.
+type File struct {
+	Name    string
+	Content []byte
+}
+
+// ReadFile reads a file to attach.
+func ReadFile(path string) (File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return File{}, err
+	}
+	defer file.Close()
+	return Read(filepath.Base(path), file)
+}
+
+// Read reads a file to attach, and refuses one that is empty or too large.
+func Read(name string, from io.Reader) (File, error) {
+	content, err := io.ReadAll(io.LimitReader(from, channels.MaxFile+1))
+	switch {
+	case err != nil:
+	case len(content) == 0:
+		err = fmt.Errorf("%s is empty", name)
+	case len(content) > channels.MaxFile:
+		err = fmt.Errorf("%s is over the limit of %s", name, workspace.Size(channels.MaxFile))
+	}
+	return File{name, content}, err
+}
+
+// Attach makes a file go with the next message.
+func (c *Client) Attach(file File) error {
+	if c.conn.WriteJSON(frame{File: file.Name}) != nil || c.conn.WriteMessage(websocket.BinaryMessage, file.Content) != nil {
+		return errClosed
+	}
+	return nil
+}
+
+// attachLine obeys a line of the form "/attach PATH", and returns what to tell the person. ok is false for any other line.
+func (c *Client) attachLine(line string) (said string, ok bool, err error) {
+	command, path, _ := strings.Cut(line, " ")
+	if command != "/attach" {
+		return "", false, nil
+	}
+	if path = strings.TrimSpace(path); path == "" {
+		return "", true, errors.New("name a file: /attach PATH")
+	}
+	if _, err := os.Stat(path); err != nil { // a file that is dragged onto a terminal comes quoted for a shell
+		path = strings.ReplaceAll(strings.Trim(path, `'"`), `\ `, " ")
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+			path = home + path[1:]
+		}
+	}
+	file, err := ReadFile(path)
+	if err == nil {
+		err = c.Attach(file)
+	}
+	return fmt.Sprintf("%s (%s) goes with your next message.", file.Name, workspace.Size(int64(len(file.Content)))), true, err
+}
+
+// send sends a text, which may be empty, and asks to be told when all is answered.
+func (c *Client) send(text string) error {
+	if len(text) > MaxText {
+		return errTooLong
+	}
+	if c.asked++; c.conn.WriteJSON(frame{Text: text, Idle: c.asked}) != nil {
+		return errClosed
+	}
+	return nil
+}
+
+// ended returns why the connection has ended, if a receive from frames says that it has.
+func ended(f frame, open bool) error {
+	if !open {
+		return errClosed
+	}
+	if f.Error != "" {
+		return errors.New(Printable(f.Error))
+	}
+	return nil
+}
+
+// exchange sends a text and, until all is answered, hands texts to show and prints tool calls as progress.
+func (c *Client) exchange(ctx context.Context, text string, progress io.Writer, show func(frame)) error {
+	err := c.send(text)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case f, open := <-c.frames:
+			switch err = ended(f, open); {
+			case f.Idle == c.asked:
+				return nil
+			case f.Event != nil:
+				fmt.Fprintln(progress, describe(*f.Event))
+			case f.Text != "":
+				show(f)
+			}
+		}
+	}
+	return err
+}
+
+// Pipe sends the lines of in, each once the last is answered, and prints what comes, until in or ctx ends.
+func (c *Client) Pipe(ctx context.Context, in io.Reader, out, progress io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer conn.Close()
-
-	if prompt == "" {
-		// The added line makes even an empty script wait for the letters that were held for it.
-		in = io.MultiReader(in, strings.NewReader("\n"))
-	}
-	input := bufio.NewScanner(in)
-	input.Buffer(nil, maxLine)
-	lines := pump(ctx, func() (string, bool) { ok := input.Scan(); return input.Text(), ok })
-	frames := pump(ctx, func() (f frame, ok bool) { ok = conn.ReadJSON(&f) == nil; return f, ok })
-
-	// Text is never printed over a prompt, where a half-typed line would vanish and still be sent.
-	fmt.Fprint(out, prompt)
-	overPrompt := "\n"
-	for next := lines; ; {
-		var send []frame
+	// The added line makes even an empty script wait for the letters that were held for it.
+	input := bufio.NewScanner(io.MultiReader(in, strings.NewReader("\n")))
+	input.Buffer(nil, MaxText)
+	lines := pump(ctx, func() (string, bool) { ok := input.Scan(); return strings.TrimSpace(input.Text()), ok })
+	show := func(f frame) { fmt.Fprintln(out, Printable(f.Text)) }
+	var err error
+	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
-		case line, ok := <-next:
-			if !ok {
+		case f, open := <-c.frames:
+			if err = ended(f, open); f.Text != "" {
+				show(f)
+			}
+		case line, more := <-lines:
+			var attached bool
+			if !more {
 				return inputError(input.Err())
-			}
-			if line = strings.TrimSpace(line); line != "" {
-				send, overPrompt = append(send, frame{Text: line}), ""
-			} else {
-				fmt.Fprint(out, prompt)
-			}
-			if prompt == "" {
-				send, next = append(send, frame{Idle: true}), nil
-			}
-		case f, ok := <-frames:
-			switch {
-			case !ok && ctx.Err() == nil:
-				return errors.New("the chat was closed: the daemon has stopped, or another terminal has taken over")
-			case f.Idle:
-				next = lines
-			case prompt == "":
-				fmt.Fprintln(out, printable(f.Text))
-			default:
-				fmt.Fprintf(out, "%s%s\n\n%s", overPrompt, printable(f.Text), prompt)
-				overPrompt = "\n"
-			}
-		}
-		for _, f := range send {
-			if err := conn.WriteJSON(f); err != nil {
-				return fmt.Errorf("the message did not reach the daemon: %w", err)
+			} else if _, attached, err = c.attachLine(line); !attached {
+				err = c.exchange(ctx, line, progress, show)
 			}
 		}
 	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 func inputError(err error) error {
 	if errors.Is(err, bufio.ErrTooLong) {
-		return errors.New("a line is longer than 1 MB; send it in parts")
+		return errTooLong
 	}
 	return err
+}
+
+// Ask prints the answer to one question on out, and all else on progress. If ctx ends first, it stops the turn.
+func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writer) error {
+	// What was held or is under way comes first, so that it is neither taken for the answer nor steered by the question.
+	aside := func(f frame) { fmt.Fprintln(progress, Printable(f.Text)) }
+	if err := c.exchange(ctx, "", progress, aside); err != nil {
+		return err
+	}
+	command, answered := strings.HasPrefix(question, "/") && !strings.Contains(strings.Fields(question)[0][1:], "/"), false
+	err := c.exchange(ctx, question, progress, func(f frame) {
+		if f.Answer || f.Reply && command && !answered {
+			answered = true
+			fmt.Fprintln(out, Printable(strings.TrimRight(f.Text, "\n")))
+		} else {
+			aside(f)
+		}
+	})
+	switch {
+	case ctx.Err() != nil:
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
+		defer cancel()
+		_ = c.exchange(ctx, "/stop", progress, func(frame) { cancel() }) // background tasks go on, and are not waited for
+		return errors.New("interrupted")
+	case err == nil && !answered:
+		return errors.New("there is no answer")
+	}
+	return err
+}
+
+// describe is the line for a tool call, or for a line of the log.
+func describe(e events.Event) string {
+	if e.Kind == events.Log {
+		return OneLine("log: " + e.Detail)
+	}
+	mark := "✓"
+	if e.Outcome != "ok" {
+		mark = "✗"
+	}
+	return OneLine(fmt.Sprintf("%s %s (%.1f s) %s", mark, e.Name, float64(e.Millis)/1000, e.Detail))
 }
 
 // pump turns a blocking read into a channel, which closes when there is no more.
@@ -90,14 +242,4 @@ func pump[T any](ctx context.Context, read func() (T, bool)) <-chan T {
 		}
 	}()
 	return values
-}
-
-// printable drops the control characters with which a model's text could command the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return -1
-		}
-		return r
-	}, text)
 }

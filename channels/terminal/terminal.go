@@ -1,13 +1,13 @@
 // Package terminal is the channel of whoever sits at the machine. Its adapter serves a
-// websocket, and Chat is the client, so the same code works within a daemon and beside one.
+// websocket to a Client, so the same code works within a daemon and beside one.
 package terminal
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/events"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -25,153 +26,174 @@ const (
 	// Operator is its only person.
 	Operator store.ID = Name + ":local"
 
-	maxLine = 1 << 20
+	// MaxText is the most bytes that one message may have.
+	MaxText = 1 << 20
+	// takeWithin is how long a client waits for this daemon to be the one that serves the channel.
+	takeWithin = 10 * time.Second
+)
+
+// The seats in the chat, which are also the query parameters that ask for them. Each holds one client.
+const (
+	// Conversation is taken over by each newcomer.
+	Conversation = "conversation"
+	// Question is for a script's one question. Newcomers wait for it, and a conversation goes on beside it.
+	Question = "question"
 )
 
 // frame is what either side sends.
 type frame struct {
 	Text string `json:"text,omitempty"`
-	// Idle, from the client, asks to be told when all is answered. From the adapter, it says so.
-	Idle bool `json:"idle,omitempty"`
+	// Idle, from the client, asks to be told when all is answered. The adapter sends the number back then.
+	Idle int64 `json:"idle,omitempty"`
+	// File, from the client, names the binary message that follows. It goes with the next text.
+	File string `json:"file,omitempty"`
+
+	Reply  bool          `json:"reply,omitempty"`  // Text replies to a message
+	Answer bool          `json:"answer,omitempty"` // Text is the model's, as it wrote it
+	Draft  string        `json:"draft,omitempty"`
+	Event  *events.Event `json:"event,omitempty"`
+	Error  string        `json:"error,omitempty"` // why the connection ends
 }
 
-// Adapter is a channels.Adapter and the http.Handler that its clients reach.
+// Adapter is a channels.Adapter, a channels.Previewer and the http.Handler that its clients reach.
 type Adapter struct {
-	store   store.Store
-	folders workspace.Folders
-	clients chan *websocket.Conn
+	hub      *channels.Hub
+	folders  workspace.Folders
+	attached workspace.Spool
+	visits   chan *visit
+	asking   chan struct{} // holds a value while the Question seat is taken
 
-	mu     sync.Mutex // guards client, and writes to any client
-	client *websocket.Conn
+	mu    sync.Mutex
+	seats map[string]*visit
 }
 
-// New returns the adapter. Files that it is sent are put among the workspaces.
-func New(s store.Store, folders workspace.Folders) *Adapter {
-	return &Adapter{store: s, folders: folders, clients: make(chan *websocket.Conn)}
+// New returns the adapter. Files that it is sent are put among the workspaces, and those that clients attach wait in a spool.
+func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
+	return &Adapter{hub: hub, folders: folders, attached: attached, visits: make(chan *visit), asking: make(chan struct{}, 1), seats: map[string]*visit{}}
 }
 
 // Limits implements channels.Adapter.
 func (*Adapter) Limits() channels.Limits {
-	return channels.Limits{Dialect: render.Plain, MaxText: 100_000, MaxUpload: channels.MaxFile}
+	return channels.Limits{Dialect: render.Plain, MaxText: 100_000, MaxUpload: channels.MaxFile, MaxDownload: channels.MaxFile, PrivateDraftEvery: 100 * time.Millisecond}
 }
 
-// ServeHTTP attaches a client.
+// ServeHTTP attaches a client. With the query parameter "log" it is also shown the daemon's log.
 func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn, err := (&websocket.Upgrader{}).Upgrade(w, r, nil)
 	if err != nil {
 		return
 	}
-	select {
-	case a.clients <- conn:
-	case <-r.Context().Done():
-		conn.Close()
+	v := &visit{Adapter: a, conn: conn, seat: Conversation, log: r.URL.Query().Has("log")}
+	if r.URL.Query().Has(Question) {
+		v.seat = Question
 	}
+	select {
+	case a.visits <- v:
+		return
+	case <-time.After(takeWithin):
+		_ = v.write(frame{Error: "another daemon on this store serves the terminal; run the command beside that one"})
+	case <-r.Context().Done():
+	}
+	conn.Close()
 }
 
-// Receive implements channels.Adapter. A new client takes the place of the last.
+// Receive implements channels.Adapter.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
+	sink.Connected()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer a.attach(nil)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case conn := <-a.clients:
-			a.attach(conn)
-			wg.Go(func() {
-				defer conn.Close()
-				if err := a.serve(ctx, conn, sink); err != nil {
-					_ = a.write(conn, frame{Text: fmt.Sprintf("The daemon cannot take messages: %v", err)})
-				}
-			})
+		case v := <-a.visits:
+			wg.Go(func() { v.serve(ctx, sink) })
 		}
 	}
 }
 
-func (a *Adapter) attach(conn *websocket.Conn) {
+// sit seats a client in the place of any other, and returns what frees the seat.
+func (a *Adapter) sit(v *visit) (leave func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.client != nil {
-		a.client.Close()
+	if last := a.seats[v.seat]; last != nil {
+		last.conn.Close()
 	}
-	a.client = conn
-}
-
-// serve reads a client until it leaves. It returns only the store's errors.
-func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, sink channels.Sink) error {
-	chat := store.PrivateChat(Operator)
-	conn.SetReadLimit(8 * maxLine) // room for JSON's escapes
-	err := sink.Reachable(ctx, chat)
-	for err == nil {
-		var in frame
-		if conn.ReadJSON(&in) != nil {
-			return nil
-		}
-		if in.Idle {
-			err = a.awaitIdle(ctx, conn, chat)
-			continue
-		}
-		err = sink.Accept(ctx, []channels.Message{{Key: rand.Text(), Chat: chat, Sender: chat.Chat, At: time.Now(), Addressed: true, Text: in.Text}})
-	}
-	return err
-}
-
-func (a *Adapter) awaitIdle(ctx context.Context, conn *websocket.Conn, chat store.Address) error {
-	// The session is read first, since its answer enters the outbox in the commit that makes it idle.
-	for store.Sleep(ctx, 20*time.Millisecond) {
-		session, err := a.store.Session(ctx, chat.Session())
-		if err != nil {
-			return err
-		}
-		letters, err := a.store.Outbox(ctx, chat)
-		if err != nil {
-			return err
-		}
-		if !session.Busy && (len(letters) == 0 || letters[0].Held && letters[0].NotBefore.After(time.Now())) {
-			_ = a.write(conn, frame{Idle: true}) // a client that has left needs no answer
-			break
+	a.seats[v.seat] = v
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.seats[v.seat] == v {
+			delete(a.seats, v.seat)
 		}
 	}
-	return nil
 }
 
-// Send implements channels.Adapter. With no client attached, a part waits for the next.
-func (a *Adapter) Send(_ context.Context, part channels.Part) error {
+// reader returns the client that a part is for, or else whichever there is, or nil.
+func (a *Adapter) reader(forQuestion bool) *visit {
 	a.mu.Lock()
-	client := a.client
-	a.mu.Unlock()
-	if client == nil {
-		return errDetached
+	defer a.mu.Unlock()
+	if asker := a.seats[Question]; asker != nil && (forQuestion || a.seats[Conversation] == nil) {
+		return asker
 	}
-	if part.File == nil {
-		return a.write(client, frame{Text: part.Text})
-	}
-	received, err := a.folders.Open(Name + ":received")
-	if err != nil {
-		return err
-	}
-	defer received.Close()
-	path, err := received.SaveDownload(part.File.Name, part.File.Reader())
-	if err != nil {
-		return err
-	}
-	return a.write(client, frame{Text: fmt.Sprintf("File: %s/%s", received.Dir(), path)})
+	return a.seats[Conversation]
 }
 
 var errDetached = channels.Fail(channels.Held, "no terminal is attached")
 
-func (a *Adapter) write(conn *websocket.Conn, out frame) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if conn.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || conn.WriteJSON(out) != nil {
-		conn.Close() // it takes no write after a failed one, and its client must not wait for more
+// Send implements channels.Adapter. With no client attached, a part waits for the next.
+func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
+	// A script needs what a part does not tell: whether the words are the model's, and how it wrote them.
+	queue, err := a.hub.Store.Outbox(ctx, part.To)
+	if err != nil || len(queue) == 0 {
+		return err
+	}
+	letter := queue[0]
+	report := letter.Markdown && strings.HasPrefix(letter.Text, letter.Lang.F("Background task done: %s", ""))
+	v := a.reader(report || strings.HasPrefix(part.ReplyTo, Question))
+	if v == nil {
 		return errDetached
 	}
-	return nil
+	out := frame{Text: part.Text, Reply: part.ReplyTo != ""}
+	answer := report || out.Reply && letter.Markdown && letter.File == nil && letter.For == ""
+	switch {
+	case part.File != nil:
+		if out.Text, err = a.save(part.File); err != nil {
+			return err
+		}
+	case answer && v.seat == Question && letter.Parts == nil:
+		out.Text, out.Answer = a.hub.Secrets.Hide(letter.Text), true
+	}
+	return v.write(out)
 }
 
+// save keeps a file, and returns the line that says where.
+func (a *Adapter) save(file *channels.File) (string, error) {
+	received, err := a.folders.Open(Name + ":received")
+	if err != nil {
+		return "", err
+	}
+	defer received.Close()
+	path, err := received.SaveDownload(file.Name, file.Reader())
+	return fmt.Sprintf("File: %s/%s", received.Dir(), path), err
+}
+
+// Preview implements channels.Previewer. A client drops a draft by itself, when a reply comes or all is answered.
+func (a *Adapter) Preview(_ context.Context, draft channels.Draft) (string, error) {
+	if v := a.reader(strings.HasPrefix(draft.ReplyTo, Question)); v != nil {
+		_ = v.write(frame{Draft: draft.Text}) // an error would end the drafts for the next client too
+	}
+	return "", nil
+}
+
+// Retract implements channels.Previewer.
+func (*Adapter) Retract(context.Context, store.Address, string) error { return nil }
+
 // Open implements channels.Adapter.
-func (*Adapter) Open(context.Context, store.Attachment) (io.ReadCloser, error) {
-	return nil, channels.Fail(channels.Refused, "the terminal has no attachments")
+func (a *Adapter) Open(_ context.Context, file store.Attachment) (io.ReadCloser, error) {
+	content, err := a.attached.Open(file.Ref)
+	if err != nil {
+		return nil, channels.Fail(channels.Refused, "its copy is gone; attach it again")
+	}
+	return content, nil
 }

@@ -2,11 +2,13 @@ package terminal
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -27,13 +30,14 @@ type daemon struct {
 	t     *testing.T
 	hub   *channels.Hub
 	conns chan net.Conn
+	last  string // the text that was routed last
 }
 
 func scenario(t *testing.T, test func(*testing.T, *daemon)) {
 	synctest.Test(t, func(t *testing.T) {
 		s, log := bolttest.Open(t), slog.New(slog.DiscardHandler)
-		d := &daemon{t, &channels.Hub{Store: s, Spool: workspace.Spool(t.TempDir()), Secrets: &redact.Secrets{}, Log: log}, make(chan net.Conn)}
-		adapter := New(s, workspace.Folders(t.TempDir()))
+		d := &daemon{t, &channels.Hub{Store: s, Spool: workspace.Spool(t.TempDir()), Secrets: &redact.Secrets{}, Events: &events.Bus{}, Log: log}, make(chan net.Conn), ""}
+		adapter := New(d.hub, workspace.Folders(t.TempDir()), workspace.Spool(t.TempDir()))
 		d.hub.Add(Name, adapter, false)
 		var wg sync.WaitGroup
 		wg.Go(func() { d.hub.Run(t.Context(), d, Name) })
@@ -59,11 +63,11 @@ func (*daemon) Owners(context.Context) ([]store.Origin, error) { return nil, nil
 
 func (*daemon) Accounts(context.Context, store.ID) ([]store.Origin, error) { return nil, nil }
 
-func (*daemon) Route(_ context.Context, m channels.Message) (store.Effects, error) {
-	if m.Text == "fail" {
+func (d *daemon) Route(_ context.Context, m channels.Message) (store.Effects, error) {
+	if d.last = m.Text; m.Text == "fail" {
 		return store.Effects{}, io.ErrShortWrite
 	}
-	return store.Effects{Inbox: []store.Input{{Session: m.Chat.Session(), Kind: store.Message, Text: m.Text}}}, nil
+	return store.Effects{Inbox: []store.Input{{Session: m.Chat.Session(), Kind: store.Message, Origin: store.Origin{Message: m.ID}, Text: m.Text, Files: m.Files}}}, nil
 }
 
 // answer echoes all that waits in one letter, so lines that were sent together show as one.
@@ -79,27 +83,53 @@ func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	step := store.Step{Effects: store.Effects{Outbox: []store.Letter{{To: store.PrivateChat(Operator), Text: "re"}}}}
 	for _, input := range inputs {
 		step.Consume = append(step.Consume, input.Seq)
-		step.Outbox[0].Text += " " + input.Text
+		letter := &step.Outbox[0]
+		letter.Text, letter.ReplyTo, letter.Markdown = letter.Text+" "+input.Text, input.Origin.Message, input.Text != "refuse"
+		for _, file := range input.Files {
+			d.must(d.hub.Fetch(ctx, Name, file, func(content io.Reader) error {
+				text, err := io.ReadAll(content)
+				letter.Text += " " + file.Name + "=" + string(text)
+				return err
+			}))
+		}
 	}
 	return time.Now(), d.hub.Store.Commit(ctx, sessions[0].Lease, step)
 }
 
-func (d *daemon) dial() *websocket.Conn {
+func (d *daemon) dial(seat string) *websocket.Conn {
 	d.t.Helper()
 	client, server := net.Pipe()
 	d.conns <- server
 	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return client, nil }}
-	conn, response, err := dialer.Dial("ws://daemon.test/", nil)
+	conn, response, err := dialer.Dial("ws://daemon.test/?"+seat, nil)
 	d.must(err)
 	response.Body.Close()
 	return conn
+}
+
+func (d *daemon) join(seat string) *Client {
+	d.t.Helper()
+	client := NewClient(d.dial(seat))
+	d.t.Cleanup(client.Close)
+	return client
+}
+
+// ask returns a question's standard output, its standard error and its failure, between bars.
+func (d *daemon) ask(ctx context.Context, question string) string {
+	var out, aside strings.Builder
+	client := d.join(Question)
+	defer client.Close()
+	err := client.Ask(ctx, question, &out, &aside)
+	return fmt.Sprint(&out, "|", &aside, "|", err)
 }
 
 // script pipes in some lines and returns the output.
 func (d *daemon) script(lines string) string {
 	d.t.Helper()
 	var out strings.Builder
-	d.must(Chat(d.t.Context(), d.dial(), strings.NewReader(lines), &out, ""))
+	client := d.join(Conversation)
+	d.must(client.Pipe(d.t.Context(), strings.NewReader(lines), &out, io.Discard))
+	client.Close()
 	synctest.Wait()
 	return out.String()
 }
@@ -131,20 +161,6 @@ func TestPipedLinesAreAnsweredInOrder(t *testing.T) {
 	})
 }
 
-func TestPromptSendsAtOnce(t *testing.T) {
-	scenario(t, func(t *testing.T, d *daemon) {
-		in, keyboard := io.Pipe()
-		go func() {
-			_, _ = io.WriteString(keyboard, "one\ntwo\n")
-			time.Sleep(time.Minute)
-			_ = keyboard.Close()
-		}()
-		var out strings.Builder
-		d.must(Chat(t.Context(), d.dial(), in, &out, "> "))
-		equal(t, out.String(), "> re one two\n\n> ")
-	})
-}
-
 func TestLetterWaitsForAClient(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
 		d.post(store.Letter{Text: "tea"})
@@ -169,7 +185,7 @@ func TestFileIsSavedAndNamed(t *testing.T) {
 }
 
 func TestControlCharactersAreDropped(t *testing.T) {
-	equal(t, printable("a\x1b[2J\x07\r\u009b\x7f\tb\n你"), "a[2J\tb\n你")
+	equal(t, Printable("a\x1b[2J\x07\r\u009b\x7f\tb\n你"), "a[2J\tb\n你")
 	scenario(t, func(t *testing.T, d *daemon) {
 		d.post(store.Letter{Text: "a\x1b]0;title\x07\u009b"})
 		if out := d.script(""); !strings.Contains(out, "title") || strings.ContainsAny(out, "\x1b\x07\u009b") {
@@ -180,8 +196,8 @@ func TestControlCharactersAreDropped(t *testing.T) {
 
 func TestNewClientTakesOver(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
-		first, ended := d.dial(), make(chan error)
-		go func() { ended <- Chat(t.Context(), first, strings.NewReader("one\n"), io.Discard, "") }()
+		first, ended := d.join(Conversation), make(chan error)
+		go func() { ended <- first.Pipe(t.Context(), strings.NewReader("one\n"), io.Discard, io.Discard) }()
 		time.Sleep(time.Second / 2)
 		// The first client's wait ends too, which must not pass for the end of the second's.
 		equal(t, d.script("two\nthree\nfour\nfive\n"), "re one two\nre three\nre four\nre five\n")
@@ -193,7 +209,7 @@ func TestNewClientTakesOver(t *testing.T) {
 
 func TestStalledClientIsDroppedAndItsLetterKept(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
-		stalled := d.dial()
+		stalled := d.dial(Conversation)
 		synctest.Wait()
 		d.post(store.Letter{Text: "tea"})
 		time.Sleep(time.Minute)
@@ -205,16 +221,62 @@ func TestStalledClientIsDroppedAndItsLetterKept(t *testing.T) {
 }
 
 func TestErrorsReachTheUser(t *testing.T) {
-	for line, want := range map[string]string{strings.Repeat("x", maxLine+1): "longer than 1 MB", "fail": "cannot take messages: short write"} {
+	for line, want := range map[string]string{
+		strings.Repeat("x", MaxText+1): "longer than 1 MB",
+		"fail":                         "cannot take messages: short write",
+		"/attach":                      "name a file",
+		"/attach absent.txt":           "absent.txt",
+		"/attach " + os.DevNull:        "is empty",
+	} {
 		scenario(t, func(t *testing.T, d *daemon) {
-			in, keyboard := io.Pipe()
-			defer func() { _ = in.Close() }()
-			go func() { _, _ = io.WriteString(keyboard, line+"\n") }()
-			var out strings.Builder
-			err := Chat(t.Context(), d.dial(), in, &out, "> ")
-			if err == nil || !strings.Contains(out.String()+err.Error(), want) {
-				t.Errorf("printed %q and ended with %v, want %q", out.String(), err, want)
+			err := d.join(Conversation).Pipe(t.Context(), strings.NewReader(line), io.Discard, io.Discard)
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("ended with %v, want %q", err, want)
 			}
 		})
 	}
+}
+
+func TestAttachmentGoesWithTheNextMessage(t *testing.T) {
+	scenario(t, func(t *testing.T, d *daemon) {
+		path := filepath.Join(t.TempDir(), "报告 1.txt")
+		d.must(os.WriteFile(path, []byte("tea"), 0o600))
+		equal(t, d.script("/attach '"+path+"'\none\ntwo"), "re one 报告 1.txt=tea\nre two\n")
+	})
+}
+
+func TestQuestionPrintsOnlyItsAnswer(t *testing.T) {
+	scenario(t, func(t *testing.T, d *daemon) {
+		d.post(store.Letter{Text: "an old answer", Markdown: true, ReplyTo: Question + "1"})
+		time.AfterFunc(time.Second/2, func() {
+			d.hub.Events.Publish(events.Event{Kind: events.Tool, Name: "fetch", Outcome: "ok", Chat: "telegram:1"})
+			d.hub.Events.Publish(events.Event{Kind: events.Tool, Name: "shell", Outcome: "ok", Chat: string(Operator), Millis: 300, Detail: "list\x1b\nfiles"})
+			d.post(store.Letter{Text: "a task's report", Markdown: true})
+		})
+		equal(t, d.ask(t.Context(), `**a** \"b`+"\x1b"), `re **a** \"b`+"\n|an old answer\n✓ shell (0.3 s) list files\na task's report\n|<nil>")
+		equal(t, d.ask(t.Context(), "refuse"), "|re refuse\n|there is no answer")
+	})
+}
+
+func TestQuestionsTakeTurnsBesideAConversation(t *testing.T) {
+	scenario(t, func(t *testing.T, d *daemon) {
+		s := d.talk(40, 10)
+		var wg sync.WaitGroup
+		for _, question := range []string{"a", "b", "c"} {
+			wg.Go(func() { equal(t, d.ask(t.Context(), question), "re "+question+"\n||<nil>") })
+		}
+		time.Sleep(time.Second / 2)
+		d.post(store.Letter{Text: "tea"})
+		wg.Wait()
+		s.shows("tea", "", "> █")
+	})
+}
+
+func TestInterruptedQuestionSendsStop(t *testing.T) {
+	scenario(t, func(t *testing.T, d *daemon) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
+		defer cancel()
+		equal(t, d.ask(ctx, "one"), "||interrupted")
+		equal(t, d.last, "/stop")
+	})
 }

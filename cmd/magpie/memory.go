@@ -33,6 +33,7 @@ func memoryCommand() *cobra.Command {
 
 	importing := &cobra.Command{Use: "import FILE", Short: `Add JSON lines of {"id", "text", "when"}; - reads standard input`, Args: cobra.ExactArgs(1),
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			defer showWork(cmd, "Importing")()
 			if cmd.Flags().Arg(0) == "-" {
 				return ask(cmd, cfg, http.MethodPost, url.Values{}, cmd.InOrStdin())
 			}

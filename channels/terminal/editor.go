@@ -1,0 +1,153 @@
+package terminal
+
+import (
+	"bufio"
+	"bytes"
+	"strings"
+	"unicode"
+
+	"github.com/clipperhouse/displaywidth"
+)
+
+const (
+	escape     = "\x1b"
+	pasteStart = escape + "[200~"
+	pasteEnd   = escape + "[201~"
+	ctrlC      = "\x03"
+	ctrlD      = "\x04"
+)
+
+// readKey returns a key as the terminal sends it, or a paste or a burst of typing as printable text.
+func readKey(in *bufio.Reader) (string, error) {
+	r, _, err := in.ReadRune()
+	key := string(r)
+	if !unicode.IsControl(r) {
+		waiting, _ := in.Peek(in.Buffered())
+		n := max(0, bytes.IndexFunc(waiting, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }))
+		key += string(waiting[:n])
+		_, _ = in.Discard(n) // they are buffered
+	}
+	// An escape takes one more character. If that opens a sequence, the sequence runs to its final byte.
+	for more := key == escape; more && err == nil; {
+		r, _, err = in.ReadRune()
+		if key += string(r); key == escape+escape {
+			key = escape
+		}
+		more = key == escape || key == escape+"[" || key == escape+"O" || key[1] == '[' && r >= ' ' && r < '@'
+	}
+	if key != pasteStart {
+		return key, err
+	}
+	var paste []byte
+	for err == nil && !bytes.HasSuffix(paste, []byte(pasteEnd)) {
+		var more []byte
+		more, err = in.ReadBytes('~')
+		paste = append(paste, more...)
+	}
+	return Printable(strings.NewReplacer(pasteEnd, "", "\r\n", "\n", "\r", "\n").Replace(string(paste))), err
+}
+
+// editor is the message that is being written, split at the cursor, and those that were sent.
+type editor struct {
+	before, after string
+	history       []string
+	back          int    // how far back in the history the message is from
+	unsent        string // what was being written before going back
+}
+
+// press edits as readline's keys do. A key that it does not know does nothing.
+func (e *editor) press(key string) {
+	lineStart := strings.LastIndexByte(e.before, '\n') + 1
+	restOfLine, _, _ := strings.Cut(e.after, "\n")
+	switch strings.Replace(key, escape+"O", escape+"[", 1) {
+	case "\x7f", "\b":
+		e.before = e.before[:e.previous()]
+	case ctrlD, escape + "[3~":
+		e.after = e.after[e.next():]
+	case "\x17", escape + "\x7f": // Ctrl-W
+		e.before = e.before[:e.wordStart()]
+	case "\x15": // Ctrl-U
+		e.before = e.before[:lineStart]
+	case "\v": // Ctrl-K
+		e.after = e.after[len(restOfLine):]
+	case "\x02", escape + "[D":
+		e.moveTo(e.previous())
+	case "\x06", escape + "[C":
+		e.moveTo(len(e.before) + e.next())
+	case escape + "b", escape + "[1;5D", escape + "[1;3D":
+		e.moveTo(e.wordStart())
+	case escape + "f", escape + "[1;5C", escape + "[1;3C":
+		rest := strings.TrimLeftFunc(strings.TrimLeftFunc(e.after, unicode.IsSpace), inWord)
+		e.moveTo(len(e.before) + len(e.after) - len(rest))
+	case "\x01", escape + "[H", escape + "[1~":
+		e.moveTo(lineStart)
+	case "\x05", escape + "[F", escape + "[4~":
+		e.moveTo(len(e.before) + len(restOfLine))
+	case "\x10", escape + "[A":
+		if lineStart > 0 && e.back == 0 {
+			e.moveTo(lineStart - 1)
+		} else {
+			e.recall(e.back + 1)
+		}
+	case "\x0e", escape + "[B":
+		if restOfLine != e.after {
+			e.moveTo(len(e.before) + len(restOfLine) + 1)
+		} else {
+			e.recall(e.back - 1)
+		}
+	case escape + "\r":
+		e.before += "\n"
+	default:
+		if key == Printable(key) {
+			e.before += key
+		}
+	}
+}
+
+func (e *editor) text() string { return e.before + e.after }
+
+func (e *editor) moveTo(i int) { e.before, e.after = e.text()[:i], e.text()[i:] }
+
+// previous is where the character before the cursor starts, and next is the length of the one after it.
+func (e *editor) previous() int {
+	last := ""
+	for g := displaywidth.StringGraphemes(e.before); g.Next(); {
+		last = g.Value()
+	}
+	return len(e.before) - len(last)
+}
+
+func (e *editor) next() int {
+	if g := displaywidth.StringGraphemes(e.after); g.Next() {
+		return len(g.Value())
+	}
+	return 0
+}
+
+func inWord(r rune) bool { return !unicode.IsSpace(r) }
+
+func (e *editor) wordStart() int {
+	return len(strings.TrimRightFunc(strings.TrimRightFunc(e.before, unicode.IsSpace), inWord))
+}
+
+func (e *editor) recall(back int) {
+	if back < 0 || back > len(e.history) {
+		return
+	}
+	if e.back == 0 {
+		e.unsent = e.text()
+	}
+	if e.back, e.before, e.after = back, e.unsent, ""; back > 0 {
+		e.before = e.history[len(e.history)-back]
+	}
+}
+
+// take returns the message and begins the next.
+func (e *editor) take() string {
+	text := strings.TrimSpace(e.text())
+	if n := len(e.history); text != "" && (n == 0 || e.history[n-1] != text) {
+		e.history = append(e.history, text)
+	}
+	*e = editor{history: e.history}
+	return text
+}

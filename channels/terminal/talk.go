@@ -1,0 +1,143 @@
+package terminal
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/clipperhouse/displaywidth"
+)
+
+const (
+	prompt             = "> "
+	bold, faint, plain = escape + "[1m", escape + "[2m", escape + "[m"
+)
+
+// screen prints lasting lines and, under them, keeps redrawing the answer in the making and the prompt.
+type screen struct {
+	out  io.Writer
+	size func() (columns, rows int)
+	editor
+	draft   string
+	busy    time.Time // since when, or zero
+	pending string    // lasting lines that are not printed yet
+	cursor  int       // the row that the cursor is on, counted from the first that is redrawn
+}
+
+// Talk is the chat on a terminal in raw mode, until Ctrl-D or the end of ctx.
+func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size func() (columns, rows int)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	keyboard := bufio.NewReader(in)
+	keys := pump(ctx, func() (string, bool) { key, err := readKey(keyboard); return key, err == nil })
+	s := &screen{out: out, size: size, busy: time.Now()}
+	fmt.Fprint(out, escape+"[?2004h") // the terminal marks pastes, so that their lines stay one message
+	defer func() { fmt.Fprint(out, s.erase()+escape+"[?2004l") }()
+
+	err := c.send("") // a turn may be running already
+	for err == nil {
+		s.draw()
+		var tick <-chan time.Time
+		if !s.busy.IsZero() {
+			tick = time.After(spinEvery)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		case f, open := <-c.frames:
+			if err = ended(f, open); f.Idle == c.asked {
+				s.busy, s.draft = time.Time{}, ""
+			}
+			s.show(f)
+		case key, open := <-keys:
+			if empty := s.text() == ""; !open || empty && (key == ctrlD || key == ctrlC && s.busy.IsZero()) {
+				return nil
+			}
+			err = c.press(s, key)
+		}
+	}
+	return err
+}
+
+// press obeys a key. It returns only an error that ends the chat.
+func (c *Client) press(s *screen, key string) (err error) {
+	switch {
+	case key == ctrlC && !s.busy.IsZero():
+		s.busy, s.draft = time.Time{}, "" // so that another Ctrl-C leaves, whatever the daemon does
+		return c.send("/stop")
+	case key == ctrlC:
+		s.take()
+	case key == "\f": // Ctrl-L
+		s.pending = escape + "[H" + escape + "[2J"
+	case key == "\r" || key == "\n":
+		text := s.take()
+		if text == "" {
+			return nil
+		}
+		s.print(bold, prompt+text)
+		var said string
+		var attached bool
+		if said, attached, err = c.attachLine(text); !attached {
+			if err = c.send(text); err == nil {
+				s.busy = cmp.Or(s.busy, time.Now())
+			}
+		}
+		if err != nil && !errors.Is(err, errClosed) {
+			said, err = err.Error(), nil
+		}
+		if said != "" {
+			s.print(faint, said)
+		}
+	default:
+		s.press(key)
+	}
+	return err
+}
+
+func (s *screen) show(f frame) {
+	switch {
+	case f.Event != nil:
+		s.print(faint, describe(*f.Event))
+	case f.Draft != "" && !s.busy.IsZero():
+		s.draft = Printable(f.Draft)
+	case f.Text != "":
+		if s.print("", f.Text+"\n"); f.Reply {
+			s.draft = ""
+		}
+	}
+}
+
+func (s *screen) print(style, text string) { s.pending += style + Printable(text) + plain + "\n" }
+
+func up(rows int) string { return "\r" + strings.Repeat(escape+"[A", rows) }
+
+func (s *screen) erase() string { return up(s.cursor) + escape + "[J" }
+
+// draw breaks the redrawn rows itself and keeps them within the screen, as it could not erase what has scrolled away.
+func (s *screen) draw() {
+	columns, height := s.size()
+	width, height := max(columns-1, 2), max(height-1, 3) // terminals differ on what a full row does to the cursor
+	head, rows := wrap(prompt+s.before, width), wrap(prompt+s.text(), width)
+	first := max(0, len(head)-height/2)
+	rows = rows[first:min(len(rows), first+height/2)]
+
+	var above []string
+	if s.draft != "" {
+		above = wrap(s.draft, width)
+	}
+	if waited := time.Since(s.busy); !s.busy.IsZero() && waited >= spinAfter {
+		above = append(above, faint+wrap(spinner(waited)+" · Ctrl-C stops", width)[0]+plain)
+	}
+	above = above[max(0, len(above)+len(rows)-height):]
+
+	text := s.erase() + s.pending + strings.Join(append(above, rows...), "\n")
+	s.pending, s.cursor = "", len(above)+len(head)-1-first
+	text += up(len(above)+len(rows)-1-s.cursor) + fmt.Sprintf("%s[%dG", escape, displaywidth.String(head[len(head)-1])+1)
+	fmt.Fprint(s.out, strings.ReplaceAll(text, "\n", "\r\n"))
+}

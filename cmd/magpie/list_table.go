@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/clipperhouse/displaywidth"
+
+	"magpie/channels/terminal"
+)
+
+const maxCell = 60 // columns
+
+// table shows a field of an answer, or with none the answer itself. Its columns are the rows'
+// fields, between spaces. One that ends in a slash is a list, each of whose objects gets a row.
+type table struct{ field, columns string }
+
+// fields lists those of the answer that the table shows.
+func (t table) fields() []string { return strings.Fields(cmp.Or(t.field, t.columns)) }
+
+// objects reads an object or a list of them. An absent field has none.
+func objects(value json.RawMessage) (list []object) {
+	var one object
+	if json.Unmarshal(value, &list) != nil && json.Unmarshal(value, &one) == nil {
+		return []object{one}
+	}
+	return list
+}
+
+// cells returns the headings and the rows, without the columns that are empty and the rows that have only a name.
+func (t table) cells(answer object, zone *time.Location) [][]string {
+	rows := []object{answer}
+	if t.field != "" {
+		rows = objects(answer[t.field])
+	}
+	rows = slices.DeleteFunc(rows, func(row object) bool { return len(row) == 1 && row["name"] != nil })
+	for column := range strings.FieldsSeq(t.columns) {
+		if list, ok := strings.CutSuffix(column, "/"); ok {
+			var inner []object
+			for _, row := range rows {
+				for _, each := range objects(row[list]) {
+					maps.Copy(each, row)
+					inner = append(inner, each)
+				}
+			}
+			rows = inner
+		}
+	}
+	cells := make([][]string, len(rows)+1)
+	for column := range strings.FieldsSeq(t.columns) {
+		if !slices.ContainsFunc(rows, func(row object) bool { return cell(column, row[column], zone) != "" }) {
+			continue
+		}
+		heading := column
+		if column == "micros" {
+			heading = "cost"
+		} else if column == "name" && t.field != items {
+			heading = t.field
+		}
+		cells[0] = append(cells[0], strings.ToUpper(heading))
+		for i, row := range rows {
+			cells[i+1] = append(cells[i+1], cmp.Or(cell(column, row[column], zone), "-"))
+		}
+	}
+	return cells
+}
+
+func cell(column string, value json.RawMessage, zone *time.Location) string {
+	var (
+		text   string
+		list   []string
+		number int64
+	)
+	switch {
+	case column == "micros" && json.Unmarshal(value, &number) == nil:
+		text = dollars(number)
+	case json.Unmarshal(value, &list) == nil:
+		text = strings.Join(list, ", ")
+	case json.Unmarshal(value, &text) != nil:
+		text = strings.NewReplacer("true", "yes", "false", "no").Replace(string(value))
+	}
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at.In(zone).Format("2006-01-02 15:04")
+	}
+	if text = terminal.OneLine(text); column == "id" || column == "chat" || column == "cause" {
+		return text // of no use unless it is whole
+	}
+	return displaywidth.TruncateString(text, maxCell, "…")
+}
+
+func dollars(micros int64) string { return fmt.Sprintf("$%.4f", float64(micros)/1e6) }
+
+func printTables(out io.Writer, tables []table, answer object, zone *time.Location) error {
+	var printed []string
+	for _, t := range tables {
+		cells := t.cells(answer, zone)
+		if len(cells) == 1 {
+			continue
+		}
+		widths := make([]int, len(cells[0]))
+		for _, row := range cells {
+			for i, cell := range row {
+				widths[i] = max(widths[i], displaywidth.String(cell))
+			}
+		}
+		lines := make([]string, len(cells))
+		for i, row := range cells {
+			for j, cell := range row {
+				row[j] = terminal.Pad(cell, widths[j])
+			}
+			lines[i] = strings.TrimRight(strings.Join(row, "  "), " ")
+		}
+		printed = append(printed, strings.Join(lines, "\n"))
+	}
+	_, err := fmt.Fprintln(out, cmp.Or(strings.Join(printed, "\n\n"), "None."))
+	return err
+}

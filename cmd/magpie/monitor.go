@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"magpie/channels/terminal"
+	"magpie/internal/events"
+)
+
+const monitorRoute = "/monitor"
+
+func eventKinds() []string {
+	return []string{string(events.Turn), string(events.Model), string(events.Tool), string(events.Delivery), string(events.Log), "error"}
+}
+
+func monitorCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "monitor",
+		Short:   "Watch the daemon's model calls, tool calls, deliveries and errors",
+		Long:    "Watch the running daemon's turns, model calls, tool calls, deliveries and log, starting with its last 200 events. Ctrl-C leaves.",
+		Example: "  magpie monitor --kind tool,error --chat telegram:1001",
+		Args:    cobra.NoArgs,
+	}
+	kinds := command.Flags().StringSlice("kind", nil, "show only these `KINDS`: "+strings.Join(eventKinds(), ", ")+" (a failure or warning of any kind)")
+	chat := command.Flags().String("chat", "", "show only one `CHAT` with its threads, as channel:id, or one channel")
+	asJSON := command.Flags().Bool("json", false, "print a JSON object a line")
+	_ = command.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(eventKinds(), cobra.ShellCompDirectiveNoFileComp)) // the flags exist
+	_ = command.RegisterFlagCompletionFunc("chat", completeChannel)
+	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {
+		for _, kind := range *kinds {
+			if !slices.Contains(eventKinds(), kind) {
+				return fmt.Errorf("--kind takes %s, not %q", strings.Join(eventKinds(), ", "), kind)
+			}
+		}
+		return watch(cmd, cfg, func(e events.Event) error {
+			if !matches(e, *kinds, *chat) {
+				return nil
+			}
+			if *asJSON {
+				return printJSON(cmd.OutOrStdout(), e)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), eventLine(e, cfg.zone()))
+			return err
+		})
+	})
+	return command
+}
+
+func matches(e events.Event, kinds []string, chat string) bool {
+	failed := e.Outcome == "error" || e.Outcome == "warn"
+	ofKind := len(kinds) == 0 || slices.Contains(kinds, string(e.Kind)) || failed && slices.Contains(kinds, "error")
+	return ofKind && (chat == "" || strings.HasPrefix(e.Chat+"/", chat+"/") || strings.HasPrefix(e.Chat, strings.TrimSuffix(chat, ":")+":"))
+}
+
+func eventLine(e events.Event, zone *time.Location) string {
+	line := fmt.Sprintf("%s  %-8s  %-7s  ", e.Time.In(zone).Format(time.TimeOnly), e.Kind, e.Outcome)
+	if e.Kind != events.Log {
+		took := fmt.Sprintf("%.1f s", float64(e.Millis)/1000)
+		if e.Outcome == "started" {
+			took = ""
+		}
+		line += fmt.Sprintf("%s  %s  %7s  ", terminal.Pad(terminal.OneLine(e.Name), 14), terminal.Pad(terminal.OneLine(e.Chat), 20), took)
+	}
+	if e.Tokens > 0 {
+		line += fmt.Sprintf("%d tokens  ", e.Tokens)
+	}
+	if e.Micros > 0 {
+		line += dollars(e.Micros) + "  "
+	}
+	return strings.TrimSpace(line + terminal.OneLine(e.Detail))
+}
+
+// socketClient reaches the control mux of the running daemon, if there is one.
+func socketClient(cfg *config) *http.Client {
+	return controlClient(func(ctx context.Context) (net.Conn, error) { return dialControl(ctx, cfg.DataDir) })
+}
+
+// watch hands over the running daemon's events until the command is interrupted.
+func watch(cmd *cobra.Command, cfg *config, show func(events.Event) error) error {
+	ctx, client := cmd.Context(), socketClient(cfg)
+	if !answers(ctx, client) {
+		return fmt.Errorf("no daemon is running on %s; start one with `magpie run`", cfg.DataDir)
+	}
+	body, err := get(ctx, client, monitorRoute)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	cmd.PrintErrln("Watching the daemon. Ctrl-C leaves.")
+	for stream := json.NewDecoder(body); err == nil; {
+		var e events.Event
+		if stream.Decode(&e) == nil {
+			err = show(e)
+		} else if err = errors.New("the daemon has stopped"); ctx.Err() != nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// serveEvents streams the recent events and those that follow, as JSON lines.
+func (d *daemon) serveEvents(out http.ResponseWriter, r *http.Request) {
+	recent, live := d.events.Subscribe(r.Context())
+	stream := json.NewEncoder(out)
+	for _, e := range recent {
+		_ = stream.Encode(e) // a failed write fails the flush too
+	}
+	for http.NewResponseController(out).Flush() == nil {
+		select {
+		case <-r.Context().Done():
+			return
+		case e := <-live:
+			_ = stream.Encode(e)
+		}
+	}
+}
