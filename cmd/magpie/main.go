@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
-	root.AddCommand(runCommand(), chatCommand(), checkCommand(), memoryCommand(), backupCommand(), restoreCommand(), storeCommand(), versionCommand())
+	root.AddCommand(initCommand(), doctorCommand(), runCommand(), chatCommand(), checkCommand(), memoryCommand(), backupCommand(), restoreCommand(), storeCommand(), versionCommand())
 	root.AddCommand(append(listCommands(), monitorCommand(), sendCommand())...)
 	completeFiles(root)
 	return root

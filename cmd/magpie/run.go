@@ -17,35 +17,49 @@ func runCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "run",
 		Short: "Run the daemon; with no chat token, on a terminal, chat there",
+		Long:  "Run the daemon. On a terminal, with no chat token it opens a chat there, and with nothing configured it offers the wizard of \"magpie init\".",
 		Args:  cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
-			if len(cfg.channelsOn()) == 0 && onTerminal() {
-				cmd.Println("No chat token is set, so this is a terminal chat.")
-				return chat(cmd, cfg)
-			}
-			d, err := openDaemon(cfg, cmd.ErrOrStderr(), slog.LevelInfo)
-			if err != nil {
-				return err
-			}
-			ctx := cmd.Context()
-			d.log.Info("magpie is starting", "version", version(), "data", cfg.DataDir, "timezone", cfg.zone().String())
-			if len(cfg.Models) == 0 {
-				d.log.Warn("no model is configured, so only chat commands work")
-			}
-			if len(cfg.channelsOn()) == 0 {
-				d.log.Warn("no channel has credentials, so only `magpie chat` reaches this daemon")
-			}
-			d.offerClaim(ctx)
-			go func() {
-				if err := sandbox.Check(); err != nil {
-					d.log.Warn("there is no sandbox, so commands and documents will be refused", "error", err)
+			if cfg.blank() && onTerminal() {
+				var err error
+				if cfg, err = newWizard(cmd).offer(cfg); cfg == nil || err != nil {
+					return err
 				}
-			}()
-			go d.reportToSystemd(ctx)
-			defer d.log.Info("magpie has stopped")
-			return d.run(ctx, false)
+			}
+			return runDaemon(cmd, cfg)
 		}),
 	}
+}
+
+func runDaemon(cmd *cobra.Command, cfg *config) error {
+	if len(cfg.channelsOn()) == 0 && onTerminal() {
+		cmd.Println("No chat token is set, so this is a terminal chat.")
+		return chat(cmd, cfg)
+	}
+	d, err := openDaemon(cfg, cmd.ErrOrStderr(), slog.LevelInfo)
+	if err != nil {
+		return err
+	}
+	ctx := cmd.Context()
+	d.log.Info("magpie is starting", "version", version(), "data", cfg.DataDir, "timezone", cfg.zone().String())
+	if len(cfg.Models) == 0 {
+		d.log.Warn("no model is configured, so only chat commands work")
+	}
+	if len(cfg.channelsOn()) == 0 {
+		d.log.Warn("no channel has credentials, so only `magpie chat` reaches this daemon")
+	}
+	d.offerClaim(ctx)
+	if err := d.routeEarly(ctx); err != nil {
+		d.log.Warn("messages that came during set-up wait for the next start", "error", err)
+	}
+	go func() {
+		if err := sandbox.Check(); err != nil {
+			d.log.Warn("there is no sandbox, so commands and documents will be refused", "error", err)
+		}
+	}()
+	go d.reportToSystemd(ctx)
+	defer d.log.Info("magpie has stopped")
+	return d.run(ctx, false)
 }
 
 // reportToSystemd says that the daemon is ready, and feeds the watchdog while the store answers.

@@ -41,6 +41,7 @@ type wiring struct {
 	genes      *genes.Pool
 	skills     *packs.Library
 	components *components.Registry
+	console    served
 
 	parts, earlier map[string]*part
 }
@@ -57,6 +58,8 @@ func (d *daemon) wire(cfg *config, earlier map[string]*part) (*wiring, error) {
 	w.wireSkills()
 	w.wireMemory()
 	w.wireControl()
+	w.wireConsole()
+	w.wireDoctor()
 	return w, w.wireChannels() // last, as the platforms' menus list the commands, and the hub is changed at once
 }
 

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"magpie/internal/doctor"
+	"magpie/internal/redact"
+)
+
+const doctorRoute = "/doctor"
+
+// checking is a line of the daemon's answer: the checks that are still running and, in the last, the findings.
+type checking struct {
+	Running  []string        `json:"running,omitempty"`
+	Findings doctor.Findings `json:"findings,omitempty"`
+}
+
+func doctorCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Test the models, the channels and this machine, and say how to fix what fails",
+		Long: "Test each model with a small request, each channel's credentials and settings, the sandbox, Chromium, Python, the disk, the store and the clock.\n" +
+			"A running daemon does this itself, with its own secrets and limits, and stays connected. The status is 1 if a check fails; a warning leaves it 0.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			found := diagnose(cmd)
+			showRunning(nil)
+			if err := cmd.Context().Err(); err != nil {
+				return errors.New("interrupted")
+			}
+			if asJSON {
+				encoder := json.NewEncoder(cmd.OutOrStdout())
+				encoder.SetIndent("", "  ")
+				_ = encoder.Encode(found) // a failed print has nowhere to be reported
+			} else {
+				found.Print(cmd.OutOrStdout())
+			}
+			if failed := found.Count(doctor.Fail); failed > 0 {
+				return fmt.Errorf("%d of the checks failed", failed)
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON array of {check, status, detail, fix}")
+	return command
+}
+
+func diagnose(cmd *cobra.Command) doctor.Findings {
+	ctx := cmd.Context()
+	cfg, err := loadConfig(cmd.Flag("config").Value.String())
+	if err != nil {
+		return doctor.Findings{{Check: "configuration", Status: doctor.Fail, Detail: doctor.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")),
+			Fix: "correct it, or write a new one with `magpie init`"}}
+	}
+	socket, err := dialControl(ctx, cfg.DataDir)
+	if err != nil {
+		return examine(ctx, cfg, nil, showRunning)
+	}
+	defer socket.Close()
+	found, err := askDaemon(ctx, socket)
+	if err != nil {
+		return doctor.Findings{{Check: "daemon", Status: doctor.Fail, Detail: "is running, but gave no findings: " + err.Error(), Fix: "restart it"}}
+	}
+	return found
+}
+
+func askDaemon(ctx context.Context, socket net.Conn) (doctor.Findings, error) {
+	client := controlClient(func(context.Context) (net.Conn, error) { return socket, nil })
+	client.Timeout = 90 * time.Second
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, controlURL+doctorRoute, nil) // the URL is valid
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.New(response.Status)
+	}
+	for lines := json.NewDecoder(io.LimitReader(response.Body, 1<<20)); ; {
+		var line checking
+		if err := lines.Decode(&line); err != nil || line.Findings != nil {
+			return line.Findings, err
+		}
+		showRunning(line.Running)
+	}
+}
+
+func (w *wiring) wireDoctor() {
+	w.control.HandleFunc("POST "+doctorRoute, func(response http.ResponseWriter, request *http.Request) {
+		send := func(line checking) { // if the command has gone, the request's context ends the checks
+			_ = json.NewEncoder(response).Encode(line)
+			_ = http.NewResponseController(response).Flush()
+		}
+		send(checking{Findings: examine(request.Context(), w.cfg, w.daemon, func(running []string) { send(checking{Running: running}) })})
+	})
+}
+
+// examine runs every check. d is the daemon in which it does so, or nil.
+func examine(ctx context.Context, cfg *config, d *daemon, progress func(running []string)) doctor.Findings {
+	e := examination{cfg: cfg, daemon: d, secrets: new(redact.Secrets), clock: new(doctor.Clock)}
+	if d != nil {
+		e.secrets = d.secrets
+	}
+	for _, secret := range cfg.secrets() {
+		e.secrets.Add(secret)
+	}
+	found := doctor.Run(ctx, e.checks(), e.secrets.Hide, progress)
+	clock := e.clock.Check()[0] // it goes by what the others have seen
+	clock.Check = "clock"
+	return append(found, clock)
+}
+
+// showRunning keeps one line on a terminal up to date, and clears it when nothing is running.
+func showRunning(running []string) {
+	width, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if err != nil || os.Getenv("TERM") == "dumb" {
+		return
+	}
+	fmt.Fprint(os.Stderr, "\r\x1b[K")
+	if len(running) > 0 {
+		fmt.Fprintf(os.Stderr, "%.*s", max(width-1, 20), "Checking "+strings.Join(running, ", ")+" ...")
+	}
+}

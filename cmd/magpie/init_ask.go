@@ -1,0 +1,296 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"charm.land/huh/v2"
+
+	"magpie/agent/model"
+	"magpie/internal/doctor"
+	"magpie/internal/setup"
+)
+
+var errCancelled = errors.New("cancelled")
+
+// ask shows one question, in the terminal's own colours.
+func (w *wizard) ask(field huh.Field) error {
+	ctx := w.cmd.Context()
+	err := huh.NewForm(huh.NewGroup(field)).WithTheme(huh.ThemeFunc(huh.ThemeBase)).RunWithContext(ctx)
+	if errors.Is(err, huh.ErrUserAborted) || ctx.Err() != nil {
+		return errCancelled
+	}
+	return err
+}
+
+// choose starts at the option that choice holds, or else at the first.
+func (w *wizard) choose(title, help string, choice *string, options ...string) error {
+	if !slices.Contains(options, *choice) {
+		*choice = options[0]
+	}
+	field := huh.NewSelect[string]().Title(title).Description(help).Options(huh.NewOptions(options...)...).Value(choice)
+	if len(options) > 12 {
+		field.Height(14)
+	}
+	return w.ask(field)
+}
+
+// enter asks for a setting. A secret that is known is not shown, and stays unless another is typed.
+func (w *wizard) enter(s *setting, help string, optional bool) error {
+	typed, kept := *s.value, ""
+	field := huh.NewInput().Title(s.title)
+	if s.secret {
+		field.EchoMode(huh.EchoModePassword)
+		if typed, kept = "", typed; kept != "" {
+			help = strings.TrimSpace(help + "\nEnter keeps the one from " + s.source + ".")
+		}
+	}
+	err := w.ask(field.Description(help).Value(&typed).Validate(func(text string) error {
+		if strings.TrimSpace(text)+kept == "" && !optional {
+			return errors.New("this is needed")
+		}
+		return nil
+	}))
+	if typed = strings.TrimSpace(typed); typed != "" {
+		*s.value, s.source = typed, "the last try"
+	}
+	return err
+}
+
+// askPlace is for a file that exists. It changes the path, or reports that the file may be replaced.
+func (w *wizard) askPlace() (replace bool, err error) {
+	const elsewhere, leave = "Write another file", "Leave"
+	over, help := "Replace it, and keep it as "+filepath.Base(w.path)+".old", ""
+	if setup.Exists(filepath.Join(filepath.Dir(w.path), ".git")) {
+		help = "It is in a git checkout, where your keys might be committed."
+	}
+	options, choice := []string{elsewhere, over, leave}, ""
+	own := ownConfigPath()
+	if own != "" && !setup.Exists(own) {
+		options = slices.Insert(options, 0, "Write "+own)
+	}
+	if err := w.choose(w.path+" exists already", help, &choice, options...); err != nil {
+		return false, err
+	}
+	switch choice {
+	case over:
+		return true, nil
+	case leave:
+		return false, errCancelled
+	case elsewhere:
+		w.path = ""
+		return false, w.enter(&setting{value: &w.path, title: "The new file's path"}, "Its data goes in a folder beside it.", false)
+	}
+	w.path = own
+	return false, nil
+}
+
+// ownConfigPath is where the wizard offers to write when the working folder has a configuration, or "".
+func ownConfigPath() string {
+	folder, err := os.UserConfigDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(folder, "magpie", "config.yaml")
+}
+
+func (w *wizard) interview() error {
+	if err := w.askModel(); err != nil {
+		return err
+	}
+	left := slices.Clone(w.platforms)
+	for title, enough := "Where will you talk to it?", "Only in this terminal"; len(left) > 0; {
+		var options []string
+		choice := ""
+		for _, p := range left {
+			if options = append(options, p.title); p.given() {
+				choice = cmp.Or(choice, p.title)
+			}
+		}
+		if len(left) < len(w.platforms) {
+			title, enough = "Anywhere else?", "No, go on"
+			choice = cmp.Or(choice, enough)
+		}
+		if err := w.choose(title, "", &choice, append(options, enough)...); err != nil {
+			return err
+		}
+		i := slices.Index(options, choice)
+		if i < 0 {
+			break
+		}
+		if err := w.askPlatform(left[i]); err != nil {
+			return err
+		}
+		if left[i].given() {
+			left = slices.Delete(left, i, i+1)
+		}
+	}
+	for _, p := range left {
+		*p.channel = channelConfig{}
+	}
+	return nil
+}
+
+// What can follow a failed test.
+const (
+	correctIt = "Correct it, or try again"
+	keepIt    = "Keep it as it is"
+	dropIt    = "Leave this platform out"
+)
+
+// afterTest returns keepIt, unless the test has failed and the person wants otherwise. What has a mistake in its form cannot be kept.
+func (w *wizard) afterTest(found doctor.Findings, mistake error, more ...string) (choice string, err error) {
+	if found.Count(doctor.Fail) == 0 {
+		return keepIt, nil
+	}
+	if mistake == nil {
+		more = append([]string{keepIt}, more...)
+	}
+	err = w.choose("That did not work", "", &choice, append([]string{correctIt}, more...)...)
+	return choice, err
+}
+
+func (w *wizard) askPlatform(p *platform) error {
+	for {
+		for _, s := range p.asked {
+			if err := w.enter(s, p.where, false); err != nil {
+				return err
+			}
+		}
+		_, mistake := p.checked()
+		choice, err := w.afterTest(w.testPlatform(p), mistake, dropIt)
+		if choice == dropIt {
+			for _, s := range p.asked {
+				*s.value = ""
+			}
+		}
+		if choice != correctIt || err != nil {
+			return err
+		}
+	}
+}
+
+func (w *wizard) askModel() error {
+	for {
+		if err := w.askServer(); err != nil {
+			return err
+		}
+		names, refusal := w.listModels()
+		var found doctor.Findings
+		if refusal != nil { // spares choosing a model in vain
+			found = doctor.Found(doctor.Fail, doctor.Plain(refusal.Error()), "")
+			found[0].Check = "model"
+			found.Print(w.cmd.OutOrStdout())
+		}
+		_, mistake := w.checkedModel()
+		choice, err := w.afterTest(found, mistake)
+		if choice == keepIt && err == nil {
+			if err = w.askModelName(names); err == nil {
+				choice, err = w.afterTest(w.testModel(), nil)
+			}
+		}
+		if choice != correctIt || err != nil {
+			return err
+		}
+	}
+}
+
+func (w *wizard) askServer() error {
+	const custom = "Another server with OpenAI's API"
+	providers, m := model.Providers(), w.model
+	var options []string
+	choice := w.preset().Title
+	if choice == "" && m.BaseURL != "" {
+		choice = custom
+	}
+	for _, p := range providers {
+		if options = append(options, p.Title); os.Getenv(p.KeyVariable) != "" {
+			choice = cmp.Or(choice, p.Title)
+		}
+	}
+	if err := w.choose("Which model provider?", "", &choice, append(options, custom)...); err != nil {
+		return err
+	}
+	var chosen model.Provider
+	if i := slices.Index(options, choice); i >= 0 {
+		chosen = providers[i]
+	}
+	if chosen.ID != m.Provider && m.Provider+m.BaseURL != "" {
+		*m = modelConfig{} // one provider's key must not go to another
+	}
+	m.Provider = chosen.ID
+	w.usualKey()
+	if chosen.KeyVariable == "" || m.BaseURL != "" {
+		m.BaseURL = cmp.Or(m.BaseURL, chosen.BaseURL)
+		if err := w.enter(w.address, "Up to /chat/completions, such as http://localhost:8000/v1", false); err != nil {
+			return err
+		}
+	}
+	if chosen.KeyURL == "" {
+		return w.enter(w.key, "A local server may need none.", true)
+	}
+	return w.enter(w.key, "Get one at "+chosen.KeyURL, false)
+}
+
+// listModels fails only for what no choice of a model can mend. Not every server has a list.
+func (w *wizard) listModels() ([]string, error) {
+	m, mistake := w.checkedModel()
+	if mistake != nil || w.noTest {
+		return nil, mistake
+	}
+	showRunning([]string{"the list of models"})
+	defer showRunning(nil)
+	names, err := m.client().List(w.cmd.Context())
+	if refusal, ok := errors.AsType[*model.Error](err); ok && (refusal.Kind == model.BadKey || refusal.Status == 0 && refusal.Kind == model.Unavailable) {
+		return nil, err
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name != doctor.Plain(name) }), nil
+}
+
+func (w *wizard) askModelName(names []string) error {
+	const another = "Another: type its name"
+	m := w.model
+	m.Model = cmp.Or(m.Model, w.preset().Model)
+	if len(names) == 0 {
+		return w.enter(w.modelName, "The server gave no list to choose from.", false)
+	}
+	if i := slices.Index(names, m.Model); i > 0 { // on top, as a long list shows nothing above where it starts
+		names = slices.Insert(slices.Delete(names, i, i+1), 0, m.Model)
+	}
+	choice := m.Model
+	if err := w.choose("Which model?", "It must be able to call tools. Press / to search.", &choice, append(names, another)...); err != nil {
+		return err
+	}
+	if choice == another {
+		return w.enter(w.modelName, "", false)
+	}
+	m.Model = choice
+	return nil
+}
+
+// offer returns the configuration to run with, or nil if there is nothing more to do.
+func (w *wizard) offer(cfg *config) (*config, error) {
+	const begin, without = "Set it up now", "Go on without a model"
+	options, choice, own := []string{begin, without}, "", ownConfigPath()
+	if setup.Exists(own) && own != cfg.path {
+		options = slices.Insert(options, 0, "Run with "+own)
+	}
+	switch err := w.choose("Magpie has no model and no chat platform yet", "", &choice, options...); {
+	case err != nil:
+		return nil, err
+	case choice == begin:
+		return w.run()
+	case choice == without:
+		return cfg, nil
+	}
+	return loadConfig(own)
+}
+
+// withoutRestart drops the advice that only a running daemon needs.
+func withoutRestart(text string) string {
+	return strings.NewReplacer(", and restart Magpie", "", ", and restart", "", " and restart", "").Replace(text)
+}

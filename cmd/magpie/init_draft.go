@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"magpie/agent/model"
+	"magpie/channels"
+	"magpie/internal/setup"
+)
+
+// draft is what the wizard has been told.
+type draft struct {
+	model                             *modelConfig
+	provider, address, key, modelName *setting
+	platforms                         []*platform
+	owners                            []string
+}
+
+// setting is a value of the configuration, with the ways to give it.
+type setting struct {
+	value               *string
+	key, flag, variable string // the variable is the one that the shipped configuration reads, if any
+	title               string
+	secret              bool
+	file                string // holds the secret
+	source              string // where the value came from, if it was not typed
+}
+
+// platform is a channel that the wizard can add.
+type platform struct {
+	name, title string
+	where       string // its credentials come from
+	channel     *channelConfig
+	asked, rest []*setting
+	checkup     channels.Checkup
+}
+
+func newDraft() draft {
+	m, telegram, discord, qq, onebot := new(modelConfig), new(channelConfig), new(channelConfig), new(channelConfig), new(channelConfig)
+	plain := func(value *string, key, flag, variable, title string) *setting {
+		return &setting{value: value, key: key, flag: flag, variable: variable, title: title}
+	}
+	secret := func(value *string, key, flag, variable, title string) *setting {
+		return &setting{value: value, key: key, flag: flag, variable: variable, title: title, secret: true}
+	}
+	return draft{
+		model:     m,
+		provider:  plain(&m.Provider, "provider", "provider", "MODEL_PROVIDER", "The model's provider, such as openai, deepseek or ollama"),
+		address:   plain(&m.BaseURL, "base_url", "model-url", "MODEL_URL", "The model server's base URL"),
+		key:       secret(&m.APIKey, "api_key", "model-key", "MODEL_KEY", "The API key"),
+		modelName: plain(&m.Model, "model", "model", "MODEL_NAME", "The model's name"),
+		platforms: []*platform{
+			{name: "telegram", title: "Telegram", where: "Send /newbot to https://t.me/BotFather", channel: telegram,
+				asked: []*setting{secret(&telegram.Token, "token", "telegram-token", "TELEGRAM_TOKEN", "The Telegram bot's token")},
+				rest:  []*setting{plain(&telegram.APIURL, "api_url", "telegram-url", "", "The URL of Telegram's API, if not its own")}},
+			{name: "discord", title: "Discord", where: "Bot > Reset Token at https://discord.com/developers/applications", channel: discord,
+				asked: []*setting{secret(&discord.Token, "token", "discord-token", "DISCORD_TOKEN", "The Discord bot's token")},
+				rest:  []*setting{plain(&discord.APIURL, "api_url", "discord-url", "", "The URL of Discord's API, if not its own")}},
+			{name: "qq", title: "QQ", where: "The bot's development settings at https://q.qq.com", channel: qq,
+				asked: []*setting{plain(&qq.AppID, "app_id", "qq-app-id", "QQ_APP_ID", "The QQ bot's AppID"), secret(&qq.Secret, "secret", "qq-secret", "QQ_SECRET", "The QQ bot's AppSecret")},
+				rest: []*setting{plain(&qq.APIURL, "api_url", "qq-url", "", "The URL of QQ's API, if not its own"),
+					plain(&qq.TokenURL, "token_url", "qq-token-url", "", "The URL of QQ's token service, if not its own")}},
+			{name: "onebot", title: "A QQ account, through a OneBot bridge", where: "The bridge's websocket server, such as ws://127.0.0.1:3001", channel: onebot,
+				asked: []*setting{plain(&onebot.APIURL, "api_url", "onebot-url", "ONEBOT_URL", "The OneBot bridge's URL"),
+					secret(&onebot.Token, "token", "onebot-token", "ONEBOT_TOKEN", "The OneBot bridge's token")}},
+		},
+	}
+}
+
+func (d *draft) modelSettings() []*setting {
+	return []*setting{d.provider, d.address, d.key, d.modelName}
+}
+
+func (d *draft) settings() []*setting {
+	all := d.modelSettings()
+	for _, p := range d.platforms {
+		all = slices.Concat(all, p.asked, p.rest)
+	}
+	return all
+}
+
+func (d *draft) addFlags(flags *pflag.FlagSet) {
+	for _, s := range d.settings() {
+		title := "the" + strings.TrimPrefix(s.title, "The")
+		if s.variable == "" {
+			flags.StringVar(s.value, s.flag, "", title)
+		} else {
+			flags.StringVar(s.value, s.flag, "", title+" (default $"+s.variable+")")
+		}
+		if s.secret {
+			flags.StringVar(&s.file, s.flag+"-file", "", "a `FILE` that holds "+title)
+		}
+	}
+	flags.StringSliceVar(&d.owners, "owner", nil, "an owner, as `CHANNEL:ID`; may be repeated")
+}
+
+// gather fills in from files and the environment what no flag has given.
+func (d *draft) gather() error {
+	for _, s := range d.settings() {
+		switch {
+		case *s.value != "":
+			s.source = "--" + s.flag
+		case s.file != "":
+			text, err := os.ReadFile(s.file)
+			if *s.value, s.source = string(text), s.file; err != nil || strings.TrimSpace(*s.value) == "" {
+				return fmt.Errorf("--%s-file: %w", s.flag, cmp.Or(err, errors.New("the file is empty")))
+			}
+		default:
+			*s.value, s.source = os.Getenv(s.variable), s.variable
+		}
+		*s.value = strings.TrimSpace(*s.value)
+	}
+	d.usualKey()
+	return nil
+}
+
+// preset is the chosen provider, or the zero one.
+func (d *draft) preset() (preset model.Provider) {
+	for _, p := range model.Providers() {
+		if p.ID == d.model.Provider {
+			preset = p
+		}
+	}
+	return preset
+}
+
+// usualKey takes the key from the provider's own variable, unless it would go to another server.
+func (d *draft) usualKey() {
+	if name := d.preset().KeyVariable; d.model.APIKey == "" && d.model.BaseURL == "" {
+		d.model.APIKey, d.key.source = strings.TrimSpace(os.Getenv(name)), name
+	}
+}
+
+// given reports whether the platform has any credentials.
+func (p *platform) given() bool { return p.channel.Token+p.channel.AppID+p.channel.Secret != "" }
+
+// mistakesIn applies some of the configuration's rules to answers.
+func mistakesIn(check func(*configFile)) error {
+	f := &configFile{mistakes: map[string]configMistake{}}
+	check(f)
+	if keys := slices.Sorted(maps.Keys(f.mistakes)); len(keys) > 0 {
+		return errors.New(f.mistakes[keys[0]].text)
+	}
+	return nil
+}
+
+// checkedModel is the model as the daemon will have it.
+func (d *draft) checkedModel() (modelConfig, error) {
+	m := *d.model
+	err := mistakesIn(func(f *configFile) { f.checkModel("model", &m) })
+	return m, err
+}
+
+func (p *platform) checked() (channel channelConfig, err error) {
+	err = mistakesIn(func(f *configFile) { channel = f.checkChannel(p.name, *p.channel) })
+	return channel, err
+}
+
+func (d *draft) checkOwners() error {
+	cfg := config{Owners: d.owners, Channels: map[string]channelConfig{}}
+	for _, p := range d.platforms {
+		if p.given() {
+			cfg.Channels[p.name] = channelConfig{Type: p.name}
+		}
+	}
+	if mistakesIn(func(f *configFile) { f.checkOwners(&cfg) }) != nil {
+		return errors.New("--owner must name a channel that has credentials and an id there, such as telegram:1001; nothing was written")
+	}
+	return nil
+}
+
+func (d *draft) file() setup.Config {
+	list := func(settings []*setting) (all []setup.Setting) {
+		for _, s := range settings {
+			all = append(all, setup.Setting{Key: s.key, Value: *s.value})
+		}
+		return all
+	}
+	file := setup.Config{Owners: d.owners, Model: list(d.modelSettings())}
+	for _, p := range d.platforms {
+		if p.given() {
+			file.Channels = append(file.Channels, setup.Channel{Name: p.name, Settings: list(slices.Concat(p.asked, p.rest))})
+		}
+	}
+	return file
+}

@@ -1,0 +1,120 @@
+// Package doctor tests what the daemon depends on, and says how to mend what fails.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// patience is how long a check may take. A model that reasons, or has yet to be loaded, needs most of it.
+const patience = 45 * time.Second
+
+// Status grades a finding.
+type Status string
+
+// The grades. Warn is for what limits the bot, and Fail for what stops a part of it.
+const (
+	OK   Status = "ok"
+	Warn Status = "warn"
+	Fail Status = "fail"
+)
+
+// Finding is one thing that a check has learned.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Findings are in the order in which they are shown.
+type Findings []Finding
+
+// Found is the answer of a check that has one thing to say.
+func Found(status Status, detail, fix string) Findings {
+	return Findings{{Status: status, Detail: detail, Fix: fix}}
+}
+
+// Check is one test. Its findings need not name it, and may hold secrets.
+type Check struct {
+	Name string
+	Run  func(context.Context) Findings
+}
+
+// Run runs checks side by side. Before each wait it tells progress which are still running.
+// Every text passes through hide.
+func Run(ctx context.Context, checks []Check, hide func(string) string, progress func(running []string)) Findings {
+	found, finished := make([]Findings, len(checks)), make(chan string)
+	var running []string
+	for i, check := range checks {
+		running = append(running, check.Name)
+		go func() {
+			found[i] = check.within(ctx)
+			for j, f := range found[i] {
+				found[i][j] = Finding{check.Name, f.Status, Plain(hide(f.Detail)), Plain(hide(f.Fix))}
+			}
+			finished <- check.Name
+		}()
+	}
+	for len(running) > 0 {
+		progress(running)
+		i := slices.Index(running, <-finished)
+		running = slices.Delete(running, i, i+1)
+	}
+	return slices.Concat(found...)
+}
+
+// within gives up on a check that outlasts its context, as one does on a hung disk.
+func (c Check) within(ctx context.Context) Findings {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	answer := make(chan Findings, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil { // a damaged store panics
+				answer <- Found(Fail, fmt.Sprint("the check crashed: ", cause), "restore a backup if the data is damaged; otherwise report this as a bug")
+			}
+		}()
+		answer <- c.Run(ctx)
+	}()
+	select {
+	case found := <-answer:
+		return found
+	case <-time.After(patience + 5*time.Second):
+		return Found(Fail, fmt.Sprint("no answer within ", patience), "see whether the machine is overloaded or a disk hangs")
+	}
+}
+
+// Plain makes a server's words one line that cannot steer a terminal.
+func Plain(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " ")
+}
+
+// Count is the number of findings with a status.
+func (all Findings) Count(status Status) (n int) {
+	for _, f := range all {
+		if f.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// Print writes a table, with each fix below its finding.
+func (all Findings) Print(w io.Writer) {
+	width := 0
+	for _, f := range all {
+		width = max(width, len(f.Check))
+	}
+	for _, f := range all {
+		fmt.Fprintf(w, "%-4s  %-*s  %s\n", strings.ReplaceAll(string(f.Status), "fail", "FAIL"), width, f.Check, f.Detail)
+		if f.Fix != "" {
+			fmt.Fprintf(w, "%*s  Fix: %s\n", 6+width, "", f.Fix)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"magpie/agent/model"
+	"magpie/channels"
+	"magpie/store"
+)
+
+// Model asks for one word. It offers a tool, since a server that refuses tools fails every turn.
+func Model(ctx context.Context, client *model.Client) Findings {
+	began := time.Now()
+	_, err := client.Complete(ctx, model.Request{
+		Entries: []store.Entry{{Role: store.User, Text: "This is a connection test. Answer with the word OK."}},
+		Tools:   []model.Tool{{Name: "wait", Doc: "Do nothing.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
+	})
+	return answered(began, err)
+}
+
+// Embedding asks for one vector.
+func Embedding(ctx context.Context, client *model.Client) Findings {
+	began := time.Now()
+	_, _, err := client.Embed(ctx, []string{"OK"})
+	return answered(began, err)
+}
+
+// Speech has one word read aloud.
+func Speech(ctx context.Context, client *model.Client, voice string) Findings {
+	began := time.Now()
+	_, err := client.Speak(ctx, "OK", voice, "mp3")
+	return answered(began, err)
+}
+
+// Transcription sends a second of silence.
+func Transcription(ctx context.Context, client *model.Client) Findings {
+	const header = "RIFF\x24\x7d\x00\x00WAVEfmt \x10\x00\x00\x00\x01\x00\x01\x00\x80\x3e\x00\x00\x00\x7d\x00\x00\x02\x00\x10\x00data\x00\x7d\x00\x00" // mono, 16 kHz, 16 bits
+	began := time.Now()
+	_, err := client.Transcribe(ctx, "silence.wav", bytes.NewReader(append([]byte(header), make([]byte, 32000)...)))
+	return answered(began, err)
+}
+
+func answered(began time.Time, err error) Findings {
+	if err == nil {
+		return Found(OK, fmt.Sprintf("answered in %.1f s", time.Since(began).Seconds()), "")
+	}
+	fix := "check the base URL and the network; where the provider is blocked, set the model's proxy or HTTPS_PROXY"
+	if refusal, ok := errors.AsType[*model.Error](err); ok {
+		switch refusal.Kind {
+		case model.BadKey:
+			fix = "copy the whole API key from the provider's console"
+		case model.NoCredit:
+			fix = "top up the account at the provider"
+		case model.NotFound:
+			fix = "check the model's name, and the base URL, which often ends in /v1"
+		case model.Invalid, model.Overflow, model.Filtered:
+			fix = "choose a model that can do this (for chat, one that takes tools), and check its api, max_tokens, temperature and extra"
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return Found(Fail, fmt.Sprint("no answer within ", patience), fix)
+	}
+	return Found(Fail, err.Error(), fix)
+}
+
+// Channel grades what a channels.Checker has returned.
+func Channel(checkup channels.Checkup, err error) Findings {
+	if err != nil {
+		if channels.Classify(err).Kind == channels.Unauthorized {
+			return Found(Fail, err.Error(), "correct the credentials, or the bot's settings at the platform, as the message says")
+		}
+		return Found(Fail, err.Error(), "check the network and the channel's api_url; where the platform is blocked, set its proxy or HTTPS_PROXY")
+	}
+	found := Found(OK, checkup.Bot, "")
+	for _, flaw := range checkup.Flaws {
+		found = append(found, Found(Warn, flaw.Problem, flaw.Fix)...)
+	}
+	return found
+}
+
+// Connection grades a running daemon's connection to a channel.
+func Connection(health channels.Health) Findings {
+	switch health.State {
+	case "up":
+		return Found(OK, "the daemon is connected", "")
+	case "down":
+		return Found(Fail, "the daemon is not connected: "+health.Cause, "mend that, and restart the daemon to have it try at once")
+	case "standby":
+		return Found(OK, "another daemon has the connection", "")
+	}
+	return Found(Warn, "the daemon is still connecting", "try again in a minute; a bridge or webhook must be able to reach the channel's listen")
+}
+
+// Store writes to the store and counts its work.
+func Store(ctx context.Context, db store.Store) Findings {
+	probe := store.Kind[bool]("doctor").Put("", "probe", true).For(time.Minute)
+	backlog, err := db.Backlog(ctx)
+	if err := errors.Join(err, db.Apply(ctx, store.Effects{Records: []store.Record{probe}})); err != nil {
+		return BrokenStore(err)
+	}
+	return Found(OK, fmt.Sprintf("takes writes; turns: %d running, %d waiting; unsent messages: %d; tasks: %d",
+		backlog.Running, backlog.Waiting, backlog.Letters, backlog.Jobs), "")
+}
+
+// BrokenStore is the finding for a store that cannot be opened or written.
+func BrokenStore(err error) Findings {
+	return Found(Fail, err.Error(), "run this as the daemon's user, and check that the disk has room; if the store is damaged, restore a backup")
+}

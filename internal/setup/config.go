@@ -1,0 +1,107 @@
+// Package setup writes a first configuration, and installs one as a systemd service.
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Config is what a first configuration says.
+type Config struct {
+	Owners   []string
+	Model    []Setting
+	Channels []Channel
+}
+
+// Channel is an entry of channels.
+type Channel struct {
+	Name     string
+	Settings []Setting
+}
+
+// Setting is a key with its value, which is left out if it is empty.
+type Setting struct{ Key, Value string }
+
+// Text is the file.
+func (c Config) Text() []byte {
+	var text strings.Builder
+	list := func(indent string, settings []Setting) {
+		for _, setting := range settings {
+			if setting.Value != "" {
+				fmt.Fprintf(&text, "%s%s: %s\n", indent, setting.Key, literal(setting.Value))
+				indent = "    "
+			}
+		}
+	}
+	var owners []string
+	for _, owner := range c.Owners {
+		owners = append(owners, literal(owner))
+	}
+	fmt.Fprintf(&text, `# Magpie's configuration. docs/configuration.md lists every key, and "magpie doctor" tests it.
+# Keep it private: it gives access to the model and the bots.
+
+data_dir: ${STATE_DIRECTORY:-./data}
+
+# Who may do everything, as "channel:id". Send /whoami to the bot to see yours.
+owners: [%s]
+
+models:
+`, strings.Join(owners, ", "))
+	list("  - ", c.Model)
+	text.WriteString("\n# allow lists the ids of people and groups that may chat beside the owners; \"*\" is everyone.\nchannels:\n")
+	for _, channel := range c.Channels {
+		fmt.Fprintf(&text, "  %s:\n", channel.Name)
+		list("    ", channel.Settings)
+		text.WriteString("    allow: []\n")
+	}
+	return []byte(text.String())
+}
+
+// literal quotes a value for YAML, whose escapes include Go's.
+func literal(value string) string { return strconv.Quote(unexpanded(value)) }
+
+// unexpanded keeps "${" from being read as a variable, by writing its "$" as the default of one that is never set.
+func unexpanded(value string) string { return strings.ReplaceAll(value, "${", "${MAGPIE_DOLLAR:-$}{") }
+
+// Save writes a file that only its owner can read, whole or not at all. Unless replace is set, it fails
+// with fs.ErrExist if there is one.
+func Save(path string, content []byte, replace bool) error {
+	return save(path, content, replace, func(*os.File) error { return nil })
+}
+
+// save calls prepare before the file gets its name.
+func save(path string, content []byte, replace bool, prepare func(*os.File) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".magpie")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+	_, err = draft.Write(content)
+	if err := errors.Join(err, prepare(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if !replace {
+		// Unlike a rename, a link fails if the name is taken. Not every file system has links.
+		if err := os.Link(draft.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if Exists(path) {
+			return fs.ErrExist
+		}
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+// Exists reports whether a name is taken, if only by a broken link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
