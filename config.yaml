@@ -77,6 +77,11 @@ channels:
 # retention:
 #   history_days: 365
 
+# The web console and the API; docs/console.md and docs/api.md
+# console:
+#   listen: 127.0.0.1:8700
+#   token: ${CONSOLE_TOKEN}
+
 # What the agent may do; docs/tools.md and docs/security.md explain it.
 # sandbox:
 #   network: true             # for owners' commands; members' never have it

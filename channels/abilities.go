@@ -34,6 +34,8 @@ type Draft struct {
 	Handle string // what the last call returned
 	// Text is in the platform's dialect and within its limit. With Limits.AppendOnly it extends the last.
 	Text string
+	// Status is true if Text says what the agent is doing, and is no part of the answer.
+	Status bool
 }
 
 // Command is a chat command, for a platform's menu.

@@ -146,6 +146,8 @@ func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f.Content
 // Limits describes what a platform accepts; shared code renders, splits and paces by it.
 type Limits struct {
 	Dialect render.Dialect
+	// Verbatim is true if the adapter renders by itself. Texts then reach it whole and as written: Markdown, unless marked Plain.
+	Verbatim bool
 	// MaxText and MaxCaption are in UTF-16 code units, which no platform counts fewer of.
 	// With a zero MaxCaption, a caption goes as a message of its own.
 	MaxText, MaxCaption int

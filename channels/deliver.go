@@ -114,6 +114,9 @@ func (c *channel) parts(letter store.Letter) (parts []store.Part) {
 // has gone. A file goes with the first part, which is empty if the text does not fit a caption.
 func (c *channel) split(letter store.Letter) []store.Part {
 	text, renderer := c.Secrets.Hide(letter.Text), render.Literal
+	if c.limits.Verbatim && (text != "" || letter.File != nil) {
+		return []store.Part{{Markup: text, Plain: text}}
+	}
 	if letter.Markdown {
 		renderer = render.Markdown
 	}
@@ -136,6 +139,7 @@ func (c *channel) nextPart(ctx context.Context, letter store.Letter) (Part, erro
 		ReplyTo: platformMessageID(letter.ReplyTo, letter.To, to),
 		First:   letter.Done == 0,
 		Text:    letter.Parts[0].Markup,
+		Plain:   c.limits.Verbatim && !letter.Markdown,
 		Key:     fmt.Sprintf("%x", key[:12]),
 		Created: letter.Created,
 		Retry:   letter.Tries > 0 || letter.Created.Before(c.started),

@@ -151,7 +151,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 		l.mu.Unlock()
 		streams := previewer != nil && every > 0
 		if streams && !time.Now().Before(l.nextDraft) {
-			l.showDraft(ctx, previewer, every, l.compose(text, status))
+			l.showDraft(ctx, previewer, every, l.compose(text, status), text == "")
 		}
 		if (!streams || l.c.limits.AppendOnly) && !l.statusSent && status != "" && text == "" && time.Since(l.began) >= lastingStatusAfter {
 			l.showLastingStatus(ctx, status)
@@ -191,6 +191,9 @@ func (l *Live) retryAt(err error) time.Time {
 func (l *Live) compose(text, status string) string {
 	limits := l.c.limits
 	text = l.c.Secrets.Hide(charset.Head(text, 8*limits.MaxText)) // only the first part is previewed
+	if limits.Verbatim {
+		return cmp.Or(text, l.c.Secrets.Hide(status))
+	}
 	if limits.AppendOnly {
 		if settled := render.Settled(text, limits.Dialect, limits.MaxText); len(settled) >= minStream && strings.HasPrefix(settled, l.shown) {
 			return settled
@@ -207,7 +210,7 @@ func (l *Live) compose(text, status string) string {
 	return parts[0].Markup
 }
 
-func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string) {
+func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string, isStatus bool) {
 	vanishing := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
 	if text == "" || text == l.shown && !vanishing || ctx.Err() != nil || !l.mayShow(ctx) {
 		return
@@ -216,7 +219,7 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
 	turn := crc32.ChecksumIEEE([]byte(l.origin.Address.Key()+l.origin.Message))>>2 + 1
-	handle, err := previewer.Preview(ctx, Draft{To: l.to, ReplyTo: l.replyTo, Turn: int(turn), Handle: l.preview.Handle, Text: text})
+	handle, err := previewer.Preview(ctx, Draft{To: l.to, ReplyTo: l.replyTo, Turn: int(turn), Handle: l.preview.Handle, Text: text, Status: isStatus})
 	if err != nil {
 		l.nextDraft = l.retryAt(err)
 		return

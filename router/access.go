@@ -56,6 +56,8 @@ type Access struct {
 	Configured []store.ID
 	// Operator is whoever sits at the terminal. Having the data, they are always an owner.
 	Operator store.ID
+	// Web names the console's channel. It has no accounts of its own: its chats and senders bear the whole id of another's.
+	Web string
 	// Allow lists, by channel, the platform ids of the people and groups that are members, or "*".
 	Allow map[string][]string
 	// Code makes its sender the owner while there is none. If it is empty, nobody can claim the bot.

@@ -8,10 +8,11 @@ import (
 
 	"magpie/agent/background"
 	"magpie/channels"
+	"magpie/channels/web"
 	"magpie/store"
 )
 
-// Erase lists the scopes whose data is a chat's: the group, or each account of the person. The
+// Erase lists the scopes whose data is a chat's: the group, or each account of the person and its web chats. The
 // effects delete the sessions of all their chats and threads, with what could not be delivered there.
 func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store.ID, effects store.Effects, err error) {
 	scopes = []store.ID{origin.Scope()}
@@ -21,6 +22,12 @@ func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store
 			return nil, effects, err
 		}
 		scopes = append(scopes, known.Linked...)
+	}
+	if a.Web != "" && !origin.Address.Group {
+		for _, account := range scopes {
+			chats := store.NewID(a.Web, string(account))
+			scopes, effects.Purges = append(scopes, chats), append(effects.Purges, web.Purges(chats)...)
+		}
 	}
 	for _, chat := range scopes {
 		threads, err := a.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)

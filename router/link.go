@@ -77,7 +77,7 @@ func (r *request) redeem(ctx context.Context) error {
 	switch err := errors.Join(err, accountsErr); {
 	case err != nil:
 		return err
-	case slices.ContainsFunc(theirs, func(o store.Origin) bool { return o.Address.Channel == r.origin.Address.Channel }):
+	case slices.ContainsFunc(theirs, func(o store.Origin) bool { return o.Address.Channel == store.PrivateChat(r.origin.Account).Channel }):
 		// Otherwise one member could let in any number of people.
 		r.say("Send that code from your account on another platform. A person has one account on each.")
 	case len(mine.Linked) > 0:

@@ -78,7 +78,7 @@ func (r *request) session() store.SessionID { return r.origin.Address.Session() 
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
 	request := &request{Router: r, message: message}
 	var err error
-	if request.origin, request.role, err = r.identify(ctx, originOf(message)); err == nil {
+	if request.origin, request.role, err = r.identify(ctx, r.originOf(message)); err == nil {
 		err = request.route(ctx)
 	}
 	return request.Effects, err
@@ -134,9 +134,12 @@ func (r *request) expected(ctx context.Context) (bool, error) {
 	return chat.Always || awaited, errors.Join(settingsErr, err)
 }
 
-func originOf(message channels.Message) store.Origin {
+func (a *Access) originOf(message channels.Message) store.Origin {
 	channel := message.Chat.Channel
 	origin := store.Origin{Account: store.NewID(channel, message.Sender), Name: message.Name, Address: message.Chat, Message: message.ID}
+	if channel == a.Web {
+		origin.Account = store.ID(message.Sender)
+	}
 	for _, id := range message.Within {
 		origin.Within = append(origin.Within, store.NewID(channel, id))
 	}

@@ -15,7 +15,9 @@ import (
 )
 
 // markdownParser reads CommonMark with tables and task lists, and emphasis as a chat means it.
-var markdownParser = sync.OnceValue(func() parser.Parser {
+var markdownParser = sync.OnceValue(newParser)
+
+func newParser() parser.Parser {
 	return parser.NewParser(
 		parser.WithBlockParsers(parser.DefaultBlockParsers()...),
 		parser.WithInlineParsers(
@@ -34,7 +36,7 @@ var markdownParser = sync.OnceValue(func() parser.Parser {
 		parser.WithParagraphTransformers(util.Prioritized(extension.NewTableParagraphTransformer(), 200)),
 		parser.WithASTTransformers(util.Prioritized(extension.NewTableASTTransformer(), 0)),
 	)
-})
+}
 
 // styled is the node for what stands between two delimiters.
 type styled struct {

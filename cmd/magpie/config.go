@@ -37,6 +37,7 @@ type config struct {
 	Folders    []folderConfig   `key:"folders"`
 	Tools      []toolRuleConfig `key:"tools"`
 	Web        webConfig        `key:"web"`
+	Console    consoleConfig    `key:"console"`
 	Components struct {
 		Secrets []string `key:"secrets"` // as NAME=value
 	} `key:"components"`
@@ -102,7 +103,7 @@ func (c voiceConfig) on() bool { return c.Model != "" }
 
 // secrets lists every key, token, secret and URL password, also of what is off.
 func (c *config) secrets() []string {
-	var all []string
+	all := c.Console.secrets()
 	for _, model := range slices.Concat(c.Models, c.modelsOff) {
 		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
 	}

@@ -27,6 +27,7 @@ func (f *configFile) check(c *config) {
 	f.checkTools(c)
 	f.checkWeb(c)
 	f.checkExtensions(c)
+	f.checkConsole(c)
 }
 
 func (f *configFile) checkVoice(key string, model *voiceConfig) {

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"magpie/internal/console"
+)
+
+const minSecret = 16
+
+type consoleConfig struct {
+	Listen string       `key:"listen"`
+	Token  string       `key:"token"`
+	URL    string       `key:"url"`
+	Hooks  []hookConfig `key:"hooks"`
+}
+
+// hookConfig converts to a console.Hook.
+type hookConfig struct {
+	Name   string `key:"name"`
+	Secret string `key:"secret"`
+	Chat   string `key:"chat"`
+	As     string `key:"as"`
+	Mode   string `key:"mode" default:"message"`
+	Text   string `key:"text"`
+}
+
+func (c consoleConfig) secrets() []string {
+	all := []string{c.Token}
+	for _, hook := range c.Hooks {
+		all = append(all, hook.Secret)
+	}
+	return all
+}
+
+// webChannel names the console's channel: web, unless a configured channel has that name.
+func (c *config) webChannel() string {
+	for name, n := "web", 2; ; name, n = fmt.Sprint("web", n), n+1 {
+		if _, taken := c.Channels[name]; !taken {
+			return name
+		}
+	}
+}
+
+func (f *configFile) checkConsole(c *config) {
+	settings := &c.Console
+	if settings.Listen == "" {
+		return
+	}
+	f.checkListen("console.listen", settings.Listen)
+	for _, name := range c.channelsOn() {
+		if listenersClash(settings.Listen, c.Channels[name].Listen) {
+			f.reject("console.listen", "is taken by channels.%s; give the console a port of its own", name)
+		}
+	}
+	f.checkSecret("console.token", settings.Token)
+	if base := f.checkURL("console.url", strings.TrimRight(settings.URL, "/"), "https", "http"); base != nil {
+		if settings.URL = base.Scheme + "://" + strings.ToLower(base.Host); base.Path != "" || base.User != nil {
+			f.reject("console.url", "must have no path or user; give the console a host name or a port of its own")
+		}
+	}
+	for i := range settings.Hooks {
+		f.checkHook(c, i)
+	}
+}
+
+func (f *configFile) checkSecret(key, secret string) {
+	if len(secret) < minSecret || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		f.reject(key, "must have at least %d ASCII characters and no space; make one with `openssl rand -hex 16`", minSecret)
+	}
+}
+
+func (f *configFile) checkHook(c *config, i int) {
+	key, hook := indexKey("console.hooks", i), &c.Console.Hooks[i]
+	if !madeOf(hook.Name, "abcdefghijklmnopqrstuvwxyz0123456789-_") || slices.ContainsFunc(c.Console.Hooks[:i], func(h hookConfig) bool { return h.Name == hook.Name }) {
+		f.reject(key+".name", "must be a name of its own, in small letters, digits, - and _")
+	}
+	if f.checkSecret(key+".secret", hook.Secret); hook.Secret != "" && hook.Secret == c.Console.Token {
+		f.reject(key+".secret", "is the console's token, which may do everything; give the hook a secret of its own")
+	}
+	known := func(chat string) bool {
+		channel, _, _ := strings.Cut(chat, ":")
+		_, configured := c.Channels[channel]
+		return console.IsChat(chat) && (configured || channel == c.webChannel() || channel == "terminal")
+	}
+	if !known(hook.Chat) {
+		f.reject(key+".chat", "must be channel:id, as /whoami shows it, of a channel that is listed under channels")
+	}
+	if chat, _, _ := strings.Cut(hook.Chat, "/"); hook.As == chat {
+		hook.As = ""
+	} else if hook.As != "" && (!known(hook.As) || strings.Contains(hook.As, "/")) {
+		f.reject(key+".as", "must be an account, as channel:id; leave it out for a private chat")
+	}
+	if hook.Mode != "message" && hook.Mode != "task" {
+		f.reject(key+".mode", "must be message or task")
+	}
+}

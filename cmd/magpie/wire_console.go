@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"magpie/channels/web"
+	"magpie/internal/console"
+	"magpie/internal/console/ui"
+)
+
+// served is a configuration's console, with its handler. Building that waits for the first request, so that an idle daemon does without.
+type served struct {
+	*console.Console
+	handler func() http.Handler
+}
+
+// wireConsole puts the API on the control socket and, if the console is on, adds its listener, its channel and /web.
+func (w *wiring) wireConsole() {
+	d, settings, channel := w.daemon, w.cfg.Console, w.cfg.webChannel()
+	c := &console.Console{
+		Listen: settings.Listen, Token: settings.Token, URL: settings.URL, Platforms: w.cfg.channelsOn(), Version: version(), Pages: ui.Files,
+		Started: keep(w, "start", nil, func() (time.Time, func(context.Context)) { return time.Now(), func(context.Context) {} }),
+		Store:   w.store, Router: w.router, Agent: w.agent, Memory: w.memory, Genes: w.genes, Skills: w.skills, Components: w.components,
+		Events: w.events, Secrets: w.secrets, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
+	}
+	w.console, w.router.Web = served{c, sync.OnceValue(c.Handler)}, channel
+	trusting := sync.OnceValue(c.Trusting)
+	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { trusting().ServeHTTP(out, r) })
+	if settings.Listen == "" {
+		return
+	}
+	for _, hook := range settings.Hooks {
+		c.Hooks = append(c.Hooks, console.Hook(hook))
+	}
+	w.addCommands("", c.Command())
+	c.Web = keep(w, "web", channel, func() (*web.Adapter, func(context.Context)) {
+		adapter := web.New(d.store, w.agent.Workspaces)
+		d.hub.Add(channel, adapter, false)
+		return adapter, func(ctx context.Context) {
+			if d.only == "" {
+				d.hub.Run(ctx, d, channel)
+				if !d.current.Load().cfg.Channels[channel].on() { // or a configured channel has just taken the name
+					d.hub.Remove(channel)
+				}
+			}
+		}
+	})
+	w.serve("console", settings.Listen, func(ctx context.Context) {
+		current := func(out http.ResponseWriter, r *http.Request) { d.current.Load().console.handler().ServeHTTP(out, r) }
+		if d.only == "" {
+			console.Serve(ctx, settings.Listen, http.HandlerFunc(current), d.log)
+		}
+	})
+}

@@ -1,0 +1,185 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"magpie/channels"
+	"magpie/channels/web"
+	"magpie/store"
+)
+
+const (
+	maxAttachments = 10
+	maxKey         = 100
+)
+
+// inChat gives a handler one of the viewer's own web chats. Not even the operator has another's.
+func inChat(serve func(*call, store.Address, web.Chat) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		if c.Web == nil {
+			return nil, web.ErrStopped
+		}
+		at := c.viewer.Address
+		if at.Thread = c.r.PathValue("chat"); !IsChat(at.Key()) {
+			return nil, notFound("chat")
+		}
+		chat, err := c.Web.Chat(c.ctx, at)
+		if err != nil || chat.ID == "" {
+			return nil, cmp.Or(err, notFound("chat"))
+		}
+		return serve(c, at, chat)
+	}
+}
+
+func (c *call) chats() (any, error) {
+	if c.Web == nil {
+		return nil, web.ErrStopped
+	}
+	chats, err := c.Web.Chats(c.ctx, c.viewer.Address)
+	return pageOf(c, chats, err)
+}
+
+func (c *call) beginChat() (any, error) {
+	if c.Web == nil {
+		return nil, web.ErrStopped
+	}
+	return c.Web.Begin(c.ctx, c.viewer.Address)
+}
+
+func (c *call) deleteChat(at store.Address, _ web.Chat) (any, error) {
+	origin := c.viewer.Origin
+	origin.Address = at
+	effects, err := c.Router.EraseThread(c.ctx, origin)
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.Web.Delete(c.ctx, at, effects)
+}
+
+func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
+	before, err := c.number("after", chat.Last+1)
+	if err != nil {
+		return nil, err
+	}
+	first := max(chat.First(), before-c.limit)
+	messages, err := c.Web.Messages(c.ctx, at, first-1, c.limit)
+	p := page[web.Message]{Items: slices.DeleteFunc(append([]web.Message{}, messages...), func(m web.Message) bool { return m.Number >= before })}
+	if first > chat.First() {
+		p.Next = strconv.Itoa(first)
+	}
+	return p, err
+}
+
+func (c *call) post(at store.Address, _ web.Chat) (any, error) {
+	message, err := c.readMessage(at)
+	message.Text = strings.TrimSpace(c.Secrets.Hide(strings.ToValidUTF8(message.Text, "\uFFFD")))
+	switch {
+	case err != nil:
+	case message.Key == "" || len(message.Key) > maxKey || strings.ContainsFunc(message.Key, func(r rune) bool { return r < ' ' || r > '~' }):
+		err = badRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
+	case message.Text == "" && message.Files == nil:
+		err = badRequest("the message is empty", "give text or a file")
+	default:
+		return nil, c.Web.Post(c.ctx, at, message, language(c.r))
+	}
+	c.Web.Discard(at, message.Files)
+	return nil, err
+}
+
+// readMessage reads JSON or a form, whose files it keeps even if it fails.
+func (c *call) readMessage(at store.Address) (message web.Message, err error) {
+	if !strings.HasPrefix(c.r.Header.Get("Content-Type"), "multipart/") {
+		var given struct{ Key, Text string }
+		err := c.decode(&given)
+		return web.Message{Key: given.Key, Text: given.Text}, err
+	}
+	c.r.Body = c.upload(channels.MaxFile + 2*maxJSON)
+	form, err := c.r.MultipartReader()
+	for fields := map[string]*string{"key": &message.Key, "text": &message.Text}; err == nil; {
+		part, partErr := form.NextPart()
+		switch {
+		case partErr == io.EOF: //nolint:errorlint // a form that is cut short gives a wrapped one
+			return message, nil
+		case partErr != nil:
+			err = partErr
+		case fields[part.FormName()] != nil:
+			var value []byte
+			value, err = io.ReadAll(http.MaxBytesReader(c.w, part, maxJSON))
+			*fields[part.FormName()] = string(value)
+		case part.FormName() != "file" || len(message.Files) == maxAttachments:
+			err = fmt.Errorf("the form may have key, text and up to %d parts named file", maxAttachments)
+		default:
+			var file web.Attachment
+			file, err = c.Web.Keep(at, cmp.Or(part.FileName(), "file"), http.MaxBytesReader(c.w, part, channels.MaxFile))
+			message.Files = append(message.Files, file)
+		}
+	}
+	return message, refused(err)
+}
+
+func (c *call) attachment(at store.Address, _ web.Chat) (any, error) {
+	name, content, err := c.Web.File(c.ctx, at, c.r.PathValue("file"))
+	return download(name, content), refused(err)
+}
+
+func (c *call) followChat(at store.Address, _ web.Chat) (any, error) {
+	seen, err := c.number("after", 0)
+	if resumed, resumeErr := strconv.ParseUint(c.r.Header.Get("Last-Event-ID"), 10, 31); resumeErr == nil {
+		seen = int(resumed)
+	}
+	var shown *web.Progress
+	return c.stream(func(emit emitter) (<-chan struct{}, error) {
+		changed := c.Web.Changed()
+		// Progress is read first and sent last, so that an answer always comes before the end of the work.
+		progress, progressErr := c.Web.Progress(c.ctx, at)
+		chat, err := c.Web.Chat(c.ctx, at)
+		if err := errors.Join(progressErr, err); err != nil {
+			return nil, err
+		}
+		if chat.Last < seen {
+			seen = 0
+			emit("event: erased\nid: 0\n", struct{}{})
+		}
+		if chat.Last > seen {
+			var messages []web.Message
+			messages, err = c.Web.Messages(c.ctx, at, seen, chat.Last-max(seen, chat.First()-1))
+			for _, message := range messages {
+				seen = message.Number
+				emit(fmt.Sprintf("event: message\nid: %d\n", seen), message)
+			}
+		}
+		if shown == nil || progress != *shown {
+			shown = &progress
+			emit("event: progress\n", progress)
+		}
+		return changed, err
+	}), err
+}
+
+func (c *call) send() (any, error) {
+	var given struct {
+		Chat, Text      string
+		Group, Markdown bool
+	}
+	if err := c.decode(&given); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(given.Text) == "" {
+		return nil, badRequest("the message is empty", "give text")
+	}
+	var inGroup store.ID
+	if given.Group {
+		inGroup = c.viewer.Account
+	}
+	chat, _, err := c.chatNamed(c.ctx, given.Chat, inGroup)
+	letter := chat.Reply(given.Text)
+	letter.Markdown = given.Markdown
+	return c.commit(store.Effects{Outbox: []store.Letter{letter}}, err)
+}

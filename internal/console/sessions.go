@@ -1,0 +1,188 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+// visible returns a test of whether the viewer may see the session, or the chat, that has a key.
+func (c *call) visible() (func(key string) bool, error) {
+	own, err := c.Router.PrivateChats(c.ctx, c.viewer.Person)
+	return func(key string) bool {
+		chat, _, _ := strings.Cut(key, "/")
+		return c.viewer.role == operator || slices.Contains(own, store.ID(chat))
+	}, err
+}
+
+// named reads a parameter that holds such a key.
+func (c *call) named(parameter string) (string, error) {
+	key := c.query(parameter)
+	visible, err := c.visible()
+	if err != nil || key == "" || !visible(key) {
+		return "", cmp.Or(err, notFound(parameter))
+	}
+	return key, nil
+}
+
+type session struct {
+	ID            store.SessionID `json:"id"`
+	Channel       string          `json:"channel"`
+	Title         string          `json:"title,omitempty"`
+	Updated       time.Time       `json:"updated,omitzero"`
+	Conversations int             `json:"conversations"`
+	Busy          bool            `json:"busy"`
+}
+
+// sessionIDs lists the viewer's sessions from the page's start, and at least one more if there is one.
+func (c *call) sessionIDs() (ids []store.SessionID, err error) {
+	prefix, after := c.query("prefix"), store.SessionID(c.query("after"))
+	if c.viewer.role == operator {
+		return c.Store.Sessions(c.ctx, prefix, after, c.limit+1)
+	}
+	own, err := c.Router.PrivateChats(c.ctx, c.viewer.Person)
+	for _, chat := range own {
+		alike, listErr := c.Store.Sessions(c.ctx, string(chat), after, math.MaxInt32)
+		for _, id := range alike {
+			if strings.HasPrefix(string(id)+"/", string(chat)+"/") && strings.HasPrefix(string(id), prefix) {
+				ids = append(ids, id)
+			}
+		}
+		err = errors.Join(err, listErr)
+	}
+	slices.Sort(ids)
+	return ids, err
+}
+
+func (c *call) sessions() (any, error) {
+	ids, err := c.sessionIDs()
+	p := page[session]{Items: []session{}}
+	if len(ids) > c.limit {
+		ids, p.Next = ids[:c.limit], string(ids[c.limit-1])
+	}
+	for _, id := range ids {
+		state, stateErr := c.Store.Session(c.ctx, id)
+		all, err := c.Store.Conversations(c.ctx, id)
+		if err := errors.Join(stateErr, err); err != nil {
+			return nil, err
+		}
+		shown := current(all)
+		p.Items = append(p.Items, session{id, id.Channel(), shown.Title, shown.Updated, len(all), state.Busy})
+	}
+	return p, err
+}
+
+// current returns the current conversation or, while that is empty, the last.
+func current(all []store.Conversation) (found store.Conversation) {
+	for _, conversation := range all {
+		if !found.Current {
+			found = conversation
+		}
+	}
+	return found
+}
+
+func (c *call) conversations() (any, error) {
+	id, err := c.named("session")
+	if err != nil {
+		return nil, err
+	}
+	type conversation struct {
+		store.Conversation
+		Current bool `json:"current"`
+	}
+	var shown []conversation
+	all, err := c.Store.Conversations(c.ctx, store.SessionID(id))
+	for _, one := range slices.Backward(all) {
+		shown = append(shown, conversation{one, one.Current})
+	}
+	return pageOf(c, shown, err)
+}
+
+// entry is a store.Entry without what only a provider reads.
+type entry struct {
+	Position int           `json:"position"`
+	Role     store.Role    `json:"role"`
+	At       time.Time     `json:"at,omitzero"`
+	Opens    bool          `json:"opens,omitempty"`
+	Account  store.ID      `json:"account,omitempty"`
+	Text     string        `json:"text,omitempty"`
+	Notes    string        `json:"notes,omitempty"`
+	Calls    []store.Call  `json:"calls,omitempty"`
+	Answers  int           `json:"answers,omitempty"`
+	Remedy   *store.Remedy `json:"remedy,omitempty"`
+	Model    string        `json:"model,omitempty"`
+	Usage    store.Usage   `json:"usage,omitzero"`
+}
+
+func (c *call) transcript() (any, error) {
+	id, err := c.named("session")
+	if err != nil {
+		return nil, err
+	}
+	all, err := c.Store.Conversations(c.ctx, store.SessionID(id))
+	number, numberErr := c.number("conversation", current(all).Number)
+	before, beforeErr := c.number("after", math.MaxInt32)
+	if err := cmp.Or(err, numberErr, beforeErr); err != nil {
+		return nil, err
+	}
+	entries, first, err := c.Store.Transcript(c.ctx, store.SessionID(id), number, before, c.limit)
+	p := page[entry]{Items: []entry{}}
+	for i, e := range entries {
+		shown := entry{first + i, e.Role, e.At, e.Opens, e.Account, e.Text, e.Notes, nil, e.Answers, e.Remedy, e.Model, e.Usage}
+		for _, made := range e.Calls {
+			shown.Calls = append(shown.Calls, store.Call{Name: made.Name, Args: made.Args})
+		}
+		if e.Preface != nil {
+			shown.Text, shown.Notes = e.Preface.Summary, e.Preface.Profile
+		}
+		p.Items = append(p.Items, shown)
+	}
+	if first > 0 && len(entries) == c.limit {
+		p.Next = strconv.Itoa(first)
+	}
+	return p, err
+}
+
+func (c *call) undelivered() (any, error) {
+	visible, visibleErr := c.visible()
+	all, err := channels.DeadLetters.List(c.ctx, c.Store, "")
+	type chat struct {
+		Chat  string              `json:"chat"`
+		Parts []channels.DeadPart `json:"parts"`
+	}
+	var shown []chat
+	for _, dead := range all {
+		if visible(dead.To.Key()) {
+			shown = append(shown, chat{dead.To.Key(), dead.Parts})
+		}
+	}
+	return pageOf(c, shown, errors.Join(visibleErr, err))
+}
+
+// settleUndelivered drops a chat's undelivered parts. A POST queues their texts again.
+func (c *call) settleUndelivered() (any, error) {
+	key, err := c.named("chat")
+	if err != nil {
+		return nil, err
+	}
+	dead, version, err := channels.DeadLetters.Get(c.ctx, c.Store, "", key)
+	if err != nil || version == 0 {
+		return nil, cmp.Or(err, notFound("chat"))
+	}
+	effects := store.Effects{Records: []store.Record{channels.DeadLetters.Delete("", key).If(version)}}
+	for _, part := range dead.Parts {
+		if part.Text != "" && c.r.Method == http.MethodPost {
+			effects.Outbox = append(effects.Outbox, store.Letter{To: dead.To, Text: part.Text})
+		}
+	}
+	return c.commit(effects, nil)
+}
