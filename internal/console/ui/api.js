@@ -1,4 +1,4 @@
-// Talks to the daemon. Addresses are relative, so that a proxy may put the console under a path.
+// Talks to the daemon.
 import { language, t } from './words.js';
 
 /** @typedef {Record<string, string | number | null | undefined>} Query */

@@ -1,0 +1,307 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"magpie/agent/budget"
+	. "magpie/e2e/rig"
+	"magpie/store"
+	"magpie/store/bolt"
+)
+
+const (
+	pagesToken = "pages-token-4f1c9a7e2b6d8035"
+	// hostile leaves a mark on the window if any of it runs.
+	hostile = `<img src=x onerror="window.ran=1"><script>window.ran=1</script> [press](javascript:window.ran=1) ![](/pixel.png)`
+	sales   = "month,orders,revenue\nJuly,412,18540\nAugust,468,21060\nSeptember,590,27140\n"
+)
+
+// The steps share one browser and one daemon, and each begins where the last one ended.
+func TestPagesInChromium(t *testing.T) {
+	p := newTab(t)
+	address := pagesAddress(t)
+	e := OnTelegram(t).Set("console.listen", address).Set("console.token", pagesToken).Set("memory.reflect", false)
+	e.MainModel()["price"] = map[string]any{"input": 1, "output": 4}
+	spendAMonth(t, e)
+	giveThePagesData(t, e.Start())
+	base := "http://" + address + "/"
+
+	p.do(chromedp.Navigate(base))
+	p.write("input[type=password]", "wrong"+kb.Enter)
+	p.await(`document.querySelector('[role=alert]').textContent`)
+	p.look("signin")
+	p.write("input[type=password]", pagesToken+kb.Enter)
+	p.shows(".room", "What can I do for you?")
+	p.look("chat-empty")
+
+	chatSafely(t, e, p)
+	chatWithApproval(t, e, p)
+	readEveryPage(e, p)
+	actOnThePages(e, p)
+	chatAcrossARestart(e, p)
+
+	p.press("header", "Sign out")
+	p.shows("main", "Operator token")
+	link := regexp.MustCompile(`#/link/[\w-]+`).FindString(e.Slash(Ann, "/web"))
+	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(base+link))
+	seeOnlyOnesOwn(t, e, p)
+	p.press("header", "Sign out")
+	p.shows("main", "Operator token")
+	p.open(strings.TrimPrefix(link, "#/"))
+	p.await(`location.hash == '#/chat' && document.querySelector('.gate [role=alert]').textContent`) // a link works once
+}
+
+// spendAMonth gives the plots a past.
+func spendAMonth(t *testing.T, e *Env) {
+	if err := os.MkdirAll(e.DataDir(), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	db, err := bolt.Open(filepath.Join(e.DataDir(), "magpie.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	var effects store.Effects
+	for back := range int64(30) {
+		day := time.Now().UTC().Add(time.Duration(8-24*back) * time.Hour).Format(time.DateOnly) // in the rig's zone
+		in, out := 190_000-3000*back+back*back*7919%130_000, 9000+back*104729%17_000
+		effects.Charges = append(effects.Charges, store.Charge{ID: day, Day: day, Accounts: []store.ID{budget.All},
+			Spend: store.Spend{Requests: in / 5000, Input: in, Output: out, Micros: in + 4*out}})
+	}
+	if err := db.Apply(t.Context(), effects); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func giveThePagesData(t *testing.T, e *Env) {
+	ask := func(user int64, text, answer string, calls ...Call) {
+		e.Model.On(text, Then(answer, calls...))
+		e.Deliver(Incoming{From: user, Text: text})
+		e.AwaitText(DM(user), answer)
+	}
+	ask(Ann, "Help me plan the trip to Kyoto", "The plan is saved, and I will remind you.",
+		Tool("write_file", "path", "trips/kyoto.md", "content", "Day 1: temples"),
+		Tool("memory", "action", "save", "text", "Prefers trains to planes", "kind", "profile"),
+		Tool("schedule", "action", "create", "mode", "say", "in", "48h", "text", "Book the train to Kyoto"),
+		Tool("gene", "action", "save", "name", "itineraries", "triggers", []string{"trip", "旅行"}, "strategy", "Check opening days before ordering the stops."))
+	ask(Ben, "Keep an eye on my budget", "I will check it every Monday.",
+		Tool("write_file", "path", "budget.txt", "content", "rent"),
+		Tool("memory", "action", "save", "text", "Saves for a bicycle"),
+		Tool("schedule", "action", "create", "mode", "do", "cron", "0 9 1 1 1", "text", "Review the budget"))
+	ask(Owner, "Write a tool that counts words", "It waits for your trust.", component("counter",
+		"description: Counts the words of a text\ntools:\n  - name: count_words\n    description: Counts words\n    run: [sh, main.sh]\n", "wc -w"))
+	e.Flush(Owner)
+	e.Flush(Ann)
+	e.Flush(Ben)
+	e.Board().FailNext(403)
+	e.Send(Incoming{From: Ben}, Say("Your parcel has arrived."))
+	e.AwaitText(DM(Owner), e.Person(Ben))
+	for i := range 60 {
+		e.Write(fmt.Sprintf("data/skills/zone-%02d/SKILL.md", i), fmt.Sprintf("---\nname: zone-%02d\ndescription: Waters zone %d\n---\nOpen the valve.", i, i))
+	}
+	if t.Failed() {
+		t.FailNow()
+	}
+}
+
+func chatSafely(t *testing.T, e *Env, p *tab) {
+	e.Model.On("Check this page", Then(hostile+" "+strings.Repeat("wide", 60), Tool("send_file", "path", "downloads/page.html")))
+	p.upload(e.Write("page.html", hostile))
+	p.write("textarea", "Check this page "+hostile+kb.Enter)
+	p.shows(".messages .prose", "widewide")
+	p.press(".message:not(.mine)", "page.html")
+	if got := p.downloaded(); got != hostile {
+		t.Errorf("downloaded %q", got)
+	}
+	// Opened as a page, it is saved too, and the console stays.
+	p.run(`location.href = document.querySelector('.mine a').href`)
+	p.downloaded()
+	p.await(`!window.ran && !document.querySelector('.messages :is(img, script, [href^=javascript])')`)
+	p.look("chat-hostile")
+
+	// An Enter that belongs to an input method sends nothing.
+	p.write("textarea", "")
+	if _, err := chromedp.Call(p.ctx, input.ImeSetComposition, input.ImeSetCompositionParams{Text: "nihao", SelectionStart: 5, SelectionEnd: 5}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "Enter"}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: "你好"}); err != nil {
+		t.Fatal(err)
+	}
+	p.run(`const carry = name => { const data = new DataTransfer(); data.items.add(new File(['x'], name)); return data };
+		const box = document.querySelector('textarea');
+		box.dispatchEvent(new ClipboardEvent('paste', {clipboardData: carry('pasted.txt')}));
+		box.dispatchEvent(new DragEvent('drop', {dataTransfer: carry('dropped.txt'), bubbles: true}))`)
+	e.Model.On("你好", Stall)
+	p.write("textarea", kb.Enter)
+	request := e.AwaitRequest("你好", 0)
+	Has(t, "the request", request.Prompt(), "pasted.txt", "dropped.txt")
+	Lacks(t, "the request", request.Text(), "nihao")
+	p.press(".composer", "Stop")
+	e.Await("the request to end", request.Ended)
+
+	p.press(".room header", "Delete")
+	p.press("dialog", "Delete")
+	p.shows(".room", "What can I do for you?")
+}
+
+func chatWithApproval(t *testing.T, e *Env, p *tab) {
+	e.Model.On("Remind me to water the plants", Then("I will.", Tool("schedule", "action", "create", "mode", "say", "in", "1s", "text", "Time to water them.")))
+	p.write("textarea", "Remind me to water the plants"+kb.Enter)
+	p.shows(".messages", "Time to water them.")
+	p.press(".threads", "New chat")
+	p.shows(".room", "What can I do for you?")
+
+	const question = "How did sales go this quarter? Keep a copy on the server."
+	more, done := make(chan string), filepath.Join(e.Dir, "done")
+	e.Model.On(question, func(r Request) Reply {
+		switch len(r.Results()) {
+		case 0:
+			return Reply{Calls: []Call{Tool("read_file", "path", "downloads/sales.csv")}}
+		case 1:
+			return Reply{Calls: []Call{Tool("shell", "command", "until [ -e "+done+" ]; do sleep 0.05; done", "host", true)}}
+		}
+		return Reply{Text: "Revenue rose **46%** from July to September.", More: more}
+	})
+	p.upload(e.Write("sales.csv", sales))
+	p.write("textarea", question+kb.Enter)
+	p.shows(".choices", "Deny")
+	p.look("chat-approval")
+	p.press(".choices", "Approve")
+	p.shows(".progress", "shell")
+	p.look("chat-tool")
+	e.Write("done", "")
+	p.shows(".message:has(.progress) strong", "46%")
+	more <- "\n\n| Month | Orders | Revenue |\n|---|--:|--:|\n| July | 412 | $18,540 |\n| August | 468 | $21,060 |\n| September | 590 | $27,140 |"
+	close(more)
+	p.shows(".messages table", "$27,140")
+	p.await(`!document.querySelector('.choices') && !document.querySelector('.progress').checkVisibility()`)
+	Has(t, "the file that the model read", e.AwaitRequest(question, 1).Results()[0], "September,590")
+	p.look("chat")
+}
+
+func readEveryPage(e *Env, p *tab) {
+	ann := "?scope=" + e.Person(Ann)
+	pages := [][2]string{
+		{"chat", "$27,140"}, {"overview", "telegram"}, {"conversations", "Kyoto"}, {"tasks", "Review the budget"}, {"undelivered", "parcel"},
+		{"files" + ann, "trips/kyoto.md"}, {"memory" + ann, "Prefers trains"}, {"genes" + ann, "itineraries"}, {"skills", "zone-00"},
+		{"components", "count_words"}, {"people", e.Person(Ben)}, {"log", "read_file"},
+	}
+	for _, language := range []string{"zh", "ja", "en"} {
+		p.choose(language)
+		for _, page := range pages {
+			p.open(page[0])
+			p.shows("main", page[1])
+			name, _, _ := strings.Cut(page[0], "?")
+			p.look(language + "-" + name)
+		}
+	}
+}
+
+func actOnThePages(e *Env, p *tab) {
+	p.open("conversations")
+	p.press("main", "Help me plan")
+	p.press("main", "Trace")
+	p.shows(".trace", "Result of write_file")
+	p.look("trace")
+
+	p.open("tasks?scope=" + e.Person(Ben))
+	p.press("main", "Pause")
+	p.shows("main", "Paused")
+	p.press("main", "Delete")
+	p.look("confirm")
+	p.do(chromedp.KeyEvent(kb.Escape))
+	p.press("main", "Resume") // so it is still there
+	p.shows("main", "Pause")
+
+	p.open("undelivered")
+	p.press("main", "Send again")
+	e.AwaitText(DM(Ben), "parcel")
+	p.shows("main", "No message has been given up.")
+
+	p.open("files")
+	p.shows("main", "sales.csv")
+	p.upload(e.Write("报告 #1&.txt", "figures"))
+	p.press("table", "报告 #1&.txt")
+	Has(p.t, "the download", p.downloaded(), "figures")
+	p.press("tbody tr:first-child", "Delete")
+	p.press("dialog", "Delete")
+	p.await(`!document.querySelector('table').innerText.includes('报告')`)
+
+	p.open("memory?scope=" + e.Person(Ben))
+	p.press("main", "Edit")
+	p.write("dialog textarea", hostile)
+	p.press("dialog", "Save")
+	p.shows("table", hostile)
+
+	p.open("genes?scope=" + e.Person(Ann))
+	p.press("main", "itineraries")
+	p.shows("dialog", "Version 1")
+	p.look("gene")
+
+	p.open("skills")
+	p.press("main", "Show more")
+	p.shows("table", "zone-59")
+	p.upload(e.Write("SKILL.md", "---\nname: invoices\ndescription: Files invoices\n---\nAdd up twice."))
+	p.shows("table", "Files invoices")
+	p.write("input[type=search]", "invoices")
+	p.await(`!document.querySelector('table').innerText.includes('zone-')`)
+	p.press("table", "invoices")
+	p.shows("dialog", "Add up twice.")
+	p.look("skill")
+
+	p.open("components")
+	p.press("main", "Review")
+	p.shows("dialog", "wc -w")
+	p.look("component")
+	p.press("dialog", "Trust and run")
+	p.shows("table", "Trusted")
+
+	p.open("people")
+	p.write("main input", "telegram:77"+kb.Enter)
+	p.shows("table", "telegram:77")
+}
+
+func chatAcrossARestart(e *Env, p *tab) {
+	p.open("chat")
+	p.shows(".messages", "$27,140")
+	e.Kill()
+	p.shows(".room header", "Reconnecting")
+	e.Model.On("Still there?", Say("Still here."))
+	p.write("textarea", "Still there?"+kb.Enter)
+	p.shows("#toasts", "cannot be reached")
+	e.Start()
+	p.await(`!document.querySelector('.room header .badge')`)
+	p.write("textarea", kb.Enter)
+	p.shows(".messages", "Still here.")
+	p.await(`document.querySelectorAll('.messages table').length == 1`)
+}
+
+func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
+	p.shows("header", e.Person(Ann))
+	p.shows(".room", "What can I do for you?")
+	Lacks(t, "her chats and pages", p.text("body"), "sales", "People", "Live log")
+	for _, page := range [][2]string{
+		{"overview", "What you have used."}, {"conversations", "Kyoto"}, {"tasks", "Book the train"}, {"files", "kyoto.md"}, {"memory", "Prefers trains"},
+		{"undelivered", "No message"}, {"genes", "itineraries"}, {"skills", "invoices"}, {"components", "counter"}, {"people", "There is no such page."},
+	} {
+		p.open(page[0])
+		p.shows("main", page[1])
+		Lacks(t, "her "+page[0], p.text("body"), e.Person(Ben), "budget", "bicycle", "sales")
+		p.look("member-" + page[0])
+	}
+}
