@@ -13,6 +13,7 @@ import (
 
 	"magpie/internal/sandbox"
 	"magpie/store"
+	"magpie/store/bolt/bolttest"
 )
 
 const anew = "New interpreter"
@@ -155,7 +156,7 @@ func TestAGroupsSettingsDoNotReachAnInterpreterWithNetwork(t *testing.T) {
 
 func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(Config{})
+		r := New(Config{Store: bolttest.Open(t)})
 		borrow := func(conversation int) (*interpreter, error) {
 			py, fresh, err := r.borrow(interpreterKey{conversation: conversation}, "python3")
 			if fresh {
