@@ -1,0 +1,221 @@
+//go:build unix
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	. "magpie/e2e/rig"
+	"magpie/internal/backup"
+	"magpie/store"
+	"magpie/store/bolt"
+)
+
+// releases has a folder for each release: its configuration, a backup of its data, and the names of the legacies in that.
+// docs/deploy.md says how to add one. None is ever changed.
+const releases = "testdata/releases"
+
+// legacy is one kind of data that a release leaves to every later one. Its check must hold on any later day.
+type legacy struct {
+	name    string
+	command string // a release has this legacy if its /help lists the command
+	leave   func(*testing.T, *Env)
+	check   func(*testing.T, *Env)
+}
+
+var legacies = []legacy{
+	{"settings", "/timezone",
+		func(_ *testing.T, e *Env) {
+			e.Slash(Owner, "/allow "+e.Person(Ben))
+			e.Slash(Ann, "/timezone Europe/Lisbon")
+		},
+		func(_ *testing.T, e *Env) {
+			e.Turn(Incoming{From: Ben})
+			awaitAnswer(e, Ann, "/timezone", "Europe/Lisbon")
+		}},
+	{"chats", "/new",
+		func(_ *testing.T, e *Env) {
+			e.Turn(Incoming{From: Ann, Text: "an earlier talk of herons"})
+			e.Slash(Ann, "/new")
+			e.Turn(Incoming{From: Ann, Text: "记住这只喜鹊"}, Tool("write_file", "path", "notes/kept.txt", "content", "still here"))
+		},
+		func(t *testing.T, e *Env) {
+			last := e.Turn(Incoming{From: Ann}, Tool("read_file", "path", "notes/kept.txt"))
+			Has(t, "the history", last.Text(), "记住这只喜鹊")
+			Has(t, "the file", last.Results()[0], "still here")
+			awaitAnswer(e, Ann, "/sessions", "herons")
+		}},
+	{"jobs", "/tasks",
+		func(t *testing.T, e *Env) {
+			Worked(t, e.Use(Ben, Tool("schedule", "action", "create", "mode", "say", "cron", "15 7 29 2 *", "text", "water the fern")))
+			Worked(t, e.Use(Ben, Tool("schedule", "action", "create", "mode", "do", "cron", "0 9 1 3 *", "text", "sum up the year")))
+		},
+		func(_ *testing.T, e *Env) { awaitAnswer(e, Ben, "/tasks", "water the fern", "sum up the year") }},
+	{"memory", "/memory",
+		func(t *testing.T, e *Env) { Worked(t, e.Use(Ann, saveMemory("周三去苏州见供应商李经理"))) },
+		func(t *testing.T, e *Env) { Has(t, "a search", e.Use(Ann, searchMemory("苏州")), "李经理") }},
+	{"genes", "/genes",
+		func(t *testing.T, e *Env) {
+			Worked(t, e.Use(Ann, Tool("gene", "action", "save", "name", "invoices", "triggers", []string{"invoice"}, "strategy", "Open the ledger first.")))
+		},
+		func(_ *testing.T, e *Env) { awaitAnswer(e, Ann, "/genes", "invoices") }},
+	{"goal", "/goal",
+		func(_ *testing.T, e *Env) {
+			e.Model.On("plant the orchard", Stall)
+			e.Slash(Ben, "/goal plant the orchard")
+			e.AwaitRequest("plant the orchard", 0)
+			e.Slash(Ben, "/stop")
+		},
+		func(_ *testing.T, e *Env) { awaitAnswer(e, Ben, "/goal", "plant the orchard", "paused") }},
+	{"approval", "/approve",
+		func(_ *testing.T, e *Env) {
+			e.Model.On(parked, parkedScript)
+			e.Deliver(Incoming{From: Owner, Text: parked})
+			e.AwaitText(DM(Owner), "uptime")
+		},
+		func(t *testing.T, e *Env) { // it is denied or has expired, and either way the turn goes on
+			e.Deliver(Incoming{From: Owner, Text: "/deny"})
+			e.AwaitText(DM(Owner), "the parked turn has ended")
+			Refused(t, "the parked call", e.Model.Requests(parked)[0].Results()[0])
+		}},
+	{"tallies", "/usage", func(*testing.T, *Env) {}, checkTallies},
+}
+
+const parked = "ask the host for its uptime"
+
+var parkedScript = Then("the parked turn has ended", Tool("shell", "command", "uptime", "host", true))
+
+// awaitAnswer repeats a command, since a job that has fallen due, or a letter that was left unsent, may come before its answer.
+func awaitAnswer(e *Env, user int64, command string, parts ...string) {
+	for _, part := range parts {
+		e.Await(command+" to show "+part, func() bool { return strings.Contains(e.Slash(user, command), part) })
+	}
+}
+
+// checkTallies reads a second copy at a time before any tally has expired.
+func checkTallies(t *testing.T, e *Env) {
+	other := e.Twin()
+	other.Environ = append(other.Environ, "STATE_DIRECTORY="+other.DataDir())
+	e.Pipe("", other.Bare("restore", filepath.Join(e.Dir, "data.tar.gz"), "--config", e.ConfigPath()))
+	synctest.Test(t, func(t *testing.T) {
+		db, err := bolt.Open(filepath.Join(other.DataDir(), backup.StoreFile))
+		if err != nil {
+			t.Fatal(err)
+		}
+		days, err := db.Scopes(t.Context(), string(store.Tallies))
+		if len(days) == 0 {
+			t.Fatal("no day has a tally: ", err)
+		}
+		spent, err := store.Tallies.List(t.Context(), db, days[0])
+		if err := errors.Join(err, db.Close()); err != nil || len(spent) == 0 || spent[0] == (store.Spend{}) {
+			t.Errorf("the tallies are %v: %v", spent, err)
+		}
+	})
+}
+
+// releaseConfig is the configuration that a new fixture gets.
+const releaseConfig = `data_dir: ${STATE_DIRECTORY:-./data}
+timezone: Asia/Shanghai
+owners: ["telegram:1001"]
+models:
+  - {name: main, base_url: "${MODEL_URL}", api_key: "${RIG_MODEL_KEY}", model: scripted, context_window: 64000}
+channels:
+  telegram: {token: "${TELEGRAM_TOKEN}", api_url: "${TELEGRAM_URL}", allow: [1002], pace: false}
+agent: {max_steps: 40, deadline: 10m}
+scheduler: {min_interval: 2m}
+sandbox: {network: false}
+`
+
+// runOn starts the daemon on a configuration's text.
+func runOn(e *Env, config string) {
+	e.Write("config.yaml", config)
+	e.Environ = []string{"MODEL_URL=" + e.Model.URL, fmt.Sprint("TELEGRAM_TOKEN=", e.Config()["token"]), fmt.Sprint("TELEGRAM_URL=", e.Config()["api_url"])}
+	e.Spawn(e.Bare("run"))
+}
+
+func TestOperateEveryReleasesDataOpens(t *testing.T) {
+	t.Parallel()
+	folders, err := filepath.Glob(releases + "/*")
+	if len(folders) == 0 {
+		t.Fatal("there are no fixtures: ", err)
+	}
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			e, config := OnTelegram(t), read(t, folder+"/config.yaml")
+			e.Write("config.yaml", config)
+			e.Environ = []string{"MODEL_URL=" + e.Model.URL}
+			e.Pipe("", e.Bare("restore", e.Write("data.tar.gz", read(t, folder+"/data.tar.gz"))))
+			e.Model.On(parked, parkedScript)
+			for range 90 { // a new fake counts its updates from 1, and the release has seen the first of them
+				e.Deliver(Incoming{From: Ann, Group: 9, Text: "talk"})
+			}
+			runOn(e, config)
+			unchecked := read(t, folder+"/legacies.txt")
+			for _, l := range legacies {
+				if before, after, ok := strings.Cut(unchecked, l.name+"\n"); ok {
+					unchecked = before + after
+					l.check(t, e)
+				}
+			}
+			if unchecked != "" {
+				t.Errorf("nothing checks %q", unchecked)
+			}
+
+			cue := e.Send(Incoming{From: Ann}, func(Request) Reply {
+				return Reply{Status: http.StatusUnauthorized, Body: `{"error":{"message":"Refused for the key ` + ModelKey + `"}}`}
+			})
+			e.AwaitRequest(cue, 0)
+			e.Turn(Incoming{From: Ann})
+			e.Stop()
+			if now := read(t, e.ConfigPath()); now != config {
+				t.Errorf("the configuration has become:\n%s", now)
+			}
+			Lacks(t, "the chats", e.Board().Ever(DM(Ann))+e.Board().Ever(DM(Owner)), ModelKey)
+			if err := filepath.WalkDir(e.Dir, func(path string, entry fs.DirEntry, err error) error {
+				if err == nil && entry.Type().IsRegular() {
+					Lacks(t, path, read(t, path), ModelKey)
+				}
+				return err
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestWriteReleaseFixture(t *testing.T) {
+	name := os.Getenv("MAGPIE_FIXTURE")
+	if name == "" {
+		t.Skip("MAGPIE_FIXTURE names no release")
+	}
+	e := OnTelegram(t)
+	runOn(e, releaseConfig)
+	help, left := e.Slash(Owner, "/help"), ""
+	for _, l := range legacies {
+		if strings.Contains(help, l.command) {
+			l.leave(t, e)
+			left += l.name + "\n"
+		}
+	}
+	e.Stop()
+
+	folder := filepath.Join(releases, name)
+	if err := errors.Join(os.MkdirAll(releases, 0o755), os.Mkdir(folder, 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	_, err := backup.Backup{Dir: e.DataDir(), Version: name, Progress: func(backup.Count) {}, Warn: func(path, why string) { t.Error(path, why) },
+		Snapshot: func(to io.Writer) error { return bolt.Snapshot(filepath.Join(e.DataDir(), backup.StoreFile), to) },
+	}.Write(t.Context(), folder+"/data.tar.gz")
+	if err := errors.Join(err, os.WriteFile(folder+"/config.yaml", []byte(releaseConfig), 0o644), os.WriteFile(folder+"/legacies.txt", []byte(left), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+}
