@@ -78,10 +78,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 
 // Insist repeats a write whose result cannot be made again, such as the record of a send, until the
 // store takes it, refuses it for good, or ctx ends. It tries once even if ctx has ended already.
+// write may read the store, but must write to it only once.
 func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
 	hourly := rate.Sometimes{Interval: time.Hour}
+	writing := context.WithValue(context.WithoutCancel(ctx), doubtKey{}, new(Doubt))
 	for {
-		err := write(context.WithoutCancel(ctx))
+		err := write(writing)
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) {
 			return err
 		}
@@ -90,4 +92,20 @@ func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) e
 			return err
 		}
 	}
+}
+
+// Doubt passes from each of Insist's tries to the next, so that a write whose answer was lost is not made twice.
+type Doubt struct {
+	// Receipt is the back end's name for a write that may have been made, or 0.
+	Receipt int64
+}
+
+type doubtKey struct{}
+
+// DoubtOf returns the doubt of the Insist that ctx comes from, or else a new one.
+func DoubtOf(ctx context.Context) *Doubt {
+	if doubt, ok := ctx.Value(doubtKey{}).(*Doubt); ok {
+		return doubt
+	}
+	return new(Doubt)
 }

@@ -78,9 +78,15 @@ type Store interface {
 
 	// Lead runs work while this daemon alone has the role of that name, waiting for it as long as another has. If the role
 	// is lost, work's context ends, and work runs again once it is regained. Lead returns when work has returned otherwise, or ctx ends.
+	// Once the role is lost, writes under work's context, or one that keeps its values, fail with ErrLeaseLost.
 	Lead(ctx context.Context, role string, work func(context.Context))
 	// Backlog counts the work in the store.
 	Backlog(ctx context.Context) (Backlog, error)
+
+	// Dump is a Dump of this store, which may be in use meanwhile.
+	Dump(ctx context.Context, each func(Item) error) error
+	// Load fills an empty store that no daemon uses with all of a dump, or with none of it.
+	Load(ctx context.Context, dump Dump) error
 
 	// Watch returns a channel that receives after commits that may concern the topic, until ctx ends.
 	// Signals merge and carry nothing: the receiver looks in the store.

@@ -70,6 +70,9 @@ func (t *tx) prepare() error {
 		if found := string(meta.Get(formatKey)); found != ours {
 			return fmt.Errorf("it has format %s and this Magpie reads format %s: run the newer Magpie that wrote it", found, ours)
 		}
+		if meta.Get([]byte(loadingKey)) != nil {
+			return errHalfLoaded
+		}
 	}
 	for _, name := range buckets {
 		if _, err := t.CreateBucketIfNotExists([]byte(name)); err != nil {
@@ -117,8 +120,7 @@ func (db *DB) signal(topics topicSet) {
 func (db *DB) Accept(ctx context.Context, arrivals []store.Arrival, cursors []store.Record) error {
 	return db.update(ctx, func(t *tx) error {
 		for _, arrival := range arrivals {
-			seen := store.Kind[bool]("arrival").Put(store.ID(arrival.Channel), arrival.Key, true)
-			err := t.putRecord(seen.If(0).For(store.KeepArrivals))
+			err := t.putRecord(arrival.Seen())
 			if errors.Is(err, store.ErrConflict) {
 				continue
 			}

@@ -3,7 +3,6 @@ package bolt
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"magpie/store"
@@ -42,11 +41,8 @@ func (t *tx) addInput(input store.Input) (err error) {
 		return err
 	}
 	s, err := t.session(input.Session)
-	if err != nil {
+	if err != nil || !s.Turn.WokenBy(input) {
 		return err
-	}
-	if parked := s.Turn.Parked(); parked && !s.Turn.Resumes(input) || !parked && !input.Kind.Wakes() {
-		return nil
 	}
 	if due := s.Ready != nil && !s.Ready.timeAt(0).After(time.Now()); due || s.Token != 0 {
 		return nil // it keeps its place in the queue, or is queued when its holder is done
@@ -63,18 +59,7 @@ func (t *tx) makeRoom(input store.Input) error {
 	if err != nil {
 		return err
 	}
-	kept := 1
-	for _, old := range slices.Backward(inbox) {
-		gives := input.Key != "" && old.Key == input.Key
-		if !gives && old.Kind == input.Kind && !input.Kind.Wakes() {
-			kept++
-			gives = kept > store.KeepQuiet
-		}
-		if gives {
-			err = errors.Join(err, t.in(inboxBucket).Delete(inputKey(old)))
-		}
-	}
-	return err
+	return each(input.Displaces(inbox), func(old store.Input) error { return t.in(inboxBucket).Delete(inputKey(old)) })
 }
 
 // withdraw changes an inbox as an interrupt orders.
@@ -84,10 +69,8 @@ func (t *tx) withdraw(order store.Interrupt) error {
 		return err
 	}
 	return each(inbox, func(input store.Input) error {
-		if input.Kind == store.Message && input.Origin.Account == order.Account && order.Account != "" {
-			input.Kind = store.Stopped
-		}
-		if order.Open != 0 && !input.Kind.Wakes() {
+		input, stays := order.Leaves(input)
+		if !stays {
 			return t.in(inboxBucket).Delete(inputKey(input))
 		}
 		return t.put(inboxBucket, inputKey(input), input)

@@ -38,6 +38,10 @@ func (t *tx) putJob(job store.Job) error {
 		return t.in(jobsBucket).Delete(key(job.ID))
 	}
 	job.Version = old.Version + 1
+	return t.saveJob(job)
+}
+
+func (t *tx) saveJob(job store.Job) error {
 	return errors.Join(
 		t.put(jobsBucket, key(job.ID), job),
 		t.indexJob(job, func(index bucket, k key) error { return t.in(index).Put(k, []byte(job.ID)) }),

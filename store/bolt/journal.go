@@ -2,33 +2,22 @@ package bolt
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"magpie/store"
 )
 
-// conversation is a history whose entries in use are at the positions From to Length-1.
-type conversation struct {
-	store.Conversation
-	From   uint64 `json:"from,omitempty"`
-	Length uint64 `json:"length,omitempty"`
-}
-
 func conversationKey(id store.SessionID, number int) key { return named(id).number(uint64(number)) }
 
 func (t *tx) appendJournal(s *session, step store.Step) error {
-	c := &s.Current
-	for _, entry := range step.Journal {
-		if err := t.put(journalBucket, conversationKey(s.id, c.Number).number(c.Length), entry); err != nil {
+	for i, entry := range step.Journal {
+		if err := t.put(journalBucket, conversationKey(s.id, s.Current.Number).number(s.Current.Length+uint64(i)), entry); err != nil {
 			return err
 		}
-		c.Length, c.Updated = c.Length+1, time.Now()
 	}
-	c.From, c.Title = min(c.From+uint64(step.Trim), c.Length), cmp.Or(c.Title, step.Title)
+	s.Current.Extend(step)
 	return nil
 }
 
@@ -41,7 +30,7 @@ func (t *tx) openConversation(s *session, number int) error {
 			return err
 		}
 	}
-	s.Current = conversation{}
+	s.Current = store.History{}
 	if number == store.NewConversation {
 		s.Last++
 		s.Current.Number = s.Last

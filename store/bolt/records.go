@@ -3,11 +3,8 @@ package bolt
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
-	"time"
 
 	"magpie/store"
 )
@@ -20,14 +17,10 @@ func scopeKey(kind string, scope store.ID) key { return named(kind).name(string(
 
 func expiryKey(record store.Record, k key) key { return key{}.time(record.Expires).tail(string(k)) }
 
-func expired(record store.Record) bool {
-	return !record.Expires.IsZero() && !record.Expires.After(time.Now())
-}
-
 // Record implements store.Store.
 func (db *DB) Record(_ context.Context, kind string, scope store.ID, name string) (record store.Record, err error) {
 	err = db.view(func(t *tx) error { return t.get(recordsBucket, scopeKey(kind, scope).tail(name), &record) })
-	if expired(record) {
+	if record.Expired() {
 		record = store.Record{}
 	}
 	record.Kind, record.Scope, record.Name = kind, scope, name
@@ -52,7 +45,7 @@ func (db *DB) records(_ context.Context, kind string, scope store.ID, from strin
 			if err := decode(recordsBucket, data, &record); err != nil || len(records) == limit {
 				return err
 			}
-			if !expired(record) {
+			if !record.Expired() {
 				records = append(records, record)
 			}
 		}
@@ -63,18 +56,12 @@ func (db *DB) records(_ context.Context, kind string, scope store.ID, from strin
 
 // Scopes implements store.Store.
 func (db *DB) Scopes(_ context.Context, kind string) (scopes []store.ID, err error) {
-	prefix := named(kind)
 	err = db.view(func(t *tx) error {
-		cursor := t.in(recordsBucket).Cursor()
-		for k, _ := cursor.Seek(prefix); bytes.HasPrefix(k, prefix); {
-			length, n := binary.Uvarint(k[len(prefix):])
-			scope := store.ID(k[len(prefix)+n:][:length])
-			scopes = append(scopes, scope)
-			k, _ = cursor.Seek(scopeKey(kind, scope).tail("\xff")) // no UTF-8 name has that byte
+		for _, scope := range t.names(recordsBucket, named(kind)) {
+			scopes = append(scopes, store.ID(scope))
 		}
 		return nil
 	})
-	slices.Sort(scopes)
 	return scopes, err
 }
 
@@ -99,7 +86,7 @@ func (t *tx) putRecord(record store.Record) error {
 		return err
 	}
 	visible := old.Version
-	if expired(old) {
+	if old.Expired() {
 		visible = 0
 	}
 	if record.Version != store.AnyVersion && record.Version != visible {
@@ -109,6 +96,10 @@ func (t *tx) putRecord(record store.Record) error {
 		return err
 	}
 	record.Version = old.Version + 1
+	return t.saveRecord(k, record)
+}
+
+func (t *tx) saveRecord(k key, record store.Record) error {
 	if err := t.put(recordsBucket, k, record); err != nil || record.Expires.IsZero() {
 		return err
 	}

@@ -17,12 +17,12 @@ type session struct {
 	Turn    *store.Turn `json:"turn,omitempty"`
 	Crashes int         `json:"crashes,omitempty"`
 
-	Current conversation `json:"current"`
-	Last    int          `json:"last,omitempty"` // the highest number that a conversation was given
+	Current store.History `json:"current"`
+	Last    int           `json:"last,omitempty"` // the highest number that a conversation was given
 }
 
 func newSession(id store.SessionID) *session {
-	return &session{id: id, Current: conversation{Conversation: store.Conversation{Number: 1}}, Last: 1}
+	return &session{id: id, Current: store.History{Conversation: store.Conversation{Number: 1}}, Last: 1}
 }
 
 func (s *session) public() store.Session {
@@ -69,16 +69,7 @@ func (t *tx) release(s *session) error {
 	if err := errors.Join(err, t.in(heldIndex).Delete(key(s.id)), t.dequeue(s)); err != nil {
 		return err
 	}
-	work, at := s.Turn != nil, time.Time{}
-	if s.Turn.Parked() && !slices.ContainsFunc(inbox, s.Turn.Resumes) {
-		at = s.Turn.ParkedUntil()
-	}
-	for _, input := range inbox {
-		if input.Kind.Wakes() && s.Turn == nil {
-			work, at = true, input.NotBefore
-		}
-	}
-	if work {
+	if at, work := s.Turn.DueAt(inbox); work {
 		err = t.enqueue(s, at)
 	}
 	return errors.Join(err, t.saveSession(s))

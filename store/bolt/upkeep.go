@@ -52,7 +52,7 @@ type stale struct {
 
 func (t *tx) stale(id store.SessionID, before time.Time) (old []stale, err error) {
 	s, err := t.session(id)
-	earlier, listErr := list[conversation](t, earlierBucket, named(id), named(id), nil)
+	earlier, listErr := list[store.History](t, earlierBucket, named(id), named(id), nil)
 	if err := errors.Join(err, listErr); err != nil {
 		return nil, err
 	}

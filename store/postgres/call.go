@@ -1,0 +1,109 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"magpie/store"
+)
+
+var errNoLease = errors.New("this daemon has lost touch with it, and is joining again: check that the server is running and can be reached")
+
+// call runs try on a connection, and again after a deadlock or a broken connection. It waits for a server that is
+// away as long as wait says so and the node lasts, so callers notice only an outage that has cost them their leases.
+func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Context, *pgx.Conn) error) error {
+	n, timeout := db.node.Load(), db.patience()
+	alive := n.alive()
+	if alive {
+		timeout = callTimeout
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if alive {
+		defer context.AfterFunc(n.life, cancel)()
+	}
+	for tries := 0; ; tries++ {
+		conn, err := db.pool.Acquire(bounded)
+		_, away := errors.AsType[*pgconn.ConnectError](err)
+		again := away && alive && wait()
+		if err == nil {
+			err = try(bounded, conn.Conn())
+			again = err != nil && conn.Conn().IsClosed() || strings.HasPrefix(sqlState(err), "40")
+			conn.Release()
+		}
+		if again && store.Sleep(bounded, rand.N(time.Millisecond<<min(tries, 8))) {
+			continue
+		}
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+			err = errNoLease
+		}
+		return explain(err)
+	}
+}
+
+// run sends a batch that may be repeated without harm, such as one that only reads.
+func (db *DB) run(ctx context.Context, fill func(*batch)) error {
+	return db.call(ctx, func() bool { return true }, func(ctx context.Context, conn *pgx.Conn) error {
+		var b batch
+		fill(&b)
+		return db.send(ctx, conn, &b)
+	})
+}
+
+// runOwn sends a batch once, on one of the node's own connections.
+func (db *DB) runOwn(ctx context.Context, fill func(*batch)) error {
+	ctx, cancel := context.WithTimeout(ctx, db.patience())
+	defer cancel()
+	var b batch
+	fill(&b)
+	return db.send(ctx, db.own, &b)
+}
+
+func list[T any](ctx context.Context, db *DB, read pgx.RowToFunc[T], sql string, args ...any) (values []T, err error) {
+	if err := db.run(ctx, func(b *batch) { collect(b.queue(sql, args...), &values, read) }); err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+func sqlState(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// explain adds what an operator can do about an error.
+func explain(err error) error {
+	if err == nil || errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrNotEmpty) {
+		return err
+	}
+	_, away := errors.AsType[*pgconn.ConnectError](err)
+	var fix string
+	switch state := sqlState(err); {
+	case strings.HasPrefix(state, "28"):
+		fix = "check the user and password in store.url, and the server's pg_hba.conf"
+	case state == "3D000":
+		fix = "create the database, or correct its name in store.url"
+	case state == "42501":
+		fix = "make the user the owner of the database, or of a schema named magpie in it"
+	case state == "53300":
+		fix = "raise the server's max_connections, or lower pool_max_conns in store.url"
+	case state == "53100":
+		fix = "free space on the server's disk"
+	case state == "25006":
+		fix = "point store.url at the primary server; with several hosts, add target_session_attrs=read-write"
+	case away || errors.Is(err, context.DeadlineExceeded):
+		fix = "check that the server is running and can be reached at the address in store.url"
+	default:
+		return fmt.Errorf("the store's database: %w", err)
+	}
+	return fmt.Errorf("the store's database: %w: %s", err, fix)
+}

@@ -1,0 +1,213 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"magpie/store"
+)
+
+// beat is the time between renewals of the lease, and by how much a node ends before the database lets others end it.
+func (db *DB) beat() time.Duration { return db.lease / 7 }
+
+// patience bounds an attempt that will be repeated, such as a renewal.
+func (db *DB) patience() time.Duration { return min(db.lease/3, callTimeout) }
+
+// node is one life of a daemon in the cluster. Once it has ended, the daemon joins again as another.
+type node struct {
+	id   int64
+	life context.Context
+	stop context.CancelCauseFunc
+
+	mu       sync.Mutex
+	deadline time.Time // by this process's monotonic clock
+	timer    *time.Timer
+	steady   time.Time // since when no renewal has failed, or zero
+}
+
+var errLapsed = errors.New("the lease was not renewed in time")
+
+func (n *node) end()         { n.stop(nil) }
+func (n *node) lapse()       { n.stop(errLapsed) }
+func (n *node) lapsed() bool { return errors.Is(context.Cause(n.life), errLapsed) }
+
+// alive looks at the clock itself, as a process that wakes from a stall may get here before its timers fire.
+func (n *node) alive() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if time.Now().After(n.deadline) {
+		n.lapse()
+	}
+	return n.life.Err() == nil
+}
+
+// renewed moves the deadline or, given the zero time, notes a failure to.
+func (n *node) renewed(deadline time.Time) {
+	alive := n.alive()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !alive || deadline.IsZero() {
+		n.steady = time.Time{}
+		return
+	}
+	if n.steady.IsZero() {
+		n.steady = time.Now()
+	}
+	n.deadline = deadline
+	n.timer.Reset(time.Until(deadline))
+}
+
+// steadyFor reports whether the node has been in touch with the database for that long.
+func (n *node) steadyFor(d time.Duration) bool {
+	alive := n.alive()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return alive && !n.steady.IsZero() && time.Since(n.steady) >= d
+}
+
+// join makes a new node the daemon's.
+func (db *DB) join(ctx context.Context) error {
+	n := &node{id: newID(), deadline: time.Now().Add(db.lease - db.beat()), steady: time.Now()}
+	var joined []int64
+	err := db.runOwn(ctx, func(b *batch) {
+		collect(b.queue(`insert into nodes select $1, current_setting('application_name'), clock_timestamp() + $2
+			where pg_try_advisory_xact_lock_shared($3, 0) returning id`, n.id, db.lease, loadLock), &joined, pgx.RowTo[int64])
+	})
+	if err != nil {
+		return err
+	}
+	if len(joined) == 0 {
+		return errors.New("a store is being copied into it: start again when that is done")
+	}
+	n.life, n.stop = context.WithCancelCause(context.Background())
+	n.timer = time.AfterFunc(time.Until(n.deadline), n.lapse)
+	context.AfterFunc(n.life, func() {
+		n.timer.Stop()
+		db.signal(1 << store.LeaseLost)
+	})
+	db.node.Store(n)
+	db.signal(everyTopic)
+	return nil
+}
+
+// heartbeat renews the daemon's node until it closes, and replaces one that has ended.
+func (db *DB) heartbeat() {
+	for db.life.Err() == nil {
+		n := db.node.Load()
+		var err error
+		for wait := db.beat(); db.pause(n, wait); {
+			if wait, err = db.beat(), db.renew(n); err != nil {
+				wait /= 4
+			}
+		}
+		if db.life.Err() != nil {
+			return
+		}
+		db.log.Warn("this daemon has lost its lease on the store, and has stopped its work until it joins again", "error", explain(err))
+		db.pool.Reset()
+		db.own.Reset()
+		// It was no turn's fault, so its sessions count no crash.
+		for db.retire(db.life, n.id, false) != nil || db.join(db.life) != nil {
+			if !store.Sleep(db.life, db.beat()/4) {
+				return
+			}
+		}
+		db.log.Info("this daemon has joined the store again")
+	}
+}
+
+// pause waits for a time, and reports false if the node ends or the daemon closes.
+func (db *DB) pause(n *node, d time.Duration) bool {
+	select {
+	case <-db.life.Done():
+	case <-n.life.Done():
+	case <-time.After(d):
+	}
+	return db.life.Err() == nil && n.alive()
+}
+
+func (db *DB) renew(n *node) error {
+	deadline := time.Now().Add(db.lease - db.beat())
+	var renewed []int64
+	err := db.runOwn(db.life, func(b *batch) {
+		collect(b.queue(`update nodes set expires = clock_timestamp() + $2 where id = $1 and expires > clock_timestamp() returning id`, n.id, db.lease), &renewed, pgx.RowTo[int64])
+	})
+	if err != nil {
+		deadline = time.Time{}
+	} else if len(renewed) == 0 {
+		n.lapse()
+	}
+	n.renewed(deadline)
+	return err
+}
+
+// reap retires the nodes whose leases have run out. After an outage all have, so it
+// first leaves those that are alive the time to retire themselves, which counts no crash.
+func (db *DB) reap() error {
+	n := db.node.Load()
+	var dead []int64
+	err := db.runOwn(db.life, func(b *batch) {
+		collect(b.queue(`select id from nodes where expires <= clock_timestamp()`), &dead, pgx.RowTo[int64])
+	})
+	if err != nil || !n.steadyFor(db.lease/2) {
+		return err
+	}
+	return each(dead, func(id int64) error {
+		err := db.retire(db.life, id, true)
+		if err == nil {
+			db.log.Warn("another daemon has stopped answering, and its work is taken over")
+		}
+		return err
+	})
+}
+
+// retire ends a node for good, and frees its sessions, roles and holds.
+func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
+	w := &write{}
+	err := db.runOwn(ctx, func(b *batch) {
+		// The server's own timeout misses a transaction that has stalled in the middle of a batch.
+		b.queue(`select count(pg_terminate_backend(pid)) from pg_stat_activity a, nodes n where n.id = $1
+			and a.application_name = n.name and a.xact_start < n.expires and pid <> pg_backend_pid()`, id)
+		b.queue(`select pg_advisory_xact_lock($1)`, id)
+		b.queue(`update nodes set expires = least(expires, clock_timestamp()) where id = $1`, id)
+		collect(b.queue(`select id from sessions where node = $1 order by token`, id), &w.sessions, rowToName[store.SessionID])
+	})
+	if err != nil {
+		return err
+	}
+	w.decide = func(t *tx) error {
+		for _, session := range w.sessions {
+			if s := t.sessions[session]; s.node == id {
+				if crashed {
+					s.Crashes++
+				}
+				t.release(s)
+			}
+		}
+		t.queue(`delete from nodes where id = $1`, id)
+		t.touched = everyTopic // it may have died between a commit and its announcement
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := db.own.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return db.transact(ctx, conn.Conn(), w)
+}
+
+// Others counts the other processes that have the store open.
+func (db *DB) Others(ctx context.Context) (count int, err error) {
+	err = db.run(ctx, func(b *batch) { db.countOthers(b, &count) })
+	return count, err
+}
+
+func (db *DB) countOthers(b *batch, count *int) {
+	scan(b.queue(`select count(*) from nodes where name <> convert_from($1, 'UTF8') and expires > clock_timestamp()`, db.name), count)
+}

@@ -1,0 +1,183 @@
+// Package postgres keeps the store in PostgreSQL, for any number of daemons.
+//
+// Each daemon is a node with one row, which it renews. Its sessions, roles and holds hang on that
+// row and end with it (node.go). A write takes its locks in one order and reads what it needs in one
+// round trip, decides in Go, and writes and commits in a second (tx.go). Leases go by the
+// database's clock. All other times are chosen by daemons, and go by the clock of the one that asks.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"magpie/store"
+)
+
+const (
+	// defaultLease and one beat are the longest that a dead node's work waits.
+	defaultLease = 7 * time.Second
+	// defaultConnections is the size of the pool, beside which a node has up to four of its own.
+	defaultConnections = 10
+	connectTimeout     = 5 * time.Second
+	callTimeout        = 30 * time.Second
+)
+
+// The first halves of the keys of advisory locks. A node's lock has its id as the whole key.
+const (
+	schemaLock = 0x6d616700 + iota
+	loadLock
+	stripeLock
+	limitLock
+)
+
+// DB is a store.Store.
+type DB struct {
+	pool *pgxpool.Pool
+	// own serves the heartbeat, the upkeep and the announcements, which must not wait behind callers.
+	own   *pgxpool.Pool
+	name  string
+	lease time.Duration
+	log   *slog.Logger
+
+	node atomic.Pointer[node] // the latest, which may have ended
+
+	life       context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	close      sync.Once
+
+	news     atomic.Uint32 // the topicSet to announce
+	announce chan struct{}
+
+	mu       sync.Mutex
+	watchers map[chan struct{}]store.Topic
+	receipts []int64  // of writes that are known to be made
+	strays   []string // holds that may have been made, and that nobody will charge
+
+	statements, roundTrips atomic.Int64
+}
+
+var _ store.Store = (*DB)(nil)
+
+// Open connects to a database, brings its schema "magpie" up to date, and joins the daemons that use it.
+// Beside libpq's parameters, the URL may have pool_max_conns, and lease, a duration such as 7s.
+func Open(ctx context.Context, url string, log *slog.Logger) (*DB, error) {
+	db := &DB{name: "magpie " + rand.Text()[:12], log: log, announce: make(chan struct{}, 1), watchers: map[chan struct{}]store.Topic{}}
+	config, err := db.configure(url)
+	if err != nil {
+		return nil, err
+	}
+	db.life, db.stop = context.WithCancel(context.Background())
+	own := config.Copy()
+	own.MinConns, own.MinIdleConns, own.MaxConns = 0, 0, 3
+	if db.pool, err = pgxpool.NewWithConfig(db.life, config); err != nil {
+		return nil, explain(err)
+	}
+	if db.own, err = pgxpool.NewWithConfig(db.life, own); err == nil {
+		if err = db.migrate(ctx); err == nil {
+			err = db.join(ctx)
+		}
+		if err != nil {
+			db.own.Close()
+		}
+	}
+	if err != nil {
+		db.stop()
+		db.pool.Close()
+		return nil, explain(err)
+	}
+	for _, loop := range []func(){db.heartbeat, db.upkeep, db.listen, db.spread} {
+		db.background.Go(loop)
+	}
+	return db, nil
+}
+
+func (db *DB) configure(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	// The parser's errors quote the URL, and a stray @ puts a piece of the password where errors show it.
+	if err != nil || strings.Contains(config.ConnConfig.Database, "@") || strings.IndexByte(config.ConnConfig.Host, '@') > 0 && config.ConnConfig.Host[0] != '/' {
+		return nil, errors.New("store.url cannot be read: write it as postgres://user:password@host:5432/database, " +
+			"with signs in the password percent-encoded, and check its parameters and any files that they name")
+	}
+	conn := config.ConnConfig
+	db.lease, err = time.ParseDuration(cmp.Or(conn.RuntimeParams["lease"], defaultLease.String()))
+	if err != nil || db.lease < time.Second || db.lease > time.Hour {
+		return nil, errors.New("the lease in store.url must be a duration from 1s to 1h, such as lease=7s")
+	}
+	delete(conn.RuntimeParams, "lease")
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = defaultConnections
+	}
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // a call on a broken connection is repeated
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	maps.Copy(conn.RuntimeParams, map[string]string{
+		"application_name":                    db.name,
+		"search_path":                         "magpie",
+		"default_transaction_isolation":       "read committed",
+		"statement_timeout":                   fmt.Sprint(callTimeout.Milliseconds()),
+		"idle_in_transaction_session_timeout": fmt.Sprint(db.lease.Milliseconds() / 2), // frees the locks of a node that stalls
+		// Queues are empty when their statements are planned, and long when the plan matters.
+		"enable_seqscan": "off",
+		"jit":            "off",
+	})
+	return config, nil
+}
+
+// connect makes a connection outside the pools, which is left alone when this node ends.
+func (db *DB) connect(ctx context.Context, purpose string) (conn *pgx.Conn, hangUp func(), err error) {
+	config := db.pool.Config().ConnConfig
+	config.RuntimeParams["application_name"] += " " + purpose
+	config.RuntimeParams["idle_in_transaction_session_timeout"] = "10min"
+	conn, err = pgx.ConnectConfig(ctx, config)
+	return conn, func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = conn.Close(ctx) // the server rolls back whatever is open
+	}, err
+}
+
+// Close implements store.Store. Other nodes take over at once, and sessions that are still held count a crash.
+func (db *DB) Close() error {
+	db.close.Do(func() {
+		db.stop()
+		db.background.Wait()
+		n := db.node.Load()
+		closePool(n.life, db.pool)
+		n.end()
+		ctx, cancel := context.WithTimeout(context.Background(), db.patience())
+		defer cancel()
+		if err := errors.Join(db.retire(ctx, n.id, !n.lapsed()), db.tell(ctx), db.forget(ctx)); err != nil {
+			db.log.Warn("the other daemons cannot be told that this one has stopped, and will wait for its lease to end", "error", explain(err))
+		}
+		closePool(ctx, db.own)
+	})
+	return nil
+}
+
+// closePool waits for a pool's calls, but not past ctx: hanging up on a silent server takes long.
+func closePool(ctx context.Context, pool *pgxpool.Pool) {
+	ctx, closed := context.WithCancel(ctx)
+	go func() {
+		defer closed()
+		pool.Close()
+	}()
+	<-ctx.Done()
+}
+
+// Statements counts the SQL statements that were sent, BEGIN, COMMIT and the heartbeat's included.
+func (db *DB) Statements() int64 { return db.statements.Load() }
+
+// RoundTrips counts the batches in which they were sent.
+func (db *DB) RoundTrips() int64 { return db.roundTrips.Load() }

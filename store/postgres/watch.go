@@ -1,0 +1,107 @@
+package postgres
+
+import (
+	"context"
+	"strconv"
+
+	"magpie/store"
+)
+
+type topicSet = uint32
+
+const (
+	roleFreed  store.Topic = 31
+	everyTopic             = ^topicSet(0)
+)
+
+// Watch implements store.Store. It also signals once in each lease, in case an announcement was lost.
+func (db *DB) Watch(ctx context.Context, topic store.Topic) <-chan struct{} {
+	signal := make(chan struct{}, 1)
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.watchers[signal] = topic
+	context.AfterFunc(ctx, func() {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		delete(db.watchers, signal)
+	})
+	return signal
+}
+
+// signal wakes this daemon's watchers.
+func (db *DB) signal(topics topicSet) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for signal, topic := range db.watchers {
+		if topics&(1<<topic) != 0 {
+			store.Nudge(signal)
+		}
+	}
+}
+
+// publish wakes every daemon's watchers. This one's hear of it with the rest, so that work spreads among them.
+//
+// NOTIFY is sent apart from the commit, for many at once: a transaction that
+// notifies holds a lock on the whole server until it is on disk, so commits would go one by one.
+func (db *DB) publish(topics topicSet) {
+	if topics != 0 {
+		db.news.Or(topics)
+		store.Nudge(db.announce)
+	}
+}
+
+func (db *DB) spread() {
+	for {
+		select {
+		case <-db.life.Done():
+			return
+		case <-db.announce:
+		}
+		for db.tell(db.life) != nil && store.Sleep(db.life, db.beat()/4) {
+			db.signal(db.news.Load())
+		}
+	}
+}
+
+func (db *DB) tell(ctx context.Context) error {
+	topics := db.news.Swap(0)
+	if topics == 0 {
+		return nil
+	}
+	err := db.runOwn(ctx, func(b *batch) { b.queue(`select pg_notify('magpie', $1::bigint::text)`, topics) })
+	if err != nil {
+		db.news.Or(topics)
+	}
+	return err
+}
+
+// listen passes announcements on to the watchers. While it cannot, it wakes them at each beat.
+func (db *DB) listen() {
+	for db.hear(); store.Sleep(db.life, db.beat()); db.hear() {
+		db.signal(everyTopic)
+	}
+}
+
+// hear returns when its connection fails.
+func (db *DB) hear() {
+	conn, hangUp, err := db.connect(db.life, "listener")
+	if err != nil {
+		return
+	}
+	defer hangUp()
+	for db.life.Err() == nil {
+		// Listening again shows that the connection still works.
+		ctx, cancel := context.WithTimeout(db.life, db.patience())
+		_, err := conn.Exec(ctx, `listen magpie`)
+		if cancel(); err != nil {
+			return
+		}
+		db.signal(everyTopic)
+		ctx, cancel = context.WithTimeout(db.life, db.lease)
+		for news, err := conn.WaitForNotification(ctx); err == nil; news, err = conn.WaitForNotification(ctx) {
+			topics, _ := strconv.ParseUint(news.Payload, 10, 32) // what is not ours wakes nobody
+			db.signal(topicSet(topics))
+		}
+		cancel()
+	}
+}
