@@ -30,7 +30,7 @@ func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []s
 	var taken []*session
 	w := &write{node: db.node.Load()}
 	w.read = func(t *tx) {
-		collect(t.queue(`with free as (
+		collect(t.queue(`with free as materialized (
 				select id, due, place from sessions where due <= $2 and ($1::bytea = '' or channel = $1)
 				order by due, place limit $3 for update skip locked
 			), taken as (

@@ -52,5 +52,6 @@ func (db *DB) DueJobs(ctx context.Context, channel string, limit int) (jobs []st
 
 // Jobs implements store.Store.
 func (db *DB) Jobs(ctx context.Context, of store.ID) ([]store.Job, error) {
-	return list(ctx, db, rowToJSON[store.Job], `select data from jobs where person = $1 or chat = $1 order by due, id`, of)
+	jobs, err := list(ctx, db, rowToJSON[store.Job], `select data from jobs where person = $1 or chat = $1 order by due, id`, of)
+	return append([]store.Job{}, jobs...), err
 }

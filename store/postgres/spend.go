@@ -57,11 +57,12 @@ func (t *tx) charge(c store.Charge) {
 			delete from holds where id = $1
 		), charged as (
 			select name, count(*) as times from unnest($3::bytea[]) name group by name
+		), free as materialized ( -- or a plan may look again, and find another share each time
+			select name, times, id from charged, lateral (select id from shares where day = $2 and account = name limit 1 for update skip locked) one
 		), added as (
 			update shares s set (charges, expires, requests, input, cached, output, micros) =
 				(charges + times, $4, requests + times * $5, input + times * $6, cached + times * $7, output + times * $8, micros + times * $9)
-			from charged, lateral (select id from shares where day = $2 and account = name limit 1 for update skip locked) free
-			where s.day = $2 and s.account = name and s.id = free.id returning name
+			from free where s.day = $2 and s.account = name and s.id = free.id returning name
 		) insert into shares (day, account, charges, expires, requests, input, cached, output, micros)
 		select $2, name, times, $4, times * $5, times * $6, times * $7, times * $8, times * $9 from charged where name not in (select name from added)`,
 		c.ID, c.Day, byteas(c.Accounts), micros(time.Now().Add(store.KeepTallies)), c.Requests, c.Input, c.Cached, c.Output, c.Micros)
