@@ -129,7 +129,7 @@ func TestConfigMistakes(t *testing.T) {
 		{"channels:\n  telegram:\n    tokn: HUSH", "line 3: channels.telegram.tokn: unknown key; did you mean token?"},
 		{"agent:\n  max_step:", "line 2: agent.max_step: unknown key; did you mean max_steps?"},
 		{"Timezone: UTC", "did you mean timezone?"},
-		{"console: {}", "the keys here are data_dir, timezone"},
+		{"dashboard: {}", "the keys here are data_dir, timezone"},
 		{"models:\n- model: m\n  apikey: HUSH", "line 3: models[0].apikey: unknown key; did you mean api_key?"},
 		{"timezone: UTC\n\ntimezone: UTC", "line 3: timezone: is already set on line 1"},
 		{"timezone: Mars/Olympus", "timezone: is not a known zone"},

@@ -20,6 +20,16 @@ func inWorkspace(serve func(*call, *workspace.Workspace) (any, error)) func(*cal
 	}
 }
 
+// atPath is inWorkspace for a handler of one file.
+func atPath(serve func(*call, *workspace.Workspace, string) (any, error)) func(*call) (any, error) {
+	return inWorkspace(func(c *call, space *workspace.Workspace) (any, error) {
+		if c.query("path") == "" {
+			return nil, badRequest("path is missing", "give the file's path in the workspace")
+		}
+		return serve(c, space, c.query("path"))
+	})
+}
+
 func (c *call) files(space *workspace.Workspace) (any, error) {
 	type file struct {
 		Path     string    `json:"path"`
@@ -34,8 +44,8 @@ func (c *call) files(space *workspace.Workspace) (any, error) {
 	return pageOf(c, shown, err)
 }
 
-func (c *call) file(space *workspace.Workspace) (any, error) {
-	content, info, err := space.Open(c.query("path"))
+func (c *call) file(space *workspace.Workspace, path string) (any, error) {
+	content, info, err := space.Open(path)
 	if err != nil {
 		return nil, refused(err)
 	}
@@ -46,10 +56,10 @@ func (c *call) file(space *workspace.Workspace) (any, error) {
 	return download(info.Name(), content), nil
 }
 
-func (c *call) putFile(space *workspace.Workspace) (any, error) {
-	return nil, refused(space.Write(c.query("path"), c.upload(channels.MaxFile)))
+func (c *call) putFile(space *workspace.Workspace, path string) (any, error) {
+	return nil, refused(space.Write(path, c.upload(channels.MaxFile)))
 }
 
-func (c *call) deleteFile(space *workspace.Workspace) (any, error) {
-	return nil, refused(space.Remove(c.query("path")))
+func (c *call) deleteFile(space *workspace.Workspace, path string) (any, error) {
+	return nil, refused(space.Remove(path))
 }
