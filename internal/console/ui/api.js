@@ -20,7 +20,8 @@ export const at = (parts, ...values) => String.raw(parts, ...values.map(encodeUR
 export class Refusal extends Error {
   /** @param {number} status @param {Partial<Api.Error>} body */
   constructor(status, { cause, fix }) {
-    super([cause ?? t('The server answered with status {0}.', status), fix].filter(Boolean).join(' — '));
+    const words = [cause ?? t('The server answered with status {0}.', status), fix].filter(Boolean).join('; ');
+    super(words.charAt(0).toUpperCase() + words.slice(1));
     this.status = status;
   }
 }

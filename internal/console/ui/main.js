@@ -10,30 +10,33 @@ import { log } from './pages/log.js';
 import { memory } from './pages/memory.js';
 import { overview } from './pages/overview.js';
 import { people } from './pages/people.js';
-import { signIn } from './pages/signin.js';
+import { enter, signIn } from './pages/signin.js';
 import { skills } from './pages/skills.js';
 import { tasks } from './pages/tasks.js';
 import { undelivered } from './pages/undelivered.js';
-import { button, empty, failure, loading, reason, select } from './parts.js';
+import { button, empty, failure, loading, select, toast } from './parts.js';
 import { language, languages, t } from './words.js';
 
 /** @import { Icon } from './dom.js' */
 /** @import { Visit } from './parts.js' */
 
-/** @type {{id: Icon, title: string, show: (visit: Visit) => Node | Promise<Node>, section?: string, operator?: true}[]} */
+/**
+ * A page's `needs` is a listing that the configuration may close to a member.
+ * @type {{id: Icon, title: string, show: (visit: Visit) => Node | Promise<Node>, section?: string, operator?: true, needs?: string}[]}
+ */
 const pages = [
   { id: 'chat', title: t('Chat'), show: chat },
   { id: 'overview', title: t('Overview'), show: overview },
   { id: 'conversations', title: t('Conversations'), show: conversations, section: t('Activity') },
-  { id: 'tasks', title: t('Tasks'), show: tasks },
-  { id: 'undelivered', title: t('Undelivered'), show: undelivered },
-  { id: 'files', title: t('Files'), show: files, section: t('Library') },
-  { id: 'memory', title: t('Memory'), show: memory },
-  { id: 'genes', title: t('Genes'), show: genes },
-  { id: 'skills', title: t('Skills'), show: skills },
-  { id: 'components', title: t('Components'), show: components },
+  { id: 'tasks', title: t('Tasks'), show: tasks, section: t('Activity') },
+  { id: 'undelivered', title: t('Undelivered'), show: undelivered, section: t('Activity') },
+  { id: 'files', title: t('Files'), show: files, section: t('Library'), needs: 'files' },
+  { id: 'memory', title: t('Memory'), show: memory, section: t('Library'), needs: 'memories' },
+  { id: 'genes', title: t('Genes'), show: genes, section: t('Library'), needs: 'genes' },
+  { id: 'skills', title: t('Skills'), show: skills, section: t('Library'), needs: 'skills' },
+  { id: 'components', title: t('Components'), show: components, section: t('Library'), needs: 'components' },
   { id: 'people', title: t('People'), show: people, section: t('Admin'), operator: true },
-  { id: 'log', title: t('Live log'), show: log, operator: true },
+  { id: 'log', title: t('Live log'), show: log, section: t('Admin'), operator: true },
 ];
 
 const root = document.documentElement, app = /** @type {HTMLElement} */ (document.getElementById('app'));
@@ -46,6 +49,7 @@ function leave() {
   leaving.abort();
   leaving = new AbortController();
   for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+  document.getElementById('toasts')?.replaceChildren();
 }
 
 /** @param {HTMLElement} [more] */
@@ -70,15 +74,17 @@ function gate(problem) {
 }
 
 /** @param {Api.Me} me */
-function frame(me) {
-  const mine = pages.filter(page => !page.operator || me.role === 'operator');
+async function frame(me) {
+  const open = await Promise.all(pages.map(({ operator, needs }) =>
+    me.role === 'operator' || !operator && (!needs || get(needs, { limit: 1 }).then(() => true, error => error.status !== 403))));
+  const mine = pages.filter((_, i) => open[i]);
   const main = h('main', { tabindex: -1 });
   const links = mine.map(({ id, title }) => h('a', { href: `#/${id}`, click: () => unfold(false) }, icon(id), title));
   const menu = button(t('Menu'), () => unfold(menu.ariaExpanded !== 'true'), 'square', 'menu');
   /** @param {boolean} open */
   const unfold = open => void (menu.ariaExpanded = String(side.classList.toggle('open', open)));
   const side = h('header', 'side', brand(menu),
-    h('nav', { 'aria-label': t('Pages') }, mine.flatMap(({ section }, i) => [section && h('p', {}, section), links[i]])),
+    h('nav', { 'aria-label': t('Pages') }, mine.flatMap(({ section }, i) => [section !== mine[i - 1]?.section && h('p', {}, section), links[i]])),
     h('footer', {},
       h('div', 'row', h('small', { title: `Magpie ${me.version}` }, me.role === 'operator' ? t('Operator') : me.account),
         button(t('Sign out'), () => call('POST', 'signout').then(() => gate()), 'square', 'leave')),
@@ -111,17 +117,16 @@ const linkCode = () => location.hash.match(/^#\/link\/(.+)/)?.[1];
 async function start() {
   const code = linkCode();
   leave();
+  route = null;
   fill(app, loading());
+  if (code) history.replaceState(null, '', '#/chat');
+  const problem = code && await enter({ code });
   try {
-    if (code) {
-      history.replaceState(null, '', '#/chat');
-      await call('POST', 'signin', {}, { code });
-    }
-    route = frame(await get('me'));
+    route = await frame(await get('me'));
     await route();
+    if (problem) toast(problem, 'bad'); // an earlier session goes on
   } catch (error) {
-    if (code) gate(reason(error));
-    else if (error instanceof Refusal && error.status === 401) gate();
+    if (error instanceof Refusal && error.status === 401) gate(problem);
     else fill(app, failure(error, start));
   }
 }

@@ -144,7 +144,7 @@ export function scopePicker({ me, params }, query, reload, nobody = t('Mine')) {
   /** @param {string} [after] @returns {Promise<unknown>} */
   const offer = async after => {
     const { items, next } = /** @type {Items<Api.Person>} */ (await get('people', { after, limit: 500 }));
-    element.append(...items.filter(({ id }) => id !== chosen).map(({ id }) => h('option', {}, id)));
+    element.append(...items.filter(({ id }) => id !== chosen).map(({ id }) => h('option', { value: id }, id)));
     return next && offer(next);
   };
   offer().catch(error => toast(reason(error), 'bad'));

@@ -24,7 +24,7 @@ export const number = (n, options) => n.toLocaleString(language, options);
 export const compact = n => number(n, { notation: 'compact', maximumFractionDigits: 1 });
 
 /** @param {number} micros millionths of a US dollar */
-export const dollars = micros => '$' + number(micros / 1e6, { minimumFractionDigits: 2, maximumFractionDigits: micros < 1e5 ? 4 : 2 });
+export const dollars = micros => '$' + number(micros / 1e6, { minimumFractionDigits: 2, maximumFractionDigits: micros < 1e4 ? 4 : 2 });
 
 /** @param {number} n */
 export function bytes(n) {

@@ -17,14 +17,14 @@ export async function chat({ params, signal }) {
   let question = null;
 
   const threads = h('nav', { class: 'threads', 'aria-label': t('Chats') }), title = h('h1');
-  const messages = h('div', { class: 'messages', role: 'log' }), earlier = h('div', 'row end');
+  const messages = h('div', { class: 'messages', role: 'log', tabindex: -1 }), earlier = h('div', 'earlier');
   const welcome = empty('chat', h('h2', {}, t('What can I do for you?')), t('Ask a question, drop a file, or send /help.'));
   const draft = h('div'), status = h('div', { class: 'progress', role: 'status' });
   const working = h('div', { class: 'message', hidden: true }, draft, status);
   const offline = h('span', { role: 'status' });
   const content = h('div', {}, earlier, welcome, messages, working);
   const scroll = h('div', { class: 'scroll', tabindex: 0, role: 'region', 'aria-label': t('Messages') }, content);
-  const stop = button(t('Stop'), () => say('/stop'), 'square', 'stop');
+  const stop = button(t('Stop'), () => say('/stop'), 'square stop', 'stop');
   const remove = destroy(t('Delete'), t('Delete this chat and its history?'), async () => {
     await call('DELETE', at`chats/${id}`);
     localStorage.removeItem(`seen ${id}`);
@@ -67,7 +67,7 @@ export async function chat({ params, signal }) {
   }
 
   /** @param {Api.Message} message */
-  const bubble = ({ from, at, text, html, files = [] }) => h('div', { class: from === 'user' ? 'message mine' : 'message', title: moment(at) },
+  const bubble = ({ from, at, text, html, files = [] }) => h('div', { class: from === 'user' ? 'message mine' : 'message', title: moment(at), tabindex: -1 },
     h('span', 'unseen', from === 'user' ? t('You') : 'Magpie'),
     html ? prose(html) : text && h('p', 'lines', text), files.flatMap(attachment));
 
@@ -79,7 +79,7 @@ export async function chat({ params, signal }) {
     const { buttons, from, text } = message, pressed = from === 'user' && question?.buttons.find(choice => choice.text === text);
     const node = bubble(pressed ? { ...message, text: pressed.label } : message);
     if (from === 'user' || buttons) {
-      if (question?.row.contains(document.activeElement)) scroll.focus();
+      if (question?.row.contains(document.activeElement)) question.row.parentElement?.focus({ preventScroll: true });
       question?.row.remove();
       question = buttons ? { buttons, row: node.appendChild(h('div', 'row choices', buttons.map(choice => button(choice.label, () => say(choice.text))))) } : null;
     }
@@ -92,7 +92,8 @@ export async function chat({ params, signal }) {
     working.hidden = stop.hidden = !busy;
     fill(draft, html ? prose(html) : text && h('p', 'lines', text));
     draft.hidden = !text;
-    const words = !busy ? '' : tool || (text ? t('Writing…') : t('Working…'));
+    // The spinner stands in for the emoji that leads a status.
+    const words = !busy ? '' : tool?.replace(/^\P{L}+/u, '') || (text ? t('Writing…') : t('Working…'));
     if (status.textContent !== words) fill(status, h('span', 'spinner'), words);
   }
 
@@ -104,7 +105,7 @@ export async function chat({ params, signal }) {
       messages.prepend(...items.map(bubble));
       offerEarlier(next);
       scroll.scrollTop = scroll.scrollHeight - fromEnd;
-      scroll.focus();
+      messages.focus({ preventScroll: true });
     }));
   }
 
@@ -134,7 +135,7 @@ export async function chat({ params, signal }) {
   const say = text => post({ key: newKey(), text });
 
   if (id) {
-    const { items, next } = /** @type {Items<Api.Message>} */ (await get(at`chats/${id}/messages`));
+    const { items, next } = /** @type {Items<Api.Message>} */ (await get(at`chats/${id}/messages`, { limit: 50 }));
     items.forEach(add);
     offerEarlier(next);
     listen();

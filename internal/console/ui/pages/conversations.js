@@ -60,8 +60,9 @@ function cost(entries) {
 /** @param {Api.Entry[]} entries */
 function turn(entries) {
   const [first] = entries, last = entries[entries.length - 1];
+  const question = first.text?.replace(/^\[Now: .*\]\n/, ''); // the trace keeps the clock that the model was told
   return h('article', 'card padded stack',
-    h('div', {}, h('small', {}, [first.account, moment(first.at)].filter(Boolean).join(' · ')), first.role === 'user' && h('p', 'lines asked', first.text)),
+    h('div', {}, h('small', {}, [first.account, moment(first.at)].filter(Boolean).join(' · ')), first.role === 'user' && h('p', 'lines asked', question)),
     h('details', {}, h('summary', 'soft', t('Trace'), ' · ', t('Tool calls: {0}', entries.flatMap(entry => entry.calls ?? []).length), ' · ', cost(entries)),
       h('ol', 'trace', entries.map((entry, i) => step(entry, entries.slice(0, i).findLast(earlier => earlier.calls))))),
     last.role === 'assistant' && last.text && h('p', 'lines', last.text));

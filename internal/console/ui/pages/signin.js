@@ -1,19 +1,29 @@
-import { call } from '../api.js';
+import { call, Refusal } from '../api.js';
 import { h } from '../dom.js';
 import { reason } from '../parts.js';
 import { t } from '../words.js';
+
+/**
+ * Signs in, and returns why that has failed, if it has. The API's own words for it are English.
+ * @param {{token: string} | {code: string}} secret
+ */
+export const enter = secret => call('POST', 'signin', {}, secret).then(() => '', error => {
+  const status = error instanceof Refusal && error.status;
+  if (status === 429) return t('There were too many wrong attempts. Wait a minute.');
+  if (status !== 401) return reason(error);
+  return 'token' in secret ? t('That is not the token.') : t('This link has been used or is too old. Send /web for a new one.');
+});
 
 /** @param {() => unknown} done @param {string} [problem] */
 export function signIn(done, problem) {
   const token = h('input', { type: 'password', autocomplete: 'current-password', required: true });
   const alert = h('p', { class: 'bad', role: 'alert' }, problem);
   /** @param {SubmitEvent} event */
-  function submit(event) {
+  async function submit(event) {
     event.preventDefault();
-    call('POST', 'signin', {}, { token: token.value.trim() }).then(done, error => {
-      alert.textContent = reason(error);
-      token.select();
-    });
+    alert.textContent = await enter({ token: token.value.trim() });
+    if (alert.textContent) token.select();
+    else done();
   }
   return h('form', { class: 'card stack', submit },
     h('div', {}, h('h1', {}, t('Sign in')), alert),
