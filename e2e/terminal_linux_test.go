@@ -93,21 +93,37 @@ func TestCoreRunWithTheShippedConfigOpensATerminalChat(t *testing.T) {
 	cmd.Stdin, cmd.Stdout = program, program
 	e.Spawn(cmd)
 
-	screen, err := os.Create(filepath.Join(e.Dir, "screen"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer screen.Close()
+	screen := create(t, filepath.Join(e.Dir, "screen"))
 	go func() { _, _ = io.Copy(screen, person) }()
 	await := func(text string) {
 		e.Await(text+" on the screen", func() bool { return strings.Contains(read(t, screen.Name()), text) })
 	}
 
-	cue, answer := Word(), Word()
-	e.Model.On(cue, Say(answer))
+	cue, start, end, more := Word(), Word(), Word(), make(chan string)
+	e.Model.On(cue, func(r Request) Reply {
+		if len(r.Results()) == 0 {
+			return Reply{Calls: []Call{Tool("read_file", "path", "downloads/笔记.txt")}}
+		}
+		return Reply{Text: start + "\x1b]0;title\a ", More: more}
+	})
 	await("> ")
-	fmt.Fprintln(person, cue)
-	await(answer)
+	fmt.Fprintln(person, "/lang en")
+	fmt.Fprintf(person, "/attach %s\r\x1b[200~%s\r第二行\x1b[201~\r", e.Write("笔记.txt", "green tea"), cue)
+	await("✓ read_file")
+	await(start) // while the model is still writing
+	more <- end
+	close(more)
+	await(end)
+	Has(t, "the request", e.AwaitRequest(cue, 1).Text(), cue+"\n第二行", "green tea")
+	Lacks(t, "the screen", read(t, screen.Name()), "\x1b]", "\a")
+
+	stalled := Word()
+	e.Model.On(stalled, Stall)
+	fmt.Fprintln(person, stalled)
+	request := e.AwaitRequest(stalled, 0)
+	fmt.Fprint(person, "\x03") // Ctrl-C
+	await("Stopped.")
+	e.Await("the model's call to end", request.Ended)
 	fmt.Fprintln(person, "/whoami")
 	await("(owner)")
 	fmt.Fprint(person, "\x04") // Ctrl-D

@@ -22,8 +22,9 @@ import (
 const stopWithin = 5 * time.Second
 
 var (
-	errClosed  = errors.New("the chat was closed: the daemon has stopped, or another terminal has taken over")
-	errTooLong = errors.New("a message is longer than 1 MB; attach it as a file")
+	errClosed      = errors.New("the chat was closed: the daemon has stopped, or another terminal has taken over")
+	errInterrupted = errors.New("interrupted")
+	errTooLong     = errors.New("a message is longer than 1 MB; attach it as a file")
 )
 
 // Client is the person's side of the chat. Once files are attached, one of Ask, Pipe and Talk is run.
@@ -133,7 +134,7 @@ func (c *Client) exchange(ctx context.Context, text string, progress io.Writer, 
 	for err == nil {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return errInterrupted
 		case f, open := <-c.frames:
 			switch err = ended(f, open); {
 			case f.Idle == c.asked:
@@ -209,7 +210,7 @@ func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writ
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
 		defer cancel()
 		_ = c.exchange(ctx, "/stop", progress, func(frame) { cancel() }) // background tasks go on, and are not waited for
-		return errors.New("interrupted")
+		return errInterrupted
 	case err == nil && !answered:
 		return errors.New("there is no answer")
 	}

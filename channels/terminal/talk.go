@@ -117,7 +117,8 @@ func (s *screen) print(style, text string) { s.pending += style + Printable(text
 
 func up(rows int) string { return "\r" + strings.Repeat(escape+"[A", rows) }
 
-func (s *screen) erase() string { return up(s.cursor) + escape + "[J" }
+// erase starts from the second column, as tmux saves the screen to its scrollback when it is erased from the corner.
+func (s *screen) erase() string { return up(s.cursor) + " " + escape + "[J\r" + escape + "[K" }
 
 // draw breaks the redrawn rows itself and keeps them within the screen, as it could not erase what has scrolled away.
 func (s *screen) draw() {

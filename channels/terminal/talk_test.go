@@ -65,6 +65,8 @@ func (s *display) Write(text []byte) (int, error) {
 			s.x = column - 1
 		case m[2] == "J":
 			s.lines = append(s.lines[:s.y], s.lines[s.y][:s.x])
+		case m[2] == "K":
+			s.lines[s.y] = s.lines[s.y][:s.x]
 		case m[2] == "m" || m[1] == "?2004":
 		case m[2] != "" || width == 0:
 			s.t.Errorf("the terminal was sent %q", m[0])
@@ -108,7 +110,7 @@ func (s *display) shows(want ...string) {
 }
 
 func TestPushArrivesAboveAHalfTypedLine(t *testing.T) {
-	scenario(t, func(t *testing.T, d *daemon) {
+	scenario(t, func(_ *testing.T, d *daemon) {
 		s := d.talk(12, 10)
 		s.press("你好，世界，再见\x1b[D\x1b[D")
 		s.shows("> 你好，世", "界，█再见")

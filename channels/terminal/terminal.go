@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -65,11 +66,14 @@ type Adapter struct {
 
 	mu    sync.Mutex
 	seats map[string]*visit
+
+	visitors atomic.Int64  // seated or not
+	counted  chan struct{} // signals a change in that
 }
 
 // New returns the adapter. Files that it is sent are put among the workspaces, and those that clients attach wait in a spool.
 func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
-	return &Adapter{hub: hub, folders: folders, attached: attached, visits: make(chan *visit), asking: make(chan struct{}, 1), seats: map[string]*visit{}}
+	return &Adapter{hub: hub, folders: folders, attached: attached, visits: make(chan *visit), asking: make(chan struct{}, 1), counted: make(chan struct{}, 1), seats: map[string]*visit{}}
 }
 
 // Limits implements channels.Adapter.
@@ -87,14 +91,43 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Query().Has(Question) {
 		v.seat = Question
 	}
+	a.count(1)
 	select {
 	case a.visits <- v:
 		return
 	case <-time.After(takeWithin):
-		_ = v.write(frame{Error: "another daemon on this store serves the terminal; run the command beside that one"})
+		_ = v.write(frame{Error: "another terminal is chatting through another daemon on this store; close that one first"})
 	case <-r.Context().Done():
 	}
 	conn.Close()
+	a.count(-1)
+}
+
+func (a *Adapter) count(change int64) {
+	a.visitors.Add(change)
+	store.Nudge(a.counted)
+}
+
+// WhileVisited calls run whenever there are clients, and ends it as the last leaves.
+// So of several daemons, the one that has the channel is one that a person has reached.
+func (a *Adapter) WhileVisited(ctx context.Context, run func(context.Context)) {
+	until := func(visited bool) bool {
+		for a.visitors.Load() > 0 != visited && ctx.Err() == nil {
+			select {
+			case <-a.counted:
+			case <-ctx.Done():
+			}
+		}
+		return ctx.Err() == nil
+	}
+	for until(true) {
+		running, stop := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		wg.Go(func() { run(running) })
+		until(false)
+		stop()
+		wg.Wait()
+	}
 }
 
 // Receive implements channels.Adapter.
@@ -107,7 +140,10 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 		case <-ctx.Done():
 			return nil
 		case v := <-a.visits:
-			wg.Go(func() { v.serve(ctx, sink) })
+			wg.Go(func() {
+				defer a.count(-1)
+				v.serve(ctx, sink)
+			})
 		}
 	}
 }

@@ -42,7 +42,8 @@ func scenario(t *testing.T, test func(*testing.T, *daemon)) {
 		var wg sync.WaitGroup
 		wg.Go(func() { d.hub.Run(t.Context(), d, Name) })
 		wg.Go(func() { store.Stage{Topic: store.SessionReady, Pass: d.answer}.Run(t.Context(), s, log) })
-		wg.Go(func() { _ = http.Serve(d, adapter) })
+		server := &http.Server{Handler: adapter, BaseContext: func(net.Listener) context.Context { return t.Context() }}
+		wg.Go(func() { _ = server.Serve(d) })
 		t.Cleanup(wg.Wait)
 		test(t, d)
 	})

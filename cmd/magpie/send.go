@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -120,6 +121,8 @@ func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(out, "Not queued again for %s: that key was used.\n", p.To.Key())
 	case err != nil:
 		http.Error(out, err.Error(), http.StatusUnprocessableEntity)
+	case p.To.Channel != terminal.Name && !w.cfg.Channels[p.To.Channel].on():
+		fmt.Fprintf(out, "Queued for %s. It waits for a daemon that has the channel's credentials.\n", p.To.Key())
 	default:
 		fmt.Fprintf(out, "Queued for %s.\n", p.To.Key())
 	}
@@ -127,9 +130,9 @@ func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
 
 // queue writes the letter, its note and its key at once. It fails with ErrConflict if the key was used.
 func (w *wiring) queue(ctx context.Context, p parcel, content io.Reader) error {
-	if on := w.cfg.channelsOn(); !slices.Contains(on, p.To.Channel) && p.To.Key() != string(terminal.Operator) {
-		return fmt.Errorf("%s is on no channel that is configured and has its credentials; there is only: %s",
-			p.To.Key(), strings.Join(append(on, string(terminal.Operator)), ", "))
+	// A channel that is off here is accepted, as a script often lacks the credentials that the service has.
+	if known := slices.Sorted(maps.Keys(w.cfg.Channels)); !slices.Contains(known, p.To.Channel) && p.To.Key() != string(terminal.Operator) {
+		return fmt.Errorf("%s is on no channel of the configuration; it has: %s", p.To.Key(), strings.Join(append(known, string(terminal.Operator)), ", "))
 	}
 	if limit := w.hub.Limits(p.To.Channel).MaxUpload; p.File.Size > limit {
 		return fmt.Errorf("%s has %s, and %s takes at most %s", p.File.Name, workspace.Size(p.File.Size), p.To.Channel, workspace.Size(limit))
