@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,6 +72,9 @@ func restoreCommand() *cobra.Command {
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Restored the backup of %s into %s. Files: %d (%s)\n",
 			done.Created.In(cfg.zone()).Format("2006-01-02 15:04 MST"), cfg.DataDir, done.Files, workspace.Size(done.Bytes))
+		if cfg.shared() {
+			fmt.Fprintln(cmd.OutOrStdout(), "Now point store.url at an empty database, and run `magpie store copy --to postgres`.")
+		}
 		if done.Aside != "" {
 			fmt.Fprintf(cmd.OutOrStdout(), "The earlier data is in %s. Delete it once you no longer need it.\n", done.Aside)
 		}
@@ -83,7 +85,10 @@ func restoreCommand() *cobra.Command {
 
 // snapshotStore writes the store as one bbolt file. It starts no daemon of its own, which would migrate the store, or leave root's files beside it.
 func snapshotStore(cmd *cobra.Command, cfg *config, to io.Writer) error {
-	if err := bolt.Snapshot(filepath.Join(cfg.DataDir, backup.StoreFile), to); !errors.Is(err, bolt.ErrLocked) {
+	if cfg.shared() {
+		return snapshotDatabase(cmd.Context(), cfg, to)
+	}
+	if err := bolt.Snapshot(cfg.storeFile(), to); !errors.Is(err, bolt.ErrLocked) {
 		return err
 	}
 	cmd.SetOut(to)
@@ -120,17 +125,27 @@ type countLine struct {
 	width int
 }
 
-func (l *countLine) show(stage string, done, total backup.Count) {
+// due reports whether it is time to draw, and there is a terminal to draw on.
+func (l *countLine) due() bool {
 	if time.Since(l.drawn) < 100*time.Millisecond {
-		return
+		return false
 	}
-	if l.drawn = time.Now(); !term.IsTerminal(int(os.Stderr.Fd())) {
+	l.drawn = time.Now()
+	return term.IsTerminal(int(os.Stderr.Fd()))
+}
+
+func (l *countLine) show(stage string, done, total backup.Count) {
+	if !l.due() {
 		return
 	}
 	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.Size(done.Bytes))
 	if total.Bytes > 0 {
 		text += fmt.Sprintf(" (%d%%)", 100*done.Bytes/total.Bytes)
 	}
+	l.draw(text)
+}
+
+func (l *countLine) draw(text string) {
 	l.width = max(l.width, len(text))
 	fmt.Fprintf(os.Stderr, "\r%-*s", l.width, text)
 }

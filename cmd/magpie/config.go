@@ -41,7 +41,10 @@ type config struct {
 	Components struct {
 		Secrets []string `key:"secrets"` // as NAME=value
 	} `key:"components"`
-	MCP []mcpConfig `key:"mcp"`
+	MCP   []mcpConfig `key:"mcp"`
+	Store struct {
+		URL string `key:"url"`
+	} `key:"store"`
 
 	path      string        // of the file, absolute
 	text      string        // as it was read
@@ -116,6 +119,9 @@ func (c *config) secrets() []string {
 		all = append(all, provider.APIKey, urlPassword(provider.URL))
 	}
 	all = slices.Concat(all, []string{urlPassword(c.Web.Proxy)}, slices.Collect(maps.Values(c.componentSecrets())))
+	if link, err := url.Parse(c.Store.URL); err == nil {
+		all = append(all, urlPassword(c.Store.URL), link.Query().Get("password"))
+	}
 	for _, server := range c.MCP {
 		all = append(all, mcp.Server(server).Secrets()...)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"maps"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -28,6 +29,9 @@ func (f *configFile) check(c *config) {
 	f.checkWeb(c)
 	f.checkExtensions(c)
 	f.checkConsole(c)
+	if link, err := url.Parse(c.Store.URL); c.shared() && (err != nil || link.Scheme != "postgres" && link.Scheme != "postgresql") {
+		f.reject("store.url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
+	}
 }
 
 func (f *configFile) checkVoice(key string, model *voiceConfig) {

@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 )
 
 // The store's file is locked, so commands reach a running daemon by HTTP over
@@ -17,12 +20,9 @@ const (
 	chatRoute     = "/chat"
 )
 
-// listenControl takes over the socket. The caller holds the store, so no other daemon has it.
-func listenControl(dataDir string) (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Join(dataDir, controlFolder), 0o700); err != nil {
-		return nil, err
-	}
-	return atControl(dataDir, func(path string) (net.Listener, error) {
+// listenControl takes over a socket. The caller holds its seat, so no other daemon has it.
+func listenControl(dataDir, socket string) (net.Listener, error) {
+	return atControl(dataDir, socket, func(path string) (net.Listener, error) {
 		_ = os.Remove(path) // the last daemon's; if it stays, listening fails and says so
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		if err != nil {
@@ -33,15 +33,27 @@ func listenControl(dataDir string) (net.Listener, error) {
 	})
 }
 
+// dialControl reaches any daemon of this host that uses the data folder.
 func dialControl(ctx context.Context, dataDir string) (net.Conn, error) {
-	return atControl(dataDir, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+	files, _ := os.ReadDir(filepath.Join(dataDir, controlFolder)) // with no folder there is no daemon
+	err := fs.ErrNotExist
+	for _, file := range slices.Backward(files) { // the first seat's sorts last
+		if strings.HasSuffix(file.Name(), ".sock") {
+			var conn net.Conn
+			dial := func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) }
+			if conn, err = atControl(dataDir, file.Name(), dial); err == nil {
+				return conn, nil
+			}
+		}
+	}
+	return nil, err
 }
 
 // atControl calls use with the socket's path. Such a path may have only about
 // 100 bytes, so on Linux a longer one is reached through its open folder.
-func atControl[T any](dataDir string, use func(path string) (T, error)) (result T, err error) {
+func atControl[T any](dataDir, socket string, use func(path string) (T, error)) (result T, err error) {
 	folder := filepath.Join(dataDir, controlFolder)
-	if len(folder)+len(controlSocket) >= 100 && runtime.GOOS == "linux" {
+	if len(folder)+len(socket) >= 100 && runtime.GOOS == "linux" {
 		open, err := os.Open(folder)
 		if err != nil {
 			return result, err
@@ -49,5 +61,5 @@ func atControl[T any](dataDir string, use func(path string) (T, error)) (result 
 		defer open.Close()
 		folder = fmt.Sprint("/proc/self/fd/", open.Fd())
 	}
-	return use(filepath.Join(folder, controlSocket))
+	return use(filepath.Join(folder, socket))
 }

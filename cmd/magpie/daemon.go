@@ -21,7 +21,6 @@ import (
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
-	"magpie/store/bolt"
 )
 
 // daemon is what lasts as long as the process. All that the configuration decides is in its current wiring.
@@ -30,6 +29,7 @@ type daemon struct {
 	secrets  *redact.Secrets
 	events   *events.Bus
 	store    store.Store
+	seat     seat
 	hub      *channels.Hub
 	listener net.Listener // nil if the socket could not be made
 	code     string       // makes its sender the owner, while there is none
@@ -52,18 +52,21 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir must be a folder that this user can write: %w", err)
 	}
-	db, err := bolt.Open(filepath.Join(cfg.DataDir, "magpie.db"))
+	db, err := openStore(context.Background(), cfg, d.log)
 	if err != nil {
 		return nil, err
+	}
+	if d.seat, err = takeSeat(cfg); err != nil {
+		return nil, errors.Join(fmt.Errorf("data_dir must be a folder in which this user can write and lock files: %w", err), db.Close())
 	}
 	d.store = db
 	d.hub = &channels.Hub{Store: db, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: d.secrets, Events: d.events, Log: d.log}
 	first, err := d.wire(cfg, nil)
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, d.close())
 	}
 	d.current.Store(first)
-	if d.listener, err = listenControl(cfg.DataDir); err != nil {
+	if d.listener, err = listenControl(cfg.DataDir, d.seat.name(controlSocket)); err != nil {
 		d.log.Warn("commands such as `magpie chat` cannot reach this daemon", "error", err)
 	}
 	return d, nil
@@ -95,8 +98,10 @@ func (d *daemon) run(ctx context.Context, terminalOnly bool) error {
 	d.current.Load().start(ctx)
 	d.follow(ctx)
 	d.current.Load().stop(nil)
-	return d.store.Close()
+	return d.close()
 }
+
+func (d *daemon) close() error { return errors.Join(d.store.Close(), d.seat.leave()) }
 
 // The methods below pass to the current wiring, for the parts that outlive the one that built them.
 

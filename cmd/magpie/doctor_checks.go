@@ -3,17 +3,18 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 
 	"magpie/agent/model"
 	"magpie/channels"
 	"magpie/internal/doctor"
 	"magpie/internal/redact"
-	"magpie/store/bolt"
+	"magpie/store"
 )
 
 // examination is what the checks work with.
@@ -113,16 +114,31 @@ func (e examination) account(ctx context.Context, channel channelConfig) (channe
 
 func (e examination) store(ctx context.Context) doctor.Findings {
 	if e.daemon != nil {
-		return doctor.Store(ctx, e.daemon.store)
+		return e.inspect(ctx, e.daemon.store)
 	}
-	path := filepath.Join(e.cfg.DataDir, "magpie.db")
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) { // one made now might belong to the wrong user
+	if _, err := os.Stat(e.cfg.storeFile()); errors.Is(err, fs.ErrNotExist) && !e.cfg.shared() { // one made now might belong to the wrong user
 		return doctor.Found(doctor.OK, "will be made at the first start", "")
 	}
-	db, err := bolt.Open(path)
-	if err != nil {
+	db, err := openStore(ctx, e.cfg, slog.New(slog.DiscardHandler))
+	if err != nil && e.cfg.shared() {
+		return doctor.Found(doctor.Fail, err.Error(), "check store.url and the server")
+	} else if err != nil {
 		return doctor.BrokenStore(err)
 	}
 	defer func() { _ = db.Close() }() // what was written is durable already
-	return doctor.Store(ctx, db)
+	return e.inspect(ctx, db)
+}
+
+func (e examination) inspect(ctx context.Context, s store.Store) doctor.Findings {
+	found := doctor.Store(ctx, s)
+	if !e.cfg.shared() {
+		return found
+	}
+	switch daemons, hosts, err := strangers(ctx, s, e.cfg.DataDir); {
+	case len(hosts) > 0:
+		return append(found, doctor.Found(doctor.Fail, "data_dir is not the volume of the daemons on "+strings.Join(hosts, ", "), "mount one shared volume there on every node")...)
+	case err == nil:
+		return append(found, doctor.Found(doctor.OK, fmt.Sprintf("daemons on it: %d, all with this data_dir", daemons), "")...)
+	}
+	return found
 }

@@ -65,7 +65,7 @@ func (d *daemon) serveOnly(ctx context.Context, use func(*http.Client) error) er
 	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 	server := &http.Server{Handler: d, BaseContext: func(net.Listener) context.Context { return ctx }}
 	go func() { _ = server.Serve(pipes) }()
-	return errors.Join(use(controlClient(pipes.dial)), server.Close(), d.store.Close())
+	return errors.Join(use(controlClient(pipes.dial)), server.Close(), d.close())
 }
 
 // pipeListener is a net.Listener that only its own dial reaches.

@@ -105,8 +105,8 @@ func (d *daemon) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir {
-		return errors.New("data_dir changes only with a restart")
+	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
+		return errors.New("data_dir and store.url change only with a restart")
 	}
 	next, err := d.wire(cfg, last.parts)
 	if err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -70,8 +69,8 @@ func (d *daemon) reportToSystemd(ctx context.Context) {
 	limit, _ := systemd.SdWatchdogEnabled(false)
 	for limit > 0 && store.Sleep(ctx, max(limit/3, 10*time.Millisecond)) {
 		// A commit without a lease queues with all other writes, and is refused without touching the disk.
-		if errors.Is(d.store.Commit(ctx, store.Lease{Session: "watchdog"}, store.Step{}), store.ErrLeaseLost) {
-			_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog)
-		}
+		// Any answer will do: a restart brings back no database that is away.
+		_ = d.store.Commit(ctx, store.Lease{Session: "watchdog"}, store.Step{})
+		_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog)
 	}
 }

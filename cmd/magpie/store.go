@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 func storeCommand() *cobra.Command {
 	root := &cobra.Command{Use: "store", Short: "Look after the store", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	root.AddCommand(storeCompactCommand())
+	root.AddCommand(storeCompactCommand(), storeCopyCommand())
 	return root
 }
 
@@ -24,6 +25,9 @@ func storeCompactCommand() *cobra.Command {
 			"It needs room for a second copy, and leaves the store as it was if it fails or is killed.",
 		Args: cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			if cfg.shared() {
+				return errors.New("store.url is set, and PostgreSQL frees space by itself; VACUUM FULL gives it back to the disk")
+			}
 			cmd.PrintErrln("Compacting the store in", cfg.DataDir)
 			before, after, err := backup.Compact(cfg.DataDir)
 			if err == nil {

@@ -105,6 +105,9 @@ func (w *wiring) wireCore() {
 	w.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
 	w.addCommands("", assistant.Meter.Command())
 	w.agent = assistant
+	if cfg.shared() {
+		w.serve("witness", nil, func(ctx context.Context) { w.witness(ctx, cfg.DataDir) })
+	}
 	w.serve("scheduler", cfg, func(ctx context.Context) { jobs.Run(ctx, w.only) })
 	d := w.daemon
 	w.serve("workers", nil, func(ctx context.Context) {
@@ -134,7 +137,9 @@ func (w *wiring) wireChannels() error {
 	w.control.HandleFunc("POST "+sendRoute, w.serveSend)
 	w.control.Handle("GET "+chatRoute, keep(w, "terminal", nil, func() (*terminal.Adapter, func(context.Context)) {
 		adapter := terminal.New(d.hub, w.agent.Workspaces, workspace.Spool(filepath.Join(w.cfg.DataDir, "attached")))
-		fresh[terminal.Name] = adapter
+		if fresh[terminal.Name] = adapter; w.cfg.shared() {
+			return adapter, func(ctx context.Context) { adapter.WhileVisited(ctx, run(terminal.Name)) }
+		}
 		return adapter, run(terminal.Name)
 	}))
 	for _, name := range w.cfg.channelsOn() {

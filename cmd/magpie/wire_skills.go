@@ -22,7 +22,11 @@ func (w *wiring) wireSkills() {
 		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.hidden(), d.secrets, d.log
 		settings.Reserved, settings.Owners, settings.Allowed = assistant.BuiltIn, d.Owners, d.allowed
 		registry := components.New(settings)
-		return registry, func(ctx context.Context) { registry.Run(ctx, d.only) }
+		return registry, func(ctx context.Context) {
+			if d.only == "" || !cfg.shared() { // it would keep the role from a daemon that runs them all
+				registry.Run(ctx, d.only)
+			}
+		}
 	})
 	clients := keep(w, "mcp", cfg.MCP, func() (*mcp.Clients, func(context.Context)) {
 		var servers []mcp.Server

@@ -59,7 +59,7 @@ func (w *wiring) wireTools() {
 		return browsers, atEnd(browsers.Close)
 	})
 	audit := keep(w, "audit", nil, func() (*lumberjack.Logger, func(context.Context)) {
-		return &lumberjack.Logger{Filename: filepath.Join(cfg.DataDir, "audit", "audit.jsonl"), MaxSize: 10, MaxBackups: 10}, func(context.Context) {}
+		return &lumberjack.Logger{Filename: filepath.Join(cfg.DataDir, "audit", d.seat.name("audit.jsonl")), MaxSize: 10, MaxBackups: 10}, func(context.Context) {}
 	})
 
 	w.shell, w.browsers, assistant.Host = commands, browsers, commands.Describe

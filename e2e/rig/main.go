@@ -15,10 +15,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"magpie/store/postgres/pgtest"
 )
 
 // Root is the repository, as seen from the scenarios.
 const Root = ".."
+
+// Postgres is the server that scenarios share. It starts when one first needs it.
+var Postgres pgtest.Server
 
 // Main builds the binary, unless MAGPIE holds the absolute path of one, and runs the scenarios.
 func Main(m *testing.M) error {
@@ -37,6 +42,7 @@ func Main(m *testing.M) error {
 			return err
 		}
 	}
+	defer Postgres.Close()
 	m.Run()
 	return nil
 }

@@ -43,7 +43,7 @@ func NewOneBot(t testing.TB) *OneBot {
 
 // Reverse has the daemon wait for Dial. Call it before New.
 func (f *OneBot) Reverse() *OneBot {
-	f.listen = freeAddress(f.t)
+	f.listen = FreeAddress(f.t)
 	return f
 }
 

@@ -87,7 +87,7 @@ func (f *Telegram) wake() {
 
 // Webhook has updates posted instead of polled, as if through a TLS proxy. Call it before New.
 func (f *Telegram) Webhook() Platform {
-	f.listen = freeAddress(f.t)
+	f.listen = FreeAddress(f.t)
 	return f
 }
 

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"magpie/internal/backup"
+	"magpie/store"
+	"magpie/store/bolt"
+	"magpie/store/postgres"
+)
+
+const (
+	// witnesses holds the host of each daemon on a shared store, under the name of a file that it has put on its volume.
+	witnesses     = store.Kind[string]("witness")
+	witnessPrefix = "witness-"
+	witnessEvery  = 30 * time.Second
+	maxNodes      = 256
+)
+
+// shared reports whether other daemons may use the store and the data folder.
+func (c *config) shared() bool { return c.Store.URL != "" }
+
+func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.StoreFile) }
+
+// openStore opens the back end that the configuration names.
+func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
+	if !cfg.shared() {
+		return bolt.Open(cfg.storeFile())
+	}
+	db, err := postgres.Open(ctx, cfg.Store.URL, log)
+	if err != nil {
+		return nil, err
+	}
+	// A database that has been started on can no longer take a copy, and the people would find their history gone.
+	if _, err := os.Stat(cfg.storeFile()); err == nil {
+		if sessions, err := db.Sessions(ctx, "", "", 1); len(sessions) == 0 && err == nil {
+			return nil, errors.Join(fmt.Errorf("the database is empty while %s holds a store: run `magpie store copy --to postgres`, or move that file away to start afresh", cfg.storeFile()), db.Close())
+		}
+	}
+	return db, nil
+}
+
+// seat gives a daemon the lowest number that no other on its volume has, for the files that are its alone.
+type seat struct {
+	number int
+	lock   *flock.Flock // nil without a shared store, whose file is the lock
+}
+
+func takeSeat(cfg *config) (seat, error) {
+	folder := filepath.Join(cfg.DataDir, controlFolder)
+	if err := os.MkdirAll(folder, 0o700); err != nil || !cfg.shared() {
+		return seat{}, err
+	}
+	for number := range maxNodes {
+		s := seat{number: number}
+		s.lock = flock.New(filepath.Join(folder, s.name("node.lock")))
+		if locked, err := s.lock.TryLock(); locked || err != nil {
+			return s, err
+		}
+	}
+	return seat{}, fmt.Errorf("%d daemons are using it already", maxNodes)
+}
+
+// name makes a file's name the seat's own. The first seat's are as they are given.
+func (s seat) name(file string) string {
+	if s.number == 0 {
+		return file
+	}
+	return strings.Replace(file, ".", fmt.Sprintf("-%d.", s.number+1), 1)
+}
+
+func (s seat) leave() error {
+	if s.lock == nil {
+		return nil
+	}
+	return s.lock.Close()
+}
+
+// witness lets the other daemons test whether they see this one's volume, and warns if it does not see theirs.
+func (d *daemon) witness(ctx context.Context, dataDir string) {
+	name := witnessPrefix + rand.Text()
+	file := filepath.Join(dataDir, controlFolder, name)
+	host, _ := os.Hostname() // it only helps to say which daemon is meant
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		if d.store.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Delete("", name)}}) == nil {
+			_ = os.Remove(file) // or a later daemon does
+		}
+	}()
+	for wait, warned := time.Duration(0), false; store.Sleep(ctx, wait); wait = witnessEvery {
+		if err := os.WriteFile(file, []byte(host), 0o600); err != nil {
+			continue // the others would take its absence for a volume of their own
+		}
+		if d.store.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Put("", name, host).For(3 * witnessEvery)}}) != nil {
+			continue
+		}
+		_, unseen, _ := strangers(ctx, d.store, dataDir) // the next round tries again
+		if len(unseen) > 0 && !warned {
+			d.log.Warn("this daemon does not see the same data_dir as others, so people's files will seem to come and go: mount one shared volume there on every node", "others", unseen)
+		}
+		warned = len(unseen) > 0
+	}
+}
+
+// strangers counts the daemons on a store, and names the hosts of those whose volume is not the one at dataDir.
+func strangers(ctx context.Context, s store.Store, dataDir string) (daemons int, hosts []string, err error) {
+	records, err := s.Records(ctx, string(witnesses), "")
+	files, _ := filepath.Glob(filepath.Join(dataDir, controlFolder, witnessPrefix+"*")) // the pattern is valid
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(file) // a killed daemon's
+		}
+	}
+	for _, record := range records {
+		if _, err := os.Stat(filepath.Join(dataDir, controlFolder, record.Name)); errors.Is(err, fs.ErrNotExist) {
+			if host, version, _ := witnesses.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	slices.Sort(hosts)
+	return len(records), slices.Compact(hosts), err
+}
