@@ -69,7 +69,8 @@ func (db *DB) Transcript(_ context.Context, id store.SessionID, conversation, be
 	prefix := conversationKey(id, conversation)
 	err = db.view(func(t *tx) error {
 		cursor := t.in(journalBucket).Cursor()
-		k, data := cursor.Seek(prefix.number(uint64(max(0, before))))
+		var data []byte
+		k, _ := cursor.Seek(prefix.number(uint64(max(0, before))))
 		if k == nil {
 			k, data = cursor.Last()
 		} else {

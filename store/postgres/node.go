@@ -1,12 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/time/rate"
 
 	"magpie/store"
 )
@@ -15,7 +17,7 @@ import (
 func (db *DB) beat() time.Duration { return db.lease / 7 }
 
 // patience bounds an attempt that will be repeated, such as a renewal.
-func (db *DB) patience() time.Duration { return min(db.lease/3, callTimeout) }
+func (db *DB) patience() time.Duration { return min(max(db.lease/3, 2*time.Second), callTimeout) }
 
 // node is one life of a daemon in the cluster. Once it has ended, the daemon joins again as another.
 type node struct {
@@ -107,16 +109,29 @@ func (db *DB) heartbeat() {
 		if db.life.Err() != nil {
 			return
 		}
-		db.log.Warn("this daemon has lost its lease on the store, and has stopped its work until it joins again", "error", explain(err))
-		db.pool.Reset()
-		db.own.Reset()
-		// It was no turn's fault, so its sessions count no crash.
-		for db.retire(db.life, n.id, false) != nil || db.join(db.life) != nil {
-			if !store.Sleep(db.life, db.beat()/4) {
-				return
-			}
+		db.log.Warn("this daemon has lost its lease on the store, and has stopped its work until it joins again", "error", explain(cmp.Or(err, errLapsed)))
+		db.rejoin(n)
+	}
+}
+
+// rejoin tries until it has succeeded or the daemon closes.
+func (db *DB) rejoin(old *node) {
+	db.pool.Reset()
+	db.own.Reset()
+	hourly := rate.Sometimes{Interval: time.Hour}
+	for {
+		err := db.retire(db.life, old.id, false) // it was no turn's fault, so no crash is counted
+		if err == nil {
+			err = db.join(db.life)
 		}
-		db.log.Info("this daemon has joined the store again")
+		if err == nil {
+			db.log.Info("this daemon has joined the store again")
+			return
+		}
+		if !store.Sleep(db.life, db.beat()/4) {
+			return
+		}
+		hourly.Do(func() { db.log.Error("this daemon cannot join the store, and will try again", "error", explain(err)) })
 	}
 }
 
@@ -170,7 +185,8 @@ func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 	w := &write{}
 	err := db.runOwn(ctx, func(b *batch) {
 		// The server's own timeout misses a transaction that has stalled in the middle of a batch.
-		b.queue(`select count(pg_terminate_backend(pid)) from pg_stat_activity a, nodes n where n.id = $1
+		// Any dead node's may hold the locks that are needed here.
+		b.queue(`select count(pg_terminate_backend(pid)) from pg_stat_activity a, nodes n where (n.id = $1 or n.expires <= clock_timestamp())
 			and a.application_name = n.name and a.xact_start < n.expires and pid <> pg_backend_pid()`, id)
 		b.queue(`select pg_advisory_xact_lock($1)`, id)
 		b.queue(`update nodes set expires = least(expires, clock_timestamp()) where id = $1`, id)

@@ -1,8 +1,16 @@
 package postgres
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
+	"reflect"
+	"strings"
+	"sync"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"magpie/store"
 	"magpie/store/postgres/pgtest"
@@ -42,4 +50,109 @@ func TestContract(t *testing.T) {
 		url := server.URL(t) + long
 		return func() store.Store { return open(t, url) }
 	})
+}
+
+func equal(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func fails(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func says(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got error %v, want one with %q", err, want)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(began) > 2*time.Minute {
+			t.Fatalf("never: %s", what)
+		}
+	}
+}
+
+func count(t *testing.T, db *DB, from string) int {
+	t.Helper()
+	counts, err := list(t.Context(), db, pgx.RowTo[int], `select count(*) from `+from)
+	must(t, err)
+	return counts[0]
+}
+
+func TestNodesStartAtOnce(t *testing.T) {
+	t.Parallel()
+	url := server.URL(t) + long
+	var (
+		wg    sync.WaitGroup
+		nodes [6]*DB
+		errs  [6]error
+	)
+	for i := range nodes {
+		wg.Go(func() { nodes[i], errs[i] = Open(t.Context(), url, slog.New(slog.DiscardHandler)) })
+	}
+	wg.Wait()
+	must(t, errors.Join(errs[:]...))
+	for i, db := range nodes {
+		others, err := db.Others(t.Context())
+		must(t, errors.Join(err, db.Close()))
+		equal(t, "other nodes", others, len(nodes)-1-i)
+	}
+}
+
+func TestNewerSchemaIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	url := server.URL(t) + long
+	db := open(t, url)
+	must(t, db.run(t.Context(), func(b *batch) { b.queue(`update format set version = 999`) }))
+	_, err := Open(t.Context(), url, db.log)
+	says(t, err, "run the newer Magpie")
+	equal(t, "the version and the nodes", count(t, db, `format, nodes where version = 999`), 1)
+}
+
+func TestErrorsNameTheFixAndNoPassword(t *testing.T) {
+	t.Parallel()
+	url := server.URL(t) + "&password=hunter2"
+	nowhere := "?host=" + t.TempDir()
+	for url, want := range map[string]string{
+		"postgres://u:hunter2@[/db" + nowhere:             "percent-encoded",
+		"postgres://u:hunter2%zz@/db" + nowhere:           "percent-encoded",
+		"postgres://u:hunter2@/db" + nowhere:              "check that the server is running",
+		url + "&dbname=x@hunter2":                         "percent-encoded",
+		url + "&lease=soon":                               "such as lease=7s",
+		url + "&lease=1ms":                                "such as lease=7s",
+		url + "&user=unknown":                             "check the user and password",
+		url + "&dbname=unknown":                           "create the database",
+		url + "&default_transaction_read_only=on" + short: "primary server",
+	} {
+		_, err := Open(t.Context(), url, slog.New(slog.DiscardHandler))
+		if says(t, err, want); strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the password is in %q", err)
+		}
+	}
+}
+
+func TestBookkeepingIsDeleted(t *testing.T) {
+	t.Parallel()
+	url := server.URL(t)
+	db := open(t, url+long)
+	const kind = store.Kind[int]("k")
+	effects := store.Effects{Records: []store.Record{kind.Put("", "lasting", 1), kind.Put("", "fresh", 1).For(time.Hour)}}
+	for i := range 100 {
+		effects.Records = append(effects.Records, kind.Put("", fmt.Sprint(i), 1).For(-time.Second))
+	}
+	must(t, db.Apply(t.Context(), effects))
+	must(t, db.Close())
+	must(t, insist(t, open(t, url+short), message("a", "hello")))
+	db = open(t, url+long)
+	eventually(t, "only what lasts is left", func() bool { return count(t, db, "records") == 2 && count(t, db, "receipts") == 0 })
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	// expiredPerSweep is how many rows of a table one statement deletes. A sweep that finds as many is repeated at the next beat.
-	expiredPerSweep = 10000
+	expiredPerSweep = 4096
 	// keepReceipts is how long the receipts of a daemon that died are kept, and so the longest outage that leaves no doubt.
 	keepReceipts = 30 * 24 * time.Hour
 )

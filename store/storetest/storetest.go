@@ -46,6 +46,10 @@ func Run(t *testing.T, backend Backend) {
 		"LettersGoInOrder":                  lettersGoInOrder,
 		"HeldLettersWaitForTheChat":         heldLettersWaitForTheChat,
 		"JobsFireOnce":                      jobsFireOnce,
+		"RolesAreLedSideBySide":             rolesAreLedSideBySide,
+		"ALeaderWritesAndReturns":           aLeaderWritesAndReturns,
+		"NamesAreBytes":                     namesAreBytes,
+		"LoadIsAllOrNothing":                loadIsAllOrNothing,
 		"JobsAreListed":                     jobsAreListed,
 	} {
 		t.Run(name, func(t *testing.T) {
