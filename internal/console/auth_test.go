@@ -40,7 +40,7 @@ func TestSessionAndItsStreamEnd(t *testing.T) {
 		"revoked":    func(r *rig, _ caller) { r.want(200, asOperator, "POST /people/tg:1/revoke", "") },
 		"new token": func(r *rig, _ caller) {
 			next := &Console{Token: "another", Store: r.Store, Router: r.Router, Secrets: r.Secrets, Pages: r.Pages}
-			r.handler, r.Current = next.Handler(), func() *Console { return next }
+			r.current.Store(next)
 		},
 	} {
 		withRig(t, func(r *rig) {
@@ -63,7 +63,6 @@ func TestSessionAndItsStreamEnd(t *testing.T) {
 func TestCookieIsGuardedAndNotStored(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.URL = "https://bot.example.com"
-		r.handler = r.Handler()
 		set := r.do(nil, "POST /signin", tokenBody).Header().Get("Set-Cookie")
 		r.has(set, "HttpOnly", "SameSite=Strict", "Secure")
 		cookie, err := http.ParseSetCookie(set)

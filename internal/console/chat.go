@@ -105,7 +105,7 @@ func (c *call) readMessage(at store.Address) (message web.Message, err error) {
 	for fields := map[string]*string{"key": &message.Key, "text": &message.Text}; err == nil; {
 		part, partErr := form.NextPart()
 		switch {
-		case partErr == io.EOF: //nolint:errorlint // a form that is cut short gives a wrapped one
+		case partErr == io.EOF: // a form that is cut short gives a wrapped one
 			return message, nil
 		case partErr != nil:
 			err = partErr

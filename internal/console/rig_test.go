@@ -4,11 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -42,7 +42,7 @@ const (
 type rig struct {
 	*Console
 	t       *testing.T
-	handler http.Handler
+	current *atomic.Pointer[Console]
 }
 
 type unreachable struct{ channels.Adapter }
@@ -71,14 +71,16 @@ func withRig(t *testing.T, test func(*rig)) {
 			Components: components.New(components.Config{Dir: filepath.Join(dir, "components"), StateDir: filepath.Join(dir, "state"), Store: db,
 				Allowed: access.Allowed, Owners: access.Owners, Reserved: func(string) bool { return false }, Secrets: secrets, Log: log}),
 		}
-		c.Current, c.Router.Commands = func() *Console { return c }, append(c.Components.Commands(), c.Command())
+		current := new(atomic.Pointer[Console])
+		current.Store(c)
+		c.Current, c.Router.Commands = current.Load, append(c.Components.Commands(), c.Command())
 		hub.Add("web", c.Web, false)
 		hub.Add("tg", unreachable{}, false)
 		var running sync.WaitGroup
 		running.Go(func() { hub.Run(t.Context(), c.Router, "web") })
 		t.Cleanup(running.Wait)
 		synctest.Wait()
-		test(&rig{c, t, c.Handler()})
+		test(&rig{c, t, current})
 	})
 }
 
@@ -114,7 +116,7 @@ func (r *rig) doUntil(ctx context.Context, who caller, line, body string) *httpt
 		}
 	}
 	response := httptest.NewRecorder()
-	r.handler.ServeHTTP(response, request)
+	r.current.Load().Handler().ServeHTTP(response, request)
 	return response
 }
 
