@@ -102,6 +102,7 @@ func (s *Server) Close() {
 	if s.janitor != nil {
 		_ = s.lifeline.Close()
 		_ = s.janitor.Wait()
+		_ = os.Remove(s.dir) // the server's user can empty it, but may have no right to its parent
 	}
 }
 
