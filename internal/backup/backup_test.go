@@ -297,7 +297,7 @@ func TestCompactFreesSpaceAndKeepsTheRest(t *testing.T) {
 			t.Errorf("%d bytes became %d, or the wrong data is left", before, after)
 		}
 		again, _, err := openStore(t, dir).Claim(t.Context(), "", 1)
-		if err != nil || len(again) != 1 || again[0].Lease.Token <= held[0].Lease.Token {
+		if err != nil || len(again) != 1 || again[0].Token <= held[0].Token {
 			t.Errorf("the session that was held as %v is now %v: %v", held, again, err)
 		}
 	})
