@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	. "magpie/e2e/rig"
@@ -42,8 +44,8 @@ func newTab(t *testing.T) *tab {
 	go func() {
 		defer close(heard)
 		for message, err := range messages {
-			// A refused sign-in and a daemon that is down are part of the scenario.
-			expected := message.Source == "network" && (strings.Contains(message.Text, " 401 ") || strings.Contains(message.Text, "net::ERR_"))
+			// A refused sign-in, a closed page and a daemon that is down are part of the scenario.
+			expected := message.Source == "network" && regexp.MustCompile(` 40[13] |net::ERR_`).MatchString(message.Text)
 			if err == nil && !expected && message.Type != "debug" {
 				t.Errorf("the page's console has %v (%s)", message, message.URL)
 			}
@@ -123,16 +125,24 @@ func (p *tab) press(within, label string) {
 	p.await(fmt.Sprintf(`[...document.querySelectorAll(%s)].some(e =>
 		!e.ariaDisabled && (e.ariaLabel ?? e.innerText).startsWith(%s) && (e.focus(), e == document.activeElement))`,
 		quoted(within+" :is(a, button, summary)"), quoted(label)))
-	p.do(chromedp.KeyEvent("\r"))
+	p.enter()
 }
 
+// enter is one event, as from a real key: a page that prevents its default gets no new line.
+func (p *tab) enter() {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13})
+	p.must(err)
+}
+
+// write types into a field, once the last message has gone.
 func (p *tab) write(selector, keys string) {
 	p.t.Helper()
 	p.await(fmt.Sprintf("(e => (e.focus(), e == document.activeElement))(document.querySelector(%s)) && !document.querySelector('.composer .primary[aria-disabled]')", quoted(selector)))
 	text, enter := strings.CutSuffix(keys, "\r")
 	p.run("document.execCommand('insertText', false, " + quoted(text) + ")")
 	if enter {
-		p.do(chromedp.KeyEvent("\r"))
+		p.enter()
 	}
 }
 
@@ -153,10 +163,11 @@ func (p *tab) downloaded() string {
 	}
 }
 
-func (p *tab) choose(language string) {
+// choose picks the option that has a value.
+func (p *tab) choose(value string) {
 	p.t.Helper()
-	p.run("const list = document.querySelector('.preferences select'); list.value = " + quoted(language) + "; list.dispatchEvent(new Event('change'))")
-	p.await("document.documentElement.lang == " + quoted(language) + " && document.querySelector('.frame')")
+	p.await(fmt.Sprintf("(option => (option.selected = true, option.parentNode.dispatchEvent(new Event('change'))))(document.querySelector(%s))",
+		quoted("option[value='"+value+"']")))
 }
 
 // flaws lists what scrolls sideways or sticks out, the controls that have no name, and whether hostile has run.
@@ -192,5 +203,3 @@ func (p *tab) look(name string) {
 		}
 	}
 }
-
-func pagesAddress(t *testing.T) string { return NewOneBot(t).Reverse().Config()["listen"].(string) }

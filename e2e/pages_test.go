@@ -30,12 +30,13 @@ const (
 
 // The steps share one browser and one daemon, and each begins where the last one ended.
 func TestPagesInChromium(t *testing.T) {
+	e, address := OnTelegram(t), FreeAddress(t)
 	p := newTab(t)
-	address := pagesAddress(t)
-	e := OnTelegram(t).Set("console.listen", address).Set("console.token", pagesToken).Set("memory.reflect", false)
+	e.Set("console.listen", address).Set("console.token", pagesToken).Set("memory.reflect", false)
 	e.MainModel()["price"] = map[string]any{"input": 1, "output": 4}
+	e.Set("tools", []map[string]any{{"for": "members", "deny": []string{"components"}}})
 	spendAMonth(t, e)
-	giveThePagesData(t, e.Start())
+	giveThePagesData(e.Start())
 	base := "http://" + address + "/"
 
 	p.do(chromedp.Navigate(base))
@@ -72,7 +73,7 @@ func spendAMonth(t *testing.T, e *Env) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer db.Close()
+	defer func() { _ = db.Close() }()
 	var effects store.Effects
 	for back := range int64(30) {
 		day := time.Now().UTC().Add(time.Duration(8-24*back) * time.Hour).Format(time.DateOnly) // in the rig's zone
@@ -85,7 +86,7 @@ func spendAMonth(t *testing.T, e *Env) {
 	}
 }
 
-func giveThePagesData(t *testing.T, e *Env) {
+func giveThePagesData(e *Env) {
 	ask := func(user int64, text, answer string, calls ...Call) {
 		e.Model.On(text, Then(answer, calls...))
 		e.Deliver(Incoming{From: user, Text: text})
@@ -96,10 +97,10 @@ func giveThePagesData(t *testing.T, e *Env) {
 		Tool("memory", "action", "save", "text", "Prefers trains to planes", "kind", "profile"),
 		Tool("schedule", "action", "create", "mode", "say", "in", "48h", "text", "Book the train to Kyoto"),
 		Tool("gene", "action", "save", "name", "itineraries", "triggers", []string{"trip", "旅行"}, "strategy", "Check opening days before ordering the stops."))
-	ask(Ben, "Keep an eye on my budget", "I will check it every Monday.",
+	ask(Ben, "Keep an eye on my budget", "I will check it every week.",
 		Tool("write_file", "path", "budget.txt", "content", "rent"),
 		Tool("memory", "action", "save", "text", "Saves for a bicycle"),
-		Tool("schedule", "action", "create", "mode", "do", "cron", "0 9 1 1 1", "text", "Review the budget"))
+		Tool("schedule", "action", "create", "mode", "do", "every", "168h", "text", "Review the budget"))
 	ask(Owner, "Write a tool that counts words", "It waits for your trust.", component("counter",
 		"description: Counts the words of a text\ntools:\n  - name: count_words\n    description: Counts words\n    run: [sh, main.sh]\n", "wc -w"))
 	e.Flush(Owner)
@@ -110,9 +111,6 @@ func giveThePagesData(t *testing.T, e *Env) {
 	e.AwaitText(DM(Owner), e.Person(Ben))
 	for i := range 60 {
 		e.Write(fmt.Sprintf("data/skills/zone-%02d/SKILL.md", i), fmt.Sprintf("---\nname: zone-%02d\ndescription: Waters zone %d\n---\nOpen the valve.", i, i))
-	}
-	if t.Failed() {
-		t.FailNow()
 	}
 }
 
@@ -133,15 +131,12 @@ func chatSafely(t *testing.T, e *Env, p *tab) {
 
 	// An Enter that belongs to an input method sends nothing.
 	p.write("textarea", "")
-	if _, err := chromedp.Call(p.ctx, input.ImeSetComposition, input.ImeSetCompositionParams{Text: "nihao", SelectionStart: 5, SelectionEnd: 5}); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "Enter"}); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: "你好"}); err != nil {
-		t.Fatal(err)
-	}
+	_, err := chromedp.Call(p.ctx, input.ImeSetComposition, input.ImeSetCompositionParams{Text: "nihao", SelectionStart: 5, SelectionEnd: 5})
+	p.must(err)
+	_, err = chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "Enter"})
+	p.must(err)
+	_, err = chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: "你好"})
+	p.must(err)
 	p.run(`const carry = name => { const data = new DataTransfer(); data.items.add(new File(['x'], name)); return data };
 		const box = document.querySelector('textarea');
 		box.dispatchEvent(new ClipboardEvent('paste', {clipboardData: carry('pasted.txt')}));
@@ -154,6 +149,16 @@ func chatSafely(t *testing.T, e *Env, p *tab) {
 	p.press(".composer", "Stop")
 	e.Await("the request to end", request.Ended)
 
+	// A long chat opens at its end, and its beginning is a press away.
+	p.run(`for (let key = 0; key < 50; key++) fetch('api/v1/chats/' + location.hash.split('=')[1] + '/messages',
+		{method: 'POST', headers: {'X-Magpie-CSRF': '1'}, body: JSON.stringify({key: String(key), text: '/whoami'})})`)
+	p.await(`document.querySelectorAll('.mine').length == 53`)
+	p.do(chromedp.Reload())
+	p.await(`document.querySelector('.scroll').scrollTop > 0`)
+	Lacks(t, "the first page", p.text(".messages"), "widewide")
+	p.press(".scroll", "Show earlier")
+	p.shows(".messages", "widewide")
+
 	p.press(".room header", "Delete")
 	p.press("dialog", "Delete")
 	p.shows(".room", "What can I do for you?")
@@ -161,21 +166,25 @@ func chatSafely(t *testing.T, e *Env, p *tab) {
 
 func chatWithApproval(t *testing.T, e *Env, p *tab) {
 	e.Model.On("Remind me to water the plants", Then("I will.", Tool("schedule", "action", "create", "mode", "say", "in", "1s", "text", "Time to water them.")))
+	plant := picture(t)
+	p.upload(e.Write(plant.Name, string(plant.Data)))
 	p.write("textarea", "Remind me to water the plants"+kb.Enter)
 	p.shows(".messages", "Time to water them.")
+	p.await(`document.querySelector('.mine img').naturalWidth`)
 	p.press(".threads", "New chat")
 	p.shows(".room", "What can I do for you?")
 
 	const question = "How did sales go this quarter? Keep a copy on the server."
-	more, done := make(chan string), filepath.Join(e.Dir, "done")
+	more := make(chan string)
+	e.Write("archive.sh", "until [ -e ~/done ]; do sleep 0.05; done")
 	e.Model.On(question, func(r Request) Reply {
 		switch len(r.Results()) {
 		case 0:
 			return Reply{Calls: []Call{Tool("read_file", "path", "downloads/sales.csv")}}
 		case 1:
-			return Reply{Calls: []Call{Tool("shell", "command", "until [ -e "+done+" ]; do sleep 0.05; done", "host", true)}}
+			return Reply{Calls: []Call{Tool("shell", "command", "sh ~/archive.sh sales.csv", "host", true)}}
 		}
-		return Reply{Text: "Revenue rose **46%** from July to September.", More: more}
+		return Reply{Text: "Revenue rose **46%** from July to September. The copy is in the archive.", More: more}
 	})
 	p.upload(e.Write("sales.csv", sales))
 	p.write("textarea", question+kb.Enter)
@@ -189,7 +198,7 @@ func chatWithApproval(t *testing.T, e *Env, p *tab) {
 	more <- "\n\n| Month | Orders | Revenue |\n|---|--:|--:|\n| July | 412 | $18,540 |\n| August | 468 | $21,060 |\n| September | 590 | $27,140 |"
 	close(more)
 	p.shows(".messages table", "$27,140")
-	p.await(`!document.querySelector('.choices') && !document.querySelector('.progress').checkVisibility()`)
+	p.await(`!document.querySelector('.choices') && !document.querySelector('.progress').checkVisibility() && !document.querySelector('textarea').value`)
 	Has(t, "the file that the model read", e.AwaitRequest(question, 1).Results()[0], "September,590")
 	p.look("chat")
 }
@@ -203,6 +212,7 @@ func readEveryPage(e *Env, p *tab) {
 	}
 	for _, language := range []string{"zh", "ja", "en"} {
 		p.choose(language)
+		p.await("document.documentElement.lang == '" + language + "' && document.querySelector('.frame')")
 		for _, page := range pages {
 			p.open(page[0])
 			p.shows("main", page[1])
@@ -248,7 +258,8 @@ func actOnThePages(e *Env, p *tab) {
 	p.press("dialog", "Save")
 	p.shows("table", hostile)
 
-	p.open("genes?scope=" + e.Person(Ann))
+	p.open("genes")
+	p.choose(e.Person(Ann))
 	p.press("main", "itineraries")
 	p.shows("dialog", "Version 1")
 	p.look("gene")
@@ -274,10 +285,21 @@ func actOnThePages(e *Env, p *tab) {
 	p.open("people")
 	p.write("main input", "telegram:77"+kb.Enter)
 	p.shows("table", "telegram:77")
+
+	p.choose("dark")
+	p.await(`getComputedStyle(document.body).colorScheme == 'dark'`)
+	p.run(`const theme = document.querySelector('[aria-label=Theme]'); theme.value = ''; theme.dispatchEvent(new Event('change'))`)
+	p.do(chromedp.EmulateViewport(375, 760))
+	p.press("header", "Menu")
+	p.look("menu")
+	p.do(chromedp.EmulateViewport(375, 760))
+	p.press("nav", "Chat")
+	p.press(".room", "Chats")
+	p.shows(".threads", "water the plants")
+	p.look("chats")
 }
 
 func chatAcrossARestart(e *Env, p *tab) {
-	p.open("chat")
 	p.shows(".messages", "$27,140")
 	e.Kill()
 	p.shows(".room header", "Reconnecting")
@@ -289,15 +311,23 @@ func chatAcrossARestart(e *Env, p *tab) {
 	p.write("textarea", kb.Enter)
 	p.shows(".messages", "Still here.")
 	p.await(`document.querySelectorAll('.messages table').length == 1`)
+
+	e.Kill()
+	p.open("tasks")
+	p.shows("main [role=alert]", "cannot be reached")
+	p.look("error")
+	e.Start()
+	p.press("main", "Try again")
+	p.shows("main", "Book the train")
 }
 
 func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
 	p.shows("header", e.Person(Ann))
 	p.shows(".room", "What can I do for you?")
-	Lacks(t, "her chats and pages", p.text("body"), "sales", "People", "Live log")
+	Lacks(t, "her chats and pages", p.text("body"), "sales", "Components", "People", "Live log")
 	for _, page := range [][2]string{
 		{"overview", "What you have used."}, {"conversations", "Kyoto"}, {"tasks", "Book the train"}, {"files", "kyoto.md"}, {"memory", "Prefers trains"},
-		{"undelivered", "No message"}, {"genes", "itineraries"}, {"skills", "invoices"}, {"components", "counter"}, {"people", "There is no such page."},
+		{"undelivered", "No message"}, {"genes", "itineraries"}, {"skills", "invoices"}, {"people", "There is no such page."},
 	} {
 		p.open(page[0])
 		p.shows("main", page[1])
