@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gocritic
@@ -19,6 +20,50 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules:
+        # The store knows nothing of those who use it.
+        store:
+          list-mode: lax
+          files: ["${config-path}/store/**", "!$test"]
+          allow: [magpie/store, magpie/internal/charset, magpie/internal/i18n]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # Nor do the leaves.
+        leaves:
+          list-mode: lax
+          files: ["${config-path}/internal/{browser,charset,document,events,i18n,picture,redact,sandbox,web,workspace}/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # A platform knows no agent.
+        channels:
+          list-mode: lax
+          files: ["${config-path}/channels/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/channels]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # Firing a job is a write to the store.
+        scheduler:
+          list-mode: lax
+          files: ["${config-path}/scheduler/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # The agent knows no platform, and what lies below the turn does not know the turn.
+        agent:
+          list-mode: lax
+          files: ["${config-path}/agent/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/, magpie/scheduler]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # Extensions know only what a tool is.
+        skills:
+          list-mode: lax
+          files: ["${config-path}/skills/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/tools$, magpie/agent/script]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+        # The router knows neither the turn nor any outside platform.
+        router:
+          list-mode: lax
+          files: ["${config-path}/router/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render, magpie/channels/web, magpie/scheduler, magpie/agent/handoff, magpie/agent/hook, magpie/agent/tools$, magpie/agent/background]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
     errcheck:
       # A failed print has nowhere to be reported, and closing what was only read cannot lose data.
       exclude-functions:

@@ -4,6 +4,10 @@
 # The store and the workspaces. systemd sets STATE_DIRECTORY.
 data_dir: ${STATE_DIRECTORY:-./data}
 
+# A PostgreSQL database, for several daemons (docs/cluster.md). Without it the store is a file in data_dir.
+store:
+  url: ${STORE_URL:-}
+
 # The zone of reminders. Without it, the host's is used.
 # timezone: Asia/Shanghai
 

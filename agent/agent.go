@@ -13,6 +13,7 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/control"
+	"magpie/agent/handoff"
 	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/model"
@@ -69,38 +70,9 @@ type Agent struct {
 	resting sync.Map // by Model, until when it is tried last
 }
 
-// Work is a claimed session, and what its turn may do.
-type Work struct {
-	Lease store.Lease
-	Turn  store.Turn // with no steps, it is yet to begin
-	Owner bool       // the principal is an owner
-	// ReviewPlans makes a plan wait for the approval of the person who asked.
-	ReviewPlans bool
-	Model       string // the name of the one to ask first; empty for the first of all
-	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
-	Off     []tools.Group
-	Folders []workspace.Folder
-	Chat    Chat
-}
-
-// Chat is what a turn needs of the place where it was asked for.
-type Chat interface {
-	// Fetch hands an attachment's content to save. Its error is fit to show to the person.
-	Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error
-	// MaxUpload is the largest file that can be sent there.
-	MaxUpload() int64
-	// Rationed is true if a letter sent before the answer could use up the reply that the answer needs.
-	Rationed() bool
-	// Text shows the answer so far, and Status what the agent is doing. Neither blocks.
-	Text(sofar string)
-	Status(line string)
-	// Answer returns the effects that deliver the turn's last letter.
-	Answer(ctx context.Context, letter store.Letter) store.Effects
-}
-
 // Run takes a turn to its end or to a request for approval, which is always something that the person can see. If it returns
 // an error, because ctx ended or the store or the disk failed, the session is still the caller's.
-func (a *Agent) Run(ctx context.Context, work Work) error {
+func (a *Agent) Run(ctx context.Context, work handoff.Work) error {
 	t := &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session)}
 	defer func() { a.pay(ctx, t.step.Charges...) }() // a reply that was never committed has been paid for all the same
 	if work.Turn.Run.Mode == store.Chore {
@@ -130,21 +102,15 @@ func (a *Agent) Run(ctx context.Context, work Work) error {
 	return t.run(ctx)
 }
 
-// Gauge says how full a session's context is.
-type Gauge struct {
-	Model          string // empty if none is configured
-	Tokens, Window int
-}
-
 // Gauge estimates the size of a session's next request to a model.
-func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string) (Gauge, error) {
+func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string) (handoff.Gauge, error) {
 	journal, err := a.Store.Journal(ctx, session)
 	m := a.usual(name)
 	if err != nil || m == nil {
-		return Gauge{}, err
+		return handoff.Gauge{}, err
 	}
 	frame := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(a.Tools, nil).listed(journal)}
-	return Gauge{m.Name(), size(frame, journal), m.Window()}, nil
+	return handoff.Gauge{Model: m.Name(), Tokens: size(frame, journal), Window: m.Window()}, nil
 }
 
 // size estimates a request that holds a whole journal.

@@ -8,16 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/handoff"
 	"magpie/agent/tools"
 	"magpie/store"
 )
 
 // approvalLife is how long a request for approval waits, and how long an approval holds beyond that.
 const approvalLife = 15 * time.Minute
-
-// Approvals lists, by the key of an address, the sessions that may be waiting for an answer from there.
-// An entry can outlive its request: the session's own state decides.
-const Approvals = store.Kind[store.SessionID]("approval")
 
 var (
 	errParked     = errors.New("the turn waits for an approval or for subagents")
@@ -44,7 +41,7 @@ func (t *turn) park(ctx context.Context, needed *tools.NeedsApproval) error {
 	letter.Buttons = []store.Button{{Label: origin.Lang.F("Approve"), Text: "/approve " + id}, {Label: origin.Lang.F("Deny"), Text: "/deny " + id}}
 	t.step.Add(t.Chat.Answer(ctx, letter))
 	t.step.Outbox, t.Turn.After = append(t.step.Outbox, t.Turn.After...), nil
-	t.step.Records = append(t.step.Records, Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
+	t.step.Records = append(t.step.Records, handoff.Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
 	t.Turn.Approval = &store.Approval{ID: id, Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
 	if err := t.commit(ctx, &t.Turn); err != nil {
 		return err

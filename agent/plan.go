@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"magpie/agent/history"
 	"magpie/agent/script"
@@ -93,15 +92,6 @@ func proposal(s *store.Script) string {
 		lines = append(lines, fmt.Sprintf("%d. %s %s", i+1, step.Tool, charset.Visible(step.Args)))
 	}
 	return strings.Join(lines, "\n")
-}
-
-// CutShort returns, for a turn that is ended from outside during a plan, the note that tells the next turn what the steps have done.
-func CutShort(session store.SessionID, turn store.Turn) []store.Input {
-	if turn.Plan == nil || turn.Task != "" {
-		return nil
-	}
-	report, _ := script.Report(turn.Plan)
-	return []store.Input{{Session: session, Kind: store.Note, Key: planTool, Origin: turn.Origin, At: time.Now(), Text: report}}
 }
 
 // planRun is a plan in progress. Only the calls themselves leave the turn's goroutine.

@@ -14,6 +14,7 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/control"
+	"magpie/agent/handoff"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/redact"
@@ -145,7 +146,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
+	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}

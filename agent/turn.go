@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"magpie/agent/control"
+	"magpie/agent/handoff"
 	"magpie/agent/tools"
 	"magpie/internal/events"
 	"magpie/internal/i18n"
@@ -18,7 +19,7 @@ import (
 // turn is one run of the loop.
 type turn struct {
 	*Agent
-	Work
+	handoff.Work
 	files *workspace.Workspace
 	log   *slog.Logger
 

@@ -37,7 +37,7 @@ func startCluster(first *Env, url string, count int) []*Env {
 func holder(nodes []*Env) *Env {
 	connected := func(e *Env) string {
 		log := e.Log()
-		before := log[:max(0, strings.LastIndex(log, `msg="channel is up"`))]
+		before := log[:max(0, strings.LastIndex(log, `msg="channel is up" channel=`+e.Name()))]
 		return before[strings.LastIndex(before, "\n")+1:] // starts with the time
 	}
 	return slices.MaxFunc(nodes, func(a, b *Env) int { return strings.Compare(connected(a), connected(b)) })

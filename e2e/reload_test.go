@@ -40,7 +40,7 @@ func TestOperateConfigReloadsAndSurvivesABrokenEdit(t *testing.T) {
 	e.Once(DM(Ann), alarm+reminder)
 	e.Once(DM(Owner), "line 1")
 	Lacks(t, "her chat", e.Board().Text(DM(Ann)), alarm+"never")
-	if requests, ups := len(e.Model.Requests(cue)), strings.Count(e.Log(), "channel is up"); requests != 1 || ups != 1 {
+	if requests, ups := len(e.Model.Requests(cue)), strings.Count(e.Log(), `"channel is up" channel=telegram`); requests != 1 || ups != 1 {
 		t.Errorf("the running turn made %d requests, and the channel connected %d times", requests, ups)
 	}
 }

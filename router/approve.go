@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/store"
 )
 
@@ -58,7 +58,7 @@ func (r *request) sawRequest(asked store.Approval, undelivered []store.Letter) b
 
 // waiting lists the chat's open requests that the sender may answer, or the one whose id the command gives.
 func (r *request) waiting(ctx context.Context) (open []store.Decision, err error) {
-	sessions, err := agent.Approvals.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
+	sessions, err := handoff.Approvals.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
 	if err != nil {
 		return nil, err
 	}

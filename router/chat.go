@@ -23,7 +23,7 @@ const (
 	speechTimeout = 45 * time.Second
 )
 
-// chat is the agent.Chat of one turn.
+// chat is the handoff.Chat of one turn.
 type chat struct {
 	*channels.Live // nil for a job's run, which nobody is waiting for
 	router         *Router

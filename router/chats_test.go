@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/store"
@@ -261,7 +261,7 @@ func TestAnotherBotsEndlessRepliesEnd(t *testing.T) {
 func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.router.Channels.Add("test", unmarked{}, false)
-		r.agent = func(ctx context.Context, work agent.Work) error { // answers one message, slowly
+		r.agent = func(ctx context.Context, work handoff.Work) error { // answers one message, slowly
 			first := r.inbox(team)[0]
 			time.Sleep(time.Second)
 			return r.db.Commit(ctx, work.Lease, store.Step{Consume: []uint64{first.Seq}, Effects: store.Effects{Outbox: []store.Letter{first.Origin.Reply("answer")}}})
@@ -284,7 +284,7 @@ func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 
 func TestNextTurnWaitsForAStoppedOneToLeave(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent = func(ctx context.Context, work agent.Work) error {
+		r.agent = func(ctx context.Context, work handoff.Work) error {
 			if work.Turn.Origin.Name == "ann" {
 				<-ctx.Done()
 				time.Sleep(time.Second)

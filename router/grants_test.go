@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/agent/tools"
 	"magpie/internal/workspace"
 	"magpie/skills/routines"
@@ -21,7 +21,7 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 			{For: "test:team", Deny: []tools.Group{tools.Web}},
 		}
 		r.router.Folders = []FolderGrant{{workspace.Folder{Name: "logs"}, []store.ID{"test:olga"}}, {workspace.Folder{Name: "repo"}, []store.ID{"test:team"}}}
-		r.agent = func(ctx context.Context, work agent.Work) error {
+		r.agent = func(ctx context.Context, work handoff.Work) error {
 			got := fmt.Sprint(work.Off)
 			for _, folder := range work.Folders {
 				got += " " + folder.Name
@@ -56,7 +56,7 @@ func (r *rig) park(id store.SessionID, request string) {
 	r.must(err)
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{
 		Turn:    &store.Turn{Origin: olga, Approval: &store.Approval{ID: request, Asked: time.Now(), Expires: time.Now().Add(time.Minute)}},
-		Effects: store.Effects{Records: []store.Record{agent.Approvals.Put(store.ID(team.Key()), string(id), id)}},
+		Effects: store.Effects{Records: []store.Record{handoff.Approvals.Put(store.ID(team.Key()), string(id), id)}},
 	}))
 }
 

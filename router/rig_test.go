@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/channels"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -26,7 +26,7 @@ type rig struct {
 	db     store.Store
 	log    strings.Builder
 	serial int
-	agent  func(context.Context, agent.Work) error
+	agent  func(context.Context, handoff.Work) error
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -46,14 +46,14 @@ func (r *rig) use(db store.Store) {
 		Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute}}
 }
 
-func (r *rig) Run(ctx context.Context, work agent.Work) error { return r.agent(ctx, work) }
+func (r *rig) Run(ctx context.Context, work handoff.Work) error { return r.agent(ctx, work) }
 
-func (r *rig) Gauge(context.Context, store.SessionID, string) (agent.Gauge, error) {
-	return agent.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
+func (r *rig) Gauge(context.Context, store.SessionID, string) (handoff.Gauge, error) {
+	return handoff.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
 }
 
 // echo is an agent that answers the principal's messages with their text.
-func (r *rig) echo(ctx context.Context, work agent.Work) error {
+func (r *rig) echo(ctx context.Context, work handoff.Work) error {
 	inbox, err := r.db.Inbox(ctx, work.Lease.Session)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"log/slog"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/channels"
@@ -18,8 +18,8 @@ import (
 
 // Agent is what the router needs of agent.Agent.
 type Agent interface {
-	Run(context.Context, agent.Work) error
-	Gauge(context.Context, store.SessionID, string) (agent.Gauge, error)
+	Run(context.Context, handoff.Work) error
+	Gauge(context.Context, store.SessionID, string) (handoff.Gauge, error)
 }
 
 // Memory is what the router needs of long-term memory. Its methods return writes.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/store"
 )
 
@@ -22,7 +22,7 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 	r.Interrupts = append(r.Interrupts, order)
 	if now.Turn != nil {
 		if r.Outbox = append(r.Outbox, now.Turn.After...); order.Open == 0 {
-			r.Inbox = append(r.Inbox, agent.CutShort(order.Session, *now.Turn)...)
+			r.Inbox = append(r.Inbox, handoff.CutShort(order.Session, *now.Turn)...)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -119,12 +119,12 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
 		r.commit(ctx, session.Lease, giveUp)
 	default:
-		r.runTurn(ctx, session, agent.Work{Lease: session.Lease, Turn: turn, Owner: role == owner, Model: cmp.Or(turn.Run.Model, chat.Model), ReviewPlans: chat.Plans,
+		r.runTurn(ctx, session, handoff.Work{Lease: session.Lease, Turn: turn, Owner: role == owner, Model: cmp.Or(turn.Run.Model, chat.Model), ReviewPlans: chat.Plans,
 			Off: r.toolsOff(turn.Origin, role, today.ID()), Folders: r.folders(turn.Origin, today.ID())}, giveUp)
 	}
 }
 
-func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.Work, giveUp store.Step) {
+func (r *Router) runTurn(ctx context.Context, session store.Session, work handoff.Work, giveUp store.Step) {
 	chat := r.openChat(ctx, work.Turn)
 	defer chat.Wait()
 	work.Chat = chat
@@ -150,7 +150,7 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work agent.
 			giveUp.Add(r.Scheduler.Ended(ctx, work.Turn, "", reason))
 		}
 		giveUp.Outbox = append(giveUp.Outbox, work.Turn.After...)
-		giveUp.Inbox = append(giveUp.Inbox, agent.CutShort(session.Session, work.Turn)...)
+		giveUp.Inbox = append(giveUp.Inbox, handoff.CutShort(session.Session, work.Turn)...)
 		r.commit(ctx, session.Lease, giveUp)
 	}
 }
@@ -172,7 +172,7 @@ func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn stor
 	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
 }
 
-func (r *Router) runAgent(ctx context.Context, work agent.Work) (err error) {
+func (r *Router) runAgent(ctx context.Context, work handoff.Work) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent"
+	"magpie/agent/handoff"
 	"magpie/store"
 	"magpie/store/bolt"
 )
@@ -21,7 +21,7 @@ var annsChat = store.PrivateChat("test:ann")
 // slow makes each turn wait first, and returns the count of those that are waiting.
 func (r *rig) slow(d time.Duration) *atomic.Int64 {
 	var waiting atomic.Int64
-	r.agent = func(ctx context.Context, work agent.Work) error {
+	r.agent = func(ctx context.Context, work handoff.Work) error {
 		waiting.Add(1)
 		store.Sleep(ctx, d)
 		waiting.Add(-1)
@@ -116,9 +116,9 @@ func TestTurnIsGivenUpAfterThreeCrashes(t *testing.T) {
 }
 
 func TestFailingAgentIsExplainedOnce(t *testing.T) {
-	for _, broken := range []func(context.Context, agent.Work) error{
-		func(context.Context, agent.Work) error { panic("oops") },
-		func(context.Context, agent.Work) error { return errors.New("disk full") },
+	for _, broken := range []func(context.Context, handoff.Work) error{
+		func(context.Context, handoff.Work) error { panic("oops") },
+		func(context.Context, handoff.Work) error { return errors.New("disk full") },
 	} {
 		scenario(t, func(r *rig) {
 			r.agent = broken

@@ -90,7 +90,7 @@ func copyToFile(ctx context.Context, from store.Store, path string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(draft)
+	defer func() { _ = os.RemoveAll(draft) }()
 	file, err := bolt.Open(filepath.Join(draft, "store"))
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func snapshotDatabase(ctx context.Context, cfg *config, to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	path := filepath.Join(folder, "snapshot")
 	if err := copyToFile(ctx, db, path); err != nil {
 		return err

@@ -89,10 +89,10 @@ func auditKeys(_ []string, attr slog.Attr) slog.Attr {
 }
 
 // atEnd is the run of a part that has only to be closed.
-func atEnd(close func()) func(context.Context) {
+func atEnd(end func()) func(context.Context) {
 	return func(ctx context.Context) {
 		<-ctx.Done()
-		close()
+		end()
 	}
 }
 

@@ -151,7 +151,7 @@ func (p *Pool) lock(ctx context.Context, s *seat) error {
 		return err
 	}
 	wanted := p.profile(s.scope) + wantedSuffix
-	defer os.Remove(wanted)
+	defer func() { _ = os.Remove(wanted) }()
 	ctx, cancel := context.WithTimeout(ctx, p.actionTime)
 	defer cancel()
 	if err := os.WriteFile(wanted, nil, 0o600); err != nil {
@@ -257,7 +257,7 @@ func (p *Pool) retire(s *seat) {
 			s.browser.close()
 		}
 		if s.lock != nil {
-			s.lock.Close()
+			_ = s.lock.Close()
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -138,7 +138,7 @@ func (r *Registry) prepare(ctx context.Context, c component, v version, log logF
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
 		return "", err
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	dir := r.home(c, "trusted", v.hash)
 	ready := filepath.Join(dir, "ready")
 	if _, err := os.Stat(ready); err == nil {
