@@ -2,13 +2,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	tea "charm.land/bubbletea/v2"
 	"charm.land/huh/v2"
+	"golang.org/x/term"
 
 	"magpie/agent/model"
 	"magpie/internal/doctor"
@@ -20,7 +23,18 @@ var errCancelled = errors.New("cancelled")
 // ask shows one question, in the terminal's own colours.
 func (w *wizard) ask(field huh.Field) error {
 	ctx := w.cmd.Context()
-	err := huh.NewForm(huh.NewGroup(field)).WithTheme(huh.ThemeFunc(huh.ThemeBase)).RunWithContext(ctx)
+	// An interrupted form is closed under its reader, while one that quits waits for it. It counts as aborted either way.
+	gently := tea.WithFilter(func(_ tea.Model, message tea.Msg) tea.Msg {
+		if _, interrupt := message.(tea.InterruptMsg); interrupt {
+			return tea.QuitMsg{}
+		}
+		return message
+	})
+	form := huh.NewForm(huh.NewGroup(field)).WithProgramOptions(gently).WithOutput(os.Stdout).WithTheme(huh.ThemeFunc(huh.ThemeBase))
+	if width, _, _ := term.GetSize(int(os.Stdout.Fd())); width == 0 { // as on a serial line, where a drawn form would be blank
+		form.WithAccessible(true)
+	}
+	err := form.RunWithContext(ctx)
 	if errors.Is(err, huh.ErrUserAborted) || ctx.Err() != nil {
 		return errCancelled
 	}
@@ -39,18 +53,18 @@ func (w *wizard) choose(title, help string, choice *string, options ...string) e
 	return w.ask(field)
 }
 
-// enter asks for a setting. A secret that is known is not shown, and stays unless another is typed.
+// enter asks for a setting. An empty answer keeps the value, which is not shown if it is a secret.
 func (w *wizard) enter(s *setting, help string, optional bool) error {
-	typed, kept := *s.value, ""
+	typed := *s.value
 	field := huh.NewInput().Title(s.title)
 	if s.secret {
 		field.EchoMode(huh.EchoModePassword)
-		if typed, kept = "", typed; kept != "" {
+		if typed = ""; *s.value != "" {
 			help = strings.TrimSpace(help + "\nEnter keeps the one from " + s.source + ".")
 		}
 	}
 	err := w.ask(field.Description(help).Value(&typed).Validate(func(text string) error {
-		if strings.TrimSpace(text)+kept == "" && !optional {
+		if strings.TrimSpace(text)+*s.value == "" && !optional {
 			return errors.New("this is needed")
 		}
 		return nil
@@ -179,14 +193,12 @@ func (w *wizard) askModel() error {
 		if err := w.askServer(); err != nil {
 			return err
 		}
-		names, refusal := w.listModels()
-		var found doctor.Findings
-		if refusal != nil { // spares choosing a model in vain
-			found = doctor.Found(doctor.Fail, doctor.Plain(refusal.Error()), "")
-			found[0].Check = "model"
-			found.Print(w.cmd.OutOrStdout())
-		}
-		_, mistake := w.checkedModel()
+		var names []string
+		m, mistake := w.checkedModel()
+		found := w.test("model", mistake, func(ctx context.Context, _ examination) (found doctor.Findings) {
+			names, found = doctor.Models(ctx, m.client())
+			return found
+		})
 		choice, err := w.afterTest(found, mistake)
 		if choice == keepIt && err == nil {
 			if err = w.askModelName(names); err == nil {
@@ -234,21 +246,6 @@ func (w *wizard) askServer() error {
 		return w.enter(w.key, "A local server may need none.", true)
 	}
 	return w.enter(w.key, "Get one at "+chosen.KeyURL, false)
-}
-
-// listModels fails only for what no choice of a model can mend. Not every server has a list.
-func (w *wizard) listModels() ([]string, error) {
-	m, mistake := w.checkedModel()
-	if mistake != nil || w.noTest {
-		return nil, mistake
-	}
-	showRunning([]string{"the list of models"})
-	defer showRunning(nil)
-	names, err := m.client().List(w.cmd.Context())
-	if refusal, ok := errors.AsType[*model.Error](err); ok && (refusal.Kind == model.BadKey || refusal.Status == 0 && refusal.Kind == model.Unavailable) {
-		return nil, err
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name != doctor.Plain(name) }), nil
 }
 
 func (w *wizard) askModelName(names []string) error {

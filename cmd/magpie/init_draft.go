@@ -68,7 +68,7 @@ func newDraft() draft {
 				asked: []*setting{plain(&qq.AppID, "app_id", "qq-app-id", "QQ_APP_ID", "The QQ bot's AppID"), secret(&qq.Secret, "secret", "qq-secret", "QQ_SECRET", "The QQ bot's AppSecret")},
 				rest: []*setting{plain(&qq.APIURL, "api_url", "qq-url", "", "The URL of QQ's API, if not its own"),
 					plain(&qq.TokenURL, "token_url", "qq-token-url", "", "The URL of QQ's token service, if not its own")}},
-			{name: "onebot", title: "A QQ account, through a OneBot bridge", where: "The bridge's websocket server, such as ws://127.0.0.1:3001", channel: onebot,
+			{name: "onebot", title: "QQ through a OneBot bridge", where: "The bridge's websocket server, such as ws://127.0.0.1:3001", channel: onebot,
 				asked: []*setting{plain(&onebot.APIURL, "api_url", "onebot-url", "ONEBOT_URL", "The OneBot bridge's URL"),
 					secret(&onebot.Token, "token", "onebot-token", "ONEBOT_TOKEN", "The OneBot bridge's token")}},
 		},

@@ -80,7 +80,7 @@ func (w *wizard) findOwner(cfg *config) (*config, error) {
 		d.listener.Close() // this is no daemon for commands to reach
 	}
 	owner, err := w.awaitOwner(d, cfg.channelsOn())
-	if err := errors.Join(err, d.store.Close()); err != nil {
+	if err := errors.Join(err, d.close()); err != nil {
 		return nil, err
 	}
 	if channel, _ := owner.Split(); !cfg.Channels[channel].on() {
@@ -106,7 +106,7 @@ func (w *wizard) awaitOwner(d *daemon, names []string) (store.ID, error) {
 		w.say("\nSend the bot this in a private chat:\n\n    /claim %s\n", d.code)
 		for _, p := range w.platforms {
 			if p.checkup.Reach != "" && p.given() {
-				w.say("On %s, %s", p.name, doctor.Plain(p.checkup.Reach))
+				w.say("%s: %s", p.title, doctor.Plain(p.checkup.Reach))
 			}
 		}
 		w.say("Waiting for it ...")
@@ -116,7 +116,9 @@ func (w *wizard) awaitOwner(d *daemon, names []string) (store.ID, error) {
 		owners, err = d.Owners(ctx)
 		err = cmp.Or(context.Cause(ctx), err)
 	}
-	if err != nil {
+	if err != nil && w.cmd.Context().Err() != nil {
+		return "", errCancelled
+	} else if err != nil {
 		return "", err
 	}
 	for began := time.Now(); time.Since(began) < replyWait && store.Sleep(ctx, 20*time.Millisecond); {

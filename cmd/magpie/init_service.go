@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,6 +27,11 @@ func (w *wizard) installService(cfg *config) error {
 	trial := setup.Trial{Path: cfg.path, Text: cfg.text, DataDir: cfg.DataDir, Expand: expandVariables}
 	if w.machine.Root == "/" && os.Geteuid() != 0 {
 		return errors.New("installing the service needs root. Run:\n\n    " + sudoLine(trial, binary, w.force) + "\n")
+	}
+	if socket, err := dialControl(w.cmd.Context(), cfg.DataDir); err == nil { // a shared store has no lock that would tell
+		if socket.Close(); cfg.DataDir != filepath.Join(w.machine.Root, setup.StateDir) {
+			return fmt.Errorf("a daemon is using %s: stop it, and try again", cfg.DataDir)
+		}
 	}
 	err = w.machine.Install(w.cmd.Context(), trial, binary, w.force)
 	if errors.Is(err, setup.ErrConfigured) && w.asking {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"magpie/agent/model"
@@ -21,6 +23,16 @@ func Model(ctx context.Context, client *model.Client) Findings {
 		Tools:   []model.Tool{{Name: "wait", Doc: "Do nothing.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
 	})
 	return answered(began, err)
+}
+
+// Models lists a server's models. Not every server has a list, so it finds fault only with what no choice of a model can mend.
+func Models(ctx context.Context, client *model.Client) ([]string, Findings) {
+	began := time.Now()
+	names, err := client.List(ctx)
+	if refusal, ok := errors.AsType[*model.Error](err); ok && (refusal.Kind == model.BadKey || refusal.Kind == model.Unavailable && refusal.Status == 0) {
+		return nil, answered(began, err)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name != Plain(name) }), nil
 }
 
 // Embedding asks for one vector.
@@ -65,7 +77,7 @@ func answered(began time.Time, err error) Findings {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return Found(Fail, fmt.Sprint("no answer within ", patience), fix)
 	}
-	return Found(Fail, err.Error(), fix)
+	return Found(Fail, strings.TrimPrefix(err.Error(), "model: "), fix)
 }
 
 // Channel grades what a channels.Checker has returned.

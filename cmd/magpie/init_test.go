@@ -1,0 +1,47 @@
+package main
+
+import (
+	"path/filepath"
+	"testing"
+
+	"magpie/internal/setup"
+)
+
+func TestWrittenValuesLoadAsTheyWereGiven(t *testing.T) {
+	t.Setenv("SET", "expanded")
+	for _, key := range []string{"${SET}", "$${SET:-x}}", "${", "a$", "0123", `"a" 'b' \n # c: d`, "密钥"} {
+		d, path := newDraft(), filepath.Join(t.TempDir(), "config.yaml")
+		d.model.Provider, d.model.APIKey = "deepseek", key
+		if err := setup.Save(path, d.file().Text(), false); err != nil {
+			t.Fatal(err)
+		}
+		if cfg, err := loadConfig(path); err != nil || cfg.Models[0].APIKey != key {
+			t.Errorf("%q loads as %+v, %v", key, cfg, err)
+		}
+	}
+}
+
+func TestAProvidersKeyGoesToNoOtherServer(t *testing.T) {
+	t.Setenv("MODEL_KEY", "")
+	t.Setenv("MODEL_PROVIDER", "deepseek")
+	t.Setenv("DEEPSEEK_API_KEY", "usual")
+	for address, want := range map[string]string{"": "usual", "http://other.example": ""} {
+		t.Setenv("MODEL_URL", address)
+		d := newDraft()
+		if err := d.gather(); err != nil || d.model.APIKey != want {
+			t.Errorf("with the URL %q the key is %q, want %q (%v)", address, d.model.APIKey, want, err)
+		}
+	}
+}
+
+func TestSudoLineKeepsTheVariablesAndQuotesPaths(t *testing.T) {
+	for _, name := range (setup.Trial{}).Variables() {
+		t.Setenv(name, "")
+	}
+	t.Setenv("USED", "secret")
+	trial := setup.Trial{Path: "/home/o'neil/my bot/config.yaml", Text: "a: ${USED}\nb: ${NOT_SET_ANYWHERE:-x}\n# ${PATH}"}
+	const want = `sudo --preserve-env=USED /opt/magpie init service --config '/home/o'\''neil/my bot/config.yaml'`
+	if got := sudoLine(trial, "/opt/magpie", false); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
