@@ -15,7 +15,6 @@ import (
 //	key      the name in the file
 //	default  what an absent or empty value becomes; a number that has one must be above zero
 //	zero     "ok" if that number may be zero all the same
-//	for      the types of channel that take the key, if not all do
 //
 // A pointer is nil if its key is absent, which tells that from zero.
 type config struct {
@@ -61,13 +60,13 @@ type voiceConfig struct {
 
 type channelConfig struct {
 	Type       string   `key:"type"`
-	Token      string   `key:"token" for:"telegram discord onebot"`
-	AppID      string   `key:"app_id" for:"qq"`
-	Secret     string   `key:"secret" for:"qq"`
+	Token      string   `key:"token"`
+	AppID      string   `key:"app_id"`
+	Secret     string   `key:"secret"`
 	APIURL     string   `key:"api_url"` // empty for the platform's own, as is TokenURL
-	TokenURL   string   `key:"token_url" for:"qq"`
-	Listen     string   `key:"listen" for:"telegram qq onebot"`
-	WebhookURL string   `key:"webhook_url" for:"telegram"`
+	TokenURL   string   `key:"token_url"`
+	Listen     string   `key:"listen"`
+	WebhookURL string   `key:"webhook_url"`
 	Proxy      string   `key:"proxy"`
 	Allow      []string `key:"allow"` // bare platform ids, or "*"
 	Pace       bool     `key:"pace" default:"true"`

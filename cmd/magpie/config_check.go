@@ -74,12 +74,12 @@ func (f *configFile) checkChannel(name string, channel channelConfig) channelCon
 		f.reject(key, "this name is reserved for the terminal chat; choose another")
 	}
 	channel.Type = cmp.Or(channel.Type, name)
-	if types := []string{"telegram", "discord", "qq", "onebot"}; !slices.Contains(types, channel.Type) {
+	if types := typesWith(""); !slices.Contains(types, channel.Type) {
 		f.reject(key+".type", "must be one of %s; it may be left out only if that is the channel's name", strings.Join(types, ", "))
 		return channel
 	}
-	for field, about := range configFields(reflect.TypeFor[channelConfig]()) {
-		types := strings.Fields(about.Tag.Get("for"))
+	for field := range configFields(reflect.TypeFor[channelConfig]()) {
+		types := typesWith(field)
 		if len(types) > 0 && !slices.Contains(types, channel.Type) && f.lines[joinKey(key, field)] != 0 {
 			f.reject(joinKey(key, field), "is a key of %s, not of %s; remove it", strings.Join(types, ", "), channel.Type)
 		}

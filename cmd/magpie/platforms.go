@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"magpie/channels"
 	"magpie/channels/discord"
@@ -12,16 +13,45 @@ import (
 	"magpie/channels/telegram"
 )
 
+// platform is a type of channel.
+type platform struct {
+	name string
+	keys string // those that it takes, of the ones that not every type does
+	open func(channelConfig, channels.Env) (channels.Adapter, error)
+}
+
+func platforms() []platform {
+	return []platform{
+		{"telegram", "token listen webhook_url", func(c channelConfig, env channels.Env) (channels.Adapter, error) {
+			return telegram.New(telegram.Config{Token: c.Token, APIURL: c.APIURL, Listen: c.Listen, WebhookURL: c.WebhookURL}, env)
+		}},
+		{"discord", "token", func(c channelConfig, env channels.Env) (channels.Adapter, error) {
+			return discord.New(discord.Config{Token: c.Token, APIURL: c.APIURL}, env), nil
+		}},
+		{"qq", "app_id secret token_url listen", func(c channelConfig, env channels.Env) (channels.Adapter, error) {
+			return qq.New(qq.Config{AppID: c.AppID, Secret: c.Secret, APIURL: c.APIURL, TokenURL: c.TokenURL, Listen: c.Listen}, env), nil
+		}},
+		{"onebot", "token listen", func(c channelConfig, env channels.Env) (channels.Adapter, error) {
+			return onebot.New(onebot.Config{URL: c.APIURL, Listen: c.Listen, Token: c.Token}, env), nil
+		}},
+	}
+}
+
+// typesWith names the platforms that take a key, or all if it is empty.
+func typesWith(key string) (names []string) {
+	for _, p := range platforms() {
+		if key == "" || slices.Contains(strings.Fields(p.keys), key) {
+			names = append(names, p.name)
+		}
+	}
+	return names
+}
+
 func newAdapter(c channelConfig, env channels.Env) (channels.Adapter, error) {
-	switch c.Type {
-	case "telegram":
-		return telegram.New(telegram.Config{Token: c.Token, APIURL: c.APIURL, Listen: c.Listen, WebhookURL: c.WebhookURL}, env)
-	case "discord":
-		return discord.New(discord.Config{Token: c.Token, APIURL: c.APIURL}, env), nil
-	case "qq":
-		return qq.New(qq.Config{AppID: c.AppID, Secret: c.Secret, APIURL: c.APIURL, TokenURL: c.TokenURL, Listen: c.Listen}, env), nil
-	case "onebot":
-		return onebot.New(onebot.Config{URL: c.APIURL, Listen: c.Listen, Token: c.Token}, env), nil
+	for _, p := range platforms() {
+		if p.name == c.Type {
+			return p.open(c, env)
+		}
 	}
 	return nil, fmt.Errorf("the type %q is unknown", c.Type)
 }
