@@ -153,7 +153,7 @@ func (w *wizard) testModel() doctor.Findings {
 	return w.test("model "+m.Name, mistake, func(ctx context.Context, e examination) doctor.Findings { return doctor.Model(ctx, e.client(m)) })
 }
 
-func (w *wizard) testPlatform(p *platform) doctor.Findings {
+func (w *wizard) testPlatform(p *channelDraft) doctor.Findings {
 	channel, mistake := p.checked()
 	return w.test(p.name, mistake, func(ctx context.Context, e examination) doctor.Findings {
 		checkup, err := e.account(ctx, channel)

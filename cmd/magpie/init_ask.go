@@ -168,7 +168,7 @@ func (w *wizard) afterTest(found doctor.Findings, mistake error, more ...string)
 	return choice, err
 }
 
-func (w *wizard) askPlatform(p *platform) error {
+func (w *wizard) askPlatform(p *channelDraft) error {
 	for {
 		for _, s := range p.asked {
 			if err := w.enter(s, p.where, false); err != nil {

@@ -20,7 +20,7 @@ import (
 type draft struct {
 	model                             *modelConfig
 	provider, address, key, modelName *setting
-	platforms                         []*platform
+	platforms                         []*channelDraft
 	owners                            []string
 }
 
@@ -34,8 +34,8 @@ type setting struct {
 	source              string // where the value came from, if it was not typed
 }
 
-// platform is a channel that the wizard can add.
-type platform struct {
+// channelDraft is a channel that the wizard can add.
+type channelDraft struct {
 	name, title string
 	where       string // its credentials come from
 	channel     *channelConfig
@@ -57,7 +57,7 @@ func newDraft() draft {
 		address:   plain(&m.BaseURL, "base_url", "model-url", "MODEL_URL", "The model server's base URL"),
 		key:       secret(&m.APIKey, "api_key", "model-key", "MODEL_KEY", "The API key"),
 		modelName: plain(&m.Model, "model", "model", "MODEL_NAME", "The model's name"),
-		platforms: []*platform{
+		platforms: []*channelDraft{
 			{name: "telegram", title: "Telegram", where: "Send /newbot to https://t.me/BotFather", channel: telegram,
 				asked: []*setting{secret(&telegram.Token, "token", "telegram-token", "TELEGRAM_TOKEN", "The Telegram bot's token")},
 				rest:  []*setting{plain(&telegram.APIURL, "api_url", "telegram-url", "", "The URL of Telegram's API, if not its own")}},
@@ -140,7 +140,7 @@ func (d *draft) usualKey() {
 }
 
 // given reports whether the platform has any credentials.
-func (p *platform) given() bool { return p.channel.Token+p.channel.AppID+p.channel.Secret != "" }
+func (p *channelDraft) given() bool { return p.channel.Token+p.channel.AppID+p.channel.Secret != "" }
 
 // mistakesIn applies some of the configuration's rules to answers.
 func mistakesIn(check func(*configFile)) error {
@@ -159,7 +159,7 @@ func (d *draft) checkedModel() (modelConfig, error) {
 	return m, err
 }
 
-func (p *platform) checked() (channel channelConfig, err error) {
+func (p *channelDraft) checked() (channel channelConfig, err error) {
 	err = mistakesIn(func(f *configFile) { channel = f.checkChannel(p.name, *p.channel) })
 	return channel, err
 }
