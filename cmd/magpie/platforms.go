@@ -13,15 +13,15 @@ import (
 	"magpie/channels/telegram"
 )
 
-// platform is a type of channel.
-type platform struct {
+// channelType is a platform, as the configuration names it.
+type channelType struct {
 	name string
 	keys string // those that it takes, of the ones that not every type does
 	open func(channelConfig, channels.Env) (channels.Adapter, error)
 }
 
-func platforms() []platform {
-	return []platform{
+func platforms() []channelType {
+	return []channelType{
 		{"telegram", "token listen webhook_url", func(c channelConfig, env channels.Env) (channels.Adapter, error) {
 			return telegram.New(telegram.Config{Token: c.Token, APIURL: c.APIURL, Listen: c.Listen, WebhookURL: c.WebhookURL}, env)
 		}},
