@@ -99,11 +99,15 @@ func (r *request) route(ctx context.Context) error {
 		return nil
 	case r.message.Edited && isCommand:
 		return nil // an edit never runs a command
-	case r.message.Edited:
-		return r.edit(ctx, addressed)
-	case !addressed:
+	case !addressed && !r.message.Edited:
 		r.Inbox = append(r.Inbox, r.input(store.Talk))
 		return nil
+	}
+	if refused, err := r.refuseFlood(ctx, name); refused || err != nil {
+		return err
+	}
+	if r.message.Edited {
+		return r.edit(ctx, addressed)
 	}
 	if err := r.learn(ctx); err != nil {
 		return err

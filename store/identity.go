@@ -85,7 +85,11 @@ func (o Origin) Location(otherwise *time.Location) *time.Location {
 
 // Reply is a letter that answers with text shown exactly as it is.
 func (o Origin) Reply(text string) Letter {
-	return Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
+	letter := Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
+	if o.Message != "" {
+		letter.Asker = o.Account
+	}
+	return letter
 }
 
 // Say is a letter that answers in the bot's own words, in the person's language.

@@ -20,6 +20,8 @@ type Letter struct {
 	Lang     i18n.Lang `json:"lang,omitempty"`    // for what delivery has to say about it
 	// For is the person whose other accounts get a copy if the letter is held.
 	For ID `json:"for,omitempty"`
+	// Asker is the account whose message the letter answers, if it answers one.
+	Asker ID `json:"asker,omitempty"`
 	// Notice marks a report of another letter's failure. Its own failure is not reported, or there would be no end.
 	Notice bool `json:"notice,omitempty"`
 
@@ -83,3 +85,7 @@ type Outcome struct {
 	Absorbed []uint64
 	Effects
 }
+
+// FarOff is beyond any backoff. A letter whose NotBefore is further away was timed by a clock
+// that has since been set back, and is made due as a held one is, or it would silence its chat.
+const FarOff = 2 * time.Hour

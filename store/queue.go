@@ -45,12 +45,25 @@ func (input Input) Displaces(inbox []Input) (gone []Input) {
 	return gone
 }
 
-// Leaves returns what an interrupt makes of a waiting input, and whether that stays in the inbox.
-func (order Interrupt) Leaves(input Input) (_ Input, stays bool) {
-	if input.Kind == Message && input.Origin.Account == order.Account && order.Account != "" {
-		input.Kind = Stopped
+// Withdraws lists the inputs that an interrupt changes to Stopped, and those that it drops from an inbox.
+func (order Interrupt) Withdraws(inbox []Input) (stopped, gone []Input) {
+	kept := 0
+	for _, input := range slices.Backward(inbox) {
+		stops := input.Kind == Message && input.Origin.Account == order.Account && order.Account != ""
+		if stops {
+			input.Kind = Stopped
+		}
+		if input.Kind == Stopped {
+			kept++
+		}
+		switch {
+		case order.Open != 0 && !input.Kind.Wakes(), input.Kind == Stopped && kept > KeepQuiet:
+			gone = append(gone, input)
+		case stops:
+			stopped = append(stopped, input)
+		}
 	}
-	return input, order.Open == 0 || input.Kind.Wakes()
+	return stopped, gone
 }
 
 // History is a conversation whose entries in use are at the positions From to Length-1.

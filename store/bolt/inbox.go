@@ -68,11 +68,8 @@ func (t *tx) withdraw(order store.Interrupt) error {
 	if err != nil {
 		return err
 	}
-	return each(inbox, func(input store.Input) error {
-		input, stays := order.Leaves(input)
-		if !stays {
-			return t.in(inboxBucket).Delete(inputKey(input))
-		}
-		return t.put(inboxBucket, inputKey(input), input)
-	})
+	stopped, gone := order.Withdraws(inbox)
+	return errors.Join(
+		each(stopped, func(input store.Input) error { return t.put(inboxBucket, inputKey(input), input) }),
+		each(gone, func(input store.Input) error { return t.in(inboxBucket).Delete(inputKey(input)) }))
 }

@@ -63,13 +63,10 @@ func (t *tx) dropInputs(s *session, drop func(store.Input) bool) {
 
 // withdraw changes an inbox as an interrupt orders.
 func (t *tx) withdraw(s *session, order store.Interrupt) {
-	t.dropInputs(s, func(input store.Input) bool {
-		_, stays := order.Leaves(input)
-		return !stays
-	})
-	for i, input := range s.inbox {
-		if s.inbox[i], _ = order.Leaves(input); s.inbox[i].Kind != input.Kind {
-			t.saveInput(s.inbox[i])
-		}
+	stopped, gone := order.Withdraws(s.inbox)
+	t.dropInputs(s, func(input store.Input) bool { return indexOf(gone, input.Seq) >= 0 })
+	for _, input := range stopped {
+		s.inbox[indexOf(s.inbox, input.Seq)] = input
+		t.saveInput(input)
 	}
 }
