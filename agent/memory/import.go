@@ -40,13 +40,15 @@ func (m *Memory) Import(ctx context.Context, scope store.ID, file io.Reader) (ef
 	}
 	var all []Record
 	of := strings.ToLower(rand.Text()[:6])
-	for i, line := range strings.Split(strings.ReplaceAll(text, "\r", "\n"), "\n") {
+	number := 0
+	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\r", "\n"), "\n") {
+		number++
 		if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line == "" { // joined files keep their marks
 			continue
 		}
 		r, err := m.readLine(line)
 		if err != nil {
-			return effects, 0, fmt.Errorf("line %d: %w; nothing was imported", i+1, err)
+			return effects, 0, fmt.Errorf("line %d: %w; nothing was imported", number, err)
 		}
 		r.Of = of
 		all = append(all, r)

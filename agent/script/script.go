@@ -87,17 +87,22 @@ func asText(key, value, before string) (string, error) {
 
 // EditStrings rewrites each string in a JSON text. edit is given the name of the field that holds it.
 func EditStrings(source string, edit func(key, text string) (string, error)) (string, error) {
-	edited, err := editValue("", json.RawMessage(source), edit)
+	edited, err := editValue("", json.RawMessage(source), 0, edit)
 	return string(edited), err
 }
 
-func editValue(key string, value json.RawMessage, edit func(key, text string) (string, error)) (_ json.RawMessage, err error) {
+// maxDepth bounds the nesting of arguments, whose every level is parsed anew.
+const maxDepth = 32
+
+func editValue(key string, value json.RawMessage, depth int, edit func(key, text string) (string, error)) (_ json.RawMessage, err error) {
 	var (
 		text   string
 		items  []json.RawMessage
 		fields map[string]json.RawMessage
 	)
 	switch {
+	case depth > maxDepth:
+		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxDepth)
 	case string(value) == "null":
 	case json.Unmarshal(value, &text) == nil:
 		if text, err = edit(key, text); err != nil {
@@ -106,14 +111,14 @@ func editValue(key string, value json.RawMessage, edit func(key, text string) (s
 		return encode(text)
 	case json.Unmarshal(value, &items) == nil:
 		for i := range items {
-			if items[i], err = editValue(key, items[i], edit); err != nil {
+			if items[i], err = editValue(key, items[i], depth+1, edit); err != nil {
 				return nil, err
 			}
 		}
 		return encode(items)
 	case json.Unmarshal(value, &fields) == nil:
 		for name := range fields {
-			if fields[name], err = editValue(name, fields[name], edit); err != nil {
+			if fields[name], err = editValue(name, fields[name], depth+1, edit); err != nil {
 				return nil, err
 			}
 		}

@@ -18,6 +18,7 @@ func TestValuesStayText(t *testing.T) {
 		`{"list": [{"a": "{{city}}"}]}`:                        `{"list":[{"a":"São Paulo"}]}`,
 		`{"command": "echo {{odd}}"}`:                          "step 2: odd goes into a command",
 		`{"script": "go('{{steps.1}}')"}`:                      "steps.1 goes into a script",
+		strings.Repeat("[", 5000) + strings.Repeat("]", 5000):  "nested more than 32",
 		`{"text": "{{steps.2}}"}`:                              "has not run yet",
 	} {
 		call, err := Call(&store.Script{Values: values, Done: 1, Steps: []store.ScriptStep{{ID: "1"}, {ID: "2", Args: args}}}, 1, []string{"a&b\n"})

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"magpie/internal/yamlsize"
 	"magpie/store"
 )
 
@@ -20,6 +21,7 @@ const (
 	defaultTimeout = 2 * time.Minute
 	maxTimeout     = 30 * time.Minute
 	maxTools       = 20
+	maxManifest    = 64 << 10
 
 	lower  = "abcdefghijklmnopqrstuvwxyz"
 	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -64,7 +66,10 @@ type watchEntry struct {
 func (r *Registry) parseManifest(data []byte) (m manifest, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
-	if err = decoder.Decode(&m); err == nil || errors.Is(err, io.EOF) {
+	if err = yamlsize.Check(data, maxManifest); err == nil {
+		err = decoder.Decode(&m)
+	}
+	if err == nil || errors.Is(err, io.EOF) {
 		err = cmp.Or(m.check(), r.checkTools(m.Tools), r.checkWatch(m.Watch))
 	}
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
+	"magpie/internal/yamlsize"
 	"magpie/store"
 )
 
@@ -68,7 +69,10 @@ func read(space *workspace.Workspace, name string) (r routine, err error) {
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&r); err != nil && !errors.Is(err, io.EOF) {
+	if err = yamlsize.Check([]byte(text), maxSize); err == nil {
+		err = decoder.Decode(&r)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return r, i18n.Errorf("%s has a mistake: %v", pathOf(name), err)
 	}
 	if len(r.Steps) == 0 || len(r.Steps) > maxSteps || slices.ContainsFunc(r.Steps, func(s step) bool { return s.Tool == "" }) {
@@ -100,7 +104,7 @@ func Load(space *workspace.Workspace, request string, now time.Time) (*store.Scr
 		}
 	}
 	for i, step := range r.Steps {
-		args, err := toJSON(&step.Args, 0)
+		args, err := toJSON(&step.Args)
 		if err != nil {
 			return nil, i18n.Errorf("%s has a mistake: %v", pathOf(name), err)
 		}
@@ -118,16 +122,16 @@ func usage(name string, r routine) string {
 }
 
 // toJSON converts arguments. What YAML would read as a date or the like stays the text that it is.
-func toJSON(node *yaml.Node, depth int) (_ json.RawMessage, err error) {
+func toJSON(node *yaml.Node) (_ json.RawMessage, err error) {
 	children := make([]json.RawMessage, len(node.Content))
 	for i, child := range node.Content {
-		if children[i], err = toJSON(child, depth+1); err != nil {
+		if children[i], err = toJSON(child); err != nil {
 			return nil, err
 		}
 	}
 	switch tag := node.ShortTag(); {
-	case node.Kind == yaml.AliasNode || depth > 32:
-		return nil, errors.New("line " + strconv.Itoa(node.Line) + ": write the arguments out, without aliases or deep nesting")
+	case node.Kind == yaml.AliasNode:
+		return nil, errors.New("line " + strconv.Itoa(node.Line) + ": write the arguments out, without aliases")
 	case node.IsZero():
 		return json.RawMessage("{}"), nil
 	case node.Kind == yaml.SequenceNode:

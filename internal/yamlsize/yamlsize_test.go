@@ -1,0 +1,25 @@
+package yamlsize
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestCheck(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for text, want := range map[string]string{
+		"":                        "<nil>",
+		"a: [":                    "<nil>",
+		"a: &x {b: c}\nd: *x":     "<nil>",
+		nested(maxDepth):          "<nil>",
+		nested(maxDepth + 1):      "line 1: it is nested",
+		"a: 1\nb: &x [*x]":        "line 2: it is nested",
+		strings.Repeat("#", 1025): "over 1 KB; shorten",
+		"a: &x " + strings.Repeat("x", 400) + "\nb: [*x, *x]": "aliases",
+	} {
+		if got := fmt.Sprint(Check([]byte(text), 1<<10)); !strings.Contains(got, want) {
+			t.Errorf("%.40q: got %s, want %s", text, got, want)
+		}
+	}
+}
