@@ -82,10 +82,12 @@ var legacies = []legacy{
 			e.Deliver(Incoming{From: Owner, Text: parked})
 			e.AwaitText(DM(Owner), "uptime")
 		},
-		func(t *testing.T, e *Env) { // it is denied or has expired, and either way the turn goes on
+		func(t *testing.T, e *Env) { // only a fixture of the last minutes can still be denied
 			e.Deliver(Incoming{From: Owner, Text: "/deny"})
-			e.AwaitText(DM(Owner), "the parked turn has ended")
-			Refused(t, "the parked call", e.Model.Requests(parked)[0].Results()[0])
+			e.Await("the turn to go on or expire", func() bool {
+				return e.Count(DM(Owner), "the parked turn has ended")+e.Count(DM(Owner), "Nobody approved") > 0
+			})
+			Has(t, "the history", e.Turn(Incoming{From: Owner}).Text(), parked, "error:")
 		}},
 	{"tallies", "/usage", func(*testing.T, *Env) {}, checkTallies},
 }
