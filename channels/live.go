@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"hash/crc32"
 	"strings"
 	"sync"
@@ -30,12 +31,19 @@ const (
 )
 
 // previews holds, by address, the preview of a turn that is running or was killed.
-const previews = store.Kind[store.Preview]("preview")
+const previews = store.Kind[keptPreview]("preview")
+
+type keptPreview struct {
+	store.Preview
+	// Keeper is the only Live that may still change it. For one that wakes from a stall, it may be the answer by now.
+	Keeper string `json:"keeper,omitempty"`
+}
 
 // Live shows a turn's progress in its chat: typing marks, a status line, and the answer as it is written.
 // All of it is best effort, and none of it enters the outbox. A nil Live shows nothing.
 type Live struct {
 	c      *channel
+	id     string
 	origin store.Origin
 	began  time.Time
 	stop   context.CancelFunc
@@ -63,7 +71,7 @@ func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
 	if c == nil {
 		return nil
 	}
-	l := &Live{c: c, origin: origin, began: time.Now(), done: make(chan struct{})}
+	l := &Live{c: c, id: rand.Text(), origin: origin, began: time.Now(), done: make(chan struct{})}
 	ctx, l.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(l.done)
@@ -107,15 +115,43 @@ func (l *Live) End(letter store.Letter) store.Effects {
 	return effects
 }
 
-// Abort takes back the preview of a turn that will have no answer.
+// Abort takes back the preview of a turn that will have no answer, unless another has taken it over or may yet.
 func (l *Live) Abort(ctx context.Context) {
 	if l.Wait(); l == nil || l.preview.Handle == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
-	_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", l.origin.Address.Key())}})
-	l.c.retract(ctx, l.to, l.preview.Handle)
+	version, mine := l.keeps(ctx)
+	if mine && l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", l.origin.Address.Key()).If(version)}}) == nil {
+		l.c.retract(ctx, l.to, l.preview.Handle)
+	}
+}
+
+// keeps reports whether the preview on record is this Live's.
+func (l *Live) keeps(ctx context.Context) (version int64, mine bool) {
+	kept, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
+	return version, err == nil && kept.Keeper == l.id
+}
+
+func (l *Live) record(preview store.Preview) store.Record {
+	return previews.Put("", l.origin.Address.Key(), keptPreview{preview, l.id}).For(retryFor)
+}
+
+// inherit takes over the preview that an earlier run has left, if there is one.
+func (l *Live) inherit(ctx context.Context) error {
+	left, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
+	if err != nil || version == 0 {
+		return err
+	}
+	err = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{l.record(left.Preview).If(version)}})
+	if errors.Is(err, store.ErrConflict) {
+		return l.inherit(ctx)
+	}
+	if err == nil {
+		l.preview = left.Preview
+	}
+	return err
 }
 
 func (c *channel) retract(ctx context.Context, to store.Address, handle string) {
@@ -127,12 +163,12 @@ func (c *channel) retract(ctx context.Context, to store.Address, handle string) 
 }
 
 func (l *Live) run(ctx context.Context) (err error) {
-	// These reads outlast ctx, since even the quickest turn must replace a preview that a kill left.
+	// These calls outlast ctx, since even the quickest turn must replace a preview that a kill left.
 	reading := context.WithoutCancel(ctx)
 	if l.to, err = l.c.PlatformAddress(reading, l.origin.Address); err != nil {
 		return err
 	}
-	if l.preview, _, err = previews.Get(reading, l.c.Store, "", l.origin.Address.Key()); err != nil {
+	if err := l.inherit(reading); err != nil {
 		return err
 	}
 	l.replyTo = platformMessageID(l.origin.Message, l.origin.Address, l.to)
@@ -215,6 +251,11 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 	if text == "" || text == l.shown && !vanishing || ctx.Err() != nil || !l.mayShow(ctx) {
 		return
 	}
+	if l.preview.Handle != "" {
+		if _, mine := l.keeps(ctx); !mine {
+			return
+		}
+	}
 	// The call is not cut short when the turn ends, or its handle would be lost and the preview stay.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
@@ -227,8 +268,7 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 	l.shown, l.shownAt, l.nextDraft = text, time.Now(), time.Now().Add(every)
 	if handle != l.preview.Handle && handle != "" {
 		l.preview = store.Preview{Handle: handle, Since: cmp.Or(l.preview.Since, time.Now())}
-		record := previews.Put("", l.origin.Address.Key(), l.preview).For(retryFor)
-		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{record}}) // needed only after a kill
+		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{l.record(l.preview)}}) // or it stays as it is until the answer
 	}
 }
 

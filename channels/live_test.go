@@ -132,6 +132,21 @@ func TestPreviewSurvivesAKillAndNotAStop(t *testing.T) {
 	})
 }
 
+func TestStalledTurnLeavesThePreviewToItsHeir(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.start()
+		stalled := r.live(t.Context(), ann)
+		write(stalled, 2*time.Second)
+		heir, drafts := r.live(t.Context(), ann), len(l.drafts)
+		stalled.Text("what it reads when it wakes")
+		pass(5 * time.Second)
+		stalled.Abort(t.Context())
+		equal(t, "later drafts and retractions", fmt.Sprint(l.drafts[drafts:], l.retracted), "[] []")
+		equal(t, "the heir replaces", r.end(heir).Replaces, "preview1")
+	})
+}
+
 func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		l := r.lively()
