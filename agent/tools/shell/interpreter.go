@@ -31,6 +31,7 @@ type interpreter struct {
 	output   transcript
 
 	// The rest is guarded by Runner.mu.
+	id      string
 	key     interpreterKey
 	program string
 	busy    bool

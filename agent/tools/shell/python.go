@@ -2,6 +2,7 @@ package shell
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +21,13 @@ const (
 	venvPython      = ".venv/bin/python"
 )
 
+// lastUsed holds, by scope and key, the id of the interpreter that has the current variables.
+// Any other has missed calls that ran on another daemon, or holds what was to be forgotten.
+const (
+	lastUsed     store.Kind[string] = "interpreter"
+	keepLastUsed                    = 30 * 24 * time.Hour
+)
+
 // interpreterKey says who shares variables.
 type interpreterKey struct {
 	scope        store.ID
@@ -28,6 +36,10 @@ type interpreterKey struct {
 	conversation int
 	scheduled    bool // a job's runs stay out of the chat's interpreter
 	owner        bool
+}
+
+func (k interpreterKey) name() string {
+	return fmt.Sprintf("%q %q %d %t %t", k.session, k.subagent, k.conversation, k.scheduled, k.owner)
 }
 
 type pythonArgs struct {
@@ -59,7 +71,11 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	if err != nil {
 		return "", err
 	}
-	py, fresh, err := r.borrow(key, spec.Argv[0])
+	current, _, err := lastUsed.Get(ctx, r.config.Store, key.scope, key.name())
+	if err != nil {
+		return "", err
+	}
+	py, fresh, err := r.borrow(key, spec.Argv[0], current)
 	if err != nil {
 		return "", err
 	}
@@ -67,6 +83,9 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	if fresh {
 		if err := py.start(spec); err != nil {
 			return "", fmt.Errorf("starting Python: %w", err)
+		}
+		if err := r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{lastUsed.Put(key.scope, key.name(), py.id).For(keepLastUsed)}}); err != nil {
+			return "", err
 		}
 	}
 	ctx, release := withinTurn(ctx)
@@ -114,7 +133,7 @@ func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string,
 }
 
 // borrow gives the caller sole use of key's interpreter until giveBack. If it is fresh, the caller must start it.
-func (r *Runner) borrow(key interpreterKey, program string) (py *interpreter, fresh bool, err error) {
+func (r *Runner) borrow(key interpreterKey, program, current string) (py *interpreter, fresh bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	py = r.interpreters[key]
@@ -123,12 +142,12 @@ func (r *Runner) borrow(key interpreterKey, program string) (py *interpreter, fr
 		return nil, false, errClosing
 	case py != nil && py.busy:
 		return nil, false, errors.New("this chat's interpreter is busy with another task; try again shortly, or use shell")
-	case py != nil && py.life.Err() == nil && py.program == program:
+	case py != nil && py.life.Err() == nil && py.program == program && py.id == current:
 		py.busy = true
 		py.idle.Stop()
 		return py, false, nil
 	case py != nil:
-		r.retire(py) // it has died, or a .venv has come or gone
+		r.retire(py) // it has died or is out of date, or a .venv has come or gone
 	case len(r.interpreters) >= maxInterpreters:
 		oldest := r.longestIdle()
 		if oldest == nil {
@@ -137,7 +156,7 @@ func (r *Runner) borrow(key interpreterKey, program string) (py *interpreter, fr
 		r.retire(oldest)
 	}
 	py = newInterpreter(r.life, r.maxOutput())
-	py.key, py.program, py.busy = key, program, true
+	py.id, py.key, py.program, py.busy = rand.Text(), key, program, true
 	r.interpreters[key] = py
 	r.running.Go(func() {
 		<-py.gone

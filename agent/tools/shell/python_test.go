@@ -157,9 +157,11 @@ func TestAGroupsSettingsDoNotReachAnInterpreterWithNetwork(t *testing.T) {
 func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := New(Config{Store: bolttest.Open(t)})
+		current := map[int]string{}
 		borrow := func(conversation int) (*interpreter, error) {
-			py, fresh, err := r.borrow(interpreterKey{conversation: conversation}, "python3")
+			py, fresh, err := r.borrow(interpreterKey{conversation: conversation}, "python3", current[conversation])
 			if fresh {
+				current[conversation] = py.id
 				context.AfterFunc(py.life, func() { close(py.gone) })
 			}
 			return py, err
@@ -227,4 +229,17 @@ func TestAnswersAreTheSameHoweverOutputIsSplit(t *testing.T) {
 			t.Fatalf("%q gave %+v and left %q", printed, got, out.rest())
 		}
 	}
+}
+
+func TestPythonOnAnotherDaemonLeavesNoOldVariables(t *testing.T) {
+	here := pythonRig(t, Config{})
+	there, ann := *here, here.from("ann", "")
+	there.boot(here.config)
+	here.expect(ann, "python", code("x = 1"), anew)
+	there.expect(ann, "python", code("x = 2"), anew)
+	here.expect(ann, "python", code("print('x' in dir()); x = 3"), anew, "False")
+	if err := there.Forget(t.Context(), ann.Origin.Scope()); err != nil {
+		t.Fatal(err)
+	}
+	here.expect(ann, "python", code("'x' in dir()"), anew, "False")
 }

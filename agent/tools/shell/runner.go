@@ -84,7 +84,7 @@ func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
 	for _, j := range jobs {
 		err = errors.Join(err, r.stop(ctx, j))
 	}
-	return err
+	return errors.Join(err, r.config.Store.Apply(ctx, store.Effects{Purges: []store.Purge{lastUsed.Purge(scope)}}))
 }
 
 // spec confines a program to what the caller may use.
