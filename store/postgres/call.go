@@ -22,17 +22,18 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 	n, timeout := db.node.Load(), db.patience()
 	alive := n.alive()
 	if alive {
-		timeout = callTimeout
+		timeout = db.timeout
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if alive {
 		defer context.AfterFunc(n.life, cancel)()
 	}
-	for tries := 0; ; tries++ {
+	for tries, waiting := 0, false; ; tries++ {
 		conn, err := db.pool.Acquire(bounded)
 		_, away := errors.AsType[*pgconn.ConnectError](err)
 		again := away && alive && wait()
+		waiting = again || waiting && errors.Is(err, context.DeadlineExceeded)
 		if err == nil {
 			err = try(bounded, conn.Conn())
 			again = err != nil && conn.Conn().IsClosed() || strings.HasPrefix(sqlState(err), "40")
@@ -40,6 +41,9 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 		}
 		if again && store.Sleep(bounded, rand.N(time.Millisecond<<min(tries, 8))) {
 			continue
+		}
+		if waiting && ctx.Err() == nil && n.alive() && db.life.Err() == nil {
+			return db.call(ctx, wait, try) // the lease is longer than a call's time
 		}
 		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 			err = errNoLease

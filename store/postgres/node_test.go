@@ -198,6 +198,23 @@ func TestShortOutageIsNotNoticed(t *testing.T) {
 	equal(t, "letters", count(t, db, "outbox"), 1)
 }
 
+// A read that failed while the lease lasts would have its turn answered with an error.
+func TestCallWaitsAsLongAsTheLeaseLasts(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Private(t)
+	db := open(t, server.URL(t)+long)
+	db.timeout = 2 * time.Second
+	server.Stop(t)
+	done := make(chan error, 1)
+	go func() {
+		_, err := db.Inbox(t.Context(), "s")
+		done <- err
+	}()
+	time.Sleep(db.timeout)
+	server.Start(t)
+	must(t, await(t, "the read", done))
+}
+
 func TestLongOutageCountsNoCrash(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Private(t)

@@ -50,6 +50,8 @@ type DB struct {
 	name  string
 	lease time.Duration
 	log   *slog.Logger
+	// timeout bounds a call, apart from its wait for a server that is away.
+	timeout time.Duration
 
 	node atomic.Pointer[node] // the latest, which may have ended
 
@@ -74,7 +76,7 @@ var _ store.Store = (*DB)(nil)
 // Open connects to a database, brings its schema "magpie" up to date, and joins the daemons that use it.
 // Beside libpq's parameters, the URL may have pool_max_conns, and lease, a duration such as 7s.
 func Open(ctx context.Context, url string, log *slog.Logger) (*DB, error) {
-	db := &DB{name: "magpie " + rand.Text()[:12], log: log, announce: make(chan struct{}, 1), watchers: map[chan struct{}]store.Topic{}}
+	db := &DB{name: "magpie " + rand.Text()[:12], log: log, timeout: callTimeout, announce: make(chan struct{}, 1), watchers: map[chan struct{}]store.Topic{}}
 	config, err := db.configure(url)
 	if err != nil {
 		return nil, err
