@@ -28,13 +28,12 @@ func TestOperateLiveBackupRestoresEverything(t *testing.T) {
 		Tool("schedule", "action", "create", "mode", "say", "in", "48h", "text", "water the fern"))
 	Has(t, "the report", e.Run("backup", archive), archive)
 	Has(t, "a restore beside the daemon", refusal(t, e, "restore", "--force", archive), "stop it")
-	Has(t, "compacting beside the daemon", refusal(t, e, "store", "compact"), "stop it")
 	e.Stop()
 	if err := os.RemoveAll(e.DataDir()); err != nil {
 		t.Fatal(err)
 	}
 	e.Run("restore", archive)
-	last := e.Start().Turn(Incoming{From: Ann}, Tool("read_file", "path", "kept.txt"))
+	last := e.TakeFile().Start().Turn(Incoming{From: Ann}, Tool("read_file", "path", "kept.txt"))
 	Has(t, "the request", last.Text(), said, "still here")
 	Has(t, "/tasks", e.Slash(Ann, "/tasks"), "water the fern")
 }
@@ -51,6 +50,14 @@ func TestOperateUnfinishedRestoreKeepsTheDaemonFromStarting(t *testing.T) {
 	}
 	e.AwaitLog("`magpie restore` again")
 	Has(t, "the report", e.Run("restore", archive), "before-restore-")
+	Has(t, "the request", e.TakeFile().Start().Turn(Incoming{From: Ann}).Text(), said)
+}
+
+func TestOperateCompactingWaitsForTheDaemonAndKeepsEverything(t *testing.T) {
+	e, said := OnTelegram(t).OnFile().Start(), Word()
+	e.Turn(Incoming{From: Ann, Text: said})
+	Has(t, "compacting beside the daemon", refusal(t, e, "store", "compact"), "stop it")
+	e.Stop()
 	e.Run("store", "compact")
 	Has(t, "the request", e.Start().Turn(Incoming{From: Ann}).Text(), said)
 }

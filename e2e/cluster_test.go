@@ -18,17 +18,11 @@ import (
 	"magpie/store/postgres/pgtest"
 )
 
-// quickLease keeps failovers short. A node that a loaded machine starves for longer rejoins, which the scenarios allow for.
-const quickLease = "&lease=3s&pool_max_conns=4"
-
 // startCluster starts daemons on one database, and returns when all have joined. The first has the channel.
 func startCluster(first *Env, url string, count int) []*Env {
 	nodes := []*Env{first.Set("store.url", url).Start()}
 	for len(nodes) < count {
-		node := first.Twin()
-		node.Launch()
-		node.AwaitLog("magpie is starting")
-		nodes = append(nodes, node)
+		nodes = append(nodes, join(first))
 	}
 	return nodes
 }
@@ -87,14 +81,9 @@ func TestClusterLosesAndDoublesNothing(t *testing.T) {
 		"kill": func(_ *testing.T, _ *pgtest.Server, nodes []*Env) { holder(nodes).Kill() },
 		"stall": func(t *testing.T, _ *pgtest.Server, nodes []*Env) {
 			stalled := holder(nodes)
-			send := func(signal syscall.Signal) {
-				if err := syscall.Kill(stalled.PID(), signal); err != nil {
-					t.Fatal(err)
-				}
-			}
-			send(syscall.SIGSTOP)
+			signal(t, stalled, syscall.SIGSTOP)
 			stalled.Await("another node to take the channel", func() bool { return holder(nodes) != stalled })
-			send(syscall.SIGCONT)
+			signal(t, stalled, syscall.SIGCONT)
 			stalled.AwaitLog("joined the store again")
 		},
 		"database restart": func(t *testing.T, server *pgtest.Server, nodes []*Env) {
@@ -118,7 +107,7 @@ func TestClusterLosesAndDoublesNothing(t *testing.T) {
 			if name == "database restart" {
 				server = pgtest.Private(t)
 			}
-			nodes := startCluster(New(t, NewDiscord(t)), server.URL(t)+quickLease, 3)
+			nodes := startCluster(New(t, NewDiscord(t)), server.URL(t)+QuickLease, 3)
 			underLoad(t, nodes[0], func() { disturb(t, server, nodes) })
 		})
 	}
@@ -127,7 +116,7 @@ func TestClusterLosesAndDoublesNothing(t *testing.T) {
 func TestClusterAcknowledgesNothingWhileTheDatabaseIsAway(t *testing.T) {
 	e, server, address, answer := OnTelegram(t), pgtest.Private(t), FreeAddress(t), Word()
 	e.Set("console.listen", address).Set("console.token", Word()+Word())
-	startCluster(e, server.URL(t)+quickLease, 1)
+	startCluster(e, server.URL(t)+QuickLease, 1)
 	healthIs := func(status int) func() bool {
 		return func() bool {
 			response, err := http.Get("http://" + address + "/healthz")
@@ -216,6 +205,10 @@ func TestClusterStoreMovesThereAndBack(t *testing.T) {
 	refused("stop them", "store", "copy", "--to", "file")
 	archive := filepath.Join(e.Dir, "backup.tar.gz")
 	e.Run("backup", archive)
+	if err := os.Remove(filepath.Join(e.DataDir(), "run", "control.sock")); err != nil { // another host could not dial it either
+		t.Fatal(err)
+	}
+	refused("stop it", "restore", "--force", archive)
 	e.Stop()
 
 	e.Run("store", "copy", "--to", "file")

@@ -18,7 +18,7 @@ import (
 )
 
 func TestCoreSecondDaemonOnTheSameDataRefusesAndSaysWhy(t *testing.T) {
-	e := OnTelegram(t).Start()
+	e := OnTelegram(t).OnFile().Start()
 	twin := e.Twin()
 	twin.Launch()
 	if status := twin.Wait(); status != 1 {
@@ -80,7 +80,7 @@ func lastCommit(t *testing.T, e *Env) (id int) {
 func TestCorePlainTurnCostsAtMostFourCommits(t *testing.T) {
 	OnEach(t, func(t *testing.T, e *Env) {
 		run := func(turns int) int {
-			e.Start()
+			e.OnFile().Start()
 			for range turns {
 				e.Turn(Incoming{From: Ann})
 				time.Sleep(50 * time.Millisecond) // turns that overlap share commits, which would flatter the count
@@ -101,7 +101,7 @@ func TestCorePlainTurnCostsAtMostFourCommits(t *testing.T) {
 }
 
 func TestCoreModelKeyIsInNoFile(t *testing.T) {
-	e := OnTelegram(t).Start()
+	e := OnTelegram(t).OnFile().Start()
 	pasted := Word()
 	e.Turn(Incoming{From: Ann, Text: pasted + " " + ModelKey})
 	for _, status := range []int{http.StatusUnauthorized, http.StatusBadRequest} {

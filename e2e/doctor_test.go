@@ -70,7 +70,10 @@ func TestDoctorLeavesARunningDaemonConnected(t *testing.T) {
 	}
 
 	e.Start()
-	e.Await("every channel, and the long poll", func() bool { return strings.Count(e.Log(), "channel is up") >= 5 && e.Connections() >= 2 })
+	e.Await("every channel, and the long poll", func() bool {
+		up := strings.Count(e.Log(), "channel is up") - strings.Count(e.Log(), `is up" channel=terminal`)
+		return up >= 4 && e.Connections() >= 2
+	})
 	connections := func() string {
 		return fmt.Sprint(others[0].Connections(), others[1].Connections(), others[2].Connections())
 	}
@@ -89,7 +92,7 @@ func TestDoctorLeavesARunningDaemonConnected(t *testing.T) {
 }
 
 func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
-	e := isolate(t, OnTelegram(t))
+	e := isolate(t, OnTelegram(t).OnFile()) // one fault is a damaged file
 	late := []string{"Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)}
 	e.Model.Answer("/chat/completions", 401, `{"error": {"message": "Incorrect API key: `+ModelKey+`"}}`, late...)
 	e.Platform.(*Telegram).Answer("/getWebhookInfo", 200, `{"ok": true, "result": {"url": "https://other.example/hidden-path"}}`)

@@ -1,0 +1,158 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	. "magpie/e2e/rig"
+	"magpie/store/postgres/pgtest"
+)
+
+// join starts another daemon with the settings as they are now.
+func join(first *Env) *Env {
+	node := first.Twin()
+	node.Launch()
+	node.AwaitLog("magpie is starting")
+	return node
+}
+
+func signal(t *testing.T, node *Env, signal syscall.Signal) {
+	t.Helper()
+	if err := syscall.Kill(node.PID(), signal); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestClusterWatcherMovesAndFiresOnce(t *testing.T) {
+	e := OnTelegram(t).Set("scheduler.min_interval", "1s")
+	startCluster(e, Postgres.URL(t)+QuickLease, 1)
+	const manifest = "description: Prints its mail\nwatch: {run: [sh, main.sh], every: 1s, mode: say}\n"
+	Worked(t, e.Use(Owner, component("mail", manifest, `cd "$STATE_DIR"; if [ -e mail ]; then cat mail; rm mail; fi`)))
+	e.Slash(Owner, "/trust mail")
+	var states []string
+	e.Await("its first run", func() bool {
+		states, _ = filepath.Glob(filepath.Join(e.DataDir(), "components.state", "mail.*", "subscriptions", "*"))
+		return states != nil
+	})
+	fire := func() string {
+		event := Word()
+		if err := os.Rename(e.Write("mail", event+"\n"), filepath.Join(states[0], "mail")); err != nil {
+			t.Fatal(err)
+		}
+		e.AwaitText(DM(Owner), event)
+		e.Flush(Owner)
+		return event
+	}
+	join(e)
+	before := fire()
+	e.Kill()
+	after := fire()
+	e.Once(DM(Owner), before)
+	e.Once(DM(Owner), after)
+}
+
+func TestClusterWebhookLandsOnANodeThatDoesNotSend(t *testing.T) {
+	t.Parallel()
+	for name, platform := range map[string]func(testing.TB) Platform{"telegram": NewTelegram, "qq": NewQQ} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := New(t, platform(t).(interface{ Webhook() Platform }).Webhook()).Set("store.url", Postgres.URL(t)+QuickLease)
+			listen, up := "channels."+name+".listen", `"channel is up" channel=`+name
+			e.Set(listen, FreeAddress(t)).Launch()
+			e.AwaitLog(up)
+			e.Run("send", "--to", e.Person(Owner), "I have the channel")
+			e.AwaitText(DM(Owner), "I have the channel")
+			join(e.Set(listen, e.Config()["listen"])).AwaitLog(up)
+			e.Turn(Incoming{From: Ann})
+			Has(t, "/whoami", e.Slash(Ben, "/whoami"), e.Person(Ben))
+		})
+	}
+}
+
+// A request that is still open on one node counts on the other.
+func TestClusterKeepsOneBudget(t *testing.T) {
+	e, long := OnTelegram(t).Set("budget.tokens_per_day", 8000), strings.Repeat("many words ", 1200)
+	startCluster(e, Postgres.URL(t)+"&lease=1m&pool_max_conns=4", 1)
+	e.AwaitRequest(e.Send(Incoming{From: Ann, Text: long}, Stall), 0)
+	second, user := join(e), int64(3000)
+	e.Await("the second node to take a turn", func() bool {
+		user++
+		e.Send(Incoming{From: user, Text: long}, Say("That was over the budget."))
+		e.AwaitText(DM(user), "budget")
+		Has(t, "the answer", e.Board().Text(DM(user)), "It resets at")
+		return t.Failed() || strings.Contains(second.Log(), "the daily budget is spent")
+	})
+}
+
+func TestClusterWebChatIsTheSameOnEveryNode(t *testing.T) {
+	e := OnTelegram(t)
+	one := withConsole(t, e)
+	one.awaitUp(startCluster(e, Postgres.URL(t)+QuickLease, 1)[0])
+	other, address := one, FreeAddress(t)
+	other.base = "http://" + address
+	other.awaitUp(join(e.Set("console.listen", address)))
+
+	annHere := one.holding("")
+	annThere := annHere // with the same cookies, as behind a load balancer
+	annThere.base = other.base
+	annHere.call("POST", "/signin", `{"code": "`+one.find(`/#/link/(\w+)`, e.Slash(Ann, "/web"))+`"}`)
+	chat, cue, more := annHere.beginChat(), Word(), make(chan string)
+	e.Model.On(cue, func(Request) Reply { return Reply{Text: "Half of it, ", More: more} })
+	here, there := annHere.follow(chat+"/events"), annThere.follow(chat+"/events")
+	annThere.say(chat, "k1", cue)
+	annHere.say(chat, "k1", cue)
+	here(`"busy":true,"text":"Half`)
+	there(`"busy":true,"text":"Half`)
+	close(more)
+	Has(t, "the answer here", here(`"from":"bot"`), "Half of it")
+	Has(t, "the answer there", there(`"from":"bot"`), "Half of it")
+	if shown := annThere.call("GET", chat+"/messages", ""); strings.Count(shown, `"from"`) != 2 {
+		t.Errorf("the chat shows %s", shown)
+	}
+}
+
+// The node that takes a turn over edits its preview into the answer.
+func TestClusterStalledNodeLeavesTheAnswerAlone(t *testing.T) {
+	t.Parallel()
+	e, in, more, answer := New(t, NewDiscord(t)), Incoming{From: Ann}, make(chan string, 1), Word()
+	startCluster(e, Postgres.URL(t)+QuickLease, 1)
+	cue := e.Send(in, func(Request) Reply { return Reply{More: more} })
+	streamParagraph(e, in.Room(), more)
+	streamParagraph(e, in.Room(), more) // by now the preview is on record
+	join(e)
+	signal(t, e, syscall.SIGSTOP)
+	more <- "Words that it reads when it wakes.\n\n"
+	e.Model.On(cue, Say(answer))
+	e.AwaitText(in.Room(), answer)
+	signal(t, e, syscall.SIGCONT)
+	e.AwaitLog("joined the store again")
+	e.Stop()
+	showsOnly(t, e, in, answer)
+}
+
+// Each step after the first needs the database before it can ask the model.
+func TestClusterTurnGoesOnAfterAnOutage(t *testing.T) {
+	e, server, password := OnTelegram(t).Set("budget.member_tokens_per_day", 1_000_000), pgtest.Private(t), Word()
+	startCluster(e, server.URL(t)+QuickLease+"&password="+password, 1)
+	gate, answer := make(chan struct{}), Word()
+	script := Then(answer, Tool("memory", "action", "save", "text", "The boat is called Puffin"))
+	cue := e.Send(Incoming{From: Ann}, func(r Request) Reply {
+		reply := script(r)
+		reply.Gate = gate
+		return reply
+	})
+	e.AwaitRequest(cue, 0)
+	server.Stop(t)
+	close(gate)
+	e.AwaitLog("cannot join the store")
+	said := doctorSays(e)
+	server.Start(t)
+	showsOnly(t, e, Incoming{From: Ann}, answer)
+	Has(t, "the doctor", said, "check that the server is running")
+	Lacks(t, "the log and the doctor", e.Log()+said, password)
+}
