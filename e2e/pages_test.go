@@ -36,7 +36,7 @@ func TestPagesInChromium(t *testing.T) {
 	e.MainModel()["price"] = map[string]any{"input": 1, "output": 4}
 	e.Set("tools", []map[string]any{{"for": "members", "deny": []string{"components"}}})
 	spendAMonth(t, e)
-	giveThePagesData(e.Start())
+	giveThePagesData(e.TakeFile().Start())
 	base := "http://" + address + "/"
 
 	p.do(chromedp.Navigate(base))

@@ -65,6 +65,9 @@ func restoreCommand() *cobra.Command {
 			socket.Close()
 			return backup.ErrRunning
 		}
+		if seated(cfg.DataDir) {
+			return backup.ErrRunning
+		}
 		line := new(countLine)
 		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.path, Force: *force, Progress: line.show}.From(cmd.Context(), cmd.Flags().Arg(0))
 		if line.clear(); err != nil {

@@ -27,6 +27,7 @@ const (
 	witnessPrefix = "witness-"
 	witnessEvery  = 30 * time.Second
 	maxNodes      = 256
+	seatLock      = "node.lock"
 )
 
 // shared reports whether other daemons may use the store and the data folder.
@@ -65,12 +66,25 @@ func takeSeat(cfg *config) (seat, error) {
 	}
 	for number := range maxNodes {
 		s := seat{number: number}
-		s.lock = flock.New(filepath.Join(folder, s.name("node.lock")))
+		s.lock = flock.New(filepath.Join(folder, s.name(seatLock)))
 		if locked, err := s.lock.TryLock(); locked || err != nil {
 			return s, err
 		}
 	}
 	return seat{}, fmt.Errorf("%d daemons are using it already", maxNodes)
+}
+
+// seated reports whether a daemon on any host has a seat. Only this host's answer at their sockets.
+func seated(dataDir string) bool {
+	folder := filepath.Join(dataDir, controlFolder)
+	for number := range maxNodes {
+		lock := flock.New(filepath.Join(folder, seat{number: number}.name(seatLock)), flock.SetFlag(os.O_RDWR))
+		locked, err := lock.TryLock()
+		if _ = lock.Close(); err == nil && !locked {
+			return true
+		}
+	}
+	return false
 }
 
 // name makes a file's name the seat's own. The first seat's are as they are given.
