@@ -55,6 +55,9 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 			letter.FailingSince = now
 			c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", err)
 		}
+		if c.away(letter) {
+			letter.FailingSince = now
+		}
 		if letter.File != nil && part.First && failure.Kind == Transient && letter.Tries >= fileTries {
 			if letter.Passed {
 				break // texts get through, so the fault is the file's
@@ -73,6 +76,13 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 	outcome := c.advance(letter, part)
 	outcome.Add(c.giveUp(ctx, letter, failure))
 	return outcome
+}
+
+// away reports whether a letter's time of failing says nothing about the letter: the whole
+// platform is down, or the attempt is long overdue, as the daemon was off or the clock has jumped.
+func (c *channel) away(letter store.Letter) bool {
+	health := c.health.Load()
+	return health != nil && health.State == "down" || !letter.NotBefore.IsZero() && time.Since(letter.NotBefore) > store.FarOff
 }
 
 // advance moves a letter past its next part.

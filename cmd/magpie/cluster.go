@@ -38,6 +38,12 @@ func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.Sto
 // openStore opens the back end that the configuration names.
 func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
 	if !cfg.shared() {
+		// An empty file would pass for a new store. The control folder is made only once there is one.
+		if info, err := os.Stat(cfg.storeFile()); err == nil && info.Size() == 0 {
+			if _, err := os.Stat(filepath.Join(cfg.DataDir, controlFolder)); err == nil {
+				return nil, fmt.Errorf("the store %s is empty, so %w", cfg.storeFile(), bolt.ErrDamaged)
+			}
+		}
 		return bolt.Open(cfg.storeFile())
 	}
 	db, err := postgres.Open(ctx, cfg.Store.URL, log)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -21,6 +23,9 @@ const format = 1
 
 // ErrLocked means that another process has the file open.
 var ErrLocked = errors.New("the store is in use by another Magpie")
+
+// ErrDamaged means that the file is not as Magpie left it.
+var ErrDamaged = errors.New("the file is damaged: put a backup in its place with `magpie restore --force FILE`, or move it away to start afresh")
 
 // DB is a store.Store.
 type DB struct {
@@ -42,15 +47,12 @@ var _ store.Store = (*DB)(nil)
 
 // Open opens or creates the store at path. Sessions that were held when it was last used count a crash.
 func Open(path string) (*DB, error) {
-	file, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
+	file, err := openPrepared(path)
 	if errors.Is(err, bbolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s: %w: stop that one, or give this one its own data_dir", path, ErrLocked)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the store %s: %w", path, err)
-	}
-	if err := file.Update(func(t *bbolt.Tx) error { return (&tx{Tx: t}).prepare() }); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the store %s: %w", path, err), file.Close())
 	}
 	db := &DB{
 		file:     file,
@@ -62,6 +64,29 @@ func Open(path string) (*DB, error) {
 	}
 	go db.writeLoop()
 	return db, nil
+}
+
+func openPrepared(path string) (file *bbolt.DB, err error) {
+	// A file that was cut short may open, and fault only when a missing page is read.
+	if err := inspect(path, func(*tx) error { return nil }); errors.Is(err, ErrDamaged) {
+		return nil, err
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil { // as bbolt does at a page that is not what it should be
+			file, err = nil, fmt.Errorf("%v: %w", cause, ErrDamaged)
+		}
+	}()
+	if file, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType}); err != nil {
+		if _, ok := errors.AsType[*fs.PathError](err); ok {
+			err = unwritable(err)
+		}
+		return nil, err
+	}
+	if err := transact(file, func(t *bbolt.Tx) error { return (&tx{Tx: t}).prepare() }); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 func (t *tx) prepare() error {

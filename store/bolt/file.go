@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -72,7 +73,12 @@ func inspect(path string, do func(*tx) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.View(func(t *bbolt.Tx) error { return do(&tx{Tx: t}) }), file.Close())
+	return errors.Join(file.View(func(t *bbolt.Tx) error {
+		if info, err := os.Stat(path); err == nil && info.Size() < t.Size() {
+			return fmt.Errorf("it has %d of its %d bytes, so %w", info.Size(), t.Size(), ErrDamaged)
+		}
+		return do(&tx{Tx: t})
+	}), file.Close())
 }
 
 // openExisting neither creates the file nor waits for its lock.
@@ -81,8 +87,12 @@ func openExisting(path string, readOnly bool) (*bbolt.DB, error) {
 		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 			return os.OpenFile(name, flag&^os.O_CREATE, mode)
 		}})
-	if errors.Is(err, bbolterrors.ErrTimeout) {
+	var errno syscall.Errno
+	switch {
+	case errors.Is(err, bbolterrors.ErrTimeout):
 		err = ErrLocked
+	case err != nil && !errors.As(err, &errno): // not the system's, so it is about what the file holds
+		err = fmt.Errorf("%w: %w", err, ErrDamaged)
 	}
 	return file, err
 }
@@ -90,6 +100,9 @@ func openExisting(path string, readOnly bool) (*bbolt.DB, error) {
 // Compact replaces a store that is not open by a copy without its free pages, or leaves it as it was.
 // The copy is made at draft, on the same file system, and given to adopt before it is written.
 func Compact(path, draft string, adopt func(*os.File) error) error {
+	if err := inspect(path, func(*tx) error { return nil }); err != nil {
+		return err
+	}
 	old, err := openExisting(path, false)
 	if err != nil {
 		return err

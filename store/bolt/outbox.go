@@ -60,7 +60,7 @@ func (t *tx) reach(to store.Address) error {
 		if first == nil {
 			return nil
 		}
-		if first.Reached++; first.Held {
+		if first.Reached++; first.Held || time.Until(first.NotBefore) > store.FarOff {
 			first.NotBefore = time.Time{}
 		}
 		return t.put(outboxBucket, letterKey(*first), first)

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -68,7 +69,7 @@ func (db *DB) commit(batch []*write) {
 	for len(batch) > 0 {
 		var t tx
 		failed := -1
-		err := db.file.Update(func(raw *bbolt.Tx) error {
+		err := transact(db.file, func(raw *bbolt.Tx) error {
 			t.Tx = raw
 			for i, w := range batch {
 				if err := w.do(&t); err != nil {
@@ -92,4 +93,20 @@ func (db *DB) commit(batch []*write) {
 		}
 		return
 	}
+}
+
+// transact makes one commit. An error that is not do's comes from the disk.
+func transact(file *bbolt.DB, do func(*bbolt.Tx) error) error {
+	crashPoint()
+	defer crashPoint()
+	var refusal error
+	err := file.Update(func(t *bbolt.Tx) error { refusal = do(t); return refusal })
+	if err != nil && refusal == nil {
+		return unwritable(err)
+	}
+	return err
+}
+
+func unwritable(err error) error {
+	return fmt.Errorf("%w: see that data_dir's disk has room, and that this user can write to the folder and its files", err)
 }

@@ -37,7 +37,8 @@ func (t *tx) addLetter(letter store.Letter) {
 const isFirst = `address = $1 and seq = (select min(seq) from outbox where address = $1)`
 
 func (t *tx) reach(to store.Address) {
-	t.queue(`update outbox set reached = reached + 1, due = case when held then 0 else due end where `+isFirst, to.Key()).Exec(t.touchIfLetter)
+	t.queue(`update outbox set reached = reached + 1, due = case when held or due > $2 then 0 else due end where `+isFirst,
+		to.Key(), micros(time.Now().Add(store.FarOff))).Exec(t.touchIfLetter)
 }
 
 func (t *tx) touchIfLetter(tag pgconn.CommandTag) error {

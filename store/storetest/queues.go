@@ -80,6 +80,13 @@ func heldLettersWaitForTheChat(r *rig) {
 	r.equal("due while held again", r.due(), list())
 	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("answer")}})
 	r.equal("due once another letter has come", r.due(), list("reminder"))
+
+	for wait, want := range map[time.Duration][]string{time.Hour: list(), 2 * store.FarOff: list("reminder")} {
+		attempt.Held, attempt.NotBefore = false, time.Now().Add(wait)
+		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: attempt}))
+		r.apply(writes)
+		r.equal("due after a failure, with a wait of "+wait.String(), r.due(), want)
+	}
 }
 
 func job(id, person string, next time.Time) store.Job {
