@@ -38,7 +38,7 @@ func Main(m *testing.M) error {
 			return err
 		}
 		defer func() { _ = os.RemoveAll(dir) }()
-		if err := build(built()); err != nil {
+		if err := build(built(), ""); err != nil {
 			return err
 		}
 	}
@@ -48,17 +48,30 @@ func Main(m *testing.M) error {
 }
 
 // build makes the binary as it ships, or with the race detector, which needs cgo, if the tests have it.
-func build(binary string) error {
+func build(binary, tags string) error {
 	race, cgo := "-race=false", "CGO_ENABLED=0"
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		race, cgo = "-race", "CGO_ENABLED=1"
 	}
-	cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", binary, "magpie/cmd/magpie")
+	cmd := exec.Command("go", "build", race, "-tags="+tags, "-buildvcs=false", "-o", binary, "magpie/cmd/magpie")
 	cmd.Env = append(os.Environ(), cgo)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building magpie: %w\n%s", err, output)
 	}
 	return nil
+}
+
+// Tagged returns the path of a binary with a build tag. It builds one, unless MAGPIE_TAG, in capitals, holds such a path.
+func Tagged(t testing.TB, tag string) string {
+	t.Helper()
+	if given := os.Getenv("MAGPIE_" + strings.ToUpper(tag)); given != "" {
+		return given
+	}
+	binary := filepath.Join(t.TempDir(), "magpie")
+	if err := build(binary, tag); err != nil {
+		t.Fatal(err)
+	}
+	return binary
 }
 
 // built is where Main puts the binary.

@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	. "magpie/e2e/rig"
+)
+
+const diskAdvice = "see that data_dir's disk has room, and that this user can write"
+
+func TestFaultFullDiskLosesNothingAndEndsByItself(t *testing.T) {
+	e := OnTelegram(t).OnFile().Start()
+	var limit unix.Rlimit
+	setLimit := func(to unix.Rlimit) {
+		if err := unix.Prlimit(e.PID(), unix.RLIMIT_FSIZE, &to, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := unix.Prlimit(e.PID(), unix.RLIMIT_FSIZE, nil, &limit); err != nil {
+		t.Fatal(err)
+	}
+	gate, running, later := make(chan struct{}), Word(), Word()
+	cue := e.Send(Incoming{From: Ann}, func(Request) Reply { return Reply{Text: running, Gate: gate} })
+	e.AwaitRequest(cue, 0)
+
+	setLimit(unix.Rlimit{Cur: 8192, Max: limit.Max}) // the log fits below that, and none of the store's data does
+	close(gate)
+	e.AwaitLog("the store refused a write")
+	e.Send(Incoming{From: Ben}, Say(later))
+	e.AwaitLog("channel is down")
+	Has(t, "the log", e.Log(), "magpie.db", diskAdvice)
+
+	setLimit(limit)
+	e.AwaitText(DM(Ann), running)
+	e.AwaitText(DM(Ben), later)
+	e.Flush(Ann)
+	e.Flush(Ben)
+	e.Once(DM(Ann), running)
+	e.Once(DM(Ben), later)
+	if n := len(e.Model.Requests(cue)); n != 1 {
+		t.Errorf("the answer was paid for %d times", n)
+	}
+}
+
+// refusesToStart runs the daemon to its end, which must be a plain error.
+func refusesToStart(t *testing.T, e *Env, cmd *exec.Cmd, words ...string) {
+	t.Helper()
+	before := e.Log()
+	if e.Spawn(cmd); e.Wait() != 1 {
+		t.Errorf("exit status = %d, want 1", e.Wait())
+	}
+	Has(t, "its message", strings.TrimPrefix(e.Log(), before), words...)
+}
+
+// leaveATurn stops the daemon during a turn, and returns the answer that the next one owes Ann.
+func leaveATurn(e *Env) string {
+	gate, answer := make(chan struct{}), Word()
+	e.AwaitRequest(e.Send(Incoming{From: Ann}, func(Request) Reply { return Reply{Text: answer, Gate: gate} }), 0)
+	e.Stop()
+	close(gate)
+	return answer
+}
+
+func TestFaultReadOnlyFolderIsNamedAndKeepsItsWork(t *testing.T) {
+	e := OnTelegram(t).OnFile().Start()
+	answer, cmd := leaveATurn(e), e.Command("run")
+	if os.Getuid() == 0 { // in a user namespace of its own, root is bound by a file's mode
+		unshare := exec.Command("unshare", "--user", "true")
+		if err := unshare.Run(); err != nil {
+			t.Skip("root can write anywhere, and cannot give that up here: ", err)
+		}
+		cmd.Path, cmd.Args = unshare.Path, append([]string{"unshare", "--user"}, cmd.Args...)
+	}
+	chmod := func(mode string) { e.Pipe("", exec.Command("chmod", "-R", mode, e.DataDir())) }
+	chmod("u-w")
+	refusesToStart(t, e, cmd, e.DataDir(), "permission denied", diskAdvice)
+	chmod("u+w")
+	e.Start().AwaitText(DM(Ann), answer)
+}
+
+func TestFaultTruncatedStoreIsRefusedAndItsAdviceWorks(t *testing.T) {
+	e := OnTelegram(t).OnFile().Start()
+	answer, archive, file := leaveATurn(e), filepath.Join(e.Dir, "backup.tar.gz"), filepath.Join(e.DataDir(), "magpie.db")
+	e.Run("backup", archive)
+	for _, size := range []int64{0, 100, 3 * 4096} {
+		if err := os.Truncate(file, size); err != nil {
+			t.Fatal(err)
+		}
+		refusesToStart(t, e, e.Command("run"), file, "damaged", "magpie restore --force FILE")
+		if info, err := os.Stat(file); err != nil || info.Size() != size {
+			t.Errorf("the file of %d bytes was changed: %v", size, err)
+		}
+		e.Run("restore", "--force", archive)
+	}
+	e.Start().AwaitText(DM(Ann), answer)
+}
+
+func TestFaultHungModelIsExplainedAndHoldsUpNobody(t *testing.T) {
+	e := OnTelegram(t)
+	e.MainModel()["silence_timeout"] = "2s"
+	cue := e.Start().Send(Incoming{From: Ann}, Stall)
+	e.AwaitRequest(cue, 0)
+	e.Turn(Incoming{From: Ben})
+	e.AwaitText(DM(Ann), "Please ask again in a few minutes")
+	Has(t, "the log", e.Log(), "silent")
+	Has(t, "her next turn", e.Turn(Incoming{From: Ann}).Text(), cue)
+}
