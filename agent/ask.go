@@ -61,12 +61,15 @@ func (t *turn) askModel(ctx context.Context, m Model) (reply model.Reply, err er
 	}
 	window, refused := int(float64(t.span(m))/scale), 0
 	for shrinks := 0; ; shrinks++ {
+		request, before := t.frame(ctx), len(t.step.Journal)
 		if usual {
-			if err := t.climb(ctx, window); err != nil {
+			if err := t.climb(ctx, request.Tokens(), window); err != nil {
 				return reply, err
 			}
 		}
-		request := t.frame(ctx)
+		if len(t.step.Journal) > before { // a rung brings a new profile, and may drop the calls that loaded a tool
+			request = t.frame(ctx)
+		}
 		request.Entries = history.Fit(history.View(t.history), history.Ceiling(window)-request.Tokens())
 		if shrinks > 0 && request.Tokens() >= refused {
 			return reply, err // nothing more can be left out

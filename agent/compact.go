@@ -39,8 +39,8 @@ func (t *turn) freshProfile(ctx context.Context, preface store.Preface) store.Pr
 }
 
 // climb takes the rungs of the ladder that the conversation has reached. What it changes is committed with the next reply.
-func (t *turn) climb(ctx context.Context, window int) error {
-	fixed := t.frame(ctx).Tokens()
+// fixed is the size of the frame.
+func (t *turn) climb(ctx context.Context, fixed, window int) error {
 	if fresh, losing, due := history.Thin(t.history, fixed, window); due {
 		preface := t.freshProfile(ctx, history.Preface(t.history))
 		preface.Fresh = &fresh

@@ -20,7 +20,8 @@ func (t *turn) review(ctx context.Context) error {
 	if t.Turn.Steps == 0 {
 		return nil
 	}
-	used := size(t.frame(ctx), t.history)
+	frame := t.frame(ctx)
+	used := size(frame, t.history)
 	if verdict := t.Guard.Review(ctx, history.Last(t.history), float64(used)/float64(max(1, t.window()))); verdict != nil {
 		entry := store.Entry{Role: store.User, Notes: verdict.Hint, Remedy: &verdict.Remedy}
 		if verdict.Hint == "" {
@@ -30,7 +31,7 @@ func (t *turn) review(ctx context.Context) error {
 			return stuck{verdict.Stop}
 		}
 		if verdict.Compress { // as if the window were nearly full
-			if err := t.climb(ctx, min(t.window(), used*4/3)); err != nil {
+			if err := t.climb(ctx, frame.Tokens(), min(t.window(), used*4/3)); err != nil {
 				return err
 			}
 		}

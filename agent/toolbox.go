@@ -86,7 +86,7 @@ func (box toolbox) menu(query string, size int) string {
 		if tool.Summary == "" || len(words) > 0 && !slices.ContainsFunc(words, has) {
 			continue
 		}
-		entry := fmt.Sprintf("%s (%s)", tool.Name, tool.Summary)
+		entry := tool.Name + " (" + tool.Summary + ")"
 		if size -= len(entry) + 2; size < 0 {
 			more++
 		} else {
@@ -100,14 +100,13 @@ func (box toolbox) menu(query string, size int) string {
 }
 
 func (box toolbox) find(name string) (tools.Tool, error) {
+	if i := slices.IndexFunc(box, func(tool tools.Tool) bool { return tool.Name == name }); i >= 0 {
+		return box[i], nil
+	}
 	var names []string
-	for _, tool := range box {
-		if tool.Name == name {
-			return tool, nil
-		}
+	for _, tool := range box[:min(len(box), 40)] {
 		names = append(names, tool.Name)
 	}
-	names = names[:min(len(names), 40)]
 	return tools.Tool{}, fmt.Errorf("there is no tool %q for this person in this chat; there are %s", name, strings.Join(names, ", "))
 }
 

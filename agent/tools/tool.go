@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sashabaranov/go-openai/jsonschema"
 
@@ -170,6 +172,31 @@ func Intent(args string) string {
 // New declares a tool whose arguments are the fields of A. The tags description and enum
 // document a field, and omitempty makes it optional.
 func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
+	shape := shapeOf[A]()
+	return Tool{Name: name, Doc: doc, Schema: shape.schema, Class: class,
+		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
+			var args A
+			if err := decode(raw, shape.definition, &args); err != nil {
+				return "", err
+			}
+			return run(ctx, call, args)
+		}}
+}
+
+// shape is what follows from the type of a tool's arguments.
+type shape struct {
+	definition *jsonschema.Definition
+	schema     json.RawMessage // as offered, with the intent
+}
+
+// shapes holds each type's, as some tools are declared anew for every turn.
+var shapes sync.Map
+
+func shapeOf[A any]() shape {
+	of := reflect.TypeFor[A]()
+	if known, ok := shapes.Load(of); ok {
+		return known.(shape)
+	}
 	var zero A
 	definition, err := jsonschema.GenerateSchemaForType(zero)
 	var schema []byte
@@ -181,16 +208,10 @@ func New[A any](name, doc string, class Class, run func(context.Context, *Call, 
 		schema, err = json.Marshal(&offered)
 	}
 	if err != nil {
-		panic(fmt.Sprintf("tools: the arguments of %s have no schema: %v", name, err))
+		panic(fmt.Sprintf("tools: the arguments %v have no schema: %v", of, err))
 	}
-	return Tool{Name: name, Doc: doc, Schema: schema, Class: class,
-		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
-			var args A
-			if err := decode(raw, definition, &args); err != nil {
-				return "", err
-			}
-			return run(ctx, call, args)
-		}}
+	shapes.Store(of, shape{definition, schema})
+	return shape{definition, schema}
 }
 
 // decode holds arguments to their definition. Models fill the optional ones with empty values, which mean absent.

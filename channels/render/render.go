@@ -13,7 +13,7 @@ import (
 // A source that is too tangled to parse quickly, or that would show nothing, shows as typed.
 func Markdown(source string, d Dialect, limit int) []store.Part {
 	source = clean(source)
-	if !tangled(source) {
+	if source != "" && !tangled(source) {
 		f := newFormat(d, limit)
 		if spans, ok := layOut(source, f); ok {
 			if parts := f.split(spans); len(parts) > 0 {

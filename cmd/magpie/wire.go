@@ -168,7 +168,7 @@ func (c voiceConfig) client() *model.Client {
 // newHTTPClient has no timeout, as each call sets its own, and keeps enough connections for chats that run side by side.
 func newHTTPClient(proxy string) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.Proxy, transport.MaxIdleConnsPerHost = proxyFunc(proxy), 32
+	transport.Proxy, transport.MaxIdleConns, transport.MaxIdleConnsPerHost = proxyFunc(proxy), 256, 256
 	// Without pings, every call would wait on an HTTP/2 connection that has silently died.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	return &http.Client{Transport: transport}

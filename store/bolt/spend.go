@@ -2,7 +2,6 @@ package bolt
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"magpie/store"
@@ -15,10 +14,11 @@ func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, 
 	defer db.holding.Unlock()
 	err = db.view(func(t *tx) error {
 		for _, limit := range hold.Limits {
-			spent, err := t.tally(limit.Account, hold.Day)
-			if err != nil {
+			var sofar tally
+			if err := t.get(recordsBucket, tallyKey(limit.Account, hold.Day), &sofar); err != nil {
 				return err
 			}
+			spent := sofar.Data
 			for _, other := range db.holds {
 				if other.Day == hold.Day && slices.Contains(other.Accounts, limit.Account) {
 					spent = spent.Plus(other.Spend)
@@ -43,21 +43,29 @@ func (db *DB) dropHolds(ids []string) {
 	}
 }
 
-func (t *tx) tally(account store.ID, day string) (spent store.Spend, err error) {
-	record := store.Record{Data: json.RawMessage("{}")}
-	if err := t.get(recordsBucket, scopeKey(string(store.Tallies), store.ID(day)).tail(string(account)), &record); err != nil {
-		return spent, err
-	}
-	return spent, decode(recordsBucket, record.Data, &spent)
+// tally is a record of store.Tallies, which is read and written in one pass.
+type tally struct {
+	store.Record
+	Data store.Spend `json:"data"`
+}
+
+func tallyKey(account store.ID, day string) key {
+	return scopeKey(string(store.Tallies), store.ID(day)).tail(string(account))
 }
 
 func (t *tx) charge(charge store.Charge) error {
 	t.charged = append(t.charged, charge.ID)
 	return each(charge.Accounts, func(account store.ID) error {
-		spent, err := t.tally(account, charge.Day)
-		if err != nil {
+		var sofar tally
+		k := tallyKey(account, charge.Day)
+		if err := t.get(recordsBucket, k, &sofar); err != nil {
 			return err
 		}
-		return t.putRecord(store.Tallies.Put(store.ID(charge.Day), string(account), spent.Plus(charge.Spend)).For(store.KeepTallies))
+		if sofar.Version == 0 {
+			return t.putRecord(store.Tallies.Put(store.ID(charge.Day), string(account), charge.Spend).For(store.KeepTallies))
+		}
+		// It keeps the expiry of the day's first charge, so the index is left alone.
+		sofar.Version, sofar.Data = sofar.Version+1, sofar.Data.Plus(charge.Spend)
+		return t.put(recordsBucket, k, sofar)
 	})
 }
