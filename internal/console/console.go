@@ -62,6 +62,7 @@ type Console struct {
 	Current func() *Console
 
 	guesses guesses
+	streams streams
 	probe   probe
 }
 
