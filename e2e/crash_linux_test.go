@@ -47,6 +47,7 @@ func TestCrashSweep(t *testing.T) {
 
 // sweep tries point after point, several at a time, until a run ends without reaching its own.
 func sweep(t *testing.T, run func(*testing.T, int) *crashRun) {
+	const maxPoints = 500 // ends a sweep whose runs all fail, or are left out by -run
 	var (
 		next, crashes, repeats, unknown, lostEvents atomic.Int64
 		over                                        atomic.Bool
@@ -54,20 +55,18 @@ func sweep(t *testing.T, run func(*testing.T, int) *crashRun) {
 	)
 	for range 8 {
 		wg.Go(func() {
-			for !over.Load() {
-				n, ran := int(next.Add(1)), false
-				passed := t.Run(fmt.Sprint(n), func(t *testing.T) {
+			for n := int(next.Add(1)); !over.Load() && n <= maxPoints; n = int(next.Add(1)) {
+				t.Run(fmt.Sprint(n), func(t *testing.T) {
 					r := run(t, n)
-					if ran = r.crashed; ran {
-						crashes.Add(1)
-						repeats.Add(r.repeats)
-						unknown.Add(r.unknown)
-						lostEvents.Add(r.lostEvents)
+					if !r.crashed {
+						over.Store(true)
+						return
 					}
+					crashes.Add(1)
+					repeats.Add(r.repeats)
+					unknown.Add(r.unknown)
+					lostEvents.Add(r.lostEvents)
 				})
-				if passed && !ran || n > 1000 {
-					over.Store(true)
-				}
 			}
 		})
 	}
