@@ -18,7 +18,7 @@ import (
 
 const (
 	// maxTurns bounds the turns that run at once. Most of them only wait for a model.
-	maxTurns = 1024
+	maxTurns = 2048
 	// maxCrashes is how often the daemon may die during one step of a turn before that turn is given up.
 	maxCrashes = 3
 )

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
@@ -47,8 +48,11 @@ type Library struct {
 	// resume clears up after a crash, once, before the shared folder is first used.
 	resume func()
 
-	mu     sync.Mutex        // held while the shared folder is scanned or changed
-	parsed map[string]*skill // the last scan, by file
+	mu sync.Mutex // held while the shared folder is scanned or changed
+	// The last scan: when it began, and what it found, in order and by file.
+	scanned time.Time
+	listed  []*skill
+	parsed  map[string]*skill
 }
 
 // New returns a Library. It touches the disk only when it is used.
@@ -126,32 +130,44 @@ func claimNames(skills []skill, taken map[string]bool) {
 	}
 }
 
-// shared scans the shared folder. It costs a stat for each skill, and reads only the files that have changed.
+// shared lists the shared folder's skills as they are now. Callers that wait together share a scan that began after they came.
 func (l *Library) shared() []skill {
 	l.resume()
+	came := time.Now()
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	files := os.DirFS(l.config.Dir)
-	skills := make([]skill, 0, len(l.parsed)+maxOwn)
-	parsed := make(map[string]*skill, len(l.parsed))
+	if !l.scanned.After(came) {
+		l.scan()
+	}
+	listed := l.listed
+	l.mu.Unlock()
+	skills := make([]skill, len(listed), len(listed)+maxOwn)
+	for i, s := range listed {
+		skills[i] = *s
+	}
+	return skills
+}
+
+// scan costs a stat for each skill, and reads only the files that have changed.
+func (l *Library) scan() {
+	files, began := os.DirFS(l.config.Dir), time.Now()
+	listed, parsed := make([]*skill, 0, len(l.listed)), make(map[string]*skill, len(l.parsed))
 	for _, entry := range readDir(files, ".") {
 		if entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") || ignored(entry.Name()) {
 			continue
 		}
 		found := find(files, entry.Name(), maxDepth)
 		if len(found) == 0 {
-			skills = append(skills, hollow(shared, entry.Name()))
+			listed = append(listed, new(hollow(shared, entry.Name())))
 		}
 		for _, file := range found {
 			s, ok := l.parsed[file.path]
 			if !ok || !s.current(file) {
 				s = new(read(files, shared, file, path.Base(path.Dir(file.path))))
 			}
-			skills, parsed[s.file.path] = append(skills, *s), s
+			listed, parsed[s.file.path] = append(listed, s), s
 		}
 	}
-	l.parsed = parsed
-	return skills
+	l.scanned, l.listed, l.parsed = began, listed, parsed
 }
 
 func readBuiltin() (skills []skill) {

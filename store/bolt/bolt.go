@@ -41,6 +41,7 @@ type DB struct {
 
 	holding sync.Mutex
 	holds   map[string]store.Charge
+	heldOn  map[store.ID]map[string]bool // the ids of each account's holds
 }
 
 var _ store.Store = (*DB)(nil)
@@ -61,6 +62,7 @@ func Open(path string) (*DB, error) {
 		closed:   make(chan struct{}),
 		watchers: map[chan struct{}]store.Topic{},
 		holds:    map[string]store.Charge{},
+		heldOn:   map[store.ID]map[string]bool{},
 	}
 	go db.writeLoop()
 	return db, nil

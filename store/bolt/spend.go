@@ -2,7 +2,6 @@ package bolt
 
 import (
 	"context"
-	"slices"
 
 	"magpie/store"
 )
@@ -19,8 +18,8 @@ func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, 
 				return err
 			}
 			spent := sofar.Data
-			for _, other := range db.holds {
-				if other.Day == hold.Day && slices.Contains(other.Accounts, limit.Account) {
+			for id := range db.heldOn[limit.Account] {
+				if other := db.holds[id]; other.Day == hold.Day {
 					spent = spent.Plus(other.Spend)
 				}
 			}
@@ -30,6 +29,12 @@ func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, 
 			}
 		}
 		db.holds[hold.ID] = hold.Charge
+		for _, account := range hold.Accounts {
+			if db.heldOn[account] == nil {
+				db.heldOn[account] = map[string]bool{}
+			}
+			db.heldOn[account][hold.ID] = true
+		}
 		return nil
 	})
 	return passed, err
@@ -39,6 +44,11 @@ func (db *DB) dropHolds(ids []string) {
 	db.holding.Lock()
 	defer db.holding.Unlock()
 	for _, id := range ids {
+		for _, account := range db.holds[id].Accounts {
+			if delete(db.heldOn[account], id); len(db.heldOn[account]) == 0 {
+				delete(db.heldOn, account)
+			}
+		}
 		delete(db.holds, id)
 	}
 }
