@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -57,6 +58,7 @@ func runDaemon(cmd *cobra.Command, cfg *config) error {
 		}
 	}()
 	go d.reportToSystemd(ctx)
+	time.AfterFunc(time.Second, debug.FreeOSMemory) // an idle daemon would keep the garbage of its start
 	defer d.log.Info("magpie has stopped")
 	return d.run(ctx, false)
 }
