@@ -67,6 +67,16 @@ func create(t *testing.T, path string) *os.File {
 	return file
 }
 
+func TestCLIMemoryImportWarnsOfAnUnknownChannel(t *testing.T) {
+	e := OnTelegram(t)
+	for scope, warns := range map[string]bool{"telegarm:1": true, "telegram:1": false, "terminal:local": false} {
+		output, err := e.Command("memory", "import", "--scope", scope, e.Write("records", `{"id": "1", "text": "Tea"}`)).CombinedOutput()
+		if err != nil || strings.Contains(string(output), "warning") != warns {
+			t.Errorf("%s: %v: %s", scope, err, output)
+		}
+	}
+}
+
 func TestCLISendQueuesOnceWithOrWithoutADaemon(t *testing.T) {
 	t.Parallel()
 	e := New(t, NewDiscord(t)) // where a group and a person are reached in different ways

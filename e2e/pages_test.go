@@ -334,4 +334,12 @@ func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
 		Lacks(t, "her "+page[0], p.text("body"), e.Person(Ben), "budget", "bicycle", "sales")
 		p.look("member-" + page[0])
 	}
+
+	p.open("chat?new")
+	p.shows(".room", "What can I do for you?")
+	p.write("textarea", "/forget all"+kb.Enter)
+	p.shows(".messages", "/forget all yes")
+	p.write("textarea", "/forget all yes"+kb.Enter)
+	p.shows(".messages", "are erased")
+	Lacks(t, "her erased chat", p.text(".messages"), "/forget all")
 }

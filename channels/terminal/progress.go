@@ -27,25 +27,34 @@ type Progress struct {
 	cancel   context.CancelFunc
 
 	mu    sync.Mutex
+	label string
 	shown bool
 	held  bool // while a line of other output is unfinished
 }
 
-// ShowProgress shows a short label and the time that has passed, until Stop.
+// ShowProgress shows a label and the time that has passed, until Stop.
 func ShowProgress(terminal io.Writer, label string) *Progress {
 	ctx, cancel := context.WithCancel(context.Background())
-	p, began := &Progress{terminal: terminal, cancel: cancel}, time.Now()
+	p, began := &Progress{terminal: terminal, cancel: cancel, label: label}, time.Now()
 	go func() {
 		for wait := spinAfter; store.Sleep(ctx, wait); wait = spinEvery {
 			p.mu.Lock()
 			if ctx.Err() == nil && !p.held {
 				p.shown = true
-				fmt.Fprintf(terminal, "\r%s %s%s[K", spinner(time.Since(began)), label, escape)
+				// Wrapping is off meanwhile, so that a narrow terminal cuts the line.
+				fmt.Fprintf(terminal, "\r%[1]s[?7l%s %s%[1]s[K%[1]s[?7h", escape, spinner(time.Since(began)), p.label)
 			}
 			p.mu.Unlock()
 		}
 	}()
 	return p
+}
+
+// Show replaces the label.
+func (p *Progress) Show(label string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.label = label
 }
 
 // Stop removes the line.

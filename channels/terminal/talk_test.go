@@ -177,11 +177,12 @@ func TestProgressMakesWayForOutput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		ShowProgress(&out, "Quick").Stop()
-		progress := ShowProgress(&out, "Slow")
+		progress := ShowProgress(&out, "Starting")
+		progress.Show("Slow")
 		time.Sleep(spinAfter + spinEvery/2)
 		_, _ = io.WriteString(progress.Above(&out), "half a line")
 		time.Sleep(time.Second)
 		progress.Stop()
-		equal(t, out.String(), "\r⠸ 0s Slow\x1b[K\r\x1b[Khalf a line")
+		equal(t, out.String(), "\r\x1b[?7l⠸ 0s Slow\x1b[K\x1b[?7h\r\x1b[Khalf a line")
 	})
 }

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"magpie/internal/backup"
 	"magpie/internal/charset"
@@ -31,18 +29,15 @@ func backupCommand() *cobra.Command {
 			"FILE appears whole or not at all, and replaces only an earlier backup. The configuration is not in it.",
 		Args: cobra.ExactArgs(1),
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
-			archive, line := cmd.Flags().Arg(0), new(countLine)
+			archive, work := cmd.Flags().Arg(0), showWork(cmd, "Copying the store")
 			saved, err := backup.Backup{
 				Dir:      cfg.DataDir,
 				Version:  version(),
 				Snapshot: func(to io.Writer) error { return snapshotStore(cmd, cfg, to) },
-				Progress: func(done backup.Count) { line.show("Saving", done, backup.Count{}) },
-				Warn: func(path, why string) {
-					line.clear()
-					cmd.PrintErrln("warning:", charset.VisibleLine(path+" "+why))
-				},
+				Progress: func(done backup.Count) { work.Show(counted("Saving", done, backup.Count{})) },
+				Warn:     func(path, why string) { cmd.PrintErrln("warning:", charset.VisibleLine(path+" "+why)) },
 			}.Write(cmd.Context(), archive)
-			if line.clear(); err != nil {
+			if work.Stop(); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s. Files: %d (%s)\n", cfg.DataDir, archive, saved.Files, workspace.Size(saved.Bytes))
@@ -68,9 +63,10 @@ func restoreCommand() *cobra.Command {
 		if seated(cfg.DataDir) {
 			return backup.ErrRunning
 		}
-		line := new(countLine)
-		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.path, Force: *force, Progress: line.show}.From(cmd.Context(), cmd.Flags().Arg(0))
-		if line.clear(); err != nil {
+		work := showWork(cmd, "Checking")
+		progress := func(stage string, done, total backup.Count) { work.Show(counted(stage, done, total)) }
+		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.path, Force: *force, Progress: progress}.From(cmd.Context(), cmd.Flags().Arg(0))
+		if work.Stop(); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Restored the backup of %s into %s. Files: %d (%s)\n",
@@ -94,8 +90,8 @@ func snapshotStore(cmd *cobra.Command, cfg *config, to io.Writer) error {
 	if err := bolt.Snapshot(cfg.storeFile(), to); !errors.Is(err, bolt.ErrLocked) {
 		return err
 	}
+	defer cmd.SetOut(cmd.OutOrStdout())
 	cmd.SetOut(to)
-	defer cmd.SetOut(nil)
 	return relay(cmd, cfg, http.MethodGet, snapshotRoute, nil)
 }
 
@@ -122,39 +118,10 @@ func (i impatient) Write(p []byte) (int, error) {
 	return i.out.Write(p)
 }
 
-// countLine shows progress in one line of standard error, if that is a terminal.
-type countLine struct {
-	drawn time.Time
-	width int
-}
-
-// due reports whether it is time to draw, and there is a terminal to draw on.
-func (l *countLine) due() bool {
-	if time.Since(l.drawn) < 100*time.Millisecond {
-		return false
-	}
-	l.drawn = time.Now()
-	return term.IsTerminal(int(os.Stderr.Fd()))
-}
-
-func (l *countLine) show(stage string, done, total backup.Count) {
-	if !l.due() {
-		return
-	}
+func counted(stage string, done, total backup.Count) string {
 	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.Size(done.Bytes))
 	if total.Bytes > 0 {
 		text += fmt.Sprintf(" (%d%%)", 100*done.Bytes/total.Bytes)
 	}
-	l.draw(text)
-}
-
-func (l *countLine) draw(text string) {
-	l.width = max(l.width, len(text))
-	fmt.Fprintf(os.Stderr, "\r%-*s", l.width, text)
-}
-
-func (l *countLine) clear() {
-	if l.width > 0 {
-		fmt.Fprintf(os.Stderr, "\r%*s\r", l.width, "")
-	}
+	return text
 }

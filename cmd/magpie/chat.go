@@ -52,7 +52,7 @@ With a question, it prints the answer alone on standard output and all else on s
 		if question == "" {
 			return converse(cmd, cfg, files)
 		}
-		defer showWork(cmd, "Waiting for the answer")()
+		defer showWork(cmd, "Waiting for the answer").Stop()
 		return joinChat(cmd, cfg, terminal.Question, files, func(client *terminal.Client) error {
 			return client.Ask(cmd.Context(), question, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		})
@@ -77,14 +77,14 @@ func onTerminal() bool {
 }
 
 // showWork shows, if standard error is a terminal, that a command is at work. The command may go on printing.
-func showWork(cmd *cobra.Command, label string) (stop func()) {
+func showWork(cmd *cobra.Command, label string) *terminal.Progress {
 	if !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb" {
-		return func() {}
+		return terminal.ShowProgress(io.Discard, label)
 	}
 	progress := terminal.ShowProgress(os.Stderr, label)
 	cmd.SetOut(progress.Above(cmd.OutOrStdout()))
 	cmd.SetErr(progress.Above(cmd.ErrOrStderr()))
-	return progress.Stop
+	return progress
 }
 
 // canRedraw is true of a terminal whose cursor can be moved.

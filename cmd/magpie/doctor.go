@@ -8,12 +8,10 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"magpie/internal/doctor"
 	"magpie/internal/redact"
@@ -36,8 +34,9 @@ func doctorCommand() *cobra.Command {
 			"A running daemon does this itself, with its own secrets and limits, and stays connected. The status is 1 if a check fails; a warning leaves it 0.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			found := diagnose(cmd)
-			showRunning(nil)
+			work := showWork(cmd, "Checking")
+			found := diagnose(cmd, func(running []string) { work.Show("Checking " + strings.Join(running, ", ")) })
+			work.Stop()
 			if err := cmd.Context().Err(); err != nil {
 				return errors.New("interrupted")
 			}
@@ -58,7 +57,7 @@ func doctorCommand() *cobra.Command {
 	return command
 }
 
-func diagnose(cmd *cobra.Command) doctor.Findings {
+func diagnose(cmd *cobra.Command, progress func(running []string)) doctor.Findings {
 	ctx := cmd.Context()
 	cfg, err := loadConfig(cmd.Flag("config").Value.String())
 	if err != nil {
@@ -67,17 +66,17 @@ func diagnose(cmd *cobra.Command) doctor.Findings {
 	}
 	socket, err := dialControl(ctx, cfg.DataDir)
 	if err != nil {
-		return examine(ctx, cfg, nil, showRunning)
+		return examine(ctx, cfg, nil, progress)
 	}
 	defer socket.Close()
-	found, err := askDaemon(ctx, socket)
+	found, err := askDaemon(ctx, socket, progress)
 	if err != nil {
 		return doctor.Findings{{Check: "daemon", Status: doctor.Fail, Detail: "is running, but gave no findings: " + err.Error(), Fix: "restart it"}}
 	}
 	return found
 }
 
-func askDaemon(ctx context.Context, socket net.Conn) (doctor.Findings, error) {
+func askDaemon(ctx context.Context, socket net.Conn, progress func(running []string)) (doctor.Findings, error) {
 	client := controlClient(func(context.Context) (net.Conn, error) { return socket, nil })
 	client.Timeout = 90 * time.Second
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, controlURL+doctorRoute, nil) // the URL is valid
@@ -94,7 +93,7 @@ func askDaemon(ctx context.Context, socket net.Conn) (doctor.Findings, error) {
 		if err := lines.Decode(&line); err != nil || line.Findings != nil {
 			return line.Findings, err
 		}
-		showRunning(line.Running)
+		progress(line.Running)
 	}
 }
 
@@ -121,16 +120,4 @@ func examine(ctx context.Context, cfg *config, d *daemon, progress func(running 
 	clock := e.clock.Check()[0] // it goes by what the others have seen
 	clock.Check = "clock"
 	return append(found, clock)
-}
-
-// showRunning keeps one line on a terminal up to date, and clears it when nothing is running.
-func showRunning(running []string) {
-	width, _, err := term.GetSize(int(os.Stderr.Fd()))
-	if err != nil || os.Getenv("TERM") == "dumb" {
-		return
-	}
-	fmt.Fprint(os.Stderr, "\r\x1b[K")
-	if len(running) > 0 {
-		fmt.Fprintf(os.Stderr, "%.*s", max(width-1, 20), "Checking "+strings.Join(running, ", ")+" ...")
-	}
 }

@@ -170,6 +170,7 @@ func (w *wizard) test(name string, mistake error, check func(context.Context, ex
 			e.secrets.Add(*s.value)
 		}
 	}
+	work := showWork(w.cmd, "Checking "+name)
 	found := doctor.Run(w.cmd.Context(), []doctor.Check{{Name: name, Run: func(ctx context.Context) doctor.Findings {
 		if mistake != nil {
 			return doctor.Found(doctor.Fail, mistake.Error(), "")
@@ -178,8 +179,8 @@ func (w *wizard) test(name string, mistake error, check func(context.Context, ex
 			return nil
 		}
 		return check(ctx, e)
-	}}}, func(text string) string { return withoutRestart(e.secrets.Hide(text)) }, showRunning)
-	showRunning(nil)
+	}}}, func(text string) string { return withoutRestart(e.secrets.Hide(text)) }, func([]string) {})
+	work.Stop()
 	found.Print(w.cmd.OutOrStdout())
 	return found
 }

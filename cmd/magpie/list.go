@@ -67,9 +67,9 @@ func (l listing) command() *cobra.Command {
 		if *filter != "" {
 			query.Set(l.filter, *filter)
 		}
-		running, stop := answers(cmd.Context(), socketClient(cfg)), showWork(cmd, "Reading")
+		running, work := answers(cmd.Context(), socketClient(cfg)), showWork(cmd, "Reading")
 		err := withControl(cmd, cfg, func(client *http.Client) error { return l.fetch(cmd.Context(), client, query, all) })
-		if stop(); err != nil {
+		if work.Stop(); err != nil {
 			return err
 		}
 		if all["running"] = fmt.Append(nil, running); !running {

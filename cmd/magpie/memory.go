@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"magpie/agent/memory"
+	"magpie/channels/terminal"
 	"magpie/internal/charset"
 	"magpie/store"
 )
@@ -33,7 +34,12 @@ func memoryCommand() *cobra.Command {
 
 	importing := &cobra.Command{Use: "import FILE", Short: `Add JSON lines of {"id", "text", "when"}; - reads standard input`, Args: cobra.ExactArgs(1),
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
-			defer showWork(cmd, "Importing")()
+			if channel, id := store.ID(*scope).Split(); id != "" && channel != terminal.Name {
+				if _, listed := cfg.Channels[channel]; !listed {
+					cmd.PrintErrf("warning: the configuration has no channel %q, so no chat will recall these\n", channel)
+				}
+			}
+			defer showWork(cmd, "Importing").Stop()
 			if cmd.Flags().Arg(0) == "-" {
 				return ask(cmd, cfg, http.MethodPost, url.Values{}, cmd.InOrStdin())
 			}

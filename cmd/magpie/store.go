@@ -28,7 +28,7 @@ func storeCompactCommand() *cobra.Command {
 			if cfg.shared() {
 				return errors.New("store.url is set, and PostgreSQL frees space by itself; VACUUM FULL gives it back to the disk")
 			}
-			cmd.PrintErrln("Compacting the store in", cfg.DataDir)
+			defer showWork(cmd, "Compacting").Stop()
 			before, after, err := backup.Compact(cfg.DataDir)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.Size(before), workspace.Size(after))

@@ -48,8 +48,11 @@ func storeCopyCommand() *cobra.Command {
 		if others, err := db.Others(ctx); others > 0 || err != nil {
 			return errors.Join(err, errors.New("daemons are using the database: stop them, and try again"))
 		}
+		work := showWork(cmd, "Copying")
+		defer work.Stop()
+		progress := func(copied, verified int) { work.Show(fmt.Sprintf("Copied %d items, verified %d", copied, verified)) }
 		if *to == "file" {
-			if err = copyToFile(ctx, db, cfg.storeFile()); err == nil {
+			if err = copyToFile(ctx, db, cfg.storeFile(), progress); err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Copied to %s, and verified. Remove store.url from the configuration to use it.\n", cfg.storeFile())
 			}
 			return err
@@ -59,7 +62,7 @@ func storeCopyCommand() *cobra.Command {
 			return err
 		}
 		aside := cfg.storeFile() + time.Now().Format(".copied-20060102-150405")
-		if err = errors.Join(copyStore(ctx, file, db), file.Close()); err == nil {
+		if err = errors.Join(store.Copy(ctx, file, db, progress), file.Close()); err == nil {
 			err = os.Rename(cfg.storeFile(), aside)
 		}
 		if err == nil {
@@ -70,18 +73,8 @@ func storeCopyCommand() *cobra.Command {
 	return command
 }
 
-func copyStore(ctx context.Context, from, to store.Store) error {
-	line := new(countLine)
-	defer line.clear()
-	return store.Copy(ctx, from, to, func(copied, verified int) {
-		if line.due() {
-			line.draw(fmt.Sprintf("Copied %d items, verified %d", copied, verified))
-		}
-	})
-}
-
 // copyToFile makes a store file that appears whole or not at all.
-func copyToFile(ctx context.Context, from store.Store, path string) error {
+func copyToFile(ctx context.Context, from store.Store, path string, progress func(copied, verified int)) error {
 	folder := filepath.Join(filepath.Dir(path), controlFolder)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
@@ -95,7 +88,7 @@ func copyToFile(ctx context.Context, from store.Store, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(copyStore(ctx, from, file), file.Close()); err != nil {
+	if err := errors.Join(store.Copy(ctx, from, file, progress), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(filepath.Join(draft, "store"), path)
@@ -114,7 +107,7 @@ func snapshotDatabase(ctx context.Context, cfg *config, to io.Writer) error {
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
 	path := filepath.Join(folder, "snapshot")
-	if err := copyToFile(ctx, db, path); err != nil {
+	if err := copyToFile(ctx, db, path, func(int, int) {}); err != nil {
 		return err
 	}
 	return bolt.Snapshot(path, to)

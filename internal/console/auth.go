@@ -54,17 +54,25 @@ func bearer(r *http.Request) string {
 	return ""
 }
 
-// check compares a caller's guess at a secret, which has a name, in constant time.
+// check tests the secret, which has a name, that a program has sent.
 func (c *Console) check(r *http.Request, name, secret, guess string) error {
 	if guess == "" {
 		return errSignIn
 	}
-	return c.guesses.try(r, name, func() error {
-		if !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
+	if len(secret) >= unguessable {
+		return c.guesses.tryFreely(r, name, c.compare(name, secret, guess))
+	}
+	return c.guesses.try(r, name, c.compare(name, secret, guess))
+}
+
+// compare returns a guess that takes constant time.
+func (c *Console) compare(name, secret, guess string) func() error {
+	return func() error {
+		if guess == "" || !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
 			return &failure{http.StatusUnauthorized, "that is not the " + name, "copy it from the configuration, under console"}
 		}
 		return nil
-	})
+	}
 }
 
 // identify finds who a request is from, with the rights that they have now.
@@ -164,8 +172,8 @@ func (c *call) signIn() (any, error) {
 	}
 	var err error
 	if given.Code != "" {
-		err = c.guesses.try(c.r, "link", func() error { return c.redeem(given.Code, admit) })
-	} else if err = c.check(c.r, "token", c.Token, given.Token); err == nil {
+		err = c.guesses.tryFreely(c.r, "link", func() error { return c.redeem(given.Code, admit) })
+	} else if err = c.guesses.try(c.r, "token", c.compare("token", c.Token, given.Token)); err == nil {
 		err = admit(c.Router.Operator)
 	}
 	if err == nil {
@@ -177,7 +185,8 @@ func (c *call) signIn() (any, error) {
 func (c *call) redeem(code string, admit func(store.ID, ...store.Record) error) error {
 	account, version, err := links.Get(c.ctx, c.Store, "", c.digest(code))
 	if account != "" {
-		if _, err = c.viewerOf(c.r, account); err == nil {
+		err = c.admits(account)
+		if err == nil {
 			err = admit(account, links.Delete("", c.digest(code)).If(version))
 		}
 	}
@@ -185,6 +194,19 @@ func (c *call) redeem(code string, admit func(store.ID, ...store.Record) error) 
 		return &failure{http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one"}
 	}
 	return err
+}
+
+// admits fails if a link's account is shut out, or would replace another person's session:
+// a member who had the operator open their link could read what the operator then wrote.
+func (c *call) admits(account store.ID) error {
+	next, err := c.viewerOf(c.r, account)
+	if _, absent := c.r.Cookie(cookieName); err != nil || absent != nil {
+		return err
+	}
+	if now, err := c.identify(c.Console, c.r); err == nil && now.Person != next.Person {
+		return &failure{http.StatusConflict, "this browser is signed in as someone else", "if the link is yours, sign out and open it again"}
+	}
+	return nil
 }
 
 func (c *call) signOut() (any, error) {

@@ -100,12 +100,53 @@ func TestGuessesAreLimited(t *testing.T) {
 		}
 		r.want(429, asOperator, "GET /me", "")
 		r.want(429, nil, "POST /signin", tokenBody)
-		r.want(429, nil, "POST /signin", r.link(ann))
+		r.want(429, nil, "POST /signin", `{"code": "wrong"}`)
+		r.want(204, nil, "POST /signin", r.link(ann))
 		r.want(429, nil, "POST //hooks/ci?secret=the-hook's-secret", "x")
 		r.want(200, signedIn, "GET /me", "")
 		r.want(200, asOperator.with("From", "192.0.2.99:1"), "GET /me", "")
 		time.Sleep(guessEvery)
 		r.want(200, asOperator, "GET /me", "")
+	})
+}
+
+func TestWrongGuessesDoNotShutOutALongSecret(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.Token, r.Hooks = strings.Repeat("t", unguessable), []Hook{{Name: "ci", Secret: strings.Repeat("s", unguessable), Chat: "tg:1"}}
+		wrong := caller{"Authorization", "Bearer wrong"}
+		for range freeGuesses {
+			r.want(401, wrong, "GET /me", "")
+			r.want(401, wrong, "POST //hooks/ci", "x")
+		}
+		r.want(429, wrong, "GET /me", "")
+		r.want(429, nil, "POST /signin", `{"token": "`+r.Token+`"}`)
+		r.want(200, caller{"Authorization", "Bearer " + r.Token}, "GET /me", "")
+		r.want(204, nil, "POST //hooks/ci?secret="+r.Hooks[0].Secret, "x")
+	})
+}
+
+func TestLinkDoesNotReplaceAnotherPersonsSession(t *testing.T) {
+	withRig(t, func(r *rig) {
+		link := r.link(ann)
+		r.has(r.want(409, r.signIn(tokenBody), "POST /signin", link), "sign out")
+		r.want(204, r.signIn(link), "POST /signin", r.link(ann))
+		r.want(204, caller{"Cookie", cookieName + "=ended"}, "POST /signin", r.link(ben))
+	})
+}
+
+func TestSendIsNotedAndCountsOnceForAKey(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for range 2 {
+			r.want(204, asOperator, "POST /send", `{"chat": "tg:1", "text": "hi", "key": "k"}`)
+		}
+		letters, lettersErr := r.Store.Outbox(t.Context(), store.PrivateChat(ann))
+		notes, err := r.Store.Inbox(t.Context(), "tg:1")
+		if r.must(errors.Join(lettersErr, err)); len(letters) != 1 || len(notes) != 1 {
+			t.Errorf("letters: %+v, notes: %+v", letters, notes)
+		}
+		r.want(204, asOperator, "POST /send", `{"chat": "web:tg:1", "text": "on the web"}`)
+		synctest.Wait()
+		r.has(r.want(200, r.signIn(r.link(ann)), "GET /chats/main/messages", ""), "on the web")
 	})
 }
 

@@ -52,7 +52,7 @@ type failure struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-func (f *failure) Error() string { return f.Cause }
+func (f *failure) Error() string { return strings.TrimSuffix(f.Cause+"; "+f.Fix, "; ") }
 
 func badRequest(cause, fix string) error { return &failure{http.StatusBadRequest, cause, fix} }
 

@@ -162,24 +162,3 @@ func (c *call) followChat(at store.Address, _ web.Chat) (any, error) {
 		return changed, err
 	}), err
 }
-
-func (c *call) send() (any, error) {
-	var given struct {
-		Chat, Text      string
-		Group, Markdown bool
-	}
-	if err := c.decode(&given); err != nil {
-		return nil, err
-	}
-	if strings.TrimSpace(given.Text) == "" {
-		return nil, badRequest("the message is empty", "give text")
-	}
-	var inGroup store.ID
-	if given.Group {
-		inGroup = c.viewer.Account
-	}
-	chat, _, err := c.chatNamed(c.ctx, given.Chat, inGroup)
-	letter := chat.Reply(given.Text)
-	letter.Markdown = given.Markdown
-	return c.commit(store.Effects{Outbox: []store.Letter{letter}}, err)
-}

@@ -17,6 +17,8 @@ const (
 	guessEvery  = 10 * time.Second
 	// maxGuessers bounds the table. Beyond it, newcomers share an allowance.
 	maxGuessers = 4096
+	// unguessable is the length of a secret that no rate of requests would find.
+	unguessable = 32
 )
 
 // guesses limits the wrong guesses at each secret. The zero value is ready.
@@ -28,6 +30,15 @@ type guesses struct {
 type guesser struct {
 	network netip.Prefix
 	secret  string // its name
+}
+
+// tryFreely is try for a secret that cannot be guessed. A right guess always passes, so that nobody who shares its address, as behind a proxy, can shut it out.
+func (g *guesses) tryFreely(r *http.Request, secret string, guess func() error) error {
+	err := guess()
+	if err == nil {
+		return nil
+	}
+	return g.try(r, secret, func() error { return err })
 }
 
 // try makes a guess, which is wrong if its failure is a 401. Once the allowance is spent even a right one is refused, or guessing could go on.

@@ -118,6 +118,14 @@ export async function chat({ params, signal }) {
         refresh();
       },
       progress: showProgress,
+      erased() {
+        last = 0;
+        question = null;
+        fill(messages);
+        messages.before(welcome);
+        offerEarlier();
+        refresh();
+      },
     }, connected => fill(offline, !connected && h('span', 'badge warn', t('Reconnecting…'))), signal);
   }
 

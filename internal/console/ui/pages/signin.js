@@ -10,6 +10,7 @@ import { t } from '../words.js';
 export const enter = secret => call('POST', 'signin', {}, secret).then(() => '', error => {
   const status = error instanceof Refusal && error.status;
   if (status === 429) return t('There were too many wrong attempts. Wait a minute.');
+  if (status === 409) return t('This browser is signed in as someone else. If the link is yours, sign out and open it again.');
   if (status !== 401) return reason(error);
   return 'token' in secret ? t('That is not the token.') : t('This link has been used or is too old. Send /web for a new one.');
 });

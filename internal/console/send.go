@@ -1,0 +1,161 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+const (
+	// MaxSendText, in bytes, is already dozens of messages on any platform.
+	MaxSendText = 64 << 10
+	maxSendKey  = 200
+)
+
+// sendKeys holds, by chat and key, that a message was queued.
+const sendKeys = store.Kind[bool]("send.key")
+
+// Parcel is a message from the operator to a chat.
+type Parcel struct {
+	To       store.Address `json:"to"`
+	Text     string        `json:"text"`
+	Markdown bool          `json:"markdown"`
+	File     store.File    `json:"file"` // its name and size, if there is one
+	Key      string        `json:"key"`
+}
+
+// AddressOf reads a key that someone has typed.
+func AddressOf(key string) (store.Address, error) {
+	if !IsChat(key) {
+		return store.Address{}, badRequest(fmt.Sprintf("%.200q names no person or group", key), "write it as /whoami shows it, such as telegram:1001")
+	}
+	chat, thread, _ := strings.Cut(key, "/")
+	to := store.PrivateChat(store.ID(chat))
+	to.Thread = thread
+	return to, nil
+}
+
+// Check fails for a parcel that no chat would take.
+func (p Parcel) Check() error {
+	switch {
+	case strings.TrimSpace(p.Text) == "" && p.File.Size == 0:
+		return badRequest("the message is empty", "give a text")
+	case len(p.Text) > MaxSendText:
+		return badRequest(fmt.Sprintf("the text is over %d KB", MaxSendText>>10), "send it with `magpie send --file`")
+	case !utf8.ValidString(p.Text):
+		return badRequest("the text is not UTF-8", "send it with `magpie send --file`")
+	case len(p.Key) > maxSendKey:
+		return badRequest("the key is too long", fmt.Sprintf("give it at most %d bytes", maxSendKey))
+	}
+	return nil
+}
+
+func (c *call) send() (any, error) {
+	var given struct {
+		Chat, Text, Key string
+		Group, Markdown bool
+	}
+	if err := c.decode(&given); err != nil {
+		return nil, err
+	}
+	to, err := AddressOf(given.Chat)
+	if to.Group = given.Group; err == nil {
+		_, err = c.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
+	}
+	return nil, err
+}
+
+// Send writes a parcel's letter, a note in the chat's history and its key at once, unless the key was used. content is its file's.
+func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued bool, err error) {
+	if err := cmp.Or(p.Check(), c.reaches(p.To)); err != nil {
+		return false, err
+	}
+	hub := c.Router.Channels
+	if limit := hub.Limits(p.To.Channel).MaxUpload; p.File.Size > limit {
+		return false, fmt.Errorf("%s has %s, and %s takes at most %s", p.File.Name, workspace.Size(p.File.Size), p.To.Channel, workspace.Size(limit))
+	}
+	if p.To.Channel == c.Router.Web {
+		p.To.Thread = cmp.Or(p.To.Thread, homeThread)
+	}
+	origin, err := c.recognise(ctx, p.To)
+	if err != nil {
+		return false, err
+	}
+	note := c.Secrets.Hide(p.Text)
+	letter := origin.Reply(note)
+	if letter.Markdown = p.Markdown; p.File.Size > 0 {
+		if p.File.Copy, err = hub.Spool.Add(content); err != nil {
+			return false, err
+		}
+		letter.File, note = &p.File, strings.TrimSpace(fmt.Sprintf("[The file %q]\n%s", p.File.Name, note))
+	}
+	effects := store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(note)}}
+	if p.Key != "" {
+		effects.Records = []store.Record{sendKeys.Put(store.ID(p.To.Key()), p.Key, true).If(0).For(store.KeepArrivals)}
+	}
+	if err = c.Store.Apply(ctx, effects); !errors.Is(err, store.ErrConflict) {
+		return err == nil, err
+	}
+	if letter.File != nil {
+		_ = hub.Spool.Remove(p.File.Copy) // the sweep takes what this leaves
+	}
+	return false, nil
+}
+
+// reaches accepts a channel that is off here, as a script often lacks the credentials that the service has.
+func (c *Console) reaches(to store.Address) error {
+	known := slices.Sorted(maps.Keys(c.Router.Allow)) // it has a list for each configured channel
+	if c.Web != nil {
+		known = append(known, c.Router.Web)
+	}
+	if slices.Contains(known, to.Channel) || to.Key() == string(c.Router.Operator) {
+		return nil
+	}
+	return badRequest(to.Key()+" is on no channel of the configuration", "it has: "+strings.Join(append(known, string(c.Router.Operator)), ", "))
+}
+
+// recognise completes an address from what the store holds of its chat. The origin is its person's, or nobody's in a group.
+func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin, error) {
+	chat := store.SessionID(to.ID())
+	threads, threadsErr := c.Store.Sessions(ctx, string(chat)+"/", "", 10)
+	jobs, err := c.Store.Jobs(ctx, to.ID())
+	err = errors.Join(err, threadsErr)
+	learn := func(from store.Address) {
+		if from.ID() == to.ID() {
+			to.Group, to.Route = to.Group || from.Group, cmp.Or(to.Route, from.Route)
+		}
+	}
+	for _, job := range jobs {
+		learn(job.Origin.Address)
+	}
+	for _, id := range append(threads, chat) {
+		inbox, inboxErr := c.Store.Inbox(ctx, id)
+		for _, input := range inbox {
+			learn(input.Origin.Address)
+		}
+		conversations, listErr := c.Store.Conversations(ctx, id)
+		if err = errors.Join(err, inboxErr, listErr); len(conversations) > 0 {
+			// In a private chat only the person speaks, under the chat's own id.
+			entries, _, readErr := c.Store.Transcript(ctx, id, conversations[0].Number, math.MaxInt32, 200)
+			to.Group = to.Group || slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Account != "" && e.Account != to.ID() })
+			err = errors.Join(err, readErr)
+		}
+	}
+	if to.Group || err != nil {
+		return store.Origin{Address: to}, err
+	}
+	origin, _, err := c.Router.InChat(ctx, to.Key(), "")
+	learn(origin.Address)
+	origin.Address = to
+	return origin, err
+}
