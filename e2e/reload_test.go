@@ -82,3 +82,38 @@ func TestMemoryFollowsALinkAndForgettingEndsPrograms(t *testing.T) {
 	Has(t, "the report", e.Slash(Ann, "/forget all yes"), "are erased")
 	Lacks(t, "her jobs", e.Slash(Ann, "/jobs"), "sleep 600")
 }
+
+func TestReloadHandsTheNameWebBackToTheConsole(t *testing.T) {
+	e := OnTelegram(t)
+	operator := withConsole(t, e)
+	e.Beside("web", NewDiscord(t))
+	e.Start().AwaitLog(`"channel is up" channel=web2`)
+	delete(e.Settings["channels"].(map[string]any), "web")
+	reload(e)
+	operator.awaitUp(e)
+	chat := operator.beginChat()
+	operator.say(chat, "k", "/whoami")
+	operator.follow(chat + "/events")("terminal:local")
+}
+
+func TestReloadTakesAnEmptiedFileForABrokenEdit(t *testing.T) {
+	e := OnTelegram(t).Set("data_dir", "data").Start()
+	e.Write("config.yaml", "\n")
+	e.AwaitText(DM(Owner), "is empty")
+	e.Turn(Incoming{From: Ann})
+}
+
+func TestReloadKeepsAListenersPort(t *testing.T) {
+	t.Parallel()
+	bridge := NewOneBot(t).Reverse()
+	e := New(t, bridge)
+	e.Launch()
+	e.AwaitLog("waiting for the bridge")
+	e.Set("channels.onebot.pace", true)
+	reload(e)
+	e.Await("a new listener", func() bool { return strings.Count(e.Log(), "waiting for the bridge") == 2 })
+	bridge.Dial()
+	e.AwaitLog(`"channel is up" channel=onebot`)
+	e.Turn(Incoming{From: Ann})
+	Lacks(t, "the log", e.Log(), "already in use")
+}

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
+	"strings"
 	"syscall"
 	"time"
 
@@ -108,6 +110,9 @@ func (d *daemon) reload(ctx context.Context) error {
 	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
 		return errors.New("data_dir and store.url change only with a restart")
 	}
+	if strings.TrimSpace(cfg.text) == "" && !last.cfg.blank() { // as a failed save leaves it; it is valid, and would turn everything off
+		return fmt.Errorf("%s is empty; put its settings back", cfg.path)
+	}
 	next, err := d.wire(cfg, last.parts)
 	if err != nil {
 		return err
@@ -115,7 +120,7 @@ func (d *daemon) reload(ctx context.Context) error {
 	d.current.Store(next)
 	last.stop(next.parts)
 	for _, name := range last.cfg.channelsOn() {
-		if !cfg.Channels[name].on() {
+		if consoleHasIt := next.console.Web != nil && name == cfg.webChannel(); !cfg.Channels[name].on() && !consoleHasIt {
 			d.hub.Remove(name)
 		}
 	}
