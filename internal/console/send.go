@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// MaxSendText, in bytes, is already dozens of messages on any platform.
+	// MaxSendText is in bytes, and already dozens of messages on any platform.
 	MaxSendText = 64 << 10
 	maxSendKey  = 200
 )
