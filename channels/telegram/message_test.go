@@ -71,6 +71,8 @@ func TestWhatAddressesTheBotInAGroup(t *testing.T) {
 		"mention in a caption":    {`"caption":"see @magpie_bot","caption_entities":[{"type":"mention","offset":4,"length":11}]`, "see", true},
 		"link":                    {`"text":"🙂 this one","entities":[{"type":"text_link","offset":3,"length":4,"url":"https://a.test"}]`, "🙂 this (https://a.test) one", false},
 		"reply to the bot":        {`"text":"why?","reply_to_message":{` + fromSelf + `}`, "why?", true},
+		"reply to it, renamed":    {`"text":"why?","reply_to_message":{"from":{"id":42,"first_name":"Pie"}}`, "why?", true},
+		"reply to its namesake":   {`"text":"why?","reply_to_message":{"from":{"id":7,"first_name":"Magpie"}}`, "why?", false},
 		"reply to Bob":            {`"text":"why?","reply_to_message":{` + fromBob + `}`, "why?", false},
 		"rich mention":            {`"rich_message":{"blocks":[{"text":["🙂 @bob ",{"type":"mention","text":"@magpie_bot"}," hi"]}]}`, "🙂 @bob hi", true},
 		"rich address":            {`"rich_message":{"blocks":[{"text":"me@magpie_bot.test"}]}`, "me@magpie_bot.test", false},

@@ -1,0 +1,23 @@
+package postgres
+
+import (
+	"testing"
+
+	"magpie/store"
+)
+
+func TestFailedMigrationLeavesTheDataUsable(t *testing.T) {
+	t.Parallel()
+	const notes = store.Kind[string]("note")
+	url := server.URL(t) + long
+	db := open(t, url)
+	must(t, db.Apply(t.Context(), store.Effects{Records: []store.Record{notes.Put("", "a", "kept")}}))
+	// The first migration then runs again, and meets its own tables.
+	must(t, db.run(t.Context(), func(b *batch) { b.queue(`update format set version = 0`) }))
+	_, err := Open(t.Context(), url, db.log)
+	says(t, err, "applying migrations/")
+	equal(t, "the version and the nodes", count(t, db, `format, nodes where version = 0`), 1)
+	note, _, err := notes.Get(t.Context(), db, "", "a")
+	must(t, err)
+	equal(t, "the note", note, "kept")
+}
