@@ -29,10 +29,8 @@ func BenchmarkFigures(b *testing.B) {
 	load, _ := os.ReadFile("/proc/loadavg")
 	b.Run("idle", table.idle)
 	b.Run("reply", table.reply)
-	b.Run("burst", func(b *testing.B) {
-		table.burst(b, 200, "1.25 s")
-		table.burst(b, 2000, "3 s")
-	})
+	b.Run("burst", func(b *testing.B) { table.burst(b, 200, "1.25 s") })
+	b.Run("crowd", func(b *testing.B) { table.burst(b, 2000, "3 s") })
 	b.Run("chats", func(b *testing.B) { table.tenfold(b, "chats", 10_000, fillChats, chatsMethod) })
 	b.Run("messages", func(b *testing.B) { table.tenfold(b, "messages in a chat", 1000, fillMessages, messagesMethod) })
 	b.Run("skills", func(b *testing.B) { table.tenfold(b, "skills", 100, fillSkills, skillsMethod) })
@@ -64,16 +62,13 @@ func (f *figures) burst(b *testing.B, chats int64, goal string) {
 	for range runs {
 		e, cue, answer := New(b, NewTelegram(b)).OnFile().Start(), Word(), Word()
 		e.Model.On(cue, func(Request) Reply { return Reply{Text: answer, Delay: time.Second} })
-		began, before, answered := time.Now(), cpuTime(e), int64(0)
+		began, before := time.Now(), cpuTime(e)
 		for user := range chats {
 			e.Deliver(Incoming{From: 6000 + user, Text: cue})
 		}
-		e.Await("every answer", func() bool {
-			for answered < chats && e.Count(DM(6000+answered), answer) > 0 {
-				answered++
-			}
-			return answered == chats
-		})
+		for user := range chats {
+			e.AwaitText(DM(6000+user), answer)
+		}
 		took, cpu, peak = append(took, time.Since(began)), append(cpu, cpuTime(e)-before), append(peak, memoryMB(e.PID(), "VmHWM"))
 		e.Kill()
 	}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
@@ -27,7 +26,6 @@ func BenchmarkCommand(b *testing.B) {
 		sandboxed, bare = append(sandboxed, requests[1].At.Sub(requests[0].At)), append(bare, time.Since(began))
 	}
 	for unit, times := range map[string][]time.Duration{"sandboxed-ms": sandboxed, "bare-ms": bare} {
-		slices.Sort(times)
-		b.ReportMetric(milliseconds(times[len(times)/2]), unit)
+		b.ReportMetric(milliseconds(median(times)), unit)
 	}
 }
