@@ -87,7 +87,7 @@ type crashRun struct {
 	repeats, unknown, lostEvents int64
 }
 
-// until waits for the chat to show a text, and starts the daemon again if it has crashed.
+// until waits for the chat to show a text, or for the channel to be up if that is empty. It starts a crashed daemon again.
 func (r *crashRun) until(text string) {
 	r.t.Helper()
 	if !Eventually(Patience, func() bool {
@@ -99,7 +99,7 @@ func (r *crashRun) until(text string) {
 			r.Start()
 		}
 		if text == "" {
-			return r.Connections() > 0
+			return strings.Contains(r.Log(), `"channel is up" channel=`+r.Name())
 		}
 		return slices.ContainsFunc(r.Board().In(DM(Owner)), func(s Sent) bool { return !s.Unfinished && strings.Contains(s.Text, text) })
 	}) {
@@ -151,7 +151,7 @@ func crashOnce(t *testing.T, platform Platform, binary string, at crashAt) *cras
 		sends++
 		return sends == at.send && syscall.Kill(pid, syscall.SIGKILL) == nil
 	})
-	r.until("")
+	r.until("") // a gateway replays nothing from before its first session was stored
 
 	content, reminder, task, finding, event := Word(), Word(), Word(), Word(), Word()
 	numbers := regexp.MustCompile(event + `-(\d+)`)
