@@ -59,8 +59,8 @@ func underLoad(t *testing.T, e *Env, disturb func()) {
 	e.Deliver(Incoming{From: Ann, Text: "/" + second})
 
 	e.AwaitText(DM(Ann), second)
-	if shown := e.Board().Text(DM(Ann)); !strings.Contains(shown[:strings.Index(shown, second)], first) {
-		t.Errorf("out of order: %s", shown)
+	if before, _, _ := strings.Cut(e.Board().Text(DM(Ann)), second); !strings.Contains(before, first) {
+		t.Errorf("out of order, after: %s", before)
 	}
 	for user, answer := range answers {
 		e.AwaitText(DM(user), answer)
