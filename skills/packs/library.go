@@ -28,6 +28,9 @@ const (
 	ownFolder = "skills"
 	// maxOwn is small because a workspace's skills are read anew for each message.
 	maxOwn = 50
+	// A scan costs a stat for each skill. That of more than manySkills holds for scanLife, unless the folder itself changes.
+	manySkills = 50
+	scanLife   = 2 * time.Second
 )
 
 // Config is what a Library needs.
@@ -51,6 +54,7 @@ type Library struct {
 	mu sync.Mutex // held while the shared folder is scanned or changed
 	// The last scan: when it began, and what it found, in order and by file.
 	scanned time.Time
+	changed time.Time // the folder's own time then
 	listed  []*skill
 	parsed  map[string]*skill
 }
@@ -135,7 +139,13 @@ func (l *Library) shared() []skill {
 	l.resume()
 	came := time.Now()
 	l.mu.Lock()
-	if !l.scanned.After(came) {
+	var changed time.Time
+	if info, err := os.Stat(l.config.Dir); err == nil {
+		changed = info.ModTime()
+	}
+	recent := len(l.listed) > manySkills && time.Since(l.scanned) < scanLife && changed.Equal(l.changed)
+	if !l.scanned.After(came) && !recent {
+		l.changed = changed
 		l.scan()
 	}
 	listed := l.listed
