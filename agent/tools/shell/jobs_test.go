@@ -143,7 +143,9 @@ func (f fullDisk) Apply(ctx context.Context, effects store.Effects) error {
 
 func TestAJobThatCannotBeRecordedDoesNotRun(t *testing.T) {
 	r := newRig(t, Config{})
-	r.config.Store = fullDisk{r.config.Store}
+	config := r.config
+	config.Store = fullDisk{config.Store}
+	r.boot(config)
 	ann := r.from("ann", "")
 	r.expect(ann, "shell", args{"command": "touch ran", "background": true}, "error: the job was not started: the disk is full")
 	r.expect(ann, "jobs", args{"action": "list"}, "No jobs")
