@@ -48,9 +48,10 @@ func Main(m *testing.M) error {
 }
 
 // build makes the binary as it ships, or with the race detector, which needs cgo, if the tests have it.
+// One with tags is started many times over, so it goes without.
 func build(binary, tags string) error {
 	race, cgo := "-race=false", "CGO_ENABLED=0"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if info, ok := debug.ReadBuildInfo(); ok && tags == "" && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		race, cgo = "-race", "CGO_ENABLED=1"
 	}
 	cmd := exec.Command("go", "build", race, "-tags="+tags, "-buildvcs=false", "-o", binary, "magpie/cmd/magpie")
