@@ -107,11 +107,11 @@ func (d *daemon) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
-		return errors.New("data_dir and store.url change only with a restart")
-	}
 	if strings.TrimSpace(cfg.text) == "" && !last.cfg.blank() { // as a failed save leaves it; it is valid, and would turn everything off
 		return fmt.Errorf("%s is empty; put its settings back", cfg.path)
+	}
+	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
+		return errors.New("data_dir and store.url change only with a restart")
 	}
 	next, err := d.wire(cfg, last.parts)
 	if err != nil {
