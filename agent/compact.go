@@ -110,9 +110,9 @@ func (t *turn) compactNow(ctx context.Context) (store.Letter, error) {
 	if len(history.Spoken(t.history)) == 0 {
 		return t.Turn.Origin.Say("There is nothing to summarise yet."), nil
 	}
-	before := size(t.frame(ctx), t.history)
+	before, scale := size(t.frame(ctx), t.history), history.Scale(t.history) // the reply that gave the scale is about to go
 	if err := t.summarise(ctx, len(t.history), t.window()); err != nil {
 		return store.Letter{}, err
 	}
-	return t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, size(t.frame(ctx), t.history)), nil
+	return t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, int(float64(size(t.frame(ctx), t.history))*scale)), nil
 }

@@ -231,3 +231,17 @@ func TestSummariserReadsNoPassword(t *testing.T) {
 		r.lacks(transcript(r.model.chores[0]), "hunter2")
 	})
 }
+
+func TestCompactReportsBothSizesOnOneScale(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.model.keeper = says("goal: tea")
+		r.turn(strings.Repeat("filler ", 100), costs(store.Usage{Input: 1}))
+		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Mode: store.Compact}}
+		r.apply(store.Effects{Inbox: []store.Input{compact}})
+		r.must(r.run(r.Context(), store.Turn{Origin: ann, Run: compact.Run}))
+		var before, after int
+		_, err := fmt.Sscanf(r.delivered(), "The conversation is summarised, from about %d tokens to %d.", &before, &after)
+		r.must(err)
+		r.equal(after < before, true)
+	})
+}
