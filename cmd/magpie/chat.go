@@ -72,24 +72,6 @@ func readFile(cmd *cobra.Command, path string) (terminal.File, error) {
 	return file, err
 }
 
-func onTerminal() bool {
-	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
-}
-
-// showWork shows, if standard error is a terminal, that a command is at work. The command may go on printing.
-func showWork(cmd *cobra.Command, label string) *terminal.Progress {
-	if !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb" {
-		return terminal.ShowProgress(io.Discard, label)
-	}
-	progress := terminal.ShowProgress(os.Stderr, label)
-	cmd.SetOut(progress.Above(cmd.OutOrStdout()))
-	cmd.SetErr(progress.Above(cmd.ErrOrStderr()))
-	return progress
-}
-
-// canRedraw is true of a terminal whose cursor can be moved.
-func canRedraw() bool { return onTerminal() && os.Getenv("TERM") != "dumb" }
-
 func chat(cmd *cobra.Command, cfg *config) error { return converse(cmd, cfg, nil) }
 
 func converse(cmd *cobra.Command, cfg *config, files []terminal.File) error {
@@ -159,14 +141,4 @@ func joinChat(cmd *cobra.Command, cfg *config, seat string, files []terminal.Fil
 		}
 	}
 	return use(client)
-}
-
-// listenAlone gives up the socket, so that other commands wait for the store and are not cut off when this one ends.
-func (d *daemon) listenAlone() *pipeListener {
-	if d.listener != nil {
-		d.listener.Close()
-	}
-	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	d.listener = pipes
-	return pipes
 }

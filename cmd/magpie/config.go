@@ -50,28 +50,6 @@ type config struct {
 	modelsOff []modelConfig // kept for their secrets
 }
 
-type voiceConfig struct {
-	BaseURL string `key:"base_url" default:"https://api.openai.com/v1"`
-	APIKey  string `key:"api_key"`
-	Model   string `key:"model"`
-	Proxy   string `key:"proxy"`
-	Voice   string `key:"voice" default:"alloy"` // only speech takes it
-}
-
-type channelConfig struct {
-	Type       string   `key:"type"`
-	Token      string   `key:"token"`
-	AppID      string   `key:"app_id"`
-	Secret     string   `key:"secret"`
-	APIURL     string   `key:"api_url"` // empty for the platform's own, as is TokenURL
-	TokenURL   string   `key:"token_url"`
-	Listen     string   `key:"listen"`
-	WebhookURL string   `key:"webhook_url"`
-	Proxy      string   `key:"proxy"`
-	Allow      []string `key:"allow"` // bare platform ids, or "*"
-	Pace       bool     `key:"pace" default:"true"`
-}
-
 type agentConfig struct {
 	MaxSteps      int           `key:"max_steps" default:"60"`
 	MaxTurnTokens int           `key:"max_turn_tokens" default:"2000000"`
@@ -97,11 +75,10 @@ type schedulerConfig struct {
 	MinInterval time.Duration `key:"min_interval" default:"1m"`
 }
 
-// on reports whether the channel has credentials.
-func (c channelConfig) on() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
-
-// on reports whether a model is named.
-func (c voiceConfig) on() bool { return c.Model != "" }
+type retentionConfig struct {
+	// HistoryDays is how long history that no turn reads any more is kept. Zero is for ever.
+	HistoryDays int `key:"history_days" default:"365" zero:"ok"`
+}
 
 // secrets lists every key, token, secret and URL password, also of what is off.
 func (c *config) secrets() []string {
@@ -133,11 +110,30 @@ func (c *config) secrets() []string {
 	return slices.DeleteFunc(all, func(secret string) bool { return secret == "" })
 }
 
-func urlPassword(link string) string {
-	parsed, err := url.Parse(link)
-	if err != nil {
-		return ""
+// check applies the rules that a value's type cannot express, and brings values into their final form.
+func (f *configFile) check(c *config) {
+	c.DataDir = f.absolute(c, "data_dir", c.DataDir)
+	if c.Timezone != "" && namedZone(c.Timezone) == nil {
+		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
 	}
-	password, _ := parsed.User.Password()
-	return password
+	f.checkModels(c)
+	f.checkEmbedding(c)
+	f.checkVoice("voice.transcription", &c.Voice.Transcription)
+	f.checkVoice("voice.speech", &c.Voice.Speech)
+	if key := "voice.transcription.voice"; f.lines[key] != 0 {
+		f.reject(key, "is a key of speech, not of transcription; remove it")
+	}
+	f.checkChannels(c)
+	f.checkOwners(c)
+	f.checkFolders(c)
+	f.checkTools(c)
+	f.checkWeb(c)
+	f.checkExtensions(c)
+	f.checkConsole(c)
+	if link, err := url.Parse(c.Store.URL); c.shared() && (err != nil || link.Scheme != "postgres" && link.Scheme != "postgresql") {
+		f.reject("store.url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
+	}
 }
+
+// blank reports whether there is neither a model nor a channel.
+func (c *config) blank() bool { return len(c.Models) == 0 && len(c.channelsOn()) == 0 }

@@ -68,3 +68,12 @@ func listenersClash(a, b string) bool {
 	hostB, portB := splitListen(b)
 	return portA != 0 && portA == portB && (hostA == hostB || hostA == "" || hostB == "")
 }
+
+func urlPassword(link string) string {
+	parsed, err := url.Parse(link)
+	if err != nil {
+		return ""
+	}
+	password, _ := parsed.User.Password()
+	return password
+}

@@ -216,3 +216,26 @@ func (f *configFile) checkEmbedding(c *config) {
 		f.reject(key+".price", needsPrice, "{input: 0.02}")
 	}
 }
+
+type voiceConfig struct {
+	BaseURL string `key:"base_url" default:"https://api.openai.com/v1"`
+	APIKey  string `key:"api_key"`
+	Model   string `key:"model"`
+	Proxy   string `key:"proxy"`
+	Voice   string `key:"voice" default:"alloy"` // only speech takes it
+}
+
+// on reports whether a model is named.
+func (c voiceConfig) on() bool { return c.Model != "" }
+
+func (c voiceConfig) client() *model.Client {
+	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: newHTTPClient(c.Proxy)})
+}
+
+func (f *configFile) checkVoice(key string, model *voiceConfig) {
+	model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
+	if strings.HasSuffix(model.BaseURL, "/audio/transcriptions") || strings.HasSuffix(model.BaseURL, "/audio/speech") {
+		f.reject(key+".base_url", "must end before /audio")
+	}
+	f.checkProxy(key+".proxy", model.Proxy)
+}

@@ -10,6 +10,7 @@ import (
 	webtools "magpie/agent/tools/web"
 	"magpie/internal/sandbox"
 	"magpie/internal/web"
+	"magpie/skills/mcp"
 )
 
 type sandboxConfig struct {
@@ -116,13 +117,6 @@ func (f *configFile) checkFolders(c *config) {
 	}
 }
 
-// isID reports whether text is "channel:id" for the terminal or a configured channel.
-func (c *config) isID(text string) bool {
-	name, id, _ := strings.Cut(text, ":")
-	channel, configured := c.Channels[name]
-	return text == "terminal:local" || configured && isPlatformID(channel.Type, id)
-}
-
 // within reports whether a path lies in a folder or is that folder, following links.
 func within(folder, path string) bool {
 	rest, err := filepath.Rel(realPath(folder), realPath(path))
@@ -138,4 +132,40 @@ func realPath(path string) string {
 		return filepath.Join(realPath(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// mcpConfig converts to an mcp.Server.
+type mcpConfig struct {
+	Name    string   `key:"name"`
+	Command []string `key:"command"`
+	Env     []string `key:"env"`
+	URL     string   `key:"url"`
+	Headers []string `key:"headers"`
+	Members bool     `key:"members"`
+}
+
+func (c *config) componentSecrets() map[string]string {
+	values := map[string]string{}
+	for _, entry := range c.Components.Secrets {
+		if name, value, _ := strings.Cut(entry, "="); value != "" {
+			values[name] = value
+		}
+	}
+	return values
+}
+
+func (f *configFile) checkExtensions(c *config) {
+	for i, entry := range c.Components.Secrets {
+		if name, _, joined := strings.Cut(entry, "="); !joined || name == "" {
+			f.reject(indexKey("components.secrets", i), "must be NAME=value")
+		}
+	}
+	for i, server := range c.MCP {
+		if err := mcp.Server(server).Validate(); err != nil {
+			f.reject(indexKey("mcp", i), "%v", err)
+		}
+		if slices.ContainsFunc(c.MCP[:i], func(earlier mcpConfig) bool { return earlier.Name == server.Name }) {
+			f.reject(indexKey("mcp", i)+".name", "is that of an earlier server; give each a name of its own")
+		}
+	}
 }

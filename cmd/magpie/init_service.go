@@ -57,9 +57,6 @@ func (w *wizard) installService(cfg *config) error {
 	return nil
 }
 
-// blank reports whether there is neither a model nor a channel.
-func (c *config) blank() bool { return len(c.Models) == 0 && len(c.channelsOn()) == 0 }
-
 // sudoLine is the command that installs a trial. sudo has another PATH, and drops variables unless it is told.
 func sudoLine(trial setup.Trial, binary string, force bool) string {
 	words := []string{"sudo"}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -54,9 +53,4 @@ func newAdapter(c channelConfig, env channels.Env) (channels.Adapter, error) {
 		}
 	}
 	return nil, fmt.Errorf("the type %q is unknown", c.Type)
-}
-
-// channelsOn names the channels that have credentials.
-func (c *config) channelsOn() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Channels)), func(name string) bool { return !c.Channels[name].on() })
 }

@@ -1,13 +1,22 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"magpie/internal/backup"
 	"magpie/internal/workspace"
+	"magpie/store"
+	"magpie/store/bolt"
+	"magpie/store/postgres"
 )
 
 func storeCommand() *cobra.Command {
@@ -36,4 +45,100 @@ func storeCompactCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+func storeCopyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "copy --to postgres|file",
+		Short: "Move the store between its file and the database at store.url",
+		Long: "Copy everything from data_dir's store file to the database at store.url, or back, and verify the copy. Stop every daemon first.\n" +
+			"The target must be empty. The source stays as it was, though the file is renamed so that it is not taken for current.",
+		Args: cobra.NoArgs,
+	}
+	to := command.Flags().String("to", "", "`postgres` or file")
+	_ = command.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"postgres", "file"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {
+		_, absent := os.Stat(cfg.storeFile())
+		switch {
+		case *to != "postgres" && *to != "file":
+			return errors.New("give --to postgres or --to file")
+		case !cfg.shared():
+			return errors.New("set store.url in the configuration first")
+		case *to == "postgres" && absent != nil:
+			return fmt.Errorf("there is no store to copy: %w", absent)
+		case *to == "file" && absent == nil:
+			return fmt.Errorf("%s exists; move it away first", cfg.storeFile())
+		}
+		ctx := cmd.Context()
+		db, err := postgres.Open(ctx, cfg.Store.URL, slog.Default())
+		if err != nil {
+			return err
+		}
+		defer func() { _ = db.Close() }() // it only leaves the cluster
+		if others, err := db.Others(ctx); others > 0 || err != nil {
+			return errors.Join(err, errors.New("daemons are using the database: stop them, and try again"))
+		}
+		work := showWork(cmd, "Copying")
+		defer work.Stop()
+		progress := func(copied, verified int) { work.Show(fmt.Sprintf("Copied %d items, verified %d", copied, verified)) }
+		if *to == "file" {
+			if err = copyToFile(ctx, db, cfg.storeFile(), progress); err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "Copied to %s, and verified. Remove store.url from the configuration to use it.\n", cfg.storeFile())
+			}
+			return err
+		}
+		file, err := bolt.Open(cfg.storeFile())
+		if err != nil {
+			return err
+		}
+		aside := cfg.storeFile() + time.Now().Format(".copied-20060102-150405")
+		if err = errors.Join(store.Copy(ctx, file, db, progress), file.Close()); err == nil {
+			err = os.Rename(cfg.storeFile(), aside)
+		}
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "Copied to the database, and verified. Delete %s once you no longer need it.\n", aside)
+		}
+		return err
+	})
+	return command
+}
+
+// copyToFile makes a store file that appears whole or not at all.
+func copyToFile(ctx context.Context, from store.Store, path string, progress func(copied, verified int)) error {
+	folder := filepath.Join(filepath.Dir(path), controlFolder)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.MkdirTemp(folder, "copy")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(draft) }()
+	file, err := bolt.Open(filepath.Join(draft, "store"))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(store.Copy(ctx, from, file, progress), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(draft, "store"), path)
+}
+
+// snapshotDatabase writes a shared store as one bbolt file, so that a cluster's backup is like any other.
+func snapshotDatabase(ctx context.Context, cfg *config, to io.Writer) error {
+	db, err := postgres.Open(ctx, cfg.Store.URL, slog.Default())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }() // it only leaves the cluster
+	folder, err := os.MkdirTemp("", "magpie")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	path := filepath.Join(folder, "snapshot")
+	if err := copyToFile(ctx, db, path, func(int, int) {}); err != nil {
+		return err
+	}
+	return bolt.Snapshot(path, to)
 }

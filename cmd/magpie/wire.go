@@ -14,7 +14,7 @@ import (
 	"magpie/agent/genes"
 	"magpie/agent/hook"
 	"magpie/agent/memory"
-	"magpie/agent/model"
+	"magpie/agent/tools"
 	"magpie/agent/tools/browser"
 	"magpie/agent/tools/shell"
 	"magpie/channels"
@@ -161,10 +161,6 @@ func (w *wiring) wireChannels() error {
 	return nil
 }
 
-func (c voiceConfig) client() *model.Client {
-	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: newHTTPClient(c.Proxy)})
-}
-
 // newHTTPClient has no timeout, as each call sets its own, and keeps enough connections for chats that run side by side.
 func newHTTPClient(proxy string) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
@@ -182,3 +178,17 @@ func proxyFunc(proxy string) func(*http.Request) (*url.URL, error) {
 }
 
 func micros(dollars float64) int64 { return int64(math.Ceil(dollars * 1e6)) }
+
+func (w *wiring) addCommands(group tools.Group, commands ...tools.Command) {
+	for _, command := range commands {
+		command.Group = group
+		w.router.Commands = append(w.router.Commands, command)
+	}
+}
+
+func as[T ~string](texts []string) (converted []T) {
+	for _, text := range texts {
+		converted = append(converted, T(text))
+	}
+	return converted
+}

@@ -95,10 +95,3 @@ func atEnd(end func()) func(context.Context) {
 		end()
 	}
 }
-
-func as[T ~string](texts []string) (converted []T) {
-	for _, text := range texts {
-		converted = append(converted, T(text))
-	}
-	return converted
-}

@@ -3,43 +3,31 @@ package main
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
 )
 
-// check applies the rules that a value's type cannot express, and brings values into their final form.
-func (f *configFile) check(c *config) {
-	c.DataDir = f.absolute(c, "data_dir", c.DataDir)
-	if c.Timezone != "" && namedZone(c.Timezone) == nil {
-		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
-	}
-	f.checkModels(c)
-	f.checkEmbedding(c)
-	f.checkVoice("voice.transcription", &c.Voice.Transcription)
-	f.checkVoice("voice.speech", &c.Voice.Speech)
-	if key := "voice.transcription.voice"; f.lines[key] != 0 {
-		f.reject(key, "is a key of speech, not of transcription; remove it")
-	}
-	f.checkChannels(c)
-	f.checkOwners(c)
-	f.checkFolders(c)
-	f.checkTools(c)
-	f.checkWeb(c)
-	f.checkExtensions(c)
-	f.checkConsole(c)
-	if link, err := url.Parse(c.Store.URL); c.shared() && (err != nil || link.Scheme != "postgres" && link.Scheme != "postgresql") {
-		f.reject("store.url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
-	}
+type channelConfig struct {
+	Type       string   `key:"type"`
+	Token      string   `key:"token"`
+	AppID      string   `key:"app_id"`
+	Secret     string   `key:"secret"`
+	APIURL     string   `key:"api_url"` // empty for the platform's own, as is TokenURL
+	TokenURL   string   `key:"token_url"`
+	Listen     string   `key:"listen"`
+	WebhookURL string   `key:"webhook_url"`
+	Proxy      string   `key:"proxy"`
+	Allow      []string `key:"allow"` // bare platform ids, or "*"
+	Pace       bool     `key:"pace" default:"true"`
 }
 
-func (f *configFile) checkVoice(key string, model *voiceConfig) {
-	model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
-	if strings.HasSuffix(model.BaseURL, "/audio/transcriptions") || strings.HasSuffix(model.BaseURL, "/audio/speech") {
-		f.reject(key+".base_url", "must end before /audio")
-	}
-	f.checkProxy(key+".proxy", model.Proxy)
+// on reports whether the channel has credentials.
+func (c channelConfig) on() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
+
+// channelsOn names the channels that have credentials.
+func (c *config) channelsOn() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Channels)), func(name string) bool { return !c.Channels[name].on() })
 }
 
 func (f *configFile) checkChannels(c *config) {
@@ -159,4 +147,11 @@ func isPlatformID(platform, id string) bool {
 		return madeOf(strings.TrimPrefix(id, "g"), "0123456789")
 	}
 	return id != "" && !strings.ContainsAny(id, ":,*@ \t\n")
+}
+
+// isID reports whether text is "channel:id" for the terminal or a configured channel.
+func (c *config) isID(text string) bool {
+	name, id, _ := strings.Cut(text, ":")
+	channel, configured := c.Channels[name]
+	return text == "terminal:local" || configured && isPlatformID(channel.Type, id)
 }

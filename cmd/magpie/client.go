@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,39 +66,6 @@ func (d *daemon) serveOnly(ctx context.Context, use func(*http.Client) error) er
 	go func() { _ = server.Serve(pipes) }()
 	return errors.Join(use(controlClient(pipes.dial)), server.Close(), d.close())
 }
-
-// pipeListener is a net.Listener that only its own dial reaches.
-type pipeListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func (l *pipeListener) dial(context.Context) (net.Conn, error) {
-	near, far := net.Pipe()
-	select {
-	case l.conns <- far:
-		return near, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
 
 // relay makes one request of the control mux and prints the answer. A failure's answer is the error.
 func relay(cmd *cobra.Command, cfg *config, method, route string, body io.Reader) error {

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The store's file is locked, so commands reach a running daemon by HTTP over
@@ -62,4 +63,47 @@ func atControl[T any](dataDir, socket string, use func(path string) (T, error)) 
 		folder = fmt.Sprint("/proc/self/fd/", open.Fd())
 	}
 	return use(filepath.Join(folder, socket))
+}
+
+// pipeListener is a net.Listener that only its own dial reaches.
+type pipeListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func (l *pipeListener) dial(context.Context) (net.Conn, error) {
+	near, far := net.Pipe()
+	select {
+	case l.conns <- far:
+		return near, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error {
+	l.once.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
+
+// listenAlone gives up the socket, so that other commands wait for the store and are not cut off when this one ends.
+func (d *daemon) listenAlone() *pipeListener {
+	if d.listener != nil {
+		d.listener.Close()
+	}
+	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	d.listener = pipes
+	return pipes
 }
