@@ -33,23 +33,34 @@ func writeSettings(temp string, settings []Setting) (env []string, err error) {
 	return env, nil
 }
 
-// removeTemp removes a temporary folder, even if the program took away its own right to do so.
-// What it cannot remove is left for the sweep at the next start.
-func removeTemp(temp string) {
-	if os.RemoveAll(temp) == nil {
+// removeTemp leaves what it cannot remove for the sweep at the next start.
+func removeTemp(temp string) { _ = RemoveAll(temp) }
+
+// RemoveAll is os.RemoveAll, also for folders that a program has made read-only, as Go's module cache is.
+func RemoveAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	if parent, err := os.OpenRoot(filepath.Dir(path)); err == nil {
+		unlock(parent, filepath.Base(path))
+		parent.Close()
+	}
+	return os.RemoveAll(path)
+}
+
+// unlock makes a folder and those below it writable, as far as it can. It follows no link.
+func unlock(parent *os.Root, name string) {
+	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
 		return
 	}
-	_ = os.Chmod(temp, 0o700)
-	root, err := os.OpenRoot(temp)
+	_ = parent.Chmod(name, 0o700)
+	folder, err := parent.OpenRoot(name)
 	if err != nil {
 		return
 	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(temp)
+	defer folder.Close()
+	entries, _ := fs.ReadDir(folder.FS(), ".")
+	for _, entry := range entries {
+		unlock(folder, entry.Name())
+	}
 }

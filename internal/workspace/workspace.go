@@ -17,10 +17,13 @@ import (
 // Folders is the folder that holds all workspaces.
 type Folders string
 
-// Open opens a scope's workspace, creating it if need be. The scope "telegram:1001" has the folder telegram/1001.
-func (f Folders) Open(scope string) (*Workspace, error) {
+// Open opens a scope's workspace, creating it if need be.
+func (f Folders) Open(scope string) (*Workspace, error) { return openDir(f.dirOf(scope)) }
+
+// dirOf gives the scope "telegram:1001" the folder telegram/1001.
+func (f Folders) dirOf(scope string) string {
 	channel, id, _ := strings.Cut(scope, ":")
-	return openDir(filepath.Join(string(f), escape(channel), escape(id)))
+	return filepath.Join(string(f), escape(channel), escape(id))
 }
 
 func openDir(dir string) (*Workspace, error) {
