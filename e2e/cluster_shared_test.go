@@ -3,8 +3,11 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,32 +31,37 @@ func signal(t *testing.T, node *Env, signal syscall.Signal) {
 	}
 }
 
+// The watcher numbers its runs in its state, so an event that is lost or doubled breaks the count.
+// It pauses between counting and printing, where the kill then often falls.
 func TestClusterWatcherMovesAndFiresOnce(t *testing.T) {
 	e := OnTelegram(t).Set("scheduler.min_interval", "1s")
 	startCluster(e, Postgres.URL(t)+QuickLease, 1)
-	const manifest = "description: Prints its mail\nwatch: {run: [sh, main.sh], every: 1s, mode: say}\n"
-	Worked(t, e.Use(Owner, component("mail", manifest, `cd "$STATE_DIR"; if [ -e mail ]; then cat mail; rm mail; fi`)))
-	e.Slash(Owner, "/trust mail")
-	var states []string
-	e.Await("its first run", func() bool {
-		states, _ = filepath.Glob(filepath.Join(e.DataDir(), "components.state", "mail.*", "subscriptions", "*"))
-		return states != nil
-	})
-	fire := func() string {
-		event := Word()
-		if err := os.Rename(e.Write("mail", event+"\n"), filepath.Join(states[0], "mail")); err != nil {
-			t.Fatal(err)
-		}
-		e.AwaitText(DM(Owner), event)
-		e.Flush(Owner)
-		return event
-	}
+	const manifest = "description: Counts\nwatch: {run: [sh, main.sh], every: 1s, mode: say}\n"
+	Worked(t, e.Use(Owner, component("count", manifest, `echo >> "$STATE_DIR/n"; sleep 0.5; echo "tick$(wc -l < "$STATE_DIR/n")."`)))
+	e.Deliver(Incoming{From: Owner, Text: "/trust count"})
+	e.AwaitText(DM(Owner), "tick1.")
 	join(e)
-	before := fire()
 	e.Kill()
-	after := fire()
-	e.Once(DM(Owner), before)
-	e.Once(DM(Owner), after)
+	// A kill may repeat the part that was being sent.
+	ticks := func() []string {
+		parts := slices.CompactFunc(e.Board().In(DM(Owner)), func(a, b Sent) bool { return a.Text == b.Text })
+		var found []string
+		for _, part := range parts {
+			found = append(found, regexp.MustCompile(`tick\d+\.`).FindAllString(part.Text, -1)...)
+		}
+		return found
+	}
+	states, _ := filepath.Glob(filepath.Join(e.DataDir(), "components.state", "count.*", "subscriptions", "*", "n"))
+	if len(states) != 1 {
+		t.Fatalf("the watcher has the states %q", states)
+	}
+	begun, _ := os.ReadFile(states[0]) // a byte for each run
+	e.Await("runs on the other node", func() bool { return len(ticks()) > len(begun)+1 })
+	for i, tick := range ticks() {
+		if tick != fmt.Sprintf("tick%d.", i+1) {
+			t.Fatalf("event number %d is %q in: %s", i+1, tick, e.Board().Text(DM(Owner)))
+		}
+	}
 }
 
 func TestClusterWebhookLandsOnANodeThatDoesNotSend(t *testing.T) {

@@ -49,9 +49,9 @@ func TestCrashSweep(t *testing.T) {
 func sweep(t *testing.T, run func(*testing.T, int) *crashRun) {
 	const maxPoints = 500 // ends a sweep whose runs all fail, or are left out by -run
 	var (
-		next, crashes, repeats, unknown, lostEvents atomic.Int64
-		over                                        atomic.Bool
-		wg                                          sync.WaitGroup
+		next, crashes, repeats, unknown atomic.Int64
+		over                            atomic.Bool
+		wg                              sync.WaitGroup
 	)
 	for range 8 {
 		wg.Go(func() {
@@ -65,13 +65,12 @@ func sweep(t *testing.T, run func(*testing.T, int) *crashRun) {
 					crashes.Add(1)
 					repeats.Add(r.repeats)
 					unknown.Add(r.unknown)
-					lostEvents.Add(r.lostEvents)
 				})
 			}
 		})
 	}
 	wg.Wait()
-	t.Logf("%d crashes: %d parts repeated, %d calls of unknown outcome, %d events lost before they were stored", crashes.Load(), repeats.Load(), unknown.Load(), lostEvents.Load())
+	t.Logf("%d crashes: %d parts repeated, %d calls of unknown outcome", crashes.Load(), repeats.Load(), unknown.Load())
 }
 
 // crashAt is a point among those around commits, or among those around sends.
@@ -84,7 +83,7 @@ type crashRun struct {
 	crashed bool
 	cues    []string
 
-	repeats, unknown, lostEvents int64
+	repeats, unknown int64
 }
 
 // until waits for the chat to show a text, or for the channel to be up if that is empty. It starts a crashed daemon again.
@@ -157,7 +156,7 @@ func crashOnce(t *testing.T, platform Platform, binary string, at crashAt) *cras
 	numbers := regexp.MustCompile(event + `-(\d+)`)
 	r.Model.On(task, Then(finding, shell("echo >> child.ledger")))
 	r.Model.On(event, func(request Request) Reply {
-		return Reply{Text: "Seen: " + numbers.ReplaceAllString(strings.Join(numbers.FindAllString(request.Text(), -1), " "), "tick$1.")}
+		return Reply{Text: "Seen: " + numbers.ReplaceAllString(strings.Join(numbers.FindAllString(request.Prompt(), -1), " "), "tick$1.")}
 	})
 
 	filed := r.ask(&File{Name: "notes.txt", Data: []byte(content)}, calling(
@@ -186,7 +185,7 @@ func crashOnce(t *testing.T, platform Platform, binary string, at crashAt) *cras
 		`echo >> "$STATE_DIR/n"; echo `+event+`-$(wc -l < "$STATE_DIR/n")`)
 	r.ask(nil, func(answer string) Script { return insisting(answer, watcher) })()
 	r.Deliver(Incoming{From: Owner, Text: "/trust ticker"})
-	r.until("Seen: ")
+	r.until("tick2.")
 	r.Deliver(Incoming{From: Owner, Text: "/components disable ticker"})
 	r.until(alarm + reminder)
 	history := r.ask(nil, calling())().Text()
@@ -204,7 +203,7 @@ func crashOnce(t *testing.T, platform Platform, binary string, at crashAt) *cras
 	r.ranOnce(filepath.Join(home, "ledger"), filed[1])
 	r.ranOnce(filepath.Join(home, "child.ledger"), r.last(task).Results()[0])
 	r.ranOnce(hostLedger, approved[len(approved)-1])
-	r.checkChat(at, content, alarm+reminder, numbers.FindStringSubmatch(r.Model.Requests(event)[0].Text())[1])
+	r.checkChat(at, content, alarm+reminder)
 	return r
 }
 
@@ -219,7 +218,7 @@ func insisting(answer string, call Call) Script {
 }
 
 // checkChat allows one repeat: on Telegram, of the part whose send the crash cut off from its record.
-func (r *crashRun) checkChat(at crashAt, content, reminder, firstEvent string) {
+func (r *crashRun) checkChat(at crashAt, content, reminder string) {
 	shown := r.Board().In(DM(Owner))
 	distinct := slices.CompactFunc(slices.Clone(shown), func(a, b Sent) bool { return a.Text == b.Text && len(a.Files) == len(b.Files) })
 	if r.repeats = int64(len(shown) - len(distinct)); r.repeats > 1 || r.repeats == 1 && (r.Name() != "telegram" || at.send%2 == 1 || !r.crashed) {
@@ -238,15 +237,13 @@ func (r *crashRun) checkChat(at crashAt, content, reminder, firstEvent string) {
 	if files != content {
 		r.t.Errorf("the files that came back hold %q, want %q", files, content)
 	}
-	for _, once := range []string{reminder, "tick" + firstEvent + "."} {
-		if strings.Count(text, once) != 1 {
-			r.t.Errorf("%q is not shown once in: %s", once, text)
-		}
+	if strings.Count(text, reminder) != 1 {
+		r.t.Errorf("the reminder is not shown once in: %s", text)
 	}
-	// The watcher counts an event in its own state before it prints it, and so does not print it again.
-	if firstEvent != "1" {
-		if r.lostEvents++; firstEvent != "2" || !r.crashed {
-			r.t.Errorf("the first event to arrive was number %s", firstEvent)
+	// The watcher counts an event in its own state before it prints it, so a lost one leaves a gap.
+	for i, tick := range regexp.MustCompile(`tick\d+\.`).FindAllString(text, -1) {
+		if tick != fmt.Sprintf("tick%d.", i+1) {
+			r.t.Fatalf("the watcher's event number %d is %q in: %s", i+1, tick, text)
 		}
 	}
 }

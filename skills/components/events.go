@@ -24,12 +24,26 @@ const (
 // Events wait here and not in the inbox: an input stays in the inbox while a turn
 // reads it, so events that were merged into it then would be consumed unread.
 type progress struct {
-	Waiting []string  `json:"waiting,omitempty"`
-	Dropped int       `json:"dropped,omitempty"`
-	Ran     time.Time `json:"ran,omitzero"`
-	Hash    string    `json:"hash,omitempty"` // of what ran
+	backlog
+	Ran  time.Time `json:"ran,omitzero"`   // the start of the last run that ended
+	Hash string    `json:"hash,omitempty"` // of what ran
 	// Reported is true once the chat has been told of the present run of failures.
 	Reported bool `json:"reported,omitempty"`
+}
+
+// backlog is the newest events, up to maxWaiting, and the number of those before them.
+type backlog struct {
+	Waiting []string `json:"waiting,omitempty"`
+	Dropped int      `json:"dropped,omitempty"`
+}
+
+func (b *backlog) add(lines []string) {
+	b.Waiting = append(b.Waiting, lines...)
+	first := len(b.Waiting)
+	for size := 0; first > 0 && size+len(b.Waiting[first-1]) < maxWaiting; first-- {
+		size += len(b.Waiting[first-1]) + 1
+	}
+	b.Waiting, b.Dropped = b.Waiting[first:], b.Dropped+first
 }
 
 // update commits a change to the progress together with its effects. It fails only once ctx has ended.
@@ -55,15 +69,6 @@ func (w *watcher) keep(ctx context.Context, lines []string) {
 	if store.Nudge(w.arrived); flooded {
 		store.Sleep(ctx, w.pace.gather) // so that a program that never stops printing cannot keep the store busy
 	}
-}
-
-func (p *progress) add(lines []string) {
-	p.Waiting = append(p.Waiting, lines...)
-	first := len(p.Waiting)
-	for size := 0; first > 0 && size+len(p.Waiting[first-1]) < maxWaiting; first-- {
-		size += len(p.Waiting[first-1]) + 1
-	}
-	p.Waiting, p.Dropped = p.Waiting[first:], p.Dropped+first
 }
 
 // send passes the waiting events on, all at once, whenever the last ones have been dealt with.
@@ -104,7 +109,7 @@ func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 	if p.Dropped > 0 {
 		text = origin.Lang.F("(%d earlier events are left out, as there were too many.)", p.Dropped) + "\n" + text
 	}
-	p.Waiting, p.Dropped = nil, 0
+	p.backlog = backlog{}
 	if watch.Mode == store.Say {
 		return tell(origin, text)
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"magpie/internal/sandbox"
 )
 
 const (
@@ -152,15 +154,15 @@ func ignored(name string) bool { return name == ".git" || name == "__pycache__" 
 func (c content) install(dir string) error {
 	// No component's name starts with a dot, so a draft is never taken for one.
 	draft := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
-	if err := removeTree(draft); err != nil {
+	if err := sandbox.RemoveAll(draft); err != nil {
 		return err
 	}
 	for path, f := range c {
 		if err := f.write(filepath.Join(draft, filepath.FromSlash(path))); err != nil {
-			return errors.Join(err, removeTree(draft))
+			return errors.Join(err, sandbox.RemoveAll(draft))
 		}
 	}
-	if err := removeTree(dir); err != nil {
+	if err := sandbox.RemoveAll(dir); err != nil {
 		return err
 	}
 	return os.Rename(draft, dir)
@@ -180,21 +182,4 @@ func (f file) write(path string) error {
 	}
 	_, err = out.Write(f.data)
 	return errors.Join(err, out.Sync(), out.Close())
-}
-
-// removeTree is os.RemoveAll, also for folders that a program has made read-only.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	if root, err := os.OpenRoot(dir); err == nil {
-		_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(path, 0o700) // RemoveAll reports what is still in its way
-			}
-			return nil
-		})
-		root.Close()
-	}
-	return os.RemoveAll(dir)
 }

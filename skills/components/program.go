@@ -148,7 +148,7 @@ func (r *Registry) prepare(ctx context.Context, c component, v version, log logF
 	if now.hash != v.hash {
 		return "", errChanged
 	}
-	if err := removeTree(filepath.Dir(dir)); err != nil {
+	if err := sandbox.RemoveAll(filepath.Dir(dir)); err != nil {
 		return "", err
 	}
 	if err := files.install(filepath.Join(dir, "source")); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"magpie/internal/sandbox"
 	"magpie/store"
 )
 
@@ -161,7 +162,7 @@ func (r *Registry) sweep(ctx context.Context) error {
 		name, id, ours := strings.Cut(entry, ".")
 		c, err := r.load(ctx, name)
 		if err == nil && ours && (c.ID != id || c.Removed) {
-			err = removeTree(filepath.Join(r.StateDir, entry))
+			err = sandbox.RemoveAll(filepath.Join(r.StateDir, entry))
 		}
 		if err != nil {
 			return err
@@ -183,14 +184,14 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	}
 	if c.Removed {
 		r.sightings.Delete(name)
-		if err := removeTree(filepath.Join(r.Dir, name)); err != nil {
+		if err := sandbox.RemoveAll(filepath.Join(r.Dir, name)); err != nil {
 			return err
 		}
 		return r.Store.Apply(ctx, store.Effects{Records: []store.Record{components.Delete("", name).If(c.revision)}})
 	}
-	for _, id := range states {
-		if !c.has(id) {
-			err = errors.Join(err, removeTree(r.home(c, "subscriptions", id)))
+	for _, state := range states {
+		if !c.has(strings.TrimSuffix(state, undoSuffix)) {
+			err = errors.Join(err, sandbox.RemoveAll(r.home(c, "subscriptions", state)))
 		}
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/internal/charset"
+	"magpie/internal/sandbox"
 	"magpie/store"
 )
 
@@ -69,7 +70,18 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 		return failures, w.pace.scan
 	}
 	started, every := time.Now(), w.version.Watch.Every
-	err := w.once(ctx, origin)
+	w.mu.Lock()
+	ran := w.progress.Ran
+	w.mu.Unlock()
+	var held backlog // the events of a run that can be undone, which are stored only with its end
+	undoable, err := undoOf(w.state(), ran).begin(every > 0)
+	if err == nil {
+		take := held.add
+		if !undoable {
+			take = func(lines []string) { w.keep(ctx, lines) }
+		}
+		ran, err = started, w.once(ctx, origin, take)
+	}
 	if ctx.Err() != nil || errors.Is(err, errChanged) {
 		return failures, w.pace.scan
 	}
@@ -82,19 +94,28 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 		wait = max(wait, min(maxBackoff, w.pace.backoff<<min(failures, 20)))
 		failures++
 	}
-	w.update(ctx, func(p *progress) (effects store.Effects) {
-		p.Ran, p.Reported = started, p.Reported && !healthy && p.Hash == w.version.hash
-		if p.Hash = w.version.hash; failures >= reportAfter && !p.Reported {
-			p.Reported = true
-			effects = tell(origin, origin.Lang.F("The watcher %s keeps failing. I will keep trying, and say no more about it. The last failure: %v", w.component.Name, err))
+	w.update(ctx, func(p *progress) store.Effects {
+		p.add(held.Waiting)
+		p.Dropped += held.Dropped
+		if healthy || p.Hash != w.version.hash {
+			p.Reported = false
 		}
-		return effects
+		p.Ran, p.Hash = ran, w.version.hash
+		if failures < reportAfter || p.Reported {
+			return store.Effects{}
+		}
+		p.Reported = true
+		return tell(origin, origin.Lang.F("The watcher %s keeps failing. I will keep trying, and say no more about it. The last failure: %v", w.component.Name, err))
 	})
+	store.Nudge(w.arrived)
 	return failures, wait
 }
 
-// once runs the program and stores its events. It ends it if the subscriber loses the right to it.
-func (w *watcher) once(ctx context.Context, origin store.Origin) error {
+// state is the subscription's $STATE_DIR.
+func (w *watcher) state() string { return w.home(w.component, "subscriptions", w.subscription.ID) }
+
+// once runs the program and gives take its events. It ends it if the subscriber loses the right to it.
+func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string)) error {
 	watch := w.version.Watch
 	input, err := watch.Parameters.fill(w.subscription.Parameters)
 	if err != nil {
@@ -111,10 +132,10 @@ func (w *watcher) once(ctx context.Context, origin store.Origin) error {
 	})
 	defer guarding.Wait()
 	defer stop()
-	events := &lineWriter{hide: w.hider(w.version), take: func(lines []string) { w.keep(ctx, lines) }}
+	events := &lineWriter{hide: w.hider(w.version), take: take}
 	l := launch{
 		component: w.component, version: w.version, origin: origin, argv: watch.Run, input: input,
-		state: w.home(w.component, "subscriptions", w.subscription.ID), stdout: events,
+		state: w.state(), stdout: events,
 	}
 	if watch.Every > 0 {
 		l.timeout = watch.timeout()
@@ -185,7 +206,7 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 	if _, timedOut := errors.AsType[timeoutError](err); timedOut && v.Watch.Every == 0 {
 		err = nil
 	}
-	if err := errors.Join(err, removeTree(l.state)); err != nil {
+	if err := errors.Join(err, sandbox.RemoveAll(l.state)); err != nil {
 		return "", err
 	}
 	if events.flush(); printed == "" {
