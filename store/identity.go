@@ -77,10 +77,11 @@ func (o Origin) Scope() ID {
 
 // Location is the person's time zone, or else the given one.
 func (o Origin) Location(otherwise *time.Location) *time.Location {
-	if zone, err := time.LoadLocation(o.Zone); err == nil && o.Zone != "" {
-		return zone
+	zone, err := time.LoadLocation(o.Zone)
+	if err != nil || o.Zone == "" {
+		return otherwise
 	}
-	return otherwise
+	return zone
 }
 
 // Reply is a letter that answers with text shown exactly as it is.

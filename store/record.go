@@ -33,6 +33,9 @@ func (r Record) For(life time.Duration) Record {
 	return r
 }
 
+// Expired reports whether a record's time is over.
+func (r Record) Expired() bool { return !r.Expires.IsZero() && !r.Expires.After(time.Now()) }
+
 // Purge deletes all records of a kind and scope.
 type Purge struct {
 	Kind  string

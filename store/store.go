@@ -3,6 +3,10 @@
 // The store is the only queue. Every stage reads its work here and commits its
 // result here, so recovery after a crash is the ordinary path run again. The
 // JSON names of these types are the stored format: add to them, never rename.
+//
+// Start at [Store]. A session has an inbox of [Input], a journal of [Entry] and
+// perhaps a running [Turn]; an address has an outbox of [Letter]. All else is a
+// [Job] or a [Record]. Rules that every back end follows are methods of these types.
 package store
 
 import (
@@ -103,17 +107,6 @@ type Backlog struct {
 	Jobs    int `json:"jobs"`
 }
 
-// Topic is a reason to wake a stage.
-type Topic int
-
-// The topics of Store.Watch.
-const (
-	SessionReady Topic = iota
-	LeaseLost
-	LetterDue
-	JobChanged
-)
-
 // Effects are writes that ride on an operation: they happen with it or not at all.
 type Effects struct {
 	Interrupts []Interrupt // applied before the rest
@@ -153,6 +146,11 @@ type Arrival struct {
 	Channel string
 	Key     string // the same for each delivery of the message, and remembered for KeepArrivals
 	Effects
+}
+
+// Seen is the write that records an arrival's key. It conflicts if the arrival is a repeat.
+func (a Arrival) Seen() Record {
+	return Kind[bool]("arrival").Put(ID(a.Channel), a.Key, true).If(0).For(KeepArrivals)
 }
 
 // KeepArrivals is how long a repeat of a message is recognised. No platform redelivers that late.

@@ -1,4 +1,5 @@
 // Package bolt keeps the store in one bbolt file, for one daemon.
+// tx.go has the layout, and write.go the loop through which all commits go.
 package bolt
 
 import (
@@ -36,8 +37,7 @@ type DB struct {
 	closed  chan struct{}
 	close   sync.Once
 
-	mu       sync.Mutex
-	watchers map[chan struct{}]store.Topic
+	watchers store.Watchers
 
 	holding sync.Mutex
 	holds   map[string]store.Charge
@@ -56,13 +56,12 @@ func Open(path string) (*DB, error) {
 		return nil, fmt.Errorf("opening the store %s: %w", path, err)
 	}
 	db := &DB{
-		file:     file,
-		writes:   make(chan *write),
-		closing:  make(chan struct{}),
-		closed:   make(chan struct{}),
-		watchers: map[chan struct{}]store.Topic{},
-		holds:    map[string]store.Charge{},
-		heldOn:   map[store.ID]map[string]bool{},
+		file:    file,
+		writes:  make(chan *write),
+		closing: make(chan struct{}),
+		closed:  make(chan struct{}),
+		holds:   map[string]store.Charge{},
+		heldOn:  map[store.ID]map[string]bool{},
 	}
 	go db.writeLoop()
 	return db, nil
@@ -121,73 +120,5 @@ func (db *DB) Close() error {
 
 // Watch implements store.Store.
 func (db *DB) Watch(ctx context.Context, topic store.Topic) <-chan struct{} {
-	signal := make(chan struct{}, 1)
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	db.watchers[signal] = topic
-	context.AfterFunc(ctx, func() {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		delete(db.watchers, signal)
-	})
-	return signal
-}
-
-func (db *DB) signal(topics topicSet) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	for signal, topic := range db.watchers {
-		if topics.has(topic) {
-			store.Nudge(signal)
-		}
-	}
-}
-
-// Accept implements store.Store.
-func (db *DB) Accept(ctx context.Context, arrivals []store.Arrival, cursors []store.Record) error {
-	return db.update(ctx, func(t *tx) error {
-		for _, arrival := range arrivals {
-			err := t.putRecord(arrival.Seen())
-			if errors.Is(err, store.ErrConflict) {
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			if err := t.apply(arrival.Effects); err != nil {
-				return err
-			}
-		}
-		return each(cursors, t.putRecord)
-	})
-}
-
-// Apply implements store.Store.
-func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
-	return db.update(ctx, func(t *tx) error { return t.apply(effects) })
-}
-
-// apply goes on after an error, which is harmless: any error rolls the transaction back.
-func (t *tx) apply(e store.Effects) error {
-	return errors.Join(
-		each(e.Interrupts, t.interrupt),
-		each(e.Deletions, t.deleteConversation),
-		each(e.Decisions, t.decide),
-		each(e.Inbox, t.addInput),
-		each(e.Outbox, t.addLetter),
-		each(e.Reachable, t.reach),
-		each(e.Jobs, t.putJob),
-		each(e.Purges, t.purge),
-		each(e.Records, t.putRecord),
-		each(e.Charges, t.charge),
-	)
-}
-
-func each[T any](items []T, do func(T) error) error {
-	for _, item := range items {
-		if err := do(item); err != nil {
-			return err
-		}
-	}
-	return nil
+	return db.watchers.Watch(ctx, topic)
 }

@@ -45,7 +45,9 @@ func (t *tx) changeQueue(to store.Address, change func(first *store.Letter) erro
 
 func (t *tx) addLetter(letter store.Letter) error {
 	letter.Created = time.Now()
-	return errors.Join(t.reach(letter.To), t.changeQueue(letter.To, func(*store.Letter) error { return t.appendLetter(letter) }))
+	return t.changeQueue(letter.To, func(first *store.Letter) error {
+		return errors.Join(t.hasten(first), t.appendLetter(letter))
+	})
 }
 
 func (t *tx) appendLetter(letter store.Letter) (err error) {
@@ -55,16 +57,18 @@ func (t *tx) appendLetter(letter store.Letter) (err error) {
 	return t.put(outboxBucket, letterKey(letter), letter)
 }
 
-func (t *tx) reach(to store.Address) error {
-	return t.changeQueue(to, func(first *store.Letter) error {
-		if first == nil {
-			return nil
-		}
-		if first.Reached++; first.Held || time.Until(first.NotBefore) > store.FarOff {
-			first.NotBefore = time.Time{}
-		}
-		return t.put(outboxBucket, letterKey(*first), first)
-	})
+func (t *tx) reach(to store.Address) error { return t.changeQueue(to, t.hasten) }
+
+// hasten tells an address's first letter, which may be nil, that the address can be reached.
+func (t *tx) hasten(first *store.Letter) error {
+	if first == nil {
+		return nil
+	}
+	first.Reached++
+	if first.Held || time.Until(first.NotBefore) > store.FarOff {
+		first.NotBefore = time.Time{}
+	}
+	return t.put(outboxBucket, letterKey(*first), first)
 }
 
 // Due implements store.Store.

@@ -63,18 +63,14 @@ func (k key) timeAt(offset int) time.Time {
 	return time.UnixMicro(int64(binary.BigEndian.Uint64(k[offset:])))
 }
 
-type topicSet uint
-
-func (s topicSet) has(topic store.Topic) bool { return s&(1<<topic) != 0 }
-
 // tx is a transaction, with the topics to signal once it has committed.
 type tx struct {
 	*bbolt.Tx
-	touched topicSet
+	touched store.Topic
 	charged []string // the holds to drop then
 }
 
-func (t *tx) touch(topic store.Topic) { t.touched |= 1 << topic }
+func (t *tx) touch(topic store.Topic) { t.touched |= topic }
 
 func (t *tx) in(b bucket) *bbolt.Bucket { return t.Bucket([]byte(b)) }
 

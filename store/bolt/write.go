@@ -86,7 +86,7 @@ func (db *DB) commit(batch []*write) {
 		}
 		if err == nil {
 			db.dropHolds(t.charged)
-			db.signal(t.touched)
+			db.watchers.Signal(t.touched)
 		}
 		for _, w := range batch {
 			w.done <- err

@@ -122,7 +122,7 @@ func (db *DB) Load(ctx context.Context, dump store.Dump) error {
 		}
 		b.queue(`select setval('numbers', greatest(nextval('numbers'), $1))`, highest)
 		b.queue(`commit`)
-		defer db.publish(everyTopic)
+		defer db.publish(store.EveryTopic)
 		return send()
 	})
 }

@@ -70,7 +70,7 @@ func (db *DB) resign(n *node, role string, ticket int64) {
 	}
 	err := db.run(context.Background(), func(b *batch) { b.queue(`delete from roles where name = $1 and ticket = $2`, role, ticket) })
 	if err == nil {
-		db.publish(1 << roleFreed)
+		db.publish(roleFreed)
 	} else if db.life.Err() == nil {
 		n.lapse()
 	}

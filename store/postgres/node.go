@@ -89,10 +89,10 @@ func (db *DB) join(ctx context.Context) error {
 	n.timer = time.AfterFunc(time.Until(n.deadline), n.lapse)
 	context.AfterFunc(n.life, func() {
 		n.timer.Stop()
-		db.signal(1 << store.LeaseLost)
+		db.watchers.Signal(store.LeaseLost)
 	})
 	db.node.Store(n)
-	db.signal(everyTopic)
+	db.watchers.Signal(store.EveryTopic)
 	return nil
 }
 
@@ -205,7 +205,7 @@ func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 			}
 		}
 		t.queue(`delete from nodes where id = $1`, id)
-		t.touched = everyTopic // it may have died between a commit and its announcement
+		t.touched = store.EveryTopic // it may have died between a commit and its announcement
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

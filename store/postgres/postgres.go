@@ -60,11 +60,11 @@ type DB struct {
 	background sync.WaitGroup
 	close      sync.Once
 
-	news     atomic.Uint32 // the topicSet to announce
+	watchers store.Watchers
+	news     atomic.Uint32 // the topics to announce
 	announce chan struct{}
 
 	mu       sync.Mutex
-	watchers map[chan struct{}]store.Topic
 	receipts []int64  // of writes that are known to be made
 	strays   []string // holds that may have been made, and that nobody will charge
 
@@ -76,7 +76,7 @@ var _ store.Store = (*DB)(nil)
 // Open connects to a database, brings its schema "magpie" up to date, and joins the daemons that use it.
 // Beside libpq's parameters, the URL may have pool_max_conns, and lease, a duration such as 7s.
 func Open(ctx context.Context, url string, log *slog.Logger) (*DB, error) {
-	db := &DB{name: "magpie " + rand.Text()[:12], log: log, timeout: callTimeout, announce: make(chan struct{}, 1), watchers: map[chan struct{}]store.Topic{}}
+	db := &DB{name: "magpie " + rand.Text()[:12], log: log, timeout: callTimeout, announce: make(chan struct{}, 1)}
 	config, err := db.configure(url)
 	if err != nil {
 		return nil, err

@@ -57,7 +57,7 @@ type tx struct {
 	records  map[recordKey]store.Record
 
 	base, taken uint64 // of its block of numbers
-	touched     topicSet
+	touched     store.Topic
 }
 
 // number is greater than any that an earlier holder of this transaction's locks has taken.
@@ -68,7 +68,7 @@ func (t *tx) number() uint64 {
 	return t.base + t.taken
 }
 
-func (t *tx) touch(topic store.Topic) { t.touched |= 1 << topic }
+func (t *tx) touch(topic store.Topic) { t.touched |= topic }
 
 // write makes a write exactly once. If the answer to its COMMIT is lost it is made again with the same receipt, which
 // waits for the first attempt to end and shows whether that was committed. Should the call's time be
@@ -134,7 +134,7 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 		return err
 	}
 	if w.doubt.Receipt = 0; !fresh {
-		db.made(receipt, everyTopic)
+		db.made(receipt, store.EveryTopic)
 		return nil
 	}
 	if !live {
@@ -163,7 +163,7 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 }
 
 // made follows a commit.
-func (db *DB) made(receipt int64, topics topicSet) {
+func (db *DB) made(receipt int64, topics store.Topic) {
 	db.publish(topics)
 	db.mu.Lock()
 	defer db.mu.Unlock()

@@ -7,45 +7,21 @@ import (
 	"magpie/store"
 )
 
-type topicSet = uint32
-
-const (
-	roleFreed  store.Topic = 31
-	everyTopic             = ^topicSet(0)
-)
+// roleFreed is signalled when a daemon gives up a role.
+const roleFreed store.Topic = 1 << 31
 
 // Watch implements store.Store. It also signals once in each lease, in case an announcement was lost.
 func (db *DB) Watch(ctx context.Context, topic store.Topic) <-chan struct{} {
-	signal := make(chan struct{}, 1)
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	db.watchers[signal] = topic
-	context.AfterFunc(ctx, func() {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		delete(db.watchers, signal)
-	})
-	return signal
-}
-
-// signal wakes this daemon's watchers.
-func (db *DB) signal(topics topicSet) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	for signal, topic := range db.watchers {
-		if topics&(1<<topic) != 0 {
-			store.Nudge(signal)
-		}
-	}
+	return db.watchers.Watch(ctx, topic)
 }
 
 // publish wakes every daemon's watchers. This one's hear of it with the rest, so that work spreads among them.
 //
 // NOTIFY is sent apart from the commit, for many at once: a transaction that
 // notifies holds a lock on the whole server until it is on disk, so commits would go one by one.
-func (db *DB) publish(topics topicSet) {
+func (db *DB) publish(topics store.Topic) {
 	if topics != 0 {
-		db.news.Or(topics)
+		db.news.Or(uint32(topics))
 		store.Nudge(db.announce)
 	}
 }
@@ -58,7 +34,7 @@ func (db *DB) spread() {
 		case <-db.announce:
 		}
 		for db.tell(db.life) != nil && store.Sleep(db.life, db.beat()/4) {
-			db.signal(db.news.Load())
+			db.watchers.Signal(store.Topic(db.news.Load()))
 		}
 	}
 }
@@ -78,7 +54,7 @@ func (db *DB) tell(ctx context.Context) error {
 // listen passes announcements on to the watchers. While it cannot, it wakes them at each beat.
 func (db *DB) listen() {
 	for db.hear(); store.Sleep(db.life, db.beat()); db.hear() {
-		db.signal(everyTopic)
+		db.watchers.Signal(store.EveryTopic)
 	}
 }
 
@@ -96,11 +72,11 @@ func (db *DB) hear() {
 		if cancel(); err != nil {
 			return
 		}
-		db.signal(everyTopic)
+		db.watchers.Signal(store.EveryTopic)
 		ctx, cancel = context.WithTimeout(db.life, db.lease)
 		for news, err := conn.WaitForNotification(ctx); err == nil; news, err = conn.WaitForNotification(ctx) {
 			topics, _ := strconv.ParseUint(news.Payload, 10, 32) // what is not ours wakes nobody
-			db.signal(topicSet(topics))
+			db.watchers.Signal(store.Topic(topics))
 		}
 		cancel()
 	}
