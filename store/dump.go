@@ -104,7 +104,8 @@ func (d digest) add(item Item) error {
 		key = fmt.Sprint(item.Letter.Seq)
 	case item.Record != nil:
 		record := *item.Record
-		key, item.Record = fmt.Sprintf("%q %q %q", record.Kind, record.Scope, record.Name), &record
+		key = fmt.Sprintf("%q %q %q", record.Kind, record.Scope, record.Name)
+		item.Record = &record
 		if !record.Expires.IsZero() {
 			minute, record.Expires = record.Expires.Unix()/60, record.Expires.Truncate(time.Microsecond).UTC()
 		}

@@ -52,9 +52,11 @@ type History struct {
 // Extend takes note of a step's entries, title and trim.
 func (h *History) Extend(step Step) {
 	if len(step.Journal) > 0 {
-		h.Length, h.Updated = h.Length+uint64(len(step.Journal)), time.Now()
+		h.Length = h.Length + uint64(len(step.Journal))
+		h.Updated = time.Now()
 	}
-	h.From, h.Title = min(h.From+uint64(step.Trim), h.Length), cmp.Or(h.Title, step.Title)
+	h.From = min(h.From+uint64(step.Trim), h.Length)
+	h.Title = cmp.Or(h.Title, step.Title)
 }
 
 // Deletion removes a conversation with its entries. The current one is left alone.

@@ -17,7 +17,9 @@ import (
 
 func TestWhatWakesAStage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, nudge, began := bolttest.Open(t), make(chan struct{}, 1), time.Now()
+		s := bolttest.Open(t)
+		nudge := make(chan struct{}, 1)
+		began := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		time.AfterFunc(7*time.Second, func() { store.Nudge(nudge) })
@@ -28,7 +30,8 @@ func TestWhatWakesAStage(t *testing.T) {
 		})
 		var passes []float64
 		store.Stage{Topic: store.LetterDue, Nudge: nudge, Pass: func(context.Context) (time.Time, error) {
-			if passes = append(passes, time.Since(began).Seconds()); len(passes) == 1 {
+			passes = append(passes, time.Since(began).Seconds())
+			if len(passes) == 1 {
 				return began.Add(5 * time.Second), nil
 			}
 			return began.Add(time.Hour), nil

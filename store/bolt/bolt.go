@@ -91,7 +91,8 @@ func openPrepared(path string) (file *bbolt.DB, err error) {
 }
 
 func (t *tx) prepare() error {
-	formatKey, ours := []byte("format"), strconv.Itoa(format)
+	formatKey := []byte("format")
+	ours := strconv.Itoa(format)
 	if meta := t.in(metaBucket); meta != nil {
 		if found := string(meta.Get(formatKey)); found != ours {
 			return fmt.Errorf("it has format %s and this Magpie reads format %s: run the newer Magpie that wrote it", found, ours)

@@ -66,7 +66,8 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 
 func TestWaitingWritersShareACommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, slow := open(t, newPath(t)), make(chan struct{})
+		db := open(t, newPath(t))
+		slow := make(chan struct{})
 		go func() { _ = db.update(t.Context(), func(*tx) error { <-slow; return nil }) }()
 		synctest.Wait()
 		commits := map[int]int{}

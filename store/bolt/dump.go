@@ -122,7 +122,8 @@ func (db *DB) Load(ctx context.Context, dump store.Dump) error {
 	write := func(t *tx) error { return each(items, t.load) }
 	finish := func(t *tx) error { return t.in(metaBucket).Delete(key(loadingKey)) }
 	err = dump(ctx, func(item store.Item) error {
-		if items = append(items, item); len(items) < loadPerCommit {
+		items = append(items, item)
+		if len(items) < loadPerCommit {
 			return nil
 		}
 		defer func() { items = nil }()

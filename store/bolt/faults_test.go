@@ -31,7 +31,8 @@ func TestFileCutAnywhereIsWholeOrRefusedUntouched(t *testing.T) {
 			db, err := Open(path)
 			if err == nil { // only unused room is gone
 				waiting, err := db.Outbox(t.Context(), chat)
-				if must(t, errors.Join(err, db.Close())); len(waiting) != letters {
+				must(t, errors.Join(err, db.Close()))
+				if len(waiting) != letters {
 					t.Errorf("cut at %d: %d letters", size, len(waiting))
 				}
 				continue
@@ -66,7 +67,8 @@ func TestOverwrittenPagesAreRefused(t *testing.T) {
 
 // Each bubble's clock starts at the same instant, so the second finds it set back by a year.
 func TestClockSetBackStrandsNoWork(t *testing.T) {
-	path, failing := newPath(t), store.PrivateChat("test:ben")
+	path := newPath(t)
+	failing := store.PrivateChat("test:ben")
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(365 * 24 * time.Hour)
 		must(t, open(t, path).Apply(t.Context(), store.Effects{
@@ -80,7 +82,8 @@ func TestClockSetBackStrandsNoWork(t *testing.T) {
 		sessions, _, err := db.Claim(t.Context(), "", 10)
 		must(t, err)
 		letters, _, err := db.Due(t.Context(), chat.Channel, 10, nil)
-		if must(t, err); len(sessions) != 1 || len(letters) != 2 {
+		must(t, err)
+		if len(sessions) != 1 || len(letters) != 2 {
 			t.Errorf("%d sessions and %d letters are due, want 1 and 2", len(sessions), len(letters))
 		}
 	})

@@ -29,7 +29,8 @@ func (t *tx) addInput(input store.Input) (err error) {
 	if err := t.makeRoom(input); err != nil {
 		return err
 	}
-	if input.Seq = input.Replaces; input.Seq == 0 {
+	input.Seq = input.Replaces
+	if input.Seq == 0 {
 		input.Seq, err = t.in(inboxBucket).NextSequence()
 	} else if t.in(inboxBucket).Get(inputKey(input)) == nil {
 		err = store.ErrConflict

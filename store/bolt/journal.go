@@ -95,7 +95,8 @@ func (db *DB) Conversations(_ context.Context, id store.SessionID) (all []store.
 		if err != nil {
 			return err
 		}
-		if all, err = list[store.Conversation](t, earlierBucket, named(id), named(id), nil); s.Current.Length > 0 {
+		all, err = list[store.Conversation](t, earlierBucket, named(id), named(id), nil)
+		if s.Current.Length > 0 {
 			s.Current.Current = true
 			all = append(all, s.Current.Conversation)
 		}

@@ -56,7 +56,8 @@ func (t *tx) enqueue(s *session, at time.Time) error {
 
 func (t *tx) dequeue(s *session) error {
 	ready := s.Ready
-	if s.Ready = nil; ready == nil {
+	s.Ready = nil
+	if ready == nil {
 		return nil
 	}
 	return t.in(readyIndex).Delete(ready)

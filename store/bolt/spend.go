@@ -45,7 +45,8 @@ func (db *DB) dropHolds(ids []string) {
 	defer db.holding.Unlock()
 	for _, id := range ids {
 		for _, account := range db.holds[id].Accounts {
-			if delete(db.heldOn[account], id); len(db.heldOn[account]) == 0 {
+			delete(db.heldOn[account], id)
+			if len(db.heldOn[account]) == 0 {
 				delete(db.heldOn, account)
 			}
 		}

@@ -41,7 +41,8 @@ type sender interface {
 // send runs the statements and empties the batch.
 func (db *DB) send(ctx context.Context, to sender, b *batch) error {
 	queued := b.queued
-	if b.queued = (pgx.Batch{}); b.err != nil {
+	b.queued = (pgx.Batch{})
+	if b.err != nil {
 		return b.err
 	}
 	db.statements.Add(int64(queued.Len()))

@@ -57,7 +57,8 @@ func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []s
 	if first == nil {
 		return claimed, time.Time{}, nil
 	}
-	if next = time.UnixMicro(*first); len(claimed) < limit && next.Before(time.Now()) {
+	next = time.UnixMicro(*first)
+	if len(claimed) < limit && next.Before(time.Now()) {
 		next = time.Now().Add(lockedPause)
 	}
 	return claimed, next, nil

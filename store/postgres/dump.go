@@ -112,7 +112,8 @@ func (db *DB) Load(ctx context.Context, dump store.Dump) error {
 			return errors.New("the store to fill is in use by another Magpie: stop all its daemons first")
 		}
 		err := dump(ctx, func(item store.Item) error {
-			if highest = max(highest, b.load(item)); b.queued.Len() < itemsPerTrip {
+			highest = max(highest, b.load(item))
+			if b.queued.Len() < itemsPerTrip {
 				return nil
 			}
 			return send()

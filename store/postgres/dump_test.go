@@ -34,7 +34,8 @@ func TestBackEndsAgreeBeforeAndAfterCopies(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			file, database := openBolt(t), open(t, server.URL(t)+long)
+			file := openBolt(t)
+			database := open(t, server.URL(t)+long)
 			storetest.Compare(t, seed, 300, file, database)
 
 			there := copyTo(t, file, open(t, server.URL(t)+long))

@@ -35,12 +35,14 @@ func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
 // cover adds what effects touch.
 func (w *write) cover(e store.Effects) *write {
 	for _, order := range e.Interrupts {
-		if w.sessions = append(w.sessions, order.Session); order.Open != 0 {
+		w.sessions = append(w.sessions, order.Session)
+		if order.Open != 0 {
 			w.histories = append(w.histories, order.Session)
 		}
 	}
 	for _, order := range e.Deletions {
-		w.sessions, w.histories = append(w.sessions, order.Session), append(w.histories, order.Session)
+		w.sessions = append(w.sessions, order.Session)
+		w.histories = append(w.histories, order.Session)
 	}
 	for _, decision := range e.Decisions {
 		w.sessions = append(w.sessions, decision.Session)

@@ -26,7 +26,8 @@ func (b *batch) saveInput(input store.Input) {
 
 func (t *tx) addInput(input store.Input) error {
 	s := t.sessions[input.Session]
-	if input.Seq = input.Replaces; input.Seq == 0 {
+	input.Seq = input.Replaces
+	if input.Seq == 0 {
 		gone := input.Displaces(s.inbox)
 		t.dropInputs(s, func(old store.Input) bool { return indexOf(gone, old.Seq) >= 0 })
 		input.Seq = t.number()

@@ -42,7 +42,8 @@ func (t *tx) openConversation(s *session, number int) error {
 		return nil
 	}
 	var found bool
-	if s.Current, found = s.earlier[number]; !found {
+	s.Current, found = s.earlier[number]
+	if !found {
 		return store.ErrConflict
 	}
 	t.dropEarlier(s, number)
@@ -85,7 +86,8 @@ func (db *DB) Conversations(ctx context.Context, id store.SessionID) (all []stor
 		var s store.SessionItem
 		var current bool
 		// A row is a session or a conversation, and leaves the other empty.
-		if err = row.Scan(&current, &decoded{&c}, &decoded{&s}); current {
+		err = row.Scan(&current, &decoded{&c}, &decoded{&s})
+		if current {
 			c = s.Current
 		}
 		c.Current = current

@@ -27,7 +27,8 @@ func (db *DB) Lead(ctx context.Context, role string, work func(context.Context))
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(db.life, cancel)()
-	freed, ticket := db.Watch(ctx, roleFreed), newID()
+	freed := db.Watch(ctx, roleFreed)
+	ticket := newID()
 	for ctx.Err() == nil {
 		if n := db.node.Load(); n.alive() && db.serve(ctx, n, role, ticket, work) {
 			return

@@ -47,7 +47,8 @@ func TestThreeNodesKeepEachChatInOrder(t *testing.T) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()
-	failed, sent := make(chan error, 100), make(chan store.Letter, 2*chats*each)
+	failed := make(chan error, 100)
+	sent := make(chan store.Letter, 2*chats*each)
 	stage := func(ctx context.Context, db *DB, topic store.Topic, pass func() (time.Time, error)) {
 		for woken := db.Watch(ctx, topic); ctx.Err() == nil; {
 			next, err := pass()
@@ -166,7 +167,8 @@ func BenchmarkTurn(b *testing.B) {
 				wg    sync.WaitGroup
 				turns atomic.Int64
 			)
-			statements, trips := db.Statements(), db.RoundTrips()
+			statements := db.Statements()
+			trips := db.RoundTrips()
 			b.ResetTimer()
 			for chat := range chats {
 				wg.Go(func() {

@@ -102,7 +102,8 @@ func (db *DB) heartbeat() {
 		n := db.node.Load()
 		var err error
 		for wait := db.beat(); db.pause(n, wait); {
-			if wait, err = db.beat(), db.renew(n); err != nil {
+			wait, err = db.beat(), db.renew(n)
+			if err != nil {
 				wait /= 4
 			}
 		}

@@ -14,7 +14,8 @@ const letterColumns = `seq, data, due, reached`
 
 func rowToLetter(row pgx.CollectableRow) (letter store.Letter, err error) {
 	var due int64
-	if err = row.Scan(&letter.Seq, &decoded{&letter}, &due, &letter.Reached); due == 0 {
+	err = row.Scan(&letter.Seq, &decoded{&letter}, &due, &letter.Reached)
+	if due == 0 {
 		letter.NotBefore = time.Time{}
 	}
 	return letter, err
@@ -29,7 +30,8 @@ func (b *batch) saveLetter(letter store.Letter) {
 func (t *tx) addLetter(letter store.Letter) {
 	t.touch(store.LetterDue)
 	t.reach(letter.To)
-	letter.Seq, letter.Created = t.number(), time.Now()
+	letter.Seq = t.number()
+	letter.Created = time.Now()
 	t.saveLetter(letter)
 }
 

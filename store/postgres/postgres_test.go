@@ -135,7 +135,8 @@ func TestErrorsNameTheFixAndNoPassword(t *testing.T) {
 		url + "&default_transaction_read_only=on" + short: "primary server",
 	} {
 		_, err := Open(t.Context(), url, slog.New(slog.DiscardHandler))
-		if says(t, err, want); strings.Contains(err.Error(), "hunter2") {
+		says(t, err, want)
+		if strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the password is in %q", err)
 		}
 	}

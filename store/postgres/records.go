@@ -33,7 +33,8 @@ func tableOf(kind string) string {
 
 func rowToRecord(row pgx.CollectableRow) (r store.Record, err error) {
 	var expires *int64
-	if err = row.Scan((*text)(&r.Kind), (*text)(&r.Scope), (*text)(&r.Name), &r.Version, &expires, (*[]byte)(&r.Data)); expires != nil {
+	err = row.Scan((*text)(&r.Kind), (*text)(&r.Scope), (*text)(&r.Name), &r.Version, &expires, (*[]byte)(&r.Data))
+	if expires != nil {
 		r.Expires = time.UnixMicro(*expires)
 	}
 	return r, err
@@ -81,7 +82,9 @@ func (db *DB) Scopes(ctx context.Context, kind string) ([]store.ID, error) {
 func (t *tx) readRecords(keys []recordKey) {
 	var kinds, scopes, names []string
 	for _, key := range keys {
-		kinds, scopes, names = append(kinds, key.kind), append(scopes, key.scope), append(names, key.name)
+		kinds = append(kinds, key.kind)
+		scopes = append(scopes, key.scope)
+		names = append(names, key.name)
 	}
 	if len(keys) > 0 {
 		forEach(t.queue(`select r.* from unnest($2::bytea[], $3::bytea[], $4::bytea[]) as wanted (k, s, n), lateral (

@@ -22,7 +22,9 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 		passed         []int
 	)
 	for _, limit := range hold.Limits {
-		accounts, tokens, micros = append(accounts, string(limit.Account)), append(tokens, limit.Tokens), append(micros, limit.Micros)
+		accounts = append(accounts, string(limit.Account))
+		tokens = append(tokens, limit.Tokens)
+		micros = append(micros, limit.Micros)
 	}
 	err := db.run(ctx, func(b *batch) {
 		b.lock(limitLock, accounts)

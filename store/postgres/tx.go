@@ -62,7 +62,8 @@ type tx struct {
 
 // number is greater than any that an earlier holder of this transaction's locks has taken.
 func (t *tx) number() uint64 {
-	if t.taken++; t.taken == block {
+	t.taken++
+	if t.taken == block {
 		t.err = errors.New("a write has too many parts")
 	}
 	return t.base + t.taken
@@ -77,16 +78,19 @@ func (db *DB) write(ctx context.Context, w *write) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if w.term = db.termOf(ctx); w.term != nil {
+	w.term = db.termOf(ctx)
+	if w.term != nil {
 		w.node = w.term.node
 	}
 	earlier := store.DoubtOf(ctx)
-	if w.doubt = *earlier; w.doubt.Receipt == 0 && w.lost() {
+	w.doubt = *earlier
+	if w.doubt.Receipt == 0 && w.lost() {
 		return store.ErrLeaseLost
 	}
 	wait := func() bool { return ctx.Err() == nil || w.doubt.Receipt != 0 }
 	err := db.call(context.WithoutCancel(ctx), wait, func(ctx context.Context, conn *pgx.Conn) error { return db.transact(ctx, conn, w) })
-	if *earlier = w.doubt; err != nil && w.doubt.Receipt == 0 && w.lost() {
+	*earlier = w.doubt
+	if err != nil && w.doubt.Receipt == 0 && w.lost() {
 		return store.ErrLeaseLost
 	}
 	return err
@@ -133,7 +137,8 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	if err := db.send(ctx, conn, &t.batch); err != nil {
 		return err
 	}
-	if w.doubt.Receipt = 0; !fresh {
+	w.doubt.Receipt = 0
+	if !fresh {
 		db.made(receipt, store.EveryTopic)
 		return nil
 	}
@@ -149,7 +154,8 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	if err := w.decide(t); err != nil {
 		return err
 	}
-	if t.saveSessions(); t.err != nil {
+	t.saveSessions()
+	if t.err != nil {
 		return t.err
 	}
 	t.queue(`commit`)
@@ -203,7 +209,8 @@ func (b *batch) lock(class int32, keys []string) {
 	for _, key := range keys {
 		numbers = append(numbers, int32(crc32.ChecksumIEEE([]byte(key))%stripes))
 	}
-	if slices.Sort(numbers); len(numbers) > 0 {
+	slices.Sort(numbers)
+	if len(numbers) > 0 {
 		b.queue(`select count(pg_advisory_xact_lock($1, n)) from unnest($2::int[]) n`, class, slices.Compact(numbers))
 	}
 }

@@ -25,7 +25,8 @@ func (db *DB) upkeep() {
 		err := errors.Join(db.reap(), db.forget(db.life))
 		if err == nil && time.Since(swept) > db.lease {
 			var more bool
-			if more, err = db.sweep(); !more {
+			more, err = db.sweep()
+			if !more {
 				swept = time.Now()
 			}
 		}
@@ -50,7 +51,8 @@ func (db *DB) forget(ctx context.Context) error {
 	if err != nil {
 		db.mu.Lock()
 		defer db.mu.Unlock()
-		db.receipts, db.strays = append(db.receipts, receipts...), append(db.strays, strays...)
+		db.receipts = append(db.receipts, receipts...)
+		db.strays = append(db.strays, strays...)
 	}
 	return err
 }

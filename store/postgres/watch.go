@@ -69,7 +69,8 @@ func (db *DB) hear() {
 		// Listening again shows that the connection still works.
 		ctx, cancel := context.WithTimeout(db.life, db.patience())
 		_, err := conn.Exec(ctx, `listen magpie`)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return
 		}
 		db.watchers.Signal(store.EveryTopic)

@@ -25,7 +25,8 @@ func Compare(t *testing.T, seed uint64, operations int, a, b store.Store) {
 		var said [2]string
 		for side, p := range players {
 			p.said = nil
-			if p.act(); i%10 == 9 {
+			p.act()
+			if i%10 == 9 {
 				p.look()
 			}
 			if p.err != nil {
@@ -81,9 +82,11 @@ func (p *player) time() time.Time {
 
 // note writes down an answer. Errors that the contract does not name fail the test.
 func (p *player) note(what string, err error, values ...any) {
-	conflict, lost := errors.Is(err, store.ErrConflict), errors.Is(err, store.ErrLeaseLost)
+	conflict := errors.Is(err, store.ErrConflict)
+	lost := errors.Is(err, store.ErrLeaseLost)
 	data, encodeErr := json.Marshal(values)
-	if p.err = errors.Join(p.err, encodeErr); err != nil && !conflict && !lost {
+	p.err = errors.Join(p.err, encodeErr)
+	if err != nil && !conflict && !lost {
 		p.err = errors.Join(p.err, fmt.Errorf("%s: %w", what, err))
 	}
 	p.said = fmt.Appendf(p.said, "%s: conflict %t, lost %t, %s\n", what, conflict, lost, data)

@@ -79,7 +79,8 @@ func holdsKeepALimit(r *rig) {
 	for i := 20; ; i++ {
 		h := hold(fmt.Sprint(i), "monday")
 		passed, err := r.db.Reserve(r.Context(), h)
-		if r.must(err); passed != nil {
+		r.must(err)
+		if passed != nil {
 			break
 		}
 		granted.Add(1)

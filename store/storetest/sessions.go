@@ -102,7 +102,8 @@ func turnSurvivesACrash(r *rig) {
 
 func releaseCountsNoCrash(r *rig) {
 	r.apply(inputs(message("a", "hello")))
-	held, turn := r.claim(1, "a")[0], &store.Turn{Origin: origin("ann")}
+	held := r.claim(1, "a")[0]
+	turn := &store.Turn{Origin: origin("ann")}
 	r.commit(held, store.Step{Turn: turn})
 	r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Release: true}))
 	r.crash()
@@ -241,7 +242,8 @@ func interruptDiscards(r *rig) {
 }
 
 func workIsTakenByChannel(r *rig) {
-	ours, theirs := job("ours", "ann", time.Unix(2, 0)), job("theirs", "ann", time.Unix(1, 0))
+	ours := job("ours", "ann", time.Unix(2, 0))
+	theirs := job("theirs", "ann", time.Unix(1, 0))
 	theirs.Origin.Address.Channel = "test2"
 	r.apply(store.Effects{Jobs: []store.Job{ours, theirs}})
 	r.apply(inputs(message("test2:ann", "1"), message(theirs.Session(), "1"), message("test:ann", "1"), message(ours.Session(), "1")))

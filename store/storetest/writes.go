@@ -115,7 +115,8 @@ func watchSignals(r *rig) {
 		store.LetterDue:    {Outbox: []store.Letter{origin("ann").Reply("hi")}},
 		store.JobChanged:   {Jobs: []store.Job{job("j", "ann", inAnHour())}},
 	} {
-		first, second := r.db.Watch(r.Context(), topic), r.db.Watch(r.Context(), topic)
+		first := r.db.Watch(r.Context(), topic)
+		second := r.db.Watch(r.Context(), topic)
 		r.apply(effects)
 		for _, signal := range []<-chan struct{}{first, second} {
 			select {

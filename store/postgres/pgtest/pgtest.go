@@ -130,7 +130,8 @@ func (s *Server) exec(sql string) error {
 }
 
 func (s *Server) create() (err error) {
-	if s.bin = programs(); s.bin == "" {
+	s.bin = programs()
+	if s.bin == "" {
 		return ErrMissing
 	}
 	if s.user, err = unprivileged(); err != nil {
