@@ -141,7 +141,7 @@ func (r *crashRun) ranOnce(path, result string) {
 }
 
 func crashOnce(t *testing.T, platform Platform, binary string, at crashAt) *crashRun {
-	r := &crashRun{Env: New(t, platform).OnFile().Set("scheduler.min_interval", "1s"), t: t}
+	r := &crashRun{Env: New(t, platform).Set("scheduler.min_interval", "1s"), t: t}
 	cmd := r.Command("run")
 	cmd.Path, cmd.Env = binary, append(cmd.Env, fmt.Sprint("MAGPIE_CRASH_AT=", at.commit))
 	r.Spawn(cmd)

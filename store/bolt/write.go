@@ -7,6 +7,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
+
+	"magpie/store/internal/crash"
 )
 
 // maxBatch bounds the work that one failing write makes the others repeat.
@@ -97,8 +99,8 @@ func (db *DB) commit(batch []*write) {
 
 // transact makes one commit. An error that is not do's comes from the disk.
 func transact(file *bbolt.DB, do func(*bbolt.Tx) error) error {
-	crashPoint()
-	defer crashPoint()
+	crash.Point()
+	defer crash.Point()
 	var refusal error
 	err := file.Update(func(t *bbolt.Tx) error { refusal = do(t); return refusal })
 	if err != nil && refusal == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"magpie/store"
+	"magpie/store/internal/crash"
 )
 
 const (
@@ -159,7 +160,9 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 		return t.err
 	}
 	t.queue(`commit`)
+	crash.Point()
 	err := db.send(ctx, conn, &t.batch)
+	crash.Point()
 	if err == nil {
 		db.made(receipt, t.touched)
 	} else if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.SeverityUnlocalized != "ERROR" {
