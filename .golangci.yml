@@ -56,7 +56,7 @@ linters:
         skills:
           list-mode: lax
           files: ["${config-path}/skills/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/, magpie/agent/tools$, magpie/agent/script]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/tools$, magpie/agent/marks, magpie/agent/script]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
         # The router knows neither the turn nor any outside platform.
         router:

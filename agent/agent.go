@@ -1,6 +1,17 @@
 // Package agent runs one turn: it asks the model, commits the reply, runs the calls,
 // commits their results, and repeats. The journal is the transcript, and a turn
 // that is cut short goes on from it. The package knows no platform.
+//
+// Start with turn.go, which is the loop. Its steps are, in order:
+//
+//	calls.go   runs the last reply's calls, with approval.go, toolbox.go and digest.go
+//	listen.go  takes messages from the inbox, and intake.go their files
+//	replay.go  gives a routine's next call, in the model's place
+//	review.go  lets the guard and the hooks speak
+//	ask.go     makes the request, with compact.go, models.go for fallback and meter.go for the budget
+//	ending.go  commits the answer, or one of reasons.go
+//
+// The tools plan and delegate are here, as they use the turn's own commits. chores.go runs the work that nobody waits for.
 package agent
 
 import (

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/store"
@@ -113,7 +114,7 @@ func TestLongResultIsStoredWholeAndDigested(t *testing.T) {
 		r.must(err)
 		defer stored.Close()
 		whole, _ := io.ReadAll(stored)
-		r.equal(string(whole) == failed+r.agent.Secrets.Hide(output), true)
+		r.equal(string(whole) == marks.Failure+r.agent.Secrets.Hide(output), true)
 		r.has(r.audit.String(), `"msg":"build","who":"test:ann","where":"test:7"`, `"outcome":"error"`)
 		r.equal(r.audit.Len() < 2*maxAudited, true)
 	})

@@ -1,14 +1,12 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"magpie/agent/budget"
 	"magpie/agent/history"
 	"magpie/agent/model"
 	"magpie/agent/tools"
@@ -33,11 +31,7 @@ const (
 
 // ask gets the next reply from the first model that gives one.
 func (t *turn) ask(ctx context.Context) (model.Reply, error) {
-	return t.fallBack(ctx, t.usual(t.Model), t.payer(), func(m Model) (model.Reply, error) { return t.askModel(ctx, m) })
-}
-
-func (t *turn) payer() budget.Payer {
-	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Job: cmp.Or(t.Turn.Run.Job, t.Turn.Run.PaidBy)}
+	return t.fallBack(ctx, t.usual(t.Model), func(m Model) (model.Reply, error) { return t.askModel(ctx, m) })
 }
 
 // span is how much of a model's window the turn may fill. A member's conversation must be
@@ -74,7 +68,7 @@ func (t *turn) askModel(ctx context.Context, m Model) (reply model.Reply, err er
 		if shrinks > 0 && request.Tokens() >= refused {
 			return reply, err // nothing more can be left out
 		}
-		reply, charge, failed := t.complete(ctx, t.payer(), m, request, scale)
+		reply, charge, failed := t.complete(ctx, m, request, scale)
 		if err = failed; err == nil {
 			t.step.Charges = append(t.step.Charges, charge)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"magpie/agent/control"
 	"magpie/agent/history"
+	"magpie/agent/marks"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/events"
@@ -18,8 +19,6 @@ import (
 )
 
 const (
-	// failed starts the result of a call that failed.
-	failed = "error: "
 	// maxResult is in bytes. A model with a small window gets less: about a quarter of it.
 	maxResult = 16000
 	// maxAudited is how much of a call's arguments, and of its error, the audit log keeps.
@@ -46,7 +45,7 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		case err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)):
 			return nil, err
 		case err != nil:
-			result = failed + err.Error()
+			result = marks.Failure + err.Error()
 		}
 		var spent store.Spend
 		for _, child := range t.Turn.Children {
@@ -93,7 +92,7 @@ func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, n
 	if errors.Is(err, store.ErrConflict) {
 		// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
 		t.history, t.step, t.Turn.After = t.history[:length], store.Step{}, after
-		note(failed + "that changed meanwhile, so nothing was saved; call again")
+		note(marks.Failure + "that changed meanwhile, so nothing was saved; call again")
 		err = t.commit(ctx, &t.Turn)
 	}
 	return err

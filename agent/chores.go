@@ -23,11 +23,11 @@ const (
 // housekeep is a hook.Ask. It prefers the cheap model, and leaves out the middle of a text that a model has no room for.
 func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
 	text = t.Secrets.Hide(text)
-	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), t.payer(), func(m Model) (model.Reply, error) {
+	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
 		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, t.span(m)/2)}}}
 		bounded, cancel := context.WithTimeout(ctx, housekeepingTimeout)
 		defer cancel()
-		reply, charge, err := t.complete(bounded, t.payer(), m, request, 1)
+		reply, charge, err := t.complete(bounded, m, request, 1)
 		if err == nil {
 			t.pay(ctx, charge)
 		}
@@ -41,7 +41,7 @@ func (t *turn) housekeep(ctx context.Context, instructions, text string) (string
 
 // within leaves out the middle of a text so that it has about that many tokens at most.
 func within(text string, tokens int) string {
-	size := model.Tokens(store.Entry{Text: text})
+	size := model.TextTokens(text)
 	if size <= tokens {
 		return text
 	}
@@ -52,9 +52,12 @@ func within(text string, tokens int) string {
 // chore does the session's oldest chore.
 func (t *turn) chore(ctx context.Context) error {
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	if err != nil {
+		return err
+	}
 	i := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind.Wakes() })
-	if err != nil || i < 0 {
-		return cmp.Or(err, t.commit(ctx, nil))
+	if i < 0 {
+		return t.commit(ctx, nil)
 	}
 	input := inbox[i]
 	input.Origin = t.Turn.Origin

@@ -94,10 +94,10 @@ func (t *turn) archive(ctx context.Context, entries []store.Entry, items []hook.
 }
 
 // compactNow is the turn of /compact.
-func (t *turn) compactNow(ctx context.Context) (store.Letter, error) {
+func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
 	if err != nil {
-		return store.Letter{}, err
+		return nil, err
 	}
 	for _, input := range inbox {
 		if input.Kind.Wakes() && input.Run.Mode == store.Compact {
@@ -105,14 +105,15 @@ func (t *turn) compactNow(ctx context.Context) (store.Letter, error) {
 		}
 	}
 	if len(t.Models) == 0 {
-		return store.Letter{}, errNoModel
+		return nil, errNoModel
 	}
 	if len(history.Spoken(t.history)) == 0 {
-		return t.Turn.Origin.Say("There is nothing to summarise yet."), nil
+		return new(t.Turn.Origin.Say("There is nothing to summarise yet.")), nil
 	}
 	before, scale := size(t.frame(ctx), t.history), history.Scale(t.history) // the reply that gave the scale is about to go
 	if err := t.summarise(ctx, len(t.history), t.window()); err != nil {
-		return store.Letter{}, err
+		return nil, err
 	}
-	return t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, int(float64(size(t.frame(ctx), t.history))*scale)), nil
+	after := int(float64(size(t.frame(ctx), t.history)) * scale)
+	return new(t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, after)), nil
 }

@@ -11,10 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"magpie/agent/background"
-	"magpie/agent/history"
 	"magpie/agent/tools"
 	"magpie/store"
 )
@@ -25,9 +22,6 @@ const (
 	maxTask      = 16000 // bytes, of a task and of a shape
 	// lookAgain is how often a waiting parent makes sure that its children are still there.
 	lookAgain = 5 * time.Minute
-	// maxMisfits is how often a subagent is asked again for an answer of the right shape.
-	maxMisfits = 2
-	misfit     = "[Your answer must be only JSON of the shape that was asked for: "
 )
 
 type delegateArgs struct {
@@ -196,61 +190,4 @@ func (t *turn) summary(call *tools.Call) (string, error) {
 		return "", errors.New("no task has worked.\n" + text)
 	}
 	return text, nil
-}
-
-// briefing tells a subagent what it is.
-func briefing(run store.Run) string {
-	text := "[You are a subagent. Do this task by yourself; your last message goes to the agent that gave it, so make it complete."
-	if run.Parent == "" {
-		text = "[You are a subagent in the background. Do this task by yourself; your last message goes to the chat."
-	}
-	if run.Worktree != "" {
-		text += fmt.Sprintf(" Change files only in the git worktree %s, and commit there.", run.Worktree)
-	}
-	if run.Shape != "" {
-		text += " Answer with only JSON that fits this schema: " + run.Shape
-	}
-	return text + "]"
-}
-
-// unfinished reports whether a subagent that has given an answer must go on: it has mail, or is told why its answer does not fit.
-func (t *turn) unfinished(ctx context.Context, answer string) (bool, error) {
-	if t.Turn.Run.Mode != store.Subtask {
-		return false, nil
-	}
-	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
-	if mail := slices.ContainsFunc(inbox, func(input store.Input) bool { return input.Kind == store.Mail }); mail || err != nil || t.Turn.Run.Shape == "" {
-		return mail, err
-	}
-	shape, err := resolve(t.Turn.Run.Shape)
-	var value any // the validator's type
-	if err == nil {
-		if err = json.Unmarshal([]byte(unfenced(answer)), &value); err == nil {
-			err = shape.Validate(value)
-		}
-	}
-	if err == nil {
-		return false, nil
-	}
-	told := slices.DeleteFunc(slices.Clone(history.Last(t.history)), func(entry store.Entry) bool { return !strings.HasPrefix(entry.Notes, misfit) })
-	if len(told) == maxMisfits {
-		return false, plainError{fmt.Errorf("the answer does not have the shape that was asked for (%w)", err)}
-	}
-	t.record(store.Entry{Role: store.User, Notes: fmt.Sprintf("%s%.300s]", misfit, err)})
-	return true, nil
-}
-
-// resolve reads a shape. It fetches nothing that the shape refers to.
-func resolve(shape string) (*jsonschema.Resolved, error) {
-	var schema jsonschema.Schema
-	if err := json.Unmarshal([]byte(shape), &schema); err != nil {
-		return nil, err
-	}
-	return schema.Resolve(nil)
-}
-
-// unfenced takes JSON out of the code block that models like to put it in.
-func unfenced(answer string) string {
-	answer = strings.TrimSuffix(strings.TrimSpace(answer), "```")
-	return strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(answer, "```json"), "```"))
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -15,16 +16,30 @@ const pageLine = 1024
 
 // shorten stores a result that is too long in the workspace, and returns its digest and its path.
 func (t *turn) shorten(result string, room int) (shown, path string) {
+	if len(result) > room+pageLine {
+		result = t.Secrets.Hide(result) // before it is cut; that may leave it short enough
+	}
 	if len(result) <= room+pageLine {
 		return result, ""
 	}
-	result = t.Secrets.Hide(result)
 	path = workspace.Outputs + "/" + strings.ToLower(rand.Text()[:8]) + ".txt"
 	where := "the whole is in " + path
 	if err := t.files.Write(path, strings.NewReader(result)); err != nil {
 		where = fmt.Sprintf("it could not be stored: %v", err)
 	}
 	return digest(result, room, where), path
+}
+
+// readWhole reads back what shorten has stored.
+func (t *turn) readWhole(path string) (string, error) {
+	file, _, err := t.files.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	const most = 32 << 20 // more than any tool returns
+	data, err := io.ReadAll(io.LimitReader(file, most))
+	return string(data), err
 }
 
 // digest keeps a text's head, its tail, and the lines between them that speak of errors, within about room bytes.

@@ -1,54 +1,64 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
 
-	"magpie/agent/budget"
 	"magpie/agent/control"
 	"magpie/agent/history"
+	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/agent/script"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-var (
-	errNoModel  = errors.New("no model is configured")
-	errDeadline = errors.New("the deadline passed")
-	errNoAnswer = errors.New("the model's answer was empty")
-)
-
-// plainError ends a turn with words that are fit to show.
-type plainError struct{ error }
+// failure is why a turn has no answer.
+type failure struct {
+	err    error
+	reason i18n.Phrase // for the person
+}
 
 // answer is the letter for a reply that calls no tool. A model that said it all
 // beside its last calls often adds nothing, and then those words are the answer.
-func (t *turn) answer(reply model.Reply) (store.Letter, error) {
+func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
 	if t.Turn.Run.Mode == store.Check {
-		return t.Turn.Origin.Reply(reply.Text), nil // it is not sent, so it may be empty
+		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}
-	for _, entry := range slices.Backward(t.history) {
-		if entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "" {
-			letter := t.Turn.Origin.Reply(entry.Text)
-			if t.Turn.Run.Shape != "" {
-				letter.Text = unfenced(letter.Text)
-			}
-			if letter.Markdown = true; reply.Truncated && t.Turn.Run.Parent == "" {
-				t.Turn.After = append(t.Turn.After, t.Turn.Origin.Say("The answer was cut off at the model's length limit. Ask me to go on."))
-			}
-			return letter, nil
-		}
-		if entry.Role == store.User || entry.Role == store.Tool && strings.HasPrefix(entry.Text, failed) {
-			break // words from before this may no longer be true
-		}
+	text := lastWords(t.history)
+	if text == "" {
+		return nil, errNoAnswer
 	}
-	return store.Letter{}, errNoAnswer
+	if t.Turn.Run.Shape != "" {
+		text = unfenced(text)
+	}
+	if reply.Truncated && t.Turn.Run.Parent == "" {
+		t.Turn.After = append(t.Turn.After, t.Turn.Origin.Say("The answer was cut off at the model's length limit. Ask me to go on."))
+	}
+	letter := t.Turn.Origin.Reply(text)
+	letter.Markdown = true
+	return &letter, nil
 }
 
-// explain records why the turn has no answer, and returns the letter that says so, and the reason.
-func (t *turn) explain(err error) (store.Letter, i18n.Phrase) {
+// lastWords returns the model's latest text, unless a message or a failed call has come since: then it may no longer be true.
+func lastWords(entries []store.Entry) string {
+	for _, entry := range slices.Backward(entries) {
+		switch {
+		case entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "":
+			return entry.Text
+		case entry.Role == store.User, entry.Role == store.Tool && marks.Failed(entry.Text):
+			return ""
+		}
+	}
+	return ""
+}
+
+// fail records why the turn has no answer, and ends it with the letter that says so.
+func (t *turn) fail(ctx context.Context, err error) error {
+	t.log.Warn("a turn ended without an answer", "error", err)
 	reason, poisoned := t.reason(err)
 	entry := store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Withdraws: poisoned}
 	if t.Turn.Plan != nil {
@@ -59,51 +69,73 @@ func (t *turn) explain(err error) (store.Letter, i18n.Phrase) {
 	}
 	letter := t.Turn.Explain(reason)
 	letter.Text = t.Secrets.Hide(letter.Text)
-	return letter, reason
+	return t.finish(ctx, letter, failure{err, reason})
 }
 
-// reason gives a plain cause and a next step. poisoned is true if
-// the turn's own content is the cause, and would make every later request fail too.
-func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
-	switch {
-	case errors.Is(err, errNoModel):
-		return i18n.Words("No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration."), false
-	case errors.Is(err, errDeadline):
-		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, control.Account(history.Last(t.history))), false
-	case errors.Is(err, errExpired):
-		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here."), false
-	case errors.Is(err, errNoAnswer):
-		return i18n.Words("The model ended without an answer. Please ask again."), false
-	}
-	if stopped, ok := errors.AsType[stuck](err); ok {
-		return stopped.why, false
-	}
-	if unfit, ok := errors.AsType[plainError](err); ok {
-		return i18n.Words("That did not work: %v.", unfit.error), false
-	}
-	if spent, ok := errors.AsType[*budget.Exceeded](err); ok {
-		if spent.Daemon {
-			return i18n.Words("The bot's budget for today does not cover that. It resets at %s; reminders and commands still work.", t.local(spent.Resets)), false
+// finish ends the turn and queues its letters: both happen or neither does. failed is zero if there is an answer.
+func (t *turn) finish(ctx context.Context, answer store.Letter, failed failure) error {
+	if t.Turn.Run.Parent != "" {
+		report := t.Turn.Report(t.Lease.Session, answer.Text, failed.err != nil)
+		_, report.Spent = control.Cost(t.history)
+		t.step.Inbox = append(t.step.Inbox, report)
+	} else {
+		// A check speaks only through notify, and its failures are reported by what started it.
+		mustTell := t.endRun(ctx, answer, failed.reason)
+		if t.Turn.Run.Mode != store.Check || mustTell || errors.Is(failed.err, errExpired) {
+			t.send(ctx, answer)
 		}
-		return i18n.Words("Your budget for today does not cover that (see /usage). It resets at %s; reminders and commands still work, and /new makes requests smaller.", t.local(spent.Resets)), false
 	}
-	failure, ok := errors.AsType[*model.Error](err)
-	if !ok {
-		return i18n.Words("Something went wrong on my side, and the log has the details. Please ask again."), false
+	t.after(ctx, failed)
+	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
+	t.step.Discard = t.Turn.Task != "" // each run starts afresh
+	return t.commit(ctx, nil)
+}
+
+// endRun tells the job or the watcher that started a task how it has ended, and reports whether the chat must hear of a failure.
+func (t *turn) endRun(ctx context.Context, answer store.Letter, reason i18n.Phrase) bool {
+	run := t.Turn.Run
+	if run.Job != "" {
+		if run.HandedOver != "" && reason.IsZero() {
+			reason = i18n.Words("%s", run.HandedOver) // or a broken routine would pay for the model at every run, for ever
+		}
+		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, reason))
+		return false
 	}
-	switch failure.Kind {
-	case model.BadKey:
-		return i18n.Words("The model's provider refused the API key. The bot's owner needs to put a valid one in the configuration."), false
-	case model.NoCredit:
-		return i18n.Words("The credit at the model's provider is spent. The bot's owner needs to top it up."), false
-	case model.NotFound:
-		return i18n.Words("The provider does not know the configured model. The bot's owner needs to check its name and base URL."), false
-	case model.Overflow:
-		return i18n.Words("That is more than the model can read at once, so I have set it aside. Send a shorter part."), true
-	case model.Filtered:
-		return i18n.Words("The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new."), true
-	case model.Invalid:
-		return i18n.Words("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
+	if t.Turn.Task == "" || run.Mode == store.Subtask || t.WatchEnded == nil {
+		return false
 	}
-	return i18n.Words("The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes."), false
+	effects, news := t.WatchEnded(ctx, t.Lease.Session, !reason.IsZero())
+	t.step.Add(effects)
+	return news && !reason.IsZero()
+}
+
+// send adds the turn's answer to the next commit. A task's is also noted in its chat's history.
+func (t *turn) send(ctx context.Context, answer store.Letter) {
+	if t.Turn.Run.Mode == store.Subtask && answer.Markdown {
+		answer.Text = t.Turn.Origin.Lang.F("Background task done: %s", t.Turn.Title()) + "\n\n" + answer.Text
+	}
+	if t.Turn.Task != "" {
+		answer.For = t.Turn.Origin.Person
+		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
+	}
+	t.step.Add(t.Chat.Answer(ctx, answer))
+}
+
+// after lets the hooks see the turn that has ended.
+func (t *turn) after(ctx context.Context, failed failure) {
+	own := history.Last(t.history)
+	if len(own) == 0 || t.Turn.Run.Mode == store.Compact {
+		return
+	}
+	_, stopped := errors.AsType[stuck](failed.err)
+	ending := hook.Ending{
+		Session: t.Lease.Session, Turn: t.Turn,
+		Entries: own, Earlier: t.history[:len(t.history)-len(own)],
+		Failure: failed.reason.String(), Stuck: stopped || errors.Is(failed.err, errDeadline),
+	}
+	for _, hooks := range t.hooks() {
+		if hooks.After != nil {
+			t.step.Add(hooks.After(ctx, ending))
+		}
+	}
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,8 +18,6 @@ const (
 	// the newest others up to these bounds, since "summarise Ben's report" names none.
 	maxTalkFiles = 10
 	maxTalkBytes = 25 << 20
-
-	transcribed = "[Voice message, transcribed:] "
 )
 
 // intake brings the files of one step's inputs into the workspace.
@@ -45,31 +42,32 @@ func (t *turn) newIntake(inputs []store.Input) intake {
 	return in
 }
 
-// take saves an input's files and returns a line about each. Pictures are added to the entry.
-func (in intake) take(ctx context.Context, input store.Input, entry *store.Entry) (lines []string) {
+// take saves an input's files and returns a line about each.
+// What a voice message says is added to the input's text, and pictures are added to the entry.
+func (in intake) take(ctx context.Context, input *store.Input, entry *store.Entry) (lines []string) {
 	asked := input.Kind.Wakes()
 	for _, file := range input.Files {
 		if file.Transcript != "" {
-			lines = append(lines, transcribed+file.Transcript)
+			lines = append(lines, transcribed(input, file.Transcript))
 			continue
 		}
 		if !asked && !in.wanted[file] {
 			lines = append(lines, fmt.Sprintf("[Posted the file %q, which you do not have. Replying to it gives it to you.]", file.Name))
 			continue
 		}
-		line, err := in.save(ctx, file, entry)
+		line, err := in.save(ctx, file, input, entry)
 		if err != nil {
 			line = fmt.Sprintf("[The attached file %q is missing: %v.]", file.Name, err)
-		}
-		if err != nil && asked {
-			in.queue(input.Origin.Say("I could not take %s: %v.", file.Name, err))
+			if asked {
+				in.queue(input.Origin.Say("I could not take %s: %v.", file.Name, err))
+			}
 		}
 		lines = append(lines, line)
 	}
 	return lines
 }
 
-func (in intake) save(ctx context.Context, file store.Attachment, entry *store.Entry) (line string, err error) {
+func (in intake) save(ctx context.Context, file store.Attachment, input *store.Input, entry *store.Entry) (line string, err error) {
 	var path string
 	err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
 		path, err = in.files.SaveDownload(file.Name, content)
@@ -85,7 +83,7 @@ func (in intake) save(ctx context.Context, file store.Attachment, entry *store.E
 	defer saved.Close()
 	switch {
 	case file.Voice:
-		return in.transcribe(ctx, saved, path), nil
+		return in.transcribe(ctx, saved, path, input), nil
 	case !isPicture(saved):
 		return fmt.Sprintf("[Attached file, saved as %s]", path), nil
 	case !slices.ContainsFunc(in.Models, Model.Vision):
@@ -110,15 +108,21 @@ func isPicture(file *os.File) bool {
 	return strings.HasPrefix(http.DetectContentType(head[:n]), "image/")
 }
 
-func (in intake) transcribe(ctx context.Context, audio io.Reader, path string) string {
-	text, err := "", errors.New("the bot's owner has set up no transcription model")
-	if in.Transcribe != nil {
-		if text, err = in.Transcribe(ctx, path, audio); err != nil {
-			in.log.Warn("a voice message cannot be transcribed", "error", err)
-		}
+func (in intake) transcribe(ctx context.Context, audio io.Reader, path string, input *store.Input) string {
+	const unheard = "[Voice message, saved as %s. You cannot hear it (%v), so ask for text.]"
+	if in.Transcribe == nil {
+		return fmt.Sprintf(unheard, path, "the bot's owner has set up no transcription model")
 	}
+	text, err := in.Transcribe(ctx, path, audio)
 	if err != nil {
-		return fmt.Sprintf("[Voice message, saved as %s. You cannot hear it (%v), so ask for text.]", path, err)
+		in.log.Warn("a voice message cannot be transcribed", "error", err)
+		return fmt.Sprintf(unheard, path, err)
 	}
-	return transcribed + text
+	return transcribed(input, text)
+}
+
+// transcribed adds spoken words to an input's text, and returns their line.
+func transcribed(input *store.Input, words string) string {
+	input.Text = strings.TrimSpace(input.Text + "\n" + words)
+	return "[Voice message, transcribed:] " + words
 }

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/handoff"
 	"magpie/agent/history"
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/internal/charset"
 	"magpie/scheduler"
@@ -18,8 +20,7 @@ import (
 const (
 	// maxMessages is how many waiting messages one step takes. The rest are for the next.
 	maxMessages = 20
-	maxQuote    = 2000 // bytes
-	maxTitle    = 60
+	maxTitle    = 60 // bytes
 	// staleAfter is the age from which the model is told when something was sent.
 	staleAfter = 2 * time.Minute
 	// keepTalk is the age up to which a group's talk is recent.
@@ -41,42 +42,28 @@ func (t *turn) listen(ctx context.Context) error {
 		t.introduce(ctx)
 	}
 	entry := store.Entry{Role: store.User, Account: t.Turn.Origin.Account, Opens: t.Turn.Steps == 0}
-	lines, notes := []string{fmt.Sprintf("[Now: %s]", t.local(time.Now()))}, []string(nil)
+	lines := []string{marks.Clock(t.local(time.Now()))}
+	var notes []string
 	files := t.newIntake(inputs)
 	for _, input := range t.bound(inputs) {
 		switch {
-		case input.Kind == store.Note && input.Key == planTool:
-			notes = append(notes, fmt.Sprintf("[Your plan was stopped. These are the results of its steps:]\n%s\n[End of the results.]", input.Text))
 		case input.Kind == store.Note:
-			notes = append(notes, fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(input.At), input.Text))
+			notes = append(notes, t.describeNote(input))
 		case input.Again:
 			earlier := t.takeBack()
-			_, text, _ := strings.Cut(earlier.Text, "\n") // without its clock
-			lines, entry.Pictures = append(lines, "[The person asks for a new answer to this:]", text), append(entry.Pictures, earlier.Pictures...)
+			lines = append(lines, "[The person asks for a new answer to this:]", marks.WithoutClock(earlier.Text))
+			entry.Pictures = append(entry.Pictures, earlier.Pictures...)
 			entry.Notes = earlier.Notes
-		case input.Run.Mode == store.Replay && input.Kind.Wakes():
+		case startsRoutine(input):
 			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
-			if t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone))); err != nil {
-				err = plainError{err}
-			}
+			err = t.loadRoutine(input) // the entry is recorded either way
 		default:
-			attached := files.take(ctx, input, &entry)
-			lines = append(append(lines, t.describe(input)), attached...)
-			for _, line := range attached {
-				if said, ok := strings.CutPrefix(line, transcribed); ok {
-					input.Text = strings.TrimSpace(input.Text + "\n" + said)
-				}
-			}
+			lines = append(lines, t.describe(input))
+			lines = append(lines, files.take(ctx, &input, &entry)...)
 			t.annotate(ctx, input, &entry)
 		}
 	}
-	for _, input := range inputs {
-		t.step.Consume = append(t.step.Consume, input.Seq)
-		if input.Kind.Wakes() {
-			t.Turn.Origin.Message, t.Turn.Heard = input.Origin.Message, append(t.Turn.Heard, input.Origin.Message)
-			t.step.Title = charset.Head(strings.Join(strings.Fields(t.step.Title+" "+input.Text), " "), maxTitle)
-		}
-	}
+	t.consume(inputs)
 	if notes != nil {
 		// As a turn of their own, notes stay in the history if this turn is withdrawn.
 		t.record(store.Entry{Role: store.User, Text: strings.Join(notes, "\n"), Opens: true})
@@ -84,6 +71,18 @@ func (t *turn) listen(ctx context.Context) error {
 	entry.Text = strings.Join(lines, "\n")
 	t.record(entry)
 	return err
+}
+
+// consume has the next commit take inputs from the inbox. The answer will reply to the last that asks for one.
+func (t *turn) consume(inputs []store.Input) {
+	for _, input := range inputs {
+		t.step.Consume = append(t.step.Consume, input.Seq)
+		if input.Kind.Wakes() {
+			t.Turn.Origin.Message = input.Origin.Message
+			t.Turn.Heard = append(t.Turn.Heard, input.Origin.Message)
+			t.step.Title = charset.Head(strings.Join(strings.Fields(t.step.Title+" "+input.Text), " "), maxTitle)
+		}
+	}
 }
 
 // annotate adds to an entry what the hooks have to say about one of its messages.
@@ -114,7 +113,7 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
-		if begins && messages == 0 && input.Kind.Wakes() && input.Run.Mode == store.Replay && input.Origin.Account == t.Turn.Origin.Account {
+		if begins && messages == 0 && startsRoutine(input) && input.Origin.Account == t.Turn.Origin.Account {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
 		}
 		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
@@ -137,9 +136,9 @@ func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
 			if room <= 0 || input.Kind == store.Talk && time.Since(input.At) > keepTalk {
 				continue
 			}
-			const framing = 30 // tokens that say who and when
+			const framing = 38 // tokens that say who and when
 			input.Text = charset.Head(input.Text, 3*room)
-			room -= framing + model.Tokens(store.Entry{Text: input.Text})
+			room -= framing + model.TextTokens(input.Text)
 		}
 		kept = append(kept, input)
 	}
@@ -165,43 +164,30 @@ func (t *turn) takeBack() store.Entry {
 
 // describe words a message or a task for the model.
 func (t *turn) describe(input store.Input) string {
-	var marks []string
-	switch input.Kind {
-	case store.Mail:
-		marks = append(marks, "[A message for you, about your task]")
-	case store.Task:
-		if input.Run.Mode == store.Subtask {
-			return strings.TrimSpace(briefing(input.Run)+"\n"+input.Run.Context) + "\n" + input.Text
-		}
-		how := "your answer goes to the chat"
-		if input.Run.Mode == store.Check {
-			how = "call notify only if there is something new that the chat should know; nothing else that you say is shown"
-		}
-		return strings.TrimSpace(fmt.Sprintf("[A task is due. This is the run itself: do it now, schedule nothing, and %s.]\n%s", how, input.Run.Context)) + "\n" + input.Text
-	case store.Talk:
-		marks = append(marks, "[Overheard]")
-	case store.Stopped:
-		marks = append(marks, "[Stopped by its sender; do not act on it unless asked again]")
+	switch {
+	case input.Kind == store.Task:
+		return strings.TrimSpace(briefing(input.Run)+"\n"+input.Run.Context) + "\n" + input.Text
+	case time.Since(input.At) > staleAfter:
+		return marks.Message(input, t.local(input.At))
 	}
-	if time.Since(input.At) > staleAfter {
-		marks = append(marks, fmt.Sprintf("[Sent %s]", t.local(input.At)))
+	return marks.Message(input, nil)
+}
+
+// briefing tells the model what kind of task it is given.
+func briefing(run store.Run) string {
+	const due = "[A task is due. This is the run itself: do it now, schedule nothing, and %s.]"
+	switch run.Mode {
+	case store.Subtask:
+		return subagentBriefing(run)
+	case store.Check:
+		return fmt.Sprintf(due, "call notify only if there is something new that the chat should know; nothing else that you say is shown")
 	}
-	if quote := input.Quote; quote != nil {
-		marks = append(marks, fmt.Sprintf("[In reply to %q: %q]", quote.Name, charset.Head(quote.Text, maxQuote)))
+	return fmt.Sprintf(due, "your answer goes to the chat")
+}
+
+func (t *turn) describeNote(note store.Input) string {
+	if note.Key == handoff.PlanNote {
+		return fmt.Sprintf("[Your plan was stopped. These are the results of its steps:]\n%s\n[End of the results.]", note.Text)
 	}
-	if input.Forward != nil {
-		marks = append(marks, fmt.Sprintf("[Forwarded; its author is %q]", *input.Forward))
-	}
-	text := input.Text
-	if text == "" && len(input.Files) == 0 {
-		text = "[No text]"
-	}
-	if input.Kind == store.Talk {
-		text = strings.ReplaceAll(text, "\n", "\n  ") // so that no line of it passes for another speaker's
-	}
-	if input.Origin.Address.Group {
-		// Names are not unique and anyone can take any, so the id goes with it.
-		text = fmt.Sprintf("%q (%s): %s", input.Origin.Name, input.Origin.Account, text)
-	}
-	return strings.Join(append(marks, text), " ")
+	return fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(note.At), note.Text)
 }

@@ -1,16 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	"magpie/agent/budget"
 	"magpie/agent/model"
-	"magpie/internal/events"
 	"magpie/store"
 )
 
@@ -43,30 +40,32 @@ func (a *Agent) usual(name string) Model {
 // inOrder lists the models to try: the usual one first, and those that rest last.
 func (a *Agent) inOrder(usual Model) []Model {
 	rank := func(m Model) int {
-		if until, ok := a.resting.Load(m); ok && time.Now().Before(until.(time.Time)) {
+		until, failed := a.resting.Load(m)
+		switch {
+		case failed && time.Now().Before(until.(time.Time)):
 			return 2
-		} else if m == usual {
-			return 0
+		case m != usual:
+			return 1
 		}
-		return 1
+		return 0
 	}
 	return slices.SortedStableFunc(slices.Values(a.Models), func(x, y Model) int { return rank(x) - rank(y) })
 }
 
 // fallBack returns the first reply that try gets of a model. If there is none, the error is the usual model's,
 // or a content filter's: what that has refused must be set aside, or it would be refused in every later turn.
-func (a *Agent) fallBack(ctx context.Context, usual Model, asker budget.Payer, try func(Model) (model.Reply, error)) (model.Reply, error) {
+func (t *turn) fallBack(ctx context.Context, usual Model, try func(Model) (model.Reply, error)) (model.Reply, error) {
 	failure, filtered := errNoModel, false
-	for _, m := range a.inOrder(usual) {
+	for _, m := range t.inOrder(usual) {
 		reply, err := try(m)
 		refusal, fromModel := errors.AsType[*model.Error](err)
 		if err == nil {
-			a.resting.Delete(m)
+			t.resting.Delete(m)
 		}
 		if !fromModel || ctx.Err() != nil {
 			return reply, err
 		}
-		if a.rest(ctx, m, refusal, asker); !filtered && (m == usual || refusal.Kind == model.Filtered) {
+		if t.rest(ctx, m, refusal); !filtered && (m == usual || refusal.Kind == model.Filtered) {
 			failure, filtered = err, refusal.Kind == model.Filtered
 		}
 	}
@@ -74,10 +73,10 @@ func (a *Agent) fallBack(ctx context.Context, usual Model, asker budget.Payer, t
 }
 
 // rest sets a model aside, unless the request was at fault, and tells the owners what they would not learn otherwise.
-func (a *Agent) rest(ctx context.Context, m Model, refusal *model.Error, asker budget.Payer) {
-	spare, pause := len(a.Models) > 1, longRest
+func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
+	spare, pause := len(t.Models) > 1, longRest
 	if spare {
-		a.Log.Warn("a model failed", "model", m.Name(), "error", refusal)
+		t.Log.Warn("a model failed", "model", m.Name(), "error", refusal)
 	}
 	switch refusal.Kind {
 	case model.Overflow, model.Filtered, model.Invalid:
@@ -85,95 +84,31 @@ func (a *Agent) rest(ctx context.Context, m Model, refusal *model.Error, asker b
 	case model.Unavailable:
 		pause = shortRest
 	}
-	a.resting.Store(m, time.Now().Add(pause))
-	if a.Owners == nil || !spare && (asker.Owner || pause == shortRest) {
+	t.resting.Store(m, time.Now().Add(pause))
+	// With no spare the chat hears of the failure. That is enough if it is an owner's, or if the failure may pass.
+	heard := !spare && (t.Owner || refusal.Kind == model.Unavailable)
+	if heard || t.Owners == nil {
 		return
 	}
+	if err := t.tellOwners(ctx, m, refusal); err != nil && !errors.Is(err, store.ErrConflict) {
+		t.Log.Warn("the owners cannot be told of a model's failure", "error", err)
+	}
+}
+
+// tellOwners fails with store.ErrConflict if they have been told within a day.
+func (a *Agent) tellOwners(ctx context.Context, m Model, refusal *model.Error) error {
 	owners, err := a.Owners(ctx)
-	told := store.Effects{Records: []store.Record{outages.Put("", m.Name()+"/"+string(refusal.Kind), true).If(0).For(24 * time.Hour)}}
+	if err != nil {
+		return err
+	}
+	once := outages.Put("", m.Name()+"/"+string(refusal.Kind), true).If(0).For(24 * time.Hour)
+	told := store.Effects{Records: []store.Record{once}}
 	for _, owner := range owners {
 		letter := owner.Say("The model %s has failed: %s", m.Name(), a.Secrets.Hide(strings.TrimPrefix(refusal.Error(), "model: ")))
-		if spare {
+		if len(a.Models) > 1 {
 			letter.Text += "\n" + owner.Lang.F("The other models answer until it works again.")
 		}
 		told.Outbox = append(told.Outbox, letter)
 	}
-	if err = cmp.Or(err, a.Store.Apply(ctx, told)); err != nil && !errors.Is(err, store.ErrConflict) {
-		a.Log.Warn("the owners cannot be told of a model's failure", "error", err)
-	}
-}
-
-// metered makes a request of about that many tokens within the budget, and returns its charge for the caller
-// to commit. A request that fails is charged here: for its prompt and any output if it was cut short, or else for nothing.
-func (a *Agent) metered(ctx context.Context, payer budget.Payer, name string, price model.Price, prompt int, request func() (store.Usage, error)) (store.Charge, error) {
-	spend := func(u store.Usage) store.Spend {
-		return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
-	}
-	charge, err := a.Meter.Reserve(ctx, payer, name, spend(store.Usage{Input: prompt}))
-	if err != nil {
-		return charge, err
-	}
-	defer func() { // also after a panic, or the hold would stay
-		if err != nil {
-			a.pay(ctx, charge)
-		}
-	}()
-	began := time.Now()
-	a.publish(payer.Origin, events.Event{Kind: events.Model, Name: name, Outcome: "started"}, began, nil)
-	err = errNoAnswer
-	usage, err := request()
-	switch {
-	case err == nil || usage.Output > 0:
-		usage.Input = cmp.Or(usage.Input, prompt)
-		charge.Spend = spend(usage)
-	case ctx.Err() == nil:
-		charge.Accounts, charge.Spend = nil, store.Spend{}
-	}
-	a.publish(payer.Origin, events.Event{Kind: events.Model, Name: name, Outcome: events.Outcome(ctx, err), Tokens: charge.Tokens(), Micros: charge.Micros}, began, err)
-	return charge, err
-}
-
-// pay commits charges that ride on nothing else.
-func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
-	if len(charges) > 0 {
-		_ = store.Insist(ctx, a.Log, func(ctx context.Context) error { return a.Store.Apply(ctx, store.Effects{Charges: charges}) })
-	}
-}
-
-// complete asks one model within the budget. scale corrects the estimate of the request's size.
-func (a *Agent) complete(ctx context.Context, payer budget.Payer, m Model, request model.Request, scale float64) (reply model.Reply, charge store.Charge, err error) {
-	estimate, shown := request.Tokens(), ""
-	if show := request.OnText; show != nil {
-		request.OnText = func(sofar string) {
-			shown = cmp.Or(sofar, shown)
-			show(sofar)
-		}
-	}
-	charge, err = a.metered(ctx, payer, m.Name(), m.Price(), int(float64(estimate)*scale), func() (store.Usage, error) {
-		reply, err = m.Complete(ctx, request)
-		usage := reply.Usage
-		if err == nil {
-			usage.Output = cmp.Or(usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
-		} else if shown != "" {
-			usage.Output = model.Tokens(store.Entry{Text: shown}) // or reading the preview and sending /stop would be free
-		}
-		return usage, err
-	})
-	reply.Usage.Estimate, reply.Usage.Micros = estimate, charge.Micros
-	return reply, charge, err
-}
-
-// Embedder returns a function that turns texts into vectors, within the budget of whoever caused that.
-func (a *Agent) Embedder(m *model.Client) func(context.Context, store.Origin, []string) ([][]float32, error) {
-	return func(ctx context.Context, origin store.Origin, texts []string) (vectors [][]float32, err error) {
-		size := model.Tokens(store.Entry{Text: strings.Join(texts, "\n")})
-		charge, err := a.metered(ctx, budget.Payer{Origin: origin, Owner: a.IsOwner(ctx, origin)}, m.Name(), m.Price(), size, func() (usage store.Usage, err error) {
-			vectors, usage, err = m.Embed(ctx, texts)
-			return usage, err
-		})
-		if err == nil {
-			a.pay(ctx, charge)
-		}
-		return vectors, err
-	}
+	return a.Store.Apply(ctx, told)
 }

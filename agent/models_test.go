@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -179,5 +180,34 @@ func TestAChatNeverOutgrowsAMembersDay(t *testing.T) {
 			r.equal(r.turn(strings.Repeat("字", 10_000), says("Noted.")), "Noted.")
 			time.Sleep(24 * time.Hour)
 		}
+	})
+}
+
+func TestTheLastReplyOfADayIsCappedToWhatIsLeft(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Meter.Member.Tokens = 10_000
+		r.turn("one", costs(store.Usage{Output: 6000}))
+		before := r.spent(budget.All).Tokens()
+		r.turn("two", func(ctx context.Context, request model.Request) (model.Reply, error) {
+			return costs(store.Usage{Output: request.MaxTokens})(ctx, request)
+		})
+		r.equal(before < 7000, true)
+		r.equal(r.spent(budget.All).Tokens(), 10_000)
+	})
+}
+
+func TestATurnsTokensAreBoundedThoughNoUsageIsReported(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Guard.MaxTokens = 100
+		r.has(r.turn("go", says("", "nope")), "only 100 tokens")
+	})
+}
+
+func TestOwnersWhoCouldNotBeListedAreToldTheNextTime(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return nil, errors.New("the store is busy") }
+		r.lacks(r.turn("go", fails(model.BadKey)), "has failed")
+		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
+		r.has(r.turn("go", fails(model.BadKey)), "The model script has failed")
 	})
 }

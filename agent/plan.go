@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"magpie/agent/history"
+	"magpie/agent/marks"
 	"magpie/agent/script"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
@@ -65,11 +65,11 @@ func (t *turn) plan(ctx context.Context, call *tools.Call, args planArgs) (strin
 }
 
 func (t *turn) newPlan(ctx context.Context, args planArgs) (*store.Script, error) {
-	missed := slices.DeleteFunc(slices.Clone(history.Last(t.history)), func(entry store.Entry) bool { return !strings.HasPrefix(entry.Text, failed+planMissed) })
+	missed := t.count(func(entry store.Entry) bool { return strings.HasPrefix(entry.Text, marks.Failure+planMissed) })
 	switch {
 	case len(args.Steps) == 0 || len(args.Steps) > maxPlanned:
 		return nil, fmt.Errorf("a plan has 1 to %d steps", maxPlanned)
-	case len(missed) > maxReplans:
+	case missed > maxReplans:
 		return nil, fmt.Errorf("you have replanned %d times; make single calls, or say what is in the way", maxReplans)
 	}
 	s := &store.Script{Name: planTool}
@@ -219,7 +219,7 @@ func (p *planRun) finish(ctx context.Context, end stepEnd) error {
 		return p.commit(ctx, &p.Turn)
 	}
 	if end.err != nil {
-		end.result = failed + end.err.Error()
+		end.result = marks.Failure + end.err.Error()
 	}
 	p.whole.Pictures = append(p.whole.Pictures, end.setting.Pictures...)
 	return p.settle(ctx, end.setting, end.result, func(result string) {

@@ -1,12 +1,10 @@
 package agent
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"slices"
+	"time"
 
-	"magpie/agent/model"
 	"magpie/agent/script"
 	"magpie/internal/charset"
 	"magpie/store"
@@ -15,58 +13,57 @@ import (
 // maxShown is how much of its last result a routine shows, in bytes.
 const maxShown = 8000
 
-// next returns the turn's next reply: from its script while that goes well, and otherwise from the model.
-// If the script has ended, it returns the answer instead.
-func (t *turn) next(ctx context.Context) (reply model.Reply, answer *store.Letter, err error) {
-	if t.Turn.Script == nil {
-		if err := t.listen(ctx); err != nil {
-			return reply, nil, err
-		}
-	}
-	if s := t.Turn.Script; s != nil {
-		reply.Entry, answer, err = t.replay(s)
-		if err == nil {
-			return reply, answer, nil
-		}
-		t.Turn.Script, t.Turn.Run.HandedOver = nil, err.Error()
-		t.record(store.Entry{Role: store.User, Text: fmt.Sprintf(
-			"[The routine %s has stopped: %v. Its steps are in routines/%[1]s.yaml. Finish what it was meant to do without repeating what has worked, and say what went wrong.]", s.Name, err)})
-		if t.Turn.Steps > 0 {
-			return t.next(ctx)
-		}
-	}
-	if err := t.review(ctx); err != nil {
-		return reply, nil, err
-	}
-	reply, err = t.ask(ctx)
-	return reply, nil, err
+func startsRoutine(input store.Input) bool {
+	return input.Kind.Wakes() && input.Run.Mode == store.Replay
 }
 
-func (t *turn) replay(s *store.Script) (entry store.Entry, answer *store.Letter, err error) {
+func (t *turn) loadRoutine(input store.Input) (err error) {
+	t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone)))
+	if err != nil {
+		return plainError{err}
+	}
+	return nil
+}
+
+// replay checks the routine's last step and records its next call, as a reply. If it has no more, it returns the answer.
+func (t *turn) replay() (*store.Letter, error) {
+	s := t.Turn.Script
 	results, err := t.lastResults(s.Done)
 	if err != nil {
-		return entry, nil, err
+		return nil, err
 	}
 	if s.Done > 0 {
 		if err := script.Check(s, s.Done-1, results); err != nil {
-			return entry, nil, err
+			return nil, err
 		}
 	}
-	entry.Role = store.Assistant
 	if s.Done < len(s.Steps) {
 		call, err := script.Call(s, s.Done, results)
-		entry.Calls = []store.Call{call}
+		if err != nil {
+			return nil, err
+		}
 		s.Done++
-		return entry, nil, err
+		t.recordReply(store.Entry{Role: store.Assistant, Calls: []store.Call{call}})
+		return nil, nil
 	}
-	entry.Text = t.Turn.Origin.Lang.F("The routine %s is done.", s.Name)
+	text := t.Turn.Origin.Lang.F("The routine %s is done.", s.Name)
 	if last := s.Steps[s.Done-1].Tool; last != "send_file" && last != "notify" { // those have shown their result
 		result := results[s.Done-1]
-		if entry.Text += "\n\n" + charset.Head(result, maxShown); len(result) > maxShown {
-			entry.Text += "…"
+		text += "\n\n" + charset.Head(result, maxShown)
+		if len(result) > maxShown {
+			text += "…"
 		}
 	}
-	return entry, new(t.Turn.Origin.Reply(entry.Text)), nil
+	t.recordReply(store.Entry{Role: store.Assistant, Text: text})
+	return new(t.Turn.Origin.Reply(text)), nil
+}
+
+// handOver leaves the rest of a routine that cannot go on to the model.
+func (t *turn) handOver(why error) {
+	const note = "[The routine %s has stopped: %v. Its steps are in routines/%[1]s.yaml. Finish what it was meant to do without repeating what has worked, and say what went wrong.]"
+	t.record(store.Entry{Role: store.User, Text: fmt.Sprintf(note, t.Turn.Script.Name, why)})
+	t.Turn.Script = nil
+	t.Turn.Run.HandedOver = why.Error()
 }
 
 // lastResults returns the history's last n tool results, whole and oldest first.
@@ -84,15 +81,4 @@ func (t *turn) lastResults(n int) (results []string, err error) {
 	}
 	slices.Reverse(results)
 	return results, nil
-}
-
-func (t *turn) readWhole(path string) (string, error) {
-	file, _, err := t.files.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	const most = 32 << 20 // more than any tool returns
-	data, err := io.ReadAll(io.LimitReader(file, most))
-	return string(data), err
 }

@@ -7,11 +7,10 @@ import (
 	"log/slog"
 	"time"
 
-	"magpie/agent/control"
 	"magpie/agent/handoff"
+	"magpie/agent/history"
 	"magpie/agent/tools"
 	"magpie/internal/events"
-	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -29,6 +28,7 @@ type turn struct {
 	step    store.Step    // what the next commit will write
 }
 
+// run takes the turn to its end, or leaves it parked in the store.
 func (t *turn) run(ctx context.Context) error {
 	t.Turn.Waits = time.Time{}
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
@@ -38,68 +38,78 @@ func (t *turn) run(ctx context.Context) error {
 	if errors.Is(err, errParked) {
 		return nil
 	}
-	t.publish(t.Turn.Origin, events.Event{Kind: events.Turn, Name: cmp.Or(string(t.Turn.Run.Mode), "chat"), Outcome: events.Outcome(ctx, err)}, began, err)
-	var failure i18n.Phrase
-	if err != nil {
-		if ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) {
-			return err
-		}
-		if working.Err() != nil {
-			err = errDeadline
-		}
-		t.log.Warn("a turn ended without an answer", "error", err)
-		answer, failure = t.explain(err)
+	name := cmp.Or(string(t.Turn.Run.Mode), "chat")
+	t.publish(t.Turn.Origin, events.Event{Kind: events.Turn, Name: name, Outcome: events.Outcome(ctx, err)}, began, err)
+	switch {
+	case err == nil:
+		return t.finish(ctx, *answer, failure{})
+	case ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost):
+		return err
+	case working.Err() != nil:
+		return t.fail(ctx, errDeadline)
 	}
-	// A check speaks only through notify, and its failures are reported by what started it.
-	if t.Turn.Run.Parent != "" {
-		report := t.Turn.Report(t.Lease.Session, answer.Text, !failure.IsZero())
-		_, report.Spent = control.Cost(t.history)
-		t.step.Inbox = append(t.step.Inbox, report)
-	} else if tell := t.endRun(ctx, answer, failure); t.Turn.Run.Mode != store.Check || tell || errors.Is(err, errExpired) {
-		t.send(ctx, answer)
-	}
-	_, stopped := errors.AsType[stuck](err)
-	t.after(ctx, failure, stopped || errors.Is(err, errDeadline))
-	// The turn ends and its letters are queued: both happen or neither does.
-	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
-	t.step.Discard = t.Turn.Task != "" // each run starts afresh
-	return t.commit(ctx, nil)
+	return t.fail(ctx, err)
 }
 
 // loop returns the answer. A message is journaled only together with the reply to it:
 // until then it is safe in the inbox, and a plain turn needs just the one commit.
-func (t *turn) loop(ctx context.Context) (store.Letter, error) {
+func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
 	if t.Turn.Run.Mode == store.Compact {
 		return t.compactNow(ctx)
 	}
 	for resumed := t.Turn.Steps > 0; ; resumed = false {
-		question, err := t.runCalls(ctx, resumed)
-		if err != nil {
-			return store.Letter{}, err
+		if question, err := t.runCalls(ctx, resumed); question != nil || err != nil {
+			return question, err
 		}
-		if question != nil {
-			return *question, nil
-		}
-		reply, ending, err := t.next(ctx)
-		if err != nil {
-			return store.Letter{}, err
-		}
-		t.Turn.Steps++
-		if t.record(reply.Entry); ending != nil {
-			return *ending, nil
-		}
-		if len(reply.Calls) == 0 {
-			if more, err := t.unfinished(ctx, reply.Text); err != nil {
-				return store.Letter{}, err
-			} else if !more {
-				return t.answer(reply)
-			}
+		if answer, err := t.next(ctx); answer != nil || err != nil {
+			return answer, err
 		}
 		// Save, then run: a call that is not on record never starts.
 		if err := t.commit(ctx, &t.Turn); err != nil {
-			return store.Letter{}, err
+			return nil, err
 		}
 	}
+}
+
+// next records the turn's next reply, and returns the answer if that is its last.
+// The reply is a routine's while one goes well, and otherwise the model's.
+func (t *turn) next(ctx context.Context) (*store.Letter, error) {
+	if t.Turn.Script == nil {
+		if err := t.listen(ctx); err != nil { // which may load one
+			return nil, err
+		}
+	}
+	if t.Turn.Script != nil {
+		answer, err := t.replay()
+		if err == nil {
+			return answer, nil
+		}
+		t.handOver(err)
+		if t.Turn.Steps > 0 {
+			return t.next(ctx) // to hear what has come meanwhile
+		}
+	}
+	if err := t.review(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := t.ask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.recordReply(reply.Entry)
+	if len(reply.Calls) > 0 {
+		return nil, nil
+	}
+	if more, err := t.unfinished(ctx, reply.Text); more || err != nil {
+		return nil, err
+	}
+	return t.answer(reply)
+}
+
+// recordReply records the entry that begins a step.
+func (t *turn) recordReply(entry store.Entry) {
+	t.Turn.Steps++
+	t.record(entry)
 }
 
 // record adds an entry to the history and to the next commit.
@@ -107,6 +117,16 @@ func (t *turn) record(entry store.Entry) {
 	entry.At, entry.Text, entry.Notes = time.Now(), t.Secrets.Hide(entry.Text), t.Secrets.Hide(entry.Notes)
 	t.history = append(t.history, entry)
 	t.step.Journal = append(t.step.Journal, entry)
+}
+
+// count is how many of the turn's own entries match.
+func (t *turn) count(matches func(store.Entry) bool) (n int) {
+	for _, entry := range history.Last(t.history) {
+		if matches(entry) {
+			n++
+		}
+	}
+	return n
 }
 
 // queue adds letters to the next commit or, where replies are rationed, to the one that sends the answer.
@@ -126,33 +146,4 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 		t.step = store.Step{}
 	}
 	return err
-}
-
-// endRun tells what started a task how it has ended, and reports whether the chat must hear of a failure.
-func (t *turn) endRun(ctx context.Context, answer store.Letter, failure i18n.Phrase) (tell bool) {
-	switch run := t.Turn.Run; {
-	case run.Job != "":
-		if run.HandedOver != "" && failure.IsZero() {
-			failure = i18n.Words("%s", run.HandedOver) // or a broken routine would pay for the model at every run, for ever
-		}
-		t.step.Add(t.Ended(ctx, t.Turn, answer.Text, failure))
-	case run.Mode == store.Subtask:
-	case t.Turn.Task != "" && t.WatchEnded != nil:
-		var effects store.Effects
-		effects, tell = t.WatchEnded(ctx, t.Lease.Session, !failure.IsZero())
-		t.step.Add(effects)
-	}
-	return tell && !failure.IsZero()
-}
-
-// send adds the turn's answer to the next commit. A task's is also noted in its chat's history.
-func (t *turn) send(ctx context.Context, answer store.Letter) {
-	if t.Turn.Run.Mode == store.Subtask && answer.Markdown {
-		answer.Text = t.Turn.Origin.Lang.F("Background task done: %s", t.Turn.Title()) + "\n\n" + answer.Text
-	}
-	if t.Turn.Task != "" {
-		answer.For = t.Turn.Origin.Person
-		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
-	}
-	t.step.Add(t.Chat.Answer(ctx, answer))
 }

@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
@@ -37,11 +37,13 @@ func Prefix(key string) string { return strings.Replace(key, ":", "/task/", 1) +
 func (t Tasks) find(ctx context.Context, chat store.Address, number int) (*store.Turn, error) {
 	id := Session(chat, number)
 	inbox, err := t.Store.Inbox(ctx, id) // first, as a task moves from there to the session
-	if i := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind == store.Task }); i >= 0 || err != nil {
-		if err != nil {
-			return nil, err
+	if err != nil {
+		return nil, err
+	}
+	for _, input := range inbox {
+		if input.Kind == store.Task {
+			return &store.Turn{Origin: input.Origin, Task: input.Text, Run: input.Run}, nil
 		}
-		return &store.Turn{Origin: inbox[i].Origin, Task: inbox[i].Text, Run: inbox[i].Run}, nil
 	}
 	session, err := t.Store.Session(ctx, id)
 	return session.Turn, err
@@ -85,17 +87,17 @@ func (t Tasks) List(ctx context.Context, origin store.Origin) (string, error) {
 	return cmp.Or(strings.Join(lines, "\n"), origin.Lang.F("No task is running in the background here.")), nil
 }
 
-// reach checks that a task is there, and that the caller may direct it: it acts with its starter's rights.
-// An owner's turn that has only a member's, as a group's routine has, is not that starter.
+// reach checks that a task is there, and that the caller may direct it. A task acts with its starter's rights, so unless
+// anyones is set, it must be the caller's own and have only a member's: an owner's routine in a group has no more than that.
 func (t Tasks) reach(ctx context.Context, call *tools.Call, number int, anyones bool) error {
 	turn, err := t.find(ctx, call.Origin.Address, number)
 	switch {
 	case err != nil:
 		return err
 	case turn == nil:
-		return i18n.Errorf("no background task has the number %d", number)
+		return hook.Refuse(i18n.Words("no background task has the number %d", number))
 	case !anyones && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
-		return i18n.Errorf("task %d is someone else's", number)
+		return hook.Refuse(i18n.Words("task %d is someone else's", number))
 	}
 	return nil
 }
@@ -103,7 +105,7 @@ func (t Tasks) reach(ctx context.Context, call *tools.Call, number int, anyones 
 // Send adds to a call the write that gives a task a message, which it reads before its next step.
 func (t Tasks) Send(ctx context.Context, call *tools.Call, number int, text string) error {
 	if strings.TrimSpace(text) == "" || len(text) > maxMail {
-		return i18n.Errorf("a message needs 1 to %d bytes of text", maxMail)
+		return hook.Refuse(i18n.Words("a message needs 1 to %d bytes of text", maxMail))
 	}
 	err := t.reach(ctx, call, number, call.Owner)
 	if err == nil {
@@ -115,7 +117,7 @@ func (t Tasks) Send(ctx context.Context, call *tools.Call, number int, text stri
 // Stop adds to a call the write that ends a task.
 func (t Tasks) Stop(ctx context.Context, call *tools.Call, number int) error {
 	if call.Scheduled {
-		return i18n.Errorf("only the chat can stop a background task")
+		return hook.Refuse(i18n.Words("only the chat can stop a background task"))
 	}
 	err := t.reach(ctx, call, number, call.Owner || call.Admin)
 	if err == nil {
@@ -126,25 +128,22 @@ func (t Tasks) Stop(ctx context.Context, call *tools.Call, number int) error {
 
 // Command is /agents.
 func (t Tasks) Command() tools.Command {
-	return tools.Command{Name: "agents", Help: i18n.Text("List, message or stop background tasks"), Run: func(ctx context.Context, call *tools.Call, args string) (err error) {
-		action, rest, _ := strings.Cut(args, " ")
-		word, text, _ := strings.Cut(strings.TrimSpace(rest), " ")
-		number, _ := strconv.Atoi(charset.Head(word, 9))
-		done := i18n.Words("Stopped.")
-		switch strings.ToLower(action) {
-		case "stop":
-			err = t.Stop(ctx, call, number)
-		case "send":
-			done, err = i18n.Words("It will read that before its next step."), t.Send(ctx, call, number, text)
-		default:
-			list, err := t.List(ctx, call.Origin)
-			call.Say("%s\n\nSend /agents stop NUMBER or /agents send NUMBER TEXT.", list)
-			return err
-		}
-		if err != nil {
-			done = i18n.Words("That did not work: %v.", err)
-		}
-		call.Say("%s", done)
-		return nil
-	}}
+	return tools.Command{Name: "agents", Help: i18n.Text("List, message or stop background tasks"), Run: hook.Explained(t.command)}
+}
+
+func (t Tasks) command(ctx context.Context, call *tools.Call, args string) error {
+	action, rest, _ := strings.Cut(args, " ")
+	word, text, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	number, _ := strconv.Atoi(charset.Head(word, 9))
+	switch strings.ToLower(action) {
+	case "stop":
+		call.Say("Stopped.")
+		return t.Stop(ctx, call, number)
+	case "send":
+		call.Say("It will read that before its next step.")
+		return t.Send(ctx, call, number, text)
+	}
+	list, err := t.List(ctx, call.Origin)
+	call.Say("%s\n\nSend /agents stop NUMBER or /agents send NUMBER TEXT.", list)
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -32,7 +33,9 @@ func TestLimitsAndUsage(t *testing.T) {
 	m := &Meter{Store: bolttest.Open(t), Zone: time.UTC, Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}
 	ann, boss := person("test:ann"), person("test:boss")
 	spend := func(payer Payer, cost store.Spend) (refusal *Exceeded) {
-		charge, err := m.Reserve(t.Context(), payer, "main", cost)
+		price := model.Price{Input: float64(cost.Micros) / float64(cost.Input)}
+		charge, _, err := m.Reserve(t.Context(), payer, Request{"main", price, int(cost.Input)})
+		charge.Spend = cost
 		if errors.As(err, &refusal) {
 			return refusal
 		}
@@ -49,7 +52,7 @@ func TestLimitsAndUsage(t *testing.T) {
 	if refusal := spend(Payer{Origin: ann}, store.Spend{Input: 11}); refusal == nil || refusal.Daemon {
 		t.Errorf("a member past their limit: %+v", refusal)
 	}
-	if refusal := spend(Payer{Origin: boss, Owner: true}, store.Spend{Micros: 500_000}); refusal == nil || !refusal.Daemon {
+	if refusal := spend(Payer{Origin: boss, Owner: true}, store.Spend{Input: 1, Micros: 500_000}); refusal == nil || !refusal.Daemon {
 		t.Errorf("an owner past the daemon's limit: %+v", refusal)
 	}
 
@@ -71,6 +74,32 @@ func TestLimitsAndUsage(t *testing.T) {
 		for _, want := range c.want {
 			if got := c.call.Outbox[0].Text; !strings.Contains(got, want) || strings.Contains(got, c.lacks) {
 				t.Errorf("want %q and not %q in:\n%s", want, c.lacks, got)
+			}
+		}
+	}
+}
+
+func TestRepliesGetWhatIsLeftAndHoldAnAllowance(t *testing.T) {
+	const refused = -1
+	for name, c := range map[string]struct {
+		limit store.Limit
+		want  []int // the longest reply of each of several requests that run side by side
+	}{
+		"no limit":       {store.Limit{}, []int{0, 0}},
+		"tokens":         {store.Limit{Tokens: 7500}, []int{6500, 6500, minReply, refused}},
+		"money":          {store.Limit{Micros: 17_000}, []int{3000, minReply, minReply, refused}},
+		"only a prompt":  {store.Limit{Tokens: 1000}, []int{minReply, refused}},
+		"not even that":  {store.Limit{Tokens: 999}, []int{refused}},
+		"the lesser one": {store.Limit{Tokens: 2000, Micros: 17_000}, []int{1000, refused}},
+	} {
+		m := &Meter{Store: bolttest.Open(t), Zone: time.UTC, Member: c.limit}
+		for i, want := range c.want {
+			charge, got, err := m.Reserve(t.Context(), Payer{Origin: person("test:ann")}, Request{"main", model.Price{Input: 2, Output: 5}, 1000})
+			if _, exceeded := errors.AsType[*Exceeded](err); exceeded {
+				got = refused
+			}
+			if got != want || charge.Tokens() != 1000 {
+				t.Errorf("%s, request %d: %d tokens and the charge %+v, want %d (%v)", name, i+1, got, charge.Spend, want, err)
 			}
 		}
 	}

@@ -91,7 +91,7 @@ func (r *report) jobs(ctx context.Context, origin store.Origin) {
 	r.err = errors.Join(r.err, err)
 	var tallies []Tally
 	for _, job := range jobs {
-		spent, _, err := store.Tallies.Get(ctx, r.Store, store.ID(r.Day(time.Now())), string(Job)+job.ID)
+		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(job.ID))
 		if r.err = errors.Join(r.err, err); spent.Requests > 0 {
 			tallies = append(tallies, Tally{job.ID + " " + charset.Head(strings.Join(strings.Fields(job.Text), " "), 40), spent})
 		}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"magpie/agent/marks"
 )
 
 // A trace has a call in each step, and marks a failure with "Error: ".
@@ -29,7 +31,7 @@ func TestReplayStopsNoSolvedRun(t *testing.T) {
 			for _, calls := range run.Turns {
 				u := begin(g).play(t, upTo(len(calls), func(i int) []move {
 					if rest, ok := strings.CutPrefix(calls[i].Result, "Error: "); ok {
-						return one(calls[i].Tool, calls[i].Args, failed+rest)
+						return one(calls[i].Tool, calls[i].Args, marks.Failure+rest)
 					}
 					return one(calls[i].Tool, calls[i].Args, calls[i].Result)
 				}))

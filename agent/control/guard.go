@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"magpie/agent/budget"
+	"magpie/agent/model"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -104,22 +107,24 @@ func patienceOf(entries []store.Entry) int {
 	return 0
 }
 
-// Cost counts a turn's steps and what they and its subagents spent.
+// Cost counts a turn's steps and what they and its subagents spent. A prompt that the provider did not count goes by its estimate.
 func Cost(entries []store.Entry) (steps int, spend store.Spend) {
 	for _, e := range entries {
-		if spend = spend.Plus(e.Spent); e.Role != store.Assistant {
+		spend = spend.Plus(e.Spent)
+		if e.Role != store.Assistant {
 			continue
 		}
-		if steps++; !scripted(e) {
-			u := e.Usage
-			spend = spend.Plus(store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: u.Micros})
+		steps++
+		if !scripted(e) {
+			e.Usage.Input = cmp.Or(e.Usage.Input, e.Usage.Estimate)
+			spend = spend.Plus(budget.Cost(e.Usage, model.Price{}))
 		}
 	}
 	return steps, spend
 }
 
 // Refuse is called before a call runs, with the turn's entries up to the results before it.
-// Its error must become the call's result, unchanged after "error: ".
+// Its error must become the call's result, unchanged after marks.Failure.
 func Refuse(entries []store.Entry, next store.Call) error {
 	for _, e := range slices.Backward(entries) {
 		if e.Role == store.Assistant {

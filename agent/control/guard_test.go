@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"magpie/agent/marks"
 	"magpie/store"
 )
 
@@ -266,7 +267,7 @@ func TestWhatIsShownIsShortAndHintsQuoteNoResult(t *testing.T) {
 }
 
 func BenchmarkReview(b *testing.B) {
-	for name, start := range map[string]string{"work": "", "failures": failed} {
+	for name, start := range map[string]string{"work": "", "failures": marks.Failure} {
 		for _, size := range []int{500, 16000} {
 			u := begin(&Guard{})
 			for i := range 300 {

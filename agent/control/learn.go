@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"magpie/agent/hook"
@@ -34,14 +33,14 @@ func (g *Guard) After(_ context.Context, ending hook.Ending) store.Effects {
 	if patienceOf(ending.Entries) == 0 || ending.Failure != "" && !ending.Stuck {
 		return store.Effects{}
 	}
-	text, _ := json.Marshal(lessons(follow(ending.Entries).steps, ending.Failure == "")) // rewards are finite
-	return store.Effects{Inbox: []store.Input{hook.Queue(Chore, ending.Turn.Origin, string(text))}}
+	taught := lessons(follow(ending.Entries).steps, ending.Failure == "")
+	return store.Effects{Inbox: []store.Input{hook.Queue(Chore, ending.Turn.Origin, taught)}}
 }
 
 // Learn is a hook.Chore. It adds what After queued to the stored counts.
 func (g *Guard) Learn(ctx context.Context, _ hook.Ask, input store.Input) (store.Effects, error) {
-	var taught []lesson
-	if err := json.Unmarshal([]byte(input.Text), &taught); err != nil {
+	taught, err := hook.Subject[[]lesson](input)
+	if err != nil {
 		return store.Effects{}, err
 	}
 	c, version, err := learned.Get(ctx, g.Store, "", learnedName)

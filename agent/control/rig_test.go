@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/store"
 )
 
@@ -127,7 +128,7 @@ func (u *turn) step(moves []move) {
 	u.requests, u.entries = u.requests+1, append(u.entries, reply)
 	for i, m := range moves {
 		if err := Refuse(u.entries, reply.Calls[i]); err != nil {
-			m.result, u.refused = failed+err.Error(), append(u.refused, u.requests)
+			m.result, u.refused = marks.Failure+err.Error(), append(u.refused, u.requests)
 		}
 		u.entries = append(u.entries, store.Entry{Role: store.Tool, Answers: i, Text: m.result})
 	}

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/agent/marks"
 	"magpie/store"
 )
 
 const (
-	// failed starts the result of a call that failed, and refusal the error of one that Refuse kept from running.
-	failed  = "error: "
+	// refusal starts the error of a call that Refuse kept from running.
 	refusal = "this call was held back: "
 	// lookBack is how many steps are compared, which bounds the cost of a review.
 	lookBack = 32
@@ -118,7 +118,7 @@ func follow(entries []store.Entry) trail {
 // judge compares a call and its result with the earlier ones, and adds them to those.
 func (k *known) judge(made store.Call, result store.Entry) attempt {
 	a := attempt{call: call{made.Name, canonical(made.Args)}, result: result.Text, repeats: 1,
-		failed: strings.HasPrefix(result.Text, failed), refused: strings.HasPrefix(result.Text, failed+refusal), empty: foundNothing(result.Text)}
+		failed: marks.Failed(result.Text), refused: strings.HasPrefix(result.Text, marks.Failure+refusal), empty: foundNothing(result.Text)}
 	before, again := k.latest[a.call]
 	text := stable(result)
 	if again && (a.refused || before.result == text) {

@@ -8,6 +8,7 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/history"
+	"magpie/agent/marks"
 	"magpie/agent/tools"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -57,7 +58,7 @@ func retell(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
 			} else if calls == 0 {
 				lines = append(lines, lang.F("%d. answered", count))
 			}
-		case e.Role == store.Tool && e.Answers < calls && strings.HasPrefix(e.Text, failed):
+		case e.Role == store.Tool && e.Answers < calls && marks.Failed(e.Text):
 			lines[first+e.Answers] += " ✗"
 		case e.Role == store.Tool && e.Answers < calls:
 			lines[first+e.Answers] += " ✓"

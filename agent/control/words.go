@@ -2,9 +2,10 @@ package control
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"magpie/agent/history"
+	"magpie/agent/marks"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -88,21 +89,17 @@ func stuck(rule string, f features, entries []store.Entry) i18n.Phrase {
 // Account says what a turn has done: the calls that worked, by tool, and how many did not.
 func Account(entries []store.Entry) i18n.Phrase {
 	var names []string
-	var calls []store.Call
 	worked, failures := map[string]int{}, 0
-	for _, e := range entries {
-		switch {
-		case e.Role == store.Assistant:
-			calls = e.Calls
-		case e.Role != store.Tool || e.Answers >= len(calls):
-		case strings.HasPrefix(e.Text, failed):
+	for made, result := range history.Results(entries) {
+		if marks.Failed(result.Text) {
 			failures++
-		default:
-			name := short(calls[e.Answers].Name, shownName)
-			if worked[name]++; !slices.Contains(names, name) {
-				names = append(names, name)
-			}
+			continue
 		}
+		name := short(made.Name, shownName)
+		if worked[name] == 0 {
+			names = append(names, name)
+		}
+		worked[name]++
 	}
 	if len(names) == 0 {
 		return i18n.Words("No call has worked. Calls that failed: %d.", failures)

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/hook"
+	"magpie/agent/marks"
+	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
@@ -38,13 +41,13 @@ func (p *Pool) save(ctx context.Context, s *shelf, g *Gene, v Version) error {
 	unfit := func(trigger string) bool { return len(trigger) > maxTrigger || !newRequest(trigger).has(trigger) }
 	switch {
 	case g.Name == "" || len(g.Name) > maxName:
-		return Refusal{i18n.Words("a gene needs a name of at most %d bytes", maxName)}
+		return hook.Refuse(i18n.Words("a gene needs a name of at most %d bytes", maxName))
 	case len(v.Triggers) == 0 || len(v.Triggers) > maxTriggers || slices.ContainsFunc(v.Triggers, unfit):
-		return Refusal{i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger)}
+		return hook.Refuse(i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger))
 	case v.Strategy == "" && len(v.Avoid)+len(v.Cues) == 0:
-		return Refusal{i18n.Words("a gene needs a strategy or something to avoid")}
+		return hook.Refuse(i18n.Words("a gene needs a strategy or something to avoid"))
 	case !g.push(v):
-		return Refusal{i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, tokens(v.line(g.Name)))}
+		return hook.Refuse(i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, model.TextTokens(v.line(g.Name))))
 	}
 	if g.Retired {
 		g.Retired, g.Recent = false, ""
@@ -115,7 +118,7 @@ func sourcesOf(call *tools.Call, g Gene) sources {
 			foreign = append(foreign, entry.Text)
 		}
 	}
-	said, _ := spoken(call.History, call.Origin)
+	said, _ := marks.Own(call.History, call.Origin)
 	if call.Scheduled {
 		said = "" // a model may have written the task
 	}
@@ -124,15 +127,8 @@ func sourcesOf(call *tools.Call, g Gene) sources {
 
 // Command is /genes.
 func (p *Pool) Command() tools.Command {
-	return tools.Command{Name: "genes", Group: tools.Memory, Help: i18n.Text("List, show, edit or remove the strategies that I have learned"),
-		Run: func(ctx context.Context, call *tools.Call, args string) error {
-			err := p.command(ctx, call, args)
-			if refusal, ok := errors.AsType[Refusal](err); ok {
-				call.Say("That did not work: %v.", refusal.Phrase)
-				return nil
-			}
-			return err
-		}}
+	help := i18n.Text("List, show, edit or remove the strategies that I have learned")
+	return tools.Command{Name: "genes", Group: tools.Memory, Help: help, Run: hook.Explained(p.command)}
 }
 
 func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error {
@@ -189,7 +185,7 @@ func edited(v Version, fields string) (Version, error) {
 		case "avoid":
 			v.Avoid, v.Cues = split(text, ";；"), nil
 		default:
-			return v, Refusal{i18n.Words("each line must begin with triggers:, strategy: or avoid:")}
+			return v, hook.Refuse(i18n.Words("each line must begin with triggers:, strategy: or avoid:"))
 		}
 	}
 	return v, nil

@@ -91,7 +91,7 @@ func (g Gene) Streak() int {
 // push makes a version the current one, and reports whether it is small enough for that.
 func (g *Gene) push(v Version) bool {
 	v.Number, v.At = g.Current().Number+1, time.Now()
-	if tokens(v.line(g.Name)) > maxTokens {
+	if model.TextTokens(v.line(g.Name)) > maxTokens {
 		return false
 	}
 	g.Versions, g.Touched = append(g.Versions[max(0, len(g.Versions)-maxVersions+1):], v), v.At
@@ -181,10 +181,6 @@ func parseLine(line string) (u use, triggers []string, ok bool) {
 	head, list, _ := strings.Cut(head[len(lineStart):], " for ")
 	_, err := fmt.Sscanf(head, "%s v%d", &u.Name, &u.Number)
 	return u, strings.Split(list, ", "), err == nil
-}
-
-func tokens(text string) int {
-	return model.Tokens(store.Entry{Text: text}) - model.Tokens(store.Entry{})
 }
 
 // builtIn lists the genes that every scope begins with. Their triggers are narrow, as each match costs tokens.

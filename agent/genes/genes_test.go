@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"magpie/agent/hook"
+	"magpie/agent/model"
 	"magpie/store"
 )
 
@@ -65,8 +66,8 @@ func TestMatchesShareOneBudget(t *testing.T) {
 		c.has(c.slash(fmt.Sprintf("edit %s triggers: invoice, %s%[2]s\nstrategy: %s", name, name, strings.Repeat("word ", 140))), "saved")
 	}
 	notes := c.notes("invoice zz")
-	if strings.Count(notes, lineStart) != 2 || tokens(notes) > notesTokens || !strings.HasPrefix(notes, heading+"\n"+lineStart+"z ") {
-		t.Errorf("%d tokens: %s", tokens(notes), notes)
+	if strings.Count(notes, lineStart) != 2 || model.TextTokens(notes) > notesTokens || !strings.HasPrefix(notes, heading+"\n"+lineStart+"z ") {
+		t.Errorf("%d tokens: %s", model.TextTokens(notes), notes)
 	}
 }
 
@@ -154,7 +155,7 @@ func TestRollbackAndRetirement(t *testing.T) {
 	if v := play("-").Current(); v.Source != Restored || v.Cues != nil || v.Strategy != "Open the file first." {
 		t.Fatalf("1 of 3 after 3 of 4 left %+v", v)
 	}
-	if g := play("---"); g.Retired || tokens(g.Current().line(g.Name)) > maxTokens || g.Current().Strategy == "" {
+	if g := play("---"); g.Retired || model.TextTokens(g.Current().line(g.Name)) > maxTokens || g.Current().Strategy == "" {
 		t.Fatalf("%+v", g)
 	}
 	if g := play("-"); !g.Retired || g.Streak() != -5 {

@@ -3,7 +3,6 @@ package genes
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,9 +22,9 @@ triggers: up to 4 words or short phrases from the request that mark this kind of
 
 // Learn is a hook.Chore: it counts a turn's genes and, if the turn went badly, adds a cue to the one that suits it.
 func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
-	var l lesson
-	if err := json.Unmarshal([]byte(input.Text), &l); err != nil {
-		return store.Effects{}, fmt.Errorf("reading a lesson: %w", err)
+	l, err := hook.Subject[lesson](input)
+	if err != nil {
+		return store.Effects{}, err
 	}
 	s, err := p.open(ctx, input.Origin.Scope())
 	if err != nil {
@@ -48,7 +47,7 @@ func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (stor
 	if teach {
 		letters, err = p.teach(ctx, ask, s, input.Origin, l)
 	}
-	if _, full := errors.AsType[Refusal](err); full {
+	if _, full := errors.AsType[hook.Refusal](err); full {
 		err = nil // the counts are still worth keeping
 	}
 	effects := s.effects()
@@ -119,14 +118,15 @@ func (l lesson) subject(all []Gene) (best Gene) {
 // advise makes the one request. The cue is empty if the model finds no mistake. The model sees only
 // the lesson, so a cue that copies nothing from that copies nothing from the turn.
 func (p *Pool) advise(ctx context.Context, ask hook.Ask, l lesson) (cue string, triggers []string) {
-	text, _ := json.Marshal(l) // of plain values
-	answer, err := ask(ctx, instructions, string(text))
-	var advice struct {
+	answer, err := ask(ctx, instructions, hook.JSON(l))
+	if err != nil {
+		return l.cue(), nil
+	}
+	advice, err := hook.Object[struct {
 		Avoid    *string
 		Triggers []string
-	}
-	_, object, _ := strings.Cut(answer, "{")
-	if err != nil || json.NewDecoder(strings.NewReader("{"+object)).Decode(&advice) != nil || advice.Avoid == nil {
+	}](answer)
+	if err != nil || advice.Avoid == nil {
 		return l.cue(), nil
 	}
 	for _, trigger := range advice.Triggers[:min(len(advice.Triggers), maxTriggers/2)] {

@@ -1,15 +1,14 @@
 package genes
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"magpie/agent/history"
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/internal/charset"
 	"magpie/store"
 )
@@ -22,8 +21,6 @@ const (
 	minErrors = 3
 	// What a lesson keeps of a turn: calls, and the bytes of each part.
 	maxCalls, maxPart = 6, 300
-	// failed starts the result of a call that failed.
-	failed = "error: "
 )
 
 // outcome is how a turn went.
@@ -57,12 +54,9 @@ func (p *Pool) After(_ context.Context, ending hook.Ending) (effects store.Effec
 		return effects // an outage or a spent budget says nothing about how the task was done
 	}
 	origin := ending.Turn.Origin
-	queue := func(l lesson) {
-		text, _ := json.Marshal(l) // of plain values
-		effects.Inbox = append(effects.Inbox, hook.Queue(Chore, origin, string(text)))
-	}
+	queue := func(l lesson) { effects.Inbox = append(effects.Inbox, hook.Queue(Chore, origin, l)) }
 	earlier := history.Spoken(ending.Earlier)
-	said, withdrawn := spoken(ending.Entries, origin)
+	said, withdrawn := marks.Own(ending.Entries, origin)
 	if ending.Turn.Task != "" {
 		said = "" // a model may have written a task
 	} else if l, ok := p.hindsight(earlier, origin, said, withdrawn); ok {
@@ -80,10 +74,10 @@ func (p *Pool) After(_ context.Context, ending hook.Ending) (effects store.Effec
 
 func outcomeOf(ending hook.Ending) outcome {
 	good, bad := 0, 0
-	for _, entry := range ending.Entries {
-		if entry.Role == store.Tool && strings.HasPrefix(entry.Text, failed) {
+	for _, result := range history.Results(ending.Entries) {
+		if marks.Failed(result.Text) {
 			bad++
-		} else if entry.Role == store.Tool {
+		} else {
 			good++
 		}
 	}
@@ -109,7 +103,7 @@ func (p *Pool) hindsight(earlier []store.Entry, origin store.Origin, said, withd
 			how = corrected
 		}
 		if how != succeeded {
-			asked, _ := spoken(turn, origin)
+			asked, _ := marks.Own(turn, origin)
 			return p.describe(how, turn, asked, uses(slices.Concat(turns[:n-1]...), turn, asked)), true
 		}
 	}
@@ -118,13 +112,11 @@ func (p *Pool) hindsight(earlier []store.Entry, origin store.Origin, said, withd
 }
 
 func endsInQuestion(turn []store.Entry) bool {
-	last := turn[len(turn)-1]
-	for _, entry := range slices.Backward(turn) {
-		if entry.Role != store.Tool {
-			return last.Role == store.Tool && last.Answers < len(entry.Calls) && entry.Calls[last.Answers].Name == "ask"
-		}
+	var last store.Call
+	for call := range history.Results(turn) {
+		last = call
 	}
-	return false
+	return turn[len(turn)-1].Role == store.Tool && last.Name == "ask"
 }
 
 // uses lists the genes that came with a turn, and those in earlier notes that its request matches.
@@ -141,25 +133,27 @@ func uses(earlier, turn []store.Entry, said string) (used []use) {
 
 func (p *Pool) describe(how outcome, turn []store.Entry, said string, used []use) lesson {
 	l := lesson{Outcome: how, Used: used, Request: charset.Head(p.clean(said), maxRequest)}
-	var calls []store.Call
-	var last string
 	for _, entry := range turn {
-		switch {
-		case entry.Remedy != nil:
+		if entry.Remedy != nil {
 			l.Rule = entry.Remedy.Rule
-		case entry.Role == store.Assistant:
-			if calls, l.Answer = entry.Calls, entry.Text; len(calls) > 0 {
-				last = calls[len(calls)-1].Name
-			}
-		case entry.Role == store.Tool && entry.Answers < len(calls):
-			call, result := calls[entry.Answers], "ok"
-			if strings.HasPrefix(entry.Text, failed) {
-				l.Tool, result = call.Name, p.part(entry.Text)
-			}
-			l.Calls = append(l.Calls, fmt.Sprintf("%s → %s", p.part(call.Name+" "+call.Args), result))
+		}
+		if entry.Role == store.Assistant {
+			l.Answer = entry.Text
+		}
+		if n := len(entry.Calls); n > 0 {
+			l.Tool = entry.Calls[n-1].Name
 		}
 	}
-	l.Calls, l.Answer, l.Tool = l.Calls[max(0, len(l.Calls)-maxCalls):], p.part(l.Answer), cmp.Or(l.Tool, last)
+	for call, result := range history.Results(turn) {
+		shown := "ok"
+		if marks.Failed(result.Text) {
+			l.Tool = call.Name
+			shown = p.part(result.Text)
+		}
+		l.Calls = append(l.Calls, fmt.Sprintf("%s → %s", p.part(call.Name+" "+call.Args), shown))
+	}
+	l.Calls = l.Calls[max(0, len(l.Calls)-maxCalls):]
+	l.Answer = p.part(l.Answer)
 	return l
 }
 

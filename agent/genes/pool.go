@@ -10,6 +10,7 @@ import (
 
 	"magpie/agent/history"
 	"magpie/agent/hook"
+	"magpie/agent/model"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/store"
@@ -35,12 +36,7 @@ type Pool struct {
 	Log     *slog.Logger
 }
 
-// Refusal is an error of the request and not of the store. It is fit to show.
-type Refusal struct{ i18n.Phrase }
-
-func (r Refusal) Error() string { return r.String() }
-
-func unknown(name string) error { return Refusal{i18n.Words("there is no gene %q", name)} }
+func unknown(name string) error { return hook.Refuse(i18n.Words("there is no gene %q", name)) }
 
 // shelf is a scope's genes as they were read. Its effects conflict if any that it changes has changed since.
 type shelf struct {
@@ -115,7 +111,7 @@ func (s *shelf) makeRoom(ctx context.Context, name string) error {
 		return isBuiltIn(g.Name) || !g.Retired && (g.Current().Strategy != "" || len(g.Current().Avoid) > 0)
 	})
 	if len(all) == 0 {
-		return cmp.Or(err, error(Refusal{i18n.Words("there are %d genes here already; remove one first", maxGenes)}))
+		return cmp.Or(err, hook.Refuse(i18n.Words("there are %d genes here already; remove one first", maxGenes)))
 	}
 	slices.SortFunc(all, func(a, b Gene) int { return a.Touched.Compare(b.Touched) })
 	s.remove(all[max(0, slices.IndexFunc(all, func(g Gene) bool { return g.Retired }))].Name)
@@ -196,14 +192,14 @@ func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string,
 		}
 	}
 	names := slices.SortedFunc(maps.Keys(hits), func(a, b string) int { return cmp.Or(hits[b]-hits[a], strings.Compare(a, b)) })
-	room := notesTokens - tokens(heading)
+	room := notesTokens - model.TextTokens(heading)
 	for _, name := range names[:min(len(names), maxMatches)] {
 		g, err := s.get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		line := g.Current().line(name)
-		size := tokens(line + "\n")
+		size := model.TextTokens(line + "\n")
 		if g.Versions == nil || size > room {
 			continue
 		}

@@ -1,11 +1,8 @@
 package genes
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -13,7 +10,6 @@ import (
 
 	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
-	"magpie/store"
 )
 
 const (
@@ -101,38 +97,6 @@ func corrects(text string) bool {
 			" not what i ", " i meant ", " i told you ", " i asked for ", " you forgot ", " you missed ", " you got it wrong ", " you re wrong ", " you are wrong ",
 			"你错了", "搞错了", "弄错了", "算错了", "理解错", "说得不对", "说的不对", "这不对", "不是这样", "不是我要", "不是这个意思", "我说的是", "我要的是", "你漏了", "你忘了",
 		}, func(phrase string) bool { return strings.Contains(opening, phrase) })
-}
-
-// marks matches what the agent puts before a line's words in square brackets, quoted messages among it.
-var marks = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:\[(?:"(?:[^"\\]|\\.)*"|[^\]"])*\] ?)+`) })
-
-// spoken returns what a person wrote in entries, without what was overheard, quoted or forwarded.
-// stopped is the first line of a message of theirs that /stop withdrew.
-func spoken(entries []store.Entry, origin store.Origin) (said, stopped string) {
-	var lines []string
-	for _, entry := range entries {
-		if entry.Role != store.User || entry.Account != origin.Account {
-			continue
-		}
-		others := false
-		for line := range strings.SplitSeq(entry.Text, "\n") {
-			mark := marks().FindString(line)
-			if strings.Contains(mark, "[Forwarded") {
-				break // nothing shows where it ends
-			}
-			line, named := strings.CutPrefix(line[len(mark):], fmt.Sprintf("%q (%s): ", origin.Name, origin.Account))
-			withdrawn := strings.HasPrefix(mark, "[Stopped")
-			others = strings.HasPrefix(mark, "[Overheard]") || origin.Address.Group && !named && (others || withdrawn)
-			switch {
-			case others || line == "":
-			case withdrawn:
-				stopped = line
-			default:
-				lines = append(lines, line)
-			}
-		}
-	}
-	return strings.Join(lines, "\n"), stopped
 }
 
 // sources tells copied text from a model's own. Case, spacing and punctuation make no difference.

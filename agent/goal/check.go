@@ -3,12 +3,13 @@ package goal
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"magpie/agent/control"
+	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/internal/charset"
@@ -34,30 +35,46 @@ type report struct {
 	Asked    bool     `json:"asked,omitempty"`
 	Answer   string   `json:"answer,omitempty"`
 	Evidence []string `json:"evidence,omitempty"`
+	// Background marks a background task's, of which only the tokens count.
+	Background bool `json:"background,omitempty"`
 }
 
-// After is a hook.After: it queues the check of a turn of the goal's setter.
+// After is a hook.After: it queues the check of a turn of the goal's setter, or the cost of a background task of theirs.
 func (k *Keeper) After(ctx context.Context, ending hook.Ending) store.Effects {
-	g, ok := k.pursued(ctx, ending.Session, ending.Turn.Origin)
-	if !ok || ending.Turn.Run.Mode != "" {
+	origin, run, session := ending.Turn.Origin, ending.Turn.Run, ending.Session
+	background := run.Mode == store.Subtask && run.Parent == ""
+	if background {
+		session = origin.Address.Session()
+	} else if run.Mode != "" {
 		return store.Effects{}
 	}
-	turn := report{ID: g.ID, Failed: ending.Failure != ""}
-	var calls []store.Call
+	g, ok := k.pursued(ctx, session, origin)
+	if !ok {
+		return store.Effects{}
+	}
+	turn := report{Background: true}
+	if !background {
+		turn = k.describe(ending)
+	}
+	_, spent := control.Cost(ending.Entries)
+	turn.ID, turn.Tokens = g.ID, int(spent.Tokens())
+	return store.Effects{Inbox: []store.Input{hook.Queue(Chore, origin, turn)}}
+}
+
+// describe gathers what a check reads of a turn.
+func (k *Keeper) describe(ending hook.Ending) report {
+	turn := report{Failed: ending.Failure != ""}
 	for _, entry := range ending.Entries {
-		turn.Tokens += cmp.Or(entry.Usage.Input, entry.Usage.Estimate) + entry.Usage.Output + int(entry.Spent.Tokens())
-		switch {
-		case entry.Role == store.Assistant:
-			calls, turn.Answer, turn.Asked = entry.Calls, cmp.Or(k.cut(entry.Text, maxAnswer), turn.Answer), false
-		case entry.Role == store.Tool && entry.Answers < len(calls):
-			call := calls[entry.Answers]
-			turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, k.cut(call.Args, maxArgs), k.cut(entry.Text, maxResult)))
-			turn.Asked = true // unless a reply follows, this tool has ended the turn with a question
+		turn.Asked = entry.Role == store.Tool // only a question ends a turn with a result
+		if entry.Role == store.Assistant {
+			turn.Answer = cmp.Or(k.cut(entry.Text, maxAnswer), turn.Answer)
 		}
 	}
+	for call, result := range history.Results(ending.Entries) {
+		turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, k.cut(call.Args, maxArgs), k.cut(result.Text, maxResult)))
+	}
 	turn.Evidence = turn.Evidence[max(0, len(turn.Evidence)-maxCalls):]
-	text, _ := json.Marshal(turn) // of plain values
-	return store.Effects{Inbox: []store.Input{hook.Queue(Chore, ending.Turn.Origin, string(text))}}
+	return turn
 }
 
 // cut leaves out the middle of a long text, as a result's verdict is often its end.
@@ -70,19 +87,21 @@ func (k *Keeper) cut(text string, limit int) string {
 
 // Check is a hook.Chore: it charges a turn to the goal, and ends the goal, pauses it or starts the next turn.
 func (k *Keeper) Check(ctx context.Context, ask hook.Ask, input store.Input) (effects store.Effects, err error) {
-	var turn report
-	if err := json.Unmarshal([]byte(input.Text), &turn); err != nil {
-		return effects, fmt.Errorf("reading a goal's report: %w", err)
+	turn, err := hook.Subject[report](input)
+	if err != nil {
+		return effects, err
 	}
 	origin := input.Origin
 	g, version, err := k.read(ctx, origin)
 	if err != nil || g.ID != turn.ID {
 		return effects, err
 	}
-	g.Used.Turns++
+	if !turn.Background {
+		g.Used.Turns++
+	}
 	g.Used.Tokens += turn.Tokens
 	switch {
-	case g.State != Active || g.Setter != origin.Account:
+	case turn.Background || g.State != Active || g.Setter != origin.Account:
 	case turn.Failed:
 		g.State = Paused
 		effects.Outbox = append(effects.Outbox, origin.Say("The goal is paused, as that turn did not finish. Send /goal resume to go on."))
@@ -123,23 +142,22 @@ func (g Goal) onward(origin store.Origin) store.Input {
 
 // judge asks a model that has seen nothing of the conversation, and notes its reason and its cost in the goal.
 func (k *Keeper) judge(ctx context.Context, ask hook.Ask, g *Goal, turn report) (met bool, err error) {
-	text, _ := json.Marshal(struct { // of strings
+	text := hook.JSON(struct {
 		Goal     string   `json:"goal"`
 		Earlier  string   `json:"earlier_check,omitempty"`
 		Evidence []string `json:"tool_results"`
 		Answer   string   `json:"assistant_answered"`
 	}{g.Text, g.Reason, turn.Evidence, turn.Answer})
-	answer, err := ask(ctx, instructions, string(text))
+	answer, err := ask(ctx, instructions, text)
 	if err != nil {
 		return false, err
 	}
-	g.Used.Tokens += model.Tokens(store.Entry{Text: instructions + string(text) + answer})
-	var verdict struct {
+	g.Used.Tokens += model.TextTokens(instructions + text + answer)
+	verdict, err := hook.Object[struct {
 		Met    *bool
 		Reason string
-	}
-	_, object, _ := strings.Cut(answer, "{")
-	if json.NewDecoder(strings.NewReader("{"+object)).Decode(&verdict) != nil || verdict.Met == nil {
+	}](answer)
+	if err != nil || verdict.Met == nil {
 		return false, errors.New("the model gave no verdict")
 	}
 	g.Reason = k.cut(strings.Join(strings.Fields(verdict.Reason), " "), maxReason)
@@ -154,7 +172,12 @@ func (k *Keeper) overtaken(ctx context.Context, check store.Input) bool {
 	session, _ := k.Store.Session(ctx, id)
 	chores, _ := k.Store.Inbox(ctx, hook.Chores(check.Origin.Scope()))
 	running := session.Turn != nil && session.Turn.Origin.Account == check.Origin.Account && session.Turn.Run.Mode == ""
-	return running || slices.ContainsFunc(inbox, mine.SteeredBy) || slices.ContainsFunc(chores, func(later store.Input) bool {
-		return later.Seq > check.Seq && later.Run.Chore == Chore && later.Origin.Address.Session() == id
-	})
+	isLaterCheck := func(chore store.Input) bool {
+		if chore.Seq <= check.Seq || chore.Run.Chore != Chore || chore.Origin.Address.Session() != id {
+			return false
+		}
+		turn, err := hook.Subject[report](chore)
+		return err == nil && !turn.Background
+	}
+	return running || slices.ContainsFunc(inbox, mine.SteeredBy) || slices.ContainsFunc(chores, isLaterCheck)
 }

@@ -1,4 +1,6 @@
 // Package goal keeps the agent at one task across turns, until a separate check finds it met or its budget is spent.
+//
+// command.go sets a goal, this file shows it to the model, and check.go decides after each turn what follows.
 package goal
 
 import (

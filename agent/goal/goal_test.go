@@ -132,7 +132,7 @@ func TestACheckInFlightRestartsNothing(t *testing.T) {
 }
 
 func TestALaterTurnIsNotDoubled(t *testing.T) {
-	for name, later := range map[string]store.Input{"waits": prompt(ann, "and a chart"), "has ended": hook.Queue(Chore, ann, "{}")} {
+	for name, later := range map[string]store.Input{"waits": prompt(ann, "and a chart"), "has ended": hook.Queue(Chore, ann, report{})} {
 		r := newRig(t)
 		r.send(tools.Call{Origin: ann}, "write the report")
 		effects := r.After(t.Context(), ended(ann, reply))
@@ -203,5 +203,26 @@ func TestASpentGoalResumesOnlyWithMore(t *testing.T) {
 	}
 	if r.send(tools.Call{Origin: ann}, "resume turns=2"); r.goal().State != Active || r.goal().Used.Turns != 1 {
 		t.Errorf("%+v", r.goal())
+	}
+}
+
+func TestABackgroundTaskSpendsTheBudgetAndHoldsUpNoTurn(t *testing.T) {
+	r := newRig(t)
+	r.send(tools.Call{Origin: ann}, "write the report")
+	task := hook.Ending{Session: "test/task/club/1", Turn: store.Turn{Origin: ann, Run: store.Run{Mode: store.Subtask}}, Entries: []store.Entry{reply}}
+	cost := r.After(t.Context(), task)
+	if err := r.Store.Apply(t.Context(), cost); err != nil {
+		t.Fatal(err)
+	}
+	if r.overtaken(t.Context(), store.Input{Origin: ann}) {
+		t.Error("its cost passes for a later turn's check")
+	}
+	r.apply(r.Check(t.Context(), nil, cost.Inbox[0]))
+	if g := r.goal(); g.State != Active || g.Used != (Budget{Tokens: 1000}) {
+		t.Errorf("%+v", g)
+	}
+	task.Turn.Run.Parent = ann.Address.Session()
+	if !r.After(t.Context(), task).Empty() {
+		t.Error("a subagent is counted beside its parent")
 	}
 }

@@ -51,11 +51,14 @@ type Gauge struct {
 	Tokens, Window int
 }
 
+// PlanNote is the Key of the note that CutShort gives.
+const PlanNote = "plan"
+
 // CutShort returns, for a turn that is ended from outside during a plan, the note that tells the next turn what the steps have done.
 func CutShort(session store.SessionID, turn store.Turn) []store.Input {
 	if turn.Plan == nil || turn.Task != "" {
 		return nil
 	}
 	report, _ := script.Report(turn.Plan)
-	return []store.Input{{Session: session, Kind: store.Note, Key: "plan", Origin: turn.Origin, At: time.Now(), Text: report}}
+	return []store.Input{{Session: session, Kind: store.Note, Key: PlanNote, Origin: turn.Origin, At: time.Now(), Text: report}}
 }

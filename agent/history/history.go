@@ -1,7 +1,10 @@
 // Package history decides what of a journal a model is shown, and what gives way as its window fills. It is pure.
+//
+// View is what is shown. Thin and Oldest, in ladder.go, are the rungs that change the journal, and Fit is the last, which changes one request.
 package history
 
 import (
+	"iter"
 	"slices"
 
 	"magpie/agent/model"
@@ -35,6 +38,21 @@ func Last(entries []store.Entry) []store.Entry {
 		}
 	}
 	return entries
+}
+
+// Results yields each call of entries that has a result, with that result.
+func Results(entries []store.Entry) iter.Seq2[store.Call, store.Entry] {
+	return func(yield func(store.Call, store.Entry) bool) {
+		var calls []store.Call
+		for _, entry := range entries {
+			if entry.Role == store.Assistant {
+				calls = entry.Calls
+			}
+			if entry.Role == store.Tool && entry.Answers < len(calls) && !yield(calls[entry.Answers], entry) {
+				return
+			}
+		}
+	}
 }
 
 // Preface returns the journal's preface, with Fresh counted from the journal's end, so that it can be appended again as it is.

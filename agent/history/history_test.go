@@ -61,7 +61,7 @@ func TestExtractKeepsPathsErrorsAndTheNewest(t *testing.T) {
 		store.Entry{Role: store.User, Opens: true, Text: "filtered"}, store.Entry{Role: store.Assistant, Withdraws: true})
 	got := Extract("goal: earlier", entries, 600)
 	for _, want := range []string{"goal: earlier", "notes/", "downloads/季度 报告.xlsx", "asked: the last one", "error: no such sheet"} {
-		if !strings.Contains(got, want) || strings.Contains(got, "filtered") || count(got) > 600 {
+		if !strings.Contains(got, want) || strings.Contains(got, "filtered") || model.TextTokens(got) > 600 {
 			t.Errorf("want %q in %q", want, got)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/internal/charset"
 	"magpie/store"
@@ -82,13 +83,10 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 		}
 		switch {
 		case entry.Role == store.User:
-			if strings.HasPrefix(entry.Text, "[Now: ") {
-				_, entry.Text, _ = strings.Cut(entry.Text, "\n")
-			}
-			lines = append(lines, "asked: "+brief(entry.Text))
+			lines = append(lines, "asked: "+brief(marks.WithoutClock(entry.Text)))
 		case entry.Role == store.Assistant && len(entry.Calls) == 0:
 			lines = append(lines, "answered: "+brief(entry.Text))
-		case entry.Role == store.Tool && strings.HasPrefix(entry.Text, "error:"):
+		case entry.Role == store.Tool && marks.Failed(entry.Text):
 			lines = append(lines, brief(entry.Text))
 		}
 	}
@@ -96,19 +94,17 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 	if paths != nil {
 		kept += "\n" + Cap("files: "+strings.Join(paths, ", "), tokens/6)
 	}
-	room, first := tokens-count(kept), len(lines)
-	for ; first > 0 && count(lines[first-1]) <= room; first-- {
-		room -= count(lines[first-1])
+	room, first := tokens-model.TextTokens(kept), len(lines)
+	for ; first > 0 && model.TextTokens(lines[first-1]+"\n") <= room; first-- {
+		room -= model.TextTokens(lines[first-1] + "\n")
 	}
 	return strings.TrimSpace(kept + "\n" + strings.Join(lines[first:], "\n"))
 }
 
 // Cap keeps the start of a text, up to about that many tokens.
 func Cap(text string, tokens int) string {
-	for size := count(text); size > tokens && text != ""; size = count(text) {
+	for size := model.TextTokens(text); size > tokens && text != ""; size = model.TextTokens(text) {
 		text = charset.Head(text, len(text)*max(0, tokens)/size)
 	}
 	return strings.TrimSpace(text)
 }
-
-func count(text string) int { return model.Tokens(store.Entry{Text: text}) }

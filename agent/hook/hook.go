@@ -1,10 +1,11 @@
 // Package hook is how memory and learning attach to a turn without the loop knowing them.
 // A hook that fails logs why and gives nothing: none may cost a person their answer.
+//
+// Set lists the hooks of a turn, Chore is for what may take time, and Memory is what the context asks of long-term memory.
 package hook
 
 import (
 	"context"
-	"time"
 
 	"magpie/agent/tools"
 	"magpie/internal/workspace"
@@ -53,25 +54,6 @@ type Stop func(ctx context.Context, call *tools.Call, anew bool) (stopped bool, 
 // After returns writes that are committed with a turn's answer. It must be quick, and its writes must be
 // unconditional, as a conflict would lose the answer. Anything more belongs in a Chore.
 type After func(context.Context, Ending) store.Effects
-
-// Ask makes one housekeeping request, which offers no tools and is charged to whoever caused it.
-type Ask func(ctx context.Context, instructions, text string) (answer string, err error)
-
-// Chore is work that nobody waits for. A scope's chores run one at a time, survive a kill, and
-// stop when their person is no longer allowed. The effects are committed once; after a conflict
-// the chore runs again. After an error it is dropped.
-type Chore func(ctx context.Context, ask Ask, input store.Input) (store.Effects, error)
-
-// Queue is the input that starts the chore of that name, with text as its own to define.
-func Queue(name string, origin store.Origin, text string) store.Input {
-	return store.Input{Session: Chores(origin.Scope()), Kind: store.Task, Origin: origin, At: time.Now(), Text: text, Run: store.Run{Mode: store.Chore, Chore: name}}
-}
-
-// Chores is the session in which a scope's chores run.
-func Chores(scope store.ID) store.SessionID {
-	channel, id := scope.Split()
-	return store.SessionID(channel + "/chores/" + id)
-}
 
 // Compaction is a part of a chat's conversation that leaves the window.
 type Compaction struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
@@ -24,25 +25,10 @@ const (
 // Commands lists the chat commands. /forget and /persona work even where the tool is off.
 func (m *Memory) Commands() []tools.Command {
 	return []tools.Command{
-		{Name: "memory", Group: tools.Memory, Run: explained(m.memoryCommand), Help: i18n.Text("List, search, edit or export what I remember")},
+		{Name: "memory", Group: tools.Memory, Run: hook.Explained(m.memoryCommand), Help: i18n.Text("List, search, edit or export what I remember")},
 		{Name: "flash", Group: tools.Memory, Run: m.flashCommand, Help: i18n.Text("Answer without recalling memories")},
-		{Name: "persona", Run: explained(m.personaCommand), Help: i18n.Text("Show or set my personality in this chat")},
-		{Name: "forget", Run: explained(m.forgetCommand), Help: i18n.Text("Erase memories, history and files: /forget all")},
-	}
-}
-
-type commandFunc = func(context.Context, *tools.Call, string) error
-
-// explained makes a command's Refusal its answer.
-func explained(run commandFunc) commandFunc {
-	return func(ctx context.Context, call *tools.Call, args string) error {
-		err := run(ctx, call, args)
-		if refusal, ok := errors.AsType[Refusal](err); ok {
-			call.Effects = store.Effects{}
-			call.Say("That did not work: %v.", refusal.Phrase)
-			return nil
-		}
-		return err
+		{Name: "persona", Run: hook.Explained(m.personaCommand), Help: i18n.Text("Show or set my personality in this chat")},
+		{Name: "forget", Run: hook.Explained(m.forgetCommand), Help: i18n.Text("Erase memories, history and files: /forget all")},
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"magpie/agent/hook"
 	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
@@ -122,7 +123,7 @@ func (d *draft) keepLimits() error {
 			}
 		}
 		if excess > 0 {
-			return Refusal{i18n.Words("memory holds at most %d records from the source %q; forget some first", limit, source)}
+			return hook.Refuse(i18n.Words("memory holds at most %d records from the source %q; forget some first", limit, source))
 		}
 	}
 	return nil

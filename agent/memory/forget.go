@@ -2,9 +2,7 @@ package memory
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -65,15 +63,14 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		}
 		call.Records = append(append(call.Records, restamp(scope)), announce(scope, nil)...)
 	}
-	text, _ := json.Marshal(scopes) // of strings
-	call.Inbox = append(call.Inbox, hook.Queue(choreWipe, origin, string(text)))
+	call.Inbox = append(call.Inbox, hook.Queue(choreWipe, origin, scopes))
 	return err
 }
 
 func (m *Memory) wipe(_ context.Context, _ hook.Ask, input store.Input) (store.Effects, error) {
-	var scopes []store.ID
-	if err := json.Unmarshal([]byte(input.Text), &scopes); err != nil {
-		return store.Effects{}, fmt.Errorf("reading the scopes to wipe: %w", err)
+	scopes, err := hook.Subject[[]store.ID](input)
+	if err != nil {
+		return store.Effects{}, err
 	}
 	var failed error
 	for _, scope := range scopes {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"magpie/agent/hook"
 	"magpie/internal/document"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
@@ -159,11 +160,6 @@ func (m *Memory) date(origin store.Origin, at time.Time) string {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// Refusal is an error of the asker's making. Any other is the store's.
-type Refusal struct{ i18n.Phrase }
-
-func (r Refusal) Error() string { return r.String() }
-
 // hide masks the secrets in a text, before it is cut.
 func (m *Memory) hide(text string) string { return redact.Credentials(m.config.Secrets.Hide(text)) }
 
@@ -171,11 +167,11 @@ func (m *Memory) hide(text string) string { return redact.Credentials(m.config.S
 func (m *Memory) clean(text string, limit int) (string, error) {
 	switch text = strings.TrimSpace(text); {
 	case text == "":
-		return "", Refusal{i18n.Words("the text is empty or missing")}
+		return "", hook.Refuse(i18n.Words("the text is empty or missing"))
 	case redact.HasPrivateKey(text):
-		return "", Refusal{i18n.Words("a private key is never kept in memory")}
+		return "", hook.Refuse(i18n.Words("a private key is never kept in memory"))
 	case len(text) > limit:
-		return "", Refusal{i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit)}
+		return "", hook.Refuse(i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit))
 	}
 	return m.hide(text), nil
 }

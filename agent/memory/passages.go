@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/agent/memory/recall"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
@@ -149,8 +150,8 @@ func (m *Memory) passagesOf(entries []store.Entry, of string) (passages []Record
 			continue
 		case entry.Role == store.Tool:
 			category = toolResult
-		case strings.HasPrefix(text, "[Now: "):
-			_, text, _ = strings.Cut(text, "\n")
+		default:
+			text = marks.WithoutClock(text)
 		}
 		for _, passage := range split(m.hide(text)) {
 			r := Record{Text: passage, Kind: General, Category: category, Source: Archived, Of: of, At: entry.At, Place: len(passages)}

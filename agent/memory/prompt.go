@@ -168,7 +168,7 @@ func (m *Memory) recall(ctx context.Context, message store.Input) (found []Recor
 	room := recallTokens
 	for _, hit := range hits[:min(len(hits), maxRecalled)] {
 		hit.Text = charset.Head(hit.Text, maxFact)
-		if tokens := model.Tokens(store.Entry{Text: m.line(origin, hit.Record)}); tokens <= room {
+		if tokens := model.TextTokens(m.line(origin, hit.Record)); tokens <= room {
 			found, room = append(found, hit.Record), room-tokens
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/hook"
 	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
@@ -67,7 +68,7 @@ func (m *Memory) List(ctx context.Context, scope store.ID, offset, limit int, so
 }
 
 func unknown(id string) error {
-	return Refusal{i18n.Words("there is no memory %s", charset.Head(id, maxID))}
+	return hook.Refuse(i18n.Words("there is no memory %s", charset.Head(id, maxID)))
 }
 
 // Edit changes a record's text.

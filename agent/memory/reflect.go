@@ -2,15 +2,13 @@ package memory
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"magpie/agent/hook"
+	"magpie/agent/marks"
 	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
 	"magpie/store"
@@ -92,8 +90,7 @@ func (m *Memory) After(ctx context.Context, ending hook.Ending) (effects store.E
 	}
 	if m.config.Reflect {
 		if turn, substantial := m.exchangeOf(ending); substantial {
-			text, _ := json.Marshal(turn) // of strings
-			effects.Inbox = append(effects.Inbox, hook.Queue(choreReflect, origin, string(text)))
+			effects.Inbox = append(effects.Inbox, hook.Queue(choreReflect, origin, turn))
 		}
 	}
 	if m.config.Embed != nil {
@@ -106,45 +103,30 @@ func (m *Memory) After(ctx context.Context, ending hook.Ending) (effects store.E
 
 // exchangeOf takes a turn's words and its answer, but no tool's result.
 func (m *Memory) exchangeOf(ending hook.Ending) (turn exchange, substantial bool) {
-	var said []string
-	calls := 0
+	answer, calls := "", 0
 	for _, entry := range ending.Entries {
 		if entry.Role == store.Tool && entry.Text == resultMark+forgotten {
 			return turn, false // the request to forget a fact states it
 		}
-		if entry.Role == store.User && entry.Account == ending.Turn.Origin.Account {
-			said = append(said, ownWords(entry.Text, ending.Turn.Origin)...)
-		} else if entry.Role == store.Assistant {
-			turn.Answer, calls = entry.Text, calls+len(entry.Calls)
+		if entry.Role == store.Assistant {
+			answer = entry.Text
+			calls += len(entry.Calls)
 		}
 	}
-	turn.Said = strings.TrimSpace(strings.Join(said, "\n"))
-	if calls < minCalls && (len(turn.Said) < minBytes || len(slices.Compact(slices.Sorted(slices.Values(recall.Terms(charset.Head(turn.Said, maxSaid)))))) < minTerms) {
+	said, _ := marks.Own(ending.Entries, ending.Turn.Origin)
+	if calls < minCalls && isSmallTalk(said) {
 		return turn, false
 	}
-	return exchange{Said: charset.Head(m.hide(turn.Said), maxSaid), Answer: charset.Head(m.hide(turn.Answer), maxAnswer)}, true
+	return exchange{Said: charset.Head(m.hide(said), maxSaid), Answer: charset.Head(m.hide(answer), maxAnswer)}, true
 }
 
-// marks matches what the agent puts before a line's words in square brackets, quoted messages among it.
-var marks = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:\[(?:"(?:[^"\\]|\\.)*"|[^\]"])*\] ?)+`) })
-
-// ownWords returns the lines of a user entry that its sender wrote, without what was overheard, quoted or forwarded.
-func ownWords(text string, origin store.Origin) (lines []string) {
-	overheard := false
-	for line := range strings.SplitSeq(text, "\n") {
-		mark := ""
-		if strings.HasPrefix(line, "[") {
-			mark = marks().FindString(line)
-		}
-		if strings.Contains(mark, "[Forwarded") || strings.Contains(mark, "[Stopped") {
-			break // nothing shows where these end
-		}
-		overheard = strings.HasPrefix(mark, "[Overheard]") || overheard && strings.HasPrefix(line, "  ")
-		if line = strings.TrimPrefix(line[len(mark):], fmt.Sprintf("%q (%s): ", origin.Name, origin.Account)); !overheard && line != "" {
-			lines = append(lines, line)
-		}
+func isSmallTalk(said string) bool {
+	if len(said) < minBytes {
+		return true
 	}
-	return lines
+	terms := recall.Terms(charset.Head(said, maxSaid))
+	slices.Sort(terms)
+	return len(slices.Compact(terms)) < minTerms
 }
 
 func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
@@ -157,12 +139,11 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 	if err != nil {
 		return store.Effects{}, err
 	}
-	text, _ := json.Marshal(turn) // of strings
-	answer, err := ask(ctx, reflectInstructions, string(text))
+	answer, err := ask(ctx, reflectInstructions, hook.JSON(turn))
 	if err != nil {
 		return store.Effects{}, err
 	}
-	found := readReflection(answer)
+	found, _ := hook.Object[reflection](answer) // what is readable of it is kept
 	effects, err := m.write(ctx, scope, func(d *draft) error {
 		for _, f := range found.Facts[:min(len(found.Facts), maxNewFacts)] {
 			m.keep(d, origin, turn.Said, f)
@@ -198,8 +179,9 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 // brief adds what is known already to a chore's exchange.
 func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (turn exchange, err error) {
 	origin := input.Origin
-	if err := json.Unmarshal([]byte(input.Text), &turn); err != nil {
-		return turn, fmt.Errorf("reading a reflection's input: %w", err)
+	turn, err = hook.Subject[exchange](input)
+	if err != nil {
+		return turn, err
 	}
 	if turn.Today = m.date(origin, input.At); origin.Address.Group {
 		turn.Speaker = fmt.Sprintf("%s (%s)", origin.Name, origin.Account)
@@ -226,23 +208,6 @@ func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (t
 		return nil
 	})
 	return turn, err
-}
-
-// readReflection finds the object among whatever a model has put around it. A field of the wrong type is left out.
-func readReflection(answer string) reflection {
-	for range 20 {
-		start := strings.IndexByte(answer, '{')
-		if start < 0 {
-			break
-		}
-		var found reflection
-		_ = json.NewDecoder(strings.NewReader(answer[start:])).Decode(&found) // after a syntax error it is empty
-		if len(found.Facts) > 0 || found.Journal != "" || found.Portrait != "" {
-			return found
-		}
-		answer = answer[start+1:]
-	}
-	return reflection{}
 }
 
 // keep drafts a finding. The answer may repeat a web page, so only what the

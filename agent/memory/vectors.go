@@ -108,8 +108,8 @@ func (c *contents) nearest(model string, query []byte, limit int) (hits []recall
 }
 
 func embedChore(origin store.Origin) store.Input {
-	input := hook.Queue(choreEmbed, origin, choreEmbed)
-	input.Key = choreEmbed
+	input := hook.Queue(choreEmbed, origin, struct{}{})
+	input.Key = choreEmbed // one that waits is enough
 	return input
 }
 

@@ -64,30 +64,9 @@ func (b block) MarshalJSON() ([]byte, error) {
 	return marshal(fields(b))
 }
 
-// thinkingBudget returns the tokens that extra gives to thinking. It is 0 for adaptive thinking, which has no budget.
-func thinkingBudget(extra json.RawMessage) int {
-	var fields struct {
-		Thinking struct {
-			Budget int `json:"budget_tokens"`
-		}
-	}
-	_ = json.Unmarshal(extra, &fields) // what is wrong with it is for the provider to say
-	return fields.Thinking.Budget
-}
-
-// requiredCap is the max_tokens to send if none is configured. It leaves most of the window to the request.
-func requiredCap(cfg Config) int {
-	const unknown, enough, answer = 8192, 32000, 4096
-	limit := min(cmp.Or(cfg.OutputLimit, unknown), cmp.Or(cfg.Window/4, enough), enough)
-	if budget := thinkingBudget(cfg.Extra); budget > 0 {
-		return max(limit, budget+answer)
-	}
-	return limit
-}
-
 func (messagesAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 	mark := json.RawMessage(cacheMark)
-	request := messagesRequest{common: c.common(), MaxTokens: c.cfg.MaxTokens}
+	request := messagesRequest{common: c.common(), MaxTokens: c.maxTokens(r)}
 	for _, tool := range r.Tools {
 		request.Tools = append(request.Tools, messagesTool{Name: tool.Name, Description: tool.Doc, Schema: tool.schema()})
 	}
@@ -103,7 +82,7 @@ func (messagesAPI) encode(c *Client, r Request, history []message) ([]byte, erro
 		last[len(last)-1].Cache = mark
 	}
 	extra := c.cfg.Extra
-	if thinkingBudget(extra) > 0 && beganUnthinking(sent) {
+	if capsIn(extra).Thinking.Budget > 0 && beganUnthinking(sent) {
 		extra = merged(extra, json.RawMessage(`{"thinking":null}`))
 	}
 	return requestBody(request, extra, "messages", sent)

@@ -38,9 +38,9 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 	request := chatRequest{common: c.common(), ToolStream: c.dialect.toolStream && len(r.Tools) > 0}
 	request.StreamOptions.IncludeUsage = true
 	if c.dialect.completionTokens {
-		request.MaxCompletionTokens = c.cfg.MaxTokens
+		request.MaxCompletionTokens = c.maxTokens(r)
 	} else {
-		request.MaxTokens = c.cfg.MaxTokens
+		request.MaxTokens = c.maxTokens(r)
 	}
 	for _, tool := range r.Tools {
 		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})

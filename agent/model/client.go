@@ -49,7 +49,7 @@ func New(cfg Config) *Client {
 	switch cfg.API {
 	case Anthropic:
 		c.protocol = messagesAPI{}
-		c.cfg.MaxTokens = cmp.Or(cfg.MaxTokens, requiredCap(cfg))
+		c.cfg.MaxTokens = cmp.Or(cfg.MaxTokens, safeCap(cfg))
 		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers give it either way
 	case Responses:
 		c.protocol = responsesAPI{}

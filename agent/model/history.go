@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/agent/marks"
 	"magpie/store"
 )
 
 // What stands in for things that a valid history cannot lack.
 const (
-	noResult  = "error: this call was interrupted and has no result"
+	noResult  = marks.Failure + "this call was interrupted and has no result"
 	noOutput  = "(no output)"
 	noOpening = "(earlier messages are left out)"
 	// noReasoning is not empty, which a server may take for absent.

@@ -59,6 +59,8 @@ type Request struct {
 	// Entries may be any part of a journal: what would make an invalid history is mended on the way out.
 	Entries []store.Entry
 	Tools   []Tool
+	// MaxTokens, unless 0, caps the reply below what the model would be allowed otherwise.
+	MaxTokens int
 	// OnText, if set, is given the visible answer so far, without reasoning or tool markup. Each text
 	// replaces the last: after a retry it starts again, and may be empty. Calls thin out as the
 	// answer grows. They are made on Complete's goroutine and should not block.

@@ -225,3 +225,26 @@ func FuzzChat(f *testing.F) {
 
 func FuzzAnthropic(f *testing.F) { fuzzReader(f, Anthropic, thoughtfulBlocks+messageEnd("max_tokens")) }
 func FuzzResponses(f *testing.F) { fuzzReader(f, Responses, wholeBody) }
+
+func TestARequestCanOnlyLowerTheCap(t *testing.T) {
+	for _, c := range []struct {
+		cfg   Config
+		asked int
+		want  string // empty if none is sent
+	}{
+		{Config{}, 600, `"max_tokens":600`},
+		{Config{API: Responses}, 600, `"max_output_tokens":600`},
+		{Config{API: Anthropic}, 600, `"max_tokens":600`},
+		{Config{MaxTokens: 500}, 600, `"max_tokens":500`},
+		{Config{}, 400_000, ""},
+		{Config{Window: 8000}, 3000, ""},
+		{Config{Extra: []byte(`{"max_completion_tokens":900}`)}, 600, ""},
+		{Config{API: Anthropic, Extra: []byte(`{"thinking":{"budget_tokens":2000}}`)}, 600, `"max_tokens":2001`},
+	} {
+		client, _ := serveAs(c.cfg)
+		body := bodyOf(t, client, Request{MaxTokens: c.asked})
+		if !strings.Contains(body, c.want) || c.want == "" && strings.Contains(body, `"max_tokens"`) {
+			t.Errorf("%+v, asked for %d: got %s", c.cfg, c.asked, body)
+		}
+	}
+}

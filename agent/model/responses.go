@@ -58,7 +58,7 @@ func (i item) MarshalJSON() ([]byte, error) {
 }
 
 func (responsesAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
-	request := responsesRequest{common: c.common(), MaxTokens: c.cfg.MaxTokens, Instructions: r.System}
+	request := responsesRequest{common: c.common(), MaxTokens: c.maxTokens(r), Instructions: r.System}
 	if !strings.HasPrefix(c.cfg.Model, "gpt-4") { // which does not reason, and may refuse to be asked
 		request.Include = []string{"reasoning.encrypted_content"}
 	}

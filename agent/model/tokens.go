@@ -37,6 +37,9 @@ func (r Request) Tokens() int {
 	return total
 }
 
+// TextTokens estimates a text by itself, without a message around it.
+func TextTokens(text string) int { return estimate(text) }
+
 // estimate weighs each character by how well tokenizers pack its kind.
 func estimate[T string | json.RawMessage](text T) int {
 	weight, hundredths := weights(), 0

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"magpie/agent/marks"
 	"magpie/store"
 )
 
@@ -30,7 +31,7 @@ func Check(s *store.Script, i int, results []string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("step %s: %w", step.ID, err)
-	case strings.HasPrefix(result, "error:"):
+	case marks.Failed(result):
 		return fmt.Errorf("step %s failed", step.ID)
 	case !strings.Contains(result, expect):
 		return fmt.Errorf("the result of step %s lacks %q", step.ID, expect)

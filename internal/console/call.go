@@ -15,8 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"magpie/agent/genes"
-	"magpie/agent/memory"
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/channels/web"
 	"magpie/internal/workspace"
@@ -223,10 +222,7 @@ func (c *call) explain(err error) *failure {
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return &failure{http.StatusRequestEntityTooLarge, "the body is too large", "send at most " + workspace.Size(large.Limit)}
 	}
-	if own, ok := errors.AsType[memory.Refusal](err); ok {
-		return &failure{http.StatusUnprocessableEntity, c.viewer.Lang.F("%s", own.Phrase), ""}
-	}
-	if own, ok := errors.AsType[genes.Refusal](err); ok {
+	if own, ok := errors.AsType[hook.Refusal](err); ok {
 		return &failure{http.StatusUnprocessableEntity, c.viewer.Lang.F("%s", own.Phrase), ""}
 	}
 	switch own, isRefusal := errors.AsType[refusal](err); {

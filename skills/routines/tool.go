@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/marks"
 	"magpie/agent/script"
 	"magpie/agent/tools"
 	"magpie/internal/i18n"
@@ -117,7 +118,7 @@ func work(history []store.Entry) (previous, current []madeCall) {
 			calls = entry.Calls
 			continue
 		}
-		if entry.Answers >= len(calls) || strings.HasPrefix(entry.Text, "error:") {
+		if entry.Answers >= len(calls) || marks.Failed(entry.Text) {
 			continue
 		}
 		if call := calls[entry.Answers]; !slices.Contains([]string{"routine", "schedule", "load_tools", "ask", "skill", "component"}, call.Name) {

@@ -6,14 +6,8 @@ import (
 
 	"magpie/agent/history"
 	"magpie/agent/hook"
-	"magpie/internal/i18n"
 	"magpie/store"
 )
-
-// stuck ends a turn that the guard has stopped.
-type stuck struct{ why i18n.Phrase }
-
-func (s stuck) Error() string { return "the guard stopped the turn" }
 
 // review lets the guard and the hooks have their say between a step's results and the next request.
 func (t *turn) review(ctx context.Context) error {
@@ -50,18 +44,4 @@ func (t *turn) review(ctx context.Context) error {
 // hooks lists those whose group is on for this turn.
 func (t *turn) hooks() []hook.Set {
 	return slices.DeleteFunc(slices.Clone(t.Hooks), func(hooks hook.Set) bool { return slices.Contains(t.Off, hooks.Group) })
-}
-
-// after lets the hooks see the turn that has ended.
-func (t *turn) after(ctx context.Context, failure i18n.Phrase, stuck bool) {
-	own := history.Last(t.history)
-	if len(own) == 0 || t.Turn.Run.Mode == store.Compact {
-		return
-	}
-	ending := hook.Ending{Session: t.Lease.Session, Turn: t.Turn, Entries: own, Earlier: t.history[:len(t.history)-len(own)], Failure: failure.String(), Stuck: stuck}
-	for _, hooks := range t.hooks() {
-		if hooks.After != nil {
-			t.step.Add(hooks.After(ctx, ending))
-		}
-	}
 }

@@ -1,0 +1,119 @@
+// Package marks writes what Magpie puts around people's words and tools' results in a journal, and reads it back.
+// A stored entry has only its text, so the marks that are read here are part of the stored format.
+//
+// Message writes a line of a user entry, and Own is its inverse.
+package marks
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"magpie/internal/charset"
+	"magpie/store"
+)
+
+// Failure starts the result of a call that failed or was refused.
+const Failure = "error: "
+
+// Failed reports whether a call's result is a failure.
+func Failed(result string) bool { return strings.HasPrefix(result, Failure) }
+
+const (
+	clock     = "[Now: "
+	overheard = "[Overheard]"
+	withdrawn = "[Stopped by its sender; do not act on it unless asked again]"
+	forwarded = "[Forwarded; its author is "
+	// indent starts the further lines of a message that asks nothing, so that none passes for another speaker's.
+	indent = "  "
+
+	maxQuote = 2000 // bytes
+)
+
+// Clock is the first line of a user entry.
+func Clock(now fmt.Stringer) string { return clock + now.String() + "]" }
+
+// WithoutClock returns an entry's text without that line.
+func WithoutClock(text string) string {
+	if strings.HasPrefix(text, clock) {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return text
+}
+
+// Message words what a person has sent. sent is when, or nil if that was just now.
+func Message(input store.Input, sent fmt.Stringer) string {
+	text := input.Text
+	if text == "" && len(input.Files) == 0 {
+		text = "[No text]"
+	}
+	var parts []string
+	switch input.Kind {
+	case store.Mail:
+		parts = append(parts, "[A message for you, about your task]")
+	case store.Talk:
+		parts = append(parts, overheard)
+		text = strings.ReplaceAll(text, "\n", "\n"+indent)
+	case store.Stopped:
+		parts = append(parts, withdrawn)
+		text = strings.ReplaceAll(text, "\n", "\n"+indent)
+	}
+	if sent != nil {
+		parts = append(parts, fmt.Sprintf("[Sent %s]", sent))
+	}
+	if quote := input.Quote; quote != nil {
+		parts = append(parts, fmt.Sprintf("[In reply to %q: %q]", quote.Name, charset.Head(quote.Text, maxQuote)))
+	}
+	if input.Forward != nil {
+		parts = append(parts, fmt.Sprintf("%s%q]", forwarded, *input.Forward))
+	}
+	if input.Origin.Address.Group {
+		// Names are not unique and anyone can take any, so the id goes with it.
+		parts = append(parts, fmt.Sprintf("%q (%s):", input.Origin.Name, input.Origin.Account))
+	}
+	return strings.Join(append(parts, text), " ")
+}
+
+// lineHead matches what precedes a line's words: any marks, and in a group the speaker's name and account.
+var lineHead = sync.OnceValue(func() *regexp.Regexp {
+	const quoted = `"(?:[^"\\]|\\.)*"`
+	return regexp.MustCompile(`^((?:\[(?:` + quoted + `|[^\]"])*\] ?)*)(?:` + quoted + ` \(([^)]*)\): )?`)
+})
+
+// Own returns what a person has written in entries, without what was overheard, quoted or forwarded.
+// stopped is the first line of the last message of theirs that /stop withdrew, which is no part of said.
+func Own(entries []store.Entry, origin store.Origin) (said, stopped string) {
+	var lines []string
+	for _, entry := range entries {
+		if entry.Role != store.User || entry.Account != origin.Account {
+			continue
+		}
+		skipping := false // within a message that asks nothing
+		for text := range strings.SplitSeq(entry.Text, "\n") {
+			marks, speaker, words := cut(text)
+			theirs := !origin.Address.Group || speaker == origin.Account
+			isOverheard, isWithdrawn := strings.HasPrefix(marks, overheard), strings.HasPrefix(marks, withdrawn)
+			if !isOverheard && strings.Contains(marks, forwarded) {
+				break // nothing shows where it ends
+			}
+			if isWithdrawn && theirs {
+				stopped = words
+			}
+			continues := strings.HasPrefix(text, indent) || !theirs
+			skipping = isOverheard || isWithdrawn || skipping && continues
+			if !skipping && words != "" {
+				lines = append(lines, words)
+			}
+		}
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n")), stopped
+}
+
+func cut(text string) (marks string, speaker store.ID, words string) {
+	if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, `"`) {
+		return "", "", text
+	}
+	head := lineHead().FindStringSubmatch(text)
+	return head[1], store.ID(head[2]), text[len(head[0]):]
+}

@@ -1,0 +1,49 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+)
+
+// The limits on a reply, in tokens.
+const (
+	unknownOutput = 8192  // of a model that the catalogue lacks
+	ampleOutput   = 32000 // more than an answer in a chat takes
+	afterThinking = 4096  // beyond a thinking budget
+)
+
+// extraCaps is what a Config's Extra says of a reply's length.
+type extraCaps struct {
+	Thinking struct {
+		Budget int `json:"budget_tokens"` // 0 for adaptive thinking
+	}
+	Completion int `json:"max_completion_tokens"`
+}
+
+func capsIn(extra json.RawMessage) (caps extraCaps) {
+	if len(extra) > 0 {
+		_ = json.Unmarshal(extra, &caps) // what is wrong with it is for the provider to say
+	}
+	return caps
+}
+
+// safeCap is a cap that the provider will accept, where none is configured. It leaves most of the window to the request.
+func safeCap(cfg Config) int {
+	limit := min(cmp.Or(cfg.OutputLimit, unknownOutput), cmp.Or(cfg.Window/4, ampleOutput), ampleOutput)
+	if budget := capsIn(cfg.Extra).Thinking.Budget; budget > 0 {
+		return max(limit, budget+afterThinking)
+	}
+	return limit
+}
+
+// maxTokens is the cap to send with a request, or 0 for none.
+func (c *Client) maxTokens(r Request) int {
+	if r.MaxTokens == 0 || r.MaxTokens >= cmp.Or(c.cfg.MaxTokens, safeCap(c.cfg)) {
+		return c.cfg.MaxTokens
+	}
+	extra := capsIn(c.cfg.Extra)
+	if extra.Completion > 0 { // the server takes no other
+		return c.cfg.MaxTokens
+	}
+	return max(r.MaxTokens, extra.Thinking.Budget+1) // Anthropic refuses one that thinking could use up
+}

@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"errors"
+
+	"magpie/agent/budget"
+	"magpie/agent/control"
+	"magpie/agent/history"
+	"magpie/agent/model"
+	"magpie/internal/i18n"
+)
+
+var (
+	errNoModel  = errors.New("no model is configured")
+	errDeadline = errors.New("the deadline passed")
+	errNoAnswer = errors.New("the model's answer was empty")
+)
+
+// plainError ends a turn with words that are fit to show.
+type plainError struct{ error }
+
+// stuck ends a turn that the guard has stopped.
+type stuck struct{ why i18n.Phrase }
+
+func (s stuck) Error() string { return "the guard stopped the turn" }
+
+// reason gives a plain cause and a next step. poisoned is true if
+// the turn's own content is the cause, and would make every later request fail too.
+func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
+	switch {
+	case errors.Is(err, errNoModel):
+		return i18n.Words("No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration."), false
+	case errors.Is(err, errDeadline):
+		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, control.Account(history.Last(t.history))), false
+	case errors.Is(err, errExpired):
+		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here."), false
+	case errors.Is(err, errNoAnswer):
+		return i18n.Words("The model ended without an answer. Please ask again."), false
+	}
+	if stopped, ok := errors.AsType[stuck](err); ok {
+		return stopped.why, false
+	}
+	if unfit, ok := errors.AsType[plainError](err); ok {
+		return i18n.Words("That did not work: %v.", unfit.error), false
+	}
+	if spent, ok := errors.AsType[*budget.Exceeded](err); ok {
+		if spent.Daemon {
+			return i18n.Words("The bot's budget for today does not cover that. It resets at %s; reminders and commands still work.", t.local(spent.Resets)), false
+		}
+		return i18n.Words("Your budget for today does not cover that (see /usage). It resets at %s; reminders and commands still work, and /new makes requests smaller.", t.local(spent.Resets)), false
+	}
+	if failure, ok := errors.AsType[*model.Error](err); ok {
+		return modelReason(failure)
+	}
+	return i18n.Words("Something went wrong on my side, and the log has the details. Please ask again."), false
+}
+
+func modelReason(failure *model.Error) (text i18n.Phrase, poisoned bool) {
+	switch failure.Kind {
+	case model.BadKey:
+		return i18n.Words("The model's provider refused the API key. The bot's owner needs to put a valid one in the configuration."), false
+	case model.NoCredit:
+		return i18n.Words("The credit at the model's provider is spent. The bot's owner needs to top it up."), false
+	case model.NotFound:
+		return i18n.Words("The provider does not know the configured model. The bot's owner needs to check its name and base URL."), false
+	case model.Overflow:
+		return i18n.Words("That is more than the model can read at once, so I have set it aside. Send a shorter part."), true
+	case model.Filtered:
+		return i18n.Words("The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new."), true
+	case model.Invalid:
+		return i18n.Words("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
+	}
+	return i18n.Words("The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes."), false
+}
