@@ -127,3 +127,13 @@ func TestDigestStaysSmallWhateverTheText(t *testing.T) {
 		}
 	}
 }
+
+func TestALongResultThatIsMostlySecretsIsShownMasked(t *testing.T) {
+	scenario(t, func(r *rig) {
+		secret := strings.Repeat("k3y", 100)
+		r.agent.Secrets.Add(secret)
+		r.tool("env", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return strings.Repeat(secret+"\n", 100), nil })
+		r.equal(r.turn("go", says("", "env"), says("Done.")), "Done.")
+		r.lacks(r.model.last(), "k3y", "left out")
+	})
+}

@@ -41,16 +41,13 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		}
 		setting := t.setting()
 		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
-		switch {
-		case err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)):
-			return nil, err
-		case err != nil:
+		if err != nil {
+			if ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost) {
+				return nil, err
+			}
 			result = marks.Failure + err.Error()
 		}
-		var spent store.Spend
-		for _, child := range t.Turn.Children {
-			spent = spent.Plus(child.Spent)
-		}
+		spent := t.childrenSpent()
 		note := func(result string) {
 			shown, whole := t.shorten(result, setting.MaxResult)
 			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures, Spent: spent})
@@ -67,9 +64,20 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 	return nil, nil
 }
 
+// setting is what a tool may know of the turn.
 func (t *turn) setting() *tools.Call {
-	setting := &tools.Call{Origin: t.Turn.Origin, Owner: t.Owner, Scheduled: t.Turn.Task != "", History: t.history, Workspace: t.files, Secrets: t.Secrets,
-		MaxUpload: t.Chat.MaxUpload(), MaxResult: min(maxResult, t.window()*3/4), Vision: slices.ContainsFunc(t.Models, Model.Vision)}
+	setting := &tools.Call{
+		Origin:    t.Turn.Origin,
+		Owner:     t.Owner,
+		Scheduled: t.Turn.Task != "",
+		JobsMade:  t.Turn.Jobs,
+		History:   t.history,
+		Workspace: t.files,
+		Secrets:   t.Secrets,
+		MaxUpload: t.Chat.MaxUpload(),
+		MaxResult: min(maxResult, t.window()*3/4),
+		Vision:    slices.ContainsFunc(t.Models, Model.Vision),
+	}
 	if setting.Scheduled {
 		setting.Run = &t.Turn.Run
 	}
@@ -81,21 +89,28 @@ func (t *turn) setting() *tools.Call {
 
 // settle has note record a call's result, and commits that with the call's effects. One that ends the turn is committed with the answer.
 func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, note func(result string)) error {
-	length, after := len(t.history), t.Turn.After
+	entries, before := len(t.history), t.Turn
 	note(result)
 	t.queue(setting.Outbox...)
-	setting.Outbox, t.Turn.After = nil, append(t.Turn.After, setting.Afterwards...)
-	if t.step.Add(setting.Effects); setting.Answer != nil {
+	setting.Outbox = nil
+	t.step.Add(setting.Effects)
+	t.Turn.After = append(t.Turn.After, setting.Afterwards...)
+	for _, job := range setting.Jobs {
+		if job.Version == 0 {
+			t.Turn.Jobs++
+		}
+	}
+	if setting.Answer != nil {
 		return nil
 	}
 	err := t.commit(ctx, &t.Turn)
-	if errors.Is(err, store.ErrConflict) {
-		// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
-		t.history, t.step, t.Turn.After = t.history[:length], store.Step{}, after
-		note(marks.Failure + "that changed meanwhile, so nothing was saved; call again")
-		err = t.commit(ctx, &t.Turn)
+	if !errors.Is(err, store.ErrConflict) {
+		return err
 	}
-	return err
+	// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
+	t.history, t.Turn, t.step = t.history[:entries], before, store.Step{}
+	note(marks.Failure + "that changed meanwhile, so nothing was saved; call again")
+	return t.commit(ctx, &t.Turn)
 }
 
 // lastCalls returns the calls of the last reply, and how many of them have a result.

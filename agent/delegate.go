@@ -172,6 +172,13 @@ func (t *turn) launch(pipeline bool) (running bool) {
 	return running
 }
 
+func (t *turn) childrenSpent() (spent store.Spend) {
+	for _, child := range t.Turn.Children {
+		spent = spent.Plus(child.Spent)
+	}
+	return spent
+}
+
 // summary gives each answer its share of the call's result.
 func (t *turn) summary(call *tools.Call) (string, error) {
 	var lines []string

@@ -197,3 +197,18 @@ func TestStepWaitsForAToolThatIsStillStarting(t *testing.T) {
 		r.has(r.model.last(), "<x>")
 	})
 }
+
+func TestJobsAreCountedAcrossATurnsCallsAndPlans(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var seen []int
+		r.tool("remind", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+			seen = append(seen, call.JobsMade)
+			call.Jobs = []store.Job{{ID: fmt.Sprint(len(seen)), Origin: ann, Next: time.Now().Add(time.Hour)}}
+			return "made", nil
+		})
+		plan := calling(planTool, `{"steps": [{"id": "a", "tool": "remind"}, {"id": "b", "tool": "remind", "after": ["a"]}]}`)
+		r.turn("go", says("", "remind"), plan, says("", "remind"), says("Done."))
+		r.turn("again", says("", "remind"), says("Done."))
+		r.equal(seen, []int{0, 1, 2, 3, 0})
+	})
+}

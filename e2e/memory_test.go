@@ -161,11 +161,16 @@ func TestMemoryForgetAllErasesOneScope(t *testing.T) {
 	e.Turn(Incoming{From: Ben, File: &File{Name: "list.txt", Data: []byte(bens)}}, saveMemory("My boat is called "+bens))
 	Has(t, "a search by her other account", e.Run("memory", "search", "--scope", discord.Person(Ann), "boat"), secret)
 
+	e.Slash(Ann, "/remind 1s "+secret)
+	e.AwaitText(DM(Ann), alarm+secret)
+	Has(t, "her jobs' outcomes", e.Slash(Ann, "/tasks history"), secret)
+
 	Has(t, "a confirmation out of the blue", e.Slash(Ann, "/forget all yes"), "five minutes")
 	Has(t, "her memories", e.Slash(Ann, "/memory"), secret)
 	Has(t, "the report", e.Slash(Ann, "/forget all yes"), "are erased", "What stays")
 
 	Has(t, "her conversations", e.Slash(Ann, "/sessions"), "no conversation")
+	Lacks(t, "her jobs' outcomes", e.Slash(Ann, "/tasks history"), secret)
 	for _, chat := range []*Env{e, discord} {
 		Lacks(t, "her next request", chat.Turn(Incoming{From: Ann, Text: "my boat?"}, searchMemory("boat")).Text(), secret, "Known since")
 	}

@@ -21,7 +21,10 @@ const (
 )
 
 // pasts holds, by scope and job, what became of its runs. An entry outlives a job that has ended.
-const pasts = store.Kind[past]("job.past")
+const pasts = store.Kind[past](PastKind)
+
+// PastKind names those records, which hold what runs have answered, for /forget all.
+const PastKind = "job.past"
 
 // past is kept beside its job because the end of a run must be written whatever has happened to the job meanwhile.
 type past struct {

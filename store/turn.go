@@ -19,6 +19,8 @@ type Turn struct {
 	Script *Script `json:"script,omitempty"`
 	// Heard lists the platform's ids of the messages that the turn has taken.
 	Heard []string `json:"heard,omitempty"`
+	// Jobs counts those that the turn has created.
+	Jobs int `json:"jobs,omitempty"`
 	// After holds letters that are queued behind the answer, where sending them first could cost it its reply.
 	After []Letter `json:"after,omitempty"`
 	// Approval is what the turn's next call waits for.

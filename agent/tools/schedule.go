@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"magpie/internal/workspace"
@@ -76,7 +75,7 @@ func Schedule(jobs *scheduler.Scheduler, load RoutineLoader) Tool {
 }
 
 func createJob(ctx context.Context, jobs *scheduler.Scheduler, call *Call, args scheduleArgs) (string, error) {
-	if jobsOfTurn(call.History) >= maxJobsPerTurn {
+	if call.JobsMade >= maxJobsPerTurn {
 		return "", fmt.Errorf("one turn can create %d jobs; use a repeat, or tell the person which are left to ask for", maxJobsPerTurn)
 	}
 	receipt, effects, err := jobs.Create(ctx, call.Origin, args.request())
@@ -89,25 +88,6 @@ func createJob(ctx context.Context, jobs *scheduler.Scheduler, call *Call, args 
 	call.Afterwards, effects.Outbox = effects.Outbox, nil
 	call.Add(effects)
 	return jobCreated + receipt, nil
-}
-
-// jobsOfTurn counts the jobs that the history's last turn has created.
-func jobsOfTurn(history []store.Entry) (count int) {
-	var calls []store.Call
-	for _, entry := range history {
-		if entry.Opens {
-			count = 0
-		}
-		switch {
-		case entry.Role != store.Tool:
-			calls = entry.Calls
-		case entry.Answers < len(calls) && calls[entry.Answers].Name == "schedule" && strings.HasPrefix(entry.Text, jobCreated):
-			count++
-		default:
-			count += strings.Count(entry.Text, "(schedule)] worked:\n"+jobCreated) // as steps of a plan
-		}
-	}
-	return count
 }
 
 // approveJob holds back a job with host commands until an owner has seen them, with its text and its times.

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,16 +68,8 @@ func TestARunBreedsNoRuns(t *testing.T) {
 
 func TestJobsPerTurnAreCapped(t *testing.T) {
 	_, use := newSchedule(t)
-	history := []store.Entry{{Role: store.User, Opens: true}, {Role: store.Assistant, Calls: slices.Repeat([]store.Call{{Name: "schedule"}}, maxJobsPerTurn+2)}}
-	history = append(history, store.Entry{Role: store.Tool, Text: "error: a refusal does not count"})
-	inTurn := func() *Call { return &Call{Origin: newCall().Origin, History: history} }
-	for i := range maxJobsPerTurn {
-		use(inTurn(), createWeather, jobCreated)
-		history = append(history, store.Entry{Role: store.Tool, Answers: i + 1, Text: jobCreated})
-	}
-	use(inTurn(), createWeather, "error: one turn can create 20")
-	history = append(history, store.Entry{Role: store.User, Opens: true})
-	use(inTurn(), createWeather, jobCreated)
+	use(&Call{Origin: newCall().Origin, JobsMade: maxJobsPerTurn - 1}, createWeather, jobCreated)
+	use(&Call{Origin: newCall().Origin, JobsMade: maxJobsPerTurn}, createWeather, "error: one turn can create 20")
 }
 
 func TestHostCommandsAreApprovedAtCreationAndAtEachChange(t *testing.T) {

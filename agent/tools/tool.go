@@ -73,7 +73,8 @@ type Call struct {
 	// Subagent is the session of the one that calls, if it is one.
 	Subagent store.SessionID
 	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
-	Run *store.Run
+	Run      *store.Run
+	JobsMade int // by the turn so far
 	// History is the conversation up to this call, which must not be changed.
 	History   []store.Entry
 	MaxUpload int64 // the largest file that the chat takes

@@ -18,6 +18,7 @@ import (
 	"magpie/skills/mcp"
 	"magpie/skills/packs"
 	"magpie/skills/routines"
+	"magpie/scheduler"
 	"magpie/store"
 )
 
@@ -68,7 +69,7 @@ func (w *wiring) wireMemory() {
 		Documents:   document.Reader{Hidden: cfg.hidden()},
 		Spool:       w.router.Channels.Spool,
 		Reflect:     cfg.Memory.Reflect,
-		Kinds:       []string{string(genes.Kind), string(goal.Kind)},
+		Kinds:       []string{string(genes.Kind), string(goal.Kind), scheduler.PastKind},
 		Erase:       w.router.Erase,
 		Wipe: func(scope store.ID) error {
 			return errors.Join(w.shell.Forget(context.Background(), scope), w.browsers.Forget(context.Background(), string(scope)), assistant.Workspaces.Wipe(string(scope)))
