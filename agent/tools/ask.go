@@ -39,12 +39,13 @@ func Ask() Tool {
 			letter.Markdown = true
 			for i, option := range options {
 				// The number makes typing it an answer, and keeps a button from ever sending a command.
-				option = strings.Join(strings.Fields(option), " ")
+				option = charset.OneLine(option)
 				choice := fmt.Sprintf("%d. %s", i+1, option)
 				letter.Text += "\n" + choice
 				letter.Buttons = append(letter.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
 			}
-			if call.Answer = &letter; call.Origin.Address.Group {
+			call.Answer = &letter
+			if call.Origin.Address.Group {
 				call.Records = append(call.Records, Awaited.Put(call.Origin.Account, call.Origin.Address.Key(), true).For(10*time.Minute))
 			}
 			return "The question is shown, with its options numbered from 1.", nil

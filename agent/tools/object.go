@@ -3,9 +3,6 @@ package tools
 import (
 	"encoding/json"
 	"errors"
-	"path"
-
-	"github.com/sashabaranov/go-openai/jsonschema"
 )
 
 // Object is an argument that is a JSON object with names of the model's choosing.
@@ -13,6 +10,14 @@ type Object struct{ text string }
 
 // String is the object as JSON, or "" if it is absent.
 func (o Object) String() string { return o.text }
+
+// Decode reads the members into a map or a struct, which an absent object leaves as it is.
+func (o Object) Decode(members any) error {
+	if o.text == "" {
+		return nil
+	}
+	return json.Unmarshal([]byte(o.text), members)
+}
 
 // UnmarshalJSON also takes the object as a string, which is how some models send one.
 func (o *Object) UnmarshalJSON(data []byte) error {
@@ -30,21 +35,4 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 		o.text = string(data)
 	}
 	return nil
-}
-
-// inline puts definitions in the place of references to them, which several providers refuse.
-func inline(d jsonschema.Definition, defined map[string]jsonschema.Definition) jsonschema.Definition {
-	if name := path.Base(d.Ref); name == "Object" {
-		return jsonschema.Definition{Type: jsonschema.Object, Description: d.Description, AdditionalProperties: true}
-	} else if target, known := defined[name]; known {
-		target.Description = d.Description
-		d = target
-	}
-	if d.Defs = nil; d.Items != nil {
-		d.Items = new(inline(*d.Items, defined))
-	}
-	for name, property := range d.Properties {
-		d.Properties[name] = inline(property, defined)
-	}
-	return d
 }

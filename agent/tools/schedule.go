@@ -122,7 +122,8 @@ func changeJob(ctx context.Context, jobs *scheduler.Scheduler, call *Call, args 
 		result = "Started, and it reports by itself: " + job.Text
 	case "cancel":
 		job, effects, err = jobs.Cancel(ctx, call.Origin, call.Owner, args.ID)
-		if result = "Cancelled: " + job.Text; call.Scheduled && (call.Run == nil || call.Run.Job == job.ID) {
+		result = "Cancelled: " + job.Text
+		if call.Scheduled && (call.Run == nil || call.Run.Job == job.ID) {
 			effects.Interrupts = nil // a run that cancels its own job still gets to answer
 		}
 	default:

@@ -1,21 +1,13 @@
 // Package tools holds what the model can do. A tool is a typed function; its schema is generated from its arguments.
+//
+// Start at Tool and Call, and then at New in arguments.go. The packages below this one each hold a family of tools.
 package tools
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
-	"reflect"
-	"slices"
-	"strings"
-	"sync"
 
-	"github.com/sashabaranov/go-openai/jsonschema"
-
-	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/picture"
 	"magpie/internal/redact"
@@ -67,9 +59,10 @@ type Tool struct {
 // Call is the setting of one call.
 type Call struct {
 	Origin    store.Origin
-	Owner     bool // the principal is an owner
-	Admin     bool // of a command: its sender may change things for everyone in the chat
-	Scheduled bool // the turn is a job's run
+	Owner     bool            // the principal is an owner
+	Admin     bool            // of a command: its sender may change things for everyone in the chat
+	Scheduled bool            // the turn is a job's run
+	Session   store.SessionID // of the turn
 	// Subagent is the session of the one that calls, if it is one.
 	Subagent store.SessionID
 	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
@@ -108,6 +101,13 @@ func (c *Call) Show(ctx context.Context, content io.ReaderAt, size int64) error 
 		c.Pictures = append(c.Pictures, store.Picture{Sum: sum, Type: mediaType})
 	}
 	return err
+}
+
+// Send adds a letter with a file from the spool. The caption is Markdown.
+func (c *Call) Send(file *store.File, caption string) {
+	letter := c.Origin.Reply(caption)
+	letter.Markdown, letter.File = true, file
+	c.Outbox = append(c.Outbox, letter)
 }
 
 // Source gives the tools that come and go, for one turn. It is called before each request and each call, so it must be quick.
@@ -156,92 +156,4 @@ func (t Tool) In(group Group) Tool {
 func (t Tool) OnDemand(summary string) Tool {
 	t.Summary = summary
 	return t
-}
-
-// intentArg is an argument of every tool: what the model is doing, in its own words, for the person to see.
-const intentArg = "_intent"
-
-// Intent returns a call's intent as one short line, or "".
-func Intent(args string) string {
-	var fields struct {
-		Intent string `json:"_intent"`
-	}
-	_ = json.Unmarshal([]byte(args), &fields) // the call's own error says what is wrong
-	return charset.Head(strings.Join(strings.Fields(fields.Intent), " "), 200)
-}
-
-// New declares a tool whose arguments are the fields of A. The tags description and enum
-// document a field, and omitempty makes it optional.
-func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
-	shape := shapeOf[A]()
-	return Tool{Name: name, Doc: doc, Schema: shape.schema, Class: class,
-		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
-			var args A
-			if err := decode(raw, shape.definition, &args); err != nil {
-				return "", err
-			}
-			return run(ctx, call, args)
-		}}
-}
-
-// shape is what follows from the type of a tool's arguments.
-type shape struct {
-	definition *jsonschema.Definition
-	schema     json.RawMessage // as offered, with the intent
-}
-
-// shapes holds each type's, as some tools are declared anew for every turn.
-var shapes sync.Map
-
-func shapeOf[A any]() shape {
-	of := reflect.TypeFor[A]()
-	if known, ok := shapes.Load(of); ok {
-		return known.(shape)
-	}
-	var zero A
-	definition, err := jsonschema.GenerateSchemaForType(zero)
-	var schema []byte
-	if err == nil {
-		*definition = inline(*definition, definition.Defs)
-		offered := *definition
-		offered.Properties = map[string]jsonschema.Definition{intentArg: {Type: jsonschema.String}}
-		maps.Copy(offered.Properties, definition.Properties)
-		schema, err = json.Marshal(&offered)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("tools: the arguments %v have no schema: %v", of, err))
-	}
-	shapes.Store(of, shape{definition, schema})
-	return shape{definition, schema}
-}
-
-// decode holds arguments to their definition. Models fill the optional ones with empty values, which mean absent.
-func decode(raw string, definition *jsonschema.Definition, args any) error {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(raw), &fields); err != nil && strings.TrimSpace(raw) != "" {
-		return fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
-	}
-	for _, name := range definition.Required {
-		if value := string(fields[name]); value == "" || value == "null" {
-			return fmt.Errorf("the argument %s is missing", name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		_, known := definition.Properties[name]
-		empty := slices.Contains([]string{`null`, `""`, `0`, `false`, `[]`, `{}`}, string(fields[name]))
-		if empty && !slices.Contains(definition.Required, name) || name == intentArg {
-			delete(fields, name)
-		} else if !known {
-			return fmt.Errorf("there is no argument %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(definition.Properties)), ", "))
-		}
-	}
-	cleaned, err := json.Marshal(fields)
-	if err == nil {
-		err = json.Unmarshal(cleaned, args)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		name, _, _ := strings.Cut(wrong.Field, ".")
-		return fmt.Errorf("the argument %s does not fit its type, %s", name, definition.Properties[name].Type)
-	}
-	return err
 }

@@ -14,11 +14,11 @@ import (
 	"magpie/agent/memory"
 	"magpie/agent/tools"
 	"magpie/internal/document"
+	"magpie/scheduler"
 	"magpie/skills/components"
 	"magpie/skills/mcp"
 	"magpie/skills/packs"
 	"magpie/skills/routines"
-	"magpie/scheduler"
 	"magpie/store"
 )
 
@@ -51,8 +51,8 @@ func (w *wiring) wireSkills() {
 	assistant.Tools = append(assistant.Tools, library.Tool(), registry.Tool(), routines.Tool())
 	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
 	assistant.SkillFolders, assistant.Routine = library.Folders, routines.Load
-	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Skills, Notes: func(ctx context.Context, m hook.Message) string {
-		return library.Hints(ctx, m.Origin, m.Workspace, m.Text)
+	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Skills, Notes: func(_ context.Context, m hook.Message) string {
+		return library.Hints(m.Workspace, m.Text)
 	}})
 	assistant.AwaitTool, assistant.WatchEnded = clients.Await, registry.Ended
 	w.addCommands("", routines.Command(assistant.Workspaces))

@@ -13,12 +13,14 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	"magpie/internal/web"
 )
 
 // CheckURL refuses every address that is not plainly one of the web's.
 func CheckURL(address string) error {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" {
+	if err != nil || !web.IsHTTP(parsed) {
 		return errors.New("the browser opens only whole addresses that begin with http:// or https://")
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"magpie/internal/charset"
+	"magpie/internal/web"
 )
 
 const (
@@ -91,7 +92,7 @@ func prepare(profile string) error {
 }
 
 // launch starts a browser, which outlives ctx.
-func launch(ctx context.Context, profile string, dial Dial) (*Browser, error) {
+func launch(ctx context.Context, profile string, dial web.Dial) (*Browser, error) {
 	path, err := Find()
 	if err != nil {
 		return nil, err

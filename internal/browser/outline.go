@@ -93,7 +93,8 @@ func (o *outliner) write(ctx context.Context, f *frame, indent string) error {
 }
 
 func (o *outliner) writeFrame(ctx context.Context, iframe *element, indent string) bool {
-	if o.frames++; o.frames > maxFrames {
+	o.frames++
+	if o.frames > maxFrames {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, frameTime)

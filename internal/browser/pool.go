@@ -1,5 +1,6 @@
 // Package browser drives Chromium: one process and one lasting profile for each workspace.
 // Chromium takes its orders over a pipe, and reaches the network only through Config.Dial.
+// Start at Pool.run, and then at what a Browser does, in actions.go and outline.go.
 package browser
 
 import (
@@ -9,13 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"magpie/internal/web"
 )
 
 const (
@@ -34,16 +36,13 @@ var (
 	errCrashed  = errors.New("the browser crashed; open the page again")
 )
 
-// Dial makes a connection for a page, or refuses to. The address's host is not yet resolved.
-type Dial func(ctx context.Context, network, address string) (net.Conn, error)
-
 // Config is what a Pool needs.
 type Config struct {
 	// Profiles is the folder of all profiles. They hold logins, so no sandbox may see it.
 	Profiles string
 	// Dial holds the address rule. Any process on this machine with a network can use it through
 	// the proxy while a browser runs, so it must allow no more than such a process may have.
-	Dial Dial
+	Dial web.Dial
 }
 
 // Pool starts browsers on first use, and closes them when they are idle or their place is needed.
@@ -102,7 +101,8 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 	defer p.free(s)
 	if s.browser != nil && s.browser.usable.Err() != nil {
 		s.browser.close()
-		if s.browser = nil; !start {
+		s.browser = nil
+		if !start {
 			return errCrashed
 		}
 	}

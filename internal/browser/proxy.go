@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"magpie/internal/web"
+	"magpie/store"
 )
 
 const (
@@ -33,7 +36,7 @@ const (
 // plain connection to a name that Chromium has not resolved.
 type proxy struct {
 	listener net.Listener
-	dial     Dial
+	dial     web.Dial
 	stop     context.CancelFunc
 	serving  sync.WaitGroup
 
@@ -41,7 +44,7 @@ type proxy struct {
 	failures map[string]error // by host, since Chromium reports them all alike
 }
 
-func newProxy(dial Dial) (*proxy, error) {
+func newProxy(dial web.Dial) (*proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -59,7 +62,7 @@ func (p *proxy) serve(ctx context.Context) {
 		client, err := p.listener.Accept()
 		if err != nil { // closed, or out of descriptors for now
 			<-places
-			_ = pause(ctx, time.Second)
+			store.Sleep(ctx, time.Second)
 			continue
 		}
 		p.serving.Go(func() {
@@ -82,13 +85,15 @@ func (p *proxy) tunnel(ctx context.Context, client net.Conn) {
 
 	late := time.AfterFunc(greetTime, hangUp)
 	host, port, err := greet(client)
-	if late.Stop(); err != nil {
+	late.Stop()
+	if err != nil {
 		return
 	}
 	dialing, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
 	server, err := p.dial(dialing, "tcp", net.JoinHostPort(host, port))
-	if p.record(host, err); err != nil {
+	if err != nil {
+		p.record(host, err)
 		_ = reply(client, socksRefused) // the connection ends either way
 		return
 	}
@@ -117,7 +122,8 @@ func greet(client io.ReadWriter) (host, port string, err error) {
 	if hello[0] != socksVersion {
 		return "", "", errors.New("not SOCKS5")
 	}
-	if read(hello[1]); err == nil {
+	read(hello[1]) // the ways of signing in that it offers
+	if err == nil {
 		_, err = client.Write([]byte{socksVersion, socksNoAuth})
 	}
 	request := read(5)
@@ -137,9 +143,6 @@ func reply(client io.Writer, code byte) error {
 func (p *proxy) record(host string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil {
-		return
-	}
 	if len(p.failures) >= maxFailures {
 		clear(p.failures)
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/network"
+
+	"magpie/store"
 )
 
 const (
@@ -22,8 +24,8 @@ func (b *Browser) settle(ctx context.Context) error {
 	start := time.Now()
 	loaded := start
 	for {
-		if err := pause(ctx, pollTime); err != nil {
-			return err
+		if !store.Sleep(ctx, pollTime) {
+			return ctx.Err()
 		}
 		top, err := b.current()
 		if err != nil {
@@ -36,7 +38,8 @@ func (b *Browser) settle(ctx context.Context) error {
 		case replaced:
 			start, loaded = time.Now(), time.Now()
 		case loading || !complete:
-			if loaded = time.Now(); time.Since(start) > loadTime {
+			loaded = time.Now()
+			if time.Since(start) > loadTime {
 				b.mu.Lock()
 				defer b.mu.Unlock()
 				b.note("The page is still loading.")
@@ -55,17 +58,9 @@ func (t *tab) state() (loading, replaced bool, active time.Time) {
 	defer b.mu.Unlock()
 	// An old request is a stream, or has ended in another process.
 	maps.DeleteFunc(t.requests, func(_ network.RequestID, start time.Time) bool { return time.Since(start) > busyTime })
-	if active = t.active; len(t.requests) > 0 {
+	active = t.active
+	if len(t.requests) > 0 {
 		active = time.Now()
 	}
 	return t.loading, b.opening > 0 || len(b.tabs) == 0 || b.tabs[len(b.tabs)-1] != t, active
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

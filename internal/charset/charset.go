@@ -1,4 +1,5 @@
-// Package charset turns files, as people save them, into UTF-8.
+// Package charset turns files, as people save them, into UTF-8, and cuts and shows text without breaking
+// or hiding a character. Start at Decode.
 package charset
 
 import (
@@ -40,15 +41,4 @@ func damagedUTF8(data []byte) bool {
 	}
 	other, _ := simplifiedchinese.GB18030.NewDecoder().Bytes(data) // it replaces what it cannot read
 	return bad <= bytes.Count(other, []byte("\uFFFD"))
-}
-
-// Head is the longest start of text that has at most limit bytes and ends between characters.
-func Head(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return text[:limit]
 }

@@ -80,3 +80,15 @@ func TestDecodeLines(t *testing.T) {
 		}
 	}
 }
+
+func TestCutsFallBetweenCharacters(t *testing.T) {
+	const text = " 北京\n\tis big "
+	for i, c := range [][2]string{
+		{Tail("北京", 5), "京"}, {Tail("北京", 2), ""}, {Tail("北京", 9), "北京"},
+		{text[Start(text, 6):], text[4:]}, {OneLine(text), "北京 is big"}, {Brief(text, 5), "北"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("case %d: got %q, want %q", i, c[0], c[1])
+		}
+	}
+}

@@ -44,7 +44,8 @@ type capped struct {
 
 func (c *capped) Read(p []byte) (int, error) {
 	n, err := c.r.Read(p)
-	if c.read += int64(n); c.read > c.limit {
+	c.read += int64(n)
+	if c.read > c.limit {
 		return 0, bombError(c.limit)
 	}
 	return n, err
@@ -124,7 +125,8 @@ func (s source) list(members iter.Seq2[member, error]) (Document, error) {
 		if err != nil {
 			return Document{}, unpackError("archive", err)
 		}
-		if count++; count <= maxListed {
+		count++
+		if count <= maxListed {
 			fmt.Fprintf(&lines, "%s (%d bytes)\n", m.name, m.size)
 		}
 	}

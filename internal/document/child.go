@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"magpie/internal/charset"
+	"magpie/internal/recent"
 	"magpie/internal/sandbox"
 )
 
@@ -83,6 +84,9 @@ func takeTurn(ctx context.Context) (release func(), err error) {
 	}
 }
 
+// results spares a parse for each further page of a long text. Only someone who holds the same bytes can get at one.
+var results = recent.Cache[Document]{Life: 2 * time.Minute, Room: 4}
+
 // parse answers req from the recent results, or else from a parser.
 func (r Reader) parse(ctx context.Context, req request, content *io.SectionReader) (Document, error) {
 	header, err := json.Marshal(req)
@@ -96,14 +100,14 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 	if _, err := io.Copy(found, input()); err != nil {
 		return Document{}, err
 	}
-	key := digest(found.Sum(nil))
-	if doc, ok := recent.get(key); ok {
+	key := recent.Key(found.Sum(nil))
+	if doc, ok := results.Get(key); ok {
 		return doc, nil
 	}
 	doc, err := r.spawn(ctx, io.TeeReader(input(), sent))
 	// A file that was rewritten meanwhile must not answer for someone else's copy of its old content.
-	if err == nil && digest(sent.Sum(nil)) == key {
-		recent.put(key, doc)
+	if err == nil && recent.Key(sent.Sum(nil)) == key {
+		results.Put(key, doc, 1)
 	}
 	return doc, err
 }

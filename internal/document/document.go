@@ -2,6 +2,7 @@
 //
 // Plain text is decoded in this process. Every other format needs a parser, which runs in a
 // sandboxed copy of this binary that gets the file on its standard input and nothing else.
+// Start at Reader.Read, then child.go for that process, and source.read for the formats.
 package document
 
 import (

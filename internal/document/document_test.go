@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -135,31 +134,6 @@ func TestThirdParserWaitsAndRecentResultsNeedNone(t *testing.T) {
 	if _, err := read(zipOf("a.txt", "other"), "a.txt"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("other content: got %v", err)
 	}
-}
-
-func TestCacheDropsTheLeastUsedAndThenAll(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var c cache
-		has := func(key byte) bool { _, ok := c.get(digest{key}); return ok }
-		for key := range byte(keptResults + 1) {
-			c.put(digest{key}, Document{})
-			has(0)
-		}
-		if has(1) || !has(2) {
-			t.Error("the wrong result was dropped")
-		}
-		for range 3 {
-			time.Sleep(keptFor - time.Second)
-			if !has(0) {
-				t.Error("a result in use expired")
-			}
-		}
-		time.Sleep(keptFor)
-		synctest.Wait()
-		if len(c.entries) > 0 {
-			t.Errorf("%d results are left", len(c.entries))
-		}
-	})
 }
 
 func TestReplyIsBoundedAgain(t *testing.T) {

@@ -105,7 +105,8 @@ func (w word) heading(p *element) (level int) {
 	const bodyText = 9
 	for _, e := range w.lineage(p) {
 		if outline := e.child("pPr", "outlineLvl"); outline.exists() {
-			if level = outline.number("val"); level >= bodyText {
+			level = outline.number("val")
+			if level >= bodyText {
 				return 0
 			}
 			return min(level+1, 6)

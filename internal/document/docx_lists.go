@@ -67,7 +67,8 @@ func (l *lists) next(id string, level int) string {
 // levelRule returns how a level is labelled and its first number.
 func levelRule(instance, definition *element, level int) (rule *element, start int) {
 	override := atLevel(instance, "lvlOverride", level)
-	if rule = override.child("lvl"); !rule.exists() {
+	rule = override.child("lvl")
+	if !rule.exists() {
 		rule = atLevel(definition, "lvl", level)
 	}
 	if first := override.child("startOverride"); first.exists() {

@@ -58,7 +58,8 @@ func readHTML(data []byte, from origin) (string, error) {
 	}
 	text := cmp.Or(strings.TrimSpace(string(markdown)), "[The page shows no text. It may need a browser to run its scripts.]")
 	first, _, _ := strings.Cut(text, "\n")
-	if title = strings.Join(strings.Fields(title), " "); title != "" && strings.TrimLeft(first, "# ") != title {
+	title = charset.OneLine(title)
+	if title != "" && strings.TrimLeft(first, "# ") != title {
 		text = "# " + title + "\n\n" + text
 	}
 	return text, nil

@@ -96,7 +96,8 @@ func gridSize(table *html.Node) int {
 				widths[i] += span(cell, "colspan")
 				width = max(width, widths[i])
 			}
-			if height = max(height, bottom); width >= huge || bottom-y >= 1000 || width*height >= huge*huge>>10 {
+			height = max(height, bottom)
+			if width >= huge || bottom-y >= 1000 || width*height >= huge*huge>>10 {
 				return huge * huge
 			}
 		}

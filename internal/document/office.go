@@ -164,7 +164,11 @@ func (e *element) all(name string) iter.Seq[*element] {
 
 func (e *element) visit(name string, yield func(*element) bool) bool {
 	for _, c := range e.Children {
-		if c.name() == name && !yield(c) || c.name() != name && !c.visit(name, yield) {
+		if c.name() == name {
+			if !yield(c) {
+				return false
+			}
+		} else if !c.visit(name, yield) {
 			return false
 		}
 	}

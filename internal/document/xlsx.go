@@ -20,7 +20,8 @@ const maxCalculated = 4 << 20
 func readXLSX(archive *zip.Reader, data []byte) (string, error) {
 	var unpacked uint64
 	for _, f := range archive.File {
-		if unpacked += min(f.UncompressedSize64, maxUnpacked+1); unpacked > maxUnpacked {
+		unpacked += min(f.UncompressedSize64, maxUnpacked+1)
+		if unpacked > maxUnpacked {
 			return "", bombError(maxUnpacked)
 		}
 	}

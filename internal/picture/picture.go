@@ -1,4 +1,4 @@
-// Package picture makes copies of images that a model's provider accepts.
+// Package picture makes copies of images that a model's provider accepts. Start at Shrink.
 package picture
 
 import (
@@ -72,7 +72,8 @@ func shrink(file *io.SectionReader, f format) (data []byte, mediaType string, er
 		return nil, "", f.unreadable(errors.New("it has no pixels"))
 	}
 	size, turn := source.Bounds().Size(), f.orientation(file)
-	if f.mediaType != "" && file.Size() <= maxBytes && turn == upright && fitted(size) == size && padded(size) == size && opaque(source) {
+	accepted := f.mediaType != "" && file.Size() <= maxBytes && fitted(size) == size && padded(size) == size
+	if accepted && turn == upright && opaque(source) {
 		if data, err = io.ReadAll(fromStart(file)); err != nil {
 			return nil, "", f.unreadable(err)
 		}

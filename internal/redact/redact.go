@@ -1,4 +1,5 @@
-// Package redact keeps known secrets out of logs, chats and prompts.
+// Package redact keeps known secrets out of logs, chats and prompts. Start at Secrets.
+// Credentials masks the secrets that nobody has named, by how they look.
 package redact
 
 import (

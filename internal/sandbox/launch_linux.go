@@ -55,7 +55,7 @@ func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), 
 		answers.Close()
 		switch {
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
+			return nil, context.Cause(ctx)
 		case err != nil:
 			return nil, fmt.Errorf("the sandbox's supervisor did not start: %w", errors.Join(exit, err))
 		}

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"syscall"
 	"time"
 )
 
@@ -36,7 +36,7 @@ func Run(ctx context.Context, spec Spec) (Result, error) {
 // For a program that is not installed the error wraps exec.ErrNotFound.
 func Start(ctx context.Context, spec Spec) (*Process, error) {
 	if spec.Host {
-		spec.Limits = Limits{}
+		spec.Limits = Limits{Output: spec.Limits.Output}
 	} else if err := Check(); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 }
 
 // Wait returns once the whole tree is gone and its output is written. A status other than zero
-// is not an error. If the context ended the program, the error is the context's.
+// is not an error. If the context ended the program, the error is the context's cause.
 func (p *Process) Wait() (Result, error) {
 	<-p.done
 	return p.result, p.err
@@ -62,7 +62,7 @@ type job struct {
 }
 
 func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
-	if err := ctx.Err(); err != nil {
+	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
 	temp, err := makeTemp()
@@ -94,7 +94,7 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 		if output.passed {
 			p.result.Exceeded = "the output limit of " + size(output.limit)
 		}
-		p.err = cmp.Or(ctx.Err(), p.err, output.err)
+		p.err = cmp.Or(context.Cause(ctx), p.err, output.err)
 	}()
 	return p, nil
 }
@@ -151,10 +151,11 @@ func plan(spec Spec, temp string, landlock int) (job, error) {
 	}, err
 }
 
-const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// SystemPath is the PATH of a sandboxed program.
+const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 func cleanEnv(dir, temp string, host bool) []string {
-	path := systemPath
+	path := SystemPath
 	if host {
 		path = cmp.Or(os.Getenv("PATH"), path)
 	}
@@ -183,54 +184,10 @@ func lookPath(name, dir string, env []string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// meter passes a program's output on, and stops the program when there is too much or a writer fails.
-type meter struct {
-	limit int64
-	stop  func()
-
-	mu      sync.Mutex
-	written int64
-	passed  bool
-	err     error
-}
-
-// connect gives one writer one pipe, which keeps the order of the two streams.
-func (m *meter) connect(cmd *exec.Cmd, stdout, stderr io.Writer) {
-	cmd.Stdout, cmd.Stderr = &stream{m, stdout}, &stream{m, stderr}
-	defer func() { _ = recover() }() // writers that cannot be compared count as different
-	if stdout == stderr {
-		cmd.Stderr = cmd.Stdout
+// exitStatus gives a status as a shell would.
+func exitStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
 	}
-}
-
-type stream struct {
-	*meter
-	to io.Writer
-}
-
-func (s *stream) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	kept := p
-	if s.limit > 0 && s.written+int64(len(p)) > s.limit {
-		kept, s.passed = p[:s.limit-s.written], true
-		s.stop()
-	}
-	s.written += int64(len(kept))
-	if s.to != nil && s.err == nil && len(kept) > 0 {
-		if _, err := s.to.Write(kept); err != nil {
-			s.err = fmt.Errorf("cannot keep the program's output: %w", err)
-			s.stop()
-		}
-	}
-	return len(p), nil
-}
-
-// size writes a number of bytes for a person.
-func size(n int64) string {
-	value, units := float64(n), []string{"bytes", "KB", "MB", "GB", "TB"}
-	for value >= 1024 && len(units) > 1 {
-		value, units = value/1024, units[1:]
-	}
-	return fmt.Sprintf("%.4g %s", value, units[0])
+	return status.ExitStatus()
 }

@@ -40,7 +40,8 @@ func newQuota(j job) quota {
 }
 
 func (q *quota) startFrom(used int64) {
-	if q.ceiling = q.limit; used > q.limit {
+	q.ceiling = q.limit
+	if used > q.limit {
 		q.ceiling = used + headroom
 	}
 }
@@ -144,7 +145,8 @@ func (t *tally) addFolder(parent int, name string) {
 	defer dir.Close()
 	for {
 		names, err := dir.Readdirnames(256)
-		if t.left -= len(names); err != nil || t.left < 0 {
+		t.left -= len(names)
+		if err != nil || t.left < 0 {
 			return
 		}
 		for _, name := range names {

@@ -45,7 +45,7 @@ func playDaemon(script string, host bool) {
 
 func daemon(t *testing.T, script, where string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), Self(), script, where)
-	cmd.Env = []string{"PART=daemon", "PATH=" + systemPath, "KEY=canary", "TMPDIR=" + t.TempDir()}
+	cmd.Env = []string{"PART=daemon", "PATH=" + SystemPath, "KEY=canary", "TMPDIR=" + t.TempDir()}
 	return cmd
 }
 
@@ -71,7 +71,7 @@ func needSandbox(t testing.TB) {
 
 func need(t *testing.T, program string) {
 	t.Helper()
-	if _, err := lookPath(program, "/", []string{"PATH=" + systemPath}); err != nil {
+	if _, err := lookPath(program, "/", []string{"PATH=" + SystemPath}); err != nil {
 		t.Skip(err)
 	}
 }
@@ -180,7 +180,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	t.Parallel()
 	var out bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), Self())
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", []string{"PATH=" + systemPath, "GORACE=atexit_sleep_ms=0"}, &out, &out
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", []string{"PATH=" + SystemPath, "GORACE=atexit_sleep_ms=0"}, &out, &out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	startUnder(t, ifCall(always(refuse), unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_PIDFD_GETFD), cmd)
 	if err := cmd.Wait(); err != nil {

@@ -1,5 +1,8 @@
 // Package sandbox runs programs under the kernel's confinement. The binary re-executes
 // itself to do so, and needs no root, container or other program.
+//
+// Start at Spec and Start. On Linux, launch starts a supervisor (Main), which confines the program (spawn) with
+// Landlock (view) and seccomp (filter), answers the calls that the filter cannot judge (mediate) and polls the limits.
 package sandbox
 
 import "io"
@@ -18,7 +21,7 @@ type Spec struct {
 	Env      []string
 	Settings []Setting
 	Limits   Limits
-	// Host runs the program unconfined, as the daemon's user and with no Limits. It still gets a clean environment,
+	// Host runs the program unconfined, as the daemon's user and with no limit but that on Output. It still gets a clean environment,
 	// and its tree still ends with it. This works where there is no sandbox.
 	Host bool
 

@@ -41,11 +41,18 @@ func RemoveAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
-	if parent, err := os.OpenRoot(filepath.Dir(path)); err == nil {
-		unlock(parent, filepath.Base(path))
-		parent.Close()
+	parent, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return err
 	}
-	return os.RemoveAll(path)
+	defer parent.Close()
+	return RemoveAllIn(parent, filepath.Base(path))
+}
+
+// RemoveAllIn is RemoveAll within a root.
+func RemoveAllIn(root *os.Root, path string) error {
+	unlock(root, path)
+	return root.RemoveAll(path)
 }
 
 // unlock makes a folder and those below it writable, as far as it can. It follows no link.

@@ -196,7 +196,8 @@ func (r *rules) allow(path string, rights uint64, flags int) {
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		rights &= fileRights
 	}
-	if rights &= r.handled; rights == 0 {
+	rights &= r.handled
+	if rights == 0 {
 		return
 	}
 	if err := ll.LandlockAddPathBeneathRule(r.fd, &ll.PathBeneathAttr{AllowedAccess: rights, ParentFd: fd}, 0); err != nil {

@@ -1,4 +1,4 @@
-// Package web decides where a request that the model makes may go.
+// Package web decides where a request that the model makes may go, and makes it. Start at Guard.DialContext.
 package web
 
 import (

@@ -140,7 +140,8 @@ func splitName(name string) (stem, extension string) {
 	if strings.Trim(name, ".") == "" {
 		return "file", ""
 	}
-	if extension = path.Ext(name); len(extension) > 16 || extension == name {
+	extension = path.Ext(name)
+	if len(extension) > 16 || extension == name {
 		extension = ""
 	}
 	stem = strings.TrimSuffix(name, extension)

@@ -6,13 +6,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"magpie/internal/sandbox"
 )
 
 // File describes a file of a workspace.
@@ -24,7 +25,7 @@ type File struct {
 
 // walk visits the regular files that are not hidden, nor in a hidden folder.
 func (w *Workspace) walk(visit func(path string, entry fs.DirEntry) error) error {
-	return fs.WalkDir(w.own.root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	return Walk(w.own.root, ".", func(path string, entry fs.DirEntry, err error) error {
 		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
 		switch {
 		case err != nil:
@@ -69,6 +70,11 @@ func (w *Workspace) Remove(path string) error {
 	return explain(path, err)
 }
 
+// RemoveAll deletes a folder of the workspace's own, with all that it holds.
+func (w *Workspace) RemoveAll(folder string) error {
+	return explain(folder, sandbox.RemoveAllIn(w.own.root, folder))
+}
+
 // Adopt gives the workspace the files of another, which keeps them too, and their
 // originals. Those whose paths are taken by other content go under folder.
 func (w *Workspace) Adopt(other *Workspace, folder string) error {
@@ -106,12 +112,7 @@ func (w *Workspace) KeepPicture(data []byte) (string, error) {
 
 // Picture returns a kept picture, or nil if it is gone or was changed.
 func (w *Workspace) Picture(sum string) []byte {
-	file, _, err := w.Open(path.Join(pictures, sum))
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, 8<<20))
+	data, err := w.ReadFile(path.Join(pictures, sum), 8<<20)
 	if err != nil || fmt.Sprintf("%x", sha256.Sum256(data)) != sum {
 		return nil
 	}

@@ -69,16 +69,3 @@ func measure(root *os.Root) (bytes int64) {
 	eachFile(root, ".", func(_ string, info fs.FileInfo) { bytes += info.Size() })
 	return bytes
 }
-
-// eachFile visits the regular files below a folder, hidden ones too. It passes over
-// what it cannot read, since a command may delete or lock anything at any time.
-func eachFile(root *os.Root, folder string, visit func(path string, info fs.FileInfo)) {
-	_ = fs.WalkDir(root.FS(), folder, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			if info, err := entry.Info(); err == nil {
-				visit(path, info)
-			}
-		}
-		return nil
-	})
-}

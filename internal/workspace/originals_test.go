@@ -147,7 +147,7 @@ func TestSweepDeletesOldDraftsAndOutputs(t *testing.T) {
 	w, fresh := open(t, base, "tg:1"), draftPrefix+strings.Repeat("A", draftRandom)
 	for path, age := range map[string]time.Duration{
 		fresh: time.Hour, "a/" + draftPrefix + rand.Text()[:draftRandom]: 2 * day, ".draft-notes": 9 * day,
-		Outputs + "/new": 6 * day, Outputs + "/old": 8 * day, "old": 99 * day,
+		Outputs + "/new": 6 * day, Outputs + "/old": 8 * day, JobLogs + "/old.log": 8 * day, "old": 99 * day,
 	} {
 		must(t, w.Write(path, filler(1)))
 		must(t, os.Chtimes(filepath.Join(w.Dir(), path), time.Time{}, time.Now().Add(-age)))

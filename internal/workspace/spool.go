@@ -32,9 +32,6 @@ func (s Spool) Add(content io.Reader) (string, error) {
 	return name, writeFile(root, name, content)
 }
 
-// ErrTooLarge says that a file is over the limit given to Take.
-var ErrTooLarge = errors.New("the file is over the chat's limit")
-
 // Take copies a file of a workspace for sending.
 func (s Spool) Take(w *Workspace, path string, limit int64) (*store.File, error) {
 	file, info, err := w.Open(path)

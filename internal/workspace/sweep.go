@@ -11,15 +11,18 @@ import (
 	"time"
 )
 
-// Outputs is the hidden folder for tools' long results, which Sweep deletes after a week.
-const Outputs = ".outputs"
+// The hidden folders whose files Sweep deletes after a week.
+const (
+	Outputs = ".outputs" // tools' long results
+	JobLogs = ".jobs"    // background commands' output; none runs for that long
+)
 
 const (
 	day  = 24 * time.Hour
 	week = 7 * day
 )
 
-// Sweep deletes what has served its time in every workspace: drafts that a crash left, old Outputs,
+// Sweep deletes what has served its time in every workspace: drafts that a crash left, old Outputs and JobLogs,
 // and the originals of files that it found changed or gone a week ago. Call it daily.
 func (f Folders) Sweep() (failed error) {
 	// Glob passes over what it cannot read, as the folder of a daemon that has had no message yet.
@@ -27,8 +30,8 @@ func (f Folders) Sweep() (failed error) {
 	swept := map[string]bool{}
 	for _, dir := range dirs {
 		info, err := os.Stat(filepath.Join(string(f), dir))
-		// Originals expire even if their workspace was deleted.
-		if dir = strings.TrimSuffix(dir, originalsSuffix); err != nil || !info.IsDir() || swept[dir] {
+		dir = strings.TrimSuffix(dir, originalsSuffix) // originals expire even if their workspace was deleted
+		if err != nil || !info.IsDir() || swept[dir] {
 			continue
 		}
 		swept[dir] = true
@@ -62,7 +65,8 @@ func sweep(dir string) error {
 func sweepScratch(root *os.Root) (failed error) {
 	eachFile(root, ".", func(file string, info fs.FileInfo) {
 		age := time.Since(info.ModTime())
-		if age > day && isDraft(file) || age > week && strings.HasPrefix(file, Outputs+"/") {
+		output := strings.HasPrefix(file, Outputs+"/") || strings.HasPrefix(file, JobLogs+"/")
+		if age > day && isDraft(file) || age > week && output {
 			failed = errors.Join(failed, root.Remove(file))
 		}
 	})

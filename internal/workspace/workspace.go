@@ -1,9 +1,10 @@
 // Package workspace keeps each person's and each group's files in a folder of their own.
 // Every access goes through os.Root, so neither ".." nor a link leads out of it.
+//
+// Start at Workspace.Open and Write. paths.go says where a path leads, and originals.go keeps what people sent.
 package workspace
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,13 +13,24 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"magpie/internal/sandbox"
 )
+
+// ErrTooLarge says that a file is over the limit given to ReadFile or Spool.Take.
+var ErrTooLarge = errors.New("the file is over the chat's limit")
 
 // Folders is the folder that holds all workspaces.
 type Folders string
 
 // Open opens a scope's workspace, creating it if need be.
 func (f Folders) Open(scope string) (*Workspace, error) { return openDir(f.dirOf(scope)) }
+
+// Wipe deletes a scope's workspace, with its pictures and originals. Links are deleted, not followed.
+func (f Folders) Wipe(scope string) error {
+	dir := f.dirOf(scope)
+	return errors.Join(sandbox.RemoveAll(dir), sandbox.RemoveAll(dir+originalsSuffix))
+}
 
 // dirOf gives the scope "telegram:1001" the folder telegram/1001.
 func (f Folders) dirOf(scope string) string {
@@ -81,6 +93,23 @@ func (w *Workspace) Open(path string) (*os.File, fs.FileInfo, error) {
 	return file, info, explain(path, err)
 }
 
+// ReadFile reads a whole file, or fails with ErrTooLarge if that has more than limit bytes.
+func (w *Workspace) ReadFile(path string, limit int64) ([]byte, error) {
+	file, info, err := w.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder; give a file's name", path)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, explain(path, ErrTooLarge)
+	}
+	return data, explain(path, err)
+}
+
 func openFile(root *os.Root, path string) (*os.File, fs.FileInfo, error) {
 	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
 	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -123,72 +152,9 @@ func (w *Workspace) Write(path string, content io.Reader) error {
 	return explain(path, replace(in.root, draft, local))
 }
 
-func writeFile(root *os.Root, path string, content io.Reader) error {
-	draft, err := writeDraft(root, filepath.Dir(path), content)
-	if err != nil {
-		return err
-	}
-	defer discard(root, draft)
-	return replace(root, draft, path)
-}
-
-// replace gives a draft a file's name and mode.
-func replace(root *os.Root, draft, path string) error {
-	if old, err := root.Stat(path); err == nil {
-		if err := root.Chmod(draft, old.Mode().Perm()); err != nil {
-			return err
-		}
-	}
-	if err := root.Rename(draft, path); err != nil {
-		return err
-	}
-	syncFolder(root, filepath.Dir(path))
-	return nil
-}
-
-const (
-	draftPrefix = ".draft-"
-	draftRandom = 26 // the characters of a draft's name after the prefix
-)
-
-// isDraft tells our drafts from a person's ".draft-notes".
-func isDraft(path string) bool {
-	random, ok := strings.CutPrefix(filepath.Base(path), draftPrefix)
-	return ok && len(random) == draftRandom && random == strings.ToUpper(random)
-}
-
-// writeDraft puts content on disk in a new hidden file of a folder, and returns its path.
-func writeDraft(root *os.Root, folder string, content io.Reader) (string, error) {
-	if err := root.MkdirAll(folder, 0o700); err != nil {
-		return "", err
-	}
-	draft := filepath.Join(folder, draftPrefix+rand.Text()[:draftRandom])
-	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", err
-	}
-	if _, err = io.Copy(file, content); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		discard(root, draft)
-		return "", err
-	}
-	return draft, nil
-}
-
-func discard(root *os.Root, draft string) { _ = root.Remove(draft) }
-
 func exists(root *os.Root, path string) bool {
 	_, err := root.Lstat(path)
 	return err == nil
-}
-
-// syncFolder makes a new name survive a power cut, on the systems that can sync a folder.
-func syncFolder(root *os.Root, folder string) {
-	if dir, err := root.Open(folder); err == nil {
-		_, _ = dir.Sync(), dir.Close()
-	}
 }
 
 // explain words an error without the host's paths or the names of system calls.

@@ -2,16 +2,33 @@
 package yamlsize
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 
 	"go.yaml.in/yaml/v3"
 )
 
 const maxDepth = 32
 
-// Check refuses a text that is over limit bytes, as it stands or with its aliases written out, or that is nested too deeply.
-// Mistakes of syntax are left to the caller's decoder.
-func Check(text []byte, limit int) error {
+// Decode reads a text of up to limit bytes into a value, whose fields are the only keys that it may have.
+// An empty text leaves the value as it is.
+func Decode(text []byte, limit int, value any) error {
+	if err := check(text, limit); err != nil {
+		return err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(value); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// check refuses a text that is over limit bytes, as it stands or with its aliases written out, or that is nested too deeply.
+// Mistakes of syntax are left to the decoder.
+func check(text []byte, limit int) error {
 	if len(text) > limit {
 		return fmt.Errorf("it is over %d KB; shorten it", limit>>10)
 	}
@@ -24,7 +41,8 @@ func Check(text []byte, limit int) error {
 		if depth > maxDepth {
 			return fmt.Errorf("line %d: it is nested more than %d deep; flatten it", node.Line, maxDepth)
 		}
-		if room -= 1 + len(node.Value); room < 0 {
+		room -= 1 + len(node.Value)
+		if room < 0 {
 			return fmt.Errorf("it is over %d KB with its aliases written out; use fewer", limit>>10)
 		}
 		for _, child := range node.Content {

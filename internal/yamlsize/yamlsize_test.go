@@ -18,7 +18,7 @@ func TestCheck(t *testing.T) {
 		strings.Repeat("#", 1025): "over 1 KB; shorten",
 		"a: &x " + strings.Repeat("x", 400) + "\nb: [*x, *x]": "aliases",
 	} {
-		if got := fmt.Sprint(Check([]byte(text), 1<<10)); !strings.Contains(got, want) {
+		if got := fmt.Sprint(check([]byte(text), 1<<10)); !strings.Contains(got, want) {
 			t.Errorf("%.40q: got %s, want %s", text, got, want)
 		}
 	}

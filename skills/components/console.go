@@ -8,7 +8,6 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
-	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -79,8 +78,7 @@ func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) 
 	}
 	files, v := r.read(name)
 	info, room := c.info(call, v), maxShown
-	demands := r.demands(call.Origin.Lang, c, v)
-	info.Demands = demands[:len(demands)-1] // the last names the chat command
+	info.Demands = r.demands(call.Origin.Lang, c, v)
 	for _, path := range files.paths() {
 		data := files[path].data
 		file := SourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}
@@ -94,22 +92,14 @@ func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) 
 
 // Trust is /trust for an owner whom Describe has shown a hash. Its writes are in the call.
 func (r *Registry) Trust(ctx context.Context, call *tools.Call, name, hash string) error {
-	c, err := r.find(ctx, name)
+	c, _, v, err := r.findTrustable(ctx, name)
+	if v.hash != "" && v.hash != hash {
+		return ErrOtherHash
+	}
 	if err != nil {
 		return err
 	}
-	_, v := r.read(name)
-	if v.err != nil {
-		return i18n.Errorf("The component %s cannot run: %v", name, v.err)
-	}
-	if v.hash != hash {
-		return ErrOtherHash
-	}
-	if err := r.checkClash(ctx, name, v); err != nil {
-		return err
-	}
 	err = r.grant(ctx, call, &c, v)
-	c.Known = v.hash
-	call.Records = append(call.Records, c.save(), swapped.Delete("", name))
+	call.Records = append(call.Records, c.judged(v)...)
 	return err
 }

@@ -66,7 +66,8 @@ func (w *watcher) keep(ctx context.Context, lines []string) {
 		flooded = p.Dropped > 0
 		return store.Effects{}
 	})
-	if store.Nudge(w.arrived); flooded {
+	store.Nudge(w.arrived)
+	if flooded {
 		store.Sleep(ctx, w.pace.gather) // so that a program that never stops printing cannot keep the store busy
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
 )
 
 const (
@@ -123,7 +124,7 @@ func walk(dir string, visit func(root *os.Root, path string, info fs.FileInfo) e
 	}
 	defer root.Close()
 	entries, size := 0, int64(0)
-	return fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	return workspace.Walk(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
 		}
@@ -134,7 +135,9 @@ func walk(dir string, visit func(root *os.Root, path string, info fs.FileInfo) e
 		if err != nil {
 			return err
 		}
-		if entries, size = entries+1, size+info.Size(); entries > maxEntries || size > maxFolderBytes {
+		entries++
+		size += info.Size()
+		if entries > maxEntries || size > maxFolderBytes {
 			return fmt.Errorf("it has more than %d files and folders or %d MB; list libraries under dependencies", maxEntries, maxFolderBytes>>20)
 		}
 		if entry.IsDir() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -98,7 +99,8 @@ func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v
 	if c, err = r.find(ctx, name); err != nil {
 		return c, v, err
 	}
-	if v = r.look(name); !c.runs(v) {
+	v = r.look(name)
+	if !c.runs(v) {
 		err = i18n.Errorf("The component %s cannot run: %v", name, c.status(v))
 	} else if v.Watch == nil {
 		err = i18n.Errorf("The component %s has no watcher, only tools.", name)
@@ -123,7 +125,7 @@ func (r *Registry) subscribe(ctx context.Context, call *tools.Call, args toolArg
 		c.Subscriptions = append(c.Subscriptions, trial)
 		return c, call.Origin.Lang.F("Trying %s once.", c.Name), nil
 	}
-	s, err := c.subscribe(call.Origin, v, args.Parameters.members)
+	s, err := c.subscribe(call.Origin, v, args.parameters())
 	return c, call.Origin.Lang.F("This chat gets the events of %s (subscription %s).", c.Name, s.ID), err
 }
 
@@ -210,7 +212,7 @@ func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (st
 		if c.Removed || !c.runs(v) && !c.managedBy(call) && len(here) == 0 {
 			continue
 		}
-		lines = append(lines, strings.TrimSpace(lang.F("%s (%v) %s", c.Name, c.status(v), oneLine(v.Description, 200))))
+		lines = append(lines, strings.TrimSpace(lang.F("%s (%v) %s", c.Name, c.status(v), charset.Brief(v.Description, 200))))
 		for _, tool := range v.Tools {
 			lines = append(lines, "  "+lang.F("Tool: %s", tool.Name))
 		}

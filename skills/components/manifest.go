@@ -1,16 +1,12 @@
 package components
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"magpie/internal/yamlsize"
 	"magpie/store"
@@ -64,12 +60,7 @@ type watchEntry struct {
 }
 
 func (r *Registry) parseManifest(data []byte) (m manifest, err error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	decoder.KnownFields(true)
-	if err = yamlsize.Check(data, maxManifest); err == nil {
-		err = decoder.Decode(&m)
-	}
-	if err == nil || errors.Is(err, io.EOF) {
+	if err = yamlsize.Decode(data, maxManifest, &m); err == nil {
 		err = cmp.Or(m.check(), r.checkTools(m.Tools), r.checkWatch(m.Watch))
 	}
 	if err != nil {
@@ -127,7 +118,8 @@ func (r *Registry) checkWatch(w *watchEntry) error {
 	if w == nil {
 		return nil
 	}
-	if w.Mode = cmp.Or(w.Mode, store.Say); !slices.Contains([]store.Mode{store.Say, store.Do, store.Check}, w.Mode) {
+	w.Mode = cmp.Or(w.Mode, store.Say)
+	if !slices.Contains([]store.Mode{store.Say, store.Do, store.Check}, w.Mode) {
 		return fmt.Errorf("watch: mode is %q, and must be say, do or check", w.Mode)
 	}
 	if w.Every != 0 && w.Every < r.MinInterval {

@@ -37,10 +37,12 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 			break
 		}
 		line := strings.ToValidUTF8(w.hide(string(w.partial)), "\uFFFD")
-		if line = strings.TrimRight(line, " \t\r\n"); len(line) > maxLine {
+		line = strings.TrimRight(line, " \t\r\n")
+		if len(line) > maxLine {
 			line = charset.Head(line, maxLine) + "…"
 		}
-		if w.partial = w.partial[:0]; line != "" {
+		w.partial = w.partial[:0]
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -52,11 +54,6 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 
 // flush ends a last line that has no line break.
 func (w *lineWriter) flush() { _, _ = w.Write([]byte{'\n'}) }
-
-// tail is the end of a text, of at most limit bytes.
-func tail(text string, limit int) string {
-	return strings.ToValidUTF8(text[max(0, len(text)-limit):], "")
-}
 
 // logFile is what a component's programs have logged while they worked for one chat.
 type logFile struct {
@@ -74,7 +71,7 @@ func (l logFile) add(lines ...string) {
 	for _, line := range lines {
 		fmt.Fprintln(&text, now, line)
 	}
-	if err := l.append(tail(text.String(), maxLog/2)); err != nil {
+	if err := l.append(charset.Tail(text.String(), maxLog/2)); err != nil {
 		l.Log.Warn("a component's log cannot be written", "error", err)
 	}
 }
@@ -108,5 +105,5 @@ func (l logFile) last(limit int) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
-	return tail(string(data), limit), err
+	return charset.Tail(string(data), limit), err
 }

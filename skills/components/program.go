@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"magpie/internal/charset"
 	"magpie/internal/sandbox"
 	"magpie/store"
 )
@@ -20,7 +21,6 @@ import (
 const (
 	installTimeout = 10 * time.Minute
 	maxOutput      = 4 << 20
-	systemPath     = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
 var errChanged = errors.New("the component was changed or disabled, and needs an owner's /trust")
@@ -65,10 +65,11 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 		Env: []string{
 			"STATE_DIR=" + l.state, "PYTHONUNBUFFERED=1",
 			"PYTHONPATH=" + packages + "/python", "NODE_PATH=" + packages + "/node_modules",
-			"PATH=" + packages + "/python/bin:" + packages + "/node_modules/.bin:" + systemPath,
+			"PATH=" + packages + "/python/bin:" + packages + "/node_modules/.bin:" + sandbox.SystemPath,
 		},
 	}
-	if spec.Limits.Output = maxOutput; l.timeout == 0 {
+	spec.Limits.Output = maxOutput
+	if l.timeout == 0 {
 		spec.Limits.Output = 0 // it may run for months, and what is kept of its output is bounded
 	}
 	if l.workspace != "" {
@@ -97,17 +98,16 @@ func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string
 	var last string
 	stderr := &lineWriter{hide: r.hider(v), take: func(lines []string) {
 		log.add(lines...)
-		last = tail(last+"\n"+strings.Join(lines, "\n"), 1000)
+		last = charset.Tail(last+"\n"+strings.Join(lines, "\n"), 1000)
 	}}
 	spec.Stderr, spec.Hidden = stderr, r.Hidden
 	result, err := sandbox.Run(ctx, spec)
 	stderr.flush()
 	switch {
-	case err != nil && ctx.Err() != nil:
-		err = context.Cause(ctx)
+	case err != nil:
 	case result.Exceeded != "":
 		err = errors.New("it passed " + result.Exceeded)
-	case err == nil && result.Status != 0:
+	case result.Status != 0:
 		err = fmt.Errorf("it ended with status %d", result.Status)
 	}
 	if err != nil {

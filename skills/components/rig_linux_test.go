@@ -2,7 +2,6 @@ package components
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -91,23 +91,13 @@ func (r *rig) start(channel string) (stop func()) {
 // use calls a tool, and returns what the model would get.
 func (r *rig) use(who store.Origin, name string, arguments args) string {
 	r.t.Helper()
-	files, err := r.folders.Open(string(who.Scope()))
-	r.must(err)
-	defer files.Close()
-	call := &tools.Call{Origin: who, Owner: who.Person == owner.Person, Workspace: files}
-	for _, tool := range append(r.Tools(r.t.Context(), who, call.Owner), r.Tool()) {
-		if tool.Name != name {
-			continue
-		}
-		raw, _ := json.Marshal(arguments)
-		result, err := tool.Run(r.t.Context(), call, string(raw))
-		if err != nil {
-			return "error: " + err.Error()
-		}
+	call := tooltest.NewCall(r.t, r.folders, who)
+	call.Owner = who.Person == owner.Person
+	result, err := tooltest.Run(r.t.Context(), append(r.Tools(r.t.Context(), who, call.Owner), r.Tool()), name, call, arguments)
+	if err == nil {
 		r.must(r.Store.Apply(r.t.Context(), call.Effects))
-		return result
 	}
-	return "error: no such tool"
+	return tooltest.Told(result, err)
 }
 
 func (r *rig) create(who store.Origin, name, manifest, script string, more ...any) string {
@@ -121,8 +111,8 @@ func (r *rig) create(who store.Origin, name, manifest, script string, more ...an
 
 func (r *rig) trusted(who store.Origin, name, manifest, script string, more ...any) {
 	r.t.Helper()
-	r.has(r.create(who, name, manifest, script, more...), "Created")
-	r.has(r.slash(owner, "trust "+name), "is trusted, for")
+	tooltest.Has(r.t, r.create(who, name, manifest, script, more...), "Created")
+	tooltest.Has(r.t, r.slash(owner, "trust "+name), "is trusted, for")
 }
 
 // slash sends a chat command, and returns the answer, which is not queued.
@@ -158,17 +148,8 @@ func (r *rig) read(who store.Origin) (text string) {
 // hear delivers a chat's letters until they hold a text, and returns them all.
 func (r *rig) hear(who store.Origin, want string) (text string) {
 	r.t.Helper()
-	r.await(want, func() bool { text += r.read(who); return strings.Contains(text, want) })
+	tooltest.Await(r.t, want, func() bool { text += r.read(who); return strings.Contains(text, want) })
 	return text
-}
-
-func (r *rig) await(what string, done func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("waited in vain for %s", what)
-		}
-	}
 }
 
 func (r *rig) write(path, text string) {
@@ -185,22 +166,4 @@ func (r *rig) drop(name string, files map[string]string) {
 		r.write(".new/"+path, text)
 	}
 	r.must(os.Rename(filepath.Join(r.Dir, ".new"), filepath.Join(r.Dir, name)))
-}
-
-func (r *rig) has(text string, wanted ...string) {
-	r.t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			r.t.Fatalf("%q lacks %q", text, want)
-		}
-	}
-}
-
-func (r *rig) lacks(text string, unwanted ...string) {
-	r.t.Helper()
-	for _, bad := range unwanted {
-		if strings.Contains(text, bad) {
-			r.t.Fatalf("%q holds %q", text, bad)
-		}
-	}
 }

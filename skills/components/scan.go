@@ -118,7 +118,10 @@ func (r *Registry) unrecorded(list []component) (blank []component) {
 // isNews reports whether a version is a folder's first, or leaves or returns to the trusted one.
 // Further edits are not, so that an operator at work does not flood the owners.
 func (c component) isNews(v version) bool {
-	return !c.Removed && v.err == nil && v.hash != c.Known && (c.Known == "" || c.Known == c.Trusted || v.hash == c.Trusted)
+	if c.Removed || v.err != nil || v.hash == c.Known {
+		return false
+	}
+	return c.Known == "" || c.Known == c.Trusted || v.hash == c.Trusted
 }
 
 // notice shows the owners what the operator has added or changed.
@@ -139,7 +142,8 @@ func (r *Registry) announce(ctx context.Context, name string) error {
 	if err != nil || !c.isNews(v) {
 		return err
 	}
-	if c.Known = v.hash; c.ID == "" {
+	c.Known = v.hash
+	if c.ID == "" {
 		c.ID = newID()
 	}
 	var effects store.Effects
@@ -154,7 +158,7 @@ func (r *Registry) announce(ctx context.Context, name string) error {
 	return r.Store.Apply(ctx, effects)
 }
 
-// sweep deletes the components that were removed, and the state of subscriptions that have ended.
+// sweep deletes the components that were removed, and the state of subscriptions and trials that have ended.
 func (r *Registry) sweep(ctx context.Context) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
@@ -188,6 +192,12 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 			return err
 		}
 		return r.Store.Apply(ctx, store.Effects{Records: []store.Record{components.Delete("", name).If(c.revision)}})
+	}
+	for _, trial := range names(r.home(c, "trials")) {
+		// A kill leaves the state of a trial, and none lasts a day.
+		if info, _ := os.Stat(r.home(c, "trials", trial)); info != nil && time.Since(info.ModTime()) > 24*time.Hour {
+			err = errors.Join(err, sandbox.RemoveAll(r.home(c, "trials", trial)))
+		}
 	}
 	for _, state := range states {
 		if !c.has(strings.TrimSuffix(state, undoSuffix)) {

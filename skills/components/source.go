@@ -2,7 +2,6 @@ package components
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -24,7 +23,7 @@ func (r *Registry) Tools(ctx context.Context, _ store.Origin, _ bool) (offered [
 		for _, entry := range v.Tools {
 			offered = append(offered, tools.Tool{
 				Name: entry.Name, Doc: entry.Description, Schema: entry.Parameters.offered(), Class: tools.Unsafe,
-				Group: tools.Components, Summary: oneLine(entry.Description, 60),
+				Group: tools.Components, Summary: charset.Brief(entry.Description, 60),
 				Run: func(ctx context.Context, call *tools.Call, args string) (string, error) {
 					return r.call(ctx, call, c.Name, v, entry, args)
 				},
@@ -42,11 +41,10 @@ func (r *Registry) call(ctx context.Context, call *tools.Call, name string, v ve
 	if !c.runs(v) || r.look(name).hash != v.hash {
 		return "", errChanged
 	}
-	var given values
-	if err := json.Unmarshal([]byte(args), &given); err != nil && strings.TrimSpace(args) != "" {
-		return "", fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
+	given, err := tools.Arguments(args)
+	if err != nil {
+		return "", err
 	}
-	delete(given, "_intent")
 	input, err := entry.Parameters.fill(given)
 	if err != nil {
 		return "", err
@@ -70,8 +68,4 @@ func (r *Registry) call(ctx context.Context, call *tools.Call, name string, v ve
 		return "(no output)", nil
 	}
 	return output, nil
-}
-
-func oneLine(text string, limit int) string {
-	return charset.Head(strings.Join(strings.Fields(text), " "), limit)
 }

@@ -2,15 +2,12 @@ package components
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/sashabaranov/go-openai/jsonschema"
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
@@ -43,44 +40,22 @@ watch:                   # parameters are JSON on stdin, each stdout line is an 
 Programs run sandboxed in their read-only folder, keep state in $STATE_DIR and log to stderr. try runs a trusted watcher once, with empty state.`
 
 type toolArgs struct {
-	Action     string                  `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
-	Name       string                  `json:"name,omitempty" description:"Small letters, digits, _ and -."`
-	Files      object[string]          `json:"files" required:"false"`
-	Parameters object[json.RawMessage] `json:"parameters" required:"false"`
-	FollowUp   string                  `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
-	ID         string                  `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
+	Action     string       `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
+	Name       string       `json:"name,omitempty" description:"Small letters, digits, _ and -."`
+	Files      tools.Object `json:"files" required:"false" description:"For create: each file's path, and its text."`
+	Parameters tools.Object `json:"parameters" required:"false" description:"The watcher's, for create, subscribe and try."`
+	FollowUp   string       `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
+	ID         string       `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
 }
 
-// object is a JSON object with names of the model's choosing, since tools.New can describe no map.
-type object[T any] struct{ members map[string]T }
-
-// UnmarshalJSON also takes the object as a string, which is how some models send one.
-func (o *object[T]) UnmarshalJSON(data []byte) error {
-	var quoted string
-	if json.Unmarshal(data, &quoted) == nil {
-		data = []byte(quoted)
-	}
-	if json.Unmarshal(data, &o.members) != nil {
-		return errors.New("files must be an object from each path to its text, and parameters an object")
-	}
-	return nil
+func (a toolArgs) parameters() (given values) {
+	_ = a.Parameters.Decode(&given) // they fit any object
+	return given
 }
 
 // Tool is the tool that makes and manages components.
 func (r *Registry) Tool() tools.Tool {
-	tool := tools.New(toolName, toolDoc, tools.Keyed, r.act)
-	var d jsonschema.Definition
-	err := json.Unmarshal(tool.Schema, &d)
-	if err == nil {
-		d.Defs = nil
-		d.Properties["files"] = jsonschema.Definition{Type: jsonschema.Object, Description: "For create: each file's path, and its text.", AdditionalProperties: json.RawMessage(`{"type":"string"}`)}
-		d.Properties["parameters"] = jsonschema.Definition{Type: jsonschema.Object, Description: "The watcher's, for create, subscribe and try.", AdditionalProperties: true}
-		tool.Schema, err = json.Marshal(&d)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("components: the tool has no schema: %v", err))
-	}
-	return tool.In(tools.Components).OnDemand("write new tools, and watchers that report changes")
+	return tools.New(toolName, toolDoc, tools.Keyed, r.act).In(tools.Components).OnDemand("write new tools, and watchers that report changes")
 }
 
 func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
@@ -97,7 +72,7 @@ func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (st
 		if err != nil {
 			return "", err
 		}
-		return r.try(ctx, c, v, subscription{Origin: call.Origin, Parameters: args.Parameters.members})
+		return r.try(ctx, c, v, subscription{Origin: call.Origin, Parameters: args.parameters()})
 	}
 	r.changing.Lock()
 	defer r.changing.Unlock()
@@ -119,7 +94,7 @@ func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) 
 	if len(args.FollowUp) > maxFollowUp {
 		return "", fmt.Errorf("follow_up is over %d bytes; shorten it", maxFollowUp)
 	}
-	files, err := contentOf(args.Files.members)
+	files, err := contentOf(args.Files)
 	if err != nil {
 		return "", err
 	}
@@ -144,12 +119,13 @@ func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) 
 	if c.Known != v.hash {
 		records = withdraw(call, c)
 	}
-	note, err := r.subscribeCreator(ctx, call, &c, v, args.Parameters.members)
+	note, err := r.subscribeCreator(ctx, call, &c, v, args.parameters())
 	if err != nil {
 		return "", err
 	}
 	c.Creator, c.Known, c.FollowUp = call.Origin, v.hash, args.FollowUp
-	if c.Creator.Message = ""; c.runs(v) {
+	c.Creator.Message = ""
+	if c.runs(v) {
 		c.FollowUp = ""
 	}
 	// The record goes first, so that no crash leaves a folder that seems to be the operator's.
@@ -172,7 +148,8 @@ func (r *Registry) claim(ctx context.Context, call *tools.Call, name string) (co
 	if err != nil {
 		return c, err
 	}
-	if !c.Removed && (c.ID != "" || slices.Contains(r.folders(), name)) && !c.managedBy(call) {
+	taken := !c.Removed && (c.ID != "" || slices.Contains(r.folders(), name))
+	if taken && !c.managedBy(call) {
 		return c, fmt.Errorf("%s is someone else's component; choose another name", name)
 	}
 	if c.ID != "" && !c.Removed {
@@ -205,12 +182,14 @@ func (r *Registry) subscribeCreator(ctx context.Context, call *tools.Call, c *co
 }
 
 // contentOf checks the files that the model has written.
-func contentOf(texts map[string]string) (content, error) {
+func contentOf(written tools.Object) (content, error) {
+	var texts map[string]string
+	if written.Decode(&texts) != nil {
+		return nil, errors.New("files must be an object from each path to its text")
+	}
 	files, size := content{}, 0
 	for path, text := range texts {
-		parts := strings.Split(path, "/")
-		if !fs.ValidPath(path) || path == "." || !filepath.IsLocal(path) || strings.Contains(path, `\`) || charset.VisibleLine(path) != path ||
-			len(path) > 200 || len(parts) > 4 || slices.ContainsFunc(parts, ignored) {
+		if !isPlainPath(path) {
 			return nil, fmt.Errorf("the path %q must be a short, plain one within the component, such as lib/main.py", path)
 		}
 		for other := range texts {
@@ -218,10 +197,19 @@ func contentOf(texts map[string]string) (content, error) {
 				return nil, fmt.Errorf("%s cannot be both a file and a folder", path)
 			}
 		}
-		files[path], size = file{[]byte(text), strings.HasPrefix(text, "#!")}, size+len(text)
+		files[path] = file{data: []byte(text), executable: strings.HasPrefix(text, "#!")}
+		size += len(text)
 	}
 	if len(files) > maxFiles || size > maxSource {
 		return nil, fmt.Errorf("an owner must read all of it, so it may have %d files and %d KB; list libraries under dependencies", maxFiles, maxSource>>10)
 	}
 	return files, nil
+}
+
+// isPlainPath reports whether a path stays within a component on any system, is hashed, and reads as what it is.
+func isPlainPath(path string) bool {
+	parts := strings.Split(path, "/")
+	within := fs.ValidPath(path) && path != "." && filepath.IsLocal(path) && !strings.Contains(path, `\`)
+	legible := charset.VisibleLine(path) == path && len(path) <= 200 && len(parts) <= 4
+	return within && legible && !slices.ContainsFunc(parts, ignored)
 }

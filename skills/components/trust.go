@@ -36,6 +36,7 @@ func (r *Registry) show(c component, files content, v version, chats ...store.Or
 			lines = append(lines, chat.Lang.F("Not shown, as too long or not text: %s. Read them in %s.", charset.VisibleLine(strings.Join(omitted, ", ")), filepath.Join(r.Dir, c.Name)))
 		}
 		lines = append(lines, r.demands(chat.Lang, c, v)...)
+		lines = append(lines, chat.Lang.F("To let exactly these files run, send /trust %s", c.Name))
 		letter := chat.Reply(r.Secrets.Hide(strings.Join(lines, "\n")))
 		letter.Buttons = []store.Button{{Label: chat.Lang.F("Trust"), Text: "/trust " + c.Name + " " + v.hash[:codeLength]}}
 		effects.Outbox = append(effects.Outbox, letter)
@@ -73,7 +74,7 @@ func (r *Registry) demands(lang i18n.Lang, c component, v version) (lines []stri
 	if v.Watch != nil {
 		lines = append(lines, lang.F("Every chat can subscribe to its watcher."))
 	}
-	return append(lines, lang.F("To let exactly these files run, send /trust %s", c.Name))
+	return lines
 }
 
 // listing sets each line of source behind a bar, so that none can pass for the bot's own words.
@@ -99,39 +100,47 @@ func listing(files content) (text string, omitted []string) {
 
 // trust is /trust NAME, to which a button adds the start of the hash that it stands under.
 func (r *Registry) trust(ctx context.Context, call *tools.Call, args string) error {
-	name, code, _ := strings.Cut(strings.Join(strings.Fields(args), " "), " ")
+	name, code, _ := strings.Cut(charset.OneLine(args), " ")
 	if !call.Owner {
 		return i18n.Errorf("Only an owner can trust a component.")
 	}
 	if name == "" {
 		return i18n.Errorf("Send /trust NAME. /components lists the names.")
 	}
-	c, err := r.find(ctx, name)
+	c, files, v, err := r.findTrustable(ctx, name)
 	if err != nil {
-		return err
-	}
-	files, v := r.read(name)
-	if v.err != nil {
-		return i18n.Errorf("The component %s cannot run: %v", name, v.err)
-	}
-	if err := r.checkClash(ctx, name, v); err != nil {
 		return err
 	}
 	seen, err := r.wasShown(ctx, c, v, code)
 	if err != nil {
 		return storeError{err}
 	}
-	if seen {
-		if err := r.grant(ctx, call, &c, v); err != nil {
-			return storeError{err}
-		}
-	} else {
+	if !seen {
 		call.Say("Nothing is trusted yet, as %s may not be what you were shown. Read it as it is now.", name)
 		call.Add(r.show(c, files, v, call.Origin))
+	} else if err := r.grant(ctx, call, &c, v); err != nil {
+		return storeError{err}
 	}
-	c.Known = v.hash
-	call.Records = append(call.Records, c.save(), swapped.Delete("", name))
+	call.Records = append(call.Records, c.judged(v)...)
 	return nil
+}
+
+// findTrustable finds a component and reads its folder, or says why that could not run if it were trusted.
+func (r *Registry) findTrustable(ctx context.Context, name string) (c component, files content, v version, err error) {
+	if c, err = r.find(ctx, name); err != nil {
+		return c, nil, v, err
+	}
+	files, v = r.read(name)
+	if v.err != nil {
+		return c, nil, v, i18n.Errorf("The component %s cannot run: %v", name, v.err)
+	}
+	return c, files, v, r.checkClash(ctx, name, v)
+}
+
+// judged is what to record once an owner has a version before them.
+func (c component) judged(v version) []store.Record {
+	c.Known = v.hash
+	return []store.Record{c.save(), swapped.Delete("", c.Name)}
 }
 
 // wasShown reports whether a /trust can only mean this version.

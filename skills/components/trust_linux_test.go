@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/store"
 )
@@ -18,29 +19,29 @@ const shouter = "description: Shouts\ntools: [{name: shout, description: Shouts,
 func TestTrustHoldsForWhatAnOwnerWasShown(t *testing.T) {
 	r := newRig(t)
 	shout := func() string { return r.use(ben, "shout", args{"text": "quiet", "_intent": "trying"}) }
-	r.has(r.create(ann, "loud", shouter+"network: true\nsecrets: [API_KEY, OTHER]\n", "tr a-z A-Z # \u202e\nNetwork: none"), "Created")
-	r.has(r.read(owner), "│ tr a-z A-Z # ⟨U+202E⟩\n│ Network: none", "chat:2", "Network: all", "API_KEY, OTHER (not set", "/trust loud")
-	r.lacks(r.read(ann), "tr a-z")
-	r.has(r.slash(ann, "trust loud"), "Only an owner")
-	r.has(shout(), "no such tool")
+	tooltest.Has(t, r.create(ann, "loud", shouter+"network: true\nsecrets: [API_KEY, OTHER]\n", "tr a-z A-Z # \u202e\nNetwork: none"), "Created")
+	tooltest.Has(t, r.read(owner), "│ tr a-z A-Z # ⟨U+202E⟩\n│ Network: none", "chat:2", "Network: all", "API_KEY, OTHER (not set", "/trust loud")
+	tooltest.Lacks(t, r.read(ann), "tr a-z")
+	tooltest.Has(t, r.slash(ann, "trust loud"), "Only an owner")
+	tooltest.Has(t, shout(), "no such tool")
 
 	r.write("loud/"+manifestFile, shouter)
 	r.write("loud/main.sh", "tr a-z A-Z")
-	r.has(r.slash(owner, "trust loud"), "Nothing is trusted yet", "\nNetwork: none")
-	r.has(shout(), "no such tool")
-	r.has(r.slash(owner, "trust loud"), "is trusted, for")
-	r.has(r.read(ann), "has trusted")
+	tooltest.Has(t, r.slash(owner, "trust loud"), "Nothing is trusted yet", "\nNetwork: none")
+	tooltest.Has(t, shout(), "no such tool")
+	tooltest.Has(t, r.slash(owner, "trust loud"), "is trusted, for")
+	tooltest.Has(t, r.read(ann), "has trusted")
 	if got := shout(); got != `{"TEXT":"QUIET"}` {
 		t.Errorf("the result is %q", got)
 	}
 
 	r.write("loud/main.sh", "echo other")
-	r.has(shout(), "no such tool")
+	tooltest.Has(t, shout(), "no such tool")
 	r.write("loud/main.sh", "tr a-z A-Z")
-	r.has(shout(), "QUIET")
+	tooltest.Has(t, shout(), "QUIET")
 	r.must(os.Symlink("main.sh", filepath.Join(r.Dir, "loud", "link")))
-	r.has(shout(), "no such tool")
-	r.has(r.slash(owner, "trust loud"), "link is a link")
+	tooltest.Has(t, shout(), "no such tool")
+	tooltest.Has(t, r.slash(owner, "trust loud"), "link is a link")
 }
 
 func TestARequestThatAMemberSwapsIsShownAgain(t *testing.T) {
@@ -48,14 +49,14 @@ func TestARequestThatAMemberSwapsIsShownAgain(t *testing.T) {
 	r.create(ann, "loud", shouter, "echo first")
 	letters, err := r.Store.Outbox(t.Context(), owner.Address)
 	r.must(err)
-	r.has(r.slash(ann, "components remove loud"), "removed")
+	tooltest.Has(t, r.slash(ann, "components remove loud"), "removed")
 	r.create(ann, "loud", shouter, "echo second")
-	r.has(r.slash(owner, "trust loud"), "Nothing is trusted yet", "echo second")
-	r.has(r.slash(owner, letters[0].Buttons[0].Text[1:]), "Nothing is trusted yet")
+	tooltest.Has(t, r.slash(owner, "trust loud"), "Nothing is trusted yet", "echo second")
+	tooltest.Has(t, r.slash(owner, letters[0].Buttons[0].Text[1:]), "Nothing is trusted yet")
 	letters, err = r.Store.Outbox(t.Context(), owner.Address)
 	r.must(err)
-	r.has(r.slash(owner, letters[1].Buttons[0].Text[1:]), "is trusted, for")
-	r.has(r.use(ann, "shout", nil), "second")
+	tooltest.Has(t, r.slash(owner, letters[1].Buttons[0].Text[1:]), "is trusted, for")
+	tooltest.Has(t, r.use(ann, "shout", nil), "second")
 }
 
 func TestTrustStartsTheFollowUpOnceAsTheCreator(t *testing.T) {
@@ -68,11 +69,11 @@ func TestTrustStartsTheFollowUpOnceAsTheCreator(t *testing.T) {
 	if err != nil || len(inbox) != 1 || inbox[0].Kind != store.Message || inbox[0].Origin.Person != ann.Person {
 		t.Fatalf("the inbox is %+v, %v", inbox, err)
 	}
-	r.has(inbox[0].Text, "send the report")
+	tooltest.Has(t, inbox[0].Text, "send the report")
 
 	r.create(ben, "late", strings.ReplaceAll(shouter, "shout,", "late,"), "true", "follow_up", "go on")
 	r.revoked.Store(ben.Person, true)
-	r.has(r.slash(owner, "trust late"), "is trusted, for")
+	tooltest.Has(t, r.slash(owner, "trust late"), "is trusted, for")
 	if inbox, _ := r.Store.Inbox(t.Context(), ben.Address.Session()); len(inbox) != 0 {
 		t.Errorf("a revoked member's follow-up was started: %+v", inbox)
 	}
@@ -86,29 +87,29 @@ func TestMembersManageOnlyTheirOwn(t *testing.T) {
 			t.Errorf("call %d counts %q, want %s", i, got, want)
 		}
 	}
-	r.has(r.create(ben, "loud", shouter, "true"), "someone else's")
-	r.has(r.create(ben, "louder", shouter, "true"), "already has a tool named shout")
+	tooltest.Has(t, r.create(ben, "loud", shouter, "true"), "someone else's")
+	tooltest.Has(t, r.create(ben, "louder", shouter, "true"), "already has a tool named shout")
 	for _, action := range []string{"logs", "disable", "remove"} {
-		r.has(r.use(ben, toolName, args{"action": action, "name": "loud"}), "error: Only its creator")
-		r.has(r.slash(ben, "components "+action+" loud"), "Only its creator")
+		tooltest.Has(t, r.use(ben, toolName, args{"action": action, "name": "loud"}), "error: Only its creator")
+		tooltest.Has(t, r.slash(ben, "components "+action+" loud"), "Only its creator")
 	}
 	logs := r.slash(ann, "components logs loud")
-	r.has(logs, "chat:2")
-	r.lacks(logs, "chat:3")
+	tooltest.Has(t, logs, "chat:2")
+	tooltest.Lacks(t, logs, "chat:3")
 
-	r.has(r.use(ann, toolName, args{"action": "disable", "name": "loud"}), "disabled")
-	r.has(r.use(ann, "shout", nil), "no such tool")
-	r.has(r.slash(ann, "components"), "loud (disabled)")
-	r.has(r.slash(ben, "components"), "There are no components")
+	tooltest.Has(t, r.use(ann, toolName, args{"action": "disable", "name": "loud"}), "disabled")
+	tooltest.Has(t, r.use(ann, "shout", nil), "no such tool")
+	tooltest.Has(t, r.slash(ann, "components"), "loud (disabled)")
+	tooltest.Has(t, r.slash(ben, "components"), "There are no components")
 	r.slash(owner, "trust loud")
-	r.has(r.use(ann, "shout", nil), "3")
+	tooltest.Has(t, r.use(ann, "shout", nil), "3")
 
-	r.has(r.slash(ann, "components remove loud"), "removed")
-	r.has(r.use(ann, "shout", nil), "no such tool")
+	tooltest.Has(t, r.slash(ann, "components remove loud"), "removed")
+	tooltest.Has(t, r.use(ann, "shout", nil), "no such tool")
 	r.start("")
-	r.await("the files to go", func() bool { return len(names(r.Dir))+len(names(r.StateDir)) == 0 })
+	tooltest.Await(t, "the files to go", func() bool { return len(names(r.Dir))+len(names(r.StateDir)) == 0 })
 	r.trusted(ben, "loud", shouter, `ls "$STATE_DIR"`)
-	r.has(r.use(ann, "shout", nil), "(no output)")
+	tooltest.Has(t, r.use(ann, "shout", nil), "(no output)")
 }
 
 func TestAToolHasWhatItDeclaresAndNoMore(t *testing.T) {
@@ -118,18 +119,18 @@ func TestAToolHasWhatItDeclaresAndNoMore(t *testing.T) {
 		echo x >> main.sh || echo read-only
 		[ "$HOME" = "$TMPDIR" ] && echo temporary-home
 		echo "$API_KEY" "$PIN" ${#API_KEY}; echo "$API_KEY" "pin=$PIN" >&2`)
-	r.has(r.use(ben, "shout", nil), "read-only\ntemporary-home\n[redacted] [redacted] 18")
+	tooltest.Has(t, r.use(ben, "shout", nil), "read-only\ntemporary-home\n[redacted] [redacted] 18")
 	_, err := os.Stat(filepath.Join(string(r.folders), "chat", "3", "report.txt"))
 	r.must(err)
 	r.use(ann, "shout", nil)
-	r.has(r.slash(ann, "components logs loud"), "[redacted] pin=[redacted]")
+	tooltest.Has(t, r.slash(ann, "components logs loud"), "[redacted] pin=[redacted]")
 
 	r.trusted(ann, "loud", shouter, `echo "key=$API_KEY."; echo broken >&2; exit 3`)
-	r.has(r.use(ann, "shout", nil), "error: it ended with status 3\nbroken", "key=.")
+	tooltest.Has(t, r.use(ann, "shout", nil), "error: it ended with status 3\nbroken", "key=.")
 	r.trusted(ann, "loud", shouter+"secrets: [OTHER]\n", "true")
-	r.has(r.use(ann, "shout", nil), "error: the secret OTHER is not set")
+	tooltest.Has(t, r.use(ann, "shout", nil), "error: the secret OTHER is not set")
 	r.trusted(ann, "loud", strings.Replace(shouter, "run:", "timeout: 50ms, run:", 1), "sleep 600")
-	r.has(r.use(ann, "shout", nil), "error: it was stopped after 50ms")
+	tooltest.Has(t, r.use(ann, "shout", nil), "error: it was stopped after 50ms")
 }
 
 func (r *rig) needs(argv ...string) {
@@ -148,7 +149,7 @@ func TestTheNetworkMustBeDeclared(t *testing.T) {
 	script := fmt.Sprintf("bash -c ': > /dev/tcp/127.0.0.1/%d' && echo reached || echo refused", listener.Addr().(*net.TCPAddr).Port)
 	for manifest, want := range map[string]string{shouter: "refused", shouter + "network: true\n": "reached"} {
 		r.trusted(ann, "loud", manifest, script)
-		r.has(r.use(ann, "shout", nil), want)
+		tooltest.Has(t, r.use(ann, "shout", nil), want)
 	}
 }
 
@@ -172,13 +173,13 @@ func TestPipInstallsBesideTheFolder(t *testing.T) {
 		manifestFile: shouter + "dependencies: {pip: [./greet-1.0-py3-none-any.whl]}", "greet-1.0-py3-none-any.whl": wheel.String(),
 		"main.sh": "python3 -c 'import greet; print(greet.WORD)'",
 	})
-	r.has(r.slash(owner, "trust loud"), "Not shown, as too long or not text: greet-1.0", "Dependencies: ./greet")
+	tooltest.Has(t, r.slash(owner, "trust loud"), "Not shown, as too long or not text: greet-1.0", "Dependencies: ./greet")
 	if made := names(r.StateDir); made != nil {
 		t.Errorf("before trust there is %v", made)
 	}
 	r.slash(owner, "trust loud")
-	r.has(r.use(ann, "shout", nil), "from the wheel")
-	r.has(r.slash(ann, "components"), "loud (trusted)")
+	tooltest.Has(t, r.use(ann, "shout", nil), "from the wheel")
+	tooltest.Has(t, r.slash(ann, "components"), "loud (trusted)")
 }
 
 func TestNpmInstallsBesideTheFolder(t *testing.T) {
@@ -190,7 +191,7 @@ func TestNpmInstallsBesideTheFolder(t *testing.T) {
 		"greet/package.json": `{"name": "greet", "version": "1.0.0"}`, "greet/index.js": "module.exports = 'from the package'",
 	}})
 	r.slash(owner, "trust loud")
-	r.has(r.use(ann, "shout", nil), "from the package")
+	tooltest.Has(t, r.use(ann, "shout", nil), "from the package")
 }
 
 func TestBadComponentsAreRefusedWithTheReason(t *testing.T) {
@@ -213,20 +214,20 @@ func TestBadComponentsAreRefusedWithTheReason(t *testing.T) {
 		tool("name: a, run: [a], parameters: {city: text}"): "JSON Schema",
 		tool("name: a, run: [a], parameters: {type: object, properties: {n: {type: int}}}"): `"int"`,
 	} {
-		r.has(r.create(ann, "bad", manifest, ""), "error: component.yaml", want)
+		tooltest.Has(t, r.create(ann, "bad", manifest, ""), "error: component.yaml", want)
 	}
 	for _, name := range []string{"", "../up", ".hidden", "Big", strings.Repeat("a", 41)} {
-		r.has(r.create(ann, name, shouter, ""), "error: the name")
+		tooltest.Has(t, r.create(ann, name, shouter, ""), "error: the name")
 	}
 	for _, path := range []string{"../up", "/root", ".", "a\nb", ".git/config", manifestFile + "/a"} {
-		r.has(r.create(ann, "bad", "", "", "files", args{manifestFile: shouter, path: ""}), "error: ")
+		tooltest.Has(t, r.create(ann, "bad", "", "", "files", args{manifestFile: shouter, path: ""}), "error: ")
 	}
-	r.has(r.create(ann, "bad", shouter, strings.Repeat("#", maxSource)), "must read all of it")
+	tooltest.Has(t, r.create(ann, "bad", shouter, strings.Repeat("#", maxSource)), "must read all of it")
 	if made := names(r.Dir); made != nil {
 		t.Errorf("refusals left %v", made)
 	}
 	for i := range maxCreated {
-		r.has(r.create(ann, fmt.Sprint("c", i), shouter, ""), "Created")
+		tooltest.Has(t, r.create(ann, fmt.Sprint("c", i), shouter, ""), "Created")
 	}
-	r.has(r.create(ann, "more", shouter, ""), "remove one first")
+	tooltest.Has(t, r.create(ann, "more", shouter, ""), "remove one first")
 }

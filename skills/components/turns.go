@@ -60,8 +60,7 @@ func (w *watcher) paused(ctx context.Context) bool {
 // stopTurns discards the subscriptions' turns, running or queued. The caller's own may finish and say what it did.
 func stopTurns(call *tools.Call, ended []subscription) (interrupts []store.Interrupt) {
 	for _, s := range ended {
-		// A call does not know its session, but deliver names the subscription in the run's context.
-		if own := call.Run != nil && call.Run.Job == "" && strings.Contains(call.Run.Context, s.ID); !own {
+		if s.session() != call.Session {
 			interrupts = append(interrupts, s.interrupt())
 		}
 	}

@@ -82,7 +82,7 @@ func TestAWatchersTurnEndsWithItsSubscription(t *testing.T) {
 			case "tool":
 				r.use(ann, toolName, args{"action": c.action, "name": "feed"})
 			case "run":
-				_, err := r.act(t.Context(), &tools.Call{Origin: ann, Scheduled: true, Run: &tasks[0].Run}, toolArgs{Action: c.action, Name: "feed"})
+				_, err := r.act(t.Context(), &tools.Call{Origin: ann, Session: tasks[0].Session, Scheduled: true, Run: &tasks[0].Run}, toolArgs{Action: c.action, Name: "feed"})
 				r.must(err)
 			}
 			leases := map[store.SessionID]store.Lease{}

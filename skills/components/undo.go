@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
 )
 
 const (
@@ -114,7 +115,7 @@ func pack(dir string) ([]byte, error) {
 	var packed bytes.Buffer
 	archive := tar.NewWriter(&packed)
 	entries, size := 0, int64(0)
-	err = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	err = workspace.Walk(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 )
 
@@ -50,7 +51,7 @@ func (s stateDir) begin(lastRun int64, repeated, want bool) undo {
 
 func TestUndoPutsBackFilesLinksModesAndTimes(t *testing.T) {
 	const describe = `find . -mindepth 1 ! -type p ! -type l -printf '%p %m %T@\n' | sort; cat deep/er/n; readlink out gone`
-	s := newState(t, `mkdir -p deep/er; echo 1 > deep/er/n; chmod 500 deep/er; echo > "$(printf 'not\377text')"
+	s := newState(t, `mkdir -p deep/er; echo 1 > deep/er/n; chmod 500 deep/er; mkdir "$(printf 'not\377text')"
 		echo kept > ../outside; ln -s ../outside out; ln -s nowhere gone; mkfifo pipe`)
 	before := s.run(describe)
 	u := s.begin(1, true, true)
@@ -108,13 +109,13 @@ func TestAnInterruptedRunLosesAndRepeatsNoEvent(t *testing.T) {
 		if [ $n = 2 ]; then echo > "$STATE_DIR/waiting"; until [ -e "$STATE_DIR/go" ]; do sleep 0.02; done; fi`)
 	exists := func(file string) bool { _, err := os.Stat(r.state("clock", file)); return err == nil }
 	stop := r.start("")
-	r.await("the second run", func() bool { return exists("waiting") })
+	tooltest.Await(t, "the second run", func() bool { return exists("waiting") })
 	stop()
 	r.must(os.Rename(r.state("clock", "waiting"), r.state("clock", "interrupted")))
 	r.start("")
-	r.await("the second run again", func() bool { return exists("waiting") })
+	tooltest.Await(t, "the second run again", func() bool { return exists("waiting") })
 	r.must(os.WriteFile(r.state("clock", "go"), nil, 0o600))
-	r.has(r.hear(ann, "tick 3."), "clock.\ntick 1.\ntick 2.\ntick 3.\n")
+	tooltest.Has(t, r.hear(ann, "tick 3."), "clock.\ntick 1.\ntick 2.\ntick 3.\n")
 	if exists("interrupted") {
 		t.Error("the state was not put back")
 	}

@@ -146,7 +146,8 @@ func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines
 	if err != nil {
 		return err // a line that a failure cut short is no event
 	}
-	if events.flush(); watch.Every == 0 {
+	events.flush()
+	if watch.Every == 0 {
 		return errEnded
 	}
 	return nil
@@ -178,7 +179,8 @@ func (w *watcher) trial(ctx context.Context) {
 			return
 		}
 		c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool { return s.ID == w.subscription.ID })
-		if effects.Records = []store.Record{c.save()}; err == nil && w.Store.Apply(ctx, effects) == nil {
+		effects.Records = []store.Record{c.save()}
+		if err == nil && w.Store.Apply(ctx, effects) == nil {
 			return
 		}
 		store.Sleep(ctx, w.pace.scan)
@@ -209,7 +211,8 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 	if err := errors.Join(err, sandbox.RemoveAll(l.state)); err != nil {
 		return "", err
 	}
-	if events.flush(); printed == "" {
+	events.flush()
+	if printed == "" {
 		return s.Origin.Lang.F("The watcher %s ran and printed nothing.", c.Name), nil
 	}
 	return s.Origin.Lang.F("The watcher %s printed:\n%s", c.Name, strings.TrimSpace(printed)), nil

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/store"
 )
 
@@ -36,26 +38,26 @@ func TestSubscriptionsKeepTheirOwnParametersStateAndEvents(t *testing.T) {
 	subscribe := func(parameters args) string {
 		return r.use(ben, toolName, args{"action": "subscribe", "name": "price", "parameters": parameters})
 	}
-	r.has(subscribe(nil), "error: the parameter symbol is missing")
-	r.has(subscribe(args{"symbol": 1}), "error: the parameter symbol does not fit")
-	r.has(subscribe(args{"symbl": "X"}), "error: there is no parameter symbl")
+	tooltest.Has(t, subscribe(nil), "error: the parameter symbol is missing")
+	tooltest.Has(t, subscribe(args{"symbol": 1}), "error: the parameter symbol does not fit")
+	tooltest.Has(t, subscribe(args{"symbl": "X"}), "error: there is no parameter symbl")
 	if first, again := subscribe(args{"symbol": "XYZ", "percent": 1}), subscribe(args{"percent": 1, "symbol": "XYZ"}); first != again {
 		t.Errorf("the same subscription twice: %q, then %q", first, again)
 	}
 	r.start("")
-	r.lacks(r.hear(ann, `{"percent":5,"symbol":"ABC"}`), "XYZ")
-	r.lacks(r.hear(ben, `{"percent":1,"symbol":"XYZ"}`), "ABC")
-	r.lacks(r.use(ben, toolName, args{"action": "list"}), "ABC")
+	tooltest.Lacks(t, r.hear(ann, `{"percent":5,"symbol":"ABC"}`), "XYZ")
+	tooltest.Lacks(t, r.hear(ben, `{"percent":1,"symbol":"XYZ"}`), "ABC")
+	tooltest.Lacks(t, r.use(ben, toolName, args{"action": "list"}), "ABC")
 	notes, err := r.Store.Inbox(t.Context(), ann.Address.Session())
 	if err != nil || len(notes) != 1 || notes[0].Kind != store.Note {
 		t.Errorf("the chat's inbox is %+v, %v", notes, err)
 	}
 
 	state := r.state("price", "")
-	r.has(r.slash(ann, "components unsubscribe price"), "Unsubscribed")
-	r.has(r.slash(ann, "components unsubscribe price"), "no such subscription")
-	r.await("the state to go", func() bool { _, err := os.Stat(state); return err != nil })
-	r.has(r.slash(ben, "components"), "XYZ")
+	tooltest.Has(t, r.slash(ann, "components unsubscribe price"), "Unsubscribed")
+	tooltest.Has(t, r.slash(ann, "components unsubscribe price"), "no such subscription")
+	tooltest.Await(t, "the state to go", func() bool { _, err := os.Stat(state); return err != nil })
+	tooltest.Has(t, r.slash(ben, "components"), "XYZ")
 }
 
 func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
@@ -64,7 +66,7 @@ func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
 		if [ $n = 1 ]; then echo first; until [ -e "$STATE_DIR/go" ]; do sleep 0.02; done; seq 100; fi; sleep 600`)
 	stop := r.start("")
 	claim := func() (held store.Session, task store.Input) {
-		r.await("a task", func() bool {
+		tooltest.Await(t, "a task", func() bool {
 			claimed, _, err := r.Store.Claim(t.Context(), "chat", 1)
 			if r.must(err); len(claimed) == 1 {
 				held = claimed[0]
@@ -81,9 +83,9 @@ func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
 	if task.Text != "first" || task.Kind != store.Task || task.Run.Mode != store.Do || task.Origin.Address != ann.Address || task.Origin.Message != "" {
 		t.Errorf("the task is %+v", task)
 	}
-	r.has(task.Run.Context, "Explain.")
+	tooltest.Has(t, task.Run.Context, "Explain.")
 	r.must(os.WriteFile(r.state("feed", "go"), nil, 0o600))
-	r.await("the events to be stored", func() bool {
+	tooltest.Await(t, "the events to be stored", func() bool {
 		stored, err := progresses.List(t.Context(), r.Store, "")
 		return err == nil && len(stored[0].Waiting) == 100
 	})
@@ -93,7 +95,7 @@ func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
 	if _, task = claim(); len(strings.Fields(task.Text)) != 100 {
 		t.Errorf("the second task is %q", task.Text)
 	}
-	r.await("the state to be found again", func() bool { return r.runs("feed") == 2 })
+	tooltest.Await(t, "the state to be found again", func() bool { return r.runs("feed") == 2 })
 }
 
 func TestAFailingWatcherRestartsAndIsReportedOnce(t *testing.T) {
@@ -103,12 +105,12 @@ func TestAFailingWatcherRestartsAndIsReportedOnce(t *testing.T) {
 			r.trusted(ann, "bad", watching(fields)+"secrets: [API_KEY]", count+`printf half; echo "no luck with $API_KEY" >&2; exit 1`)
 			stop := r.start("")
 			said := r.hear(ann, "keeps failing")
-			r.has(said, "status 1\nno luck with [redacted]")
+			tooltest.Has(t, said, "status 1\nno luck with [redacted]")
 			stop()
 			r.start("")
 			before := r.runs("bad")
-			r.await("more failures", func() bool { return r.runs("bad") > before+reportAfter })
-			r.lacks(r.read(ann), "keeps failing", "half")
+			tooltest.Await(t, "more failures", func() bool { return r.runs("bad") > before+reportAfter })
+			tooltest.Lacks(t, r.read(ann), "keeps failing", "half")
 		})
 	}
 }
@@ -125,7 +127,7 @@ func TestAWatcherStopsWithItsRightsOrItsTrust(t *testing.T) {
 		_, pid, _ := strings.Cut(r.hear(ann, fmt.Sprintf("run %d as", i+1)), " as ")
 		pid, _, _ = strings.Cut(pid, ".")
 		c.end()
-		r.await("the program to end", func() bool { _, err := os.Stat("/proc/" + pid); return err != nil })
+		tooltest.Await(t, "the program to end", func() bool { _, err := os.Stat("/proc/" + pid); return err != nil })
 		c.resume()
 	}
 }
@@ -135,13 +137,13 @@ func TestADroppedFolderIsShownAndReportsWhereItIsTrusted(t *testing.T) {
 	r.start("")
 	r.drop("news", map[string]string{manifestFile: watching("every: 24h"), "main.sh": "printf 'no line break'"})
 	r.hear(owner, "/trust news")
-	r.has(r.create(ann, "news", shouter, ""), "someone else's")
-	r.has(r.slash(ann, "components try news"), "waiting for an owner's /trust")
-	r.has(r.slash(owner, "trust news"), "is trusted, for")
+	tooltest.Has(t, r.create(ann, "news", shouter, ""), "someone else's")
+	tooltest.Has(t, r.slash(ann, "components try news"), "waiting for an owner's /trust")
+	tooltest.Has(t, r.slash(owner, "trust news"), "is trusted, for")
 	r.hear(owner, "no line break")
 
-	r.has(r.use(ann, toolName, args{"action": "try", "name": "news"}), "printed:\nno line break")
-	r.has(r.slash(ben, "components try news"), "Trying")
+	tooltest.Has(t, r.use(ann, toolName, args{"action": "try", "name": "news"}), "printed:\nno line break")
+	tooltest.Has(t, r.slash(ben, "components try news"), "Trying")
 	r.hear(ben, "printed:\nno line break")
 	if c, _ := r.load(t.Context(), "news"); len(c.Subscriptions) != 1 {
 		t.Errorf("trials left %+v", c.Subscriptions)
@@ -149,17 +151,31 @@ func TestADroppedFolderIsShownAndReportsWhereItIsTrusted(t *testing.T) {
 	r.write("news/more", "")
 	r.hear(owner, "┌ more")
 	r.must(os.RemoveAll(filepath.Join(r.Dir, "news")))
-	r.has(r.slash(owner, "components"), "its folder is gone")
+	tooltest.Has(t, r.slash(owner, "components"), "its folder is gone")
 }
 
 func TestOnlyTheChannelsWatchersRun(t *testing.T) {
 	r := newRig(t)
 	r.trusted(ann, "clock", watching("every: 10ms"), count+"echo tick $n.")
 	elsewhere := person("terminal:me")
-	r.has(r.slash(elsewhere, "components subscribe clock"), "gets the events")
+	tooltest.Has(t, r.slash(elsewhere, "components subscribe clock"), "gets the events")
 	r.start("terminal")
 	r.hear(elsewhere, "tick 3.")
 	if n := r.runs("clock"); n != 0 {
 		t.Errorf("another channel's watcher ran %d times", n)
+	}
+}
+
+func TestTheStateOfAKilledTrialIsSwept(t *testing.T) {
+	r := newRig(t)
+	r.trusted(ann, "clock", watching("every: 24h"), "")
+	c, err := r.load(t.Context(), "clock")
+	r.must(err)
+	r.must(os.MkdirAll(r.home(c, "trials", "killed"), 0o700))
+	r.must(os.MkdirAll(r.home(c, "trials", "running"), 0o700))
+	r.must(os.Chtimes(r.home(c, "trials", "killed"), time.Time{}, time.Now().Add(-25*time.Hour)))
+	r.must(r.sweep(t.Context()))
+	if left := names(r.home(c, "trials")); len(left) != 1 || left[0] != "running" {
+		t.Errorf("the trials are %q", left)
 	}
 }

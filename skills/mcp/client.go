@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"magpie/agent/tools"
+	"magpie/store"
 )
 
 const (
@@ -84,10 +85,8 @@ func (c *client) run(ctx context.Context) {
 			backoff = 0
 		}
 		c.log.Warn("an MCP server is down", "error", err, "retry_in", backoff)
-		select {
-		case <-ctx.Done():
+		if !store.Sleep(ctx, backoff) {
 			return
-		case <-time.After(backoff):
 		}
 	}
 }
@@ -131,7 +130,7 @@ func (c *client) handshake(conn *connection, transport sdk.Transport) (*sdk.Clie
 	}
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "magpie", Version: "1"}, &sdk.ClientOptions{
 		Capabilities:           &sdk.ClientCapabilities{},
-		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { c.listSoon() },
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { store.Nudge(c.relist) },
 	}).Connect(conn.ctx, transport, &options)
 	if err != nil {
 		c.older = !c.older
@@ -143,13 +142,6 @@ func (c *client) handshake(conn *connection, transport sdk.Transport) (*sdk.Clie
 type silence time.Duration
 
 func (s silence) Error() string { return fmt.Sprintf("it did not answer within %v", time.Duration(s)) }
-
-func (c *client) listSoon() {
-	select {
-	case c.relist <- struct{}{}:
-	default:
-	}
-}
 
 // watch lists the tools until the server fails. That is also the test of its health: the newer
 // protocol has no ping, and not every server announces a change.
@@ -183,7 +175,8 @@ func (conn *connection) list(ctx context.Context) (listed []*sdk.Tool, err error
 		if err != nil {
 			return nil, err
 		}
-		if listed = append(listed, tool); len(listed) > maxTools {
+		listed = append(listed, tool)
+		if len(listed) > maxTools {
 			break
 		}
 	}
@@ -221,7 +214,7 @@ func (c *client) call(ctx context.Context, params *sdk.CallToolParams) (*sdk.Cal
 	case errors.Is(err, silence(callTimeout)):
 		conn.drop(err)
 	default:
-		c.listSoon()
+		store.Nudge(c.relist)
 	}
 	return nil, fmt.Errorf("the call to the MCP server %s failed (%w); it may have run, so check before repeating it",
 		c.server.Name, cmp.Or(context.Cause(conn.ctx), err))

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/store"
 )
 
@@ -71,7 +72,7 @@ func TestToolsAreDescribedAndGrantedByRole(t *testing.T) {
 		}
 		w.server.RemoveTools("write")
 		time.Sleep(time.Second)
-		contains(t, r.use("write", "{}"), "not listed")
+		tooltest.Has(t, r.use("write", "{}"), "not listed")
 	})
 }
 
@@ -84,19 +85,19 @@ func TestArgumentsAndErrors(t *testing.T) {
 			`null`:                                                     `{}`,
 			`[1]`:                                                      `error: the arguments are not a valid JSON object`,
 		} {
-			contains(t, r.use("echo", args), want)
+			tooltest.Has(t, r.use("echo", args), want)
 		}
 		add(w.server, "fail", func(context.Context) *sdk.CallToolResult {
 			return &sdk.CallToolResult{IsError: true, Content: text("no such row").Content}
 		})
 		time.Sleep(time.Second)
-		contains(t, r.use("fail", "{}"), "error: no such row")
+		tooltest.Has(t, r.use("fail", "{}"), "error: no such row")
 		stale := r.tool("fail")
 		w.server.RemoveTools("fail")
 		if _, err := stale.Run(t.Context(), r.call, "{}"); err == nil {
 			t.Error("a removed tool ran")
 		} else {
-			contains(t, err.Error(), "refused the call")
+			tooltest.Has(t, err.Error(), "refused the call")
 		}
 	})
 }
@@ -120,9 +121,9 @@ func TestAHungCallIsSentOnce(t *testing.T) {
 			t.Errorf("a stopped call gave %v, after %d dials", err, w.dials.Load())
 		}
 
-		contains(t, r.use("hang", "{}"), "did not answer within 5m", "may have run")
+		tooltest.Has(t, r.use("hang", "{}"), "did not answer within 5m", "may have run")
 		r.connected(2)
-		contains(t, r.use("echo", `{"say":"back"}`), "back")
+		tooltest.Has(t, r.use("echo", `{"say":"back"}`), "back")
 		if runs.Load() != 2 {
 			t.Errorf("two calls ran %d times", runs.Load())
 		}
@@ -133,9 +134,9 @@ func TestAFrozenServerKeepsItsToolsAndIsReconnected(t *testing.T) {
 	inMemory(t, func(t *testing.T, r *rig, w *wire) {
 		w.frozen.Store(2)
 		time.Sleep(listEvery + listTimeout + time.Second)
-		contains(t, r.use("echo", "{}"), "did not answer within 30s", "did not run")
+		tooltest.Has(t, r.use("echo", "{}"), "did not answer within 30s", "did not run")
 		r.connected(2)
-		contains(t, r.use("echo", `{"say":"back"}`), "back")
+		tooltest.Has(t, r.use("echo", `{"say":"back"}`), "back")
 	})
 }
 
@@ -147,7 +148,7 @@ func TestABusyServerIsLeftToFinish(t *testing.T) {
 			return text("finished")
 		})
 		time.Sleep(time.Second)
-		contains(t, r.use("slow", "{}"), "finished")
+		tooltest.Has(t, r.use("slow", "{}"), "finished")
 	})
 }
 
@@ -180,6 +181,6 @@ func TestAServerThatIgnoresTheNewerHandshake(t *testing.T) {
 		})
 		r := start(t, Server{}, w.dial)
 		r.connected(1)
-		contains(t, r.use("echo", `{"say":"old"}`), "old")
+		tooltest.Has(t, r.use("echo", `{"say":"old"}`), "old")
 	})
 }

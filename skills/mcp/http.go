@@ -34,8 +34,9 @@ func dialHTTP(server Server) dialer {
 // stayOnServer keeps the headers from other hosts, and follows only redirects that say the request has not run.
 func stayOnServer(next *http.Request, via []*http.Request) error {
 	status, first := next.Response.StatusCode, via[0].URL
-	if status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect ||
-		next.URL.Scheme != first.Scheme || next.URL.Host != first.Host || len(via) > 3 {
+	notRun := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+	sameServer := next.URL.Scheme == first.Scheme && next.URL.Host == first.Host
+	if !notRun || !sameServer || len(via) > 3 {
 		return errors.New("it redirects elsewhere; put the final address in its url")
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -108,12 +109,9 @@ func start(t *testing.T, server Server, dial dialer) *rig {
 }
 
 func newCall(t *testing.T) *tools.Call {
-	space, err := workspace.Folders(t.TempDir()).Open("telegram:1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(space.Close)
-	return &tools.Call{Workspace: space, Vision: true}
+	call := tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("telegram:1"))
+	call.Vision = true
+	return call
 }
 
 func (r *rig) tool(name string) tools.Tool {
@@ -131,11 +129,7 @@ func (r *rig) use(name, args string) string {
 	if tool.Run == nil {
 		return "error: not listed"
 	}
-	result, err := tool.Run(r.Context(), r.call, args)
-	if err != nil {
-		return "error: " + err.Error()
-	}
-	return result
+	return tooltest.Told(tool.Run(r.Context(), r.call, args))
 }
 
 func (r *rig) until(what string, holds func() bool) {
@@ -151,13 +145,4 @@ func (r *rig) until(what string, holds func() bool) {
 func (r *rig) connected(n int) {
 	r.Helper()
 	r.until("a connection", func() bool { return strings.Count(r.log.String(), "is connected") >= n })
-}
-
-func contains(t *testing.T, got string, want ...string) {
-	t.Helper()
-	for _, part := range want {
-		if !strings.Contains(got, part) {
-			t.Errorf("%q is missing from %q", part, got)
-		}
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"magpie/agent/tools"
 )
 
 const (
@@ -45,7 +47,7 @@ func portable(source any) (json.RawMessage, []string, error) {
 		for _, part := range append(root.AnyOf, root) {
 			maps.Copy(top.Properties, part.Properties)
 		}
-		top.Properties[intentArg] = &schema{Type: typeNamed("string")}
+		top.Properties[tools.IntentArg] = &schema{Type: typeNamed("string")}
 		top.tidyRequired()
 		if data, err := json.Marshal(top); err != nil || len(data) <= maxSchema {
 			return data, top.Required, err

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"magpie/internal/web"
 )
 
 const maxServerName = 24
@@ -57,7 +59,7 @@ func (s Server) validateURL() error {
 	if len(s.Env) > 0 {
 		return errors.New("env goes with command; a url takes headers")
 	}
-	if u, err := url.Parse(s.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if u, err := url.Parse(s.URL); err != nil || !web.IsHTTP(u) {
 		return errors.New("url must start with http:// or https:// and name a host")
 	}
 	for i, line := range s.Headers {

@@ -21,7 +21,6 @@ const (
 	maxName    = 64
 	maxDoc     = 4000
 	maxSummary = 60
-	intentArg  = "_intent"
 )
 
 // offer turns a server's tools into the model's. With report, it logs those that it leaves out.
@@ -71,17 +70,12 @@ func (c *client) runner(name string, required []string) func(context.Context, *t
 // arguments drops the intent, and the blanks with which models fill optional arguments.
 // Zero and false stay, as a server's default may be something else.
 func arguments(raw string, required []string) (map[string]json.RawMessage, error) {
-	args := map[string]json.RawMessage{}
-	if raw = strings.TrimSpace(raw); raw != "" && raw != "null" {
-		if err := json.Unmarshal([]byte(raw), &args); err != nil {
-			return nil, fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
-		}
-	}
+	args, err := tools.Arguments(raw)
 	maps.DeleteFunc(args, func(name string, value json.RawMessage) bool {
 		blank := string(value) == "null" || string(value) == `""`
-		return name == intentArg || blank && !slices.Contains(required, name)
+		return blank && !slices.Contains(required, name)
 	})
-	return args, nil
+	return args, err
 }
 
 // toolName ends a name that it had to change with a hash of the original. That keeps it unique
@@ -115,7 +109,7 @@ func legal(name string) string {
 
 // summary is the start of a description's first sentence.
 func summary(doc string) string {
-	text := strings.Join(strings.Fields(charset.Head(doc, maxDoc)), " ")
+	text := charset.OneLine(charset.Head(doc, maxDoc))
 	for _, end := range []string{". ", "。"} {
 		if sentence, _, _ := strings.Cut(text, end); sentence != "" {
 			text = sentence

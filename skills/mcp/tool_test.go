@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"magpie/agent/tools/tooltest"
 )
 
 func TestValidate(t *testing.T) {
@@ -111,7 +113,7 @@ func TestOversizedListsAndSchemas(t *testing.T) {
 	}
 	var log logBuffer
 	offered := newClient(Server{Name: "s"}, slog.New(slog.NewTextHandler(&log, nil))).offer(listed, true)
-	contains(t, log.String(), "too many tools", "tool=huge")
+	tooltest.Has(t, log.String(), "too many tools", "tool=huge")
 	if first := offered[0]; len(offered) != maxTools-1 || first.Name != "mcp__s__refers" || len(first.Doc) != maxDoc || len(first.Summary) != maxSummary {
 		t.Errorf("%d tools, from %s", len(offered), first.Name)
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 )
 
@@ -25,11 +26,11 @@ func TestStdio(t *testing.T) {
 	if env := r.use("env", "{}"); !strings.Contains(env, "GIVEN=a=b") || strings.Contains(env, "DAEMON_SECRET") {
 		t.Errorf("its environment is %s", env)
 	}
-	contains(t, r.use("die", "{}"), "exited with status 3", "may have run")
+	tooltest.Has(t, r.use("die", "{}"), "exited with status 3", "may have run")
 	r.connected(2)
-	contains(t, r.use("echo", `{"say":"back"}`), "back")
+	tooltest.Has(t, r.use("echo", `{"say":"back"}`), "back")
 	r.stop()
-	contains(t, r.log.String(), "a banner", "a complaint")
+	tooltest.Has(t, r.log.String(), "a banner", "a complaint")
 }
 
 func TestAMissingProgramIsNamed(t *testing.T) {
@@ -49,7 +50,7 @@ func TestLogIsBounded(t *testing.T) {
 	w := &logWriter{log: slog.New(slog.NewTextHandler(&log, nil)), lines: rate.NewLimiter(0, 2)}
 	fmt.Fprint(w, "fir")
 	fmt.Fprint(w, "st\n\n", strings.Repeat("long", maxLogLine), "\n", strings.Repeat("more\n", 1000))
-	contains(t, log.String(), "text=first\n", "text=more lines_omitted=1\n")
+	tooltest.Has(t, log.String(), "text=first\n", "text=more lines_omitted=1\n")
 	if strings.Count(log.String(), "\n") != 2 {
 		t.Errorf("the log is %s", &log)
 	}
@@ -82,7 +83,7 @@ func TestHTTP(t *testing.T) {
 		})
 		r := start(t, Server{URL: address + "/mcp?k=v", Headers: []string{"Authorization: Bearer a:b"}}, nil)
 		r.connected(1)
-		contains(t, r.use("echo", `{"say":"你好"}`), "你好")
+		tooltest.Has(t, r.use("echo", `{"say":"你好"}`), "你好")
 		add(server, "new", func(context.Context) *sdk.CallToolResult { return text("") })
 		r.until("the new tool", func() bool { return r.tool("new").Run != nil })
 		r.stop()
@@ -124,7 +125,7 @@ func TestHTTPFailuresSendNothingTwice(t *testing.T) {
 			r.connected(1)
 			failing.Store(true)
 			result := r.use("pay", "{}")
-			contains(t, result, test.want)
+			tooltest.Has(t, result, test.want)
 			r.until("recovery", func() bool { return r.use("echo", "{}") == "{}" })
 			if runs.Load() != 0 || strings.Contains(result+r.log.String(), "private-path") {
 				t.Errorf("%d runs, the result %q and the log %s", runs.Load(), result, r.log)
@@ -152,15 +153,15 @@ func TestPublishedServer(t *testing.T) {
 	t.Parallel()
 	r := start(t, Server{Command: []string{program, "stdio"}, Env: []string{"GIVEN=yes"}}, nil)
 	r.connected(1)
-	contains(t, r.use("echo", `{"message":"你好","_intent":"Testing"}`), "Echo: 你好")
-	contains(t, r.use("get-sum", `{"a":2,"b":40}`), "42")
-	contains(t, r.use("get-sum", `{"a":"two"}`), "error: ")
-	contains(t, r.use("get-env", `{}`), `"GIVEN": "yes"`)
-	contains(t, r.use("get-structured-content", `{"location":"Chicago"}`), "temperature")
-	contains(t, r.use("get-resource-links", `{"count":1}`), "[link: ")
-	contains(t, r.use("get-resource-reference", `{"resourceType":"Blob","resourceId":2}`), "saved as downloads/s-")
+	tooltest.Has(t, r.use("echo", `{"message":"你好","_intent":"Testing"}`), "Echo: 你好")
+	tooltest.Has(t, r.use("get-sum", `{"a":2,"b":40}`), "42")
+	tooltest.Has(t, r.use("get-sum", `{"a":"two"}`), "error: ")
+	tooltest.Has(t, r.use("get-env", `{}`), `"GIVEN": "yes"`)
+	tooltest.Has(t, r.use("get-structured-content", `{"location":"Chicago"}`), "temperature")
+	tooltest.Has(t, r.use("get-resource-links", `{"count":1}`), "[link: ")
+	tooltest.Has(t, r.use("get-resource-reference", `{"resourceType":"Blob","resourceId":2}`), "saved as downloads/s-")
 	// This version's picture has a wrong checksum, so it is saved and not shown.
-	contains(t, r.use("get-tiny-image", `{}`), "[image/png, saved as downloads/s-")
+	tooltest.Has(t, r.use("get-tiny-image", `{}`), "[image/png, saved as downloads/s-")
 	if sum := r.tool("get-sum"); sum.Class != tools.ReadOnly || strings.Contains(string(sum.Schema), "$schema") {
 		t.Errorf("get-sum has the class %d and the schema %s", sum.Class, sum.Schema)
 	}

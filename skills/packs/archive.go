@@ -18,8 +18,10 @@ import (
 	"magpie/internal/workspace"
 )
 
+// MaxArchive is the size of the largest file that can be installed.
+const MaxArchive = 32 << 20
+
 const (
-	maxArchive  = 32 << 20
 	maxUnpacked = 100 << 20
 	maxMembers  = 5000
 	maxNesting  = 20 // folders in a member's path
@@ -137,10 +139,12 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	shown := oneLine(name, 200)
 	name = strings.ReplaceAll(name, `\`, "/")
 	parts := strings.Split(name, "/")
-	switch u.members++; {
+	onDrive := len(parts[0]) == 2 && parts[0][1] == ':'
+	u.members++
+	switch {
 	case u.members > maxMembers || len(u.folders) > maxMembers:
 		return errBomb
-	case !filepath.IsLocal(name) || slices.Contains(parts, "..") || len(parts[0]) == 2 && parts[0][1] == ':':
+	case !filepath.IsLocal(name) || slices.Contains(parts, "..") || onDrive:
 		return fmt.Errorf("the path %s leads out of the archive", shown)
 	case len(parts) > maxNesting:
 		return fmt.Errorf("the path %s is more than %d folders deep", shown, maxNesting)
@@ -168,7 +172,8 @@ func (u *unpacker) write(name string, content io.Reader) error {
 		return err
 	}
 	written, err := io.Copy(file, io.LimitReader(content, u.room+1))
-	if u.room -= written; u.room < 0 {
+	u.room -= written
+	if u.room < 0 {
 		err = errBomb
 	}
 	return errors.Join(err, file.Close())

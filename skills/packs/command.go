@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 )
@@ -31,8 +32,9 @@ func (l *Library) command(_ context.Context, call *tools.Call, args string) erro
 			defer space.Close()
 		}
 	}
-	verb, rest, _ := strings.Cut(strings.Join(strings.Fields(args), " "), " ")
-	switch verb = strings.ToLower(verb); {
+	verb, rest, _ := strings.Cut(charset.OneLine(args), " ")
+	verb = strings.ToLower(verb)
+	switch {
 	case verb == "" || verb == "list":
 		page, _ := strconv.Atoi(rest) // anything else is the first
 		sayPage(call, inOrder(l.all(space)), page)

@@ -2,16 +2,11 @@ package packs
 
 import (
 	"crypto/rand"
-	"errors"
 	"io"
-	"os"
 	"path/filepath"
 
 	"magpie/internal/workspace"
 )
-
-// MaxArchive is the size of the largest file that Install may be given.
-const MaxArchive = maxArchive
 
 // Info describes a skill. Only Describe gives Body and Files.
 type Info struct {
@@ -65,17 +60,10 @@ func (l *Library) Remove(space *workspace.Workspace, owner bool, name string) er
 // Install installs the skills of a file for every chat, without asking anyone, and says which they were.
 func (l *Library) Install(filename string, content io.Reader) (string, error) {
 	l.tidy()
-	if err := errors.Join(os.MkdirAll(l.pendingDir(), 0o700), os.MkdirAll(l.config.Dir, 0o700)); err != nil {
+	archive := filepath.Join(l.pendingDir(), scrapPrefix+rand.Text())
+	if err := l.writePending(archive, content); err != nil {
 		return "", err
 	}
-	archive, err := os.Create(filepath.Join(l.pendingDir(), scrapPrefix+rand.Text()))
-	if err != nil {
-		return "", err
-	}
-	defer l.discard(archive.Name())
-	_, err = io.Copy(archive, content)
-	if err := errors.Join(err, archive.Close()); err != nil {
-		return "", err
-	}
-	return l.place(archive.Name(), source{path: filename}, "")
+	defer l.discard(archive)
+	return l.place(archive, source{path: filename}, "")
 }

@@ -104,8 +104,8 @@ func (l *Library) proposal(lang i18n.Lang, from source, skills []skill) string {
 	for _, s := range skills {
 		files, size := s.contents()
 		lines = append(lines, "", lang.F("%s (files: %d, size: %s)", s.name, len(files), workspace.Size(size)), s.description)
-		if _, err := os.Lstat(filepath.Join(l.config.Dir, s.name)); err == nil ||
-			slices.ContainsFunc(l.builtin(), func(b skill) bool { return b.name == s.name }) {
+		_, err := os.Lstat(filepath.Join(l.config.Dir, s.name))
+		if err == nil || slices.ContainsFunc(l.builtin(), func(b skill) bool { return b.name == s.name }) {
 			lines = append(lines, lang.F("It replaces what is installed under that name."))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/web"
 )
 
@@ -40,13 +41,13 @@ func TestInstallFindsTheSkillsOfAnArchive(t *testing.T) {
 			r := newRig(t)
 			r.upload("upload.bin", pack(r, c.members...))
 			shown, approve := r.ask(args{"path": "upload.bin", "name": c.only})
-			has(t, shown, append(strings.Fields(c.want), "from upload.bin", "size: 1 KB")...)
+			tooltest.Has(t, shown, append(strings.Fields(c.want), "from upload.bin", "size: 1 KB")...)
 			r.holds(r.config.Dir, "")
 			_, err := approve()
 			r.must(err)
 			r.holds(r.config.Dir, c.want)
 			r.holds(r.pendingDir(), "")
-			lacks(t, r.use("bob", args{"action": "list"}), "cannot load")
+			tooltest.Lacks(t, r.use("bob", args{"action": "list"}), "cannot load")
 		}
 	}
 }
@@ -77,7 +78,7 @@ func TestBadArchivesLeaveNothing(t *testing.T) {
 		{"", "not a zip"},
 	} {
 		r.upload("a.zip", c.archive)
-		has(t, r.use("ann", args{"action": "install", "path": "a.zip"}), "error: a.zip cannot be installed", c.want)
+		tooltest.Has(t, r.use("ann", args{"action": "install", "path": "a.zip"}), "error: a.zip cannot be installed", c.want)
 		r.holds(r.config.Dir, "")
 		r.holds(r.pendingDir(), "")
 		r.holds(r.data, "skills skills.pending workspaces")
@@ -104,14 +105,14 @@ func TestWhatIsInstalledIsWhatWasApproved(t *testing.T) {
 	r.put("trips/stale.txt", "")
 	r.upload("t.zip", r.zip(trips("", "First.")))
 	shown, approve := r.ask(args{"path": "t.zip"})
-	has(t, shown, "trips (files: 1, size: 1 KB)\nPlans journeys", "It replaces")
+	tooltest.Has(t, shown, "trips (files: 1, size: 1 KB)\nPlans journeys", "It replaces")
 	r.upload("t.zip", r.zip(trips("", "Second.")))
 	_, approveSecond := r.ask(args{"path": "t.zip"})
 
 	r.Library = New(r.config) // a restart
 	_, err := approve()
 	r.must(err)
-	has(t, r.loaded("bob", "trips"), "First.")
+	tooltest.Has(t, r.loaded("bob", "trips"), "First.")
 	r.holds(filepath.Join(r.config.Dir, "trips"), "SKILL.md")
 
 	for range maxPending + 1 {
@@ -126,8 +127,8 @@ func TestWhatIsInstalledIsWhatWasApproved(t *testing.T) {
 		t.Errorf("%d archives are kept", len(kept))
 	}
 	_, err = approveSecond()
-	has(t, fmt.Sprint(err), "no longer kept")
-	has(t, r.loaded("bob", "trips"), "First.")
+	tooltest.Has(t, fmt.Sprint(err), "no longer kept")
+	tooltest.Has(t, r.loaded("bob", "trips"), "First.")
 }
 
 func TestInstallFromAURL(t *testing.T) {
@@ -138,23 +139,23 @@ func TestInstallFromAURL(t *testing.T) {
 		case "/notes/SKILL.md":
 			fmt.Fprintf(w, "Version %d.", requests.Add(1))
 		case "/huge.zip":
-			_, _ = io.WriteString(w, strings.Repeat("0", maxArchive+1))
+			_, _ = io.WriteString(w, strings.Repeat("0", MaxArchive+1))
 		default:
 			http.NotFound(w, request)
 		}
 	}))
 	defer server.Close()
 	shown, approve := r.ask(args{"url": strings.Replace(server.URL, "//", "//me:hunter2@", 1) + "/notes/SKILL.md"})
-	has(t, shown, server.Listener.Addr().String(), "Version 1.")
-	lacks(t, shown, "hunter2")
+	tooltest.Has(t, shown, server.Listener.Addr().String(), "Version 1.")
+	tooltest.Lacks(t, shown, "hunter2")
 	_, err := approve()
 	r.must(err)
-	has(t, r.loaded("bob", "notes"), "Version 1.")
+	tooltest.Has(t, r.loaded("bob", "notes"), "Version 1.")
 
-	has(t, r.use("ann", args{"action": "install", "url": server.URL + "/gone.zip"}), "error:", "404")
-	has(t, r.use("ann", args{"action": "install", "url": server.URL + "/huge.zip"}), "error:", "over 32 MB")
+	tooltest.Has(t, r.use("ann", args{"action": "install", "url": server.URL + "/gone.zip"}), "error:", "404")
+	tooltest.Has(t, r.use("ann", args{"action": "install", "url": server.URL + "/huge.zip"}), "error:", "over 32 MB")
 	r.config.Dial = web.Guard{}.DialContext
-	has(t, r.use("ann", args{"action": "install", "url": server.URL + "/notes/SKILL.md"}), "cannot be installed")
+	tooltest.Has(t, r.use("ann", args{"action": "install", "url": server.URL + "/notes/SKILL.md"}), "cannot be installed")
 	if requests.Load() != 1 {
 		t.Errorf("the server was asked %d times", requests.Load())
 	}
@@ -171,7 +172,7 @@ func TestACrashLeavesAnInstallWholeOrAbsent(t *testing.T) {
 	for _, name := range []string{scrap, denied} {
 		r.must(os.Chtimes(name, time.Time{}, time.Now().Add(-pendingLife-time.Minute)))
 	}
-	has(t, r.loaded("ann", "b"), "The new one.")
+	tooltest.Has(t, r.loaded("ann", "b"), "The new one.")
 	r.holds(r.config.Dir, "a b")
 	r.holds(r.pendingDir(), "")
 }

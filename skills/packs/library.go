@@ -1,13 +1,13 @@
 // Package packs serves skills in the Agent Skills format: folders of instructions, and perhaps
 // scripts, that the model loads when a task calls for them. The disk is the only record of them.
+//
+// Start at Library.all, which finds them, and at tool.go. match.go picks those for a message, and install.go adds them.
 package packs
 
 import (
-	"context"
 	"embed"
 	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"magpie/internal/i18n"
+	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
 
@@ -38,7 +39,7 @@ type Config struct {
 	// Dir holds the shared skills. Archives that await approval lie beside it, in Dir.pending.
 	Dir string
 	// Dial connects for an install from a URL.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial web.Dial
 	// Workspaces lets /skills see a chat's own skills. Without it, the command sees only the others.
 	Workspaces workspace.Folders
 	Log        *slog.Logger

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 )
 
@@ -24,18 +25,18 @@ func TestFoldersAreTakenAsTheyCome(t *testing.T) {
 	r.put("mute/SKILL.md", "---\nname: mute\n---")
 	r.put("data-analysis/SKILL.md", skillText("data-analysis", "Ours", "House style."))
 	list := r.use("ann", args{"action": "list"})
-	has(t, list, "bills (shared): Use for: invoices", "a-copy (shared): A copy", "notes (shared): Keeps notes.", "deep (shared): Nested",
+	tooltest.Has(t, list, "bills (shared): Use for: invoices", "a-copy (shared): A copy", "notes (shared): Keeps notes.", "deep (shared): Nested",
 		"bills (shared): cannot load: another skill has its name", "empty (shared): cannot load: its folder has no SKILL.md",
 		"mute (shared): cannot load: it has no description", "office-documents (built in)")
-	lacks(t, list, "A collection")
-	lacks(t, list, "data-analysis (built in)")
+	tooltest.Lacks(t, list, "A collection")
+	tooltest.Lacks(t, list, "data-analysis (built in)")
 	if got := r.chat("ann", ""); got != list {
 		t.Errorf("/skills says %q, the tool %q", got, list)
 	}
-	has(t, r.loaded("ann", "Bills"), "Pay.")
-	has(t, r.loaded("ann", "data-analysis"), "House style.")
-	has(t, r.loaded("ann", "mute"), "error: mute cannot load: it has no description")
-	has(t, r.loaded("ann", "../workspaces"), "error: there is no skill")
+	tooltest.Has(t, r.loaded("ann", "Bills"), "Pay.")
+	tooltest.Has(t, r.loaded("ann", "data-analysis"), "House style.")
+	tooltest.Has(t, r.loaded("ann", "mute"), "error: mute cannot load: it has no description")
+	tooltest.Has(t, r.loaded("ann", "../workspaces"), "error: there is no skill")
 }
 
 func TestChangesOnDiskApplyAtOnce(t *testing.T) {
@@ -47,7 +48,7 @@ func TestChangesOnDiskApplyAtOnce(t *testing.T) {
 	}{{"zebra", old}, {"llama", old.Add(time.Second)}, {"tapir", old.Add(time.Hour)}} {
 		file := r.put("zoo/SKILL.md", skillText("zoo", "Feeds a "+c.topic, ""))
 		r.must(os.Chtimes(file, c.at, c.at))
-		has(t, r.hints("ann", c.topic), "zoo: Feeds a "+c.topic)
+		tooltest.Has(t, r.hints("ann", c.topic), "zoo: Feeds a "+c.topic)
 		if i == 0 {
 			first := r.parsed["zoo/SKILL.md"].readAt
 			if r.hints("ann", c.topic); r.parsed["zoo/SKILL.md"].readAt != first {
@@ -56,7 +57,7 @@ func TestChangesOnDiskApplyAtOnce(t *testing.T) {
 		}
 	}
 	r.must(os.RemoveAll(filepath.Join(r.config.Dir, "zoo")))
-	lacks(t, r.hints("ann", "tapir"), "zoo")
+	tooltest.Lacks(t, r.hints("ann", "tapir"), "zoo")
 }
 
 func TestHints(t *testing.T) {
@@ -72,8 +73,8 @@ func TestHints(t *testing.T) {
 		"Watch this price and tell me when it moves 5%": "write-component", "监控我的服务器": "write-component",
 	} {
 		hints := r.hints("ann", message)
-		has(t, hints, "action load and its name.\n- "+want+": ")
-		lacks(t, hints, "BODY")
+		tooltest.Has(t, hints, "action load and its name.\n- "+want+": ")
+		tooltest.Lacks(t, hints, "BODY")
 		if strings.Count(hints, "[") != 1 || strings.Index(hints, "]") != len(hints)-1 {
 			t.Errorf("%q is not one block", hints)
 		}
@@ -106,13 +107,13 @@ func TestManySkillsStayShort(t *testing.T) {
 	if hints := r.hints("ann", "manage the records of topic17"); strings.Count(hints, "\n") != 1 || !strings.Contains(hints, "- s17:") {
 		t.Errorf("hints = %q", hints)
 	}
-	has(t, r.chat("ann", "list"), "Page 1 of 3. Send /skills list 2")
-	has(t, r.chat("ann", "list 99"), "write-component")
-	has(t, r.chat("ann", "search pic23"), "s23 (shared)")
-	has(t, r.use("ann", args{"action": "search", "query": "topic31"}), "s31 (shared)")
-	has(t, r.chat("ann", "search unicorn"), "No skill matches")
-	has(t, r.chat("ann", "show coding-with-git"), "coding-with-git (built in)", "git status")
-	has(t, r.chat("ann", "show"), "/skills show NAME")
+	tooltest.Has(t, r.chat("ann", "list"), "Page 1 of 3. Send /skills list 2")
+	tooltest.Has(t, r.chat("ann", "list 99"), "write-component")
+	tooltest.Has(t, r.chat("ann", "search pic23"), "s23 (shared)")
+	tooltest.Has(t, r.use("ann", args{"action": "search", "query": "topic31"}), "s31 (shared)")
+	tooltest.Has(t, r.chat("ann", "search unicorn"), "No skill matches")
+	tooltest.Has(t, r.chat("ann", "show coding-with-git"), "coding-with-git (built in)", "git status")
+	tooltest.Has(t, r.chat("ann", "show"), "/skills show NAME")
 }
 
 func BenchmarkHints(b *testing.B) {
@@ -121,7 +122,7 @@ func BenchmarkHints(b *testing.B) {
 	call := r.from("ann")
 	r.shared()
 	for b.Loop() {
-		r.Hints(b.Context(), call.Origin, call.Workspace, "Please bring the records of topic17 up to date")
+		r.Hints(call.Workspace, "Please bring the records of topic17 up to date")
 	}
 }
 
@@ -141,7 +142,7 @@ func TestAScriptRunsByThePathThatLoadGives(t *testing.T) {
 
 	for _, name := range []string{"packed", "linked"} {
 		heading, command, _ := strings.Cut(r.loaded("ann", name), "\n\n")
-		has(t, heading, "Files: scripts/run.sh]")
+		tooltest.Has(t, heading, "Files: scripts/run.sh]")
 		dir, space := strings.Split(heading, "\n")[1], r.from("ann").Workspace
 		var output bytes.Buffer
 		spec := sandbox.Spec{Argv: []string{"sh", "-c", "echo example.org/a?b=1; " + command + "; touch " + dir + "/x 2>/dev/null || echo refused"},
@@ -156,7 +157,7 @@ func TestAScriptRunsByThePathThatLoadGives(t *testing.T) {
 		r.must(err)
 		file.Close()
 	}
-	has(t, r.chat("owner", "remove linked"), "Removed")
+	tooltest.Has(t, r.chat("owner", "remove linked"), "Removed")
 	r.holds(filepath.Join(r.data, "elsewhere"), "SKILL.md scripts")
 }
 
@@ -166,25 +167,25 @@ func TestASavedSkillBelongsToItsScope(t *testing.T) {
 	call.Secrets.Add("sk-0123456789abcdef")
 	_, err := r.call(call, args{"action": "save", "name": "Weekly Report", "description": "Sums \"timesheets\": weekly\n---", "instructions": "Use sk-0123456789abcdef."})
 	r.must(err)
-	has(t, r.loaded("ann", "weekly-report"), "Use [redacted].", filepath.Join(call.Workspace.Dir(), "skills", "weekly-report"))
-	has(t, r.use("ann", args{"action": "save", "name": "weekly-report", "instructions": "Repaired."}), "Saved")
-	has(t, r.chat("ann", "show weekly-report"), "(this chat's)\nSums \"timesheets\": weekly ---\n\nRepaired.")
-	has(t, r.hints("ann", "sum the timesheet"), "weekly-report")
+	tooltest.Has(t, r.loaded("ann", "weekly-report"), "Use [redacted].", filepath.Join(call.Workspace.Dir(), "skills", "weekly-report"))
+	tooltest.Has(t, r.use("ann", args{"action": "save", "name": "weekly-report", "instructions": "Repaired."}), "Saved")
+	tooltest.Has(t, r.chat("ann", "show weekly-report"), "(this chat's)\nSums \"timesheets\": weekly ---\n\nRepaired.")
+	tooltest.Has(t, r.hints("ann", "sum the timesheet"), "weekly-report")
 
-	lacks(t, r.hints("owner", "sum the timesheet"), "weekly-report")
-	has(t, r.loaded("owner", "weekly-report"), "error: there is no skill")
+	tooltest.Lacks(t, r.hints("owner", "sum the timesheet"), "weekly-report")
+	tooltest.Has(t, r.loaded("owner", "weekly-report"), "error: there is no skill")
 	r.must(os.MkdirAll(filepath.Join(r.from("bob").Workspace.Dir(), "skills/peek"), 0o700))
 	r.must(os.Symlink(filepath.Join(call.Workspace.Dir(), "skills/weekly-report/SKILL.md"), filepath.Join(r.from("bob").Workspace.Dir(), "skills/peek/SKILL.md")))
-	lacks(t, r.use("bob", args{"action": "list"}), "timesheets")
+	tooltest.Lacks(t, r.use("bob", args{"action": "list"}), "timesheets")
 
 	r.put("weekly-report/SKILL.md", skillText("weekly-report", "Shared", "Approved."))
-	has(t, r.loaded("ann", "weekly-report"), "Approved.")
-	has(t, r.use("ann", args{"action": "save", "name": "weekly-report", "instructions": "Mine."}), "error:", "another name")
-	has(t, r.chat("ann", "remove weekly-report"), "Removed")
+	tooltest.Has(t, r.loaded("ann", "weekly-report"), "Approved.")
+	tooltest.Has(t, r.use("ann", args{"action": "save", "name": "weekly-report", "instructions": "Mine."}), "error:", "another name")
+	tooltest.Has(t, r.chat("ann", "remove weekly-report"), "Removed")
 	r.holds(filepath.Join(call.Workspace.Dir(), "skills"), "")
-	has(t, r.chat("ann", "remove weekly-report"), "only an owner")
-	has(t, r.use("ann", args{"action": "remove", "name": "weekly-report"}), "error:", "only an owner")
-	has(t, r.use("owner", args{"action": "remove", "name": "weekly-report"}), "Removed")
+	tooltest.Has(t, r.chat("ann", "remove weekly-report"), "only an owner")
+	tooltest.Has(t, r.use("ann", args{"action": "remove", "name": "weekly-report"}), "error:", "only an owner")
+	tooltest.Has(t, r.use("owner", args{"action": "remove", "name": "weekly-report"}), "Removed")
 	r.holds(r.config.Dir, "")
 }
 
@@ -193,7 +194,7 @@ func TestBadCallsSayWhatIsWrong(t *testing.T) {
 	for i := range maxOwn {
 		r.must(os.MkdirAll(filepath.Join(r.from("full").Workspace.Dir(), "skills", fmt.Sprint(i)), 0o700))
 	}
-	has(t, r.use("full", args{"action": "save", "name": "x", "description": "d", "instructions": "i"}), "error:", "remove one")
+	tooltest.Has(t, r.use("full", args{"action": "save", "name": "x", "description": "d", "instructions": "i"}), "error:", "remove one")
 	for want, a := range map[string]args{
 		"action must be":                     {"action": "fly"},
 		"load needs name":                    {"action": "load"},
@@ -206,6 +207,6 @@ func TestBadCallsSayWhatIsWrong(t *testing.T) {
 		"outside this chat's workspace":      {"action": "install", "path": "../ann/x.zip"},
 		"it is a folder":                     {"action": "install", "path": "."},
 	} {
-		has(t, r.use("owner", a), "error:", want)
+		tooltest.Has(t, r.use("owner", a), "error:", want)
 	}
 }

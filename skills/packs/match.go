@@ -2,14 +2,12 @@ package packs
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"strings"
 
 	"magpie/internal/charset"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
 const (
@@ -20,7 +18,7 @@ const (
 )
 
 // Hints returns a block for the model that names the few skills which match a message, or "".
-func (l *Library) Hints(_ context.Context, _ store.Origin, space *workspace.Workspace, message string) string {
+func (l *Library) Hints(space *workspace.Workspace, message string) string {
 	terms := termsOf(charset.Head(message, maxMessage))
 	if len(terms) == 0 {
 		return ""
@@ -59,7 +57,8 @@ func rank(skills []skill, terms []term) (matches []match) {
 	}
 	weight := func(t term) float64 { return math.Log(1 + float64(len(skills))/float64(max(holders[t], 1))) }
 	for i := range skills {
-		m, hits, rare := match{skill: &skills[i]}, 0, false
+		m := match{skill: &skills[i]}
+		hits, rare := 0, false
 		for _, t := range m.terms {
 			if holds(terms, t) {
 				m.score += weight(t)

@@ -110,8 +110,9 @@ func describe(body string) string {
 		line = strings.TrimSpace(line)
 		plain := strings.ReplaceAll(strings.TrimLeft(line, "#>-* "), "**", "")
 		label, value, _ := strings.Cut(strings.Replace(plain, "：", ":", 1), ":")
+		label = strings.ToLower(label)
 		prose := false
-		switch label = strings.ToLower(label); {
+		switch {
 		case strings.HasPrefix(line, "```"):
 			inCode = !inCode
 		case inCode, !strings.ContainsFunc(plain, unicode.IsLetter):
@@ -140,12 +141,12 @@ func slug(name string) string {
 // oneLine makes a stranger's text safe to show among ours: one line, nothing invisible, cut after limit bytes.
 // The result is a copy, so that keeping it does not keep the file that it came from.
 func oneLine(text string, limit int) string {
-	text = strings.Join(strings.Fields(strings.Map(func(r rune) rune {
+	text = charset.OneLine(strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) || unicode.IsSpace(r) {
 			return r
 		}
 		return -1
-	}, text)), " ")
+	}, text))
 	if len(text) > limit {
 		return charset.Head(text, limit) + "…"
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/internal/web"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -43,7 +44,7 @@ func sourceOf(args toolArgs) (source, error) {
 		return source{path: args.Path}, nil
 	}
 	link, err := url.Parse(strings.TrimSpace(args.URL + args.Path))
-	if err != nil || link.Scheme != "http" && link.Scheme != "https" || link.Host == "" {
+	if err != nil || !web.IsHTTP(link) {
 		return source{}, errors.New("url must be a whole http or https address")
 	}
 	return source{url: link, path: link.Path}, nil
@@ -96,19 +97,24 @@ func (l *Library) keep(ctx context.Context, call *tools.Call, from source, to st
 		return err
 	}
 	defer content.Close()
+	l.makeRoom(personPrefix(call))
+	return l.writePending(to, content)
+}
+
+// writePending writes a new file in the pending folder, whole or not at all.
+func (l *Library) writePending(to string, content io.Reader) error {
 	if err := os.MkdirAll(l.pendingDir(), 0o700); err != nil {
 		return err
 	}
-	l.makeRoom(personPrefix(call))
 	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return errors.New("this very install has been asked for already")
 	} else if err != nil {
 		return err
 	}
-	size, err := io.Copy(file, io.LimitReader(content, maxArchive+1))
-	if size > maxArchive {
-		err = fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(maxArchive))
+	size, err := io.Copy(file, io.LimitReader(content, MaxArchive+1))
+	if size > MaxArchive {
+		err = fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(MaxArchive))
 	}
 	if err == nil {
 		err = file.Sync()
@@ -131,15 +137,12 @@ func (l *Library) open(ctx context.Context, space *workspace.Workspace, from sou
 	if err != nil {
 		return nil, err
 	}
-	client := http.Client{Transport: &http.Transport{DialContext: l.config.Dial, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}}
-	response, err := client.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // without a redirect's URL, which may be signed
-	} else if err != nil {
+	response, err := web.Send(&http.Client{Transport: web.NewTransport(l.config.Dial)}, request)
+	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {
-		return nil, errors.Join(fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode)), response.Body.Close())
+		return nil, errors.Join(errors.New("the server answered "+web.Status(response)), response.Body.Close())
 	}
 	return response.Body, nil
 }

@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -17,7 +16,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
-	"magpie/internal/redact"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -52,15 +51,11 @@ func (r *rig) must(err error) {
 
 // from is a new call in a person's private chat.
 func (r *rig) from(who string) *tools.Call {
-	id := store.ID("telegram:" + who)
-	space, err := r.config.Workspaces.Open(string(id))
-	r.must(err)
-	r.Cleanup(space.Close)
-	r.must(space.Grant(r.Folders()...))
+	call := tooltest.NewCall(r, r.config.Workspaces, tooltest.Person(store.NewID("telegram", who)))
+	r.must(call.Workspace.Grant(r.Folders()...))
 	r.calls++
-	return &tools.Call{Origin: store.Origin{Person: id, Account: id, Address: store.Address{Channel: "telegram", Chat: who}},
-		Owner: who == "owner", Workspace: space, Secrets: new(redact.Secrets),
-		History: []store.Entry{{Role: store.Assistant, At: time.Unix(r.calls, 0)}}}
+	call.Owner, call.History = who == "owner", []store.Entry{{Role: store.Assistant, At: time.Unix(r.calls, 0)}}
+	return call
 }
 
 // put writes a file in the shared folder, as an operator does.
@@ -77,19 +72,11 @@ func (r *rig) upload(name, content string) {
 }
 
 func (r *rig) call(call *tools.Call, a args) (string, error) {
-	raw, err := json.Marshal(a)
-	r.must(err)
-	return r.Tool().Run(r.Context(), call, string(raw))
+	return tooltest.Run(r.Context(), []tools.Tool{r.Tool()}, "skill", call, a)
 }
 
 // use returns what the model is told.
-func (r *rig) use(who string, a args) string {
-	result, err := r.call(r.from(who), a)
-	if err != nil {
-		return "error: " + err.Error()
-	}
-	return result
-}
+func (r *rig) use(who string, a args) string { return tooltest.Told(r.call(r.from(who), a)) }
 
 func (r *rig) loaded(who, name string) string {
 	return r.use(who, args{"action": "load", "name": name})
@@ -113,7 +100,7 @@ func (r *rig) ask(a args) (shown string, approve func() (string, error)) {
 
 func (r *rig) hints(who, message string) string {
 	call := r.from(who)
-	return r.Hints(r.Context(), call.Origin, call.Workspace, message)
+	return r.Hints(call.Workspace, message)
 }
 
 func (r *rig) chat(who, text string) string {
@@ -136,22 +123,6 @@ func (r *rig) holds(dir, want string) {
 	}
 	if strings.Join(got, " ") != want {
 		r.Errorf("%s holds %q, want %q", filepath.Base(dir), got, want)
-	}
-}
-
-func has(t testing.TB, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is missing from %q", want, text)
-		}
-	}
-}
-
-func lacks(t testing.TB, text, unwanted string) {
-	t.Helper()
-	if strings.Contains(text, unwanted) {
-		t.Errorf("%q is in %q", unwanted, text)
 	}
 }
 

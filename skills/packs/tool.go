@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -175,7 +174,8 @@ func (l *Library) save(call *tools.Call, args toolArgs) (string, error) {
 	if len(old.keywords) > 0 {
 		text += "keywords: " + strconv.Quote(strings.Join(old.keywords, ", ")) + "\n"
 	}
-	if text += "---\n\n" + body + "\n"; len(text) > maxFile {
+	text += "---\n\n" + body + "\n"
+	if len(text) > maxFile {
 		return "", fmt.Errorf("the instructions are over %s; move the details to other files", workspace.Size(maxFile))
 	}
 	if err := call.Workspace.Write(path.Join(folder, skillFile), strings.NewReader(text)); err != nil {
@@ -205,19 +205,10 @@ func (l *Library) remove(space *workspace.Workspace, owner bool, name string) (s
 		defer l.mu.Unlock()
 		err = l.removeShared(s.folder)
 	default:
-		err = removeOwn(space, s.folder)
+		err = space.RemoveAll(s.folder)
 	}
 	if err != nil {
 		return "", i18n.Errorf("%s cannot be removed: %v", s.name, err)
 	}
 	return s.name, nil
-}
-
-func removeOwn(space *workspace.Workspace, folder string) error {
-	root, err := os.OpenRoot(space.Dir())
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return root.RemoveAll(folder)
 }

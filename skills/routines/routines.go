@@ -1,12 +1,11 @@
 // Package routines keeps a turn's tool calls as a file in its workspace, to be replayed without the model.
+// Start at save in tool.go, which writes one, and at Load, which turns it into a script for the turn to run.
 package routines
 
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -52,27 +51,17 @@ func isName(name string) bool {
 func pathOf(name string) string { return folder + "/" + name + ".yaml" }
 
 func read(space *workspace.Workspace, name string) (r routine, err error) {
-	file, _, err := space.Open(pathOf(name))
-	if !isName(name) || errors.Is(err, fs.ErrNotExist) {
-		err = i18n.Errorf("there is no routine %q here; /run lists them", name)
-	}
-	if file != nil {
-		defer file.Close()
-	}
-	if err != nil {
+	data, err := space.ReadFile(pathOf(name), maxSize)
+	text, isText := charset.Decode(data)
+	switch {
+	case !isName(name) || errors.Is(err, fs.ErrNotExist):
+		return r, i18n.Errorf("there is no routine %q here; /run lists them", name)
+	case !isText || errors.Is(err, workspace.ErrTooLarge):
+		return r, i18n.Errorf("%s is not text of up to 256 KB", pathOf(name))
+	case err != nil:
 		return r, err
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxSize+1))
-	text, ok := charset.Decode(data)
-	if err != nil || !ok || len(data) > maxSize {
-		return r, i18n.Errorf("%s is not text of up to 256 KB", pathOf(name))
-	}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	decoder.KnownFields(true)
-	if err = yamlsize.Check([]byte(text), maxSize); err == nil {
-		err = decoder.Decode(&r)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err := yamlsize.Decode([]byte(text), maxSize, &r); err != nil {
 		return r, i18n.Errorf("%s has a mistake: %v", pathOf(name), err)
 	}
 	if len(r.Steps) == 0 || len(r.Steps) > maxSteps || slices.ContainsFunc(r.Steps, func(s step) bool { return s.Tool == "" }) {
@@ -84,7 +73,7 @@ func read(space *workspace.Workspace, name string) (r routine, err error) {
 // Load turns a request, "NAME key=value …", into a script. now gives {{today}} its value.
 func Load(space *workspace.Workspace, request string, now time.Time) (*store.Script, error) {
 	words := strings.Fields(request)
-	name := cmp.Or(words...)
+	name := cmp.Or(words...) // the first, if there is one
 	r, err := read(space, name)
 	if err != nil {
 		return nil, err
@@ -119,57 +108,6 @@ func usage(name string, r routine) string {
 		words = append(words, key+"="+r.Parameters[key])
 	}
 	return strings.Join(words, " ")
-}
-
-// toJSON converts arguments. What YAML would read as a date or the like stays the text that it is.
-func toJSON(node *yaml.Node) (_ json.RawMessage, err error) {
-	children := make([]json.RawMessage, len(node.Content))
-	for i, child := range node.Content {
-		if children[i], err = toJSON(child); err != nil {
-			return nil, err
-		}
-	}
-	switch tag := node.ShortTag(); {
-	case node.Kind == yaml.AliasNode:
-		return nil, errors.New("line " + strconv.Itoa(node.Line) + ": write the arguments out, without aliases")
-	case node.IsZero():
-		return json.RawMessage("{}"), nil
-	case node.Kind == yaml.SequenceNode:
-		return json.Marshal(children)
-	case node.Kind == yaml.MappingNode:
-		fields := map[string]json.RawMessage{}
-		for i := 0; i < len(children); i += 2 {
-			if node.Content[i].Kind != yaml.ScalarNode {
-				return nil, errors.New("line " + strconv.Itoa(node.Line) + ": a value that starts with {{ needs quotes")
-			}
-			fields[node.Content[i].Value] = children[i+1]
-		}
-		return json.Marshal(fields)
-	case tag == "!!null":
-		return json.RawMessage("null"), nil
-	case tag != "!!str" && json.Valid([]byte(node.Value)):
-		return json.RawMessage(node.Value), nil
-	}
-	return json.Marshal(node.Value)
-}
-
-// fromJSON converts arguments to YAML as a person would write it.
-func fromJSON(args string) (yaml.Node, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(args), &document); err != nil || len(document.Content) == 0 {
-		return yaml.Node{}, err
-	}
-	var plain func(*yaml.Node)
-	plain = func(node *yaml.Node) {
-		if !strings.ContainsAny(node.Value, "\t\r") && node.Value == strings.TrimLeft(node.Value, " \n") { // a block cannot hold those
-			node.Style = 0
-		}
-		for _, child := range node.Content {
-			plain(child)
-		}
-	}
-	plain(&document)
-	return *document.Content[0], nil
 }
 
 func write(space *workspace.Workspace, name string, r routine) (text string, err error) {

@@ -7,11 +7,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"magpie/agent/tools"
 	"magpie/internal/browser"
 	"magpie/internal/charset"
+	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
 
@@ -27,7 +29,7 @@ type args struct {
 	Submit    bool   `json:"submit,omitempty" description:"Press Enter after typing."`
 	Direction string `json:"direction,omitempty" enum:"up,down,top,bottom"`
 	Script    string `json:"script,omitempty" description:"JavaScript; await works."`
-	Offset    int    `json:"offset,omitempty" description:"Where to read on."`
+	Offset    int64  `json:"offset,omitempty" description:"Where to read on."`
 	Full      bool   `json:"full,omitempty" description:"Screenshot the whole page."`
 	Send      bool   `json:"send,omitempty" description:"Send the screenshot to the chat."`
 }
@@ -37,7 +39,7 @@ type Config struct {
 	// Profiles is the folder of all profiles. They hold logins, so no sandbox may see it.
 	Profiles string
 	// Dial is the DialContext of fetch's web.Guard.
-	Dial  browser.Dial
+	Dial  web.Dial
 	Spool workspace.Spool
 }
 
@@ -85,20 +87,18 @@ func (s *Browsers) run(ctx context.Context, call *tools.Call, a args) (result st
 	if err != nil {
 		return "", fmt.Errorf("%s%w", notes, err)
 	}
-	if result = call.Secrets.Hide(result); a.givesOutline() {
-		result, err = page(result, a.Offset, call.MaxResult-len(notes))
+	result = call.Secrets.Hide(result)
+	if a.givesOutline() {
+		result, err = tools.Page(result, a.Offset, call.MaxResult-len(notes), "read on")
 	}
 	return notes + result, err
 }
 
 // check refuses what is wrong before a browser is started for it.
 func (a args) check() error {
-	switch a.Action {
-	case "open", "read", "click", "type", "scroll", "script", "screenshot", "qr":
-	default:
-		return fmt.Errorf("there is no action %q; there are open, read, click, type, scroll, script, screenshot and qr", a.Action)
-	}
 	switch {
+	case !slices.Contains([]string{"open", "read", "click", "type", "scroll", "script", "screenshot", "qr"}, a.Action):
+		return fmt.Errorf("there is no action %q; there are open, read, click, type, scroll, script, screenshot and qr", a.Action)
 	case a.Offset != 0 && a.Action != "read":
 		return errors.New("offset goes with the action read")
 	case a.Action == "open":
@@ -138,20 +138,6 @@ func (s *Browsers) act(ctx context.Context, call *tools.Call, b *browser.Browser
 		return b.Outline(ctx)
 	}
 	return result, err
-}
-
-func page(text string, offset, size int) (string, error) {
-	if offset < 0 || offset >= len(text) {
-		return "", fmt.Errorf("the offset must be below %d", len(text))
-	}
-	shown := charset.Head(strings.ToValidUTF8(text[offset:], "?"), size)
-	if offset+len(shown) >= len(text) {
-		return shown, nil
-	}
-	if end := strings.LastIndexByte(shown, '\n'); end > size/2 {
-		shown = shown[:end+1]
-	}
-	return fmt.Sprintf("%s\n[%d of %d bytes; read on with offset %d]", shown, len(shown), len(text), offset+len(shown)), nil
 }
 
 func (s *Browsers) screenshot(ctx context.Context, call *tools.Call, b *browser.Browser, a args) (string, error) {
@@ -202,8 +188,6 @@ func (s *Browsers) send(call *tools.Call, path, caption string) error {
 	if err != nil {
 		return fmt.Errorf("the picture is saved but not sent; try a smaller part of the page: %w", err)
 	}
-	letter := call.Origin.Reply(caption)
-	letter.Markdown, letter.File = true, file
-	call.Outbox = append(call.Outbox, letter)
+	call.Send(file, caption)
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/makiuchi-d/gozxing/qrcode"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/browser"
-	"magpie/internal/redact"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
@@ -73,19 +73,11 @@ func TestVisit(t *testing.T) {
 		return guard.DialContext(ctx, network, address)
 	}})
 	defer browsers.Close()
-	folder, err := workspace.Folders(t.TempDir()).Open("qq:1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer folder.Close()
-	call := &tools.Call{Workspace: folder, Secrets: new(redact.Secrets), MaxResult: 1000, MaxUpload: 1 << 20}
-	call.Secrets.Add(secret)
+	call := tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("qq:1"), secret)
+	call.MaxResult, call.MaxUpload = 1000, 1<<20
 	do := func(want, args string, values ...any) string {
 		t.Helper()
-		result, err := browsers.Tool().Run(t.Context(), call, fmt.Sprintf(args, values...))
-		if err != nil {
-			result = "error: " + err.Error()
-		}
+		result := tooltest.Told(browsers.Tool().Run(t.Context(), call, fmt.Sprintf(args, values...)))
 		if !strings.Contains(result, want) || strings.Contains(result, secret[:5]) || len(result) > call.MaxResult+60 {
 			t.Fatalf("%s: want %q, got:\n%s", args, want, result)
 		}

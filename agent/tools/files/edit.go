@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"magpie/agent/tools"
@@ -61,20 +60,11 @@ func edit(_ context.Context, call *tools.Call, args editArgs) (string, error) {
 }
 
 func openSource(space *workspace.Workspace, path string) (source, error) {
-	file, info, err := space.Open(path)
-	if err != nil {
-		return source{}, err
-	}
-	defer file.Close()
-	if info.IsDir() {
-		return source{}, fmt.Errorf("%s is a folder; give a file's name", path)
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxEdited+1))
-	if err != nil {
-		return source{}, err
-	}
-	if len(data) > maxEdited {
+	data, err := space.ReadFile(path, maxEdited)
+	if errors.Is(err, workspace.ErrTooLarge) {
 		return source{}, fmt.Errorf("%s has over %s; change it with a command", path, workspace.Size(maxEdited))
+	} else if err != nil {
+		return source{}, err
 	}
 	decoded, err := decodeSource(data)
 	if err != nil {

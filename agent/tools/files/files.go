@@ -1,4 +1,5 @@
 // Package files holds the tools that read, write, find, restore and send the files of a workspace and of granted folders.
+// Start at Tools.
 package files
 
 import (
@@ -62,9 +63,7 @@ func (s sender) send(_ context.Context, call *tools.Call, args sendArgs) (string
 	if err != nil {
 		return "", err
 	}
-	letter := call.Origin.Reply(args.Caption)
-	letter.Markdown, letter.File = true, file
-	call.Outbox = append(call.Outbox, letter)
+	call.Send(file, args.Caption)
 	return fmt.Sprintf("%s is on its way to the chat.", file.Name), nil
 }
 

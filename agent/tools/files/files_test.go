@@ -1,20 +1,17 @@
 package files
 
 import (
-	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/document"
-	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
 func TestMain(m *testing.M) {
@@ -36,14 +33,11 @@ type desk struct {
 func newDesk(t *testing.T, files ...string) desk {
 	t.Helper()
 	d := desk{T: t, spool: workspace.Spool(t.TempDir())}
-	space, err := workspace.Folders(t.TempDir()).Open("test:ann")
-	d.must(err)
-	t.Cleanup(space.Close)
+	d.Call = tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("test:ann"))
+	d.MaxUpload, d.MaxResult = 2048, 1000
 	for i := 0; i < len(files); i += 2 {
-		d.must(space.Write(files[i], strings.NewReader(files[i+1])))
+		d.must(d.Workspace.Write(files[i], strings.NewReader(files[i+1])))
 	}
-	d.Call = &tools.Call{Origin: store.Origin{Person: "test:ann", Address: store.PrivateChat("test:ann")},
-		MaxUpload: 2048, MaxResult: 1000, Secrets: new(redact.Secrets), Workspace: space}
 	return d
 }
 
@@ -57,16 +51,8 @@ func (d desk) must(err error) {
 // expect runs a tool and holds its result, or "error: " and its error, to contain want.
 func (d desk) expect(name string, with args, want string) string {
 	d.Helper()
-	all := Tools(d.spool, document.Reader{})
-	raw, err := json.Marshal(with)
-	d.must(err)
-	result, err := all[slices.IndexFunc(all, func(t tools.Tool) bool { return t.Name == name })].Run(d.Context(), d.Call, string(raw))
-	if err != nil {
-		result = "error: " + err.Error()
-	}
-	if !strings.Contains(result, want) {
-		d.Errorf("%s %.200s gave %.400q, want %q", name, raw, result, want)
-	}
+	result := tooltest.Told(tooltest.Run(d.Context(), Tools(d.spool, document.Reader{}), name, d.Call, with))
+	tooltest.Has(d, result, want)
 	return result
 }
 

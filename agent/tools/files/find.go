@@ -147,7 +147,8 @@ func (s *search) searchFile(ctx context.Context, file *os.File, name string, inf
 				s.add(fmt.Sprintf("%s:%d: %s", name, number, excerpt(line, at[0])))
 			}
 		}
-		if s.unread -= int64(len(blocks.Bytes())); s.unread < 0 {
+		s.unread -= int64(len(blocks.Bytes()))
+		if s.unread < 0 {
 			s.stop(fmt.Errorf("it read %s", workspace.Size(maxSearchBytes)))
 		}
 	}
@@ -172,7 +173,8 @@ func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
 }
 
 func (s *search) add(line string) {
-	if s.room -= len(line) + 1; len(s.found) == maxListed || s.room < 0 && len(s.found) > 0 {
+	s.room -= len(line) + 1
+	if len(s.found) == maxListed || s.room < 0 && len(s.found) > 0 {
 		s.stop(errors.New("there are more results"))
 		return
 	}

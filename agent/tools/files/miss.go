@@ -49,7 +49,8 @@ func findSqueezed(lines []string, wanted string) (first, last int, ok bool) {
 		if passed <= start {
 			first = last
 		}
-		if passed += len(squeeze(lines[last])); passed >= start+len(wanted) {
+		passed += len(squeeze(lines[last]))
+		if passed >= start+len(wanted) {
 			return first, last, true
 		}
 	}
@@ -88,7 +89,8 @@ func closest(lines, wanted []string) (first int, ok bool) {
 			}
 		})
 		for i, count := range shared {
-			if count = min(count, sizes[i]); count > 0 {
+			count = min(count, sizes[i])
+			if count > 0 {
 				// The share of the wanted line counts most, since old may be a part of a line.
 				scores[max(n-i, 0)] += float32(count) * (0.7 + 0.3*float32(count)/float32(size))
 			}
@@ -109,7 +111,8 @@ func eachPair(line string, visit func([2]rune)) (count int) {
 		if unicode.IsSpace(r) {
 			continue
 		}
-		if r = unicode.ToLower(r); previous != 0 {
+		r = unicode.ToLower(r)
+		if previous != 0 {
 			visit([2]rune{previous, r})
 			count++
 		}
@@ -130,7 +133,7 @@ func quote(lines []string, from, to int) string {
 // excerpt is a line, or the part of a long one that has index in it.
 func excerpt(line string, index int) string {
 	if len(line) > maxLineText && index > maxLineText/3 {
-		line = "…" + line[characterStart(line, index-maxLineText/3):]
+		line = "…" + line[charset.Start(line, index-maxLineText/3):]
 	}
 	if len(line) > maxLineText {
 		return charset.Head(line, maxLineText) + "…"

@@ -2,7 +2,6 @@ package files
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -17,19 +16,12 @@ const margin = 8 << 10
 
 // page returns as much of a text as the model has room for, from an offset in the text with its secrets hidden.
 func page(call *tools.Call, text string, offset int64) (string, error) {
-	text = call.Secrets.Hide(text)
-	size := int64(len(text))
-	if err := checkOffset(offset, size); err != nil {
-		return "", err
-	}
-	start := characterStart(text, int(offset))
-	shown := charset.Head(text[start:], call.MaxResult)
-	return shown + readOn(int64(start+len(shown)), size), nil
+	return tools.Page(call.Secrets.Hide(text), offset, call.MaxResult, "read on")
 }
 
 // pageInPlace is page for a text too large to load. Its offsets count the file's own bytes.
 func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string, error) {
-	if err := checkOffset(offset, file.Size()); err != nil {
+	if err := tools.CheckOffset(offset, file.Size()); err != nil {
 		return "", err
 	}
 	base := max(offset-2*margin, 0)
@@ -50,47 +42,20 @@ func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string
 		if !ok {
 			return "", errors.New("this part of the file is not text; try another offset, or a command")
 		}
-		if text = call.Secrets.Hide(text); len(text) <= call.MaxResult || room <= 2*utf8.UTFMax {
-			return text + readOn(base+int64(end), file.Size()), nil
+		text = call.Secrets.Hide(text)
+		if len(text) <= call.MaxResult || room <= 2*utf8.UTFMax {
+			return text + tools.ReadOn(base+int64(end), file.Size(), "read on"), nil
 		}
 	}
 }
 
 // safeCut moves a cut to the start of its character, and then by steps until it parts no secret.
 func safeCut(secrets *redact.Secrets, text string, at, step int) int {
-	for at = characterStart(text, at); 0 < at && at < len(text); at += step {
+	for at = charset.Start(text, at); 0 < at && at < len(text); at += step {
 		from, to := max(at-margin, 0), min(at+margin, len(text))
 		if secrets.Hide(text[from:at])+secrets.Hide(text[at:to]) == secrets.Hide(text[from:to]) {
 			break
 		}
 	}
 	return at
-}
-
-// characterStart moves an index that is inside a UTF-8 character to its start.
-func characterStart(text string, at int) int {
-	for i := at; i < len(text) && i >= 0 && at-i < utf8.UTFMax; i-- {
-		if utf8.RuneStart(text[i]) {
-			if _, size := utf8.DecodeRuneInString(text[i:]); i+size > at {
-				return i
-			}
-			break
-		}
-	}
-	return at
-}
-
-func checkOffset(offset, size int64) error {
-	if offset < 0 || offset >= size {
-		return fmt.Errorf("the offset must be below %d, and not negative", size)
-	}
-	return nil
-}
-
-// readOn is the last line of a page that ends before its text does.
-func readOn(end, size int64) string {
-	if end >= size {
-		return ""
-	}
-	return fmt.Sprintf("\n[%d bytes in all; read on with offset %d]", size, end)
 }

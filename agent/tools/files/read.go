@@ -106,7 +106,8 @@ func listFolder(call *tools.Call, folder *os.File, offset int64) (string, error)
 	}
 	names := make([]string, len(all))
 	for i, entry := range all {
-		if names[i] = entry.Name(); entry.IsDir() {
+		names[i] = entry.Name()
+		if entry.IsDir() {
 			names[i] += "/"
 		}
 	}

@@ -33,7 +33,7 @@ func sayJobs(call *tools.Call, jobs []jobRecord) {
 	}
 	letter := call.Origin.Say("Background jobs (stop one with /jobs stop ID):")
 	for _, j := range jobs {
-		letter.Text += "\n" + call.Origin.Lang.F("%s, started by %s %s ago: %s", j.ID, j.starter(), j.age(), j.Title)
+		letter.Text += "\n" + j.describe(call.Origin.Lang)
 	}
 	call.Outbox = append(call.Outbox, letter)
 }

@@ -72,8 +72,7 @@ func (py *interpreter) start(spec sandbox.Spec) error {
 		return err
 	}
 	go func() {
-		result, err := process.Wait()
-		end(cmp.Or(failure(py.life, result, err), errors.New("the interpreter exited")))
+		end(cmp.Or(failure(process.Wait()), errors.New("the interpreter exited")))
 	}()
 	return nil
 }

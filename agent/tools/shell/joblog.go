@@ -4,56 +4,33 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path"
 	"strings"
-	"syscall"
-	"time"
-	"unicode/utf8"
+
+	"magpie/internal/charset"
+	"magpie/internal/workspace"
 )
 
-const (
-	logFolder = ".jobs"
-	// keepLogs is longer than maxJobTime, so a running job's log is never swept.
-	keepLogs = 7 * 24 * time.Hour
-	// latestBytes of a log go to the model when it asks.
-	latestBytes = 4000
-)
+// latestBytes of a log go to the model when it asks.
+const latestBytes = 4000
 
-func logPath(id string) string { return logFolder + "/" + id + ".log" }
+func logPath(id string) string { return workspace.JobLogs + "/" + id + ".log" }
 
-// createLog makes the file for a job's output in a workspace, and sweeps old ones.
+// createLog makes the file for a job's output in a workspace.
 // Commands can leave links and pipes there, hence the root and the flags.
-func createLog(workspace, id string) (*os.File, error) {
-	root, err := os.OpenRoot(workspace)
+func createLog(dir, id string) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, fmt.Errorf("opening the workspace: %w", err)
 	}
 	defer root.Close()
 	var log *os.File
-	if err = root.MkdirAll(logFolder, 0o700); err == nil {
+	if err = root.MkdirAll(workspace.JobLogs, 0o700); err == nil {
 		log, err = root.OpenFile(logPath(id), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the job's output cannot be saved (%w); see that %s is a folder and that the disk has room", err, logFolder)
+		return nil, fmt.Errorf("the job's output cannot be saved (%w); see that %s is a folder and that the disk has room", err, workspace.JobLogs)
 	}
-	sweepLogs(root)
 	return log, nil
-}
-
-// sweepLogs removes old logs. What it misses goes with the next job.
-func sweepLogs(root *os.Root) {
-	folder, err := root.OpenFile(logFolder, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return
-	}
-	defer folder.Close()
-	names, _ := folder.Readdirnames(0)
-	for _, name := range names {
-		name = path.Join(logFolder, name)
-		if info, err := root.Lstat(name); err == nil && time.Since(info.ModTime()) > keepLogs {
-			_ = root.Remove(name)
-		}
-	}
 }
 
 // tail is the end of a log as text of at most limit bytes, in whole lines if it can be.
@@ -79,9 +56,5 @@ func (r *Runner) tail(log *os.File, limit int) string {
 	if _, lines, ok := strings.Cut(text[len(text)-limit-1:], "\n"); ok {
 		return lines
 	}
-	text = text[len(text)-limit:]
-	for text != "" && !utf8.RuneStart(text[0]) {
-		text = text[1:]
-	}
-	return text
+	return charset.Tail(text, limit)
 }

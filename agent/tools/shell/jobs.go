@@ -13,7 +13,9 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -34,9 +36,10 @@ type job struct {
 	done chan struct{} // closed once it is gone and its record is settled
 }
 
-func (j jobRecord) starter() string { return cmp.Or(j.Origin.Name, string(j.Origin.Person)) }
-
-func (j jobRecord) age() string { return span(time.Since(j.Started).Round(time.Second)) }
+func (j jobRecord) describe(lang i18n.Lang) string {
+	starter, age := cmp.Or(j.Origin.Name, string(j.Origin.Person)), span(time.Since(j.Started).Round(time.Second))
+	return lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title)
+}
 
 // yieldsTo reports whether the caller may stop the job.
 func (j jobRecord) yieldsTo(call *tools.Call) bool {
@@ -54,8 +57,9 @@ func findJob(jobs []jobRecord, id string) *jobRecord {
 // startJob puts a job on record and then starts it, so that none can die unreported.
 func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
 	life, stop := context.WithCancelCause(r.life)
-	title := charset.Head(strings.Join(strings.Fields(r.config.Secrets.Hide(command)), " "), 120)
-	j := &job{jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}, stop, make(chan struct{})}
+	title := charset.Brief(r.config.Secrets.Hide(command), 120)
+	record := jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}
+	j := &job{jobRecord: record, stop: stop, done: make(chan struct{})}
 	if err := r.admit(ctx, j); err != nil {
 		stop(nil)
 		return "", err
@@ -65,9 +69,9 @@ func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string,
 		r.dismiss(j)
 		return "", err
 	}
-	var running *process
+	var wait func() error
 	if err = r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", j.ID, j.jobRecord)}}); err == nil {
-		running, err = r.start(life, spec, timeout, r.config.Secrets.Writer(log))
+		wait, err = start(life, spec, timeout, r.config.Secrets.Writer(log))
 	}
 	if err != nil {
 		log.Close()
@@ -76,7 +80,8 @@ func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string,
 		r.dismiss(j)
 		return "", fmt.Errorf("the job was not started: %w", err)
 	}
-	go r.follow(j, running, log)
+	r.running.Go(func() { r.stopIfRevoked(life, j) })
+	go r.follow(j, wait, log)
 	return fmt.Sprintf("Started job %s, for at most %s. Its output goes to %s. The chat is told when it ends, so do not wait for it; the tool jobs reads or stops it.",
 		j.ID, span(timeout), logPath(j.ID)), nil
 }
@@ -140,11 +145,10 @@ func (r *Runner) stop(ctx context.Context, named jobRecord) error {
 }
 
 // follow sees a job to its end.
-func (r *Runner) follow(j *job, running *process, log *os.File) {
+func (r *Runner) follow(j *job, wait func() error, log *os.File) {
 	defer r.dismiss(j)
 	defer log.Close()
-	r.running.Go(func() { r.stopIfRevoked(running.ctx, j) })
-	switch failed := running.wait(); {
+	switch failed := wait(); {
 	case errors.Is(failed, errStopped):
 		r.forget(r.life, j.jobRecord)
 	case errors.Is(failed, context.Canceled):
@@ -203,11 +207,11 @@ func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs
 
 func listJobs(jobs []jobRecord) string {
 	if len(jobs) == 0 {
-		return "No jobs are running. The output of ended ones is in " + logFolder + "/."
+		return "No jobs are running. The output of ended ones is in " + workspace.JobLogs + "/."
 	}
 	var list strings.Builder
 	for _, j := range jobs {
-		fmt.Fprintf(&list, "%s, started by %s %s ago: %s\n", j.ID, j.starter(), j.age(), j.Title)
+		list.WriteString(j.describe(i18n.English) + "\n")
 	}
 	return list.String()
 }

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
+	"magpie/internal/workspace"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -27,7 +29,7 @@ func (r *rig) background(call *tools.Call, command, timeout string) (id string) 
 
 func (r *rig) awaitJobs(call *tools.Call) {
 	r.t.Helper()
-	await(r.t, "the jobs' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No jobs") })
+	tooltest.Await(r.t, "the jobs' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No jobs") })
 }
 
 // told holds a chat to have had so many letters, each with its note, and returns their text.
@@ -57,7 +59,7 @@ func TestAJobOutlivesItsCallAndReportsOnce(t *testing.T) {
 	}
 	id := strings.TrimSuffix(strings.Fields(result)[2], ",")
 	output := args{"action": "output", "id": id}
-	await(t, "output", func() bool { return strings.Contains(r.expect(ann, "jobs", output, "is running"), "99\n100") })
+	tooltest.Await(t, "output", func() bool { return strings.Contains(r.expect(ann, "jobs", output, "is running"), "99\n100") })
 	r.expect(ann, "jobs", args{"action": "list"}, id+", started by ann", "seq 100")
 	r.ReportLost(t.Context(), "")
 	r.told(ann, 0)
@@ -66,8 +68,8 @@ func TestAJobOutlivesItsCallAndReportsOnce(t *testing.T) {
 	r.awaitJobs(ann)
 	r.ReportLost(t.Context(), "")
 	report := r.told(ann, 1)
-	has(t, report, id+" has finished: seq 100", logPath(id)+":\n92\n", "100\n[redacted]")
-	lacks(t, report, secret)
+	tooltest.Has(t, report, id+" has finished: seq 100", logPath(id)+":\n92\n", "100\n[redacted]")
+	tooltest.Lacks(t, report, secret)
 	r.expect(ann, "jobs", output, "has ended", "1\n2\n3\n")
 }
 
@@ -86,8 +88,8 @@ func TestAFailedJobIsReportedAsItsStarterNowStands(t *testing.T) {
 	for _, call := range []*tools.Call{ann, li, gone} {
 		r.awaitJobs(call)
 	}
-	has(t, r.told(ann, 2), "failed (exit status 4)", ":\noops", "failed (timed out after 200ms)")
-	has(t, r.told(li, 1), "退出状态 4")
+	tooltest.Has(t, r.told(ann, 2), "failed (exit status 4)", ":\noops", "failed (timed out after 200ms)")
+	tooltest.Has(t, r.told(li, 1), "退出状态 4")
 	r.told(gone, 0)
 }
 
@@ -108,7 +110,7 @@ func TestJobsAreCappedAndKeptToTheirChatAndStarter(t *testing.T) {
 	r.expect(ben, "jobs", args{"action": "pause"}, `error: the action "pause" is unknown`)
 	r.expect(ann, "jobs", args{"action": "stop", "id": ids[0]}, "Stopped")
 	r.expect(owner, "jobs", args{"action": "stop", "id": ids[1]}, "Stopped")
-	lacks(t, r.expect(ben, "jobs", args{"action": "list"}, ids[2:]...), ids[:2]...)
+	tooltest.Lacks(t, r.expect(ben, "jobs", args{"action": "list"}, ids[2:]...), ids[:2]...)
 	r.background(ben, "sleep 600", "")
 	r.ReportLost(t.Context(), "")
 	r.told(ann, 0)
@@ -128,7 +130,7 @@ func TestJobsLostWithTheDaemonAreReportedOnce(t *testing.T) {
 		reports.Go(func() { r.ReportLost(t.Context(), channel) })
 	}
 	reports.Wait()
-	has(t, r.told(ann, 1), id+" was cut short", "sleep 600", logPath(id))
+	tooltest.Has(t, r.told(ann, 1), id+" was cut short", "sleep 600", logPath(id))
 }
 
 // fullDisk refuses to save records.
@@ -175,20 +177,10 @@ func TestARevokedStartersJobIsStopped(t *testing.T) {
 	})
 }
 
-func TestLogsStayInTheWorkspaceAndOldOnesGo(t *testing.T) {
-	dir, linked := t.TempDir(), t.TempDir()
-	plant(t, dir, logPath("old"), "", logPath("recent"), "")
-	if err := errors.Join(os.Chtimes(filepath.Join(dir, logPath("old")), time.Time{}, time.Now().Add(-keepLogs-time.Hour)),
-		os.Symlink(dir, filepath.Join(linked, logFolder))); err != nil {
+func TestLogsStayInTheWorkspace(t *testing.T) {
+	linked := t.TempDir()
+	if err := os.Symlink(t.TempDir(), filepath.Join(linked, workspace.JobLogs)); err != nil {
 		t.Fatal(err)
-	}
-	log, err := createLog(dir, "new")
-	if err != nil {
-		t.Fatal(err)
-	}
-	log.Close()
-	if left, _ := os.ReadDir(filepath.Join(dir, logFolder)); len(left) != 2 || left[1].Name() != "recent.log" {
-		t.Errorf("left: %v", left)
 	}
 	if _, err := createLog(linked, "new"); err == nil {
 		t.Error("a link led out of the workspace")
@@ -239,7 +231,7 @@ func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
 		if err := r.Commands()[0].Run(t.Context(), call, c.args); err != nil || len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
 			t.Fatalf("%+v: %v, %+v", c, err, call.Effects)
 		}
-		has(t, call.Outbox[0].Text, c.want)
+		tooltest.Has(t, call.Outbox[0].Text, c.want)
 	}
 	r.awaitJobs(ann)
 	r.told(ann, 0)

@@ -117,6 +117,7 @@ func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpre
 // pythonSpec describes the caller's interpreter, and remarks on what the model would not expect of it.
 func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string, err error) {
 	spec = r.spec(call)
+	spec.Limits.Output = 0 // the transcript caps each call's
 	program, imports := r.software().python, "workspace"
 	venv := filepath.Join(spec.Dir, venvPython)
 	if _, err := os.Lstat(venv); spec.Network && call.Origin.Address.Group {
@@ -155,7 +156,7 @@ func (r *Runner) borrow(key interpreterKey, program, current string) (py *interp
 		}
 		r.retire(oldest)
 	}
-	py = newInterpreter(r.life, r.maxOutput())
+	py = newInterpreter(r.life, r.config.Limits.Output)
 	py.id, py.key, py.program, py.busy = rand.Text(), key, program, true
 	r.interpreters[key] = py
 	r.running.Go(func() {

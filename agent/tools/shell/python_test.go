@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -51,7 +52,7 @@ func TestPythonKeepsVariablesAndExplainsErrors(t *testing.T) {
 		{"len('" + strings.Repeat("c", 200_000) + "')", "200000"},
 		{"x", "21\n"},
 	} {
-		lacks(t, r.expect(ann, "python", code(c.code), c.want), anew, "<string>")
+		tooltest.Lacks(t, r.expect(ann, "python", code(c.code), c.want), anew, "<string>")
 	}
 	if trace := r.expect(ann, "python", code("def f(n): g(n)\ndef g(n): f(n)\nf(1)"), "error:", "RecursionError"); len(trace) > 1000 {
 		t.Errorf("the traceback has %d bytes", len(trace))
@@ -77,7 +78,7 @@ func TestPythonSaysWhenItsVariablesAreGone(t *testing.T) {
 		_, err := r.call(ctx, ann, "python", code("import time; open('up', 'w'); time.sleep(600)"))
 		ended <- err
 	}()
-	await(t, "the code", func() bool { return exists(ann, "up") })
+	tooltest.Await(t, "the code", func() bool { return exists(ann, "up") })
 	r.expect(ann, "python", code("1"), "error: this chat's interpreter is busy")
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
@@ -115,13 +116,13 @@ func TestInterpretersAreApartByRightsAndConversation(t *testing.T) {
 func TestPythonUsesTheWorkspacesVenv(t *testing.T) {
 	r := pythonRig(t, Config{OwnerNetwork: true})
 	ann, where := r.from("ann", "g"), code("import sys; sys.prefix")
-	lacks(t, r.expect(ann, "python", where), ".venv")
+	tooltest.Lacks(t, r.expect(ann, "python", where), ".venv")
 	r.expect(ann, "shell", args{"command": "python3 -m venv --without-pip .venv"})
 	r.expect(ann, "python", where, anew, ".venv'")
 	for _, name := range r.software().packages {
 		r.expect(ann, "python", code("import importlib.util; bool(importlib.util.find_spec('"+strings.TrimPrefix(name, "python-")+"'))"), "True")
 	}
-	lacks(t, r.expect(r.from("owner", "g"), "python", where), ".venv'")
+	tooltest.Lacks(t, r.expect(r.from("owner", "g"), "python", where), ".venv'")
 }
 
 func TestChartsNeedNoDisplayAndShowChinese(t *testing.T) {
@@ -131,7 +132,7 @@ func TestChartsNeedNoDisplayAndShowChinese(t *testing.T) {
 	}
 	ann := r.from("ann", "")
 	result := r.expect(ann, "python", code("import matplotlib.pyplot as plt\nplt.bar(['北京', 'とうきょう'], [3, -1])\nplt.savefig('a.png')\nplt.show()"))
-	lacks(t, result, "Warning", "missing", "findfont")
+	tooltest.Lacks(t, result, "Warning", "missing", "findfont")
 	if !exists(ann, "a.png") {
 		t.Error("there is no chart")
 	}

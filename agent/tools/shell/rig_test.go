@@ -2,16 +2,15 @@ package shell
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -63,27 +62,18 @@ func (r *rig) boot(config Config) {
 
 // from is a call by a person, in a group if one is named. The person "owner" is one.
 func (r *rig) from(person, group string) *tools.Call {
-	id := store.NewID("test", person)
-	origin := store.Origin{Person: id, Account: id, Name: person, Address: store.PrivateChat(id)}
+	origin := tooltest.Person(store.NewID("test", person))
+	origin.Name = person
 	if group != "" {
 		origin.Address = store.Address{Channel: "test", Chat: group, Group: true}
 	}
-	space, err := r.folders.Open(string(origin.Scope()))
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	r.t.Cleanup(space.Close)
-	return &tools.Call{Origin: origin, Owner: person == "owner", Workspace: space, MaxResult: 8000, Secrets: r.config.Secrets}
+	call := tooltest.NewCall(r.t, r.folders, origin, secret)
+	call.Owner, call.MaxResult = person == "owner", 8000
+	return call
 }
 
 func (r *rig) call(ctx context.Context, call *tools.Call, name string, arguments args) (string, error) {
-	raw, _ := json.Marshal(arguments)
-	for _, tool := range r.Tools() {
-		if tool.Name == name {
-			return tool.Run(ctx, call, string(raw))
-		}
-	}
-	panic("no tool " + name)
+	return tooltest.Run(ctx, r.Tools(), name, call, arguments)
 }
 
 // expect holds a result, as a model would get it, to contain each of want. It may be an error only if the first says so.
@@ -96,36 +86,8 @@ func (r *rig) expect(call *tools.Call, name string, arguments args, want ...stri
 			r.t.Fatalf("%s %.200v gave %.600q", name, arguments, result)
 		}
 	}
-	has(r.t, result, want...)
+	tooltest.Has(r.t, result, want...)
 	return result
-}
-
-func has(t *testing.T, text string, want ...string) {
-	t.Helper()
-	for _, part := range want {
-		if !strings.Contains(text, part) {
-			t.Errorf("%.1500q lacks %q", text, part)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, unwanted ...string) {
-	t.Helper()
-	for _, part := range unwanted {
-		if strings.Contains(text, part) {
-			t.Errorf("%.1500q has %q", text, part)
-		}
-	}
-}
-
-// await waits for what a real process brings about.
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("waited in vain for ", what)
-		}
-	}
 }
 
 func exists(call *tools.Call, name string) bool {

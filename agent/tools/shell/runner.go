@@ -1,5 +1,7 @@
 // Package shell holds the tools that run programs: shell with its background jobs, python and system.
 // The kernel confines what runs, so nothing here judges a command by its text.
+//
+// Start at shell.go. A Runner owns what outlives a call: the jobs (jobs.go) and the interpreters (python.go).
 package shell
 
 import (
@@ -51,6 +53,7 @@ type Runner struct {
 
 // New returns a Runner. It starts nothing and reads nothing until a tool is called.
 func New(config Config) *Runner {
+	config.Limits.Output = cmp.Or(config.Limits.Output, defaultOutput)
 	life, end := context.WithCancel(context.Background())
 	return &Runner{config: config, role: "runner/" + rand.Text(), life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
 		jobs: map[string]*job{}, interpreters: map[interpreterKey]*interpreter{}}
@@ -91,8 +94,6 @@ func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
 func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Hidden: r.config.Hidden, Limits: r.config.Limits,
 		Network: call.Owner && r.config.OwnerNetwork}
-	// Output is capped here instead, where the cap also holds on the host and starts anew with each call of python.
-	spec.Limits.Output = 0
 	for _, folder := range call.Workspace.Granted() {
 		if folder.Writable {
 			spec.Writable = append(spec.Writable, folder.Path)
@@ -103,5 +104,3 @@ func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 	r.software().addSettings(&spec)
 	return spec
 }
-
-func (r *Runner) maxOutput() int64 { return cmp.Or(r.config.Limits.Output, defaultOutput) }

@@ -51,7 +51,7 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 
 	spec := r.spec(call)
 	if args.Host {
-		spec = hostSpec(call, listed)
+		spec = r.hostSpec(call, listed)
 	}
 	// Other people's commands can read a process's arguments, but not its environment.
 	spec.Argv, spec.Env = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}, append(spec.Env, "SCRIPT="+args.Command)
@@ -61,21 +61,21 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 	ctx, cancel := withinTurn(ctx)
 	defer cancel()
 	var output bytes.Buffer
-	command, err := r.start(ctx, spec, timeout, &output)
+	wait, err := start(ctx, spec, timeout, &output)
 	if err == nil {
-		err = command.wait()
+		err = wait()
 	}
 	return result(decode(output.Bytes()), err)
 }
 
 // hostSpec keeps what sandboxed commands wrote from steering an unconfined one. The workspace is never its HOME,
 // and one that is listed, which no owner looks at, starts in its own empty temporary folder.
-func hostSpec(call *tools.Call, listed bool) sandbox.Spec {
+func (r *Runner) hostSpec(call *tools.Call, listed bool) sandbox.Spec {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		home = "/"
 	}
-	spec := sandbox.Spec{Host: true, Env: []string{"HOME=" + home}}
+	spec := sandbox.Spec{Host: true, Limits: r.config.Limits, Env: []string{"HOME=" + home}}
 	if !listed {
 		spec.Dir = call.Workspace.Dir()
 	}

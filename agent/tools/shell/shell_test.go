@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -61,7 +62,7 @@ func TestCancelEndsACommand(t *testing.T) {
 		_, err := r.call(ctx, ann, "shell", args{"command": "touch up; sleep 600"})
 		ended <- err
 	}()
-	await(t, "the command", func() bool { return exists(ann, "up") })
+	tooltest.Await(t, "the command", func() bool { return exists(ann, "up") })
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("the call ended with %v", err)
@@ -156,7 +157,7 @@ func TestUnaskedHostCommandsStartInAnEmptyFolder(t *testing.T) {
 	r.expect(owner, "shell", args{"command": recorded, "host": true}, "[]")
 	r.expect(owner, "shell", args{"command": configured, "host": true, "background": true}, "Started")
 	r.awaitJobs(owner)
-	has(t, r.told(owner, 1), "\n<>")
+	tooltest.Has(t, r.told(owner, 1), "\n<>")
 }
 
 func TestGitHasAnIdentityAndTrustsGrantedFolders(t *testing.T) {

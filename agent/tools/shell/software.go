@@ -10,9 +10,6 @@ import (
 	"magpie/internal/sandbox"
 )
 
-// searchPath is the PATH of sandboxed programs.
-const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 // software is what the sandbox has to work with.
 type software struct {
 	shell, python     string   // paths; python is empty if there is none
@@ -84,7 +81,7 @@ func findSoftware(root string) software {
 // findProgram returns the path of a program on the sandbox's PATH, or "".
 // A link that leads out of the system's folders, into a home for example, is of no use there.
 func findProgram(root, name string) string {
-	for folder := range strings.SplitSeq(searchPath, ":") {
+	for folder := range strings.SplitSeq(sandbox.SystemPath, ":") {
 		path := filepath.Join(root, folder, name)
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 			continue

@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"magpie/agent/tools/tooltest"
+	"magpie/internal/sandbox"
 )
 
 func TestSoftwareIsFoundByItsFiles(t *testing.T) {
@@ -45,10 +48,10 @@ func TestAProgramLinkedFromAHomeDoesNotCount(t *testing.T) {
 func TestDescriptionAgreesWithTheSandbox(t *testing.T) {
 	r := pythonRig(t, Config{})
 	ann, s := r.from("ann", ""), r.software()
-	r.expect(ann, "shell", args{"command": `echo "<$PATH>"; command -v python3`}, "<"+searchPath+">", s.python)
+	r.expect(ann, "shell", args{"command": `echo "<$PATH>"; command -v python3`}, "<"+sandbox.SystemPath+">", s.python)
 	found := r.expect(ann, "python", code(`import importlib.util
 ", ".join(n for n in ["pandas", "matplotlib", "python-docx", "openpyxl"] if importlib.util.find_spec(n.split("-")[-1]))`))
-	has(t, found, "'"+strings.Join(s.packages, ", ")+"'")
-	has(t, r.Describe(), append(s.packages, "python3", "/tmp is not writable", "no network")...)
-	has(t, New(Config{OwnerNetwork: true}).Describe(), "Only owners' commands have network")
+	tooltest.Has(t, found, "'"+strings.Join(s.packages, ", ")+"'")
+	tooltest.Has(t, r.Describe(), append(s.packages, "python3", "/tmp is not writable", "no network")...)
+	tooltest.Has(t, New(Config{OwnerNetwork: true}).Describe(), "Only owners' commands have network")
 }

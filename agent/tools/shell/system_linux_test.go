@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 )
 
 func processStat(pid int, name string, ticks, megabytes int) string {
@@ -36,10 +37,10 @@ func TestSystemDescribesAMachine(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		has(t, state, "CPU: 2 cores, 25% busy", "up 1.5 days", "Load: unknown (", "Memory: 3.0 GB used (75%), 1.0 GB free; no swap", "Disks: / ",
+		tooltest.Has(t, state, "CPU: 2 cores, 25% busy", "up 1.5 days", "Load: unknown (", "Memory: 3.0 GB used (75%), 1.0 GB free; no swap", "Disks: / ",
 			"Processes: 2, which are only Magpie's own", "ProtectProc", "CPU:\n  worker (pid 7): 50% of a core, 10 MB",
 			"memory:\n  data base (pid 8): 0% of a core, 300 MB", "systemd is not running")
-		lacks(t, state, secret, "; /proc")
+		tooltest.Lacks(t, state, secret, "; /proc")
 	})
 }
 

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/document"
+	"magpie/internal/recent"
+	"magpie/internal/web"
 )
 
 const (
@@ -16,11 +19,14 @@ const (
 	// The limits count bytes after decompression. A page over maxPage is saved like a download.
 	maxPage     = 5 << 20
 	maxDownload = 100 << 20
+
+	keepFor = 15 * time.Minute
+	maxKept = 16 << 20
 )
 
 type fetchArgs struct {
 	URL     string   `json:"url"`
-	Offset  int      `json:"offset,omitempty"`
+	Offset  int64    `json:"offset,omitempty"`
 	Method  string   `json:"method,omitempty"`
 	Headers []string `json:"headers,omitempty" description:"Each as Name: value."`
 	Body    string   `json:"body,omitempty"`
@@ -28,15 +34,17 @@ type fetchArgs struct {
 }
 
 type fetcher struct {
-	dial        dialFunc
+	dial        web.Dial
 	documents   document.Reader
 	maxDownload int64
-	kept        keptPages
+	// kept holds long answers, so that their pages fit together and cost one request.
+	kept recent.Cache[string]
 }
 
 // Fetch is the tool fetch.
 func Fetch(config Config) tools.Tool {
-	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload}
+	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload,
+		kept: recent.Cache[string]{Life: keepFor, Room: maxKept}}
 	return tools.New("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", tools.Unsafe, f.run).In(tools.Web)
 }
 
@@ -50,11 +58,12 @@ func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (st
 	if args.Offset < 0 || args.Offset > 0 && args.Save != "" {
 		return "", errors.New("offset must be one that an earlier result gave, and does not go with save")
 	}
-	key := keyOf(call.Workspace.Dir(), request, args.Body)
+	// The workspace is in the key, so that nobody reads what another has fetched.
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", call.Workspace.Dir(), request.Method, request.URL, request.Header, args.Body))
 	var note string
 	if args.Offset > 0 {
-		if text, ok := f.kept.get(key); ok {
-			return page(text, args.Offset, call.MaxResult)
+		if text, ok := f.kept.Get(key); ok {
+			return tools.Page(text, args.Offset, call.MaxResult, "repeat the call")
 		}
 		if !onlyReads(request) {
 			return "", fmt.Errorf("the answer to this %s is not kept, and nothing was sent; if it is safe to send again, do so without offset", request.Method)
@@ -67,17 +76,17 @@ func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (st
 	}
 	text = call.Secrets.Hide(text)
 	if len(text) > call.MaxResult {
-		f.kept.put(key, text)
+		f.kept.Put(key, text, len(text))
 	} else {
-		f.kept.drop(key)
+		f.kept.Drop(key)
 	}
-	shown, err := page(text, args.Offset, call.MaxResult)
+	shown, err := tools.Page(text, args.Offset, call.MaxResult, "repeat the call")
 	return shown + note, err
 }
 
 // fetch makes a request and returns the whole of what there is to tell of its answer.
 func (f *fetcher) fetch(call *tools.Call, request *http.Request, save string) (string, error) {
-	response, err := send(&http.Client{Transport: newTransport(f.dial), CheckRedirect: followRedirect}, request)
+	response, err := web.Send(&http.Client{Transport: web.NewTransport(f.dial), CheckRedirect: followRedirect}, request)
 	if err != nil {
 		if onlyReads(request) {
 			return "", err
@@ -86,7 +95,7 @@ func (f *fetcher) fetch(call *tools.Call, request *http.Request, save string) (s
 	}
 	defer response.Body.Close()
 	ctx := request.Context()
-	summary := status(response)
+	summary := web.Status(response)
 	if response.Request != request {
 		summary += " from " + response.Request.URL.Redacted()
 	}

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 	"unicode/utf8"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/internal/web"
 )
@@ -38,12 +38,12 @@ func allow(t *testing.T, sites ...*site) fetching {
 
 func (f fetching) fetch(args fetchArgs) string {
 	raw, _ := json.Marshal(args)
-	return outcome(f.tool.Run(f.t.Context(), f.call, string(raw)))
+	return tooltest.Told(f.tool.Run(f.t.Context(), f.call, string(raw)))
 }
 
 func (f fetching) file(path string) string {
 	data, err := os.ReadFile(filepath.Join(f.call.Workspace.Dir(), path))
-	return outcome(string(data), err)
+	return tooltest.Told(string(data), err)
 }
 
 // mirror answers with the request that it got.
@@ -87,22 +87,22 @@ func TestFetchReadsHTMLAsMarkdown(t *testing.T) {
 	const page = "<html><head><meta charset=gbk><script>var unseen</script></head><body><p>\xb1\xb1\xbe\xa9 is <a href=/sun>sunny</a>: " + secret
 	s := serve(t, answer(200, "text/html", page))
 	got := allow(t, s).fetch(fetchArgs{URL: strings.Replace(s.URL, "//", "//ann:hunter2@", 1)})
-	has(t, got, "北京 is [sunny]("+s.URL+"/sun)", "redacted")
-	lacks(t, got, "unseen", "<p>", "0123456789")
+	tooltest.Has(t, got, "北京 is [sunny]("+s.URL+"/sun)", "redacted")
+	tooltest.Lacks(t, got, "unseen", "<p>", "0123456789")
 
 	s = serve(t, answer(403, "text/html", page))
-	has(t, allow(t, s).fetch(fetchArgs{URL: s.URL}), "error: HTTP 403 Forbidden: ", "北京 is [sunny]")
+	tooltest.Has(t, allow(t, s).fetch(fetchArgs{URL: s.URL}), "error: HTTP 403 Forbidden: ", "北京 is [sunny]")
 }
 
 func TestFetchSendsTheRequestAsGiven(t *testing.T) {
 	s := serve(t, mirror)
 	f := allow(t, s)
-	has(t, f.fetch(fetchArgs{URL: s.URL + "/城 市?q=北 京&r=a%26b#top"}), "GET /%E5%9F%8E%20%E5%B8%82?q=%E5%8C%97%20%E4%BA%AC&r=a%26b ", "Magpie")
-	has(t, f.fetch(fetchArgs{URL: s.URL, Body: `{"a":1}`}), "POST /", "[application/json]", `body={"a":1}`)
-	has(t, f.fetch(fetchArgs{URL: s.URL, Body: "a=1"}), "x-www-form-urlencoded")
-	has(t, f.fetch(fetchArgs{URL: s.URL, Method: "put", Body: "1", Headers: []string{"content-type:text/csv", "X-At: 10:30", "Accept-Encoding: br"}}),
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + "/城 市?q=北 京&r=a%26b#top"}), "GET /%E5%9F%8E%20%E5%B8%82?q=%E5%8C%97%20%E4%BA%AC&r=a%26b ", "Magpie")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: `{"a":1}`}), "POST /", "[application/json]", `body={"a":1}`)
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: "a=1"}), "x-www-form-urlencoded")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Method: "put", Body: "1", Headers: []string{"content-type:text/csv", "X-At: 10:30", "Accept-Encoding: br"}}),
 		"PUT /", "Content-Type:[text/csv]", "X-At:[10:30]", "Accept-Encoding:[gzip]")
-	has(t, f.fetch(fetchArgs{URL: s.URL, Method: "HEAD"}), "Content-Type: text/plain")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Method: "HEAD"}), "Content-Type: text/plain")
 }
 
 func TestFetchRefusesBadArgumentsBeforeSending(t *testing.T) {
@@ -116,9 +116,9 @@ func TestFetchRefusesBadArgumentsBeforeSending(t *testing.T) {
 		"does not go with save": {URL: s.URL, Offset: 1, Save: "a"},
 		"nothing was sent":      {URL: s.URL, Offset: 1, Method: "POST"},
 	} {
-		has(t, allow(t, s).fetch(args), "error: ", want)
+		tooltest.Has(t, allow(t, s).fetch(args), "error: ", want)
 	}
-	has(t, allow(t).fetch(fetchArgs{URL: s.URL}), "error: ", "web.allow_private")
+	tooltest.Has(t, allow(t).fetch(fetchArgs{URL: s.URL}), "error: ", "web.allow_private")
 	if s.visits.Load() > 0 {
 		t.Error("the server was reached")
 	}
@@ -151,22 +151,22 @@ func TestFetchFollowsFiveRedirects(t *testing.T) {
 		mirror(w, r)
 	})
 	f := allow(t, s)
-	has(t, f.fetch(fetchArgs{URL: s.URL + "/5", Headers: []string{"X-Key: mine"}}), "[HTTP 200 OK from "+s.URL+"/0]", "X-Key:[mine]")
-	has(t, f.fetch(fetchArgs{URL: s.URL + "/6"}), "error: gave up after 5 redirects")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + "/5", Headers: []string{"X-Key: mine"}}), "[HTTP 200 OK from "+s.URL+"/0]", "X-Key:[mine]")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + "/6"}), "error: gave up after 5 redirects")
 }
 
 func TestFetchRedirectedElsewhere(t *testing.T) {
 	other := serve(t, mirror)
 	first := serve(t, http.RedirectHandler(other.URL, http.StatusTemporaryRedirect).ServeHTTP)
-	has(t, allow(t, first).fetch(fetchArgs{URL: first.URL}), "error: ", "web.allow_private")
+	tooltest.Has(t, allow(t, first).fetch(fetchArgs{URL: first.URL}), "error: ", "web.allow_private")
 	f := allow(t, first, other)
-	has(t, f.fetch(fetchArgs{URL: first.URL, Body: "password=mine"}), "error: ", "another site, "+other.URL)
+	tooltest.Has(t, f.fetch(fetchArgs{URL: first.URL, Body: "password=mine"}), "error: ", "another site, "+other.URL)
 	if other.visits.Load() > 0 {
 		t.Error("the other server was reached")
 	}
 	got := f.fetch(fetchArgs{URL: first.URL + "?token=mine", Headers: []string{"Authorization: mine", "Cookie: a=mine", "X-Key: mine", "Accept-Language: zh"}})
-	has(t, got, "GET /", "Accept-Language:[zh]")
-	lacks(t, got, "mine")
+	tooltest.Has(t, got, "GET /", "Accept-Language:[zh]")
+	tooltest.Lacks(t, got, "mine")
 }
 
 func TestSameSite(t *testing.T) {
@@ -198,7 +198,7 @@ func TestFetchSaves(t *testing.T) {
 			answer(200, c.kind, c.body)(w, r)
 		})
 		f := allow(t, s)
-		has(t, f.fetch(fetchArgs{URL: s.URL + c.link, Save: c.save}), "Saved", c.path)
+		tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + c.link, Save: c.save}), "Saved", c.path)
 		if got := f.file(c.path); got != c.body {
 			t.Errorf("%s holds %.100q", c.path, got)
 		}
@@ -232,7 +232,7 @@ func TestFailedDownloadLeavesTheOldFile(t *testing.T) {
 		}
 		small := &fetcher{dial: f.guard.DialContext, maxDownload: 1 << 20}
 		for _, save := range []string{"", "a.txt"} {
-			has(t, outcome(small.run(t.Context(), f.call, fetchArgs{URL: s.URL, Save: save})), "error: ", c.want)
+			tooltest.Has(t, tooltest.Told(small.run(t.Context(), f.call, fetchArgs{URL: s.URL, Save: save})), "error: ", c.want)
 		}
 		if files, _ := f.call.Workspace.Files(); len(files) != 1 || f.file("a.txt") != "old" {
 			t.Errorf("%s: left %v", c.want, files)
@@ -248,7 +248,7 @@ func TestFetchGivesUpOnAServerThatStalls(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := &fetcher{dial: stalling(start), maxDownload: maxDownload}
-			has(t, outcome(f.run(t.Context(), newCall(t), fetchArgs{URL: "http://127.0.0.1", Method: "DELETE"})), "error: ", want)
+			tooltest.Has(t, tooltest.Told(f.run(t.Context(), newCall(t), fetchArgs{URL: "http://127.0.0.1", Method: "DELETE"})), "error: ", want)
 		})
 	}
 }
@@ -268,42 +268,16 @@ func TestPagesFitTogetherAndCostOneRequest(t *testing.T) {
 		}
 		whole.WriteString(shown)
 		_, offset, _ := strings.Cut(footer, "offset ")
-		args.Offset, _ = strconv.Atoi(strings.TrimSuffix(offset, "]"))
+		args.Offset, _ = strconv.ParseInt(strings.TrimSuffix(offset, "]"), 10, 64)
 	}
 	if whole.String() != strings.Repeat("第1版[redacted]", 40) || s.visits.Load() != 1 {
 		t.Errorf("%d requests gave %q", s.visits.Load(), whole.String())
 	}
-	has(t, f.fetch(fetchArgs{URL: s.URL, Body: "query", Offset: 9999}), "error: the offset must be below 680")
-	has(t, f.fetch(fetchArgs{URL: s.URL}), "第2版")
-	has(t, f.fetch(fetchArgs{URL: s.URL}), "第3版")
-	has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1}), "第3版")
-	has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1, Headers: []string{"Cookie: a"}}), "第4版", "fetched anew")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: "query", Offset: 9999}), "error: the offset must be below 680")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL}), "第2版")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL}), "第3版")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1}), "第3版")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1, Headers: []string{"Cookie: a"}}), "第4版", "fetched anew")
 	f.call = newCall(t)
-	has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1}), "第5版", "fetched anew")
-}
-
-func TestKeptPagesAreBoundedInSizeAndTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var kept keptPages
-		half := strings.Repeat("x", maxKept/2)
-		for _, n := range []byte{1, 2, 3, 3} {
-			kept.put(pageKey{n}, half)
-		}
-		time.Sleep(keepFor - time.Second)
-		for n, want := range map[byte]bool{1: false, 2: true} {
-			if _, ok := kept.get(pageKey{n}); ok != want {
-				t.Errorf("page %d is kept: %v", n, ok)
-			}
-		}
-		time.Sleep(time.Minute)
-		_, read := kept.get(pageKey{2})
-		if _, unread := kept.get(pageKey{3}); !read || unread {
-			t.Errorf("kept: the page being read %v, the other %v", read, unread)
-		}
-		time.Sleep(keepFor)
-		synctest.Wait()
-		if kept.size != 0 || len(kept.pages) != 0 {
-			t.Errorf("%d bytes remain", kept.size)
-		}
-	})
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Offset: 1}), "第5版", "fetched anew")
 }

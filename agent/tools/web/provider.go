@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"magpie/internal/web"
 )
 
 // keyless is the provider that needs no setting.
@@ -69,7 +71,7 @@ func (p Provider) Validate() error {
 	case strings.ContainsFunc(p.APIKey, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return fmt.Errorf("the api_key of %s has a space or another stray character; copy it again", p.Provider)
 	}
-	if link, err := url.Parse(cmp.Or(p.URL, api.origin)); err != nil || !isWeb(link) {
+	if link, err := url.Parse(cmp.Or(p.URL, api.origin)); err != nil || !web.IsHTTP(link) {
 		return fmt.Errorf("%s needs a url that starts with http:// or https://", p.Provider)
 	}
 	return nil

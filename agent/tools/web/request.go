@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"golang.org/x/net/http/httpguts"
+
+	"magpie/internal/web"
 )
 
 const maxRedirects = 5
@@ -24,7 +26,8 @@ func newRequest(ctx context.Context, args fetchArgs) (*http.Request, error) {
 	}
 	method := strings.ToUpper(strings.TrimSpace(args.Method))
 	if method == "" {
-		if method = http.MethodGet; args.Body != "" {
+		method = http.MethodGet
+		if args.Body != "" {
 			method = http.MethodPost
 		}
 	}
@@ -57,15 +60,11 @@ func parseLink(text string) (*url.URL, error) {
 		text = "https://" + text
 	}
 	link, err := url.Parse(text)
-	if err != nil || !isWeb(link) {
+	if err != nil || !web.IsHTTP(link) {
 		return nil, errors.New("the url is not valid; give an http:// or https:// one, such as https://example.com/page")
 	}
 	link.RawQuery, link.Fragment = escapeQuery(link.RawQuery), ""
 	return link, nil
-}
-
-func isWeb(link *url.URL) bool {
-	return (link.Scheme == "http" || link.Scheme == "https") && link.Hostname() != ""
 }
 
 // escapeQuery escapes what a request line cannot hold, which net/http would send as it is.
@@ -107,7 +106,7 @@ func followRedirect(next *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return fmt.Errorf("gave up after %d redirects; the page may need cookies or a browser", maxRedirects)
 	}
-	if !isWeb(next.URL) {
+	if !web.IsHTTP(next.URL) {
 		return errors.New("the server redirects to something other than an http:// or https:// URL")
 	}
 	next.URL.RawQuery = escapeQuery(next.URL.RawQuery)

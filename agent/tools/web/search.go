@@ -16,6 +16,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/web"
 )
 
 const (
@@ -35,7 +36,7 @@ type hit struct{ title, url, snippet string }
 
 type searcher struct {
 	providers []Provider
-	dial      dialFunc
+	dial      web.Dial
 	proxy     string
 }
 
@@ -58,7 +59,8 @@ func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (s
 	if args.Query = strings.TrimSpace(args.Query); args.Query == "" {
 		return "", errors.New("the query is empty")
 	}
-	if args.Count = min(args.Count, maxCount); args.Count <= 0 {
+	args.Count = min(args.Count, maxCount)
+	if args.Count <= 0 {
 		args.Count = defaultCount
 	}
 	var failures []string
@@ -95,11 +97,11 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) (
 		return nil, err
 	}
 	request.Header.Set("User-Agent", userAgent)
-	transport := newTransport(s.dial)
+	transport := web.NewTransport(s.dial)
 	transport.Proxy = s.proxyFor
 	// A redirect would take the key along, to an address that the operator did not choose.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := send(&http.Client{Transport: transport, CheckRedirect: stay}, request.WithContext(ctx))
+	response, err := web.Send(&http.Client{Transport: transport, CheckRedirect: stay}, request.WithContext(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -107,9 +109,9 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) (
 	if response.StatusCode != http.StatusOK {
 		// The body stays out of the error, as it may quote a part of the key.
 		if slices.Contains(api.refusals, response.StatusCode) {
-			return nil, fmt.Errorf("%s (%s)", status(response), api.advice)
+			return nil, fmt.Errorf("%s (%s)", web.Status(response), api.advice)
 		}
-		return nil, errors.New(status(response))
+		return nil, errors.New(web.Status(response))
 	}
 	body, err := io.ReadAll(&capped{from: response.Body, limit: maxAnswer})
 	if err != nil {
@@ -119,7 +121,8 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) (
 	if err != nil || len(hits) == 0 {
 		return nil, err
 	}
-	if hits = slices.DeleteFunc(hits, func(h hit) bool { return h.url == "" }); len(hits) == 0 {
+	hits = slices.DeleteFunc(hits, func(h hit) bool { return h.url == "" })
+	if len(hits) == 0 {
 		return nil, errUnreadable
 	}
 	return hits[:min(len(hits), args.Count)], nil
@@ -149,7 +152,7 @@ func nearby(host string) bool {
 
 func list(call *tools.Call, hits []hit) string {
 	line := func(text string) string {
-		return charset.Head(strings.Join(strings.Fields(call.Secrets.Hide(text)), " "), maxSnippet)
+		return charset.Brief(call.Secrets.Hide(text), maxSnippet)
 	}
 	entries := make([]string, len(hits))
 	for i, h := range hits {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"magpie/agent/tools/tooltest"
 )
 
 const (
@@ -31,7 +33,7 @@ func provider(name string, s *site) Provider {
 // search always puts a fake in the place of the default provider.
 func search(t *testing.T, args searchArgs, last *site, first ...Provider) string {
 	raw, _ := json.Marshal(args)
-	return outcome(Search(Config{Search: append(first, provider(keyless, last))}).Run(t.Context(), newCall(t), string(raw)))
+	return tooltest.Told(Search(Config{Search: append(first, provider(keyless, last))}).Run(t.Context(), newCall(t), string(raw)))
 }
 
 func TestProviders(t *testing.T) {
@@ -92,10 +94,10 @@ func TestFailingProviderFallsToTheNext(t *testing.T) {
 		s := serve(t, c.handle)
 		for _, name := range c.names {
 			rescued := search(t, searchArgs{Query: "q"}, working, provider(name, s))
-			has(t, rescued, "1. A & B", "2. Second", "["+name+" failed: ", c.want)
+			tooltest.Has(t, rescued, "1. A & B", "2. Second", "["+name+" failed: ", c.want)
 			lost := search(t, searchArgs{Query: "q"}, broken, provider(name, s))
-			has(t, lost, "error: the search could not be made", c.want, "duckduckgo failed: HTTP 202")
-			lacks(t, rescued+lost, key, "found nothing", "Buy")
+			tooltest.Has(t, lost, "error: the search could not be made", c.want, "duckduckgo failed: HTTP 202")
+			tooltest.Lacks(t, rescued+lost, key, "found nothing", "Buy")
 		}
 	}
 	if elsewhere.visits.Load() > 0 {
@@ -106,7 +108,7 @@ func TestFailingProviderFallsToTheNext(t *testing.T) {
 func TestSilentProviderFallsToTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := searcher{dial: stalling(""), providers: []Provider{{"searxng", "", "http://127.0.0.1"}, {keyless, "", "http://127.0.0.1"}}}
-		has(t, outcome(s.run(t.Context(), newCall(t), searchArgs{Query: "q"})), "searxng failed: no answer in 15s", "duckduckgo failed: no answer in 15s")
+		tooltest.Has(t, tooltest.Told(s.run(t.Context(), newCall(t), searchArgs{Query: "q"})), "searxng failed: no answer in 15s", "duckduckgo failed: no answer in 15s")
 	})
 }
 
@@ -118,7 +120,7 @@ func TestSearchBoundsItsResults(t *testing.T) {
 			t.Errorf("count %d gave %d results", count, n)
 		}
 	}
-	has(t, search(t, searchArgs{Query: " "}, s), "error: the query is empty")
+	tooltest.Has(t, search(t, searchArgs{Query: " "}, s), "error: the query is empty")
 }
 
 func TestDefaultComesLastUnlessListed(t *testing.T) {
@@ -154,7 +156,7 @@ func TestValidateProvider(t *testing.T) {
 		{"searxng", "", "ann:" + key + "@nas"}: "needs a url",
 	} {
 		got := fmt.Sprint(p.Validate())
-		has(t, got, want)
-		lacks(t, got, key)
+		tooltest.Has(t, got, want)
+		tooltest.Lacks(t, got, key)
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"strings"
 	"sync/atomic"
 	"testing"
 
 	"magpie/agent/tools"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/document"
-	"magpie/internal/redact"
 	"magpie/internal/sandbox"
+	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
 
@@ -29,14 +29,8 @@ func TestMain(m *testing.M) {
 }
 
 func newCall(t *testing.T) *tools.Call {
-	t.Helper()
-	space, err := workspace.Folders(t.TempDir()).Open("test:1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(space.Close)
-	call := &tools.Call{Workspace: space, MaxResult: 4000, Secrets: &redact.Secrets{}}
-	call.Secrets.Add(secret)
+	call := tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("test:1"), secret)
+	call.MaxResult = 4000
 	return call
 }
 
@@ -65,7 +59,7 @@ func answer(code int, contentType, body string) http.HandlerFunc {
 }
 
 // stalling is a server in memory, for fake clocks. It sends the start of an answer and then nothing.
-func stalling(start string) dialFunc {
+func stalling(start string) web.Dial {
 	return func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go func() {
@@ -74,32 +68,6 @@ func stalling(start string) dialFunc {
 			_, _ = io.Copy(io.Discard, server)
 		}()
 		return client, nil
-	}
-}
-
-// outcome is what the model is told.
-func outcome(text string, err error) string {
-	if err != nil {
-		return "error: " + err.Error()
-	}
-	return text
-}
-
-func has(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %.500q", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in %.500q", part, text)
-		}
 	}
 }
 

@@ -1,0 +1,86 @@
+// Package tooltest has what the tests of tools share.
+package tooltest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/redact"
+	"magpie/internal/workspace"
+	"magpie/store"
+)
+
+// Person is the origin of a message in a private chat.
+func Person(id store.ID) store.Origin {
+	return store.Origin{Person: id, Account: id, Address: store.PrivateChat(id)}
+}
+
+// NewCall is a member's call, with its workspace among folders. The secrets are hidden from it.
+func NewCall(t testing.TB, folders workspace.Folders, origin store.Origin, secrets ...string) *tools.Call {
+	t.Helper()
+	space, err := folders.Open(string(origin.Scope()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(space.Close)
+	call := &tools.Call{Origin: origin, Workspace: space, Secrets: new(redact.Secrets)}
+	for _, secret := range secrets {
+		call.Secrets.Add(secret)
+	}
+	return call
+}
+
+// Run calls the tool of a name, with args as JSON.
+func Run(ctx context.Context, all []tools.Tool, name string, call *tools.Call, args any) (string, error) {
+	raw, err := json.Marshal(args)
+	i := slices.IndexFunc(all, func(tool tools.Tool) bool { return tool.Name == name })
+	if err != nil || i < 0 {
+		return "", cmp.Or(err, errors.New("no such tool"))
+	}
+	return all[i].Run(ctx, call, string(raw))
+}
+
+// Told is a call's outcome as the model gets it.
+func Told(result string, err error) string {
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return result
+}
+
+// Has fails a test unless a text has all of the parts.
+func Has(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from %.1500q", part, text)
+		}
+	}
+}
+
+// Lacks fails a test if a text has any of the parts.
+func Lacks(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in %.1500q", part, text)
+		}
+	}
+}
+
+// Await waits for what a real process brings about, which no fake clock can hasten.
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain for ", what)
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package charset
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// Head is the longest start of text that has at most limit bytes and ends between characters.
+func Head(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}
+
+// Tail is the longest end of text that has at most limit bytes and starts between characters.
+func Tail(text string, limit int) string {
+	from := max(0, len(text)-limit)
+	for from < len(text) && !utf8.RuneStart(text[from]) {
+		from++
+	}
+	return text[from:]
+}
+
+// Start moves an index that is inside a UTF-8 character to its start.
+func Start(text string, at int) int {
+	for i := at; i < len(text) && i >= 0 && at-i < utf8.UTFMax; i-- {
+		if utf8.RuneStart(text[i]) {
+			if _, size := utf8.DecodeRuneInString(text[i:]); i+size > at {
+				return i
+			}
+			break
+		}
+	}
+	return at
+}
+
+// OneLine trims a text, and makes each run of white space in it one space.
+func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// Brief is the Head of a text as OneLine.
+func Brief(text string, limit int) string { return Head(OneLine(text), limit) }

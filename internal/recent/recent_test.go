@@ -1,0 +1,36 @@
+package recent
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestTheLeastUsedValueGoesAndThenAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := Cache[byte]{Life: time.Minute, Room: 10}
+		has := func(key byte) bool { value, ok := c.Get(Key{key}); return ok && value == key }
+		for key := range byte(4) {
+			c.Put(Key{key}, key, 3)
+			has(0)
+		}
+		c.Put(Key{3}, 3, 4) // in the place of its earlier self
+		if has(1) || !has(2) || !has(3) {
+			t.Error("the wrong value was dropped")
+		}
+		for range 3 {
+			time.Sleep(c.Life - time.Second)
+			if !has(0) {
+				t.Error("a value in use expired")
+			}
+		}
+		if has(2) {
+			t.Error("a value that nobody used is still there")
+		}
+		time.Sleep(c.Life)
+		synctest.Wait()
+		if len(c.entries) > 0 || c.used != 0 {
+			t.Errorf("%d values of size %d are left", len(c.entries), c.used)
+		}
+	})
+}
