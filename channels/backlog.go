@@ -2,7 +2,6 @@ package channels
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -20,14 +19,12 @@ const (
 
 // release prepares a held letter for another try. The few replies that a message earns are for
 // its own answer first, so held letters let that pass, and then go as few messages as they fit in.
-func (c *channel) release(ctx context.Context, letter store.Letter) (store.Outcome, error) {
-	queue, err := c.Store.Outbox(ctx, letter.To)
-	if err != nil {
-		return store.Outcome{}, err
-	}
-	session, err := c.Store.Session(ctx, letter.To.Session())
-	if err != nil {
-		return store.Outcome{}, err
+func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcome {
+	queue, queueErr := c.Store.Outbox(ctx, letter.To)
+	session, sessionErr := c.Store.Session(ctx, letter.To.Session())
+	if queueErr != nil || sessionErr != nil || len(queue) == 0 { // it goes by itself, then
+		letter.Held = false
+		return store.Outcome{Letter: letter}
 	}
 	isAnswer := func(l store.Letter) bool { return c.limits.Rationed && l.ReplyTo != "" && !l.Held }
 	outcome := store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
@@ -46,7 +43,7 @@ func (c *channel) release(ctx context.Context, letter store.Letter) (store.Outco
 	default:
 		outcome.Letter.Held = false
 	}
-	return outcome, nil
+	return outcome
 }
 
 func mergeable(letter store.Letter) bool {
@@ -83,7 +80,7 @@ const forwarded = store.Kind[time.Time]("forwarded")
 func (c *channel) forward(ctx context.Context, to store.Address) (effects store.Effects) {
 	queue, queueErr := c.Store.Outbox(ctx, to)
 	since, _, err := forwarded.Get(ctx, c.Store, "", to.Key())
-	if errors.Join(queueErr, err) != nil {
+	if queueErr != nil || err != nil {
 		return effects
 	}
 	newest := since

@@ -63,37 +63,42 @@ func (c *channel) deliver(ctx context.Context) {
 // attempt moves a letter on by one step, as a rule by sending its next part, and stores the outcome.
 func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 	letter.Parts = c.parts(letter)
-	outcome := store.Outcome{Letter: letter, Finished: true} // of a letter that shows nothing
+	var outcome store.Outcome
 	switch {
 	case letter.Held:
-		var err error
-		if outcome, err = c.release(ctx, letter); err != nil {
-			letter.Held = false
-			outcome = store.Outcome{Letter: letter}
-		}
-	case len(letter.Parts) > 0:
+		outcome = c.release(ctx, letter)
+	case len(letter.Parts) == 0: // it shows nothing
+		outcome = store.Outcome{Letter: letter, Finished: true}
+	default:
 		if !c.pace.wait(ctx, letter.To) {
 			return
 		}
-		sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
-		began := time.Now()
-		part, err := c.nextPart(sending, letter)
-		if err == nil {
-			err = guard(func() error { return c.send(sending, letter, part) })
-		}
-		event := events.Event{Kind: events.Delivery, Name: c.name, Outcome: events.Outcome(sending, err), Chat: letter.To.Key(), Millis: time.Since(began).Milliseconds()}
-		if err != nil {
-			event.Detail = c.Secrets.Hide(err.Error())
-		}
-		c.Events.Publish(event)
-		outcome = c.judge(sending, letter, part, err)
+		outcome = c.sendNext(ctx, letter)
 	}
 	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
 	if err == nil && outcome.Finished && letter.File != nil {
 		_ = c.Spool.Remove(letter.File.Copy) // the sweep takes what this leaves
 	}
+}
+
+// sendNext makes one attempt at a letter's next part, and says what follows from it.
+func (c *channel) sendNext(ctx context.Context, letter store.Letter) store.Outcome {
+	ctx, cancel := WithGrace(ctx, sendGrace)
+	defer cancel()
+	began := time.Now()
+	part, err := c.nextPart(ctx, letter)
+	if err == nil {
+		err = guard(func() error { return c.send(ctx, letter, part) })
+	}
+	event := events.Event{
+		Kind: events.Delivery, Name: c.name, Chat: letter.To.Key(),
+		Outcome: events.Outcome(ctx, err), Millis: time.Since(began).Milliseconds(),
+	}
+	if err != nil {
+		event.Detail = c.Secrets.Hide(err.Error())
+	}
+	c.Events.Publish(event)
+	return c.judge(ctx, letter, part, err)
 }
 
 // parts returns what remains of a letter. A text that makes the
@@ -172,7 +177,8 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 			return err
 		}
 		defer content.Close()
-		part.File, timeout = &File{Name: file.Name, Size: file.Size, Content: content, Voice: file.Voice}, fileTimeout
+		part.File = &File{Name: file.Name, Size: file.Size, Content: content, Voice: file.Voice}
+		timeout = fileTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -184,7 +190,7 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 		}
 	}
 	err := c.adapter.Send(ctx, part)
-	if err != nil && Classify(err).Kind == BadMarkup {
+	if FailedAs(err, BadMarkup) {
 		part.Text, part.Plain = letter.Parts[0].Plain, true
 		return c.adapter.Send(ctx, part)
 	}

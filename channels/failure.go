@@ -3,6 +3,7 @@ package channels
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -36,6 +37,13 @@ func Fail(kind FailureKind, format string, args ...any) *Failure {
 	return &Failure{Kind: kind, Err: fmt.Errorf(format, args...)}
 }
 
+// RetryAfter returns the failure with a wait.
+func (f *Failure) RetryAfter(wait time.Duration) *Failure {
+	waiting := *f
+	waiting.After = wait
+	return &waiting
+}
+
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
 
@@ -45,4 +53,22 @@ func Classify(err error) *Failure {
 		return failure
 	}
 	return &Failure{Err: err}
+}
+
+// FailedAs reports whether err is a failure of one of the kinds.
+func FailedAs(err error, kinds ...FailureKind) bool {
+	return err != nil && slices.Contains(kinds, Classify(err).Kind)
+}
+
+// Final reports whether a call has failed for good, so that its caller must do without.
+func Final(err error) bool { return FailedAs(err, Rejected, Refused) }
+
+// guard turns an adapter's panic into an error, so that one platform's surprise leaves the others running.
+func guard(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a fault in Magpie, please report it: %v", cause)
+		}
+	}()
+	return do()
 }

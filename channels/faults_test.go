@@ -7,10 +7,11 @@ import (
 	"time"
 )
 
-func TestPlatformDownForDaysLosesNoLetter(t *testing.T) {
+func TestPlatformDownForOverADayLosesNoLetter(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		back := time.Now().Add(3 * day)
-		r.send = until(3*day, slowly(time.Hour))
+		const outage = retryFor + 6*time.Hour
+		back := time.Now().Add(outage)
+		r.send = until(outage, slowly(time.Hour))
 		r.receive = func(_ context.Context, sink Sink) error {
 			if time.Now().Before(back) {
 				return errors.New("no route")
@@ -20,10 +21,10 @@ func TestPlatformDownForDaysLosesNoLetter(t *testing.T) {
 		}
 		r.start()
 		r.say(ann, "a", "b")
-		pass(3*day + 2*time.Hour)
+		pass(outage + 2*time.Hour)
 		equal(t, "arrived", r.texts(ann), []string{"a", "b"})
 		equal(t, "recorded", len(r.dead(ann)), 0)
-		if n := r.log.count("no route"); n < 3*23 || n > 3*24 {
+		if n := r.log.count("no route"); n < 29 || n > 30 {
 			t.Errorf("the cause is logged %d times, want hourly", n)
 		}
 	})
@@ -32,13 +33,34 @@ func TestPlatformDownForDaysLosesNoLetter(t *testing.T) {
 // To the daemon, days in which it did not run are the same as a clock that jumps ahead.
 func TestClockJumpingAheadDoesNotUseUpALettersDay(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.send = until(3*day+time.Hour, errors.New("bad gateway"))
+		r.send = until(3*day+10*time.Minute, errors.New("bad gateway"))
 		r.start()
 		r.say(ann, "a")
 		r.stop()
 		pass(3 * day)
 		r.start()
-		pass(2 * time.Hour)
+		pass(15 * time.Minute)
 		equal(t, "arrived", r.texts(ann), []string{"a"})
 	})
+}
+
+// A listener is not down by itself: Receive goes on while it waits for the other side to dial.
+func TestLettersWaitForABridgeThatHasNotDialled(t *testing.T) {
+	for state, receive := range map[string]func(context.Context, Sink) error{
+		Connecting: func(context.Context, Sink) error { return nil },
+		Down: func(_ context.Context, sink Sink) error {
+			sink.Connected()
+			sink.Disconnected(errors.New("the bridge has left"))
+			return nil
+		},
+	} {
+		scenario(t, func(t *testing.T, r *rig) {
+			r.send, r.receive = until(retryFor+3*time.Hour, slowly(time.Hour)), receive
+			r.start()
+			r.say(ann, "a")
+			equal(t, "state", r.hub.Health()[0].State, state)
+			pass(retryFor + 4*time.Hour)
+			equal(t, "arrived", r.texts(ann), []string{"a"})
+		})
+	}
 }

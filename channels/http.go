@@ -3,6 +3,7 @@ package channels
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -41,6 +42,30 @@ func (e Env) Download(ctx context.Context, link string) (io.ReadCloser, error) {
 		return nil, Fail(Transient, "the download failed with HTTP %d", status)
 	}
 	return nil, Fail(Refused, "the download was refused with HTTP %d", status)
+}
+
+// Response is the whole answer to a call.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Call makes a request, and fails if the answer has over limit bytes. Its errors leave out the URL.
+func Call(client *http.Client, request *http.Request, limit int64) (Response, error) {
+	response, err := client.Do(request)
+	if err != nil {
+		return Response{}, WithoutURL(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	if err != nil {
+		return Response{}, fmt.Errorf("reading the answer: %w", err)
+	}
+	if int64(len(body)) > limit {
+		return Response{}, fmt.Errorf("the answer has over %d bytes: check the channel's api_url and any proxy", limit)
+	}
+	return Response{response.StatusCode, response.Header, body}, nil
 }
 
 // WithoutURL drops the URL from an error of net/http.

@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"magpie/channels/channeltest"
 	"magpie/store"
 )
 
@@ -94,4 +96,32 @@ func TestDownload(t *testing.T) {
 	equal(t, "error", err, nil)
 	defer body.Close()
 	equal(t, "content", iotest.TestReader(body, []byte("body")), nil)
+}
+
+func TestCallRefusesAnAnswerOverItsLimit(t *testing.T) {
+	network := channeltest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "12345") }))
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://api.test/secret", nil)
+	if got, err := Call(network.Client(), request, 5); err != nil || string(got.Body) != "12345" {
+		t.Errorf("at the limit: %q, %v", got.Body, err)
+	}
+	if _, err := Call(network.Client(), request, 4); err == nil || !strings.Contains(err.Error(), "over 4 bytes") {
+		t.Errorf("over the limit: %v", err)
+	}
+}
+
+func TestDownloadThatHangsEnds(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.adapter = hanging{r.platform}
+		r.start()
+		err := r.hub.Fetch(t.Context(), "chat", store.Attachment{}, nil)
+		equal(t, "timed out", errors.Is(err, context.DeadlineExceeded), true)
+	})
+}
+
+// hanging is a platform whose downloads never begin.
+type hanging struct{ *platform }
+
+func (hanging) Open(ctx context.Context, _ store.Attachment) (io.ReadCloser, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
 }

@@ -1,12 +1,14 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -26,7 +28,9 @@ func Listen(ctx context.Context, address string, handler http.Handler, ready fun
 	defer func() {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_, _ = server.Shutdown(grace), server.Close()
+		if server.Shutdown(grace) != nil {
+			_ = server.Close()
+		}
 	}()
 	if err := ready(); err != nil {
 		return err
@@ -37,6 +41,27 @@ func Listen(ctx context.Context, address string, handler http.Handler, ready fun
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// ServeWebhook is Listen for a platform that pushes events. The handler is given a function that commits
+// one event at a time, as a platform may repeat one that is still being stored. A commit's error ends the serving.
+func ServeWebhook[Event any](ctx context.Context, address string, commit func(context.Context, Event) error,
+	handler func(commit func(Event) error) http.Handler, ready func() error,
+) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var oneAtATime sync.Mutex
+	inTurn := func(event Event) error {
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
+		err := commit(ctx, event)
+		if err != nil {
+			fail(err)
+		}
+		return err
+	}
+	err := Listen(ctx, address, handler(inTurn), ready)
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // WebhookBody reads the body of a POST. If ok is false, the request has been refused.

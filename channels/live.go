@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
-	"hash/crc32"
-	"strings"
 	"sync"
 	"time"
 
 	"magpie/channels/render"
-	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -22,22 +18,9 @@ const (
 	// A status line shows once a turn has run for statusAfter or, where it cannot be taken back, for lastingStatusAfter.
 	statusAfter        = 3 * time.Second
 	lastingStatusAfter = 15 * time.Second
-	// refreshDraft keeps alive the drafts that vanish by themselves.
-	refreshDraft = 20 * time.Second
-	// minStream, in bytes, keeps a stream that cannot be taken back from opening for "Let me check".
-	minStream = 80
 	// statusSerial is how far a lasting status line's serial lies from those of the letters around it.
 	statusSerial = 5000
 )
-
-// previews holds, by address, the preview of a turn that is running or was killed.
-const previews = store.Kind[keptPreview]("preview")
-
-type keptPreview struct {
-	store.Preview
-	// Keeper is the only Live that may still change it. For one that wakes from a stall, it may be the answer by now.
-	Keeper string `json:"keeper,omitempty"`
-}
 
 // Live shows a turn's progress in its chat: typing marks, a status line, and the answer as it is written.
 // All of it is best effort, and none of it enters the outbox. A nil Live shows nothing.
@@ -107,9 +90,10 @@ func (l *Live) Wait() {
 // End makes a letter take the preview's place, and returns the effects that send it.
 func (l *Live) End(letter store.Letter) store.Effects {
 	var effects store.Effects
-	if l.Wait(); l != nil && l.preview.Handle != "" {
+	l.Wait()
+	if l != nil && l.preview.Handle != "" {
 		letter.Preview = &l.preview
-		effects.Records = []store.Record{previews.Delete("", l.origin.Address.Key())}
+		effects.Records = []store.Record{l.forget()}
 	}
 	effects.Outbox = []store.Letter{letter}
 	return effects
@@ -117,48 +101,15 @@ func (l *Live) End(letter store.Letter) store.Effects {
 
 // Abort takes back the preview of a turn that will have no answer, unless another has taken it over or may yet.
 func (l *Live) Abort(ctx context.Context) {
-	if l.Wait(); l == nil || l.preview.Handle == "" {
+	l.Wait()
+	if l == nil || l.preview.Handle == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
 	version, mine := l.keeps(ctx)
-	if mine && l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{previews.Delete("", l.origin.Address.Key()).If(version)}}) == nil {
+	if mine && l.write(ctx, l.forget().If(version)) == nil {
 		l.c.retract(ctx, l.to, l.preview.Handle)
-	}
-}
-
-// keeps reports whether the preview on record is this Live's.
-func (l *Live) keeps(ctx context.Context) (version int64, mine bool) {
-	kept, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
-	return version, err == nil && kept.Keeper == l.id
-}
-
-func (l *Live) record(preview store.Preview) store.Record {
-	return previews.Put("", l.origin.Address.Key(), keptPreview{preview, l.id}).For(retryFor)
-}
-
-// inherit takes over the preview that an earlier run has left, if there is one.
-func (l *Live) inherit(ctx context.Context) error {
-	left, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
-	if err != nil || version == 0 {
-		return err
-	}
-	err = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{l.record(left.Preview).If(version)}})
-	if errors.Is(err, store.ErrConflict) {
-		return l.inherit(ctx)
-	}
-	if err == nil {
-		l.preview = left.Preview
-	}
-	return err
-}
-
-func (c *channel) retract(ctx context.Context, to store.Address, handle string) {
-	if previewer, ok := c.adapter.(Previewer); ok {
-		if err := guard(func() error { return previewer.Retract(ctx, to, handle) }); err != nil {
-			c.log.Debug("a preview cannot be taken back", "error", err)
-		}
 	}
 }
 
@@ -172,12 +123,16 @@ func (l *Live) run(ctx context.Context) (err error) {
 		return err
 	}
 	l.replyTo = platformMessageID(l.origin.Message, l.origin.Address, l.to)
-	every := l.c.limits.PrivateDraftEvery
+	limits := l.c.limits
+	every := limits.PrivateDraftEvery
 	if l.to.Group {
-		every = l.c.limits.GroupDraftEvery
+		every = limits.GroupDraftEvery
 	}
 	previewer, _ := l.c.adapter.(Previewer)
-	if l.nextDraft = l.began.Add(min(every, time.Second)); l.c.limits.AppendOnly && l.preview.Handle != "" {
+	streams := previewer != nil && every > 0
+	previewsStatus := streams && !limits.AppendOnly
+	l.nextDraft = l.began.Add(min(every, time.Second))
+	if limits.AppendOnly && l.preview.Handle != "" {
 		l.nextDraft = never() // the answer is being written anew, and will not extend it
 	}
 	for store.Sleep(ctx, liveTick) {
@@ -185,11 +140,10 @@ func (l *Live) run(ctx context.Context) (err error) {
 		l.mu.Lock()
 		text, status := l.text, l.status
 		l.mu.Unlock()
-		streams := previewer != nil && every > 0
 		if streams && !time.Now().Before(l.nextDraft) {
 			l.showDraft(ctx, previewer, every, l.compose(text, status), text == "")
 		}
-		if (!streams || l.c.limits.AppendOnly) && !l.statusSent && status != "" && text == "" && time.Since(l.began) >= lastingStatusAfter {
+		if !previewsStatus && text == "" {
 			l.showLastingStatus(ctx, status)
 		}
 	}
@@ -204,7 +158,8 @@ func (l *Live) showTyping(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	l.nextTyping = time.Now().Add(l.c.limits.TypingEvery)
-	if err := typist.Typing(ctx, l.to, l.replyTo); l.c.limits.Rationed {
+	err := typist.Typing(ctx, l.to, l.replyTo)
+	if l.c.limits.Rationed {
 		l.nextTyping = never()
 	} else if err != nil {
 		l.nextTyping = l.retryAt(err)
@@ -214,62 +169,13 @@ func (l *Live) showTyping(ctx context.Context) {
 // retryAt says when to go on after a failure.
 func (l *Live) retryAt(err error) time.Time {
 	failure := Classify(err)
-	if failure.Kind == Throttled {
+	switch failure.Kind {
+	case Refused, Unauthorized, Held:
+		return never()
+	case Throttled:
 		l.c.pace.pause(failure.After)
 	}
-	if failure.Kind == Refused || failure.Kind == Unauthorized || failure.Kind == Held {
-		return never()
-	}
 	return time.Now().Add(max(failure.After, liveTimeout))
-}
-
-// compose returns what the preview should show, or "" to leave it as it is.
-func (l *Live) compose(text, status string) string {
-	limits := l.c.limits
-	text = l.c.Secrets.Hide(charset.Head(text, 8*limits.MaxText)) // only the first part is previewed
-	if limits.Verbatim {
-		return cmp.Or(text, l.c.Secrets.Hide(status))
-	}
-	if limits.AppendOnly {
-		if settled := render.Settled(text, limits.Dialect, limits.MaxText); len(settled) >= minStream && strings.HasPrefix(settled, l.shown) {
-			return settled
-		}
-		return ""
-	}
-	parts := render.Markdown(text, limits.Dialect, limits.MaxText)
-	if len(parts) == 0 && time.Since(l.began) >= statusAfter {
-		parts = render.Literal(l.c.Secrets.Hide(status), limits.Dialect, limits.MaxText)
-	}
-	if len(parts) == 0 {
-		return ""
-	}
-	return parts[0].Markup
-}
-
-func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string, isStatus bool) {
-	vanishing := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
-	if text == "" || text == l.shown && !vanishing || ctx.Err() != nil || !l.mayShow(ctx) {
-		return
-	}
-	if l.preview.Handle != "" {
-		if _, mine := l.keeps(ctx); !mine {
-			return
-		}
-	}
-	// The call is not cut short when the turn ends, or its handle would be lost and the preview stay.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
-	defer cancel()
-	turn := crc32.ChecksumIEEE([]byte(l.origin.Address.Key()+l.origin.Message))>>2 + 1
-	handle, err := previewer.Preview(ctx, Draft{To: l.to, ReplyTo: l.replyTo, Turn: int(turn), Handle: l.preview.Handle, Text: text, Status: isStatus})
-	if err != nil {
-		l.nextDraft = l.retryAt(err)
-		return
-	}
-	l.shown, l.shownAt, l.nextDraft = text, time.Now(), time.Now().Add(every)
-	if handle != l.preview.Handle && handle != "" {
-		l.preview = store.Preview{Handle: handle, Since: cmp.Or(l.preview.Since, time.Now())}
-		_ = l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{l.record(l.preview)}}) // or it stays as it is until the answer
-	}
 }
 
 // mayShow is true if no letter waits, which progress must not overtake, and the pace has room to spare.
@@ -278,8 +184,11 @@ func (l *Live) mayShow(ctx context.Context) bool {
 	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
 }
 
-// showLastingStatus sends a turn's one status line where no preview can show it.
+// showLastingStatus sends a turn's one status line where no preview can show it, once it is due.
 func (l *Live) showLastingStatus(ctx context.Context, status string) {
+	if l.statusSent || time.Since(l.began) < lastingStatusAfter {
+		return
+	}
 	parts := render.Literal(l.c.Secrets.Hide(status), l.c.limits.Dialect, l.c.limits.MaxText)
 	if len(parts) == 0 || !l.mayShow(ctx) {
 		return

@@ -3,6 +3,7 @@ package channels
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -146,11 +147,11 @@ func TestADayOfFailures(t *testing.T) {
 		r.start()
 		pass(day/2 - time.Minute)
 		equal(t, "recorded within the day", len(r.dead(ann)), 0)
-		equal(t, "log lines", r.log.count("\n"), 1)
+		equal(t, "warnings", r.log.count("level=WARN")+r.log.count("level=ERROR"), 1)
 		pass(2 * time.Minute)
 		equal(t, "recorded", len(r.dead(ann)), 1)
 		equal(t, "told", r.texts(owner), []string{"A message to chat:ann could not be delivered: busy"})
-		pass(2 * day)
+		pass(day + time.Hour) // in which the notice to the chat fails too
 		equal(t, "waiting, recorded, told", []int{r.waiting(ann), len(r.dead(ann)), len(r.texts(owner))}, []int{0, 1, 1})
 	})
 }
@@ -168,14 +169,14 @@ func TestOldLettersDoNotEachTakeADay(t *testing.T) {
 func TestRecordsAndNoticesAreBounded(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = failing(ann, Fail(Refused, "blocked"))
-		r.start()
-		for _, text := range numbered(60) {
-			r.say(ann, text)
-			pass(time.Hour)
+		for texts := range slices.Chunk(numbered(30), 5) {
+			r.start()
+			r.say(ann, texts...)
+			r.stop()
+			pass(day / 2)
 		}
-		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(60)[60-keepDead:])
-		equal(t, "notices in two days and a half", len(r.texts(owner)), 3)
-		r.stop()
+		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(30)[30-keepDead:])
+		equal(t, "notices in three days", len(r.texts(owner)), 3)
 		pass(holdFor)
 		equal(t, "recorded a month later", len(r.dead(ann)), 0)
 	})

@@ -18,6 +18,8 @@ const (
 	serials = store.Kind[int]("serial")
 	// keepRations outlasts every platform's reply window.
 	keepRations = 7 * 24 * time.Hour
+	// acceptTries is how often a batch is routed while its writes conflict.
+	acceptTries = 3
 )
 
 func (c *channel) Cursor(ctx context.Context, name string) (string, error) {
@@ -48,7 +50,8 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 	}
 	// A conflict means that a command read what has since changed. What was stored before it is a repeat now.
 	for try := 1; ; try++ {
-		if err := c.accept(ctx, messages, records); try == 3 || !errors.Is(err, store.ErrConflict) {
+		err := c.accept(ctx, messages, records)
+		if try == acceptTries || !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
@@ -59,10 +62,10 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 // effect nothing is written, not even the cursors: after a crash those messages are passed over again.
 func (c *channel) accept(ctx context.Context, messages []Message, at []store.Record) error {
 	var arrivals []store.Arrival
-	alone := false
+	changedStore := false // by the message before
 	for _, message := range messages {
-		command := strings.HasPrefix(message.Text, "/") || message.Edited
-		if len(arrivals) > 0 && (command || alone) {
+		readsStore := message.MayBeCommand() || message.Edited
+		if len(arrivals) > 0 && (readsStore || changedStore) {
 			if err := c.Store.Accept(ctx, arrivals, nil); err != nil {
 				return err
 			}
@@ -76,7 +79,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		if err != nil {
 			return err
 		}
-		alone = command || len(effects.Records) > 0
+		changedStore = readsStore || len(effects.Records) > 0
 		if effects.Empty() && !c.limits.Rationed {
 			continue
 		}

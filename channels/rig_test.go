@@ -58,6 +58,8 @@ func (p *platform) Receive(ctx context.Context, sink Sink) error {
 		if err := p.receive(ctx, sink); err != nil {
 			return err
 		}
+	} else {
+		sink.Connected()
 	}
 	<-ctx.Done()
 	return ctx.Err()

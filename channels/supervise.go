@@ -14,13 +14,14 @@ const (
 	// now and then notices a fix made at the platform, and stays far below any ban.
 	pauseFor = 15 * time.Minute
 	// steadyAfter is how long a connection must last to reset the backoff.
-	steadyAfter = 30 * time.Second
+	steadyAfter    = 30 * time.Second
+	longestBackoff = time.Minute
 )
 
-// backoff is the wait after a number of failures in a row: half a second, doubling up to most.
+// backoff is the wait after a number of failures in a row: half a second, doubling up to longestBackoff.
 // Jitter keeps those who failed together from returning together.
-func backoff(failures int, most time.Duration) time.Duration {
-	wait := min(time.Second/2<<min(failures-1, 20), most)
+func backoff(failures int) time.Duration {
+	wait := min(time.Second/2<<min(failures-1, 20), longestBackoff)
 	return wait - rand.N(wait/4)
 }
 
@@ -31,7 +32,7 @@ func (c *channel) supervise(ctx context.Context) {
 		logged   time.Time
 		kind     FailureKind
 	)
-	c.report("connecting", "")
+	c.report(Connecting, "")
 	defer c.health.Store(nil)
 	for {
 		began, link := time.Now(), &connection{channel: c}
@@ -46,9 +47,9 @@ func (c *channel) supervise(ctx context.Context) {
 			err = Fail(Transient, "the connection ended")
 		}
 		failures++
-		c.report("down", c.Secrets.Hide(err.Error()))
+		c.report(Down, c.Secrets.Hide(err.Error()))
 		failure := Classify(err)
-		wait := max(backoff(failures, time.Minute), failure.After)
+		wait := max(backoff(failures), failure.After)
 		if failure.Kind == Unauthorized {
 			wait = max(wait, pauseFor)
 		}
@@ -63,14 +64,6 @@ func (c *channel) supervise(ctx context.Context) {
 	}
 }
 
-func (c *channel) report(state, cause string) {
-	health := &Health{Name: c.name, State: state, Since: time.Now(), Cause: cause}
-	if last := c.health.Load(); last != nil && last.State == state {
-		health.Since = last.Since
-	}
-	c.health.Store(health)
-}
-
 // connection is the Sink of one call of Receive.
 type connection struct {
 	*channel
@@ -79,7 +72,22 @@ type connection struct {
 
 func (c *connection) Connected() {
 	if !c.up.Swap(true) {
-		c.report("up", "")
+		c.report(Up, "")
 		c.log.Info("channel is up")
+	}
+}
+
+func (c *connection) Disconnected(cause error) {
+	c.up.Store(false)
+	c.report(Down, c.Secrets.Hide(cause.Error()))
+}
+
+// WithGrace returns a context that ends some time after ctx, for work that should not be cut short at shutdown.
+func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return lasting, func() {
+		stop()
+		cancel()
 	}
 }

@@ -27,7 +27,11 @@ func TestTwentyFailedDialsThenOneAnswer(t *testing.T) {
 			return io.EOF // before the acknowledgement, so the message comes again
 		}
 		r.start()
+		pass(5 * time.Minute)
+		health := r.hub.Health()[0]
+		equal(t, "state meanwhile", []string{health.State, health.Cause}, []string{Down, "no route"})
 		pass(time.Hour)
+		equal(t, "state", r.hub.Health()[0].State, Up)
 		r.stop()
 		equal(t, "answers", r.texts(ann), []string{"re hi"})
 		equal(t, "dials", len(dials), 22)

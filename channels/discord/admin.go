@@ -48,8 +48,11 @@ func (a *Adapter) isAdmin(ctx context.Context, m *message) bool {
 	if a.server.Owner == m.Author.ID {
 		return true
 	}
+	if a.server.Roles == nil { // the look-up failed
+		return false
+	}
 	author := m.Member
-	if a.server.Roles == nil || author.Roles == nil && !lookUp("/members/"+url.PathEscape(m.Author.ID), &author) {
+	if author.Roles == nil && !lookUp("/members/"+url.PathEscape(m.Author.ID), &author) {
 		return false
 	}
 	for _, role := range a.server.Roles {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 const (
@@ -106,12 +108,11 @@ func (t *transport) await(ctx context.Context, route string) error {
 	t.mu.Lock()
 	wait := time.Until(t.spent[route])
 	t.mu.Unlock()
-	if wait <= maxRouteWait {
-		return sleep(ctx, wait)
+	if wait > maxRouteWait {
+		return channels.Fail(channels.Transient, "Discord's rate limit for this chat is used up").RetryAfter(wait)
 	}
-	failure := channels.Fail(channels.Transient, "Discord's rate limit for this chat is used up")
-	failure.After = wait
-	return failure
+	store.Sleep(ctx, wait)
+	return ctx.Err()
 }
 
 func (t *transport) note(route string, header http.Header) {
@@ -123,4 +124,12 @@ func (t *transport) note(route string, header http.Header) {
 	now := time.Now()
 	maps.DeleteFunc(t.spent, func(_ string, reopens time.Time) bool { return reopens.Before(now) })
 	t.spent[route] = now.Add(seconds(header.Get("X-RateLimit-Reset-After")))
+}
+
+func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
+
+func guildPath(id string) string { return "/guilds/" + url.PathEscape(id) }
+
+func messagePath(channel, id string) string {
+	return channelPath(channel) + "/messages/" + url.PathEscape(id)
 }

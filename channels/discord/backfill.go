@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 const (
@@ -66,10 +67,8 @@ func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) 
 		return err
 	}
 	for i, p := range recentPlaces(cursors) {
-		if i > 0 {
-			if err := sleep(ctx, backfillEvery); err != nil {
-				return err
-			}
+		if i > 0 && !store.Sleep(ctx, backfillEvery) {
+			return ctx.Err()
 		}
 		if err := a.backfillChannel(ctx, sink, bot, p); err != nil {
 			return fmt.Errorf("fetch the missed messages of Discord channel %s: %w", p.channel, err)
@@ -80,7 +79,7 @@ func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) 
 
 func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p place) error {
 	missed, err := a.missed(ctx, p)
-	if final(err) {
+	if channels.Final(err) {
 		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
 		return nil
 	}
@@ -118,7 +117,8 @@ func (a *Adapter) missed(ctx context.Context, p place) ([]message, error) {
 			return nil, err
 		}
 		page = slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) <= after })
-		if newest = slices.Concat(page, newest); len(page) < pageSize {
+		newest = slices.Concat(page, newest)
+		if len(page) < pageSize {
 			return newest, nil
 		}
 		before = snowflake(page[0].ID)

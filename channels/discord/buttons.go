@@ -2,10 +2,10 @@ package discord
 
 import (
 	"slices"
-	"unicode/utf16"
 
 	"github.com/bwmarrin/discordgo"
 
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -32,7 +32,7 @@ func rows(buttons []store.Button) []row {
 	var kept []button
 	for _, b := range buttons {
 		if len(kept) < maxButtons && !slices.ContainsFunc(kept, func(k button) bool { return k.Text == b.Text }) {
-			kept = append(kept, button{discordgo.ButtonComponent, discordgo.SecondaryButton, label(b.Label), b.Text})
+			kept = append(kept, button{discordgo.ButtonComponent, discordgo.SecondaryButton, render.Clip(b.Label, maxLabel), b.Text})
 		}
 	}
 	var all []row
@@ -40,18 +40,4 @@ func rows(buttons []store.Button) []row {
 		all = append(all, row{discordgo.ActionsRowComponent, chunk})
 	}
 	return all
-}
-
-// label shortens a text to fit a button.
-func label(text string) string {
-	var units, cut int
-	for i, r := range text {
-		if units < maxLabel {
-			cut = i
-		}
-		if units += utf16.RuneLen(r); units > maxLabel {
-			return text[:cut] + "…"
-		}
-	}
-	return text
 }

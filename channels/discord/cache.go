@@ -7,34 +7,34 @@ import (
 
 const maxCached = 4096
 
-// cache maps ids to ids. It starts over when full, since no entry is vital.
-type cache struct {
+// cache holds what is known of ids. It starts over when full, since no entry is vital.
+type cache[T any] struct {
 	mu      sync.Mutex
-	ids     map[string]string
+	known   map[string]T
 	emptied time.Time // when it last started over
 }
 
-func (c *cache) lastEmptied() time.Time {
+func (c *cache[T]) lastEmptied() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.emptied
 }
 
-func (c *cache) get(key string) (string, bool) {
+func (c *cache[T]) get(key string) (T, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	id, ok := c.ids[key]
-	return id, ok
+	value, ok := c.known[key]
+	return value, ok
 }
 
-func (c *cache) put(key, id string) {
+func (c *cache[T]) put(key string, value T) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.ids) >= maxCached {
-		c.ids, c.emptied = nil, time.Now()
+	if len(c.known) >= maxCached {
+		c.known, c.emptied = nil, time.Now()
 	}
-	if c.ids == nil {
-		c.ids = map[string]string{}
+	if c.known == nil {
+		c.known = map[string]T{}
 	}
-	c.ids[key] = id
+	c.known[key] = value
 }

@@ -66,7 +66,7 @@ func (a *Adapter) offerCommands(ctx context.Context) {
 		return
 	}
 	err := a.register(ctx, slashCommands(a.env.Commands))
-	a.registered.Store(err == nil || final(err))
+	a.registered.Store(err == nil || channels.Final(err))
 	if err != nil && ctx.Err() == nil {
 		a.env.Log.Warn("could not register Discord's slash commands, but typed ones work", "error", err)
 	}

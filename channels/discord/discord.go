@@ -1,5 +1,7 @@
 // Package discord is the adapter for Discord. It uses discordgo for REST calls and types,
 // and package gateway for the socket.
+//
+// Start at New, which hands the gateway its translation (receive.go) and its catching up (backfill.go), and at Adapter.Send.
 package discord
 
 import (
@@ -17,6 +19,7 @@ import (
 	"magpie/channels"
 	"magpie/channels/gateway"
 	"magpie/channels/render"
+	"magpie/store"
 )
 
 const (
@@ -45,11 +48,11 @@ type Adapter struct {
 
 	registered atomic.Bool // the slash commands need no further attempt
 
-	parents  cache // a channel's parent if it is a thread, else ""
-	roleBots cache // the bot that a role belongs to, or ""
-	dms      cache // a user's DM channel
-	lastSent cache // our newest message in a channel that is known to have arrived
-	starting cache // the nonce of a turn's preview, while it is not known whether that arrived
+	threads  cache[thread] // by channel
+	roleBots cache[string] // the bot that a role belongs to, or ""
+	dms      cache[string] // a user's DM channel
+	lastSent cache[string] // our newest message in a channel that is known to have arrived
+	starting cache[string] // the nonce of a turn's preview, while it is not known whether that arrived
 }
 
 // New returns an adapter without touching the network.
@@ -122,12 +125,11 @@ func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
 	}
 	if budget := found.SessionStartLimit; budget.Total > 0 && budget.Remaining <= spareIdentifies {
 		wait := time.Duration(budget.ResetAfter) * time.Millisecond
-		failure := channels.Fail(channels.Transient, "the bot has nearly used its %d Discord logins of the day, and waits %v so that its token is not reset: "+
-			"look for a crash loop, or another program with this token", budget.Total, wait.Round(time.Second))
-		failure.After = wait
-		return "", failure
+		return "", channels.Fail(channels.Transient, "the bot has nearly used its %d Discord logins of the day, and waits %v so that its token is not reset: "+
+			"look for a crash loop, or another program with this token", budget.Total, wait.Round(time.Second)).RetryAfter(wait)
 	}
-	return found.URL, sleep(ctx, time.Until(a.identified.Add(identifyEvery)))
+	store.Sleep(ctx, time.Until(a.identified.Add(identifyEvery)))
+	return found.URL, ctx.Err()
 }
 
 func (a *Adapter) identify(token string) any {
@@ -165,17 +167,5 @@ func (a *Adapter) closed(code int) (resume bool, err error) {
 		return false, nil
 	default:
 		return true, nil
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -89,11 +89,11 @@ func TestAccountsWorkSideBySide(t *testing.T) {
 }
 
 func TestCacheIsBounded(t *testing.T) {
-	var c cache
+	var c cache[string]
 	for i := range 3 * maxCached {
 		c.put(fmt.Sprint(i), "x")
-		if _, ok := c.get(fmt.Sprint(i)); !ok || len(c.ids) > maxCached {
-			t.Fatalf("entry %d: kept %v, among %d", i, ok, len(c.ids))
+		if _, ok := c.get(fmt.Sprint(i)); !ok || len(c.known) > maxCached {
+			t.Fatalf("entry %d: kept %v, among %d", i, ok, len(c.known))
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"path"
 	"slices"
@@ -21,6 +20,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/channeltest"
 )
 
 const (
@@ -37,7 +37,6 @@ type fake struct {
 	channels.Sink
 	adapter *Adapter
 	env     channels.Env
-	conns   chan net.Conn
 	sockets chan *websocket.Conn
 
 	mu         sync.Mutex
@@ -98,34 +97,15 @@ type post struct {
 	}
 }
 
-type listener struct{ *fake }
-
-func (l listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.Context().Done():
-		return nil, net.ErrClosed
-	}
-}
-func (listener) Close() error   { return nil }
-func (listener) Addr() net.Addr { return &net.TCPAddr{} }
-
 func run(t *testing.T, test func(*fake)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // ids cannot predate 2015
-		f := &fake{T: t, conns: make(chan net.Conn), sockets: make(chan *websocket.Conn, 1), budget: 1000,
+		f := &fake{T: t, sockets: make(chan *websocket.Conn, 1), budget: 1000,
 			faults: map[string]fault{}, nonces: map[string]object{}, files: map[string]string{},
 			cursors: map[string]string{}, slow: map[string]time.Duration{}, pending: map[string]pending{}}
-		go func() { _ = http.Serve(listener{f}, f) }()
-		dial := func(context.Context, string, string) (net.Conn, error) {
-			near, far := net.Pipe()
-			f.conns <- far
-			return near, nil
-		}
 		f.env = channels.Env{
-			HTTP: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}},
+			HTTP: channeltest.Serve(t, f).Client(),
 			Log:  slog.New(slog.NewTextHandler(&f.log, nil)),
 		}
 		f.restart(token)

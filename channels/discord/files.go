@@ -32,13 +32,8 @@ func (f attachment) name() string {
 }
 
 // upload describes the one file of an outgoing message.
-func upload(name string) attachment {
-	name = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) { // the library would copy a line break into a header
-			return '_'
-		}
-		return r
-	}, name)
+func upload(content *channels.File) attachment {
+	name := content.HeaderName()
 	file := attachment{ID: "0", Filename: name}
 	if strings.ContainsFunc(name, mangled) {
 		file.Title = strings.TrimSuffix(name, path.Ext(name))
@@ -68,12 +63,12 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 	}
 	channel, messageID, id, link := ref[0], ref[1], ref[2], ref[3]
 	content, err := a.env.Download(ctx, link)
-	if !final(err) {
+	if !channels.Final(err) {
 		return content, err
 	}
 	var m message
 	err = a.api.call(ctx, http.MethodGet, messagePath(channel, messageID), nil, &m)
-	if err != nil && !final(err) {
+	if err != nil && !channels.Final(err) {
 		return nil, err
 	}
 	for _, renewed := range m.attachments() {

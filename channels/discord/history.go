@@ -98,7 +98,7 @@ func (m *message) shows(part channels.Part) bool {
 	case part.File == nil:
 		return len(m.Attachments) == 0
 	default:
-		return len(m.Attachments) == 1 && m.Attachments[0].name() == upload(part.File.Name).name()
+		return len(m.Attachments) == 1 && m.Attachments[0].name() == upload(part.File).name()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/bwmarrin/discordgo"
+
+	"magpie/channels"
 )
 
 // message is what Magpie reads of a Discord message. The library's type has no forwards
@@ -79,7 +81,7 @@ func (p *poll) text() string {
 	for _, answer := range p.Answers {
 		words = append(words, answer.Media.Text)
 	}
-	return "[poll: " + strings.Join(words, " | ") + "]"
+	return channels.Tag("poll", words...)
 }
 
 func (u user) name() string { return cmp.Or(u.Member.Nick, u.GlobalName, u.Username) }
@@ -111,7 +113,7 @@ func (m *message) text(omit ...string) string {
 	_ = json.Unmarshal(m.Components, &components) // whatever is understood will do
 	lines = appendComponents(lines, components)
 	for _, sticker := range m.Stickers {
-		lines = append(lines, "[sticker: "+sticker.Name+"]")
+		lines = append(lines, channels.Tag("sticker", sticker.Name))
 	}
 	if m.Poll != nil {
 		lines = append(lines, m.Poll.text())

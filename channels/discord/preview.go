@@ -79,11 +79,11 @@ func (a *Adapter) replace(ctx context.Context, channel string, part channels.Par
 			return true, nil
 		case refusalIn(err).gone():
 			return false, nil
-		case !final(err):
+		case !channels.Final(err):
 			return false, err
 		}
 	}
-	if err := a.Retract(ctx, part.To, part.Replaces); !final(err) {
+	if err := a.Retract(ctx, part.To, part.Replaces); !channels.Final(err) {
 		return false, err
 	}
 	return false, nil // a preview that cannot be removed must not cost the answer

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -74,7 +73,7 @@ func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.M
 	if err := a.place(ctx, m, &heard); err != nil {
 		return nil, err
 	}
-	if heard.Chat.Group && !heard.Forwarded && strings.HasPrefix(heard.Text, "/") {
+	if heard.Chat.Group && heard.MayBeCommand() {
 		heard.Admin, heard.Hidden = a.isAdmin(ctx, m), a.talkIsHidden()
 	}
 	return &heard, nil
@@ -109,66 +108,65 @@ func (m *message) heard(bot, role string) (channels.Message, bool) {
 		heard.Within = []string{m.GuildID}
 	}
 	if m.Quoted != nil {
-		heard.Quote = m.Quoted.quote()
-		if m.Quoted.Author.ID == bot {
-			heard.Addressed = true
-		} else if heard.Addressed { // such as "summarise this", under someone's file
-			heard.Files = append(heard.Files, m.Quoted.files()...)
-		}
+		quoted := m.Quoted.asQuoted()
+		quoted.ByBot = m.Quoted.Author.ID == bot
+		heard.RepliesTo(quoted)
 	}
 	empty := heard.Text == "" && len(heard.Files) == 0
 	forAnotherBot := strings.HasPrefix(heard.Text, "/") && slices.ContainsFunc(m.Mentions, func(u user) bool { return u.Bot })
 	return heard, heard.Addressed || !empty && !forAnotherBot
 }
 
-func (m *message) quote() *store.Quote {
-	lines := []string{m.text()}
-	for _, file := range m.attachments() {
-		lines = append(lines, "[file: "+file.name()+"]")
-	}
-	text := strings.TrimSpace(strings.Join(lines, "\n"))
-	if text == "" {
-		return nil
-	}
-	return &store.Quote{Name: m.authorName(), Text: text}
+func (m *message) asQuoted() channels.Quoted {
+	return channels.Quoted{Name: m.authorName(), Text: m.text(), Files: m.files()}
 }
 
-// privateThread marks the parent of a private thread in the cache.
-const privateThread = "private "
+// thread says where a channel lies if it is a thread, and is zero if it is none.
+type thread struct {
+	parent  string
+	private bool
+}
 
-// place fills in where a message was written. It asks Discord whether
-// a channel is a thread, since a resumed session is not told of those that exist.
+// place fills in where a message was written.
 func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message) error {
 	if m.GuildID == "" {
 		heard.Chat = store.Address{Chat: m.Author.ID, Route: m.ChannelID}
 		return nil
 	}
-	parent, known := a.parents.get(m.ChannelID)
-	if !known {
-		var channel discordgo.Channel
-		err := a.api.call(ctx, http.MethodGet, channelPath(m.ChannelID), nil, &channel)
-		switch {
-		case final(err):
-			a.env.Log.Warn("could not tell whether a Discord channel is a thread", "id", m.ChannelID, "error", err)
-		case err != nil:
-			return err
-		case channel.IsThread(): // any other channel's parent is a category
-			if parent = channel.ParentID; channel.Type == discordgo.ChannelTypeGuildPrivateThread {
-				parent = privateThread + parent
-			}
-			fallthrough
-		default:
-			a.parents.put(m.ChannelID, parent)
-		}
+	in, err := a.threadOf(ctx, m.ChannelID)
+	if err != nil {
+		return err
 	}
 	heard.Chat = store.Address{Chat: m.ChannelID, Group: true}
-	if parent, private := strings.CutPrefix(parent, privateThread); private {
+	if in.private {
 		// It takes its access from its channel, whose other readers must not see its files and reminders.
-		heard.Within = append(heard.Within, parent)
-	} else if parent != "" {
-		heard.Chat.Chat, heard.Chat.Thread = parent, m.ChannelID
+		heard.Within = append(heard.Within, in.parent)
+	} else if in.parent != "" {
+		heard.Chat.Chat, heard.Chat.Thread = in.parent, m.ChannelID
 	}
 	return nil
+}
+
+// threadOf asks Discord about a channel, since a resumed session is not told of the threads that exist.
+func (a *Adapter) threadOf(ctx context.Context, id string) (thread, error) {
+	found, known := a.threads.get(id)
+	if known {
+		return found, nil
+	}
+	var channel discordgo.Channel
+	err := a.api.call(ctx, http.MethodGet, channelPath(id), nil, &channel)
+	if channels.Final(err) {
+		a.env.Log.Warn("could not tell whether a Discord channel is a thread", "id", id, "error", err)
+		return found, nil
+	}
+	if err != nil {
+		return found, err
+	}
+	if channel.IsThread() { // any other channel's parent is a category
+		found = thread{channel.ParentID, channel.Type == discordgo.ChannelTypeGuildPrivateThread}
+	}
+	a.threads.put(id, found)
+	return found, nil
 }
 
 // mentionedRole returns the bot's own role if the message mentions it. That role has the
@@ -176,7 +174,7 @@ func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message
 func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (string, error) {
 	for _, role := range m.Roles {
 		if _, known := a.roleBots.get(role); !known {
-			if err := a.learnRoles(ctx, m.GuildID); err != nil && !final(err) {
+			if err := a.learnRoles(ctx, m.GuildID); err != nil && !channels.Final(err) {
 				return "", err
 			}
 		}
@@ -201,12 +199,4 @@ func (a *Adapter) learnRoles(ctx context.Context, guild string) error {
 		a.roleBots.put(role.ID, role.Tags.Bot)
 	}
 	return nil
-}
-
-func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
-
-func guildPath(id string) string { return "/guilds/" + url.PathEscape(id) }
-
-func messagePath(channel, id string) string {
-	return channelPath(channel) + "/messages/" + url.PathEscape(id)
 }

@@ -51,7 +51,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	var id string
 	if part.Retry && time.Since(part.Created) > nonceWindow {
 		// If the history is closed to the bot, a repeat is better than a loss.
-		if id, err = a.findSent(ctx, channel, part); err != nil && !final(err) {
+		if id, err = a.findSent(ctx, channel, part); err != nil && !channels.Final(err) {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, 
 	}
 	var files []*discordgo.File
 	if part.File != nil {
-		file := upload(part.File.Name)
+		file := upload(part.File)
 		body.Attachments = []attachment{file}
 		files = []*discordgo.File{{Name: file.Filename, Reader: part.File.Reader()}}
 	}
@@ -121,7 +121,7 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 	}{to.Chat}
 	var dm discordgo.Channel
 	err := a.api.call(ctx, http.MethodPost, "/users/@me/channels", request, &dm)
-	if final(err) {
+	if channels.Final(err) {
 		return "", channels.Fail(channels.Refused, "open a DM with %q, which must be a user's id as /whoami shows it: %w", to.Chat, err)
 	}
 	if err != nil {

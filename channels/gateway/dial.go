@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -70,6 +71,15 @@ func Dial(ctx context.Context, env channels.Env, address string, header http.Hea
 	default:
 		return nil, fmt.Errorf("dial the gateway at %s: %w", target.Host, err)
 	}
+}
+
+// Read returns the next message, cut to a limit. Unlike the library's limit, this one leaves the connection usable.
+func Read(conn *websocket.Conn, limit int64) ([]byte, error) {
+	_, message, err := conn.NextReader()
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(message, limit))
 }
 
 // proxyFor is Env.Proxy in the library's terms: its socks5 is what others call socks5h.

@@ -16,6 +16,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/channeltest"
 )
 
 const (
@@ -73,41 +74,30 @@ func (s *sink) texts() []string {
 // world is a client, its store, and a gateway that the test scripts, all in memory.
 type world struct {
 	*testing.T
-	client *Client
-	sink   *sink
-	conns  chan net.Conn
-	peers  chan *peer
-	down   string // a host that refuses connections
-	mute   bool   // hosts take a connection and say nothing
+	client  *Client
+	sink    *sink
+	network channeltest.Network
+	peers   chan *peer
+	down    string // a host that refuses connections
+	mute    bool   // hosts take a connection and say nothing
 }
-
-func (w *world) Accept() (net.Conn, error) {
-	select {
-	case conn := <-w.conns:
-		return conn, nil
-	case <-w.Context().Done():
-		return nil, net.ErrClosed
-	}
-}
-func (w *world) Close() error   { return nil }
-func (w *world) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (w *world) dial(_ context.Context, _, host string) (net.Conn, error) {
 	if host == w.down {
 		return nil, errors.New("no route")
 	}
 	near, far := net.Pipe()
-	if !w.mute {
-		w.conns <- far
+	if w.mute {
+		return near, nil
 	}
-	return near, nil
+	return near, w.network.Deliver(far)
 }
 
 func (w *world) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect { // a proxy: the tunnel's far end is this same server
 		conn, _, _ := http.NewResponseController(response).Hijack()
 		_, _ = conn.Write([]byte("HTTP/1.1 200 OK\r\n\r\n"))
-		w.conns <- conn
+		_ = w.network.Deliver(conn)
 		return
 	}
 	conn, err := new(websocket.Upgrader).Upgrade(response, r, nil)
@@ -126,8 +116,8 @@ func (w *world) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 func run(t *testing.T, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, sink: &sink{}, conns: make(chan net.Conn), peers: make(chan *peer, 1)}
-		go func() { _ = http.Serve(w, w) }()
+		w := &world{T: t, sink: &sink{}, peers: make(chan *peer, 1)}
+		w.network = channeltest.Serve(t, w)
 		w.restart(token)
 		test(w)
 	})

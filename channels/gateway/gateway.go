@@ -3,6 +3,8 @@
 // Events have no acknowledgement, but a resumed session replays those after a given
 // sequence number. The client saves that number with the messages that it covers, so a
 // dropped socket, or a restart within the few minutes that a session lasts, loses nothing.
+//
+// Start at Client.Receive. Dial and Read also serve a websocket of any other protocol.
 package gateway
 
 import (
@@ -182,7 +184,8 @@ func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) 
 			if next, err = begin(c.Account, frame.Data); err != nil {
 				return err
 			}
-			next.Intents, next.Behind, began = c.asked, c.CatchUp != nil, true
+			next.Intents, next.Behind = c.asked, c.CatchUp != nil
+			began = true
 		case "RESUMED":
 			resumed = true
 		}

@@ -57,7 +57,8 @@ func (c *Client) restore(ctx context.Context, sink channels.Sink) error {
 		return err
 	}
 	var saved session
-	switch err := json.Unmarshal([]byte(value), &saved); {
+	err = json.Unmarshal([]byte(value), &saved)
+	switch {
 	case err != nil, saved.Account != fingerprint(c.Account), saved.ID == c.ended:
 		saved = session{}
 	case saved.ID == c.session.ID:

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -13,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"magpie/store"
 )
 
 const (
@@ -134,10 +135,7 @@ func (s *socket) listen(ctx context.Context) error {
 			}
 			s.queue(ctx, frame)
 		case opHeartbeat:
-			select {
-			case s.asked <- struct{}{}:
-			default:
-			}
+			store.Nudge(s.asked)
 		case opHeartbeatAck:
 			s.unacked.Store(false)
 		case opReconnect:
@@ -194,11 +192,7 @@ func (s *socket) heartbeat(ctx context.Context, interval time.Duration) error {
 // read skips a frame that is too large or malformed: failing on it would only have it replayed.
 func (s *socket) read() (frame, error) {
 	for {
-		_, reader, err := s.conn.NextReader()
-		var data []byte
-		if err == nil {
-			data, err = io.ReadAll(io.LimitReader(reader, maxFrame))
-		}
+		data, err := Read(s.conn, maxFrame)
 		if err != nil {
 			return frame{}, fmt.Errorf("read from the gateway: %w", err)
 		}

@@ -38,6 +38,13 @@ func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
 
 // handler takes the bridge's connections, which last no longer than ctx.
 func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerFunc {
+	// The end of one connection must not be reported after the start of the next.
+	var reporting sync.Mutex
+	report := func(change func()) {
+		reporting.Lock()
+		defer reporting.Unlock()
+		change()
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		refuse := func(status int, fix string) {
 			a.refusalWarning.Do(func() { a.env.Log.Warn("refused a connection: "+fix, "from", r.RemoteAddr) })
@@ -57,11 +64,17 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 		}
 		err = a.serve(ctx, conn, func() {
 			a.env.Log.Info("the bridge has connected", "from", r.RemoteAddr)
-			sink.Connected()
+			report(sink.Connected)
 		})
-		if ctx.Err() == nil {
-			a.env.Log.Warn("the bridge's connection has ended", "from", r.RemoteAddr, "error", err)
+		if ctx.Err() != nil {
+			return
 		}
+		a.env.Log.Warn("the bridge's connection has ended", "from", r.RemoteAddr, "error", err)
+		report(func() {
+			if a.link.Load().ctx.Err() != nil { // and no newer one has taken its place
+				sink.Disconnected(err)
+			}
+		})
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/channeltest"
 )
 
 func TestWrongTokenPausesTheAccount(t *testing.T) {
@@ -123,7 +124,7 @@ func dialIn(dialer websocket.Dialer, url, authorization, role string) (*websocke
 func TestReverseAdmitsOnlyTheBridgeAndKeepsItsNewestConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{Token: token})
-		dialer := websocket.Dialer{NetDialContext: servePipes(t, r.adapter.handler(t.Context(), r)).dial}
+		dialer := websocket.Dialer{NetDialContext: channeltest.Serve(t, r.adapter.handler(t.Context(), r)).Dial}
 		open := make(chan struct{}, 9)
 		for _, c := range []struct {
 			query, authorization, role string
@@ -149,6 +150,10 @@ func TestReverseAdmitsOnlyTheBridgeAndKeepsItsNewestConnection(t *testing.T) {
 			same(t, r.adapter.Send(t.Context(), toAnn("hi")), nil)
 		}
 		same(t, []int{get(r, &r.connected), r.logged("refused a connection"), r.logged(token)}, []int{3, 1, 0})
+		same(t, get(r, &r.left), 0)
+		get(r, &r.conn).Close()
+		synctest.Wait()
+		same(t, get(r, &r.left), 1)
 	})
 }
 

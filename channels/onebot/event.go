@@ -44,9 +44,11 @@ type member struct {
 
 func (m member) name() string { return cmp.Or(m.Card, m.Nickname) }
 
+func (e event) inGroup() bool { return e.Type == "group" || e.NoticeType == "group_upload" }
+
 // group is the number of the group that the event is in, or "".
 func (e event) group() value {
-	if e.Type == "group" || e.NoticeType == "group_upload" {
+	if e.inGroup() {
 		return e.Group
 	}
 	return ""
@@ -77,7 +79,7 @@ func (a *Adapter) translate(ctx context.Context, data []byte) []channels.Message
 	default:
 		segments = e.segments()
 	}
-	if e.User.number() <= 0 || e.Self == "" || (e.Type == "group" || e.NoticeType == "group_upload") && e.Group.number() <= 0 {
+	if e.User.number() <= 0 || e.Self == "" || e.inGroup() && e.Group.number() <= 0 {
 		a.env.Log.Warn("skipped an event that lacks the id of the account, the sender or the group")
 		return nil
 	}
@@ -116,23 +118,16 @@ func (e event) envelope() channels.Message {
 func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, segments []segment) {
 	r := reader{call: a.call, self: e.Self, group: e.group()}
 	quoted, hasQuote := r.quoted(ctx, segments)
-	body := r.read(ctx, segments)
-	m.Text, m.Files, m.Forwarded = body.text, body.files, body.forwarded
-	m.Addressed = m.Addressed || body.mentionsBot
+	said := r.read(ctx, segments)
+	m.Text, m.Files, m.Forwarded = said.text, said.files, said.forwarded
+	m.Addressed = m.Addressed || said.mentionsBot
 	if m.Name == "" {
 		m.Name = r.nameOf(ctx, e.User)
 	}
-	if !hasQuote {
-		return
-	}
-	own := cmp.Or(quoted.Sender.ID, quoted.User) == e.Self
-	m.Addressed = m.Addressed || own
-	body = r.read(ctx, quoted.segments())
-	if text := body.summary(); text != "" {
-		m.Quote = &store.Quote{Name: quoted.Sender.name(), Text: text}
-	}
-	if m.Addressed && !own {
-		m.Files = append(m.Files, body.files...)
+	if hasQuote {
+		earlier := r.read(ctx, quoted.segments())
+		byBot := cmp.Or(quoted.Sender.ID, quoted.User) == e.Self
+		m.RepliesTo(channels.Quoted{Name: quoted.Sender.name(), Text: earlier.text, Files: earlier.files, ByBot: byBot})
 	}
 }
 
@@ -154,13 +149,14 @@ func (u *uploads) twin(m channels.Message, s segment, notice bool) bool {
 		return false
 	}
 	this := upload{m.Chat.Chat, m.Sender, s.Data.fileName(), notice, m.At}
-	i := slices.IndexFunc(*u, func(first upload) bool {
-		return first == upload{this.chat, this.sender, this.name, !notice, first.at} && first.at.Sub(this.at).Abs() < time.Minute
-	})
-	if i >= 0 {
-		*u = slices.Delete(*u, i, i+1)
-	} else {
-		*u = append((*u)[max(0, len(*u)-keepUploads+1):], this)
+	for i, first := range *u {
+		sameFile := first.chat == this.chat && first.sender == this.sender && first.name == this.name
+		if sameFile && first.notice != notice && first.at.Sub(this.at).Abs() < time.Minute {
+			*u = slices.Delete(*u, i, i+1)
+			return true
+		}
 	}
-	return i >= 0
+	*u = append(*u, this)
+	*u = (*u)[max(0, len(*u)-keepUploads):]
+	return false
 }

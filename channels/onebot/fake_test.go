@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"reflect"
 	"slices"
@@ -21,36 +20,12 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/channeltest"
 )
 
 const token = "bridge-token"
 
 type object = map[string]any
-
-// pipes is a network in memory with one listener.
-type pipes chan net.Conn
-
-func (p pipes) Accept() (net.Conn, error) {
-	if conn, ok := <-p; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
-func (p pipes) Close() error   { close(p); return nil }
-func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
-
-func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
-	near, far := net.Pipe()
-	p <- far
-	return near, nil
-}
-
-func servePipes(t *testing.T, handler http.Handler) pipes {
-	p, server := make(pipes), &http.Server{Handler: handler}
-	go func() { _ = server.Serve(p) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return p
-}
 
 // rig is an adapter between a fake bridge and a fake sink.
 type rig struct {
@@ -68,6 +43,7 @@ type rig struct {
 	storeErr  error
 	stored    []channels.Message
 	connected int
+	left      int
 	log       bytes.Buffer
 }
 
@@ -89,8 +65,7 @@ var required = map[string]string{
 // newRig points an adapter at the fake bridge, which also serves /files/NAME.
 func newRig(t *testing.T, cfg Config) *rig {
 	r := &rig{t: t, answers: map[string]func(object) any{}, ended: make(chan error, 1)}
-	transport := &http.Transport{DialContext: servePipes(t, r).dial, DisableKeepAlives: true}
-	r.adapter = New(cfg, channels.Env{HTTP: &http.Client{Transport: transport}, Log: slog.New(slog.NewTextHandler(r, nil))})
+	r.adapter = New(cfg, channels.Env{HTTP: channeltest.Serve(t, r).Client(), Log: slog.New(slog.NewTextHandler(r, nil))})
 	return r
 }
 
@@ -277,6 +252,12 @@ func (r *rig) logged(text string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return strings.Count(r.log.String(), text)
+}
+
+func (r *rig) Disconnected(error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.left++
 }
 
 func (r *rig) Connected() {

@@ -75,7 +75,7 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 	}
 	content, err := a.open(ctx, source{URL: at.URL})
 	for _, lookup := range at.lookups() {
-		if err == nil || channels.Classify(err).Kind != channels.Refused {
+		if !channels.FailedAs(err, channels.Refused) {
 			break
 		}
 		var found source

@@ -18,6 +18,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/gateway"
 	"magpie/store"
 )
 
@@ -60,11 +61,7 @@ func (l *link) read(events chan<- []byte) error {
 	l.conn.SetPongHandler(alive)
 	for {
 		_ = alive("") // a broken connection fails the read
-		_, reader, err := l.conn.NextReader()
-		var data []byte
-		if err == nil {
-			data, err = io.ReadAll(io.LimitReader(reader, maxAnswer))
-		}
+		data, err := gateway.Read(l.conn, maxAnswer)
 		if err != nil {
 			return fmt.Errorf("read from the bridge: %w", err)
 		}

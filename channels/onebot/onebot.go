@@ -1,5 +1,7 @@
 // Package onebot is a client of OneBot v11, the protocol by which a bridge such as NapCat
 // drives an ordinary QQ account. Either side may open the websocket.
+//
+// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is link.go.
 package onebot
 
 import (

@@ -24,9 +24,8 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	defer end(nil)
 	running.Go(func() { end(a.connect(connection, sink)) })
 
-	storing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	storing, stop := channels.WithGrace(ctx, grace)
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, stop) })()
 	for {
 		if err := a.store(storing, connection, sink); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/channels"
 	"magpie/store"
 )
 
@@ -45,15 +46,6 @@ type body struct {
 	mentionsBot, forwarded bool
 }
 
-// summary is the text with the files' names, for a message that is shown within another.
-func (b body) summary() string {
-	words := []string{b.text}
-	for _, file := range b.files {
-		words = append(words, tag("file", value(file.Name)))
-	}
-	return strings.TrimSpace(strings.Join(words, " "))
-}
-
 // reader reads the messages of one chat, and asks the bridge for what they only refer to.
 type reader struct {
 	call        func(ctx context.Context, action string, p params, result any) error
@@ -74,7 +66,11 @@ func (r reader) read(ctx context.Context, segments []segment) (b body) {
 		case s.Type == "text" && afterBot: // QQ puts a space after a mention
 			text.WriteString(strings.TrimPrefix(string(s.Data.Text), " "))
 		case s.Type == "at":
-			text.WriteString("@" + strings.TrimPrefix(cmp.Or(string(s.Data.Name), r.nameOf(ctx, s.Data.QQ), string(s.Data.QQ)), "@"))
+			name := string(s.Data.Name)
+			if name == "" {
+				name = cmp.Or(r.nameOf(ctx, s.Data.QQ), string(s.Data.QQ))
+			}
+			text.WriteString("@" + strings.TrimPrefix(name, "@"))
 		case s.Type == "forward":
 			b.forwarded = true
 			text.WriteString(cmp.Or(r.history(ctx, s.Data.ID), tag("forwarded messages")))
@@ -102,7 +98,8 @@ func (r reader) quoted(ctx context.Context, segments []segment) (quoted event, o
 	if i < 0 || r.call(ctx, "get_msg", params{MessageID: segments[i].Data.ID}, &quoted) != nil {
 		return event{}, false
 	}
-	return quoted, (quoted.Type == "group") == (r.group != "") && cmp.Or(quoted.group(), r.group) == r.group
+	sameKind := quoted.inGroup() == (r.group != "")
+	return quoted, sameKind && (quoted.group() == "" || quoted.group() == r.group) // some bridges leave the group out
 }
 
 // history returns forwarded messages, one to a line, or "".
@@ -125,8 +122,8 @@ func (r reader) history(ctx context.Context, id value) string {
 		if m.Message == nil {
 			m.Message = m.Content
 		}
-		said := reader{nested: true}.read(ctx, m.segments()).summary()
-		fmt.Fprintf(&text, "%s: %.*s\n", cmp.Or(m.Sender.name(), "someone"), maxForward, said)
+		said := reader{nested: true}.read(ctx, m.segments())
+		fmt.Fprintf(&text, "%s: %.*s\n", cmp.Or(m.Sender.name(), "someone"), maxForward, channels.WithFileNames(said.text, said.files))
 	}
 	return text.String()
 }
@@ -178,13 +175,11 @@ func card(data value) string {
 	return tag("card", c.Prompt, view.Desc, view.Contact, webLink(cmp.Or(view.QQDocLink, view.JumpURL)))
 }
 
-// tag writes "[kind: detail, detail]", leaving out empty details.
+// tag is channels.Tag with each detail on one short line.
 func tag(kind string, details ...value) string {
-	separator := ": "
-	for _, detail := range details {
-		if short := brief(string(detail), maxDetail); short != "" {
-			kind, separator = kind+separator+short, ", "
-		}
+	short := make([]string, len(details))
+	for i, detail := range details {
+		short[i] = brief(string(detail), maxDetail)
 	}
-	return "[" + kind + "]"
+	return channels.Tag(kind, short...)
 }

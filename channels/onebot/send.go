@@ -3,7 +3,6 @@ package onebot
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 	"time"
 
@@ -90,9 +89,7 @@ func segmentFor(file *channels.File) string {
 	if file.Voice {
 		return "record"
 	}
-	head := make([]byte, 16)
-	n, _ := file.Content.ReadAt(head, 0) // an unreadable file fails when it is sent
-	switch http.DetectContentType(head[:n]) {
+	switch file.ContentType() {
 	case "image/png", "image/jpeg", "image/gif", "image/webp":
 		if file.Size <= maxPicture {
 			return "image"
@@ -112,9 +109,7 @@ func (a *Adapter) judge(ctx context.Context, r *refusal, retry bool) error {
 	case err != nil && !refused(err):
 		return err
 	case !status.Online:
-		failure := channels.Fail(channels.Transient, "the bridge's QQ account is offline: log it in again")
-		failure.After = offlineWait
-		return failure
+		return channels.Fail(channels.Transient, "the bridge's QQ account is offline: log it in again").RetryAfter(offlineWait)
 	case retry:
 		return &channels.Failure{Kind: channels.Rejected, Err: r}
 	}

@@ -2,6 +2,7 @@ package qq
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,23 +53,24 @@ type request struct {
 	method, url string
 	body        body
 	token       string // "" sends no authorization
-	secret      string // masked if the answer repeats it
+	secret      string // or else the token, is masked if the answer repeats it
 }
 
 // call makes a request as the bot, and repeats it once with a new token if that has lapsed.
 // Answer may be nil.
 func (a *Adapter) call(ctx context.Context, method, path string, content body, answer any) error {
-	for lapsed := ""; ; {
-		token, err := a.tokens.get(ctx, lapsed)
-		if err != nil {
-			return err
-		}
-		err = exchange(ctx, a.env.HTTP, request{method, a.cfg.APIURL + path, content, token, token}, answer)
-		if remedyFor(err) != renewToken || lapsed != "" {
-			return err
-		}
-		lapsed = token
+	token, err := a.tokens.get(ctx, "")
+	if err != nil {
+		return err
 	}
+	r := request{method: method, url: a.cfg.APIURL + path, body: content, token: token}
+	if err := r.exchange(ctx, a.env.HTTP, answer); remedyFor(err) != renewToken {
+		return err
+	}
+	if r.token, err = a.tokens.get(ctx, token); err != nil {
+		return err
+	}
+	return r.exchange(ctx, a.env.HTTP, answer)
 }
 
 func (a *Adapter) post(ctx context.Context, path string, content, answer any) error {
@@ -76,40 +78,35 @@ func (a *Adapter) post(ctx context.Context, path string, content, answer any) er
 }
 
 // exchange makes one request of the API. A refusal comes back as a *channels.Failure.
-func exchange(ctx context.Context, client *http.Client, r request, answer any) error {
+func (r request) exchange(ctx context.Context, client *http.Client, answer any) error {
 	got, err := r.do(ctx, client)
 	if err != nil {
 		return err
 	}
 	var said complaint
-	unreadable := len(got.data) > 0 && json.Unmarshal(got.data, &said) != nil
-	if !got.ok() || said.Code != 0 || said.ErrCode != 0 {
-		if r.secret != "" {
-			said.Message = strings.ReplaceAll(said.Message, r.secret, "[redacted]")
+	unreadable := len(got.Body) > 0 && json.Unmarshal(got.Body, &said) != nil
+	if !succeeded(got) || said.Code != 0 || said.ErrCode != 0 {
+		if secret := cmp.Or(r.secret, r.token); secret != "" {
+			said.Message = strings.ReplaceAll(said.Message, secret, "[redacted]")
 		}
-		return said.failure(got.status, got.retryAfter)
+		seconds, _ := strconv.ParseUint(got.Header.Get("Retry-After"), 10, 16) // zero if absent
+		return said.failure(got.Status, time.Duration(seconds)*time.Second)
 	}
-	if unreadable || answer != nil && json.Unmarshal(got.data, answer) != nil {
+	if unreadable || answer != nil && json.Unmarshal(got.Body, answer) != nil {
 		return errors.New("the answer is not that of QQ's API: check api_url, token_url and the proxy")
 	}
 	return nil
 }
 
-type response struct {
-	status     int
-	retryAfter time.Duration
-	data       []byte
-}
-
-func (r response) ok() bool { return r.status/100 == 2 }
+func succeeded(r channels.Response) bool { return r.Status/100 == 2 }
 
 // do sends the request. Its errors leave out the URL, which may be signed.
-func (r request) do(ctx context.Context, client *http.Client) (response, error) {
+func (r request) do(ctx context.Context, client *http.Client) (channels.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout+time.Duration(r.body.size/slowestUpload)*time.Second)
 	defer cancel()
 	out, err := http.NewRequestWithContext(ctx, r.method, r.url, nil)
 	if err != nil {
-		return response{}, fmt.Errorf("the address for QQ is not valid: %w", channels.WithoutURL(err))
+		return channels.Response{}, fmt.Errorf("the address for QQ is not valid: %w", channels.WithoutURL(err))
 	}
 	if r.body.open != nil {
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(r.body.open()), nil }
@@ -121,17 +118,11 @@ func (r request) do(ctx context.Context, client *http.Client) (response, error) 
 	if r.token != "" {
 		out.Header.Set("Authorization", authorization(r.token))
 	}
-	in, err := client.Do(out)
+	got, err := channels.Call(client, out, maxAnswer)
 	if err != nil {
-		return response{}, fmt.Errorf("reaching QQ: %w", channels.WithoutURL(err))
+		return got, fmt.Errorf("reaching QQ: %w", err)
 	}
-	defer in.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(in.Body, maxAnswer))
-	if err != nil {
-		return response{}, fmt.Errorf("reading QQ's answer: %w", err)
-	}
-	seconds, _ := strconv.ParseUint(in.Header.Get("Retry-After"), 10, 16) // zero if absent
-	return response{in.StatusCode, time.Duration(seconds) * time.Second, data}, nil
+	return got, nil
 }
 
 func authorization(token string) string { return "QQBot " + token }

@@ -15,6 +15,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/gateway"
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -83,7 +84,7 @@ type button struct {
 func keyboardFor(part channels.Part) keyboard {
 	buttons := make([]button, min(len(part.Buttons), maxRows*maxPerRow))
 	for i := range buttons {
-		b, label, text := &buttons[i], clip(part.Buttons[i].Label, maxLabel), part.Buttons[i].Text
+		b, label, text := &buttons[i], render.Clip(part.Buttons[i].Label, maxLabel), part.Buttons[i].Text
 		b.ID = fmt.Sprint(buttonMark, part.Key, "-", i)
 		b.Look.Label, b.Look.Pressed, b.Look.Style = label, label, blueStyle
 		b.Action.Type, b.Action.Data, b.Action.Unsupported = callbackAction, text, text

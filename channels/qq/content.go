@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"magpie/channels"
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -26,7 +28,7 @@ func (e element) words() string {
 	case cardMessage:
 		return describeCard(e.Card, text)
 	case historyMessage:
-		return strings.TrimSpace("[chat history]\n" + clip(cmp.Or(e.transcript(), text), maxHistory))
+		return strings.TrimSpace("[chat history]\n" + render.Clip(cmp.Or(e.transcript(), text), maxHistory))
 	}
 	return text
 }
@@ -35,11 +37,8 @@ func (e element) words() string {
 func (e element) transcript() string {
 	var lines []string
 	for _, said := range e.Elements {
-		line := said.words()
-		for _, file := range said.files() {
-			line += " [file: " + file.Name + "]"
-		}
-		if line = strings.TrimSpace(line); line == "" {
+		line := channels.WithFileNames(said.words(), said.files())
+		if line == "" {
 			continue
 		}
 		if said.Author.Name != "" {
@@ -64,7 +63,7 @@ func describeCard(data json.RawMessage, text string) string {
 	_ = json.Unmarshal(data, &card) // each kind of card has its own fields, and those that fit will do
 	f := card.Fields
 	facts := slices.DeleteFunc([]string{cmp.Or(f.Title, card.Prompt), f.Desc, f.Address, f.Link}, func(s string) bool { return s == "" })
-	return bracket("card", clip(cmp.Or(strings.Join(slices.Compact(facts), ", "), text), maxCard))
+	return channels.Tag("card", render.Clip(cmp.Or(strings.Join(slices.Compact(facts), "; "), text), maxCard))
 }
 
 var (
@@ -89,23 +88,8 @@ func describeFaces(text string) string {
 			data, _ := base64.StdEncoding.DecodeString(ext[1])
 			_ = json.Unmarshal(data, &face) // a face can go without its name
 		}
-		return bracket(kind, clip(strings.Trim(face.Name, "[]/ "), maxFace))
+		return channels.Tag(kind, render.Clip(strings.Trim(face.Name, "[]/ "), maxFace))
 	})
-}
-
-func bracket(kind, detail string) string {
-	if detail == "" {
-		return "[" + kind + "]"
-	}
-	return "[" + kind + ": " + detail + "]"
-}
-
-// clip shortens text to at most a number of characters, the last of which then says so.
-func clip(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-1]) + "…"
-	}
-	return text
 }
 
 type attachment struct {

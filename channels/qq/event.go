@@ -121,14 +121,7 @@ func (b bot) read(kind string, in incoming) (news, error) {
 	}
 	if in.Type == quotingMessage && len(in.Elements) > 0 {
 		quoted := in.Elements[0]
-		if text := quoted.words(); text != "" {
-			m.Quote = &store.Quote{Name: quoted.Author.Name, Text: text}
-		}
-		if b.wrote(quoted) {
-			m.Addressed = true
-		} else if m.Addressed { // which is how a group hands a file to the bot
-			m.Files = append(m.Files, quoted.files()...)
-		}
+		m.RepliesTo(channels.Quoted{Name: quoted.Author.Name, Text: quoted.words(), Files: quoted.files(), ByBot: b.wrote(quoted)})
 	}
 	return news{message: &m}, nil
 }

@@ -24,7 +24,7 @@ func TestWords(t *testing.T) {
 		`{"content":"<faceType=4,faceId=\"\",ext=\"eyJ0ZXh0IjoiW+mFt10ifQ==\">"}`:                                                                "[sticker: 酷]",
 		`{"content":"<faceType=6, faceId=\"0\", ext=\"eyJ0ZXh0IjoiIn0=\"/>"}`:                                                                    "[sticker]",
 		`{"content":"<faceType=1,ext=\"?\"> <faceType=1"}`:                                                                                       "[emoji] <faceType=1",
-		`{"message_type":3,"ark_data":{"prompt":"p","fields":{"title":"Park","desc":"Park","address":"1 High St","jump_url":"https://a.test"}}}`: "[card: Park, 1 High St, https://a.test]",
+		`{"message_type":3,"ark_data":{"prompt":"p","fields":{"title":"Park","desc":"Park","address":"1 High St","jump_url":"https://a.test"}}}`: "[card: Park; 1 High St; https://a.test]",
 		`{"message_type":3,"ark_data":{"fields":{"title":7},"prompt":"Lunch"}}`:                                                                  "[card: Lunch]",
 		`{"message_type":3,"ark_data":"odd","content":"/new"}`:                                                                                   "[card: /new]",
 		`{"message_type":3}`:   "[card]",
@@ -66,7 +66,7 @@ func TestMessages(t *testing.T) {
 			&message{Chat: group, Sender: "ANN", Quote: &store.Quote{Name: "Crow", Text: "at 7"}}},
 		"files, its own and quoted": {talk, inGroup + `"mentions":[{"is_you":true}],"attachments":[{"url":"files.test/a","filename":"季度 报告（终）.xlsx","size":"9"},{}],
 			"message_type":103,"msg_elements":[{"attachments":[{"url":"//files.test/b","content_type":"image/png","size":3}]}]`,
-			&message{Chat: group, Sender: "ANN", Addressed: true, Files: []store.Attachment{
+			&message{Chat: group, Sender: "ANN", Addressed: true, Quote: &store.Quote{Text: "[file: image.png]"}, Files: []store.Attachment{
 				{Name: "季度 报告（终）.xlsx", Size: 9, Ref: "https://files.test/a"}, {Name: "image.png", Size: 3, Ref: "https://files.test/b"}}}},
 		"chat history": {talk, inGroup + `"message_type":102,"content":"/new"`,
 			&message{Chat: group, Sender: "ANN", Forwarded: true, Text: "[chat history]\n/new"}},
@@ -86,9 +86,9 @@ func TestMessages(t *testing.T) {
 			&message{Chat: group, Sender: "ANN", Files: []store.Attachment{
 				{Name: "voice.wav", Ref: "https://files.test/w", Voice: true, Transcript: "你好"}, {Name: "b.amr", Size: 9, Ref: "https://files.test/b", Voice: true}}}},
 		"a file quoted in talk": {talk, inGroup + `"message_type":103,"msg_elements":[{"content":"<faceType=6>","attachments":[{"url":"files.test/a"}]}]`,
-			&message{Chat: group, Sender: "ANN", Quote: &store.Quote{Text: "[sticker]"}}},
+			&message{Chat: group, Sender: "ANN", Quote: &store.Quote{Text: "[sticker] [file: file]"}}},
 		"a quoted file of the bot's": {talk, inGroup + `"message_type":103,"msg_elements":[{"author":{"is_you":true},"attachments":[{"url":"files.test/a"}]}]`,
-			&message{Chat: group, Sender: "ANN", Addressed: true}},
+			&message{Chat: group, Sender: "ANN", Addressed: true, Quote: &store.Quote{Text: "[file: file]"}}},
 		"guild mention": {"AT_MESSAGE_CREATE", inGuild + `"member":{"nick":"Annie"},"content":"<@!42> a &lt;@!42&gt; &amp;lt;"`,
 			&message{Chat: channel, Within: []string{"90"}, Sender: "11", Name: "Annie", Addressed: true, Hidden: true, Text: "a <@!42> &lt;"}},
 		"guild talk": {"MESSAGE_CREATE", inGuild + `"content":"hi"`,

@@ -20,11 +20,7 @@ func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part
 }
 
 func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Part) error {
-	kind, err := contentType(part.File)
-	if err != nil {
-		return err
-	}
-	if !strings.HasPrefix(kind, "image/") {
+	if !strings.HasPrefix(part.File.ContentType(), "image/") {
 		return channels.Fail(channels.Rejected, "a QQ guild takes no files but images: ask for this one in a private chat or a group")
 	}
 	return a.deliver(ctx, to, part, func(cites string) body { return imageForm(part.File, cite(cites)) })
@@ -40,7 +36,7 @@ func imageForm(image *channels.File, cites citation) body {
 	if cites.Event != "" {
 		_ = form.WriteField("event_id", cites.Event)
 	}
-	_, _ = form.CreateFormFile("file_image", image.Name)
+	_, _ = form.CreateFormFile("file_image", image.HeaderName())
 	split := frame.Len()
 	_ = form.Close()
 	head, tail := frame.Bytes()[:split], frame.Bytes()[split:]

@@ -1,11 +1,14 @@
 // Package qq is a client of the QQ Open Platform's bot API, for private chats,
 // groups, guild channels and guild direct messages.
+//
+// Start at Adapter.Receive and Adapter.Send. QQ's codes, and what follows from each, are a table in failure.go.
 package qq
 
 import (
 	"cmp"
 	"context"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
@@ -74,4 +77,12 @@ func (a *Adapter) Limits() channels.Limits {
 // Open fetches an attachment. Its link is signed, and is not shown the bot's token.
 func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
 	return a.env.Download(ctx, file.Ref)
+}
+
+// Check implements channels.Checker. Getting a token tests the secret, and using it tests the list of IP addresses.
+// QQ hands out the token that a running daemon has, and does not revoke it.
+func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
+	var me user
+	err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me)
+	return channels.Checkup{Bot: me.Name, Reach: "scan its QR code at q.qq.com"}, err
 }

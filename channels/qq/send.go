@@ -70,11 +70,11 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 func (a *Adapter) send(ctx context.Context, to chat, part channels.Part) error {
 	switch {
 	case part.File != nil && to.guild:
-		return final(a.sendGuildImage(ctx, to, part))
+		return lastForm(a.sendGuildImage(ctx, to, part))
 	case part.File != nil:
-		return final(a.sendFile(ctx, to, part))
+		return lastForm(a.sendFile(ctx, to, part))
 	case part.Plain:
-		return final(a.sendPlain(ctx, to, part))
+		return lastForm(a.sendPlain(ctx, to, part))
 	case to.guild:
 		return channels.Fail(channels.BadMarkup, "QQ's guilds do not take Markdown")
 	default:
@@ -83,23 +83,23 @@ func (a *Adapter) send(ctx context.Context, to chat, part channels.Part) error {
 }
 
 func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part) error {
-	message := outgoing{Type: markdownMessage, Markdown: markdown{withoutPings(part.Text)}}
+	message := outgoing{Type: markdownMessage, Markdown: markdown{part.Text}}
 	if len(part.Buttons) > 0 && a.keyboards.work() {
 		withButtons := message
 		withButtons.Keyboard = keyboardFor(part)
 		// A refusal that names no known cause may be the keyboard's too.
 		if err := a.sendAs(ctx, to, part, keyed, withButtons); remedyFor(err) == dropKeyboard {
 			a.keyboards.rest()
-		} else if !failedAs(err, channels.Rejected, channels.Refused) {
+		} else if !channels.Final(err) {
 			return err
 		}
 	}
 	return a.sendAs(ctx, to, part, rich, message)
 }
 
-// final makes a refusal of markup a rejection, for a part that has no plainer form left.
-func final(err error) error {
-	if failedAs(err, channels.BadMarkup) {
+// lastForm makes a refusal of markup a rejection, for a part that has no plainer form left.
+func lastForm(err error) error {
+	if channels.FailedAs(err, channels.BadMarkup) {
 		return channels.Fail(channels.Rejected, "%w", err)
 	}
 	return err
@@ -110,7 +110,7 @@ func (a *Adapter) sendPlain(ctx context.Context, to chat, part channels.Part) er
 		if to.guild {
 			return a.sendGuildText(ctx, to, part, text)
 		}
-		return a.sendAs(ctx, to, part, as, outgoing{Type: textMessage, Content: withoutPings(text)})
+		return a.sendAs(ctx, to, part, as, outgoing{Type: textMessage, Content: text})
 	}
 	err := send(plain, part.Text)
 	if remedyFor(err) == defuseLinks {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -147,7 +148,11 @@ func TestTextPingsNobody(t *testing.T) {
 	const text = `@everyone <@!11> <qqbot-at-everyone /> <qqbot-at-user id="A" /> a<b &amp;`
 	for _, part := range []channels.Part{{To: group}, {To: group, Plain: true}, {To: channel, Plain: true}, {To: direct, Plain: true}} {
 		simulate(t, func(t *testing.T, p *platform) {
-			part.Text = text
+			rendered := render.Literal(text, p.Limits().Dialect, 0)[0]
+			part.Text = rendered.Markup
+			if part.Plain {
+				part.Text = rendered.Plain
+			}
 			p.mustSend(part)
 			got := p.shown[0].Text
 			if strings.Contains(got, "@everyone") || strings.Contains(got, "<@") || strings.Contains(got, "<qqbot") {
@@ -159,7 +164,7 @@ func TestTextPingsNobody(t *testing.T) {
 				}
 				got = unescapeGuild(got)
 			}
-			if strings.ReplaceAll(got, gap, "") != text {
+			if strings.ReplaceAll(got, "\u2060", "") != text {
 				t.Errorf("it reads %q", got)
 			}
 		})

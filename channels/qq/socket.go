@@ -71,9 +71,8 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 		return "", fmt.Errorf("finding the gateway: %w", err)
 	}
 	if budget := answer.Budget; fresh && budget.Total > 0 && budget.Remaining <= 0 {
-		failure := channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total)
-		failure.After = time.Duration(budget.ResetAfter) * time.Millisecond
-		return "", failure
+		wait := time.Duration(budget.ResetAfter) * time.Millisecond
+		return "", channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total).RetryAfter(wait)
 	}
 	// A resumed session brings no READY to tell the name.
 	s.name = cmp.Or(s.adapter.whoAmI(ctx).Name, s.name)
@@ -106,9 +105,7 @@ func (s *socket) closed(code int) (resume bool, err error) {
 		s.lapsed = s.token
 		return true, fail(channels.Transient, "QQ's gateway refused the access token, which will be renewed")
 	case 4008:
-		failure := fail(channels.Transient, "QQ's gateway is limiting the bot's connections")
-		failure.After = time.Minute
-		return true, failure
+		return true, fail(channels.Transient, "QQ's gateway is limiting the bot's connections").RetryAfter(time.Minute)
 	case 4009:
 		return true, nil
 	case 4013, 4014:

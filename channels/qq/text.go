@@ -6,19 +6,11 @@ import (
 	"sync"
 )
 
-// gap is a zero-width space: it shows as nothing, and QQ no longer sees a tag.
-const gap = "\u200b"
-
 const linkNote = "(QQ refused this message's links. To use one, take out the square brackets.)"
 
-// withoutPings breaks the tags with which a message mentions people or offers a command.
-func withoutPings(text string) string {
-	return strings.NewReplacer("<@", "<"+gap+"@", "<qqbot-", "<"+gap+"qqbot-", "@everyone", "@"+gap+"everyone").Replace(text)
-}
-
-// escapeGuild makes text show as it is in a guild, where escaping already disarms the tags.
+// escapeGuild makes text show as it is in a guild.
 func escapeGuild(text string) string {
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@everyone", "@"+gap+"everyone").Replace(text)
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 }
 
 func unescapeGuild(text string) string {

@@ -60,13 +60,13 @@ func (t *tokens) renew(ctx context.Context) error {
 		Seconds number `json:"expires_in"`
 	}
 	asked := time.Now()
-	err := exchange(ctx, t.env.HTTP, request{
+	err := request{
 		method: http.MethodPost, url: t.cfg.TokenURL + "/app/getAppAccessToken",
 		body: jsonBody(credentials), secret: t.cfg.Secret,
-	}, &answer)
+	}.exchange(ctx, t.env.HTTP, &answer)
 	if err != nil {
 		// Whatever the refusal, it is about the account and must not cost a chat its letter.
-		if kind := channels.Classify(err).Kind; kind == channels.Rejected || kind == channels.Refused {
+		if channels.Final(err) {
 			return channels.Fail(channels.Unauthorized, "no access token: check app_id, secret and token_url: %w", err)
 		}
 		return fmt.Errorf("getting an access token: %w", err)

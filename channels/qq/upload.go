@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 // The values of file_type.
@@ -66,10 +67,6 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	if file.Size == 0 {
 		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
 	}
-	kind, err := contentType(file)
-	if err != nil {
-		return err
-	}
 	send := func(as form, fileType int) error {
 		uploaded, err := a.upload(ctx, to, file, label{fileType, file.Name})
 		if err != nil {
@@ -77,11 +74,11 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 		}
 		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploaded})
 	}
-	switch {
+	switch kind := file.ContentType(); {
 	case file.Size > maxMedia:
 	case file.Voice:
 		// Only SILK is documented, so no particular code can be expected for another format.
-		if err := send(rich, voiceFile); !failedAs(err, channels.Rejected, channels.TooLarge) {
+		if err := send(rich, voiceFile); !channels.FailedAs(err, channels.Rejected, channels.TooLarge) {
 			return err
 		}
 	case kind == "image/png" || kind == "image/jpeg":
@@ -92,15 +89,6 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	return send(plain, otherFile)
 }
 
-// contentType goes by a file's bytes, since its name may lie.
-func contentType(file *channels.File) (string, error) {
-	head, err := io.ReadAll(io.LimitReader(file.Reader(), 512))
-	if err != nil {
-		return "", fmt.Errorf("reading the file: %w", err)
-	}
-	return http.DetectContentType(head), nil
-}
-
 func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as label) (media, error) {
 	if file.Size <= maxInline {
 		data, err := io.ReadAll(file.Reader())
@@ -108,7 +96,7 @@ func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as l
 			return media{}, fmt.Errorf("reading the file: %w", err)
 		}
 		uploaded, err := a.submit(ctx, to, submission{label: as, Data: data})
-		if err == nil || !chunksMayHelp(err) {
+		if !chunksMayHelp(err) {
 			return uploaded, err
 		}
 	}
@@ -122,8 +110,8 @@ func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as l
 // chunksMayHelp reports whether an inline upload may have failed for being inline,
 // which QQ no longer documents and refuses under no particular code.
 func chunksMayHelp(err error) bool {
-	kind := channels.Classify(err).Kind
-	return kind == channels.Transient || kind == channels.TooLarge || kind == channels.Rejected && remedyFor(err) == none
+	unexplained := channels.FailedAs(err, channels.Rejected) && remedyFor(err) == none
+	return unexplained || channels.FailedAs(err, channels.Transient, channels.TooLarge)
 }
 
 func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, error) {
@@ -186,8 +174,8 @@ func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk,
 	if err != nil {
 		return err
 	}
-	if !got.ok() {
-		return fmt.Errorf("QQ's storage answered a part of the file with HTTP %d", got.status)
+	if !succeeded(got) {
+		return fmt.Errorf("QQ's storage answered a part of the file with HTTP %d", got.Status)
 	}
 	return a.post(ctx, to.path+"/upload_part_finish", struct {
 		Upload string `json:"upload_id"`
@@ -201,13 +189,8 @@ func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk,
 func persist(ctx context.Context, put func() error) error {
 	for try := 1; ; try++ {
 		err := put()
-		if err == nil || try == chunkTries || channels.Classify(err).Kind != channels.Transient {
+		if try == chunkTries || !channels.FailedAs(err, channels.Transient) || !store.Sleep(ctx, chunkPause) {
 			return err
-		}
-		select {
-		case <-time.After(chunkPause):
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 }

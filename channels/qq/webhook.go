@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -47,8 +46,8 @@ type proof struct {
 type webhook struct {
 	env    channels.Env
 	key    ed25519.PrivateKey
-	store  func(gateway.Event) error // returns once the event is committed
-	hourly rate.Sometimes            // for refusals, which anyone can cause
+	commit func(gateway.Event) error
+	hourly rate.Sometimes // for refusals, which anyone can cause
 }
 
 func (a *Adapter) serveWebhook(ctx context.Context, sink channels.Sink) error {
@@ -56,38 +55,29 @@ func (a *Adapter) serveWebhook(ctx context.Context, sink channels.Sink) error {
 		return channels.Fail(channels.Unauthorized, "the webhook's key is made from the secret, which is empty: set the channel's secret")
 	}
 	// With a wrong secret the channel would seem to be up, and refuse every event.
-	if _, err := a.tokens.get(ctx, ""); failedAs(err, channels.Unauthorized) {
+	if _, err := a.tokens.get(ctx, ""); channels.FailedAs(err, channels.Unauthorized) {
 		return err
 	}
-	serving, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	err := channels.Listen(serving, a.cfg.Listen, a.newWebhook(serving, sink, a.whoAmI(ctx), stop), func() error {
+	me := a.whoAmI(ctx)
+	commit := func(ctx context.Context, event gateway.Event) error { return a.commit(ctx, sink, me, event) }
+	return channels.ServeWebhook(ctx, a.cfg.Listen, commit, a.newWebhook, func() error {
 		sink.Connected()
 		return nil
 	})
-	if serving.Err() != nil {
-		return context.Cause(serving)
-	}
-	return err
 }
 
-// newWebhook returns a handler that hands the sink one event at a time, and reports the sink's errors to failed.
-func (a *Adapter) newWebhook(ctx context.Context, sink channels.Sink, me user, failed func(error)) *webhook {
-	var turn sync.Mutex
-	store := func(event gateway.Event) error {
-		turn.Lock()
-		defer turn.Unlock()
-		messages, err := a.hear(ctx, sink, me, []gateway.Event{event})
-		if err == nil && len(messages) > 0 {
-			err = sink.Accept(ctx, messages)
-		}
-		if err != nil {
-			failed(err)
-		}
+// commit stores the message that an event holds, if it holds one.
+func (a *Adapter) commit(ctx context.Context, sink channels.Sink, me user, event gateway.Event) error {
+	messages, err := a.hear(ctx, sink, me, []gateway.Event{event})
+	if err != nil || len(messages) == 0 {
 		return err
 	}
+	return sink.Accept(ctx, messages)
+}
+
+func (a *Adapter) newWebhook(commit func(gateway.Event) error) http.Handler {
 	seed := strings.Repeat(a.cfg.Secret, ed25519.SeedSize)[:ed25519.SeedSize]
-	return &webhook{env: a.env, key: ed25519.NewKeyFromSeed([]byte(seed)), store: store, hourly: rate.Sometimes{Interval: time.Hour}}
+	return &webhook{env: a.env, key: ed25519.NewKeyFromSeed([]byte(seed)), commit: commit, hourly: rate.Sometimes{Interval: time.Hour}}
 }
 
 func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -119,7 +109,7 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	case opEvent:
-		if h.store(frame.Event) != nil {
+		if h.commit(frame.Event) != nil {
 			answer = ack{Op: opAck, Redeliver: 1}
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/channels/gateway"
 	"magpie/store"
 )
 
@@ -43,9 +44,13 @@ func check(stamp any, token string) string {
 	return fmt.Sprintf(`{"op":13,"d":{"plain_token":%q,"event_ts":"%v"}}`, token, stamp)
 }
 
+func (p *platform) hook(to channels.Sink) http.Handler {
+	return p.newWebhook(func(event gateway.Event) error { return p.commit(p.t.Context(), to, magpie.user, event) })
+}
+
 func (p *platform) callHook(to channels.Sink, r *http.Request) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	p.newWebhook(p.t.Context(), to, magpie.user, func(error) {}).ServeHTTP(w, r)
+	p.hook(to).ServeHTTP(w, r)
 	return w
 }
 
@@ -137,7 +142,7 @@ func (s slowSink) Accept(context.Context, []channels.Message, ...channels.Cursor
 func TestAckWaitsForTheCommit(t *testing.T) {
 	simulate(t, func(t *testing.T, p *platform) {
 		to, w := slowSink{commits: make(chan error)}, httptest.NewRecorder()
-		go p.newWebhook(t.Context(), to, magpie.user, nil).ServeHTTP(w, signed(greeting, 0))
+		go p.hook(to).ServeHTTP(w, signed(greeting, 0))
 		if synctest.Wait(); w.Body.Len() > 0 {
 			t.Errorf("answered %s before the commit", w.Body)
 		}

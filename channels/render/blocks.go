@@ -193,7 +193,8 @@ func (l *layout) newLine() {
 }
 
 func (l *layout) add(s span) {
-	if l.room -= len(s.text); s.text != "" && l.room >= 0 {
+	l.room -= len(s.text)
+	if s.text != "" && l.room >= 0 {
 		s.quoted = l.quoted
 		l.spans = append(l.spans, s)
 	}

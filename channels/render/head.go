@@ -3,6 +3,7 @@ package render
 import (
 	"strings"
 	"unicode"
+	"unicode/utf16"
 )
 
 // Head returns the beginning of a Markdown source, at most limit long by Length. It ends with a
@@ -27,10 +28,19 @@ func Head(markdown string, limit int) string {
 	return ""
 }
 
+// Clip shortens text to at most limit by Length. Its last character then says so.
+func Clip(text string, limit int) string {
+	if Length(text) <= limit {
+		return text
+	}
+	return text[:bytesWithin(text, limit-1)] + "…"
+}
+
 // bytesWithin returns the size of the longest start of text that is at most units long.
 func bytesWithin(text string, units int) int {
 	for i, r := range text {
-		if units -= Length(string(r)); units < 0 {
+		units -= utf16.RuneLen(r)
+		if units < 0 {
 			return i
 		}
 	}
@@ -51,7 +61,8 @@ func closeFence(source string) string {
 			mark = "~"
 		}
 		info := strings.TrimLeft(text, mark)
-		switch run := text[:len(text)-len(info)]; {
+		run := text[:len(text)-len(info)]
+		switch {
 		case fence == "" && len(run) >= 3 && (mark == "~" || !strings.Contains(info, mark)):
 			fence, margin, opened = run, line[:len(line)-len(text)], at
 		case fence != "" && strings.HasPrefix(run, fence) && strings.TrimSpace(info) == "":

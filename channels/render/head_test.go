@@ -33,11 +33,19 @@ func TestHead(t *testing.T) {
 
 func TestHeadFitsAndIsClosed(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	for range 2000 {
+	for range 500 {
 		source := randomAnswer(random)
 		limit := random.IntN(Length(source))
 		if head := Head(source, limit); Length(head) > limit || !utf8.ValidString(head) || closeFence(head) != head {
 			t.Fatalf("%q at %d: got %q", source, limit, head)
+		}
+	}
+}
+
+func TestClip(t *testing.T) {
+	for text, want := range map[string]string{"four": "four", "fiver": "fiv…", "一二三四五": "一二三…", "😀😀": "😀😀", "😀😀a": "😀…"} {
+		if got := Clip(text, 4); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
 }

@@ -133,7 +133,9 @@ func (w *markdownWriter) text(text string, isCode bool) string {
 func longestRun(s string, c byte) int {
 	longest, n := 0, 0
 	for i := range len(s) {
-		if n++; s[i] != c {
+		if s[i] == c {
+			n++
+		} else {
 			n = 0
 		}
 		longest = max(longest, n)

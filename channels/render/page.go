@@ -25,7 +25,8 @@ var pageWriter = sync.OnceValue(func() goldmark.Markdown {
 // in the source shows as typed, and an image as a link. A source that is too tangled gives "".
 func Page(source string) string {
 	var out strings.Builder
-	if source = clean(source); tangled(source) || pageWriter().Convert([]byte(source), &out) != nil {
+	source = clean(source)
+	if tangled(source) || pageWriter().Convert([]byte(source), &out) != nil {
 		return ""
 	}
 	return out.String()
@@ -51,7 +52,7 @@ func safeMarkup(node ast.Node, source []byte) (opening, closing string) {
 	escape := func(text []byte) string { return string(util.EscapeHTML(text)) }
 	link := func(target []byte) (opening, closing string) {
 		target = util.URLEscape(target, true)
-		if to, err := url.Parse(string(target)); err != nil || to.Scheme != "mailto" && (to.Scheme != "http" && to.Scheme != "https" || to.Host == "") {
+		if !isWebOrMail(string(target)) {
 			return "", ""
 		}
 		return `<a href="` + escape(target) + `" target="_blank" rel="noopener noreferrer">`, "</a>"
@@ -63,7 +64,8 @@ func safeMarkup(node ast.Node, source []byte) (opening, closing string) {
 	case *ast.Link:
 		return link(node.Destination)
 	case *ast.Image:
-		if opening, closing = link(node.Destination); !node.HasChildren() {
+		opening, closing = link(node.Destination)
+		if !node.HasChildren() {
 			opening += escape(node.Destination)
 		}
 	case *ast.AutoLink:
@@ -72,9 +74,19 @@ func safeMarkup(node ast.Node, source []byte) (opening, closing string) {
 	case *ast.RawHTML:
 		opening = escape(node.Segments.Value(source))
 	case *ast.HTMLBlock:
-		if opening, closing = "<pre>"+escape(node.Lines().Value(source)), "</pre>\n"; node.HasClosure() {
+		opening, closing = "<pre>"+escape(node.Lines().Value(source)), "</pre>\n"
+		if node.HasClosure() {
 			opening += escape(node.ClosureLine.Value(source))
 		}
 	}
 	return opening, closing
+}
+
+func isWebOrMail(target string) bool {
+	to, err := url.Parse(target)
+	if err != nil {
+		return false
+	}
+	web := (to.Scheme == "http" || to.Scheme == "https") && to.Host != ""
+	return web || to.Scheme == "mailto"
 }

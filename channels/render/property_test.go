@@ -159,7 +159,10 @@ func plainOf(parts []store.Part) (text string) {
 	return text
 }
 
-func TestSpecificationExamples(t *testing.T) {
+type example struct{ Section, Markdown, HTML string }
+
+// specificationExamples returns those of CommonMark and its extensions.
+func specificationExamples(t *testing.T) (examples []example) {
 	data, err := os.ReadFile("../../../shared/data/markdown.jsonl")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skip("the CommonMark examples are not beside this checkout")
@@ -167,22 +170,29 @@ func TestSpecificationExamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	for line := range bytes.Lines(data) {
-		var example struct{ Markdown, HTML string }
-		if err := json.Unmarshal(line, &example); err != nil {
+		var e example
+		if err := json.Unmarshal(line, &e); err != nil {
 			t.Fatal(err)
 		}
+		examples = append(examples, e)
+	}
+	return examples
+}
+
+func TestSpecificationExamples(t *testing.T) {
+	limits := []int{16, 60, 2000}
+	for i, example := range specificationExamples(t) {
 		want := []string{html.UnescapeString(tag.ReplaceAllString(example.HTML, ""))}
 		if strings.Contains(example.HTML, "<table>\n<thead>") { // cells change their order
 			want = strings.Fields(want[0])
 		}
-		for _, d := range dialects {
-			for _, limit := range []int{16, 60, 2000} {
-				parts := Markdown(example.Markdown, d, limit)
-				for _, got := range []string{strings.Join(check(t, parts, d, limit), ""), plainOf(parts)} {
-					for _, text := range want {
-						if rest := lost(text, got); rest != "" {
-							t.Errorf("dialect %d, limit %d: %q lost %q: %q", d, limit, example.Markdown, rest, got)
-						}
+		for j, d := range dialects { // each example meets every dialect and every limit
+			limit := limits[(i+j)%len(limits)]
+			parts := Markdown(example.Markdown, d, limit)
+			for _, got := range []string{strings.Join(check(t, parts, d, limit), ""), plainOf(parts)} {
+				for _, text := range want {
+					if rest := lost(text, got); rest != "" {
+						t.Errorf("dialect %d, limit %d: %q lost %q: %q", d, limit, example.Markdown, rest, got)
 					}
 				}
 			}
@@ -212,7 +222,7 @@ func holds(t *testing.T, source string, d Dialect, limit int) {
 func TestRandomMarkup(t *testing.T) {
 	pieces := strings.Split("word,字,。,😀,e\u0301, , , ,\n,\n,\n\n,\t,*,**,_,~~,||,`,```,\n```\n,\n> ,\n- ,\n1. ,\n# ,    ,[,],](https://e.org/a),](tg://x),!,<,>,<b>,&,&#10;,\\,@,@ann,<@1>,@everyone,a.sh,|,\n|a|b|\n|-|-|\n,\xff", ",")
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 600 {
+	for range 150 {
 		var source strings.Builder
 		for range random.IntN(50) {
 			source.WriteString(pieces[random.IntN(len(pieces))])

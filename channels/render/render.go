@@ -1,3 +1,7 @@
+// Package render turns text into messages that a platform accepts: in its markup and within its limit.
+//
+// Start at Markdown. A source is parsed (parse.go) and laid out as spans (blocks.go); split.go cuts those
+// into parts, and measures each by writing it in the dialect (html.go, markdown.go).
 package render
 
 import (
@@ -6,6 +10,17 @@ import (
 	"unicode/utf16"
 
 	"magpie/store"
+)
+
+// Dialect is a platform's markup.
+type Dialect int
+
+// The dialects.
+const (
+	Plain    Dialect = iota // no markup
+	Telegram                // the Bot API's HTML
+	Discord                 // Discord's Markdown
+	QQ                      // QQ's Markdown
 )
 
 // Markdown renders a model's answer as messages of at most limit units each;
@@ -57,7 +72,7 @@ func newFormat(d Dialect, limit int) format {
 
 // write makes one part of spans and reports whether the platform would take it.
 func (f format) write(spans []span) (part store.Part, fits bool) {
-	plain := defuse(writePlain(spans), f.dialect)
+	plain := defuse(writeQuotes(spans, textOf), f.dialect)
 	markup, fits := plain, true
 	switch f.dialect {
 	case Telegram:
@@ -67,10 +82,6 @@ func (f format) write(spans []span) (part store.Part, fits bool) {
 		fits = Length(markup) <= f.limit
 	}
 	return store.Part{Markup: markup, Plain: plain}, fits && Length(plain) <= f.limit
-}
-
-func writePlain(spans []span) string {
-	return writeQuotes(spans, textOf)
 }
 
 // clean makes s valid UTF-8 with Unix line ends and no other control character than the tab.

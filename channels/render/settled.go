@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -85,7 +86,8 @@ func isRow(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, "
 func (f format) beforeAnyCut(markup string) string {
 	units := 0
 	for i, r := range markup {
-		if units += Length(string(r)); units+(i+utf8.RuneLen(r))*4/3 > f.limit {
+		units += utf16.RuneLen(r)
+		if units+(i+utf8.RuneLen(r))*4/3 > f.limit {
 			return markup[:i]
 		}
 	}

@@ -1,12 +1,7 @@
 package render
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 )
@@ -49,13 +44,14 @@ func TestSettledAdvances(t *testing.T) {
 	}
 }
 
-// unsettled returns the first start of answer whose settled markup does not stay, or "".
-func unsettled(answer string, limit int) string {
+// unsettled returns a start of answer whose settled markup does not stay, or "". It tries
+// one start in each step bytes. Trying all would take long: each start is rendered a dozen times.
+func unsettled(answer string, limit, step int) string {
 	final := ""
 	if parts := Markdown(answer, QQ, limit); len(parts) > 0 {
 		final = parts[0].Markup
 	}
-	for i := range answer[:min(len(answer), limit)] + " " {
+	for i := min(len(answer), limit); i > 0; i -= step {
 		if !strings.HasPrefix(final, Settled(answer[:i], QQ, limit)) {
 			return answer[:i]
 		}
@@ -96,20 +92,30 @@ func randomAnswer(random *rand.Rand) string {
 	return answer
 }
 
-func TestSettledStays(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for range 20 {
-		answer, limit := randomAnswer(random), []int{200, 4500}[random.IntN(2)]
-		if sofar := unsettled(answer, limit); sofar != "" {
-			t.Errorf("limit %d: %q\nsettles as %q\nbut ends as %q", limit, sofar, Settled(sofar, QQ, limit), Markdown(answer, QQ, limit)[0].Markup)
-		}
+func settledStays(t *testing.T, seed uint64, step int) {
+	random := rand.New(rand.NewPCG(3, seed))
+	answer, limit := randomAnswer(random), []int{200, 4500}[random.IntN(2)]
+	if sofar := unsettled(answer, limit, step); sofar != "" {
+		t.Errorf("limit %d: %q\nsettles as %q\nbut ends as %q", limit, sofar, Settled(sofar, QQ, limit), Markdown(answer, QQ, limit)[0].Markup)
 	}
+}
+
+func TestSettledStays(t *testing.T) {
+	for seed := range uint64(20) {
+		settledStays(t, seed, 13)
+	}
+}
+
+// FuzzSettled tries every start of an answer.
+func FuzzSettled(f *testing.F) {
+	f.Add(uint64(1))
+	f.Fuzz(func(t *testing.T, seed uint64) { settledStays(t, seed, 1) })
 }
 
 func TestSettledStopsBeforeTheEarliestCut(t *testing.T) {
 	const limit = 400
-	for n := 10; n < limit; n += 10 {
-		answer := strings.Repeat("字", n) + "\n\n" + strings.Repeat("some **bold** words and more ", limit)
+	for n := 10; n < limit; n += 30 {
+		answer := strings.Repeat("字", n) + "\n\n" + strings.Repeat("some **bold** words and more ", limit/8)
 		if first := Markdown(answer, QQ, limit)[0].Markup; !strings.HasPrefix(first, Settled(answer, QQ, limit)) {
 			t.Errorf("after %d characters: settled past %q", n, first)
 		}
@@ -118,25 +124,16 @@ func TestSettledStopsBeforeTheEarliestCut(t *testing.T) {
 
 // Many of the examples define links late or underline headings, which no start can foresee.
 func TestSettledOnSpecificationExamples(t *testing.T) {
-	data, err := os.ReadFile("../../../shared/data/markdown.jsonl")
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the CommonMark examples are not beside this checkout")
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	failed, total, sections := 0, 0, map[string]int{}
-	for line := range bytes.Lines(data) {
-		var example struct{ Section, Markdown string }
-		if err := json.Unmarshal(line, &example); err != nil {
-			t.Fatal(err)
-		}
-		if total++; unsettled(example.Markdown, 4500) != "" {
+	examples := specificationExamples(t)
+	failed, total, sections := 0, len(examples), map[string]int{}
+	for _, example := range examples {
+		if unsettled(example.Markdown, 4500, 11) != "" {
 			failed++
 			sections[example.Section]++
 		}
 	}
 	t.Logf("%d of %d examples do not stay: %v", failed, total, sections)
-	if failed > total/6 {
+	if failed > total/10 {
 		t.Error("that is too many")
 	}
 }

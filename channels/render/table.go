@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"unicode"
 
-	"github.com/clipperhouse/uax29/v2/graphemes"
+	"github.com/clipperhouse/displaywidth"
 	"github.com/yuin/goldmark/ast"
 	east "github.com/yuin/goldmark/extension/ast"
-	"golang.org/x/text/width"
 )
 
 const (
@@ -59,7 +57,7 @@ func grid(rows [][]cell, alignments []east.Alignment) (text string, ok bool) {
 			if slices.ContainsFunc(c, needsMarkup) {
 				return "", false
 			}
-			widths[i] = max(widths[i], columns(textOf(c)))
+			widths[i] = max(widths[i], displaywidth.String(textOf(c)))
 		}
 	}
 	rules := make([]string, len(widths))
@@ -76,7 +74,7 @@ func grid(rows [][]cell, alignments []east.Alignment) (text string, ok bool) {
 		padded := make([]string, len(row))
 		for i, c := range row {
 			value := textOf(c)
-			spare, left := widths[i]-columns(value), 0
+			spare, left := widths[i]-displaywidth.String(value), 0
 			switch alignments[i] {
 			case east.AlignRight:
 				left = spare
@@ -88,24 +86,6 @@ func grid(rows [][]cell, alignments []east.Alignment) (text string, ok bool) {
 		lines = append(lines, strings.TrimRight(strings.Join(padded, gutter), " "))
 	}
 	return strings.Join(slices.Insert(lines, 1, underline), "\n"), true
-}
-
-// columns is the width of s in a monospace font.
-// go-runewidth would tell too, but keeps a 2 MB table from its first Chinese character on.
-func columns(s string) int {
-	const asEmoji = "\ufe0f"
-	n := 0
-	for g := graphemes.FromString(s); g.Next(); {
-		r := firstRune(g.Value())
-		switch kind := width.LookupRune(r).Kind(); {
-		case kind == width.EastAsianWide, kind == width.EastAsianFullwidth,
-			strings.Contains(g.Value(), asEmoji), unicode.Is(unicode.Regional_Indicator, r):
-			n += 2
-		case !unicode.Is(unicode.Cf, r):
-			n++
-		}
-	}
-	return n
 }
 
 // records lays each row out as a paragraph of "heading: value" lines.

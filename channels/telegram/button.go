@@ -59,17 +59,13 @@ func (p *press) translate() (channels.Message, bool) {
 		At:        time.Now(),
 		Addressed: true,
 		Text:      p.Data,
-	}
-	if quote := m.asQuote(); quote.Text != "" {
-		out.Quote = &quote
+		Quote:     m.asQuoted().Quote(),
 	}
 	return out, true
 }
 
 // acknowledge stops the button's spinner. The press counts whether or not that works.
 func (a *Adapter) acknowledge(ctx context.Context, p *press) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	if _, err := a.bot.AnswerCallbackQuery(ctx, &bot.AnswerCallbackQueryParams{CallbackQueryID: p.ID}); err != nil {
 		a.env.Log.Debug("a button press was not acknowledged", "error", optional(err))
 	}

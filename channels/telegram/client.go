@@ -2,18 +2,25 @@ package telegram
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"strings"
+	"time"
 
 	"magpie/channels"
 )
 
-// maxResponse holds a full poll of the longest messages.
-const maxResponse = 64 << 20
+const (
+	// maxResponse holds a full poll of the longest messages.
+	maxResponse   = 64 << 20
+	callTimeout   = 30 * time.Second
+	uploadTimeout = 5 * time.Minute
+)
 
 // client carries every call, the library's too. The library reads without a limit and
 // puts response bodies into its errors, so it is shown only responses that are successes.
@@ -35,7 +42,12 @@ type envelope struct {
 
 // Do implements bot.HttpClient.
 func (c *client) Do(request *http.Request) (*http.Response, error) {
-	body, err := c.call(request)
+	timeout := callTimeout
+	switch path.Base(request.URL.Path) {
+	case "sendDocument", "sendPhoto", "sendVoice":
+		timeout = uploadTimeout
+	}
+	body, err := c.call(request, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -43,25 +55,22 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 }
 
 // call returns the body of a success. Any error is a *channels.Failure without the token.
-func (c *client) call(request *http.Request) ([]byte, error) {
-	response, err := c.http.Do(request)
+func (c *client) call(request *http.Request, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(request.Context(), timeout)
+	defer cancel()
+	response, err := channels.Call(&c.http, request.WithContext(ctx), maxResponse)
 	if err != nil {
-		return nil, channels.Fail(channels.Transient, "cannot reach Telegram: %w", c.scrub(channels.WithoutURL(err)))
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponse))
-	if err != nil {
-		return nil, channels.Fail(channels.Transient, "cannot read Telegram's response: %w", c.scrub(err))
+		return nil, channels.Fail(channels.Transient, "cannot reach Telegram: %w", c.scrub(err))
 	}
 	var answer envelope
-	if json.Unmarshal(body, &answer) != nil || !answer.OK && answer.Code == 0 {
-		return nil, foreignFailure(response.StatusCode)
+	if json.Unmarshal(response.Body, &answer) != nil || !answer.OK && answer.Code == 0 {
+		return nil, foreignFailure(response.Status)
 	}
 	if !answer.OK {
 		answer.Description = fmt.Sprintf("%.300s", c.hide(answer.Description))
 		return nil, answer.failure()
 	}
-	return body, nil
+	return response.Body, nil
 }
 
 func (c *client) hide(text string) string { return strings.ReplaceAll(text, c.secret, "[redacted]") }

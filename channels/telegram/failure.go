@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,15 +46,10 @@ func refused(err error, code int, phrases ...string) bool {
 	return ok && r.code == code && r.says(phrases...)
 }
 
-// failedAs reports whether err is a failure of one of these kinds.
-func failedAs(err error, kinds ...channels.FailureKind) bool {
-	return err != nil && slices.Contains(kinds, channels.Classify(err).Kind)
-}
-
 // optional translates the error of a call that the bot can do without.
 // There a 404 means an older server, and is no reason to pause the account.
 func optional(err error) error {
-	if failedAs(err, channels.Unauthorized) && !refused(err, http.StatusUnauthorized, "") {
+	if channels.FailedAs(err, channels.Unauthorized) && !refused(err, http.StatusUnauthorized, "") {
 		return channels.Fail(channels.Rejected, "the Bot API server does not offer this call")
 	}
 	return bare(err)

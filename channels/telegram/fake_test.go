@@ -221,6 +221,8 @@ type sink struct {
 
 func (s *sink) Connected() { s.events = append(s.events, "connected") }
 
+func (s *sink) Disconnected(error) { s.events = append(s.events, "disconnected") }
+
 func (s *sink) Cursor(context.Context, string) (string, error) { return "", nil }
 
 func (s *sink) Cursors(context.Context, string) ([]channels.Cursor, error) { return nil, nil }

@@ -3,10 +3,8 @@ package telegram
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -58,7 +56,8 @@ func (m *message) files() (files []store.Attachment) {
 
 // extension avoids package mime, whose answers depend on the host and whose tables stay in memory.
 func extension(mediaType, usual string) string {
-	switch _, subtype, _ := strings.Cut(mediaType, "/"); {
+	_, subtype, _ := strings.Cut(mediaType, "/")
+	switch {
 	case mediaType == "audio/mp4" || subtype == "x-m4a":
 		return ".m4a"
 	case mediaType == "audio/mpeg":
@@ -79,24 +78,17 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	body, err := a.env.Download(ctx, link)
 	if err != nil {
-		cancel()
 		return nil, a.client.scrub(err)
 	}
-	return download{http.MaxBytesReader(nil, body, maxDownload), cancel}, nil
+	return body, nil
 }
 
 func (a *Adapter) link(ctx context.Context, attachment store.Attachment) (string, error) {
 	if a.bot == nil {
 		return "", malformedToken()
 	}
-	if attachment.Size > maxDownload {
-		return "", downloadTooLarge()
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	file, err := a.bot.GetFile(ctx, &bot.GetFileParams{FileID: attachment.Ref})
 	if err != nil {
 		failure := channels.Classify(err)
@@ -110,27 +102,4 @@ func (a *Adapter) link(ctx context.Context, attachment store.Attachment) (string
 	}
 	file.FilePath = (&url.URL{Path: file.FilePath}).EscapedPath()
 	return a.bot.FileDownloadLink(file), nil
-}
-
-func downloadTooLarge() error {
-	return channels.Fail(channels.TooLarge, "Telegram lets a bot download at most %d MB", maxDownload>>20)
-}
-
-// download is a file's content, within the limits of size and time.
-type download struct {
-	body   io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (d download) Read(p []byte) (int, error) {
-	n, err := d.body.Read(p)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return n, downloadTooLarge()
-	}
-	return n, err
-}
-
-func (d download) Close() error {
-	defer d.cancel()
-	return d.body.Close()
 }

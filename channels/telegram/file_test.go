@@ -57,8 +57,9 @@ func TestChineseFileNameGoesInAndComesBack(t *testing.T) {
 func TestOversizedVideoKeepsItsCaption(t *testing.T) {
 	m := arrives(t, inPrivate, fromAnn, `"caption":"summarise","video":{"file_id":"id","file_size":36700160}`)
 	same(t, m.Text, "summarise")
-	_, err := fetch(t, newFake(), m.Files[0])
-	failed(t, err, channels.TooLarge, "20 MB")
+	// By these two the hub refuses it without a call.
+	same(t, m.Files[0].Size, 35<<20)
+	same(t, newFake().adapter(t).Limits().MaxDownload, 20<<20)
 }
 
 func TestOpenFailures(t *testing.T) {
@@ -70,12 +71,11 @@ func TestOpenFailures(t *testing.T) {
 	}{
 		{"getFile", refuse(400, "Bad Request: file is too big", nil), channels.TooLarge, "too big"},
 		{"getFile", refuse(400, "Bad Request: invalid file_id", nil), channels.Refused, "file_id"},
+		{"getFile", hang, channels.Transient, "deadline"},
 		{"getFile", page(502), channels.Transient, "502"},
 		{"getFile", succeed(object{"file_path": "/srv/42:" + secret + "/a"}), channels.Refused, "--local"},
 		{"id", page(404), channels.Refused, "404"},
 		{"id", page(503), channels.Transient, "503"},
-		{"id", hang, channels.Transient, "deadline"},
-		{"id", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, maxDownload+1)) }, channels.TooLarge, "20 MB"},
 		{"id", func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Location", "%zz"+r.URL.Path)
 			w.WriteHeader(http.StatusFound)

@@ -14,14 +14,12 @@ func (a *Adapter) setMenu(ctx context.Context) {
 	if len(a.env.Commands) == 0 {
 		return
 	}
-	calls, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	for _, lang := range append([]i18n.Lang{""}, i18n.Translated()...) {
 		menu := bot.SetMyCommandsParams{LanguageCode: string(lang)}
 		for _, command := range a.env.Commands {
 			menu.Commands = append(menu.Commands, models.BotCommand{Command: command.Name, Description: lang.F("%s", command.Help)})
 		}
-		if _, err := a.bot.SetMyCommands(calls, &menu); err != nil {
+		if _, err := a.bot.SetMyCommands(ctx, &menu); err != nil {
 			if ctx.Err() == nil {
 				a.env.Log.Warn("the command menu is not set until the next start; typed commands work", "error", optional(err))
 			}

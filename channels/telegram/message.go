@@ -2,6 +2,7 @@ package telegram
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -37,7 +38,6 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 		Album:     m.MediaGroupID != "",
 		Forwarded: m.ForwardOrigin != nil,
 		Author:    originName(m.ForwardOrigin),
-		Quote:     m.quote(),
 		Files:     m.files(),
 	}
 	switch {
@@ -61,10 +61,8 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 	if out.Text == "" && len(out.Files) == 0 && !mentioned {
 		return out, false
 	}
-	out.Addressed = !out.Chat.Group || mentioned || m.repliedTo().isFrom(self)
-	if out.Addressed {
-		out.Files = append(out.Files, m.quotedFiles(self)...)
-	}
+	out.Addressed = !out.Chat.Group || mentioned
+	out.RepliesTo(m.quoted(self))
 	return out, true
 }
 
@@ -76,55 +74,41 @@ func (m *message) address() store.Address {
 	return chat
 }
 
-func (m *message) isFrom(user *models.User) bool {
-	return m != nil && m.From != nil && m.From.ID == user.ID
-}
-
-// repliedTo returns the message that the sender chose to answer.
+// repliedTo returns the message that the sender chose to answer, or nil.
 // In a topic, Telegram marks every other message as a reply to the topic's opener.
 func (m *message) repliedTo() *message {
-	if r := m.ReplyTo; r != nil && r.ForumTopicCreated == nil && (!m.IsTopicMessage || r.ID != m.MessageThreadID) {
-		return r
-	}
-	return nil
-}
-
-// quote returns what the message answers, or nil.
-func (m *message) quote() *store.Quote {
-	var quote store.Quote
-	if replied := m.repliedTo(); replied != nil {
-		quote = replied.asQuote()
-	} else if m.External != nil {
-		quote = store.Quote{Name: originName(&m.External.Origin), Text: m.External.asQuote().Text}
-	}
-	if m.Quote != nil { // the part that the sender selected
-		quote.Text = m.Quote.Text
-	}
-	if quote.Text == "" {
+	replied := m.ReplyTo
+	if replied == nil || replied.ForumTopicCreated != nil || m.IsTopicMessage && replied.ID == m.MessageThreadID {
 		return nil
 	}
-	return &quote
+	return replied
 }
 
-func (m *message) asQuote() store.Quote {
-	text := cmp.Or(m.words().String(), m.describe())
-	for _, file := range m.files() {
-		text = strings.TrimSpace(text + "\n[file: " + file.Name + "]")
-	}
-	return store.Quote{Name: cmp.Or(originName(m.ForwardOrigin), m.senderName()), Text: text}
-}
-
-// quotedFiles leaves out the bot's own files, which it has already.
-func (m *message) quotedFiles(self *models.User) []store.Attachment {
-	if replied := m.repliedTo(); replied != nil && !replied.isFrom(self) {
-		return replied.files()
-	}
-	if e := m.External; e != nil {
-		if origin := e.Origin.MessageOriginUser; origin == nil || origin.SenderUser.ID != self.ID {
-			return e.files()
+// quoted returns what the message answers, which may be nothing.
+func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
+	if replied := m.repliedTo(); replied != nil {
+		quoted = replied.asQuoted()
+		quoted.ByBot = replied.From != nil && replied.From.ID == self.ID
+	} else if external := m.External; external != nil {
+		quoted = external.asQuoted()
+		quoted.Name = originName(&external.Origin)
+		// What the bot said elsewhere does not address it here, and it has its own files already.
+		if author := external.Origin.MessageOriginUser; author != nil && author.SenderUser.ID == self.ID {
+			quoted.Text, quoted.Files = channels.WithFileNames(quoted.Text, quoted.Files), nil
 		}
 	}
-	return nil
+	if m.Quote != nil { // the part that the sender selected
+		quoted.Text = m.Quote.Text
+	}
+	return quoted
+}
+
+func (m *message) asQuoted() channels.Quoted {
+	return channels.Quoted{
+		Name:  cmp.Or(originName(m.ForwardOrigin), m.senderName()),
+		Text:  cmp.Or(m.words().String(), m.describe()),
+		Files: m.files(),
+	}
 }
 
 func (m *message) senderName() string {
@@ -154,4 +138,31 @@ func originName(origin *models.MessageOrigin) string {
 
 func userName(user models.User) string {
 	return cmp.Or(strings.TrimSpace(user.FirstName+" "+user.LastName), user.Username)
+}
+
+// describe puts into words what is neither text nor a file, or returns "".
+func (m *message) describe() string {
+	switch {
+	case m.Sticker != nil:
+		return channels.Tag("sticker", m.Sticker.Emoji)
+	case m.Venue != nil: // Location repeats its place
+		return channels.Tag("place", m.Venue.Title, m.Venue.Address, coordinates(m.Venue.Location))
+	case m.Location != nil:
+		return channels.Tag("location", coordinates(*m.Location))
+	case m.Contact != nil:
+		return channels.Tag("contact", m.Contact.FirstName+" "+m.Contact.LastName, m.Contact.PhoneNumber)
+	case m.Poll != nil:
+		details := []string{m.Poll.Question}
+		for _, option := range m.Poll.Options {
+			details = append(details, option.Text)
+		}
+		return channels.Tag("poll", details...)
+	case m.Dice != nil:
+		return channels.Tag("dice", fmt.Sprint(m.Dice.Emoji, " ", m.Dice.Value))
+	}
+	return ""
+}
+
+func coordinates(at models.Location) string {
+	return fmt.Sprintf("%.5f, %.5f", at.Latitude, at.Longitude)
 }

@@ -135,7 +135,7 @@ func TestQuotes(t *testing.T) {
 	for fields, want := range map[string]*store.Quote{
 		reply + `"text":"dinner at 7"}`:                                                                      {Name: "Ann Lee", Text: "dinner at 7"},
 		reply + `"text":"dinner at 7"},"quote":{"text":"at 7"}`:                                              {Name: "Ann Lee", Text: "at 7"},
-		reply + `"caption":"menu","document":{"file_name":"a.pdf"}}`:                                         {Name: "Ann Lee", Text: "menu\n[file: a.pdf]"},
+		reply + `"caption":"menu","document":{"file_name":"a.pdf"}}`:                                         {Name: "Ann Lee", Text: "menu [file: a.pdf]"},
 		reply + `"rich_message":{"blocks":[{"text":"rich"}]}}`:                                               {Name: "Ann Lee", Text: "rich"},
 		reply + `"text":"hi","forward_origin":{"type":"hidden_user","sender_user_name":"Cy"}}`:               {Name: "Cy", Text: "hi"},
 		reply + `"text":"hi","forward_origin":{"type":"user","sender_user":{"username":"di"}}}`:              {Name: "di", Text: "hi"},

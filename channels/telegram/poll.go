@@ -13,6 +13,7 @@ import (
 	"github.com/go-telegram/bot/models"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 const (
@@ -34,8 +35,9 @@ func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.
 	}
 	for err == nil {
 		earliest := time.Now().Add(minEmptyPoll)
-		if offset, err = a.poll(ctx, sink, self, offset, longPoll); err == nil && offset == 0 {
-			err = sleepUntil(ctx, earliest)
+		offset, err = a.poll(ctx, sink, self, offset, longPoll)
+		if err == nil && offset == 0 && !store.Sleep(ctx, time.Until(earliest)) {
+			err = ctx.Err()
 		}
 	}
 	if refused(err, http.StatusConflict, "webhook") {
@@ -66,14 +68,12 @@ func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Durati
 	if offset != 0 {
 		form.Set("offset", strconv.FormatInt(offset, 10))
 	}
-	ctx, cancel := context.WithTimeout(ctx, wait+callTimeout)
-	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.server+"/bot"+a.bot.Token()+"/getUpdates", strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, channels.WithoutURL(err)
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	body, err := a.client.call(request)
+	body, err := a.client.call(request, wait+callTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -89,20 +89,9 @@ func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Durati
 // removeWebhook makes polling possible, and returns the error that tells the operator so.
 // The updates that wait are kept.
 func (a *Adapter) removeWebhook(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	if _, err := a.bot.DeleteWebhook(ctx, nil); err != nil {
 		return fmt.Errorf("the bot has a webhook, which blocks polling, and removing it failed: %w", bare(err))
 	}
 	return channels.Fail(channels.Transient,
 		"the bot had a webhook, which blocks polling, so it was removed: if another program needs it, give each a bot of its own")
-}
-
-func sleepUntil(ctx context.Context, t time.Time) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Until(t)):
-		return nil
-	}
 }

@@ -19,8 +19,6 @@ func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	_, err = a.bot.SendChatAction(ctx, &bot.SendChatActionParams{
 		ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, Action: models.ChatActionTyping,
 	})
@@ -40,7 +38,7 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 			return draft.Handle, err
 		}
 	} else if !draft.To.Group {
-		if err := a.sendDraft(ctx, draft.Turn, m); !failedAs(err, channels.Rejected) {
+		if err := a.sendDraft(ctx, draft.Turn, m); !channels.FailedAs(err, channels.Rejected) {
 			return "", err
 		}
 	}
@@ -69,10 +67,9 @@ func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	_, err = a.bot.DeleteMessage(ctx, &bot.DeleteMessageParams{ChatID: to.Chat, MessageID: id})
-	if err = optional(err); failedAs(err, channels.Rejected) && !gone(err) { // as after 48 hours
+	err = optional(err)
+	if channels.FailedAs(err, channels.Rejected) && !gone(err) { // as after 48 hours
 		err = a.edit(ctx, id, stub)
 	}
 	if gone(err) {
@@ -82,8 +79,6 @@ func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) 
 }
 
 func (a *Adapter) sendDraft(ctx context.Context, turn int, m bot.SendMessageParams) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	_, err := a.bot.SendMessageDraft(ctx, &bot.SendMessageDraftParams{
 		ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, DraftID: strconv.Itoa(turn),
 		Text: m.Text, ParseMode: m.ParseMode, CanStop: true,
@@ -96,8 +91,6 @@ func (a *Adapter) sendDraft(ctx context.Context, turn int, m bot.SendMessagePara
 
 // edit gives a message the text and the buttons of m, or only the text if the buttons are refused.
 func (a *Adapter) edit(ctx context.Context, id int, m bot.SendMessageParams) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	_, err := a.bot.EditMessageText(ctx, &bot.EditMessageTextParams{
 		ChatID: m.ChatID, MessageID: id, Text: m.Text, ParseMode: m.ParseMode,
 		LinkPreviewOptions: m.LinkPreviewOptions, ReplyMarkup: m.ReplyMarkup,
@@ -105,7 +98,7 @@ func (a *Adapter) edit(ctx context.Context, id int, m bot.SendMessageParams) err
 	switch {
 	case unchanged(err):
 		return nil
-	case m.ReplyMarkup != nil && failedAs(err, channels.Rejected) && !gone(err):
+	case m.ReplyMarkup != nil && channels.FailedAs(err, channels.Rejected) && !gone(err):
 		m.ReplyMarkup = nil
 		return a.edit(ctx, id, m)
 	}

@@ -3,7 +3,6 @@ package telegram
 import (
 	"context"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-telegram/bot"
@@ -28,7 +27,7 @@ func (a *Adapter) markRoles(ctx context.Context, self *models.User, messages []c
 	roles := roster{adapter: a, known: map[seat]role{}}
 	for i := range messages {
 		m := &messages[i]
-		if !m.Chat.Group || m.Forwarded || !strings.HasPrefix(m.Text, "/") {
+		if !m.Chat.Group || !m.MayBeCommand() {
 			continue
 		}
 		if user, _ := strconv.ParseInt(m.Sender, 10, 64); user > 0 {

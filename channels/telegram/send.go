@@ -7,8 +7,6 @@ import (
 	"image/png"
 	"net/http"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/go-telegram/bot"
 	"github.com/go-telegram/bot/models"
@@ -25,12 +23,12 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	}
 	if id, ok := previewID(part.To, part.Replaces); ok {
 		if part.File == nil {
-			if err := a.edit(ctx, id, m); !failedAs(err, channels.Rejected, channels.Refused) {
+			if err := a.edit(ctx, id, m); !channels.Final(err) {
 				return err
 			}
 		}
 		// The handle is forgotten once the part is sent, so a retraction that may yet work is waited for.
-		if err := a.Retract(ctx, part.To, part.Replaces); failedAs(err, channels.Transient) {
+		if err := a.Retract(ctx, part.To, part.Replaces); channels.FailedAs(err, channels.Transient) {
 			return err
 		}
 	}
@@ -76,7 +74,7 @@ func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *chann
 		switch {
 		case m.ReplyParameters != nil && refused(err, http.StatusBadRequest, "replied not found"):
 			m.ReplyParameters = nil
-		case m.ReplyMarkup != nil && failedAs(err, channels.Rejected):
+		case m.ReplyMarkup != nil && channels.FailedAs(err, channels.Rejected):
 			m.ReplyMarkup = nil
 		default:
 			return id, bare(err)
@@ -85,8 +83,6 @@ func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *chann
 }
 
 func (a *Adapter) sendText(ctx context.Context, m bot.SendMessageParams) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	sent, err := a.bot.SendMessage(ctx, &m)
 	if err != nil {
 		return 0, err
@@ -96,11 +92,6 @@ func (a *Adapter) sendText(ctx context.Context, m bot.SendMessageParams) (int, e
 
 // sendFile sends the message's text as the file's caption.
 func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *channels.File) error {
-	if file.Size > channels.MaxFile {
-		return channels.Fail(channels.TooLarge, "Telegram lets a bot send at most %d MB", channels.MaxFile>>20)
-	}
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
 	// Only after an outright refusal is it certain that a voice message or a photo did not arrive.
 	switch {
 	case file.Voice:
@@ -108,7 +99,7 @@ func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *c
 			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 			Voice: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		})
-		if !failedAs(optional(err), channels.Rejected, channels.TooLarge) {
+		if !channels.FailedAs(optional(err), channels.Rejected, channels.TooLarge) {
 			return err
 		}
 	case fitsAsPhoto(file):
@@ -116,7 +107,7 @@ func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *c
 			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 			Photo: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		})
-		if !failedAs(optional(err), channels.Rejected, channels.TooLarge) {
+		if !channels.FailedAs(optional(err), channels.Rejected, channels.TooLarge) {
 			return err
 		}
 	}
@@ -142,13 +133,6 @@ func fitsAsPhoto(file *channels.File) bool {
 	return err == nil && long <= maxSides-short && long <= maxRatio*short
 }
 
-// upload keeps the name as raw UTF-8, apart from what cannot stand in a header.
 func upload(file *channels.File) *models.InputFileUpload {
-	name := strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return '_'
-		}
-		return r
-	}, file.Name)
-	return &models.InputFileUpload{Filename: cmp.Or(name, "file"), Data: file.Reader()}
+	return &models.InputFileUpload{Filename: file.HeaderName(), Data: file.Reader()}
 }

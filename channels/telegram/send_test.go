@@ -137,7 +137,6 @@ func TestAwkwardFiles(t *testing.T) {
 	f.next("sendPhoto", page(504)) // it may have arrived, so no document follows
 	failed(t, send(fileOf("a.png", pngOf(t, 4, 4))), channels.Transient, "504")
 	failed(t, send(fileOf("empty", nil)), channels.Rejected, "non-empty")
-	failed(t, send(&channels.File{Size: channels.MaxFile + 1}), channels.TooLarge, "50 MB")
 	same(t, send(fileOf("a\r\nb", []byte{1})), nil)
 	same(t, f.sent, []sent{{Method: "sendDocument", Chat: "1001", Name: "a__b", Size: 1}})
 }

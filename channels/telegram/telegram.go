@@ -1,5 +1,7 @@
 // Package telegram adapts the Telegram Bot API. It uses go-telegram/bot for calls and
 // types but receives by itself, because the library confirms an update before it is stored.
+//
+// Start at Adapter.Receive and Adapter.Send. Every call passes through client.go, and failure.go reads the refusals.
 package telegram
 
 import (
@@ -18,13 +20,6 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
-)
-
-const (
-	maxDownload = 20 << 20
-
-	callTimeout     = 30 * time.Second
-	transferTimeout = 10 * time.Minute // for a file, up or down
 )
 
 // Config is one bot's settings.
@@ -91,7 +86,7 @@ func (a *Adapter) Limits() channels.Limits {
 		Inbound:      a.webhook != nil,
 		MaxText:      4096,
 		MaxCaption:   1024,
-		MaxDownload:  maxDownload,
+		MaxDownload:  20 << 20,
 		MaxUpload:    channels.MaxFile,
 		PrivateEvery: time.Second,
 		GroupEvery:   time.Minute / 20,
@@ -121,8 +116,6 @@ func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
 	if a.bot == nil {
 		return nil, malformedToken()
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	self, err := a.bot.GetMe(ctx)
 	if err != nil {
 		return nil, bare(err)

@@ -1,7 +1,6 @@
 package telegram
 
 import (
-	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -9,7 +8,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
-	"sync"
 
 	"github.com/go-telegram/bot"
 	"github.com/go-telegram/bot/models"
@@ -30,31 +28,19 @@ func webhookSecret(token string) string {
 // serve receives by webhook until ctx ends or the sink fails. The webhook
 // stays set afterwards, so Telegram keeps the updates and posts them again.
 func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.User) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var oneAtATime sync.Mutex // Telegram may repeat a post that is still being stored
-	handler := a.webhook.handler(func(update json.RawMessage) error {
-		oneAtATime.Lock()
-		defer oneAtATime.Unlock()
-		err := a.report(ctx, sink, self, []json.RawMessage{update})
-		if err != nil {
-			fail(err)
-		}
-		return err
-	})
-	err := channels.Listen(ctx, a.webhook.listen, handler, func() error {
+	commit := func(ctx context.Context, update json.RawMessage) error {
+		return a.report(ctx, sink, self, []json.RawMessage{update})
+	}
+	return channels.ServeWebhook(ctx, a.webhook.listen, commit, a.webhook.handler, func() error {
 		if err := a.setWebhook(ctx); err != nil {
 			return err
 		}
 		sink.Connected()
 		return nil
 	})
-	return cmp.Or(context.Cause(ctx), err)
 }
 
 func (a *Adapter) setWebhook(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
 		URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates(),
 		MaxConnections: 1, // more would lose the order
@@ -63,8 +49,8 @@ func (a *Adapter) setWebhook(ctx context.Context) error {
 }
 
 // handler answers 200 only for an update that was committed. It serves every path, since a proxy may rewrite it.
-func (h *webhook) handler(commit func(json.RawMessage) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func (h *webhook) handler(commit func(json.RawMessage) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Telegram-Bot-Api-Secret-Token")), []byte(h.secret)) != 1 {
 			http.Error(w, "the secret token is missing or wrong", http.StatusUnauthorized)
 			return
@@ -78,5 +64,5 @@ func (h *webhook) handler(commit func(json.RawMessage) error) http.HandlerFunc {
 		} else if commit(body) != nil {
 			http.Error(w, "the update could not be stored", http.StatusServiceUnavailable)
 		}
-	}
+	})
 }

@@ -130,7 +130,7 @@ func TestWebhookRefusesWhatIsNotTelegramsUpdate(t *testing.T) {
 	} {
 		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), c.method, "/", strings.NewReader(c.body))
 		r.Header.Set(secretHeader, c.secret)
-		handler(w, r)
+		handler.ServeHTTP(w, r)
 		same(t, w.Code, c.status)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/go-telegram/bot/models"
+
+	"magpie/channels/render"
 )
 
 // words is a message's text in the UTF-16 units that its entities count in.
@@ -41,7 +43,8 @@ func findMentions(text string) (found []models.MessageEntity) {
 	}
 	at, offset := 0, 0
 	for _, span := range mentionPattern().FindAllStringIndex(text, -1) {
-		at, offset = span[0], offset+len(utf16.Encode([]rune(text[at:span[0]])))
+		offset += render.Length(text[at:span[0]])
+		at = span[0]
 		found = append(found, models.MessageEntity{Type: models.MessageEntityTypeMention, Offset: offset, Length: span[1] - span[0]})
 	}
 	return found
@@ -67,7 +70,8 @@ func (w words) commandsAnotherBot(self *models.User) bool {
 func (w words) removeMentions(self *models.User) (found bool) {
 	for _, e := range w.entities {
 		byName := w.named(e) != "" && strings.EqualFold(w.named(e), self.Username)
-		if byID := e.User != nil && e.User.ID == self.ID; !byName && !byID {
+		byID := e.User != nil && e.User.ID == self.ID
+		if !byName && !byID {
 			continue
 		}
 		from, to := e.Offset, e.Offset+e.Length

@@ -90,12 +90,14 @@ func (a *Adapter) Chat(ctx context.Context, at store.Address) (Chat, error) {
 
 // Begin gives an account another chat.
 func (a *Adapter) Begin(ctx context.Context, of store.Address) (Chat, error) {
-	chat := Chat{ID: strings.ToLower(rand.Text()[:12]), Updated: time.Now()}
-	if all, err := a.Chats(ctx, of); err != nil {
-		return chat, err
-	} else if len(all) >= MaxChats {
-		return chat, ErrTooMany
+	all, err := a.Chats(ctx, of)
+	if err != nil {
+		return Chat{}, err
 	}
+	if len(all) >= MaxChats {
+		return Chat{}, ErrTooMany
+	}
+	chat := Chat{ID: strings.ToLower(rand.Text()[:12]), Updated: time.Now()}
 	return chat, a.store.Apply(ctx, store.Effects{Records: []store.Record{chats.Put(of.ID(), chat.ID, chat)}})
 }
 
@@ -109,14 +111,17 @@ func (a *Adapter) Delete(ctx context.Context, at store.Address, effects store.Ef
 	var files []Attachment
 	effects.Records = append(effects.Records, chats.Delete(at.ID(), at.Thread).If(version), drafts.Delete(at.ID(), at.Thread))
 	for _, message := range all {
-		effects.Records, files = append(effects.Records, messages.Delete(at.ID(), place(at, message.Number))), append(files, message.Files...)
+		effects.Records = append(effects.Records, messages.Delete(at.ID(), place(at, message.Number)))
+		files = append(files, message.Files...)
 	}
-	if err = a.store.Apply(ctx, effects); err == nil {
-		a.Discard(at, files)
+	if err := a.store.Apply(ctx, effects); err != nil {
+		return err
 	}
-	return err
+	a.Discard(at, files)
+	return nil
 }
 
+// place is the name of a message's record, which sorts by its number.
 func place(at store.Address, number int) string { return fmt.Sprintf("%s/%010d", at.Thread, number) }
 
 // Messages lists up to limit of a chat's messages after a number.
@@ -153,33 +158,44 @@ func (a *Adapter) Progress(ctx context.Context, at store.Address) (Progress, err
 // the earlier message, or none if that is gone. It discards the files that nothing shows.
 func (a *Adapter) add(ctx context.Context, to store.Address, key string, message Message) (Message, error) {
 	defer a.announce()
-	for key = to.Thread + "/" + key; ; {
-		chat, version, chatErr := chats.Get(ctx, a.store, to.ID(), to.Thread)
-		seen, _, keyErr := numbers.Get(ctx, a.store, to.ID(), key)
-		if err := errors.Join(chatErr, keyErr); err != nil || seen != 0 {
-			a.Discard(to, message.Files)
-			earlier, _, readErr := messages.Get(ctx, a.store, to.ID(), place(to, seen))
-			return earlier, errors.Join(err, readErr)
-		}
-		oldest, _, err := messages.Get(ctx, a.store, to.ID(), place(to, chat.Last+1-keepMessages))
-		if err != nil {
-			return message, err
-		}
-		message.Number, message.At = chat.Last+1, time.Now()
-		chat.ID, chat.Last, chat.Updated = to.Thread, message.Number, message.At
-		if chat.Title == "" && !strings.HasPrefix(message.Text, "/") && (message.From == "user" || version == 0) {
-			chat.Title = charset.Head(strings.Join(strings.Fields(message.Text), " "), 80)
-		}
-		writes := []store.Record{chats.Put(to.ID(), to.Thread, chat).If(version), messages.Put(to.ID(), place(to, message.Number), message),
-			numbers.Put(to.ID(), key, message.Number).For(store.KeepArrivals), messages.Delete(to.ID(), place(to, oldest.Number))}
-		if message.From == "bot" {
-			writes = append(writes, drafts.Delete(to.ID(), to.Thread))
-		}
-		if err = a.store.Apply(ctx, store.Effects{Records: writes}); err == nil {
-			a.Discard(to, oldest.Files)
-		}
-		if !errors.Is(err, store.ErrConflict) {
-			return message, err
+	for {
+		added, err := a.tryAdd(ctx, to, to.Thread+"/"+key, message)
+		if !errors.Is(err, store.ErrConflict) { // with another message for the same number
+			return added, err
 		}
 	}
+}
+
+func (a *Adapter) tryAdd(ctx context.Context, to store.Address, key string, message Message) (Message, error) {
+	chat, version, chatErr := chats.Get(ctx, a.store, to.ID(), to.Thread)
+	seen, _, keyErr := numbers.Get(ctx, a.store, to.ID(), key)
+	oldest, _, oldestErr := messages.Get(ctx, a.store, to.ID(), place(to, chat.Last+1-keepMessages))
+	if err := errors.Join(chatErr, keyErr, oldestErr); err != nil {
+		a.Discard(to, message.Files)
+		return Message{}, err
+	}
+	if seen != 0 {
+		a.Discard(to, message.Files)
+		earlier, _, err := messages.Get(ctx, a.store, to.ID(), place(to, seen))
+		return earlier, err
+	}
+	message.Number, message.At = chat.Last+1, time.Now()
+	chat.ID, chat.Last, chat.Updated = to.Thread, message.Number, message.At
+	if chat.Title == "" && !strings.HasPrefix(message.Text, "/") && (message.From == "user" || version == 0) {
+		chat.Title = charset.Head(strings.Join(strings.Fields(message.Text), " "), 80)
+	}
+	writes := []store.Record{
+		chats.Put(to.ID(), to.Thread, chat).If(version),
+		messages.Put(to.ID(), place(to, message.Number), message),
+		numbers.Put(to.ID(), key, message.Number).For(store.KeepArrivals),
+		messages.Delete(to.ID(), place(to, oldest.Number)),
+	}
+	if message.From == "bot" {
+		writes = append(writes, drafts.Delete(to.ID(), to.Thread))
+	}
+	if err := a.store.Apply(ctx, store.Effects{Records: writes}); err != nil {
+		return message, err // its files stay, as the write may have been made
+	}
+	a.Discard(to, oldest.Files)
+	return message, nil
 }

@@ -2,17 +2,13 @@
 // in the store, so a page shows the same after a restart and whichever daemon serves it.
 //
 // An address's Chat is the id of the account that has signed in, and its Thread one of that account's chats.
+// Start at Post and Send, which both end in add.
 package web
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"io"
-	"io/fs"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,12 +18,8 @@ import (
 	"magpie/store"
 )
 
-const (
-	// maxFiles bounds the copies of one account's attachments, in bytes.
-	maxFiles = 1 << 30
-	// draftLife outlasts the time after which a running turn shows its draft again.
-	draftLife = time.Minute
-)
+// draftLife outlasts the time after which a running turn shows its draft again.
+const draftLife = time.Minute
 
 // ErrStopped says that the channel takes no messages, as the daemon is starting or stopping.
 var ErrStopped = errors.New("the web chat is not running")
@@ -49,8 +41,14 @@ func New(s store.Store, folders workspace.Folders) *Adapter {
 
 // Limits implements channels.Adapter.
 func (*Adapter) Limits() channels.Limits {
-	return channels.Limits{Verbatim: true, Inbound: true, MaxText: 100_000, MaxDownload: channels.MaxFile, MaxUpload: channels.MaxFile,
-		PrivateDraftEvery: 200 * time.Millisecond}
+	return channels.Limits{
+		Verbatim:          true,
+		Inbound:           true,
+		MaxText:           100_000,
+		MaxDownload:       channels.MaxFile,
+		MaxUpload:         channels.MaxFile,
+		PrivateDraftEvery: 200 * time.Millisecond,
+	}
 }
 
 // Receive implements channels.Adapter. Messages come through Post.
@@ -101,7 +99,8 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		file, err := a.Keep(part.To, part.File.Name, part.File.Reader())
 		if errors.Is(err, workspace.ErrFull) {
 			return channels.Fail(channels.Rejected, "the web chats hold %s of files; delete a chat", workspace.Size(maxFiles))
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		message.Files = []Attachment{file}
@@ -135,72 +134,4 @@ func (a *Adapter) announce() {
 	defer a.mu.Unlock()
 	close(a.changed)
 	a.changed = make(chan struct{})
-}
-
-// Keep copies a file for a message. If that is not posted, the caller must Discard it.
-func (a *Adapter) Keep(to store.Address, name string, content io.Reader) (Attachment, error) {
-	file := Attachment{ID: rand.Text(), Name: name}
-	folder, err := a.folders.Open(string(to.ID()))
-	if err != nil {
-		return file, err
-	}
-	defer folder.Close()
-	folder.SetLimit(maxFiles)
-	if err := folder.Write(file.ID, content); err != nil {
-		return file, err
-	}
-	kept, info, err := folder.Open(file.ID)
-	if err != nil {
-		return file, err
-	}
-	file.Size = info.Size()
-	return file, kept.Close()
-}
-
-// Discard deletes the copies of files, as far as it can.
-func (a *Adapter) Discard(to store.Address, files []Attachment) {
-	if len(files) == 0 {
-		return
-	}
-	if folder, err := a.folders.Open(string(to.ID())); err == nil {
-		defer folder.Close()
-		for _, file := range files {
-			_ = folder.Remove(file.ID)
-		}
-	}
-}
-
-// Open implements channels.Adapter.
-func (a *Adapter) Open(_ context.Context, file store.Attachment) (io.ReadCloser, error) {
-	id, chats, _ := strings.Cut(file.Ref, "/")
-	content, err := a.open(store.ID(chats), id)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, channels.Fail(channels.Refused, "the file is no longer kept")
-	}
-	return content, err
-}
-
-// File opens a file of one of a chat's messages, or fails with fs.ErrNotExist.
-func (a *Adapter) File(ctx context.Context, to store.Address, id string) (name string, content io.ReadSeekCloser, err error) {
-	messages, err := a.Messages(ctx, to, 0, keepMessages)
-	for _, message := range messages {
-		if i := slices.IndexFunc(message.Files, func(file Attachment) bool { return file.ID == id }); i >= 0 {
-			content, err = a.open(to.ID(), id)
-			return message.Files[i].Name, content, err
-		}
-	}
-	if err == nil {
-		err = fs.ErrNotExist
-	}
-	return "", nil, err
-}
-
-func (a *Adapter) open(chats store.ID, id string) (io.ReadSeekCloser, error) {
-	folder, err := a.folders.Open(string(chats))
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	content, _, err := folder.Open(id)
-	return content, err
 }

@@ -49,9 +49,8 @@ func classify(status int, header http.Header, body []byte) *channels.Failure {
 	_ = json.Unmarshal(body, r) // a proxy or Discord's edge answers in HTML
 	r.Global = r.Global || header.Get("X-RateLimit-Global") == "true"
 	kind, advice := r.explain()
-	failure := channels.Fail(kind, "%s (%w)", advice, r)
-	failure.After = seconds(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
-	return failure
+	wait := seconds(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
+	return channels.Fail(kind, "%s (%w)", advice, r).RetryAfter(wait)
 }
 
 func (r *refusal) explain() (channels.FailureKind, string) {
@@ -111,15 +110,6 @@ func (r *refusal) blamesReference() bool {
 // gone reports whether the message that a call was about no longer exists.
 func (r *refusal) gone() bool {
 	return r.Code == discordgo.ErrCodeUnknownMessage || r.Code == discordgo.ErrCodeUnknownChannel
-}
-
-// final reports whether a call failed for good, so that its caller must do without.
-func final(err error) bool {
-	if err == nil {
-		return false
-	}
-	kind := channels.Classify(err).Kind
-	return kind == channels.Refused || kind == channels.Rejected
 }
 
 // seconds reads a fractional wait, up to a day. Anything else is no wait.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"magpie/channels"
@@ -62,9 +61,9 @@ func arrived(err error) bool {
 	return err == nil || remedyFor(err) == countAsSent || remedyFor(err) == skipRepeat
 }
 
-// failedAs reports whether err is a failure of one of the kinds.
-func failedAs(err error, kinds ...channels.FailureKind) bool {
-	return err != nil && slices.Contains(kinds, channels.Classify(err).Kind)
+// mayPass reports whether the same request may work later.
+func mayPass(err error) bool {
+	return channels.FailedAs(err, channels.Transient, channels.Throttled, channels.Unauthorized)
 }
 
 func (c complaint) failure(status int, retryAfter time.Duration) *channels.Failure {

@@ -60,10 +60,10 @@ func TestResumedTurnSpendsOneReplyOnTypingAndOneOnItsStream(t *testing.T) {
 		_, err := p.Preview(t.Context(), channels.Draft{To: private, ReplyTo: "q", Turn: 2, Text: "Anew"})
 		wantFailure(t, err, channels.Refused, "has had its stream")
 		p.wantTexts("One, two")
-		part := answer(handle, "One, two, <@three>")
+		part := answer(handle, "One, two, three")
 		part.Buttons = choices(2)
 		p.mustSend(part)
-		p.wantTexts("One, two, <" + gap + "@three>")
+		p.wantTexts("One, two, three")
 		if right := p.tickets["q"]; p.marks != 1 || right.left != 2 || slices.Min(right.seqs) <= 30000 || !p.streams["flow0"].done {
 			t.Errorf("%d marks, %+v, %+v", p.marks, right, p.streams["flow0"])
 		}

@@ -77,16 +77,16 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 	if !to.private || s.Cites == "" {
 		return "", channels.Fail(channels.Refused, "QQ streams only a reply in a private chat")
 	}
-	text := withoutPings(draft.Text)
-	if !s.leadsTo(text) {
+	if !s.leadsTo(draft.Text) {
 		return draft.Handle, channels.Fail(channels.Rejected, "a stream's text can only grow")
 	}
-	err := a.grow(ctx, to, &s, text)
+	err := a.grow(ctx, to, &s, draft.Text)
 	if remedyFor(err) == endLines {
-		if s.Lines = true; s.ID == "" {
+		s.Lines = true
+		if s.ID == "" {
 			s.Seq = lineStreamSeq
 		}
-		err = a.grow(ctx, to, &s, text)
+		err = a.grow(ctx, to, &s, draft.Text)
 	}
 	if remedyFor(err) == skipRepeat {
 		err = channels.Fail(channels.Refused, "this message has had its stream")
@@ -144,25 +144,24 @@ func (a *Adapter) push(ctx context.Context, to chat, s *stream, p piece) error {
 // the part by itself. Only then does it retract the stream, so that one that is found closed
 // before its time is proof that an earlier attempt showed the answer, one way or the other.
 func (a *Adapter) replace(ctx context.Context, to chat, s stream, part channels.Part) error {
-	text := withoutPings(part.Text)
-	if part.File == nil && !part.Plain && s.leadsTo(text) {
+	if text := part.Text; part.File == nil && !part.Plain && s.leadsTo(text) {
 		err := a.push(ctx, to, &s, piece{text, "replace", streamDone})
 		if remedyFor(err) == endLines {
 			err = a.push(ctx, to, &s, piece{text + "\n", "replace", streamDone})
 		}
-		switch closed := remedyFor(err) == leaveStream || remedyFor(err) == skipRepeat; {
-		case closed:
+		switch {
+		case remedyFor(err) == leaveStream, remedyFor(err) == skipRepeat: // it is closed
 			if part.Retry && time.Since(s.Began) < streamLife {
 				return nil
 			}
 		case arrived(err):
 			return nil
-		case failedAs(err, channels.Transient, channels.Throttled, channels.Unauthorized) && time.Since(part.Created) < finishPatience:
+		case mayPass(err) && time.Since(part.Created) < finishPatience:
 			return err
 		}
 	}
 	err := a.send(ctx, to, part)
-	if err == nil || failedAs(err, channels.Rejected, channels.Refused) { // no attempt follows
+	if err == nil || channels.Final(err) { // no attempt follows
 		if err := a.retract(ctx, to, s); err != nil {
 			a.env.Log.Debug("a stream was left to end by itself", "error", err)
 		}
@@ -182,9 +181,29 @@ func (a *Adapter) retract(ctx context.Context, to chat, s stream) error {
 	// Appending needs no knowledge of what shows, which may be more than the handle says.
 	ending := a.push(ctx, to, &s, piece{"\n", "append", streamDone})
 	deleting := a.call(ctx, http.MethodDelete, to.path+"/messages/"+url.PathEscape(s.ID), body{}, nil)
-	over := arrived(ending) || !failedAs(ending, channels.Transient, channels.Throttled, channels.Unauthorized)
-	if over || deleting == nil {
+	if arrived(ending) || !mayPass(ending) || deleting == nil {
 		return nil
 	}
 	return ending
+}
+
+// typingLasts is the longest that QQ shows a mark.
+const typingLasts = time.Minute
+
+type typing struct {
+	Type    int `json:"input_type"`
+	Seconds int `json:"input_second"`
+}
+
+// Typing shows the mark in a private chat, as a reply and once for each message. Elsewhere it does nothing.
+func (a *Adapter) Typing(ctx context.Context, to store.Address, replyTo string) error {
+	in := chatAt(to)
+	if !in.private || replyTo == "" {
+		return nil
+	}
+	mark := outgoing{Type: typingMessage, Typing: typing{1, int(typingLasts.Seconds())}, citation: cite(replyTo), Seq: typingSeq}
+	if err := a.post(ctx, in.path+"/messages", mark, nil); !arrived(err) {
+		return err
+	}
+	return nil
 }

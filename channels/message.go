@@ -1,0 +1,98 @@
+package channels
+
+import (
+	"strings"
+	"time"
+
+	"magpie/store"
+)
+
+// Message is what a person sent, or the Text of a button that they pressed.
+// Adapters drop the messages of bots, their own included.
+type Message struct {
+	// ID is the platform's, as a reply cites it.
+	ID string
+	// Key is the same for each delivery of this message, and differs from that of any
+	// other message of the channel, even after its token was changed to another bot's.
+	Key  string
+	Chat store.Address
+	// Within lists the ids of larger places that hold the chat, such as a Discord server.
+	Within []string
+	// Sender is the id that rights go by. Someone who writes anonymously has the id of the chat they write as.
+	Sender string
+	Name   string
+	Lang   string // the sender's language tag, if the platform gives it
+	At     time.Time
+	// Edited marks a new version of the message with this ID. Each version has its own Key.
+	Edited bool
+	// Album marks one of several messages that were sent as one.
+	Album bool
+	// Addressed is true in a private chat, and for a mention of the bot or a reply to it.
+	Addressed bool
+	// Text lacks the mention of the bot. A command for this bot starts with "/" and does
+	// not name the bot; one for another bot is dropped. A sticker, a place or the like is
+	// a Tag in English, and a mention of someone else is "@" and their name.
+	Text string
+	// Forwarded marks someone else's words, which never run as a command. Author is their name, if known.
+	Forwarded bool
+	Author    string
+	Quote     *store.Quote // set by RepliesTo
+	Files     []store.Attachment
+
+	// Admin and Hidden need only be set for a command in a group, since finding out can take a call.
+	// Admin says that the sender manages the group, and Hidden that the platform keeps ordinary talk there from the bot.
+	Admin, Hidden bool
+}
+
+// MayBeCommand reports whether the sender's own words start as a command does.
+func (m *Message) MayBeCommand() bool { return !m.Forwarded && strings.HasPrefix(m.Text, "/") }
+
+// Quoted is a message that another one replies to.
+type Quoted struct {
+	Name, Text string
+	Files      []store.Attachment
+	ByBot      bool
+}
+
+// Quote returns its words and the names of its files, or nil if it has neither.
+func (q Quoted) Quote() *store.Quote {
+	text := WithFileNames(q.Text, q.Files)
+	if text == "" {
+		return nil
+	}
+	return &store.Quote{Name: q.Name, Text: text}
+}
+
+// RepliesTo records what a message quotes, once Addressed is set by all else. A reply to the bot
+// addresses it. Anyone else's files come along if the bot is addressed, as in "summarise this".
+func (m *Message) RepliesTo(quoted Quoted) {
+	m.Quote = quoted.Quote()
+	if quoted.ByBot {
+		m.Addressed = true
+	} else if m.Addressed {
+		m.Files = append(m.Files, quoted.Files...)
+	}
+}
+
+// Tag puts into words what is neither text nor a file: "[kind: one; two]". Empty details are left out.
+func Tag(kind string, details ...string) string {
+	var given []string
+	for _, detail := range details {
+		if detail = strings.TrimSpace(detail); detail != "" {
+			given = append(given, detail)
+		}
+	}
+	if len(given) == 0 {
+		return "[" + kind + "]"
+	}
+	return "[" + kind + ": " + strings.Join(given, "; ") + "]"
+}
+
+// WithFileNames adds a tag for each file to a text, for a message that is shown within another.
+func WithFileNames(text string, files []store.Attachment) string {
+	words := []string{text}
+	for _, file := range files {
+		words = append(words, Tag("file", file.Name))
+	}
+	return strings.TrimSpace(strings.Join(words, " "))
+}
