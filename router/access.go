@@ -44,8 +44,6 @@ const (
 	routes = store.Kind[string]("route")
 	// admissions holds true after /allow and false after /revoke. Either overrides the configuration.
 	admissions = store.Kind[bool]("admission")
-	// claimed holds the owner who sent /claim. The configuration's owners, once there are any, replace them.
-	claimed = store.Kind[store.ID]("owner")
 )
 
 // Access says who people are and what they may do.
@@ -60,8 +58,19 @@ type Access struct {
 	Web string
 	// Allow lists, by channel, the platform ids of the people and groups that are members, or "*".
 	Allow map[string][]string
-	// Code makes its sender the owner while there is none. If it is empty, nobody can claim the bot.
+	// Code makes its sender the owner while there is none. It is this daemon's; see ShareCode.
 	Code string
+}
+
+func (a *Access) person(ctx context.Context, id store.ID) (person, error) {
+	known, _, err := people.Get(ctx, a.Store, "", string(id))
+	return known, err
+}
+
+// accountsOf lists a person's accounts, the first of them last.
+func (a *Access) accountsOf(ctx context.Context, id store.ID) ([]store.ID, error) {
+	known, err := a.person(ctx, id)
+	return append(known.Linked, id), err
 }
 
 func (a *Access) owners(ctx context.Context) ([]store.ID, error) {
@@ -82,11 +91,11 @@ func (a *Access) Owners(ctx context.Context) ([]store.Origin, error) {
 
 // Accounts implements channels.Host.
 func (a *Access) Accounts(ctx context.Context, id store.ID) ([]store.Origin, error) {
-	known, _, err := people.Get(ctx, a.Store, "", string(id))
+	accounts, err := a.accountsOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return a.privateChats(ctx, append(known.Linked, id))
+	return a.privateChats(ctx, accounts)
 }
 
 func (a *Access) privateChats(ctx context.Context, accounts []store.ID) (chats []store.Origin, err error) {
@@ -121,14 +130,16 @@ func (a *Access) identify(ctx context.Context, origin store.Origin) (store.Origi
 	if err != nil {
 		return origin, stranger, err
 	}
-	if origin.Person = origin.Account; origin.Address.Group || !linked.InGroups {
+	origin.Person = origin.Account
+	if origin.Address.Group || !linked.InGroups {
 		origin.Person = cmp.Or(linked.Person, origin.Account)
 	}
-	known, _, err := people.Get(ctx, a.Store, "", string(origin.Person))
+	known, err := a.person(ctx, origin.Person)
 	if err != nil {
 		return origin, stranger, err
 	}
-	origin.Lang, origin.Zone = cmp.Or(known.Lang, known.Spoken, origin.Lang, a.Channels.Limits(origin.Address.Channel).Lang), known.Zone
+	origin.Lang = cmp.Or(known.Lang, known.Spoken, origin.Lang, a.Channels.Limits(origin.Address.Channel).Lang)
+	origin.Zone = known.Zone
 	role, err := a.role(ctx, origin, append(known.Linked, origin.Person))
 	return origin, role, err
 }
@@ -142,19 +153,24 @@ func (a *Access) role(ctx context.Context, origin store.Origin, accounts []store
 		return owner, nil
 	}
 	admitted, revoked, err := a.verdict(ctx, accounts)
-	if !revoked && err == nil && origin.Address.Group {
-		var today store.Address // a group that has moved may be listed under either id
-		if today, err = a.Channels.PlatformAddress(ctx, origin.Address); err != nil {
+	if revoked || err != nil {
+		return stranger, err
+	}
+	if origin.Address.Group {
+		today, err := a.Channels.PlatformAddress(ctx, origin.Address) // a group that has moved may be listed under either id
+		if err != nil {
 			return stranger, err
 		}
-		byName := admitted
-		admitted, revoked, err = a.verdict(ctx, append([]store.ID{origin.Address.ID(), today.ID()}, origin.Within...))
-		admitted = admitted || byName
+		open, shut, err := a.verdict(ctx, append([]store.ID{origin.Address.ID(), today.ID()}, origin.Within...))
+		if shut || err != nil {
+			return stranger, err
+		}
+		admitted = admitted || open
 	}
-	if admitted && !revoked && err == nil {
+	if admitted {
 		return member, nil
 	}
-	return stranger, err
+	return stranger, nil
 }
 
 // verdict reports whether any of the ids is admitted, and whether any is revoked.

@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"crypto/subtle"
 	"strings"
 	"time"
 	"unicode"
@@ -67,26 +66,6 @@ func markAnnounced(account store.ID) store.Record {
 	return announced.Put("", string(account), true).For(365 * 24 * time.Hour)
 }
 
-func (r *request) claim(ctx context.Context) error {
-	owners, err := r.owners(ctx)
-	switch {
-	case err != nil:
-		return err
-	case len(owners) > 0 && r.role == stranger:
-		return r.turnAway(ctx)
-	case len(owners) > 0:
-		r.say("This bot has an owner already.")
-	case r.origin.Address.Group && r.origin.Account == r.origin.Address.ID() || r.origin.Account == r.Operator:
-		r.say("Send that from your own account, in a private chat with the bot.")
-	case r.Code == "" || subtle.ConstantTimeCompare([]byte(strings.ToUpper(r.args)), []byte(r.Code)) != 1:
-		r.say("That is not the code. The daemon's log shows it, and it changes with each start.")
-	default:
-		r.Records = append(r.Records, claimed.Put("", "claimed", r.origin.Account).If(0))
-		r.say("You are the owner now. Say something, or send /help.")
-	}
-	return nil
-}
-
 func (r *request) allow(ctx context.Context) error  { return r.admit(ctx, true) }
 func (r *request) revoke(ctx context.Context) error { return r.admit(ctx, false) }
 
@@ -111,8 +90,11 @@ func (r *request) admit(ctx context.Context, allowed bool) error {
 		r.say("%s is an owner, or linked to one. Only the configuration or /unlink changes that.", id)
 		return nil
 	}
-	known, _, err := people.Get(ctx, r.Store, "", string(them.Person))
-	for _, account := range append(known.Linked, them.Person) {
+	accounts, err := r.accountsOf(ctx, them.Person)
+	if err != nil {
+		return err
+	}
+	for _, account := range accounts {
 		r.Records = append(r.Records, admissions.Put("", string(account), allowed), markAnnounced(account))
 	}
 	switch {
@@ -123,7 +105,7 @@ func (r *request) admit(ctx context.Context, allowed bool) error {
 	default:
 		r.say("%s is allowed now.", id)
 	}
-	return err
+	return nil
 }
 
 // parseID reads "channel:id", or a bare id of the request's channel.

@@ -15,16 +15,16 @@ func (r *request) approve(ctx context.Context) error { return r.decide(ctx, true
 func (r *request) deny(ctx context.Context) error    { return r.decide(ctx, false) }
 
 func (r *request) decide(ctx context.Context, granted bool) error {
-	waiting, err := r.waiting(ctx)
-	if err == nil && len(waiting) == 0 && !r.needsOwner() {
-		return nil
-	}
+	waiting, waitingErr := r.waiting(ctx)
 	undelivered, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
-	switch err := errors.Join(err, outboxErr); {
-	case err != nil:
+	if err := errors.Join(waitingErr, outboxErr); err != nil {
 		return err
+	}
+	switch {
 	case len(waiting) == 0:
-		r.say("Nothing like that is waiting for approval here.")
+		if r.needsOwner() {
+			r.say("Nothing like that is waiting for approval here.")
+		}
 		return nil
 	case len(waiting) > 1:
 		r.say("Several requests are waiting. Add the request's id to the command.")
@@ -67,10 +67,13 @@ func (r *request) waiting(ctx context.Context) (open []store.Decision, err error
 		if err != nil {
 			return nil, err
 		}
-		if !session.Turn.Asks() || r.role != owner && (!session.Turn.Approval.Own || session.Turn.Origin.Account != r.origin.Account) {
+		if !session.Turn.Asks() {
 			continue
 		}
-		if asked := session.Turn.Approval; time.Now().Before(asked.Expires) && (r.args == "" || strings.EqualFold(r.args, asked.ID)) {
+		asked := session.Turn.Approval
+		mayAnswer := r.role == owner || asked.Own && session.Turn.Origin.Account == r.origin.Account
+		meant := r.args == "" || strings.EqualFold(r.args, asked.ID)
+		if mayAnswer && meant && time.Now().Before(asked.Expires) {
 			open = append(open, store.Decision{Session: id, Approval: *asked})
 		}
 	}

@@ -29,10 +29,12 @@ type chat struct {
 	router         *Router
 	origin         store.Origin
 	limits         channels.Limits
+	subagent       bool // the turn was delegated
 }
 
 func (r *Router) openChat(ctx context.Context, turn store.Turn) *chat {
 	c := &chat{router: r, origin: turn.Origin, limits: r.Channels.Limits(turn.Origin.Address.Channel)}
+	c.subagent = turn.Run.Mode == store.Subtask
 	if turn.Task == "" {
 		c.Live = r.Channels.Live(ctx, turn.Origin)
 	}
@@ -44,16 +46,24 @@ func (c *chat) Rationed() bool   { return c.limits.Rationed }
 
 func (c *chat) Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error {
 	err := c.router.Channels.Fetch(ctx, c.origin.Address.Channel, file, save)
-	if err != nil && channels.Classify(err).Kind == channels.TooLarge {
+	if channels.FailedAs(err, channels.TooLarge) {
 		return i18n.Errorf("it is over the limit of %s", workspace.Size(c.limits.MaxDownload))
 	}
 	return err
 }
 
 func (c *chat) Answer(ctx context.Context, letter store.Letter) store.Effects {
+	if c.subagent {
+		letter.Asker = c.origin.Account // its report answers them, though it replies to no message
+	}
 	var after []store.Letter
 	if letter.Markdown && c.router.spoken(ctx, c.origin.Address) {
-		after = append(after, c.speak(ctx, letter))
+		spoken, err := c.speak(ctx, letter)
+		if err != nil {
+			c.router.Log.Warn("an answer cannot be spoken", "error", err)
+			spoken = c.origin.Say("I could not speak that answer; the log has the details. /voice off stops me trying.")
+		}
+		after = append(after, spoken)
 	}
 	if letter.Markdown && utf8.RuneCountInString(letter.Text) > max(maxAnswer, c.limits.MaxText) {
 		// If no file can be made, the text goes whole.
@@ -68,8 +78,8 @@ func (c *chat) Answer(ctx context.Context, letter store.Letter) store.Effects {
 	return effects
 }
 
-// speak returns the letter that speaks an answer, or that says why there is none.
-func (c *chat) speak(ctx context.Context, answer store.Letter) store.Letter {
+// speak returns the letter that speaks an answer.
+func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, error) {
 	ctx, cancel := context.WithTimeout(ctx, speechTimeout)
 	defer cancel()
 	text := answer.Text
@@ -81,19 +91,17 @@ func (c *chat) speak(ctx context.Context, answer store.Letter) store.Letter {
 		name = "answer.ogg"
 	}
 	audio, err := c.router.Speak(ctx, text, format)
-	if err == nil {
-		var spoken store.Letter
-		if spoken, err = c.attach(answer, name, audio); err == nil {
-			spoken.File.Voice = true
-			return spoken
-		}
+	if err != nil {
+		return store.Letter{}, err
 	}
-	c.router.Log.Warn("an answer cannot be spoken", "error", err)
-	return c.origin.Say("I could not speak that answer; the log has the details. /voice off stops me trying.")
+	spoken, err := c.attach(answer, name, audio)
+	spoken.File.Voice = true
+	return spoken, err
 }
 
 // attach returns a letter that sends content as a file beside another letter.
 func (c *chat) attach(beside store.Letter, name string, content []byte) (store.Letter, error) {
 	copied, err := c.router.Channels.Spool.Add(bytes.NewReader(content))
-	return store.Letter{To: beside.To, ReplyTo: beside.ReplyTo, Lang: beside.Lang, File: &store.File{Name: name, Size: int64(len(content)), Copy: copied}}, err
+	file := &store.File{Name: name, Size: int64(len(content)), Copy: copied}
+	return store.Letter{To: beside.To, ReplyTo: beside.ReplyTo, Lang: beside.Lang, File: file}, err
 }

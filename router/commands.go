@@ -27,7 +27,7 @@ func commands(more []tools.Command) []command {
 	all := []command{
 		{name: "help", run: (*request).help, help: i18n.Text("Show the commands")},
 		{name: "start", run: (*request).help}, // what Telegram's Start button sends
-		{name: "new", run: (*request).restart, help: i18n.Text("Begin a new conversation; files and reminders stay")},
+		{name: "new", run: (*request).newConversation, help: i18n.Text("Begin a new conversation; files and reminders stay")},
 		{name: "stop", run: (*request).stop, help: i18n.Text("Stop what I am working on")},
 		{name: "retry", run: (*request).retry, help: i18n.Text("Answer your last message again")},
 		{name: "remind", run: (*request).remind, args: true, group: tools.Schedules, help: i18n.Text("Set a reminder: /remind 20m tea")},
@@ -75,6 +75,9 @@ func (r *Router) Menu() (menu []channels.Command) {
 }
 
 func (r *Router) findCommand(name string) (command, bool) {
+	if name == "" { // as for most messages, which need no table built
+		return command{}, false
+	}
 	all := commands(r.Commands)
 	if i := slices.IndexFunc(all, func(c command) bool { return c.name == name }); i >= 0 {
 		return all[i], true
@@ -82,12 +85,29 @@ func (r *Router) findCommand(name string) (command, bool) {
 	return command{}, false
 }
 
+// obey runs a command unless its group of tools is off. Listing and cancelling one's tasks always work.
+func (r *request) obey(ctx context.Context, c command) error {
+	today, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
+	if err != nil {
+		return err
+	}
+	action, _ := cutWord(r.args)
+	alwaysWorks := c.name == "tasks" && (action == "" || action == "list" || action == "cancel")
+	if !alwaysWorks && slices.Contains(r.toolsOff(r.origin, r.role, today.ID()), c.group) {
+		r.say("The bot's owner has switched that off for you here.")
+		return nil
+	}
+	return c.run(r, ctx)
+}
+
 // parseCommand splits "/name args". A path such as /etc/hosts is no command.
 func parseCommand(message channels.Message) (name, args string, ok bool) {
-	rest, ok := strings.CutPrefix(message.Text, "/")
-	name, args = cutWord(rest)
+	if !message.MayBeCommand() {
+		return "", "", false
+	}
+	name, args = cutWord(message.Text[1:])
 	notInName := func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < '0' || r > '9') }
-	if !ok || message.Forwarded || name == "" || len(name) > 32 || strings.ContainsFunc(name, notInName) {
+	if name == "" || len(name) > 32 || strings.ContainsFunc(name, notInName) {
 		return "", "", false
 	}
 	return name, args, true
@@ -126,11 +146,6 @@ func (r *request) needsAdmin() bool {
 	return may
 }
 
-// show answers with lines that are in the person's language already.
-func (r *request) show(lines ...string) {
-	r.Outbox = append(r.Outbox, r.origin.Reply(strings.Join(lines, "\n")))
-}
-
 func (r *request) help(context.Context) error {
 	lines := []string{r.origin.Lang.F("Write to me, send me a file, or ask for a reminder. In a group, mention me or reply to me."), ""}
 	for _, c := range commands(r.Commands) {
@@ -154,7 +169,7 @@ func (r *request) whoami(ctx context.Context) error {
 		r.show(lines...)
 		return err
 	}
-	known, _, err := people.Get(ctx, r.Store, "", string(r.origin.Person))
+	known, err := r.person(ctx, r.origin.Person)
 	for _, other := range slices.Concat([]store.ID{r.origin.Person}, known.Linked, known.InGroups) {
 		if other != r.origin.Account {
 			lines = append(lines, lang.F("You are also %s.", other))

@@ -35,19 +35,24 @@ func (r *request) useFiles(action, path string, limit int64) error {
 	switch {
 	case action == "send" && path != "":
 		letter := r.origin.Reply("")
-		if letter.File, err = r.Channels.Spool.Take(space, path, limit); err == nil {
-			r.Outbox = append(r.Outbox, letter)
+		if letter.File, err = r.Channels.Spool.Take(space, path, limit); err != nil {
+			return err
 		}
+		r.Outbox = append(r.Outbox, letter)
 	case action == "restore" && path != "":
 		return r.restoreFile(space, path)
-	case action != "delete" || path == "":
-		return r.listFiles(space)
-	case r.needsAdmin():
-		if err = space.Remove(path); err == nil {
-			r.say("%s is deleted.", path)
+	case action == "delete" && path != "":
+		if !r.needsAdmin() {
+			return nil
 		}
+		if err := space.Remove(path); err != nil {
+			return err
+		}
+		r.say("%s is deleted.", path)
+	default:
+		return r.listFiles(space)
 	}
-	return err
+	return nil
 }
 
 // restoreFile needs no admin, as it loses nothing.

@@ -29,13 +29,15 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 	if err := errors.Join(inboxErr, err); err != nil {
 		return false, err
 	}
-	unanswered, text, unsent, most := 0, 0, 0, maxUnsent
+	var unanswered, text, unsent int
+	most := maxUnsent
 	if chat.Group {
 		most = maxUnsentInGroup
 	}
 	for _, input := range inbox {
 		if input.Kind == store.Message && input.Origin.Account == account {
-			unanswered, text = unanswered+1, text+len(input.Text)
+			unanswered++
+			text += len(input.Text)
 		}
 	}
 	for _, letter := range outbox {
@@ -45,7 +47,8 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 	}
 	// The room beyond the limit is for /stop and for the refusals themselves.
 	room := unsent < 2*most
-	if unanswered < maxUnanswered && text < maxUnansweredText && unsent < most || command == "stop" && room {
+	within := unanswered < maxUnanswered && text < maxUnansweredText && unsent < most
+	if within || command == "stop" && room {
 		return false, nil
 	}
 	told, _, err := slowed.Get(ctx, r.Store, account, chat.Key())

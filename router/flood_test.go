@@ -7,18 +7,28 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 // pour routes a message many times, and delivers nothing.
 func (r *rig) pour(message channels.Message, times int) (inputs, letters int) {
-	for range times {
+	route := func() store.Effects {
 		r.serial++
 		message.ID = fmt.Sprint(r.serial)
 		effects, err := r.router.Route(r.Context(), message)
 		r.must(err)
-		if !effects.Empty() {
-			r.must(r.db.Apply(r.Context(), effects))
+		return effects
+	}
+	// Well below the limit, no message changes what becomes of the next, so these share a commit.
+	var early store.Effects
+	if times >= maxUnanswered {
+		for ; times > 10; times-- {
+			early.Add(route())
 		}
+	}
+	r.must(r.db.Apply(r.Context(), early))
+	for range times {
+		r.must(r.db.Apply(r.Context(), route()))
 	}
 	outbox, err := r.db.Outbox(r.Context(), message.Chat)
 	r.must(err)

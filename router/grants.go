@@ -1,7 +1,6 @@
 package router
 
 import (
-	"context"
 	"slices"
 
 	"magpie/agent/tools"
@@ -23,14 +22,17 @@ type FolderGrant struct {
 }
 
 // toolsOff lists the groups that a turn may not use. A later rule overrides an earlier one.
+// The configuration may know a group that has moved by either id, so today is its present one.
 func (r *Router) toolsOff(origin store.Origin, role role, today store.ID) (off []tools.Group) {
-	names := append([]store.ID{"owners", origin.Person, origin.Account, origin.Address.ID(), today}, origin.Within...)
+	rank := store.ID("owners")
 	if role != owner {
-		names[0], off = "members", []tools.Group{tools.Browser, tools.System}
+		rank, off = "members", []tools.Group{tools.Browser, tools.System}
 	}
+	names := append([]store.ID{rank, origin.Person, origin.Account, origin.Address.ID(), today}, origin.Within...)
 	for _, rule := range r.ToolRules {
 		if slices.Contains(names, store.ID(rule.For)) {
-			off = append(slices.DeleteFunc(off, func(group tools.Group) bool { return slices.Contains(rule.Allow, group) }), rule.Deny...)
+			off = slices.DeleteFunc(off, func(group tools.Group) bool { return slices.Contains(rule.Allow, group) })
+			off = append(off, rule.Deny...)
 		}
 	}
 	return off
@@ -44,18 +46,4 @@ func (r *Router) folders(origin store.Origin, today store.ID) (granted []workspa
 		}
 	}
 	return granted
-}
-
-// obey runs a command unless its group of tools is off. Listing and cancelling one's tasks always work.
-func (r *request) obey(ctx context.Context, c command) error {
-	today, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
-	if err != nil {
-		return err
-	}
-	action, _ := cutWord(r.args)
-	if slices.Contains(r.toolsOff(r.origin, r.role, today.ID()), c.group) && (c.name != "tasks" || action != "" && action != "cancel") {
-		r.say("The bot's owner has switched that off for you here.")
-		return nil
-	}
-	return c.run(r, ctx)
 }

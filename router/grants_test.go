@@ -43,6 +43,7 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Schedules}}}
 		r.expect(private("ben", "/remind 1h tea"), "switched that off")
 		r.expect(private("ben", "/tasks resume x"), "switched that off")
+		r.expect(private("ben", "/tasks list"), "Nothing is scheduled")
 		r.expect(private("ben", "/tasks"), "Nothing is scheduled")
 		r.expect(private("olga", "/remind 1h tea"), "Reminder")
 	})

@@ -28,7 +28,8 @@ func (r *request) input(kind store.InputKind) store.Input {
 	}
 	switch {
 	case kind == store.Talk:
-		if input.Text = charset.Head(m.Text, maxTalk); m.Quote != nil {
+		input.Text = charset.Head(m.Text, maxTalk)
+		if m.Quote != nil {
 			input.Quote = &store.Quote{Name: m.Quote.Name, Text: charset.Head(m.Quote.Text, maxTalk/10)}
 		}
 	case m.Text == "" && slices.ContainsFunc(m.Files, func(file store.Attachment) bool { return !file.Voice }):
@@ -74,23 +75,24 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 		return origin.Message == r.origin.Message && origin.Account == r.origin.Account
 	}
 	i := slices.IndexFunc(now.inbox, func(input store.Input) bool { return same(input.Origin) && !input.Again })
-	running := now.principal.Account == r.origin.Account
+	mine := now.principal.Account == r.origin.Account
 	input := r.input(store.Message)
-	switch {
-	case now.Turn != nil && running && (slices.Contains(now.Turn.Heard, r.origin.Message) || i >= 0 && now.inbox[i].Kind.Wakes()):
+	if mine && now.Turn != nil && (slices.Contains(now.Turn.Heard, r.origin.Message) || i >= 0 && now.inbox[i].Kind.Wakes()) {
 		// Tools have run, or the turn may have read the old words already: the new ones steer it.
 		input.Text = "[Edited their message to:] " + input.Text
-	case i < 0:
+		r.Inbox = append(r.Inbox, input)
 		return nil
-	case now.inbox[i].Kind == store.Talk && !addressed:
-		input = r.input(store.Talk)
-		fallthrough
-	default:
-		if input.Replaces = now.inbox[i].Seq; running && now.Turn == nil {
-			// Nothing of the turn is stored yet, so it starts over.
-			r.Interrupts = append(r.Interrupts, store.Interrupt{Session: r.session()})
-		}
 	}
+	if i < 0 { // it has been answered
+		return nil
+	}
+	if now.inbox[i].Kind == store.Talk && !addressed {
+		input = r.input(store.Talk)
+	}
+	input.Replaces = now.inbox[i].Seq
 	r.Inbox = append(r.Inbox, input)
+	if mine && now.Turn == nil { // nothing of the turn is stored yet, so it starts over
+		r.Interrupts = append(r.Interrupts, store.Interrupt{Session: r.session()})
+	}
 	return nil
 }

@@ -3,9 +3,7 @@ package router
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -19,16 +17,12 @@ const (
 	codeLife  = 10 * time.Minute
 )
 
-func codeName(code string) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.ToUpper(code))))
-}
-
 func (r *request) link(ctx context.Context) error {
 	switch {
 	case r.origin.Address.Group:
 		// Whoever has read a code that was posted here could use it.
 		code, _ := cutWord(r.args)
-		r.Records = append(r.Records, linkCodes.Delete("", codeName(code)))
+		r.Records = append(r.Records, linkCodes.Delete("", hashCode(code)))
 		if r.role == stranger {
 			return r.turnAway(ctx)
 		}
@@ -41,7 +35,7 @@ func (r *request) link(ctx context.Context) error {
 		return r.linkGroupID(ctx)
 	default:
 		code := rand.Text()[:12]
-		r.Records = append(r.Records, linkCodes.Put("", codeName(code), r.origin.Account).For(codeLife))
+		r.Records = append(r.Records, linkCodes.Put("", hashCode(code), r.origin.Account).For(codeLife))
 		r.say("Within ten minutes, send me this in private from your other account. Whoever sends it shares your role, memories, files and tasks, so show it to nobody.\n/link %s", code)
 	}
 	return nil
@@ -50,7 +44,7 @@ func (r *request) link(ctx context.Context) error {
 // redeem joins the sender's account to the person who asked for the code.
 func (r *request) redeem(ctx context.Context) error {
 	code, confirmation := cutWord(r.args)
-	account, version, err := linkCodes.Get(ctx, r.Store, "", codeName(code))
+	account, version, err := linkCodes.Get(ctx, r.Store, "", hashCode(code))
 	if err != nil {
 		return err
 	}
@@ -72,12 +66,14 @@ func (r *request) redeem(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	mine, _, err := people.Get(ctx, r.Store, "", string(r.origin.Person))
+	mine, err := r.person(ctx, r.origin.Person)
 	theirs, accountsErr := r.Accounts(ctx, first.Person)
-	switch err := errors.Join(err, accountsErr); {
-	case err != nil:
+	if err := errors.Join(err, accountsErr); err != nil {
 		return err
-	case slices.ContainsFunc(theirs, func(o store.Origin) bool { return o.Address.Channel == store.PrivateChat(r.origin.Account).Channel }):
+	}
+	channel, _ := r.origin.Account.Split()
+	switch {
+	case slices.ContainsFunc(theirs, func(o store.Origin) bool { return o.Address.Channel == channel }):
 		// Otherwise one member could let in any number of people.
 		r.say("Send that code from your account on another platform. A person has one account on each.")
 	case len(mine.Linked) > 0:
@@ -88,7 +84,7 @@ func (r *request) redeem(ctx context.Context) error {
 	case !strings.EqualFold(confirmation, "yes") && r.hasData(ctx):
 		r.say("This gives %s your memories, files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
 	default:
-		r.Records = append(r.Records, linkCodes.Delete("", codeName(code)).If(version))
+		r.Records = append(r.Records, linkCodes.Delete("", hashCode(code)).If(version))
 		return r.join(ctx, first)
 	}
 	return nil

@@ -37,19 +37,22 @@ func (r *request) breakLoop(ctx context.Context) (looping bool, err error) {
 		return false, err
 	}
 	next := streaks.Put(r.origin.Account, r.origin.Address.Key(), streak{run.Count + 1, session.Token})
-	switch {
-	case run.Count <= loopLength && session.Busy && session.Token == run.Turn:
-	case run.Count == loopLength:
+	sameBurst := session.Busy && session.Token == run.Turn
+	if sameBurst && run.Count <= loopLength {
+		return false, nil
+	}
+	if run.Count < loopLength {
+		pause := privateBreak
+		if r.origin.Address.Group {
+			pause = groupBreak
+		}
+		r.Records = append(r.Records, next.For(pause))
+		return false, nil
+	}
+	if run.Count == loopLength {
 		r.Records = append(r.Records, next.For(loopPause))
 		r.say("That was a long exchange. In case you are a bot too, I will not answer you for two minutes.")
-		fallthrough
-	case run.Count > loopLength:
-		r.Inbox = append(r.Inbox, r.input(store.Talk))
-		return true, nil
-	case r.origin.Address.Group:
-		r.Records = append(r.Records, next.For(groupBreak))
-	default:
-		r.Records = append(r.Records, next.For(privateBreak))
 	}
-	return false, nil
+	r.Inbox = append(r.Inbox, r.input(store.Talk))
+	return true, nil
 }

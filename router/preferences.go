@@ -4,43 +4,48 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"magpie/internal/i18n"
 	"magpie/scheduler"
-	"magpie/store"
 )
 
-// learn notes the language that the sender writes in, and the way to their private chat.
-// Either is written only when it changes, and never for a stranger.
-func (r *request) learn(ctx context.Context) error {
+// learnLanguage answers in the language that the sender writes in. It is written only when it changes, and never for a stranger.
+func (r *request) learnLanguage(ctx context.Context, isCommand bool) error {
 	known, version, err := people.Get(ctx, r.Store, "", string(r.origin.Person))
 	if err != nil {
 		return err
 	}
 	before, guess := cmp.Or(known.Spoken, i18n.Parse(r.message.Lang)), i18n.Guess(r.message.Text)
-	_, _, isCommand := parseCommand(r.message)
 	allKanji := before == i18n.Japanese && guess == i18n.Chinese && utf8.RuneCountInString(r.message.Text) < 12
 	if r.message.Forwarded || isCommand && before != "" || allKanji {
 		guess = "" // others' words, a file's name and a short label say little about the person
 	}
 	usual := cmp.Or(r.Channels.Limits(r.origin.Address.Channel).Lang, i18n.English)
 	spoken := cmp.Or(guess, before, usual)
-	if r.origin.Lang = cmp.Or(known.Lang, spoken); r.role == stranger {
-		return nil
-	}
+	r.origin.Lang = cmp.Or(known.Lang, spoken)
 	// A command may write the same record, so its language is used but not kept.
-	if !isCommand && spoken != cmp.Or(known.Spoken, usual) {
+	if r.role != stranger && !isCommand && spoken != cmp.Or(known.Spoken, usual) {
 		known.Spoken = spoken
 		r.Records = append(r.Records, people.Put("", string(r.origin.Person), known).If(version))
 	}
-	if chat := r.origin.Address; !chat.Group && chat.Route != "" {
-		var route string
-		if route, _, err = routes.Get(ctx, r.Store, "", string(r.origin.Account)); route != chat.Route {
-			r.Records = append(r.Records, routes.Put("", string(r.origin.Account), chat.Route))
-		}
+	return nil
+}
+
+// learnRoute notes the way to the sender's private chat, if it has changed and they are no stranger.
+func (r *request) learnRoute(ctx context.Context) error {
+	chat := r.origin.Address
+	if chat.Group || chat.Route == "" || r.role == stranger {
+		return nil
+	}
+	known, _, err := routes.Get(ctx, r.Store, "", string(r.origin.Account))
+	if known != chat.Route {
+		r.Records = append(r.Records, routes.Put("", string(r.origin.Account), chat.Route))
 	}
 	return err
 }
@@ -58,7 +63,8 @@ func (r *request) lang(ctx context.Context) error {
 		r.say("Send /lang en, /lang zh or /lang ja, or /lang auto to follow the language that you write in.")
 		return nil
 	}
-	if r.origin.Lang = cmp.Or(lang, r.origin.Lang); lang == "" {
+	r.origin.Lang = cmp.Or(lang, r.origin.Lang)
+	if lang == "" {
 		r.say("My own words will follow the language that you write in.")
 	} else {
 		r.say("My own words to you will be in English.") // each catalogue names its own language here
@@ -87,14 +93,18 @@ func (r *request) timezone(ctx context.Context) error {
 func findZone(text string) (*time.Location, error) {
 	text = strings.ReplaceAll(text, " ", "_")
 	upper := strings.ToUpper(text)
-	if offset := strings.TrimPrefix(strings.TrimPrefix(upper, "UTC"), "GMT"); len(offset) > 1 && strings.ContainsAny(offset[:1], "+-") {
-		sign := strings.NewReplacer("+", "-", "-", "+").Replace(offset[:1]) // these zones' names have it the other way round
-		return time.LoadLocation("Etc/GMT" + sign + cmp.Or(strings.TrimLeft(strings.TrimSuffix(offset[1:], ":00"), "0"), "0"))
+	offset := strings.TrimPrefix(strings.TrimPrefix(upper, "UTC"), "GMT")
+	if strings.HasPrefix(offset, "+") || strings.HasPrefix(offset, "-") {
+		hours, err := strconv.Atoi(strings.TrimSuffix(offset, ":00"))
+		if err != nil {
+			return nil, err
+		}
+		return time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", -hours)) // these zones' names have the sign the other way round
 	}
-	titled := []byte(strings.ToLower(text))
-	for i := range titled {
-		if i == 0 || titled[i-1] == '/' || titled[i-1] == '_' {
-			titled[i] = strings.ToUpper(string(titled[i : i+1]))[0]
+	titled := []rune(strings.ToLower(text))
+	for i, c := range titled {
+		if startsWord := i == 0 || titled[i-1] == '/' || titled[i-1] == '_'; startsWord {
+			titled[i] = unicode.ToUpper(c)
 		}
 	}
 	for _, name := range []string{text, string(titled), upper} {
@@ -104,70 +114,4 @@ func findZone(text string) (*time.Location, error) {
 		}
 	}
 	return nil, errors.New("unknown time zone")
-}
-
-func (r *request) changeChat(ctx context.Context, change func(*chatSettings)) error {
-	chat, version, err := settings.Get(ctx, r.Store, "", string(r.origin.Address.ID()))
-	change(&chat)
-	r.Records = append(r.Records, settings.Put("", string(r.origin.Address.ID()), chat).If(version))
-	return err
-}
-
-func (r *request) voice(ctx context.Context) error {
-	word := strings.ToLower(r.args)
-	switch {
-	case r.Speak == nil:
-		r.say("I have no voice. The bot's owner can set up a speech model under voice.speech in the configuration.")
-	case word != "" && word != "on" && word != "off":
-		r.say("Send /voice on or /voice off.")
-	case r.needsAdmin():
-		return r.changeChat(ctx, func(chat *chatSettings) {
-			if chat.Voice = word == "on" || word == "" && !chat.Voice; chat.Voice {
-				r.say("I will also speak my answers here.")
-			} else {
-				r.say("I will answer in text only.")
-			}
-		})
-	}
-	return nil
-}
-
-func (r *request) plan(ctx context.Context) error {
-	word := strings.ToLower(r.args)
-	switch {
-	case word != "on" && word != "off":
-		r.say("Send /plan on or /plan off.")
-		return nil
-	case !r.needsAdmin():
-		return nil
-	case word == "on":
-		r.say("When I make a plan here, I will wait for your approval before I run it.")
-	default:
-		r.say("I will run my plans without asking.")
-	}
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = word == "on" })
-}
-
-func (r *request) answer(ctx context.Context) error {
-	word := strings.ToLower(r.args)
-	switch {
-	case !r.origin.Address.Group || word != "always" && word != "addressed":
-		r.say("In a group, send /answer always or /answer addressed.")
-		return nil
-	case !r.needsOwner():
-		return nil
-	case word == "addressed":
-		r.say("I will answer here only when I am mentioned or replied to.")
-	case r.message.Hidden:
-		r.say("I will answer every message here, but the platform hides most from me. Make me an admin or let me read all messages to change that.")
-	default:
-		r.say("I will answer every message here.")
-	}
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Always = word == "always" })
-}
-
-// spoken reports whether a chat wants its answers spoken.
-func (r *Router) spoken(ctx context.Context, chat store.Address) bool {
-	wanted, _, err := settings.Get(ctx, r.Store, "", string(chat.ID()))
-	return err == nil && wanted.Voice && r.Speak != nil
 }

@@ -71,11 +71,14 @@ func (r *rig) echo(ctx context.Context, work handoff.Work) error {
 	return r.db.Commit(ctx, work.Lease, step)
 }
 
+// turnsAtOnce stands in for maxTurns, which takes seconds to fill.
+const turnsAtOnce = 32
+
 // start runs the workers until the returned function is called, or the test ends.
 func (r *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { Work(ctx, func() *Router { return r.router }, "") })
+	wg.Go(func() { newWorkers(func() *Router { return r.router }, "", turnsAtOnce).run(ctx) })
 	stop = func() { cancel(); wg.Wait() }
 	r.Cleanup(stop)
 	synctest.Wait()

@@ -1,11 +1,15 @@
 // Package router decides who may speak and what becomes of a message: a chat command
 // is answered here, and anything else joins a session, which a worker hands to the agent.
+//
+// Start at request.route for a message, at Work for a turn, and at Access.identify for rights.
+// commands.go lists the chat commands. Routing writes nothing itself: it collects store.Effects.
 package router
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"magpie/agent/handoff"
 	"magpie/agent/hook"
@@ -48,16 +52,6 @@ type Router struct {
 	Log   *slog.Logger
 }
 
-// chatSettings are those of a chat, in all its topics and threads.
-type chatSettings struct {
-	Always bool   `json:"always,omitempty"` // a group is answered without being addressed
-	Voice  bool   `json:"voice,omitempty"`  // answers are spoken too
-	Model  string `json:"model,omitempty"`  // chosen with /model
-	Plans  bool   `json:"plans,omitempty"`  // a plan waits for approval
-}
-
-const settings = store.Kind[chatSettings]("chat")
-
 // request is a message that is being routed, and what has followed from it so far.
 type request struct {
 	*Router
@@ -72,27 +66,35 @@ func (r *request) say(format string, args ...any) {
 	r.Outbox = append(r.Outbox, r.origin.Say(format, args...))
 }
 
+// show answers with lines that are in the person's language already.
+func (r *request) show(lines ...string) {
+	r.Outbox = append(r.Outbox, r.origin.Reply(strings.Join(lines, "\n")))
+}
+
 func (r *request) session() store.SessionID { return r.origin.Address.Session() }
 
 // Route implements channels.Host.
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
-	request := &request{Router: r, message: message}
-	var err error
-	if request.origin, request.role, err = r.identify(ctx, r.originOf(message)); err == nil {
-		err = request.route(ctx)
+	origin, role, err := r.identify(ctx, r.originOf(message))
+	if err != nil {
+		return store.Effects{}, err
 	}
+	request := &request{Router: r, message: message, origin: origin, role: role}
+	err = request.route(ctx)
 	return request.Effects, err
 }
 
 func (r *request) route(ctx context.Context) error {
 	name, args, isCommand := parseCommand(r.message)
+	r.args = args
 	command, known := r.findCommand(name)
 	addressed := r.message.Addressed || known
 	if r.origin.Address.Group && !isCommand && r.role != stranger {
 		expected, err := r.expected(ctx)
-		if addressed = addressed || expected; err != nil {
+		if err != nil {
 			return err
 		}
+		addressed = addressed || expected
 	}
 	switch {
 	case r.role == stranger && (!addressed || r.message.Edited):
@@ -109,13 +111,13 @@ func (r *request) route(ctx context.Context) error {
 	if r.message.Edited {
 		return r.edit(ctx, addressed)
 	}
-	if err := r.learn(ctx); err != nil {
+	if err := errors.Join(r.learnLanguage(ctx, isCommand), r.learnRoute(ctx)); err != nil {
 		return err
 	}
 	if looping, err := r.breakLoop(ctx); looping || err != nil {
 		return err
 	}
-	switch r.args = args; {
+	switch {
 	case known && (r.role != stranger || command.forStrangers):
 		return r.obey(ctx, command)
 	case r.role == stranger:
@@ -130,9 +132,10 @@ func (r *request) route(ctx context.Context) error {
 
 // expected reports whether a message in a group is for the bot even without a mention.
 func (r *request) expected(ctx context.Context) (bool, error) {
-	chat, _, settingsErr := settings.Get(ctx, r.Store, "", string(r.origin.Address.ID()))
+	chat, settingsErr := r.settingsOf(ctx, r.origin.Address)
 	awaited, _, err := tools.Awaited.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
-	if awaited = awaited && !r.message.Edited; awaited {
+	awaited = awaited && !r.message.Edited
+	if awaited {
 		r.Records = append(r.Records, tools.Awaited.Delete(r.origin.Account, r.origin.Address.Key()))
 	}
 	return chat.Always || awaited, errors.Join(settingsErr, err)

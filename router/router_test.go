@@ -1,6 +1,7 @@
 package router
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,27 @@ func TestClaimWorksOnce(t *testing.T) {
 		r.delivered(store.PrivateChat("test:sam"))
 		r.router.Configured = append(r.router.Configured, "test:olga")
 		r.expect(private("sam", "/whoami"), "")
+	})
+}
+
+func TestClaimCodeWorksOnEveryDaemonUntilItsOwnRestarts(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.Configured = nil
+		start := func(daemon int, code string) {
+			r.must((&Access{Store: r.db, Code: code}).ShareCode(r.Context(), daemon))
+		}
+		start(1, "STOPPED")
+		time.Sleep(shareCodeFor)
+		start(2, "BEFORE")
+		start(2, "AFTER")
+		start(3, "LAST")
+		if kept, _ := claimCodes.List(r.Context(), r.db, ""); len(kept) != 2 || slices.Contains(kept, "AFTER") {
+			r.Errorf("the store has %q, want two hashes", kept)
+		}
+		for _, wrong := range []string{"", "STOPPED", "BEFORE", hashCode("AFTER")} {
+			r.expect(private("sam", "/claim "+wrong), "not the code")
+		}
+		r.expect(private("sam", "/claim after"), "the owner now")
 	})
 }
 

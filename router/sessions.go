@@ -21,7 +21,8 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 	order.Session = r.session()
 	r.Interrupts = append(r.Interrupts, order)
 	if now.Turn != nil {
-		if r.Outbox = append(r.Outbox, now.Turn.After...); order.Open == 0 {
+		r.Outbox = append(r.Outbox, now.Turn.After...)
+		if order.Open == 0 {
 			r.Inbox = append(r.Inbox, handoff.CutShort(order.Session, *now.Turn)...)
 		}
 	}
@@ -30,8 +31,8 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 // open changes to another conversation.
 func (r *request) open(ctx context.Context, number int) error {
 	now, err := r.activity(ctx)
-	switch mine := now.principal.Account == r.origin.Account; {
-	case mine:
+	switch {
+	case now.principal.Account == r.origin.Account:
 		r.say("I stopped what I was working on.")
 	case now.Turn != nil: // until then their message is still in the inbox, and is answered anew
 		r.Outbox = append(r.Outbox, now.principal.Say("The conversation was changed before I had finished this. Please ask again."))
@@ -41,26 +42,41 @@ func (r *request) open(ctx context.Context, number int) error {
 	return errors.Join(err, stopErr)
 }
 
-func (r *request) restart(ctx context.Context) error {
+func (r *request) newConversation(ctx context.Context) error {
 	if !r.needsAdmin() {
 		return nil
 	}
-	defer r.say("This is a new conversation.")
-	return r.open(ctx, store.NewConversation)
+	err := r.open(ctx, store.NewConversation)
+	r.say("This is a new conversation.")
+	return err
+}
+
+func (r *request) compact(context.Context) error {
+	if r.needsAdmin() {
+		r.Inbox = append(r.Inbox, store.Input{
+			Session: r.session(), Kind: store.Message, Origin: r.origin, At: time.Now(),
+			Text: "/compact", Key: "compact", Run: store.Run{Mode: store.Compact},
+		})
+	}
+	return nil
 }
 
 func (r *request) stop(ctx context.Context) error {
 	stopped, stopErr := r.stopOthers(ctx, false) // first, so that a turn that they start meanwhile is seen
 	now, err := r.activity(ctx)
-	switch err = errors.Join(err, stopErr); {
-	case err != nil || now.principal.Account == "" && stopped:
+	if err := errors.Join(err, stopErr); err != nil {
+		return err
+	}
+	switch {
 	case now.principal.Account == "":
-		r.say("I am not working on anything here.")
+		if !stopped {
+			r.say("I am not working on anything here.")
+		}
 	case now.principal.Account == r.origin.Account || r.needsAdmin():
 		r.say("Stopped.")
 		r.interrupt(now, store.Interrupt{Account: now.principal.Account})
 	}
-	return err
+	return nil
 }
 
 // stopOthers stops what would start the chat's next turn by itself, and reports whether there was any.
@@ -86,16 +102,18 @@ func (r *request) retry(ctx context.Context) error {
 		if input.Origin.Account != r.origin.Account {
 			continue
 		}
-		if working = working || input.Kind.Wakes(); input.Kind == store.Stopped {
+		working = working || input.Kind.Wakes()
+		if input.Kind == store.Stopped {
 			// It never reached the journal, so it only needs waking.
 			again = input
 			again.Kind, again.Replaces, again.Origin = store.Message, input.Seq, r.origin
 		}
 	}
+	asked := func(entry store.Entry) bool { return entry.Opens && entry.Account == r.origin.Account }
 	switch {
 	case working:
 		r.say("I am still working on your last message. Send /stop first.")
-	case again.Replaces == 0 && !slices.ContainsFunc(journal, func(entry store.Entry) bool { return entry.Opens && entry.Account == r.origin.Account }):
+	case again.Replaces == 0 && !slices.ContainsFunc(journal, asked):
 		r.say("There is no message of yours to answer again.")
 	default:
 		r.Inbox = append(r.Inbox, again)
@@ -123,17 +141,24 @@ func (r *request) sessions(ctx context.Context) error {
 		err = r.open(ctx, number)
 		r.say("We are back in conversation %d: %s", number, all[i].Title)
 	default:
-		if all[i].Current {
-			err = r.open(ctx, store.NewConversation)
-		}
-		r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: number})
-		if r.Memory != nil && err == nil {
-			var forgotten store.Effects
-			forgotten, err = r.Memory.Deleted(ctx, r.origin, r.session(), number)
-			r.Add(forgotten)
-		}
+		err = r.deleteConversation(ctx, all[i])
 		r.say("Conversation %d is deleted.", number)
 	}
+	return err
+}
+
+func (r *request) deleteConversation(ctx context.Context, conversation store.Conversation) error {
+	if conversation.Current {
+		if err := r.open(ctx, store.NewConversation); err != nil {
+			return err
+		}
+	}
+	r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: conversation.Number})
+	if r.Memory == nil {
+		return nil
+	}
+	forgotten, err := r.Memory.Deleted(ctx, r.origin, r.session(), conversation.Number)
+	r.Add(forgotten)
 	return err
 }
 
@@ -163,8 +188,8 @@ func (r *request) showList(lines []string, total int, hint string) {
 
 func (r *request) status(ctx context.Context) error {
 	now, activityErr := r.activity(ctx)
-	chosen, modelErr := r.modelOf(ctx, r.origin.Address)
-	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), chosen)
+	chat, modelErr := r.settingsOf(ctx, r.origin.Address)
+	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), chat.Model)
 	letters, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
 	jobs, jobsErr := r.Scheduler.List(ctx, r.origin)
 	lang := r.origin.Lang

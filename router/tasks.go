@@ -52,15 +52,17 @@ func (r *request) changeTask(ctx context.Context, action, args string) {
 	)
 	id, rest := cutWord(args)
 	change, isChange := readChange(rest)
-	switch jobs, isOwner := r.Scheduler, r.role == owner; {
+	jobs, isOwner := r.Scheduler, r.role == owner
+	switch {
 	case action == "snooze":
 		job, effects, err = jobs.Snooze(ctx, r.origin, isOwner, args)
 	case action == "done":
 		job, effects, err = jobs.Done(ctx, r.origin, isOwner, args)
 		answer = i18n.Words("Done: %s", job.Text)
 	case action == "edit" && isChange:
+		job, effects, err = jobs.Edit(ctx, r.origin, isOwner, id, change)
 		// An owner who types a change needs nobody's approval for it.
-		if job, effects, err = jobs.Edit(ctx, r.origin, isOwner, id, change); err == nil && len(job.HostCommands) > 0 && !r.needsOwner() {
+		if err == nil && len(job.HostCommands) > 0 && !r.needsOwner() {
 			return
 		}
 	case action == "pause" && id != "":
@@ -96,7 +98,8 @@ func readChange(text string) (change scheduler.Request, ok bool) {
 		"text": &change.Text, "mode": (*string)(&change.Mode), "in": &change.In, "at": &change.At, "every": &change.Every, "cron": &change.Cron,
 		"until": &change.Until, "timezone": &change.Timezone, "idle": &change.Idle, "quiet": &change.Quiet,
 	}
-	switch number, _ := strconv.Atoi(value); {
+	number, _ := strconv.Atoi(value)
+	switch {
 	case texts[name] != nil:
 		*texts[name] = value
 	case name == "times" && value == scheduler.None:

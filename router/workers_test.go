@@ -59,13 +59,13 @@ func TestEachPersonInAGroupGetsATurnUnderTheirOwnRights(t *testing.T) {
 func TestTurnsRunSideBySideUnderABound(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var effects store.Effects
-		for i := range maxTurns + 10 {
+		for i := range turnsAtOnce + 10 {
 			effects.Inbox = append(effects.Inbox, store.Input{Session: store.SessionID(fmt.Sprint(i)), Kind: store.Message, Origin: store.Origin{Account: "test:ann", Address: annsChat}})
 		}
 		r.must(r.db.Apply(r.Context(), effects))
 		waiting := r.slow(time.Second)
 		r.start()
-		for _, want := range []int64{maxTurns, 10, 0} {
+		for _, want := range []int64{turnsAtOnce, 10, 0} {
 			if synctest.Wait(); waiting.Load() != want {
 				r.Errorf("%d turns are running, want %d", waiting.Load(), want)
 			}
@@ -139,4 +139,17 @@ func TestRightsAreCheckedWhenWorkRuns(t *testing.T) {
 			r.Error("a revoked member's message was kept or answered")
 		}
 	})
+}
+
+// The terminal tells a background subagent's report from a job's by this.
+func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
+	for mode, want := range map[store.Mode]store.ID{store.Subtask: "test:ann", store.Do: ""} {
+		scenario(t, func(r *rig) {
+			origin := store.Origin{Account: "test:ann", Address: annsChat}
+			chat := r.router.openChat(r.Context(), store.Turn{Origin: origin, Task: "count", Run: store.Run{Mode: mode}})
+			if letter := chat.Answer(r.Context(), origin.Reply("done")).Outbox[0]; letter.Asker != want || letter.ReplyTo != "" {
+				r.Errorf("%s: the report is %+v", mode, letter)
+			}
+		})
+	}
 }

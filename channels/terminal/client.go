@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/gorilla/websocket"
 
-	"magpie/channels"
 	"magpie/internal/events"
-	"magpie/internal/workspace"
 )
 
 // stopWithin is how long an interrupted script waits to hear that its turn has stopped.
@@ -38,7 +34,12 @@ type Client struct {
 // NewClient takes over a connection to the adapter.
 func NewClient(conn *websocket.Conn) *Client {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Client{conn: conn, close: cancel, frames: pump(ctx, func() (f frame, ok bool) { ok = conn.ReadJSON(&f) == nil; return f, ok })}
+	frames := pump(ctx, func() (frame, bool) {
+		var f frame
+		err := conn.ReadJSON(&f)
+		return f, err == nil
+	})
+	return &Client{conn: conn, close: cancel, frames: frames}
 }
 
 // Close leaves the chat.
@@ -47,71 +48,13 @@ func (c *Client) Close() {
 	c.conn.Close()
 }
 
-// File is a file to attach.
-type File struct {
-	Name    string
-	Content []byte
-}
-
-// ReadFile reads a file to attach.
-func ReadFile(path string) (File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return File{}, err
-	}
-	defer file.Close()
-	return Read(filepath.Base(path), file)
-}
-
-// Read reads a file to attach, and refuses one that is empty or too large.
-func Read(name string, from io.Reader) (File, error) {
-	content, err := io.ReadAll(io.LimitReader(from, channels.MaxFile+1))
-	switch {
-	case err != nil:
-	case len(content) == 0:
-		err = fmt.Errorf("%s is empty", name)
-	case len(content) > channels.MaxFile:
-		err = fmt.Errorf("%s is over the limit of %s", name, workspace.Size(channels.MaxFile))
-	}
-	return File{name, content}, err
-}
-
-// Attach makes a file go with the next message.
-func (c *Client) Attach(file File) error {
-	if c.conn.WriteJSON(frame{File: file.Name}) != nil || c.conn.WriteMessage(websocket.BinaryMessage, file.Content) != nil {
-		return errClosed
-	}
-	return nil
-}
-
-// attachLine obeys a line of the form "/attach PATH", and returns what to tell the person. ok is false for any other line.
-func (c *Client) attachLine(line string) (said string, ok bool, err error) {
-	command, path, _ := strings.Cut(line, " ")
-	if command != "/attach" {
-		return "", false, nil
-	}
-	if path = strings.TrimSpace(path); path == "" {
-		return "", true, errors.New("name a file: /attach PATH")
-	}
-	if _, err := os.Stat(path); err != nil { // a file that is dragged onto a terminal comes quoted for a shell
-		path = strings.ReplaceAll(strings.Trim(path, `'"`), `\ `, " ")
-		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
-			path = home + path[1:]
-		}
-	}
-	file, err := ReadFile(path)
-	if err == nil {
-		err = c.Attach(file)
-	}
-	return fmt.Sprintf("%s (%s) goes with your next message.", file.Name, workspace.Size(int64(len(file.Content)))), true, err
-}
-
 // send sends a text, which may be empty, and asks to be told when all is answered.
 func (c *Client) send(text string) error {
 	if len(text) > MaxText {
 		return errTooLong
 	}
-	if c.asked++; c.conn.WriteJSON(frame{Text: text, Idle: c.asked}) != nil {
+	c.asked++
+	if c.conn.WriteJSON(frame{Text: text, Idle: c.asked}) != nil {
 		return errClosed
 	}
 	return nil
@@ -136,7 +79,8 @@ func (c *Client) exchange(ctx context.Context, text string, progress io.Writer, 
 		case <-ctx.Done():
 			return errInterrupted
 		case f, open := <-c.frames:
-			switch err = ended(f, open); {
+			err = ended(f, open)
+			switch {
 			case f.Idle == c.asked:
 				return nil
 			case f.Event != nil:
@@ -156,7 +100,10 @@ func (c *Client) Pipe(ctx context.Context, in io.Reader, out, progress io.Writer
 	// The added line makes even an empty script wait for the letters that were held for it.
 	input := bufio.NewScanner(io.MultiReader(in, strings.NewReader("\n")))
 	input.Buffer(nil, MaxText)
-	lines := pump(ctx, func() (string, bool) { ok := input.Scan(); return strings.TrimSpace(input.Text()), ok })
+	lines := pump(ctx, func() (string, bool) {
+		more := input.Scan()
+		return strings.TrimSpace(input.Text()), more
+	})
 	show := func(f frame) { fmt.Fprintln(out, Printable(f.Text)) }
 	var err error
 	for err == nil {
@@ -164,14 +111,17 @@ func (c *Client) Pipe(ctx context.Context, in io.Reader, out, progress io.Writer
 		case <-ctx.Done():
 			return nil
 		case f, open := <-c.frames:
-			if err = ended(f, open); f.Text != "" {
+			err = ended(f, open)
+			if f.Text != "" {
 				show(f)
 			}
 		case line, more := <-lines:
-			var attached bool
 			if !more {
 				return inputError(input.Err())
-			} else if _, attached, err = c.attachLine(line); !attached {
+			}
+			if path, ok := attachCommand(line); ok {
+				_, err = c.attachPath(path)
+			} else {
 				err = c.exchange(ctx, line, progress, show)
 			}
 		}
@@ -196,7 +146,7 @@ func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writ
 	if err := c.exchange(ctx, "", progress, aside); err != nil {
 		return err
 	}
-	command, answered := strings.HasPrefix(question, "/") && !strings.Contains(strings.Fields(question)[0][1:], "/"), false
+	command, answered := isCommand(question), false
 	err := c.exchange(ctx, question, progress, func(f frame) {
 		if f.Answer || f.Reply && command && !answered {
 			answered = true
@@ -215,6 +165,11 @@ func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writ
 		return errors.New("there is no answer")
 	}
 	return err
+}
+
+// isCommand tells "/status" from a text that starts with a path.
+func isCommand(text string) bool {
+	return strings.HasPrefix(text, "/") && strings.Count(strings.Fields(text)[0], "/") == 1
 }
 
 // describe is the line for a tool call, or for a line of the log.

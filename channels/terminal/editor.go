@@ -1,51 +1,11 @@
 package terminal
 
 import (
-	"bufio"
-	"bytes"
 	"strings"
 	"unicode"
 
 	"github.com/clipperhouse/displaywidth"
 )
-
-const (
-	escape     = "\x1b"
-	pasteStart = escape + "[200~"
-	pasteEnd   = escape + "[201~"
-	ctrlC      = "\x03"
-	ctrlD      = "\x04"
-)
-
-// readKey returns a key as the terminal sends it, or a paste or a burst of typing as printable text.
-func readKey(in *bufio.Reader) (string, error) {
-	r, _, err := in.ReadRune()
-	key := string(r)
-	if !unicode.IsControl(r) {
-		waiting, _ := in.Peek(in.Buffered())
-		n := max(0, bytes.IndexFunc(waiting, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }))
-		key += string(waiting[:n])
-		_, _ = in.Discard(n) // they are buffered
-	}
-	// An escape takes one more character. If that opens a sequence, the sequence runs to its final byte.
-	for more := key == escape; more && err == nil; {
-		r, _, err = in.ReadRune()
-		if key += string(r); key == escape+escape {
-			key = escape
-		}
-		more = key == escape || key == escape+"[" || key == escape+"O" || key[1] == '[' && r >= ' ' && r < '@'
-	}
-	if key != pasteStart {
-		return key, err
-	}
-	var paste []byte
-	for err == nil && !bytes.HasSuffix(paste, []byte(pasteEnd)) {
-		var more []byte
-		more, err = in.ReadBytes('~')
-		paste = append(paste, more...)
-	}
-	return Printable(strings.NewReplacer(pasteEnd, "", "\r\n", "\n", "\r", "\n").Replace(string(paste))), err
-}
 
 // editor is the message that is being written, split at the cursor, and those that were sent.
 type editor struct {
@@ -137,7 +97,8 @@ func (e *editor) recall(back int) {
 	if e.back == 0 {
 		e.unsent = e.text()
 	}
-	if e.back, e.before, e.after = back, e.unsent, ""; back > 0 {
+	e.back, e.before, e.after = back, e.unsent, ""
+	if back > 0 {
 		e.before = e.history[len(e.history)-back]
 	}
 }

@@ -34,7 +34,10 @@ func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size fun
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	keyboard := bufio.NewReader(in)
-	keys := pump(ctx, func() (string, bool) { key, err := readKey(keyboard); return key, err == nil })
+	keys := pump(ctx, func() (string, bool) {
+		key, err := readKey(keyboard)
+		return key, err == nil
+	})
 	s := &screen{out: out, size: size, busy: time.Now()}
 	fmt.Fprint(out, escape+"[?2004h") // the terminal marks pastes, so that their lines stay one message
 	defer func() { fmt.Fprint(out, s.erase()+escape+"[?2004l") }()
@@ -51,12 +54,14 @@ func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size fun
 			return nil
 		case <-tick:
 		case f, open := <-c.frames:
-			if err = ended(f, open); f.Idle == c.asked {
+			err = ended(f, open)
+			if f.Idle == c.asked {
 				s.busy, s.draft = time.Time{}, ""
 			}
 			s.show(f)
 		case key, open := <-keys:
-			if empty := s.text() == ""; !open || empty && (key == ctrlD || key == ctrlC && s.busy.IsZero()) {
+			leaves := key == ctrlD || key == ctrlC && s.busy.IsZero()
+			if !open || leaves && s.text() == "" {
 				return nil
 			}
 			err = c.press(s, key)
@@ -66,7 +71,7 @@ func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size fun
 }
 
 // press obeys a key. It returns only an error that ends the chat.
-func (c *Client) press(s *screen, key string) (err error) {
+func (c *Client) press(s *screen, key string) error {
 	switch {
 	case key == ctrlC && !s.busy.IsZero():
 		s.busy, s.draft = time.Time{}, "" // so that another Ctrl-C leaves, whatever the daemon does
@@ -76,28 +81,38 @@ func (c *Client) press(s *screen, key string) (err error) {
 	case key == "\f": // Ctrl-L
 		s.pending = escape + "[H" + escape + "[2J"
 	case key == "\r" || key == "\n":
-		text := s.take()
-		if text == "" {
-			return nil
-		}
-		s.print(bold, prompt+text)
-		var said string
-		var attached bool
-		if said, attached, err = c.attachLine(text); !attached {
-			if err = c.send(text); err == nil {
-				s.busy = cmp.Or(s.busy, time.Now())
-			}
-		}
-		if err != nil && !errors.Is(err, errClosed) {
-			said, err = err.Error(), nil
-		}
-		if said != "" {
-			s.print(faint, said)
-		}
+		return c.enter(s, s.take())
 	default:
 		s.press(key)
 	}
-	return err
+	return nil
+}
+
+// enter acts on a finished line. It shows a mistake, and returns only an error that ends the chat.
+func (c *Client) enter(s *screen, line string) error {
+	if line == "" {
+		return nil
+	}
+	s.print(bold, prompt+line)
+	var said string
+	var err error
+	path, attaches := attachCommand(line)
+	if attaches {
+		said, err = c.attachPath(path)
+	} else {
+		err = c.send(line)
+	}
+	switch {
+	case errors.Is(err, errClosed):
+		return err
+	case err != nil:
+		s.print(faint, err.Error())
+	case attaches:
+		s.print(faint, said)
+	default:
+		s.busy = cmp.Or(s.busy, time.Now())
+	}
+	return nil
 }
 
 func (s *screen) show(f frame) {
@@ -107,7 +122,8 @@ func (s *screen) show(f frame) {
 	case f.Draft != "" && !s.busy.IsZero():
 		s.draft = Printable(f.Draft)
 	case f.Text != "":
-		if s.print("", f.Text+"\n"); f.Reply {
+		s.print("", f.Text+"\n")
+		if f.Reply {
 			s.draft = ""
 		}
 	}

@@ -1,5 +1,8 @@
 // Package terminal is the channel of whoever sits at the machine. Its adapter serves a
 // websocket to a Client, so the same code works within a daemon and beside one.
+//
+// The daemon's side is terminal.go, with visit.go for one client. The person's side is client.go
+// for scripts and talk.go for a keyboard. All that passes between them is a frame.
 package terminal
 
 import (
@@ -73,12 +76,21 @@ type Adapter struct {
 
 // New returns the adapter. Files that it is sent are put among the workspaces, and those that clients attach wait in a spool.
 func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
-	return &Adapter{hub: hub, folders: folders, attached: attached, visits: make(chan *visit), asking: make(chan struct{}, 1), counted: make(chan struct{}, 1), seats: map[string]*visit{}}
+	return &Adapter{
+		hub: hub, folders: folders, attached: attached, seats: map[string]*visit{},
+		visits: make(chan *visit), asking: make(chan struct{}, 1), counted: make(chan struct{}, 1),
+	}
 }
 
 // Limits implements channels.Adapter.
 func (*Adapter) Limits() channels.Limits {
-	return channels.Limits{Dialect: render.Plain, MaxText: 100_000, MaxUpload: channels.MaxFile, MaxDownload: channels.MaxFile, PrivateDraftEvery: 100 * time.Millisecond}
+	return channels.Limits{
+		Dialect:           render.Plain,
+		MaxText:           100_000,
+		MaxDownload:       channels.MaxFile,
+		MaxUpload:         channels.MaxFile,
+		PrivateDraftEvery: 100 * time.Millisecond,
+	}
 }
 
 // ServeHTTP attaches a client. With the query parameter "log" it is also shown the daemon's log.
@@ -111,23 +123,28 @@ func (a *Adapter) count(change int64) {
 // WhileVisited calls run whenever there are clients, and ends it as the last leaves.
 // So of several daemons, the one that has the channel is one that a person has reached.
 func (a *Adapter) WhileVisited(ctx context.Context, run func(context.Context)) {
-	until := func(visited bool) bool {
-		for a.visitors.Load() > 0 != visited && ctx.Err() == nil {
-			select {
-			case <-a.counted:
-			case <-ctx.Done():
-			}
-		}
-		return ctx.Err() == nil
-	}
-	for until(true) {
+	for a.awaitVisited(ctx, true) {
 		running, stop := context.WithCancel(ctx)
 		var wg sync.WaitGroup
 		wg.Go(func() { run(running) })
-		until(false)
+		a.awaitVisited(ctx, false)
 		stop()
 		wg.Wait()
 	}
+}
+
+// awaitVisited waits until there are clients, or until there are none. It returns false if ctx ends.
+func (a *Adapter) awaitVisited(ctx context.Context, want bool) bool {
+	for ctx.Err() == nil {
+		if visited := a.visitors.Load() > 0; visited == want {
+			return true
+		}
+		select {
+		case <-a.counted:
+		case <-ctx.Done():
+		}
+	}
+	return false
 }
 
 // Receive implements channels.Adapter.
@@ -185,19 +202,20 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		return err
 	}
 	letter := queue[0]
-	report := letter.Markdown && strings.HasPrefix(letter.Text, letter.Lang.F("Background task done: %s", ""))
+	// A background subagent's report answers a person, but replies to no message.
+	report := letter.Markdown && letter.Asker != "" && letter.ReplyTo == ""
 	v := a.reader(report || strings.HasPrefix(part.ReplyTo, Question))
 	if v == nil {
 		return errDetached
 	}
 	out := frame{Text: part.Text, Reply: part.ReplyTo != ""}
-	answer := report || out.Reply && letter.Markdown && letter.File == nil && letter.For == ""
+	answer := out.Reply && letter.Markdown && letter.File == nil && letter.For == ""
 	switch {
 	case part.File != nil:
 		if out.Text, err = a.save(part.File); err != nil {
 			return err
 		}
-	case answer && v.seat == Question && letter.Parts == nil:
+	case (answer || report) && v.seat == Question && letter.Parts == nil:
 		out.Text, out.Answer = a.hub.Secrets.Hide(letter.Text), true
 	}
 	return v.write(out)

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +16,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"magpie/channels"
+	"magpie/channels/channeltest"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -25,39 +24,27 @@ import (
 	"magpie/store/bolt/bolttest"
 )
 
-// daemon is a hub with the terminal, and an agent that takes a second to echo. It is its own net.Listener.
+// daemon is a hub with the terminal, and an agent that takes a second to echo.
 type daemon struct {
-	t     *testing.T
-	hub   *channels.Hub
-	conns chan net.Conn
-	last  string // the text that was routed last
+	t       *testing.T
+	hub     *channels.Hub
+	network channeltest.Network
+	last    string // the text that was routed last
 }
 
 func scenario(t *testing.T, test func(*testing.T, *daemon)) {
 	synctest.Test(t, func(t *testing.T) {
 		s, log := bolttest.Open(t), slog.New(slog.DiscardHandler)
-		d := &daemon{t, &channels.Hub{Store: s, Spool: workspace.Spool(t.TempDir()), Secrets: &redact.Secrets{}, Events: &events.Bus{}, Log: log}, make(chan net.Conn), ""}
+		d := &daemon{t: t, hub: &channels.Hub{Store: s, Spool: workspace.Spool(t.TempDir()), Secrets: &redact.Secrets{}, Events: &events.Bus{}, Log: log}}
 		adapter := New(d.hub, workspace.Folders(t.TempDir()), workspace.Spool(t.TempDir()))
 		d.hub.Add(Name, adapter, false)
 		var wg sync.WaitGroup
 		wg.Go(func() { d.hub.Run(t.Context(), d, Name) })
 		wg.Go(func() { store.Stage{Topic: store.SessionReady, Pass: d.answer}.Run(t.Context(), s, log) })
-		server := &http.Server{Handler: adapter, BaseContext: func(net.Listener) context.Context { return t.Context() }}
-		wg.Go(func() { _ = server.Serve(d) })
+		d.network = channeltest.Serve(t, adapter)
 		t.Cleanup(wg.Wait)
 		test(t, d)
 	})
-}
-
-func (d *daemon) Addr() net.Addr { return &net.UnixAddr{} }
-func (d *daemon) Close() error   { return nil }
-func (d *daemon) Accept() (net.Conn, error) {
-	select {
-	case conn := <-d.conns:
-		return conn, nil
-	case <-d.t.Context().Done():
-		return nil, net.ErrClosed
-	}
 }
 
 func (*daemon) Owners(context.Context) ([]store.Origin, error) { return nil, nil }
@@ -99,9 +86,7 @@ func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 
 func (d *daemon) dial(seat string) *websocket.Conn {
 	d.t.Helper()
-	client, server := net.Pipe()
-	d.conns <- server
-	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return client, nil }}
+	dialer := websocket.Dialer{NetDialContext: d.network.Dial}
 	conn, response, err := dialer.Dial("ws://daemon.test/?"+seat, nil)
 	d.must(err)
 	response.Body.Close()
@@ -255,6 +240,11 @@ func TestQuestionPrintsOnlyItsAnswer(t *testing.T) {
 			d.post(store.Letter{Text: "a task's report", Markdown: true})
 		})
 		equal(t, d.ask(t.Context(), `**a** \"b`+"\x1b"), `re **a** \"b`+"\n|an old answer\n✓ shell (0.3 s) list files\na task's report\n|<nil>")
+		time.AfterFunc(time.Second/2, func() {
+			d.post(store.Letter{Text: "Background task done: a job's words", Markdown: true, For: Operator})
+			d.post(store.Letter{Text: "a **subagent's** report", Markdown: true, For: Operator, Asker: Operator})
+		})
+		equal(t, d.ask(t.Context(), "go"), "a **subagent's** report\nre go\n|Background task done: a job's words\n|<nil>")
 		equal(t, d.ask(t.Context(), "refuse"), "|re refuse\n|there is no answer")
 	})
 }

@@ -3,9 +3,7 @@ package terminal
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,29 +67,37 @@ func (v *visit) serve(ctx context.Context, sink channels.Sink) {
 func (v *visit) listen(ctx context.Context, sink channels.Sink, waits chan struct{}) error {
 	chat := store.PrivateChat(Operator)
 	v.conn.SetReadLimit(channels.MaxFile)
-	err := sink.Reachable(ctx, chat)
-	for files := []store.Attachment(nil); err == nil; {
+	if err := sink.Reachable(ctx, chat); err != nil {
+		return err
+	}
+	var files []store.Attachment // for the next text
+	for {
 		var in frame
 		if v.conn.ReadJSON(&in) != nil {
 			return nil
 		}
-		if in.File != "" {
-			var ref string
-			ref, err = v.spool()
+		switch {
+		case in.File != "":
+			ref, err := v.spool()
+			if err != nil {
+				return err
+			}
 			files = append(files, store.Attachment{Name: in.File, Ref: ref})
-		} else if in.Text != "" {
-			id := v.seat + rand.Text()
-			err = sink.Accept(ctx, []channels.Message{{ID: id, Key: id, Chat: chat, Sender: chat.Chat, At: time.Now(), Addressed: true, Text: in.Text, Files: files}})
-			if !strings.HasPrefix(in.Text, "/") { // most commands take no files
+		case in.Text != "":
+			id := v.seat + rand.Text() // so that a reply finds its seat
+			message := channels.Message{ID: id, Key: id, Chat: chat, Sender: chat.Chat, At: time.Now(), Addressed: true, Text: in.Text, Files: files}
+			if err := sink.Accept(ctx, []channels.Message{message}); err != nil {
+				return err
+			}
+			if !message.MayBeCommand() { // most commands take no files
 				files = nil
 			}
 		}
-		if in.Idle != 0 && err == nil {
+		if in.Idle != 0 {
 			v.awaits.Store(in.Idle)
 			store.Nudge(waits)
 		}
 	}
-	return err
 }
 
 func (v *visit) spool() (string, error) {
@@ -125,15 +131,18 @@ func (v *visit) report(ctx context.Context, recent []events.Event, live <-chan e
 			if err != nil {
 				return err
 			}
-			if look = time.After(idleTick); idle && len(live) == 0 {
-				look, _ = nil, v.write(frame{Idle: number}) // a client that has left needs no answer
+			look = time.After(idleTick)
+			if idle && len(live) == 0 {
+				look = nil
+				_ = v.write(frame{Idle: number}) // a client that has left needs no answer
 			}
 		}
 	}
 }
 
 func (v *visit) show(event events.Event) {
-	if event.Kind == events.Log && v.log || event.Kind == events.Tool && event.Chat == string(Operator) && event.Outcome != "waiting" {
+	ownCall := event.Kind == events.Tool && event.Chat == string(Operator) && event.Outcome != "waiting"
+	if ownCall || event.Kind == events.Log && v.log {
 		_ = v.write(frame{Event: &event})
 	}
 }
@@ -147,13 +156,13 @@ func (v *visit) idle(ctx context.Context) (bool, error) {
 	}
 	if v.seat == Question {
 		tasks, err := v.hub.Store.Sessions(ctx, backgroundTasks, "", 100)
+		if err != nil {
+			return false, err
+		}
 		for _, task := range tasks {
 			if working, err := v.working(ctx, task); working || err != nil {
 				return false, err
 			}
-		}
-		if err != nil {
-			return false, err
 		}
 	}
 	letters, err := v.hub.Store.Outbox(ctx, chat)
@@ -167,12 +176,12 @@ func (v *visit) working(ctx context.Context, id store.SessionID) (bool, error) {
 		return session.Busy, err
 	}
 	for _, child := range session.Turn.Children {
-		other, childErr := v.hub.Store.Session(ctx, child.Session)
-		if err = errors.Join(err, childErr); other.Turn.Asks() {
+		other, err := v.hub.Store.Session(ctx, child.Session)
+		if err != nil || other.Turn.Asks() {
 			return false, err
 		}
 	}
-	return true, err
+	return true, nil
 }
 
 func (v *visit) write(out frame) error {

@@ -81,6 +81,9 @@ func (d *daemon) hide(cfg *config) {
 // offerClaim prints the code that makes its sender the owner, if there is none.
 func (d *daemon) offerClaim(ctx context.Context) {
 	if owners, err := d.Owners(ctx); err == nil && len(owners) == 0 && len(d.current.Load().cfg.channelsOn()) > 0 {
+		if err := d.current.Load().router.ShareCode(ctx, d.seat.number); err != nil {
+			d.log.Warn("other daemons on this store will not take the code below", "error", err)
+		}
 		d.log.Warn("the bot has no owner yet; to become it, send it this in a private chat: /claim " + d.code)
 	}
 }

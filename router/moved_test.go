@@ -1,0 +1,82 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"magpie/channels"
+)
+
+// movingPlatform has the group "team", which can become "super".
+type movingPlatform struct {
+	channels.Adapter
+	sinks chan channels.Sink
+	moved atomic.Bool
+	sent  chan string
+}
+
+func (*movingPlatform) Limits() channels.Limits { return channels.Limits{MaxText: 1000} }
+
+func (p *movingPlatform) Receive(ctx context.Context, sink channels.Sink) error {
+	p.sinks <- sink
+	<-ctx.Done()
+	return nil
+}
+
+func (p *movingPlatform) Send(_ context.Context, part channels.Part) error {
+	if p.moved.Load() && part.To.Chat == "team" {
+		return &channels.Failure{Kind: channels.Moved, MovedTo: "super", Err: errors.New("moved")}
+	}
+	p.sent <- part.To.Chat + ": " + part.Text
+	return nil
+}
+
+// Cat is a member only by the group that she writes in.
+func TestAccessHistoryAndJobsFollowAGroupToItsNewID(t *testing.T) {
+	scenario(t, func(r *rig) {
+		p := &movingPlatform{sinks: make(chan channels.Sink), sent: make(chan string, 10)}
+		r.router.Channels.Add("test", p, false)
+		r.router.Scheduler.Allowed = r.router.Allowed
+		var running sync.WaitGroup
+		r.Cleanup(running.Wait)
+		running.Go(func() { r.router.Channels.Run(r.Context(), r.router, "test") })
+		running.Go(func() { r.router.Scheduler.Run(r.Context(), "") })
+		sink := <-p.sinks
+		r.start()
+		arrives := func(want string) {
+			r.Helper()
+			select {
+			case got := <-p.sent:
+				if !strings.HasPrefix(got, want) {
+					r.Fatalf("the platform got %q, want %q", got, want)
+				}
+			case <-time.After(2 * time.Minute):
+				r.Fatalf("the platform did not get %q", want)
+			}
+		}
+		say := func(group, text, want string) {
+			r.Helper()
+			message := inGroup(group, "cat", text)
+			message.Key = text
+			r.must(sink.Accept(r.Context(), []channels.Message{message}))
+			arrives(want)
+		}
+		say("team", "@bot before", "team: echo before")
+		say("team", "/remind 1m tea", "team: Reminder")
+		p.moved.Store(true)
+		arrives("super: ⏰ tea")
+		say("super", "@bot after", "super: echo after")
+		synctest.Wait()
+		r.router.Allow["test"] = []string{"super"}
+		say("super", "@bot listed anew", "super: echo listed anew")
+		if journal, err := r.db.Journal(r.Context(), "test:team"); err != nil || len(journal) != 3 {
+			r.Errorf("the group's history has %d entries, want 3 (%v)", len(journal), err)
+		}
+	})
+}
