@@ -25,7 +25,8 @@ const (
 func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) error {
 	c := &job.CheckIn
 	if c.Idle == 0 {
-		if *c = (store.CheckIn{}); r.Quiet != "" || r.PerDay != 0 {
+		*c = store.CheckIn{}
+		if r.Quiet != "" || r.PerDay != 0 {
 			return i18n.Errorf("quiet and per_day belong to a check-in; they need idle")
 		}
 		return nil
@@ -33,7 +34,8 @@ func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) e
 	if c.PerDay == 0 {
 		c.Quiet, c.PerDay = defaultQuiet, 1
 	}
-	c.Quiet, c.PerDay = cmp.Or(strings.ReplaceAll(r.Quiet, " ", ""), c.Quiet), cmp.Or(r.PerDay, c.PerDay)
+	c.Quiet = cmp.Or(strings.ReplaceAll(r.Quiet, " ", ""), c.Quiet)
+	c.PerDay = cmp.Or(r.PerDay, c.PerDay)
 	if c.Quiet == None {
 		c.Quiet = ""
 	}
@@ -120,7 +122,7 @@ func (s *Scheduler) lastActive(ctx context.Context, job store.Job, now time.Time
 func (s *Scheduler) recentTalk(ctx context.Context, job store.Job) (string, error) {
 	journal, err := s.Store.Journal(ctx, job.Origin.Address.Session())
 	var lines []string
-	withdrawn := false
+	withdrawn := false // from an entry that withdraws its turn, back to the one that opened it
 	for _, entry := range slices.Backward(journal) {
 		withdrawn = withdrawn || entry.Withdraws
 		if !withdrawn && entry.Role != store.Tool && entry.Text != "" && len(lines) < talkShown {

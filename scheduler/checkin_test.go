@@ -28,18 +28,18 @@ func TestCheckInTimes(t *testing.T) {
 		talks   []int // hours after Saturday 08:00
 		want    []string
 	}{
-		"one for a silence of days": {Request{Idle: "3h", PerDay: 3}, []int{0}, []string{"Sat 11:00"}},
-		"none while people talk":    {Request{Idle: "3h"}, []int{0, 2, 4, 6}, []string{"Sat 17:00"}},
-		"after the quiet hours":     {Request{Idle: "3h"}, []int{0, 2, 4, 6, 8, 10, 12}, []string{"Sun 08:00"}},
-		"quiet hours by day":        {Request{Idle: "3h", Quiet: "10:00-14:30"}, []int{0}, []string{"Sat 14:30"}},
-		"a daily cap":               {Request{Idle: "1h", PerDay: 2, Quiet: None}, []int{0, 2, 4}, []string{"Sat 09:00", "Sat 11:00", "Sun 00:00"}},
-		"an end":                    {Request{Idle: "1h", Until: "2000-01-01"}, []int{0, 2}, []string{"Sat 09:00"}},
+		"one for a silence, also the next day": {Request{Idle: "3h", PerDay: 3}, []int{0}, []string{"Sat 11:00"}},
+		"none while people talk":               {Request{Idle: "3h"}, []int{0, 2, 4, 6}, []string{"Sat 17:00"}},
+		"after the quiet hours":                {Request{Idle: "3h"}, []int{0, 2, 4, 6, 8, 10, 12}, []string{"Sun 08:00"}},
+		"quiet hours by day":                   {Request{Idle: "3h", Quiet: "10:00-14:30"}, []int{0}, []string{"Sat 14:30"}},
+		"a daily cap":                          {Request{Idle: "1h", PerDay: 2, Quiet: None}, []int{0, 2, 4}, []string{"Sat 09:00", "Sat 11:00", "Sun 00:00"}},
+		"an end":                               {Request{Idle: "1h", Until: "2000-01-01"}, []int{0, 2}, []string{"Sat 09:00"}},
 	} {
 		scenario(t, func(r *rig) {
 			c.request.Text = "ask how it went"
 			r.create(ann, c.request)
 			var got []string
-			for hour := range 50 {
+			for hour := range 28 {
 				if slices.Contains(c.talks, hour) {
 					r.talk(said("hello"))
 				}

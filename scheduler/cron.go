@@ -122,8 +122,13 @@ func (c cronLine) namesDay(t time.Time) bool {
 	const star = 63 // the bit by which the parser marks a field that is *
 	date := has(c.spec.Dom, t.Day()) || c.lastDay && t.Add(day).Day() == 1
 	weekday := has(c.spec.Dow, int(t.Weekday()))
-	either := !has(c.spec.Dom, star) && !has(c.spec.Dow, star)
-	return has(c.spec.Month, int(t.Month())) && (date && weekday || either && (date || weekday))
+	if !has(c.spec.Month, int(t.Month())) {
+		return false
+	}
+	if has(c.spec.Dom, star) || has(c.spec.Dow, star) {
+		return date && weekday
+	}
+	return date || weekday
 }
 
 func has(set uint64, n int) bool { return set&(1<<n) != 0 }

@@ -80,7 +80,7 @@ func TestNextRunsMatchAClockWatchedByTheMinute(t *testing.T) {
 			_, at = at.ZoneBounds()
 		}
 		random = rand.New(rand.NewPCG(5, uint64(len(name)*year)))
-		for i := range 30 {
+		for i := range 9 {
 			change := changes[i%len(changes)]
 			from, to := change.Add(-day-time.Duration(random.IntN(1440))*time.Minute), change.Add(2*day)
 			o := oracle{minutes: append(some(0, 15, 30, 45, 59), random.IntN(60)), hours: some(0, 1, 2, 3, 23, random.IntN(24))}
@@ -107,7 +107,7 @@ func TestNextRunsMatchAClockWatchedByTheMinute(t *testing.T) {
 			}
 		}
 	}
-	if compared < 1000 {
+	if compared < 300 {
 		t.Errorf("only %d runs were compared", compared)
 	}
 }

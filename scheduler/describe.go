@@ -35,7 +35,8 @@ func Receipt(lang i18n.Lang, job store.Job) string {
 		return text
 	}
 	for range runsShown - 1 {
-		if job = advance(job, job.Next); job.Next.IsZero() {
+		job = advance(job, job.Next)
+		if job.Next.IsZero() {
 			break
 		}
 		text += "\n" + lang.F("Then: %s", Local(job.Next, zoneOf(job)))

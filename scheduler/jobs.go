@@ -112,7 +112,8 @@ func (s *Scheduler) Resume(ctx context.Context, origin store.Origin, owner bool,
 		return job, effects, err
 	}
 	if now := time.Now(); repeats(job) && job.Next.Before(now) {
-		if job.Next = following(job, now); job.Next.IsZero() {
+		job.Next = following(job, now)
+		if job.Next.IsZero() {
 			return job, effects, i18n.Errorf("it has no run left before its end; change until, or cancel it")
 		}
 	}
@@ -120,7 +121,8 @@ func (s *Scheduler) Resume(ctx context.Context, origin store.Origin, owner bool,
 	if err != nil {
 		return job, effects, err
 	}
-	job.Paused, past.Halted, past.Failures = false, false, 0
+	job.Paused = false
+	past.Halted, past.Failures = false, 0
 	return job, store.Effects{Jobs: []store.Job{job}, Records: []store.Record{past.save(job.Next)}}, nil
 }
 

@@ -103,17 +103,19 @@ func (s *Scheduler) Ended(ctx context.Context, turn store.Turn, answer string, f
 	// A check that soon runs again is heard of if it keeps failing, and nobody is waiting for a check-in.
 	triesAgain := live && (time.Until(job.Next) <= staleAfter || job.CheckIn.Idle > 0)
 	p.note(turn, answer, failure)
+	var letter store.Letter
 	switch {
-	case !failure.IsZero() && live && p.Failures >= maxFailures:
+	case failure.IsZero():
+	case live && p.Failures >= maxFailures:
 		p.Halted = true
-		letter := turn.Origin.Say("I have paused this task, as it failed %d times in a row: %s\n%s\nSend /tasks resume %s to go on.", p.Failures, job.Text, failure, job.ID)
+		letter = turn.Origin.Say("I have paused this task, as it failed %d times in a row: %s\n%s\nSend /tasks resume %s to go on.", p.Failures, job.Text, failure, job.ID)
 		letter.Buttons = []store.Button{{Label: turn.Origin.Lang.F("Resume"), Text: "/tasks resume " + job.ID}}
-		effects.Outbox = []store.Letter{letter}
-	case !failure.IsZero() && turn.Run.Mode == store.Check && !triesAgain:
-		effects.Outbox = []store.Letter{turn.Explain(failure)}
+	case turn.Run.Mode == store.Check && !triesAgain:
+		letter = turn.Explain(failure)
 	}
-	for i, letter := range effects.Outbox {
-		effects.Outbox[i].For, effects.Inbox = turn.Origin.Person, append(effects.Inbox, turn.Origin.Note(letter.Text))
+	if letter.Text != "" {
+		letter.For = turn.Origin.Person
+		effects = tell(turn.Origin, letter)
 	}
 	if err == nil {
 		effects.Records = []store.Record{p.save(job.Next).If(store.AnyVersion)}
@@ -144,8 +146,9 @@ func (p *past) note(turn store.Turn, answer string, failure i18n.Phrase) {
 		p.add(failed, turn.Origin.Lang.F("%s", failure))
 		return
 	}
-	if p.Failures = 0; turn.Run.Mode == store.Check {
-		answer = ""
+	p.Failures = 0
+	if turn.Run.Mode == store.Check {
+		answer = "" // which is not sent
 	}
 	if said := cmp.Or(answer, turn.Run.Reported); said != "" {
 		p.add(sent, said)

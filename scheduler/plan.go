@@ -87,19 +87,20 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 		move(job, zone)
 	}
 	now := time.Now()
-	switch given := len(slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron, r.Idle}, func(s string) bool { return s == "" })); {
-	case given == 1:
-		err = s.setTimes(job, r, now, zone)
-	case given > 1 || job.Next.IsZero():
-		err = i18n.Errorf("give exactly one of in, at, every, cron and idle")
+	timings := slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron, r.Idle}, func(s string) bool { return s == "" })
+	isNew := job.Next.IsZero()
+	if len(timings) > 1 || len(timings) == 0 && isNew {
+		return i18n.Errorf("give exactly one of in, at, every, cron and idle")
 	}
-	if err == nil {
-		err = setLimits(job, r, now, zone)
+	if len(timings) == 1 {
+		if err := s.setTimes(job, r, now, zone); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = s.setCheckIn(ctx, job, r)
+	if err := setLimits(job, r, now, zone); err != nil {
+		return err
 	}
-	return err
+	return s.setCheckIn(ctx, job, r)
 }
 
 func setWork(job *store.Job, r Request) error {
@@ -122,7 +123,8 @@ func setWork(job *store.Job, r Request) error {
 		return i18n.Errorf("a task can have %d host commands", maxCommands)
 	}
 	for _, command := range job.HostCommands {
-		if command == "" || command != strings.TrimSpace(command) || len(command) > maxCommandLength || charset.VisibleLine(command) != command || strings.Contains(command, "\t") {
+		showsAsItIs := command == strings.TrimSpace(charset.VisibleLine(command)) && !strings.Contains(command, "\t")
+		if command == "" || len(command) > maxCommandLength || !showsAsItIs {
 			return i18n.Errorf("a host command must be one line of up to %d bytes, with no invisible characters and no space around it", maxCommandLength)
 		}
 	}
@@ -130,8 +132,9 @@ func setWork(job *store.Job, r Request) error {
 }
 
 func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
-	job.Every, job.Cron, job.CheckIn.Idle, job.ByClock = 0, "", 0, r.At != "" || r.Cron != ""
-	gap := longest
+	job.Every, job.Cron, job.CheckIn.Idle = 0, "", 0
+	job.ByClock = r.At != "" || r.Cron != ""
+	gap := longest // the least between two runs
 	switch {
 	case r.In != "":
 		var wait time.Duration
@@ -148,7 +151,8 @@ func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *tim
 	default:
 		var line cronLine
 		if line, err = parseCron(r.Cron); err == nil {
-			job.Cron, job.Next, gap = strings.Join(strings.Fields(r.Cron), " "), line.next(now, zone), line.shortestGap(now)
+			job.Cron = strings.Join(strings.Fields(r.Cron), " ")
+			job.Next, gap = line.next(now, zone), line.shortestGap(now)
 		}
 	}
 	switch {
@@ -178,65 +182,15 @@ func setLimits(job *store.Job, r Request, now time.Time, zone *time.Location) (e
 		job.Times, job.Until = 0, time.Time{}
 		return nil
 	case ends:
-		job.Until, err = parseEnd(r.Until, now, zone)
+		if job.Until, err = parseEnd(r.Until, now, zone); err != nil {
+			return err
+		}
 	case r.Until == None:
 		job.Until = time.Time{}
 	}
-	if job.Times = max(0, cmp.Or(r.Times, job.Times)); err == nil && pastEnd(*job, job.Next) {
+	job.Times = max(0, cmp.Or(r.Times, job.Times)) // Unlimited is kept as 0
+	if pastEnd(*job, job.Next) {
 		return i18n.Errorf("the end, %s, comes before the next run, %s", Local(job.Until, zone), Local(job.Next, zone))
 	}
-	return err
-}
-
-// move puts a job in another zone. A time that was named stays the same on the clock.
-func move(job *store.Job, zone *time.Location) {
-	sameClock := func(t time.Time) time.Time { return instant(wallClock(t, zoneOf(*job)), zone) }
-	if line, err := parseCron(job.Cron); err == nil {
-		job.Next = line.next(time.Now(), zone)
-	} else if job.ByClock {
-		job.Next = sameClock(job.Next)
-	}
-	if !job.Until.IsZero() {
-		job.Until = sameClock(job.Until)
-	}
-	job.Zone, job.Assumed = zone.String(), false
-}
-
-func repeats(job store.Job) bool { return job.Every > 0 || job.Cron != "" || job.CheckIn.Idle > 0 }
-
-// lastRun reports whether the run that is due is a one-off, or the last of a counted repeat.
-func lastRun(job store.Job) bool { return !repeats(job) || job.Times == 1 }
-
-func pastEnd(job store.Job, t time.Time) bool { return !job.Until.IsZero() && t.After(job.Until) }
-
-// following is a repeat's first time after another, which is not before its Next. It is zero if there is none.
-func following(job store.Job, after time.Time) (next time.Time) {
-	if job.Every > 0 {
-		next = after.Add(job.Every - after.Sub(job.Next)%job.Every)
-	} else if job.CheckIn.Idle > 0 {
-		next = after.Add(job.CheckIn.Idle)
-	} else if line, err := parseCron(job.Cron); err == nil {
-		next = line.next(after, zoneOf(job))
-	}
-	if pastEnd(job, next) {
-		return time.Time{}
-	}
-	return next
-}
-
-// advance returns a job as it is once the run that is due has been made.
-func advance(job store.Job, now time.Time) store.Job {
-	if lastRun(job) {
-		job.Next = time.Time{}
-	} else {
-		job.Next, job.Times = following(job, now), max(0, job.Times-1)
-	}
-	return job
-}
-
-func zoneOf(job store.Job) *time.Location {
-	if zone, err := time.LoadLocation(job.Zone); err == nil {
-		return zone
-	}
-	return time.UTC
+	return nil
 }

@@ -11,13 +11,15 @@ import (
 // ReadReminder reads what follows /remind: a time, such as "20m", "in 1 hour 30 minutes", "8:30 pm",
 // "tomorrow 18:30" or "2031-07-01 10:00", and then the text. ok is false if it lacks either.
 func (s *Scheduler) ReadReminder(origin store.Origin, text string) (r Request, ok bool) {
-	w := words(strings.TrimSpace(text))
-	if r.At = w.clockTime(time.Now().In(s.ZoneOf(origin))); r.At == "" {
-		w = words(strings.TrimSpace(text))
+	text = strings.TrimSpace(text)
+	w := words(text)
+	r.At = w.clockTime(time.Now().In(s.ZoneOf(origin)))
+	if r.At == "" {
+		w = words(text)
 		r.In = w.duration()
 	}
 	r.Text = string(w)
-	return r, r.Text != "" && r.At+r.In != ""
+	return r, r.Text != "" && (r.At != "" || r.In != "")
 }
 
 // words is a text that is read from the front.
@@ -81,16 +83,20 @@ func (w *words) clockTime(now time.Time) string {
 // duration reads a length of time. It goes on only with a smaller unit, so that "20m 10 minutes of yoga" is 20m.
 func (w *words) duration() (text string) {
 	w.take("in")
-	for last := longest; ; {
+	lastUnit := longest
+	for {
 		rest := *w
 		part := rest.next()
 		if _, err := parseDuration(part); err != nil {
-			part += rest.next()
+			part += rest.next() // a number, and its unit as a word of its own
 		}
 		length, err := parseDuration(part)
-		if err != nil || length >= last || text != "" && rest == "" {
+		leavesNoText := text != "" && rest == ""
+		if err != nil || length >= lastUnit || leavesNoText {
 			return text
 		}
-		*w, text, last = rest, text+part, unitOf(part[strings.LastIndexAny(part, "0123456789")+1:])
+		*w = rest
+		text += part
+		lastUnit = unitOf(part[strings.LastIndexAny(part, "0123456789")+1:])
 	}
 }

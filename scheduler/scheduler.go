@@ -1,4 +1,7 @@
 // Package scheduler knows when a job is due. Firing one is a write to the outbox or to an inbox.
+//
+// Start at Scheduler.Run and meet, which fire jobs, and at Scheduler.Create, which makes one from a
+// Request. Methods that change a job return store.Effects, for the caller to commit with its own.
 package scheduler
 
 import (
@@ -87,8 +90,12 @@ func (s *Scheduler) meet(ctx context.Context, job *store.Job, started time.Time)
 	}
 	job.Origin = origin
 	past, err := s.pastOf(ctx, *job)
-	if job.Paused = past.Halted; err != nil || job.Paused {
+	if err != nil {
 		return none, err
+	}
+	if past.Halted {
+		job.Paused = true
+		return none, nil
 	}
 	if job.CheckIn.Idle > 0 {
 		return s.checkIn(ctx, job, past, now)
@@ -99,18 +106,20 @@ func (s *Scheduler) meet(ctx context.Context, job *store.Job, started time.Time)
 	}
 	due := job.Next
 	if now.Sub(due) > staleAfter && !lastRun(*job) {
-		if due = following(*job, now.Add(-staleAfter)); due.IsZero() || due.After(now) {
+		due = following(*job, now.Add(-staleAfter)) // the first of its times that is still worth a run
+		if due.IsZero() || due.After(now) {
 			return skip(job, past, stale, now), nil
 		}
 	}
 	if running && !following(*job, now).IsZero() {
 		return skip(job, past, overlapped, now), nil
 	}
-	if !due.Before(started) && now.Sub(due) <= lateAfter {
-		due = time.Time{}
+	var missed time.Time
+	if due.Before(started) || now.Sub(due) > lateAfter {
+		missed = due
 	}
 	*job = advance(*job, now)
-	return s.run(ctx, *job, past, due)
+	return s.run(ctx, *job, past, missed)
 }
 
 // busy reports whether a session has a turn, be it waiting, running or parked.
@@ -119,11 +128,16 @@ func (s *Scheduler) busy(ctx context.Context, id store.SessionID) (bool, error) 
 	return session.Busy || session.Turn != nil, err
 }
 
+// tell sends a letter and notes it in its chat's history, so that the person can ask about it.
+func tell(origin store.Origin, letter store.Letter) store.Effects {
+	return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(letter.Text)}}
+}
+
 // skip moves a repeat on without a run, so its count of runs stays.
 func skip(job *store.Job, past past, why result, now time.Time) (effects store.Effects) {
 	if why == stale {
 		letter := job.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", Local(job.Next, zoneOf(*job)), job.Text)
-		effects.Outbox, effects.Inbox = []store.Letter{letter}, []store.Input{job.Origin.Note(letter.Text)}
+		effects = tell(job.Origin, letter)
 	}
 	job.Next = following(*job, now)
 	past.add(why, "")
@@ -144,7 +158,9 @@ func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed ti
 			letter.Buttons = reminderButtons(job)
 		}
 		past.add(sent, "")
-		return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{job.Origin.Note(letter.Text)}, Records: []store.Record{past.save(job.Next)}}, nil
+		effects = tell(job.Origin, letter)
+		effects.Records = []store.Record{past.save(job.Next)}
+		return effects, nil
 	}
 	if !missed.IsZero() && job.Mode != store.Check {
 		effects.Outbox = []store.Letter{letter}

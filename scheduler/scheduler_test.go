@@ -228,9 +228,14 @@ func TestWhoSeesAndCancelsWhat(t *testing.T) {
 
 func TestJobsPerPersonAreCapped(t *testing.T) {
 	scenario(t, func(r *rig) {
-		for range maxJobs {
-			r.create(annInGroup, Request{In: "1h", Text: "tea"})
+		var many store.Effects
+		for range maxJobs - 1 {
+			job, err := r.plan(r.Context(), annInGroup, Request{In: "1h", Text: "tea"})
+			r.must(err)
+			many.Jobs = append(many.Jobs, job)
 		}
+		r.must(r.Store.Apply(r.Context(), many))
+		r.create(annInGroup, Request{In: "1h", Text: "tea"})
 		if _, err := r.plan(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
 			r.Errorf("got %v", err)
 		}

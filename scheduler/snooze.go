@@ -32,7 +32,7 @@ func (s *Scheduler) Snooze(ctx context.Context, origin store.Origin, owner bool,
 	id := rest.next()
 	// An id can read as a length of time, such as 2d3h4m5s, so the id is tried first.
 	p, err := s.reminder(ctx, origin, owner, id)
-	if _, notTime := parseDuration(args); err != nil && notTime == nil {
+	if _, timeErr := parseDuration(args); err != nil && timeErr == nil {
 		rest = words(args)
 		p, err = s.reminder(ctx, origin, owner, "")
 	}
