@@ -25,27 +25,23 @@ func picture(t *testing.T) *File {
 	return &File{Name: "shot.png", Data: data.Bytes()}
 }
 
-// inQuickSuccession sends messages, each once the one before is stored, and returns the first request
-// and the chat. If the machine is too slow to store them all within a second, another person tries.
-func inQuickSuccession(e *Env, messages ...Incoming) (first Request, chat Room) {
-	user := int64(2000)
-	e.Await("the messages to be stored within a second", func() bool {
-		user++
-		began, cue, answer := time.Now(), "", Word()
-		for _, in := range messages {
-			if in.From = user; in.Text == "" {
-				e.Deliver(in)
-			} else {
-				cue = e.Send(in, Say(answer))
-			}
-			e.Flush(user)
+// inQuickSuccession sends Ann's messages, each once the one before is stored, and returns the request that
+// has the words among them. Only if they were quick enough, which a loaded machine may not be, must they be one
+// turn. The router's tests prove the waits themselves, on a fake clock.
+func inQuickSuccession(e *Env, messages ...Incoming) (asked Request, quick bool) {
+	began, cue, answer := time.Now(), "", Word()
+	for _, in := range messages {
+		in.From = Ann
+		if in.Text == "" {
+			e.Deliver(in)
+		} else {
+			cue = e.Send(in, Say(answer))
 		}
-		quick := time.Since(began) < time.Second
-		e.AwaitText(DM(user), answer)
-		first = e.AwaitRequest(cue, 0)
-		return quick
-	})
-	return first, DM(user)
+		e.Flush(Ann)
+	}
+	quick = time.Since(began) < time.Second
+	e.AwaitText(DM(Ann), answer)
+	return e.AwaitRequest(cue, 0), quick
 }
 
 func TestChatAlbumIsOneTurnWithAllItsPictures(t *testing.T) {
@@ -54,17 +50,23 @@ func TestChatAlbumIsOneTurnWithAllItsPictures(t *testing.T) {
 	photo := Incoming{Photo: true, Album: "a1", File: picture(t)}
 	captioned := photo
 	captioned.Text = "which is best?"
-	if first, _ := inQuickSuccession(e.Start(), captioned, photo, photo); len(first.Pictures()) != 3 {
+	if first, quick := inQuickSuccession(e.Start(), captioned, photo, photo); quick && len(first.Pictures()) != 3 {
 		t.Errorf("the first request has %d pictures, want 3", len(first.Pictures()))
+	}
+	if n := len(e.Turn(Incoming{From: Ann}).Pictures()); n != 3 {
+		t.Errorf("the next turn has %d pictures, want 3", n)
 	}
 }
 
 func TestChatPictureAndItsQuestionAreOneTurn(t *testing.T) {
 	OnEach(t, func(t *testing.T, e *Env) {
 		e.MainModel()["vision"] = true
-		first, chat := inQuickSuccession(e.Start(), Incoming{File: picture(t)}, Incoming{Text: "what is this?"})
-		Has(t, "the prompt", first.Prompt(), "downloads/shot.png", "what is this?")
-		Lacks(t, "the chat", e.Board().Text(chat), "Noted.")
+		first, quick := inQuickSuccession(e.Start(), Incoming{File: picture(t)}, Incoming{Text: "what is this?"})
+		Has(t, "the request", first.Text(), "downloads/shot.png", "what is this?")
+		if quick {
+			Has(t, "the prompt", first.Prompt(), "downloads/shot.png")
+			Lacks(t, "the chat", e.Board().Text(DM(Ann)), "Noted.")
+		}
 		if n := len(first.Pictures()); n != 1 {
 			t.Errorf("the request has %d pictures, want 1", n)
 		}

@@ -22,16 +22,17 @@ func onQQ(t *testing.T) (*Env, *QQ) {
 }
 
 // holdReminder sets a reminder and returns it once QQ has refused it. If the machine
-// is too slow to end the reply window before it is due, another is tried.
+// is too slow to end the reply window before it is due, a later one is tried.
 func holdReminder(e *Env, qq *QQ, in Incoming) (reminder string) {
 	qq.ForbidActive()
-	e.Await("a reminder that is not yet sent", func() bool {
+	for wait := 2 * time.Second; reminder == ""; wait *= 2 {
 		word := Word()
-		e.Turn(in, Tool("schedule", "action", "create", "mode", "say", "in", "2s", "text", word))
+		e.Turn(in, Tool("schedule", "action", "create", "mode", "say", "in", wait.String(), "text", word))
 		qq.ExpireReplies()
-		reminder = alarm + word
-		return e.Count(in.Room(), reminder) == 0
-	})
+		if e.Count(in.Room(), alarm+word) == 0 {
+			reminder = alarm + word
+		}
+	}
 	e.Await("QQ to refuse the reminder", func() bool { return qq.Refused(reminder) })
 	return reminder
 }
