@@ -16,9 +16,11 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -81,36 +83,43 @@ type Agent struct {
 	resting sync.Map // by Model, until when it is tried last
 }
 
-// Run takes a turn to its end or to a request for approval, which is always something that the person can see. If it returns
-// an error, because ctx ended or the store or the disk failed, the session is still the caller's.
-func (a *Agent) Run(ctx context.Context, work handoff.Work) error {
+// Run takes a turn to its end or to a request for approval, which is always something that the person can see.
+// If it returns an error, because ctx ended or the store or the disk failed, the session is still the caller's.
+func (a *Agent) Run(ctx context.Context, work handoff.Work) (err error) {
 	t := &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session)}
 	defer func() { a.pay(ctx, t.step.Charges...) }() // a reply that was never committed has been paid for all the same
 	if work.Turn.Run.Mode == store.Chore {
 		return t.chore(ctx)
 	}
-	journal, err := a.Store.Journal(ctx, work.Lease.Session)
-	if err != nil {
+	if t.history, err = a.Store.Journal(ctx, work.Lease.Session); err != nil {
 		return err
 	}
-	files, err := a.Workspaces.Open(string(work.Turn.Origin.Scope()))
-	if err != nil {
+	if err := t.openWorkspace(); err != nil {
 		return err
 	}
-	defer files.Close()
-	if t.files, t.history = files, journal; a.Memory != nil {
+	defer t.files.Close()
+	if a.Memory != nil {
 		t.persona = a.Memory.Persona(ctx, work.Turn.Origin)
 	}
-	files.SetLimit(a.MaxWorkspace)
-	if a.SkillFolders != nil && !slices.Contains(work.Off, tools.Skills) {
-		work.Folders = slices.Concat(work.Folders, a.SkillFolders())
+	return t.run(ctx)
+}
+
+// openWorkspace opens the scope's files, with the folders of the host and of skills that the turn may use.
+func (t *turn) openWorkspace() (err error) {
+	if t.files, err = t.Workspaces.Open(string(t.Turn.Origin.Scope())); err != nil {
+		return err
 	}
-	for _, folder := range work.Folders {
-		if err := files.Grant(folder); err != nil {
+	t.files.SetLimit(t.MaxWorkspace)
+	folders := t.Folders
+	if t.SkillFolders != nil && !slices.Contains(t.Off, tools.Skills) {
+		folders = slices.Concat(folders, t.SkillFolders())
+	}
+	for _, folder := range folders {
+		if err := t.files.Grant(folder); err != nil {
 			t.log.Warn("a granted folder cannot be opened", "folder", folder.Name, "error", err)
 		}
 	}
-	return t.run(ctx)
+	return nil
 }
 
 // Gauge estimates the size of a session's next request to a model.
@@ -130,19 +139,18 @@ func size(frame model.Request, journal []store.Entry) int {
 	return int(float64(frame.Tokens()) * history.Scale(journal))
 }
 
-// window is that of the turn's usual model.
-func (t *turn) window() int {
-	if m := t.usual(t.Model); m != nil {
-		return m.Window()
-	}
-	return 0
-}
-
 // publish tells whoever watches of something that was done for an origin.
 func (a *Agent) publish(origin store.Origin, event events.Event, began time.Time, err error) {
-	if event.Chat, event.Who, event.Millis = origin.Address.Key(), string(origin.Account), time.Since(began).Milliseconds(); event.Outcome == "error" {
+	event.Chat = origin.Address.Key()
+	event.Who = string(origin.Account)
+	event.Millis = time.Since(began).Milliseconds()
+	if event.Outcome == "error" {
 		event.Detail = err.Error()
 	}
-	event.Name, event.Detail = charset.Head(a.Secrets.Hide(event.Name), 64), charset.Head(a.Secrets.Hide(event.Detail), 300)
+	event.Name = charset.Head(a.Secrets.Hide(event.Name), 64)
+	event.Detail = charset.Head(a.Secrets.Hide(event.Detail), 300)
 	a.Events.Publish(event)
 }
+
+// shortID is that many random lower-case letters and digits.
+func shortID(length int) string { return strings.ToLower(rand.Text()[:length]) }

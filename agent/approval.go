@@ -2,10 +2,8 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"magpie/agent/handoff"
@@ -33,20 +31,30 @@ func (t *turn) park(ctx context.Context, needed *tools.NeedsApproval) error {
 	if slices.ContainsFunc(inbox, t.Turn.SteeredBy) {
 		return errSuperseded
 	}
-	origin, id := t.Turn.Origin, strings.ToLower(rand.Text()[:6])
-	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, int(approvalLife.Minutes()), id)
-	if needed.Own {
-		letter = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, int(approvalLife.Minutes()), id)
-	}
-	letter.Buttons = []store.Button{{Label: origin.Lang.F("Approve"), Text: "/approve " + id}, {Label: origin.Lang.F("Deny"), Text: "/deny " + id}}
-	t.step.Add(t.Chat.Answer(ctx, letter))
-	t.step.Outbox, t.Turn.After = append(t.step.Outbox, t.Turn.After...), nil
-	t.step.Records = append(t.step.Records, handoff.Approvals.Put(store.ID(origin.Address.Key()), string(t.Lease.Session), t.Lease.Session).For(approvalLife))
-	t.Turn.Approval = &store.Approval{ID: id, Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
+	approval := store.Approval{ID: shortID(6), Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
+	t.Turn.Approval = &approval
+	t.step.Add(t.Chat.Answer(ctx, approvalLetter(t.Turn.Origin, needed, approval.ID)))
+	t.step.Outbox = append(t.step.Outbox, t.Turn.After...)
+	t.Turn.After = nil
+	waiting := handoff.Approvals.Put(store.ID(t.Turn.Origin.Address.Key()), string(t.Lease.Session), t.Lease.Session)
+	t.step.Records = append(t.step.Records, waiting.For(approvalLife))
 	if err := t.commit(ctx, &t.Turn); err != nil {
 		return err
 	}
 	return errParked
+}
+
+func approvalLetter(origin store.Origin, needed *tools.NeedsApproval, id string) store.Letter {
+	minutes := int(approvalLife.Minutes())
+	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+	if needed.Own {
+		letter = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+	}
+	letter.Buttons = []store.Button{
+		{Label: origin.Lang.F("Approve"), Text: "/approve " + id},
+		{Label: origin.Lang.F("Deny"), Text: "/deny " + id},
+	}
+	return letter
 }
 
 // unpark reads why a parked turn runs again. It returns who approved, or why the call fails.
@@ -59,7 +67,7 @@ func (t *turn) unpark(ctx context.Context) (approver store.ID, err error) {
 	case approval.Granted && late < approvalLife:
 		// From this commit on the call counts as started, so a crash cannot run it twice.
 		return approval.By, t.commit(ctx, &t.Turn)
-	case late > -time.Second:
+	case late > -time.Second: // the clock of the daemon that woke the turn may be a little ahead
 		return "", errExpired
 	}
 	return "", errSuperseded

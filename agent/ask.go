@@ -34,6 +34,14 @@ func (t *turn) ask(ctx context.Context) (model.Reply, error) {
 	return t.fallBack(ctx, t.usual(t.Model), func(m Model) (model.Reply, error) { return t.askModel(ctx, m) })
 }
 
+// window is that of the turn's usual model.
+func (t *turn) window() int {
+	if m := t.usual(t.Model); m != nil {
+		return m.Window()
+	}
+	return 0
+}
+
 // span is how much of a model's window the turn may fill. A member's conversation must be
 // compacted long before one request costs their whole day, or no later day would cover it either.
 func (t *turn) span(m Model) int {
@@ -43,8 +51,8 @@ func (t *turn) span(m Model) int {
 	return m.Window()
 }
 
-// askModel fits the request to a model. Only the usual one has the conversation compacted: a fallback's small window must not cost it its history.
-func (t *turn) askModel(ctx context.Context, m Model) (reply model.Reply, err error) {
+// askModel fits the request to a model, and makes it smaller each time that the provider finds it too large.
+func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 	if m.Vision() {
 		t.loadPictures()
 	}
@@ -53,31 +61,44 @@ func (t *turn) askModel(ctx context.Context, m Model) (reply model.Reply, err er
 	if !usual {
 		scale = max(scale, 1) // it was measured on another tokenizer
 	}
-	window, refused := int(float64(t.span(m))/scale), 0
+	// Only the usual model has the conversation compacted: a fallback's small window must not cost it its history.
+	request, err := t.request(ctx, int(float64(t.span(m))/scale), usual)
+	if err != nil {
+		return model.Reply{}, err
+	}
 	for shrinks := 0; ; shrinks++ {
-		request, before := t.frame(ctx), len(t.step.Journal)
-		if usual {
-			if err := t.climb(ctx, request.Tokens(), window); err != nil {
-				return reply, err
-			}
-		}
-		if len(t.step.Journal) > before { // a rung brings a new profile, and may drop the calls that loaded a tool
-			request = t.frame(ctx)
-		}
-		request.Entries = history.Fit(history.View(t.history), history.Ceiling(window)-request.Tokens())
-		if shrinks > 0 && request.Tokens() >= refused {
-			return reply, err // nothing more can be left out
-		}
 		reply, charge, failed := t.complete(ctx, m, request, scale)
-		if err = failed; err == nil {
+		if failed == nil {
 			t.step.Charges = append(t.step.Charges, charge)
+			return reply, nil
 		}
-		if failure, ok := errors.AsType[*model.Error](err); !ok || failure.Kind != model.Overflow || shrinks == maxShrinks {
+		if refusal, ok := errors.AsType[*model.Error](failed); !ok || refusal.Kind != model.Overflow || shrinks == maxShrinks {
+			return reply, failed
+		}
+		refused := request.Tokens()
+		if request, err = t.request(ctx, refused*3/4, usual); err != nil {
 			return reply, err
 		}
-		refused = request.Tokens()
-		window = refused * 3 / 4
+		if request.Tokens() >= refused {
+			return reply, failed // nothing more can be left out
+		}
 	}
+}
+
+// request builds one that fits a window. With compact, the conversation first takes the rungs of the ladder that are due.
+func (t *turn) request(ctx context.Context, window int, compact bool) (model.Request, error) {
+	request := t.frame(ctx)
+	if compact {
+		recorded := len(t.step.Journal)
+		if err := t.climb(ctx, request.Tokens(), window); err != nil {
+			return request, err
+		}
+		if len(t.step.Journal) > recorded { // a rung brings a new profile, and may drop the calls that loaded a tool
+			request = t.frame(ctx)
+		}
+	}
+	request.Entries = history.Fit(history.View(t.history), history.Ceiling(window)-request.Tokens())
+	return request, nil
 }
 
 // frame is a request without its entries.
@@ -110,7 +131,8 @@ func (t *turn) loadPictures() {
 	left := maxPictures
 	for _, entry := range slices.Backward(t.history) {
 		for i := range slices.Backward(entry.Pictures) {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				entry.Pictures[i].Data = nil
 			} else if entry.Pictures[i].Data == nil {
 				entry.Pictures[i].Data = t.files.Picture(entry.Pictures[i].Sum)

@@ -108,7 +108,9 @@ func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, n
 		return err
 	}
 	// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
-	t.history, t.Turn, t.step = t.history[:entries], before, store.Step{}
+	t.history = t.history[:entries]
+	t.Turn = before
+	t.step = store.Step{}
 	note(marks.Failure + "that changed meanwhile, so nothing was saved; call again")
 	return t.commit(ctx, &t.Turn)
 }
@@ -134,10 +136,12 @@ type attempt struct {
 // runCall runs one call if it may run, and parks the turn if it needs approval.
 func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call, again bool) (string, error) {
 	how := attempt{again: again}
-	if t.Turn.Approval != nil && t.Turn.Plan == nil { // a plan sees to the approvals of its steps
+	switch {
+	case t.Turn.Plan != nil: // it has begun, and sees to the approvals of its steps
+	case t.Turn.Approval != nil:
 		how.approver, how.refusal = t.unpark(ctx)
 		how.again = false
-	} else if !again && t.Turn.Script == nil && t.Turn.Plan == nil && t.Turn.Children == nil {
+	case !again && t.Turn.Script == nil && t.Turn.Children == nil: // the model's own call, not yet begun
 		how.refusal = control.Refuse(history.Last(t.history), call)
 	}
 	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
@@ -153,7 +157,8 @@ func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, cal
 	defer func(began time.Time, origin store.Origin) {
 		if cause := recover(); cause != nil {
 			t.log.Error("a tool panicked", "tool", call.Name, "cause", cause, "stack", string(debug.Stack()))
-			*setting, err = tools.Call{MaxResult: setting.MaxResult}, errors.New("the tool failed through a fault in Magpie")
+			*setting = tools.Call{MaxResult: setting.MaxResult}
+			err = errors.New("the tool failed through a fault in Magpie")
 		}
 		t.audit(ctx, origin, call, how.approver, began, err)
 	}(time.Now(), setting.Origin)
@@ -180,7 +185,8 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	if _, asks := errors.AsType[*tools.NeedsApproval](err); asks || errors.Is(err, errParked) {
 		outcome = "waiting"
 	}
-	if line = append(line, "outcome", outcome); outcome == "error" {
+	line = append(line, "outcome", outcome)
+	if outcome == "error" {
 		line = append(line, "error", cut(err.Error()))
 	}
 	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: tools.Intent(call.Args)}, began, err)

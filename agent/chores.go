@@ -63,20 +63,33 @@ func (t *turn) chore(ctx context.Context) error {
 	input.Origin = t.Turn.Origin
 	for tries := 0; ; tries++ {
 		t.step = store.Step{Consume: []uint64{input.Seq}, Discard: true}
-		if do, known := t.Chores[input.Run.Chore]; known && tries < maxConflicts {
-			working, cancel := context.WithTimeout(ctx, t.Deadline)
-			effects, err := do(working, t.housekeep, input)
-			if cancel(); ctx.Err() != nil {
+		if tries < maxConflicts {
+			effects := t.doChore(ctx, input)
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			if err == nil {
-				t.step.Effects = effects
-			} else {
-				t.log.Info("a chore is dropped", "chore", input.Run.Chore, "error", err)
-			}
+			t.step.Effects = effects
 		}
 		if err := t.commit(ctx, nil); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
+}
+
+// doChore returns a chore's effects, or none if it has failed or is unknown.
+func (t *turn) doChore(ctx context.Context, input store.Input) store.Effects {
+	do, known := t.Chores[input.Run.Chore]
+	if !known {
+		return store.Effects{}
+	}
+	working, cancel := context.WithTimeout(ctx, t.Deadline)
+	defer cancel()
+	effects, err := do(working, t.housekeep, input)
+	if err == nil {
+		return effects
+	}
+	if ctx.Err() == nil {
+		t.log.Info("a chore is dropped", "chore", input.Run.Chore, "error", err)
+	}
+	return store.Effects{}
 }

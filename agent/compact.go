@@ -71,7 +71,8 @@ func (t *turn) summarise(ctx context.Context, count, window int) error {
 	preface.Summary = history.Cap(summary, room)
 	t.archive(ctx, history.Leaving(t.history, count), items)
 	t.record(store.Entry{Role: store.System, Preface: new(t.freshProfile(ctx, preface))})
-	t.history, t.step.Trim = t.history[count:], t.step.Trim+count
+	t.history = t.history[count:]
+	t.step.Trim += count
 	return nil
 }
 

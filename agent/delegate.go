@@ -1,10 +1,7 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +9,7 @@ import (
 	"time"
 
 	"magpie/agent/background"
+	"magpie/agent/hook"
 	"magpie/agent/tools"
 	"magpie/store"
 )
@@ -60,7 +58,7 @@ func (t *turn) delegate(ctx context.Context, call *tools.Call, args delegateArgs
 			return tasks.Start(ctx, call, inputs)
 		}
 		for _, input := range inputs {
-			id := store.SessionID(call.Origin.Address.Channel + "/sub/" + strings.ToLower(rand.Text()[:12]))
+			id := store.SessionID(call.Origin.Address.Channel + "/sub/" + shortID(12))
 			t.Turn.Children = append(t.Turn.Children, store.Child{Session: id, Task: input.Text, Run: input.Run})
 		}
 		if t.Turn.Task == "" && !t.Chat.Rationed() { // a parked turn shows no progress
@@ -71,10 +69,13 @@ func (t *turn) delegate(ctx context.Context, call *tools.Call, args delegateArgs
 		return "", err
 	}
 	if !t.launch(args.Pipeline) {
-		return t.summary(call)
+		return t.answers(call)
 	}
 	t.Turn.Waits = time.Now().Add(lookAgain)
-	return "", cmp.Or(t.commit(ctx, &t.Turn), errParked)
+	if err := t.commit(ctx, &t.Turn); err != nil {
+		return "", err
+	}
+	return "", errParked
 }
 
 // brief checks what the model asks for, and returns the input that starts each task.
@@ -99,26 +100,30 @@ func (t *turn) brief(ctx context.Context, args delegateArgs) (inputs []store.Inp
 			return nil, fmt.Errorf("shape is no JSON Schema: %w", err)
 		}
 	}
-	origin := t.Turn.Origin
-	origin.Message = ""
 	for i, task := range args.Tasks {
 		if args.Worktree != "" && (i == 0 || !args.Pipeline) { // a pipeline's tasks build on each other
 			if run.Worktree, err = t.addWorktree(ctx, args.Worktree); err != nil {
 				return nil, err
 			}
 		}
-		inputs = append(inputs, store.Input{Kind: store.Task, Origin: origin, At: time.Now(), Text: task, Run: run})
+		inputs = append(inputs, t.subtask(task, run))
 	}
 	return inputs, nil
 }
 
+// subtask is the input that starts a subagent, but for its session. It replies to no message.
+func (t *turn) subtask(task string, run store.Run) store.Input {
+	origin := t.Turn.Origin
+	origin.Message = ""
+	return store.Input{Kind: store.Task, Origin: origin, At: time.Now(), Text: task, Run: run}
+}
+
 // addWorktree has the sandboxed shell make a worktree, since a repository's hooks and settings are code. Its path is also its branch.
 func (t *turn) addWorktree(ctx context.Context, repository string) (string, error) {
-	path := "worktrees/" + strings.ToLower(rand.Text()[:8])
-	args, _ := json.Marshal(struct {
-		Command string `json:"command"`
-	}{fmt.Sprintf(`git -C '%s' worktree add -b %s "$PWD/%[2]s"`, strings.ReplaceAll(repository, "'", `'\''`), path)}) // of a string
-	_, err := t.invoke(ctx, t.toolbox(ctx), t.setting(), store.Call{Name: "shell", Args: string(args)}, attempt{})
+	path := "worktrees/" + shortID(8)
+	command := fmt.Sprintf(`git -C '%s' worktree add -b %s "$PWD/%[2]s"`, strings.ReplaceAll(repository, "'", `'\''`), path)
+	call := store.Call{Name: "shell", Args: `{"command":` + hook.JSON(command) + "}"}
+	_, err := t.invoke(ctx, t.toolbox(ctx), t.setting(), call, attempt{})
 	if err != nil {
 		return "", fmt.Errorf("no worktree could be made: %w", err)
 	}
@@ -143,11 +148,13 @@ func (t *turn) collect(ctx context.Context, room int) error {
 		case j >= 0:
 			t.step.Consume = append(t.step.Consume, inbox[j].Seq)
 			child.State, child.Spent = store.Worked, inbox[j].Spent
-			if child.Answer, _ = t.shorten(inbox[j].Text, room); inbox[j].Failed {
+			child.Answer, _ = t.shorten(inbox[j].Text, room)
+			if inbox[j].Failed {
 				child.State = store.Missed
 			}
 		case !session.Busy && session.Turn == nil:
-			child.State, child.Answer = store.Missed, "It was stopped."
+			child.State = store.Missed
+			child.Answer = "It was stopped."
 		}
 	}
 	return nil
@@ -155,14 +162,14 @@ func (t *turn) collect(ctx context.Context, room int) error {
 
 // launch adds the children whose time has come to the next commit, and reports whether any is running.
 func (t *turn) launch(pipeline bool) (running bool) {
-	origin := t.Turn.Origin
-	origin.Message = ""
 	for i := range t.Turn.Children {
 		child := &t.Turn.Children[i]
 		follows := pipeline && i > 0
 		if child.State == "" && (!follows || t.Turn.Children[i-1].State == store.Worked) {
-			input := store.Input{Session: child.Session, Kind: store.Task, Origin: origin, At: time.Now(), Text: child.Task, Run: child.Run}
-			if child.State = store.Running; follows {
+			input := t.subtask(child.Task, child.Run)
+			input.Session = child.Session
+			child.State = store.Running
+			if follows {
 				input.Run.Context = "[The answer of the task before yours:]\n" + t.Turn.Children[i-1].Answer + "\n[Your task:]"
 			}
 			t.step.Inbox = append(t.step.Inbox, input)
@@ -179,8 +186,8 @@ func (t *turn) childrenSpent() (spent store.Spend) {
 	return spent
 }
 
-// summary gives each answer its share of the call's result.
-func (t *turn) summary(call *tools.Call) (string, error) {
+// answers words the call's result, in which each child has its share.
+func (t *turn) answers(call *tools.Call) (string, error) {
 	var lines []string
 	children := t.Turn.Children
 	for i, child := range children {

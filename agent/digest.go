@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
@@ -22,7 +21,7 @@ func (t *turn) shorten(result string, room int) (shown, path string) {
 	if len(result) <= room+pageLine {
 		return result, ""
 	}
-	path = workspace.Outputs + "/" + strings.ToLower(rand.Text()[:8]) + ".txt"
+	path = workspace.Outputs + "/" + shortID(8) + ".txt"
 	where := "the whole is in " + path
 	if err := t.files.Write(path, strings.NewReader(result)); err != nil {
 		where = fmt.Sprintf("it could not be stored: %v", err)
@@ -57,7 +56,8 @@ func digest(text string, room int, where string) string {
 	var errorLines strings.Builder
 	number, more := strings.Count(head, "\n"), 0
 	for line := range strings.Lines(middle) {
-		if number++; !speaksOfError(line) {
+		number++
+		if !speaksOfError(line) {
 			continue
 		}
 		if errorLines.Len() < room/4 {

@@ -35,7 +35,8 @@ func (t *turn) newIntake(inputs []store.Input) intake {
 		for _, file := range input.Files {
 			room := len(in.wanted) < maxTalkFiles && size+file.Size <= maxTalkBytes && !file.Voice
 			if !input.Kind.Wakes() && (room || named(file)) {
-				in.wanted[file], size = true, size+file.Size
+				in.wanted[file] = true
+				size += file.Size
 			}
 		}
 	}

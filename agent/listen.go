@@ -113,14 +113,16 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
-		if begins && messages == 0 && startsRoutine(input) && input.Origin.Account == t.Turn.Origin.Account {
+		first := begins && messages == 0
+		if first && startsRoutine(input) && input.Origin.Account == t.Turn.Origin.Account {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
 		}
-		mine := t.Turn.SteeredBy(input) || input.Kind == store.Task && begins
+		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Task
 		switch {
 		case mine && messages < maxMessages:
-			chosen, messages = append(chosen, input), messages+1
-		case input.Kind == store.Mail || begins && !input.Kind.Wakes():
+			chosen = append(chosen, input)
+			messages++
+		case input.Kind == store.Mail, begins && !input.Kind.Wakes():
 			chosen = append(chosen, input)
 		}
 	}

@@ -70,7 +70,8 @@ func (t *turn) complete(ctx context.Context, m Model, request model.Request, sca
 		reply.Usage.Output = cmp.Or(reply.Usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
 		return reply.Usage, nil
 	})
-	reply.Usage.Estimate, reply.Usage.Micros = estimate, charge.Micros
+	reply.Usage.Estimate = estimate
+	reply.Usage.Micros = charge.Micros
 	return reply, charge, err
 }
 

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -55,21 +56,25 @@ func (a *Agent) inOrder(usual Model) []Model {
 // fallBack returns the first reply that try gets of a model. If there is none, the error is the usual model's,
 // or a content filter's: what that has refused must be set aside, or it would be refused in every later turn.
 func (t *turn) fallBack(ctx context.Context, usual Model, try func(Model) (model.Reply, error)) (model.Reply, error) {
-	failure, filtered := errNoModel, false
+	var filtered, ofUsual error
 	for _, m := range t.inOrder(usual) {
 		reply, err := try(m)
-		refusal, fromModel := errors.AsType[*model.Error](err)
 		if err == nil {
 			t.resting.Delete(m)
+			return reply, nil
 		}
+		refusal, fromModel := errors.AsType[*model.Error](err)
 		if !fromModel || ctx.Err() != nil {
 			return reply, err
 		}
-		if t.rest(ctx, m, refusal); !filtered && (m == usual || refusal.Kind == model.Filtered) {
-			failure, filtered = err, refusal.Kind == model.Filtered
+		t.rest(ctx, m, refusal)
+		if refusal.Kind == model.Filtered {
+			filtered = err
+		} else if m == usual {
+			ofUsual = err
 		}
 	}
-	return model.Reply{}, failure
+	return model.Reply{}, cmp.Or(filtered, ofUsual, errNoModel)
 }
 
 // rest sets a model aside, unless the request was at fault, and tells the owners what they would not learn otherwise.

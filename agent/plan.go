@@ -58,7 +58,8 @@ func (t *turn) plan(ctx context.Context, call *tools.Call, args planArgs) (strin
 		return "", err
 	}
 	report, worked := script.Report(run.Script)
-	if call.MaxResult = len(report); !worked { // its parts are short already, and a digest would drop whole steps
+	call.MaxResult = len(report) // its parts are short already, and a digest would drop whole steps
+	if !worked {
 		return "", fmt.Errorf("%s Go on from here, without repeating what has worked.\n%s", planMissed, report)
 	}
 	return report, nil
@@ -127,10 +128,11 @@ func (p *planRun) toEnd(ctx context.Context) error {
 			}
 			p.start(ctx, i, attempt{})
 		}
-		if p.Chat.Status(p.checklist()); p.running > 0 {
+		p.Chat.Status(p.checklist())
+		if p.running > 0 {
 			end := <-p.ended
 			p.running--
-			if err := cmp.Or(ctx.Err(), p.finish(ctx, end)); err != nil {
+			if err := p.endStep(ctx, end); err != nil {
 				return err
 			}
 			continue
@@ -142,10 +144,12 @@ func (p *planRun) toEnd(ctx context.Context) error {
 		if err := p.park(ctx, &tools.NeedsApproval{Action: p.Steps[i].Result}); !errors.Is(err, errSuperseded) {
 			return err
 		}
-		p.Steps[i].State, p.Steps[i].Result = store.Missed, errSuperseded.Error()
+		p.Steps[i].State = store.Missed
+		p.Steps[i].Result = errSuperseded.Error()
 	}
 }
 
+// asking is the index of the first step that needs approval, or -1.
 func (p *planRun) asking() int {
 	return slices.IndexFunc(p.Steps, func(step store.ScriptStep) bool { return step.State == store.Asking })
 }
@@ -167,12 +171,15 @@ func (p *planRun) resume(ctx context.Context) error {
 		p.start(ctx, i, attempt{approver: approver})
 		return nil
 	}
-	if p.Steps[i].State, p.Steps[i].Result = store.Missed, err.Error(); errors.Is(err, errDenied) || errors.Is(err, errSuperseded) {
+	p.Steps[i].State = store.Missed
+	p.Steps[i].Result = err.Error()
+	if errors.Is(err, errDenied) || errors.Is(err, errSuperseded) {
 		return nil
 	}
 	return err
 }
 
+// start runs a step on a goroutine of its own.
 func (p *planRun) start(ctx context.Context, i int, how attempt) {
 	end := stepEnd{step: i, setting: p.setting()}
 	if !script.Consumed(p.Script, i) {
@@ -185,7 +192,8 @@ func (p *planRun) start(ctx context.Context, i int, how attempt) {
 	box := p.toolboxFor(ctx, p.Steps[i].Tool)
 	p.running++
 	p.wg.Go(func() {
-		if end.err = cmp.Or(err, fillErr); end.err == nil {
+		end.err = cmp.Or(err, fillErr)
+		if end.err == nil {
 			end.result, end.err = p.invoke(ctx, box, end.setting, call, how)
 		}
 		p.ended <- end
@@ -202,16 +210,20 @@ func (p *planRun) results(user int) (results []string, err error) {
 		if !script.Quotes(p.Steps[user], step.ID) {
 			continue
 		}
-		if results[i] = step.Result; step.Whole != "" && err == nil {
-			results[i], err = p.readWhole(step.Whole)
+		results[i] = step.Result
+		if step.Whole != "" {
+			if results[i], err = p.readWhole(step.Whole); err != nil {
+				break
+			}
 		}
 	}
 	return results, err
 }
 
-func (p *planRun) finish(ctx context.Context, end stepEnd) error {
-	if ctx.Err() != nil {
-		return nil
+// endStep commits what has become of a step, unless the turn was cut short meanwhile.
+func (p *planRun) endStep(ctx context.Context, end stepEnd) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	step := &p.Steps[end.step]
 	if needed, ok := errors.AsType[*tools.NeedsApproval](end.err); ok && !end.setting.Approved {
@@ -226,7 +238,8 @@ func (p *planRun) finish(ctx context.Context, end stepEnd) error {
 		results, err := p.results(end.step)
 		results[end.step], step.State = result, store.Worked
 		if err = cmp.Or(err, script.Check(p.Script, end.step, results)); err != nil {
-			step.State, result = store.Missed, fmt.Sprintf("%.500s\n%s", p.Secrets.Hide(err.Error()), result)
+			step.State = store.Missed
+			result = fmt.Sprintf("%.500s\n%s", p.Secrets.Hide(err.Error()), result)
 		}
 		step.Result, step.Whole = p.shorten(p.Secrets.Hide(result), p.share())
 	})

@@ -14,21 +14,8 @@ func (t *turn) review(ctx context.Context) error {
 	if t.Turn.Steps == 0 {
 		return nil
 	}
-	frame := t.frame(ctx)
-	used := size(frame, t.history)
-	if verdict := t.Guard.Review(ctx, history.Last(t.history), float64(used)/float64(max(1, t.window()))); verdict != nil {
-		entry := store.Entry{Role: store.User, Notes: verdict.Hint, Remedy: &verdict.Remedy}
-		if verdict.Hint == "" {
-			entry.Role = store.System
-		}
-		if t.record(entry); !verdict.Stop.IsZero() {
-			return stuck{verdict.Stop}
-		}
-		if verdict.Compress { // as if the window were nearly full
-			if err := t.climb(ctx, frame.Tokens(), min(t.window(), used*4/3)); err != nil {
-				return err
-			}
-		}
+	if err := t.consultGuard(ctx); err != nil {
+		return err
 	}
 	for _, hooks := range t.hooks() {
 		if hooks.Remind == nil {
@@ -37,6 +24,28 @@ func (t *turn) review(ctx context.Context) error {
 		if notes := hooks.Remind(ctx, t.Lease.Session, t.Turn); notes != "" {
 			t.record(store.Entry{Role: store.User, Notes: notes})
 		}
+	}
+	return nil
+}
+
+// consultGuard records the guard's verdict, if it has one, and carries it out.
+func (t *turn) consultGuard(ctx context.Context) error {
+	frame := t.frame(ctx)
+	used := size(frame, t.history)
+	verdict := t.Guard.Review(ctx, history.Last(t.history), float64(used)/float64(max(1, t.window())))
+	if verdict == nil {
+		return nil
+	}
+	entry := store.Entry{Role: store.User, Notes: verdict.Hint, Remedy: &verdict.Remedy}
+	if verdict.Hint == "" {
+		entry.Role = store.System
+	}
+	t.record(entry)
+	switch {
+	case !verdict.Stop.IsZero():
+		return stuck{verdict.Stop}
+	case verdict.Compress: // as if the window were nearly full
+		return t.climb(ctx, frame.Tokens(), min(t.window(), used*4/3))
 	}
 	return nil
 }

@@ -36,7 +36,11 @@ func (t *turn) toolbox(ctx context.Context) toolbox {
 		all = append(all, tools.Notify())
 	}
 	for _, source := range t.Sources {
-		all = append(all, slices.DeleteFunc(slices.Clone(source(ctx, t.Turn.Origin, t.Owner)), func(tool tools.Tool) bool { return t.BuiltIn(tool.Name) })...)
+		for _, tool := range source(ctx, t.Turn.Origin, t.Owner) {
+			if !t.BuiltIn(tool.Name) {
+				all = append(all, tool)
+			}
+		}
 	}
 	return newToolbox(all, t.Off)
 }
@@ -51,7 +55,8 @@ func (t *turn) toolboxFor(ctx context.Context, name string) toolbox {
 
 // BuiltIn reports whether a name is that of one of the agent's own tools.
 func (a *Agent) BuiltIn(name string) bool {
-	return slices.Contains([]string{loadTools, "notify", planTool, delegateTool}, name) || slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
+	return slices.Contains([]string{loadTools, "notify", planTool, delegateTool}, name) ||
+		slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
 }
 
 // newToolbox leaves out the groups that are off, and adds the tool that loads the rarely used ones.
@@ -61,18 +66,20 @@ func newToolbox(all []tools.Tool, off []tools.Group) toolbox {
 	if menu == "" {
 		return box
 	}
-	return append(box, tools.New(loadTools, "Get more tools by their names: "+menu+".", tools.ReadOnly,
-		func(_ context.Context, call *tools.Call, args loadArgs) (string, error) {
-			for _, name := range args.Names {
-				if _, err := box.find(name); err != nil {
-					return "", err
-				}
-			}
-			if len(args.Names) > 0 {
-				return "Loaded.", nil
-			}
-			return cmp.Or(box.menu(args.Query, call.MaxResult), "No tool has any of those words; without a query, all are listed."), nil
-		}))
+	return append(box, tools.New(loadTools, "Get more tools by their names: "+menu+".", tools.ReadOnly, box.load))
+}
+
+// load only checks the names: the call in the history is what makes them listed.
+func (box toolbox) load(_ context.Context, call *tools.Call, args loadArgs) (string, error) {
+	if len(args.Names) == 0 {
+		return cmp.Or(box.menu(args.Query, call.MaxResult), "No tool has any of those words; without a query, all are listed."), nil
+	}
+	for _, name := range args.Names {
+		if _, err := box.find(name); err != nil {
+			return "", err
+		}
+	}
+	return "Loaded.", nil
 }
 
 // menu describes, within a size, the on-demand tools that have any of a query's words.
@@ -87,7 +94,8 @@ func (box toolbox) menu(query string, size int) string {
 			continue
 		}
 		entry := tool.Name + " (" + tool.Summary + ")"
-		if size -= len(entry) + 2; size < 0 {
+		size -= len(entry) + 2
+		if size < 0 {
 			more++
 		} else {
 			entries = append(entries, entry)

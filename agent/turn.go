@@ -114,7 +114,9 @@ func (t *turn) recordReply(entry store.Entry) {
 
 // record adds an entry to the history and to the next commit.
 func (t *turn) record(entry store.Entry) {
-	entry.At, entry.Text, entry.Notes = time.Now(), t.Secrets.Hide(entry.Text), t.Secrets.Hide(entry.Notes)
+	entry.At = time.Now()
+	entry.Text = t.Secrets.Hide(entry.Text)
+	entry.Notes = t.Secrets.Hide(entry.Notes)
 	t.history = append(t.history, entry)
 	t.step.Journal = append(t.step.Journal, entry)
 }

@@ -46,7 +46,8 @@ func (m *Meter) usage(ctx context.Context, call *tools.Call, args string) error 
 		r.ranking(ctx, r.lang.F("Tasks today"), Job)
 		r.ranking(ctx, r.lang.F("Models today"), Model)
 	default:
-		if r.account(ctx, r.lang.F("You"), Person+origin.Person); call.Owner {
+		r.account(ctx, r.lang.F("You"), Person+origin.Person)
+		if call.Owner {
 			r.lines = append(r.lines, r.lang.F("Send /usage all for everyone's."))
 		} else {
 			r.limit(m.Member, origin)
@@ -62,7 +63,8 @@ func (m *Meter) usage(ctx context.Context, call *tools.Call, args string) error 
 
 func (r *report) account(ctx context.Context, title string, account store.ID) {
 	days, err := r.Days(ctx, account, 30)
-	if r.err = errors.Join(r.err, err); err != nil {
+	r.err = errors.Join(r.err, err)
+	if err != nil {
 		return
 	}
 	var month store.Spend
@@ -92,7 +94,8 @@ func (r *report) jobs(ctx context.Context, origin store.Origin) {
 	var tallies []Tally
 	for _, job := range jobs {
 		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(job.ID))
-		if r.err = errors.Join(r.err, err); spent.Requests > 0 {
+		r.err = errors.Join(r.err, err)
+		if spent.Requests > 0 {
 			tallies = append(tallies, Tally{job.ID + " " + charset.Head(strings.Join(strings.Fields(job.Text), " "), 40), spent})
 		}
 	}
@@ -121,19 +124,24 @@ func dearestFirst(a, b Tally) int {
 
 // Accounts lists what the accounts with a prefix have spent on a day, dearest first.
 func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) (tallies []Tally, err error) {
-	defer func() { slices.SortStableFunc(tallies, dearestFirst) }()
+	const pageSize = 500
 	for after := string(prefix); ; {
-		page, err := m.Store.Page(ctx, string(store.Tallies), store.ID(day), after, 500)
-		if err != nil || len(page) == 0 {
-			return tallies, err
+		page, err := m.Store.Page(ctx, string(store.Tallies), store.ID(day), after, pageSize)
+		if err != nil {
+			return nil, err
 		}
+		page = slices.DeleteFunc(page, func(record store.Record) bool { return !strings.HasPrefix(record.Name, string(prefix)) })
 		for _, record := range page {
-			name, ours := strings.CutPrefix(record.Name, string(prefix))
 			spent, err := store.Tallies.Decode(record)
-			if err != nil || !ours {
-				return tallies, err
+			if err != nil {
+				return nil, err
 			}
-			tallies, after = append(tallies, Tally{name, spent}), record.Name
+			tallies = append(tallies, Tally{record.Name[len(prefix):], spent})
+			after = record.Name
+		}
+		if len(page) < pageSize {
+			slices.SortStableFunc(tallies, dearestFirst)
+			return tallies, nil
 		}
 	}
 }

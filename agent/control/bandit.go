@@ -52,7 +52,8 @@ func (c *counts) learn(lessons []lesson) {
 		a := c.Arms[l.Arm]
 		c.Arms[l.Arm] = arm{a.Wins + l.Reward, a.Losses + 1 - l.Reward}
 	}
-	if c.Turns++; c.Turns%decayEvery == 0 {
+	c.Turns++
+	if c.Turns%decayEvery == 0 {
 		for name, a := range c.Arms {
 			c.Arms[name] = arm{a.Wins * decay, a.Losses * decay}
 		}

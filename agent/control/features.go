@@ -30,38 +30,51 @@ type features struct {
 func measure(steps []step, saturation float64) features {
 	f := features{trend: 1, saturation: saturation, cycle: cycles(steps)}
 	for _, s := range steps {
-		f.trend += smoothing * (number(s.fruitful) - f.trend)
-		if f.repeats = 0; s.fruitful {
-			f.idle = 0
-		} else if !slices.ContainsFunc(s.attempts, func(a attempt) bool { return a.recheck }) {
-			f.idle++
-		}
-		for _, a := range s.attempts {
-			if f.repeats = max(f.repeats, a.repeats); a.fruitful {
-				f.repeats = 1
-			}
-			if f.refused = a.refused; a.refused {
-				continue
-			}
-			if f.blocker, f.empties = a, f.empties+1; !a.empty {
-				f.empties = 0
-			}
-		}
+		f.count(s)
 	}
 	var attempts []attempt
 	for _, s := range steps[max(0, len(steps)-span):] {
 		attempts = append(attempts, s.attempts...)
 	}
+	share := 1 / float64(max(1, len(attempts)))
 	for i, a := range attempts {
-		share := 1 / float64(len(attempts))
 		f.diversity += share * number(!slices.ContainsFunc(attempts[:i], func(b attempt) bool { return a.tool == b.tool }))
 		f.errorRate += share * number(a.failed)
 		f.emptyRate += share * number(a.empty)
 		f.repeated += share * number(a.echo)
-		f.polling = f.polling || i >= len(attempts)-2 && a.tool == "jobs" && (a.refused || !a.failed)
 	}
+	f.polling = slices.ContainsFunc(attempts[max(0, len(attempts)-2):], attempt.polls)
 	return f
 }
+
+// count brings the trend and the counts up to one more step.
+func (f *features) count(s step) {
+	f.trend += smoothing * (number(s.fruitful) - f.trend)
+	if s.fruitful {
+		f.idle = 0
+	} else if !slices.ContainsFunc(s.attempts, func(a attempt) bool { return a.recheck }) {
+		f.idle++
+	}
+	f.repeats = 0
+	for _, a := range s.attempts {
+		f.repeats = max(f.repeats, a.repeats)
+		if a.fruitful {
+			f.repeats = 1
+		}
+		f.refused = a.refused
+		if a.refused {
+			continue
+		}
+		f.blocker = a
+		f.empties++
+		if !a.empty {
+			f.empties = 0
+		}
+	}
+}
+
+// polls reports whether the call looked at a background job, or would have if it had not been refused.
+func (a attempt) polls() bool { return a.tool == "jobs" && (a.refused || !a.failed) }
 
 // cycles reports whether the steps end in a pattern of two to four, not all the same, that has been made twice.
 func cycles(steps []step) bool {

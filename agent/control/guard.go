@@ -1,5 +1,8 @@
 // Package control notices when a turn is stuck, and steers or stops it. Rules decide that something is wrong
 // and which actions are allowed; a bandit only chooses among those. A turn's state is all in its entries.
+//
+// Guard.Review is the way through: steps.go reads the entries, features.go measures them, rules.go offers actions,
+// bandit.go picks one and words.go words it. learn.go rewards the picks once the turn has ended.
 package control
 
 import (
@@ -78,11 +81,13 @@ func decide(c counts, r *rand.Rand, f features, patience int) store.Remedy {
 		patience = c.patience(r)
 		remedy.Patience = patience
 	}
-	if remedy.Rule = diagnose(f, patience); remedy.Rule == "" {
+	remedy.Rule = diagnose(f, patience)
+	if remedy.Rule == "" {
 		return remedy
 	}
 	actions := candidates(remedy.Rule, f)
-	remedy.Action, remedy.Sampled = c.action(r, remedy.Rule, f, actions), len(actions) > 1
+	remedy.Action = c.action(r, remedy.Rule, f, actions)
+	remedy.Sampled = len(actions) > 1
 	if remedy.Action == redirect && setsAside(remedy.Rule, f) {
 		remedy.Aside = f.blocker.tool
 	}

@@ -76,7 +76,8 @@ func recent(entries []store.Entry) []store.Entry {
 	steps := 0
 	for i, e := range slices.Backward(entries) {
 		if e.Role == store.Assistant && !scripted(e) {
-			if steps++; steps == lookBack {
+			steps++
+			if steps == lookBack {
 				return entries[i:]
 			}
 		}
@@ -90,7 +91,8 @@ func follow(entries []store.Entry) trail {
 	var calls []store.Call
 	for _, e := range entries {
 		if e.Role == store.Assistant {
-			if calls = nil; !scripted(e) {
+			calls = nil
+			if !scripted(e) {
 				calls = e.Calls
 				t.steps = append(t.steps, step{tokens: e.Usage.Input + e.Usage.Output, fruitful: len(calls) == 0})
 			}
@@ -103,13 +105,16 @@ func follow(entries []store.Entry) trail {
 			last.remedy = *e.Remedy
 		case e.Role == store.User && e.Account != "":
 			// The person may have fixed what was wrong, or asked for the same again.
-			t.known, last.fruitful, last.attempts = nothingKnown(), true, nil
+			t.known = nothingKnown()
+			last.fruitful = true
+			last.attempts = nil
 			for i := range t.steps {
 				t.steps[i].remedy.Aside = ""
 			}
 		case e.Role == store.Tool && e.Answers < len(calls):
 			a := t.judge(calls[e.Answers], e)
-			last.attempts, last.fruitful = append(last.attempts, a), last.fruitful || a.fruitful
+			last.attempts = append(last.attempts, a)
+			last.fruitful = last.fruitful || a.fruitful
 		}
 	}
 	return t
@@ -117,28 +122,39 @@ func follow(entries []store.Entry) trail {
 
 // judge compares a call and its result with the earlier ones, and adds them to those.
 func (k *known) judge(made store.Call, result store.Entry) attempt {
-	a := attempt{call: call{made.Name, canonical(made.Args)}, result: result.Text, repeats: 1,
-		failed: marks.Failed(result.Text), refused: strings.HasPrefix(result.Text, marks.Failure+refusal), empty: foundNothing(result.Text)}
+	a := attempt{
+		call:    call{made.Name, canonical(made.Args)},
+		result:  result.Text,
+		repeats: 1,
+		failed:  marks.Failed(result.Text),
+		refused: strings.HasPrefix(result.Text, marks.Failure+refusal),
+		empty:   foundNothing(result.Text),
+	}
 	before, again := k.latest[a.call]
 	text := stable(result)
 	if again && (a.refused || before.result == text) {
-		if a.repeats = 2; k.stale[a.call] {
+		a.repeats = 2
+		if k.stale[a.call] {
 			a.repeats = before.repeats + 1
 		}
 	}
 	if a.refused {
 		if again {
-			k.latest[a.call], k.stale[a.call] = streak{before.result, a.repeats}, true
+			k.latest[a.call] = streak{before.result, a.repeats}
+			k.stale[a.call] = true
 		}
 		return a
 	}
-	a.echo, a.recheck = len(k.givers[text]) > 0, again && !k.stale[a.call]
-	a.fruitful = !slices.Contains(k.givers[text], a.call) && (again || !a.empty)
+	a.echo = len(k.givers[text]) > 0
+	a.recheck = again && !k.stale[a.call]
+	newResult := !slices.Contains(k.givers[text], a.call)
+	a.fruitful = newResult && (again || !a.empty) // to find nothing is news only where there was something before
 	if a.failed && !again {
 		f := failureOf(a)
 		for _, earlier := range k.failures[max(0, len(k.failures)-lookBack):] {
 			if f.alike(earlier) {
-				a.fruitful, a.nearMiss = false, a.nearMiss || f.near(earlier)
+				a.fruitful = false
+				a.nearMiss = a.nearMiss || f.near(earlier)
 			}
 		}
 		k.failures = append(k.failures, f)
@@ -146,6 +162,8 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 	if a.fruitful {
 		clear(k.stale)
 	}
-	k.latest[a.call], k.givers[text], k.stale[a.call] = streak{text, a.repeats}, append(k.givers[text], a.call), true
+	k.latest[a.call] = streak{text, a.repeats}
+	k.givers[text] = append(k.givers[text], a.call)
+	k.stale[a.call] = true
 	return a
 }

@@ -45,7 +45,9 @@ func retell(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
 		case e.Remedy != nil:
 			lines = append(lines, decision(lang, *e.Remedy)...)
 		case e.Role == store.Assistant:
-			count, first, calls = count+1, len(lines), len(e.Calls)
+			count++
+			first = len(lines)
+			calls = len(e.Calls)
 			for _, made := range e.Calls {
 				shown := short(made.Name, shownName)
 				if own {

@@ -10,12 +10,10 @@ import (
 	"time"
 
 	"magpie/agent/hook"
-	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
-	"magpie/store"
 )
 
 const (
@@ -31,13 +29,17 @@ func (p *Pool) trigger(text string) string {
 func (p *Pool) save(ctx context.Context, s *shelf, g *Gene, v Version) error {
 	tidy := func(texts []string, clean func(string) string) (kept []string) {
 		for _, text := range texts {
-			if text = clean(text); text != "" {
+			text = clean(text)
+			if text != "" {
 				kept = append(kept, text)
 			}
 		}
 		return kept
 	}
-	v.Triggers, v.Strategy, v.Avoid, v.Score = tidy(v.Triggers, p.trigger), p.clean(v.Strategy), tidy(v.Avoid, p.clean), Score{}
+	v.Triggers = tidy(v.Triggers, p.trigger)
+	v.Strategy = p.clean(v.Strategy)
+	v.Avoid = tidy(v.Avoid, p.clean)
+	v.Score = Score{}
 	unfit := func(trigger string) bool { return len(trigger) > maxTrigger || !newRequest(trigger).has(trigger) }
 	switch {
 	case g.Name == "" || len(g.Name) > maxName:
@@ -102,27 +104,11 @@ func (p *Pool) act(ctx context.Context, call *tools.Call, args toolArgs) (string
 	if err := p.save(ctx, s, &g, v); err != nil {
 		return "", err
 	}
-	if call.Add(s.effects()); origin.Address.Group {
+	call.Add(s.effects())
+	if origin.Address.Group {
 		call.Afterwards = append(call.Afterwards, announce(origin, g))
 	}
 	return fmt.Sprintf("Saved as %s, version %d.", g.Name, g.Current().Number), nil
-}
-
-// sourcesOf takes all that the model has read as foreign, but for the person's words and the gene as it stands.
-func sourcesOf(call *tools.Call, g Gene) sources {
-	var foreign []string
-	for _, entry := range call.History {
-		if foreign = append(foreign, entry.Notes); entry.Preface != nil {
-			foreign = append(foreign, entry.Preface.Summary, entry.Preface.Profile)
-		} else if entry.Role != store.Assistant {
-			foreign = append(foreign, entry.Text)
-		}
-	}
-	said, _ := marks.Own(call.History, call.Origin)
-	if call.Scheduled {
-		said = "" // a model may have written the task
-	}
-	return newSources(foreign, said+g.Current().line(g.Name))
 }
 
 // Command is /genes.
@@ -135,37 +121,47 @@ func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error
 	words := append(strings.Fields(args), "", "")
 	action, name, origin := strings.ToLower(words[0]), words[1], call.Origin
 	s, g, err := p.find(ctx, origin.Scope(), p.clean(name))
-	switch {
-	case err != nil:
-	case name == "" || action != "show" && action != "edit" && action != "remove":
-		all, err := s.list(ctx)
-		var lines strings.Builder
-		for _, g := range all {
-			fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.standing(origin.Lang))
-		}
-		call.Say("%s\nSend /genes show NAME, /genes remove NAME, or /genes edit NAME with any of these lines:\n%s", lines.String(), form)
+	if err != nil {
 		return err
-	case action != "show" && !call.NeedsAdmin():
+	}
+	if name == "" || !slices.Contains([]string{"show", "edit", "remove"}, action) {
+		return s.overview(ctx, call)
+	}
+	if action != "show" && !call.NeedsAdmin() {
+		return nil
+	}
+	switch {
 	case action == "edit":
 		_, fields, _ := strings.Cut(strings.TrimSpace(args)[len(words[0]):], name)
 		v, err := edited(g.Current(), fields)
-		if v.Source, v.By = Edited, origin.Account; err == nil {
-			err = p.save(ctx, s, &g, v)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			call.Add(s.effects())
-			call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
+		v.Source, v.By = Edited, origin.Account
+		if err := p.save(ctx, s, &g, v); err != nil {
+			return err
 		}
-		return err
+		call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
 	case g.Versions == nil:
 		return unknown(name)
 	case action == "show":
 		call.Outbox = append(call.Outbox, origin.Reply(g.show(origin.Lang)))
 	default:
 		s.remove(g.Name)
-		call.Add(s.effects())
 		call.Say("The gene %s is removed.", g.Name)
 	}
+	call.Add(s.effects())
+	return nil
+}
+
+// overview answers with a line for each gene, and how the command is used.
+func (s *shelf) overview(ctx context.Context, call *tools.Call) error {
+	all, err := s.list(ctx)
+	var lines strings.Builder
+	for _, g := range all {
+		fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.standing(call.Origin.Lang))
+	}
+	call.Say("%s\nSend /genes show NAME, /genes remove NAME, or /genes edit NAME with any of these lines:\n%s", lines.String(), form)
 	return err
 }
 
@@ -177,7 +173,8 @@ func edited(v Version, fields string) (Version, error) {
 		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(at, r) })
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(fields), "\n") {
-		switch field, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":"); strings.ToLower(strings.TrimSpace(field)) {
+		field, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":")
+		switch strings.ToLower(strings.TrimSpace(field)) {
 		case "triggers":
 			v.Triggers = split(text, ",，、")
 		case "strategy":

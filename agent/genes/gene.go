@@ -1,5 +1,8 @@
 // Package genes keeps short notes on how to go about a kind of task, shows them with
 // the requests that they suit, and improves them from failures (arXiv:2604.15097).
+//
+// This file is a gene and its history. shelf.go stores genes, and pool.go gives those that match a message.
+// lesson.go sees how a turn went, learn.go makes a cue of that, and edit.go is the tool and the command.
 package genes
 
 import (
@@ -73,7 +76,10 @@ type Score struct {
 // Rate is the share of uses that went well.
 func (s Score) Rate() float64 { return float64(s.Wins) / float64(max(1, s.Uses)) }
 
-func (s *Score) add(other Score) { s.Uses, s.Wins = s.Uses+other.Uses, s.Wins+other.Wins }
+func (s *Score) add(other Score) {
+	s.Uses += other.Uses
+	s.Wins += other.Wins
+}
 
 // Current is the version in use.
 func (g Gene) Current() Version {
@@ -90,11 +96,13 @@ func (g Gene) Streak() int {
 
 // push makes a version the current one, and reports whether it is small enough for that.
 func (g *Gene) push(v Version) bool {
-	v.Number, v.At = g.Current().Number+1, time.Now()
+	v.Number = g.Current().Number + 1
+	v.At = time.Now()
 	if model.TextTokens(v.line(g.Name)) > maxTokens {
 		return false
 	}
-	g.Versions, g.Touched = append(g.Versions[max(0, len(g.Versions)-maxVersions+1):], v), v.At
+	g.Versions = append(g.Versions[max(0, len(g.Versions)-maxVersions+1):], v)
+	g.Touched = v.At
 	return true
 }
 
@@ -120,31 +128,39 @@ func (g *Gene) count(number int, how outcome) {
 	case i < 0:
 		return
 	case how == succeeded:
-		change.Wins, g.Recent = 1, g.Recent+won
+		change.Wins = 1
+		g.Recent += won
 	case how != corrected:
 		g.Recent += lost
 	case g.Versions[i].Wins > 0 && strings.HasSuffix(g.Recent, won):
-		change, g.Recent = Score{Wins: -1}, strings.TrimSuffix(g.Recent, won)+lost
+		change = Score{Wins: -1}
+		g.Recent = strings.TrimSuffix(g.Recent, won) + lost
 	default:
 		return
 	}
 	g.add(change)
 	g.Versions[i].add(change)
-	g.Recent, g.Touched = g.Recent[max(0, len(g.Recent)-maxRecent):], time.Now()
+	g.Recent = g.Recent[max(0, len(g.Recent)-maxRecent):]
+	g.Touched = time.Now()
 }
 
 // review retires a gene or rolls it back after a failure, and reports whether it did either.
 // As most failures make a version, all that came after the last proven one are judged together.
 func (g *Gene) review() bool {
-	if g.Retired = g.Retired || g.Streak() <= -maxInARow || strings.Count(g.Recent, lost) >= maxFailures; g.Retired {
+	if g.Streak() <= -maxInARow || strings.Count(g.Recent, lost) >= maxFailures {
+		g.Retired = true
+	}
+	if g.Retired {
 		return true
 	}
 	var since Score
 	for i, v := range slices.Backward(g.Versions) {
-		if proven := v.Uses >= trialUses && i < len(g.Versions)-1; proven && since.Uses >= trialUses && since.Rate() < v.Rate()-margin {
+		if proven := i < len(g.Versions)-1 && v.Uses >= trialUses; proven {
+			worse := since.Uses >= trialUses && since.Rate() < v.Rate()-margin
 			v.Source = Restored
-			return g.push(v)
-		} else if proven || v.Source == Restored {
+			return worse && g.push(v)
+		}
+		if v.Source == Restored {
 			break
 		}
 		since.add(v.Score)
@@ -181,30 +197,4 @@ func parseLine(line string) (u use, triggers []string, ok bool) {
 	head, list, _ := strings.Cut(head[len(lineStart):], " for ")
 	_, err := fmt.Sscanf(head, "%s v%d", &u.Name, &u.Number)
 	return u, strings.Split(list, ", "), err == nil
-}
-
-// builtIn lists the genes that every scope begins with. Their triggers are narrow, as each match costs tokens.
-func builtIn() map[string]Version {
-	return map[string]Version{
-		"debugging": {
-			Triggers: []string{"traceback", "stack trace", "segfault", "failing unit test", "报错 代码", "报错 脚本", "单元测试 失败"},
-			Strategy: "Reproduce the failure, read the first error, change one thing, and run it again.",
-			Avoid:    []string{"rerunning an unchanged command", "calling it fixed before a run shows that"},
-		},
-		"tables": {
-			Triggers: []string{"csv total", "csv sum", "spreadsheet total", "spreadsheet sum", "pivot table", "表格 汇总", "表格 求和", "透视表"},
-			Strategy: "Look at the header and a few rows, compute with a tool, and say how many rows were counted.",
-			Avoid:    []string{"adding up in your head", "counting a row of totals twice"},
-		},
-		"fact-checking": {
-			Triggers: []string{"fact check claim", "cite sources", "事实核查", "注明 来源", "注明 出处"},
-			Strategy: "Open two independent sources, note their dates, and give their links.",
-			Avoid:    []string{"citing a page that you have not opened", "searching again with nearly the same words"},
-		},
-		"bulk-changes": {
-			Triggers: []string{"bulk rename", "batch rename", "bulk delete", "批量 重命名", "批量 删除"},
-			Strategy: "List what would change, try it on one item, then do the rest and count them.",
-			Avoid:    []string{"a wildcard whose matches you have not seen"},
-		},
-	}
 }

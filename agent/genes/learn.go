@@ -37,7 +37,8 @@ func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (stor
 			return store.Effects{}, err
 		}
 		if g.Versions != nil {
-			if g.count(u.Number, l.Outcome); l.Outcome != succeeded && g.review() {
+			g.count(u.Number, l.Outcome)
+			if l.Outcome != succeeded && g.review() {
 				teach = false // more cues are not what helps here
 			}
 			s.put(g)
@@ -58,28 +59,25 @@ func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (stor
 // teach puts a cue on the shelf. A group is told, since one member's turn then bears on everyone's.
 func (p *Pool) teach(ctx context.Context, ask hook.Ask, s *shelf, origin store.Origin, l lesson) ([]store.Letter, error) {
 	all, err := s.list(ctx)
-	g := l.subject(all)
-	if err != nil || g.Retired || g.Versions == nil && len(keywords(l.Request)) < 2 {
+	if err != nil {
 		return nil, err
+	}
+	g, words := l.subject(all), keywords(l.Request)
+	isNew := g.Versions == nil
+	if g.Retired || isNew && len(words) < 2 {
+		return nil, nil
 	}
 	cue, triggers := p.advise(ctx, ask, l)
 	if cue == "" {
 		return nil, nil
 	}
 	v := g.Current()
-	if g.Versions == nil {
-		words := keywords(l.Request)
-		if v.Triggers = triggers; len(triggers) == 0 {
-			for i, word := range words { // any two of them
-				for _, other := range words[i+1:] {
-					v.Triggers = append(v.Triggers, word+" "+other)
-				}
-			}
+	if isNew {
+		v.Triggers = triggers
+		if len(triggers) == 0 {
+			v.Triggers = pairs(words)
 		}
-		g.Name = slug(v.Triggers[0])
-		for n := 2; slices.ContainsFunc(all, func(other Gene) bool { return other.Name == g.Name }); n++ {
-			g.Name = fmt.Sprintf("%s-%d", slug(v.Triggers[0]), n)
-		}
+		g.Name = freeName(slug(v.Triggers[0]), all)
 	}
 	if !g.teach(v, cue, origin.Account) {
 		return nil, nil
@@ -87,10 +85,30 @@ func (p *Pool) teach(ctx context.Context, ask hook.Ask, s *shelf, origin store.O
 	if err := s.makeRoom(ctx, g.Name); err != nil {
 		return nil, err
 	}
-	if s.put(g); origin.Address.Group {
+	s.put(g)
+	if origin.Address.Group {
 		return []store.Letter{announce(origin, g)}, nil
 	}
 	return nil, nil
+}
+
+// pairs makes a trigger of any two words.
+func pairs(words []string) (triggers []string) {
+	for i, word := range words {
+		for _, other := range words[i+1:] {
+			triggers = append(triggers, word+" "+other)
+		}
+	}
+	return triggers
+}
+
+// freeName numbers a name if a gene has it.
+func freeName(wanted string, all []Gene) string {
+	name := wanted
+	for n := 2; slices.ContainsFunc(all, func(g Gene) bool { return g.Name == name }); n++ {
+		name = fmt.Sprintf("%s-%d", wanted, n)
+	}
+	return name
 }
 
 func announce(origin store.Origin, g Gene) store.Letter {
@@ -130,7 +148,8 @@ func (p *Pool) advise(ctx context.Context, ask hook.Ask, l lesson) (cue string, 
 		return l.cue(), nil
 	}
 	for _, trigger := range advice.Triggers[:min(len(advice.Triggers), maxTriggers/2)] {
-		if trigger = p.trigger(trigger); len(trigger) <= maxTrigger && newRequest(l.Request).has(trigger) {
+		trigger = p.trigger(trigger)
+		if len(trigger) <= maxTrigger && newRequest(l.Request).has(trigger) {
 			triggers = append(triggers, trigger)
 		}
 	}
@@ -147,7 +166,8 @@ func (l lesson) cue() string {
 	if len(tool) > maxName || strings.ContainsFunc(tool, func(r rune) bool { return separates(r) && r != '_' && r != '-' }) {
 		tool = "" // a model can call any name
 	}
-	switch tool = cmp.Or(tool, "a tool"); {
+	tool = cmp.Or(tool, "a tool")
+	switch {
 	case l.Outcome == corrected:
 		return fmt.Sprintf("the mistake that drew this correction: “%s”", charset.Head(l.Next, maxCue-60))
 	case l.Outcome == stopped && l.Tool == "":

@@ -36,6 +36,7 @@ func (k *Keeper) command(ctx context.Context, call *tools.Call, args string) err
 	action := strings.ToLower(text)
 	changes := action == "pause" || action == "resume" || action == "clear"
 	open := g.State == Active || g.State == Paused
+	othersGoal := (open || changes) && g.Setter != call.Origin.Account
 	switch {
 	case !ok:
 		call.Say("A budget is turns=N, from 1 to %d, or tokens=N, from 1 to %d; 200k is 200000.", maxTurns, maxTokens)
@@ -43,7 +44,7 @@ func (k *Keeper) command(ctx context.Context, call *tools.Call, args string) err
 		call.Say("There is no goal here. Set one with /goal TEXT, or with a budget: /goal turns=5 tokens=200k TEXT")
 	case text == "":
 		call.Say("Goal (%s): %s\n%s\n%s", g.State.name(), g.Text, g.usage(), g.Reason)
-	case (open || changes) && g.Setter != call.Origin.Account && !call.NeedsAdmin():
+	case othersGoal && !call.NeedsAdmin(): // which has told them
 	case action == "clear":
 		call.Records = append(call.Records, Goal{}.put(call.Origin, version).For(keepCleared))
 		call.Say("The goal is cleared.")
@@ -65,11 +66,13 @@ func (k *Keeper) command(ctx context.Context, call *tools.Call, args string) err
 // start makes the goal its sender's, so that an admin cannot start work under an owner's rights.
 func start(call *tools.Call, g Goal, version int64, limit Budget, first store.Input) {
 	g.State, g.Setter = Active, call.Origin.Account
-	if g.Limit = (Budget{cmp.Or(limit.Turns, g.Limit.Turns), cmp.Or(limit.Tokens, g.Limit.Tokens)}); g.spent() {
+	g.Limit = Budget{cmp.Or(limit.Turns, g.Limit.Turns), cmp.Or(limit.Tokens, g.Limit.Tokens)}
+	if g.spent() {
 		call.Say("%s\nTo go on, raise the budget: /goal resume turns=%d tokens=%d", g.usage(), g.Used.Turns+defaultTurns, g.Used.Tokens+defaultTokens)
 		return
 	}
-	call.Records, call.Inbox = append(call.Records, g.put(call.Origin, version)), append(call.Inbox, first)
+	call.Records = append(call.Records, g.put(call.Origin, version))
+	call.Inbox = append(call.Inbox, first)
 	call.Say("I will work on this goal until a check finds it met, within %d turns and %d tokens. /goal shows it, and /stop pauses it.", g.Limit.Turns, g.Limit.Tokens)
 }
 

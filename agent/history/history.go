@@ -7,8 +7,6 @@ import (
 	"iter"
 	"slices"
 
-	"magpie/agent/model"
-	"magpie/agent/script"
 	"magpie/internal/charset"
 	"magpie/store"
 )
@@ -24,7 +22,8 @@ func Turns(entries []store.Entry) (turns [][]store.Entry) {
 	start := 0
 	for i := 1; i <= len(entries); i++ {
 		if i == len(entries) || entries[i].Opens {
-			turns, start = append(turns, entries[start:i]), i
+			turns = append(turns, entries[start:i])
+			start = i
 		}
 	}
 	return turns
@@ -93,14 +92,16 @@ func show(journal []store.Entry, old int) []store.Entry {
 	for _, turn := range Turns(journal) {
 		withdrawn := isWithdrawn(turn)
 		for _, entry := range turn {
-			if old--; withdrawn || entry.Role == store.System {
+			old--
+			if withdrawn || entry.Role == store.System {
 				continue
 			}
 			if old >= 0 {
 				entry = thin(entry)
 			}
 			if entry.Notes != "" {
-				entry.Text, entry.Notes = entry.Text+"\n"+entry.Notes, ""
+				entry.Text = entry.Text + "\n" + entry.Notes
+				entry.Notes = ""
 			}
 			entries = append(entries, entry)
 		}
@@ -114,7 +115,8 @@ func isWithdrawn(turn []store.Entry) bool {
 
 // Spoken returns what people, the model and tools have said in entries: no preface, and nothing that was withdrawn.
 func Spoken(entries []store.Entry) []store.Entry {
-	return slices.DeleteFunc(slices.Concat(slices.DeleteFunc(Turns(entries), isWithdrawn)...), func(entry store.Entry) bool { return entry.Role == store.System })
+	kept := slices.Concat(slices.DeleteFunc(Turns(entries), isWithdrawn)...)
+	return slices.DeleteFunc(kept, func(entry store.Entry) bool { return entry.Role == store.System })
 }
 
 func isLong(entry store.Entry) bool {
@@ -126,52 +128,8 @@ func thin(entry store.Entry) store.Entry {
 		entry.Text = charset.Head(entry.Text, keptOfResult) + leftOut
 	}
 	if len(entry.Pictures) > 0 {
-		entry.Text, entry.Pictures = entry.Text+"\n[The picture is no longer shown.]", nil
-	}
-	return entry
-}
-
-// Fit cuts a view down to room tokens, if it can: by the oldest turns, then the summary, and then the results and
-// the long arguments of the last turn, oldest first. The messages of that turn, and each call and result, stay.
-func Fit(view []store.Entry, room int) []store.Entry {
-	size := model.Tokens(view...)
-	if size <= room {
-		return view
-	}
-	// Turns go a quarter of the room at a time, so that the next requests begin as this one does.
-	turns, step := Turns(view), max(1, room/4)
-	goal := size - (size-room+step-1)/step*step
-	for len(turns) > 1 && size > goal {
-		oldest, summary := 0, turns[0][0].At.IsZero() // only the summary has no time
-		if summary && len(turns) > 2 {
-			oldest, summary = 1, false
-		}
-		tokens := model.Tokens(turns[oldest]...)
-		if size <= room && (summary || tokens > step) {
-			break
-		}
-		size, turns = size-tokens, slices.Delete(turns, oldest, oldest+1)
-	}
-	view = slices.Concat(turns...)
-	for i := 0; size > room && i < len(view); i++ {
-		if view[i].Role != store.User {
-			size -= model.Tokens(view[i])
-			view[i] = thinCalls(thin(view[i]))
-			size += model.Tokens(view[i])
-		}
-	}
-	return view
-}
-
-func thinCalls(entry store.Entry) store.Entry {
-	entry.Calls = slices.Clone(entry.Calls)
-	for i, call := range entry.Calls {
-		args, err := script.EditStrings(call.Args, func(_, text string) (string, error) {
-			return thin(store.Entry{Role: store.Tool, Text: text}).Text, nil
-		})
-		if err == nil && len(args) < len(call.Args) {
-			entry.Calls[i].Args = args
-		}
+		entry.Text += "\n[The picture is no longer shown.]"
+		entry.Pictures = nil
 	}
 	return entry
 }

@@ -31,32 +31,45 @@ func Thin(journal []store.Entry, fixed, window int) (fresh int, losing []store.E
 	if size < window*thinAt/100 {
 		return 0, nil, false
 	}
-	// What the model has not answered yet stays whole, however large.
-	old, room, answered := len(journal), window*keepFresh/100, false
-	for ; old > 0; old-- {
-		entry := journal[old-1]
-		if room -= model.Tokens(entry); room < 0 && answered {
-			break
+	before := thinned(journal)
+	old := freshFrom(journal, window*keepFresh/100)
+	if old <= before {
+		return 0, nil, false
+	}
+	freed := model.Tokens(show(journal, before)...) - model.Tokens(show(journal, old)...)
+	if freed < window*worthwhile/100 {
+		return 0, nil, false
+	}
+	at := 0
+	for _, turn := range Turns(journal) {
+		withdrawn := isWithdrawn(turn)
+		for _, entry := range turn {
+			switch {
+			case withdrawn || at >= old:
+			case len(entry.Calls) > 0:
+				entry.Text = "" // it stays in the window
+				losing = append(losing, entry)
+			case at >= before && isLong(entry):
+				losing = append(losing, entry)
+			}
+			at++
+		}
+	}
+	return len(journal) - old, losing, true
+}
+
+// freshFrom is the position of the first of the newest entries that fit some room.
+// What the model has not answered yet is among them, however large.
+func freshFrom(journal []store.Entry, room int) int {
+	answered := false
+	for i, entry := range slices.Backward(journal) {
+		room -= model.Tokens(entry)
+		if room < 0 && answered {
+			return i + 1
 		}
 		answered = answered || entry.Role == store.Assistant
 	}
-	before := thinned(journal)
-	if old <= before || model.Tokens(show(journal, before)...)-model.Tokens(show(journal, old)...) < window*worthwhile/100 {
-		return 0, nil, false
-	}
-	start := 0
-	for _, turn := range Turns(journal) {
-		for i, entry := range turn {
-			if at := start + i; at < old && !isWithdrawn(turn) && (len(entry.Calls) > 0 || at >= before && isLong(entry)) {
-				if entry.Role == store.Assistant {
-					entry.Text = ""
-				}
-				losing = append(losing, entry)
-			}
-		}
-		start += len(turn)
-	}
-	return len(journal) - old, losing, true
+	return 0
 }
 
 // Oldest is the second rung: how many of the first entries are to be summarised. They are whole turns, and never the last.
@@ -70,7 +83,8 @@ func Oldest(journal []store.Entry, fixed, window int) (count int) {
 		if size-freed <= window*summariseTo/100 {
 			break
 		}
-		freed, count = freed+model.Tokens(show(turn, old-count)...), count+len(turn)
+		freed += model.Tokens(show(turn, old-count)...)
+		count += len(turn)
 	}
 	if freed == 0 || freed < window*worthwhile/100 && size <= Ceiling(window) {
 		return 0

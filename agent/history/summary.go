@@ -51,7 +51,8 @@ func Transcript(summary string, entries []store.Entry) string {
 func Items(summary string) (items []hook.Item) {
 	for line := range strings.Lines(summary) {
 		label, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":")
-		label, text = strings.ToLower(strings.Trim(label, "-*# \t")), strings.Trim(text, "* \t\r\n")
+		label = strings.ToLower(strings.Trim(label, "-*# \t"))
+		text = strings.Trim(text, "* \t\r\n")
 		if label == "decision" {
 			label = "finding"
 		}

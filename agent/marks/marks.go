@@ -93,7 +93,8 @@ func Own(entries []store.Entry, origin store.Origin) (said, stopped string) {
 		for text := range strings.SplitSeq(entry.Text, "\n") {
 			marks, speaker, words := cut(text)
 			theirs := !origin.Address.Group || speaker == origin.Account
-			isOverheard, isWithdrawn := strings.HasPrefix(marks, overheard), strings.HasPrefix(marks, withdrawn)
+			isOverheard := strings.HasPrefix(marks, overheard)
+			isWithdrawn := strings.HasPrefix(marks, withdrawn)
 			if !isOverheard && strings.Contains(marks, forwarded) {
 				break // nothing shows where it ends
 			}

@@ -74,7 +74,9 @@ func (d *draft) put(r Record) string {
 		}
 	}
 	if r.At.IsZero() {
-		r.At, r.Place, d.place = d.now, d.place, d.place+1
+		r.At = d.now
+		r.Place = d.place
+		d.place++
 	}
 	d.writes[r.ID] = &stored{Record: r, version: store.AnyVersion}
 	return r.ID
@@ -97,6 +99,7 @@ func (d *draft) dropPartsOf(of string, sources ...Source) (count int) {
 	return count
 }
 
+// keepLimits drafts the deletion of the oldest records of each source that has grown too large, or else refuses.
 func (d *draft) keepLimits() error {
 	growth := map[Source]int{}
 	for id, r := range d.writes {
@@ -188,13 +191,15 @@ func digits(text string) string {
 func (d *draft) save(r Record) (id string, replaced Record) {
 	twin, repeated := d.twin(r, repeats)
 	if old := d.get(r.ID); old != nil {
-		if replaced = old.Record; repeated {
+		replaced = old.Record
+		if repeated {
 			d.writes[twin.ID] = nil
 		}
 	} else if repeated {
 		replaced, r.ID = twin, twin.ID
 	}
-	r.Kind, r.Category = cmp.Or(r.Kind, replaced.Kind, General), cmp.Or(r.Category, replaced.Category)
+	r.Kind = cmp.Or(r.Kind, replaced.Kind, General)
+	r.Category = cmp.Or(r.Category, replaced.Category)
 	if replaced.Source == Saved {
 		r.Source = Saved // it was asked for, so it never gives way
 	}

@@ -24,7 +24,7 @@ func (m *Memory) forgetCommand(ctx context.Context, call *tools.Call, args strin
 	switch words := strings.ToLower(oneLine(args)); {
 	case words == "":
 		call.Say("Send /forget with a memory's id, a learned file's path, journal, or all.")
-	case !call.NeedsAdmin():
+	case !call.NeedsAdmin(): // which has told them
 	case words == "all" || words == "all yes":
 		return m.forgetAll(ctx, call, words == "all yes")
 	case words == "journal":
@@ -61,7 +61,8 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		for _, kind := range slices.Concat(own, m.config.Kinds) {
 			call.Purges = append(call.Purges, store.Purge{Kind: kind, Scope: scope})
 		}
-		call.Records = append(append(call.Records, restamp(scope)), announce(scope, nil)...)
+		call.Records = append(call.Records, restamp(scope))
+		call.Records = append(call.Records, announce(scope, nil)...)
 	}
 	call.Inbox = append(call.Inbox, hook.Queue(choreWipe, origin, scopes))
 	return err

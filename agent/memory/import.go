@@ -43,7 +43,8 @@ func (m *Memory) Import(ctx context.Context, scope store.ID, file io.Reader) (ef
 	number := 0
 	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\r", "\n"), "\n") {
 		number++
-		if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line == "" { // joined files keep their marks
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) // joined files keep their marks
+		if line == "" {
 			continue
 		}
 		r, err := m.readLine(line)

@@ -88,11 +88,8 @@ func (m *Memory) profile(ctx context.Context, origin store.Origin) (string, erro
 	}
 	var facts []string
 	err = m.use(ctx, origin.Scope(), func(c *contents) error {
-		for oldest := range c.all {
-			if self.Since.IsZero() || oldest.At.Before(self.Since) {
-				self.Since = oldest.At
-			}
-			break
+		if r := c.oldest(); r != nil && (self.Since.IsZero() || r.At.Before(self.Since)) {
+			self.Since = r.At
 		}
 		for _, r := range c.shownProfile() {
 			facts = append(facts, profileLine(r))
@@ -113,7 +110,8 @@ func (c *contents) shownProfile() (facts []Record) {
 	room := maxProfile
 	for _, r := range slices.Backward(c.profile) {
 		if size := len(profileLine(r.Record)); size <= room {
-			facts, room = append(facts, r.Record), room-size
+			facts = append(facts, r.Record)
+			room -= size
 		}
 	}
 	slices.Reverse(facts)
@@ -135,7 +133,8 @@ func (m *Memory) Notes(ctx context.Context, message hook.Message) string {
 	recalled, err := m.recall(ctx, message.Input)
 	m.failed(ctx, origin, err)
 
-	profile, spoken := history.Preface(message.History).Profile, history.Spoken(message.History)
+	profile := history.Preface(message.History).Profile
+	spoken := history.Spoken(message.History)
 	var lines []string
 	for _, r := range append(facts, recalled...) {
 		line := "[" + m.line(origin, r) + "]"
@@ -169,7 +168,8 @@ func (m *Memory) recall(ctx context.Context, message store.Input) (found []Recor
 	for _, hit := range hits[:min(len(hits), maxRecalled)] {
 		hit.Text = charset.Head(hit.Text, maxFact)
 		if tokens := model.TextTokens(m.line(origin, hit.Record)); tokens <= room {
-			found, room = append(found, hit.Record), room-tokens
+			found = append(found, hit.Record)
+			room -= tokens
 		}
 	}
 	return found, err

@@ -136,12 +136,16 @@ func (c *contents) update(ctx context.Context, config Config, scope store.ID, he
 		return err
 	}
 	seen, ids := map[string]bool{}, []string(nil)
-	afresh := time.Since(c.checked) > idleTime || len(c.records) > 2*len(c.positions)+pageSize
+	mostlyRemoved := len(c.records) > 2*len(c.positions)+pageSize
+	afresh := mostlyRemoved || time.Since(c.checked) > idleTime // and so some changes may have expired
 	for _, record := range log {
-		if seen[record.Name] = true; !afresh && !c.seen[record.Name] {
-			news, err := changes.Decode(record)
-			ids, afresh = append(ids, news.IDs...), err != nil || news.IDs == nil
+		seen[record.Name] = true
+		if afresh || c.seen[record.Name] {
+			continue
 		}
+		news, err := changes.Decode(record)
+		ids = append(ids, news.IDs...)
+		afresh = err != nil || news.IDs == nil
 	}
 	var found []*stored
 	if afresh || !seen[head] {
@@ -193,7 +197,10 @@ func (c *contents) reread(ctx context.Context, db store.Store, scope store.ID, i
 			c.vectors[old.Model]--
 			c.vectors[r.Model]++
 			*old = r
-		} else if c.remove(id); version != 0 {
+			continue
+		}
+		c.remove(id)
+		if version != 0 {
 			found = append(found, &r)
 		}
 	}
@@ -214,7 +221,9 @@ func (c *contents) add(r *stored, zone *time.Location) {
 	}
 	x, position := c.indexOf(r), len(c.records)
 	x.docs.Add(doc)
-	x.positions, c.records, c.positions[r.ID] = append(x.positions, position), append(c.records, r), position
+	x.positions = append(x.positions, position)
+	c.records = append(c.records, r)
+	c.positions[r.ID] = position
 	c.counts[r.Source]++
 	c.vectors[r.Model]++
 	if r.Kind == Profile {
@@ -244,4 +253,12 @@ func (c *contents) all(yield func(*stored) bool) {
 			return
 		}
 	}
+}
+
+// oldest is nil if there is no record.
+func (c *contents) oldest() *stored {
+	for r := range c.all {
+		return r
+	}
+	return nil
 }

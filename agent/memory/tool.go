@@ -83,7 +83,8 @@ func (m *Memory) save(ctx context.Context, call *tools.Call, args toolArgs) (str
 		others   []Record
 	)
 	effects, err := m.write(ctx, call.Origin.Scope(), func(d *draft) error {
-		if r.ID = args.ID; r.ID != "" && d.get(r.ID) == nil {
+		r.ID = args.ID
+		if r.ID != "" && d.get(r.ID) == nil {
 			return fmt.Errorf("%w; leave id out for a new one", unknown(r.ID))
 		}
 		r.ID, replaced = d.save(r)

@@ -79,7 +79,9 @@ func cosine(a, b []byte) float64 {
 	var ab, aa, bb int
 	for i := range a {
 		x, y := int(int8(a[i])), int(int8(b[i]))
-		ab, aa, bb = ab+x*y, aa+x*x, bb+y*y
+		ab += x * y
+		aa += x * x
+		bb += y * y
 	}
 	return float64(ab) / max(1, math.Sqrt(float64(aa)*float64(bb)))
 }
@@ -93,7 +95,8 @@ func (c *contents) nearest(model string, query []byte, limit int) (hits []recall
 	for position, r := range c.records {
 		if r != nil && r.Model == model && len(r.Vector) == len(query) {
 			score := cosine(query, r.Vector)
-			hits, sum = append(hits, recall.Hit{Position: position, Score: score}), sum+score
+			hits = append(hits, recall.Hit{Position: position, Score: score})
+			sum += score
 		}
 	}
 	others := float64(max(1, len(hits)-1))

@@ -201,8 +201,10 @@ func (messagesAPI) add(d *draft, data []byte) error {
 func (d *draft) count(more messagesUsage) {
 	u := &d.usage
 	plain := cmp.Or(more.Plain, u.Prompt-u.Details.Cached-u.Details.Stored)
-	u.Details.Cached, u.Details.Stored = cmp.Or(more.Cached, u.Details.Cached), cmp.Or(more.Stored, u.Details.Stored)
-	u.Prompt, u.Completion = plain+u.Details.Cached+u.Details.Stored, cmp.Or(more.Output, u.Completion)
+	u.Details.Cached = cmp.Or(more.Cached, u.Details.Cached)
+	u.Details.Stored = cmp.Or(more.Stored, u.Details.Stored)
+	u.Prompt = plain + u.Details.Cached + u.Details.Stored
+	u.Completion = cmp.Or(more.Output, u.Completion)
 }
 
 func (d *draft) startBlock(index int, raw json.RawMessage) error {
@@ -221,11 +223,14 @@ func (d *draft) startBlock(index int, raw json.RawMessage) error {
 		}
 		d.write(b.Text)
 	case "tool_use":
-		s.Call, s.call = true, &callDraft{id: b.ID, name: b.Name}
+		s.Call = true
+		s.call = &callDraft{id: b.ID, name: b.Name}
 		s.call.args.Write(b.Input)
-		d.calls, d.size = append(d.calls, s.call), d.size+len(raw)
+		d.calls = append(d.calls, s.call)
+		d.size += len(raw)
 	case "thinking", "redacted_thinking":
-		s.Thought, d.size = raw, d.size+len(raw)
+		s.Thought = raw
+		d.size += len(raw)
 	default: // such as the calls that the server runs itself
 		return nil
 	}

@@ -34,7 +34,9 @@ type callDrafts []*callDraft
 
 // add returns how many more bytes are kept.
 func (cs *callDrafts) add(d callDelta) int {
-	id, name, args := string(d.ID), d.Function.Name, string(d.Function.Arguments)
+	id := string(d.ID)
+	name := d.Function.Name
+	args := string(d.Function.Arguments)
 	call := cs.find(id, name, d.Index)
 	if call != nil && call.isFollowedBy(name, args) {
 		if id != "" && name == call.name && args == call.args.String() {

@@ -160,7 +160,8 @@ func (ds details) done() json.RawMessage {
 	}
 	list := make([]json.RawMessage, len(ds))
 	for i, d := range ds {
-		if list[i] = d.raw; d.fields != nil {
+		list[i] = d.raw
+		if d.fields != nil {
 			d.fields[d.name] = encoded(d.text.String())
 			list[i] = encoded(d.fields)
 		}

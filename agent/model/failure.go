@@ -193,7 +193,8 @@ func oneLine(words, key string) string {
 			if reveals(word, key) {
 				word = "[redacted]"
 			}
-			line, words = append(line, []rune(word)...), rest
+			line = append(line, []rune(word)...)
+			words = rest
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(words)

@@ -174,7 +174,8 @@ func (h *history) assistant(e store.Entry, opaque entryOpaque) message {
 			restore(call.Opaque, &sent.callOpaque)
 		}
 		sent.ID = h.unique(sent.ID)
-		sent.Function.Name, sent.Function.Arguments = legalName(call.Name), legalArgs(call.Args)
+		sent.Function.Name = legalName(call.Name)
+		sent.Function.Arguments = legalArgs(call.Args)
 		m.Calls = append(m.Calls, sent)
 	}
 	if len(m.Calls) > 0 && h.dialect.needsReasoning && m.ReasoningContent == nil {

@@ -42,7 +42,8 @@ func split(text string, reasoned, whole bool) parts {
 			s.code()
 		}
 	}
-	s.answer, s.thinking = string(bytes.TrimSpace(s.kept)), string(s.thought)
+	s.answer = string(bytes.TrimSpace(s.kept))
+	s.thinking = string(s.thought)
 	return s.parts
 }
 
@@ -55,7 +56,8 @@ type splitter struct {
 
 // keep moves n bytes to the answer.
 func (s *splitter) keep(n int) {
-	s.kept, s.rest = append(s.kept, s.rest[:n]...), s.rest[n:]
+	s.kept = append(s.kept, s.rest[:n]...)
+	s.rest = s.rest[n:]
 }
 
 // skip drops tag if it comes next.
@@ -68,7 +70,8 @@ func (s *splitter) tag() {
 	switch {
 	case s.skip(thinkOpen):
 		if body, ok := s.element(thinkOpen, thinkClose, 0); ok {
-			s.thought, s.reasoned = append(s.thought, body...), true
+			s.thought = append(s.thought, body...)
+			s.reasoned = true
 		}
 	case s.skip(thinkClose):
 		if bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart() && inSentence(s.rest) {
@@ -150,7 +153,8 @@ func (s *splitter) code() {
 		switch {
 		case s.rest[i] == '`':
 			closing := run(s.rest[i:])
-			if i += closing; closing == n {
+			i += closing
+			if closing == n {
 				s.keep(i)
 				return
 			}

@@ -1,6 +1,9 @@
 // Package model asks a language model for the next entry of a journal, through OpenAI's
 // chat completions or Responses, or Anthropic's Messages. It also turns text into vectors
 // and speech into text and back, and knows the common providers and models.
+//
+// Start with Client.Complete. history.go mends the entries into messages, a protocol (chat.go, responses.go or
+// anthropic.go) encodes them, stream.go reads the reply into a draft, and failure.go says what went wrong.
 package model
 
 import (

@@ -171,13 +171,18 @@ func (d *draft) addItem(raw json.RawMessage) error {
 			}
 		}
 		d.write("\n\n")
-		s.Phase, d.itemText, d.size = whole.Phase, d.content.Len(), d.size+len(whole.Phase)
+		s.Phase = whole.Phase
+		d.itemText = d.content.Len()
+		d.size += len(whole.Phase)
 	case whole.Type == "function_call":
 		call := &callDraft{id: whole.CallID, name: whole.Name}
 		call.args.WriteString(string(whole.Arguments))
-		s.Call, d.calls, d.size = true, append(d.calls, call), d.size+len(raw)
+		s.Call = true
+		d.calls = append(d.calls, call)
+		d.size += len(raw)
 	case whole.Type == "reasoning" && whole.Encrypted != "": // without that, it only names what was not kept
-		s.Thought, d.size = raw, d.size+len(raw)
+		s.Thought = raw
+		d.size += len(raw)
 	default:
 		return nil
 	}
@@ -193,7 +198,8 @@ func (d *draft) endResponse(r wholeResponse) error {
 			}
 		}
 	}
-	d.usage, d.ended = usage{Prompt: r.Usage.Input, Completion: r.Usage.Output, Details: r.Usage.Details}, true
+	d.usage = usage{Prompt: r.Usage.Input, Completion: r.Usage.Output, Details: r.Usage.Details}
+	d.ended = true
 	switch {
 	case r.Status == "completed":
 		return d.finish("stop")

@@ -56,7 +56,10 @@ type piece struct {
 // the text and each call once, and does not end with a thought, which no provider takes.
 func (m message) pieces() []piece {
 	var pieces, thoughts []piece
-	place := func(p piece) { pieces, thoughts = append(append(pieces, thoughts...), p), nil }
+	place := func(p piece) {
+		pieces = append(append(pieces, thoughts...), p)
+		thoughts = nil
+	}
 	text, calls := m.Content, m.Calls
 	rest := append([]step{{}}, slices.Repeat([]step{{Call: true}}, len(calls))...)
 	for _, s := range slices.Concat(m.steps, rest) {

@@ -81,7 +81,9 @@ func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview)
 		}
 		if string(stream.data) == "[DONE]" {
 			d.ended = true
-		} else if err := d.add(p, stream.data); err != nil {
+			break
+		}
+		if err := d.add(p, stream.data); err != nil {
 			return err
 		}
 		if d.size+d.passed > before {

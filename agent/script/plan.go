@@ -29,15 +29,14 @@ func Order(s *store.Script) error {
 			}
 		}
 	}
-	var placed []string
-	for len(placed) < len(s.Steps) {
-		i := slices.IndexFunc(s.Steps, func(step store.ScriptStep) bool {
-			return !slices.Contains(placed, step.ID) && !slices.ContainsFunc(step.After, func(id string) bool { return !slices.Contains(placed, id) })
-		})
+	placed := map[string]bool{}
+	waits := func(id string) bool { return !placed[id] }
+	for range s.Steps {
+		i := slices.IndexFunc(s.Steps, func(step store.ScriptStep) bool { return waits(step.ID) && !slices.ContainsFunc(step.After, waits) })
 		if i < 0 {
 			return fmt.Errorf("the steps wait for each other in a circle; only %d of them could run", len(placed))
 		}
-		placed = append(placed, s.Steps[i].ID)
+		placed[s.Steps[i].ID] = true
 	}
 	return nil
 }
@@ -87,9 +86,22 @@ func Report(s *store.Script) (text string, worked bool) {
 	var lines []string
 	worked = true
 	for _, step := range s.Steps {
-		state := map[store.StepState]string{"": "was skipped", store.Running: "was cut short, with an unknown outcome", store.Asking: "was not approved",
-			store.Worked: "worked:\n" + step.Result, store.Missed: "missed: " + step.Result}[step.State]
-		lines, worked = append(lines, fmt.Sprintf("[Step %s (%s)] %s", step.ID, step.Tool, state)), worked && step.State == store.Worked
+		lines = append(lines, fmt.Sprintf("[Step %s (%s)] %s", step.ID, step.Tool, outcome(step)))
+		worked = worked && step.State == store.Worked
 	}
 	return strings.Join(lines, "\n"), worked
+}
+
+func outcome(step store.ScriptStep) string {
+	switch step.State {
+	case store.Running:
+		return "was cut short, with an unknown outcome"
+	case store.Asking:
+		return "was not approved"
+	case store.Worked:
+		return "worked:\n" + step.Result
+	case store.Missed:
+		return "missed: " + step.Result
+	}
+	return "was skipped"
 }

@@ -1,5 +1,7 @@
 // Package script runs routines and plans, which are lists of calls that need no model. It only decides: the turn makes each
 // call as it makes the model's, so that rights, approvals and recovery after a crash are the same.
+//
+// Call and Check serve both. plan.go orders the steps of a plan, which may run side by side.
 package script
 
 import (
@@ -45,7 +47,8 @@ func fill(s *store.Script, results []string, key, text string) (string, error) {
 	for {
 		before, rest, opened := strings.Cut(text, "{{")
 		name, after, closed := strings.Cut(rest, "}}")
-		if filled.WriteString(before); !opened {
+		filled.WriteString(before)
+		if !opened {
 			return filled.String(), nil
 		}
 		value, known := s.Values[name]

@@ -1,5 +1,7 @@
 // Package recall ranks short texts against a query with no model or service: BM25 over English stems and
 // Chinese characters, helped by pinyin, near spellings, and a text's neighbours, speaker and date.
+//
+// Index.Add turns a text into terms (terms.go, vocabulary.go). Index.Search turns a query into clues (query.go), and follows each.
 package recall
 
 import (
@@ -105,6 +107,3 @@ func (x *Index) Remove(position int) {
 	x.live--
 	x.length -= int(x.docs[position].length)
 }
-
-// Len is the number of docs added, removed ones included: the next position.
-func (x *Index) Len() int { return len(x.docs) }

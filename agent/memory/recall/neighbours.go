@@ -23,7 +23,8 @@ func (s *search) spread(weight float32) {
 	}
 	for i, m := range s.marks {
 		passage := s.docs[m.position].passage
-		first, last := max(m.position-reach, passage), min(m.position+reach, int32(len(s.docs)-1))
+		first := max(m.position-reach, passage)
+		last := min(m.position+reach, int32(len(s.docs)-1))
 		if i > 0 {
 			first = max(first, s.marks[i-1].position)
 		}

@@ -117,7 +117,8 @@ func (s *search) followRarest(clues []clue) {
 // follow credits the docs that satisfy a clue, and their neighbours.
 func (s *search) follow(c clue) {
 	holders := s.mark(c)
-	weight, share := float32(c.weight*rarity(holders, s.live)), c.share*s.information(holders)
+	weight := float32(c.weight * rarity(holders, s.live))
+	share := c.share * s.information(holders)
 	s.total += share
 	for _, m := range s.marks {
 		t := &s.tallies[m.position]
@@ -142,7 +143,8 @@ func (s *search) mark(c clue) int {
 				continue
 			}
 			holders++
-			count, length := float32(p.count), 1-lengthBias+lengthBias*float32(doc.length)/meanLength
+			count := float32(p.count)
+			length := 1 - lengthBias + lengthBias*float32(doc.length)/meanLength
 			strength := worth * count * (saturation + 1) / (count + saturation*length)
 			if !best.exact && strength > best.strength {
 				*best = mark{p.position, strength, p.role, t == c.exact}
@@ -206,7 +208,8 @@ func (s *search) top(limit int, today day) []Hit {
 		if t.match > 0 {
 			hit.Match = min(1, float64(t.match/float32(s.total)))
 		}
-		if hits = append(hits, hit); len(hits)/2 >= limit {
+		hits = append(hits, hit)
+		if len(hits)/2 >= limit {
 			hits = best(hits, limit)
 			floor = hits[limit-1].Score
 		}

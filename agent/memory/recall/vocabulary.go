@@ -78,7 +78,8 @@ func (v *vocabulary) learnWord(word string) term {
 	}
 	word = strings.Clone(word) // or the key would keep the whole text alive
 	root := stem(word)
-	if t = v.stems[root]; t == 0 && root != "" {
+	t = v.stems[root]
+	if t == 0 && root != "" {
 		t = v.newTerm()
 		v.stems[root] = t
 	}
@@ -114,7 +115,8 @@ func (v *vocabulary) post(t term, position int32, r role) {
 		return
 	}
 	last := &list[len(list)-1]
-	last.count, last.role = min(last.count, math.MaxUint16-1)+1, max(last.role, r)
+	last.count = min(last.count, math.MaxUint16-1) + 1
+	last.role = max(last.role, r)
 }
 
 // alike returns the terms of words that start with a word's stem or that it starts with, as "photo" and
