@@ -77,6 +77,17 @@ func TestCLIMemoryImportWarnsOfAnUnknownChannel(t *testing.T) {
 	}
 }
 
+func TestCLIMemoriesCannotSteerTheTerminal(t *testing.T) {
+	e := OnTelegram(t)
+	scope := "--scope=" + e.Person(Ann)
+	e.Run("memory", "import", scope, e.Write("memories", `{"id": "a\u009bb", "text": "likes \u001b[2J tea \u009b"}`))
+	for _, args := range [][]string{{"export"}, {"search", "tea"}, {"search", "tea", "--json"}} {
+		output := e.Run(append([]string{"memory", scope}, args...)...)
+		Has(t, args[0], output, "tea")
+		Lacks(t, args[0], output, "\x1b", "\u009b")
+	}
+}
+
 func TestCLISendQueuesOnceWithOrWithoutADaemon(t *testing.T) {
 	t.Parallel()
 	e := New(t, NewDiscord(t)) // where a group and a person are reached in different ways

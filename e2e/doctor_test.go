@@ -54,13 +54,21 @@ func examine(t *testing.T, e *Env) map[string]string {
 	return found
 }
 
+func withSideModels(e *Env) {
+	for _, key := range []string{"memory.embedding", "voice.transcription", "voice.speech"} {
+		e.Set(key+".model", "side").Set(key+".base_url", e.Model.URL)
+	}
+}
+
 func TestDoctorLeavesARunningDaemonConnected(t *testing.T) {
 	e := isolate(t, OnTelegram(t))
 	others := []*Env{e.Beside("discord", NewDiscord(t)), e.Beside("qq", NewQQ(t)), e.Beside("onebot", NewOneBot(t))}
-	e.Set("voice", map[string]any{"speech": map[string]any{"model": "mouth", "base_url": e.Model.URL}})
+	withSideModels(e)
+	e.Model.Answer("/embeddings", 200, `{"data": [{"index": 0, "embedding": [1, 0]}]}`)
+	e.Model.Answer("/audio/transcriptions", 200, `{"text": ""}`)
 
 	found := examine(t, e)
-	for _, check := range []string{"configuration", "model main", "speech", "channel telegram", "channel discord", "channel qq", "channel onebot", "store", "clock"} {
+	for _, check := range []string{"configuration", "model main", "embedding", "transcription", "speech", "channel telegram", "channel discord", "channel qq", "channel onebot", "store", "clock"} {
 		if !strings.HasPrefix(found[check], "ok: ") || strings.Contains(found[check], "fail: ") {
 			t.Errorf("without a daemon, %s gave %q", check, found[check])
 		}
@@ -95,6 +103,9 @@ func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
 	e := isolate(t, OnTelegram(t).OnFile()) // one fault is a damaged file
 	late := []string{"Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)}
 	e.Model.Answer("/chat/completions", 401, `{"error": {"message": "Incorrect API key: `+ModelKey+`"}}`, late...)
+	withSideModels(e)
+	e.Model.Answer("/embeddings", 404, `{"error": {"message": "no such model"}}`)
+	e.Model.Answer("/audio/transcriptions", 401, `{"error": {"message": "bad key"}}`)
 	e.Platform.(*Telegram).Answer("/getWebhookInfo", 200, `{"ok": true, "result": {"url": "https://other.example/hidden-path"}}`)
 	e.Beside("discord", NewDiscord(t)).Platform.(*Discord).Answer("/applications/@me", 200, `{"id": "4242", "flags": 0}`)
 	e.Beside("qq", NewQQ(t)).Platform.(*QQ).Answer("/users/@me", 401, `{"code": 11298}`)
@@ -107,6 +118,8 @@ func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
 	found := examine(t, e)
 	for check, parts := range map[string][]string{
 		"model main":       {"fail: key refused", "API key"},
+		"embedding":        {"fail: ", "no such model", "check the model's name"},
+		"transcription":    {"fail: key refused", "API key"},
 		"channel telegram": {"warn: privacy mode", "/setprivacy", "webhook at other.example"},
 		"channel discord":  {"warn: the Message Content intent is off", "Developer Portal"},
 		"channel qq":       {"fail: ", "public IP to the allow list"},

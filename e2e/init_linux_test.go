@@ -286,3 +286,35 @@ func TestInitServiceCarriesATrialOver(t *testing.T) {
 		t.Errorf("the service's key is %q, want %q", got, key)
 	}
 }
+
+func TestInitInstallsTheServiceIfToldOrChosen(t *testing.T) {
+	for _, asked := range []bool{false, true} {
+		t.Run(fmt.Sprint("asked=", asked), func(t *testing.T) {
+			e, root := isolate(t, OnTelegram(t)), standIn(t)
+			command := func(more ...string) *exec.Cmd {
+				return e.Bare(append(more, "init", "--model-url", e.Model.URL, "--model", "scripted", "--model-key", ModelKey, "--no-test")...)
+			}
+			if asked {
+				o := sitAt(t, e, command("--root", root))
+				for _, question := range []string{"Which model provider?", "base URL", "Enter keeps the one", "no list to choose from"} {
+					o.on(question, "\r")
+				}
+				o.on("Where will you talk to it?", "/terminal\r")
+				o.on("What now?", "/Install\r")
+				o.on("The service is running", "")
+			} else {
+				Has(t, "the refusal", failing(t, command("--install", "--root", e.Dir)), "systemd is not running")
+				Has(t, "the output", e.Pipe("", command("--install", "--root", root)), "The service is running")
+			}
+			Has(t, "the calls", read(t, root+"/calls"), "systemctl enable magpie", "systemctl restart magpie")
+			Has(t, "the secrets", read(t, root+"/etc/magpie/env"), ModelKey)
+		})
+	}
+}
+
+func TestRunOnATerminalServesTheConsoleWithoutAPlatform(t *testing.T) {
+	e := OnTelegram(t).Set("channels", nil).Set("owners", nil)
+	operator := withConsole(t, e)
+	sitAt(t, e, e.Command("run"))
+	operator.awaitUp(e)
+}

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +17,7 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/workspace"
 	"magpie/store/bolt"
+	"magpie/store/postgres"
 )
 
 const (
@@ -33,11 +38,12 @@ func backupCommand() *cobra.Command {
 			saved, err := backup.Backup{
 				Dir:      cfg.DataDir,
 				Version:  version(),
-				Snapshot: func(to io.Writer) error { return snapshotStore(cmd, cfg, to) },
+				Snapshot: func(to io.Writer) error { return snapshotStore(cmd.Context(), cfg, to) },
 				Progress: func(done backup.Count) { work.Show(counted("Saving", done, backup.Count{})) },
 				Warn:     func(path, why string) { cmd.PrintErrln("warning:", charset.VisibleLine(path+" "+why)) },
 			}.Write(cmd.Context(), archive)
-			if work.Stop(); err != nil {
+			work.Stop()
+			if err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s. Files: %d (%s)\n", cfg.DataDir, archive, saved.Files, workspace.Size(saved.Bytes))
@@ -56,17 +62,14 @@ func restoreCommand() *cobra.Command {
 	}
 	force := command.Flags().Bool("force", false, "replace the data that is there, and keep it in data_dir/before-restore-TIME")
 	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {
-		if socket, err := dialControl(cmd.Context(), cfg.DataDir); err == nil {
-			socket.Close()
-			return backup.ErrRunning
-		}
-		if seated(cfg.DataDir) {
+		if listening(cmd.Context(), cfg.DataDir) || seated(cfg.DataDir) {
 			return backup.ErrRunning
 		}
 		work := showWork(cmd, "Checking")
 		progress := func(stage string, done, total backup.Count) { work.Show(counted(stage, done, total)) }
 		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.path, Force: *force, Progress: progress}.From(cmd.Context(), cmd.Flags().Arg(0))
-		if work.Stop(); err != nil {
+		work.Stop()
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Restored the backup of %s into %s. Files: %d (%s)\n",
@@ -82,30 +85,49 @@ func restoreCommand() *cobra.Command {
 	return command
 }
 
-// snapshotStore writes the store as one bbolt file. It starts no daemon of its own, which would migrate the store, or leave root's files beside it.
-func snapshotStore(cmd *cobra.Command, cfg *config, to io.Writer) error {
+// snapshotStore writes the store as one bbolt file. It opens no daemon of its own, which would migrate the store, or leave root's files beside it.
+func snapshotStore(ctx context.Context, cfg *config, to io.Writer) error {
 	if cfg.shared() {
-		return snapshotDatabase(cmd.Context(), cfg, to)
+		return snapshotDatabase(ctx, cfg, to)
 	}
-	if err := bolt.Snapshot(cfg.storeFile(), to); !errors.Is(err, bolt.ErrLocked) {
+	return whileLocked(ctx, func() error {
+		err := bolt.Snapshot(cfg.storeFile(), to)
+		if errors.Is(err, bolt.ErrLocked) && answers(ctx, cfg) {
+			return copyAnswer(ctx, cfg.socket().client(), http.MethodGet, snapshotRoute, nil, to)
+		}
 		return err
-	}
-	defer cmd.SetOut(cmd.OutOrStdout())
-	cmd.SetOut(to)
-	return relay(cmd, cfg, http.MethodGet, snapshotRoute, nil)
+	})
 }
 
-// wireBackup must come before anything writes to the data folder.
-func (w *wiring) wireBackup() error {
-	if db, ok := w.store.(*bolt.DB); ok {
-		w.control.HandleFunc("GET "+snapshotRoute, func(out http.ResponseWriter, _ *http.Request) {
-			if err := db.Snapshot(impatient{out}); err != nil {
-				w.log.Warn("the store was not copied for a backup", "error", err)
-				panic(http.ErrAbortHandler) // the reader must not take a part for the whole
-			}
-		})
+// snapshotDatabase writes a shared store as one bbolt file, so that a cluster's backup is like any other.
+func snapshotDatabase(ctx context.Context, cfg *config, to io.Writer) error {
+	db, err := postgres.Open(ctx, cfg.Store.URL, slog.Default())
+	if err != nil {
+		return err
 	}
-	return backup.CheckWhole(w.cfg.DataDir)
+	defer func() { _ = db.Close() }() // it only leaves the cluster
+	folder, err := os.MkdirTemp("", "magpie")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	path := filepath.Join(folder, "snapshot")
+	if err := copyToFile(ctx, db, path, func(int, int) {}); err != nil {
+		return err
+	}
+	return bolt.Snapshot(path, to)
+}
+
+func (d *daemon) serveSnapshot(out http.ResponseWriter, _ *http.Request) {
+	db, ok := d.store.(*bolt.DB)
+	if !ok {
+		http.Error(out, "the running daemon uses PostgreSQL; set store.url for this command too", http.StatusConflict)
+		return
+	}
+	if err := db.Snapshot(impatient{out}); err != nil {
+		d.log.Warn("the store was not copied for a backup", "error", err)
+		panic(http.ErrAbortHandler) // the reader must not take a part for the whole
+	}
 }
 
 // impatient is a response whose writes fail once its reader stalls.

@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
 	"net/url"
 	"os"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/gorilla/websocket"
@@ -18,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"magpie/channels/terminal"
-	"magpie/store"
-	"magpie/store/bolt"
 )
+
+const chatRoute = "/chat"
 
 func chatCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -72,8 +69,6 @@ func readFile(cmd *cobra.Command, path string) (terminal.File, error) {
 	return file, err
 }
 
-func chat(cmd *cobra.Command, cfg *config) error { return converse(cmd, cfg, nil) }
-
 func converse(cmd *cobra.Command, cfg *config, files []terminal.File) error {
 	return joinChat(cmd, cfg, terminal.Conversation, files, func(client *terminal.Client) error {
 		if !canRedraw() {
@@ -86,7 +81,8 @@ func converse(cmd *cobra.Command, cfg *config, files []terminal.File) error {
 		}
 		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state) }() // it fails only if the terminal is gone
 		return client.Talk(cmd.Context(), os.Stdin, os.Stdout, func() (columns, rows int) {
-			if columns, rows, _ = term.GetSize(int(os.Stdout.Fd())); columns <= 0 || rows <= 0 {
+			columns, rows, _ = term.GetSize(int(os.Stdout.Fd()))
+			if columns <= 0 || rows <= 0 {
 				return 80, 24
 			}
 			return columns, rows
@@ -94,41 +90,31 @@ func converse(cmd *cobra.Command, cfg *config, files []terminal.File) error {
 	})
 }
 
-// joinChat takes a seat in the terminal chat of the running daemon, or else of one that runs for the while.
-func joinChat(cmd *cobra.Command, cfg *config, seat string, files []terminal.File, use func(*terminal.Client) error) (err error) {
-	ctx, query := cmd.Context(), url.Values{seat: {""}}
-	logTo, redraws := cmd.ErrOrStderr(), seat == terminal.Conversation && canRedraw()
+// joinChat joins the terminal chat of the running daemon, or else of one that runs for the while.
+// mode is terminal.Question or terminal.Conversation.
+func joinChat(cmd *cobra.Command, cfg *config, mode string, files []terminal.File, use func(*terminal.Client) error) (err error) {
+	ctx, logTo := cmd.Context(), cmd.ErrOrStderr()
+	redraws := mode == terminal.Conversation && canRedraw()
 	if redraws {
 		logTo = io.Discard // it comes through the chat instead, which keeps it off the prompt
 	}
-	dial := func(ctx context.Context) (net.Conn, error) { return dialControl(ctx, cfg.DataDir) }
-	running := socketClient(cfg)
-	defer running.CloseIdleConnections()
-	for began := time.Now(); !answers(ctx, running); {
-		d, openErr := openDaemon(cfg, logTo, slog.LevelWarn)
-		if errors.Is(openErr, bolt.ErrLocked) && time.Since(began) < lockWait && store.Sleep(ctx, 10*time.Millisecond) {
-			continue
-		} else if openErr != nil {
-			return openErr
-		}
+	own, err := openUnlessRunning(ctx, cfg, logTo)
+	if err != nil {
+		return err
+	}
+	dial, query := cfg.socket(), url.Values{mode: {""}}
+	if own != nil {
 		if redraws {
 			query.Set("log", "")
 		}
-		if seat == terminal.Question || d.listener == nil {
-			dial = d.listenAlone().dial
+		if mode == terminal.Question || own.listener == nil {
+			dial = own.listenAlone()
 		}
-		// It outlasts an interrupt, so that a question's turn can be stopped.
-		hosting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		stopped := make(chan error)
-		go func() { stopped <- d.run(hosting, true) }()
-		defer func() {
-			cancel()
-			err = errors.Join(err, <-stopped)
-		}()
-		break
+		stop := own.hostChat(ctx)
+		defer func() { err = errors.Join(err, stop()) }()
 	}
-	dialer := websocket.Dialer{NetDialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
-	conn, response, err := dialer.DialContext(ctx, "ws://magpie"+chatRoute+"?"+query.Encode(), nil)
+	sockets := websocket.Dialer{NetDialContext: dial}
+	conn, response, err := sockets.DialContext(ctx, "ws://magpie"+chatRoute+"?"+query.Encode(), nil)
 	if err != nil {
 		return fmt.Errorf("joining the daemon: %w", err)
 	}
@@ -141,4 +127,16 @@ func joinChat(cmd *cobra.Command, cfg *config, seat string, files []terminal.Fil
 		}
 	}
 	return use(client)
+}
+
+// hostChat does the terminal chat's work until stop is called. It outlasts an interrupt, so that a question's turn can be stopped.
+func (d *daemon) hostChat(ctx context.Context) (stop func() error) {
+	d.only = terminal.Name
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan error)
+	go func() { stopped <- d.run(ctx) }()
+	return func() error {
+		cancel()
+		return <-stopped
+	}
 }

@@ -24,10 +24,14 @@ func checkCommand() *cobra.Command {
 			if err := sandbox.Check(); err != nil {
 				confinement = err.Error()
 			}
+			channels := cfg.channelsOn()
+			if cfg.Console.Listen != "" {
+				channels = append(channels, "the console at "+cfg.Console.Listen)
+			}
 			list := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
 			fmt.Fprintf(cmd.OutOrStdout(), "The configuration is valid.\nModels:    %s\nChannels:  %s\nOwners:    %s\nTime zone: %s\nData:      %s\nSandbox:   %s\n",
 				list(models, "none, so only chat commands work"),
-				list(cfg.channelsOn(), "none, so only the terminal chat works"),
+				list(channels, "none, so only the terminal chat works"),
 				list(cfg.Owners, "none, so the first is whoever sends the /claim code from the log"),
 				cfg.zone(), cfg.DataDir, confinement)
 			return nil

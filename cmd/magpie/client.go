@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -12,81 +14,127 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"magpie/channels/terminal"
 	"magpie/store"
 	"magpie/store/bolt"
 )
 
 const (
+	// controlURL has no real host: a client dials the daemon, whatever the URL says.
 	controlURL = "http://magpie"
 	// lockWait is how long a command waits for another to free the store, or for a daemon that is starting.
 	lockWait = 30 * time.Second
 )
 
-// withControl gives a command a client that reaches the control mux at controlURL: that of
-// the running daemon, or else that of one which is opened for the while, and does no work.
-func withControl(cmd *cobra.Command, cfg *config, use func(*http.Client) error) error {
-	ctx := cmd.Context()
-	running := controlClient(func(ctx context.Context) (net.Conn, error) { return dialControl(ctx, cfg.DataDir) })
-	defer running.CloseIdleConnections()
-	for began := time.Now(); !answers(ctx, running); {
-		d, err := openDaemon(cfg, cmd.ErrOrStderr(), slog.LevelWarn)
-		if err == nil {
-			return d.serveOnly(ctx, use)
-		}
-		if !errors.Is(err, bolt.ErrLocked) || time.Since(began) > lockWait || !store.Sleep(ctx, 10*time.Millisecond) {
-			return err
-		}
-	}
-	return use(running)
+// dialer opens a connection to a daemon's control mux.
+type dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
+func (dial dialer) client() *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: dial}}
 }
 
-func controlClient(dial func(context.Context) (net.Conn, error)) *http.Client {
-	return &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}}
+// socket dials the running daemon, if there is one.
+func (c *config) socket() dialer {
+	return func(ctx context.Context, _, _ string) (net.Conn, error) { return dialControl(ctx, c.DataDir) }
 }
 
 // answers reports whether a daemon serves the socket. That it can be dialled is not enough: another command may hold it.
-func answers(ctx context.Context, client *http.Client) bool {
+func answers(ctx context.Context, cfg *config) bool {
 	ctx, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
+	client := cfg.socket().client()
+	defer client.CloseIdleConnections()
 	request, _ := http.NewRequestWithContext(ctx, http.MethodHead, controlURL, nil) // the URL is valid
 	response, err := client.Do(request)
-	if err == nil {
-		response.Body.Close()
+	if err != nil {
+		return false
 	}
-	return err == nil
+	response.Body.Close()
+	return true
 }
 
-// serveOnly serves the control mux to one client in this process, and then frees the data folder.
-func (d *daemon) serveOnly(ctx context.Context, use func(*http.Client) error) error {
-	if d.listener != nil {
-		d.listener.Close() // other commands wait for the store, and are not cut off when this one ends
+// whileLocked calls try again for as long as it finds the store locked, up to lockWait.
+func whileLocked(ctx context.Context, try func() error) error {
+	began := time.Now()
+	for {
+		err := try()
+		if !errors.Is(err, bolt.ErrLocked) || time.Since(began) > lockWait {
+			return err
+		}
+		if !store.Sleep(ctx, 10*time.Millisecond) {
+			return err
+		}
 	}
-	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	server := &http.Server{Handler: d, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = server.Serve(pipes) }()
-	return errors.Join(use(controlClient(pipes.dial)), server.Close(), d.close())
 }
 
-// relay makes one request of the control mux and prints the answer. A failure's answer is the error.
+// openUnlessRunning opens a daemon for one command. It returns nil if one is running.
+func openUnlessRunning(ctx context.Context, cfg *config, logTo io.Writer) (own *daemon, err error) {
+	err = whileLocked(ctx, func() (err error) {
+		if !answers(ctx, cfg) {
+			own, err = openDaemon(cfg, logTo, slog.LevelWarn)
+		}
+		return err
+	})
+	return own, err
+}
+
+// withControl gives a command a client of the running daemon, or else of one that is opened for the while and does no work.
+func withControl(cmd *cobra.Command, cfg *config, use func(client *http.Client, running bool) error) error {
+	own, err := openUnlessRunning(cmd.Context(), cfg, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	if own == nil {
+		return use(cfg.socket().client(), true)
+	}
+	client := own.listenAlone().client()
+	stop := own.serveControl(cmd.Context())
+	err = use(client, false)
+	stop()
+	return errors.Join(err, own.close())
+}
+
+// request returns the body of a route's answer. A refusal is the error.
+func request(ctx context.Context, client *http.Client, method, route string, body io.Reader) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, controlURL+route, body)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	reason, err := io.ReadAll(io.LimitReader(response.Body, 4096))
+	var ofAPI struct{ Cause, Fix string }
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the daemon answers %s: %w", response.Status, err)
+	case json.Unmarshal(reason, &ofAPI) == nil:
+		return nil, errors.New(terminal.OneLine(strings.TrimSuffix(ofAPI.Cause+"; "+ofAPI.Fix, "; ")))
+	case response.StatusCode == http.StatusNotFound:
+		return nil, errors.New("the running daemon is too old for this command; restart it")
+	}
+	return nil, errors.New(strings.TrimSpace(terminal.Printable(string(reason))))
+}
+
+// copyAnswer makes a request, and writes its answer to out.
+func copyAnswer(ctx context.Context, client *http.Client, method, route string, body io.Reader, out io.Writer) error {
+	answer, err := request(ctx, client, method, route, body)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	_, err = io.Copy(out, answer)
+	return err
+}
+
+// relay is a command that makes one request and prints the answer.
 func relay(cmd *cobra.Command, cfg *config, method, route string, body io.Reader) error {
-	return withControl(cmd, cfg, func(client *http.Client) error {
-		request, err := http.NewRequestWithContext(cmd.Context(), method, controlURL+route, body)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode == http.StatusOK {
-			_, err = io.Copy(cmd.OutOrStdout(), response.Body)
-			return err
-		}
-		if response.StatusCode == http.StatusNotFound {
-			return errors.New("the running daemon is too old for this command; restart it")
-		}
-		reason, err := io.ReadAll(io.LimitReader(response.Body, 4096))
-		return errors.Join(errors.New(strings.TrimSpace(string(reason))), err)
+	return withControl(cmd, cfg, func(client *http.Client, _ bool) error {
+		return copyAnswer(cmd.Context(), client, method, route, body, cmd.OutOrStdout())
 	})
 }

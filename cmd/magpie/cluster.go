@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"magpie/internal/backup"
+	"magpie/internal/setup"
 	"magpie/store"
 	"magpie/store/bolt"
 	"magpie/store/postgres"
@@ -39,10 +40,9 @@ func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.Sto
 func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
 	if !cfg.shared() {
 		// An empty file would pass for a new store. The control folder is made only once there is one.
-		if info, err := os.Stat(cfg.storeFile()); err == nil && info.Size() == 0 {
-			if _, err := os.Stat(filepath.Join(cfg.DataDir, controlFolder)); err == nil {
-				return nil, fmt.Errorf("the store %s is empty, so %w", cfg.storeFile(), bolt.ErrDamaged)
-			}
+		info, err := os.Stat(cfg.storeFile())
+		if err == nil && info.Size() == 0 && setup.Exists(filepath.Join(cfg.DataDir, controlFolder)) {
+			return nil, fmt.Errorf("the store %s is empty, so %w", cfg.storeFile(), bolt.ErrDamaged)
 		}
 		return bolt.Open(cfg.storeFile())
 	}
@@ -51,7 +51,7 @@ func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store,
 		return nil, err
 	}
 	// A database that has been started on can no longer take a copy, and the people would find their history gone.
-	if _, err := os.Stat(cfg.storeFile()); err == nil {
+	if setup.Exists(cfg.storeFile()) {
 		if sessions, err := db.Sessions(ctx, "", "", 1); len(sessions) == 0 && err == nil {
 			return nil, errors.Join(fmt.Errorf("the database is empty while %s holds a store: run `magpie store copy --to postgres`, or move that file away to start afresh", cfg.storeFile()), db.Close())
 		}
@@ -67,8 +67,11 @@ type seat struct {
 
 func takeSeat(cfg *config) (seat, error) {
 	folder := filepath.Join(cfg.DataDir, controlFolder)
-	if err := os.MkdirAll(folder, 0o700); err != nil || !cfg.shared() {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return seat{}, err
+	}
+	if !cfg.shared() {
+		return seat{}, nil
 	}
 	for number := range maxNodes {
 		s := seat{number: number}
@@ -86,7 +89,8 @@ func seated(dataDir string) bool {
 	for number := range maxNodes {
 		lock := flock.New(filepath.Join(folder, seat{number: number}.name(seatLock)), flock.SetFlag(os.O_RDWR))
 		locked, err := lock.TryLock()
-		if _ = lock.Close(); err == nil && !locked {
+		_ = lock.Close()
+		if err == nil && !locked {
 			return true
 		}
 	}
@@ -120,14 +124,16 @@ func (d *daemon) witness(ctx context.Context, dataDir string) {
 			_ = os.Remove(file) // or a later daemon does
 		}
 	}()
-	for wait, warned := time.Duration(0), false; store.Sleep(ctx, wait); wait = witnessEvery {
+	warned := false
+	for wait := time.Duration(0); store.Sleep(ctx, wait); wait = witnessEvery {
 		if err := os.WriteFile(file, []byte(host), 0o600); err != nil {
 			continue // the others would take its absence for a volume of their own
 		}
 		if d.store.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Put("", name, host).For(3 * witnessEvery)}}) != nil {
 			continue
 		}
-		_, unseen, _ := strangers(ctx, d.store, dataDir) // the next round tries again
+		dropOldWitnesses(dataDir)
+		_, unseen, _ := unseenHosts(ctx, d.store, dataDir) // the next round tries again
 		if len(unseen) > 0 && !warned {
 			d.log.Warn("this daemon does not see the same data_dir as others, so people's files will seem to come and go: mount one shared volume there on every node", "others", unseen)
 		}
@@ -135,20 +141,27 @@ func (d *daemon) witness(ctx context.Context, dataDir string) {
 	}
 }
 
-// strangers counts the daemons on a store, and names the hosts of those whose volume is not the one at dataDir.
-func strangers(ctx context.Context, s store.Store, dataDir string) (daemons int, hosts []string, err error) {
-	records, err := s.Records(ctx, string(witnesses), "")
-	files, _ := filepath.Glob(filepath.Join(dataDir, controlFolder, witnessPrefix+"*")) // the pattern is valid
+// dropOldWitnesses deletes the files that killed daemons have left.
+func dropOldWitnesses(dataDir string) {
+	folder := filepath.Join(dataDir, controlFolder)
+	files, _ := os.ReadDir(folder) // the next round tries again
 	for _, file := range files {
-		if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
-			_ = os.Remove(file) // a killed daemon's
+		info, err := file.Info()
+		if err == nil && strings.HasPrefix(file.Name(), witnessPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(folder, file.Name()))
 		}
 	}
+}
+
+// unseenHosts counts the daemons on a store, and names the hosts of those whose volume is not the one at dataDir.
+func unseenHosts(ctx context.Context, s store.Store, dataDir string) (daemons int, hosts []string, err error) {
+	records, err := s.Records(ctx, string(witnesses), "")
 	for _, record := range records {
-		if _, err := os.Stat(filepath.Join(dataDir, controlFolder, record.Name)); errors.Is(err, fs.ErrNotExist) {
-			if host, version, _ := witnesses.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
-				hosts = append(hosts, host)
-			}
+		if _, err := os.Stat(filepath.Join(dataDir, controlFolder, record.Name)); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if host, version, _ := witnesses.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
+			hosts = append(hosts, host)
 		}
 	}
 	slices.Sort(hosts)

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"maps"
-	"net/url"
 	"slices"
 	"time"
 
@@ -82,31 +80,36 @@ type retentionConfig struct {
 
 // secrets lists every key, token, secret and URL password, also of what is off.
 func (c *config) secrets() []string {
-	all := c.Console.secrets()
-	for _, model := range slices.Concat(c.Models, c.modelsOff) {
-		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
+	var all []string
+	add := func(secret string, links ...string) {
+		all = append(all, secret)
+		for _, link := range links {
+			all = append(all, urlSecrets(link)...)
+		}
 	}
-	for _, model := range []voiceConfig{c.Voice.Transcription, c.Voice.Speech} {
-		all = append(all, model.APIKey, urlPassword(model.BaseURL), urlPassword(model.Proxy))
+	for _, m := range slices.Concat(c.Models, c.modelsOff, []modelConfig{c.Memory.Embedding.asModel()}) {
+		add(m.APIKey, m.BaseURL, m.Proxy)
 	}
-	embedding := c.Memory.Embedding
-	all = append(all, embedding.APIKey, urlPassword(embedding.BaseURL), urlPassword(embedding.Proxy))
+	for _, m := range []voiceConfig{c.Voice.Transcription, c.Voice.Speech} {
+		add(m.APIKey, m.BaseURL, m.Proxy)
+	}
+	for _, channel := range c.Channels {
+		add(channel.Token, channel.APIURL, channel.WebhookURL, channel.Proxy)
+		add(channel.Secret, channel.TokenURL)
+	}
 	for _, provider := range c.Web.Search {
-		all = append(all, provider.APIKey, urlPassword(provider.URL))
+		add(provider.APIKey, provider.URL)
 	}
-	all = slices.Concat(all, []string{urlPassword(c.Web.Proxy)}, slices.Collect(maps.Values(c.componentSecrets())))
-	if link, err := url.Parse(c.Store.URL); err == nil {
-		all = append(all, urlPassword(c.Store.URL), link.Query().Get("password"))
+	for _, hook := range c.Console.Hooks {
+		add(hook.Secret)
+	}
+	for _, value := range c.componentSecrets() {
+		add(value)
 	}
 	for _, server := range c.MCP {
 		all = append(all, mcp.Server(server).Secrets()...)
 	}
-	for _, channel := range c.Channels {
-		all = append(all, channel.Token, channel.Secret)
-		for _, link := range []string{channel.APIURL, channel.TokenURL, channel.WebhookURL, channel.Proxy} {
-			all = append(all, urlPassword(link))
-		}
-	}
+	all = slices.Concat(all, []string{c.Console.Token}, urlSecrets(c.Web.Proxy), urlSecrets(c.Store.URL))
 	return slices.DeleteFunc(all, func(secret string) bool { return secret == "" })
 }
 
@@ -118,11 +121,7 @@ func (f *configFile) check(c *config) {
 	}
 	f.checkModels(c)
 	f.checkEmbedding(c)
-	f.checkVoice("voice.transcription", &c.Voice.Transcription)
-	f.checkVoice("voice.speech", &c.Voice.Speech)
-	if key := "voice.transcription.voice"; f.lines[key] != 0 {
-		f.reject(key, "is a key of speech, not of transcription; remove it")
-	}
+	f.checkVoice(c)
 	f.checkChannels(c)
 	f.checkOwners(c)
 	f.checkFolders(c)
@@ -130,10 +129,13 @@ func (f *configFile) check(c *config) {
 	f.checkWeb(c)
 	f.checkExtensions(c)
 	f.checkConsole(c)
-	if link, err := url.Parse(c.Store.URL); c.shared() && (err != nil || link.Scheme != "postgres" && link.Scheme != "postgresql") {
+	if c.shared() && !isDatabaseURL(c.Store.URL) {
 		f.reject("store.url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
 	}
 }
+
+// terminalOnly reports whether neither a platform nor the console leads to the bot.
+func (c *config) terminalOnly() bool { return len(c.channelsOn()) == 0 && c.Console.Listen == "" }
 
 // blank reports whether there is neither a model nor a channel.
 func (c *config) blank() bool { return len(c.Models) == 0 && len(c.channelsOn()) == 0 }

@@ -32,6 +32,18 @@ func (f *configFile) checkBaseURL(key, link string) string {
 	return strings.TrimRight(link, "/")
 }
 
+// checkService covers how a model's server is reached. The client adds one of the paths to the URL that is returned.
+func (f *configFile) checkService(key, baseURL, proxy string, paths ...string) string {
+	f.checkProxy(key+".proxy", proxy)
+	baseURL = f.checkBaseURL(key+".base_url", baseURL)
+	for _, path := range paths {
+		if strings.HasSuffix(baseURL, path) {
+			f.reject(key+".base_url", "must end before %s", path)
+		}
+	}
+	return baseURL
+}
+
 func (f *configFile) checkProxy(key, link string) {
 	switch proxy := f.checkURL(key, link, "http", "socks5", "socks5h"); {
 	case proxy == nil:
@@ -50,8 +62,8 @@ func (f *configFile) checkListen(key, address string) {
 
 // splitListen gives "" for every interface, and port 0 for an address that is empty or wrong.
 func splitListen(address string) (host string, port uint64) {
-	host, digits, _ := net.SplitHostPort(address)
-	port, err := strconv.ParseUint(digits, 10, 16)
+	host, number, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(number, 10, 16)
 	switch {
 	case err != nil || strings.ContainsAny(host, "/@ "):
 		return "", 0
@@ -69,11 +81,17 @@ func listenersClash(a, b string) bool {
 	return portA != 0 && portA == portB && (hostA == hostB || hostA == "" || hostB == "")
 }
 
-func urlPassword(link string) string {
+// urlSecrets returns the passwords of a URL: its user's, and the one that PostgreSQL takes as a parameter. Either may be empty.
+func urlSecrets(link string) []string {
 	parsed, err := url.Parse(link)
 	if err != nil {
-		return ""
+		return nil
 	}
 	password, _ := parsed.User.Password()
-	return password
+	return []string{password, parsed.Query().Get("password")}
+}
+
+func isDatabaseURL(link string) bool {
+	parsed, err := url.Parse(link)
+	return err == nil && (parsed.Scheme == "postgres" || parsed.Scheme == "postgresql")
 }

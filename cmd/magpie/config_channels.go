@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"magpie/channels/terminal"
 )
 
 type channelConfig struct {
@@ -24,6 +26,12 @@ type channelConfig struct {
 
 // on reports whether the channel has credentials.
 func (c channelConfig) on() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
+
+// hasChannel reports whether a channel is listed, on or off.
+func (c *config) hasChannel(name string) bool {
+	_, listed := c.Channels[name]
+	return listed
+}
 
 // channelsOn names the channels that have credentials.
 func (c *config) channelsOn() []string {
@@ -52,13 +60,14 @@ func (f *configFile) checkChannels(c *config) {
 				f.reject("channels."+name+".listen", "is taken by channels.%s; give each channel a port of its own", other)
 			}
 		}
-		users[used], earlier = name, append(earlier, name)
+		users[used] = name
+		earlier = append(earlier, name)
 	}
 }
 
 func (f *configFile) checkChannel(name string, channel channelConfig) channelConfig {
 	key := "channels." + name
-	if name == "terminal" {
+	if name == terminal.Name {
 		f.reject(key, "this name is reserved for the terminal chat; choose another")
 	}
 	channel.Type = cmp.Or(channel.Type, name)
@@ -68,16 +77,12 @@ func (f *configFile) checkChannel(name string, channel channelConfig) channelCon
 	}
 	for field := range configFields(reflect.TypeFor[channelConfig]()) {
 		types := typesWith(field)
-		if len(types) > 0 && !slices.Contains(types, channel.Type) && f.lines[joinKey(key, field)] != 0 {
+		if len(types) > 0 && !slices.Contains(types, channel.Type) && f.has(joinKey(key, field)) {
 			f.reject(joinKey(key, field), "is a key of %s, not of %s; remove it", strings.Join(types, ", "), channel.Type)
 		}
 	}
-	if channel.Type == "qq" && (channel.AppID == "") != (channel.Secret == "") {
-		missing := "secret"
-		if channel.AppID == "" {
-			missing = "app_id"
-		}
-		f.reject(joinKey(key, missing), "is empty; set both app_id and secret, or neither")
+	if channel.Type == "qq" {
+		f.checkPair(key, "app_id", channel.AppID, "secret", channel.Secret)
 	}
 	f.checkConnection(key, &channel)
 
@@ -112,12 +117,19 @@ func (f *configFile) checkConnection(key string, channel *channelConfig) {
 		return
 	}
 	channel.APIURL = f.checkBaseURL(key+".api_url", channel.APIURL)
-	if channel.Type == "telegram" && (channel.Listen == "") != (channel.WebhookURL == "") {
-		missing := "listen"
-		if channel.WebhookURL == "" {
-			missing = "webhook_url"
-		}
-		f.reject(joinKey(key, missing), "is empty; set both listen and webhook_url, or neither")
+	if channel.Type == "telegram" {
+		f.checkPair(key, "listen", channel.Listen, "webhook_url", channel.WebhookURL)
+	}
+}
+
+// checkPair covers two keys of a section that work only together.
+func (f *configFile) checkPair(section, a, valueA, b, valueB string) {
+	const complaint = "is empty; set both %s and %s, or neither"
+	if valueA == "" && valueB != "" {
+		f.reject(joinKey(section, a), complaint, a, b)
+	}
+	if valueA != "" && valueB == "" {
+		f.reject(joinKey(section, b), complaint, a, b)
 	}
 }
 
@@ -142,9 +154,9 @@ func (f *configFile) checkOwners(c *config) {
 func isPlatformID(platform, id string) bool {
 	switch platform {
 	case "telegram", "discord":
-		return madeOf(strings.TrimPrefix(id, "-"), "0123456789")
+		return madeOf(strings.TrimPrefix(id, "-"), digits)
 	case "onebot":
-		return madeOf(strings.TrimPrefix(id, "g"), "0123456789")
+		return madeOf(strings.TrimPrefix(id, "g"), digits)
 	}
 	return id != "" && !strings.ContainsAny(id, ":,*@ \t\n")
 }
@@ -153,5 +165,5 @@ func isPlatformID(platform, id string) bool {
 func (c *config) isID(text string) bool {
 	name, id, _ := strings.Cut(text, ":")
 	channel, configured := c.Channels[name]
-	return text == "terminal:local" || configured && isPlatformID(channel.Type, id)
+	return text == string(terminal.Operator) || configured && isPlatformID(channel.Type, id)
 }

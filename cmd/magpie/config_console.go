@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/channels/terminal"
 	"magpie/internal/console"
 )
 
@@ -27,21 +28,13 @@ type hookConfig struct {
 	Text   string `key:"text"`
 }
 
-func (c consoleConfig) secrets() []string {
-	all := []string{c.Token}
-	for _, hook := range c.Hooks {
-		all = append(all, hook.Secret)
-	}
-	return all
-}
-
 // webChannel names the console's channel: web, unless a configured channel has that name.
 func (c *config) webChannel() string {
-	for name, n := "web", 2; ; name, n = fmt.Sprint("web", n), n+1 {
-		if _, taken := c.Channels[name]; !taken {
-			return name
-		}
+	name := "web"
+	for n := 2; c.hasChannel(name); n++ {
+		name = fmt.Sprint("web", n)
 	}
+	return name
 }
 
 func (f *configFile) checkConsole(c *config) {
@@ -57,7 +50,8 @@ func (f *configFile) checkConsole(c *config) {
 	}
 	f.checkSecret("console.token", settings.Token)
 	if base := f.checkURL("console.url", strings.TrimRight(settings.URL, "/"), "https", "http"); base != nil {
-		if settings.URL = base.Scheme + "://" + strings.ToLower(base.Host); base.Path != "" || base.User != nil {
+		settings.URL = base.Scheme + "://" + strings.ToLower(base.Host)
+		if base.Path != "" || base.User != nil {
 			f.reject("console.url", "must have no path or user; give the console a host name or a port of its own")
 		}
 	}
@@ -74,16 +68,17 @@ func (f *configFile) checkSecret(key, secret string) {
 
 func (f *configFile) checkHook(c *config, i int) {
 	key, hook := indexKey("console.hooks", i), &c.Console.Hooks[i]
-	if !madeOf(hook.Name, "abcdefghijklmnopqrstuvwxyz0123456789-_") || slices.ContainsFunc(c.Console.Hooks[:i], func(h hookConfig) bool { return h.Name == hook.Name }) {
+	repeated := slices.ContainsFunc(c.Console.Hooks[:i], func(h hookConfig) bool { return h.Name == hook.Name })
+	if repeated || !madeOf(hook.Name, nameCharacters) {
 		f.reject(key+".name", "must be a name of its own, in small letters, digits, - and _")
 	}
-	if f.checkSecret(key+".secret", hook.Secret); hook.Secret != "" && hook.Secret == c.Console.Token {
+	f.checkSecret(key+".secret", hook.Secret)
+	if hook.Secret != "" && hook.Secret == c.Console.Token {
 		f.reject(key+".secret", "is the console's token, which may do everything; give the hook a secret of its own")
 	}
 	known := func(chat string) bool {
 		channel, _, _ := strings.Cut(chat, ":")
-		_, configured := c.Channels[channel]
-		return console.IsChat(chat) && (configured || channel == c.webChannel() || channel == "terminal")
+		return console.IsChat(chat) && (c.hasChannel(channel) || channel == c.webChannel() || channel == terminal.Name)
 	}
 	if !known(hook.Chat) {
 		f.reject(key+".chat", "must be channel:id, as /whoami shows it, of a channel that is listed under channels")

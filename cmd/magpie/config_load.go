@@ -21,13 +21,16 @@ import (
 	"magpie/internal/charset"
 )
 
-const maxConfigSize = 1 << 20
+const (
+	defaultConfig = "config.yaml"
+	maxConfigSize = 1 << 20
+)
 
 // loadConfig reads and validates a configuration file, and reports all its mistakes at once.
 // An empty path means ./config.yaml if that exists, and otherwise the defaults.
 func loadConfig(path string) (*config, error) {
-	file := &configFile{path: cmp.Or(path, "config.yaml"), lines: map[string]int{}, mistakes: map[string]configMistake{}}
-	text, err := readConfigText(file.path)
+	file := &configFile{path: cmp.Or(path, defaultConfig), lines: map[string]int{}, mistakes: map[string]configMistake{}}
+	text, err := readText(file.path)
 	if err != nil && (path != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
@@ -67,8 +70,8 @@ func (f *configFile) absolute(c *config, key, path string) string {
 	return filepath.Join(filepath.Dir(c.path), path)
 }
 
-// readConfigText returns the file as UTF-8, however a Windows editor saved it.
-func readConfigText(path string) ([]byte, error) {
+// readText returns a configuration, or the file of a secret, as UTF-8, however a Windows editor saved it.
+func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -79,11 +82,11 @@ func readConfigText(path string) ([]byte, error) {
 		return nil, err
 	}
 	if len(data) > maxConfigSize {
-		return nil, fmt.Errorf("%s is over 1 MB; check that --config names the right file", path)
+		return nil, fmt.Errorf("%s is over 1 MB; check that it is the right file", path)
 	}
 	text, ok := charset.Decode(data)
 	if !ok {
-		return nil, fmt.Errorf("%s is not text; save it as UTF-8, and check that --config names the right file", path)
+		return nil, fmt.Errorf("%s is not text; save it as UTF-8, and check that it is the right file", path)
 	}
 	return []byte(text), nil
 }
@@ -91,7 +94,8 @@ func readConfigText(path string) ([]byte, error) {
 // parseConfigText returns the root of the only document, or nil if there is none.
 func parseConfigText(text []byte) (*yaml.Node, error) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -133,6 +137,9 @@ type configMistake struct {
 	text string
 }
 
+// has reports whether the file holds a key, if only with an empty value.
+func (f *configFile) has(key string) bool { return f.lines[key] != 0 }
+
 // reject records a mistake. A key keeps only its first, since any other follows from it.
 // The text must hold no value from the file: a secret may be pasted under any key.
 func (f *configFile) reject(key, format string, args ...any) {
@@ -141,7 +148,7 @@ func (f *configFile) reject(key, format string, args ...any) {
 	}
 	// A key that is missing takes the line of the section that lacks it.
 	near := key
-	for f.lines[near] == 0 && near != "" {
+	for !f.has(near) && near != "" {
 		near = near[:max(0, strings.LastIndex(near, "."))]
 	}
 	f.mistakes[key] = configMistake{f.lines[near], cmp.Or(key, "the file") + ": " + fmt.Sprintf(format, args...)}

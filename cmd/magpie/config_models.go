@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -66,14 +67,16 @@ func (m modelConfig) priced() bool {
 	return listed || m.Price.Input != nil && m.Price.Output != nil
 }
 
-func (m modelConfig) client() *model.Client {
+func (m modelConfig) client() *model.Client { return m.clientOver(newHTTPClient(m.Proxy)) }
+
+func (m modelConfig) clientOver(network *http.Client) *model.Client {
 	facts, _ := m.listed()
 	return model.New(model.Config{
 		Name: m.Name, BaseURL: m.BaseURL, API: m.API, APIKey: m.APIKey, Model: m.Model,
 		Window: m.ContextWindow, MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit,
 		Vision: *cmp.Or(m.Vision, &facts.Vision), Price: m.Price.over(facts.Price),
 		Temperature: m.Temperature, Extra: m.Extra, FirstToken: m.FirstTokenTimeout, Silence: m.SilenceTimeout,
-		HTTP: newHTTPClient(m.Proxy),
+		HTTP: network,
 	})
 }
 
@@ -136,14 +139,11 @@ func (f *configFile) checkModel(key string, m *modelConfig) {
 	f.applyProvider(key, m)
 	facts, _ := m.listed()
 	m.Name, m.ContextWindow = cmp.Or(m.Name, m.Model), cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
-	m.BaseURL = f.checkBaseURL(key+".base_url", m.BaseURL)
-	f.checkProxy(key+".proxy", m.Proxy)
 	path, known := map[string]string{model.Chat: "/chat/completions", model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
 	if !known {
 		f.reject(key+".api", "must be openai, for any server that offers chat completions, or responses or anthropic")
-	} else if strings.HasSuffix(m.BaseURL, path) {
-		f.reject(key+".base_url", "must end before %s", path)
 	}
+	m.BaseURL = f.checkService(key, m.BaseURL, m.Proxy, cmp.Or(path, "/chat/completions"))
 	if m.MaxTokens >= m.ContextWindow {
 		f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
 	}
@@ -169,21 +169,29 @@ func (f *configFile) applyProvider(key string, m *modelConfig) {
 	if m.Provider == "" && m.API == model.Anthropic {
 		id = "anthropic"
 	}
-	var ids []string
-	var preset model.Provider
-	for _, p := range model.Providers() {
-		if ids = append(ids, p.ID); p.ID == id {
-			preset = p
-		}
-	}
+	preset := providerNamed(id)
 	switch {
 	case preset.ID == "":
+		var ids []string
+		for _, p := range model.Providers() {
+			ids = append(ids, p.ID)
+		}
 		f.reject(key+".provider", "must be one of %s; for any other, leave it out and set base_url", strings.Join(ids, ", "))
 		m.Model = cmp.Or(m.Model, id) // so that this one mistake is not reported as two
 	case m.Provider != "":
 		m.API, m.Model = cmp.Or(m.API, preset.API), cmp.Or(m.Model, preset.Model)
 	}
 	m.BaseURL, m.API = cmp.Or(m.BaseURL, preset.BaseURL), cmp.Or(m.API, model.Chat)
+}
+
+// providerNamed returns the zero Provider for an id that none has.
+func providerNamed(id string) model.Provider {
+	for _, p := range model.Providers() {
+		if p.ID == id {
+			return p
+		}
+	}
+	return model.Provider{}
 }
 
 func hasModel(models []modelConfig, name string) bool {
@@ -207,11 +215,7 @@ func numberRepeats(models []modelConfig) {
 func (f *configFile) checkEmbedding(c *config) {
 	const key = "memory.embedding"
 	e := &c.Memory.Embedding
-	e.BaseURL = f.checkBaseURL(key+".base_url", e.BaseURL)
-	if strings.HasSuffix(e.BaseURL, "/embeddings") {
-		f.reject(key+".base_url", "must end before /embeddings")
-	}
-	f.checkProxy(key+".proxy", e.Proxy)
+	e.BaseURL = f.checkService(key, e.BaseURL, e.Proxy, "/embeddings")
 	if e.on() && c.Budget.countsMoney() && !e.asModel().priced() {
 		f.reject(key+".price", needsPrice, "{input: 0.02}")
 	}
@@ -232,10 +236,11 @@ func (c voiceConfig) client() *model.Client {
 	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: newHTTPClient(c.Proxy)})
 }
 
-func (f *configFile) checkVoice(key string, model *voiceConfig) {
-	model.BaseURL = f.checkBaseURL(key+".base_url", model.BaseURL)
-	if strings.HasSuffix(model.BaseURL, "/audio/transcriptions") || strings.HasSuffix(model.BaseURL, "/audio/speech") {
-		f.reject(key+".base_url", "must end before /audio")
+func (f *configFile) checkVoice(c *config) {
+	for key, m := range map[string]*voiceConfig{"voice.transcription": &c.Voice.Transcription, "voice.speech": &c.Voice.Speech} {
+		m.BaseURL = f.checkService(key, m.BaseURL, m.Proxy, "/audio/transcriptions", "/audio/speech")
 	}
-	f.checkProxy(key+".proxy", model.Proxy)
+	if key := "voice.transcription.voice"; f.has(key) {
+		f.reject(key, "is a key of speech, not of transcription; remove it")
+	}
 }

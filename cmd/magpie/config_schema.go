@@ -15,6 +15,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"magpie/internal/variables"
 )
 
 // maxConfigValues bounds what aliases can multiply a small file into.
@@ -42,7 +44,7 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 		return named
 	case reflect.Slice:
 		var list []any
-		for i, child := range f.children(node, yaml.SequenceNode, key, `must be a list: start each entry with "- " on a line of its own`) {
+		for i, child := range f.children(node, yaml.SequenceNode, key) {
 			f.lines[indexKey(key, i)] = child.Line
 			list = append(list, f.value(child, as.Elem(), indexKey(key, i), ""))
 		}
@@ -55,7 +57,8 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 	}
 	fallback := tag.Get("default")
 	text, err := scalarText(node, as)
-	value, parseErr := parseScalar(cmp.Or(text, fallback), as, fallback != "" && tag.Get("zero") == "")
+	positive := fallback != "" && tag.Get("zero") != "ok"
+	value, parseErr := parseScalar(cmp.Or(text, fallback), as, positive)
 	if err := cmp.Or(err, parseErr); err != nil {
 		f.reject(key, "%v", err)
 		value, _ = parseScalar(fallback, as, false)
@@ -65,7 +68,8 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 
 // visit counts a value and follows its alias. Past the bound, every value is absent.
 func (f *configFile) visit(node *yaml.Node) *yaml.Node {
-	if f.values++; f.values > maxConfigValues {
+	f.values++
+	if f.values > maxConfigValues {
 		f.reject("", "holds too many values; shorten its lists")
 		return nil
 	}
@@ -109,7 +113,7 @@ func configFields(of reflect.Type) iter.Seq2[string, reflect.StructField] {
 // entries returns a mapping's values by name, and notes their lines.
 func (f *configFile) entries(node *yaml.Node, key string) map[string]*yaml.Node {
 	entries := map[string]*yaml.Node{}
-	for pair := range slices.Chunk(f.children(node, yaml.MappingNode, key, `must hold "key: value" lines, with a space after each colon`), 2) {
+	for pair := range slices.Chunk(f.children(node, yaml.MappingNode, key), 2) {
 		name, line := pair[0].Value, pair[0].Line
 		if !isPlainKey(name) {
 			// It is not repeated: with the space missing, "token:123:abc" is all key.
@@ -131,21 +135,31 @@ func (f *configFile) entries(node *yaml.Node, key string) map[string]*yaml.Node 
 }
 
 // children returns what a list or mapping holds. An empty value holds nothing.
-func (f *configFile) children(node *yaml.Node, kind yaml.Kind, key, complaint string) []*yaml.Node {
+func (f *configFile) children(node *yaml.Node, kind yaml.Kind, key string) []*yaml.Node {
 	if node != nil && node.Kind == kind {
 		return node.Content
 	}
-	if text, err := scalarText(node, reflect.TypeFor[string]()); text != "" || err != nil {
-		f.reject(key, "%s", complaint)
+	if text, err := scalarText(node, reflect.TypeFor[string]()); text == "" && err == nil {
+		return nil
+	}
+	if kind == yaml.SequenceNode {
+		f.reject(key, `must be a list: start each entry with "- " on a line of its own`)
+	} else {
+		f.reject(key, `must hold "key: value" lines, with a space after each colon`)
 	}
 	return nil
 }
 
-// maxKeyLength is shorter than any platform's token, so that none is shown as a key.
-const maxKeyLength = 30
+const (
+	// maxKeyLength is shorter than any platform's token, so that none is shown as a key.
+	maxKeyLength = 30
+
+	digits         = "0123456789"
+	nameCharacters = "abcdefghijklmnopqrstuvwxyz" + digits + "-_"
+)
 
 func isPlainKey(name string) bool {
-	return len(name) <= maxKeyLength && madeOf(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_")
+	return len(name) <= maxKeyLength && madeOf(strings.ToLower(name), nameCharacters)
 }
 
 // madeOf reports whether text is one or more of these characters.
@@ -177,27 +191,8 @@ func scalarText(node *yaml.Node, as reflect.Type) (string, error) {
 			return "", errors.New("YAML does not read this value as the text that is written; quote it")
 		}
 	}
-	text, err := expandVariables(node.Value)
+	text, err := variables.Expand(node.Value, os.Getenv)
 	return strings.TrimSpace(text), err
-}
-
-// expandVariables replaces ${NAME} and ${NAME:-default}. What a variable holds is not expanded again.
-func expandVariables(text string) (string, error) {
-	var expanded strings.Builder
-	for {
-		before, rest, found := strings.Cut(text, "${")
-		expanded.WriteString(before)
-		if !found {
-			return expanded.String(), nil
-		}
-		reference, after, closed := strings.Cut(rest, "}")
-		name, fallback, _ := strings.Cut(reference, ":-")
-		if !closed || strings.Contains(fallback, "${") || !madeOf(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_") {
-			return "", errors.New("write a variable as ${NAME} or ${NAME:-default}, without nesting")
-		}
-		expanded.WriteString(cmp.Or(os.Getenv(name), fallback))
-		text = after
-	}
 }
 
 // parseScalar turns text into a value of the given type. Empty text is the type's zero.
@@ -239,7 +234,7 @@ const maxJSONDepth = 20
 
 // jsonObject reads a section of any keys as JSON, which viper passes on without lowering them. An empty one is nil.
 func (f *configFile) jsonObject(node *yaml.Node, key string) json.RawMessage {
-	if len(f.children(node, yaml.MappingNode, key, `must hold "key: value" lines, with a space after each colon`)) == 0 {
+	if len(f.children(node, yaml.MappingNode, key)) == 0 {
 		return nil
 	}
 	return f.jsonValue(node, key, 0)
@@ -276,7 +271,7 @@ func (f *configFile) jsonValue(node *yaml.Node, key string, depth int) json.RawM
 		}
 		value = list
 	case tag == "!!str" || tag == "!!timestamp":
-		if value, err = expandVariables(node.Value); err != nil {
+		if value, err = variables.Expand(node.Value, os.Getenv); err != nil {
 			f.reject(key, "%v", err)
 		}
 	default:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -317,6 +318,7 @@ func TestConfigShipped(t *testing.T) {
 	for name := range environment {
 		t.Setenv(name, "")
 	}
+	t.Setenv("STORE_URL", "")
 	c := validConfig(t, "../../config.yaml")
 	sameSetting(t, len(c.Models)+len(c.secrets()), 0)
 	sameSetting(t, filepath.Base(c.DataDir), "data")
@@ -329,6 +331,23 @@ func TestConfigShipped(t *testing.T) {
 	sameSetting(t, c.Models[0].BaseURL+" "+c.Models[0].Model, "http://localhost/v1 m")
 	sameSetting(t, slices.Sorted(slices.Values(c.secrets())), []string{"1:t", "d", "key", "o", "s"})
 	sameSetting(t, c.Channels["onebot"].APIURL, "ws://localhost:3001")
+}
+
+func TestShippedVariablesAreDocumented(t *testing.T) {
+	read := func(path string) string {
+		text, err := os.ReadFile("../../" + path)
+		sameSetting(t, err, nil)
+		return string(text)
+	}
+	for _, found := range regexp.MustCompile(`(?m)^[^#\n]*\$\{(\w+)`).FindAllStringSubmatch(read("config.yaml"), -1) {
+		name := found[1]
+		if !strings.Contains(read("docs/configuration.md"), "`"+name+"`") {
+			t.Errorf("docs/configuration.md lacks %s", name)
+		}
+		if name != "STATE_DIRECTORY" && !strings.Contains(read("deploy/env.example"), "#"+name+"=") {
+			t.Errorf("deploy/env.example lacks %s", name)
+		}
+	}
 }
 
 func TestConfigReferenceMatchesTheStruct(t *testing.T) {

@@ -14,8 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gopkg.in/natefinch/lumberjack.v2"
+
 	"magpie/channels"
-	"magpie/channels/terminal"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
@@ -31,6 +32,8 @@ type daemon struct {
 	store    store.Store
 	seat     seat
 	hub      *channels.Hub
+	audit    *slog.Logger
+	started  time.Time
 	listener net.Listener // nil if the socket could not be made
 	code     string       // makes its sender the owner, while there is none
 	// only, if set, is the one channel whose work is done. That of the others must wait for a daemon that has their credentials.
@@ -39,9 +42,9 @@ type daemon struct {
 	current atomic.Pointer[wiring]
 }
 
-// openDaemon takes the data folder and builds the stages. The caller must call run.
+// openDaemon takes the data folder and builds the stages. The caller must call run or close.
 func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error) {
-	d := &daemon{secrets: new(redact.Secrets), events: new(events.Bus), code: rand.Text()[:12]}
+	d := &daemon{secrets: new(redact.Secrets), events: new(events.Bus), started: time.Now(), code: rand.Text()[:12]}
 	d.hide(cfg)
 	d.log = slog.New(slog.NewTextHandler(d.secrets.Writer(io.MultiWriter(d.events, logTo)), &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(d.log) // what libraries print is redacted too
@@ -60,6 +63,7 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 		return nil, errors.Join(fmt.Errorf("data_dir must be a folder in which this user can write and lock files: %w", err), db.Close())
 	}
 	d.store = db
+	d.audit = auditLog(filepath.Join(cfg.DataDir, "audit", d.seat.name("audit.jsonl")))
 	d.hub = &channels.Hub{Store: db, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: d.secrets, Events: d.events, Log: d.log}
 	first, err := d.wire(cfg, nil)
 	if err != nil {
@@ -72,6 +76,22 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 	return d, nil
 }
 
+// auditLog writes a JSON line for each tool call, to files that rotate. The first line makes the first file.
+func auditLog(path string) *slog.Logger {
+	rename := func(_ []string, attr slog.Attr) slog.Attr {
+		switch attr.Key {
+		case slog.LevelKey:
+			return slog.Attr{}
+		case slog.MessageKey:
+			attr.Key = "tool"
+		}
+		return attr
+	}
+	files := &lumberjack.Logger{Filename: path, MaxSize: 10, MaxBackups: 10}
+	return slog.New(slog.NewJSONHandler(files, &slog.HandlerOptions{ReplaceAttr: rename}))
+}
+
+// hide keeps a configuration's secrets out of logs, chats and prompts from now on.
 func (d *daemon) hide(cfg *config) {
 	for _, secret := range cfg.secrets() {
 		d.secrets.Add(secret)
@@ -80,23 +100,23 @@ func (d *daemon) hide(cfg *config) {
 
 // offerClaim prints the code that makes its sender the owner, if there is none.
 func (d *daemon) offerClaim(ctx context.Context) {
-	if owners, err := d.Owners(ctx); err == nil && len(owners) == 0 && len(d.current.Load().cfg.channelsOn()) > 0 {
-		if err := d.current.Load().router.ShareCode(ctx, d.seat.number); err != nil {
-			d.log.Warn("other daemons on this store will not take the code below", "error", err)
-		}
-		d.log.Warn("the bot has no owner yet; to become it, send it this in a private chat: /claim " + d.code)
+	w := d.current.Load()
+	if len(w.cfg.channelsOn()) == 0 {
+		return
 	}
+	if owners, err := d.Owners(ctx); err != nil || len(owners) > 0 {
+		return
+	}
+	if err := w.router.ShareCode(ctx, d.seat.number); err != nil {
+		d.log.Warn("other daemons on this store will not take the code below", "error", err)
+	}
+	d.log.Warn("the bot has no owner yet; to become it, send it this in a private chat: /claim " + d.code)
 }
 
 // run works until ctx ends, and then frees the data folder.
-func (d *daemon) run(ctx context.Context, terminalOnly bool) error {
-	if terminalOnly {
-		d.only = terminal.Name
-	}
+func (d *daemon) run(ctx context.Context) error {
 	if d.listener != nil {
-		server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
-		context.AfterFunc(ctx, func() { _ = server.Close() })
-		go func() { _ = server.Serve(d.listener) }()
+		d.serveControl(ctx)
 	}
 	d.current.Load().start(ctx)
 	d.follow(ctx)

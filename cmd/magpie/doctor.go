@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -37,7 +36,7 @@ func doctorCommand() *cobra.Command {
 			work := showWork(cmd, "Checking")
 			found := diagnose(cmd, func(running []string) { work.Show("Checking " + strings.Join(running, ", ")) })
 			work.Stop()
-			if err := cmd.Context().Err(); err != nil {
+			if cmd.Context().Err() != nil {
 				return errors.New("interrupted")
 			}
 			if asJSON {
@@ -59,52 +58,49 @@ func doctorCommand() *cobra.Command {
 
 func diagnose(cmd *cobra.Command, progress func(running []string)) doctor.Findings {
 	ctx := cmd.Context()
-	cfg, err := loadConfig(cmd.Flag("config").Value.String())
+	cfg, err := loadConfig(configFlag(cmd))
 	if err != nil {
 		return doctor.Findings{{Check: "configuration", Status: doctor.Fail, Detail: doctor.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")),
 			Fix: "correct it, or write a new one with `magpie init`"}}
 	}
-	socket, err := dialControl(ctx, cfg.DataDir)
-	if err != nil {
+	if !listening(ctx, cfg.DataDir) {
 		return examine(ctx, cfg, nil, progress)
 	}
-	defer socket.Close()
-	found, err := askDaemon(ctx, socket, progress)
+	found, err := askDaemon(ctx, cfg, progress)
 	if err != nil {
 		return doctor.Findings{{Check: "daemon", Status: doctor.Fail, Detail: "is running, but gave no findings: " + err.Error(), Fix: "restart it"}}
 	}
 	return found
 }
 
-func askDaemon(ctx context.Context, socket net.Conn, progress func(running []string)) (doctor.Findings, error) {
-	client := controlClient(func(context.Context) (net.Conn, error) { return socket, nil })
-	client.Timeout = 90 * time.Second
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, controlURL+doctorRoute, nil) // the URL is valid
-	response, err := client.Do(request)
+func askDaemon(ctx context.Context, cfg *config, progress func(running []string)) (doctor.Findings, error) {
+	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
+	defer cancel()
+	answer, err := request(ctx, cfg.socket().client(), http.MethodPost, doctorRoute, nil)
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, errors.New(response.Status)
-	}
-	for lines := json.NewDecoder(io.LimitReader(response.Body, 1<<20)); ; {
+	defer answer.Close()
+	lines := json.NewDecoder(io.LimitReader(answer, 1<<20))
+	for {
 		var line checking
-		if err := lines.Decode(&line); err != nil || line.Findings != nil {
-			return line.Findings, err
+		if err := lines.Decode(&line); err != nil {
+			return nil, err
+		}
+		if line.Findings != nil {
+			return line.Findings, nil
 		}
 		progress(line.Running)
 	}
 }
 
-func (w *wiring) wireDoctor() {
-	w.control.HandleFunc("POST "+doctorRoute, func(response http.ResponseWriter, request *http.Request) {
-		send := func(line checking) { // if the command has gone, the request's context ends the checks
-			_ = json.NewEncoder(response).Encode(line)
-			_ = http.NewResponseController(response).Flush()
-		}
-		send(checking{Findings: examine(request.Context(), w.cfg, w.daemon, func(running []string) { send(checking{Running: running}) })})
-	})
+func (w *wiring) serveDoctor(out http.ResponseWriter, r *http.Request) {
+	send := func(line checking) { // if the command has gone, the request's context ends the checks
+		_ = json.NewEncoder(out).Encode(line)
+		_ = http.NewResponseController(out).Flush()
+	}
+	found := examine(r.Context(), w.cfg, w.daemon, func(running []string) { send(checking{Running: running}) })
+	send(checking{Findings: found})
 }
 
 // examine runs every check. d is the daemon in which it does so, or nil.
@@ -117,7 +113,5 @@ func examine(ctx context.Context, cfg *config, d *daemon, progress func(running 
 		e.secrets.Add(secret)
 	}
 	found := doctor.Run(ctx, e.checks(), e.secrets.Hide, progress)
-	clock := e.clock.Check()[0] // it goes by what the others have seen
-	clock.Check = "clock"
-	return append(found, clock)
+	return append(found, e.clock.Finding()) // last, as it goes by what the others have seen
 }

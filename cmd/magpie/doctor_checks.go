@@ -56,12 +56,13 @@ func (e examination) checks() (all []doctor.Check) {
 }
 
 func (e examination) configuration(context.Context) doctor.Findings {
-	found := doctor.Found(doctor.OK, e.cfg.path+" is valid; no daemon answers", "")
+	source := e.cfg.path + " is valid; no daemon answers"
 	if e.daemon != nil {
-		found[0].Detail = e.cfg.path + ", as the running daemon has it"
+		source = e.cfg.path + ", as the running daemon has it"
 	} else if e.cfg.text == "" {
-		found[0].Detail = "the defaults, as there is no " + e.cfg.path
+		source = "the defaults, as " + e.cfg.path + " is missing or empty"
 	}
+	found := doctor.Found(doctor.OK, source, "")
 	if len(e.cfg.Models) == 0 {
 		found = append(found, doctor.Found(doctor.Fail, "has no model, so only chat commands work", "run `magpie init`, or set the variables that the file reads")...)
 	}
@@ -71,13 +72,9 @@ func (e examination) configuration(context.Context) doctor.Findings {
 	return found
 }
 
-// client asks as the daemon's does, while the clock watches.
+// client is the daemon's, with the clock watching.
 func (e examination) client(m modelConfig) *model.Client {
-	facts, _ := m.listed()
-	return model.New(model.Config{
-		BaseURL: m.BaseURL, API: m.API, APIKey: m.APIKey, Model: m.Model, Temperature: m.Temperature, Extra: m.Extra,
-		Window: m.ContextWindow, MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit, HTTP: e.clock.Watch(newHTTPClient(m.Proxy)),
-	})
+	return m.clientOver(e.clock.Watch(newHTTPClient(m.Proxy)))
 }
 
 func (e examination) channel(ctx context.Context, name string) doctor.Findings {
@@ -134,7 +131,7 @@ func (e examination) inspect(ctx context.Context, s store.Store) doctor.Findings
 	if !e.cfg.shared() {
 		return found
 	}
-	switch daemons, hosts, err := strangers(ctx, s, e.cfg.DataDir); {
+	switch daemons, hosts, err := unseenHosts(ctx, s, e.cfg.DataDir); {
 	case len(hosts) > 0:
 		return append(found, doctor.Found(doctor.Fail, "data_dir is not the volume of the daemons on "+strings.Join(hosts, ", "), "mount one shared volume there on every node")...)
 	case err == nil:

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -110,9 +111,7 @@ func (w *wizard) run() (*config, error) {
 
 // choosePlace settles the file's path, and reports whether the file that is there may be replaced.
 func (w *wizard) choosePlace() (replace bool, err error) {
-	if w.path = w.cmd.Flag("config").Value.String(); w.path == "" {
-		w.path = "config.yaml"
-	}
+	w.path = cmp.Or(configFlag(w.cmd), defaultConfig)
 	for {
 		absolute, err := filepath.Abs(w.path)
 		switch {
@@ -170,8 +169,7 @@ func (w *wizard) test(name string, mistake error, check func(context.Context, ex
 			e.secrets.Add(*s.value)
 		}
 	}
-	work := showWork(w.cmd, "Checking "+name)
-	found := doctor.Run(w.cmd.Context(), []doctor.Check{{Name: name, Run: func(ctx context.Context) doctor.Findings {
+	run := func(ctx context.Context) doctor.Findings {
 		if mistake != nil {
 			return doctor.Found(doctor.Fail, mistake.Error(), "")
 		}
@@ -179,7 +177,9 @@ func (w *wizard) test(name string, mistake error, check func(context.Context, ex
 			return nil
 		}
 		return check(ctx, e)
-	}}}, func(text string) string { return withoutRestart(e.secrets.Hide(text)) }, func([]string) {})
+	}
+	work := showWork(w.cmd, "Checking "+name)
+	found := doctor.Check{Name: name, Run: run}.Report(w.cmd.Context(), func(text string) string { return withoutRestart(e.secrets.Hide(text)) })
 	work.Stop()
 	found.Print(w.cmd.OutOrStdout())
 	return found
@@ -208,6 +208,7 @@ func (w *wizard) save(replace bool) (*config, error) {
 	return loadConfig(w.path)
 }
 
+// finish returns the configuration if the daemon is to start with it.
 func (w *wizard) finish(cfg *config) (*config, error) {
 	const start, install, leave = "Start it here, until Ctrl-C", "Install it as a systemd service", "Finish"
 	next := leave
@@ -215,7 +216,10 @@ func (w *wizard) finish(cfg *config) (*config, error) {
 		next = install
 	} else if w.asking {
 		next = start
-		steps := slices.DeleteFunc([]string{start, install, leave}, func(step string) bool { return step == install && !w.machine.HasSystemd() })
+		steps := []string{start, leave}
+		if w.machine.HasSystemd() {
+			steps = []string{start, install, leave}
+		}
 		if err := w.choose("Magpie is set up. What now?", "", &next, steps...); err != nil {
 			next = leave
 		}
@@ -228,4 +232,26 @@ func (w *wizard) finish(cfg *config) (*config, error) {
 		return cfg, nil
 	}
 	return nil, nil
+}
+
+// withoutRestart drops the advice that only a running daemon needs.
+func withoutRestart(text string) string {
+	return strings.NewReplacer(", and restart Magpie", "", ", and restart", "", " and restart", "").Replace(text)
+}
+
+// commandLine is how to run a command with the new configuration.
+func (w *wizard) commandLine(command string) string {
+	if w.path == defaultConfig {
+		return shellLine(os.Args[0], command)
+	}
+	return shellLine(os.Args[0], command, "--config", w.path)
+}
+
+func shellLine(words ...string) string {
+	for i, word := range words {
+		if !madeOf(strings.ToLower(word), nameCharacters+"=,./") {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
 }

@@ -59,12 +59,13 @@ func (w *wizard) enter(s *setting, help string, optional bool) error {
 	field := huh.NewInput().Title(s.title)
 	if s.secret {
 		field.EchoMode(huh.EchoModePassword)
-		if typed = ""; *s.value != "" {
+		typed = ""
+		if *s.value != "" {
 			help = strings.TrimSpace(help + "\nEnter keeps the one from " + s.source + ".")
 		}
 	}
 	err := w.ask(field.Description(help).Value(&typed).Validate(func(text string) error {
-		if strings.TrimSpace(text)+*s.value == "" && !optional {
+		if !optional && *s.value == "" && strings.TrimSpace(text) == "" {
 			return errors.New("this is needed")
 		}
 		return nil
@@ -112,27 +113,17 @@ func ownConfigPath() string {
 	return filepath.Join(folder, "magpie", "config.yaml")
 }
 
+// interview asks for the model, and then for platforms until the person has enough.
 func (w *wizard) interview() error {
 	if err := w.askModel(); err != nil {
 		return err
 	}
 	left := slices.Clone(w.platforms)
-	for title, enough := "Where will you talk to it?", "Only in this terminal"; len(left) > 0; {
-		var options []string
-		choice := ""
-		for _, p := range left {
-			if options = append(options, p.title); p.given() {
-				choice = cmp.Or(choice, p.title)
-			}
-		}
-		if len(left) < len(w.platforms) {
-			title, enough = "Anywhere else?", "No, go on"
-			choice = cmp.Or(choice, enough)
-		}
-		if err := w.choose(title, "", &choice, append(options, enough)...); err != nil {
+	for len(left) > 0 {
+		i, err := w.choosePlatform(left)
+		if err != nil {
 			return err
 		}
-		i := slices.Index(options, choice)
 		if i < 0 {
 			break
 		}
@@ -143,10 +134,28 @@ func (w *wizard) interview() error {
 			left = slices.Delete(left, i, i+1)
 		}
 	}
-	for _, p := range left {
+	for _, p := range left { // a flag or a variable may have offered it
 		*p.channel = channelConfig{}
 	}
 	return nil
+}
+
+// choosePlatform starts at the first that has credentials. It returns the index of the choice, or -1 for none.
+func (w *wizard) choosePlatform(left []*channelDraft) (int, error) {
+	title, enough, choice := "Where will you talk to it?", "Only in this terminal", ""
+	if len(left) < len(w.platforms) {
+		title, enough = "Anywhere else?", "No, go on"
+		choice = enough
+	}
+	if i := slices.IndexFunc(left, (*channelDraft).given); i >= 0 {
+		choice = left[i].title
+	}
+	var options []string
+	for _, p := range left {
+		options = append(options, p.title)
+	}
+	err := w.choose(title, "", &choice, append(options, enough)...)
+	return slices.Index(options, choice), err
 }
 
 // What can follow a failed test.
@@ -190,37 +199,44 @@ func (w *wizard) askPlatform(p *channelDraft) error {
 
 func (w *wizard) askModel() error {
 	for {
-		if err := w.askServer(); err != nil {
-			return err
-		}
-		var names []string
-		m, mistake := w.checkedModel()
-		found := w.test("model", mistake, func(ctx context.Context, _ examination) (found doctor.Findings) {
-			names, found = doctor.Models(ctx, m.client())
-			return found
-		})
-		choice, err := w.afterTest(found, mistake)
-		if choice == keepIt && err == nil {
-			if err = w.askModelName(names); err == nil {
-				choice, err = w.afterTest(w.testModel(), nil)
-			}
-		}
-		if choice != correctIt || err != nil {
+		choice, err := w.tryModel()
+		if err != nil || choice != correctIt {
 			return err
 		}
 	}
+}
+
+// tryModel asks for a server and one of its models, testing each, and returns what is to follow.
+func (w *wizard) tryModel() (choice string, err error) {
+	if err := w.askServer(); err != nil {
+		return "", err
+	}
+	var names []string
+	m, mistake := w.checkedModel()
+	found := w.test("model", mistake, func(ctx context.Context, _ examination) (found doctor.Findings) {
+		names, found = doctor.Models(ctx, m.client())
+		return found
+	})
+	if choice, err := w.afterTest(found, mistake); err != nil || choice != keepIt {
+		return choice, err
+	}
+	if err := w.askModelName(names); err != nil {
+		return "", err
+	}
+	return w.afterTest(w.testModel(), nil)
 }
 
 func (w *wizard) askServer() error {
 	const custom = "Another server with OpenAI's API"
 	providers, m := model.Providers(), w.model
 	var options []string
-	choice := w.preset().Title
+	choice := providerNamed(m.Provider).Title
 	if choice == "" && m.BaseURL != "" {
 		choice = custom
 	}
 	for _, p := range providers {
-		if options = append(options, p.Title); os.Getenv(p.KeyVariable) != "" {
+		options = append(options, p.Title)
+		if os.Getenv(p.KeyVariable) != "" {
 			choice = cmp.Or(choice, p.Title)
 		}
 	}
@@ -231,7 +247,7 @@ func (w *wizard) askServer() error {
 	if i := slices.Index(options, choice); i >= 0 {
 		chosen = providers[i]
 	}
-	if chosen.ID != m.Provider && m.Provider+m.BaseURL != "" {
+	if chosen.ID != m.Provider && (m.Provider != "" || m.BaseURL != "") {
 		*m = modelConfig{} // one provider's key must not go to another
 	}
 	m.Provider = chosen.ID
@@ -251,7 +267,7 @@ func (w *wizard) askServer() error {
 func (w *wizard) askModelName(names []string) error {
 	const another = "Another: type its name"
 	m := w.model
-	m.Model = cmp.Or(m.Model, w.preset().Model)
+	m.Model = cmp.Or(m.Model, providerNamed(m.Provider).Model)
 	if len(names) == 0 {
 		return w.enter(w.modelName, "The server gave no list to choose from.", false)
 	}
@@ -272,7 +288,8 @@ func (w *wizard) askModelName(names []string) error {
 // offer returns the configuration to run with, or nil if there is nothing more to do.
 func (w *wizard) offer(cfg *config) (*config, error) {
 	const begin, without = "Set it up now", "Go on without a model"
-	options, choice, own := []string{begin, without}, "", ownConfigPath()
+	options, choice := []string{begin, without}, ""
+	own := ownConfigPath()
 	if setup.Exists(own) && own != cfg.path {
 		options = slices.Insert(options, 0, "Run with "+own)
 	}
@@ -285,9 +302,4 @@ func (w *wizard) offer(cfg *config) (*config, error) {
 		return cfg, nil
 	}
 	return loadConfig(own)
-}
-
-// withoutRestart drops the advice that only a running daemon needs.
-func withoutRestart(text string) string {
-	return strings.NewReplacer(", and restart Magpie", "", ", and restart", "", " and restart", "").Replace(text)
 }

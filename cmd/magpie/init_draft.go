@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"magpie/agent/model"
 	"magpie/channels"
 	"magpie/internal/setup"
 )
@@ -90,11 +89,11 @@ func (d *draft) settings() []*setting {
 func (d *draft) addFlags(flags *pflag.FlagSet) {
 	for _, s := range d.settings() {
 		title := "the" + strings.TrimPrefix(s.title, "The")
-		if s.variable == "" {
-			flags.StringVar(s.value, s.flag, "", title)
-		} else {
-			flags.StringVar(s.value, s.flag, "", title+" (default $"+s.variable+")")
+		help := title
+		if s.variable != "" {
+			help += " (default $" + s.variable + ")"
 		}
+		flags.StringVar(s.value, s.flag, "", help)
 		if s.secret {
 			flags.StringVar(&s.file, s.flag+"-file", "", "a `FILE` that holds "+title)
 		}
@@ -109,10 +108,14 @@ func (d *draft) gather() error {
 		case *s.value != "":
 			s.source = "--" + s.flag
 		case s.file != "":
-			text, err := os.ReadFile(s.file)
-			if *s.value, s.source = string(text), s.file; err != nil || strings.TrimSpace(*s.value) == "" {
-				return fmt.Errorf("--%s-file: %w", s.flag, cmp.Or(err, errors.New("the file is empty")))
+			text, err := readText(s.file)
+			if err != nil {
+				return fmt.Errorf("--%s-file: %w", s.flag, err)
 			}
+			if len(bytes.TrimSpace(text)) == 0 {
+				return fmt.Errorf("--%s-file: the file is empty", s.flag)
+			}
+			*s.value, s.source = string(text), s.file
 		default:
 			*s.value, s.source = os.Getenv(s.variable), s.variable
 		}
@@ -122,19 +125,9 @@ func (d *draft) gather() error {
 	return nil
 }
 
-// preset is the chosen provider, or the zero one.
-func (d *draft) preset() (preset model.Provider) {
-	for _, p := range model.Providers() {
-		if p.ID == d.model.Provider {
-			preset = p
-		}
-	}
-	return preset
-}
-
 // usualKey takes the key from the provider's own variable, unless it would go to another server.
 func (d *draft) usualKey() {
-	if name := d.preset().KeyVariable; d.model.APIKey == "" && d.model.BaseURL == "" {
+	if name := providerNamed(d.model.Provider).KeyVariable; d.model.APIKey == "" && d.model.BaseURL == "" {
 		d.model.APIKey, d.key.source = strings.TrimSpace(os.Getenv(name)), name
 	}
 }

@@ -38,6 +38,9 @@ func (d doorman) Route(ctx context.Context, message channels.Message) (store.Eff
 // routeEarly deals with what a doorman has kept, as if it came now.
 func (d *daemon) routeEarly(ctx context.Context) error {
 	records, err := d.store.Records(ctx, string(early), "")
+	if err != nil {
+		return err
+	}
 	for _, record := range records {
 		message, err := early.Decode(record)
 		if err != nil {
@@ -52,7 +55,7 @@ func (d *daemon) routeEarly(ctx context.Context) error {
 			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // findOwner has the owner send a code to the bot, and returns the configuration with them in it.
@@ -95,31 +98,37 @@ func (w *wizard) findOwner(cfg *config) (*config, error) {
 	return loadConfig(w.path)
 }
 
+// awaitOwner returns the data's owner. If there is none, it connects the channels until someone sends the code.
 func (w *wizard) awaitOwner(d *daemon, names []string) (store.ID, error) {
 	ctx, cancel := context.WithTimeoutCause(w.cmd.Context(), claimWait, errors.New("the code did not come"))
 	var connected sync.WaitGroup
 	defer connected.Wait()
 	defer cancel()
 	owners, err := d.Owners(ctx)
-	if len(owners) == 0 && err == nil {
-		connected.Go(func() { d.hub.Run(ctx, doorman{d}, names...) })
-		w.say("\nSend the bot this in a private chat:\n\n    /claim %s\n", d.code)
-		for _, p := range w.platforms {
-			if p.checkup.Reach != "" && p.given() {
-				w.say("%s: %s", p.title, doctor.Plain(p.checkup.Reach))
-			}
-		}
-		w.say("Waiting for it ...")
+	if err != nil {
+		return "", err
 	}
-	for len(owners) == 0 && err == nil {
+	if len(owners) > 0 {
+		return owners[0].Account, nil
+	}
+
+	connected.Go(func() { d.hub.Run(ctx, doorman{d}, names...) })
+	w.say("\nSend the bot this in a private chat:\n\n    /claim %s\n", d.code)
+	for _, p := range w.platforms {
+		if p.checkup.Reach != "" && p.given() {
+			w.say("%s: %s", p.title, doctor.Plain(p.checkup.Reach))
+		}
+	}
+	w.say("Waiting for it ...")
+	for len(owners) == 0 {
 		store.Sleep(ctx, 100*time.Millisecond)
 		owners, err = d.Owners(ctx)
-		err = cmp.Or(context.Cause(ctx), err)
-	}
-	if err != nil && w.cmd.Context().Err() != nil {
-		return "", errCancelled
-	} else if err != nil {
-		return "", err
+		if w.cmd.Context().Err() != nil {
+			return "", errCancelled
+		}
+		if err := cmp.Or(context.Cause(ctx), err); err != nil {
+			return "", err
+		}
 	}
 	for began := time.Now(); time.Since(began) < replyWait && store.Sleep(ctx, 20*time.Millisecond); {
 		if unsent, _ := d.store.Outbox(ctx, owners[0].Address); len(unsent) == 0 { // or else the daemon sends it

@@ -24,14 +24,13 @@ func (w *wizard) installService(cfg *config) error {
 	if err != nil {
 		return err
 	}
-	trial := setup.Trial{Path: cfg.path, Text: cfg.text, DataDir: cfg.DataDir, Expand: expandVariables}
+	trial := setup.Trial{Path: cfg.path, Text: cfg.text, DataDir: cfg.DataDir}
 	if w.machine.Root == "/" && os.Geteuid() != 0 {
 		return errors.New("installing the service needs root. Run:\n\n    " + sudoLine(trial, binary, w.force) + "\n")
 	}
-	if socket, err := dialControl(w.cmd.Context(), cfg.DataDir); err == nil { // a shared store has no lock that would tell
-		if socket.Close(); cfg.DataDir != filepath.Join(w.machine.Root, setup.StateDir) {
-			return fmt.Errorf("a daemon is using %s: stop it, and try again", cfg.DataDir)
-		}
+	inPlace := cfg.DataDir == filepath.Join(w.machine.Root, setup.StateDir)
+	if !inPlace && listening(w.cmd.Context(), cfg.DataDir) { // a shared store has no lock that would tell
+		return fmt.Errorf("a daemon is using %s: stop it, and try again", cfg.DataDir)
 	}
 	err = w.machine.Install(w.cmd.Context(), trial, binary, w.force)
 	if errors.Is(err, setup.ErrConfigured) && w.asking {
@@ -68,21 +67,4 @@ func sudoLine(trial setup.Trial, binary string, force bool) string {
 		words = append(words, "--force")
 	}
 	return shellLine(words...)
-}
-
-// commandLine is how to run a command with the new configuration.
-func (w *wizard) commandLine(command string) string {
-	if w.path == "config.yaml" {
-		return shellLine(os.Args[0], command)
-	}
-	return shellLine(os.Args[0], command, "--config", w.path)
-}
-
-func shellLine(words ...string) string {
-	for i, word := range words {
-		if !madeOf(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789-_=,./") {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
 }

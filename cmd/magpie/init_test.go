@@ -45,3 +45,13 @@ func TestSudoLineKeepsTheVariablesAndQuotesPaths(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestASecretsFileMayComeFromAWindowsEditor(t *testing.T) {
+	for _, content := range []string{"key\n", "\ufeffkey\r\n", "\xff\xfek\x00e\x00y\x00\r\x00\n\x00"} {
+		d := newDraft()
+		d.key.file = configAt(t, content)
+		if err := d.gather(); err != nil || d.model.APIKey != "key" {
+			t.Errorf("%q gives %q, %v", content, d.model.APIKey, err)
+		}
+	}
+}

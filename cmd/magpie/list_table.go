@@ -17,12 +17,20 @@ import (
 
 const maxCell = 60 // columns
 
-// table shows a field of an answer, or with none the answer itself. Its columns are the rows'
-// fields, between spaces. One that ends in a slash is a list, each of whose objects gets a row.
-type table struct{ field, columns string }
+// table shows a part of an answer.
+type table struct {
+	field   string   // holds the rows; without one, the answer itself is the only row
+	unfold  string   // if set, a list in each row, each of whose objects gets a row
+	columns []string // fields of the rows
+}
 
-// fields lists those of the answer that the table shows.
-func (t table) fields() []string { return strings.Fields(cmp.Or(t.field, t.columns)) }
+// shows reports whether the table is made from a field of the answer.
+func (t table) shows(field string) bool {
+	if t.field == "" {
+		return slices.Contains(t.columns, field)
+	}
+	return field == t.field
+}
 
 // objects reads an object or a list of them. An absent field has none.
 func objects(value json.RawMessage) (list []object) {
@@ -33,27 +41,29 @@ func objects(value json.RawMessage) (list []object) {
 	return list
 }
 
-// cells returns the headings and the rows, without the columns that are empty and the rows that have only a name.
-func (t table) cells(answer object, zone *time.Location) [][]string {
-	rows := []object{answer}
-	if t.field != "" {
-		rows = objects(answer[t.field])
+// rows leaves out those that have only a name, such as a day without usage.
+func (t table) rows(answer object) (rows []object) {
+	if t.field == "" {
+		return []object{answer}
 	}
-	rows = slices.DeleteFunc(rows, func(row object) bool { return len(row) == 1 && row["name"] != nil })
-	for column := range strings.FieldsSeq(t.columns) {
-		if list, ok := strings.CutSuffix(column, "/"); ok {
-			var inner []object
-			for _, row := range rows {
-				for _, each := range objects(row[list]) {
-					maps.Copy(each, row)
-					inner = append(inner, each)
-				}
+	for _, row := range objects(answer[t.field]) {
+		if t.unfold != "" {
+			for _, inner := range objects(row[t.unfold]) {
+				maps.Copy(inner, row)
+				rows = append(rows, inner)
 			}
-			rows = inner
+		} else if len(row) > 1 || row["name"] == nil {
+			rows = append(rows, row)
 		}
 	}
+	return rows
+}
+
+// cells returns the headings and the rows, without the columns that are empty.
+func (t table) cells(answer object, zone *time.Location) [][]string {
+	rows := t.rows(answer)
 	cells := make([][]string, len(rows)+1)
-	for column := range strings.FieldsSeq(t.columns) {
+	for _, column := range t.columns {
 		if !slices.ContainsFunc(rows, func(row object) bool { return cell(column, row[column], zone) != "" }) {
 			continue
 		}
@@ -88,7 +98,8 @@ func cell(column string, value json.RawMessage, zone *time.Location) string {
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
 		return at.In(zone).Format("2006-01-02 15:04")
 	}
-	if text = terminal.OneLine(text); column == "id" || column == "chat" || column == "cause" {
+	text = terminal.OneLine(text)
+	if column == "id" || column == "chat" || column == "cause" {
 		return text // of no use unless it is whole
 	}
 	return displaywidth.TruncateString(text, maxCell, "…")

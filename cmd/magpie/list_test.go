@@ -23,16 +23,16 @@ func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestListingFollowsPagesAndReportsRefusals(t *testing.T) {
 	client := &http.Client{Transport: handlerTransport(func(out http.ResponseWriter, r *http.Request) {
 		if r.FormValue("scope") != "a:1" {
-			http.Error(out, `{"cause": "No such scope.", "fix": "Name another."}`, http.StatusBadRequest)
+			http.Error(out, `{"cause": "no such scope", "fix": "name another"}`, http.StatusBadRequest)
 			return
 		}
 		fmt.Fprint(out, map[string]string{"": `{"items": [1], "next": "b&c"}`, "b&c": `{"items": [], "next": "d"}`, "d": `{"items": [2, 3]}`}[r.FormValue("after")])
 	})}
-	l, all := listing{tables: []table{{field: items}}}, object{}
-	if err := l.fetch(t.Context(), client, url.Values{"scope": {"a:1"}}, all); err != nil || string(all[items]) != "[1,2,3]" {
+	l := listing{tables: []table{{field: items}}}
+	if all, err := l.fetch(t.Context(), client, url.Values{"scope": {"a:1"}}); err != nil || string(all[items]) != "[1,2,3]" {
 		t.Errorf("got %s, %v", all[items], err)
 	}
-	if err := l.fetch(t.Context(), client, url.Values{}, all); fmt.Sprint(err) != "No such scope. Name another." {
+	if _, err := l.fetch(t.Context(), client, url.Values{}); fmt.Sprint(err) != "no such scope; name another" {
 		t.Errorf("a refusal gave %v", err)
 	}
 }
@@ -45,7 +45,11 @@ func TestTablesAreAlignedAndInert(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	err := printTables(&out, []table{{items, "chat parts/ at cause file text"}, {"absent", "name"}, {"days", "name micros"}}, answer, time.FixedZone("", 8*3600))
+	err := printTables(&out, []table{
+		{field: items, unfold: "parts", columns: []string{"chat", "at", "cause", "file", "text"}},
+		{field: "absent", columns: []string{"name"}},
+		{field: "days", columns: []string{"name", "micros"}},
+	}, answer, time.FixedZone("", 8*3600))
 	const want = `CHAT  AT                FILE      TEXT
 a:1   2031-07-01 10:00  报告.pdf  x y
 a:1   2031-07-01 11:00  -         z

@@ -1,4 +1,8 @@
 // Magpie is a self-hosted AI agent for QQ, Telegram and Discord.
+//
+// This package has a file for each command, the configuration and the wiring. Start at run.go, which opens
+// a daemon (daemon.go) from a configuration (config.go). wire.go builds its stages, and reload.go builds them
+// anew when the file changes. Other commands reach a daemon through its socket (client.go).
 package main
 
 import (
@@ -42,16 +46,26 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
-	root.AddCommand(initCommand(), doctorCommand(), runCommand(), chatCommand(), checkCommand(), memoryCommand(), backupCommand(), restoreCommand(), storeCommand(), versionCommand())
-	root.AddCommand(append(listCommands(), monitorCommand(), sendCommand())...)
+	root.AddCommand(initCommand(), checkCommand(), doctorCommand(), runCommand(), versionCommand())
+	root.AddCommand(chatCommand(), sendCommand(), monitorCommand(), memoryCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), storeCommand())
+	root.AddCommand(listCommands()...)
 	completeFiles(root)
 	return root
 }
 
+// commandGroup is a command that only holds others. Cobra would answer a misspelt one with the help and status 0.
+func commandGroup(name, short string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+}
+
+// configFlag is the value of --config, which may be empty.
+func configFlag(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
+
 // configured adapts a command that needs the configuration.
 func configured(run func(*cobra.Command, *config) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		cfg, err := loadConfig(cmd.Flag("config").Value.String())
+		cfg, err := loadConfig(configFlag(cmd))
 		if err != nil {
 			return err
 		}

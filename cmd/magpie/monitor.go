@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,7 +41,7 @@ func monitorCommand() *cobra.Command {
 			}
 		}
 		return watch(cmd, cfg, func(e events.Event) error {
-			if !matches(e, *kinds, *chat) {
+			if !ofKind(e, *kinds) || !ofChat(e, *chat) {
 				return nil
 			}
 			if *asJSON {
@@ -56,10 +54,19 @@ func monitorCommand() *cobra.Command {
 	return command
 }
 
-func matches(e events.Event, kinds []string, chat string) bool {
+func ofKind(e events.Event, kinds []string) bool {
+	if len(kinds) == 0 || slices.Contains(kinds, string(e.Kind)) {
+		return true
+	}
 	failed := e.Outcome == "error" || e.Outcome == "warn"
-	ofKind := len(kinds) == 0 || slices.Contains(kinds, string(e.Kind)) || failed && slices.Contains(kinds, "error")
-	return ofKind && (chat == "" || strings.HasPrefix(e.Chat+"/", chat+"/") || strings.HasPrefix(e.Chat, strings.TrimSuffix(chat, ":")+":"))
+	return failed && slices.Contains(kinds, "error")
+}
+
+// ofChat takes a chat, which stands for its threads too, or a channel.
+func ofChat(e events.Event, wanted string) bool {
+	chat, _, _ := strings.Cut(e.Chat, "/")
+	channel, _, _ := strings.Cut(chat, ":")
+	return slices.Contains([]string{"", e.Chat, chat, channel, channel + ":"}, wanted)
 }
 
 func eventLine(e events.Event, zone *time.Location) string {
@@ -80,32 +87,32 @@ func eventLine(e events.Event, zone *time.Location) string {
 	return strings.TrimSpace(line + terminal.OneLine(e.Detail))
 }
 
-// socketClient reaches the control mux of the running daemon, if there is one.
-func socketClient(cfg *config) *http.Client {
-	return controlClient(func(ctx context.Context) (net.Conn, error) { return dialControl(ctx, cfg.DataDir) })
-}
-
 // watch hands over the running daemon's events until the command is interrupted.
 func watch(cmd *cobra.Command, cfg *config, show func(events.Event) error) error {
-	ctx, client := cmd.Context(), socketClient(cfg)
-	if !answers(ctx, client) {
+	ctx := cmd.Context()
+	if !answers(ctx, cfg) {
 		return fmt.Errorf("no daemon is running on %s; start one with `magpie run`", cfg.DataDir)
 	}
-	body, err := get(ctx, client, monitorRoute)
+	body, err := request(ctx, cfg.socket().client(), http.MethodGet, monitorRoute, nil)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	cmd.PrintErrln("Watching the daemon. Ctrl-C leaves.")
-	for stream := json.NewDecoder(body); err == nil; {
+	stream := json.NewDecoder(body)
+	for {
 		var e events.Event
-		if stream.Decode(&e) == nil {
-			err = show(e)
-		} else if err = errors.New("the daemon has stopped"); ctx.Err() != nil {
-			return nil
+		if stream.Decode(&e) != nil {
+			break
+		}
+		if err := show(e); err != nil {
+			return err
 		}
 	}
-	return err
+	if ctx.Err() != nil {
+		return nil
+	}
+	return errors.New("the daemon has stopped")
 }
 
 // serveEvents streams the recent events and those that follow, as JSON lines.

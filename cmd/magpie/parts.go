@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"reflect"
+	"sync"
 )
 
 // part is a piece of the daemon that runs. A reload leaves it running if its settings are as they were.
@@ -11,7 +12,7 @@ type part struct {
 	value    any
 	run      func(context.Context)
 	cancel   context.CancelFunc // nil until it starts
-	done     chan struct{}
+	running  sync.WaitGroup
 }
 
 // keep returns the last wiring's part of that name if its settings are the same, and otherwise builds one that will take
@@ -31,16 +32,15 @@ func (w *wiring) serve(name string, settings any, run func(context.Context)) {
 	keep(w, name, settings, func() (struct{}, func(context.Context)) { return struct{}{}, run })
 }
 
+// start runs the parts that the last wiring has not left running.
 func (w *wiring) start(ctx context.Context) {
 	for _, p := range w.parts {
-		if p.cancel == nil {
-			running, cancel := context.WithCancel(ctx)
-			p.cancel, p.done = cancel, make(chan struct{})
-			go func() {
-				defer close(p.done)
-				p.run(running)
-			}()
+		if p.cancel != nil {
+			continue
 		}
+		running, cancel := context.WithCancel(ctx)
+		p.cancel = cancel
+		p.running.Go(func() { p.run(running) })
 	}
 }
 
@@ -49,7 +49,7 @@ func (w *wiring) stop(kept map[string]*part) {
 	for name, p := range w.parts {
 		if kept[name] != p {
 			p.cancel()
-			defer func() { <-p.done }()
+			defer p.running.Wait() // once all have been told
 		}
 	}
 }

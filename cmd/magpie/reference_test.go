@@ -93,7 +93,7 @@ func TestCompletionOffersWordsOrFiles(t *testing.T) {
 		"send --key ":            "ShellCompDirectiveNoFileComp",
 		"chat ":                  "ShellCompDirectiveNoFileComp",
 		"memory import ":         "ShellCompDirectiveDefault",
-		"memory export --scope ": "ShellCompDirectiveNoFileComp",
+		"memory export --scope ": "terminal:local",
 		"status --config ":       "yaml",
 	} {
 		root, out := rootCommand(), new(strings.Builder)

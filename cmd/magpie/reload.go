@@ -29,16 +29,18 @@ func (d *daemon) follow(ctx context.Context) {
 	}
 	cfg := d.current.Load().cfg
 	read := func() string {
-		text, _ := readConfigText(cfg.path) // a reload says what is wrong
+		text, _ := readText(cfg.path) // a reload says what is wrong
 		return string(text)
 	}
-	for seen := cfg.text; ; {
+	settled := func(text string) bool { return store.Sleep(ctx, settleTime) && read() == text }
+	seen := cfg.text
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-hangups:
 		case <-time.After(lookEvery):
-			if text := read(); text == seen || !store.Sleep(ctx, settleTime) || read() != text {
+			if text := read(); text == seen || !settled(text) {
 				continue
 			}
 		}
@@ -60,7 +62,8 @@ func (d *daemon) reload(ctx context.Context) error {
 	if strings.TrimSpace(cfg.text) == "" && !last.cfg.blank() { // as a failed save leaves it; it is valid, and would turn everything off
 		return fmt.Errorf("%s is empty; put its settings back", cfg.path)
 	}
-	if d.hide(cfg); cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
+	d.hide(cfg)
+	if cfg.DataDir != last.cfg.DataDir || cfg.Store != last.cfg.Store {
 		return errors.New("data_dir and store.url change only with a restart")
 	}
 	next, err := d.wire(cfg, last.parts)
@@ -70,7 +73,8 @@ func (d *daemon) reload(ctx context.Context) error {
 	d.current.Store(next)
 	last.stop(next.parts)
 	for _, name := range last.cfg.channelsOn() {
-		if consoleHasIt := next.console.Web != nil && name == cfg.webChannel(); !cfg.Channels[name].on() && !consoleHasIt {
+		consoleHasIt := next.console.Web != nil && name == cfg.webChannel()
+		if !cfg.Channels[name].on() && !consoleHasIt {
 			d.hub.Remove(name)
 		}
 	}

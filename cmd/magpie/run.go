@@ -17,7 +17,7 @@ func runCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "run",
 		Short: "Run the daemon; with no chat token, on a terminal, chat there",
-		Long:  "Run the daemon. On a terminal, with no chat token it opens a chat there, and with nothing configured it offers the wizard of \"magpie init\".",
+		Long:  "Run the daemon. On a terminal, with no chat token and no console it opens a chat there, and with nothing configured it offers the wizard of \"magpie init\".",
 		Args:  cobra.NoArgs,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
 			if cfg.blank() && onTerminal() {
@@ -32,9 +32,9 @@ func runCommand() *cobra.Command {
 }
 
 func runDaemon(cmd *cobra.Command, cfg *config) error {
-	if len(cfg.channelsOn()) == 0 && onTerminal() {
+	if cfg.terminalOnly() && onTerminal() {
 		cmd.Println("No chat token is set, so this is a terminal chat.")
-		return chat(cmd, cfg)
+		return converse(cmd, cfg, nil)
 	}
 	d, err := openDaemon(cfg, cmd.ErrOrStderr(), slog.LevelInfo)
 	if err != nil {
@@ -45,7 +45,7 @@ func runDaemon(cmd *cobra.Command, cfg *config) error {
 	if len(cfg.Models) == 0 {
 		d.log.Warn("no model is configured, so only chat commands work")
 	}
-	if len(cfg.channelsOn()) == 0 {
+	if cfg.terminalOnly() {
 		d.log.Warn("no channel has credentials, so only `magpie chat` reaches this daemon")
 	}
 	d.offerClaim(ctx)
@@ -60,7 +60,7 @@ func runDaemon(cmd *cobra.Command, cfg *config) error {
 	go d.reportToSystemd(ctx)
 	time.AfterFunc(time.Second, debug.FreeOSMemory) // an idle daemon would keep the garbage of its start
 	defer d.log.Info("magpie has stopped")
-	return d.run(ctx, false)
+	return d.run(ctx)
 }
 
 // reportToSystemd says that the daemon is ready, and feeds the watchdog while the store answers.

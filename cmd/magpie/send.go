@@ -43,15 +43,18 @@ func sendCommand() *cobra.Command {
 		if p.To, err = console.AddressOf(*to); err != nil {
 			return fmt.Errorf("--to: %w", err)
 		}
-		p.To.Group, p.To.Thread, p.Text = *group, cmp.Or(*thread, p.To.Thread), strings.Join(flags.Args(), " ")
+		p.To.Group = *group
+		p.To.Thread = cmp.Or(*thread, p.To.Thread)
+		p.Text = strings.Join(flags.Args(), " ")
 		if p.Text == "-" {
 			if *path == "-" {
 				return errors.New("standard input can be the text or the file, not both")
 			}
 			text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), console.MaxSendText+1))
-			if p.Text = string(text); err != nil {
+			if err != nil {
 				return err
 			}
+			p.Text = string(text)
 		}
 		var file terminal.File
 		if *path != "" {

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // The store's file is locked, so commands reach a running daemon by HTTP over
@@ -18,7 +20,6 @@ import (
 const (
 	controlFolder = "run"
 	controlSocket = "control.sock"
-	chatRoute     = "/chat"
 )
 
 // listenControl takes over a socket. The caller holds its seat, so no other daemon has it.
@@ -35,19 +36,28 @@ func listenControl(dataDir, socket string) (net.Listener, error) {
 }
 
 // dialControl reaches any daemon of this host that uses the data folder.
-func dialControl(ctx context.Context, dataDir string) (net.Conn, error) {
+func dialControl(ctx context.Context, dataDir string) (conn net.Conn, err error) {
+	dial := func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) }
 	files, _ := os.ReadDir(filepath.Join(dataDir, controlFolder)) // with no folder there is no daemon
-	err := fs.ErrNotExist
+	err = fs.ErrNotExist
 	for _, file := range slices.Backward(files) { // the first seat's sorts last
-		if strings.HasSuffix(file.Name(), ".sock") {
-			var conn net.Conn
-			dial := func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) }
-			if conn, err = atControl(dataDir, file.Name(), dial); err == nil {
-				return conn, nil
-			}
+		if !strings.HasSuffix(file.Name(), ".sock") {
+			continue
+		}
+		if conn, err = atControl(dataDir, file.Name(), dial); err == nil {
+			return conn, nil
 		}
 	}
 	return nil, err
+}
+
+// listening reports whether a process of this host holds the socket, even one that hangs.
+func listening(ctx context.Context, dataDir string) bool {
+	conn, err := dialControl(ctx, dataDir)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
 }
 
 // atControl calls use with the socket's path. Such a path may have only about
@@ -65,6 +75,26 @@ func atControl[T any](dataDir, socket string, use func(path string) (T, error)) 
 	return use(filepath.Join(folder, socket))
 }
 
+// serveControl answers commands until ctx ends or stop is called.
+func (d *daemon) serveControl(ctx context.Context) (stop func()) {
+	server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	stop = func() { _ = server.Close() }
+	context.AfterFunc(ctx, stop)
+	go func() { _ = server.Serve(d.listener) }()
+	return stop
+}
+
+// listenAlone trades the socket for a listener that only the result reaches. Other commands
+// then wait for the store, and are not cut off when this one ends.
+func (d *daemon) listenAlone() dialer {
+	if d.listener != nil {
+		d.listener.Close()
+	}
+	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	d.listener = pipes
+	return pipes.dial
+}
+
 // pipeListener is a net.Listener that only its own dial reaches.
 type pipeListener struct {
 	conns  chan net.Conn
@@ -72,7 +102,7 @@ type pipeListener struct {
 	once   sync.Once
 }
 
-func (l *pipeListener) dial(context.Context) (net.Conn, error) {
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
 	near, far := net.Pipe()
 	select {
 	case l.conns <- far:
@@ -97,13 +127,3 @@ func (l *pipeListener) Close() error {
 }
 
 func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
-
-// listenAlone gives up the socket, so that other commands wait for the store and are not cut off when this one ends.
-func (d *daemon) listenAlone() *pipeListener {
-	if d.listener != nil {
-		d.listener.Close()
-	}
-	pipes := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	d.listener = pipes
-	return pipes
-}

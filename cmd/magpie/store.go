@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -20,8 +19,7 @@ import (
 )
 
 func storeCommand() *cobra.Command {
-	root := &cobra.Command{Use: "store", Short: "Look after the store", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	root := commandGroup("store", "Look after the store")
 	root.AddCommand(storeCompactCommand(), storeCopyCommand())
 	return root
 }
@@ -55,7 +53,7 @@ func storeCopyCommand() *cobra.Command {
 			"The target must be empty. The source stays as it was, though the file is renamed so that it is not taken for current.",
 		Args: cobra.NoArgs,
 	}
-	to := command.Flags().String("to", "", "`postgres` or file")
+	to := command.Flags().String("to", "", "the `TARGET`: postgres or file")
 	_ = command.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"postgres", "file"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {
 		_, absent := os.Stat(cfg.storeFile())
@@ -75,32 +73,44 @@ func storeCopyCommand() *cobra.Command {
 			return err
 		}
 		defer func() { _ = db.Close() }() // it only leaves the cluster
-		if others, err := db.Others(ctx); others > 0 || err != nil {
-			return errors.Join(err, errors.New("daemons are using the database: stop them, and try again"))
+		others, err := db.Others(ctx)
+		if err != nil {
+			return err
+		}
+		if others > 0 {
+			return errors.New("daemons are using the database: stop them, and try again")
 		}
 		work := showWork(cmd, "Copying")
 		defer work.Stop()
 		progress := func(copied, verified int) { work.Show(fmt.Sprintf("Copied %d items, verified %d", copied, verified)) }
 		if *to == "file" {
-			if err = copyToFile(ctx, db, cfg.storeFile(), progress); err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Copied to %s, and verified. Remove store.url from the configuration to use it.\n", cfg.storeFile())
+			if err := copyToFile(ctx, db, cfg.storeFile(), progress); err != nil {
+				return err
 			}
-			return err
+			fmt.Fprintf(cmd.OutOrStdout(), "Copied to %s, and verified. Remove store.url from the configuration to use it.\n", cfg.storeFile())
+			return nil
 		}
-		file, err := bolt.Open(cfg.storeFile())
+		aside, err := copyFromFile(ctx, cfg.storeFile(), db, progress)
 		if err != nil {
 			return err
 		}
-		aside := cfg.storeFile() + time.Now().Format(".copied-20060102-150405")
-		if err = errors.Join(store.Copy(ctx, file, db, progress), file.Close()); err == nil {
-			err = os.Rename(cfg.storeFile(), aside)
-		}
-		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "Copied to the database, and verified. Delete %s once you no longer need it.\n", aside)
-		}
-		return err
+		fmt.Fprintf(cmd.OutOrStdout(), "Copied to the database, and verified. Delete %s once you no longer need it.\n", aside)
+		return nil
 	})
 	return command
+}
+
+// copyFromFile renames the file afterwards, and returns its new path.
+func copyFromFile(ctx context.Context, path string, to store.Store, progress func(copied, verified int)) (aside string, err error) {
+	file, err := bolt.Open(path)
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(store.Copy(ctx, file, to, progress), file.Close()); err != nil {
+		return "", err
+	}
+	aside = path + time.Now().Format(".copied-20060102-150405")
+	return aside, os.Rename(path, aside)
 }
 
 // copyToFile makes a store file that appears whole or not at all.
@@ -122,23 +132,4 @@ func copyToFile(ctx context.Context, from store.Store, path string, progress fun
 		return err
 	}
 	return os.Rename(filepath.Join(draft, "store"), path)
-}
-
-// snapshotDatabase writes a shared store as one bbolt file, so that a cluster's backup is like any other.
-func snapshotDatabase(ctx context.Context, cfg *config, to io.Writer) error {
-	db, err := postgres.Open(ctx, cfg.Store.URL, slog.Default())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = db.Close() }() // it only leaves the cluster
-	folder, err := os.MkdirTemp("", "magpie")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(folder) }()
-	path := filepath.Join(folder, "snapshot")
-	if err := copyToFile(ctx, db, path, func(int, int) {}); err != nil {
-		return err
-	}
-	return bolt.Snapshot(path, to)
 }

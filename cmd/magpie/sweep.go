@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -32,11 +33,10 @@ func pruneHistory(ctx context.Context, s store.Store, days int) (failed error) {
 		if err != nil || len(ids) == 0 {
 			return errors.Join(failed, err)
 		}
-		for _, after = range ids {
-			if err := s.Prune(ctx, after, before); err != nil {
-				failed = err
-			}
+		for _, id := range ids {
+			failed = cmp.Or(s.Prune(ctx, id, before), failed)
 		}
+		after = ids[len(ids)-1]
 	}
 	return ctx.Err()
 }

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"io"
 	"os"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -26,4 +31,24 @@ func showWork(cmd *cobra.Command, label string) *terminal.Progress {
 	cmd.SetOut(progress.Above(cmd.OutOrStdout()))
 	cmd.SetErr(progress.Above(cmd.ErrOrStderr()))
 	return progress
+}
+
+// printJSON prints a value on one line. JSON lets some control characters stand, on which a terminal would act.
+func printJSON[T any](out io.Writer, value T) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range encoded.String() {
+		if unicode.IsControl(r) && r != '\n' {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	_, err := io.WriteString(out, line.String())
+	return err
 }

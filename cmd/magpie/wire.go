@@ -19,6 +19,7 @@ import (
 	"magpie/agent/tools/shell"
 	"magpie/channels"
 	"magpie/channels/terminal"
+	"magpie/internal/backup"
 	"magpie/internal/workspace"
 	"magpie/router"
 	"magpie/scheduler"
@@ -44,25 +45,47 @@ type wiring struct {
 	console    served
 
 	parts, earlier map[string]*part
+	adapters       map[string]channels.Adapter // those that are new, by channel
 }
 
 // wire builds the stages from a configuration, keeping those of the earlier parts that it leaves as they are.
 func (d *daemon) wire(cfg *config, earlier map[string]*part) (*wiring, error) {
-	w := &wiring{daemon: d, cfg: cfg, control: http.NewServeMux(), parts: map[string]*part{}, earlier: earlier}
-	defer func() { w.earlier = nil }()
-	if err := w.wireBackup(); err != nil {
+	w := &wiring{daemon: d, cfg: cfg, control: http.NewServeMux(), parts: map[string]*part{}, earlier: earlier, adapters: map[string]channels.Adapter{}}
+	defer func() { w.earlier = nil }() // or each wiring would keep all before it alive
+	// This must come before anything writes to the data folder.
+	if err := backup.CheckWhole(cfg.DataDir); err != nil {
 		return nil, err
 	}
 	w.wireCore()
+	w.wireVoice()
 	w.wireTools()
 	w.wireSkills()
 	w.wireMemory()
-	w.wireControl()
+	w.wireSteering()
 	w.wireConsole()
-	w.wireDoctor()
-	return w, w.wireChannels() // last, as the platforms' menus list the commands, and the hub is changed at once
+	if err := w.wireChannels(); err != nil { // after the chat commands, which the platforms' menus list
+		return nil, err
+	}
+	w.wireControl()
+	// Only now that nothing can fail, as the hub is changed at once.
+	for name, adapter := range w.adapters {
+		d.hub.Add(name, adapter, cfg.Channels[name].Pace)
+	}
+	return w, nil
 }
 
+// wireControl adds the routes of the commands. The API's and the terminal chat's come with their stages.
+func (w *wiring) wireControl() {
+	w.control.HandleFunc("GET "+monitorRoute, w.serveEvents)
+	w.control.HandleFunc("GET "+snapshotRoute, w.serveSnapshot)
+	w.control.HandleFunc("POST "+sendRoute, w.serveSend)
+	w.control.HandleFunc("POST "+doctorRoute, w.serveDoctor)
+	w.control.HandleFunc("POST /memory/import", w.inScope(w.serveImport))
+	w.control.HandleFunc("GET /memory/search", w.inScope(w.serveSearch))
+	w.control.HandleFunc("GET /memory/export", w.inScope(w.serveExport))
+}
+
+// wireCore builds the router, the scheduler and the agent, to which the rest add.
 func (w *wiring) wireCore() {
 	cfg, hub, secrets := w.cfg, w.hub, w.secrets
 	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
@@ -98,9 +121,7 @@ func (w *wiring) wireCore() {
 	}
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.client())
-	}
-	for _, m := range assistant.Models {
-		jobs.Models = append(jobs.Models, m.Name())
+		jobs.Models = append(jobs.Models, m.Name)
 	}
 	w.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
 	w.addCommands("", assistant.Meter.Command())
@@ -113,10 +134,14 @@ func (w *wiring) wireCore() {
 	w.serve("workers", nil, func(ctx context.Context) {
 		router.Work(ctx, func() *router.Router { return d.current.Load().router }, d.only)
 	})
-	if ear := cfg.Voice.Transcription; ear.on() {
-		assistant.Transcribe = ear.client().Transcribe
+	w.serve("sweep", nil, d.sweep)
+}
+
+func (w *wiring) wireVoice() {
+	if ear := w.cfg.Voice.Transcription; ear.on() {
+		w.agent.Transcribe = ear.client().Transcribe
 	}
-	if mouth := cfg.Voice.Speech; mouth.on() {
+	if mouth := w.cfg.Voice.Speech; mouth.on() {
 		client := mouth.client()
 		w.router.Speak = func(ctx context.Context, text, format string) ([]byte, error) {
 			return client.Speak(ctx, text, mouth.Voice, format)
@@ -125,7 +150,7 @@ func (w *wiring) wireCore() {
 }
 
 func (w *wiring) wireChannels() error {
-	d, fresh := w.daemon, map[string]channels.Adapter{}
+	d := w.daemon
 	run := func(name string) func(context.Context) {
 		return func(ctx context.Context) {
 			if d.only == "" || d.only == name {
@@ -133,11 +158,10 @@ func (w *wiring) wireChannels() error {
 			}
 		}
 	}
-	w.control.HandleFunc("GET "+monitorRoute, d.serveEvents)
-	w.control.HandleFunc("POST "+sendRoute, w.serveSend)
 	w.control.Handle("GET "+chatRoute, keep(w, "terminal", nil, func() (*terminal.Adapter, func(context.Context)) {
 		adapter := terminal.New(d.hub, w.agent.Workspaces, workspace.Spool(filepath.Join(w.cfg.DataDir, "attached")))
-		if fresh[terminal.Name] = adapter; w.cfg.shared() {
+		w.adapters[terminal.Name] = adapter
+		if w.cfg.shared() {
 			return adapter, func(ctx context.Context) { adapter.WhileVisited(ctx, run(terminal.Name)) }
 		}
 		return adapter, run(terminal.Name)
@@ -147,7 +171,7 @@ func (w *wiring) wireChannels() error {
 		channel.Allow = nil // which needs no new connection
 		var err error
 		keep(w, "channel/"+name, channel, func() (struct{}, func(context.Context)) {
-			fresh[name], err = newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
+			w.adapters[name], err = newAdapter(channel, channels.Env{HTTP: newHTTPClient(channel.Proxy), Proxy: proxyFunc(channel.Proxy),
 				Log: d.log.With("channel", name), Secret: d.secrets.Add, Commands: w.router.Menu()})
 			return struct{}{}, run(name)
 		})
@@ -155,16 +179,14 @@ func (w *wiring) wireChannels() error {
 			return fmt.Errorf("channels.%s: %w", name, err)
 		}
 	}
-	for name, adapter := range fresh {
-		d.hub.Add(name, adapter, w.cfg.Channels[name].Pace)
-	}
 	return nil
 }
 
 // newHTTPClient has no timeout, as each call sets its own, and keeps enough connections for chats that run side by side.
 func newHTTPClient(proxy string) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.Proxy, transport.MaxIdleConns, transport.MaxIdleConnsPerHost = proxyFunc(proxy), 256, 256
+	transport.Proxy = proxyFunc(proxy)
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
 	// Without pings, every call would wait on an HTTP/2 connection that has silently died.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	return &http.Client{Transport: transport}

@@ -60,14 +60,14 @@ func (w *wiring) wireSkills() {
 	w.addCommands(tools.Components, registry.Commands()...)
 }
 
-// wireMemory attaches long-term memory to the agent's hooks, the chat commands and the control mux.
+// wireMemory attaches long-term memory to the agent's hooks and the chat commands.
 func (w *wiring) wireMemory() {
 	cfg, assistant := w.cfg, w.agent
 	settings := memory.Config{
 		Store:       w.store,
 		Personality: filepath.Join(cfg.DataDir, "personality.md"),
 		Documents:   document.Reader{Hidden: cfg.hidden()},
-		Spool:       w.router.Channels.Spool,
+		Spool:       w.hub.Spool,
 		Reflect:     cfg.Memory.Reflect,
 		Kinds:       []string{string(genes.Kind), string(goal.Kind), scheduler.PastKind},
 		Erase:       w.router.Erase,
@@ -89,23 +89,25 @@ func (w *wiring) wireMemory() {
 	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Memory, Notes: mem.Notes, After: mem.After})
 	maps.Copy(assistant.Chores, mem.Chores())
 	w.router.Commands = append(w.router.Commands, mem.Commands()...)
-	w.serveMemory(mem)
 }
 
-// wireControl adds what watches and steers a turn: the guard, genes and goals.
-func (w *wiring) wireControl() {
+// wireSteering adds what watches and steers a turn: the guard, genes and goals.
+func (w *wiring) wireSteering() {
 	cfg, assistant := w.cfg, w.agent
 	guard := &control.Guard{Store: w.store, MaxSteps: cfg.Agent.MaxSteps, MaxTokens: cfg.Agent.MaxTurnTokens, Log: w.log}
 	pool := &genes.Pool{Store: w.store, Secrets: assistant.Secrets, Log: w.log}
 	keeper := &goal.Keeper{Store: w.store, Secrets: assistant.Secrets, Log: w.log}
 
 	w.genes = pool
-	assistant.Guard, assistant.Tools = guard, append(assistant.Tools, pool.Tool())
+	assistant.Guard = guard
+	assistant.Tools = append(assistant.Tools, pool.Tool())
 	assistant.Hooks = append(assistant.Hooks,
 		hook.Set{After: guard.After},
 		hook.Set{Notes: keeper.Notes, Remind: keeper.Remind, After: keeper.After},
 		hook.Set{Group: tools.Memory, Notes: pool.Notes, After: pool.After})
-	assistant.Chores[control.Chore], assistant.Chores[genes.Chore], assistant.Chores[goal.Chore] = guard.Learn, pool.Learn, keeper.Check
+	assistant.Chores[control.Chore] = guard.Learn
+	assistant.Chores[genes.Chore] = pool.Learn
+	assistant.Chores[goal.Chore] = keeper.Check
 	w.router.Stops = append(w.router.Stops, keeper.Stop)
 	w.addCommands("", control.Why(w.store), keeper.Command())
 	w.addCommands(tools.Memory, pool.Command())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"sync"
-	"time"
 
 	"magpie/channels/web"
 	"magpie/internal/console"
@@ -22,11 +21,12 @@ func (w *wiring) wireConsole() {
 	d, settings, channel := w.daemon, w.cfg.Console, w.cfg.webChannel()
 	c := &console.Console{
 		Listen: settings.Listen, Token: settings.Token, URL: settings.URL, Platforms: w.cfg.channelsOn(), Version: version(), Pages: ui.Files,
-		Started: keep(w, "start", nil, func() (time.Time, func(context.Context)) { return time.Now(), func(context.Context) {} }),
+		Started: d.started,
 		Store:   w.store, Router: w.router, Agent: w.agent, Memory: w.memory, Genes: w.genes, Skills: w.skills, Components: w.components,
 		Events: w.events, Secrets: w.secrets, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
 	}
-	w.console, w.router.Web = served{c, sync.OnceValue(c.Handler)}, channel
+	w.console = served{c, sync.OnceValue(c.Handler)}
+	w.router.Web = channel
 	trusting := sync.OnceValue(c.Trusting)
 	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { trusting().ServeHTTP(out, r) })
 	if settings.Listen == "" {
@@ -38,13 +38,14 @@ func (w *wiring) wireConsole() {
 	w.addCommands("", c.Command())
 	c.Web = keep(w, "web", channel, func() (*web.Adapter, func(context.Context)) {
 		adapter := web.New(d.store, w.agent.Workspaces)
-		d.hub.Add(channel, adapter, false)
+		w.adapters[channel] = adapter
 		return adapter, func(ctx context.Context) {
-			if d.only == "" {
-				d.hub.Run(ctx, d, channel)
-				if !d.current.Load().cfg.Channels[channel].on() { // or a configured channel has just taken the name
-					d.hub.Remove(channel)
-				}
+			if d.only != "" {
+				return
+			}
+			d.hub.Run(ctx, d, channel)
+			if !d.current.Load().cfg.Channels[channel].on() { // or a configured channel has just taken the name
+				d.hub.Remove(channel)
 			}
 		}
 	})

@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
-
-	"gopkg.in/natefinch/lumberjack.v2"
 
 	"magpie/agent/tools"
 	"magpie/agent/tools/browser"
@@ -25,7 +22,7 @@ import (
 // wireTools gives the agent its tools, and the router the rules for who gets which.
 func (w *wiring) wireTools() {
 	cfg, assistant := w.cfg, w.agent
-	hidden, spool := cfg.hidden(), w.router.Channels.Spool
+	hidden, spool := cfg.hidden(), w.hub.Spool
 	documents := document.Reader{Hidden: hidden}
 	assistant.MaxWorkspace = cfg.Sandbox.limits().Disk
 
@@ -56,42 +53,23 @@ func (w *wiring) wireTools() {
 	}
 	browsers := keep(w, "browser", cfg.Web, func() (*browser.Browsers, func(context.Context)) {
 		browsers := browser.New(browser.Config{Profiles: filepath.Join(cfg.DataDir, "browser"), Dial: fetching.Guard.DialContext, Spool: spool})
-		return browsers, atEnd(browsers.Close)
-	})
-	audit := keep(w, "audit", nil, func() (*lumberjack.Logger, func(context.Context)) {
-		return &lumberjack.Logger{Filename: filepath.Join(cfg.DataDir, "audit", d.seat.name("audit.jsonl")), MaxSize: 10, MaxBackups: 10}, func(context.Context) {}
+		return browsers, func(ctx context.Context) {
+			<-ctx.Done()
+			browsers.Close()
+		}
 	})
 
 	w.shell, w.browsers, assistant.Host = commands, browsers, commands.Describe
-	assistant.Audit = slog.New(slog.NewJSONHandler(audit, &slog.HandlerOptions{ReplaceAttr: auditKeys}))
+	assistant.Audit = d.audit
 	assistant.Tools = slices.Concat(files.Tools(spool, documents), commands.Tools(),
 		[]tools.Tool{tools.Schedule(w.router.Scheduler, routines.Load), tools.Ask(), web.Fetch(fetching), web.Search(fetching), browsers.Tool()})
 
 	w.addCommands("", commands.Commands()...)
-	w.serve("sweep", nil, d.sweep)
 	for _, rule := range cfg.Tools {
 		w.router.ToolRules = append(w.router.ToolRules, router.ToolRule{For: rule.For, Allow: as[tools.Group](rule.Allow), Deny: as[tools.Group](rule.Deny)})
 	}
 	for _, folder := range cfg.Folders {
 		granted := workspace.Folder{Name: folder.Name, Path: folder.Path, Writable: folder.Writable}
 		w.router.Folders = append(w.router.Folders, router.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
-	}
-}
-
-func auditKeys(_ []string, attr slog.Attr) slog.Attr {
-	switch attr.Key {
-	case slog.LevelKey:
-		return slog.Attr{}
-	case slog.MessageKey:
-		attr.Key = "tool"
-	}
-	return attr
-}
-
-// atEnd is the run of a part that has only to be closed.
-func atEnd(end func()) func(context.Context) {
-	return func(ctx context.Context) {
-		<-ctx.Done()
-		end()
 	}
 }

@@ -2,11 +2,12 @@
 //
 // An archive is a .tar.gz of a label, the folder's content under data/, and a manifest that
 // sha256sum can check. Every folder comes before what it holds.
+//
+// Start at Backup.Write and Restore.From.
 package backup
 
 import (
 	"archive/tar"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -164,7 +165,8 @@ func (r *reader) finish(manifest []string) error {
 		if _, err := io.ReadFull(r.entries, got); err != nil {
 			return damaged(err)
 		}
-		if _, name, _ := strings.Cut(strings.TrimSuffix(want, "\n"), "  "); !bytes.Equal(got, []byte(want)) {
+		if string(got) != want {
+			_, name, _ := strings.Cut(strings.TrimSuffix(want, "\n"), "  ")
 			return damaged(fmt.Errorf("%q does not match the manifest", name))
 		}
 	}

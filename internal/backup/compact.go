@@ -24,10 +24,11 @@ func Compact(dir string) (before, after int64, err error) {
 	}
 	folder := filepath.Dir(path)
 	err = bolt.Compact(path, filepath.Join(folder, compacting), func(draft *os.File) error {
-		if o := ownerOf(old); os.Geteuid() == 0 {
-			return draft.Chown(o.user, o.group)
+		if os.Geteuid() != 0 {
+			return nil
 		}
-		return nil
+		o := ownerOf(old)
+		return draft.Chown(o.user, o.group)
 	})
 	if errors.Is(err, bolt.ErrLocked) {
 		return 0, 0, ErrRunning

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"magpie/internal/workspace"
 	"magpie/store/bolt"
@@ -97,6 +98,7 @@ func (r Restore) From(ctx context.Context, archive string) (done Restored, err e
 	return done, err
 }
 
+// read goes through the archive from its start, as one stage of the progress.
 func (r Restore) read(ctx context.Context, archive *os.File, stage string, total Count, take func(string, *tar.Header, io.Reader) error) (Label, Count, error) {
 	if _, err := archive.Seek(0, io.SeekStart); err != nil {
 		return Label{}, Count{}, err
@@ -106,7 +108,8 @@ func (r Restore) read(ctx context.Context, archive *os.File, stage string, total
 		return Label{}, Count{}, err
 	}
 	m := &meter{ctx: ctx, report: func(done Count) { r.Progress(stage, done, total) }}
-	if err = from.each(m, take); ctx.Err() != nil {
+	err = from.each(m, take)
+	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	return from.Label, m.Count, err
@@ -126,14 +129,15 @@ func (r *restorer) prepare(formerOwner string, room int64) error {
 	if err := checkRoom(r.Dir, room); err != nil {
 		return err
 	}
-	if r.owner = ownerOf(top); r.owner.user == 0 && len(old) == 0 {
+	r.owner = ownerOf(top)
+	if r.owner.user == 0 && len(old) == 0 {
 		r.owner = ownerNamed(formerOwner)
 	}
 	return r.owner.give(r.root, ".")
 }
 
 func checkRoom(dir string, need int64) error {
-	if free := freeSpace(dir); free < need {
+	if free, known := FreeSpace(dir); known && free < need {
 		return fmt.Errorf("this needs %s in %s, which has %s free: make room there", workspace.Size(need), dir, workspace.Size(free))
 	}
 	return nil
@@ -154,13 +158,12 @@ func (r *restorer) unpack(ctx context.Context, archive *os.File, total Count) er
 		mode := fs.FileMode(header.Mode).Perm()
 		switch header.Typeflag {
 		case tar.TypeDir:
-			folders, err = append(folders, name), into.Mkdir(name, mode|0o700)
+			folders = append(folders, name)
+			err = into.Mkdir(name, mode|0o700)
 		case tar.TypeSymlink:
 			err = into.Symlink(header.Linkname, name)
 		default:
-			if err = create(into, name, mode, content); err == nil {
-				err = into.Chtimes(name, header.ModTime, header.ModTime)
-			}
+			err = create(into, name, mode, header.ModTime, content)
 		}
 		if err != nil {
 			return err
@@ -179,11 +182,11 @@ func (r *restorer) unpack(ctx context.Context, archive *os.File, total Count) er
 	return errors.Join(err, r.owner.give(into, "."))
 }
 
-func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+func create(root *os.Root, name string, mode fs.FileMode, modified time.Time, content io.Reader) error {
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Sync(), file.Close())
+	return errors.Join(err, file.Chmod(mode), file.Sync(), file.Close(), root.Chtimes(name, modified, modified))
 }

@@ -59,7 +59,9 @@ func (r *restorer) swap(ctx context.Context) (aside string, err error) {
 	resumed := CheckWhole(r.Dir) != nil
 	if err := r.moveOut(resumed); err != nil {
 		if !resumed && r.moveUp(leaving) == nil {
-			_, _ = r.root.Remove(leaving), r.root.Remove(unfinished) // if they stay, the daemon says so
+			// If these stay, the daemon says so.
+			_ = r.root.Remove(leaving)
+			_ = r.root.Remove(unfinished)
 		}
 		return "", err
 	}
@@ -71,12 +73,12 @@ func (r *restorer) swap(ctx context.Context) (aside string, err error) {
 	}
 	if r.root.Remove(leaving) != nil { // it is not empty
 		name := r.vacant(asidePrefix + time.Now().Format("20060102-150405"))
-		aside, err = filepath.Join(r.Dir, name), r.root.Rename(leaving, name)
+		if err := r.root.Rename(leaving, name); err != nil {
+			return "", errors.Join(err, CheckWhole(r.Dir))
+		}
+		aside = filepath.Join(r.Dir, name)
 	}
-	if err == nil {
-		err = errors.Join(r.moveUp(unpacking), syncFolder(r.root.Open(".")))
-	}
-	if err != nil {
+	if err := errors.Join(r.moveUp(unpacking), syncFolder(r.root.Open("."))); err != nil {
 		return aside, errors.Join(err, CheckWhole(r.Dir))
 	}
 	return aside, errors.Join(r.root.Remove(unfinished), syncFolder(r.root.Open(".")))

@@ -15,13 +15,13 @@ func ownerOf(info fs.FileInfo) owner {
 	return owner{int(stat.Uid), int(stat.Gid)}
 }
 
-// freeSpace is boundless where the file system does not tell.
-func freeSpace(dir string) int64 {
+// FreeSpace is how many bytes this user may yet write in a folder, if its file system tells.
+func FreeSpace(dir string) (free int64, known bool) {
 	var stat syscall.Statfs_t
 	if syscall.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
-		return math.MaxInt64
+		return 0, false
 	}
-	return int64(min(uint64(stat.Bsize)*stat.Bavail, math.MaxInt64))
+	return int64(min(uint64(stat.Bsize)*stat.Bavail, math.MaxInt64)), true
 }
 
 // lockFolder keeps other restores out until its result is closed, on file systems that have locks.

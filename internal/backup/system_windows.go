@@ -2,7 +2,6 @@ package backup
 
 import (
 	"io/fs"
-	"math"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -10,13 +9,14 @@ import (
 
 func ownerOf(fs.FileInfo) owner { return owner{-1, -1} }
 
-func freeSpace(dir string) int64 {
-	var free uint64
+// FreeSpace is how many bytes this user may yet write in a folder, if its file system tells.
+func FreeSpace(dir string) (free int64, known bool) {
+	var bytes uint64
 	name, err := windows.UTF16PtrFromString(dir)
-	if err != nil || windows.GetDiskFreeSpaceEx(name, &free, nil, nil) != nil {
-		return math.MaxInt64
+	if err != nil || windows.GetDiskFreeSpaceEx(name, &bytes, nil, nil) != nil {
+		return 0, false
 	}
-	return int64(free)
+	return int64(bytes), true
 }
 
 // lockFolder takes no lock: a second restore cannot remove the folder that the first has open.

@@ -32,16 +32,24 @@ func (w *writer) addFolder(folder *os.Root, at string) error {
 	slices.Sort(names)
 	for _, base := range names {
 		name := path.Join(at, base)
-		if at == "" && (base == StoreFile || transient(base)) || w.spooled[name] != nil {
+		if at == "" && transient(base) {
+			continue
+		}
+		if name == StoreFile || w.spooled[name] != nil { // these are added already
 			continue
 		}
 		err := w.addEntry(folder, name)
 		for try := 1; try < attempts && errors.Is(err, unreadable{errReplaced}); try++ {
 			err = w.addEntry(folder, name)
 		}
-		if skipped, ok := errors.AsType[unreadable](err); !ok && err != nil {
+		if err == nil {
+			continue
+		}
+		skipped, ok := errors.AsType[unreadable](err)
+		if !ok {
 			return err
-		} else if ok && !errors.Is(skipped.error, fs.ErrNotExist) {
+		}
+		if !errors.Is(skipped.error, fs.ErrNotExist) {
 			w.Warn(name, "is left out: "+skipped.Error())
 		}
 	}
@@ -79,11 +87,13 @@ func (w *writer) addEntry(folder *os.Root, name string) error {
 			return unreadable{errReplaced}
 		}
 		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
-		if err = w.addHeader(header); err == nil && name == spoolFolder {
-			err = w.addSpooled()
-		}
-		if err != nil {
+		if err := w.addHeader(header); err != nil {
 			return err
+		}
+		if name == spoolFolder {
+			if err := w.addSpooled(); err != nil {
+				return err
+			}
 		}
 		return w.addFolder(inner, name)
 	case info.Mode()&fs.ModeSymlink != 0:

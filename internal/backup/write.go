@@ -66,13 +66,15 @@ func (b Backup) Write(ctx context.Context, archive string) (Count, error) {
 			file.Close()
 		}
 	}()
-	var draft *os.File
-	for _, file := range []**os.File{&draft, &w.scratch} {
-		if *file, err = os.CreateTemp(filepath.Dir(archive), ".magpie-backup-*"); err != nil {
-			return Count{}, fmt.Errorf("the backup needs a folder that exists and that this user can write: %w", err)
-		}
-		defer discard(*file)
+	draft, err := draftBeside(archive)
+	if err != nil {
+		return Count{}, err
 	}
+	defer discard(draft)
+	if w.scratch, err = draftBeside(archive); err != nil {
+		return Count{}, err
+	}
+	defer discard(w.scratch)
 	w.own = statAll(archive, draft.Name(), w.scratch.Name())
 
 	buffered := bufio.NewWriterSize(draft, 1<<16)
@@ -106,6 +108,14 @@ func checkReplaceable(archive string) error {
 		}
 	}
 	return fmt.Errorf("%s exists and is not a backup; name a new file, such as magpie.tar.gz", archive)
+}
+
+func draftBeside(archive string) (*os.File, error) {
+	file, err := os.CreateTemp(filepath.Dir(archive), ".magpie-backup-*")
+	if err != nil {
+		return nil, fmt.Errorf("the backup needs a folder that exists and that this user can write: %w", err)
+	}
+	return file, nil
 }
 
 func discard(file *os.File) {

@@ -47,18 +47,18 @@ func (w watched) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// Check grades what has been seen. While one service agrees, the fault may be another's, so that only warns.
-func (c *Clock) Check() Findings {
+// Finding grades what has been seen. While one service agrees, the fault may be another's, so that only warns.
+func (c *Clock) Finding() Finding {
 	const fix = "have the time set from the network: sudo timedatectl set-ntp true"
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.ahead) == 0 {
-		return Found(Warn, "no service told the time; here it is "+time.Now().UTC().Format(time.DateTime)+" UTC", "if that is wrong, "+fix)
+		return Finding{"clock", Warn, "no service told the time; here it is " + time.Now().UTC().Format(time.DateTime) + " UTC", "if that is wrong, " + fix}
 	}
 	hosts := slices.Sorted(maps.Keys(c.ahead))
 	off := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return c.ahead[host].Abs() < maxSkew })
 	if len(off) == 0 {
-		return Found(OK, "agrees with "+hosts[0], "")
+		return Finding{"clock", OK, "agrees with " + hosts[0], ""}
 	}
 	status, way := Fail, "ahead of"
 	if len(off) < len(hosts) {
@@ -67,5 +67,5 @@ func (c *Clock) Check() Findings {
 	if c.ahead[off[0]] < 0 {
 		way = "behind"
 	}
-	return Found(status, fmt.Sprintf("is %v %s %s, so reminders come at the wrong time", c.ahead[off[0]].Abs().Round(time.Second), way, off[0]), fix)
+	return Finding{"clock", status, fmt.Sprintf("is %v %s %s, so reminders come at the wrong time", c.ahead[off[0]].Abs().Round(time.Second), way, off[0]), fix}
 }

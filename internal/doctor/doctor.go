@@ -1,4 +1,6 @@
 // Package doctor tests what the daemon depends on, and says how to mend what fails.
+//
+// Run runs a list of checks. Those of this machine are in host.go, and those of models, channels and the store in services.go.
 package doctor
 
 import (
@@ -54,10 +56,7 @@ func Run(ctx context.Context, checks []Check, hide func(string) string, progress
 	for i, check := range checks {
 		running = append(running, check.Name)
 		go func() {
-			found[i] = check.within(ctx)
-			for j, f := range found[i] {
-				found[i][j] = Finding{check.Name, f.Status, Plain(hide(f.Detail)), Plain(hide(f.Fix))}
-			}
+			found[i] = check.Report(ctx, hide)
 			finished <- check.Name
 		}()
 	}
@@ -67,6 +66,15 @@ func Run(ctx context.Context, checks []Check, hide func(string) string, progress
 		running = slices.Delete(running, i, i+1)
 	}
 	return slices.Concat(found...)
+}
+
+// Report runs one check, and makes its findings fit to show.
+func (c Check) Report(ctx context.Context, hide func(string) string) Findings {
+	found := c.within(ctx)
+	for i, f := range found {
+		found[i] = Finding{c.Name, f.Status, Plain(hide(f.Detail)), Plain(hide(f.Fix))}
+	}
+	return found
 }
 
 // within gives up on a check that outlasts its context, as one does on a hung disk.

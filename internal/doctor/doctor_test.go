@@ -63,7 +63,7 @@ func TestClock(t *testing.T) {
 				}
 				response.Body.Close()
 			}
-			if found := clock.Check()[0]; !strings.HasPrefix(string(found.Status)+" "+found.Detail, want) {
+			if found := clock.Finding(); !strings.HasPrefix(string(found.Status)+" "+found.Detail, want) {
 				t.Errorf("with %q: %+v, want %s", servers, found, want)
 			}
 		})
@@ -71,7 +71,7 @@ func TestClock(t *testing.T) {
 }
 
 func TestRoom(t *testing.T) {
-	for free, want := range map[uint64]Status{0: Fail, 99e6: Fail, 100e6: Warn, 1e9: OK} {
+	for free, want := range map[int64]Status{0: Fail, 99e6: Fail, 100e6: Warn, 1e9: OK} {
 		if got := room(free, "data")[0].Status; got != want {
 			t.Errorf("%d bytes: %s, want %s", free, got, want)
 		}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"magpie/internal/backup"
 	"magpie/internal/browser"
 	"magpie/internal/charset"
 	"magpie/internal/sandbox"
@@ -80,22 +81,30 @@ func Chromium(ctx context.Context) Findings {
 
 // Disk tests that the data folder can be written, or else made, and has room.
 func Disk(dataDir string) Findings {
-	dir := dataDir
-	for _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir); _, err = os.Stat(dir) {
-		dir = filepath.Dir(dir)
-	}
+	dir := nearestExisting(dataDir)
 	probe, err := os.CreateTemp(dir, ".doctor")
 	if err != nil {
 		return Found(Fail, err.Error(), "give the daemon's user a data_dir that it can write; under systemd, one outside /var/lib/magpie needs ReadWritePaths=")
 	}
-	free, err := freeSpace(dir)
-	if err := errors.Join(err, probe.Close(), os.Remove(probe.Name())); err != nil {
+	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil {
 		return Found(Fail, err.Error(), "check the disk that holds data_dir")
+	}
+	free, known := backup.FreeSpace(dir)
+	if !known {
+		return Found(OK, dataDir+" can be written; its file system does not say how much is free", "")
 	}
 	return room(free, dataDir)
 }
 
-func room(free uint64, dir string) Findings {
+// nearestExisting is a path or, if that is missing, the nearest folder above it that is not.
+func nearestExisting(path string) string {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
+		return nearestExisting(filepath.Dir(path))
+	}
+	return path
+}
+
+func room(free int64, dir string) Findings {
 	detail, fix := fmt.Sprintf("%.2f GB free for %s", float64(free)/1e9, dir), "free some space, or move data_dir to a larger disk"
 	switch {
 	case free < 100e6:

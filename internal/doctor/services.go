@@ -29,8 +29,11 @@ func Model(ctx context.Context, client *model.Client) Findings {
 func Models(ctx context.Context, client *model.Client) ([]string, Findings) {
 	began := time.Now()
 	names, err := client.List(ctx)
-	if refusal, ok := errors.AsType[*model.Error](err); ok && (refusal.Kind == model.BadKey || refusal.Kind == model.Unavailable && refusal.Status == 0) {
-		return nil, answered(began, err)
+	if refusal, ok := errors.AsType[*model.Error](err); ok {
+		unreachable := refusal.Kind == model.Unavailable && refusal.Status == 0
+		if unreachable || refusal.Kind == model.BadKey {
+			return nil, answered(began, err)
+		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name != Plain(name) }), nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"magpie/internal/variables"
 )
 
 // Trial is a configuration that has been loaded, and the data that it has gathered.
@@ -18,8 +20,6 @@ type Trial struct {
 	Path    string // of the file, absolute
 	Text    string
 	DataDir string
-	// Expand gives a value of the file with its variables replaced.
-	Expand func(string) (string, error)
 }
 
 // Variables names those that are set, and that the service needs too: the file's, and those that the runtime reads.
@@ -28,11 +28,10 @@ func (t Trial) Variables() (names []string) {
 	var root yaml.Node
 	_ = yaml.Unmarshal([]byte(t.Text), &root) // it has been loaded
 	eachValue(&root, nil, func(node *yaml.Node, _ []string) {
-		for _, reference := range strings.Split(node.Value, "${")[1:] {
-			name, _, _ := strings.Cut(reference, "}")
-			name, _, _ = strings.Cut(name, ":-")
+		_, _ = variables.Expand(node.Value, func(name string) string {
 			wanted = append(wanted, name)
-		}
+			return ""
+		})
 	})
 	slices.Sort(wanted)
 	return slices.DeleteFunc(slices.Compact(wanted), func(name string) bool { return os.Getenv(name) == "" })
@@ -40,60 +39,77 @@ func (t Trial) Variables() (names []string) {
 
 // forService returns the configuration as the service needs it, and the variables that it then reads.
 // The credentials of models and channels become variables, as the service's user can read the file but not those.
-func (t Trial) forService() (config []byte, variables map[string]string, err error) {
+func (t Trial) forService() (config []byte, env map[string]string, err error) {
 	var root yaml.Node
-	if err := yaml.Unmarshal([]byte("data_dir: ${STATE_DIRECTORY:-"+StateDir+"}"), &root); err != nil {
-		return nil, nil, err
-	}
-	dataDir := root.Content[0].Content
 	if err := yaml.Unmarshal([]byte(t.Text), &root); err != nil {
 		return nil, nil, err
 	}
-	top := root.Content[0]
-	if at := slices.IndexFunc(top.Content, func(key *yaml.Node) bool { return key.Value == "data_dir" }); at >= 0 {
-		top.Content[at+1] = dataDir[1]
-	} else {
-		top.Content = append(dataDir, top.Content...)
-	}
-
-	variables = map[string]string{}
+	env = map[string]string{}
 	for _, name := range t.Variables() {
-		variables[name] = os.Getenv(name)
+		env[name] = os.Getenv(name)
 	}
-	eachValue(top, nil, func(node *yaml.Node, keys []string) {
-		value, _ := t.Expand(node.Value) // it has been loaded
-		section, key := keys[0], keys[len(keys)-1]
-		switch {
-		case value == "" || section == "data_dir":
+	eachValue(&root, nil, func(node *yaml.Node, keys []string) {
+		value, _ := variables.Expand(node.Value, os.Getenv) // it has been loaded
+		if value == "" {
 			return
-		case section == "folders" && key == "path" && !filepath.IsAbs(value):
-			node.Value = unexpanded(filepath.Join(filepath.Dir(t.Path), value))
-		case strings.Contains(node.Value, "${HOME}") && section == "folders": // the service has another
-			node.Value = unexpanded(value)
-		case section != "models" && section != "channels" || !slices.Contains([]string{"api_key", "token", "app_id", "secret"}, key):
-			return
-		case variables[strings.TrimSuffix(strings.TrimPrefix(node.Value, "${"), "}")] == value:
-			return
-		default:
-			name := "MODEL_KEY"
-			if section == "channels" {
-				name = strings.ToUpper(strings.TrimLeft(strings.ReplaceAll(keys[1], "-", "_")+"_"+key, "0123456789"))
-			}
-			for base, n := name, 2; variables[name] != "" || strings.Contains(t.Text, "${"+name); n++ {
-				name = fmt.Sprint(base, "_", n)
-			}
-			variables[name], node.Value = value, "${"+name+"}"
 		}
-		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+		switch section, key := keys[0], keys[len(keys)-1]; {
+		case section == "folders" && key == "path" && !filepath.IsAbs(value):
+			setText(node, variables.Escape(filepath.Join(filepath.Dir(t.Path), value)))
+		case section == "folders" && strings.Contains(node.Value, "${HOME}"): // the service has another
+			setText(node, variables.Escape(value))
+		case isCredential(section, key):
+			name := strings.TrimSuffix(strings.TrimPrefix(node.Value, "${"), "}")
+			if env[name] != value { // or it is a variable already
+				name = t.newVariable(keys, env)
+				env[name] = value
+				setText(node, "${"+name+"}")
+			}
+		}
 	})
-	delete(variables, "STATE_DIRECTORY") // systemd sets these
-	delete(variables, "HOME")
+	setDataDir(root.Content[0])
+	delete(env, "STATE_DIRECTORY") // systemd sets these
+	delete(env, "HOME")
 
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	err = cmp.Or(encoder.Encode(&root), encoder.Close())
-	return text.Bytes(), variables, err
+	return text.Bytes(), env, err
+}
+
+func isCredential(section, key string) bool {
+	return (section == "models" || section == "channels") && slices.Contains([]string{"api_key", "token", "app_id", "secret"}, key)
+}
+
+// newVariable names one for the credential at these keys, such as MODEL_KEY_2 or TELEGRAM_TOKEN, that nothing else uses.
+func (t Trial) newVariable(keys []string, env map[string]string) string {
+	base := "MODEL_KEY"
+	if keys[0] == "channels" {
+		base = strings.ReplaceAll(keys[1], "-", "_") + "_" + keys[len(keys)-1]
+		base = strings.ToUpper(strings.TrimLeft(base, "0123456789"))
+	}
+	name := base
+	for n := 2; env[name] != "" || strings.Contains(t.Text, "${"+name); n++ {
+		name = fmt.Sprint(base, "_", n)
+	}
+	return name
+}
+
+func setText(node *yaml.Node, text string) {
+	node.Value, node.Tag, node.Style = text, "!!str", yaml.DoubleQuotedStyle
+}
+
+// setDataDir points the top mapping's data_dir at the service's folder.
+func setDataDir(top *yaml.Node) {
+	value := &yaml.Node{Kind: yaml.ScalarNode, Value: "${STATE_DIRECTORY:-" + StateDir + "}"}
+	for pair := range slices.Chunk(top.Content, 2) {
+		if pair[0].Value == "data_dir" {
+			pair[1] = value
+			return
+		}
+	}
+	top.Content = slices.Insert(top.Content, 0, &yaml.Node{Kind: yaml.ScalarNode, Value: "data_dir"}, value)
 }
 
 // eachValue visits the single values below a node, with the keys that lead to each.
@@ -113,16 +129,16 @@ func eachValue(node *yaml.Node, keys []string, visit func(*yaml.Node, []string))
 }
 
 // environmentFile adds variables to the lines of an earlier file that set others. systemd and sh read its quoting alike.
-func environmentFile(earlier string, variables map[string]string) []byte {
+func environmentFile(earlier string, env map[string]string) []byte {
 	var text bytes.Buffer
 	for line := range strings.Lines(earlier) {
-		if name, _, _ := strings.Cut(line, "="); variables[strings.TrimSpace(name)] == "" {
+		if name, _, _ := strings.Cut(line, "="); env[strings.TrimSpace(name)] == "" {
 			fmt.Fprintln(&text, strings.TrimSuffix(line, "\n"))
 		}
 	}
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		fmt.Fprintf(&text, "%s=\"%s\"\n", name, escape.Replace(variables[name]))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		fmt.Fprintf(&text, "%s=\"%s\"\n", name, escape.Replace(env[name]))
 	}
 	return text.Bytes()
 }

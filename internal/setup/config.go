@@ -1,4 +1,6 @@
 // Package setup writes a first configuration, and installs one as a systemd service.
+//
+// Config is the first, and Machine.Install the second: carry.go adapts the file, and data.go copies the data.
 package setup
 
 import (
@@ -9,6 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"magpie/internal/variables"
 )
 
 // Config is what a first configuration says.
@@ -63,10 +67,7 @@ models:
 }
 
 // literal quotes a value for YAML, whose escapes include Go's.
-func literal(value string) string { return strconv.Quote(unexpanded(value)) }
-
-// unexpanded keeps "${" from being read as a variable, by writing its "$" as the default of one that is never set.
-func unexpanded(value string) string { return strings.ReplaceAll(value, "${", "${MAGPIE_DOLLAR:-$}{") }
+func literal(value string) string { return strconv.Quote(variables.Escape(value)) }
 
 // Save writes a file that only its owner can read, whole or not at all. Unless replace is set, it fails
 // with fs.ErrExist if there is one.

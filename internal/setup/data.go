@@ -36,8 +36,11 @@ func (m Machine) putData(ctx context.Context, dataDir string, uid, gid int) erro
 	defer to.Close()
 	c := copier{from, to, uid, gid}
 	err = fs.WalkDir(from.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
-		if err = errors.Join(err, ctx.Err()); err != nil || name == "." || name == storeFile {
+		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
+		}
+		if name == "." || name == storeFile {
+			return nil
 		}
 		return c.copy(name)
 	})

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"magpie/deploy"
+	"magpie/internal/backup"
 	"magpie/store/bolt"
 )
 
@@ -25,7 +26,7 @@ const (
 	binaryPath = "/usr/local/bin/magpie"
 	unitPath   = "/etc/systemd/system/magpie.service"
 	user       = "magpie"
-	storeFile  = "magpie.db"
+	storeFile  = backup.StoreFile
 )
 
 // ErrConfigured means that the service has another configuration, and that nothing was changed.
@@ -100,25 +101,30 @@ func (m Machine) Install(ctx context.Context, trial Trial, binary string, replac
 
 // account returns the ids of the service's user, whom it adds if need be.
 func (m Machine) account(ctx context.Context) (uid, gid int, err error) {
-	find := func() bool {
-		users, _ := os.ReadFile(m.path("/etc/passwd")) // without it, useradd fails
-		for line := range strings.Lines(string(users)) {
-			if fields := strings.Split(line, ":"); len(fields) > 3 && fields[0] == user {
-				uid, _ = strconv.Atoi(fields[2])
-				gid, err = strconv.Atoi(fields[3])
-				return err == nil
-			}
-		}
-		return false
-	}
-	if find() {
+	if uid, gid, found := m.findUser(); found {
 		return uid, gid, nil
 	}
-	err = m.run(ctx, "useradd", "--system", "--user-group", "--home-dir", StateDir, "--shell", "/usr/sbin/nologin", user)
-	if err == nil && !find() {
-		err = errors.New("useradd did not put the user magpie in /etc/passwd")
+	if err := m.run(ctx, "useradd", "--system", "--user-group", "--home-dir", StateDir, "--shell", "/usr/sbin/nologin", user); err != nil {
+		return 0, 0, err
 	}
-	return uid, gid, err
+	uid, gid, found := m.findUser()
+	if !found {
+		return 0, 0, errors.New("useradd did not put the user magpie in /etc/passwd")
+	}
+	return uid, gid, nil
+}
+
+// findUser reads /etc/passwd itself, as os/user knows no other root.
+func (m Machine) findUser() (uid, gid int, found bool) {
+	users, _ := os.ReadFile(m.path("/etc/passwd")) // without it, useradd fails
+	for line := range strings.Lines(string(users)) {
+		if fields := strings.Split(line, ":"); len(fields) > 3 && fields[0] == user {
+			uid, uidErr := strconv.Atoi(fields[2])
+			gid, gidErr := strconv.Atoi(fields[3])
+			return uid, gid, uidErr == nil && gidErr == nil
+		}
+	}
+	return 0, 0, false
 }
 
 // putProgram installs the binary and the unit, unless a package has, and would upgrade them.

@@ -30,8 +30,6 @@ func read(path string) string {
 	return string(content)
 }
 
-func expand(text string) (string, error) { return os.ExpandEnv(text), nil }
-
 func TestValuesStayText(t *testing.T) {
 	for _, value := range []string{"0123", "true", "null", "*a", "a: b # c", `"'\`, "a\nb\x00\x7f", "密钥😀\u2028", "$HOME $"} {
 		var got struct{ Models []map[string]any }
@@ -58,7 +56,7 @@ func TestServiceConfigurationMeansWhatTheTrialsDid(t *testing.T) {
 	for name, value := range map[string]string{"HOME": "/home/ann", "MODEL_KEY": "first", "NO_PROXY": "localhost", "UNRELATED": "x"} {
 		t.Setenv(name, value)
 	}
-	trial := Trial{Path: "/srv/bot/config.yaml", Expand: expand, Text: `# mine
+	trial := Trial{Path: "/srv/bot/config.yaml", Text: `# mine
 models: [{api_key: second}, {api_key: "${MODEL_KEY}"}]
 channels: {work-qq: {app_id: 102, secret: third, allow: [1]}}
 folders: [{path: docs}, {path: "${HOME}/notes"}]
@@ -99,7 +97,7 @@ func TestInstallBesideAPackage(t *testing.T) {
 		t.Fatal(err)
 	}
 	machine := Machine{Root: root, Out: io.Discard}
-	trial := Trial{Path: dir + "/config.yaml", Text: "data_dir: data\nmodels: [{api_key: key}]", DataDir: dir + "/data", Expand: expand}
+	trial := Trial{Path: dir + "/config.yaml", Text: "data_dir: data\nmodels: [{api_key: key}]", DataDir: dir + "/data"}
 	if err := machine.Install(t.Context(), trial, "", true); err == nil || !strings.Contains(err.Error(), "a daemon is using") {
 		t.Errorf("with the store held: %v", err)
 	}

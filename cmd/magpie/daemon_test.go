@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,7 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"magpie/internal/setup"
 	"magpie/store"
+	"magpie/store/bolt"
 )
 
 func TestSweepKeepsHistoryAsLongAsConfigured(t *testing.T) {
@@ -62,4 +65,22 @@ func TestSweepKeepsHistoryAsLongAsConfigured(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBackupWaitsForAnotherCommandAndOpensNoDaemon(t *testing.T) {
+	cfg := validConfig(t, configAt(t, "data_dir: ."))
+	synctest.Test(t, func(t *testing.T) {
+		held, err := bolt.Open(cfg.storeFile())
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(time.Second, func() { _ = held.Close() })
+		var copied bytes.Buffer
+		if err := snapshotStore(t.Context(), cfg, &copied); err != nil || copied.Len() == 0 {
+			t.Errorf("got %d bytes, %v", copied.Len(), err)
+		}
+		if setup.Exists(filepath.Join(cfg.DataDir, controlFolder)) {
+			t.Error("it has left a daemon's files")
+		}
+	})
 }
