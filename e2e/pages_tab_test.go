@@ -44,8 +44,8 @@ func newTab(t *testing.T) *tab {
 	go func() {
 		defer close(heard)
 		for message, err := range messages {
-			// A refused sign-in, a closed page and a daemon that is down are part of the scenario.
-			expected := message.Source == "network" && regexp.MustCompile(` 40[13] |net::ERR_`).MatchString(message.Text)
+			// A refused sign-in and a daemon that is down are part of the scenario.
+			expected := message.Source == "network" && regexp.MustCompile(` 401 |net::ERR_`).MatchString(message.Text)
 			if err == nil && !expected && message.Type != "debug" {
 				t.Errorf("the page's console has %v (%s)", message, message.URL)
 			}
@@ -126,6 +126,13 @@ func (p *tab) press(within, label string) {
 		!e.ariaDisabled && (e.ariaLabel ?? e.innerText).startsWith(%s) && (e.focus(), e == document.activeElement))`,
 		quoted(within+" :is(a, button, summary)"), quoted(label)))
 	p.enter()
+}
+
+// confirm presses a control that asks first, and agrees.
+func (p *tab) confirm(within, label string) {
+	p.t.Helper()
+	p.press(within, label)
+	p.press("dialog", label)
 }
 
 // enter is one event, as from a real key: a page that prevents its default gets no new line.

@@ -159,8 +159,7 @@ func chatSafely(t *testing.T, e *Env, p *tab) {
 	p.press(".scroll", "Show earlier")
 	p.shows(".messages", "widewide")
 
-	p.press(".room header", "Delete")
-	p.press("dialog", "Delete")
+	p.confirm(".room header", "Delete")
 	p.shows(".room", "What can I do for you?")
 }
 
@@ -236,11 +235,23 @@ func actOnThePages(e *Env, p *tab) {
 	p.look("confirm")
 	p.do(chromedp.KeyEvent(kb.Escape))
 	p.press("main", "Resume") // so it is still there
-	p.shows("main", "Pause")
+	p.await(`!document.querySelector('main').innerText.includes('Paused')`)
+	e.Model.On("Review the budget", Say("The budget holds."))
+	p.press("main", "Run now")
+	e.AwaitText(DM(Ben), "The budget holds.")
+	p.confirm("main", "Delete")
+	p.shows("main", "Nothing is scheduled.")
 
 	p.open("undelivered")
 	p.press("main", "Send again")
 	e.AwaitText(DM(Ben), "parcel")
+	p.shows("main", "No message has been given up.")
+	e.Flush(Ben)
+	e.Board().FailNext(403)
+	e.Send(Incoming{From: Ben}, Say("Your letter has arrived."))
+	e.Await("a second failure", func() bool { return strings.Contains(e.Run("undelivered"), "letter") })
+	p.do(chromedp.Reload())
+	p.confirm("main", "Delete")
 	p.shows("main", "No message has been given up.")
 
 	p.open("files")
@@ -248,8 +259,7 @@ func actOnThePages(e *Env, p *tab) {
 	p.upload(e.Write("报告 #1&.txt", "figures"))
 	p.press("table", "报告 #1&.txt")
 	Has(p.t, "the download", p.downloaded(), "figures")
-	p.press("tbody tr:first-child", "Delete")
-	p.press("dialog", "Delete")
+	p.confirm("tbody tr:first-child", "Delete")
 	p.await(`!document.querySelector('table').innerText.includes('报告')`)
 
 	p.open("memory?scope=" + e.Person(Ben))
@@ -257,6 +267,8 @@ func actOnThePages(e *Env, p *tab) {
 	p.write("dialog textarea", hostile)
 	p.press("dialog", "Save")
 	p.shows("table", hostile)
+	p.confirm("main", "Delete")
+	p.await(`!document.querySelector('main').innerText.includes('bicycle')`)
 
 	p.open("genes")
 	p.choose(e.Person(Ann))
@@ -274,6 +286,12 @@ func actOnThePages(e *Env, p *tab) {
 	p.press("table", "invoices")
 	p.shows("dialog", "Add up twice.")
 	p.look("skill")
+	p.press("dialog", "Close")
+	p.run(`document.querySelector('input[type=search]').value = ''`)
+	p.write("input[type=search]", "zone-07")
+	p.await(`document.querySelector('tbody .name').innerText == 'zone-07'`)
+	p.confirm("tbody tr:first-child", "Delete")
+	p.await(`!document.querySelector('main .card').innerText.includes('zone-07')`)
 
 	p.open("components")
 	p.press("main", "Review")
@@ -281,10 +299,16 @@ func actOnThePages(e *Env, p *tab) {
 	p.look("component")
 	p.press("dialog", "Trust and run")
 	p.shows("table", "Trusted")
+	p.confirm("main", "Disable")
+	p.shows("table", "Disabled")
+	p.confirm("main", "Delete")
+	p.shows("main", "There are no components.")
 
 	p.open("people")
 	p.write("main input", "telegram:77"+kb.Enter)
 	p.shows("table", "telegram:77")
+	p.confirm(`tr:has([href$="telegram%3A77"])`, "Revoke")
+	p.shows(`tr:has([href$="telegram%3A77"])`, "Shut out")
 
 	p.choose("dark")
 	p.await(`getComputedStyle(document.body).colorScheme == 'dark'`)
@@ -334,6 +358,10 @@ func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
 		Lacks(t, "her "+page[0], p.text("body"), e.Person(Ben), "budget", "bicycle", "sales")
 		p.look("member-" + page[0])
 	}
+
+	p.open("genes")
+	p.confirm("main", "Delete")
+	p.shows("main", "No strategy has been learned here yet.")
 
 	p.open("chat?new")
 	p.shows(".room", "What can I do for you?")

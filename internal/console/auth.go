@@ -1,13 +1,9 @@
 package console
 
 import (
-	"cmp"
-	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -54,39 +50,46 @@ func bearer(r *http.Request) string {
 	return ""
 }
 
-// check tests the secret, which has a name, that a program has sent.
-func (c *Console) check(r *http.Request, name, secret, guess string) error {
-	if guess == "" {
+// checkToken tests a request's Bearer token.
+func (c *Console) checkToken(r *http.Request) error {
+	if bearer(r) == "" {
 		return errSignIn
 	}
-	if len(secret) >= unguessable {
-		return c.guesses.tryFreely(r, name, c.compare(name, secret, guess))
-	}
-	return c.guesses.try(r, name, c.compare(name, secret, guess))
+	return c.check(r, "token", c.Token, bearer(r))
 }
 
-// compare returns a guess that takes constant time.
-func (c *Console) compare(name, secret, guess string) func() error {
-	return func() error {
-		if guess == "" || !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
-			return &failure{http.StatusUnauthorized, "that is not the " + name, "copy it from the configuration, under console"}
-		}
-		return nil
+// check tests a program's guess at the secret of that name, and counts it if it is wrong.
+func (c *Console) check(r *http.Request, name, secret, guess string) error {
+	verdict := c.compare(name, secret, guess)
+	if verdict == nil && len(secret) >= unguessable {
+		return nil // nobody who shares its address, as behind a proxy, can shut it out
 	}
+	return c.guesses.count(r, name, verdict)
+}
+
+// compare takes constant time.
+func (c *Console) compare(name, secret, guess string) error {
+	if guess == "" || !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
+		return &failure{http.StatusUnauthorized, "that is not the " + name, "copy it from the configuration, under console"}
+	}
+	return nil
 }
 
 // identify finds who a request is from, with the rights that they have now.
 func (c *Console) identify(r *http.Request) (viewer, error) {
 	cookie, err := r.Cookie(cookieName)
-	if token := bearer(r); token != "" || err != nil {
-		if err := c.check(r, "token", c.Token, token); err != nil {
+	if bearer(r) != "" || err != nil {
+		if err := c.checkToken(r); err != nil {
 			return viewer{}, err
 		}
 		return c.viewerOf(r, c.Router.Operator)
 	}
 	account, _, err := signedIn.Get(r.Context(), c.Store, "", c.digest(cookie.Value))
-	if err != nil || account == "" {
-		return viewer{}, cmp.Or(err, error(errSignIn))
+	if err != nil {
+		return viewer{}, err
+	}
+	if account == "" {
+		return viewer{}, errSignIn
 	}
 	return c.viewerOf(r, account)
 }
@@ -110,8 +113,9 @@ func (c *Console) viewerOf(r *http.Request, account store.ID) (viewer, error) {
 
 // language is the tag of the browser's first choice.
 func language(r *http.Request) string {
-	choices := r.Header.Get("Accept-Language") + ","
-	return choices[:strings.IndexAny(choices, ",;")]
+	first, _, _ := strings.Cut(r.Header.Get("Accept-Language"), ",")
+	tag, _, _ := strings.Cut(first, ";")
+	return tag
 }
 
 // guardBrowsers refuses what another site has made a browser send. It has no need to where
@@ -139,97 +143,20 @@ func (c *Console) knowsHost(host string) bool {
 	return net.ParseIP(host) != nil || host == "localhost" || host == name(public) || host == name(c.Listen)
 }
 
-// Command is /web.
-func (c *Console) Command() tools.Command {
-	return tools.Command{Name: "web", Help: i18n.Text("Get a link to the web console"), Run: func(_ context.Context, call *tools.Call, _ string) error {
-		if call.Origin.Address.Group {
-			call.Say("/web works only in a private chat.")
-			return nil
-		}
-		code := rand.Text()
-		call.Records = append(call.Records, links.Put("", c.digest(code), call.Origin.Account).For(linkLife))
-		call.Say("This link works once, within ten minutes. Whoever opens it is signed in as you, so show it to nobody.\n%s", c.base()+"/#/link/"+code)
-		return nil
-	}}
-}
-
-func (c *Console) base() string {
-	host, port, _ := net.SplitHostPort(c.Listen)
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	return cmp.Or(c.URL, "http://"+net.JoinHostPort(host, port))
-}
-
-func (c *call) signIn() (any, error) {
-	var given struct{ Token, Code string }
-	if err := c.decode(&given); err != nil {
-		return nil, err
-	}
-	cookie := rand.Text()
-	admit := func(account store.ID, more ...store.Record) error {
-		return c.Store.Apply(c.ctx, store.Effects{Records: append(more, signedIn.Put("", c.digest(cookie), account).For(sessionLife))})
-	}
-	var err error
-	if given.Code != "" {
-		err = c.guesses.tryFreely(c.r, "link", func() error { return c.redeem(given.Code, admit) })
-	} else if err = c.guesses.try(c.r, "token", c.compare("token", c.Token, given.Token)); err == nil {
-		err = admit(c.Router.Operator)
-	}
-	if err == nil {
-		c.setCookie(cookie, int(sessionLife.Seconds()))
-	}
-	return nil, err
-}
-
-func (c *call) redeem(code string, admit func(store.ID, ...store.Record) error) error {
-	account, version, err := links.Get(c.ctx, c.Store, "", c.digest(code))
-	if account != "" {
-		err = c.admits(account)
-		if err == nil {
-			err = admit(account, links.Delete("", c.digest(code)).If(version))
-		}
-	}
-	if account == "" && err == nil || errors.Is(err, store.ErrConflict) {
-		return &failure{http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one"}
-	}
-	return err
-}
-
-// admits fails if a link's account is shut out, or would replace another person's session:
-// a member who had the operator open their link could read what the operator then wrote.
-func (c *call) admits(account store.ID) error {
-	next, err := c.viewerOf(c.r, account)
-	if _, absent := c.r.Cookie(cookieName); err != nil || absent != nil {
-		return err
-	}
-	if now, err := c.identify(c.Console, c.r); err == nil && now.Person != next.Person {
-		return &failure{http.StatusConflict, "this browser is signed in as someone else", "if the link is yours, sign out and open it again"}
-	}
-	return nil
-}
-
-func (c *call) signOut() (any, error) {
-	cookie, err := c.r.Cookie(cookieName)
-	if err != nil {
-		return nil, nil // a token has no session
-	}
-	c.setCookie("", -1)
-	return c.commit(store.Effects{Records: []store.Record{signedIn.Delete("", c.digest(cookie.Value))}}, nil)
-}
-
-func (c *call) setCookie(value string, seconds int) {
-	http.SetCookie(c.w, &http.Cookie{Name: cookieName, Value: value, Path: Prefix, MaxAge: seconds,
-		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(c.URL, "https:")})
-}
-
 func (c *call) me() (any, error) {
+	off := []tools.Group{}
+	for _, group := range []tools.Group{tools.Files, tools.Memory, tools.Skills, tools.Components, tools.Schedules} {
+		if c.isOff(group) {
+			off = append(off, group)
+		}
+	}
 	return struct {
-		Role    role      `json:"role"`
-		Account store.ID  `json:"account"`
-		Person  store.ID  `json:"person"`
-		Lang    i18n.Lang `json:"lang,omitempty"`
-		Zone    string    `json:"zone"`
-		Version string    `json:"version"`
-	}{c.viewer.role, c.viewer.Account, c.viewer.Person, c.viewer.Lang, c.Router.Scheduler.ZoneOf(c.viewer.Origin).String(), c.Version}, nil
+		Role    role          `json:"role"`
+		Account store.ID      `json:"account"`
+		Person  store.ID      `json:"person"`
+		Lang    i18n.Lang     `json:"lang,omitempty"`
+		Zone    string        `json:"zone"`
+		Version string        `json:"version"`
+		Off     []tools.Group `json:"off"`
+	}{c.viewer.role, c.viewer.Account, c.viewer.Person, c.viewer.Lang, c.Router.Scheduler.ZoneOf(c.viewer.Origin).String(), c.Version, off}, nil
 }

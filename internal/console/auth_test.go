@@ -84,6 +84,7 @@ func TestCookieIsGuardedAndNotStored(t *testing.T) {
 
 		r.want(204, who, "PUT /file?path=a%22b.html", "<script>")
 		r.has(fmt.Sprint(r.do(who, "GET /file?path=a%22b.html", "").Header()), `attachment; filename="a\"b.html"`, "application/octet-stream", "nosniff", "sandbox")
+		r.stopWeb() // whose sender would wake all through the month
 		time.Sleep(sessionLife + time.Second)
 		r.want(401, who, "GET /me", "")
 	})
@@ -107,6 +108,25 @@ func TestGuessesAreLimited(t *testing.T) {
 		r.want(200, asOperator.with("From", "192.0.2.99:1"), "GET /me", "")
 		time.Sleep(guessEvery)
 		r.want(200, asOperator, "GET /me", "")
+	})
+}
+
+func TestGuessersBeyondTheTableShareAnAllowance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g guesses
+		from := func(n int, verdict error) error {
+			return g.count(&http.Request{RemoteAddr: fmt.Sprintf("10.0.%d.%d:1", n/256, n%256)}, "token", verdict)
+		}
+		for n := range maxGuessers + freeGuesses {
+			_ = from(n, errSignIn)
+		}
+		if from(0, nil) != nil || from(2*maxGuessers, nil) == nil || len(g.spent) > maxGuessers+1 {
+			t.Errorf("one who has guessed once is refused, or a newcomer is not; the table has %d", len(g.spent))
+		}
+		time.Sleep(guessEvery)
+		if err := from(2*maxGuessers, nil); err != nil || len(g.spent) != 1 {
+			t.Errorf("later a newcomer gets %v, and the table has %d", err, len(g.spent))
+		}
 	})
 }
 
@@ -153,7 +173,10 @@ func TestSendIsNotedAndCountsOnceForAKey(t *testing.T) {
 func TestSwitchedOffToolsAreOffHereToo(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.Router.ToolRules = []router.ToolRule{{For: "members", Deny: []tools.Group{tools.Files}}}
-		r.want(403, r.signIn(r.link(ann)), "PUT /file?path=a", "x")
+		asAnn := r.signIn(r.link(ann))
+		r.want(403, asAnn, "PUT /file?path=a", "x")
+		r.has(r.want(200, asAnn, "GET /me", ""), `"off":["files"]`)
+		r.has(r.want(200, asOperator, "GET /me", ""), `"off":[]`)
 		r.want(204, asOperator, "PUT /file?path=a&scope=tg:1", "x")
 	})
 }

@@ -7,19 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"mime"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
-	"magpie/agent/hook"
 	"magpie/agent/tools"
-	"magpie/channels/web"
-	"magpie/internal/workspace"
-	"magpie/skills/components"
 	"magpie/store"
 )
 
@@ -44,33 +38,7 @@ type call struct {
 	limit int
 }
 
-// failure is an error as the API sends it.
-type failure struct {
-	status int
-	Cause  string `json:"cause"`
-	Fix    string `json:"fix,omitempty"`
-}
-
-func (f *failure) Error() string { return strings.TrimSuffix(f.Cause+"; "+f.Fix, "; ") }
-
-func badRequest(cause, fix string) error { return &failure{http.StatusBadRequest, cause, fix} }
-
-func notFound(what string) error {
-	return &failure{http.StatusNotFound, "there is no such " + what, "take its name from the listing"}
-}
-
-// refusal marks an error that a chat command would give as its answer.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-func refused(err error) error {
-	if err == nil {
-		return nil
-	}
-	return refusal{err}
-}
-
+// run checks the viewer's rights and the common parameters, and then serves.
 func (c *call) run(route route) (result any, err error) {
 	if route.least == anyone {
 		return route.serve(c)
@@ -84,8 +52,8 @@ func (c *call) run(route route) (result any, err error) {
 	if err := c.readScope(); err != nil {
 		return nil, err
 	}
-	if err := c.needs(route.needs); err != nil {
-		return nil, err
+	if c.isOff(route.needs) {
+		return nil, c.switchedOff()
 	}
 	if c.limit, err = c.number("limit", usualPage); err != nil || c.limit < 1 || c.limit > maxPage {
 		return nil, badRequest("limit is out of range", fmt.Sprintf("give a number from 1 to %d", maxPage))
@@ -112,14 +80,26 @@ func (c *call) readScope() (err error) {
 func IsChat(key string) bool {
 	chat, _, _ := strings.Cut(key, "/")
 	channel, id := store.ID(chat).Split()
-	return channel != "" && id != "" && len(key) <= 200 && !strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII })
+	return channel != "" && id != "" && len(key) <= 200 && isASCII(key) && !strings.Contains(key, " ")
 }
 
-func (c *call) needs(group tools.Group) error {
-	if group != "" && c.viewer.role != operator && c.Router.IsOff(c.ctx, c.viewer.Origin, group) {
-		return &failure{http.StatusForbidden, c.viewer.Lang.F("The bot's owner has switched that off for you here."), ""}
-	}
-	return nil
+// isASCII reports whether a text has only printable ASCII characters.
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+// typed makes what a caller has written fit to store.
+func (c *Console) typed(text string) string {
+	return strings.TrimSpace(c.Secrets.Hide(strings.ToValidUTF8(text, "\uFFFD")))
+}
+
+// isOff reports whether the configuration has switched a group of tools off for the viewer.
+func (c *call) isOff(group tools.Group) bool {
+	return group != "" && c.viewer.role != operator && c.Router.IsOff(c.ctx, c.viewer.Origin, group)
+}
+
+func (c *call) switchedOff() error {
+	return &failure{http.StatusForbidden, c.viewer.Lang.F("The bot's owner has switched that off for you here."), ""}
 }
 
 func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
@@ -164,11 +144,14 @@ type page[T any] struct {
 	Next  string `json:"next,omitempty"`
 }
 
+// pageWith gives no items as [], and not as null.
+func pageWith[T any](items []T) page[T] { return page[T]{Items: append([]T{}, items...)} }
+
 // pageOf cuts a page from a whole listing.
 func pageOf[T any](c *call, all []T, err error) (any, error) {
 	after, afterErr := c.number("after", 0)
 	from, to := min(after, len(all)), min(after+c.limit, len(all))
-	p := page[T]{Items: append([]T{}, all[from:to]...)}
+	p := pageWith(all[from:to])
 	if to < len(all) {
 		p.Next = strconv.Itoa(to)
 	}
@@ -186,6 +169,7 @@ func download(name string, content io.ReadSeekCloser) http.Handler {
 	})
 }
 
+// respond sends what a handler has returned.
 func (c *call) respond(result any, err error) {
 	status := http.StatusOK
 	if err != nil {
@@ -213,33 +197,4 @@ func (c *call) encode(value any) string {
 		c.Log.Error("an answer of the API cannot be encoded", "path", c.r.URL.Path, "error", err)
 	}
 	return c.Secrets.Hide(line.String())
-}
-
-func (c *call) explain(err error) *failure {
-	if failed, ok := errors.AsType[*failure](err); ok {
-		return failed
-	}
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &failure{http.StatusRequestEntityTooLarge, "the body is too large", "send at most " + workspace.Size(large.Limit)}
-	}
-	if own, ok := errors.AsType[hook.Refusal](err); ok {
-		return &failure{http.StatusUnprocessableEntity, c.viewer.Lang.F("%s", own.Phrase), ""}
-	}
-	switch own, isRefusal := errors.AsType[refusal](err); {
-	case errors.Is(err, store.ErrConflict), errors.Is(err, components.ErrOtherHash):
-		return &failure{http.StatusConflict, err.Error(), "look at it again, and then repeat this"}
-	case errors.Is(err, workspace.ErrFull):
-		return &failure{http.StatusInsufficientStorage, err.Error(), "delete some files or chats"}
-	case errors.Is(err, web.ErrTooMany):
-		return &failure{http.StatusUnprocessableEntity, err.Error(), fmt.Sprintf("delete one, as %d is the most", web.MaxChats)}
-	case errors.Is(err, web.ErrStopped):
-		return &failure{http.StatusServiceUnavailable, err.Error(), "set console.listen and run the daemon; if it is starting, try again"}
-	case isRefusal && errors.Is(err, fs.ErrNotExist):
-		return &failure{http.StatusNotFound, "there is no such file", "take its name from the listing"}
-	case isRefusal:
-		return &failure{http.StatusUnprocessableEntity, c.viewer.Lang.F("%v", own.error), ""}
-	case c.ctx.Err() == nil:
-		c.Log.Error("a call of the API has failed", "path", c.r.URL.Path, "error", err)
-	}
-	return &failure{http.StatusInternalServerError, "something went wrong in the daemon", "try again; its log has the details"}
 }

@@ -27,12 +27,16 @@ func inChat(serve func(*call, store.Address, web.Chat) (any, error)) func(*call)
 			return nil, web.ErrStopped
 		}
 		at := c.viewer.Address
-		if at.Thread = c.r.PathValue("chat"); !IsChat(at.Key()) {
+		at.Thread = c.r.PathValue("chat")
+		if !IsChat(at.Key()) {
 			return nil, notFound("chat")
 		}
 		chat, err := c.Web.Chat(c.ctx, at)
-		if err != nil || chat.ID == "" {
-			return nil, cmp.Or(err, notFound("chat"))
+		if err != nil {
+			return nil, err
+		}
+		if chat.ID == "" {
+			return nil, notFound("chat")
 		}
 		return serve(c, at, chat)
 	}
@@ -63,6 +67,7 @@ func (c *call) deleteChat(at store.Address, _ web.Chat) (any, error) {
 	return nil, c.Web.Delete(c.ctx, at, effects)
 }
 
+// messages pages backwards: the page after one holds the messages before it.
 func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
 	before, err := c.number("after", chat.Last+1)
 	if err != nil {
@@ -70,7 +75,7 @@ func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
 	}
 	first := max(chat.First(), before-c.limit)
 	messages, err := c.Web.Messages(c.ctx, at, first-1, c.limit)
-	p := page[web.Message]{Items: slices.DeleteFunc(append([]web.Message{}, messages...), func(m web.Message) bool { return m.Number >= before })}
+	p := pageWith(slices.DeleteFunc(messages, func(m web.Message) bool { return m.Number >= before }))
 	if first > chat.First() {
 		p.Next = strconv.Itoa(first)
 	}
@@ -78,50 +83,67 @@ func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
 }
 
 func (c *call) post(at store.Address, _ web.Chat) (any, error) {
-	message, err := c.readMessage(at)
-	message.Text = strings.TrimSpace(c.Secrets.Hide(strings.ToValidUTF8(message.Text, "\uFFFD")))
-	switch {
-	case err != nil:
-	case message.Key == "" || len(message.Key) > maxKey || strings.ContainsFunc(message.Key, func(r rune) bool { return r < ' ' || r > '~' }):
-		err = badRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
-	case message.Text == "" && message.Files == nil:
-		err = badRequest("the message is empty", "give text or a file")
-	default:
-		return nil, c.Web.Post(c.ctx, at, message, language(c.r))
+	var message web.Message
+	if err := c.readMessage(at, &message); err != nil {
+		c.Web.Discard(at, message.Files)
+		return nil, err
 	}
-	c.Web.Discard(at, message.Files)
-	return nil, err
+	return nil, c.Web.Post(c.ctx, at, message, language(c.r))
 }
 
-// readMessage reads JSON or a form, whose files it keeps even if it fails.
-func (c *call) readMessage(at store.Address) (message web.Message, err error) {
-	if !strings.HasPrefix(c.r.Header.Get("Content-Type"), "multipart/") {
+// readMessage reads JSON or a form. Even if it fails, the message lists the files that it has kept.
+func (c *call) readMessage(at store.Address, message *web.Message) error {
+	if strings.HasPrefix(c.r.Header.Get("Content-Type"), "multipart/") {
+		if err := c.readForm(at, message); err != nil {
+			return refused(err)
+		}
+	} else {
 		var given struct{ Key, Text string }
-		err := c.decode(&given)
-		return web.Message{Key: given.Key, Text: given.Text}, err
+		if err := c.decode(&given); err != nil {
+			return err
+		}
+		message.Key, message.Text = given.Key, given.Text
 	}
+	message.Text = c.typed(message.Text)
+	if message.Key == "" || len(message.Key) > maxKey || !isASCII(message.Key) {
+		return badRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
+	}
+	if message.Text == "" && message.Files == nil {
+		return badRequest("the message is empty", "give text or a file")
+	}
+	return nil
+}
+
+func (c *call) readForm(at store.Address, message *web.Message) error {
 	c.r.Body = c.upload(channels.MaxFile + 2*maxJSON)
 	form, err := c.r.MultipartReader()
-	for fields := map[string]*string{"key": &message.Key, "text": &message.Text}; err == nil; {
-		part, partErr := form.NextPart()
+	if err != nil {
+		return err
+	}
+	texts := map[string]*string{"key": &message.Key, "text": &message.Text}
+	for {
+		part, err := form.NextPart()
 		switch {
-		case partErr == io.EOF: // a form that is cut short gives a wrapped one
-			return message, nil
-		case partErr != nil:
-			err = partErr
-		case fields[part.FormName()] != nil:
-			var value []byte
-			value, err = io.ReadAll(http.MaxBytesReader(c.w, part, maxJSON))
-			*fields[part.FormName()] = string(value)
-		case part.FormName() != "file" || len(message.Files) == maxAttachments:
-			err = fmt.Errorf("the form may have key, text and up to %d parts named file", maxAttachments)
-		default:
-			var file web.Attachment
-			file, err = c.Web.Keep(at, cmp.Or(part.FileName(), "file"), http.MaxBytesReader(c.w, part, channels.MaxFile))
+		case err == io.EOF: // a form that is cut short gives a wrapped one
+			return nil
+		case err != nil:
+			return err
+		case texts[part.FormName()] != nil:
+			value, err := io.ReadAll(http.MaxBytesReader(c.w, part, maxJSON))
+			if err != nil {
+				return err
+			}
+			*texts[part.FormName()] = string(value)
+		case part.FormName() == "file" && len(message.Files) < maxAttachments:
+			file, err := c.Web.Keep(at, cmp.Or(part.FileName(), "file"), http.MaxBytesReader(c.w, part, channels.MaxFile))
 			message.Files = append(message.Files, file)
+			if err != nil {
+				return err
+			}
+		default:
+			return fmt.Errorf("the form may have key, text and up to %d parts named file", maxAttachments)
 		}
 	}
-	return message, refused(err)
 }
 
 func (c *call) attachment(at store.Address, _ web.Chat) (any, error) {

@@ -1,14 +1,12 @@
 // Package console is the daemon's HTTP face: the API, the pages that use it, hooks, health and metrics.
 //
-// Every call of the API is a row of routes, and runs for one viewer. A handler never reads whose data is wanted:
-// it is given that as call.scope, which for a member can only be their own.
+// Start at routes, of which every call of the API is a row, and at call.run. A call runs for one viewer.
+// A handler never reads whose data is wanted: it is given that as call.scope, which for a member can only be their own.
 package console
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"errors"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -184,19 +182,21 @@ func (c *call) specification() (any, error) {
 
 // Serve listens at an address until ctx ends, and keeps trying while it cannot.
 func Serve(ctx context.Context, address string, handler http.Handler, log *slog.Logger) {
-	for told := false; ctx.Err() == nil; store.Sleep(ctx, time.Second) {
+	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: transferTime, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 32 << 10, BaseContext: func(net.Listener) context.Context { return ctx }}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	told := false
+	for ctx.Err() == nil {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err == nil {
 			log.Info("the console is listening", "address", address)
-			server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: transferTime, IdleTimeout: 2 * time.Minute,
-				MaxHeaderBytes: 32 << 10, BaseContext: func(net.Listener) context.Context { return ctx }}
-			stop := context.AfterFunc(ctx, func() { _ = server.Close() })
-			err, told = server.Serve(listener), false
-			stop()
+			told = false
+			err = server.Serve(listener)
 		}
-		if !told && !errors.Is(cmp.Or(ctx.Err(), err), context.Canceled) {
+		if !told && ctx.Err() == nil {
 			log.Error("the console cannot listen, and keeps trying; free that address or change console.listen", "error", err)
 			told = true
 		}
+		store.Sleep(ctx, time.Second)
 	}
 }

@@ -32,17 +32,9 @@ type guesser struct {
 	secret  string // its name
 }
 
-// tryFreely is try for a secret that cannot be guessed. A right guess always passes, so that nobody who shares its address, as behind a proxy, can shut it out.
-func (g *guesses) tryFreely(r *http.Request, secret string, guess func() error) error {
-	err := guess()
-	if err == nil {
-		return nil
-	}
-	return g.try(r, secret, func() error { return err })
-}
-
-// try makes a guess, which is wrong if its failure is a 401. Once the allowance is spent even a right one is refused, or guessing could go on.
-func (g *guesses) try(r *http.Request, secret string, guess func() error) error {
+// count returns the verdict on a guess at a secret, and counts it as wrong if that is a 401.
+// Once the allowance is spent it refuses even a right one, or guessing could go on.
+func (g *guesses) count(r *http.Request, secret string, verdict error) error {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // peers without one count as one
 	address := peer.Addr().Unmap()
 	network, _ := address.Prefix(min(address.BitLen(), 64))
@@ -50,25 +42,31 @@ func (g *guesses) try(r *http.Request, secret string, guess func() error) error 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	who := guesser{network, secret}
-	if len(g.spent) >= maxGuessers && g.spent[who] == nil {
-		if maps.DeleteFunc(g.spent, func(_ guesser, left *rate.Limiter) bool { return left.Tokens() >= freeGuesses }); len(g.spent) >= maxGuessers {
-			who.network = netip.Prefix{}
-		}
+	if g.spent[who] == nil && !g.makeRoom() {
+		who.network = netip.Prefix{}
 	}
 	left := g.spent[who]
 	if left != nil && left.Tokens() < 1 {
 		return &failure{http.StatusTooManyRequests, "there were too many wrong attempts from this address", "wait a minute"}
 	}
-	err := guess()
-	if failed, ok := errors.AsType[*failure](err); ok && failed.status == http.StatusUnauthorized {
-		if g.spent == nil {
-			g.spent = map[guesser]*rate.Limiter{}
-		}
-		if left == nil {
-			left = rate.NewLimiter(rate.Every(guessEvery), freeGuesses)
-			g.spent[who] = left
-		}
-		left.Allow()
+	if failed, ok := errors.AsType[*failure](verdict); !ok || failed.status != http.StatusUnauthorized {
+		return verdict
 	}
-	return err
+	if g.spent == nil {
+		g.spent = map[guesser]*rate.Limiter{}
+	}
+	if left == nil {
+		left = rate.NewLimiter(rate.Every(guessEvery), freeGuesses)
+		g.spent[who] = left
+	}
+	left.Allow()
+	return verdict
+}
+
+// makeRoom reports whether the table takes a newcomer. A full one first forgets those whose allowance is whole again.
+func (g *guesses) makeRoom() bool {
+	if len(g.spent) >= maxGuessers {
+		maps.DeleteFunc(g.spent, func(_ guesser, left *rate.Limiter) bool { return left.Tokens() >= freeGuesses })
+	}
+	return len(g.spent) < maxGuessers
 }

@@ -22,7 +22,7 @@ func (c *call) memories() (any, error) {
 		return nil, err
 	}
 	records, total, err := c.Memory.List(c.ctx, c.scope.Scope(), after, c.limit)
-	p := page[memory.Record]{Items: append([]memory.Record{}, records...)}
+	p := pageWith(records)
 	if after+c.limit < total {
 		p.Next = strconv.Itoa(after + c.limit)
 	}

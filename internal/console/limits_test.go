@@ -2,9 +2,12 @@ package console
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"magpie/store"
 )
 
 func TestStreamsPerPersonAreBounded(t *testing.T) {
@@ -29,9 +32,9 @@ func TestHookIsRefusedWhileTooMuchWaits(t *testing.T) {
 	for _, mode := range []string{"message", "task"} {
 		withRig(t, func(r *rig) {
 			r.Hooks = []Hook{{Name: "ci", Secret: "s", Chat: "tg:1", Mode: mode}}
-			for range maxBacklog {
-				r.want(204, nil, "POST //hooks/ci?secret=s", "red")
-			}
+			r.apply(store.Effects{Outbox: slices.Repeat([]store.Letter{private(ann).Reply("earlier")}, maxBacklog-2)}, nil)
+			r.want(204, nil, "POST //hooks/ci?secret=s", "red")
+			r.want(204, nil, "POST //hooks/ci?secret=s", "red")
 			r.want(429, nil, "POST //hooks/ci?secret=s", "red")
 		})
 	}

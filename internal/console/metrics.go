@@ -2,98 +2,17 @@ package console
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/prometheus/procfs"
 
-	"magpie/agent/budget"
-	"magpie/channels"
 	"magpie/internal/events"
-	"magpie/store"
 )
-
-const (
-	usageDays = 30
-	maxRanked = 10
-
-	probes = store.Kind[time.Time]("console.probe")
-	// probeEvery keeps the open /healthz from costing more than one write in that time.
-	probeEvery = 5 * time.Second
-)
-
-type overview struct {
-	Days        []budget.Tally    `json:"days"`
-	DailyTokens int64             `json:"daily_tokens,omitempty"`
-	DailyMicros int64             `json:"daily_micros,omitempty"`
-	Started     time.Time         `json:"started,omitzero"`
-	Channels    []channels.Health `json:"channels,omitempty"`
-	Backlog     *store.Backlog    `json:"backlog,omitempty"`
-	People      []budget.Tally    `json:"people,omitempty"`
-	Chats       []budget.Tally    `json:"chats,omitempty"`
-	Tasks       []budget.Tally    `json:"tasks,omitempty"`
-	Models      []budget.Tally    `json:"models,omitempty"`
-}
-
-func (c *call) overview() (any, error) {
-	meter := c.Agent.Meter
-	if c.viewer.role != operator {
-		days, err := meter.Days(c.ctx, budget.Person+c.viewer.Person, usageDays)
-		if c.Router.IsOwner(c.ctx, c.viewer.Origin) {
-			return overview{Days: days}, err
-		}
-		return overview{Days: days, DailyTokens: meter.Member.Tokens, DailyMicros: meter.Member.Micros}, err
-	}
-	days, daysErr := meter.Days(c.ctx, budget.All, usageDays)
-	backlog, err := c.Store.Backlog(c.ctx)
-	dearest := func(prefix store.ID) []budget.Tally {
-		all, readErr := meter.Accounts(c.ctx, meter.Day(time.Now()), prefix)
-		err = errors.Join(err, readErr)
-		return all[:min(len(all), maxRanked)]
-	}
-	shown := overview{days, meter.Daemon.Tokens, meter.Daemon.Micros, c.Started, c.Router.Channels.Health(), &backlog,
-		dearest(budget.Person), dearest(budget.Chat), dearest(budget.Job), dearest(budget.Model)}
-	return shown, errors.Join(daysErr, err)
-}
-
-// probe is the latest attempt to write to the store.
-type probe struct {
-	mu  sync.Mutex
-	at  time.Time
-	err error
-}
-
-func (p *probe) try(ctx context.Context, s store.Store) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Since(p.at) >= probeEvery {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeEvery)
-		defer cancel()
-		p.err = s.Apply(ctx, store.Effects{Records: []store.Record{probes.Put("", "", time.Now())}})
-		p.at = time.Now()
-	}
-	return p.err
-}
-
-func (c *Console) health(w http.ResponseWriter, r *http.Request) {
-	down := slices.DeleteFunc(c.Router.Channels.Health(), func(h channels.Health) bool { return h.State != "down" || !slices.Contains(c.Platforms, h.Name) })
-	switch {
-	case c.probe.try(r.Context(), c.Store) != nil:
-		http.Error(w, "the store cannot be written", http.StatusServiceUnavailable)
-	case len(down) > 0 && len(down) == len(c.Platforms):
-		http.Error(w, "every channel is down", http.StatusServiceUnavailable)
-	default:
-		fmt.Fprintln(w, "ok")
-	}
-}
 
 // exposition is Prometheus's text format. Its client library would cost more memory than the rest of the console.
 type exposition struct {
@@ -108,11 +27,16 @@ func (e *exposition) family(name, kind, help string) {
 
 // sample adds to the last family. labels holds names and values in turn.
 func (e *exposition) sample(value any, labels ...string) {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var pairs []string
 	for pair := range slices.Chunk(labels, 2) {
-		pairs = append(pairs, pair[0]+`="`+strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
+		pairs = append(pairs, pair[0]+`="`+escape.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
 	}
-	fmt.Fprintf(e, "%s%s %v\n", e.name, strings.TrimSuffix("{"+strings.Join(pairs, ",")+"}", "{}"), value)
+	series := e.name
+	if len(pairs) > 0 {
+		series += "{" + strings.Join(pairs, ",") + "}"
+	}
+	fmt.Fprintln(e, series, value)
 }
 
 func (e *exposition) single(name, kind, help string, value any, labels ...string) {
@@ -121,14 +45,18 @@ func (e *exposition) single(name, kind, help string, value any, labels ...string
 }
 
 func (c *Console) metrics(_ http.ResponseWriter, r *http.Request) (any, error) {
-	if err := c.check(r, "token", c.Token, bearer(r)); err != nil {
+	if err := c.checkToken(r); err != nil {
 		return nil, err
 	}
 	var out exposition
 	out.single("magpie_build_info", "gauge", "The version.", 1, "version", c.Version)
 	out.family("magpie_channel_up", "gauge", "Whether this daemon has the channel connected.")
 	for _, channel := range c.Router.Channels.Health() {
-		out.sample(map[bool]int{true: 1}[channel.State == "up"], "channel", channel.Name)
+		up := 0
+		if channel.State == "up" {
+			up = 1
+		}
+		out.sample(up, "channel", channel.Name)
 	}
 	if backlog, err := c.Store.Backlog(r.Context()); err == nil { // the rest is most needed when the store fails
 		out.family("magpie_backlog", "gauge", "Work in the store.")

@@ -43,6 +43,7 @@ type rig struct {
 	*Console
 	t       *testing.T
 	current *atomic.Pointer[Console]
+	stopWeb context.CancelFunc
 }
 
 type unreachable struct{ channels.Adapter }
@@ -77,10 +78,11 @@ func withRig(t *testing.T, test func(*rig)) {
 		hub.Add("web", c.Web, false)
 		hub.Add("tg", unreachable{}, false)
 		var running sync.WaitGroup
-		running.Go(func() { hub.Run(t.Context(), c.Router, "web") })
+		ctx, stopWeb := context.WithCancel(t.Context())
+		running.Go(func() { hub.Run(ctx, c.Router, "web") })
 		t.Cleanup(running.Wait)
 		synctest.Wait()
-		test(&rig{c, t, current})
+		test(&rig{c, t, current, stopWeb})
 	})
 }
 

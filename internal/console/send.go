@@ -69,9 +69,11 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	to, err := AddressOf(given.Chat)
-	if to.Group = given.Group; err == nil {
-		_, err = c.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
+	if err != nil {
+		return nil, err
 	}
+	to.Group = given.Group
+	_, err = c.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
 	return nil, err
 }
 
@@ -93,17 +95,20 @@ func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued
 	}
 	note := c.Secrets.Hide(p.Text)
 	letter := origin.Reply(note)
-	if letter.Markdown = p.Markdown; p.File.Size > 0 {
+	letter.Markdown = p.Markdown
+	if p.File.Size > 0 {
 		if p.File.Copy, err = hub.Spool.Add(content); err != nil {
 			return false, err
 		}
-		letter.File, note = &p.File, strings.TrimSpace(fmt.Sprintf("[The file %q]\n%s", p.File.Name, note))
+		letter.File = &p.File
+		note = strings.TrimSpace(fmt.Sprintf("[The file %q]\n%s", p.File.Name, note))
 	}
 	effects := store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(note)}}
 	if p.Key != "" {
 		effects.Records = []store.Record{sendKeys.Put(store.ID(p.To.Key()), p.Key, true).If(0).For(store.KeepArrivals)}
 	}
-	if err = c.Store.Apply(ctx, effects); !errors.Is(err, store.ErrConflict) {
+	err = c.Store.Apply(ctx, effects)
+	if !errors.Is(err, store.ErrConflict) {
 		return err == nil, err
 	}
 	if letter.File != nil {
@@ -128,8 +133,10 @@ func (c *Console) reaches(to store.Address) error {
 func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin, error) {
 	chat := store.SessionID(to.ID())
 	threads, threadsErr := c.Store.Sessions(ctx, string(chat)+"/", "", 10)
-	jobs, err := c.Store.Jobs(ctx, to.ID())
-	err = errors.Join(err, threadsErr)
+	jobs, jobsErr := c.Store.Jobs(ctx, to.ID())
+	if err := errors.Join(threadsErr, jobsErr); err != nil {
+		return store.Origin{}, err
+	}
 	learn := func(from store.Address) {
 		if from.ID() == to.ID() {
 			to.Group, to.Route = to.Group || from.Group, cmp.Or(to.Route, from.Route)
@@ -140,22 +147,30 @@ func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin
 	}
 	for _, id := range append(threads, chat) {
 		inbox, inboxErr := c.Store.Inbox(ctx, id)
+		others, historyErr := c.othersSpoke(ctx, id, to.ID())
+		if err := errors.Join(inboxErr, historyErr); err != nil {
+			return store.Origin{}, err
+		}
 		for _, input := range inbox {
 			learn(input.Origin.Address)
 		}
-		conversations, listErr := c.Store.Conversations(ctx, id)
-		if err = errors.Join(err, inboxErr, listErr); len(conversations) > 0 {
-			// In a private chat only the person speaks, under the chat's own id.
-			entries, _, readErr := c.Store.Transcript(ctx, id, conversations[0].Number, math.MaxInt32, 200)
-			to.Group = to.Group || slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Account != "" && e.Account != to.ID() })
-			err = errors.Join(err, readErr)
-		}
+		to.Group = to.Group || others
 	}
-	if to.Group || err != nil {
-		return store.Origin{Address: to}, err
+	if to.Group {
+		return store.Origin{Address: to}, nil
 	}
 	origin, _, err := c.Router.InChat(ctx, to.Key(), "")
 	learn(origin.Address)
 	origin.Address = to
 	return origin, err
+}
+
+// othersSpoke tells a group by its history. In a private chat only the person speaks, under the chat's own id.
+func (c *Console) othersSpoke(ctx context.Context, session store.SessionID, chat store.ID) (bool, error) {
+	conversations, err := c.Store.Conversations(ctx, session)
+	if err != nil || len(conversations) == 0 {
+		return false, err
+	}
+	entries, _, err := c.Store.Transcript(ctx, session, conversations[0].Number, math.MaxInt32, 200)
+	return slices.ContainsFunc(entries, func(e store.Entry) bool { return e.Account != "" && e.Account != chat }), err
 }

@@ -27,8 +27,11 @@ func (c *call) visible() (func(key string) bool, error) {
 func (c *call) named(parameter string) (string, error) {
 	key := c.query(parameter)
 	visible, err := c.visible()
-	if err != nil || key == "" || !visible(key) {
-		return "", cmp.Or(err, notFound(parameter))
+	if err != nil {
+		return "", err
+	}
+	if key == "" || !visible(key) {
+		return "", notFound(parameter)
 	}
 	return key, nil
 }
@@ -75,7 +78,7 @@ func (c *call) sessions() (any, error) {
 			return nil, err
 		}
 		shown := current(all)
-		p.Items = append(p.Items, session{id, id.Channel(), shown.Title, shown.Updated, len(all), state.Busy})
+		p.Items = append(p.Items, session{ID: id, Channel: id.Channel(), Title: shown.Title, Updated: shown.Updated, Conversations: len(all), Busy: state.Busy})
 	}
 	return p, err
 }
@@ -123,6 +126,7 @@ type entry struct {
 	Usage    store.Usage   `json:"usage,omitzero"`
 }
 
+// transcript pages backwards, as messages does.
 func (c *call) transcript() (any, error) {
 	id, err := c.named("session")
 	if err != nil {
@@ -137,7 +141,8 @@ func (c *call) transcript() (any, error) {
 	entries, first, err := c.Store.Transcript(c.ctx, store.SessionID(id), number, before, c.limit)
 	p := page[entry]{Items: []entry{}}
 	for i, e := range entries {
-		shown := entry{first + i, e.Role, e.At, e.Opens, e.Account, e.Text, e.Notes, nil, e.Answers, e.Remedy, e.Model, e.Usage}
+		shown := entry{Position: first + i, Role: e.Role, At: e.At, Opens: e.Opens, Account: e.Account, Text: e.Text, Notes: e.Notes,
+			Answers: e.Answers, Remedy: e.Remedy, Model: e.Model, Usage: e.Usage}
 		for _, made := range e.Calls {
 			shown.Calls = append(shown.Calls, store.Call{Name: made.Name, Args: made.Args})
 		}
@@ -175,8 +180,11 @@ func (c *call) settleUndelivered() (any, error) {
 		return nil, err
 	}
 	dead, version, err := channels.DeadLetters.Get(c.ctx, c.Store, "", key)
-	if err != nil || version == 0 {
-		return nil, cmp.Or(err, notFound("chat"))
+	if err != nil {
+		return nil, err
+	}
+	if version == 0 {
+		return nil, notFound("chat")
 	}
 	effects := store.Effects{Records: []store.Record{channels.DeadLetters.Delete("", key).If(version)}}
 	for _, part := range dead.Parts {

@@ -48,8 +48,12 @@ func (c *call) stream(pass func(emitter) (<-chan struct{}, error)) http.Handler 
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
 		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
+		if r.Method == http.MethodHead {
+			return
+		}
 		connection := http.NewResponseController(w)
-		for pinged := (time.Time{}); r.Method == http.MethodGet; {
+		var pinged time.Time
+		for {
 			_ = connection.SetWriteDeadline(time.Now().Add(time.Minute)) // without deadlines none needs moving
 			if time.Since(pinged) >= pingEvery {
 				pinged = time.Now()

@@ -44,11 +44,15 @@ func (c *call) tasks() (any, error) {
 			return nil, err
 		}
 		for _, job := range jobs {
-			if !listed[job.ID] {
-				listed[job.ID] = true
-				all = append(all, task{job.ID, scope, job.Origin.Person, job.Origin.Address.Key(), job.Mode, job.Text, job.Next, job.Zone,
-					int64(job.Every.Seconds()), job.Cron, job.Paused, scheduler.Describe(c.viewer.Lang, job)})
+			if listed[job.ID] {
+				continue
 			}
+			listed[job.ID] = true
+			all = append(all, task{
+				ID: job.ID, Scope: scope, Person: job.Origin.Person, Chat: job.Origin.Address.Key(), Mode: job.Mode, Text: job.Text,
+				Next: job.Next, Zone: job.Zone, Every: int64(job.Every.Seconds()), Cron: job.Cron, Paused: job.Paused,
+				Description: scheduler.Describe(c.viewer.Lang, job),
+			})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b task) int { return a.Next.Compare(b.Next) })
@@ -63,8 +67,8 @@ func (c *call) changeTask() (any, error) {
 	if change == nil {
 		return nil, badRequest("there is no such action", "use pause, resume, run or cancel")
 	}
-	if err := c.needs(tools.Schedules); err != nil && action != "cancel" {
-		return nil, err
+	if action != "cancel" && c.isOff(tools.Schedules) {
+		return nil, c.switchedOff()
 	}
 	_, effects, err := change(c.ctx, c.scope, c.viewer.role == operator, c.r.PathValue("task"))
 	return c.commit(effects, refused(err))

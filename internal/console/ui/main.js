@@ -21,8 +21,8 @@ import { language, languages, t } from './words.js';
 /** @import { Visit } from './parts.js' */
 
 /**
- * A page's `needs` is a listing that the configuration may close to a member.
- * @type {{id: Icon, title: string, show: (visit: Visit) => Node | Promise<Node>, section?: string, operator?: true, needs?: string}[]}
+ * A page's `needs` is a group of tools that the configuration may switch off for a member.
+ * @type {{id: Icon, title: string, show: (visit: Visit) => Node | Promise<Node>, section?: string, operator?: true, needs?: Api.Me['off'][number]}[]}
  */
 const pages = [
   { id: 'chat', title: t('Chat'), show: chat },
@@ -31,8 +31,8 @@ const pages = [
   { id: 'tasks', title: t('Tasks'), show: tasks, section: t('Activity') },
   { id: 'undelivered', title: t('Undelivered'), show: undelivered, section: t('Activity') },
   { id: 'files', title: t('Files'), show: files, section: t('Library'), needs: 'files' },
-  { id: 'memory', title: t('Memory'), show: memory, section: t('Library'), needs: 'memories' },
-  { id: 'genes', title: t('Genes'), show: genes, section: t('Library'), needs: 'genes' },
+  { id: 'memory', title: t('Memory'), show: memory, section: t('Library'), needs: 'memory' },
+  { id: 'genes', title: t('Genes'), show: genes, section: t('Library'), needs: 'memory' },
   { id: 'skills', title: t('Skills'), show: skills, section: t('Library'), needs: 'skills' },
   { id: 'components', title: t('Components'), show: components, section: t('Library'), needs: 'components' },
   { id: 'people', title: t('People'), show: people, section: t('Admin'), operator: true },
@@ -74,10 +74,8 @@ function gate(problem) {
 }
 
 /** @param {Api.Me} me */
-async function frame(me) {
-  const open = await Promise.all(pages.map(({ operator, needs }) =>
-    me.role === 'operator' || !operator && (!needs || get(needs, { limit: 1 }).then(() => true, error => error.status !== 403))));
-  const mine = pages.filter((_, i) => open[i]);
+function frame(me) {
+  const mine = pages.filter(page => page.operator ? me.role === 'operator' : !me.off.some(group => group === page.needs));
   const main = h('main', { tabindex: -1 });
   const links = mine.map(({ id, title }) => h('a', { href: `#/${id}`, click: () => unfold(false) }, icon(id), title));
   const menu = button(t('Menu'), () => unfold(menu.ariaExpanded !== 'true'), 'square', 'menu');
@@ -94,7 +92,8 @@ async function frame(me) {
   return async function show() {
     leave();
     unfold(false);
-    const { signal } = leaving, [, id, search] = location.hash.match(/^#\/([^?]+)\??(.*)/) ?? [, 'chat', ''];
+    const { signal } = leaving;
+    const [, id, search] = location.hash.match(/^#\/([^?]+)\??(.*)/) ?? [, 'chat', ''];
     const page = mine.find(page => page.id === id);
     links.forEach((link, i) => link.ariaCurrent = mine[i] === page ? 'page' : null);
     document.title = page ? `${page.title} · Magpie` : 'Magpie';
@@ -122,7 +121,7 @@ async function start() {
   if (code) history.replaceState(null, '', '#/chat');
   const problem = code && await enter({ code });
   try {
-    route = await frame(await get('me'));
+    route = frame(await get('me'));
     await route();
     if (problem) toast(problem, 'bad'); // an earlier session goes on
   } catch (error) {

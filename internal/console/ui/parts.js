@@ -22,6 +22,14 @@ export const reason = error => error instanceof Error ? error.message : String(e
 /** @param {unknown} error @param {() => unknown} retry */
 export const failure = (error, retry) => empty('alert', h('p', { role: 'alert', class: 'bad' }, reason(error)), button(t('Try again'), retry));
 
+/** Repeats an action while the page can be seen, until the reader leaves. @param {() => unknown} action @param {number} ms @param {AbortSignal} signal */
+export function repeat(action, ms, signal) {
+  const timer = setInterval(() => {
+    if (signal.aborted) clearInterval(timer);
+    else if (!document.hidden) action();
+  }, ms);
+}
+
 /** @param {string} text @param {'good' | 'bad'} [tone] */
 export function toast(text, tone = 'good') {
   const note = h('p', `lines ${tone}`, text);
@@ -82,6 +90,9 @@ export function confirmed(verb, question) {
 /** A button that asks first. @param {string} verb @param {string} question @param {() => unknown} action @param {Icon} [picture] */
 export const destroy = (verb, question, action, picture) =>
   button(verb, async () => await confirmed(verb, question) && action(), picture ? 'square' : '', picture);
+
+/** The button that deletes a row. @param {string} name @param {() => unknown} action */
+export const deleteButton = (name, action) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), action, 'trash');
 
 /**
  * A hidden field for files.

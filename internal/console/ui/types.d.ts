@@ -16,7 +16,7 @@ declare namespace Api {
   type Gene = { name: string; recent?: string; retired?: boolean; touched?: string; uses?: number; versions: GeneVersion[]; wins?: number };
   type GeneVersion = { at?: string; avoid?: string[]; by?: string; cues?: string[]; number: number; source: string; strategy?: string; triggers: string[]; uses?: number; wins?: number };
   type Health = { cause?: string; name: string; since?: string; state: 'connecting' | 'up' | 'down' | 'standby' };
-  type Me = { account: string; lang?: string; person: string; role: 'operator' | 'member'; version: string; zone: string };
+  type Me = { account: string; lang?: string; off: ('files' | 'memory' | 'skills' | 'components' | 'schedule')[]; person: string; role: 'operator' | 'member'; version: string; zone: string };
   type Memory = { at: string; category?: string; id: string; kind: 'profile' | 'project' | 'issue' | 'general'; name?: string; of?: string; page?: string; place?: number; source: string; speaker?: string; text: string; when?: string };
   type Message = { at: string; buttons?: Button[]; files?: Attachment[]; from: 'user' | 'bot'; html?: string; key?: string; number: number; text: string };
   type Overview = { backlog?: Backlog; channels?: Health[]; chats?: Tally[]; daily_micros?: number; daily_tokens?: number; days: Tally[]; models?: Tally[]; people?: Tally[]; started?: string; tasks?: Tally[] };

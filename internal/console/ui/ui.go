@@ -1,14 +1,10 @@
 // Package ui holds the console's pages: plain ES modules and one stylesheet,
-// served as they are written.
+// served as they are written. Start at main.js, which routes to a module in pages/.
 package ui
 
-import (
-	"embed"
-	"io/fs"
-)
-
-//go:embed index.html style.css mark.svg *.js pages zh.json ja.json
-var files embed.FS
+import "embed"
 
 // Files is what the browser loads, with index.html at its root.
-var Files fs.FS = files
+//
+//go:embed index.html style.css mark.svg *.js pages zh.json ja.json
+var Files embed.FS

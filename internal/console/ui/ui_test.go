@@ -92,6 +92,8 @@ func (s schema) String() string {
 		return path.Base(s.Ref)
 	case s.Enum != nil:
 		return "'" + strings.Join(s.Enum, "' | '") + "'"
+	case s.Type == "array" && s.Items.Enum != nil:
+		return "(" + s.Items.String() + ")[]"
 	case s.Type == "array":
 		return s.Items.String() + "[]"
 	case s.Type == "integer":

@@ -1,6 +1,6 @@
 import { address, at, call, follow, get, url } from '../api.js';
 import { fill, h, icon, prose } from '../dom.js';
-import { button, destroy, empty } from '../parts.js';
+import { button, destroy, empty, repeat } from '../parts.js';
 import { bytes, moment, t } from '../words.js';
 import { composer, newKey } from './composer.js';
 
@@ -160,6 +160,6 @@ export async function chat({ params, signal }) {
   resized.observe(content);
   resized.observe(scroll);
   // A task may write to a chat that is not open.
-  const timer = setInterval(() => signal.aborted ? clearInterval(timer) : document.hidden || refresh(), 15_000);
+  repeat(refresh, 15_000, signal);
   return element;
 }

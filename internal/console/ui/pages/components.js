@@ -1,7 +1,7 @@
 import { at, call, get } from '../api.js';
 import { h } from '../dom.js';
 import { list } from '../list.js';
-import { badge, button, destroy, dialog, empty, facts, page, toast } from '../parts.js';
+import { badge, button, deleteButton, destroy, dialog, empty, facts, page, toast } from '../parts.js';
 import { bytes, t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -44,7 +44,7 @@ export function components({ me }) {
       item.state === 'trusted'
         ? destroy(t('Disable'), t('Stop {0} until it is trusted again?', item.name), async () => done(await call('POST', at`components/${item.name}/disable`)))
         : button(t('Review'), () => review(item.name)),
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', item.name), async () => done(await call('DELETE', at`components/${item.name}`)), 'trash'),
+      deleteButton(item.name, async () => done(await call('DELETE', at`components/${item.name}`))),
     ]],
   ]);
   return page(t('Components'), t('Tools and watchers that the agent wrote. None runs until its source is trusted.'), [], rows.element);

@@ -2,7 +2,7 @@ import { fill, h } from '../dom.js';
 import { button, picker, toast } from '../parts.js';
 import { t } from '../words.js';
 
-const maxFiles = 10, maxBytes = 50e6;
+const maxFiles = 10, maxMB = 50;
 
 /** The daemon drops a message whose key it has seen. (randomUUID needs HTTPS.) */
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join('-');
@@ -35,8 +35,8 @@ export function composer(post, zone, stop) {
   /** @param {File[]} more */
   function attach(more) {
     const all = [...files, ...more];
-    if (all.length <= maxFiles && all.reduce((sum, file) => sum + file.size, 0) <= maxBytes) hold(all);
-    else toast(t('A message takes at most {0} files and {1} MB.', maxFiles, maxBytes / 1e6), 'bad');
+    if (all.length <= maxFiles && all.reduce((sum, file) => sum + file.size, 0) <= maxMB * 2 ** 20) hold(all);
+    else toast(t('A message takes at most {0} files and {1} MB.', maxFiles, maxMB), 'bad');
   }
 
   const send = button(t('Send'), async () => {

@@ -38,7 +38,10 @@ async function transcript(session, conversation) {
     const entries = [...items, ...later];
     /** @type {Api.Entry[][]} */
     const turns = [];
-    for (const entry of entries) entry.opens || !turns.length ? turns.push([entry]) : turns.at(-1)?.push(entry);
+    for (const entry of entries) {
+      if (entry.opens || !turns.length) turns.push([]);
+      turns.at(-1)?.push(entry);
+    }
     fill(body, next && button(t('Show earlier messages'), () => load(entries, next).then(() => body.focus())),
       turns.length ? turns.map(turn) : h('div', 'card', empty('conversations', t('Nothing has been said yet.'))));
   }

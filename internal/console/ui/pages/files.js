@@ -1,7 +1,7 @@
 import { call, get, url } from '../api.js';
 import { h, icon } from '../dom.js';
 import { list } from '../list.js';
-import { confirmed, destroy, empty, page, scopePicker, toast, uploader } from '../parts.js';
+import { confirmed, deleteButton, empty, page, scopePicker, toast, uploader } from '../parts.js';
 import { bytes, moment, t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -14,7 +14,7 @@ export function files(visit) {
     [t('Name'), ({ path }) => h('a', { class: 'name', href: url('file', { ...query, path }), download: path.split('/').at(-1) }, icon('file'), path)],
     [t('Size'), file => bytes(file.size), 'fit'],
     [t('Updated'), file => moment(file.modified), 'fit'],
-    ['', ({ path }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', path), () => call('DELETE', 'file', { ...query, path }).then(rows.reload), 'trash')],
+    ['', ({ path }) => deleteButton(path, () => call('DELETE', 'file', { ...query, path }).then(rows.reload))],
   ]);
 
   /** @param {string} path @param {string} [after] @returns {Promise<boolean>} */

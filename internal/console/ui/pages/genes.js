@@ -1,7 +1,7 @@
 import { at, call } from '../api.js';
 import { h } from '../dom.js';
 import { list } from '../list.js';
-import { badge, button, destroy, dialog, empty, facts, page, scopePicker } from '../parts.js';
+import { badge, button, deleteButton, dialog, empty, facts, page, scopePicker } from '../parts.js';
 import { moment, t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -27,7 +27,7 @@ export function genes(visit) {
     [t('Name'), gene => [button(gene.name, () => details(gene), 'name'), ' ', gene.retired && badge('retired'), h('small', {}, gene.versions.at(-1)?.strategy)]],
     [t('Triggers'), gene => gene.versions.at(-1)?.triggers.flatMap(word => [h('span', 'badge', word), ' '])],
     [t('Succeeded'), gene => record(gene), 'fit'],
-    ['', ({ name }) => destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`genes/${name}`, query).then(rows.reload), 'trash')],
+    ['', ({ name }) => deleteButton(name, () => call('DELETE', at`genes/${name}`, query).then(rows.reload))],
   ]);
   return page(t('Genes'), t('Strategies that Magpie has learned, and how well they work.'), [scopePicker(visit, query, rows.reload)], rows.element);
 }

@@ -31,7 +31,10 @@ export function log({ signal }) {
     fill(grid.tBodies[0], shown.map(line => line.node));
     fill(card, shown.length ? grid : empty('log', lines.length ? t('Nothing matches.') : t('Nothing has happened yet.')));
   }
-  const soon = () => frame ||= paused ? 0 : requestAnimationFrame(draw);
+
+  function soon() {
+    if (!paused && !frame) frame = requestAnimationFrame(draw);
+  }
 
   follow(() => url('events'), {
     message(event) {

@@ -1,7 +1,7 @@
 import { call } from '../api.js';
 import { h } from '../dom.js';
 import { list } from '../list.js';
-import { badge, button, destroy, dialog, empty, page, scopePicker, searchBox } from '../parts.js';
+import { badge, button, deleteButton, dialog, empty, page, scopePicker, searchBox } from '../parts.js';
 import { moment, t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -27,7 +27,7 @@ export function memory(visit) {
     [t('Updated'), memory => moment(memory.at), 'fit'],
     ['', memory => [
       button(t('Edit'), () => edit(memory)),
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', memory.text), () => call('DELETE', 'memory', { scope: query.scope, id: memory.id }).then(rows.reload), 'trash'),
+      deleteButton(memory.text, () => call('DELETE', 'memory', { scope: query.scope, id: memory.id }).then(rows.reload)),
     ]],
   ]);
   return page(t('Memory'), t('What Magpie remembers from one conversation to the next.'), [searchBox(t('Search'), words => {

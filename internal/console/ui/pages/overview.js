@@ -1,7 +1,7 @@
 import { get } from '../api.js';
 import { fill, h, svg } from '../dom.js';
 import { table } from '../list.js';
-import { badge, empty, page, reason } from '../parts.js';
+import { badge, empty, page, reason, repeat } from '../parts.js';
 import { compact, dollars, duration, language, moment, number, t } from '../words.js';
 
 /** @param {Api.Tally} [tally] */
@@ -78,6 +78,6 @@ export async function overview({ me, signal }) {
     fill(stale);
   }
   await load();
-  const timer = setInterval(() => signal.aborted ? clearInterval(timer) : document.hidden || load().catch(error => fill(stale, reason(error))), 10_000);
+  repeat(() => load().catch(error => fill(stale, reason(error))), 10_000, signal);
   return page(t('Overview'), lead, [stale], body);
 }

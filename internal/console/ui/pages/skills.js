@@ -1,7 +1,7 @@
 import { at, call, get } from '../api.js';
 import { h } from '../dom.js';
 import { list } from '../list.js';
-import { badge, button, destroy, dialog, empty, facts, page, scopePicker, searchBox, toast, uploader } from '../parts.js';
+import { badge, button, deleteButton, dialog, empty, facts, page, scopePicker, searchBox, toast, uploader } from '../parts.js';
 import { t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -22,7 +22,7 @@ export function skills(visit) {
       problem ? [h('b', {}, name), h('small', 'bad', problem)] : [button(name, () => details(name), 'name'), h('small', {}, description)]],
     [t('Kind'), skill => badge(skill.problem ? 'broken' : skill.kind), 'fit'],
     ['', ({ name, kind }) => (kind === 'own' || kind === 'shared' && operator) &&
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', name), () => call('DELETE', at`skills/${name}`, { scope: query.scope }).then(rows.reload), 'trash')],
+      deleteButton(name, () => call('DELETE', at`skills/${name}`, { scope: query.scope }).then(rows.reload))],
   ]);
   return page(t('Skills'), t('Instructions that the agent loads when a job calls for them.'), [
     searchBox(t('Search'), words => {

@@ -1,7 +1,7 @@
 import { at, call } from '../api.js';
 import { h } from '../dom.js';
 import { list } from '../list.js';
-import { badge, button, destroy, empty, page, scopePicker, toast } from '../parts.js';
+import { badge, button, deleteButton, empty, page, scopePicker, toast } from '../parts.js';
 import { duration, moment, t } from '../words.js';
 
 /** @import { List } from '../list.js' */
@@ -20,7 +20,7 @@ export function tasks(visit) {
     ['', task => [
       button(t('Run now'), () => act(task, 'run').then(() => toast(t('It has been started.')))),
       task.paused ? button(t('Resume'), () => act(task, 'resume')) : button(t('Pause'), () => act(task, 'pause')),
-      destroy(t('Delete'), t('Delete “{0}”? This cannot be undone.', task.text), () => act(task, 'cancel'), 'trash'),
+      deleteButton(task.text, () => act(task, 'cancel')),
     ]],
   ]);
   return page(t('Tasks'), t('Reminders and work that runs on a schedule.'), [scopePicker(visit, query, rows.reload, t('Everyone'))], rows.element);

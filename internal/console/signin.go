@@ -1,0 +1,117 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+// Command is /web.
+func (c *Console) Command() tools.Command {
+	return tools.Command{Name: "web", Help: i18n.Text("Get a link to the web console"), Run: func(_ context.Context, call *tools.Call, _ string) error {
+		if call.Origin.Address.Group {
+			call.Say("/web works only in a private chat.")
+			return nil
+		}
+		code := rand.Text()
+		call.Records = append(call.Records, links.Put("", c.digest(code), call.Origin.Account).For(linkLife))
+		call.Say("This link works once, within ten minutes. Whoever opens it is signed in as you, so show it to nobody.\n%s", c.base()+"/#/link/"+code)
+		return nil
+	}}
+}
+
+func (c *Console) base() string {
+	host, port, _ := net.SplitHostPort(c.Listen)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return cmp.Or(c.URL, "http://"+net.JoinHostPort(host, port))
+}
+
+func (c *call) signIn() (any, error) {
+	var given struct{ Token, Code string }
+	if err := c.decode(&given); err != nil {
+		return nil, err
+	}
+	if given.Code == "" {
+		// A form is where people guess, so even a long token waits here once the allowance is spent.
+		if err := c.guesses.count(c.r, "token", c.compare("token", c.Token, given.Token)); err != nil {
+			return nil, err
+		}
+		return nil, c.beginSession(c.Router.Operator)
+	}
+	if err := c.redeem(given.Code); err != nil { // a right code always passes, as none can be guessed
+		return nil, c.guesses.count(c.r, "link", err)
+	}
+	return nil, nil
+}
+
+// beginSession stores a session, in one commit with the other records, and sets its cookie.
+func (c *call) beginSession(account store.ID, others ...store.Record) error {
+	cookie := rand.Text()
+	session := signedIn.Put("", c.digest(cookie), account).For(sessionLife)
+	if err := c.Store.Apply(c.ctx, store.Effects{Records: append(others, session)}); err != nil {
+		return err
+	}
+	c.setCookie(cookie, int(sessionLife.Seconds()))
+	return nil
+}
+
+var errBadLink = &failure{http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one"}
+
+// redeem trades the code of a link for a session.
+func (c *call) redeem(code string) error {
+	account, version, err := links.Get(c.ctx, c.Store, "", c.digest(code))
+	if err != nil {
+		return err
+	}
+	if account == "" {
+		return errBadLink
+	}
+	if err := c.admits(account); err != nil {
+		return err
+	}
+	err = c.beginSession(account, links.Delete("", c.digest(code)).If(version))
+	if errors.Is(err, store.ErrConflict) {
+		return errBadLink
+	}
+	return err
+}
+
+// admits fails if a link's account is shut out, or would replace another person's session:
+// a member who had the operator open their link could read what the operator then wrote.
+func (c *call) admits(account store.ID) error {
+	next, err := c.viewerOf(c.r, account)
+	if err != nil {
+		return err
+	}
+	if len(c.r.CookiesNamed(cookieName)) == 0 {
+		return nil
+	}
+	if now, err := c.identify(c.Console, c.r); err == nil && now.Person != next.Person {
+		return &failure{http.StatusConflict, "this browser is signed in as someone else", "if the link is yours, sign out and open it again"}
+	}
+	return nil
+}
+
+func (c *call) signOut() (any, error) {
+	cookie, err := c.r.Cookie(cookieName)
+	if err != nil {
+		return nil, nil // a token has no session
+	}
+	c.setCookie("", -1)
+	return c.commit(store.Effects{Records: []store.Record{signedIn.Delete("", c.digest(cookie.Value))}}, nil)
+}
+
+func (c *call) setCookie(value string, seconds int) {
+	http.SetCookie(c.w, &http.Cookie{Name: cookieName, Value: value, Path: Prefix, MaxAge: seconds,
+		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(c.URL, "https:")})
+}
