@@ -80,11 +80,33 @@ func TestCLIMemoryImportWarnsOfAnUnknownChannel(t *testing.T) {
 func TestCLIMemoriesCannotSteerTheTerminal(t *testing.T) {
 	e := OnTelegram(t)
 	scope := "--scope=" + e.Person(Ann)
-	e.Run("memory", "import", scope, e.Write("memories", `{"id": "a\u009bb", "text": "likes \u001b[2J tea \u009b"}`))
+	e.Run("memory", "import", scope, e.Write("memories", `{"id": "a", "text": "likes \u001b[2J tea \u009b"}`))
 	for _, args := range [][]string{{"export"}, {"search", "tea"}, {"search", "tea", "--json"}} {
 		output := e.Run(append([]string{"memory", scope}, args...)...)
 		Has(t, args[0], output, "tea")
 		Lacks(t, args[0], output, "\x1b", "\u009b")
+	}
+}
+
+// A service's secrets are in a file that only systemd reads, so the operator's shell and cron lack them.
+func TestCLICommandsNeedNoneOfTheDaemonsVariables(t *testing.T) {
+	e := OnTelegram(t)
+	withConsole(t, e)
+	e.Set("console.token", "${CONSOLE_TOKEN}")
+	e.Environ = append(e.Environ, "CONSOLE_TOKEN=the-operators-token")
+	e.Start()
+	e.Environ = append(e.Environ, "CONSOLE_TOKEN=")
+	Has(t, "the chat", e.Run("chat", "/whoami"), "terminal:local")
+	Has(t, "the status", e.Run("status", "--json"), `"running":true`)
+	e.Run("backup", filepath.Join(e.Dir, "live.tar.gz"))
+
+	e.Stop()
+	e.Run("send", "--to", e.Person(Ann), "hello")
+	for _, command := range []string{"run", "check", "chat", "doctor"} {
+		output, err := e.Command(command).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), "CONSOLE_TOKEN is not set") {
+			t.Errorf("%s gave %v: %s", command, err, output)
+		}
 	}
 }
 

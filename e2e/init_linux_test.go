@@ -292,7 +292,7 @@ func TestInitInstallsTheServiceIfToldOrChosen(t *testing.T) {
 		t.Run(fmt.Sprint("asked=", asked), func(t *testing.T) {
 			e, root := isolate(t, OnTelegram(t)), standIn(t)
 			command := func(more ...string) *exec.Cmd {
-				return e.Bare(append(more, "init", "--model-url", e.Model.URL, "--model", "scripted", "--model-key", ModelKey, "--no-test")...)
+				return e.Bare(append([]string{"init", "--model-url", e.Model.URL, "--model", "scripted", "--model-key", ModelKey, "--no-test"}, more...)...)
 			}
 			if asked {
 				o := sitAt(t, e, command("--root", root))

@@ -287,11 +287,8 @@ func actOnThePages(e *Env, p *tab) {
 	p.shows("dialog", "Add up twice.")
 	p.look("skill")
 	p.press("dialog", "Close")
-	p.run(`document.querySelector('input[type=search]').value = ''`)
-	p.write("input[type=search]", "zone-07")
-	p.await(`document.querySelector('tbody .name').innerText == 'zone-07'`)
-	p.confirm("tbody tr:first-child", "Delete")
-	p.await(`!document.querySelector('main .card').innerText.includes('zone-07')`)
+	p.confirm("tbody", "Delete")
+	p.await(`!document.querySelector('main').innerText.includes('Files invoices')`)
 
 	p.open("components")
 	p.press("main", "Review")
@@ -351,7 +348,7 @@ func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
 	Lacks(t, "her chats and pages", p.text("body"), "sales", "Components", "People", "Live log")
 	for _, page := range [][2]string{
 		{"overview", "What you have used."}, {"conversations", "Kyoto"}, {"tasks", "Book the train"}, {"files", "kyoto.md"}, {"memory", "Prefers trains"},
-		{"undelivered", "No message"}, {"genes", "itineraries"}, {"skills", "invoices"}, {"people", "There is no such page."},
+		{"undelivered", "No message"}, {"genes", "itineraries"}, {"skills", "zone-00"}, {"people", "There is no such page."},
 	} {
 		p.open(page[0])
 		p.shows("main", page[1])

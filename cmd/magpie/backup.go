@@ -32,7 +32,7 @@ func backupCommand() *cobra.Command {
 		Short: "Save the store and everything under data_dir as one .tar.gz",
 		Long: "Save the store and everything under data_dir as one private .tar.gz, whether or not the daemon is running.\n" +
 			"FILE appears whole or not at all, and replaces only an earlier backup. The configuration is not in it.",
-		Args: cobra.ExactArgs(1),
+		Args: oneFile,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
 			archive, work := cmd.Flags().Arg(0), showWork(cmd, "Copying the store")
 			saved, err := backup.Backup{
@@ -58,7 +58,7 @@ func restoreCommand() *cobra.Command {
 		Short: "Verify a backup and put it into data_dir",
 		Long: "Verify a backup and put it into data_dir. Stop the daemon first.\n" +
 			"Nothing changes unless the whole of FILE is sound. Run by root, it gives the files to data_dir's owner.",
-		Args: cobra.ExactArgs(1),
+		Args: oneFile,
 	}
 	force := command.Flags().Bool("force", false, "replace the data that is there, and keep it in data_dir/before-restore-TIME")
 	command.RunE = configured(func(cmd *cobra.Command, cfg *config) error {

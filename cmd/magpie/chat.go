@@ -98,6 +98,9 @@ func joinChat(cmd *cobra.Command, cfg *config, mode string, files []terminal.Fil
 	if redraws {
 		logTo = io.Discard // it comes through the chat instead, which keeps it off the prompt
 	}
+	if cfg.incomplete != nil && !answers(ctx, cfg) {
+		return cfg.incomplete
+	}
 	own, err := openUnlessRunning(ctx, cfg, logTo)
 	if err != nil {
 		return err

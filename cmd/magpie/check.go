@@ -15,7 +15,7 @@ func checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Validate the configuration, offline",
 		Args:  cobra.NoArgs,
-		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+		RunE: fullyConfigured(func(cmd *cobra.Command, cfg *config) error {
 			var models []string
 			for _, m := range cfg.Models {
 				models = append(models, m.describe())

@@ -32,7 +32,7 @@ func completeFiles(command *cobra.Command) {
 // completeChannel offers the owners, and the start of an id on each channel that is on.
 func completeChannel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	choices := []string{string(terminal.Operator)}
-	if cfg, err := loadConfig(configFlag(cmd)); err == nil {
+	if cfg, err := loadIncomplete(configFlag(cmd)); err == nil {
 		choices = append(choices, cfg.Owners...)
 		for _, name := range cfg.channelsOn() {
 			choices = append(choices, name+":")

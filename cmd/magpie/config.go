@@ -46,6 +46,8 @@ type config struct {
 	path      string        // of the file, absolute
 	text      string        // as it was read
 	modelsOff []modelConfig // kept for their secrets
+	// incomplete lists the settings that are wrong for want of a variable. No daemon may work with those.
+	incomplete error
 }
 
 type agentConfig struct {

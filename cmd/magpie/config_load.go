@@ -29,7 +29,19 @@ const (
 // loadConfig reads and validates a configuration file, and reports all its mistakes at once.
 // An empty path means ./config.yaml if that exists, and otherwise the defaults.
 func loadConfig(path string) (*config, error) {
-	file := &configFile{path: cmp.Or(path, defaultConfig), lines: map[string]int{}, mistakes: map[string]configMistake{}}
+	c, err := loadIncomplete(path)
+	if err != nil {
+		return nil, err
+	}
+	if c.incomplete != nil {
+		return nil, c.incomplete
+	}
+	return c, nil
+}
+
+// loadIncomplete is loadConfig for a command that may lack the daemon's variables, as one run by sudo or cron does.
+func loadIncomplete(path string) (*config, error) {
+	file := &configFile{path: cmp.Or(path, defaultConfig), lines: map[string]int{}, unset: map[string]string{}, mistakes: map[string]configMistake{}}
 	text, err := readText(file.path)
 	if err != nil && (path != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
@@ -53,9 +65,12 @@ func loadConfig(path string) (*config, error) {
 	}
 	c.text = string(text)
 	file.check(&c)
-	if err := file.err(); err != nil {
-		return nil, err
+	for key := range file.mistakes {
+		if file.unset[key] == "" {
+			return nil, file.err()
+		}
 	}
+	c.incomplete = file.err()
 	return &c, nil
 }
 
@@ -127,7 +142,8 @@ func explainYAML(err error, text []byte) error {
 // configFile gathers what is wrong with one file. A key is written as "models[0].base_url".
 type configFile struct {
 	path     string
-	lines    map[string]int // of each key that the file holds
+	lines    map[string]int    // of each key that the file holds
+	unset    map[string]string // by key, a variable that is not set and that its value, or one below it, reads
 	mistakes map[string]configMistake
 	values   int // read so far, counting each use of an alias
 }
@@ -149,18 +165,21 @@ func (f *configFile) reject(key, format string, args ...any) {
 	// A key that is missing takes the line of the section that lacks it.
 	near := key
 	for !f.has(near) && near != "" {
-		near = near[:max(0, strings.LastIndex(near, "."))]
+		near = parentKey(near)
 	}
 	f.mistakes[key] = configMistake{f.lines[near], cmp.Or(key, "the file") + ": " + fmt.Sprintf(format, args...)}
 }
 
 // err lists the mistakes in the file's order, one to a line.
 func (f *configFile) err() error {
-	mistakes := slices.SortedFunc(maps.Values(f.mistakes), func(a, b configMistake) int {
-		return cmp.Or(a.line-b.line, cmp.Compare(a.text, b.text))
-	})
+	keys := slices.Sorted(maps.Keys(f.mistakes))
+	slices.SortStableFunc(keys, func(a, b string) int { return f.mistakes[a].line - f.mistakes[b].line })
 	var all []error
-	for _, mistake := range mistakes {
+	for _, key := range keys {
+		mistake := f.mistakes[key]
+		if name := f.unset[key]; name != "" {
+			mistake.text += " (" + name + " is not set)"
+		}
 		all = append(all, fmt.Errorf("%s: line %d: %s", f.path, max(1, mistake.line), mistake.text))
 	}
 	return errors.Join(all...)

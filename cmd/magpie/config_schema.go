@@ -55,6 +55,7 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 		}
 		as = as.Elem()
 	}
+	f.noteUnset(node, key)
 	fallback := tag.Get("default")
 	text, err := scalarText(node, as)
 	positive := fallback != "" && tag.Get("zero") != "ok"
@@ -64,6 +65,21 @@ func (f *configFile) value(node *yaml.Node, as reflect.Type, key string, tag ref
 		value, _ = parseScalar(fallback, as, false)
 	}
 	return value
+}
+
+// noteUnset records a variable that a value lacks, which may explain a mistake in it or in what holds it.
+func (f *configFile) noteUnset(node *yaml.Node, key string) {
+	if node == nil {
+		return
+	}
+	for _, name := range variables.Names(node.Value) {
+		if os.Getenv(name) != "" {
+			continue
+		}
+		for at := key; at != ""; at = parentKey(at) {
+			f.unset[at] = name
+		}
+	}
 }
 
 // visit counts a value and follows its alias. Past the bound, every value is absent.
@@ -167,6 +183,9 @@ func madeOf(text, characters string) bool { return text != "" && strings.Trim(te
 
 func joinKey(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
 func indexKey(list string, i int) string  { return fmt.Sprintf("%s[%d]", list, i) }
+
+// parentKey names the section or list that holds a key. That of the whole file is "".
+func parentKey(key string) string { return key[:max(0, strings.LastIndexAny(key, ".["))] }
 
 func suggestKey(name string, known []string) string {
 	distance := func(key string) int { return levenshtein.ComputeDistance(strings.ToLower(name), key) }

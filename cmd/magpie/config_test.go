@@ -242,6 +242,26 @@ func TestConfigMistakes(t *testing.T) {
 	}
 }
 
+func TestConfigThatLacksOnlyVariablesServesCommands(t *testing.T) {
+	for _, text := range []string{
+		"console: {listen: ':80', token: '${MAGPIE_UNSET}'}",
+		"channels: {qq: {app_id: 1, secret: '${MAGPIE_UNSET}'}}",
+		"web: {search: [{provider: brave, api_key: '${MAGPIE_UNSET}'}]}",
+		"mcp: [{name: a, url: '${MAGPIE_UNSET}'}]",
+	} {
+		path := configAt(t, text)
+		if _, err := loadConfig(path); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
+			t.Errorf("%s gives a daemon %v", text, err)
+		}
+		if _, err := loadIncomplete(path); err != nil {
+			t.Errorf("%s gives a command %v", text, err)
+		}
+		if _, err := loadIncomplete(configAt(t, text+"\ndata_dri: elsewhere")); err == nil {
+			t.Errorf("%s hides another mistake", text)
+		}
+	}
+}
+
 func TestConfigMistakesComeAllAtOnceAndInOrder(t *testing.T) {
 	_, err := loadConfig(configAt(t, "timezone: Nowhere\nagent: {max_steps: many}\nmodles:\nowners: [1]"))
 	lines := strings.Split(fmt.Sprint(err), "\n")

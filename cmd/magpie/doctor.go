@@ -58,12 +58,18 @@ func doctorCommand() *cobra.Command {
 
 func diagnose(cmd *cobra.Command, progress func(running []string)) doctor.Findings {
 	ctx := cmd.Context()
-	cfg, err := loadConfig(configFlag(cmd))
-	if err != nil {
+	invalid := func(err error) doctor.Findings {
 		return doctor.Findings{{Check: "configuration", Status: doctor.Fail, Detail: doctor.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")),
 			Fix: "correct it, or write a new one with `magpie init`"}}
 	}
+	cfg, err := loadIncomplete(configFlag(cmd))
+	if err != nil {
+		return invalid(err)
+	}
 	if !listening(ctx, cfg.DataDir) {
+		if cfg.incomplete != nil {
+			return invalid(cfg.incomplete)
+		}
 		return examine(ctx, cfg, nil, progress)
 	}
 	found, err := askDaemon(ctx, cfg, progress)

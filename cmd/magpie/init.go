@@ -66,7 +66,7 @@ func initCommand() *cobra.Command {
 		Long: "Add the user magpie, install this binary and the unit, copy the configuration to /etc/magpie and its data to /var/lib/magpie, and start the service.\n" +
 			"Data that the service already has is never replaced. Without root, this prints the command to run.",
 		Args: cobra.NoArgs,
-		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+		RunE: fullyConfigured(func(cmd *cobra.Command, cfg *config) error {
 			w.cmd, w.asking = cmd, onTerminal() && !w.noInput
 			return w.installService(cfg)
 		}),

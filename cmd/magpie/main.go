@@ -59,18 +59,36 @@ func commandGroup(name, short string) *cobra.Command {
 	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 }
 
+// oneFile checks the arguments of a command that takes a FILE.
+func oneFile(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one file: %s", cmd.UseLine())
+	}
+	return nil
+}
+
 // configFlag is the value of --config, which may be empty.
 func configFlag(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
 
-// configured adapts a command that needs the configuration.
+// configured adapts a command that needs the configuration, which may be incomplete.
 func configured(run func(*cobra.Command, *config) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		cfg, err := loadConfig(configFlag(cmd))
+		cfg, err := loadIncomplete(configFlag(cmd))
 		if err != nil {
 			return err
 		}
 		return run(cmd, cfg)
 	}
+}
+
+// fullyConfigured adapts a command that needs every variable that the configuration does.
+func fullyConfigured(run func(*cobra.Command, *config) error) func(*cobra.Command, []string) error {
+	return configured(func(cmd *cobra.Command, cfg *config) error {
+		if cfg.incomplete != nil {
+			return cfg.incomplete
+		}
+		return run(cmd, cfg)
+	})
 }
 
 func versionCommand() *cobra.Command {

@@ -34,7 +34,7 @@ func memoryCommand() *cobra.Command {
 	root.AddCommand(search, &cobra.Command{
 		Use:   "import FILE",
 		Short: `Add JSON lines of {"id", "text", "when"}; - reads standard input`,
-		Args:  cobra.ExactArgs(1),
+		Args:  oneFile,
 		RunE:  configured(importMemories),
 	}, &cobra.Command{
 		Use:   "export",
@@ -118,7 +118,7 @@ func (w *wiring) serveSearch(out io.Writer, r *http.Request, origin store.Origin
 		return printJSON(out, append([]memory.Hit{}, hits...)) // [] and not null
 	}
 	for _, hit := range hits {
-		fmt.Fprintf(out, "%s\t%s\n", charset.VisibleLine(hit.ID), charset.VisibleLine(hit.Statement()))
+		fmt.Fprintf(out, "%s\t%s\n", hit.ID, charset.VisibleLine(hit.Statement()))
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func runCommand() *cobra.Command {
 		Short: "Run the daemon; with no chat token, on a terminal, chat there",
 		Long:  "Run the daemon. On a terminal, with no chat token and no console it opens a chat there, and with nothing configured it offers the wizard of \"magpie init\".",
 		Args:  cobra.NoArgs,
-		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+		RunE: fullyConfigured(func(cmd *cobra.Command, cfg *config) error {
 			if cfg.blank() && onTerminal() {
 				var err error
 				if cfg, err = newWizard(cmd).offer(cfg); cfg == nil || err != nil {

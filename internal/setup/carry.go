@@ -28,10 +28,7 @@ func (t Trial) Variables() (names []string) {
 	var root yaml.Node
 	_ = yaml.Unmarshal([]byte(t.Text), &root) // it has been loaded
 	eachValue(&root, nil, func(node *yaml.Node, _ []string) {
-		_, _ = variables.Expand(node.Value, func(name string) string {
-			wanted = append(wanted, name)
-			return ""
-		})
+		wanted = append(wanted, variables.Names(node.Value)...)
 	})
 	slices.Sort(wanted)
 	return slices.DeleteFunc(slices.Compact(wanted), func(name string) bool { return os.Getenv(name) == "" })

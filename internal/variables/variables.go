@@ -33,6 +33,15 @@ func Expand(text string, lookup func(name string) string) (string, error) {
 	}
 }
 
+// Names lists the variables that a text reads.
+func Names(text string) (names []string) {
+	_, _ = Expand(text, func(name string) string { // a malformed text has those before its mistake
+		names = append(names, name)
+		return ""
+	})
+	return names
+}
+
 // Escape returns what Expand turns into the text.
 func Escape(text string) string { return strings.ReplaceAll(text, "${", dollar+"{") }
 
