@@ -275,6 +275,10 @@ func actOnThePages(e *Env, p *tab) {
 	p.press("main", "itineraries")
 	p.shows("dialog", "Version 1")
 	p.look("gene")
+	p.press("dialog", "Close")
+	p.run(`window.first = document.querySelector('tbody .name').innerText`)
+	p.confirm("tbody tr:first-child", "Delete")
+	p.await(`document.querySelector('tbody .name').innerText != first`)
 
 	p.open("skills")
 	p.press("main", "Show more")
@@ -355,10 +359,6 @@ func seeOnlyOnesOwn(t *testing.T, e *Env, p *tab) {
 		Lacks(t, "her "+page[0], p.text("body"), e.Person(Ben), "budget", "bicycle", "sales")
 		p.look("member-" + page[0])
 	}
-
-	p.open("genes")
-	p.confirm("main", "Delete")
-	p.shows("main", "No strategy has been learned here yet.")
 
 	p.open("chat?new")
 	p.shows(".room", "What can I do for you?")
