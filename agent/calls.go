@@ -67,6 +67,8 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 // setting is what a tool may know of the turn.
 func (t *turn) setting() *tools.Call {
 	setting := &tools.Call{
+		Session:   t.Lease.Session,
+		Subagent:  t.Turn.Run.Mode == store.Subtask,
 		Origin:    t.Turn.Origin,
 		Owner:     t.Owner,
 		Scheduled: t.Turn.Task != "",
@@ -80,9 +82,6 @@ func (t *turn) setting() *tools.Call {
 	}
 	if setting.Scheduled {
 		setting.Run = &t.Turn.Run
-	}
-	if t.Turn.Run.Mode == store.Subtask {
-		setting.Subagent = t.Lease.Session
 	}
 	return setting
 }

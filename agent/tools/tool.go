@@ -63,8 +63,7 @@ type Call struct {
 	Admin     bool            // of a command: its sender may change things for everyone in the chat
 	Scheduled bool            // the turn is a job's run
 	Session   store.SessionID // of the turn
-	// Subagent is the session of the one that calls, if it is one.
-	Subagent store.SessionID
+	Subagent  bool            // the turn is a subagent's
 	// Run is the job's run, or nil. What a tool changes in it is committed with the result.
 	Run      *store.Run
 	JobsMade int // by the turn so far

@@ -101,7 +101,10 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 }
 
 func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
-	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), subagent: call.Subagent, scheduled: call.Scheduled, owner: call.Owner}
+	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
+	if call.Subagent {
+		key.subagent = call.Session
+	}
 	conversations, err := r.config.Store.Conversations(ctx, key.session)
 	if err != nil {
 		return key, fmt.Errorf("finding the conversation: %w", err)
