@@ -3,12 +3,8 @@ package router
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"magpie/internal/i18n"
@@ -73,7 +69,7 @@ func (r *request) lang(ctx context.Context) error {
 }
 
 func (r *request) timezone(ctx context.Context) error {
-	zone, err := findZone(r.args)
+	zone, err := scheduler.FindZone(r.args)
 	if err != nil {
 		r.say("Your time is %s. To change it, send /timezone with a name such as Europe/Paris or Asia/Shanghai, or an offset such as UTC+8.",
 			scheduler.Local(time.Now(), r.Scheduler.ZoneOf(r.origin)))
@@ -87,31 +83,4 @@ func (r *request) timezone(ctx context.Context) error {
 		r.say("Your reminders have followed; /tasks shows them.")
 	}
 	return r.changePerson(ctx, func(p *person) { p.Zone = zone.String() })
-}
-
-// findZone reads an IANA name in any case, or a whole-hour offset.
-func findZone(text string) (*time.Location, error) {
-	text = strings.ReplaceAll(text, " ", "_")
-	upper := strings.ToUpper(text)
-	offset := strings.TrimPrefix(strings.TrimPrefix(upper, "UTC"), "GMT")
-	if strings.HasPrefix(offset, "+") || strings.HasPrefix(offset, "-") {
-		hours, err := strconv.Atoi(strings.TrimSuffix(offset, ":00"))
-		if err != nil {
-			return nil, err
-		}
-		return time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", -hours)) // these zones' names have the sign the other way round
-	}
-	titled := []rune(strings.ToLower(text))
-	for i, c := range titled {
-		if startsWord := i == 0 || titled[i-1] == '/' || titled[i-1] == '_'; startsWord {
-			titled[i] = unicode.ToUpper(c)
-		}
-	}
-	for _, name := range []string{text, string(titled), upper} {
-		// Abbreviations such as EST name zones that ignore summer time, which is not what people mean.
-		if zone, err := time.LoadLocation(name); err == nil && (strings.Contains(name, "/") || name == "UTC") {
-			return zone, nil
-		}
-	}
-	return nil, errors.New("unknown time zone")
 }

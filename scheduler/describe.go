@@ -69,7 +69,7 @@ func when(job store.Job) i18n.Phrase {
 	if idle := job.CheckIn; idle.Idle > 0 {
 		text = i18n.Words("after %s of silence, at most %d a day", formatDuration(idle.Idle), idle.PerDay)
 		if idle.Quiet != "" {
-			text = i18n.Words("%s, not during %s (%s)", text, idle.Quiet, job.Zone)
+			text = i18n.Words("%s, not during %s (%s)", text, idle.Quiet, zoneName(job.Next, zone))
 		}
 	}
 	if job.Paused && (job.Every > 0 || job.Cron != "") {

@@ -27,7 +27,7 @@ func (s *Scheduler) Create(ctx context.Context, origin store.Origin, r Request) 
 	asked, _, err := askedZone.Get(ctx, s.Store, origin.Person, "")
 	if job.Assumed && !asked {
 		effects.Records = []store.Record{askedZone.Put(origin.Person, "", true)}
-		effects.Outbox = []store.Letter{origin.Say("Which time zone are you in? I have assumed %s. Send /timezone with yours, such as /timezone Asia/Tokyo, and your reminders will follow.", job.Zone)}
+		effects.Outbox = []store.Letter{origin.Say("Which time zone are you in? I have assumed %s. Send /timezone with yours, such as /timezone Asia/Tokyo, and your reminders will follow.", zoneName(job.Next, zoneOf(job)))}
 	}
 	return receipt, effects, err
 }

@@ -79,14 +79,17 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 	case r.Model != "":
 		return i18n.Errorf("there is no model %q; there are %s", r.Model, strings.Join(s.Models, ", "))
 	}
-	zone, err := time.LoadLocation(cmp.Or(strings.TrimSpace(r.Timezone), job.Zone))
-	if err != nil {
-		return i18n.Errorf("the time zone %q is unknown; use a name such as Europe/Paris", r.Timezone)
+	if name := strings.TrimSpace(r.Timezone); name != "" {
+		chosen, err := FindZone(name) // which reads a zone as a receipt shows it
+		if err != nil {
+			chosen, err = time.LoadLocation(name) // which also knows names such as CET
+		}
+		if err != nil {
+			return i18n.Errorf("the time zone %q is unknown; use a name such as Europe/Paris", r.Timezone)
+		}
+		move(job, chosen)
 	}
-	if r.Timezone != "" {
-		move(job, zone)
-	}
-	now := time.Now()
+	now, zone := time.Now(), zoneOf(*job)
 	timings := slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron, r.Idle}, func(s string) bool { return s == "" })
 	isNew := job.Next.IsZero()
 	if len(timings) > 1 || len(timings) == 0 && isNew {

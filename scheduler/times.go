@@ -92,32 +92,3 @@ func parseEnd(text string, now time.Time, zone *time.Location) (time.Time, error
 	}
 	return parseTime(text, now, zone)
 }
-
-// wallClock is what a zone's clocks show at t, labelled as UTC so that no clock change disturbs arithmetic on it.
-func wallClock(t time.Time, zone *time.Location) time.Time {
-	_, offset := t.In(zone).Zone()
-	return t.UTC().Add(time.Duration(offset) * time.Second)
-}
-
-// instant is when a zone's clocks first show a wall time or, if they skip it, when they do so.
-func instant(wall time.Time, zone *time.Location) time.Time {
-	withOffsetAt := func(t time.Time) time.Time { return wall.Add(-wallClock(t, zone).Sub(t)).In(zone) }
-	before, after := withOffsetAt(wall.Add(-day)), withOffsetAt(wall.Add(day))
-	for _, candidate := range []time.Time{before, after} {
-		if wallClock(candidate, zone).Equal(wall) {
-			return candidate
-		}
-	}
-	change, _ := before.ZoneBounds()
-	return change
-}
-
-// Local writes a time as people are shown it: "2031-07-01 10:00 Tue (America/Chicago)".
-func Local(t time.Time, zone *time.Location) i18n.Phrase {
-	name := zone.String()
-	if name == "Local" { // the host's zone, whose name is unknown
-		name = t.In(zone).Format("UTC-07:00")
-	}
-	weekdays := [...]i18n.Text{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"}
-	return i18n.Words("%s %s (%s)", t.In(zone).Format("2006-01-02 15:04"), weekdays[t.In(zone).Weekday()], name)
-}
