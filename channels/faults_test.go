@@ -11,7 +11,7 @@ func TestPlatformDownForOverADayLosesNoLetter(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		const outage = retryFor + 6*time.Hour
 		back := time.Now().Add(outage)
-		r.send = until(outage, slowly(time.Hour))
+		r.send = until(outage, busyForAnHour)
 		r.receive = func(_ context.Context, sink Sink) error {
 			if time.Now().Before(back) {
 				return errors.New("no route")
@@ -55,7 +55,7 @@ func TestLettersWaitForABridgeThatHasNotDialled(t *testing.T) {
 		},
 	} {
 		scenario(t, func(t *testing.T, r *rig) {
-			r.send, r.receive = until(retryFor+3*time.Hour, slowly(time.Hour)), receive
+			r.send, r.receive = until(retryFor+3*time.Hour, busyForAnHour), receive
 			r.start()
 			r.say(ann, "a")
 			equal(t, "state", r.hub.Health()[0].State, state)

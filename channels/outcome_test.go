@@ -2,7 +2,6 @@ package channels
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +11,7 @@ import (
 )
 
 // slowly is a transient failure whose wait keeps the attempts of a day few.
-func slowly(after time.Duration) error { return &Failure{After: after, Err: errors.New("busy")} }
+var busyForAnHour = Fail(Transient, "busy").RetryAfter(time.Hour)
 
 func TestSecondPartRefusedThenRestart(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
@@ -140,7 +139,7 @@ func TestHoldEnds(t *testing.T) {
 
 func TestADayOfFailures(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.send = failing(ann, slowly(time.Hour))
+		r.send = failing(ann, busyForAnHour)
 		r.start()
 		r.say(ann, "a")
 		pass(day / 2)
@@ -158,7 +157,7 @@ func TestADayOfFailures(t *testing.T) {
 
 func TestOldLettersDoNotEachTakeADay(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.send = failing(ann, slowly(time.Hour))
+		r.send = failing(ann, busyForAnHour)
 		r.say(ann, numbered(5)...)
 		pass(holdFor)
 		r.start()

@@ -35,7 +35,7 @@ type Config struct {
 	APIURL string // https://discord.com if empty
 }
 
-// Adapter is one bot. It implements channels.Adapter, channels.Typist and channels.Previewer.
+// Adapter is one bot.
 type Adapter struct {
 	env     channels.Env
 	api     api
@@ -54,6 +54,12 @@ type Adapter struct {
 	lastSent cache[string] // our newest message in a channel that is known to have arrived
 	starting cache[string] // the nonce of a turn's preview, while it is not known whether that arrived
 }
+
+var (
+	_ channels.Checker   = (*Adapter)(nil)
+	_ channels.Typist    = (*Adapter)(nil)
+	_ channels.Previewer = (*Adapter)(nil)
+)
 
 // New returns an adapter without touching the network.
 func New(cfg Config, env channels.Env) *Adapter {
@@ -132,7 +138,7 @@ func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
 	return found.URL, ctx.Err()
 }
 
-func (a *Adapter) identify(token string) any {
+func (a *Adapter) identify(token string) (payload any, intents int) {
 	type properties struct {
 		OS      string `json:"os"`
 		Browser string `json:"browser"`
@@ -143,7 +149,7 @@ func (a *Adapter) identify(token string) any {
 		Token      string           `json:"token"`
 		Intents    discordgo.Intent `json:"intents"`
 		Properties properties       `json:"properties"`
-	}{token, a.intents, properties{runtime.GOOS, "magpie", "magpie"}}
+	}{token, a.intents, properties{runtime.GOOS, "magpie", "magpie"}}, int(a.intents)
 }
 
 // closed is the table of close codes.

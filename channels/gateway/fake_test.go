@@ -134,7 +134,7 @@ func (w *world) restart(account string) {
 		Locate:   func(context.Context, bool) (string, error) { return "ws://first.test/", nil },
 		Query:    "v=10",
 		Token:    func(context.Context) (string, error) { return account, nil },
-		Identify: func(token string) any { return object{"token": token} },
+		Identify: func(token string) (any, int) { return object{"token": token}, 0 },
 		Closed: func(code int) (bool, error) {
 			if code == 4004 {
 				return false, channels.Fail(channels.Unauthorized, "bad token")

@@ -39,8 +39,8 @@ type Client struct {
 	Query string
 	// Token returns the token as the identify and resume payloads carry it.
 	Token func(ctx context.Context) (string, error)
-	// Identify returns the payload that starts a session.
-	Identify func(token string) any
+	// Identify returns the payload that starts a session, and the intents that it asks for.
+	Identify func(token string) (payload any, intents int)
 	// Closed is the table of close codes. It says whether the session can still be resumed,
 	// and may give the error for Receive to return, such as a *channels.Failure.
 	Closed func(code int) (resume bool, err error)
@@ -145,14 +145,9 @@ func (c *Client) logIn(ctx context.Context, socket *socket) error {
 		return err
 	}
 	if c.session.ID == "" {
-		payload, err := json.Marshal(c.Identify(token))
-		if err != nil {
-			return err
-		}
-		var asked struct{ Intents int }
-		_ = json.Unmarshal(payload, &asked) // both platforms name the field so
-		c.asked = asked.Intents
-		return socket.write(opIdentify, json.RawMessage(payload))
+		payload, intents := c.Identify(token)
+		c.asked = intents
+		return socket.write(opIdentify, payload)
 	}
 	return socket.write(opResume, struct {
 		Token   string `json:"token"`

@@ -53,7 +53,7 @@ type request struct {
 	method, url string
 	body        body
 	token       string // "" sends no authorization
-	secret      string // or else the token, is masked if the answer repeats it
+	secret      string // masked if the answer repeats it; if it is empty, the token is
 }
 
 // call makes a request as the bot, and repeats it once with a new token if that has lapsed.

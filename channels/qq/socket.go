@@ -88,12 +88,13 @@ func (s *socket) login(ctx context.Context) (string, error) {
 	return authorization(token), nil
 }
 
-func (s *socket) identify(token string) any {
+func (s *socket) identify(token string) (payload any, intents int) {
+	intents = offers[s.offer].intents
 	return struct {
 		Token   string `json:"token"`
 		Intents int    `json:"intents"`
 		Shard   [2]int `json:"shard"`
-	}{token, offers[s.offer].intents, [2]int{0, 1}}
+	}{token, intents, [2]int{0, 1}}, intents
 }
 
 func (s *socket) closed(code int) (resume bool, err error) {

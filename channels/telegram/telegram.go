@@ -43,7 +43,7 @@ type Adapter struct {
 }
 
 var (
-	_ channels.Adapter   = (*Adapter)(nil)
+	_ channels.Checker   = (*Adapter)(nil)
 	_ channels.Typist    = (*Adapter)(nil)
 	_ channels.Previewer = (*Adapter)(nil)
 )
