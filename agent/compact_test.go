@@ -48,6 +48,7 @@ func (r *rig) rewrites() (count int) {
 }
 
 func TestLongChatIsSummarisedRarelyAndLosesNothing(t *testing.T) {
+	const turns = 16
 	for name, c := range map[string]struct {
 		keeper reply
 		want   string
@@ -63,24 +64,24 @@ func TestLongChatIsSummarisedRarelyAndLosesNothing(t *testing.T) {
 			scenario(t, func(r *rig) {
 				n := r.notebook()
 				r.model.window, r.model.keeper, r.agent.Deadline = 12000, c.keeper, 2*housekeepingTimeout
-				for i := range 50 {
-					r.equal(r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 200)), says("", "nope"), says("Noted.")), "Noted.")
+				for i := range turns {
+					r.equal(r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 500)), says("", "nope"), says("Noted.")), "Noted.")
 				}
 				for i, request := range r.model.requests {
 					if request.Tokens() > r.model.window*summaryBound/100 || !request.Entries[0].Opens {
 						r.Fatalf("request %d has %d tokens and starts with %+v", i, request.Tokens(), request.Entries[0])
 					}
 				}
-				if n := r.rewrites(); n == 0 || n > 6 || n != len(r.model.chores) {
+				if n := r.rewrites(); n == 0 || n > turns/4 || n != len(r.model.chores) {
 					r.Errorf("the prefix changed %d times, with %d summaries", n, len(r.model.chores))
 				}
-				r.has(r.model.last(), "message 49", c.want)
-				for i := range 50 {
+				r.has(r.model.last(), fmt.Sprint("message ", turns-1), c.want)
+				for i := range turns {
 					r.has(n.archived+r.model.last(), fmt.Sprintf("message %d filler", i))
 				}
 				journal, err := r.db.Journal(r.Context(), group.Session())
 				r.must(err)
-				r.equal(len(journal) < 80, true) // what a turn loads does not grow with the chat's age
+				r.equal(len(journal) < 2*turns, true) // what a turn loads does not grow with the chat's age
 			})
 		})
 	}
@@ -124,8 +125,8 @@ func TestOverflowShrinksTheRequestThreeTimesAtMost(t *testing.T) {
 		r.has(r.model.last(), "the question", "left out for lack of room")
 	})
 	scenario(t, func(r *rig) {
-		for range 40 {
-			r.turn(strings.Repeat("filler ", 400), says("Noted."))
+		for range 10 {
+			r.turn(strings.Repeat("filler ", 1600), says("Noted."))
 		}
 		r.model.requests = nil
 		r.has(r.turn("go", fails(model.Overflow)), "more than the model can read")

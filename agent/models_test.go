@@ -36,11 +36,11 @@ func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
 	scenario(t, func(r *rig) {
 		spare := r.spare(32000)
 		r.model.window = 200000
-		for i := range 30 {
-			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 1600)), says("Noted."))
+		for i := range 10 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 4800)), says("Noted."))
 		}
 		r.equal(r.turn("go", fails(model.NoCredit)), "From the spare.")
-		r.equal(r.model.requests[30].Tokens() > 90000 && spare.requests[0].Tokens() < spare.window*3/4, true)
+		r.equal(r.model.requests[10].Tokens() > 90000 && spare.requests[0].Tokens() < spare.window*3/4, true)
 		time.Sleep(longRest)
 		r.turn("go", says("Back."))
 		r.has(r.model.last(), "message 0")
@@ -139,8 +139,8 @@ func TestFallbackKeepsItsPrefixAsTheChatGrows(t *testing.T) {
 	scenario(t, func(r *rig) {
 		spare := r.spare(16000)
 		r.model.window = 200000
-		for i := range 60 {
-			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 200)), fails(model.NoCredit))
+		for i := range 30 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 400)), fails(model.NoCredit))
 		}
 		r.model = spare
 		if n := r.rewrites(); n == 0 || n > 6 {
@@ -175,8 +175,8 @@ func TestWhatWasShownOfAReplyThatIsCutShortIsCharged(t *testing.T) {
 
 func TestAChatNeverOutgrowsAMembersDay(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 1_000_000, says("goal: go on"), 200_000
-		for range 25 {
+		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 1_000_000, says("goal: go on"), 128_000
+		for range 14 {
 			r.equal(r.turn(strings.Repeat("字", 10_000), says("Noted.")), "Noted.")
 			time.Sleep(24 * time.Hour)
 		}

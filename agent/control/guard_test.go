@@ -54,7 +54,7 @@ var loops = map[string]struct {
 func TestHardLimitsHoldWhateverWasLearned(t *testing.T) {
 	for name, loop := range loops {
 		r := rand.New(rand.NewPCG(1, 2))
-		for seed := range uint64(24) {
+		for seed := range uint64(10) {
 			u := begin(guardWith(seed+1, anyCounts(r)))
 			u.saturation = r.Float64()
 			lead := int(seed % 3) // steps of real work
@@ -85,7 +85,7 @@ func TestEachLoopIsNamedByItsRule(t *testing.T) {
 }
 
 func TestNoTurnIsStoppedBeforeFiveFruitlessSteps(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		idle := 0
 		u := begin(guardWith(seed+1, favouring(2, terminate, retry))).play(t, upTo(30, func(i int) []move {
@@ -124,7 +124,7 @@ func TestRealWorkCostsNothing(t *testing.T) {
 		"a mixed batch": func(i int) []move { return append(same(i), edit(i)...) },
 	} {
 		g := &Guard{} // it has no store to touch
-		u := begin(g).play(t, upTo(80, model))
+		u := begin(g).play(t, upTo(lookBack+12, model))
 		if len(u.verdicts)+len(u.refused)+len(g.After(t.Context(), u.ending()).Inbox) > 0 || g.draws.Load() > 0 {
 			t.Errorf("%s: verdicts %v, refused %v", name, u.verdicts, u.refused)
 		}

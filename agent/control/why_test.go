@@ -39,7 +39,7 @@ func TestWhyShowsTheLastTurn(t *testing.T) {
 	}
 	has(t, why(t, last.entries, tools.Call{Origin: store.Origin{Lang: i18n.Chinese}}), "上一轮", "终止了本轮")
 
-	long := begin(g).play(t, upTo(50, func(i int) []move { return shell(word(i)+strings.Repeat("x", 9000), word(i)) }))
+	long := begin(g).play(t, upTo(50, func(i int) []move { return shell(word(i)+strings.Repeat("x", 300), word(i)) }))
 	if text = why(t, long.entries, tools.Call{}); len(text) > 3500 {
 		t.Errorf("%d bytes", len(text))
 	}

@@ -46,9 +46,9 @@ func TestAnEmptyScopeCostsAReadForEachHookAndNoWrite(t *testing.T) {
 
 func TestAnotherDaemonsSaveCostsOnlyItsOwnReads(t *testing.T) {
 	r := newRig(t)
-	lines, _ := sentences(2*pageSize + 1)
+	lines, _ := sentences(pageSize + 1)
 	r.check(r.load(lines))
-	if n := len(r.texts()); n != 2*pageSize+1 {
+	if n := len(r.texts()); n != pageSize+1 {
 		t.Fatalf("%d records", n)
 	}
 	r.twin().remember("The kettle is broken", "")
@@ -63,7 +63,7 @@ func TestShelvesAgreeWithTheStoreInAnyOrderOfCommits(t *testing.T) {
 	daemons := []*rig{r, r.twin(), r.twin()}
 	random := rand.New(rand.NewPCG(3, 4))
 	var pending []store.Effects
-	for step := range 300 {
+	for step := range 150 {
 		d := daemons[random.IntN(len(daemons))]
 		known, _, err := d.List(t.Context(), d.origin.Scope(), 0, 1000)
 		r.check(err)

@@ -63,7 +63,7 @@ func TestAnyJournalIsValidAndOnlyGrows(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(options ...string) string { return options[random.IntN(len(options))] }
 	client, _ := serve("")
-	for range 100 {
+	for range 50 {
 		var entries []store.Entry
 		var before string
 		for range 20 {

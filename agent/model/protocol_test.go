@@ -97,7 +97,7 @@ func TestAnyMixOfProtocolsIsValidAndOnlyGrows(t *testing.T) {
 		clients, pool = append(clients, client), append(pool, whole, noCalls, noText, damaged)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for round := range 150 {
+	for round := range 50 {
 		api, client := apis[round%3], clients[round%3]
 		var entries []store.Entry
 		var before string

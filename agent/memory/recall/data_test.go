@@ -43,6 +43,16 @@ func loadSets(tb testing.TB, language string) []*dataSet {
 	return sets
 }
 
+// loaded holds the sets that tests share, by language.
+var loaded = map[string][]*dataSet{}
+
+func sharedSets(t *testing.T, language string) []*dataSet {
+	if loaded[language] == nil {
+		loaded[language] = loadSets(t, language)
+	}
+	return loaded[language]
+}
+
 // recalls returns, by set and question, the share of the evidence that is among the first ten hits.
 func recalls(sets []*dataSet, search func(*dataSet, string) []Hit) [][]float64 {
 	shares := make([][]float64, len(sets))
@@ -75,7 +85,7 @@ func mean(step int, lists ...[]float64) float64 {
 
 func TestRecallOnPublicData(t *testing.T) {
 	// The constants were chosen on the first three conversations and the first half of the Chinese questions.
-	en, zh := recalls(loadSets(t, "en"), firstTen), recalls(loadSets(t, "zh"), firstTen)
+	en, zh := recalls(sharedSets(t, "en"), firstTen), recalls(sharedSets(t, "zh"), firstTen)
 	for _, figure := range []struct {
 		name      string
 		got, want float64
@@ -95,7 +105,7 @@ func TestRecallOnPublicData(t *testing.T) {
 }
 
 func TestRelevantSeparatesAnsweredQuestionsFromOthers(t *testing.T) {
-	en, zh := loadSets(t, "en"), loadSets(t, "zh")[0]
+	en, zh := sharedSets(t, "en"), sharedSets(t, "zh")[0]
 	var firstHalf Index
 	for _, record := range zh.Records[:len(zh.Records)/2] {
 		firstHalf.Add(Doc{Text: record.Text, Group: "import"})

@@ -135,36 +135,45 @@ func (s *search) follow(c clue) {
 
 // mark fills marks for a clue. It returns how many docs hold the clue's own term or, if none does, a near one.
 func (s *search) mark(c clue) int {
-	meanLength := float32(s.length) / float32(s.live)
-	markAll := func(t term, worth float32) (holders int) {
-		for _, p := range s.postings[t] {
-			doc, best := &s.docs[p.position], &s.scratch[p.position]
-			if doc.removed {
-				continue
-			}
-			holders++
-			count := float32(p.count)
-			length := 1 - lengthBias + lengthBias*float32(doc.length)/meanLength
-			strength := worth * count * (saturation + 1) / (count + saturation*length)
-			if !best.exact && strength > best.strength {
-				*best = mark{p.position, strength, p.role, t == c.exact}
-			}
-		}
+	s.marks = s.appendMarks(s.marks[:0], c.exact, true)
+	holders := len(s.marks)
+	if len(c.near) == 0 {
 		return holders
 	}
-	holders := markAll(c.exact, 1)
 	slices.Sort(c.near)
 	for _, t := range slices.Compact(c.near) {
-		markAll(t, inexact)
+		s.marks = s.appendMarks(s.marks, t, false)
 	}
-	s.marks = s.marks[:0]
-	for i := range s.scratch {
-		if s.scratch[i].strength > 0 {
-			s.marks = append(s.marks, s.scratch[i])
-			s.scratch[i] = mark{}
+	// Each doc keeps its exact mark, or else its strongest, and the scratch puts those in order.
+	for _, m := range s.marks {
+		if best := &s.scratch[m.position]; !best.exact && m.strength > best.strength {
+			*best = m
 		}
 	}
+	s.marks = s.marks[:0]
+	for _, m := range s.scratch {
+		if m.strength > 0 {
+			s.marks = append(s.marks, m)
+		}
+	}
+	clear(s.scratch)
 	return cmp.Or(holders, len(s.marks))
+}
+
+// appendMarks adds one for each doc that holds a term, with BM25's weight of its count there.
+func (s *search) appendMarks(marks []mark, t term, exact bool) []mark {
+	worth, meanLength := float32(inexact), float32(s.length)/float32(s.live)
+	if exact {
+		worth = 1
+	}
+	for _, p := range s.postings[t] {
+		if doc := &s.docs[p.position]; !doc.removed {
+			count := float32(p.count)
+			length := 1 - lengthBias + lengthBias*float32(doc.length)/meanLength
+			marks = append(marks, mark{p.position, worth * count * (saturation + 1) / (count + saturation*length), p.role, exact})
+		}
+	}
+	return marks
 }
 
 // followTime credits the docs from the days asked about, as a word that they all held would.
