@@ -44,3 +44,12 @@ func imageForm(image *channels.File, cites citation) body {
 		return io.MultiReader(bytes.NewReader(head), image.Reader(), bytes.NewReader(tail))
 	}}
 }
+
+// escapeGuild makes text show as it is in a guild.
+func escapeGuild(text string) string {
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
+}
+
+func unescapeGuild(text string) string {
+	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">").Replace(text)
+}

@@ -3,6 +3,9 @@ package qq
 import (
 	"context"
 	"net/http"
+	"regexp"
+	"strings"
+	"sync"
 	"time"
 
 	"magpie/channels"
@@ -155,4 +158,17 @@ func citations(to chat, part channels.Part) []string {
 		ids = append(ids, latest.ID)
 	}
 	return append(ids, "")
+}
+
+const linkNote = "(QQ refused this message's links. To use one, take out the square brackets.)"
+
+// linkLike matches what QQ may take for a link: a URL, an IP address, or a dotted name such as a file's.
+var linkLike = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`://[^\s/]*|\d{1,3}(\.\d{1,3}){3}|([\pL\pN_-]+\.)+[A-Za-z]{2,}`)
+})
+
+// withoutLinks breaks links in a way that a reader can undo, and says so.
+func withoutLinks(text string) string {
+	bracket := strings.NewReplacer("://", "[:]//", ".", "[.]")
+	return linkLike().ReplaceAllStringFunc(text, bracket.Replace) + "\n\n" + linkNote
 }

@@ -20,6 +20,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/i18n"
 )
 
 // Config is one bot's settings.
@@ -136,3 +137,22 @@ func malformedToken() error {
 
 // madeOf reports whether text is one or more of these characters.
 func madeOf(text, characters string) bool { return text != "" && strings.Trim(text, characters) == "" }
+
+// setMenu lists the commands in each language. The list without a language, in English, is for all others.
+func (a *Adapter) setMenu(ctx context.Context) {
+	if len(a.env.Commands) == 0 {
+		return
+	}
+	for _, lang := range append([]i18n.Lang{""}, i18n.Translated()...) {
+		menu := bot.SetMyCommandsParams{LanguageCode: string(lang)}
+		for _, command := range a.env.Commands {
+			menu.Commands = append(menu.Commands, models.BotCommand{Command: command.Name, Description: lang.F("%s", command.Help)})
+		}
+		if _, err := a.bot.SetMyCommands(ctx, &menu); err != nil {
+			if ctx.Err() == nil {
+				a.env.Log.Warn("the command menu is not set until the next start; typed commands work", "error", optional(err))
+			}
+			return
+		}
+	}
+}
