@@ -187,3 +187,20 @@ func TestCLIListingsWorkWithOrWithoutADaemon(t *testing.T) {
 		e.Kill()
 	}
 }
+
+func TestCLIListsAllThatFiftyChatsWroteAtOnce(t *testing.T) {
+	const chats = 50
+	e, gate, answer := OnTelegram(t).Set("memory.reflect", false).Start(), make(chan struct{}), Word()
+	for i := range int64(chats) {
+		cue := e.Send(Incoming{From: 2000 + i}, func(Request) Reply { return Reply{Text: answer, Gate: gate} })
+		e.AwaitRequest(cue, 0)
+	}
+	close(gate)
+	for i := range int64(chats) {
+		e.AwaitText(DM(2000+i), answer)
+	}
+	if histories := strings.Count(e.Run("sessions", "--json", "--prefix", "telegram:20"), `"conversations":1,"busy":false`); histories != chats {
+		t.Errorf("%d chats have a finished conversation", histories)
+	}
+	Has(t, "the usage", e.Run("usage", "--json"), `"models":[{"name":"main","requests":50,`)
+}

@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"magpie/internal/charset"
+	"magpie/internal/yamlsize"
 )
 
 const (
@@ -136,7 +137,8 @@ func explainYAML(err error, text []byte) error {
 	if !strings.HasPrefix(cause, "line ") && !strings.Contains(cause, "control characters") {
 		cause = "line 1: " + cause // the parser does not number the first line
 	}
-	return fmt.Errorf(`%s; at or just below that place, indent with spaces, put a space after each colon, and quote values such as "*" and "${NAME}"`, cause)
+	const usual = `; at or just below that place, indent with spaces, put a space after each colon, and quote values such as "*" and "${NAME}"`
+	return errors.New(cause + cmp.Or(yamlsize.Hint(text), usual))
 }
 
 // configFile gathers what is wrong with one file. A key is written as "models[0].base_url".

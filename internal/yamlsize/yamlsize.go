@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -20,10 +21,26 @@ func Decode(text []byte, limit int, value any) error {
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(value); !errors.Is(err, io.EOF) {
-		return err
+	if err := decoder.Decode(value); err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w%s", err, Hint(text))
 	}
 	return nil
+}
+
+// Hint follows the error of a text that does not parse. It points at the first character that only
+// looks like YAML's own, as a web page or an input method leaves them, and is "" if there is none.
+func Hint(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		head, _, _ := strings.Cut(line, ": ") // a value may hold any of them
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab", i+1)
+		case strings.ContainsAny(head, "\u00a0\u3000："):
+			return fmt.Sprintf("; line %d has a no-break or full-width space or colon", i+1)
+		}
+	}
+	return ""
 }
 
 // check refuses a text that is over limit bytes, as it stands or with its aliases written out, or that is nested too deeply.

@@ -23,3 +23,16 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestLookAlikesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\nb:\u00a02\nc: 3": "line 2 has a no-break",
+		"a: 1\nb：2\nc: 3":       "line 2 has a no-break or full-width",
+		"a: 注意：\nb:\n\tc: 3":    "line 3 is indented with a tab",
+	} {
+		var value struct{ A, B, C any }
+		if err := Decode([]byte(text), 1024, &value); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}
