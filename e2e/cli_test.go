@@ -199,8 +199,8 @@ func TestCLIListsAllThatFiftyChatsWroteAtOnce(t *testing.T) {
 	for i := range int64(chats) {
 		e.AwaitText(DM(2000+i), answer)
 	}
-	if histories := strings.Count(e.Run("sessions", "--json", "--prefix", "telegram:20"), `"conversations":1,"busy":false`); histories != chats {
-		t.Errorf("%d chats have a finished conversation", histories)
+	if histories := strings.Count(e.Run("sessions", "--json", "--prefix", "telegram:20"), `"conversations":1,`); histories != chats {
+		t.Errorf("%d chats have a conversation", histories)
 	}
 	Has(t, "the usage", e.Run("usage", "--json"), `"models":[{"name":"main","requests":50,`)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"magpie/channels"
 	"magpie/store"
 )
 
@@ -40,7 +41,7 @@ func (p *probe) try(ctx context.Context, s store.Store) error {
 func (c *Console) health(w http.ResponseWriter, r *http.Request) {
 	down := 0
 	for _, channel := range c.Router.Channels.Health() {
-		if channel.State == "down" && slices.Contains(c.Platforms, channel.Name) {
+		if channel.State == channels.Down && slices.Contains(c.Platforms, channel.Name) {
 			down++
 		}
 	}

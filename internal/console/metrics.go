@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"magpie/channels"
 	"magpie/internal/events"
 )
 
@@ -53,7 +54,7 @@ func (c *Console) metrics(_ http.ResponseWriter, r *http.Request) (any, error) {
 	out.family("magpie_channel_up", "gauge", "Whether this daemon has the channel connected.")
 	for _, channel := range c.Router.Channels.Health() {
 		up := 0
-		if channel.State == "up" {
+		if channel.State == channels.Up {
 			up = 1
 		}
 		out.sample(up, "channel", channel.Name)

@@ -101,11 +101,11 @@ func Channel(checkup channels.Checkup, err error) Findings {
 // Connection grades a running daemon's connection to a channel.
 func Connection(health channels.Health) Findings {
 	switch health.State {
-	case "up":
+	case channels.Up:
 		return Found(OK, "the daemon is connected", "")
-	case "down":
+	case channels.Down:
 		return Found(Fail, "the daemon is not connected: "+health.Cause, "mend that, and restart the daemon to have it try at once")
-	case "standby":
+	case channels.Standby:
 		return Found(OK, "another daemon has the connection", "")
 	}
 	return Found(Warn, "the daemon is still connecting", "try again in a minute; a bridge or webhook must be able to reach the channel's listen")
