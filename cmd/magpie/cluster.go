@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,11 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"magpie/internal/backup"
-	"magpie/internal/setup"
 	"magpie/store"
-	"magpie/store/bolt"
-	"magpie/store/postgres"
 )
 
 const (
@@ -33,31 +28,6 @@ const (
 
 // shared reports whether other daemons may use the store and the data folder.
 func (c *config) shared() bool { return c.Store.URL != "" }
-
-func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.StoreFile) }
-
-// openStore opens the back end that the configuration names.
-func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
-	if !cfg.shared() {
-		// An empty file would pass for a new store. The control folder is made only once there is one.
-		info, err := os.Stat(cfg.storeFile())
-		if err == nil && info.Size() == 0 && setup.Exists(filepath.Join(cfg.DataDir, controlFolder)) {
-			return nil, fmt.Errorf("the store %s is empty, so %w", cfg.storeFile(), bolt.ErrDamaged)
-		}
-		return bolt.Open(cfg.storeFile())
-	}
-	db, err := postgres.Open(ctx, cfg.Store.URL, log)
-	if err != nil {
-		return nil, err
-	}
-	// A database that has been started on can no longer take a copy, and the people would find their history gone.
-	if setup.Exists(cfg.storeFile()) {
-		if sessions, err := db.Sessions(ctx, "", "", 1); len(sessions) == 0 && err == nil {
-			return nil, errors.Join(fmt.Errorf("the database is empty while %s holds a store: run `magpie store copy --to postgres`, or move that file away to start afresh", cfg.storeFile()), db.Close())
-		}
-	}
-	return db, nil
-}
 
 // seat gives a daemon the lowest number that no other on its volume has, for the files that are its alone.
 type seat struct {

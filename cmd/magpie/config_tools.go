@@ -79,7 +79,8 @@ func (f *configFile) checkWeb(c *config) {
 }
 
 func (f *configFile) checkTools(c *config) {
-	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System, tools.Skills, tools.Components, tools.MCP, tools.Memory, tools.Subagents}
+	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System,
+		tools.Skills, tools.Components, tools.MCP, tools.Memory, tools.Subagents}
 	for i, rule := range c.Tools {
 		key := indexKey("tools", i)
 		if rule.For != "owners" && rule.For != "members" && !c.isID(rule.For) {

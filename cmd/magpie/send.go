@@ -76,13 +76,15 @@ func sendCommand() *cobra.Command {
 
 func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
 	var p console.Parcel
-	head, queued := json.NewDecoder(r.Body), false
+	var queued bool
+	head := json.NewDecoder(r.Body)
 	err := head.Decode(&p)
 	if err == nil {
 		queued, err = w.console.Send(r.Context(), p, io.MultiReader(head.Buffered(), r.Body))
 	}
 	_, _ = io.Copy(io.Discard, r.Body) // a client that is still sending would miss the answer
-	switch channel, listed := w.cfg.Channels[p.To.Channel]; {
+	channel, listed := w.cfg.Channels[p.To.Channel]
+	switch {
 	case err != nil:
 		http.Error(out, err.Error(), http.StatusUnprocessableEntity)
 	case !queued:

@@ -12,11 +12,38 @@ import (
 	"github.com/spf13/cobra"
 
 	"magpie/internal/backup"
+	"magpie/internal/setup"
 	"magpie/internal/workspace"
 	"magpie/store"
 	"magpie/store/bolt"
 	"magpie/store/postgres"
 )
+
+func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.StoreFile) }
+
+// openStore opens the back end that the configuration names.
+func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
+	if !cfg.shared() {
+		// An empty file would pass for a new store. The control folder is made only once there is one.
+		info, err := os.Stat(cfg.storeFile())
+		if err == nil && info.Size() == 0 && setup.Exists(filepath.Join(cfg.DataDir, controlFolder)) {
+			return nil, fmt.Errorf("the store %s is empty, so %w", cfg.storeFile(), bolt.ErrDamaged)
+		}
+		return bolt.Open(cfg.storeFile())
+	}
+	db, err := postgres.Open(ctx, cfg.Store.URL, log)
+	if err != nil {
+		return nil, err
+	}
+	// A database that has been started on can no longer take a copy, and the people would find their history gone.
+	if setup.Exists(cfg.storeFile()) {
+		if sessions, err := db.Sessions(ctx, "", "", 1); len(sessions) == 0 && err == nil {
+			const fix = "run `magpie store copy --to postgres`, or move that file away to start afresh"
+			return nil, errors.Join(fmt.Errorf("the database is empty while %s holds a store: %s", cfg.storeFile(), fix), db.Close())
+		}
+	}
+	return db, nil
+}
 
 func storeCommand() *cobra.Command {
 	root := commandGroup("store", "Look after the store")

@@ -124,8 +124,10 @@ func (c *Console) guardBrowsers(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	_ = origins.AddTrustedOrigin(c.URL) // refused only if it is empty
 	return c.plain(func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		switch changes := r.Method != http.MethodGet && r.Method != http.MethodHead; {
+		changes := r.Method != http.MethodGet && r.Method != http.MethodHead
+		switch {
 		case bearer(r) != "":
+			return next, nil
 		case !c.knowsHost(r.Host):
 			return nil, &failure{http.StatusMisdirectedRequest, "the console is not known by this host name", "set console.url to the address that you use"}
 		case changes && (r.Header.Get(csrfHeader) == "" || origins.Check(r) != nil):

@@ -64,8 +64,9 @@ func (c copier) copy(name string) error {
 	if err != nil {
 		return err
 	}
-	switch _, absent := c.to.Lstat(name); {
-	case absent == nil:
+	_, missing := c.to.Lstat(name)
+	switch {
+	case missing == nil: // an earlier run may have stopped before it changed the owner
 	case info.IsDir():
 		err = c.to.Mkdir(name, 0o700)
 	case info.Mode().IsRegular():
