@@ -16,16 +16,25 @@ import (
 	"github.com/makiuchi-d/gozxing/qrcode"
 )
 
-// TestPages shares one browser among its parts.
 func TestPages(t *testing.T) {
+	inOneBrowser(t, map[string]func(visitor, *site){
+		"outline": testOutline, "form": testForm, "misses": testMisses, "frames": testFrames, "dialogs": testDialogs,
+		"tabs": testTabs, "script": testScript, "scroll": testScroll,
+	})
+}
+
+func TestPicturesAndRefusals(t *testing.T) {
+	inOneBrowser(t, map[string]func(visitor, *site){
+		"screenshot": testScreenshot, "qr": testQR, "rule": testRule, "schemes": testSchemes, "downloads": testDownloads,
+	})
+}
+
+// inOneBrowser runs tests in turn, as starting a browser takes longer than most of them.
+func inOneBrowser(t *testing.T, tests map[string]func(visitor, *site)) {
 	t.Parallel()
 	s := newSite(t)
 	pool := newPool(t, s)
-	for name, test := range map[string]func(visitor, *site){
-		"outline": testOutline, "form": testForm, "misses": testMisses, "frames": testFrames, "dialogs": testDialogs,
-		"tabs": testTabs, "script": testScript, "scroll": testScroll, "screenshot": testScreenshot,
-		"rule": testRule, "schemes": testSchemes, "downloads": testDownloads,
-	} {
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { test(visitor{t, pool, "a"}, s) })
 	}
 }
@@ -164,8 +173,9 @@ func testScreenshot(v visitor, s *site) {
 	s.page("/shot", `<body style="margin:0;height:20000px;background:#0f0"><div style="height:3000px"></div>
 		<p style="margin:50px;width:120px;height:1200px;background:#f00">`)
 	v.open("/shot")
+	v.smallWindow()
 	v.wantPicture("p", false, image.Pt(120, 1200), color.RGBA{255, 0, 0, 255})
-	v.wantPicture("", true, image.Pt(1280, maxHeight), color.RGBA{0, 255, 0, 255})
+	v.wantPicture("", true, image.Pt(smallWidth, maxHeight), color.RGBA{0, 255, 0, 255})
 }
 
 // wantPicture checks a screenshot's size, and the colour near two opposite corners.
@@ -188,10 +198,8 @@ func (v visitor) wantPicture(ref string, full bool, size image.Point, want color
 	})
 }
 
-func TestQR(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	v := visitor{t, newPool(t, s), "a"}
+func testQR(v visitor, s *site) {
+	v.smallWindow()
 	s.HandleFunc("/code/{text}", func(w http.ResponseWriter, r *http.Request) {
 		code, err := qrcode.NewQRCodeWriter().Encode("https://site.test/login?token="+r.PathValue("text"), gozxing.BarcodeFormat_QR_CODE, 296, 296, nil)
 		if err == nil {
@@ -206,8 +214,8 @@ func TestQR(t *testing.T) {
 		html, ref, want string
 		count           int
 	}{
-		{`<img src=/code/app width=150> Scan to log in <img src=/code/login width=260>`, "", "login", 2},
-		{`<div style="height:1000px"></div><img src=/code/below>`, "", "below", 1},
+		{`<img src=/code/app width=150> or <img src=/code/login width=220>`, "", "login", 2},
+		{`<div style="height:330px"></div><img src=/code/below>`, "", "below", 1},
 		{`<p style="width:100px"><img src=/code/tiny width=60>`, "p", "tiny", 1},
 		{`<body style="background:#000"><img src=/code/dark style="filter:invert(1)">`, "", "dark", 1},
 		{`<iframe src="http://other.test/login" height=250></iframe>`, "", "framed", 1},

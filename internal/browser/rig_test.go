@@ -12,6 +12,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 )
 
 // site serves a test's pages as site.test and other.test. Its dial reaches nothing else, and resolves no name.
@@ -138,3 +141,20 @@ func (v visitor) want(text string, parts ...string) {
 		}
 	}
 }
+
+// smallWindow spares drawing and decoding most of a screenshot's pixels, until the test ends.
+func (v visitor) smallWindow() {
+	v.Helper()
+	v.must(func(ctx context.Context, b *Browser) error {
+		top, err := b.current()
+		if err != nil {
+			return err
+		}
+		v.Cleanup(func() { _, _ = cdp.Call(b.root, top.session, emulation.ClearDeviceMetricsOverride, cdp.Empty{}) })
+		_, err = cdp.Call(ctx, top.session, emulation.SetDeviceMetricsOverride,
+			emulation.SetDeviceMetricsOverrideParams{Width: smallWidth, Height: 320, DeviceScaleFactor: 1})
+		return err
+	})
+}
+
+const smallWidth = 440

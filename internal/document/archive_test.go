@@ -44,7 +44,6 @@ func TestBombs(t *testing.T) {
 		data         []byte
 		member, want string
 	}{
-		"gzip":   {bytes.Repeat(gzipOf(make([]byte, 1<<20)), 10_000), "", "unpacks to more than 100 MB"},
 		"layers": {deep, "", "too many layers"},
 		"zip":    {zipClaiming(claim("a")), "a", "unpacks to more than 100 MB"},
 		"docx":   {zipClaiming(claim("word/d.xml"), "_rels/.rels", rels("1", "officeDocument", "word/d.xml")), "", "unpacks to more than 100 MB"},

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
 	"magpie/internal/charset"
@@ -52,7 +53,7 @@ func Main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(0)
+	syscall.Exit(0) // under the race detector, os.Exit waits for a second
 }
 
 func serve(in io.Reader, out io.Writer) error {

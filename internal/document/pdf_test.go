@@ -1,3 +1,7 @@
+// The race detector adds minutes to running the PDF engine, and a parser has one goroutine.
+
+//go:build !race
+
 package document
 
 import (
@@ -5,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -32,13 +35,6 @@ var interpreter = sync.OnceValue(func() pdfium.Pdfium {
 
 func pagesOf(data []byte, opts Options) (Document, error) {
 	return engine{lib: interpreter()}.readPages(data, must(parsePages(opts.Pages)), opts.Vision)
-}
-
-// skipUnderRace spares the minutes that the race detector adds to compiling and drawing.
-func skipUnderRace(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("too slow under the race detector")
-	}
 }
 
 func TestPDF(t *testing.T) {
@@ -74,7 +70,6 @@ func TestInterpreterGivesUpOnLongFilesAndScans(t *testing.T) {
 }
 
 func TestScanIsRecognizedInTheSandbox(t *testing.T) {
-	skipUnderRace(t)
 	needSandbox(t)
 	needTesseract(t)
 	doc := must(Reader{}.Read(t.Context(), fileOf(t, pdfOf("", typed("Hello"), scanned("Invoice total 4821"))), "a.pdf", Options{}))
@@ -82,7 +77,6 @@ func TestScanIsRecognizedInTheSandbox(t *testing.T) {
 }
 
 func TestScansAreShownAFewAtATime(t *testing.T) {
-	skipUnderRace(t)
 	drawn := slices.Repeat([]string{drawing}, maxPictures)
 	data := pdfOf("", slices.Concat([]string{scanned("A") + typed("Stamp")}, drawn, []string{typed("Typed")})...)
 	doc := must(pagesOf(data, Options{Vision: true}))
@@ -106,4 +100,26 @@ func TestParsePages(t *testing.T) {
 			t.Errorf("%q: got %v, %v", pages, got, err)
 		}
 	}
+}
+
+// pdfOf makes a page of each content stream, with Helvetica as /F and a Chinese font, not embedded, as /C.
+func pdfOf(trailer string, pages ...string) []byte {
+	objects := []string{"<</Type/Catalog/Pages 2 0 R>>", "", `<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>
+		/C<</Type/Font/Subtype/Type0/BaseFont/STSong-Light/Encoding/UniGB-UCS2-H/DescendantFonts[<</Type/Font/Subtype/CIDFontType0
+		/BaseFont/STSong-Light/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>>>]>>>>>>`}
+	var kids strings.Builder
+	for _, content := range pages {
+		fmt.Fprintf(&kids, "%d 0 R ", len(objects)+1)
+		objects = append(objects,
+			fmt.Sprintf("<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 100]/Resources 3 0 R/Contents %d 0 R>>", len(objects)+2),
+			fmt.Sprintf("<</Length %d>>\nstream\n%s\nendstream", len(content), content))
+	}
+	objects[1] = fmt.Sprintf("<</Type/Pages/Count %d/Kids[%s]>>", len(pages), &kids)
+	b, table := bytes.NewBufferString("%PDF-1.4\n"), new(strings.Builder)
+	for i, object := range objects {
+		fmt.Fprintf(table, "%010d 00000 n \n", b.Len())
+		fmt.Fprintf(b, "%d 0 obj\n%s\nendobj\n", i+1, object)
+	}
+	fmt.Fprintf(b, "xref\n0 %d\n0000000000 65535 f \n%strailer\n<</Size %[1]d/Root 1 0 R%[3]s>>\nstartxref\n%d\n%%%%EOF\n", len(objects)+1, table, trailer, b.Len())
+	return b.Bytes()
 }

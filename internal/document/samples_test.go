@@ -152,25 +152,3 @@ func rels(fields ...string) string {
 func part(content string) string {
 	return `<?xml version="1.0" encoding="UTF-8"?><root xmlns:r="http://schemas.openxmlformats.org/officeDocument/2006/relationships">` + content + `</root>`
 }
-
-// pdfOf makes a page of each content stream, with Helvetica as /F and a Chinese font, not embedded, as /C.
-func pdfOf(trailer string, pages ...string) []byte {
-	objects := []string{"<</Type/Catalog/Pages 2 0 R>>", "", `<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>
-		/C<</Type/Font/Subtype/Type0/BaseFont/STSong-Light/Encoding/UniGB-UCS2-H/DescendantFonts[<</Type/Font/Subtype/CIDFontType0
-		/BaseFont/STSong-Light/CIDSystemInfo<</Registry(Adobe)/Ordering(GB1)/Supplement 2>>>>]>>>>>>`}
-	var kids strings.Builder
-	for _, content := range pages {
-		fmt.Fprintf(&kids, "%d 0 R ", len(objects)+1)
-		objects = append(objects,
-			fmt.Sprintf("<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 100]/Resources 3 0 R/Contents %d 0 R>>", len(objects)+2),
-			fmt.Sprintf("<</Length %d>>\nstream\n%s\nendstream", len(content), content))
-	}
-	objects[1] = fmt.Sprintf("<</Type/Pages/Count %d/Kids[%s]>>", len(pages), &kids)
-	b, table := bytes.NewBufferString("%PDF-1.4\n"), new(strings.Builder)
-	for i, object := range objects {
-		fmt.Fprintf(table, "%010d 00000 n \n", b.Len())
-		fmt.Fprintf(b, "%d 0 obj\n%s\nendobj\n", i+1, object)
-	}
-	fmt.Fprintf(b, "xref\n0 %d\n0000000000 65535 f \n%strailer\n<</Size %[1]d/Root 1 0 R%[3]s>>\nstartxref\n%d\n%%%%EOF\n", len(objects)+1, table, trailer, b.Len())
-	return b.Bytes()
-}

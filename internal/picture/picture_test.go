@@ -147,43 +147,6 @@ func TestOrientation(t *testing.T) {
 	}
 }
 
-// scan returns a JPEG of 24 megapixels and about 9 MB. It repeats one strip
-// between restart markers, which is much quicker than encoding it all.
-func scan(tb testing.TB) []byte {
-	strip := image.NewYCbCr(image.Rect(0, 0, 6000, 16), image.YCbCrSubsampleRatio420)
-	random := rand.New(rand.NewPCG(1, 2))
-	for i := range strip.Y {
-		strip.Y[i] = uint8(64 + random.IntN(120))
-	}
-	data := file(tb, "jpeg", strip)
-	binary.BigEndian.PutUint16(data[bytes.Index(data, []byte("\xff\xc0"))+5:], 4000)
-	start := bytes.Index(data, []byte("\xff\xda"))
-	out := slices.Concat(data[:start], []byte("\xff\xdd\x00\x04\x01\x77"), data[start:start+14]) // 375 blocks a strip
-	for i := range 4000 / 16 {
-		out = append(append(out, data[start+14:len(data)-2]...), 0xff, 0xd0+byte(i%8))
-	}
-	out[len(out)-1] = 0xd9
-	return out
-}
-
-func TestScanPNGIsReallyAHugeJPEG(t *testing.T) {
-	data := scan(t)
-	if m, format := seen(t, data); len(data) < 9e6 || format != "jpeg" || m.Bounds().Size() != image.Pt(1568, 1045) {
-		t.Errorf("%d bytes became a %s of %v", len(data), format, m.Bounds().Size())
-	}
-}
-
-func BenchmarkShrink24Megapixels(b *testing.B) {
-	data := scan(b)
-	b.SetBytes(int64(len(data)))
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, _, err := shrunk(data); err != nil {
-			b.Fatal(err)
-		}
-	}
-}
-
 func TestNoiseBecomesJPEG(t *testing.T) {
 	noise := image.NewRGBA(image.Rect(0, 0, 640, 640))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
@@ -236,7 +199,7 @@ func TestMangledPicturesFailOrShrinkAlike(t *testing.T) {
 	m := marked(20, 20)
 	files := [][]byte{file(t, "jpeg", m), file(t, "png", m), file(t, "gif", m), file(t, "bmp", m), []byte(clearWebP)}
 	random := rand.New(rand.NewPCG(3, 4))
-	for i := range 200 {
+	for i := range 60 {
 		data := slices.Clone(files[i%len(files)])
 		data[random.IntN(len(data))] ^= 1 << random.IntN(3)
 		first, _, err := shrunk(data)

@@ -171,7 +171,7 @@ func TestWithoutLandlockOnlyHostProgramsRun(t *testing.T) {
 	for _, c := range []struct {
 		errno       unix.Errno
 		where, want string
-	}{{unix.ENOSYS, "sandbox", "Linux 5.13"}, {unix.EOPNOTSUPP, "sandbox", "lsm="}, {unix.ENOSYS, "host", "42"}} {
+	}{{unix.ENOSYS, "sandbox", "no Landlock"}, {unix.ENOSYS, "sandbox", "use Linux 5.13"}, {unix.EOPNOTSUPP, "sandbox", "lsm="}, {unix.ENOSYS, "host", "42"}} {
 		var out strings.Builder
 		cmd := daemon(t, `echo $((6*7))`, c.where)
 		cmd.Stdout = &out

@@ -127,13 +127,18 @@ func (b box) works(t *testing.T, script string) string {
 	return strings.TrimSpace(out)
 }
 
-// refuses requires each script to fail for want of permission.
+// refuses requires each script to fail for want of permission. They share a sandbox, whose start is most of the time.
 func (b box) refuses(t *testing.T, scripts ...string) {
 	t.Helper()
-	for _, script := range scripts {
-		out, result := b.run(t, "bash", "-ec", script)
-		if result.Status == 0 || strings.Contains(out, "canary") || !isRefusal(out) {
-			t.Errorf("%s: status %d\n%s", script, result.Status, out)
+	const each = `for script; do (set -e; eval "$script"); printf '\0%d\0' $?; done`
+	all, _ := b.run(t, append([]string{"bash", "-c", each, "bash"}, scripts...)...)
+	parts := strings.Split(all, "\x00")
+	if len(parts) != 2*len(scripts)+1 {
+		t.Fatalf("%q gave %q", scripts, all)
+	}
+	for i, script := range scripts {
+		if out, status := parts[2*i], parts[2*i+1]; status == "0" || strings.Contains(out, "canary") || !isRefusal(out) {
+			t.Errorf("%s: status %s\n%s", script, status, out)
 		}
 	}
 }

@@ -160,15 +160,13 @@ func (s *search) searchFile(ctx context.Context, file *os.File, name string, inf
 
 // wholeLines splits a text into blocks of many lines, since one line is too little to tell an encoding by.
 func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	end := bytes.LastIndexByte(data, '\n') + 1
-	if atEOF {
-		end = len(data)
-	} else if len(data) < 32<<10 {
-		end = 0
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
 	}
-	if end == 0 {
+	if len(data) < 32<<10 || bytes.IndexByte(data, '\n') < 0 { // which is far quicker than LastIndexByte over a long line
 		return 0, nil, nil
 	}
+	end := bytes.LastIndexByte(data, '\n') + 1
 	return end, data[:end], nil
 }
 
