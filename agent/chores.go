@@ -46,7 +46,7 @@ func within(text string, tokens int) string {
 		return text
 	}
 	keep := len(text) * max(0, tokens) / size
-	return charset.Head(text, keep/2) + "\n[…]\n" + strings.ToValidUTF8(text[len(text)-keep/2:], "")
+	return charset.Head(text, keep/2) + "\n[…]\n" + charset.Tail(text, keep/2)
 }
 
 // chore does the session's oldest chore.

@@ -47,7 +47,7 @@ func digest(text string, room int, where string) string {
 	if i := strings.LastIndexByte(head, '\n'); i > len(head)/2 {
 		head = head[:i+1]
 	}
-	tail := strings.ToValidUTF8(text[len(text)-room/2:], "")
+	tail := charset.Tail(text, room/2)
 	if i := strings.IndexByte(tail, '\n'); i >= 0 && i < len(tail)/2 {
 		tail = tail[i+1:]
 	}

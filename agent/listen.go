@@ -80,7 +80,7 @@ func (t *turn) consume(inputs []store.Input) {
 		if input.Kind.Wakes() {
 			t.Turn.Origin.Message = input.Origin.Message
 			t.Turn.Heard = append(t.Turn.Heard, input.Origin.Message)
-			t.step.Title = charset.Head(strings.Join(strings.Fields(t.step.Title+" "+input.Text), " "), maxTitle)
+			t.step.Title = charset.Brief(t.step.Title+" "+input.Text, maxTitle)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"magpie/agent/model"
@@ -29,7 +30,9 @@ func TestDayResetsAtItsFirstInstant(t *testing.T) {
 	}
 }
 
-func TestLimitsAndUsage(t *testing.T) {
+func TestLimitsAndUsage(t *testing.T) { synctest.Test(t, limitsAndUsage) } // so that no day ends meanwhile
+
+func limitsAndUsage(t *testing.T) {
 	m := &Meter{Store: bolttest.Open(t), Zone: time.UTC, Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}
 	ann, boss := person("test:ann"), person("test:boss")
 	spend := func(payer Payer, cost store.Spend) (refusal *Exceeded) {

@@ -96,7 +96,7 @@ func (r *report) jobs(ctx context.Context, origin store.Origin) {
 		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(job.ID))
 		r.err = errors.Join(r.err, err)
 		if spent.Requests > 0 {
-			tallies = append(tallies, Tally{job.ID + " " + charset.Head(strings.Join(strings.Fields(job.Text), " "), 40), spent})
+			tallies = append(tallies, Tally{job.ID + " " + charset.Brief(job.Text, 40), spent})
 		}
 	}
 	r.list(r.lang.F("Tasks today"), tallies)

@@ -24,7 +24,7 @@ func short(text string, limit int) string {
 	if len(head) < len(text) {
 		head += "…"
 	}
-	return charset.VisibleLine(strings.Join(strings.Fields(head), " "))
+	return charset.VisibleLine(charset.OneLine(head))
 }
 
 func (c call) String() string { return short(c.tool, shownName) + " " + short(c.args, shownArgs) }

@@ -22,7 +22,7 @@ const (
 )
 
 func (p *Pool) trigger(text string) string {
-	return strings.Join(strings.Fields(strings.NewReplacer(":", " ", ",", " ").Replace(p.clean(text))), " ")
+	return charset.OneLine(strings.NewReplacer(":", " ", ",", " ").Replace(p.clean(text)))
 }
 
 // save shelves a version that someone wrote. It brings a retired gene back.

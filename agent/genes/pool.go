@@ -11,6 +11,7 @@ import (
 	"magpie/agent/history"
 	"magpie/agent/hook"
 	"magpie/agent/model"
+	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/store"
@@ -109,6 +110,6 @@ func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string,
 
 // clean makes a text one line that holds no credential, and cannot pass for the end of its brackets.
 func (p *Pool) clean(text string) string {
-	text = redact.Credentials(strings.Join(strings.Fields(redact.Credentials(p.Secrets.Hide(text))), " "))
+	text = redact.Credentials(charset.OneLine(redact.Credentials(p.Secrets.Hide(text))))
 	return strings.NewReplacer("[", "(", "]", ")").Replace(text)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"magpie/agent/control"
 	"magpie/agent/history"
@@ -88,7 +87,7 @@ func (k *Keeper) cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return charset.Head(text, limit/2) + " … " + strings.ToValidUTF8(text[len(text)-limit/2:], "")
+	return charset.Head(text, limit/2) + " … " + charset.Tail(text, limit/2)
 }
 
 // Check is a hook.Chore: it charges a turn to the goal, and ends the goal, pauses it or starts the next turn.
@@ -166,7 +165,7 @@ func (k *Keeper) judge(ctx context.Context, ask hook.Ask, g *Goal, turn report) 
 	if err != nil || verdict.Met == nil {
 		return false, errors.New("the model gave no verdict")
 	}
-	g.Reason = k.cut(strings.Join(strings.Fields(verdict.Reason), " "), maxReason)
+	g.Reason = k.cut(charset.OneLine(verdict.Reason), maxReason)
 	return *verdict.Met, nil
 }
 

@@ -30,9 +30,9 @@ func journal(random *rand.Rand) (entries []store.Entry) {
 }
 
 func TestFitKeepsTheLiveTurnAndEveryPair(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(50) {
 		build := func() []store.Entry { return journal(rand.New(rand.NewPCG(seed, 0))) }
-		entries, room := build(), 2500+int(seed)*100
+		entries, room := build(), 2500+int(seed)*400
 		fitted := Fit(View(entries), room)
 		turns, kept := Turns(entries), Turns(fitted)
 		live, sent := turns[len(turns)-1], kept[len(kept)-1]

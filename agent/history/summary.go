@@ -71,7 +71,7 @@ var filePath = sync.OnceValue(func() *regexp.Regexp {
 // start of the earlier summary, and the newest messages, answers and errors in brief.
 func Extract(summary string, entries []store.Entry, tokens int) string {
 	var lines, paths []string
-	brief := func(text string) string { return charset.Head(strings.Join(strings.Fields(text), " "), 240) }
+	brief := func(text string) string { return charset.Brief(text, 240) }
 	for _, entry := range Spoken(entries) {
 		sources := []string{entry.Text}
 		for _, call := range entry.Calls {

@@ -26,7 +26,7 @@ func (m *Memory) Archive(ctx context.Context, part hook.Compaction) store.Effect
 	limit, _ := Archived.limit()
 	effects, err := m.write(ctx, part.Origin.Scope(), func(d *draft) error {
 		for _, item := range part.Items {
-			d.note(Record{Text: charset.Head(oneLine(m.hide(item.Text)), maxFact), Kind: kindOf(item.Category), Category: item.Category, Source: Summarised, Of: of})
+			d.note(Record{Text: charset.Brief(m.hide(item.Text), maxFact), Kind: kindOf(item.Category), Category: item.Category, Source: Summarised, Of: of})
 		}
 		for _, r := range passages[max(0, len(passages)-limit):] {
 			if d.get(r.ID) == nil && d.writes[r.ID] == nil {

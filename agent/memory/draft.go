@@ -209,7 +209,7 @@ func (d *draft) save(r Record) (id string, replaced Record) {
 // fact is a new record of something that was said in a chat.
 func (m *Memory) fact(origin store.Origin, source Source, text string, kind Kind, category string) (Record, error) {
 	text, err := m.clean(text, maxFact)
-	r := Record{Text: text, Kind: kind, Category: charset.Head(oneLine(m.hide(category)), maxCategory), Source: source}
+	r := Record{Text: text, Kind: kind, Category: charset.Brief(m.hide(category), maxCategory), Source: source}
 	if origin.Address.Group {
 		r.Speaker, r.Name = origin.Account, origin.Name
 	}

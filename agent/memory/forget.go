@@ -9,6 +9,7 @@ import (
 
 	"magpie/agent/hook"
 	"magpie/agent/tools"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -21,7 +22,7 @@ const (
 
 func (m *Memory) forgetCommand(ctx context.Context, call *tools.Call, args string) error {
 	scope := call.Origin.Scope()
-	switch words := strings.ToLower(oneLine(args)); {
+	switch words := strings.ToLower(charset.OneLine(args)); {
 	case words == "":
 		call.Say("Send /forget with a memory's id, a learned file's path, journal, or all.")
 	case !call.NeedsAdmin(): // which has told them

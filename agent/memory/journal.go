@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -52,7 +53,7 @@ type portrait struct {
 
 // redraw takes a new text, and reports whether there is one.
 func (p *portrait) redraw(text string) bool {
-	drawn := []rune(oneLine(text))
+	drawn := []rune(charset.OneLine(text))
 	if len(drawn) == 0 {
 		return false
 	}

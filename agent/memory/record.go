@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -84,7 +85,7 @@ func (r Record) isAboutAnother(account store.ID) bool {
 
 // Statement is the text on one line, with whose it is or where it stands.
 func (r Record) Statement() string {
-	text := oneLine(r.Text)
+	text := charset.OneLine(r.Text)
 	switch {
 	case r.Speaker != "":
 		return fmt.Sprintf("%q (%s): %s", r.Name, r.Speaker, text)
@@ -111,5 +112,3 @@ func (m *Memory) line(origin store.Origin, r Record) string {
 func (m *Memory) date(origin store.Origin, at time.Time) string {
 	return at.In(origin.Location(m.config.Zone)).Format(time.DateOnly)
 }
-
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -135,7 +135,7 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 		return store.Effects{}, err
 	}
 	// A scope's chores run one at a time, so nothing else adds to the journal or the portrait meanwhile.
-	if line := charset.Head(oneLine(m.hide(found.Journal)), maxJournalLine); line != "" {
+	if line := charset.Brief(m.hide(found.Journal), maxJournalLine); line != "" {
 		write, err := m.addToJournal(ctx, scope, turn.Today, line)
 		if err != nil {
 			return store.Effects{}, err
@@ -196,8 +196,8 @@ func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
 	if err != nil {
 		return
 	}
-	quote := strings.ToLower(oneLine(strings.Trim(f.Quote, ` "“”.。`)))
-	stated := len(recall.Terms(quote)) > 0 && strings.Contains(strings.ToLower(oneLine(said)), quote)
+	quote := strings.ToLower(charset.OneLine(strings.Trim(f.Quote, ` "“”.。`)))
+	stated := len(recall.Terms(quote)) > 0 && strings.Contains(strings.ToLower(charset.OneLine(said)), quote)
 	if !r.Kind.valid() || r.Kind == Profile && !stated {
 		r.Kind = General
 	}
