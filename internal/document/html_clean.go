@@ -41,9 +41,13 @@ func unseen(n *html.Node) bool {
 	}
 	style := dom.GetAttributeOr(n, "style", "")
 	_, hidden := dom.GetAttribute(n, "hidden")
-	return hidden || dom.GetAttributeOr(n, "aria-hidden", "") == "true" || hidingStyle().MatchString(style) ||
-		zeroFont().MatchString(style) && dom.FirstChildElement(n) == nil || // children may set a size of their own
-		slices.Contains([]string{"script", "style", "template", "noscript", "noembed", "noframes", "iframe", "svg", "canvas", "datalist"}, n.Data)
+	switch {
+	case hidden, dom.GetAttributeOr(n, "aria-hidden", "") == "true", hidingStyle().MatchString(style):
+		return true
+	case zeroFont().MatchString(style) && dom.FirstChildElement(n) == nil: // children may set a size of their own
+		return true
+	}
+	return slices.Contains([]string{"script", "style", "template", "noscript", "noembed", "noframes", "iframe", "svg", "canvas", "datalist"}, n.Data)
 }
 
 // tameTables turns into lines of text the tables that Markdown cannot hold, whose cells would otherwise

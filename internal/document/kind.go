@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"magpie/internal/picture"
 )
 
 // SniffLen is how much of a file's start IsText needs.
@@ -54,7 +56,7 @@ func kindOf(name string, data []byte) kind {
 		return bzip2File
 	case has(0, "%PDF-"), ext == ".pdf" && bytes.Contains(head, []byte("%PDF-")):
 		return pdfFile
-	case has(0, "\xff\xd8\xff", "\x89PNG", "GIF87a", "GIF89a"), has(0, "RIFF") && has(8, "WEBP"), has(0, "BM") && has(15, "\x00\x00\x00"):
+	case picture.Is(head):
 		return imageFile
 	case has(0, "II*\x00", "MM\x00*"):
 		return tiffImage

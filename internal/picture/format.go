@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"image"
@@ -23,6 +24,12 @@ type format struct {
 	exif      func(io.ReaderAt) (at int64) // finds the EXIF data, or returns 0; nil if the format has none
 }
 
+// Is reports whether a file that starts with head is in a format that Shrink reads.
+func Is(head []byte) bool {
+	_, err := formatOf(bytes.NewReader(head))
+	return err == nil
+}
+
 func formatOf(file io.ReaderAt) (format, error) {
 	var start [18]byte
 	n, err := file.ReadAt(start[:], 0)
@@ -42,7 +49,7 @@ func formatOf(file io.ReaderAt) (format, error) {
 	case has(0, "BM") && has(15, "\x00\x00\x00"): // text can begin with BM too, but not go on with a header's length
 		return format{"BMP", "", bmp.DecodeConfig, bmp.Decode, nil}, nil
 	}
-	return format{}, ErrNotPicture
+	return format{}, errNotPicture
 }
 
 func (f format) unreadable(cause error) error {

@@ -24,15 +24,15 @@ const (
 	maxSourceSide = 1 << 16
 )
 
-// ErrNotPicture says that a file is in none of the formats that Shrink reads.
-var ErrNotPicture = errors.New("not a JPEG, PNG, GIF, WebP or BMP picture")
+// errNotPicture says that a file is in none of the formats that Shrink reads.
+var errNotPicture = errors.New("not a JPEG, PNG, GIF, WebP or BMP picture")
 
 // decoding holds a token for each picture that is in memory at full size.
 var decoding = make(chan struct{}, 2)
 
 // Shrink returns an upright, opaque JPEG or PNG of a size that providers accept: the file itself
 // if it is one already. The format is told by the bytes, and the same bytes give the same copy.
-// It fails with ErrNotPicture, with ctx's error once ctx ends, or with what is wrong with the picture.
+// It fails with ctx's error once ctx ends, or with what is wrong with the file.
 func Shrink(ctx context.Context, r io.ReaderAt, size int64) (data []byte, mediaType string, err error) {
 	defer func() {
 		if recover() != nil { // the decoders read what strangers send

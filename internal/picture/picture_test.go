@@ -169,7 +169,7 @@ func TestOtherFilesAreHardlyRead(t *testing.T) {
 			read += len(p)
 			return strings.NewReader(start).ReadAt(p, at)
 		}), 1<<30)
-		if !errors.Is(err, ErrNotPicture) || read > 32 {
+		if !errors.Is(err, errNotPicture) || read > 32 {
 			t.Errorf("%q: got %v after %d bytes", start, err, read)
 		}
 	}

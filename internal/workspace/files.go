@@ -28,6 +28,8 @@ func (w *Workspace) walk(visit func(path string, entry fs.DirEntry) error) error
 	return Walk(w.own.root, ".", func(path string, entry fs.DirEntry, err error) error {
 		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
 		switch {
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist): // a command may lock or delete anything
+			return nil
 		case err != nil:
 			return explain(path, err)
 		case hidden && entry.IsDir():

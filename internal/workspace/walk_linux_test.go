@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -22,4 +24,15 @@ func TestAFolderWhoseNameIsNotUTF8IsListedCountedAndAdopted(t *testing.T) {
 	if files, err := ben.Files(); err != nil || len(files) != 1 || files[0].Path != path {
 		t.Errorf("the files are %v, %v", files, err)
 	}
+}
+
+// Root can read any folder, so only an ordinary user meets the lock.
+func TestALockedFolderHidesNoOtherFile(t *testing.T) {
+	w := open(t, t.TempDir(), "test:ann")
+	must(t, os.Mkdir(filepath.Join(w.Dir(), "locked"), 0))
+	must(t, w.Write("notes", strings.NewReader("kept")))
+	if files, err := w.Files(); err != nil || len(files) != 1 {
+		t.Errorf("the files are %v, %v", files, err)
+	}
+	must(t, w.RemoveAll("locked"))
 }

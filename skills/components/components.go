@@ -99,15 +99,6 @@ type component struct {
 	revision int64 // the record's version, as read
 }
 
-// subscription is one chat's use of a watcher.
-type subscription struct {
-	ID         string       `json:"id"`
-	Origin     store.Origin `json:"origin"`
-	Parameters values       `json:"parameters,omitempty"`
-	// Trial makes it run once, say what it printed and end.
-	Trial bool `json:"trial,omitempty"`
-}
-
 // components is named by the component, and has no scope.
 const components = store.Kind[component]("component")
 

@@ -206,7 +206,3 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	}
 	return err
 }
-
-func (c component) has(id string) bool {
-	return slices.ContainsFunc(c.Subscriptions, func(s subscription) bool { return s.ID == id })
-}

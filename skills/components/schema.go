@@ -82,7 +82,7 @@ func (s schema) fill(given values) (values, error) {
 		value := given[name]
 		p, known := s.Properties[name]
 		switch {
-		case string(value) == "null" || string(value) == `""` && !slices.Contains(s.Required, name):
+		case string(value) == "null", string(value) == `""` && !slices.Contains(s.Required, name): // absent
 		case !known && len(s.Properties) > 0:
 			return nil, fmt.Errorf("there is no parameter %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", "))
 		case !p.takes(value):

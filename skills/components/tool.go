@@ -18,9 +18,7 @@ const (
 	toolName    = "component"
 	maxFiles    = 40
 	maxFollowUp = 2000
-	// A member may have this many components, and this many subscriptions.
-	maxCreated    = 10
-	maxSubscribed = 20
+	maxCreated  = 10 // components of a member
 )
 
 const toolDoc = `Adds tools, or a watcher that costs nothing until it prints an event, as code in any language. list first: a trusted watcher takes new parameters by subscribe, with no new code.

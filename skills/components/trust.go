@@ -172,7 +172,7 @@ func (r *Registry) grant(ctx context.Context, call *tools.Call, c *component, v 
 	}
 	creator, allowed, err := r.Allowed(ctx, c.Creator)
 	switch {
-	case err != nil || !allowed || !news:
+	case err != nil || !allowed || !news: // there is nobody to tell, or nothing
 	case c.FollowUp != "":
 		text := fmt.Sprintf("[The component %s is now trusted. You left this to do next:]\n%s", c.Name, c.FollowUp)
 		call.Inbox = append(call.Inbox, store.Input{Session: creator.Address.Session(), Kind: store.Message, Origin: creator, At: time.Now(), Text: text})

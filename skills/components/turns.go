@@ -71,7 +71,8 @@ func stopTurns(call *tools.Call, ended []subscription) (interrupts []store.Inter
 func (w *watcher) recall(ctx context.Context) {
 	_ = store.Insist(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
 		c, err := w.load(ctx, w.component.Name)
-		if err != nil || !c.Removed && !c.Disabled && c.has(w.subscription.ID) {
+		stopped := c.Removed || c.Disabled || !c.has(w.subscription.ID)
+		if err != nil || !stopped {
 			return err
 		}
 		return w.Store.Apply(ctx, store.Effects{Interrupts: []store.Interrupt{w.subscription.interrupt()}})

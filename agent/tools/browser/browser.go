@@ -45,21 +45,13 @@ type Config struct {
 
 // Browsers is the tool and the browsers that it has started.
 type Browsers struct {
-	pool  *browser.Pool
+	*browser.Pool
 	spool workspace.Spool
 }
 
 // New starts nothing.
 func New(config Config) *Browsers {
 	return &Browsers{browser.NewPool(browser.Config{Profiles: config.Profiles, Dial: config.Dial}), config.Spool}
-}
-
-// Close returns once every browser has saved its profile and is gone.
-func (s *Browsers) Close() { s.pool.Close() }
-
-// Forget closes a scope's browser, and deletes its logins.
-func (s *Browsers) Forget(ctx context.Context, scope string) error {
-	return s.pool.Forget(ctx, scope)
 }
 
 // Tool is the tool browser.
@@ -71,9 +63,9 @@ func (s *Browsers) run(ctx context.Context, call *tools.Call, a args) (result st
 	if err := a.check(); err != nil {
 		return "", err
 	}
-	use := s.pool.Use
+	use := s.Use
 	if a.Action == "open" {
-		use = s.pool.Start
+		use = s.Start
 	}
 	var notes string
 	err = use(ctx, string(call.Origin.Scope()), func(ctx context.Context, b *browser.Browser) (err error) {
@@ -114,7 +106,7 @@ func (a args) check() error {
 }
 
 func (a args) givesOutline() bool {
-	return a.Action == "open" || a.Action == "read" || a.Action == "click" || a.Action == "type" && a.Submit
+	return slices.Contains([]string{"open", "read", "click"}, a.Action) || a.Action == "type" && a.Submit
 }
 
 func (s *Browsers) act(ctx context.Context, call *tools.Call, b *browser.Browser, a args) (result string, err error) {

@@ -1,0 +1,123 @@
+package components
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+const (
+	maxSubscribed = 20   // subscriptions of a member
+	maxParameters = 4000 // bytes
+)
+
+// subscription is one chat's use of a watcher.
+type subscription struct {
+	ID         string       `json:"id"`
+	Origin     store.Origin `json:"origin"`
+	Parameters values       `json:"parameters,omitempty"`
+	// Trial makes it run once, say what it printed and end.
+	Trial bool `json:"trial,omitempty"`
+}
+
+func (c component) has(id string) bool {
+	return slices.ContainsFunc(c.Subscriptions, func(s subscription) bool { return s.ID == id })
+}
+
+func (s subscription) in(chat store.Origin) bool { return s.Origin.Address.Key() == chat.Address.Key() }
+
+func (c component) subscriptionsOf(chat store.Origin) []subscription {
+	return slices.DeleteFunc(slices.Clone(c.Subscriptions), func(s subscription) bool { return s.Trial || !s.in(chat) })
+}
+
+// findWatcher finds a component that has a watcher and may run.
+func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v version, err error) {
+	if c, err = r.find(ctx, name); err != nil {
+		return c, v, err
+	}
+	v = r.look(name)
+	if !c.runs(v) {
+		err = i18n.Errorf("The component %s cannot run: %v", name, c.status(v))
+	} else if v.Watch == nil {
+		err = i18n.Errorf("The component %s has no watcher, only tools.", name)
+	}
+	return c, v, err
+}
+
+// subscribe adds a subscription or, for a command that cannot wait for a program, a trial.
+func (r *Registry) subscribe(ctx context.Context, call *tools.Call, args toolArgs) (component, string, error) {
+	c, v, err := r.findWatcher(ctx, args.Name)
+	if err == nil {
+		err = r.checkRoom(ctx, call)
+	}
+	if err != nil {
+		return c, "", err
+	}
+	if args.Action == "try" {
+		trial := subscription{ID: newID(), Origin: call.Origin, Trial: true}
+		if here := c.subscriptionsOf(call.Origin); len(here) > 0 {
+			trial.Parameters = here[0].Parameters
+		}
+		c.Subscriptions = append(c.Subscriptions, trial)
+		return c, call.Origin.Lang.F("Trying %s once.", c.Name), nil
+	}
+	s, err := c.subscribe(call.Origin, v, args.parameters())
+	return c, call.Origin.Lang.F("This chat gets the events of %s (subscription %s).", c.Name, s.ID), err
+}
+
+// checkRoom refuses a member who has as many subscriptions as are allowed.
+func (r *Registry) checkRoom(ctx context.Context, call *tools.Call) error {
+	list, err := r.all(ctx)
+	count := 0
+	for _, c := range list {
+		for _, s := range c.Subscriptions {
+			if !c.Removed && s.Origin.Person == call.Origin.Person {
+				count++
+			}
+		}
+	}
+	if !call.Owner && count >= maxSubscribed {
+		return i18n.Errorf("A member may have %d subscriptions. End one first.", maxSubscribed)
+	}
+	return err
+}
+
+// subscribe adds a subscription, unless the chat has one with the same parameters.
+func (c *component) subscribe(origin store.Origin, v version, parameters values) (subscription, error) {
+	filled, err := v.Watch.Parameters.fill(parameters)
+	if err != nil {
+		return subscription{}, err
+	}
+	if len(parameters.String()) > maxParameters {
+		return subscription{}, fmt.Errorf("the parameters are over %d bytes", maxParameters)
+	}
+	for _, s := range c.subscriptionsOf(origin) {
+		if theirs, err := v.Watch.Parameters.fill(s.Parameters); err == nil && theirs.String() == filled.String() {
+			return s, nil
+		}
+	}
+	origin.Message = "" // an event answers no message
+	s := subscription{ID: newID(), Origin: origin, Parameters: parameters}
+	c.Subscriptions = append(c.Subscriptions, s)
+	return s, nil
+}
+
+// unsubscribe ends the chat's subscriptions that the caller may end: one, or all if id is empty.
+func (c *component) unsubscribe(call *tools.Call, id string) (ended []subscription, err error) {
+	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
+		named := s.in(call.Origin) && (id == "" || id == s.ID)
+		ends := named && (call.Owner || s.Origin.Person == call.Origin.Person)
+		if ends {
+			ended = append(ended, s)
+		}
+		return ends
+	})
+	if ended == nil {
+		return nil, i18n.Errorf("You have no such subscription to %s in this chat.", c.Name)
+	}
+	return ended, nil
+}
