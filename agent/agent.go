@@ -94,10 +94,7 @@ func (a *Agent) Run(ctx context.Context, work handoff.Work) (err error) {
 	if t.history, err = a.Store.Journal(ctx, work.Lease.Session); err != nil {
 		return err
 	}
-	if err := t.openWorkspace(); err != nil {
-		return err
-	}
-	defer t.files.Close()
+	defer t.closeWorkspace()
 	if a.Memory != nil {
 		t.persona = a.Memory.Persona(ctx, work.Turn.Origin)
 	}
@@ -105,7 +102,11 @@ func (a *Agent) Run(ctx context.Context, work handoff.Work) (err error) {
 }
 
 // openWorkspace opens the scope's files, with the folders of the host and of skills that the turn may use.
+// Whatever needs t.files calls it first, so a turn that only talks leaves the disk alone.
 func (t *turn) openWorkspace() (err error) {
+	if t.files != nil {
+		return nil
+	}
 	if t.files, err = t.Workspaces.Open(string(t.Turn.Origin.Scope())); err != nil {
 		return err
 	}
@@ -120,6 +121,12 @@ func (t *turn) openWorkspace() (err error) {
 		}
 	}
 	return nil
+}
+
+func (t *turn) closeWorkspace() {
+	if t.files != nil {
+		t.files.Close()
+	}
 }
 
 // Gauge estimates the size of a session's next request to a model.

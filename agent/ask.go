@@ -134,7 +134,7 @@ func (t *turn) loadPictures() {
 			left--
 			if left < 0 {
 				entry.Pictures[i].Data = nil
-			} else if entry.Pictures[i].Data == nil {
+			} else if entry.Pictures[i].Data == nil && t.openWorkspace() == nil {
 				entry.Pictures[i].Data = t.files.Picture(entry.Pictures[i].Sum)
 			}
 		}

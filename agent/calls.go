@@ -39,6 +39,9 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		if err := t.openWorkspace(); err != nil {
+			return nil, err
+		}
 		setting := t.setting()
 		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
 		if err != nil {

@@ -31,6 +31,9 @@ func (t *turn) shorten(result string, room int) (shown, path string) {
 
 // readWhole reads back what shorten has stored.
 func (t *turn) readWhole(path string) (string, error) {
+	if err := t.openWorkspace(); err != nil {
+		return "", err
+	}
 	file, _, err := t.files.Open(path)
 	if err != nil {
 		return "", err

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -69,6 +70,10 @@ func (in intake) take(ctx context.Context, input *store.Input, entry *store.Entr
 }
 
 func (in intake) save(ctx context.Context, file store.Attachment, input *store.Input, entry *store.Entry) (line string, err error) {
+	if err := in.openWorkspace(); err != nil {
+		in.log.Error("a workspace cannot be opened", "error", err)
+		return "", errors.New("this chat's folder cannot be opened, and the log has the details")
+	}
 	var path string
 	err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
 		path, err = in.files.SaveDownload(file.Name, content)

@@ -99,7 +99,7 @@ func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Ent
 	input.Origin = t.Turn.Origin
 	for _, hooks := range t.hooks() {
 		if hooks.Notes != nil {
-			add(hooks.Notes(ctx, hook.Message{Input: input, Workspace: t.files, History: append(slices.Clip(t.history), *entry)}))
+			add(hooks.Notes(ctx, hook.Message{Input: input, History: append(slices.Clip(t.history), *entry)}))
 		}
 	}
 }

@@ -18,6 +18,9 @@ func startsRoutine(input store.Input) bool {
 }
 
 func (t *turn) loadRoutine(input store.Input) (err error) {
+	if err := t.openWorkspace(); err != nil {
+		return err
+	}
 	t.Turn.Script, err = t.Routine(t.files, input.Text, time.Now().In(input.Origin.Location(t.Zone)))
 	if err != nil {
 		return plainError{err}

@@ -19,7 +19,7 @@ import (
 type turn struct {
 	*Agent
 	handoff.Work
-	files *workspace.Workspace
+	files *workspace.Workspace // nil until openWorkspace
 	log   *slog.Logger
 
 	own     []tools.Tool // those that are bound to this turn

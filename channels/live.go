@@ -152,7 +152,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 
 func (l *Live) showTyping(ctx context.Context) {
 	typist, ok := l.c.adapter.(Typist)
-	if !ok || time.Now().Before(l.nextTyping) || l.c.pace.paused() > 0 {
+	if !ok || time.Now().Before(l.nextTyping) || !l.c.pace.mayType() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)

@@ -85,6 +85,24 @@ func TestQuickTurnShowsOnlyItsAnswer(t *testing.T) {
 	})
 }
 
+func TestACrowdsTypingMarksAreBounded(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		l := r.lively()
+		r.start()
+		var turns []*Live
+		for i := range 200 {
+			turns = append(turns, r.live(t.Context(), store.PrivateChat(store.NewID(ann.Channel, fmt.Sprint(i)))))
+		}
+		pass(2 * time.Second)
+		for _, turn := range turns {
+			turn.Wait()
+		}
+		if l.typed <= typingBurst || l.typed > typingBurst+2*typingPerSecond {
+			t.Errorf("200 turns showed %d typing marks in two seconds", l.typed)
+		}
+	})
+}
+
 func TestStatusThenStreamEndAsOneMessage(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		l := r.lively()

@@ -14,10 +14,17 @@ import (
 // burst is how many sends may follow one another at once. Platforms limit the lasting pace.
 const burst = 3
 
+// Typing marks are bounded whatever the pace: a crowd's would earn a 429, which holds up the answers too.
+const (
+	typingPerSecond = 10
+	typingBurst     = 30
+)
+
 // pacer spaces an account's sends.
 type pacer struct {
 	limits  Limits
 	account *rate.Limiter
+	typing  *rate.Limiter
 
 	mu      sync.Mutex
 	chats   map[string]*rate.Limiter
@@ -26,7 +33,12 @@ type pacer struct {
 }
 
 func newPacer(limits Limits) *pacer {
-	return &pacer{limits: limits, account: rate.NewLimiter(rate.Every(limits.AccountEvery), burst), chats: map[string]*rate.Limiter{}}
+	return &pacer{
+		limits:  limits,
+		account: rate.NewLimiter(rate.Every(limits.AccountEvery), burst),
+		typing:  rate.NewLimiter(typingPerSecond, typingBurst),
+		chats:   map[string]*rate.Limiter{},
+	}
 }
 
 // pause makes every send wait.
@@ -54,6 +66,9 @@ func (p *pacer) spare(to store.Address) bool {
 	chat := p.chat(to)
 	return p.paused() <= 0 && free(chat) && free(p.account) && chat.Allow() && p.account.Allow()
 }
+
+// mayType takes a turn for a typing mark, if there is one.
+func (p *pacer) mayType() bool { return p.paused() <= 0 && p.typing.Allow() }
 
 func (p *pacer) paused() time.Duration {
 	p.mu.Lock()

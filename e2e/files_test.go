@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -73,4 +76,17 @@ func TestCoreOversizedOutgoingFileIsExplained(t *testing.T) {
 			t.Errorf("the chat got %d files", n)
 		}
 	})
+}
+
+func TestATurnThatOnlyTalksMakesNoWorkspace(t *testing.T) {
+	e := OnTelegram(t).Start()
+	folder := filepath.Join(e.DataDir(), "workspaces", "telegram", fmt.Sprint(Ann))
+	e.Turn(Incoming{From: Ann, Text: "How is the garden?"})
+	if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("after talk, looking for the folder gives %v", err)
+	}
+	Worked(t, e.Use(Ann, Tool("write_file", "path", "notes.txt", "content", "ferns")))
+	if _, err := os.Stat(filepath.Join(folder, "notes.txt")); err != nil {
+		t.Error(err)
+	}
 }

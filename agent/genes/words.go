@@ -3,6 +3,7 @@ package genes
 import (
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -34,25 +35,45 @@ func newRequest(text string) request {
 	return request{text, recall.Terms(text)}
 }
 
-// has reports whether all of a trigger's words occur, in any order: English ones by their stems, and
-// Chinese ones whole. A trigger of one character, or only of words such as "the", matches nothing.
-func (r request) has(trigger string) bool {
-	telling := false
+// needs is what a trigger asks of a request: English words by their stems, and Chinese ones whole.
+type needs struct{ stems, phrases []string }
+
+func needsOf(trigger string) (n needs) {
 	for word := range strings.FieldsSeq(fold(trigger)) {
-		parts := []string{word}
-		found := func(part string) bool { return strings.Contains(r.text, part) }
-		if !strings.ContainsFunc(word, unspaced) {
-			parts = recall.Terms(word)
-			found = func(part string) bool { return slices.Contains(r.terms, part) }
-		}
-		for _, part := range parts {
-			if !found(part) {
-				return false
-			}
-			telling = telling || utf8.RuneCountInString(part) > 1
+		if strings.ContainsFunc(word, unspaced) {
+			n.phrases = append(n.phrases, word)
+		} else {
+			n.stems = append(n.stems, recall.Terms(word)...)
 		}
 	}
-	return telling
+	return n
+}
+
+// builtInNeeds spares each message the stemming of the triggers that every scope has.
+var builtInNeeds = sync.OnceValue(func() map[string]needs {
+	all := map[string]needs{}
+	for _, gene := range builtIn() {
+		for _, trigger := range gene.Triggers {
+			all[trigger] = needsOf(trigger)
+		}
+	}
+	return all
+})
+
+// has reports whether all of a trigger's words occur, in any order.
+// A trigger of one character, or only of words such as "the", matches nothing.
+func (r request) has(trigger string) bool {
+	n, known := builtInNeeds()[trigger]
+	if !known {
+		n = needsOf(trigger)
+	}
+	lacksStem := func(stem string) bool { return !slices.Contains(r.terms, stem) }
+	lacksPhrase := func(phrase string) bool { return !strings.Contains(r.text, phrase) }
+	if slices.ContainsFunc(n.stems, lacksStem) || slices.ContainsFunc(n.phrases, lacksPhrase) {
+		return false
+	}
+	telling := func(part string) bool { return utf8.RuneCountInString(part) > 1 }
+	return slices.ContainsFunc(n.stems, telling) || slices.ContainsFunc(n.phrases, telling)
 }
 
 // hits counts the triggers that match.

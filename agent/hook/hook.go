@@ -8,7 +8,6 @@ import (
 	"context"
 
 	"magpie/agent/tools"
-	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -23,7 +22,6 @@ type Set struct {
 // Message is a message or a task that the model is about to read.
 type Message struct {
 	store.Input // its Origin is up to date
-	Workspace   *workspace.Workspace
 	// History is what the model has before it already. It must not be changed.
 	History []store.Entry
 }

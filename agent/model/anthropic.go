@@ -85,7 +85,7 @@ func (messagesAPI) encode(c *Client, r Request, history []message) ([]byte, erro
 	if capsIn(extra).Thinking.Budget > 0 && beganUnthinking(sent) {
 		extra = merged(extra, json.RawMessage(`{"thinking":null}`))
 	}
-	return requestBody(request, extra, "messages", sent)
+	return c.requestBody(request, extra, "messages", sent)
 }
 
 // blockMessages puts the results of calls at the start of the next user message.

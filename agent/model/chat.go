@@ -48,7 +48,7 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 	if !blank(r.System) {
 		history = append([]message{{Role: "system", Content: textContent(r.System)}}, history...)
 	}
-	return requestBody(request, c.cfg.Extra, "messages", history)
+	return c.requestBody(request, c.cfg.Extra, "messages", history)
 }
 
 func (chatAPI) send(ctx context.Context, c *Client) error {

@@ -38,6 +38,7 @@ type Client struct {
 	unusable *Error
 	// thinksUntagged is whether the last reply began with reasoning that had no opening tag.
 	thinksUntagged atomic.Bool
+	lastHead       atomic.Pointer[requestHead]
 }
 
 // New returns a client. A mistake in cfg is reported by each request.

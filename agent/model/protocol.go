@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"slices"
 )
 
@@ -43,7 +44,27 @@ func (t Tool) schema() json.RawMessage {
 
 // requestBody writes settings with extra merged in, and then the conversation under a name,
 // so that a request only grows at its end.
-func requestBody(settings any, extra json.RawMessage, name string, conversation any) ([]byte, error) {
+func (c *Client) requestBody(settings any, extra json.RawMessage, name string, conversation any) ([]byte, error) {
+	head, err := c.encodeHead(settings, extra)
+	if err != nil {
+		return nil, err
+	}
+	tail, err := marshal(conversation)
+	return slices.Concat(head[:len(head)-1], []byte(`,"`+name+`":`), tail, []byte("}")), err
+}
+
+// requestHead is a request without its conversation, and what that was made from.
+type requestHead struct {
+	settings any
+	extra    json.RawMessage
+	encoded  []byte
+}
+
+// encodeHead keeps its last result: the tools are most of a short request, and nearly every request has the same.
+func (c *Client) encodeHead(settings any, extra json.RawMessage) ([]byte, error) {
+	if last := c.lastHead.Load(); last != nil && slices.Equal(last.extra, extra) && reflect.DeepEqual(last.settings, settings) {
+		return last.encoded, nil
+	}
 	head, err := marshal(settings)
 	if err != nil {
 		return nil, err
@@ -51,6 +72,6 @@ func requestBody(settings any, extra json.RawMessage, name string, conversation 
 	if len(extra) > 0 {
 		head = merged(head, extra)
 	}
-	tail, err := marshal(conversation)
-	return slices.Concat(head[:len(head)-1], []byte(`,"`+name+`":`), tail, []byte("}")), err
+	c.lastHead.Store(&requestHead{settings, extra, head})
+	return head, nil
 }

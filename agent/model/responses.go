@@ -69,7 +69,7 @@ func (responsesAPI) encode(c *Client, r Request, history []message) ([]byte, err
 	for _, m := range history {
 		items = append(items, itemsOf(m)...)
 	}
-	return requestBody(request, c.cfg.Extra, "input", items)
+	return c.requestBody(request, c.cfg.Extra, "input", items)
 }
 
 func itemsOf(m message) []item {

@@ -52,7 +52,7 @@ func (w *wiring) wireSkills() {
 	assistant.Sources = []tools.Source{registry.Tools, clients.Tools}
 	assistant.SkillFolders, assistant.Routine = library.Folders, routines.Load
 	assistant.Hooks = append(assistant.Hooks, hook.Set{Group: tools.Skills, Notes: func(_ context.Context, m hook.Message) string {
-		return library.Hints(m.Workspace, m.Text)
+		return library.Hints(m.Origin.Scope(), m.Text)
 	}})
 	assistant.AwaitTool, assistant.WatchEnded = clients.Await, registry.Ended
 	w.addCommands("", routines.Command(assistant.Workspaces))

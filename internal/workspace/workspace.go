@@ -26,6 +26,12 @@ type Folders string
 // Open opens a scope's workspace, creating it if need be.
 func (f Folders) Open(scope string) (*Workspace, error) { return openDir(f.dirOf(scope)) }
 
+// Has reports whether a scope's workspace has an entry of that name, without creating the workspace.
+func (f Folders) Has(scope, name string) bool {
+	_, err := os.Lstat(filepath.Join(f.dirOf(scope), name))
+	return err == nil
+}
+
 // Wipe deletes a scope's workspace, with its pictures and originals. Links are deleted, not followed.
 func (f Folders) Wipe(scope string) error {
 	dir := f.dirOf(scope)

@@ -40,7 +40,7 @@ type Config struct {
 	Dir string
 	// Dial connects for an install from a URL.
 	Dial web.Dial
-	// Workspaces lets /skills see a chat's own skills. Without it, the command sees only the others.
+	// Workspaces holds each chat's own skills.
 	Workspaces workspace.Folders
 	Log        *slog.Logger
 }
@@ -151,7 +151,7 @@ func (l *Library) shared() []skill {
 	}
 	listed := l.listed
 	l.mu.Unlock()
-	skills := make([]skill, len(listed), len(listed)+maxOwn)
+	skills := make([]skill, len(listed), len(listed)+len(l.builtin()))
 	for i, s := range listed {
 		skills[i] = *s
 	}

@@ -122,7 +122,7 @@ func BenchmarkHints(b *testing.B) {
 	call := r.from("ann")
 	r.shared()
 	for b.Loop() {
-		r.Hints(call.Workspace, "Please bring the records of topic17 up to date")
+		r.Hints(call.Origin.Scope(), "Please bring the records of topic17 up to date")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"magpie/internal/charset"
 	"magpie/internal/workspace"
+	"magpie/store"
 )
 
 const (
@@ -18,10 +19,17 @@ const (
 )
 
 // Hints returns a block for the model that names the few skills which match a message, or "".
-func (l *Library) Hints(space *workspace.Workspace, message string) string {
+func (l *Library) Hints(scope store.ID, message string) string {
 	terms := termsOf(charset.Head(message, maxMessage))
 	if len(terms) == 0 {
 		return ""
+	}
+	var space *workspace.Workspace // stays nil for the many scopes that have no skills of their own
+	if l.config.Workspaces.Has(string(scope), ownFolder) {
+		if opened, err := l.config.Workspaces.Open(string(scope)); err == nil {
+			space = opened
+			defer space.Close()
+		}
 	}
 	matches := slices.DeleteFunc(rank(l.all(space), terms), func(m match) bool { return !m.telling })
 	if len(matches) == 0 {

@@ -100,7 +100,7 @@ func (r *rig) ask(a args) (shown string, approve func() (string, error)) {
 
 func (r *rig) hints(who, message string) string {
 	call := r.from(who)
-	return r.Hints(call.Workspace, message)
+	return r.Hints(call.Origin.Scope(), message)
 }
 
 func (r *rig) chat(who, text string) string {
