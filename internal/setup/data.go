@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"magpie/internal/workspace"
 )
 
 // putData copies a trial's data folder to the service, unless that has a store.
@@ -35,7 +37,7 @@ func (m Machine) putData(ctx context.Context, dataDir string, uid, gid int) erro
 	}
 	defer to.Close()
 	c := copier{from, to, uid, gid}
-	err = fs.WalkDir(from.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
+	err = workspace.Walk(from, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
