@@ -32,7 +32,7 @@ func signal(t *testing.T, node *Env, signal syscall.Signal) {
 }
 
 // The watcher numbers its runs in its state, so an event that is lost or doubled breaks the count.
-// It pauses between counting and printing, where the kill then often falls.
+// It pauses between counting and printing, and the kill is aimed at that pause.
 func TestClusterWatcherMovesAndFiresOnce(t *testing.T) {
 	e := OnTelegram(t).Set("scheduler.min_interval", "1s")
 	startCluster(e, Postgres.URL(t)+QuickLease, 1)
@@ -41,6 +41,13 @@ func TestClusterWatcherMovesAndFiresOnce(t *testing.T) {
 	e.Deliver(Incoming{From: Owner, Text: "/trust count"})
 	e.AwaitText(DM(Owner), "tick1.")
 	join(e)
+	states, _ := filepath.Glob(filepath.Join(e.DataDir(), "components.state", "count.*", "subscriptions", "*", "n"))
+	if len(states) != 1 {
+		t.Fatalf("the watcher has the states %q", states)
+	}
+	begun := func() int { runs, _ := os.ReadFile(states[0]); return len(runs) }
+	before := begun()
+	e.Await("a run to begin", func() bool { return begun() > before })
 	e.Kill()
 	// A kill may repeat the part that was being sent.
 	ticks := func() []string {
@@ -51,12 +58,7 @@ func TestClusterWatcherMovesAndFiresOnce(t *testing.T) {
 		}
 		return found
 	}
-	states, _ := filepath.Glob(filepath.Join(e.DataDir(), "components.state", "count.*", "subscriptions", "*", "n"))
-	if len(states) != 1 {
-		t.Fatalf("the watcher has the states %q", states)
-	}
-	begun, _ := os.ReadFile(states[0]) // a byte for each run
-	e.Await("runs on the other node", func() bool { return len(ticks()) > len(begun)+1 })
+	e.Await("runs on the other node", func() bool { return len(ticks()) > before+2 })
 	for i, tick := range ticks() {
 		if tick != fmt.Sprintf("tick%d.", i+1) {
 			t.Fatalf("event number %d is %q in: %s", i+1, tick, e.Board().Text(DM(Owner)))
