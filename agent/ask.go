@@ -57,7 +57,8 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 		t.loadPictures()
 	}
 	t.Chat.Text("")
-	usual, scale := m == t.usual(t.Model), history.Scale(t.history)
+	usual := m == t.usual(t.Model)
+	scale := history.Scale(t.history)
 	if !usual {
 		scale = max(scale, 1) // it was measured on another tokenizer
 	}

@@ -56,7 +56,8 @@ func (t *turn) climb(ctx context.Context, fixed, window int) error {
 // summarise puts a summary in the place of the history's first entries.
 func (t *turn) summarise(ctx context.Context, count, window int) error {
 	t.Chat.Status("⏳ " + t.Turn.Origin.Lang.F("Summarising the conversation"))
-	preface, room := history.Preface(t.history), history.SummaryRoom(window)
+	preface := history.Preface(t.history)
+	room := history.SummaryRoom(window)
 	// The summary's items become memories, where a password that the model has reworded would not be recognised.
 	summary, err := t.housekeep(ctx, history.Instructions(room), redact.Credentials(history.Transcript(preface.Summary, t.history[:count])))
 	if _, spent := errors.AsType[*budget.Exceeded](err); spent || ctx.Err() != nil {

@@ -78,7 +78,8 @@ func (m *Message) RepliesTo(quoted Quoted) {
 func Tag(kind string, details ...string) string {
 	var given []string
 	for _, detail := range details {
-		if detail = strings.TrimSpace(detail); detail != "" {
+		detail = strings.TrimSpace(detail)
+		if detail != "" {
 			given = append(given, detail)
 		}
 	}

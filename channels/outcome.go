@@ -30,7 +30,8 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 	switch failure.Kind {
 	case Held:
 		if now.Sub(letter.Created) < holdFor {
-			letter.NotBefore, letter.FailingSince = now.Add(cmp.Or(failure.After, holdRetry)), time.Time{}
+			letter.NotBefore = now.Add(cmp.Or(failure.After, holdRetry))
+			letter.FailingSince = time.Time{}
 			return store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
 		}
 	case Unauthorized:
@@ -98,7 +99,10 @@ func (c *channel) away(letter store.Letter) bool {
 // advance moves a letter past its next part.
 func (c *channel) advance(letter store.Letter, part Part) store.Outcome {
 	letter.Parts, letter.Done = letter.Parts[1:], letter.Done+1
-	letter.Tries, letter.FailingSince, letter.NotBefore, letter.Held = 0, time.Time{}, time.Time{}, false
+	letter.Tries = 0
+	letter.FailingSince = time.Time{}
+	letter.NotBefore = time.Time{}
+	letter.Held = false
 	return store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0, Effects: spend(letter, part)}
 }
 

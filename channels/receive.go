@@ -103,6 +103,7 @@ func (c *channel) prepare(ctx context.Context, message Message) (Message, error)
 		message.Quote = &store.Quote{Name: quote.Name, Text: c.Secrets.Hide(quote.Text)}
 	}
 	own, err := c.ownAddress(ctx, message.Chat)
-	message.ID, message.Chat = ownMessageID(message.ID, own, message.Chat), own
+	message.ID = ownMessageID(message.ID, own, message.Chat)
+	message.Chat = own
 	return message, err
 }

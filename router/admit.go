@@ -36,7 +36,8 @@ func (r *request) turnAway(ctx context.Context) error {
 
 // announce tells the owners of a stranger once. One who finds the hour's quota spent is announced on another day.
 func (r *request) announce(ctx context.Context) error {
-	account, hour := r.origin.Account, time.Now().UTC().Format("2006-01-02T15")
+	account := r.origin.Account
+	hour := time.Now().UTC().Format("2006-01-02T15")
 	if known, _, err := announced.Get(ctx, r.Store, "", string(account)); known || err != nil {
 		return err
 	}

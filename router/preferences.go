@@ -17,7 +17,8 @@ func (r *request) learnLanguage(ctx context.Context, isCommand bool) error {
 	if err != nil {
 		return err
 	}
-	before, guess := cmp.Or(known.Spoken, i18n.Parse(r.message.Lang)), i18n.Guess(r.message.Text)
+	before := cmp.Or(known.Spoken, i18n.Parse(r.message.Lang))
+	guess := i18n.Guess(r.message.Text)
 	allKanji := before == i18n.Japanese && guess == i18n.Chinese && utf8.RuneCountInString(r.message.Text) < 12
 	if r.message.Forwarded || isCommand && before != "" || allKanji {
 		guess = "" // others' words, a file's name and a short label say little about the person

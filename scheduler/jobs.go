@@ -20,7 +20,8 @@ func (s *Scheduler) Create(ctx context.Context, origin store.Origin, r Request) 
 	if err != nil {
 		return "", effects, err
 	}
-	receipt, effects.Jobs = Receipt(origin.Lang, job), []store.Job{job}
+	receipt = Receipt(origin.Lang, job)
+	effects.Jobs = []store.Job{job}
 	if s.mayHold(origin) {
 		receipt += "\n" + origin.Lang.F("This platform may not let me write first. It then waits for the next message here, and also goes to any account joined with /link.")
 	}

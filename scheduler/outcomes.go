@@ -73,7 +73,11 @@ func (r result) words() i18n.Text {
 
 func (s *Scheduler) pastOf(ctx context.Context, job store.Job) (past, error) {
 	p, version, err := pasts.Get(ctx, s.Store, job.Origin.Scope(), job.ID)
-	p.Job, p.Origin, p.Mode, p.Text, p.version = job.ID, job.Origin, job.Mode, job.Text, version
+	p.Job = job.ID
+	p.Origin = job.Origin
+	p.Mode = job.Mode
+	p.Text = job.Text
+	p.version = version
 	return p, err
 }
 

@@ -107,7 +107,8 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 }
 
 func setWork(job *store.Job, r Request) error {
-	job.Mode, job.Text = cmp.Or(r.Mode, job.Mode), cmp.Or(strings.TrimSpace(r.Text), job.Text)
+	job.Mode = cmp.Or(r.Mode, job.Mode)
+	job.Text = cmp.Or(strings.TrimSpace(r.Text), job.Text)
 	if r.HostCommands != nil {
 		job.HostCommands = *r.HostCommands
 	} else if job.Mode == store.Say {

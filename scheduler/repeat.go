@@ -47,7 +47,8 @@ func advance(job store.Job, now time.Time) store.Job {
 	if lastRun(job) {
 		job.Next = time.Time{}
 	} else {
-		job.Next, job.Times = following(job, now), max(0, job.Times-1)
+		job.Next = following(job, now)
+		job.Times = max(0, job.Times-1)
 	}
 	return job
 }

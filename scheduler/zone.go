@@ -47,7 +47,8 @@ func wallClock(t time.Time, zone *time.Location) time.Time {
 // instant is when a zone's clocks first show a wall time or, if they skip it, when they do so.
 func instant(wall time.Time, zone *time.Location) time.Time {
 	withOffsetAt := func(t time.Time) time.Time { return wall.Add(-wallClock(t, zone).Sub(t)).In(zone) }
-	before, after := withOffsetAt(wall.Add(-day)), withOffsetAt(wall.Add(day))
+	before := withOffsetAt(wall.Add(-day))
+	after := withOffsetAt(wall.Add(day))
 	for _, candidate := range []time.Time{before, after} {
 		if wallClock(candidate, zone).Equal(wall) {
 			return candidate

@@ -119,7 +119,9 @@ func (p *Pool) Command() tools.Command {
 
 func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error {
 	words := append(strings.Fields(args), "", "")
-	action, name, origin := strings.ToLower(words[0]), words[1], call.Origin
+	action := strings.ToLower(words[0])
+	name := words[1]
+	origin := call.Origin
 	s, g, err := p.find(ctx, origin.Scope(), p.clean(name))
 	if err != nil {
 		return err

@@ -63,7 +63,8 @@ func (p *Pool) After(_ context.Context, ending hook.Ending) (effects store.Effec
 		l.Next = p.part(said)
 		queue(l)
 	}
-	how, used := outcomeOf(ending), uses(earlier, ending.Entries, said)
+	how := outcomeOf(ending)
+	used := uses(earlier, ending.Entries, said)
 	if how != succeeded {
 		queue(p.describe(how, ending.Entries, said, used))
 	} else if used != nil {

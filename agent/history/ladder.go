@@ -78,7 +78,9 @@ func Oldest(journal []store.Entry, fixed, window int) (count int) {
 	if size < window*summariseAt/100 {
 		return 0
 	}
-	old, freed, turns := thinned(journal), 0, Turns(journal)
+	old := thinned(journal)
+	freed := 0
+	turns := Turns(journal)
 	for _, turn := range turns[:max(0, len(turns)-1)] {
 		if size-freed <= window*summariseTo/100 {
 			break

@@ -95,7 +95,8 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 	if paths != nil {
 		kept += "\n" + Cap("files: "+strings.Join(paths, ", "), tokens/6)
 	}
-	room, first := tokens-model.TextTokens(kept), len(lines)
+	room := tokens - model.TextTokens(kept)
+	first := len(lines)
 	for ; first > 0 && model.TextTokens(lines[first-1]+"\n") <= room; first-- {
 		room -= model.TextTokens(lines[first-1] + "\n")
 	}

@@ -83,7 +83,8 @@ func (m *Memory) readLine(line string) (Record, error) {
 	if err := json.Unmarshal([]byte(line), &fields); err != nil {
 		return Record{}, fmt.Errorf(`each line must be one JSON object such as {"id": "1", "text": "…", "when": "…"} (%w)`, err)
 	}
-	id, when := string(fields.ID), charset.OneLine(string(fields.When))
+	id := string(fields.ID)
+	when := charset.OneLine(string(fields.When))
 	switch {
 	case strings.TrimSpace(id) == "":
 		return Record{}, errors.New("the id is missing")

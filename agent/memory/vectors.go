@@ -63,7 +63,8 @@ func (m *Memory) embed(ctx context.Context, origin store.Origin, texts []string)
 		return nil, fmt.Errorf("the embedding model gave %d vectors for %d texts", len(vectors), len(texts))
 	}
 	for _, vector := range vectors {
-		largest, bytes := math.SmallestNonzeroFloat32, make([]byte, len(vector))
+		largest := math.SmallestNonzeroFloat32
+		bytes := make([]byte, len(vector))
 		for _, x := range vector {
 			largest = max(largest, math.Abs(float64(x)))
 		}

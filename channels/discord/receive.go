@@ -29,7 +29,8 @@ func (a *Adapter) translate(ctx context.Context, bot string, events []gateway.Ev
 		case "MESSAGE_UPDATE":
 			// A pin or a link's preview is an update too, but leaves the time of the last edit as it is.
 			if m := new(message); a.decode(event.Data, m) && !m.Edited.IsZero() {
-				if heard, err = a.hear(ctx, bot, m); heard != nil {
+				heard, err = a.hear(ctx, bot, m)
+				if heard != nil {
 					heard.Edited, heard.Key = true, fmt.Sprint(m.ID, "@", m.Edited.UnixMicro())
 				}
 			}

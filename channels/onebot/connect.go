@@ -82,7 +82,8 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 func (a *Adapter) authorized(r *http.Request) bool {
 	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
 	token = cmp.Or(token, r.URL.Query().Get("access_token"))
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.cfg.Token))
+	got := sha256.Sum256([]byte(token))
+	want := sha256.Sum256([]byte(a.cfg.Token))
 	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 

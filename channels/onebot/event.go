@@ -103,7 +103,8 @@ func (e event) envelope() channels.Message {
 		m.At = time.Unix(seconds, 0)
 	}
 	if group := e.group(); group != "" {
-		m.Chat, m.Addressed = store.Address{Chat: groupPrefix + string(group), Group: true}, false
+		m.Chat = store.Address{Chat: groupPrefix + string(group), Group: true}
+		m.Addressed = false
 		m.Admin = e.Sender.Role == "owner" || e.Sender.Role == "admin"
 		if e.SubType == "anonymous" {
 			m.Sender, m.Admin = m.Chat.Chat, false

@@ -44,7 +44,8 @@ func (s segment) attachment(group value) (store.Attachment, bool) {
 		file, at.URL = store.Attachment{Name: "voice." + voiceFormat, Voice: true}, ""
 	case "file":
 		// Never by its name, under which NapCat would find a file of any chat.
-		file.Name, at.ID = cmp.Or(d.fileName(), "file"), string(d.FileID)
+		file.Name = cmp.Or(d.fileName(), "file")
+		at.ID = string(d.FileID)
 	default:
 		return file, false
 	}

@@ -93,7 +93,8 @@ func (l *link) ping() {
 }
 
 func (l *link) call(ctx context.Context, action string, p params, result any) error {
-	echo, answer := strconv.FormatUint(l.echo.Add(1), 10), make(chan frame, 1)
+	echo := strconv.FormatUint(l.echo.Add(1), 10)
+	answer := make(chan frame, 1)
 	l.calls.Store(echo, answer)
 	defer l.calls.Delete(echo)
 	if err := l.write(ctx, request{action, p, echo}); err != nil {

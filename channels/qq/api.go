@@ -110,7 +110,8 @@ func (r request) do(ctx context.Context, client *http.Client) (channels.Response
 	}
 	if r.body.open != nil {
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(r.body.open()), nil }
-		out.Body, out.ContentLength = io.NopCloser(r.body.open()), r.body.size
+		out.Body = io.NopCloser(r.body.open())
+		out.ContentLength = r.body.size
 	}
 	if r.body.kind != "" {
 		out.Header.Set("Content-Type", r.body.kind)

@@ -84,7 +84,9 @@ type button struct {
 func keyboardFor(part channels.Part) keyboard {
 	buttons := make([]button, min(len(part.Buttons), maxRows*maxPerRow))
 	for i := range buttons {
-		b, label, text := &buttons[i], render.Clip(part.Buttons[i].Label, maxLabel), part.Buttons[i].Text
+		b := &buttons[i]
+		label := render.Clip(part.Buttons[i].Label, maxLabel)
+		text := part.Buttons[i].Text
 		b.ID = fmt.Sprint(buttonMark, part.Key, "-", i)
 		b.Look.Label, b.Look.Pressed, b.Look.Style = label, label, blueStyle
 		b.Action.Type, b.Action.Data, b.Action.Unsupported = callbackAction, text, text

@@ -147,7 +147,8 @@ func (in incoming) envelope(kind string) channels.Message {
 	case "DIRECT_MESSAGE_CREATE":
 		m.Chat = store.Address{Chat: m.Sender, Route: directRoute + in.Guild}
 	default:
-		m.Chat, m.Within = store.Address{Chat: in.Channel, Group: true, Route: channelRoute}, []string{in.Guild}
+		m.Chat = store.Address{Chat: in.Channel, Group: true, Route: channelRoute}
+		m.Within = []string{in.Guild}
 		m.Admin = slices.Contains(in.Member.Roles, guildOwner) || slices.Contains(in.Member.Roles, guildAdmin)
 	}
 	return m

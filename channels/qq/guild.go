@@ -39,7 +39,8 @@ func imageForm(image *channels.File, cites citation) body {
 	_, _ = form.CreateFormFile("file_image", image.HeaderName())
 	split := frame.Len()
 	_ = form.Close()
-	head, tail := frame.Bytes()[:split], frame.Bytes()[split:]
+	head := frame.Bytes()[:split]
+	tail := frame.Bytes()[split:]
 	return body{form.FormDataContentType(), int64(frame.Len()) + image.Size, func() io.Reader {
 		return io.MultiReader(bytes.NewReader(head), image.Reader(), bytes.NewReader(tail))
 	}}

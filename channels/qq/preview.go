@@ -70,9 +70,12 @@ func (s stream) leadsTo(text string) bool {
 
 // Preview streams a draft to a private chat. A message earns one stream, so one that is gone is not started again.
 func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, error) {
-	to, s := chatAt(draft.To), streamOf(draft.Handle)
+	to := chatAt(draft.To)
+	s := streamOf(draft.Handle)
 	if s.ID == "" {
-		s.Cites, s.Seq, s.Began = draft.ReplyTo, cmp.Or(s.Seq, streamSeq), time.Now()
+		s.Cites = draft.ReplyTo
+		s.Seq = cmp.Or(s.Seq, streamSeq)
+		s.Began = time.Now()
 	}
 	if !to.private || s.Cites == "" {
 		return "", channels.Fail(channels.Refused, "QQ streams only a reply in a private chat")

@@ -125,8 +125,11 @@ func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, 
 
 // uploadChunks returns the id of the upload. The next attempt after a failure prepares a new one.
 func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File, as label) (string, error) {
-	wholeMD5, wholeSHA1, headMD5 := md5.New(), sha1.New(), md5.New()
-	whole, content := io.MultiWriter(wholeMD5, wholeSHA1), file.Reader()
+	wholeMD5 := md5.New()
+	wholeSHA1 := sha1.New()
+	headMD5 := md5.New()
+	whole := io.MultiWriter(wholeMD5, wholeSHA1)
+	content := file.Reader()
 	_, headErr := io.Copy(io.MultiWriter(whole, headMD5), io.LimitReader(content, headSize))
 	_, restErr := io.Copy(whole, content)
 	if err := cmp.Or(headErr, restErr); err != nil {

@@ -123,7 +123,8 @@ func (h *webhook) refuse(w http.ResponseWriter, status int, cause error) {
 }
 
 func (h *webhook) verify(header http.Header, data []byte) error {
-	stamp, public := header.Get(timestampHeader), ed25519.PublicKey(h.key[ed25519.SeedSize:])
+	stamp := header.Get(timestampHeader)
+	public := ed25519.PublicKey(h.key[ed25519.SeedSize:])
 	signature, err := hex.DecodeString(header.Get(signatureHeader))
 	if err != nil || !ed25519.Verify(public, append([]byte(stamp), data...), signature) {
 		return errors.New("the signature is missing or wrong: if QQ sent this, check the secret, and that the proxy passes the request unchanged")

@@ -141,9 +141,11 @@ func (l *layout) flushBullets() {
 }
 
 func (l *layout) fence(n *ast.FencedCodeBlock) {
-	body, language := string(n.Lines().Value(l.source)), string(n.Language(l.source))
+	body := string(n.Lines().Value(l.source))
+	language := string(n.Language(l.source))
 	if n.Info != nil && n.Info.Segment.Len() > maxInfo {
-		body, language = string(n.Info.Segment.Value(l.source))+"\n"+body, ""
+		body = string(n.Info.Segment.Value(l.source)) + "\n" + body
+		language = ""
 	}
 	odd := func(r rune) bool { return !isAlnum(r) && !strings.ContainsRune("+-#._", r) }
 	if len(language) > min(maxLanguage, l.limit/4) || strings.ContainsFunc(language, odd) {

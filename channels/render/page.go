@@ -74,7 +74,8 @@ func safeMarkup(node ast.Node, source []byte) (opening, closing string) {
 	case *ast.RawHTML:
 		opening = escape(node.Segments.Value(source))
 	case *ast.HTMLBlock:
-		opening, closing = "<pre>"+escape(node.Lines().Value(source)), "</pre>\n"
+		opening = "<pre>" + escape(node.Lines().Value(source))
+		closing = "</pre>\n"
 		if node.HasClosure() {
 			opening += escape(node.ClosureLine.Value(source))
 		}

@@ -153,7 +153,8 @@ func depth(line string) int {
 	prefix := line[:len(line)-len(strings.TrimLeft(line, " \t\n>+-*.)0123456789"))]
 	n := strings.Count(prefix, ">")
 	for field := range strings.FieldsSeq(prefix) {
-		if field = strings.TrimLeft(field, ">0123456789"); len(field) == 1 {
+		field = strings.TrimLeft(field, ">0123456789")
+		if len(field) == 1 {
 			n++
 		}
 	}

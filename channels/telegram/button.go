@@ -22,7 +22,8 @@ func keyboard(buttons []store.Button) models.ReplyMarkup {
 	if len(buttons) == 0 {
 		return nil
 	}
-	keys, longest := make([]models.InlineKeyboardButton, len(buttons)), 0
+	keys := make([]models.InlineKeyboardButton, len(buttons))
+	longest := 0
 	for i, button := range buttons {
 		keys[i] = models.InlineKeyboardButton{Text: button.Label, CallbackData: button.Text}
 		longest = max(longest, utf8.RuneCountInString(button.Label))

@@ -61,13 +61,17 @@ func (e envelope) failure() *channels.Failure {
 	failure := &channels.Failure{Err: r, After: time.Duration(e.Parameters.RetryAfter) * time.Second}
 	switch e.Code {
 	case http.StatusUnauthorized:
-		failure.Kind, r.fix = channels.Unauthorized, "get a new token from @BotFather, put it in the channel's token and restart"
+		failure.Kind = channels.Unauthorized
+		r.fix = "get a new token from @BotFather, put it in the channel's token and restart"
 	case http.StatusNotFound:
-		failure.Kind, r.fix = channels.Unauthorized, "check the channel's token and api_url, and restart"
+		failure.Kind = channels.Unauthorized
+		r.fix = "check the channel's token and api_url, and restart"
 	case http.StatusConflict:
-		failure.After, r.fix = conflictPause, "another program is using this bot; stop it, or give each a bot of its own"
+		failure.After = conflictPause
+		r.fix = "another program is using this bot; stop it, or give each a bot of its own"
 	case http.StatusForbidden:
-		failure.Kind, r.fix = channels.Refused, "the person must start or unblock the bot, or the group must add it again"
+		failure.Kind = channels.Refused
+		r.fix = "the person must start or unblock the bot, or the group must add it again"
 	case http.StatusRequestEntityTooLarge:
 		failure.Kind = channels.TooLarge
 	case http.StatusBadRequest:

@@ -94,7 +94,8 @@ func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
 		quoted.Name = originName(&external.Origin)
 		// What the bot said elsewhere does not address it here, and it has its own files already.
 		if author := external.Origin.MessageOriginUser; author != nil && author.SenderUser.ID == self.ID {
-			quoted.Text, quoted.Files = channels.WithFileNames(quoted.Text, quoted.Files), nil
+			quoted.Text = channels.WithFileNames(quoted.Text, quoted.Files)
+			quoted.Files = nil
 		}
 	}
 	if m.Quote != nil { // the part that the sender selected

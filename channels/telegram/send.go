@@ -129,7 +129,8 @@ func fitsAsPhoto(file *channels.File) bool {
 	if err != nil {
 		size, err = jpeg.DecodeConfig(file.Reader())
 	}
-	long, short := max(size.Width, size.Height), min(size.Width, size.Height)
+	long := max(size.Width, size.Height)
+	short := min(size.Width, size.Height)
 	return err == nil && long <= maxSides-short && long <= maxRatio*short
 }
 

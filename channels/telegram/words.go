@@ -22,7 +22,8 @@ type words struct {
 
 // words returns the text, the caption or the rich content, whichever the message has.
 func (m *message) words() words {
-	text, entities := cmp.Or(m.Text, m.Caption), slices.Concat(m.Entities, m.CaptionEntities)
+	text := cmp.Or(m.Text, m.Caption)
+	entities := slices.Concat(m.Entities, m.CaptionEntities)
 	if text == "" {
 		text = string(m.Rich)
 		entities = findMentions(text)

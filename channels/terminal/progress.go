@@ -35,7 +35,8 @@ type Progress struct {
 // ShowProgress shows a label and the time that has passed, until Stop.
 func ShowProgress(terminal io.Writer, label string) *Progress {
 	ctx, cancel := context.WithCancel(context.Background())
-	p, began := &Progress{terminal: terminal, cancel: cancel, label: label}, time.Now()
+	p := &Progress{terminal: terminal, cancel: cancel, label: label}
+	began := time.Now()
 	go func() {
 		for wait := spinAfter; store.Sleep(ctx, wait); wait = spinEvery {
 			p.mu.Lock()

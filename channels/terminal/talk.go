@@ -140,7 +140,8 @@ func (s *screen) erase() string { return up(s.cursor) + " " + escape + "[J\r" + 
 func (s *screen) draw() {
 	columns, height := s.size()
 	width, height := max(columns-1, 2), max(height-1, 3) // terminals differ on what a full row does to the cursor
-	head, rows := wrap(prompt+s.before, width), wrap(prompt+s.text(), width)
+	head := wrap(prompt+s.before, width)
+	rows := wrap(prompt+s.text(), width)
 	first := max(0, len(head)-height/2)
 	rows = rows[first:min(len(rows), first+height/2)]
 

@@ -34,7 +34,8 @@ func backupCommand() *cobra.Command {
 			"FILE appears whole or not at all, and replaces only an earlier backup. The configuration is not in it.",
 		Args: oneFile,
 		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
-			archive, work := cmd.Flags().Arg(0), showWork(cmd, "Copying the store")
+			archive := cmd.Flags().Arg(0)
+			work := showWork(cmd, "Copying the store")
 			saved, err := backup.Backup{
 				Dir:      cfg.DataDir,
 				Version:  version(),

@@ -138,7 +138,8 @@ func (f *configFile) checkModels(c *config) {
 func (f *configFile) checkModel(key string, m *modelConfig) {
 	f.applyProvider(key, m)
 	facts, _ := m.listed()
-	m.Name, m.ContextWindow = cmp.Or(m.Name, m.Model), cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
+	m.Name = cmp.Or(m.Name, m.Model)
+	m.ContextWindow = cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
 	path, known := map[string]string{model.Chat: "/chat/completions", model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
 	if !known {
 		f.reject(key+".api", "must be openai, for any server that offers chat completions, or responses or anthropic")
@@ -179,9 +180,11 @@ func (f *configFile) applyProvider(key string, m *modelConfig) {
 		f.reject(key+".provider", "must be one of %s; for any other, leave it out and set base_url", strings.Join(ids, ", "))
 		m.Model = cmp.Or(m.Model, id) // so that this one mistake is not reported as two
 	case m.Provider != "":
-		m.API, m.Model = cmp.Or(m.API, preset.API), cmp.Or(m.Model, preset.Model)
+		m.API = cmp.Or(m.API, preset.API)
+		m.Model = cmp.Or(m.Model, preset.Model)
 	}
-	m.BaseURL, m.API = cmp.Or(m.BaseURL, preset.BaseURL), cmp.Or(m.API, model.Chat)
+	m.BaseURL = cmp.Or(m.BaseURL, preset.BaseURL)
+	m.API = cmp.Or(m.API, model.Chat)
 }
 
 // providerNamed returns the zero Provider for an id that none has.

@@ -267,7 +267,8 @@ func (f *configFile) jsonValue(node *yaml.Node, key string, depth int) json.RawM
 	if _, failed := f.mistakes[key]; failed {
 		return nil
 	}
-	if node = f.visit(node); node == nil {
+	node = f.visit(node)
+	if node == nil {
 		return nil
 	}
 	var value any

@@ -70,7 +70,8 @@ func (w *wizard) enter(s *setting, help string, optional bool) error {
 		}
 		return nil
 	}))
-	if typed = strings.TrimSpace(typed); typed != "" {
+	typed = strings.TrimSpace(typed)
+	if typed != "" {
 		*s.value, s.source = typed, "the last try"
 	}
 	return err
@@ -79,7 +80,8 @@ func (w *wizard) enter(s *setting, help string, optional bool) error {
 // askPlace is for a file that exists. It changes the path, or reports that the file may be replaced.
 func (w *wizard) askPlace() (replace bool, err error) {
 	const elsewhere, leave = "Write another file", "Leave"
-	over, help := "Replace it, and keep it as "+filepath.Base(w.path)+".old", ""
+	over := "Replace it, and keep it as " + filepath.Base(w.path) + ".old"
+	help := ""
 	if setup.Exists(filepath.Join(filepath.Dir(w.path), ".git")) {
 		help = "It is in a git checkout, where your keys might be committed."
 	}

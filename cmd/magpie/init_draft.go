@@ -43,7 +43,11 @@ type channelDraft struct {
 }
 
 func newDraft() draft {
-	m, telegram, discord, qq, onebot := new(modelConfig), new(channelConfig), new(channelConfig), new(channelConfig), new(channelConfig)
+	m := new(modelConfig)
+	telegram := new(channelConfig)
+	discord := new(channelConfig)
+	qq := new(channelConfig)
+	onebot := new(channelConfig)
 	plain := func(value *string, key, flag, variable, title string) *setting {
 		return &setting{value: value, key: key, flag: flag, variable: variable, title: title}
 	}
@@ -129,7 +133,8 @@ func (d *draft) gather() error {
 // usualKey takes the key from the provider's own variable, unless it would go to another server.
 func (d *draft) usualKey() {
 	if name := providerNamed(d.model.Provider).KeyVariable; d.model.APIKey == "" && d.model.BaseURL == "" {
-		d.model.APIKey, d.key.source = strings.TrimSpace(os.Getenv(name)), name
+		d.model.APIKey = strings.TrimSpace(os.Getenv(name))
+		d.key.source = name
 	}
 }
 

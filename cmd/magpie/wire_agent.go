@@ -26,11 +26,14 @@ import (
 func (w *wiring) wireSkills() {
 	cfg, assistant := w.cfg, w.agent
 	library := packs.New(packs.Config{Dir: filepath.Join(cfg.DataDir, "skills"), Workspaces: assistant.Workspaces, Dial: cfg.Web.guard().DialContext, Log: w.log})
-	d, settings := w.daemon, components.Config{Limits: cfg.Sandbox.limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.componentSecrets()}
+	d := w.daemon
+	settings := components.Config{Limits: cfg.Sandbox.limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.componentSecrets()}
 	registry := keep(w, "components", settings, func() (*components.Registry, func(context.Context)) {
 		settings.Dir, settings.StateDir = filepath.Join(cfg.DataDir, "components"), filepath.Join(cfg.DataDir, "components.state")
 		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.hidden(), d.secrets, d.log
-		settings.Reserved, settings.Owners, settings.Allowed = assistant.BuiltIn, d.Owners, d.allowed
+		settings.Reserved = assistant.BuiltIn
+		settings.Owners = d.Owners
+		settings.Allowed = d.allowed
 		registry := components.New(settings)
 		return registry, func(ctx context.Context) {
 			if d.only == "" || !cfg.shared() { // it would keep the role from a daemon that runs them all

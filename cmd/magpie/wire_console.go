@@ -18,7 +18,9 @@ type served struct {
 
 // wireConsole puts the API on the control socket and, if the console is on, adds its listener, its channel and /web.
 func (w *wiring) wireConsole() {
-	d, settings, channel := w.daemon, w.cfg.Console, w.cfg.webChannel()
+	d := w.daemon
+	settings := w.cfg.Console
+	channel := w.cfg.webChannel()
 	c := &console.Console{
 		Listen: settings.Listen, Token: settings.Token, URL: settings.URL, Platforms: w.cfg.channelsOn(), Version: version(), Pages: ui.Files,
 		Started: d.started,

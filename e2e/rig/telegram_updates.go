@@ -64,7 +64,9 @@ func (f *Telegram) message(in Incoming) object {
 		message["media_group_id"] = in.Album
 	}
 	if in.Topic != 0 {
-		chat["is_forum"], message["is_topic_message"], message["message_thread_id"] = true, true, in.Topic
+		chat["is_forum"] = true
+		message["is_topic_message"] = true
+		message["message_thread_id"] = in.Topic
 	}
 	if in.Quote != "" {
 		message["reply_to_message"] = object{"message_id": 400000, "date": time.Now().Unix() - 60, "chat": chat, "from": telegramUser(Ben), "text": in.Quote}
@@ -110,7 +112,8 @@ func (f *Telegram) update(kind string, content object) {
 	f.mu.Lock()
 	f.updates++
 	update, secret := object{"update_id": f.updates, kind: content}, f.hookSecret
-	if f.last = update; f.listen == "" {
+	f.last = update
+	if f.listen == "" {
 		f.queue = append(f.queue, update)
 		f.wake()
 	}

@@ -70,7 +70,9 @@ func (b *Browser) Click(ctx context.Context, ref string) error {
 	}
 	move := input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMouseMoved, X: point.X, Y: point.Y}
 	press := move
-	press.Type, press.Button, press.ClickCount = input.DispatchMouseEventTypeMousePressed, input.MouseButtonLeft, 1
+	press.Type = input.DispatchMouseEventTypeMousePressed
+	press.Button = input.MouseButtonLeft
+	press.ClickCount = 1
 	release := press
 	release.Type = input.DispatchMouseEventTypeMouseReleased
 	if err := send(ctx, el.frame, input.DispatchMouseEvent, move, press, release); err != nil {

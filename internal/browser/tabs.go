@@ -93,7 +93,8 @@ func (t *tab) attach(ctx context.Context) error {
 	for _, err := chromedp.Detached(ctx); err != nil; _, err = chromedp.Detached(ctx) {
 		select {
 		case err := <-attached:
-			if attached <- err; err != nil {
+			attached <- err
+			if err != nil {
 				return err
 			}
 		case <-time.After(time.Millisecond):

@@ -150,7 +150,8 @@ func pageWith[T any](items []T) page[T] { return page[T]{Items: append([]T{}, it
 // pageOf cuts a page from a whole listing.
 func pageOf[T any](c *call, all []T, err error) (any, error) {
 	after, afterErr := c.number("after", 0)
-	from, to := min(after, len(all)), min(after+c.limit, len(all))
+	from := min(after, len(all))
+	to := min(after+c.limit, len(all))
 	p := pageWith(all[from:to])
 	if to < len(all) {
 		p.Next = strconv.Itoa(to)

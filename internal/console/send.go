@@ -139,7 +139,8 @@ func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin
 	}
 	learn := func(from store.Address) {
 		if from.ID() == to.ID() {
-			to.Group, to.Route = to.Group || from.Group, cmp.Or(to.Route, from.Route)
+			to.Group = to.Group || from.Group
+			to.Route = cmp.Or(to.Route, from.Route)
 		}
 	}
 	for _, job := range jobs {

@@ -47,7 +47,8 @@ type session struct {
 
 // sessionIDs lists the viewer's sessions from the page's start, and at least one more if there is one.
 func (c *call) sessionIDs() (ids []store.SessionID, err error) {
-	prefix, after := c.query("prefix"), store.SessionID(c.query("after"))
+	prefix := c.query("prefix")
+	after := store.SessionID(c.query("after"))
 	if c.viewer.role == operator {
 		return c.Store.Sessions(c.ctx, prefix, after, c.limit+1)
 	}

@@ -51,7 +51,8 @@ type Check struct {
 // Run runs checks side by side. Before each wait it tells progress which are still running.
 // Every text passes through hide.
 func Run(ctx context.Context, checks []Check, hide func(string) string, progress func(running []string)) Findings {
-	found, finished := make([]Findings, len(checks)), make(chan string)
+	found := make([]Findings, len(checks))
+	finished := make(chan string)
 	var running []string
 	for i, check := range checks {
 		running = append(running, check.Name)

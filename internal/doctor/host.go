@@ -105,7 +105,8 @@ func nearestExisting(path string) string {
 }
 
 func room(free int64, dir string) Findings {
-	detail, fix := fmt.Sprintf("%.2f GB free for %s", float64(free)/1e9, dir), "free some space, or move data_dir to a larger disk"
+	detail := fmt.Sprintf("%.2f GB free for %s", float64(free)/1e9, dir)
+	fix := "free some space, or move data_dir to a larger disk"
 	switch {
 	case free < 100e6:
 		return Found(Fail, detail, fix)

@@ -41,7 +41,8 @@ var errUnknown = errors.New("the file is neither text nor a PDF, DOCX, XLSX, PPT
 func IsText(name string, head []byte) bool { return kindOf(name, head) == plainText }
 
 func kindOf(name string, data []byte) kind {
-	head, ext := data[:min(len(data), SniffLen)], strings.ToLower(path.Ext(name))
+	head := data[:min(len(data), SniffLen)]
+	ext := strings.ToLower(path.Ext(name))
 	has := func(at int, magics ...string) bool {
 		return slices.ContainsFunc(magics, func(m string) bool { return bytes.HasPrefix(head[min(at, len(head)):], []byte(m)) })
 	}

@@ -37,7 +37,8 @@ func readOffice(archive *zip.Reader, data []byte) (text string, isOffice bool, e
 	if o.err != nil {
 		return "", true, unpackError(what, o.err)
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		text = "[The " + what + " has no text.]"
 	}
 	return text, true, nil

@@ -71,7 +71,8 @@ func shrink(file *io.SectionReader, f format) (data []byte, mediaType string, er
 	if source.Bounds().Empty() {
 		return nil, "", f.unreadable(errors.New("it has no pixels"))
 	}
-	size, turn := source.Bounds().Size(), f.orientation(file)
+	size := source.Bounds().Size()
+	turn := f.orientation(file)
 	accepted := f.mediaType != "" && file.Size() <= maxBytes && fitted(size) == size && padded(size) == size
 	if accepted && turn == upright && opaque(source) {
 		if data, err = io.ReadAll(fromStart(file)); err != nil {

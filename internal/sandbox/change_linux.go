@@ -153,7 +153,8 @@ func (m *memory) read(address uint64, n int) (_ []byte, err error) {
 		}
 	}
 	data := make([]byte, n)
-	if n, _ = m.file.ReadAt(data, int64(address)); n == 0 {
+	n, _ = m.file.ReadAt(data, int64(address))
+	if n == 0 {
 		return nil, unix.EFAULT
 	}
 	return data[:n], nil

@@ -37,7 +37,9 @@ func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), 
 		orders.Close()
 		return nil, err
 	}
-	cmd.Path, cmd.Args, cmd.Env = Self(), []string{"magpie", superviseFlag}, []string{}
+	cmd.Path = Self()
+	cmd.Args = []string{"magpie", superviseFlag}
+	cmd.Env = []string{}
 	cmd.ExtraFiles = []*os.File{orders, reports}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = cmd.Start()

@@ -54,7 +54,8 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // size writes a number of bytes for a person.
 func size(n int64) string {
-	value, units := float64(n), []string{"bytes", "KB", "MB", "GB", "TB"}
+	value := float64(n)
+	units := []string{"bytes", "KB", "MB", "GB", "TB"}
 	for value >= 1024 && len(units) > 1 {
 		value, units = value/1024, units[1:]
 	}

@@ -26,7 +26,8 @@ func Main() {
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	unix.CloseOnExec(3)
 	unix.CloseOnExec(4)
-	orders, reports := os.NewFile(3, "orders"), json.NewEncoder(os.NewFile(4, "reports"))
+	orders := os.NewFile(3, "orders")
+	reports := json.NewEncoder(os.NewFile(4, "reports"))
 	var j job
 	if json.NewDecoder(orders).Decode(&j) != nil {
 		unix.Exit(2)
@@ -60,7 +61,8 @@ func supervise(ctx context.Context, j job, started func(pid int)) (Result, error
 		return Result{}, err
 	}
 	started(pid)
-	exited, gone := make(chan int, 1), make(chan struct{})
+	exited := make(chan int, 1)
+	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
 		reap(func(child int, status syscall.WaitStatus) {

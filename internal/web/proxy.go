@@ -29,7 +29,8 @@ func (r rule) dialByProxy(ctx context.Context, host string, port uint16) (net.Co
 	var failed, refused error
 	for _, addr := range addrs {
 		target := netip.AddrPortFrom(plain(addr), port)
-		if refused = r.checkAddress(host, target); refused != nil {
+		refused = r.checkAddress(host, target)
+		if refused != nil {
 			continue
 		}
 		conn, err := tunnel(ctx, r.proxy, target.String())

@@ -47,7 +47,8 @@ func (q *quota) admit(root *os.Root, draft string, old int64) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.used+growth > q.limit || time.Since(q.measured) > measureEvery {
-		q.used, q.measured = measure(root)-(old+growth), time.Now()
+		q.used = measure(root) - (old + growth)
+		q.measured = time.Now()
 	}
 	// The draft's own size is tested too: one that was cut must never pass.
 	if q.used+growth > q.limit || old+growth > q.limit {

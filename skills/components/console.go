@@ -83,7 +83,8 @@ func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) 
 		data := files[path].data
 		file := SourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}
 		if !file.Omitted {
-			file.Text, room = charset.Visible(strings.ReplaceAll(string(data), "\r\n", "\n")), room-len(data)
+			file.Text = charset.Visible(strings.ReplaceAll(string(data), "\r\n", "\n"))
+			room = room - len(data)
 		}
 		info.Files = append(info.Files, file)
 	}

@@ -116,7 +116,8 @@ func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (st
 	var lines []string
 	lang := call.Origin.Lang
 	for _, c := range append(list, r.unrecorded(list)...) {
-		v, here := r.look(c.Name), c.subscriptionsOf(call.Origin)
+		v := r.look(c.Name)
+		here := c.subscriptionsOf(call.Origin)
 		concerns := c.runs(v) || c.managedBy(call) || len(here) > 0
 		if c.Removed || !concerns {
 			continue

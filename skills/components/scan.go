@@ -181,7 +181,8 @@ func (r *Registry) sweep(ctx context.Context) error {
 
 func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	// The record is read after the folder, since state is made only after its subscription is stored.
-	name, states := listed.Name, names(r.home(listed, "subscriptions"))
+	name := listed.Name
+	states := names(r.home(listed, "subscriptions"))
 	c, err := r.load(ctx, name)
 	if err != nil {
 		return err

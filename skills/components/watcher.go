@@ -140,7 +140,8 @@ func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines
 	if watch.Every > 0 {
 		l.timeout = watch.timeout()
 	}
-	if err = w.run(running, l); running.Err() != nil {
+	err = w.run(running, l)
+	if running.Err() != nil {
 		return errChanged
 	}
 	if err != nil {

@@ -24,7 +24,8 @@ func render(ctx context.Context, call *tools.Call, server string, result *sdk.Ca
 	for _, content := range result.Content {
 		switch content := content.(type) {
 		case *sdk.TextContent:
-			parts, hasText = append(parts, content.Text), hasText || content.Text != ""
+			parts = append(parts, content.Text)
+			hasText = hasText || content.Text != ""
 		case *sdk.ImageContent:
 			parts = append(parts, keep(ctx, call, server, content.Data, content.MIMEType, ""))
 		case *sdk.AudioContent:

@@ -133,8 +133,10 @@ func (r *rewriter) resolve(ref string) any {
 
 // merge adds what other says and s does not.
 func (s *schema) merge(other *schema) {
-	s.Description, s.Items = cmp.Or(s.Description, other.Description), cmp.Or(s.Items, other.Items)
-	s.Minimum, s.Maximum = cmp.Or(s.Minimum, other.Minimum), cmp.Or(s.Maximum, other.Maximum)
+	s.Description = cmp.Or(s.Description, other.Description)
+	s.Items = cmp.Or(s.Items, other.Items)
+	s.Minimum = cmp.Or(s.Minimum, other.Minimum)
+	s.Maximum = cmp.Or(s.Maximum, other.Maximum)
 	s.Type, s.Default = either(s.Type, other.Type), either(s.Default, other.Default)
 	s.Enum, s.AnyOf = either(s.Enum, other.Enum), either(s.AnyOf, other.AnyOf)
 	s.Required = append(s.Required, other.Required...)

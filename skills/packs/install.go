@@ -120,7 +120,8 @@ func (l *Library) place(archive string, from source, only string) (string, error
 	id := rand.Text()
 	scrap := filepath.Join(l.config.Dir, scrapPrefix+id)
 	defer l.discard(scrap)
-	unpacked, chosen := filepath.Join(scrap, "unpacked"), filepath.Join(scrap, "chosen")
+	unpacked := filepath.Join(scrap, "unpacked")
+	chosen := filepath.Join(scrap, "chosen")
 	skills, err := unpackSkills(archive, unpacked, from, only)
 	if err == nil {
 		err = os.Mkdir(chosen, 0o700)

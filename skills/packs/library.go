@@ -160,8 +160,10 @@ func (l *Library) shared() []skill {
 
 // scan costs a stat for each skill, and reads only the files that have changed.
 func (l *Library) scan() {
-	files, began := os.DirFS(l.config.Dir), time.Now()
-	listed, parsed := make([]*skill, 0, len(l.listed)), make(map[string]*skill, len(l.parsed))
+	files := os.DirFS(l.config.Dir)
+	began := time.Now()
+	listed := make([]*skill, 0, len(l.listed))
+	parsed := make(map[string]*skill, len(l.parsed))
 	for _, entry := range readDir(files, ".") {
 		if entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") || ignored(entry.Name()) {
 			continue

@@ -74,7 +74,9 @@ func hollow(kind kind, folder string) skill {
 func read(files fs.FS, kind kind, file located, otherwise string) skill {
 	s := skill{kind: kind, files: files, folder: path.Dir(file.path), file: file, readAt: time.Now()}
 	doc, err := s.document()
-	s.name, s.description, s.problem = cmp.Or(slug(doc.name), slug(otherwise)), doc.description, err
+	s.name = cmp.Or(slug(doc.name), slug(otherwise))
+	s.description = doc.description
+	s.problem = err
 	if s.name == "" {
 		s.name = oneLine(otherwise, maxName)
 		s.problem = cmp.Or(err, i18n.Errorf("it has no name; add name: to its header"))
@@ -116,7 +118,8 @@ func (s skill) document() (document, error) {
 // find returns the instructions of the skill in dir, or else those of the skills up to depth folders below it.
 // A README counts only if no SKILL.md lies beside or below it, as a collection has a README too.
 func find(files fs.FS, dir string, depth int) (found []located) {
-	if found = locate(files, dir, skillFile); found != nil {
+	found = locate(files, dir, skillFile)
+	if found != nil {
 		return found
 	}
 	entries := readDir(files, dir)
@@ -126,7 +129,8 @@ func find(files fs.FS, dir string, depth int) (found []located) {
 		}
 		return nil
 	}
-	if found = spelt(skillFile); found != nil {
+	found = spelt(skillFile)
+	if found != nil {
 		return found
 	}
 	for _, entry := range entries {

@@ -117,7 +117,8 @@ func (l *Library) load(space *workspace.Workspace, name string) (string, error) 
 		return "", err
 	}
 	var doc document
-	if err = s.problem; err == nil {
+	err = s.problem
+	if err == nil {
 		doc, err = s.document()
 	}
 	if err != nil {
@@ -127,9 +128,11 @@ func (l *Library) load(space *workspace.Workspace, name string) (string, error) 
 	if s.kind == builtin {
 		return "[Skill " + s.name + "]\n\n" + body, nil
 	}
-	dir, advice := filepath.Join(space.Dir(), s.folder), "If a step proves wrong, save the skill again with the fix."
+	dir := filepath.Join(space.Dir(), s.folder)
+	advice := "If a step proves wrong, save the skill again with the fix."
 	if s.kind == shared {
-		dir, advice = l.sharedPath(s.folder), "It is read-only: run its scripts from the workspace, by their full paths."
+		dir = l.sharedPath(s.folder)
+		advice = "It is read-only: run its scripts from the workspace, by their full paths."
 	}
 	heading := fmt.Sprintf("[Skill %s. The paths that it gives for its own files start at this folder:\n%s\n%s", s.name, dir, advice)
 	files, _ := s.contents()

@@ -162,7 +162,8 @@ func (s *search) mark(c clue) int {
 
 // appendMarks adds one for each doc that holds a term, with BM25's weight of its count there.
 func (s *search) appendMarks(marks []mark, t term, exact bool) []mark {
-	worth, meanLength := float32(inexact), float32(s.length)/float32(s.live)
+	worth := float32(inexact)
+	meanLength := float32(s.length) / float32(s.live)
 	if exact {
 		worth = 1
 	}

@@ -73,7 +73,8 @@ func (s *Browsers) run(ctx context.Context, call *tools.Call, a args) (result st
 		notes = call.Secrets.Hide(strings.Join(b.Notes(), "\n"))
 		return err
 	})
-	if notes = charset.Head(notes, call.MaxResult/2); notes != "" {
+	notes = charset.Head(notes, call.MaxResult/2)
+	if notes != "" {
 		notes += "\n"
 	}
 	if err != nil {

@@ -22,7 +22,8 @@ type editArgs struct {
 
 func edit(_ context.Context, call *tools.Call, args editArgs) (string, error) {
 	// The model reads every file with "\n", so that is what it matches.
-	old, replacement := unixLines(args.Old), unixLines(args.New)
+	old := unixLines(args.Old)
+	replacement := unixLines(args.New)
 	switch old {
 	case "":
 		return "", errors.New("old is empty; give the text to replace, or use write_file")
@@ -34,7 +35,8 @@ func edit(_ context.Context, call *tools.Call, args editArgs) (string, error) {
 		return "", err
 	}
 	text := unixLines(file.text)
-	count, first := strings.Count(text, old), strings.Index(text, old)
+	count := strings.Count(text, old)
+	first := strings.Index(text, old)
 	switch {
 	case count == 0:
 		return "", fmt.Errorf("old is not in %s. %s", args.Path, explainMiss(call.Secrets.Hide(text), old))
@@ -83,7 +85,8 @@ func replaceAll(text, old, replacement string) string {
 	for between := range strings.SplitSeq(unixLines(text), old) {
 		kept := spanOf(text, between)
 		out.WriteString(text[:kept])
-		if text = text[kept:]; text != "" {
+		text = text[kept:]
+		if text != "" {
 			out.WriteString(replacement)
 			text = text[spanOf(text, old):]
 		}

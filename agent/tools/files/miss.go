@@ -75,12 +75,15 @@ func whitespaceHint(found, old string) string {
 // closest returns where lines are most like wanted, by the pairs of neighbouring characters that they share.
 func closest(lines, wanted []string) (first int, ok bool) {
 	// One bit for each wanted line that has a pair lets a single pass compare a line with them all.
-	has, sizes, total := map[[2]rune]uint32{}, make([]int, len(wanted)), 0
+	has := map[[2]rune]uint32{}
+	sizes := make([]int, len(wanted))
+	total := 0
 	for i, line := range wanted {
 		sizes[i] = eachPair(line, func(pair [2]rune) { has[pair] |= 1 << i })
 		total += sizes[i]
 	}
-	scores, shared := make([]float32, len(lines)), make([]int, len(wanted))
+	scores := make([]float32, len(lines))
+	shared := make([]int, len(wanted))
 	for n, line := range lines {
 		clear(shared)
 		size := eachPair(line, func(pair [2]rune) {

@@ -52,7 +52,8 @@ func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string
 // safeCut moves a cut to the start of its character, and then by steps until it parts no secret.
 func safeCut(secrets *redact.Secrets, text string, at, step int) int {
 	for at = charset.Start(text, at); 0 < at && at < len(text); at += step {
-		from, to := max(at-margin, 0), min(at+margin, len(text))
+		from := max(at-margin, 0)
+		to := min(at+margin, len(text))
 		if secrets.Hide(text[from:at])+secrets.Hide(text[at:to]) == secrets.Hide(text[from:to]) {
 			break
 		}

@@ -37,7 +37,8 @@ type job struct {
 }
 
 func (j jobRecord) describe(lang i18n.Lang) string {
-	starter, age := cmp.Or(j.Origin.Name, string(j.Origin.Person)), span(time.Since(j.Started).Round(time.Second))
+	starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
+	age := span(time.Since(j.Started).Round(time.Second))
 	return lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title)
 }
 

@@ -125,7 +125,8 @@ func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string,
 	venv := filepath.Join(spec.Dir, venvPython)
 	if _, err := os.Lstat(venv); spec.Network && call.Origin.Address.Group {
 		// Members write a group's workspace, so loading code from it would lend them the owner's network.
-		imports, remark = "system", " It has network, so it loads neither .venv nor modules from this group's workspace; shell can."
+		imports = "system"
+		remark = " It has network, so it loads neither .venv nor modules from this group's workspace; shell can."
 	} else if err == nil {
 		program = venv
 	}
@@ -160,7 +161,10 @@ func (r *Runner) borrow(key interpreterKey, program, current string) (py *interp
 		r.retire(oldest)
 	}
 	py = newInterpreter(r.life, r.config.Limits.Output)
-	py.id, py.key, py.program, py.busy = rand.Text(), key, program, true
+	py.id = rand.Text()
+	py.key = key
+	py.program = program
+	py.busy = true
 	r.interpreters[key] = py
 	r.running.Go(func() {
 		<-py.gone

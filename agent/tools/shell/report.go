@@ -84,7 +84,8 @@ func (r *Runner) report(ctx context.Context, ended jobRecord, write func(to stor
 		effects := store.Effects{Records: []store.Record{jobRecords.Delete("", ended.ID).If(version)}}
 		if allowed {
 			letter := write(origin)
-			letter.Text, letter.For = r.config.Secrets.Hide(letter.Text), origin.Person
+			letter.Text = r.config.Secrets.Hide(letter.Text)
+			letter.For = origin.Person
 			effects.Outbox, effects.Inbox = []store.Letter{letter}, []store.Input{origin.Note(letter.Text)}
 		}
 		return r.config.Store.Apply(ctx, effects)

@@ -54,7 +54,8 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 		spec = r.hostSpec(call, listed)
 	}
 	// Other people's commands can read a process's arguments, but not its environment.
-	spec.Argv, spec.Env = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}, append(spec.Env, "SCRIPT="+args.Command)
+	spec.Argv = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}
+	spec.Env = append(spec.Env, "SCRIPT="+args.Command)
 	if args.Background {
 		return r.startJob(ctx, call, args.Command, spec, timeout)
 	}

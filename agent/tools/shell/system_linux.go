@@ -94,7 +94,8 @@ func cpuUse(before, after sample) (string, error) {
 	}
 	busy := func(c procfs.CPUStat) float64 { return c.User + c.Nice + c.System + c.IRQ + c.SoftIRQ + c.Steal }
 	was, is := before.stat.CPUTotal, after.stat.CPUTotal
-	worked, waited := busy(is)-busy(was), max(0, is.Iowait-was.Iowait)
+	worked := busy(is) - busy(was)
+	waited := max(0, is.Iowait-was.Iowait)
 	total := worked + waited + is.Idle - was.Idle
 	up := after.at.Sub(time.Unix(int64(after.stat.BootTime), 0))
 	return fmt.Sprintf("%d cores, %.0f%% busy, %.0f%% waiting for disks; up %.1f days",
@@ -115,7 +116,8 @@ func (h host) memory() (string, error) {
 		return "", err
 	}
 	value := func(bytes *uint64) uint64 { return *cmp.Or(bytes, new(uint64)) }
-	total, swap := value(info.MemTotalBytes), value(info.SwapTotalBytes)
+	total := value(info.MemTotalBytes)
+	swap := value(info.SwapTotalBytes)
 	text := usage(total-value(info.MemAvailableBytes), value(info.MemAvailableBytes))
 	if swap == 0 {
 		return text + "; no swap", nil
@@ -143,7 +145,8 @@ func (h host) disks() (string, error) {
 		if stat.Ffree < stat.Files/10 {
 			line += fmt.Sprintf(", only %d inodes left", stat.Ffree)
 		}
-		lines, seen = append(lines, line), append(seen, mount.MajorMinorVer)
+		lines = append(lines, line)
+		seen = append(seen, mount.MajorMinorVer)
 	}
 	return cmp.Or(strings.Join(lines, "; "), "none visible"), nil
 }

@@ -73,7 +73,8 @@ func (f *fetcher) complaint(ctx context.Context, call *tools.Call, response *htt
 	if err != nil {
 		text, _ = charset.Decode(data)
 	}
-	if text = strings.TrimSpace(call.Secrets.Hide(text)); text == "" {
+	text = strings.TrimSpace(call.Secrets.Hide(text))
+	if text == "" {
 		return ""
 	}
 	return ": " + charset.Head(text, maxComplaint)
@@ -136,7 +137,8 @@ func declaredCharset(contentType string, data []byte) string {
 	declaration, _, _ := strings.Cut(string(data[:min(len(data), sniffLen)]), "?>")
 	_, rest, _ := strings.Cut(declaration, "encoding=")
 	name, _, _ := strings.Cut(rest, " ")
-	if name = strings.Trim(name, `"'`); strings.HasPrefix(strings.ToLower(name), "utf-16") {
+	name = strings.Trim(name, `"'`)
+	if strings.HasPrefix(strings.ToLower(name), "utf-16") {
 		return "" // a declaration that reads as ASCII is wrong about this
 	}
 	return name

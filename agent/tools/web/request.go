@@ -84,7 +84,8 @@ func parseHeaders(lines []string) (http.Header, error) {
 	header := http.Header{}
 	for i, line := range lines {
 		name, value, ok := strings.Cut(line, ":")
-		name, value = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(value)
+		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		value = strings.TrimSpace(value)
 		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, fmt.Errorf(`header %d is not valid; write each on one line, as "Name: value"`, i+1)
 		}

@@ -56,7 +56,8 @@ func withDefault(providers []Provider) []Provider {
 
 // run gives the answer of the first provider that works. It names those that failed, or an expired key would go unnoticed.
 func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (string, error) {
-	if args.Query = strings.TrimSpace(args.Query); args.Query == "" {
+	args.Query = strings.TrimSpace(args.Query)
+	if args.Query == "" {
 		return "", errors.New("the query is empty")
 	}
 	args.Count = min(args.Count, maxCount)
