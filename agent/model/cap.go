@@ -10,6 +10,7 @@ const (
 	unknownOutput = 8192  // of a model that the catalogue lacks
 	ampleOutput   = 32000 // more than an answer in a chat takes
 	afterThinking = 4096  // beyond a thinking budget
+	leastThinking = 1024  // the smallest budget that Anthropic takes
 )
 
 // extraCaps is what a Config's Extra says of a reply's length.
@@ -17,7 +18,19 @@ type extraCaps struct {
 	Thinking struct {
 		Budget int `json:"budget_tokens"` // 0 for adaptive thinking
 	}
+	Reasoning *struct { // OpenRouter's form, which without a number is a share of the cap
+		Budget int `json:"max_tokens"`
+	}
+	Tokens     int `json:"max_tokens"`
 	Completion int `json:"max_completion_tokens"`
+}
+
+// thinking is the budget that a cap must be above: Anthropic refuses one that thinking could use up.
+func (e extraCaps) thinking() int {
+	if e.Reasoning != nil {
+		return max(e.Thinking.Budget, e.Reasoning.Budget, leastThinking)
+	}
+	return e.Thinking.Budget
 }
 
 func capsIn(extra json.RawMessage) (caps extraCaps) {
@@ -42,8 +55,8 @@ func (c *Client) maxTokens(r Request) int {
 		return c.cfg.MaxTokens
 	}
 	extra := capsIn(c.cfg.Extra)
-	if extra.Completion > 0 { // the server takes no other
+	if extra.Tokens > 0 || extra.Completion > 0 { // servers refuse a cap under both names
 		return c.cfg.MaxTokens
 	}
-	return max(r.MaxTokens, extra.Thinking.Budget+1) // Anthropic refuses one that thinking could use up
+	return max(r.MaxTokens, extra.thinking()+1)
 }

@@ -240,11 +240,21 @@ func TestARequestCanOnlyLowerTheCap(t *testing.T) {
 		{Config{Window: 8000}, 3000, ""},
 		{Config{Extra: []byte(`{"max_completion_tokens":900}`)}, 600, ""},
 		{Config{API: Anthropic, Extra: []byte(`{"thinking":{"budget_tokens":2000}}`)}, 600, `"max_tokens":2001`},
+		{Config{Extra: []byte(`{"reasoning":{"max_tokens":2000}}`)}, 600, `"max_tokens":2001`},
+		{Config{Extra: []byte(`{"reasoning":{"effort":"high"}}`)}, 600, `"max_tokens":1025`},
 	} {
 		client, _ := serveAs(c.cfg)
 		body := bodyOf(t, client, Request{MaxTokens: c.asked})
 		if !strings.Contains(body, c.want) || c.want == "" && strings.Contains(body, `"max_tokens"`) {
 			t.Errorf("%+v, asked for %d: got %s", c.cfg, c.asked, body)
 		}
+	}
+}
+
+func TestACapIsNeverSentUnderTwoNames(t *testing.T) {
+	client := New(Config{BaseURL: "https://api.openai.com/v1", Extra: []byte(`{"max_tokens":900}`)})
+	body, err := client.encode(Request{MaxTokens: 600}, false)
+	if err != nil || !strings.Contains(string(body), `"max_tokens":900`) || strings.Contains(string(body), "max_completion_tokens") {
+		t.Errorf("got %s, %v", body, err)
 	}
 }
