@@ -13,26 +13,26 @@ import (
 )
 
 // Erase lists the scopes whose data is a chat's: the group, or each account of the person and its web chats. The
-// effects delete the sessions of all their chats and threads, with what could not be delivered there.
-func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store.ID, effects store.Effects, err error) {
+// effects delete the sessions of all their chats and threads, with what could not be delivered there, and keep paused jobs paused.
+func (r *Router) Erase(ctx context.Context, origin store.Origin) (scopes []store.ID, effects store.Effects, err error) {
 	scopes = []store.ID{origin.Scope()}
 	if !origin.Address.Group {
-		known, err := a.person(ctx, origin.Person)
+		known, err := r.person(ctx, origin.Person)
 		if err != nil {
 			return nil, effects, err
 		}
 		scopes = append(scopes, known.Linked...)
-		if a.Web != "" {
+		if r.Web != "" {
 			for _, account := range slices.Clone(scopes) {
-				chats := store.NewID(a.Web, string(account))
+				chats := store.NewID(r.Web, string(account))
 				scopes = append(scopes, chats)
 				effects.Purges = append(effects.Purges, web.Purges(chats)...)
 			}
 		}
 	}
 	for _, chat := range scopes {
-		threads, err := a.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
-		tasks, tasksErr := a.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
+		threads, err := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
+		tasks, tasksErr := r.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
 		if err := errors.Join(err, tasksErr); err != nil {
 			return nil, effects, err
 		}
@@ -41,7 +41,9 @@ func (a *Access) Erase(ctx context.Context, origin store.Origin) (scopes []store
 			effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
 		}
 	}
-	return scopes, effects, nil
+	halted, err := r.Scheduler.KeepHalted(ctx, scopes)
+	effects.Add(halted)
+	return scopes, effects, err
 }
 
 // EraseThread forgets what memory has archived of an origin's thread. It returns the writes that stop all work there, and delete its history.

@@ -161,6 +161,27 @@ func (p *past) note(turn store.Turn, answer string, failure i18n.Phrase) {
 	}
 }
 
+// KeepHalted returns the writes that must go with erasing the pasts of scopes: a job that has paused itself stays paused.
+func (s *Scheduler) KeepHalted(ctx context.Context, scopes []store.ID) (effects store.Effects, err error) {
+	for _, scope := range scopes {
+		jobs, err := s.Store.Jobs(ctx, scope)
+		if err != nil {
+			return effects, err
+		}
+		for _, job := range jobs {
+			p, err := s.pastOf(ctx, job)
+			if err != nil {
+				return effects, err
+			}
+			if p.Halted && job.Origin.Scope() == scope {
+				job.Paused = true
+				effects.Jobs = append(effects.Jobs, job)
+			}
+		}
+	}
+	return effects, nil
+}
+
 // History lists the recent outcomes of a job or, without an id, of all that report here. Those that have ended count too.
 func (s *Scheduler) History(ctx context.Context, origin store.Origin, id string) (string, error) {
 	all, err := s.pastsFor(ctx, origin, id)

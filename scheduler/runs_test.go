@@ -168,6 +168,27 @@ func TestFailingJobPausesItselfAndSaysSoOnce(t *testing.T) {
 	})
 }
 
+func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
+	scenario(t, func(r *rig) {
+		job := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
+		r.workHourly(maxFailures, noCredit)
+		r.create(ann, Request{Every: "24h", Text: "tea"})
+		effects, err := r.KeepHalted(r.Context(), []store.ID{ann.Scope()})
+		if err != nil || len(effects.Jobs) != 1 {
+			r.Fatalf("%d jobs are paused, %v", len(effects.Jobs), err)
+		}
+		effects.Purges = []store.Purge{pasts.Purge(ann.Scope())}
+		r.must(r.Store.Apply(r.Context(), effects))
+		if runs := r.workHourly(2, success); len(runs) != 0 {
+			r.Errorf("%d runs while paused", len(runs))
+		}
+		r.change(r.Resume(r.Context(), ann, false, job.ID))
+		if runs := r.workHourly(2, success); len(runs) != 2 {
+			r.Errorf("%d runs once resumed", len(runs))
+		}
+	})
+}
+
 func TestFailureIsToldOnceIfNothingElseWouldTellIt(t *testing.T) {
 	for request, letters := range map[Request]int{
 		{In: "1h", Mode: store.Check}: 1, {Cron: "0 9 1 * *", Mode: store.Check}: 1, {In: "1h", Mode: store.Do}: 0,
