@@ -91,6 +91,9 @@ func snapshotStore(ctx context.Context, cfg *config, to io.Writer) error {
 	if cfg.shared() {
 		return snapshotDatabase(ctx, cfg, to)
 	}
+	if err := cfg.lostDatabase(); err != nil {
+		return err
+	}
 	return whileLocked(ctx, func() error {
 		err := bolt.Snapshot(cfg.storeFile(), to)
 		if errors.Is(err, bolt.ErrLocked) && answers(ctx, cfg) {

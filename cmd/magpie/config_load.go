@@ -67,7 +67,7 @@ func loadIncomplete(path string) (*config, error) {
 	c.text = string(text)
 	file.check(&c)
 	for key := range file.mistakes {
-		if file.unset[key] == "" {
+		if file.unset[key] == "" || key == "data_dir" || key == "store.url" { // every command acts on those two
 			return nil, file.err()
 		}
 	}

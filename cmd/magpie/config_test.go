@@ -263,6 +263,14 @@ func TestConfigThatLacksOnlyVariablesServesCommands(t *testing.T) {
 	}
 }
 
+func TestNoCommandGoesOnWithAWrongPlaceForItsData(t *testing.T) {
+	for _, text := range []string{"data_dir: ${MAGPIE_UNSET:-~/data}", "store: {url: '${MAGPIE_UNSET}/magpie'}"} {
+		if _, err := loadIncomplete(configAt(t, text)); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
+			t.Errorf("%s gives a command %v", text, err)
+		}
+	}
+}
+
 func TestConfigMistakesComeAllAtOnceAndInOrder(t *testing.T) {
 	_, err := loadConfig(configAt(t, "timezone: Nowhere\nagent: {max_steps: many}\nmodles:\nowners: [1]"))
 	lines := strings.Split(fmt.Sprint(err), "\n")

@@ -2,12 +2,14 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,4 +85,26 @@ func TestBackupWaitsForAnotherCommandAndOpensNoDaemon(t *testing.T) {
 			t.Error("it has left a daemon's files")
 		}
 	})
+}
+
+func TestACommandThatLacksTheDatabasesURLMakesNoStoreOfItsOwn(t *testing.T) {
+	cfg := validConfig(t, configAt(t, "data_dir: .\nstore: {url: '${MAGPIE_UNSET}'}"))
+	daemons := *cfg
+	daemons.Store.URL = "postgres://database/magpie"
+	seat, err := takeSeat(&daemons)
+	if err := errors.Join(err, seat.leave()); err != nil {
+		t.Fatal(err)
+	}
+	_, openErr := openStore(t.Context(), cfg, slog.New(slog.DiscardHandler))
+	for _, err := range []error{openErr, snapshotStore(t.Context(), cfg, io.Discard)} {
+		if err == nil || !strings.Contains(err.Error(), "has been used with PostgreSQL") || setup.Exists(cfg.storeFile()) {
+			t.Errorf("got %v, or a store was made", err)
+		}
+	}
+	if err := os.Remove(seat.lock.Path()); err != nil {
+		t.Fatal(err)
+	}
+	if err := cfg.lostDatabase(); err != nil {
+		t.Errorf("after its advice was followed: %v", err)
+	}
 }

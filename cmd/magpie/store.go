@@ -24,6 +24,9 @@ func (c *config) storeFile() string { return filepath.Join(c.DataDir, backup.Sto
 // openStore opens the back end that the configuration names.
 func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store, error) {
 	if !cfg.shared() {
+		if err := cfg.lostDatabase(); err != nil {
+			return nil, err
+		}
 		// An empty file would pass for a new store. The control folder is made only once there is one.
 		info, err := os.Stat(cfg.storeFile())
 		if err == nil && info.Size() == 0 && setup.Exists(filepath.Join(cfg.DataDir, controlFolder)) {
@@ -43,6 +46,16 @@ func openStore(ctx context.Context, cfg *config, log *slog.Logger) (store.Store,
 		}
 	}
 	return db, nil
+}
+
+// lostDatabase fails if data_dir belongs to a database that the configuration does not name, as when sudo or cron lacks
+// STORE_URL. A new file would take messages that no daemon reads, and every later backup would save it as the store.
+func (c *config) lostDatabase() error {
+	lock := filepath.Join(c.DataDir, controlFolder, seatLock)
+	if setup.Exists(c.storeFile()) || !setup.Exists(lock) {
+		return nil
+	}
+	return fmt.Errorf("store.url is empty, but %s has been used with PostgreSQL: set it or the variable that it reads, or delete %s to start afresh", c.DataDir, lock)
 }
 
 func storeCommand() *cobra.Command {
