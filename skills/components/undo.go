@@ -124,6 +124,7 @@ func pack(dir string) ([]byte, error) {
 			return err
 		}
 		entries++
+		size += int64(len(path)) // those of nested folders can outweigh any content
 		if info.Mode().IsRegular() {
 			size += info.Size()
 		}

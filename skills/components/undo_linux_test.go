@@ -91,7 +91,11 @@ func TestUndoLeavesAFinishedRunAndCopiesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestALargeStateIsNotUndone(t *testing.T) {
-	for _, script := range []string{fmt.Sprint("truncate large -s ", maxUndoBytes+1), fmt.Sprintf("touch $(seq %d)", maxUndoEntries+1)} {
+	for _, script := range []string{
+		fmt.Sprint("truncate large -s ", maxUndoBytes+1),
+		fmt.Sprintf("touch $(seq %d)", maxUndoEntries+1),
+		`mkdir -p "$(printf '%0250d/' $(seq 200))"`, // only its paths are large
+	} {
 		s := newState(t, "")
 		s.begin(1, true, true)
 		s.run(script)
