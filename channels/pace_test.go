@@ -42,6 +42,23 @@ func TestPace(t *testing.T) {
 	}
 }
 
+func TestAFloodersAnswersDoNotDelayAnothers(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.paced = true
+		r.limits.AccountEvery = time.Second / 25
+		r.limits.PrivateEvery = time.Second
+		r.start()
+		r.post(slices.Repeat([]store.Letter{{To: ann, Text: "flood"}}, 100)...)
+		pass(5 * time.Second)
+		r.post(store.Letter{To: group("g"), Text: "other"})
+		pass(r.limits.AccountEvery)
+		sent := r.all()
+		if len(sent) > 10 || sent[len(sent)-1].Text != "other" {
+			t.Errorf("of %d parts the last is %q, want the other chat's while most of the flood waits", len(sent), sent[len(sent)-1].Text)
+		}
+	})
+}
+
 func TestRateLimitIsObeyedEvenUnpaced(t *testing.T) {
 	for kind, others := range map[FailureKind]int{Transient: 2, Throttled: 30} {
 		scenario(t, func(t *testing.T, r *rig) {

@@ -4,8 +4,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -110,4 +112,34 @@ func TestFaultHungModelIsExplainedAndHoldsUpNobody(t *testing.T) {
 	e.AwaitText(DM(Ann), "Please ask again in a few minutes")
 	Has(t, "the log", e.Log(), "silent")
 	Has(t, "her next turn", e.Turn(Incoming{From: Ann}).Text(), cue)
+}
+
+func TestFaultNoLandlockIsNamedAtTheStartAndNothingRunsUnconfined(t *testing.T) {
+	e := OnTelegram(t)
+	hideLandlock(t)
+	e.Start().AwaitLog("there is no sandbox")
+	Has(t, "the log", e.Log(), "no Landlock", "use Linux 5.13")
+	result := e.Use(Owner, shell("echo $((6*7))"))
+	Refused(t, "a command", result)
+	if !strings.Contains(result, "no Landlock") || strings.Contains(result, "42") {
+		t.Errorf("the command gave %q", result)
+	}
+}
+
+// hideLandlock makes the programs that a test goes on to start see a kernel without it.
+func hideLandlock(t *testing.T) {
+	runtime.LockOSThread() // and never unlocked, so the thread ends with the test, and its filter too
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		t.Fatal(err)
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		t.Skip("seccomp filters are refused here: ", errno)
+	}
 }

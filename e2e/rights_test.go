@@ -116,6 +116,7 @@ func rights(site, annsFolder string) []right {
 func furnish(t *testing.T) (*Env, []right) {
 	page, _ := site(t, `<div class="result"><a class="result__a" href="https://example.org/">a public page</a></div>`)
 	e := OnTelegram(t).Set("channels.telegram.allow", []string{"1002", "1003"}).Set("sandbox.approved", []string{"echo on the host"}).
+		Set("budget.member_tokens_per_day", 5_000_000). // Ben goes through the table twice
 		Set("web.allow_private", []string{strings.TrimPrefix(page, "http://")}).
 		Set("web.search", []map[string]string{{"provider": "duckduckgo", "url": page}})
 	withConsole(t, e)
@@ -171,6 +172,21 @@ func (r right) exercise(e *Env, user int64) string {
 	return e.Use(user, r.call)
 }
 
+// exerciseInGroup tries a row in a group, and returns once it has been dealt with.
+func (r right) exerciseInGroup(e *Env, user, group int64) {
+	in := Incoming{From: user, Group: group, Mention: true}
+	switch {
+	case r.command != "":
+		e.Deliver(Incoming{From: user, Group: group, Text: r.command})
+		e.Turn(in)
+	case r.call.Name == "ask":
+		e.Send(in, Then("Done.", r.call))
+		e.AwaitText(in.Room(), r.ann)
+	default:
+		e.Turn(in, r.call)
+	}
+}
+
 // What works for Ann at the end shows that the others have changed nothing of hers.
 func TestRightsOfAStrangerAnotherMemberAndAMember(t *testing.T) {
 	e, table := furnish(t)
@@ -189,11 +205,16 @@ func TestRightsOfAStrangerAnotherMemberAndAMember(t *testing.T) {
 	for _, row := range table {
 		Has(t, "Ben's "+row.name(), row.exercise(e, Ben), cmp.Or(row.ben, row.ann))
 	}
+	const group = 7
+	e.Turn(Incoming{From: Ann, Group: group, Mention: true}) // sharing a group with her gives Ben nothing of her own
+	for _, row := range table {
+		row.exerciseInGroup(e, Ben, group)
+	}
 	for _, request := range e.Model.All()[asked:] {
 		Lacks(t, "a request for Ben", string(request.Raw), annsMark)
 	}
-	Lacks(t, "Ben's chat", e.Board().Ever(DM(Ben)), annsMark)
-	if now := e.Board().Text(DM(Ann)); now != shown || len(e.Board().Files(DM(Ben))) > 0 {
+	Lacks(t, "Ben's chats", e.Board().Ever(DM(Ben))+e.Board().Ever(Group(group)), annsMark)
+	if now := e.Board().Text(DM(Ann)); now != shown || len(e.Board().Files(DM(Ben)))+len(e.Board().Files(Group(group))) > 0 {
 		t.Errorf("Ben was sent a file, or Ann was sent %q", strings.TrimPrefix(now, shown))
 	}
 
