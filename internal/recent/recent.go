@@ -70,6 +70,6 @@ func (c *Cache[V]) remove(key Key) (removed entry[V], ok bool) {
 	removed = c.entries[i]
 	removed.expiry.Stop()
 	c.entries = slices.Delete(c.entries, i, i+1)
-	c.used = c.used - removed.size
+	c.used -= removed.size
 	return removed, true
 }

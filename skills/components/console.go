@@ -84,7 +84,7 @@ func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) 
 		file := SourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}
 		if !file.Omitted {
 			file.Text = charset.Visible(strings.ReplaceAll(string(data), "\r\n", "\n"))
-			room = room - len(data)
+			room -= len(data)
 		}
 		info.Files = append(info.Files, file)
 	}
