@@ -33,6 +33,9 @@ func (t *turn) housekeep(ctx context.Context, instructions, text string) (string
 		}
 		return reply, err
 	})
+	if err == nil && reply.Truncated {
+		return "", errors.New("the reply was cut off, by the model's limit or by what is left of the day's budget")
+	}
 	if err == nil && strings.TrimSpace(reply.Text) == "" {
 		err = errNoAnswer
 	}

@@ -49,16 +49,20 @@ func (r *rig) rewrites() (count int) {
 
 func TestLongChatIsSummarisedRarelyAndLosesNothing(t *testing.T) {
 	const turns = 16
+	cutOff := func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{Entry: store.Entry{Role: store.Assistant, Text: "goal: plan the"}, Truncated: true}, nil
+	}
 	for name, c := range map[string]struct {
 		keeper reply
 		want   string
 	}{
-		"by a model":          {says("- **Goal:** plan the trip\nopen: book a hotel"), "book a hotel"},
-		"after a failure":     {fails(model.Unavailable), "asked: "},
-		"after a refusal":     {says("I cannot help with that."), "asked: "},
-		"after a long wait":   {hangs, "asked: "},
-		"from a wordy model":  {says("goal: " + strings.Repeat("more ", 9000)), "more more"},
-		"after an empty text": {says(""), "asked: "},
+		"by a model":           {says("- **Goal:** plan the trip\nopen: book a hotel"), "book a hotel"},
+		"after a failure":      {fails(model.Unavailable), "asked: "},
+		"after a refusal":      {says("I cannot help with that."), "asked: "},
+		"after a long wait":    {hangs, "asked: "},
+		"from a wordy model":   {says("goal: " + strings.Repeat("more ", 9000)), "more more"},
+		"after an empty text":  {says(""), "asked: "},
+		"after a cut-off text": {cutOff, "asked: "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {

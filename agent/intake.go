@@ -2,7 +2,7 @@ package agent
 
 import (
 	"context"
-"errors"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"

@@ -62,6 +62,7 @@ func rights(site, annsFolder string) []right {
 		{call: act("skill", "load", "name", "trips"), ann: annsMark, ben: refused},
 		{call: act("routine", "list"), ann: annsMark, ben: "no routines"},
 		{call: act("component", "logs", "name", "gadget"), ann: "logged nothing", ben: "its creator or an owner", owner: "logged nothing"},
+		{call: Tool("whirr"), ann: refused}, // her component's own tool, which no owner has trusted
 		{call: act("delegate", "send", "number", 1, "text", "hurry"), ann: "Sent", ben: refused},
 		{call: Tool("plan", "steps", []any{step("a", read)}), ann: annsMark, ben: "diary"},
 		{call: Tool("load_tools", "names", []string{"jobs"}), ann: "Loaded"},

@@ -52,7 +52,7 @@ type History struct {
 // Extend takes note of a step's entries, title and trim.
 func (h *History) Extend(step Step) {
 	if len(step.Journal) > 0 {
-		h.Length = h.Length + uint64(len(step.Journal))
+		h.Length += uint64(len(step.Journal))
 		h.Updated = time.Now()
 	}
 	h.From = min(h.From+uint64(step.Trim), h.Length)

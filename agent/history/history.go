@@ -100,7 +100,7 @@ func show(journal []store.Entry, old int) []store.Entry {
 				entry = thin(entry)
 			}
 			if entry.Notes != "" {
-				entry.Text = entry.Text + "\n" + entry.Notes
+				entry.Text += "\n" + entry.Notes
 				entry.Notes = ""
 			}
 			entries = append(entries, entry)
