@@ -116,8 +116,8 @@ func TestFaultHungModelIsExplainedAndHoldsUpNobody(t *testing.T) {
 
 func TestFaultNoLandlockIsNamedAtTheStartAndNothingRunsUnconfined(t *testing.T) {
 	e := OnTelegram(t)
-	hideLandlock(t)
-	e.Start().AwaitLog("there is no sandbox")
+	launchWithoutLandlock(t, e)
+	e.AwaitLog("there is no sandbox")
 	Has(t, "the log", e.Log(), "no Landlock", "use Linux 5.13")
 	result := e.Use(Owner, shell("echo $((6*7))"))
 	Refused(t, "a command", result)
@@ -126,9 +126,28 @@ func TestFaultNoLandlockIsNamedAtTheStartAndNothingRunsUnconfined(t *testing.T) 
 	}
 }
 
-// hideLandlock makes the programs that a test goes on to start see a kernel without it.
-func hideLandlock(t *testing.T) {
-	runtime.LockOSThread() // and never unlocked, so the thread ends with the test, and its filter too
+// launchWithoutLandlock starts the daemon from a thread that sees a kernel without it. That thread
+// must never end: every daemon that an earlier scenario started from it would be killed with it.
+func launchWithoutLandlock(t *testing.T, e *Env) {
+	refused := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		var err error
+		defer func() { // also if Launch fails the scenario
+			refused <- err
+			select {}
+		}()
+		if err = hideLandlock(); err == nil {
+			e.Launch()
+		}
+	}()
+	if err := <-refused; err != nil {
+		t.Skip("seccomp filters are refused here: ", err)
+	}
+}
+
+// hideLandlock holds for the calling thread, and for the programs that it starts.
+func hideLandlock() error {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 1},
@@ -136,10 +155,11 @@ func hideLandlock(t *testing.T) {
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		t.Fatal(err)
+		return err
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		t.Skip("seccomp filters are refused here: ", errno)
+		return errno
 	}
+	return nil
 }

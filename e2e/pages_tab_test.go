@@ -120,12 +120,21 @@ func (p *tab) open(page string) {
 }
 
 // press focuses the control whose name begins with the label, and presses Enter: all must work by keyboard.
+// A page that is drawn anew between the two takes the focus away, and then it is done again.
 func (p *tab) press(within, label string) {
 	p.t.Helper()
-	p.await(fmt.Sprintf(`[...document.querySelectorAll(%s)].some(e =>
-		!e.ariaDisabled && (e.ariaLabel ?? e.innerText).startsWith(%s) && (e.focus(), e == document.activeElement))`,
-		quoted(within+" :is(a, button, summary)"), quoted(label)))
-	p.enter()
+	pressed := Eventually(Patience, func() bool {
+		p.await(fmt.Sprintf(`[...document.querySelectorAll(%s)].some(e =>
+			!e.ariaDisabled && (e.ariaLabel ?? e.innerText).startsWith(%s) && (e.focus(), e == document.activeElement))`,
+			quoted(within+" :is(a, button, summary)"), quoted(label)))
+		p.run("window.missed = true; addEventListener('click', () => window.missed = false, {once: true, capture: true})")
+		p.enter()
+		missed, _ := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("window.missed === true")) // it fails only if the press has loaded another page
+		return !missed
+	})
+	if !pressed {
+		p.t.Fatalf("Enter does not press %s", label)
+	}
 }
 
 // confirm presses a control that asks first, and agrees.
