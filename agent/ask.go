@@ -89,16 +89,18 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 // request builds one that fits a window. With compact, the conversation first takes the rungs of the ladder that are due.
 func (t *turn) request(ctx context.Context, window int, compact bool) (model.Request, error) {
 	request := t.frame(ctx)
+	framing := request.Tokens()
 	if compact {
 		recorded := len(t.step.Journal)
-		if err := t.climb(ctx, request.Tokens(), window); err != nil {
+		if err := t.climb(ctx, framing, window); err != nil {
 			return request, err
 		}
 		if len(t.step.Journal) > recorded { // a rung brings a new profile, and may drop the calls that loaded a tool
 			request = t.frame(ctx)
+			framing = request.Tokens()
 		}
 	}
-	request.Entries = history.Fit(history.View(t.history), history.Ceiling(window)-request.Tokens())
+	request.Entries = history.Fit(history.View(t.history), history.Ceiling(window)-framing)
 	return request, nil
 }
 

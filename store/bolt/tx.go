@@ -46,7 +46,8 @@ func named[S ~string](name S) key { return key{}.name(string(name)) }
 
 // name adds a string with its length, so that no name is a prefix of another.
 func (k key) name(s string) key {
-	return append(binary.AppendUvarint(slices.Clip(k), uint64(len(s))), s...)
+	longer := slices.Grow(slices.Clip(k), binary.MaxVarintLen16+len(s))
+	return append(binary.AppendUvarint(longer, uint64(len(s))), s...)
 }
 
 // tail adds a last field, which sorts by its bytes.
