@@ -95,7 +95,7 @@ func (e *Env) Use(user int64, call Call) string {
 	return e.Turn(Incoming{From: user}, call).Results()[0]
 }
 
-// Slash sends a chat command and returns what the bot has said after it.
+// Slash sends a chat command and returns what the bot has said after it, apart from reminders that fall due meanwhile.
 func (e *Env) Slash(user int64, command string) string {
 	e.t.Helper()
 	var last Sent
@@ -106,7 +106,7 @@ func (e *Env) Slash(user int64, command string) string {
 	var answer strings.Builder
 	e.Await("an answer to "+command, func() bool {
 		for _, sent := range e.Board().In(DM(user)) {
-			if sent.ID > last.ID && !sent.Unfinished {
+			if sent.ID > last.ID && !sent.Unfinished && !strings.HasPrefix(sent.Text, "⏰") {
 				answer.WriteString(sent.Text + "\n")
 			}
 		}
