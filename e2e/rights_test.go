@@ -121,6 +121,9 @@ func furnish(t *testing.T) (*Env, []right) {
 		Set("web.allow_private", []string{strings.TrimPrefix(page, "http://")}).
 		Set("web.search", []map[string]string{{"provider": "duckduckgo", "url": page}})
 	withConsole(t, e)
+	// Ann's background task waits for the model until the end of the table, however slow the machine is.
+	e.Set("agent.deadline", "1h")
+	e.MainModel()["first_token_timeout"], e.MainModel()["silence_timeout"] = "1h", "1h"
 	e.Start().Model.Housekeeping(Say("A summary."))
 	find := func(pattern, text string) string {
 		t.Helper()
