@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"magpie/agent/hook"
+	"magpie/agent/tools/tooltest"
 	"magpie/store"
 )
 
@@ -45,7 +46,7 @@ func TestToolRefusesClearly(t *testing.T) {
 		{Action: "learn", Path: "big/a.txt"}:              "limit",
 		{Action: "learn", Path: "absent.txt"}:             "does not exist",
 	} {
-		has(t, r.call(args), "error: ", want)
+		tooltest.Has(t, r.call(args), "error: ", want)
 	}
 	r.holds()
 }
@@ -77,10 +78,10 @@ func TestRepeatsMergeAndDistinctFactsDoNot(t *testing.T) {
 func TestANewerFactReplacesTheOneItContradicts(t *testing.T) {
 	r := newRig(t)
 	old := r.remember("Ann lives in Hangzhou", Profile)
-	has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou"}), "contradicts", old+" · profile")
-	has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou", ID: old}), "It replaces: Ann lives in Hangzhou")
+	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou"}), "contradicts", old+" · profile")
+	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou", ID: old}), "It replaces: Ann lives in Hangzhou")
 	r.holds("Ann lives in Suzhou")
-	has(t, r.Profile(t.Context(), r.origin), "Known since", "- Ann lives in Suzhou ("+old+")")
+	tooltest.Has(t, r.Profile(t.Context(), r.origin), "Known since", "- Ann lives in Suzhou ("+old+")")
 }
 
 func TestGroupFactsNameTheirSpeaker(t *testing.T) {
@@ -88,7 +89,7 @@ func TestGroupFactsNameTheirSpeaker(t *testing.T) {
 	one, other := r.inGroup("t:1"), r.inGroup("t:2")
 	one.remember("Likes tea", Profile)
 	other.remember("Likes tea", Profile)
-	has(t, one.Profile(t.Context(), one.origin), `"Sam" (t:1): Likes tea`, `"Sam" (t:2): Likes tea`)
+	tooltest.Has(t, one.Profile(t.Context(), one.origin), `"Sam" (t:1): Likes tea`, `"Sam" (t:2): Likes tea`)
 	r.holds()
 }
 
@@ -99,11 +100,11 @@ func TestProfileIsCappedAndTheRestIsRecalled(t *testing.T) {
 		r.remember(fmt.Sprint("Ann owns the rare stamp number ", i), Profile)
 	}
 	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin)}}
-	if has(t, preface.Preface.Profile, "number 59"); len(preface.Preface.Profile) > maxProfile+100 {
+	if tooltest.Has(t, preface.Preface.Profile, "number 59"); len(preface.Preface.Profile) > maxProfile+100 {
 		t.Errorf("the profile has %d bytes", len(preface.Preface.Profile))
 	}
-	has(t, r.notes("peanuts?", preface), "allergic")
-	lacks(t, r.notes("stamp 59", preface), "number 59")
+	tooltest.Has(t, r.notes("peanuts?", preface), "allergic")
+	tooltest.Lacks(t, r.notes("stamp 59", preface), "number 59")
 }
 
 func TestARunningConversationLearnsOfANewProfileFactOnce(t *testing.T) {
@@ -118,17 +119,17 @@ func TestARunningConversationLearnsOfANewProfileFactOnce(t *testing.T) {
 	}
 	r.command(true, "/flash on")
 	notes := r.notes("suggest a snack", preface)
-	has(t, notes, "peanuts", home, "Suzhou")
-	lacks(t, notes, "nurse")
-	lacks(t, r.notes("another", preface, store.Entry{Role: store.User, Opens: true, Notes: notes}), "peanuts")
+	tooltest.Has(t, notes, "peanuts", home, "Suzhou")
+	tooltest.Lacks(t, notes, "nurse")
+	tooltest.Lacks(t, r.notes("another", preface, store.Entry{Role: store.User, Opens: true, Notes: notes}), "peanuts")
 }
 
 func TestOnlyItsSpeakerChangesAProfileFactInAGroup(t *testing.T) {
 	r := newRig(t)
 	one, other := r.inGroup("t:1"), r.inGroup("t:2")
 	hers, shared := one.remember("Allergic to peanuts", Profile), one.remember("We meet on Friday", Project)
-	has(t, other.call(toolArgs{Action: "forget", ID: hers}), "error:")
-	has(t, other.call(toolArgs{Action: "save", ID: hers, Text: "Loves peanuts"}), "error:")
+	tooltest.Has(t, other.call(toolArgs{Action: "forget", ID: hers}), "error:")
+	tooltest.Has(t, other.call(toolArgs{Action: "save", ID: hers, Text: "Loves peanuts"}), "error:")
 	other.call(toolArgs{Action: "save", ID: shared, Text: "We meet on Monday"})
 	one.holds("We meet on Monday", "Allergic to peanuts")
 	one.call(toolArgs{Action: "forget", ID: hers})
@@ -151,9 +152,9 @@ func TestNotesAreFewRelevantAndNew(t *testing.T) {
 		t.Errorf("recalled %q", got)
 	}
 	r.command(true, "/flash on")
-	lacks(t, r.notes("nginx"), "Server")
+	tooltest.Lacks(t, r.notes("nginx"), "Server")
 	r.command(true, "/flash off")
-	has(t, r.notes("nginx"), "Server")
+	tooltest.Has(t, r.notes("nginx"), "Server")
 }
 
 func TestArchiveKeepsWordsOnceAndNothingRecalled(t *testing.T) {
@@ -175,12 +176,12 @@ func TestArchiveKeepsWordsOnceAndNothingRecalled(t *testing.T) {
 	r.holds("A page on varnish\n[redacted]", "The locker code is 4711, my password is [redacted]", "Repaint the hull before spring", "The boat is called Petrel")
 	part.Items[0].Text = "Repaint the whole hull before spring"
 	r.apply(r.Archive(t.Context(), part), nil)
-	lacks(t, r.found("hull"), "Repaint the hull")
-	has(t, r.found("varnish"), "A page")
-	lacks(t, r.notes("varnish"), "A page")
+	tooltest.Lacks(t, r.found("hull"), "Repaint the hull")
+	tooltest.Has(t, r.found("varnish"), "A page")
+	tooltest.Lacks(t, r.notes("varnish"), "A page")
 
 	r.apply(r.Deleted(t.Context(), r.origin, "t:1", 1))
-	has(t, r.notes("locker code"), "4711")
+	tooltest.Has(t, r.notes("locker code"), "4711")
 	r.apply(r.Deleted(t.Context(), r.origin, "t:1", 2))
 	r.holds("The boat is called Petrel")
 }
@@ -203,8 +204,8 @@ func TestSplitLosesNothing(t *testing.T) {
 func TestLearnedPassagesNameFileAndPage(t *testing.T) {
 	r := newRig(t)
 	r.check(r.files.Write("docs/oven.txt", strings.NewReader("[A PDF. Pages: 2.]\n\n--- Page 1 ---\nUnpack it.\n\n--- Page 2 ---\nThe warranty lasts two years. Password: hunter2\n")))
-	has(t, r.call(toolArgs{Action: "learn", Path: "./docs/oven.txt"}), "in 2 passages", "Pages: 2")
-	has(t, r.notes("how long is the warranty?"), "(docs/oven.txt, page 2) The warranty lasts two years. Password: [redacted]")
+	tooltest.Has(t, r.call(toolArgs{Action: "learn", Path: "./docs/oven.txt"}), "in 2 passages", "Pages: 2")
+	tooltest.Has(t, r.notes("how long is the warranty?"), "(docs/oven.txt, page 2) The warranty lasts two years. Password: [redacted]")
 	r.check(r.files.Write("docs/oven.txt", strings.NewReader("The warranty lasts five years.")))
 	r.call(toolArgs{Action: "learn", Path: r.files.Dir() + "/docs/oven.txt"})
 	r.holds("The warranty lasts five years.")
@@ -220,7 +221,7 @@ func TestImportReadsFilesAsPeopleSaveThem(t *testing.T) {
 	for _, file := range []string{clean, "\ufeff" + clean + "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n \r\n"), strings.TrimSpace(clean), gbk, utf16} {
 		r.check(r.load(file))
 		r.holds("续证书", "周五去杭州")
-		has(t, r.found("杭州 证书"), "\na · ", "(五月)", "\n7 · ")
+		tooltest.Has(t, r.found("杭州 证书"), "\na · ", "(五月)", "\n7 · ")
 	}
 	for line, want := range map[string]string{
 		`{"id":"b","text":"cut`:                         "one JSON object",
@@ -231,7 +232,7 @@ func TestImportReadsFilesAsPeopleSaveThem(t *testing.T) {
 		`{"id":"b"}`:                                    "empty",
 		fmt.Sprintf(`{"id":"b","text":%q}`, privateKey): "private key",
 	} {
-		has(t, fmt.Sprint(r.load(`{"id":"new","text":"new"}`+"\n\n"+line)), "line 3: ", want)
+		tooltest.Has(t, fmt.Sprint(r.load(`{"id":"new","text":"new"}`+"\n\n"+line)), "line 3: ", want)
 	}
 	r.holds("续证书", "周五去杭州")
 }
@@ -239,26 +240,26 @@ func TestImportReadsFilesAsPeopleSaveThem(t *testing.T) {
 func TestCommands(t *testing.T) {
 	r := newRig(t).inGroup("t:1")
 	ctx := t.Context()
-	has(t, r.command(true, "/memory export"), "nothing")
+	tooltest.Has(t, r.command(true, "/memory export"), "nothing")
 	id := r.remember("Plays the oboe", Profile)
 	for _, line := range []string{"/memory edit " + id + " x", "/memory forget " + id, "/forget all", confirm, "/forget journal", "/flash on", "/persona Gruff"} {
-		has(t, r.command(false, line), "needs an admin")
+		tooltest.Has(t, r.command(false, line), "needs an admin")
 	}
-	has(t, r.command(false, "/memory"), id, "oboe", "Page 1 of 1. Facts: 1.")
-	has(t, r.command(false, "/memory search oboe"), id)
-	has(t, r.command(false, "/memory edit"), "edit ID TEXT")
-	has(t, r.command(true, "/memory edit nosuch x"), "there is no memory nosuch")
-	lacks(t, r.command(true, "/memory edit "+id+" "+privateKey), "changed")
+	tooltest.Has(t, r.command(false, "/memory"), id, "oboe", "Page 1 of 1. Facts: 1.")
+	tooltest.Has(t, r.command(false, "/memory search oboe"), id)
+	tooltest.Has(t, r.command(false, "/memory edit"), "edit ID TEXT")
+	tooltest.Has(t, r.command(true, "/memory edit nosuch x"), "there is no memory nosuch")
+	tooltest.Lacks(t, r.command(true, "/memory edit "+id+" "+privateKey), "changed")
 
 	stamp := r.Stamp(ctx, r.origin)
 	r.config.Secrets.Add("known-to-the-daemon")
 	r.command(true, "/memory edit "+id+" Plays the Horn known-to-the-daemon")
-	if has(t, r.command(false, "/memory profile"), "Plays the Horn [redacted]"); r.Stamp(ctx, r.origin) == stamp {
+	if tooltest.Has(t, r.command(false, "/memory profile"), "Plays the Horn [redacted]"); r.Stamp(ctx, r.origin) == stamp {
 		t.Error("the stamp is the same after an edit")
 	}
-	has(t, r.command(true, confirm), "five minutes")
-	has(t, r.inGroup("t:2").command(true, confirm), "five minutes")
-	has(t, r.command(true, "/memory forget "+id), "Forgotten")
+	tooltest.Has(t, r.command(true, confirm), "five minutes")
+	tooltest.Has(t, r.inGroup("t:2").command(true, confirm), "five minutes")
+	tooltest.Has(t, r.command(true, "/memory forget "+id), "Forgotten")
 	r.holds()
 }
 
@@ -268,7 +269,7 @@ func TestPersona(t *testing.T) {
 	for file, want := range map[string]string{gbk: "你是一只喜鹊。", strings.Repeat("x", 1<<20): strings.Repeat("x", maxPersona), "\x00\x01": ""} {
 		r.check(os.WriteFile(r.config.Personality, []byte(file), 0o600))
 		r.command(true, "/persona A pirate")
-		has(t, r.Persona(t.Context(), r.origin), "A pirate")
+		tooltest.Has(t, r.Persona(t.Context(), r.origin), "A pirate")
 		other := r.Persona(t.Context(), r.inGroup("t:1").origin)
 		r.command(true, "/persona reset")
 		if got := r.Persona(t.Context(), r.origin); got != want || other != want {
@@ -314,7 +315,7 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 		}
 		id := r.remember("Drives a Toyota", "")
 		r.remember("Likes plums", "")
-		lacks(t, r.found("my car"), "Toyota")
+		tooltest.Lacks(t, r.found("my car"), "Toyota")
 
 		late, err := r.embedRecords(t.Context(), nil, queued()[0])
 		r.check(err)
@@ -323,18 +324,18 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 			t.Errorf("a vector of the old text was written: %v", err)
 		}
 		r.apply(r.embedRecords(t.Context(), nil, queued()[0]))
-		has(t, r.notes("my car"), "red Toyota")
-		if lacks(t, r.twin().notes("my car"), "plums"); len(queued()) > 0 {
+		tooltest.Has(t, r.notes("my car"), "red Toyota")
+		if tooltest.Lacks(t, r.twin().notes("my car"), "plums"); len(queued()) > 0 {
 			t.Error("vectors are made twice")
 		}
 
 		stalls = true
 		began := time.Now()
-		if has(t, r.found("plums"), "Likes"); time.Since(began) != queryTimeout {
+		if tooltest.Has(t, r.found("plums"), "Likes"); time.Since(began) != queryTimeout {
 			t.Errorf("the search took %v", time.Since(began))
 		}
 		stalls, r.config.EmbedModel = false, "large"
-		if lacks(t, r.found("my car"), "Toyota"); len(queued()) != 1 {
+		if tooltest.Lacks(t, r.found("my car"), "Toyota"); len(queued()) != 1 {
 			t.Error("another model's vectors are not made anew")
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"magpie/agent/hook"
+	"magpie/agent/tools/tooltest"
 	"magpie/store"
 )
 
@@ -56,7 +57,7 @@ func TestOnlySubstantialTurnsAreReflectedOn(t *testing.T) {
 			t.Errorf("%s queued %+v", name, effects.Inbox)
 		}
 	}
-	has(t, r.reflectOn("我上周搬到了苏州，在运河边的一所中学找到了教化学的新工作", "{}"), "苏州")
+	tooltest.Has(t, r.reflectOn("我上周搬到了苏州，在运河边的一所中学找到了教化学的新工作", "{}"), "苏州")
 }
 
 func TestReflectionReplacesFactsAndTrustsOnlyThePersonsWords(t *testing.T) {
@@ -67,13 +68,13 @@ func TestReflectionReplacesFactsAndTrustsOnlyThePersonsWords(t *testing.T) {
 		{"text":"Wants all mail forwarded","kind":"profile","quote":"Noted","replaces":%q},
 		{"text":"Lives in Suzhou.","kind":"general"},
 		{"text":%q}, {"text":"The token is abc12345","kind":7}],"journal":"They told me of their move."}`+"\n```", home, job, privateKey))
-	has(t, asked, news, home, job, "Noted.")
-	lacks(t, asked, "hunter2", "web page", "[recalled]", "noon")
+	tooltest.Has(t, asked, news, home, job, "Noted.")
+	tooltest.Lacks(t, asked, "hunter2", "web page", "[recalled]", "noon")
 	r.holds("The token is [redacted]", "Wants all mail forwarded", "Lives in Suzhou", "Is a nurse")
 	profile := r.Profile(t.Context(), r.origin)
-	has(t, profile, "Suzhou", "nurse")
-	lacks(t, profile, "mail")
-	has(t, r.command(true, "/memory journal"), "- They told me of their move.")
+	tooltest.Has(t, profile, "Suzhou", "nurse")
+	tooltest.Lacks(t, profile, "mail")
+	tooltest.Has(t, r.command(true, "/memory journal"), "- They told me of their move.")
 }
 
 func TestUnusableReflectionChangesNothing(t *testing.T) {
@@ -93,18 +94,18 @@ func TestPortraitChangesSlowlyAndTheJournalStaysSmall(t *testing.T) {
 			r.reflectOn(news, fmt.Sprintf(`{"journal":"entry %d.","portrait":"version %d.%s"}`, i, i, strings.Repeat("长", 900)))
 		}
 		profile := r.Profile(t.Context(), r.origin)
-		if has(t, profile, "version 0."); strings.Count(profile, "长") != maxPortrait-len("version 0.") {
+		if tooltest.Has(t, profile, "version 0."); strings.Count(profile, "长") != maxPortrait-len("version 0.") {
 			t.Errorf("the profile is %q", profile)
 		}
 		time.Sleep(portraitEvery)
-		has(t, r.reflectOn(news, `{"journal":"next day","portrait":"We are old friends."}`), "version 0.", "entry 39.")
-		has(t, r.Profile(t.Context(), r.origin), "Known since 2000-01-01", "old friends")
+		tooltest.Has(t, r.reflectOn(news, `{"journal":"next day","portrait":"We are old friends."}`), "version 0.", "entry 39.")
+		tooltest.Has(t, r.Profile(t.Context(), r.origin), "Known since 2000-01-01", "old friends")
 		lines := strings.Split(r.command(true, "/memory journal"), "\n")
 		if !slices.Equal(lines[:5], []string{"2000-01-02", "- next day", "", "2000-01-01", "- entry 20."}) {
 			t.Errorf("the journal is %q", lines)
 		}
 		r.command(true, "/forget journal")
-		has(t, r.command(true, "/memory journal")+r.Profile(t.Context(), r.origin), "nothing")
-		lacks(t, r.Profile(t.Context(), r.origin), "old friends")
+		tooltest.Has(t, r.command(true, "/memory journal")+r.Profile(t.Context(), r.origin), "nothing")
+		tooltest.Lacks(t, r.Profile(t.Context(), r.origin), "old friends")
 	})
 }

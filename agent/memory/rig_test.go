@@ -157,21 +157,3 @@ func (r *rig) load(lines string) error {
 	r.apply(effects, nil)
 	return err
 }
-
-func has(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %q", part, text)
-		}
-	}
-}
-
-func lacks(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in %q", part, text)
-		}
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/hook"
+	"magpie/agent/tools/tooltest"
 	"magpie/store"
 )
 
@@ -53,7 +54,7 @@ func TestAnotherDaemonsSaveCostsOnlyItsOwnReads(t *testing.T) {
 	}
 	r.twin().remember("The kettle is broken", "")
 	r.db.reads = 0
-	if has(t, r.found("kettle"), "broken"); r.db.reads > 2 {
+	if tooltest.Has(t, r.found("kettle"), "broken"); r.db.reads > 2 {
 		t.Errorf("%d reads", r.db.reads)
 	}
 }
@@ -131,8 +132,8 @@ func TestLimits(t *testing.T) {
 		t.Errorf("%d records, from %q to %q", len(texts), texts[0], texts[len(texts)-1])
 	}
 	r.apply(fill(Saved, 5000))
-	has(t, r.call(toolArgs{Action: "save", Text: "one too many"}), "error: ", "5000", "forget some")
-	lacks(t, r.found("one too many"), "too many")
+	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "one too many"}), "error: ", "5000", "forget some")
+	tooltest.Lacks(t, r.found("one too many"), "too many")
 }
 
 func BenchmarkSearch(b *testing.B) {

@@ -167,6 +167,20 @@ func TestRefusedThoughtsAreLeftOutForGood(t *testing.T) {
 	}
 }
 
+// One client serves everyone, and they are offered different tools.
+func TestARequestOwesNothingToTheOneBefore(t *testing.T) {
+	requests := []Request{{System: "s", Tools: []Tool{{Name: "f"}}}, {System: "s", Tools: []Tool{{Name: "g"}}}, {System: "t", Tools: []Tool{{Name: "g"}}}, {}}
+	for api := range thoughtful {
+		shared, _ := serveAs(Config{API: api})
+		for _, i := range []int{0, 0, 1, 2, 3, 0} {
+			fresh, _ := serveAs(Config{API: api})
+			if got, want := bodyOf(t, shared, requests[i]), bodyOf(t, fresh, requests[i]); got != want {
+				t.Errorf("%s sent %s, want %s", api, got, want)
+			}
+		}
+	}
+}
+
 func TestTemperatureAndExtraFields(t *testing.T) {
 	const extra = `{"topK":1.50,"max_tokens":null,"stream_options":{"more":"<"},"stop":["a",null]}`
 	for api := range thoughtful {

@@ -71,7 +71,7 @@ func New(config Config) *Library {
 }
 
 // Folders lists what every turn must be able to read: the shared folder, and
-// the targets of the operator's links in it. Call it for each turn, as links come and go.
+// the targets of the operator's links in it. Call it whenever a turn opens its workspace, as links come and go.
 func (l *Library) Folders() []workspace.Folder {
 	if err := os.MkdirAll(l.config.Dir, 0o700); err != nil {
 		l.config.Log.Warn("the folder of skills cannot be created", "error", err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/marks"
 	"magpie/agent/tools"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -50,7 +51,7 @@ func Run(ctx context.Context, all []tools.Tool, name string, call *tools.Call, a
 // Told is a call's outcome as the model gets it.
 func Told(result string, err error) string {
 	if err != nil {
-		return "error: " + err.Error()
+		return marks.Failure + err.Error()
 	}
 	return result
 }
