@@ -21,7 +21,7 @@ type Previewer interface {
 	// needs to go on with it, even after a restart, or "" for one that vanishes by itself.
 	// If it has been deleted, a new one is started.
 	Preview(ctx context.Context, draft Draft) (handle string, err error)
-	// Retract removes a preview or, where it cannot be removed, ends it. One that is gone is no error.
+	// Retract removes a preview. One that is gone is no error.
 	Retract(ctx context.Context, to store.Address, handle string) error
 }
 
@@ -32,7 +32,7 @@ type Draft struct {
 	// Turn is a positive 31-bit number, the same for all drafts of one turn.
 	Turn   int
 	Handle string // what the last call returned
-	// Text is in the platform's dialect and within its limit. With Limits.AppendOnly it extends the last.
+	// Text is in the platform's dialect and within its limit.
 	Text string
 	// Status is true if Text says what the agent is doing, and is no part of the answer.
 	Status bool

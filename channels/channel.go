@@ -75,16 +75,14 @@ type Limits struct {
 	MaxDownload, MaxUpload int64
 	// The lasting pace of sends: to one private chat, to one group, and in all. Zero is no limit.
 	PrivateEvery, GroupEvery, AccountEvery time.Duration
-	// Rationed is true if each incoming message earns a number of replies. Typing marks and previews spend
-	// them too, so a turn there gets at most one typing mark, status line and preview, and its answer goes first.
+	// Rationed is true if each incoming message earns a number of replies. Typing marks spend
+	// them too, so a turn there gets at most one typing mark and one status line, and its answer goes first.
 	Rationed bool
 
 	// TypingEvery is how often a Typist's mark must be renewed.
 	TypingEvery time.Duration
 	// The least time between a Previewer's drafts, in a private chat and in a group. Zero means no previews there.
 	PrivateDraftEvery, GroupDraftEvery time.Duration
-	// AppendOnly is true if a preview's text can only grow.
-	AppendOnly bool
 	// Speech is the audio format of voice messages: "opus", or "mp3" if it is empty.
 	Speech string
 	// Lang is the language of people who have not shown theirs yet, if it is not English.

@@ -183,7 +183,7 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if preview := letter.Preview; preview != nil && part.First {
-		if part.File == nil && (c.limits.AppendOnly || letter.Created.Sub(preview.Since) < replaceWithin) {
+		if part.File == nil && letter.Created.Sub(preview.Since) < replaceWithin {
 			part.Replaces = preview.Handle
 		} else {
 			c.retract(ctx, part.To, preview.Handle)

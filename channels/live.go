@@ -130,11 +130,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 	}
 	previewer, _ := l.c.adapter.(Previewer)
 	streams := previewer != nil && every > 0
-	previewsStatus := streams && !limits.AppendOnly
 	l.nextDraft = l.began.Add(min(every, time.Second))
-	if limits.AppendOnly && l.preview.Handle != "" {
-		l.nextDraft = never() // the answer is being written anew, and will not extend it
-	}
 	for store.Sleep(ctx, liveTick) {
 		l.showTyping(ctx)
 		l.mu.Lock()
@@ -143,7 +139,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 		if streams && !time.Now().Before(l.nextDraft) {
 			l.showDraft(ctx, previewer, every, l.compose(text, status), text == "")
 		}
-		if !previewsStatus && text == "" {
+		if !streams && text == "" {
 			l.showLastingStatus(ctx, status)
 		}
 	}

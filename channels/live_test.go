@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -184,7 +183,7 @@ func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
 func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		l := r.lively()
-		r.limits.Rationed, r.limits.AppendOnly, r.limits.Dialect = true, true, render.QQ
+		r.limits.Rationed, r.limits.PrivateDraftEvery, r.limits.GroupDraftEvery = true, 0, 0
 		r.start()
 		live := r.live(t.Context(), ann)
 		live.Text("Let me check.\n")
@@ -192,15 +191,8 @@ func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 		live.Status("working")
 		pass(5 * time.Minute)
 		write(live, 10*time.Second)
-		live.Text(strings.Repeat("another start ", 20))
-		pass(time.Minute)
-		equal(t, "replaces", r.end(live).Replaces, "preview1")
-		equal(t, "marks, streams and messages", []int{l.typed, l.started, len(r.all())}, []int{1, 1, 2})
-		for i, draft := range l.drafts[1:] {
-			if !strings.HasPrefix(draft, l.drafts[i]) {
-				t.Errorf("%q does not extend %q", draft, l.drafts[i])
-			}
-		}
+		r.end(live)
+		equal(t, "marks, previews and messages", []int{l.typed, l.started, len(r.all())}, []int{1, 0, 2})
 
 		live = r.live(t.Context(), group("7"))
 		for i := range 20 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
-	"strings"
 	"time"
 
 	"magpie/channels/render"
@@ -13,12 +12,8 @@ import (
 	"magpie/store"
 )
 
-const (
-	// refreshDraft keeps alive the drafts that vanish by themselves.
-	refreshDraft = 20 * time.Second
-	// minStream, in bytes, keeps a stream that cannot be taken back from opening for "Let me check".
-	minStream = 80
-)
+// refreshDraft keeps alive the drafts that vanish by themselves.
+const refreshDraft = 20 * time.Second
 
 // previews holds, by address, the preview of a turn that is running or was killed.
 const previews = store.Kind[keptPreview]("preview")
@@ -35,12 +30,6 @@ func (l *Live) compose(text, status string) string {
 	text = l.c.Secrets.Hide(charset.Head(text, 8*limits.MaxText)) // only the first part is previewed
 	if limits.Verbatim {
 		return cmp.Or(text, l.c.Secrets.Hide(status))
-	}
-	if limits.AppendOnly {
-		if settled := render.Settled(text, limits.Dialect, limits.MaxText); len(settled) >= minStream && strings.HasPrefix(settled, l.shown) {
-			return settled
-		}
-		return ""
 	}
 	parts := render.Markdown(text, limits.Dialect, limits.MaxText)
 	if len(parts) == 0 && time.Since(l.began) >= statusAfter {

@@ -11,7 +11,7 @@ import (
 	. "magpie/e2e/rig"
 )
 
-// onEachPreview runs a scenario wherever an answer streams: as a draft, as a message that is edited, and as QQ's stream.
+// onEachPreview runs a scenario wherever an answer streams: as a draft, and as a message that is edited.
 func onEachPreview(t *testing.T, scenario func(*testing.T, *Env, Incoming)) {
 	t.Parallel()
 	private, group := Incoming{From: Ann}, Incoming{From: Ann, Group: 7, Mention: true}
@@ -19,7 +19,7 @@ func onEachPreview(t *testing.T, scenario func(*testing.T, *Env, Incoming)) {
 		name     string
 		platform func(testing.TB) Platform
 		in       Incoming
-	}{{"telegram", NewTelegram, private}, {"telegram group", NewTelegram, group}, {"discord", NewDiscord, private}, {"qq", NewQQ, private}} {
+	}{{"telegram", NewTelegram, private}, {"telegram group", NewTelegram, group}, {"discord", NewDiscord, private}} {
 		t.Run(place.name, func(t *testing.T) {
 			t.Parallel()
 			scenario(t, Start(t, place.platform(t)), place.in)
@@ -90,7 +90,7 @@ func TestChatStopRemovesThePreview(t *testing.T) {
 	})
 }
 
-// QQ is left out, since it shows a status line only in a group and after 15 seconds.
+// QQ is left out, since it shows a status line only after 15 seconds.
 func TestChatStatusLineGivesTheIntentAndYieldsToTheAnswer(t *testing.T) {
 	t.Parallel()
 	for name, platform := range map[string]func(testing.TB) Platform{"telegram": NewTelegram, "discord": NewDiscord} {

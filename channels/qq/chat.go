@@ -17,7 +17,7 @@ const (
 // chat is an address as the API sees it.
 type chat struct {
 	path    string        // under which its messages and uploads are posted
-	private bool          // it has typing marks and streams
+	private bool          // it has typing marks
 	guild   bool          // it has the guilds' API: no Markdown, no msg_seq, no files but images
 	window  time.Duration // for which a message can be answered
 }

@@ -17,13 +17,11 @@ const (
 	none         remedy = iota
 	renewToken          // repeat the request with a new token
 	countAsSent         // QQ has the message
-	skipRepeat          // QQ has had this msg_seq, or this index of a stream
+	skipRepeat          // QQ has had this msg_seq
 	citeAnother         // the cited message earns no more replies
 	defuseLinks         // send the text with its links broken
 	sendAsFile          // send the image or the speech as an ordinary file
 	dropKeyboard        // send the text without its buttons
-	endLines            // stream only text that ends in a newline
-	leaveStream         // the stream takes no more
 )
 
 // complaint is the body of a refusal. Its two codes can differ, and it can come with HTTP 200.
@@ -59,11 +57,6 @@ func remedyFor(err error) remedy {
 // arrived reports whether QQ has a message, given what it said to the send.
 func arrived(err error) bool {
 	return err == nil || remedyFor(err) == countAsSent || remedyFor(err) == skipRepeat
-}
-
-// mayPass reports whether the same request may work later.
-func mayPass(err error) bool {
-	return channels.FailedAs(err, channels.Transient, channels.Throttled, channels.Unauthorized)
 }
 
 func (c complaint) failure(status int, retryAfter time.Duration) *channels.Failure {
@@ -128,14 +121,6 @@ func meaningOfCode(code number) meaning {
 		return meaning{kind: channels.TooLong, text: "the message is too long for QQ"}
 	case 40034006:
 		return meaning{kind: channels.Rejected, text: "QQ's content filter refused the message"}
-
-	// The stream.
-	case 40007:
-		return meaning{kind: channels.Rejected, text: "QQ refused a change to text that was already streamed"}
-	case 40034017:
-		return meaning{kind: channels.Rejected, remedy: endLines, text: "QQ refused a piece of a stream that ends in mid-line"}
-	case 40034020:
-		return meaning{kind: channels.Refused, remedy: leaveStream, text: "the stream is over"}
 
 	// The file.
 	case 40093001, 850026, 850027, 40034004, 304080:

@@ -3,7 +3,6 @@ package qq
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -142,78 +141,4 @@ func (p *platform) withKeyboard(m shown, k sentKeyboard) any {
 		p.keyboards = append(p.keyboards, rows)
 	}
 	return answer
-}
-
-// flow is a streamed message.
-type flow struct {
-	place int // in shown
-	began time.Time
-	index int
-	done  bool
-}
-
-func (p *platform) piece(path string, data []byte) any {
-	var in struct {
-		Text   string `json:"content_raw"`
-		Type   string `json:"content_type"`
-		Mode   string `json:"input_mode"`
-		State  int    `json:"input_state"`
-		Cites  string `json:"msg_id"`
-		Event  string `json:"event_id"`
-		Seq    int    `json:"msg_seq"`
-		Stream string `json:"stream_msg_id"`
-		Index  int
-	}
-	_ = json.Unmarshal(data, &in)
-	m := shown{Path: path, Cites: cited(in.Cites, in.Event), Seq: in.Seq, Type: 2, Text: in.Text}
-	if m.Cites == "" || in.Text == "" || in.Type != "markdown" || in.State != 1 && in.State != 10 || (in.Index == 0) != (in.Stream == "") {
-		p.t.Errorf("a malformed or active piece: %s", data)
-	}
-	midLine := p.wholeLines && !strings.HasSuffix(in.Text, "\n")
-	if in.Stream == "" {
-		if right := p.tickets[m.Cites]; midLine && !slices.Contains(right.seqs, m.Seq) {
-			right.seqs = append(right.seqs, m.Seq)
-			return refuse(40034017)
-		}
-		if failed, ok := p.admit(m).(fault); ok {
-			return failed
-		}
-		id := fmt.Sprint("flow", len(p.streams))
-		p.streams[id] = &flow{place: len(p.shown) - 1, began: time.Now(), done: in.State == 10}
-		return object{"id": id}
-	}
-	f := p.streams[in.Stream]
-	if f == nil || f.place < 0 || time.Since(f.began) > 10*time.Minute {
-		return refuse(40034020)
-	}
-	old := &p.shown[f.place]
-	if in.Mode == "append" {
-		m.Text = old.Text + m.Text
-	}
-	switch {
-	case m.Path != old.Path || m.Cites != old.Cites || m.Seq != old.Seq:
-		p.t.Errorf("%s is not of the stream %v", data, old)
-	case in.Index <= f.index:
-		return refuse(40054005)
-	case f.done:
-		return refuse(p.closedCode)
-	case midLine:
-		return refuse(40034017)
-	case !strings.HasPrefix(m.Text, old.Text):
-		return refuse(40007)
-	case p.noLinks && strings.Contains(m.Text, "://"):
-		return refuse(40054010)
-	}
-	*old, f.index, f.done = m, in.Index, in.State == 10
-	return object{"id": "piece"}
-}
-
-// recall deletes a streamed message. Tests have one stream at a time, so no other's place moves.
-func (p *platform) recall(path, id string) any {
-	f := p.streams[id]
-	if f == nil || f.place < 0 || path != p.shown[f.place].Path+"/messages" || time.Since(f.began) > 2*time.Minute {
-		return fault{http.StatusBadRequest, 40064004}
-	}
-	p.shown, f.place = slices.Delete(p.shown, f.place, f.place+1), -1
-	return object{}
 }

@@ -74,9 +74,8 @@ type platform struct {
 	chunks    *chunked
 	shown     []shown
 	keyboards [][][]sentButton // of the messages that had one
-	streams   map[string]*flow
-	marks     int         // of typing
-	presses   chan string // that were acknowledged
+	marks     int              // of typing
+	presses   chan string      // that were acknowledged
 
 	gateway      string
 	sessionsLeft int
@@ -85,13 +84,11 @@ type platform struct {
 	noMarkdown   bool
 	noLinks      bool
 	noKeyboards  bool
-	wholeLines   bool // a stream's text must end in a newline
-	closedCode   int  // the answer to a piece for a finished stream
 }
 
 func newPlatform(t *testing.T) *platform {
 	p := &platform{t: t, faults: map[string][]fault{}, tickets: map[string]*ticket{}, uploads: map[string]stored{}, sessionsLeft: 9}
-	p.streams, p.presses, p.closedCode = map[string]*flow{}, make(chan string, 9), 40034020
+	p.presses = make(chan string, 9)
 	p.Adapter = New(Config{AppID: "102", Secret: testSecret, APIURL: "http://api.test/", TokenURL: "http://token.test"}, channels.Env{
 		HTTP:   &http.Client{Transport: p},
 		Log:    slog.New(slog.DiscardHandler),
@@ -195,10 +192,6 @@ func (p *platform) serve(r *http.Request, data []byte) any {
 	case path == "/interactions" && r.Method == http.MethodPut && string(data) == `{"code":0}`:
 		p.presses <- step
 		return object{}
-	case r.Method == http.MethodDelete:
-		return p.recall(path, step)
-	case step == "stream_messages" && strings.HasPrefix(path, "/v2/users/"):
-		return p.piece(path, data)
 	case step == "messages" && strings.HasPrefix(path, "/v2/"):
 		return p.message(path, data)
 	case step == "messages":

@@ -2,6 +2,9 @@
 // groups, guild channels and guild direct messages.
 //
 // Start at Adapter.Receive and Adapter.Send. QQ's codes, and what follows from each, are a table in failure.go.
+//
+// The adapter is no channels.Previewer. QQ cannot shorten or recall a streamed message, and until a model's reply
+// has ended, its text may yet prove to be reasoning or the preface of a tool call, or be cut off and asked for again.
 package qq
 
 import (
@@ -39,9 +42,8 @@ type Adapter struct {
 }
 
 var (
-	_ channels.Checker   = (*Adapter)(nil)
-	_ channels.Typist    = (*Adapter)(nil)
-	_ channels.Previewer = (*Adapter)(nil)
+	_ channels.Checker = (*Adapter)(nil)
+	_ channels.Typist  = (*Adapter)(nil)
 )
 
 // New returns an adapter. It makes no request.
@@ -66,12 +68,10 @@ func (a *Adapter) Limits() channels.Limits {
 		AccountEvery: time.Second / 5,
 		Rationed:     true,
 
-		TypingEvery:       typingLasts - 5*time.Second,
-		PrivateDraftEvery: time.Second,
-		AppendOnly:        true,
-		Speech:            "mp3",
-		Lang:              i18n.Chinese,
-		UnmarkedBots:      true, // many run on ordinary accounts
+		TypingEvery:  typingLasts - 5*time.Second,
+		Speech:       "mp3",
+		Lang:         i18n.Chinese,
+		UnmarkedBots: true, // many run on ordinary accounts
 	}
 }
 

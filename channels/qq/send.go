@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 // The values of msg_type.
@@ -46,13 +47,11 @@ const (
 	forms
 )
 
-// Parts take their msg_seq up to maxSeq. The others are fixed, so that however often a turn
-// is resumed, QQ lets it spend only one of a message's replies on typing and one on a stream.
+// Parts take their msg_seq up to maxSeq. That of typing is fixed, so that however often
+// a turn is resumed, QQ lets it spend only one of a message's replies on the mark.
 const (
-	maxSeq = 30000 + iota
-	typingSeq
-	streamSeq
-	lineStreamSeq // for a stream begun again in whole lines
+	maxSeq    = 30000
+	typingSeq = maxSeq + 1
 )
 
 // seq is the same for each attempt at one form of a part, so QQ drops a repeat. Each form has
@@ -64,13 +63,6 @@ func (f form) seq(serial int) int {
 // Send makes one attempt to deliver a part.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	to := chatAt(part.To)
-	if s := streamOf(part.Replaces); s.ID != "" {
-		return a.replace(ctx, to, s, part)
-	}
-	return a.send(ctx, to, part)
-}
-
-func (a *Adapter) send(ctx context.Context, to chat, part channels.Part) error {
 	switch {
 	case part.File != nil && to.guild:
 		return lastForm(a.sendGuildImage(ctx, to, part))
@@ -171,4 +163,25 @@ var linkLike = sync.OnceValue(func() *regexp.Regexp {
 func withoutLinks(text string) string {
 	bracket := strings.NewReplacer("://", "[:]//", ".", "[.]")
 	return linkLike().ReplaceAllStringFunc(text, bracket.Replace) + "\n\n" + linkNote
+}
+
+// typingLasts is the longest that QQ shows a mark.
+const typingLasts = time.Minute
+
+type typing struct {
+	Type    int `json:"input_type"`
+	Seconds int `json:"input_second"`
+}
+
+// Typing shows the mark in a private chat, as a reply and once for each message. Elsewhere it does nothing.
+func (a *Adapter) Typing(ctx context.Context, to store.Address, replyTo string) error {
+	in := chatAt(to)
+	if !in.private || replyTo == "" {
+		return nil
+	}
+	mark := outgoing{Type: typingMessage, Typing: typing{1, int(typingLasts.Seconds())}, citation: cite(replyTo), Seq: typingSeq}
+	if err := a.post(ctx, in.path+"/messages", mark, nil); !arrived(err) {
+		return err
+	}
+	return nil
 }

@@ -251,3 +251,23 @@ func TestAwaitingReviewCountsAsSent(t *testing.T) {
 		p.mustSend(channels.Part{To: channel, Text: "hi", Plain: true})
 	})
 }
+
+func TestTypingSpendsOneReplyAndOnlyInPrivateChats(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.hear(private, "q")
+		for to, replyTo := range map[store.Address]string{group: "q", channel: "q", direct: "q", private: ""} {
+			if err := p.Typing(t.Context(), to, replyTo); err != nil || len(p.requests) > 0 {
+				t.Errorf("%v: %v after %v", to, err, p.requests)
+			}
+		}
+		for range 3 { // as in a turn that is resumed
+			p.restart()
+			if err := p.Typing(t.Context(), private, "q"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if left := p.tickets["q"].left; p.marks != 1 || left != 3 {
+			t.Errorf("%d marks, and %d replies left", p.marks, left)
+		}
+	})
+}
