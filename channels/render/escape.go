@@ -82,6 +82,9 @@ func (e *escaper) misread(before string, c byte, after string) bool {
 	case c == '\\':
 		return !isAlnum(firstRune(after)) && !strings.HasPrefix(after, " ")
 	case c == '(':
+		if e.dialect == QQ { // whose filter takes "] (" for a link too, and refuses one that leads to no URL
+			before = strings.TrimRight(before, " \t")
+		}
 		return lastRune(before) == ']'
 	case strings.IndexByte(e.paired, c) < 0:
 		return false

@@ -2,6 +2,7 @@ package render
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"unicode/utf8"
 )
@@ -49,7 +50,6 @@ func TestClip(t *testing.T) {
 		}
 	}
 }
-
 
 func randomAnswer(random *rand.Rand) string {
 	pick := func(options ...string) string { return options[random.IntN(len(options))] }

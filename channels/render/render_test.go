@@ -53,6 +53,7 @@ func TestMarkdown(t *testing.T) {
 
 		{Telegram, "[a](https://e.org/?b=1&c=\"2\") ![pic](http://e.org/p.png)", `<a href="https://e.org/?b=1&amp;c=%222%22">a</a> <a href="http://e.org/p.png">pic</a>`},
 		{Discord, "[a](https://e.org/(b)) [m](mailto:m@e.org)", "[a](https://e.org/%28b%29) [m](mailto:m@e.org)"},
+		{QQ, "[1] (see above), f (x)", `[1] \(see above), f (x)`},
 		{Plain, "[a](https://e.org) [https://e.org](https://e.org)", "a (https://e.org) https://e.org"},
 		{Telegram, "[a](javascript:x) [b](http://localhost:80)", "a (javascript:x) b (http://localhost:80)"},
 
