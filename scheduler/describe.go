@@ -34,12 +34,8 @@ func Receipt(lang i18n.Lang, job store.Job) string {
 	if job.Paused || job.CheckIn.Idle > 0 {
 		return text
 	}
-	for range runsShown - 1 {
-		job = advance(job, job.Next)
-		if job.Next.IsZero() {
-			break
-		}
-		text += "\n" + lang.F("Then: %s", Local(job.Next, zoneOf(job)))
+	for _, run := range Runs(job, runsShown)[1:] {
+		text += "\n" + lang.F("Then: %s", Local(run, zoneOf(job)))
 	}
 	return text
 }

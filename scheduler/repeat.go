@@ -53,6 +53,15 @@ func advance(job store.Job, now time.Time) store.Job {
 	return job
 }
 
+// Runs lists a job's next run and those that follow, up to a limit.
+func Runs(job store.Job, limit int) []time.Time {
+	runs := []time.Time{job.Next}
+	for job = advance(job, job.Next); len(runs) < limit && !job.Next.IsZero(); job = advance(job, job.Next) {
+		runs = append(runs, job.Next)
+	}
+	return runs
+}
+
 func zoneOf(job store.Job) *time.Location {
 	if zone, err := time.LoadLocation(job.Zone); err == nil {
 		return zone

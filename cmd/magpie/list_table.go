@@ -114,21 +114,26 @@ func printTables(out io.Writer, tables []table, answer object, zone *time.Locati
 		if len(cells) == 1 {
 			continue
 		}
-		widths := make([]int, len(cells[0]))
-		for _, row := range cells {
-			for i, cell := range row {
-				widths[i] = max(widths[i], displaywidth.String(cell))
-			}
-		}
-		lines := make([]string, len(cells))
-		for i, row := range cells {
-			for j, cell := range row {
-				row[j] = terminal.Pad(cell, widths[j])
-			}
-			lines[i] = strings.TrimRight(strings.Join(row, "  "), " ")
-		}
-		printed = append(printed, strings.Join(lines, "\n"))
+		printed = append(printed, aligned(cells))
 	}
 	_, err := fmt.Fprintln(out, cmp.Or(strings.Join(printed, "\n\n"), "None."))
 	return err
+}
+
+// aligned pads cells into columns.
+func aligned(cells [][]string) string {
+	widths := make([]int, len(cells[0]))
+	for _, row := range cells {
+		for i, cell := range row {
+			widths[i] = max(widths[i], displaywidth.String(cell))
+		}
+	}
+	lines := make([]string, len(cells))
+	for i, row := range cells {
+		for j, cell := range row {
+			row[j] = terminal.Pad(cell, widths[j])
+		}
+		lines[i] = strings.TrimRight(strings.Join(row, "  "), " ")
+	}
+	return strings.Join(lines, "\n")
 }

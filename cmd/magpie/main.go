@@ -46,7 +46,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "the configuration `FILE` (default ./config.yaml)")
-	root.AddCommand(initCommand(), checkCommand(), doctorCommand(), runCommand(), versionCommand())
+	root.AddCommand(initCommand(), checkCommand(), doctorCommand(), evalCommand(), runCommand(), versionCommand())
 	root.AddCommand(chatCommand(), sendCommand(), monitorCommand(), memoryCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), storeCommand())
 	root.AddCommand(listCommands()...)
