@@ -146,6 +146,7 @@ func (c *channel) nextPart(ctx context.Context, letter store.Letter) (Part, erro
 		Text:    letter.Parts[0].Markup,
 		Plain:   c.limits.Verbatim && !letter.Markdown,
 		Key:     fmt.Sprintf("%x", key[:12]),
+		Lang:    letter.Lang,
 		Created: letter.Created,
 		Retry:   letter.Tries > 0 || letter.Created.Before(c.started),
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -22,6 +23,7 @@ type Part struct {
 	Text  string
 	Plain bool
 	File  *File
+	Lang  i18n.Lang // for any words that the adapter adds
 	// Buttons go with a text where the platform has them. The text reads well without, so refused ones are dropped.
 	Buttons []store.Button
 	// Replaces is the handle of a preview that a text is to take the place of. If that

@@ -8,6 +8,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,7 @@ type Event struct {
 	ID   string          `json:"id"` // only QQ sets it
 }
 
-// Client is one account's gateway. Query, Notice, CatchUp and Cursors are optional. Receive must not
+// Client is one account's gateway. Query, Refused, Notice, CatchUp and Cursors are optional. Receive must not
 // run twice at once; it calls the functions, Notice apart, from its own goroutine, and returns their errors.
 type Client struct {
 	Env channels.Env
@@ -44,6 +45,9 @@ type Client struct {
 	// Closed is the table of close codes. It says whether the session can still be resumed,
 	// and may give the error for Receive to return, such as a *channels.Failure.
 	Closed func(code int) (resume bool, err error)
+	// Refused is for a platform that refuses a login with opcode 9, and gives the close code only afterwards.
+	// If it is set, that code is awaited. It gives the error for a refused identify that Closed has none for.
+	Refused func() error
 	// Translate finds the messages in a batch of events; bot is the user id from READY.
 	// An error ends the connection and the batch comes again, so an event that can never
 	// be read must be skipped instead.
@@ -77,11 +81,22 @@ func (c *Client) Receive(ctx context.Context, sink channels.Sink) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if errors.Is(err, errSessionEnded) {
-		c.ended = c.session.ID
-	}
+	invalid := errors.Is(err, errSessionEnded)
+	ended := invalid
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok {
-		return c.explain(closed.Code)
+		err = errCut
+		if closed.Code != websocket.CloseAbnormalClosure { // the library's code for no close frame
+			resume, explained := c.Closed(closed.Code)
+			ended = ended || !resume
+			invalid = invalid && explained == nil
+			err = cmp.Or(explained, fmt.Errorf("the gateway closed the connection with code %d", closed.Code))
+		}
+	}
+	switch {
+	case c.session.ID != "" && ended:
+		c.ended = c.session.ID
+	case c.session.ID == "" && invalid && c.Refused != nil:
+		return c.Refused()
 	}
 	return err
 }
@@ -95,6 +110,7 @@ func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
 	}
 	defer conn.Close()
 	socket := newSocket(conn, c.Env.Log, c.session.Seq)
+	socket.awaitsClose = c.Refused != nil
 	interval, err := socket.hello()
 	if err != nil {
 		return err
@@ -206,18 +222,4 @@ func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) 
 		sink.Connected()
 	}
 	return nil
-}
-
-func (c *Client) explain(code int) error {
-	if code == websocket.CloseAbnormalClosure { // the library's code for no close frame
-		return errors.New("the gateway's connection was cut")
-	}
-	resume, err := c.Closed(code)
-	if !resume {
-		c.ended = c.session.ID
-	}
-	if err != nil {
-		return err
-	}
-	return fmt.Errorf("the gateway closed the connection with code %d", code)
 }

@@ -314,3 +314,19 @@ func TestCancellingEndsEvenAHandshakeAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestCloseFrameIsAwaitedAfterOpcode9(t *testing.T) {
+	refused := errors.New("refused")
+	for delay, want := range map[time.Duration]string{closeWait / 2: "bad token", closeWait * 2: "refused"} {
+		run(t, func(w *world) {
+			w.client.Refused = func() error { return refused }
+			p, _, done := w.connect()
+			p.send(object{"op": opInvalidSession, "d": false})
+			time.Sleep(delay)
+			p.closeWith(4004)
+			if err := <-done; err.Error() != want {
+				w.Errorf("with the close frame after %v: %v", delay, err)
+			}
+		})
+	}
+}

@@ -30,7 +30,9 @@ const (
 const (
 	// patience bounds a write, and each step from dialling to the first event.
 	patience = 30 * time.Second
-	maxFrame = 4 << 20
+	// closeWait is how long the close frame may take to follow opcode 9.
+	closeWait = 2 * time.Second
+	maxFrame  = 4 << 20
 	// maxWaiting events may wait for the store, and make one batch.
 	maxWaiting = 128
 )
@@ -38,6 +40,7 @@ const (
 var (
 	errReconnect    = errors.New("the gateway asked for a new connection")
 	errSessionEnded = errors.New("the gateway ended the session")
+	errCut          = errors.New("the gateway's connection was cut")
 	errSilent       = errors.New("the gateway stopped acknowledging heartbeats")
 )
 
@@ -58,6 +61,8 @@ type socket struct {
 	unacked atomic.Bool
 	stalled atomic.Bool // the reader is waiting for the store, and so cannot see an ack
 	cause   error       // why the connection ended, once events is closed
+
+	awaitsClose bool // after opcode 9
 }
 
 func newSocket(conn *websocket.Conn, log *slog.Logger, seq int64) *socket {
@@ -141,6 +146,9 @@ func (s *socket) listen(ctx context.Context) error {
 		case opReconnect:
 			return errReconnect
 		case opInvalidSession:
+			if s.awaitsClose {
+				return errors.Join(errSessionEnded, s.awaitClose())
+			}
 			if string(frame.Data) == "true" {
 				return errReconnect
 			}
@@ -148,6 +156,20 @@ func (s *socket) listen(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// awaitClose returns the close frame as an error, or nil if none comes.
+func (s *socket) awaitClose() error {
+	_ = s.conn.SetReadDeadline(time.Now().Add(closeWait))
+	for {
+		_, err := s.read()
+		if closed, ok := errors.AsType[*websocket.CloseError](err); ok {
+			return closed
+		}
+		if err != nil {
+			return nil
+		}
+	}
 }
 
 func (s *socket) queue(ctx context.Context, event frame) {

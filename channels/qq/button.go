@@ -10,8 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"magpie/channels"
 	"magpie/channels/gateway"
@@ -30,8 +28,13 @@ const (
 
 	// buttonMark starts the id of a button that no other message has.
 	buttonMark = "part-"
+)
 
-	buttonInteraction = 11
+// The types of interaction.
+const (
+	buttonPress = 11
+	// Active messages were turned on or off.
+	userSwitch, groupSwitch, groupStatus = 18, 19, 20
 )
 
 // The values of a press's chat_type.
@@ -40,18 +43,6 @@ const (
 	inGroup
 	inPrivate
 )
-
-// keyboards knows whether a keyboard is worth sending.
-type keyboards struct {
-	unheard atomic.Bool  // the gateway does not deliver presses
-	resumes atomic.Int64 // in Unix time, after a refusal
-}
-
-func (k *keyboards) work() bool { return !k.unheard.Load() && time.Now().Unix() >= k.resumes.Load() }
-
-// rest follows a refusal, which is mostly of the bot's right to any keyboard. It also
-// keeps the next attempt at the same part from passing for a repeat of the refused one.
-func (k *keyboards) rest() { k.resumes.Store(time.Now().Add(time.Hour).Unix()) }
 
 type keyboard struct {
 	Content struct {
@@ -118,11 +109,22 @@ type interaction struct {
 	} `json:"data"`
 }
 
-func (b bot) readPress(event gateway.Event) (news, error) {
+func (b bot) readInteraction(event gateway.Event) (news, error) {
 	var in interaction
-	if err := json.Unmarshal(event.Data, &in); err != nil || in.Type != buttonInteraction {
+	if err := json.Unmarshal(event.Data, &in); err != nil {
 		return news{}, err
 	}
+	switch in.Type {
+	case buttonPress:
+		return b.readPress(event, in)
+	case userSwitch, groupSwitch, groupStatus:
+		// The field that says which way is undocumented. If it was off, what is released is held again.
+		return reachable(in.User, in.Group)
+	}
+	return news{}, nil
+}
+
+func (b bot) readPress(event gateway.Event, in interaction) (news, error) {
 	pressed := in.Data.Resolved
 	m := channels.Message{
 		ID: eventMark + cmp.Or(event.ID, in.ID), Key: b.appID + ":" + in.ID,

@@ -84,7 +84,7 @@ func (b bot) translate(event gateway.Event) (news, error) {
 		}
 		return b.read(event.Type, in)
 	case "INTERACTION_CREATE":
-		return b.readPress(event)
+		return b.readInteraction(event)
 	case "C2C_MSG_RECEIVE", "GROUP_MSG_RECEIVE":
 		var in struct {
 			User  string `json:"openid"`
@@ -93,13 +93,16 @@ func (b bot) translate(event gateway.Event) (news, error) {
 		if err := json.Unmarshal(event.Data, &in); err != nil {
 			return news{}, err
 		}
-		chat := store.Address{Chat: cmp.Or(in.Group, in.User), Group: in.Group != ""}
-		if chat.Chat == "" {
-			return news{}, errors.New("it names no chat")
-		}
-		return news{reachable: &chat}, nil
+		return reachable(in.User, in.Group)
 	}
 	return news{}, nil
+}
+
+func reachable(user, group string) (news, error) {
+	if user+group == "" {
+		return news{}, errors.New("it names no chat")
+	}
+	return news{reachable: &store.Address{Chat: cmp.Or(group, user), Group: group != ""}}, nil
 }
 
 func (b bot) read(kind string, in incoming) (news, error) {

@@ -65,7 +65,7 @@ func (p *platform) admit(m shown) any {
 	right := p.tickets[m.Cites]
 	switch {
 	case m.Cites == "" && p.noActive:
-		return refuse(40034105)
+		return refuse(40034102)
 	case m.Cites == "":
 		right = &ticket{}
 	case right == nil || right.path != m.Path:
@@ -73,16 +73,23 @@ func (p *platform) admit(m shown) any {
 	case m.Seq != 0 && slices.Contains(right.seqs, m.Seq):
 		return refuse(40054005)
 	case time.Now().After(right.ends):
-		return refuse(40034005)
+		return refuse(40034031)
 	case right.left == 0:
 		return refuse(40034128)
 	}
 	right.seqs = append(right.seqs, m.Seq)
 	switch {
 	case m.Type == 2 && p.noMarkdown:
-		return refuse(40034127)
-	case p.noLinks && (strings.Contains(m.Text, "://") || strings.Contains(m.Text, "example.org")):
-		return refuse(40054010)
+		return refuse(40034012)
+	case m.Type == 2 && (strings.Contains(m.Text, "](x") || strings.Contains(m.Text, "] (x")):
+		return refuse(40034006)
+	case p.refuses != nil && p.refuses(m) != fault{}:
+		return p.refuses(m)
+	}
+	for _, link := range p.links {
+		if strings.Contains(m.Text+m.File.Name, link) {
+			return refusedLink(link)
+		}
 	}
 	right.left--
 	p.shown = append(p.shown, m)

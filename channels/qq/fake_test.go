@@ -17,6 +17,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gorilla/websocket"
+	"golang.org/x/time/rate"
+
 	"magpie/channels"
 	"magpie/store"
 )
@@ -57,6 +60,8 @@ type chunked struct {
 
 type fault struct{ status, code int }
 
+type refusedLink string
+
 // platform is QQ in memory. It serves as an HTTP transport, so that it works on a fake clock.
 type platform struct {
 	t *testing.T
@@ -77,17 +82,21 @@ type platform struct {
 	marks     int              // of typing
 	presses   chan string      // that were acknowledged
 
-	gateway      string
+	gateway      *httptest.Server
+	script       func(*websocket.Conn) // what the gateway does with the next connection
+	lookups      *rate.Limiter         // of the gateway's address
 	sessionsLeft int
 	firstIndex   int
 	noActive     bool
 	noMarkdown   bool
-	noLinks      bool
+	links        []string          // that are refused
+	refuses      func(shown) fault // a rule that no table knows
 	noKeyboards  bool
 }
 
 func newPlatform(t *testing.T) *platform {
 	p := &platform{t: t, faults: map[string][]fault{}, tickets: map[string]*ticket{}, uploads: map[string]stored{}, sessionsLeft: 9}
+	p.lookups = rate.NewLimiter(rate.Every(30*time.Second), 10)
 	p.presses = make(chan string, 9)
 	p.Adapter = New(Config{AppID: "102", Secret: testSecret, APIURL: "http://api.test/", TokenURL: "http://token.test"}, channels.Env{
 		HTTP:   &http.Client{Transport: p},
@@ -125,9 +134,19 @@ func (p *platform) hear(from store.Address, id string) channels.Heard {
 	return channels.Heard{ID: id, At: time.Now()}
 }
 
+// send falls back on plain text, as delivery does.
+func (p *platform) send(part channels.Part) error {
+	err := p.Send(p.t.Context(), part)
+	if channels.FailedAs(err, channels.BadMarkup) {
+		part.Plain = true
+		return p.Send(p.t.Context(), part)
+	}
+	return err
+}
+
 func (p *platform) mustSend(part channels.Part) {
 	p.t.Helper()
-	if err := p.Send(p.t.Context(), part); err != nil {
+	if err := p.send(part); err != nil {
 		p.t.Fatal(err)
 	}
 }
@@ -151,6 +170,10 @@ func (p *platform) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer p.mu.Unlock()
 	w := httptest.NewRecorder()
 	answer := p.serve(r, data)
+	if link, ok := answer.(refusedLink); ok {
+		w.WriteHeader(http.StatusBadRequest)
+		answer = object{"code": 40034028, "message": "请求参数不允许包含url " + link}
+	}
 	if failed, ok := answer.(fault); ok {
 		if failed.status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "7")
@@ -185,8 +208,10 @@ func (p *platform) serve(r *http.Request, data []byte) any {
 		return "content"
 	case auth != "QQBot "+p.token || time.Now().After(p.tokenEnds):
 		return fault{http.StatusUnauthorized, 11244}
+	case r.URL.Path == "/gateway/bot" && !p.lookups.Allow():
+		return refuse(100017)
 	case r.URL.Path == "/gateway/bot":
-		return object{"url": p.gateway, "session_start_limit": object{"total": 9, "remaining": p.sessionsLeft, "reset_after": 3_600_000}}
+		return object{"url": "ws" + strings.TrimPrefix(p.gateway.URL, "http"), "session_start_limit": object{"total": 9, "remaining": p.sessionsLeft, "reset_after": 3_600_000}}
 	case r.URL.Path == "/users/@me":
 		return object{"id": "42", "username": "Magpie"}
 	case path == "/interactions" && r.Method == http.MethodPut && string(data) == `{"code":0}`:

@@ -10,8 +10,8 @@ import (
 	"magpie/channels"
 )
 
-func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part, text string) error {
-	return a.deliver(ctx, to, part, func(cites string) body {
+func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part, as form, text string) error {
+	return a.deliver(ctx, to, part, as, func(cites string) body {
 		return jsonBody(struct {
 			Content string `json:"content"`
 			citation
@@ -23,7 +23,14 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 	if !strings.HasPrefix(part.File.ContentType(), "image/") {
 		return channels.Fail(channels.Rejected, "a QQ guild takes no files but images: ask for this one in a private chat or a group")
 	}
-	return a.deliver(ctx, to, part, func(cites string) body { return imageForm(part.File, cite(cites)) })
+	send := func(part channels.Part, as form) error {
+		return a.deliver(ctx, to, part, as, func(cites string) body { return imageForm(part.File, cite(cites)) })
+	}
+	err := send(part, plain)
+	if unexplained(err, part) {
+		err = send(part, plainest)
+	}
+	return orActively(err, part, func(part channels.Part) error { return send(part, plain) })
 }
 
 // imageForm is a multipart form that streams the image between its head and its tail.

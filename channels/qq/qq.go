@@ -13,12 +13,14 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"magpie/channels"
 	"magpie/channels/gateway"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/internal/recent"
 	"magpie/store"
 )
 
@@ -34,11 +36,15 @@ type Config struct {
 
 // Adapter is one QQ bot.
 type Adapter struct {
-	cfg       Config
-	env       channels.Env
-	tokens    *tokens
-	socket    *socket
-	keyboards keyboards
+	cfg    Config
+	env    channels.Env
+	tokens *tokens
+	socket *socket
+
+	markdown, keyboards privilege
+	pressesUnheard      atomic.Bool // the gateway does not deliver them
+	// refusals keeps what QQ said to a form of a part, for the next attempt at that part.
+	refusals recent.Cache[error]
 }
 
 var (
@@ -51,6 +57,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 	cfg.APIURL = strings.TrimRight(cmp.Or(cfg.APIURL, defaultURL), "/")
 	cfg.TokenURL = strings.TrimRight(cmp.Or(cfg.TokenURL, defaultURL), "/")
 	a := &Adapter{cfg: cfg, env: env, tokens: newTokens(cfg, env)}
+	a.refusals.Life, a.refusals.Room = time.Hour, 256
 	a.socket = newSocket(a)
 	return a
 }

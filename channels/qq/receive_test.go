@@ -53,28 +53,47 @@ type login struct {
 
 // connect runs Receive against a gateway that sends events, as pairs of type and data, and closes with a code.
 func (p *platform) connect(to *sink, code int, events ...any) (login, error) {
-	logins := make(chan login, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
-		if err != nil {
-			return
-		}
-		defer conn.Close()
-		var in login
-		_ = conn.WriteJSON(object{"op": 10, "d": object{"heartbeat_interval": 1 << 30}})
-		_ = conn.ReadJSON(&in)
-		logins <- in
+	return p.dial(to, code, func(conn *websocket.Conn, in login) {
 		if in.Op == 2 {
 			_ = conn.WriteJSON(object{"op": 0, "s": 1, "t": "READY", "d": object{"session_id": fmt.Sprint(time.Now().UnixNano()), "user": object{"id": "42"}}})
 		}
 		for i := 0; i < len(events); i += 2 {
 			_ = conn.WriteJSON(object{"op": 0, "s": 2 + i, "id": "frame", "t": events[i], "d": events[i+1]})
 		}
-		_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
-		_, _, _ = conn.ReadMessage() // until the client hangs up
-	}))
-	defer server.Close()
-	p.gateway = "ws" + strings.TrimPrefix(server.URL, "http")
+	})
+}
+
+// turnAway runs Receive against a gateway that refuses the login: with opcode 9, and then the close code unless it is 0.
+func (p *platform) turnAway(to *sink, code int) (login, error) {
+	return p.dial(to, code, func(conn *websocket.Conn, _ login) { _ = conn.WriteJSON(object{"op": 9, "d": false}) })
+}
+
+func (p *platform) dial(to *sink, code int, answer func(*websocket.Conn, login)) (login, error) {
+	logins := make(chan login, 1)
+	p.mu.Lock()
+	p.script = func(conn *websocket.Conn) {
+		var in login
+		_ = conn.WriteJSON(object{"op": 10, "d": object{"heartbeat_interval": 1 << 30}})
+		_ = conn.ReadJSON(&in)
+		logins <- in
+		if answer(conn, in); code != 0 {
+			_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
+			_, _, _ = conn.ReadMessage() // until the client hangs up
+		}
+	}
+	p.mu.Unlock()
+	if p.gateway == nil {
+		p.gateway = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			p.mu.Lock()
+			script := p.script
+			p.mu.Unlock()
+			if conn, err := new(websocket.Upgrader).Upgrade(w, r, nil); err == nil {
+				defer conn.Close()
+				script(conn)
+			}
+		}))
+		p.t.Cleanup(p.gateway.Close)
+	}
 	err := p.Receive(p.t.Context(), to)
 	select {
 	case in := <-logins:
@@ -91,11 +110,13 @@ func TestReceive(t *testing.T) {
 		"C2C_MSG_RECEIVE", object{"openid": "ANN", "timestamp": 5},
 		"GROUP_MSG_REJECT", object{"group_openid": "OTHER"},
 		"GROUP_MSG_RECEIVE", object{"group_openid": "CLUB", "op_member_openid": "ANN"},
+		"INTERACTION_CREATE", json.RawMessage(`{"id":"i","type":18,"scene":"c2c","user_openid":"ANN","data":{"resolved":{"authorize_data":{"scope":"c2c_push","switch":true}}}}`),
+		"INTERACTION_CREATE", object{"id": "j", "type": 19, "scene": "group", "group_openid": "CLUB"},
 		"AT_MESSAGE_CREATE", object{"id": "m1", "channel_id": "70", "author": object{"id": "11"}, "content": "<@!42> hi"})
 	if in.Op != 2 || in.D.Token != "QQBot access-token-1" || !slices.Equal(in.D.Shard, []int{0, 1}) {
 		t.Errorf("logged in with %+v", in)
 	}
-	if len(got.messages) != 1 || got.messages[0].Text != "hi" || !slices.Equal(got.reachable, []store.Address{private, group}) {
+	if len(got.messages) != 1 || got.messages[0].Text != "hi" || !slices.Equal(got.reachable, []store.Address{private, group, private, group}) {
 		t.Fatalf("got %+v", got)
 	}
 
@@ -147,7 +168,7 @@ func TestOptionalIntentsAreDroppedInTurn(t *testing.T) {
 		{0, 2, channels.Unauthorized, "q.qq.com"},
 	} {
 		p.mustSend(channels.Part{To: private, Text: "Which?", Buttons: choices(2)})
-		in, err := p.connect(to, 4014)
+		in, err := p.turnAway(to, 4014)
 		wantFailure(t, err, c.kind, c.words)
 		if in.D.Intents != c.optional|1<<25|1<<30 || len(p.keyboards) != c.keyboards {
 			t.Errorf("intents %b, after %d keyboards", in.D.Intents, len(p.keyboards))
@@ -176,7 +197,7 @@ func TestSocketGoesByTheProxy(t *testing.T) {
 	if in, err := p.connect(&sink{}, 4009); in.Op != 0 {
 		t.Fatalf("it went around the proxy: %v", err)
 	}
-	if got := <-asked; got != "CONNECT "+strings.TrimPrefix(p.gateway, "ws://") {
+	if got := <-asked; got != "CONNECT "+strings.TrimPrefix(p.gateway.URL, "http://") {
 		t.Errorf("the proxy was asked to %s", got)
 	}
 }
@@ -184,10 +205,11 @@ func TestSocketGoesByTheProxy(t *testing.T) {
 func TestSpentSessionBudgetOnlyStopsNewSessions(t *testing.T) {
 	p, to := newPlatform(t), &sink{}
 	_, _ = p.connect(to, 4009)
-	p.sessionsLeft = 0
+	p.sessionsLeft, p.socket.located = 0, time.Time{}
 	if in, err := p.connect(to, 4006); in.Op != 6 {
 		t.Fatalf("no resume: %v", err)
 	}
+	p.socket.located = time.Time{}
 	in, err := p.connect(to, 4009)
 	wantFailure(t, err, channels.Transient, "sessions")
 	if after := channels.Classify(err).After; in.Op != 0 || after != time.Hour {
@@ -207,4 +229,54 @@ func TestWrongSecretPausesTheAccount(t *testing.T) {
 	p := newPlatform(t)
 	p.tokens.cfg.Secret = "another"
 	wantFailure(t, p.Receive(t.Context(), &sink{}), channels.Unauthorized, "secret")
+}
+
+func TestCloseCodeAfterOpcode9SaysWhatToDo(t *testing.T) {
+	for code, c := range map[int]struct {
+		kind          channels.FailureKind
+		words         string
+		offer, tokens int
+	}{
+		4004: {channels.Transient, "token", 0, 2},
+		4014: {channels.Transient, "without direct messages", 1, 1},
+		4900: {channels.Transient, "failing", 0, 1},
+		4914: {channels.Unauthorized, "not listed", 0, 1},
+		1000: {channels.Transient, "without direct messages", 1, 1},
+		0:    {channels.Transient, "without direct messages", 1, 1},
+	} {
+		p, to := newPlatform(t), &sink{}
+		_, err := p.turnAway(to, code)
+		wantFailure(t, err, c.kind, c.words)
+		if next, _ := p.connect(to, 4009); next.D.Intents != offers[c.offer].intents || p.count("getAppAccessToken") != c.tokens {
+			t.Errorf("after %d: intents %b, and requests %v", code, next.D.Intents, p.requests)
+		}
+	}
+}
+
+func TestOnlyRefusedIdentifiesStepTheIntentsDown(t *testing.T) {
+	p, to := newPlatform(t), &sink{}
+	_, _ = p.connect(to, 4009)
+	if in, _ := p.turnAway(to, 0); in.Op != 6 {
+		t.Fatalf("op %d", in.Op)
+	}
+	for _, offer := range []int{0, 1, 2, 3, 0} { // when the least does not help, all are asked for again
+		if in, _ := p.turnAway(to, 0); in.Op != 2 || in.D.Intents != offers[offer].intents {
+			t.Errorf("logged in with %+v, want offer %d", in, offer)
+		}
+	}
+}
+
+func TestGatewayAddressIsKept(t *testing.T) {
+	p, to := newPlatform(t), &sink{}
+	for i := range 30 {
+		if in, err := p.connect(to, 4006); in.Op != 2 {
+			t.Fatalf("dial %d: %v", i, err)
+		}
+		if i == 14 && p.count("bot") != 1 {
+			t.Errorf("%d look-ups", p.count("bot"))
+		}
+		if i >= 14 { // from here on it is looked up, until QQ refuses that
+			p.socket.located = time.Time{}
+		}
+	}
 }

@@ -2,10 +2,15 @@ package qq
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"magpie/channels"
@@ -40,10 +45,12 @@ type markdown struct {
 type form int
 
 const (
-	keyed   form = iota // Markdown with a keyboard
-	rich                // Markdown, an image or a voice message
-	plain               // text, or a file
-	defused             // text with its links broken
+	keyed    form = iota // Markdown with a keyboard
+	rich                 // Markdown, an image or a voice message
+	plain                // text, or a file
+	defused              // text in which the links that QQ has named are broken
+	_                    // the same, after QQ has named another
+	plainest             // text in which every link is broken, or a file once more
 	forms
 )
 
@@ -60,62 +67,100 @@ func (f form) seq(serial int) int {
 	return (max(serial-1, 0)*int(forms)+int(f))%maxSeq + 1
 }
 
-// Send makes one attempt to deliver a part.
+// privilege is something that QQ lets only some bots send. After a refusal it is left alone for a while.
+type privilege struct {
+	resumes atomic.Int64 // in Unix time
+}
+
+func (p *privilege) granted() bool { return time.Now().Unix() >= p.resumes.Load() }
+
+func (p *privilege) suspend(d time.Duration) { p.resumes.Store(time.Now().Add(d).Unix()) }
+
+// Send makes one attempt to deliver a part, in ever plainer forms for as long as QQ refuses them.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
-	to := chatAt(part.To)
-	switch {
+	var err error
+	switch to := chatAt(part.To); {
 	case part.File != nil && to.guild:
-		return lastForm(a.sendGuildImage(ctx, to, part))
+		err = a.sendGuildImage(ctx, to, part)
 	case part.File != nil:
-		return lastForm(a.sendFile(ctx, to, part))
+		err = a.sendFile(ctx, to, part)
 	case part.Plain:
-		return lastForm(a.sendPlain(ctx, to, part))
-	case to.guild:
-		return channels.Fail(channels.BadMarkup, "QQ's guilds do not take Markdown")
+		err = a.sendPlain(ctx, to, part)
+	case to.guild || !a.markdown.granted():
+		return channels.Fail(channels.BadMarkup, "QQ takes no Markdown here")
 	default:
 		return a.sendMarkdown(ctx, to, part)
 	}
-}
-
-func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part) error {
-	message := outgoing{Type: markdownMessage, Markdown: markdown{part.Text}}
-	if len(part.Buttons) > 0 && a.keyboards.work() {
-		withButtons := message
-		withButtons.Keyboard = keyboardFor(part)
-		// A refusal that names no known cause may be the keyboard's too.
-		if err := a.sendAs(ctx, to, part, keyed, withButtons); remedyFor(err) == dropKeyboard {
-			a.keyboards.rest()
-		} else if !channels.Final(err) {
-			return err
-		}
-	}
-	return a.sendAs(ctx, to, part, rich, message)
-}
-
-// lastForm makes a refusal of markup a rejection, for a part that has no plainer form left.
-func lastForm(err error) error {
-	if channels.FailedAs(err, channels.BadMarkup) {
+	if channels.FailedAs(err, channels.BadMarkup) { // no plainer form is left
 		return channels.Fail(channels.Rejected, "%w", err)
 	}
 	return err
 }
 
+func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part) error {
+	message := outgoing{Type: markdownMessage, Markdown: markdown{part.Text}}
+	keys := len(part.Buttons) > 0 && a.keyboards.granted() && !a.pressesUnheard.Load()
+	var err error
+	if keys {
+		withButtons := message
+		withButtons.Keyboard = keyboardFor(part)
+		err = a.sendAs(ctx, to, part, keyed, withButtons)
+	}
+	if remedyFor(err) == dropKeyboard {
+		a.keyboards.suspend(time.Hour)
+	}
+	if !keys || remedyFor(err) == dropKeyboard || unexplained(err, part) {
+		err = a.sendAs(ctx, to, part, rich, message)
+	}
+	if remedyFor(err) == dropMarkdown {
+		a.markdown.suspend(24 * time.Hour)
+	}
+	if unexplained(err, part) {
+		return channels.Fail(channels.BadMarkup, "%w", err)
+	}
+	return err
+}
+
+// sendPlain breaks links only once QQ has refused the text, and at first only those that it names.
 func (a *Adapter) sendPlain(ctx context.Context, to chat, part channels.Part) error {
-	send := func(as form, text string) error {
+	send := func(part channels.Part, as form, text string) error {
+		if strings.Count(text, "[") > strings.Count(part.Text, "[") {
+			text += "\n\n" + part.Lang.F("(QQ refused a link or a file name here. To use it, take out the square brackets.)")
+		}
 		if to.guild {
-			return a.sendGuildText(ctx, to, part, text)
+			return a.sendGuildText(ctx, to, part, as, text)
 		}
 		return a.sendAs(ctx, to, part, as, outgoing{Type: textMessage, Content: text})
 	}
-	err := send(plain, part.Text)
-	if remedyFor(err) == defuseLinks {
-		return send(defused, withoutLinks(part.Text))
+	text := part.Text
+	err := send(part, plain, text)
+	for as := defused; as < plainest; as++ {
+		if broken := withoutNamedLinks(text, err); broken != text {
+			text = broken
+			err = send(part, as, text)
+		}
+	}
+	if broken := withoutLinks(text); unexplained(err, part) || broken != text && channels.FailedAs(err, channels.BadMarkup) {
+		err = send(part, plainest, broken)
+	}
+	return orActively(err, part, func(part channels.Part) error { return send(part, plain, part.Text) })
+}
+
+// orActively is the last resort after a refusal of unknown cause, which may be the cited message.
+// If QQ takes no active message either, the refusal stands: holding the part would not mend it.
+func orActively(err error, part channels.Part, send func(channels.Part) error) error {
+	if remedyFor(err) != simplify || !channels.Final(err) || len(citations(chatAt(part.To), part)) == 1 {
+		return err
+	}
+	part.ReplyTo, part.Latest = "", channels.Heard{}
+	if last := send(part); !channels.FailedAs(last, channels.Held) {
+		return last
 	}
 	return err
 }
 
 func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as form, message outgoing) error {
-	return a.deliver(ctx, to, part, func(cites string) body {
+	return a.deliver(ctx, to, part, as, func(cites string) body {
 		message := message
 		if cites != "" {
 			message.citation, message.Seq = cite(cites), as.seq(part.Serial)
@@ -124,12 +169,20 @@ func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as fo
 	})
 }
 
-// deliver posts a message under the first right to send that QQ honours.
+// deliver posts a form of a part under the first right to send that QQ honours.
 // Compose writes it as a reply to a message, or as an active one if given "".
-func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, compose func(cites string) body) error {
+func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(cites string) body) error {
 	var err error
 	for _, cites := range citations(to, part) {
+		// QQ might call the repeat of a refused request a duplicate, which would pass for delivery.
+		key := sha256.Sum256(fmt.Append(nil, to.path, part.Key, part.Text, as.seq(part.Serial), cites))
+		if earlier, refused := a.refusals.Get(key); refused && part.Retry {
+			return earlier
+		}
 		err = a.call(ctx, http.MethodPost, to.path+"/messages", compose(cites), nil)
+		if channels.FailedAs(err, channels.BadMarkup, channels.Rejected, channels.Refused) {
+			a.refusals.Put(key, err, 1)
+		}
 		if remedyFor(err) != citeAnother {
 			break
 		}
@@ -152,17 +205,34 @@ func citations(to chat, part channels.Part) []string {
 	return append(ids, "")
 }
 
-const linkNote = "(QQ refused this message's links. To use one, take out the square brackets.)"
-
 // linkLike matches what QQ may take for a link: a URL, an IP address, or a dotted name such as a file's.
 var linkLike = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`://[^\s/]*|\d{1,3}(\.\d{1,3}){3}|([\pL\pN_-]+\.)+[A-Za-z]{2,}`)
 })
 
-// withoutLinks breaks links in a way that a reader can undo, and says so.
+// bracket breaks a link in a way that a reader can undo.
+func bracket(link string) string {
+	return strings.NewReplacer("://", "[:]//", ".", "[.]").Replace(link)
+}
+
+// withoutLinks breaks every link, and what QQ's filter takes for one in Markdown.
 func withoutLinks(text string) string {
-	bracket := strings.NewReplacer("://", "[:]//", ".", "[.]")
-	return linkLike().ReplaceAllStringFunc(text, bracket.Replace) + "\n\n" + linkNote
+	return strings.NewReplacer("](", "]（", "] (", "]（").Replace(linkLike().ReplaceAllStringFunc(text, bracket))
+}
+
+// withoutNamedLinks breaks the links that a refusal names, if it does.
+func withoutNamedLinks(text string, err error) string {
+	refused, ok := errors.AsType[*refusal](err)
+	if !ok || refused.remedy != defuseLinks {
+		return text
+	}
+	named := linkLike().FindAllString(strings.ToLower(refused.said), -1)
+	return linkLike().ReplaceAllStringFunc(text, func(link string) string {
+		if slices.ContainsFunc(named, func(name string) bool { return strings.Contains(strings.ToLower(link), name) }) {
+			return bracket(link)
+		}
+		return link
+	})
 }
 
 // typingLasts is the longest that QQ shows a mark.

@@ -28,8 +28,8 @@ func TestGroupMessageEarnsTwoTextsAndAFile(t *testing.T) {
 		const path = "/v2/groups/CLUB"
 		want := []shown{
 			{path, "ann's", 2, 2, "**one**", stored{}},
-			{path, "ann's", 7, 0, "two", stored{}},
-			{path, "ann's", 11, 7, "", stored{path, "a.txt", 4, "three"}},
+			{path, "ann's", 9, 0, "two", stored{}},
+			{path, "ann's", 15, 7, "", stored{path, "a.txt", 4, "three"}},
 		}
 		if !slices.Equal(p.shown, want) {
 			t.Errorf("got  %v\nwant %v", p.shown, want)
@@ -38,9 +38,9 @@ func TestGroupMessageEarnsTwoTextsAndAFile(t *testing.T) {
 }
 
 func TestSeqStaysInRangeAndDoesNotRepeatSoon(t *testing.T) {
-	for _, first := range []int{1, 7_490, 29_999, 1 << 28} {
+	for _, first := range []int{1, 4_990, 29_999, 1 << 28} {
 		seen := map[int]bool{}
-		for serial := first; serial < first+7_500; serial++ {
+		for serial := first; serial < first+5_000; serial++ {
 			for as := range forms {
 				seq := as.seq(serial)
 				if seq < 1 || seq > 30_000 || seen[seq] {
@@ -106,27 +106,150 @@ func TestPartIsHeldUntilTheChatWrites(t *testing.T) {
 	})
 }
 
-func TestMarkdownThenLinkRefused(t *testing.T) {
-	for _, replyTo := range []string{"q", ""} { // an answer, and a scheduled message
-		for _, noMarkdown := range []bool{true, false} {
-			simulate(t, func(t *testing.T, p *platform) {
-				p.noMarkdown, p.noLinks = noMarkdown, true
-				p.hear(group, "q")
-				part := channels.Part{To: group, ReplyTo: replyTo, Serial: 1, Text: "**See** https://example.org/a"}
-				wantFailure(t, p.Send(t.Context(), part), channels.BadMarkup, "refused")
-				part.Text, part.Plain = "See https://example.org/a", true
-				p.mustSend(part)
-				if want := "See https[:]//example[.]org/a\n\n" + linkNote; len(p.shown) != 1 || p.shown[0].Text != want || p.shown[0].Type != 0 {
-					t.Errorf("shown %v", p.shown)
-				}
+const linkNote = "\n\n(QQ refused a link or a file name here. To use it, take out the square brackets.)"
+
+func TestOnlyRefusedLinksAreBroken(t *testing.T) {
+	const text = "See USER.md, kiln/__init__.py, a.sh and https://example.org/a"
+	for want, links := range map[string][]string{
+		text: nil,
+		"See USER[.]md, kiln/__init__.py, a.sh and https://example.org/a" + linkNote:         {"USER.md"},
+		"See USER.md, kiln/__init__[.]py, a.sh and https[:]//example[.]org/a" + linkNote:     {"example.org", "__init__.py"},
+		"See USER[.]md, kiln/__init__[.]py, a[.]sh and https[:]//example[.]org/a" + linkNote: {"USER.md", "a.sh", "example.org"},
+	} {
+		for _, to := range []store.Address{group, channel} {
+			for _, replyTo := range []string{"q", ""} { // an answer, and a scheduled message
+				simulate(t, func(t *testing.T, p *platform) {
+					p.links = links
+					p.hear(to, "q")
+					p.mustSend(channels.Part{To: to, ReplyTo: replyTo, Serial: 1, Text: text})
+					if len(p.shown) != 1 || p.shown[0].Text != want {
+						t.Errorf("with %v refused, shown %v", links, p.shown)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestRefusalOfMarkdownIsRemembered(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.noMarkdown = true
+		part := channels.Part{To: group, Text: "Which?", Buttons: choices(2)}
+		p.mustSend(part)
+		p.mustSend(part)
+		if len(p.shown) != 2 || p.count("messages") != 3 {
+			t.Fatalf("shown %v after %v", p.shown, p.requests)
+		}
+		p.noMarkdown = false
+		time.Sleep(24 * time.Hour)
+		if p.mustSend(part); p.shown[2].Type != markdownMessage {
+			t.Error("Markdown was not tried again")
+		}
+	})
+}
+
+func TestCodeThatTheFilterTakesForALinkGoesPlain(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.mustSend(channels.Part{To: group, Text: "`f[0](x)`"})
+		if len(p.shown) != 1 || p.shown[0].Type != textMessage || p.shown[0].Text != "`f[0](x)`" {
+			t.Errorf("shown %v", p.shown)
+		}
+	})
+}
+
+func TestUnknownRefusalGetsAPlainerForm(t *testing.T) {
+	text, image := channels.Part{Text: "see a.md", Buttons: choices(2)}, channels.Part{File: file("a.png", png)}
+	for name, c := range map[string]struct {
+		to      store.Address
+		part    channels.Part
+		refused func(shown) bool
+		want    shown
+	}{
+		"Markdown":           {group, text, func(m shown) bool { return m.Type == 2 }, shown{Cites: "q", Text: "see a.md"}},
+		"a link":             {group, text, func(m shown) bool { return strings.Contains(m.Text, "a.md") }, shown{Cites: "q", Text: "see a[.]md" + linkNote}},
+		"a citation":         {group, text, func(m shown) bool { return m.Cites != "" }, shown{Text: "see a.md"}},
+		"an image":           {group, image, func(m shown) bool { return m.File.Type == 1 }, shown{Cites: "q", File: stored{Type: 4}}},
+		"a file's citation":  {group, image, func(m shown) bool { return m.Cites != "" }, shown{File: stored{Type: 4}}},
+		"a guild's citation": {channel, image, func(m shown) bool { return m.Cites != "" }, shown{}},
+	} {
+		for _, status := range []int{200, 400, 403} {
+			t.Run(fmt.Sprint(name, status), func(t *testing.T) {
+				simulate(t, func(t *testing.T, p *platform) {
+					p.refuses = func(m shown) fault { return map[bool]fault{true: {status, 123}}[c.refused(m)] }
+					part := c.part
+					part.To, part.ReplyTo, part.Latest = c.to, "q", p.hear(c.to, "q")
+					p.mustSend(part)
+					if m := p.shown[0]; len(p.shown) != 1 || m.Cites != c.want.Cites || m.Text != c.want.Text || m.File.Type != c.want.File.Type {
+						t.Errorf("shown %v", p.shown)
+					}
+				})
 			})
 		}
 	}
 }
 
+func TestRefusalOfEveryFormIsReported(t *testing.T) {
+	for code, attempts := range map[int]int{123: 4, 40034006: 2, 40034101: 1} {
+		simulate(t, func(t *testing.T, p *platform) {
+			p.noActive, p.refuses = true, func(shown) fault { return refuse(code) }
+			p.hear(group, "q")
+			err := p.send(channels.Part{To: group, ReplyTo: "q", Text: "hi"})
+			if !channels.Final(err) || !strings.Contains(err.Error(), fmt.Sprint(code)) || p.count("messages") != attempts {
+				t.Errorf("%d: %v after %v", code, err, p.requests)
+			}
+		})
+	}
+}
+
+func TestPlainerFormIsNeitherLostNorRepeated(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.hear(group, "q")
+		p.refuses = func(m shown) fault {
+			if m.Type == 2 {
+				p.faults["messages"] = []fault{{503, 0}}
+				return refuse(123)
+			}
+			return fault{}
+		}
+		part := channels.Part{To: group, ReplyTo: "q", Text: "hi"}
+		wantFailure(t, p.send(part), channels.Transient, "busy")
+		part.Retry = true
+		for range 2 { // the second time, as if QQ's answer had been lost
+			if p.mustSend(part); len(p.shown) != 1 {
+				t.Errorf("shown %v", p.shown)
+			}
+		}
+	})
+}
+
+func TestServerErrorWithAnUnknownCodeIsRepeatedBeforeItIsSimplified(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.faults["messages"] = slices.Repeat([]fault{{500, 123}}, 5)
+		part := channels.Part{To: group, Text: "hi"}
+		for _, attempts := range []int{1, 4} {
+			wantFailure(t, p.send(part), channels.Transient, "123")
+			if part.Retry = true; p.count("messages") != attempts {
+				t.Fatalf("requests %v", p.requests)
+			}
+		}
+		if p.mustSend(part); len(p.shown) != 1 || p.shown[0].Type != textMessage {
+			t.Errorf("shown %v", p.shown)
+		}
+	})
+}
+
+func TestFileWhoseNamePassesForALink(t *testing.T) {
+	simulate(t, func(t *testing.T, p *platform) {
+		p.links = []string{"USER.md"}
+		if p.mustSend(channels.Part{To: group, File: file("USER.md", "me")}); p.shown[0].File.Name != "USER_md" {
+			t.Errorf("shown %v", p.shown)
+		}
+	})
+}
+
 func TestLinkRefusedEvenWhenDefused(t *testing.T) {
 	simulate(t, func(t *testing.T, p *platform) {
-		p.faults["messages"] = []fault{refuse(304003), refuse(304003)}
+		p.faults["messages"] = slices.Repeat([]fault{refuse(304003)}, 9)
 		wantFailure(t, p.Send(t.Context(), channels.Part{To: channel, Text: "a.cn", Plain: true}), channels.Rejected, "link")
 	})
 }
@@ -136,9 +259,10 @@ func TestWithoutLinks(t *testing.T) {
 		"见www.qq.com。":             "见www[.]qq[.]com。",
 		"http://例子.中国/路径":          "http[:]//例子[.]中国/路径",
 		"10.0.0.1:80 and setup.sh": "10[.]0[.]0[.]1:80 and setup[.]sh",
+		"[1] (see)":                "[1]（see)",
 		"It is 3.14. Really, e.g.": "It is 3.14. Really, e.g.",
 	} {
-		if got := strings.TrimSuffix(withoutLinks(text), "\n\n"+linkNote); got != want {
+		if got := withoutLinks(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -203,24 +327,25 @@ func TestRefusals(t *testing.T) {
 		{401, []int{11244, 0}, channels.Unauthorized, 0, "access token"},
 		{401, []int{11298}, channels.Unauthorized, 0, "allow list"},
 		{429, []int{0, 50055001}, channels.Throttled, 7 * time.Second, "limiting"},
+		{400, []int{100017}, channels.Throttled, 0, "limiting"},
 		{502, []int{0, 123}, channels.Transient, 0, "busy"},
 		{200, []int{50001, 50002, 50055001, 50055002, 40054006}, channels.Transient, 0, "busy"},
-		{400, []int{40034128, 40034005, 304103, 304027, 40034024, 40034025, 40034026, 40034027}, channels.Held, 0, "replies"},
-		{400, []int{40034105, 40054013}, channels.Held, 0, "active"},
+		{400, []int{40034128, 40034005, 40034031, 304103, 304027, 40034024, 40034025, 40034026, 40034027}, channels.Held, 0, "replies"},
+		{400, []int{40034102, 40034105, 40054013}, channels.Held, 0, "active"},
 		{429, []int{40034100, 22009}, channels.Held, time.Minute, "quota"},
 		{403, []int{40054002, 850018}, channels.Held, 10 * time.Minute, "muted"},
 		{400, []int{40054016}, channels.Held, time.Minute, "offline"},
-		{500, []int{40034011, 40034124, 40034127, 304036, 50055, 50056}, channels.BadMarkup, 0, "Markdown"},
+		{500, []int{40034011, 40034012, 40034124, 40034127, 304036, 50055, 50056}, channels.BadMarkup, 0, "Markdown"},
 		{400, []int{304037, 305007, 40034029}, channels.BadMarkup, 0, "keyboard"},
-		{400, []int{40054010, 304003}, channels.BadMarkup, 0, "link"},
+		{400, []int{40034028, 40054010, 304003}, channels.BadMarkup, 0, "link"},
 		{400, []int{40054007, 40054018}, channels.TooLong, 0, "too long"},
 		{400, []int{40093001, 850026, 850027, 40034004, 304080}, channels.Transient, 0, "transfer"},
 		{400, []int{850031}, channels.TooLarge, 0, "too large"},
 		{400, []int{850019, 40093002}, channels.Rejected, 0, "file"},
-		{400, []int{40034006}, channels.Rejected, 0, "filter"},
+		{400, []int{40034006}, channels.BadMarkup, 0, "filter"},
 		{400, []int{40034101, 40054003, 40054004}, channels.Refused, 0, "add it again"},
-		{403, []int{123}, channels.Refused, 0, "permissions"},
-		{400, []int{123}, channels.Rejected, 0, "code 123"},
+		{403, []int{123}, channels.BadMarkup, 0, "permissions"},
+		{400, []int{123}, channels.BadMarkup, 0, "code 123"},
 	} {
 		for _, code := range c.codes {
 			t.Run(fmt.Sprint(c.status, "/", code), func(t *testing.T) {
@@ -245,11 +370,15 @@ func TestEitherCodeCounts(t *testing.T) {
 	}
 }
 
-func TestAwaitingReviewCountsAsSent(t *testing.T) {
-	simulate(t, func(_ *testing.T, p *platform) {
-		p.faults["messages"] = []fault{{http.StatusAccepted, 304023}}
-		p.mustSend(channels.Part{To: channel, Text: "hi", Plain: true})
-	})
+func TestAcceptedForLaterCountsAsSent(t *testing.T) {
+	for _, said := range []fault{{http.StatusOK, 304023}, {http.StatusAccepted, 123}} {
+		simulate(t, func(t *testing.T, p *platform) {
+			p.faults["messages"] = []fault{said}
+			if p.mustSend(channels.Part{To: channel, Text: "hi", Plain: true}); p.count("messages") != 1 {
+				t.Errorf("requests %v", p.requests)
+			}
+		})
+	}
 }
 
 func TestTypingSpendsOneReplyAndOnlyInPrivateChats(t *testing.T) {

@@ -21,6 +21,9 @@ const (
 	requiredIntents = chatsGroups | guildMentions
 )
 
+// keepAddress is how long the gateway's address is dialled without asking for it again.
+const keepAddress = 5 * time.Minute
+
 // offers are the intents to ask for, best first. A refusal does not say which one it is about.
 var offers = [...]struct {
 	intents int
@@ -41,13 +44,16 @@ type socket struct {
 	name    string // the bot's
 	token   string // that of the latest login
 	lapsed  string // one that the gateway refused
+
+	address string // the gateway's
+	located time.Time
 }
 
 func newSocket(a *Adapter) *socket {
 	s := &socket{adapter: a}
 	s.client = gateway.Client{
 		Env: a.env, Account: a.cfg.AppID,
-		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Translate: s.translate,
+		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Refused: s.refused, Translate: s.translate,
 	}
 	return s
 }
@@ -58,7 +64,11 @@ func (s *socket) receive(ctx context.Context, sink channels.Sink) error {
 	return s.client.Receive(ctx, sink)
 }
 
+// locate keeps the gateway's address between dials, since QQ allows two look-ups a minute.
 func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
+	if time.Since(s.located) < keepAddress {
+		return s.address, nil
+	}
 	var answer struct {
 		URL    string `json:"url"`
 		Budget struct {
@@ -68,6 +78,9 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 		} `json:"session_start_limit"`
 	}
 	if err := s.adapter.call(ctx, http.MethodGet, "/gateway/bot", body{}, &answer); err != nil {
+		if s.address != "" && !channels.FailedAs(err, channels.Unauthorized) {
+			return s.address, nil
+		}
 		return "", fmt.Errorf("finding the gateway: %w", err)
 	}
 	if budget := answer.Budget; fresh && budget.Total > 0 && budget.Remaining <= 0 {
@@ -76,7 +89,8 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 	}
 	// A resumed session brings no READY to tell the name.
 	s.name = cmp.Or(s.adapter.whoAmI(ctx).Name, s.name)
-	return answer.URL, nil
+	s.address, s.located = answer.URL, time.Now()
+	return s.address, nil
 }
 
 func (s *socket) login(ctx context.Context) (string, error) {
@@ -111,10 +125,7 @@ func (s *socket) closed(code int) (resume bool, err error) {
 		return true, nil
 	case 4013, 4014:
 		if s.offer+1 < len(offers) {
-			s.offer++
-			s.adapter.keyboards.unheard.Store(offers[s.offer].intents&buttonPresses == 0)
-			return false, fail(channels.Transient, "QQ refused some events, so Magpie tries without "+offers[s.offer].lacks+
-				" until a restart: enable them for the bot at q.qq.com")
+			return false, s.askForLess()
 		}
 		return false, fail(channels.Unauthorized, "QQ does not let the bot receive messages: enable private chats and groups for it at q.qq.com, and restart")
 	case 4001, 4002, 4010, 4011, 4012:
@@ -124,7 +135,31 @@ func (s *socket) closed(code int) (resume bool, err error) {
 	case 4915:
 		return false, fail(channels.Unauthorized, "QQ has banned the bot: appeal at q.qq.com")
 	}
+	if code >= 4900 && code <= 4913 {
+		return false, fail(channels.Transient, "QQ's gateway is failing")
+	}
 	return code < 4000, nil
+}
+
+// refused follows an identify that QQ turned down without saying why.
+// If asking for the least has not helped, the intents were not the cause.
+func (s *socket) refused() error {
+	if s.offer+1 < len(offers) {
+		return s.askForLess()
+	}
+	s.askFor(0)
+	s.lapsed = s.token
+	return channels.Fail(channels.Transient, "QQ's gateway refused the login: check at q.qq.com that the bot is listed and may receive private chats and groups").RetryAfter(5 * time.Minute)
+}
+
+func (s *socket) askForLess() error {
+	s.askFor(s.offer + 1)
+	return channels.Fail(channels.Transient, "QQ refused some events, so Magpie tries without %s until a restart: enable them for the bot at q.qq.com", offers[s.offer].lacks)
+}
+
+func (s *socket) askFor(offer int) {
+	s.offer = offer
+	s.adapter.pressesUnheard.Store(offers[offer].intents&buttonPresses == 0)
 }
 
 func (s *socket) translate(ctx context.Context, botID string, events []gateway.Event) ([]channels.Message, error) {

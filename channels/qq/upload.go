@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"magpie/channels"
@@ -67,26 +68,43 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	if file.Size == 0 {
 		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
 	}
-	send := func(as form, fileType int) error {
-		uploaded, err := a.upload(ctx, to, file, label{fileType, file.Name})
-		if err != nil {
+	uploads := map[label]media{}
+	send := func(part channels.Part, as form, l label) (err error) {
+		if uploads[l].Info == "" {
+			if uploads[l], err = a.upload(ctx, to, file, l); err != nil {
+				return err
+			}
+		}
+		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[l]})
+	}
+	if kind := mediaType(file); kind != otherFile {
+		err := send(part, rich, label{kind, file.Name})
+		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !unexplained(err, part) {
 			return err
 		}
-		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploaded})
 	}
+	ordinary := label{otherFile, file.Name}
+	err := send(part, plain, ordinary)
+	if channels.FailedAs(err, channels.BadMarkup) { // the name passes for a link
+		err = send(part, plainest, label{otherFile, strings.ReplaceAll(file.Name, ".", "_")})
+	} else if unexplained(err, part) {
+		err = send(part, plainest, ordinary)
+	}
+	if uploads[ordinary].Info == "" { // an upload cites no message
+		return err
+	}
+	return orActively(err, part, func(part channels.Part) error { return send(part, plain, ordinary) })
+}
+
+func mediaType(file *channels.File) int {
 	switch kind := file.ContentType(); {
 	case file.Size > maxMedia:
 	case file.Voice:
-		// Only SILK is documented, so no particular code can be expected for another format.
-		if err := send(rich, voiceFile); !channels.FailedAs(err, channels.Rejected, channels.TooLarge) {
-			return err
-		}
+		return voiceFile
 	case kind == "image/png" || kind == "image/jpeg":
-		if err := send(rich, imageFile); remedyFor(err) != sendAsFile {
-			return err
-		}
+		return imageFile
 	}
-	return send(plain, otherFile)
+	return otherFile
 }
 
 func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as label) (media, error) {
@@ -110,8 +128,7 @@ func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as l
 // chunksMayHelp reports whether an inline upload may have failed for being inline,
 // which QQ no longer documents and refuses under no particular code.
 func chunksMayHelp(err error) bool {
-	unexplained := channels.FailedAs(err, channels.Rejected) && remedyFor(err) == none
-	return unexplained || channels.FailedAs(err, channels.Transient, channels.TooLarge)
+	return remedyFor(err) == simplify || channels.FailedAs(err, channels.Transient, channels.TooLarge)
 }
 
 func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, error) {
