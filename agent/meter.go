@@ -65,7 +65,7 @@ func (t *turn) complete(ctx context.Context, m Model, request model.Request, sca
 		request.MaxTokens = maxReply
 		reply, err = m.Complete(ctx, request)
 		if err != nil {
-			return store.Usage{Output: model.TextTokens(shown)}, err // or reading the preview and sending /stop would be free
+			return cmp.Or(reply.Usage, store.Usage{Output: model.TextTokens(shown)}), err // or reading the preview and sending /stop would be free
 		}
 		reply.Usage.Output = cmp.Or(reply.Usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
 		return reply.Usage, nil

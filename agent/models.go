@@ -84,7 +84,7 @@ func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
 		t.Log.Warn("a model failed", "model", m.Name(), "error", refusal)
 	}
 	switch refusal.Kind {
-	case model.Overflow, model.Filtered, model.Invalid:
+	case model.Overflow, model.Filtered, model.Invalid, model.BadCall:
 		return
 	case model.Unavailable:
 		pause = shortRest

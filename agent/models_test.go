@@ -211,3 +211,19 @@ func TestOwnersWhoCouldNotBeListedAreToldTheNextTime(t *testing.T) {
 		r.has(r.turn("go", fails(model.BadKey)), "The model script has failed")
 	})
 }
+
+func TestUnreadableCallIsAskedForAgain(t *testing.T) {
+	unreadable := func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{Entry: store.Entry{Usage: store.Usage{Input: 700}}}, &model.Error{Kind: model.BadCall}
+	}
+	scenario(t, func(r *rig) {
+		r.equal(r.turn("go", unreadable, unreadable, says("Done.")), "Done.")
+		r.equal(strings.Count(r.model.last(), callAgain), 1)
+		r.equal(r.spent(budget.All).Input > 1400, true)
+
+		r.model.requests = nil
+		r.has(r.turn("again", unreadable), "tool call in a form that cannot be read")
+		r.equal(len(r.model.requests), maxCallTries)
+		r.lacks(transcript(r.model.requests[0]), callAgain)
+	})
+}

@@ -67,6 +67,8 @@ func modelReason(failure *model.Error) (text i18n.Phrase, poisoned bool) {
 		return i18n.Words("That is more than the model can read at once, so I have set it aside. Send a shorter part."), true
 	case model.Filtered:
 		return i18n.Words("The provider's content filter refused that, so I have set it aside. Try other words; if it goes on, send /new."), true
+	case model.BadCall:
+		return i18n.Words("The model kept writing a tool call in a form that cannot be read, so that step was not done. Please ask again. If it goes on, the bot's owner needs to turn on tool calling at the model's server, or choose another model."), false
 	case model.Invalid:
 		return i18n.Words("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
 	}

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -95,25 +94,6 @@ func (cs callDrafts) done() []store.Call {
 			call.Opaque = encoded(c.callOpaque)
 		}
 		calls = append(calls, call)
-	}
-	return calls
-}
-
-// writtenCalls returns the well-formed calls to offered tools among the bodies of <tool_call> tags.
-func writtenCalls(bodies []string, tools []Tool) []store.Call {
-	var calls []store.Call
-	for _, body := range bodies[:min(len(bodies), maxCalls)] {
-		var written struct {
-			Name                  string
-			Arguments, Parameters loose
-		}
-		if json.Unmarshal([]byte(body), &written) != nil {
-			continue
-		}
-		args := string(cmp.Or(written.Arguments, written.Parameters, "{}"))
-		if isObject(args) && slices.ContainsFunc(tools, func(t Tool) bool { return t.Name == written.Name }) {
-			calls = append(calls, store.Call{Name: written.Name, Args: args})
-		}
 	}
 	return calls
 }

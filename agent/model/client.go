@@ -14,6 +14,8 @@ import (
 	"unicode"
 
 	"github.com/sashabaranov/go-openai"
+
+	"magpie/store"
 )
 
 const (
@@ -93,6 +95,7 @@ func (c *Client) Vision() bool { return c.cfg.Vision }
 func (c *Client) Price() Price { return c.cfg.Price }
 
 // Complete returns the model's next reply. It fails with an *Error, or with ctx's error once ctx ends.
+// Beside an error, the reply has at most the usage of a try that was of no use.
 // It retries what is Unavailable, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.
 func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
@@ -105,7 +108,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
 	ask := func(body []byte, afresh bool) (Reply, error) {
-		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.Tools, view, afresh) })
+		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.toolNames(), view, afresh) })
 	}
 	reply, err := ask(body, false)
 	if refusesThoughts(err) {
@@ -136,7 +139,7 @@ func retry[T any](ctx context.Context, tries int, key string, once func() (T, *f
 		}
 		wait := max(failed.retryAfter, backoff(try))
 		if failed.kind != Unavailable || try == tries || costly == maxCostly || !worthWaiting(ctx, wait) {
-			return none, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, key)}
+			return result, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, key)}
 		}
 		select {
 		case <-time.After(wait):
@@ -158,7 +161,7 @@ func worthWaiting(ctx context.Context, wait time.Duration) bool {
 }
 
 // try sends the request once. Afresh says that the thoughts in its history were left out.
-func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *preview, afresh bool) (Reply, *failure) {
+func (c *Client) try(ctx context.Context, body []byte, tools []string, view *preview, afresh bool) (Reply, *failure) {
 	ctx, watch := newWatchdog(ctx, c.cfg.FirstToken, c.cfg.Silence)
 	defer watch.stop()
 	x := &exchange{request: body}
@@ -175,7 +178,7 @@ func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *previ
 	}
 
 	view.restart()
-	var d draft
+	d := draft{tools: tools}
 	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
 		if reported, ok := errors.AsType[*fault](err); ok {
 			return Reply{}, c.explain(reported, x.response)
@@ -187,7 +190,13 @@ func (c *Client) try(ctx context.Context, body []byte, tools []Tool, view *previ
 	content := d.parts()
 	c.thinksUntagged.Store(content.untagged)
 	view.set(content.answer)
-	reply := d.reply(content, tools, c.dialect, afresh)
+	reply := d.reply(content, c.dialect, afresh)
 	reply.Model = c.author
+	switch spent := (Reply{Entry: store.Entry{Usage: reply.Usage}}); {
+	case len(reply.Calls) > maxCalls:
+		return spent, broken(errTooLarge)
+	case content.badCall && len(d.calls) == 0 && !d.truncated: // beside a parsed call, it is what the server's parser has left over
+		return spent, &failure{kind: BadCall, words: "the model wrote a tool call as text, in a form that cannot be read"}
+	}
 	return reply, nil
 }

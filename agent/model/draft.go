@@ -28,6 +28,8 @@ type cacheDetails struct {
 
 // draft is a reply as it arrives.
 type draft struct {
+	tools []string // that can be called
+
 	content                     strings.Builder
 	reasoningContent, reasoning *strings.Builder // nil unless the field came
 	details                     details
@@ -70,17 +72,22 @@ func (d *draft) finish(reason string) error {
 // parts takes the content so far apart.
 func (d *draft) parts() parts {
 	reasoned := d.reasoningContent != nil && d.reasoningContent.Len() > 0 || d.reasoning != nil && d.reasoning.Len() > 0
-	return split(d.content.String(), reasoned, d.finished && !d.truncated)
+	at := streaming
+	if d.truncated {
+		at = truncated
+	} else if d.finished {
+		at = whole
+	}
+	return split(d.content.String(), d.tools, reasoned, at)
 }
 
-func (d *draft) reply(content parts, tools []Tool, dialect dialect, afresh bool) Reply {
+func (d *draft) reply(content parts, dialect dialect, afresh bool) Reply {
 	entry := store.Entry{Role: store.Assistant, Text: content.answer, Calls: d.calls.done()}
-	if len(entry.Calls) == 0 {
-		entry.Calls = writtenCalls(content.calls, tools)
-	} else if d.truncated {
+	if len(entry.Calls) > 0 && d.truncated {
 		// The last call goes even if it parses: a server may close the JSON that the model left open.
 		entry.Calls = slices.DeleteFunc(entry.Calls[:len(entry.Calls)-1], func(c store.Call) bool { return !isObject(c.Args) })
 	}
+	entry.Calls = withWritten(entry.Calls, content.calls)
 
 	opaque := entryOpaque{reasoning: reasoning{built(d.reasoningContent), built(d.reasoning), d.details.done()},
 		Steps: stepsDone(d.steps), Afresh: afresh}

@@ -13,6 +13,7 @@ const (
 	NotFound    Kind = "not found"         // the model's name or the base URL is wrong
 	Overflow    Kind = "context overflow"  // the request does not fit the window
 	Filtered    Kind = "blocked by filter" // the provider's content filter refused the request or the reply
+	BadCall     Kind = "unreadable call"   // the model tried to call a tool, and may do better if it is told
 	Invalid     Kind = "request refused"   // any other refusal
 )
 

@@ -162,7 +162,7 @@ func (h *history) forget() {
 func (h *history) assistant(e store.Entry, opaque entryOpaque) message {
 	m := message{Role: store.Assistant, reasoning: opaque.reasoning, steps: opaque.Steps}
 	if opaque.Think != "" {
-		e.Text = thinkOpen + opaque.Think + thinkClose + "\n\n" + e.Text
+		e.Text = "<think>" + opaque.Think + "</think>\n\n" + e.Text
 	}
 	if !blank(e.Text) {
 		m.Content = textContent(e.Text)

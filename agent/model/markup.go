@@ -5,53 +5,74 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
+
+	"magpie/store"
 )
 
-// The tags that reach us when a server has no parser for its model's reasoning or calls.
-const (
-	thinkOpen  = "<think>"
-	thinkClose = "</think>"
-	callOpen   = "<tool_call>"
-	callClose  = "</tool_call>"
-)
-
-// parts is a reply's content, taken apart.
+// parts is a reply's content, taken apart. Reasoning and calls are in it when the server has no parser for its model's markup.
 type parts struct {
-	answer   string
+	answer   string // up to the first call: what follows one may make up its result
 	thinking string
-	calls    []string // the bodies of <tool_call> tags
-	reasoned bool     // reasoning has come, in the content or beside it
-	untagged bool     // it had a closing tag but no opening one
+	calls    []store.Call
+	badCall  bool // there is a call that cannot be read
+	reasoned bool // reasoning has come, in the content or beside it
+	untagged bool // it had a closing tag but no opening one
 }
 
-// split separates the answer from reasoning and written tool calls. Tags within Markdown code
-// are part of the answer. Unless text is whole, an end that may yet turn out to be markup is held back.
-func split(text string, reasoned, whole bool) parts {
-	s := splitter{rest: text, whole: whole, parts: parts{reasoned: reasoned}}
+// stage is how much of a reply has come.
+type stage int
+
+const (
+	streaming stage = iota // an end that may yet turn out to be markup is held back
+	truncated
+	whole
+)
+
+// split separates the answer from reasoning and written calls. Markup within Markdown code is part of the answer.
+// tools names those that can be called; without any, calls are not looked for.
+func split(text string, tools []string, reasoned bool, at stage) parts {
+	s := splitter{rest: text, tools: tools, stage: at, parts: parts{reasoned: reasoned}}
 	for s.rest != "" {
-		switch i := strings.IndexAny(s.rest, "<`~"); {
-		case i < 0:
+		if len(s.kept) == 0 && !s.calling {
+			s.opening()
+		}
+		i := strings.IndexAny(s.rest, "<[]◁{=`~")
+		if i < 0 {
 			s.keep(len(s.rest))
-		case i > 0:
-			s.keep(i)
-		case s.rest[0] == '<':
-			s.tag()
-		default:
+			break
+		}
+		s.keep(i)
+		switch t := readTag(s.rest); {
+		case s.rest[0] == '`' || s.rest[0] == '~':
 			s.code()
+		case s.stage == streaming && mayBecomeTag(s.rest):
+			s.rest = ""
+		case t.text != "":
+			s.rest = s.rest[len(t.text):]
+			s.tag(t)
+		default:
+			s.untaggedCall()
 		}
 	}
-	s.answer = string(bytes.TrimSpace(s.kept))
+	if !s.calling {
+		s.answer = string(bytes.TrimSpace(s.kept))
+	}
 	s.thinking = string(s.thought)
 	return s.parts
 }
 
 type splitter struct {
 	parts
-	rest          string
-	whole         bool
-	kept, thought []byte
+	rest            string
+	tools           []string
+	stage           stage
+	kept, thought   []byte
+	calling, fenced bool // a call has come, and was in a code block
+	unclosed        bool // the rest has no tag that closes reasoning, so it need not be searched again
 }
 
 // keep moves n bytes to the answer.
@@ -60,74 +81,219 @@ func (s *splitter) keep(n int) {
 	s.rest = s.rest[n:]
 }
 
-// skip drops tag if it comes next.
-func (s *splitter) skip(tag string) (found bool) {
-	s.rest, found = strings.CutPrefix(s.rest, tag)
-	return found
-}
+var (
+	// bareChannel is gpt-oss's reasoning, from a server that has removed the special tokens.
+	bareChannel  = pattern(`(?s)^analysis([A-Z].*?)(?:assistant(?:final|commentary|analysis)|$)`)
+	functionCall = pattern(`^\[?([\w-]+)(?:\(\w+ ?=|\(\)\]|\(?\{")`)
+	jsonCallHead = pattern(`^[\[\s]*\{\s*["']name["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters)["']`)
+	jsonStart    = pattern(`^(?:\{|\[\s*(?:\{|$))`)
+	recipient    = pattern(`to=([\w.-]+)`)
+	messageEnds  = pattern(`<\|(?:end|start|channel)\|>`)
+	trailingTag  = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
+)
 
-func (s *splitter) tag() {
-	switch {
-	case s.skip(thinkOpen):
-		if body, ok := s.element(thinkOpen, thinkClose, 0); ok {
-			s.thought = append(s.thought, body...)
-			s.reasoned = true
-		}
-	case s.skip(thinkClose):
-		if bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart() && inSentence(s.rest) {
-			s.kept = append(s.kept, thinkClose...)
-		} else if !s.reasoned { // the opening tag was part of the prompt
-			s.thought, s.kept, s.calls = s.kept, nil, nil
-			s.reasoned, s.untagged = true, true
-		}
-	case s.skip(callOpen):
-		if body, ok := s.element(callOpen, callClose, s.jsonLength()); ok {
-			s.calls = append(s.calls, body)
-		}
-	case s.skip(callClose):
-	case !s.whole && startsTag(s.rest):
+// opening deals with the forms that have no mark of their own, and so count only where the answer begins.
+func (s *splitter) opening() {
+	s.rest = strings.TrimLeftFunc(s.rest, unicode.IsSpace)
+	if match := bareChannel().FindStringSubmatch(s.rest); match != nil {
+		s.think(match[1], s.rest[len(match[0]):])
+	}
+	begun := func(tool string) bool {
+		rest, named := strings.CutPrefix(s.rest, tool+"(")
+		return strings.HasPrefix(tool, s.rest) || named && !strings.ContainsAny(rest, " =)\"")
+	}
+	if s.stage == streaming && slices.ContainsFunc(s.tools, begun) {
 		s.rest = ""
+	} else if match := functionCall().FindStringSubmatch(s.rest); match != nil && s.knows(match[1]) {
+		s.call("")
+	}
+}
+
+func (s *splitter) knows(tool string) bool { return slices.Contains(s.tools, tool) }
+
+// tag deals with one that has just been passed.
+func (s *splitter) tag(t tag) {
+	first := len(s.kept) == 0
+	switch {
+	case t.text == "<|start|>" || t.text == "<|channel|>":
+		s.channel(t)
+	case t.closes && t.reasons() && !s.spokenOf():
+		if !s.reasoned { // the opening tag was part of the prompt
+			*s = splitter{rest: s.rest, tools: s.tools, stage: s.stage, thought: s.kept, parts: parts{reasoned: true, untagged: true}}
+		}
+	case !t.closes && (t.reasons() || first && openingReasoningName().MatchString(t.name)):
+		s.reasoning(t)
+	case !t.closes && s.opensCall(t):
+		s.call(t.text)
+	case (t.special || t.closes && t.ofCall() && s.tools != nil) && !s.spokenOf(): // such as a token that ends the turn
+	case s.reasoned && (first || t.closes && blank(s.rest)) && slices.Contains([]string{"answer", "final", "response"}, t.name):
 	default:
-		s.keep(1)
+		s.kept = append(s.kept, t.text...)
 	}
 }
 
-// element takes the body of an element, whose closing tag lies past offset if it has one.
-// It reports false if the body may be cut, or the tag is only spoken of.
-func (s *splitter) element(opening, closing string, offset int) (string, bool) {
-	body := s.rest
-	if i := strings.Index(body[offset:], closing); i >= 0 {
-		s.rest = body[offset+i+len(closing):]
-		return body[:offset+i], true
-	}
-	if s.whole && !s.atLineStart() && inSentence(body) && !strings.ContainsAny(body, "{<") {
-		s.kept = append(s.kept, opening...)
-		return "", false
-	}
-	s.rest = ""
-	return body, s.whole
+func (s *splitter) think(thought, rest string) {
+	s.thought, s.rest, s.reasoned = append(s.thought, thought...), rest, true
 }
 
-// jsonLength measures the JSON value that comes next, since a string in it may hold a closing tag.
-func (s *splitter) jsonLength() int {
+// reasoning hides the element that t opens, unless a sentence only names the tag.
+func (s *splitter) reasoning(t tag) {
+	body, after, closed := s.rest, "", false
+	if !s.unclosed {
+		body, after, closed = t.cutElement(s.rest)
+		s.unclosed = !closed
+	}
+	last, _ := utf8.DecodeLastRune(s.kept)
+	switch {
+	case strings.HasSuffix(t.text, "/>"):
+	case s.atLineStart():
+		s.think(body, after)
+	case closed && last == ' ' && len(body) <= len(" ... ") && inSentence(after):
+		s.kept = append(s.kept, t.text...)
+		s.keep(len(s.rest) - len(after))
+	case !closed && s.stage != streaming && (inSentence(body) || unicode.IsLetter(last)):
+		s.kept = append(s.kept, t.text...)
+	default:
+		s.think(body, after)
+	}
+}
+
+// channel reads a message of gpt-oss, whose header says whether it is reasoning, a call or the answer.
+func (s *splitter) channel(t tag) {
+	header, _, found := strings.Cut(s.rest[:min(len(s.rest), maxTag)], "<|message|>")
+	body := strings.TrimPrefix(s.rest[len(header):], "<|message|>")
+	to := recipient().FindStringSubmatch(header)
+	switch {
+	case !found && to == nil && s.stage != streaming && inSentence(s.rest):
+		s.kept = append(s.kept, t.text...)
+	case to != nil && s.tools != nil:
+		reader := callReader{rest: body}
+		s.take(reader.read(to[1]))
+		s.rest = reader.rest
+	case strings.Contains(header, "analysis"):
+		end := len(body)
+		if at := messageEnds().FindStringIndex(body); at != nil {
+			end = at[0]
+		}
+		s.think(body[:end], body[end:])
+	case found || s.stage == streaming:
+		s.rest = body
+	default:
+		s.rest = strings.TrimPrefix(strings.TrimPrefix(s.rest, "assistant"), "final")
+	}
+}
+
+// opensCall reports whether t begins a call, rather than being part of a sentence or of some XML.
+func (s *splitter) opensCall(t tag) bool {
+	after := strings.TrimLeftFunc(s.rest, unicode.IsSpace)
+	structured := after == "" || strings.IndexAny(after, "<{[") == 0
+	isTool := func(tool string) bool {
+		return strings.HasPrefix(t.text, "<"+tool+">") || strings.HasPrefix(t.text, "<"+tool+" ")
+	}
+	switch named := functionName().MatchString(t.name) && t.subject != ""; {
+	case s.tools == nil:
+		return false
+	case t.name == "tools" && !t.special:
+		return s.stage == streaming && after == "" || strings.HasPrefix(after, "{")
+	case slices.ContainsFunc(s.tools, isTool):
+		return s.atLineStart() && (structured || strings.Contains(t.text, "="))
+	case !t.ofCall() && !(named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke"))) &&
+		!strings.HasPrefix(t.text, "<function=") && !strings.HasPrefix(t.text, "<parameter="):
+		return false
+	case s.atLineStart():
+		return true
+	}
+	if next := readTag(s.rest); next.closes && t.subject == "" {
+		return !inSentence(s.rest[len(next.text):])
+	}
+	word := writtenName().FindStringSubmatch(after)
+	return structured || word != nil && s.knows(word[1]) || !inSentence(s.rest) && s.rest[0] < utf8.RuneSelf
+}
+
+// call reads the calls that begin with the text just passed.
+func (s *splitter) call(passed string) {
+	reader := callReader{rest: s.rest, whole: s.stage == whole}
+	var calls []store.Call
+	if t := readTag(passed); !parameterName().MatchString(t.name) && !strings.HasPrefix(t.name, "argkey") {
+		calls = reader.read(t.subject)
+	}
+	s.take(calls)
+	s.rest = reader.rest
+}
+
+// take ends the answer with calls, or with nil for one that cannot be read.
+func (s *splitter) take(calls []store.Call) {
+	if !s.calling {
+		s.calling, s.answer = true, string(bytes.TrimSpace(trailingTag().ReplaceAll(s.kept, nil)))
+	}
+	s.calls = append(s.calls, calls...)
+	s.badCall = s.badCall || calls == nil
+}
+
+// untaggedCall takes a call that has no known tag but names a tool, or else keeps the text.
+func (s *splitter) untaggedCall() {
+	head := s.rest[:min(len(s.rest), maxTag)]
+	switch inText := bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart(); {
+	case s.tools == nil:
+	case strings.HasPrefix(head, "=functions.") && bytes.HasSuffix(s.kept, []byte("to")):
+		s.kept, s.rest = s.kept[:len(s.kept)-len("to")], s.rest[1:]
+		s.call("")
+		return
+	case inText && !s.calling:
+	case jsonStart().MatchString(head):
+		s.json()
+		return
+	case head[0] == '[':
+		if match := functionCall().FindStringSubmatch(head); match != nil && s.knows(match[1]) {
+			s.take(nil)
+		} else if name, _, open := strings.Cut(head[1:], "("); open && s.stage == streaming && s.knows(name) {
+			s.rest = ""
+			return
+		}
+	}
+	s.keep(1)
+}
+
+// json takes a JSON value as calls, or keeps as much of it as is valid.
+func (s *splitter) json() {
+	var value json.RawMessage
 	decoder := json.NewDecoder(strings.NewReader(s.rest))
-	if err := decoder.Decode(new(json.RawMessage)); errors.Is(err, io.ErrUnexpectedEOF) && !s.whole {
-		return len(s.rest)
+	err := decoder.Decode(&value)
+	length := int(decoder.InputOffset())
+	if broken, ok := errors.AsType[*json.SyntaxError](err); ok {
+		length = min(max(1, int(broken.Offset)-1), len(s.rest))
 	} else if err != nil {
-		return 0
+		length = len(s.rest)
 	}
-	return int(decoder.InputOffset())
+	if calls := callsIn(value); s.areCalls(calls) || s.beginsCall(s.rest[:min(len(s.rest), maxTag)]) {
+		s.take(calls)
+	} else if s.stage != streaming || !errors.Is(err, io.ErrUnexpectedEOF) {
+		s.kept = append(s.kept, s.rest[:length]...)
+	}
+	s.rest = s.rest[length:]
+}
+
+// areCalls tells calls that no tag vouches for from data that has a name.
+func (s *splitter) areCalls(calls []store.Call) bool {
+	return calls != nil && !slices.ContainsFunc(calls, func(c store.Call) bool { return !s.knows(c.Name) || c.Args == "" })
+}
+
+// beginsCall is the same for JSON that may be broken.
+func (s *splitter) beginsCall(text string) bool {
+	match := jsonCallHead().FindStringSubmatch(text)
+	return match != nil && s.knows(match[1])
+}
+
+// spokenOf reports whether the tag just passed stands in a sentence, as a word does.
+func (s *splitter) spokenOf() bool {
+	last, _ := utf8.DecodeLastRune(s.kept)
+	return strings.ContainsRune(` >"'“(`, last) && !s.atLineStart() && inSentence(s.rest)
 }
 
 // inSentence reports whether what follows a tag suggests that it is only spoken of.
 func inSentence(after string) bool {
 	next, _ := utf8.DecodeRuneInString(after)
-	return strings.ContainsRune(" ,.，。", next)
-}
-
-func startsTag(text string) bool {
-	return strings.HasPrefix(thinkOpen, text) || strings.HasPrefix(thinkClose, text) ||
-		strings.HasPrefix(callOpen, text) || strings.HasPrefix(callClose, text)
+	return strings.ContainsRune(` ,.;:?)"'”，。、`, next)
 }
 
 // atLineStart looks past indentation and the marks of lists and quotes.
@@ -141,7 +307,7 @@ func (s *splitter) code() {
 	mark, n := s.rest[:1], run(s.rest)
 	if n >= 3 && s.atLineStart() {
 		if info, _, _ := strings.Cut(s.rest[n:], "\n"); mark == "~" || !strings.Contains(info, mark) {
-			s.keep(fenceLength(s.rest, n))
+			s.fence(n, strings.TrimSpace(info))
 			return
 		}
 	}
@@ -165,10 +331,40 @@ func (s *splitter) code() {
 			i++
 		}
 	}
-	if i := strings.IndexByte(s.rest, '<'); !s.whole && i >= 0 {
+	if s.stage == streaming && n == len(s.rest) {
+		s.rest = "" // it may become the fence of a call
+		return
+	}
+	if i := strings.IndexAny(s.rest, "<[{◁"); s.stage == streaming && i >= 0 {
 		s.rest = s.rest[:i] // whether this is code is not known yet
 	}
 	s.keep(n)
+}
+
+// fence keeps a block of code, unless it is labelled as a call, or the reply has nothing else and it is a call in JSON.
+func (s *splitter) fence(n int, label string) {
+	length := fenceLength(s.rest, n)
+	_, body, _ := strings.Cut(s.rest[:length], "\n")
+	body = strings.TrimRight(strings.TrimSpace(body), "`~ \n")
+	after := strings.TrimSpace(s.rest[length:])
+	alone := len(s.kept) == 0 && (after == "" || strings.HasPrefix(after, "```")) && !s.calling || s.fenced
+	switch {
+	case s.tools == nil:
+	case readTag("<" + label + ">").ofCall():
+		s.take((&callReader{rest: body}).read(""))
+		s.rest = s.rest[length:]
+		return
+	case s.stage == streaming && (!strings.Contains(s.rest, "\n") || alone && (body == "" || body[0] == '{' || body[0] == '[')):
+		s.rest = ""
+		return
+	case alone:
+		if calls := callsIn([]byte(body)); s.areCalls(calls) || s.beginsCall(body) {
+			s.take(calls)
+			s.rest, s.fenced = s.rest[length:], true
+			return
+		}
+	}
+	s.keep(length)
 }
 
 // run counts how often text's first byte is repeated.

@@ -3,7 +3,8 @@
 // and speech into text and back, and knows the common providers and models.
 //
 // Start with Client.Complete. history.go mends the entries into messages, a protocol (chat.go, responses.go or
-// anthropic.go) encodes them, stream.go reads the reply into a draft, and failure.go says what went wrong.
+// anthropic.go) encodes them, stream.go reads the reply into a draft, markup.go finds reasoning and calls
+// in its text, and failure.go says what went wrong.
 package model
 
 import (
@@ -62,12 +63,22 @@ type Request struct {
 	// Entries may be any part of a journal: what would make an invalid history is mended on the way out.
 	Entries []store.Entry
 	Tools   []Tool
+	// Unlisted names the tools that the model is not told of here, but may call all the same.
+	Unlisted []string
 	// MaxTokens, unless 0, caps the reply below what the model would be allowed otherwise.
 	MaxTokens int
 	// OnText, if set, is given the visible answer so far, without reasoning or tool markup. Each text
 	// replaces the last: after a retry it starts again, and may be empty. Calls thin out as the
 	// answer grows. They are made on Complete's goroutine and should not block.
 	OnText func(sofar string)
+}
+
+// toolNames lists the tools that can be called.
+func (r Request) toolNames() (names []string) {
+	for _, tool := range r.Tools {
+		names = append(names, tool.Name)
+	}
+	return append(names, r.Unlisted...)
 }
 
 // Reply is an assistant entry, ready for the journal but for its time. It may be empty.
