@@ -30,7 +30,7 @@ type delegateArgs struct {
 	Shape      tools.Object `json:"shape" required:"false" description:"JSON Schema of each answer."`
 	Worktree   string       `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
 	Number     int          `json:"number,omitempty"`
-	Text       string       `json:"text,omitempty" description:"To send."`
+	Text       string       `json:"text,omitempty" meant:"*" description:"To send."`
 }
 
 func (t *turn) delegateTool() tools.Tool {

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -131,7 +130,7 @@ func (box toolbox) listed(history []store.Entry) (listed []model.Tool) {
 		for _, call := range entry.Calls {
 			loaded := loadArgs{Names: []string{call.Name}}
 			if call.Name == loadTools {
-				_ = json.Unmarshal([]byte(call.Args), &loaded) // a broken call loads nothing
+				loaded, _ = tools.Decode[loadArgs](call.Args) // a broken call loads nothing
 			}
 			names = append(names, loaded.Names...)
 		}

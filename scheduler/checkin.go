@@ -26,7 +26,7 @@ func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) e
 	c := &job.CheckIn
 	if c.Idle == 0 {
 		*c = store.CheckIn{}
-		if r.Quiet != "" || r.PerDay != 0 {
+		if r.Quiet != "" && r.Quiet != None || r.PerDay != 0 {
 			return i18n.Errorf("quiet and per_day belong to a check-in; they need idle")
 		}
 		return nil

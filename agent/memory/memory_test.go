@@ -34,7 +34,7 @@ func TestToolRefusesClearly(t *testing.T) {
 	for args, want := range map[toolArgs]string{
 		{Action: "save"}:                                  "save with text",
 		{Action: "recall", Query: "x"}:                    "search with query",
-		{Action: "save", Text: " "}:                       "empty",
+		{Action: "save", Text: " "}:                       "save with text",
 		{Action: "save", Text: strings.Repeat("x", 1001)}: "limit is 1000",
 		{Action: "save", Text: privateKey}:                "private key",
 		{Action: "save", Text: "x", Kind: "other"}:        "no kind",

@@ -25,8 +25,8 @@ const (
 
 type toolArgs struct {
 	Action   string `json:"action" enum:"save,search,forget,learn"`
-	Text     string `json:"text,omitempty"`
-	Query    string `json:"query,omitempty"`
+	Text     string `json:"text,omitempty" meant:"*"`
+	Query    string `json:"query,omitempty" meant:"*"`
 	ID       string `json:"id,omitempty"`
 	Path     string `json:"path,omitempty"`
 	Kind     Kind   `json:"kind,omitempty" enum:"profile,project,issue,general"`

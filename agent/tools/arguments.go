@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 
@@ -30,13 +30,13 @@ func Intent(args string) string {
 }
 
 // New declares a tool whose arguments are the fields of A. The tags description and enum
-// document a field, and omitempty makes it optional.
+// document a field, and omitempty makes it optional. An optional field that is given a blank, such as
+// "0" or "none", stays absent unless its tag meant lists that blank, or is * for free text.
 func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
-	shape := shapeOf[A]()
-	return Tool{Name: name, Doc: doc, Schema: shape.schema, Class: class,
+	return Tool{Name: name, Doc: doc, Schema: shapeOf[A]().offered, Class: class,
 		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
-			var args A
-			if err := decode(raw, shape.definition, &args); err != nil {
+			args, err := Decode[A](raw)
+			if err != nil {
 				return "", err
 			}
 			return run(ctx, call, args)
@@ -45,8 +45,8 @@ func New[A any](name, doc string, class Class, run func(context.Context, *Call, 
 
 // shape is what follows from the type of a tool's arguments.
 type shape struct {
-	definition *jsonschema.Definition
-	schema     json.RawMessage // as offered, with the intent
+	schema  *Schema
+	offered json.RawMessage // with the intent
 }
 
 // shapes holds each type's, as some tools are declared anew for every turn.
@@ -70,8 +70,27 @@ func shapeOf[A any]() shape {
 	if err != nil {
 		panic(fmt.Sprintf("tools: the arguments %v have no schema: %v", of, err))
 	}
-	shapes.Store(of, shape{definition, schema})
-	return shape{definition, schema}
+	made := shape{ReadSchema(definition), schema}
+	made.schema.readTags(of)
+	shapes.Store(of, made)
+	return made
+}
+
+// readTags copies the tags meant from the type that the schema describes.
+func (s *Schema) readTags(of reflect.Type) {
+	if of.Kind() == reflect.Slice && s.Items != nil {
+		s.Items.readTags(of.Elem())
+	}
+	if of.Kind() != reflect.Struct {
+		return
+	}
+	for field := range of.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if property := s.Properties[name]; property != nil {
+			property.meant = strings.Fields(field.Tag.Get("meant"))
+			property.readTags(field.Type)
+		}
+	}
 }
 
 // inline puts definitions in the place of references to them, which several providers refuse.
@@ -95,44 +114,60 @@ func inline(d jsonschema.Definition, defined map[string]jsonschema.Definition) j
 // Arguments reads a call's arguments as the model wrote them, and leaves out the intent. The map is never nil.
 func Arguments(raw string) (map[string]json.RawMessage, error) {
 	fields := map[string]json.RawMessage{}
-	raw = strings.TrimSpace(raw)
-	if raw == "" || raw == "null" {
+	for raw = strings.TrimSpace(raw); strings.HasPrefix(raw, `"`) && json.Valid([]byte(raw)); {
+		raw = strings.TrimSpace(textOf(json.RawMessage(raw))) // they were encoded once too often
+	}
+	if raw == "" || raw == "null" || raw == "[]" {
 		return fields, nil
 	}
 	if err := json.Unmarshal([]byte(raw), &fields); err != nil {
-		return nil, fmt.Errorf("the arguments are not a valid JSON object (%w); send the call again", err)
+		return nil, fmt.Errorf(`the arguments are not a valid JSON object (%w); send the call again, with arguments such as {"name": "value"}`, err)
 	}
 	delete(fields, IntentArg)
 	return fields, nil
 }
 
-// decode holds arguments to their definition. Models fill the optional ones with empty values, which mean absent.
-func decode(raw string, definition *jsonschema.Definition, args any) error {
+// Decode reads the arguments of a tool that was declared with New.
+func Decode[A any](raw string) (args A, err error) {
 	fields, err := Arguments(raw)
-	if err != nil {
-		return err
-	}
-	for _, name := range definition.Required {
-		if value := string(fields[name]); value == "" || value == "null" {
-			return fmt.Errorf("the argument %s is missing", name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		_, known := definition.Properties[name]
-		empty := slices.Contains([]string{`null`, `""`, `0`, `false`, `[]`, `{}`}, string(fields[name]))
-		if empty && !slices.Contains(definition.Required, name) {
-			delete(fields, name)
-		} else if !known {
-			return fmt.Errorf("there is no argument %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(definition.Properties)), ", "))
-		}
-	}
-	cleaned, err := json.Marshal(fields)
 	if err == nil {
-		err = json.Unmarshal(cleaned, args)
+		fields, err = fitter{builtIn: true}.members(shapeOf[A]().schema, "", fields)
 	}
+	if err != nil {
+		return args, err
+	}
+	err = json.Unmarshal(Encode(fields), &args)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		name, _, _ := strings.Cut(wrong.Field, ".")
-		return fmt.Errorf("the argument %s does not fit its type, %s", name, definition.Properties[name].Type)
+		err = fmt.Errorf("the argument %s is out of range; give a smaller number", wrong.Field)
 	}
-	return err
+	return args, err
+}
+
+// Encode writes what was decoded from JSON as JSON again, with <, > and & as they are.
+func Encode(value any) json.RawMessage {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // it came from JSON
+	return bytes.TrimSpace(data.Bytes())
+}
+
+// Object is an argument that is a JSON object with names of the model's choosing.
+type Object struct{ text string }
+
+// String is the object as JSON, or "" if it is absent.
+func (o Object) String() string { return o.text }
+
+// Decode reads the members into a map or a struct, which an absent object leaves as it is.
+func (o Object) Decode(members any) error {
+	if o.text == "" {
+		return nil
+	}
+	return json.Unmarshal([]byte(o.text), members)
+}
+
+// UnmarshalJSON keeps the text, which Decode has found to be an object.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	o.text = string(data)
+	return nil
 }

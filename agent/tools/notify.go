@@ -12,7 +12,7 @@ import (
 const maxReported = 4000
 
 type notifyArgs struct {
-	Text string `json:"text"`
+	Text string `json:"text" meant:"*"`
 }
 
 // Notify is the tool notify, which only a task's turn has.

@@ -21,20 +21,20 @@ const (
 type scheduleArgs struct {
 	Action       string   `json:"action" enum:"create,list,edit,pause,resume,run,cancel,history"`
 	ID           string   `json:"id,omitempty"`
-	Text         string   `json:"text,omitempty" description:"What to say, or a complete instruction."`
+	Text         string   `json:"text,omitempty" meant:"*" description:"What to say, or a complete instruction."`
 	Mode         string   `json:"mode,omitempty" enum:"say,do,check,routine" description:"say sends text; do runs you on it and sends your answer; check sends only what you notify; routine replays text: NAME key=value"`
 	In           string   `json:"in,omitempty" description:"Once, after 1h30m."`
 	At           string   `json:"at,omitempty" description:"Once, at local 2031-07-01 10:00."`
 	Every        string   `json:"every,omitempty" description:"Interval: 2h."`
 	Cron         string   `json:"cron,omitempty" description:"0 8 * * 1-5; day L is the last."`
 	Times        int      `json:"times,omitempty" description:"Run limit; -1 clears."`
-	Until        string   `json:"until,omitempty" description:"End date."`
+	Until        string   `json:"until,omitempty" meant:"none" description:"End date."`
 	Timezone     string   `json:"timezone,omitempty" description:"IANA, only if given."`
 	Idle         string   `json:"idle,omitempty" description:"Check in after this much silence."`
-	Quiet        string   `json:"quiet,omitempty" description:"With idle: 22:00-08:00."`
+	Quiet        string   `json:"quiet,omitempty" meant:"none" description:"With idle: 22:00-08:00."`
 	PerDay       int      `json:"per_day,omitempty"`
-	Model        string   `json:"model,omitempty" description:"Only if named."`
-	HostCommands []string `json:"host_commands,omitempty" description:"Exact host commands that runs need."`
+	Model        string   `json:"model,omitempty" meant:"none" description:"Only if named."`
+	HostCommands []string `json:"host_commands,omitempty" meant:"none" description:"Exact host commands that runs need."`
 }
 
 func (a scheduleArgs) request() scheduler.Request {

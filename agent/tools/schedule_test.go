@@ -94,3 +94,17 @@ func TestHostCommandsAreApprovedAtCreationAndAtEachChange(t *testing.T) {
 		t.Errorf("the job still has %q", job.HostCommands)
 	}
 }
+
+func TestUnusedOptionsMayBeBlankInAnySpelling(t *testing.T) {
+	_, use := newSchedule(t)
+	for _, blank := range []string{`""`, `" "`, `0`, `0.0`, `"0"`, `"0s"`, `"0h0m"`, `"0 minutes"`, `"PT0S"`, `false`, `"False"`, `null`,
+		`"null"`, `"None"`, `"none"`, `"N/A"`, `[]`, `"[]"`, `{}`, `"{}"`, `[""]`, `[null]`, `"0001-01-01T00:00:00Z"`} {
+		args := `{"action": "Create", "text": "0", "in": "20m"`
+		for name := range strings.FieldsSeq("id mode at every cron times until timezone idle quiet per_day model host_commands unknown") {
+			args += `, "` + name + `": ` + blank
+		}
+		if jobs := use(newCall(), args+"}", jobCreated); len(jobs) != 1 || jobs[0].Text != "0" || jobs[0].Every != 0 {
+			t.Errorf("%s made %+v", blank, jobs)
+		}
+	}
+}

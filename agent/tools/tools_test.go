@@ -43,12 +43,12 @@ func TestArgumentsAreHeldToTheirStruct(t *testing.T) {
 	for raw, want := range map[string]string{
 		`{"name": "Ann", "count": 2}`:                              "{Ann 2}",
 		`{"name": "", "count": "", "other": null, "_intent": "x"}`: "{ 0}",
-		`{"name": "Ann", "count": "two"}`:                          "error: the argument count does not fit its type, integer",
+		`{"name": "Ann", "count": "two"}`:                          "error: the argument count must be a whole number, such as 3",
 		`{"name": "Ann", "until": "May"}`:                          "error: there is no argument until; there are count, name",
 		`{"name": null}`:                                           "error: the argument name is missing",
 		``:                                                         "error: the argument name is missing",
 		`{"name": "A`:                                              "error: the arguments are not a valid JSON object",
-		`[]`:                                                       "error: the arguments are not a valid JSON object",
+		`[1]`:                                                      "error: the arguments are not a valid JSON object",
 	} {
 		expect(t, tool, nil, raw, want)
 	}

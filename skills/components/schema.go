@@ -2,14 +2,13 @@ package components
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
-	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
+
+	"magpie/agent/tools"
 )
 
 // values are a tool's arguments or a subscription's parameters.
@@ -20,24 +19,18 @@ func (v values) String() string {
 	if len(v) == 0 {
 		return "{}"
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // each value was decoded from JSON
-	return strings.TrimSpace(text.String())
+	return string(tools.Encode(v))
 }
 
-// schema is the JSON Schema of an object. Its fields are the part that is enforced.
+// schema is the JSON Schema of an object.
 type schema struct {
-	Type       string              `json:"type"`
-	Properties map[string]property `json:"properties"`
-	Required   []string            `json:"required"`
-	written    json.RawMessage
-}
-
-type property struct {
-	Type    any             `json:"type"` // a name, or a list of names, which is not enforced
-	Default json.RawMessage `json:"default"`
+	Type       string `json:"type"`
+	Properties map[string]struct {
+		Type    any             `json:"type"` // a name, or a list of names
+		Default json.RawMessage `json:"default"`
+	} `json:"properties"`
+	Required []string `json:"required"`
+	written  json.RawMessage
 }
 
 // UnmarshalYAML refuses what would make a provider refuse every request that offers the tool.
@@ -55,7 +48,7 @@ func (s *schema) UnmarshalYAML(node *yaml.Node) error {
 		if named && !slices.Contains([]string{"string", "number", "integer", "boolean", "array", "object"}, kind) {
 			return fmt.Errorf("line %d: the parameter %s has the type %q, which JSON Schema lacks", node.Line, name, kind)
 		}
-		if p.Default != nil && !p.takes(p.Default) {
+		if named && !hasType(p.Default, kind) {
 			return fmt.Errorf("line %d: the default of %s does not fit its type, %s", node.Line, name, kind)
 		}
 	}
@@ -70,52 +63,31 @@ func (s schema) offered() json.RawMessage {
 	return s.written
 }
 
-// fill checks values against the schema, and returns them with its defaults.
+// fill fits values to the schema, and returns them with its defaults.
 func (s schema) fill(given values) (values, error) {
 	filled := values{}
-	for name, p := range s.Properties {
-		if p.Default != nil {
-			filled[name] = p.Default
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		value := given[name]
-		p, known := s.Properties[name]
-		switch {
-		case string(value) == "null", string(value) == `""` && !slices.Contains(s.Required, name): // absent
-		case !known && len(s.Properties) > 0:
-			return nil, fmt.Errorf("there is no parameter %s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", "))
-		case !p.takes(value):
-			return nil, fmt.Errorf("the parameter %s does not fit its type, %s", name, p.Type)
-		default:
+	for name, value := range given {
+		if absent := string(value) == "null" || string(value) == `""` && !slices.Contains(s.Required, name); !absent {
 			filled[name] = value
 		}
 	}
-	for _, name := range s.Required {
-		if filled[name] == nil {
-			return nil, errors.New("the parameter " + name + " is missing")
+	var tree any
+	_ = json.Unmarshal(s.offered(), &tree) // it was written as JSON
+	rules := tools.ReadSchema(tree).Closed()
+	rules.Required = slices.DeleteFunc(slices.Clone(s.Required), func(name string) bool { return s.Properties[name].Default != nil })
+	filled, err := rules.Fit(filled)
+	for name, p := range s.Properties {
+		if filled[name] == nil && p.Default != nil {
+			filled[name] = p.Default
 		}
 	}
-	return filled, nil
+	return filled, err
 }
 
-func (p property) takes(raw json.RawMessage) bool {
-	kind, named := p.Type.(string)
+// hasType reports whether a value is absent, null or of a type.
+func hasType(raw json.RawMessage, kind string) bool {
 	var value any
-	if !named || json.Unmarshal(raw, &value) != nil {
-		return !named
-	}
-	switch value := value.(type) {
-	case nil:
-		return true
-	case string:
-		return kind == "string"
-	case bool:
-		return kind == "boolean"
-	case float64:
-		return kind == "number" || kind == "integer" && value == math.Trunc(value)
-	case []any:
-		return kind == "array"
-	}
-	return kind == "object"
+	_ = json.Unmarshal(raw, &value) // an absent one stays nil
+	resolved, err := (&jsonschema.Schema{Type: kind}).Resolve(nil)
+	return value == nil || err == nil && resolved.Validate(value) == nil
 }

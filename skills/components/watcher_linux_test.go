@@ -38,10 +38,10 @@ func TestSubscriptionsKeepTheirOwnParametersStateAndEvents(t *testing.T) {
 	subscribe := func(parameters args) string {
 		return r.use(ben, toolName, args{"action": "subscribe", "name": "price", "parameters": parameters})
 	}
-	tooltest.Has(t, subscribe(nil), "error: the parameter symbol is missing")
-	tooltest.Has(t, subscribe(args{"symbol": 1}), "error: the parameter symbol does not fit")
-	tooltest.Has(t, subscribe(args{"symbl": "X"}), "error: there is no parameter symbl")
-	if first, again := subscribe(args{"symbol": "XYZ", "percent": 1}), subscribe(args{"percent": 1, "symbol": "XYZ"}); first != again {
+	tooltest.Has(t, subscribe(nil), "error: the argument symbol is missing")
+	tooltest.Has(t, subscribe(args{"symbol": "X", "percent": "much"}), "error: the argument percent must be a number")
+	tooltest.Has(t, subscribe(args{"symbl": "X"}), "error: there is no argument symbl")
+	if first, again := subscribe(args{"symbol": "XYZ", "percent": 1}), subscribe(args{"percent": "1", "symbol": "XYZ"}); first != again {
 		t.Errorf("the same subscription twice: %q, then %q", first, again)
 	}
 	r.start("")

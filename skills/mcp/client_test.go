@@ -79,19 +79,22 @@ func TestToolsAreDescribedAndGrantedByRole(t *testing.T) {
 func TestArgumentsAndErrors(t *testing.T) {
 	inMemory(t, func(t *testing.T, r *rig, w *wire) {
 		for args, want := range map[string]string{
-			`{"_intent":"x","say":"","a":null,"b":"","c":0,"d":false}`: `{"c":0,"d":false,"say":""}`,
-			`{"id":12345678901234567890}`:                              `{"id":12345678901234567890}`,
-			``:                                                         `{}`,
-			`null`:                                                     `{}`,
-			`[1]`:                                                      `error: the arguments are not a valid JSON object`,
+			`{"_intent":"x","say":"","times":"","c":0,"d":false}`: `{"c":0,"d":false,"say":""}`,
+			`{"say":1,"times":"0"}`:                               `{"say":"1","times":0}`,
+			`{"times":"often"}`:                                   `{"times":"often"}`,
+			`{"id":12345678901234567890}`:                         `{"id":12345678901234567890}`,
+			``:                                                    `{}`,
+			`null`:                                                `{}`,
+			`[1]`:                                                 `error: the arguments are not a valid JSON object`,
 		} {
 			tooltest.Has(t, r.use("echo", args), want)
 		}
-		add(w.server, "fail", func(context.Context) *sdk.CallToolResult {
-			return &sdk.CallToolResult{IsError: true, Content: text("no such row").Content}
-		})
+		w.server.AddTool(&sdk.Tool{Name: "fail", InputSchema: decoded(t, `{"type":"object","properties":{"row":{"type":"integer"}}}`)},
+			func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+				return &sdk.CallToolResult{IsError: true, Content: text("no such row").Content, StructuredContent: []int{1, 2}}, nil
+			})
 		time.Sleep(time.Second)
-		tooltest.Has(t, r.use("fail", "{}"), "error: no such row")
+		tooltest.Has(t, r.use("fail", `{"row":"last"}`), "error: no such row\n[1,2]\nthe argument row must be a whole number")
 		stale := r.tool("fail")
 		w.server.RemoveTools("fail")
 		if _, err := stale.Run(t.Context(), r.call, "{}"); err == nil {

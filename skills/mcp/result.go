@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"mime"
 	"path"
+	"reflect"
+	"slices"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,12 +22,10 @@ const maxPictures = 4 // shown with one result
 // render gives a result as text. What is not text goes to the workspace, and the text says where.
 func render(ctx context.Context, call *tools.Call, server string, result *sdk.CallToolResult) string {
 	var parts []string
-	hasText := false
 	for _, content := range result.Content {
 		switch content := content.(type) {
 		case *sdk.TextContent:
 			parts = append(parts, content.Text)
-			hasText = hasText || content.Text != ""
 		case *sdk.ImageContent:
 			parts = append(parts, keep(ctx, call, server, content.Data, content.MIMEType, ""))
 		case *sdk.AudioContent:
@@ -40,12 +40,30 @@ func render(ctx context.Context, call *tools.Call, server string, result *sdk.Ca
 			}
 		}
 	}
-	// Servers are asked to repeat structured content as text, so it is needed only without any.
-	if !hasText && result.StructuredContent != nil {
-		data, _ := json.Marshal(result.StructuredContent) // it came from JSON
-		parts = append(parts, string(data))
+	if value := result.StructuredContent; value != nil && !slices.ContainsFunc(parts, func(text string) bool { return repeats(text, value) }) {
+		parts = append(parts, string(tools.Encode(value)))
 	}
 	return strings.TrimSpace(strings.Join(parts, "\n"))
+}
+
+// repeats reports whether a text holds a structured result as JSON, perhaps with a caption.
+// Servers wrap a result that is no object in one with a single member, and give the text without it.
+func repeats(text string, structured any) bool {
+	var written any
+	if json.Unmarshal([]byte(text), &written) != nil {
+		start := strings.IndexAny(text, "{[")
+		if start < 0 || json.NewDecoder(strings.NewReader(text[start:])).Decode(&written) != nil {
+			written = text
+		}
+	}
+	same := func(value any) bool { return value == any(text) || reflect.DeepEqual(value, written) }
+	members, _ := structured.(map[string]any)
+	for _, name := range []string{"result", "content"} {
+		if value, wrapped := members[name]; wrapped && len(members) == 1 && same(value) {
+			return true
+		}
+	}
+	return same(structured)
 }
 
 // keep saves binary content, pictures too so that they can be sent on, and shows what the model can see.

@@ -52,7 +52,7 @@ func newFake() *sdk.Server {
 	server := sdk.NewServer(&sdk.Implementation{Name: "fake"}, nil)
 	server.AddTool(&sdk.Tool{
 		Name: "echo", Description: "Repeats its\narguments. Nothing more.", Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true},
-		InputSchema: json.RawMessage(`{"type":"object","properties":{"say":{"type":"string"}},"required":["say"]}`),
+		InputSchema: json.RawMessage(`{"type":"object","properties":{"say":{"type":"string"},"times":{"type":"integer"}},"required":["say"]}`),
 	}, func(_ context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		return text(string(request.Params.Arguments)), nil
 	})

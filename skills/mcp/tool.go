@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -29,7 +26,7 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 		c.log.Warn("an MCP server has too many tools, and the rest are left out", "limit", maxTools)
 	}
 	for _, tool := range listed[:min(len(listed), maxTools)] {
-		schema, required, err := portable(tool.InputSchema)
+		schema, err := tools.PortableSchema(tool.InputSchema)
 		if err != nil {
 			if report {
 				c.log.Warn("an MCP tool is left out", "tool", tool.Name, "error", err)
@@ -43,39 +40,31 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 		doc := cmp.Or(strings.TrimSpace(tool.Description), strings.TrimSpace(tool.Title), "A tool of "+c.server.Name)
 		offered = append(offered, tools.Tool{
 			Name: toolName(c.server.Name, tool.Name), Doc: charset.Head(doc, maxDoc), Schema: schema,
-			Class: class, Group: tools.MCP, Summary: summary(doc), Run: c.runner(tool.Name, required),
+			Class: class, Group: tools.MCP, Summary: summary(doc), Run: c.runner(tool.Name, tool.InputSchema),
 		})
 	}
 	return offered
 }
 
-func (c *client) runner(name string, required []string) func(context.Context, *tools.Call, string) (string, error) {
+// runner sends even arguments that do not fit the schema, since the server may take more than it declares.
+// If the call then fails, the error also says what did not fit.
+func (c *client) runner(name string, schema any) func(context.Context, *tools.Call, string) (string, error) {
 	return func(ctx context.Context, call *tools.Call, raw string) (string, error) {
-		args, err := arguments(raw, required)
+		args, err := tools.Arguments(raw)
 		if err != nil {
 			return "", err
 		}
+		args, misfit := tools.ReadSchema(schema).Fit(args)
 		result, err := c.call(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
 		if err != nil {
-			return "", err
+			return "", errors.Join(err, misfit)
 		}
 		text := render(ctx, call, c.server.Name, result)
 		if result.IsError {
-			return "", errors.New(cmp.Or(text, "the tool failed and gave no reason"))
+			return "", errors.Join(errors.New(cmp.Or(text, "the tool failed and gave no reason")), misfit)
 		}
 		return cmp.Or(text, "[no content]"), nil
 	}
-}
-
-// arguments drops the intent, and the blanks with which models fill optional arguments.
-// Zero and false stay, as a server's default may be something else.
-func arguments(raw string, required []string) (map[string]json.RawMessage, error) {
-	args, err := tools.Arguments(raw)
-	maps.DeleteFunc(args, func(name string, value json.RawMessage) bool {
-		blank := string(value) == "null" || string(value) == `""`
-		return blank && !slices.Contains(required, name)
-	})
-	return args, err
 }
 
 // toolName ends a name that it had to change with a hash of the original. That keeps it unique

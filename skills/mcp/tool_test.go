@@ -83,27 +83,8 @@ func decoded(t *testing.T, text string) (value any) {
 	return value
 }
 
-func TestSchemas(t *testing.T) {
-	for source, want := range map[string]string{
-		`null`: `}`,
-		`{"$schema":"x","additionalProperties":false,"required":["a","gone"],"properties":{"a":{"type":"array","title":"A"}}}`: `,"a":{"type":"array","items":{}}},"required":["a"]`,
-		`{"properties":{"a":true,"b":null,"c":{"type":"file","required":true,"description":"d"}}}`:                             `,"a":{},"b":{},"c":{"description":"d"}}`,
-		`{"properties":{"a":{"type":["array","null"],"items":{"const":1}}}}`:                                                   `,"a":{"anyOf":[{"type":"array","items":{"enum":[1]}},{"type":"null"}]}}`,
-		`{"properties":{"a":{"type":"integer","minimum":0},"b":{"$ref":"#/properties/a","description":"d"}}}`:                  `,"a":{"type":"integer","minimum":0},"b":{"type":"integer","description":"d","minimum":0}}`,
-		`{"$ref":"#/$defs/n","$defs":{"n":{"type":"object","properties":{"next":{"$ref":"#/$defs/n"}}}}}`:                      `,"next":{}}`,
-		`{"properties":{"a":{"$ref":"other.json#/a"},"b":{"$ref":"#/required/9"}},"required":[]}`:                              `,"a":{},"b":{}}`,
-		`{"oneOf":[{"properties":{"a":{}},"required":["a"]},{"properties":{"b":{}},"required":["b"]}]}`:                        `,"a":{},"b":{}}`,
-		`{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}},"required":["a"]}]}`:                                         `,"a":{},"b":{}},"required":["a"]`,
-	} {
-		got, _, err := portable(decoded(t, source))
-		if want = `{"type":"object","properties":{"_intent":{"type":"string"}` + want + `}`; err != nil || string(got) != want {
-			t.Errorf("%s\n gives %s, %v\n  want %s", source, got, err, want)
-		}
-	}
-}
-
 func TestOversizedListsAndSchemas(t *testing.T) {
-	long := strings.Repeat("x", maxSchema)
+	long := strings.Repeat("x", 32<<10)
 	listed := []*sdk.Tool{
 		{Name: "huge", InputSchema: decoded(t, `{"properties":{"a":{"description":"`+long+`"}}}`)},
 		{Name: "refers", Description: long, InputSchema: decoded(t, `{"properties":{"a":{"$ref":"#/x"}},"x":{"description":"`+long+`"}}`)},
@@ -129,22 +110,40 @@ func TestResults(t *testing.T) {
 		pictures int
 	}{
 		{content: &sdk.TextContent{}, want: `^\{"n":1\}$`},
-		{content: &sdk.TextContent{Text: "one"}, want: `^one$`},
+		{content: &sdk.TextContent{Text: "one"}, want: `^one\n\{"n":1\}$`},
+		{content: &sdk.TextContent{Text: `{"n": 2}`}, want: `2\}\n\{"n":1\}$`},
+		{content: &sdk.TextContent{Text: "{\n  \"n\": 1.0\n}"}, want: `^\{\s+"n": 1.0\s\}$`},
+		{content: &sdk.TextContent{Text: `Found: {"n": 1}.`}, want: `^Found: \{"n": 1\}.$`},
 		{content: &sdk.ImageContent{Data: picture, MIMEType: "image/png"}, want: `\.png]`, saved: picture, pictures: 1},
 		{content: &sdk.ImageContent{Data: picture, MIMEType: "image/png"}, blind: true, want: `\.png]`, saved: picture},
 		{content: &sdk.ImageContent{Data: data, MIMEType: "image/png"}, want: `not shown`, saved: data},
 		{content: &sdk.AudioContent{Data: data, MIMEType: "audio/mpeg"}, want: `\.mp3]`, saved: data},
 		{content: &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "file:///../../a.xlsx", Blob: data}}, want: `\.xlsx]`, saved: data},
 		{content: &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{MIMEType: "a/../b", Blob: data}}, want: `\.bin]`, saved: data},
-		{content: &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "note:1", Text: "hi"}}, want: `^\[note:1]\nhi`},
-		{content: &sdk.ResourceLink{Name: "log", URI: "file:///log"}, want: `log file:///log`},
+		{content: &sdk.EmbeddedResource{Resource: &sdk.ResourceContents{URI: "note:1", Text: "hi"}}, want: `^\[note:1]\nhi\n\{"n":1\}$`},
+		{content: &sdk.ResourceLink{Name: "log", URI: "file:///log"}, want: `log file:///log]\n\{"n":1\}$`},
 	} {
 		call := newCall(t)
 		call.Vision = !test.blind
-		got := render(t.Context(), call, "s", &sdk.CallToolResult{Content: []sdk.Content{test.content}, StructuredContent: map[string]int{"n": 1}})
+		got := render(t.Context(), call, "s", &sdk.CallToolResult{Content: []sdk.Content{test.content}, StructuredContent: decoded(t, `{"n":1}`)})
 		saved, _ := os.ReadFile(filepath.Join(call.Workspace.Dir(), regexp.MustCompile(`downloads/[\w.-]+`).FindString(got)))
 		if !regexp.MustCompile(test.want).MatchString(got) || !slices.Equal(saved, test.saved) || len(call.Pictures) != test.pictures {
 			t.Errorf("%T gives %q, %d bytes and %d pictures", test.content, got, len(saved), len(call.Pictures))
+		}
+	}
+}
+
+func TestAWrappedResultIsNotRepeated(t *testing.T) {
+	for _, test := range []struct{ text, structured, want string }{
+		{"a [b] c", `{"result":"a [b] c"}`, "a [b] c"},
+		{"7", `{"result":7}`, "7"},
+		{"7", `{"result":7,"unit":"<kg>"}`, "7\n" + `{"result":7,"unit":"<kg>"}`},
+		{"Done.", `[1]`, "Done.\n[1]"},
+	} {
+		result := text(test.text)
+		result.StructuredContent = decoded(t, test.structured)
+		if got := render(t.Context(), nil, "s", result); got != test.want {
+			t.Errorf("%q beside %s gives %q", test.text, test.structured, got)
 		}
 	}
 }

@@ -25,10 +25,10 @@ type args struct {
 	Action    string `json:"action" enum:"open,read,click,type,scroll,script,screenshot,qr"`
 	URL       string `json:"url,omitempty"`
 	Ref       string `json:"ref,omitempty" description:"An element's reference, or a CSS selector. Optional for scroll, screenshot and qr."`
-	Text      string `json:"text,omitempty" description:"What to type, or the caption of a picture that is sent."`
+	Text      string `json:"text,omitempty" meant:"*" description:"What to type, or the caption of a picture that is sent."`
 	Submit    bool   `json:"submit,omitempty" description:"Press Enter after typing."`
 	Direction string `json:"direction,omitempty" enum:"up,down,top,bottom"`
-	Script    string `json:"script,omitempty" description:"JavaScript; await works."`
+	Script    string `json:"script,omitempty" meant:"*" description:"JavaScript; await works."`
 	Offset    int64  `json:"offset,omitempty" description:"Where to read on."`
 	Full      bool   `json:"full,omitempty" description:"Screenshot the whole page."`
 	Send      bool   `json:"send,omitempty" description:"Send the screenshot to the chat."`

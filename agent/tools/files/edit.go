@@ -15,8 +15,8 @@ const maxEdited = 16 << 20
 
 type editArgs struct {
 	Path string `json:"path"`
-	Old  string `json:"old"`
-	New  string `json:"new"`
+	Old  string `json:"old" meant:"*"`
+	New  string `json:"new" meant:"*"`
 	All  bool   `json:"all,omitempty"`
 }
 

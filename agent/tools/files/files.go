@@ -37,7 +37,7 @@ func Tools(spool workspace.Spool, documents document.Reader) []tools.Tool {
 
 type writeArgs struct {
 	Path    string `json:"path"`
-	Content string `json:"content"`
+	Content string `json:"content" meant:"*"`
 }
 
 func write(_ context.Context, call *tools.Call, args writeArgs) (string, error) {
@@ -49,7 +49,7 @@ func write(_ context.Context, call *tools.Call, args writeArgs) (string, error) 
 
 type sendArgs struct {
 	Path    string `json:"path"`
-	Caption string `json:"caption,omitempty"`
+	Caption string `json:"caption,omitempty" meant:"0"`
 }
 
 type sender struct{ spool workspace.Spool }

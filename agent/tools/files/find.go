@@ -34,7 +34,7 @@ const (
 type findArgs struct {
 	Path    string `json:"path,omitempty" description:"A folder or a file; the workspace by default."`
 	Glob    string `json:"glob,omitempty" description:"Such as *.csv, at any depth, or src/**/*.go."`
-	Content string `json:"content,omitempty" description:"A regular expression (RE2) for a line; (?i) ignores case."`
+	Content string `json:"content,omitempty" meant:"*" description:"A regular expression (RE2) for a line; (?i) ignores case."`
 }
 
 // search is one call of find_files.

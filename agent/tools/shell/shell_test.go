@@ -187,7 +187,7 @@ func TestATimeoutMayBeANumber(t *testing.T) {
 	ann := r.from("ann", "")
 	r.expect(ann, "shell", args{"command": "sleep 600", "timeout": 0.2}, "error: timed out after 200ms")
 	r.expect(ann, "python", args{"code": "1", "timeout": 3600}, "error: the timeout can be at most 30m")
-	r.expect(ann, "shell", args{"command": "true", "timeout": true}, `error: the timeout "true" is not`)
+	r.expect(ann, "shell", args{"command": "true", "timeout": true}, `error: the argument timeout must be a string: Like 90s`)
 }
 
 func TestProgramsEndBeforeTheTurnDoes(t *testing.T) {

@@ -3,7 +3,6 @@ package shell
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -22,14 +21,6 @@ var errTurnEnding = errors.New("timed out as this turn's time is nearly up; run 
 
 // timeoutArg is a length of time such as 90s. A bare number, quoted or not, is seconds.
 type timeoutArg string
-
-// UnmarshalJSON leaves it to parse to refuse what is neither a string nor a number.
-func (t *timeoutArg) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, (*string)(t)) != nil {
-		*t = timeoutArg(data)
-	}
-	return nil
-}
 
 func (t timeoutArg) parse(otherwise, most time.Duration) (time.Duration, error) {
 	text := strings.TrimSpace(string(t))

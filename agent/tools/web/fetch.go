@@ -29,7 +29,7 @@ type fetchArgs struct {
 	Offset  int64    `json:"offset,omitempty"`
 	Method  string   `json:"method,omitempty"`
 	Headers []string `json:"headers,omitempty" description:"Each as Name: value."`
-	Body    string   `json:"body,omitempty"`
+	Body    string   `json:"body,omitempty" meant:"*"`
 	Save    string   `json:"save,omitempty" description:"Download to this path."`
 }
 

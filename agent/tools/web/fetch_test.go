@@ -99,6 +99,8 @@ func TestFetchSendsTheRequestAsGiven(t *testing.T) {
 	f := allow(t, s)
 	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + "/城 市?q=北 京&r=a%26b#top"}), "GET /%E5%9F%8E%20%E5%B8%82?q=%E5%8C%97%20%E4%BA%AC&r=a%26b ", "Magpie")
 	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: `{"a":1}`}), "POST /", "[application/json]", `body={"a":1}`)
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: "null"}), "GET /")
+	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: `{"on":false}`}), "POST /")
 	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Body: "a=1"}), "x-www-form-urlencoded")
 	tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL, Method: "put", Body: "1", Headers: []string{"content-type:text/csv", "X-At: 10:30", "Accept-Encoding: br"}}),
 		"PUT /", "Content-Type:[text/csv]", "X-At:[10:30]", "Accept-Encoding:[gzip]")

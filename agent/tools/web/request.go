@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"magpie/agent/tools"
 	"magpie/internal/web"
 )
 
@@ -25,6 +26,9 @@ func newRequest(ctx context.Context, args fetchArgs) (*http.Request, error) {
 		return nil, err
 	}
 	method := strings.ToUpper(strings.TrimSpace(args.Method))
+	if (method == "" || method == http.MethodGet) && tools.Blank(args.Body) {
+		args.Body = "" // a filler must not make a POST
+	}
 	if method == "" {
 		method = http.MethodGet
 		if args.Body != "" {

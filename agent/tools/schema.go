@@ -1,15 +1,14 @@
-package mcp
+package tools
 
 import (
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-
-	"magpie/agent/tools"
 )
 
 const (
@@ -17,48 +16,74 @@ const (
 	maxRefs   = 100 // written out in one schema
 )
 
-// schema is the part of JSON Schema that providers have in common. One keyword that a provider
-// dislikes fails the whole request, while a missing one costs little: the server checks the call.
-type schema struct {
+// Schema is a JSON Schema with its references written out, and at most one type in each part.
+// It is read leniently, since a validating library refuses many schemas that servers publish.
+type Schema struct {
 	Type        json.RawMessage    `json:"type,omitempty"` // a name or a list of them
 	Description string             `json:"description,omitempty"`
 	Enum        []json.RawMessage  `json:"enum,omitempty"`
 	Default     json.RawMessage    `json:"default,omitempty"`
 	Minimum     *float64           `json:"minimum,omitempty"`
 	Maximum     *float64           `json:"maximum,omitempty"`
-	Items       *schema            `json:"items,omitempty"`
-	Properties  map[string]*schema `json:"properties,omitzero"`
+	Items       *Schema            `json:"items,omitempty"`
+	Properties  map[string]*Schema `json:"properties,omitzero"`
 	Required    []string           `json:"required,omitempty"`
-	AnyOf       []*schema          `json:"anyOf,omitempty"`
+	AnyOf       []*Schema          `json:"anyOf,omitempty"`
 
 	// These are read, and rewritten in terms of the above.
 	Ref   string          `json:"$ref,omitempty"`
 	Const json.RawMessage `json:"const,omitempty"`
-	OneOf []*schema       `json:"oneOf,omitempty"`
-	AllOf []*schema       `json:"allOf,omitempty"`
+	OneOf []*Schema       `json:"oneOf,omitempty"`
+	AllOf []*Schema       `json:"allOf,omitempty"`
+
+	constraints
+	others *Schema  // of the members that Properties lacks
+	closed bool     // there may be no such members
+	meant  []string // a built-in argument's tag; see New
 }
 
-// portable rewrites a tool's schema, as the SDK decoded it, for providers. It also returns the required arguments.
-func portable(source any) (json.RawMessage, []string, error) {
+// constraints are the keywords that are read to fit arguments, and are not offered to providers.
+type constraints struct {
+	Nullable             bool            `json:"nullable,omitempty"`
+	ExclusiveMinimum     *float64        `json:"exclusiveMinimum,omitempty"`
+	ExclusiveMaximum     *float64        `json:"exclusiveMaximum,omitempty"`
+	MinLength            int             `json:"minLength,omitempty"`
+	MinItems             int             `json:"minItems,omitempty"`
+	MinProperties        int             `json:"minProperties,omitempty"`
+	Pattern              string          `json:"pattern,omitempty"`
+	Format               string          `json:"format,omitempty"`
+	PrefixItems          []*Schema       `json:"prefixItems,omitempty"`
+	PatternProperties    json.RawMessage `json:"patternProperties,omitempty"`
+	AdditionalProperties json.RawMessage `json:"additionalProperties,omitempty"`
+}
+
+// ReadSchema reads a schema that was decoded from JSON or YAML.
+func ReadSchema(source any) *Schema {
+	return (&rewriter{root: source, refs: maxRefs}).rewrite(parse(source), []string{"#"})
+}
+
+// PortableSchema rewrites a tool's schema in the keywords that providers have in common. One that a
+// provider dislikes fails the whole request, while a missing one costs little: the tool checks the call.
+func PortableSchema(source any) (json.RawMessage, error) {
 	for _, refs := range []int{maxRefs, 0} {
-		root := (&rewriter{source, refs}).rewrite(parse(source), []string{"#"})
+		root := (&rewriter{root: source, refs: refs, portable: true}).rewrite(parse(source), []string{"#"})
 		// The root must be a plain object, so alternatives pool their properties.
-		top := &schema{Type: typeNamed("object"), Properties: map[string]*schema{}, Required: root.Required}
+		top := &Schema{Type: typeNamed("object"), Properties: map[string]*Schema{}, Required: root.Required}
 		for _, part := range append(root.AnyOf, root) {
 			maps.Copy(top.Properties, part.Properties)
 		}
-		top.Properties[tools.IntentArg] = &schema{Type: typeNamed("string")}
+		top.Properties[IntentArg] = &Schema{Type: typeNamed("string")}
 		top.tidyRequired()
 		if data, err := json.Marshal(top); err != nil || len(data) <= maxSchema {
-			return data, top.Required, err
+			return data, err
 		}
 	}
-	return nil, nil, fmt.Errorf("its schema is over %d KB", maxSchema>>10)
+	return nil, fmt.Errorf("its schema is over %d KB", maxSchema>>10)
 }
 
 // parse skips the keywords whose values have another shape, such as the schema true.
-func parse(source any) *schema {
-	s := new(schema)
+func parse(source any) *Schema {
+	s := new(Schema)
 	data, _ := json.Marshal(source) // it came from JSON
 	_ = json.Unmarshal(data, s)
 	return s
@@ -67,14 +92,27 @@ func parse(source any) *schema {
 func typeNamed(name string) json.RawMessage { return json.RawMessage(strconv.Quote(name)) }
 
 type rewriter struct {
-	root any
-	refs int // how many more may be written out
+	root     any
+	refs     int  // how many more may be written out
+	portable bool // constraints are left out
 }
 
 // rewrite changes s in place. A reference to one of the schemas that it lies within allows any value.
-func (r *rewriter) rewrite(s *schema, within []string) *schema {
+func (r *rewriter) rewrite(s *Schema, within []string) *Schema {
 	if s == nil {
-		return new(schema)
+		return new(Schema)
+	}
+	if r.portable {
+		s.constraints = constraints{}
+	}
+	if s.PatternProperties == nil {
+		s.closed = string(s.AdditionalProperties) == "false"
+		if kindOf(s.AdditionalProperties) == "object" {
+			s.others = r.rewrite(parse(s.AdditionalProperties), within)
+		}
+	}
+	for i, item := range s.PrefixItems {
+		s.PrefixItems[i] = r.rewrite(item, within)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		s.Properties[name] = r.rewrite(s.Properties[name], within)
@@ -85,7 +123,9 @@ func (r *rewriter) rewrite(s *schema, within []string) *schema {
 	s.AnyOf = append(s.AnyOf, s.OneOf...)
 	for i, choice := range s.AnyOf {
 		s.AnyOf[i] = r.rewrite(choice, within)
-		s.AnyOf[i].tidyRequired()
+		if r.portable { // elsewhere, an alternative may require a property of its parent
+			s.AnyOf[i].tidyRequired()
+		}
 	}
 	for _, part := range s.AllOf {
 		s.merge(r.rewrite(part, within))
@@ -132,9 +172,13 @@ func (r *rewriter) resolve(ref string) any {
 }
 
 // merge adds what other says and s does not.
-func (s *schema) merge(other *schema) {
+func (s *Schema) merge(other *Schema) {
 	s.Description = cmp.Or(s.Description, other.Description)
 	s.Items = cmp.Or(s.Items, other.Items)
+	s.others, s.closed = cmp.Or(s.others, other.others), s.closed || other.closed
+	if reflect.ValueOf(s.constraints).IsZero() {
+		s.constraints = other.constraints
+	}
 	s.Minimum = cmp.Or(s.Minimum, other.Minimum)
 	s.Maximum = cmp.Or(s.Maximum, other.Maximum)
 	s.Type, s.Default = either(s.Type, other.Type), either(s.Default, other.Default)
@@ -154,20 +198,20 @@ func either[S ~[]E, E any](first, second S) S {
 }
 
 // settleType leaves one known type or none, turning a list into alternatives, and gives an array its items.
-func (s *schema) settleType() {
+func (s *Schema) settleType() {
 	names := make([]string, 1)
 	if json.Unmarshal(s.Type, &names[0]) != nil {
 		_ = json.Unmarshal(s.Type, &names) // anything else names no type
 	}
-	var choices []*schema
+	var choices []*Schema
 	for _, name := range []string{"string", "integer", "number", "boolean", "array", "object", "null"} {
 		if !slices.Contains(names, name) {
 			continue
 		}
-		choice := &schema{Type: typeNamed(name)}
+		choice := &Schema{Type: typeNamed(name), constraints: s.constraints, others: s.others, closed: s.closed}
 		switch name {
 		case "array":
-			choice.Items = cmp.Or(s.Items, new(schema))
+			choice.Items = cmp.Or(s.Items, new(Schema))
 		case "object":
 			choice.Properties, choice.Required = s.Properties, slices.Clone(s.Required)
 			choice.tidyRequired()
@@ -181,11 +225,12 @@ func (s *schema) settleType() {
 		s.Type, s.Items = choices[0].Type, choices[0].Items
 	default:
 		s.Type, s.Items, s.Properties, s.AnyOf = nil, nil, nil, either(s.AnyOf, choices)
+		s.others, s.closed = nil, false
 	}
 }
 
 // tidyRequired leaves each name once, and only those that are properties.
-func (s *schema) tidyRequired() {
+func (s *Schema) tidyRequired() {
 	slices.Sort(s.Required)
 	s.Required = slices.DeleteFunc(slices.Compact(s.Required), func(name string) bool { return s.Properties[name] == nil })
 }
