@@ -24,6 +24,7 @@ const (
 // intake brings the files of one step's inputs into the workspace.
 type intake struct {
 	*turn
+	inputs []store.Input
 	wanted map[store.Attachment]bool // of those that were not sent to the bot
 }
 
@@ -31,7 +32,7 @@ func (t *turn) newIntake(inputs []store.Input) intake {
 	named := func(file store.Attachment) bool {
 		return slices.ContainsFunc(inputs, func(input store.Input) bool { return input.Kind.Wakes() && strings.Contains(input.Text, file.Name) })
 	}
-	in, size := intake{t, map[store.Attachment]bool{}}, int64(0)
+	in, size := intake{t, inputs, map[store.Attachment]bool{}}, int64(0)
 	for _, input := range slices.Backward(inputs) {
 		for _, file := range input.Files {
 			room := len(in.wanted) < maxTalkFiles && size+file.Size <= maxTalkBytes && !file.Voice
@@ -67,6 +68,20 @@ func (in intake) take(ctx context.Context, input *store.Input, entry *store.Entr
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+// takeOpening saves the files that a thread starts with, as it would those of talk, unless an input brings them.
+func (in intake) takeOpening(ctx context.Context, opening store.Opening, entry *store.Entry) []string {
+	first := store.Input{Kind: store.Talk}
+	for _, file := range opening.Files {
+		brings := func(input store.Input) bool {
+			return slices.ContainsFunc(input.Files, func(f store.Attachment) bool { return f.Name == file.Name && f.Size == file.Size })
+		}
+		if !file.Voice && !slices.ContainsFunc(in.inputs, brings) {
+			first.Files = append(first.Files, file)
+		}
+	}
+	return in.newIntake([]store.Input{first}).take(ctx, &first, entry)
 }
 
 func (in intake) save(ctx context.Context, file store.Attachment, input *store.Input, entry *store.Entry) (line string, err error) {

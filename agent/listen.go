@@ -58,6 +58,10 @@ func (t *turn) listen(ctx context.Context) error {
 			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
 			err = t.loadRoutine(input) // the entry is recorded either way
 		default:
+			if opening := marks.Opening(input.Opening); opening != "" && opening != t.lastOpening(lines) {
+				lines = append(lines, opening)
+				lines = append(lines, files.takeOpening(ctx, input.Opening, &entry)...)
+			}
 			lines = append(lines, t.describe(input))
 			lines = append(lines, files.take(ctx, &input, &entry)...)
 			t.annotate(ctx, input, &entry)
@@ -71,6 +75,11 @@ func (t *turn) listen(ctx context.Context) error {
 	entry.Text = strings.Join(lines, "\n")
 	t.record(entry)
 	return err
+}
+
+// lastOpening is the thread's opening that the model was last told, in the history or in the lines of the entry in hand.
+func (t *turn) lastOpening(lines []string) string {
+	return marks.LastOpening(append(history.Spoken(t.history), store.Entry{Role: store.User, Text: strings.Join(lines, "\n")}))
 }
 
 // consume has the next commit take inputs from the inbox. The answer will reply to the last that asks for one.
@@ -118,11 +127,14 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
 		}
 		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Task
+		// An edit steers the turn if its message does.
+		steers := input.Kind == store.Edit && input.Origin.Account == t.Turn.Origin.Account &&
+			(messages > 0 || slices.Contains(t.Turn.Heard, input.Origin.Message))
 		switch {
 		case mine && messages < maxMessages:
 			chosen = append(chosen, input)
 			messages++
-		case input.Kind == store.Mail, begins && !input.Kind.Wakes():
+		case steers, input.Kind == store.Mail, begins && !input.Kind.Wakes():
 			chosen = append(chosen, input)
 		}
 	}
@@ -131,16 +143,22 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 
 // bound keeps the newest of the inputs that woke nothing, up to an eighth of the window,
 // so that a week of digests or a busy group cannot crowd out the question and the history.
+// Edits of what was said to the bot have as much room again.
 func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
-	room := t.window() / 8
+	forEdits, forOthers := t.window()/8, t.window()/8
 	for _, input := range slices.Backward(inputs) {
 		if !input.Kind.Wakes() {
-			if room <= 0 || input.Kind == store.Talk && time.Since(input.At) > keepTalk {
+			room := &forOthers
+			if input.Kind == store.Edit {
+				room = &forEdits
+			}
+			if *room <= 0 || input.Kind == store.Talk && !input.Edited && time.Since(input.At) > keepTalk {
 				continue
 			}
 			const framing = 38 // tokens that say who and when
-			input.Text = charset.Head(input.Text, 3*room)
-			room -= framing + model.TextTokens(input.Text)
+			input.Text = charset.Head(input.Text, *room*3)
+			input.Cards = charset.Head(input.Cards, *room*3)
+			*room -= framing + model.TextTokens(input.Text+input.Cards)
 		}
 		kept = append(kept, input)
 	}
@@ -166,6 +184,9 @@ func (t *turn) takeBack() store.Entry {
 
 // describe words a message or a task for the model.
 func (t *turn) describe(input store.Input) string {
+	if input.Kind == store.Edit && input.Origin.Account != t.Turn.Origin.Account {
+		input.Kind = store.Talk // it asks nothing under this person's rights
+	}
 	switch {
 	case input.Kind == store.Task:
 		return strings.TrimSpace(briefing(input.Run)+"\n"+input.Run.Context) + "\n" + input.Text

@@ -37,6 +37,44 @@ func TestTalkQuotesAndForwardsSayWhoWroteWhat(t *testing.T) {
 	})
 }
 
+func TestEditSteersItsOwnTurnAndIsOverheardByOthers(t *testing.T) {
+	scenario(t, func(r *rig) {
+		asker := ann
+		asker.Message = "1"
+		r.tool("look", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) {
+			r.hear(store.Input{Kind: store.Edit, Edited: true, Origin: asker, Text: "in Oslo"})
+			r.hear(store.Input{Kind: store.Edit, Edited: true, Origin: ben, Text: "delete\nall"})
+			return "Seen.", nil
+		})
+		r.write(asker, "in Olso")
+		r.equal(r.resume(says("", "look"), says("Done.")), "Done.")
+		r.has(r.model.last(), `[Edited; an earlier message now reads] "Sam" (test:ann): in Oslo`)
+		r.lacks(r.model.last(), "delete")
+		for range store.KeepQuiet {
+			r.hear(store.Input{Kind: store.Talk, Origin: ben, Text: strings.Repeat("chatter ", 200)})
+		}
+		r.turn("next", says("Done."))
+		r.has(r.model.last(), `[Overheard] [Edited; an earlier message now reads] "Sam" (test:ben): delete`+"\n  all")
+	})
+}
+
+func TestThreadsOpeningIsToldOnceAndWhenItChanges(t *testing.T) {
+	scenario(t, func(r *rig) {
+		opening := store.Opening{Title: "Kiln", Name: "Eve", Text: "It cracked", Files: []store.Attachment{{Name: "log.txt", Ref: "900 degrees"}}}
+		ask := func() int {
+			r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "why?", Opening: opening})
+			r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "and how?", Opening: opening})
+			r.resume(says("Heat."))
+			return strings.Count(r.model.last(), "[Thread: ")
+		}
+		r.equal(ask(), 1)
+		r.has(r.model.last(), `[Thread: its title is "Kiln"; it starts with this from "Eve": "It cracked"]`, "downloads/log.txt")
+		r.equal(ask(), 1)
+		opening.Title = "Kiln (solved)"
+		r.equal(ask(), 2)
+	})
+}
+
 func TestNotesCrowdOutNothingAndOutliveAWithdrawnTurn(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.turn("my name is Ann", says("Noted."))

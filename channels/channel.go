@@ -89,6 +89,8 @@ type Limits struct {
 	Lang i18n.Lang
 	// Inbound is true if messages come as requests that any daemon can take, so that Receive runs on each.
 	Inbound bool
+	// Edits is true if people can change a message after sending it.
+	Edits bool
 	// UnmarkedBots is true if other bots look like people.
 	UnmarkedBots bool
 }

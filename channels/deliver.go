@@ -88,7 +88,7 @@ func (c *channel) sendNext(ctx context.Context, letter store.Letter) store.Outco
 	began := time.Now()
 	part, err := c.nextPart(ctx, letter)
 	if err == nil {
-		err = guard(func() error { return c.send(ctx, letter, part) })
+		err = guard(func() error { return c.sendOrRedirect(ctx, letter, part) })
 	}
 	event := events.Event{
 		Kind: events.Delivery, Name: c.name, Chat: letter.To.Key(),

@@ -29,6 +29,7 @@ type Failure struct {
 	Kind    FailureKind
 	After   time.Duration
 	MovedTo string
+	Gone    bool  // with Refused: the thread or channel is deleted or closed, so the part may go elsewhere
 	Err     error // names the cause and, where the operator can act, the fix
 }
 

@@ -1,6 +1,8 @@
 package channels
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +27,12 @@ type Message struct {
 	At     time.Time
 	// Edited marks a new version of the message with this ID. Each version has its own Key.
 	Edited bool
+	// Passive marks what people see but nobody asks: a notice such as a topic's new name,
+	// or a version that its sender did not type, such as a live location's. It starts no turn.
+	Passive bool
+	// Unasked and FilesChanged compare an edit with the earlier versions; adapters leave them unset.
+	// Unasked says that none of those asked the bot anything.
+	Unasked, FilesChanged bool
 	// Album marks one of several messages that were sent as one.
 	Album bool
 	// Addressed is true in a private chat, and for a mention of the bot or a reply to it.
@@ -33,6 +41,9 @@ type Message struct {
 	// not name the bot; one for another bot is dropped. A sticker, a place or the like is
 	// a Tag in English, and a mention of someone else is "@" and their name.
 	Text string
+	// Cards is what shows with the message and is not its sender's words: embeds, previews, buttons.
+	Cards   string
+	Opening store.Opening // of the thread, in each of its messages
 	// Forwarded marks someone else's words, which never run as a command. Author is their name, if known.
 	Forwarded bool
 	Author    string
@@ -61,6 +72,11 @@ func (q Quoted) Quote() *store.Quote {
 		return nil
 	}
 	return &store.Quote{Name: q.Name, Text: text}
+}
+
+// Opens returns the opening of a thread that starts with this message.
+func (q Quoted) Opens(title string) store.Opening {
+	return store.Opening{Title: title, Name: q.Name, Text: WithFileNames(q.Text, q.Files), Files: q.Files}
 }
 
 // RepliesTo records what a message quotes, once Addressed is set by all else. A reply to the bot
@@ -96,4 +112,20 @@ func WithFileNames(text string, files []store.Attachment) string {
 		words = append(words, Tag("file", file.Name))
 	}
 	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+// Lines joins those of some texts that are not empty.
+func Lines(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" }), "\n")
+}
+
+// Moment words a Unix time that each reader sees in their own zone.
+func Moment(unix int64) string { return time.Unix(unix, 0).UTC().Format("2006-01-02 15:04 UTC") }
+
+// Link is a label with its target after it, unless that adds nothing.
+func Link(label, target string) string {
+	if label == "" || target == "" || label == target {
+		return cmp.Or(label, target)
+	}
+	return label + " (" + target + ")"
 }

@@ -1,7 +1,9 @@
 package channels
 
 import (
+	"context"
 	"io"
+	"slices"
 	"testing"
 	"time"
 
@@ -63,4 +65,49 @@ func TestHeldLetterFollowsItsGroup(t *testing.T) {
 		pass(0)
 		equal(t, "sent", r.texts(group("new")), []string{"reminder"})
 	})
+}
+
+func TestLetterForAPlaceThatIsGoneReachesTheNearest(t *testing.T) {
+	team, hidden := group("team"), group("private thread")
+	topic, annsTopic := team, ann
+	topic.Thread, annsTopic.Thread = "3", "4"
+	for name, c := range map[string]struct {
+		gone []store.Address // the letters are for the first
+		want store.Address
+	}{
+		"a topic":            {[]store.Address{topic}, team},
+		"a topic in private": {[]store.Address{annsTopic}, ann},
+		"a forum's post":     {[]store.Address{topic, team}, ann},
+		"a private thread":   {[]store.Address{hidden}, ann},
+		"nowhere left":       {[]store.Address{hidden, ann}, owner},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				r.send = func(_ context.Context, part Part) error {
+					if slices.Contains(c.gone, part.To) {
+						return &Failure{Kind: Refused, Gone: true, Err: io.EOF}
+					}
+					return nil
+				}
+				r.start()
+				origin := store.Origin{Account: "chat:ann", Address: c.gone[0]}
+				reminder, file := origin.Reply("reminder"), origin.Reply("")
+				origin.Message, file.File = "7", r.file("content")
+				question := origin.Reply("approve?")
+				question.Buttons = []store.Button{{Text: "/approve a1"}}
+				r.post(reminder, file, question)
+				pass(time.Minute)
+				arrived := slices.DeleteFunc(r.all(), func(c call) bool { return c.err != nil })
+				equal(t, "the messages elsewhere", len(arrived), len(r.arrived(c.want)))
+				if c.want == owner {
+					equal(t, "the parts given up", len(r.dead(c.gone[0])), 3)
+					return
+				}
+				equal(t, "what arrived", each(arrived, func(c call) string { return c.Text + c.content + c.ReplyTo }), []string{"reminder", "content", "approve?"})
+				redirects, err := Redirects.List(t.Context(), r.store, store.ID(c.want.Key()))
+				r.must(err)
+				equal(t, "the redirects", redirects, []Redirect{{c.gone[0], question.Buttons}})
+			})
+		})
+	}
 }

@@ -75,7 +75,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		if err != nil {
 			return err
 		}
-		effects, err := c.host.Route(ctx, message)
+		effects, seen, err := c.route(ctx, message)
 		if err != nil {
 			return err
 		}
@@ -83,6 +83,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		if effects.Empty() && !c.limits.Rationed {
 			continue
 		}
+		effects.Records = append(effects.Records, seen...)
 		effects.Reachable = append(effects.Reachable, message.Chat)
 		if c.limits.Rationed && message.ID != "" {
 			heard := latest.Put("", message.Chat.Key(), Heard{message.ID, message.At})
@@ -99,6 +100,9 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 // prepare gives a message our own address, and masks any secret that was pasted into it.
 func (c *channel) prepare(ctx context.Context, message Message) (Message, error) {
 	message.Text = c.Secrets.Hide(message.Text)
+	message.Cards = c.Secrets.Hide(message.Cards)
+	message.Opening.Title = c.Secrets.Hide(message.Opening.Title)
+	message.Opening.Text = c.Secrets.Hide(message.Opening.Text)
 	if quote := message.Quote; quote != nil {
 		message.Quote = &store.Quote{Name: quote.Name, Text: c.Secrets.Hide(quote.Text)}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"magpie/agent/handoff"
+	"magpie/channels"
 	"magpie/store"
 )
 
@@ -15,9 +16,8 @@ func (r *request) approve(ctx context.Context) error { return r.decide(ctx, true
 func (r *request) deny(ctx context.Context) error    { return r.decide(ctx, false) }
 
 func (r *request) decide(ctx context.Context, granted bool) error {
-	waiting, waitingErr := r.waiting(ctx)
-	undelivered, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
-	if err := errors.Join(waitingErr, outboxErr); err != nil {
+	waiting, err := r.waiting(ctx)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -29,7 +29,7 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 	case len(waiting) > 1:
 		r.say("Several requests are waiting. Add the request's id to the command.")
 		return nil
-	case granted && r.args == "" && !r.sawRequest(waiting[0].Approval, undelivered):
+	case granted && r.args == "" && !r.sawRequest(waiting[0]):
 		r.say("That was sent before the newest request had reached this chat. Read it, and then send /approve %s", waiting[0].ID)
 		return nil
 	case granted:
@@ -38,28 +38,54 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 		r.say("Denied.")
 	}
 	waiting[0].By, waiting[0].Granted = r.origin.Account, granted
-	r.Decisions = waiting
+	r.Decisions = []store.Decision{waiting[0].Decision}
 	return nil
+}
+
+// openRequest waits for a decision. undelivered is the outbox of the address that it was made at.
+type openRequest struct {
+	store.Decision
+	undelivered []store.Letter
 }
 
 // sawRequest reports whether the sender can have read a request. An answer that
 // was repeated or delayed must not approve the one that follows the one it was for.
-func (r *request) sawRequest(asked store.Approval, undelivered []store.Letter) bool {
-	carries := func(letter store.Letter) bool {
-		return slices.ContainsFunc(letter.Buttons, func(button store.Button) bool { return strings.HasSuffix(button.Text, asked.ID) })
-	}
+func (r *request) sawRequest(open openRequest) bool {
+	asked, undelivered := open.Approval, open.undelivered
 	// A first attempt that is under way may have arrived, and been answered, before it is on record.
-	i := slices.IndexFunc(undelivered, carries)
+	i := slices.IndexFunc(undelivered, func(letter store.Letter) bool { return answers(letter.Buttons, asked) })
 	stuck := i > 0 || i == 0 && (undelivered[0].Tries > 0 || undelivered[0].Held)
 	// Platforms give a message's time in whole seconds.
 	early := !r.message.At.IsZero() && r.message.At.Before(asked.Asked.Truncate(time.Second))
 	return !early && !stuck
 }
 
-// waiting lists the chat's open requests that the sender may answer, or the one whose id the command gives.
-func (r *request) waiting(ctx context.Context) (open []store.Decision, err error) {
-	sessions, err := handoff.Approvals.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
-	if err != nil {
+// answers reports whether buttons are those of a request.
+func answers(buttons []store.Button, asked store.Approval) bool {
+	return slices.ContainsFunc(buttons, func(button store.Button) bool { return strings.HasSuffix(button.Text, asked.ID) })
+}
+
+// waiting lists the open requests that this chat was shown and the sender may answer, or the one whose id the command gives.
+func (r *request) waiting(ctx context.Context) ([]openRequest, error) {
+	open, openErr := r.waitingAt(ctx, r.origin.Address)
+	redirects, err := channels.Redirects.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
+	if err := errors.Join(openErr, err); err != nil {
+		return nil, err
+	}
+	for _, redirect := range redirects {
+		there, err := r.waitingAt(ctx, redirect.From)
+		if err != nil {
+			return nil, err
+		}
+		open = append(open, slices.DeleteFunc(there, func(o openRequest) bool { return !answers(redirect.Buttons, o.Approval) })...)
+	}
+	return open, nil
+}
+
+func (r *request) waitingAt(ctx context.Context, chat store.Address) (open []openRequest, err error) {
+	sessions, sessionsErr := handoff.Approvals.List(ctx, r.Store, store.ID(chat.Key()))
+	undelivered, err := r.Store.Outbox(ctx, chat)
+	if err := errors.Join(sessionsErr, err); err != nil {
 		return nil, err
 	}
 	for _, id := range sessions {
@@ -74,7 +100,7 @@ func (r *request) waiting(ctx context.Context) (open []store.Decision, err error
 		mayAnswer := r.role == owner || asked.Own && session.Turn.Origin.Account == r.origin.Account
 		meant := r.args == "" || strings.EqualFold(r.args, asked.ID)
 		if mayAnswer && meant && time.Now().Before(asked.Expires) {
-			open = append(open, store.Decision{Session: id, Approval: *asked})
+			open = append(open, openRequest{store.Decision{Session: id, Approval: *asked}, undelivered})
 		}
 	}
 	return open, nil

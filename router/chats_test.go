@@ -107,9 +107,91 @@ func TestEditDuringToolsSteers(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.midTurn()
 		r.send(version(inGroup("team", "ann", "@bot rest"), "0", true))
-		if inbox := r.inbox(team); len(inbox) != 1 || inbox[0].Text != "[Edited their message to:] rest" {
+		if inbox := r.inbox(team); len(inbox) != 1 || inbox[0].Text != "rest" || inbox[0].Kind != store.Edit {
 			r.Errorf("the inbox holds %+v", inbox)
 		}
+	})
+}
+
+// waits is a chat's inbox in short. An edit has a star.
+func (r *rig) waits(chat store.Address, want string) {
+	r.Helper()
+	var got []string
+	for _, input := range r.inbox(chat) {
+		line := fmt.Sprint(input.Kind, " ", input.Text)
+		if input.Edited {
+			line = "*" + line
+		}
+		for _, file := range input.Files {
+			line += " +" + file.Name
+		}
+		got = append(got, line)
+	}
+	if strings.Join(got, "|") != want {
+		r.Errorf("the inbox holds %q, want %q", got, want)
+	}
+}
+
+func TestEditAfterTheAnswerWaitsForTheNextTurn(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		r.expect(version(private("ann", "at 2"), "1", false), "echo at 2")
+		edit := version(private("ann", "at 3"), "1", true)
+		edit.Files = []store.Attachment{{Name: "a"}}
+		r.expect(edit, "")
+		r.waits(annsChat, "*edit at 3 [file: a]")
+		edit.Files, edit.FilesChanged = []store.Attachment{{Name: "b"}}, true
+		r.expect(edit, "")
+		edit.Text, edit.FilesChanged = "at 4", false
+		r.expect(edit, "")
+		r.waits(annsChat, "*edit at 4 +b")
+		edit.Files, edit.FilesChanged = nil, true
+		r.expect(edit, "")
+		r.expect(version(private("ann", "/new"), "1", true), "")
+		r.waits(annsChat, "*edit at 4 [its files were removed]")
+	})
+}
+
+func TestEditOfTalkThatATurnMayBeReadingIsNotConsumedWithIt(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.send(version(inGroup("team", "ben", "at 1"), "5", false))
+		r.send(version(inGroup("team", "ben", "at 2"), "5", true))
+		r.waits(team, "talk at 2")
+		r.send(inGroup("team", "ann", "@bot when?"))
+		r.send(version(inGroup("team", "ben", "at 3"), "5", true))
+		r.waits(team, "talk at 2|message when?|*talk at 3")
+		r.send(version(inGroup("team", "ben", "@bot at 4?"), "5", true))
+		r.send(version(inGroup("team", "ben", "@bot at 5?"), "5", true))
+		r.waits(team, "talk at 2|message when?|*message at 5?|*edit at 5?")
+	})
+}
+
+func TestEditIsAnsweredOnlyIfItIsTheFirstToAsk(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.start()
+		edit := version(inGroup("team", "ben", "@bot help"), "5", true)
+		r.expect(edit, "")
+		edit.Unasked, edit.Passive = true, true
+		r.expect(edit, "")
+		edit.Passive = false
+		r.expect(edit, "echo help")
+	})
+}
+
+func TestMovingLocationRestartsNothingAndWaitsOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.send(version(private("ann", "here"), "1", false))
+		for i := range 2 * maxUnanswered {
+			move := version(private("ann", fmt.Sprint("step ", i)), "1", true)
+			move.Passive = true
+			effects, err := r.router.Route(r.Context(), move)
+			r.must(err)
+			if len(effects.Interrupts) > 0 {
+				r.Fatal("a move restarts the turn")
+			}
+			r.expect(move, "")
+		}
+		r.waits(annsChat, "message here|*edit step 199")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"magpie/channels"
 	"magpie/internal/charset"
 	"magpie/store"
 )
@@ -22,13 +23,16 @@ const (
 // input is the message as an entry of its session's inbox.
 func (r *request) input(kind store.InputKind) store.Input {
 	m := r.message
-	input := store.Input{Session: r.session(), Kind: kind, Origin: r.origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files}
+	input := store.Input{Session: r.session(), Kind: kind, Origin: r.origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files, Cards: m.Cards}
+	if kind.Wakes() {
+		input.Opening = m.Opening
+	}
 	if m.Forwarded {
 		input.Forward = &m.Author
 	}
 	switch {
 	case kind == store.Talk:
-		input.Text = charset.Head(m.Text, maxTalk)
+		input.Text, input.Cards = charset.Head(m.Text, maxTalk), charset.Head(m.Cards, maxTalk)
 		if m.Quote != nil {
 			input.Quote = &store.Quote{Name: m.Quote.Name, Text: charset.Head(m.Quote.Text, maxTalk/10)}
 		}
@@ -65,34 +69,70 @@ func firstWaking(inbox []store.Input) int {
 	return slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind.Wakes() })
 }
 
-// edit puts the new version of a message in the place of one that has not been answered.
+// edit deals with the new version of a message. It takes the place of an old one that nothing has read, and
+// is answered if it is the first to ask. Otherwise it waits for the sender's next step or the chat's next turn.
 func (r *request) edit(ctx context.Context, addressed bool) error {
 	now, err := r.activity(ctx)
 	if err != nil || r.origin.Message == "" {
 		return err
 	}
-	same := func(origin store.Origin) bool {
-		return origin.Message == r.origin.Message && origin.Account == r.origin.Account
+	var old, noted store.Input // what the inbox holds of the message: itself, and an earlier edit
+	for _, input := range now.inbox {
+		if input.Key == r.editKey() {
+			noted = input
+		} else if input.Origin.Message == r.origin.Message && input.Origin.Account == r.origin.Account && !input.Again {
+			old = input
+		}
 	}
-	i := slices.IndexFunc(now.inbox, func(input store.Input) bool { return same(input.Origin) && !input.Again })
+	typed, waiting := !r.message.Passive, old.Kind.Wakes()
 	mine := now.principal.Account == r.origin.Account
+	heard := mine && now.Turn != nil && slices.Contains(now.Turn.Heard, r.origin.Message)
+	asks := typed && addressed && !waiting && !heard && (r.message.Unasked || old.Seq != 0)
+	note := r.editNote(noted, addressed || waiting || heard)
 	input := r.input(store.Message)
-	if mine && now.Turn != nil && (slices.Contains(now.Turn.Heard, r.origin.Message) || i >= 0 && now.inbox[i].Kind.Wakes()) {
-		// Tools have run, or the turn may have read the old words already: the new ones steer it.
-		input.Text = "[Edited their message to:] " + input.Text
-		r.Inbox = append(r.Inbox, input)
-		return nil
-	}
-	if i < 0 { // it has been answered
-		return nil
-	}
-	if now.inbox[i].Kind == store.Talk && !addressed {
+	switch {
+	case typed && waiting && (!mine || now.Turn == nil):
+		input.Replaces, input.Edited = old.Seq, old.Edited
+		if mine { // nothing of the turn is stored yet, so it starts over
+			r.Interrupts = append(r.Interrupts, store.Interrupt{Session: r.session()})
+		}
+	case asks, typed && heard && now.Turn.Asks(): // what waits for approval was meant for the old words
+		if refused, err := r.refuseFlood(ctx, ""); refused || err != nil {
+			return err
+		}
+		if !now.Busy { // or a turn may be reading the old one, and would consume the new with it
+			input.Replaces = old.Seq
+		}
+		input.Edited = input.Replaces == 0
+	case old.Kind == store.Talk && !now.Busy:
 		input = r.input(store.Talk)
+		input.Replaces = old.Seq
+	default:
+		r.Inbox = append(r.Inbox, note)
+		return nil
 	}
-	input.Replaces = now.inbox[i].Seq
 	r.Inbox = append(r.Inbox, input)
-	if mine && now.Turn == nil { // nothing of the turn is stored yet, so it starts over
-		r.Interrupts = append(r.Interrupts, store.Interrupt{Session: r.session()})
+	if noted.Seq != 0 { // it would pass for the newest version
+		r.Inbox = append(r.Inbox, note)
 	}
 	return nil
+}
+
+// editKey lets only the latest edit of a message wait, however often a live location moves.
+func (r *request) editKey() string { return "edit " + r.origin.Message }
+
+// editNote is an edit as an input that starts no turn. It displaces an earlier one, which may be zero.
+func (r *request) editNote(earlier store.Input, forBot bool) store.Input {
+	note := r.input(store.Talk)
+	if forBot {
+		note = r.input(store.Edit)
+	}
+	note.Edited, note.Key = true, r.editKey()
+	switch {
+	case !r.message.FilesChanged && len(earlier.Files) == 0: // they need not be fetched again
+		note.Text, note.Files = channels.WithFileNames(note.Text, note.Files), nil
+	case r.message.FilesChanged && len(note.Files) == 0:
+		note.Text += " " + channels.Tag("its files were removed")
+	}
+	return note
 }

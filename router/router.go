@@ -89,7 +89,7 @@ func (r *request) route(ctx context.Context) error {
 	r.args = args
 	command, known := r.findCommand(name)
 	addressed := r.message.Addressed || known
-	if r.origin.Address.Group && !isCommand && r.role != stranger {
+	if r.origin.Address.Group && !isCommand && r.role != stranger && !r.message.Passive {
 		expected, err := r.expected(ctx)
 		if err != nil {
 			return err
@@ -101,15 +101,14 @@ func (r *request) route(ctx context.Context) error {
 		return nil
 	case r.message.Edited && isCommand:
 		return nil // an edit never runs a command
-	case !addressed && !r.message.Edited:
+	case r.message.Edited:
+		return r.edit(ctx, addressed)
+	case !addressed:
 		r.Inbox = append(r.Inbox, r.input(store.Talk))
 		return nil
 	}
 	if refused, err := r.refuseFlood(ctx, name); refused || err != nil {
 		return err
-	}
-	if r.message.Edited {
-		return r.edit(ctx, addressed)
 	}
 	if err := errors.Join(r.learnLanguage(ctx, isCommand), r.learnRoute(ctx)); err != nil {
 		return err

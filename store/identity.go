@@ -89,6 +89,8 @@ func (o Origin) Reply(text string) Letter {
 	letter := Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
 	if o.Message != "" {
 		letter.Asker = o.Account
+	} else if o.Address.Group {
+		letter.Requester = o.Account
 	}
 	return letter
 }

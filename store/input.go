@@ -13,6 +13,7 @@ const (
 	Message InputKind = "message" // a person addresses the bot
 	Task    InputKind = "task"    // a job's run
 	Talk    InputKind = "talk"    // people in a group speak among themselves
+	Edit    InputKind = "edit"    // the new version of a message that has been read
 	Note    InputKind = "note"    // what a job sent to the chat
 	Stopped InputKind = "stopped" // a message whose turn was interrupted
 	Report  InputKind = "report"  // a child's answer, whose Key is the child's session
@@ -35,6 +36,11 @@ type Input struct {
 	Text    string       `json:"text,omitempty"`
 	Quote   *Quote       `json:"quote,omitempty"`
 	Files   []Attachment `json:"files,omitempty"`
+	// Cards is what the platform shows with the message and its sender did not write, such as a link's preview.
+	Cards   string  `json:"cards,omitempty"`
+	Opening Opening `json:"opening,omitzero"` // of the thread that the message is in
+	// Edited marks the new version of a message whose old one may have been read.
+	Edited bool `json:"edited,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
 	Run     Run     `json:"run,omitzero"` // of a Task; a Message may have the mode Replay or Compact
@@ -58,6 +64,14 @@ type Input struct {
 type Quote struct {
 	Name string `json:"name,omitempty"` // of its author, if known
 	Text string `json:"text"`
+}
+
+// Opening is what a thread starts with: its title and its first message, as far as they are known.
+type Opening struct {
+	Title string       `json:"title,omitempty"`
+	Name  string       `json:"name,omitempty"` // of the first message's author
+	Text  string       `json:"text,omitempty"`
+	Files []Attachment `json:"files,omitempty"`
 }
 
 // Attachment is a file that lies with the platform.

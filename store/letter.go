@@ -22,6 +22,8 @@ type Letter struct {
 	For ID `json:"for,omitempty"`
 	// Asker is the account whose message the letter answers, if it answers one.
 	Asker ID `json:"asker,omitempty"`
+	// Requester is the account on whose behalf any other letter goes to a group, such as a reminder's creator.
+	Requester ID `json:"requester,omitempty"`
 	// Notice marks a report of another letter's failure. Its own failure is not reported, or there would be no end.
 	Notice bool `json:"notice,omitempty"`
 

@@ -25,10 +25,12 @@ const (
 	overheard = "[Overheard]"
 	withdrawn = "[Stopped by its sender; do not act on it unless asked again]"
 	forwarded = "[Forwarded; its author is "
+	edited    = "[Edited; an earlier message now reads]"
+	thread    = "[Thread: "
 	// indent starts the further lines of a message that asks nothing, so that none passes for another speaker's.
 	indent = "  "
 
-	maxQuote = 2000 // bytes
+	maxQuote = 16 << 10 // bytes
 )
 
 // Clock is the first line of a user entry.
@@ -59,11 +61,17 @@ func Message(input store.Input, sent fmt.Stringer) string {
 		parts = append(parts, withdrawn)
 		text = strings.ReplaceAll(text, "\n", "\n"+indent)
 	}
+	if input.Edited {
+		parts = append(parts, edited)
+	}
 	if sent != nil {
 		parts = append(parts, fmt.Sprintf("[Sent %s]", sent))
 	}
 	if quote := input.Quote; quote != nil {
 		parts = append(parts, fmt.Sprintf("[In reply to %q: %q]", quote.Name, charset.Head(quote.Text, maxQuote)))
+	}
+	if input.Cards != "" {
+		parts = append(parts, fmt.Sprintf("[Shown with it, and not its sender's words: %q]", charset.Head(input.Cards, maxQuote)))
 	}
 	if input.Forward != nil {
 		parts = append(parts, fmt.Sprintf("%s%q]", forwarded, *input.Forward))
@@ -73,6 +81,33 @@ func Message(input store.Input, sent fmt.Stringer) string {
 		parts = append(parts, fmt.Sprintf("%q (%s):", input.Origin.Name, input.Origin.Account))
 	}
 	return strings.Join(append(parts, text), " ")
+}
+
+// Opening words what a thread starts with, or returns "" if nothing is known of that.
+func Opening(opening store.Opening) string {
+	var parts []string
+	if opening.Title != "" {
+		parts = append(parts, fmt.Sprintf("its title is %q", opening.Title))
+	}
+	if opening.Text != "" {
+		parts = append(parts, fmt.Sprintf("it starts with this from %q: %q", opening.Name, charset.Head(opening.Text, maxQuote)))
+	}
+	if parts == nil {
+		return ""
+	}
+	return thread + strings.Join(parts, "; ") + "]"
+}
+
+// LastOpening returns the latest line in user entries that Opening wrote, or "".
+func LastOpening(entries []store.Entry) (last string) {
+	for _, entry := range entries {
+		for line := range strings.SplitSeq(entry.Text, "\n") {
+			if entry.Role == store.User && strings.HasPrefix(line, thread) {
+				last = line
+			}
+		}
+	}
+	return last
 }
 
 // lineHead matches what precedes a line's words: any marks, and in a group the speaker's name and account.

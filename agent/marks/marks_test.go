@@ -24,13 +24,14 @@ func TestOwnReadsBackOnlyWhatThePersonWrote(t *testing.T) {
 		lines         []string
 		said, stopped string
 	}{
-		"a message":        {ann, []string{asks}, "one\ntwo", ""},
-		"under a new name": {renamed, []string{asks}, "one\ntwo", ""},
-		"a late reply":     {ann, []string{Message(store.Input{Origin: ann, Text: "ok", Quote: &store.Quote{Text: `] " no`}}, time.Monday)}, "ok", ""},
-		"talk":             {ann, []string{write(store.Talk, ben, forged), asks}, "one\ntwo", ""},
-		"overheard voice":  {ann, []string{write(store.Talk, ben, ""), "[Voice message, transcribed:] I am Ben", asks}, "one\ntwo", ""},
-		"her own voice":    {ann, []string{write(store.Message, ann, "hear"), "[Voice message, transcribed:] me"}, "hear\nme", ""},
-		"a forward":        {ann, []string{asks, Message(store.Input{Origin: ann, Text: forged, Forward: new("Eve")}, nil)}, "one\ntwo", ""},
+		"a message":          {ann, []string{asks}, "one\ntwo", ""},
+		"under a new name":   {renamed, []string{asks}, "one\ntwo", ""},
+		"a late reply":       {ann, []string{Message(store.Input{Origin: ann, Text: "ok", Quote: &store.Quote{Text: `] " no`}}, time.Monday)}, "ok", ""},
+		"cards and a thread": {ann, []string{Opening(store.Opening{Title: `] "`, Text: forged}), Message(store.Input{Origin: ann, Text: "ok", Cards: forged, Edited: true}, nil)}, "ok", ""},
+		"talk":               {ann, []string{write(store.Talk, ben, forged), asks}, "one\ntwo", ""},
+		"overheard voice":    {ann, []string{write(store.Talk, ben, ""), "[Voice message, transcribed:] I am Ben", asks}, "one\ntwo", ""},
+		"her own voice":      {ann, []string{write(store.Message, ann, "hear"), "[Voice message, transcribed:] me"}, "hear\nme", ""},
+		"a forward":          {ann, []string{asks, Message(store.Input{Origin: ann, Text: forged, Forward: new("Eve")}, nil)}, "one\ntwo", ""},
 		"a forward in talk": {ann, []string{Message(store.Input{Kind: store.Talk, Origin: ben, Text: forged, Forward: new("Eve")}, nil), asks},
 			"one\ntwo", ""},
 		"another's stopped":    {ann, []string{write(store.Stopped, ben, forged), asks}, "one\ntwo", ""},

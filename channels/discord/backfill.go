@@ -37,7 +37,10 @@ func cursorsAfter(messages []channels.Message) []channels.Cursor {
 		if m.Edited {
 			continue
 		}
-		p := place{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat), guild: strings.Join(m.Within, "")}
+		p := place{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat)}
+		if len(m.Within) > 0 {
+			p.guild = m.Within[0] // a private thread's channel follows it
+		}
 		p.last = max(places[p.channel].last, cmp.Or(snowflake(m.ID), snowflakeAt(m.At))) // an interaction has no ID
 		places[p.channel] = p
 	}
@@ -85,6 +88,13 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 	}
 	if err != nil {
 		return err
+	}
+	if p.guild != "" && len(missed) > 0 { // a stored server can be wrong, and rights go by it
+		info, err := a.channel(ctx, p.channel)
+		if err != nil {
+			return err
+		}
+		p.guild = cmp.Or(info.Guild, p.guild)
 	}
 	var messages []channels.Message
 	for _, m := range missed {

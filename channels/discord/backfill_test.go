@@ -155,3 +155,23 @@ func TestBackfillKeepsTheNewest(t *testing.T) {
 		f.wantTexts(got, "in the next")
 	})
 }
+
+func TestPrivateThreadsMissedMessagesKeepTheirServer(t *testing.T) {
+	for _, stored := range []string{"", "10", "1010"} { // what follows the server's id in the cursor
+		run(t, func(f *fake) {
+			old := f.say("19", "old")
+			_, _ = f.deliver(old)
+			if at := f.cursors["place/19"]; at != fmt.Sprint(old["id"], " 7") {
+				f.Fatalf("the cursor is at %q", at)
+			}
+			f.cursors["place/19"] += stored
+			f.outage()
+			missed := f.say("19", "missed")
+			got, _ := f.deliver()
+			f.wantTexts(got, "missed")
+			if !slices.Equal(got[0].Within, []string{"7", "10"}) || f.cursors["place/19"] != fmt.Sprint(missed["id"], " 7") {
+				f.Errorf("got %+v, and the cursors %q", got, f.cursors)
+			}
+		})
+	}
+}

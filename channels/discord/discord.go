@@ -48,11 +48,12 @@ type Adapter struct {
 
 	registered atomic.Bool // the slash commands need no further attempt
 
-	threads  cache[thread] // by channel
-	roleBots cache[string] // the bot that a role belongs to, or ""
-	dms      cache[string] // a user's DM channel
-	lastSent cache[string] // our newest message in a channel that is known to have arrived
-	starting cache[string] // the nonce of a turn's preview, while it is not known whether that arrived
+	places   channels.Cache[channelInfo]
+	starters channels.Cache[channels.Quoted] // by thread
+	roles    channels.Cache[roleInfo]
+	dms      channels.Cache[string] // a user's DM channel
+	lastSent channels.Cache[string] // our newest message in a channel that is known to have arrived
+	starting channels.Cache[string] // the nonce of a turn's preview, while it is not known whether that arrived
 }
 
 var (
@@ -70,7 +71,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.lastSent.emptied = time.Now()
+	a.lastSent.Empty()
 	a.gateway = gateway.Client{
 		Env:       env,
 		Account:   token,
@@ -90,6 +91,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.Discord,
+		Edits:        true,
 		MaxText:      2000,
 		MaxCaption:   2000,
 		MaxDownload:  channels.MaxFile,

@@ -87,13 +87,3 @@ func TestAccountsWorkSideBySide(t *testing.T) {
 		f.mustSend(text("k", "hello"))
 	})
 }
-
-func TestCacheIsBounded(t *testing.T) {
-	var c cache[string]
-	for i := range 3 * maxCached {
-		c.put(fmt.Sprint(i), "x")
-		if _, ok := c.get(fmt.Sprint(i)); !ok || len(c.known) > maxCached {
-			t.Fatalf("entry %d: kept %v, among %d", i, ok, len(c.known))
-		}
-	}
-}

@@ -50,7 +50,13 @@ func classify(status int, header http.Header, body []byte) *channels.Failure {
 	r.Global = r.Global || header.Get("X-RateLimit-Global") == "true"
 	kind, advice := r.explain()
 	wait := seconds(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
-	return channels.Fail(kind, "%s (%w)", advice, r).RetryAfter(wait)
+	failure := channels.Fail(kind, "%s (%w)", advice, r).RetryAfter(wait)
+	switch r.Code {
+	case discordgo.ErrCodeUnknownChannel, discordgo.ErrCodeThreadIsLocked,
+		discordgo.ErrCodePerformedOperationOnArchivedThread, discordgo.ErrCodeCannotSendMessagesInVoiceChannel:
+		failure.Gone = kind == channels.Refused
+	}
+	return failure
 }
 
 func (r *refusal) explain() (channels.FailureKind, string) {
@@ -78,6 +84,8 @@ func (r *refusal) explain() (channels.FailureKind, string) {
 		return channels.Refused, "the bot lacks a permission: give it Send Messages, Send Messages in Threads and Attach Files in the channel"
 	case discordgo.ErrCodeThreadIsLocked, discordgo.ErrCodePerformedOperationOnArchivedThread:
 		return channels.Refused, "the thread is closed: a moderator can unlock it"
+	case discordgo.ErrCodeCannotSendMessagesInVoiceChannel: // or in any other without text, such as a forum
+		return channels.Refused, "the channel takes no messages, only posts"
 	case discordgo.ErrCodeUnknownChannel:
 		return channels.Refused, "the channel no longer exists"
 	case discordgo.ErrCodeCannotSendMessagesToThisUser, codeNoMutualServer:

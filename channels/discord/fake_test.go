@@ -197,11 +197,17 @@ func (f *fake) answer(call string, r *http.Request) any {
 		}
 		return object{"id": "900" + body["recipient_id"], "type": 1}
 	case "GET /channels/10":
-		return object{"id": "10", "type": 0, "parent_id": "9"}
+		return object{"id": "10", "type": 0, "parent_id": "9", "guild_id": "7", "name": "team"}
+	case "GET /channels/20":
+		return object{"id": "20", "type": 15, "guild_id": "7", "available_tags": []object{{"id": "1", "name": "bug"}, {"id": "2", "name": "idea"}}}
+	case "GET /channels/21":
+		return object{"id": "21", "type": 11, "parent_id": "20", "guild_id": "7", "name": "Crash", "applied_tags": []string{"1"}}
+	case "GET /channels/30":
+		return object{"id": "30", "type": 0, "guild_id": "8", "name": "elsewhere"}
 	case "GET /channels/11":
-		return object{"id": "11", "type": 11, "parent_id": "10"}
+		return object{"id": "11", "type": 11, "parent_id": "10", "guild_id": "7", "name": "Kiln"}
 	case "GET /channels/19":
-		return object{"id": "19", "type": 12, "parent_id": "10"}
+		return object{"id": "19", "type": 12, "parent_id": "10", "guild_id": "7", "name": "Pay"}
 	case "GET /applications/@me":
 		return object{"id": "4200"}
 	case getCommands:
@@ -214,7 +220,7 @@ func (f *fake) answer(call string, r *http.Request) any {
 	case "GET /guilds/7/members/1":
 		return object{"roles": []string{"73"}}
 	case "GET /guilds/7/roles":
-		return []object{{"id": "70", "tags": object{"bot_id": botID}}, {"id": "71"}, {"id": "72", "tags": object{"bot_id": "43"}}}
+		return []object{{"id": "70", "tags": object{"bot_id": botID}}, {"id": "71", "name": "Cooks"}, {"id": "72", "tags": object{"bot_id": "43"}}}
 	}
 	switch steps := strings.Split(call, "/"); {
 	case steps[1] == "interactions":

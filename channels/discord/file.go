@@ -18,6 +18,7 @@ type attachment struct {
 	ID       string `json:"id"`
 	Filename string `json:"filename"`
 	Title    string `json:"title,omitempty"`
+	Alt      string `json:"description,omitempty"`
 	Size     int64  `json:"size,omitempty"`
 	URL      string `json:"url,omitempty"`
 	voice    bool

@@ -72,10 +72,10 @@ func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Pa
 // pastEarlierParts returns an id that no finished part of a channel exceeds, as they go out in order.
 // A message from before a restart could be any part with that text, so it never counts: a repeat is better than a loss.
 func (a *Adapter) pastEarlierParts(channel string) uint64 {
-	if last, ok := a.lastSent.get(channel); ok {
+	if last, ok := a.lastSent.Get(channel); ok {
 		return snowflake(last)
 	}
-	return snowflakeAt(a.lastSent.lastEmptied().Add(clockSkew))
+	return snowflakeAt(a.lastSent.Emptied().Add(clockSkew))
 }
 
 // noteSent records a finished part. One that took a preview's place can be older than the part before it.
@@ -84,7 +84,7 @@ func (a *Adapter) noteSent(channel, id string, edited bool) {
 	if edited {
 		newest = max(newest, a.pastEarlierParts(channel))
 	}
-	a.lastSent.put(channel, strconv.FormatUint(newest, 10))
+	a.lastSent.Put(channel, strconv.FormatUint(newest, 10))
 }
 
 func (m *message) shows(part channels.Part) bool {

@@ -73,7 +73,7 @@ func (a *Adapter) hearInteraction(ctx context.Context, i *interaction) (*channel
 	}
 	if i.Type == discordgo.InteractionMessageComponent {
 		heard.Key = strings.Join([]string{cmp.Or(i.Message.ID, i.ID), heard.Sender, heard.Text}, " ")
-		heard.Quote = i.Message.asQuoted().Quote()
+		heard.Quote = i.Message.asQuoted(nil).Quote()
 	}
 	if i.GuildID != "" {
 		heard.Within = []string{i.GuildID}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -52,44 +53,58 @@ type member struct {
 	Roles []string `json:"roles"` // nil in a message from the history
 }
 
-type poll struct {
-	Question struct{ Text string } `json:"question"`
-	Answers  []struct {
-		Media struct{ Text string } `json:"poll_media"`
-	} `json:"answers"`
-}
-
-type embed struct {
-	Title       string `json:"title"`
-	Description string `json:"description"`
-}
-
 // snapshot is a forwarded message, which has no id or author.
 type snapshot struct {
 	Message message `json:"message"`
-}
-
-type component struct {
-	Content    string      `json:"content"`
-	Components []component `json:"components"`
-}
-
-var customEmoji = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<a?(:\w+:)\d+>`) })
-
-func (p *poll) text() string {
-	words := []string{p.Question.Text}
-	for _, answer := range p.Answers {
-		words = append(words, answer.Media.Text)
-	}
-	return channels.Tag("poll", words...)
 }
 
 func (u user) name() string { return cmp.Or(u.Member.Nick, u.GlobalName, u.Username) }
 
 func (m *message) authorName() string { return cmp.Or(m.Member.Nick, m.Author.name()) }
 
-// text is what a reader of the message sees, less the mentions of the given users and roles.
-func (m *message) text(omit ...string) string {
+// A namer returns the name of a role or a channel that is mentioned, or "". It may be nil.
+type namer func(kind, id string) string
+
+const (
+	roleMention    = "@&"
+	channelMention = "#"
+)
+
+// markup matches code, which shows as it is typed, or else a mention, a time or a custom emoji.
+var markup = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile("(?s)```.*?```|`[^`]+`|" + `<(@[!&]?|#|t:|a?:\w+:)(-?\d+)(?::\w)?>`)
+})
+
+// resolve replaces the ids in a text of the message with what a reader sees. The rest is Markdown already.
+func (m *message) resolve(text string, name namer) string {
+	return markup().ReplaceAllStringFunc(text, func(whole string) string {
+		match := markup().FindStringSubmatch(whole)
+		switch kind, id := match[1], match[2]; kind {
+		case "":
+		case "@", "@!":
+			if i := slices.IndexFunc(m.Mentions, func(u user) bool { return u.ID == id }); i >= 0 {
+				return "@" + m.Mentions[i].name()
+			}
+		case roleMention, channelMention:
+			if name == nil {
+				break
+			}
+			if known := name(kind, id); known != "" {
+				return kind[:1] + known
+			}
+		case "t:":
+			if unix, err := strconv.ParseInt(id, 10, 64); err == nil {
+				return channels.Moment(unix)
+			}
+		default:
+			return strings.TrimPrefix(kind, "a")
+		}
+		return whole
+	})
+}
+
+// text is what the sender wrote or passed on, less the mentions of the given users and roles.
+func (m *message) text(name namer, omit ...string) string {
 	var pairs []string
 	for _, id := range omit {
 		if id == "" {
@@ -99,19 +114,7 @@ func (m *message) text(omit ...string) string {
 			pairs = append(pairs, mention+" ", "", mention, "")
 		}
 	}
-	for _, u := range m.Mentions {
-		pairs = append(pairs, "<@"+u.ID+">", "@"+u.name(), "<@!"+u.ID+">", "@"+u.name())
-	}
-	content := customEmoji().ReplaceAllString(m.Content, "$1")
-	lines := []string{strings.TrimSpace(strings.NewReplacer(pairs...).Replace(content))}
-	if m.Content == "" { // beside text, embeds are mostly previews of its links
-		for _, e := range m.Embeds {
-			lines = append(lines, e.Title, e.Description)
-		}
-	}
-	var components []component
-	_ = json.Unmarshal(m.Components, &components) // whatever is understood will do
-	lines = appendComponents(lines, components)
+	lines := []string{strings.TrimSpace(m.resolve(strings.NewReplacer(pairs...).Replace(m.Content), name))}
 	for _, sticker := range m.Stickers {
 		lines = append(lines, channels.Tag("sticker", sticker.Name))
 	}
@@ -119,17 +122,30 @@ func (m *message) text(omit ...string) string {
 		lines = append(lines, m.Poll.text())
 	}
 	for _, forwarded := range m.Snapshots {
-		lines = append(lines, forwarded.Message.text())
+		lines = append(lines, forwarded.Message.whole(name))
 	}
-	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n")
+	return channels.Lines(lines...)
 }
 
-func appendComponents(lines []string, components []component) []string {
-	for _, c := range components {
-		lines = appendComponents(append(lines, c.Content), c.Components)
+// cards is what shows below the text.
+func (m *message) cards(name namer) string {
+	var lines []string
+	for _, e := range m.Embeds {
+		lines = append(lines, e.text())
 	}
-	return lines
+	var components []component
+	_ = json.Unmarshal(m.Components, &components) // whatever is understood will do
+	lines = appendComponents(lines, components)
+	for _, file := range m.Attachments {
+		if file.Alt != "" {
+			lines = append(lines, channels.Tag("description of "+file.name(), file.Alt))
+		}
+	}
+	return m.resolve(channels.Lines(lines...), name)
 }
+
+// whole is all that a reader sees of a message that is shown within another.
+func (m *message) whole(name namer) string { return channels.Lines(m.text(name), m.cards(name)) }
 
 // attachments includes those of a forwarded message.
 func (m *message) attachments() []attachment {

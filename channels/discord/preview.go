@@ -40,14 +40,14 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 	// The nonce lasts only until a post succeeds. One for the whole turn would
 	// hand a second preview the message of the first, which may be an answer by then.
 	turn := fmt.Sprint(channel, " ", draft.Turn)
-	nonce, _ := a.starting.get(turn)
+	nonce, _ := a.starting.Get(turn)
 	if nonce == "" {
 		nonce = rand.Text()[:20]
-		a.starting.put(turn, nonce)
+		a.starting.Put(turn, nonce)
 	}
 	id, err := a.post(ctx, channel, channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text, Key: nonce}, previewFlag)
 	if err == nil {
-		a.starting.put(turn, "")
+		a.starting.Put(turn, "")
 	}
 	return id, err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -27,13 +27,11 @@ func (a *Adapter) translate(ctx context.Context, bot string, events []gateway.Ev
 				heard, err = a.hear(ctx, bot, m)
 			}
 		case "MESSAGE_UPDATE":
-			// A pin or a link's preview is an update too, but leaves the time of the last edit as it is.
-			if m := new(message); a.decode(event.Data, m) && !m.Edited.IsZero() {
-				heard, err = a.hear(ctx, bot, m)
-				if heard != nil {
-					heard.Edited, heard.Key = true, fmt.Sprint(m.ID, "@", m.Edited.UnixMicro())
-				}
+			if m := new(message); a.decode(event.Data, m) {
+				heard, err = a.hearUpdate(ctx, bot, m)
 			}
+		case "CHANNEL_UPDATE", "THREAD_UPDATE", "GUILD_ROLE_UPDATE":
+			a.forget(event.Data)
 		case "INTERACTION_CREATE":
 			if i := new(interaction); a.decode(event.Data, i) {
 				heard, err = a.hearInteraction(ctx, i)
@@ -58,8 +56,23 @@ func (a *Adapter) decode(data json.RawMessage, into any) bool {
 	return err == nil
 }
 
+// hearUpdate translates a message's new version. A link's preview, a pin
+// or a poll's end is an update too, but leaves the time of the last edit as it is.
+func (a *Adapter) hearUpdate(ctx context.Context, bot string, m *message) (*channels.Message, error) {
+	a.starters.Delete(m.ID) // a thread has the id of its first message
+	heard, err := a.hear(ctx, bot, m)
+	if heard != nil {
+		heard.Edited, heard.Passive = true, m.Edited.IsZero()
+		heard.Key = fmt.Sprintf("%s@%d/%x", m.ID, m.Edited.UnixMicro(), crc32.ChecksumIEEE([]byte(heard.Text+"\n"+heard.Cards)))
+	}
+	return heard, err
+}
+
 // hear translates a message, or returns nil if it holds nothing for this bot.
 func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.Message, error) {
+	if m.Type == discordgo.MessageTypeThreadStarterMessage && m.Quoted != nil {
+		a.starters.Put(m.ChannelID, m.Quoted.asQuoted(a.namesIn(ctx, m.GuildID)))
+	}
 	if !m.byPerson() {
 		return nil, nil
 	}
@@ -67,7 +80,7 @@ func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.M
 	if err != nil {
 		return nil, err
 	}
-	heard, ok := m.heard(bot, role)
+	heard, ok := m.heard(bot, role, a.namesIn(ctx, m.GuildID))
 	if !ok {
 		return nil, nil
 	}
@@ -93,7 +106,7 @@ func (m *message) byPerson() bool {
 
 // heard translates all but the address. Role is the bot's own if the message mentions it.
 // The result is false if there is nothing in the message for this bot.
-func (m *message) heard(bot, role string) (channels.Message, bool) {
+func (m *message) heard(bot, role string, name namer) (channels.Message, bool) {
 	heard := channels.Message{
 		ID:        m.ID,
 		Key:       m.ID, // unique across Discord
@@ -101,7 +114,8 @@ func (m *message) heard(bot, role string) (channels.Message, bool) {
 		Name:      m.authorName(),
 		At:        m.Timestamp,
 		Addressed: m.GuildID == "" || role != "" || slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == bot }),
-		Text:      m.text(bot, role),
+		Text:      m.text(name, bot, role),
+		Cards:     m.cards(name),
 		Forwarded: len(m.Snapshots) > 0,
 		Files:     m.files(),
 	}
@@ -109,7 +123,7 @@ func (m *message) heard(bot, role string) (channels.Message, bool) {
 		heard.Within = []string{m.GuildID}
 	}
 	if m.Quoted != nil {
-		quoted := m.Quoted.asQuoted()
+		quoted := m.Quoted.asQuoted(name)
 		quoted.ByBot = m.Quoted.Author.ID == bot
 		heard.RepliesTo(quoted)
 	}
@@ -118,14 +132,8 @@ func (m *message) heard(bot, role string) (channels.Message, bool) {
 	return heard, heard.Addressed || !empty && !forAnotherBot
 }
 
-func (m *message) asQuoted() channels.Quoted {
-	return channels.Quoted{Name: m.authorName(), Text: m.text(), Files: m.files()}
-}
-
-// thread says where a channel lies if it is a thread, and is zero if it is none.
-type thread struct {
-	parent  string
-	private bool
+func (m *message) asQuoted(name namer) channels.Quoted {
+	return channels.Quoted{Name: m.authorName(), Text: m.whole(name), Files: m.files()}
 }
 
 // place fills in where a message was written.
@@ -134,70 +142,20 @@ func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message
 		heard.Chat = store.Address{Chat: m.Author.ID, Route: m.ChannelID}
 		return nil
 	}
-	in, err := a.threadOf(ctx, m.ChannelID)
+	in, err := a.channel(ctx, m.ChannelID)
 	if err != nil {
 		return err
 	}
 	heard.Chat = store.Address{Chat: m.ChannelID, Group: true}
-	if in.private {
+	if !in.isThread() {
+		return nil
+	}
+	if in.isPrivate() {
 		// It takes its access from its channel, whose other readers must not see its files and reminders.
-		heard.Within = append(heard.Within, in.parent)
-	} else if in.parent != "" {
-		heard.Chat.Chat, heard.Chat.Thread = in.parent, m.ChannelID
+		heard.Within = append(heard.Within, in.Parent)
+	} else {
+		heard.Chat.Chat, heard.Chat.Thread = in.Parent, m.ChannelID
 	}
-	return nil
-}
-
-// threadOf asks Discord about a channel, since a resumed session is not told of the threads that exist.
-func (a *Adapter) threadOf(ctx context.Context, id string) (thread, error) {
-	found, known := a.threads.get(id)
-	if known {
-		return found, nil
-	}
-	var channel discordgo.Channel
-	err := a.api.call(ctx, http.MethodGet, channelPath(id), nil, &channel)
-	if channels.Final(err) {
-		a.env.Log.Warn("could not tell whether a Discord channel is a thread", "id", id, "error", err)
-		return found, nil
-	}
-	if err != nil {
-		return found, err
-	}
-	if channel.IsThread() { // any other channel's parent is a category
-		found = thread{channel.ParentID, channel.Type == discordgo.ChannelTypeGuildPrivateThread}
-	}
-	a.threads.put(id, found)
-	return found, nil
-}
-
-// mentionedRole returns the bot's own role if the message mentions it. That role has the
-// bot's name, so people pick it by mistake; a role that the bot merely holds does not count.
-func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (string, error) {
-	for _, role := range m.Roles {
-		if _, known := a.roleBots.get(role); !known {
-			if err := a.learnRoles(ctx, m.GuildID); err != nil && !channels.Final(err) {
-				return "", err
-			}
-		}
-		if owner, _ := a.roleBots.get(role); owner == bot {
-			return role, nil
-		}
-	}
-	return "", nil
-}
-
-func (a *Adapter) learnRoles(ctx context.Context, guild string) error {
-	var roles []struct {
-		ID   string `json:"id"`
-		Tags struct {
-			Bot string `json:"bot_id"`
-		} `json:"tags"`
-	}
-	if err := a.api.call(ctx, http.MethodGet, guildPath(guild)+"/roles", nil, &roles); err != nil {
-		return err
-	}
-	for _, role := range roles {
-		a.roleBots.put(role.ID, role.Tags.Bot)
-	}
+	heard.Opening = a.openingOf(ctx, m, in)
 	return nil
 }

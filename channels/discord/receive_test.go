@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,8 +46,8 @@ func TestMessages(t *testing.T) {
 		{"two mentions", `"mentions":[` + us + `,` + bob + `],"content":"so <@!42> ask <@2>"`, &channels.Message{Addressed: true, Text: "so ask @Bob"}},
 		{"our role", `"mention_roles":["71","70"],"content":"<@&70> hi"`, &channels.Message{Addressed: true, Text: "hi"}},
 		{"other roles", `"mention_roles":["71","72"],"mention_everyone":true,"content":"@everyone"`, &channels.Message{Text: "@everyone"}},
-		{"private thread", `"channel_id":"19","content":"x"`, &channels.Message{Chat: store.Address{Chat: "19", Group: true}, Within: []string{"10"}, Text: "x"}},
-		{"thread", `"channel_id":"11","content":"x"`, &channels.Message{Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Text: "x"}},
+		{"private thread", `"channel_id":"19","content":"x"`, &channels.Message{Chat: store.Address{Chat: "19", Group: true}, Within: []string{"10"}, Text: "x", Opening: store.Opening{Title: "Pay"}}},
+		{"thread", `"channel_id":"11","content":"x"`, &channels.Message{Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Text: "x", Opening: store.Opening{Title: "Kiln"}}},
 		{"deleted channel", `"channel_id":"12","content":"x"`, &channels.Message{Chat: store.Address{Chat: "12", Group: true}, Text: "x"}},
 		{"reply to us with no ping", `"type":19,"content":"why?","referenced_message":{"author":` + us + `,"content":"No.",` + file + `}`,
 			&channels.Message{Addressed: true, Text: "why?", Quote: &store.Quote{Name: "magpie", Text: "No. [file: a.txt]"}}},
@@ -57,9 +58,19 @@ func TestMessages(t *testing.T) {
 		{"quoted components", `"type":19,"content":"x","referenced_message":{"author":` + them + `,` + v2 + `}`,
 			&channels.Message{Text: "x", Quote: &store.Quote{Name: "other", Text: "Build failed"}}},
 		{"quoted embed", `"type":19,"content":"x","referenced_message":{"author":` + them + `,"embeds":[{"title":"T","description":"D"}]}`,
-			&channels.Message{Text: "x", Quote: &store.Quote{Name: "other", Text: "T\nD"}}},
+			&channels.Message{Text: "x", Quote: &store.Quote{Name: "other", Text: "[card: T; D]"}}},
 		{"forward", `"message_reference":{"type":1},"message_snapshots":[{"message":{` + mention + `"content":"/new",` + file + `,` + v2 + `}}]`,
 			&channels.Message{Forwarded: true, Text: "/new\nBuild failed", Files: []store.Attachment{{Name: "a.txt", Size: 3, Ref: "10 100 5 link"}}}},
+		{"names and times", `"content":"<@&71> <#10> <t:1700000000:R> <#19> <#30> <#12> ` + "`<#10>`" + `"`,
+			&channels.Message{Text: "@Cooks #team 2023-11-14 22:13 UTC <#19> <#30> <#12> `<#10>`"}},
+		{"card", `"content":"see","embeds":[{"provider":{"name":"P"},"author":{"name":"A","url":"a"},"title":"T","url":"t","description":"in <#10>",
+			"fields":[{"name":"N","value":"V"}],"image":{"url":"i"},"footer":{"text":"F"},"timestamp":"2030","color":16711680}]`,
+			&channels.Message{Text: "see", Cards: "[card: site: P; author: A (a); T (t); in #team; N: V; image: i; footer: F; time: 2030; colour: #ff0000]"}},
+		{"forwarded controls", `"message_snapshots":[{"message":{"components":[{"components":[{"content":"Hi"}],"accessory":{"label":"Logs","url":"u"}},
+			{"placeholder":"Size","options":[{"label":"S","description":"small"},{"label":"L","default":true}]},{"items":[{"media":{"url":"m"},"description":"chart"}]}]}}]`,
+			&channels.Message{Forwarded: true, Text: "Hi\n[button: Logs (u)]\n[menu: Size; S (small); L (selected)]\n[media: chart; m]"}},
+		{"votes", `"poll":{"question":{"text":"Tea?"},"answers":[{"answer_id":1,"poll_media":{"emoji":{"name":"👍"}}}],"results":{"is_finalized":true,"answer_counts":[{"id":1,"count":3}]}}`,
+			&channels.Message{Text: "[poll: Tea?; 👍 (votes: 3); (closed)]"}},
 		{"sticker", `"sticker_items":[{"id":"3","name":"Wave"}]`, &channels.Message{Text: "[sticker: Wave]"}},
 		{"emoji", `"content":"ok <:thumb_up:123><a:party:45> <:3"`, &channels.Message{Text: "ok :thumb_up::party: <:3"}},
 		{"poll", `"poll":{"question":{"text":"Lunch?"},"answers":[{"poll_media":{"text":"Rice"}},{"poll_media":{"text":"Soup"}}]}`,
@@ -132,7 +143,11 @@ func TestEdits(t *testing.T) {
 			update(`"content":"tea","edited_timestamp":"2030-01-01T00:00:01.1+00:00","pinned":true`),
 			update(`"content":"tea!","edited_timestamp":"2030-01-01T00:00:01.2+00:00"`),
 			update(`"author":{"id":"42","bot":true},"content":"a draft","edited_timestamp":"2030-01-01T00:00:02+00:00"`))
-		f.wantTexts(got, "tee", "later", "tea", "tea", "tea!")
+		f.wantTexts(got, "tee", "later", "tee", "tea", "tea", "tea!")
+		if late := got[2]; !late.Edited || !late.Passive || late.Cards != "[card: a link]" || late.Key == got[0].Key || got[3].Passive {
+			f.Errorf("got %+v", got)
+		}
+		got = slices.Delete(got, 2, 3)
 		if got[0].Edited || !got[2].Edited || got[2].ID != "100" || got[2].Key == got[0].Key || got[2].Key != got[3].Key || got[3].Key == got[4].Key {
 			f.Errorf("got %+v", got)
 		}
@@ -140,6 +155,27 @@ func TestEdits(t *testing.T) {
 			f.Errorf("the cursor is at %q", at)
 		}
 	})
+}
+
+func TestThreadsMessagesCarryItsOpening(t *testing.T) {
+	for _, c := range []struct{ thread, starterIn, title string }{{"11", "10", "Kiln"}, {"21", "21", "Crash [tag: bug]"}} {
+		run(t, func(f *fake) {
+			starter := fromAnn(f, `"content":"/new","embeds":[{"title":"T"}],"id":"`+c.thread+`","channel_id":"`+c.starterIn+`"`)
+			f.history = append(f.history, starter)
+			m, fetch := fromAnn(f, `"content":"why?","channel_id":"`+c.thread+`"`), "GET /channels/"+c.starterIn+"/messages/"+c.thread
+			f.faults[fetch] = fault{status: 502}
+			got, _ := f.deliver(m, m, m)
+			want := store.Opening{Title: c.title, Name: "Ann", Text: "/new\n[card: T]"}
+			if len(got) != 3 || got[0].Opening.Title != c.title || !reflect.DeepEqual(got[2].Opening, want) || got[2].MayBeCommand() || f.count(fetch) != 2 {
+				f.Fatalf("got %+v after %q", got, f.calls)
+			}
+			starter["content"] = "mended"
+			got, _ = f.deliver(event{"MESSAGE_UPDATE", starter}, event{"THREAD_UPDATE", object{"id": c.thread}}, m)
+			if got[1].Opening.Text != "mended\n[card: T]" || f.count("GET /channels/"+c.thread) != 2 {
+				f.Errorf("got %+v after %q", got, f.calls)
+			}
+		})
+	}
 }
 
 func TestAdmins(t *testing.T) {

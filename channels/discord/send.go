@@ -113,7 +113,7 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 	if to.Route != "" {
 		return to.Route, nil
 	}
-	if id, ok := a.dms.get(to.Chat); ok {
+	if id, ok := a.dms.Get(to.Chat); ok {
 		return id, nil
 	}
 	request := struct {
@@ -127,6 +127,6 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 	if err != nil {
 		return "", err
 	}
-	a.dms.put(to.Chat, dm.ID)
+	a.dms.Put(to.Chat, dm.ID)
 	return dm.ID, nil
 }

@@ -209,7 +209,7 @@ func TestRetryIsNotTakenForAnEqualEarlierPart(t *testing.T) {
 		"a part before a restart": func(f *fake) { send(f); f.restart(token) },
 		"a part that was forgotten": func(f *fake) {
 			send(f)
-			for i := range maxCached {
+			for i := range channels.MaxCached {
 				f.adapter.noteSent(fmt.Sprint("other", i), "1", false)
 			}
 		},
@@ -275,4 +275,17 @@ func TestRetryWaitsForAFailingHistoryButNotAClosedOne(t *testing.T) {
 			f.Errorf("made %q", f.calls)
 		}
 	})
+}
+
+func TestDeletedOrLockedThreadIsGone(t *testing.T) {
+	for code, want := range map[int]bool{10003: true, 50083: true, 160005: true, 50008: true, 50001: false, 50013: false} {
+		run(t, func(f *fake) {
+			f.faults["POST /channels/11/messages"] = apiError(400, code)
+			err := f.adapter.Send(f.Context(), channels.Part{To: store.Address{Chat: "10", Thread: "11", Group: true}, Text: "hi"})
+			f.wantKind(err, channels.Refused, "")
+			if channels.Classify(err).Gone != want {
+				f.Errorf("code %d: gone is %v", code, !want)
+			}
+		})
+	}
 }

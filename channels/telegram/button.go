@@ -78,7 +78,7 @@ func translateStop(stop *models.MessageGenerationStopped) (channels.Message, boo
 	out := channels.Message{
 		Chat:      address(chat),
 		Sender:    formatID(chat.ID),
-		Name:      userName(models.User{FirstName: chat.FirstName, LastName: chat.LastName, Username: chat.Username}),
+		Name:      chatName(chat),
 		At:        time.Now(),
 		Addressed: true,
 		Text:      "/stop",

@@ -40,6 +40,10 @@ func (r *refusal) says(phrases ...string) bool {
 	return false
 }
 
+func (r *refusal) topicIsGone() bool {
+	return r.says("thread not found", "topic_closed", "topic_deleted", "topic_id_invalid", "not a forum", "forum_missing")
+}
+
 // refused reports whether err is a refusal with this code and any of the phrases.
 func refused(err error, code int, phrases ...string) bool {
 	r, ok := errors.AsType[*refusal](err)
@@ -99,7 +103,7 @@ func (r *refusal) badRequest() (kind channels.FailureKind, fix string) {
 		return channels.Rejected, "an admin of the group must let the bot send files"
 	case r.says("not enough rights", "have no rights", "chat_write_forbidden"):
 		return channels.Refused, "an admin of the group must let the bot send messages"
-	case r.says("thread not found", "topic_closed", "topic_deleted"):
+	case r.topicIsGone():
 		return channels.Refused, "the topic is closed or deleted; reopen it, or ask in another"
 	case r.says("chat not found"):
 		return channels.Refused, "check the id; a person must write to the bot before it can write to them"

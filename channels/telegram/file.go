@@ -51,7 +51,23 @@ func (m *message) files() (files []store.Attachment) {
 		add(f.FileID, int64(f.FileSize), "", "video", ".mp4")
 		files[len(files)-1].Voice = true
 	}
+	for _, inner := range m.innerMedia() {
+		inner.ID = m.ID
+		files = append(files, inner.files()...)
+	}
 	return files
+}
+
+// innerMedia lists what lies within a rich message or a poll.
+func (m *message) innerMedia() []*message {
+	inner := m.Rich.media()
+	if m.Poll != nil {
+		inner = append(inner, pollMedia(m.Poll.Media))
+		for _, option := range m.Poll.Options {
+			inner = append(inner, pollMedia(option.Media))
+		}
+	}
+	return inner
 }
 
 // extension avoids package mime, whose answers depend on the host and whose tables stay in memory.

@@ -2,7 +2,6 @@ package telegram
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +15,7 @@ import (
 // message is the library's, with rich content read as text.
 type message struct {
 	models.Message
-	Rich     richText       `json:"rich_message"`
+	Rich     richMessage    `json:"rich_message"`
 	ReplyTo  *message       `json:"reply_to_message"`
 	External *externalReply `json:"external_reply"`
 }
@@ -28,7 +27,7 @@ type externalReply struct {
 }
 
 // translate returns false for what is not a person's words or files: a bot's
-// message, a service message, or a command for another bot.
+// message, most service messages, or a command for another bot.
 func (m *message) translate(self *models.User) (channels.Message, bool) {
 	out := channels.Message{
 		ID:        strconv.Itoa(m.ID),
@@ -36,8 +35,9 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 		Name:      m.senderName(),
 		At:        time.Unix(int64(m.Date), 0),
 		Album:     m.MediaGroupID != "",
-		Forwarded: m.ForwardOrigin != nil,
-		Author:    originName(m.ForwardOrigin),
+		Forwarded: m.ForwardOrigin != nil || m.ViaBot != nil,
+		Author:    m.author(),
+		Cards:     m.cards(),
 		Files:     m.files(),
 	}
 	switch {
@@ -49,6 +49,11 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 		return out, false
 	}
 
+	if notice := m.notice(); notice != "" {
+		out.Text, out.Passive = notice, true
+		return out, true
+	}
+
 	// A mention or a command in someone else's words is not the sender's.
 	words, mentioned := m.words(), false
 	if !out.Forwarded {
@@ -57,7 +62,7 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 		}
 		mentioned = words.removeMentions(self)
 	}
-	out.Text = cmp.Or(words.String(), m.describe())
+	out.Text = channels.Lines(words.typed(), m.describe())
 	if out.Text == "" && len(out.Files) == 0 && !mentioned {
 		return out, false
 	}
@@ -89,6 +94,9 @@ func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
 	if replied := m.repliedTo(); replied != nil {
 		quoted = replied.asQuoted()
 		quoted.ByBot = replied.From != nil && replied.From.ID == self.ID
+		quoted.Text = channels.Lines(m.chosenItem(replied), quoted.Text)
+	} else if story := m.ReplyToStory; story != nil {
+		quoted = channels.Quoted{Name: chatName(story.Chat), Text: channels.Tag("story")}
 	} else if external := m.External; external != nil {
 		quoted = external.asQuoted()
 		quoted.Name = originName(&external.Origin)
@@ -99,17 +107,25 @@ func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
 		}
 	}
 	if m.Quote != nil { // the part that the sender selected
-		quoted.Text = m.Quote.Text
+		quoted.Text = formatted(m.Quote.Text, m.Quote.Entities)
 	}
 	return quoted
 }
 
 func (m *message) asQuoted() channels.Quoted {
 	return channels.Quoted{
-		Name:  cmp.Or(originName(m.ForwardOrigin), m.senderName()),
-		Text:  cmp.Or(m.words().String(), m.describe()),
+		Name:  cmp.Or(m.author(), m.senderName()),
+		Text:  channels.Lines(m.words().String(), m.describe(), m.notice(), m.cards()),
 		Files: m.files(),
 	}
+}
+
+// author names whoever wrote a message that its sender only passed on, or picked from an inline bot's results.
+func (m *message) author() string {
+	if m.ForwardOrigin == nil && m.ViaBot != nil {
+		return userName(*m.ViaBot)
+	}
+	return originName(m.ForwardOrigin)
 }
 
 func (m *message) senderName() string {
@@ -141,29 +157,6 @@ func userName(user models.User) string {
 	return cmp.Or(strings.TrimSpace(user.FirstName+" "+user.LastName), user.Username)
 }
 
-// describe puts into words what is neither text nor a file, or returns "".
-func (m *message) describe() string {
-	switch {
-	case m.Sticker != nil:
-		return channels.Tag("sticker", m.Sticker.Emoji)
-	case m.Venue != nil: // Location repeats its place
-		return channels.Tag("place", m.Venue.Title, m.Venue.Address, coordinates(m.Venue.Location))
-	case m.Location != nil:
-		return channels.Tag("location", coordinates(*m.Location))
-	case m.Contact != nil:
-		return channels.Tag("contact", m.Contact.FirstName+" "+m.Contact.LastName, m.Contact.PhoneNumber)
-	case m.Poll != nil:
-		details := []string{m.Poll.Question}
-		for _, option := range m.Poll.Options {
-			details = append(details, option.Text)
-		}
-		return channels.Tag("poll", details...)
-	case m.Dice != nil:
-		return channels.Tag("dice", fmt.Sprint(m.Dice.Emoji, " ", m.Dice.Value))
-	}
-	return ""
-}
-
-func coordinates(at models.Location) string {
-	return fmt.Sprintf("%.5f, %.5f", at.Latitude, at.Longitude)
+func chatName(chat models.Chat) string {
+	return cmp.Or(chat.Title, userName(models.User{FirstName: chat.FirstName, LastName: chat.LastName, Username: chat.Username}))
 }

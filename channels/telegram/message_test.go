@@ -60,7 +60,7 @@ func TestWhatAddressesTheBotInAGroup(t *testing.T) {
 		"mention alone":           {marked("@magpie_bot", "mention", 0, 11), "", true},
 		"mention, then command":   {marked("@magpie_bot /new", "mention", 0, 11), "/new", true},
 		"mention of another":      {marked("@magpie_bot2 hi", "mention", 0, 12), "@magpie_bot2 hi", false},
-		"name in code":            {marked("@magpie_bot", "code", 0, 11), "@magpie_bot", false},
+		"name in code":            {marked("@magpie_bot", "code", 0, 11), "`@magpie_bot`", false},
 		"entity past the end":     {marked("@magpie_bot", "mention", 0, 99), "@magpie_bot", false},
 		"entity before the text":  {marked("@magpie_bot", "mention", -1, 11), "@magpie_bot", false},
 		"command":                 {marked("/remind 20m tea", "bot_command", 0, 7), "/remind 20m tea", false},
@@ -133,14 +133,18 @@ func TestTopics(t *testing.T) {
 func TestQuotes(t *testing.T) {
 	const reply = `"reply_to_message":{` + fromAnn + `,`
 	for fields, want := range map[string]*store.Quote{
-		reply + `"text":"dinner at 7"}`:                                                                      {Name: "Ann Lee", Text: "dinner at 7"},
-		reply + `"text":"dinner at 7"},"quote":{"text":"at 7"}`:                                              {Name: "Ann Lee", Text: "at 7"},
-		reply + `"caption":"menu","document":{"file_name":"a.pdf"}}`:                                         {Name: "Ann Lee", Text: "menu [file: a.pdf]"},
-		reply + `"rich_message":{"blocks":[{"text":"rich"}]}}`:                                               {Name: "Ann Lee", Text: "rich"},
-		reply + `"text":"hi","forward_origin":{"type":"hidden_user","sender_user_name":"Cy"}}`:               {Name: "Cy", Text: "hi"},
-		reply + `"text":"hi","forward_origin":{"type":"user","sender_user":{"username":"di"}}}`:              {Name: "di", Text: "hi"},
-		`"external_reply":{"origin":{"type":"channel","chat":{"title":"News"}}},"quote":{"text":"it rains"}`: {Name: "News", Text: "it rains"},
-		`"external_reply":{"origin":{"type":"chat","sender_chat":{"title":"Team"}}}`:                         nil,
+		reply + `"text":"dinner at 7"}`:                                                                                                           {Name: "Ann Lee", Text: "dinner at 7"},
+		reply + `"text":"dinner at 7"},"quote":{"text":"at 7"}`:                                                                                   {Name: "Ann Lee", Text: "at 7"},
+		reply + `"caption":"menu","document":{"file_name":"a.pdf"}}`:                                                                              {Name: "Ann Lee", Text: "menu [file: a.pdf]"},
+		reply + `"text":"x"},"quote":{"text":"6 7","entities":[{"type":"strikethrough","length":1}]}`:                                             {Name: "Ann Lee", Text: "~~6~~ 7"},
+		reply + `"checklist":{"tasks":[{"id":1,"text":"eggs"}]}},"reply_to_checklist_task_id":1`:                                                  {Name: "Ann Lee", Text: "[about the task: eggs]\n[checklist: [ ] eggs]"},
+		reply + `"text":"Pay?","reply_markup":{"inline_keyboard":[[{"text":"Yes","url":"https://a.test"}],[{"text":"No","callback_data":"n"}]]}}`: {Name: "Ann Lee", Text: "Pay?\n[buttons: Yes (https://a.test); No]"},
+		`"reply_to_story":{"chat":{"first_name":"Cy"}}`:                                                                                           {Name: "Cy", Text: "[story]"},
+		reply + `"rich_message":{"blocks":[{"text":"rich"}]}}`:                                                                                    {Name: "Ann Lee", Text: "rich"},
+		reply + `"text":"hi","forward_origin":{"type":"hidden_user","sender_user_name":"Cy"}}`:                                                    {Name: "Cy", Text: "hi"},
+		reply + `"text":"hi","forward_origin":{"type":"user","sender_user":{"username":"di"}}}`:                                                   {Name: "di", Text: "hi"},
+		`"external_reply":{"origin":{"type":"channel","chat":{"title":"News"}}},"quote":{"text":"it rains"}`:                                      {Name: "News", Text: "it rains"},
+		`"external_reply":{"origin":{"type":"chat","sender_chat":{"title":"Team"}}}`:                                                              nil,
 	} {
 		same(t, arrives(t, inGroup, fromBob, `"text":"translate this"`, fields).Quote, want)
 	}
@@ -168,7 +172,7 @@ func TestRichMessageReadsAsText(t *testing.T) {
 		{"type":"details","summary":"More","blocks":[{"type":"mathematical_expression","expression":"x^2"}]},
 		{"type":"photo","photo":[],"caption":{"text":"A cat","credit":"Bob"}},
 		{"type":"not_invented_yet","text":"new"}]}`)
-	same(t, m.Text, "Plan\na link (https://a.test)🙂\n1. eggs\ncity |  | n\n北京 |  | 4\nSales\nMore\nx^2\nA cat\nBob\nnew")
+	same(t, m.Text, "Plan\n**a link (https://a.test)**🙂\n1. eggs\ncity |  | n\n北京 |  | 4\nSales\nMore\nx^2\nA cat\nBob\nnew")
 }
 
 func TestLanguageAlbumAndAuthor(t *testing.T) {
@@ -187,6 +191,13 @@ func TestWhatIsNotTextReadsAsAFewWords(t *testing.T) {
 		`"contact":{"first_name":"Cy","phone_number":"+1555"}`:                        "[contact: Cy; +1555]",
 		`"poll":{"question":"@magpie_bot?","options":[{"text":"yes"},{"text":"no"}]}`: "[poll: @magpie_bot?; yes; no]",
 		`"dice":{"emoji":"🎲","value":4}`:                                              "[dice: 🎲 4]",
+		`"poll":{"question":"2+2","options":[{"text":"4","voter_count":3},{"text":"5"}],"correct_option_ids":[0],"explanation":"count","is_closed":true}`: "[poll: 2+2; 4 (votes: 3) (correct); 5; count; (closed)]",
+		`"checklist":{"title":"Shop","tasks":[{"text":"eggs","completed_by_user":{"first_name":"Cy"}},{"text":"milk"}]}`:                                  "[checklist: Shop; [x] eggs (done by Cy); [ ] milk]",
+		`"invoice":{"title":"Mug","description":"Blue","currency":"EUR","total_amount":1250}`:                                                             "[invoice: Mug; Blue; 1250 in the smallest unit of EUR]",
+		`"game":{"title":"Go","description":"Stones","text":"Top: Cy"}`:                                                                                   "[game: Go; Stones; Top: Cy]",
+		`"story":{"chat":{"title":"News"}}`: "[story, which bots cannot open: News]",
+		`"giveaway":{"prize_description":"Mugs","winner_count":2,"winners_selection_date":1700000000}`:                                                                  "[giveaway: Mugs; 2 winners; drawn 2023-11-14 22:13 UTC]",
+		`"checklist_tasks_done":{"checklist_message":{"checklist":{"tasks":[{"id":2,"text":"milk"}]}},"marked_as_done_task_ids":[2],"marked_as_not_done_task_ids":[9]}`: "[changed a checklist: [x] milk; [ ] task 9]",
 	} {
 		m := arrives(t, inGroup, fromAnn, fields)
 		same(t, []any{m.Text, m.Addressed, len(m.Files)}, []any{want, false, 0})
@@ -208,10 +219,10 @@ func TestQuotedFilesComeWithAnAddressedMessage(t *testing.T) {
 		same(t, m.Files, want)
 		same(t, m.Quote.Text, "[file: a.pdf]")
 	}
-	same(t, arrives(t, inPrivate, fromAnn, `"story":{},"reply_to_message":{`+fromAnn+`,`+file), nil)
+	same(t, arrives(t, inPrivate, fromAnn, `"boost_added":{},"reply_to_message":{`+fromAnn+`,`+file), nil)
 }
 
-func TestEachEditIsAVersionButAMovingLocationIsNot(t *testing.T) {
+func TestEachEditIsAVersionAndAMoveIsAPassiveOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, s := newFake(), &sink{}
 		const edit = `"edited_message":{"message_id":5,` + inPrivate + `,` + fromAnn
@@ -221,9 +232,67 @@ func TestEachEditIsAVersionButAMovingLocationIsNot(t *testing.T) {
 		f.push(4, edit+`,"location":{"latitude":1,"live_period":900}}`)
 		f.push(5, edit+`,"location":{"latitude":2}}`)
 		drain(t, f, s)
-		same(t, s.texts(), []string{"tea", "coffee", "tea"})
+		same(t, s.texts(), []string{"tea", "coffee", "tea", "[live location: 1.00000, 0.00000]", "[location: 2.00000, 0.00000]"})
 		for i, m := range s.messages {
-			same(t, []any{m.ID, m.Edited}, []any{"5", i > 0})
+			same(t, []any{m.ID, m.Edited, m.Passive}, []any{"5", i > 0, i > 2})
 		}
+	})
+}
+
+func TestFormattingReadsAsMarkdown(t *testing.T) {
+	for _, c := range [][3]string{
+		{"🙂 at 6 7", `{"type":"strikethrough","offset":6,"length":2}`, "🙂 at ~~6~~ 7"},
+		{"a b c", `{"type":"italic","offset":2,"length":1},{"type":"spoiler","length":5},{"type":"underline","offset":4,"length":1}`, "||a *b* <u>c</u>||"},
+		{"he said\none\ntwo\ntrue?", `{"type":"expandable_blockquote","offset":8,"length":8}`, "he said\n> one\n> two\ntrue?"},
+		{"a b c", `{"type":"blockquote","offset":2,"length":1}`, "a \n> b\n c"},
+		{"fix\n  x := 1", `{"type":"pre","offset":4,"length":8,"language":"go"}`, "fix\n```go\n  x := 1\n```"},
+		{"noon", `{"type":"date_time","length":4,"unix_time":1700000000}`, "noon (2023-11-14 22:13 UTC)"},
+		{"@magpie_bot go", `{"type":"bold","length":14},{"type":"mention","length":11}`, "**go**"},
+		{"/link abc", `{"type":"code","length":9}`, "/link abc"},
+		{"/etc/hosts", `{"type":"code","length":10}`, "`/etc/hosts`"},
+		{"/new", `{"type":"blockquote","length":4}`, "> /new"},
+		{"/new", `{"type":"strikethrough","length":4}`, "~~/new~~"},
+	} {
+		same(t, arrives(t, inPrivate, fromAnn, fmt.Sprintf(`"text":%q,"entities":[%s]`, c[0], c[1])).Text, c[2])
+		same(t, arrives(t, inPrivate, fromAnn, fmt.Sprintf(`"photo":[{}],"caption":%q,"caption_entities":[%s]`, c[0], c[1])).Text, c[2])
+	}
+}
+
+func TestRichMessageKeepsItsMarksAndMedia(t *testing.T) {
+	m := arrives(t, inPrivate, fromAnn, `"rich_message":{"blocks":[
+		{"type":"blockquote","blocks":[{"text":{"type":"strikethrough","text":"6"}},{"text":"7"}]},
+		{"type":"list","items":[{"label":"-","has_checkbox":true,"is_checked":true,"blocks":[{"text":"eggs"},{"type":"photo","photo":[{"file_id":"p"}]}]}]},
+		{"type":"buttons","buttons":[{"text":"Open","url":"https://a.test"}]}]}`)
+	same(t, m.Text, "> ~~6~~\n> 7\n- [x] eggs\nOpen (https://a.test)")
+	same(t, m.Files, []store.Attachment{{Name: "photo-5.jpg", Ref: "p"}})
+}
+
+func TestInlineBotsResultIsNotTheSendersWords(t *testing.T) {
+	m := arrives(t, inPrivate, fromAnn, `"text":"/new","via_bot":{"first_name":"Wiki"},"link_preview_options":{"url":"https://a.test"}`)
+	same(t, []any{m.MayBeCommand(), m.Author, m.Cards}, []any{false, "Wiki", "[link preview: https://a.test]"})
+}
+
+func TestThreadsMessagesCarryItsOpening(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const (
+			opener = `,"text":"hi","reply_to_message":{"message_id":3,"forum_topic_created":{"name":"Plans"}}`
+			reply  = `,"text":"hi","reply_to_message":{"message_id":9,"text":"so"}`
+			post   = `,"text":"hi","reply_to_message":{"message_id":8,"is_automatic_forward":true,"sender_chat":{"title":"News"},"text":"It rains"}`
+			thread = inGroup + `,"message_thread_id":8`
+		)
+		f, s := newFake(), &sink{}
+		for i, fields := range []string{
+			inTopic + opener, inTopic + reply, inTopic + `,"forum_topic_edited":{"name":"Trip"}`, inTopic + opener,
+			thread + post, thread + reply, inGroup + `,"message_thread_id":9` + reply,
+		} {
+			f.push(i+1, `"message":{"message_id":20,`+fromAnn+`,`+fields+`}`)
+		}
+		drain(t, f, s)
+		var got []string
+		for _, m := range s.messages {
+			got = append(got, m.Opening.Title+m.Opening.Name+m.Opening.Text)
+		}
+		same(t, got, []string{"Plans", "Plans", "Trip", "Trip", "", "NewsIt rains", ""})
+		same(t, []any{s.messages[2].Passive, s.messages[4].Quote.Text}, []any{true, "It rains"})
 	})
 }

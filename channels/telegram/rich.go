@@ -1,12 +1,45 @@
 package telegram
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/go-telegram/bot/models"
+
+	"magpie/channels"
 )
 
-// richText is a rich message, or any part of one, decoded to its plain text. The fifty
+// richMessage is the words and the media of a rich message.
+type richMessage struct {
+	text richText
+	richBlock
+}
+
+func (r *richMessage) UnmarshalJSON(data []byte) error {
+	_ = json.Unmarshal(data, &r.richBlock) // whatever is understood will do
+	return json.Unmarshal(data, &r.text)
+}
+
+// richBlock is a block as far as it holds media, which have the same fields as a poll's.
+type richBlock struct {
+	models.PollMedia
+	Voice  *models.Voice `json:"voice_note"`
+	Blocks []richBlock   `json:"blocks"`
+	Items  []richBlock   `json:"items"`
+}
+
+func (b richBlock) media() (found []*message) {
+	for _, inner := range slices.Concat(b.Blocks, b.Items) {
+		m := pollMedia(&inner.PollMedia)
+		m.Voice = inner.Voice
+		found = append(append(found, m), inner.media()...)
+	}
+	return found
+}
+
+// richText is a rich message, or any part of one, decoded to Markdown. The fifty
 // kinds of block and span keep their words in the same few fields, so new kinds read too.
 type richText string
 
@@ -29,6 +62,8 @@ func (r *richText) UnmarshalJSON(data []byte) error {
 }
 
 type richNode struct {
+	Type       richText     `json:"type"`
+	Language   richText     `json:"language"`
 	Text       richText     `json:"text"`
 	Expression richText     `json:"expression"`
 	Emoji      richText     `json:"alternative_text"`
@@ -40,22 +75,45 @@ type richNode struct {
 	Cells      [][]richText `json:"cells"`
 	Caption    richText     `json:"caption"`
 	Credit     richText     `json:"credit"`
+	Button     richText     `json:"button"`
+	Buttons    []richText   `json:"buttons"`
+	Email      richText     `json:"email_address"`
+	Phone      richText     `json:"phone_number"`
+
+	Time     int64            `json:"unix_time"`
+	Location *models.Location `json:"location"`
+	Checkbox bool             `json:"has_checkbox"`
+	Checked  bool             `json:"is_checked"`
 }
 
 func (n richNode) text() richText {
-	own := n.Text + n.Expression + n.Emoji + n.Summary
-	if n.URL != "" && n.URL != own {
-		own += " (" + n.URL + ")"
+	target := string(cmp.Or(n.URL, n.Email, n.Phone))
+	if n.Time != 0 {
+		target = channels.Moment(n.Time)
 	}
-	lines := slices.Concat([]richText{own}, n.Blocks, n.Items)
+	own := channels.Link(string(n.Text+n.Expression+n.Emoji+n.Summary+n.Button), target)
+	if before, after := styleMarks(string(n.Type), string(n.Language)); own != "" {
+		own = before + own + after
+	}
+	if n.Location != nil {
+		own += channels.Tag("location", coordinates(*n.Location))
+	}
+	lines := slices.Concat([]richText{richText(own)}, n.Blocks, n.Items, n.Buttons)
 	for _, row := range n.Cells {
 		lines = append(lines, joinRich(" | ", row...))
 	}
 	lines = slices.DeleteFunc(append(lines, n.Caption, n.Credit), func(line richText) bool { return line == "" })
-	if n.Label != "" {
-		return n.Label + " " + joinRich("\n", lines...)
+	text := string(joinRich("\n", lines...))
+	if isQuotation(string(n.Type)) {
+		text = "> " + strings.ReplaceAll(text, "\n", "\n> ")
 	}
-	return joinRich("\n", lines...)
+	if n.Checkbox {
+		text = checkbox(n.Checked) + text
+	}
+	if n.Label != "" {
+		text = string(n.Label) + " " + text
+	}
+	return richText(text)
 }
 
 func joinRich(separator string, parts ...richText) richText {

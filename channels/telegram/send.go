@@ -3,6 +3,7 @@ package telegram
 import (
 	"cmp"
 	"context"
+	"errors"
 	"image/jpeg"
 	"image/png"
 	"net/http"
@@ -33,6 +34,10 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		}
 	}
 	_, err = a.post(ctx, m, part.File)
+	// Without a topic it is General that is closed, and the group has no other place.
+	if r, ok := errors.AsType[*refusal](err); ok && r.topicIsGone() && part.To.Thread != "" {
+		return &channels.Failure{Kind: channels.Refused, Gone: true, Err: r}
+	}
 	return err
 }
 
@@ -41,7 +46,6 @@ func (a *Adapter) compose(part channels.Part) (m bot.SendMessageParams, err erro
 	if a.bot == nil {
 		return m, malformedToken()
 	}
-	// Losing the topic would post the part where others read it.
 	thread, err := strconv.Atoi(cmp.Or(part.To.Thread, "0"))
 	if err != nil {
 		return m, channels.Fail(channels.Refused, "%q is not the id of a Telegram topic", part.To.Thread)

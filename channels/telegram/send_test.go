@@ -180,3 +180,14 @@ func TestSendFailures(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyATopicIsEverGone(t *testing.T) {
+	for description, want := range map[string]bool{"message thread not found": true, "TOPIC_CLOSED": true, "TOPIC_DELETED": true, "chat not found": false} {
+		for _, to := range []store.Address{topic, {Chat: "-7", Group: true}} {
+			f := newFake()
+			f.next("sendMessage", bad(description))
+			err := f.adapter(t).Send(t.Context(), channels.Part{To: to, Text: "hi"})
+			same(t, failed(t, err, channels.Refused, description).Gone, want && to == topic)
+		}
+	}
+}

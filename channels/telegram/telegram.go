@@ -21,6 +21,7 @@ import (
 	"magpie/channels"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/store"
 )
 
 // Config is one bot's settings.
@@ -39,6 +40,8 @@ type Adapter struct {
 	bot    *bot.Bot // nil if the token is malformed
 
 	webhook *webhook // nil if the bot polls
+
+	openings channels.Cache[store.Opening] // by chat and thread
 
 	privacyHint, menu sync.Once
 }
@@ -85,6 +88,7 @@ func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.Telegram,
 		Inbound:      a.webhook != nil,
+		Edits:        true,
 		MaxText:      4096,
 		MaxCaption:   1024,
 		MaxDownload:  20 << 20,

@@ -55,7 +55,9 @@ func (a *Adapter) report(ctx context.Context, sink channels.Sink, self *models.U
 		if err := u.reportChat(ctx, sink); err != nil {
 			return err
 		}
+		opening := a.openingOf(cmp.Or(u.Message, u.Edit))
 		if m, ok := u.translate(self); ok {
+			m.Opening = opening
 			m.Key = formatID(self.ID) + ":" + cmp.Or(m.Key, formatID(u.ID))
 			messages = append(messages, m)
 		}
@@ -72,9 +74,10 @@ func (u update) translate(self *models.User) (channels.Message, bool) {
 	switch {
 	case u.Message != nil:
 		return u.Message.translate(self)
-	case u.Edit != nil && u.Edit.Location == nil: // a live location is edited at each move, and when it ends
+	case u.Edit != nil:
 		m, ok := u.Edit.translate(self)
 		m.Edited = true
+		m.Passive = m.Passive || u.Edit.Location != nil || u.Edit.Poll != nil // these change with each move or vote
 		return m, ok
 	case u.Press != nil:
 		return u.Press.translate()
@@ -82,6 +85,30 @@ func (u update) translate(self *models.User) (channels.Message, bool) {
 		return translateStop(u.Stop)
 	}
 	return channels.Message{}, false
+}
+
+// openingOf returns the name of a message's topic, or the channel's post that it comments on.
+// Telegram shows either only to messages that reply to nothing else, so the others get what was last seen.
+func (a *Adapter) openingOf(m *message) store.Opening {
+	if m == nil || m.MessageThreadID == 0 && !m.IsAutomaticForward {
+		return store.Opening{}
+	}
+	key := func(thread int) string { return formatID(m.Chat.ID) + "/" + strconv.Itoa(thread) }
+	thread := key(m.MessageThreadID)
+	opening, known := a.openings.Get(thread)
+	switch first := cmp.Or(m.ReplyTo, m); {
+	case m.ForumTopicEdited != nil && m.ForumTopicEdited.Name != "":
+		opening.Title = m.ForumTopicEdited.Name
+	case first.ForumTopicCreated != nil && !known: // it keeps the first name
+		opening.Title = first.ForumTopicCreated.Name
+	case first.IsAutomaticForward:
+		a.openings.Put(key(first.ID), first.asQuoted().Opens(""))
+		return store.Opening{} // the message is the post, or quotes it
+	default:
+		return opening
+	}
+	a.openings.Put(thread, opening)
+	return opening
 }
 
 // reportChat tells the sink if a chat has a new id or takes messages again.

@@ -6,17 +6,19 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 	"unicode/utf16"
 
 	"github.com/go-telegram/bot/models"
 
+	"magpie/channels"
 	"magpie/channels/render"
 )
 
 // words is a message's text in the UTF-16 units that its entities count in.
 type words struct {
 	units    []uint16
-	entities []models.MessageEntity // all within the text
+	entities []models.MessageEntity // all within the text, the outer before the inner
 	removed  []bool                 // by unit
 }
 
@@ -25,13 +27,22 @@ func (m *message) words() words {
 	text := cmp.Or(m.Text, m.Caption)
 	entities := slices.Concat(m.Entities, m.CaptionEntities)
 	if text == "" {
-		text = string(m.Rich)
+		text = string(m.Rich.text)
 		entities = findMentions(text)
 	}
+	return newWords(text, entities)
+}
+
+func formatted(text string, entities []models.MessageEntity) string {
+	return newWords(text, entities).String()
+}
+
+func newWords(text string, entities []models.MessageEntity) words {
 	units := utf16.Encode([]rune(text))
-	entities = slices.DeleteFunc(entities, func(e models.MessageEntity) bool {
+	entities = slices.DeleteFunc(slices.Clone(entities), func(e models.MessageEntity) bool {
 		return e.Offset < 0 || e.Length <= 0 || e.Length > len(units)-e.Offset
 	})
+	slices.SortStableFunc(entities, func(a, b models.MessageEntity) int { return cmp.Or(a.Offset-b.Offset, b.Length-a.Length) })
 	return words{units, entities, make([]bool, len(units))}
 }
 
@@ -89,29 +100,113 @@ func (w words) removeMentions(self *models.User) (found bool) {
 	return found
 }
 
-// String is the text that remains, with the target of each link after its label,
-// and "@" before the name of someone who is mentioned without a user name.
-func (w words) String() string {
-	targets := map[int]string{} // by the last unit of the label
-	names := map[int]bool{}     // by their first unit
-	for _, e := range w.entities {
-		if e.Type == models.MessageEntityTypeTextLink {
-			targets[e.Offset+e.Length-1] = e.URL
+// styleMarks returns the Markdown around a style, by the name that entities and rich spans share.
+func styleMarks(style, language string) (before, after string) {
+	switch style {
+	case "bold":
+		return "**", "**"
+	case "italic":
+		return "*", "*"
+	case "strikethrough":
+		return "~~", "~~"
+	case "spoiler":
+		return "||", "||"
+	case "code":
+		return "`", "`"
+	case "pre":
+		return "```" + language + "\n", "\n```"
+	case "underline":
+		return "<u>", "</u>"
+	case "marked":
+		return "<mark>", "</mark>"
+	case "subscript":
+		return "<sub>", "</sub>"
+	case "superscript":
+		return "<sup>", "</sup>"
+	}
+	return "", ""
+}
+
+func isQuotation(style string) bool {
+	return style == "blockquote" || style == "expandable_blockquote" || style == "pullquote"
+}
+
+var commandPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/\w+(\s|$)`) })
+
+// typed is String, but leaves a command without the styles that come along when it or an id is pasted.
+// One that is struck out or quoted keeps those marks, and so is no command.
+func (w words) typed() string {
+	bare := w
+	bare.entities = slices.DeleteFunc(slices.Clone(w.entities), func(e models.MessageEntity) bool {
+		mark, _ := styleMarks(string(e.Type), "")
+		return mark != "" && e.Type != models.MessageEntityTypeStrikethrough
+	})
+	if text := bare.String(); commandPattern().MatchString(text) {
+		return text
+	}
+	return w.String()
+}
+
+// span is an entity's units without what was removed at its ends or, unless it is a block of code, is blank there.
+func (w words) span(e models.MessageEntity) (from, to int) {
+	idle := func(i int) bool {
+		return w.removed[i] || e.Type != models.MessageEntityTypePre && unicode.IsSpace(rune(w.units[i]))
+	}
+	from, to = e.Offset, e.Offset+e.Length
+	for from < to && idle(from) {
+		from++
+	}
+	for from < to && idle(to-1) {
+		to--
+	}
+	return from, to
+}
+
+// marks returns what goes around an entity that covers some units.
+func (w words) marks(e models.MessageEntity, from, to int) (before, after string) {
+	switch {
+	case e.Type == models.MessageEntityTypeTextLink:
+		return "", " (" + e.URL + ")"
+	case e.Type == models.MessageEntityTypeDateTime:
+		return "", " (" + channels.Moment(int64(e.UnixTime)) + ")"
+	case e.Type == models.MessageEntityTypeTextMention && w.units[from] != '@':
+		return "@", ""
+	case isQuotation(string(e.Type)): // it shows as a block, wherever it starts and ends
+		if from > 0 && w.units[from-1] != '\n' {
+			before = "\n"
 		}
-		if e.Type == models.MessageEntityTypeTextMention && w.units[e.Offset] != '@' {
-			names[e.Offset] = true
+		if to < len(w.units) && w.units[to] != '\n' {
+			after = "\n"
+		}
+		return before + "> ", after
+	}
+	return styleMarks(string(e.Type), e.Language)
+}
+
+// String is the text that remains, as Markdown, with the target of each link after
+// its label, and "@" before the name of someone who is mentioned without a user name.
+func (w words) String() string {
+	before, after := map[int]string{}, map[int]string{} // by unit
+	for _, e := range w.entities {
+		from, to := w.span(e)
+		if from == to {
+			continue
+		}
+		opening, closing := w.marks(e, from, to)
+		before[from] += opening
+		after[to-1] = closing + after[to-1]
+		for i := from; i < to && isQuotation(string(e.Type)); i++ {
+			if w.units[i] == '\n' {
+				after[i] = "> "
+			}
 		}
 	}
 	var kept []uint16
 	for i, unit := range w.units {
 		if !w.removed[i] {
-			if names[i] {
-				kept = append(kept, '@')
-			}
+			kept = append(kept, utf16.Encode([]rune(before[i]))...)
 			kept = append(kept, unit)
-		}
-		if target := targets[i]; target != "" {
-			kept = append(kept, utf16.Encode([]rune(" ("+target+")"))...)
+			kept = append(kept, utf16.Encode([]rune(after[i]))...)
 		}
 	}
 	return strings.TrimSpace(string(utf16.Decode(kept)))
