@@ -82,6 +82,11 @@ func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) 
 
 func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p place) error {
 	missed, err := a.missed(ctx, p)
+	if err == nil {
+		var edited []message
+		edited, err = a.edited(ctx, p)
+		missed = append(edited, missed...)
+	}
 	if channels.Final(err) {
 		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
 		return nil
@@ -99,7 +104,11 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 	var messages []channels.Message
 	for _, m := range missed {
 		m.GuildID = p.guild
-		heard, err := a.hear(ctx, bot, &m)
+		hear := a.hear
+		if snowflake(m.ID) <= p.last {
+			hear = a.hearUpdate
+		}
+		heard, err := hear(ctx, bot, &m)
 		if err != nil {
 			return err
 		}
@@ -111,6 +120,16 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 		return nil
 	}
 	return sink.Accept(ctx, messages, cursorsAfter(messages)...)
+}
+
+// edited returns those of the last messages up to a place that were edited after it. Some may be known already.
+func (a *Adapter) edited(ctx context.Context, p place) ([]message, error) {
+	since := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
+	page, err := a.history(ctx, p.channel, "before", p.last+1)
+	if channels.Final(err) { // that must not cost the missed messages
+		return nil, nil
+	}
+	return slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) > p.last || snowflakeAt(m.Edited) <= since }), err
 }
 
 // missed returns the messages after a place, oldest first. Of too many, it keeps the newest.

@@ -175,3 +175,20 @@ func TestPrivateThreadsMissedMessagesKeepTheirServer(t *testing.T) {
 		})
 	}
 }
+
+func TestEditDuringAnOutageIsFetched(t *testing.T) {
+	run(t, func(f *fake) {
+		early, late := f.say("10", "mended before"), f.say("10", "tee")
+		early["edited_timestamp"] = time.Now()
+		time.Sleep(time.Second)
+		_, _ = f.deliver(early, late, f.say("10", "last"))
+		f.outage()
+		late["content"], late["edited_timestamp"] = "tea", time.Now()
+		f.say("10", "missed")["edited_timestamp"] = time.Now()
+		got, _ := f.deliver()
+		f.wantTexts(got, "tea", "missed")
+		if !got[0].Edited || got[0].Passive || got[1].Edited {
+			f.Errorf("got %+v", got)
+		}
+	})
+}

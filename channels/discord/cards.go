@@ -133,13 +133,15 @@ type poll struct {
 }
 
 func (p *poll) text() string {
+	votes := map[int]int{}
+	for _, counted := range p.Results.Counts {
+		votes[counted.ID] = counted.Count
+	}
 	details := []string{p.Question.Text}
 	for _, answer := range p.Answers {
 		text := strings.TrimSpace(answer.Media.Emoji.Name + " " + answer.Media.Text)
-		for _, votes := range p.Results.Counts {
-			if votes.ID == answer.ID {
-				text += fmt.Sprintf(" (votes: %d)", votes.Count)
-			}
+		if n := votes[answer.ID]; n > 0 {
+			text += fmt.Sprintf(" (votes: %d)", n)
 		}
 		details = append(details, text)
 	}

@@ -31,7 +31,7 @@ func (f *fake) interact(fields string) (event, string) {
 
 func TestSlashCommand(t *testing.T) {
 	for where, want := range map[string]channels.Message{
-		inThread: {Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Within: []string{"7"}, Name: "Annie", Admin: true},
+		inThread: {Chat: store.Address{Chat: "10", Thread: "11", Group: true}, Within: []string{"7"}, Name: "Annie", Admin: true, Opening: store.Opening{Title: "Kiln"}},
 		inDM:     {Chat: store.Address{Chat: "1", Route: "9001"}, Name: "Ann"},
 	} {
 		run(t, func(f *fake) {

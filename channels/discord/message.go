@@ -36,6 +36,7 @@ type message struct {
 	Poll        *poll                   `json:"poll"`
 	Embeds      []embed                 `json:"embeds"`
 	Components  json.RawMessage         `json:"components"`
+	Reactions   []reaction              `json:"reactions"`
 	Quoted      *message                `json:"referenced_message"`
 	Snapshots   []snapshot              `json:"message_snapshots"`
 }
@@ -146,6 +147,23 @@ func (m *message) cards(name namer) string {
 
 // whole is all that a reader sees of a message that is shown within another.
 func (m *message) whole(name namer) string { return channels.Lines(m.text(name), m.cards(name)) }
+
+type reaction struct {
+	Emoji named `json:"emoji"`
+	Count int   `json:"count"`
+}
+
+// reactions is "" if there are none.
+func (m *message) reactions() string {
+	var counts []string
+	for _, r := range m.Reactions {
+		counts = append(counts, r.Emoji.Name+" "+strconv.Itoa(r.Count))
+	}
+	if counts == nil {
+		return ""
+	}
+	return channels.Tag("reactions", counts...)
+}
 
 // attachments includes those of a forwarded message.
 func (m *message) attachments() []attachment {

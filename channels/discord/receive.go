@@ -124,6 +124,7 @@ func (m *message) heard(bot, role string, name namer) (channels.Message, bool) {
 	}
 	if m.Quoted != nil {
 		quoted := m.Quoted.asQuoted(name)
+		quoted.Text = channels.Lines(quoted.Text, m.Quoted.reactions())
 		quoted.ByBot = m.Quoted.Author.ID == bot
 		heard.RepliesTo(quoted)
 	}
