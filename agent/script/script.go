@@ -109,6 +109,9 @@ func editValue(key string, value json.RawMessage, depth int, edit func(key, text
 		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxDepth)
 	case string(value) == "null":
 	case json.Unmarshal(value, &text) == nil:
+		if depth == 0 && json.Valid([]byte(text)) { // arguments that were encoded twice, whose fields must keep their names
+			return editValue(key, json.RawMessage(text), depth, edit)
+		}
 		if text, err = edit(key, text); err != nil {
 			return nil, err
 		}

@@ -36,3 +36,10 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestArgumentsEncodedTwiceAreFilledByField(t *testing.T) {
+	s := &store.Script{Values: map[string]string{"x": "a; b"}, Steps: []store.ScriptStep{{ID: "1", Args: `"{\"command\": \"echo {{x}}\"}"`}}}
+	if call, err := Call(s, 0, nil); err == nil {
+		t.Errorf("the command took shell syntax: %s", call.Args)
+	}
+}
