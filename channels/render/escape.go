@@ -1,10 +1,8 @@
 package render
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -41,20 +39,16 @@ func newEscaper(spans []span, d Dialect) escaper {
 
 var (
 	// A backslash in a URL would become part of it.
-	urls = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`https?://[^\s<>\x60\\\x{3000}-\x{303f}\x{ff00}-\x{ffef}\[\]]*[\w/=]`)
-	})
-	discordBlock = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
-	})
-	qqBlock = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
-	})
+	urls         = pattern(`https?://[^\s<>\x60\\\x{3000}-\x{303f}\x{ff00}-\x{ffef}\[\]]*[\w/=]`)
+	discordBlock = pattern(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
+	qqBlock      = pattern(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
+	// qqHTML is what CommonMark takes for a tag, as in List<String>.
+	qqHTML = pattern(`^(/?[A-Za-z][\w-]*(\s+[A-Za-z_:][^<>]*)?\s*/?>|[!?])`)
 )
 
 // escape protects text within a line.
 func (e *escaper) escape(text string) string {
-	if !strings.ContainsAny(text, e.paired+`\(`) {
+	if !strings.ContainsAny(text, e.paired+`\(<`) {
 		return text
 	}
 	var spared [][]int
@@ -86,6 +80,8 @@ func (e *escaper) misread(before string, c byte, after string) bool {
 			before = strings.TrimRight(before, " \t")
 		}
 		return lastRune(before) == ']'
+	case c == '<': // QQ's own tags are left to defuse
+		return e.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), nearby)])
 	case strings.IndexByte(e.paired, c) < 0:
 		return false
 	case c == '*':

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"html"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/yuin/goldmark/ast"
 	east "github.com/yuin/goldmark/extension/ast"
@@ -29,6 +27,8 @@ func (l *layout) inlines(spans []span, parent ast.Node, st style) []span {
 			if n.SoftLineBreak() || n.HardLineBreak() {
 				add("\n", st)
 			}
+		case *ast.String:
+			add(string(n.Value), st)
 		case *ast.CodeSpan:
 			for c := n.FirstChild(); c != nil; c = c.NextSibling() {
 				if t, ok := c.(*ast.Text); ok {
@@ -38,9 +38,9 @@ func (l *layout) inlines(spans []span, parent ast.Node, st style) []span {
 		case *styled:
 			spans = l.inlines(spans, n, st|n.style)
 		case *ast.Link:
-			spans = l.link(spans, n, unescape(n.Destination), st)
+			spans = l.link(spans, n, destination(n.Destination), st)
 		case *ast.Image:
-			spans = l.link(spans, n, unescape(n.Destination), st)
+			spans = l.link(spans, n, destination(n.Destination), st)
 		case *ast.AutoLink:
 			add("<"+string(n.Label(l.source))+">", st)
 		case *ast.RawHTML:
@@ -54,6 +54,14 @@ func (l *layout) inlines(spans []span, parent ast.Node, st style) []span {
 		}
 	}
 	return spans
+}
+
+// destination reads the target of a link, which may be a path.
+func destination(source []byte) string {
+	if keepsBackslashes(string(source)) {
+		return string(source)
+	}
+	return unescape(source)
 }
 
 // link appends the label of n and its address. The label becomes a link only where that is safe and fits.
@@ -103,9 +111,7 @@ func linkable(target string) string {
 	return b.String()
 }
 
-var escapes = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\\[[:punct:]]|&(#\d{1,7}|#[xX][[:xdigit:]]{1,6}|[[:alnum:]]{2,32});`)
-})
+var escapes = pattern(`\\[[:punct:]]|&(#\d{1,7}|#[xX][[:xdigit:]]{1,6}|[[:alnum:]]{2,32});`)
 
 // unescape resolves backslash escapes and character references, in one pass so that neither feeds the other.
 func unescape(source []byte) string {

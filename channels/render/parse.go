@@ -23,6 +23,7 @@ func newParser() parser.Parser {
 		parser.WithInlineParsers(
 			util.Prioritized(extension.NewTaskCheckBoxParser(), 0),
 			util.Prioritized(parser.NewCodeSpanParser(), 1),
+			util.Prioritized(names{}, 1),
 			util.Prioritized(parser.NewLinkParser(), 2),
 			util.Prioritized(parser.NewAutoLinkParser(), 3),
 			util.Prioritized(parser.NewRawHTMLParser(), 4),
@@ -34,7 +35,7 @@ func newParser() parser.Parser {
 		),
 		parser.WithParagraphTransformers(parser.DefaultParagraphTransformers()...),
 		parser.WithParagraphTransformers(util.Prioritized(extension.NewTableParagraphTransformer(), 200)),
-		parser.WithASTTransformers(util.Prioritized(extension.NewTableASTTransformer(), 0)),
+		parser.WithASTTransformers(util.Prioritized(extension.NewTableASTTransformer(), 0), util.Prioritized(names{}, 1)),
 	)
 }
 
@@ -51,10 +52,6 @@ func (d delimiter) Trigger() []byte { return []byte{byte(d)} }
 
 func (d delimiter) IsDelimiter(b byte) bool { return b == byte(d) }
 
-func (delimiter) CanOpenCloser(opener, closer *parser.Delimiter) bool {
-	return opener.Char == closer.Char
-}
-
 func (d delimiter) OnMatch(length int) ast.Node {
 	switch {
 	case d == '~':
@@ -70,7 +67,7 @@ func (d delimiter) OnMatch(length int) ast.Node {
 func (d delimiter) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
 	before := block.PrecendingCharacter()
 	line, segment := block.PeekLine()
-	run := parser.ScanDelimiter(line, before, 1, d)
+	run := parser.ScanDelimiter(line, before, 1, marks{delimiter: d})
 	if run == nil {
 		return nil
 	}
@@ -78,17 +75,17 @@ func (d delimiter) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.N
 	run.Segment = segment.WithStop(segment.Start + run.Length)
 	block.Advance(run.Length)
 
-	// 3~5 is a range, and 2*3*4 a product.
-	if (d == '~' || d == '|') && run.Length != 2 || unicode.IsDigit(before) && unicode.IsDigit(after) {
+	if (d == '~' || d == '|') && run.Length != 2 { // 3~5 is a range
 		return ast.NewTextSegment(run.Segment)
 	}
 	// CommonMark wants a space beyond a delimiter that touches punctuation. Chinese has no spaces.
-	if d != '_' && (isCJK(before) || isCJK(after)) {
+	if d != '_' && (isCJK(before) || isCJK(after) || after == '“') {
 		run.CanOpen = run.CanOpen || isCJK(before) && unicode.IsLetter(before) && size > 0 && !unicode.IsSpace(after)
 		run.CanClose = run.CanClose || isCJK(after) && unicode.IsLetter(after) && !unicode.IsSpace(before)
 		run.CanOpen = run.CanOpen || unicode.In(after, unicode.Ps, unicode.Pi)
 		run.CanClose = run.CanClose || isCJK(before) && !unicode.In(before, unicode.Ps, unicode.Pi)
 	}
+	spareNames(run, block.Source())
 	pc.PushDelimiter(run)
 	return run
 }

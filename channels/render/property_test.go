@@ -200,6 +200,24 @@ func TestSpecificationExamples(t *testing.T) {
 	}
 }
 
+// Keeping every marker would lose nothing either, so this counts the examples of emphasis that read as specified.
+// The others have a marker within a word, __foo__, runs of unequal length, or a link or tag that plain text shows.
+func TestMostSpecifiedEmphasisIsRead(t *testing.T) {
+	read, total := 0, 0
+	for _, example := range specificationExamples(t) {
+		if strings.Contains(example.Section, "mphasis") {
+			total++
+			want := strings.TrimSpace(html.UnescapeString(tag.ReplaceAllString(example.HTML, "")))
+			if plainOf(Markdown(example.Markdown, Plain, 0)) == want {
+				read++
+			}
+		}
+	}
+	if read <= total*2/3 {
+		t.Errorf("only %d of %d are read", read, total)
+	}
+}
+
 // holds checks what is true of every input: parts are valid, and cutting loses nothing.
 func holds(t *testing.T, source string, d Dialect, limit int) {
 	t.Helper()
@@ -220,7 +238,7 @@ func holds(t *testing.T, source string, d Dialect, limit int) {
 }
 
 func TestRandomMarkup(t *testing.T) {
-	pieces := strings.Split("word,字,。,😀,e\u0301, , , ,\n,\n,\n\n,\t,*,**,_,~~,||,`,```,\n```\n,\n> ,\n- ,\n1. ,\n# ,    ,[,],](https://e.org/a),](tg://x),!,<,>,<b>,&,&#10;,\\,@,@ann,<@1>,@everyone,a.sh,|,\n|a|b|\n|-|-|\n,\xff", ",")
+	pieces := strings.Split("word,字,。,😀,e\u0301, , , ,\n,\n,\n\n,\t,*,**,_,~~,||,`,```,\n```\n,\n> ,\n- ,\n1. ,\n# ,    ,[,],](https://e.org/a),](tg://x),!,<,>,<b>,&,&#10;,\\,@,@ann,<@1>,@everyone,a.sh,C:\\,/,a[0](,|,\n|a|b|\n|-|-|\n,\xff", ",")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 150 {
 		var source strings.Builder

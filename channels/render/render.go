@@ -1,6 +1,6 @@
 // Package render turns text into messages that a platform accepts: in its markup and within its limit.
 //
-// Start at Markdown. A source is parsed (parse.go) and laid out as spans (blocks.go); split.go cuts those
+// Start at Markdown. A source is parsed (parse.go, names.go) and laid out as spans (blocks.go); split.go cuts those
 // into parts, and measures each by writing it in the dialect (html.go, markdown.go).
 package render
 

@@ -45,7 +45,7 @@ func (l *layout) surplus(row ast.Node) string {
 		return ""
 	}
 	rest, _, _ := bytes.Cut(l.source[last.Lines().At(0).Stop:], []byte("\n"))
-	return unescape(bytes.Trim(rest, "| \t"))
+	return string(bytes.Trim(rest, "| \t"))
 }
 
 // grid aligns rows as monospace text. It fails if they are too wide for a phone or hold what code cannot show.
