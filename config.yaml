@@ -24,7 +24,7 @@ models:
     model: ${MODEL_NAME}      # the provider's default if empty
     base_url: ${MODEL_URL}    # for any other server that offers OpenAI's chat completions
     # For a model that the catalogue does not have; `magpie check` shows what is assumed.
-    # context_window: 64000
+    # context_window: 64000   # a local server is asked for its own
     # vision: true            # if the model takes pictures
     # price: {input: 0.5, output: 2}
     # proxy: socks5://127.0.0.1:1080

@@ -32,6 +32,8 @@ const (
 	maxShrinks = 3
 	// maxPictures is how many of the newest pictures a request shows.
 	maxPictures = 10
+	// minRoom is the least that a window must leave for the conversation, beside the prompt and a reply.
+	minRoom = 1000
 	// minSpan is the least that a small daily limit leaves of a window.
 	minSpan = 32000
 )
@@ -69,10 +71,20 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 	if !usual {
 		scale = max(scale, 1) // it was measured on another tokenizer
 	}
+	limits := m.Limits(ctx)
+	base := model.Request{System: t.system(), Tools: t.toolbox(ctx).listed(nil)}
+	if prompt := int(float64(base.Tokens()) * scale); prompt+minRoom > history.Ceiling(limits.Window) {
+		return model.Reply{}, &model.Error{Kind: model.SmallWindow,
+			Detail: fmt.Sprintf("it is %d tokens, and the prompt alone takes about %d; magpie doctor shows the fix", limits.Window, prompt)}
+	}
+	room := func() int { return int(float64(t.span(m)) / scale) } // a refusal may lower it
 	// Only the usual model has the conversation compacted: a fallback's small window must not cost it its history.
-	request, err := t.request(ctx, int(float64(t.span(m))/scale), usual)
+	request, err := t.request(ctx, room(), usual)
 	if err != nil {
 		return model.Reply{}, err
+	}
+	if limits.Strict && float64(request.Tokens())*scale > float64(limits.Window) {
+		return model.Reply{}, &model.Error{Kind: model.Overflow, Detail: fmt.Sprintf("the window is %d tokens", limits.Window)}
 	}
 	for shrinks := 0; ; shrinks++ {
 		reply, charge, failed := t.completeCall(ctx, m, request, scale)
@@ -80,11 +92,12 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 			t.step.Charges = append(t.step.Charges, charge)
 			return reply, nil
 		}
-		if refusal, ok := errors.AsType[*model.Error](failed); !ok || refusal.Kind != model.Overflow || shrinks == maxShrinks {
+		refusal, ok := errors.AsType[*model.Error](failed)
+		if !ok || refusal.Kind != model.Overflow && refusal.Kind != model.OverRate || shrinks == maxShrinks {
 			return reply, failed
 		}
 		refused := request.Tokens()
-		if request, err = t.request(ctx, refused*3/4, usual); err != nil {
+		if request, err = t.request(ctx, min(refused*3/4, room()), usual); err != nil {
 			return reply, err
 		}
 		if request.Tokens() >= refused {
@@ -110,7 +123,7 @@ func (t *turn) completeCall(ctx context.Context, m Model, request model.Request,
 func (t *turn) request(ctx context.Context, window int, compact bool) (model.Request, error) {
 	request := t.frame(ctx)
 	framing := request.Tokens()
-	if compact {
+	if compact && framing < window { // or no summary would make it fit
 		recorded := len(t.step.Journal)
 		if err := t.climb(ctx, framing, window); err != nil {
 			return request, err

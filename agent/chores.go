@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// housekeepingTimeout is how long one model may take over a summary or the like.
+	// housekeepingTimeout is how long one model may take over a summary or the like, unless its server is known to be slower.
 	housekeepingTimeout = 2 * time.Minute
 	// maxConflicts is how often a chore starts over because what it read has changed.
 	maxConflicts = 3
@@ -24,8 +24,9 @@ const (
 func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
 	text = t.Secrets.Hide(text)
 	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
+		timeout := max(housekeepingTimeout, min(m.Limits(ctx).Silence, t.Deadline/2))
 		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, t.span(m)/2)}}}
-		bounded, cancel := context.WithTimeout(ctx, housekeepingTimeout)
+		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		reply, charge, err := t.complete(bounded, m, request, 1)
 		if err == nil {

@@ -25,6 +25,7 @@ const outages = store.Kind[bool]("outage")
 type Model interface {
 	Name() string
 	Window() int
+	Limits(context.Context) model.Limits
 	Vision() bool
 	Price() model.Price
 	Complete(context.Context, model.Request) (model.Reply, error)
@@ -83,15 +84,15 @@ func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
 	if spare {
 		t.Log.Warn("a model failed", "model", m.Name(), "error", refusal)
 	}
-	switch refusal.Kind {
-	case model.Overflow, model.Filtered, model.Invalid, model.BadCall:
+	switch kind := refusal.Kind; {
+	case kind == model.Overflow, kind == model.Filtered, kind == model.Invalid, kind == model.BadCall:
 		return
-	case model.Unavailable:
+	case kind.Transient(), kind == model.OverRate:
 		pause = shortRest
 	}
 	t.resting.Store(m, time.Now().Add(pause))
 	// With no spare the chat hears of the failure. That is enough if it is an owner's, or if the failure may pass.
-	heard := !spare && (t.Owner || refusal.Kind == model.Unavailable)
+	heard := !spare && (t.Owner || refusal.Kind.Transient())
 	if heard || t.Owners == nil {
 		return
 	}

@@ -51,7 +51,7 @@ func TestFailedModelRestsAndTheOwnerIsToldOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
 		spare := r.spare(64000)
 		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
-		r.has(r.turn("go", fails(model.Unavailable)), "The model script has failed: unavailable", "|From the spare.")
+		r.has(r.turn("go", fails(model.Unavailable)), "The model script has failed: server error", "|From the spare.")
 		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
 		r.equal(len(r.model.requests), 1)
 		time.Sleep(shortRest)
@@ -225,5 +225,20 @@ func TestUnreadableCallIsAskedForAgain(t *testing.T) {
 		r.has(r.turn("again", unreadable), "tool call in a form that cannot be read")
 		r.equal(len(r.model.requests), maxCallTries)
 		r.lacks(transcript(r.model.requests[0]), callAgain)
+	})
+}
+
+func TestSmallWindowIsNamedAndCostsNoHistory(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.turn("first "+strings.Repeat("filler ", 2000), says("Noted."))
+		r.model.window, r.model.local = 1500, true
+		r.has(r.turn("go", says("Cut short.")), "context window is too small")
+		r.model.window = 64000
+		r.turn("go", says("Back."))
+		r.has(r.model.last(), "first filler")
+
+		r.model.window = 8192
+		r.has(r.turn(strings.Repeat("filler ", 6000), says("Cut short.")), "more than the model can read")
+		r.equal(len(r.model.requests), 2)
 	})
 }

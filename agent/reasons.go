@@ -71,6 +71,26 @@ func modelReason(failure *model.Error) (text i18n.Phrase, poisoned bool) {
 		return i18n.Words("The model kept writing a tool call in a form that cannot be read, so that step was not done. Please ask again. If it goes on, the bot's owner needs to turn on tool calling at the model's server, or choose another model."), false
 	case model.Invalid:
 		return i18n.Words("The provider refused the request: %s\nI have set it aside. If it goes on, send /new.", failure.Detail), true
+	case model.SmallWindow:
+		return i18n.Words("The model's context window is too small for my instructions and a conversation. The bot's owner needs to enlarge it; magpie doctor shows how."), false
+	case model.OverRate:
+		return i18n.Words("That request is larger than the provider lets this account send in a minute, so I have set it aside. Send a shorter part. If it goes on, the bot's owner needs a higher rate limit."), true
+	case model.RateLimited:
+		return i18n.Words("The provider's rate limit for this account is reached, and waiting did not help. Please ask again in a few minutes."), false
+	case model.Unreachable:
+		return i18n.Words("The model's server cannot be reached: it is down, or the network is. Please ask again in a few minutes."), false
+	case model.NoHost:
+		return i18n.Words("The host name of the model's server was not found in DNS. If it goes on, the bot's owner needs to check the base URL and the network."), false
+	case model.BadTLS:
+		return i18n.Words("No secure (TLS) connection to the model's server could be made. The bot's owner needs to check its certificate and the base URL."), false
+	case model.Silent:
+		return i18n.Words("The model took the request but stayed silent for too long, so it timed out. Please ask again."), false
+	case model.Cut:
+		return i18n.Words("The model's reply was cut off before its end, and retrying did not help. Please ask again."), false
+	case model.Garbled:
+		return i18n.Words("The model's server answered in a format that I cannot read. If it goes on, the bot's owner needs to check the model's api and base URL."), false
+	case model.Runaway:
+		return i18n.Words("The model's reply was too large, over the limit of 2 MB or 256 tool calls, so none of it was used. Ask for less at once."), false
 	}
-	return i18n.Words("The model cannot be reached or is overloaded, and retrying did not help. Please ask again in a few minutes."), false
+	return i18n.Words("The model's server reported an error or is overloaded, and retrying did not help. Please ask again in a few minutes."), false
 }

@@ -33,6 +33,7 @@ var (
 type scripted struct {
 	window   int
 	vision   bool
+	local    bool
 	replies  []reply
 	requests []model.Request
 	name     string
@@ -48,6 +49,10 @@ func (s *scripted) Name() string       { return cmp.Or(s.name, "script") }
 func (s *scripted) Price() model.Price { return s.price }
 func (s *scripted) Vision() bool       { return s.vision }
 func (s *scripted) Window() int        { return s.window }
+
+func (s *scripted) Limits(context.Context) model.Limits {
+	return model.Limits{Window: s.window, Strict: s.local}
+}
 
 func (s *scripted) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
 	if !strings.HasPrefix(r.System, systemPrompt) {

@@ -179,7 +179,6 @@ func (messagesAPI) add(d *draft, data []byte) error {
 		return errGarbled
 	}
 	d.count(cmp.Or(e.Usage, e.Message.Usage))
-	d.stop = cmp.Or(e.Delta.Stop, e.Stop, d.stop)
 	switch e.Type {
 	case "content_block_start":
 		return d.startBlock(e.Index, e.Block)
@@ -191,10 +190,9 @@ func (messagesAPI) add(d *draft, data []byte) error {
 				return err
 			}
 		}
-		d.ended = true
-		return d.finish(cmp.Or(d.stop, "end_turn"))
+		d.end()
 	}
-	return nil
+	return d.finish(cmp.Or(e.Delta.Stop, e.Stop))
 }
 
 // count takes running totals, of which an event may leave any out.

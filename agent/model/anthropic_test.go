@@ -94,8 +94,9 @@ func TestAnthropicEnds(t *testing.T) {
 		return "event: error\n" + event(`{"type":"error","error":{"type":"`+kind+`","message":"no"}}`)
 	}
 	for end, want := range map[string]Kind{
-		"": Unavailable, done: Unavailable, event("{nonsense") + messageEnd("end_turn"): Unavailable,
-		event(`{"type":"message_delta","delta":{"stop_reason":"tool_use"}}`): Unavailable,
+		"": Cut, event("{nonsense") + messageEnd("end_turn"): Garbled,
+		blockEvents(5, `{"type":"tool_use","name":"g"}`, `{"partial_json":"{"}`) + event(`{"type":"message_stop"}`): Cut,
+		failure("rate_limit_error"): RateLimited,
 		failure("overloaded_error"): Unavailable, failure("invalid_request_error"): Invalid,
 		messageEnd("refusal"): Filtered, messageEnd("model_context_window_exceeded"): Overflow,
 	} {

@@ -93,12 +93,12 @@ func TestAudioFailures(t *testing.T) {
 	}{
 		"key":          {respond(401, `{"error":{"message":"Incorrect API key `+testKey+`"}}`), BadKey, 1},
 		"no such call": {respond(404, ""), NotFound, 1},
-		"busy":         {respond(429, ""), Unavailable, audioTries},
+		"busy":         {respond(429, ""), RateLimited, audioTries},
 		"error as 200": {ok(`{"base_resp":{"status_code":1008,"status_msg":"no"}}`), NoCredit, 1},
 		"web page":     {ok("<html>"), NotFound, 1},
-		"empty":        {ok(""), Unavailable, audioTries},
-		"silent":       {drip(time.Second, "O"), Unavailable, maxCostly},
-		"too large":    {ok(strings.Repeat("a", maxAudio+1)), Unavailable, maxCostly},
+		"empty":        {ok(""), Garbled, audioTries},
+		"silent":       {drip(time.Second, "O"), Silent, maxCostly},
+		"too large":    {ok(strings.Repeat("a", maxAudio+1)), Runaway, maxCostly},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client, s := serve("", c.answer)

@@ -41,22 +41,31 @@ func capsIn(extra json.RawMessage) (caps extraCaps) {
 }
 
 // safeCap is a cap that the provider will accept, where none is configured. It leaves most of the window to the request.
-func safeCap(cfg Config) int {
-	limit := min(cmp.Or(cfg.OutputLimit, unknownOutput), cmp.Or(cfg.Window/4, ampleOutput), ampleOutput)
-	if budget := capsIn(cfg.Extra).Thinking.Budget; budget > 0 {
+func (c *Client) safeCap() int {
+	limit := min(cmp.Or(c.cfg.OutputLimit, unknownOutput), cmp.Or(c.Window()/4, ampleOutput), ampleOutput)
+	if budget := capsIn(c.cfg.Extra).Thinking.Budget; budget > 0 {
 		return max(limit, budget+afterThinking)
 	}
 	return limit
 }
 
+// usualCap is the configured cap, unless the protocol needs one, or the window has turned out too small for it.
+func (c *Client) usualCap() int {
+	if window := c.Window(); c.cfg.MaxTokens == 0 && c.cfg.API == Anthropic || window < c.cfg.Window && c.cfg.MaxTokens > window/4 {
+		return c.safeCap()
+	}
+	return c.cfg.MaxTokens
+}
+
 // maxTokens is the cap to send with a request, or 0 for none.
 func (c *Client) maxTokens(r Request) int {
-	if r.MaxTokens == 0 || r.MaxTokens >= cmp.Or(c.cfg.MaxTokens, safeCap(c.cfg)) {
-		return c.cfg.MaxTokens
+	usual := c.usualCap()
+	if r.MaxTokens == 0 || r.MaxTokens >= cmp.Or(usual, c.safeCap()) {
+		return usual
 	}
 	extra := capsIn(c.cfg.Extra)
 	if extra.Tokens > 0 || extra.Completion > 0 { // servers refuse a cap under both names
-		return c.cfg.MaxTokens
+		return usual
 	}
 	return max(r.MaxTokens, extra.thinking()+1)
 }

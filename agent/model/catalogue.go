@@ -24,7 +24,7 @@ type Facts struct {
 // Lookup finds a model by its name, with or without a vendor before it and a date after it.
 // It knows nothing of a model on one's own server, whose window is whatever that was started with.
 func Lookup(baseURL, name string) (Facts, bool) {
-	if base, err := url.Parse(baseURL); err != nil || selfHosted(base) {
+	if SelfHosted(baseURL) {
 		return Facts{}, false
 	}
 	name = plainName(name)
@@ -56,8 +56,12 @@ func plainName(name string) string {
 	return name
 }
 
-// selfHosted tells Ollama and private addresses by the URL alone, so that a configuration is checked offline.
-func selfHosted(base *url.URL) bool {
+// SelfHosted tells Ollama and private addresses by the URL alone, so that a configuration is checked offline.
+func SelfHosted(baseURL string) bool {
+	base, err := url.Parse(baseURL)
+	if err != nil {
+		return false
+	}
 	host := strings.TrimSuffix(strings.ToLower(base.Hostname()), ".")
 	if base.Port() == "11434" {
 		return true

@@ -43,7 +43,7 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 		request.MaxTokens = c.maxTokens(r)
 	}
 	for _, tool := range r.Tools {
-		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
+		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, portable(tool.Schema)}})
 	}
 	if !blank(r.System) {
 		history = append([]message{{Role: "system", Content: textContent(r.System)}}, history...)
@@ -87,6 +87,7 @@ type chunk struct {
 		Delta   delta  `json:"delta"`
 		Message *delta `json:"message"`
 		Finish  string `json:"finish_reason"`
+		Native  string `json:"native_finish_reason"` // of the provider behind OpenRouter
 		Usage   usage  `json:"usage"`
 	} `json:"choices"`
 	Usage   usage `json:"usage"`
@@ -149,7 +150,7 @@ func (chatAPI) add(d *draft, data []byte) error {
 		}
 	}
 	d.addDelta(choice.Delta)
-	return d.finish(choice.Finish)
+	return cmp.Or(failureIn(choice.Native), d.finish(choice.Finish))
 }
 
 func (d *draft) addDelta(more delta) {

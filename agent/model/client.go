@@ -40,6 +40,10 @@ type Client struct {
 	unusable *Error
 	// thinksUntagged is whether the last reply began with reasoning that had no opening tag.
 	thinksUntagged atomic.Bool
+	// wantsReasoning is whether a server that has no such dialect, as a gateway, has refused messages without reasoning_content.
+	wantsReasoning atomic.Bool
+	server         atomic.Pointer[expiring[Server]] // until it is asked again
+	rate           atomic.Pointer[expiring[int]]
 	lastHead       atomic.Pointer[requestHead]
 }
 
@@ -48,11 +52,14 @@ func New(cfg Config) *Client {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
 	cfg.BaseURL = strings.TrimRight(cfg.BaseURL, "/")
 	cfg.HTTP = cmp.Or(cfg.HTTP, http.DefaultClient)
+	if cfg.Local {
+		cfg.Silence = cmp.Or(cfg.Silence, localIdleLimit)
+	}
+	cfg.Silence = cmp.Or(cfg.Silence, idleLimit)
 	c := &Client{cfg: cfg, protocol: chatAPI{}}
 	switch cfg.API {
 	case Anthropic:
 		c.protocol = messagesAPI{}
-		c.cfg.MaxTokens = cmp.Or(cfg.MaxTokens, safeCap(cfg))
 		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers give it either way
 	case Responses:
 		c.protocol = responsesAPI{}
@@ -82,11 +89,8 @@ func New(cfg Config) *Client {
 // Name is what people call the model.
 func (c *Client) Name() string { return cmp.Or(c.cfg.Name, c.cfg.Model) }
 
-// Window is the model's context size in tokens.
-func (c *Client) Window() int { return c.cfg.Window }
-
 // MaxOutput is the cap on a reply that is sent, or else the model's own limit, or 0 if that is unknown.
-func (c *Client) MaxOutput() int { return cmp.Or(c.cfg.MaxTokens, c.cfg.OutputLimit) }
+func (c *Client) MaxOutput() int { return cmp.Or(c.usualCap(), c.cfg.OutputLimit) }
 
 // Vision reports whether the model is shown pictures.
 func (c *Client) Vision() bool { return c.cfg.Vision }
@@ -96,7 +100,7 @@ func (c *Client) Price() Price { return c.cfg.Price }
 
 // Complete returns the model's next reply. It fails with an *Error, or with ctx's error once ctx ends.
 // Beside an error, the reply has at most the usage of a try that was of no use.
-// It retries what is Unavailable, but gives up at once rather than wait past ctx's deadline,
+// It retries what is Transient, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.
 func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	if c.unusable != nil {
@@ -108,15 +112,36 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
 	ask := func(body []byte, afresh bool) (Reply, error) {
-		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) { return c.try(ctx, body, r.toolNames(), view, afresh) })
+		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) {
+			reply, failed := c.try(ctx, body, r.toolNames(), view, afresh)
+			if failed != nil {
+				c.learn(failed, r)
+			}
+			return reply, failed
+		})
 	}
 	reply, err := ask(body, false)
-	if refusesThoughts(err) {
-		if without, _ := c.encode(r, true); !bytes.Equal(without, body) {
-			return ask(without, true)
+	refusal, refused := errors.AsType[*Error](err)
+	// What has been learned, or leaving out the thoughts, may make another request of the same entries.
+	if afresh := refused && refusesThoughts(refusal); afresh || refused && refusal.Kind == OverRate {
+		if other, _ := c.encode(r, afresh); !bytes.Equal(other, body) {
+			return ask(other, afresh)
 		}
 	}
 	return reply, err
+}
+
+// learn keeps what a refusal tells of the account or the server, so that later requests are not refused alike.
+func (c *Client) learn(failed *failure, r Request) {
+	if failed.kind == RateLimited && 0 < failed.rate && failed.rate < r.Tokens() {
+		failed.kind = OverRate // Anthropic and Gemini word it as they do a passing limit
+	}
+	switch {
+	case failed.kind == OverRate:
+		c.rate.Store(&expiring[int]{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
+	case failed.kind == Invalid && strings.Contains(failed.words, "reasoning_content") && (&fault{message: failed.words}).says("passed back", "missing"):
+		c.wantsReasoning.Store(true)
+	}
 }
 
 func (c *Client) encode(r Request, forget bool) ([]byte, error) {
@@ -127,6 +152,7 @@ func (c *Client) encode(r Request, forget bool) ([]byte, error) {
 func retry[T any](ctx context.Context, tries int, key string, once func() (T, *failure)) (T, error) {
 	var none T
 	for try, costly := 1, 0; ; try++ {
+		began := time.Now()
 		result, failed := once()
 		if failed == nil {
 			return result, nil
@@ -134,11 +160,12 @@ func retry[T any](ctx context.Context, tries int, key string, once func() (T, *f
 		if err := ctx.Err(); err != nil {
 			return none, err
 		}
-		if failed.costly {
+		wait, lasts := max(failed.retryAfter, backoff(try)), time.Duration(0)
+		if failed.kind == Silent || failed.kind == Runaway {
 			costly++
+			lasts = time.Since(began) // a try that the deadline ends would hide the cause
 		}
-		wait := max(failed.retryAfter, backoff(try))
-		if failed.kind != Unavailable || try == tries || costly == maxCostly || !worthWaiting(ctx, wait) {
+		if !failed.kind.Transient() || try == tries || costly == maxCostly || wait > maxWait || !hasTime(ctx, wait+lasts) {
 			return result, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, key)}
 		}
 		select {
@@ -155,9 +182,9 @@ func backoff(try int) time.Duration {
 	return mean*3/4 + rand.N(mean/2)
 }
 
-func worthWaiting(ctx context.Context, wait time.Duration) bool {
+func hasTime(ctx context.Context, needed time.Duration) bool {
 	deadline, bounded := ctx.Deadline()
-	return wait <= maxWait && (!bounded || wait < time.Until(deadline))
+	return !bounded || needed < time.Until(deadline)
 }
 
 // try sends the request once. Afresh says that the thoughts in its history were left out.
@@ -179,24 +206,28 @@ func (c *Client) try(ctx context.Context, body []byte, tools []string, view *pre
 
 	view.restart()
 	d := draft{tools: tools}
+	spent := func() Reply { return Reply{Entry: store.Entry{Usage: d.used(c.dialect)}} }
 	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
 		if reported, ok := errors.AsType[*fault](err); ok {
-			return Reply{}, c.explain(reported, x.response)
+			return spent(), c.explain(reported, x.response)
 		}
 		failed := broken(cmp.Or(context.Cause(ctx), err))
-		failed.status = x.response.StatusCode
-		return Reply{}, failed
+		if failed.status = x.response.StatusCode; failed.kind == Unreachable || failed.kind == BadTLS {
+			failed.kind = Cut // it was reached
+		}
+		return spent(), failed
 	}
 	content := d.parts()
 	c.thinksUntagged.Store(content.untagged)
 	view.set(content.answer)
 	reply := d.reply(content, c.dialect, afresh)
 	reply.Model = c.author
-	switch spent := (Reply{Entry: store.Entry{Usage: reply.Usage}}); {
+	switch {
 	case len(reply.Calls) > maxCalls:
-		return spent, broken(errTooLarge)
-	case content.badCall && len(d.calls) == 0 && !d.truncated: // beside a parsed call, it is what the server's parser has left over
-		return spent, &failure{kind: BadCall, words: "the model wrote a tool call as text, in a form that cannot be read"}
+		return spent(), broken(errTooManyCalls)
+	case len(d.calls) > 0 || d.truncated: // beside a parsed call, broken markup is what the server's parser has left over
+	case content.badCall, d.announcedCalls && reply.Text == "" && len(reply.Calls) == 0:
+		return spent(), &failure{kind: BadCall, status: x.response.StatusCode, words: "the model wrote a tool call in a form that cannot be read"}
 	}
 	return reply, nil
 }

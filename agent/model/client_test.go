@@ -97,9 +97,38 @@ func TestRetryAfter(t *testing.T) {
 			}
 		})
 	}
-	if failed, tries := fail(t, "", respond(429, "", "Retry-After", "61")); failed.Kind != Unavailable || tries != 1 {
+	if failed, tries := fail(t, "", respond(429, "", "Retry-After", "61")); failed.Kind != RateLimited || tries != 1 {
 		t.Errorf("a long wait: %v after %d tries", failed, tries)
 	}
+}
+
+func TestDelayInTheBody(t *testing.T) {
+	for body, want := range map[string]time.Duration{
+		`[{"error":{"code":429,"details":[{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay": "35s"}]}}]`: 35 * time.Second,
+		`{"error":{"message":"Quota exceeded. Please retry in 12.5s."}}`:                                                12500 * time.Millisecond,
+		`{"error":{"message":"Please try again in 0m7s. Visit us."}}`:                                                   7 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, s := serve("", respond(429, body), hello)
+			ask(t, client, Request{})
+			if waited := s.times[1].Sub(s.times[0]); waited != want {
+				t.Errorf("%s: waited %v", body, waited)
+			}
+		})
+	}
+}
+
+func TestSlowLocalServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := serveAs(Config{Local: true}, drip(8*time.Minute, text("a"), stop), noHeaders)
+		ask(t, client, Request{})
+		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
+		defer cancel()
+		_, err := client.Complete(ctx, Request{})
+		if failed, ok := errors.AsType[*Error](err); !ok || failed.Kind != Silent {
+			t.Errorf("a hang that leaves no time for another try: %v", err)
+		}
+	})
 }
 
 func noHeaders(r *http.Request) (*http.Response, error) {
@@ -179,7 +208,7 @@ func TestRunawayRepliesAreCapped(t *testing.T) {
 		"one line":           strings.Repeat("x", maxEvent+1),
 		"calls":              strings.Repeat(calls(`{"function":{"name":"t","arguments":"{}"}}`), maxCalls+1),
 	} {
-		if failed, tries := fail(t, "", ok(stream+stop)); failed.Detail != errTooLarge.Error() || tries != maxCostly {
+		if failed, tries := fail(t, "", ok(stream+stop)); failed.Kind != Runaway || tries != maxCostly {
 			t.Errorf("%s: %v after %d tries", name, failed, tries)
 		}
 	}

@@ -7,7 +7,7 @@ import "strings"
 type dialect struct {
 	completionTokens bool // the cap is named max_completion_tokens
 	toolStream       bool // silent until a call's arguments are whole, unless asked
-	needsReasoning   bool // refuses calls that come without reasoning_content
+	needsReasoning   bool // refuses messages of its own that come without reasoning_content
 	needsSignature   bool // refuses calls that come without a thought signature
 	inlineThinking   bool // wants its <think> text back
 	quotaIsRate      bool // says insufficient_quota of a limit per minute

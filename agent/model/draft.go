@@ -40,10 +40,11 @@ type draft struct {
 	size                        int // of all that is kept
 	passed                      int // the size of what has shown progress without being kept
 	finished, truncated         bool
+	announcedCalls              bool // by the finish reason
 	ended                       bool // the protocol's last event has come
 
-	stop     string // Anthropic's stop reason, which counts once the message has ended
-	itemText int    // where, in content, the current item of a response begins
+	openCalls int // that a response has begun and not completed
+	itemText  int // where, in content, the current item of a response begins
 }
 
 func (d *draft) write(text string) {
@@ -53,20 +54,47 @@ func (d *draft) write(text string) {
 
 // finish takes a finish reason. A stream may have several, and more may follow one.
 func (d *draft) finish(reason string) error {
-	switch reason = strings.ToLower(reason); reason {
-	case "":
+	if reason == "" {
 		return nil
-	case "length", "max_tokens", "model_length":
+	}
+	if err := failureIn(reason); err != nil {
+		return err
+	}
+	switch strings.ToLower(reason) {
+	case "length", "max_tokens", "max_output_tokens", "model_length", "repetition":
 		d.truncated = true
-	case "content_filter", "sensitive", "safety", "refusal":
-		return stoppedFor(reason, Filtered)
-	case "model_context_window_exceeded":
-		return stoppedFor(reason, Overflow)
-	case "error", "insufficient_system_resource", "aborted", "abort", "network_error":
-		return stoppedFor(reason, Unavailable)
+	case "tool_calls", "tool_use", "function_call":
+		d.announcedCalls = true
 	}
 	d.finished = true
 	return nil
+}
+
+// failureIn returns the fault that a finish reason stands for, if any. Gemini adds particulars after a colon.
+func failureIn(reason string) error {
+	head, _, _ := strings.Cut(reason, ":")
+	var kind Kind
+	switch says := (&fault{message: head}).says; {
+	case says("function_call_filter", "malformed", "unexpected_tool_call", "too_many_tool_calls"):
+		kind = BadCall
+	case says("filter", "sensitive", "safety", "refusal", "recitation", "prohibited", "block", "spii", "guardrail"):
+		kind = Filtered
+	case says("context_window", "context_length"):
+		kind = Overflow
+	case says("error", "fail", "insufficient", "abort", "cancel", "timeout", "overload"), strings.EqualFold(head, "other"):
+		kind = Unavailable
+	default:
+		return nil
+	}
+	return &fault{kind: kind, message: "the reply ended with " + reason}
+}
+
+// end takes the event that ends a stream. That needs no finish reason, unless
+// nothing or half a call has come: gateways also send it when the model behind them breaks off.
+func (d *draft) end() {
+	d.ended = true
+	halfCall := d.openCalls > 0 || slices.ContainsFunc(d.calls.done(), func(c store.Call) bool { return !isObject(c.Args) })
+	d.finished = d.finished || d.content.Len()+len(d.calls) > 0 && !halfCall
 }
 
 // parts takes the content so far apart.
@@ -98,17 +126,22 @@ func (d *draft) reply(content parts, dialect dialect, afresh bool) Reply {
 		entry.Opaque = data
 	}
 
+	entry.Usage = d.used(dialect)
+	return Reply{Entry: entry, Truncated: d.truncated}
+}
+
+func (d *draft) used(dialect dialect) store.Usage {
 	u := d.usage
-	entry.Usage = store.Usage{
+	used := store.Usage{
 		Input:  max(u.Prompt, 0),
 		Cached: max(min(max(u.Details.Cached, u.CacheHits, u.Cached, d.cached), u.Prompt), 0),
 		Output: max(u.Completion, u.Total-u.Prompt, 0), // xAI counts reasoning only in the total
 	}
-	entry.Usage.Stored = max(min(u.Details.Stored, entry.Usage.Input-entry.Usage.Cached), 0)
+	used.Stored = max(min(u.Details.Stored, used.Input-used.Cached), 0)
 	if dollars, _ := strconv.ParseFloat(string(u.Cost), 64); dialect.reportsCost && 0 < dollars && dollars < 1e6 {
-		entry.Usage.Micros = int64(math.Ceil(dollars * 1e6))
+		used.Micros = int64(math.Ceil(dollars * 1e6))
 	}
-	return Reply{Entry: entry, Truncated: d.truncated}
+	return used
 }
 
 func built(b *strings.Builder) *string {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -21,7 +23,7 @@ type failure struct {
 	status     int
 	words      string // may hold the key
 	retryAfter time.Duration
-	costly     bool // counts towards maxCostly
+	rate       int // the account's tokens per minute, if the provider has named them
 }
 
 // broken describes a try that ended with no word from the provider.
@@ -29,11 +31,30 @@ func broken(err error) *failure {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // the URL may hold a secret
 	}
-	f := &failure{kind: Unavailable, words: err.Error(), costly: errors.Is(err, errSilent) || errors.Is(err, errTooLarge)}
-	if errors.Is(err, errWebPage) || errors.Is(err, errRedirected) {
-		f.kind = NotFound
+	return &failure{kind: kindOf(err), words: err.Error()}
+}
+
+func kindOf(err error) Kind {
+	_, ofDNS := errors.AsType[*net.DNSError](err)
+	operation, ofSocket := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, errSilent):
+		return Silent
+	case errors.Is(err, errTooLarge), errors.Is(err, errTooManyCalls):
+		return Runaway
+	case errors.Is(err, errGarbled):
+		return Garbled
+	case errors.Is(err, errWebPage), errors.Is(err, errRedirected):
+		return NotFound
+	case ofDNS:
+		return NoHost
+	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(err.Error(), "tls: "): // few of these have a type
+		return BadTLS
+	case errors.Is(err, errCut), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
+		ofSocket && operation.Op != "dial" && operation.Op != "proxyconnect":
+		return Cut
 	}
-	return f
+	return Unreachable
 }
 
 // explain describes a try that the provider refused or gave up on.
@@ -47,7 +68,8 @@ func (c *Client) explain(f *fault, response *http.Response) *failure {
 		kind:       cmp.Or(f.kind, f.classify(status, asked, c.dialect)),
 		status:     status,
 		words:      cmp.Or(f.message, f.code, http.StatusText(status)),
-		retryAfter: wait,
+		retryAfter: max(wait, f.delay()),
+		rate:       f.rate(),
 	}
 }
 
@@ -61,6 +83,29 @@ func retryAfter(header http.Header) (time.Duration, bool) {
 		return time.Until(at), true
 	}
 	return 0, false
+}
+
+var (
+	statedDelay = pattern(`(?:"retrydelay":\s*"|(?:retry|try again) in )((?:[\d.]+(?:ms|h|m|s))+)\b`)
+	// The forms are OpenAI's, Groq's and Moonshot's; Anthropic's; and Gemini's.
+	statedRate = pattern(`(?s)(?:\bi?tpm\b|input_token_count).{0,40}?limit:? (\d[\d,]*)|(\d[\d,]*) (?:input )?tokens per minute|inputtokens\w*perminute.*?"quotavalue":\s*"(\d+)`)
+)
+
+// delay is the wait that the body asks for, or 0.
+func (f *fault) delay() (wait time.Duration) {
+	for _, match := range statedDelay().FindAllStringSubmatch(f.text(), -1) {
+		stated, _ := time.ParseDuration(match[1])
+		wait = max(wait, stated)
+	}
+	return wait
+}
+
+// rate is the limit on tokens per minute that the body names, or 0.
+func (f *fault) rate() (tokens int) {
+	if match := statedRate().FindStringSubmatch(f.text()); match != nil {
+		tokens, _ = strconv.Atoi(strings.ReplaceAll(strings.Join(match[1:], ""), ",", ""))
+	}
+	return tokens
 }
 
 // trouble is the fields in which a body or a chunk reports an error, whatever its HTTP status.
@@ -84,10 +129,6 @@ type fault struct {
 }
 
 func (f *fault) Error() string { return f.message }
-
-func stoppedFor(reason string, kind Kind) *fault {
-	return &fault{kind: kind, message: "the reply ended with " + reason}
-}
 
 // faultIn reads an error body. It takes only known fields, since others may echo what a person wrote.
 func faultIn(body []byte) *fault {
@@ -123,9 +164,11 @@ func faultIn(body []byte) *fault {
 	}
 }
 
+func (f *fault) text() string { return strings.ToLower(f.code + " " + f.message + " " + f.more) }
+
 // says reports whether the fault holds any of the phrases, which are in lower case.
 func (f *fault) says(phrases ...string) bool {
-	text := strings.ToLower(f.code + " " + f.message + " " + f.more)
+	text := f.text()
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
@@ -147,19 +190,28 @@ func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
 	}
 	switch {
 	case status == http.StatusPaymentRequired && askedToWait:
-		return Unavailable
+		return RateLimited
 	case status == http.StatusPaymentRequired, coded("1113", "1304", "1308", "1309", "1310", "1008", "2056"),
 		says("insufficient_quota") && !d.quotaIsRate,
 		says("arrearage", "exceeded_current_quota_error", "credit balance is too low",
 			"enforced_spend_limit_reached", "insufficient balance", "余额不足"),
 		status == http.StatusTooManyRequests && says("perday"): // the name of Gemini's daily quota
 		return NoCredit
-	case status == http.StatusTooManyRequests:
+	case says("request too large") && (status == http.StatusTooManyRequests || says("per min", "rate_limit")),
+		status == http.StatusRequestEntityTooLarge && f.rate() > 0:
+		return OverRate
+	case status == http.StatusTooManyRequests && (says("overloaded") || coded("1305")):
 		return Unavailable
+	case status == http.StatusTooManyRequests, coded("1002", "1039", "1302", "1303"), says("rate_limit_error", "rate_limit_exceeded"):
+		return RateLimited
+	case says("tool_use_failed", "malformed_function_call", "error parsing tool call", "failed to parse tool call", "failed to parse input at pos"):
+		return BadCall // Groq, Gemini, Ollama and llama.cpp
 	case status == http.StatusRequestEntityTooLarge, coded("1261"),
 		says("context_length_exceeded", "exceeds the context window", "maximum context length", "range of input length",
 			"prompt too long", "prompt is too long", "exceeds max length", "exceeded model token limit",
-			"context window exceeds limit", "exceeds the available context size", "exceed context limit"),
+			"context window exceeds limit", "exceeds the available context size", "exceed context limit",
+			"exceed_context_size_error", "context size has been exceeded", "than the context length", "exceeds the context length",
+			"model's context length", "maximum model length", "context length of only"),
 		says("input token count") && says("exceeds"):
 		return Overflow
 	case coded("1301", "1026", "1027"),

@@ -1,9 +1,13 @@
 package model
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"unicode/utf8"
 )
@@ -33,6 +37,7 @@ func TestFailuresAreClassified(t *testing.T) {
 			{400, `{"error":{"message":"Provider returned error","metadata":{"raw":"prompt is too long"}}}`, ""},
 			{500, worded("the request exceeds the available context size"), ""},
 			{200, "error: " + `{"message":"the request exceeds the available context size"}` + "\n\n", ""},
+			{400, worded("the prompt is longer than the context length currently available to the model"), ""},
 			{200, finish("model_context_window_exceeded"), ""},
 		},
 		NoCredit: {
@@ -53,19 +58,30 @@ func TestFailuresAreClassified(t *testing.T) {
 			{400, coded("content_filter"), ""}, {400, coded("data_inspection_failed"), qwen}, {400, coded("1301"), ""},
 			{400, worded("Content Exists Risk"), ""}, {403, worded("Your input was flagged"), ""},
 			{200, text("so") + finish("content_filter"), ""}, {200, call + finish("sensitive"), ""},
+			{200, text("so") + finish("content_filter: PROHIBITED_CONTENT"), ""}, {200, text("so") + finish("RECITATION"), ""},
 		},
 		Invalid: {
 			{400, worded("unknown field"), ""}, {200, event(typed("invalid_request_error")), ""},
 			{422, `{"detail":[{"input":"prompt is too long, she wrote"}]}`, ""},
 		},
+		BadCall: {
+			{200, text("so") + finish("function_call_filter: MALFORMED_FUNCTION_CALL") + done, ""}, {200, finish("MALFORMED_FUNCTION_CALL"), ""},
+			{200, event(`{"choices":[{"finish_reason":"stop","native_finish_reason":"MALFORMED_FUNCTION_CALL"}]}`), ""},
+			{200, finish("tool_calls") + done, ""}, {400, coded("tool_use_failed"), ""}, {500, worded("error parsing tool call: raw='{'"), ""},
+		},
+		RateLimited: {
+			{429, coded("insufficient_quota"), qwen}, {429, coded("1302"), ""}, {429, coded("1303"), ""}, {429, typed("rate_limit_error"), ""},
+			{429, `[{"error":{"code":429,"details":[{"quotaId":"GenerateRequestsPerMinute"}]}}]`, ""}, {200, minimax("1002"), ""},
+		},
+		Cut: {
+			{200, "", ""}, {200, done, ""}, {200, call, ""}, {200, call + `data: {"choi`, ""},
+			{200, calls(`{"id":"a","function":{"name":"rm","arguments":"{\"x"}}`) + done, ""},
+		},
+		Garbled: {{200, "{}", ""}, {200, call + event("{nonsense") + stop, ""}},
 		Unavailable: {
-			{429, coded("insufficient_quota"), qwen}, {429, coded("1302"), ""}, {429, typed("engine_overloaded_error"), ""},
-			{429, `[{"error":{"code":429,"details":[{"quotaId":"GenerateRequestsPerMinute"}]}}]`, ""},
-			{429, coded("1303"), ""}, {429, coded("1305"), ""}, {429, typed("rate_limit_error"), ""},
-			{503, "", ""}, {408, "", ""}, {500, "", ""}, {502, "<html>", ""}, {529, "", ""},
-			{200, minimax("1002"), ""}, {200, worded("busy"), ""}, {200, "{}", ""}, {200, "", ""},
-			{200, call, ""}, {200, call + done, ""}, {200, call + `data: {"choi`, ""},
-			{200, call + event("{nonsense") + stop, ""},
+			{429, typed("engine_overloaded_error"), ""}, {429, coded("1305"), ""},
+			{503, "", ""}, {408, "", ""}, {500, "", ""}, {502, "<html>", ""}, {529, "", ""}, {200, worded("busy"), ""},
+			{200, call + finish("error: upstream"), ""}, {200, call + worded("busy"), ""},
 			{200, call + event(`{"error":"busy"}`) + stop, ""},
 			{200, call + "event: error\n" + event(`{"message":"busy"}`) + stop, ""},
 			{200, call + event(`{"choices":[{"error":{"code":502},"finish_reason":"stop"}]}`), ""},
@@ -74,7 +90,7 @@ func TestFailuresAreClassified(t *testing.T) {
 		},
 	} {
 		wantTries := 1
-		if want == Unavailable {
+		if want.Transient() {
 			wantTries = maxTries
 		}
 		for _, r := range rows {
@@ -84,8 +100,23 @@ func TestFailuresAreClassified(t *testing.T) {
 			}
 		}
 	}
-	if failed, tries := fail(t, "", respond(402, "", "Retry-After", "1")); failed.Kind != Unavailable || tries != maxTries {
+	if failed, tries := fail(t, "", respond(402, "", "Retry-After", "1")); failed.Kind != RateLimited || tries != maxTries {
 		t.Errorf("402 with Retry-After: %v after %d tries", failed, tries)
+	}
+}
+
+func TestNetworkFailuresAreToldApart(t *testing.T) {
+	for want, cause := range map[Kind]error{
+		NoHost:      &net.OpError{Op: "dial", Err: &net.DNSError{Err: "no such host", IsNotFound: true}},
+		Unreachable: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
+		Cut:         &net.OpError{Op: "read", Err: syscall.ECONNRESET},
+		BadTLS:      &tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}},
+	} {
+		for api := range thoughtful {
+			if failed, _ := failAs(t, Config{API: api}, func(*http.Request) (*http.Response, error) { return nil, cause }); failed.Kind != want {
+				t.Errorf("%s: got %v, want %s", api, failed, want)
+			}
+		}
 	}
 }
 
@@ -108,7 +139,7 @@ func TestDetailIsOneSafeLine(t *testing.T) {
 		t.Errorf("a long message became %q", failed.Detail)
 	}
 	failed, _ = fail(t, "https://llm.test/hidden/v1", func(*http.Request) (*http.Response, error) { return nil, errors.New("refused") })
-	if failed.Error() != "model: unavailable: refused" {
+	if failed.Error() != "model: cannot be reached: refused" {
 		t.Errorf("a network error became %q", failed)
 	}
 }

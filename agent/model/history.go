@@ -66,6 +66,7 @@ type callOpaque struct {
 // history returns entries as messages. With forget, none has the thoughts that a provider signs.
 func (c *Client) history(entries []store.Entry, forget bool) []message {
 	h := history{author: c.author, dialect: c.dialect, vision: c.cfg.Vision, ids: map[string]bool{}}
+	h.dialect.needsReasoning = h.dialect.needsReasoning || c.wantsReasoning.Load()
 	for i, entry := range entries {
 		switch entry.Role {
 		case store.User:
@@ -178,7 +179,7 @@ func (h *history) assistant(e store.Entry, opaque entryOpaque) message {
 		sent.Function.Arguments = legalArgs(call.Args)
 		m.Calls = append(m.Calls, sent)
 	}
-	if len(m.Calls) > 0 && h.dialect.needsReasoning && m.ReasoningContent == nil {
+	if h.dialect.needsReasoning && m.ReasoningContent == nil {
 		m.ReasoningContent = new(noReasoning)
 	}
 	if len(m.Calls) > 0 && h.dialect.needsSignature && m.Calls[0].Extra == nil {

@@ -169,3 +169,13 @@ func TestDialects(t *testing.T) {
 		}
 	}
 }
+
+func TestReasoningIsOnEveryMessageWhereItIsWanted(t *testing.T) {
+	r := Request{Entries: []store.Entry{user("a"), assistant("b"), user("c")}}
+	direct, _ := serve("https://api.deepseek.com", hello)
+	gateway, _ := serve("", respond(400, `{"error":{"message":"The reasoning_content in the thinking mode must be passed back to the API."}}`), hello)
+	for _, client := range []*Client{direct, gateway} {
+		ask(t, client, r)
+		holds(t, bodyOf(t, client, r), `"reasoning_content":" ","content":"b"`)
+	}
+}

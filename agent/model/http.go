@@ -65,7 +65,11 @@ func readAtMost(r io.Reader, limit int64) ([]byte, error) {
 
 // send makes a request that go-openai has no call for. The response is left in ctx's exchange.
 func (c *Client) send(ctx context.Context, method, path string) error {
-	request, err := http.NewRequestWithContext(ctx, method, c.cfg.BaseURL+path, nil)
+	return c.sendTo(ctx, method, c.cfg.BaseURL+path)
+}
+
+func (c *Client) sendTo(ctx context.Context, method, url string) error {
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return err
 	}
@@ -123,7 +127,7 @@ func (c *Client) call(ctx context.Context, p plainCall, call func(context.Contex
 		case bytes.HasPrefix(bytes.TrimSpace(x.whole), []byte("<")):
 			return nil, broken(errWebPage)
 		case err != nil || len(x.whole) == 0:
-			return nil, broken(p.garbled)
+			return nil, &failure{kind: Garbled, words: p.garbled.Error()}
 		}
 		return x.whole, nil
 	})

@@ -4,7 +4,7 @@
 //
 // Start with Client.Complete. history.go mends the entries into messages, a protocol (chat.go, responses.go or
 // anthropic.go) encodes them, stream.go reads the reply into a draft, markup.go finds reasoning and calls
-// in its text, and failure.go says what went wrong.
+// in its text, and failure.go says what went wrong. limits.go asks a local server for its window.
 package model
 
 import (
@@ -36,6 +36,9 @@ type Config struct {
 	MaxTokens   int // cap on a reply; 0 sends none, unless the protocol needs one
 	OutputLimit int // the longest reply that the model can give; 0 if unknown
 
+	// Local is for one's own server, which may be slow and can be asked for its window. With WindowAssumed, its answer replaces Window.
+	Local, WindowAssumed bool
+
 	Vision bool // the model takes pictures
 	Price  Price
 
@@ -43,7 +46,7 @@ type Config struct {
 	Extra       json.RawMessage // an object to merge into each request, in which null removes a field
 
 	// FirstToken, if set, is the wait for a reply to begin, whatever else the server sends.
-	// Silence is the wait for any byte otherwise; 0 means two minutes.
+	// Silence is the wait for any byte otherwise; 0 means two minutes, or ten if Local.
 	FirstToken, Silence time.Duration
 
 	// HTTP should have no timeout, which would cut long streams. Nil means http.DefaultClient.

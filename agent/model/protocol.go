@@ -32,16 +32,6 @@ func OwnsField(name string) bool {
 	return slices.Contains([]string{"model", "stream", "system", "instructions", "tools", "messages", "input"}, name)
 }
 
-// anyArguments is the schema of a tool that has none, for the protocols that need one.
-const anyArguments = `{"type":"object","properties":{}}`
-
-func (t Tool) schema() json.RawMessage {
-	if len(t.Schema) == 0 {
-		return json.RawMessage(anyArguments)
-	}
-	return t.Schema
-}
-
 // requestBody writes settings with extra merged in, and then the conversation under a name,
 // so that a request only grows at its end.
 func (c *Client) requestBody(settings any, extra json.RawMessage, name string, conversation any) ([]byte, error) {

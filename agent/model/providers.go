@@ -26,7 +26,7 @@ func Providers() []Provider {
 			"OPENAI_API_KEY", "https://platform.openai.com/api-keys"},
 		{"anthropic", "Anthropic", "https://api.anthropic.com/v1", Anthropic, "claude-sonnet-5-5",
 			"ANTHROPIC_API_KEY", "https://console.anthropic.com/settings/keys"},
-		{"deepseek", "DeepSeek", "https://api.deepseek.com/v1", Chat, "deepseek-v4-flash",
+		{"deepseek", "DeepSeek", "https://api.deepseek.com/v1", Chat, "deepseek-flash",
 			"DEEPSEEK_API_KEY", "https://platform.deepseek.com/api_keys"},
 		{"qwen", "Qwen", "https://dashscope.aliyuncs.com/compatible-mode/v1", Chat, "qwen3.8-flash",
 			"DASHSCOPE_API_KEY", "https://bailian.console.aliyun.com/"},

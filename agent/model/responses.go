@@ -140,6 +140,12 @@ func (responsesAPI) add(d *draft, data []byte) error {
 	switch e.Type {
 	case "response.output_text.delta", "response.refusal.delta":
 		d.write(string(e.Delta))
+	case "response.output_item.added":
+		var begun struct{ Type string }
+		if json.Unmarshal(e.Item, &begun) == nil && begun.Type == "function_call" {
+			d.openCalls++
+		}
+		d.passed += len(e.Item)
 	case "response.output_item.done":
 		return d.addItem(e.Item)
 	case "response.completed", "response.incomplete", "response.failed":
@@ -178,6 +184,7 @@ func (d *draft) addItem(raw json.RawMessage) error {
 		call := &callDraft{id: whole.CallID, name: whole.Name}
 		call.args.WriteString(string(whole.Arguments))
 		s.Call = true
+		d.openCalls--
 		d.calls = append(d.calls, call)
 		d.size += len(raw)
 	case whole.Type == "reasoning" && whole.Encrypted != "": // without that, it only names what was not kept
@@ -191,8 +198,10 @@ func (d *draft) addItem(raw json.RawMessage) error {
 }
 
 func (d *draft) endResponse(r wholeResponse) error {
-	if len(d.steps) == 0 { // else it repeats what was streamed
-		for _, raw := range r.Output {
+	noSteps, noCalls := len(d.steps) == 0, len(d.calls) == 0 // else it repeats what was streamed
+	for _, raw := range r.Output {
+		var item struct{ Type string }
+		if noSteps || noCalls && json.Unmarshal(raw, &item) == nil && item.Type == "function_call" {
 			if err := d.addItem(raw); err != nil {
 				return err
 			}
@@ -200,13 +209,14 @@ func (d *draft) endResponse(r wholeResponse) error {
 	}
 	d.usage = usage{Prompt: r.Usage.Input, Completion: r.Usage.Output, Details: r.Usage.Details}
 	d.ended = true
-	switch {
-	case r.Status == "completed":
+	switch r.Status {
+	case "completed":
 		return d.finish("stop")
-	case r.Status == "incomplete" && r.Incomplete.Reason == "content_filter":
-		return d.finish("content_filter")
-	case r.Status == "incomplete":
-		return d.finish("length")
+	case "incomplete":
+		return cmp.Or(failureIn(r.Incomplete.Reason), d.finish("length"))
+	case "":
+		d.end()
+		return nil
 	}
 	return d.finish("error")
 }

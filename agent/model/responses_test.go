@@ -38,6 +38,7 @@ func TestResponsesRoundTrip(t *testing.T) {
 		"streamed":       thoughtfulResponse,
 		"no deltas":      strings.Replace(thoughtfulResponse, textDeltas, "", 1),
 		"no whole items": textDeltas + responseEnd("completed", wholeBody),
+		"no whole call":  strings.Replace(thoughtfulResponse, itemDone(callItem), "", 1),
 		"not a stream":   wholeBody,
 	} {
 		client, _ := serveAs(Config{API: Responses, MaxTokens: 99, Vision: true}, func(r *http.Request) (*http.Response, error) {
@@ -75,7 +76,8 @@ func TestResponsesEnds(t *testing.T) {
 		t.Errorf("out of tokens: %+v", cut)
 	}
 	for end, want := range map[string]Kind{
-		"": Unavailable, done: Unavailable, event("{nonsense") + responseEnd("completed", "{}"): Unavailable,
+		"": Cut, event("{nonsense") + responseEnd("completed", "{}"): Garbled,
+		strings.Repeat(event(`{"type":"response.output_item.added","item":{"type":"function_call"}}`), 2) + done: Cut,
 		responseEnd("failed", "{}"): Unavailable, incomplete("content_filter"): Filtered,
 		responseEnd("failed", `{"error":{"code":"server_error","message":"no"}}`):            Unavailable,
 		responseEnd("failed", `{"error":{"code":"context_length_exceeded","message":"no"}}`): Overflow,

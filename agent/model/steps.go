@@ -2,7 +2,6 @@ package model
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 )
@@ -79,8 +78,7 @@ func (m message) pieces() []piece {
 
 // refusesThoughts reports whether a request may have failed for the thoughts in its history. They are bound
 // to the account and to all that came before them, so a summary, a new prompt or a new key can void them.
-func refusesThoughts(err error) bool {
-	failed, ok := errors.AsType[*Error](err)
-	return ok && (failed.Kind == Invalid || failed.Kind == NotFound) &&
+func refusesThoughts(failed *Error) bool {
+	return (failed.Kind == Invalid || failed.Kind == NotFound) &&
 		(&fault{message: failed.Detail}).says("thinking", "signature", "reasoning", "encrypted", "'rs_")
 }

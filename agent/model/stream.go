@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
@@ -14,6 +15,10 @@ import (
 const (
 	idleLimit  = 2 * time.Minute  // without a byte, unless configured
 	stallLimit = 10 * time.Minute // with nothing but keep-alives
+	// localIdleLimit is for one's own server, which on a CPU is silent for minutes while it reads a prompt or writes a call.
+	localIdleLimit = 10 * time.Minute
+	// usageLimit is how long to wait, after a finish reason, for the usage; endLimit is the same for the end once that has come.
+	usageLimit, endLimit = 3 * time.Second, time.Second
 	// lingerLimit is how long to wait, after the last event, for the end that lets a connection be used again.
 	lingerLimit = 100 * time.Millisecond
 
@@ -23,11 +28,12 @@ const (
 )
 
 var (
-	errSilent   = errors.New("the server fell silent")
-	errCut      = errors.New("the reply was cut off")
-	errGarbled  = errors.New("the reply is not in the format of the model's api")
-	errTooLarge = errors.New("the reply is too large")
-	errWebPage  = errors.New("the server answered with a web page: check the base URL")
+	errSilent       = errors.New("the server fell silent")
+	errCut          = errors.New("the reply was cut off")
+	errGarbled      = errors.New("the reply is not in the format of the model's api")
+	errTooLarge     = errors.New("the reply is too large")
+	errTooManyCalls = fmt.Errorf("the reply has more than %d tool calls", maxCalls)
+	errWebPage      = errors.New("the server answered with a web page: check the base URL")
 )
 
 // watchdog ends a request whose server has fallen silent.
@@ -42,7 +48,7 @@ type watchdog struct {
 func newWatchdog(ctx context.Context, first, silence time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	bite := func() { cancel(errSilent) }
-	w := &watchdog{silence: cmp.Or(silence, idleLimit), waiting: first > 0, cancel: cancel}
+	w := &watchdog{silence: silence, waiting: first > 0, cancel: cancel}
 	w.idle = time.AfterFunc(cmp.Or(first, w.silence), bite)
 	w.stall = time.AfterFunc(cmp.Or(first, max(stallLimit, w.silence)), bite)
 	return ctx, w
@@ -63,30 +69,43 @@ func (w *watchdog) progress() {
 	w.stall.Reset(max(stallLimit, w.silence))
 }
 
+// finish leaves a finished reply only a moment for the rest, however many keep-alives come.
+func (w *watchdog) finish(counted bool) {
+	w.progress()
+	if counted {
+		w.stall.Reset(endLimit)
+	} else {
+		w.stall.Reset(usageLimit)
+	}
+}
+
 func (w *watchdog) stop() {
 	w.idle.Stop()
 	w.stall.Stop()
 	w.cancel(nil)
 }
 
-// read fills the draft from a response's body. Only a finish reason makes a reply whole.
+// read fills the draft from a response's body. A finish reason or the protocol's last event makes a reply whole.
 // What a provider reports as an error comes back as a *fault.
 func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview) error {
 	limited := &io.LimitedReader{R: io.TeeReader(body, watch), N: maxStream}
 	stream := newEvents(limited)
 	for !d.ended && stream.next() {
-		before := d.size + d.passed
+		before, finished, used := d.size+d.passed, d.finished, d.usage
 		if stream.failed {
 			return faultIn(stream.data)
 		}
 		if string(stream.data) == "[DONE]" {
-			d.ended = true
+			d.end()
 			break
 		}
 		if err := d.add(p, stream.data); err != nil {
 			return err
 		}
-		if d.size+d.passed > before {
+		switch grown := d.size+d.passed > before; {
+		case d.finished && (grown || !finished || d.usage != used):
+			watch.finish(d.usage.Completion > 0)
+		case grown:
 			watch.progress()
 		}
 		view.grow(d)
@@ -103,17 +122,22 @@ func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview)
 		return nil
 	case stream.err != nil:
 		return stream.err
-	case bytes.HasPrefix(stray, []byte("<")):
+	case bytes.HasPrefix(stray, []byte("<")) && d.size == 0:
 		return errWebPage
-	case len(stray) > 0:
+	case len(stray) > 0 && d.size == 0:
 		return d.addPlain(p, stray)
+	case json.Valid(stray) && faultIn(stray).message != "":
+		return faultIn(stray)
 	}
 	return errCut
 }
 
 func (d *draft) add(p protocol, event []byte) error {
 	err := p.add(d, event)
-	if d.size > maxReply || len(d.calls) > maxCalls || len(d.steps) > maxSteps {
+	switch {
+	case len(d.calls) > maxCalls:
+		return errTooManyCalls
+	case d.size > maxReply || len(d.steps) > maxSteps:
 		return errTooLarge
 	}
 	return err
@@ -122,13 +146,16 @@ func (d *draft) add(p protocol, event []byte) error {
 // addPlain reads JSON that came outside any event: a whole completion from a server that does not stream, or an error.
 func (d *draft) addPlain(p protocol, body []byte) error {
 	err := d.add(p, body)
-	if d.finished || errors.Is(err, errTooLarge) {
+	if err == nil {
+		d.end()
+	}
+	if d.finished || errors.Is(err, errTooLarge) || errors.Is(err, errTooManyCalls) {
 		return err
 	}
 	if reported := faultIn(body); json.Valid(body) && reported.message != "" {
 		return reported
 	}
-	return cmp.Or(err, errCut)
+	return cmp.Or(err, errGarbled)
 }
 
 // events reads server-sent events, as leniently as providers write them.

@@ -7,8 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"magpie/store"
 )
@@ -154,19 +157,21 @@ func TestReportedCostAndCacheWrites(t *testing.T) {
 func TestFraming(t *testing.T) {
 	whole := text("hi") + stop
 	for name, stream := range map[string]string{
-		"CRLF and a BOM":  "\uFEFF" + strings.ReplaceAll(whole, "\n", "\r\n"),
-		"no empty lines":  strings.ReplaceAll(whole, "\n\n", "\n"),
-		"no space":        strings.ReplaceAll(whole, "data: ", "data:"),
-		"no [DONE]":       text("hi") + finish("stop"),
-		"other fields":    "event: message\nid: 1\nretry: 5\n" + whole,
-		"data in lines":   "data: {\"choices\":\ndata: [{\"delta\":{\"content\":\"hi\"}}]}\n\n" + stop,
-		"a long line":     says(`{"reasoning":"`+strings.Repeat("x", 100_000)+`"}`) + whole,
-		"many comments":   strings.Repeat(": keep-alive\n\n", 1000) + whole,
-		"no error":        event(`{"error":null,"base_resp":{"status_code":0}}`) + whole,
-		"parts":           says(`{"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]}`) + stop,
-		"a refusal":       says(`{"refusal":"hi"}`) + stop,
-		"message repeats": text("hi") + event(`{"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}]}`),
-		"not a stream":    "{\n\"choices\": [{\"message\":{\"content\":\"hi\"},\n\"finish_reason\":\"stop\"}]}",
+		"CRLF and a BOM":     "\uFEFF" + strings.ReplaceAll(whole, "\n", "\r\n"),
+		"no empty lines":     strings.ReplaceAll(whole, "\n\n", "\n"),
+		"no space":           strings.ReplaceAll(whole, "data: ", "data:"),
+		"no [DONE]":          text("hi") + finish("stop"),
+		"no finish reason":   text("hi") + done,
+		"whole, without one": `{"choices":[{"message":{"content":"hi"},"finish_reason":null}]}`,
+		"other fields":       "event: message\nid: 1\nretry: 5\n" + whole,
+		"data in lines":      "data: {\"choices\":\ndata: [{\"delta\":{\"content\":\"hi\"}}]}\n\n" + stop,
+		"a long line":        says(`{"reasoning":"`+strings.Repeat("x", 100_000)+`"}`) + whole,
+		"many comments":      strings.Repeat(": keep-alive\n\n", 1000) + whole,
+		"no error":           event(`{"error":null,"base_resp":{"status_code":0}}`) + whole,
+		"parts":              says(`{"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]}`) + stop,
+		"a refusal":          says(`{"refusal":"hi"}`) + stop,
+		"message repeats":    text("hi") + event(`{"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}]}`),
+		"not a stream":       "{\n\"choices\": [{\"message\":{\"content\":\"hi\"},\n\"finish_reason\":\"stop\"}]}",
 	} {
 		if got := complete(t, Request{}, stream).Text; got != "hi" {
 			t.Errorf("%s: got %q", name, got)
@@ -174,6 +179,30 @@ func TestFraming(t *testing.T) {
 	}
 	if got := complete(t, Request{}, stop); !reflect.DeepEqual(got.Entry, store.Entry{Role: store.Assistant, Model: me}) {
 		t.Errorf("an empty reply became %+v", got)
+	}
+}
+
+func TestEitherEndIsEnough(t *testing.T) {
+	pings := slices.Repeat([]string{": ping\n\n"}, 100)
+	for name, c := range map[string]struct {
+		api    string
+		pieces []string // a second apart, and the stream stays open
+		output int
+		took   time.Duration
+	}{
+		"keep-alives after the finish": {Chat, append([]string{text("a") + finish("stop")}, pings...), 0, time.Second + usageLimit},
+		"late usage":                   {Chat, []string{text("a") + finish("stop"), pings[0], event(`{"usage":{"completion_tokens":7}}`)}, 7, 3*time.Second + endLimit},
+		"no message_stop":              {Anthropic, []string{thoughtfulBlocks + event(`{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":7}}`)}, 7, time.Second + endLimit},
+		"no stop reason":               {Anthropic, []string{thoughtfulBlocks + event(`{"type":"message_stop"}`)}, 1, time.Second + lingerLimit},
+		"only [DONE]":                  {Responses, []string{thoughtfulItems + done}, 0, time.Second + lingerLimit},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, s := serveAs(Config{API: c.api}, drip(time.Second, c.pieces...))
+			reply := ask(t, client, Request{})
+			if took := time.Since(s.times[0]); reply.Text == "" || reply.Usage.Output != c.output || took != c.took {
+				t.Errorf("%s: got %+v after %v", name, reply, took)
+			}
+		})
 	}
 }
 

@@ -49,5 +49,9 @@ func (m modelConfig) describe() string {
 	if client.Vision() {
 		pictures = "pictures"
 	}
-	return fmt.Sprintf("%s (%d tokens, %s, %s)", m.Name, client.Window(), pictures, price)
+	window := fmt.Sprint(client.Window(), " tokens")
+	if m.local() && m.ContextWindow == 0 {
+		window = "its server's window or else " + window
+	}
+	return fmt.Sprintf("%s (%s, %s, %s)", m.Name, window, pictures, price)
 }

@@ -13,7 +13,7 @@ import (
 	"magpie/agent/model"
 )
 
-// modelConfig is an entry of models. Once loaded, it has what its provider and the catalogue supply.
+// modelConfig is an entry of models. Once loaded, it has what its provider supplies.
 type modelConfig struct {
 	Name              string          `key:"name"`
 	Provider          string          `key:"provider"`
@@ -21,18 +21,18 @@ type modelConfig struct {
 	APIKey            string          `key:"api_key"`
 	Model             string          `key:"model"`
 	API               string          `key:"api"`
-	ContextWindow     int             `key:"context_window"`
-	MaxTokens         int             `key:"max_tokens"` // zero leaves it to the provider
+	ContextWindow     int             `key:"context_window"` // zero leaves it to the catalogue or the server
+	MaxTokens         int             `key:"max_tokens"`     // zero leaves it to the provider
 	Vision            *bool           `key:"vision"`
 	Price             priceConfig     `key:"price"`
 	Temperature       *float64        `key:"temperature"`
 	FirstTokenTimeout time.Duration   `key:"first_token_timeout"`
-	SilenceTimeout    time.Duration   `key:"silence_timeout" default:"2m"`
+	SilenceTimeout    time.Duration   `key:"silence_timeout"`
 	Extra             json.RawMessage `key:"extra"`
 	Proxy             string          `key:"proxy"` // empty for the environment's, as is every Proxy
 }
 
-// unknownWindow is the window of a model that the catalogue does not have.
+// unknownWindow is the window of a model that neither the catalogue nor its server tells.
 const unknownWindow = 64000
 
 // priceConfig is in US dollars for a million tokens.
@@ -55,10 +55,18 @@ type embeddingConfig struct {
 
 // listed returns what the catalogue says of the model. Ollama's are not in it, wherever it runs.
 func (m modelConfig) listed() (model.Facts, bool) {
-	if m.Provider == "ollama" {
+	if m.local() {
 		return model.Facts{}, false
 	}
 	return model.Lookup(m.BaseURL, m.Model)
+}
+
+func (m modelConfig) local() bool { return m.Provider == "ollama" || model.SelfHosted(m.BaseURL) }
+
+// window is the one that is known without asking the server.
+func (m modelConfig) window() int {
+	facts, _ := m.listed()
+	return cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
 }
 
 // priced reports whether the model's price is known, which a free one's is.
@@ -73,7 +81,7 @@ func (m modelConfig) clientOver(network *http.Client) *model.Client {
 	facts, _ := m.listed()
 	return model.New(model.Config{
 		Name: m.Name, BaseURL: m.BaseURL, API: m.API, APIKey: m.APIKey, Model: m.Model,
-		Window: m.ContextWindow, MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit,
+		Window: m.window(), WindowAssumed: m.ContextWindow == 0, Local: m.local(), MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit,
 		Vision: *cmp.Or(m.Vision, &facts.Vision), Price: m.Price.over(facts.Price),
 		Temperature: m.Temperature, Extra: m.Extra, FirstToken: m.FirstTokenTimeout, Silence: m.SilenceTimeout,
 		HTTP: network,
@@ -137,15 +145,13 @@ func (f *configFile) checkModels(c *config) {
 
 func (f *configFile) checkModel(key string, m *modelConfig) {
 	f.applyProvider(key, m)
-	facts, _ := m.listed()
 	m.Name = cmp.Or(m.Name, m.Model)
-	m.ContextWindow = cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
 	path, known := map[string]string{model.Chat: "/chat/completions", model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
 	if !known {
 		f.reject(key+".api", "must be openai, for any server that offers chat completions, or responses or anthropic")
 	}
 	m.BaseURL = f.checkService(key, m.BaseURL, m.Proxy, cmp.Or(path, "/chat/completions"))
-	if m.MaxTokens >= m.ContextWindow {
+	if m.MaxTokens >= m.window() {
 		f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
 	}
 	if m.Temperature != nil && *m.Temperature > 2 {

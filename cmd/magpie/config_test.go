@@ -83,8 +83,8 @@ scheduler: {min_interval: 1s}`))
 	sameSetting(t, c.zone().String(), "Asia/Shanghai")
 	sameSetting(t, c.Owners, []string{"telegram:1001", "qq:0A1B"})
 	sameSetting(t, c.Models, []modelConfig{
-		{Name: "gpt-4.1", Model: "gpt-4.1", BaseURL: "https://api.openai.com/v1", APIKey: "model-key", API: "openai", ContextWindow: 1047576, SilenceTimeout: 2 * time.Minute},
-		{Name: "local", Model: "qwen", BaseURL: "http://localhost:8080/v1", API: "openai", ContextWindow: 8000, MaxTokens: 500, SilenceTimeout: 2 * time.Minute},
+		{Name: "gpt-4.1", Model: "gpt-4.1", BaseURL: "https://api.openai.com/v1", APIKey: "model-key", API: "openai"},
+		{Name: "local", Model: "qwen", BaseURL: "http://localhost:8080/v1", API: "openai", ContextWindow: 8000, MaxTokens: 500},
 	})
 	sameSetting(t, c.Channels, map[string]channelConfig{
 		"telegram": {Type: "telegram", Token: "1:a", Allow: team, APIURL: "http://localhost:8081"},

@@ -33,7 +33,7 @@ func (e examination) checks() (all []doctor.Check) {
 	cfg := e.cfg
 	add("configuration", e.configuration)
 	for _, m := range cfg.Models {
-		add("model "+m.Name, func(ctx context.Context) doctor.Findings { return doctor.Model(ctx, e.client(m)) })
+		add("model "+m.Name, func(ctx context.Context) doctor.Findings { return doctor.Model(ctx, e.client(m), m.ContextWindow) })
 	}
 	if m := cfg.Memory.Embedding; m.on() {
 		add("embedding", func(ctx context.Context) doctor.Findings { return doctor.Embedding(ctx, m.client()) })

@@ -149,7 +149,9 @@ func (w *wizard) testAll() error {
 
 func (w *wizard) testModel() doctor.Findings {
 	m, mistake := w.checkedModel()
-	return w.test("model "+m.Name, mistake, func(ctx context.Context, e examination) doctor.Findings { return doctor.Model(ctx, e.client(m)) })
+	return w.test("model "+m.Name, mistake, func(ctx context.Context, e examination) doctor.Findings {
+		return doctor.Model(ctx, e.client(m), m.ContextWindow)
+	})
 }
 
 func (w *wizard) testPlatform(p *channelDraft) doctor.Findings {

@@ -15,14 +15,38 @@ import (
 	"magpie/store"
 )
 
-// Model asks for one word. It offers a tool, since a server that refuses tools fails every turn.
-func Model(ctx context.Context, client *model.Client) Findings {
+// Model asks for one word, and then checks the window, of which configured is the context_window or 0.
+// It offers a tool, since a server that refuses tools fails every turn.
+func Model(ctx context.Context, client *model.Client, configured int) Findings {
 	began := time.Now()
 	_, err := client.Complete(ctx, model.Request{
 		Entries: []store.Entry{{Role: store.User, Text: "This is a connection test. Answer with the word OK."}},
 		Tools:   []model.Tool{{Name: "wait", Doc: "Do nothing.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
 	})
-	return answered(began, err)
+	found := answered(began, err)
+	if refusal, ok := errors.AsType[*model.Error](err); ok && refusal.Kind == model.BadCall {
+		found = Found(Warn, "answered with a tool call that cannot be read", "turn on tool calling at the server, or choose a stronger model")
+	}
+	server, _ := client.Probe(ctx) // now that the request has had the model loaded; a server that is down has failed above
+	return append(found, window(server, configured)...)
+}
+
+// window fails one that is too small, or that is configured larger than the server's.
+func window(server model.Server, configured int) Findings {
+	enlarge := fmt.Sprintf("in %s, set %s to 32768, or at least 8192, and restart it", server.Name, server.Setting)
+	switch {
+	case 0 < server.Window && server.Window < model.MinWindow:
+		return Found(Fail, fmt.Sprintf("the server's context window of %d tokens is too small for Magpie's prompt and a conversation", server.Window), enlarge)
+	case 0 < server.Window && server.Window < configured:
+		return Found(Fail, fmt.Sprintf("context_window is %d, but the server's is %d tokens, so long requests are cut or refused", configured, server.Window),
+			fmt.Sprintf("remove context_window, so that the server is asked; or in %s, set %s to %d", server.Name, server.Setting, configured))
+	case 0 < configured && configured < model.MinWindow:
+		return Found(Fail, fmt.Sprintf("a context_window of %d tokens is too small for Magpie's prompt and a conversation", configured),
+			"remove context_window, or give the model at least 8192 tokens and set that")
+	case server.Window > 0:
+		return Found(OK, fmt.Sprintf("the server's context window is %d tokens", server.Window), "")
+	}
+	return nil
 }
 
 // Models lists a server's models. Not every server has a list, so it finds fault only with what no choice of a model can mend.
@@ -30,8 +54,8 @@ func Models(ctx context.Context, client *model.Client) ([]string, Findings) {
 	began := time.Now()
 	names, err := client.List(ctx)
 	if refusal, ok := errors.AsType[*model.Error](err); ok {
-		unreachable := refusal.Kind == model.Unavailable && refusal.Status == 0
-		if unreachable || refusal.Kind == model.BadKey {
+		unreachable := refusal.Kind.Transient() && refusal.Status == 0 && refusal.Kind != model.Garbled
+		if unreachable || refusal.Kind == model.BadTLS || refusal.Kind == model.BadKey {
 			return nil, answered(began, err)
 		}
 	}
@@ -73,6 +97,14 @@ func answered(began time.Time, err error) Findings {
 			fix = "top up the account at the provider"
 		case model.NotFound:
 			fix = "check the model's name, and the base URL, which often ends in /v1"
+		case model.BadTLS:
+			fix = "check whether the base URL should begin with http or https, and the server's certificate; SSL_CERT_FILE names a private authority's"
+		case model.RateLimited, model.OverRate:
+			fix = "wait a minute, or raise the account's rate limit at the provider"
+		case model.Unavailable:
+			fix = "try again later; if the server is your own, read its log"
+		case model.Garbled:
+			fix = "check the model's api and base URL"
 		case model.Invalid, model.Overflow, model.Filtered:
 			fix = "choose a model that can do this (for chat, one that takes tools), and check its api, max_tokens, temperature and extra"
 		}
