@@ -144,3 +144,33 @@ func TestChatQQBacklogDoesNotKeepAnswersOut(t *testing.T) {
 		e.AwaitText(DM(Ann), fmt.Sprint("report ", run+1, " of the task"))
 	}
 }
+
+func TestChatQQReleasesAReminderWhenActiveMessagesAreTurnedOn(t *testing.T) {
+	e, qq := onQQ(t)
+	reminder := holdReminder(e.Start(), qq, Incoming{From: Ann})
+	qq.AllowActive(Ann)
+	e.AwaitText(DM(Ann), reminder)
+}
+
+func TestChatQQBotWithFewRightsStillAnswers(t *testing.T) {
+	e, qq := onQQ(t)
+	qq.Deny(1 << 12)
+	qq.Restrict("USER.md")
+	e.Start().Send(Incoming{From: Ann}, Say("**See** USER.md and https://example.org/a"))
+	e.AwaitText(DM(Ann), "See USER[.]md and https://example.org/a")
+}
+
+func TestChatQQShowsNothingThatWouldHaveToBeTakenBack(t *testing.T) {
+	e, _ := onQQ(t)
+	preface, answer := Word(), Word()
+	e.Start().Send(Incoming{From: Ann}, func(r Request) Reply {
+		if len(r.Results()) > 0 {
+			return Reply{Text: answer}
+		}
+		more := make(chan string)
+		time.AfterFunc(2*time.Second, func() { close(more) }) // long enough for a preview on any other platform
+		return Reply{Text: strings.Repeat(preface+" and more words. ", 12), More: more, Calls: []Call{Tool("write_file", "path", "a.txt", "content", "x")}}
+	})
+	e.AwaitText(DM(Ann), answer)
+	Lacks(t, "what the chat ever showed", e.Board().Ever(DM(Ann)), preface)
+}

@@ -126,9 +126,7 @@ func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, se
 		m.Name = r.nameOf(ctx, e.User)
 	}
 	if hasQuote {
-		earlier := r.read(ctx, quoted.segments())
-		byBot := cmp.Or(quoted.Sender.ID, quoted.User) == e.Self
-		m.RepliesTo(channels.Quoted{Name: quoted.Sender.name(), Text: earlier.text, Files: earlier.files, ByBot: byBot})
+		m.RepliesTo(quoted)
 	}
 }
 

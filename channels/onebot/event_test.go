@@ -47,17 +47,22 @@ func TestText(t *testing.T) {
 		{join(say("so "), bot, say(" what? [CQ:at,qq=all] &amp;")), "so what? [CQ:at,qq=all] &amp;"},
 		{join(seg("at", `"qq":"30"`), say(" "), seg("at", `"qq":"31"`), say(" "), seg("at", `"qq":"all"`)), "@Bob @31 @all"},
 		{seg("at", `"qq":"30","name":"@Bobby"`), "@Bobby"},
-		{join(seg("face", `"id":14,"raw":{"faceText":"/微笑"}`), seg("face", `"id":"1","raw":7`)), "[emoji: 微笑][emoji]"},
+		{join(seg("face", `"id":14,"raw":{"faceText":"/微笑"}`), seg("face", `"id":"1","raw":7`)), "[emoji: 微笑][emoji: 撇嘴]"},
 		{seg("image", `"file":"a.gif","sub_type":1,"summary":"[动画表情]"`), "[sticker: 动画表情]"},
 		{seg("image", `"file":"a.gif","emoji_id":"ab","summary":"hug"`), "[sticker: hug]"},
 		{seg("dice", `"result":"4"`), "[dice: 4]"},
 		{seg("location", `"lat":39.9,"lon":"116.3","title":"Gate"`), "[location: Gate; 39.9; 116.3]"},
 		{seg("contact", `"type":"qq","id":30`), "[contact: qq 30]"},
 		{seg("share", `"title":"A\nB","url":"https://a.test"`), "[link: A B; https://a.test]"},
-		{jsonCard(`{"prompt":"News","meta":{"news":{"desc":"Rain","jumpUrl":"https://a.test"}}}`), "[card: News; Rain; https://a.test]"},
-		{jsonCard(`{"meta":{"Location.Search":{"name":"Gate","lat":"39.9","lng":"116.3"}}}`), "[location: Gate; 39.9; 116.3]"},
-		{seg("json", `"data":{"prompt":"`+strings.Repeat("长", 999)+`"}`), "[card: " + strings.Repeat("长", maxDetail) + "]"},
-		{seg("xml", `"data":"<msg/>"`), "[card]"},
+		{jsonCard(`{"prompt":"News","meta":{"news":{"desc":"Rain","jumpUrl":"https://a.test"}}}`), "[card: prompt: News; desc: Rain; jumpUrl: https://a.test]"},
+		{jsonCard(`{"meta":{"Location.Search":{"name":"Gate","lat":"39.9","lng":"116.3"}}}`), "[card: name: Gate; lat: 39.9; lng: 116.3]"},
+		{seg("json", `"data":{"prompt":"News"}`), "[card: prompt: News]"},
+		{seg("xml", `"data":"<msg><title>Rain</title></msg>"`), "[card: title: Rain]"},
+		{seg("markdown", `"content":"~~7~~ 8"`), "~~7~~ 8"},
+		{seg("keyboard", `"rows":[{"buttons":[{"label":"Yes"}]}]`), "[card: label: Yes]"},
+		{seg("rps", `"result":"3"`), "[rock, paper, scissors: rock]"},
+		{seg("music", `"type":"163","id":"28"`), "[link: 163 28]"},
+		{seg("onlinefile", `"fileName":"a.zip"`), "[file that only QQ's own app can fetch: a.zip]"},
 		{`{"type":"novel","data":[]}`, "[unsupported content: novel]"},
 	} {
 		connected(t, "", func(r *rig) {
@@ -94,6 +99,7 @@ func TestQuotes(t *testing.T) {
 		"of another group":    {inGroup(toBot), by(30, 21), nil, true, 0},
 		"of a group, in a DM": {private(reply), by(30, 20), nil, true, 0},
 		"that is gone":        {inGroup(toBot), code(1200), nil, true, 0},
+		"with an excerpt":     {inGroup(join(seg("reply", `"id":"3","text":"at 7"`), say("this"))), code(1200), &store.Quote{Text: "at 7"}, false, 0},
 		"never answered":      {inGroup(reply), silence{}, nil, false, 0},
 	} {
 		connected(t, name, func(r *rig) {
@@ -109,12 +115,22 @@ func TestQuotes(t *testing.T) {
 
 func TestForwards(t *testing.T) {
 	forward := seg("forward", `"id":"7400000000000000001"`)
-	connected(t, "are read one level deep and address nobody", func(r *rig) {
+	connected(t, "are read with their pictures and address nobody", func(r *rig) {
+		inner := seg("forward", `"id":"2","content":[{"sender":{"nickname":"Cy"},"message":[`+join(seg("reply", `"text":"7?"`), say("no"))+`]}]`)
 		r.answer("get_forward_msg", `{"messages":[{"sender":{"nickname":"Bob"},"message":[`+join(seg("at", `"qq":"10"`), say(" /stop"))+
-			`]},{"content":[`+join(forward, seg("image", `"file":"a.png"`))+`]}]}`)
+			`]},{"content":[`+join(inner, seg("image", `"file":"a.png"`))+`]}]}`)
 		m := r.push(inGroup(forward))[0]
-		same(r.t, []any{m.Text, m.Forwarded, m.Addressed}, []any{"Bob: @10 /stop\nsomeone: [forwarded messages] [file: picture.png]", true, false})
+		same(r.t, []any{m.Text, m.Forwarded, m.Addressed, len(m.Files)},
+			[]any{"Bob: @10 /stop\nsomeone: [forwarded messages: Cy: [in reply to: 7?] no] [file: picture.png]", true, false, 1})
 		same(r.t, get(r, &r.calls), []string{`get_forward_msg {"id":"7400000000000000001","message_id":"7400000000000000001"}`})
+	})
+	connected(t, "may be the standard's nodes", func(r *rig) {
+		r.answer("get_forward_msg", `{"message":[`+join(seg("node", `"nickname":"Bob","content":[`+say("one")+`]`), seg("node", `"nickname":"Cy","content":"two"`))+`]}`)
+		same(r.t, texts(r.push(private(forward))), []string{"Bob: one\nCy: two"})
+	})
+	connected(t, "may hold themselves", func(r *rig) {
+		r.answer("get_forward_msg", `{"messages":[{"message":[`+forward+`]}]}`)
+		same(r.t, []int{len(r.push(private(forward))), len(get(r, &r.calls))}, []int{1, maxNesting})
 	})
 	connected(t, "are bounded", func(r *rig) {
 		r.answer("get_forward_msg", `{"messages":[`+strings.Repeat(`{"message":[`+say(strings.Repeat("x", 1024))+`]},`, 99)+`{}]}`)
@@ -163,6 +179,7 @@ func TestOpen(t *testing.T) {
 		kind          channels.FailureKind // of the failure, if content is only its words
 	}{
 		"picture":       {private(seg("image", `"file":"A.PNG",`+link("a"))), nil, "picture.png", "content of a", -1},
+		"own sticker":   {private(seg("image", `"file":"A.GIF","sub_type":1,`+link("a"))), nil, "picture.gif", "content of a", -1},
 		"expired link":  {private(seg("image", `"file":"A",`+link("expired"))), object{"get_image": `{` + link("b") + `}`}, "picture.jpg", "content of b", -1},
 		"busy server":   {private(seg("image", `"file":"A",`+link("busy"))), nil, "picture.jpg", "503", channels.Transient},
 		"voice":         {private(seg("record", `"file":"a.amr",`+link("silk"))), object{"get_record": `{"base64":"SUQz",` + onDisk + `}`}, "voice.mp3", "ID3", -1},

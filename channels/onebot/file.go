@@ -24,14 +24,14 @@ type ref struct {
 	Group value  `json:"group,omitempty"`
 }
 
-// attachment returns the file that a segment carries. A sticker is none.
+// attachment returns the file that a segment carries. A sticker from QQ's shop is none, since its name says what it shows.
 func (s segment) attachment(group value) (store.Attachment, bool) {
 	d := s.Data
 	file := store.Attachment{Size: max(0, d.Size.number())}
 	at := ref{Type: s.Type, ID: string(cmp.Or(d.File, d.FileID)), URL: webLink(d.URL), Group: group}
 	switch s.Type {
 	case "image":
-		if d.SubType == "1" || d.Emoji != "" {
+		if d.Emoji != "" || s.isSticker() && at.URL == "" {
 			return file, false
 		}
 		file.Name = "picture.jpg"

@@ -5,17 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"magpie/channels"
+	"magpie/channels/qqtext"
 	"magpie/store"
 )
 
 const (
 	maxForward = 16 << 10 // bytes of a forwarded history, after which its messages are only counted
-	maxDetail  = 300      // characters of one field of a card or the like
+	maxDetail  = 2000     // characters of one field of a link or the like
+	maxNesting = 3        // of histories within histories
+	// maxForwardedFiles of a history's pictures and files are fetched. The others are only named.
+	maxForwardedFiles = 10
 )
 
 type segment struct {
@@ -27,7 +30,9 @@ type segment struct {
 type fields struct {
 	Text, QQ, ID, Type, Name, File, URL value
 	Summary, Result, Title, Lat, Lon    value
-	Content                             value // of Markdown, a location or a link
+	Content                             value // of Markdown, a location, a link, a history or one of its nodes
+	Nickname, Rows                      value
+	OnlineName                          value `json:"fileName"`
 	Card                                value `json:"data"`
 	FileID                              value `json:"file_id"`
 	FileName                            value `json:"file_name"`
@@ -50,19 +55,22 @@ type body struct {
 type reader struct {
 	call        func(ctx context.Context, action string, p params, result any) error
 	self, group value
-	nested      bool // within a forwarded history, which comes from elsewhere
+	depth       int // within forwarded histories, which come from elsewhere
 }
 
 func (r reader) read(ctx context.Context, segments []segment) (b body) {
 	var text strings.Builder
 	afterBot := false
 	for _, s := range segments {
-		toBot := s.Type == "at" && s.Data.QQ == r.self && !r.nested
+		toBot := s.Type == "at" && s.Data.QQ == r.self && r.depth == 0
 		switch file, isFile := s.attachment(r.group); {
 		case toBot:
 			b.mentionsBot = true
 		case isFile:
 			b.files = append(b.files, file)
+			if s.isSticker() {
+				text.WriteString(s.words())
+			}
 		case s.Type == "text" && afterBot: // QQ puts a space after a mention
 			text.WriteString(strings.TrimPrefix(string(s.Data.Text), " "))
 		case s.Type == "at":
@@ -72,8 +80,14 @@ func (r reader) read(ctx context.Context, segments []segment) (b body) {
 			}
 			text.WriteString("@" + strings.TrimPrefix(name, "@"))
 		case s.Type == "forward":
-			b.forwarded = true
-			text.WriteString(cmp.Or(r.history(ctx, s.Data.ID), tag("forwarded messages")))
+			history := r.history(ctx, s.Data)
+			b.forwarded, b.files = true, append(b.files, history.files...)
+			if r.depth > 0 || history.text == "" {
+				history.text = channels.Tag("forwarded messages", history.text)
+			}
+			text.WriteString(history.text)
+		case s.Type == "reply" && r.depth > 0 && s.Data.Text != "":
+			text.WriteString(tag("in reply to", s.Data.Text) + " ")
 		default:
 			text.WriteString(s.words())
 		}
@@ -93,39 +107,64 @@ func (r reader) nameOf(ctx context.Context, user value) string {
 }
 
 // quoted fetches the message that segments reply to, unless its id has come to name one of another chat.
-func (r reader) quoted(ctx context.Context, segments []segment) (quoted event, ok bool) {
+// Failing that, it makes do with any excerpt that the bridge has given.
+func (r reader) quoted(ctx context.Context, segments []segment) (_ channels.Quoted, ok bool) {
 	i := slices.IndexFunc(segments, func(s segment) bool { return s.Type == "reply" })
-	if i < 0 || r.call(ctx, "get_msg", params{MessageID: segments[i].Data.ID}, &quoted) != nil {
-		return event{}, false
+	if i < 0 {
+		return channels.Quoted{}, false
 	}
-	sameKind := quoted.inGroup() == (r.group != "")
-	return quoted, sameKind && (quoted.group() == "" || quoted.group() == r.group) // some bridges leave the group out
+	var e event
+	err := r.call(ctx, "get_msg", params{MessageID: segments[i].Data.ID}, &e)
+	sameChat := e.inGroup() == (r.group != "") && (e.group() == "" || e.group() == r.group) // some bridges leave the group out
+	if err != nil || !sameChat {
+		return channels.Quoted{Text: string(segments[i].Data.Text)}, true
+	}
+	said := r.read(ctx, e.segments())
+	return channels.Quoted{
+		Name: e.Sender.name(), Text: cmp.Or(said.text, string(segments[i].Data.Text)), Files: said.files,
+		ByBot: cmp.Or(e.Sender.ID, e.User) == r.self,
+	}, true
 }
 
-// history returns forwarded messages, one to a line, or "".
-func (r reader) history(ctx context.Context, id value) string {
-	var found struct {
-		Messages []struct {
-			event
-			Content json.RawMessage `json:"content"` // some bridges' name for Message
-		} `json:"messages"`
+// node is a forwarded message. Bridges give it as an event, or as the standard's segment.
+type node struct {
+	Sender           member
+	Message, Content value
+	Data             fields
+}
+
+// history reads forwarded messages, one to a line. They come with their segment, or else by its id.
+func (r reader) history(ctx context.Context, forward fields) (b body) {
+	var found struct{ Messages, Message []node }
+	if r.depth == maxNesting {
+		return b
 	}
-	if r.nested || r.call(ctx, "get_forward_msg", params{ID: string(id), MessageID: id}, &found) != nil {
-		return ""
+	if decode([]byte(forward.Content), &found.Messages) != nil || len(found.Messages) == 0 {
+		_ = r.call(ctx, "get_forward_msg", params{ID: string(forward.ID), MessageID: forward.ID}, &found) // it may have expired
 	}
 	var text strings.Builder
-	for i, m := range found.Messages {
+	nodes := slices.Concat(found.Messages, found.Message)
+	for i, n := range nodes {
 		if text.Len() >= maxForward {
-			fmt.Fprintf(&text, "[%d more messages]", len(found.Messages)-i)
+			fmt.Fprintf(&text, "[%d more messages]", len(nodes)-i)
 			break
 		}
-		if m.Message == nil {
-			m.Message = m.Content
+		content := cmp.Or(n.Message, n.Content, n.Data.Content)
+		var segments []segment
+		if json.Unmarshal([]byte(content), new([]struct{})) != nil || decode([]byte(content), &segments) != nil {
+			segments = []segment{{"text", fields{Text: content}}}
 		}
-		said := reader{nested: true}.read(ctx, m.segments())
-		fmt.Fprintf(&text, "%s: %.*s\n", cmp.Or(m.Sender.name(), "someone"), maxForward, channels.WithFileNames(said.text, said.files))
+		said := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
+		name := cmp.Or(n.Sender.name(), string(n.Data.Nickname), "someone")
+		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(said.text, said.files))
+		// A recording would pass for the sender's own voice.
+		b.files = append(b.files, slices.DeleteFunc(said.files, func(f store.Attachment) bool { return f.Voice })...)
 	}
-	return text.String()
+	return body{text: text.String(), files: b.files[:min(len(b.files), maxForwardedFiles)]}
+}
+
+func (s segment) isSticker() bool {
+	return s.Type == "image" && (s.Data.SubType == "1" || s.Data.Emoji != "")
 }
 
 // words is the text of a segment, or what stands for it.
@@ -135,16 +174,20 @@ func (s segment) words() string {
 		return string(d.Text)
 	case "markdown":
 		return string(d.Content)
-	case "reply", "anonymous", "keyboard":
+	case "reply", "anonymous":
 		return ""
+	case "keyboard":
+		return qqtext.Card([]byte(cmp.Or(d.Content, d.Rows)))
+	case "onlinefile", "flashtransfer":
+		return tag("file that only QQ's own app can fetch", d.OnlineName)
 	case "face":
-		return tag("emoji", value(strings.Trim(d.Raw.FaceText, "/[]")))
+		return qqtext.Face(string(d.ID), d.Raw.FaceText)
 	case "image", "mface": // a picture is an attachment
 		return tag("sticker", value(strings.Trim(string(d.Summary), "[]")))
 	case "dice":
 		return tag("dice", d.Result)
 	case "rps":
-		return tag("rock, paper, scissors")
+		return tag("rock, paper, scissors", map[value]value{"1": "paper", "2": "scissors", "3": "rock"}[d.Result])
 	case "poke", "shake":
 		return tag("poke")
 	case "location":
@@ -152,27 +195,11 @@ func (s segment) words() string {
 	case "contact":
 		return tag("contact", d.Type+" "+d.ID)
 	case "share", "music":
-		return tag("link", d.Title, d.Content, d.URL)
-	case "json", "xml":
-		return card(d.Card)
+		return tag("link", d.Title, d.Content, cmp.Or(d.URL, d.Type+" "+d.ID))
+	case "json", "xml", "miniapp": // also how QQ itself sends places, contacts and links
+		return qqtext.Card([]byte(d.Card))
 	}
 	return tag("unsupported content", value(s.Type))
-}
-
-// card describes a JSON card, which is how QQ itself sends places, contacts, links and mini programs.
-func card(data value) string {
-	var c struct {
-		Prompt value // what the list of chats shows
-		Meta   map[string]struct{ Desc, Contact, JumpURL, QQDocLink, Name, Address, Lat, Lng value }
-	}
-	if decode([]byte(data), &c) != nil || len(c.Meta) == 0 {
-		return tag("card", c.Prompt)
-	}
-	view := c.Meta[slices.Min(slices.Collect(maps.Keys(c.Meta)))]
-	if view.Lat != "" {
-		return tag("location", view.Name, view.Address, view.Lat, view.Lng)
-	}
-	return tag("card", c.Prompt, view.Desc, view.Contact, webLink(cmp.Or(view.QQDocLink, view.JumpURL)))
 }
 
 // tag is channels.Tag with each detail on one short line.

@@ -84,7 +84,9 @@ func (r request) exchange(ctx context.Context, client *http.Client, answer any) 
 		return err
 	}
 	var said complaint
-	unreadable := len(got.Body) > 0 && json.Unmarshal(got.Body, &said) != nil
+	err = json.Unmarshal(got.Body, &said)
+	misfit, _ := errors.AsType[*json.UnmarshalTypeError](err) // a guild's message comes under the key of a refusal's words
+	unreadable := len(got.Body) > 0 && err != nil && (misfit == nil || misfit.Field != "message")
 	if !succeeded(got) || said.Code != 0 || said.ErrCode != 0 {
 		if secret := cmp.Or(r.secret, r.token); secret != "" {
 			said.Message = strings.ReplaceAll(said.Message, secret, "[redacted]")

@@ -10,64 +10,91 @@ import (
 	"sync"
 
 	"magpie/channels"
+	"magpie/channels/qqtext"
 	"magpie/channels/render"
 	"magpie/store"
 )
 
-// The most characters that are kept of what a person did not type.
 const (
-	maxFace    = 40
-	maxCard    = 500
-	maxHistory = 4000
+	maxSticker = 40     // characters of its name
+	maxHistory = 16_000 // characters
+	// maxForwardedFiles of a history's files are fetched. The others are only named.
+	maxForwardedFiles = 10
 )
 
-// words is an element's content as text.
+// words is an element's content as text, with the messages that it holds.
 func (e element) words() string {
 	text := strings.TrimSpace(describeFaces(e.Content))
-	switch e.Type {
-	case cardMessage:
-		return describeCard(e.Card, text)
-	case historyMessage:
-		return strings.TrimSpace("[chat history]\n" + render.Clip(cmp.Or(e.transcript(), text), maxHistory))
+	var parts []string
+	switch within := transcript(e.Elements); {
+	case e.Type == historyMessage:
+		parts = []string{"[chat history]", within, text}
+		if within != "" && e.Elements[0].Content != "" && strings.Contains(e.Content, e.Elements[0].Content) {
+			parts = parts[:2] // the text says the same
+		}
+	case e.Type == cardMessage || given(e.Card):
+		parts = []string{qqtext.Card(e.Card), text}
+	case within == "":
+		parts = []string{text}
+	case e.Type == quotingMessage:
+		parts = []string{channels.Tag("in reply to", within), text}
+	default:
+		parts = []string{text, channels.Tag("messages", within)}
 	}
-	return text
+	for _, card := range append(e.Embeds, e.Template) {
+		if given(card) {
+			parts = append(parts, qqtext.Card(card))
+		}
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "\n")
 }
 
-// transcript lists the messages of a forwarded history, where QQ gives them one by one.
-func (e element) transcript() string {
+func given(data json.RawMessage) bool {
+	return len(data) > 0 && string(data) != "null" && string(data) != "{}"
+}
+
+// retold is words for an element within another message, where what is said in a recording counts as its text.
+func (e element) retold() string {
+	parts := []string{e.words()}
+	for _, a := range e.Attachments {
+		if a.Transcript != "" {
+			parts = append(parts, channels.Tag("voice", a.Transcript))
+		}
+	}
+	return render.Clip(strings.TrimSpace(strings.Join(parts, " ")), maxHistory)
+}
+
+// transcript lists messages one to a line.
+func transcript(messages []element) string {
 	var lines []string
-	for _, said := range e.Elements {
-		line := channels.WithFileNames(said.words(), said.files())
+	for _, said := range messages {
+		line := channels.WithFileNames(said.retold(), said.files())
 		if line == "" {
 			continue
 		}
-		if said.Author.Name != "" {
-			line = said.Author.Name + ": " + line
+		if name := said.Author.shownName(); name != "" {
+			line = name + ": " + line
 		}
 		lines = append(lines, line)
 	}
-	return strings.Join(lines, "\n")
+	return render.Clip(strings.Join(lines, "\n"), maxHistory)
 }
 
-// describeCard gives what a card says or, if its data tells nothing, the message's own text.
-func describeCard(data json.RawMessage, text string) string {
-	var card struct {
-		Prompt string `json:"prompt"`
-		Fields struct {
-			Title   string `json:"title"`
-			Desc    string `json:"desc"`
-			Address string `json:"address"`
-			Link    string `json:"jump_url"`
-		} `json:"fields"`
+// filesIn returns the first files of messages, at any depth. A recording would pass for the sender's own voice.
+func filesIn(messages []element) (files []store.Attachment) {
+	for _, m := range messages {
+		files = slices.Concat(files, slices.DeleteFunc(m.files(), func(f store.Attachment) bool { return f.Voice }), filesIn(m.Elements))
+		if len(files) >= maxForwardedFiles {
+			return files[:maxForwardedFiles]
+		}
 	}
-	_ = json.Unmarshal(data, &card) // each kind of card has its own fields, and those that fit will do
-	f := card.Fields
-	facts := slices.DeleteFunc([]string{cmp.Or(f.Title, card.Prompt), f.Desc, f.Address, f.Link}, func(s string) bool { return s == "" })
-	return channels.Tag("card", render.Clip(cmp.Or(strings.Join(slices.Compact(facts), "; "), text), maxCard))
+	return files
 }
 
 var (
-	faceTag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<faceType=(\d+)([^<>]*)>|<emoji:\d+>`) })
+	faceTag = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`<faceType=(\d+)(?:, ?faceId="(\d*)")?([^<>]*)>|<emoji:(\d+)>`)
+	})
 	faceExt = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`ext="([^"]*)"`) })
 )
 
@@ -77,18 +104,18 @@ func describeFaces(text string) string {
 		return text
 	}
 	return faceTag().ReplaceAllStringFunc(text, func(tag string) string {
-		match, kind := faceTag().FindStringSubmatch(tag), "emoji"
-		if match[1] == "4" || match[1] == "6" { // from QQ's shop, or from the sender's pictures
-			kind = "sticker"
-		}
+		match := faceTag().FindStringSubmatch(tag)
 		var face struct {
 			Name string `json:"text"`
 		}
-		if ext := faceExt().FindStringSubmatch(match[2]); ext != nil {
+		if ext := faceExt().FindStringSubmatch(match[3]); ext != nil {
 			data, _ := base64.StdEncoding.DecodeString(ext[1])
 			_ = json.Unmarshal(data, &face) // a face can go without its name
 		}
-		return channels.Tag(kind, render.Clip(strings.Trim(face.Name, "[]/ "), maxFace))
+		if match[1] == "4" || match[1] == "6" { // from QQ's shop, or from the sender's pictures
+			return channels.Tag("sticker", render.Clip(strings.Trim(face.Name, "[]/ "), maxSticker))
+		}
+		return qqtext.Face(cmp.Or(match[2], match[4]), face.Name)
 	})
 }
 

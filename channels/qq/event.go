@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,7 @@ type news struct {
 	message   *channels.Message
 	reachable *store.Address
 	press     string // the id by which to acknowledge a button's press
+	quoted    string // the path of the message that one in a guild replies to
 }
 
 type user struct {
@@ -44,10 +46,13 @@ type user struct {
 	UserOpenID   string `json:"user_openid"`
 	MemberOpenID string `json:"member_openid"`
 	Name         string `json:"username"`
+	Nickname     string `json:"member_nickname"` // in this group
 	Role         string `json:"member_role"`
 	Bot          bool   `json:"bot"`
 	You          bool   `json:"is_you"`
 }
+
+func (u user) shownName() string { return cmp.Or(u.Nickname, u.Name) }
 
 // element is what a message has in common with one that it quotes.
 type element struct {
@@ -57,6 +62,9 @@ type element struct {
 	Type        number          `json:"message_type"`
 	Card        json.RawMessage `json:"ark_data"`
 	Elements    []element       `json:"msg_elements"`
+	// A guild has cards of two other kinds.
+	Embeds   []json.RawMessage `json:"embeds"`
+	Template json.RawMessage   `json:"ark"`
 }
 
 type incoming struct {
@@ -67,7 +75,10 @@ type incoming struct {
 	Guild     string          `json:"guild_id"`
 	Channel   string          `json:"channel_id"`
 	Mentions  []user          `json:"mentions"`
-	Member    struct {
+	Reference struct {
+		ID string `json:"message_id"`
+	} `json:"message_reference"`
+	Member struct {
 		Nick  string   `json:"nick"`
 		Roles []string `json:"roles"`
 	} `json:"member"`
@@ -114,25 +125,43 @@ func (b bot) read(kind string, in incoming) (news, error) {
 		return news{}, errors.New("it lacks the id of the message, the sender or the chat")
 	}
 	m.Key = b.appID + ":" + in.ID
-	m.Text, m.Files = b.text(in), in.files()
-	if chatAt(m.Chat).guild {
-		m.Text = unescapeGuild(m.Text)
+	var quoted []element
+	if in.Type == quotingMessage {
+		quoted, in.Elements = in.Elements, nil
 	}
+	m.Text, m.Files = b.withNames(in.words(), in, ""), append(in.files(), filesIn(in.Elements)...)
 	m.Addressed = m.Addressed || slices.ContainsFunc(in.Mentions, b.is)
 	if !m.Addressed && strings.HasPrefix(m.Text, "/") && slices.ContainsFunc(in.Mentions, func(u user) bool { return u.Bot }) {
 		return news{}, nil // a command for another bot
 	}
-	if in.Type == quotingMessage && len(in.Elements) > 0 {
-		quoted := in.Elements[0]
-		m.RepliesTo(channels.Quoted{Name: quoted.Author.Name, Text: quoted.words(), Files: quoted.files(), ByBot: b.wrote(quoted)})
+	b.quote(&m, in, quoted)
+	if in.Guild != "" && in.Reference.ID != "" {
+		return news{message: &m, quoted: "/channels/" + url.PathEscape(in.Channel) + "/messages/" + url.PathEscape(in.Reference.ID)}, nil
 	}
 	return news{message: &m}, nil
+}
+
+// quote records the messages that m replies to. In gives the names of the people whom they mention.
+func (b bot) quote(m *channels.Message, in incoming, quoted []element) {
+	if len(quoted) == 0 {
+		return
+	}
+	first := quoted[0]
+	q := channels.Quoted{Name: first.Author.shownName(), Text: first.retold(), Files: first.files(), ByBot: b.wrote(first)}
+	within := first.Elements
+	if len(quoted) > 1 {
+		q.Name, q.Text, q.Files, within = "", transcript(quoted), nil, quoted
+	}
+	q.Text = b.withNames(q.Text, in, "@"+b.user.Name)
+	if m.RepliesTo(q); m.Addressed {
+		m.Files = append(m.Files, filesIn(within)...)
+	}
 }
 
 // envelope says who wrote, where and when, and whether the kind of event alone addresses the bot.
 func (in incoming) envelope(kind string) channels.Message {
 	m := channels.Message{
-		ID: in.ID, Sender: in.Author.ID, Name: cmp.Or(in.Member.Nick, in.Author.Name),
+		ID: in.ID, Sender: in.Author.ID, Name: cmp.Or(in.Member.Nick, in.Author.shownName()),
 		Addressed: kind != "GROUP_MESSAGE_CREATE" && kind != "MESSAGE_CREATE",
 		Forwarded: in.Type == historyMessage,
 		At:        timeOf(in.Timestamp),
@@ -175,20 +204,24 @@ func (b bot) wrote(quoted element) bool {
 	return b.is(author) || author.Bot && author.Name != "" && author.Name == b.user.Name
 }
 
-// text drops the mentions of the bot, and writes those of others by name.
-func (b bot) text(in incoming) string {
-	var tags []string
-	for _, u := range append([]user{b.user}, in.Mentions...) {
+// withNames writes the mentions in a text of in's by name, and those of the bot as self.
+func (b bot) withNames(text string, in incoming, self string) string {
+	tags := []string{"<@all>", "@all"}
+	for _, u := range slices.Concat([]user{b.user}, in.Mentions, []user{in.Author}) {
 		for _, id := range []string{u.ID, u.MemberOpenID} {
 			if id == "" {
 				continue
 			}
-			shown := "@" + cmp.Or(u.Name, id)
+			shown := "@" + cmp.Or(u.shownName(), id)
 			if b.is(u) {
-				shown = ""
+				shown = self
 			}
 			tags = append(tags, "<@"+id+">", shown, "<@!"+id+">", shown)
 		}
 	}
-	return strings.TrimSpace(strings.NewReplacer(tags...).Replace(in.words()))
+	text = strings.TrimSpace(strings.NewReplacer(tags...).Replace(text))
+	if in.Guild != "" {
+		return unescapeGuild(text)
+	}
+	return text
 }

@@ -214,6 +214,10 @@ func (p *platform) serve(r *http.Request, data []byte) any {
 		return object{"url": "ws" + strings.TrimPrefix(p.gateway.URL, "http"), "session_start_limit": object{"total": 9, "remaining": p.sessionsLeft, "reset_after": 3_600_000}}
 	case r.URL.Path == "/users/@me":
 		return object{"id": "42", "username": "Magpie"}
+	case r.URL.Path == "/channels/70/messages/earlier":
+		return object{"message": object{"guild_id": "90", "author": object{"id": "12", "username": "Bob"}, "content": "a &lt; b", "embeds": []object{{"title": "Up"}}}}
+	case r.Method == http.MethodGet:
+		return fault{http.StatusNotFound, 0}
 	case path == "/interactions" && r.Method == http.MethodPut && string(data) == `{"code":0}`:
 		p.presses <- step
 		return object{}

@@ -2,10 +2,13 @@ package qq
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"mime/multipart"
+	"net/http"
 	"strings"
+	"time"
 
 	"magpie/channels"
 )
@@ -60,4 +63,24 @@ func escapeGuild(text string) string {
 
 func unescapeGuild(text string) string {
 	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">").Replace(text)
+}
+
+// lookupTimeout bounds the call that completes a message, since later ones wait behind it.
+const lookupTimeout = 5 * time.Second
+
+// fetchQuote adds what a message replies to, of which a guild gives only the id. Failing that, the message goes without.
+func (a *Adapter) fetchQuote(ctx context.Context, b bot, m *channels.Message, path string) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	var answer struct {
+		incoming
+		Wrapped *incoming `json:"message"`
+	}
+	if err := a.call(ctx, http.MethodGet, path, body{}, &answer); err != nil {
+		a.env.Log.Warn("a quoted message cannot be read", "error", err)
+		return
+	}
+	quoted := cmp.Or(answer.Wrapped, &answer.incoming)
+	quoted.Author.Nickname = quoted.Member.Nick
+	b.quote(m, *quoted, []element{quoted.element})
 }

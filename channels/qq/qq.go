@@ -116,7 +116,11 @@ func (a *Adapter) whoAmI(ctx context.Context) user {
 func (a *Adapter) hear(ctx context.Context, sink channels.Sink, me user, events []gateway.Event) ([]channels.Message, error) {
 	var messages []channels.Message
 	for _, event := range events {
-		heard, err := bot{a.cfg.AppID, me}.translate(event)
+		b := bot{a.cfg.AppID, me}
+		heard, err := b.translate(event)
+		if heard.quoted != "" {
+			a.fetchQuote(ctx, b, heard.message, heard.quoted)
+		}
 		if heard.press != "" {
 			go a.acknowledge(ctx, heard.press)
 		}

@@ -280,3 +280,15 @@ func TestGatewayAddressIsKept(t *testing.T) {
 		}
 	}
 }
+
+func TestGuildQuoteIsFetched(t *testing.T) {
+	p, got := newPlatform(t), &sink{}
+	replyTo := func(id string) object {
+		return object{"id": "to " + id, "guild_id": "90", "channel_id": "70", "author": object{"id": "11"}, "message_reference": object{"message_id": id}}
+	}
+	_, _ = p.connect(got, 4009, "AT_MESSAGE_CREATE", replyTo("gone"), "AT_MESSAGE_CREATE", replyTo("earlier"))
+	want := store.Quote{Name: "Bob", Text: "a < b\n[card: title: Up]"}
+	if m := got.messages; len(m) != 2 || m[0].Quote != nil || m[1].Quote == nil || *m[1].Quote != want {
+		t.Errorf("got %+v", m)
+	}
+}

@@ -7,15 +7,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-const (
-	qqVoiceFile  = 3
-	qqStreamDone = 10
-)
+const qqVoiceFile = 3
+
+// qqFalseLink matches what QQ's filter takes for a link that leads to no URL.
+var qqFalseLink = regexp.MustCompile(`\] ?\([^:)]*\)`)
 
 // prepare starts a chunked upload, always of one part.
 func (f *QQ) prepare(w http.ResponseWriter, r *http.Request) {
@@ -84,10 +85,7 @@ func (f *QQ) send(w http.ResponseWriter, r *http.Request) {
 		Answers  string `json:"msg_id"`
 		Event    string `json:"event_id"`
 		Seq      int    `json:"msg_seq"`
-		Raw      string `json:"content_raw"`
-		Mode     string `json:"input_mode"`
-		StreamID string `json:"stream_msg_id"`
-		State    int    `json:"input_state"`
+		Streamed string `json:"content_raw"`
 		Keyboard qqKeyboard
 	}{Seq: 1}
 	_ = json.NewDecoder(r.Body).Decode(&body)
@@ -97,46 +95,35 @@ func (f *QQ) send(w http.ResponseWriter, r *http.Request) {
 	}
 	f.state.Lock()
 	defer f.state.Unlock()
-	room, id := qqRoom(r), f.streams[body.StreamID]
-	if id != 0 {
-		code := 40034020 // the stream is over
-		f.board.change(id, func(s *Sent) {
-			text := body.Raw
-			if body.Mode != "replace" {
-				text = s.Text + text
-			}
-			switch {
-			case !s.Unfinished:
-			case !strings.HasPrefix(text, s.Text):
-				code = 40007
-			default:
-				code, s.Text, s.Unfinished = 0, text, body.State != qqStreamDone
-			}
-		})
-		if code != 0 {
-			qqFail(w, http.StatusBadRequest, code)
-			return
-		}
-	} else {
-		text := body.Content + body.Markdown.Content + body.Raw
-		if len([]rune(text)) > 5000 {
-			qqFail(w, http.StatusBadRequest, 40054007)
-			return
-		}
-		if code := f.admit(room, body.Answers+body.Event, body.Seq); code != 0 {
+	room, text := qqRoom(r), body.Content+body.Markdown.Content+body.Streamed
+	if i := slices.IndexFunc(f.links, func(link string) bool { return strings.Contains(text, link) }); i >= 0 {
+		respond(w, http.StatusBadRequest, object{"code": 40034028, "message": "请求参数不允许包含url " + f.links[i]})
+		return
+	}
+	var code int
+	switch {
+	case len([]rune(text)) > 5000:
+		code = 40054007
+	case body.Markdown.Content != "" && f.noMarkdown:
+		code = 40034012
+	case qqFalseLink.MatchString(body.Markdown.Content):
+		code = 40034006
+	default:
+		if code = f.admit(room, body.Answers+body.Event, body.Seq); code != 0 {
 			f.refused += text + "\n"
-			qqFail(w, http.StatusBadRequest, code)
-			return
 		}
-		switch body.Type {
-		case 6: // typing uses up a reply too
-			f.board.typing(room)
-		case 7:
-			id = f.board.add(Sent{Room: room, Text: text, Files: []File{f.files[body.Media.Info]}, Voice: f.voices[body.Media.Info]})
-		default:
-			id = f.board.add(Sent{Room: room, Text: text, Buttons: body.Keyboard.buttons(), Unfinished: body.Raw != "" && body.State != qqStreamDone})
-			f.streams[fmt.Sprint(id)] = id
-		}
+	}
+	var id int64
+	switch {
+	case code != 0:
+		qqFail(w, http.StatusBadRequest, code)
+		return
+	case body.Type == 6: // typing uses up a reply too
+		f.board.typing(room)
+	case body.Type == 7:
+		id = f.board.add(Sent{Room: room, Text: text, Files: []File{f.files[body.Media.Info]}, Voice: f.voices[body.Media.Info]})
+	default:
+		id = f.board.add(Sent{Room: room, Text: text, Buttons: body.Keyboard.buttons()})
 	}
 	respond(w, http.StatusOK, object{"id": fmt.Sprint(id), "timestamp": time.Now().Format(time.RFC3339)})
 }
@@ -148,15 +135,19 @@ func (f *QQ) admit(room Room, answers string, seq int) int {
 		allowed = 5
 	}
 	switch {
-	case answers == "" && f.noActive:
+	case answers == "" && f.noActive && room.Group:
 		return 40034105
+	case answers == "" && f.noActive:
+		return 40034102
 	case answers == "":
 		return 0
 	case ticket == nil || ticket.room != room:
 		return 40034024
 	case slices.Contains(ticket.used, seq):
 		return 40054005
-	case ticket.expired || len(ticket.used) >= allowed:
+	case ticket.expired:
+		return 40034031
+	case len(ticket.used) >= allowed:
 		return 40034128
 	}
 	ticket.used = append(ticket.used, seq)
