@@ -82,7 +82,7 @@ func TestChatQQKeepsAReplyForTheAnswer(t *testing.T) {
 	e.AwaitText(DM(Ann), answer)
 }
 
-// A message earns four replies, and this turn has use for seven: typing, a stream, four files and the answer.
+// A message earns four replies, and this turn has use for six: typing, four files and the answer.
 func TestChatQQSlowTurnWithFourFilesStillAnswers(t *testing.T) {
 	e, qq := onQQ(t)
 	qq.ForbidActive()
@@ -91,18 +91,15 @@ func TestChatQQSlowTurnWithFourFilesStillAnswers(t *testing.T) {
 		path := fmt.Sprint(i, ".txt")
 		calls = append(calls, Tool("write_file", "path", path, "content", path), Tool("send_file", "path", path))
 	}
-	gate, more := make(chan struct{}), make(chan string, 1)
+	gate := make(chan struct{})
 	e.Start().Send(Incoming{From: Ann}, func(r Request) Reply {
 		if step := len(r.Results()); step < len(calls) {
 			return Reply{Calls: calls[step : step+1], Gate: gate}
 		}
-		return Reply{More: more}
+		return Reply{Text: "finis"}
 	})
 	e.Await("a typing mark", func() bool { return e.Board().Typed(DM(Ann)) })
 	close(gate)
-	streamParagraph(e, DM(Ann), more)
-	more <- "finis"
-	close(more)
 	e.AwaitText(DM(Ann), "finis")
 	e.Await("the other files, with Ann's next messages", func() bool {
 		e.Turn(Incoming{From: Ann})

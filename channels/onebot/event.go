@@ -120,7 +120,7 @@ func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, se
 	r := reader{call: a.call, self: e.Self, group: e.group()}
 	quoted, hasQuote := r.quoted(ctx, segments)
 	said := r.read(ctx, segments)
-	m.Text, m.Files, m.Forwarded = said.text, said.files, said.forwarded
+	m.Text, m.Cards, m.Files, m.Forwarded = said.text, said.cards, said.files, said.forwarded
 	m.Addressed = m.Addressed || said.mentionsBot
 	if m.Name == "" {
 		m.Name = r.nameOf(ctx, e.User)

@@ -73,7 +73,7 @@ func TestText(t *testing.T) {
 				return code(1200)
 			})
 			m := r.push(inGroup(c.segments))[0]
-			same(r.t, []any{m.Text, m.Addressed, len(m.Files)}, []any{c.want, strings.Contains(c.segments, bot), 0})
+			same(r.t, []any{m.Text + m.Cards, m.Addressed, len(m.Files)}, []any{c.want, strings.Contains(c.segments, bot), 0})
 		})
 	}
 }
@@ -111,6 +111,15 @@ func TestQuotes(t *testing.T) {
 			same(r.t, []any{got[0].Quote, got[0].Addressed, len(got[0].Files)}, []any{c.quote, c.addressed, c.files})
 		})
 	}
+}
+
+func TestCardsAreNotTheSendersWords(t *testing.T) {
+	card := seg("json", `"data":{"prompt":"Park"}`)
+	connected(t, "in a message and in its quote", func(r *rig) {
+		r.answer("get_msg", `{"message_type":"private","message":[`+card+`]}`)
+		m := r.push(private(join(seg("reply", `"id":"3"`), say("this"), card)))[0]
+		same(r.t, []string{m.Text, m.Cards, m.Quote.Text}, []string{"this", "[card: prompt: Park]", "[card: prompt: Park]"})
+	})
 }
 
 func TestForwards(t *testing.T) {

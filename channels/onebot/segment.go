@@ -46,7 +46,7 @@ func (f fields) fileName() string { return string(cmp.Or(f.FileName, f.Name, f.F
 
 // body is what a message's segments come to.
 type body struct {
-	text                   string
+	text, cards            string
 	files                  []store.Attachment
 	mentionsBot, forwarded bool
 }
@@ -88,6 +88,8 @@ func (r reader) read(ctx context.Context, segments []segment) (b body) {
 			text.WriteString(history.text)
 		case s.Type == "reply" && r.depth > 0 && s.Data.Text != "":
 			text.WriteString(tag("in reply to", s.Data.Text) + " ")
+		case slices.Contains([]string{"json", "xml", "miniapp", "keyboard", "share", "music"}, s.Type):
+			b.cards = channels.Lines(b.cards, s.words())
 		default:
 			text.WriteString(s.words())
 		}
@@ -121,7 +123,7 @@ func (r reader) quoted(ctx context.Context, segments []segment) (_ channels.Quot
 	}
 	said := r.read(ctx, e.segments())
 	return channels.Quoted{
-		Name: e.Sender.name(), Text: cmp.Or(said.text, string(segments[i].Data.Text)), Files: said.files,
+		Name: e.Sender.name(), Text: cmp.Or(channels.Lines(said.text, said.cards), string(segments[i].Data.Text)), Files: said.files,
 		ByBot: cmp.Or(e.Sender.ID, e.User) == r.self,
 	}, true
 }
@@ -156,7 +158,7 @@ func (r reader) history(ctx context.Context, forward fields) (b body) {
 		}
 		said := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
 		name := cmp.Or(n.Sender.name(), string(n.Data.Nickname), "someone")
-		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(said.text, said.files))
+		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(channels.Lines(said.text, said.cards), said.files))
 		// A recording would pass for the sender's own voice.
 		b.files = append(b.files, slices.DeleteFunc(said.files, func(f store.Attachment) bool { return f.Voice })...)
 	}

@@ -22,31 +22,29 @@ const (
 	maxForwardedFiles = 10
 )
 
-// words is an element's content as text, with the messages that it holds.
-func (e element) words() string {
-	text := strings.TrimSpace(describeFaces(e.Content))
-	var parts []string
+// words is an element's content as text, with the messages that it holds, and apart from that its cards.
+func (e element) words() (text, cards string) {
+	text = strings.TrimSpace(describeFaces(e.Content))
 	switch within := transcript(e.Elements); {
 	case e.Type == historyMessage:
-		parts = []string{"[chat history]", within, text}
 		if within != "" && e.Elements[0].Content != "" && strings.Contains(e.Content, e.Elements[0].Content) {
-			parts = parts[:2] // the text says the same
+			text = "" // it says the same
 		}
+		text = channels.Lines("[chat history]", within, render.Clip(text, maxHistory))
 	case e.Type == cardMessage || given(e.Card):
-		parts = []string{qqtext.Card(e.Card), text}
+		text, cards = "", channels.Lines(qqtext.Card(e.Card), text) // which is QQ's summary of the card
 	case within == "":
-		parts = []string{text}
 	case e.Type == quotingMessage:
-		parts = []string{channels.Tag("in reply to", within), text}
+		text = channels.Lines(channels.Tag("in reply to", within), text)
 	default:
-		parts = []string{text, channels.Tag("messages", within)}
+		text = channels.Lines(text, channels.Tag("messages", within))
 	}
 	for _, card := range append(e.Embeds, e.Template) {
 		if given(card) {
-			parts = append(parts, qqtext.Card(card))
+			cards = channels.Lines(cards, qqtext.Card(card))
 		}
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "\n")
+	return text, cards
 }
 
 func given(data json.RawMessage) bool {
@@ -55,7 +53,7 @@ func given(data json.RawMessage) bool {
 
 // retold is words for an element within another message, where what is said in a recording counts as its text.
 func (e element) retold() string {
-	parts := []string{e.words()}
+	parts := []string{channels.Lines(e.words())}
 	for _, a := range e.Attachments {
 		if a.Transcript != "" {
 			parts = append(parts, channels.Tag("voice", a.Transcript))

@@ -129,7 +129,8 @@ func (b bot) read(kind string, in incoming) (news, error) {
 	if in.Type == quotingMessage {
 		quoted, in.Elements = in.Elements, nil
 	}
-	m.Text, m.Files = b.withNames(in.words(), in, ""), append(in.files(), filesIn(in.Elements)...)
+	m.Text, m.Cards = in.words()
+	m.Text, m.Files = b.withNames(m.Text, in, ""), append(in.files(), filesIn(in.Elements)...)
 	m.Addressed = m.Addressed || slices.ContainsFunc(in.Mentions, b.is)
 	if !m.Addressed && strings.HasPrefix(m.Text, "/") && slices.ContainsFunc(in.Mentions, func(u user) bool { return u.Bot }) {
 		return news{}, nil // a command for another bot

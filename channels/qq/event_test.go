@@ -37,8 +37,8 @@ func TestWords(t *testing.T) {
 		`{"message_type":102,"msg_elements":[{"content":"` + strings.Repeat("长", 2*maxHistory) + `"}]}`:                                                            "[chat history]\n" + strings.Repeat("长", maxHistory-1) + "…",
 	} {
 		var e element
-		if err := json.Unmarshal([]byte(data), &e); err != nil || e.words() != want {
-			t.Errorf("got %q, %v; want %q", e.words(), err, want)
+		if err := json.Unmarshal([]byte(data), &e); err != nil || channels.Lines(e.words()) != want {
+			t.Errorf("got %q, %v; want %q", channels.Lines(e.words()), err, want)
 		}
 	}
 }
@@ -86,6 +86,8 @@ func TestMessages(t *testing.T) {
 		"files of a history": {talk, inGroup + `"message_type":102,"msg_elements":[{"message_type":102,"msg_elements":[{"attachments":[{"url":"files.test/a","filename":"a.png"}]}]}]`,
 			&message{Chat: group, Sender: "ANN", Forwarded: true, Text: "[chat history]\n[chat history]\n[file: a.png]",
 				Files: []store.Attachment{{Name: "a.png", Ref: "https://files.test/a"}}}},
+		"a card": {talk, inGroup + `"message_type":3,"content":"/new","ark_data":{"prompt":"Park"}`,
+			&message{Chat: group, Sender: "ANN", Cards: "[card: prompt: Park]\n/new"}},
 		"group owner":  {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"owner"}`, &message{Chat: group, Sender: "ANN", Admin: true}},
 		"group admin":  {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"admin"}`, &message{Chat: group, Sender: "ANN", Admin: true}},
 		"group member": {talk, `"group_openid":"CLUB","author":{"member_openid":"ANN","member_role":"member"}`, &message{Chat: group, Sender: "ANN"}},
