@@ -96,8 +96,14 @@ func (c change) open(r *request, mem *memory) (int, error) {
 	return unix.Open(path, pathOnly, 0)
 }
 
+// chmod makes no set-id program, with which another user could become the daemon's.
+// A file that is created with those bits loses them once it is written to.
 func chmod(file string, args []uint64, _ *memory) error {
-	return unix.Chmod(file, uint32(args[0]))
+	mode := uint32(args[0])
+	if !isDir(file) {
+		mode &^= unix.S_ISUID | unix.S_ISGID
+	}
+	return unix.Chmod(file, mode)
 }
 
 func chown(file string, args []uint64, _ *memory) error {

@@ -44,6 +44,18 @@ func TestFilesOutsideAreOutOfReach(t *testing.T) {
 	})
 }
 
+func TestNoProgramBecomesSetID(t *testing.T) {
+	need(t, "python3")
+	onEachKernel(t, func(t *testing.T, b box) {
+		b.works(t, python(`import os
+os.write(os.open("written", os.O_CREAT | os.O_WRONLY, 0o6750), b"x")
+os.ftruncate(os.open("extended", os.O_CREAT | os.O_WRONLY, 0o6750), 1)`))
+		if got := b.works(t, `echo >changed; mkdir folder; chmod 6750 changed; chmod 2750 folder; find . -mindepth 1 -perm /6000`); got != "./folder" {
+			t.Errorf("set-id bits are on %q, want only the folder", got)
+		}
+	})
+}
+
 func TestGrantsAndTheirHoles(t *testing.T) {
 	b := newBox(t)
 	top := t.TempDir()
