@@ -22,12 +22,17 @@ type Hit struct {
 // Search returns the records of an origin's scope that suit a query, best first. An embedding is charged to the origin.
 func (m *Memory) Search(ctx context.Context, origin store.Origin, query string, limit int) (hits []Hit, err error) {
 	query = charset.Head(query, maxQuery)
-	vector := m.queryVector(ctx, origin, query)
+	vector, depth := m.queryVector(ctx, origin, query), limit
+	if vector != nil {
+		depth = max(limit, recall.BlendDepth)
+	}
 	err = m.use(ctx, origin.Scope(), func(c *contents) error {
-		ranking := c.known.search(query, limit)
-		archived := c.archive.search(query, limit)
-		if near := c.nearest(m.config.EmbedModel, vector, limit); len(near)+len(archived) > 0 {
-			ranking = recall.Fuse(3*limit, ranking, archived, near)
+		ranking := c.known.search(query, depth)
+		archived := c.archive.search(query, depth)
+		if vector != nil {
+			ranking = recall.Blend(3*limit, c.nearest(m.config.EmbedModel, vector, depth), ranking, archived)
+		} else if len(archived) > 0 {
+			ranking = recall.Fuse(2*limit, ranking, archived)
 		}
 		var weak []Hit
 		for _, found := range ranking {

@@ -38,6 +38,25 @@ func TestEmbedKeepsOrderAcrossBatches(t *testing.T) {
 	}
 }
 
+func TestEmbedShrinksOnlyWhatTheServerRefuses(t *testing.T) {
+	for _, status := range []int{400, 413, 422, 500} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := serve("", func(r *http.Request) (*http.Response, error) {
+				var request struct{ Input []string }
+				_ = json.NewDecoder(r.Body).Decode(&request)
+				if len(request.Input) > 1 || len(request.Input[0]) > 300 {
+					return respond(status, `{"error":{"message":"input is too large to process"}}`)(r)
+				}
+				return ok(fmt.Sprintf(`{"data":[{"embedding":[%d]}]}`, len(request.Input[0])))(r)
+			})
+			vectors, _, err := client.Embed(t.Context(), []string{"a", strings.Repeat("长", 333), strings.Repeat("b", 300)})
+			if got := fmt.Sprint(vectors); err != nil || got != "[[1] [249] [300]]" {
+				t.Errorf("after HTTP %d, the sizes embedded are %s: %v", status, got, err)
+			}
+		})
+	}
+}
+
 func TestEmbedEstimatesUsageThatIsNotReported(t *testing.T) {
 	client, _ := serve("", ok(`{"data":[{"embedding":[1]}]}`))
 	if _, usage, err := client.Embed(t.Context(), []string{"证书"}); err != nil || usage.Input != 2 {
@@ -57,6 +76,7 @@ func TestEmbedFailures(t *testing.T) {
 		"busy":          {"a", respond(503, ""), Unavailable, 2},
 		"silent":        {"a", noHeaders, Silent, 2},
 		"garbled":       {"a", hello, Garbled, 2},
+		"always broken": {strings.Repeat("a", 200) + ",b,c", respond(500, ""), Unavailable, 6},
 		"error as 200":  {"a", ok(`{"error":{"code":"insufficient_quota"}}`), NoCredit, 1},
 		"too few":       {"a,b", ok(`{"data":[{"embedding":[1]}]}`), Invalid, 1},
 		"empty vector":  {"a", ok(`{"data":[{"embedding":[]}]}`), Invalid, 1},

@@ -179,3 +179,22 @@ func TestFusePrefersAgreementAndKeepsMatch(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestBlendLetsMeaningLeadOnlyWhereWordsFail(t *testing.T) {
+	good, poor := []Hit{{1, 10, 1}, {2, 7, 0.5}, {3, 6, 0.5}}, []Hit{{1, 10, 0.2}, {2, 7, 0.1}, {3, 6, 0.1}}
+	for name, c := range map[string]struct {
+		words, meaning []Hit
+		want           []int
+	}{
+		"good words":        {good, []Hit{{4, 0.4, 0}, {5, 0.3, 0}, {6, 0.2, 0}}, []int{1, 2, 3, 4}},
+		"poor words":        {poor, []Hit{{4, 0.7, 1}, {5, 0.6, 1}, {6, 0.2, 0}}, []int{4, 1, 5, 2}},
+		"no words":          {nil, []Hit{{4, 0.4, 0}, {5, 0.3, 0}}, []int{4, 5}},
+		"agreement":         {good, []Hit{{4, 0.84, 0}, {3, 0.82, 0}, {6, 0.8, 0}}, []int{1, 3, 2, 4}},
+		"one with a vector": {good, []Hit{{3, 0.4, 0}}, []int{1, 3, 2}},
+		"none with one":     {good, nil, []int{1, 2, 3}},
+	} {
+		if got := Blend(4, c.meaning, c.words, nil); !slices.Equal(positions(got), c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
