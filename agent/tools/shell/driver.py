@@ -56,9 +56,10 @@ def run(code: str, name: str, namespace: dict[str, object]) -> None:
     """Runs code, and prints the value of its last statement if that is an expression."""
     linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
     tree = compile(code, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    assert isinstance(tree, ast.Module)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     exec(compile(tree, name, "exec", dont_inherit=True), namespace)
-    if last is not None:
+    if isinstance(last, ast.Expr):
         sys.displayhook(eval(compile(ast.Expression(last.value), name, "eval", dont_inherit=True), namespace))
 
 

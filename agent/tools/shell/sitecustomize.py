@@ -3,15 +3,23 @@
 Python imports this from PYTHONPATH as it starts. It waits for matplotlib to be imported, which is slow.
 """
 
+from __future__ import annotations
+
 import os
 import sys
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
+    from typing import Any
 
 
-def add_fallback(font_manager, font):
+def add_fallback(font_manager: ModuleType, font: str) -> None:
     set_family = font_manager.FontProperties.set_family
 
-    def set_with_fallback(self, family):
+    def set_with_fallback(self: Any, family: object) -> None:
         set_family(self, family)
         if font not in self.get_family():
             set_family(self, [*self.get_family(), font])
@@ -20,12 +28,12 @@ def add_fallback(font_manager, font):
 
 
 class FontHook:
-    def find_spec(self, name, path=None, target=None):
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name == "matplotlib.font_manager" else None
-        if spec:
+        if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_and_adjust(module):
+            def load_and_adjust(module: ModuleType) -> None:
                 import logging
 
                 # A missing font is logged once for each label. A missing character still gives a warning.
@@ -34,7 +42,7 @@ class FontHook:
                 if os.environ.get("CJK_FONT"):
                     add_fallback(module, os.environ["CJK_FONT"])
 
-            spec.loader.exec_module = load_and_adjust
+            spec.loader.exec_module = load_and_adjust  # type: ignore[method-assign]
         return spec
 
 
