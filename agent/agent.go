@@ -136,6 +136,9 @@ func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string)
 	if err != nil || m == nil {
 		return handoff.Gauge{}, err
 	}
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second) // a command does not wait for a model to load
+	defer cancel()
+	m.Limits(brief)
 	frame := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(a.Tools, nil).listed(journal)}
 	return handoff.Gauge{Model: m.Name(), Tokens: size(frame, journal), Window: m.Window()}, nil
 }

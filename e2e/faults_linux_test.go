@@ -109,7 +109,7 @@ func TestFaultHungModelIsExplainedAndHoldsUpNobody(t *testing.T) {
 	cue := e.Start().Send(Incoming{From: Ann}, Stall)
 	e.AwaitRequest(cue, 0)
 	e.Turn(Incoming{From: Ben})
-	e.AwaitText(DM(Ann), "Please ask again in a few minutes")
+	e.AwaitText(DM(Ann), "timed out")
 	Has(t, "the log", e.Log(), "silent")
 	Has(t, "her next turn", e.Turn(Incoming{From: Ann}).Text(), cue)
 }

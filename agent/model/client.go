@@ -226,7 +226,7 @@ func (c *Client) try(ctx context.Context, body []byte, tools []string, view *pre
 	case len(reply.Calls) > maxCalls:
 		return spent(), broken(errTooManyCalls)
 	case len(d.calls) > 0 || d.truncated: // beside a parsed call, broken markup is what the server's parser has left over
-	case content.badCall, d.announcedCalls && reply.Text == "" && len(reply.Calls) == 0:
+	case content.badCall, reply.Text == "" && len(reply.Calls) == 0 && d.meantToCall(content):
 		return spent(), &failure{kind: BadCall, status: x.response.StatusCode, words: "the model wrote a tool call in a form that cannot be read"}
 	}
 	return reply, nil

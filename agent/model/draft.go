@@ -109,6 +109,21 @@ func (d *draft) parts() parts {
 	return split(d.content.String(), d.tools, reasoned, at)
 }
 
+// meantToCall reports whether a reply without text or calls has lost one: to the server's parser, or by writing it within its reasoning.
+func (d *draft) meantToCall(content parts) bool {
+	thoughts := []string{content.thinking}
+	for _, text := range []*strings.Builder{d.reasoningContent, d.reasoning} {
+		if text != nil {
+			thoughts = append(thoughts, text.String())
+		}
+	}
+	for _, s := range d.steps {
+		thoughts = append(thoughts, s.thinking.String())
+	}
+	within := split(strings.Join(thoughts, "\n"), d.tools, true, whole)
+	return d.announcedCalls || within.badCall || len(within.calls) > 0
+}
+
 func (d *draft) reply(content parts, dialect dialect, afresh bool) Reply {
 	entry := store.Entry{Role: store.Assistant, Text: content.answer, Calls: d.calls.done()}
 	if len(entry.Calls) > 0 && d.truncated {

@@ -36,17 +36,19 @@ const (
 // tools names those that can be called; without any, calls are not looked for.
 func split(text string, tools []string, reasoned bool, at stage) parts {
 	s := splitter{rest: text, tools: tools, stage: at, parts: parts{reasoned: reasoned}}
-	for s.rest != "" {
-		if len(s.kept) == 0 && !s.calling {
-			s.opening()
+	for s.rest != "" && (!s.calling || at != streaming) {
+		if n := len(s.kept); !s.calling && (n == 0 || s.kept[n-1] == '\n') {
+			s.line()
 		}
-		i := strings.IndexAny(s.rest, "<[]◁{=`~")
+		i := strings.IndexAny(s.rest, "<[]◁{=`~\n")
 		if i < 0 {
 			s.keep(len(s.rest))
 			break
 		}
 		s.keep(i)
 		switch t := readTag(s.rest); {
+		case s.rest[0] == '\n':
+			s.keep(1)
 		case s.rest[0] == '`' || s.rest[0] == '~':
 			s.code()
 		case s.stage == streaming && mayBecomeTag(s.rest):
@@ -83,8 +85,12 @@ func (s *splitter) keep(n int) {
 
 var (
 	// bareChannel is gpt-oss's reasoning, from a server that has removed the special tokens.
-	bareChannel  = pattern(`(?s)^analysis([A-Z].*?)(?:assistant(?:final|commentary|analysis)|$)`)
-	functionCall = pattern(`^\[?([\w-]+)(?:\(\w+ ?=|\(\)\]|\(?\{")`)
+	bareChannel = pattern(`(?s)^analysis([A-Z].*?)(?:assistant(?:final|commentary|analysis)|$)`)
+	// plainCallLine names a tool as Python, ReAct or a transcript would.
+	plainCallLine = pattern(`(?i)^(?:\[?(?:functions\.|call:)?([\w-]+)(?::\d+)?(?:\(\w+ ?=|\(\)\]|\(?\{["\w])|` +
+		`(?:\[(?:calling tool|tool[ _]?call|tool): ?|<(?:tool|function)>)([\w-]+)|action: ([\w-]+)\s+action input:)`)
+	// openLine is a last line that may yet become one.
+	openLine     = pattern(`^(?:\[[^\]\n]*|(?:functions\.|call:)[\w:{-]*|[\w-]+[({]{1,2}\w*)$`)
 	jsonCallHead = pattern(`^[\[\s]*\{\s*["']name["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters)["']`)
 	jsonStart    = pattern(`^(?:\{|\[\s*(?:\{|$))`)
 	recipient    = pattern(`to=([\w.-]+)`)
@@ -92,21 +98,28 @@ var (
 	trailingTag  = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
 )
 
-// opening deals with the forms that have no mark of their own, and so count only where the answer begins.
-func (s *splitter) opening() {
-	s.rest = strings.TrimLeftFunc(s.rest, unicode.IsSpace)
-	if match := bareChannel().FindStringSubmatch(s.rest); match != nil {
-		s.think(match[1], s.rest[len(match[0]):])
+// line deals with the forms that have no mark of their own, and so count only where a line begins.
+func (s *splitter) line() {
+	if len(s.kept) == 0 {
+		s.rest = strings.TrimLeftFunc(s.rest, unicode.IsSpace)
+		if match := bareChannel().FindStringSubmatch(s.rest); match != nil {
+			s.think(match[1], s.rest[len(match[0]):])
+		}
 	}
-	begun := func(tool string) bool {
-		rest, named := strings.CutPrefix(s.rest, tool+"(")
-		return strings.HasPrefix(tool, s.rest) || named && !strings.ContainsAny(rest, " =)\"")
-	}
-	if s.stage == streaming && slices.ContainsFunc(s.tools, begun) {
-		s.rest = ""
-	} else if match := functionCall().FindStringSubmatch(s.rest); match != nil && s.knows(match[1]) {
+	head := s.rest[:min(len(s.rest), maxTag)]
+	begins := func(word string) bool { return strings.HasPrefix(word, s.rest) }
+	switch {
+	case s.tools == nil:
+	case s.beginsPlainCall(head):
 		s.call("")
+	case s.stage == streaming && head == s.rest && (openLine().MatchString(head) || slices.ContainsFunc(s.tools, begins) || begins("functions.") || begins("call:")):
+		s.rest = ""
 	}
+}
+
+func (s *splitter) beginsPlainCall(text string) bool {
+	match := plainCallLine().FindStringSubmatch(text)
+	return match != nil && s.knows(strings.Join(match[1:], ""))
 }
 
 func (s *splitter) knows(tool string) bool { return slices.Contains(s.tools, tool) }
@@ -126,7 +139,7 @@ func (s *splitter) tag(t tag) {
 	case !t.closes && s.opensCall(t):
 		s.call(t.text)
 	case (t.special || t.closes && t.ofCall() && s.tools != nil) && !s.spokenOf(): // such as a token that ends the turn
-	case s.reasoned && (first || t.closes && blank(s.rest)) && slices.Contains([]string{"answer", "final", "response"}, t.name):
+	case s.reasoned && (first || t.closes && blank(s.rest)) && slices.Contains([]string{"answer", "final", "finalanswer", "output", "response"}, t.name):
 	default:
 		s.kept = append(s.kept, t.text...)
 	}
@@ -146,6 +159,8 @@ func (s *splitter) reasoning(t tag) {
 	last, _ := utf8.DecodeLastRune(s.kept)
 	switch {
 	case strings.HasSuffix(t.text, "/>"):
+	case !t.reasons() && s.stage == whole && blank(after): // it is all that the answer has
+		s.kept = append(s.kept, t.text...)
 	case s.atLineStart():
 		s.think(body, after)
 	case closed && last == ' ' && len(body) <= len(" ... ") && inSentence(after):
@@ -197,10 +212,12 @@ func (s *splitter) opensCall(t tag) bool {
 		return s.stage == streaming && after == "" || strings.HasPrefix(after, "{")
 	case slices.ContainsFunc(s.tools, isTool):
 		return s.atLineStart() && (structured || strings.Contains(t.text, "="))
-	case !t.ofCall() && !(named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke"))) &&
-		!strings.HasPrefix(t.text, "<function=") && !strings.HasPrefix(t.text, "<parameter="):
+	case t.ofCall(), named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke")):
+	case strings.HasPrefix(t.text, "<function="), strings.HasPrefix(t.text, "<parameter="):
+	default:
 		return false
-	case s.atLineStart():
+	}
+	if s.atLineStart() {
 		return true
 	}
 	if next := readTag(s.rest); next.closes && t.subject == "" {
@@ -233,23 +250,17 @@ func (s *splitter) take(calls []store.Call) {
 // untaggedCall takes a call that has no known tag but names a tool, or else keeps the text.
 func (s *splitter) untaggedCall() {
 	head := s.rest[:min(len(s.rest), maxTag)]
-	switch inText := bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart(); {
+	switch {
 	case s.tools == nil:
 	case strings.HasPrefix(head, "=functions.") && bytes.HasSuffix(s.kept, []byte("to")):
 		s.kept, s.rest = s.kept[:len(s.kept)-len("to")], s.rest[1:]
 		s.call("")
 		return
-	case inText && !s.calling:
 	case jsonStart().MatchString(head):
 		s.json()
 		return
-	case head[0] == '[':
-		if match := functionCall().FindStringSubmatch(head); match != nil && s.knows(match[1]) {
-			s.take(nil)
-		} else if name, _, open := strings.Cut(head[1:], "("); open && s.stage == streaming && s.knows(name) {
-			s.rest = ""
-			return
-		}
+	case head[0] == '[' && s.beginsPlainCall(head):
+		s.take(nil)
 	}
 	s.keep(1)
 }
@@ -265,9 +276,14 @@ func (s *splitter) json() {
 	} else if err != nil {
 		length = len(s.rest)
 	}
-	if calls := callsIn(value); s.areCalls(calls) || s.beginsCall(s.rest[:min(len(s.rest), maxTag)]) {
+	calls := callsIn(value)
+	isCall := s.areCalls(calls) || s.beginsCall(s.rest[:min(len(s.rest), maxTag)])
+	switch inText := bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart() && !s.calling; {
+	case isCall && !inText:
 		s.take(calls)
-	} else if s.stage != streaming || !errors.Is(err, io.ErrUnexpectedEOF) {
+	case isCall && blank(s.rest[length:]): // it ends a sentence, which may as well give an example
+		s.take(nil)
+	case s.stage != streaming || !errors.Is(err, io.ErrUnexpectedEOF):
 		s.kept = append(s.kept, s.rest[:length]...)
 	}
 	s.rest = s.rest[length:]

@@ -61,6 +61,7 @@ var callForms = map[string]string{
 	"Cohere":         `<|START_ACTION|>[{"tool_call_id":"0","tool_name":"fn","parameters":{"x":"1"}}]<|END_ACTION|>`,
 	"InternLM":       `<|action_start|><|plugin|>{"name":"fn","parameters":{"x":"1"}}<|action_end|>`,
 	"Qwen Coder":     `<tools>{"name":"fn","arguments":{"x":"1"}}</tools>`,
+	"without tokens": `functions.fn:0{"x":"1"}`,
 	"bare":           `{"arguments":{"x":"1"},"name":"fn"}`,
 	"labelled":       "```tool_call\n" + `{"name":"fn","arguments":{"x":"1"}}` + "\n```\n",
 }
@@ -101,6 +102,7 @@ func TestCallsThatCannotBeReadAreReported(t *testing.T) {
 		`]<]minimax[>[<tool_call>]<]minimax[>[<invoke name="fn">]<]minimax[>[<x>1]<]minimax[>[</x>`,
 		`<|tool_call_start|>[fn(x="1")]<|tool_call_end|>`, `[fn(x="1")]`, "```tool_code\nfn(x='1')\n```", "<fn>\n<x>1</x>\n</fn>",
 		`{"name": "fn", "arguments": {"x": 'one'}}`, `[TOOL_CALL]{tool => "fn"}[/TOOL_CALL]`, hermes + "<tool_call>{",
+		`fn(x="1")`, "call:fn{x:1}", `[Tool call: fn({"x":1})]`,
 	} {
 		for _, before := range []string{"", "Saving it.\n"} {
 			written(t, before+form, strings.TrimSpace(before), func(reply Reply, err error) {
@@ -108,6 +110,16 @@ func TestCallsThatCannotBeReadAreReported(t *testing.T) {
 					t.Errorf("%q: got %+v, %v", before+form, reply, err)
 				}
 			})
+		}
+	}
+}
+
+func TestDoubtfulCallIsReported(t *testing.T) {
+	for _, stream := range []string{text("Saving it: " + callForms["bare"]), text(`Saving it. [fn(x="1")]`), text("Action: fn\nAction Input: {}"), text("<think>I will save it.\n" + hermes), says(`{"reasoning_content":` + string(encoded(hermes)) + `}`)} {
+		client, _ := serve("", ok(stream+stop))
+		_, err := client.Complete(t.Context(), withTools)
+		if failed, ok := errors.AsType[*Error](err); !ok || failed.Kind != BadCall {
+			t.Errorf("%s: got %v", stream, err)
 		}
 	}
 }
@@ -136,7 +148,7 @@ func TestReasoningIsHidden(t *testing.T) {
 	for _, form := range []string{
 		"<think>%</think>", "<Thinking>%</Thinking>", `<thought n="1">%</thought>`, "<reasoning>%</reasoning>", "<mm:think>%</mm:think>",
 		"<seed:think>%</seed:think>", "<think:os>%</think:os>", "<REASONING_SCRATCHPAD>%</REASONING_SCRATCHPAD>", "<analysis>%</analysis>",
-		"<inner_monologue>%</inner_monologue>", "<thinking>%</think>", "◁think▷%◁/think▷", "[THINK]%[/THINK]", "<|START_THINKING|>%<|END_THINKING|>",
+		"<思考>%</思考>", "<inner_monologue>%</inner_monologue>", "<thinking>%</think>", "◁think▷%◁/think▷", "[THINK]%[/THINK]", "<|START_THINKING|>%<|END_THINKING|>",
 		"<|begin_of_thought|>%<|end_of_thought|><|begin_of_solution|>", "<|channel>thought\n%<channel|>", "<think>%</think>\n<answer>",
 		"<|channel|>analysis<|message|>%<|end|><|start|>assistant<|channel|>final<|message|>", "<|open|>think<|sep|>%<|close|>think<|sep|><|open|>response<|sep|>",
 	} {
@@ -160,7 +172,7 @@ func TestTextThatLooksLikeMarkupStays(t *testing.T) {
 		"The <think> tag hides reasoning.", "Put it between <thinking> and </thinking> tags.", "The <tool_call> tag, or [TOOL_CALLS], opens a call.",
 		"Use <tool_call></tool_call> tags.", "用<tool_call>标签。", "It ends with <|im_end|>, always.", "a < b, <b>~ 你好 <thin", "A List<Thought>!",
 		"<:thinking:1234> Hmm <https://thinking.test> <@123>", `{"name":"fn"}`, `{"name":"Ann","arguments":{}}`, "[1] a[0] = {x} [NOTE] [a](b) [", "fn (a tool)",
-		"<error><reason>gone</reason></error>", `<function name="main"><args>1</args></function>`, "{ a\n[\n{", "analysis shows it",
+		"<error><reason>gone</reason></error>", `<function name="main"><args>1</args></function>`, "{ a\n[\n{", "analysis shows it", "<analysis>Sales rose.</analysis>",
 	} {
 		hasNoCall(t, answer, answer)
 	}

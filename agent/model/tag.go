@@ -30,12 +30,12 @@ var (
 	anyTag = pattern(`^(?:<(\|(?:open|close)\|>[^<>\n]+)<\|sep\|>|◁(/?\w+)▷|\[(/?[A-Z_]+)\]|(?:\]<\]minimax\[>\[)?<([^<>\n]+)>)`)
 	// tagStart matches what more text may turn into a tag.
 	tagStart = pattern(`^(?:<\|(?:open|close)\|>[^<>\n]*(?:<[^<>\n]*)?|◁/?\w*|\[/?\w*|(?:\]<\]minimax\[>\[)?<(?:[^<>\s][^<>\n]*)?)$`)
-	tagParts = pattern(`^([/|｜][/|｜ ]*(?:DSML[/|｜ ]*|open\|>|close\|>)?| [|｜] DSML [|｜] )?([A-Za-z][\w▁-]*(?::[\w-]+)?)([ =].*?)?([/|｜]*)$`)
+	tagParts = pattern(`^([/|｜][/|｜ ]*(?:DSML[/|｜ ]*|open\|>|close\|>)?| [|｜] DSML [|｜] )?(\pL[\pL\w▁-]*(?::[\w-]+)?)([ =].*?)?([/|｜]*)$`)
 	subject  = pattern(`^(?:=| (?:.* )?(?:name|tool|key) ?= ?)["']?([^"'\s]+)`)
 
-	reasoningName = pattern(`(?:^|:)[a-z]*(?:think|thinking|thoughts?|reasoning|scratchpad|monologue)(?:process|content|block|trace)?(?:$|:)`)
+	reasoningName = pattern(`(?:^|:)[a-z]*(?:think|thinking|thoughts?|reasoning|scratchpad|monologue|思考)(?:process|content|block|trace|steps?|过程)?(?:$|:)`)
 	// These may as well be part of an answer, so they count only as its first word.
-	openingReasoningName = pattern(`(?:^|:)(?:analysis|reflection|reason|cot)$`)
+	openingReasoningName = pattern(`(?:^|:)(?:analysis|reflection|reflect|reason|rationale|deliberation|planning|internal|scratch|cot)$`)
 	callName             = pattern(`(?:tool|function)(?:call|use|request|code|sep)|^(?:usemcptool|usetool|pythontag|args)$|(?:^|:)argkey`)
 	specialCallName      = pattern(`^(?:tools?|calls?|action|plugin|python|invoke)$`)
 	functionName         = pattern(`(?:^|:)(?:function|invoke|tool|call)$`)

@@ -24,7 +24,9 @@ func Model(ctx context.Context, client *model.Client, configured int) Findings {
 		Tools:   []model.Tool{{Name: "wait", Doc: "Do nothing.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
 	})
 	found := answered(began, err)
-	if refusal, ok := errors.AsType[*model.Error](err); ok && refusal.Kind == model.BadCall {
+	if refusal, ok := errors.AsType[*model.Error](err); ok && refusal.Kind == model.BadKey {
+		return found
+	} else if ok && refusal.Kind == model.BadCall {
 		found = Found(Warn, "answered with a tool call that cannot be read", "turn on tool calling at the server, or choose a stronger model")
 	}
 	server, _ := client.Probe(ctx) // now that the request has had the model loaded; a server that is down has failed above
