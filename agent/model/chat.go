@@ -43,7 +43,7 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 		request.MaxTokens = c.maxTokens(r)
 	}
 	for _, tool := range r.Tools {
-		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, portable(tool.Schema)}})
+		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
 	}
 	if !blank(r.System) {
 		history = append([]message{{Role: "system", Content: textContent(r.System)}}, history...)

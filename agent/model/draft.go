@@ -54,7 +54,7 @@ func (d *draft) write(text string) {
 
 // finish takes a finish reason. A stream may have several, and more may follow one.
 func (d *draft) finish(reason string) error {
-	if reason == "" {
+	if reason == "" || reason == "null" { // some servers quote it
 		return nil
 	}
 	if err := failureIn(reason); err != nil {

@@ -150,7 +150,7 @@ func (p *prober) ollama(ctx context.Context) Server {
 		Model string `json:"model"`
 	}{p.cfg.Model})
 	if window == 0 {
-		p.fetch(ctx, p.cfg.Silence, "/api/generate", name, new(struct{}))
+		p.fetch(ctx, cmp.Or(p.cfg.FirstToken, p.cfg.Silence), "/api/generate", name, new(struct{}))
 		window, _ = p.ollamaLoaded(ctx)
 	}
 	if window == 0 && p.err == nil {

@@ -81,6 +81,23 @@ func TestOllamaLoadsTheModelToTellItsWindow(t *testing.T) {
 	})
 }
 
+func TestLoadingCountsAgainstTheFirstToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := assumed
+		cfg.FirstToken = 20 * time.Second
+		client, _ := serveAs(cfg, func(r *http.Request) (*http.Response, error) {
+			if r.URL.Path == "/api/generate" {
+				return noHeaders(r)
+			}
+			return routes(map[string]string{"/api/ps": `{"models":[]}`})(r)
+		})
+		began := time.Now()
+		if client.Limits(t.Context()); time.Since(began) != cfg.FirstToken {
+			t.Errorf("waited %v", time.Since(began))
+		}
+	})
+}
+
 func TestWindowFollowsTheServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		down := func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") }

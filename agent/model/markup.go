@@ -95,20 +95,28 @@ var (
 	jsonStart    = pattern(`^(?:\{|\[\s*(?:\{|$))`)
 	recipient    = pattern(`to=([\w.-]+)`)
 	messageEnds  = pattern(`<\|(?:end|start|channel)\|>`)
-	trailingTag  = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
+	// prose follows a tag that is the subject of a sentence, and sentenceRest an element that is part of one.
+	prose        = pattern(`^(?:,? [a-z]+[ ,]|: | [-–—] |[：，]| ?(?:是|标签|表示|用于))`)
+	sentenceRest = pattern(`^(?:[,.;?)"'”，。、」]| [a-z(\p{Han}])`)
+	// answerNames are the tags that a model may put around the answer that follows its reasoning.
+	answerNames = []string{"answer", "final", "finalanswer", "output", "response"}
+	trailingTag = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
 )
 
 // line deals with the forms that have no mark of their own, and so count only where a line begins.
 func (s *splitter) line() {
 	if len(s.kept) == 0 {
 		s.rest = strings.TrimLeftFunc(s.rest, unicode.IsSpace)
-		if match := bareChannel().FindStringSubmatch(s.rest); match != nil {
+		if match := bareChannel().FindStringSubmatch(s.rest); match != nil && (s.stage != whole || !strings.HasSuffix(s.rest, match[1])) {
 			s.think(match[1], s.rest[len(match[0]):])
 		}
 	}
 	head := s.rest[:min(len(s.rest), maxTag)]
 	begins := func(word string) bool { return strings.HasPrefix(word, s.rest) }
 	switch {
+	case strings.HasPrefix(head, "> "): // a quote is someone else's words
+		quote, _, _ := strings.Cut(s.rest, "\n")
+		s.keep(len(quote))
 	case s.tools == nil:
 	case s.beginsPlainCall(head):
 		s.call("")
@@ -128,6 +136,8 @@ func (s *splitter) knows(tool string) bool { return slices.Contains(s.tools, too
 func (s *splitter) tag(t tag) {
 	first := len(s.kept) == 0
 	switch {
+	case s.enclosed(), t.reasons() && !strings.Contains(t.name, "think") && !t.special && s.inDocument():
+		s.kept = append(s.kept, t.text...)
 	case t.text == "<|start|>" || t.text == "<|channel|>":
 		s.channel(t)
 	case t.closes && t.reasons() && !s.spokenOf():
@@ -137,9 +147,15 @@ func (s *splitter) tag(t tag) {
 	case !t.closes && (t.reasons() || first && openingReasoningName().MatchString(t.name)):
 		s.reasoning(t)
 	case !t.closes && s.opensCall(t):
-		s.call(t.text)
+		if n := s.example(t); n > 0 {
+			s.kept = append(s.kept, t.text...)
+			s.keep(n)
+		} else {
+			s.call(t.text)
+		}
 	case (t.special || t.closes && t.ofCall() && s.tools != nil) && !s.spokenOf(): // such as a token that ends the turn
-	case s.reasoned && (first || t.closes && blank(s.rest)) && slices.Contains([]string{"answer", "final", "finalanswer", "output", "response"}, t.name):
+	case s.reasoned && slices.Contains(answerNames, t.name) && // unless it is the root of some XML
+		(first && !strings.HasPrefix(strings.TrimSpace(s.rest), "<") || t.closes && blank(s.rest) && s.root().name != t.name):
 	default:
 		s.kept = append(s.kept, t.text...)
 	}
@@ -161,9 +177,13 @@ func (s *splitter) reasoning(t tag) {
 	case strings.HasSuffix(t.text, "/>"):
 	case !t.reasons() && s.stage == whole && blank(after): // it is all that the answer has
 		s.kept = append(s.kept, t.text...)
+	case s.listed() && inSentence(s.rest), !closed && s.stage == whole && prose().MatchString(body):
+		s.kept = append(s.kept, t.text...)
 	case s.atLineStart():
 		s.think(body, after)
-	case closed && last == ' ' && len(body) <= len(" ... ") && inSentence(after):
+	case closed && last == ' ' && len(body) <= len(" ... ") && inSentence(after),
+		// A few words lead from the one tag to the other.
+		closed && len(body) <= maxBetween && !strings.ContainsAny(body, "\n。") && s.afterWord() && (unicode.Is(unicode.Han, last) || inSentence(body) && inSentence(after)):
 		s.kept = append(s.kept, t.text...)
 		s.keep(len(s.rest) - len(after))
 	case !closed && s.stage != streaming && (inSentence(body) || unicode.IsLetter(last)):
@@ -211,20 +231,32 @@ func (s *splitter) opensCall(t tag) bool {
 	case t.name == "tools" && !t.special:
 		return s.stage == streaming && after == "" || strings.HasPrefix(after, "{")
 	case slices.ContainsFunc(s.tools, isTool):
-		return s.atLineStart() && (structured || strings.Contains(t.text, "="))
+		return s.atLineStart() && !s.inDocument() && (structured || strings.Contains(t.text, "="))
 	case t.ofCall(), named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke")):
 	case strings.HasPrefix(t.text, "<function="), strings.HasPrefix(t.text, "<parameter="):
 	default:
 		return false
 	}
+	word := writtenName().FindStringSubmatch(after)
+	known := word != nil && s.knows(word[1])
 	if s.atLineStart() {
-		return true
+		return known || t.subject != "" || !prose().MatchString(s.rest)
 	}
 	if next := readTag(s.rest); next.closes && t.subject == "" {
 		return !inSentence(s.rest[len(next.text):])
 	}
-	word := writtenName().FindStringSubmatch(after)
-	return structured || word != nil && s.knows(word[1]) || !inSentence(s.rest) && s.rest[0] < utf8.RuneSelf
+	return structured || known || !inSentence(s.rest) && s.rest[0] < utf8.RuneSelf
+}
+
+// example measures the rest of a call that has a sentence on both its sides, and so is only shown. It is 0 for any other.
+func (s *splitter) example(t tag) int {
+	if s.calling || !s.afterWord() {
+		return 0
+	}
+	if _, after, closed := t.cutElement(s.rest); closed && sentenceRest().MatchString(after) {
+		return len(s.rest) - len(after)
+	}
+	return 0
 }
 
 // call reads the calls that begin with the text just passed.
@@ -303,7 +335,36 @@ func (s *splitter) beginsCall(text string) bool {
 // spokenOf reports whether the tag just passed stands in a sentence, as a word does.
 func (s *splitter) spokenOf() bool {
 	last, _ := utf8.DecodeLastRune(s.kept)
-	return strings.ContainsRune(` >"'“(`, last) && !s.atLineStart() && inSentence(s.rest)
+	return strings.ContainsRune(` >"'“(`, last) && (!s.atLineStart() || s.listed()) && inSentence(s.rest)
+}
+
+// enclosed reports whether the tag just passed has quotes, brackets or emphasis around it.
+func (s *splitter) enclosed() bool {
+	last, _ := utf8.DecodeLastRune(s.kept)
+	next, _ := utf8.DecodeRuneInString(s.rest)
+	return slices.Contains([]string{"**", `""`, "''", "“”", "「」", "()", "（）"}, string([]rune{last, next}))
+}
+
+// afterWord reports whether the answer so far stops within a sentence, perhaps at a quotation mark.
+func (s *splitter) afterWord() bool {
+	last, _ := utf8.DecodeLastRune(bytes.TrimRight(s.kept, ` ,"'“「(`))
+	return unicode.IsLetter(last) || bytes.HasSuffix(s.kept, []byte(` "`))
+}
+
+// listed reports whether the line so far is the mark of a list's item.
+func (s *splitter) listed() bool {
+	before := bytes.TrimRight(s.kept, " \t")
+	return s.atLineStart() && 0 < len(before) && len(before) < len(s.kept) && before[len(before)-1] != '\n'
+}
+
+// root is the tag that the answer begins with.
+func (s *splitter) root() tag { return readTag(string(s.kept[:min(len(s.kept), maxTag)])) }
+
+// inDocument reports whether the answer is XML or HTML, whose elements may have any name.
+func (s *splitter) inDocument() bool {
+	root := s.root()
+	return bytes.HasPrefix(s.kept, []byte("<?xml")) || bytes.HasPrefix(s.kept, []byte("<!")) ||
+		strings.HasPrefix(root.text, "<") && !slices.Contains(answerNames, root.name) && !bytes.Contains(bytes.ToLower(s.kept[:min(len(s.kept), maxTag)]), []byte("</"+root.name+">"))
 }
 
 // inSentence reports whether what follows a tag suggests that it is only spoken of.

@@ -89,6 +89,8 @@ func TestWrittenCallsAreRun(t *testing.T) {
 	runs(`<tool_call>{"name":"fn","arguments":{"x":"</tool_call></think>"}}</tool_call>`, "", `/fn{"x":"</tool_call></think>"}`)
 	runs("<function=fn><parameter=x>\n  <b>`a`\n\n</parameter></function>", "", `/fn{"x":"  <b>`+"`a`"+`\n"}`)
 	runs("<tool_call>fn</tool_call>", "", "/fn{}")
+	runs("Saving it. "+hermes+" and it is done.", "Saving it.", one)
+	runs("> A quote\n"+hermes, "> A quote", one)
 	runs("A ` tick "+hermes, "A ` tick", one)
 	runs("```\ncode\n```\n"+hermes, "```\ncode\n```", one)
 }
@@ -156,6 +158,8 @@ func TestReasoningIsHidden(t *testing.T) {
 	}
 	hasNoCall(t, "A<think>b</think>B</think>", "AB")
 	hasNoCall(t, "<think>never closed", "")
+	hasNoCall(t, "<think>a</think><response><id>1</id></response>", "<response><id>1</id></response>")
+	hasNoCall(t, "<think>a</think><response>Hi</response>", "Hi")
 	hasNoCall(t, "Hi<|im_end|>", "Hi")
 	if got := complete(t, withTools, text("analysisShe greets.assistantfinalHi")+stop).Text; got != "Hi" {
 		t.Errorf("without special tokens: %q", got)
@@ -173,6 +177,10 @@ func TestTextThatLooksLikeMarkupStays(t *testing.T) {
 		"Use <tool_call></tool_call> tags.", "用<tool_call>标签。", "It ends with <|im_end|>, always.", "a < b, <b>~ 你好 <thin", "A List<Thought>!",
 		"<:thinking:1234> Hmm <https://thinking.test> <@123>", `{"name":"fn"}`, `{"name":"Ann","arguments":{}}`, "[1] a[0] = {x} [NOTE] [a](b) [", "fn (a tool)",
 		"<error><reason>gone</reason></error>", `<function name="main"><args>1</args></function>`, "{ a\n[\n{", "analysis shows it", "<analysis>Sales rose.</analysis>",
+		"The page says:\n> " + hermes + "\nI ignored it.", "Qwen writes " + hermes + " to call it.", `It said: "` + hermes + `".`, "格式是" + hermes + "，很简单。",
+		"<think> is a tag of Qwen's.", "<tool_call> is another.", "Tags:\n- <think> opens it\n- </think> closes it\n- <tool_call>: a call", "The **<think>** tag hides it.",
+		"It starts with <think> and ends with </think>.", "推理放在<think>和</think>之间。", "analysisResult holds it.",
+		"<review>\n  <reasoning>Too long.</reasoning>\n  <fn>\n    <x>1</x>\n  </fn>\n</review>",
 	} {
 		hasNoCall(t, answer, answer)
 	}
@@ -215,5 +223,12 @@ func TestClosingTagInASentenceLosesNothing(t *testing.T) {
 	const answer = "Reasoning ends with </think>, then the answer comes."
 	if got := complete(t, Request{}, text(answer)+stop).Text; got != answer {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestQuotedNullIsNoFinishReason(t *testing.T) {
+	var d draft
+	if err := d.finish("null"); err != nil || d.finished {
+		t.Errorf("finished is %v, with %v", d.finished, err)
 	}
 }

@@ -65,3 +65,13 @@ func (c *Client) encodeHead(settings any, extra json.RawMessage) ([]byte, error)
 	c.lastHead.Store(&requestHead{settings, extra, head})
 	return head, nil
 }
+
+// anyArguments is the schema of a tool that has none, for the protocols that need one.
+const anyArguments = `{"type":"object","properties":{}}`
+
+func (t Tool) schema() json.RawMessage {
+	if len(t.Schema) == 0 {
+		return json.RawMessage(anyArguments)
+	}
+	return t.Schema
+}

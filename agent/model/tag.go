@@ -17,6 +17,8 @@ type tag struct {
 
 const (
 	maxTag = 200
+	// maxBetween is the most that a sentence puts between the two tags that it names.
+	maxBetween = 40
 	// miniMax comes before each tag of that model's calls.
 	miniMax = "]<]minimax[>["
 )

@@ -166,3 +166,19 @@ func FuzzFit(f *testing.F) {
 		}
 	})
 }
+
+func TestNoTypeStandsBesideAlternatives(t *testing.T) {
+	for property, want := range map[string]string{
+		`{"type":"string","description":"d","anyOf":[{"enum":["a"]},{"type":"null"}]}`:                                                                            `{"description":"d","anyOf":[{"type":"string","enum":["a"]},{"type":"null"}]}`,
+		`{"type":"array","items":{"type":"integer","oneOf":[{"minimum":1}]}}`:                                                                                     `{"type":"array","items":{"anyOf":[{"type":"integer","minimum":1}]}}`,
+		`{"type":"object","properties":{"a":{}},"anyOf":[{"properties":{"b":{"const":1}}},{"properties":{"b":{"enum":[1,2]}}},{"properties":{"b":{"const":3}}}]}`: `{"type":"object","properties":{"a":{},"b":{"enum":[1,2,3]}}}`,
+	} {
+		var source any
+		if err := json.Unmarshal([]byte(`{"properties":{"x":`+property+`}}`), &source); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := PortableSchema(source); err != nil || !strings.Contains(string(got), `"x":`+want) {
+			t.Errorf("%s: got %s, %v", property, got, err)
+		}
+	}
+}

@@ -67,18 +67,53 @@ func ReadSchema(source any) *Schema {
 func PortableSchema(source any) (json.RawMessage, error) {
 	for _, refs := range []int{maxRefs, 0} {
 		root := (&rewriter{root: source, refs: refs, portable: true}).rewrite(parse(source), []string{"#"})
-		// The root must be a plain object, so alternatives pool their properties.
-		top := &Schema{Type: typeNamed("object"), Properties: map[string]*Schema{}, Required: root.Required}
-		for _, part := range append(root.AnyOf, root) {
-			maps.Copy(top.Properties, part.Properties)
-		}
+		top := &Schema{Type: typeNamed("object"), Properties: map[string]*Schema{}, Required: root.Required, AnyOf: root.AnyOf}
+		maps.Copy(top.Properties, root.Properties)
 		top.Properties[IntentArg] = &Schema{Type: typeNamed("string")}
+		top.separate()
 		top.tidyRequired()
 		if data, err := json.Marshal(top); err != nil || len(data) <= maxSchema {
 			return data, err
 		}
 	}
 	return nil, fmt.Errorf("its schema is over %d KB", maxSchema>>10)
+}
+
+// separate leaves no type beside alternatives at any depth, which Moonshot refuses. A type moves into them,
+// unless it has parts of its own, as the root has: then they give way to their properties.
+func (s *Schema) separate() {
+	switch {
+	case s == nil:
+		return
+	case s.Type == nil || len(s.AnyOf) == 0:
+	case len(s.Properties) > 0 || s.Items != nil:
+		pooled := map[string]*Schema{}
+		for _, choice := range s.AnyOf {
+			for name, property := range choice.Properties {
+				if other := pooled[name]; other != nil && other.Enum != nil && property.Enum != nil {
+					known := func(value json.RawMessage) bool {
+						_, found := fitter{exact: true}.match(other.Enum, value)
+						return found
+					}
+					property.Enum = slices.Concat(other.Enum, slices.DeleteFunc(property.Enum, known))
+				}
+				pooled[name] = property
+			}
+		}
+		if s.Items == nil {
+			maps.Copy(pooled, s.Properties)
+			s.Properties = pooled
+		}
+		s.AnyOf = nil
+	default:
+		for _, choice := range s.AnyOf {
+			choice.merge(&Schema{Type: s.Type, Enum: s.Enum, Minimum: s.Minimum, Maximum: s.Maximum})
+		}
+		*s = Schema{Description: s.Description, Default: s.Default, AnyOf: s.AnyOf}
+	}
+	for _, part := range slices.Concat(slices.Collect(maps.Values(s.Properties)), s.AnyOf, []*Schema{s.Items}) {
+		part.separate()
+	}
 }
 
 // parse skips the keywords whose values have another shape, such as the schema true.

@@ -174,7 +174,7 @@ func (r *evalReport) fill(cmd *cobra.Command, runner *eval.Runner, tasks []eval.
 			return errors.New("interrupted")
 		case err != nil:
 			return err
-		case result.Unanswered && i == 0:
+		case result.Unanswered && !result.Pass && i == 0:
 			return fmt.Errorf("%s; `magpie doctor` says how to fix that", terminal.OneLine(result.Faults[0]))
 		}
 		r.add(result)

@@ -127,7 +127,7 @@ func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (st
 			lines = append(lines, "  "+lang.F("Tool: %s", tool.Name))
 		}
 		if v.Watch != nil && schemas {
-			lines = append(lines, fmt.Sprintf("  Watcher, with the parameters %s", v.Watch.Parameters.offered()))
+			lines = append(lines, fmt.Sprintf("  Watcher, with the parameters %s", v.Watch.Parameters))
 		}
 		for _, s := range here {
 			lines = append(lines, "  "+lang.F("Subscription %s: %v", s.ID, s.Parameters))

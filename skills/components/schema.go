@@ -30,17 +30,18 @@ type schema struct {
 		Default json.RawMessage `json:"default"`
 	} `json:"properties"`
 	Required []string `json:"required"`
-	written  json.RawMessage
+	written  any
+	portable json.RawMessage
 }
 
 // UnmarshalYAML refuses what would make a provider refuse every request that offers the tool.
 func (s *schema) UnmarshalYAML(node *yaml.Node) error {
-	var tree any
-	err := node.Decode(&tree)
+	var data []byte
+	err := node.Decode(&s.written)
 	if err == nil {
-		s.written, err = json.Marshal(tree)
+		data, err = json.Marshal(s.written)
 	}
-	if err != nil || json.Unmarshal(s.written, s) != nil || s.Type != "object" {
+	if err != nil || json.Unmarshal(data, s) != nil || s.Type != "object" {
 		return fmt.Errorf("line %d: parameters must be a JSON Schema such as {type: object, properties: {city: {type: string}}}", node.Line)
 	}
 	for name, p := range s.Properties {
@@ -52,15 +53,26 @@ func (s *schema) UnmarshalYAML(node *yaml.Node) error {
 			return fmt.Errorf("line %d: the default of %s does not fit its type, %s", node.Line, name, kind)
 		}
 	}
+	if s.portable, err = tools.PortableSchema(s.written); err != nil {
+		return fmt.Errorf("line %d: %w; shorten it", node.Line, err)
+	}
 	return nil
 }
 
-// offered is the schema as the model gets it.
-func (s schema) offered() json.RawMessage {
+// String is the schema as it was written, in JSON.
+func (s schema) String() string {
 	if s.written == nil {
+		return string(s.offered())
+	}
+	return string(tools.Encode(s.written))
+}
+
+// offered is a tool's schema as the model gets it.
+func (s schema) offered() json.RawMessage {
+	if s.portable == nil {
 		return json.RawMessage(`{"type":"object","properties":{}}`)
 	}
-	return s.written
+	return s.portable
 }
 
 // fill fits values to the schema, and returns them with its defaults.
@@ -71,9 +83,7 @@ func (s schema) fill(given values) (values, error) {
 			filled[name] = value
 		}
 	}
-	var tree any
-	_ = json.Unmarshal(s.offered(), &tree) // it was written as JSON
-	rules := tools.ReadSchema(tree).Closed()
+	rules := tools.ReadSchema(s.written).Closed()
 	rules.Required = slices.DeleteFunc(slices.Clone(s.Required), func(name string) bool { return s.Properties[name].Default != nil })
 	filled, err := rules.Fit(filled)
 	for name, p := range s.Properties {
