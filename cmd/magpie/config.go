@@ -44,6 +44,7 @@ type config struct {
 	} `key:"store"`
 
 	path      string        // of the file, absolute
+	realData  string        // the data folder that an eval's scratch one stands in for
 	text      string        // as it was read
 	modelsOff []modelConfig // kept for their secrets
 	// incomplete lists the settings that are wrong for want of a variable. No daemon may work with those.

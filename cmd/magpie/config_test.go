@@ -416,3 +416,10 @@ func TestConfigReferenceMatchesTheStruct(t *testing.T) {
 	slices.Sort(documented)
 	sameSetting(t, documented, slices.Sorted(maps.Keys(defaults)))
 }
+
+func TestEvalHidesTheRealData(t *testing.T) {
+	scratch := scratchConfig(&config{path: "/etc/m.yaml", DataDir: "/usr/local/m"}, modelConfig{}, "/scratch", "")
+	if got := strings.Join(scratch.hidden(), " "); got != "/etc/m.yaml /scratch /usr/local/m" {
+		t.Errorf("hidden are %s", got)
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +27,9 @@ func (c sandboxConfig) limits() sandbox.Limits {
 }
 
 // hidden lists what no sandboxed program may read, wherever it lies.
-func (c *config) hidden() []string { return []string{c.path, c.DataDir} }
+func (c *config) hidden() []string {
+	return slices.Compact([]string{c.path, c.DataDir, cmp.Or(c.realData, c.DataDir)})
+}
 
 type folderConfig struct {
 	Name     string   `key:"name"`

@@ -120,15 +120,7 @@ func withScratchDaemon(ctx context.Context, cfg *config, m modelConfig, tasks []
 	go func() { _ = site.Serve(listener) }() // until it is closed
 	defer func() { _ = site.Close() }()
 
-	scratch := &config{
-		path: cfg.path, DataDir: dir, Timezone: cfg.zone().String(), Models: []modelConfig{m},
-		Agent:     agentConfig{MaxSteps: eval.MaxSteps, MaxTurnTokens: eval.MaxTokens, Deadline: cfg.Agent.Deadline},
-		Budget:    budgetConfig{MemberTokensPerDay: eval.MaxTokens},
-		Scheduler: schedulerConfig{MinInterval: time.Minute},
-		Sandbox:   cfg.Sandbox,
-		Web:       webConfig{AllowDomains: []string{"127.0.0.1"}, AllowPrivate: []string{listener.Addr().String()}},
-	}
-	d, err := openDaemon(scratch, io.Discard, slog.LevelError)
+	d, err := openDaemon(scratchConfig(cfg, m, dir, listener.Addr().String()), io.Discard, slog.LevelError)
 	if err != nil {
 		return err
 	}
@@ -144,6 +136,17 @@ func withScratchDaemon(ctx context.Context, cfg *config, m modelConfig, tasks []
 		d.listener.Close()
 	}
 	return errors.Join(err, d.close())
+}
+
+func scratchConfig(cfg *config, m modelConfig, dir, site string) *config {
+	return &config{
+		path: cfg.path, realData: cfg.DataDir, DataDir: dir, Timezone: cfg.zone().String(), Models: []modelConfig{m},
+		Agent:     agentConfig{MaxSteps: eval.MaxSteps, MaxTurnTokens: eval.MaxTokens, Deadline: cfg.Agent.Deadline},
+		Budget:    budgetConfig{MemberTokensPerDay: eval.MaxTokens},
+		Scheduler: schedulerConfig{MinInterval: time.Minute},
+		Sandbox:   cfg.Sandbox,
+		Web:       webConfig{AllowDomains: []string{"127.0.0.1"}, AllowPrivate: []string{site}},
+	}
 }
 
 // evalReport is the results of the tasks that were tried, and their sums.
