@@ -2,6 +2,7 @@ package channels
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -12,7 +13,7 @@ import (
 )
 
 // version is what is remembered of a message where messages can be edited. Platforms report a pin or a
-// reaction as they do an edit, and never say what the message was before. It holds none of the words.
+// reaction as they do an edit, and never say what the message was before.
 type version struct {
 	Words uint32 `json:"words"`
 	Files uint32 `json:"files,omitempty"`
@@ -21,9 +22,18 @@ type version struct {
 }
 
 const (
-	versions     = store.Kind[version]("version") // by address and message id
+	versions     = store.Kind[version]("version")          // by chat and message id
+	erasures     = store.Kind[time.Time]("version.erased") // by chat
 	keepVersions = 48 * time.Hour
 )
+
+// Erase returns the writes that delete what is remembered of the messages of a chat and its threads.
+func Erase(chat store.ID) store.Effects {
+	return store.Effects{
+		Purges:  []store.Purge{versions.Purge(chat), Redirects.Purge(chat)},
+		Records: []store.Record{erasures.Put("", string(chat), time.Now()).For(keepVersions)},
+	}
+}
 
 func versionOf(m Message) version {
 	sum := func(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
@@ -42,13 +52,15 @@ func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, 
 		effects, err = c.host.Route(ctx, m)
 		return effects, nil, err
 	}
-	now, chat := versionOf(m), store.ID(m.Chat.Key())
+	now, chat := versionOf(m), m.Chat.ID()
 	if m.Edited {
 		before, stored, err := versions.Get(ctx, c.Store, chat, m.ID)
+		erased, _, erasedErr := erasures.Get(ctx, c.Store, "", string(chat))
 		known := stored != 0
-		// A message that left no record may be too old for one. In a group, a recent one was hidden from the bot.
-		now.Asked = before.Asked || !known && (!m.Chat.Group || time.Since(m.At) > keepVersions)
-		if err != nil || known && now == before || !known && m.Passive {
+		// A message without a record may have lost it. In a group, any other was hidden from the bot.
+		lost := time.Since(m.At) > keepVersions || m.At.Before(erased)
+		now.Asked = before.Asked || !known && (!m.Chat.Group || lost)
+		if err := errors.Join(err, erasedErr); err != nil || known && now == before || !known && m.Passive {
 			return effects, nil, err
 		}
 		m.Unasked, m.FilesChanged = !now.Asked, now.Files != before.Files

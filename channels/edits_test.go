@@ -69,3 +69,35 @@ func TestCacheIsBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestErasedChatKeepsNoVersionAndAnswersNothingAgain(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.limits.Edits = true
+		var unasked bool
+		r.route = func(m Message) (store.Effects, error) {
+			unasked = m.Unasked
+			return store.Effects{Inbox: []store.Input{{Session: m.Chat.Session(), Kind: store.Message}}}, nil
+		}
+		r.start()
+		topic := group("team")
+		topic.Thread = "3"
+		m := message(topic, "1", "my PIN is 1234")
+		m.At = time.Now()
+		r.hear(m)
+		kept := func() int {
+			all, err := versions.List(t.Context(), r.store, topic.ID())
+			r.must(err)
+			return len(all)
+		}
+		equal(t, "versions", kept(), 1)
+		pass(time.Minute)
+		r.must(r.store.Apply(t.Context(), Erase(topic.ID())))
+		equal(t, "versions once erased", kept(), 0)
+		m.Edited, m.Key = true, "a reaction"
+		r.hear(m)
+		equal(t, "an earlier message is unasked", unasked, false)
+		m.ID, m.Key, m.At = "2", "an edit", time.Now()
+		r.hear(m)
+		equal(t, "a later, hidden one is unasked", unasked, true)
+	})
+}

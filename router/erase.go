@@ -31,6 +31,7 @@ func (r *Router) Erase(ctx context.Context, origin store.Origin) (scopes []store
 		}
 	}
 	for _, chat := range scopes {
+		effects.Add(channels.Erase(chat))
 		threads, err := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
 		tasks, tasksErr := r.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
 		if err := errors.Join(err, tasksErr); err != nil {
