@@ -19,7 +19,8 @@ const (
 	statusAfter        = 3 * time.Second
 	lastingStatusAfter = 15 * time.Second
 	// statusSerial is how far a lasting status line's serial lies from those of the letters around it.
-	statusSerial = 5000
+	// It must stay well below 5,000, after which the numbers that QQ's adapter makes of serials repeat.
+	statusSerial = 2500
 )
 
 // Live shows a turn's progress in its chat: typing marks, a status line, and the answer as it is written.
@@ -193,7 +194,7 @@ func (l *Live) showLastingStatus(ctx context.Context, status string) {
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	if serial, _, err := serials.Get(ctx, l.c.Store, "", l.origin.Address.Key()); err == nil {
-		_ = l.c.adapter.Send(ctx, Part{To: l.to, ReplyTo: l.replyTo, Text: parts[0].Plain, Plain: true,
+		_ = l.c.adapter.Send(ctx, Part{To: l.to, ReplyTo: l.replyTo, Text: parts[0].Plain, Plain: true, Lang: l.origin.Lang,
 			Key: rand.Text()[:20], Created: time.Now(), Serial: serial + statusSerial})
 	}
 }

@@ -53,7 +53,7 @@ func (l *lively) Retract(_ context.Context, _ store.Address, handle string) erro
 }
 
 func (r *rig) live(ctx context.Context, to store.Address) *Live {
-	return r.hub.Live(ctx, store.Origin{Address: to, Message: "1"})
+	return r.hub.Live(ctx, store.Origin{Address: to, Message: "1", Lang: "ja"})
 }
 
 // end sends a turn's answer, and returns the part that carried it.
@@ -201,6 +201,7 @@ func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 		}
 		answer := r.end(live)
 		equal(t, "the group got", r.texts(group("7")), []string{"step 1", "the answer"})
+		equal(t, "the status line's language", r.arrived(group("7"))[0].Lang, answer.Lang)
 		equal(t, "serials", []int{r.arrived(group("7"))[0].Serial, answer.Serial}, []int{statusSerial, 1})
 	})
 }
