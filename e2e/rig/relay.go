@@ -108,10 +108,11 @@ func ReshapeDiscord(t *testing.T, e *Env, reshape func(message Fields), gets map
 		case strings.Contains(r.URL.Path, "/gateway"):
 			answerJSON(w, 200, Fields{"url": "ws://" + r.Host + "/socket", "shards": 1})
 		case strings.HasPrefix(r.URL.Path, "/socket"):
-			far, _, err := websocket.DefaultDialer.Dial(socket, nil)
+			far, handshake, err := websocket.DefaultDialer.Dial(socket, nil)
 			if err != nil {
 				return
 			}
+			defer handshake.Body.Close()
 			defer far.Close()
 			near, err := (&websocket.Upgrader{}).Upgrade(w, r, nil)
 			if err != nil {
