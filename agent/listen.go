@@ -51,7 +51,11 @@ func (t *turn) listen(ctx context.Context) error {
 			notes = append(notes, t.describeNote(input))
 		case input.Again:
 			earlier := t.takeBack()
-			lines = append(lines, "[The person asks for a new answer to this:]", marks.WithoutClock(earlier.Text))
+			at := len(lines)
+			if slices.ContainsFunc(inputs, func(input store.Input) bool { return input.Kind == store.Edit }) {
+				at = 1 // or the old words would pass for the newest
+			}
+			lines = slices.Insert(lines, at, "[The person asks for a new answer to this:]", marks.WithoutClock(earlier.Text))
 			entry.Pictures = append(entry.Pictures, earlier.Pictures...)
 			entry.Notes = earlier.Notes
 		case startsRoutine(input):

@@ -163,6 +163,17 @@ func TestAgainHidesTheOldAnswerUnlessToolsRan(t *testing.T) {
 	})
 }
 
+func TestAgainReadsAnEditAfterTheOldWords(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.turn("in Olso", says("Where?"))
+		r.hear(store.Input{Kind: store.Edit, Edited: true, Origin: ann, Text: "in Oslo"})
+		r.hear(store.Input{Kind: store.Message, Origin: ann, Again: true})
+		r.resume(says("Sunny."))
+		_, after, _ := strings.Cut(r.model.last(), "in Olso")
+		r.has(after, "in Oslo")
+	})
+}
+
 func TestQuestionEndsTheTurnAndStatusUsesTheIntent(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.agent.Tools = append(r.agent.Tools, tools.Ask())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -109,6 +110,39 @@ func TestEditDuringToolsSteers(t *testing.T) {
 		r.send(version(inGroup("team", "ann", "@bot rest"), "0", true))
 		if inbox := r.inbox(team); len(inbox) != 1 || inbox[0].Text != "rest" || inbox[0].Kind != store.Edit {
 			r.Errorf("the inbox holds %+v", inbox)
+		}
+	})
+}
+
+func TestStopWithdrawsAnEditAndRetryAsksItsWords(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.midTurn()
+		r.send(version(inGroup("team", "ann", "@bot delete it"), "1", true))
+		r.expect(inGroup("team", "ann", "/stop"), "Stopped.|a finished file")
+		r.waits(team, "*stopped delete it")
+		r.send(inGroup("team", "ann", "/retry"))
+		r.send(version(inGroup("team", "ann", "@bot keep it"), "1", true))
+		r.waits(team, "*message delete it|*edit keep it")
+	})
+}
+
+func TestEditRepeatsOnlyTheStartOfItsQuote(t *testing.T) {
+	scenario(t, func(r *rig) {
+		edit := version(private("ann", "translate"), "1", true)
+		edit.Quote = &store.Quote{Text: strings.Repeat("long ", 3000)}
+		r.send(edit)
+		if size := len(r.inbox(annsChat)[0].Quote.Text); size > maxTalk {
+			r.Errorf("the quote has %d bytes", size)
+		}
+	})
+}
+
+func TestEraseCoversWhatChannelsRemember(t *testing.T) {
+	scenario(t, func(r *rig) {
+		_, effects, err := r.router.Erase(r.Context(), store.Origin{Address: team})
+		r.must(err)
+		if want := channels.Erase(team.ID()).Purges; !slices.Equal(effects.Purges, want) {
+			r.Errorf("it purges %v, want %v", effects.Purges, want)
 		}
 	})
 }

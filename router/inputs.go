@@ -26,6 +26,8 @@ func (r *request) input(kind store.InputKind) store.Input {
 	input := store.Input{Session: r.session(), Kind: kind, Origin: r.origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files, Cards: m.Cards}
 	if kind.Wakes() {
 		input.Opening = m.Opening
+	} else if m.Quote != nil {
+		input.Quote = &store.Quote{Name: m.Quote.Name, Text: charset.Head(m.Quote.Text, maxTalk/10)}
 	}
 	if m.Forwarded {
 		input.Forward = &m.Author
@@ -33,9 +35,6 @@ func (r *request) input(kind store.InputKind) store.Input {
 	switch {
 	case kind == store.Talk:
 		input.Text, input.Cards = charset.Head(m.Text, maxTalk), charset.Head(m.Cards, maxTalk)
-		if m.Quote != nil {
-			input.Quote = &store.Quote{Name: m.Quote.Name, Text: charset.Head(m.Quote.Text, maxTalk/10)}
-		}
 	case m.Text == "" && slices.ContainsFunc(m.Files, func(file store.Attachment) bool { return !file.Voice }):
 		input.NotBefore = time.Now().Add(questionWait)
 	case m.Album:

@@ -106,7 +106,7 @@ func (r *request) retry(ctx context.Context) error {
 		if input.Kind == store.Stopped {
 			// It never reached the journal, so it only needs waking.
 			again = input
-			again.Kind, again.Replaces, again.Origin = store.Message, input.Seq, r.origin
+			again.Kind, again.Replaces, again.Origin, again.Key = store.Message, input.Seq, r.origin, ""
 		}
 	}
 	asked := func(entry store.Entry) bool { return entry.Opens && entry.Account == r.origin.Account }

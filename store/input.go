@@ -104,7 +104,7 @@ func (input Input) Displaces(inbox []Input) (gone []Input) {
 func (order Interrupt) Withdraws(inbox []Input) (stopped, gone []Input) {
 	kept := 0
 	for _, input := range slices.Backward(inbox) {
-		stops := input.Kind == Message && input.Origin.Account == order.Account && order.Account != ""
+		stops := (input.Kind == Message || input.Kind == Edit) && input.Origin.Account == order.Account && order.Account != ""
 		if stops {
 			input.Kind = Stopped
 		}

@@ -86,7 +86,7 @@ type Interrupt struct {
 	Session SessionID
 	// Discard deletes the session, with its history and its inbox.
 	Discard bool
-	// Account's unanswered messages are withdrawn: they stay in the inbox as Stopped.
+	// Account's unanswered messages and edits are withdrawn: they stay in the inbox as Stopped.
 	Account ID
 	// Open, unless 0, makes an earlier conversation or a NewConversation the current one,
 	// and drops the inputs that wake nothing. A number that the session lacks is an ErrConflict.
