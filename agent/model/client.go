@@ -113,7 +113,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
 	ask := func(body []byte, afresh bool) (Reply, error) {
 		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) {
-			reply, failed := c.try(ctx, body, r.toolNames(), view, afresh)
+			reply, failed := c.try(ctx, r, body, view, afresh)
 			if failed != nil {
 				c.learn(failed, r)
 			}
@@ -188,7 +188,7 @@ func hasTime(ctx context.Context, needed time.Duration) bool {
 }
 
 // try sends the request once. Afresh says that the thoughts in its history were left out.
-func (c *Client) try(ctx context.Context, body []byte, tools []string, view *preview, afresh bool) (Reply, *failure) {
+func (c *Client) try(ctx context.Context, r Request, body []byte, view *preview, afresh bool) (Reply, *failure) {
 	ctx, watch := newWatchdog(ctx, c.cfg.FirstToken, c.cfg.Silence)
 	defer watch.stop()
 	x := &exchange{request: body}
@@ -205,7 +205,7 @@ func (c *Client) try(ctx context.Context, body []byte, tools []string, view *pre
 	}
 
 	view.restart()
-	d := draft{tools: tools}
+	d := draft{tools: r.toolNames()}
 	spent := func() Reply { return Reply{Entry: store.Entry{Usage: d.used(c.dialect)}} }
 	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
 		if reported, ok := errors.AsType[*fault](err); ok {
@@ -216,6 +216,9 @@ func (c *Client) try(ctx context.Context, body []byte, tools []string, view *pre
 			failed.kind = Cut // it was reached
 		}
 		return spent(), failed
+	}
+	if limit := c.maxTokens(r); c.cfg.API == Responses && limit > 0 && d.used(c.dialect).Output == limit {
+		d.truncated = true // llama.cpp calls such a response completed
 	}
 	content := d.parts()
 	c.thinksUntagged.Store(content.untagged)

@@ -222,7 +222,7 @@ func fuzzReader(f *testing.F, api string, seeds ...string) {
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		client, _ := serveAs(Config{API: api}, ok(stream))
-		reply, failed := client.try(t.Context(), nil, []string{"f"}, &preview{show: func(string) {}}, false)
+		reply, failed := client.try(t.Context(), Request{Unlisted: []string{"f"}}, nil, &preview{show: func(string) {}}, false)
 		if failed != nil {
 			return
 		}

@@ -75,6 +75,10 @@ func TestResponsesEnds(t *testing.T) {
 	if cut := ask(t, client, Request{}); !cut.Truncated || cut.Text != "Looking." || len(cut.Calls) > 0 {
 		t.Errorf("out of tokens: %+v", cut)
 	}
+	client, _ = serveAs(Config{API: Responses, MaxTokens: 7}, ok(thoughtfulResponse))
+	if cut := ask(t, client, Request{}); !cut.Truncated || len(cut.Calls) > 0 {
+		t.Errorf("completed at the cap: %+v", cut)
+	}
 	for end, want := range map[string]Kind{
 		"": Cut, event("{nonsense") + responseEnd("completed", "{}"): Garbled,
 		strings.Repeat(event(`{"type":"response.output_item.added","item":{"type":"function_call"}}`), 2) + done: Cut,
