@@ -28,7 +28,7 @@ func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
 	if t.Turn.Run.Mode == store.Check {
 		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}
-	text := lastWords(t.history)
+	text := marks.WithoutClock(lastWords(t.history))
 	if text == "" {
 		return nil, errNoAnswer
 	}

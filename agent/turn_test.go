@@ -27,6 +27,13 @@ func TestCallsWithOneIDAllRunAndFailuresAreResults(t *testing.T) {
 	})
 }
 
+func TestCopiedClockIsNoPartOfTheAnswer(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.equal(r.turn("hi", says("[Now: 2000-01-01 00:00 Sat (UTC)]\nHello.")), "Hello.")
+		r.equal(r.turn("song?", says("[Now: playing] Yesterday")), "[Now: playing] Yesterday")
+	})
+}
+
 func TestEachRequestExtendsTheLast(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.turn("first", says("", "nope"), says("one"))

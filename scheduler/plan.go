@@ -43,6 +43,16 @@ type Request struct {
 	HostCommands *[]string
 }
 
+// timings names the ways in which a request says when.
+func (r Request) timings() (given []string) {
+	for _, way := range [][2]string{{"in", r.In}, {"at", r.At}, {"cron", r.Cron}, {"every", r.Every}, {"idle", r.Idle}} {
+		if way[1] != "" {
+			given = append(given, way[0])
+		}
+	}
+	return given
+}
+
 // plan makes a new job.
 func (s *Scheduler) plan(ctx context.Context, origin store.Origin, r Request) (store.Job, error) {
 	origin.Message = "" // a run answers no message
@@ -71,6 +81,13 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 	if err := setWork(job, r); err != nil {
 		return err
 	}
+	timings := r.timings()
+	switch {
+	case len(timings) > 1:
+		return i18n.Errorf("nothing was saved, as %s cannot go together; keep only one: in or at for once, cron or every for a repeat", strings.Join(timings, " + "))
+	case len(timings) == 0 && job.Next.IsZero():
+		return i18n.Errorf("the time is missing; give in or at for once, or cron or every for a repeat")
+	}
 	switch {
 	case r.Model == None:
 		job.Model = ""
@@ -90,11 +107,6 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 		move(job, chosen)
 	}
 	now, zone := time.Now(), zoneOf(*job)
-	timings := slices.DeleteFunc([]string{r.In, r.At, r.Every, r.Cron, r.Idle}, func(s string) bool { return s == "" })
-	isNew := job.Next.IsZero()
-	if len(timings) > 1 || len(timings) == 0 && isNew {
-		return i18n.Errorf("give exactly one of in, at, every, cron and idle")
-	}
 	if len(timings) == 1 {
 		if err := s.setTimes(job, r, now, zone); err != nil {
 			return err
@@ -145,7 +157,7 @@ func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *tim
 		wait, err = parseDuration(r.In)
 		job.Next = now.Add(wait)
 	case r.At != "":
-		job.Next, err = parseTime(r.At, now, zone)
+		job.Next, err = parseTime(spelledOut(r.At, now.In(zone)), now, zone)
 	case r.Every != "":
 		gap, err = parseDuration(r.Every)
 		job.Next, job.Every = now.Add(gap), gap

@@ -22,6 +22,15 @@ func (s *Scheduler) ReadReminder(origin store.Origin, text string) (r Request, o
 	return r, r.Text != "" && (r.At != "" || r.In != "")
 }
 
+// spelledOut rewrites a time such as "tomorrow 8pm" as parseTime takes it, and leaves any other text as it is.
+func spelledOut(text string, now time.Time) string {
+	w := words(strings.TrimSpace(text))
+	if at := w.clockTime(now); at != "" && w == "" {
+		return at
+	}
+	return text
+}
+
 // words is a text that is read from the front.
 type words string
 

@@ -249,7 +249,7 @@ func TestEditChangesOnlyWhatIsGiven(t *testing.T) {
 			{Times: Unlimited, Until: None}: "0 9 * * *.",
 			{Timezone: "Europe/Paris"}:      "09:00 Sat (Europe/Paris), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
 			{Cron: "0 9 1 3 *"}:             "comes before the next run",
-			{In: "1h", Every: "1h"}:         "exactly one",
+			{In: "1h", Every: "1h"}:         "in + every",
 			{}:                              "say what should change",
 		} {
 			edited, _, err := r.Edit(r.Context(), ann, false, job.ID, change)

@@ -36,10 +36,10 @@ const (
 // Clock is the first line of a user entry.
 func Clock(now fmt.Stringer) string { return clock + now.String() + "]" }
 
-// WithoutClock returns an entry's text without that line.
+// WithoutClock returns a text without that line, which some models copy to the start of their answer.
 func WithoutClock(text string) string {
-	if strings.HasPrefix(text, clock) {
-		_, text, _ = strings.Cut(text, "\n")
+	if line, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(line, clock) && strings.HasSuffix(line, "]") {
+		return rest
 	}
 	return text
 }

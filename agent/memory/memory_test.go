@@ -38,7 +38,6 @@ func TestToolRefusesClearly(t *testing.T) {
 		{Action: "save", Text: strings.Repeat("x", 1001)}: "limit is 1000",
 		{Action: "save", Text: privateKey}:                "private key",
 		{Action: "save", Text: "x", Kind: "other"}:        "no kind",
-		{Action: "save", Text: "x", ID: "nosuch"}:         "no memory nosuch",
 		{Action: "forget", ID: "nosuch"}:                  "no memory nosuch",
 		{Action: "learn", Path: "key.txt"}:                "private key",
 		{Action: "learn", Path: "blank.txt"}:              "empty",
@@ -49,6 +48,12 @@ func TestToolRefusesClearly(t *testing.T) {
 		tooltest.Has(t, r.call(args), "error: ", want)
 	}
 	r.holds()
+}
+
+func TestFactWithAMadeUpIDIsSavedAsANewOne(t *testing.T) {
+	r := newRig(t)
+	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "Ines is my sister", ID: "sister"}), "Saved as", "No memory had the id")
+	r.holds("Ines is my sister")
 }
 
 func TestRepeatsMergeAndDistinctFactsDoNot(t *testing.T) {

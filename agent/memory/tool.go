@@ -14,7 +14,7 @@ import (
 )
 
 // The tool is in every request, so each word of its description costs.
-const toolDoc = "Long-term memory. save a lasting fact (with id: in place of that one; kind profile: about the person), search, forget an id or path, learn a file."
+const toolDoc = "Remember facts for good. save with text (id: in place of that one; kind profile: about the person), search with query, forget an id or path, learn a file."
 
 const (
 	// resultMark begins the tool's results, so that they are never archived as new memories.
@@ -83,9 +83,8 @@ func (m *Memory) save(ctx context.Context, call *tools.Call, args toolArgs) (str
 		others   []Record
 	)
 	effects, err := m.write(ctx, call.Origin.Scope(), func(d *draft) error {
-		r.ID = args.ID
-		if r.ID != "" && d.get(r.ID) == nil {
-			return fmt.Errorf("%w; leave id out for a new one", unknown(r.ID))
+		if d.get(args.ID) != nil { // models make up an id for a new fact
+			r.ID = args.ID
 		}
 		r.ID, replaced = d.save(r)
 		others = slices.DeleteFunc(d.closeFacts(r.Text, 4), func(other Record) bool {
@@ -96,6 +95,9 @@ func (m *Memory) save(ctx context.Context, call *tools.Call, args toolArgs) (str
 	})
 	call.Add(effects)
 	lines := []string{fmt.Sprintf("Saved as %s.", r.ID)}
+	if args.ID != "" && args.ID != r.ID {
+		lines = append(lines, "No memory had the id that you gave.")
+	}
 	if r.Text != strings.TrimSpace(args.Text) {
 		lines = append(lines, "Secrets are not kept, so tell the person that it reads: "+r.Text)
 	}

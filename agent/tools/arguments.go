@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"reflect"
 	"strings"
 	"sync"
 
-	"github.com/sashabaranov/go-openai/jsonschema"
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"magpie/internal/charset"
 )
@@ -57,23 +55,50 @@ func shapeOf[A any]() shape {
 	if known, ok := shapes.Load(of); ok {
 		return known.(shape)
 	}
-	var zero A
-	definition, err := jsonschema.GenerateSchemaForType(zero)
-	var schema []byte
-	if err == nil {
-		*definition = inline(*definition, definition.Defs)
-		offered := *definition
-		offered.Properties = map[string]jsonschema.Definition{IntentArg: {Type: jsonschema.String}}
-		maps.Copy(offered.Properties, definition.Properties)
-		schema, err = json.Marshal(&offered)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("tools: the arguments %v have no schema: %v", of, err))
-	}
-	made := shape{ReadSchema(definition), schema}
+	described := describe(of)
+	made := shape{schema: ReadSchema(described)}
 	made.schema.readTags(of)
+	described.Properties[IntentArg] = &jsonschema.Schema{Type: "string"}
+	made.offered = Encode(described)
 	shapes.Store(of, made)
 	return made
+}
+
+// describe gives the schema of a type. Its properties keep the order of the fields, so put the usual ones first:
+// models fill them in from the top, and a local server's grammar lets none go back to one that it has passed.
+func describe(of reflect.Type) *jsonschema.Schema {
+	switch kind := of.Kind(); {
+	case of == reflect.TypeFor[Object]():
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: new(jsonschema.Schema)}
+	case kind == reflect.String:
+		return &jsonschema.Schema{Type: "string"}
+	case kind == reflect.Bool:
+		return &jsonschema.Schema{Type: "boolean"}
+	case kind == reflect.Int, kind == reflect.Int64:
+		return &jsonschema.Schema{Type: "integer"}
+	case kind == reflect.Float64:
+		return &jsonschema.Schema{Type: "number"}
+	case kind == reflect.Slice:
+		return &jsonschema.Schema{Type: "array", Items: describe(of.Elem())}
+	case kind != reflect.Struct:
+		panic(fmt.Sprintf("tools: an argument cannot be a %v", of))
+	}
+	nothing := &jsonschema.Schema{Not: new(jsonschema.Schema)}
+	object := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}, AdditionalProperties: nothing}
+	for field := range of.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		property := describe(field.Type)
+		property.Description = field.Tag.Get("description")
+		for choice := range strings.FieldsFuncSeq(field.Tag.Get("enum"), func(r rune) bool { return r == ',' }) {
+			property.Enum = append(property.Enum, choice)
+		}
+		object.Properties[name] = property
+		object.PropertyOrder = append(object.PropertyOrder, name)
+		if options == "" {
+			object.Required = append(object.Required, name)
+		}
+	}
+	return object
 }
 
 // readTags copies the tags meant from the type that the schema describes.
@@ -91,24 +116,6 @@ func (s *Schema) readTags(of reflect.Type) {
 			property.readTags(field.Type)
 		}
 	}
-}
-
-// inline puts definitions in the place of references to them, which several providers refuse.
-func inline(d jsonschema.Definition, defined map[string]jsonschema.Definition) jsonschema.Definition {
-	if name := path.Base(d.Ref); name == "Object" {
-		return jsonschema.Definition{Type: jsonschema.Object, Description: d.Description, AdditionalProperties: true}
-	} else if target, known := defined[name]; known {
-		target.Description = d.Description
-		d = target
-	}
-	d.Defs = nil
-	if d.Items != nil {
-		d.Items = new(inline(*d.Items, defined))
-	}
-	for name, property := range d.Properties {
-		d.Properties[name] = inline(property, defined)
-	}
-	return d
 }
 
 // Arguments reads a call's arguments as the model wrote them, and leaves out the intent. The map is never nil.

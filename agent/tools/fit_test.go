@@ -37,7 +37,7 @@ type everyKind struct {
 	Count   int64    `json:"count,omitempty"`
 	All     bool     `json:"all,omitempty"`
 	Names   []string `json:"names,omitempty"`
-	Object  Object   `json:"object" required:"false"`
+	Object  Object   `json:"object,omitempty"`
 	Steps   []struct {
 		ID    string   `json:"id"`
 		After []string `json:"after,omitempty" meant:"0"`
@@ -180,5 +180,23 @@ func TestNoTypeStandsBesideAlternatives(t *testing.T) {
 		if got, err := PortableSchema(source); err != nil || !strings.Contains(string(got), `"x":`+want) {
 			t.Errorf("%s: got %s, %v", property, got, err)
 		}
+	}
+}
+
+func TestArgumentsAreOfferedInTheOrderOfTheirFields(t *testing.T) {
+	type step struct {
+		Tool string `json:"tool" enum:"b,a"`
+		Args Object `json:"args,omitempty"`
+	}
+	type args struct {
+		Text  string `json:"text" description:"Words."`
+		Steps []step `json:"steps,omitempty"`
+		At    int    `json:"at,omitempty"`
+	}
+	const want = `{"type":"object","properties":{"text":{"type":"string","description":"Words."},"steps":{"type":"array","items":` +
+		`{"type":"object","properties":{"tool":{"type":"string","enum":["b","a"]},"args":{"type":"object","additionalProperties":true}},"required":["tool"],"additionalProperties":false}},` +
+		`"at":{"type":"integer"},"_intent":{"type":"string"}},"required":["text"],"additionalProperties":false}`
+	if got := string(shapeOf[args]().offered); got != want {
+		t.Errorf("got %s", got)
 	}
 }

@@ -20,21 +20,21 @@ const (
 
 type scheduleArgs struct {
 	Action       string   `json:"action" enum:"create,list,edit,pause,resume,run,cancel,history"`
+	Text         string   `json:"text,omitempty" meant:"*" description:"What to say, or a full instruction."`
+	In           string   `json:"in,omitempty" description:"Once, after this long."`
+	At           string   `json:"at,omitempty" description:"Once, at local YYYY-MM-DD HH:MM."`
+	Cron         string   `json:"cron,omitempty" description:"minute hour day month weekday; day L is the last."`
+	Every        string   `json:"every,omitempty" description:"Interval of a repeat."`
 	ID           string   `json:"id,omitempty"`
-	Text         string   `json:"text,omitempty" meant:"*" description:"What to say, or a complete instruction."`
-	Mode         string   `json:"mode,omitempty" enum:"say,do,check,routine" description:"say sends text; do runs you on it and sends your answer; check sends only what you notify; routine replays text: NAME key=value"`
-	In           string   `json:"in,omitempty" description:"Once, after 1h30m."`
-	At           string   `json:"at,omitempty" description:"Once, at local 2031-07-01 10:00."`
-	Every        string   `json:"every,omitempty" description:"Interval: 2h."`
-	Cron         string   `json:"cron,omitempty" description:"0 8 * * 1-5; day L is the last."`
+	Mode         string   `json:"mode,omitempty" enum:"say,do,check,routine" description:"say sends text; do runs you on it; check sends only what you notify; routine replays text: NAME key=value"`
 	Times        int      `json:"times,omitempty" description:"Run limit; -1 clears."`
-	Until        string   `json:"until,omitempty" meant:"none" description:"End date."`
+	Until        string   `json:"until,omitempty" meant:"none" description:"End date; none clears."`
 	Timezone     string   `json:"timezone,omitempty" description:"IANA, only if given."`
 	Idle         string   `json:"idle,omitempty" description:"Check in after this much silence."`
 	Quiet        string   `json:"quiet,omitempty" meant:"none" description:"With idle: 22:00-08:00."`
 	PerDay       int      `json:"per_day,omitempty"`
 	Model        string   `json:"model,omitempty" meant:"none" description:"Only if named."`
-	HostCommands []string `json:"host_commands,omitempty" meant:"none" description:"Exact host commands that runs need."`
+	HostCommands []string `json:"host_commands,omitempty" meant:"none" description:"Exact ones that runs need."`
 }
 
 func (a scheduleArgs) request() scheduler.Request {
@@ -51,7 +51,7 @@ type RoutineLoader func(space *workspace.Workspace, request string, now time.Tim
 
 // Schedule is the tool schedule.
 func Schedule(jobs *scheduler.Scheduler, load RoutineLoader) Tool {
-	const doc = `Reminders and tasks for this chat. create needs text and one of in, at, every, cron, idle; tell the person the next run, its zone and any warning. In edit, "none" clears.`
+	const doc = `Reminders and tasks. create needs text and only one of in, at, cron, every, idle, as {"action":"create","text":"Stretch","in":"90m"}; report the next run, its zone and any warning.`
 	return New("schedule", doc, Keyed, func(ctx context.Context, call *Call, args scheduleArgs) (string, error) {
 		if call.Scheduled && slices.Contains([]string{"create", "edit", "resume", "run"}, args.Action) {
 			return "", fmt.Errorf("a scheduled run cannot %s jobs; this is the run itself, so do what its text says now", args.Action)
@@ -60,6 +60,9 @@ func Schedule(jobs *scheduler.Scheduler, load RoutineLoader) Tool {
 			if _, err := load(call.Workspace, args.Text, time.Now()); err != nil {
 				return "", err
 			}
+		}
+		if args.ID == "" && args.Action != "create" && args.Action != "list" && args.Action != "history" {
+			return "", fmt.Errorf("%s needs the id of an existing job, which list shows; for a new one, use the action create", args.Action)
 		}
 		switch args.Action {
 		case "create":
