@@ -141,7 +141,7 @@ func withScratchDaemon(ctx context.Context, cfg *config, m modelConfig, tasks []
 func scratchConfig(cfg *config, m modelConfig, dir, site string) *config {
 	return &config{
 		path: cfg.path, realData: cfg.DataDir, DataDir: dir, Timezone: cfg.zone().String(), Models: []modelConfig{m},
-		Agent:     agentConfig{MaxSteps: eval.MaxSteps, MaxTurnTokens: eval.MaxTokens, Deadline: cfg.Agent.Deadline},
+		Agent:     agentConfig{MaxSteps: min(cfg.Agent.MaxSteps, eval.MaxSteps), MaxTurnTokens: eval.MaxTokens, Deadline: cfg.Agent.Deadline},
 		Budget:    budgetConfig{MemberTokensPerDay: eval.MaxTokens},
 		Scheduler: schedulerConfig{MinInterval: time.Minute},
 		Sandbox:   cfg.Sandbox,
