@@ -172,7 +172,24 @@ func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, cal
 		return "", err
 	}
 	setting.Approved = how.approver != ""
-	return tool.Run(ctx, setting, call.Args)
+	return t.runPermitted(ctx, tool, setting, call.Args)
+}
+
+// runPermitted runs a tool for as long as the person has the right to it.
+func (t *turn) runPermitted(ctx context.Context, tool tools.Tool, setting *tools.Call, args string) (string, error) {
+	if t.Permit != nil {
+		var done context.CancelFunc
+		ctx, done = t.Permit(ctx, tool.Group)
+		defer done()
+		if ctx.Err() != nil {
+			return "", context.Cause(ctx)
+		}
+	}
+	result, err := tool.Run(ctx, setting, args)
+	if errors.Is(err, context.Canceled) {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return result, err
 }
 
 func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, began time.Time, err error) {

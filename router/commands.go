@@ -85,15 +85,20 @@ func (r *Router) findCommand(name string) (command, bool) {
 	return command{}, false
 }
 
-// obey runs a command unless its group of tools is off. Listing and cancelling one's tasks always work.
+// alwaysWork lists, by command, the actions with which people see and end what they have started.
+var alwaysWork = map[string][]string{
+	"tasks":      {"", "list", "cancel"},
+	"components": {"", "list", "unsubscribe", "disable", "remove"},
+}
+
+// obey runs a command unless its group of tools is off.
 func (r *request) obey(ctx context.Context, c command) error {
 	today, err := r.Channels.PlatformAddress(ctx, r.origin.Address)
 	if err != nil {
 		return err
 	}
 	action, _ := cutWord(r.args)
-	alwaysWorks := c.name == "tasks" && (action == "" || action == "list" || action == "cancel")
-	if !alwaysWorks && slices.Contains(r.toolsOff(r.origin, r.role, today.ID()), c.group) {
+	if !slices.Contains(alwaysWork[c.name], action) && slices.Contains(r.toolsOff(r.origin, r.role, today.ID()), c.group) {
 		r.say("The bot's owner has switched that off for you here.")
 		return nil
 	}

@@ -32,6 +32,7 @@ func (r *request) useFiles(action, path string, limit int64) error {
 		return err
 	}
 	defer space.Close()
+	space.SetLimit(r.MaxWorkspace)
 	switch {
 	case action == "send" && path != "":
 		letter := r.origin.Reply("")

@@ -1,6 +1,8 @@
 package router
 
 import (
+	"context"
+	"errors"
 	"slices"
 
 	"magpie/agent/tools"
@@ -36,6 +38,13 @@ func (r *Router) toolsOff(origin store.Origin, role role, today store.ID) (off [
 		}
 	}
 	return off
+}
+
+// MayUse is Allowed for work that needs a group of tools.
+func (r *Router) MayUse(ctx context.Context, origin store.Origin, group tools.Group) (store.Origin, bool, error) {
+	origin, role, roleErr := r.identify(ctx, origin)
+	today, err := r.Channels.PlatformAddress(ctx, origin.Address)
+	return origin, role != stranger && !slices.Contains(r.toolsOff(origin, role, today.ID()), group), errors.Join(roleErr, err)
 }
 
 // folders lists the host folders of a turn's chat. A person's do not follow them into a group, where others would see them.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -109,7 +110,10 @@ func (r *request) hasData(ctx context.Context) bool {
 
 func (r *request) join(ctx context.Context, first store.Origin) error {
 	account := r.origin.Account
-	if err := r.bringFiles(first.Person); err != nil {
+	if err := r.bringFiles(first.Person); errors.Is(err, workspace.ErrFull) {
+		r.say("That did not work: %v.", err)
+		return nil
+	} else if err != nil {
 		r.Log.Error("a linked account's files cannot be copied", "account", account, "error", err)
 		r.say("Something went wrong on my side, and the log has the details. Please ask again.")
 		return nil
@@ -153,6 +157,7 @@ func (r *request) bringFiles(to store.ID) error {
 		return err
 	}
 	defer theirs.Close()
+	theirs.SetLimit(r.MaxWorkspace)
 	return theirs.Adopt(mine, "from-"+r.origin.Address.Channel)
 }
 

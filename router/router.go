@@ -47,6 +47,8 @@ type Router struct {
 	Memory     Memory          // may be nil
 	ToolRules  []ToolRule
 	Folders    []FolderGrant
+	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
+	MaxWorkspace int64
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
 	Log   *slog.Logger

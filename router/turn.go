@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"magpie/agent/handoff"
+	"magpie/agent/tools"
 	"magpie/internal/i18n"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -17,7 +20,7 @@ import (
 const maxCrashes = 3
 
 // work runs a claimed session's next turn, and leaves the session free however that ends.
-func (r *Router) work(ctx context.Context, session store.Session) {
+func (r *Router) work(ctx context.Context, session store.Session, held *rights) {
 	turn, giveUp, err := r.nextTurn(ctx, session)
 	var work handoff.Work
 	var allowed bool
@@ -30,12 +33,22 @@ func (r *Router) work(ctx context.Context, session store.Session) {
 		store.Sleep(ctx, time.Minute)
 		r.commit(ctx, session.Lease, store.Step{Release: true})
 	case !allowed:
-		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
-		r.commit(ctx, session.Lease, giveUp)
+		r.drop(ctx, session, turn, giveUp)
 	default:
-		work.Lease = session.Lease
-		r.runTurn(ctx, session, work, giveUp)
+		held.begin(turn)
+		work.Lease, work.Permit = session.Lease, held.permit
+		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
+		r.runTurn(share.For(ctx, who), session, work, giveUp)
 	}
+}
+
+// drop gives up a turn that is no longer allowed. A parent that waits for it is woken.
+func (r *Router) drop(ctx context.Context, session store.Session, turn store.Turn, giveUp store.Step) {
+	r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
+	if turn.Run.Parent != "" {
+		giveUp.Inbox = append(giveUp.Inbox, turn.Report(session.Session, "It is no longer allowed.", true))
+	}
+	r.commit(ctx, session.Lease, giveUp)
 }
 
 // authorize gives a turn the rights and the settings that its person and its chat have now.
@@ -56,7 +69,9 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.W
 		Off:         r.toolsOff(origin, role, today.ID()),
 		Folders:     r.folders(origin, today.ID()),
 	}
-	return work, role != stranger, errors.Join(roleErr, addressErr, settingsErr)
+	switchedOff := turn.Run.Mode == store.Subtask && slices.Contains(work.Off, tools.Subagents) ||
+		turn.Run.Job != "" && slices.Contains(work.Off, tools.Schedules)
+	return work, role != stranger && !switchedOff, errors.Join(roleErr, addressErr, settingsErr)
 }
 
 func (r *Router) runTurn(ctx context.Context, session store.Session, work handoff.Work, giveUp store.Step) {
@@ -76,6 +91,9 @@ func (r *Router) runTurn(ctx context.Context, session store.Session, work handof
 	case err == nil:
 	case errors.Is(err, store.ErrLeaseLost) || errors.Is(context.Cause(ctx), store.ErrLeaseLost):
 		chat.Abort(ctx)
+	case errors.Is(context.Cause(ctx), errRevoked):
+		chat.Abort(ctx)
+		r.drop(ctx, session, work.Turn, giveUp)
 	case ctx.Err() != nil:
 		r.commit(ctx, session.Lease, store.Step{Release: true})
 	default:

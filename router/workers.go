@@ -22,7 +22,7 @@ type workers struct {
 	freed   chan struct{}
 
 	mu      sync.Mutex // held across a claim, so that no lease is lost unseen between being taken and being listed
-	running map[store.Lease]context.CancelCauseFunc
+	running map[store.Lease]*rights
 	// latest holds, for each session, a channel that closes when its newest worker has returned.
 	latest map[store.SessionID]chan struct{}
 }
@@ -36,7 +36,7 @@ func Work(ctx context.Context, current func() *Router, channel string) {
 func newWorkers(current func() *Router, channel string, limit int) *workers {
 	return &workers{
 		router: current, channel: channel, limit: limit, freed: make(chan struct{}, 1),
-		running: map[store.Lease]context.CancelCauseFunc{}, latest: map[store.SessionID]chan struct{}{},
+		running: map[store.Lease]*rights{}, latest: map[store.SessionID]chan struct{}{},
 	}
 }
 
@@ -45,6 +45,11 @@ func (w *workers) run(ctx context.Context) {
 	defer w.wg.Wait()
 	w.wg.Go(func() {
 		store.Stage{Name: "the keeper of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
+	})
+	w.wg.Go(func() {
+		for store.Sleep(ctx, recheckEvery) {
+			w.recheck(ctx)
+		}
 	})
 	store.Stage{Name: "the router", Topic: store.SessionReady, Pass: w.claim, Nudge: w.freed}.Run(ctx, r.Store, r.Log)
 }
@@ -58,7 +63,8 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	sessions, next, err := w.router().Store.Claim(ctx, w.channel, w.limit-len(w.running))
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
-		w.running[session.Lease] = cancel
+		held := &rights{router: w.router, end: cancel}
+		w.running[session.Lease] = held
 		earlier, done := w.latest[session.Session], make(chan struct{})
 		w.latest[session.Session] = done
 		w.wg.Go(func() {
@@ -67,7 +73,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 			if earlier != nil {
 				<-earlier // an interrupted turn may still be taking back its preview, or ending its processes
 			}
-			w.router().work(turn, session)
+			w.router().work(turn, session, held)
 			w.mu.Lock()
 			delete(w.running, session.Lease)
 			if w.latest[session.Session] == done {
@@ -86,7 +92,28 @@ func (w *workers) renew(ctx context.Context) (time.Time, error) {
 	defer w.mu.Unlock()
 	lost, err := w.router().Store.Renew(ctx, slices.Collect(maps.Keys(w.running)))
 	for _, lease := range lost {
-		w.running[lease](store.ErrLeaseLost)
+		w.running[lease].end(store.ErrLeaseLost)
 	}
 	return time.Time{}, err
+}
+
+// recheck holds the running turns to their rights, if those may have changed on this daemon or another.
+func (w *workers) recheck(ctx context.Context) {
+	w.mu.Lock()
+	turns := slices.Collect(maps.Values(w.running))
+	w.mu.Unlock()
+	if len(turns) == 0 {
+		return
+	}
+	r := w.router()
+	revocation, _, err := revocations.Get(ctx, r.Store, "", "last")
+	if err != nil {
+		return
+	}
+	now := rules{r, revocation}
+	for _, turn := range turns {
+		if turn.checked != now && turn.check(ctx) {
+			turn.checked = now
+		}
+	}
 }

@@ -27,7 +27,10 @@ type Work struct {
 	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
 	Off     []tools.Group
 	Folders []workspace.Folder
-	Chat    Chat
+	// Permit, if not nil, is asked before each call, and may be from several at once. The call runs under
+	// the context that it returns, which ends, perhaps at once, when the right to its group is gone.
+	Permit func(context.Context, tools.Group) (context.Context, context.CancelFunc)
+	Chat   Chat
 }
 
 // Chat is what a turn needs of the place where it was asked for.

@@ -16,6 +16,7 @@ import (
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/internal/events"
 	"magpie/internal/redact"
@@ -148,6 +149,8 @@ func (d *daemon) Accounts(ctx context.Context, person store.ID) ([]store.Origin,
 	return d.current.Load().router.Accounts(ctx, person)
 }
 
-func (d *daemon) allowed(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
-	return d.current.Load().router.Allowed(ctx, origin)
+func (d *daemon) allowed(group tools.Group) func(context.Context, store.Origin) (store.Origin, bool, error) {
+	return func(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
+		return d.current.Load().router.MayUse(ctx, origin, group)
+	}
 }

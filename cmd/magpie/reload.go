@@ -52,7 +52,7 @@ func (d *daemon) follow(ctx context.Context) {
 	}
 }
 
-// reload wires the daemon anew. Turns that are running go on as they began.
+// reload wires the daemon anew. Turns that are running go on as they began, but for their rights.
 func (d *daemon) reload(ctx context.Context) error {
 	last := d.current.Load()
 	cfg, err := loadConfig(last.cfg.path)

@@ -98,7 +98,7 @@ func (w *wiring) wireCore() {
 		Zone:        cfg.zone(),
 		ZoneIsHosts: cfg.Timezone == "",
 		MinInterval: cfg.Scheduler.MinInterval,
-		Allowed:     access.Allowed,
+		Allowed:     w.allowed(tools.Schedules),
 		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
 		Log:         w.log,
 	}

@@ -33,7 +33,7 @@ func (w *wiring) wireSkills() {
 		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.hidden(), d.secrets, d.log
 		settings.Reserved = assistant.BuiltIn
 		settings.Owners = d.Owners
-		settings.Allowed = d.allowed
+		settings.Allowed = d.allowed(tools.Components)
 		registry := components.New(settings)
 		return registry, func(ctx context.Context) {
 			if d.only == "" || !cfg.shared() { // it would keep the role from a daemon that runs them all

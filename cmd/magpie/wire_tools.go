@@ -25,6 +25,7 @@ func (w *wiring) wireTools() {
 	hidden, spool := cfg.hidden(), w.hub.Spool
 	documents := document.Reader{Hidden: hidden}
 	assistant.MaxWorkspace = cfg.Sandbox.limits().Disk
+	w.router.MaxWorkspace = assistant.MaxWorkspace
 
 	d := w.daemon
 	commands := keep(w, "shell", cfg.Sandbox, func() (*shell.Runner, func(context.Context)) {
@@ -34,7 +35,7 @@ func (w *wiring) wireTools() {
 			OwnerNetwork: cfg.Sandbox.Network,
 			Hidden:       hidden,
 			Approved:     cfg.Sandbox.Approved,
-			Allowed:      d.allowed,
+			Allowed:      d.allowed(tools.Shell),
 			Secrets:      d.secrets,
 			Log:          d.log,
 		})

@@ -4,6 +4,7 @@
 package browser
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"magpie/internal/share"
 	"magpie/internal/web"
 )
 
@@ -53,6 +55,8 @@ type Pool struct {
 	life                 context.Context
 	end                  context.CancelCauseFunc
 
+	actions *share.Pool // as many as there are seats, so an action that has one finds a seat that is not busy
+
 	mu      sync.Mutex
 	seats   map[string]*seat
 	leaving int           // seats whose browsers are closing
@@ -62,6 +66,7 @@ type Pool struct {
 // seat is a scope's place in the pool. Whoever sets busy owns browser.
 type seat struct {
 	scope   string
+	person  string // who used it last
 	busy    bool
 	browser *Browser
 	used    time.Time
@@ -73,7 +78,7 @@ type seat struct {
 func NewPool(config Config) *Pool {
 	life, end := context.WithCancelCause(context.Background())
 	return &Pool{config: config, maxRunning: maxRunning, idleTime: idleTime, actionTime: actionTime,
-		life: life, end: end, seats: map[string]*seat{}, changed: make(chan struct{})}
+		actions: share.NewPool(maxRunning, 1), life: life, end: end, seats: map[string]*seat{}, changed: make(chan struct{})}
 }
 
 // Action is work with a browser, which it has to itself until it returns.
@@ -94,6 +99,11 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 	defer cancel(nil)
 	defer context.AfterFunc(p.life, func() { cancel(errShutDown) })()
 
+	release, err := p.actions.Take(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	s, err := p.take(ctx, scope, start)
 	if err != nil {
 		return err
@@ -183,10 +193,11 @@ func (p *Pool) Forget(ctx context.Context, scope string) error {
 	return os.RemoveAll(p.profile(scope))
 }
 
-// take waits for a scope's seat. If it has none and the pool is full, the longest idle browser makes room.
+// take waits for a scope's seat. If it has none and the pool is full, an idle browser makes room.
 func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*actionTime, errors.New("every browser is busy; try again later"))
 	defer cancel()
+	person := share.Of(ctx).Person
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -197,17 +208,17 @@ func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, erro
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case s != nil && !s.busy:
-			s.busy = true
+			s.busy, s.person = true, person
 			s.idle.Stop()
 			return s, nil
 		case s == nil && !create:
 			return nil, errNoPage
 		case s == nil && len(p.seats) < p.maxRunning:
-			s = &seat{scope: scope, busy: true}
+			s = &seat{scope: scope, person: person, busy: true}
 			p.seats[scope] = s
 			return s, nil
 		case s == nil && p.leaving == 0:
-			if oldest := p.longestIdle(); oldest != nil {
+			if oldest := p.longestIdle(person); oldest != nil {
 				p.retire(oldest)
 			}
 		}
@@ -215,13 +226,18 @@ func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, erro
 	}
 }
 
-func (p *Pool) longestIdle() (oldest *seat) {
+// longestIdle prefers a person's own, so that one person cannot close everybody's pages.
+func (p *Pool) longestIdle(person string) *seat {
+	var oldest, own *seat
 	for _, s := range p.seats {
 		if !s.busy && (oldest == nil || s.used.Before(oldest.used)) {
 			oldest = s
 		}
+		if !s.busy && s.person == person && (own == nil || s.used.Before(own.used)) {
+			own = s
+		}
 	}
-	return oldest
+	return cmp.Or(own, oldest)
 }
 
 func (p *Pool) free(s *seat) {
@@ -288,7 +304,7 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.seats) > 0 {
-		if s := p.longestIdle(); s != nil {
+		if s := p.longestIdle(""); s != nil {
 			p.retire(s)
 		} else {
 			p.wait(nil)

@@ -18,6 +18,7 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/recent"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 )
 
 const (
@@ -73,17 +74,8 @@ func serve(in io.Reader, out io.Writer) error {
 	return json.NewEncoder(out).Encode(answer)
 }
 
-// parsing holds a token for each parser that runs, for whichever Reader: memory is the machine's.
-var parsing = make(chan struct{}, 2)
-
-func takeTurn(ctx context.Context) (release func(), err error) {
-	select {
-	case parsing <- struct{}{}:
-		return func() { <-parsing }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
+// parsers serves every Reader: the memory is the machine's.
+var parsers = share.NewPool(3, 1)
 
 // results spares a parse for each further page of a long text. Only someone who holds the same bytes can get at one.
 var results = recent.Cache[Document]{Life: 2 * time.Minute, Room: 4}
@@ -114,7 +106,7 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 }
 
 func (r Reader) spawn(ctx context.Context, input io.Reader) (Document, error) {
-	release, err := takeTurn(ctx)
+	release, err := parsers.Take(ctx)
 	if err != nil {
 		return Document{}, err
 	}

@@ -90,7 +90,7 @@ func (r Reader) HTML(ctx context.Context, body []byte, contentType, url string) 
 }
 
 func parseUnconfined(ctx context.Context, req request, body []byte) (Document, error) {
-	release, err := takeTurn(ctx)
+	release, err := parsers.Take(ctx)
 	if err != nil {
 		return Document{}, err
 	}

@@ -112,13 +112,13 @@ func TestUnconfinedPageIsCapped(t *testing.T) {
 	wantNone(t, doc.Text, "finish")
 }
 
-// With both turns taken, only what was parsed before can be answered.
-func TestThirdParserWaitsAndRecentResultsNeedNone(t *testing.T) {
+// With all places taken, only what was parsed before can be answered.
+func TestAParserWaitsAndRecentResultsNeedNone(t *testing.T) {
 	needSandbox(t)
 	archive := zipOf("a.txt", "first", "b.txt", "second")
 	must(Reader{}.Read(t.Context(), fileOf(t, archive), "a.zip", Options{Member: "a.txt"}))
-	for range 2 {
-		defer must(takeTurn(t.Context()))()
+	for range 3 {
+		defer must(parsers.Take(t.Context()))()
 	}
 	read := func(data []byte, member string) (Document, error) {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)

@@ -150,3 +150,15 @@ func TestSheetKeepsToItsRoom(t *testing.T) {
 	wantInOrder(t, text, "rows: 2 shown; use python", "second")
 	wantNone(t, text, "third")
 }
+
+func TestFormulasAreShownAsWrittenOnceTheTimeIsUp(t *testing.T) {
+	f := excelize.NewFile()
+	if err := f.SetCellFormula("Sheet1", "A1", "SUM(1,2)"); err != nil {
+		t.Fatal(err)
+	}
+	cells := []string{""}
+	sheet{book: f, name: "Sheet1", calculate: true}.fillFormulas(1, cells)
+	if cells[0] != "=SUM(1,2)" {
+		t.Errorf("got %q", cells[0])
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/xuri/excelize/v2"
 )
@@ -15,6 +16,9 @@ import (
 // maxCalculated is the largest workbook, unpacked, whose empty cells are searched for formulas.
 // That needs whole sheets in memory, whereas values are read as a stream.
 const maxCalculated = 4 << 20
+
+// maxCalculating is the time for a workbook's formulas. A column of running totals takes the square of its length.
+const maxCalculating = 10 * time.Second
 
 // readXLSX returns every sheet as CSV, with values as Excel shows them.
 func readXLSX(archive *zip.Reader, data []byte) (string, error) {
@@ -43,8 +47,9 @@ func readXLSX(archive *zip.Reader, data []byte) (string, error) {
 	if len(names) > 1 {
 		fmt.Fprintf(&b, "[Sheets: %s]\n\n", strings.Join(names, ", "))
 	}
+	until := time.Now().Add(maxCalculating)
 	for i, name := range names {
-		s := sheet{book, name, unpacked <= maxCalculated}
+		s := sheet{book, name, unpacked <= maxCalculated, until}
 		room := (maxText*9/10 - b.Len()) / (len(names) - i) // a huge sheet leaves room for those after it
 		text, err := s.text(room)
 		if err != nil {
@@ -59,6 +64,7 @@ type sheet struct {
 	book      *excelize.File
 	name      string
 	calculate bool
+	until     time.Time // later formulas are shown as they are written
 }
 
 // text returns a heading and about room bytes of rows at most.
@@ -107,8 +113,12 @@ func (s sheet) fillFormulas(row int, cells []string) {
 		}
 		cell, _ := excelize.CoordinatesToCellName(i+1, row) // a cell that is out of range has no formula
 		if formula, err := s.book.GetCellFormula(s.name, cell); err == nil && formula != "" {
-			if cells[i], err = s.book.CalcCellValue(s.name, cell); err != nil {
-				cells[i] = "=" + strings.TrimPrefix(formula, "=")
+			cells[i] = "=" + strings.TrimPrefix(formula, "=")
+			if time.Now().After(s.until) {
+				continue
+			}
+			if result, err := s.book.CalcCellValue(s.name, cell); err == nil {
+				cells[i] = result
 			}
 		}
 	}

@@ -9,15 +9,19 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
+
+	"magpie/internal/share"
 )
 
 // superviseFlag looks like a flag so that a binary which forgot to call Main refuses it.
 const superviseFlag = "--supervise-sandbox"
 
-// report is what a supervisor tells the daemon: once when the program has started, and once when its tree is gone.
+// report is what a supervisor tells the daemon: that the program has started, then its memory as that changes, and last that its tree is gone.
 type report struct {
 	PID    int
+	Memory *int64
 	Error  string
 	Result Result
 }
@@ -65,12 +69,27 @@ func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), 
 	}
 	return func() (Result, error) {
 		defer answers.Close()
-		var ended report
-		if decoder.Decode(&ended) != nil {
-			_ = syscall.Kill(-started.PID, syscall.SIGKILL)
-			return Result{}, fmt.Errorf("the sandbox's supervisor died: %w", cmd.Wait())
+		var crowded atomic.Bool
+		uses, done := share.Memory(ctx, func() {
+			crowded.Store(true)
+			lifeline.Close()
+		})
+		defer done()
+		for {
+			var next report
+			if decoder.Decode(&next) != nil {
+				_ = syscall.Kill(-started.PID, syscall.SIGKILL)
+				return Result{}, fmt.Errorf("the sandbox's supervisor died: %w", cmd.Wait())
+			}
+			if next.Memory != nil {
+				uses(*next.Memory)
+				continue
+			}
+			_ = cmd.Wait() // for the output; the report has the status
+			if crowded.Load() {
+				next.Result.Exceeded = "its share of the machine's memory"
+			}
+			return next.Result, nil
 		}
-		_ = cmd.Wait() // for the output; the report has the status
-		return ended.Result, nil
 	}, nil
 }

@@ -79,7 +79,7 @@ func BenchmarkTrue(b *testing.B) {
 		name  string
 		host  bool
 		files int
-	}{{"host", true, 0}, {"sandboxed", false, 0}, {"sandboxed-full-folder", false, glanceFiles}} {
+	}{{"host", true, 0}, {"sandboxed", false, 0}, {"sandboxed-full-folder", false, 2000}} {
 		b.Run(c.name, func(b *testing.B) {
 			spec := Spec{Argv: []string{"sh", "-c", "true"}, Dir: b.TempDir(), Host: c.host, Limits: limits}
 			for range c.files {

@@ -105,7 +105,42 @@ func TestFullFolderCanBeEmptiedButNotGrow(t *testing.T) {
 	if _, result := b.run(t, "bash", "-c", `head -c 500K /dev/zero >more`); result.Exceeded == "" {
 		t.Errorf("got %+v", result)
 	}
-	b.works(t, `sleep 0.15; rm big more`)
+	if _, err := os.Stat(b.Dir + "/more"); err == nil {
+		t.Error("a file was added")
+	}
+	b.works(t, `sleep 0.15; echo a >$TMPDIR/a; rm big`)
+	b.works(t, `echo a >more`)
+}
+
+func TestManyFilesDoNotLiftTheDiskLimit(t *testing.T) {
+	b := newBox(t)
+	b.Limits.Disk = 4 << 20
+	b.works(t, `seq 2100 | xargs touch`)
+	if _, result := b.run(t, "bash", "-c", `head -c 3900K /dev/zero >a`); result.Exceeded == "" {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestStateCountsTowardsTheDiskLimit(t *testing.T) {
+	b := newBox(t)
+	b.Limits.Disk, b.State = 1<<20, t.TempDir()
+	if _, result := b.run(t, "bash", "-c", `head -c 700K /dev/zero | tee $0/a >$0/b`, b.State); result.Exceeded == "" {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestAReadOnlyFolderWithinAWritableOneStaysSo(t *testing.T) {
+	b, outer := newBox(t), t.TempDir()
+	write(t, outer+"/open/a", "", 0o600)
+	write(t, outer+"/shut/a", "", 0o600)
+	b.Writable, b.ReadOnly = []string{outer}, []string{outer + "/shut"}
+	b.works(t, "cd "+outer+`; ln -s ../shut open/link && cat open/link/a && ! touch open/link/b && ! chmod 0 shut/a && ! rm shut/a`)
+}
+
+func TestProgramsHaveALowerPriority(t *testing.T) {
+	own, err := exec.Command("nice").Output()
+	must(t, err)
+	newBox(t).works(t, `n=$(nice); [ $n = 19 ] || [ $n -gt `+strings.TrimSpace(string(own))+` ]`)
 }
 
 func TestStreamsAndEnvironment(t *testing.T) {

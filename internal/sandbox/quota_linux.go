@@ -5,7 +5,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,37 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// glanceFiles is how many files are measured while a caller waits. Larger folders are left to polling.
-	glanceFiles = 2000
-	// headroom is what a program may add to a folder that was over its limit, so that a shell can work in it.
-	headroom = 64 << 10
-)
+// headroom is what a program may add to a folder that was over its limit, so that a shell can work in it.
+const headroom = 64 << 10
 
 // quota bounds the size of a program's own folders.
 type quota struct {
 	dirs  []string
 	limit int64
-	// ceiling is the limit, or the size at the start if that was over it. It is zero if there was too much to measure.
+	// ceiling is the limit, or a little above the size at the start if that was over it.
 	ceiling int64
 }
 
 func newQuota(j job) quota {
-	q := quota{dirs: slices.Compact(resolve(j.Dir, j.Temp)), limit: j.Limits.Disk}
+	q := quota{dirs: slices.Compact(resolve(j.Dir, j.Temp, j.State)), limit: j.Limits.Disk, ceiling: j.Limits.Disk}
 	if q.limit > 0 {
-		if used, complete := q.measure(glanceFiles, nil); complete {
-			q.startFrom(used)
+		if used := q.measure(nil); used > q.limit {
+			q.ceiling = used + headroom
 		}
 	}
 	return q
 }
 
-func (q *quota) startFrom(used int64) {
-	q.ceiling = q.limit
-	if used > q.limit {
-		q.ceiling = used + headroom
-	}
-}
+// overfull reports whether the folders are so far over the limit that nothing may be written there.
+// Otherwise one program after another could add its headroom, and what it writes between two checks.
+func (q quota) overfull() bool { return q.ceiling > q.limit+q.limit/8+headroom }
 
 // largestFile is the size at which the kernel itself stops a file: one that is enough to pass the ceiling.
 func (q quota) largestFile() uint64 {
@@ -59,12 +51,13 @@ func (q quota) largestFile() uint64 {
 
 func (q quota) String() string { return "the disk limit of " + size(q.limit) }
 
-// glance names the limit if the folders are quick to measure and have passed it.
-func (q quota) glance() string {
-	if q.ceiling > 0 {
-		if used, _ := q.measure(glanceFiles, nil); used > q.ceiling {
-			return q.String()
-		}
+// atExit names the limit if the program has passed it, or may have failed because it could not write.
+func (q quota) atExit(status int) string {
+	switch {
+	case q.overfull() && status != 0:
+		return q.String() + "; until files are deleted, none can be written"
+	case q.limit > 0 && q.measure(nil) > q.ceiling:
+		return q.String()
 	}
 	return ""
 }
@@ -74,15 +67,11 @@ func (q quota) watch(exceeded chan<- string) {
 	if q.limit == 0 {
 		return
 	}
-	if q.ceiling == 0 {
-		used, _ := q.measure(math.MaxInt, nil)
-		q.startFrom(used)
-	}
 	var c census
 	for took := time.Duration(0); ; {
 		time.Sleep(max(2*pollEvery, 20*took))
 		began := time.Now()
-		if used, _ := q.measure(math.MaxInt, c.take()); used > q.ceiling {
+		if q.measure(c.take()) > q.ceiling {
 			exceeded <- q.String()
 			return
 		}
@@ -90,9 +79,9 @@ func (q quota) watch(exceeded chan<- string) {
 	}
 }
 
-// measure adds up at most so many files of the folders, and the nameless files that a tree holds open.
-func (q quota) measure(files int, tree []proc) (used int64, complete bool) {
-	t := tally{left: files, seen: map[[2]uint64]bool{}}
+// measure adds up the folders, and the nameless files that a tree holds open.
+func (q quota) measure(tree []proc) int64 {
+	t := tally{seen: map[[2]uint64]bool{}}
 	for _, dir := range q.dirs {
 		t.addFolder(unix.AT_FDCWD, dir)
 	}
@@ -105,12 +94,11 @@ func (q quota) measure(files int, tree []proc) (used int64, complete bool) {
 			}
 		}
 	}
-	return t.bytes, t.left >= 0
+	return t.bytes
 }
 
 type tally struct {
 	bytes int64
-	left  int
 	seen  map[[2]uint64]bool // files that can be met twice
 }
 
@@ -145,8 +133,7 @@ func (t *tally) addFolder(parent int, name string) {
 	defer dir.Close()
 	for {
 		names, err := dir.Readdirnames(256)
-		t.left -= len(names)
-		if err != nil || t.left < 0 {
+		if err != nil {
 			return
 		}
 		for _, name := range names {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -15,7 +16,7 @@ import (
 
 // spawn starts the program in a session of its own. Landlock, seccomp and capabilities belong to a thread,
 // so one thread confines itself, forks and ends: that spares a second execution of this binary.
-func spawn(j job, largestFile uint64) (pid int, err error) {
+func spawn(j job, disk quota) (pid int, err error) {
 	fork := func() (err error) {
 		attr := &syscall.ProcAttr{Dir: j.Dir, Env: j.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}
 		pid, err = syscall.ForkExec(j.Path, j.Argv, attr)
@@ -26,11 +27,14 @@ func spawn(j job, largestFile uint64) (pid int, err error) {
 		return pid, err
 	}
 	defer offerToOOMKiller()()
-	err = errors.Join(Shield(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, largestFile))
+	err = errors.Join(Shield(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, disk.largestFile()))
 	if err != nil {
 		return 0, err
 	}
 	files := newView(j)
+	if disk.overfull() {
+		files.full = resolve(j.Dir, j.State)
+	}
 	ruleset, err := files.ruleset(j.Landlock)
 	if err != nil {
 		return 0, err
@@ -38,6 +42,7 @@ func spawn(j job, largestFile uint64) (pid int, err error) {
 	defer ruleset.Close()
 	var listener int
 	err = onSpareThread(func() (err error) {
+		lowerPriority()
 		if err := dropCapabilities(); err != nil {
 			return err
 		}
@@ -53,6 +58,8 @@ func spawn(j job, largestFile uint64) (pid int, err error) {
 		return 0, err
 	}
 	go mediate(listener, files)
+	// Where the kernel shares the CPU out by session, only the session's own value counts.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte(strconv.Itoa(niceness)), 0)
 	backstopForks(pid, j.Limits.Processes)
 	return pid, nil
 }
@@ -70,6 +77,16 @@ func onSpareThread(f func() error) error {
 		done <- f()
 	}()
 	return <-done
+}
+
+// niceness gives a program about a third of the daemon's weight when both want the CPU.
+const niceness = 5
+
+// lowerPriority applies to the thread, and so to what it starts.
+func lowerPriority() {
+	if raw, err := unix.Getpriority(unix.PRIO_PROCESS, 0); err == nil { // the kernel gives 20 less the nice value
+		_ = unix.Setpriority(unix.PRIO_PROCESS, 0, 20-raw+niceness)
+	}
 }
 
 // dropCapabilities leaves the thread with none. Under no_new_privs, not even root regains any by exec.

@@ -14,6 +14,8 @@ type Spec struct {
 	Dir string
 	// ReadOnly and Writable are the files and folders that it may use beside Dir, its private temporary folder and the system's.
 	ReadOnly, Writable []string
+	// State, if set, is a second folder of the program's own: it may write it, and it counts towards Limits.Disk.
+	State string
 	// Hidden are paths that it must not read even though they lie in a system folder, such as the configuration.
 	Hidden  []string
 	Network bool
@@ -42,7 +44,7 @@ type Limits struct {
 	Memory    int64 // bytes
 	Processes int
 	Output    int64 // bytes on Stdout and Stderr together
-	Disk      int64 // bytes in Dir and the temporary folder together
+	Disk      int64 // bytes in Dir, State and the temporary folder together
 }
 
 // Result says how a program ended.

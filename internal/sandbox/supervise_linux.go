@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -39,28 +40,34 @@ func Main() {
 	}()
 	lockTemp(j.Temp)
 	// A report that cannot be written has no daemon to read it.
-	result, err := supervise(ctx, j, func(pid int) { _ = reports.Encode(report{PID: pid}) })
+	var telling sync.Mutex
+	tell := func(r report) {
+		telling.Lock()
+		defer telling.Unlock()
+		_ = reports.Encode(r)
+	}
+	result, err := supervise(ctx, j, tell)
 	removeTemp(j.Temp)
 	last := report{Result: result}
 	if err != nil {
 		last.Error = fmt.Sprintf("cannot run %s: %v", j.Argv[0], err)
 	}
-	_ = reports.Encode(last)
+	tell(last)
 	unix.Exit(0)
 }
 
 // supervise runs the job and returns when none of its processes is left.
-func supervise(ctx context.Context, j job, started func(pid int)) (Result, error) {
+func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
 	// Orphans come to a subreaper, so that no process can leave the tree.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return Result{}, os.NewSyscallError("prctl", err)
 	}
 	disk := newQuota(j)
-	pid, err := spawn(j, disk.largestFile())
+	pid, err := spawn(j, disk)
 	if err != nil {
 		return Result{}, err
 	}
-	started(pid)
+	tell(report{PID: pid})
 	exited := make(chan int, 1)
 	gone := make(chan struct{})
 	go func() {
@@ -73,7 +80,7 @@ func supervise(ctx context.Context, j job, started func(pid int)) (Result, error
 		})
 	}()
 	exceeded := make(chan string, 2)
-	go watchTree(j.Limits, exceeded)
+	go watchTree(j.Limits, func(bytes int64) { tell(report{Memory: &bytes}) }, exceeded)
 	go disk.watch(exceeded)
 	result := Result{Status: 128 + int(unix.SIGKILL)}
 	select {
@@ -87,7 +94,7 @@ func supervise(ctx context.Context, j job, started func(pid int)) (Result, error
 	}
 	endTree(gone, patience)
 	if result.Exceeded == "" && ctx.Err() == nil {
-		result.Exceeded = disk.glance()
+		result.Exceeded = disk.atExit(result.Status)
 	}
 	return result, nil
 }

@@ -126,16 +126,31 @@ func killTree() {
 // threadLimit is how many threads a tree with a limit on its processes may have.
 func threadLimit(processes int) int { return 512 + 4*processes }
 
-// watchTree names the limit on memory or processes that the tree passes, when it does.
-func watchTree(limits Limits, exceeded chan<- string) {
+// memoryStep is the change in a tree's memory that is worth a report.
+const memoryStep = 8 << 20
+
+// watchTree names the limit on memory or processes that the tree passes, when it does. Until then it tells uses of its memory.
+func watchTree(limits Limits, uses func(bytes int64), exceeded chan<- string) {
 	if limits.Memory == 0 && limits.Processes == 0 {
 		return
 	}
 	var c census
-	for range time.Tick(pollEvery) {
-		if limit := passed(limits, c.take()); limit != "" {
+	var told int64 // what was resident at the last report
+	var last time.Time
+	for now := range time.Tick(pollEvery) {
+		tree := c.take()
+		if limit := passed(limits, tree); limit != "" {
 			exceeded <- limit
 			return
+		}
+		var resident int64
+		for _, p := range tree {
+			resident += p.resident
+		}
+		// Pages that a fork has copied change no resident size, so a large tree is also measured by the clock.
+		if max(resident-told, told-resident) > memoryStep || resident > 4*memoryStep && now.Sub(last) > time.Second {
+			told, last = resident, now
+			uses(ownMemory(tree))
 		}
 	}
 }

@@ -40,13 +40,21 @@ type view struct {
 	hidden                     []string
 	// private are the system's files and folders that not everyone may read. Unlike hidden ones, their names show.
 	private []string
+	// full are the writable folders in which files may only be read and deleted.
+	full []string
+	// sealed are the read-only folders that lie within writable grants.
+	sealed []string
 }
 
 func newView(j job) view {
+	granted, readOnly := resolve(j.Writable...), resolve(j.ReadOnly...)
 	return view{
-		writable: append(resolve(j.Dir, j.Temp), resolve(j.Writable...)...),
-		readOnly: resolve(j.ReadOnly...),
-		hidden:   resolve(j.Hidden...),
+		writable: append(resolve(j.Dir, j.State, j.Temp), granted...),
+		readOnly: readOnly,
+		sealed: slices.DeleteFunc(slices.Clone(readOnly), func(path string) bool {
+			return !withinAny(path, granted) || slices.Contains(granted, path)
+		}),
+		hidden: resolve(j.Hidden...),
 		system: resolve("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/proc",
 			"/etc/resolv.conf", "/var/cache/fontconfig", "/var/lib/ca-certificates",
 			"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"),
@@ -108,7 +116,7 @@ func inside(dir string, paths []string) []string {
 // mayChange reports whether the program may write path.
 func (v view) mayChange(path string) bool {
 	return slices.ContainsFunc(v.writable, func(dir string) bool {
-		return within(path, dir) && !withinAny(path, inside(dir, v.hidden))
+		return within(path, dir) && !withinAny(path, inside(dir, slices.Concat(v.hidden, v.sealed)))
 	})
 }
 
@@ -141,10 +149,15 @@ func (v view) ruleset(version int) (*os.File, error) {
 			r.carve(path, mayRead, slices.Concat(v.hidden, v.private))
 		}
 	}
-	for rights, paths := range map[uint64][]string{mayWrite: v.writable, mayRead: v.readOnly} {
-		for _, path := range paths {
-			r.carve(path, rights, v.hidden)
+	for _, path := range v.readOnly {
+		r.carve(path, mayRead, v.hidden)
+	}
+	for _, path := range v.writable {
+		rights := uint64(mayWrite)
+		if slices.Contains(v.full, path) {
+			rights = mayRead | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile
 		}
+		r.carve(path, rights, slices.Concat(v.hidden, v.sealed))
 	}
 	return os.NewFile(uintptr(fd), "ruleset"), r.err
 }

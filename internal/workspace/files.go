@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -77,27 +78,40 @@ func (w *Workspace) RemoveAll(folder string) error {
 	return explain(folder, sandbox.RemoveAllIn(w.own.root, folder))
 }
 
-// Adopt gives the workspace the files of another, which keeps them too, and their
-// originals. Those whose paths are taken by other content go under folder.
+// Adopt gives the workspace the files of another, which keeps them too, and their originals.
+// Those whose paths are taken by other content go under folder. Unless all the files fit, none is copied.
 func (w *Workspace) Adopt(other *Workspace, folder string) error {
+	var wanted []string
+	var growth int64
 	moved := map[string]bool{}
 	err := other.walk(func(from string, _ fs.DirEntry) error {
-		to := from
-		if _, err := w.own.root.Lstat(to); !errors.Is(err, fs.ErrNotExist) {
-			if same(w.own.root, to, other.own.root, from) {
-				return nil
-			}
-			to, moved[from] = path.Join(folder, from), true
+		_, err := w.own.root.Lstat(from)
+		moved[from] = !errors.Is(err, fs.ErrNotExist) && !same(w.own.root, from, other.own.root, from)
+		if moved[from] && !same(w.own.root, path.Join(folder, from), other.own.root, from) || errors.Is(err, fs.ErrNotExist) {
+			wanted, growth = append(wanted, from), growth+sizeOf(other.own.root, from)
 		}
-		source, _, err := openFile(other.own.root, from)
-		if err != nil {
-			return explain(from, err)
-		}
-		defer source.Close()
-		return explain(to, writeFile(w.own.root, to, source))
+		return nil
 	})
 	if err != nil {
 		return err
+	}
+	if limit := w.quota.limit; limit > 0 && growth > 0 && measure(w.own.root)+growth > limit {
+		return w.quota.refusal()
+	}
+	for _, from := range wanted {
+		to := from
+		if moved[from] {
+			to = path.Join(folder, from)
+		}
+		source, info, err := openFile(other.own.root, from)
+		if err != nil {
+			return explain(from, err)
+		}
+		err = writeFile(w.own.root, to, io.LimitReader(source, info.Size()))
+		source.Close()
+		if err != nil {
+			return explain(to, err)
+		}
 	}
 	return w.adoptOriginals(other, folder, moved)
 }

@@ -61,3 +61,17 @@ func TestAnOrdinaryUserWritesAnothersFileInPlace(t *testing.T) {
 	}
 	holds(t, dir, "index.html")
 }
+
+func TestALinkDoesNotOpenAReadOnlyFolderWithinAWritableOne(t *testing.T) {
+	w, outer := open(t, t.TempDir(), "test:ann"), t.TempDir()
+	must(t, os.Mkdir(outer+"/shut", 0o700))
+	must(t, os.WriteFile(outer+"/shut/old", nil, 0o600))
+	must(t, os.Symlink("shut", outer+"/link"))
+	must(t, w.Grant(Folder{"outer", outer, true}, Folder{"shut", outer + "/shut", false}))
+	for _, name := range []string{"old", "new", "deep/new"} {
+		fails(t, w.Write(outer+"/link/"+name, filler(1)), "read-only folder shut")
+		fails(t, w.Remove(outer+"/link/"+name), "read-only folder shut")
+	}
+	must(t, w.Remove(outer+"/link"))
+	holds(t, outer+"/shut", "old")
+}

@@ -22,6 +22,7 @@ type quota struct {
 
 	mu       sync.Mutex
 	used     int64
+	added    int64 // of that, since the measurement
 	measured time.Time
 }
 
@@ -46,16 +47,22 @@ func (q *quota) admit(root *os.Root, draft string, old int64) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.used+growth > q.limit || time.Since(q.measured) > measureEvery {
+	// Other turns write too, so no large part of the limit is given out on an old measurement.
+	if q.used+growth > q.limit || q.added+growth > q.limit/256 || time.Since(q.measured) > measureEvery {
 		q.used = measure(root) - (old + growth)
-		q.measured = time.Now()
+		q.measured, q.added = time.Now(), 0
 	}
 	// The draft's own size is tested too: one that was cut must never pass.
 	if q.used+growth > q.limit || old+growth > q.limit {
-		return fmt.Errorf("%w: it may hold %s; delete files that are no longer needed", ErrFull, Size(q.limit))
+		return q.refusal()
 	}
 	q.used += growth
+	q.added += growth
 	return nil
+}
+
+func (q *quota) refusal() error {
+	return fmt.Errorf("%w: it may hold %s; delete files that are no longer needed", ErrFull, Size(q.limit))
 }
 
 // sizeOf is the size of a regular file, and 0 for anything else.

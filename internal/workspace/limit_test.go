@@ -50,3 +50,29 @@ func TestOriginalsAreBounded(t *testing.T) {
 	must(t, w.Remove("downloads/a"))
 	send(t, w, "c", strings.Repeat("x", 90))
 }
+
+func TestAdoptingKeepsToTheLimit(t *testing.T) {
+	w, other := open(t, t.TempDir(), "test:ann"), open(t, t.TempDir(), "test:ben")
+	w.SetLimit(100)
+	must(t, w.Write("a", filler(50)))
+	must(t, other.Write("b", filler(30)))
+	must(t, other.Write("c", filler(30)))
+	fails(t, w.Adopt(other, "ben"), "full")
+	holds(t, w.Dir(), "a")
+	must(t, other.Remove("c"))
+	for range 2 {
+		must(t, w.Adopt(other, "ben"))
+	}
+	holds(t, w.Dir(), "a", "b")
+}
+
+func TestTurnsSideBySideShareTheLimit(t *testing.T) {
+	folders := t.TempDir()
+	one, two := open(t, folders, "test:ann"), open(t, folders, "test:ann")
+	for _, w := range []*Workspace{one, two} {
+		w.SetLimit(100)
+		must(t, w.Write("small", filler(1)))
+	}
+	must(t, one.Write("a", filler(60)))
+	fails(t, two.Write("b", filler(60)), "full")
+}

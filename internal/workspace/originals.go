@@ -190,6 +190,15 @@ func (w *Workspace) adoptOriginals(other *Workspace, folder string, moved map[st
 		return err
 	}
 	defer kept.Close()
+	var growth int64
+	eachOriginal(theirs, func(file string, original fs.FileInfo) {
+		if name := path.Join(copies, file); !same(kept, name, theirs, name) {
+			growth += original.Size()
+		}
+	})
+	if err := w.roomForOriginals(kept, growth); err != nil {
+		return err
+	}
 	eachOriginal(theirs, func(file string, _ fs.FileInfo) {
 		from := path.Join(copies, file)
 		to := from

@@ -74,10 +74,32 @@ func (w *Workspace) outside(path string) error {
 // locateWritable is locate for a path that is about to change.
 func (w *Workspace) locateWritable(path string) (*tree, string, error) {
 	in, local, err := w.locate(path)
-	if err == nil && !in.Writable {
-		err = fmt.Errorf("%s is in the read-only folder %s; write to the workspace instead", path, in.Name)
+	if err != nil {
+		return nil, "", err
 	}
-	return in, local, err
+	deciding := in
+	if in != w.own && in.Writable { // a link on the way may lead into a folder within this one
+		if reached, _, err := w.locate(resolveFolders(filepath.Join(in.resolved, local))); err == nil {
+			deciding = reached
+		}
+	}
+	if !deciding.Writable {
+		return nil, "", fmt.Errorf("%s is in the read-only folder %s; write to the workspace instead", path, deciding.Name)
+	}
+	return in, local, nil
+}
+
+// resolveFolders follows the links among a path's folders, as far as those exist.
+func resolveFolders(path string) string {
+	folder, name := filepath.Dir(path), filepath.Base(path)
+	if folder == path {
+		return path
+	}
+	resolved, err := filepath.EvalSymlinks(folder)
+	if err != nil {
+		resolved = resolveFolders(folder)
+	}
+	return filepath.Join(resolved, name)
 }
 
 // follow returns the path of the file that links lead to, if that is in their own tree, and otherwise path.

@@ -41,7 +41,7 @@ type Config struct {
 	Reserved func(name string) bool
 	// Owners returns the owners' private chats.
 	Owners func(context.Context) ([]store.Origin, error)
-	// Allowed brings an origin up to date, and reports whether its person may still use the bot there.
+	// Allowed brings an origin up to date, and reports whether its person may still use components there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	Secrets *redact.Secrets
 	Log     *slog.Logger

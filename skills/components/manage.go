@@ -117,7 +117,7 @@ func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (st
 	lang := call.Origin.Lang
 	for _, c := range append(list, r.unrecorded(list)...) {
 		v := r.look(c.Name)
-		here := c.subscriptionsOf(call.Origin)
+		here := c.shownTo(call.Origin)
 		concerns := c.runs(v) || c.managedBy(call) || len(here) > 0
 		if c.Removed || !concerns {
 			continue
@@ -130,7 +130,11 @@ func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (st
 			lines = append(lines, fmt.Sprintf("  Watcher, with the parameters %s", v.Watch.Parameters))
 		}
 		for _, s := range here {
-			lines = append(lines, "  "+lang.F("Subscription %s: %v", s.ID, s.Parameters))
+			line := "  " + lang.F("Subscription %s: %v", s.ID, s.Parameters)
+			if !s.in(call.Origin) {
+				line += " → " + s.Origin.Address.Key()
+			}
+			lines = append(lines, line)
 		}
 	}
 	if lines == nil {

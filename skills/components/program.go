@@ -15,6 +15,7 @@ import (
 
 	"magpie/internal/charset"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -73,7 +74,7 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 		spec.Limits.Output = 0 // it may run for months, and what is kept of its output is bounded
 	}
 	if l.workspace != "" {
-		spec.Dir, spec.Writable = l.workspace, []string{l.state}
+		spec.Dir, spec.State = l.workspace, l.state
 		spec.Env = append(spec.Env, "WORKSPACE="+l.workspace)
 	}
 	for _, name := range l.version.Secrets {
@@ -87,7 +88,12 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 
 // confine runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
 func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
-	if timeout > 0 {
+	if timeout > 0 { // one that is kept running would never give its place back
+		release, err := share.Commands.Take(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
 		defer cancel()

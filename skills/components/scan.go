@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -80,7 +81,7 @@ func (r *Registry) staff(ctx context.Context, workers map[assignment]worker, lis
 		if _, started := workers[job]; started {
 			continue
 		}
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := context.WithCancel(share.For(ctx, share.Who{Person: string(watcher.subscription.Origin.Person)}))
 		w := worker{cancel, make(chan struct{})}
 		workers[job] = w
 		go func() {

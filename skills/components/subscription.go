@@ -34,6 +34,13 @@ func (c component) subscriptionsOf(chat store.Origin) []subscription {
 	return slices.DeleteFunc(slices.Clone(c.Subscriptions), func(s subscription) bool { return s.Trial || !s.in(chat) })
 }
 
+// shownTo adds to a private chat's subscriptions those that its person has elsewhere, as in a group that they have left.
+func (c component) shownTo(chat store.Origin) []subscription {
+	return slices.DeleteFunc(slices.Clone(c.Subscriptions), func(s subscription) bool {
+		return s.Trial || !s.in(chat) && (chat.Address.Group || s.Origin.Person != chat.Person)
+	})
+}
+
 // findWatcher finds a component that has a watcher and may run.
 func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v version, err error) {
 	if c, err = r.find(ctx, name); err != nil {
@@ -106,10 +113,10 @@ func (c *component) subscribe(origin store.Origin, v version, parameters values)
 	return s, nil
 }
 
-// unsubscribe ends the chat's subscriptions that the caller may end: one, or all if id is empty.
+// unsubscribe ends subscriptions that the caller may end: one, from any chat, or all of this chat's if id is empty.
 func (c *component) unsubscribe(call *tools.Call, id string) (ended []subscription, err error) {
 	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
-		named := s.in(call.Origin) && (id == "" || id == s.ID)
+		named := id == s.ID || id == "" && s.in(call.Origin)
 		ends := named && (call.Owner || s.Origin.Person == call.Origin.Person)
 		if ends {
 			ended = append(ended, s)

@@ -34,6 +34,7 @@ type interpreter struct {
 	id      string
 	key     interpreterKey
 	program string
+	person  string // who used it last
 	busy    bool
 	used    time.Time
 	idle    *time.Timer

@@ -15,16 +15,18 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
 
 const (
-	maxJobs        = 4 // at once in one workspace
+	maxJobs        = 4 // at once in one workspace, and of one member
+	maxAllJobs     = 16
 	defaultJobTime = time.Hour
 	maxJobTime     = 24 * time.Hour
 	// recheckEvery is how long a job can outlast its starter's admission, or a stop on another daemon.
-	recheckEvery = 5 * time.Second
+	recheckEvery = time.Second
 )
 
 var errStopped = errors.New("stopped")
@@ -32,8 +34,9 @@ var errStopped = errors.New("stopped")
 // job is a command that runs in the background.
 type job struct {
 	jobRecord
-	stop context.CancelCauseFunc
-	done chan struct{} // closed once it is gone and its record is settled
+	stop    context.CancelCauseFunc
+	release func()        // gives its place back
+	done    chan struct{} // closed once it is gone and its record is settled
 }
 
 func (j jobRecord) describe(lang i18n.Lang) string {
@@ -57,7 +60,7 @@ func findJob(jobs []jobRecord, id string) *jobRecord {
 
 // startJob puts a job on record and then starts it, so that none can die unreported.
 func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
-	life, stop := context.WithCancelCause(r.life)
+	life, stop := context.WithCancelCause(share.For(r.life, share.Who{Person: string(call.Origin.Person)}))
 	title := charset.Brief(r.config.Secrets.Hide(command), 120)
 	record := jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}
 	j := &job{jobRecord: record, stop: stop, done: make(chan struct{})}
@@ -106,6 +109,10 @@ func (r *Runner) admit(ctx context.Context, j *job) error {
 	if len(others) >= maxJobs {
 		return fmt.Errorf("this workspace has %d jobs running, which is the limit; wait, or stop one with the tool jobs", maxJobs)
 	}
+	var free bool
+	if j.release, free = r.background.Try(ctx); !free { // waiting could take a day
+		return fmt.Errorf("there is no room for another job: a person may have %d, and everyone together %d; wait, or stop one with the tool jobs", maxJobs, maxAllJobs)
+	}
 	r.jobs[j.ID] = j
 	r.running.Add(1)
 	return nil
@@ -116,6 +123,7 @@ func (r *Runner) dismiss(j *job) {
 	delete(r.jobs, j.ID)
 	r.mu.Unlock()
 	j.stop(nil)
+	j.release()
 	close(j.done)
 	r.running.Done()
 }
@@ -159,7 +167,7 @@ func (r *Runner) follow(j *job, wait func() error, log *os.File) {
 	}
 }
 
-// stopIfRevoked stops a job once its record is gone, or its starter may no longer use the bot.
+// stopIfRevoked stops a job once its record is gone, or its starter may no longer run commands.
 func (r *Runner) stopIfRevoked(ctx context.Context, j *job) {
 	for store.Sleep(ctx, recheckEvery) {
 		if _, version, err := jobRecords.Get(ctx, r.config.Store, "", j.ID); err == nil && version == 0 {

@@ -16,6 +16,7 @@ import (
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
+	"magpie/internal/share"
 	"magpie/internal/workspace"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -235,4 +236,21 @@ func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
 	}
 	r.awaitJobs(ann)
 	r.told(ann, 0)
+}
+
+func TestAMembersJobsAreCountedAcrossChats(t *testing.T) {
+	r := newRig(t, Config{})
+	start := func(person, group string) error {
+		ctx := share.For(t.Context(), share.Who{Person: person})
+		_, err := r.call(ctx, r.from(person, group), "shell", args{"command": "sleep 600", "background": true})
+		return err
+	}
+	for i, group := range []string{"a", "b", "c", "d", "e"} {
+		if err := start("ann", group); (err == nil) != (i < maxJobs) {
+			t.Errorf("job %d: %v", i+1, err)
+		}
+	}
+	if err := start("ben", "e"); err != nil {
+		t.Error(err)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -41,6 +42,11 @@ func failure(result sandbox.Result, err error) error {
 		return i18n.Errorf("exit status %d", result.Status)
 	}
 	return nil
+}
+
+// notStarted is the failure of a call that never got its turn.
+func notStarted(why error) error {
+	return fmt.Errorf("nothing was run, as other programs had every place: %w", why)
 }
 
 func timedOut(timeout time.Duration) error { return i18n.Errorf("timed out after %s", span(timeout)) }

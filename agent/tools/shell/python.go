@@ -12,13 +12,15 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
 const (
-	maxInterpreters = 4
-	interpreterIdle = 15 * time.Minute
-	venvPython      = ".venv/bin/python"
+	maxInterpreters  = 4
+	interpretersEach = 2
+	interpreterIdle  = 15 * time.Minute
+	venvPython       = ".venv/bin/python"
 )
 
 // lastUsed holds, by scope and key, the id of the interpreter that has the current variables.
@@ -71,11 +73,18 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	if err != nil {
 		return "", err
 	}
+	ctx, release := withinTurn(ctx)
+	defer release()
+	leave, err := r.calculating.Take(ctx)
+	if err != nil {
+		return "", notStarted(err)
+	}
+	defer leave()
 	current, _, err := lastUsed.Get(ctx, r.config.Store, key.scope, key.name())
 	if err != nil {
 		return "", err
 	}
-	py, fresh, err := r.borrow(key, spec.Argv[0], current)
+	py, fresh, err := r.borrow(share.Of(ctx), key, spec.Argv[0], current)
 	if err != nil {
 		return "", err
 	}
@@ -84,12 +93,11 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 		if err := py.start(spec); err != nil {
 			return "", fmt.Errorf("starting Python: %w", err)
 		}
+		go r.endIfRevoked(py, call.Origin)
 		if err := r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{lastUsed.Put(key.scope, key.name(), py.id).For(keepLastUsed)}}); err != nil {
 			return "", err
 		}
 	}
-	ctx, release := withinTurn(ctx)
-	defer release()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timedOut(timeout))
 	defer cancel()
 	output, err := py.run(ctx, args.Code)
@@ -98,6 +106,15 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 		output = "(New interpreter: any variables of earlier calls are gone." + remark + ")\n" + output
 	}
 	return result(output, err)
+}
+
+// endIfRevoked ends an interpreter once its starter may no longer run commands: its threads can work on between calls.
+func (r *Runner) endIfRevoked(py *interpreter, starter store.Origin) {
+	for store.Sleep(py.life, recheckEvery) {
+		if _, allowed, err := r.config.Allowed(py.life, starter); err == nil && !allowed {
+			py.kill(errors.New("the person who started the interpreter is no longer allowed"))
+		}
+	}
 }
 
 func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
@@ -138,7 +155,8 @@ func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string,
 }
 
 // borrow gives the caller sole use of key's interpreter until giveBack. If it is fresh, the caller must start it.
-func (r *Runner) borrow(key interpreterKey, program, current string) (py *interpreter, fresh bool, err error) {
+// The caller has a place in r.calculating, so not all interpreters are busy.
+func (r *Runner) borrow(who share.Who, key interpreterKey, program, current string) (py *interpreter, fresh bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	py = r.interpreters[key]
@@ -148,23 +166,19 @@ func (r *Runner) borrow(key interpreterKey, program, current string) (py *interp
 	case py != nil && py.busy:
 		return nil, false, errors.New("this chat's interpreter is busy with another task; try again shortly, or use shell")
 	case py != nil && py.life.Err() == nil && py.program == program && py.id == current:
-		py.busy = true
+		py.busy, py.person = true, who.Person
 		py.idle.Stop()
 		return py, false, nil
 	case py != nil:
 		r.retire(py) // it has died or is out of date, or a .venv has come or gone
 	case len(r.interpreters) >= maxInterpreters:
-		oldest := r.longestIdle()
-		if oldest == nil {
-			return nil, false, errors.New("all Python interpreters are busy; try again shortly, or run python3 with shell")
-		}
-		r.retire(oldest)
+		r.retire(r.longestIdle(who.Person))
 	}
-	py = newInterpreter(r.life, r.config.Limits.Output)
+	py = newInterpreter(share.For(r.life, who), r.config.Limits.Output)
 	py.id = rand.Text()
 	py.key = key
 	py.program = program
-	py.busy = true
+	py.busy, py.person = true, who.Person
 	r.interpreters[key] = py
 	r.running.Go(func() {
 		<-py.gone
@@ -203,12 +217,23 @@ func (r *Runner) retire(py *interpreter) {
 	}
 }
 
-// longestIdle is nil if all are busy. The caller holds mu.
-func (r *Runner) longestIdle() (oldest *interpreter) {
+// longestIdle prefers the own of a person who has their share, so that one person cannot end everybody's. The caller holds mu.
+func (r *Runner) longestIdle(person string) *interpreter {
+	var oldest, own *interpreter
+	var has int
 	for _, py := range r.interpreters {
 		if !py.busy && (oldest == nil || py.used.Before(oldest.used)) {
 			oldest = py
 		}
+		if py.person == person {
+			has++
+			if !py.busy && (own == nil || py.used.Before(own.used)) {
+				own = py
+			}
+		}
+	}
+	if has >= interpretersEach && own != nil {
+		return own
 	}
 	return oldest
 }

@@ -13,6 +13,7 @@ import (
 
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -160,7 +161,7 @@ func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 		r := New(Config{Store: bolttest.Open(t)})
 		current := map[int]string{}
 		borrow := func(conversation int) (*interpreter, error) {
-			py, fresh, err := r.borrow(interpreterKey{conversation: conversation}, "python3", current[conversation])
+			py, fresh, err := r.borrow(share.Who{}, interpreterKey{conversation: conversation}, "python3", current[conversation])
 			if fresh {
 				current[conversation] = py.id
 				context.AfterFunc(py.life, func() { close(py.gone) })
@@ -184,9 +185,6 @@ func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 		for i := range maxInterpreters {
 			py, _ := borrow(i)
 			all = append(all, py)
-		}
-		if _, err := borrow(4); err == nil {
-			t.Error("one too many was lent")
 		}
 		for _, i := range []int{1, 0, 2} {
 			r.giveBack(all[i])
@@ -243,4 +241,16 @@ func TestPythonOnAnotherDaemonLeavesNoOldVariables(t *testing.T) {
 		t.Fatal(err)
 	}
 	here.expect(ann, "python", code("'x' in dir()"), anew, "False")
+}
+
+func TestAMemberWithTheirShareReplacesTheirOwnInterpreter(t *testing.T) {
+	r := New(Config{})
+	for i, person := range []string{"owner", "ann", "ann", "ben"} {
+		r.interpreters[interpreterKey{conversation: i}] = &interpreter{person: person, used: time.Unix(int64(i), 0)}
+	}
+	for person, want := range map[string]string{"ann": "ann", "ben": "owner"} {
+		if got := r.longestIdle(person).person; got != want {
+			t.Errorf("%s ends an interpreter of %s", person, got)
+		}
+	}
 }

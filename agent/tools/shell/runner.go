@@ -15,6 +15,7 @@ import (
 	"magpie/agent/tools"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -30,7 +31,7 @@ type Config struct {
 	OwnerNetwork bool     // owners' sandboxed programs have network; members' never do
 	Hidden       []string // as in sandbox.Spec
 	Approved     []string // host commands that an owner may run without being asked; they start in an empty folder
-	// Allowed brings a job's origin up to date, and reports whether its starter may still use the bot there.
+	// Allowed brings a job's origin up to date, and reports whether its starter may still run commands there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	Secrets *redact.Secrets
 	Log     *slog.Logger
@@ -46,6 +47,9 @@ type Runner struct {
 	end     context.CancelFunc
 	running sync.WaitGroup // added to under mu, and only while life lasts
 
+	// background has a place for each job, and calculating for each call of python.
+	background, calculating *share.Pool
+
 	mu           sync.Mutex
 	jobs         map[string]*job
 	interpreters map[interpreterKey]*interpreter
@@ -56,6 +60,7 @@ func New(config Config) *Runner {
 	config.Limits.Output = cmp.Or(config.Limits.Output, defaultOutput)
 	life, end := context.WithCancel(context.Background())
 	return &Runner{config: config, role: "runner/" + rand.Text(), life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
+		background: share.NewPool(maxAllJobs, maxJobs), calculating: share.NewPool(maxInterpreters, interpretersEach),
 		jobs: map[string]*job{}, interpreters: map[interpreterKey]*interpreter{}}
 }
 

@@ -11,6 +11,7 @@ import (
 	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/sandbox"
+	"magpie/internal/share"
 )
 
 // maxCommand is under what Linux takes in one argument, 128 KB.
@@ -61,6 +62,11 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 	}
 	ctx, cancel := withinTurn(ctx)
 	defer cancel()
+	release, err := share.Commands.Take(ctx)
+	if err != nil {
+		return "", notStarted(err)
+	}
+	defer release()
 	var output bytes.Buffer
 	wait, err := start(ctx, spec, timeout, &output)
 	if err == nil {

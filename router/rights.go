@@ -1,0 +1,95 @@
+package router
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+const (
+	// revocations has one record, which /revoke changes. Running turns are looked at again when it has.
+	revocations  = store.Kind[string]("revocation")
+	recheckEvery = time.Second
+)
+
+var (
+	errRevoked     = errors.New("the person who asked is no longer allowed")
+	errSwitchedOff = errors.New("the bot's owner has switched this tool off here")
+)
+
+func markRevocation() store.Record { return revocations.Put("", "last", rand.Text()) }
+
+// rights holds a running turn to what its person may do now.
+type rights struct {
+	router func() *Router
+	end    context.CancelCauseFunc // of the turn
+
+	mu    sync.Mutex
+	turn  *store.Turn // nil until it is authorized
+	calls []*permitted
+
+	checked rules // used only by workers.recheck
+}
+
+// permitted is a call that is running.
+type permitted struct {
+	group tools.Group
+	end   context.CancelCauseFunc
+}
+
+// rules tells one state of everybody's rights from the next: a reload makes a new router.
+type rules struct {
+	router     *Router
+	revocation string
+}
+
+func (r *rights) begin(turn store.Turn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.turn = &turn
+}
+
+// permit is handoff.Work.Permit.
+func (r *rights) permit(ctx context.Context, group tools.Group) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	call := &permitted{group, end}
+	r.mu.Lock()
+	r.calls = append(r.calls, call)
+	r.mu.Unlock()
+	r.check(ctx)
+	return ctx, func() {
+		end(nil)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.calls = slices.DeleteFunc(r.calls, func(other *permitted) bool { return other == call })
+	}
+}
+
+// check ends the turn, or those of its calls that are no longer allowed. It reports false if it could not tell.
+func (r *rights) check(ctx context.Context) bool {
+	r.mu.Lock()
+	turn, calls := r.turn, slices.Clone(r.calls)
+	r.mu.Unlock()
+	if turn == nil {
+		return false
+	}
+	work, allowed, err := r.router().authorize(ctx, *turn)
+	if err != nil {
+		return false // a failing store revokes nobody
+	}
+	if !allowed {
+		r.end(errRevoked)
+	}
+	for _, call := range calls {
+		if slices.Contains(work.Off, call.group) {
+			call.end(errSwitchedOff)
+		}
+	}
+	return true
+}

@@ -1,0 +1,69 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"magpie/agent/handoff"
+	"magpie/agent/tools"
+	"magpie/store"
+)
+
+func TestRevokeEndsThatPersonsTurnAlone(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent = func(ctx context.Context, work handoff.Work) error {
+			if !store.Sleep(ctx, time.Minute) {
+				return ctx.Err()
+			}
+			return r.echo(ctx, work)
+		}
+		r.start()
+		r.expect(private("ann", "work"), "")
+		r.expect(private("ben", "work"), "")
+		time.Sleep(10 * time.Second)
+		r.expect(private("olga", "/revoke ann"), "no longer allowed")
+		time.Sleep(2 * recheckEvery)
+		if session, err := r.db.Session(r.Context(), annsChat.Session()); err != nil || session.Busy {
+			r.Errorf("her session is %+v, %v", session, err)
+		}
+		time.Sleep(time.Minute)
+		if ann, ben := r.delivered(annsChat), r.delivered(store.PrivateChat("test:ben")); ann != "" || ben == "" {
+			r.Errorf("Ann got %q and Ben %q", ann, ben)
+		}
+	})
+}
+
+func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
+	scenario(t, func(r *rig) {
+		turn, end := context.WithCancelCause(r.Context())
+		defer end(nil)
+		held := &rights{router: func() *Router { return r.router }, end: end}
+		held.begin(store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}})
+		shell, done := held.permit(turn, tools.Shell)
+		defer done()
+		files, done := held.permit(turn, tools.Files)
+		defer done()
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Shell}}}
+		held.check(turn)
+		if !errors.Is(context.Cause(shell), errSwitchedOff) || files.Err() != nil {
+			r.Errorf("shell: %v; files: %v", context.Cause(shell), files.Err())
+		}
+		if _, allowed, err := r.router.MayUse(turn, held.turn.Origin, tools.Shell); allowed || err != nil {
+			r.Errorf("her jobs may go on: %v, %v", allowed, err)
+		}
+	})
+}
+
+func TestAWatcherCanBeStoppedWithItsGroupOff(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Components}}}
+		r.router.Commands = []tools.Command{{Name: "components", Group: tools.Components, Run: func(_ context.Context, call *tools.Call, _ string) error {
+			call.Say("Stopped.")
+			return nil
+		}}}
+		r.expect(private("ann", "/components subscribe feed"), "switched that off")
+		r.expect(private("ann", "/components unsubscribe feed"), "Stopped.")
+	})
+}
