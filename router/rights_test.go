@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,5 +66,18 @@ func TestAWatcherCanBeStoppedWithItsGroupOff(t *testing.T) {
 		}}}
 		r.expect(private("ann", "/components subscribe feed"), "switched that off")
 		r.expect(private("ann", "/components unsubscribe feed"), "Stopped.")
+	})
+}
+
+func TestRestoringKeepsToTheWorkspacesLimit(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.MaxWorkspace = 10
+		space, err := r.router.Workspaces.Open("test:ann")
+		r.must(err)
+		defer space.Close()
+		_, err = space.SaveDownload("a.txt", strings.NewReader("as sent"))
+		r.must(err)
+		r.writeFile("test:ann", "downloads/a.txt", "changed")
+		r.expect(private("ann", "/files restore downloads/a.txt"), "workspace is full")
 	})
 }

@@ -30,6 +30,9 @@ type quota struct {
 // folders do not count. Call it before the workspace is shared.
 func (w *Workspace) SetLimit(bytes int64) { w.quota.limit = bytes }
 
+// Full reports whether the workspace is over its limit.
+func (w *Workspace) Full() bool { return w.quota.limit > 0 && measure(w.own.root) > w.quota.limit }
+
 // cut ends content where it is sure to be refused as the replacement of old bytes.
 func (q *quota) cut(content io.Reader, old int64) io.Reader {
 	if q.limit == 0 {

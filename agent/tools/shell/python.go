@@ -90,6 +90,10 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	}
 	defer r.giveBack(py)
 	if fresh {
+		if call.Workspace.Full() { // the sandbox would keep it from writing even after it has made room
+			remark += " The workspace is over its limit, so delete files first; this interpreter lasts for one call."
+			defer py.kill(nil)
+		}
 		if err := py.start(spec); err != nil {
 			return "", fmt.Errorf("starting Python: %w", err)
 		}

@@ -254,3 +254,12 @@ func TestAMemberWithTheirShareReplacesTheirOwnInterpreter(t *testing.T) {
 		}
 	}
 }
+
+func TestPythonWritesAgainOnceItHasMadeRoom(t *testing.T) {
+	r := pythonRig(t, Config{Limits: sandbox.Limits{Disk: 1 << 20}})
+	ann := r.from("ann", "")
+	ann.Workspace.SetLimit(1 << 20)
+	plant(t, ann.Workspace.Dir(), "big", strings.Repeat("x", 2<<20))
+	r.expect(ann, "python", args{"code": "import os; os.remove('big')"}, "over its limit")
+	r.expect(ann, "python", args{"code": "open('a', 'w').write('x' * 100000)"}, "100000")
+}
