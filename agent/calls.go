@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"magpie/agent/control"
+	"magpie/agent/handoff"
 	"magpie/agent/history"
 	"magpie/agent/marks"
 	"magpie/agent/tools"
+	"magpie/internal/audit"
 	"magpie/internal/charset"
 	"magpie/internal/events"
 	"magpie/internal/redact"
@@ -26,6 +28,19 @@ const (
 )
 
 var errUnknownOutcome = errors.New("the daemon was restarted during this call, so its outcome is unknown; check before repeating it")
+
+// callResult is how a call has ended.
+type callResult struct {
+	text   string
+	failed bool
+}
+
+func resultOf(output string, err error) callResult {
+	if err != nil {
+		return callResult{text: marks.Failure + err.Error(), failed: true}
+	}
+	return callResult{text: output}
+}
 
 // runCalls runs, in order, the calls of the turn's last reply that have no result, committing each result
 // before the next call starts. So in a resumed turn, only the first of them can have been running.
@@ -43,17 +58,15 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 			return nil, err
 		}
 		setting := t.setting()
-		result, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
-		if err != nil {
-			if ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost) {
-				return nil, err
-			}
-			result = marks.Failure + err.Error()
+		output, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
+		if err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)) {
+			return nil, err
 		}
+		result := resultOf(output, err)
 		spent := t.childrenSpent()
-		note := func(result string) {
-			shown, whole := t.shorten(result, setting.MaxResult)
-			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Whole: whole, Pictures: setting.Pictures, Spent: spent})
+		note := func(result callResult) {
+			shown, whole := t.shorten(result.text, setting.MaxResult)
+			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Failed: &result.failed, Whole: whole, Pictures: setting.Pictures, Spent: spent})
 		}
 		if errors.Is(err, errExpired) {
 			note(result)
@@ -90,7 +103,7 @@ func (t *turn) setting() *tools.Call {
 }
 
 // settle has note record a call's result, and commits that with the call's effects. One that ends the turn is committed with the answer.
-func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, note func(result string)) error {
+func (t *turn) settle(ctx context.Context, setting *tools.Call, result callResult, note func(callResult)) error {
 	entries, before := len(t.history), t.Turn
 	note(result)
 	t.queue(setting.Outbox...)
@@ -113,7 +126,7 @@ func (t *turn) settle(ctx context.Context, setting *tools.Call, result string, n
 	t.history = t.history[:entries]
 	t.Turn = before
 	t.step = store.Step{}
-	note(marks.Failure + "that changed meanwhile, so nothing was saved; call again")
+	note(resultOf("", errors.New("that changed meanwhile, so nothing was saved; call again")))
 	return t.commit(ctx, &t.Turn)
 }
 
@@ -196,7 +209,18 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	cut := func(text string) string {
 		return charset.Head(redact.Credentials(charset.Head(t.Secrets.Hide(text), 2*maxAudited)), maxAudited)
 	}
-	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(call.Args), "ms", time.Since(began).Milliseconds()}
+	var failure string
+	if err != nil {
+		failure = err.Error()
+	}
+	args, failure := audit.Mask(call.Name, t.Secrets.Hide(call.Args), failure)
+	if ctx.Err() != nil {
+		// The chat's lines may have been erased already, while this call was being stopped.
+		if erased, _, _ := handoff.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {
+			args, failure = "", ""
+		}
+	}
+	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(args), "ms", time.Since(began).Milliseconds()}
 	if approver != "" {
 		line = append(line, "approved_by", approver)
 	}
@@ -206,7 +230,7 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	}
 	line = append(line, "outcome", outcome)
 	if outcome == "error" {
-		line = append(line, "error", cut(err.Error()))
+		line = append(line, "error", cut(failure))
 	}
 	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: tools.Intent(call.Args)}, began, err)
 	t.Audit.Info(cut(call.Name), line...)

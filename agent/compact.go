@@ -16,6 +16,13 @@ import (
 // remembers reports whether the turn may use long-term memory.
 func (t *turn) remembers() bool { return t.Memory != nil && !slices.Contains(t.Off, tools.Memory) }
 
+// retract takes deleted memories out of the history. It comes before all that reads that, so no request or summary has them.
+func (t *turn) retract(ctx context.Context) {
+	if t.Memory != nil {
+		t.history = t.Memory.Retract(ctx, t.Turn.Origin, t.history)
+	}
+}
+
 // introduce gives a conversation its profile as it begins, and again when someone has changed that by hand.
 func (t *turn) introduce(ctx context.Context) {
 	if !t.remembers() {
@@ -112,6 +119,7 @@ func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
 	if len(history.Spoken(t.history)) == 0 {
 		return new(t.Turn.Origin.Say("There is nothing to summarise yet.")), nil
 	}
+	t.retract(ctx)
 	before, scale := size(t.frame(ctx), t.history), history.Scale(t.history) // the reply that gave the scale is about to go
 	if err := t.summarise(ctx, len(t.history), t.window()); err != nil {
 		return nil, err

@@ -23,6 +23,10 @@ func (n *notebook) Persona(context.Context, store.Origin) string { return "Be te
 func (n *notebook) Profile(context.Context, store.Origin) string { return n.profile }
 func (n *notebook) Stamp(context.Context, store.Origin) string   { return n.stamp }
 
+func (*notebook) Retract(_ context.Context, _ store.Origin, entries []store.Entry) []store.Entry {
+	return entries
+}
+
 func (n *notebook) Archive(_ context.Context, part hook.Compaction) store.Effects {
 	n.archived, n.items = n.archived+transcript(model.Request{Entries: part.Entries}), append(n.items, part.Items...)
 	return store.Effects{}

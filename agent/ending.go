@@ -49,7 +49,7 @@ func lastWords(entries []store.Entry) string {
 		switch {
 		case entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "":
 			return entry.Text
-		case entry.Role == store.User, entry.Role == store.Tool && marks.Failed(entry.Text):
+		case entry.Role == store.User, entry.Role == store.Tool && marks.Failed(entry):
 			return ""
 		}
 	}

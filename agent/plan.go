@@ -66,7 +66,9 @@ func (t *turn) plan(ctx context.Context, call *tools.Call, args planArgs) (strin
 }
 
 func (t *turn) newPlan(ctx context.Context, args planArgs) (*store.Script, error) {
-	missed := t.count(func(entry store.Entry) bool { return strings.HasPrefix(entry.Text, marks.Failure+planMissed) })
+	missed := t.count(func(entry store.Entry) bool {
+		return marks.Failed(entry) && strings.HasPrefix(entry.Text, marks.Failure+planMissed)
+	})
 	switch {
 	case len(args.Steps) == 0 || len(args.Steps) > maxPlanned:
 		return nil, fmt.Errorf("a plan has 1 to %d steps", maxPlanned)
@@ -230,14 +232,12 @@ func (p *planRun) endStep(ctx context.Context, end stepEnd) error {
 		step.State, step.Result = store.Asking, needed.Action
 		return p.commit(ctx, &p.Turn)
 	}
-	if end.err != nil {
-		end.result = marks.Failure + end.err.Error()
-	}
 	p.whole.Pictures = append(p.whole.Pictures, end.setting.Pictures...)
-	return p.settle(ctx, end.setting, end.result, func(result string) {
+	return p.settle(ctx, end.setting, resultOf(end.result, end.err), func(ended callResult) {
+		result := ended.text
 		results, err := p.results(end.step)
 		results[end.step], step.State = result, store.Worked
-		if err = cmp.Or(err, script.Check(p.Script, end.step, results)); err != nil {
+		if err = cmp.Or(err, script.Check(p.Script, end.step, results, ended.failed)); err != nil {
 			step.State = store.Missed
 			result = fmt.Sprintf("%.500s\n%s", p.Secrets.Hide(err.Error()), result)
 		}

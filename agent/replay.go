@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"magpie/agent/marks"
 	"magpie/agent/script"
 	"magpie/internal/charset"
 	"magpie/store"
@@ -31,12 +32,12 @@ func (t *turn) loadRoutine(input store.Input) (err error) {
 // replay checks the routine's last step and records its next call, as a reply. If it has no more, it returns the answer.
 func (t *turn) replay() (*store.Letter, error) {
 	s := t.Turn.Script
-	results, err := t.lastResults(s.Done)
+	results, failed, err := t.lastResults(s.Done)
 	if err != nil {
 		return nil, err
 	}
 	if s.Done > 0 {
-		if err := script.Check(s, s.Done-1, results); err != nil {
+		if err := script.Check(s, s.Done-1, results, failed); err != nil {
 			return nil, err
 		}
 	}
@@ -69,19 +70,20 @@ func (t *turn) handOver(why error) {
 	t.Turn.Run.HandedOver = why.Error()
 }
 
-// lastResults returns the history's last n tool results, whole and oldest first.
-func (t *turn) lastResults(n int) (results []string, err error) {
+// lastResults returns the history's last n tool results, whole and oldest first, and whether the newest is a failure.
+func (t *turn) lastResults(n int) (results []string, failed bool, err error) {
 	for _, entry := range slices.Backward(t.history) {
 		if entry.Role != store.Tool || len(results) == n {
 			continue
 		}
+		failed = failed || len(results) == 0 && marks.Failed(entry)
 		if entry.Whole != "" {
 			if entry.Text, err = t.readWhole(entry.Whole); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		}
 		results = append(results, entry.Text)
 	}
 	slices.Reverse(results)
-	return results, nil
+	return results, failed, nil
 }

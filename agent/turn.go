@@ -75,6 +75,7 @@ func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
 // The reply is a routine's while one goes well, and otherwise the model's.
 func (t *turn) next(ctx context.Context) (*store.Letter, error) {
 	if t.Turn.Script == nil {
+		t.retract(ctx)
 		if err := t.listen(ctx); err != nil { // which may load one
 			return nil, err
 		}

@@ -20,9 +20,10 @@ const (
 // release prepares a held letter for another try. The few replies that a message earns are for
 // its own answer first, so held letters let that pass, and then go as few messages as they fit in.
 func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcome {
+	commands, commandsErr := c.Store.Session(ctx, letter.To.Commands()) // first, as its answer enters the outbox when it ends
 	queue, queueErr := c.Store.Outbox(ctx, letter.To)
 	session, sessionErr := c.Store.Session(ctx, letter.To.Session())
-	if queueErr != nil || sessionErr != nil || len(queue) == 0 { // it goes by itself, then
+	if commandsErr != nil || queueErr != nil || sessionErr != nil || len(queue) == 0 { // it goes by itself, then
 		letter.Held = false
 		return store.Outcome{Letter: letter}
 	}
@@ -38,7 +39,7 @@ func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcom
 	switch {
 	case slices.ContainsFunc(queue, isAnswer):
 		outcome.Requeue = true
-	case c.limits.Rationed && session.Busy:
+	case c.limits.Rationed && (session.Busy || commands.Busy):
 		outcome.Letter.NotBefore = time.Now().Add(answerPoll)
 	default:
 		outcome.Letter.Held = false

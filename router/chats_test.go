@@ -287,6 +287,7 @@ func TestSessions(t *testing.T) {
 
 func TestFiles(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.start()
 		r.writeFile("test:team", "downloads/季度 报告.xlsx", "cells")
 		r.writeFile("test:team", ".pictures/abc", "hidden")
 		r.writeFile("test:ben", "diary.txt", "private")

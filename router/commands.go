@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,7 +13,7 @@ import (
 	"magpie/store"
 )
 
-// command is a chat command. run returns only the store's errors: a refusal is an answer.
+// command is a chat command. run returns only the store's errors or tools.ErrQueue: a refusal is an answer.
 type command struct {
 	name         string
 	help         i18n.Text // empty if /help and the menus leave it out
@@ -102,7 +103,11 @@ func (r *request) obey(ctx context.Context, c command) error {
 		r.say("The bot's owner has switched that off for you here.")
 		return nil
 	}
-	return c.run(r, ctx)
+	if err := c.run(r, ctx); !errors.Is(err, tools.ErrQueue) {
+		return err
+	}
+	r.queue(c)
+	return nil
 }
 
 // parseCommand splits "/name args". A path such as /etc/hosts is no command.
@@ -135,7 +140,7 @@ func (r *request) needsOwner() bool {
 }
 
 func (r *request) call() *tools.Call {
-	return &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin()}
+	return &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin(), Routing: r.routing}
 }
 
 func (r *request) isAdmin() bool {

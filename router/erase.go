@@ -5,8 +5,10 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 
 	"magpie/agent/background"
+	"magpie/agent/handoff"
 	"magpie/channels"
 	"magpie/channels/web"
 	"magpie/store"
@@ -32,6 +34,7 @@ func (r *Router) Erase(ctx context.Context, origin store.Origin) (scopes []store
 	}
 	for _, chat := range scopes {
 		effects.Add(channels.Erase(chat))
+		effects.Records = append(effects.Records, handoff.Erased.Put("", string(chat), time.Now()).For(time.Hour))
 		threads, err := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
 		tasks, tasksErr := r.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
 		if err := errors.Join(err, tasksErr); err != nil {

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"io/fs"
 
+	"magpie/agent/tools"
 	"magpie/internal/workspace"
 )
 
-// files is /files. The disk's errors are answers: returning them would hold up the channel.
+// files is /files. The disk's errors are answers.
 func (r *request) files(context.Context) error {
+	if r.routing {
+		return tools.ErrQueue
+	}
 	action, path := cutWord(r.args)
 	limit := r.Channels.Limits(r.origin.Address.Channel).MaxUpload
 	switch err := r.useFiles(action, path, limit); {

@@ -9,6 +9,7 @@ import (
 
 func TestSentFilesAreRestored(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.start()
 		space, err := r.router.Workspaces.Open("test:team")
 		r.must(err)
 		defer space.Close()

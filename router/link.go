@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/agent/tools"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -82,6 +83,8 @@ func (r *request) redeem(ctx context.Context) error {
 	case r.role > firstRole:
 		// Otherwise a member could gain an owner's rights by talking them into sending a code.
 		r.say("This account has more rights than the one that asked for the code. Send /link here, and the code from there.")
+	case r.routing: // the rest reads and copies files
+		return tools.ErrQueue
 	case !strings.EqualFold(confirmation, "yes") && r.hasData(ctx):
 		r.say("This gives %s your memories, files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
 	default:

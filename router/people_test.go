@@ -66,6 +66,7 @@ func (r *rig) code(from string) string {
 
 func TestLinkSharesRoleFilesAndTasksUntilUnlink(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.start()
 		r.router.Allow["second"] = []string{"o2"}
 		r.writeFile("test:olga", "notes.txt", "first")
 		r.writeFile("second:o2", "notes.txt", "second")
@@ -97,6 +98,7 @@ func TestLinkSharesRoleFilesAndTasksUntilUnlink(t *testing.T) {
 
 func TestLinkCodesAreSafe(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.start()
 		r.router.Configured = append(r.router.Configured, "second:o2")
 		r.expect(onSecond("o2", r.code("ann")), "more rights")
 		r.expect(private("ann", "/whoami"), "(member)")
@@ -119,6 +121,7 @@ func TestLinkCodesAreSafe(t *testing.T) {
 
 func TestOwnerIsKnownInGroupsByAnotherID(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.start()
 		r.writeFile("test:olga", "secret.txt", "x")
 		r.expect(private("ann", "/link test:ben"), "Only an owner")
 		r.expect(private("olga", "/link test:ben"), "In groups, test:ben")

@@ -3,6 +3,7 @@
 //
 // Start at request.route for a message, at Work for a turn, and at Access.identify for rights.
 // commands.go lists the chat commands. Routing writes nothing itself: it collects store.Effects.
+// A command that needs more is queued, and run by queued.go.
 package router
 
 import (
@@ -61,6 +62,7 @@ type request struct {
 	origin  store.Origin
 	role    role
 	args    string // what follows a command's name
+	routing bool   // the message is not accepted yet, so nothing but Effects may follow from it
 	store.Effects
 }
 
@@ -81,7 +83,7 @@ func (r *Router) Route(ctx context.Context, message channels.Message) (store.Eff
 	if err != nil {
 		return store.Effects{}, err
 	}
-	request := &request{Router: r, message: message, origin: origin, role: role}
+	request := &request{Router: r, message: message, origin: origin, role: role, routing: true}
 	err = request.route(ctx)
 	return request.Effects, err
 }

@@ -22,6 +22,10 @@ const maxCrashes = 3
 // work runs a claimed session's next turn, and leaves the session free however that ends.
 func (r *Router) work(ctx context.Context, session store.Session, held *rights) {
 	turn, giveUp, err := r.nextTurn(ctx, session)
+	if err == nil && turn.Run.Mode == store.Command {
+		r.runQueued(ctx, session, turn, giveUp.Consume)
+		return
+	}
 	var work handoff.Work
 	var allowed bool
 	if err == nil {

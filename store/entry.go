@@ -41,6 +41,8 @@ type Entry struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Answers is the index, in the Calls before it, of the call that a tool entry answers.
 	Answers int `json:"answers,omitempty"`
+	// Failed says whether that call failed or was refused. It is nil in an older entry, so read it with marks.Failed.
+	Failed *bool `json:"failed,omitempty"`
 	// Whole is the path, in the workspace, of a result of which Text is a digest.
 	Whole string `json:"whole,omitempty"`
 	// Spent, in a tool entry, is what the call's subagents have cost.

@@ -18,6 +18,7 @@ const (
 	Compact Mode = "compact" // summarise the conversation now
 	Subtask Mode = "subtask" // do what another turn has delegated
 	Chore   Mode = "chore"   // do housekeeping that nobody waits for
+	Command Mode = "command" // run a chat command that touches the disk, a process or the network
 )
 
 // Job is a reminder or a task. With none of Every, Cron and CheckIn it runs once.

@@ -17,6 +17,11 @@ func (id SessionID) Channel() string {
 	return ""
 }
 
+// Commands is the session in which a chat's queued commands run: in order, and beside the chat's own turn.
+func (a Address) Commands() SessionID {
+	return SessionID(strings.Replace(a.Key(), ":", "/commands/", 1))
+}
+
 // Lease is the right to write a session's journal. Its token fences out earlier holders.
 type Lease struct {
 	Session SessionID

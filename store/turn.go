@@ -133,6 +133,9 @@ type Run struct {
 	Mode  Mode   `json:"mode"`
 	Model string `json:"model,omitempty"` // as in Job
 	Chore string `json:"chore,omitempty"` // which, in that mode
+	// Command is the name of one, whose arguments are the text. Admin says that its sender is one of the group's.
+	Command string `json:"command,omitempty"`
+	Admin   bool   `json:"admin,omitempty"`
 	// A Subtask reports to Parent or, without one, to the chat. Its cost counts for the job PaidBy.
 	Parent   SessionID `json:"parent,omitempty"`
 	PaidBy   string    `json:"paid_by,omitempty"`

@@ -126,8 +126,8 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 		call:    call{made.Name, canonical(made.Args)},
 		result:  result.Text,
 		repeats: 1,
-		failed:  marks.Failed(result.Text),
-		refused: strings.HasPrefix(result.Text, marks.Failure+refusal),
+		failed:  marks.Failed(result),
+		refused: marks.Failed(result) && strings.HasPrefix(result.Text, marks.Failure+refusal),
 		empty:   foundNothing(result.Text),
 	}
 	before, again := k.latest[a.call]

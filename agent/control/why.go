@@ -60,7 +60,7 @@ func retell(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
 			} else if calls == 0 {
 				lines = append(lines, lang.F("%d. answered", count))
 			}
-		case e.Role == store.Tool && e.Answers < calls && marks.Failed(e.Text):
+		case e.Role == store.Tool && e.Answers < calls && marks.Failed(e):
 			lines[first+e.Answers] += " ✗"
 		case e.Role == store.Tool && e.Answers < calls:
 			lines[first+e.Answers] += " ✓"

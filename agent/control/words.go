@@ -91,7 +91,7 @@ func Account(entries []store.Entry) i18n.Phrase {
 	var names []string
 	worked, failures := map[string]int{}, 0
 	for made, result := range history.Results(entries) {
-		if marks.Failed(result.Text) {
+		if marks.Failed(result) {
 			failures++
 			continue
 		}

@@ -76,7 +76,7 @@ func (p *Pool) After(_ context.Context, ending hook.Ending) (effects store.Effec
 func outcomeOf(ending hook.Ending) outcome {
 	good, bad := 0, 0
 	for _, result := range history.Results(ending.Entries) {
-		if marks.Failed(result.Text) {
+		if marks.Failed(result) {
 			bad++
 		} else {
 			good++
@@ -147,7 +147,7 @@ func (p *Pool) describe(how outcome, turn []store.Entry, said string, used []use
 	}
 	for call, result := range history.Results(turn) {
 		shown := "ok"
-		if marks.Failed(result.Text) {
+		if marks.Failed(result) {
 			l.Tool = call.Name
 			shown = p.part(result.Text)
 		}

@@ -16,6 +16,9 @@ import (
 // An entry can outlive its request: the session's own state decides.
 const Approvals = store.Kind[store.SessionID]("approval")
 
+// Erased holds for a while, by a chat's id, when all its data was erased.
+const Erased = store.Kind[time.Time]("erased")
+
 // Work is a claimed session, and what its turn may do.
 type Work struct {
 	Lease store.Lease

@@ -87,7 +87,7 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 			lines = append(lines, "asked: "+brief(marks.WithoutClock(entry.Text)))
 		case entry.Role == store.Assistant && len(entry.Calls) == 0:
 			lines = append(lines, "answered: "+brief(entry.Text))
-		case entry.Role == store.Tool && marks.Failed(entry.Text):
+		case entry.Role == store.Tool && marks.Failed(entry):
 			lines = append(lines, brief(entry.Text))
 		}
 	}

@@ -79,6 +79,8 @@ type Memory interface {
 	// is compacted, or until Stamp changes, which happens when someone edits or forgets a memory by command.
 	Profile(context.Context, store.Origin) string
 	Stamp(context.Context, store.Origin) string
+	// Retract returns a journal without the memories that were deleted or changed after it took them in. No entry is added or removed.
+	Retract(context.Context, store.Origin, []store.Entry) []store.Entry
 	// Archive returns the unconditional writes that keep a compaction's entries searchable, and its items.
 	Archive(context.Context, Compaction) store.Effects
 }

@@ -14,11 +14,16 @@ import (
 	"magpie/store"
 )
 
-// Failure starts the result of a call that failed or was refused.
+// Failure starts the result of a call that failed or was refused, for the model to read. Other output may start so too.
 const Failure = "error: "
 
-// Failed reports whether a call's result is a failure.
-func Failed(result string) bool { return strings.HasPrefix(result, Failure) }
+// Failed reports whether a tool entry is a failure. Only one that was stored without the field is judged by its text.
+func Failed(result store.Entry) bool {
+	if result.Failed != nil {
+		return *result.Failed
+	}
+	return strings.HasPrefix(result.Text, Failure)
+}
 
 const (
 	clock     = "[Now: "

@@ -1,6 +1,7 @@
 package marks
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,20 @@ func TestOwnReadsBackOnlyWhatThePersonWrote(t *testing.T) {
 		}
 		if got := WithoutClock(entry.Text); got != strings.Join(c.lines, "\n") || WithoutClock(got) != got {
 			t.Errorf("%s: without its clock it is %q", name, got)
+		}
+	}
+}
+
+func TestOnlyAnEntryWithoutTheFieldIsJudgedByItsText(t *testing.T) {
+	for stored, want := range map[string]bool{
+		`{"text": "error: in an old log", "failed": false}`: false,
+		`{"text": "a digest", "failed": true}`:              true,
+		`{"text": "error: no such file"}`:                   true,
+		`{"text": "fine"}`:                                  false,
+	} {
+		var entry store.Entry
+		if err := json.Unmarshal([]byte(stored), &entry); err != nil || Failed(entry) != want {
+			t.Errorf("%s: failed is %v, %v", stored, Failed(entry), err)
 		}
 	}
 }

@@ -23,6 +23,13 @@ func conversationName(session store.SessionID, number int) string {
 func (m *Memory) Archive(ctx context.Context, part hook.Compaction) store.Effects {
 	of := conversationName(part.Session, part.Conversation)
 	passages := m.passagesOf(part.Entries, of)
+	gone, err := tombstones.List(ctx, m.config.Store, part.Origin.Scope())
+	if m.failed(ctx, part.Origin, err) {
+		return store.Effects{}
+	}
+	for i, r := range passages {
+		passages[i].Text = strike(r.Text, since(gone, r.At), storedShare)
+	}
 	limit, _ := Archived.limit()
 	effects, err := m.write(ctx, part.Origin.Scope(), func(d *draft) error {
 		for _, item := range part.Items {

@@ -55,6 +55,8 @@ func (m *Memory) memoryCommand(ctx context.Context, call *tools.Call, args strin
 	case action == "" || action == "list":
 		page, _ := strconv.ParseInt(rest, 10, 16)
 		return m.list(ctx, call, max(int(page), 1))
+	case call.Routing && (action == "search" || action == "export"): // one may ask for a vector, and the other writes a file
+		return tools.ErrQueue
 	case action == "search" && rest != "":
 		hits, err := m.Search(ctx, call.Origin, rest, maxFound)
 		var lines []string
@@ -121,7 +123,7 @@ func (m *Memory) export(ctx context.Context, call *tools.Call) error {
 		return err
 	}
 	copied, err := m.config.Spool.Add(strings.NewReader(text))
-	if m.failed(ctx, call.Origin, err) { // returning the disk's error would hold up the channel
+	if m.failed(ctx, call.Origin, err) {
 		call.Say("Something went wrong on my side, and the log has the details. Please ask again.")
 		return nil
 	}

@@ -30,6 +30,7 @@ type draft struct {
 	writes map[string]*stored // by id; nil deletes
 	// unlimited lets a scope pass its limits.
 	unlimited bool
+	retracted []tombstone
 }
 
 // write returns the effects of what do has drafted. They are unconditional, unless do has set a version.
@@ -57,7 +58,9 @@ func (m *Memory) write(ctx context.Context, scope store.ID, do func(*draft) erro
 		ids = nil
 	}
 	effects.Records = append(effects.Records, announce(scope, ids)...)
-	return effects, nil
+	retractions, err := m.retractions(ctx, scope, d.retracted)
+	effects.Records = append(effects.Records, retractions...)
+	return effects, err
 }
 
 // announce tells every daemon's shelf that some records have changed or, with nil, that any may have.

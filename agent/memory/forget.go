@@ -49,14 +49,14 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		return err
 	}
 	if !confirmed || version == 0 {
-		warning := origin.Say("This erases, for good, all memories, conversations, files and browser logins of this chat and of accounts linked to it. To go on, send this within five minutes:\n%s", confirm)
+		warning := origin.Say("This erases, for good, all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. To go on, send this within five minutes:\n%s", confirm)
 		call.Outbox = append(call.Outbox, warning)
 		call.Records = append(call.Records, warned.Put(origin.Scope(), string(origin.Account), true).For(confirmTime))
 		return nil
 	}
 	scopes, effects, err := m.config.Erase(ctx, origin)
 	call.Add(effects)
-	own := []string{string(records), string(changes), string(chats), string(journal), string(portraits), string(warned)}
+	own := []string{string(records), string(changes), string(chats), string(journal), string(portraits), string(tombstones), string(warned)}
 	for _, scope := range scopes {
 		call.Interrupts = append(call.Interrupts, store.Interrupt{Session: hook.Chores(scope), Discard: true})
 		for _, kind := range slices.Concat(own, m.config.Kinds) {
@@ -65,7 +65,9 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		call.Records = append(call.Records, restamp(scope))
 		call.Records = append(call.Records, announce(scope, nil)...)
 	}
-	call.Inbox = append(call.Inbox, hook.Queue(choreWipe, origin, scopes))
+	wipe := hook.Queue(choreWipe, origin, scopes)
+	wipe.Session = origin.Address.Commands() // the chat waits for its report, and its later commands for the wipe
+	call.Inbox = append(call.Inbox, wipe)
 	return err
 }
 
@@ -79,7 +81,7 @@ func (m *Memory) wipe(_ context.Context, _ hook.Ask, input store.Input) (store.E
 		m.drop(scope)
 		failed = errors.Join(failed, m.config.Wipe(scope))
 	}
-	report := input.Origin.Say("The memories, conversations and files are erased. What stays: reminders and tasks (see /tasks), settings such as your language, usage tallies, the audit log, the owner's backups, and the messages on the chat platform.")
+	report := input.Origin.Say("The memories, conversations, files and components' data are erased. What stays: reminders and tasks (see /tasks), settings such as your language, usage tallies, the audit log's list of which tools ran (without your words), the owner's backups and snapshots, and the messages on the chat platform.")
 	if failed != nil {
 		m.config.Log.Error("some files cannot be erased", "scope", input.Origin.Scope(), "error", failed)
 		report = input.Origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")

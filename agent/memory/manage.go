@@ -48,6 +48,7 @@ func (m *Memory) Edit(ctx context.Context, scope store.ID, id, text string) (sto
 			return unknown(id)
 		}
 		r := old.Record
+		d.retract(r, text)
 		r.Text = text
 		if r.Of == "" {
 			r.At = time.Time{} // a part keeps its place among its neighbours
@@ -60,7 +61,8 @@ func (m *Memory) Edit(ctx context.Context, scope store.ID, id, text string) (sto
 // Forget deletes the record that has an id, or else the passages of the file that has that path.
 func (m *Memory) Forget(ctx context.Context, scope store.ID, id string) (store.Effects, error) {
 	return m.revise(ctx, scope, func(d *draft) error {
-		if d.get(id) != nil {
+		if old := d.get(id); old != nil {
+			d.retract(old.Record, "")
 			d.writes[id] = nil
 		} else if d.dropPartsOf(documentName(id), Learned) == 0 {
 			return unknown(id)

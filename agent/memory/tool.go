@@ -17,6 +17,7 @@ import (
 const toolDoc = "Remember facts for good. save with text (id: in place of that one; kind profile: about the person), search with query, forget an id or path, learn a file."
 
 const (
+	toolName = "memory"
 	// resultMark begins the tool's results, so that they are never archived as new memories.
 	resultMark = "[Memory] "
 	forgotten  = "Forgotten."
@@ -35,7 +36,7 @@ type toolArgs struct {
 
 // Tool is the tool memory.
 func (m *Memory) Tool() tools.Tool {
-	return tools.New("memory", toolDoc, tools.Keyed, func(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+	return tools.New(toolName, toolDoc, tools.Keyed, func(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
 		result, err := m.act(ctx, call, args)
 		if err != nil {
 			return "", err
@@ -83,7 +84,8 @@ func (m *Memory) save(ctx context.Context, call *tools.Call, args toolArgs) (str
 		others   []Record
 	)
 	effects, err := m.write(ctx, call.Origin.Scope(), func(d *draft) error {
-		if d.get(args.ID) != nil { // models make up an id for a new fact
+		if old := d.get(args.ID); old != nil { // models make up an id for a new fact
+			d.retract(old.Record, r.Text)
 			r.ID = args.ID
 		}
 		r.ID, replaced = d.save(r)

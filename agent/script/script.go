@@ -12,7 +12,6 @@ import (
 	"strings"
 	"unicode"
 
-	"magpie/agent/marks"
 	"magpie/store"
 )
 
@@ -26,14 +25,14 @@ func Call(s *store.Script, i int, results []string) (store.Call, error) {
 	return store.Call{Name: step.Tool, Args: args}, nil
 }
 
-// Check holds the result of a step to what it expects.
-func Check(s *store.Script, i int, results []string) error {
+// Check holds a step to not having failed, and its result to what it expects.
+func Check(s *store.Script, i int, results []string, failed bool) error {
 	step, result := s.Steps[i], results[i]
 	expect, err := fill(s, results, "", step.Expect)
 	switch {
 	case err != nil:
 		return fmt.Errorf("step %s: %w", step.ID, err)
-	case marks.Failed(result):
+	case failed:
 		return fmt.Errorf("step %s failed", step.ID)
 	case !strings.Contains(result, expect):
 		return fmt.Errorf("the result of step %s lacks %q", step.ID, expect)

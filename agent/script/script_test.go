@@ -30,8 +30,11 @@ func TestValuesStayText(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	s := &store.Script{Values: map[string]string{"city": "Paris"}, Done: 1, Steps: []store.ScriptStep{{ID: "1", Expect: "in {{city}}"}}}
-	for result, ok := range map[string]bool{"sunny in Paris": true, "sunny in Rome": false, "error: not in Paris": false} {
-		if err := Check(s, 0, []string{result}); (err == nil) != ok {
+	for result, ok := range map[string]bool{"sunny in Paris": true, "sunny in Rome": false, "error: not in Paris": true} {
+		if Check(s, 0, []string{result}, true) == nil {
+			t.Errorf("%q passed as the result of a failed call", result)
+		}
+		if err := Check(s, 0, []string{result}, false); (err == nil) != ok {
 			t.Errorf("%q gave %v", result, err)
 		}
 	}

@@ -6,6 +6,7 @@ package tools
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 
 	"magpie/internal/i18n"
@@ -61,6 +62,7 @@ type Call struct {
 	Origin    store.Origin
 	Owner     bool            // the principal is an owner
 	Admin     bool            // of a command: its sender may change things for everyone in the chat
+	Routing   bool            // of a command: its message is not accepted yet; see ErrQueue
 	Scheduled bool            // the turn is a job's run
 	Session   store.SessionID // of the turn
 	Subagent  bool            // the turn is a subagent's
@@ -113,8 +115,8 @@ func (c *Call) Send(file *store.File, caption string) {
 type Source func(ctx context.Context, origin store.Origin, owner bool) []Tool
 
 // Command is a chat command that a family of tools brings. Run is called while the message is being routed, so it
-// must be quick, and may be called again for a repeated message. It answers by adding to the call's Outbox, a
-// refusal too, and returns only the store's errors. Of the call, only Origin, Owner, Admin and Effects are in use.
+// must be quick, and may be called again for a repeated message. It answers by adding to the call's Outbox, a refusal
+// too, and returns only the store's errors or ErrQueue. Of the call, only Origin, Owner, Admin, Routing and Effects are in use.
 type Command struct {
 	Name      string
 	Help      i18n.Text
@@ -122,6 +124,10 @@ type Command struct {
 	ForOwners bool  // /help shows it only to them; Run checks rights itself
 	Run       func(ctx context.Context, call *Call, args string) error
 }
+
+// ErrQueue is what a command returns, while Call.Routing is set, before it touches the disk, a process or the network.
+// It must have done nothing yet. It is run again, without Routing, once its message is accepted, and never for a repeat.
+var ErrQueue = errors.New("the command must be queued")
 
 // Say adds a letter in the bot's own words.
 func (c *Call) Say(format string, args ...any) {

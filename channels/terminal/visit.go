@@ -151,8 +151,10 @@ func (v *visit) show(event events.Event) {
 // in which work moves: a turn starts tasks, and an answer enters the outbox as its turn ends.
 func (v *visit) idle(ctx context.Context) (bool, error) {
 	chat := store.PrivateChat(Operator)
-	if working, err := v.working(ctx, chat.Session()); working || err != nil {
-		return false, err
+	for _, session := range []store.SessionID{chat.Commands(), chat.Session()} {
+		if working, err := v.working(ctx, session); working || err != nil {
+			return false, err
+		}
 	}
 	if v.seat == Question {
 		tasks, err := v.hub.Store.Sessions(ctx, backgroundTasks, "", 100)

@@ -142,11 +142,12 @@ func (a *Adapter) Messages(ctx context.Context, at store.Address, after, limit i
 
 // Progress says what the bot is doing in a chat. Once that is nothing, its answer is among the messages.
 func (a *Adapter) Progress(ctx context.Context, at store.Address) (Progress, error) {
-	// The session is read first, since its answer enters the outbox in the commit that makes it idle.
+	// The sessions are read first, since an answer enters the outbox in the commit that makes one idle.
+	commands, commandsErr := a.store.Session(ctx, at.Commands())
 	session, sessionErr := a.store.Session(ctx, at.Session())
 	letters, err := a.store.Outbox(ctx, at)
-	working := session.Busy || session.Turn != nil && !session.Turn.Asks()
-	if err := errors.Join(sessionErr, err); err != nil || !working && len(letters) == 0 {
+	working := commands.Busy || session.Busy || session.Turn != nil && !session.Turn.Asks()
+	if err := errors.Join(commandsErr, sessionErr, err); err != nil || !working && len(letters) == 0 {
 		return Progress{}, err
 	}
 	progress, _, err := drafts.Get(ctx, a.store, at.ID(), at.Thread)

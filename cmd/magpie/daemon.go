@@ -14,10 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gopkg.in/natefinch/lumberjack.v2"
-
 	"magpie/agent/tools"
 	"magpie/channels"
+	"magpie/internal/audit"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
@@ -64,7 +63,7 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 		return nil, errors.Join(fmt.Errorf("data_dir must be a folder in which this user can write and lock files: %w", err), db.Close())
 	}
 	d.store = db
-	d.audit = auditLog(filepath.Join(cfg.DataDir, "audit", d.seat.name("audit.jsonl")))
+	d.audit = audit.New(filepath.Join(cfg.DataDir, "audit", d.seat.name("audit.jsonl")))
 	d.hub = &channels.Hub{Store: db, Spool: workspace.Spool(filepath.Join(cfg.DataDir, "outbox")), Secrets: d.secrets, Events: d.events, Log: d.log}
 	first, err := d.wire(cfg, nil)
 	if err != nil {
@@ -75,21 +74,6 @@ func openDaemon(cfg *config, logTo io.Writer, level slog.Level) (*daemon, error)
 		d.log.Warn("commands such as `magpie chat` cannot reach this daemon", "error", err)
 	}
 	return d, nil
-}
-
-// auditLog writes a JSON line for each tool call, to files that rotate. The first line makes the first file.
-func auditLog(path string) *slog.Logger {
-	rename := func(_ []string, attr slog.Attr) slog.Attr {
-		switch attr.Key {
-		case slog.LevelKey:
-			return slog.Attr{}
-		case slog.MessageKey:
-			attr.Key = "tool"
-		}
-		return attr
-	}
-	files := &lumberjack.Logger{Filename: path, MaxSize: 10, MaxBackups: 10}
-	return slog.New(slog.NewJSONHandler(files, &slog.HandlerOptions{ReplaceAttr: rename}))
 }
 
 // hide keeps a configuration's secrets out of logs, chats and prompts from now on.

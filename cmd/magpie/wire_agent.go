@@ -13,6 +13,7 @@ import (
 	"magpie/agent/hook"
 	"magpie/agent/memory"
 	"magpie/agent/tools"
+	"magpie/internal/audit"
 	"magpie/internal/document"
 	"magpie/scheduler"
 	"magpie/skills/components"
@@ -75,7 +76,9 @@ func (w *wiring) wireMemory() {
 		Kinds:       []string{string(genes.Kind), string(goal.Kind), scheduler.PastKind},
 		Erase:       w.router.Erase,
 		Wipe: func(scope store.ID) error {
-			return errors.Join(w.shell.Forget(context.Background(), scope), w.browsers.Forget(context.Background(), string(scope)), assistant.Workspaces.Wipe(string(scope)))
+			ctx := context.Background()
+			return errors.Join(w.shell.Forget(ctx, scope), w.browsers.Forget(ctx, string(scope)), assistant.Workspaces.Wipe(string(scope)),
+				w.components.Forget(ctx, scope), audit.Erase(filepath.Join(cfg.DataDir, "audit"), string(scope)))
 		},
 		Zone:    cfg.zone(),
 		Secrets: assistant.Secrets,

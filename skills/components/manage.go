@@ -22,9 +22,12 @@ func (r *Registry) Commands() []tools.Command {
 
 type commandFunc = func(ctx context.Context, call *tools.Call, args string) error
 
-// refusing says a command's error in the chat, unless it is the store's.
+// refusing queues a command, as each reads the components' folders, and says its error in the chat, unless it is the store's.
 func (r *Registry) refusing(run commandFunc) commandFunc {
 	return func(ctx context.Context, call *tools.Call, args string) error {
+		if call.Routing {
+			return tools.ErrQueue
+		}
 		err := run(ctx, call, args)
 		if _, failed := errors.AsType[storeError](err); failed || err == nil {
 			return err
@@ -34,7 +37,7 @@ func (r *Registry) refusing(run commandFunc) commandFunc {
 	}
 }
 
-// command is /components. All that it changes is in its effects, so a repeated message, whose effects are dropped, does nothing.
+// command is /components.
 func (r *Registry) command(ctx context.Context, call *tools.Call, text string) (err error) {
 	words := append(strings.Fields(text), "", "", "")
 	args := toolArgs{Action: strings.ToLower(words[0]), Name: words[1], ID: words[2]}

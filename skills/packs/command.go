@@ -23,6 +23,9 @@ func (l *Library) Commands() []tools.Command {
 }
 
 func (l *Library) command(_ context.Context, call *tools.Call, args string) error {
+	if call.Routing {
+		return tools.ErrQueue
+	}
 	var space *workspace.Workspace
 	if l.config.Workspaces != "" {
 		var err error

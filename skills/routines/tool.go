@@ -118,7 +118,7 @@ func work(history []store.Entry) (previous, current []madeCall) {
 			calls = entry.Calls
 			continue
 		}
-		if entry.Answers >= len(calls) || marks.Failed(entry.Text) {
+		if entry.Answers >= len(calls) || marks.Failed(entry) {
 			continue
 		}
 		if call := calls[entry.Answers]; !slices.Contains([]string{"routine", "schedule", "load_tools", "ask", "skill", "component"}, call.Name) {
@@ -135,6 +135,9 @@ func Command(workspaces workspace.Folders) tools.Command {
 			call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message,
 				Origin: call.Origin, At: time.Now(), Text: request, Run: store.Run{Mode: store.Replay}})
 			return nil
+		}
+		if call.Routing {
+			return tools.ErrQueue
 		}
 		space, err := workspaces.Open(string(call.Origin.Scope()))
 		if err != nil {

@@ -19,6 +19,9 @@ func (r *Runner) jobsCommand(ctx context.Context, call *tools.Call, args string)
 	case len(words) == 0, len(words) == 1 && words[0] == "list":
 		sayJobs(call, jobs)
 	case len(words) == 2 && words[0] == "stop":
+		if call.Routing {
+			return tools.ErrQueue
+		}
 		r.stopJob(call, jobs, words[1])
 	default:
 		call.Say("Use /jobs to list the background jobs, or /jobs stop ID to stop one.")
@@ -38,7 +41,7 @@ func sayJobs(call *tools.Call, jobs []jobRecord) {
 	call.Outbox = append(call.Outbox, letter)
 }
 
-// stopJob does not wait for the job to be gone, since routing waits for it.
+// stopJob does not wait for the job to be gone, since the chat's next command waits for it.
 func (r *Runner) stopJob(call *tools.Call, jobs []jobRecord, id string) {
 	switch named := findJob(jobs, id); {
 	case named == nil:

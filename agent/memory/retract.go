@@ -1,0 +1,276 @@
+package memory
+
+import (
+	"context"
+	"crypto/rand"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"magpie/agent/history"
+	"magpie/agent/memory/recall"
+	"magpie/agent/script"
+	"magpie/store"
+)
+
+const (
+	tombstones = store.Kind[tombstone]("memory.tombstone")
+
+	// retracted stands in for a sentence that stated a memory which is gone.
+	retracted = "[Deleted from memory.]"
+	// A sentence states a memory if it has this share of its terms. What is stored is changed for good, so it needs more.
+	shownShare  = 0.75
+	storedShare = 0.9
+	// maxEchoes is how many of the closest passages, and of the closest facts, are searched for a memory that is deleted.
+	maxEchoes = 200
+)
+
+// tombstone recognises a memory that someone has deleted or changed, by checksums of its terms. It holds no text.
+type tombstone struct {
+	ID    string    `json:"id"`
+	At    time.Time `json:"at"`
+	Terms []uint32  `json:"terms"`
+	Gone  []uint32  `json:"gone"` // those that its new text, if it has one, lacks
+}
+
+// checksums is sorted, and holds each once.
+func checksums(text string) (sums []uint32) {
+	for _, term := range recall.Terms(text) {
+		sums = append(sums, crc32.ChecksumIEEE([]byte(term)))
+	}
+	slices.Sort(sums)
+	return slices.Compact(sums)
+}
+
+func countIn(sorted, sought []uint32) (count int) {
+	for _, sum := range sought {
+		if _, found := slices.BinarySearch(sorted, sum); found {
+			count++
+		}
+	}
+	return count
+}
+
+func without(sums, others []uint32) []uint32 {
+	return slices.DeleteFunc(slices.Clone(sums), func(sum uint32) bool { return slices.Contains(others, sum) })
+}
+
+var (
+	sentence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\S[^\n]*?(?:[。！？]|[.!?](?: |(?m:$))|(?m:$))`) })
+	// shownLine matches what Memory.line writes, and gives the id and the statement.
+	shownLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.+?) · \w+ · \d{4}-\d\d-\d\d · (.*)$`) })
+)
+
+// strike replaces the sentences of a text that state one of the memories, or else the line that does.
+func strike(text string, gone []tombstone, share float64) string {
+	if len(gone) == 0 {
+		return text
+	}
+	check := func(part string) string {
+		sums := checksums(part)
+		states := func(t tombstone) bool {
+			return countIn(sums, t.Gone) > 0 && float64(countIn(sums, t.Terms)) >= share*float64(len(t.Terms))
+		}
+		if slices.ContainsFunc(gone, states) {
+			return retracted + part[len(strings.TrimRight(part, " ")):]
+		}
+		return part
+	}
+	if check(text) == text {
+		return text
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = sentence().ReplaceAllStringFunc(line, check)
+		if lines[i] == line && len(line) <= 2*maxFact { // a memory may have several sentences
+			lines[i] = check(line)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// retract drafts the tombstone of a record that is deleted or given a new text, and strikes it from what compaction has kept.
+func (d *draft) retract(old Record, text string) {
+	t := tombstone{ID: old.ID, At: d.now, Terms: checksums(old.Text)}
+	if t.Gone = without(t.Terms, checksums(text)); len(t.Gone) == 0 {
+		return
+	}
+	d.retracted = append(d.retracted, t)
+	for _, hit := range slices.Concat(d.archive.search(old.Text, maxEchoes), d.known.search(old.Text, maxEchoes)) {
+		r := d.records[hit.Position].Record
+		if _, written := d.writes[r.ID]; written || r.ID == old.ID || r.Source != Archived && r.Source != Summarised {
+			continue
+		}
+		switch struck := strike(r.Text, d.retracted, storedShare); {
+		case struck == r.Text:
+		case r.Source == Summarised:
+			d.writes[r.ID] = nil
+		default:
+			r.Text = struck
+			d.put(r)
+		}
+	}
+}
+
+// retractions is the writes that store tombstones, and strike their memories from the journal and the self-portrait.
+func (m *Memory) retractions(ctx context.Context, scope store.ID, gone []tombstone) (writes []store.Record, err error) {
+	if len(gone) == 0 {
+		return nil, nil
+	}
+	for _, t := range gone {
+		writes = append(writes, tombstones.Put(scope, rand.Text(), t))
+	}
+	days, err := journal.List(ctx, m.config.Store, scope)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range days {
+		count := len(d.Lines)
+		d.Lines = slices.DeleteFunc(d.Lines, func(line string) bool { return strike(line, gone, storedShare) != line })
+		if len(d.Lines) == 0 {
+			writes = append(writes, journal.Delete(scope, d.Date))
+		} else if len(d.Lines) < count {
+			writes = append(writes, journal.Put(scope, d.Date, d).For(keepJournal))
+		}
+	}
+	self, _, err := portraits.Get(ctx, m.config.Store, scope, "")
+	if struck := strike(self.Text, gone, shownShare); struck != self.Text {
+		self.Text = struck
+		writes = append(writes, portraits.Put(scope, "", self))
+	}
+	return append(writes, restamp(scope)), err
+}
+
+// since lists the tombstones that are not older than a time.
+func since(all []tombstone, at time.Time) []tombstone {
+	return slices.DeleteFunc(slices.Clone(all), func(t tombstone) bool { return t.At.Before(at) })
+}
+
+// Retract implements hook.Memory.
+func (m *Memory) Retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
+	if len(entries) == 0 {
+		return entries
+	}
+	gone, err := tombstones.List(ctx, m.config.Store, origin.Scope())
+	recalled := func(entry store.Entry) bool { return entry.Notes != "" || isResult(entry) }
+	if m.failed(ctx, origin, err) || len(gone) == 0 && !slices.ContainsFunc(entries, recalled) {
+		return entries
+	}
+	entries = slices.Clone(entries)
+	turns := history.Turns(entries)
+	dropped := make([][]string, len(turns))
+	m.failed(ctx, origin, m.use(ctx, origin.Scope(), func(c *contents) error {
+		for i, turn := range turns {
+			dropped[i] = c.dropStale(turn)
+		}
+		return nil
+	}))
+	for i, turn := range turns {
+		last := turn[len(turn)-1]
+		running := i == len(turns)-1 && (last.Role != store.Assistant || len(last.Calls) > 0)
+		strikeTurn(turn, since(gone, turn[0].At), dropped[i], running)
+	}
+	return entries
+}
+
+// isResult reports whether an entry holds a result of the tool, which may have been a step of a plan.
+func isResult(entry store.Entry) bool {
+	return entry.Role == store.Tool && strings.Contains(entry.Text, resultMark)
+}
+
+// dropStale removes, from a turn's notes and the tool's results, the lines that show a record as it no longer is, and lists their ids.
+func (c *contents) dropStale(turn []store.Entry) (ids []string) {
+	drop := func(text, open, end string) string {
+		return strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool {
+			shown := shownLine().FindStringSubmatch(strings.TrimSuffix(strings.TrimPrefix(line, open), end))
+			if shown == nil {
+				return false
+			}
+			if r := c.get(shown[1]); r != nil && (r.Statement() == shown[2] || len(r.Text) > maxFact && strings.HasPrefix(r.Statement(), shown[2])) {
+				return false
+			}
+			ids = append(ids, shown[1])
+			return true
+		}), "\n")
+	}
+	for i, entry := range turn {
+		turn[i].Notes = drop(entry.Notes, "[", "]")
+		if isResult(entry) {
+			turn[i].Text = drop(entry.Text, "", "")
+		}
+	}
+	return ids
+}
+
+// strikeTurn strikes memories from what the model has written in a turn, and from its prefaces. recalled lists the
+// ids of the stale records that it was shown. A running turn keeps its reasoning, and what came after a tombstone.
+func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running bool) {
+	// An answer may give a recalled memory in a word, so any of its terms that the question lacks counts.
+	answered := slices.Clone(gone)
+	for _, t := range gone {
+		if slices.Contains(recalled, t.ID) {
+			answered = append(answered, tombstone{At: t.At, Gone: without(t.Gone, checksums(turn[0].Text))})
+		}
+	}
+	touched := len(recalled) > 0
+	for i, before := range turn {
+		entry, gone, answered := &turn[i], gone, answered
+		if running || entry.Preface != nil {
+			gone, answered = since(gone, entry.At), since(answered, entry.At)
+		}
+		switch {
+		case len(gone) == 0:
+		case entry.Preface != nil:
+			preface := *entry.Preface
+			preface.Profile, preface.Summary = strike(preface.Profile, gone, shownShare), strike(preface.Summary, gone, shownShare)
+			entry.Preface = &preface
+		case entry.Role == store.Assistant:
+			entry.Text, entry.Calls = strike(entry.Text, answered, shownShare), strikeCalls(entry.Calls, gone)
+		case isResult(*entry):
+			entry.Text = strikeReplaced(entry.Text, gone)
+		}
+		sameArgs := func(a, b store.Call) bool { return a.Args == b.Args }
+		touched = touched || entry.Text != before.Text || !slices.EqualFunc(entry.Calls, before.Calls, sameArgs)
+	}
+	if touched && !running {
+		for i := range turn {
+			turn[i].Opaque = nil
+		}
+	}
+}
+
+func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
+	calls = slices.Clone(calls)
+	for i, call := range calls {
+		if call.Name != toolName && call.Name != "plan" {
+			continue
+		}
+		changed := false
+		args, err := script.EditStrings(call.Args, func(key, text string) (string, error) {
+			if key != "text" && key != "query" && key != "_intent" {
+				return text, nil
+			}
+			struck := strike(text, gone, shownShare)
+			changed = changed || struck != text
+			return struck, nil
+		})
+		if err == nil && changed {
+			calls[i].Args = args
+		}
+	}
+	return calls
+}
+
+// strikeReplaced strikes memories from the lines of a result that show no record, such as the one that says what a save has replaced.
+func strikeReplaced(result string, gone []tombstone) string {
+	lines := strings.Split(result, "\n")
+	for i, line := range lines {
+		if !strings.HasPrefix(line, resultMark) && !shownLine().MatchString(line) {
+			lines[i] = strike(line, gone, shownShare)
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,57 @@
+package memory
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"magpie/agent/history"
+	"magpie/agent/hook"
+	"magpie/agent/tools/tooltest"
+	"magpie/store"
+)
+
+func TestADeletedOrChangedMemoryLeavesConversations(t *testing.T) {
+	const fact, question = "The garage locker is named Zebulon.", "What is the garage locker named?"
+	for name, change := range map[string]func(r *rig, id string){
+		"forget": func(r *rig, id string) { r.command(true, "/forget "+id) },
+		"edit":   func(r *rig, id string) { r.command(true, "/memory edit "+id+" The garage locker is named Quincy.") },
+		"tool":   func(r *rig, id string) { r.call(toolArgs{Action: "save", ID: id, Text: "The locker was sold."}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			id := r.remember(fact, Profile)
+			r.remember("The garage door is green.", General)
+			said := []store.Entry{{Role: store.User, Text: "I sail. " + fact}}
+			r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Entries: said, Items: []hook.Item{{Category: "finding", Text: "Ann said that Zebulon is the name of the garage locker"}}}), nil)
+			line, err := r.addToJournal(t.Context(), r.origin.Scope(), "2031-01-01", "Learned that the garage locker is named Zebulon")
+			r.apply(store.Effects{Records: []store.Record{line}}, err)
+			entries := []store.Entry{
+				{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin), Summary: "goal: sail\nfinding: Her garage locker is Zebulon"}},
+				{Role: store.User, Opens: true, Text: "Save it"},
+				{Role: store.Assistant, Calls: []store.Call{{Name: "memory", Args: hook.JSON(toolArgs{Action: "save", Text: fact})}}},
+				{Role: store.Tool, Text: r.found("garage")},
+				{Role: store.User, Opens: true, Text: question, Notes: r.notes(question)},
+				{Role: store.Assistant, Text: "It is Zebulon. Anything else?", Opaque: json.RawMessage(`{"think": "Zebulon"}`)},
+			}
+			for i := range entries {
+				entries[i].At = time.Now().Add(-time.Minute)
+			}
+			shown := func() string {
+				left := r.Retract(t.Context(), r.origin, entries)
+				return hook.JSON(history.View(left)) + history.Preface(left).Profile
+			}
+			if before := hook.JSON(history.View(entries)) + history.Preface(entries).Profile; shown() != before {
+				t.Errorf("with nothing deleted, %s became %s", before, shown())
+			}
+			change(r, id)
+			kept, err := r.Export(t.Context(), r.origin)
+			r.check(err)
+			tooltest.Lacks(t, shown()+kept, "Zebulon")
+			tooltest.Has(t, shown()+kept, question, "goal: sail", "door is green", "Anything else?", "I sail.")
+
+			r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Conversation: 2, Entries: said}), nil)
+			tooltest.Lacks(t, r.found("Zebulon"), "Zebulon")
+		})
+	}
+}

@@ -1,0 +1,102 @@
+// Package audit is the log of tool calls: its files, what of a call it may hold, and the erasing of a chat's words from it.
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gopkg.in/natefinch/lumberjack.v2"
+)
+
+// New writes a JSON line for each tool call, to files that rotate. The first line makes the first file.
+func New(path string) *slog.Logger {
+	rename := func(_ []string, attr slog.Attr) slog.Attr {
+		switch attr.Key {
+		case slog.LevelKey:
+			return slog.Attr{}
+		case slog.MessageKey:
+			attr.Key = "tool"
+		}
+		return attr
+	}
+	files := &lumberjack.Logger{Filename: path, MaxSize: 10, MaxBackups: 10}
+	return slog.New(slog.NewJSONHandler(files, &slog.HandlerOptions{ReplaceAttr: rename}))
+}
+
+// kept is what remains of a line that is erased: all but the arguments and the error.
+type kept struct {
+	Time     string `json:"time"`
+	Tool     string `json:"tool"`
+	Who      string `json:"who"`
+	Where    string `json:"where"`
+	Session  string `json:"session"`
+	Millis   int64  `json:"ms"`
+	Approver string `json:"approved_by,omitempty"`
+	Outcome  string `json:"outcome"`
+}
+
+// Erase removes the arguments and errors of the calls that were made in a chat or its threads, from all logs in a folder.
+// Each line is overwritten at its own length, so any daemon can go on appending meanwhile.
+func Erase(dir, chat string) error {
+	var failed error
+	for range 2 { // a file that rotates during the first pass gets a name that it has not listed
+		files, err := os.ReadDir(dir)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		failed = err
+		for _, file := range files {
+			if filepath.Ext(file.Name()) == ".jsonl" {
+				failed = errors.Join(failed, eraseIn(filepath.Join(dir, file.Name()), chat))
+			}
+		}
+	}
+	return failed
+}
+
+func eraseIn(path, chat string) (err error) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	lines, hint := bufio.NewReader(file), []byte(`"where":"`+chat)
+	for offset := int64(0); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return file.Sync()
+		}
+		if err != nil {
+			return err
+		}
+		var call kept
+		if bytes.Contains(line, hint) && json.Unmarshal(line, &call) == nil && strings.HasPrefix(call.Where+"/", chat+"/") {
+			if _, err := file.WriteAt(padded(call, len(line)-1), offset); err != nil {
+				return err
+			}
+		}
+		offset += int64(len(line))
+	}
+}
+
+// padded encodes a call as slog does, which is never longer than the line that it came from, and fills it up to a length.
+func padded(call kept, length int) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(call) // strings and a number cannot fail
+	line := bytes.Repeat([]byte(" "), length)
+	copy(line, bytes.TrimSpace(text.Bytes()))
+	return line
+}
