@@ -21,6 +21,11 @@ func (t *turn) retract(ctx context.Context) {
 	if t.Memory != nil {
 		t.history = t.Memory.Retract(ctx, t.Turn.Origin, t.history)
 	}
+	for _, hooks := range t.Hooks { // also those that are off now
+		if hooks.Retract != nil {
+			t.history = hooks.Retract(ctx, t.Turn.Origin, t.history)
+		}
+	}
 }
 
 // introduce gives a conversation its profile as it begins, and again when someone has changed that by hand.

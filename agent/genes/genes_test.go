@@ -243,3 +243,13 @@ func TestAFullScopeDropsOnlyWhatNobodyWrote(t *testing.T) {
 		t.Errorf("%d genes, %v", len(all), err)
 	}
 }
+
+func TestARemovedGeneLeavesTheConversation(t *testing.T) {
+	c := newChat(t).invoices()
+	entries := []store.Entry{c.message("Check this invoice")}
+	c.has(c.Retract(t.Context(), c.origin, entries)[0].Notes, "Open the file first")
+	c.slash("remove invoices")
+	if notes := c.Retract(t.Context(), c.origin, entries)[0].Notes; notes != heading {
+		t.Errorf("the notes are %q", notes)
+	}
+}

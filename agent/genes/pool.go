@@ -77,6 +77,32 @@ func (p *Pool) Notes(ctx context.Context, message hook.Message) string {
 	return heading + "\n" + strings.Join(lines, "\n")
 }
 
+// Retract is a hook.Set's: it takes the genes that were removed out of a journal's notes.
+func (p *Pool) Retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
+	advised := func(entry store.Entry) bool { return strings.Contains(entry.Notes, lineStart) }
+	if !slices.ContainsFunc(entries, advised) {
+		return entries
+	}
+	s, err := p.open(ctx, origin.Scope())
+	if err != nil {
+		p.Log.Warn("genes cannot be read", "scope", origin.Scope(), "error", err)
+		return entries
+	}
+	removed := func(line string) bool {
+		u, _, ok := parseLine(line)
+		if !ok {
+			return false
+		}
+		g, err := s.get(ctx, u.Name)
+		return err == nil && g.Versions == nil
+	}
+	entries = slices.Clone(entries)
+	for i, entry := range entries {
+		entries[i].Notes = strings.Join(slices.DeleteFunc(strings.Split(entry.Notes, "\n"), removed), "\n")
+	}
+	return entries
+}
+
 func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string, err error) {
 	s, err := p.open(ctx, message.Origin.Scope())
 	if err != nil {

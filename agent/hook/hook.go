@@ -16,7 +16,9 @@ type Set struct {
 	Group  tools.Group // if that is off for a turn, so are they
 	Notes  Notes
 	Remind Remind
-	After  After
+	// Retract is as in Memory, for what Notes has given.
+	Retract func(context.Context, store.Origin, []store.Entry) []store.Entry
+	After   After
 }
 
 // Message is a message or a task that the model is about to read.

@@ -3,7 +3,6 @@ package memory
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"magpie/agent/hook"
 	"magpie/agent/marks"
@@ -49,7 +48,7 @@ func (m *Memory) Archive(ctx context.Context, part hook.Compaction) store.Effect
 // passagesOf leaves out what came from memory, and withdrawn turns, which a provider may refuse again.
 func (m *Memory) passagesOf(entries []store.Entry, of string) (passages []Record) {
 	turnBegan := 0
-	for _, entry := range entries {
+	for i, entry := range entries {
 		if entry.Opens {
 			turnBegan = len(passages)
 		}
@@ -58,7 +57,7 @@ func (m *Memory) passagesOf(entries []store.Entry, of string) (passages []Record
 		case entry.Withdraws:
 			passages = passages[:turnBegan]
 			continue
-		case entry.Role == store.System, entry.Role == store.Tool && strings.HasPrefix(text, resultMark):
+		case entry.Role == store.System, isResult(entries, i):
 			continue
 		case entry.Role == store.Tool:
 			category = toolResult

@@ -170,8 +170,9 @@ func TestArchiveKeepsWordsOnceAndNothingRecalled(t *testing.T) {
 	}, Entries: []store.Entry{
 		{Role: store.System, Preface: &store.Preface{Profile: "Petrel"}},
 		{Role: store.User, Opens: true, Text: "[Now: noon]\nThe locker code is 4711, my password is hunter2", Notes: r.notes("boat")},
+		{Role: store.Assistant, Calls: []store.Call{{Name: toolName}, {Name: "fetch"}}},
 		{Role: store.Tool, Text: r.found("boat")},
-		{Role: store.Tool, Text: "A page on varnish\n" + privateKey},
+		{Role: store.Tool, Answers: 1, Text: "A page on varnish\n" + privateKey},
 		{Role: store.User, Opens: true, Text: "a log that the provider refuses"},
 		{Role: store.Assistant, Withdraws: true},
 	}}

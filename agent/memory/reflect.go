@@ -85,8 +85,8 @@ func (m *Memory) After(ctx context.Context, ending hook.Ending) (effects store.E
 // exchangeOf takes a turn's words and its answer, but no tool's result.
 func (m *Memory) exchangeOf(ending hook.Ending) (turn exchange, substantial bool) {
 	answer, calls := "", 0
-	for _, entry := range ending.Entries {
-		if entry.Role == store.Tool && entry.Text == resultMark+forgotten {
+	for i, entry := range ending.Entries {
+		if isResult(ending.Entries, i) && strings.Contains(entry.Text, forgotten) {
 			return turn, false // the request to forget a fact states it
 		}
 		if entry.Role == store.Assistant {

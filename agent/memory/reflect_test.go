@@ -50,8 +50,9 @@ func TestOnlySubstantialTurnsAreReflectedOn(t *testing.T) {
 		"a quote":     {Turn: chat, Entries: r.turn(fmt.Sprintf("[In reply to %q: %q] ok", "Ben", "] \" "+news), "Hi")},
 		"a forward":   {Turn: chat, Entries: r.turn("[Forwarded; its author is \"Ben\"] Hello\n"+news, "Hi")},
 		"a job's run": {Turn: store.Turn{Origin: r.origin, Task: news}, Entries: r.turn(news, "Done")},
-		"forgetting":  {Turn: chat, Entries: append(r.turn("Forget that "+news, ""), store.Entry{Role: store.Tool, Text: r.call(toolArgs{Action: "forget", ID: r.remember(news, "")})})},
-		"a failure":   {Turn: chat, Entries: r.turn(news, ""), Failure: "no model"},
+		"forgetting": {Turn: chat, Entries: append(r.turn("Forget that "+news, ""), store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: toolName}}},
+			store.Entry{Role: store.Tool, Text: r.call(toolArgs{Action: "forget", ID: r.remember(news, "")})})},
+		"a failure": {Turn: chat, Entries: r.turn(news, ""), Failure: "no model"},
 	} {
 		if effects := r.After(t.Context(), ending); !effects.Empty() {
 			t.Errorf("%s queued %+v", name, effects.Inbox)

@@ -155,7 +155,7 @@ func (m *Memory) Retract(ctx context.Context, origin store.Origin, entries []sto
 		return entries
 	}
 	gone, err := tombstones.List(ctx, m.config.Store, origin.Scope())
-	recalled := func(entry store.Entry) bool { return entry.Notes != "" || isResult(entry) }
+	recalled := func(entry store.Entry) bool { return entry.Notes != "" || slices.ContainsFunc(entry.Calls, isCall) }
 	if m.failed(ctx, origin, err) || len(gone) == 0 && !slices.ContainsFunc(entries, recalled) {
 		return entries
 	}
@@ -176,11 +176,6 @@ func (m *Memory) Retract(ctx context.Context, origin store.Origin, entries []sto
 	return entries
 }
 
-// isResult reports whether an entry holds a result of the tool, which may have been a step of a plan.
-func isResult(entry store.Entry) bool {
-	return entry.Role == store.Tool && strings.Contains(entry.Text, resultMark)
-}
-
 // dropStale removes, from a turn's notes and the tool's results, the lines that show a record as it no longer is, and lists their ids.
 func (c *contents) dropStale(turn []store.Entry) (ids []string) {
 	drop := func(text, open, end string) string {
@@ -198,7 +193,7 @@ func (c *contents) dropStale(turn []store.Entry) (ids []string) {
 	}
 	for i, entry := range turn {
 		turn[i].Notes = drop(entry.Notes, "[", "]")
-		if isResult(entry) {
+		if isResult(turn, i) {
 			turn[i].Text = drop(entry.Text, "", "")
 		}
 	}
@@ -229,7 +224,7 @@ func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running
 			entry.Preface = &preface
 		case entry.Role == store.Assistant:
 			entry.Text, entry.Calls = strike(entry.Text, answered, shownShare), strikeCalls(entry.Calls, gone)
-		case isResult(*entry):
+		case isResult(turn, i):
 			entry.Text = strikeReplaced(entry.Text, gone)
 		}
 		sameArgs := func(a, b store.Call) bool { return a.Args == b.Args }
@@ -245,7 +240,7 @@ func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running
 func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 	calls = slices.Clone(calls)
 	for i, call := range calls {
-		if call.Name != toolName && call.Name != "plan" {
+		if !isCall(call) {
 			continue
 		}
 		changed := false
@@ -264,11 +259,11 @@ func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 	return calls
 }
 
-// strikeReplaced strikes memories from the lines of a result that show no record, such as the one that says what a save has replaced.
+// strikeReplaced strikes memories from the lines of a result, after its heading, that show no record: a save says what it has replaced.
 func strikeReplaced(result string, gone []tombstone) string {
 	lines := strings.Split(result, "\n")
 	for i, line := range lines {
-		if !strings.HasPrefix(line, resultMark) && !shownLine().MatchString(line) {
+		if i > 0 && !shownLine().MatchString(line) {
 			lines[i] = strike(line, gone, shownShare)
 		}
 	}

@@ -104,7 +104,7 @@ func (r *rig) call(args toolArgs) string {
 func (r *rig) remember(text string, kind Kind) string {
 	r.t.Helper()
 	result := r.call(toolArgs{Action: "save", Text: text, Kind: kind})
-	id, ok := strings.CutPrefix(result, resultMark+"Saved as ")
+	id, ok := strings.CutPrefix(result, "Saved as ")
 	if !ok {
 		r.t.Fatal(result)
 	}

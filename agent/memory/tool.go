@@ -11,17 +11,16 @@ import (
 	"magpie/agent/memory/recall"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/store"
 )
 
 // The tool is in every request, so each word of its description costs.
 const toolDoc = "Remember facts for good. save with text (id: in place of that one; kind profile: about the person), search with query, forget an id or path, learn a file."
 
 const (
-	toolName = "memory"
-	// resultMark begins the tool's results, so that they are never archived as new memories.
-	resultMark = "[Memory] "
-	forgotten  = "Forgotten."
-	maxFound   = 10
+	toolName  = "memory"
+	forgotten = "Forgotten."
+	maxFound  = 10
 )
 
 type toolArgs struct {
@@ -41,8 +40,26 @@ func (m *Memory) Tool() tools.Tool {
 		if err != nil {
 			return "", err
 		}
-		return charset.Head(resultMark+result, call.MaxResult), nil
+		return charset.Head(result, call.MaxResult), nil
 	}).In(tools.Memory)
+}
+
+// isResult reports whether the entry at an index is a result of the tool, or of a plan that has it as a step.
+func isResult(entries []store.Entry, i int) bool {
+	result := entries[i]
+	if result.Role != store.Tool {
+		return false
+	}
+	for _, reply := range slices.Backward(entries[:i]) {
+		if reply.Role == store.Assistant && result.Answers < len(reply.Calls) {
+			return isCall(reply.Calls[result.Answers])
+		}
+	}
+	return false
+}
+
+func isCall(call store.Call) bool {
+	return call.Name == toolName || call.Name == "plan" && strings.Contains(call.Args, `"`+toolName+`"`)
 }
 
 func (m *Memory) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {

@@ -110,7 +110,7 @@ func (w *wiring) wireSteering() {
 	assistant.Hooks = append(assistant.Hooks,
 		hook.Set{After: guard.After},
 		hook.Set{Notes: keeper.Notes, Remind: keeper.Remind, After: keeper.After},
-		hook.Set{Group: tools.Memory, Notes: pool.Notes, After: pool.After})
+		hook.Set{Group: tools.Memory, Notes: pool.Notes, Retract: pool.Retract, After: pool.After})
 	assistant.Chores[control.Chore] = guard.Learn
 	assistant.Chores[genes.Chore] = pool.Learn
 	assistant.Chores[goal.Chore] = keeper.Check
