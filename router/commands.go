@@ -103,10 +103,10 @@ func (r *request) obey(ctx context.Context, c command) error {
 		r.say("The bot's owner has switched that off for you here.")
 		return nil
 	}
-	if err := c.run(r, ctx); !errors.Is(err, tools.ErrQueue) {
+	if err = c.run(r, ctx); !errors.Is(err, tools.ErrQueue) {
 		return err
 	}
-	r.queue(c)
+	r.queue(c, errors.Is(err, tools.ErrQueueUnsafe))
 	return nil
 }
 

@@ -12,10 +12,13 @@ import (
 
 // files is /files. The disk's errors are answers.
 func (r *request) files(context.Context) error {
-	if r.routing {
+	action, path := cutWord(r.args)
+	switch {
+	case r.routing && (action == "delete" || action == "restore"):
+		return tools.ErrQueueUnsafe
+	case r.routing:
 		return tools.ErrQueue
 	}
-	action, path := cutWord(r.args)
 	limit := r.Channels.Limits(r.origin.Address.Channel).MaxUpload
 	switch err := r.useFiles(action, path, limit); {
 	case errors.Is(err, fs.ErrNotExist):

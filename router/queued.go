@@ -15,41 +15,43 @@ import (
 const maxConflicts = 3
 
 // queue leaves a command to a worker. The input is stored with the message's key, so a repeat queues nothing.
-func (r *request) queue(c command) {
+func (r *request) queue(c command, unsafe bool) {
 	r.Inbox = append(r.Inbox, store.Input{
 		Session: r.origin.Address.Commands(), Kind: store.Task, Origin: r.origin, At: time.Now(),
-		Text: r.args, Run: store.Run{Mode: store.Command, Command: c.name, Admin: r.message.Admin},
+		Text: r.args, Run: store.Run{Mode: store.Command, Command: c.name, Admin: r.message.Admin, Unsafe: unsafe},
 	})
 }
 
-// runQueued runs a command that queue has left, and commits its answer. That it has begun is
-// committed first, so one that a kill cuts short is not run again: by then its name may mean another file.
+// runQueued runs a command that queue has left, and commits its answer. That an unsafe one has begun is
+// committed first, so that it is not run again after a kill: by then its name may mean another file.
 func (r *Router) runQueued(ctx context.Context, session store.Session, turn store.Turn, input []uint64) {
-	end := func(effects store.Effects) error {
-		return store.Insist(ctx, r.Log, func(ctx context.Context) error {
-			return r.Store.Commit(ctx, session.Lease, store.Step{Discard: true, Effects: effects})
-		})
+	commit := func(step store.Step) error {
+		return store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, session.Lease, step) })
 	}
-	answer := turn.Origin.Say("I was restarted during /%s, so it may not have been done. Check, and send it again if need be.", turn.Run.Command)
-	if session.Turn == nil {
-		begun := store.Step{Consume: input, Turn: &turn}
-		if store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, session.Lease, begun) }) != nil {
+	giveUp := func(answer store.Letter) {
+		r.commit(ctx, session.Lease, store.Step{Consume: input, Discard: true, Effects: store.Effects{Outbox: []store.Letter{answer}}})
+	}
+	if session.Turn != nil || session.Crashes >= maxCrashes {
+		giveUp(turn.Origin.Say("I was restarted during /%s, so it may not have been done. Check, and send it again if need be.", turn.Run.Command))
+		return
+	}
+	if turn.Run.Unsafe {
+		if commit(store.Step{Consume: input, Turn: &turn}) != nil {
 			return
 		}
-		err := store.ErrConflict
-		for tries := 0; tries < maxConflicts && errors.Is(err, store.ErrConflict); tries++ {
-			var effects store.Effects
-			if effects, err = r.obeyQueued(context.WithoutCancel(ctx), turn); err == nil { // a shutdown lets it finish
-				err = end(effects)
-			}
+		input = nil
+	}
+	err := store.ErrConflict
+	for tries := 0; tries < maxConflicts && errors.Is(err, store.ErrConflict); tries++ {
+		var effects store.Effects
+		if effects, err = r.obeyQueued(context.WithoutCancel(ctx), turn); err == nil { // a shutdown lets it finish
+			err = commit(store.Step{Consume: input, Discard: true, Effects: effects})
 		}
-		if err == nil || errors.Is(err, store.ErrLeaseLost) {
-			return
-		}
+	}
+	if err != nil && !errors.Is(err, store.ErrLeaseLost) {
 		r.Log.Error("a command has failed", "command", turn.Run.Command, "error", err)
-		answer = turn.Origin.Say("Something went wrong on my side, and the log has the details. Please ask again.")
+		giveUp(turn.Origin.Say("Something went wrong on my side, and the log has the details. Please ask again."))
 	}
-	_ = end(store.Effects{Outbox: []store.Letter{answer}}) // as in commit
 }
 
 // obeyQueued runs a command under the rights that its sender has now.

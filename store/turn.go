@@ -136,6 +136,7 @@ type Run struct {
 	// Command is the name of one, whose arguments are the text. Admin says that its sender is one of the group's.
 	Command string `json:"command,omitempty"`
 	Admin   bool   `json:"admin,omitempty"`
+	Unsafe  bool   `json:"unsafe,omitempty"` // it does not start over after a kill
 	// A Subtask reports to Parent or, without one, to the chat. Its cost counts for the job PaidBy.
 	Parent   SessionID `json:"parent,omitempty"`
 	PaidBy   string    `json:"paid_by,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"magpie/internal/i18n"
@@ -127,7 +128,11 @@ type Command struct {
 
 // ErrQueue is what a command returns, while Call.Routing is set, before it touches the disk, a process or the network.
 // It must have done nothing yet. It is run again, without Routing, once its message is accepted, and never for a repeat.
+// If a kill cuts it short, it starts over.
 var ErrQueue = errors.New("the command must be queued")
+
+// ErrQueueUnsafe is ErrQueue for a command that must not start over. After a kill, its sender is told instead.
+var ErrQueueUnsafe = fmt.Errorf("%w, and run at most once", ErrQueue)
 
 // Say adds a letter in the bot's own words.
 func (c *Call) Say(format string, args ...any) {

@@ -23,7 +23,12 @@ func (l *Library) Commands() []tools.Command {
 }
 
 func (l *Library) command(_ context.Context, call *tools.Call, args string) error {
-	if call.Routing {
+	verb, rest, _ := strings.Cut(charset.OneLine(args), " ")
+	verb = strings.ToLower(verb)
+	switch {
+	case call.Routing && verb == "remove":
+		return tools.ErrQueueUnsafe
+	case call.Routing:
 		return tools.ErrQueue
 	}
 	var space *workspace.Workspace
@@ -35,8 +40,6 @@ func (l *Library) command(_ context.Context, call *tools.Call, args string) erro
 			defer space.Close()
 		}
 	}
-	verb, rest, _ := strings.Cut(charset.OneLine(args), " ")
-	verb = strings.ToLower(verb)
 	switch {
 	case verb == "" || verb == "list":
 		page, _ := strconv.Atoi(rest) // anything else is the first
