@@ -77,7 +77,7 @@ channels:
 # scheduler:
 #   min_interval: 1m
 
-# How long earlier conversations are kept; 0 is for ever. docs/backups.md
+# Earlier conversations are kept for ever, unless this gives them a term. docs/backups.md
 # retention:
 #   history_days: 365
 

@@ -9,8 +9,11 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
+	"magpie/agent/marks"
 	"magpie/internal/picture"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -20,6 +23,33 @@ const (
 	maxTalkFiles = 10
 	maxTalkBytes = 25 << 20
 )
+
+var errDiskFull = errors.New("the disk has no room for an attached file")
+
+// savedFile is what became of an attachment.
+type savedFile struct {
+	path    string
+	line    string // empty for a voice message
+	picture *store.Picture
+	err     error
+}
+
+// run takes the turn to its end, or leaves it parked in the store. While the disk
+// has no room for its files, their message stays in the inbox and no deadline runs.
+func (t *turn) run(ctx context.Context) error {
+	for wait := time.Second; ; wait = min(2*wait, 30*time.Second) {
+		err := t.runOnce(ctx)
+		if !errors.Is(err, errDiskFull) {
+			return err
+		}
+		if wait == time.Second {
+			t.log.Error("a turn waits until data_dir's disk has room", "error", err)
+		}
+		if !store.Sleep(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
 
 // intake brings the files of one step's inputs into the workspace.
 type intake struct {
@@ -45,7 +75,35 @@ func (t *turn) newIntake(inputs []store.Input) intake {
 	return in
 }
 
-// take saves an input's files and returns a line about each.
+// download saves the files before anything else is done with their inputs, so that a full disk leaves those as they were.
+func (in intake) download(ctx context.Context) error {
+	for _, input := range in.inputs {
+		if input.Kind == store.Note || input.Again || startsRoutine(input) {
+			continue
+		}
+		if opening := marks.Opening(input.Opening); opening != "" && opening != in.lastOpening(nil) {
+			if err := in.opening(input.Opening).download(ctx); err != nil {
+				return err
+			}
+		}
+		for _, file := range input.Files {
+			if _, done := in.saved[file]; done || file.Transcript != "" || !input.Kind.Wakes() && !in.wanted[file] {
+				continue
+			}
+			saved := in.fetch(ctx, file)
+			if workspace.DiskFull(saved.err) {
+				return fmt.Errorf("%w: %w", errDiskFull, saved.err)
+			}
+			if in.saved == nil {
+				in.saved = map[store.Attachment]savedFile{}
+			}
+			in.saved[file] = saved
+		}
+	}
+	return nil
+}
+
+// take returns a line about each.
 // What a voice message says is added to the input's text, and pictures are added to the entry.
 func (in intake) take(ctx context.Context, input *store.Input, entry *store.Entry) (lines []string) {
 	asked := input.Kind.Wakes()
@@ -70,8 +128,13 @@ func (in intake) take(ctx context.Context, input *store.Input, entry *store.Entr
 	return lines
 }
 
-// takeOpening saves the files that a thread starts with, as it would those of talk, unless an input brings them.
+// takeOpening takes the files that a thread starts with, as it would those of talk, unless an input brings them.
 func (in intake) takeOpening(ctx context.Context, opening store.Opening, entry *store.Entry) []string {
+	first := in.opening(opening)
+	return first.take(ctx, &first.inputs[0], entry)
+}
+
+func (in intake) opening(opening store.Opening) intake {
 	first := store.Input{Kind: store.Talk}
 	for _, file := range opening.Files {
 		brings := func(input store.Input) bool {
@@ -81,45 +144,67 @@ func (in intake) takeOpening(ctx context.Context, opening store.Opening, entry *
 			first.Files = append(first.Files, file)
 		}
 	}
-	return in.newIntake([]store.Input{first}).take(ctx, &first, entry)
+	return in.newIntake([]store.Input{first})
 }
 
 func (in intake) save(ctx context.Context, file store.Attachment, input *store.Input, entry *store.Entry) (line string, err error) {
-	if err := in.openWorkspace(); err != nil {
-		in.log.Error("a workspace cannot be opened", "error", err)
-		return "", errors.New("this chat's folder cannot be opened, and the log has the details")
+	saved, done := in.saved[file]
+	if !done {
+		saved = in.fetch(ctx, file)
 	}
-	var path string
-	err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
-		path, err = in.files.SaveDownload(file.Name, content)
+	if saved.picture != nil {
+		entry.Pictures = append(entry.Pictures, *saved.picture)
+	}
+	if saved.err != nil || !file.Voice {
+		return saved.line, saved.err
+	}
+	audio, _, err := in.files.Open(saved.path)
+	if err != nil {
+		return "", err
+	}
+	defer audio.Close()
+	return in.transcribe(ctx, audio, saved.path, input), nil
+}
+
+func (in intake) fetch(ctx context.Context, file store.Attachment) (saved savedFile) {
+	if err := in.openWorkspace(); workspace.DiskFull(err) {
+		return savedFile{err: err}
+	} else if err != nil {
+		in.log.Error("a workspace cannot be opened", "error", err)
+		return savedFile{err: errors.New("this chat's folder cannot be opened, and the log has the details")}
+	}
+	saved.err = in.Chat.Fetch(ctx, file, func(content io.Reader) (err error) {
+		saved.path, err = in.files.SaveDownload(file.Name, content)
 		return err
 	})
-	if err != nil {
-		return "", err
+	if saved.err == nil && !file.Voice {
+		saved.line, saved.picture, saved.err = in.examine(ctx, saved.path)
 	}
+	return saved
+}
+
+// examine returns the line about a saved file and, if it is a picture that a model can see, that picture.
+func (in intake) examine(ctx context.Context, path string) (string, *store.Picture, error) {
 	saved, info, err := in.files.Open(path)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer saved.Close()
 	switch {
-	case file.Voice:
-		return in.transcribe(ctx, saved, path, input), nil
 	case !isPicture(saved):
-		return fmt.Sprintf("[Attached file, saved as %s]", path), nil
+		return fmt.Sprintf("[Attached file, saved as %s]", path), nil, nil
 	case !slices.ContainsFunc(in.Models, Model.Vision):
-		return fmt.Sprintf("[Attached picture, which you cannot see, saved as %s]", path), nil
+		return fmt.Sprintf("[Attached picture, which you cannot see, saved as %s]", path), nil, nil
 	}
 	data, mediaType, err := picture.Shrink(ctx, saved, info.Size())
 	if err != nil {
-		return fmt.Sprintf("[Attached picture, which you cannot see (%v), saved as %s]", err, path), nil
+		return fmt.Sprintf("[Attached picture, which you cannot see (%v), saved as %s]", err, path), nil, nil
 	}
 	sum, err := in.files.KeepPicture(data)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	entry.Pictures = append(entry.Pictures, store.Picture{Sum: sum, Type: mediaType})
-	return fmt.Sprintf("[Attached picture, saved as %s]", path), nil
+	return fmt.Sprintf("[Attached picture, saved as %s]", path), &store.Picture{Sum: sum, Type: mediaType}, nil
 }
 
 // isPicture goes by the bytes, whatever the name says.

@@ -38,13 +38,17 @@ func (t *turn) listen(ctx context.Context) error {
 	if len(inputs) == 0 {
 		return nil
 	}
+	files := t.newIntake(inputs)
+	if err := files.download(ctx); err != nil {
+		return err
+	}
+	defer clear(t.saved)
 	if t.Turn.Steps == 0 {
 		t.introduce(ctx)
 	}
 	entry := store.Entry{Role: store.User, Account: t.Turn.Origin.Account, Opens: t.Turn.Steps == 0}
 	lines := []string{marks.Clock(t.local(time.Now()))}
 	var notes []string
-	files := t.newIntake(inputs)
 	for _, input := range t.bound(inputs) {
 		switch {
 		case input.Kind == store.Note:

@@ -8,6 +8,7 @@ import (
 	"image"
 	"image/jpeg"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -209,5 +210,18 @@ func TestSpokenWordsReachTheHooksAndPasswordsNoAudit(t *testing.T) {
 		r.resume(calling("nope", `{"text": "my password is hunter2x9"}`), says("Done."))
 		r.has(r.model.last(), "[About: the boat]")
 		r.lacks(r.audit.String(), "hunter2x9")
+	})
+}
+
+func TestAnUploadWaitsForRoomBeyondTheDeadline(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a full disk has other numbers there")
+	}
+	scenario(t, func(r *rig) {
+		r.fullUntil = time.Now().Add(10 * r.agent.Deadline)
+		r.write(ann, "read this", store.Attachment{Name: "a.txt", Ref: "words"})
+		r.equal(r.resume(says("done")), "done")
+		r.has(r.model.last(), "read this", "saved as downloads/a.txt")
+		r.equal(r.fetched, []string{"a.txt"})
 	})
 }

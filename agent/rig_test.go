@@ -8,7 +8,9 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -106,13 +108,14 @@ type rig struct {
 	db    store.Store
 	model *scripted
 
-	chosen   string
-	off      []tools.Group
-	audit    strings.Builder
-	rationed bool
-	statuses []string
-	fetched  []string
-	contents map[string]string // by name, of files whose Ref is not their content
+	chosen    string
+	off       []tools.Group
+	audit     strings.Builder
+	rationed  bool
+	statuses  []string
+	fetched   []string
+	fullUntil time.Time         // when the disk has room again
+	contents  map[string]string // by name, of files whose Ref is not their content
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -221,6 +224,9 @@ func (r *rig) Answer(_ context.Context, letter store.Letter) store.Effects {
 func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reader) error) error {
 	if file.Size > r.MaxUpload() {
 		return errors.New("it is over the limit of 1 MB")
+	}
+	if time.Now().Before(r.fullUntil) {
+		return save(iotest.ErrReader(syscall.ENOSPC))
 	}
 	r.fetched = append(r.fetched, file.Name)
 	return save(strings.NewReader(file.Ref + r.contents[file.Name]))

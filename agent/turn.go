@@ -19,7 +19,8 @@ import (
 type turn struct {
 	*Agent
 	handoff.Work
-	files *workspace.Workspace // nil until openWorkspace
+	files *workspace.Workspace           // nil until openWorkspace
+	saved map[store.Attachment]savedFile // of the inputs that listen is taking
 	log   *slog.Logger
 
 	own     []tools.Tool // those that are bound to this turn
@@ -28,8 +29,8 @@ type turn struct {
 	step    store.Step    // what the next commit will write
 }
 
-// run takes the turn to its end, or leaves it parked in the store.
-func (t *turn) run(ctx context.Context) error {
+// runOnce is one attempt of run's, with a deadline of its own.
+func (t *turn) runOnce(ctx context.Context) error {
 	t.Turn.Waits = time.Time{}
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
 	defer cancel()
@@ -37,6 +38,9 @@ func (t *turn) run(ctx context.Context) error {
 	answer, err := t.loop(working)
 	if errors.Is(err, errParked) {
 		return nil
+	}
+	if errors.Is(err, errDiskFull) {
+		return err
 	}
 	name := cmp.Or(string(t.Turn.Run.Mode), "chat")
 	t.publish(t.Turn.Origin, events.Event{Kind: events.Turn, Name: name, Outcome: events.Outcome(ctx, err)}, began, err)

@@ -76,8 +76,8 @@ func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 		outcome = c.sendNext(ctx, letter)
 	}
 	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
-	if err == nil && outcome.Finished && letter.File != nil {
-		_ = c.Spool.Remove(letter.File.Copy) // the sweep takes what this leaves
+	if err == nil && outcome.Finished && outcome.Letter.File != nil {
+		_ = c.Spool.Remove(outcome.Letter.File.Copy) // the sweep takes what this leaves
 	}
 }
 

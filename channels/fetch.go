@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -22,7 +23,7 @@ func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, 
 	}
 	for try := 1; ; try++ {
 		err := guard(func() error { return c.fetch(ctx, file, save) })
-		if err == nil || try == fetchTries || FailedAs(err, TooLarge, Refused) {
+		if err == nil || try == fetchTries || FailedAs(err, TooLarge, Refused) || workspace.DiskFull(err) {
 			return err
 		}
 		// Someone is waiting for the answer, so a long wait is as final as a refusal.

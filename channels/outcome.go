@@ -51,7 +51,10 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 		}
 	}
 	outcome := c.advance(letter, part)
-	outcome.Add(c.giveUp(ctx, letter, failure))
+	effects, tookFile := c.giveUp(ctx, letter, failure)
+	if outcome.Add(effects); tookFile {
+		outcome.Letter.File = nil
+	}
 	return outcome
 }
 

@@ -2,6 +2,7 @@ package channels
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -174,9 +175,56 @@ func TestRecordsAndNoticesAreBounded(t *testing.T) {
 			r.stop()
 			pass(day / 2)
 		}
-		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(30)[30-keepDead:])
+		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(30))
 		equal(t, "notices in three days", len(r.texts(owner)), 3)
 		pass(holdFor)
 		equal(t, "recorded a month later", len(r.dead(ann)), 0)
 	})
+}
+
+func TestPartsBeyondTheRecordsRoomAreCountedAndAnnounced(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		full := Undelivered{To: ann, Parts: slices.Repeat([]DeadPart{{Text: "old"}}, maxDeadParts), Told: time.Now()}
+		r.must(r.store.Apply(t.Context(), store.Effects{Records: []store.Record{DeadLetters.Put("", ann.Key(), full)}}))
+		r.send = failing(ann, Fail(Refused, "blocked"))
+		r.start()
+		r.say(ann, "one", "two")
+		pass(time.Minute)
+		record, _, err := DeadLetters.Get(t.Context(), r.store, "", ann.Key())
+		r.must(err)
+		equal(t, "kept", len(record.Parts), maxDeadParts)
+		equal(t, "listed first", record.Shown()[0].Cause, "2 earlier messages are not kept, as there were too many")
+		equal(t, "notices", len(r.texts(owner)), 1)
+	})
+}
+
+func TestAnUndeliveredFileIsKeptUntilItIsSentAgainOrDeleted(t *testing.T) {
+	for _, again := range []bool{true, false} {
+		scenario(t, func(t *testing.T, r *rig) {
+			copies := func() int {
+				r.must(r.hub.SweepUndelivered(t.Context()))
+				entries, err := os.ReadDir(string(r.hub.Spool))
+				r.must(err)
+				return len(entries)
+			}
+			r.limits.MaxCaption, r.send = 0, until(time.Minute, Fail(Refused, "blocked"))
+			r.start()
+			r.post(store.Letter{To: ann, Text: "caption", File: r.file("pdf")})
+			pass(time.Hour)
+			r.stop()
+			equal(t, "copies kept", copies(), 1)
+			effects := store.Effects{Records: []store.Record{DeadLetters.Delete("", ann.Key())}}
+			var want []string
+			if again {
+				effects.Add(Undelivered{To: ann, Parts: r.dead(ann)}.Resend())
+				want = []string{"pdf|", "|caption"}
+			}
+			r.must(r.store.Apply(t.Context(), effects))
+			copies()
+			r.start()
+			pass(time.Minute)
+			equal(t, "sent", each(r.arrived(ann), func(c call) string { return c.content + "|" + c.Text }), want)
+			equal(t, "copies left", copies(), 0)
+		})
+	}
 }

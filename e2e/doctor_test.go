@@ -127,7 +127,7 @@ func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
 		"channel d":        {"fail: ", "Developer Portal"},
 		"channel o":        {"fail: the bridge refused the token"},
 		"chromium":         {"warn: ", "apt install chromium"},
-		"store":            {"fail: ", "restore a backup"},
+		"store":            {"fail: ", "magpie store rollback"},
 		"clock":            {"behind", "set-ntp"},
 	} {
 		Has(t, check, found[check], parts...)

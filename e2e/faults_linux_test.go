@@ -50,6 +50,28 @@ func TestFaultFullDiskLosesNothingAndEndsByItself(t *testing.T) {
 	}
 }
 
+func TestFaultDamagedPageIsNamedByEveryCommandAndItsAdviceWorks(t *testing.T) {
+	e := OnTelegram(t).OnFile().Start()
+	answer, archive, file := leaveATurn(e), filepath.Join(e.Dir, "backup.tar.gz"), filepath.Join(e.DataDir(), "magpie.db")
+	e.Run("backup", archive)
+	snapshots := filepath.Join(e.DataDir(), "store.snapshots")
+	e.Pipe("", exec.Command("sh", "-c", `mkdir -p "$0" && cp "$1" "$0/2020-01-01.db" && echo > "$0/2020-01-02.db"`, snapshots, file))
+	data, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(data[2*os.Getpagesize():])
+	if err := os.WriteFile(file, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range [][]string{{"backup", archive}, {"store", "compact"}, {"doctor"}} {
+		output, _ := e.Command(args...).CombinedOutput()
+		Has(t, args[0]+"'s output", string(output), "damaged", "magpie store rollback")
+	}
+	Has(t, "the report", e.Run("store", "rollback"), "2020-01-01.db", "before-restore-")
+	e.Start().AwaitText(DM(Ann), answer)
+}
+
 // refusesToStart runs the daemon to its end, which must be a plain error.
 func refusesToStart(t *testing.T, e *Env, cmd *exec.Cmd, words ...string) {
 	t.Helper()

@@ -78,7 +78,7 @@ type schedulerConfig struct {
 
 type retentionConfig struct {
 	// HistoryDays is how long history that no turn reads any more is kept. Zero is for ever.
-	HistoryDays int `key:"history_days" default:"365" zero:"ok"`
+	HistoryDays int `key:"history_days" default:"0" zero:"ok"`
 }
 
 // secrets lists every key, token, secret and URL password, also of what is off.

@@ -21,7 +21,8 @@ import (
 
 func TestSweepKeepsHistoryAsLongAsConfigured(t *testing.T) {
 	for text, wantKept := range map[string]bool{
-		"":                               false,
+		"":                               true,
+		"retention: {history_days: 365}": false,
 		"retention: {history_days: 0}":   true,
 		"retention: {history_days: 400}": true,
 		fmt.Sprintf("retention: {history_days: %d}", math.MaxInt32): true,

@@ -15,6 +15,7 @@ import (
 	"magpie/internal/doctor"
 	"magpie/internal/redact"
 	"magpie/store"
+	"magpie/store/bolt"
 )
 
 // examination is what the checks work with.
@@ -111,10 +112,20 @@ func (e examination) account(ctx context.Context, channel channelConfig) (channe
 
 func (e examination) store(ctx context.Context) doctor.Findings {
 	if e.daemon != nil {
+		if db, ok := e.daemon.store.(*bolt.DB); ok {
+			if err := db.Verify(); err != nil {
+				return doctor.BrokenStore(err)
+			}
+		}
 		return e.inspect(ctx, e.daemon.store)
 	}
 	if _, err := os.Stat(e.cfg.storeFile()); errors.Is(err, fs.ErrNotExist) && !e.cfg.shared() { // one made now might belong to the wrong user
 		return doctor.Found(doctor.OK, "will be made at the first start", "")
+	}
+	if !e.cfg.shared() { // before opening it, which writes; that reports any other failure
+		if err := bolt.Check(e.cfg.storeFile()); errors.Is(err, bolt.ErrDamaged) || errors.Is(err, bolt.ErrHeader) {
+			return doctor.BrokenStore(err)
+		}
 	}
 	db, err := openStore(ctx, e.cfg, slog.New(slog.DiscardHandler))
 	if err != nil && e.cfg.shared() {

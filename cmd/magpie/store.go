@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,7 +61,7 @@ func (c *config) lostDatabase() error {
 
 func storeCommand() *cobra.Command {
 	root := commandGroup("store", "Look after the store")
-	root.AddCommand(storeCompactCommand(), storeCopyCommand())
+	root.AddCommand(storeCompactCommand(), storeCopyCommand(), storeRollbackCommand())
 	return root
 }
 
@@ -81,6 +82,42 @@ func storeCompactCommand() *cobra.Command {
 				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.Size(before), workspace.Size(after))
 			}
 			return err
+		}),
+	}
+}
+
+func storeRollbackCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rollback [FILE]",
+		Short: "Put a daily snapshot in the place of a damaged store",
+		Long: "Put FILE, or else the newest sound snapshot of data_dir/store.snapshots, in the place of the store. Stop the daemon first.\n" +
+			"Other files stay as they are, and the store that was there is kept in data_dir/before-restore-TIME.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: configured(func(cmd *cobra.Command, cfg *config) error {
+			if cfg.shared() {
+				return errors.New("store.url is set, and snapshots are only of the store's file; use `magpie restore` or PostgreSQL's own backups")
+			}
+			if listening(cmd.Context(), cfg.DataDir) {
+				return backup.ErrRunning
+			}
+			snapshot := cmd.Flags().Arg(0)
+			if snapshot == "" {
+				all := backup.Snapshots(cfg.DataDir)
+				i := slices.IndexFunc(all, func(path string) bool { return bolt.Check(path) == nil })
+				if i < 0 {
+					return fmt.Errorf("%s has no sound snapshot that this user can read; put a backup there with `magpie restore --force FILE`", cfg.DataDir)
+				}
+				snapshot = all[i]
+			}
+			aside, err := backup.Rollback(cfg.DataDir, snapshot)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "The store is now as in %s. What came after that is gone from it, and what was deleted since is back.\n", snapshot)
+			if aside != "" {
+				fmt.Fprintf(cmd.OutOrStdout(), "The earlier store is in %s. Delete it once you no longer need it.\n", aside)
+			}
+			return nil
 		}),
 	}
 }
@@ -142,6 +179,9 @@ func storeCopyCommand() *cobra.Command {
 
 // copyFromFile renames the file afterwards, and returns its new path.
 func copyFromFile(ctx context.Context, path string, to store.Store, progress func(copied, verified int)) (aside string, err error) {
+	if err := bolt.Check(path); errors.Is(err, bolt.ErrDamaged) {
+		return "", err
+	}
 	file, err := bolt.Open(path)
 	if err != nil {
 		return "", err

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"magpie/internal/backup"
 	"magpie/store"
+	"magpie/store/bolt"
 )
 
 // sweep applies the retention rules soon after the start, and then daily. Records expire in the store by themselves.
@@ -20,6 +22,41 @@ func (d *daemon) sweep(ctx context.Context) {
 			}
 		}
 	})
+}
+
+// upkeep works a minute after the start, and then hourly: it takes the day's
+// snapshot of the store, and deletes the files of undelivered messages that were deleted.
+func (d *daemon) upkeep(ctx context.Context) {
+	told := false
+	for wait := time.Minute; d.only == "" && store.Sleep(ctx, wait); wait = time.Hour {
+		if err := d.hub.SweepUndelivered(ctx); err != nil && ctx.Err() == nil {
+			d.log.Warn("old data cannot be deleted", "error", err)
+		}
+		db, ok := d.store.(*bolt.DB)
+		if !ok {
+			continue
+		}
+		switch err := backup.TakeSnapshot(d.current.Load().cfg.DataDir, db); {
+		case errors.Is(err, bolt.ErrDamaged):
+			d.log.Error("the store is damaged, and its earlier snapshots are kept", "error", err)
+			told = told || d.reportDamage(ctx) == nil
+		case err != nil:
+			d.log.Warn("today's snapshot of the store cannot be taken", "error", err)
+		}
+	}
+}
+
+// reportDamage tells the owners, if the store still lets it.
+func (d *daemon) reportDamage(ctx context.Context) error {
+	owners, err := d.Owners(ctx)
+	if err != nil {
+		return err
+	}
+	var effects store.Effects
+	for _, owner := range owners {
+		effects.Outbox = append(effects.Outbox, owner.Say("My store is damaged. Stop me and run `magpie store rollback` to go back to its last daily snapshot."))
+	}
+	return d.store.Apply(ctx, effects)
 }
 
 // pruneHistory goes on past a session that fails, and returns the last failure.

@@ -135,6 +135,7 @@ func (w *wiring) wireCore() {
 		router.Work(ctx, func() *router.Router { return d.current.Load().router }, d.only)
 	})
 	w.serve("sweep", nil, d.sweep)
+	w.serve("upkeep", nil, d.upkeep)
 }
 
 func (w *wiring) wireVoice() {

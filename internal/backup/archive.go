@@ -41,6 +41,8 @@ const (
 	unpacking   = "restore.unpacking"
 	unfinished  = "restore.unfinished" // while it exists, the folder may hold a mixture
 	asidePrefix = "before-restore-"
+	// snapshotFolder goes aside with the rest of the data at a restore, but no backup holds it.
+	snapshotFolder = "store.snapshots"
 )
 
 // transient reports whether a name at the top of a data folder is no part of the data.

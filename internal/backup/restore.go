@@ -174,7 +174,7 @@ func (r *restorer) unpack(ctx context.Context, archive *os.File, total Count) er
 		return err
 	}
 	if err := bolt.Check(filepath.Join(into.Name(), StoreFile)); err != nil {
-		return fmt.Errorf("its store cannot be used: %w", err)
+		return fmt.Errorf("its store cannot be used: %w", ofCopy(err))
 	}
 	for _, name := range folders {
 		err = errors.Join(err, syncFolder(into.Open(name)))

@@ -32,7 +32,7 @@ func (w *writer) addFolder(folder *os.Root, at string) error {
 	slices.Sort(names)
 	for _, base := range names {
 		name := path.Join(at, base)
-		if at == "" && transient(base) {
+		if at == "" && (transient(base) || base == snapshotFolder) {
 			continue
 		}
 		if name == StoreFile || w.spooled[name] != nil { // these are added already

@@ -169,6 +169,9 @@ func (w *writer) snapshot(root *os.Root) error {
 			return fmt.Errorf("copying the store: %w", err)
 		}
 		w.holdSpool(root)
+		if err := bolt.Scrub(w.scratch); err != nil {
+			return fmt.Errorf("the store is not saved, and any earlier backup is left as it was: %w", err)
+		}
 		needed, err := bolt.Spooled(w.scratch.Name())
 		if err != nil {
 			return fmt.Errorf("reading the copy of the store: %w", err)

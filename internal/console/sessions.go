@@ -168,13 +168,13 @@ func (c *call) undelivered() (any, error) {
 	var shown []chat
 	for _, dead := range all {
 		if visible(dead.To.Key()) {
-			shown = append(shown, chat{dead.To.Key(), dead.Parts})
+			shown = append(shown, chat{dead.To.Key(), dead.Shown()})
 		}
 	}
 	return pageOf(c, shown, errors.Join(visibleErr, err))
 }
 
-// settleUndelivered drops a chat's undelivered parts. A POST queues their texts again.
+// settleUndelivered drops a chat's undelivered parts. A POST queues them again.
 func (c *call) settleUndelivered() (any, error) {
 	key, err := c.named("chat")
 	if err != nil {
@@ -188,10 +188,8 @@ func (c *call) settleUndelivered() (any, error) {
 		return nil, notFound("chat")
 	}
 	effects := store.Effects{Records: []store.Record{channels.DeadLetters.Delete("", key).If(version)}}
-	for _, part := range dead.Parts {
-		if part.Text != "" && c.r.Method == http.MethodPost {
-			effects.Outbox = append(effects.Outbox, store.Letter{To: dead.To, Text: part.Text})
-		}
+	if c.r.Method == http.MethodPost {
+		effects.Add(dead.Resend())
 	}
 	return c.commit(effects, nil)
 }

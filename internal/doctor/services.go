@@ -13,6 +13,7 @@ import (
 	"magpie/agent/model"
 	"magpie/channels"
 	"magpie/store"
+	"magpie/store/bolt"
 )
 
 // Model asks for one word, and then checks the window, of which configured is the context_window or 0.
@@ -158,5 +159,12 @@ func Store(ctx context.Context, db store.Store) Findings {
 
 // BrokenStore is the finding for a store that cannot be opened or written.
 func BrokenStore(err error) Findings {
+	if damage, ok := errors.AsType[bolt.DamageError](err); ok {
+		return Found(Fail, "is damaged: "+damage.What,
+			"stop Magpie, and go back to its last daily snapshot with `magpie store rollback`, or to a backup with `magpie restore --force FILE`")
+	}
+	if errors.Is(err, bolt.ErrHeader) {
+		return Found(Fail, err.Error(), "check the disk that holds data_dir")
+	}
 	return Found(Fail, err.Error(), "run this as the daemon's user, and check that the disk has room; if the store is damaged, restore a backup")
 }

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"syscall"
 	"time"
 
 	"magpie/internal/i18n"
@@ -72,4 +74,13 @@ func (s Spool) Sweep(age time.Duration) error {
 		}
 	}
 	return err
+}
+
+// DiskFull reports whether a write failed because the machine, and not a workspace's limit, has no room for it.
+func DiskFull(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	if runtime.GOOS == "windows" {
+		return errno == 39 || errno == 112 // ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL
+	}
+	return errno == syscall.ENOSPC || errno == syscall.EDQUOT || errno == syscall.EFBIG
 }

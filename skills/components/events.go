@@ -3,7 +3,9 @@ package components
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"magpie/store"
@@ -47,21 +49,23 @@ func (b *backlog) add(lines []string) {
 }
 
 // update commits a change to the progress together with its effects. It fails only once ctx has ended.
-func (w *watcher) update(ctx context.Context, change func(*progress) store.Effects) {
+func (w *watcher) update(ctx context.Context, change func(*progress) store.Effects) (stored bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	next := w.progress
 	effects := change(&next)
 	effects.Records = append(effects.Records, progresses.Put("", w.subscription.ID, next).For(w.version.Watch.Every+progressLife))
-	if store.Insist(ctx, w.Log, func(ctx context.Context) error { return w.Store.Apply(ctx, effects) }) == nil {
-		w.progress = next
+	if store.Insist(ctx, w.Log, func(ctx context.Context) error { return w.Store.Apply(ctx, effects) }) != nil {
+		return false
 	}
+	w.progress = next
+	return true
 }
 
-// keep stores events, and returns only then.
-func (w *watcher) keep(ctx context.Context, lines []string) {
+// keep stores events, and returns only then or once ctx has ended.
+func (w *watcher) keep(ctx context.Context, lines []string) (stored bool) {
 	flooded := false
-	w.update(ctx, func(p *progress) store.Effects {
+	stored = w.update(ctx, func(p *progress) store.Effects {
 		p.add(lines)
 		flooded = p.Dropped > 0
 		return store.Effects{}
@@ -70,6 +74,48 @@ func (w *watcher) keep(ctx context.Context, lines []string) {
 	if flooded {
 		store.Sleep(ctx, w.pace.gather) // so that a program that never stops printing cannot keep the store busy
 	}
+	return stored
+}
+
+// acks reads as one line for each event that is safe. It only counts them, so a program that does not read holds nothing up.
+type acks struct {
+	owed    atomic.Int64
+	unread  string // of the present line
+	arrived chan struct{}
+	ended   chan struct{}
+}
+
+// newAcks returns nil for a watcher that asks for none.
+func newAcks(watch *watchEntry) *acks {
+	if !watch.Acknowledge {
+		return nil
+	}
+	return &acks{arrived: make(chan struct{}, 1), ended: make(chan struct{})}
+}
+
+func (a *acks) add(n int) {
+	if a != nil {
+		a.owed.Add(int64(n))
+		store.Nudge(a.arrived)
+	}
+}
+
+func (a *acks) Read(p []byte) (int, error) {
+	for a.unread == "" {
+		if a.owed.Load() > 0 {
+			a.owed.Add(-1)
+			a.unread = "stored\n"
+			break
+		}
+		select {
+		case <-a.arrived:
+		case <-a.ended:
+			return 0, io.EOF
+		}
+	}
+	n := copy(p, a.unread)
+	a.unread = a.unread[n:]
+	return n, nil
 }
 
 // send passes the waiting events on, all at once, whenever the last ones have been dealt with.

@@ -53,10 +53,12 @@ type toolEntry struct {
 }
 
 type watchEntry struct {
-	Every   time.Duration `yaml:"every"` // zero keeps the program running
-	Mode    store.Mode    `yaml:"mode"`
-	Prompt  string        `yaml:"prompt"`
-	program `yaml:",inline"`
+	Every  time.Duration `yaml:"every"` // zero keeps the program running
+	Mode   store.Mode    `yaml:"mode"`
+	Prompt string        `yaml:"prompt"`
+	// Acknowledge keeps the program's standard input open, for a line about each event that is safe.
+	Acknowledge bool `yaml:"acknowledge"`
+	program     `yaml:",inline"`
 }
 
 func (r *Registry) parseManifest(data []byte) (m manifest, err error) {

@@ -37,6 +37,7 @@ type launch struct {
 	state     string
 	workspace string // empty for a watcher
 	stdout    io.Writer
+	acks      *acks // if not nil, follows the input
 }
 
 // timeoutError is the failure of a program that ran out of time.
@@ -68,6 +69,10 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 			"PYTHONPATH=" + packages + "/python", "NODE_PATH=" + packages + "/node_modules",
 			"PATH=" + packages + "/python/bin:" + packages + "/node_modules/.bin:" + sandbox.SystemPath,
 		},
+	}
+	if l.acks != nil {
+		defer close(l.acks.ended)
+		spec.Stdin = io.MultiReader(spec.Stdin, l.acks)
 	}
 	spec.Limits.Output = maxOutput
 	if l.timeout == 0 {

@@ -2,7 +2,9 @@ package components
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +21,9 @@ import (
 
 const (
 	// A state that passes either of these is not copied, so its runs cannot be undone.
-	maxUndoBytes   = 4 << 20
-	maxUndoEntries = 1000
+	maxUndoBytes = int64(4 << 30)
+	maxUndoIndex = 16 << 20 // of paths, each with entryCost
+	entryCost    = 100
 
 	undoSuffix = ".undo"
 )
@@ -51,8 +54,8 @@ func (u undo) begin(repeated bool) (undoable bool, err error) {
 	}
 	if repeated {
 		// What cannot be packed is too large, or the program has made it unreadable.
-		if packed, err := pack(u.state); err == nil {
-			return true, u.save(packed)
+		if sum := sha256.New(); pack(u.state, sum) == nil {
+			return true, u.save(sum.Sum(nil))
 		}
 	}
 	return false, sandbox.RemoveAll(u.folder)
@@ -80,17 +83,17 @@ func (u undo) restore() error {
 }
 
 // save leaves the archive alone in its folder. A state that has not changed costs only a new name.
-func (u undo) save(packed []byte) error {
+func (u undo) save(sum []byte) error {
 	var source string
 	for _, name := range names(u.folder) {
 		path := filepath.Join(u.folder, name)
-		if old, err := os.ReadFile(path); err == nil && source == "" && bytes.Equal(old, packed) {
+		if source == "" && hasSum(path, sum) {
 			source = path
 		}
 	}
 	if source == "" {
 		source = filepath.Join(u.folder, newID())
-		if err := (file{data: packed}).write(source); err != nil {
+		if err := u.write(source); err != nil {
 			return errors.Join(err, os.RemoveAll(source))
 		}
 	}
@@ -105,16 +108,36 @@ func (u undo) save(packed []byte) error {
 	return nil
 }
 
+func hasSum(path string, want []byte) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, f)
+	return err == nil && bytes.Equal(sum.Sum(nil), want)
+}
+
+// write packs the state durably into a new file.
+func (u undo) write(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(f)
+	return errors.Join(pack(u.state, buffered), buffered.Flush(), f.Sync(), f.Close())
+}
+
 // pack archives a folder's files, folders and links. Pipes and sockets hold nothing to keep.
-func pack(dir string) ([]byte, error) {
+func pack(dir string, to io.Writer) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer root.Close()
-	var packed bytes.Buffer
-	archive := tar.NewWriter(&packed)
-	entries, size := 0, int64(0)
+	archive := tar.NewWriter(to)
+	index, size := 0, int64(0)
 	err = workspace.Walk(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
@@ -123,18 +146,16 @@ func pack(dir string) ([]byte, error) {
 		if err != nil {
 			return err
 		}
-		entries++
-		size += int64(len(path)) // those of nested folders can outweigh any content
+		index += len(path) + entryCost // those of nested folders can outweigh any content
 		if info.Mode().IsRegular() {
 			size += info.Size()
 		}
-		if entries > maxUndoEntries || size > maxUndoBytes {
+		if index > maxUndoIndex || size > maxUndoBytes {
 			return errors.New("the state is too large")
 		}
 		return packEntry(archive, root, path, info)
 	})
-	err = errors.Join(err, archive.Close())
-	return packed.Bytes(), err
+	return errors.Join(err, archive.Close())
 }
 
 func packEntry(archive *tar.Writer, root *os.Root, path string, info fs.FileInfo) (err error) {
@@ -203,9 +224,10 @@ func unpackEntry(archive *tar.Reader, root *os.Root, header *tar.Header) error {
 	case tar.TypeSymlink:
 		return root.Symlink(header.Linkname, header.Name)
 	}
-	data, err := io.ReadAll(archive)
+	f, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	return root.WriteFile(header.Name, data, 0o600)
+	_, err = io.Copy(f, archive)
+	return errors.Join(err, f.Close())
 }

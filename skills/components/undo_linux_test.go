@@ -90,11 +90,18 @@ func TestUndoLeavesAFinishedRunAndCopiesOnlyWhatChanged(t *testing.T) {
 	}
 }
 
-func TestALargeStateIsNotUndone(t *testing.T) {
+func TestALargeStateIsUndone(t *testing.T) {
+	s := newState(t, `head -c 5000000 /dev/zero > large; touch $(seq 1100)`)
+	s.begin(1, true, true)
+	s.run(`echo > large; rm 1100`)
+	s.begin(1, true, true)
+	s.run(`test -e 1100; test $(wc -c < large) = 5000000`)
+}
+
+func TestAHugeStateIsNotUndone(t *testing.T) {
 	for _, script := range []string{
 		fmt.Sprint("truncate large -s ", maxUndoBytes+1),
-		fmt.Sprintf("touch $(seq %d)", maxUndoEntries+1),
-		`mkdir -p "$(printf '%0250d/' $(seq 200))"`, // only its paths are large
+		`mkdir -p "$(printf '%0250d/' $(seq 380))"`, // only its paths are large
 	} {
 		s := newState(t, "")
 		s.begin(1, true, true)

@@ -76,9 +76,9 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 	var held backlog // the events of a run that can be undone, which are stored only with its end
 	undoable, err := undoOf(w.state(), ran).begin(every > 0)
 	if err == nil {
-		take := held.add
+		take := func(lines []string) bool { held.add(lines); return true }
 		if !undoable {
-			take = func(lines []string) { w.keep(ctx, lines) }
+			take = func(lines []string) bool { return w.keep(ctx, lines) }
 		}
 		ran, err = started, w.once(ctx, origin, take)
 	}
@@ -115,7 +115,7 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 func (w *watcher) state() string { return w.home(w.component, "subscriptions", w.subscription.ID) }
 
 // once runs the program and gives take its events. It ends it if the subscriber loses the right to it.
-func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string)) error {
+func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string) (safe bool)) error {
 	watch := w.version.Watch
 	input, err := watch.Parameters.fill(w.subscription.Parameters)
 	if err != nil {
@@ -132,10 +132,15 @@ func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines
 	})
 	defer guarding.Wait()
 	defer stop()
-	events := &lineWriter{hide: w.hider(w.version), take: take}
+	acks := newAcks(watch)
+	events := &lineWriter{hide: w.hider(w.version), take: func(lines []string) {
+		if take(lines) {
+			acks.add(len(lines))
+		}
+	}}
 	l := launch{
 		component: w.component, version: w.version, origin: origin, argv: watch.Run, input: input,
-		state: w.state(), stdout: events,
+		state: w.state(), stdout: events, acks: acks,
 	}
 	if watch.Every > 0 {
 		l.timeout = watch.timeout()
@@ -195,12 +200,14 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 		return "", err
 	}
 	var printed string
+	acks := newAcks(v.Watch)
 	events := &lineWriter{hide: r.hider(v), take: func(lines []string) {
 		printed = charset.Head(printed+strings.Join(lines, "\n")+"\n", maxLine)
+		acks.add(len(lines))
 	}}
 	l := launch{
 		component: c, version: v, origin: s.Origin, argv: v.Watch.Run, input: input, timeout: v.Watch.timeout(),
-		state: r.home(c, "trials", newID()), stdout: events,
+		state: r.home(c, "trials", newID()), stdout: events, acks: acks,
 	}
 	if v.Watch.Every == 0 {
 		l.timeout = trialTime

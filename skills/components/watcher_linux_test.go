@@ -98,6 +98,20 @@ func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
 	tooltest.Await(t, "the state to be found again", func() bool { return r.runs("feed") == 2 })
 }
 
+func TestAnEventIsAcknowledgedOnceItIsStored(t *testing.T) {
+	r := newRig(t)
+	r.trusted(ann, "feed", watching("acknowledge: true"), `read parameters
+		printf 'one\n\ntwo\n'; read first; read second; echo "$first $second" > "$STATE_DIR/draft"; mv "$STATE_DIR/draft" "$STATE_DIR/noted"; sleep 600`)
+	stop := r.start("")
+	var noted []byte
+	tooltest.Await(t, "the acknowledgements", func() bool { noted, _ = os.ReadFile(r.state("feed", "noted")); return len(noted) > 0 })
+	stop()
+	stored, err := progresses.List(t.Context(), r.Store, "")
+	r.must(err)
+	tooltest.Has(t, string(noted), "stored stored\n")
+	tooltest.Has(t, strings.Join(stored[0].Waiting, "\n")+r.read(ann), "one\ntwo")
+}
+
 func TestAFailingWatcherRestartsAndIsReportedOnce(t *testing.T) {
 	for name, fields := range map[string]string{"kept running": "", "repeated": "every: 10ms"} {
 		t.Run(name, func(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -26,7 +25,8 @@ const format = 1
 var ErrLocked = errors.New("the store is in use by another Magpie")
 
 // ErrDamaged means that the file is not as Magpie left it.
-var ErrDamaged = errors.New("the file is damaged: put a backup in its place with `magpie restore --force FILE`, or move it away to start afresh")
+var ErrDamaged = errors.New("the file is damaged: stop Magpie and go back to its last daily snapshot with `magpie store rollback`, " +
+	"put a backup in its place with `magpie restore --force FILE`, or move it away to start afresh")
 
 // DB is a store.Store.
 type DB struct {
@@ -72,13 +72,11 @@ func openPrepared(path string) (file *bbolt.DB, err error) {
 	if err := inspect(path, func(*tx) error { return nil }); errors.Is(err, ErrDamaged) {
 		return nil, err
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil { // as bbolt does at a page that is not what it should be
-			file, err = nil, fmt.Errorf("%v: %w", cause, ErrDamaged)
-		}
-	}()
-	if file, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType}); err != nil {
+	err = guard(func() (err error) {
+		file, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
+		return err
+	})
+	if err != nil {
 		if _, ok := errors.AsType[*fs.PathError](err); ok {
 			err = unwritable(err)
 		}

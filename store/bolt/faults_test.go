@@ -65,6 +65,69 @@ func TestOverwrittenPagesAreRefused(t *testing.T) {
 	}
 }
 
+// Whatever is overwritten, Check either says so or the store can be read whole.
+func TestCheckFindsDamageToAnyPage(t *testing.T) {
+	path, size := newPath(t), os.Getpagesize()
+	db := open(t, path)
+	letters := append(slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", size/4)}}, 20), store.Letter{To: chat, Text: strings.Repeat("x", 3*size)})
+	must(t, db.Apply(t.Context(), store.Effects{Outbox: letters}))
+	must(t, errors.Join(db.Verify(), db.Close(), Check(path)))
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	found := 0
+	for at := 0; at < len(whole); at += size {
+		for _, hit := range []struct {
+			from int
+			with []byte
+		}{{0, make([]byte, size)}, {10, []byte{0xff, 0xff}}, {12, []byte{0xff, 0xff, 0xff}}, {16, bytes.Repeat([]byte{0x7f}, 16)}, {24, whole[at : at+8]}} {
+			data := bytes.Clone(whole)
+			copy(data[at+hit.from:], hit.with)
+			// A page that a value overflows into has no header, and other letters there make a text like any other.
+			if native.Uint64(whole[at:]) == uint64(at/size) || hit.from == 0 {
+				must(t, os.WriteFile(path, data, 0o600))
+				if err := Check(path); errors.Is(err, ErrDamaged) || errors.Is(err, ErrHeader) {
+					found++
+					continue
+				}
+				must(t, inspect(path, func(tx *tx) error {
+					got, err := list[store.Letter](tx, outboxBucket, nil, nil, nil)
+					if !slices.EqualFunc(got, letters, func(a, b store.Letter) bool { return a.Text == b.Text }) {
+						t.Errorf("damage at %d of page %d went unnoticed", hit.from, at/size)
+					}
+					return err
+				}))
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no damage was found")
+	}
+}
+
+func TestAStoreThatIsWrittenMeanwhileIsFoundSound(t *testing.T) {
+	db, written := open(t, newPath(t)), make(chan error, 1)
+	go func() {
+		const notes = store.Kind[string]("note")
+		var err error
+		for round := range 30 {
+			var effects store.Effects
+			for i := range 200 {
+				record := notes.Put("", fmt.Sprint((round*131+i)%900), strings.Repeat("x", i*round)).For(time.Hour)
+				if round%3 == 2 {
+					record.Data = nil
+				}
+				effects.Records = append(effects.Records, record)
+			}
+			err = errors.Join(err, db.Apply(t.Context(), effects), db.Verify())
+		}
+		written <- err
+	}()
+	for range 30 {
+		must(t, db.Verify())
+	}
+	must(t, <-written)
+}
+
 // Each bubble's clock starts at the same instant, so the second finds it set back by a year.
 func TestClockSetBackStrandsNoWork(t *testing.T) {
 	path := newPath(t)

@@ -2,11 +2,9 @@ package bolt
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"runtime"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -23,7 +21,14 @@ const outwait = 1500 * time.Millisecond
 func (db *DB) Snapshot(to io.Writer) error { return db.view(writeTo(to)) }
 
 // Snapshot is DB.Snapshot for a store that is not open, which it leaves untouched. It fails with ErrLocked otherwise.
-func Snapshot(path string, to io.Writer) error { return inspect(path, writeTo(to)) }
+func Snapshot(path string, to io.Writer) error {
+	return inspect(path, func(t *tx) error {
+		if err := t.checkHeaders(); err != nil { // the copy gets new ones, which would hide the damage
+			return err
+		}
+		return writeTo(to)(t)
+	})
+}
 
 func writeTo(to io.Writer) func(*tx) error {
 	return func(t *tx) error {
@@ -35,20 +40,6 @@ func writeTo(to io.Writer) func(*tx) error {
 // InUse reports whether a Magpie has the store open.
 func InUse(path string) bool {
 	return errors.Is(inspect(path, func(*tx) error { return nil }), ErrLocked)
-}
-
-// Check fails unless this version can read the store, which must not be open.
-func Check(path string) error {
-	return inspect(path, func(t *tx) error {
-		meta := t.in(metaBucket)
-		if meta == nil {
-			return errors.New("it is no Magpie's")
-		}
-		if found, _ := strconv.Atoi(string(meta.Get([]byte("format")))); found > format {
-			return fmt.Errorf("it has format %d and this Magpie reads format %d: use the newer Magpie that wrote it", found, format)
-		}
-		return nil
-	})
 }
 
 // Spooled lists the files of the spool that the letters of a store need. It must not be open.
@@ -75,9 +66,9 @@ func inspect(path string, do func(*tx) error) error {
 	}
 	return errors.Join(file.View(func(t *bbolt.Tx) error {
 		if info, err := os.Stat(path); err == nil && info.Size() < t.Size() {
-			return fmt.Errorf("it has %d of its %d bytes, so %w", info.Size(), t.Size(), ErrDamaged)
+			return damage("it has %d of its %d bytes", info.Size(), t.Size())
 		}
-		return do(&tx{Tx: t})
+		return guard(func() error { return do(&tx{Tx: t}) })
 	}), file.Close())
 }
 
@@ -92,7 +83,7 @@ func openExisting(path string, readOnly bool) (*bbolt.DB, error) {
 	case errors.Is(err, bbolterrors.ErrTimeout):
 		err = ErrLocked
 	case err != nil && !errors.As(err, &errno): // not the system's, so it is about what the file holds
-		err = fmt.Errorf("%w: %w", err, ErrDamaged)
+		err = damage("%v", err)
 	}
 	return file, err
 }
@@ -100,7 +91,7 @@ func openExisting(path string, readOnly bool) (*bbolt.DB, error) {
 // Compact replaces a store that is not open by a copy without its free pages, or leaves it as it was.
 // The copy is made at draft, on the same file system, and given to adopt before it is written.
 func Compact(path, draft string, adopt func(*os.File) error) error {
-	if err := inspect(path, func(*tx) error { return nil }); err != nil {
+	if err := Check(path); err != nil {
 		return err
 	}
 	old, err := openExisting(path, false)

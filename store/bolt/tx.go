@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -93,7 +92,7 @@ func (t *tx) put(b bucket, k key, value any) error {
 
 func decode(b bucket, data []byte, value any) error {
 	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("the store's %s hold a damaged entry: %w", b, err)
+		return damage("the store's %s hold a damaged entry (%v)", b, err)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -37,7 +38,9 @@ func (db *DB) update(ctx context.Context, do func(*tx) error) error {
 }
 
 func (db *DB) view(do func(*tx) error) error {
-	return db.file.View(func(t *bbolt.Tx) error { return do(&tx{Tx: t}) })
+	return db.file.View(func(t *bbolt.Tx) error {
+		return guard(func() error { return do(&tx{Tx: t}) })
+	})
 }
 
 // writeLoop lets concurrent writers share an fsync. Unlike bbolt's Batch it never waits for company.
@@ -74,7 +77,7 @@ func (db *DB) commit(batch []*write) {
 		err := transact(db.file, func(raw *bbolt.Tx) error {
 			t.Tx = raw
 			for i, w := range batch {
-				if err := w.do(&t); err != nil {
+				if err := guard(func() error { return w.do(&t) }); err != nil {
 					failed = i
 					return err
 				}
@@ -102,8 +105,10 @@ func transact(file *bbolt.DB, do func(*bbolt.Tx) error) error {
 	crash.Point()
 	defer crash.Point()
 	var refusal error
-	err := file.Update(func(t *bbolt.Tx) error { refusal = do(t); return refusal })
-	if err != nil && refusal == nil {
+	err := guard(func() error {
+		return file.Update(func(t *bbolt.Tx) error { refusal = do(t); return refusal })
+	})
+	if err != nil && refusal == nil && !errors.Is(err, ErrDamaged) {
 		return unwritable(err)
 	}
 	return err

@@ -3,6 +3,7 @@ network: true
 watch:
   run: [python3, feed.py]
   every: 30m
+  acknowledge: true
   parameters:
     type: object
     properties:

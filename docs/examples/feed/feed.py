@@ -44,8 +44,15 @@ def fetch(url: str) -> list[Entry]:
     return [entry(item, url) for item in root.findall(".//{*}item") + root.findall("{*}entry")]
 
 
+def tell(event: str) -> None:
+    """Returns once Magpie has the event, so that the state never gets ahead of it."""
+    if line := " ".join(event.split()):
+        print(line, flush=True)
+        input()
+
+
 def main() -> None:
-    args = json.load(sys.stdin)
+    args = json.loads(input())
     name: str = args["feed"]
     feeds: dict[str, str] = json.loads(Path("feeds.json").read_bytes())
     if name not in feeds:
@@ -60,7 +67,7 @@ def main() -> None:
     seen: list[str] = json.loads(state.read_text()) if state.exists() else list(entries)
     for e in reversed(entries.values()):
         if e.id not in seen and args.get("containing", "").casefold() in e.title.casefold():
-            print(e.title, e.link, flush=True)
+            tell(f"{e.title} {e.link}")
 
     gone = [key for key in seen if key not in entries]
     draft = state.with_suffix(".new")

@@ -12,6 +12,7 @@ tools:
 watch:
   run: [python3, price.py, watch]
   every: 5m
+  acknowledge: true
   parameters:
     type: object
     properties:

@@ -27,6 +27,13 @@ def fetch(symbol: str) -> Decimal:
     raise ValueError(f"the answer has no price at {source['path']}")
 
 
+def tell(event: str) -> None:
+    """Returns once Magpie has the event, so that the state never gets ahead of it."""
+    if line := " ".join(event.split()):
+        print(line, flush=True)
+        input()
+
+
 def watch(symbol: str, percent: Decimal) -> None:
     if percent <= 0:
         raise ValueError("percent must be above 0")
@@ -38,14 +45,14 @@ def watch(symbol: str, percent: Decimal) -> None:
         move = (price - reported) / reported * 100
         if abs(move) < percent:
             return
-        print(f"{symbol} is {price:f}, {move:+.1f}% from {reported:f}", flush=True)
+        tell(f"{symbol} is {price:f}, {move:+.1f}% from {reported:f}")
     draft = state.with_suffix(".new")
     draft.write_text(str(price))
     draft.replace(state)
 
 
 def main() -> None:
-    args = json.load(sys.stdin)
+    args = json.loads(input())
     symbol: str = args["symbol"].strip().upper()
     try:
         if sys.argv[1] == "watch":

@@ -3,6 +3,7 @@ network: true
 watch:
   run: [python3, monitor.py]
   every: 1m
+  acknowledge: true
   parameters:
     type: object
     properties:

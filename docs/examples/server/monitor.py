@@ -14,12 +14,18 @@ def fault(url: str) -> str | None:
         with urlopen(Request(url, headers={"User-Agent": "magpie"}), timeout=10):
             return None
     except (OSError, HTTPException) as error:
-        # Each line of output is an event of its own.
-        return " ".join(str(error).split())[:200] or "no answer"
+        return str(error).strip()[:200] or "no answer"
+
+
+def tell(event: str) -> None:
+    """Returns once Magpie has the event, so that the state never gets ahead of it."""
+    if line := " ".join(event.split()):
+        print(line, flush=True)
+        input()
 
 
 def main() -> None:
-    args = json.load(sys.stdin)
+    args = json.loads(input())
     limit: int = max(args["failures"], 1)
     servers: dict[str, str] = json.loads(Path("servers.json").read_bytes())
     if chosen := args.get("server"):
@@ -35,9 +41,9 @@ def main() -> None:
             if why:
                 failures[name] = before.get(name, 0) + 1
                 if failures[name] == limit:
-                    print(f"{name} is down: {why}", flush=True)
+                    tell(f"{name} is down: {why}")
             elif before.get(name, 0) >= limit:
-                print(f"{name} is up again", flush=True)
+                tell(f"{name} is up again")
 
     draft = state.with_suffix(".new")
     draft.write_text(json.dumps(failures))

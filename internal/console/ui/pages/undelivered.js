@@ -12,7 +12,7 @@ export function undelivered() {
     [t('Messages'), ({ chat, parts }) => [h('b', {}, chat), h('ul', 'trace', parts.map(({ at, text, file, cause }) =>
       h('li', {}, h('p', 'lines', text), file && h('p', {}, t('The file {0}, which is no longer kept', file)), h('small', 'bad', `${moment(at)} · ${cause}`))))]],
     ['', ({ chat, parts }) => [
-      parts.some(part => part.text) && button(t('Send again'), async () => {
+      parts.some(part => part.text || part.file) && button(t('Send again'), async () => {
         await call('POST', 'undelivered/retry', { chat });
         toast(t('They are queued again.'));
         await rows.reload();
