@@ -65,6 +65,7 @@ channels:
 # Daily limits; 0 is none. Costs are in US dollars.
 # budget:
 #   member_tokens_per_day: 500000
+#   shared_tokens_per_day: 5000000 # all but the turns that an owner began by writing
 #   cost_per_day: 5           # the whole daemon, owners included
 
 # Recall needs no model, but one for embeddings improves it.

@@ -88,6 +88,10 @@ type Agent struct {
 func (a *Agent) Run(ctx context.Context, work handoff.Work) (err error) {
 	t := &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session)}
 	defer func() { a.pay(ctx, t.step.Charges...) }() // a reply that was never committed has been paid for all the same
+	ctx = context.WithValue(ctx, payerKey{}, t.payer())
+	if t.dailyTokens, t.tokensLeft, err = a.Meter.Allowance(ctx, t.payer()); err != nil {
+		return err
+	}
 	if work.Turn.Run.Mode == store.Chore {
 		return t.chore(ctx)
 	}

@@ -54,8 +54,8 @@ func (t *turn) window() int {
 // span is how much of a model's window the turn may fill. A member's conversation must be
 // compacted long before one request costs their whole day, or no later day would cover it either.
 func (t *turn) span(m Model) int {
-	if limit := t.Meter.Member.Tokens; limit > 0 && !t.Owner {
-		return int(min(int64(m.Window()), max(limit/4, minSpan)))
+	if t.dailyTokens > 0 {
+		return int(min(int64(m.Window()), max(t.dailyTokens/4, minSpan)))
 	}
 	return m.Window()
 }
@@ -87,9 +87,9 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 		return model.Reply{}, &model.Error{Kind: model.Overflow, Detail: fmt.Sprintf("the window is %d tokens", limits.Window)}
 	}
 	for shrinks := 0; ; shrinks++ {
-		reply, charge, failed := t.completeCall(ctx, m, request, scale)
+		reply, charges, failed := t.completeCall(ctx, m, request, scale)
 		if failed == nil {
-			t.step.Charges = append(t.step.Charges, charge)
+			t.step.Charges = append(t.step.Charges, charges...)
 			return reply, nil
 		}
 		refusal, ok := errors.AsType[*model.Error](failed)
@@ -107,12 +107,12 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 }
 
 // completeCall is complete, but asks again while the reply has a call that cannot be read.
-func (t *turn) completeCall(ctx context.Context, m Model, request model.Request, scale float64) (model.Reply, store.Charge, error) {
+func (t *turn) completeCall(ctx context.Context, m Model, request model.Request, scale float64) (model.Reply, []store.Charge, error) {
 	entries := slices.Clip(request.Entries)
 	for tries := 1; ; tries++ {
-		reply, charge, err := t.complete(ctx, m, request, scale)
+		reply, charges, err := t.complete(ctx, m, request, scale)
 		if refusal, ok := errors.AsType[*model.Error](err); !ok || refusal.Kind != model.BadCall || tries == maxCallTries {
-			return reply, charge, err
+			return reply, charges, err
 		}
 		t.Chat.Text("")
 		request.Entries = append(entries, store.Entry{Role: store.User, Text: callAgain}) //nolint:gocritic // each try has the note once
@@ -125,7 +125,7 @@ func (t *turn) request(ctx context.Context, window int, compact bool) (model.Req
 	framing := request.Tokens()
 	if compact && framing < window { // or no summary would make it fit
 		recorded := len(t.step.Journal)
-		if err := t.climb(ctx, framing, window); err != nil {
+		if err := t.climb(ctx, framing, t.affordable(framing, window)); err != nil {
 			return request, err
 		}
 		if len(t.step.Journal) > recorded { // a rung brings a new profile, and may drop the calls that loaded a tool

@@ -28,9 +28,9 @@ func (t *turn) housekeep(ctx context.Context, instructions, text string) (string
 		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, t.span(m)/2)}}}
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		reply, charge, err := t.complete(bounded, m, request, 1)
+		reply, charges, err := t.complete(bounded, m, request, 1)
 		if err == nil {
-			t.pay(ctx, charge)
+			t.pay(ctx, charges...)
 		}
 		return reply, err
 	})

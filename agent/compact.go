@@ -8,6 +8,7 @@ import (
 	"magpie/agent/budget"
 	"magpie/agent/history"
 	"magpie/agent/hook"
+	"magpie/agent/model"
 	"magpie/agent/tools"
 	"magpie/internal/redact"
 	"magpie/store"
@@ -48,6 +49,25 @@ func (t *turn) freshProfile(ctx context.Context, preface store.Preface) store.Pr
 		preface.Profile = t.Memory.Profile(ctx, t.Turn.Origin)
 	}
 	return preface
+}
+
+// affordable is the window to which a conversation is compacted as a turn begins. Once a fifth of the person's day is spent,
+// it leaves them a dozen more requests like the last, so a chat that the provider caches may stay longer.
+func (t *turn) affordable(fixed, window int) int {
+	const requests, leastHistory = 12, 8000
+	if t.dailyTokens == 0 || t.Turn.Steps > 0 || t.tokensLeft > t.dailyTokens*4/5 {
+		return window
+	}
+	counted := 1.0
+	for _, entry := range slices.Backward(t.history) {
+		if used := entry.Usage; used.Input > 0 {
+			counted = max(0.1, 1-float64(budget.Uncounted(used, t.usual(t.Model).Price()))/float64(used.Input))
+			break
+		}
+	}
+	// The turn's own message is not what makes a day dear, and must not push all else out.
+	least := 2*fixed + leastHistory + model.Tokens(history.Last(t.history)...)
+	return min(window, max(least, int(float64(t.tokensLeft)/requests/counted)))
 }
 
 // climb takes the rungs of the ladder that the conversation has reached. What it changes is committed with the next reply.

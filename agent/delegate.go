@@ -93,7 +93,7 @@ func (t *turn) brief(ctx context.Context, args delegateArgs) (inputs []store.Inp
 	case args.Background && (args.Pipeline || t.Turn.Task != ""):
 		return nil, errors.New("neither a pipeline nor a scheduled run can use background")
 	case !args.Background:
-		run.Parent = t.Lease.Session
+		run.Parent, run.Awaited = t.Lease.Session, t.payer().Attended
 	}
 	if run.Shape != "" {
 		if _, err := resolve(run.Shape); err != nil {

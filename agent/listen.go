@@ -43,6 +43,9 @@ func (t *turn) listen(ctx context.Context) error {
 		return err
 	}
 	defer clear(t.saved)
+	if slices.ContainsFunc(inputs, func(in store.Input) bool { return t.Turn.SteeredBy(in) && !in.Run.Unprompted }) {
+		t.Turn.Run.Unprompted = false
+	}
 	if t.Turn.Steps == 0 {
 		t.introduce(ctx)
 	}

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"magpie/agent/budget"
@@ -12,37 +11,88 @@ import (
 	"magpie/store"
 )
 
-func (t *turn) payer() budget.Payer {
-	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Job: cmp.Or(t.Turn.Run.Job, t.Turn.Run.PaidBy)}
+// lostReply is how many tokens a request is taken to have written when the daemon was killed.
+const lostReply = 2048
+
+// Service is whatever bills by the request.
+type Service interface {
+	Name() string
+	Price() model.Price
 }
 
-// metered makes a request with a prompt of about that many tokens within the budget, and returns its charge for the caller
-// to commit. A request that fails is charged here: for what it reports, for its prompt if it was cut short, or else for nothing.
-func (a *Agent) metered(ctx context.Context, payer budget.Payer, m Model, prompt int, request func(maxReply int) (store.Usage, error)) (store.Charge, error) {
-	charge, maxReply, err := a.Meter.Reserve(ctx, payer, budget.Request{Model: m.Name(), Price: m.Price(), Prompt: prompt})
-	if err != nil {
-		return charge, err
-	}
+// payerKey finds, in a turn's context, who pays for what its tools and hooks ask of a service.
+type payerKey struct{}
+
+func (t *turn) payer() budget.Payer {
+	run := t.Turn.Run
+	written := t.Turn.Task == "" && !run.Unprompted || run.Awaited
+	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Owner && written, Job: cmp.Or(run.Job, run.PaidBy)}
+}
+
+// tab is the cost of one request, over all its tries.
+type tab struct {
+	*Agent
+	payer   budget.Payer
+	service Service
+	scale   float64 // corrects the estimate of a prompt
+	lost    *bool   // if it points to true, the same request was running when the daemon died
+
+	began  time.Time   // zero until a try is let through
+	total  store.Spend // of all tries
+	last   store.Usage // of the latest
+	unpaid []store.Charge
+}
+
+// run makes the request. If that works, the caller must commit unpaid; all else has been charged.
+func (b *tab) run(ctx context.Context, request func(context.Context) error) (err error) {
 	worked := false
 	defer func() { // also after a panic, or the hold would stay
 		if !worked {
-			a.pay(ctx, charge)
+			b.flush(ctx)
 		}
 	}()
-	began := time.Now()
-	a.publish(payer.Origin, events.Event{Kind: events.Model, Name: m.Name(), Outcome: "started"}, began, nil)
-	usage, err := request(maxReply)
+	err = request(model.WithMeter(ctx, b.meter))
 	worked = err == nil
-	switch {
-	case worked || usage != store.Usage{}:
-		usage.Input = cmp.Or(usage.Input, prompt)
-		charge.Spend = budget.Cost(usage, m.Price())
-	case ctx.Err() == nil:
-		charge.Accounts, charge.Spend = nil, store.Spend{} // which only ends the hold
+	if !b.began.IsZero() {
+		ended := events.Event{Kind: events.Model, Name: b.service.Name(), Outcome: events.Outcome(ctx, err), Tokens: b.total.Tokens(), Micros: b.total.Micros}
+		b.publish(b.payer.Origin, ended, b.began, err)
 	}
-	ended := events.Event{Kind: events.Model, Name: m.Name(), Outcome: events.Outcome(ctx, err), Tokens: charge.Tokens(), Micros: charge.Micros}
-	a.publish(payer.Origin, ended, began, err)
-	return charge, err
+	return err
+}
+
+// meter is a model.Meter.
+func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens int) model.Bill) error {
+	b.flush(ctx)
+	quote.Prompt = int(float64(quote.Prompt) * b.scale)
+	request := budget.Request{Model: b.service.Name(), Price: b.service.Price(), Quote: quote}
+	if b.lost != nil && *b.lost {
+		*b.lost = false
+		b.pay(ctx, b.Meter.Charge(b.payer, request, store.Usage{Input: quote.Prompt, Output: min(quote.Most, lostReply)}))
+	}
+	held, err := b.Meter.Reserve(ctx, b.payer, request)
+	if err != nil {
+		return err
+	}
+	b.unpaid = []store.Charge{{ID: held.ID}} // which only ends the hold
+	if b.began.IsZero() {
+		b.began = time.Now()
+		b.publish(b.payer.Origin, events.Event{Kind: events.Model, Name: request.Model, Outcome: "started"}, b.began, nil)
+	}
+	bill := try(held.MaxTokens)
+	if !bill.Free {
+		bill.Input = cmp.Or(bill.Input, quote.Prompt)
+		b.unpaid = held.Settle(ctx, bill.Usage)
+		b.last, b.total = bill.Usage, b.total.Plus(b.unpaid[0].Spend)
+	}
+	if bill.Failed {
+		b.flush(ctx) // now, as the next try may be a minute away
+	}
+	return nil
+}
+
+func (b *tab) flush(ctx context.Context) {
+	b.pay(ctx, b.unpaid...)
+	b.unpaid = nil
 }
 
 // pay commits charges that ride on nothing else.
@@ -52,40 +102,40 @@ func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 	}
 }
 
-// complete asks one model within the budget. scale corrects the estimate of the request's size.
-func (t *turn) complete(ctx context.Context, m Model, request model.Request, scale float64) (reply model.Reply, charge store.Charge, err error) {
-	estimate, shown := request.Tokens(), ""
-	if show := request.OnText; show != nil {
-		request.OnText = func(sofar string) {
-			shown = cmp.Or(sofar, shown)
-			show(sofar)
-		}
-	}
-	charge, err = t.metered(ctx, t.payer(), m, int(float64(estimate)*scale), func(maxReply int) (store.Usage, error) {
-		request.MaxTokens = maxReply
+// complete asks one model within the budget, and returns the reply's charges for the caller to commit.
+// scale corrects the estimate of the request's size.
+func (t *turn) complete(ctx context.Context, m Model, request model.Request, scale float64) (reply model.Reply, charges []store.Charge, err error) {
+	b := &tab{Agent: t.Agent, payer: t.payer(), service: m, scale: scale, lost: &t.Crashed}
+	err = b.run(ctx, func(ctx context.Context) (err error) {
 		reply, err = m.Complete(ctx, request)
-		if err != nil {
-			return cmp.Or(reply.Usage, store.Usage{Output: model.TextTokens(shown)}), err // or reading the preview and sending /stop would be free
-		}
-		reply.Usage.Output = cmp.Or(reply.Usage.Output, model.Tokens(reply.Entry)) // some providers report nothing
-		return reply.Usage, nil
+		return err
 	})
-	reply.Usage.Estimate = estimate
-	reply.Usage.Micros = charge.Micros
-	return reply, charge, err
+	reply.Usage.Output = cmp.Or(reply.Usage.Output, b.last.Output) // some providers report nothing
+	reply.Usage.Estimate = request.Tokens()
+	reply.Usage.Micros = b.total.Micros
+	return reply, b.unpaid, err
+}
+
+// Charge makes a request to a service within the budget of the turn that ctx belongs to.
+// The request must make each try through model.Metered, as a model.Client does.
+func (a *Agent) Charge(ctx context.Context, service Service, request func(context.Context) error) error {
+	payer, _ := ctx.Value(payerKey{}).(budget.Payer)
+	b := &tab{Agent: a, payer: payer, service: service, scale: 1}
+	defer b.flush(ctx)
+	return b.run(ctx, request)
 }
 
 // Embedder returns a function that turns texts into vectors, within the budget of whoever caused that.
 func (a *Agent) Embedder(m *model.Client) func(context.Context, store.Origin, []string) ([][]float32, error) {
 	return func(ctx context.Context, origin store.Origin, texts []string) (vectors [][]float32, err error) {
-		payer := budget.Payer{Origin: origin, Owner: a.IsOwner(ctx, origin)}
-		charge, err := a.metered(ctx, payer, m, model.TextTokens(strings.Join(texts, "\n")), func(int) (usage store.Usage, err error) {
-			vectors, usage, err = m.Embed(ctx, texts)
-			return usage, err
-		})
-		if err == nil {
-			a.pay(ctx, charge)
+		if payer, inTurn := ctx.Value(payerKey{}).(budget.Payer); !inTurn || payer.Origin.Person != origin.Person {
+			owner := a.IsOwner(ctx, origin)
+			ctx = context.WithValue(ctx, payerKey{}, budget.Payer{Origin: origin, Owner: owner, Attended: owner && !inTurn})
 		}
+		err = a.Charge(ctx, m, func(ctx context.Context) (err error) {
+			vectors, _, err = m.Embed(ctx, texts)
+			return err
+		})
 		return vectors, err
 	}
 }

@@ -23,11 +23,10 @@ const outages = store.Kind[bool]("outage")
 
 // Model is what a turn needs of a model.Client.
 type Model interface {
-	Name() string
+	Service
 	Window() int
 	Limits(context.Context) model.Limits
 	Vision() bool
-	Price() model.Price
 	Complete(context.Context, model.Request) (model.Reply, error)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/agent/budget"
+	"magpie/agent/handoff"
 	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/store"
@@ -90,9 +91,9 @@ func TestChatAndHousekeepingChooseTheirModels(t *testing.T) {
 
 func TestBudgetRefusesBeforeItIsPassedAndResets(t *testing.T) {
 	for want, limit := range map[string]func(*budget.Meter){
-		"Your budget":      func(m *budget.Meter) { m.Member.Tokens = 2100 },
-		"(see /usage)":     func(m *budget.Meter) { m.Member.Micros = 3500 },
-		"The bot's budget": func(m *budget.Meter) { m.Daemon.Tokens = 2100 },
+		"Your budget":      func(m *budget.Meter) { m.Member.Tokens = 1600 },
+		"(see /usage)":     func(m *budget.Meter) { m.Member.Micros = 4000 },
+		"The bot's budget": func(m *budget.Meter) { m.Daemon.Tokens = 1780 },
 	} {
 		scenario(t, func(r *rig) {
 			limit(r.agent.Meter)
@@ -159,18 +160,40 @@ func TestWhatAFallbackFiltersIsSetAside(t *testing.T) {
 	})
 }
 
-func TestWhatWasShownOfAReplyThatIsCutShortIsCharged(t *testing.T) {
-	for _, end := range []reply{hangs, fails(model.Unavailable)} {
-		scenario(t, func(r *rig) {
-			r.turn("go", func(ctx context.Context, request model.Request) (model.Reply, error) {
-				request.OnText(strings.Repeat("字", 3000))
-				request.OnText("")
-				return end(ctx, request)
-			})
-			spent := r.spent(budget.All)
-			r.equal(spent.Input > 0 && spent.Output >= 3000, true)
-		})
+func TestARequestThatAKillCutShortIsChargedOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.crashed = true
+		r.turn("go", says("", "nope"), says("Done."))
+		spent := r.spent(budget.All)
+		r.equal(spent.Requests, 3)
+		r.equal(spent.Output > lostReply, true)
+	})
+}
+
+func TestOnlyAnOwnersOwnTurnsAreAttended(t *testing.T) {
+	for i, c := range []struct {
+		work handoff.Work
+		want bool
+	}{
+		{handoff.Work{}, false},
+		{handoff.Work{Owner: true}, true},
+		{handoff.Work{Owner: true, Turn: store.Turn{Task: "a job"}}, false},
+		{handoff.Work{Owner: true, Turn: store.Turn{Run: store.Run{Unprompted: true}}}, false},
+		{handoff.Work{Owner: true, Turn: store.Turn{Task: "a part", Run: store.Run{Awaited: true}}}, true},
+	} {
+		if got := (&turn{Work: c.work}).payer().Attended; got != c.want {
+			t.Errorf("case %d: got %t", i, got)
+		}
 	}
+}
+
+func TestAnUncachedChatIsCompactedBeforeItEatsTheDay(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 128_000, says("goal: go on"), 500_000
+		for range 60 { // without that, 45 fit
+			r.equal(r.turn(strings.Repeat("字", 450), says("Noted.")), "Noted.")
+		}
+	})
 }
 
 func TestAChatNeverOutgrowsAMembersDay(t *testing.T) {

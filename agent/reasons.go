@@ -44,6 +44,9 @@ func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 		return i18n.Words("That did not work: %v.", unfit.error), false
 	}
 	if spent, ok := errors.AsType[*budget.Exceeded](err); ok {
+		if spent.Daemon && t.Owner {
+			return i18n.Words("The bot's budget for today does not cover that. It resets at %s, and /budget raises it.", t.local(spent.Resets)), false
+		}
 		if spent.Daemon {
 			return i18n.Words("The bot's budget for today does not cover that. It resets at %s; reminders and commands still work.", t.local(spent.Resets)), false
 		}

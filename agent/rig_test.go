@@ -56,7 +56,21 @@ func (s *scripted) Limits(context.Context) model.Limits {
 	return model.Limits{Window: s.window, Strict: s.local}
 }
 
-func (s *scripted) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
+// Complete makes one try. One that fails is free, unless it reports usage or is abandoned.
+func (s *scripted) Complete(ctx context.Context, r model.Request) (reply model.Reply, err error) {
+	refusal := model.Metered(ctx, model.Quote{Prompt: r.Tokens(), Least: 100, Most: 8192}, func(maxTokens int) model.Bill {
+		r.MaxTokens = maxTokens
+		reply, err = s.answer(ctx, r)
+		bill := model.Bill{Usage: reply.Usage, Failed: err != nil, Free: err != nil && reply.Usage == store.Usage{} && ctx.Err() == nil}
+		if err == nil {
+			bill.Output = cmp.Or(bill.Output, model.Tokens(reply.Entry))
+		}
+		return bill
+	})
+	return reply, cmp.Or(refusal, err)
+}
+
+func (s *scripted) answer(ctx context.Context, r model.Request) (model.Reply, error) {
 	if !strings.HasPrefix(r.System, systemPrompt) {
 		if s.chores = append(s.chores, r); s.keeper == nil {
 			return fails(model.Invalid)(ctx, r)
@@ -116,6 +130,7 @@ type rig struct {
 	fetched   []string
 	fullUntil time.Time         // when the disk has room again
 	contents  map[string]string // by name, of files whose Ref is not their content
+	crashed   bool
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -154,7 +169,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
+	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Crashed: r.crashed, Model: r.chosen, Chat: r})
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}

@@ -25,6 +25,9 @@ type turn struct {
 
 	own     []tools.Tool // those that are bound to this turn
 	persona string
+	// dailyTokens is the person's own limit, or 0 for none, and tokensLeft what was left of it when the turn was taken up.
+	dailyTokens, tokensLeft int64
+
 	history []store.Entry // the journal, and step's entries after it
 	step    store.Step    // what the next commit will write
 }
@@ -150,7 +153,7 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 	t.step.Turn = state
 	err := store.Insist(ctx, t.log, func(ctx context.Context) error { return t.Store.Commit(ctx, t.Lease, t.step) })
 	if err == nil {
-		t.step = store.Step{}
+		t.step, t.Crashed = store.Step{}, false
 	}
 	return err
 }

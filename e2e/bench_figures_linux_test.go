@@ -60,7 +60,7 @@ func (f *figures) burst(b *testing.B, chats int64, goal string) {
 	var took, cpu []time.Duration
 	var peak []float64
 	for range runs {
-		e, cue, answer := New(b, NewTelegram(b)).OnFile().Start(), Word(), Word()
+		e, cue, answer := New(b, NewTelegram(b)).OnFile().Set("budget.shared_tokens_per_day", 0).Start(), Word(), Word()
 		e.Model.On(cue, func(Request) Reply { return Reply{Text: answer, Delay: time.Second} })
 		began, before := time.Now(), cpuTime(e)
 		for user := range chats {
@@ -81,7 +81,7 @@ func (f *figures) burst(b *testing.B, chats int64, goal string) {
 func (f *figures) tenfold(b *testing.B, what string, size int, fill func(*testing.B, *Env, int) func(turn int) int64, method string) {
 	var starts, turns []string
 	for _, n := range []int{size, 10 * size} {
-		e := New(b, NewTelegram(b)).OnFile().Set("budget.member_tokens_per_day", 1_000_000_000)
+		e := New(b, NewTelegram(b)).OnFile().Set("budget.member_tokens_per_day", 1_000_000_000).Set("budget.shared_tokens_per_day", 1_000_000_000_000)
 		sender := fill(b, e, n)
 		starts = append(starts, ms(startTime(e)))
 		_, cpu := turnCost(e, sender)

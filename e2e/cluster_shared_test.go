@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	. "magpie/e2e/rig"
 	"magpie/store/postgres/pgtest"
@@ -86,17 +87,20 @@ func TestClusterWebhookLandsOnANodeThatDoesNotSend(t *testing.T) {
 
 // A request that is still open on one node counts on the other.
 func TestClusterKeepsOneBudget(t *testing.T) {
-	e, long := OnTelegram(t).Set("budget.tokens_per_day", 8000), strings.Repeat("many words ", 1200)
+	e, long, gate := OnTelegram(t).Set("budget.shared_tokens_per_day", 8000), strings.Repeat("many words ", 1200), make(chan struct{})
 	startCluster(e, Postgres.URL(t)+"&lease=1m&pool_max_conns=4", 1)
-	e.AwaitRequest(e.Send(Incoming{From: Ann, Text: long}, Stall), 0)
-	second, user := join(e), int64(3000)
-	e.Await("the second node to take a turn", func() bool {
-		user++
-		e.Send(Incoming{From: user, Text: long}, Say("That was over the budget."))
-		e.AwaitText(DM(user), "budget")
-		Has(t, "the answer", e.Board().Text(DM(user)), "It resets at")
-		return t.Failed() || strings.Contains(second.Log(), "the daily budget is spent")
-	})
+	e.AwaitRequest(e.Send(Incoming{From: Ann, Text: long}, func(Request) Reply { return Reply{Text: "Done.", Gate: gate} }), 0)
+	join(e)
+	const first, users = int64(3000), int64(10)
+	for i := range users {
+		e.Send(Incoming{From: first + i, Text: long}, Say("That was over the budget."))
+	}
+	time.Sleep(Settle) // in which they wait for what Ann's request has set aside
+	close(gate)
+	for i := range users {
+		e.AwaitText(DM(first+i), "budget")
+		Has(t, "the answer", e.Board().Text(DM(first+i)), "It resets at")
+	}
 }
 
 func TestClusterWebChatIsTheSameOnEveryNode(t *testing.T) {

@@ -229,7 +229,7 @@ func BenchmarkCluster(b *testing.B) {
 	for _, count := range []int{0, 1, 3} {
 		b.Run(map[int]string{0: "bbolt", 1: "postgres-1", 3: "postgres-3"}[count], func(b *testing.B) {
 			const chats, rounds = 64, 10
-			e := New(b, NewTelegram(b)).OnFile().Set("budget.member_tokens_per_day", 100_000_000)
+			e := New(b, NewTelegram(b)).OnFile().Set("budget.member_tokens_per_day", 100_000_000).Set("budget.shared_tokens_per_day", 1_000_000_000_000)
 			nodes := []*Env{e}
 			if count == 0 {
 				e.Start()

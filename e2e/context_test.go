@@ -5,6 +5,8 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -71,7 +73,7 @@ func TestMemoryOverflowErrorLeadsToASmallerRequest(t *testing.T) {
 
 func withSpare(t *testing.T) *Env {
 	e := OnTelegram(t)
-	return e.Set("models", []map[string]any{e.MainModel(), {"name": "spare", "base_url": e.Model.URL, "api_key": "sk-spare-5c1d8e2f9a7b", "model": "spare"}})
+	return e.Set("models", []map[string]any{e.MainModel(), {"name": "spare", "base_url": e.Model.URL, "api_key": "sk-spare-5c1d8e2f9a7b", "model": "spare", "offered": true}})
 }
 
 func TestModelsFallbackTakesOver(t *testing.T) {
@@ -103,6 +105,31 @@ func TestModelsAreChosenByChatAndByJob(t *testing.T) {
 	e.Model.On(task, Say("Ran."))
 	Worked(t, e.Use(Ben, job("spare")))
 	Has(t, "the job's model", e.AwaitRequest(task, 0).Model, "spare")
+}
+
+func TestModelsThatAreNotOfferedAreForOwners(t *testing.T) {
+	e := OnTelegram(t)
+	e.Set("models", []map[string]any{e.MainModel(), {"name": "dear", "base_url": e.Model.URL, "model": "dear"}}).Start()
+	Lacks(t, "her answer", e.Slash(Ann, "/model dear"), "dear")
+	Lacks(t, "her model", e.Turn(Incoming{From: Ann}).Model, "dear")
+	Refused(t, "her task", e.Use(Ann, Tool("schedule", "action", "create", "mode", "do", "in", "1h", "text", "x", "model", "dear")))
+	e.Slash(Owner, "/model dear")
+	Has(t, "the owner's model", e.Turn(Incoming{From: Owner}).Model, "dear")
+}
+
+func TestModelsPaidSearchIsChargedWithinTheBudget(t *testing.T) {
+	var searches atomic.Int64
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		searches.Add(1)
+		_, _ = w.Write([]byte(`{"results": [{"title": "Tea", "url": "https://example.com/", "content": "Green."}]}`))
+	}))
+	defer service.Close()
+	e := OnTelegram(t).Set("web.search", []map[string]any{{"provider": "tavily", "api_key": "tvly-5c1d8e2f9a7b", "url": service.URL, "price": 0.25}}).Start()
+	Has(t, "the result", e.Use(Ann, Tool("search", "query", "tea")), "Green.")
+	Has(t, "everyone's usage", e.Slash(Owner, "/usage all"), "tavily: $0.25 · 1000 tokens", "cost unknown")
+	if n := searches.Load(); n != 1 {
+		t.Errorf("%d searches were made", n)
+	}
 }
 
 func TestModelsBudgetStopsOnePersonAcrossARestart(t *testing.T) {

@@ -74,6 +74,7 @@ func rights(site, annsFolder string) []right {
 		{command: "/whoami", ann: "member", owner: "owner"},
 		{command: "/status", ann: "tasks: 1", ben: "tasks: 0"},
 		{command: "/usage", ann: "oken"},
+		{command: "/budget member 6m", ann: ownersOnly, owner: "For today"},
 		{command: "/why", ann: "ask"},
 		{command: "/retry", ann: "Which one?"},
 		{command: "/model main", ann: "now uses main"},

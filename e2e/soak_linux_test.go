@@ -32,7 +32,7 @@ func TestSoak(t *testing.T) {
 	e := New(t, NewTelegram(t))
 	discord, qq := e.Beside("discord", NewDiscord(t)), e.Beside("qq", NewQQ(t))
 	operator := withConsole(t, e)
-	e.Set("budget.member_tokens_per_day", 1_000_000_000).Start()
+	e.Set("budget.member_tokens_per_day", 1_000_000_000).Set("budget.shared_tokens_per_day", 1_000_000_000_000).Start()
 	gauges := []*gauge{
 		{name: "private memory, MB", slack: 2, read: func() float64 { return memoryMB(e.PID(), "RssAnon") }},
 		{name: "goroutines", slack: 4, read: func() float64 {

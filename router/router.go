@@ -45,6 +45,7 @@ type Router struct {
 	Commands   []tools.Command // beside the router's own
 	Stops      []hook.Stop     // what else /stop and /new reach
 	Models     []string        // their names, in order
+	Offered    []string        // those that members may choose beside the first
 	Memory     Memory          // may be nil
 	ToolRules  []ToolRule
 	Folders    []FolderGrant

@@ -189,7 +189,7 @@ func (r *request) showList(lines []string, total int, hint string) {
 func (r *request) status(ctx context.Context) error {
 	now, activityErr := r.activity(ctx)
 	chat, modelErr := r.settingsOf(ctx, r.origin.Address)
-	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), chat.Model)
+	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), r.modelFor(r.role == owner, chat, ""))
 	letters, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
 	jobs, jobsErr := r.Scheduler.List(ctx, r.origin)
 	lang := r.origin.Lang

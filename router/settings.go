@@ -11,10 +11,11 @@ import (
 
 // chatSettings are those of a chat, in all its topics and threads.
 type chatSettings struct {
-	Always bool   `json:"always,omitempty"` // a group is answered without being addressed
-	Voice  bool   `json:"voice,omitempty"`  // answers are spoken too
-	Model  string `json:"model,omitempty"`  // chosen with /model
-	Plans  bool   `json:"plans,omitempty"`  // a plan waits for approval
+	Always  bool   `json:"always,omitempty"`   // a group is answered without being addressed
+	Voice   bool   `json:"voice,omitempty"`    // answers are spoken too
+	Model   string `json:"model,omitempty"`    // chosen with /model
+	ByOwner bool   `json:"by_owner,omitempty"` // an owner chose the model, so it holds for members too
+	Plans   bool   `json:"plans,omitempty"`    // a plan waits for approval
 }
 
 const settings = store.Kind[chatSettings]("chat")
@@ -94,8 +95,26 @@ func (r *Router) spoken(ctx context.Context, chat store.Address) bool {
 	return err == nil && wanted.Voice
 }
 
+// ModelsFor lists the models that an owner, or else a member, may choose.
+func (r *Router) ModelsFor(isOwner bool) []string {
+	return slices.DeleteFunc(slices.Clone(r.Models), func(name string) bool {
+		return !isOwner && name != r.Models[0] && !slices.Contains(r.Offered, name)
+	})
+}
+
+// modelFor names the model that a turn asks first: its task's or else its chat's, if its person may use that. Empty is the first.
+func (r *Router) modelFor(isOwner bool, chat chatSettings, ofTask string) string {
+	switch allowed := r.ModelsFor(isOwner); {
+	case slices.Contains(allowed, ofTask):
+		return ofTask
+	case chat.ByOwner || slices.Contains(allowed, chat.Model):
+		return chat.Model
+	}
+	return ""
+}
+
 func (r *request) model(ctx context.Context) error {
-	name, known := r.findModel(r.args)
+	name, known := findModel(r.ModelsFor(r.role == owner), r.args)
 	switch {
 	case len(r.Models) == 0:
 		r.say("Model: none")
@@ -103,31 +122,32 @@ func (r *request) model(ctx context.Context) error {
 		return r.listModels(ctx)
 	case r.needsAdmin():
 		r.say("This chat now uses %s.", name)
-		return r.changeChat(ctx, func(chat *chatSettings) { chat.Model = name })
+		return r.changeChat(ctx, func(chat *chatSettings) { chat.Model, chat.ByOwner = name, r.role == owner })
 	}
 	return nil
 }
 
 // findModel reads a model's name, or else its number in the list.
-func (r *Router) findModel(text string) (name string, known bool) {
-	for _, name := range r.Models {
+func findModel(models []string, text string) (name string, known bool) {
+	for _, name := range models {
 		if strings.EqualFold(name, text) {
 			return name, true
 		}
 	}
-	if number, _ := strconv.Atoi(text); 1 <= number && number <= len(r.Models) {
-		return r.Models[number-1], true
+	if number, _ := strconv.Atoi(text); 1 <= number && number <= len(models) {
+		return models[number-1], true
 	}
 	return "", false
 }
 
 func (r *request) listModels(ctx context.Context) error {
 	chat, err := r.settingsOf(ctx, r.origin.Address)
-	current := max(0, slices.Index(r.Models, chat.Model)) // the first, if none is chosen or that one is gone
+	models := r.ModelsFor(r.role == owner)
+	current := r.Models[max(0, slices.Index(r.Models, r.modelFor(r.role == owner, chat, "")))] // the first, if none is chosen or that one is gone
 	var lines []string
-	for i, name := range r.Models {
+	for i, name := range models {
 		line := strconv.Itoa(i+1) + " · " + name
-		if i == current {
+		if name == current {
 			line = r.origin.Lang.F("%s (current)", line)
 		}
 		lines = append(lines, line)

@@ -40,7 +40,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *rights) 
 		r.drop(ctx, session, turn, giveUp)
 	default:
 		held.begin(turn)
-		work.Lease, work.Permit = session.Lease, held.permit
+		work.Lease, work.Permit, work.Crashed = session.Lease, held.permit, session.Crashes > 0
 		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
 		r.runTurn(share.For(ctx, who), session, work, giveUp)
 	}
@@ -68,7 +68,7 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.W
 	work = handoff.Work{
 		Turn:        turn,
 		Owner:       role == owner,
-		Model:       cmp.Or(turn.Run.Model, chat.Model),
+		Model:       r.modelFor(role == owner, chat, turn.Run.Model),
 		ReviewPlans: chat.Plans,
 		Off:         r.toolsOff(origin, role, today.ID()),
 		Folders:     r.folders(origin, today.ID()),

@@ -88,13 +88,17 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 	case len(timings) == 0 && job.Next.IsZero():
 		return i18n.Errorf("the time is missing; give in or at for once, or cron or every for a repeat")
 	}
+	var models []string
+	if r.Model != "" && s.Models != nil {
+		models = s.Models(ctx, job.Origin)
+	}
 	switch {
 	case r.Model == None:
 		job.Model = ""
-	case slices.Contains(s.Models, r.Model):
+	case slices.Contains(models, r.Model):
 		job.Model = r.Model
 	case r.Model != "":
-		return i18n.Errorf("there is no model %q; there are %s", r.Model, strings.Join(s.Models, ", "))
+		return i18n.Errorf("there is no model %q; there are %s", r.Model, strings.Join(models, ", "))
 	}
 	if name := strings.TrimSpace(r.Timezone); name != "" {
 		chosen, err := FindZone(name) // which reads a zone as a receipt shows it

@@ -28,7 +28,8 @@ type Scheduler struct {
 	// Zone is that of people who have chosen none. ZoneIsHosts says that the operator has not chosen it either.
 	Zone        *time.Location
 	ZoneIsHosts bool
-	Models      []string      // the names that a job may choose from
+	// Models, if not nil, lists the names that a person's job may choose from.
+	Models      func(context.Context, store.Origin) []string
 	MinInterval time.Duration // between the runs of a repeat
 	// Allowed brings a job's origin up to date, and reports whether its creator may still use the bot there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)

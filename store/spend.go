@@ -34,8 +34,9 @@ type Charge struct {
 	Spend
 }
 
-// Hold sets aside what a request is expected to cost until it is charged, so that requests
+// Hold sets aside what a request may cost until it is charged, so that requests
 // that run side by side cannot pass a limit together. It dies with the process that made it.
+// One that has the ID of another, and no limits, takes its place.
 type Hold struct {
 	Charge
 	Limits []Limit

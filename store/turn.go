@@ -143,6 +143,9 @@ type Run struct {
 	Member   bool      `json:"member,omitempty"` // it has no more than a member's rights, as its parent had
 	Shape    string    `json:"shape,omitempty"`  // the JSON Schema of its answer
 	Worktree string    `json:"worktree,omitempty"`
+	// Unprompted marks a message that no person has just written, and Awaited a subagent of a turn that an owner began by writing.
+	Unprompted bool `json:"unprompted,omitempty"`
+	Awaited    bool `json:"awaited,omitempty"`
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
 	// Approved are the host commands that an owner approved for the job.

@@ -1,64 +1,92 @@
-// Package budget records what requests to models cost, and refuses those that would pass a daily limit.
+// Package budget records what requests to models and other paid services cost, and keeps them within daily limits.
 //
-// Meter.Reserve comes before each request. usage.go reads the tallies back.
+// Meter.Reserve comes before each try of a request. limits.go says which limits apply, and usage.go reads the tallies back.
 package budget
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
 	"math"
 	"time"
 
 	"magpie/agent/model"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-// All is the account of the whole daemon. The others have one of the prefixes, and then an id or a name.
+// All is the account of the whole daemon, and Shared that of all but the turns that an owner began by writing.
+// The others have one of the prefixes, and then an id or a name.
 const (
 	All    store.ID = "all"
+	Shared store.ID = "shared"
 	Person store.ID = "person/"
 	Chat   store.ID = "chat/"
 	Job    store.ID = "job/"
 	Model  store.ID = "model/"
+	// saved, before another account, has as its Input the part of that one's cached tokens that no limit counts.
+	saved store.ID = "saved/"
+)
+
+const (
+	// ownersPart is the part of the total limit, a tenth, that only an owner's own messages may use.
+	ownersPart = 10
+	// usualCacheShare is what a cached token counts as if its price is not known.
+	usualCacheShare = 0.1
+	// warnAt is the share of a limit at which the owners are told.
+	warnAt = 0.8
+	// A request that waits for room looks again and again, as the holds may be on other nodes.
+	firstPause, longestPause = 20 * time.Millisecond, time.Second
 )
 
 // Meter holds the limits.
 type Meter struct {
 	Store store.Store
 	Zone  *time.Location // in which a day begins, for everyone
-	// Member bounds each person who is no owner, and Daemon everyone together. Their Account is not read.
-	Member, Daemon store.Limit
+	// Member bounds each person who is no owner, Shared that account, and Daemon everyone together,
+	// unless /budget has changed them. Their Account is not read.
+	Member, Shared, Daemon store.Limit
+	// Priced names the models and services whose price is known, and Unpriced one whose price is not.
+	Priced   []string
+	Unpriced string
+	// Owners, if not nil, lists the private chats that hear of a common limit running out.
+	Owners func(context.Context) ([]store.Origin, error)
+	Log    *slog.Logger
 }
 
 // Payer is whoever caused a request.
 type Payer struct {
-	Origin store.Origin
-	Owner  bool
-	Job    string // if one is running
+	Origin   store.Origin
+	Owner    bool
+	Attended bool   // an owner began the turn by writing
+	Job      string // if one is running
 }
 
 // Exceeded is the refusal of a request.
 type Exceeded struct {
-	Daemon bool // the limit is everyone's, not the person's
+	Daemon bool // the limit is a common one, not the person's
 	Resets time.Time
 }
 
 func (*Exceeded) Error() string { return "the daily budget is spent" }
 
-// A reply's length is not known beforehand. These are in tokens.
-const (
-	// replyAllowance is set aside for it. All that it could take would crowd out other requests that the day has room for.
-	replyAllowance = 2048
-	// minReply is what a request whose prompt fits may always write.
-	minReply = 512
-)
-
-// Request is what is about to be asked of a model.
+// Request is what is about to be asked of a model or a service.
 type Request struct {
-	Model  string
-	Price  model.Price
-	Prompt int // its estimated tokens
+	Model string
+	Price model.Price
+	model.Quote
+}
+
+// most is the cost of a request that writes so much and finds nothing in the cache.
+func (r Request) most(reply int) store.Usage {
+	u := store.Usage{Input: r.Prompt, Output: reply}
+	if r.Price.Stored > r.Price.Input {
+		u.Stored = r.Prompt
+	}
+	return u
 }
 
 // Cost is that of one request. The price counts unless the usage has a cost already.
@@ -66,75 +94,220 @@ func Cost(u store.Usage, price model.Price) store.Spend {
 	return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
 }
 
-// Reserve sets the expected cost of a request aside, or fails with an *Exceeded if its prompt would pass a limit.
-// It returns the charge for the prompt, and how many tokens the limits leave for the reply, or 0 if there is no limit.
-// The caller must commit the charge, with the real cost as its Spend: until then the expected cost counts.
-func (m *Meter) Reserve(ctx context.Context, payer Payer, r Request) (charge store.Charge, maxReply int, err error) {
-	now := time.Now()
-	charge = store.Charge{ID: rand.Text(), Day: m.Day(now), Accounts: payer.accounts(r.Model), Spend: Cost(store.Usage{Input: r.Prompt}, r.Price)}
-	limits := m.limits(payer)
-	if len(limits) == 0 {
-		return charge, 0, nil
+// Uncounted is how many of a request's tokens no limit counts: a cached one counts as its price's share of one.
+func Uncounted(u store.Usage, price model.Price) int {
+	share := usualCacheShare
+	if price.Input > 0 && price.Cached != 0 {
+		share = min(max(price.Cached, 0)/price.Input, 1)
 	}
-	room, err := m.room(ctx, charge, limits, r.Price)
+	return int(math.Round(float64(u.Cached) * (1 - share)))
+}
+
+// Charge is that for a request which has used so much.
+func (m *Meter) Charge(payer Payer, r Request, used store.Usage) store.Charge {
+	accounts := []store.ID{All, Person + payer.Origin.Person, Chat + payer.Origin.Address.ID(), Model + store.ID(r.Model)}
+	if !payer.Attended {
+		accounts = append(accounts, Shared)
+	}
+	if payer.Job != "" {
+		accounts = append(accounts, Job+store.ID(payer.Job))
+	}
+	return store.Charge{ID: rand.Text(), Day: m.Day(time.Now()), Accounts: accounts, Spend: Cost(used, r.Price)}
+}
+
+// Hold is what has been set aside for a request. It counts until a charge with its ID is committed.
+type Hold struct {
+	store.Charge
+	MaxTokens int // the cap that the request must send
+
+	meter  *Meter
+	payer  Payer
+	price  model.Price
+	limits []standing
+}
+
+// Reserve sets aside the most that a request can cost. It fails with an *Exceeded if what has been spent
+// leaves no room for it, and waits while that room is set aside for others.
+func (m *Meter) Reserve(ctx context.Context, payer Payer, r Request) (*Hold, error) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		if held, err := m.tryReserve(ctx, payer, r); held != nil || err != nil {
+			return held, err
+		}
+		if !store.Sleep(ctx, pause) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// tryReserve returns neither a hold nor an error if the request must wait.
+func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, error) {
+	set, _, err := m.changes(ctx)
 	if err != nil {
-		return charge, 0, err
+		return nil, err
 	}
-	allowance := min(room, replyAllowance)
-	ample := charge
-	ample.Output += allowance
-	ample.Micros += int64(float64(allowance) * r.Price.Output)
-	passed, err := m.Store.Reserve(ctx, store.Hold{Charge: ample, Limits: limits})
-	if passed != nil && allowance > 0 { // running requests hold the room
-		room = 0
-		passed, err = m.Store.Reserve(ctx, store.Hold{Charge: charge, Limits: limits})
-	}
-	if passed != nil {
-		err = &Exceeded{Daemon: passed.Account == All, Resets: m.resets(now)}
-	}
-	return charge, int(max(room, minReply)), err
-}
-
-func (p Payer) accounts(modelName string) []store.ID {
-	accounts := []store.ID{All, Person + p.Origin.Person, Chat + p.Origin.Address.ID(), Model + store.ID(modelName)}
-	if p.Job != "" {
-		accounts = append(accounts, Job+store.ID(p.Job))
-	}
-	return accounts
-}
-
-// limits lists those that are set and apply to a payer.
-func (m *Meter) limits(payer Payer) (limits []store.Limit) {
-	add := func(account store.ID, limit store.Limit) {
-		if limit.Tokens > 0 || limit.Micros > 0 {
-			limit.Account = account
-			limits = append(limits, limit)
-		}
-	}
-	add(All, m.Daemon)
-	if !payer.Owner {
-		add(Person+payer.Origin.Person, m.Member)
-	}
-	return limits
-}
-
-// room is how many tokens can be written after a prompt before the day's tallies pass a limit.
-func (m *Meter) room(ctx context.Context, prompt store.Charge, limits []store.Limit, price model.Price) (int64, error) {
-	room := float64(math.MaxInt32)
-	for _, limit := range limits {
-		spent, err := m.tally(ctx, prompt.Day, limit.Account)
+	held := &Hold{MaxTokens: r.Most, meter: m, payer: payer, price: r.Price}
+	var limits []store.Limit
+	for _, limit := range m.limits(set, payer) {
+		s, err := m.standing(ctx, set.Day, limit)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		spent = spent.Plus(prompt.Spend)
+		if held.MaxTokens = min(held.MaxTokens, s.room(r)); held.MaxTokens < r.Least {
+			m.tell(ctx, set.Day, payer, s, true)
+			return nil, &Exceeded{Daemon: s.common(), Resets: m.resets(time.Now())}
+		}
 		if limit.Tokens > 0 {
-			room = min(room, float64(limit.Tokens-spent.Tokens()))
+			limit.Tokens += s.saved // the store counts whole tokens
 		}
-		if limit.Micros > 0 && price.Output > 0 {
-			room = min(room, float64(limit.Micros-spent.Micros)/price.Output)
+		held.limits, limits = append(held.limits, s), append(limits, limit)
+	}
+	caps := []int{held.MaxTokens}
+	if payer.Attended && len(limits) > 0 { // rather than wait, an owner takes the part that others cannot set aside
+		total := held.limits[0]
+		part := standing{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
+		if room := part.room(r); r.Least <= room && room < held.MaxTokens {
+			caps = append(caps, room)
 		}
 	}
-	return int64(max(room, 0)), nil
+	for _, maxTokens := range caps {
+		held.Charge, held.MaxTokens = m.Charge(payer, r, r.most(maxTokens)), maxTokens
+		if len(limits) == 0 {
+			return held, nil
+		}
+		passed, err := m.Store.Reserve(ctx, store.Hold{Charge: held.Charge, Limits: limits})
+		if err != nil {
+			return nil, err
+		} else if passed == nil {
+			return held, nil
+		}
+	}
+	return nil, nil
+}
+
+// Settle lowers the hold to what the request has used, and returns the charges that the caller must commit together.
+// The first has the request's cost.
+func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
+	ctx = context.WithoutCancel(ctx)
+	h.Spend = Cost(used, h.price)
+	charges, uncounted := []store.Charge{h.Charge}, int64(Uncounted(used, h.price))
+	if uncounted > 0 {
+		accounts := []store.ID{saved + All, saved + Person + h.payer.Origin.Person}
+		if !h.payer.Attended {
+			accounts = append(accounts, saved+Shared)
+		}
+		charges = append(charges, store.Charge{ID: rand.Text(), Day: h.Day, Accounts: accounts, Spend: store.Spend{Input: uncounted}})
+	}
+	if len(h.limits) > 0 {
+		_, _ = h.meter.Store.Reserve(ctx, store.Hold{Charge: h.Charge}) // or else the hold ends with its charge
+	}
+	for _, s := range h.limits {
+		s.spent, s.saved = s.spent.Plus(h.Spend), s.saved+uncounted
+		if s.Account == All && !h.payer.Attended { // the warning goes by the whole limit
+			s.Tokens += s.Tokens / (ownersPart - 1)
+			s.Micros += s.Micros / (ownersPart - 1)
+		}
+		if s.Tokens > 0 && float64(s.counted()) >= warnAt*float64(s.Tokens) || s.Micros > 0 && float64(s.spent.Micros) >= warnAt*float64(s.Micros) {
+			h.meter.tell(ctx, h.Day, h.payer, s, false)
+		}
+	}
+	return charges
+}
+
+// standing is a limit, and what its account has spent today.
+type standing struct {
+	store.Limit
+	spent store.Spend
+	saved int64
+}
+
+func (m *Meter) standing(ctx context.Context, day string, limit store.Limit) (standing, error) {
+	spent, err := m.tally(ctx, day, limit.Account)
+	if err != nil || spent.Cached == 0 {
+		return standing{Limit: limit, spent: spent}, err
+	}
+	cached, err := m.tally(ctx, day, saved+limit.Account)
+	return standing{limit, spent, cached.Input}, err
+}
+
+func (s standing) common() bool   { return s.Account == All || s.Account == Shared }
+func (s standing) counted() int64 { return s.spent.Tokens() - s.saved }
+
+// words says what has been used.
+func (s standing) words(lang i18n.Lang) string {
+	if s.Micros > 0 {
+		return lang.F("%d tokens", s.counted()) + ", " + Dollars(s.spent.Micros)
+	}
+	return lang.F("%d tokens", s.counted())
+}
+
+// room is how many tokens a request can write within the limit. It is negative if not even the prompt fits.
+func (s standing) room(r Request) int {
+	room, prompt := float64(math.MaxInt32), Cost(r.most(0), r.Price)
+	if s.Tokens > 0 {
+		room = min(room, float64(s.Tokens-s.counted()-prompt.Tokens()))
+	}
+	if left := s.Micros - s.spent.Micros - prompt.Micros; s.Micros > 0 && left < 0 {
+		return -1
+	} else if s.Micros > 0 && r.Price.Output > 0 {
+		room = min(room, float64(left-1)/r.Price.Output) // less one, as a cost is rounded up
+	}
+	return int(room)
+}
+
+// Allowance is a payer's own limit in tokens, or 0 if they have none, and how much of it is left today.
+func (m *Meter) Allowance(ctx context.Context, payer Payer) (limit, left int64, err error) {
+	if payer.Attended {
+		return 0, 0, nil
+	}
+	own, err := m.Own(ctx, payer)
+	if err != nil || own.Tokens == 0 {
+		return 0, 0, err
+	}
+	s, err := m.standing(ctx, m.Day(time.Now()), own)
+	return own.Tokens, own.Tokens - s.counted(), err
+}
+
+// warned holds what the owners have been told, by day, limit and level.
+const warned = store.Kind[bool]("budget-warning")
+
+// tell tells the owners, once, that a common limit is nearly spent or has refused a request.
+func (m *Meter) tell(ctx context.Context, day string, payer Payer, s standing, refused bool) {
+	if m.Owners == nil || !s.common() || payer.Attended && refused { // then the owner hears it as the answer
+		return
+	}
+	if err := m.tellOnce(ctx, day, s, refused); err != nil && !errors.Is(err, store.ErrConflict) {
+		m.Log.Warn("the owners cannot be told that a daily limit is running out", "error", err)
+	}
+}
+
+func (m *Meter) tellOnce(ctx context.Context, day string, s standing, refused bool) error {
+	set, _, err := m.changes(ctx)
+	if err != nil {
+		return err
+	}
+	name := sharedLimit
+	if s.Account == All {
+		name = totalLimit
+	}
+	limit := m.named(set, name) // with the owners' part
+	key := fmt.Sprintf("%s/%s/%d/%d/%t", day, name, limit.Tokens, limit.Micros, refused)
+	if told, _, err := warned.Get(ctx, m.Store, "", key); told || err != nil {
+		return err
+	}
+	owners, err := m.Owners(ctx)
+	if err != nil {
+		return err
+	}
+	effects := store.Effects{Records: []store.Record{warned.Put("", key, true).If(0).For(48 * time.Hour)}}
+	for _, owner := range owners {
+		used, of := s.words(owner.Lang), bounds(owner.Lang, limit)
+		letter := owner.Say("Today's %s budget is running low: %s of %s. /usage all shows who used it, and /budget raises it.", name, used, of)
+		if refused {
+			letter = owner.Say("Today's %s budget has reached its limit: %s of %s. Members and unattended work are refused, but you can still write to me. /budget raises it.", name, used, of)
+		}
+		effects.Outbox = append(effects.Outbox, letter)
+	}
+	return m.Store.Apply(ctx, effects)
 }
 
 func (m *Meter) tally(ctx context.Context, day string, account store.ID) (store.Spend, error) {
@@ -164,7 +337,13 @@ func (m *Meter) Days(ctx context.Context, account store.ID, count int) (days []T
 		if err != nil {
 			return nil, err
 		}
-		days = append(days, Tally{day, spent})
+		tally := Tally{Name: day, Spend: spent}
+		if spent.Requests > 0 {
+			if tally.Unpriced, err = m.unpricedOn(ctx, day); err != nil {
+				return nil, err
+			}
+		}
+		days = append(days, tally)
 	}
 	return days, nil
 }
@@ -173,4 +352,6 @@ func (m *Meter) Days(ctx context.Context, account store.ID, count int) (days []T
 type Tally struct {
 	Name string `json:"name"`
 	store.Spend
+	// Unpriced says that the cost may be more than Micros, as something with no known price was used that day.
+	Unpriced bool `json:"unpriced,omitempty"`
 }

@@ -1,8 +1,11 @@
 package budget
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,80 +33,176 @@ func TestDayResetsAtItsFirstInstant(t *testing.T) {
 	}
 }
 
-func TestLimitsAndUsage(t *testing.T) { synctest.Test(t, limitsAndUsage) } // so that no day ends meanwhile
+var (
+	ann  = Payer{Origin: person("test:ann")}
+	boss = Payer{Origin: person("test:boss"), Owner: true, Attended: true}
+)
 
-func limitsAndUsage(t *testing.T) {
-	m := &Meter{Store: bolttest.Open(t), Zone: time.UTC, Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}
-	ann, boss := person("test:ann"), person("test:boss")
-	spend := func(payer Payer, cost store.Spend) (refusal *Exceeded) {
-		price := model.Price{Input: float64(cost.Micros) / float64(cost.Input)}
-		charge, _, err := m.Reserve(t.Context(), payer, Request{"main", price, int(cost.Input)})
-		charge.Spend = cost
-		if errors.As(err, &refusal) {
-			return refusal
-		}
-		job := store.Job{ID: "j1", Version: store.AnyVersion, Origin: ann, Text: "the digest", Next: time.Now().Add(time.Hour)}
-		if err := errors.Join(err, m.Store.Apply(t.Context(), store.Effects{Charges: []store.Charge{charge}, Jobs: []store.Job{job}})); err != nil {
-			t.Fatal(err)
-		}
-		return nil
-	}
-	if spend(Payer{Origin: ann, Job: "j1"}, store.Spend{Requests: 1, Input: 90, Cached: 40, Micros: 1200}) != nil ||
-		spend(Payer{Origin: boss, Owner: true}, store.Spend{Requests: 1, Input: 5000, Micros: 1_500_000}) != nil {
-		t.Fatal("refused within the limits")
-	}
-	if refusal := spend(Payer{Origin: ann}, store.Spend{Input: 11}); refusal == nil || refusal.Daemon {
-		t.Errorf("a member past their limit: %+v", refusal)
-	}
-	if refusal := spend(Payer{Origin: boss, Owner: true}, store.Spend{Input: 1, Micros: 500_000}); refusal == nil || !refusal.Daemon {
-		t.Errorf("an owner past the daemon's limit: %+v", refusal)
-	}
+type rig struct {
+	*testing.T
+	*Meter
+}
 
-	inGroup := boss
-	inGroup.Address.Group = true
-	for _, c := range []struct {
-		call        tools.Call
-		args, lacks string
-		want        []string
-	}{
-		{tools.Call{Origin: ann}, "", "5000", []string{"Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "j1 the digest: $"}},
-		{tools.Call{Origin: ann}, "all", "5000", []string{"only to an owner"}},
-		{tools.Call{Origin: inGroup, Owner: true}, "all", "test:ann", []string{"only to an owner"}},
-		{tools.Call{Origin: boss, Owner: true}, "all", "person/", []string{"People today\ntest:boss: $1.50", "\ntest:ann: ", "Daily limit: $2.00", "main: $1.50 · 5090"}},
-	} {
-		if err := m.usage(t.Context(), &c.call, c.args); err != nil {
-			t.Fatal(err)
-		}
-		for _, want := range c.want {
-			if got := c.call.Outbox[0].Text; !strings.Contains(got, want) || strings.Contains(got, c.lacks) {
-				t.Errorf("want %q and not %q in:\n%s", want, c.lacks, got)
-			}
-		}
+// scenario runs in a bubble, so that no day ends meanwhile.
+func scenario(t *testing.T, m Meter, play func(rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		m.Store, m.Zone = bolttest.Open(t), time.UTC
+		m.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{boss.Origin}, nil }
+		play(rig{t, &m})
+	})
+}
+
+func (r rig) apply(effects store.Effects) {
+	if err := r.Store.Apply(r.Context(), effects); err != nil {
+		r.Error(err)
 	}
 }
 
-func TestRepliesGetWhatIsLeftAndHoldAnAllowance(t *testing.T) {
-	const refused = -1
-	for name, c := range map[string]struct {
-		limit store.Limit
-		want  []int // the longest reply of each of several requests that run side by side
-	}{
-		"no limit":       {store.Limit{}, []int{0, 0}},
-		"tokens":         {store.Limit{Tokens: 7500}, []int{6500, 6500, minReply, refused}},
-		"money":          {store.Limit{Micros: 17_000}, []int{3000, minReply, minReply, refused}},
-		"only a prompt":  {store.Limit{Tokens: 1000}, []int{minReply, refused}},
-		"not even that":  {store.Limit{Tokens: 999}, []int{refused}},
-		"the lesser one": {store.Limit{Tokens: 2000, Micros: 17_000}, []int{1000, refused}},
-	} {
-		m := &Meter{Store: bolttest.Open(t), Zone: time.UTC, Member: c.limit}
-		for i, want := range c.want {
-			charge, got, err := m.Reserve(t.Context(), Payer{Origin: person("test:ann")}, Request{"main", model.Price{Input: 2, Output: 5}, 1000})
-			if _, exceeded := errors.AsType[*Exceeded](err); exceeded {
-				got = refused
-			}
-			if got != want || charge.Tokens() != 1000 {
-				t.Errorf("%s, request %d: %d tokens and the charge %+v, want %d (%v)", name, i+1, got, charge.Spend, want, err)
-			}
+// spend makes a request that writes nothing, and reports whether it was let through.
+func (r rig) spend(payer Payer, used store.Usage, price model.Price) bool {
+	held, err := r.Reserve(r.Context(), payer, Request{"main", price, model.Quote{Prompt: used.Input}})
+	if err == nil {
+		r.apply(store.Effects{Charges: held.Settle(r.Context(), used)})
+	} else if _, refused := errors.AsType[*Exceeded](err); !refused {
+		r.Error(err)
+	}
+	return err == nil
+}
+
+func (r rig) fits(payer Payer, tokens int, want bool) {
+	r.Helper()
+	if r.spend(payer, store.Usage{Input: tokens}, model.Price{}) != want {
+		r.Errorf("%d tokens for %s: want %t", tokens, payer.Origin.Person, want)
+	}
+}
+
+// command runs one, and checks its answer.
+func (r rig) command(run func(context.Context, *tools.Call, string) error, payer Payer, args string, want ...string) string {
+	r.Helper()
+	call := tools.Call{Origin: payer.Origin, Owner: payer.Owner}
+	if err := run(r.Context(), &call, args); err != nil {
+		r.Fatal(err)
+	}
+	r.apply(store.Effects{Records: call.Records})
+	for _, part := range want {
+		if !strings.Contains(call.Outbox[0].Text, part) {
+			r.Errorf("%q: want %q in:\n%s", args, part, call.Outbox[0].Text)
 		}
 	}
+	return call.Outbox[0].Text
+}
+
+func TestUsage(t *testing.T) {
+	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}, func(r rig) {
+		r.apply(store.Effects{Jobs: []store.Job{{ID: "j1", Version: store.AnyVersion, Origin: ann.Origin, Text: "the digest", Next: time.Now().Add(time.Hour)}}})
+		r.spend(Payer{Origin: ann.Origin, Job: "j1"}, store.Usage{Input: 90, Cached: 40, Micros: 1200}, model.Price{})
+		r.spend(boss, store.Usage{Input: 5000}, model.Price{Input: 300})
+		own := r.command(r.usage, ann, "", "Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "so 54 tokens", "j1 the digest: $")
+		if strings.Contains(own, "5000") {
+			r.Error("a member is shown another's usage: ", own)
+		}
+		inGroup := boss
+		inGroup.Origin.Address.Group = true
+		r.command(r.usage, ann, "all", "only to an owner")
+		r.command(r.usage, inGroup, "all", "only to an owner")
+		r.command(r.usage, boss, "all", "People today\ntest:boss: $1.50", "\ntest:ann: ", "Daily limit: $2.00", "main: $1.50 · 5090")
+	})
+}
+
+func TestAnUnknownPriceIsNotShownAsFree(t *testing.T) {
+	scenario(t, Meter{Unpriced: "main"}, func(r rig) {
+		r.fits(ann, 10, true)
+		r.command(r.usage, ann, "", "Today: cost unknown")
+		r.command(r.budget, boss, "total $5", "needs a price for main")
+		r.apply(store.Effects{Charges: []store.Charge{r.Charge(ann, Request{Model: "other"}, store.Usage{Micros: 500_000})}})
+		r.command(r.usage, boss, "all", "Today: at least $0.50", "other: $0.50", "main: cost unknown")
+		r.Priced = []string{"main"}
+		r.command(r.usage, ann, "", "Today: $0.50")
+	})
+}
+
+func TestRequestsSideBySideWaitAndKeepToTheLimit(t *testing.T) {
+	scenario(t, Meter{Member: store.Limit{Micros: 5_000_000}}, func(r rig) {
+		request := Request{"main", model.Price{Input: 3, Output: 15}, model.Quote{Prompt: 3000, Least: 256, Most: 32000}}
+		together := func(writes int) (served int64) {
+			var wg sync.WaitGroup
+			var count atomic.Int64
+			for range 30 {
+				wg.Go(func() {
+					if held, err := r.Reserve(r.Context(), ann, request); err == nil {
+						time.Sleep(time.Second)
+						r.apply(store.Effects{Charges: held.Settle(r.Context(), store.Usage{Input: 3000, Output: min(writes, held.MaxTokens)})})
+						count.Add(1)
+					}
+				})
+			}
+			wg.Wait()
+			return count.Load()
+		}
+		if served := together(10); served != 30 {
+			r.Errorf("%d of 30 short replies were served", served)
+		}
+		together(32000)
+		if spent, _ := r.tally(r.Context(), r.Day(time.Now()), All); spent.Micros > 5_000_000 || spent.Micros < 4_900_000 {
+			r.Errorf("%s of $5 were spent", Dollars(spent.Micros))
+		}
+	})
+}
+
+func TestAnOwnerKeepsTheLastTenthAndDoesNotWait(t *testing.T) {
+	scenario(t, Meter{Daemon: store.Limit{Tokens: 10_000}}, func(r rig) {
+		request := Request{Quote: model.Quote{Prompt: 100, Least: 256, Most: 32000}}
+		for _, c := range []struct {
+			payer Payer
+			want  int
+		}{{ann, 8900}, {boss, 900}} {
+			if held, err := r.Reserve(r.Context(), c.payer, request); err != nil || held.MaxTokens != c.want {
+				r.Fatalf("got %+v and %v, want a cap of %d", held, err, c.want)
+			}
+		}
+	})
+}
+
+func TestCachedTokensCountAtTheirShare(t *testing.T) {
+	for price, counted := range map[model.Price]int{{}: 100, {Input: 2}: 100, {Input: 2, Cached: 1}: 500, {Input: 2, Cached: model.Free}: 0} {
+		scenario(t, Meter{Member: store.Limit{Tokens: 1000}}, func(r rig) {
+			r.spend(ann, store.Usage{Input: 1000, Cached: 1000}, price)
+			r.fits(ann, 1001-counted, false)
+			r.fits(ann, 1000-counted, true)
+		})
+	}
+}
+
+func TestOwnersAreToldOnceAtEachLevel(t *testing.T) {
+	scenario(t, Meter{Shared: store.Limit{Tokens: 1000}}, func(r rig) {
+		unattended := Payer{Origin: boss.Origin, Owner: true}
+		for i := range 13 {
+			r.fits(unattended, 100, i < 10)
+		}
+		r.fits(boss, 5000, true)
+		letters, err := r.Store.Outbox(r.Context(), boss.Origin.Address)
+		if err != nil || len(letters) != 2 || !strings.Contains(letters[0].Text, "800 tokens of 1000") || !strings.Contains(letters[1].Text, "reached its limit") {
+			r.Errorf("got %+v and %v", letters, err)
+		}
+	})
+}
+
+func TestBudgetCommand(t *testing.T) {
+	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Shared: store.Limit{Tokens: 1000}}, func(r rig) {
+		r.command(r.budget, ann, "member off", "Only an owner")
+		for _, bad := range []string{"shared", "shared 0", "shared -1", "shared nan", "shared 1e99", "ann 5k", "shared 5k soon", "shared 5k today now"} {
+			r.command(r.budget, boss, bad, "To change a limit")
+		}
+		r.command(r.budget, boss, "test:ann 2k always", "is now: 2000 tokens")
+		r.fits(Payer{Origin: person("test:ben")}, 101, false)
+		r.fits(ann, 1500, false)
+		r.command(r.budget, boss, "Shared 0.5M", "For today")
+		r.fits(ann, 1500, true)
+		r.command(r.budget, boss, "", "shared: 500000 tokens today, then 1000 tokens; used: 1500 tokens", "total: no limit", "test:ann: 2000 tokens")
+		time.Sleep(24 * time.Hour)
+		r.fits(ann, 1500, false)
+		r.fits(ann, 500, true)
+		r.command(r.budget, boss, "test:ann reset", "is now: 100 tokens")
+		r.fits(ann, 1, false)
+	})
 }

@@ -19,11 +19,6 @@ import (
 // maxRanked is how many accounts of one kind /usage shows.
 const maxRanked = 10
 
-// Command is /usage.
-func (m *Meter) Command() tools.Command {
-	return tools.Command{Name: "usage", Help: i18n.Text("Show tokens, cost and your daily limit"), Run: m.usage}
-}
-
 // report is the answer to /usage in the making.
 type report struct {
 	*Meter
@@ -40,7 +35,8 @@ func (m *Meter) usage(ctx context.Context, call *tools.Call, args string) error 
 		return nil
 	case all:
 		r.account(ctx, r.lang.F("Everyone"), All)
-		r.limit(m.Daemon, origin)
+		total, err := m.Total(ctx)
+		r.limit(ctx, origin, total, err)
 		r.ranking(ctx, r.lang.F("People today"), Person)
 		r.ranking(ctx, r.lang.F("Chats today"), Chat)
 		r.ranking(ctx, r.lang.F("Tasks today"), Job)
@@ -50,7 +46,8 @@ func (m *Meter) usage(ctx context.Context, call *tools.Call, args string) error 
 		if call.Owner {
 			r.lines = append(r.lines, r.lang.F("Send /usage all for everyone's."))
 		} else {
-			r.limit(m.Member, origin)
+			own, err := m.Own(ctx, Payer{Origin: origin})
+			r.limit(ctx, origin, own, err)
 		}
 		if origin.Address.Group {
 			r.account(ctx, r.lang.F("This group"), Chat+origin.Address.ID())
@@ -67,36 +64,36 @@ func (r *report) account(ctx context.Context, title string, account store.ID) {
 	if err != nil {
 		return
 	}
-	var month store.Spend
+	var month Tally
 	for _, day := range days {
-		month = month.Plus(day.Spend)
+		month.Spend, month.Unpriced = month.Plus(day.Spend), month.Unpriced || day.Unpriced
 	}
-	r.lines = append(r.lines, "", title, r.lang.F("Today: %s", Describe(days[len(days)-1].Spend)), r.lang.F("Last 30 days: %s", Describe(month)))
+	r.lines = append(r.lines, "", title, r.lang.F("Today: %s", days[len(days)-1].describe()), r.lang.F("Last 30 days: %s", month.describe()))
 }
 
-func (r *report) limit(limit store.Limit, origin store.Origin) {
-	var bounds []string
-	if limit.Tokens > 0 {
-		bounds = append(bounds, r.lang.F("%d tokens", limit.Tokens))
+// limit adds a limit, if it is set, and takes the error of reading it.
+func (r *report) limit(ctx context.Context, origin store.Origin, limit store.Limit, err error) {
+	if r.err = errors.Join(r.err, err); !isSet(limit) {
+		return
 	}
-	if limit.Micros > 0 {
-		bounds = append(bounds, Dollars(limit.Micros))
-	}
-	if bounds != nil {
-		r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", strings.Join(bounds, ", "), scheduler.Local(r.resets(time.Now()), origin.Location(r.Zone))))
+	r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", bounds(r.lang, limit), scheduler.Local(r.resets(time.Now()), origin.Location(r.Zone))))
+	used, err := r.standing(ctx, r.Day(time.Now()), limit)
+	if r.err = errors.Join(r.err, err); used.saved > 0 {
+		r.lines = append(r.lines, r.lang.F("Cached tokens count for less, so %d tokens of it are used.", used.counted()))
 	}
 }
 
 // jobs adds the tasks of this chat that have cost something today.
 func (r *report) jobs(ctx context.Context, origin store.Origin) {
 	jobs, err := r.Store.Jobs(ctx, origin.Scope())
-	r.err = errors.Join(r.err, err)
+	unpriced, priceErr := r.unpricedOn(ctx, r.Day(time.Now()))
+	r.err = errors.Join(r.err, err, priceErr)
 	var tallies []Tally
 	for _, job := range jobs {
 		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(job.ID))
 		r.err = errors.Join(r.err, err)
 		if spent.Requests > 0 {
-			tallies = append(tallies, Tally{job.ID + " " + charset.Brief(job.Text, 40), spent})
+			tallies = append(tallies, Tally{job.ID + " " + charset.Brief(job.Text, 40), spent, unpriced})
 		}
 	}
 	r.list(r.lang.F("Tasks today"), tallies)
@@ -114,7 +111,7 @@ func (r *report) list(title string, tallies []Tally) {
 	}
 	slices.SortStableFunc(tallies, dearestFirst)
 	for _, tally := range tallies[:min(len(tallies), maxRanked)] {
-		r.lines = append(r.lines, tally.Name+": "+r.lang.F("%s", Describe(tally.Spend)))
+		r.lines = append(r.lines, tally.Name+": "+r.lang.F("%s", tally.describe()))
 	}
 }
 
@@ -123,8 +120,26 @@ func dearestFirst(a, b Tally) int {
 }
 
 // Accounts lists what the accounts with a prefix have spent on a day, dearest first.
-func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) (tallies []Tally, err error) {
-	const pageSize = 500
+func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) ([]Tally, error) {
+	tallies, err := m.accounts(ctx, day, prefix)
+	unpriced, priceErr := m.unpricedOn(ctx, day)
+	for i, tally := range tallies {
+		tallies[i].Unpriced = unpriced && (prefix != Model || m.unpriced(tally))
+	}
+	return tallies, errors.Join(err, priceErr)
+}
+
+// unpriced reports whether a model's tally has no cost for want of a price.
+func (m *Meter) unpriced(of Tally) bool { return of.Micros == 0 && !slices.Contains(m.Priced, of.Name) }
+
+// unpricedOn reports whether such a model was used on a day.
+func (m *Meter) unpricedOn(ctx context.Context, day string) (bool, error) {
+	models, err := m.accounts(ctx, day, Model)
+	return slices.ContainsFunc(models, m.unpriced), err
+}
+
+func (m *Meter) accounts(ctx context.Context, day string, prefix store.ID) (tallies []Tally, err error) {
+	const pageSize = 100
 	for after := string(prefix); ; {
 		page, err := m.Store.Page(ctx, string(store.Tallies), store.ID(day), after, pageSize)
 		if err != nil {
@@ -136,7 +151,7 @@ func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) (tall
 			if err != nil {
 				return nil, err
 			}
-			tallies = append(tallies, Tally{record.Name[len(prefix):], spent})
+			tallies = append(tallies, Tally{Name: record.Name[len(prefix):], Spend: spent})
 			after = record.Name
 		}
 		if len(page) < pageSize {
@@ -144,6 +159,16 @@ func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) (tall
 			return tallies, nil
 		}
 	}
+}
+
+func (t Tally) describe() i18n.Phrase {
+	switch {
+	case !t.Unpriced:
+		return Describe(t.Spend)
+	case t.Micros == 0:
+		return i18n.Words("cost unknown · %s", Describe(t.Spend))
+	}
+	return i18n.Words("at least %s", Describe(t.Spend))
 }
 
 // Describe words a spend.

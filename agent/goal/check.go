@@ -142,7 +142,9 @@ func (k *Keeper) decide(ctx context.Context, ask hook.Ask, input store.Input, g 
 
 // onward names the goal itself, so that /retry can make sense of it once the goal is paused.
 func (g Goal) onward(origin store.Origin) store.Input {
-	return prompt(origin, fmt.Sprintf("[Go on with the goal: %q]", g.Text))
+	input := prompt(origin, fmt.Sprintf("[Go on with the goal: %q]", g.Text))
+	input.Run.Unprompted = true
+	return input
 }
 
 // judge asks a model that has seen nothing of the conversation, and notes its reason and its cost in the goal.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/sashabaranov/go-openai"
 )
@@ -23,6 +24,9 @@ const (
 	maxTranscript = 2 << 20
 	maxSpoken     = 4096 // characters
 )
+
+// TokensPerSecond is what a recording counts as. Of speech, each character counts as a token.
+const TokensPerSecond = 10
 
 var errNotAudioAPI = errors.New("the reply is not in the format of OpenAI's audio API")
 
@@ -44,7 +48,7 @@ func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (
 		return "", &Error{Kind: Invalid, Detail: "the recording is in no known audio format: send it as MP3, Ogg or WAV"}
 	}
 	var heard openai.AudioResponse
-	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, func(ctx context.Context) (err error) {
+	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, audioTokens(extension, len(data)), func(ctx context.Context) (err error) {
 		heard, err = c.api.CreateTranscription(ctx, openai.AudioRequest{
 			Model: c.cfg.Model, FilePath: "audio." + extension, Reader: bytes.NewReader(data),
 		})
@@ -54,6 +58,12 @@ func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (
 		return "", err
 	}
 	return strings.TrimSpace(heard.Text), nil
+}
+
+// audioTokens estimates a recording by its size, at a low bit rate for its format.
+func audioTokens(extension string, size int) int {
+	bytesPerSecond := cmp.Or(map[string]int{"wav": 16000, "flac": 8000, "mp3": 4000}[extension], 2000)
+	return (size/bytesPerSecond + 1) * TokensPerSecond
 }
 
 // audioExtension returns the extension by which providers know a recording's format, or "".
@@ -101,7 +111,7 @@ func (c *Client) Speak(ctx context.Context, text, voice, format string) ([]byte,
 		Model: openai.SpeechModel(c.cfg.Model), Input: spoken(text),
 		Voice: openai.SpeechVoice(voice), ResponseFormat: openai.SpeechResponseFormat(format),
 	}
-	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, func(ctx context.Context) error {
+	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, utf8.RuneCountInString(request.Input), func(ctx context.Context) error {
 		speech, err := c.api.CreateSpeech(ctx, request)
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 )
 
 // The limits on a reply, in tokens.
@@ -10,6 +11,8 @@ const (
 	unknownOutput = 8192  // of a model that the catalogue lacks
 	ampleOutput   = 32000 // more than an answer in a chat takes
 	afterThinking = 4096  // beyond a thinking budget
+	lowOutput     = 4096  // what a server that refuses more is asked for
+	leastReply    = 256   // below which a request is not worth making
 	leastThinking = 1024  // the smallest budget that Anthropic takes
 )
 
@@ -43,6 +46,9 @@ func capsIn(extra json.RawMessage) (caps extraCaps) {
 // safeCap is a cap that the provider will accept, where none is configured. It leaves most of the window to the request.
 func (c *Client) safeCap() int {
 	limit := min(cmp.Or(c.cfg.OutputLimit, unknownOutput), cmp.Or(c.Window()/4, ampleOutput), ampleOutput)
+	if c.lowCap.Load() {
+		limit = min(limit, lowOutput)
+	}
 	if budget := capsIn(c.cfg.Extra).Thinking.Budget; budget > 0 {
 		return max(limit, budget+afterThinking)
 	}
@@ -60,12 +66,34 @@ func (c *Client) usualCap() int {
 // maxTokens is the cap to send with a request, or 0 for none.
 func (c *Client) maxTokens(r Request) int {
 	usual := c.usualCap()
-	if r.MaxTokens == 0 || r.MaxTokens >= cmp.Or(usual, c.safeCap()) {
-		return usual
-	}
 	extra := capsIn(c.cfg.Extra)
-	if extra.Tokens > 0 || extra.Completion > 0 { // servers refuse a cap under both names
+	if r.MaxTokens == 0 || extra.Tokens > 0 || extra.Completion > 0 { // servers refuse a cap under both names
 		return usual
 	}
-	return max(r.MaxTokens, extra.thinking()+1)
+	return max(min(r.MaxTokens, cmp.Or(usual, c.safeCap())), extra.thinking()+1)
+}
+
+// quote says what a request may use. A cap that Extra sets cannot be lowered.
+func (c *Client) quote(r Request) Quote {
+	prompt, extra := r.Tokens(), capsIn(c.cfg.Extra)
+	if fixed := max(extra.Tokens, extra.Completion); fixed > 0 {
+		return Quote{Prompt: prompt, Least: fixed, Most: fixed}
+	}
+	most := cmp.Or(c.usualCap(), c.safeCap())
+	if window := c.Window(); window > 0 { // some servers refuse a cap that the window has no room for
+		most = min(most, max(window-prompt, min(window/4, unknownOutput)))
+	}
+	most = max(min(most, cmp.Or(r.MaxTokens, most)), extra.thinking()+1)
+	return Quote{Prompt: prompt, Least: min(most, extra.thinking()+leastReply), Most: most}
+}
+
+// learnCap keeps what a refusal says of the cap that was sent.
+func (c *Client) learnCap(words string, sent int) {
+	switch says := (&fault{message: words}).says; {
+	case sent == 0:
+	case strings.Contains(words, "max_completion_tokens") && says("instead", "unsupported", "not supported"):
+		c.renamedCap.Store(true)
+	case sent > lowOutput && says("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "maxoutputtokens"):
+		c.lowCap.Store(true)
+	}
 }

@@ -37,7 +37,7 @@ type functionSpec struct {
 func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 	request := chatRequest{common: c.common(), ToolStream: c.dialect.toolStream && len(r.Tools) > 0}
 	request.StreamOptions.IncludeUsage = true
-	if c.dialect.completionTokens {
+	if c.dialect.completionTokens || c.renamedCap.Load() {
 		request.MaxCompletionTokens = c.maxTokens(r)
 	} else {
 		request.MaxTokens = c.maxTokens(r)

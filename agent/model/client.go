@@ -42,9 +42,12 @@ type Client struct {
 	thinksUntagged atomic.Bool
 	// wantsReasoning is whether a server that has no such dialect, as a gateway, has refused messages without reasoning_content.
 	wantsReasoning atomic.Bool
-	server         atomic.Pointer[expiring[Server]] // until it is asked again
-	rate           atomic.Pointer[expiring[int]]
-	lastHead       atomic.Pointer[requestHead]
+	// renamedCap is whether the server has asked for max_completion_tokens, and lowCap whether it has found the usual cap too large.
+	renamedCap, lowCap atomic.Bool
+
+	server   atomic.Pointer[expiring[Server]] // until it is asked again
+	rate     atomic.Pointer[expiring[int]]
+	lastHead atomic.Pointer[requestHead]
 }
 
 // New returns a client. A mistake in cfg is reported by each request.
@@ -98,7 +101,7 @@ func (c *Client) Vision() bool { return c.cfg.Vision }
 // Price is what the model's tokens cost.
 func (c *Client) Price() Price { return c.cfg.Price }
 
-// Complete returns the model's next reply. It fails with an *Error, or with ctx's error once ctx ends.
+// Complete returns the model's next reply. It fails with an *Error, a Meter's refusal, or ctx's error once ctx ends.
 // Beside an error, the reply has at most the usage of a try that was of no use.
 // It retries what is Transient, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.
@@ -106,26 +109,36 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	if c.unusable != nil {
 		return Reply{}, new(*c.unusable)
 	}
-	body, err := c.encode(r, false)
-	if err != nil {
-		return Reply{}, &Error{Kind: Invalid, Detail: "a tool's schema is not valid JSON"}
-	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
-	ask := func(body []byte, afresh bool) (Reply, error) {
-		return retry(ctx, maxTries, c.cfg.APIKey, func() (Reply, *failure) {
-			reply, failed := c.try(ctx, r, body, view, afresh)
-			if failed != nil {
-				c.learn(failed, r)
-			}
+	var body []byte
+	asked := r
+	ask := func(afresh bool) (Reply, error) {
+		var unmetered error
+		reply, err := retry(ctx, maxTries, c.cfg.APIKey, func() (reply Reply, failed *failure) {
+			unmetered = Metered(ctx, c.quote(asked), func(maxTokens int) (bill Bill) {
+				var err error
+				r.MaxTokens = cmp.Or(maxTokens, asked.MaxTokens)
+				if body, err = c.encode(r, afresh); err != nil {
+					failed = &failure{kind: Invalid, words: "a tool's schema is not valid JSON"}
+					return Bill{Free: true, Failed: true}
+				}
+				began, x, d := time.Now(), &exchange{request: body}, &draft{tools: r.toolNames()}
+				if reply, failed = c.try(ctx, r, x, d, view, afresh); failed != nil {
+					c.learn(failed, r)
+				}
+				return d.bill(c.dialect, x, failed, time.Since(began), r.MaxTokens)
+			})
 			return reply, failed
 		})
+		return reply, cmp.Or(unmetered, err)
 	}
-	reply, err := ask(body, false)
+	reply, err := ask(false)
 	refusal, refused := errors.AsType[*Error](err)
 	// What has been learned, or leaving out the thoughts, may make another request of the same entries.
-	if afresh := refused && refusesThoughts(refusal); afresh || refused && refusal.Kind == OverRate {
+	capAtFault := refused && (refusal.Kind == Invalid || refusal.Kind == OverRate && r.Tokens()+c.maxTokens(r) <= c.Window())
+	if afresh := refused && refusesThoughts(refusal); afresh || capAtFault {
 		if other, _ := c.encode(r, afresh); !bytes.Equal(other, body) {
-			return ask(other, afresh)
+			return ask(afresh)
 		}
 	}
 	return reply, err
@@ -141,6 +154,8 @@ func (c *Client) learn(failed *failure, r Request) {
 		c.rate.Store(&expiring[int]{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
 	case failed.kind == Invalid && strings.Contains(failed.words, "reasoning_content") && (&fault{message: failed.words}).says("passed back", "missing"):
 		c.wantsReasoning.Store(true)
+	case failed.kind == Invalid:
+		c.learnCap(failed.words, c.maxTokens(r))
 	}
 }
 
@@ -187,12 +202,12 @@ func hasTime(ctx context.Context, needed time.Duration) bool {
 	return !bounded || needed < time.Until(deadline)
 }
 
-// try sends the request once. Afresh says that the thoughts in its history were left out.
-func (c *Client) try(ctx context.Context, r Request, body []byte, view *preview, afresh bool) (Reply, *failure) {
+// try sends the request once, and reads the reply into d. Afresh says that the thoughts in its history were left out.
+func (c *Client) try(ctx context.Context, r Request, x *exchange, d *draft, view *preview, afresh bool) (Reply, *failure) {
 	ctx, watch := newWatchdog(ctx, c.cfg.FirstToken, c.cfg.Silence)
 	defer watch.stop()
-	x := &exchange{request: body}
 	err := c.protocol.send(context.WithValue(ctx, exchangeKey{}, x), c)
+	x.abandoned = ctx.Err() != nil
 	switch {
 	case errors.Is(err, openai.ErrChatCompletionInvalidModel):
 		return Reply{}, &failure{kind: NotFound, words: c.cfg.Model + " is not a chat model"}
@@ -205,10 +220,10 @@ func (c *Client) try(ctx context.Context, r Request, body []byte, view *preview,
 	}
 
 	view.restart()
-	d := draft{tools: r.toolNames()}
 	spent := func() Reply { return Reply{Entry: store.Entry{Usage: d.used(c.dialect)}} }
 	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
-		if reported, ok := errors.AsType[*fault](err); ok {
+		reported, ok := errors.AsType[*fault](err)
+		if d.refused = ok || errors.Is(err, errWebPage); ok {
 			return spent(), c.explain(reported, x.response)
 		}
 		failed := broken(cmp.Or(context.Cause(ctx), err))

@@ -41,6 +41,7 @@ type draft struct {
 	passed                      int // the size of what has shown progress without being kept
 	finished, truncated         bool
 	announcedCalls              bool // by the finish reason
+	refused                     bool // an error has come in the reply's place
 	ended                       bool // the protocol's last event has come
 
 	openCalls int // that a response has begun and not completed

@@ -9,16 +9,19 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"magpie/store"
 )
 
 // exchange travels in a request's context, between a try and the doer.
 type exchange struct {
 	request []byte // if set, replaces the body that go-openai wrote
 	// maxWhole, if set, has the response read into whole, and bounds it.
-	maxWhole int64
-	whole    []byte
-	response *http.Response
-	refusal  []byte // the start of the body, if the status is an error
+	maxWhole  int64
+	whole     []byte
+	response  *http.Response
+	abandoned bool   // the wait for the response was given up
+	refusal   []byte // the start of the body, if the status is an error
 }
 
 type exchangeKey struct{}
@@ -106,29 +109,56 @@ type plainCall struct {
 	garbled error         // what to say of a response that cannot be read
 }
 
-// call makes a request with retries, and returns the response.
-func (c *Client) call(ctx context.Context, p plainCall, call func(context.Context) error) ([]byte, error) {
+// call makes a request of about that many tokens with retries, and returns the response.
+func (c *Client) call(ctx context.Context, p plainCall, tokens int, call func(context.Context) error) ([]byte, error) {
 	if c.unusable != nil {
 		return nil, new(*c.unusable)
 	}
-	return retry(ctx, p.tries, c.cfg.APIKey, func() ([]byte, *failure) {
-		ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, errSilent)
-		defer cancel()
-		x := &exchange{maxWhole: p.limit}
-		err := call(context.WithValue(ctx, exchangeKey{}, x))
-		var t trouble
-		switch {
-		case x.response == nil:
-			return nil, broken(cmp.Or(context.Cause(ctx), err))
-		case x.response.StatusCode >= http.StatusBadRequest:
-			return nil, c.explain(faultIn(x.refusal), x.response)
-		case json.Unmarshal(x.whole, &t) == nil && t.reported():
-			return nil, c.explain(faultIn(x.whole), x.response)
-		case bytes.HasPrefix(bytes.TrimSpace(x.whole), []byte("<")):
-			return nil, broken(errWebPage)
-		case err != nil || len(x.whole) == 0:
-			return nil, &failure{kind: Garbled, words: p.garbled.Error()}
-		}
-		return x.whole, nil
+	var unmetered error
+	whole, err := retry(ctx, p.tries, c.cfg.APIKey, func() (whole []byte, failed *failure) {
+		unmetered = Metered(ctx, Quote{Prompt: tokens}, func(int) Bill {
+			x := &exchange{maxWhole: p.limit}
+			if failed = c.callOnce(ctx, p, x, call); failed != nil {
+				return Bill{Free: !x.taken(failed), Failed: true}
+			}
+			whole = x.whole
+			return Bill{Usage: store.Usage{Input: reportedTokens(whole)}}
+		})
+		return whole, failed
 	})
+	return whole, cmp.Or(unmetered, err)
+}
+
+func (c *Client) callOnce(ctx context.Context, p plainCall, x *exchange, call func(context.Context) error) *failure {
+	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, errSilent)
+	defer cancel()
+	err := call(context.WithValue(ctx, exchangeKey{}, x))
+	x.abandoned = ctx.Err() != nil
+	var t trouble
+	switch {
+	case x.response == nil:
+		return broken(cmp.Or(context.Cause(ctx), err))
+	case x.response.StatusCode >= http.StatusBadRequest:
+		return c.explain(faultIn(x.refusal), x.response)
+	case json.Unmarshal(x.whole, &t) == nil && t.reported():
+		return c.explain(faultIn(x.whole), x.response)
+	case bytes.HasPrefix(bytes.TrimSpace(x.whole), []byte("<")):
+		return broken(errWebPage)
+	case err != nil || len(x.whole) == 0:
+		return &failure{kind: Garbled, words: p.garbled.Error()}
+	}
+	return nil
+}
+
+// reportedTokens reads the usage of an embedding or a transcription, or gives 0.
+func reportedTokens(response []byte) int {
+	var reported struct {
+		Usage struct {
+			usage
+			Seconds float64 `json:"seconds"`
+		} `json:"usage"`
+	}
+	_ = json.Unmarshal(response, &reported) // speech is no JSON
+	u := reported.Usage
+	return max(u.Prompt, u.Total, int(min(u.Seconds, 1e6)*TokensPerSecond), 0)
 }

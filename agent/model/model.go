@@ -4,7 +4,7 @@
 //
 // Start with Client.Complete. history.go mends the entries into messages, a protocol (chat.go, responses.go or
 // anthropic.go) encodes them, stream.go reads the reply into a draft, markup.go finds reasoning and calls
-// in its text, and failure.go says what went wrong. limits.go asks a local server for its window.
+// in its text, and failure.go says what went wrong. limits.go asks a local server for its window, and meter.go says what each try costs.
 package model
 
 import (
@@ -33,7 +33,7 @@ type Config struct {
 	Model   string // the provider's name for it
 
 	Window      int // tokens that a request and its reply may hold together
-	MaxTokens   int // cap on a reply; 0 sends none, unless the protocol needs one
+	MaxTokens   int // cap on a reply; 0 leaves it to the model's limits
 	OutputLimit int // the longest reply that the model can give; 0 if unknown
 
 	// Local is for one's own server, which may be slow and can be asked for its window. With WindowAssumed, its answer replaces Window.
@@ -68,7 +68,7 @@ type Request struct {
 	Tools   []Tool
 	// Unlisted names the tools that the model is not told of here, but may call all the same.
 	Unlisted []string
-	// MaxTokens, unless 0, caps the reply below what the model would be allowed otherwise.
+	// MaxTokens, unless 0, caps the reply, as a Meter does. It cannot raise the model's usual cap.
 	MaxTokens int
 	// OnText, if set, is given the visible answer so far, without reasoning or tool markup. Each text
 	// replaces the last: after a retry it starts again, and may be empty. Calls thin out as the

@@ -222,7 +222,7 @@ func fuzzReader(f *testing.F, api string, seeds ...string) {
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		client, _ := serveAs(Config{API: api}, ok(stream))
-		reply, failed := client.try(t.Context(), Request{Unlisted: []string{"f"}}, nil, &preview{show: func(string) {}}, false)
+		reply, failed := client.try(t.Context(), Request{}, &exchange{}, &draft{tools: []string{"f"}}, &preview{show: func(string) {}}, false)
 		if failed != nil {
 			return
 		}
@@ -250,8 +250,8 @@ func TestARequestCanOnlyLowerTheCap(t *testing.T) {
 		{Config{API: Responses}, 600, `"max_output_tokens":600`},
 		{Config{API: Anthropic}, 600, `"max_tokens":600`},
 		{Config{MaxTokens: 500}, 600, `"max_tokens":500`},
-		{Config{}, 400_000, ""},
-		{Config{Window: 8000}, 3000, ""},
+		{Config{}, 400_000, `"max_tokens":8192`},
+		{Config{Window: 8000}, 3000, `"max_tokens":2000`},
 		{Config{Extra: []byte(`{"max_completion_tokens":900}`)}, 600, ""},
 		{Config{API: Anthropic, Extra: []byte(`{"thinking":{"budget_tokens":2000}}`)}, 600, `"max_tokens":2001`},
 		{Config{Extra: []byte(`{"reasoning":{"max_tokens":2000}}`)}, 600, `"max_tokens":2001`},

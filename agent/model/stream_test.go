@@ -66,7 +66,7 @@ func TestRecordings(t *testing.T) {
 			// Wherever the stream is cut, it yields all of its calls or none.
 			for cut := 0; cut < len(stream); cut += len(stream)/20 + 1 {
 				client, _ := serveAs(cfg, ok(string(stream[:cut])))
-				if part, failed := client.try(t.Context(), Request{}, nil, &preview{}, false); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
+				if part, failed := client.try(t.Context(), Request{}, &exchange{}, &draft{}, &preview{}, false); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
 					t.Errorf("cut at %d: %+v", cut, part.Calls)
 				}
 			}

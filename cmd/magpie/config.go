@@ -63,7 +63,8 @@ type agentConfig struct {
 type budgetConfig struct {
 	MemberTokensPerDay int     `key:"member_tokens_per_day" default:"500000" zero:"ok"`
 	MemberCostPerDay   float64 `key:"member_cost_per_day"`
-	TokensPerDay       int     `key:"tokens_per_day"` // of the whole daemon, owners included, as is CostPerDay
+	SharedTokensPerDay int     `key:"shared_tokens_per_day" default:"5000000" zero:"ok"` // of all but the turns that an owner began by writing
+	TokensPerDay       int     `key:"tokens_per_day"`                                    // of the whole daemon, owners included, as is CostPerDay
 	CostPerDay         float64 `key:"cost_per_day"`
 }
 

@@ -22,8 +22,9 @@ type modelConfig struct {
 	Model             string          `key:"model"`
 	API               string          `key:"api"`
 	ContextWindow     int             `key:"context_window"` // zero leaves it to the catalogue or the server
-	MaxTokens         int             `key:"max_tokens"`     // zero leaves it to the provider
+	MaxTokens         int             `key:"max_tokens"`     // zero leaves it to the model's limits
 	Vision            *bool           `key:"vision"`
+	Offered           bool            `key:"offered"` // members may choose it, as they always may the first
 	Price             priceConfig     `key:"price"`
 	Temperature       *float64        `key:"temperature"`
 	FirstTokenTimeout time.Duration   `key:"first_token_timeout"`
@@ -236,6 +237,8 @@ type voiceConfig struct {
 	Model   string `key:"model"`
 	Proxy   string `key:"proxy"`
 	Voice   string `key:"voice" default:"alloy"` // only speech takes it
+	// Price is in US dollars, for a minute of a recording or a million characters of speech.
+	Price *float64 `key:"price"`
 }
 
 // on reports whether a model is named.

@@ -82,14 +82,14 @@ func TestConfigModelNamesAreMadeDistinct(t *testing.T) {
 
 func TestConfigBudgetAndMemory(t *testing.T) {
 	c := validConfig(t, configAt(t, ""))
-	sameSetting(t, c.Budget, budgetConfig{MemberTokensPerDay: 500_000})
+	sameSetting(t, c.Budget, budgetConfig{MemberTokensPerDay: 500_000, SharedTokensPerDay: 5_000_000})
 	sameSetting(t, c.Memory.Reflect && !c.Memory.Embedding.on(), true)
 
 	c = validConfig(t, configAt(t, `
 budget: {member_tokens_per_day: 0, member_cost_per_day: 0.25, tokens_per_day: 9, cost_per_day: 5}
 models: [{provider: deepseek}, {provider: ollama, price: {input: 0, output: 0}}]
 memory: {reflect: false, embedding: {model: text-embedding-3-small, api_key: embedding-key}}`))
-	sameSetting(t, c.Budget, budgetConfig{MemberCostPerDay: 0.25, TokensPerDay: 9, CostPerDay: 5})
+	sameSetting(t, c.Budget, budgetConfig{MemberCostPerDay: 0.25, SharedTokensPerDay: 5_000_000, TokensPerDay: 9, CostPerDay: 5})
 	sameSetting(t, !c.Memory.Reflect && c.Memory.Embedding.on() && c.Memory.Embedding.client().Price().Input > 0, true)
 	sameSetting(t, c.secrets(), []string{"embedding-key"})
 }

@@ -54,9 +54,14 @@ type webConfig struct {
 
 // searchConfig converts to a webtools.Provider.
 type searchConfig struct {
-	Provider string `key:"provider"`
-	APIKey   string `key:"api_key"`
-	URL      string `key:"url"`
+	Provider string   `key:"provider"`
+	APIKey   string   `key:"api_key"`
+	URL      string   `key:"url"`
+	Price    *float64 `key:"price"` // of one search, in US dollars
+}
+
+func (c searchConfig) provider() webtools.Provider {
+	return webtools.Provider{Provider: c.Provider, APIKey: c.APIKey, URL: c.URL}
 }
 
 func (c webConfig) guard() web.Guard {
@@ -75,7 +80,7 @@ func (f *configFile) checkWeb(c *config) {
 		}
 	}
 	for i, provider := range c.Web.Search {
-		if err := webtools.Provider(provider).Validate(); err != nil {
+		if err := provider.provider().Validate(); err != nil {
 			f.reject(indexKey("web.search", i), "%v", err)
 		}
 	}

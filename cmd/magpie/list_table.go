@@ -64,7 +64,7 @@ func (t table) cells(answer object, zone *time.Location) [][]string {
 	rows := t.rows(answer)
 	cells := make([][]string, len(rows)+1)
 	for _, column := range t.columns {
-		if !slices.ContainsFunc(rows, func(row object) bool { return cell(column, row[column], zone) != "" }) {
+		if !slices.ContainsFunc(rows, func(row object) bool { return row.cell(column, zone) != "" }) {
 			continue
 		}
 		heading := column
@@ -75,10 +75,21 @@ func (t table) cells(answer object, zone *time.Location) [][]string {
 		}
 		cells[0] = append(cells[0], strings.ToUpper(heading))
 		for i, row := range rows {
-			cells[i+1] = append(cells[i+1], cmp.Or(cell(column, row[column], zone), "-"))
+			cells[i+1] = append(cells[i+1], cmp.Or(row.cell(column, zone), "-"))
 		}
 	}
 	return cells
+}
+
+func (o object) cell(column string, zone *time.Location) string {
+	text := cell(column, o[column], zone)
+	switch {
+	case column != "micros" || string(o["unpriced"]) != "true":
+		return text
+	case text == "":
+		return "unknown"
+	}
+	return "at least " + text
 }
 
 func cell(column string, value json.RawMessage, zone *time.Location) string {

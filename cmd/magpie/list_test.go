@@ -41,7 +41,7 @@ func TestTablesAreAlignedAndInert(t *testing.T) {
 	var answer object
 	if err := json.Unmarshal([]byte(`{
 		"items": [{"chat": "a:1", "parts": [{"at": "2031-07-01T02:00:00Z", "file": "报告.pdf", "text": "x\u001b\ny"}, {"at": "2031-07-01T03:00:00Z", "text": "z"}]}],
-		"days": [{"name": "2031-06-30"}, {"name": "2031-07-01", "micros": 12500}]}`), &answer); err != nil {
+		"days": [{"name": "2031-06-30"}, {"name": "2031-07-01", "micros": 12500}, {"name": "2031-07-02", "unpriced": true}]}`), &answer); err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
@@ -56,6 +56,7 @@ a:1   2031-07-01 11:00  -         z
 
 DAYS        COST
 2031-07-01  $0.0125
+2031-07-02  unknown
 `
 	if err != nil || out.String() != want {
 		t.Errorf("got %v and\n%s", err, &out)

@@ -3,14 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"path/filepath"
 	"time"
 
 	"magpie/agent"
-	"magpie/agent/budget"
 	"magpie/agent/genes"
 	"magpie/agent/hook"
 	"magpie/agent/memory"
@@ -105,26 +103,31 @@ func (w *wiring) wireCore() {
 	assistant := &agent.Agent{
 		Store:       w.store,
 		Housekeeper: cfg.Agent.HousekeepingModel,
-		Meter: &budget.Meter{Store: w.store, Zone: cfg.zone(),
-			Member: store.Limit{Tokens: int64(cfg.Budget.MemberTokensPerDay), Micros: micros(cfg.Budget.MemberCostPerDay)},
-			Daemon: store.Limit{Tokens: int64(cfg.Budget.TokensPerDay), Micros: micros(cfg.Budget.CostPerDay)}},
-		Owners:     access.Owners,
-		IsOwner:    access.IsOwner,
-		Chores:     map[string]hook.Chore{},
-		Workspaces: workspaces,
-		Ended:      jobs.Ended,
-		Deadline:   cfg.Agent.Deadline,
-		Zone:       cfg.zone(),
-		Secrets:    secrets,
-		Events:     w.events,
-		Log:        w.log,
+		Meter:       w.newMeter(access.Owners),
+		Owners:      access.Owners,
+		IsOwner:     access.IsOwner,
+		Chores:      map[string]hook.Chore{},
+		Workspaces:  workspaces,
+		Ended:       jobs.Ended,
+		Deadline:    cfg.Agent.Deadline,
+		Zone:        cfg.zone(),
+		Secrets:     secrets,
+		Events:      w.events,
+		Log:         w.log,
 	}
+	routes := &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.client())
-		jobs.Models = append(jobs.Models, m.Name)
+		routes.Models = append(routes.Models, m.Name)
+		if m.Offered {
+			routes.Offered = append(routes.Offered, m.Name)
+		}
 	}
-	w.router = &router.Router{Access: access, Models: jobs.Models, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
-	w.addCommands("", assistant.Meter.Command())
+	jobs.Models = func(ctx context.Context, origin store.Origin) []string {
+		return routes.ModelsFor(access.IsOwner(ctx, origin))
+	}
+	w.router = routes
+	w.addCommands("", assistant.Meter.Commands()...)
 	w.agent = assistant
 	if cfg.shared() {
 		w.serve("witness", nil, func(ctx context.Context) { w.witness(ctx, cfg.DataDir) })
@@ -136,18 +139,6 @@ func (w *wiring) wireCore() {
 	})
 	w.serve("sweep", nil, d.sweep)
 	w.serve("upkeep", nil, d.upkeep)
-}
-
-func (w *wiring) wireVoice() {
-	if ear := w.cfg.Voice.Transcription; ear.on() {
-		w.agent.Transcribe = ear.client().Transcribe
-	}
-	if mouth := w.cfg.Voice.Speech; mouth.on() {
-		client := mouth.client()
-		w.router.Speak = func(ctx context.Context, text, format string) ([]byte, error) {
-			return client.Speak(ctx, text, mouth.Voice, format)
-		}
-	}
 }
 
 func (w *wiring) wireChannels() error {
@@ -199,8 +190,6 @@ func proxyFunc(proxy string) func(*http.Request) (*url.URL, error) {
 	}
 	return func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
 }
-
-func micros(dollars float64) int64 { return int64(math.Ceil(dollars * 1e6)) }
 
 func (w *wiring) addCommands(group tools.Group, commands ...tools.Command) {
 	for _, command := range commands {

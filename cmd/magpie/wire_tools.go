@@ -48,9 +48,9 @@ func (w *wiring) wireTools() {
 			wg.Wait()
 		}
 	})
-	fetching := web.Config{Guard: cfg.Web.guard(), Documents: documents}
+	fetching := web.Config{Meters: w.searchMeters(), Guard: cfg.Web.guard(), Documents: documents}
 	for _, provider := range cfg.Web.Search {
-		fetching.Search = append(fetching.Search, web.Provider(provider))
+		fetching.Search = append(fetching.Search, provider.provider())
 	}
 	browsers := keep(w, "browser", cfg.Web, func() (*browser.Browsers, func(context.Context)) {
 		browsers := browser.New(browser.Config{Profiles: filepath.Join(cfg.DataDir, "browser"), Dial: fetching.Guard.DialContext, Spool: spool})

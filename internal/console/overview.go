@@ -34,9 +34,11 @@ func (c *call) overview() (any, error) {
 		if c.Router.IsOwner(c.ctx, c.viewer.Origin) {
 			return overview{Days: days}, err
 		}
-		return overview{Days: days, DailyTokens: meter.Member.Tokens, DailyMicros: meter.Member.Micros}, err
+		own, limitErr := meter.Own(c.ctx, budget.Payer{Origin: c.viewer.Origin})
+		return overview{Days: days, DailyTokens: own.Tokens, DailyMicros: own.Micros}, errors.Join(err, limitErr)
 	}
 	days, daysErr := meter.Days(c.ctx, budget.All, usageDays)
+	total, limitErr := meter.Total(c.ctx)
 	backlog, err := c.Store.Backlog(c.ctx)
 	dearest := func(prefix store.ID) []budget.Tally {
 		all, readErr := meter.Accounts(c.ctx, meter.Day(time.Now()), prefix)
@@ -44,9 +46,9 @@ func (c *call) overview() (any, error) {
 		return all[:min(len(all), maxRanked)]
 	}
 	shown := overview{
-		Days: days, DailyTokens: meter.Daemon.Tokens, DailyMicros: meter.Daemon.Micros,
+		Days: days, DailyTokens: total.Tokens, DailyMicros: total.Micros,
 		Started: c.Started, Channels: c.Router.Channels.Health(), Backlog: &backlog,
 		People: dearest(budget.Person), Chats: dearest(budget.Chat), Tasks: dearest(budget.Job), Models: dearest(budget.Model),
 	}
-	return shown, errors.Join(daysErr, err)
+	return shown, errors.Join(daysErr, limitErr, err)
 }

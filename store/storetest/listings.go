@@ -98,6 +98,19 @@ func holdsKeepALimit(r *rig) {
 	passed, err = r.db.Reserve(r.Context(), hold("again", "monday"))
 	r.must(err)
 	r.equal("the limit passed once the dead daemon's holds are gone", passed, (*store.Limit)(nil))
+
+	large := hold("lowered", "friday")
+	for _, size := range []int64{500, 400} {
+		large.Input = size
+		_, err = r.db.Reserve(r.Context(), large)
+		r.must(err)
+		large.Limits = nil
+	}
+	for _, fits := range []bool{true, false} {
+		passed, err = r.db.Reserve(r.Context(), hold(fmt.Sprint(fits), "friday"))
+		r.must(err)
+		r.equal("room beside a hold that was lowered", passed == nil, fits)
+	}
 }
 
 func historyIsPagedAndPruned(r *rig) {

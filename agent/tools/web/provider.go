@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -23,6 +24,9 @@ type Provider struct {
 	// URL replaces the service's own endpoint, and may be private. One with no path gets the usual path.
 	URL string
 }
+
+// Meter calls search and charges it, or else refuses.
+type Meter func(ctx context.Context, search func() (billed bool)) error
 
 // api is how to talk to one service.
 type api struct {

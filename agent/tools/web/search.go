@@ -36,6 +36,7 @@ type hit struct{ title, url, snippet string }
 
 type searcher struct {
 	providers []Provider
+	meters    map[Provider]Meter
 	dial      web.Dial
 	proxy     string
 }
@@ -43,7 +44,7 @@ type searcher struct {
 // Search is the tool search.
 func Search(config Config) tools.Tool {
 	dialer := &net.Dialer{Timeout: searchTimeout}
-	s := searcher{providers: withDefault(config.Search), dial: dialer.DialContext, proxy: config.Guard.Proxy}
+	s := searcher{providers: withDefault(config.Search), meters: config.Meters, dial: dialer.DialContext, proxy: config.Guard.Proxy}
 	return tools.New("search", "Search the web.", tools.ReadOnly, s.run).In(tools.Web)
 }
 
@@ -66,7 +67,7 @@ func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (s
 	}
 	var failures []string
 	for _, provider := range s.providers {
-		hits, err := s.ask(ctx, provider, args)
+		hits, err := s.askMetered(ctx, provider, args)
 		if ctx.Err() != nil {
 			return "", ctx.Err()
 		}
@@ -86,7 +87,21 @@ func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (s
 	return "", fmt.Errorf("the search could not be made, which says nothing of what the web holds: %s. Fetch a likely page instead; the owner can set providers in web.search", strings.Join(failures, "; "))
 }
 
-func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) ([]hit, error) {
+func (s searcher) askMetered(ctx context.Context, provider Provider, args searchArgs) (hits []hit, err error) {
+	search := func() (billed bool) {
+		hits, err = s.ask(ctx, provider, args, &billed)
+		return billed
+	}
+	if meter := s.meters[provider]; meter == nil {
+		search()
+	} else if refusal := meter(ctx, search); refusal != nil {
+		return nil, refusal
+	}
+	return hits, err
+}
+
+// ask sets billed if the provider has answered, or has not been waited for.
+func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, billed *bool) ([]hit, error) {
 	if err := provider.Validate(); err != nil {
 		return nil, err
 	}
@@ -103,6 +118,7 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs) (
 	// A redirect would take the key along, to an address that the operator did not choose.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := web.Send(&http.Client{Transport: transport, CheckRedirect: stay}, request.WithContext(ctx))
+	*billed = ctx.Err() != nil || err == nil && response.StatusCode == http.StatusOK
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ type Config struct {
 	Documents document.Reader
 	// Search is tried in order. DuckDuckGo follows it, unless it is listed.
 	Search []Provider
+	Meters map[Provider]Meter // of those that are paid
 }
 
 // capped fails once more than limit bytes have been read, where io.LimitReader would pass a part off as the whole.

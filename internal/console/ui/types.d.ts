@@ -26,7 +26,7 @@ declare namespace Api {
   type Session = { busy: boolean; channel: string; conversations: number; id: string; title?: string; updated?: string };
   type Skill = { body?: string; description: string; files?: string[]; kind: 'builtin' | 'shared' | 'own'; name: string; problem?: string };
   type SourceFile = { omitted?: boolean; path: string; size: number; text?: string };
-  type Tally = { cached?: number; input?: number; micros?: number; name: string; output?: number; requests?: number };
+  type Tally = { cached?: number; input?: number; micros?: number; name: string; output?: number; requests?: number; unpriced?: boolean };
   type Task = { chat: string; cron?: string; description: string; every_seconds?: number; id: string; mode: 'say' | 'do' | 'check' | 'routine'; next: string; paused: boolean; person: string; scope: string; text: string; zone: string };
   type Undelivered = { chat: string; parts: DeadPart[] };
   type Usage = { cached?: number; estimate?: number; input?: number; micros?: number; output?: number; stored?: number };

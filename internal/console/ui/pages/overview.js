@@ -8,6 +8,8 @@ import { compact, dollars, duration, language, moment, number, t } from '../word
 const tokens = tally => (tally?.input ?? 0) + (tally?.output ?? 0);
 /** @param {Api.Tally} [tally] */
 const micros = tally => tally?.micros ?? 0;
+/** @param {Api.Tally} [tally] */
+const cost = tally => !tally?.unpriced ? dollars(micros(tally)) : tally.micros ? `≥ ${dollars(tally.micros)}` : t('Unknown');
 
 /**
  * A bar for each day. Its lengths are percentages, so it fits any width without scaling its text.
@@ -35,6 +37,13 @@ function plot(title, look, days, value, words, least) {
       })));
 }
 
+/** The plot of the costs, as far as they are known. @param {Api.Tally[]} days */
+function costs(days) {
+  if (!days.some(day => day.unpriced)) return plot(t('Cost per day'), 'cost', days, micros, dollars, 2e4);
+  return days.some(micros) ? plot(t('Known cost per day'), 'cost', days, micros, dollars, 2e4)
+    : h('figure', 'card padded', h('figcaption', {}, h('h2', {}, t('Cost per day')), h('small', {}, t('Unknown'))));
+}
+
 /** @param {string} name @param {string} value @param {string | 0} [note] */
 const figure = (name, value, note) => h('div', 'card padded', h('dt', {}, name), h('dd', {}, value), note ? h('dd', 'aside', note) : null);
 
@@ -42,7 +51,7 @@ const figure = (name, value, note) => h('div', 'card padded', h('dt', {}, name),
 const spending = (title, tallies) => tallies?.length ? h('div', 'card', table([
   [title, tally => tally.name],
   [t('Tokens'), tally => compact(tokens(tally)), 'fit'],
-  [t('Cost'), tally => dollars(micros(tally)), 'fit'],
+  [t('Cost'), cost, 'fit'],
 ], tallies)) : null;
 
 /** @param {Api.Overview} data */
@@ -51,13 +60,13 @@ function report({ days, daily_tokens, daily_micros, backlog, channels, people, c
   return [
     h('dl', 'figures',
       figure(t('Tokens today'), compact(tokens(today)), daily_tokens ? t('Limit: {0}', compact(daily_tokens)) : t('Requests: {0}', number(today?.requests ?? 0))),
-      figure(t('Cost today'), dollars(micros(today)), daily_micros ? t('Limit: {0}', dollars(daily_micros)) : t('Yesterday: {0}', dollars(micros(days.at(-2))))),
+      figure(t('Cost today'), cost(today), daily_micros ? t('Limit: {0}', dollars(daily_micros)) : t('Yesterday: {0}', cost(days.at(-2)))),
       backlog && [
         figure(t('To answer'), number(backlog.waiting), t('Running: {0}', number(backlog.running))),
         figure(t('To deliver'), number(backlog.letters)),
         figure(t('Scheduled'), number(backlog.jobs)),
       ]),
-    h('div', 'pair', plot(t('Tokens per day'), '', days, tokens, compact, 1000), plot(t('Cost per day'), 'cost', days, micros, dollars, 2e4)),
+    h('div', 'pair', plot(t('Tokens per day'), '', days, tokens, compact, 1000), costs(days)),
     started && h('div', 'card', channels?.length ? table([
       [t('Channel'), ({ name, cause }) => [h('b', {}, name), cause && h('small', {}, cause)]],
       [t('Since'), ({ since }) => moment(since), 'fit'],

@@ -1,0 +1,261 @@
+package budget
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"magpie/agent/tools"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+// The names of the limits, as /budget has them. One person's is named by their id.
+const (
+	totalLimit  = "total"
+	sharedLimit = "shared"
+	memberLimit = "member"
+)
+
+// changes is what owners have set with /budget, by the limit's name. Today's come before Always, and those before the configuration.
+type changes struct {
+	Always map[string]change `json:"always,omitempty"`
+	Today  map[string]change `json:"today,omitempty"`
+	Day    string            `json:"day,omitempty"` // of Today
+}
+
+// change replaces the bounds that are not nil.
+type change struct {
+	Tokens *int64 `json:"tokens,omitempty"`
+	Micros *int64 `json:"micros,omitempty"`
+}
+
+const changed = store.Kind[changes]("budget")
+
+func (m *Meter) changes(ctx context.Context) (changes, int64, error) {
+	set, version, err := changed.Get(ctx, m.Store, "", "limits")
+	if today := m.Day(time.Now()); set.Day != today {
+		set.Day, set.Today = today, nil
+	}
+	return set, version, err
+}
+
+// apply returns a limit on an account after the changes of those names, of which the last counts most.
+func (c changes) apply(limit store.Limit, account store.ID, names ...string) store.Limit {
+	limit.Account = account
+	for _, name := range names {
+		for _, to := range []change{c.Always[name], c.Today[name]} {
+			limit.Tokens, limit.Micros = *cmp.Or(to.Tokens, &limit.Tokens), *cmp.Or(to.Micros, &limit.Micros)
+		}
+	}
+	return limit
+}
+
+func isSet(limit store.Limit) bool { return limit.Tokens > 0 || limit.Micros > 0 }
+
+// own is a payer's own limit. An owner has one only if it was set for them, and only on their unattended work.
+func (m *Meter) own(set changes, payer Payer) store.Limit {
+	person, account := payer.Origin.Person, payer.Origin.Account
+	switch {
+	case payer.Attended:
+		return store.Limit{}
+	case payer.Owner:
+		return set.apply(store.Limit{}, Person+person, string(account), string(person))
+	}
+	return set.apply(m.Member, Person+person, memberLimit, string(account), string(person))
+}
+
+// Own is today's limit on a payer alone.
+func (m *Meter) Own(ctx context.Context, payer Payer) (store.Limit, error) {
+	set, _, err := m.changes(ctx)
+	return m.own(set, payer), err
+}
+
+// Total is today's limit on everyone together.
+func (m *Meter) Total(ctx context.Context) (store.Limit, error) {
+	set, _, err := m.changes(ctx)
+	return set.apply(m.Daemon, All, totalLimit), err
+}
+
+// limits lists those that are set and apply to a payer, their own first.
+func (m *Meter) limits(set changes, payer Payer) []store.Limit {
+	total := set.apply(m.Daemon, All, totalLimit)
+	limits := []store.Limit{total}
+	if !payer.Attended {
+		total.Tokens -= total.Tokens / ownersPart
+		total.Micros -= total.Micros / ownersPart
+		limits = []store.Limit{m.own(set, payer), set.apply(m.Shared, Shared, sharedLimit), total}
+	}
+	return slices.DeleteFunc(limits, func(limit store.Limit) bool { return !isSet(limit) })
+}
+
+// Commands are /usage and /budget.
+func (m *Meter) Commands() []tools.Command {
+	return []tools.Command{
+		{Name: "usage", Help: i18n.Text("Show tokens, cost and your daily limit"), Run: m.usage},
+		{Name: "budget", Help: i18n.Text("Show or change the daily limits"), ForOwners: true, Run: m.budget},
+	}
+}
+
+func (m *Meter) budget(ctx context.Context, call *tools.Call, args string) error {
+	words := strings.Fields(args)
+	switch {
+	case !call.Owner && len(words) == 0:
+		return m.usage(ctx, call, "")
+	case !call.Owner:
+		call.Say("Only an owner of the bot can do that.")
+		return nil
+	case len(words) == 0 && call.Origin.Address.Group:
+		call.Say("Everyone's usage is shown only to an owner, in a private chat.")
+		return nil
+	}
+	set, version, err := m.changes(ctx)
+	if err != nil {
+		return err
+	}
+	if len(words) == 0 {
+		return m.show(ctx, call, set)
+	}
+	name, to, always, ok := parseChange(words)
+	switch {
+	case !ok:
+		call.Outbox = append(call.Outbox, call.Origin.Reply(howToChange(call.Origin.Lang)))
+		return nil
+	case to.Micros != nil && *to.Micros > 0 && m.Unpriced != "":
+		call.Say("A limit in money needs a price for %s. Set that in the configuration, or give a number of tokens.", m.Unpriced)
+		return nil
+	}
+	set.put(name, to, always)
+	call.Records = append(call.Records, changed.Put("", "limits", set).If(version))
+	if now := bounds(call.Origin.Lang, m.named(set, name)); always || to == (change{}) {
+		call.Say("The daily limit for %s is now: %s.", name, now)
+	} else {
+		call.Say("For today, the limit for %s is: %s. To keep it, add the word always.", name, now)
+	}
+	return nil
+}
+
+func howToChange(lang i18n.Lang) string {
+	return lang.F("To change a limit for today, send /budget shared 8m or /budget total $10. Add always to keep it. The limits are shared (all but owners' own messages), total, member (each member), or a person's id from /usage all. In place of an amount, off lifts the limit and reset returns to the configuration.")
+}
+
+// put records a change. The zero change undoes all others of that name.
+func (c *changes) put(name string, to change, always bool) {
+	if to == (change{}) {
+		delete(c.Always, name)
+		delete(c.Today, name)
+		return
+	}
+	merge := func(into map[string]change) map[string]change {
+		if into == nil {
+			into = map[string]change{}
+		}
+		into[name] = change{cmp.Or(to.Tokens, into[name].Tokens), cmp.Or(to.Micros, into[name].Micros)}
+		return into
+	}
+	c.Today = merge(c.Today) // also if always, or an earlier change for today would hide this one
+	if always {
+		c.Always = merge(c.Always)
+	}
+}
+
+// parseChange reads NAME AMOUNT, and perhaps today or always.
+func parseChange(words []string) (name string, to change, always, ok bool) {
+	name, term := words[0], "today"
+	if len(words) == 3 {
+		term, words = strings.ToLower(words[2]), words[:2]
+	}
+	channel, id, _ := strings.Cut(name, ":")
+	if channel == "" || id == "" {
+		if name = strings.ToLower(name); name != totalLimit && name != sharedLimit && name != memberLimit {
+			return "", to, false, false
+		}
+	}
+	if len(words) != 2 || term != "today" && term != "always" {
+		return "", to, false, false
+	}
+	to, ok = parseAmount(strings.ToLower(words[1]))
+	return name, to, term == "always", ok
+}
+
+// parseAmount reads tokens as 500000, 500k or 0.5m, dollars as $5, off, or reset.
+func parseAmount(text string) (to change, ok bool) {
+	const most = 1e15
+	field, unit := &to.Tokens, 1.0
+	switch text = strings.NewReplacer(",", "", "_", "").Replace(text); {
+	case text == "reset":
+		return to, true
+	case text == "off":
+		return change{new(int64), new(int64)}, true
+	case strings.HasPrefix(text, "$"):
+		field, unit, text = &to.Micros, 1e6, text[1:]
+	case strings.HasSuffix(text, "k"):
+		unit, text = 1e3, text[:len(text)-1]
+	case strings.HasSuffix(text, "m"):
+		unit, text = 1e6, text[:len(text)-1]
+	}
+	number, err := strconv.ParseFloat(text, 64)
+	// Zero is refused, as it could mean nothing at all as well as no limit.
+	if number = math.Round(number * unit); err == nil && 1 <= number && number <= most {
+		*field = new(int64(number))
+		return to, true
+	}
+	return to, false
+}
+
+// named is today's limit of that name. That of all members has no account.
+func (m *Meter) named(set changes, name string) store.Limit {
+	switch name {
+	case totalLimit:
+		return set.apply(m.Daemon, All, name)
+	case sharedLimit:
+		return set.apply(m.Shared, Shared, name)
+	case memberLimit:
+		return set.apply(m.Member, "", name)
+	}
+	return set.apply(m.Member, Person+store.ID(name), memberLimit, name)
+}
+
+func (m *Meter) show(ctx context.Context, call *tools.Call, set changes) error {
+	lang, names := call.Origin.Lang, []string{sharedLimit, totalLimit, memberLimit}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(set.Always)), slices.Sorted(maps.Keys(set.Today))) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	var lines []string
+	for _, name := range names {
+		limit := m.named(set, name)
+		line := name + ": " + bounds(lang, limit)
+		if usual := m.named(changes{Always: set.Always}, name); usual != limit {
+			line = lang.F("%s today, then %s", line, bounds(lang, usual))
+		}
+		if limit.Account != "" {
+			used, err := m.standing(ctx, set.Day, limit)
+			if err != nil {
+				return err
+			}
+			line = lang.F("%s; used: %s", line, used.words(lang))
+		}
+		lines = append(lines, line)
+	}
+	call.Outbox = append(call.Outbox, call.Origin.Reply(strings.Join(append(lines, "", howToChange(lang)), "\n")))
+	return nil
+}
+
+// bounds words a limit.
+func bounds(lang i18n.Lang, limit store.Limit) string {
+	var parts []string
+	if limit.Tokens > 0 {
+		parts = append(parts, lang.F("%d tokens", limit.Tokens))
+	}
+	if limit.Micros > 0 {
+		parts = append(parts, Dollars(limit.Micros))
+	}
+	return cmp.Or(strings.Join(parts, ", "), lang.F("no limit"))
+}
