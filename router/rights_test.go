@@ -72,6 +72,7 @@ func TestAWatcherCanBeStoppedWithItsGroupOff(t *testing.T) {
 func TestRestoringKeepsToTheWorkspacesLimit(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.router.MaxWorkspace = 10
+		r.start()
 		space, err := r.router.Workspaces.Open("test:ann")
 		r.must(err)
 		defer space.Close()

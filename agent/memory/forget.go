@@ -49,7 +49,7 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		return err
 	}
 	if !confirmed || version == 0 {
-		warning := origin.Say("This erases, for good, all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. To go on, send this within five minutes:\n%s", confirm)
+		warning := origin.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My daily snapshots hold the data for up to three more days (longer if I cannot take new ones), and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
 		call.Outbox = append(call.Outbox, warning)
 		call.Records = append(call.Records, warned.Put(origin.Scope(), string(origin.Account), true).For(confirmTime))
 		return nil

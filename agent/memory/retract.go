@@ -34,6 +34,8 @@ type tombstone struct {
 	At    time.Time `json:"at"`
 	Terms []uint32  `json:"terms"`
 	Gone  []uint32  `json:"gone"` // those that its new text, if it has one, lacks
+	// Spans is true of a memory of several sentences.
+	Spans bool `json:"spans,omitempty"`
 }
 
 // checksums is sorted, and holds each once.
@@ -61,7 +63,10 @@ func without(sums, others []uint32) []uint32 {
 var (
 	sentence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\S[^\n]*?(?:[。！？]|[.!?](?: |(?m:$))|(?m:$))`) })
 	// shownLine matches what Memory.line writes, and gives the id and the statement.
-	shownLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(.+?) · \w+ · \d{4}-\d\d-\d\d · (.*)$`) })
+	shownLine = sync.OnceValue(func() *regexp.Regexp {
+		what := []string{string(Profile), string(Project), string(Issue), string(General), string(Learned), string(store.User), string(store.Assistant), toolResult}
+		return regexp.MustCompile(`^(.+?) · (?:` + strings.Join(what, "|") + `) · \d{4}-\d\d-\d\d · (.*)$`)
+	})
 )
 
 // strike replaces the sentences of a text that state one of the memories, or else the line that does.
@@ -69,7 +74,7 @@ func strike(text string, gone []tombstone, share float64) string {
 	if len(gone) == 0 {
 		return text
 	}
-	check := func(part string) string {
+	check := func(part string, gone []tombstone) string {
 		sums := checksums(part)
 		states := func(t tombstone) bool {
 			return countIn(sums, t.Gone) > 0 && float64(countIn(sums, t.Terms)) >= share*float64(len(t.Terms))
@@ -79,14 +84,16 @@ func strike(text string, gone []tombstone, share float64) string {
 		}
 		return part
 	}
-	if check(text) == text {
+	if check(text, gone) == text {
 		return text
 	}
+	// The words of a short memory meet by chance in a line about other things, which must not be lost for good.
+	spanning := slices.DeleteFunc(slices.Clone(gone), func(t tombstone) bool { return share == storedShare && !t.Spans })
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = sentence().ReplaceAllStringFunc(line, check)
-		if lines[i] == line && len(line) <= 2*maxFact { // a memory may have several sentences
-			lines[i] = check(line)
+		lines[i] = sentence().ReplaceAllStringFunc(line, func(part string) string { return check(part, gone) })
+		if lines[i] == line && len(line) <= 2*maxFact {
+			lines[i] = check(line, spanning)
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -94,7 +101,7 @@ func strike(text string, gone []tombstone, share float64) string {
 
 // retract drafts the tombstone of a record that is deleted or given a new text, and strikes it from what compaction has kept.
 func (d *draft) retract(old Record, text string) {
-	t := tombstone{ID: old.ID, At: d.now, Terms: checksums(old.Text)}
+	t := tombstone{ID: old.ID, At: d.now, Terms: checksums(old.Text), Spans: len(sentence().FindAllString(old.Text, 2)) > 1}
 	if t.Gone = without(t.Terms, checksums(text)); len(t.Gone) == 0 {
 		return
 	}

@@ -55,3 +55,28 @@ func TestADeletedOrChangedMemoryLeavesConversations(t *testing.T) {
 		})
 	}
 }
+
+func TestForgettingLeavesArchivedTextThatOnlySharesItsWords(t *testing.T) {
+	const other, long = "Ann went to Paris. A dog barked at the station.", "The safe is behind the piano. Its key lies under the oboe."
+	r := newRig(t)
+	short, spanning := r.remember("Ann has a dog.", General), r.remember(long, General)
+	r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Entries: []store.Entry{{Role: store.User, Text: other}, {Role: store.User, Text: long}}}), nil)
+	r.command(true, "/forget "+short)
+	r.command(true, "/forget "+spanning)
+	kept, err := r.Export(t.Context(), r.origin)
+	r.check(err)
+	tooltest.Has(t, kept, other)
+	tooltest.Lacks(t, kept, "piano", "oboe")
+}
+
+func TestAPlansOtherResultsAreNotTakenForStaleMemories(t *testing.T) {
+	const page = "Sailing in winter · Ben · 2031-01-01 · 5 minutes"
+	r := newRig(t)
+	left := r.Retract(t.Context(), r.origin, []store.Entry{
+		{Role: store.Assistant, Calls: []store.Call{{Name: "plan", Args: `{"steps": [{"tool": "memory"}, {"tool": "fetch"}]}`}}},
+		{Role: store.Tool, Text: page + "\ngone12 · general · 2031-01-01 · The locker is Zebulon"},
+	})
+	if left[1].Text != page {
+		t.Errorf("the result became %q", left[1].Text)
+	}
+}

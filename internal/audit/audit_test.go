@@ -63,3 +63,9 @@ func TestEraseTakesOneChatsWordsFromEveryFile(t *testing.T) {
 		}
 	}
 }
+
+func TestTheErrorOfMalformedArgumentsIsLeftOut(t *testing.T) {
+	if args, failure := Mask("browser", `{"text": hunter22}`, `cannot read {"text": hunter22}`); args != omitted || failure != omitted {
+		t.Errorf("the line holds %q and %q", args, failure)
+	}
+}

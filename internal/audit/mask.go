@@ -33,7 +33,7 @@ func Mask(tool, args, failure string) (maskedArgs, maskedFailure string) {
 	var m masker
 	value, ok := decode(args)
 	if !ok {
-		return omitted, failure
+		return omitted, omitted // the error may quote them
 	}
 	value = m.omit(tool, value)
 	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) }) // one may hold another
