@@ -224,6 +224,6 @@ func (r *request) unlink(ctx context.Context) error {
 			return err
 		}
 	}
-	r.Records = append(r.Records, people.Put("", string(id), known).If(version))
+	r.Records = append(r.Records, people.Put("", string(id), known).If(version), markRevocation())
 	return nil
 }

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"magpie/agent/handoff"
 	"magpie/agent/tools"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
 const (
-	// revocations has one record, which /revoke changes. Running turns are looked at again when it has.
+	// revocations has one record, which /revoke and /unlink change. Running turns are looked at again when it has.
 	revocations  = store.Kind[string]("revocation")
 	recheckEvery = time.Second
 )
@@ -21,6 +23,8 @@ const (
 var (
 	errRevoked     = errors.New("the person who asked is no longer allowed")
 	errSwitchedOff = errors.New("the bot's owner has switched this tool off here")
+	// errFewerRights ends a turn as a shutdown would, so that it goes on with the rights that are left.
+	errFewerRights = errors.New("the person who asked has lost a right")
 )
 
 func markRevocation() store.Record { return revocations.Put("", "last", rand.Text()) }
@@ -31,7 +35,7 @@ type rights struct {
 	end    context.CancelCauseFunc // of the turn
 
 	mu    sync.Mutex
-	turn  *store.Turn // nil until it is authorized
+	began *handoff.Work // nil until the turn is authorized
 	calls []*permitted
 
 	checked rules // used only by workers.recheck
@@ -49,10 +53,10 @@ type rules struct {
 	revocation string
 }
 
-func (r *rights) begin(turn store.Turn) {
+func (r *rights) begin(work handoff.Work) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.turn = &turn
+	r.began = &work
 }
 
 // permit is handoff.Work.Permit.
@@ -74,17 +78,21 @@ func (r *rights) permit(ctx context.Context, group tools.Group) (context.Context
 // check ends the turn, or those of its calls that are no longer allowed. It reports false if it could not tell.
 func (r *rights) check(ctx context.Context) bool {
 	r.mu.Lock()
-	turn, calls := r.turn, slices.Clone(r.calls)
+	began, calls := r.began, slices.Clone(r.calls)
 	r.mu.Unlock()
-	if turn == nil {
+	if began == nil {
 		return false
 	}
-	work, allowed, err := r.router().authorize(ctx, *turn)
+	work, allowed, err := r.router().authorize(ctx, began.Turn)
 	if err != nil {
 		return false // a failing store revokes nobody
 	}
-	if !allowed {
+	lost := func(folder workspace.Folder) bool { return !slices.Contains(work.Folders, folder) }
+	switch {
+	case !allowed:
 		r.end(errRevoked)
+	case began.Owner && !work.Owner || slices.ContainsFunc(began.Folders, lost):
+		r.end(errFewerRights)
 	}
 	for _, call := range calls {
 		if slices.Contains(work.Off, call.group) {

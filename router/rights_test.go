@@ -9,6 +9,7 @@ import (
 
 	"magpie/agent/handoff"
 	"magpie/agent/tools"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -41,7 +42,7 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
 		held := &rights{router: func() *Router { return r.router }, end: end}
-		held.begin(store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}})
+		held.begin(handoff.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
 		shell, done := held.permit(turn, tools.Shell)
 		defer done()
 		files, done := held.permit(turn, tools.Files)
@@ -51,7 +52,7 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 		if !errors.Is(context.Cause(shell), errSwitchedOff) || files.Err() != nil {
 			r.Errorf("shell: %v; files: %v", context.Cause(shell), files.Err())
 		}
-		if _, allowed, err := r.router.MayUse(turn, held.turn.Origin, tools.Shell); allowed || err != nil {
+		if _, allowed, err := r.router.MayUse(turn, held.began.Turn.Origin, tools.Shell); allowed || err != nil {
 			r.Errorf("her jobs may go on: %v, %v", allowed, err)
 		}
 	})
@@ -80,5 +81,65 @@ func TestRestoringKeepsToTheWorkspacesLimit(t *testing.T) {
 		r.must(err)
 		r.writeFile("test:ann", "downloads/a.txt", "changed")
 		r.expect(private("ann", "/files restore downloads/a.txt"), "workspace is full")
+	})
+}
+
+func TestAnUnlinkedAccountsTurnGoesOnAsAMembers(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent = func(ctx context.Context, work handoff.Work) error {
+			if !store.Sleep(ctx, time.Minute) {
+				return ctx.Err()
+			}
+			return r.echo(ctx, work)
+		}
+		r.start()
+		r.expect(private("olga", "/link test:ben"), "In groups")
+		work := inGroup("team", "ben", "@bot work")
+		r.expect(work, "")
+		time.Sleep(10 * time.Second)
+		r.expect(private("olga", "/unlink"), "on its own")
+		time.Sleep(2 * time.Minute)
+		if got := r.delivered(work.Chat); got != "echo work (owner: false)" {
+			r.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
+	scenario(t, func(r *rig) {
+		turn, end := context.WithCancelCause(r.Context())
+		defer end(nil)
+		held := &rights{router: func() *Router { return r.router }, end: end}
+		held.begin(handoff.Work{
+			Turn:    store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}},
+			Folders: []workspace.Folder{{Name: "site", Path: "/srv/site", Writable: true}},
+		})
+		if held.check(turn); !errors.Is(context.Cause(turn), errFewerRights) {
+			r.Errorf("the turn's end: %v", context.Cause(turn))
+		}
+	})
+}
+
+func TestATasksSubagentsNeedSchedules(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Schedules}}}
+		for job, want := range map[string]bool{"": true, "daily": false} {
+			turn := store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}, Run: store.Run{Mode: store.Subtask, PaidBy: job}}
+			if _, allowed, err := r.router.authorize(r.Context(), turn); allowed != want || err != nil {
+				r.Errorf("of the task %q: %v, %v", job, allowed, err)
+			}
+		}
+	})
+}
+
+func TestLinkingKeepsToTheWorkspacesLimit(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.MaxWorkspace = 10
+		r.start()
+		r.writeFile("test:ann", "a.txt", "six or")
+		r.writeFile("second:a2", "b.txt", "seven")
+		_, code, _ := strings.Cut(r.expect(private("ann", "/link"), "/link "), "\n")
+		r.expect(onSecond("a2", code+" yes"), "workspace is full")
+		r.expect(private("ann", "/unlink"), "no such link")
 	})
 }

@@ -39,7 +39,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *rights) 
 	case !allowed:
 		r.drop(ctx, session, turn, giveUp)
 	default:
-		held.begin(turn)
+		held.begin(work)
 		work.Lease, work.Permit, work.Crashed = session.Lease, held.permit, session.Crashes > 0
 		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
 		r.runTurn(share.For(ctx, who), session, work, giveUp)
@@ -74,7 +74,7 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.W
 		Folders:     r.folders(origin, today.ID()),
 	}
 	switchedOff := turn.Run.Mode == store.Subtask && slices.Contains(work.Off, tools.Subagents) ||
-		turn.Run.Job != "" && slices.Contains(work.Off, tools.Schedules)
+		cmp.Or(turn.Run.Job, turn.Run.PaidBy) != "" && slices.Contains(work.Off, tools.Schedules)
 	return work, role != stranger && !switchedOff, errors.Join(roleErr, addressErr, settingsErr)
 }
 

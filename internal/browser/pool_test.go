@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"magpie/internal/share"
 )
 
 func cookieSite(t *testing.T) *site {
@@ -115,6 +117,32 @@ func TestCheckURL(t *testing.T) {
 		}
 		if CheckURL("view-source:"+strings.ToLower(address)) == nil {
 			t.Errorf("the source of %s is allowed", address)
+		}
+	}
+}
+
+func TestAPersonHasOneActionAndGivesUpTheirOwnBrowserFirst(t *testing.T) {
+	pool := NewPool(Config{})
+	ann := share.For(t.Context(), share.Who{Person: "ann"})
+	for range maxRunning + 1 { // a refusal gives its place back
+		if err := pool.Use(ann, "a", nothing); !errors.Is(err, errNoPage) {
+			t.Fatal(err)
+		}
+	}
+	if _, ok := pool.actions.Try(ann); !ok {
+		t.Fatal("she has no place")
+	}
+	brief, cancel := context.WithTimeout(ann, time.Millisecond)
+	defer cancel()
+	if err := pool.Use(brief, "a", nothing); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("beyond her share: %v", err)
+	}
+	for i, person := range []string{"ben", "ann", "cid"} {
+		pool.seats[person] = &seat{person: person, used: time.Unix(int64(i), 0)}
+	}
+	for person, want := range map[string]string{"ann": "ann", "dan": "ben"} {
+		if got := pool.longestIdle(person).person; got != want {
+			t.Errorf("%s closes the browser of %s", person, got)
 		}
 	}
 }

@@ -72,6 +72,9 @@ func TestALinkDoesNotOpenAReadOnlyFolderWithinAWritableOne(t *testing.T) {
 		fails(t, w.Write(outer+"/link/"+name, filler(1)), "read-only folder shut")
 		fails(t, w.Remove(outer+"/link/"+name), "read-only folder shut")
 	}
+	must(t, os.Symlink("shut/missing", outer+"/broken"))
+	fails(t, w.Write(outer+"/broken/deep/new", filler(1)), "broken link")
+	must(t, w.Remove(outer+"/broken"))
 	must(t, w.Remove(outer+"/link"))
 	holds(t, outer+"/shut", "old")
 }

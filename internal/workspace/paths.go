@@ -79,7 +79,11 @@ func (w *Workspace) locateWritable(path string) (*tree, string, error) {
 	}
 	deciding := in
 	if in != w.own && in.Writable { // a link on the way may lead into a folder within this one
-		if reached, _, err := w.locate(resolveFolders(filepath.Join(in.resolved, local))); err == nil {
+		resolved, ok := resolveFolders(filepath.Join(in.resolved, local))
+		if !ok {
+			return nil, "", fmt.Errorf("%s leads through a broken link; give the path that is meant", path)
+		}
+		if reached, _, err := w.locate(resolved); err == nil {
 			deciding = reached
 		}
 	}
@@ -90,16 +94,21 @@ func (w *Workspace) locateWritable(path string) (*tree, string, error) {
 }
 
 // resolveFolders follows the links among a path's folders, as far as those exist.
-func resolveFolders(path string) string {
+// It fails at a link to nothing, whose target a write would create.
+func resolveFolders(path string) (resolved string, ok bool) {
 	folder, name := filepath.Dir(path), filepath.Base(path)
 	if folder == path {
-		return path
+		return path, true
 	}
 	resolved, err := filepath.EvalSymlinks(folder)
-	if err != nil {
-		resolved = resolveFolders(folder)
+	if err == nil {
+		return filepath.Join(resolved, name), true
 	}
-	return filepath.Join(resolved, name)
+	if _, err := os.Readlink(folder); err == nil {
+		return "", false
+	}
+	resolved, ok = resolveFolders(folder)
+	return filepath.Join(resolved, name), ok
 }
 
 // follow returns the path of the file that links lead to, if that is in their own tree, and otherwise path.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"magpie/internal/sandbox"
+	"magpie/store"
 )
 
 //go:embed driver.py
@@ -29,15 +30,16 @@ type interpreter struct {
 	gone     chan struct{} // closed once its whole tree is
 	ending   error         // why; set before gone is closed
 	output   transcript
+	users    []store.ID // belongs to whoever has borrowed it
 
 	// The rest is guarded by Runner.mu.
-	id      string
-	key     interpreterKey
-	program string
-	person  string // who used it last
-	busy    bool
-	used    time.Time
-	idle    *time.Timer
+	id     string
+	key    interpreterKey
+	setup  string // its program and granted folders
+	person string // who used it last
+	busy   bool
+	used   time.Time
+	idle   *time.Timer
 }
 
 // request is a line of the driver's input. It answers with the code's output, Mark, and '+' or '-' for success or failure.

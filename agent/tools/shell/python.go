@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,7 +85,7 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	if err != nil {
 		return "", err
 	}
-	py, fresh, err := r.borrow(share.Of(ctx), key, spec.Argv[0], current)
+	py, fresh, err := r.borrow(share.Of(ctx), key, fmt.Sprintf("%q %q %q", spec.Argv[0], spec.Writable, spec.ReadOnly), current)
 	if err != nil {
 		return "", err
 	}
@@ -97,10 +98,13 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 		if err := py.start(spec); err != nil {
 			return "", fmt.Errorf("starting Python: %w", err)
 		}
-		go r.endIfRevoked(py, call.Origin)
 		if err := r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{lastUsed.Put(key.scope, key.name(), py.id).For(keepLastUsed)}}); err != nil {
 			return "", err
 		}
+	}
+	if !slices.Contains(py.users, call.Origin.Account) {
+		py.users = append(py.users, call.Origin.Account)
+		go r.endIfRevoked(py, call.Origin)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timedOut(timeout))
 	defer cancel()
@@ -112,11 +116,11 @@ func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) 
 	return result(output, err)
 }
 
-// endIfRevoked ends an interpreter once its starter may no longer run commands: its threads can work on between calls.
-func (r *Runner) endIfRevoked(py *interpreter, starter store.Origin) {
+// endIfRevoked ends an interpreter once someone who used it may no longer run commands: its threads can work on between calls.
+func (r *Runner) endIfRevoked(py *interpreter, user store.Origin) {
 	for store.Sleep(py.life, recheckEvery) {
-		if _, allowed, err := r.config.Allowed(py.life, starter); err == nil && !allowed {
-			py.kill(errors.New("the person who started the interpreter is no longer allowed"))
+		if _, allowed, err := r.config.Allowed(py.life, user); err == nil && !allowed {
+			py.kill(errors.New("someone who used the interpreter is no longer allowed"))
 		}
 	}
 }
@@ -160,7 +164,7 @@ func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string,
 
 // borrow gives the caller sole use of key's interpreter until giveBack. If it is fresh, the caller must start it.
 // The caller has a place in r.calculating, so not all interpreters are busy.
-func (r *Runner) borrow(who share.Who, key interpreterKey, program, current string) (py *interpreter, fresh bool, err error) {
+func (r *Runner) borrow(who share.Who, key interpreterKey, setup, current string) (py *interpreter, fresh bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	py = r.interpreters[key]
@@ -169,19 +173,19 @@ func (r *Runner) borrow(who share.Who, key interpreterKey, program, current stri
 		return nil, false, errClosing
 	case py != nil && py.busy:
 		return nil, false, errors.New("this chat's interpreter is busy with another task; try again shortly, or use shell")
-	case py != nil && py.life.Err() == nil && py.program == program && py.id == current:
+	case py != nil && py.life.Err() == nil && py.setup == setup && py.id == current:
 		py.busy, py.person = true, who.Person
 		py.idle.Stop()
 		return py, false, nil
 	case py != nil:
-		r.retire(py) // it has died or is out of date, or a .venv has come or gone
+		r.retire(py) // it has died or is out of date, or a .venv or a granted folder has come or gone
 	case len(r.interpreters) >= maxInterpreters:
 		r.retire(r.longestIdle(who.Person))
 	}
 	py = newInterpreter(share.For(r.life, who), r.config.Limits.Output)
 	py.id = rand.Text()
 	py.key = key
-	py.program = program
+	py.setup = setup
 	py.busy, py.person = true, who.Person
 	r.interpreters[key] = py
 	r.running.Go(func() {

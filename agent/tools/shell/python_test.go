@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
+	"magpie/internal/workspace"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -262,4 +264,35 @@ func TestPythonWritesAgainOnceItHasMadeRoom(t *testing.T) {
 	plant(t, ann.Workspace.Dir(), "big", strings.Repeat("x", 2<<20))
 	r.expect(ann, "python", args{"code": "import os; os.remove('big')"}, "over its limit")
 	r.expect(ann, "python", args{"code": "open('a', 'w').write('x' * 100000)"}, "100000")
+}
+
+func TestAGroupsInterpreterEndsWithTheRightsOfAnyoneWhoUsedIt(t *testing.T) {
+	var revoked atomic.Bool
+	r := pythonRig(t, Config{Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
+		return o, o.Name != "ben" || !revoked.Load(), nil
+	}})
+	r.expect(r.from("ann", "team"), "python", code("x = 7"))
+	r.expect(r.from("ben", "team"), "python", code("x"), "7")
+	var gone chan struct{}
+	r.mu.Lock()
+	for _, py := range r.interpreters {
+		gone = py.gone
+	}
+	r.mu.Unlock()
+	revoked.Store(true)
+	select {
+	case <-gone:
+	case <-time.After(time.Minute):
+		t.Error("it is still running")
+	}
+}
+
+func TestAnInterpreterDoesNotKeepAFolderThatIsNoLongerGranted(t *testing.T) {
+	r, folder := pythonRig(t, Config{}), t.TempDir()
+	granted, write := r.from("ann", ""), code("open('"+folder+"/a', 'w').write('x')")
+	if err := granted.Workspace.Grant(workspace.Folder{Name: "site", Path: folder, Writable: true}); err != nil {
+		t.Fatal(err)
+	}
+	r.expect(granted, "python", write, "1")
+	r.expect(r.from("ann", ""), "python", write, "error:", "PermissionError")
 }
