@@ -96,7 +96,7 @@ func TestControlSubagentsRunSideBySideAndSurviveAKill(t *testing.T) {
 	Has(t, "the result", e.AwaitRequest(cue, 1).Results()[0], findings...)
 	Lacks(t, "the chat", e.Board().Text(DM(Ann)), findings...)
 	Has(t, "the turn's cost", e.Slash(Ann, "/why"), "requests: 5")
-	Has(t, "her usage", e.Slash(Ann, "/usage"), "requests: 6")
+	Has(t, "her usage", e.Slash(Ann, "/usage"), "requests: 9") // with the three that the kill cut off
 }
 
 func TestControlPipelineHasShapesAndAWorktree(t *testing.T) {
