@@ -118,7 +118,7 @@ func (t *turn) send(ctx context.Context, answer store.Letter) {
 		answer.For = t.Turn.Origin.Person
 		t.step.Inbox = append(t.step.Inbox, t.Turn.Origin.Note(answer.Text))
 	}
-	t.step.Add(t.Chat.Answer(ctx, answer))
+	t.step.Add(t.Chat.Answer(context.WithValue(ctx, unpaidKey{}, &t.step.Charges), answer)) // which may speak it
 }
 
 // after lets the hooks see the turn that has ended.

@@ -23,6 +23,9 @@ type Service interface {
 // payerKey finds, in a turn's context, who pays for what its tools and hooks ask of a service.
 type payerKey struct{}
 
+// unpaidKey finds the charges that the turn has yet to commit, in the context of a request that follows its last reply.
+type unpaidKey struct{}
+
 func (t *turn) payer() budget.Payer {
 	run := t.Turn.Run
 	written := t.Turn.Task == "" && !run.Unprompted || run.Awaited
@@ -39,6 +42,7 @@ type tab struct {
 
 	began  time.Time   // zero until a try is let through
 	total  store.Spend // of all tries
+	served int64       // the tokens of total, but for those that were guessed of a failed try
 	last   store.Usage // of the latest
 	unpaid []store.Charge
 }
@@ -54,7 +58,7 @@ func (b *tab) run(ctx context.Context, request func(context.Context) error) (err
 	err = request(model.WithMeter(ctx, b.meter))
 	worked = err == nil
 	if !b.began.IsZero() {
-		ended := events.Event{Kind: events.Model, Name: b.service.Name(), Outcome: events.Outcome(ctx, err), Tokens: b.total.Tokens(), Micros: b.total.Micros}
+		ended := events.Event{Kind: events.Model, Name: b.service.Name(), Outcome: events.Outcome(ctx, err), Tokens: b.served, Micros: b.total.Micros}
 		b.publish(b.payer.Origin, ended, b.began, err)
 	}
 	return err
@@ -78,12 +82,22 @@ func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens i
 		b.began = time.Now()
 		b.publish(b.payer.Origin, events.Event{Kind: events.Model, Name: request.Model, Outcome: "started"}, b.began, nil)
 	}
+	var refund []store.Charge
+	if quote.Most == 0 { // its cost is about known, so it is paid ahead, and a kill cannot make it free
+		b.pay(ctx, held.Charge)
+		refund = append(refund, held.Refund())
+	}
 	bill := try(held.MaxTokens)
 	if !bill.Free {
+		guessed := bill.Failed && bill.Input == 0
 		bill.Input = cmp.Or(bill.Input, quote.Prompt)
 		b.unpaid = held.Settle(ctx, bill.Usage)
 		b.last, b.total = bill.Usage, b.total.Plus(b.unpaid[0].Spend)
+		if !guessed {
+			b.served += b.unpaid[0].Tokens()
+		}
 	}
+	b.unpaid = append(b.unpaid, refund...)
 	if bill.Failed {
 		b.flush(ctx) // now, as the next try may be a minute away
 	}
@@ -119,6 +133,10 @@ func (t *turn) complete(ctx context.Context, m Model, request model.Request, sca
 // Charge makes a request to a service within the budget of the turn that ctx belongs to.
 // The request must make each try through model.Metered, as a model.Client does.
 func (a *Agent) Charge(ctx context.Context, service Service, request func(context.Context) error) error {
+	if unpaid, ok := ctx.Value(unpaidKey{}).(*[]store.Charge); ok { // or the request could wait for its own turn's hold
+		a.pay(ctx, *unpaid...)
+		*unpaid = nil
+	}
 	payer, _ := ctx.Value(payerKey{}).(budget.Payer)
 	b := &tab{Agent: a, payer: payer, service: service, scale: 1}
 	defer b.flush(ctx)

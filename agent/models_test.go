@@ -12,6 +12,7 @@ import (
 	"magpie/agent/handoff"
 	"magpie/agent/hook"
 	"magpie/agent/model"
+	"magpie/internal/events"
 	"magpie/store"
 )
 
@@ -167,6 +168,62 @@ func TestARequestThatAKillCutShortIsChargedOnce(t *testing.T) {
 		spent := r.spent(budget.All)
 		r.equal(spent.Requests, 3)
 		r.equal(spent.Output > lostReply, true)
+	})
+}
+
+// useService makes one try of a request that writes nothing, as speech and search do.
+func (r *rig) useService(ctx context.Context, tokens int, try func(int) model.Bill) error {
+	return r.agent.Charge(ctx, &scripted{name: "service"}, func(ctx context.Context) error {
+		return model.Metered(ctx, model.Quote{Prompt: tokens}, try)
+	})
+}
+
+func TestAServiceIsPaidAheadAndThenForWhatItUsed(t *testing.T) {
+	for bill, want := range map[model.Bill]store.Spend{
+		{}:                              {Requests: 1, Input: 1000},
+		{Usage: store.Usage{Input: 30}}: {Requests: 1, Input: 30},
+		{Free: true, Failed: true}:      {},
+	} {
+		scenario(t, func(r *rig) {
+			r.agent.Meter.Daemon.Tokens = 10_000
+			r.must(r.useService(r.Context(), 1000, func(int) model.Bill {
+				r.equal(r.spent(budget.All).Input, 1000) // which a kill would leave
+				return bill
+			}))
+			r.equal(r.spent(budget.All), want)
+			listed, err := r.agent.Meter.Accounts(r.Context(), r.agent.Meter.Day(time.Now()), budget.Model)
+			r.must(err)
+			r.equal(len(listed), want.Requests)
+			r.must(r.useService(r.Context(), 9000-int(want.Input), func(int) model.Bill { return bill })) // no hold is left
+		})
+	}
+}
+
+func TestSpeechDoesNotWaitForItsOwnTurnsHold(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Meter.Member.Tokens = 5000
+		r.speak = func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			_, refused := errors.AsType[*budget.Exceeded](r.useService(ctx, 500, func(int) model.Bill { return model.Bill{} }))
+			r.equal(refused, true)
+		}
+		r.equal(r.turn("go", costs(store.Usage{Input: 4000, Output: 900})), "Done.")
+		r.equal(r.spent(budget.All).Tokens(), 4900)
+	})
+}
+
+func TestEventsLeaveOutTheTokensThatAreGuessedOfAFailure(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent.Events = new(events.Bus)
+		r.turn("go", hangs)
+		r.equal(r.spent(budget.All).Input > 0, true)
+		r.turn("go", costs(store.Usage{Input: 900, Cached: 600, Output: 100}))
+		var tokens int64
+		for _, total := range r.agent.Events.Totals() {
+			tokens += total.Tokens
+		}
+		r.equal(tokens, 1000)
 	})
 }
 

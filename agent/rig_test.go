@@ -131,6 +131,7 @@ type rig struct {
 	fullUntil time.Time         // when the disk has room again
 	contents  map[string]string // by name, of files whose Ref is not their content
 	crashed   bool
+	speak     func(context.Context) // if set, called for each answer
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -232,7 +233,10 @@ func (r *rig) Rationed() bool     { return r.rationed }
 func (r *rig) Text(string)        {}
 func (r *rig) Status(line string) { r.statuses = append(r.statuses, line) }
 
-func (r *rig) Answer(_ context.Context, letter store.Letter) store.Effects {
+func (r *rig) Answer(ctx context.Context, letter store.Letter) store.Effects {
+	if r.speak != nil {
+		r.speak(ctx)
+	}
 	return store.Effects{Outbox: []store.Letter{letter}}
 }
 

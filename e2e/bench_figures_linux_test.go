@@ -60,7 +60,11 @@ func (f *figures) burst(b *testing.B, chats int64, goal string) {
 	var took, cpu []time.Duration
 	var peak []float64
 	for range runs {
-		e, cue, answer := New(b, NewTelegram(b)).OnFile().Set("budget.shared_tokens_per_day", 0).Start(), Word(), Word()
+		e, cue, answer := New(b, NewTelegram(b)).OnFile(), Word(), Word()
+		if chats > 400 { // the default has no room for more at once
+			e.Set("budget.shared_tokens_per_day", 0)
+		}
+		e.Start()
 		e.Model.On(cue, func(Request) Reply { return Reply{Text: answer, Delay: time.Second} })
 		began, before := time.Now(), cpuTime(e)
 		for user := range chats {

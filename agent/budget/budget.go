@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	jitter "math/rand/v2"
 	"time"
 
 	"magpie/agent/model"
@@ -133,7 +134,7 @@ func (m *Meter) Reserve(ctx context.Context, payer Payer, r Request) (*Hold, err
 		if held, err := m.tryReserve(ctx, payer, r); held != nil || err != nil {
 			return held, err
 		}
-		if !store.Sleep(ctx, pause) {
+		if !store.Sleep(ctx, pause/2+jitter.N(pause)) { // or those that began together would look together, and leave the room idle between
 			return nil, ctx.Err()
 		}
 	}
@@ -211,6 +212,12 @@ func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 		}
 	}
 	return charges
+}
+
+// Refund takes back the hold's own charge, if that has been committed ahead. It must be made before Settle.
+func (h *Hold) Refund() store.Charge {
+	return store.Charge{ID: rand.Text(), Day: h.Day, Accounts: h.Accounts,
+		Spend: store.Spend{Requests: -h.Requests, Input: -h.Input, Output: -h.Output, Micros: -h.Micros}}
 }
 
 // standing is a limit, and what its account has spent today.

@@ -151,7 +151,9 @@ func (m *Meter) accounts(ctx context.Context, day string, prefix store.ID) (tall
 			if err != nil {
 				return nil, err
 			}
-			tallies = append(tallies, Tally{Name: record.Name[len(prefix):], Spend: spent})
+			if spent != (store.Spend{}) { // as after a refund
+				tallies = append(tallies, Tally{Name: record.Name[len(prefix):], Spend: spent})
+			}
 			after = record.Name
 		}
 		if len(page) < pageSize {
