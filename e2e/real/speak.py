@@ -12,10 +12,11 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice
+from piper import PiperVoice, SynthesisConfig
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 TYPES = {"opus": "audio/ogg", "mp3": "audio/mpeg"}
+STEADY = SynthesisConfig(noise_scale=0, noise_w_scale=0)  # so that a text sounds the same each time
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -32,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         sound = io.BytesIO()
         with wave.open(sound, "wb") as file:
-            self.voice.synthesize_wav(request["input"], file)
+            self.voice.synthesize_wav(request["input"], file, STEADY)
         encode = ["ffmpeg", "-loglevel", "error", "-i", "-", "-f", form, "-"]
         self.reply(TYPES[form], subprocess.check_output(encode, input=sound.getvalue()))
 
