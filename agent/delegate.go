@@ -27,7 +27,7 @@ type delegateArgs struct {
 	Tasks      []string     `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
 	Pipeline   bool         `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
 	Background bool         `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
-	Shape      tools.Object `json:"shape,omitempty" description:"JSON Schema of each answer."`
+	Shape      tools.Object `json:"shape,omitzero" description:"JSON Schema of each answer."`
 	Worktree   string       `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
 	Number     int          `json:"number,omitempty"`
 	Text       string       `json:"text,omitempty" meant:"*" description:"To send."`

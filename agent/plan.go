@@ -31,7 +31,7 @@ type planArgs struct {
 type planStep struct {
 	ID     string       `json:"id"`
 	Tool   string       `json:"tool"`
-	Args   tools.Object `json:"args,omitempty" description:"{{steps.ID}} in a text is that step's result."`
+	Args   tools.Object `json:"args,omitzero" description:"{{steps.ID}} in a text is that step's result."`
 	After  []string     `json:"after,omitempty" meant:"0" description:"Ids of the steps that must have worked."`
 	Expect string       `json:"expect,omitempty" meant:"0 false" description:"Text that the result must hold."`
 }

@@ -28,7 +28,7 @@ func Intent(args string) string {
 }
 
 // New declares a tool whose arguments are the fields of A. The tags description and enum
-// document a field, and omitempty makes it optional. An optional field that is given a blank, such as
+// document a field, and omitempty or omitzero makes it optional. An optional field that is given a blank, such as
 // "0" or "none", stays absent unless its tag meant lists that blank, or is * for free text.
 func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
 	return Tool{Name: name, Doc: doc, Schema: shapeOf[A]().offered, Class: class,

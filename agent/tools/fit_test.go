@@ -37,7 +37,7 @@ type everyKind struct {
 	Count   int64    `json:"count,omitempty"`
 	All     bool     `json:"all,omitempty"`
 	Names   []string `json:"names,omitempty"`
-	Object  Object   `json:"object,omitempty"`
+	Object  Object   `json:"object,omitzero"`
 	Steps   []struct {
 		ID    string   `json:"id"`
 		After []string `json:"after,omitempty" meant:"0"`
@@ -186,7 +186,7 @@ func TestNoTypeStandsBesideAlternatives(t *testing.T) {
 func TestArgumentsAreOfferedInTheOrderOfTheirFields(t *testing.T) {
 	type step struct {
 		Tool string `json:"tool" enum:"b,a"`
-		Args Object `json:"args,omitempty"`
+		Args Object `json:"args,omitzero"`
 	}
 	type args struct {
 		Text  string `json:"text" description:"Words."`

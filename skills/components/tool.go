@@ -40,8 +40,8 @@ Programs run sandboxed in their read-only folder, keep state in $STATE_DIR and l
 type toolArgs struct {
 	Action     string       `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
 	Name       string       `json:"name,omitempty" description:"Small letters, digits, _ and -."`
-	Files      tools.Object `json:"files,omitempty" description:"For create: each file's path, and its text."`
-	Parameters tools.Object `json:"parameters,omitempty" description:"The watcher's, for create, subscribe and try."`
+	Files      tools.Object `json:"files,omitzero" description:"For create: each file's path, and its text."`
+	Parameters tools.Object `json:"parameters,omitzero" description:"The watcher's, for create, subscribe and try."`
 	FollowUp   string       `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
 	ID         string       `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
 }

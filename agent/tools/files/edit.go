@@ -28,7 +28,7 @@ func edit(_ context.Context, call *tools.Call, args editArgs) (string, error) {
 	case "":
 		return "", errors.New("old is empty; give the text to replace, or use write_file")
 	case replacement:
-		return "", errors.New("old and new are the same")
+		return "", errors.New("old and new are the same; to create a file, use write_file")
 	}
 	file, err := openSource(call.Workspace, args.Path)
 	if err != nil {
