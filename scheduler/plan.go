@@ -81,6 +81,9 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 	if err := setWork(job, r); err != nil {
 		return err
 	}
+	if strings.EqualFold(r.At, "now") && len(r.timings()) > 1 {
+		r.At = "" // the others count from now anyway
+	}
 	timings := r.timings()
 	switch {
 	case len(timings) > 1:

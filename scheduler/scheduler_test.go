@@ -87,6 +87,7 @@ func TestReceiptsAndRefusals(t *testing.T) {
 			{Cron: "0 8 * * 1-5", Mode: store.Do}:               "2000-01-03 08:00 Mon (Asia/Shanghai), then by the cron line 0 8 * * 1-5",
 			{Every: "90m", Times: 3}:                            "09:30 Sat (Asia/Shanghai), then every 1h30m, 3 runs left",
 			{At: "Tomorrow at 8:15 pm"}:                         "2000-01-02 20:15 Sun (Asia/Shanghai)",
+			{At: "now", In: "2h"}:                               "2000-01-01 10:00 Sat (Asia/Shanghai)",
 			{At: "tomorrow 8pm or so"}:                          "is not a date and time",
 			{}:                                                  "error: the time is missing",
 			{In: "1h", Cron: "0 9 * * *", Model: "now"}:         "as in + cron cannot go together",
