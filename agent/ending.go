@@ -29,7 +29,10 @@ func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
 		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}
 	text := marks.WithoutClock(lastWords(t.history))
-	if text == "" {
+	switch {
+	case text == "" && reply.Truncated:
+		return nil, errTooLong
+	case text == "":
 		return nil, errNoAnswer
 	}
 	if t.Turn.Run.Shape != "" {

@@ -14,6 +14,7 @@ var (
 	errNoModel  = errors.New("no model is configured")
 	errDeadline = errors.New("the deadline passed")
 	errNoAnswer = errors.New("the model's answer was empty")
+	errTooLong  = errors.New("the reply reached max_tokens before any answer or whole call")
 )
 
 // plainError ends a turn with words that are fit to show.
@@ -34,6 +35,8 @@ func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, control.Account(history.Last(t.history))), false
 	case errors.Is(err, errExpired):
 		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here."), false
+	case errors.Is(err, errTooLong):
+		return i18n.Words("The model reached its length limit while it was still thinking or writing a tool call. Ask for less at once, or have the owner raise max_tokens."), false
 	case errors.Is(err, errNoAnswer):
 		return i18n.Words("The model ended without an answer. Please ask again."), false
 	}

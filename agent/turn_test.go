@@ -113,7 +113,11 @@ func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
 	cut := func(context.Context, model.Request) (model.Reply, error) {
 		return model.Reply{Entry: store.Entry{Role: store.Assistant, Text: "Half"}, Truncated: true}, nil
 	}
+	cutEarly := func(context.Context, model.Request) (model.Reply, error) {
+		return model.Reply{Entry: store.Entry{Role: store.Assistant}, Truncated: true}, nil
+	}
 	for want, replies := range map[string][]reply{
+		"raise max_tokens":              {cutEarly},
 		"after 5 steps":                 {says("", "nope")},
 		"time limit of 1m":              {hangs},
 		"without an answer":             {says(" ")},
