@@ -61,7 +61,7 @@ func TestLiveChatMainJob(t *testing.T) {
 	}
 }
 
-// The score is the model's, so any will do. With MAGPIE_LIVE_REPORT, the transcripts are written to that file.
+// The score is the model's, so any will do, as long as each task reaches it. With MAGPIE_LIVE_REPORT, the transcripts are written to that file.
 func TestLiveChatEval(t *testing.T) {
 	eval := onLiveChat(t, "openai").Command("eval", "--yes", "--json")
 	eval.Stderr = os.Stderr
@@ -74,7 +74,9 @@ func TestLiveChatEval(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Logf("%d of %d passed, in %d steps and %d tokens", report.Passed, len(report.Tasks), report.Steps, report.Tokens)
-	if report.Passed == 0 {
-		t.Error("nothing passed, which points at Magpie")
+	for _, task := range report.Tasks {
+		if task.Tokens == 0 {
+			t.Errorf("%s never reached the model: %q", task.Task, task.Faults)
+		}
 	}
 }
