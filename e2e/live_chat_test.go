@@ -17,7 +17,7 @@ import (
 // onLiveChat prepares a daemon whose model is that of .ci/real-chat. It is slow, so its turns and replies are kept short.
 func onLiveChat(t *testing.T, api string) *Env {
 	m := liveServer(t, "MAGPIE_LIVE_CHAT")
-	m["api"], m["api_key"], m["temperature"], m["max_tokens"] = api, os.Getenv("MAGPIE_LIVE_CHAT_KEY"), 0, 150
+	m["api"], m["api_key"], m["temperature"], m["max_tokens"] = api, os.Getenv("MAGPIE_LIVE_CHAT_KEY"), 0, 250
 	return New(t, NewTelegram(t)).Set("models", []Fields{m}).Set("agent.max_steps", 4).Set("memory.reflect", false).
 		Set("tools", []Fields{{"for": "members", "deny": []string{"web", "browser"}}})
 }

@@ -126,6 +126,7 @@ func withScratchDaemon(ctx context.Context, cfg *config, m modelConfig, tasks []
 	}
 	w, chat := d.current.Load(), eval.NewChat()
 	w.agent.Tools = slices.DeleteFunc(w.agent.Tools, func(tool tools.Tool) bool { return tool.Name == "search" }) // the web's rule does not bind it
+	clear(w.agent.Chores)                                                                                         // lessons from a failed task would be paid for and never used
 	w.router.Allow[eval.Channel] = []string{"*"}
 	d.hub.Add(eval.Channel, chat, false)
 	w.serve("eval", nil, func(ctx context.Context) { d.hub.Run(ctx, d, eval.Channel) })
