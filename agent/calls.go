@@ -213,7 +213,7 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	if err != nil {
 		failure = err.Error()
 	}
-	args, failure := audit.Mask(call.Name, t.Secrets.Hide(call.Args), failure)
+	args, failure := audit.Mask(t.Secrets.Hide(call.Args), failure)
 	if ctx.Err() != nil {
 		// The chat's lines may have been erased already, while this call was being stopped.
 		if erased, _, _ := handoff.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {
@@ -221,6 +221,9 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 		}
 	}
 	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(args), "ms", time.Since(began).Milliseconds()}
+	if origin.Person != origin.Account {
+		line = append(line, "person", origin.Person)
+	}
 	if approver != "" {
 		line = append(line, "approved_by", approver)
 	}

@@ -1,4 +1,4 @@
-// Package audit is the log of tool calls: its files, what of a call it may hold, and the erasing of a chat's words from it.
+// Package audit is the log of tool calls: its files, what of a call it may hold, and the erasing of a chat's or a person's words from it.
 package audit
 
 import (
@@ -40,12 +40,13 @@ type kept struct {
 	Session  string `json:"session"`
 	Millis   int64  `json:"ms"`
 	Approver string `json:"approved_by,omitempty"`
+	Person   string `json:"person,omitempty"`
 	Outcome  string `json:"outcome"`
 }
 
-// Erase removes the arguments and errors of the calls that were made in a chat or its threads, from all logs in a folder.
+// Erase removes the arguments and errors of the calls that were made in a chat or its threads, or by a person anywhere, from all logs in a folder.
 // Each line is overwritten at its own length, so any daemon can go on appending meanwhile.
-func Erase(dir, chat string) error {
+func Erase(dir, id string) error {
 	var failed error
 	for range 2 { // a file that rotates during the first pass gets a name that it has not listed
 		files, err := os.ReadDir(dir)
@@ -55,14 +56,14 @@ func Erase(dir, chat string) error {
 		failed = err
 		for _, file := range files {
 			if filepath.Ext(file.Name()) == ".jsonl" {
-				failed = errors.Join(failed, eraseIn(filepath.Join(dir, file.Name()), chat))
+				failed = errors.Join(failed, eraseIn(filepath.Join(dir, file.Name()), id))
 			}
 		}
 	}
 	return failed
 }
 
-func eraseIn(path, chat string) (err error) {
+func eraseIn(path, id string) (err error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -71,7 +72,7 @@ func eraseIn(path, chat string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	lines, hint := bufio.NewReader(file), []byte(`"where":"`+chat)
+	lines, hint := bufio.NewReader(file), []byte(`":"`+id)
 	for offset := int64(0); ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
@@ -81,7 +82,8 @@ func eraseIn(path, chat string) (err error) {
 			return err
 		}
 		var call kept
-		if bytes.Contains(line, hint) && json.Unmarshal(line, &call) == nil && strings.HasPrefix(call.Where+"/", chat+"/") {
+		if bytes.Contains(line, hint) && json.Unmarshal(line, &call) == nil &&
+			(call.Who == id || call.Person == id || strings.HasPrefix(call.Where+"/", id+"/")) {
 			if _, err := file.WriteAt(padded(call, len(line)-1), offset); err != nil {
 				return err
 			}
