@@ -24,11 +24,13 @@ const (
 	// A sentence states a memory if it has this share of its terms. What is stored is changed for good, so it needs more.
 	shownShare  = 0.75
 	storedShare = 0.9
+	// A memory of up to fewTerms terms has them in common with many sentences about other things.
+	fewTerms = 2
 	// maxEchoes is how many of the closest passages, and of the closest facts, are searched for a memory that is deleted.
 	maxEchoes = 200
 )
 
-// tombstone recognises a memory that someone has deleted or changed, by checksums of its terms. It holds no text.
+// tombstone recognises a memory that someone has deleted or changed, by checksums of its terms.
 type tombstone struct {
 	ID    string    `json:"id"`
 	At    time.Time `json:"at"`
@@ -38,10 +40,12 @@ type tombstone struct {
 	Spans bool `json:"spans,omitempty"`
 }
 
+func checksum(term string) uint32 { return crc32.ChecksumIEEE([]byte(term)) }
+
 // checksums is sorted, and holds each once.
 func checksums(text string) (sums []uint32) {
 	for _, term := range recall.Terms(text) {
-		sums = append(sums, crc32.ChecksumIEEE([]byte(term)))
+		sums = append(sums, checksum(term))
 	}
 	slices.Sort(sums)
 	return slices.Compact(sums)
@@ -69,31 +73,51 @@ var (
 	})
 )
 
+// within reports whether a text's checksums hold a share of the memory's terms, and one that is gone.
+func (t tombstone) within(sums []uint32, share float64) bool {
+	return countIn(sums, t.Gone) > 0 && float64(countIn(sums, t.Terms)) >= share*float64(len(t.Terms))
+}
+
+// standsOut reports whether a sentence that has the memory's terms is about it: a few must be a phrase, or nearly all of it.
+func (t tombstone) standsOut(sentence string) bool {
+	if len(t.Terms) == 0 || len(t.Terms) > fewTerms {
+		return true
+	}
+	terms := recall.Terms(sentence)
+	for i := 1; i < len(terms) && len(t.Terms) > 1; i++ {
+		if pair := []uint32{checksum(terms[i-1]), checksum(terms[i])}; len(without(t.Terms, pair)) == 0 {
+			return true
+		}
+	}
+	return len(terms) <= len(t.Terms)+1
+}
+
 // strike replaces the sentences of a text that state one of the memories, or else the line that does.
 func strike(text string, gone []tombstone, share float64) string {
 	if len(gone) == 0 {
 		return text
 	}
-	check := func(part string, gone []tombstone) string {
+	all := checksums(text)
+	if gone = slices.DeleteFunc(slices.Clone(gone), func(t tombstone) bool { return !t.within(all, share) }); len(gone) == 0 {
+		return text
+	}
+	check := func(part string, isLine bool) string {
 		sums := checksums(part)
 		states := func(t tombstone) bool {
-			return countIn(sums, t.Gone) > 0 && float64(countIn(sums, t.Terms)) >= share*float64(len(t.Terms))
+			// The terms of one sentence meet by chance in a long line, and what is stored must not be lost for good.
+			fits := !isLine || t.Spans || share == shownShare && len(sums) <= 3*len(t.Terms)
+			return fits && t.within(sums, share) && t.standsOut(part)
 		}
 		if slices.ContainsFunc(gone, states) {
 			return retracted + part[len(strings.TrimRight(part, " ")):]
 		}
 		return part
 	}
-	if check(text, gone) == text {
-		return text
-	}
-	// The words of a short memory meet by chance in a line about other things, which must not be lost for good.
-	spanning := slices.DeleteFunc(slices.Clone(gone), func(t tombstone) bool { return share == storedShare && !t.Spans })
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = sentence().ReplaceAllStringFunc(line, func(part string) string { return check(part, gone) })
+		lines[i] = sentence().ReplaceAllStringFunc(line, func(part string) string { return check(part, false) })
 		if lines[i] == line && len(line) <= 2*maxFact {
-			lines[i] = check(line, spanning)
+			lines[i] = check(line, true)
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -69,6 +69,21 @@ func TestForgettingLeavesArchivedTextThatOnlySharesItsWords(t *testing.T) {
 	tooltest.Lacks(t, kept, "piano", "oboe")
 }
 
+func TestAShortMemoryStrikesOnlyWhatStatesIt(t *testing.T) {
+	for _, c := range []struct{ memory, states, other string }{
+		{"Vegetarian", "Ann is a vegetarian.", "The hotel serves vegetarian food until nine."},
+		{"Ann has a dog.", "I know that Ann has a dog, which she walks daily.", "Ann heard a loud dog at the station."},
+		{"Ann has a dog.", "Ann has a big dog.", "Ann went to Paris. A dog barked at the station."},
+		{"Ann drinks green tea.", "What Ann drinks? Green tea.", "Ann took the green line north. Ben sells tea, coffee, cold drinks and cakes near the old harbour wall."},
+		{"素食", "素食。", "这家酒店晚上九点以前供应素食和甜点。"},
+	} {
+		gone := []tombstone{{Terms: checksums(c.memory), Gone: checksums(c.memory)}}
+		if got := strike(c.states+"\n"+c.other, gone, shownShare); got != retracted+"\n"+c.other {
+			t.Errorf("forgetting %q left %q", c.memory, got)
+		}
+	}
+}
+
 func TestAPlansOtherResultsAreNotTakenForStaleMemories(t *testing.T) {
 	const page = "Sailing in winter · Ben · 2031-01-01 · 5 minutes"
 	r := newRig(t)
