@@ -82,7 +82,7 @@ func TestCheckFindsDamageToAnyPage(t *testing.T) {
 		}{{0, make([]byte, size)}, {10, []byte{0xff, 0xff}}, {12, []byte{0xff, 0xff, 0xff}}, {16, bytes.Repeat([]byte{0x7f}, 16)}, {24, whole[at : at+8]}} {
 			data := bytes.Clone(whole)
 			copy(data[at+hit.from:], hit.with)
-			// A page that a value overflows into has no header, and other letters there make a text like any other.
+			// A page that a value overflows into has no header.
 			if native.Uint64(whole[at:]) == uint64(at/size) || hit.from == 0 {
 				must(t, os.WriteFile(path, data, 0o600))
 				if err := Check(path); errors.Is(err, ErrDamaged) || errors.Is(err, ErrHeader) {
@@ -101,6 +101,23 @@ func TestCheckFindsDamageToAnyPage(t *testing.T) {
 	}
 	if found == 0 {
 		t.Error("no damage was found")
+	}
+}
+
+func TestCheckFindsOneLetterForAnother(t *testing.T) {
+	const notes = store.Kind[string]("note")
+	path := newPath(t)
+	db := open(t, path)
+	must(t, db.Apply(t.Context(), store.Effects{Records: []store.Record{notes.Put("", "locker", "Zebulon")}}))
+	must(t, db.update(t.Context(), func(tx *tx) error { return tx.in(jobsBucket).Put(key("without a checksum"), []byte("{}")) }))
+	must(t, errors.Join(db.Close(), Check(path)))
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	for word, changed := range map[string]string{"Zebulon": "Zebulin", "locker": "lacker"} {
+		must(t, os.WriteFile(path, bytes.ReplaceAll(whole, []byte(word), []byte(changed)), 0o600))
+		if err := Check(path); !errors.Is(err, ErrDamaged) {
+			t.Errorf("%s: got %v", changed, err)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"hash/crc32"
 	"iter"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 type bucket string
 
-// The layout. Values are JSON, but those of an index are the bare key that it points to.
+// The layout. Values are JSON with a checksum, but those of an index are the bare key that it points to.
 const (
 	metaBucket     bucket = "meta"
 	sessionsBucket bucket = "sessions" // session
@@ -87,7 +88,25 @@ func (t *tx) put(b bucket, k key, value any) error {
 	if err != nil {
 		return err
 	}
-	return t.in(b).Put(k, data)
+	return t.in(b).Put(k, append(data, checksum(k, data)...))
+}
+
+// spaces is the white space of JSON.
+const spaces = " \t\n\r"
+
+// checksum spells the CRC of an entry in white space, so that it can follow the value and leave it the same JSON.
+func checksum(k key, data []byte) []byte {
+	sum, spelled := crc32.Update(crc32.ChecksumIEEE(k), crc32.IEEETable, data), make([]byte, 16)
+	for i := range spelled {
+		spelled[i] = spaces[sum>>(2*i)&3]
+	}
+	return spelled
+}
+
+// intact reports whether a value is JSON, and matches its checksum if it has one.
+func intact(k key, value []byte) bool {
+	data := bytes.TrimRight(value, spaces)
+	return json.Valid(data) && (len(data) == len(value) || bytes.Equal(value[len(data):], checksum(k, data)))
 }
 
 func decode(b bucket, data []byte, value any) error {

@@ -3,7 +3,6 @@ package bolt
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -126,7 +125,7 @@ type verifier struct {
 	badValue error
 }
 
-// verify checks that each page is used once or free, that keys are in order, and that values are JSON.
+// verify checks that each page is used once or free, that keys are in order, and that values are intact.
 func (t *tx) verify() (*verifier, error) {
 	var meta firstPage
 	if _, err := t.WriteTo(&meta); len(meta) < metaChecksum {
@@ -296,8 +295,8 @@ func (v *verifier) value(id uint64, in bucket, e element) {
 			v.format = string(e.value)
 		}
 	case sessionsBucket, inboxBucket, journalBucket, earlierBucket, outboxBucket, jobsBucket, recordsBucket:
-		if !json.Valid(e.value) {
-			v.badValue = damage("an entry of its %s, on page %d, cannot be read", in, id)
+		if !intact(e.key, e.value) {
+			v.badValue = damage("an entry of its %s, on page %d, is garbled", in, id)
 		}
 	}
 }
