@@ -36,7 +36,8 @@ func TestSafeForgetAllTakesOnesWordsFromTheAuditLog(t *testing.T) {
 	hers, his := Word(), Word()
 	e.Use(Ann, Tool("read_file", "path", hers))
 	e.Use(Ben, Tool("read_file", "path", his))
-	Has(t, "the warning", e.Slash(Ann, "/forget all"), "every web chat", "up to three more days")
+	e.Turn(Incoming{From: Ann, Group: 7, Mention: true}, Tool("read_file", "path", hers))
+	Has(t, "the warning", e.Slash(Ann, "/forget all"), "every web chat", "up to an hour")
 	e.Slash(Ann, "/forget all yes")
 	data, err := os.ReadFile(filepath.Join(e.DataDir(), "audit", "audit.jsonl"))
 	if err != nil {

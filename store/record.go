@@ -94,3 +94,9 @@ func (k Kind[T]) Decode(record Record) (value T, err error) {
 	}
 	return value, nil
 }
+
+// Withdrawals has one record, whose version counts the erasures and revocations. Going back to a copy with a lower one would undo some.
+const Withdrawals = Kind[bool]("withdrawal")
+
+// CountWithdrawal is the write that goes with an erasure or a revocation.
+func CountWithdrawal() Record { return Withdrawals.Put("", "", true) }

@@ -49,7 +49,7 @@ func (m *Memory) forgetAll(ctx context.Context, call *tools.Call, confirmed bool
 		return err
 	}
 	if !confirmed || version == 0 {
-		warning := origin.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My daily snapshots hold the data for up to three more days (longer if I cannot take new ones), and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
+		warning := origin.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My snapshots hold the data for up to an hour more, and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
 		call.Outbox = append(call.Outbox, warning)
 		call.Records = append(call.Records, warned.Put(origin.Scope(), string(origin.Account), true).For(confirmTime))
 		return nil
@@ -81,7 +81,7 @@ func (m *Memory) wipe(_ context.Context, _ hook.Ask, input store.Input) (store.E
 		m.drop(scope)
 		failed = errors.Join(failed, m.config.Wipe(scope))
 	}
-	report := input.Origin.Say("The memories, conversations, files and components' data are erased. What stays: reminders and tasks (see /tasks), settings such as your language, usage tallies, the audit log's list of which tools ran (without your words), the owner's backups and snapshots, and the messages on the chat platform.")
+	report := input.Origin.Say("The memories, conversations, files and components' data are erased. What stays: reminders and tasks (see /tasks), settings such as your language, usage tallies, the audit log's list of which tools ran (without your words), the owner's backups, and the messages on the chat platform.")
 	if failed != nil {
 		m.config.Log.Error("some files cannot be erased", "scope", input.Origin.Scope(), "error", failed)
 		report = input.Origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")

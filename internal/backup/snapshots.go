@@ -16,6 +16,7 @@ import (
 const (
 	keepSnapshots = 3
 	snapshotName  = "2006-01-02.db" // a layout of the day in UTC
+	snapshotDraft = "draft"
 	// spareRoom is what a snapshot leaves free on the disk.
 	spareRoom = 200 << 20
 )
@@ -37,8 +38,18 @@ func Snapshots(dir string) []string {
 }
 
 // TakeSnapshot saves a verified copy of the store unless today's exists, and only then deletes the oldest.
+// Those that would undo an erasure or a revocation go first, even if there is no room for a new one, unless the store is damaged.
 func TakeSnapshot(dir string, db *bolt.DB) error {
 	folder := filepath.Join(dir, snapshotFolder)
+	_ = os.Remove(filepath.Join(folder, snapshotDraft)) // of a run that was killed
+	if outdated := slices.DeleteFunc(Snapshots(dir), func(path string) bool { return !db.Outdates(path) }); len(outdated) > 0 {
+		if err := db.Verify(); err != nil {
+			return err
+		}
+		if err := removeEach(outdated); err != nil {
+			return err
+		}
+	}
 	path := filepath.Join(folder, time.Now().UTC().Format(snapshotName))
 	if _, err := os.Stat(path); err == nil {
 		return nil
@@ -50,7 +61,7 @@ func TakeSnapshot(dir string, db *bolt.DB) error {
 	if err := checkRoom(dir, info.Size()+spareRoom); err != nil {
 		return errors.Join(err, db.Verify())
 	}
-	draft, err := verifiedCopy(filepath.Join(folder, "draft"), db.Snapshot)
+	draft, err := verifiedCopy(filepath.Join(folder, snapshotDraft), db.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -58,8 +69,12 @@ func TakeSnapshot(dir string, db *bolt.DB) error {
 		return err
 	}
 	all := Snapshots(dir)
-	for _, old := range all[min(keepSnapshots, len(all)):] {
-		err = errors.Join(err, os.Remove(old))
+	return removeEach(all[min(keepSnapshots, len(all)):])
+}
+
+func removeEach(paths []string) (err error) {
+	for _, path := range paths {
+		err = errors.Join(err, os.Remove(path))
 	}
 	return err
 }

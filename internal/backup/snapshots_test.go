@@ -66,6 +66,37 @@ func TestThreeSoundSnapshotsAreKeptAndOneIsGoneBackTo(t *testing.T) {
 	})
 }
 
+func TestAnErasureReachesTheSnapshotsUnlessTheStoreIsDamaged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		db := openStore(t, dir)
+		write := func(records ...store.Record) { must(t, db.Apply(t.Context(), store.Effects{Records: records})) }
+		holding := func(word string) (count int) {
+			for _, snapshot := range Snapshots(dir) {
+				if data, _ := os.ReadFile(snapshot); bytes.Contains(data, []byte(word)) {
+					count++
+				}
+			}
+			return count
+		}
+		for _, word := range []string{"opensesame", "abracadabra"} {
+			write(notes.Put("", "word", word), store.CountWithdrawal())
+			must(t, TakeSnapshot(dir, db))
+			time.Sleep(24 * time.Hour)
+			must(t, TakeSnapshot(dir, db))
+		}
+		if erased, kept := holding("opensesame"), holding("abracadabra"); erased != 0 || kept != 2 {
+			t.Errorf("%d snapshots hold what was erased, and %d what came after", erased, kept)
+		}
+		write(notes.Put("", "word", "marker"), store.CountWithdrawal())
+		overwrite(t, filepath.Join(dir, StoreFile), "marker")
+		refused(t, TakeSnapshot(dir, db), "damaged")
+		if kept := holding("abracadabra"); kept != 2 {
+			t.Errorf("%d snapshots of a damaged store are left", kept)
+		}
+	})
+}
+
 func TestABackupHoldsNoSnapshotsAndNoDamagedStore(t *testing.T) {
 	dir := newData(t, "marker")
 	put(t, dir, snapshotFolder+"/2026-01-01.db", "a snapshot")

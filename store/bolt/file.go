@@ -37,6 +37,16 @@ func writeTo(to io.Writer) func(*tx) error {
 	}
 }
 
+// Outdates reports whether the store has had an erasure or a revocation that a snapshot lacks. One that cannot be read lacks all.
+func (db *DB) Outdates(snapshot string) bool {
+	var now, then store.Record
+	read := func(into *store.Record) func(*tx) error {
+		return func(t *tx) error { return t.get(recordsBucket, scopeKey(string(store.Withdrawals), ""), into) }
+	}
+	_, _ = db.view(read(&now)), inspect(snapshot, read(&then)) // a failure leaves the version at 0
+	return then.Version < now.Version
+}
+
 // InUse reports whether a Magpie has the store open.
 func InUse(path string) bool {
 	return errors.Is(inspect(path, func(*tx) error { return nil }), ErrLocked)
