@@ -32,7 +32,7 @@ func (w *wiring) wireSkills() {
 	registry := keep(w, "components", settings, func() (*components.Registry, func(context.Context)) {
 		settings.Dir, settings.StateDir = filepath.Join(cfg.DataDir, "components"), filepath.Join(cfg.DataDir, "components.state")
 		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.hidden(), d.secrets, d.log
-		settings.Reserved = assistant.BuiltIn
+		settings.Workspaces, settings.Reserved = assistant.Workspaces, assistant.BuiltIn
 		settings.Owners = d.Owners
 		settings.Allowed = d.allowed(tools.Components)
 		registry := components.New(settings)

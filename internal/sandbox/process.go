@@ -54,7 +54,7 @@ func (p *Process) Wait() (Result, error) {
 type job struct {
 	Path                       string
 	Argv, Env                  []string
-	Dir, State, Temp           string
+	Dir, State, Peers, Temp    string
 	ReadOnly, Writable, Hidden []string
 	Network, Host              bool
 	Limits                     Limits
@@ -145,7 +145,7 @@ func plan(spec Spec, temp string, landlock int) (job, error) {
 	env := (&exec.Cmd{Env: slices.Concat(cleanEnv(dir, temp, spec.Host), settings, spec.Env)}).Environ()
 	path, err := lookPath(spec.Argv[0], dir, env)
 	return job{
-		Path: path, Argv: spec.Argv, Env: env, Dir: dir, State: spec.State, Temp: temp,
+		Path: path, Argv: spec.Argv, Env: env, Dir: dir, State: spec.State, Peers: spec.Peers, Temp: temp,
 		ReadOnly: spec.ReadOnly, Writable: spec.Writable, Hidden: spec.Hidden,
 		Network: spec.Network, Host: spec.Host, Limits: spec.Limits, Landlock: landlock,
 	}, err

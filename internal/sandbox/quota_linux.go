@@ -19,15 +19,16 @@ const headroom = 64 << 10
 // quota bounds the size of a program's own folders.
 type quota struct {
 	dirs  []string
+	peers string
 	limit int64
 	// ceiling is the limit, or a little above the size at the start if that was over it.
 	ceiling int64
 }
 
 func newQuota(j job) quota {
-	q := quota{dirs: slices.Compact(resolve(j.Dir, j.Temp, j.State)), limit: j.Limits.Disk, ceiling: j.Limits.Disk}
+	q := quota{dirs: slices.Compact(resolve(j.Dir, j.Temp, j.State)), peers: j.Peers, limit: j.Limits.Disk, ceiling: j.Limits.Disk}
 	if q.limit > 0 {
-		if used := q.measure(nil); used > q.limit {
+		if used := q.measure(nil) + q.measurePeers(); used > q.limit {
 			q.ceiling = used + headroom
 		}
 	}
@@ -56,7 +57,7 @@ func (q quota) atExit(status int) string {
 	switch {
 	case q.overfull() && status != 0:
 		return q.String() + "; until files are deleted, none can be written"
-	case q.limit > 0 && q.measure(nil) > q.ceiling:
+	case q.limit > 0 && q.measure(nil)+q.measurePeers() > q.ceiling:
 		return q.String()
 	}
 	return ""
@@ -68,14 +69,16 @@ func (q quota) watch(exceeded chan<- string) {
 		return
 	}
 	var c census
+	var last int64
 	for took := time.Duration(0); ; {
 		time.Sleep(max(2*pollEvery, 20*took))
 		began := time.Now()
-		if q.measure(c.take()) > q.ceiling {
+		own := q.measure(c.take())
+		if own > last && own+q.measurePeers() > q.ceiling { // a program that only waits need not walk its peers
 			exceeded <- q.String()
 			return
 		}
-		took = time.Since(began)
+		last, took = own, time.Since(began)
 	}
 }
 
@@ -92,6 +95,18 @@ func (q quota) measure(tree []proc) int64 {
 			if unix.Stat(link, &stat) == nil && stat.Nlink == 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
 				t.add(&stat)
 			}
+		}
+	}
+	return t.bytes
+}
+
+// measurePeers adds up the other folders that share the limit.
+func (q quota) measurePeers() int64 {
+	t := tally{seen: map[[2]uint64]bool{}}
+	links, _ := os.ReadDir(q.peers) // there may be none
+	for _, link := range links {
+		if dirs := resolve(filepath.Join(q.peers, link.Name())); len(dirs) > 0 && !slices.Contains(q.dirs, dirs[0]) {
+			t.addFolder(unix.AT_FDCWD, dirs[0])
 		}
 	}
 	return t.bytes

@@ -16,6 +16,8 @@ type Spec struct {
 	ReadOnly, Writable []string
 	// State, if set, is a second folder of the program's own: it may write it, and it counts towards Limits.Disk.
 	State string
+	// Peers, if set, is a folder of links to folders that count towards Limits.Disk too. It gives no access to them.
+	Peers string
 	// Hidden are paths that it must not read even though they lie in a system folder, such as the configuration.
 	Hidden  []string
 	Network bool
@@ -44,7 +46,7 @@ type Limits struct {
 	Memory    int64 // bytes
 	Processes int
 	Output    int64 // bytes on Stdout and Stderr together
-	Disk      int64 // bytes in Dir, State and the temporary folder together
+	Disk      int64 // bytes in Dir, State, Peers and the temporary folder together
 }
 
 // Result says how a program ended.

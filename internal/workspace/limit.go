@@ -1,17 +1,26 @@
 package workspace
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 )
 
 // measureEvery is how long a measurement serves. Only commands grow a workspace unnoticed, and they are watched.
 const measureEvery = time.Minute
+
+const (
+	// peersSuffix names a folder beside a workspace, with a link to each folder that shares its limit.
+	peersSuffix = ".peers"
+	// ownLink is the one of those that leads to the workspace.
+	ownLink = "workspace"
+)
 
 // ErrFull says that a write would take the workspace past its limit.
 var ErrFull = errors.New("the workspace is full")
@@ -29,6 +38,32 @@ type quota struct {
 // SetLimit makes writes refuse to grow the workspace past a size; 0 is no limit. Granted
 // folders do not count. Call it before the workspace is shared.
 func (w *Workspace) SetLimit(bytes int64) { w.quota.limit = bytes }
+
+// Peers is for sandbox.Spec.Peers.
+func (w *Workspace) Peers() string { return w.Dir() + peersSuffix }
+
+// AddPeer makes a folder elsewhere, given by its absolute path, share the limit
+// of a scope's workspace for as long as it exists. It returns the same as Peers.
+func (f Folders) AddPeer(scope, dir string) (string, error) {
+	own := f.dirOf(scope)
+	peers := own + peersSuffix
+	if err := errors.Join(os.MkdirAll(own, 0o700), os.MkdirAll(peers, 0o700)); err != nil {
+		return "", err
+	}
+	links, _ := os.ReadDir(peers)
+	for _, link := range links {
+		path := filepath.Join(peers, link.Name())
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			_ = os.Remove(path) // it counts for nothing if it stays
+		}
+	}
+	for name, target := range map[string]string{ownLink: filepath.Join("..", filepath.Base(own)), fmt.Sprintf("%x", sha256.Sum256([]byte(dir))): dir} {
+		if err := os.Symlink(target, filepath.Join(peers, name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return "", err
+		}
+	}
+	return peers, nil
+}
 
 // Full reports whether the workspace is over its limit.
 func (w *Workspace) Full() bool { return w.quota.limit > 0 && measure(w.own.root) > w.quota.limit }
@@ -76,7 +111,19 @@ func sizeOf(root *os.Root, path string) int64 {
 	return 0
 }
 
+// measure adds up a workspace and its peers.
 func measure(root *os.Root) (bytes int64) {
-	eachFile(root, ".", func(_ string, info fs.FileInfo) { bytes += info.Size() })
+	add := func(_ string, info fs.FileInfo) { bytes += info.Size() }
+	eachFile(root, ".", add)
+	links, _ := os.ReadDir(root.Name() + peersSuffix) // there may be none
+	for _, link := range links {
+		if link.Name() == ownLink {
+			continue
+		}
+		if peer, err := os.OpenRoot(filepath.Join(root.Name()+peersSuffix, link.Name())); err == nil {
+			eachFile(peer, ".", add)
+			peer.Close()
+		}
+	}
 	return bytes
 }

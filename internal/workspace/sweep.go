@@ -30,7 +30,7 @@ func (f Folders) Sweep() (failed error) {
 	swept := map[string]bool{}
 	for _, dir := range dirs {
 		info, err := os.Stat(filepath.Join(string(f), dir))
-		dir = strings.TrimSuffix(dir, originalsSuffix) // originals expire even if their workspace was deleted
+		dir = strings.TrimSuffix(strings.TrimSuffix(dir, peersSuffix), originalsSuffix) // originals expire even if their workspace was deleted
 		if err != nil || !info.IsDir() || swept[dir] {
 			continue
 		}

@@ -35,7 +35,7 @@ func (f Folders) Has(scope, name string) bool {
 // Wipe deletes a scope's workspace, with its pictures and originals. Links are deleted, not followed.
 func (f Folders) Wipe(scope string) error {
 	dir := f.dirOf(scope)
-	return errors.Join(sandbox.RemoveAll(dir), sandbox.RemoveAll(dir+originalsSuffix))
+	return errors.Join(sandbox.RemoveAll(dir), sandbox.RemoveAll(dir+originalsSuffix), sandbox.RemoveAll(dir+peersSuffix))
 }
 
 // dirOf gives the scope "telegram:1001" the folder telegram/1001.

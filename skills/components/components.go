@@ -22,17 +22,20 @@ import (
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
-// Config is what a Registry needs. Only Hidden and Values may be empty.
+// Config is what a Registry needs. Only Workspaces, Hidden and Values may be empty.
 type Config struct {
 	Dir string // holds a folder for each component
 	// StateDir holds what lies beside them: trusted copies, dependencies, state and logs. It is for this alone.
 	StateDir string
-	Store    store.Store
-	Limits   sandbox.Limits
-	Hidden   []string // as in sandbox.Spec
+	// Workspaces holds those whose limits the state counts against.
+	Workspaces workspace.Folders
+	Store      store.Store
+	Limits     sandbox.Limits
+	Hidden     []string // as in sandbox.Spec
 	// MinInterval is the least time between a watcher's runs, and between its messages to one subscription.
 	MinInterval time.Duration
 	// Values are the secrets that a manifest may name, by their names in any case.

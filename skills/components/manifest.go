@@ -143,6 +143,12 @@ func (p program) check() error {
 	return nil
 }
 
+// losesEvents reports whether there is a watcher, and it cannot know which of its events a kill has lost.
+// Acknowledge is not the default, as a program that reads its input to the end would then wait for ever.
+func (m manifest) losesEvents() bool {
+	return m.Watch != nil && m.Watch.Every == 0 && !m.Watch.Acknowledge
+}
+
 func (p program) timeout() time.Duration { return cmp.Or(p.Timeout, defaultTimeout) }
 
 func (d dependencies) all() []string { return slices.Concat(d.Pip, d.Npm) }

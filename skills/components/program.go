@@ -70,6 +70,11 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 			"PATH=" + packages + "/python/bin:" + packages + "/node_modules/.bin:" + sandbox.SystemPath,
 		},
 	}
+	if r.Workspaces != "" {
+		if spec.Peers, err = r.Workspaces.AddPeer(string(l.origin.Scope()), l.state); err != nil {
+			return err
+		}
+	}
 	if l.acks != nil {
 		defer close(l.acks.ended)
 		spec.Stdin = io.MultiReader(spec.Stdin, l.acks)

@@ -57,7 +57,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(func() { _ = db.Close() })
 	r := &rig{t: t, folders: workspace.Folders(filepath.Join(dir, "workspaces"))}
 	r.Registry = New(Config{
-		Dir: filepath.Join(dir, "components"), StateDir: filepath.Join(dir, "state"), Store: db, Hidden: []string{dir},
+		Dir: filepath.Join(dir, "components"), StateDir: filepath.Join(dir, "state"), Store: db, Workspaces: r.folders, Hidden: []string{dir},
 		MinInterval: 10 * time.Millisecond, Values: map[string]string{"api_key": secret, "PIN": "4711"},
 		Reserved: func(name string) bool { return name == "shell" },
 		Owners:   func(context.Context) ([]store.Origin, error) { return []store.Origin{owner}, nil },

@@ -32,6 +32,7 @@ tools:                   # arguments are JSON on stdin, stdout is the result, $W
 watch:                   # parameters are JSON on stdin, each stdout line is an event: print nothing unless there is news
   run: [python3, watch.py]
   every: 5m              # without it the process is kept running
+  acknowledge: true      # stdin stays open: read parameters as one line, then one line after each event, before you note it in the state
   mode: say              # say sends the line; do runs you on prompt and the line; check sends only what you notify
   prompt: Explain this move.
   parameters: {type: object, properties: {symbol: {type: string}, percent: {type: number, default: 5}}, required: [symbol]}
@@ -120,6 +121,9 @@ func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) 
 	note, err := r.subscribeCreator(ctx, call, &c, v, args.parameters())
 	if err != nil {
 		return "", err
+	}
+	if v.losesEvents() {
+		note += "\nIts watcher can lose an event at a kill. To mend that, create it again with acknowledge: true, and read a line of stdin after each event."
 	}
 	c.Creator, c.Known, c.FollowUp = call.Origin, v.hash, args.FollowUp
 	c.Creator.Message = ""

@@ -74,6 +74,9 @@ func (r *Registry) demands(lang i18n.Lang, c component, v version) (lines []stri
 	if v.Watch != nil {
 		lines = append(lines, lang.F("Every chat can subscribe to its watcher."))
 	}
+	if v.losesEvents() {
+		lines = append(lines, lang.F("Its watcher is kept running without acknowledge: true, so it can lose an event if I am killed."))
+	}
 	return lines
 }
 

@@ -1,6 +1,7 @@
 package components
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -191,5 +193,37 @@ func TestTheStateOfAKilledTrialIsSwept(t *testing.T) {
 	r.must(r.sweep(t.Context()))
 	if left := names(r.home(c, "trials")); len(left) != 1 || left[0] != "running" {
 		t.Errorf("the trials are %q", left)
+	}
+}
+
+func TestAllOfAChatsStateCountsAgainstItsWorkspace(t *testing.T) {
+	r := newRig(t)
+	r.Limits.Disk = 1 << 20
+	space, err := r.folders.Open(string(ann.Scope()))
+	r.must(err)
+	defer space.Close()
+	space.SetLimit(r.Limits.Disk)
+	write := func(name string) error { return space.Write(name, strings.NewReader(strings.Repeat("x", 400<<10))) }
+	const script = `head -c 400K /dev/zero >$STATE_DIR/big; echo filled`
+	r.trusted(ann, "one", "description: Fills\ntools: [{name: fill, description: Fills, run: [sh, main.sh]}]", script)
+	r.trusted(ann, "two", watching("every: 1h"), script)
+	r.must(write("a"))
+	tooltest.Has(t, r.use(ann, "fill", args{}), "filled")
+	try := args{"action": "try", "name": "two"}
+	tooltest.Has(t, r.use(ann, toolName, try), "the disk limit")
+	tooltest.Has(t, r.use(ben, toolName, try), "printed:\nfilled")
+	if err := write("b"); !errors.Is(err, workspace.ErrFull) {
+		t.Errorf("a file beside the state: %v", err)
+	}
+}
+
+func TestAWatcherThatCanLoseEventsIsPointedOut(t *testing.T) {
+	r := newRig(t)
+	for line, want := range map[string]bool{"mode: say": true, "acknowledge: true": false, "every: 1h": false} {
+		told := r.create(owner, "feed", watching(line), "sleep 1")
+		shown := strings.Join(r.demands("", component{}, r.look("feed")), "\n")
+		if strings.Contains(told, "lose an event") != want || strings.Contains(shown, "lose an event") != want {
+			t.Errorf("with %q the model is told %q, and the owner %q", line, told, shown)
+		}
 	}
 }

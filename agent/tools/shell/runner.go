@@ -97,7 +97,7 @@ func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
 
 // spec confines a program to what the caller may use.
 func (r *Runner) spec(call *tools.Call) sandbox.Spec {
-	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Hidden: r.config.Hidden, Limits: r.config.Limits,
+	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Peers: call.Workspace.Peers(), Hidden: r.config.Hidden, Limits: r.config.Limits,
 		Network: call.Owner && r.config.OwnerNetwork}
 	for _, folder := range call.Workspace.Granted() {
 		if folder.Writable {
