@@ -82,7 +82,7 @@ func (t *turn) delegate(ctx context.Context, call *tools.Call, args delegateArgs
 func (t *turn) brief(ctx context.Context, args delegateArgs) (inputs []store.Input, err error) {
 	args.Tasks = slices.DeleteFunc(args.Tasks, func(task string) bool { return strings.TrimSpace(task) == "" })
 	run := store.Run{Mode: store.Subtask, Model: t.Turn.Run.Model, Approved: t.Turn.Run.Approved, Member: !t.Owner,
-		PaidBy: t.Turn.Run.Job, Shape: args.Shape.String()}
+		PaidBy: t.Turn.Run.Job, Watcher: t.Turn.Run.Watcher, Shape: args.Shape.String()}
 	switch {
 	case t.Turn.Run.Mode == store.Subtask:
 		return nil, errors.New("a subagent cannot delegate; do it yourself")

@@ -11,6 +11,7 @@ import (
 
 // Message is what a person sent, or the Text of a button that they pressed.
 // Adapters drop the messages of bots, their own included.
+// One that waits behind a queued command is stored as JSON, so rename no field.
 type Message struct {
 	// ID is the platform's, as a reply cites it.
 	ID string

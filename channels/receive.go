@@ -79,7 +79,8 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		if err != nil {
 			return err
 		}
-		changedStore = readsStore || len(effects.Records) > 0
+		postponed := slices.ContainsFunc(effects.Inbox, func(input store.Input) bool { return input.Run.Postponed })
+		changedStore = readsStore || postponed || len(effects.Records) > 0
 		if effects.Empty() && !c.limits.Rationed {
 			continue
 		}

@@ -106,7 +106,7 @@ func (r *request) obey(ctx context.Context, c command) error {
 	if err = c.run(r, ctx); !errors.Is(err, tools.ErrQueue) {
 		return err
 	}
-	r.queue(c, errors.Is(err, tools.ErrQueueUnsafe))
+	r.queue(r.args, store.Run{Command: c.name, Unsafe: errors.Is(err, tools.ErrQueueUnsafe)})
 	return nil
 }
 

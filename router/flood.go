@@ -34,8 +34,8 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 	if chat.Group {
 		most = maxUnsentInGroup
 	}
-	for _, input := range inbox {
-		if input.Kind == store.Message && input.Origin.Account == account {
+	for _, input := range append(inbox, r.behind...) {
+		if input.Kind.Wakes() && input.Origin.Account == account {
 			unanswered++
 			text += len(input.Text)
 		}

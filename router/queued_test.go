@@ -1,9 +1,12 @@
 package router
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
+	"magpie/agent/tools"
 	"magpie/store"
 )
 
@@ -35,5 +38,58 @@ func TestAQueuedCommandThatAKillCutShortIsNotRunAgain(t *testing.T) {
 			t.Errorf("the answer is %q", answer)
 		}
 		r.expect(private("ann", "/files"), "a.txt")
+	})
+}
+
+// addSlowCommand adds /slow, which takes a minute and then gives the agent its arguments, if it has any.
+func (r *rig) addSlowCommand() {
+	r.router.Commands = []tools.Command{{Name: "slow", Run: func(_ context.Context, call *tools.Call, args string) error {
+		if call.Routing {
+			return tools.ErrQueueUnsafe
+		}
+		time.Sleep(time.Minute)
+		call.Say("Done.")
+		if args != "" {
+			call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message, Origin: call.Origin, Text: args})
+		}
+		return nil
+	}}}
+}
+
+func TestNothingOvertakesItsSendersQueuedCommand(t *testing.T) {
+	for _, c := range []struct {
+		typed []string
+		want  string
+	}{
+		{[]string{"/slow", "hi"}, "Done.|echo hi (owner: false)"},
+		{[]string{"/slow", "/slow", "/new", "hi"}, "Done.|Done.|This is a new conversation.|echo hi (owner: false)"},
+		{[]string{"/slow work", "/stop"}, "Done.|Stopped."},
+		{[]string{"/slow", "old", "/stop", "new"}, "Done.|Stopped.|echo new (owner: false)"},
+	} {
+		scenario(t, func(r *rig) {
+			r.addSlowCommand()
+			r.slow(time.Second)
+			r.start()
+			for _, text := range c.typed {
+				r.expect(private("ann", text), "")
+			}
+			time.Sleep(time.Hour)
+			if got := r.delivered(annsChat); got != c.want {
+				r.Errorf("%q was answered with %q", c.typed, got)
+			}
+		})
+	}
+}
+
+func TestAQueuedCommandHoldsUpNeitherStopNorOtherPeople(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.addSlowCommand()
+		r.slow(time.Hour)
+		r.start()
+		r.expect(inGroup("team", "ann", "@bot work"), "")
+		r.expect(inGroup("team", "ann", "/slow"), "")
+		r.expect(inGroup("team", "ben", "/whoami"), "You are")
+		r.expect(inGroup("team", "ann", "/stop"), "Stopped.")
+		time.Sleep(2 * time.Minute)
 	})
 }

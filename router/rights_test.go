@@ -143,3 +143,20 @@ func TestLinkingKeepsToTheWorkspacesLimit(t *testing.T) {
 		r.expect(private("ann", "/unlink"), "no such link")
 	})
 }
+
+func TestAWatchersTurnEndsWithComponents(t *testing.T) {
+	scenario(t, func(r *rig) {
+		waiting := r.slow(time.Hour)
+		r.start()
+		event := store.Input{Session: "test/watch/1", Kind: store.Task, Text: "news", Origin: store.Origin{Account: "test:ann", Address: annsChat}}
+		event.Run = store.Run{Mode: store.Do, Watcher: true}
+		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{event}}))
+		r.expect(private("ann", "hi"), "")
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Components}}}
+		before := waiting.Load()
+		time.Sleep(2 * recheckEvery)
+		if before != 2 || waiting.Load() != 1 {
+			r.Errorf("%d turns ran, and then %d", before, waiting.Load())
+		}
+	})
+}

@@ -64,6 +64,9 @@ type request struct {
 	role    role
 	args    string // what follows a command's name
 	routing bool   // the message is not accepted yet, so nothing but Effects may follow from it
+	// postponed is set for a message that has waited behind queued commands, and behind lists those that this one must wait for.
+	postponed bool
+	behind    []store.Input
 	store.Effects
 }
 
@@ -80,11 +83,15 @@ func (r *request) session() store.SessionID { return r.origin.Address.Session() 
 
 // Route implements channels.Host.
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
+	return r.routeMessage(ctx, message, false)
+}
+
+func (r *Router) routeMessage(ctx context.Context, message channels.Message, postponed bool) (store.Effects, error) {
 	origin, role, err := r.identify(ctx, r.originOf(message))
 	if err != nil {
 		return store.Effects{}, err
 	}
-	request := &request{Router: r, message: message, origin: origin, role: role, routing: true}
+	request := &request{Router: r, message: message, origin: origin, role: role, routing: true, postponed: postponed}
 	err = request.route(ctx)
 	return request.Effects, err
 }
@@ -106,14 +113,24 @@ func (r *request) route(ctx context.Context) error {
 		return nil
 	case r.message.Edited && isCommand:
 		return nil // an edit never runs a command
-	case r.message.Edited:
-		return r.edit(ctx, addressed)
-	case !addressed:
+	case !addressed && !r.message.Edited:
 		r.Inbox = append(r.Inbox, r.input(store.Talk))
 		return nil
 	}
+	if err := r.findEarlier(ctx); err != nil {
+		return err
+	}
+	if r.message.Edited && r.behind == nil {
+		return r.edit(ctx, addressed)
+	}
 	if refused, err := r.refuseFlood(ctx, name); refused || err != nil {
 		return err
+	}
+	if r.behind != nil {
+		// /stop acts now, and again on what the messages before it begin.
+		if err := r.postpone(addressed); name != "stop" || err != nil {
+			return err
+		}
 	}
 	if err := errors.Join(r.learnLanguage(ctx, isCommand), r.learnRoute(ctx)); err != nil {
 		return err

@@ -69,9 +69,10 @@ func (r *request) stop(ctx context.Context) error {
 	}
 	switch {
 	case now.principal.Account == "":
-		if !stopped {
+		if !stopped && r.behind == nil {
 			r.say("I am not working on anything here.")
 		}
+	case r.postponed && now.principal.Account != r.origin.Account: // that turn has begun since /stop was sent
 	case now.principal.Account == r.origin.Account || r.needsAdmin():
 		r.say("Stopped.")
 		r.interrupt(now, store.Interrupt{Account: now.principal.Account})

@@ -20,7 +20,7 @@ import (
 const maxCrashes = 3
 
 // work runs a claimed session's next turn, and leaves the session free however that ends.
-func (r *Router) work(ctx context.Context, session store.Session, held *rights) {
+func (r *Router) work(ctx context.Context, session store.Session, held *rights, turns *share.Pool) {
 	turn, giveUp, err := r.nextTurn(ctx, session)
 	if err == nil && turn.Run.Mode == store.Command {
 		r.runQueued(ctx, session, turn, giveUp.Consume)
@@ -42,7 +42,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *rights) 
 		held.begin(work)
 		work.Lease, work.Permit, work.Crashed = session.Lease, held.permit, session.Crashes > 0
 		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
-		r.runTurn(share.For(ctx, who), session, work, giveUp)
+		r.runTurn(share.For(ctx, who), session, work, giveUp, turns)
 	}
 }
 
@@ -74,18 +74,19 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.W
 		Folders:     r.folders(origin, today.ID()),
 	}
 	switchedOff := turn.Run.Mode == store.Subtask && slices.Contains(work.Off, tools.Subagents) ||
+		turn.Run.Watcher && slices.Contains(work.Off, tools.Components) ||
 		cmp.Or(turn.Run.Job, turn.Run.PaidBy) != "" && slices.Contains(work.Off, tools.Schedules)
 	return work, role != stranger && !switchedOff, errors.Join(roleErr, addressErr, settingsErr)
 }
 
-func (r *Router) runTurn(ctx context.Context, session store.Session, work handoff.Work, giveUp store.Step) {
+func (r *Router) runTurn(ctx context.Context, session store.Session, work handoff.Work, giveUp store.Step, turns *share.Pool) {
 	chat := r.openChat(ctx, work.Turn)
 	defer chat.Wait()
 	work.Chat = chat
 	var err error
 	var reason i18n.Phrase // what the chat is told of err
 	if session.Crashes < maxCrashes {
-		err = r.runAgent(ctx, work)
+		err = r.runAgent(ctx, work, turns)
 		reason = i18n.Words("Something went wrong on my side, and the log has the details. Please ask again.")
 	} else {
 		err = errors.New("the daemon died three times during one step")
@@ -133,7 +134,19 @@ func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn stor
 	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
 }
 
-func (r *Router) runAgent(ctx context.Context, work handoff.Work) (err error) {
+// runAgent waits for a place, and runs a turn in it.
+func (r *Router) runAgent(ctx context.Context, work handoff.Work, turns *share.Pool) (err error) {
+	who := share.Of(ctx)
+	if work.Turn.Task != "" {
+		who.Person += " tasks" // a share of their own, so that a person whose tasks are busy is still answered
+	}
+	if work.Lease.Session != work.Turn.Origin.Address.Commands() { // like any command, the wipe of /forget all waits for no turn
+		release, err := turns.Take(share.For(ctx, who))
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())

@@ -7,19 +7,24 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/share"
 	"magpie/store"
 )
 
-// maxTurns bounds the turns that run at once. Most of them only wait for a model.
-const maxTurns = 2048
+const (
+	// maxTurns bounds the turns that run at once. Most of them only wait for a model.
+	maxTurns = 2048
+	// turnShare is how many of those may answer one person's messages. As many again may do the person's other work.
+	turnShare = 16
+)
 
-// workers is the set of running turns.
+// workers is the set of claimed sessions. All that are due are claimed and then wait
+// for a place in turns, because the store's queue does not know whose work each is.
 type workers struct {
 	router  func() *Router
 	channel string
-	limit   int
+	turns   *share.Pool
 	wg      sync.WaitGroup
-	freed   chan struct{}
 
 	mu      sync.Mutex // held across a claim, so that no lease is lost unseen between being taken and being listed
 	running map[store.Lease]*rights
@@ -35,7 +40,7 @@ func Work(ctx context.Context, current func() *Router, channel string) {
 
 func newWorkers(current func() *Router, channel string, limit int) *workers {
 	return &workers{
-		router: current, channel: channel, limit: limit, freed: make(chan struct{}, 1),
+		router: current, channel: channel, turns: share.NewPool(limit, turnShare),
 		running: map[store.Lease]*rights{}, latest: map[store.SessionID]chan struct{}{},
 	}
 }
@@ -51,16 +56,13 @@ func (w *workers) run(ctx context.Context) {
 			w.recheck(ctx)
 		}
 	})
-	store.Stage{Name: "the router", Topic: store.SessionReady, Pass: w.claim, Nudge: w.freed}.Run(ctx, r.Store, r.Log)
+	store.Stage{Name: "the router", Topic: store.SessionReady, Pass: w.claim}.Run(ctx, r.Store, r.Log)
 }
 
 func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.running) == w.limit {
-		return time.Time{}, nil
-	}
-	sessions, next, err := w.router().Store.Claim(ctx, w.channel, w.limit-len(w.running))
+	sessions, next, err := w.router().Store.Claim(ctx, w.channel, maxTurns)
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
 		held := &rights{router: w.router, end: cancel}
@@ -73,14 +75,13 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 			if earlier != nil {
 				<-earlier // an interrupted turn may still be taking back its preview, or ending its processes
 			}
-			w.router().work(turn, session, held)
+			w.router().work(turn, session, held, w.turns)
 			w.mu.Lock()
 			delete(w.running, session.Lease)
 			if w.latest[session.Session] == done {
 				delete(w.latest, session.Session)
 			}
 			w.mu.Unlock()
-			store.Nudge(w.freed)
 		})
 	}
 	return next, err

@@ -56,20 +56,40 @@ func TestEachPersonInAGroupGetsATurnUnderTheirOwnRights(t *testing.T) {
 	})
 }
 
-func TestTurnsRunSideBySideUnderABound(t *testing.T) {
+// inTopics queues an input of a person's in each of many sessions.
+func (r *rig) inTopics(account store.ID, kind store.InputKind, count int) {
+	var effects store.Effects
+	for i := range count {
+		effects.Inbox = append(effects.Inbox, store.Input{
+			Session: store.SessionID(fmt.Sprint(account, "/", kind, i)), Kind: kind, Text: "work",
+			Origin: store.Origin{Account: account, Address: store.PrivateChat(account)},
+		})
+	}
+	r.must(r.db.Apply(r.Context(), effects))
+}
+
+func TestEachPersonHasAShareOfTheTurns(t *testing.T) {
 	scenario(t, func(r *rig) {
-		var effects store.Effects
-		for i := range turnsAtOnce + 10 {
-			effects.Inbox = append(effects.Inbox, store.Input{Session: store.SessionID(fmt.Sprint(i)), Kind: store.Message, Origin: store.Origin{Account: "test:ann", Address: annsChat}})
-		}
-		r.must(r.db.Apply(r.Context(), effects))
-		waiting := r.slow(time.Second)
+		waiting := r.slow(time.Minute)
 		r.start()
-		for _, want := range []int64{turnsAtOnce, 10, 0} {
+		running := func(want int64, when string) {
 			if synctest.Wait(); waiting.Load() != want {
-				r.Errorf("%d turns are running, want %d", waiting.Load(), want)
+				r.Errorf("%s, %d turns are running, want %d", when, waiting.Load(), want)
 			}
-			time.Sleep(time.Second)
+		}
+		r.inTopics("test:ann", store.Task, 2*turnsAtOnce)
+		running(turnShare, "with one person's tasks")
+		r.expect(private("ann", "hi"), "")
+		running(turnShare+1, "with her message too")
+		r.inTopics("test:ben", store.Message, 2*turnsAtOnce)
+		running(turnsAtOnce-1, "with two people's work")
+		r.expect(private("olga", "hi"), "")
+		running(turnsAtOnce, "with the owner's message")
+		r.expect(private("ben", "never mind"), "")
+		r.expect(private("ben", "/stop"), "Stopped.")
+		time.Sleep(time.Hour)
+		if got := r.delivered(store.PrivateChat("test:ben")); strings.Count(got, "echo") != 2*turnsAtOnce || strings.Contains(got, "never") {
+			r.Errorf("in the end Ben got %q", got)
 		}
 	})
 }

@@ -137,6 +137,8 @@ type Run struct {
 	Command string `json:"command,omitempty"`
 	Admin   bool   `json:"admin,omitempty"`
 	Unsafe  bool   `json:"unsafe,omitempty"` // it does not start over after a kill
+	// Postponed says that the text is a whole message, as JSON, to be routed once the commands before it are done.
+	Postponed bool `json:"postponed,omitempty"`
 	// A Subtask reports to Parent or, without one, to the chat. Its cost counts for the job PaidBy.
 	Parent   SessionID `json:"parent,omitempty"`
 	PaidBy   string    `json:"paid_by,omitempty"`
@@ -146,6 +148,8 @@ type Run struct {
 	// Unprompted marks a message that no person has just written, and Awaited a subagent of a turn that an owner began by writing.
 	Unprompted bool `json:"unprompted,omitempty"`
 	Awaited    bool `json:"awaited,omitempty"`
+	// Watcher marks the turn that a watcher's event began, and its subagents.
+	Watcher bool `json:"watcher,omitempty"`
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
 	// Approved are the host commands that an owner approved for the job.

@@ -41,7 +41,9 @@ type Pool struct {
 	size, share int
 
 	mu      sync.Mutex
-	holders []*place
+	holders map[*place]bool
+	held    map[Who]int
+	firsts  int // of the holders
 	waiting []*place
 }
 
@@ -51,7 +53,9 @@ type place struct {
 }
 
 // NewPool returns size places, of which a person may hold share. Work that is First may hold any, and one is kept for it.
-func NewPool(size, share int) *Pool { return &Pool{size: size, share: share} }
+func NewPool(size, share int) *Pool {
+	return &Pool{size: size, share: share, holders: map[*place]bool{}, held: map[Who]int{}}
+}
 
 // Take waits for a place until ctx ends. People who wait take turns.
 func (p *Pool) Take(ctx context.Context) (release func(), err error) {
@@ -86,16 +90,16 @@ func (p *Pool) join(who Who) (mine *place, leave func()) {
 	return mine, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		isMine := func(other *place) bool { return other == mine }
-		if slices.Contains(p.holders, mine) {
-			p.sendBack(who.Person)
+		if p.holders[mine] {
+			delete(p.holders, mine)
+			p.count(who, -1)
 		}
-		p.holders, p.waiting = slices.DeleteFunc(p.holders, isMine), slices.DeleteFunc(p.waiting, isMine)
+		p.waiting = slices.DeleteFunc(p.waiting, func(other *place) bool { return other == mine })
 		p.grant()
 	}
 }
 
-// grant gives the free places to those who wait. Like fits and sendBack, it needs mu held.
+// grant gives the free places to those who wait. Like fits and count, it needs mu held.
 func (p *Pool) grant() {
 	for len(p.holders) < p.size {
 		i := slices.IndexFunc(p.waiting, func(next *place) bool { return next.First })
@@ -106,31 +110,28 @@ func (p *Pool) grant() {
 			return
 		}
 		next := p.waiting[i]
-		p.holders, p.waiting = append(p.holders, next), slices.Delete(p.waiting, i, i+1)
-		p.sendBack(next.Person)
+		p.holders[next], p.waiting = true, slices.Delete(p.waiting, i, i+1)
+		p.count(next.Who, 1)
 		close(next.granted)
 	}
 }
 
 // fits reports whether work that is not First is within its person's share, and leaves the place that is kept.
 func (p *Pool) fits(next *place) bool {
-	var all, theirs int
-	for _, holder := range p.holders {
-		if !holder.First {
-			all++
-		}
-		if holder.Who == next.Who {
-			theirs++
-		}
-	}
-	return all < p.size-1 && theirs < p.share
+	return len(p.holders)-p.firsts < p.size-1 && p.held[next.Who] < p.share
 }
 
-// sendBack moves a person's work to the end of the queue.
-func (p *Pool) sendBack(person string) {
+// count notes that a place was taken or given back, and moves its person's work to the end of the queue.
+func (p *Pool) count(who Who, change int) {
+	if p.held[who] += change; p.held[who] == 0 {
+		delete(p.held, who)
+	}
+	if who.First {
+		p.firsts += change
+	}
 	var others, theirs []*place
 	for _, next := range p.waiting {
-		if next.Person == person {
+		if next.Person == who.Person {
 			theirs = append(theirs, next)
 		} else {
 			others = append(others, next)

@@ -166,7 +166,8 @@ func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 		about = watch.Prompt + "\n" + about
 	}
 	return store.Effects{Inbox: []store.Input{{
-		Session: w.subscription.session(), Kind: store.Task, Origin: origin, At: time.Now(), Text: text, Run: store.Run{Mode: watch.Mode, Context: about},
+		Session: w.subscription.session(), Kind: store.Task, Origin: origin, At: time.Now(), Text: text,
+		Run: store.Run{Mode: watch.Mode, Context: about, Watcher: true},
 	}}}
 }
 
