@@ -28,7 +28,7 @@ const callAgain = `[Your last reply was discarded and nothing ran, because its t
 const (
 	// maxCallTries is how often a model is asked for a call that can be read.
 	maxCallTries = 3
-	// maxShrinks is how often a request is made smaller after a provider found it too large.
+	// maxShrinks is how often a request is made smaller after it was found too large.
 	maxShrinks = 3
 	// maxPictures is how many of the newest pictures a request shows.
 	maxPictures = 10
@@ -60,7 +60,7 @@ func (t *turn) span(m Model) int {
 	return m.Window()
 }
 
-// askModel fits the request to a model, and makes it smaller each time that the provider finds it too large.
+// askModel fits the request to a model, and makes it smaller each time that the provider or the budget finds it too large.
 func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 	if m.Vision() {
 		t.loadPictures()
@@ -93,11 +93,12 @@ func (t *turn) askModel(ctx context.Context, m Model) (model.Reply, error) {
 			return reply, nil
 		}
 		refusal, ok := errors.AsType[*model.Error](failed)
-		if !ok || refusal.Kind != model.Overflow && refusal.Kind != model.OverRate || shrinks == maxShrinks {
+		tooLarge := ok && (refusal.Kind == model.Overflow || refusal.Kind == model.OverRate)
+		if !tooLarge && !smallerMayFit(failed) || shrinks == maxShrinks {
 			return reply, failed
 		}
 		refused := request.Tokens()
-		if request, err = t.request(ctx, min(refused*3/4, room()), usual); err != nil {
+		if request, err = t.request(ctx, min(refused*3/4, room()), usual && tooLarge); err != nil {
 			return reply, err
 		}
 		if request.Tokens() >= refused {

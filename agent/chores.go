@@ -20,19 +20,21 @@ const (
 	maxConflicts = 3
 )
 
-// housekeep is a hook.Ask. It prefers the cheap model, and leaves out the middle of a text that a model has no room for.
+// housekeep is a hook.Ask. It prefers the cheap model, and leaves out the middle of a text that a model or the budget has no room for.
 func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
 	text = t.Secrets.Hide(text)
 	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
 		timeout := max(housekeepingTimeout, min(m.Limits(ctx).Silence, t.Deadline/2))
-		request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, t.span(m)/2)}}}
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		reply, charges, err := t.complete(bounded, m, request, 1)
-		if err == nil {
-			t.pay(ctx, charges...)
+		for room := min(t.span(m)/2, model.TextTokens(text)); ; room /= 2 {
+			request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, room)}}}
+			reply, charges, err := t.complete(bounded, m, request, 1)
+			if !smallerMayFit(err) || room < minRoom {
+				t.pay(ctx, charges...)
+				return reply, err
+			}
 		}
-		return reply, err
 	})
 	if err == nil && reply.Truncated {
 		return "", errors.New("the reply was cut off, by the model's limit or by what is left of the day's budget")

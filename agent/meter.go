@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"magpie/agent/budget"
@@ -10,9 +11,6 @@ import (
 	"magpie/internal/events"
 	"magpie/store"
 )
-
-// lostReply is how many tokens a request is taken to have written when the daemon was killed.
-const lostReply = 2048
 
 // Service is whatever bills by the request.
 type Service interface {
@@ -38,7 +36,6 @@ type tab struct {
 	payer   budget.Payer
 	service Service
 	scale   float64 // corrects the estimate of a prompt
-	lost    *bool   // if it points to true, the same request was running when the daemon died
 
 	began  time.Time   // zero until a try is let through
 	total  store.Spend // of all tries
@@ -69,10 +66,6 @@ func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens i
 	b.flush(ctx)
 	quote.Prompt = int(float64(quote.Prompt) * b.scale)
 	request := budget.Request{Model: b.service.Name(), Price: b.service.Price(), Quote: quote}
-	if b.lost != nil && *b.lost {
-		*b.lost = false
-		b.pay(ctx, b.Meter.Charge(b.payer, request, store.Usage{Input: quote.Prompt, Output: min(quote.Most, lostReply)}))
-	}
 	held, err := b.Meter.Reserve(ctx, b.payer, request)
 	if err != nil {
 		return err
@@ -81,11 +74,6 @@ func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens i
 	if b.began.IsZero() {
 		b.began = time.Now()
 		b.publish(b.payer.Origin, events.Event{Kind: events.Model, Name: request.Model, Outcome: "started"}, b.began, nil)
-	}
-	var refund []store.Charge
-	if quote.Most == 0 { // its cost is about known, so it is paid ahead, and a kill cannot make it free
-		b.pay(ctx, held.Charge)
-		refund = append(refund, held.Refund())
 	}
 	bill := try(held.MaxTokens)
 	if !bill.Free {
@@ -97,7 +85,6 @@ func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens i
 			b.served += b.unpaid[0].Tokens()
 		}
 	}
-	b.unpaid = append(b.unpaid, refund...)
 	if bill.Failed {
 		b.flush(ctx) // now, as the next try may be a minute away
 	}
@@ -119,7 +106,7 @@ func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 // complete asks one model within the budget, and returns the reply's charges for the caller to commit.
 // scale corrects the estimate of the request's size.
 func (t *turn) complete(ctx context.Context, m Model, request model.Request, scale float64) (reply model.Reply, charges []store.Charge, err error) {
-	b := &tab{Agent: t.Agent, payer: t.payer(), service: m, scale: scale, lost: &t.Crashed}
+	b := &tab{Agent: t.Agent, payer: t.payer(), service: m, scale: scale}
 	err = b.run(ctx, func(ctx context.Context) (err error) {
 		reply, err = m.Complete(ctx, request)
 		return err
@@ -128,6 +115,12 @@ func (t *turn) complete(ctx context.Context, m Model, request model.Request, sca
 	reply.Usage.Estimate = request.Tokens()
 	reply.Usage.Micros = b.total.Micros
 	return reply, b.unpaid, err
+}
+
+// smallerMayFit reports whether the budget has refused a request only for the worst case of its prompt.
+func smallerMayFit(err error) bool {
+	refusal, ok := errors.AsType[*budget.Exceeded](err)
+	return ok && refusal.Smaller
 }
 
 // Charge makes a request to a service within the budget of the turn that ctx belongs to.

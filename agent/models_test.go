@@ -161,13 +161,26 @@ func TestWhatAFallbackFiltersIsSetAside(t *testing.T) {
 	})
 }
 
-func TestARequestThatAKillCutShortIsChargedOnce(t *testing.T) {
+func TestARequestWhoseWorstCaseDoesNotFitIsMadeSmaller(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.crashed = true
-		r.turn("go", says("", "nope"), says("Done."))
-		spent := r.spent(budget.All)
-		r.equal(spent.Requests, 3)
-		r.equal(spent.Output > lostReply, true)
+		r.model.keeper = says("goal: go on")
+		for i := range 10 {
+			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("字", 1500)), costs(store.Usage{Input: 1}))
+		}
+		r.model.worstRatio, r.agent.Meter.Shared.Tokens = 4, 50_000
+		r.equal(r.turn("go", costs(store.Usage{Input: 1})), "Done.")
+		r.has(r.model.last(), "message 9")
+		r.lacks(r.model.last(), "message 0")
+		r.has(r.turn(strings.Repeat("字", 15000), says("Noted.")), "budget")
+
+		r.agent.Meter.Shared.Tokens = 0
+		r.turn("go", costs(store.Usage{Input: 1}))
+		r.has(r.model.last(), "message 0") // the history is whole
+
+		r.agent.Meter.Shared.Tokens = 50_000
+		summary, err := (&turn{Agent: r.agent}).housekeep(r.Context(), "Sum up.", strings.Repeat("字", 20000))
+		r.must(err)
+		r.equal(summary, "goal: go on")
 	})
 }
 
@@ -178,7 +191,7 @@ func (r *rig) useService(ctx context.Context, tokens int, try func(int) model.Bi
 	})
 }
 
-func TestAServiceIsPaidAheadAndThenForWhatItUsed(t *testing.T) {
+func TestAServiceIsChargedWhatItUsed(t *testing.T) {
 	for bill, want := range map[model.Bill]store.Spend{
 		{}:                              {Requests: 1, Input: 1000},
 		{Usage: store.Usage{Input: 30}}: {Requests: 1, Input: 30},
@@ -186,10 +199,7 @@ func TestAServiceIsPaidAheadAndThenForWhatItUsed(t *testing.T) {
 	} {
 		scenario(t, func(r *rig) {
 			r.agent.Meter.Daemon.Tokens = 10_000
-			r.must(r.useService(r.Context(), 1000, func(int) model.Bill {
-				r.equal(r.spent(budget.All).Input, 1000) // which a kill would leave
-				return bill
-			}))
+			r.must(r.useService(r.Context(), 1000, func(int) model.Bill { return bill }))
 			r.equal(r.spent(budget.All), want)
 			listed, err := r.agent.Meter.Accounts(r.Context(), r.agent.Meter.Day(time.Now()), budget.Model)
 			r.must(err)

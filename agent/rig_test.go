@@ -40,6 +40,8 @@ type scripted struct {
 	requests []model.Request
 	name     string
 	price    model.Price
+	// worstRatio times a prompt's estimate is its worst case.
+	worstRatio int
 	// keeper answers housekeeping requests, which are counted in chores. Without it they fail.
 	keeper reply
 	chores []model.Request
@@ -58,7 +60,7 @@ func (s *scripted) Limits(context.Context) model.Limits {
 
 // Complete makes one try. One that fails is free, unless it reports usage or is abandoned.
 func (s *scripted) Complete(ctx context.Context, r model.Request) (reply model.Reply, err error) {
-	refusal := model.Metered(ctx, model.Quote{Prompt: r.Tokens(), Least: 100, Most: 8192}, func(maxTokens int) model.Bill {
+	refusal := model.Metered(ctx, model.Quote{Prompt: r.Tokens(), Worst: s.worstRatio * r.Tokens(), Least: 100, Most: 8192}, func(maxTokens int) model.Bill {
 		r.MaxTokens = maxTokens
 		reply, err = s.answer(ctx, r)
 		bill := model.Bill{Usage: reply.Usage, Failed: err != nil, Free: err != nil && reply.Usage == store.Usage{} && ctx.Err() == nil}
@@ -128,9 +130,8 @@ type rig struct {
 	rationed  bool
 	statuses  []string
 	fetched   []string
-	fullUntil time.Time         // when the disk has room again
-	contents  map[string]string // by name, of files whose Ref is not their content
-	crashed   bool
+	fullUntil time.Time             // when the disk has room again
+	contents  map[string]string     // by name, of files whose Ref is not their content
 	speak     func(context.Context) // if set, called for each answer
 }
 
@@ -170,7 +171,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Crashed: r.crashed, Model: r.chosen, Chat: r})
+	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}

@@ -153,7 +153,7 @@ func (t *turn) commit(ctx context.Context, state *store.Turn) error {
 	t.step.Turn = state
 	err := store.Insist(ctx, t.log, func(ctx context.Context) error { return t.Store.Commit(ctx, t.Lease, t.step) })
 	if err == nil {
-		t.step, t.Crashed = store.Step{}, false
+		t.step = store.Step{}
 	}
 	return err
 }

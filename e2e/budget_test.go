@@ -52,6 +52,19 @@ func TestBudgetChargesTheRequestOfAKilledDaemon(t *testing.T) {
 	Has(t, "her usage", e.Slash(Ann, "/usage"), "requests: 2")
 }
 
+func TestBudgetChargesEachKillOfATurnThatIsGivenUp(t *testing.T) {
+	e := OnTelegram(t).Start()
+	var asked atomic.Int64
+	e.Send(Incoming{From: Owner}, func(r Request) Reply { asked.Add(1); return Stall(r) })
+	for kills := range int64(3) {
+		e.Await("the request to stall", func() bool { return asked.Load() > kills })
+		e.Kill()
+		e.Start()
+	}
+	e.AwaitText(DM(Owner), "given it up")
+	Has(t, "the usage", e.Slash(Owner, "/usage"), "6144 out), requests: 3")
+}
+
 func TestBudgetHasACeilingOnUnattendedWork(t *testing.T) {
 	e, task := OnTelegram(t).Set("scheduler.min_interval", "1s").Start(), Word()
 	Worked(t, e.Use(Owner, Tool("schedule", "action", "create", "mode", "check", "text", task, "every", "1s")))

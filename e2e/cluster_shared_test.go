@@ -87,13 +87,15 @@ func TestClusterWebhookLandsOnANodeThatDoesNotSend(t *testing.T) {
 
 // A request that is still open on one node counts on the other.
 func TestClusterKeepsOneBudget(t *testing.T) {
-	e, long, gate := OnTelegram(t).Set("budget.shared_tokens_per_day", 8000), strings.Repeat("many words ", 1200), make(chan struct{})
+	e, gate := OnTelegram(t).Set("budget.shared_tokens_per_day", 8000), make(chan struct{})
 	startCluster(e, Postgres.URL(t)+"&lease=1m&pool_max_conns=4", 1)
-	e.AwaitRequest(e.Send(Incoming{From: Ann, Text: long}, func(Request) Reply { return Reply{Text: "Done.", Gate: gate} }), 0)
+	e.AwaitRequest(e.Send(Incoming{From: Ann}, func(Request) Reply {
+		return Reply{Body: billedStream("content", "Done.", `{"prompt_tokens":2000,"completion_tokens":5500}`), Gate: gate}
+	}), 0)
 	join(e)
 	const first, users = int64(3000), int64(10)
 	for i := range users {
-		e.Send(Incoming{From: first + i, Text: long}, Say("That was over the budget."))
+		e.Send(Incoming{From: first + i}, Say("That was over the budget."))
 	}
 	time.Sleep(Settle) // in which they wait for what Ann's request has set aside
 	close(gate)

@@ -40,7 +40,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *rights, 
 		r.drop(ctx, session, turn, giveUp)
 	default:
 		held.begin(work)
-		work.Lease, work.Permit, work.Crashed = session.Lease, held.permit, session.Crashes > 0
+		work.Lease, work.Permit = session.Lease, held.permit
 		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
 		r.runTurn(share.For(ctx, who), session, work, giveUp, turns)
 	}

@@ -35,11 +35,13 @@ type Charge struct {
 }
 
 // Hold sets aside what a request may cost until it is charged, so that requests
-// that run side by side cannot pass a limit together. It dies with the process that made it.
+// that run side by side cannot pass a limit together.
 // One that has the ID of another, and no limits, takes its place.
 type Hold struct {
 	Charge
 	Limits []Limit
+	// Lost is charged, and the hold ends, if the process that made it dies first.
+	Lost Spend
 }
 
 // Limit bounds an account's day. A zero bound is none.

@@ -37,6 +37,10 @@ const (
 	ownersPart = 10
 	// usualCacheShare is what a cached token counts as if its price is not known.
 	usualCacheShare = 0.1
+	// overdraft is the part of a limit, a twentieth, by which a prompt that is larger than its estimate may pass it.
+	overdraft = 20
+	// lostReply is how many tokens a request is taken to have written when the daemon is killed.
+	lostReply = 2048
 	// warnAt is the share of a limit at which the owners are told.
 	warnAt = 0.8
 	// A request that waits for room looks again and again, as the holds may be on other nodes.
@@ -70,6 +74,8 @@ type Payer struct {
 type Exceeded struct {
 	Daemon bool // the limit is a common one, not the person's
 	Resets time.Time
+	// Smaller says that the prompt's estimate fits, but not its worst case, so a smaller request may.
+	Smaller bool
 }
 
 func (*Exceeded) Error() string { return "the daily budget is spent" }
@@ -88,6 +94,12 @@ func (r Request) most(reply int) store.Usage {
 		u.Stored = r.Prompt
 	}
 	return u
+}
+
+// worst is the request if its prompt is as large as it can be.
+func (r Request) worst() Request {
+	r.Prompt = max(r.Prompt, r.Worst)
+	return r
 }
 
 // Cost is that of one request. The price counts unless the usage has a cost already.
@@ -147,15 +159,21 @@ func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, 
 		return nil, err
 	}
 	held := &Hold{MaxTokens: r.Most, meter: m, payer: payer, price: r.Price}
+	likely, worst := Cost(r.most(0), r.Price), Cost(r.worst().most(0), r.Price)
 	var limits []store.Limit
 	for _, limit := range m.limits(set, payer) {
 		s, err := m.standing(ctx, set.Day, limit)
 		if err != nil {
 			return nil, err
 		}
-		if held.MaxTokens = min(held.MaxTokens, s.room(r)); held.MaxTokens < r.Least {
+		if s.room(r) < r.Least {
 			m.tell(ctx, set.Day, payer, s, true)
 			return nil, &Exceeded{Daemon: s.common(), Resets: m.resets(time.Now())}
+		}
+		limit.Tokens += min(limit.Tokens/overdraft, worst.Tokens()-likely.Tokens())
+		limit.Micros += min(limit.Micros/overdraft, worst.Micros-likely.Micros)
+		if held.MaxTokens = min(held.MaxTokens, standing{limit, s.spent, s.saved}.room(r.worst())); held.MaxTokens < r.Least {
+			return nil, &Exceeded{Daemon: s.common(), Resets: m.resets(time.Now()), Smaller: true}
 		}
 		if limit.Tokens > 0 {
 			limit.Tokens += s.saved // the store counts whole tokens
@@ -166,16 +184,14 @@ func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, 
 	if payer.Attended && len(limits) > 0 { // rather than wait, an owner takes the part that others cannot set aside
 		total := held.limits[0]
 		part := standing{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
-		if room := part.room(r); r.Least <= room && room < held.MaxTokens {
+		if room := part.room(r.worst()); r.Least <= room && room < held.MaxTokens {
 			caps = append(caps, room)
 		}
 	}
 	for _, maxTokens := range caps {
-		held.Charge, held.MaxTokens = m.Charge(payer, r, r.most(maxTokens)), maxTokens
-		if len(limits) == 0 {
-			return held, nil
-		}
-		passed, err := m.Store.Reserve(ctx, store.Hold{Charge: held.Charge, Limits: limits})
+		held.Charge, held.MaxTokens = m.Charge(payer, r, r.worst().most(maxTokens)), maxTokens
+		lost := Cost(store.Usage{Input: r.Prompt, Output: min(maxTokens, lostReply)}, r.Price)
+		passed, err := m.Store.Reserve(ctx, store.Hold{Charge: held.Charge, Limits: limits, Lost: lost})
 		if err != nil {
 			return nil, err
 		} else if passed == nil {
@@ -198,9 +214,7 @@ func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 		}
 		charges = append(charges, store.Charge{ID: rand.Text(), Day: h.Day, Accounts: accounts, Spend: store.Spend{Input: uncounted}})
 	}
-	if len(h.limits) > 0 {
-		_, _ = h.meter.Store.Reserve(ctx, store.Hold{Charge: h.Charge}) // or else the hold ends with its charge
-	}
+	_, _ = h.meter.Store.Reserve(ctx, store.Hold{Charge: h.Charge, Lost: h.Spend}) // or else the hold ends with its charge
 	for _, s := range h.limits {
 		s.spent, s.saved = s.spent.Plus(h.Spend), s.saved+uncounted
 		if s.Account == All && !h.payer.Attended { // the warning goes by the whole limit
@@ -212,12 +226,6 @@ func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 		}
 	}
 	return charges
-}
-
-// Refund takes back the hold's own charge, if that has been committed ahead. It must be made before Settle.
-func (h *Hold) Refund() store.Charge {
-	return store.Charge{ID: rand.Text(), Day: h.Day, Accounts: h.Accounts,
-		Spend: store.Spend{Requests: -h.Requests, Input: -h.Input, Output: -h.Output, Micros: -h.Micros}}
 }
 
 // standing is a limit, and what its account has spent today.

@@ -149,6 +149,39 @@ func TestRequestsSideBySideWaitAndKeepToTheLimit(t *testing.T) {
 	})
 }
 
+func TestPromptsAtTheirWorstPassALimitByATwentiethAtMost(t *testing.T) {
+	request := Request{"main", model.Price{Input: 1, Output: 1}, model.Quote{Prompt: 4000, Worst: 16000, Least: 256, Most: 500}}
+	for _, limit := range []store.Limit{{Tokens: 90_000}, {Micros: 90_000}} {
+		scenario(t, Meter{Member: limit}, func(r rig) {
+			var wg sync.WaitGroup
+			for range 30 {
+				wg.Go(func() {
+					if held, err := r.Reserve(r.Context(), ann, request); err == nil {
+						time.Sleep(time.Second)
+						r.apply(store.Effects{Charges: held.Settle(r.Context(), store.Usage{Input: request.Worst, Output: held.MaxTokens})})
+					} else if refusal, ok := errors.AsType[*Exceeded](err); !ok || !refusal.Smaller {
+						r.Errorf("got %+v", err)
+					}
+				})
+			}
+			wg.Wait()
+			if spent, _ := r.tally(r.Context(), r.Day(time.Now()), All); spent.Tokens() != 5*16500 {
+				r.Errorf("%d tokens were spent", spent.Tokens())
+			}
+		})
+	}
+}
+
+func TestAWorstCaseWithinTheOverdraftRefusesNothingEarly(t *testing.T) {
+	scenario(t, Meter{Member: store.Limit{Tokens: 500_000}}, func(r rig) {
+		r.fits(ann, 490_000, true)
+		held, err := r.Reserve(r.Context(), ann, Request{Quote: model.Quote{Prompt: 8000, Worst: 32000, Least: 256, Most: 8192}})
+		if err != nil || held.MaxTokens != 2000 {
+			r.Errorf("got %+v and %v", held, err)
+		}
+	})
+}
+
 func TestAnOwnerKeepsTheLastTenthAndDoesNotWait(t *testing.T) {
 	scenario(t, Meter{Daemon: store.Limit{Tokens: 10_000}}, func(r rig) {
 		request := Request{Quote: model.Quote{Prompt: 100, Least: 256, Most: 32000}}
@@ -193,7 +226,7 @@ func TestBudgetCommand(t *testing.T) {
 		for _, bad := range []string{"shared", "shared 0", "shared -1", "shared nan", "shared 1e99", "ann 5k", "shared 5k soon", "shared 5k today now"} {
 			r.command(r.budget, boss, bad, "To change a limit")
 		}
-		r.command(r.budget, boss, "test:ann 2k always", "is now: 2000 tokens")
+		r.command(r.budget, boss, "test:ann 2k always", "is now: 2000 tokens", "the id may be wrong", "/budget test:ann reset")
 		r.fits(Payer{Origin: person("test:ben")}, 101, false)
 		r.fits(ann, 1500, false)
 		r.command(r.budget, boss, "Shared 0.5M", "For today")
@@ -202,6 +235,9 @@ func TestBudgetCommand(t *testing.T) {
 		time.Sleep(24 * time.Hour)
 		r.fits(ann, 1500, false)
 		r.fits(ann, 500, true)
+		if answer := r.command(r.budget, boss, "test:ann 3k"); strings.Contains(answer, "wrong") {
+			r.Error("a known id is doubted: ", answer)
+		}
 		r.command(r.budget, boss, "test:ann reset", "is now: 100 tokens")
 		r.fits(ann, 1, false)
 	})

@@ -137,7 +137,16 @@ func (m *Meter) budget(ctx context.Context, call *tools.Call, args string) error
 	} else {
 		call.Say("For today, the limit for %s is: %s. To keep it, add the word always.", name, now)
 	}
-	return nil
+	if !strings.Contains(name, ":") || to == (change{}) {
+		return nil
+	}
+	// The limit is set all the same, as it may be for someone who has yet to write.
+	days, err := m.Days(ctx, Person+store.ID(name), 30)
+	if !slices.ContainsFunc(days, func(day Tally) bool { return day.Requests > 0 }) {
+		call.Outbox[len(call.Outbox)-1].Text += "\n" + call.Origin.Lang.F(
+			"But %s has no usage in the last 30 days, so the id may be wrong. If it is, send /budget %s reset, and take the id from /usage all or from their /whoami.", name, name)
+	}
+	return err
 }
 
 func howToChange(lang i18n.Lang) string {

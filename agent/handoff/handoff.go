@@ -24,8 +24,6 @@ type Work struct {
 	Lease store.Lease
 	Turn  store.Turn // with no steps, it is yet to begin
 	Owner bool       // the principal is an owner
-	// Crashed is true if the daemon has died since the turn's last commit, perhaps during a request.
-	Crashed bool
 	// ReviewPlans makes a plan wait for the approval of the person who asked.
 	ReviewPlans bool
 	Model       string // the name of the one to ask first; empty for the first of all

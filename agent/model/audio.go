@@ -48,7 +48,7 @@ func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (
 		return "", &Error{Kind: Invalid, Detail: "the recording is in no known audio format: send it as MP3, Ogg or WAV"}
 	}
 	var heard openai.AudioResponse
-	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, audioTokens(extension, len(data)), func(ctx context.Context) (err error) {
+	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, estimated(audioTokens(extension, len(data))), func(ctx context.Context) (err error) {
 		heard, err = c.api.CreateTranscription(ctx, openai.AudioRequest{
 			Model: c.cfg.Model, FilePath: "audio." + extension, Reader: bytes.NewReader(data),
 		})
@@ -111,7 +111,7 @@ func (c *Client) Speak(ctx context.Context, text, voice, format string) ([]byte,
 		Model: openai.SpeechModel(c.cfg.Model), Input: spoken(text),
 		Voice: openai.SpeechVoice(voice), ResponseFormat: openai.SpeechResponseFormat(format),
 	}
-	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, utf8.RuneCountInString(request.Input), func(ctx context.Context) error {
+	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, Quote{Prompt: utf8.RuneCountInString(request.Input)}, func(ctx context.Context) error {
 		speech, err := c.api.CreateSpeech(ctx, request)
 		if err != nil {
 			return err

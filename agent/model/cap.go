@@ -77,14 +77,14 @@ func (c *Client) maxTokens(r Request) int {
 func (c *Client) quote(r Request) Quote {
 	prompt, extra := r.Tokens(), capsIn(c.cfg.Extra)
 	if fixed := max(extra.Tokens, extra.Completion); fixed > 0 {
-		return Quote{Prompt: prompt, Least: fixed, Most: fixed}
+		return Quote{Prompt: prompt, Worst: c.worst(r, prompt), Least: fixed, Most: fixed}
 	}
 	most := cmp.Or(c.usualCap(), c.safeCap())
 	if window := c.Window(); window > 0 { // some servers refuse a cap that the window has no room for
 		most = min(most, max(window-prompt, min(window/4, unknownOutput)))
 	}
 	most = max(min(most, cmp.Or(r.MaxTokens, most)), extra.thinking()+1)
-	return Quote{Prompt: prompt, Least: min(most, extra.thinking()+leastReply), Most: most}
+	return Quote{Prompt: prompt, Worst: c.worst(r, prompt), Least: min(most, extra.thinking()+leastReply), Most: most}
 }
 
 // learnCap keeps what a refusal says of the cap that was sent.

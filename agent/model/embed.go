@@ -67,7 +67,7 @@ func mayBeTooLarge(err error) bool {
 // embed makes one request.
 func (c *Client) embed(ctx context.Context, texts []string) (vectors [][]float32, tokens int, err error) {
 	var response openai.EmbeddingResponse
-	_, err = c.call(ctx, embedding, estimate(strings.Join(texts, " ")), func(ctx context.Context) (err error) {
+	_, err = c.call(ctx, embedding, estimated(estimate(strings.Join(texts, " "))), func(ctx context.Context) (err error) {
 		response, err = c.api.CreateEmbeddings(ctx, openai.EmbeddingRequestStrings{
 			Model: openai.EmbeddingModel(c.cfg.Model), Input: texts, EncodingFormat: openai.EmbeddingEncodingFormatFloat})
 		return err

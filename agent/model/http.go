@@ -109,14 +109,14 @@ type plainCall struct {
 	garbled error         // what to say of a response that cannot be read
 }
 
-// call makes a request of about that many tokens with retries, and returns the response.
-func (c *Client) call(ctx context.Context, p plainCall, tokens int, call func(context.Context) error) ([]byte, error) {
+// call makes a request with retries, and returns the response.
+func (c *Client) call(ctx context.Context, p plainCall, quote Quote, call func(context.Context) error) ([]byte, error) {
 	if c.unusable != nil {
 		return nil, new(*c.unusable)
 	}
 	var unmetered error
 	whole, err := retry(ctx, p.tries, c.cfg.APIKey, func() (whole []byte, failed *failure) {
-		unmetered = Metered(ctx, Quote{Prompt: tokens}, func(int) Bill {
+		unmetered = Metered(ctx, quote, func(int) Bill {
 			x := &exchange{maxWhole: p.limit}
 			if failed = c.callOnce(ctx, p, x, call); failed != nil {
 				return Bill{Free: !x.taken(failed), Failed: true}

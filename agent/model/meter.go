@@ -14,9 +14,13 @@ type Meter func(ctx context.Context, quote Quote, try func(maxTokens int) Bill) 
 // Quote is what a try may use, in tokens.
 type Quote struct {
 	Prompt int // estimated
+	Worst  int // the most that the prompt can be, if that is more
 	// Least and Most bound the cap that the reply can be given. They are 0 if nothing is written.
 	Least, Most int
 }
+
+// estimated is the quote of a request that writes nothing, and whose size is only guessed.
+func estimated(tokens int) Quote { return Quote{Prompt: tokens, Worst: worstRatio * tokens} }
 
 // Bill is what a try has used. An Input of 0 stands for the quote's Prompt.
 type Bill struct {

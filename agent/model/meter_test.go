@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"magpie/store"
 )
 
 var errSpent = errors.New("the budget is spent")
@@ -58,5 +60,22 @@ func TestSpeechAndTranscriptionAreMetered(t *testing.T) {
 	_, refused := client.Speak(ctx, "more", "alloy", "opus")
 	if spoke != nil || listened != nil || !errors.Is(refused, errSpent) || bills[0].Input != 8 || bills[1].Input != 30*TokensPerSecond {
 		t.Errorf("got %v, %v, %v and %+v", spoke, listened, refused, bills)
+	}
+}
+
+func TestAQuotesWorstCaseCoversWhatIsNotYetCounted(t *testing.T) {
+	client := New(Config{BaseURL: "https://example.com/v1", Model: "gpt-4o-mini"})
+	for _, text := range []string{"qzxj", "aGk=", "ӿԉ", "ꙮᚠ", "🦜"} {
+		message := store.Entry{Role: store.User, Text: strings.Repeat(text, 1000)}
+		r := Request{Entries: []store.Entry{message}}
+		first := client.quote(r)
+		r.Entries = append(r.Entries, store.Entry{Role: store.Assistant, Model: client.author, Usage: store.Usage{Input: 900, Estimate: first.Prompt}})
+		counted := client.quote(r).Worst
+		r.System = message.Text
+		grown := client.quote(r).Worst
+		r.Entries = append(r.Entries, store.Entry{Role: store.User, Pictures: make([]store.Picture, 1)})
+		if size := len(message.Text); first.Worst < size || counted < 900 || counted > 1000 || grown < 900+size || client.quote(r).Worst < grown+48169 {
+			t.Errorf("%s: got %+v, %d, %d and %+v", text, first, counted, grown, client.quote(r))
+		}
 	}
 }

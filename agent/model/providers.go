@@ -52,7 +52,7 @@ func (c *Client) List(ctx context.Context) ([]string, error) {
 	if c.cfg.API == Anthropic {
 		path += "?limit=1000" // or it comes in pages
 	}
-	body, err := c.call(ctx, plainCall{tries: 2, timeout: 20 * time.Second, limit: 16 << 20, garbled: errNoList}, 0,
+	body, err := c.call(ctx, plainCall{tries: 2, timeout: 20 * time.Second, limit: 16 << 20, garbled: errNoList}, Quote{},
 		func(ctx context.Context) error { return c.send(ctx, http.MethodGet, path) })
 	if err != nil {
 		return nil, err

@@ -2,6 +2,8 @@ package model
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"sync"
 
 	"magpie/store"
@@ -12,6 +14,12 @@ const framing = 8
 
 // pictureTokens is a little over what the dearer providers count for a large photo.
 const pictureTokens = 2500
+
+// worstRatio times a text's estimate is more than its bytes, and a token holds at least one byte.
+const worstRatio = 4
+
+// miniPictureTokens is the most that gpt-4o-mini counts for a picture: 33 times what gpt-4o does, so that it costs the same.
+const miniPictureTokens = 48200
 
 // Tokens estimates, a little on the high side, what entries add to a request.
 func Tokens(entries ...store.Entry) int {
@@ -35,6 +43,28 @@ func (r Request) Tokens() int {
 		total += framing + estimate(tool.Name) + estimate(tool.Doc) + estimate(tool.Schema)
 	}
 	return total
+}
+
+// worst is the most that the provider can count for a request of that estimated size: what it has counted
+// for this model's last reply, and the worst case of the rest. Tools are described in plain words, so their estimate holds.
+func (c *Client) worst(r Request, size int) int {
+	pictures := func(entries []store.Entry) (tokens int) {
+		if strings.Contains(c.cfg.Model, "gpt-4o-mini") {
+			for _, e := range entries {
+				tokens += miniPictureTokens * len(e.Pictures)
+			}
+		}
+		return tokens
+	}
+	tools := Request{Tools: r.Tools}.Tokens()
+	whole := tools + worstRatio*(size-tools) + pictures(r.Entries)
+	for i, e := range slices.Backward(r.Entries) {
+		if e.Model == c.author && e.Usage.Input > 0 {
+			added := max(Tokens(r.Entries[i:]...), size-e.Usage.Estimate) // what lies before the reply may have grown too
+			return min(whole, e.Usage.Input+worstRatio*added+pictures(r.Entries[i:]))
+		}
+	}
+	return whole
 }
 
 // TextTokens estimates a text by itself, without a message around it.

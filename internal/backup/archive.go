@@ -20,6 +20,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"magpie/store/bolt"
 )
 
 // format is the number of the archive's layout. A change that an earlier version would misread raises it.
@@ -47,7 +49,7 @@ const (
 
 // transient reports whether a name at the top of a data folder is no part of the data.
 func transient(name string) bool {
-	return slices.Contains([]string{"run", "skills.pending", "lost+found", compacting, unpacking, unfinished}, name) || strings.HasPrefix(name, asidePrefix)
+	return slices.Contains([]string{"run", "skills.pending", "lost+found", StoreFile + bolt.HoldsSuffix, compacting, unpacking, unfinished}, name) || strings.HasPrefix(name, asidePrefix)
 }
 
 // Label describes an archive.

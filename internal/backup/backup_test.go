@@ -78,7 +78,7 @@ func tree(t *testing.T, dir string) map[string]string {
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, dir+"/")
 		switch {
-		case err != nil || path == dir || name == StoreFile:
+		case err != nil || path == dir || name == StoreFile || name == StoreFile+bolt.HoldsSuffix:
 		case strings.HasPrefix(name, asidePrefix):
 			return fs.SkipDir
 		case info.Mode().IsRegular():

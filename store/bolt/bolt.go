@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -40,13 +42,16 @@ type DB struct {
 	watchers store.Watchers
 
 	holding sync.Mutex
-	holds   map[string]store.Charge
+	holds   map[string]store.Hold
 	heldOn  map[store.ID]map[string]bool // the ids of each account's holds
+	notes   *os.File
+	noted   atomic.Int64
+	syncDue atomic.Bool
 }
 
 var _ store.Store = (*DB)(nil)
 
-// Open opens or creates the store at path. Sessions that were held when it was last used count a crash.
+// Open opens or creates the store at path. Sessions that were held when it was last used count a crash, and holds are charged.
 func Open(path string) (*DB, error) {
 	file, err := openPrepared(path)
 	if errors.Is(err, bbolterrors.ErrTimeout) {
@@ -60,9 +65,11 @@ func Open(path string) (*DB, error) {
 		writes:  make(chan *write),
 		closing: make(chan struct{}),
 		closed:  make(chan struct{}),
-		holds:   map[string]store.Charge{},
+		holds:   map[string]store.Hold{},
 		heldOn:  map[store.ID]map[string]bool{},
 	}
+	_ = os.Remove(path + HoldsSuffix)
+	db.notes, _ = os.OpenFile(path+HoldsSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600) // a full disk must not keep the store shut
 	go db.writeLoop()
 	return db, nil
 }
@@ -107,13 +114,18 @@ func (t *tx) prepare() error {
 	if err := t.in(metaBucket).Put(formatKey, []byte(ours)); err != nil {
 		return err
 	}
-	return t.reclaimSessions()
+	return errors.Join(t.reclaimSessions(), t.chargeLost(t.DB().Path()+HoldsSuffix))
 }
 
 // Close implements store.Store.
 func (db *DB) Close() error {
 	db.close.Do(func() { close(db.closing) })
 	<-db.closed
+	db.holding.Lock()
+	defer db.holding.Unlock()
+	if db.notes.Close() == nil && len(db.holds) == 0 {
+		_ = os.Remove(db.notes.Name())
+	}
 	return db.file.Close()
 }
 

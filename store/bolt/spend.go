@@ -1,10 +1,59 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"time"
 
 	"magpie/store"
 )
+
+// HoldsSuffix, after the store's path, names the file of holdNotes, one on each line.
+const HoldsSuffix = ".holds"
+
+// holdNote records a hold without a commit, so that the next Open can charge it if this process is killed.
+type holdNote struct {
+	Lost  store.Charge `json:"lost,omitzero"`
+	Ended []string     `json:"ended,omitempty"` // the ids of the holds that end if Tx is committed
+	Tx    int          `json:"tx,omitempty"`
+}
+
+// note does not fail: on a full disk a request still runs, and is charged with its reply.
+func (db *DB) note(note holdNote) {
+	_ = json.NewEncoder(db.notes).Encode(note)
+	db.noted.Add(1)
+	if !db.syncDue.Swap(true) { // against a power cut; a kill loses nothing that was written
+		time.AfterFunc(time.Second, func() { db.syncDue.Store(false); _ = db.notes.Sync() })
+	}
+}
+
+func (db *DB) noteHold(hold store.Hold) {
+	hold.Spend = hold.Lost
+	db.note(holdNote{Lost: hold.Charge})
+}
+
+// chargeLost charges the holds that the last process left open. It must run in the first commit after that one's.
+func (t *tx) chargeLost(path string) error {
+	lines, _ := os.ReadFile(path) // there is none after a clean stop
+	lost := map[string]store.Charge{}
+	for line := range bytes.Lines(lines) {
+		var note holdNote
+		if json.Unmarshal(line, &note) != nil || note.Tx == t.ID() { // the line or its commit was cut short
+			continue
+		}
+		if note.Lost.Requests > 0 {
+			lost[note.Lost.ID] = note.Lost
+		}
+		for _, id := range note.Ended {
+			delete(lost, id)
+		}
+	}
+	return each(slices.Collect(maps.Values(lost)), t.charge)
+}
 
 // Reserve implements store.Store. With one process, holds need no commit.
 func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, err error) {
@@ -28,7 +77,8 @@ func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, 
 				return nil
 			}
 		}
-		db.holds[hold.ID] = hold.Charge
+		db.holds[hold.ID] = hold
+		db.noteHold(hold)
 		for _, account := range hold.Accounts {
 			if db.heldOn[account] == nil {
 				db.heldOn[account] = map[string]bool{}
@@ -51,6 +101,13 @@ func (db *DB) dropHolds(ids []string) {
 			}
 		}
 		delete(db.holds, id)
+	}
+	if int(db.noted.Load()) > 1000+4*len(db.holds) { // most notes are of holds that have ended
+		db.noted.Store(0)
+		_ = os.Truncate(db.file.Path()+HoldsSuffix, 0)
+		for _, hold := range db.holds {
+			db.noteHold(hold)
+		}
 	}
 }
 

@@ -82,6 +82,9 @@ func (db *DB) commit(batch []*write) {
 					return err
 				}
 			}
+			if len(t.charged) > 0 {
+				db.note(holdNote{Ended: t.charged, Tx: t.ID()})
+			}
 			return t.dropExpired()
 		})
 		if failed >= 0 {

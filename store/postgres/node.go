@@ -181,7 +181,7 @@ func (db *DB) reap() error {
 	})
 }
 
-// retire ends a node for good, and frees its sessions, roles and holds.
+// retire ends a node for good, and frees its sessions, roles and holds. Those of one that has crashed are charged.
 func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 	w := &write{}
 	err := db.runOwn(ctx, func(b *batch) {
@@ -196,7 +196,16 @@ func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 	if err != nil {
 		return err
 	}
+	var lost []store.Charge
+	if crashed {
+		w.read = func(t *tx) { t.lostHolds(id, &lost) }
+	}
 	w.decide = func(t *tx) error {
+		for _, charge := range lost {
+			if charge.Requests > 0 {
+				t.charge(charge)
+			}
+		}
 		for _, session := range w.sessions {
 			if s := t.sessions[session]; s.node == id {
 				if crashed {

@@ -27,6 +27,9 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 		micros = append(micros, limit.Micros)
 	}
 	err := db.run(ctx, func(b *batch) {
+		lost := hold.Charge
+		lost.Spend = hold.Lost
+		heldOn := append(byteas(hold.Accounts), b.encode(lost)) // the last is no account, but what lostHolds reads
 		b.lock(limitLock, accounts)
 		b.queue(`with repeated as (delete from holds where id = $1) select set_config('synchronous_commit', 'off', true)`, hold.ID)
 		// A charge and the end of its hold are one commit, so this one statement sees exactly one of the two.
@@ -41,7 +44,7 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 			), held as (
 				insert into holds select $1, $2, $3, $4, $5, $6 where not exists (select from passed)
 			) select n from passed order by n`,
-			hold.ID, n.id, hold.Day, byteas(hold.Accounts), hold.Tokens(), hold.Micros, byteas(accounts), tokens, micros), &passed, pgx.RowTo[int])
+			hold.ID, n.id, hold.Day, heldOn, hold.Tokens(), hold.Micros, byteas(accounts), tokens, micros), &passed, pgx.RowTo[int])
 	})
 	if err != nil {
 		db.mu.Lock()
@@ -52,6 +55,12 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 		return nil, err
 	}
 	return new(hold.Limits[passed[0]-1]), nil
+}
+
+// lostHolds ends a dead node's holds, and reads what must be charged for them.
+func (t *tx) lostHolds(node int64, into *[]store.Charge) {
+	collect(t.queue(`with ended as (delete from holds where node = $1 returning accounts[cardinality(accounts)] as lost)
+		select lost from ended where position($2::bytea in lost) = 1`, node, "{"), into, rowToJSON[store.Charge])
 }
 
 func (t *tx) charge(c store.Charge) {

@@ -113,6 +113,25 @@ func holdsKeepALimit(r *rig) {
 	}
 }
 
+func holdsAreChargedAfterACrash(r *rig) {
+	hold := func(id string, lost int64) store.Charge {
+		charge := store.Charge{ID: id, Day: "monday", Accounts: []store.ID{"ann", "all"}, Spend: store.Spend{Requests: 1, Input: 1000}}
+		_, err := r.db.Reserve(r.Context(), store.Hold{Charge: charge, Lost: store.Spend{Requests: 1, Output: lost, Micros: 7}})
+		r.must(err)
+		return charge
+	}
+	hold("open", 1)
+	hold("changed", 10)
+	hold("changed", 20)
+	r.apply(store.Effects{Charges: []store.Charge{hold("charged", 300), {ID: hold("free", 4000).ID}}})
+	for range 2 {
+		r.crash()
+		spent, _, err := store.Tallies.Get(r.Context(), r.db, "monday", "all")
+		r.must(err)
+		r.equal("the tally", spent, store.Spend{Requests: 3, Input: 1000, Output: 21, Micros: 14})
+	}
+}
+
 func historyIsPagedAndPruned(r *rig) {
 	write := func(step store.Step) {
 		r.apply(inputs(message("a", "go")))

@@ -27,6 +27,7 @@ func Run(t *testing.T, backend Backend) {
 		"HistoryIsPagedAndPruned":           historyIsPagedAndPruned,
 		"BacklogCountsTheWork":              backlogCountsTheWork,
 		"HoldsKeepALimit":                   holdsKeepALimit,
+		"HoldsAreChargedAfterACrash":        holdsAreChargedAfterACrash,
 		"WatchSignals":                      watchSignals,
 		"ClaimIsFairAndExclusive":           claimIsFairAndExclusive,
 		"TurnSurvivesACrash":                turnSurvivesACrash,
