@@ -213,7 +213,7 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	if err != nil {
 		failure = err.Error()
 	}
-	args, failure := audit.Mask(t.Secrets.Hide(call.Args), failure)
+	args, failure := audit.Mask(call.Name, t.Secrets.Hide(call.Args), failure)
 	if ctx.Err() != nil {
 		// The chat's lines may have been erased already, while this call was being stopped.
 		if erased, _, _ := handoff.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {

@@ -178,6 +178,17 @@ func TestEvalNamesWhatWentWrong(t *testing.T) {
 	}
 }
 
+func TestEvalPaysForNoLessonFromAFailedTask(t *testing.T) {
+	e := OnTelegram(t)
+	runEval(t, e, scriptTasks(t, e, map[string]Script{
+		"en-remind-soon":      Then("No.", remind("Laundry", "in", "soon")),
+		"en-remind-delivered": Then("Set.", remind("Your tea", "in", "1s")),
+	})...)
+	if i := slices.IndexFunc(e.Model.All(), func(r Request) bool { return !r.OffersTools() }); i >= 0 {
+		t.Errorf("request %d belongs to no task", i)
+	}
+}
+
 func TestEvalSpendsNothingUnasked(t *testing.T) {
 	e := OnTelegram(t)
 	for args, want := range map[string]string{

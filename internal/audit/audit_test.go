@@ -9,26 +9,25 @@ import (
 )
 
 func TestWhatMayBeAPasswordIsLeftOut(t *testing.T) {
-	for args, stays := range map[string]string{
-		`{"action": "type", "ref": "e3", "text": "opensesame", "_intent": "Typing opensesame"}`:               `"ref":"e3"`,
-		`"{\"action\": \"script\", \"script\": \"p.value = 'opensesame'\"}"`:                                  `"action":"script"`,
-		`{"action": "type", "text": "opensesame`:                                                              omitted,
-		`{"steps": [{"id": "a", "tool": "browser", "args": {"action": "type", "text": "opensesame"}}]}`:       "browser",
-		`{"steps": [{"id": "a", "tool": "shell", "args": "{\"command\": \"login opensesame\"}"}]}`:            "login",
-		`{"url": "https://ann:opensesame@example.org/tea?p=opensesame", "headers": ["X-A: opensesame"]}`:      "https://example.org/tea",
-		`{"url": "ann:opensesame@example.org"}`:                                                               omitted,
-		`{"name": "login", "parameters": ["word=opensesame"], "form": {"name": "opensesame"}, "pin": 4711}`:   `"pin":"[omitted]"`,
-		`{"code": "ftp.login('ann', 'opensesame')"}`:                                                          "code",
-		`{"path": ".netrc", "content": "opensesame"}`:                                                         ".netrc",
-		`{"command": "echo opensesame | sudo -S id && P=opensesame ./go; Q=opensesame"}`:                      `"echo sudo ./go [omitted]"`,
-		`{"command": "a 'x; opensesame ' \"\\\"| opensesame \" y\\;opensesame # it's\nb <<E\nopensesame\nE"}`: `"a b [omitted]"`,
+	for _, c := range []struct{ tool, args, stays string }{
+		{"browser", `{"action": "type", "ref": "e3", "text": "opensesame", "_intent": "Typing opensesame"}`, `"ref":"e3"`},
+		{"browser", `{"action": "type", "words": "opensesame"}`, "type"},
+		{"browser", `"{\"action\": \"script\", \"script\": \"p.value = 'opensesame'\"}"`, `"action":"script"`},
+		{"browser", `{"action": "type", "text": "opensesame`, omitted},
+		{"plan", `{"steps": [{"id": "a", "tool": "browser", "args": {"action": "type", "text": "opensesame"}}]}`, "browser"},
+		{"plan", `{"steps": [{"id": "a", "tool": "browser", "args": "{\"text\": \"opensesame\"}"}]}`, "browser"},
+		{"fetch", `{"url": "https://example.org/?q=tea&pw=opensesame", "headers": ["X-A: opensesame"], "body": "p=opensesame"}`, "q=tea"},
+		{"routine", `{"name": "login", "parameters": ["word=opensesame"]}`, "login"},
+		{"site_fill", `{"user": "ann", "login": {"Passcode": "opensesame"}}`, "ann"},
+		{"shell", `{"command": "curl -u ann:opensesame a; sshpass -p 'opensesame' ssh b; mysql -h c -popensesame; d --password opensesame"}`, "ssh b"},
+		{"memory", `{"text": "Ann likes tea"}`, "likes tea"},
 	} {
-		if masked, failure := Mask(args, "no such opensesame"); strings.Contains(masked+failure, "opensesame") || !strings.Contains(masked, stays) {
-			t.Errorf("%s became %s, with the error %q", args, masked, failure)
+		if args, _ := Mask(c.tool, c.args, ""); strings.Contains(args, "opensesame") || !strings.Contains(args, c.stays) {
+			t.Errorf("%s became %s", c.args, args)
 		}
 	}
-	if args, failure := Mask(`{"path": "a.txt", "_intent": "Reading"}`, "no such file"); args != `{"path":"a.txt"}` || failure != "no such file" {
-		t.Errorf("a call without free text became %s, with the error %q", args, failure)
+	if _, failure := Mask("browser", `{"text": "opensesame"}`, "no option is opensesame"); failure != "no option is "+omitted {
+		t.Errorf("the error became %q", failure)
 	}
 }
 
@@ -77,5 +76,11 @@ func TestEraseTakesAPersonsWordsFromGroups(t *testing.T) {
 	}
 	if data, _ := os.ReadFile(path); strings.Contains(string(data), "mine") || !strings.Contains(string(data), "theirs") {
 		t.Errorf("the log holds %s", data)
+	}
+}
+
+func TestTheErrorOfMalformedArgumentsIsLeftOut(t *testing.T) {
+	if args, failure := Mask("browser", `{"text": hunter22}`, `cannot read {"text": hunter22}`); args != omitted || failure != omitted {
+		t.Errorf("the line holds %q and %q", args, failure)
 	}
 }

@@ -1,93 +1,130 @@
 package audit
 
 import (
-	"cmp"
 	"encoding/json"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 )
 
-const omitted = "[omitted]"
+const (
+	omitted = "[omitted]"
+	// minEchoed is the length from which an omitted value is looked for elsewhere in a line.
+	minEchoed = 4
 
-var (
-	// identifiers are the arguments that say what a call acts on. Nothing marks a password, so any other may hold one.
-	identifiers = []string{"action", "tool", "id", "after", "name", "names", "path", "files", "glob", "member", "pages", "ref", "model", "mode", "offset", "timeout", "at", "in", "every", "cron"}
-
-	// literal matches the parts of a shell command in which no program starts: escapes, quotes, comments and here-documents.
-	literal = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?s)\\.|'[^']*'?|"(?:\\.|[^"\\])*"?|(?:^|\s)#[^\n]*|<<.*`)
-	})
-	program = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*(?:\w+=\S*\s+)*([\w./-]+)(?:\s|$)`) })
+	secretNames = `pass|pwd|secret|token|key|auth|cookie|credential|session|signature|(?:\b|_)(?:pw|pin|otp|sig)\b`
 )
 
-// Mask returns a call's arguments without their free text. If they had any, the error is omitted too, as it may quote them.
-func Mask(args, failure string) (maskedArgs, maskedFailure string) {
-	text, _ := json.Marshal(mask("args", cmp.Or(args, "{}"))) // it was decoded from JSON
-	if strings.Contains(string(text), omitted) {
-		failure = omitted
+var (
+	// Nothing marks a password that is entered somewhere, so all that is entered is left out.
+	privateName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(?:text|values?|input|stdin|body|data|form|fields|headers|script|parameters)$|` + secretNames)
+	})
+	// inline matches, as its first group, what precedes a secret in a URL's query or on a command line.
+	inline = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)((?:[?&]|\s--)[\w-]*(?:` + secretNames + `)[\w-]*[= ]|\bsshpass +-p *|\b(?:mysql\w*|mariadb)\b[^|;&\n]* -p|` +
+			`\s(?:-u *|--user[= ])["']?[^\s:]+:|\b(?:cookie|authorization): *(?:\w+ )?)(?:"[^"]*"|'[^']*'|[^\s&"']+)`)
+	})
+)
+
+// Mask returns a call's arguments and its error without what may be a password.
+func Mask(tool, args, failure string) (maskedArgs, maskedFailure string) {
+	var m masker
+	value, ok := decode(args)
+	if !ok {
+		return omitted, omitted // the error may quote them
 	}
-	return string(text), failure
+	value = m.omit(tool, value)
+	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) }) // one may hold another
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(editTexts(value, m.hide)) // it was decoded from JSON
+	return strings.TrimSpace(text.String()), m.hide(failure)
 }
 
-func mask(name string, value any) any {
-	nests := name == "args" || name == "steps"
+// decode reads an object of arguments, which models sometimes encode twice.
+func decode(args string) (object map[string]any, ok bool) {
+	_ = json.Unmarshal([]byte(args), &args) // which leaves it alone unless it is a string
+	decoder := json.NewDecoder(strings.NewReader(args))
+	decoder.UseNumber()
+	err := decoder.Decode(&object)
+	return object, err == nil || args == ""
+}
+
+// masker remembers the values that it has omitted, as an intent or an error may repeat them.
+type masker struct{ values []string }
+
+func isPrivate(tool, name string) bool {
+	switch tool {
+	case "browser": // whatever a model calls the text that it types
+		return !slices.Contains([]string{"tool", "args", "id", "after", "action", "url", "ref", "submit", "direction", "offset", "full", "send", "_intent"}, name)
+	case "memory", "schedule", "notify":
+		return name != "text" && privateName().MatchString(name) // theirs is prose, and is entered nowhere
+	}
+	return privateName().MatchString(name)
+}
+
+func (m *masker) omit(tool string, object map[string]any) map[string]any {
+	if step, ok := object["tool"].(string); ok && tool == "plan" {
+		tool = step
+	}
+	for name, value := range object {
+		if isPrivate(tool, name) {
+			editTexts(value, m.remember)
+			object[name] = omitted
+		} else {
+			object[name] = m.omitWithin(tool, value)
+		}
+	}
+	return object
+}
+
+func (m *masker) omitWithin(tool string, value any) any {
 	switch value := value.(type) {
-	case nil, bool:
-		return value
+	case map[string]any:
+		return m.omit(tool, value)
 	case []any:
 		for i := range value {
-			value[i] = mask(name, value[i])
+			value[i] = m.omitWithin(tool, value[i])
 		}
-		return value
-	case map[string]any:
-		if !nests {
-			return omitted
-		}
-		delete(value, "_intent")
-		for name := range value {
-			value[name] = mask(name, value[name])
-		}
-		return value
 	case string:
-		var nested any // models sometimes encode arguments twice
-		switch {
-		case nests && json.Unmarshal([]byte(value), &nested) == nil:
-			return mask(name, nested)
-		case name == "command" || name == "host_commands":
-			return programs(value)
-		case name == "url":
-			return page(value)
+		var nested any // a plan's steps, or their arguments, may come as a text
+		if strings.ContainsAny(value, "{[") && json.Unmarshal([]byte(value), &nested) == nil {
+			return m.omitWithin(tool, nested)
 		}
 	}
-	if slices.Contains(identifiers, name) {
-		return value
-	}
-	return omitted
+	return value
 }
 
-// programs names those that a shell command runs, without their arguments.
-func programs(command string) string {
-	var names []string
-	isSeparator := func(r rune) bool { return strings.ContainsRune(";|&\n", r) }
-	for part := range strings.FieldsFuncSeq(literal().ReplaceAllString(command, "'"), isSeparator) {
-		if found := program().FindStringSubmatch(part); found != nil {
-			names = append(names, found[1])
+func (m *masker) remember(text string) string {
+	if len(text) >= minEchoed {
+		m.values = append(m.values, text)
+	}
+	return text
+}
+
+func (m *masker) hide(text string) string {
+	for _, value := range m.values {
+		text = strings.ReplaceAll(text, value, omitted)
+	}
+	return inline().ReplaceAllString(text, "${1}"+omitted)
+}
+
+// editTexts rewrites each string within a decoded value.
+func editTexts(value any, edit func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return edit(value)
+	case []any:
+		for i := range value {
+			value[i] = editTexts(value[i], edit)
+		}
+	case map[string]any:
+		for name := range value {
+			value[name] = editTexts(value[name], edit)
 		}
 	}
-	return strings.Join(append(names, omitted), " ")
-}
-
-// page is a URL without its login, query and fragment.
-func page(link string) string {
-	u, err := url.Parse(link)
-	if err != nil || u.Opaque != "" {
-		return omitted
-	}
-	if u.User == nil && u.RawQuery == "" && u.Fragment == "" {
-		return link
-	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String() + " " + omitted
+	return value
 }
