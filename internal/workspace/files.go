@@ -64,13 +64,23 @@ func (w *Workspace) Remove(path string) error {
 	if err != nil {
 		return err
 	}
-	err = in.root.Remove(local)
+	err = w.remove(in, local)
 	if in == w.own && (err == nil || errors.Is(err, fs.ErrNotExist)) {
 		if forgot := w.forget(filepath.ToSlash(local)); !errors.Is(forgot, fs.ErrNotExist) {
 			err = forgot
 		}
 	}
 	return explain(path, err)
+}
+
+func (w *Workspace) remove(in *tree, local string) error {
+	top, rest := w.split(in, local)
+	root, err := in.root.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.Remove(rest)
 }
 
 // RemoveAll deletes a folder of the workspace's own, with all that it holds.

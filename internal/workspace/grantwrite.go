@@ -11,7 +11,16 @@ import (
 
 // writeGranted is writeFile for a folder that the host's users and programs use too. A replaced
 // file keeps its mode, owner and group, and what is new takes after the folder that it is in.
-func writeGranted(root *os.Root, path string, content io.Reader) error {
+func (w *Workspace) writeGranted(in *tree, local string, content io.Reader) error {
+	top, path := w.split(in, local)
+	if _, err := makeFolders(in.root, top); err != nil {
+		return err
+	}
+	root, err := in.root.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
 	folder, err := makeFolders(root, filepath.Dir(path))
 	if err != nil {
 		return err
@@ -25,7 +34,7 @@ func writeGranted(root *os.Root, path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if old, err := root.Stat(path); err != nil {
+	if old, err := root.Lstat(path); err != nil || old.Mode().Type() == fs.ModeSymlink {
 		takeAfter(draft, folder, fileMode(folder))
 	} else if !takeAfter(draft, old, old.Mode().Perm()) {
 		defer draft.Close()

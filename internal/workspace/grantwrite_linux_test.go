@@ -78,3 +78,25 @@ func TestALinkDoesNotOpenAReadOnlyFolderWithinAWritableOne(t *testing.T) {
 	must(t, w.Remove(outer+"/link"))
 	holds(t, outer+"/shut", "old")
 }
+
+func TestALinkSwappedInAfterTheCheckDoesNotOpenAReadOnlyFolder(t *testing.T) {
+	w, outer := open(t, t.TempDir(), "test:ann"), t.TempDir()
+	must(t, os.MkdirAll(outer+"/a/shut", 0o700))
+	must(t, os.WriteFile(outer+"/a/shut/old", nil, 0o600))
+	must(t, w.Grant(Folder{"outer", outer, true}, Folder{"shut", outer + "/a/shut", false}))
+	for folder, target := range map[string]string{"/open/sub": "../a/shut", "/a/open/sub": "../shut"} {
+		folder = outer + folder
+		for _, name := range []string{"/old", "/new", "/deep/new"} {
+			must(t, w.Write(folder+name, filler(1)))
+			in, local, err := w.locateWritable(folder + name)
+			must(t, err)
+			must(t, os.RemoveAll(folder))
+			must(t, os.Symlink(target, folder))
+			if w.writeGranted(in, local, filler(1)) == nil || w.remove(in, local) == nil {
+				t.Errorf("%s was changed through the link", folder+name)
+			}
+			must(t, os.Remove(folder))
+		}
+	}
+	holds(t, outer+"/a/shut", "old")
+}

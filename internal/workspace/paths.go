@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"magpie/internal/i18n"
@@ -77,20 +78,37 @@ func (w *Workspace) locateWritable(path string) (*tree, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	deciding := in
 	if in != w.own && in.Writable { // a link on the way may lead into a folder within this one
 		resolved, ok := resolveFolders(filepath.Join(in.resolved, local))
 		if !ok {
 			return nil, "", fmt.Errorf("%s leads through a broken link; give the path that is meant", path)
 		}
-		if reached, _, err := w.locate(resolved); err == nil {
-			deciding = reached
+		if _, ok := in.relative(resolved); !ok {
+			return nil, "", fmt.Errorf("%s escapes from the folder %s through a link; give the path that is meant", path, in.Name)
+		}
+		if in, local, err = w.locate(resolved); err != nil {
+			return nil, "", err
 		}
 	}
-	if !deciding.Writable {
-		return nil, "", fmt.Errorf("%s is in the read-only folder %s; write to the workspace instead", path, deciding.Name)
+	if !in.Writable {
+		return nil, "", fmt.Errorf("%s is in the read-only folder %s; write to the workspace instead", path, in.Name)
 	}
 	return in, local, nil
+}
+
+// split cuts a path from locateWritable after the first folder that holds no read-only grant, or else before its last name.
+// The sandbox lets no command put a link in the first part, and from a root opened there no link in the rest reaches such a grant.
+func (w *Workspace) split(in *tree, local string) (top, rest string) {
+	for top, rest = ".", local; ; {
+		first, below, ok := strings.Cut(rest, string(filepath.Separator))
+		if !ok || !slices.ContainsFunc(w.granted, func(granted *tree) bool {
+			within, err := filepath.Rel(filepath.Join(in.resolved, top), granted.resolved)
+			return !granted.Writable && err == nil && filepath.IsLocal(within)
+		}) {
+			return top, rest
+		}
+		top, rest = filepath.Join(top, first), below
+	}
 }
 
 // resolveFolders follows the links among a path's folders, as far as those exist.

@@ -144,7 +144,7 @@ func (w *Workspace) Write(path string, content io.Reader) error {
 		return fmt.Errorf("%s is a folder; give a file's name", path)
 	}
 	if in != w.own {
-		return explain(path, writeGranted(in.root, local, content))
+		return explain(path, w.writeGranted(in, local, content))
 	}
 	old := sizeOf(in.root, local)
 	draft, err := writeDraft(in.root, filepath.Dir(local), w.quota.cut(content, old))
