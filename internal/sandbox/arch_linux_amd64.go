@@ -17,3 +17,17 @@ func legacyChanges() map[uint32]change {
 }
 
 func legacyOpen() []uint32 { return []uint32{unix.SYS_OPEN} }
+
+func legacyLinks() []uint32 { return []uint32{unix.SYS_LINK, unix.SYS_UNLINK} }
+
+// normalize turns open, link and unlink into their *at form.
+func (r *request) normalize() {
+	switch a := r.args; r.number {
+	case unix.SYS_OPEN:
+		r.number, r.args = unix.SYS_OPENAT, [6]uint64{atCwd, a[0], a[1], a[2]}
+	case unix.SYS_LINK:
+		r.number, r.args = unix.SYS_LINKAT, [6]uint64{atCwd, a[0], atCwd, a[1]}
+	case unix.SYS_UNLINK:
+		r.number, r.args = unix.SYS_UNLINKAT, [6]uint64{atCwd, a[0]}
+	}
+}

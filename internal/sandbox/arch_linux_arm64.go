@@ -9,3 +9,7 @@ const auditArch = unix.AUDIT_ARCH_AARCH64
 func legacyChanges() map[uint32]change { return nil }
 
 func legacyOpen() []uint32 { return nil }
+
+func legacyLinks() []uint32 { return nil }
+
+func (*request) normalize() {}

@@ -3,13 +3,10 @@
 package sandbox
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +20,7 @@ type change struct {
 	fd, path, flags int
 	noFollow        bool
 	// apply gets the arguments that follow the path or descriptor.
-	apply func(file string, args []uint64, memory *memory) error
+	apply func(file string, args []uint64, r *request) error
 }
 
 func changes() map[uint32]change {
@@ -41,36 +38,32 @@ func changes() map[uint32]change {
 }
 
 func (c change) perform(r *request, listener int, files view) error {
-	mem := &memory{thread: r.thread}
-	defer mem.close()
-	fd, err := c.open(r, mem)
+	fd, err := c.open(r)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	// If the request still stands, the thread's number has not passed to another process.
-	if err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&r.id)); err != nil {
+	if _, err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&r.id)); err != nil {
 		return err
 	}
-	file := fmt.Sprintf("/proc/self/fd/%d", fd)
+	file := descriptorPath(fd)
 	if path, err := os.Readlink(file); err != nil || !files.mayChange(path) {
 		return unix.EPERM
 	}
-	return c.apply(file, r.args[max(c.fd, c.path):], mem)
+	return c.apply(file, r.args[max(c.fd, c.path):], r)
 }
 
-// open finds the file that a call names, as the calling thread would.
-func (c change) open(r *request, mem *memory) (int, error) {
-	const pathOnly = unix.O_PATH | unix.O_CLOEXEC
-	self := fmt.Sprintf("/proc/%d/", r.thread)
-	base := self + "cwd"
-	if c.fd > 0 && int32(r.args[c.fd-1]) != unix.AT_FDCWD {
-		base = fmt.Sprintf("%sfd/%d", self, int32(r.args[c.fd-1]))
+// open finds the file that a call names.
+func (c change) open(r *request) (int, error) {
+	dir := int32(unix.AT_FDCWD)
+	if c.fd > 0 {
+		dir = int32(r.args[c.fd-1])
 	}
 	if c.path == 0 || c.fd > 0 && r.args[c.path-1] == 0 {
-		return unix.Open(base, pathOnly, 0)
+		return unix.Open(r.base(dir), pathOnly, 0)
 	}
-	path, err := mem.text(r.args[c.path-1])
+	path, err := r.text(r.args[c.path-1])
 	if err != nil {
 		return 0, err
 	}
@@ -79,26 +72,17 @@ func (c change) open(r *request, mem *memory) (int, error) {
 		flags = r.args[c.flags-1]
 	}
 	if path == "" && flags&unix.AT_EMPTY_PATH != 0 {
-		return unix.Open(base, pathOnly, 0)
-	}
-	// The C library reaches files through their descriptors by such names.
-	for alias, meaning := range map[string]string{"/proc/self/": self, "/proc/thread-self/": self, "/dev/fd/": self + "fd/"} {
-		if rest, ok := strings.CutPrefix(path, alias); ok {
-			path = meaning + rest
-		}
-	}
-	if path != "" && path[0] != '/' {
-		path = base + "/" + path
+		return unix.Open(r.base(dir), pathOnly, 0)
 	}
 	if c.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		return unix.Open(path, pathOnly|unix.O_NOFOLLOW, 0)
+		return r.find(dir, path, unix.O_NOFOLLOW)
 	}
-	return unix.Open(path, pathOnly, 0)
+	return r.find(dir, path, 0)
 }
 
 // chmod makes no set-id program, with which another user could become the daemon's.
 // A file that is created with those bits loses them once it is written to.
-func chmod(file string, args []uint64, _ *memory) error {
+func chmod(file string, args []uint64, _ *request) error {
 	mode := uint32(args[0])
 	if !isDir(file) {
 		mode &^= unix.S_ISUID | unix.S_ISGID
@@ -106,7 +90,7 @@ func chmod(file string, args []uint64, _ *memory) error {
 	return unix.Chmod(file, mode)
 }
 
-func chown(file string, args []uint64, _ *memory) error {
+func chown(file string, args []uint64, _ *request) error {
 	err := unix.Chown(file, int(int32(args[0])), int(int32(args[1])))
 	if errors.Is(err, unix.EPERM) && os.Geteuid() == 0 {
 		return nil // tar and cp take it that root can give files away, and fail if it cannot
@@ -114,14 +98,14 @@ func chown(file string, args []uint64, _ *memory) error {
 	return err
 }
 
-func truncate(file string, args []uint64, _ *memory) error {
+func truncate(file string, args []uint64, _ *request) error {
 	return unix.Truncate(file, int64(args[0]))
 }
 
 // setTimes serves a call whose two times each have seconds and a fraction, in units of so many
 // nanoseconds. With a unit of zero they have no fraction.
-func setTimes(unit int64) func(string, []uint64, *memory) error {
-	return func(file string, args []uint64, mem *memory) error {
+func setTimes(unit int64) func(string, []uint64, *request) error {
+	return func(file string, args []uint64, r *request) error {
 		if args[0] == 0 {
 			return unix.UtimesNanoAt(unix.AT_FDCWD, file, nil, 0)
 		}
@@ -129,7 +113,7 @@ func setTimes(unit int64) func(string, []uint64, *memory) error {
 		if unit == 0 {
 			words = 2
 		}
-		data, err := mem.read(args[0], 8*words)
+		data, err := r.read(args[0], 8*words)
 		if err != nil {
 			return err
 		}
@@ -142,44 +126,5 @@ func setTimes(unit int64) func(string, []uint64, *memory) error {
 		}
 		times := []unix.Timespec{{Sec: t[0], Nsec: t[1] * unit}, {Sec: t[2], Nsec: t[3] * unit}}
 		return unix.UtimesNanoAt(unix.AT_FDCWD, file, times, 0)
-	}
-}
-
-// memory reads what a call's arguments point to.
-type memory struct {
-	thread uint32
-	file   *os.File // opened on first use
-}
-
-// read returns up to n bytes, fewer if the mapping ends.
-func (m *memory) read(address uint64, n int) (_ []byte, err error) {
-	if m.file == nil {
-		if m.file, err = os.Open(fmt.Sprintf("/proc/%d/mem", m.thread)); err != nil {
-			return nil, err
-		}
-	}
-	data := make([]byte, n)
-	n, _ = m.file.ReadAt(data, int64(address))
-	if n == 0 {
-		return nil, unix.EFAULT
-	}
-	return data[:n], nil
-}
-
-func (m *memory) text(address uint64) (string, error) {
-	data, err := m.read(address, unix.PathMax)
-	if err != nil {
-		return "", err
-	}
-	text, _, ended := bytes.Cut(data, []byte{0})
-	if !ended {
-		return "", unix.ENAMETOOLONG
-	}
-	return string(text), nil
-}
-
-func (m *memory) close() {
-	if m.file != nil {
-		m.file.Close()
 	}
 }

@@ -18,11 +18,12 @@ const (
 )
 
 // filter closes what Landlock leaves open. Spawner is the supervisor's thread that shares the sandbox for a moment.
-func filter(j job, spawner int) code {
+func filter(j job, files view, spawner int) code {
 	native := otherwise(allow,
 		// Newer calls are unknown here, and some change a file's attributes. This also covers amd64's x32 calls.
 		when(numberOffset, whole, unix.BPF_JGT, unix.SYS_MSEAL, always(absent)),
-		kernelRules(), fileRules(j.Landlock), processRules(j.Landlock, uint32(spawner)), socketRules(j.Landlock, j.Network))
+		kernelRules(), fileRules(j.Landlock), openRules(files.grants("/proc")),
+		processRules(j.Landlock, uint32(spawner)), socketRules(j.Landlock, j.Network))
 	return slices.Concat(code{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: archOffset},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: auditArch, Jt: 1},

@@ -3,9 +3,11 @@
 package sandbox
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -114,6 +116,48 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 			python(prelude+`os.sched_setaffinity(p, os.sched_getaffinity(0))`),
 			python(prelude+`import signal; signal.pidfd_send_signal(os.open(f"/proc/{p}", 0), 9)`),
 			python(prelude+fmt.Sprintf(`ctypes.CDLL(None, use_errno=True).ptrace(%d, p, 0, 0); os.sys.exit(os.strerror(ctypes.get_errno()))`, unix.PTRACE_SEIZE)))
+	})
+}
+
+// neighbour runs a script in a sandbox of its own until the test ends, and returns the first line that it prints.
+func neighbour(t *testing.T, script string) string {
+	r, w := io.Pipe()
+	p, err := Start(t.Context(), Spec{Argv: []string{"bash", "-ec", script}, Stdout: w})
+	must(t, err)
+	go func() { _, _ = p.Wait(); _ = w.Close() }()
+	t.Cleanup(func() { _, _ = p.Wait() })
+	line, err := bufio.NewReader(r).ReadString('\n')
+	must(t, err)
+	return strings.TrimSpace(line)
+}
+
+func TestAnotherCommandsArgumentsAreOutOfReach(t *testing.T) {
+	need(t, "python3")
+	onEachKernel(t, func(t *testing.T, b box) {
+		b.Env = []string{"P=" + neighbour(t, `exec sh -c 'echo $$; sleep 600; :' canary`)}
+		b.refuses(t, `cat /proc/$P/cmdline`, `cat /proc/$P/status`, `cat /proc/$P/task/$P/cmdline`, `cat /proc/self/../$P/cmdline`,
+			`cd /proc; cat ../proc/$P/cmdline`, `cat /proc/self/root/proc/$P/cmdline`, `ln -s /proc ./proc; cat ./proc/$P/cmdline`,
+			python(`import os; print(open("/proc/self/fd/%d" % os.open(f"/proc/{os.environ['P']}/cmdline", os.O_PATH)).read())`),
+			// The supervisor is not asked about these flags.
+			python(`import os; print(os.read(os.open(f"/proc/{os.environ['P']}/cmdline", os.O_ACCMODE), 99))`))
+	})
+}
+
+func TestSharedMemoryIsACommandsOwn(t *testing.T) {
+	need(t, "python3")
+	onEachKernel(t, func(t *testing.T, b box) {
+		name := fmt.Sprint("/dev/shm/magpie-test-", os.Getpid())
+		t.Cleanup(func() { _ = os.Remove(name) })
+		outside := write(t, filepath.Join(t.TempDir(), "file"), "canary", 0o600)
+		b.Env = []string{"F=" + name, "OUT=" + outside}
+		neighbour(t, "echo canary 1<>"+name+"; echo; sleep 600")
+		b.refuses(t, `cat $F`, `echo >$F`, `unlink $F`, `cat <>/dev/shm/../..$OUT`, `link $OUT $F`)
+		if got := b.works(t, `echo own 1<>$F; cat <>$F; unlink $F; ln -s $OUT $TMPDIR/.shm-${F##*/}; ! cat 2>/dev/null <>$F`); got != "own" {
+			t.Errorf("got %q", got)
+		}
+		if exists(name) {
+			t.Error("the machine's /dev/shm has the file")
+		}
 	})
 }
 

@@ -3,9 +3,14 @@
 package sandbox
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,42 +28,50 @@ type request struct {
 // response is the kernel's struct seccomp_notif_resp.
 type response struct {
 	id    uint64
-	_     int64
+	value int64
 	errno int32 // negated
 	flags uint32
 }
 
 // mediate answers the calls that the filter cannot judge. If it stops, they fail.
-func mediate(listener int, files view) {
+func mediate(listener, temp int, files view) {
 	defer func() { _ = unix.Close(listener) }()
 	// The thread acts for the program, so it has no more rights than the program's user.
 	runtime.LockOSThread()
 	if dropCapabilities() != nil {
 		return
 	}
+	// From Linux 6.6, the program and this thread can take turns on one CPU, which is several times faster.
+	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	known := changes()
 	for {
 		var r request
-		err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r))
+		_, err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r))
 		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) && !deserted(listener) {
 			continue
 		} else if err != nil {
 			return
 		}
 		answer := response{id: r.id}
-		if c, ok := known[r.number]; ok {
+		r.normalize()
+		switch c, isChange := known[r.number]; {
+		case isChange:
 			err = c.perform(&r, listener, files)
-		} else if r.staysInTree() {
-			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-		} else {
+		case r.number == unix.SYS_OPENAT, r.number == unix.SYS_LINKAT, r.number == unix.SYS_UNLINKAT:
+			answer.value, err = files.serve(&r, listener, temp)
+		case r.staysInTree():
+			err = errGoOn
+		default:
 			err = r.refusal()
 		}
-		if err != nil {
+		if errors.Is(err, errGoOn) {
+			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+		} else if err != nil {
 			errno := unix.EPERM
 			errors.As(err, &errno)
 			answer.errno = -int32(errno)
 		}
-		_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) // the caller may have died
+		_, _ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) // the caller may have died
 	}
 }
 
@@ -69,11 +82,72 @@ func deserted(listener int) bool {
 	return fds[0].Revents&unix.POLLHUP != 0
 }
 
-func ioctl(fd int, op uintptr, arg unsafe.Pointer) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), op, uintptr(arg)); errno != 0 {
-		return errno
+func ioctl(fd int, op uintptr, arg unsafe.Pointer) (int64, error) {
+	result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), op, uintptr(arg))
+	if errno != 0 {
+		return 0, errno
 	}
-	return nil
+	return int64(result), nil
+}
+
+// read returns up to n bytes of the caller's memory, fewer if the mapping ends.
+func (r *request) read(address uint64, n int) ([]byte, error) {
+	fd, err := unix.Open(fmt.Sprintf("/proc/%d/mem", r.thread), unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	data := make([]byte, n)
+	if n, _ = unix.Pread(fd, data, int64(address)); n <= 0 {
+		return nil, unix.EFAULT
+	}
+	return data[:n], nil
+}
+
+func (r *request) text(address uint64) (string, error) {
+	data, err := r.read(address, unix.PathMax)
+	if err != nil {
+		return "", err
+	}
+	text, _, ended := bytes.Cut(data, []byte{0})
+	if !ended {
+		return "", unix.ENAMETOOLONG
+	}
+	return string(text), nil
+}
+
+const pathOnly = unix.O_PATH | unix.O_CLOEXEC
+
+func descriptorPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
+
+// base returns the path of one of the caller's descriptors, or of its working folder.
+func (r *request) base(dir int32) string {
+	if dir == unix.AT_FDCWD {
+		return fmt.Sprintf("/proc/%d/cwd", r.thread)
+	}
+	return fmt.Sprintf("/proc/%d/fd/%d", r.thread, dir)
+}
+
+// find returns a handle on the file that a path means to the caller.
+func (r *request) find(dir int32, path string, flags int) (int, error) {
+	if strings.HasPrefix(path, "self/") || strings.HasPrefix(path, "thread-self/") {
+		if folder, _ := os.Readlink(r.base(dir)); folder == "/proc" {
+			path = "/proc/" + path
+		}
+	}
+	if path != "" && path[0] != '/' {
+		path = r.base(dir) + "/" + path
+	} else if rest, ok := strings.CutPrefix(path, "/proc/self/"); ok {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.thread))
+		_, group, _ := strings.Cut(string(status), "\nTgid:\t")
+		group, _, _ = strings.Cut(group, "\n")
+		path = fmt.Sprintf("/proc/%s/%s", cmp.Or(group, "0"), rest)
+	} else if rest, ok := strings.CutPrefix(path, "/proc/thread-self/"); ok {
+		path = fmt.Sprintf("/proc/%d/task/%[1]d/%s", r.thread, rest)
+	} else if rest, ok := strings.CutPrefix(path, "/dev/fd/"); ok {
+		path = fmt.Sprintf("/proc/%d/fd/%s", r.thread, rest)
+	}
+	return unix.Open(path, pathOnly|flags, 0)
 }
 
 // target returns the process, or the negated process group, at which the call is aimed.

@@ -12,9 +12,15 @@ import (
 func TestOrdinaryCommandsWork(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ needs, script, want string }{
-		"pipes":     {"bash", `seq 3 | tac | head -1; cat <(echo a) >/dev/stdout; echo b >/dev/null; cat <<<c`, "3\na\nc"},
-		"mktemp":    {"mktemp", `t=$(mktemp); echo hi >$t; mv $t here; cat ~/here`, "hi"},
-		"proc":      {"df", `grep -c MemTotal /proc/meminfo; cat /proc/cpuinfo /proc/self/maps >/dev/null; df . | wc -l`, "1\n2"},
+		"pipes":    {"bash", `seq 3 | tac | head -1; cat <(echo a) >/dev/stdout; echo b >/dev/null; cat <<<c`, "3\na\nc"},
+		"mktemp":   {"mktemp", `t=$(mktemp); echo hi >$t; mv $t here; cat ~/here`, "hi"},
+		"proc":     {"df", `grep -c MemTotal /proc/meminfo; cat /proc/cpuinfo /proc/self/maps >/dev/null; df . | wc -l`, "1\n2"},
+		"own proc": {"bash", `cat /proc/self/comm /proc/thread-self/comm /proc/$$/comm /proc/mounts /proc/net/dev | sed -n 1,3p; cd /proc; cat self/comm $$/comm; : </dev/fd`, "cat\ncat\nbash\ncat\nbash"},
+		"ps":       {"ps", `ps -eo comm=; :`, "bash\nps"},
+		"thread":   {"python3", `python3 -c 'import os, threading as t; t.Thread(target=lambda: print(int(open("/proc/self/stat").read().split()[0]) - os.getpid())).start()'`, "0"},
+		"shared memory": {"python3", `python3 -c 'import multiprocessing as m; from multiprocessing.shared_memory import SharedMemory as S
+a = S(create=True, size=1); a.buf[0] = 7; b = S(a.name); print(b.buf[0]); a.unlink()
+c = m.get_context("spawn"); e = c.Event(); c.Process(target=e.set).start(); print(e.wait())'; ls -A $TMPDIR`, "7\nTrue"},
 		"chmod":     {"chmod", `echo 'echo ran' >s; chmod +x s; ./s; mkdir d; cd d; chmod -R 750 ..; stat -c %a ../s`, "ran\n750"},
 		"times":     {"touch", `touch -d @86400 a; chmod 640 a; cp -p a b; ln -s /usr l; touch -hd @5 l; stat -c '%Y %a' b l`, "86400 640\n5 777"},
 		"tar":       {"tar", `mkdir -p d/e; touch -d @9 d/e/f; ln -s e d/l; tar cf t --owner=7 d; rm -r d; tar xf t; stat -c %Y d/l/f`, "9"},
@@ -23,7 +29,7 @@ func TestOrdinaryCommandsWork(t *testing.T) {
 		"venv":      {"python3", `python3 -m venv --without-pip v; v/bin/python -c 'import sys; print(sys.prefix[-2:])'`, "/v"},
 		"processes": {"python3", `python3 -c 'import multiprocessing as m; print(m.get_context("fork").Pool(2).map(abs, [-1, -2]))'`, "[1, 2]"},
 		"asyncio":   {"python3", `python3 -c 'import asyncio, os; open("f", "w").write("abc"); os.truncate("f", 2); print(asyncio.run(asyncio.sleep(0, open("f").read())))'`, "ab"},
-		"node":      {"node", `node -e 'fs.promises.writeFile("n", "hi").then(() => console.log(child_process.execSync("cat n") + ""))'`, "hi"},
+		"node":      {"node", `node -e 'fs.promises.writeFile("n", "hi").then(() => console.log(child_process.execSync("cat n") + "", process.memoryUsage().rss > 0))'`, "hi true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			need(t, c.needs)

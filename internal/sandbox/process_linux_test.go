@@ -85,6 +85,7 @@ def hog(): time.sleep(0.05); a = b"x" * (%d << 20); time.sleep(60)
 		"one file":                  {Limits{Disk: 1 << 20}, `head -c 9M /dev/zero >a`, "the disk limit of 1 MB"},
 		"both folders":              {Limits{Disk: 1 << 20}, `mkdir -m 300 d; head -c 700K /dev/zero | tee d/a >$TMPDIR/b; sleep 60`, "the disk limit of 1 MB"},
 		"nameless files":            {Limits{Disk: 1 << 20}, `exec 3>a 4>b; rm a b; head -c 700K /dev/zero | tee /dev/fd/3 >&4; sleep 60`, "the disk limit of 1 MB"},
+		"files in /dev/shm":         {Limits{Disk: 1 << 20}, `for f in a b; do head -c 700K /dev/zero 1<>/dev/shm/magpie-test-$f; done`, "the disk limit of 1 MB"},
 		"links count once":          {Limits{Disk: 1 << 20}, `head -c 700K /dev/zero >a; ln a b; ln -s /usr c`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -137,7 +137,7 @@ func (t *tally) addFolder(parent int, name string) {
 	const listing = unix.O_DIRECTORY | unix.O_CLOEXEC
 	fd, err := unix.Openat(handle, ".", listing, 0)
 	// A folder that its owner cannot read would hide its size.
-	if errors.Is(err, unix.EACCES) && unix.Chmod(fmt.Sprintf("/proc/self/fd/%d", handle), 0o700) == nil {
+	if errors.Is(err, unix.EACCES) && unix.Chmod(descriptorPath(handle), 0o700) == nil {
 		fd, err = unix.Openat(handle, ".", listing, 0)
 	}
 	_ = unix.Close(handle)

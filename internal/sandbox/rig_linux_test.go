@@ -149,8 +149,8 @@ func isRefusal(out string) bool {
 			return true
 		}
 	}
-	// Under hidepid, other processes do not seem to exist.
-	return strings.Contains(out, "/proc/") && strings.Contains(out, "No such file")
+	// Other processes, and others' shared memory, do not seem to exist.
+	return (strings.Contains(out, "/proc/") || strings.Contains(out, "/dev/shm/")) && strings.Contains(out, "No such")
 }
 
 func python(code string) string { return "python3 -S - <<'END'\n" + code + "\nEND" }

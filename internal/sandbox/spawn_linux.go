@@ -40,13 +40,17 @@ func spawn(j job, disk quota) (pid int, err error) {
 		return 0, err
 	}
 	defer ruleset.Close()
+	temp, err := unix.Open(j.Temp, pathOnly, 0)
+	if err != nil {
+		return 0, os.NewSyscallError("open", err)
+	}
 	var listener int
 	err = onSpareThread(func() (err error) {
 		lowerPriority()
 		if err := dropCapabilities(); err != nil {
 			return err
 		}
-		if listener, err = installFilter(filter(j, unix.Gettid())); err != nil {
+		if listener, err = installFilter(filter(j, files, unix.Gettid())); err != nil {
 			return err
 		}
 		if err := ll.LandlockRestrictSelf(int(ruleset.Fd()), 0); err != nil {
@@ -57,7 +61,7 @@ func spawn(j job, disk quota) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	go mediate(listener, files)
+	go mediate(listener, temp, files)
 	// Where the kernel shares the CPU out by session, only the session's own value counts.
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte(strconv.Itoa(niceness)), 0)
 	backstopForks(pid, j.Limits.Processes)

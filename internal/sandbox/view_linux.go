@@ -29,8 +29,6 @@ const (
 	mayUpdate = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate
 	mayWrite  = mayRead | mayUpdate | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile | ll.AccessFSMakeDir |
 		ll.AccessFSMakeReg | ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSRefer
-	// POSIX semaphores, and so Python's multiprocessing, live in /dev/shm. It cannot be listed.
-	mayShare   = mayUpdate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile
 	fileRights = ll.AccessFSExecute | mayUpdate
 )
 
@@ -48,18 +46,22 @@ type view struct {
 
 func newView(j job) view {
 	granted, readOnly := resolve(j.Writable...), resolve(j.ReadOnly...)
-	return view{
+	v := view{
 		writable: append(resolve(j.Dir, j.State, j.Temp), granted...),
 		readOnly: readOnly,
 		sealed: slices.DeleteFunc(slices.Clone(readOnly), func(path string) bool {
 			return !withinAny(path, granted) || slices.Contains(granted, path)
 		}),
 		hidden: resolve(j.Hidden...),
-		system: resolve("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/proc",
+		system: resolve("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store",
 			"/etc/resolv.conf", "/var/cache/fontconfig", "/var/lib/ca-certificates",
 			"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"),
 		private: slices.Concat(findPrivate("/etc", 8), findPrivate("/usr/local/etc", 8), findPrivate("/opt", 2)),
 	}
+	if procHidesOthers() {
+		v.system = append(v.system, "/proc")
+	}
+	return v
 }
 
 // resolve makes paths absolute and follows their links, as far as they exist.
@@ -113,6 +115,11 @@ func inside(dir string, paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !within(path, dir) })
 }
 
+// grants reports whether path lies in a folder that Landlock opens to the program.
+func (v view) grants(path string) bool {
+	return withinAny(path, slices.Concat(v.writable, v.readOnly, v.system))
+}
+
 // mayChange reports whether the program may write path.
 func (v view) mayChange(path string) bool {
 	return slices.ContainsFunc(v.writable, func(dir string) bool {
@@ -140,7 +147,7 @@ func (v view) ruleset(version int) (*os.File, error) {
 	}
 	r := rules{fd: fd, handled: attr.HandledAccessFS, hidden: v.hidden}
 	r.allow(Self(), mayRead, 0)
-	r.allow("/dev/shm", mayShare, 0)
+	r.allow("/proc", ll.AccessFSReadDir, 0)
 	for _, device := range []string{"null", "zero", "full", "random", "urandom"} {
 		r.allow("/dev/"+device, mayUpdate, 0)
 	}
