@@ -31,7 +31,7 @@ linters:
         # Nor do the leaves.
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/{audit,browser,charset,document,events,i18n,picture,recent,redact,sandbox,share,variables,web,workspace}/**", "!$test"]
+          files: ["${config-path}/internal/{audit,browser,charset,document,events,i18n,picture,recent,redact,sandbox,schema,share,variables,web,workspace}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
         # A platform knows no agent.

@@ -17,6 +17,7 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/events"
 	"magpie/internal/redact"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -159,7 +160,7 @@ func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call
 	case !again && t.Turn.Script == nil && t.Turn.Children == nil: // the model's own call, not yet begun
 		how.refusal = control.Refuse(history.Last(t.history), call)
 	}
-	t.Chat.Status("⏳ " + cmp.Or(tools.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
+	t.Chat.Status("⏳ " + cmp.Or(schema.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
 	result, err := t.invoke(ctx, t.toolboxFor(ctx, call.Name), setting, call, how)
 	if needed, ok := errors.AsType[*tools.NeedsApproval](err); ok && !setting.Approved {
 		return "", t.park(ctx, needed)
@@ -235,6 +236,6 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	if outcome == "error" {
 		line = append(line, "error", cut(failure))
 	}
-	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: tools.Intent(call.Args)}, began, err)
+	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: schema.Intent(call.Args)}, began, err)
 	t.Audit.Info(cut(call.Name), line...)
 }

@@ -11,6 +11,7 @@ import (
 	"magpie/agent/background"
 	"magpie/agent/hook"
 	"magpie/agent/tools"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -23,14 +24,14 @@ const (
 )
 
 type delegateArgs struct {
-	Action     string       `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background tasks."`
-	Tasks      []string     `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
-	Pipeline   bool         `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
-	Background bool         `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
-	Shape      tools.Object `json:"shape,omitzero" description:"JSON Schema of each answer."`
-	Worktree   string       `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
-	Number     int          `json:"number,omitempty"`
-	Text       string       `json:"text,omitempty" meant:"*" description:"To send."`
+	Action     string        `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background tasks."`
+	Tasks      []string      `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
+	Pipeline   bool          `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
+	Background bool          `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
+	Shape      schema.Object `json:"shape,omitzero" description:"JSON Schema of each answer."`
+	Worktree   string        `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
+	Number     int           `json:"number,omitempty"`
+	Text       string        `json:"text,omitempty" meant:"*" description:"To send."`
 }
 
 func (t *turn) delegateTool() tools.Tool {
@@ -96,8 +97,8 @@ func (t *turn) brief(ctx context.Context, args delegateArgs) (inputs []store.Inp
 		run.Parent, run.Awaited = t.Lease.Session, t.payer().Attended
 	}
 	if run.Shape != "" {
-		if _, err := resolve(run.Shape); err != nil {
-			return nil, fmt.Errorf("shape is no JSON Schema: %w", err)
+		if _, err := schema.Validator(run.Shape); err != nil {
+			return nil, fmt.Errorf("shape is no usable JSON Schema: %w", err)
 		}
 	}
 	for i, task := range args.Tasks {

@@ -13,6 +13,7 @@ import (
 	"magpie/agent/script"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -29,11 +30,11 @@ type planArgs struct {
 }
 
 type planStep struct {
-	ID     string       `json:"id"`
-	Tool   string       `json:"tool"`
-	Args   tools.Object `json:"args,omitzero" description:"{{steps.ID}} in a text is that step's result."`
-	After  []string     `json:"after,omitempty" meant:"0" description:"Ids of the steps that must have worked."`
-	Expect string       `json:"expect,omitempty" meant:"0 false" description:"Text that the result must hold."`
+	ID     string        `json:"id"`
+	Tool   string        `json:"tool"`
+	Args   schema.Object `json:"args,omitzero" description:"{{steps.ID}} in a text is that step's result."`
+	After  []string      `json:"after,omitempty" meant:"0" description:"Ids of the steps that must have worked."`
+	Expect string        `json:"expect,omitempty" meant:"0 false" description:"Text that the result must hold."`
 }
 
 func (t *turn) planTool() tools.Tool {
@@ -249,7 +250,7 @@ func (p *planRun) checklist() string {
 	var lines []string
 	for _, step := range p.Steps {
 		mark := map[store.StepState]string{"": "▫️", store.Running: "⏳", store.Asking: "✋", store.Worked: "✅", store.Missed: "❌"}[step.State]
-		lines = append(lines, mark+" "+cmp.Or(tools.Intent(step.Args), charset.Head(step.ID, 60)+" · "+step.Tool))
+		lines = append(lines, mark+" "+cmp.Or(schema.Intent(step.Args), charset.Head(step.ID, 60)+" · "+step.Tool))
 	}
 	return strings.Join(lines, "\n")
 }

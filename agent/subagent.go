@@ -2,13 +2,11 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -61,24 +59,11 @@ func checkShape(shape, answer string) error {
 	if shape == "" {
 		return nil
 	}
-	schema, err := resolve(shape)
+	validate, err := schema.Validator(shape)
 	if err != nil {
 		return err
 	}
-	var value any // the validator's type
-	if err := json.Unmarshal([]byte(unfenced(answer)), &value); err != nil {
-		return err
-	}
-	return schema.Validate(value)
-}
-
-// resolve reads a shape. It fetches nothing that the shape refers to.
-func resolve(shape string) (*jsonschema.Resolved, error) {
-	var schema jsonschema.Schema
-	if err := json.Unmarshal([]byte(shape), &schema); err != nil {
-		return nil, err
-	}
-	return schema.Resolve(nil)
+	return validate([]byte(unfenced(answer)))
 }
 
 // unfenced takes JSON out of the code block that models like to put it in.

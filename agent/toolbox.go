@@ -9,6 +9,7 @@ import (
 
 	"magpie/agent/model"
 	"magpie/agent/tools"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -130,7 +131,7 @@ func (box toolbox) listed(history []store.Entry) (listed []model.Tool) {
 		for _, call := range entry.Calls {
 			loaded := loadArgs{Names: []string{call.Name}}
 			if call.Name == loadTools {
-				loaded, _ = tools.Decode[loadArgs](call.Args) // a broken call loads nothing
+				loaded, _ = schema.Decode[loadArgs](call.Args) // a broken call loads nothing
 			}
 			names = append(names, loaded.Names...)
 		}

@@ -1,6 +1,6 @@
 // Package tools holds what the model can do. A tool is a typed function; its schema is generated from its arguments.
 //
-// Start at Tool and Call, and then at New in arguments.go. The packages below this one each hold a family of tools.
+// Start at Tool, New and Call. The packages below this one each hold a family of tools.
 package tools
 
 import (
@@ -13,6 +13,7 @@ import (
 	"magpie/internal/i18n"
 	"magpie/internal/picture"
 	"magpie/internal/redact"
+	"magpie/internal/schema"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -56,6 +57,18 @@ type Tool struct {
 	Summary string
 	// Run gets the arguments as the model wrote them. Its error goes back to the model.
 	Run func(ctx context.Context, call *Call, args string) (string, error)
+}
+
+// New declares a tool whose arguments are the fields of A. See schema.For for their tags.
+func New[A any](name, doc string, class Class, run func(context.Context, *Call, A) (string, error)) Tool {
+	return Tool{Name: name, Doc: doc, Schema: schema.For[A](), Class: class,
+		Run: func(ctx context.Context, call *Call, raw string) (string, error) {
+			args, err := schema.Decode[A](raw)
+			if err != nil {
+				return "", err
+			}
+			return run(ctx, call, args)
+		}}
 }
 
 // Call is the setting of one call.

@@ -43,7 +43,7 @@ type dependencies struct {
 type program struct {
 	Run        []string      `yaml:"run"`
 	Timeout    time.Duration `yaml:"timeout"`
-	Parameters schema        `yaml:"parameters"`
+	Parameters paramSchema   `yaml:"parameters"`
 }
 
 type toolEntry struct {

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
 
-	"magpie/agent/tools"
+	"magpie/internal/schema"
 )
 
 // values are a tool's arguments or a subscription's parameters.
@@ -19,11 +18,11 @@ func (v values) String() string {
 	if len(v) == 0 {
 		return "{}"
 	}
-	return string(tools.Encode(v))
+	return string(schema.Encode(v))
 }
 
-// schema is the JSON Schema of an object.
-type schema struct {
+// paramSchema is the JSON Schema of the parameters of a tool or a watcher.
+type paramSchema struct {
 	Type       string `json:"type"`
 	Properties map[string]struct {
 		Type    any             `json:"type"` // a name, or a list of names
@@ -35,7 +34,7 @@ type schema struct {
 }
 
 // UnmarshalYAML refuses what would make a provider refuse every request that offers the tool.
-func (s *schema) UnmarshalYAML(node *yaml.Node) error {
+func (s *paramSchema) UnmarshalYAML(node *yaml.Node) error {
 	var data []byte
 	err := node.Decode(&s.written)
 	if err == nil {
@@ -49,26 +48,26 @@ func (s *schema) UnmarshalYAML(node *yaml.Node) error {
 		if named && !slices.Contains([]string{"string", "number", "integer", "boolean", "array", "object"}, kind) {
 			return fmt.Errorf("line %d: the parameter %s has the type %q, which JSON Schema lacks", node.Line, name, kind)
 		}
-		if named && !hasType(p.Default, kind) {
+		if named && p.Default != nil && string(p.Default) != "null" && !schema.HasType(p.Default, kind) {
 			return fmt.Errorf("line %d: the default of %s does not fit its type, %s", node.Line, name, kind)
 		}
 	}
-	if s.portable, err = tools.PortableSchema(s.written); err != nil {
+	if s.portable, err = schema.Portable(s.written); err != nil {
 		return fmt.Errorf("line %d: %w; shorten it", node.Line, err)
 	}
 	return nil
 }
 
 // String is the schema as it was written, in JSON.
-func (s schema) String() string {
+func (s paramSchema) String() string {
 	if s.written == nil {
 		return string(s.offered())
 	}
-	return string(tools.Encode(s.written))
+	return string(schema.Encode(s.written))
 }
 
 // offered is a tool's schema as the model gets it.
-func (s schema) offered() json.RawMessage {
+func (s paramSchema) offered() json.RawMessage {
 	if s.portable == nil {
 		return json.RawMessage(`{"type":"object","properties":{}}`)
 	}
@@ -76,14 +75,14 @@ func (s schema) offered() json.RawMessage {
 }
 
 // fill fits values to the schema, and returns them with its defaults.
-func (s schema) fill(given values) (values, error) {
+func (s paramSchema) fill(given values) (values, error) {
 	filled := values{}
 	for name, value := range given {
 		if absent := string(value) == "null" || string(value) == `""` && !slices.Contains(s.Required, name); !absent {
 			filled[name] = value
 		}
 	}
-	rules := tools.ReadSchema(s.written).Closed()
+	rules := schema.Read(s.written).Closed()
 	rules.Required = slices.DeleteFunc(slices.Clone(s.Required), func(name string) bool { return s.Properties[name].Default != nil })
 	filled, err := rules.Fit(filled)
 	for name, p := range s.Properties {
@@ -92,12 +91,4 @@ func (s schema) fill(given values) (values, error) {
 		}
 	}
 	return filled, err
-}
-
-// hasType reports whether a value is absent, null or of a type.
-func hasType(raw json.RawMessage, kind string) bool {
-	var value any
-	_ = json.Unmarshal(raw, &value) // an absent one stays nil
-	resolved, err := (&jsonschema.Schema{Type: kind}).Resolve(nil)
-	return value == nil || err == nil && resolved.Validate(value) == nil
 }

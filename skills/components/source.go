@@ -8,6 +8,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -41,7 +42,7 @@ func (r *Registry) call(ctx context.Context, call *tools.Call, name string, v ve
 	if !c.runs(v) || r.look(name).hash != v.hash {
 		return "", errChanged
 	}
-	given, err := tools.Arguments(args)
+	given, err := schema.Arguments(args)
 	if err != nil {
 		return "", err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
@@ -39,12 +40,12 @@ watch:                   # parameters are JSON on stdin, each stdout line is an 
 Programs run sandboxed in their read-only folder, keep state in $STATE_DIR and log to stderr. try runs a trusted watcher once, with empty state.`
 
 type toolArgs struct {
-	Action     string       `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
-	Name       string       `json:"name,omitempty" description:"Small letters, digits, _ and -."`
-	Files      tools.Object `json:"files,omitzero" description:"For create: each file's path, and its text."`
-	Parameters tools.Object `json:"parameters,omitzero" description:"The watcher's, for create, subscribe and try."`
-	FollowUp   string       `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
-	ID         string       `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
+	Action     string        `json:"action" enum:"create,list,logs,try,disable,remove,subscribe,unsubscribe"`
+	Name       string        `json:"name,omitempty" description:"Small letters, digits, _ and -."`
+	Files      schema.Object `json:"files,omitzero" description:"For create: each file's path, and its text."`
+	Parameters schema.Object `json:"parameters,omitzero" description:"The watcher's, for create, subscribe and try."`
+	FollowUp   string        `json:"follow_up,omitempty" description:"For create: what you will do once it is trusted. It comes back to you then."`
+	ID         string        `json:"id,omitempty" description:"For unsubscribe: one subscription, as list shows it."`
 }
 
 func (a toolArgs) parameters() (given values) {
@@ -184,7 +185,7 @@ func (r *Registry) subscribeCreator(ctx context.Context, call *tools.Call, c *co
 }
 
 // contentOf checks the files that the model has written.
-func contentOf(written tools.Object) (content, error) {
+func contentOf(written schema.Object) (content, error) {
 	var texts map[string]string
 	if written.Decode(&texts) != nil {
 		return nil, errors.New("files must be an object from each path to its text")

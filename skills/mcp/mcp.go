@@ -1,6 +1,6 @@
 // Package mcp offers the tools of Model Context Protocol servers to the model.
 //
-// Start at client.go, which keeps one server connected. tool.go and schema.go turn its tools into the model's.
+// Start at client.go, which keeps one server connected. tool.go turns its tools into the model's.
 package mcp
 
 import (

@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"magpie/agent/tools"
+	"magpie/internal/schema"
 )
 
 const maxPictures = 4 // shown with one result
@@ -41,7 +42,7 @@ func render(ctx context.Context, call *tools.Call, server string, result *sdk.Ca
 		}
 	}
 	if value := result.StructuredContent; value != nil && !slices.ContainsFunc(parts, func(text string) bool { return repeats(text, value) }) {
-		parts = append(parts, string(tools.Encode(value)))
+		parts = append(parts, string(schema.Encode(value)))
 	}
 	return strings.TrimSpace(strings.Join(parts, "\n"))
 }

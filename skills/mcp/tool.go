@@ -12,6 +12,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/schema"
 )
 
 const (
@@ -26,7 +27,7 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 		c.log.Warn("an MCP server has too many tools, and the rest are left out", "limit", maxTools)
 	}
 	for _, tool := range listed[:min(len(listed), maxTools)] {
-		schema, err := tools.PortableSchema(tool.InputSchema)
+		portable, err := schema.Portable(tool.InputSchema)
 		if err != nil {
 			if report {
 				c.log.Warn("an MCP tool is left out", "tool", tool.Name, "error", err)
@@ -39,7 +40,7 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 		}
 		doc := cmp.Or(strings.TrimSpace(tool.Description), strings.TrimSpace(tool.Title), "A tool of "+c.server.Name)
 		offered = append(offered, tools.Tool{
-			Name: toolName(c.server.Name, tool.Name), Doc: charset.Head(doc, maxDoc), Schema: schema,
+			Name: toolName(c.server.Name, tool.Name), Doc: charset.Head(doc, maxDoc), Schema: portable,
 			Class: class, Group: tools.MCP, Summary: summary(doc), Run: c.runner(tool.Name, tool.InputSchema),
 		})
 	}
@@ -48,13 +49,13 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 
 // runner sends even arguments that do not fit the schema, since the server may take more than it declares.
 // If the call then fails, the error also says what did not fit.
-func (c *client) runner(name string, schema any) func(context.Context, *tools.Call, string) (string, error) {
+func (c *client) runner(name string, inputSchema any) func(context.Context, *tools.Call, string) (string, error) {
 	return func(ctx context.Context, call *tools.Call, raw string) (string, error) {
-		args, err := tools.Arguments(raw)
+		args, err := schema.Arguments(raw)
 		if err != nil {
 			return "", err
 		}
-		args, misfit := tools.ReadSchema(schema).Fit(args)
+		args, misfit := schema.Read(inputSchema).Fit(args)
 		result, err := c.call(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
 		if err != nil {
 			return "", errors.Join(err, misfit)

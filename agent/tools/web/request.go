@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"magpie/agent/tools"
+	"magpie/internal/schema"
 	"magpie/internal/web"
 )
 
@@ -26,7 +26,7 @@ func newRequest(ctx context.Context, args fetchArgs) (*http.Request, error) {
 		return nil, err
 	}
 	method := strings.ToUpper(strings.TrimSpace(args.Method))
-	if (method == "" || method == http.MethodGet) && tools.Blank(args.Body) {
+	if (method == "" || method == http.MethodGet) && schema.Blank(args.Body) {
 		args.Body = "" // a filler must not make a POST
 	}
 	if method == "" {

@@ -1,7 +1,6 @@
-package tools
+package schema
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -21,7 +20,7 @@ func TestSchemasAreRewrittenForProviders(t *testing.T) {
 		`{"oneOf":[{"properties":{"a":{}},"required":["a"]},{"properties":{"b":{}},"required":["b"]}]}`:                        `,"a":{},"b":{}}`,
 		`{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}},"required":["a"]}]}`:                                         `,"a":{},"b":{}},"required":["a"]`,
 	} {
-		got, err := PortableSchema(decoded([]byte(source)))
+		got, err := Portable(decoded([]byte(source)))
 		if want = `{"type":"object","properties":{"_intent":{"type":"string"}` + want + `}`; err != nil || string(got) != want {
 			t.Errorf("%s\n gives %s, %v\n  want %s", source, got, err, want)
 		}
@@ -45,10 +44,11 @@ type everyKind struct {
 }
 
 func TestBuiltInToolsTakeArgumentsAsWritten(t *testing.T) {
-	tool := New("kinds", "", ReadOnly, func(_ context.Context, _ *Call, a everyKind) (string, error) {
+	run := func(raw string) (string, error) {
+		a, err := Decode[everyKind](raw)
 		set := strings.Replace(string(Encode(a)), `,"object":{}`, "", 1)
-		return strings.TrimSuffix(strings.TrimPrefix(set, `{"content":""`), "}") + a.Object.String() + ";", nil
-	})
+		return strings.TrimSuffix(strings.TrimPrefix(set, `{"content":""`), "}") + a.Object.String() + ";", err
+	}
 	for _, test := range [][2]string{
 		{`"count":"3","all":"True","mode":" DO"`, `,"mode":"do","count":3,"all":true;`},
 		{`"count":3.0,"all":1`, `,"count":3,"all":true;`},
@@ -80,7 +80,7 @@ func TestBuiltInToolsTakeArgumentsAsWritten(t *testing.T) {
 	} {
 		args := `{"content":"",` + test[0] + `}`
 		for _, raw := range []string{args, string(Encode(args))} {
-			got, err := tool.Run(t.Context(), nil, raw)
+			got, err := run(raw)
 			if err != nil {
 				got = err.Error()
 			}
@@ -135,7 +135,7 @@ var fitCases = []struct{ schema, given, want, problem string }{
 }
 
 func withArgument(schema string) *Schema {
-	return ReadSchema(decoded([]byte(`{"properties":{"a":` + schema + `},
+	return Read(decoded([]byte(`{"properties":{"a":` + schema + `},
 		"$defs":{"box":{"type":"object","properties":{"n":{"type":"integer"}},"required":["n"],"additionalProperties":false}}}`)))
 }
 
@@ -177,7 +177,7 @@ func TestNoTypeStandsBesideAlternatives(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"properties":{"x":`+property+`}}`), &source); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := PortableSchema(source); err != nil || !strings.Contains(string(got), `"x":`+want) {
+		if got, err := Portable(source); err != nil || !strings.Contains(string(got), `"x":`+want) {
 			t.Errorf("%s: got %s, %v", property, got, err)
 		}
 	}
@@ -196,7 +196,37 @@ func TestArgumentsAreOfferedInTheOrderOfTheirFields(t *testing.T) {
 	const want = `{"type":"object","properties":{"text":{"type":"string","description":"Words."},"steps":{"type":"array","items":` +
 		`{"type":"object","properties":{"tool":{"type":"string","enum":["b","a"]},"args":{"type":"object","additionalProperties":true}},"required":["tool"],"additionalProperties":false}},` +
 		`"at":{"type":"integer"},"_intent":{"type":"string"}},"required":["text"],"additionalProperties":false}`
-	if got := string(shapeOf[args]().offered); got != want {
+	if got := string(For[args]()); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestPointersEmbeddedFieldsAndNoFields(t *testing.T) {
+	type paging struct {
+		Page *int `json:"page,omitempty" description:"From 1."`
+	}
+	type args struct{ paging }
+	if got, err := Decode[args](`{"page": "2"}`); err != nil || *got.Page != 2 || !strings.Contains(string(For[args]()), `"page":{"type":"integer","description":"From 1."}`) {
+		t.Errorf("got %v, %v with the schema %s", got, err, For[args]())
+	}
+	if _, err := Decode[struct{}](`{"a": 1}`); fmt.Sprint(err) != "there is no argument a; there are none" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestValidatorIsStrictAndRefusesReferences(t *testing.T) {
+	check, err := Validator(`{"type": "object", "properties": {"$ref": {"type": "integer", "maximum": 3}}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for value, valid := range map[string]bool{`{"$ref": 3}`: true, `{"$ref": 4}`: false, `{"$ref": "3"}`: false, `three`: false} {
+		if err := check([]byte(value)); (err == nil) != valid {
+			t.Errorf("%s gives %v", value, err)
+		}
+	}
+	for _, source := range []string{`{"$ref": "#"}`, `{"not": {"\u0024REF": "#"}}`, `{"allOf": [{"$dynamicRef": "#"}]}`, `{"type": 1}`, `{"pattern": "("}`} {
+		if _, err := Validator(source); err == nil {
+			t.Errorf("%s was accepted", source)
+		}
 	}
 }

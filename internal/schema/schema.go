@@ -1,14 +1,22 @@
-package tools
+// Package schema handles the JSON Schemas of tools' arguments and of subagents' answers.
+//
+// jsonschema-go generates a schema from a struct (For) and validates (Validator). This package adds what it cannot do:
+// reading the faulty schemas that servers publish (Read), rewriting them so that every provider accepts them
+// (Portable), and converting what a model wrote to the types that a schema asks for (Fit and Decode).
+package schema
 
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 const (
@@ -39,7 +47,7 @@ type Schema struct {
 	constraints
 	others *Schema  // of the members that Properties lacks
 	closed bool     // there may be no such members
-	meant  []string // a built-in argument's tag; see New
+	meant  []string // a built-in argument's tag; see For
 }
 
 // constraints are the keywords that are read to fit arguments, and are not offered to providers.
@@ -47,9 +55,9 @@ type constraints struct {
 	Nullable             bool            `json:"nullable,omitempty"`
 	ExclusiveMinimum     *float64        `json:"exclusiveMinimum,omitempty"`
 	ExclusiveMaximum     *float64        `json:"exclusiveMaximum,omitempty"`
-	MinLength            int             `json:"minLength,omitempty"`
-	MinItems             int             `json:"minItems,omitempty"`
-	MinProperties        int             `json:"minProperties,omitempty"`
+	MinLength            *int            `json:"minLength,omitempty"`
+	MinItems             *int            `json:"minItems,omitempty"`
+	MinProperties        *int            `json:"minProperties,omitempty"`
 	Pattern              string          `json:"pattern,omitempty"`
 	Format               string          `json:"format,omitempty"`
 	PrefixItems          []*Schema       `json:"prefixItems,omitempty"`
@@ -57,14 +65,45 @@ type constraints struct {
 	AdditionalProperties json.RawMessage `json:"additionalProperties,omitempty"`
 }
 
-// ReadSchema reads a schema that was decoded from JSON or YAML.
-func ReadSchema(source any) *Schema {
+// Validator returns a function that checks a JSON value against a schema, strictly. The schema may have no
+// references: jsonschema-go follows them without limit, so one that loops would overflow the stack.
+func Validator(source string) (func(json.RawMessage) error, error) {
+	var s jsonschema.Schema
+	if err := json.Unmarshal([]byte(source), &s); err != nil {
+		return nil, err
+	}
+	if text := string(Encode(s)); strings.Contains(text, `"$ref":"`) || strings.Contains(text, `"$dynamicRef":"`) {
+		return nil, errors.New("it has a $ref; write it without references")
+	}
+	_, err := s.Resolve(nil)
+	return func(value json.RawMessage) error { return validate(&s, value) }, err
+}
+
+// HasType reports whether a JSON value is of a type, such as "integer".
+func HasType(value json.RawMessage, name string) bool {
+	return validate(&jsonschema.Schema{Type: name}, value) == nil
+}
+
+func validate(s *jsonschema.Schema, data json.RawMessage) error {
+	var value any
+	if err := json.Unmarshal(data, &value); err != nil {
+		return err
+	}
+	resolved, err := s.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	return resolved.Validate(value)
+}
+
+// Read reads a schema that was decoded from JSON or YAML.
+func Read(source any) *Schema {
 	return (&rewriter{root: source, refs: maxRefs}).rewrite(parse(source), []string{"#"})
 }
 
-// PortableSchema rewrites a tool's schema in the keywords that providers have in common. One that a
+// Portable rewrites a tool's schema in the keywords that providers have in common. One that a
 // provider dislikes fails the whole request, while a missing one costs little: the tool checks the call.
-func PortableSchema(source any) (json.RawMessage, error) {
+func Portable(source any) (json.RawMessage, error) {
 	for _, refs := range []int{maxRefs, 0} {
 		root := (&rewriter{root: source, refs: refs, portable: true}).rewrite(parse(source), []string{"#"})
 		top := &Schema{Type: typeNamed("object"), Properties: map[string]*Schema{}, Required: root.Required, AnyOf: root.AnyOf}

@@ -1,4 +1,4 @@
-package tools
+package schema
 
 import (
 	"cmp"

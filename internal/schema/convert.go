@@ -1,4 +1,4 @@
-package tools
+package schema
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -117,20 +118,18 @@ func (s *Schema) refusesBlank(value json.RawMessage) bool {
 	if !isBlank(value) {
 		return false
 	}
-	switch value := decoded(value).(type) {
-	case float64:
-		return s.Minimum != nil && *s.Minimum > 0 || s.Maximum != nil && *s.Maximum < 0 ||
-			s.ExclusiveMinimum != nil && *s.ExclusiveMinimum >= 0 || s.ExclusiveMaximum != nil && *s.ExclusiveMaximum <= 0
-	case string:
-		pattern, err := regexp.Compile(s.Pattern)
-		formatted := strings.HasPrefix(value, "P") || strings.HasPrefix(value, "0001") // PT0S is a duration
-		return len([]rune(value)) < s.MinLength || err == nil && !pattern.MatchString(value) || slices.Contains(strictFormats, s.Format) && !formatted
-	case []any:
-		return len(value) < s.MinItems
-	case map[string]any:
-		return len(value) < s.MinProperties
+	formatted := strings.HasPrefix(textOf(value), "P") || strings.HasPrefix(textOf(value), "0001") // PT0S is a duration
+	if kindOf(value) == "string" && slices.Contains(strictFormats, s.Format) && !formatted {
+		return true
 	}
-	return false
+	bounds := &jsonschema.Schema{
+		Minimum: s.Minimum, Maximum: s.Maximum, ExclusiveMinimum: s.ExclusiveMinimum, ExclusiveMaximum: s.ExclusiveMaximum,
+		MinLength: s.MinLength, MinItems: s.MinItems, MinProperties: s.MinProperties,
+	}
+	if _, err := regexp.Compile(s.Pattern); err == nil { // Go has no lookahead
+		bounds.Pattern = s.Pattern
+	}
+	return validate(bounds, value) != nil
 }
 
 // kindOf names the type of a value, which has no space around it.
