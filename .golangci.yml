@@ -28,7 +28,12 @@ linters:
           files: ["${config-path}/store/**", "!$test"]
           allow: [magpie/store, magpie/internal/charset, magpie/internal/i18n]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
-        # Nor do the leaves.
+        # Only main imports the top floor.
+        app:
+          list-mode: lax
+          files: ["!${config-path}/cmd/**", "!${config-path}/internal/app/**", "!$test"]
+          deny: [{pkg: magpie/internal/app, desc: imports run one way; see docs/architecture.md}]
+        # The leaves know no stage.
         leaves:
           list-mode: lax
           files: ["${config-path}/internal/{audit,browser,charset,document,events,i18n,picture,recent,redact,sandbox,schema,share,variables,web,workspace}/**", "!$test"]

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	. "magpie/e2e/rig"
-	"magpie/internal/eval"
+	"magpie/internal/app/eval"
 )
 
 type evalReport struct {

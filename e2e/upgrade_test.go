@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 
 	. "magpie/e2e/rig"
-	"magpie/internal/backup"
+	"magpie/internal/app/backup"
 	"magpie/store"
 	"magpie/store/bolt"
 )

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/commands.md")
+
+const referenceHead = "# Commands\n\n" +
+	"<!-- Generated from the commands' help: go test ./internal/app/cli -run TestCommandReference -update -->\n\n" +
+	"Every command takes `--config FILE` in any position; the default is `./config.yaml`. A failure gives status 1, with its reason on standard error.\n\n"
+
+func TestCommandReferenceIsCurrent(t *testing.T) {
+	const path = "../../../docs/commands.md"
+	root := Command()
+	root.InitDefaultCompletionCmd()
+	var index, sections strings.Builder
+	var visit func(*cobra.Command)
+	visit = func(command *cobra.Command) {
+		for _, sub := range command.Commands() {
+			name := strings.TrimPrefix(sub.CommandPath(), "magpie ")
+			if sub.Hidden || strings.HasPrefix(name, "completion ") {
+				continue
+			}
+			if !sub.HasSubCommands() || sub.Long != "" || sub.LocalNonPersistentFlags().HasFlags() {
+				fmt.Fprintf(&index, "| [`%s`](#%s) | %s |\n", name, strings.ReplaceAll(name, " ", "-"), sub.Short)
+				fmt.Fprintf(&sections, "\n## %s\n\n%s", name, section(sub))
+			}
+			visit(sub)
+		}
+	}
+	visit(root)
+	want := referenceHead + "| Command | Does |\n|---|---|\n" + index.String() + sections.String()
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(path); string(got) != want {
+		t.Errorf("docs/commands.md is stale (read error: %v); run: go test ./internal/app/cli -run TestCommandReference -update", err)
+	}
+}
+
+func section(command *cobra.Command) string {
+	usage, about := strings.TrimSuffix(command.UseLine(), " [flags]"), command.Long
+	if command.Name() == "completion" {
+		usage += " bash|zsh|fish|powershell"
+		about = "Print the shell's completion script. `source <(magpie completion bash)` loads it, and `magpie completion SHELL --help` says how to keep it."
+	} else if about == "" {
+		about = command.Short + "."
+	}
+	var flags strings.Builder
+	row := func(f *pflag.Flag) {
+		if f.Hidden || f.Name == "config" {
+			return
+		}
+		value, help := pflag.UnquoteUsage(f)
+		name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
+		if f.Shorthand != "" {
+			name = "-" + f.Shorthand + ", " + name
+		}
+		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
+			help += " (default " + f.DefValue + ")"
+		}
+		fmt.Fprintf(&flags, "| `%s` | %s |\n", name, strings.ReplaceAll(help, "|", `\|`))
+	}
+	command.InheritedFlags().VisitAll(row)
+	command.LocalFlags().VisitAll(row)
+	text := fmt.Sprintf("`%s`\n\n%s\n", usage, strings.TrimSpace(about))
+	if flags.Len() > 0 {
+		text += "\n| Flag | Meaning |\n|---|---|\n" + flags.String()
+	}
+	if command.Example != "" {
+		text += "\n```sh" + strings.ReplaceAll("\n"+command.Example, "\n  ", "\n") + "\n```\n"
+	}
+	return text
+}
+
+func TestCompletionOffersWordsOrFiles(t *testing.T) {
+	for line, want := range map[string]string{
+		"mon":                    "monitor",
+		"monitor --kind ":        "delivery",
+		"send --to ":             "terminal:local",
+		"send --file ":           "ShellCompDirectiveDefault",
+		"send --key ":            "ShellCompDirectiveNoFileComp",
+		"chat ":                  "ShellCompDirectiveNoFileComp",
+		"memory import ":         "ShellCompDirectiveDefault",
+		"memory export --scope ": "terminal:local",
+		"status --config ":       "yaml",
+	} {
+		root, out := Command(), new(strings.Builder)
+		root.SetOut(out)
+		root.SetErr(out)
+		root.SetArgs(strings.Split("__complete "+line, " "))
+		if err := root.Execute(); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("%q offers %q (%v), want %q", line, out, err, want)
+		}
+	}
+}

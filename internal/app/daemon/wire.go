@@ -1,0 +1,178 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+
+	"magpie/agent"
+	"magpie/agent/genes"
+	"magpie/agent/hook"
+	"magpie/agent/memory"
+	"magpie/agent/tools"
+	"magpie/agent/tools/browser"
+	"magpie/agent/tools/shell"
+	"magpie/channels"
+	"magpie/channels/terminal"
+	"magpie/internal/app/backup"
+	"magpie/internal/app/config"
+	"magpie/internal/app/datadir"
+	"magpie/internal/workspace"
+	"magpie/router"
+	"magpie/scheduler"
+	"magpie/skills/components"
+	"magpie/skills/packs"
+	"magpie/store"
+)
+
+// wiring is the stages as one configuration has them.
+type wiring struct {
+	*Daemon
+	cfg     *config.Config
+	router  *router.Router
+	agent   *agent.Agent
+	control *http.ServeMux // what commands reach through the socket
+
+	shell      *shell.Runner
+	browsers   *browser.Browsers
+	memory     *memory.Memory
+	genes      *genes.Pool
+	skills     *packs.Library
+	components *components.Registry
+	console    served
+
+	parts, earlier map[string]*part
+	adapters       map[string]channels.Adapter // those that are new, by channel
+}
+
+// wire builds the stages from a configuration, keeping those of the earlier parts that it leaves as they are.
+func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, error) {
+	w := &wiring{Daemon: d, cfg: cfg, control: http.NewServeMux(), parts: map[string]*part{}, earlier: earlier, adapters: map[string]channels.Adapter{}}
+	defer func() { w.earlier = nil }() // or each wiring would keep all before it alive
+	// This must come before anything writes to the data folder.
+	if err := backup.CheckWhole(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	w.wireCore()
+	w.wireVoice()
+	w.wireTools()
+	w.wireSkills()
+	w.wireMemory()
+	w.wireSteering()
+	w.wireConsole()
+	if err := w.wireChannels(); err != nil { // after the chat commands, which the platforms' menus list
+		return nil, err
+	}
+	w.wireControl()
+	// Only now that nothing can fail, as the hub is changed at once.
+	for name, adapter := range w.adapters {
+		d.hub.Add(name, adapter, cfg.Channels[name].Pace)
+	}
+	return w, nil
+}
+
+// wireCore builds the router, the scheduler and the agent, to which the rest add.
+func (w *wiring) wireCore() {
+	cfg, hub, secrets := w.cfg, w.hub, w.secrets
+	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
+	access := &router.Access{Store: w.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}, Code: w.code}
+	for name, channel := range cfg.Channels {
+		access.Allow[name] = channel.Allow
+	}
+	jobs := &scheduler.Scheduler{
+		Store:       w.store,
+		Zone:        cfg.Zone(),
+		ZoneIsHosts: cfg.Timezone == "",
+		MinInterval: cfg.Scheduler.MinInterval,
+		Allowed:     w.allowed(tools.Schedules),
+		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
+		Log:         w.log,
+	}
+	assistant := &agent.Agent{
+		Store:       w.store,
+		Housekeeper: cfg.Agent.HousekeepingModel,
+		Meter:       w.newMeter(access.Owners),
+		Owners:      access.Owners,
+		IsOwner:     access.IsOwner,
+		Chores:      map[string]hook.Chore{},
+		Workspaces:  workspaces,
+		Ended:       jobs.Ended,
+		Deadline:    cfg.Agent.Deadline,
+		Zone:        cfg.Zone(),
+		Secrets:     secrets,
+		Events:      w.events,
+		Log:         w.log,
+	}
+	routes := &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
+	for _, m := range cfg.Models {
+		assistant.Models = append(assistant.Models, m.Client())
+		routes.Models = append(routes.Models, m.Name)
+		if m.Offered {
+			routes.Offered = append(routes.Offered, m.Name)
+		}
+	}
+	jobs.Models = func(ctx context.Context, origin store.Origin) []string {
+		return routes.ModelsFor(access.IsOwner(ctx, origin))
+	}
+	w.router = routes
+	w.addCommands("", assistant.Meter.Commands()...)
+	w.agent = assistant
+	if cfg.Shared() {
+		w.serve("witness", nil, func(ctx context.Context) { datadir.Witness(ctx, w.store, cfg.DataDir, w.log) })
+	}
+	w.serve("scheduler", cfg, func(ctx context.Context) { jobs.Run(ctx, w.only) })
+	d := w.Daemon
+	w.serve("workers", nil, func(ctx context.Context) {
+		router.Work(ctx, func() *router.Router { return d.current.Load().router }, d.only)
+	})
+	w.serve("sweep", nil, d.sweep)
+	w.serve("upkeep", nil, d.upkeep)
+}
+
+func (w *wiring) wireChannels() error {
+	d := w.Daemon
+	run := func(name string) func(context.Context) {
+		return func(ctx context.Context) {
+			if d.only == "" || d.only == name {
+				d.hub.Run(ctx, d, name)
+			}
+		}
+	}
+	w.control.Handle("GET "+ChatRoute, keep(w, "terminal", nil, func() (*terminal.Adapter, func(context.Context)) {
+		adapter := terminal.New(d.hub, w.agent.Workspaces, workspace.Spool(filepath.Join(w.cfg.DataDir, "attached")))
+		w.adapters[terminal.Name] = adapter
+		if w.cfg.Shared() {
+			return adapter, func(ctx context.Context) { adapter.WhileVisited(ctx, run(terminal.Name)) }
+		}
+		return adapter, run(terminal.Name)
+	}))
+	for _, name := range w.cfg.ChannelsOn() {
+		channel := w.cfg.Channels[name]
+		channel.Allow = nil // which needs no new connection
+		var err error
+		keep(w, "channel/"+name, channel, func() (struct{}, func(context.Context)) {
+			w.adapters[name], err = config.NewAdapter(channel, channels.Env{HTTP: config.HTTPClient(channel.Proxy), Proxy: config.ProxyFunc(channel.Proxy),
+				Log: d.log.With("channel", name), Secret: d.secrets.Add, Commands: w.router.Menu()})
+			return struct{}{}, run(name)
+		})
+		if err != nil {
+			return fmt.Errorf("channels.%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (w *wiring) addCommands(group tools.Group, commands ...tools.Command) {
+	for _, command := range commands {
+		command.Group = group
+		w.router.Commands = append(w.router.Commands, command)
+	}
+}
+
+func as[T ~string](texts []string) (converted []T) {
+	for _, text := range texts {
+		converted = append(converted, T(text))
+	}
+	return converted
+}

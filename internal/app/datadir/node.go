@@ -1,0 +1,203 @@
+package datadir
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"magpie/internal/app/config"
+	"magpie/store"
+)
+
+const (
+	// witnesses holds the host of each daemon on a shared store, under the name of a file that it has put on its volume.
+	witnesses     = store.Kind[string]("witness")
+	witnessPrefix = "witness-"
+	witnessEvery  = 30 * time.Second
+	maxNodes      = 256
+	nodeLock      = "node.lock"
+)
+
+// Node gives a daemon the lowest number that no other on its volume has, for the files that are its alone.
+type Node struct {
+	Number  int
+	dataDir string
+	lock    *flock.Flock // nil without a shared store, whose file is the lock
+}
+
+// Join makes the caller a node, until it calls Leave.
+func Join(cfg *config.Config) (Node, error) {
+	folder := filepath.Join(cfg.DataDir, controlFolder)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return Node{}, err
+	}
+	if !cfg.Shared() {
+		return Node{dataDir: cfg.DataDir}, nil
+	}
+	for number := range maxNodes {
+		n := Node{Number: number, dataDir: cfg.DataDir}
+		n.lock = flock.New(filepath.Join(folder, n.FileName(nodeLock)))
+		if locked, err := n.lock.TryLock(); locked || err != nil {
+			return n, err
+		}
+	}
+	return Node{}, fmt.Errorf("%d daemons are using it already", maxNodes)
+}
+
+// HasNodes reports whether a daemon on any host is a node. Only this host's answer at their sockets.
+func HasNodes(dataDir string) bool {
+	folder := filepath.Join(dataDir, controlFolder)
+	for number := range maxNodes {
+		lock := flock.New(filepath.Join(folder, Node{Number: number}.FileName(nodeLock)), flock.SetFlag(os.O_RDWR))
+		locked, err := lock.TryLock()
+		_ = lock.Close()
+		if err == nil && !locked {
+			return true
+		}
+	}
+	return false
+}
+
+// FileName makes a file's name the node's own. The first node's are as they are given.
+func (n Node) FileName(file string) string {
+	if n.Number == 0 {
+		return file
+	}
+	return strings.Replace(file, ".", fmt.Sprintf("-%d.", n.Number+1), 1)
+}
+
+// Leave frees the node's number.
+func (n Node) Leave() error {
+	if n.lock == nil {
+		return nil
+	}
+	return n.lock.Close()
+}
+
+// Witness lets the other daemons test whether they see this one's volume, and warns if it does not see theirs.
+func Witness(ctx context.Context, db store.Store, dataDir string, log *slog.Logger) {
+	name := witnessPrefix + rand.Text()
+	file := filepath.Join(dataDir, controlFolder, name)
+	host, _ := os.Hostname() // it only helps to say which daemon is meant
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		if db.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Delete("", name)}}) == nil {
+			_ = os.Remove(file) // or a later daemon does
+		}
+	}()
+	warned := false
+	for wait := time.Duration(0); store.Sleep(ctx, wait); wait = witnessEvery {
+		if err := os.WriteFile(file, []byte(host), 0o600); err != nil {
+			continue // the others would take its absence for a volume of their own
+		}
+		if db.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Put("", name, host).For(3 * witnessEvery)}}) != nil {
+			continue
+		}
+		dropOldWitnesses(dataDir)
+		_, unseen, _ := UnseenHosts(ctx, db, dataDir) // the next round tries again
+		if len(unseen) > 0 && !warned {
+			log.Warn("this daemon does not see the same data_dir as others, so people's files will seem to come and go: mount one shared volume there on every node", "others", unseen)
+		}
+		warned = len(unseen) > 0
+	}
+}
+
+// dropOldWitnesses deletes the files that killed daemons have left.
+func dropOldWitnesses(dataDir string) {
+	folder := filepath.Join(dataDir, controlFolder)
+	files, _ := os.ReadDir(folder) // the next round tries again
+	for _, file := range files {
+		info, err := file.Info()
+		if err == nil && strings.HasPrefix(file.Name(), witnessPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(folder, file.Name()))
+		}
+	}
+}
+
+// UnseenHosts counts the daemons on a store, and names the hosts of those whose volume is not the one at dataDir.
+func UnseenHosts(ctx context.Context, s store.Store, dataDir string) (daemons int, hosts []string, err error) {
+	records, err := s.Records(ctx, string(witnesses), "")
+	for _, record := range records {
+		if _, err := os.Stat(filepath.Join(dataDir, controlFolder, record.Name)); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if host, version, _ := witnesses.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
+			hosts = append(hosts, host)
+		}
+	}
+	slices.Sort(hosts)
+	return len(records), slices.Compact(hosts), err
+}
+
+// The store's file is locked, so commands reach a running daemon by HTTP over
+// a Unix socket. It lies in a folder that only the daemon's user can enter.
+const (
+	controlFolder = "run"
+	controlSocket = "control.sock"
+)
+
+// Listen takes over the node's socket, which no other daemon can have.
+func (n Node) Listen() (net.Listener, error) {
+	return atControl(n.dataDir, n.FileName(controlSocket), func(path string) (net.Listener, error) {
+		_ = os.Remove(path) // the last daemon's; if it stays, listening fails and says so
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		if err != nil {
+			return nil, err
+		}
+		listener.SetUnlinkOnClose(false) // by then the path may mean something else
+		return listener, nil
+	})
+}
+
+// Dial reaches any daemon of this host that uses the data folder.
+func Dial(ctx context.Context, dataDir string) (conn net.Conn, err error) {
+	dial := func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) }
+	files, _ := os.ReadDir(filepath.Join(dataDir, controlFolder)) // with no folder there is no daemon
+	err = fs.ErrNotExist
+	for _, file := range slices.Backward(files) { // the first node's sorts last
+		if !strings.HasSuffix(file.Name(), ".sock") {
+			continue
+		}
+		if conn, err = atControl(dataDir, file.Name(), dial); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, err
+}
+
+// Listening reports whether a process of this host holds the socket, even one that hangs.
+func Listening(ctx context.Context, dataDir string) bool {
+	conn, err := Dial(ctx, dataDir)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+// atControl calls use with the socket's path. Such a path may have only about
+// 100 bytes, so on Linux a longer one is reached through its open folder.
+func atControl[T any](dataDir, socket string, use func(path string) (T, error)) (result T, err error) {
+	folder := filepath.Join(dataDir, controlFolder)
+	if len(folder)+len(socket) >= 100 && runtime.GOOS == "linux" {
+		open, err := os.Open(folder)
+		if err != nil {
+			return result, err
+		}
+		defer open.Close()
+		folder = fmt.Sprint("/proc/self/fd/", open.Fd())
+	}
+	return use(filepath.Join(folder, socket))
+}
