@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"magpie/agent/marks"
+	"magpie/internal/backoff"
 	"magpie/internal/picture"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -37,15 +38,16 @@ type savedFile struct {
 // run takes the turn to its end, or leaves it parked in the store. While the disk
 // has no room for its files, their message stays in the inbox and no deadline runs.
 func (t *turn) run(ctx context.Context) error {
-	for wait := time.Second; ; wait = min(2*wait, 30*time.Second) {
+	retry := backoff.Policy{First: time.Second, Max: 30 * time.Second}
+	for tries := 1; ; tries++ {
 		err := t.runOnce(ctx)
 		if !errors.Is(err, errDiskFull) {
 			return err
 		}
-		if wait == time.Second {
+		if tries == 1 {
 			t.log.Error("a turn waits until data_dir's disk has room", "error", err)
 		}
-		if !store.Sleep(ctx, wait) {
+		if !store.Sleep(ctx, retry.Delay(tries)) {
 			return ctx.Err()
 		}
 	}

@@ -27,8 +27,8 @@ func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, 
 			return err
 		}
 		// Someone is waiting for the answer, so a long wait is as final as a refusal.
-		wait := max(backoff(try), Classify(err).After)
-		if wait > longestBackoff || !store.Sleep(ctx, wait) {
+		wait := max(retryBackoff.Delay(try), Classify(err).After)
+		if wait > retryBackoff.Max || !store.Sleep(ctx, wait) {
 			return err
 		}
 	}

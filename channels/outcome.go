@@ -85,7 +85,7 @@ func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, fai
 			return store.Outcome{Letter: letter, Requeue: true, Effects: spend(letter, part)}, true
 		}
 	}
-	letter.NotBefore = now.Add(max(backoff(letter.Tries), failure.After))
+	letter.NotBefore = now.Add(max(retryBackoff.Delay(letter.Tries), failure.After))
 	// Without the limit on age, a chat that always fails would gain letters faster than it loses them.
 	return store.Outcome{Letter: letter}, now.Sub(letter.FailingSince) < retryFor && now.Sub(letter.Created) < holdFor
 }

@@ -2,10 +2,10 @@ package channels
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -14,16 +14,11 @@ const (
 	// now and then notices a fix made at the platform, and stays far below any ban.
 	pauseFor = 15 * time.Minute
 	// steadyAfter is how long a connection must last to reset the backoff.
-	steadyAfter    = 30 * time.Second
-	longestBackoff = time.Minute
+	steadyAfter = 30 * time.Second
 )
 
-// backoff is the wait after a number of failures in a row: half a second, doubling up to longestBackoff.
-// Jitter keeps those who failed together from returning together.
-func backoff(failures int) time.Duration {
-	wait := min(time.Second/2<<min(failures-1, 20), longestBackoff)
-	return wait - rand.N(wait/4)
-}
+// retryBackoff spaces the tries to connect, send and download.
+var retryBackoff = backoff.Policy{First: time.Second / 2, Max: time.Minute, Jitter: 0.25}
 
 // supervise keeps the channel connected until ctx ends.
 func (c *channel) supervise(ctx context.Context) {
@@ -49,7 +44,7 @@ func (c *channel) supervise(ctx context.Context) {
 		failures++
 		c.report(Down, c.Secrets.Hide(err.Error()))
 		failure := Classify(err)
-		wait := max(backoff(failures), failure.After)
+		wait := max(retryBackoff.Delay(failures), failure.After)
 		if failure.Kind == Unauthorized {
 			wait = max(wait, pauseFor)
 		}

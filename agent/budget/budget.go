@@ -11,10 +11,10 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	jitter "math/rand/v2"
 	"time"
 
 	"magpie/agent/model"
+	"magpie/internal/backoff"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -43,8 +43,6 @@ const (
 	lostReply = 2048
 	// warnAt is the share of a limit at which the owners are told.
 	warnAt = 0.8
-	// A request that waits for room looks again and again, as the holds may be on other nodes.
-	firstPause, longestPause = 20 * time.Millisecond, time.Second
 )
 
 // Meter holds the limits.
@@ -142,11 +140,14 @@ type Hold struct {
 // Reserve sets aside the most that a request can cost. It fails with an *Exceeded if what has been spent
 // leaves no room for it, and waits while that room is set aside for others.
 func (m *Meter) Reserve(ctx context.Context, payer Payer, r Request) (*Hold, error) {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	// It polls, as the holds may be on other nodes. Without jitter, requests that began
+	// together would check together, and leave the room idle in between.
+	retry := backoff.Policy{First: 30 * time.Millisecond, Max: 1500 * time.Millisecond, Jitter: 2.0 / 3}
+	for tries := 1; ; tries++ {
 		if held, err := m.tryReserve(ctx, payer, r); held != nil || err != nil {
 			return held, err
 		}
-		if !store.Sleep(ctx, pause/2+jitter.N(pause)) { // or those that began together would look together, and leave the room idle between
+		if !store.Sleep(ctx, retry.Delay(tries)) {
 			return nil, ctx.Err()
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,14 +14,14 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
 const (
 	maxTries = 5
 	// maxCostly bounds the tries that end in silence or a runaway reply: each costs minutes or money.
-	maxCostly    = 2
-	firstBackoff = 500 * time.Millisecond
+	maxCostly = 2
 	// maxWait is the longest Retry-After worth waiting for while a person waits too.
 	maxWait = time.Minute
 )
@@ -175,7 +174,7 @@ func retry[T any](ctx context.Context, tries int, key string, once func() (T, *f
 		if err := ctx.Err(); err != nil {
 			return none, err
 		}
-		wait, lasts := max(failed.retryAfter, backoff(try)), time.Duration(0)
+		wait, lasts := max(failed.retryAfter, retryBackoff.Delay(try)), time.Duration(0)
 		if failed.kind == Silent || failed.kind == Runaway {
 			costly++
 			lasts = time.Since(began) // a try that the deadline ends would hide the cause
@@ -191,11 +190,8 @@ func retry[T any](ctx context.Context, tries int, key string, once func() (T, *f
 	}
 }
 
-// backoff doubles with each try, give or take a quarter, so that chats that failed together come back apart.
-func backoff(try int) time.Duration {
-	mean := firstBackoff << (try - 1)
-	return mean*3/4 + rand.N(mean/2)
-}
+// retryBackoff waits half a second, give or take a quarter of that, and doubles.
+var retryBackoff = backoff.Policy{First: 625 * time.Millisecond, Max: maxWait, Jitter: 0.4}
 
 func hasTime(ctx context.Context, needed time.Duration) bool {
 	deadline, bounded := ctx.Deadline()

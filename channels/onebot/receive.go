@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -43,16 +44,17 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 
 // store keeps trying while the connection lasts. After that, the next Receive goes on.
 func (a *Adapter) store(ctx, connection context.Context, sink channels.Sink) error {
-	for wait := time.Second; a.unstored != nil; wait = min(2*wait, maxStoreWait) {
+	retry := backoff.Policy{First: time.Second, Max: maxStoreWait}
+	for tries := 1; a.unstored != nil; tries++ {
 		err := sink.Accept(ctx, a.unstored)
 		if err == nil {
 			a.unstored = nil
 			break
 		}
-		if wait == time.Second {
+		if tries == 1 {
 			a.env.Log.Warn("a message could not be stored and will be tried again", "error", err)
 		}
-		if !store.Sleep(connection, wait) {
+		if !store.Sleep(connection, retry.Delay(tries)) {
 			return err
 		}
 	}

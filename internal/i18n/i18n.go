@@ -101,10 +101,8 @@ func (l Lang) F(format string, args ...any) string {
 		switch arg := arg.(type) {
 		case Text:
 			translated[i] = l.translate(string(arg))
-		case Phrase:
-			translated[i] = l.F(arg.format, arg.args...)
-		case *phraseError:
-			translated[i] = l.F(arg.format, arg.args...)
+		case interface{ in(Lang) string }: // a Phrase, or an error that embeds one
+			translated[i] = arg.in(l)
 		default:
 			translated[i] = arg
 		}
@@ -134,7 +132,9 @@ func Words(format string, args ...any) Phrase { return Phrase{format, args} }
 func (p Phrase) IsZero() bool { return p.format == "" }
 
 // String gives the phrase in English.
-func (p Phrase) String() string { return English.F(p.format, p.args...) }
+func (p Phrase) String() string { return p.in(English) }
+
+func (p Phrase) in(l Lang) string { return l.F(p.format, p.args...) }
 
 // Errorf returns a Phrase as an error, for a person or a model to read.
 func Errorf(format string, args ...any) error { return &phraseError{Words(format, args...)} }

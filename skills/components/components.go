@@ -3,7 +3,7 @@
 // The store says who made a component, which hash an owner has trusted and which chats subscribe. The folder
 // says what it holds now. A component runs only while the two agree, and then from a copy of what was hashed.
 //
-// Start at tool.go, which creates one, and trust.go. program.go runs its programs, source.go offers them as tools,
+// Start at tool.go, which creates one, and trust.go. program.go runs its programs and offers them as tools,
 // scan.go keeps a watcher (watcher.go) going for each subscription, and events.go delivers what that prints.
 package components
 

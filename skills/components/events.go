@@ -8,11 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"magpie/agent/tools"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
 const (
-	// maxWaiting bounds a subscription's waiting events, in bytes. The oldest give way, and are counted.
+	// maxWaiting bounds a subscription's waiting events, in bytes. The oldest are dropped, and counted.
 	maxWaiting = 16 << 10
 	// progressLife is how long progress outlives its next run, which clears away that of ended subscriptions.
 	progressLife = 30 * 24 * time.Hour
@@ -62,8 +64,8 @@ func (w *watcher) update(ctx context.Context, change func(*progress) store.Effec
 	return true
 }
 
-// keep stores events, and returns only then or once ctx has ended.
-func (w *watcher) keep(ctx context.Context, lines []string) (stored bool) {
+// storeEvents stores events, and returns only then or once ctx has ended.
+func (w *watcher) storeEvents(ctx context.Context, lines []string) (stored bool) {
 	flooded := false
 	stored = w.update(ctx, func(p *progress) store.Effects {
 		p.add(lines)
@@ -77,7 +79,7 @@ func (w *watcher) keep(ctx context.Context, lines []string) (stored bool) {
 	return stored
 }
 
-// acks reads as one line for each event that is safe. It only counts them, so a program that does not read holds nothing up.
+// acks is a reader that gives one line for each stored event. It only counts them, so a program that does not read blocks nothing.
 type acks struct {
 	owed    atomic.Int64
 	unread  string // of the present line
@@ -130,9 +132,9 @@ func (w *watcher) send(ctx context.Context) {
 			case <-ctx.Done():
 			}
 			wait = w.pace.gather
-		} else if origin, ok := w.entitled(ctx); ok && w.clear(ctx, origin) {
+		} else if origin, ok := w.mayRun(ctx); ok && w.canDeliver(ctx, origin) {
 			w.update(ctx, func(p *progress) store.Effects { return w.deliver(origin, p) })
-			w.recall(ctx)
+			w.discardIfStopped(ctx)
 			wait = w.MinInterval
 		} else {
 			wait = w.pace.scan
@@ -140,8 +142,8 @@ func (w *watcher) send(ctx context.Context) {
 	}
 }
 
-// clear reports whether nothing waits where the events would go, and no failed turn holds them back.
-func (w *watcher) clear(ctx context.Context, origin store.Origin) bool {
+// canDeliver reports whether nothing waits where the events would go, and no failed turn holds them back.
+func (w *watcher) canDeliver(ctx context.Context, origin store.Origin) bool {
 	if w.version.Watch.Mode == store.Say {
 		letters, err := w.Store.Outbox(ctx, origin.Address)
 		return err == nil && len(letters) == 0
@@ -176,4 +178,78 @@ func tell(origin store.Origin, text string) store.Effects {
 	letter := origin.Reply(text)
 	letter.For = origin.Person
 	return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(text)}}
+}
+
+const (
+	// sessionMark stands between the channel and the subscription in the id of a watcher's session.
+	sessionMark = "/watch/"
+	// maxPause is the longest that events wait after a failed turn.
+	maxPause = time.Hour
+
+	// streaks is named by the subscription. It is apart from the progress, which a watcher writes from memory.
+	streaks = store.Kind[streak]("component-streak")
+)
+
+// streak is a subscription's turns that have failed in a row.
+type streak struct {
+	Failures int       `json:"failures"`
+	Until    time.Time `json:"until"` // events wait until then
+}
+
+// session is where the agent works on the subscription's events.
+func (s subscription) session() store.SessionID {
+	return store.SessionID(s.Origin.Address.Channel + sessionMark + s.ID)
+}
+
+// Ended gives the effects of the end of a watcher's turn, which cannot conflict. Each failure in a row
+// makes further events wait longer, and tell is true for the first alone.
+func (r *Registry) Ended(ctx context.Context, session store.SessionID, failed bool) (effects store.Effects, tell bool) {
+	_, id, ours := strings.Cut(string(session), sessionMark)
+	if !ours {
+		return effects, failed
+	}
+	if !failed {
+		return store.Effects{Records: []store.Record{streaks.Delete("", id)}}, false
+	}
+	s, _, err := streaks.Get(ctx, r.Store, "", id)
+	if err != nil {
+		r.Log.Warn("a watcher's failures are counted afresh, as the store cannot be read", "error", err)
+	}
+	s.Failures++
+	pause := backoff.Policy{First: 2 * max(r.MinInterval, r.pace.backoff), Max: maxPause}
+	s.Until = time.Now().Add(pause.Delay(s.Failures))
+	return store.Effects{Records: []store.Record{streaks.Put("", id, s).For(progressLife)}}, s.Failures == 1
+}
+
+// paused reports whether events must wait because of failed turns. A clock that was set back does not prolong that.
+func (w *watcher) paused(ctx context.Context) bool {
+	s, _, err := streaks.Get(ctx, w.Store, "", w.subscription.ID)
+	left := time.Until(s.Until)
+	return err != nil || 0 < left && left <= maxPause
+}
+
+// stopTurns discards the subscriptions' turns, running or queued. The caller's own may finish and say what it did.
+func stopTurns(call *tools.Call, ended []subscription) (interrupts []store.Interrupt) {
+	for _, s := range ended {
+		if s.session() != call.Session {
+			interrupts = append(interrupts, s.interrupt())
+		}
+	}
+	return interrupts
+}
+
+// discardIfStopped discards a task that was queued just as its subscription was stopped, and so came after stopTurns.
+func (w *watcher) discardIfStopped(ctx context.Context) {
+	_ = store.Insist(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
+		c, err := w.load(ctx, w.component.Name)
+		stopped := c.Removed || c.Disabled || !c.has(w.subscription.ID)
+		if err != nil || !stopped {
+			return err
+		}
+		return w.Store.Apply(ctx, store.Effects{Interrupts: []store.Interrupt{w.subscription.interrupt()}})
+	})
+}
+
+func (s subscription) interrupt() store.Interrupt {
+	return store.Interrupt{Session: s.session(), Discard: true}
 }

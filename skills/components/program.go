@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,11 +14,73 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/sandbox"
+	"magpie/internal/schema"
 	"magpie/internal/share"
+	"magpie/internal/supervise"
 	"magpie/store"
 )
+
+// Tools is a tools.Source: the tools of the components that are trusted as they are now.
+func (r *Registry) Tools(ctx context.Context, _ store.Origin, _ bool) (offered []tools.Tool) {
+	list, err := r.all(ctx)
+	if err != nil && ctx.Err() == nil {
+		r.Log.Warn("the components' tools are left out, as the store cannot be read", "error", err)
+	}
+	running := r.running(list)
+	for _, c := range list {
+		v := running[c.Name]
+		for _, entry := range v.Tools {
+			offered = append(offered, tools.Tool{
+				Name: entry.Name, Doc: entry.Description, Schema: entry.Parameters.offered(), Class: tools.Unsafe,
+				Group: tools.Components, Summary: charset.Brief(entry.Description, 60),
+				Run: func(ctx context.Context, call *tools.Call, args string) (string, error) {
+					return r.call(ctx, call, c.Name, v, entry, args)
+				},
+			})
+		}
+	}
+	return offered
+}
+
+func (r *Registry) call(ctx context.Context, call *tools.Call, name string, v version, entry toolEntry, args string) (string, error) {
+	c, err := r.load(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if !c.runs(v) || r.look(name).hash != v.hash {
+		return "", errChanged
+	}
+	given, err := schema.Arguments(args)
+	if err != nil {
+		return "", err
+	}
+	input, err := entry.Parameters.fill(given)
+	if err != nil {
+		return "", err
+	}
+	workspace, err := filepath.Abs(call.Workspace.Dir())
+	if err != nil {
+		return "", err
+	}
+	var stdout strings.Builder
+	err = r.run(ctx, launch{
+		component: c, version: v, origin: call.Origin, argv: entry.Run, input: input, timeout: entry.timeout(),
+		state: r.home(c, "chats", chatName(call.Origin)), workspace: workspace, stdout: &stdout,
+	})
+	output := strings.TrimSpace(strings.ToValidUTF8(r.hider(v)(stdout.String()), "\uFFFD"))
+	switch {
+	case err != nil && output != "":
+		return "", fmt.Errorf("%w\nIts output began:\n%s", err, charset.Head(output, supervise.MaxLine))
+	case err != nil:
+		return "", err
+	case output == "":
+		return "(no output)", nil
+	}
+	return output, nil
+}
 
 const (
 	installTimeout = 10 * time.Minute
@@ -39,11 +102,6 @@ type launch struct {
 	stdout    io.Writer
 	acks      *acks // if not nil, follows the input
 }
-
-// timeoutError is the failure of a program that ran out of time.
-type timeoutError time.Duration
-
-func (e timeoutError) Error() string { return fmt.Sprintf("it was stopped after %v", time.Duration(e)) }
 
 // run runs a program of a trusted version, and returns why it failed.
 func (r *Registry) run(ctx context.Context, l launch) (err error) {
@@ -98,34 +156,24 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 
 // confine runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
 func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
-	if timeout > 0 { // one that is kept running would never give its place back
+	if timeout > 0 { // a program that keeps running would never release its slot
 		release, err := share.Commands.Take(ctx)
 		if err != nil {
 			return err
 		}
 		defer release()
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
-		defer cancel()
 	}
 	// The sandbox would make spec.Dir the working folder and HOME. Interpreters load code from HOME,
 	// and whatever a member leaves in their workspace must not run with the component's rights.
 	spec.Argv = append([]string{"/bin/sh", "-c", `cd "$0" && export HOME="$TMPDIR" && exec "$@"`, source}, spec.Argv...)
 	var last string
-	stderr := &lineWriter{hide: r.hider(v), take: func(lines []string) {
+	stderr := &supervise.LineWriter{Hide: r.hider(v), Take: func(lines []string) {
 		log.add(lines...)
 		last = charset.Tail(last+"\n"+strings.Join(lines, "\n"), 1000)
 	}}
 	spec.Stderr, spec.Hidden = stderr, r.Hidden
-	result, err := sandbox.Run(ctx, spec)
-	stderr.flush()
-	switch {
-	case err != nil:
-	case result.Exceeded != "":
-		err = errors.New("it passed " + result.Exceeded)
-	case result.Status != 0:
-		err = fmt.Errorf("it ended with status %d", result.Status)
-	}
+	err := supervise.Run(ctx, spec, timeout)
+	stderr.Flush()
 	if err != nil {
 		return fmt.Errorf("%w%s", err, last)
 	}
@@ -200,4 +248,39 @@ func (r *Registry) installPackages(ctx context.Context, dir string, v version, l
 		return err
 	}
 	return install(v.Dependencies.Npm, "npm", "install", "--no-audit", "--no-fund", "--no-update-notifier", "--install-links", "--prefix", packages)
+}
+
+// logFile is what a component's programs have logged while they worked for one chat.
+type logFile struct {
+	*Registry
+	path string
+}
+
+func (r *Registry) logOf(c component, origin store.Origin) logFile {
+	return logFile{r, r.home(c, "logs", chatName(origin)+".log")}
+}
+
+func (l logFile) add(lines ...string) {
+	l.logging.Lock()
+	defer l.logging.Unlock()
+	if err := supervise.AppendLog(l.path, lines...); err != nil {
+		l.Log.Warn("a component's log cannot be written", "error", err)
+	}
+}
+
+// logs shows only what was logged for the caller's chat: the rest may hold other chats' parameters and data.
+func (r *Registry) logs(ctx context.Context, call *tools.Call, name string) (string, error) {
+	c, err := r.findOwn(ctx, call, name)
+	if err != nil {
+		return "", err
+	}
+	log, err := os.Open(r.logOf(c, call.Origin).path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return call.Origin.Lang.F("The component %s has logged nothing for this chat.", name), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	defer log.Close()
+	return supervise.Tail(log, 3000, r.Secrets.Hide), nil
 }

@@ -13,17 +13,12 @@ import (
 
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
+	"magpie/internal/supervise"
 	"magpie/store"
 )
 
-// worker is a watcher that has been started.
-type worker struct {
-	cancel context.CancelFunc
-	done   chan struct{}
-}
-
-// assignment is what a worker is for. Any change to it takes a new worker.
-type assignment struct{ subscription, hash string }
+// watcherKey identifies a running watcher. A change to the component's folder starts a new one.
+type watcherKey struct{ subscription, hash string }
 
 // Run notices changes to the folders, and runs the watchers of one channel's chats, or of all if that is empty.
 // It returns once ctx has ended and every program has stopped. Of several daemons, one at a time does that.
@@ -32,17 +27,13 @@ func (r *Registry) Run(ctx context.Context, channel string) {
 }
 
 func (r *Registry) lead(ctx context.Context, channel string) {
-	workers := map[assignment]worker{}
-	defer func() {
-		for _, w := range workers {
-			<-w.done
-		}
-	}()
+	var watchers supervise.Group[watcherKey]
+	defer watchers.Wait()
 	hourly := rate.Sometimes{Interval: time.Hour}
 	for first := true; ctx.Err() == nil; first = false {
 		list, err := r.all(ctx)
 		if err == nil {
-			stopped := r.staff(ctx, workers, list, channel)
+			stopped := r.reconcile(ctx, &watchers, list, channel)
 			err = r.notice(ctx, list)
 			if first || stopped || slices.ContainsFunc(list, func(c component) bool { return c.Removed }) {
 				err = errors.Join(err, r.sweep(ctx))
@@ -57,37 +48,29 @@ func (r *Registry) lead(ctx context.Context, channel string) {
 	}
 }
 
-// staff makes the workers those that the list calls for, and reports whether it stopped any.
-func (r *Registry) staff(ctx context.Context, workers map[assignment]worker, list []component, channel string) (stopped bool) {
-	wanted := map[assignment]*watcher{}
+// reconcile starts and stops watchers to match the list, and reports whether it stopped any.
+func (r *Registry) reconcile(ctx context.Context, watchers *supervise.Group[watcherKey], list []component, channel string) (stopped bool) {
+	wanted := map[watcherKey]*watcher{}
 	running := r.running(list)
 	for _, c := range list {
 		v := running[c.Name]
 		for _, s := range c.Subscriptions {
 			if v.Watch != nil && (channel == "" || channel == s.Origin.Address.Channel) {
-				wanted[assignment{s.ID, v.hash}] = &watcher{Registry: r, component: c, version: v, subscription: s}
+				wanted[watcherKey{s.ID, v.hash}] = &watcher{Registry: r, component: c, version: v, subscription: s}
 			}
 		}
 	}
-	for job, w := range workers {
-		if wanted[job] == nil {
-			w.cancel()
-			<-w.done // its successor must have the state to itself
-			delete(workers, job)
-			stopped = true
-		}
-	}
-	for job, watcher := range wanted {
-		if _, started := workers[job]; started {
+	for _, key := range watchers.Keys() {
+		if wanted[key] != nil {
 			continue
 		}
-		ctx, cancel := context.WithCancel(share.For(ctx, share.Who{Person: string(watcher.subscription.Origin.Person)}))
-		w := worker{cancel, make(chan struct{})}
-		workers[job] = w
-		go func() {
-			defer close(w.done)
-			watcher.work(ctx)
-		}()
+		if done, ok := watchers.Stop(key, nil); ok {
+			<-done // its successor must have the state to itself
+		}
+		stopped = true
+	}
+	for key, w := range wanted {
+		watchers.Go(share.For(ctx, share.Who{Person: string(w.subscription.Origin.Person)}), key, w.work) // unless it is running
 	}
 	return stopped
 }

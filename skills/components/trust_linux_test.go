@@ -126,11 +126,11 @@ func TestAToolHasWhatItDeclaresAndNoMore(t *testing.T) {
 	tooltest.Has(t, r.slash(ann, "components logs loud"), "[redacted] pin=[redacted]")
 
 	r.trusted(ann, "loud", shouter, `echo "key=$API_KEY."; echo broken >&2; exit 3`)
-	tooltest.Has(t, r.use(ann, "shout", nil), "error: it ended with status 3\nbroken", "key=.")
+	tooltest.Has(t, r.use(ann, "shout", nil), "error: exit status 3\nbroken", "key=.")
 	r.trusted(ann, "loud", shouter+"secrets: [OTHER]\n", "true")
 	tooltest.Has(t, r.use(ann, "shout", nil), "error: the secret OTHER is not set")
 	r.trusted(ann, "loud", strings.Replace(shouter, "run:", "timeout: 50ms, run:", 1), "sleep 600")
-	tooltest.Has(t, r.use(ann, "shout", nil), "error: it was stopped after 50ms")
+	tooltest.Has(t, r.use(ann, "shout", nil), "error: timed out after 50ms")
 }
 
 func (r *rig) needs(argv ...string) {

@@ -115,11 +115,11 @@ func TestFailedTurnsAreToldOnceAndHoldEventsBack(t *testing.T) {
 			minutes      int
 		}{{true, true, 10}, {true, false, 20}, {true, false, 40}, {true, false, 60}, {true, false, 60}, {false, false, 0}, {true, true, 10}} {
 			effects, tell := r.Ended(t.Context(), w.subscription.session(), c.failed)
-			if err := r.Store.Apply(t.Context(), effects); err != nil || !other.clear(t.Context(), ben) {
+			if err := r.Store.Apply(t.Context(), effects); err != nil || !other.canDeliver(t.Context(), ben) {
 				t.Fatalf("turn %d: %v, or it holds another subscription back", i, err)
 			}
 			minutes := 0
-			for ; minutes < 100 && !w.clear(t.Context(), ann); minutes++ {
+			for ; minutes < 100 && !w.canDeliver(t.Context(), ann); minutes++ {
 				time.Sleep(time.Minute)
 			}
 			if tell != c.tell || minutes != c.minutes {

@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
 	"magpie/internal/sandbox"
+	"magpie/internal/supervise"
 	"magpie/store"
 )
 
@@ -65,7 +67,7 @@ func (w *watcher) work(ctx context.Context) {
 
 // round runs the program once, if it may run. It returns the failures in a row, and the wait until the next round.
 func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) {
-	origin, ok := w.entitled(ctx)
+	origin, ok := w.mayRun(ctx)
 	if !ok {
 		return failures, w.pace.scan
 	}
@@ -78,7 +80,7 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 	if err == nil {
 		take := func(lines []string) bool { held.add(lines); return true }
 		if !undoable {
-			take = func(lines []string) bool { return w.keep(ctx, lines) }
+			take = func(lines []string) bool { return w.storeEvents(ctx, lines) }
 		}
 		ran, err = started, w.once(ctx, origin, take)
 	}
@@ -91,8 +93,8 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 	}
 	wait := every - time.Since(started)
 	if err != nil {
-		wait = max(wait, min(maxBackoff, w.pace.backoff<<min(failures, 20)))
 		failures++
+		wait = max(wait, backoff.Policy{First: w.pace.backoff, Max: maxBackoff}.Delay(failures))
 	}
 	w.update(ctx, func(p *progress) store.Effects {
 		p.add(held.Waiting)
@@ -115,25 +117,21 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 func (w *watcher) state() string { return w.home(w.component, "subscriptions", w.subscription.ID) }
 
 // once runs the program and gives take its events. It ends it if the subscriber loses the right to it.
-func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string) (safe bool)) error {
+func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string) (stored bool)) error {
 	watch := w.version.Watch
 	input, err := watch.Parameters.fill(w.subscription.Parameters)
 	if err != nil {
 		return err
 	}
-	running, stop := context.WithCancel(ctx)
-	var guarding sync.WaitGroup
-	guarding.Go(func() {
-		for store.Sleep(running, w.pace.scan) {
-			if _, allowed, err := w.Allowed(running, origin); err == nil && !allowed {
-				stop()
-			}
+	running, stop := supervise.While(ctx, w.pace.scan, func(ctx context.Context) error {
+		if _, allowed, err := w.Allowed(ctx, origin); err == nil && !allowed {
+			return errChanged
 		}
+		return nil
 	})
-	defer guarding.Wait()
 	defer stop()
 	acks := newAcks(watch)
-	events := &lineWriter{hide: w.hider(w.version), take: func(lines []string) {
+	events := &supervise.LineWriter{Hide: w.hider(w.version), Take: func(lines []string) {
 		if take(lines) {
 			acks.add(len(lines))
 		}
@@ -152,15 +150,15 @@ func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines
 	if err != nil {
 		return err // a line that a failure cut short is no event
 	}
-	events.flush()
+	events.Flush()
 	if watch.Every == 0 {
 		return errEnded
 	}
 	return nil
 }
 
-// entitled reports whether the subscription, its version and its subscriber's rights all still hold.
-func (w *watcher) entitled(ctx context.Context) (store.Origin, bool) {
+// mayRun reports whether the subscription, its version and its subscriber's rights all still hold.
+func (w *watcher) mayRun(ctx context.Context) (store.Origin, bool) {
 	c, err := w.load(ctx, w.component.Name)
 	if err != nil || !c.runs(w.version) || !c.has(w.subscription.ID) {
 		return store.Origin{}, false
@@ -172,7 +170,7 @@ func (w *watcher) entitled(ctx context.Context) (store.Origin, bool) {
 // trial tries the watcher for a chat command. The answer and the trial's end are one commit.
 func (w *watcher) trial(ctx context.Context) {
 	var effects store.Effects
-	if origin, ok := w.entitled(ctx); ok {
+	if origin, ok := w.mayRun(ctx); ok {
 		text, err := w.try(ctx, w.component, w.version, w.subscription)
 		if err != nil {
 			text = origin.Lang.F("The watcher %s failed: %v", w.component.Name, err)
@@ -201,8 +199,8 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 	}
 	var printed string
 	acks := newAcks(v.Watch)
-	events := &lineWriter{hide: r.hider(v), take: func(lines []string) {
-		printed = charset.Head(printed+strings.Join(lines, "\n")+"\n", maxLine)
+	events := &supervise.LineWriter{Hide: r.hider(v), Take: func(lines []string) {
+		printed = charset.Head(printed+strings.Join(lines, "\n")+"\n", supervise.MaxLine)
 		acks.add(len(lines))
 	}}
 	l := launch{
@@ -213,13 +211,13 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 		l.timeout = trialTime
 	}
 	err = r.run(ctx, l)
-	if _, timedOut := errors.AsType[timeoutError](err); timedOut && v.Watch.Every == 0 {
+	if timeout, ok := errors.AsType[*supervise.TimeoutError](err); ok && v.Watch.Every == 0 && timeout.After == trialTime {
 		err = nil
 	}
 	if err := errors.Join(err, sandbox.RemoveAll(l.state)); err != nil {
 		return "", err
 	}
-	events.flush()
+	events.Flush()
 	if printed == "" {
 		return s.Origin.Lang.F("The watcher %s ran and printed nothing.", c.Name), nil
 	}

@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"magpie/agent/tools"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -24,7 +25,6 @@ const (
 	listTimeout    = 30 * time.Second
 	callTimeout    = 5 * time.Minute
 	listEvery      = time.Minute
-	maxBackoff     = 5 * time.Minute
 	maxMessage     = 16 << 20
 	maxTools       = 200
 
@@ -73,19 +73,20 @@ func newClient(server Server, log *slog.Logger) *client {
 	return c
 }
 
+// run keeps the server connected until ctx ends.
 func (c *client) run(ctx context.Context) {
-	var backoff time.Duration
-	for {
+	retry := backoff.Policy{First: time.Second, Max: 5 * time.Minute}
+	for failures := 1; ; failures++ {
 		lasted, err := c.connect(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		backoff = min(max(2*backoff, time.Second), maxBackoff)
 		if lasted > listEvery {
-			backoff = 0
+			failures = 0
 		}
-		c.log.Warn("an MCP server is down", "error", err, "retry_in", backoff)
-		if !store.Sleep(ctx, backoff) {
+		wait := retry.Delay(failures)
+		c.log.Warn("an MCP server is down", "error", err, "retry_in", wait)
+		if !store.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -123,7 +124,7 @@ func (c *client) lost(why error) error {
 // handshake alternates between the protocol's two openings while it fails, because the SDK
 // falls back only if the newer one is refused, and some servers exit or keep silent instead.
 func (c *client) handshake(conn *connection, transport sdk.Transport) (*sdk.ClientSession, error) {
-	defer time.AfterFunc(connectTimeout, func() { conn.drop(silence(connectTimeout)) }).Stop()
+	defer time.AfterFunc(connectTimeout, func() { conn.drop(noAnswer(connectTimeout)) }).Stop()
 	var options sdk.ClientSessionOptions
 	if c.older {
 		options.ProtocolVersion = olderProtocol
@@ -138,10 +139,10 @@ func (c *client) handshake(conn *connection, transport sdk.Transport) (*sdk.Clie
 	return session, err
 }
 
-// silence is the error of a server that has not answered for so long.
-type silence time.Duration
+// noAnswer is the error of a server that has not answered for so long.
+type noAnswer time.Duration
 
-func (s silence) Error() string { return fmt.Sprintf("it did not answer within %v", time.Duration(s)) }
+func (s noAnswer) Error() string { return fmt.Sprintf("it did not answer within %v", time.Duration(s)) }
 
 // watch lists the tools until the server fails. That is also the test of its health: the newer
 // protocol has no ping, and not every server announces a change.
@@ -211,7 +212,7 @@ func (c *client) call(ctx context.Context, params *sdk.CallToolParams) (*sdk.Cal
 		return nil, c.notRun(errExpired)
 	case refused && refusal.Code == jsonrpc.CodeInvalidParams:
 		return nil, fmt.Errorf("the MCP server %s refused the call: %s", c.server.Name, refusal.Message)
-	case errors.Is(err, silence(callTimeout)):
+	case errors.Is(err, noAnswer(callTimeout)):
 		conn.drop(err)
 	default:
 		store.Nudge(c.relist)
@@ -226,7 +227,7 @@ func (c *client) notRun(why error) error {
 
 // await bounds a request. The SDK alone does not, while it is writing to a server that has stopped reading.
 func await[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, silence(limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, noAnswer(limit))
 	defer cancel()
 	var result, none T
 	done := make(chan error, 1)

@@ -17,6 +17,7 @@ import (
 	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/sandbox"
+	"magpie/internal/supervise"
 )
 
 func TestStdio(t *testing.T) {
@@ -26,7 +27,7 @@ func TestStdio(t *testing.T) {
 	if env := r.use("env", "{}"); !strings.Contains(env, "GIVEN=a=b") || strings.Contains(env, "DAEMON_SECRET") {
 		t.Errorf("its environment is %s", env)
 	}
-	tooltest.Has(t, r.use("die", "{}"), "exited with status 3", "may have run")
+	tooltest.Has(t, r.use("die", "{}"), "exit status 3", "may have run")
 	r.connected(2)
 	tooltest.Has(t, r.use("echo", `{"say":"back"}`), "back")
 	r.stop()
@@ -47,7 +48,8 @@ func TestAProgramThatIgnoresItsInputIsStopped(t *testing.T) {
 
 func TestLogIsBounded(t *testing.T) {
 	var log logBuffer
-	w := &logWriter{log: slog.New(slog.NewTextHandler(&log, nil)), lines: rate.NewLimiter(0, 2)}
+	output := &programLog{log: slog.New(slog.NewTextHandler(&log, nil)), limiter: rate.NewLimiter(0, 2)}
+	w := &supervise.LineWriter{Take: output.add}
 	fmt.Fprint(w, "fir")
 	fmt.Fprint(w, "st\n\n", strings.Repeat("long", maxLogLine), "\n", strings.Repeat("more\n", 1000))
 	tooltest.Has(t, log.String(), "text=first\n", "text=more lines_omitted=1\n")

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -29,7 +29,8 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 	if alive {
 		defer context.AfterFunc(n.life, cancel)()
 	}
-	for tries, waiting := 0, false; ; tries++ {
+	retry := backoff.Policy{First: time.Millisecond, Max: 256 * time.Millisecond, Jitter: 1}
+	for tries, waiting := 1, false; ; tries++ {
 		conn, err := db.pool.Acquire(bounded)
 		_, away := errors.AsType[*pgconn.ConnectError](err)
 		again := away && alive && wait()
@@ -39,7 +40,7 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 			again = err != nil && conn.Conn().IsClosed() || strings.HasPrefix(sqlState(err), "40")
 			conn.Release()
 		}
-		if again && store.Sleep(bounded, rand.N(time.Millisecond<<min(tries, 8))) {
+		if again && store.Sleep(bounded, retry.Delay(tries)) {
 			continue
 		}
 		if waiting && ctx.Err() == nil && n.alive() && db.life.Err() == nil {

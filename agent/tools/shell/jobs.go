@@ -16,6 +16,7 @@ import (
 	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
+	"magpie/internal/supervise"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -25,28 +26,39 @@ const (
 	maxAllJobs     = 16
 	defaultJobTime = time.Hour
 	maxJobTime     = 24 * time.Hour
-	// recheckEvery is how long a job can outlast its starter's admission, or a stop on another daemon.
+	// recheckEvery is how soon a job stops after its starter has lost their rights, or another daemon has stopped it.
 	recheckEvery = time.Second
+	// How much of a job's output its report shows.
+	reportLines = 10
+	reportBytes = 1000
+	// probeTime is how long ReportLost tries to take another Runner's role. If it cannot, that Runner is alive.
+	probeTime = 2 * time.Second
 )
 
-var errStopped = errors.New("stopped")
+var (
+	errStopped       = errors.New("stopped")
+	errJobNotStarted = errors.New("the job was not started")
+)
 
-// job is a command that runs in the background.
-type job struct {
-	jobRecord
-	stop    context.CancelCauseFunc
-	release func()        // gives its place back
-	done    chan struct{} // closed once it is gone and its record is settled
+// jobRecords holds, by id, each job whose chat has yet to hear of its end.
+const jobRecords store.Kind[jobRecord] = "background"
+
+type jobRecord struct {
+	ID      string       `json:"id"`
+	Origin  store.Origin `json:"origin"`
+	Title   string       `json:"title"` // the start of its command
+	Started time.Time    `json:"started,omitzero"`
+	// Runner is the role that its Runner has for as long as that lives.
+	Runner string `json:"runner,omitempty"`
 }
 
 func (j jobRecord) describe(lang i18n.Lang) string {
 	starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
-	age := span(time.Since(j.Started).Round(time.Second))
+	age := supervise.FormatDuration(time.Since(j.Started).Round(time.Second))
 	return lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title)
 }
 
-// yieldsTo reports whether the caller may stop the job.
-func (j jobRecord) yieldsTo(call *tools.Call) bool {
+func (j jobRecord) mayBeStoppedBy(call *tools.Call) bool {
 	return call.Owner || j.Origin.Person == call.Origin.Person
 }
 
@@ -58,74 +70,97 @@ func findJob(jobs []jobRecord, id string) *jobRecord {
 	return nil
 }
 
-// startJob puts a job on record and then starts it, so that none can die unreported.
+// startJob stores a job's record and then starts it, so that none can die unreported.
 func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
-	life, stop := context.WithCancelCause(share.For(r.life, share.Who{Person: string(call.Origin.Person)}))
 	title := charset.Brief(r.config.Secrets.Hide(command), 120)
-	record := jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}
-	j := &job{jobRecord: record, stop: stop, done: make(chan struct{})}
-	if err := r.admit(ctx, j); err != nil {
-		stop(nil)
-		return "", err
-	}
-	log, err := createLog(call.Workspace.Dir(), j.ID)
-	if err != nil {
-		r.dismiss(j)
-		return "", err
-	}
-	var wait func() error
-	if err = r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", j.ID, j.jobRecord)}}); err == nil {
-		wait, err = start(life, spec, timeout, r.config.Secrets.Writer(log))
+	j := jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}
+	release, err := r.admit(ctx, j)
+	if errors.Is(err, errJobNotStarted) {
+		r.deleteRecord(ctx, j) // the write may have been made all the same
 	}
 	if err != nil {
-		log.Close()
-		_ = call.Workspace.Remove(logPath(j.ID)) // it is empty, and would be swept in time
-		r.forget(ctx, j.jobRecord)
-		r.dismiss(j)
-		return "", fmt.Errorf("the job was not started: %w", err)
+		return "", err
 	}
-	r.running.Go(func() { r.stopIfRevoked(life, j) })
-	go r.follow(j, wait, log)
+	started := make(chan error, 1)
+	run := func(ctx context.Context) {
+		defer release()
+		r.runJob(ctx, j, call.Workspace, spec, timeout, started)
+	}
+	if !r.programs.Go(share.For(r.life, share.Who{Person: string(call.Origin.Person)}), j.ID, run) {
+		release()
+		started <- errClosing
+	}
+	if err := <-started; err != nil {
+		r.deleteRecord(ctx, j)
+		return "", err
+	}
 	return fmt.Sprintf("Started job %s, for at most %s. Its output goes to %s. The chat is told when it ends, so do not wait for it; the tool jobs reads or stops it.",
-		j.ID, span(timeout), logPath(j.ID)), nil
+		j.ID, supervise.FormatDuration(timeout), logPath(j.ID)), nil
 }
 
-// admit gives a job one of its workspace's places. dismiss must follow.
-func (r *Runner) admit(ctx context.Context, j *job) error {
+// admit checks the limits on jobs, takes a slot and stores the job's record.
+func (r *Runner) admit(ctx context.Context, j jobRecord) (release func(), err error) {
+	r.admitting.Lock()
+	defer r.admitting.Unlock()
 	others, err := r.jobsOf(ctx, j.Origin.Scope())
 	if err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, local := range r.jobs { // one that is starting has no record yet
-		if local.Origin.Scope() == j.Origin.Scope() && findJob(others, local.ID) == nil {
-			others = append(others, local.jobRecord)
-		}
-	}
-	if r.life.Err() != nil {
-		return errClosing
+		return nil, err
 	}
 	if len(others) >= maxJobs {
-		return fmt.Errorf("this workspace has %d jobs running, which is the limit; wait, or stop one with the tool jobs", maxJobs)
+		return nil, fmt.Errorf("this workspace has %d jobs running, which is the limit; wait, or stop one with the tool jobs", maxJobs)
 	}
-	var free bool
-	if j.release, free = r.background.Try(ctx); !free { // waiting could take a day
-		return fmt.Errorf("there is no room for another job: a person may have %d, and everyone together %d; wait, or stop one with the tool jobs", maxJobs, maxAllJobs)
+	release, free := r.background.Try(ctx)
+	if !free { // waiting could take a day
+		return nil, fmt.Errorf("there is no room for another job: a person may have %d, and everyone together %d; wait, or stop one with the tool jobs", maxJobs, maxAllJobs)
 	}
-	r.jobs[j.ID] = j
-	r.running.Add(1)
-	return nil
+	if err := r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", j.ID, j)}}); err != nil {
+		release()
+		return nil, fmt.Errorf("%w: %w", errJobNotStarted, err)
+	}
+	return release, nil
 }
 
-func (r *Runner) dismiss(j *job) {
-	r.mu.Lock()
-	delete(r.jobs, j.ID)
-	r.mu.Unlock()
-	j.stop(nil)
-	j.release()
-	close(j.done)
-	r.running.Done()
+// runJob starts a job, sends the outcome of that to started, and reports the job's end to its chat.
+func (r *Runner) runJob(ctx context.Context, j jobRecord, space *workspace.Workspace, spec sandbox.Spec, timeout time.Duration, started chan<- error) {
+	log, err := createLog(space.Dir(), j.ID)
+	if err != nil {
+		started <- err
+		return
+	}
+	defer log.Close()
+	ctx, stop := r.whileAllowed(ctx, j)
+	defer stop()
+	output := r.config.Secrets.Writer(log)
+	spec.Stdout, spec.Stderr = output, output
+	wait, err := supervise.Start(ctx, spec, timeout)
+	if err != nil {
+		_ = space.Remove(logPath(j.ID)) // it is empty, and would be swept in time
+		started <- fmt.Errorf("%w: %w", errJobNotStarted, err)
+		return
+	}
+	started <- nil
+	switch failed := wait(); {
+	case errors.Is(failed, errStopped):
+		r.deleteRecord(r.life, j)
+	case errors.Is(failed, context.Canceled):
+		// The daemon is stopping. The record stays, for ReportLost.
+	default:
+		r.reportEnd(j, failed, supervise.Tail(log, reportBytes, r.config.Secrets.Hide))
+	}
+}
+
+// whileAllowed returns a context that ends once a job's record is gone, or its starter may no longer run commands.
+func (r *Runner) whileAllowed(ctx context.Context, j jobRecord) (_ context.Context, stop func()) {
+	return supervise.While(ctx, recheckEvery, func(ctx context.Context) error {
+		if _, version, err := jobRecords.Get(ctx, r.config.Store, "", j.ID); err == nil && version == 0 {
+			return errStopped
+		}
+		if _, allowed, err := r.config.Allowed(ctx, j.Origin); err == nil && !allowed {
+			r.config.Log.Warn("a background job is stopped, as its starter is no longer allowed", "job", j.ID, "person", j.Origin.Person)
+			return errStopped
+		}
+		return nil
+	})
 }
 
 // jobsOf lists a scope's jobs on all daemons, oldest first.
@@ -138,107 +173,109 @@ func (r *Runner) jobsOf(ctx context.Context, scope store.ID) ([]jobRecord, error
 
 // stop ends a job and waits for that. One on another daemon ends when it finds its record gone.
 func (r *Runner) stop(ctx context.Context, named jobRecord) error {
-	r.mu.Lock()
-	j := r.jobs[named.ID]
-	r.mu.Unlock()
-	if j == nil {
+	done, local := r.programs.Stop(named.ID, errStopped)
+	if !local {
 		return r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Delete("", named.ID)}})
 	}
-	j.stop(errStopped)
 	select {
-	case <-j.done:
+	case <-done:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// follow sees a job to its end.
-func (r *Runner) follow(j *job, wait func() error, log *os.File) {
-	defer r.dismiss(j)
-	defer log.Close()
-	switch failed := wait(); {
-	case errors.Is(failed, errStopped):
-		r.forget(r.life, j.jobRecord)
-	case errors.Is(failed, context.Canceled):
-		// The daemon is stopping. The record stays, for ReportLost.
-	default:
-		r.reportEnd(j.jobRecord, failed, r.tail(log, reportBytes))
-	}
-}
+func logPath(id string) string { return workspace.JobLogs + "/" + id + ".log" }
 
-// stopIfRevoked stops a job once its record is gone, or its starter may no longer run commands.
-func (r *Runner) stopIfRevoked(ctx context.Context, j *job) {
-	for store.Sleep(ctx, recheckEvery) {
-		if _, version, err := jobRecords.Get(ctx, r.config.Store, "", j.ID); err == nil && version == 0 {
-			j.stop(errStopped)
-			return
-		}
-		if _, allowed, err := r.config.Allowed(ctx, j.Origin); err == nil && !allowed {
-			r.config.Log.Warn("a background job is stopped, as its starter is no longer allowed", "job", j.ID, "person", j.Origin.Person)
-			j.stop(errStopped)
-			return
-		}
-	}
-}
-
-type jobsArgs struct {
-	Action string `json:"action" enum:"list,output,stop"`
-	ID     string `json:"id,omitempty" description:"For output and stop."`
-}
-
-func (r *Runner) jobsTool() tools.Tool {
-	const doc = "This chat's background shell jobs: list the running ones, read one's latest output, or stop one."
-	return tools.New("jobs", doc, tools.Keyed, r.manageJobs).In(tools.Shell).OnDemand("list, read or stop background shell jobs")
-}
-
-func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs) (string, error) {
-	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
-	named := findJob(jobs, args.ID)
-	switch {
-	case err != nil:
-		return "", err
-	case args.Action == "list":
-		return listJobs(jobs), nil
-	case args.Action != "output" && args.Action != "stop":
-		return "", fmt.Errorf("the action %q is unknown; use list, output or stop", args.Action)
-	case args.ID == "":
-		return "", errors.New("give the job's id, which list shows")
-	case args.Action == "output":
-		return r.jobOutput(call, args.ID, named != nil)
-	case named == nil:
-		return "", fmt.Errorf("no job %q is running in this chat; list shows those that are", args.ID)
-	case !named.yieldsTo(call):
-		return "", errors.New("only the person who started a job, or an owner, can stop it")
-	}
-	return fmt.Sprintf("Stopped job %s. Its output is in %s.", named.ID, logPath(named.ID)), r.stop(ctx, *named)
-}
-
-func listJobs(jobs []jobRecord) string {
-	if len(jobs) == 0 {
-		return "No jobs are running. The output of ended ones is in " + workspace.JobLogs + "/."
-	}
-	var list strings.Builder
-	for _, j := range jobs {
-		list.WriteString(j.describe(i18n.English) + "\n")
-	}
-	return list.String()
-}
-
-// jobOutput reads through the caller's workspace, and so finds only that chat's jobs.
-func (r *Runner) jobOutput(call *tools.Call, id string, running bool) (string, error) {
-	log, _, err := call.Workspace.Open(logPath(id))
+// createLog makes the file for a job's output in a workspace.
+// Commands can leave links and pipes there, hence the root and the flags.
+func createLog(dir, id string) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return "", fmt.Errorf("this chat has no output of a job %q (%w); list shows the running jobs", id, err)
+		return nil, fmt.Errorf("opening the workspace: %w", err)
 	}
-	defer log.Close()
-	state := "has ended"
-	if running {
-		state = "is running"
+	defer root.Close()
+	var log *os.File
+	if err = root.MkdirAll(workspace.JobLogs, 0o700); err == nil {
+		log, err = root.OpenFile(logPath(id), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	}
-	latest := r.tail(log, min(latestBytes, call.MaxResult/2))
-	if latest == "" {
-		return fmt.Sprintf("Job %s %s, with no output.", id, state), nil
+	if err != nil {
+		return nil, fmt.Errorf("the job's output cannot be saved (%w); see that %s is a folder and that the disk has room", err, workspace.JobLogs)
 	}
-	return fmt.Sprintf("Job %s %s. The end of %s:\n%s", id, state, logPath(id), latest), nil
+	return log, nil
+}
+
+// ReportLost tells the chats of one channel, or of all if that is empty, of the jobs that died with their daemon.
+func (r *Runner) ReportLost(ctx context.Context, channel string) {
+	records, _ := jobRecords.List(ctx, r.config.Store, "") // after an error, the next call reports them
+	runners := map[string][]jobRecord{}
+	for _, job := range records {
+		if job.Runner != r.role && (channel == "" || job.Origin.Address.Channel == channel) {
+			runners[job.Runner] = append(runners[job.Runner], job)
+		}
+	}
+	for role, jobs := range runners {
+		trying, cancel := context.WithTimeout(ctx, probeTime)
+		r.config.Store.Lead(trying, role, func(ctx context.Context) {
+			for _, lost := range jobs {
+				r.report(ctx, lost, func(to store.Origin) store.Letter {
+					return to.Say("Background job %s was cut short when I restarted, and has not been run again: %s\nIts output so far is in %s.",
+						lost.ID, lost.Title, logPath(lost.ID))
+				})
+			}
+		})
+		cancel()
+	}
+}
+
+// reportEnd tells a chat how its job ended.
+func (r *Runner) reportEnd(ended jobRecord, failed error, output string) {
+	lines := strings.Split(output, "\n")
+	output = strings.Join(lines[max(0, len(lines)-reportLines):], "\n")
+	r.report(r.life, ended, func(to store.Origin) store.Letter {
+		letter := to.Say("Background job %s has finished: %s", ended.ID, ended.Title)
+		if failed != nil {
+			letter = to.Say("Background job %s failed (%v): %s", ended.ID, failed, ended.Title)
+		}
+		if output != "" {
+			letter.Text += "\n\n" + to.Lang.F("The end of %s:", logPath(ended.ID)) + "\n" + output
+		}
+		return letter
+	})
+}
+
+// report deletes a job's record and queues a letter and a note in one write, so the chat hears of it exactly once.
+// The chat of a starter who is no longer allowed hears nothing.
+func (r *Runner) report(ctx context.Context, ended jobRecord, write func(to store.Origin) store.Letter) {
+	err := store.Insist(ctx, r.config.Log, func(ctx context.Context) error {
+		_, version, err := jobRecords.Get(ctx, r.config.Store, "", ended.ID)
+		if err != nil || version == 0 {
+			return err
+		}
+		origin, allowed, err := r.config.Allowed(ctx, ended.Origin)
+		if err != nil {
+			return err
+		}
+		effects := store.Effects{Records: []store.Record{jobRecords.Delete("", ended.ID).If(version)}}
+		if allowed {
+			letter := write(origin)
+			letter.Text = r.config.Secrets.Hide(letter.Text)
+			letter.For = origin.Person
+			effects.Outbox, effects.Inbox = []store.Letter{letter}, []store.Input{origin.Note(letter.Text)}
+		}
+		return r.config.Store.Apply(ctx, effects)
+	})
+	if err != nil && !errors.Is(err, store.ErrConflict) {
+		r.config.Log.Warn("a background job's report is left for the next start", "job", ended.ID, "error", err)
+	}
+}
+
+// deleteRecord removes the record of a job that needs no report.
+func (r *Runner) deleteRecord(ctx context.Context, ended jobRecord) {
+	err := store.Insist(ctx, r.config.Log, func(ctx context.Context) error {
+		return r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Delete("", ended.ID)}})
+	})
+	if err != nil {
+		r.config.Log.Warn("a stopped background job stays on record, and will be reported as lost", "job", ended.ID, "error", err)
+	}
 }

@@ -15,7 +15,6 @@ import (
 	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/i18n"
-	"magpie/internal/redact"
 	"magpie/internal/share"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -167,11 +166,12 @@ func TestARevokedStartersJobIsStopped(t *testing.T) {
 			}
 			return o, time.Since(began) < 10*time.Minute, nil
 		}})
-		ctx, stop := context.WithCancelCause(t.Context())
-		if err := db.Apply(ctx, store.Effects{Records: []store.Record{jobRecords.Put("", running.ID, running)}}); err != nil {
+		if err := db.Apply(t.Context(), store.Effects{Records: []store.Record{jobRecords.Put("", running.ID, running)}}); err != nil {
 			t.Fatal(err)
 		}
-		r.stopIfRevoked(ctx, &job{jobRecord: running, stop: stop})
+		ctx, stop := r.whileAllowed(t.Context(), running)
+		defer stop()
+		<-ctx.Done()
 		if took := time.Since(began); took != 10*time.Minute || !errors.Is(context.Cause(ctx), errStopped) {
 			t.Errorf("after %v: %v", took, context.Cause(ctx))
 		}
@@ -185,30 +185,6 @@ func TestLogsStayInTheWorkspace(t *testing.T) {
 	}
 	if _, err := createLog(linked, "new"); err == nil {
 		t.Error("a link led out of the workspace")
-	}
-}
-
-func TestTailCutsNeitherCharactersNorSecrets(t *testing.T) {
-	r := New(Config{Secrets: new(redact.Secrets)})
-	r.config.Secrets.Add(secret)
-	for content, want := range map[string]string{
-		"":                          "",
-		"first line\nsecond\nend\n": "second\nend",
-		"10 of 30\r20 of 30\rdone":  "done",
-		strings.Repeat("北", 5000):   "北北北",
-		"key " + secret:             "[redacted]",
-		strings.Repeat("\xb1\xb1\xbe\xa9\n", 5000): "北京",
-	} {
-		dir := t.TempDir()
-		plant(t, dir, "log", content)
-		log, err := os.Open(filepath.Join(dir, "log"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := r.tail(log, 10); got != want {
-			t.Errorf("%.30q ends in %q, want %q", content, got, want)
-		}
-		log.Close()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
+	"magpie/internal/supervise"
 	"magpie/store"
 )
 
@@ -43,15 +44,15 @@ type Runner struct {
 	software func() software
 	role     string // by which other daemons see that it lives
 
-	life    context.Context // ends with Run
-	end     context.CancelFunc
-	running sync.WaitGroup // added to under mu, and only while life lasts
+	life      context.Context // ends with Run
+	end       context.CancelFunc
+	programs  supervise.Group[string] // the jobs and interpreters, by id
+	admitting sync.Mutex              // held from counting a workspace's jobs until a new one is stored
 
-	// background has a place for each job, and calculating for each call of python.
+	// background has a slot for each job, and calculating for each call of python.
 	background, calculating *share.Pool
 
 	mu           sync.Mutex
-	jobs         map[string]*job
 	interpreters map[interpreterKey]*interpreter
 }
 
@@ -61,7 +62,7 @@ func New(config Config) *Runner {
 	life, end := context.WithCancel(context.Background())
 	return &Runner{config: config, role: "runner/" + rand.Text(), life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
 		background: share.NewPool(maxAllJobs, maxJobs), calculating: share.NewPool(maxInterpreters, interpretersEach),
-		jobs: map[string]*job{}, interpreters: map[interpreterKey]*interpreter{}}
+		interpreters: map[interpreterKey]*interpreter{}}
 }
 
 // Tools lists shell, jobs, python and system.
@@ -73,10 +74,8 @@ func (r *Runner) Tools() []tools.Tool {
 // The jobs stay on record for the next daemon's ReportLost.
 func (r *Runner) Run(ctx context.Context) {
 	r.config.Store.Lead(ctx, r.role, func(ctx context.Context) { <-ctx.Done() })
-	r.mu.Lock()
 	r.end()
-	r.mu.Unlock()
-	r.running.Wait()
+	r.programs.Wait()
 }
 
 // Forget ends a scope's background jobs and interpreters, and waits for those jobs that run here.
@@ -108,4 +107,14 @@ func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 	}
 	r.software().addSettings(&spec)
 	return spec
+}
+
+func systemTool() tools.Tool {
+	const doc = "The host's CPU, load, memory, disks, top processes and failed systemd units. For owners; needs no approval."
+	return tools.New("system", doc, tools.ReadOnly, func(ctx context.Context, call *tools.Call, _ struct{}) (string, error) {
+		if !call.Owner {
+			return "", errors.New("only an owner can see the state of the host")
+		}
+		return hostState(ctx)
+	}).In(tools.System).OnDemand("the host's CPU, memory, disks, processes and failed units")
 }

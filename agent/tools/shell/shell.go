@@ -2,16 +2,23 @@ package shell
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
+	"magpie/internal/supervise"
+	"magpie/internal/workspace"
 )
 
 // maxCommand is under what Linux takes in one argument, 128 KB.
@@ -68,11 +75,9 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 	}
 	defer release()
 	var output bytes.Buffer
-	wait, err := start(ctx, spec, timeout, &output)
-	if err == nil {
-		err = wait()
-	}
-	return result(decode(output.Bytes()), err)
+	spec.Stdout, spec.Stderr = &output, &output
+	err = supervise.Run(ctx, spec, timeout)
+	return result(supervise.Decode(output.Bytes()), err)
 }
 
 // hostSpec keeps what sandboxed commands wrote from steering an unconfined one. The workspace is never its HOME,
@@ -95,4 +100,65 @@ func askApproval(call *tools.Call, args shellArgs) error {
 		heading = call.Origin.Lang.F("Run on the host, outside the sandbox, in the background:")
 	}
 	return &tools.NeedsApproval{Action: heading + "\n" + charset.Visible(args.Command)}
+}
+
+const (
+	defaultTimeout = 2 * time.Minute
+	maxTimeout     = 30 * time.Minute
+	// turnMargin is the most that is kept back of a turn's time, for ending a program and storing its output.
+	turnMargin = 10 * time.Second
+)
+
+var errTurnEnding = errors.New("timed out as this turn's time is nearly up; run long work with shell and background")
+
+// timeoutArg is a length of time such as 90s. A bare number, quoted or not, is seconds.
+type timeoutArg string
+
+func (t timeoutArg) parse(otherwise, most time.Duration) (time.Duration, error) {
+	text := strings.TrimSpace(string(t))
+	if text == "" {
+		return otherwise, nil
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	timeout, err := time.ParseDuration(text)
+	switch {
+	case err != nil || timeout < 0:
+		return 0, fmt.Errorf("the timeout %q is not a length of time; write it like 90s or 10m", text)
+	case timeout > most:
+		return 0, fmt.Errorf("the timeout can be at most %s; a shell command with background can have up to %s", supervise.FormatDuration(most), supervise.FormatDuration(maxJobTime))
+	}
+	return cmp.Or(timeout, otherwise), nil
+}
+
+// withinTurn ends just before ctx's deadline, since a result that comes after it is lost.
+func withinTurn(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadlineCause(ctx, deadline.Add(-min(turnMargin, time.Until(deadline)/4)), errTurnEnding)
+}
+
+// notStarted is the failure of a call that never got a slot.
+func notStarted(why error) error {
+	return fmt.Errorf("nothing was run, as other programs had every place: %w", why)
+}
+
+func tooMuchOutput(limit int64) error {
+	return i18n.Errorf("ended for exceeding the output limit of %s", workspace.Size(limit))
+}
+
+// result is what a tool returns for a program's output. A failure leads, and carries the output with it.
+func result(output string, failed error) (string, error) {
+	switch {
+	case failed != nil && output != "":
+		return "", errors.Join(failed, errors.New(output))
+	case failed != nil:
+		return "", failed
+	case output == "":
+		return "(no output)", nil
+	}
+	return output, nil
 }

@@ -1,16 +1,107 @@
 package mcp
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/time/rate"
+
+	"magpie/internal/sandbox"
+	"magpie/internal/supervise"
 )
+
+const (
+	exitGrace  = 2 * time.Second // for a program to end by itself once its input is closed
+	maxLogLine = 2000
+	logBurst   = 50
+	logEvery   = 10 * time.Second
+)
+
+// dialStdio runs the server's command on the host.
+func dialStdio(server Server, log *slog.Logger) dialer {
+	output := &programLog{log: log, limiter: rate.NewLimiter(rate.Every(logEvery), logBurst)} // one for all restarts, which repeat their errors
+	return func(ctx context.Context, drop context.CancelCauseFunc) (sdk.Transport, func(), error) {
+		stdin, requests := io.Pipe()
+		replies, stdout := io.Pipe()
+		stderr, stray := &supervise.LineWriter{Take: output.add}, &supervise.LineWriter{Take: output.add}
+		running, kill := context.WithCancel(context.WithoutCancel(ctx))
+		wait, err := supervise.Start(running, sandbox.Spec{
+			Argv: server.Command, Env: server.Env, Host: true,
+			Stdin: stdin, Stdout: &stdoutFilter{messages: stdout, rest: stray}, Stderr: stderr,
+		}, 0)
+		if err != nil {
+			kill()
+			return nil, nil, fmt.Errorf("its command cannot start: %w", err)
+		}
+		context.AfterFunc(ctx, func() {
+			_, _ = requests.Close(), replies.Close() // closing a pipe cannot fail
+			time.AfterFunc(exitGrace, kill)
+		})
+		gone := make(chan struct{})
+		go func() {
+			defer close(gone)
+			err := wait()
+			stderr.Flush()
+			stray.Flush()
+			drop(fmt.Errorf("its program ended (%w)", cmp.Or(err, errors.New("exit status 0"))))
+		}()
+		return &sdk.IOTransport{Reader: replies, Writer: requests, MaxLineLength: maxMessage}, func() { <-gone }, nil
+	}
+}
+
+// stdoutFilter separates a program's messages from the banners that some print between them, which the SDK cannot skip.
+type stdoutFilter struct {
+	messages, rest io.Writer
+	line           io.Writer // where the line under way goes
+}
+
+func (s *stdoutFilter) Write(data []byte) (int, error) {
+	for part := range bytes.Lines(data) {
+		if s.line == nil {
+			s.line = s.rest
+			if part[0] == '{' {
+				s.line = s.messages
+			}
+		}
+		_, _ = s.line.Write(part) // an error would kill a program that is being given time to exit
+		if part[len(part)-1] == '\n' {
+			s.line = nil
+		}
+	}
+	return len(data), nil
+}
+
+// programLog copies a program's output to the daemon's log, as fast as the limiter allows.
+type programLog struct {
+	log     *slog.Logger
+	limiter *rate.Limiter
+	omitted int
+}
+
+// add leaves a long line out whole: cutting it could halve a secret, which would then escape redaction.
+func (p *programLog) add(lines []string) {
+	for _, line := range lines {
+		switch {
+		case len(line) > maxLogLine || !p.limiter.Allow():
+			p.omitted++
+		case p.omitted > 0:
+			p.log.Info("an MCP server says", "text", line, "lines_omitted", p.omitted)
+			p.omitted = 0
+		default:
+			p.log.Info("an MCP server says", "text", line)
+		}
+	}
+}
 
 // errExpired is a server's answer to a request that it has not run.
 var errExpired = errors.New("its session expired")
@@ -53,7 +144,7 @@ type endpoint struct {
 func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(request.Context())
 	lifetime, release := e.ctx, context.CancelFunc(func() {})
-	if request.Method == http.MethodDelete { // the farewell, which follows the connection's end
+	if request.Method == http.MethodDelete { // closes the session, after the connection has ended
 		lifetime, release = context.WithTimeout(ctx, exitGrace)
 	}
 	stop := context.AfterFunc(lifetime, cancel)
@@ -72,7 +163,7 @@ func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response.Body = &body{http.MaxBytesReader(nil, response.Body, maxMessage), end}
 	if request.Method == http.MethodPost {
-		if err := turnedAway(request, response.StatusCode); err != nil {
+		if err := statusError(request, response.StatusCode); err != nil {
 			response.Body.Close()
 			return nil, err
 		}
@@ -80,7 +171,7 @@ func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func turnedAway(request *http.Request, status int) error {
+func statusError(request *http.Request, status int) error {
 	switch {
 	case status == http.StatusNotFound && request.Header.Get("Mcp-Session-Id") != "":
 		return errExpired

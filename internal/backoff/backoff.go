@@ -1,0 +1,25 @@
+// Package backoff says how long to wait before trying again.
+package backoff
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// Policy is a wait that doubles with each failure, from First up to Max.
+type Policy struct {
+	First, Max time.Duration
+	// Jitter is the largest share of a wait, from 0 to 1, that is taken off at random,
+	// so that callers who failed together do not retry together.
+	Jitter float64
+}
+
+// Delay returns the wait after a number of failures in a row. After none it is zero.
+func (p Policy) Delay(failures int) time.Duration {
+	if failures <= 0 {
+		return 0
+	}
+	wait := min(math.Ldexp(float64(p.First), failures-1), float64(p.Max))
+	return time.Duration(wait * (1 - p.Jitter*rand.Float64()))
+}
