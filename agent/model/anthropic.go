@@ -2,16 +2,13 @@ package model
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 
 	"magpie/store"
 )
 
-// messagesAPI is Anthropic's Messages API.
-type messagesAPI struct{}
+// Anthropic's Messages API.
 
 type messagesRequest struct {
 	common
@@ -64,7 +61,7 @@ func (b block) MarshalJSON() ([]byte, error) {
 	return marshal(fields(b))
 }
 
-func (messagesAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
+func encodeMessages(c *Client, r Request, history []message) ([]byte, error) {
 	mark := json.RawMessage(cacheMark)
 	request := messagesRequest{common: c.common(), MaxTokens: c.maxTokens(r)}
 	for _, tool := range r.Tools {
@@ -82,8 +79,8 @@ func (messagesAPI) encode(c *Client, r Request, history []message) ([]byte, erro
 		last[len(last)-1].Cache = mark
 	}
 	extra := c.cfg.Extra
-	if capsIn(extra).Thinking.Budget > 0 && beganUnthinking(sent) {
-		extra = merged(extra, json.RawMessage(`{"thinking":null}`))
+	if parseCaps(extra).Thinking.Budget > 0 && loopLacksThought(sent) {
+		extra = mergePatch(extra, json.RawMessage(`{"thinking":null}`))
 	}
 	return c.requestBody(request, extra, "messages", sent)
 }
@@ -130,23 +127,19 @@ func blocksOf(m message) []block {
 	return blocks
 }
 
-// beganUnthinking reports whether the conversation ends in a loop of calls that did not begin with
-// a thought, as when another model began it. Thinking on a budget is refused until that loop ends.
-func beganUnthinking(sent []blockMessage) bool {
-	began := false
+// loopLacksThought reports whether the conversation ends in a loop of tool calls that did not begin with
+// a thought, as when another model began it. Anthropic refuses a thinking budget until that loop ends.
+func loopLacksThought(sent []blockMessage) bool {
+	lacks := false
 	for i := len(sent) - 1; i > 0 && sent[i].Content[0].Answers != ""; i -= 2 {
-		began = sent[i-1].Content[0].thought == nil
+		lacks = sent[i-1].Content[0].thought == nil
 	}
-	return began
-}
-
-func (messagesAPI) send(ctx context.Context, c *Client) error {
-	return c.send(ctx, http.MethodPost, "/messages")
+	return lacks
 }
 
 // messagesEvent is an event of a stream, or a whole message.
 type messagesEvent struct {
-	trouble
+	errorFields
 	Type  string          `json:"type"`
 	Index int             `json:"index"`
 	Block json.RawMessage `json:"content_block"`
@@ -169,16 +162,12 @@ type messagesUsage struct {
 	Output int `json:"output_tokens"`
 }
 
-func (messagesAPI) add(d *draft, data []byte) error {
+func addMessagesEvent(d *draft, data []byte) error {
 	var e messagesEvent
-	err := json.Unmarshal(data, &e)
-	if e.reported() {
-		return faultIn(data)
+	if err := decodeEvent(data, &e); err != nil {
+		return err
 	}
-	if err != nil {
-		return errGarbled
-	}
-	d.count(cmp.Or(e.Usage, e.Message.Usage))
+	d.addUsage(cmp.Or(e.Usage, e.Message.Usage))
 	switch e.Type {
 	case "content_block_start":
 		return d.startBlock(e.Index, e.Block)
@@ -195,8 +184,8 @@ func (messagesAPI) add(d *draft, data []byte) error {
 	return d.finish(cmp.Or(e.Delta.Stop, e.Stop))
 }
 
-// count takes running totals, of which an event may leave any out.
-func (d *draft) count(more messagesUsage) {
+// addUsage takes running totals, of which an event may leave any out.
+func (d *draft) addUsage(more messagesUsage) {
 	u := &d.usage
 	plain := cmp.Or(more.Plain, u.Prompt-u.Details.Cached-u.Details.Stored)
 	u.Details.Cached = cmp.Or(more.Cached, u.Details.Cached)
@@ -221,10 +210,7 @@ func (d *draft) startBlock(index int, raw json.RawMessage) error {
 		}
 		d.write(b.Text)
 	case "tool_use":
-		s.Call = true
-		s.call = &callDraft{id: b.ID, name: b.Name}
-		s.call.args.Write(b.Input)
-		d.calls = append(d.calls, s.call)
+		s.Call, s.call = true, d.addCall(b.ID, b.Name, string(b.Input))
 		d.size += len(raw)
 	case "thinking", "redacted_thinking":
 		s.Thought = raw
@@ -248,7 +234,7 @@ func (d *draft) growBlock(e messagesEvent) {
 	s.thinking.WriteString(more.Thinking)
 	s.signature.WriteString(more.Signature)
 	if s.Call && more.JSON != "" {
-		if !s.streamed { // the input at the block's start only held their place
+		if !s.streamed { // the input at the block's start was a placeholder
 			s.call.args.Reset()
 		}
 		s.streamed = true

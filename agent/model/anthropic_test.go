@@ -60,7 +60,7 @@ func TestAnthropicRequest(t *testing.T) {
 			`{"type":"tool_use","id":"call00000","name":"f","input":{"x":1}},{"type":"tool_use","id":"call00001","name":"g","input":{"invalid_arguments":"{"}}]},`+
 			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"call00000","content":"r"},`+
 			`{"type":"tool_result","tool_use_id":"call00001","content":"`+noResult+`"},`+
-			`{"type":"text","text":"`+fmt.Sprintf(fromTool, 1, "f")+`"},`+image+`,{"type":"text","text":"b"`+marked+`}]}]}`)
+			`{"type":"text","text":"`+fmt.Sprintf(toolPictures, 1, "f")+`"},`+image+`,{"type":"text","text":"b"`+marked+`}]}]}`)
 	}
 }
 

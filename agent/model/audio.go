@@ -28,10 +28,10 @@ const (
 // TokensPerSecond is what a recording counts as. Of speech, each character counts as a token.
 const TokensPerSecond = 10
 
-var errNotAudioAPI = errors.New("the reply is not in the format of OpenAI's audio API")
+const notAudioAPI = "the reply is not in the format of OpenAI's audio API"
 
 // Transcribe returns the words in a recording, which are empty if it has none.
-// Name counts only where the bytes do not tell the format. It fails as Complete does, or with audio's error.
+// The name is used only where the bytes do not tell the format. It fails as Complete does, or with audio's error.
 func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (string, error) {
 	data, err := readAtMost(audio, maxAudio)
 	extension := audioExtension(name, data)
@@ -48,8 +48,9 @@ func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (
 		return "", &Error{Kind: Invalid, Detail: "the recording is in no known audio format: send it as MP3, Ogg or WAV"}
 	}
 	var heard openai.AudioResponse
-	_, err = c.call(ctx, plainCall{audioTries, audioTimeout, maxTranscript, errNotAudioAPI}, estimated(audioTokens(extension, len(data))), func(ctx context.Context) (err error) {
-		heard, err = c.api.CreateTranscription(ctx, openai.AudioRequest{
+	quote := estimated(audioTokens(extension, len(data)))
+	_, err = c.call(ctx, endpoint{audioTries, audioTimeout, maxTranscript, notAudioAPI}, quote, func(ctx context.Context, r *recorder) (err error) {
+		heard, err = r.openAI().CreateTranscription(ctx, openai.AudioRequest{
 			Model: c.cfg.Model, FilePath: "audio." + extension, Reader: bytes.NewReader(data),
 		})
 		return err
@@ -108,24 +109,25 @@ func (c *Client) Speak(ctx context.Context, text, voice, format string) ([]byte,
 		return nil, &Error{Kind: Invalid, Detail: "there is no text to speak"}
 	}
 	request := openai.CreateSpeechRequest{
-		Model: openai.SpeechModel(c.cfg.Model), Input: spoken(text),
+		Model: openai.SpeechModel(c.cfg.Model), Input: trimForSpeech(text),
 		Voice: openai.SpeechVoice(voice), ResponseFormat: openai.SpeechResponseFormat(format),
 	}
-	audio, err := c.call(ctx, plainCall{audioTries, audioTimeout, maxAudio, errNotAudioAPI}, Quote{Prompt: utf8.RuneCountInString(request.Input)}, func(ctx context.Context) error {
-		speech, err := c.api.CreateSpeech(ctx, request)
+	quote := Quote{Prompt: utf8.RuneCountInString(request.Input)}
+	audio, err := c.call(ctx, endpoint{audioTries, audioTimeout, maxAudio, notAudioAPI}, quote, func(ctx context.Context, r *recorder) error {
+		speech, err := r.openAI().CreateSpeech(ctx, request)
 		if err != nil {
 			return err
 		}
 		return speech.Close()
 	})
 	if json.Valid(audio) {
-		return nil, &Error{Kind: Invalid, Detail: errNotAudioAPI.Error()}
+		return nil, &Error{Kind: Invalid, Detail: notAudioAPI}
 	}
 	return audio, err
 }
 
-// spoken cuts text to maxSpoken characters: after a sentence if one ends in the second half, or else after a word.
-func spoken(text string) string {
+// trimForSpeech cuts text to maxSpoken characters: after a sentence if one ends in the second half, or else after a word.
+func trimForSpeech(text string) string {
 	runes := []rune(strings.TrimSpace(text))
 	if len(runes) <= maxSpoken {
 		return string(runes)

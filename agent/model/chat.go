@@ -2,39 +2,33 @@ package model
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/sashabaranov/go-openai"
 )
 
-// chatAPI is OpenAI's chat completions, which most servers speak.
-type chatAPI struct{}
+// OpenAI's chat completions, which most servers speak.
+//
+// go-openai's request and message types are not used, because they have no place for temperature 0, for Config's Extra,
+// or for the reasoning and signatures that providers want back.
 
 type chatRequest struct {
 	common
-	StreamOptions struct {
-		IncludeUsage bool `json:"include_usage"`
-	} `json:"stream_options"`
-	MaxTokens           int        `json:"max_tokens,omitempty"`
-	MaxCompletionTokens int        `json:"max_completion_tokens,omitempty"`
-	ToolStream          bool       `json:"tool_stream,omitempty"`
-	Tools               []chatTool `json:"tools,omitempty"`
+	StreamOptions       openai.StreamOptions `json:"stream_options"`
+	MaxTokens           int                  `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int                  `json:"max_completion_tokens,omitempty"`
+	ToolStream          bool                 `json:"tool_stream,omitempty"`
+	Tools               []chatTool           `json:"tools,omitempty"`
 }
 
 type chatTool struct {
-	Type     string       `json:"type"`
-	Function functionSpec `json:"function"`
+	Type     openai.ToolType           `json:"type"`
+	Function openai.FunctionDefinition `json:"function"`
 }
 
-type functionSpec struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description,omitempty"`
-	Parameters  json.RawMessage `json:"parameters,omitempty"`
-}
-
-func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
+func encodeChat(c *Client, r Request, history []message) ([]byte, error) {
 	request := chatRequest{common: c.common(), ToolStream: c.dialect.toolStream && len(r.Tools) > 0}
 	request.StreamOptions.IncludeUsage = true
 	if c.dialect.completionTokens || c.renamedCap.Load() {
@@ -43,7 +37,7 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 		request.MaxTokens = c.maxTokens(r)
 	}
 	for _, tool := range r.Tools {
-		request.Tools = append(request.Tools, chatTool{"function", functionSpec{tool.Name, tool.Doc, tool.Schema}})
+		request.Tools = append(request.Tools, chatTool{openai.ToolTypeFunction, tool.function()})
 	}
 	if !blank(r.System) {
 		history = append([]message{{Role: "system", Content: textContent(r.System)}}, history...)
@@ -51,39 +45,27 @@ func (chatAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
 	return c.requestBody(request, c.cfg.Extra, "messages", history)
 }
 
-func (chatAPI) send(ctx context.Context, c *Client) error {
-	_, err := c.api.CreateChatCompletionStream(ctx, openai.ChatCompletionRequest{Model: c.cfg.Model})
-	return err
-}
-
 // MarshalJSON writes a lone text as a string, the only form that every server takes.
 func (c contents) MarshalJSON() ([]byte, error) {
 	if len(c) == 1 && c[0].text != "" {
 		return marshal(c[0].text)
 	}
-	type part struct {
-		Type  string `json:"type"`
-		Text  string `json:"text,omitempty"`
-		Image struct {
-			URL string `json:"url"`
-		} `json:"image_url,omitzero"`
-	}
-	var parts []part
+	var parts []openai.ChatMessagePart
 	for _, p := range c {
-		sent := part{Type: "text", Text: p.text}
+		part := openai.ChatMessagePart{Type: openai.ChatMessagePartTypeText, Text: p.text}
 		if p.text == "" {
-			sent.Type, sent.Image.URL = "image_url", p.dataURL()
+			part.Type, part.ImageURL = openai.ChatMessagePartTypeImageURL, &openai.ChatMessageImageURL{URL: p.dataURL()}
 		}
-		parts = append(parts, sent)
+		parts = append(parts, part)
 	}
 	return marshal(parts)
 }
 
 // chunk is an event of a stream, or a whole completion.
 type chunk struct {
-	trouble
+	errorFields
 	Choices []struct {
-		trouble
+		errorFields
 		Delta   delta  `json:"delta"`
 		Message *delta `json:"message"`
 		Finish  string `json:"finish_reason"`
@@ -124,14 +106,10 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func (chatAPI) add(d *draft, data []byte) error {
+func addChatChunk(d *draft, data []byte) error {
 	var c chunk
-	err := json.Unmarshal(data, &c)
-	if c.reported() {
-		return faultIn(data)
-	}
-	if err != nil {
-		return errGarbled
+	if err := decodeEvent(data, &c); err != nil {
+		return err
 	}
 	d.cached = max(d.cached, c.Timings.Cached)
 	d.usage = cmp.Or(c.Usage, d.usage)
@@ -140,7 +118,7 @@ func (chatAPI) add(d *draft, data []byte) error {
 	}
 	choice := c.Choices[0]
 	if choice.reported() {
-		return faultIn(encoded(choice.trouble))
+		return parseError(toJSON(choice.errorFields))
 	}
 	d.usage = cmp.Or(c.Usage, choice.Usage, d.usage)
 	if choice.Message != nil && d.size == 0 { // else it repeats what was streamed
@@ -150,7 +128,7 @@ func (chatAPI) add(d *draft, data []byte) error {
 		}
 	}
 	d.addDelta(choice.Delta)
-	return cmp.Or(failureIn(choice.Native), d.finish(choice.Finish))
+	return cmp.Or(finishError(choice.Native), d.finish(choice.Finish))
 }
 
 func (d *draft) addDelta(more delta) {
@@ -162,7 +140,7 @@ func (d *draft) addDelta(more delta) {
 		}
 		return to
 	}
-	write(&d.content, new(string(more.Content)+more.Refusal))
+	d.write(string(more.Content) + more.Refusal)
 	d.reasoningContent = write(d.reasoningContent, more.ReasoningContent)
 	d.reasoning = write(d.reasoning, more.Reasoning)
 	for _, detail := range more.Details {
@@ -171,4 +149,124 @@ func (d *draft) addDelta(more delta) {
 	for _, call := range more.Calls {
 		d.size += d.calls.add(call)
 	}
+}
+
+// callDelta is a piece of a tool call. Providers leave out, repeat or fix any of its fields.
+type callDelta struct {
+	Index    *int      `json:"index"`
+	ID       anyString `json:"id"`
+	Function struct {
+		Name      string    `json:"name"`
+		Arguments anyString `json:"arguments"`
+	} `json:"function"`
+	callOpaque
+}
+
+// add returns how many more bytes are kept.
+func (cs *callDrafts) add(d callDelta) int {
+	id := string(d.ID)
+	name := d.Function.Name
+	args := string(d.Function.Arguments)
+	call := cs.find(id, name, d.Index)
+	if call != nil && call.isFollowedBy(name, args) {
+		if id != "" && name == call.name && args == call.args.String() {
+			args = "" // the whole call once more, which must not run twice
+		} else {
+			call = nil
+		}
+	}
+	size := len(args) + len(d.Extra)
+	if call == nil {
+		call = &callDraft{index: d.Index, id: id}
+		*cs = append(*cs, call)
+		size += len(id)
+	}
+	if call.name == "" {
+		call.name = name
+		size += len(name)
+	}
+	call.args.WriteString(args)
+	if textOf(d.Extra) != "" {
+		call.Extra = d.Extra
+	}
+	return size
+}
+
+// find returns the newest call whose id and index do not contradict a delta's, or nil if the delta opens one.
+func (cs callDrafts) find(id, name string, index *int) *callDraft {
+	for _, call := range slices.Backward(cs) {
+		if (id == "" || id == call.id) && (index == nil || call.index == nil || *index == *call.index) {
+			return call
+		}
+	}
+	if id == "" && name == "" && len(cs) > 0 {
+		return cs[len(cs)-1]
+	}
+	return nil
+}
+
+// isFollowedBy tells the next call from more of this one, where neither id nor index does.
+func (c *callDraft) isFollowedBy(name, args string) bool {
+	if name == "" || c.name == "" {
+		return false
+	}
+	return name != c.name || strings.HasPrefix(args, "{") && isObject(c.args.String())
+}
+
+// details gathers reasoning_details in order. A block of text streams as many
+// entries and is signed as a whole, so those are joined again; the rest stay as they came.
+type details []*detail
+
+type detail struct {
+	raw json.RawMessage
+	// These are set for a block of text.
+	fields map[string]json.RawMessage
+	name   string // of the field that streams
+	text   strings.Builder
+}
+
+// add returns how many more bytes are kept.
+func (ds *details) add(raw json.RawMessage) int {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(raw, &fields) // what is no object has no type, and is kept whole
+	name := strings.TrimPrefix(textOf(fields["type"]), "reasoning.")
+	if name != "text" && name != "summary" {
+		*ds = append(*ds, &detail{raw: raw})
+		return len(raw)
+	}
+	piece := textOf(fields[name])
+	if n := len(*ds); n == 0 || !(*ds)[n-1].continuedBy(name, fields) {
+		block := &detail{fields: fields, name: name}
+		block.text.WriteString(piece)
+		*ds = append(*ds, block)
+		return len(raw)
+	}
+	block, size := (*ds)[len(*ds)-1], len(piece)
+	block.text.WriteString(piece)
+	for key, value := range fields {
+		if key != name && textOf(block.fields[key]) == "" {
+			size += max(len(value)-len(block.fields[key]), 0)
+			block.fields[key] = value
+		}
+	}
+	return size
+}
+
+func (d *detail) continuedBy(name string, fields map[string]json.RawMessage) bool {
+	return d.name == name && textOf(d.fields["index"]) == textOf(fields["index"]) && textOf(d.fields["signature"]) == ""
+}
+
+func (ds details) done() json.RawMessage {
+	if len(ds) == 0 {
+		return nil
+	}
+	list := make([]json.RawMessage, len(ds))
+	for i, d := range ds {
+		list[i] = d.raw
+		if d.fields != nil {
+			d.fields[d.name] = toJSON(d.text.String())
+			list[i] = toJSON(d.fields)
+		}
+	}
+	return toJSON(list)
 }

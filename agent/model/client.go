@@ -12,76 +12,60 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sashabaranov/go-openai"
-
-	"magpie/internal/backoff"
 	"magpie/store"
-)
-
-const (
-	maxTries = 5
-	// maxCostly bounds the tries that end in silence or a runaway reply: each costs minutes or money.
-	maxCostly = 2
-	// maxWait is the longest Retry-After worth waiting for while a person waits too.
-	maxWait = time.Minute
 )
 
 // Client talks to one model. It is safe for concurrent use.
 type Client struct {
-	cfg      Config
-	api      *openai.Client
-	protocol protocol
-	dialect  dialect
+	cfg       Config
+	configErr *Error // if set, every request fails with it
+	protocol  protocol
+	dialect   dialect
 	// author marks this model's entries. It includes the server and the protocol, since
 	// two providers of one model do not accept each other's opaque fields.
 	author string
-	// unusable, if set, is what makes every request pointless.
-	unusable *Error
-	// thinksUntagged is whether the last reply began with reasoning that had no opening tag.
-	thinksUntagged atomic.Bool
-	// wantsReasoning is whether a server that has no such dialect, as a gateway, has refused messages without reasoning_content.
-	wantsReasoning atomic.Bool
-	// renamedCap is whether the server has asked for max_completion_tokens, and lowCap whether it has found the usual cap too large.
-	renamedCap, lowCap atomic.Bool
 
-	server   atomic.Pointer[expiring[Server]] // until it is asked again
-	rate     atomic.Pointer[expiring[int]]
-	lastHead atomic.Pointer[requestHead]
+	// What the server's replies and refusals have taught the client.
+	thinksUntagged atomic.Bool                      // the last reply's reasoning had no opening tag
+	needsReasoning atomic.Bool                      // as in dialect, for a gateway to such a provider
+	renamedCap     atomic.Bool                      // the cap is named max_completion_tokens
+	lowCap         atomic.Bool                      // the usual cap is too large
+	server         atomic.Pointer[expiring[Server]] // the result of the last probe
+	rate           atomic.Pointer[expiring[int]]    // the account's tokens per minute
 }
 
 // New returns a client. A mistake in cfg is reported by each request.
 func New(cfg Config) *Client {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
 	cfg.BaseURL = strings.TrimRight(cfg.BaseURL, "/")
-	cfg.HTTP = cmp.Or(cfg.HTTP, http.DefaultClient)
+	cfg.HTTP = new(*cmp.Or(cfg.HTTP, http.DefaultClient))
 	if cfg.Local {
 		cfg.Silence = cmp.Or(cfg.Silence, localIdleLimit)
 	}
 	cfg.Silence = cmp.Or(cfg.Silence, idleLimit)
-	c := &Client{cfg: cfg, protocol: chatAPI{}}
+	c := &Client{cfg: cfg}
 	switch cfg.API {
 	case Anthropic:
-		c.protocol = messagesAPI{}
+		c.protocol = protocol{"/messages", encodeMessages, addMessagesEvent}
 		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers give it either way
+		c.cfg.HTTP.CheckRedirect = stayOnHost
 	case Responses:
-		c.protocol = responsesAPI{}
+		c.protocol = protocol{"/responses", encodeResponses, addResponsesEvent}
+	default:
+		c.protocol, c.cfg.API = protocol{"/chat/completions", encodeChat, addChatChunk}, Chat
 	}
 	base, err := url.Parse(cfg.BaseURL)
 	switch {
 	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
-		c.unusable = &Error{Kind: NotFound, Detail: "the base URL must look like https://host/v1"}
+		c.configErr = &Error{Kind: NotFound, Detail: "the base URL must look like https://host/v1"}
 	case strings.ContainsFunc(cfg.APIKey, unicode.IsControl):
-		c.unusable = &Error{Kind: BadKey, Detail: "the API key holds a line break or control character: copy it again"}
+		c.configErr = &Error{Kind: BadKey, Detail: "the API key holds a line break or control character: copy it again"}
 	case len(cfg.Extra) > 0 && !isObject(string(cfg.Extra)):
-		c.unusable = &Error{Kind: Invalid, Detail: "the extra fields must be a JSON object"}
+		c.configErr = &Error{Kind: Invalid, Detail: "the extra fields must be a JSON object"}
 	default:
-		api := openai.DefaultConfig(cfg.APIKey)
-		api.BaseURL = cfg.BaseURL
-		api.HTTPClient = doer{cfg.HTTP}
-		c.api = openai.NewClientWithConfig(api)
 		c.dialect = dialectOf(base.Hostname())
 		c.author = cfg.Model + "@" + base.Host
-		if c.protocol != (chatAPI{}) {
+		if c.cfg.API != Chat {
 			c.author += "/" + cfg.API
 		}
 	}
@@ -101,147 +85,128 @@ func (c *Client) Vision() bool { return c.cfg.Vision }
 func (c *Client) Price() Price { return c.cfg.Price }
 
 // Complete returns the model's next reply. It fails with an *Error, a Meter's refusal, or ctx's error once ctx ends.
-// Beside an error, the reply has at most the usage of a try that was of no use.
+// With an error, the reply holds at most the usage of the last try.
 // It retries what is Transient, but gives up at once rather than wait past ctx's deadline,
 // which leaves the caller time for another model.
 func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
-	if c.unusable != nil {
-		return Reply{}, new(*c.unusable)
-	}
 	view := &preview{show: r.OnText, untagged: c.thinksUntagged.Load()}
+	original := r
 	var body []byte
-	asked := r
-	ask := func(afresh bool) (Reply, error) {
-		var unmetered error
-		reply, err := retry(ctx, maxTries, c.cfg.APIKey, func() (reply Reply, failed *failure) {
-			unmetered = Metered(ctx, c.quote(asked), func(maxTokens int) (bill Bill) {
-				var err error
-				r.MaxTokens = cmp.Or(maxTokens, asked.MaxTokens)
-				if body, err = c.encode(r, afresh); err != nil {
-					failed = &failure{kind: Invalid, words: "a tool's schema is not valid JSON"}
-					return Bill{Free: true, Failed: true}
-				}
-				began, x, d := time.Now(), &exchange{request: body}, &draft{tools: r.toolNames()}
-				if reply, failed = c.try(ctx, r, x, d, view, afresh); failed != nil {
-					c.learn(failed, r)
-				}
-				return d.bill(c.dialect, x, failed, time.Since(began), r.MaxTokens)
-			})
-			return reply, failed
-		})
-		return reply, cmp.Or(unmetered, err)
+	try := func(maxTokens int) (Reply, Bill, *Error) {
+		var err error
+		r.MaxTokens = cmp.Or(maxTokens, original.MaxTokens)
+		if body, err = c.encode(r); err != nil {
+			return Reply{}, Bill{}, &Error{Kind: Invalid, Detail: "a tool's schema is not valid JSON", free: true}
+		}
+		return c.try(ctx, r, body, view)
 	}
-	reply, err := ask(false)
+	reply, err := retry(ctx, c, maxTries, c.quote(original), try)
 	refusal, refused := errors.AsType[*Error](err)
-	// What has been learned, or leaving out the thoughts, may make another request of the same entries.
-	capAtFault := refused && (refusal.Kind == Invalid || refusal.Kind == OverRate && r.Tokens()+c.maxTokens(r) <= c.Window())
-	if afresh := refused && refusesThoughts(refusal); afresh || capAtFault {
-		if other, _ := c.encode(r, afresh); !bytes.Equal(other, body) {
-			return ask(afresh)
+	if !refused || body == nil {
+		return reply, err
+	}
+	// The request is made once more if it has changed, by what learn has noted or by leaving out the thoughts.
+	r.dropThoughts = refusesThoughts(refusal)
+	if r.dropThoughts || refusal.Kind == Invalid || refusal.Kind == OverRate && r.Tokens()+c.maxTokens(r) <= c.Window() {
+		if changed, _ := c.encode(r); !bytes.Equal(changed, body) {
+			return retry(ctx, c, maxTries, c.quote(original), try)
 		}
 	}
 	return reply, err
 }
 
-// learn keeps what a refusal tells of the account or the server, so that later requests are not refused alike.
-func (c *Client) learn(failed *failure, r Request) {
-	if failed.kind == RateLimited && 0 < failed.rate && failed.rate < r.Tokens() {
-		failed.kind = OverRate // Anthropic and Gemini word it as they do a passing limit
+func (c *Client) encode(r Request) ([]byte, error) {
+	return c.protocol.encode(c, r, c.history(r))
+}
+
+// try sends a request, encoded as body, once.
+func (c *Client) try(ctx context.Context, r Request, body []byte, view *preview) (Reply, Bill, *Error) {
+	began, d := time.Now(), &draft{tools: r.toolNames(), dialect: c.dialect}
+	reply, failed := Reply{}, c.stream(ctx, body, d, view)
+	if failed == nil {
+		reply, failed = c.reply(r, d, view)
 	}
-	switch {
-	case failed.kind == OverRate:
-		c.rate.Store(&expiring[int]{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
-	case failed.kind == Invalid && strings.Contains(failed.words, "reasoning_content") && (&fault{message: failed.words}).says("passed back", "missing"):
-		c.wantsReasoning.Store(true)
-	case failed.kind == Invalid:
-		c.learnCap(failed.words, c.maxTokens(r))
+	if failed != nil {
+		c.learn(failed, r)
+		reply = Reply{Entry: store.Entry{Usage: d.used()}}
 	}
+	return reply, d.bill(failed, time.Since(began), r.MaxTokens), failed
 }
 
-func (c *Client) encode(r Request, forget bool) ([]byte, error) {
-	return c.protocol.encode(c, r, c.history(r.Entries, forget))
-}
-
-// retry calls once until it succeeds or another try is not worth making. The error does not hold key.
-func retry[T any](ctx context.Context, tries int, key string, once func() (T, *failure)) (T, error) {
-	var none T
-	for try, costly := 1, 0; ; try++ {
-		began := time.Now()
-		result, failed := once()
-		if failed == nil {
-			return result, nil
-		}
-		if err := ctx.Err(); err != nil {
-			return none, err
-		}
-		wait, lasts := max(failed.retryAfter, retryBackoff.Delay(try)), time.Duration(0)
-		if failed.kind == Silent || failed.kind == Runaway {
-			costly++
-			lasts = time.Since(began) // a try that the deadline ends would hide the cause
-		}
-		if !failed.kind.Transient() || try == tries || costly == maxCostly || wait > maxWait || !hasTime(ctx, wait+lasts) {
-			return result, &Error{Kind: failed.kind, Status: failed.status, Detail: oneLine(failed.words, key)}
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return none, ctx.Err()
-		}
-	}
-}
-
-// retryBackoff waits half a second, give or take a quarter of that, and doubles.
-var retryBackoff = backoff.Policy{First: 625 * time.Millisecond, Max: maxWait, Jitter: 0.4}
-
-func hasTime(ctx context.Context, needed time.Duration) bool {
-	deadline, bounded := ctx.Deadline()
-	return !bounded || needed < time.Until(deadline)
-}
-
-// try sends the request once, and reads the reply into d. Afresh says that the thoughts in its history were left out.
-func (c *Client) try(ctx context.Context, r Request, x *exchange, d *draft, view *preview, afresh bool) (Reply, *failure) {
+// stream posts a body and reads the response into d.
+func (c *Client) stream(ctx context.Context, body []byte, d *draft, view *preview) *Error {
 	ctx, watch := newWatchdog(ctx, c.cfg.FirstToken, c.cfg.Silence)
 	defer watch.stop()
-	err := c.protocol.send(context.WithValue(ctx, exchangeKey{}, x), c)
-	x.abandoned = ctx.Err() != nil
-	switch {
-	case errors.Is(err, openai.ErrChatCompletionInvalidModel):
-		return Reply{}, &failure{kind: NotFound, words: c.cfg.Model + " is not a chat model"}
-	case x.response == nil:
-		return Reply{}, broken(cmp.Or(context.Cause(ctx), err))
+	request, err := c.newRequest(ctx, c.cfg.BaseURL+c.protocol.path, body)
+	if err != nil {
+		return toError(ctx, err)
 	}
-	defer x.response.Body.Close()
-	if err != nil || x.response.StatusCode >= http.StatusBadRequest {
-		return Reply{}, c.explain(faultIn(x.refusal), x.response)
+	if c.cfg.API == Chat {
+		request.Header.Set("Accept", "text/event-stream")
 	}
+	response, failed := c.send(request)
+	if failed != nil {
+		return failed
+	}
+	defer response.Body.Close()
 
 	view.restart()
-	spent := func() Reply { return Reply{Entry: store.Entry{Usage: d.used(c.dialect)}} }
-	if err := d.read(c.protocol, x.response.Body, watch, view); err != nil {
-		reported, ok := errors.AsType[*fault](err)
-		if d.refused = ok || errors.Is(err, errWebPage); ok {
-			return spent(), c.explain(reported, x.response)
-		}
-		failed := broken(cmp.Or(context.Cause(ctx), err))
-		if failed.status = x.response.StatusCode; failed.kind == Unreachable || failed.kind == BadTLS {
-			failed.kind = Cut // it was reached
-		}
-		return spent(), failed
+	d.status = response.StatusCode
+	if err = d.read(c.protocol, response.Body, watch, view); err == nil {
+		return nil
 	}
-	if limit := c.maxTokens(r); c.cfg.API == Responses && limit > 0 && d.used(c.dialect).Output == limit {
+	reported, isReported := errors.AsType[*providerError](err)
+	if isReported {
+		failed = c.responseError(reported, response)
+	} else if failed = toError(ctx, err); failed.Kind == Unreachable || failed.Kind == BadTLS {
+		failed.Kind = Cut // it was reached
+	}
+	failed.Status = response.StatusCode
+	failed.free = (isReported || errors.Is(err, errWebPage)) && d.size+d.skipped == 0 && d.used() == store.Usage{}
+	return failed
+}
+
+// reply turns a finished draft into the reply to r, unless its tool calls are unusable.
+func (c *Client) reply(r Request, d *draft, view *preview) (Reply, *Error) {
+	if limit := c.maxTokens(r); c.cfg.API == Responses && limit > 0 && d.used().Output == limit {
 		d.truncated = true // llama.cpp calls such a response completed
 	}
 	content := d.parts()
 	c.thinksUntagged.Store(content.untagged)
 	view.set(content.answer)
-	reply := d.reply(content, c.dialect, afresh)
-	reply.Model = c.author
+	entry := d.entry(content, r.dropThoughts)
+	entry.Model = c.author
 	switch {
-	case len(reply.Calls) > maxCalls:
-		return spent(), broken(errTooManyCalls)
+	case len(entry.Calls) > maxCalls:
+		return Reply{}, new(*errTooManyCalls)
 	case len(d.calls) > 0 || d.truncated: // beside a parsed call, broken markup is what the server's parser has left over
-	case content.badCall, reply.Text == "" && len(reply.Calls) == 0 && d.meantToCall(content):
-		return spent(), &failure{kind: BadCall, status: x.response.StatusCode, words: "the model wrote a tool call in a form that cannot be read"}
+	case content.badCall, entry.Text == "" && len(entry.Calls) == 0 && d.meantToCall(content):
+		return Reply{}, &Error{Kind: BadCall, Status: d.status, Detail: "the model wrote a tool call in a form that cannot be read"}
 	}
-	return reply, nil
+	return Reply{Entry: entry, Truncated: d.truncated}, nil
+}
+
+// learn notes what a refusal says about the account or the server, so that later requests avoid it.
+func (c *Client) learn(failed *Error, r Request) {
+	if failed.Kind == RateLimited && 0 < failed.rate && failed.rate < r.Tokens() {
+		failed.Kind = OverRate // Anthropic and Gemini word it like a temporary limit
+	}
+	switch words := failed.Detail; {
+	case failed.Kind == OverRate:
+		c.rate.Store(&expiring[int]{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
+	case failed.Kind != Invalid:
+	case mentions(words, "reasoning_content") && mentions(words, "passed back", "missing"):
+		c.needsReasoning.Store(true)
+	case c.maxTokens(r) == 0:
+	case mentions(words, "max_completion_tokens") && mentions(words, "instead", "unsupported", "not supported"):
+		c.renamedCap.Store(true)
+	case c.maxTokens(r) > lowOutput && mentions(words, "max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "maxoutputtokens"):
+		c.lowCap.Store(true)
+	}
+}
+
+// refusesThoughts reports whether a request may have failed because of the thoughts in its history. Their signatures cover
+// the account and everything before them, so a summary, a new prompt or a new key can make them invalid.
+func refusesThoughts(failed *Error) bool {
+	return (failed.Kind == Invalid || failed.Kind == NotFound) && mentions(failed.Detail, "thinking", "signature", "reasoning", "encrypted", "'rs_")
 }

@@ -49,7 +49,6 @@ func TestMistakesAreNotSent(t *testing.T) {
 	}{
 		{Config{}, nil, NotFound},
 		{Config{BaseURL: "llm.test/v1"}, nil, NotFound},
-		{Config{BaseURL: testURL, Model: "davinci"}, nil, NotFound},
 		{Config{BaseURL: testURL, APIKey: "sk-a\nb"}, nil, BadKey},
 		{Config{BaseURL: testURL, Extra: []byte("[]")}, nil, Invalid},
 		{Config{BaseURL: testURL, API: Anthropic}, []Tool{{Schema: []byte("{")}}, Invalid},

@@ -22,12 +22,12 @@ func TestPicturesAreEncoded(t *testing.T) {
 		"no picture": {true, []store.Entry{user("<a>"), user("b")}, `"<a>\n\nb"`},
 		"alone":      {true, []store.Entry{with(" ", loaded)}, `[` + image + `]`},
 		"merged": {true, []store.Entry{user("a"), with("b", loaded, loaded), with("c", unloaded)},
-			`[{"type":"text","text":"a\n\nb"},` + image + `,` + image + `,{"type":"text","text":"c\n\n` + unseen + `"}]`},
-		"not loaded": {true, []store.Entry{with("", unloaded)}, `"` + unseen + `"`},
-		"no vision":  {false, []store.Entry{with("a", loaded)}, `"a\n\n` + unseen + `"`},
+			`[{"type":"text","text":"a\n\nb"},` + image + `,` + image + `,{"type":"text","text":"c\n\n` + noPicture + `"}]`},
+		"not loaded": {true, []store.Entry{with("", unloaded)}, `"` + noPicture + `"`},
+		"no vision":  {false, []store.Entry{with("a", loaded)}, `"a\n\n` + noPicture + `"`},
 	} {
 		client := New(Config{BaseURL: testURL, Vision: c.vision})
-		body, err := client.encode(Request{Entries: c.entries}, false)
+		body, err := client.encode(Request{Entries: c.entries})
 		if err != nil || client.Vision() != c.vision || !strings.HasSuffix(string(body), `[{"role":"user","content":`+c.want+`}]}`) {
 			t.Errorf("%s: got %s, %v", name, body, err)
 		}
@@ -64,17 +64,17 @@ func TestPicturesOfResultsFollowTheLastResult(t *testing.T) {
 		{Role: store.Tool, Answers: 1, Text: "second"},
 	}
 	const image = `{"type":"image_url","image_url":{"url":"data:image/png;base64,YWJj"}}`
-	first, third := fmt.Sprintf(fromTool, 1, "read_file"), fmt.Sprintf(fromTool, 3, "browser")
+	first, third := fmt.Sprintf(toolPictures, 1, "read_file"), fmt.Sprintf(toolPictures, 3, "browser")
 	for vision, want := range map[bool]string{
 		true:  `[{"type":"text","text":"` + first + `"},` + image + `,{"type":"text","text":"` + third + `"},` + image + `]`,
-		false: `"` + strings.Join([]string{first, unseen, third, unseen}, `\n\n`) + `"`,
+		false: `"` + strings.Join([]string{first, noPicture, third, noPicture}, `\n\n`) + `"`,
 	} {
 		client := New(Config{BaseURL: testURL, Vision: vision})
-		body, err := client.encode(Request{Entries: entries}, false)
+		body, err := client.encode(Request{Entries: entries})
 		if err != nil || !strings.HasSuffix(string(body), `"content":"third"},{"role":"user","content":`+want+`}]}`) {
 			t.Errorf("with vision %t: got %s, %v", vision, body, err)
 		}
-		next, err := client.encode(Request{Entries: append(entries, store.Entry{Role: store.Assistant, Text: "A cat."}, user("thanks"))}, false)
+		next, err := client.encode(Request{Entries: append(entries, store.Entry{Role: store.Assistant, Text: "A cat."}, user("thanks"))})
 		if err != nil || !strings.HasPrefix(string(next), strings.TrimSuffix(string(body), "]}")) {
 			t.Errorf("the next request does not extend the last: %s, %v", next, err)
 		}

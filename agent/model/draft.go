@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -8,6 +9,12 @@ import (
 	"strings"
 
 	"magpie/store"
+)
+
+// The limits on one reply.
+const (
+	maxCalls = 256
+	maxSteps = 4 * maxCalls
 )
 
 // usage is what a reply has used, with the names that chat completions give it.
@@ -18,7 +25,7 @@ type usage struct {
 	Cached     int          `json:"cached_tokens"`
 	CacheHits  int          `json:"prompt_cache_hit_tokens"`
 	Details    cacheDetails `json:"prompt_tokens_details"`
-	Cost       loose        `json:"cost"`
+	Cost       anyString    `json:"cost"`
 }
 
 type cacheDetails struct {
@@ -26,9 +33,11 @@ type cacheDetails struct {
 	Stored int `json:"cache_write_tokens"`
 }
 
-// draft is a reply as it arrives.
+// draft accumulates a reply as it arrives, in any protocol.
 type draft struct {
-	tools []string // that can be called
+	tools   []string // that can be called
+	dialect dialect
+	status  int // of the HTTP response
 
 	content                     strings.Builder
 	reasoningContent, reasoning *strings.Builder // nil unless the field came
@@ -37,11 +46,10 @@ type draft struct {
 	usage                       usage
 	cached                      int // by llama.cpp's count
 	steps                       []*stepDraft
-	size                        int // of all that is kept
-	passed                      int // the size of what has shown progress without being kept
+	size                        int // in bytes, of all that is kept
+	skipped                     int // in bytes, of what counts as progress but is not kept
 	finished, truncated         bool
 	announcedCalls              bool // by the finish reason
-	refused                     bool // an error has come in the reply's place
 	ended                       bool // the protocol's last event has come
 
 	openCalls int // that a response has begun and not completed
@@ -53,12 +61,19 @@ func (d *draft) write(text string) {
 	d.size += len(text)
 }
 
+func (d *draft) addCall(id, name, args string) *callDraft {
+	call := &callDraft{id: id, name: name}
+	call.args.WriteString(args)
+	d.calls = append(d.calls, call)
+	return call
+}
+
 // finish takes a finish reason. A stream may have several, and more may follow one.
 func (d *draft) finish(reason string) error {
 	if reason == "" || reason == "null" { // some servers quote it
 		return nil
 	}
-	if err := failureIn(reason); err != nil {
+	if err := finishError(reason); err != nil {
 		return err
 	}
 	switch strings.ToLower(reason) {
@@ -71,23 +86,23 @@ func (d *draft) finish(reason string) error {
 	return nil
 }
 
-// failureIn returns the fault that a finish reason stands for, if any. Gemini adds particulars after a colon.
-func failureIn(reason string) error {
+// finishError returns the error that a finish reason stands for, if any. Gemini adds details after a colon.
+func finishError(reason string) error {
 	head, _, _ := strings.Cut(reason, ":")
 	var kind Kind
-	switch says := (&fault{message: head}).says; {
-	case says("function_call_filter", "malformed", "unexpected_tool_call", "too_many_tool_calls"):
+	switch {
+	case mentions(head, "function_call_filter", "malformed", "unexpected_tool_call", "too_many_tool_calls"):
 		kind = BadCall
-	case says("filter", "sensitive", "safety", "refusal", "recitation", "prohibited", "block", "spii", "guardrail"):
+	case mentions(head, "filter", "sensitive", "safety", "refusal", "recitation", "prohibited", "block", "spii", "guardrail"):
 		kind = Filtered
-	case says("context_window", "context_length"):
+	case mentions(head, "context_window", "context_length"):
 		kind = Overflow
-	case says("error", "fail", "insufficient", "abort", "cancel", "timeout", "overload"), strings.EqualFold(head, "other"):
+	case mentions(head, "error", "fail", "insufficient", "abort", "cancel", "timeout", "overload"), strings.EqualFold(head, "other"):
 		kind = Unavailable
 	default:
 		return nil
 	}
-	return &fault{kind: kind, message: "the reply ended with " + reason}
+	return &providerError{kind: kind, message: "the reply ended with " + reason}
 }
 
 // end takes the event that ends a stream. That needs no finish reason, unless
@@ -98,7 +113,7 @@ func (d *draft) end() {
 	d.finished = d.finished || d.content.Len()+len(d.calls) > 0 && !halfCall
 }
 
-// parts takes the content so far apart.
+// parts splits the content so far into answer, reasoning and calls.
 func (d *draft) parts() parts {
 	reasoned := d.reasoningContent != nil && d.reasoningContent.Len() > 0 || d.reasoning != nil && d.reasoning.Len() > 0
 	at := streaming
@@ -110,7 +125,8 @@ func (d *draft) parts() parts {
 	return split(d.content.String(), d.tools, reasoned, at)
 }
 
-// meantToCall reports whether a reply without text or calls has lost one: to the server's parser, or by writing it within its reasoning.
+// meantToCall reports whether a reply without text or calls was meant to be a call:
+// the server's parser dropped it, or the model wrote it within its reasoning.
 func (d *draft) meantToCall(content parts) bool {
 	thoughts := []string{content.thinking}
 	for _, text := range []*strings.Builder{d.reasoningContent, d.reasoning} {
@@ -125,28 +141,27 @@ func (d *draft) meantToCall(content parts) bool {
 	return d.announcedCalls || within.badCall || len(within.calls) > 0
 }
 
-func (d *draft) reply(content parts, dialect dialect, afresh bool) Reply {
-	entry := store.Entry{Role: store.Assistant, Text: content.answer, Calls: d.calls.done()}
+// entry returns the draft, whose text has been split into content, as an entry of the journal.
+func (d *draft) entry(content parts, dropThoughts bool) store.Entry {
+	entry := store.Entry{Role: store.Assistant, Text: content.answer, Calls: d.calls.done(), Usage: d.used()}
 	if len(entry.Calls) > 0 && d.truncated {
-		// The last call goes even if it parses: a server may close the JSON that the model left open.
+		// The last call is dropped even if it parses: a server may close the JSON that the model left open.
 		entry.Calls = slices.DeleteFunc(entry.Calls[:len(entry.Calls)-1], func(c store.Call) bool { return !isObject(c.Args) })
 	}
-	entry.Calls = withWritten(entry.Calls, content.calls)
+	entry.Calls = mergeCalls(entry.Calls, content.calls)
 
 	opaque := entryOpaque{reasoning: reasoning{built(d.reasoningContent), built(d.reasoning), d.details.done()},
-		Steps: stepsDone(d.steps), Afresh: afresh}
-	if dialect.inlineThinking {
+		Steps: stepsDone(d.steps), DropThoughts: dropThoughts}
+	if d.dialect.inlineThinking {
 		opaque.Think = content.thinking
 	}
-	if data := encoded(opaque); string(data) != "{}" {
+	if data := toJSON(opaque); string(data) != "{}" {
 		entry.Opaque = data
 	}
-
-	entry.Usage = d.used(dialect)
-	return Reply{Entry: entry, Truncated: d.truncated}
+	return entry
 }
 
-func (d *draft) used(dialect dialect) store.Usage {
+func (d *draft) used() store.Usage {
 	u := d.usage
 	used := store.Usage{
 		Input:  max(u.Prompt, 0),
@@ -154,7 +169,7 @@ func (d *draft) used(dialect dialect) store.Usage {
 		Output: max(u.Completion, u.Total-u.Prompt, 0), // xAI counts reasoning only in the total
 	}
 	used.Stored = max(min(u.Details.Stored, used.Input-used.Cached), 0)
-	if dollars, _ := strconv.ParseFloat(string(u.Cost), 64); dialect.reportsCost && 0 < dollars && dollars < 1e6 {
+	if dollars, _ := strconv.ParseFloat(string(u.Cost), 64); d.dialect.reportsCost && 0 < dollars && dollars < 1e6 {
 		used.Micros = int64(math.Ceil(dollars * 1e6))
 	}
 	return used
@@ -167,60 +182,63 @@ func built(b *strings.Builder) *string {
 	return new(b.String())
 }
 
-// details gathers reasoning_details in order. A block of text streams as many
-// entries and is signed as a whole, so those are joined again; the rest stay as they came.
-type details []*detail
-
-type detail struct {
-	raw json.RawMessage
-	// These are set for a block of text.
-	fields map[string]json.RawMessage
-	name   string // of the field that streams
-	text   strings.Builder
+// callDraft is a tool call as it arrives.
+type callDraft struct {
+	index    *int // a key, not a position
+	id, name string
+	args     strings.Builder
+	callOpaque
 }
 
-// add returns how many more bytes are kept.
-func (ds *details) add(raw json.RawMessage) int {
-	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(raw, &fields) // what is no object has no type, and is kept whole
-	name := strings.TrimPrefix(textOf(fields["type"]), "reasoning.")
-	if name != "text" && name != "summary" {
-		*ds = append(*ds, &detail{raw: raw})
-		return len(raw)
-	}
-	piece := textOf(fields[name])
-	if n := len(*ds); n == 0 || !(*ds)[n-1].continuedBy(name, fields) {
-		block := &detail{fields: fields, name: name}
-		block.text.WriteString(piece)
-		*ds = append(*ds, block)
-		return len(raw)
-	}
-	block, size := (*ds)[len(*ds)-1], len(piece)
-	block.text.WriteString(piece)
-	for key, value := range fields {
-		if key != name && textOf(block.fields[key]) == "" {
-			size += max(len(value)-len(block.fields[key]), 0)
-			block.fields[key] = value
+type callDrafts []*callDraft
+
+func (cs callDrafts) done() []store.Call {
+	var calls []store.Call
+	for _, c := range cs {
+		args := strings.TrimSpace(c.args.String())
+		if c.name == "" && args == "" {
+			continue
 		}
+		call := store.Call{ID: c.id, Name: c.name, Args: cmp.Or(args, "{}")}
+		if c.Extra != nil {
+			call.Opaque = toJSON(c.callOpaque)
+		}
+		calls = append(calls, call)
 	}
-	return size
+	return calls
 }
 
-func (d *detail) continuedBy(name string, fields map[string]json.RawMessage) bool {
-	return d.name == name && textOf(d.fields["index"]) == textOf(fields["index"]) && textOf(d.fields["signature"]) == ""
+// step records a block of an Anthropic message or an item of a response: a thought, or else the position of a call or of
+// the text. A thought is reasoning that the provider has signed or encrypted, and wants back unchanged and in its place.
+type step struct {
+	Thought json.RawMessage `json:"thought,omitempty"`
+	Call    bool            `json:"call,omitempty"`
+	Phase   string          `json:"phase,omitempty"` // of a response's text
 }
 
-func (ds details) done() json.RawMessage {
-	if len(ds) == 0 {
+// stepDraft is a step as it arrives.
+type stepDraft struct {
+	step
+	index               int // by which deltas refer to it
+	call                *callDraft
+	streamed            bool            // deltas have brought arguments of call
+	thinking, signature strings.Builder // what deltas add to Thought
+}
+
+// stepsDone returns the steps to store, or nil if they say nothing that the entry does not.
+func stepsDone(drafts []*stepDraft) []step {
+	if !slices.ContainsFunc(drafts, func(s *stepDraft) bool { return s.Thought != nil || s.Phase != "" }) {
 		return nil
 	}
-	list := make([]json.RawMessage, len(ds))
-	for i, d := range ds {
-		list[i] = d.raw
-		if d.fields != nil {
-			d.fields[d.name] = encoded(d.text.String())
-			list[i] = encoded(d.fields)
+	steps := make([]step, len(drafts))
+	for i, s := range drafts {
+		steps[i] = s.step
+		var fields map[string]json.RawMessage
+		if s.thinking.Len()+s.signature.Len() > 0 && json.Unmarshal(s.Thought, &fields) == nil {
+			fields["thinking"] = toJSON(textOf(fields["thinking"]) + s.thinking.String())
+			fields["signature"] = toJSON(textOf(fields["signature"]) + s.signature.String())
+			steps[i].Thought = toJSON(fields)
 		}
 	}
-	return encoded(list)
+	return steps
 }

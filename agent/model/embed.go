@@ -16,8 +16,8 @@ import (
 )
 
 // embedding has few and short tries, as a search waits for it.
-var embedding = plainCall{tries: 2, timeout: 20 * time.Second, limit: 8 << 20,
-	garbled: errors.New("the reply is not in the format of OpenAI's embeddings")}
+var embedding = endpoint{tries: 2, timeout: 20 * time.Second, limit: 8 << 20,
+	garbled: "the reply is not in the format of OpenAI's embeddings"}
 
 const (
 	// embedBatch is how many texts go in one request. Qwen takes no more.
@@ -57,7 +57,7 @@ func (c *Client) Embed(ctx context.Context, texts []string) (vectors [][]float32
 	return vectors, usage, nil
 }
 
-// mayBeTooLarge goes by the status, as each server has its own words for too long a text or batch. llama.cpp's is 500.
+// mayBeTooLarge looks only at the status, as each server has its own words for too long a text or batch. llama.cpp's is 500.
 func mayBeTooLarge(err error) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge,
@@ -67,8 +67,8 @@ func mayBeTooLarge(err error) bool {
 // embed makes one request.
 func (c *Client) embed(ctx context.Context, texts []string) (vectors [][]float32, tokens int, err error) {
 	var response openai.EmbeddingResponse
-	_, err = c.call(ctx, embedding, estimated(estimate(strings.Join(texts, " "))), func(ctx context.Context) (err error) {
-		response, err = c.api.CreateEmbeddings(ctx, openai.EmbeddingRequestStrings{
+	_, err = c.call(ctx, embedding, estimated(estimate(strings.Join(texts, " "))), func(ctx context.Context, r *recorder) (err error) {
+		response, err = r.openAI().CreateEmbeddings(ctx, openai.EmbeddingRequestStrings{
 			Model: openai.EmbeddingModel(c.cfg.Model), Input: texts, EncodingFormat: openai.EmbeddingEncodingFormatFloat})
 		return err
 	})

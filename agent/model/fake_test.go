@@ -63,7 +63,7 @@ func ask(t *testing.T, client *Client, r Request) Reply {
 
 func bodyOf(t *testing.T, client *Client, r Request) string {
 	t.Helper()
-	body, err := client.encode(r, false)
+	body, err := client.encode(r)
 	if err != nil || !json.Valid(body) {
 		t.Fatalf("%v in %s", err, body)
 	}
@@ -110,7 +110,7 @@ func drip(pause time.Duration, pieces ...string) answer {
 
 func event(data string) string  { return "data: " + data + "\n\n" }
 func says(delta string) string  { return event(`{"choices":[{"delta":` + delta + `}]}`) }
-func text(piece string) string  { return says(`{"content":` + string(encoded(piece)) + `}`) }
+func text(piece string) string  { return says(`{"content":` + string(toJSON(piece)) + `}`) }
 func calls(delta string) string { return says(`{"tool_calls":[` + delta + `]}`) }
 func finish(why string) string  { return event(`{"choices":[{"finish_reason":"` + why + `"}]}`) }
 
@@ -160,7 +160,7 @@ type textMessage struct {
 // sent returns the body that a client sends, whole and as its messages.
 func sent(t *testing.T, client *Client, r Request) (string, []textMessage) {
 	t.Helper()
-	body, err := client.encode(r, false)
+	body, err := client.encode(r)
 	var request struct{ Messages []textMessage }
 	if err = cmp.Or(err, json.Unmarshal(body, &request)); err != nil {
 		t.Fatal(err)

@@ -20,7 +20,7 @@ func result(answers int, text string) store.Entry {
 	return store.Entry{Role: store.Tool, Answers: answers, Text: text}
 }
 
-func TestHistoryIsMended(t *testing.T) {
+func TestHistoryIsRepaired(t *testing.T) {
 	run := store.Call{ID: "run:0", Name: "f"}
 	foreign := assistant("", run)
 	foreign.Model = "other"

@@ -5,10 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -16,11 +12,8 @@ const (
 	// MinWindow has room for Magpie's prompt and tools, a short conversation and a reply.
 	MinWindow = 8000
 
-	probeTimeout = 5 * time.Second
-	// probePause is how long a server that does not tell its window is left alone.
+	// probePause is how long to wait before asking a server again that did not tell its window.
 	probePause = time.Minute
-	// ollamaWindow is what Ollama gives a model with less than 24 GiB of VRAM, unless it is told otherwise.
-	ollamaWindow = 4096
 	// rateMemory is how long a refusal for the account's rate limits requests. The account may be upgraded.
 	rateMemory = time.Hour
 )
@@ -28,16 +21,9 @@ const (
 // Limits is what bounds the requests to a model.
 type Limits struct {
 	Window int // the model's own, whatever the account's rate
-	// Strict says that Window is a local server's, which may cut a larger request without a word.
+	// Strict says that Window is a local server's, which may silently truncate a larger request.
 	Strict  bool
 	Silence time.Duration // how long the server may send nothing
-}
-
-// Server is what a local server has said of itself.
-type Server struct {
-	Name    string
-	Window  int    // 0 if it has not said
-	Setting string // that sets its window
 }
 
 // expiring is a value that holds until a time.
@@ -85,149 +71,83 @@ func (c *Client) Limits(ctx context.Context) Limits {
 	return Limits{Window: c.ownWindow(), Strict: c.cfg.Local && (!c.cfg.WindowAssumed || c.knownServer().Window > 0), Silence: c.cfg.Silence}
 }
 
-// Probe asks a local server for the model's window, in the ways of the common servers.
-// The zero Server is that of a hosted model, or of a server that knows none of them.
-func (c *Client) Probe(ctx context.Context) (Server, error) {
-	if !c.cfg.Local || c.unusable != nil {
-		return Server{}, nil
+// The limits on a reply, in tokens.
+const (
+	unknownOutput = 8192  // of a model that the catalogue lacks
+	ampleOutput   = 32000 // more than an answer in a chat takes
+	afterThinking = 4096  // beyond a thinking budget
+	lowOutput     = 4096  // what a server that refuses more is asked for
+	leastReply    = 256   // below which a request is not worth making
+	leastThinking = 1024  // the smallest budget that Anthropic takes
+)
+
+// extraCaps is what a Config's Extra says of a reply's length.
+type extraCaps struct {
+	Thinking struct {
+		Budget int `json:"budget_tokens"` // 0 for adaptive thinking
 	}
-	p := prober{Client: c}
-	for _, ask := range []func(context.Context) Server{p.llamaCpp, p.ollama, p.vllm, p.lmStudio} {
-		if server := ask(ctx); server.Name != "" || errors.Is(p.err, errSilent) {
-			return server, p.err
-		}
+	Reasoning *struct { // OpenRouter's form, which without a number is a share of the cap
+		Budget int `json:"max_tokens"`
 	}
-	return Server{}, p.err
+	Tokens     int `json:"max_tokens"`
+	Completion int `json:"max_completion_tokens"`
 }
 
-type prober struct {
-	*Client
-	err error // set if the server is down, starting or silent
+// thinking is the budget that a cap must be above: Anthropic refuses one that thinking could use up.
+func (e extraCaps) thinking() int {
+	if e.Reasoning != nil {
+		return max(e.Thinking.Budget, e.Reasoning.Budget, leastThinking)
+	}
+	return e.Thinking.Budget
 }
 
-var errStarting = errors.New("the server is not ready")
-
-// fetch reads what a path at the server's root answers, if anything. With a body it posts.
-func (p *prober) fetch(ctx context.Context, timeout time.Duration, path string, body []byte, into any) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSilent)
-	defer cancel()
-	x, method := &exchange{request: body, maxWhole: maxEvent}, http.MethodGet
-	if body != nil {
-		method = http.MethodPost
+func parseCaps(extra json.RawMessage) (caps extraCaps) {
+	if len(extra) > 0 {
+		_ = json.Unmarshal(extra, &caps) // what is wrong with it is for the provider to say
 	}
-	err := p.sendTo(context.WithValue(ctx, exchangeKey{}, x), method, strings.TrimSuffix(p.cfg.BaseURL, "/v1")+path)
-	switch {
-	case x.response == nil:
-		p.err = cmp.Or(context.Cause(ctx), err)
-	case x.response.StatusCode == http.StatusServiceUnavailable || x.response.StatusCode == http.StatusBadGateway:
-		p.err = errStarting
-	default:
-		_ = json.Unmarshal(x.whole, into) // another server's answer leaves it empty
-	}
+	return caps
 }
 
-// llamaCpp reads the window of one slot, which is less than the server's if it has several.
-func (p *prober) llamaCpp(ctx context.Context) Server {
-	var props struct {
-		Slot struct {
-			Window int `json:"n_ctx"`
-		} `json:"default_generation_settings"`
+// safeCap is a cap that the provider will accept, where none is configured. It leaves most of the window to the request.
+func (c *Client) safeCap() int {
+	limit := min(cmp.Or(c.cfg.OutputLimit, unknownOutput), cmp.Or(c.Window()/4, ampleOutput), ampleOutput)
+	if c.lowCap.Load() {
+		limit = min(limit, lowOutput)
 	}
-	p.fetch(ctx, probeTimeout, "/props?model="+url.QueryEscape(p.cfg.Model), nil, &props)
-	if props.Slot.Window <= 0 {
-		return Server{}
+	if budget := parseCaps(c.cfg.Extra).Thinking.Budget; budget > 0 {
+		return max(limit, budget+afterThinking)
 	}
-	return Server{"llama.cpp", props.Slot.Window, "--ctx-size"}
+	return limit
 }
 
-// ollama loads the model if need be, as the request would: only then is its window decided.
-func (p *prober) ollama(ctx context.Context) Server {
-	window, isOllama := p.ollamaLoaded(ctx)
-	if !isOllama {
-		return Server{}
+// usualCap is the configured cap, unless the protocol needs one, or the window has turned out too small for it.
+func (c *Client) usualCap() int {
+	if window := c.Window(); c.cfg.MaxTokens == 0 && c.cfg.API == Anthropic || window < c.cfg.Window && c.cfg.MaxTokens > window/4 {
+		return c.safeCap()
 	}
-	name := encoded(struct {
-		Model string `json:"model"`
-	}{p.cfg.Model})
-	if window == 0 {
-		p.fetch(ctx, cmp.Or(p.cfg.FirstToken, p.cfg.Silence), "/api/generate", name, new(struct{}))
-		window, _ = p.ollamaLoaded(ctx)
-	}
-	if window == 0 && p.err == nil {
-		window = p.ollamaDeclared(ctx, name)
-	}
-	return Server{"Ollama", window, "OLLAMA_CONTEXT_LENGTH"}
+	return c.cfg.MaxTokens
 }
 
-func (p *prober) ollamaLoaded(ctx context.Context) (window int, isOllama bool) {
-	var loaded struct {
-		Models []struct {
-			Name   string
-			Window int `json:"context_length"`
-		}
+// maxTokens is the cap to send with a request, or 0 for none.
+func (c *Client) maxTokens(r Request) int {
+	usual := c.usualCap()
+	extra := parseCaps(c.cfg.Extra)
+	if r.MaxTokens == 0 || extra.Tokens > 0 || extra.Completion > 0 { // servers refuse a cap under both names
+		return usual
 	}
-	p.fetch(ctx, probeTimeout, "/api/ps", nil, &loaded)
-	plain := func(name string) string { return strings.TrimSuffix(strings.ToLower(name), ":latest") }
-	for _, m := range loaded.Models {
-		if plain(m.Name) == plain(p.cfg.Model) {
-			window = max(m.Window, 0)
-		}
-	}
-	return window, loaded.Models != nil
+	return max(min(r.MaxTokens, cmp.Or(usual, c.safeCap())), extra.thinking()+1)
 }
 
-var numCtx = pattern(`(?m)^num_ctx\s+(\d+)`)
-
-// ollamaDeclared is for a model that is not listed with a window: one in Ollama's cloud, which has
-// all that it was trained for, or one on an old server.
-func (p *prober) ollamaDeclared(ctx context.Context, name []byte) int {
-	var shown struct {
-		Parameters string
-		Remote     string           `json:"remote_host"`
-		Info       map[string]loose `json:"model_info"`
+// quote says what a request may use. A cap that Extra sets cannot be lowered.
+func (c *Client) quote(r Request) Quote {
+	prompt, extra := r.Tokens(), parseCaps(c.cfg.Extra)
+	if fixed := max(extra.Tokens, extra.Completion); fixed > 0 {
+		return Quote{Prompt: prompt, Worst: c.worstCase(r, prompt), Least: fixed, Most: fixed}
 	}
-	p.fetch(ctx, probeTimeout, "/api/show", name, &shown)
-	trained, _ := strconv.Atoi(string(shown.Info[string(shown.Info["general.architecture"])+".context_length"]))
-	if match := numCtx().FindStringSubmatch(shown.Parameters); match != nil {
-		set, _ := strconv.Atoi(match[1])
-		return min(set, cmp.Or(trained, set))
+	most := cmp.Or(c.usualCap(), c.safeCap())
+	if window := c.Window(); window > 0 { // some servers refuse a cap that the window has no room for
+		most = min(most, max(window-prompt, min(window/4, unknownOutput)))
 	}
-	if shown.Remote != "" || strings.HasSuffix(p.cfg.Model, "cloud") || shown.Info == nil {
-		return trained
-	}
-	return min(ollamaWindow, cmp.Or(trained, ollamaWindow))
-}
-
-// listedModel is an entry of vLLM's, SGLang's or LM Studio's list.
-type listedModel struct {
-	ID     string
-	MaxLen int    `json:"max_model_len"`
-	State  string `json:"state"`
-	Loaded int    `json:"loaded_context_length"`
-}
-
-func (p *prober) listed(ctx context.Context, path string) listedModel {
-	var list struct{ Data []listedModel }
-	p.fetch(ctx, probeTimeout, path, nil, &list)
-	for _, m := range list.Data {
-		if strings.EqualFold(m.ID, p.cfg.Model) || len(list.Data) == 1 {
-			return m
-		}
-	}
-	return listedModel{}
-}
-
-func (p *prober) vllm(ctx context.Context) Server {
-	if m := p.listed(ctx, "/v1/models"); m.MaxLen > 0 {
-		return Server{"vLLM or SGLang", m.MaxLen, "--max-model-len or --context-length"}
-	}
-	return Server{}
-}
-
-// lmStudio has a window only for a model that is loaded.
-func (p *prober) lmStudio(ctx context.Context) Server {
-	if m := p.listed(ctx, "/api/v0/models"); m.State != "" {
-		return Server{"LM Studio", max(m.Loaded, 0), "the model's context length"}
-	}
-	return Server{}
+	most = max(min(most, cmp.Or(r.MaxTokens, most)), extra.thinking()+1)
+	return Quote{Prompt: prompt, Worst: c.worstCase(r, prompt), Least: min(most, extra.thinking()+leastReply), Most: most}
 }

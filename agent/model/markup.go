@@ -13,9 +13,9 @@ import (
 	"magpie/store"
 )
 
-// parts is a reply's content, taken apart. Reasoning and calls are in it when the server has no parser for its model's markup.
+// parts is a reply's content, split up. Reasoning and calls come as text when the server has no parser for its model's markup.
 type parts struct {
-	answer   string // up to the first call: what follows one may make up its result
+	answer   string // up to the first call: what follows one may be an invented result
 	thinking string
 	calls    []store.Call
 	badCall  bool // there is a call that cannot be read
@@ -89,13 +89,13 @@ var (
 	// plainCallLine names a tool as Python, ReAct or a transcript would.
 	plainCallLine = pattern(`(?i)^(?:\[?(?:functions\.|call:)?([\w-]+)(?::\d+)?(?:\(\w+ ?=|\(\)\]|\(?\{["\w])|` +
 		`(?:\[(?:calling tool|tool[ _]?call|tool): ?|<(?:tool|function)>)([\w-]+)|action: ([\w-]+)\s+action input:)`)
-	// openLine is a last line that may yet become one.
+	// openLine matches an unfinished line that may still become a plainCallLine.
 	openLine     = pattern(`^(?:\[[^\]\n]*|(?:functions\.|call:)[\w:{-]*|[\w-]+[({]{1,2}\w*)$`)
 	jsonCallHead = pattern(`^[\[\s]*\{\s*["']name["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters)["']`)
 	jsonStart    = pattern(`^(?:\{|\[\s*(?:\{|$))`)
 	recipient    = pattern(`to=([\w.-]+)`)
 	messageEnds  = pattern(`<\|(?:end|start|channel)\|>`)
-	// prose follows a tag that is the subject of a sentence, and sentenceRest an element that is part of one.
+	// prose matches what follows a tag that is the subject of a sentence, and sentenceRest what follows an element within one.
 	prose        = pattern(`^(?:,? [a-z]+[ ,]|: | [-–—] |[：，]| ?(?:是|标签|表示|用于))`)
 	sentenceRest = pattern(`^(?:[,.;?)"'”，。、」]| [a-z(\p{Han}])`)
 	// answerNames are the tags that a model may put around the answer that follows its reasoning.
@@ -103,7 +103,7 @@ var (
 	trailingTag = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
 )
 
-// line deals with the forms that have no mark of their own, and so count only where a line begins.
+// line handles the forms that have no tag, and so count only at the start of a line.
 func (s *splitter) line() {
 	if len(s.kept) == 0 {
 		s.rest = strings.TrimLeftFunc(s.rest, unicode.IsSpace)
@@ -132,19 +132,19 @@ func (s *splitter) beginsPlainCall(text string) bool {
 
 func (s *splitter) knows(tool string) bool { return slices.Contains(s.tools, tool) }
 
-// tag deals with one that has just been passed.
+// tag handles the tag that has just been read.
 func (s *splitter) tag(t tag) {
 	first := len(s.kept) == 0
 	switch {
-	case s.enclosed(), t.reasons() && !strings.Contains(t.name, "think") && !t.special && s.inDocument():
+	case s.enclosed(), t.isReasoning() && !strings.Contains(t.name, "think") && !t.special && s.inDocument():
 		s.kept = append(s.kept, t.text...)
 	case t.text == "<|start|>" || t.text == "<|channel|>":
 		s.channel(t)
-	case t.closes && t.reasons() && !s.spokenOf():
+	case t.closes && t.isReasoning() && !s.isMentioned():
 		if !s.reasoned { // the opening tag was part of the prompt
 			*s = splitter{rest: s.rest, tools: s.tools, stage: s.stage, thought: s.kept, parts: parts{reasoned: true, untagged: true}}
 		}
-	case !t.closes && (t.reasons() || first && openingReasoningName().MatchString(t.name)):
+	case !t.closes && (t.isReasoning() || first && openingReasoningName().MatchString(t.name)):
 		s.reasoning(t)
 	case !t.closes && s.opensCall(t):
 		if n := s.example(t); n > 0 {
@@ -153,7 +153,7 @@ func (s *splitter) tag(t tag) {
 		} else {
 			s.call(t.text)
 		}
-	case (t.special || t.closes && t.ofCall() && s.tools != nil) && !s.spokenOf(): // such as a token that ends the turn
+	case (t.special || t.closes && t.isCall() && s.tools != nil) && !s.isMentioned(): // such as a token that ends the turn
 	case s.reasoned && slices.Contains(answerNames, t.name) && // unless it is the root of some XML
 		(first && !strings.HasPrefix(strings.TrimSpace(s.rest), "<") || t.closes && blank(s.rest) && s.root().name != t.name):
 	default:
@@ -175,14 +175,14 @@ func (s *splitter) reasoning(t tag) {
 	last, _ := utf8.DecodeLastRune(s.kept)
 	switch {
 	case strings.HasSuffix(t.text, "/>"):
-	case !t.reasons() && s.stage == whole && blank(after): // it is all that the answer has
+	case !t.isReasoning() && s.stage == whole && blank(after): // it is all that the answer has
 		s.kept = append(s.kept, t.text...)
-	case s.listed() && inSentence(s.rest), !closed && s.stage == whole && prose().MatchString(body):
+	case s.inListItem() && inSentence(s.rest), !closed && s.stage == whole && prose().MatchString(body):
 		s.kept = append(s.kept, t.text...)
 	case s.atLineStart():
 		s.think(body, after)
 	case closed && last == ' ' && len(body) <= len(" ... ") && inSentence(after),
-		// A few words lead from the one tag to the other.
+		// A sentence mentions both tags, with a few words between them.
 		closed && len(body) <= maxBetween && !strings.ContainsAny(body, "\n。") && s.afterWord() && (unicode.Is(unicode.Han, last) || inSentence(body) && inSentence(after)):
 		s.kept = append(s.kept, t.text...)
 		s.keep(len(s.rest) - len(after))
@@ -203,7 +203,7 @@ func (s *splitter) channel(t tag) {
 		s.kept = append(s.kept, t.text...)
 	case to != nil && s.tools != nil:
 		reader := callReader{rest: body}
-		s.take(reader.read(to[1]))
+		s.addCalls(reader.read(to[1]))
 		s.rest = reader.rest
 	case strings.Contains(header, "analysis"):
 		end := len(body)
@@ -232,7 +232,7 @@ func (s *splitter) opensCall(t tag) bool {
 		return s.stage == streaming && after == "" || strings.HasPrefix(after, "{")
 	case slices.ContainsFunc(s.tools, isTool):
 		return s.atLineStart() && !s.inDocument() && (structured || strings.Contains(t.text, "="))
-	case t.ofCall(), named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke")):
+	case t.isCall(), named && (s.knows(t.subject) || strings.HasSuffix(t.name, "invoke")):
 	case strings.HasPrefix(t.text, "<function="), strings.HasPrefix(t.text, "<parameter="):
 	default:
 		return false
@@ -248,7 +248,7 @@ func (s *splitter) opensCall(t tag) bool {
 	return structured || known || !inSentence(s.rest) && s.rest[0] < utf8.RuneSelf
 }
 
-// example measures the rest of a call that has a sentence on both its sides, and so is only shown. It is 0 for any other.
+// example returns the remaining length of a call in the middle of a sentence, which is only an example, or else 0.
 func (s *splitter) example(t tag) int {
 	if s.calling || !s.afterWord() {
 		return 0
@@ -259,19 +259,19 @@ func (s *splitter) example(t tag) int {
 	return 0
 }
 
-// call reads the calls that begin with the text just passed.
-func (s *splitter) call(passed string) {
+// call reads the calls that begin with the text just read.
+func (s *splitter) call(opening string) {
 	reader := callReader{rest: s.rest, whole: s.stage == whole}
 	var calls []store.Call
-	if t := readTag(passed); !parameterName().MatchString(t.name) && !strings.HasPrefix(t.name, "argkey") {
+	if t := readTag(opening); !parameterName().MatchString(t.name) && !strings.HasPrefix(t.name, "argkey") {
 		calls = reader.read(t.subject)
 	}
-	s.take(calls)
+	s.addCalls(calls)
 	s.rest = reader.rest
 }
 
-// take ends the answer with calls, or with nil for one that cannot be read.
-func (s *splitter) take(calls []store.Call) {
+// addCalls ends the answer and adds calls. Nil stands for a call that cannot be read.
+func (s *splitter) addCalls(calls []store.Call) {
 	if !s.calling {
 		s.calling, s.answer = true, string(bytes.TrimSpace(trailingTag().ReplaceAll(s.kept, nil)))
 	}
@@ -292,7 +292,7 @@ func (s *splitter) untaggedCall() {
 		s.json()
 		return
 	case head[0] == '[' && s.beginsPlainCall(head):
-		s.take(nil)
+		s.addCalls(nil)
 	}
 	s.keep(1)
 }
@@ -308,20 +308,20 @@ func (s *splitter) json() {
 	} else if err != nil {
 		length = len(s.rest)
 	}
-	calls := callsIn(value)
+	calls := parseCalls(value)
 	isCall := s.areCalls(calls) || s.beginsCall(s.rest[:min(len(s.rest), maxTag)])
 	switch inText := bytes.HasSuffix(s.kept, []byte(" ")) && !s.atLineStart() && !s.calling; {
 	case isCall && !inText:
-		s.take(calls)
+		s.addCalls(calls)
 	case isCall && blank(s.rest[length:]): // it ends a sentence, which may as well give an example
-		s.take(nil)
+		s.addCalls(nil)
 	case s.stage != streaming || !errors.Is(err, io.ErrUnexpectedEOF):
 		s.kept = append(s.kept, s.rest[:length]...)
 	}
 	s.rest = s.rest[length:]
 }
 
-// areCalls tells calls that no tag vouches for from data that has a name.
+// areCalls reports whether untagged JSON holds calls of known tools, rather than data with a field called name.
 func (s *splitter) areCalls(calls []store.Call) bool {
 	return calls != nil && !slices.ContainsFunc(calls, func(c store.Call) bool { return !s.knows(c.Name) || c.Args == "" })
 }
@@ -332,13 +332,13 @@ func (s *splitter) beginsCall(text string) bool {
 	return match != nil && s.knows(match[1])
 }
 
-// spokenOf reports whether the tag just passed stands in a sentence, as a word does.
-func (s *splitter) spokenOf() bool {
+// isMentioned reports whether the tag just read is used as a word in a sentence.
+func (s *splitter) isMentioned() bool {
 	last, _ := utf8.DecodeLastRune(s.kept)
-	return strings.ContainsRune(` >"'“(`, last) && (!s.atLineStart() || s.listed()) && inSentence(s.rest)
+	return strings.ContainsRune(` >"'“(`, last) && (!s.atLineStart() || s.inListItem()) && inSentence(s.rest)
 }
 
-// enclosed reports whether the tag just passed has quotes, brackets or emphasis around it.
+// enclosed reports whether the tag just read has quotes, brackets or emphasis around it.
 func (s *splitter) enclosed() bool {
 	last, _ := utf8.DecodeLastRune(s.kept)
 	next, _ := utf8.DecodeRuneInString(s.rest)
@@ -351,8 +351,8 @@ func (s *splitter) afterWord() bool {
 	return unicode.IsLetter(last) || bytes.HasSuffix(s.kept, []byte(` "`))
 }
 
-// listed reports whether the line so far is the mark of a list's item.
-func (s *splitter) listed() bool {
+// inListItem reports whether the line so far is the bullet or number of a list item.
+func (s *splitter) inListItem() bool {
 	before := bytes.TrimRight(s.kept, " \t")
 	return s.atLineStart() && 0 < len(before) && len(before) < len(s.kept) && before[len(before)-1] != '\n'
 }
@@ -367,7 +367,7 @@ func (s *splitter) inDocument() bool {
 		strings.HasPrefix(root.text, "<") && !slices.Contains(answerNames, root.name) && !bytes.Contains(bytes.ToLower(s.kept[:min(len(s.kept), maxTag)]), []byte("</"+root.name+">"))
 }
 
-// inSentence reports whether what follows a tag suggests that it is only spoken of.
+// inSentence reports whether what follows a tag suggests that the tag is only mentioned.
 func inSentence(after string) bool {
 	next, _ := utf8.DecodeRuneInString(after)
 	return strings.ContainsRune(` ,.;:?)"'”，。、`, next)
@@ -381,7 +381,7 @@ func (s *splitter) atLineStart() bool {
 
 // code keeps the fenced block or code span that a run of backticks or tildes opens, or else the run alone.
 func (s *splitter) code() {
-	mark, n := s.rest[:1], run(s.rest)
+	mark, n := s.rest[:1], runLength(s.rest)
 	if n >= 3 && s.atLineStart() {
 		if info, _, _ := strings.Cut(s.rest[n:], "\n"); mark == "~" || !strings.Contains(info, mark) {
 			s.fence(n, strings.TrimSpace(info))
@@ -395,7 +395,7 @@ func (s *splitter) code() {
 	for i := n; i < len(s.rest); {
 		switch {
 		case s.rest[i] == '`':
-			closing := run(s.rest[i:])
+			closing := runLength(s.rest[i:])
 			i += closing
 			if closing == n {
 				s.keep(i)
@@ -427,16 +427,16 @@ func (s *splitter) fence(n int, label string) {
 	alone := len(s.kept) == 0 && (after == "" || strings.HasPrefix(after, "```")) && !s.calling || s.fenced
 	switch {
 	case s.tools == nil:
-	case readTag("<" + label + ">").ofCall():
-		s.take((&callReader{rest: body}).read(""))
+	case readTag("<" + label + ">").isCall():
+		s.addCalls((&callReader{rest: body}).read(""))
 		s.rest = s.rest[length:]
 		return
 	case s.stage == streaming && (!strings.Contains(s.rest, "\n") || alone && (body == "" || body[0] == '{' || body[0] == '[')):
 		s.rest = ""
 		return
 	case alone:
-		if calls := callsIn([]byte(body)); s.areCalls(calls) || s.beginsCall(body) {
-			s.take(calls)
+		if calls := parseCalls([]byte(body)); s.areCalls(calls) || s.beginsCall(body) {
+			s.addCalls(calls)
 			s.rest, s.fenced = s.rest[length:], true
 			return
 		}
@@ -444,8 +444,8 @@ func (s *splitter) fence(n int, label string) {
 	s.keep(length)
 }
 
-// run counts how often text's first byte is repeated.
-func run(text string) int { return len(text) - len(strings.TrimLeft(text, text[:1])) }
+// runLength counts how often text's first byte is repeated.
+func runLength(text string) int { return len(text) - len(strings.TrimLeft(text, text[:1])) }
 
 // fenceLength measures the block that text opens with a fence of n marks. An unclosed one takes the rest.
 func fenceLength(text string, n int) int {

@@ -117,7 +117,7 @@ func TestCallsThatCannotBeReadAreReported(t *testing.T) {
 }
 
 func TestDoubtfulCallIsReported(t *testing.T) {
-	for _, stream := range []string{text("Saving it: " + callForms["bare"]), text(`Saving it. [fn(x="1")]`), text("Action: fn\nAction Input: {}"), text("<think>I will save it.\n" + hermes), says(`{"reasoning_content":` + string(encoded(hermes)) + `}`)} {
+	for _, stream := range []string{text("Saving it: " + callForms["bare"]), text(`Saving it. [fn(x="1")]`), text("Action: fn\nAction Input: {}"), text("<think>I will save it.\n" + hermes), says(`{"reasoning_content":` + string(toJSON(hermes)) + `}`)} {
 		client, _ := serve("", ok(stream+stop))
 		_, err := client.Complete(t.Context(), withTools)
 		if failed, ok := errors.AsType[*Error](err); !ok || failed.Kind != BadCall {
@@ -196,7 +196,7 @@ func FuzzSplit(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		for _, at := range []stage{streaming, truncated, whole} {
 			got := split(content, withTools.toolNames(), false, at)
-			for _, call := range withWritten(nil, got.calls) {
+			for _, call := range mergeCalls(nil, got.calls) {
 				if call.Name == "" || !isObject(call.Args) {
 					t.Errorf("got %+v", call)
 				}

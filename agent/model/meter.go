@@ -2,13 +2,15 @@ package model
 
 import (
 	"context"
-	"net/http"
+	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 
 	"magpie/store"
 )
 
-// Meter stands before each try of a request. It calls try with the cap on the reply and charges the bill, or else refuses.
+// Meter wraps each try of a request. It calls try with the cap on the reply and charges the bill, or else refuses.
 type Meter func(ctx context.Context, quote Quote, try func(maxTokens int) Bill) error
 
 // Quote is what a try may use, in tokens.
@@ -31,7 +33,7 @@ type Bill struct {
 
 type meterKey struct{}
 
-// WithMeter has the requests that are made with a context pass a meter.
+// WithMeter returns a context whose requests go through a meter.
 func WithMeter(ctx context.Context, meter Meter) context.Context {
 	return context.WithValue(ctx, meterKey{}, meter)
 }
@@ -45,30 +47,97 @@ func Metered(ctx context.Context, quote Quote, try func(maxTokens int) Bill) err
 	return nil
 }
 
-// hiddenRate is how many tokens a second a model is taken to write when it has not said: some never show their reasoning.
+// hiddenRate is how many tokens a second a model is assumed to write when it reports no usage: some never show their reasoning.
 const hiddenRate = 50
 
-// taken reports whether the provider may have worked on a try that has failed, or whose reply nobody waited for.
-func (x *exchange) taken(failed *failure) bool {
-	const cloudflareTimeout = 524
-	if x.response == nil {
-		return x.abandoned || failed.kind == Silent || failed.kind == Cut
-	}
-	status := x.response.StatusCode
-	return status < http.StatusBadRequest || status == http.StatusGatewayTimeout || status == cloudflareTimeout
-}
-
-// bill estimates what the provider has not reported of a try that took so long, with that cap. failed is nil if it has worked.
-func (d *draft) bill(dialect dialect, x *exchange, failed *failure, took time.Duration, maxTokens int) Bill {
-	bill, seen := Bill{Usage: d.used(dialect), Failed: failed != nil}, max(d.size, d.passed)
+// bill returns what a try has used. What the provider has not reported is estimated from the bytes that came and,
+// for a failed try, from the time that it took, up to the reply's cap.
+func (d *draft) bill(failed *Error, took time.Duration, maxTokens int) Bill {
+	bill, seen := Bill{Usage: d.used()}, (max(d.size, d.skipped)+2)/3
 	switch {
 	case d.finished && bill.Output > 0:
 	case failed == nil:
-		bill.Output = (seen + 2) / 3
-	case !x.taken(failed), d.refused && seen == 0 && bill.Usage == store.Usage{}:
-		bill.Free = true
-	default:
-		bill.Output = max(bill.Output, (seen+2)/3, min(int(took.Seconds()*hiddenRate), maxTokens))
+		bill.Output = seen
+	case !failed.free:
+		bill.Output = max(bill.Output, seen, min(int(took.Seconds()*hiddenRate), maxTokens))
 	}
 	return bill
+}
+
+const (
+	// framing is what a chat template spends around a message, a call or a tool, in tokens.
+	framing = 8
+	// pictureTokens is a little over what the more expensive providers count for a large photo.
+	pictureTokens = 2500
+	// miniPictureTokens is the most that gpt-4o-mini counts for a picture: 33 times what gpt-4o does, so that it costs the same.
+	miniPictureTokens = 48200
+	// worstRatio times a text's estimate is more than its bytes, and a token holds at least one byte.
+	worstRatio = 4
+)
+
+// Tokens estimates, a little on the high side, what entries add to a request.
+func Tokens(entries ...store.Entry) int {
+	total := 0
+	for _, e := range entries {
+		total += framing + estimate(e.Text) + estimate(e.Opaque) + pictureTokens*len(e.Pictures)
+		if e.Role == store.Tool && len(e.Pictures) > 0 {
+			total += framing + estimate(toolPictures)
+		}
+		for _, call := range e.Calls {
+			total += framing + estimate(call.ID) + estimate(call.Name) + estimate(call.Args) + estimate(call.Opaque)
+		}
+	}
+	return total
+}
+
+// Tokens estimates, a little on the high side, the size of the whole request.
+func (r Request) Tokens() int {
+	total := framing + estimate(r.System) + Tokens(r.Entries...)
+	for _, tool := range r.Tools {
+		total += framing + estimate(tool.Name) + estimate(tool.Doc) + estimate(tool.Schema)
+	}
+	return total
+}
+
+// worstCase is the most that the provider can count for a request of that estimated size: what it has counted
+// for this model's last reply, and the worst case of the rest. Tools are described in plain words, so their estimate holds.
+func (c *Client) worstCase(r Request, size int) int {
+	pictures := func(entries []store.Entry) (tokens int) {
+		if strings.Contains(c.cfg.Model, "gpt-4o-mini") {
+			for _, e := range entries {
+				tokens += miniPictureTokens * len(e.Pictures)
+			}
+		}
+		return tokens
+	}
+	tools := Request{Tools: r.Tools}.Tokens()
+	whole := tools + worstRatio*(size-tools) + pictures(r.Entries)
+	for i, e := range slices.Backward(r.Entries) {
+		if e.Model == c.author && e.Usage.Input > 0 {
+			added := max(Tokens(r.Entries[i:]...), size-e.Usage.Estimate) // what lies before the reply may have grown too
+			return min(whole, e.Usage.Input+worstRatio*added+pictures(r.Entries[i:]))
+		}
+	}
+	return whole
+}
+
+// TextTokens estimates a text by itself, without a message around it.
+func TextTokens(text string) int { return estimate(text) }
+
+// estimate weighs each character by how well tokenizers pack its kind, which its first byte tells.
+func estimate[T string | json.RawMessage](text T) int {
+	hundredths := 0
+	for i := range len(text) {
+		switch b := text[i]; {
+		case b == ' ' || 'a' <= b && b <= 'z':
+			hundredths += 27
+		case b < 0x80 || 0xc0 <= b && b < 0xe0: // digits, punctuation, capitals and other alphabets
+			hundredths += 55
+		case 0xe0 <= b && b < 0xf0: // Chinese, Japanese, Korean
+			hundredths += 100
+		case 0xf0 <= b: // emoji and rare characters, which fall apart into bytes
+			hundredths += 250
+		}
+	}
+	return (hundredths + 99) / 100
 }

@@ -2,9 +2,10 @@
 // chat completions or Responses, or Anthropic's Messages. It also turns text into vectors
 // and speech into text and back, and knows the common providers and models.
 //
-// Start with Client.Complete. history.go mends the entries into messages, a protocol (chat.go, responses.go or
-// anthropic.go) encodes them, stream.go reads the reply into a draft, markup.go finds reasoning and calls
-// in its text, and failure.go says what went wrong. limits.go asks a local server for its window, and meter.go says what each try costs.
+// Start with Client.Complete. history.go turns entries into valid messages, a protocol (chat.go, responses.go or
+// anthropic.go) encodes them, http.go sends and retries, stream.go reads the reply into a draft, markup.go finds
+// reasoning and tool calls in its text, and errors.go classifies what went wrong. limits.go decides the window and
+// the cap on a reply, probe.go asks a local server for its window, and meter.go says what each try costs.
 package model
 
 import (
@@ -63,7 +64,7 @@ type Tool struct {
 // Request is a conversation for the model to continue.
 type Request struct {
 	System string
-	// Entries may be any part of a journal: what would make an invalid history is mended on the way out.
+	// Entries may be any part of a journal: whatever would make the history invalid is repaired when it is sent.
 	Entries []store.Entry
 	Tools   []Tool
 	// Unlisted names the tools that the model is not told of here, but may call all the same.
@@ -71,9 +72,11 @@ type Request struct {
 	// MaxTokens, unless 0, caps the reply, as a Meter does. It cannot raise the model's usual cap.
 	MaxTokens int
 	// OnText, if set, is given the visible answer so far, without reasoning or tool markup. Each text
-	// replaces the last: after a retry it starts again, and may be empty. Calls thin out as the
-	// answer grows. They are made on Complete's goroutine and should not block.
+	// replaces the last: after a retry it starts again, and may be empty. It is called less often as the
+	// answer grows, on Complete's goroutine, and should not block.
 	OnText func(sofar string)
+
+	dropThoughts bool // the provider has refused those in Entries; see step
 }
 
 // toolNames lists the tools that can be called.
@@ -84,7 +87,7 @@ func (r Request) toolNames() (names []string) {
 	return append(names, r.Unlisted...)
 }
 
-// Reply is an assistant entry, ready for the journal but for its time. It may be empty.
+// Reply is an assistant entry for the journal, without its time. It may be empty.
 type Reply struct {
 	store.Entry
 	// Truncated says that the model ran out of tokens. Calls that may be cut are left out.

@@ -60,7 +60,7 @@ func checkRequest(api, body string) error {
 		switch p.Type {
 		case "tool_use", "function_call":
 			id := p.ID + p.CallID
-			if slices.Contains(seen, id) || id != legalName(id) {
+			if slices.Contains(seen, id) || id != validName(id) {
 				return fmt.Errorf("part %d has a bad id", i)
 			}
 			seen, open = append(seen, id), append(open, id)
@@ -222,7 +222,7 @@ func fuzzReader(f *testing.F, api string, seeds ...string) {
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		client, _ := serveAs(Config{API: api}, ok(stream))
-		reply, failed := client.try(t.Context(), Request{}, &exchange{}, &draft{tools: []string{"f"}}, &preview{show: func(string) {}}, false)
+		reply, _, failed := client.try(t.Context(), Request{Unlisted: []string{"f"}}, []byte("{}"), &preview{show: func(string) {}})
 		if failed != nil {
 			return
 		}
@@ -267,7 +267,7 @@ func TestARequestCanOnlyLowerTheCap(t *testing.T) {
 
 func TestACapIsNeverSentUnderTwoNames(t *testing.T) {
 	client := New(Config{BaseURL: "https://api.openai.com/v1", Extra: []byte(`{"max_tokens":900}`)})
-	body, err := client.encode(Request{MaxTokens: 600}, false)
+	body, err := client.encode(Request{MaxTokens: 600})
 	if err != nil || !strings.Contains(string(body), `"max_tokens":900`) || strings.Contains(string(body), "max_completion_tokens") {
 		t.Errorf("got %s, %v", body, err)
 	}

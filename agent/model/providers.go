@@ -2,9 +2,11 @@ package model
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
-	"errors"
-	"net/http"
+	"fmt"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +46,7 @@ func Providers() []Provider {
 	}
 }
 
-var errNoList = errors.New("the reply is not a list of models")
+var modelList = endpoint{tries: 2, timeout: 20 * time.Second, limit: 16 << 20, garbled: "the reply is not a list of models"}
 
 // List returns the sorted names of the models that the provider offers now. It fails as Complete does.
 func (c *Client) List(ctx context.Context) ([]string, error) {
@@ -52,14 +54,13 @@ func (c *Client) List(ctx context.Context) ([]string, error) {
 	if c.cfg.API == Anthropic {
 		path += "?limit=1000" // or it comes in pages
 	}
-	body, err := c.call(ctx, plainCall{tries: 2, timeout: 20 * time.Second, limit: 16 << 20, garbled: errNoList}, Quote{},
-		func(ctx context.Context) error { return c.send(ctx, http.MethodGet, path) })
+	body, err := c.call(ctx, modelList, Quote{}, func(ctx context.Context, r *recorder) error { return r.fetch(ctx, c.cfg.BaseURL+path, nil) })
 	if err != nil {
 		return nil, err
 	}
 	var list struct{ Data []struct{ ID string } }
 	if json.Unmarshal(body, &list) != nil {
-		return nil, &Error{Kind: Invalid, Detail: errNoList.Error()}
+		return nil, &Error{Kind: Invalid, Detail: modelList.garbled}
 	}
 	var names []string
 	for _, m := range list.Data {
@@ -69,4 +70,107 @@ func (c *Client) List(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// dialect is how a provider departs from the common protocol. The zero value suits most.
+// It depends on the host, not the model, because strict servers refuse fields that they do not know.
+type dialect struct {
+	completionTokens bool // the cap is named max_completion_tokens
+	toolStream       bool // silent until a call's arguments are whole, unless asked
+	needsReasoning   bool // refuses messages of its own that come without reasoning_content
+	needsSignature   bool // refuses calls that come without a thought signature
+	inlineThinking   bool // wants its <think> text back
+	quotaIsRate      bool // says insufficient_quota of a limit per minute
+	reportsCost      bool // its usage has a cost in US dollars
+}
+
+func dialectOf(host string) dialect {
+	at := func(domain string) bool { return inDomain(host, domain) }
+	switch {
+	case at("openai.com"), at("openai.azure.com"):
+		return dialect{completionTokens: true}
+	case at("minimaxi.com"), at("minimax.io"):
+		return dialect{completionTokens: true, inlineThinking: true}
+	case at("bigmodel.cn"), at("z.ai"):
+		return dialect{toolStream: true}
+	case at("deepseek.com"), at("moonshot.cn"), at("moonshot.ai"):
+		return dialect{needsReasoning: true}
+	case at("generativelanguage.googleapis.com"):
+		return dialect{needsSignature: true}
+	case at("aliyuncs.com"):
+		return dialect{quotaIsRate: true}
+	case at("openrouter.ai"):
+		return dialect{reportsCost: true}
+	}
+	return dialect{}
+}
+
+func inDomain(host, domain string) bool {
+	return strings.HasSuffix("."+strings.ToLower(host), "."+domain)
+}
+
+// catalogue has a model on each line.
+//
+//go:embed catalogue.txt
+var catalogue string
+
+// Facts is what the catalogue says of a model.
+type Facts struct {
+	Window, OutputLimit int
+	Vision              bool
+	Price               Price // its maker's
+}
+
+// Lookup finds a model by its name, with or without a vendor before it and a date after it.
+// It knows nothing of a model on one's own server, whose window is whatever that was started with.
+func Lookup(baseURL, name string) (Facts, bool) {
+	if SelfHosted(baseURL) {
+		return Facts{}, false
+	}
+	name = normalizeName(name)
+	for line := range strings.Lines(catalogue) {
+		if listed, figures, _ := strings.Cut(line, " "); normalizeName(listed) == name {
+			var f Facts
+			_, err := fmt.Sscan(figures, &f.Window, &f.OutputLimit, &f.Vision, &f.Price.Input, &f.Price.Cached, &f.Price.Stored, &f.Price.Output)
+			return f, err == nil
+		}
+	}
+	return Facts{}, false
+}
+
+// normalizeName reduces the spellings of a model to one: Anthropic/Claude-Haiku-4.5-20251001 is claude-haiku-4-5.
+func normalizeName(name string) string {
+	name = strings.ToLower(name[strings.LastIndex(name, "/")+1:])
+	name = strings.TrimSuffix(strings.ReplaceAll(name, ".", "-"), "-latest")
+	shape := strings.Map(func(r rune) rune {
+		if '0' <= r && r <= '9' {
+			return '0'
+		}
+		return r
+	}, name)
+	for _, date := range []string{"-0000-00-00", "-00000000", "-000000", "-0000"} {
+		if strings.HasSuffix(shape, date) {
+			return name[:len(name)-len(date)]
+		}
+	}
+	return name
+}
+
+// SelfHosted recognises Ollama and private addresses by the URL alone, so that a configuration is checked offline.
+func SelfHosted(baseURL string) bool {
+	base, err := url.Parse(baseURL)
+	if err != nil {
+		return false
+	}
+	host := strings.TrimSuffix(strings.ToLower(base.Hostname()), ".")
+	if base.Port() == "11434" {
+		return true
+	}
+	if address, err := netip.ParseAddr(host); err == nil {
+		address = address.Unmap()
+		return address.IsPrivate() || !address.IsGlobalUnicast() || netip.MustParsePrefix("100.64.0.0/10").Contains(address)
+	}
+	under := func(domain string) bool { return inDomain(host, domain) }
+	return !strings.Contains(host, ".") ||
+		slices.ContainsFunc([]string{"localhost", "local", "lan", "internal", "home.arpa", "ts.net", "ollama.com"}, under)
 }

@@ -2,16 +2,15 @@ package model
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"net/http"
 	"strings"
+
+	"github.com/sashabaranov/go-openai"
 
 	"magpie/store"
 )
 
-// responsesAPI is OpenAI's Responses API. The server keeps nothing, so reasoning travels encrypted with the history.
-type responsesAPI struct{}
+// OpenAI's Responses API. The server keeps nothing, so reasoning travels encrypted with the history.
 
 type responsesRequest struct {
 	common
@@ -23,15 +22,13 @@ type responsesRequest struct {
 }
 
 type responsesTool struct {
-	Type string `json:"type"`
-	functionSpec
+	Type openai.ToolType `json:"type"`
+	openai.FunctionDefinition
 	Strict bool `json:"strict"` // unless it is false, optional arguments become required
 }
 
 // item is a part of a conversation. It has no id, which would name something that the server has kept.
 type item struct {
-	thought json.RawMessage // if set, the whole item
-
 	Type      string          `json:"type"`
 	Role      store.Role      `json:"role,omitempty"`
 	Phase     string          `json:"phase,omitempty"`
@@ -49,41 +46,35 @@ type inputPart struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-func (i item) MarshalJSON() ([]byte, error) {
-	if i.thought != nil {
-		return i.thought, nil
-	}
-	type fields item
-	return marshal(fields(i))
-}
-
-func (responsesAPI) encode(c *Client, r Request, history []message) ([]byte, error) {
+func encodeResponses(c *Client, r Request, history []message) ([]byte, error) {
 	request := responsesRequest{common: c.common(), MaxTokens: c.maxTokens(r), Instructions: r.System}
 	if !strings.HasPrefix(c.cfg.Model, "gpt-4") { // which does not reason, and may refuse to be asked
 		request.Include = []string{"reasoning.encrypted_content"}
 	}
 	for _, tool := range r.Tools {
-		request.Tools = append(request.Tools, responsesTool{Type: "function", functionSpec: functionSpec{tool.Name, tool.Doc, tool.schema()}})
+		request.Tools = append(request.Tools, responsesTool{Type: openai.ToolTypeFunction, FunctionDefinition: tool.function()})
 	}
-	var items []item
+	var items []json.RawMessage
 	for _, m := range history {
 		items = append(items, itemsOf(m)...)
 	}
 	return c.requestBody(request, c.cfg.Extra, "input", items)
 }
 
-func itemsOf(m message) []item {
+func itemsOf(m message) (items []json.RawMessage) {
 	switch m.Role {
 	case store.Tool:
-		return []item{{Type: "function_call_output", CallID: m.CallID, Output: m.Content[0].text}}
+		return append(items, toJSON(item{Type: "function_call_output", CallID: m.CallID, Output: m.Content[0].text}))
 	case store.Assistant:
-		var items []item
 		for _, p := range m.pieces() {
-			next := item{thought: p.thought, Type: "message", Role: m.Role, Phase: p.phase, Content: encoded(p.text)}
-			if p.call != nil {
-				next = item{Type: "function_call", CallID: p.call.ID, Name: p.call.Function.Name, Arguments: p.call.Function.Arguments}
+			switch {
+			case p.thought != nil:
+				items = append(items, p.thought)
+			case p.call != nil:
+				items = append(items, toJSON(item{Type: "function_call", CallID: p.call.ID, Name: p.call.Function.Name, Arguments: p.call.Function.Arguments}))
+			default:
+				items = append(items, toJSON(item{Type: "message", Role: m.Role, Phase: p.phase, Content: toJSON(p.text)}))
 			}
-			items = append(items, next)
 		}
 		return items
 	}
@@ -95,25 +86,21 @@ func itemsOf(m message) []item {
 		}
 		parts = append(parts, part)
 	}
-	return []item{{Type: "message", Role: m.Role, Content: encoded(parts)}}
-}
-
-func (responsesAPI) send(ctx context.Context, c *Client) error {
-	return c.send(ctx, http.MethodPost, "/responses")
+	return append(items, toJSON(item{Type: "message", Role: m.Role, Content: toJSON(parts)}))
 }
 
 // responsesEvent is an event of a stream, or a whole response.
 type responsesEvent struct {
 	wholeResponse
 	Type     string          `json:"type"`
-	Delta    loose           `json:"delta"`
+	Delta    anyString       `json:"delta"`
 	Item     json.RawMessage `json:"item"`
 	Object   string          `json:"object"`
 	Response wholeResponse   `json:"response"`
 }
 
 type wholeResponse struct {
-	trouble
+	errorFields
 	Status     string                  `json:"status"`
 	Incomplete struct{ Reason string } `json:"incomplete_details"`
 	Output     []json.RawMessage       `json:"output"`
@@ -124,16 +111,15 @@ type wholeResponse struct {
 	} `json:"usage"`
 }
 
-func (responsesAPI) add(d *draft, data []byte) error {
+func addResponsesEvent(d *draft, data []byte) error {
 	var e responsesEvent
-	err := json.Unmarshal(data, &e)
-	switch {
-	case e.reported() || e.Type == "error":
-		return faultIn(data)
+	switch err := decodeEvent(data, &e); {
+	case e.Type == "error":
+		return parseError(data)
 	case e.Response.reported():
-		return faultIn(encoded(e.Response.trouble))
+		return parseError(toJSON(e.Response.errorFields))
 	case err != nil:
-		return errGarbled
+		return err
 	case e.Object == "response":
 		return d.endResponse(e.wholeResponse)
 	}
@@ -145,14 +131,14 @@ func (responsesAPI) add(d *draft, data []byte) error {
 		if json.Unmarshal(e.Item, &begun) == nil && begun.Type == "function_call" {
 			d.openCalls++
 		}
-		d.passed += len(e.Item)
+		d.skipped += len(e.Item)
 	case "response.output_item.done":
 		return d.addItem(e.Item)
 	case "response.completed", "response.incomplete", "response.failed":
 		e.Response.Status = cmp.Or(e.Response.Status, strings.TrimPrefix(e.Type, "response."))
 		return d.endResponse(e.Response)
 	default: // calls and reasoning are taken when they are whole
-		d.passed += len(e.Delta) + len(e.Item)
+		d.skipped += len(e.Delta) + len(e.Item)
 	}
 	return nil
 }
@@ -161,7 +147,7 @@ func (d *draft) addItem(raw json.RawMessage) error {
 	var whole struct {
 		Type, Phase, Name string
 		CallID            string `json:"call_id"`
-		Arguments         loose
+		Arguments         anyString
 		Encrypted         string `json:"encrypted_content"`
 		Content           []struct{ Text, Refusal string }
 	}
@@ -181,13 +167,11 @@ func (d *draft) addItem(raw json.RawMessage) error {
 		d.itemText = d.content.Len()
 		d.size += len(whole.Phase)
 	case whole.Type == "function_call":
-		call := &callDraft{id: whole.CallID, name: whole.Name}
-		call.args.WriteString(string(whole.Arguments))
+		d.addCall(whole.CallID, whole.Name, string(whole.Arguments))
 		s.Call = true
 		d.openCalls--
-		d.calls = append(d.calls, call)
 		d.size += len(raw)
-	case whole.Type == "reasoning" && whole.Encrypted != "": // without that, it only names what was not kept
+	case whole.Type == "reasoning" && whole.Encrypted != "": // without that, it only refers to something that the server has not stored
 		s.Thought = raw
 		d.size += len(raw)
 	default:
@@ -213,7 +197,7 @@ func (d *draft) endResponse(r wholeResponse) error {
 	case "completed":
 		return d.finish("stop")
 	case "incomplete":
-		return cmp.Or(failureIn(r.Incomplete.Reason), d.finish("length"))
+		return cmp.Or(finishError(r.Incomplete.Reason), d.finish("length"))
 	case "":
 		d.end()
 		return nil

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 )
@@ -23,38 +22,29 @@ const (
 	lingerLimit = 100 * time.Millisecond
 
 	maxReply  = 2 << 20  // text, reasoning and arguments together
-	maxEvent  = 4 << 20  // one event, or a body that is no stream
+	maxEvent  = 4 << 20  // one event, or a body that is not a stream
 	maxStream = 64 << 20 // a token takes some 300 bytes on the wire
-)
-
-var (
-	errSilent       = errors.New("the server fell silent")
-	errCut          = errors.New("the reply was cut off")
-	errGarbled      = errors.New("the reply is not in the format of the model's api")
-	errTooLarge     = errors.New("the reply is too large")
-	errTooManyCalls = fmt.Errorf("the reply has more than %d tool calls", maxCalls)
-	errWebPage      = errors.New("the server answered with a web page: check the base URL")
 )
 
 // watchdog ends a request whose server has fallen silent.
 type watchdog struct {
 	idle, stall *time.Timer
 	silence     time.Duration
-	waiting     bool // for a first token, by a limit that nothing else moves
+	waiting     bool // for the first token, whose deadline keep-alives do not move
 	cancel      context.CancelCauseFunc
 }
 
 // newWatchdog takes the limits of Config's FirstToken and Silence.
 func newWatchdog(ctx context.Context, first, silence time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	bite := func() { cancel(errSilent) }
+	expire := func() { cancel(errSilent) }
 	w := &watchdog{silence: silence, waiting: first > 0, cancel: cancel}
-	w.idle = time.AfterFunc(cmp.Or(first, w.silence), bite)
-	w.stall = time.AfterFunc(cmp.Or(first, max(stallLimit, w.silence)), bite)
+	w.idle = time.AfterFunc(cmp.Or(first, w.silence), expire)
+	w.stall = time.AfterFunc(cmp.Or(first, max(stallLimit, w.silence)), expire)
 	return ctx, w
 }
 
-// Write takes any bytes as a sign of life.
+// Write restarts the idle timer on any bytes.
 func (w *watchdog) Write(p []byte) (int, error) {
 	if !w.waiting {
 		w.idle.Reset(w.silence)
@@ -69,10 +59,10 @@ func (w *watchdog) progress() {
 	w.stall.Reset(max(stallLimit, w.silence))
 }
 
-// finish leaves a finished reply only a moment for the rest, however many keep-alives come.
-func (w *watchdog) finish(counted bool) {
+// finish allows only a short wait for the rest of a finished reply, however many keep-alives come.
+func (w *watchdog) finish(hasUsage bool) {
 	w.progress()
-	if counted {
+	if hasUsage {
 		w.stall.Reset(endLimit)
 	} else {
 		w.stall.Reset(usageLimit)
@@ -86,14 +76,14 @@ func (w *watchdog) stop() {
 }
 
 // read fills the draft from a response's body. A finish reason or the protocol's last event makes a reply whole.
-// What a provider reports as an error comes back as a *fault.
+// What a provider reports as an error comes back as a *providerError.
 func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview) error {
 	limited := &io.LimitedReader{R: io.TeeReader(body, watch), N: maxStream}
 	stream := newEvents(limited)
 	for !d.ended && stream.next() {
-		before, finished, used := d.size+d.passed, d.finished, d.usage
+		before, finished, used := d.size+d.skipped, d.finished, d.usage
 		if stream.failed {
-			return faultIn(stream.data)
+			return parseError(stream.data)
 		}
 		if string(stream.data) == "[DONE]" {
 			d.end()
@@ -102,7 +92,7 @@ func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview)
 		if err := d.add(p, stream.data); err != nil {
 			return err
 		}
-		switch grown := d.size+d.passed > before; {
+		switch grown := d.size+d.skipped > before; {
 		case d.finished && (grown || !finished || d.usage != used):
 			watch.finish(d.usage.Completion > 0)
 		case grown:
@@ -126,8 +116,8 @@ func (d *draft) read(p protocol, body io.Reader, watch *watchdog, view *preview)
 		return errWebPage
 	case len(stray) > 0 && d.size == 0:
 		return d.addPlain(p, stray)
-	case json.Valid(stray) && faultIn(stray).message != "":
-		return faultIn(stray)
+	case json.Valid(stray) && parseError(stray).message != "":
+		return parseError(stray)
 	}
 	return errCut
 }
@@ -152,13 +142,14 @@ func (d *draft) addPlain(p protocol, body []byte) error {
 	if d.finished || errors.Is(err, errTooLarge) || errors.Is(err, errTooManyCalls) {
 		return err
 	}
-	if reported := faultIn(body); json.Valid(body) && reported.message != "" {
+	if reported := parseError(body); json.Valid(body) && reported.message != "" {
 		return reported
 	}
-	return cmp.Or(err, errGarbled)
+	return cmp.Or[error](err, errGarbled)
 }
 
-// events reads server-sent events, as leniently as providers write them.
+// events reads server-sent events, as leniently as providers write them. go-openai's reader is not used, because it
+// gives io.EOF for a cut stream as for a whole one, reads lines of any length, and discards a body that is not a stream.
 type events struct {
 	lines  *bufio.Scanner
 	data   []byte // of the current event; valid until next

@@ -66,7 +66,7 @@ func TestRecordings(t *testing.T) {
 			// Wherever the stream is cut, it yields all of its calls or none.
 			for cut := 0; cut < len(stream); cut += len(stream)/20 + 1 {
 				client, _ := serveAs(cfg, ok(string(stream[:cut])))
-				if part, failed := client.try(t.Context(), Request{}, &exchange{}, &draft{}, &preview{}, false); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
+				if part, _, failed := client.try(t.Context(), Request{}, []byte("{}"), &preview{}); failed == nil && !reflect.DeepEqual(part.Calls, reply.Calls) {
 					t.Errorf("cut at %d: %+v", cut, part.Calls)
 				}
 			}
@@ -84,7 +84,7 @@ func callsOf(reply Reply) string {
 
 func TestCallDeltas(t *testing.T) {
 	d := func(head, name, args string) string {
-		return calls(`{` + head + `"function":{"name":"` + name + `","arguments":` + string(encoded(args)) + `}}`)
+		return calls(`{` + head + `"function":{"name":"` + name + `","arguments":` + string(toJSON(args)) + `}}`)
 	}
 	const i0, i1, a, b = `"index":0,`, `"index":1,`, `"id":"a",`, `"id":"b",`
 	for name, c := range map[string]struct{ stream, want string }{

@@ -36,7 +36,7 @@ var (
 	subject  = pattern(`^(?:=| (?:.* )?(?:name|tool|key) ?= ?)["']?([^"'\s]+)`)
 
 	reasoningName = pattern(`(?:^|:)[a-z]*(?:think|thinking|thoughts?|reasoning|scratchpad|monologue|思考)(?:process|content|block|trace|steps?|过程)?(?:$|:)`)
-	// These may as well be part of an answer, so they count only as its first word.
+	// These can also be part of an answer, so they count only as its first word.
 	openingReasoningName = pattern(`(?:^|:)(?:analysis|reflection|reflect|reason|rationale|deliberation|planning|internal|scratch|cot)$`)
 	callName             = pattern(`(?:tool|function)(?:call|use|request|code|sep)|^(?:usemcptool|usetool|pythontag|args)$|(?:^|:)argkey`)
 	specialCallName      = pattern(`^(?:tools?|calls?|action|plugin|python|invoke)$`)
@@ -80,8 +80,8 @@ func mayBecomeTag(text string) bool {
 	return len(text) < maxTag && (tagStart().MatchString(text) || strings.HasPrefix(miniMax, text))
 }
 
-// ofCall reports whether the tag is one that only tool calls have.
-func (t tag) ofCall() bool {
+// isCall reports whether the tag is one that only tool calls have.
+func (t tag) isCall() bool {
 	return callName().MatchString(t.name) && (t.name != "args" || t.text == "[ARGS]") || t.special && specialCallName().MatchString(t.name)
 }
 
@@ -93,13 +93,13 @@ func (t tag) cutElement(text string) (body, after string, closed bool) {
 			return text, "", false
 		}
 		at += next
-		if end := readTag(text[at:]); end.closes && (end.name == t.name || t.reasons() && end.reasons()) {
+		if end := readTag(text[at:]); end.closes && (end.name == t.name || t.isReasoning() && end.isReasoning()) {
 			return text[:at], text[at+len(end.text):], true
 		}
 	}
 }
 
-// reasons reports whether the tag is one of reasoning. Gemma's only channel is for that.
-func (t tag) reasons() bool {
+// isReasoning reports whether the tag is one of reasoning. Gemma's only channel is for that.
+func (t tag) isReasoning() bool {
 	return reasoningName().MatchString(t.name) || t.text == "<|channel>" || t.text == "<channel|>"
 }

@@ -15,10 +15,10 @@ func TestCatalogueIsSound(t *testing.T) {
 	for line := range strings.Lines(catalogue) {
 		if name := strings.Fields(line)[0]; name != "#" {
 			f, found := Lookup(testURL, name)
-			if !found || f.Window <= f.OutputLimit || f.Price.Input <= f.Price.Cached || slices.Contains(names, plainName(name)) {
+			if !found || f.Window <= f.OutputLimit || f.Price.Input <= f.Price.Cached || slices.Contains(names, normalizeName(name)) {
 				t.Errorf("%s is read as %+v", line, f)
 			}
-			names = append(names, plainName(name))
+			names = append(names, normalizeName(name))
 		}
 	}
 	if len(names) < 40 {

@@ -3,8 +3,10 @@ package model
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -17,57 +19,107 @@ import (
 	"unicode/utf8"
 )
 
-// failure is how one try ended.
-type failure struct {
-	kind       Kind
-	status     int
-	words      string // may hold the key
-	retryAfter time.Duration
-	rate       int // the account's tokens per minute, if the provider has named them
+// Kind says why a request failed, and so what can be done about it.
+type Kind string
+
+// The kinds of failure.
+const (
+	Unreachable Kind = "cannot be reached" // no connection
+	NoHost      Kind = "host not found"    // by DNS
+	BadTLS      Kind = "TLS failed"        // such as for an untrusted certificate
+	Unavailable Kind = "server error"      // the server is overloaded or has failed
+	RateLimited Kind = "rate limit"        // too many requests or tokens for now
+	Silent      Kind = "timed out"         // the server took the request and fell silent
+	Cut         Kind = "connection lost"   // before the reply was whole
+	Garbled     Kind = "unreadable reply"  // not in the protocol's format
+	Runaway     Kind = "oversize reply"
+
+	BadKey      Kind = "key refused"       // the API key is wrong or lacks the right
+	NoCredit    Kind = "out of credit"     // the balance or the plan's quota is spent
+	NotFound    Kind = "not found"         // the model's name or the base URL is wrong
+	SmallWindow Kind = "window too small"  // for even the system prompt and the tools
+	Overflow    Kind = "context overflow"  // the request does not fit the window
+	OverRate    Kind = "request too large" // by itself it exceeds the account's tokens per minute
+	Filtered    Kind = "blocked by filter" // the provider's content filter refused the request or the reply
+	BadCall     Kind = "unreadable call"   // the model tried to call a tool, and may do better if it is told
+	Invalid     Kind = "request refused"   // any other refusal
+)
+
+// Transient reports whether the same request may work later. A Client has retried it already.
+func (k Kind) Transient() bool {
+	return slices.Contains([]Kind{Unreachable, NoHost, Unavailable, RateLimited, Silent, Cut, Garbled, Runaway}, k)
 }
 
-// broken describes a try that ended with no word from the provider.
-func broken(err error) *failure {
+// NoImages begins the Detail of an Invalid request whose model was sent a picture and takes none.
+const NoImages = "the model takes no images, so set its vision to false"
+
+// Error is a failed request. A Client returns it as a pointer.
+type Error struct {
+	Kind   Kind
+	Status int    // of the HTTP response; 0 if none came
+	Detail string // the provider's own words: one short line, without the key or any part of it
+
+	// These are set for a single try, whose Detail may still hold the key. See retry.
+	retryAfter time.Duration
+	rate       int  // the account's tokens per minute, if the provider has named them
+	free       bool // the provider cannot have worked on the request
+}
+
+func (e *Error) Error() string {
+	text := "model: " + string(e.Kind)
+	if e.Status != 0 {
+		text += fmt.Sprintf(" (HTTP %d)", e.Status)
+	}
+	if e.Detail != "" {
+		text += ": " + e.Detail
+	}
+	return text
+}
+
+// These are copied before they are returned.
+var (
+	errSilent       = &Error{Kind: Silent, Detail: "the server fell silent"}
+	errCut          = &Error{Kind: Cut, Detail: "the reply was cut off"}
+	errGarbled      = &Error{Kind: Garbled, Detail: "the reply is not in the format of the model's api"}
+	errTooLarge     = &Error{Kind: Runaway, Detail: "the reply is too large"}
+	errTooManyCalls = &Error{Kind: Runaway, Detail: fmt.Sprintf("the reply has more than %d tool calls", maxCalls)}
+	errWebPage      = &Error{Kind: NotFound, Detail: "the server answered with a web page: check the base URL"}
+	errRedirected   = &Error{Kind: NotFound, Detail: "the server redirects elsewhere: check the base URL"}
+)
+
+// toError returns a copy of the Error in err, or else describes the network's error or the reason why ctx ended.
+func toError(ctx context.Context, err error) *Error {
+	if known, ok := errors.AsType[*Error](errors.Join(err, context.Cause(ctx))); ok {
+		return new(*known)
+	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // the URL may hold a secret
 	}
-	return &failure{kind: kindOf(err), words: err.Error()}
-}
-
-func kindOf(err error) Kind {
 	_, ofDNS := errors.AsType[*net.DNSError](err)
 	operation, ofSocket := errors.AsType[*net.OpError](err)
+	kind := Unreachable
 	switch {
-	case errors.Is(err, errSilent):
-		return Silent
-	case errors.Is(err, errTooLarge), errors.Is(err, errTooManyCalls):
-		return Runaway
-	case errors.Is(err, errGarbled):
-		return Garbled
-	case errors.Is(err, errWebPage), errors.Is(err, errRedirected):
-		return NotFound
 	case ofDNS:
-		return NoHost
+		kind = NoHost
 	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(err.Error(), "tls: "): // few of these have a type
-		return BadTLS
-	case errors.Is(err, errCut), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
-		ofSocket && operation.Op != "dial" && operation.Op != "proxyconnect":
-		return Cut
+		kind = BadTLS
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), ofSocket && operation.Op != "dial" && operation.Op != "proxyconnect":
+		kind = Cut
 	}
-	return Unreachable
+	return &Error{Kind: kind, Detail: err.Error()}
 }
 
-// explain describes a try that the provider refused or gave up on.
-func (c *Client) explain(f *fault, response *http.Response) *failure {
+// responseError classifies an error that the provider has reported in a response.
+func (c *Client) responseError(f *providerError, response *http.Response) *Error {
 	wait, asked := retryAfter(response.Header)
 	status := response.StatusCode
 	if f.refusesImages() { // some servers say so with a 404 or a 500
-		return &failure{kind: Invalid, status: status, words: NoImages + ": " + f.message}
+		return &Error{Kind: Invalid, Status: status, Detail: NoImages + ": " + f.message}
 	}
-	return &failure{
-		kind:       cmp.Or(f.kind, f.classify(status, asked, c.dialect)),
-		status:     status,
-		words:      cmp.Or(f.message, f.code, http.StatusText(status)),
+	return &Error{
+		Kind:       cmp.Or(f.kind, f.classify(status, asked, c.dialect)),
+		Status:     status,
+		Detail:     cmp.Or(f.message, f.code, http.StatusText(status)),
 		retryAfter: max(wait, f.delay()),
 		rate:       f.rate(),
 	}
@@ -92,7 +144,7 @@ var (
 )
 
 // delay is the wait that the body asks for, or 0.
-func (f *fault) delay() (wait time.Duration) {
+func (f *providerError) delay() (wait time.Duration) {
 	for _, match := range statedDelay().FindAllStringSubmatch(f.text(), -1) {
 		stated, _ := time.ParseDuration(match[1])
 		wait = max(wait, stated)
@@ -101,15 +153,15 @@ func (f *fault) delay() (wait time.Duration) {
 }
 
 // rate is the limit on tokens per minute that the body names, or 0.
-func (f *fault) rate() (tokens int) {
+func (f *providerError) rate() (tokens int) {
 	if match := statedRate().FindStringSubmatch(f.text()); match != nil {
 		tokens, _ = strconv.Atoi(strings.ReplaceAll(strings.Join(match[1:], ""), ",", ""))
 	}
 	return tokens
 }
 
-// trouble is the fields in which a body or a chunk reports an error, whatever its HTTP status.
-type trouble struct {
+// errorFields holds the fields in which a body or a chunk reports an error, whatever its HTTP status.
+type errorFields struct {
 	Error json.RawMessage `json:"error,omitempty"` // an object or a string
 	Base  struct {
 		Code    int    `json:"status_code"`
@@ -117,71 +169,74 @@ type trouble struct {
 	} `json:"base_resp"` // MiniMax
 }
 
-func (t trouble) reported() bool {
+func (t errorFields) reported() bool {
 	return t.Base.Code != 0 || !slices.Contains([]string{"", "{}", "false"}, textOf(t.Error))
 }
 
-// fault is an error as a provider reports it.
-type fault struct {
+// providerError is an error as a provider reports it.
+type providerError struct {
 	code, message string
-	more          string // its type and other particulars
+	more          string // its type and other details
 	kind          Kind   // if it needs no classifying
 }
 
-func (f *fault) Error() string { return f.message }
+func (f *providerError) Error() string { return f.message }
 
-// faultIn reads an error body. It takes only known fields, since others may echo what a person wrote.
-func faultIn(body []byte) *fault {
+// parseError reads an error body. It takes only known fields, since others may echo what a person wrote.
+func parseError(body []byte) *providerError {
 	body = bytes.TrimSpace(body)
 	if !json.Valid(body) {
 		if bytes.HasPrefix(body, []byte("<")) { // a proxy's page says no more than its status
-			return &fault{}
+			return &providerError{}
 		}
-		return &fault{message: string(body)}
+		return &providerError{message: string(body)}
 	}
 	var list []json.RawMessage
 	if json.Unmarshal(body, &list) == nil && len(list) > 0 { // Gemini
 		body = list[0]
 	}
-	var outer trouble
-	_ = json.Unmarshal(body, &outer) // here and below, what fits is enough
+	var outer errorFields
+	_ = json.Unmarshal(body, &outer) // here and below, fields of another type are skipped
 	if outer.Base.Code != 0 {
-		return &fault{code: strconv.Itoa(outer.Base.Code), message: outer.Base.Message}
+		return &providerError{code: strconv.Itoa(outer.Base.Code), message: outer.Base.Message}
 	}
 	if bytes.HasPrefix(outer.Error, []byte("{")) {
 		body, outer.Error = outer.Error, nil
 	}
 	var e struct {
-		Code, Type, Message, Msg, Details loose
+		Code, Type, Message, Msg, Details anyString
 		Detail                            string
-		Metadata                          struct{ Raw loose } // OpenRouter: what the provider behind it said
+		Metadata                          struct{ Raw anyString } // OpenRouter: what the provider behind it said
 	}
 	_ = json.Unmarshal(body, &e)
-	return &fault{
+	return &providerError{
 		code:    string(e.Code),
 		message: cmp.Or(string(e.Message), string(e.Msg), e.Detail, textOf(outer.Error)),
 		more:    string(e.Type + " " + e.Details + " " + e.Metadata.Raw),
 	}
 }
 
-func (f *fault) text() string { return strings.ToLower(f.code + " " + f.message + " " + f.more) }
+func (f *providerError) text() string {
+	return strings.ToLower(f.code + " " + f.message + " " + f.more)
+}
 
-// says reports whether the fault holds any of the phrases, which are in lower case.
-func (f *fault) says(phrases ...string) bool {
-	text := f.text()
+// mentions reports whether a text holds any of the phrases, which are in lower case.
+func mentions(text string, phrases ...string) bool {
+	text = strings.ToLower(text)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
-func (f *fault) refusesImages() bool {
-	return f.says("image_url is only supported", "unknown variant `image_url`", "not a multimodal model",
+func (f *providerError) refusesImages() bool {
+	return mentions(f.text(), "image_url is only supported", "unknown variant `image_url`", "not a multimodal model",
 		"support image input", "not support images", "not support vision", "not support multimodal",
 		"image input is not supported", "image input not supported", "required for image input", "不支持图片输入")
 }
 
-// classify goes by words and codes before the status, which providers use loosely.
+// classify looks at words and codes before the status, which providers use loosely.
 // Codes from 1100 to 1399 are GLM's; the other four-digit ones are MiniMax's.
-func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
-	says := f.says
+func (f *providerError) classify(status int, askedToWait bool, d dialect) Kind {
+	text := f.text()
+	says := func(phrases ...string) bool { return mentions(text, phrases...) }
 	coded := func(codes ...string) bool {
 		return slices.ContainsFunc(codes, func(code string) bool { return f.code == code || strings.HasSuffix(f.message, "("+code+")") })
 	}
@@ -234,8 +289,8 @@ func (f *fault) classify(status int, askedToWait bool, d dialect) Kind {
 	return Unavailable
 }
 
-// oneLine makes a provider's words fit to show: one short line, without any word that gives part of the key away.
-func oneLine(words, key string) string {
+// safeLine makes a provider's words fit to show: one short line, without any word that gives part of the key away.
+func safeLine(words, key string) string {
 	const maxRunes = 200
 	inKey := func(r rune) bool { return '!' <= r && r <= '~' }
 	var line []rune
@@ -263,7 +318,7 @@ func oneLine(words, key string) string {
 	return strings.TrimSpace(string(line))
 }
 
-// reveals reports whether word holds a stretch of the key, or one of its ends, which providers quote around a mask.
+// reveals reports whether word holds a part of the key, or one of its ends, which providers show around asterisks.
 func reveals(word, key string) bool {
 	const end, stretch = 4, 6
 	if len(key) < end {

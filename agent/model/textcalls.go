@@ -30,7 +30,7 @@ func (r *callReader) read(name string) []store.Call {
 		name = r.skipTags()
 	}
 	if name == "" && strings.IndexAny(r.rest, "{[") == 0 {
-		return callsIn(r.json())
+		return parseCalls(r.json())
 	}
 	if name == "" {
 		if name = r.name(); name == "function" { // DeepSeek V3 gives the type first
@@ -64,10 +64,10 @@ func (r *callReader) skipTags() (name string) {
 			r.rest, r.fenced = r.rest[len(fence):], true
 		case t.closes || strings.HasPrefix(t.name, "argkey"):
 			return ""
-		case t.subject != "" && (t.ofCall() || functionName().MatchString(t.name)):
+		case t.subject != "" && (t.isCall() || functionName().MatchString(t.name)):
 			r.rest = r.rest[len(t.text):]
 			return t.subject
-		case t.ofCall():
+		case t.isCall():
 			r.rest = r.rest[len(t.text):]
 		default:
 			return ""
@@ -109,7 +109,7 @@ func (r *callReader) arguments() string {
 		key, read := t.subject, true
 		switch {
 		case t.closes, r.rest == "" && r.whole && len(args) > 0:
-			return string(encoded(args))
+			return string(toJSON(args))
 		case strings.HasPrefix(t.name, "argkey"):
 			key, read = r.element(t)
 			t = r.next()
@@ -139,13 +139,13 @@ func (r *callReader) element(t tag) (body string, closed bool) {
 type jsonCall struct {
 	Name, Tool                         string
 	ToolName                           string `json:"tool_name"`
-	Arguments, Parameters, Args, Input loose
+	Arguments, Parameters, Args, Input anyString
 	Function                           json.RawMessage // a name, or the call itself
 	Calls                              json.RawMessage `json:"tool_calls"`
 }
 
-// callsIn returns the calls in an object or a list, or nil if there is anything else. Args is empty if none were given.
-func callsIn(value json.RawMessage) (calls []store.Call) {
+// parseCalls returns the calls in an object or a list, or nil if there is anything else. Args is empty if none were given.
+func parseCalls(value json.RawMessage) (calls []store.Call) {
 	var list []jsonCall
 	if !strings.HasPrefix(string(value), "[") {
 		value = slices.Concat([]byte("["), value, []byte("]"))
@@ -157,7 +157,7 @@ func callsIn(value json.RawMessage) (calls []store.Call) {
 	_ = json.Unmarshal(value, &fields) // it has just been read as objects
 	for i, c := range list {
 		if c.Calls != nil && len(list) == 1 && !strings.Contains(string(c.Calls), `"tool_calls"`) {
-			return callsIn(c.Calls)
+			return parseCalls(c.Calls)
 		}
 		if isObject(string(c.Function)) && json.Unmarshal(c.Function, &c) != nil {
 			return nil
@@ -172,8 +172,8 @@ func callsIn(value json.RawMessage) (calls []store.Call) {
 	return calls
 }
 
-// withWritten adds written calls to those that the server has parsed, unless it has only left their text in.
-func withWritten(parsed, written []store.Call) []store.Call {
+// mergeCalls adds written calls to those that the server has parsed, leaving out those that repeat one of them.
+func mergeCalls(parsed, written []store.Call) []store.Call {
 	calls := parsed
 	for _, call := range written {
 		call.Args = cmp.Or(call.Args, "{}")
@@ -184,10 +184,10 @@ func withWritten(parsed, written []store.Call) []store.Call {
 	return calls
 }
 
-// sameArguments overlooks quotes around values, case and white space, which a server's parser may change.
+// sameArguments ignores quotes around values, case and white space, which a server's parser may change.
 func sameArguments(a, b string) bool {
-	var x, y map[string]loose
-	plain := func(value loose) string { return strings.Join(strings.Fields(string(value)), "") }
+	var x, y map[string]anyString
+	plain := func(value anyString) string { return strings.Join(strings.Fields(string(value)), "") }
 	return json.Unmarshal([]byte(a), &x) == nil && json.Unmarshal([]byte(b), &y) == nil &&
-		maps.EqualFunc(x, y, func(v, w loose) bool { return strings.EqualFold(plain(v), plain(w)) })
+		maps.EqualFunc(x, y, func(v, w anyString) bool { return strings.EqualFold(plain(v), plain(w)) })
 }
