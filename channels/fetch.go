@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"magpie/internal/safefs"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -44,20 +45,5 @@ func (c *channel) fetch(ctx context.Context, file store.Attachment, save func(io
 		return err
 	}
 	defer content.Close()
-	return save(&cappedReader{content, c.limits.MaxDownload})
-}
-
-// cappedReader fails once more has come than is left, whatever size the platform stated.
-type cappedReader struct {
-	io.Reader
-	left int64
-}
-
-func (r *cappedReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.left -= int64(n)
-	if r.left < 0 {
-		return 0, errTooLarge
-	}
-	return n, err
+	return save(safefs.Limit(content, c.limits.MaxDownload, errTooLarge)) // whatever size the platform stated
 }

@@ -15,6 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/sashabaranov/go-openai"
+
+	"magpie/internal/safefs"
 )
 
 const (
@@ -33,7 +35,7 @@ const notAudioAPI = "the reply is not in the format of OpenAI's audio API"
 // Transcribe returns the words in a recording, which are empty if it has none.
 // The name is used only where the bytes do not tell the format. It fails as Complete does, or with audio's error.
 func (c *Client) Transcribe(ctx context.Context, name string, audio io.Reader) (string, error) {
-	data, err := readAtMost(audio, maxAudio)
+	data, err := io.ReadAll(safefs.Limit(audio, maxAudio, errTooLarge))
 	extension := audioExtension(name, data)
 	switch {
 	case errors.Is(err, errTooLarge):

@@ -11,6 +11,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 
 	"magpie/internal/backoff"
+	"magpie/internal/safefs"
 	"magpie/store"
 )
 
@@ -130,7 +131,7 @@ func (r *recorder) Do(request *http.Request) (*http.Response, error) {
 		return nil, failed
 	}
 	defer response.Body.Close()
-	body, err := readAtMost(response.Body, r.limit)
+	body, err := io.ReadAll(safefs.Limit(response.Body, r.limit, errTooLarge))
 	if err != nil {
 		return nil, toError(request.Context(), err)
 	}
@@ -156,14 +157,6 @@ func (r *recorder) fetch(ctx context.Context, url string, body []byte) error {
 		_, err = r.Do(request) //nolint:bodyclose // Do has read and closed it
 	}
 	return err
-}
-
-func readAtMost(r io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, errTooLarge
-	}
-	return data, err
 }
 
 // endpoint holds the limits of a request whose response is not a stream.

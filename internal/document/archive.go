@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/unicode/norm"
+
+	"magpie/internal/safefs"
 )
 
 const (
@@ -36,21 +38,6 @@ func (e bombError) Error() string {
 	return fmt.Sprintf("the file unpacks to more than %d MB, too much to read: ask for a smaller one, or stream a part of it through the shell", e>>20)
 }
 
-// capped fails with a bombError once it has given more than limit bytes.
-type capped struct {
-	r           io.Reader
-	limit, read int64
-}
-
-func (c *capped) Read(p []byte) (int, error) {
-	n, err := c.r.Read(p)
-	c.read += int64(n)
-	if c.read > c.limit {
-		return 0, bombError(c.limit)
-	}
-	return n, err
-}
-
 // unpackError explains a failure to unpack.
 func unpackError(what string, err error) error {
 	if bomb, ok := errors.AsType[bombError](err); ok {
@@ -61,7 +48,7 @@ func unpackError(what string, err error) error {
 
 // readUnpacked reads a file that lies within s like any other.
 func (s source) readUnpacked(name string, content io.Reader) (Document, error) {
-	data, err := io.ReadAll(&capped{r: content, limit: maxFile})
+	data, err := io.ReadAll(safefs.Limit(content, maxFile, bombError(maxFile)))
 	if err != nil {
 		return Document{}, unpackError("archive", err)
 	}
@@ -76,7 +63,7 @@ func (s source) readCompressed(stream io.Reader) (Document, error) {
 		return Document{}, damaged("archive", err)
 	}
 	if kindOf("", head) == tarFile {
-		return s.readArchive(tarMembers(&capped{r: buffered, limit: maxUnpacked}))
+		return s.readArchive(tarMembers(safefs.Limit(buffered, maxUnpacked, bombError(maxUnpacked))))
 	}
 	return s.readUnpacked(strings.TrimSuffix(s.name, path.Ext(s.name)), buffered)
 }

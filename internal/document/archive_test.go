@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"magpie/internal/safefs"
 )
 
 func TestArchives(t *testing.T) {
@@ -57,7 +59,7 @@ func TestBombs(t *testing.T) {
 }
 
 func TestTarStreamIsCapped(t *testing.T) {
-	_, err := source{}.list(tarMembers(&capped{r: bytes.NewReader(tarOf("a", strings.Repeat("x", 2<<20))), limit: 1 << 20}))
+	_, err := source{}.list(tarMembers(safefs.Limit(bytes.NewReader(tarOf("a", strings.Repeat("x", 2<<20))), 1<<20, bombError(1<<20))))
 	wantError(t, err, "unpacks to more than 1 MB")
 	wantNone(t, fmt.Sprint(err), "damaged")
 }

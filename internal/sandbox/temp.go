@@ -2,9 +2,10 @@ package sandbox
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+
+	"magpie/internal/safefs"
 )
 
 const tempPrefix = "magpie-sandbox-"
@@ -34,40 +35,4 @@ func writeSettings(temp string, settings []Setting) (env []string, err error) {
 }
 
 // removeTemp leaves what it cannot remove for the sweep at the next start.
-func removeTemp(temp string) { _ = RemoveAll(temp) }
-
-// RemoveAll is os.RemoveAll, also for folders that a program has made read-only, as Go's module cache is.
-func RemoveAll(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	parent, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return RemoveAllIn(parent, filepath.Base(path))
-}
-
-// RemoveAllIn is RemoveAll within a root.
-func RemoveAllIn(root *os.Root, path string) error {
-	unlock(root, path)
-	return root.RemoveAll(path)
-}
-
-// unlock makes a folder and those below it writable, as far as it can. It follows no link.
-func unlock(parent *os.Root, name string) {
-	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
-		return
-	}
-	_ = parent.Chmod(name, 0o700)
-	folder, err := parent.OpenRoot(name)
-	if err != nil {
-		return
-	}
-	defer folder.Close()
-	entries, _ := fs.ReadDir(folder.FS(), ".")
-	for _, entry := range entries {
-		unlock(folder, entry.Name())
-	}
-}
+func removeTemp(temp string) { _ = safefs.RemoveAll(temp) }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"magpie/internal/safefs"
 )
 
 func filler(size int) io.Reader { return strings.NewReader(strings.Repeat("x", size)) }
@@ -75,4 +77,20 @@ func TestTurnsSideBySideShareTheLimit(t *testing.T) {
 	}
 	must(t, one.Write("a", filler(60)))
 	fails(t, two.Write("b", filler(60)), "full")
+}
+
+func TestPeersCountAfterTheDataFolderHasMoved(t *testing.T) {
+	before, after := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "data")
+	must(t, safefs.CreateFile(before+"/state/big", filler(60)))
+	for range 2 {
+		_, err := Folders(before+"/workspaces").AddPeer("test:ann", before+"/state")
+		must(t, err)
+	}
+	must(t, os.Rename(before, after))
+	w := open(t, after+"/workspaces", "test:ann")
+	w.SetLimit(100)
+	must(t, w.Write("a", filler(30)))
+	fails(t, w.Write("b", filler(30)), "full")
+	must(t, os.RemoveAll(after+"/state"))
+	must(t, w.Write("b", filler(30)))
 }

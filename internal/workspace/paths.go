@@ -1,14 +1,52 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"magpie/internal/i18n"
+	"magpie/internal/safefs"
 )
+
+// Folder is a folder of the host that an owner has granted to a chat.
+type Folder struct {
+	Name, Path string
+	Writable   bool
+}
+
+// Grant lets absolute paths lead into folders. One that cannot be opened is left out and
+// named in the error; the others are granted. Call it before the workspace is shared.
+func (w *Workspace) Grant(folders ...Folder) (failed error) {
+	for _, folder := range folders {
+		if !filepath.IsAbs(folder.Path) {
+			failed = errors.Join(failed, fmt.Errorf("the granted folder %s needs an absolute path, not %q", folder.Name, folder.Path))
+			continue
+		}
+		folder.Path = filepath.Clean(folder.Path)
+		granted, err := openTree(folder)
+		if err != nil {
+			failed = errors.Join(failed, fmt.Errorf("opening the granted folder %s: %w", folder.Name, explain(folder.Path, err)))
+			continue
+		}
+		w.granted = append(w.granted, granted)
+	}
+	return failed
+}
+
+// Granted lists the granted folders.
+func (w *Workspace) Granted() (folders []Folder) {
+	for _, granted := range w.granted {
+		folders = append(folders, granted.Folder)
+	}
+	return folders
+}
 
 // tree is a folder that paths may lead into: the workspace's own, or a granted one.
 type tree struct {
@@ -50,7 +88,7 @@ func (w *Workspace) locate(path string) (in *tree, local string, err error) {
 		return w.own, local, nil
 	}
 	for _, granted := range w.granted {
-		// Of folders within one another, the innermost says whether it may be written.
+		// If granted folders are nested, the innermost decides whether the path is writable.
 		if within, ok := granted.relative(clean); ok && (in == nil || len(granted.resolved) > len(in.resolved)) {
 			in, local = granted, within
 		}
@@ -143,4 +181,96 @@ func (w *Workspace) follow(path string) string {
 		return target
 	}
 	return path
+}
+
+// writeGranted writes in a folder that the host's users and programs use too. A replaced
+// file keeps its mode, owner and group, and a new file or folder inherits those of its folder.
+func (w *Workspace) writeGranted(in *tree, local string, content io.Reader) error {
+	top, path := w.split(in, local)
+	if _, err := makeFolders(in.root, top); err != nil {
+		return err
+	}
+	root, err := in.root.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	folder, err := makeFolders(root, filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	draft, err := safefs.WriteDraft(root, path, content)
+	if err != nil {
+		return err
+	}
+	defer draft.Discard()
+	if old, err := root.Lstat(path); err != nil || old.Mode().Type() == fs.ModeSymlink {
+		inherit(draft.File, folder, fileMode(folder))
+	} else if !inherit(draft.File, old, old.Mode().Perm()) {
+		return overwrite(root, path, draft.File)
+	}
+	return draft.Replace(path)
+}
+
+// fileMode is the mode of a new file in a folder. In a sticky one, people are not meant to change each other's files.
+func fileMode(folder fs.FileInfo) fs.FileMode {
+	if folder.Mode()&fs.ModeSticky != 0 {
+		return folder.Mode() & 0o644
+	}
+	return folder.Mode() & 0o666
+}
+
+// makeFolders creates what is missing of a folder's path, and describes the folder.
+func makeFolders(root *os.Root, path string) (fs.FileInfo, error) {
+	info, err := root.Stat(path)
+	if !errors.Is(err, fs.ErrNotExist) || path == "." {
+		return info, err
+	}
+	parent, err := makeFolders(root, filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	if err := root.Mkdir(path, 0o700); errors.Is(err, fs.ErrExist) {
+		return root.Stat(path)
+	} else if err != nil {
+		return nil, err
+	}
+	folder, _, err := safefs.Open(root, path)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	inherit(folder, parent, parent.Mode())
+	return folder.Stat()
+}
+
+// inherit gives a file a mode and, if permitted, the owner and group of model. It reports whether the file has both.
+// It takes an open file, since a command could replace a name with a link.
+func inherit(file *os.File, model fs.FileInfo, mode fs.FileMode) bool {
+	user, group := safefs.Owner(model)
+	_ = file.Chown(-1, group) // an ordinary user may be able to set the group alone
+	_ = file.Chmod(mode)      // some file systems have no modes
+	_ = file.Chown(user, -1)
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	gotUser, gotGroup := safefs.Owner(info)
+	return gotUser == user && gotGroup == group
+}
+
+// overwrite changes a file in place, so a crash can leave it half written.
+func overwrite(root *os.Root, path string, content io.ReadSeeker) error {
+	if _, err := content.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	file, err := root.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	// Truncating first also refuses whatever is not a regular file.
+	if err = file.Truncate(0); err == nil {
+		_, err = io.Copy(file, content)
+	}
+	return errors.Join(err, file.Sync(), file.Close())
 }

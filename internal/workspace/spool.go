@@ -8,11 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"syscall"
 	"time"
 
 	"magpie/internal/i18n"
+	"magpie/internal/safefs"
 	"magpie/store"
 )
 
@@ -22,16 +21,8 @@ type Spool string
 
 // Add copies content and returns the copy's name.
 func (s Spool) Add(content io.Reader) (string, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
-		return "", err
-	}
-	root, err := os.OpenRoot(string(s))
-	if err != nil {
-		return "", err
-	}
-	defer root.Close()
 	name := rand.Text()
-	return name, writeFile(root, name, content)
+	return name, safefs.CreateFile(filepath.Join(string(s), name), content)
 }
 
 // Take copies a file of a workspace for sending.
@@ -62,7 +53,7 @@ func (s Spool) Open(name string) (*os.File, error) { return os.OpenInRoot(string
 // Remove deletes a copy that is no longer needed.
 func (s Spool) Remove(name string) error { return os.Remove(filepath.Join(string(s), name)) }
 
-// Sweep deletes copies older than age, which a crash has parted from their letters.
+// Sweep deletes copies older than age. A crash can leave one that no letter refers to.
 func (s Spool) Sweep(age time.Duration) error {
 	copies, err := os.ReadDir(string(s))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -74,13 +65,4 @@ func (s Spool) Sweep(age time.Duration) error {
 		}
 	}
 	return err
-}
-
-// DiskFull reports whether a write failed because the machine, and not a workspace's limit, has no room for it.
-func DiskFull(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	if runtime.GOOS == "windows" {
-		return errno == 39 || errno == 112 // ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL
-	}
-	return errno == syscall.ENOSPC || errno == syscall.EDQUOT || errno == syscall.EFBIG
 }

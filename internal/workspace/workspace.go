@@ -1,20 +1,27 @@
 // Package workspace keeps each person's and each group's files in a folder of their own.
 // Every access goes through os.Root, so neither ".." nor a link leads out of it.
 //
-// Start at Workspace.Open and Write. paths.go says where a path leads, and originals.go keeps what people sent.
+// Start at Workspace.Open and Write. paths.go decides where a path leads, downloads.go keeps
+// what people sent, and limit.go bounds the disk that a workspace takes.
 package workspace
 
 import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
+	"time"
 
-	"magpie/internal/sandbox"
+	"magpie/internal/safefs"
 )
 
 // ErrTooLarge says that a file is over the limit given to ReadFile or Spool.Take.
@@ -35,7 +42,7 @@ func (f Folders) Has(scope, name string) bool {
 // Wipe deletes a scope's workspace, with its pictures and originals. Links are deleted, not followed.
 func (f Folders) Wipe(scope string) error {
 	dir := f.dirOf(scope)
-	return errors.Join(sandbox.RemoveAll(dir), sandbox.RemoveAll(dir+originalsSuffix), sandbox.RemoveAll(dir+peersSuffix))
+	return errors.Join(safefs.RemoveAll(dir), safefs.RemoveAll(dir+originalsSuffix), safefs.RemoveAll(dir+peersSuffix))
 }
 
 // dirOf gives the scope "telegram:1001" the folder telegram/1001.
@@ -95,7 +102,7 @@ func (w *Workspace) Open(path string) (*os.File, fs.FileInfo, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	file, info, err := openFile(in.root, local)
+	file, info, err := safefs.Open(in.root, local)
 	return file, info, explain(path, err)
 }
 
@@ -109,27 +116,8 @@ func (w *Workspace) ReadFile(path string, limit int64) ([]byte, error) {
 	if info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder; give a file's name", path)
 	}
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if int64(len(data)) > limit {
-		return nil, explain(path, ErrTooLarge)
-	}
+	data, err := io.ReadAll(safefs.Limit(file, limit, ErrTooLarge))
 	return data, explain(path, err)
-}
-
-func openFile(root *os.Root, path string) (*os.File, fs.FileInfo, error) {
-	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		err = errors.New("not a regular file")
-	}
-	if err != nil {
-		return nil, nil, errors.Join(err, file.Close())
-	}
-	return file, info, nil
 }
 
 // Write replaces or creates a file, with its folders. A crash leaves the old content or the new, except
@@ -146,24 +134,139 @@ func (w *Workspace) Write(path string, content io.Reader) error {
 	if in != w.own {
 		return explain(path, w.writeGranted(in, local, content))
 	}
-	old := sizeOf(in.root, local)
-	draft, err := writeDraft(in.root, filepath.Dir(local), w.quota.cut(content, old))
+	return explain(path, w.writeOwn(local, content))
+}
+
+// writeOwn writes within the limit. A file that is replaced keeps its mode.
+func (w *Workspace) writeOwn(name string, content io.Reader) error {
+	root := w.own.root
+	oldSize := sizeOf(root, name)
+	draft, err := safefs.WriteDraft(root, name, w.quota.limitReader(content, oldSize))
 	if err != nil {
-		return explain(path, err)
+		return err
 	}
-	defer discard(in.root, draft)
-	if err := w.quota.admit(in.root, draft, old); err != nil {
-		return explain(path, err)
+	defer draft.Discard()
+	if err := w.quota.reserve(root, draft, oldSize); err != nil {
+		return err
 	}
-	return explain(path, replace(in.root, draft, local))
+	if old, err := root.Stat(name); err == nil {
+		if err := draft.Chmod(old.Mode().Perm()); err != nil {
+			return err
+		}
+	}
+	return draft.Replace(name)
 }
 
-func exists(root *os.Root, path string) bool {
-	_, err := root.Lstat(path)
-	return err == nil
+// File describes a file of a workspace.
+type File struct {
+	Path     string
+	Size     int64
+	Modified time.Time
 }
 
-// explain words an error without the host's paths or the names of system calls.
+// Files lists the regular files, newest first, except hidden ones and those in hidden folders.
+func (w *Workspace) Files() (files []File, err error) {
+	hidden := func(entry safefs.Entry) bool { return strings.HasPrefix(entry.Name(), ".") }
+	for entry, err := range safefs.Walk(w.own.root, hidden) {
+		switch {
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENAMETOOLONG): // a command can cause either
+		case err != nil:
+			return nil, explain(entry.Path, err)
+		case entry.Mode().IsRegular():
+			files = append(files, File{entry.Path, entry.Size(), entry.ModTime()})
+		}
+	}
+	slices.SortFunc(files, newestFirst)
+	return files, nil
+}
+
+func newestFirst(a, b File) int {
+	return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path))
+}
+
+// Remove deletes a file or an empty folder because a person asked. It deletes the original too, even if the file is gone.
+func (w *Workspace) Remove(path string) error {
+	in, local, err := w.locateWritable(path)
+	if err != nil {
+		return err
+	}
+	err = w.remove(in, local)
+	if in == w.own && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		if originalErr := w.removeOriginal(filepath.ToSlash(local)); !errors.Is(originalErr, fs.ErrNotExist) {
+			err = originalErr
+		}
+	}
+	return explain(path, err)
+}
+
+func (w *Workspace) remove(in *tree, local string) error {
+	top, rest := w.split(in, local)
+	root, err := in.root.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.Remove(rest)
+}
+
+// RemoveAll deletes a folder of the workspace's own, with all that it holds.
+func (w *Workspace) RemoveAll(folder string) error {
+	return explain(folder, safefs.RemoveAllIn(w.own.root, folder))
+}
+
+// Adopt copies the files and originals of another workspace into this one. A file whose path
+// is taken by other content goes under folder. Unless all the files fit, none is copied.
+func (w *Workspace) Adopt(other *Workspace, folder string) error {
+	files, err := other.Files()
+	if err != nil {
+		return err
+	}
+	ours, theirs := w.own.root, other.own.root
+	targets := map[string]string{}
+	moved := map[string]bool{}
+	var growth int64
+	for _, file := range files {
+		target := file.Path
+		if _, err := ours.Lstat(target); !errors.Is(err, fs.ErrNotExist) && !safefs.Equal(ours, target, theirs, file.Path) {
+			target = path.Join(folder, target)
+			moved[file.Path] = true
+		}
+		if !safefs.Equal(ours, target, theirs, file.Path) {
+			targets[file.Path] = target
+			growth += file.Size
+		}
+	}
+	if limit := w.quota.limit; limit > 0 && growth > 0 && measure(ours)+growth > limit {
+		return w.quota.errFull()
+	}
+	for source, target := range targets {
+		if err := safefs.CopyFile(theirs, source, ours, target); err != nil {
+			return explain(target, err)
+		}
+	}
+	return w.adoptOriginals(other, folder, moved)
+}
+
+// pictures is the hidden folder of the copies that models are shown. They
+// are named by content, so a history always shows the same picture.
+const pictures = ".pictures"
+
+// KeepPicture stores a picture and returns its SHA-256.
+func (w *Workspace) KeepPicture(data []byte) (string, error) {
+	sum := fmt.Sprintf("%x", sha256.Sum256(data))
+	return sum, w.Write(path.Join(pictures, sum), bytes.NewReader(data))
+}
+
+// Picture returns a kept picture, or nil if it is gone or was changed.
+func (w *Workspace) Picture(sum string) []byte {
+	data, err := w.ReadFile(path.Join(pictures, sum), 8<<20)
+	if err != nil || fmt.Sprintf("%x", sha256.Sum256(data)) != sum {
+		return nil
+	}
+	return data
+}
+
+// explain rewrites an error to name path, and leave out the host's paths and the names of system calls.
 func explain(path string, err error) error {
 	if err == nil {
 		return nil

@@ -1,6 +1,8 @@
 package components
 
 import (
+	"archive/tar"
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -14,8 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"magpie/internal/sandbox"
-	"magpie/internal/workspace"
+	"magpie/internal/safefs"
 )
 
 const (
@@ -73,9 +74,9 @@ func (r *Registry) versionOf(c content) version {
 func (r *Registry) look(name string) version {
 	var stamp strings.Builder
 	settled := true
-	err := walk(filepath.Join(r.Dir, name), func(_ *os.Root, path string, info fs.FileInfo) error {
-		fmt.Fprintf(&stamp, "%q %d %d %d\n", path, info.Size(), info.Mode(), info.ModTime().UnixNano())
-		settled = settled && time.Since(info.ModTime()).Abs() > coarsestClock
+	err := walk(filepath.Join(r.Dir, name), func(entry safefs.Entry) error {
+		fmt.Fprintf(&stamp, "%q %d %d %d\n", entry.Path, entry.Size(), entry.Mode(), entry.ModTime().UnixNano())
+		settled = settled && time.Since(entry.ModTime()).Abs() > coarsestClock
 		return nil
 	})
 	if err != nil {
@@ -95,14 +96,14 @@ func (r *Registry) look(name string) version {
 // read returns a folder's files, and the version that exactly those make.
 func (r *Registry) read(name string) (content, version) {
 	c := content{}
-	err := walk(filepath.Join(r.Dir, name), func(root *os.Root, path string, info fs.FileInfo) error {
-		f, err := root.Open(path)
+	err := walk(filepath.Join(r.Dir, name), func(entry safefs.Entry) error {
+		_, f, err := entry.Open()
 		if err != nil {
 			return err
 		}
 		defer f.Close()
-		data, err := io.ReadAll(io.LimitReader(f, info.Size()))
-		c[path] = file{data, info.Mode()&0o100 != 0}
+		data, err := io.ReadAll(io.LimitReader(f, entry.Size()))
+		c[entry.Path] = file{data, entry.Mode()&0o100 != 0}
 		return err
 	})
 	if err != nil {
@@ -112,7 +113,7 @@ func (r *Registry) read(name string) (content, version) {
 }
 
 // walk visits a folder's files. It refuses links, whose targets no hash of the folder would cover.
-func walk(dir string, visit func(root *os.Root, path string, info fs.FileInfo) error) error {
+func walk(dir string, visit func(safefs.Entry) error) error {
 	if info, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return errNoFolder
 	} else if err == nil && !info.IsDir() {
@@ -124,30 +125,24 @@ func walk(dir string, visit func(root *os.Root, path string, info fs.FileInfo) e
 	}
 	defer root.Close()
 	entries, size := 0, int64(0)
-	return workspace.Walk(root, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
-		}
-		if entry.IsDir() && ignored(entry.Name()) {
-			return fs.SkipDir
-		}
-		info, err := entry.Info()
+	for entry, err := range safefs.Walk(root, func(e safefs.Entry) bool { return e.IsDir() && ignored(e.Name()) }) {
 		if err != nil {
 			return err
 		}
 		entries++
-		size += info.Size()
-		if entries > maxEntries || size > maxFolderBytes {
+		size += entry.Size()
+		switch {
+		case entries > maxEntries || size > maxFolderBytes:
 			return fmt.Errorf("it has more than %d files and folders or %d MB; list libraries under dependencies", maxEntries, maxFolderBytes>>20)
+		case entry.Mode().IsRegular():
+			if err := visit(entry); err != nil {
+				return err
+			}
+		case !entry.IsDir():
+			return fmt.Errorf("%s is a link or a special file; put a copy in its place", entry.Path)
 		}
-		if entry.IsDir() {
-			return nil
-		}
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is a link or a special file; put a copy in its place", path)
-		}
-		return visit(root, path, info)
-	})
+	}
+	return nil
 }
 
 // ignored reports whether a folder of this name is no part of a component: it is neither hashed nor copied.
@@ -157,32 +152,33 @@ func ignored(name string) bool { return name == ".git" || name == "__pycache__" 
 func (c content) install(dir string) error {
 	// No component's name starts with a dot, so a draft is never taken for one.
 	draft := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
-	if err := sandbox.RemoveAll(draft); err != nil {
+	if err := safefs.RemoveAll(draft); err != nil {
 		return err
 	}
-	for path, f := range c {
-		if err := f.write(filepath.Join(draft, filepath.FromSlash(path))); err != nil {
-			return errors.Join(err, sandbox.RemoveAll(draft))
-		}
+	if err := c.write(draft); err != nil {
+		return errors.Join(err, safefs.RemoveAll(draft))
 	}
-	if err := sandbox.RemoveAll(dir); err != nil {
+	if err := safefs.RemoveAll(dir); err != nil {
 		return err
 	}
 	return os.Rename(draft, dir)
 }
 
-func (f file) write(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	mode := fs.FileMode(0o600)
-	if f.executable {
-		mode = 0o700
-	}
-	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+func (c content) write(dir string) error {
+	root, err := safefs.MkdirRoot(dir)
 	if err != nil {
 		return err
 	}
-	_, err = out.Write(f.data)
-	return errors.Join(err, out.Sync(), out.Close())
+	defer root.Close()
+	out := safefs.Extractor{Root: root, Sync: true}
+	for path, f := range c {
+		header := &tar.Header{Name: path, Mode: 0o600}
+		if f.executable {
+			header.Mode = 0o700
+		}
+		if err := out.Extract(header, bytes.NewReader(f.data)); err != nil {
+			return err
+		}
+	}
+	return out.Finish()
 }

@@ -16,6 +16,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/safefs"
 	"magpie/internal/sandbox"
 	"magpie/internal/schema"
 	"magpie/internal/share"
@@ -212,7 +213,7 @@ func (r *Registry) prepare(ctx context.Context, c component, v version, log logF
 	if now.hash != v.hash {
 		return "", errChanged
 	}
-	if err := sandbox.RemoveAll(filepath.Dir(dir)); err != nil {
+	if err := safefs.RemoveAll(filepath.Dir(dir)); err != nil {
 		return "", err
 	}
 	if err := files.install(filepath.Join(dir, "source")); err != nil {
@@ -221,7 +222,7 @@ func (r *Registry) prepare(ctx context.Context, c component, v version, log logF
 	if err := r.installPackages(ctx, dir, v, log); err != nil {
 		return "", fmt.Errorf("its dependencies could not be installed: %w", err)
 	}
-	return dir, file{}.write(ready)
+	return dir, safefs.CreateFile(ready, strings.NewReader(""))
 }
 
 // installPackages gives an installer no secrets, and the network only if it has something to download.

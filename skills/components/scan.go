@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"magpie/internal/sandbox"
+	"magpie/internal/safefs"
 	"magpie/internal/share"
 	"magpie/internal/supervise"
 	"magpie/store"
@@ -150,7 +150,7 @@ func (r *Registry) sweep(ctx context.Context) error {
 		name, id, ours := strings.Cut(entry, ".")
 		c, err := r.load(ctx, name)
 		if err == nil && ours && (c.ID != id || c.Removed) {
-			err = sandbox.RemoveAll(filepath.Join(r.StateDir, entry))
+			err = safefs.RemoveAll(filepath.Join(r.StateDir, entry))
 		}
 		if err != nil {
 			return err
@@ -173,7 +173,7 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	}
 	if c.Removed {
 		r.sightings.Delete(name)
-		if err := sandbox.RemoveAll(filepath.Join(r.Dir, name)); err != nil {
+		if err := safefs.RemoveAll(filepath.Join(r.Dir, name)); err != nil {
 			return err
 		}
 		return r.Store.Apply(ctx, store.Effects{Records: []store.Record{components.Delete("", name).If(c.revision)}})
@@ -181,12 +181,12 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 	for _, trial := range names(r.home(c, "trials")) {
 		// A kill leaves the state of a trial, and none lasts a day.
 		if info, _ := os.Stat(r.home(c, "trials", trial)); info != nil && time.Since(info.ModTime()) > 24*time.Hour {
-			err = errors.Join(err, sandbox.RemoveAll(r.home(c, "trials", trial)))
+			err = errors.Join(err, safefs.RemoveAll(r.home(c, "trials", trial)))
 		}
 	}
 	for _, state := range states {
 		if !c.has(strings.TrimSuffix(state, undoSuffix)) {
-			err = errors.Join(err, sandbox.RemoveAll(r.home(c, "subscriptions", state)))
+			err = errors.Join(err, safefs.RemoveAll(r.home(c, "subscriptions", state)))
 		}
 	}
 	return err

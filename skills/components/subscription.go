@@ -10,7 +10,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/i18n"
-	"magpie/internal/sandbox"
+	"magpie/internal/safefs"
 	"magpie/store"
 )
 
@@ -163,10 +163,10 @@ func (r *Registry) forgetIn(ctx context.Context, name string, scope store.ID) er
 				break
 			}
 		}
-		err = errors.Join(err, sandbox.RemoveAll(state), sandbox.RemoveAll(state+undoSuffix))
+		err = errors.Join(err, safefs.RemoveAll(state), safefs.RemoveAll(state+undoSuffix))
 	}
 	chat := store.Origin{Person: scope}
-	return errors.Join(err, sandbox.RemoveAll(r.home(c, "chats", chatName(chat))), sandbox.RemoveAll(r.logOf(c, chat).path))
+	return errors.Join(err, safefs.RemoveAll(r.home(c, "chats", chatName(chat))), safefs.RemoveAll(r.logOf(c, chat).path))
 }
 
 func (r *Registry) endSubscriptions(ctx context.Context, name string, scope store.ID) (c component, ended []subscription, err error) {

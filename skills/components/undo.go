@@ -3,7 +3,6 @@ package components
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,11 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
-	"magpie/internal/sandbox"
-	"magpie/internal/workspace"
+	"magpie/internal/safefs"
 )
 
 const (
@@ -55,10 +52,10 @@ func (u undo) begin(repeated bool) (undoable bool, err error) {
 	if repeated {
 		// What cannot be packed is too large, or the program has made it unreadable.
 		if sum := sha256.New(); pack(u.state, sum) == nil {
-			return true, u.save(sum.Sum(nil))
+			return true, u.save(string(sum.Sum(nil)))
 		}
 	}
-	return false, sandbox.RemoveAll(u.folder)
+	return false, safefs.RemoveAll(u.folder)
 }
 
 // restore puts the state back if the last run was interrupted.
@@ -76,60 +73,49 @@ func (u undo) restore() error {
 	if err := os.Rename(u.state, filepath.Join(u.folder, newID())); err != nil {
 		return err
 	}
-	if err := os.Mkdir(u.state, 0o700); err != nil {
-		return err
-	}
 	return unpack(packed, u.state)
 }
 
-// save leaves the archive alone in its folder. A state that has not changed costs only a new name.
-func (u undo) save(sum []byte) error {
-	var source string
-	for _, name := range names(u.folder) {
-		path := filepath.Join(u.folder, name)
-		if source == "" && hasSum(path, sum) {
-			source = path
-		}
-	}
-	if source == "" {
-		source = filepath.Join(u.folder, newID())
-		if err := u.write(source); err != nil {
-			return errors.Join(err, os.RemoveAll(source))
-		}
-	}
-	if err := os.Rename(source, u.archive); err != nil {
+// save makes the archive hold the state, whose packed form has a SHA-256 of sum, and deletes all else in its folder.
+// If the state has not changed, the last archive is only renamed.
+func (u undo) save(sum string) error {
+	folder, err := os.OpenRoot(u.folder)
+	if err != nil {
 		return err
 	}
-	for _, name := range names(u.folder) {
-		if path := filepath.Join(u.folder, name); path != u.archive {
-			_ = sandbox.RemoveAll(path) // what an old program still writes goes before a later run
+	defer folder.Close()
+	archive, old := filepath.Base(u.archive), names(u.folder)
+	if i := slices.IndexFunc(old, func(name string) bool { return safefs.Sum(folder, name) == sum }); i >= 0 {
+		err = folder.Rename(old[i], archive)
+	} else {
+		err = u.write(folder, archive)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range old {
+		if name != archive {
+			_ = safefs.RemoveAllIn(folder, name) // if an old program still writes there, a later run deletes it
 		}
 	}
 	return nil
 }
 
-func hasSum(path string, want []byte) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, f)
-	return err == nil && bytes.Equal(sum.Sum(nil), want)
-}
-
-// write packs the state durably into a new file.
-func (u undo) write(path string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// write packs the state into a file, atomically.
+func (u undo) write(folder *os.Root, name string) error {
+	draft, err := safefs.NewDraft(folder, newID())
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriter(f)
-	return errors.Join(pack(u.state, buffered), buffered.Flush(), f.Sync(), f.Close())
+	defer draft.Discard()
+	buffered := bufio.NewWriter(draft)
+	if err := errors.Join(pack(u.state, buffered), buffered.Flush()); err != nil {
+		return err
+	}
+	return draft.Replace(name)
 }
 
-// pack archives a folder's files, folders and links. Pipes and sockets hold nothing to keep.
+// pack archives a folder's files, folders and links.
 func pack(dir string, to io.Writer) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -138,96 +124,54 @@ func pack(dir string, to io.Writer) error {
 	defer root.Close()
 	archive := tar.NewWriter(to)
 	index, size := 0, int64(0)
-	err = workspace.Walk(root, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
-		}
-		info, err := entry.Info()
+	for entry, err := range safefs.Walk(root, safefs.Entry.IsSpecial) {
 		if err != nil {
 			return err
 		}
-		index += len(path) + entryCost // those of nested folders can outweigh any content
-		if info.Mode().IsRegular() {
-			size += info.Size()
+		index += len(entry.Path) + entryCost // the paths of nested folders can outweigh any content
+		if entry.Mode().IsRegular() {
+			size += entry.Size()
 		}
 		if index > maxUndoIndex || size > maxUndoBytes {
 			return errors.New("the state is too large")
 		}
-		return packEntry(archive, root, path, info)
-	})
-	return errors.Join(err, archive.Close())
+		if err := packEntry(archive, entry); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
 }
 
-func packEntry(archive *tar.Writer, root *os.Root, path string, info fs.FileInfo) (err error) {
-	header := &tar.Header{Name: path, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
-	switch info.Mode().Type() {
-	case fs.ModeDir:
-		header.Typeflag = tar.TypeDir
-		return archive.WriteHeader(header)
-	case fs.ModeSymlink:
-		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = root.Readlink(path); err != nil {
-			return err
-		}
-		return archive.WriteHeader(header)
-	case 0:
-		f, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // should it have become a pipe
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		header.Typeflag, header.Size = tar.TypeReg, info.Size()
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		_, err = io.CopyN(archive, f, header.Size)
+func packEntry(archive *tar.Writer, entry safefs.Entry) error {
+	header, file, err := entry.Open()
+	if err != nil {
 		return err
 	}
-	return nil
+	defer file.Close()
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err = io.CopyN(archive, file, header.Size)
+	return err
 }
 
-// unpack fills an empty folder from what pack made.
+// unpack fills a new folder from what pack made.
 func unpack(packed io.Reader, dir string) error {
-	root, err := os.OpenRoot(dir)
+	root, err := safefs.MkdirRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	archive := tar.NewReader(packed)
-	var made []*tar.Header
-	for {
+	out := safefs.Extractor{Root: root}
+	for archive := tar.NewReader(packed); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil {
-			err = unpackEntry(archive, root, header)
-		}
-		if err != nil {
+			return out.Finish()
+		} else if err != nil {
 			return err
 		}
-		if header.Typeflag != tar.TypeSymlink {
-			made = append(made, header)
+		if err := out.Extract(header, archive); err != nil {
+			return err
 		}
 	}
-	// Modes and times come last, and a folder's after those of what it holds.
-	for _, header := range slices.Backward(made) {
-		err = errors.Join(err, root.Chtimes(header.Name, header.ModTime, header.ModTime), root.Chmod(header.Name, fs.FileMode(header.Mode)))
-	}
-	return err
-}
-
-func unpackEntry(archive *tar.Reader, root *os.Root, header *tar.Header) error {
-	switch header.Typeflag {
-	case tar.TypeDir:
-		return root.Mkdir(header.Name, 0o700)
-	case tar.TypeSymlink:
-		return root.Symlink(header.Linkname, header.Name)
-	}
-	f, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(f, archive)
-	return errors.Join(err, f.Close())
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/safefs"
 	"magpie/internal/sandbox"
 )
 
@@ -21,7 +22,7 @@ type stateDir struct {
 
 func newState(t *testing.T, script string) stateDir {
 	s := stateDir{t, filepath.Join(t.TempDir(), "state")}
-	t.Cleanup(func() { _ = sandbox.RemoveAll(filepath.Dir(s.path)) })
+	t.Cleanup(func() { _ = safefs.RemoveAll(filepath.Dir(s.path)) })
 	if err := os.Mkdir(s.path, 0o700); err != nil {
 		t.Fatal(err)
 	}

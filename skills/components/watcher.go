@@ -10,7 +10,7 @@ import (
 
 	"magpie/internal/backoff"
 	"magpie/internal/charset"
-	"magpie/internal/sandbox"
+	"magpie/internal/safefs"
 	"magpie/internal/supervise"
 	"magpie/store"
 )
@@ -214,7 +214,7 @@ func (r *Registry) try(ctx context.Context, c component, v version, s subscripti
 	if timeout, ok := errors.AsType[*supervise.TimeoutError](err); ok && v.Watch.Every == 0 && timeout.After == trialTime {
 		err = nil
 	}
-	if err := errors.Join(err, sandbox.RemoveAll(l.state)); err != nil {
+	if err := errors.Join(err, safefs.RemoveAll(l.state)); err != nil {
 		return "", err
 	}
 	events.Flush()

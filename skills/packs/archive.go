@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/internal/safefs"
 	"magpie/internal/workspace"
 )
 
@@ -31,7 +32,7 @@ var errBomb = fmt.Errorf("it unpacks to more than %s or %d files", workspace.Siz
 
 // unpacker writes an archive's members to a folder, within the limits.
 type unpacker struct {
-	root    *os.Root
+	out     safefs.Extractor
 	room    int64 // bytes that may still be written
 	members int
 	folders map[string]bool // that were made, each of which counts as a member
@@ -45,15 +46,12 @@ func unpack(archive, dir string, markdown bool) error {
 		return err
 	}
 	defer file.Close()
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
+	root, err := safefs.MkdirRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	u := &unpacker{root: root, room: maxUnpacked, folders: map[string]bool{".": true}}
+	u := &unpacker{out: safefs.Extractor{Root: root}, room: maxUnpacked, folders: map[string]bool{".": true}}
 
 	head := make([]byte, 512)
 	_, _ = file.ReadAt(head, 0) // a short file is no archive
@@ -100,17 +98,15 @@ func (u *unpacker) gzip(file io.Reader) error {
 		return damaged(err)
 	}
 	// Headers and padding are not written, so they need a bound of their own.
-	bounded := &io.LimitedReader{R: plain, N: 2 * maxUnpacked}
-	if err = u.tar(bounded); err == nil {
-		// The checksum comes last.
-		if _, err = io.Copy(io.Discard, bounded); err != nil {
-			err = damaged(err)
-		}
+	bounded := safefs.Limit(plain, 2*maxUnpacked, errBomb)
+	if err := u.tar(bounded); err != nil {
+		return err
 	}
-	if bounded.N == 0 {
-		return errBomb
+	// The checksum comes last.
+	if _, err := io.Copy(io.Discard, bounded); err != nil {
+		return damaged(err)
 	}
-	return err
+	return nil
 }
 
 func (u *unpacker) tar(file io.Reader) error {
@@ -156,27 +152,18 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	for dir := path.Dir(name); !u.folders[dir]; dir = path.Dir(dir) {
 		u.folders[dir] = true
 	}
-	if err := u.write(name, content); err != nil {
+	limited := safefs.Limit(content, u.room, errBomb)
+	// Many archives carry no modes, so every file may be a script.
+	if err := u.out.Extract(&tar.Header{Name: name, Mode: 0o700}, limited); err != nil {
 		return fmt.Errorf("unpacking %s: %w", shown, err)
 	}
+	u.room -= limited.Count
 	return nil
 }
 
-func (u *unpacker) write(name string, content io.Reader) error {
-	if err := u.root.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return err
+func damaged(err error) error {
+	if errors.Is(err, errBomb) {
+		return errBomb
 	}
-	// Many archives carry no modes, so every file may be a script.
-	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	if err != nil {
-		return err
-	}
-	written, err := io.Copy(file, io.LimitReader(content, u.room+1))
-	u.room -= written
-	if u.room < 0 {
-		err = errBomb
-	}
-	return errors.Join(err, file.Close())
+	return fmt.Errorf("the archive is damaged (%w); pack it again", err)
 }
-
-func damaged(err error) error { return fmt.Errorf("the archive is damaged (%w); pack it again", err) }

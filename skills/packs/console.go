@@ -61,7 +61,7 @@ func (l *Library) Remove(space *workspace.Workspace, owner bool, name string) er
 func (l *Library) Install(filename string, content io.Reader) (string, error) {
 	l.tidy()
 	archive := filepath.Join(l.pendingDir(), scrapPrefix+rand.Text())
-	if err := l.writePending(archive, content); err != nil {
+	if err := writePending(archive, content); err != nil {
 		return "", err
 	}
 	defer l.discard(archive)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/safefs"
 	"magpie/internal/web"
 )
 
@@ -90,12 +91,12 @@ func TestUnpackingStopsAtTheLimit(t *testing.T) {
 	root, err := os.OpenRoot(r.data)
 	r.must(err)
 	defer root.Close()
-	u := &unpacker{root: root, room: 1000, folders: map[string]bool{".": true}}
+	u := &unpacker{out: safefs.Extractor{Root: root}, room: 1000, folders: map[string]bool{".": true}}
 	bomb := r.tarGz(member{name: "a", content: strings.Repeat("0", 600)}, member{name: "b", content: strings.Repeat("0", 1<<20)})
 	if err := u.gzip(strings.NewReader(bomb)); !errors.Is(err, errBomb) {
 		t.Errorf("got %v", err)
 	}
-	if info, err := root.Stat("b"); err != nil || info.Size() != 401 {
+	if info, err := root.Stat("b"); err != nil || info.Size() > 400 {
 		t.Errorf("got %v, %v", info, err)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/internal/safefs"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -98,29 +99,15 @@ func (l *Library) keep(ctx context.Context, call *tools.Call, from source, to st
 	}
 	defer content.Close()
 	l.makeRoom(personPrefix(call))
-	return l.writePending(to, content)
+	return writePending(to, content)
 }
 
 // writePending writes a new file in the pending folder, whole or not at all.
-func (l *Library) writePending(to string, content io.Reader) error {
-	if err := os.MkdirAll(l.pendingDir(), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func writePending(to string, content io.Reader) error {
+	tooLarge := fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(MaxArchive))
+	err := safefs.CreateFile(to, safefs.Limit(content, MaxArchive, tooLarge))
 	if errors.Is(err, fs.ErrExist) {
 		return errors.New("this very install has been asked for already")
-	} else if err != nil {
-		return err
-	}
-	size, err := io.Copy(file, io.LimitReader(content, MaxArchive+1))
-	if size > MaxArchive {
-		err = fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(MaxArchive))
-	}
-	if err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		l.discard(to)
 	}
 	return err
 }

@@ -17,6 +17,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/safefs"
 	"magpie/internal/workspace"
 )
 
@@ -36,7 +37,7 @@ func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.
 	if response.ContentLength > f.maxDownload {
 		return "", tooLarge(f.maxDownload)
 	}
-	body := &capped{from: response.Body, limit: f.maxDownload}
+	body := safefs.Limit(response.Body, f.maxDownload, tooLarge(f.maxDownload))
 	buffered := bufio.NewReader(body)
 	head, err := buffered.Peek(sniffLen)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -63,7 +64,7 @@ func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.
 	if err != nil {
 		return "", fmt.Errorf("nothing was saved: %w", err)
 	}
-	return fmt.Sprintf("Saved %s (%s) to %s.", workspace.Size(body.read), cmp.Or(declaredType(response.Header), kind), save), nil
+	return fmt.Sprintf("Saved %s (%s) to %s.", workspace.Size(body.Count), cmp.Or(declaredType(response.Header), kind), save), nil
 }
 
 // complaint is the start of a failed answer's body, to follow its status.

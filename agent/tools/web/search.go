@@ -16,6 +16,7 @@ import (
 
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/safefs"
 	"magpie/internal/web"
 )
 
@@ -130,7 +131,7 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, b
 		}
 		return nil, errors.New(web.Status(response))
 	}
-	body, err := io.ReadAll(&capped{from: response.Body, limit: maxAnswer})
+	body, err := io.ReadAll(safefs.Limit(response.Body, maxAnswer, tooLarge(maxAnswer)))
 	if err != nil {
 		return nil, err
 	}

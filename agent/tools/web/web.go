@@ -3,7 +3,6 @@ package web
 
 import (
 	"fmt"
-	"io"
 
 	"magpie/internal/document"
 	"magpie/internal/web"
@@ -20,21 +19,6 @@ type Config struct {
 	// Search is tried in order. DuckDuckGo follows it, unless it is listed.
 	Search []Provider
 	Meters map[Provider]Meter // of those that are paid
-}
-
-// capped fails once more than limit bytes have been read, where io.LimitReader would pass a part off as the whole.
-type capped struct {
-	from        io.Reader
-	limit, read int64
-}
-
-func (c *capped) Read(p []byte) (int, error) {
-	n, err := c.from.Read(p)
-	c.read += int64(n)
-	if c.read > c.limit {
-		return 0, tooLarge(c.limit)
-	}
-	return n, err
 }
 
 func tooLarge(limit int64) error {

@@ -1,9 +1,9 @@
 // Package backup copies a data folder into an archive and back, and compacts its store.
 //
 // An archive is a .tar.gz of a label, the folder's content under data/, and a manifest that
-// sha256sum can check. Every folder comes before what it holds.
+// sha256sum can check. Every folder comes before its content.
 //
-// Start at Backup.Write and Restore.From.
+// Start at Backup.Write, Restore.From and TakeSnapshot.
 package backup
 
 import (
@@ -43,11 +43,11 @@ const (
 	unpacking   = "restore.unpacking"
 	unfinished  = "restore.unfinished" // while it exists, the folder may hold a mixture
 	asidePrefix = "before-restore-"
-	// snapshotFolder goes aside with the rest of the data at a restore, but no backup holds it.
+	// snapshotFolder is in no backup. A restore moves it aside with the rest of the old data.
 	snapshotFolder = "store.snapshots"
 )
 
-// transient reports whether a name at the top of a data folder is no part of the data.
+// transient reports whether a name at the top of a data folder is temporary, and so not backed up.
 func transient(name string) bool {
 	return slices.Contains([]string{"run", "skills.pending", "lost+found", StoreFile + bolt.HoldsSuffix, compacting, unpacking, unfinished}, name) || strings.HasPrefix(name, asidePrefix)
 }
@@ -89,7 +89,7 @@ func manifestLine(name string, sum []byte) string {
 
 var errNotBackup = errors.New("it is not a Magpie backup")
 
-// reader reads an archive, of which it trusts nothing.
+// reader reads an untrusted archive.
 type reader struct {
 	Label
 	zipped  *gzip.Reader
@@ -122,9 +122,9 @@ func damaged(cause error) error {
 	return fmt.Errorf("it is damaged: %w", cause)
 }
 
-// each checks the whole archive, and meanwhile gives take each entry, by its path in the data folder.
-// No path leaves that folder or leads through a link, but content is sound only if each returns nil.
-func (r *reader) each(m *meter, take func(name string, header *tar.Header, content io.Reader) error) error {
+// each checks the whole archive, and passes each entry to take, named by its path in the data folder.
+// No path leaves that folder or leads through a link, but the content is verified only once each returns nil.
+func (r *reader) each(m *meter, take func(*tar.Header, io.Reader) error) error {
 	kinds := map[string]byte{dataName: tar.TypeDir}
 	var manifest []string
 	for {
@@ -148,7 +148,8 @@ func (r *reader) each(m *meter, take func(name string, header *tar.Header, conte
 		kinds[full] = header.Typeflag
 		sum := sha256.New()
 		content := io.TeeReader(r.entries, io.MultiWriter(sum, m))
-		if err := take(name, header, content); err != nil {
+		header.Name = name
+		if err := take(header, content); err != nil {
 			return err
 		}
 		if header.Typeflag == tar.TypeReg {

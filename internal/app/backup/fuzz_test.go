@@ -29,7 +29,8 @@ func FuzzArchive(f *testing.F) {
 		r, err := newReader(bytes.NewReader(data))
 		must(t, err)
 		taken := map[string]byte{".": tar.TypeDir}
-		_ = r.each(&meter{ctx: t.Context(), report: func(Count) {}}, func(name string, header *tar.Header, content io.Reader) error {
+		_ = r.each(&meter{ctx: t.Context(), report: func(Count) {}}, func(header *tar.Header, content io.Reader) error {
+			name := header.Name
 			if !filepath.IsLocal(name) || taken[filepath.Clean(name)] != 0 || taken[filepath.Dir(name)] != tar.TypeDir {
 				t.Errorf("%q is outside, there twice, or behind what is no folder", name)
 			}

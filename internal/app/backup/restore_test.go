@@ -181,9 +181,9 @@ func TestKilledRestoreStartsNothingAndIsFinishedByTheNext(t *testing.T) {
 			dir := newData(t, "old")
 			old := tree(t, dir)
 			put(t, dir, unpacking+"/personality.md", "ne")
-			must(t, os.MkdirAll(filepath.Join(dir, leaving), 0o700))
+			must(t, os.MkdirAll(filepath.Join(dir, oldData), 0o700))
 			for _, name := range moved {
-				must(t, os.Rename(filepath.Join(dir, name), filepath.Join(dir, leaving, name)))
+				must(t, os.Rename(filepath.Join(dir, name), filepath.Join(dir, oldData, name)))
 			}
 			must(t, openStore(t, dir).Close()) // as a daemon does before it finds the mark
 			refused(t, CheckWhole(dir), "magpie restore")

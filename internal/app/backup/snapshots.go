@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"magpie/internal/safefs"
 	"magpie/store/bolt"
 )
 
@@ -22,7 +23,7 @@ const (
 )
 
 // Snapshots lists the paths of a data folder's snapshots, newest first.
-// Those that are dated in the future, by a clock that has since been set right, come last.
+// Any that a wrong clock has dated in the future come last.
 func Snapshots(dir string) []string {
 	var past, future []string
 	entries, _ := os.ReadDir(filepath.Join(dir, snapshotFolder)) // there may be none yet
@@ -38,11 +39,17 @@ func Snapshots(dir string) []string {
 }
 
 // TakeSnapshot saves a verified copy of the store unless today's exists, and only then deletes the oldest.
-// Those that would undo an erasure or a revocation go first, even if there is no room for a new one, unless the store is damaged.
+// Snapshots from before an erasure or a revocation are deleted first, even if there
+// is no room for a new one, but not while the store is damaged.
 func TakeSnapshot(dir string, db *bolt.DB) error {
-	folder := filepath.Join(dir, snapshotFolder)
-	_ = os.Remove(filepath.Join(folder, snapshotDraft)) // of a run that was killed
-	if outdated := slices.DeleteFunc(Snapshots(dir), func(path string) bool { return !db.Outdates(path) }); len(outdated) > 0 {
+	folder, err := safefs.MkdirRoot(filepath.Join(dir, snapshotFolder))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	_ = folder.Remove(snapshotDraft) // a killed run's draft may hold erased data too
+	outdated := slices.DeleteFunc(Snapshots(dir), func(path string) bool { return !db.Outdates(path) })
+	if len(outdated) > 0 {
 		if err := db.Verify(); err != nil {
 			return err
 		}
@@ -50,22 +57,23 @@ func TakeSnapshot(dir string, db *bolt.DB) error {
 			return err
 		}
 	}
-	path := filepath.Join(folder, time.Now().UTC().Format(snapshotName))
-	if _, err := os.Stat(path); err == nil {
+	name := time.Now().UTC().Format(snapshotName)
+	if safefs.Exists(folder, name) {
 		return nil
 	}
 	info, err := os.Stat(filepath.Join(dir, StoreFile))
-	if err := errors.Join(err, os.MkdirAll(folder, 0o700)); err != nil {
+	if err != nil {
 		return err
 	}
 	if err := checkRoom(dir, info.Size()+spareRoom); err != nil {
 		return errors.Join(err, db.Verify())
 	}
-	draft, err := verifiedCopy(filepath.Join(folder, snapshotDraft), db.Snapshot)
+	draft, err := verifiedCopy(folder, snapshotDraft, db.Snapshot)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Rename(draft, path), syncFolder(os.Open(folder))); err != nil {
+	defer draft.Discard()
+	if err := draft.Replace(name); err != nil {
 		return err
 	}
 	all := Snapshots(dir)
@@ -79,20 +87,21 @@ func removeEach(paths []string) (err error) {
 	return err
 }
 
-// verifiedCopy writes a store durably to a path, which it returns, or leaves nothing there.
-func verifiedCopy(path string, write func(io.Writer) error) (string, error) {
-	_ = os.Remove(path) // of a run that was killed; if it stays, creating it fails and says so
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+// verifiedCopy writes a store to a draft, checks it and flushes it to disk.
+func verifiedCopy(root *os.Root, name string, write func(io.Writer) error) (*safefs.Draft, error) {
+	_ = root.Remove(name) // left by a run that was killed; if it stays, NewDraft fails
+	draft, err := safefs.NewDraft(root, name)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if err = write(file); err == nil {
-		err = bolt.Scrub(file)
+	if err = write(draft); err == nil {
+		err = errors.Join(bolt.Scrub(draft.File), draft.Sync())
 	}
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(path))
+	if err != nil {
+		draft.Discard()
+		return nil, err
 	}
-	return path, nil
+	return draft, nil
 }
 
 // Rollback puts a snapshot in the place of a data folder's store, and returns the folder to which the store has gone.
@@ -121,17 +130,16 @@ func Rollback(dir, snapshot string) (aside string, err error) {
 	if err != nil {
 		return "", err
 	}
-	draft, err := verifiedCopy(filepath.Join(root.Name(), compacting), func(to io.Writer) error { return bolt.Snapshot(snapshot, to) })
+	draft, err := verifiedCopy(root, compacting, func(to io.Writer) error { return bolt.Snapshot(snapshot, to) })
 	if err != nil {
-		return "", fmt.Errorf("%s cannot be used: %w", snapshot, ofCopy(err))
+		return "", fmt.Errorf("%s cannot be used: %w", snapshot, explainDamage(err))
 	}
-	defer func() { _ = os.Remove(draft) }()
-	r := restorer{root: root, owner: ownerOf(top)}
-	name := r.vacant(asidePrefix + time.Now().Format("20060102-150405"))
-	if err := errors.Join(r.owner.give(root, compacting), root.Mkdir(name, 0o700), r.owner.give(root, name)); err != nil {
+	defer draft.Discard()
+	owner, name := ownerOf(top), asideName(root)
+	if err := errors.Join(owner.chown(root, compacting), root.Mkdir(name, 0o700), owner.chown(root, name)); err != nil {
 		return "", err
 	}
-	// A link leaves no moment without a store, in which a daemon would start afresh.
+	// With a link the store is never missing, which would make a daemon start with an empty one.
 	kept := filepath.Join(root.Name(), name, StoreFile)
 	if err = os.Link(path, kept); err != nil {
 		err = os.Rename(path, kept)
@@ -144,7 +152,7 @@ func Rollback(dir, snapshot string) (aside string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(os.Rename(draft, path), syncFolder(root.Open("."))); err != nil {
+	if err := draft.Replace(filepath.Base(path)); err != nil {
 		return "", err
 	}
 	if bolt.InUse(kept) {
@@ -153,8 +161,8 @@ func Rollback(dir, snapshot string) (aside string, err error) {
 	return aside, nil
 }
 
-// ofCopy words damage for a backup or a snapshot, where the advice for the store itself would mislead.
-func ofCopy(err error) error {
+// explainDamage rewords an error about a damaged backup or snapshot, for which the usual advice would mislead.
+func explainDamage(err error) error {
 	if damage, ok := errors.AsType[bolt.DamageError](err); ok {
 		return fmt.Errorf("it is damaged (%s); take an earlier one", damage.What)
 	}
@@ -162,4 +170,40 @@ func ofCopy(err error) error {
 		return errors.New("one of its headers is damaged; take an earlier one")
 	}
 	return err
+}
+
+// Compact rewrites a data folder's store without its free pages, and returns its size before and after.
+func Compact(dir string) (before, after int64, err error) {
+	if err := CheckWhole(dir); err != nil {
+		return 0, 0, err
+	}
+	path, err := filepath.EvalSymlinks(filepath.Join(dir, StoreFile))
+	if err != nil {
+		return 0, 0, fmt.Errorf("data_dir has no store to compact: %w", err)
+	}
+	old, err := os.Stat(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	folder, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return 0, 0, err
+	}
+	defer folder.Close()
+	err = bolt.Compact(path, filepath.Join(folder.Name(), compacting), func(draft *os.File) error {
+		if os.Geteuid() != 0 {
+			return nil
+		}
+		return draft.Chown(safefs.Owner(old))
+	})
+	if errors.Is(err, bolt.ErrLocked) {
+		return 0, 0, ErrRunning
+	} else if err != nil {
+		return 0, 0, fmt.Errorf("the store is left as it was: %w", err)
+	}
+	fresh, err := os.Stat(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	return old.Size(), fresh.Size(), safefs.SyncDir(folder, ".")
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -19,10 +20,11 @@ import (
 	"slices"
 	"time"
 
+	"magpie/internal/safefs"
 	"magpie/store/bolt"
 )
 
-// attempts is how often something that changes while it is read is read.
+// attempts is how often a file or the store is read if it changes meanwhile.
 const attempts = 5
 
 // Backup copies a data folder, in which a daemon may be working.
@@ -42,9 +44,9 @@ type writer struct {
 	meter    meter
 	entries  *tar.Writer
 	manifest bytes.Buffer
-	scratch  *os.File            // holds each file until its size is certain
+	scratch  *safefs.Draft       // holds each file until its size is certain
 	own      []fs.FileInfo       // the archive and its drafts, which may lie in Dir
-	spooled  map[string]*os.File // by path; open, so that sending them does not take them away
+	spooled  map[string]*os.File // by path; held open, since sending a file deletes it
 }
 
 // Write makes a private archive at a path, which appears whole or not at all. It replaces only an earlier backup.
@@ -66,15 +68,20 @@ func (b Backup) Write(ctx context.Context, archive string) (Count, error) {
 			file.Close()
 		}
 	}()
-	draft, err := draftBeside(archive)
+	folder, err := os.OpenRoot(filepath.Dir(archive))
+	if err != nil {
+		return Count{}, fmt.Errorf("the backup needs a folder that exists: %w", err)
+	}
+	defer folder.Close()
+	draft, err := newDraft(folder)
 	if err != nil {
 		return Count{}, err
 	}
-	defer discard(draft)
-	if w.scratch, err = draftBeside(archive); err != nil {
+	defer draft.Discard()
+	if w.scratch, err = newDraft(folder); err != nil {
 		return Count{}, err
 	}
-	defer discard(w.scratch)
+	defer w.scratch.Discard()
 	w.own = statAll(archive, draft.Name(), w.scratch.Name())
 
 	buffered := bufio.NewWriterSize(draft, 1<<16)
@@ -83,13 +90,10 @@ func (b Backup) Write(ctx context.Context, archive string) (Count, error) {
 	if err := w.addAll(root); err != nil {
 		return Count{}, err
 	}
-	if err := errors.Join(w.entries.Close(), zipped.Close(), buffered.Flush(), draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(w.entries.Close(), zipped.Close(), buffered.Flush()); err != nil {
 		return Count{}, err
 	}
-	if err := os.Rename(draft.Name(), archive); err != nil {
-		return Count{}, err
-	}
-	return w.meter.Count, syncFolder(os.Open(filepath.Dir(archive)))
+	return w.meter.Count, draft.Replace(filepath.Base(archive))
 }
 
 func checkReplaceable(archive string) error {
@@ -110,17 +114,12 @@ func checkReplaceable(archive string) error {
 	return fmt.Errorf("%s exists and is not a backup; name a new file, such as magpie.tar.gz", archive)
 }
 
-func draftBeside(archive string) (*os.File, error) {
-	file, err := os.CreateTemp(filepath.Dir(archive), ".magpie-backup-*")
+func newDraft(folder *os.Root) (*safefs.Draft, error) {
+	draft, err := safefs.NewDraft(folder, ".magpie-backup-"+rand.Text())
 	if err != nil {
-		return nil, fmt.Errorf("the backup needs a folder that exists and that this user can write: %w", err)
+		return nil, fmt.Errorf("the backup needs a folder that this user can write, which %s is not: %w", folder.Name(), err)
 	}
-	return file, nil
-}
-
-func discard(file *os.File) {
-	file.Close()
-	_ = os.Remove(file.Name())
+	return draft, nil
 }
 
 // statAll describes those of the paths that exist.
@@ -137,7 +136,7 @@ func among(infos []fs.FileInfo, info fs.FileInfo) bool {
 	return slices.ContainsFunc(infos, func(other fs.FileInfo) bool { return os.SameFile(info, other) })
 }
 
-// addAll takes the store first, so that no file is older than the history that speaks of it.
+// addAll takes the store first, so that no file is older than the history that refers to it.
 func (w *writer) addAll(root *os.Root) error {
 	top, err := root.Stat(".")
 	if err != nil {
@@ -153,23 +152,23 @@ func (w *writer) addAll(root *os.Root) error {
 	if err := w.addScratch(StoreFile, 0o600, time.Now()); err != nil {
 		return err
 	}
-	if err := w.addFolder(root, ""); err != nil {
+	if err := w.addTree(root); err != nil {
 		return err
 	}
 	return w.addText(manifestName, w.manifest.Bytes())
 }
 
-// snapshot puts the store into scratch, and holds the files that its letters need. If one was sent and deleted
-// before it could be held, a later snapshot no longer needs it. One that two snapshots lack was lost before.
+// snapshot copies the store to scratch, and opens the files that its letters need. If one was sent and deleted
+// first, it tries again, as the next copy will not need it. A file that is missing twice was already lost.
 func (w *writer) snapshot(root *os.Root) error {
-	lacked := map[string]bool{}
+	missing := map[string]bool{}
 	for range attempts {
-		w.holdSpool(root)
+		w.openSpool(root)
 		if err := errors.Join(w.clearScratch(), w.Snapshot(w.scratch)); err != nil {
 			return fmt.Errorf("copying the store: %w", err)
 		}
-		w.holdSpool(root)
-		if err := bolt.Scrub(w.scratch); err != nil {
+		w.openSpool(root)
+		if err := bolt.Scrub(w.scratch.File); err != nil {
 			return fmt.Errorf("the store is not saved, and any earlier backup is left as it was: %w", err)
 		}
 		needed, err := bolt.Spooled(w.scratch.Name())
@@ -178,8 +177,8 @@ func (w *writer) snapshot(root *os.Root) error {
 		}
 		whole := true
 		for _, name := range needed {
-			if w.spooled[path.Join(spoolFolder, name)] == nil && !lacked[name] {
-				whole, lacked[name] = false, true
+			if w.spooled[path.Join(spoolFolder, name)] == nil && !missing[name] {
+				whole, missing[name] = false, true
 			}
 		}
 		if whole {
@@ -189,8 +188,8 @@ func (w *writer) snapshot(root *os.Root) error {
 	return errors.New("files are being sent faster than they can be saved; try again")
 }
 
-func (w *writer) holdSpool(root *os.Root) {
-	entries, _ := fs.ReadDir(root.FS(), spoolFolder) // addFolder warns of what cannot be read
+func (w *writer) openSpool(root *os.Root) {
+	entries, _ := fs.ReadDir(root.FS(), spoolFolder) // addTree warns of what cannot be read
 	for _, entry := range entries {
 		if name := path.Join(spoolFolder, entry.Name()); w.spooled[name] == nil && entry.Type().IsRegular() {
 			if file, err := root.Open(name); err == nil {
@@ -200,13 +199,84 @@ func (w *writer) holdSpool(root *os.Root) {
 	}
 }
 
-func (w *writer) addSpooled() error {
+// addTree adds the rest of the data folder. People control their workspaces,
+// so an entry that cannot be read gives only a warning, and does not cost everyone's backup.
+func (w *writer) addTree(root *os.Root) error {
+	for entry, err := range safefs.Walk(root, w.skips) {
+		if entry.Path == "." {
+			return err
+		}
+		var header *tar.Header
+		var file *os.File
+		if err == nil {
+			header, file, err = entry.Open()
+		}
+		if err == nil {
+			if err := w.addEntry(*header, file); err != nil {
+				return err
+			}
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			w.Warn(entry.Path, "is left out: "+err.Error())
+		}
+	}
+	return nil
+}
+
+// skips reports whether an entry does not belong in a backup, or is added apart from the walk.
+func (w *writer) skips(entry safefs.Entry) bool {
+	name := entry.Path
+	if name == StoreFile || name == snapshotFolder || path.Dir(name) == "." && transient(name) {
+		return true
+	}
+	return w.spooled[name] != nil || entry.IsSpecial() || among(w.own, entry.FileInfo)
+}
+
+// addEntry adds a folder, a link or a file, which it closes.
+func (w *writer) addEntry(header tar.Header, file *os.File) error {
+	name := header.Name
+	header.Name = path.Join(dataName, name)
+	switch {
+	case header.Typeflag == tar.TypeReg:
+		defer file.Close()
+		return w.addFile(name, file)
+	case header.Typeflag == tar.TypeDir:
+		header.Name += "/"
+	case path.Dir(name) == ".":
+		w.Warn(name, "is a link, and what it leads to is not saved")
+	}
+	if err := w.addHeader(header); err != nil || header.Typeflag != tar.TypeDir || name != spoolFolder {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(w.spooled)) {
 		if err := w.addFile(name, w.spooled[name]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// addFile reads a file again if it changed while it was read. If it never rests, the last copy is kept.
+func (w *writer) addFile(name string, file *os.File) error {
+	for try := 1; ; try++ {
+		before, err := file.Stat()
+		if err := errors.Join(err, w.clearScratch()); err != nil {
+			return err
+		}
+		if _, err := io.Copy(w.scratch.File, io.NewSectionReader(file, 0, before.Size())); err != nil {
+			return err
+		}
+		after, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		if after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime()) {
+			if try < attempts {
+				continue
+			}
+			w.Warn(name, "kept changing, so its copy may be inconsistent")
+		}
+		return w.addScratch(name, before.Mode(), before.ModTime())
+	}
 }
 
 func (w *writer) clearScratch() error {
@@ -239,6 +309,6 @@ func (w *writer) addText(name string, text []byte) error {
 }
 
 func (w *writer) addHeader(header tar.Header) error {
-	header.Format = tar.FormatPAX // which keeps times exactly, and by them a workspace tells what has changed
+	header.Format = tar.FormatPAX // it keeps exact times, by which a workspace tells what has changed
 	return errors.Join(w.meter.ctx.Err(), w.entries.WriteHeader(&header))
 }

@@ -14,7 +14,7 @@ import (
 	"magpie/agent/tools"
 	"magpie/internal/app/config"
 	"magpie/internal/app/eval"
-	"magpie/internal/sandbox"
+	"magpie/internal/safefs"
 )
 
 // WithScratch runs a daemon that has one model and none of the configuration's data, channels or extensions.
@@ -24,7 +24,7 @@ func WithScratch(ctx context.Context, cfg *config.Config, m config.Model, tasks 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, sandbox.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, safefs.RemoveAll(dir)) }()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"magpie/internal/app/backup"
 	"magpie/internal/browser"
 	"magpie/internal/charset"
+	"magpie/internal/safefs"
 	"magpie/internal/sandbox"
 )
 
@@ -89,7 +89,7 @@ func Disk(dataDir string) Findings {
 	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil {
 		return Found(Fail, err.Error(), "check the disk that holds data_dir")
 	}
-	free, known := backup.FreeSpace(dir)
+	free, known := safefs.FreeSpace(dir)
 	if !known {
 		return Found(OK, dataDir+" can be written; its file system does not say how much is free", "")
 	}

@@ -1,17 +1,17 @@
 // Package setup writes a first configuration, and installs one as a systemd service.
 //
-// Config is the first, and Machine.Install the second: carry.go adapts the file, and data.go copies the data.
+// Config is the first, and Machine.Install the second: carry.go adapts the file for the service.
 package setup
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"magpie/internal/safefs"
 	"magpie/internal/variables"
 )
 
@@ -72,33 +72,28 @@ func literal(value string) string { return strconv.Quote(variables.Escape(value)
 // Save writes a file that only its owner can read, whole or not at all. Unless replace is set, it fails
 // with fs.ErrExist if there is one.
 func Save(path string, content []byte, replace bool) error {
-	return save(path, content, replace, func(*os.File) error { return nil })
+	if !replace {
+		return safefs.CreateFile(path, bytes.NewReader(content))
+	}
+	return save(path, content, func(*os.File) error { return nil })
 }
 
 // save calls prepare before the file gets its name.
-func save(path string, content []byte, replace bool, prepare func(*os.File) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".magpie")
+func save(path string, content []byte, prepare func(*os.File) error) error {
+	root, err := safefs.MkdirRoot(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(draft.Name()) }()
-	_, err = draft.Write(content)
-	if err := errors.Join(err, prepare(draft), draft.Sync(), draft.Close()); err != nil {
+	defer root.Close()
+	draft, err := safefs.WriteDraft(root, filepath.Base(path), bytes.NewReader(content))
+	if err != nil {
 		return err
 	}
-	if !replace {
-		// Unlike a rename, a link fails if the name is taken. Not every file system has links.
-		if err := os.Link(draft.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		if Exists(path) {
-			return fs.ErrExist
-		}
+	defer draft.Discard()
+	if err := prepare(draft.File); err != nil {
+		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return draft.Replace(filepath.Base(path))
 }
 
 // Exists reports whether a name is taken, if only by a broken link.

@@ -15,6 +15,7 @@ import (
 
 	"magpie/deploy"
 	"magpie/internal/app/backup"
+	"magpie/internal/safefs"
 	"magpie/store/bolt"
 )
 
@@ -150,7 +151,7 @@ func (m Machine) put(path string, content []byte, mode fs.FileMode, gid int) err
 			return err
 		}
 	}
-	err := save(m.path(path), content, true, func(file *os.File) error { return errors.Join(file.Chown(-1, gid), file.Chmod(mode)) })
+	err := save(m.path(path), content, func(file *os.File) error { return errors.Join(file.Chown(-1, gid), file.Chmod(mode)) })
 	if err == nil {
 		fmt.Fprintln(m.Out, "Wrote", path)
 	}
@@ -170,4 +171,64 @@ func (m Machine) run(ctx context.Context, name string, args ...string) error {
 		}
 	}
 	return fmt.Errorf("%s is not installed; docs/deploy.md has the steps by hand", name)
+}
+
+// putData copies a trial's data folder to the service, unless that has a store.
+func (m Machine) putData(ctx context.Context, dataDir string, uid, gid int) error {
+	state := m.path(StateDir)
+	if !Exists(dataDir) || dataDir == state {
+		return nil // systemd makes the folder
+	}
+	if Exists(filepath.Join(state, storeFile)) {
+		fmt.Fprintf(m.Out, "Kept the service's own data in %s, so nothing is copied from %s\n", StateDir, dataDir)
+		return nil
+	}
+	if err := errors.Join(os.MkdirAll(state, 0o700), os.Chown(state, uid, gid)); err != nil {
+		return err
+	}
+	// Workspaces hold what the model has made, and this runs as root: no link may lead out of either folder.
+	from, err := os.OpenRoot(dataDir)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenRoot(state)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	// The store comes last, so that a copy that was cut short is resumed by the next run.
+	for _, store := range []bool{false, true} {
+		out := &safefs.Extractor{Root: to, Sync: store}
+		skip := func(entry safefs.Entry) bool { return entry.IsSpecial() || (entry.Path == storeFile) != store }
+		for entry, err := range safefs.Walk(from, skip) {
+			if err := errors.Join(err, ctx.Err()); err != nil {
+				return err
+			}
+			// An earlier run may have copied the entry and stopped before it changed the owner.
+			if err := errors.Join(copyMissing(out, entry), to.Lchown(entry.Path, uid, gid)); err != nil {
+				return err
+			}
+		}
+	}
+	fmt.Fprintf(m.Out, "Copied %s to %s\n", dataDir, StateDir)
+	return nil
+}
+
+// copyMissing copies an entry unless its name is taken. A kill leaves no half file under that name.
+func copyMissing(out *safefs.Extractor, entry safefs.Entry) error {
+	if safefs.Exists(out.Root, entry.Path) {
+		return nil
+	}
+	header, file, err := entry.Open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	header.Name = ".copying"
+	_ = out.Root.Remove(header.Name) // left by a run that was killed
+	if err := out.Extract(header, file); err != nil {
+		return err
+	}
+	return out.Root.Rename(header.Name, entry.Path)
 }

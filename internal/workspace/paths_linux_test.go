@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"magpie/internal/safefs"
 )
 
 // site grants a folder of the user 1234 and the group 33, with a file index.html.
@@ -30,7 +32,7 @@ func owned(t *testing.T, path, want string) {
 	t.Helper()
 	info, err := os.Stat(path)
 	must(t, err)
-	user, group := ownerOf(info)
+	user, group := safefs.Owner(info)
 	if got := fmt.Sprintf("%d:%d %v", user, group, info.Mode()); got != want {
 		t.Errorf("%s is %s, want %s", path, got, want)
 	}
