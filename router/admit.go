@@ -100,7 +100,7 @@ func (r *request) admit(ctx context.Context, allowed bool) error {
 	}
 	switch {
 	case !allowed:
-		r.Records = append(r.Records, markRevocation(), store.CountWithdrawal())
+		r.Records = append(r.Records, store.MarkRevocation())
 		r.say("%s is no longer allowed.", id)
 	case id == r.origin.Address.ID() && r.message.Hidden:
 		r.say("%s is allowed now. The platform hides this group's ordinary messages from me, so I may miss talk and mentions. Make me an admin or let me read all messages to change that.", id)

@@ -47,7 +47,7 @@ func (r *Router) Erase(ctx context.Context, origin store.Origin) (scopes []store
 	}
 	halted, err := r.Scheduler.KeepHalted(ctx, scopes)
 	effects.Add(halted)
-	effects.Records = append(effects.Records, store.CountWithdrawal())
+	effects.Records = append(effects.Records, store.MarkRevocation())
 	return scopes, effects, err
 }
 

@@ -224,6 +224,6 @@ func (r *request) unlink(ctx context.Context) error {
 			return err
 		}
 	}
-	r.Records = append(r.Records, people.Put("", string(id), known).If(version), markRevocation(), store.CountWithdrawal())
+	r.Records = append(r.Records, people.Put("", string(id), known).If(version), store.MarkRevocation())
 	return nil
 }

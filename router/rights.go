@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 	"sync"
@@ -11,14 +10,9 @@ import (
 	"magpie/agent/handoff"
 	"magpie/agent/tools"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
-const (
-	// revocations has one record, which /revoke and /unlink change. Running turns are looked at again when it has.
-	revocations  = store.Kind[string]("revocation")
-	recheckEvery = time.Second
-)
+const recheckEvery = time.Second
 
 var (
 	errRevoked     = errors.New("the person who asked is no longer allowed")
@@ -26,8 +20,6 @@ var (
 	// errFewerRights ends a turn as a shutdown would, so that it goes on with the rights that are left.
 	errFewerRights = errors.New("the person who asked has lost a right")
 )
-
-func markRevocation() store.Record { return revocations.Put("", "last", rand.Text()) }
 
 // rights holds a running turn to what its person may do now.
 type rights struct {

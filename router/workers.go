@@ -107,7 +107,7 @@ func (w *workers) recheck(ctx context.Context) {
 		return
 	}
 	r := w.router()
-	revocation, _, err := revocations.Get(ctx, r.Store, "", "last")
+	revocation, _, err := store.Revocations.Get(ctx, r.Store, "", store.LastRevocation)
 	if err != nil {
 		return
 	}

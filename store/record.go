@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -95,8 +96,12 @@ func (k Kind[T]) Decode(record Record) (value T, err error) {
 	return value, nil
 }
 
-// Withdrawals has one record, whose version counts the erasures and revocations. Going back to a copy with a lower one would undo some.
-const Withdrawals = Kind[bool]("withdrawal")
+// Revocations has one record, named LastRevocation, which gets a new random value whenever a right is taken away
+// or a person's data is erased. Running turns then check their rights again, and older snapshots are deleted.
+const (
+	Revocations    = Kind[string]("revocation")
+	LastRevocation = "last"
+)
 
-// CountWithdrawal is the write that goes with an erasure or a revocation.
-func CountWithdrawal() Record { return Withdrawals.Put("", "", true) }
+// MarkRevocation is the write that goes with a revocation or an erasure.
+func MarkRevocation() Record { return Revocations.Put("", LastRevocation, rand.Text()) }

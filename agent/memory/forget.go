@@ -86,5 +86,6 @@ func (m *Memory) wipe(_ context.Context, _ hook.Ask, input store.Input) (store.E
 		m.config.Log.Error("some files cannot be erased", "scope", input.Origin.Scope(), "error", failed)
 		report = input.Origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")
 	}
-	return store.Effects{Outbox: []store.Letter{report}}, nil
+	// Wipe deletes records too, which a snapshot taken since the erasure began still holds.
+	return store.Effects{Outbox: []store.Letter{report}, Records: []store.Record{store.MarkRevocation()}}, nil
 }

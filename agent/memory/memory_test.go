@@ -346,3 +346,12 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 		}
 	})
 }
+
+func TestWipeOutdatesTheSnapshotsTakenBeforeIt(t *testing.T) {
+	r := newRig(t)
+	r.config.Wipe = func(store.ID) error { return nil }
+	r.apply(r.wipe(t.Context(), nil, hook.Queue(choreWipe, r.origin, []store.ID{r.origin.Scope()})))
+	if mark, _, err := store.Revocations.Get(t.Context(), r.db, "", store.LastRevocation); err != nil || mark == "" {
+		t.Errorf("the mark is %q, %v", mark, err)
+	}
+}

@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -37,14 +38,19 @@ func writeTo(to io.Writer) func(*tx) error {
 	}
 }
 
-// Outdates reports whether the store has had an erasure or a revocation that a snapshot lacks. One that cannot be read lacks all.
-func (db *DB) Outdates(snapshot string) bool {
+// RevokedSince reports whether the store has had a revocation or an erasure that a snapshot
+// lacks. A snapshot that cannot be read lacks them all.
+func (db *DB) RevokedSince(snapshot string) bool {
 	var now, then store.Record
 	read := func(into *store.Record) func(*tx) error {
-		return func(t *tx) error { return t.get(recordsBucket, scopeKey(string(store.Withdrawals), ""), into) }
+		return func(t *tx) error {
+			return t.get(recordsBucket, scopeKey(string(store.Revocations), "").tail(store.LastRevocation), into)
+		}
 	}
-	_, _ = db.view(read(&now)), inspect(snapshot, read(&then)) // a failure leaves the version at 0
-	return then.Version < now.Version
+	if db.view(read(&now)) != nil || now.Data == nil {
+		return false
+	}
+	return inspect(snapshot, read(&then)) != nil || !bytes.Equal(now.Data, then.Data)
 }
 
 // InUse reports whether a Magpie has the store open.

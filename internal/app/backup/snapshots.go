@@ -48,7 +48,7 @@ func TakeSnapshot(dir string, db *bolt.DB) error {
 	}
 	defer folder.Close()
 	_ = folder.Remove(snapshotDraft) // a killed run's draft may hold erased data too
-	outdated := slices.DeleteFunc(Snapshots(dir), func(path string) bool { return !db.Outdates(path) })
+	outdated := slices.DeleteFunc(Snapshots(dir), func(path string) bool { return !db.RevokedSince(path) })
 	if len(outdated) > 0 {
 		if err := db.Verify(); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -80,7 +81,7 @@ func TestAnErasureReachesTheSnapshotsUnlessTheStoreIsDamaged(t *testing.T) {
 			return count
 		}
 		for _, word := range []string{"opensesame", "abracadabra"} {
-			write(notes.Put("", "word", word), store.CountWithdrawal())
+			write(notes.Put("", "word", word), store.MarkRevocation())
 			must(t, TakeSnapshot(dir, db))
 			time.Sleep(24 * time.Hour)
 			must(t, TakeSnapshot(dir, db))
@@ -88,13 +89,33 @@ func TestAnErasureReachesTheSnapshotsUnlessTheStoreIsDamaged(t *testing.T) {
 		if erased, kept := holding("opensesame"), holding("abracadabra"); erased != 0 || kept != 2 {
 			t.Errorf("%d snapshots hold what was erased, and %d what came after", erased, kept)
 		}
-		write(notes.Put("", "word", "marker"), store.CountWithdrawal())
+		write(notes.Put("", "word", "marker"), store.MarkRevocation())
 		overwrite(t, filepath.Join(dir, StoreFile), "marker")
 		refused(t, TakeSnapshot(dir, db), "damaged")
 		if kept := holding("abracadabra"); kept != 2 {
 			t.Errorf("%d snapshots of a damaged store are left", kept)
 		}
 	})
+}
+
+func TestSnapshotsOfALostStoreStayUntilTheNewOneHasAnErasure(t *testing.T) {
+	dir := t.TempDir()
+	erase := store.Effects{Records: []store.Record{store.MarkRevocation()}}
+	db := openStore(t, dir)
+	must(t, errors.Join(db.Apply(t.Context(), erase), TakeSnapshot(dir, db), db.Close(), os.Remove(filepath.Join(dir, StoreFile))))
+	old := filepath.Join(dir, snapshotFolder, "2001-01-01.db")
+	must(t, os.Rename(Snapshots(dir)[0], old))
+
+	db = openStore(t, dir)
+	must(t, TakeSnapshot(dir, db))
+	if !slices.Contains(Snapshots(dir), old) {
+		t.Error("an empty store has cost the snapshot that could bring the data back")
+	}
+	erase.Records[0] = store.MarkRevocation()
+	must(t, errors.Join(db.Apply(t.Context(), erase), TakeSnapshot(dir, db)))
+	if slices.Contains(Snapshots(dir), old) {
+		t.Error("the snapshot has outlived an erasure")
+	}
 }
 
 func TestABackupHoldsNoSnapshotsAndNoDamagedStore(t *testing.T) {
