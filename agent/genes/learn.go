@@ -10,6 +10,7 @@ import (
 
 	"magpie/agent/hook"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -163,7 +164,7 @@ func (p *Pool) advise(ctx context.Context, ask hook.Ask, l lesson) (cue string, 
 // cue is what can be said without a model, in our words and the person's.
 func (l lesson) cue() string {
 	tool := l.Tool
-	if len(tool) > maxName || strings.ContainsFunc(tool, func(r rune) bool { return separates(r) && r != '_' && r != '-' }) {
+	if len(tool) > maxName || strings.ContainsFunc(tool, func(r rune) bool { return search.IsSeparator(r) && r != '_' && r != '-' }) {
 		tool = "" // a model can call any name
 	}
 	tool = cmp.Or(tool, "a tool")

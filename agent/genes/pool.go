@@ -14,6 +14,7 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -62,7 +63,7 @@ func (p *Pool) find(ctx context.Context, scope store.ID, name string) (*shelf, G
 }
 
 func slug(name string) string {
-	return strings.Join(strings.FieldsFunc(fold(name), separates), "-")
+	return strings.Join(search.Words(name), "-")
 }
 
 // Notes is a hook.Notes: it gives the genes that match a message, best first, unless the model has them before it.

@@ -6,8 +6,8 @@ import (
 
 	"magpie/agent/hook"
 	"magpie/agent/marks"
-	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -85,7 +85,7 @@ func kindOf(category string) Kind {
 
 // note drafts a summary's item. Each summary words the earlier items anew, so a loose likeness makes a repeat.
 func (d *draft) note(r Record) {
-	twin, found := d.twin(r, func(a, b string) bool { return recall.Similarity(a, b) >= 0.75 })
+	twin, found := d.twin(r, func(a, b string) bool { return search.Similarity(a, b) >= 0.75 })
 	switch {
 	case r.Text == "", found && twin.Text == r.Text:
 	case found && twin.Source == Summarised && twin.Of == r.Of:

@@ -13,9 +13,9 @@ import (
 	"unicode"
 
 	"magpie/agent/hook"
-	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -152,7 +152,7 @@ func (d *draft) twin(r Record, alike func(a, b string) bool) (Record, bool) {
 		_, written := d.writes[old.ID]
 		return written
 	})
-	if len(recall.Terms(r.Text)) == 0 { // no search finds such a text
+	if len(search.Terms(r.Text)) == 0 { // no search finds such a text
 		for old := range d.all {
 			if old.Text == r.Text && old.isFact() {
 				known = append(known, old.Record)
@@ -175,14 +175,14 @@ func (d *draft) twin(r Record, alike func(a, b string) bool) (Record, bool) {
 // repeats reports whether two texts state one fact. Taking two facts for one would lose the first, so they
 // must begin alike and agree in their numbers, and differ only at the end or in a tenth of their words.
 func repeats(a, b string) bool {
-	short, long := recall.Terms(a), recall.Terms(b)
+	short, long := search.Terms(a), search.Terms(b)
 	if len(short) > len(long) {
 		short, long = long, short
 	}
 	if len(short) == 0 || short[0] != long[0] || digits(a) != digits(b) {
 		return false
 	}
-	likeness := recall.Similarity(a, b)
+	likeness := search.Similarity(a, b)
 	return likeness >= 0.9 && len(short) >= 10 || likeness >= 0.8 && slices.Equal(short, long[:len(short)])
 }
 

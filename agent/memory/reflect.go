@@ -9,8 +9,8 @@ import (
 
 	"magpie/agent/hook"
 	"magpie/agent/marks"
-	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -105,7 +105,7 @@ func isSmallTalk(said string) bool {
 	if len(said) < minBytes {
 		return true
 	}
-	terms := recall.Terms(charset.Head(said, maxSaid))
+	terms := search.Terms(charset.Head(said, maxSaid))
 	slices.Sort(terms)
 	return len(slices.Compact(terms)) < minTerms
 }
@@ -197,7 +197,7 @@ func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
 		return
 	}
 	quote := strings.ToLower(charset.OneLine(strings.Trim(f.Quote, ` "“”.。`)))
-	stated := len(recall.Terms(quote)) > 0 && strings.Contains(strings.ToLower(charset.OneLine(said)), quote)
+	stated := len(search.Terms(quote)) > 0 && strings.Contains(strings.ToLower(charset.OneLine(said)), quote)
 	if !r.Kind.valid() || r.Kind == Profile && !stated {
 		r.Kind = General
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"magpie/agent/history"
-	"magpie/agent/memory/recall"
 	"magpie/agent/script"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -44,7 +44,7 @@ func checksum(term string) uint32 { return crc32.ChecksumIEEE([]byte(term)) }
 
 // checksums is sorted, and holds each once.
 func checksums(text string) (sums []uint32) {
-	for _, term := range recall.Terms(text) {
+	for _, term := range search.Terms(text) {
 		sums = append(sums, checksum(term))
 	}
 	slices.Sort(sums)
@@ -83,7 +83,7 @@ func (t tombstone) standsOut(sentence string) bool {
 	if len(t.Terms) == 0 || len(t.Terms) > fewTerms {
 		return true
 	}
-	terms := recall.Terms(sentence)
+	terms := search.Terms(sentence)
 	for i := 1; i < len(terms) && len(t.Terms) > 1; i++ {
 		if pair := []uint32{checksum(terms[i-1]), checksum(terms[i])}; len(without(t.Terms, pair)) == 0 {
 			return true

@@ -3,8 +3,8 @@ package memory
 import (
 	"context"
 
-	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -24,19 +24,19 @@ func (m *Memory) Search(ctx context.Context, origin store.Origin, query string, 
 	query = charset.Head(query, maxQuery)
 	vector, depth := m.queryVector(ctx, origin, query), limit
 	if vector != nil {
-		depth = max(limit, recall.BlendDepth)
+		depth = max(limit, search.BlendDepth)
 	}
 	err = m.use(ctx, origin.Scope(), func(c *contents) error {
 		ranking := c.known.search(query, depth)
 		archived := c.archive.search(query, depth)
 		if vector != nil {
-			ranking = recall.Blend(3*limit, c.nearest(m.config.EmbedModel, vector, depth), ranking, archived)
+			ranking = search.Blend(3*limit, c.nearest(m.config.EmbedModel, vector, depth), ranking, archived)
 		} else if len(archived) > 0 {
-			ranking = recall.Fuse(2*limit, ranking, archived)
+			ranking = search.Fuse(2*limit, ranking, archived)
 		}
 		var weak []Hit
 		for _, found := range ranking {
-			hit := Hit{c.records[found.Position].Record, found.Score, found.Match >= recall.Relevant}
+			hit := Hit{c.records[found.Position].Record, found.Score, found.Match >= search.Relevant}
 			if hit.relevant || len(archived) == 0 {
 				hits = append(hits, hit)
 			} else { // the best of one index may be poor beside the other's

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent/memory/recall"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -63,11 +63,11 @@ type contents struct {
 
 // index ranks some of a shelf's records.
 type index struct {
-	docs      recall.Index
+	docs      search.Index
 	positions []int // of each doc among the records, so ascending
 }
 
-func (x *index) search(query string, limit int) []recall.Hit {
+func (x *index) search(query string, limit int) []search.Hit {
 	if len(x.positions) == 0 {
 		return nil
 	}
@@ -215,7 +215,7 @@ func (c *contents) get(id string) *stored {
 }
 
 func (c *contents) add(r *stored, zone *time.Location) {
-	doc := recall.Doc{Text: r.Text, When: r.When, At: r.At.In(zone), Group: r.Of}
+	doc := search.Doc{Text: r.Text, When: r.When, At: r.At.In(zone), Group: r.Of}
 	if r.Name != "" {
 		doc.Text = r.Name + ": " + r.Text
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/memory/recall"
 	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -108,7 +108,7 @@ func (m *Memory) save(ctx context.Context, call *tools.Call, args toolArgs) (str
 		r.ID, replaced = d.save(r)
 		others = slices.DeleteFunc(d.closeFacts(r.Text, 4), func(other Record) bool {
 			_, written := d.writes[other.ID]
-			return written || recall.Similarity(other.Text, r.Text) < 0.25
+			return written || search.Similarity(other.Text, r.Text) < 0.25
 		})
 		return nil
 	})

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"magpie/agent/hook"
-	"magpie/agent/memory/recall"
 	"magpie/internal/charset"
+	"magpie/internal/search"
 	"magpie/store"
 )
 
@@ -88,7 +88,7 @@ func cosine(a, b []byte) float64 {
 }
 
 // nearest ranks the records that have a vector of a model.
-func (c *contents) nearest(model string, query []byte, limit int) (hits []recall.Hit) {
+func (c *contents) nearest(model string, query []byte, limit int) (hits []search.Hit) {
 	if len(query) == 0 {
 		return nil
 	}
@@ -96,13 +96,13 @@ func (c *contents) nearest(model string, query []byte, limit int) (hits []recall
 	for position, r := range c.records {
 		if r != nil && r.Model == model && len(r.Vector) == len(query) {
 			score := cosine(query, r.Vector)
-			hits = append(hits, recall.Hit{Position: position, Score: score})
+			hits = append(hits, search.Hit{Position: position, Score: score})
 			sum += score
 		}
 	}
 	others := float64(max(1, len(hits)-1))
-	slices.SortFunc(hits, func(a, b recall.Hit) int { return cmp.Compare(b.Score, a.Score) })
-	hits = slices.DeleteFunc(hits[:min(limit, len(hits))], func(hit recall.Hit) bool { return hit.Score <= 0 })
+	slices.SortFunc(hits, func(a, b search.Hit) int { return cmp.Compare(b.Score, a.Score) })
+	hits = slices.DeleteFunc(hits[:min(limit, len(hits))], func(hit search.Hit) bool { return hit.Score <= 0 })
 	for i, hit := range hits {
 		if hit.Score >= max(nearEnough, (sum-hit.Score)/others+standsOut) {
 			hits[i].Match = 1

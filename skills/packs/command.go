@@ -46,7 +46,7 @@ func (l *Library) command(_ context.Context, call *tools.Call, args string) erro
 		sayPage(call, inOrder(l.all(space)), page)
 	case verb == "search" && rest != "":
 		lang := call.Origin.Lang
-		call.Say("%s", cmp.Or(listing(lang, search(l.all(space), rest)), lang.F("No skill matches. /skills lists them all.")))
+		call.Say("%s", cmp.Or(listing(lang, searchSkills(l.all(space), rest)), lang.F("No skill matches. /skills lists them all.")))
 	case verb == "show" && rest != "":
 		sayDetails(call, l.all(space), rest)
 	case verb == "remove" && rest != "":

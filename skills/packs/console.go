@@ -30,7 +30,7 @@ func (s skill) info() Info {
 func (l *Library) List(space *workspace.Workspace, query string) (infos []Info) {
 	skills := inOrder(l.all(space))
 	if query != "" {
-		skills = search(skills, query)
+		skills = searchSkills(skills, query)
 	}
 	for _, s := range skills {
 		infos = append(infos, s.info())

@@ -65,7 +65,9 @@ func TestHints(t *testing.T) {
 	r.put("trips/SKILL.md", skillText("trips", "Plans journeys. Use for: trains", "BODY"))
 	r.put("fapiao/SKILL.md", skillText("fapiao", "整理发票并生成报销单", "BODY"))
 	r.put("wine/SKILL.md", "---\ndescription: Cellar [x] advice\nmetadata:\n  keywords:\n  - 红酒\n  - merlot\n---\nBODY")
+	r.put("pods/SKILL.md", "---\ndescription: Cluster care\nkeywords: k8s, 有道\n---\nBODY")
 	for message, want := range map[string]string{
+		"用K8S部署": "pods", "打开有道": "pods",
 		"Plan my journeys by trains": "trips", "planning a journey": "trips", "帮我报销这些发票": "fapiao", "推荐一瓶红酒": "wine",
 		"Draw a chart of monthly sales": "data-analysis", "帮我分析一下这份销售数据": "data-analysis", "画个折线图": "data-analysis",
 		"Turn this into a Word document": "office-documents", "做一个PPT": "office-documents",
@@ -82,7 +84,7 @@ func TestHints(t *testing.T) {
 	for _, message := range []string{
 		"", "hi", "Hello there!", "good morning, how are you today?", "thanks, that was great", "what can you do?", "tell me a joke",
 		"I had a long day at the office", "I have a test tomorrow", "what's the word for it?", "did you watch the game?", "I loved the plot",
-		"write me a poem", "remind me at 5", "你好", "早上好！", "谢谢你", "今天天气怎么样", "你在干什么呢", "晚安", "こんにちは", "👍",
+		"Excellent!", "table for 8", "write me a poem", "remind me at 5", "你好", "早上好！", "谢谢你", "今天天气怎么样", "你在干什么呢", "晚安", "こんにちは", "👍",
 	} {
 		if hints := r.hints("ann", message); hints != "" {
 			t.Errorf("%q brings up %q", message, hints)

@@ -48,7 +48,7 @@ func (l *Library) run(ctx context.Context, call *tools.Call, args toolArgs) (str
 		if strings.TrimSpace(args.Query) == "" {
 			return "", errors.New("search needs query")
 		}
-		return cmp.Or(listing(i18n.English, search(l.all(call.Workspace), args.Query)), "No skill matches; try other words, or list."), nil
+		return cmp.Or(listing(i18n.English, searchSkills(l.all(call.Workspace), args.Query)), "No skill matches; try other words, or list."), nil
 	case "list":
 		return listing(i18n.English, inOrder(l.all(call.Workspace))), nil
 	case "save":

@@ -1,4 +1,4 @@
-package recall
+package search
 
 import (
 	"encoding/json"
@@ -24,7 +24,7 @@ type dataSet struct {
 }
 
 func loadSets(tb testing.TB, language string) []*dataSet {
-	file, err := os.Open("../../../../shared/data/recall-" + language + ".jsonl")
+	file, err := os.Open("../../../shared/data/recall-" + language + ".jsonl")
 	if err != nil {
 		tb.Skip("the public recall data is absent:", err)
 	}

@@ -1,4 +1,4 @@
-package recall
+package search
 
 import "testing"
 
@@ -17,7 +17,7 @@ func TestFindDate(t *testing.T) {
 		"May I march in maybe?":  {},
 		"code 120235":            {},
 	} {
-		if got, _ := findDate(fold(text)); got != want {
+		if got, _ := findDate(Fold(text)); got != want {
 			t.Errorf("%q: got %v, want %v", text, got, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package recall
+package search
 
 import (
 	_ "embed"
@@ -63,8 +63,8 @@ func soundOfChar(char rune) *sound {
 	return s
 }
 
-// sounding returns the terms of the indexed pairs of characters that have two sounds.
-func (v *vocabulary) sounding(first, second *sound) []term {
+// pairsOf returns the terms of the indexed pairs of characters that have two sounds.
+func (v *vocabulary) pairsOf(first, second *sound) []term {
 	var terms []term
 	for i, set := range first {
 		for ; set != 0; set &= set - 1 {
@@ -97,14 +97,14 @@ func readings(word string) [][]string {
 	return from[0]
 }
 
-// spelledOut reads a word as pinyin, or as initials if it has no vowel. For each pair of adjacent
+// pinyinPairs reads a word as pinyin, or as initials if it has no vowel. For each pair of adjacent
 // syllables it returns the terms that the pair may stand for.
-func (v *vocabulary) spelledOut(word string) [][]term {
+func (v *vocabulary) pinyinPairs(word string) [][]term {
 	const maxInitials = 6
 	if len(word) <= maxInitials && strings.Trim(word, "bcdfghjklmnpqrstwxyz") == "" {
 		pairs := make([][]term, len(word)-1)
 		for i := range pairs {
-			pairs[i] = v.sounding(soundOfInitial(word[i]), soundOfInitial(word[i+1]))
+			pairs[i] = v.pairsOf(soundOfInitial(word[i]), soundOfInitial(word[i+1]))
 		}
 		return pairs
 	}
@@ -114,7 +114,7 @@ func (v *vocabulary) spelledOut(word string) [][]term {
 			pairs = make([][]term, len(reading)-1)
 		}
 		for i := range min(len(pairs), len(reading)-1) {
-			pairs[i] = append(pairs[i], v.sounding(soundOfSyllable(reading[i]), soundOfSyllable(reading[i+1]))...)
+			pairs[i] = append(pairs[i], v.pairsOf(soundOfSyllable(reading[i]), soundOfSyllable(reading[i+1]))...)
 		}
 	}
 	return pairs
