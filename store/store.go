@@ -6,7 +6,7 @@
 //
 // Start at [Store]. A session has an inbox of [Input], a journal of [Entry] and
 // perhaps a running [Turn]; an address has an outbox of [Letter]. All else is a
-// [Job] or a [Record]. Rules that every back end follows are methods of these types.
+// [Job] or a [Record]. What each write does is decided in package internal/rules, for all drivers.
 package store
 
 import (
@@ -146,11 +146,6 @@ type Arrival struct {
 	Channel string
 	Key     string // the same for each delivery of the message, and remembered for KeepArrivals
 	Effects
-}
-
-// Seen is the write that records an arrival's key. It conflicts if the arrival is a repeat.
-func (a Arrival) Seen() Record {
-	return Kind[bool]("arrival").Put(ID(a.Channel), a.Key, true).If(0).For(KeepArrivals)
 }
 
 // KeepArrivals is how long a repeat of a message is recognised. No platform redelivers that late.

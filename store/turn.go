@@ -1,7 +1,6 @@
 package store
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -53,55 +52,8 @@ type Decision struct {
 func (t *Turn) Asks() bool { return t != nil && t.Approval != nil && t.Approval.By == "" }
 
 // Parked reports whether there is a turn, and it waits for a decision or for its children.
-// A parked session is held by nobody, and is due at ParkedUntil or when it has an input that Resumes it.
+// A parked session is held by nobody, and is due when the wait is over or an input ends it.
 func (t *Turn) Parked() bool { return t.Asks() || t != nil && !t.Waits.IsZero() }
-
-// ParkedUntil is when a parked turn goes on by itself.
-func (t *Turn) ParkedUntil() time.Time {
-	if t.Asks() {
-		return t.Approval.Expires
-	}
-	return t.Waits
-}
-
-// Resumes reports whether an input ends a parked turn's wait.
-func (t *Turn) Resumes(input Input) bool {
-	if t.Asks() {
-		return t.SteeredBy(input)
-	}
-	return input.Kind == Report
-}
-
-// DueAt says whether a session with this turn, which may be nil, has work once nobody holds it, and from when.
-func (t *Turn) DueAt(inbox []Input) (at time.Time, work bool) {
-	if t.Parked() && !slices.ContainsFunc(inbox, t.Resumes) {
-		return t.ParkedUntil(), true
-	}
-	for _, input := range slices.Backward(inbox) {
-		if t == nil && input.Kind.Wakes() {
-			return input.NotBefore, true
-		}
-	}
-	return time.Time{}, t != nil
-}
-
-// WokenBy reports whether a new input gives work to a session with this turn, which may be nil.
-func (t *Turn) WokenBy(input Input) bool {
-	if t.Parked() {
-		return t.Resumes(input)
-	}
-	return input.Kind.Wakes()
-}
-
-// Orphans lists the sessions to discard when next, which may be nil, takes this turn's place.
-func (t *Turn) Orphans(next *Turn) (ids []SessionID) {
-	if t != nil && (next == nil || len(next.Children) == 0) {
-		for _, child := range t.Children {
-			ids = append(ids, child.Session)
-		}
-	}
-	return ids
-}
 
 // Report is the input that tells a child's parent how the child has ended.
 func (t *Turn) Report(child SessionID, text string, failed bool) Input {

@@ -1,5 +1,5 @@
 // Package bolt keeps the store in one bbolt file, for one daemon.
-// tx.go has the layout, and write.go the loop through which all commits go.
+// This file has the loop through which all commits go, and tx.go the layout. Package rules decides what they write.
 package bolt
 
 import (
@@ -7,21 +7,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
 
 	"magpie/store"
+	"magpie/store/internal/crash"
+	"magpie/store/internal/rules"
 )
 
-// format is the number of the layout in tx.go and of the JSON in package store. A change that
-// an earlier version would misread raises it, and brings a migration that copies the file aside first.
-const format = 1
+// migrations take a file from each format to the next, beginning with format 1. They run in the commit that opens it.
+// A change to the layout in tx.go, or to the JSON of package store, needs one if an earlier version would misread it.
+var migrations = [...]func(*tx){}
+
+// format is the number of the format that this version writes.
+const format = 1 + len(migrations)
+
+// maxBatch bounds the work that one failing write makes the others repeat.
+const maxBatch = 256
 
 // ErrLocked means that another process has the file open.
 var ErrLocked = errors.New("the store is in use by another Magpie")
@@ -40,13 +47,7 @@ type DB struct {
 	close   sync.Once
 
 	watchers store.Watchers
-
-	holding sync.Mutex
-	holds   map[string]store.Hold
-	heldOn  map[store.ID]map[string]bool // the ids of each account's holds
-	notes   *os.File
-	noted   atomic.Int64
-	syncDue atomic.Bool
+	holds    *holds
 }
 
 var _ store.Store = (*DB)(nil)
@@ -65,18 +66,15 @@ func Open(path string) (*DB, error) {
 		writes:  make(chan *write),
 		closing: make(chan struct{}),
 		closed:  make(chan struct{}),
-		holds:   map[string]store.Hold{},
-		heldOn:  map[store.ID]map[string]bool{},
+		holds:   newHolds(path + HoldsSuffix),
 	}
-	_ = os.Remove(path + HoldsSuffix)
-	db.notes, _ = os.OpenFile(path+HoldsSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600) // a full disk must not keep the store shut
 	go db.writeLoop()
 	return db, nil
 }
 
 func openPrepared(path string) (file *bbolt.DB, err error) {
 	// A file that was cut short may open, and fault only when a missing page is read.
-	if err := inspect(path, func(*tx) error { return nil }); errors.Is(err, ErrDamaged) {
+	if err := inspect(path, func(*tx) {}); errors.Is(err, ErrDamaged) {
 		return nil, err
 	}
 	err = guard(func() (err error) {
@@ -89,47 +87,191 @@ func openPrepared(path string) (file *bbolt.DB, err error) {
 		}
 		return nil, err
 	}
-	if err := transact(file, func(t *bbolt.Tx) error { return (&tx{Tx: t}).prepare() }); err != nil {
+	if _, err := transact(file, func(t *tx) {
+		t.prepare()
+		t.reclaimSessions()
+		t.chargeLost(path + HoldsSuffix)
+	}); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
 }
 
-func (t *tx) prepare() error {
-	formatKey := []byte("format")
-	ours := strconv.Itoa(format)
+// prepare creates the buckets of a new file, and brings an older one up to date.
+func (t *tx) prepare() {
+	found := format
 	if meta := t.in(metaBucket); meta != nil {
-		if found := string(meta.Get(formatKey)); found != ours {
-			return fmt.Errorf("it has format %s and this Magpie reads format %s: run the newer Magpie that wrote it", found, ours)
-		}
-		if meta.Get([]byte(loadingKey)) != nil {
-			return errHalfLoaded
+		var err error
+		found, err = readableFormat(meta.Get(key(formatKey)))
+		t.Fail(err)
+		if meta.Get(key(loadingKey)) != nil {
+			t.Fail(errHalfLoaded)
 		}
 	}
 	for _, name := range buckets {
-		if _, err := t.CreateBucketIfNotExists([]byte(name)); err != nil {
-			return err
-		}
+		_, err := t.CreateBucketIfNotExists([]byte(name))
+		t.Fail(err)
 	}
-	if err := t.in(metaBucket).Put(formatKey, []byte(ours)); err != nil {
-		return err
+	if t.err != nil {
+		return
 	}
-	return errors.Join(t.reclaimSessions(), t.chargeLost(t.DB().Path()+HoldsSuffix))
+	for _, migrate := range migrations[found-1:] {
+		migrate(t)
+	}
+	t.set(metaBucket, key(formatKey), []byte(strconv.Itoa(format)))
+}
+
+// readableFormat parses a file's format, and fails unless this version can read that.
+func readableFormat(stored []byte) (int, error) {
+	found, _ := strconv.Atoi(string(stored))
+	if found < 1 {
+		return 0, errors.New("it is no Magpie's")
+	}
+	if found > format {
+		return 0, fmt.Errorf("it has format %d and this Magpie reads format %d: run the newer Magpie that wrote it", found, format)
+	}
+	return found, nil
 }
 
 // Close implements store.Store.
 func (db *DB) Close() error {
 	db.close.Do(func() { close(db.closing) })
 	<-db.closed
-	db.holding.Lock()
-	defer db.holding.Unlock()
-	if db.notes.Close() == nil && len(db.holds) == 0 {
-		_ = os.Remove(db.notes.Name())
-	}
+	db.holds.close()
 	return db.file.Close()
 }
 
 // Watch implements store.Store.
 func (db *DB) Watch(ctx context.Context, topic store.Topic) <-chan struct{} {
 	return db.watchers.Watch(ctx, topic)
+}
+
+// Lead implements store.Store. The file's lock leaves no rival.
+func (db *DB) Lead(ctx context.Context, _ string, work func(context.Context)) { work(ctx) }
+
+// Accept implements store.Store.
+func (db *DB) Accept(ctx context.Context, arrivals []store.Arrival, cursors []store.Record) error {
+	return db.update(ctx, func(t *tx) { rules.Accept(t, arrivals, cursors) })
+}
+
+// Apply implements store.Store.
+func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
+	return db.update(ctx, func(t *tx) { rules.Apply(t, effects) })
+}
+
+func (db *DB) view(do func(*tx)) error {
+	return db.file.View(func(raw *bbolt.Tx) error { return (&tx{Tx: raw}).run(do) })
+}
+
+// read is view for a function that has a result.
+func read[T any](db *DB, do func(*tx) T) (T, error) {
+	var result, none T
+	if err := db.view(func(t *tx) { result = do(t) }); err != nil {
+		return none, err
+	}
+	return result, nil
+}
+
+type write struct {
+	do   func(*tx)
+	done chan error
+}
+
+// update runs do in a write transaction, which it shares with whichever writers
+// are waiting. do may run more than once, so it must start from nothing each time.
+func (db *DB) update(ctx context.Context, do func(*tx)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w := &write{do: do, done: make(chan error, 1)}
+	select {
+	case db.writes <- w:
+		return <-w.done // no longer cancellable: the caller must learn whether it was written
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-db.closing:
+		return bbolterrors.ErrDatabaseNotOpen
+	}
+}
+
+// updateIfNeeded spares the commit if do writes nothing, which it learns by running do in a read-only transaction.
+func (db *DB) updateIfNeeded(ctx context.Context, do func(*tx)) error {
+	if err := db.view(do); !errors.Is(err, bbolterrors.ErrTxNotWritable) {
+		return err
+	}
+	return db.update(ctx, do)
+}
+
+// writeLoop lets concurrent writers share an fsync. Unlike bbolt's Batch it never waits for company.
+func (db *DB) writeLoop() {
+	defer close(db.closed)
+	for {
+		select {
+		case first := <-db.writes:
+			db.commit(db.gather(first))
+		case <-db.closing:
+			return
+		}
+	}
+}
+
+func (db *DB) gather(first *write) []*write {
+	batch := []*write{first}
+	for len(batch) < maxBatch {
+		select {
+		case w := <-db.writes:
+			batch = append(batch, w)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+// commit writes a batch. A write that fails is told so, and the others run again without it.
+func (db *DB) commit(batch []*write) {
+	for len(batch) > 0 {
+		failed := -1
+		t, err := transact(db.file, func(t *tx) {
+			failed = slices.IndexFunc(batch, func(w *write) bool { return t.run(w.do) != nil })
+			t.dropExpired()
+		})
+		if failed >= 0 {
+			batch[failed].done <- err
+			batch = slices.Delete(batch, failed, failed+1)
+			continue
+		}
+		if err == nil {
+			db.holds.end(t.charged)
+			db.watchers.Signal(t.topics)
+		}
+		for _, w := range batch {
+			w.done <- err
+		}
+		return
+	}
+}
+
+// transact makes one commit. An error that is not do's comes from the disk.
+func transact(file *bbolt.DB, do func(*tx)) (*tx, error) {
+	crash.Point()
+	defer crash.Point()
+	t := new(tx)
+	err := guard(func() error {
+		return file.Update(func(raw *bbolt.Tx) error {
+			t.Tx = raw
+			if t.run(do) == nil && len(t.charged) > 0 {
+				t.put(metaBucket, key(chargedKey), t.charged)
+			}
+			return t.err
+		})
+	})
+	if err != nil && t.err == nil && !errors.Is(err, ErrDamaged) {
+		err = unwritable(err)
+	}
+	return t, err
+}
+
+func unwritable(err error) error {
+	return fmt.Errorf("%w: see that data_dir's disk has room, and that this user can write to the folder and its files", err)
 }

@@ -52,7 +52,7 @@ func TestSecondOpenIsRefused(t *testing.T) {
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	path := newPath(t)
 	db := open(t, path)
-	must(t, db.update(t.Context(), func(t *tx) error { return t.put(metaBucket, key("format"), format+1) }))
+	must(t, db.update(t.Context(), func(t *tx) { t.set(metaBucket, key(formatKey), fmt.Append(nil, format+1)) }))
 	must(t, db.Close())
 	before, err := os.ReadFile(path)
 	must(t, err)
@@ -68,11 +68,11 @@ func TestWaitingWritersShareACommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := open(t, newPath(t))
 		slow := make(chan struct{})
-		go func() { _ = db.update(t.Context(), func(*tx) error { <-slow; return nil }) }()
+		go func() { _ = db.update(t.Context(), func(*tx) { <-slow }) }()
 		synctest.Wait()
 		commits := map[int]int{}
 		for range 20 {
-			go func() { _ = db.update(t.Context(), func(t *tx) error { commits[t.ID()]++; return nil }) }()
+			go func() { _ = db.update(t.Context(), func(t *tx) { commits[t.ID()]++ }) }()
 		}
 		synctest.Wait()
 		started := time.Now()
@@ -96,13 +96,12 @@ func TestBookkeepingStaysBoundedForAMonth(t *testing.T) {
 			must(t, db.Accept(t.Context(), arrivals, nil))
 			time.Sleep(24 * time.Hour)
 		}
-		must(t, db.view(func(tx *tx) error {
+		must(t, db.view(func(tx *tx) {
 			for _, b := range []bucket{recordsBucket, expiryIndex} {
 				if n := tx.in(b).Stats().KeyN; n != 7*perDay {
 					t.Errorf("%s has %d rows, want a week's", b, n)
 				}
 			}
-			return nil
 		}))
 	})
 }

@@ -89,12 +89,11 @@ func TestCheckFindsDamageToAnyPage(t *testing.T) {
 					found++
 					continue
 				}
-				must(t, inspect(path, func(tx *tx) error {
-					got, err := list[store.Letter](tx, outboxBucket, nil, nil, nil)
+				must(t, inspect(path, func(tx *tx) {
+					got := list[store.Letter](tx, outboxBucket, nil, nil, nil)
 					if !slices.EqualFunc(got, letters, func(a, b store.Letter) bool { return a.Text == b.Text }) {
 						t.Errorf("damage at %d of page %d went unnoticed", hit.from, at/size)
 					}
-					return err
 				}))
 			}
 		}
@@ -109,7 +108,7 @@ func TestCheckFindsOneLetterForAnother(t *testing.T) {
 	path := newPath(t)
 	db := open(t, path)
 	must(t, db.Apply(t.Context(), store.Effects{Records: []store.Record{notes.Put("", "locker", "Zebulon")}}))
-	must(t, db.update(t.Context(), func(tx *tx) error { return tx.in(jobsBucket).Put(key("without a checksum"), []byte("{}")) }))
+	must(t, db.update(t.Context(), func(tx *tx) { tx.set(jobsBucket, key("without a checksum"), []byte("{}")) }))
 	must(t, errors.Join(db.Close(), Check(path)))
 	whole, err := os.ReadFile(path)
 	must(t, err)

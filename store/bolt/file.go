@@ -19,63 +19,56 @@ import (
 const outwait = 1500 * time.Millisecond
 
 // Snapshot writes the store as it is now, as a whole file. A write that makes the store grow waits for it.
-func (db *DB) Snapshot(to io.Writer) error { return db.view(writeTo(to)) }
+func (db *DB) Snapshot(to io.Writer) error { return db.view(func(t *tx) { t.copyTo(to) }) }
 
 // Snapshot is DB.Snapshot for a store that is not open, which it leaves untouched. It fails with ErrLocked otherwise.
 func Snapshot(path string, to io.Writer) error {
-	return inspect(path, func(t *tx) error {
-		if err := t.checkHeaders(); err != nil { // the copy gets new ones, which would hide the damage
-			return err
-		}
-		return writeTo(to)(t)
+	return inspect(path, func(t *tx) {
+		t.Fail(t.checkHeaders()) // the copy gets new ones, which would hide the damage
+		t.copyTo(to)
 	})
 }
 
-func writeTo(to io.Writer) func(*tx) error {
-	return func(t *tx) error {
-		_, err := t.WriteTo(to)
-		return err
+func (t *tx) copyTo(to io.Writer) {
+	if t.err == nil {
+		_, t.err = t.WriteTo(to)
 	}
 }
 
 // RevokedSince reports whether the store has had a revocation or an erasure that a snapshot
 // lacks. A snapshot that cannot be read lacks them all.
 func (db *DB) RevokedSince(snapshot string) bool {
-	var now, then store.Record
-	read := func(into *store.Record) func(*tx) error {
-		return func(t *tx) error {
-			return t.get(recordsBucket, scopeKey(string(store.Revocations), "").tail(store.LastRevocation), into)
-		}
-	}
-	if db.view(read(&now)) != nil || now.Data == nil {
+	last := func(t *tx) []byte { return t.Record(string(store.Revocations), "", store.LastRevocation).Data }
+	now, err := read(db, last)
+	if err != nil || now == nil {
 		return false
 	}
-	return inspect(snapshot, read(&then)) != nil || !bytes.Equal(now.Data, then.Data)
+	var then []byte
+	err = inspect(snapshot, func(t *tx) { then = last(t) })
+	return err != nil || !bytes.Equal(now, then)
 }
 
 // InUse reports whether a Magpie has the store open.
 func InUse(path string) bool {
-	return errors.Is(inspect(path, func(*tx) error { return nil }), ErrLocked)
+	return errors.Is(inspect(path, func(*tx) {}), ErrLocked)
 }
 
 // Spooled lists the files of the spool that the letters of a store need. It must not be open.
 func Spooled(path string) (names []string, err error) {
-	err = inspect(path, func(t *tx) error {
+	err = inspect(path, func(t *tx) {
 		if t.in(outboxBucket) == nil {
-			return nil
+			return
 		}
-		letters, err := list[store.Letter](t, outboxBucket, nil, nil, nil)
-		for _, letter := range letters {
+		for _, letter := range list[store.Letter](t, outboxBucket, nil, nil, nil) {
 			if letter.File != nil {
 				names = append(names, letter.File.Copy)
 			}
 		}
-		return err
 	})
 	return names, err
 }
 
-func inspect(path string, do func(*tx) error) error {
+func inspect(path string, do func(*tx)) error {
 	file, err := openExisting(path, true)
 	if err != nil {
 		return err
@@ -84,7 +77,7 @@ func inspect(path string, do func(*tx) error) error {
 		if info, err := os.Stat(path); err == nil && info.Size() < t.Size() {
 			return damage("it has %d of its %d bytes", info.Size(), t.Size())
 		}
-		return guard(func() error { return do(&tx{Tx: t}) })
+		return (&tx{Tx: t}).run(do)
 	}), file.Close())
 }
 

@@ -1,9 +1,7 @@
 package bolt
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"math"
 
 	"magpie/store"
@@ -17,100 +15,87 @@ func scopeKey(kind string, scope store.ID) key { return named(kind).name(string(
 
 func expiryKey(record store.Record, k key) key { return key{}.time(record.Expires).tail(string(k)) }
 
-// Record implements store.Store.
-func (db *DB) Record(_ context.Context, kind string, scope store.ID, name string) (record store.Record, err error) {
-	err = db.view(func(t *tx) error { return t.get(recordsBucket, scopeKey(kind, scope).tail(name), &record) })
-	if record.Expired() {
-		record = store.Record{}
+func (t *tx) Record(kind string, scope store.ID, name string) store.Record {
+	record := store.Record{Kind: kind, Scope: scope, Name: name}
+	t.get(recordsBucket, scopeKey(kind, scope).tail(name), &record)
+	return record
+}
+
+func (t *tx) PutRecord(record store.Record) {
+	k := scopeKey(record.Kind, record.Scope).tail(record.Name)
+	t.deleteRecords(k)
+	if record.Data == nil {
+		return
 	}
-	record.Kind, record.Scope, record.Name = kind, scope, name
-	return record, err
+	t.put(recordsBucket, k, record)
+	if !record.Expires.IsZero() {
+		t.set(expiryIndex, expiryKey(record, k), k)
+	}
+}
+
+func (t *tx) deleteRecords(keys ...key) {
+	for _, k := range keys {
+		var old store.Record
+		t.get(recordsBucket, k, &old)
+		t.delete(recordsBucket, k)
+		t.delete(expiryIndex, expiryKey(old, k))
+	}
+}
+
+func (t *tx) Purge(order store.Purge) {
+	t.deleteRecords(t.keys(recordsBucket, scopeKey(order.Kind, order.Scope))...)
+}
+
+func (t *tx) dropExpired() {
+	keys, _ := t.due(expiryIndex, nil, expiredPerCommit, nil)
+	for _, k := range keys {
+		t.deleteRecords(key(k))
+	}
+}
+
+// Record implements store.Store.
+func (db *DB) Record(_ context.Context, kind string, scope store.ID, name string) (store.Record, error) {
+	return read(db, func(t *tx) store.Record {
+		if record := t.Record(kind, scope, name); !record.Expired() {
+			return record
+		}
+		return store.Record{Kind: kind, Scope: scope, Name: name}
+	})
 }
 
 // Records implements store.Store.
-func (db *DB) Records(ctx context.Context, kind string, scope store.ID) ([]store.Record, error) {
-	return db.records(ctx, kind, scope, "", math.MaxInt)
+func (db *DB) Records(_ context.Context, kind string, scope store.ID) ([]store.Record, error) {
+	return db.records(kind, scope, "", math.MaxInt)
 }
 
 // Page implements store.Store.
-func (db *DB) Page(ctx context.Context, kind string, scope store.ID, after string, limit int) ([]store.Record, error) {
-	return db.records(ctx, kind, scope, after+"\x00", limit)
+func (db *DB) Page(_ context.Context, kind string, scope store.ID, after string, limit int) ([]store.Record, error) {
+	return db.records(kind, scope, after+"\x00", limit)
 }
 
-func (db *DB) records(_ context.Context, kind string, scope store.ID, from string, limit int) (records []store.Record, err error) {
+func (db *DB) records(kind string, scope store.ID, from string, limit int) ([]store.Record, error) {
 	prefix := scopeKey(kind, scope)
-	err = db.view(func(t *tx) error {
+	return read(db, func(t *tx) (records []store.Record) {
 		for k, data := range t.scan(recordsBucket, prefix, prefix.tail(from)) {
-			record := store.Record{Kind: kind, Scope: scope, Name: string(k[len(prefix):])}
-			if err := decode(recordsBucket, data, &record); err != nil || len(records) == limit {
-				return err
+			if len(records) == limit {
+				break
 			}
+			record := store.Record{Kind: kind, Scope: scope, Name: string(k[len(prefix):])}
+			t.decode(recordsBucket, data, &record)
 			if !record.Expired() {
 				records = append(records, record)
 			}
 		}
-		return nil
+		return records
 	})
-	return records, err
 }
 
 // Scopes implements store.Store.
-func (db *DB) Scopes(_ context.Context, kind string) (scopes []store.ID, err error) {
-	err = db.view(func(t *tx) error {
+func (db *DB) Scopes(_ context.Context, kind string) ([]store.ID, error) {
+	return read(db, func(t *tx) (scopes []store.ID) {
 		for _, scope := range t.names(recordsBucket, named(kind)) {
 			scopes = append(scopes, store.ID(scope))
 		}
-		return nil
+		return scopes
 	})
-	return scopes, err
-}
-
-func (t *tx) purge(order store.Purge) error {
-	prefix := scopeKey(order.Kind, order.Scope)
-	var keys []key
-	for k := range t.scan(recordsBucket, prefix, prefix) {
-		keys = append(keys, bytes.Clone(k))
-	}
-	return each(keys, t.dropRecord)
-}
-
-func (t *tx) dropRecord(k key) error {
-	var record store.Record
-	return errors.Join(t.get(recordsBucket, k, &record), t.deleteRecord(k, record))
-}
-
-func (t *tx) putRecord(record store.Record) error {
-	k := scopeKey(record.Kind, record.Scope).tail(record.Name)
-	var old store.Record
-	if err := t.get(recordsBucket, k, &old); err != nil {
-		return err
-	}
-	visible := old.Version
-	if old.Expired() {
-		visible = 0
-	}
-	if record.Version != store.AnyVersion && record.Version != visible {
-		return store.ErrConflict
-	}
-	if err := t.deleteRecord(k, old); err != nil || record.Data == nil {
-		return err
-	}
-	record.Version = old.Version + 1
-	return t.saveRecord(k, record)
-}
-
-func (t *tx) saveRecord(k key, record store.Record) error {
-	if err := t.put(recordsBucket, k, record); err != nil || record.Expires.IsZero() {
-		return err
-	}
-	return t.in(expiryIndex).Put(expiryKey(record, k), k)
-}
-
-func (t *tx) deleteRecord(k key, stored store.Record) error {
-	return errors.Join(t.in(recordsBucket).Delete(k), t.in(expiryIndex).Delete(expiryKey(stored, k)))
-}
-
-func (t *tx) dropExpired() error {
-	keys, _ := t.due(expiryIndex, nil, expiredPerCommit, nil)
-	return each(keys, func(k string) error { return t.dropRecord(key(k)) })
 }

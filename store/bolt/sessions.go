@@ -1,121 +1,133 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"magpie/store"
+	"magpie/store/internal/rules"
 )
 
 // session is a row of sessionsBucket.
 type session struct {
-	id      store.SessionID
-	Token   uint64      `json:"token,omitempty"` // of the holder, who is also in heldIndex
-	Ready   key         `json:"ready,omitempty"` // the session's key in readyIndex
-	Turn    *store.Turn `json:"turn,omitempty"`
-	Crashes int         `json:"crashes,omitempty"`
-
-	Current store.History `json:"current"`
-	Last    int           `json:"last,omitempty"` // the highest number that a conversation was given
+	rules.Session
+	Ready key `json:"ready,omitempty"` // its key in readyIndex
 }
 
-func newSession(id store.SessionID) *session {
-	return &session{id: id, Current: store.History{Conversation: store.Conversation{Number: 1}}, Last: 1}
+func (t *tx) session(id store.SessionID) session {
+	s := session{Session: rules.NewSession(id)}
+	t.get(sessionsBucket, key(id), &s)
+	if s.Ready != nil {
+		s.Due, s.Place = s.Ready.timeAt(0).UnixMicro(), s.Ready.lastNumber()
+	}
+	return s
 }
 
-func (s *session) public() store.Session {
-	return store.Session{
-		Lease:   store.Lease{Session: s.id, Token: s.Token},
-		Turn:    s.Turn,
-		Busy:    s.Token != 0 || s.Ready != nil && (!s.Turn.Parked() || s.Ready.timeAt(0).UnixMicro() == 0),
-		Crashes: s.Crashes,
+func (t *tx) Session(id store.SessionID) rules.Session { return t.session(id).Session }
+func (t *tx) NextPlace() uint64                        { return t.sequence(readyIndex, 0) }
+
+func (t *tx) PutSession(s rules.Session) {
+	old, row := t.session(s.ID), session{Session: s}
+	if old.Ready != nil {
+		t.delete(readyIndex, old.Ready)
+	}
+	if s.Place != 0 {
+		// Loaded sessions may share a place, so the id keeps their keys apart. Every key ends with the place.
+		row.Ready = key{}.number(uint64(s.Due)).number(s.Place).tail(string(s.ID)).number(s.Place)
+		t.sequence(readyIndex, s.Place)
+		t.set(readyIndex, row.Ready, []byte(s.ID))
+	}
+	if s.Token == 0 {
+		t.delete(heldIndex, key(s.ID))
+	} else if old.Token == 0 {
+		t.set(heldIndex, key(s.ID), nil)
+	}
+	t.put(sessionsBucket, key(s.ID), row)
+}
+
+func (t *tx) DeleteSession(id store.SessionID) {
+	t.PutSession(rules.NewSession(id)) // which takes it out of the indexes
+	t.delete(sessionsBucket, key(id))
+	t.delete(earlierBucket, t.keys(earlierBucket, named(id))...)
+	t.delete(journalBucket, t.keys(journalBucket, named(id))...)
+}
+
+func (t *tx) Inbox(id store.SessionID) []store.Input {
+	return list(t, inboxBucket, named(id), named(id), func(input *store.Input, k key) {
+		input.Session, input.Seq = id, k.lastNumber()
+	})
+}
+
+func (t *tx) PutInput(input store.Input) {
+	t.put(inboxBucket, named(input.Session).number(t.sequence(inboxBucket, input.Seq)), input)
+}
+
+func (t *tx) DeleteInputs(id store.SessionID, seqs []uint64) {
+	for _, seq := range seqs {
+		t.delete(inboxBucket, named(id).number(seq))
 	}
 }
 
-func (s *session) holds(lease store.Lease) bool { return s.Token != 0 && s.Token == lease.Token }
+func conversationKey(id store.SessionID, number int) key { return named(id).number(uint64(number)) }
 
-func (t *tx) session(id store.SessionID) (*session, error) {
-	s := newSession(id)
-	return s, t.get(sessionsBucket, key(id), s)
+func (t *tx) Earlier(id store.SessionID) []store.History {
+	return list[store.History](t, earlierBucket, named(id), named(id), nil)
 }
 
-func (t *tx) saveSession(s *session) error { return t.put(sessionsBucket, key(s.id), s) }
-
-// enqueue puts a session at the back of the queue of those that are due at a time.
-func (t *tx) enqueue(s *session, at time.Time) error {
-	seq, err := t.in(readyIndex).NextSequence()
-	if err := errors.Join(err, t.dequeue(s)); err != nil {
-		return err
-	}
-	t.touch(store.SessionReady)
-	s.Ready = key{}.time(at).number(seq)
-	return t.in(readyIndex).Put(s.Ready, []byte(s.id))
+func (t *tx) PutEarlier(c store.EarlierItem) {
+	t.put(earlierBucket, conversationKey(c.Session, c.Number), c.History)
 }
 
-func (t *tx) dequeue(s *session) error {
-	ready := s.Ready
-	s.Ready = nil
-	if ready == nil {
-		return nil
-	}
-	return t.in(readyIndex).Delete(ready)
+func (t *tx) DeleteEarlier(id store.SessionID, conversation int) {
+	t.delete(earlierBucket, conversationKey(id, conversation))
 }
 
-// release ends any lease, queues the session if it has work, and saves it.
-func (t *tx) release(s *session) error {
-	s.Token = 0
-	inbox, err := t.inbox(s.id)
-	if err := errors.Join(err, t.in(heldIndex).Delete(key(s.id)), t.dequeue(s)); err != nil {
-		return err
+func (t *tx) PutEntry(e store.EntryItem) {
+	t.put(journalBucket, conversationKey(e.Session, e.Conversation).number(uint64(e.Position)), e.Entry)
+}
+
+func (t *tx) DeleteEntries(id store.SessionID, conversation int) {
+	t.delete(journalBucket, t.keys(journalBucket, conversationKey(id, conversation))...)
+}
+
+func (t *tx) PruneEntries(id store.SessionID, c store.History, before time.Time) {
+	var old []key
+	prefix := conversationKey(id, c.Number)
+	for k, data := range t.scan(journalBucket, prefix, prefix) {
+		var entry store.Entry
+		t.decode(journalBucket, data, &entry)
+		if k.lastNumber() >= c.From || !entry.At.Before(before) {
+			break
+		}
+		old = append(old, bytes.Clone(k))
 	}
-	if at, work := s.Turn.DueAt(inbox); work {
-		err = t.enqueue(s, at)
-	}
-	return errors.Join(err, t.saveSession(s))
+	t.delete(journalBucket, old...)
 }
 
 // reclaimSessions frees the sessions of a daemon that did not live to release them.
-func (t *tx) reclaimSessions() error {
-	var held []store.SessionID
-	for id := range t.scan(heldIndex, nil, nil) {
-		held = append(held, store.SessionID(id))
-	}
-	return each(held, func(id store.SessionID) error {
-		s, err := t.session(id)
-		if err != nil {
-			return err
-		}
+func (t *tx) reclaimSessions() {
+	for _, id := range t.keys(heldIndex, nil) {
+		s := t.Session(store.SessionID(id))
 		s.Crashes++
-		return t.release(s)
-	})
+		rules.Release(t, s)
+	}
 }
 
 // Claim implements store.Store.
 func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []store.Session, next time.Time, err error) {
 	elsewhere := func(id string) bool { return channel != "" && store.SessionID(id).Channel() != channel }
-	// Looking first spares a commit when there is nothing to take.
-	var ids []string
-	err = db.view(func(t *tx) error {
-		ids, next = t.due(readyIndex, nil, limit, elsewhere)
-		return nil
-	})
-	if err != nil || len(ids) == 0 {
-		return nil, next, err
-	}
-	err = db.update(ctx, func(t *tx) error {
+	err = db.updateIfNeeded(ctx, func(t *tx) {
+		var ids []string
 		claimed = nil
 		ids, next = t.due(readyIndex, nil, limit, elsewhere)
-		return each(ids, func(id string) error {
-			s, err := t.session(store.SessionID(id))
-			if err != nil {
-				return err
-			}
-			s.Token, err = t.in(heldIndex).NextSequence()
-			claimed = append(claimed, s.public())
-			return errors.Join(err, t.dequeue(s), t.in(heldIndex).Put(key(id), nil), t.saveSession(s))
-		})
+		for _, id := range ids {
+			s := t.Session(store.SessionID(id))
+			s.Token, s.Due, s.Place = t.sequence(heldIndex, 0), 0, 0
+			t.PutSession(s)
+			claimed = append(claimed, s.Public())
+		}
 	})
 	if err != nil {
 		return nil, time.Time{}, err
@@ -125,134 +137,78 @@ func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []s
 
 // Commit implements store.Store.
 func (db *DB) Commit(ctx context.Context, lease store.Lease, step store.Step) error {
-	return db.update(ctx, func(t *tx) error {
-		s, err := t.session(lease.Session)
-		switch {
-		case err != nil:
-			return err
-		case !s.holds(lease):
-			return store.ErrLeaseLost
-		case step.Release:
-			err = t.release(s)
-		default:
-			err = t.advance(s, step)
-		}
-		return errors.Join(err, t.apply(step.Effects))
-	})
+	return db.update(ctx, func(t *tx) { rules.Commit(t, lease, step) })
 }
 
-func (t *tx) advance(s *session, step store.Step) error {
-	err := errors.Join(
-		each(step.Consume, func(seq uint64) error { return t.in(inboxBucket).Delete(named(s.id).number(seq)) }),
-		t.appendJournal(s, step),
-		t.dismiss(s, step.Turn),
-	)
-	if err != nil {
-		return err
-	}
-	s.Turn, s.Crashes = step.Turn, 0
-	if s.Turn != nil && !s.Turn.Parked() {
-		return t.saveSession(s)
-	}
-	if s.Turn != nil || !step.Discard {
-		return t.release(s)
-	}
-	return t.discard(s.id)
-}
-
-// discard deletes a session's history, and the session too unless it has input.
-func (t *tx) discard(id store.SessionID) error {
-	s, err := t.session(id)
-	if err != nil {
-		return err
-	}
-	fresh := newSession(id)
-	fresh.Ready = s.Ready
-	if err := errors.Join(t.deleteAll(journalBucket, named(id)), t.deleteAll(earlierBucket, named(id)), t.release(fresh)); err != nil || fresh.Ready != nil {
-		return err
-	}
-	return t.in(sessionsBucket).Delete(key(id))
-}
-
-// dismiss discards the children that a session loses when next becomes its turn, and their reports.
-func (t *tx) dismiss(s *session, next *store.Turn) error {
-	orphans := s.Turn.Orphans(next)
-	if len(orphans) == 0 {
-		return nil
-	}
-	inbox, err := t.inbox(s.id)
-	reports := slices.DeleteFunc(inbox, func(input store.Input) bool { return input.Kind != store.Report })
-	return errors.Join(err,
-		each(reports, func(input store.Input) error { return t.in(inboxBucket).Delete(inputKey(input)) }),
-		each(orphans, func(id store.SessionID) error { return t.interrupt(store.Interrupt{Session: id, Discard: true}) }))
-}
-
-func (t *tx) interrupt(order store.Interrupt) error {
-	t.touch(store.LeaseLost)
-	s, err := t.session(order.Session)
-	if err == nil {
-		err = t.dismiss(s, nil)
-	}
-	if order.Discard {
-		return errors.Join(err, t.deleteAll(inboxBucket, named(order.Session)), t.discard(order.Session))
-	}
-	if err == nil && order.Open != 0 {
-		err = t.openConversation(s, order.Open)
-	}
-	if err := errors.Join(err, t.withdraw(order)); err != nil {
-		return err
-	}
-	s.Turn, s.Crashes = nil, 0
-	return t.release(s)
-}
-
-func (t *tx) decide(decision store.Decision) error {
-	s, err := t.session(decision.Session)
-	if err != nil {
-		return err
-	}
-	if !s.Turn.Asks() || s.Turn.Approval.ID != decision.ID {
-		return store.ErrConflict
-	}
-	s.Turn.Approval = &decision.Approval
-	t.touch(store.LeaseLost) // a holder that woke for another reason starts over, and sees the decision
-	return t.release(s)
+// Prune implements store.Store.
+func (db *DB) Prune(ctx context.Context, id store.SessionID, before time.Time) error {
+	return db.updateIfNeeded(ctx, func(t *tx) { rules.Prune(t, id, before) })
 }
 
 // Renew implements store.Store. A lease here lasts as long as the process.
-func (db *DB) Renew(_ context.Context, leases []store.Lease) (lost []store.Lease, err error) {
-	err = db.view(func(t *tx) error {
-		return each(leases, func(lease store.Lease) error {
-			s, err := t.session(lease.Session)
-			if err == nil && !s.holds(lease) {
+func (db *DB) Renew(_ context.Context, leases []store.Lease) ([]store.Lease, error) {
+	return read(db, func(t *tx) (lost []store.Lease) {
+		for _, lease := range leases {
+			if !t.Session(lease.Session).HeldBy(lease) {
 				lost = append(lost, lease)
 			}
-			return err
-		})
+		}
+		return lost
 	})
-	return lost, err
 }
 
 // Session implements store.Store.
-func (db *DB) Session(_ context.Context, id store.SessionID) (state store.Session, err error) {
-	err = db.view(func(t *tx) error {
-		s, err := t.session(id)
-		state = s.public()
-		return err
-	})
-	return state, err
+func (db *DB) Session(_ context.Context, id store.SessionID) (store.Session, error) {
+	return read(db, func(t *tx) store.Session { return t.Session(id).Public() })
 }
 
 // Sessions implements store.Store.
-func (db *DB) Sessions(_ context.Context, prefix string, after store.SessionID, limit int) (ids []store.SessionID, err error) {
-	err = db.view(func(t *tx) error {
+func (db *DB) Sessions(_ context.Context, prefix string, after store.SessionID, limit int) ([]store.SessionID, error) {
+	return read(db, func(t *tx) (ids []store.SessionID) {
 		for id := range t.scan(sessionsBucket, key(prefix), key(max(prefix, string(after)+"\x00"))) {
 			if len(ids) == limit {
 				break
 			}
 			ids = append(ids, store.SessionID(id))
 		}
-		return nil
+		return ids
 	})
-	return ids, err
+}
+
+// Inbox implements store.Store.
+func (db *DB) Inbox(_ context.Context, id store.SessionID) ([]store.Input, error) {
+	return read(db, func(t *tx) []store.Input { return t.Inbox(id) })
+}
+
+// Journal implements store.Store.
+func (db *DB) Journal(_ context.Context, id store.SessionID) ([]store.Entry, error) {
+	return read(db, func(t *tx) []store.Entry {
+		current := t.Session(id).Current
+		prefix := conversationKey(id, current.Number)
+		return list[store.Entry](t, journalBucket, prefix, prefix.number(current.From), nil)
+	})
+}
+
+// Transcript implements store.Store.
+func (db *DB) Transcript(_ context.Context, id store.SessionID, conversation, before, limit int) (entries []store.Entry, first int, err error) {
+	prefix := conversationKey(id, conversation)
+	err = db.view(func(t *tx) {
+		cursor := t.in(journalBucket).Cursor()
+		back := cursor.Prev
+		if k, _ := cursor.Seek(prefix.number(uint64(max(0, before)))); k == nil {
+			back = cursor.Last
+		}
+		for k, data := back(); bytes.HasPrefix(k, prefix) && len(entries) < limit; k, data = cursor.Prev() {
+			var entry store.Entry
+			t.decode(journalBucket, data, &entry)
+			entries, first = append(entries, entry), int(key(k).lastNumber())
+		}
+	})
+	slices.Reverse(entries)
+	return entries, first, err
+}
+
+// Conversations implements store.Store.
+func (db *DB) Conversations(_ context.Context, id store.SessionID) ([]store.Conversation, error) {
+	return read(db, func(t *tx) []store.Conversation { return rules.Conversations(t.Session(id).Current, t.Earlier(id)) })
 }

@@ -4,136 +4,136 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"maps"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"magpie/store"
 )
 
-// HoldsSuffix, after the store's path, names the file of holdNotes, one on each line.
+// HoldsSuffix, after the store's path, names the log of its holds.
 const HoldsSuffix = ".holds"
 
-// holdNote records a hold without a commit, so that the next Open can charge it if this process is killed.
-type holdNote struct {
-	Lost  store.Charge `json:"lost,omitzero"`
-	Ended []string     `json:"ended,omitempty"` // the ids of the holds that end if Tx is committed
-	Tx    int          `json:"tx,omitempty"`
+// holds are kept in memory, since commits for them would slow every turn. So that the next Open can charge
+// them after a kill, each change is appended to a log, as the store.Charge to make then. An id's last line counts.
+//
+// A hold's end is logged after the commit that charges it, and before the next. That commit
+// stores its ids under chargedKey, so a kill between the two charges nothing twice.
+type holds struct {
+	mu      sync.Mutex
+	open    map[string]store.Hold
+	path    string
+	log     *os.File // nil if it cannot be made: a full disk must not keep the store shut
+	lines   int
+	syncDue atomic.Bool
 }
 
-// note does not fail: on a full disk a request still runs, and is charged with its reply.
-func (db *DB) note(note holdNote) {
-	_ = json.NewEncoder(db.notes).Encode(note)
-	db.noted.Add(1)
-	if !db.syncDue.Swap(true) { // against a power cut; a kill loses nothing that was written
-		time.AfterFunc(time.Second, func() { db.syncDue.Store(false); _ = db.notes.Sync() })
+// newHolds begins a new log. The old one must have been charged.
+func newHolds(path string) *holds {
+	_ = os.Remove(path)
+	log, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	return &holds{open: map[string]store.Hold{}, path: path, log: log}
+}
+
+// write logs a hold. It does not fail: on a full disk a request still runs, and is charged with its reply.
+func (h *holds) write(hold store.Hold) {
+	hold.Spend = hold.Lost
+	_ = json.NewEncoder(h.log).Encode(hold.Charge)
+	h.lines++
+	if !h.syncDue.Swap(true) { // against a power cut; a kill loses nothing that was written
+		time.AfterFunc(time.Second, func() { h.syncDue.Store(false); _ = h.log.Sync() })
 	}
 }
 
-func (db *DB) noteHold(hold store.Hold) {
-	hold.Spend = hold.Lost
-	db.note(holdNote{Lost: hold.Charge})
+// end drops the holds whose charges have been committed.
+func (h *holds) end(ids []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, id := range ids {
+		delete(h.open, id)
+		h.write(store.Hold{Charge: store.Charge{ID: id}})
+	}
+	if h.lines > 1000+4*len(h.open) { // most lines are of holds that have ended
+		h.lines = 0
+		_ = os.Truncate(h.path, 0)
+		for _, hold := range h.open {
+			h.write(hold)
+		}
+	}
 }
 
-// chargeLost charges the holds that the last process left open. It must run in the first commit after that one's.
-func (t *tx) chargeLost(path string) error {
+// close leaves the log only if there is something to charge.
+func (h *holds) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.log.Close() == nil && len(h.open) == 0 {
+		_ = os.Remove(h.path)
+	}
+}
+
+// chargeLost charges the holds that the last process left open in its log.
+func (t *tx) chargeLost(path string) {
 	lines, _ := os.ReadFile(path) // there is none after a clean stop
 	lost := map[string]store.Charge{}
 	for line := range bytes.Lines(lines) {
-		var note holdNote
-		if json.Unmarshal(line, &note) != nil || note.Tx == t.ID() { // the line or its commit was cut short
-			continue
-		}
-		if note.Lost.Requests > 0 {
-			lost[note.Lost.ID] = note.Lost
-		}
-		for _, id := range note.Ended {
-			delete(lost, id)
+		var charge store.Charge
+		if json.Unmarshal(line, &charge) == nil { // or else it was cut short
+			lost[charge.ID] = charge
 		}
 	}
-	return each(slices.Collect(maps.Values(lost)), t.charge)
+	t.get(metaBucket, key(chargedKey), &t.charged) // and this commit stores them again, as the log outlasts it
+	for _, id := range t.charged {
+		delete(lost, id)
+	}
+	for _, charge := range lost {
+		if charge.Requests > 0 {
+			t.Charge(charge)
+		}
+	}
 }
 
-// Reserve implements store.Store. With one process, holds need no commit.
-func (db *DB) Reserve(_ context.Context, hold store.Hold) (passed *store.Limit, err error) {
-	// A hold is dropped under this lock, after its charge has been committed, so one of the two is always seen.
-	db.holding.Lock()
-	defer db.holding.Unlock()
-	err = db.view(func(t *tx) error {
+// Reserve implements store.Store.
+func (db *DB) Reserve(_ context.Context, hold store.Hold) (*store.Limit, error) {
+	// A hold ends under this lock, after its charge has been committed, so one of the two is always seen.
+	db.holds.mu.Lock()
+	defer db.holds.mu.Unlock()
+	passed, err := read(db, func(t *tx) *store.Limit {
 		for _, limit := range hold.Limits {
-			var sofar tally
-			if err := t.get(recordsBucket, tallyKey(limit.Account, hold.Day), &sofar); err != nil {
-				return err
-			}
-			spent := sofar.Data
-			for id := range db.heldOn[limit.Account] {
-				if other := db.holds[id]; other.Day == hold.Day {
+			spent, _ := t.tally(hold.Day, limit.Account)
+			for _, other := range db.holds.open {
+				if slices.Contains(other.Accounts, limit.Account) && other.Day == hold.Day {
 					spent = spent.Plus(other.Spend)
 				}
 			}
 			if limit.Passed(spent.Plus(hold.Spend)) {
-				passed = &limit
-				return nil
+				return &limit
 			}
-		}
-		db.holds[hold.ID] = hold
-		db.noteHold(hold)
-		for _, account := range hold.Accounts {
-			if db.heldOn[account] == nil {
-				db.heldOn[account] = map[string]bool{}
-			}
-			db.heldOn[account][hold.ID] = true
 		}
 		return nil
 	})
+	if passed == nil && err == nil {
+		db.holds.open[hold.ID] = hold
+		db.holds.write(hold)
+	}
 	return passed, err
 }
 
-func (db *DB) dropHolds(ids []string) {
-	db.holding.Lock()
-	defer db.holding.Unlock()
-	for _, id := range ids {
-		for _, account := range db.holds[id].Accounts {
-			delete(db.heldOn[account], id)
-			if len(db.heldOn[account]) == 0 {
-				delete(db.heldOn, account)
-			}
-		}
-		delete(db.holds, id)
+// tally reads what an account has spent on a day, and the record that holds it.
+func (t *tx) tally(day string, account store.ID) (spent store.Spend, record store.Record) {
+	if record = t.Record(string(store.Tallies), store.ID(day), string(account)); record.Version != 0 {
+		t.decode(recordsBucket, record.Data, &spent)
 	}
-	if int(db.noted.Load()) > 1000+4*len(db.holds) { // most notes are of holds that have ended
-		db.noted.Store(0)
-		_ = os.Truncate(db.file.Path()+HoldsSuffix, 0)
-		for _, hold := range db.holds {
-			db.noteHold(hold)
-		}
-	}
+	return spent, record
 }
 
-// tally is a record of store.Tallies, which is read and written in one pass.
-type tally struct {
-	store.Record
-	Data store.Spend `json:"data"`
-}
-
-func tallyKey(account store.ID, day string) key {
-	return scopeKey(string(store.Tallies), store.ID(day)).tail(string(account))
-}
-
-func (t *tx) charge(charge store.Charge) error {
+func (t *tx) Charge(charge store.Charge) {
 	t.charged = append(t.charged, charge.ID)
-	return each(charge.Accounts, func(account store.ID) error {
-		var sofar tally
-		k := tallyKey(account, charge.Day)
-		if err := t.get(recordsBucket, k, &sofar); err != nil {
-			return err
-		}
-		if sofar.Version == 0 {
-			return t.putRecord(store.Tallies.Put(store.ID(charge.Day), string(account), charge.Spend).For(store.KeepTallies))
-		}
-		// It keeps the expiry of the day's first charge, so the index is left alone.
-		sofar.Version, sofar.Data = sofar.Version+1, sofar.Data.Plus(charge.Spend)
-		return t.put(recordsBucket, k, sofar)
-	})
+	for _, account := range charge.Accounts {
+		spent, old := t.tally(charge.Day, account)
+		record := store.Tallies.Put(old.Scope, old.Name, spent.Plus(charge.Spend)).For(store.KeepTallies)
+		record.Version = old.Version + 1
+		t.PutRecord(record)
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"strconv"
 )
 
 // The pages are read here with every offset checked. bbolt's own check follows them
@@ -61,30 +60,30 @@ func guard(do func() error) (err error) {
 
 // Verify reads all of the store, and fails if it is damaged. A write that makes the store grow waits for it.
 func (db *DB) Verify() error {
-	return db.view(func(t *tx) error { _, err := t.verify(); return err })
+	return db.view(func(t *tx) { _, t.err = t.verify() })
 }
 
 // Check fails unless a store that is not open is sound, and this version can read it.
 func Check(path string) error {
-	return inspect(path, func(t *tx) error {
-		if _, err := t.verify(); err != nil {
-			return err
-		}
-		return t.checkHeaders()
+	return inspect(path, func(t *tx) {
+		_, t.err = t.verify()
+		t.Fail(t.checkHeaders())
 	})
 }
 
 // Scrub is Check for a new copy of a store. It also erases the copy's free pages, which hold deleted data.
 func Scrub(file *os.File) error {
 	var v *verifier
-	if err := inspect(file.Name(), func(t *tx) (err error) { v, err = t.verify(); return err }); err != nil {
+	if err := inspect(file.Name(), func(t *tx) { v, t.err = t.verify() }); err != nil {
 		return err
 	}
 	blank := make([]byte, v.pageSize)
-	return each(v.free, func(id uint64) error {
-		_, err := file.WriteAt(blank, int64(id*v.pageSize))
-		return err
-	})
+	for _, id := range v.free {
+		if _, err := file.WriteAt(blank, int64(id*v.pageSize)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkHeaders fails unless both meta pages are sound. Nothing may be writing to the file.
@@ -121,7 +120,7 @@ type verifier struct {
 	pageSize uint64
 	seen     []bool // by page
 	free     []uint64
-	format   string
+	format   []byte
 	badValue error
 }
 
@@ -147,11 +146,8 @@ func (t *tx) verify() (*verifier, error) {
 	if id := slices.Index(v.seen, false); id >= 0 {
 		return nil, damage("page %d is neither used nor free", id)
 	}
-	switch found, _ := strconv.Atoi(v.format); {
-	case found == 0:
-		return nil, errors.New("it is no Magpie's")
-	case found > format:
-		return nil, fmt.Errorf("it has format %d and this Magpie reads format %d: use the newer Magpie that wrote it", found, format)
+	if _, err := readableFormat(v.format); err != nil {
+		return nil, err
 	}
 	return v, v.badValue
 }
@@ -202,9 +198,13 @@ func (v *verifier) freelist(id uint64) error {
 		return damage("page %d is overwritten", id)
 	}
 	for i := range count {
-		v.free = append(v.free, native.Uint64(ids[8*i:]))
+		free := native.Uint64(ids[8*i:])
+		if err := v.claim(free); err != nil {
+			return err
+		}
+		v.free = append(v.free, free)
 	}
-	return each(v.free, v.claim)
+	return nil
 }
 
 // span is the part of a bucket that a page holds. The root has no bucket, and a nil key is no bound.
@@ -289,12 +289,12 @@ func (v *verifier) node(id uint64, page []byte, s span) error {
 
 // value only notes a bad one, since in a newer format it may be right.
 func (v *verifier) value(id uint64, in bucket, e element) {
+	if in == metaBucket && string(e.key) == formatKey {
+		v.format = e.value
+		return
+	}
 	switch in {
-	case metaBucket:
-		if string(e.key) == "format" {
-			v.format = string(e.value)
-		}
-	case sessionsBucket, inboxBucket, journalBucket, earlierBucket, outboxBucket, jobsBucket, recordsBucket:
+	case metaBucket, sessionsBucket, inboxBucket, journalBucket, earlierBucket, outboxBucket, jobsBucket, recordsBucket:
 		if !intact(e.key, e.value) {
 			v.badValue = damage("an entry of its %s, on page %d, is garbled", in, id)
 		}

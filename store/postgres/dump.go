@@ -9,23 +9,23 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"magpie/store"
+	"magpie/store/internal/rules"
 )
 
 // itemsPerTrip bounds the memory of a dump or a load.
 const itemsPerTrip = 512
 
 // bulk runs do on a connection of its own. It may take any time, but each of its batches has a timeout.
-func (db *DB) bulk(ctx context.Context, purpose string, do func(b *batch, send func() error) error) error {
+func (db *DB) bulk(ctx context.Context, purpose string, do func(send func(*batch) error) error) error {
 	conn, hangUp, err := db.connect(ctx, purpose)
 	if err != nil {
 		return explain(err)
 	}
 	defer hangUp()
-	var b batch
-	return do(&b, func() error {
+	return do(func(b *batch) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		return explain(db.send(ctx, conn, &b))
+		return explain(db.send(ctx, conn, b))
 	})
 }
 
@@ -35,10 +35,8 @@ func (db *DB) Dump(ctx context.Context, emit func(store.Item) error) error {
 		query string
 		read  pgx.RowToFunc[store.Item]
 	}{
-		{`select ` + sessionColumns + ` from sessions order by id`, asItem(rowToSession, func(s **session) store.Item {
-			(*s).Place = max((*s).Place, (*s).token)
-			return store.Item{Session: &(*s).SessionItem}
-		})},
+		{`select ` + sessionColumns + ` from sessions order by id`,
+			asItem(rowToSession, func(s *session) store.Item { return store.Item{Session: s.Item()} })},
 		{`select session, data from earlier order by session, number`,
 			asItem(rowToEarlier, func(c *store.EarlierItem) store.Item { return store.Item{Earlier: c} })},
 		{`select session, conversation, position, data from journal order by 1, 2, 3`,
@@ -52,18 +50,19 @@ func (db *DB) Dump(ctx context.Context, emit func(store.Item) error) error {
 		{`(select * from records order by 1, 2, 3) union all (select * from tallies order by 1, 2, 3) order by 1, 2, 3`,
 			asItem(rowToRecord, func(record *store.Record) store.Item { return store.Item{Record: record} })},
 	}
-	return db.bulk(ctx, "dump", func(b *batch, send func() error) error {
+	return db.bulk(ctx, "dump", func(send func(*batch) error) error {
+		b := new(batch)
 		b.queue(`begin isolation level repeatable read read only`)
 		for i, part := range parts {
 			b.queue(fmt.Sprintf(`declare part%d no scroll cursor for %s`, i, part.query))
 		}
-		if err := send(); err != nil {
+		if err := send(b); err != nil {
 			return err
 		}
 		for i := 0; i < len(parts); {
 			var items []store.Item
 			collect(b.queue(fmt.Sprintf(`fetch %d from part%d`, itemsPerTrip, i)), &items, parts[i].read)
-			if err := send(); err != nil {
+			if err := send(b); err != nil {
 				return err
 			}
 			for _, item := range items {
@@ -91,18 +90,18 @@ func asItem[T any](read pgx.RowToFunc[T], wrap func(*T) store.Item) pgx.RowToFun
 
 // Load implements store.Store. It is one transaction, during which no daemon can join.
 func (db *DB) Load(ctx context.Context, dump store.Dump) error {
-	return db.bulk(ctx, "load", func(b *batch, send func() error) error {
+	return db.bulk(ctx, "load", func(send func(*batch) error) error {
 		var (
-			others  int
-			used    bool
-			highest uint64
+			others int
+			used   bool
+			t      = newTx(map[key]bool{})
 		)
-		b.queue(`begin`)
-		b.queue(`select pg_advisory_xact_lock($1, 0)`, loadLock)
-		db.countOthers(b, &others)
-		scan(b.queue(`select exists (select from sessions) or exists (select from inbox) or exists (select from outbox)
-			or exists (select from jobs) or exists (select from shares) or exists (select from records where `+unexpired+`)`, micros(time.Now())), &used)
-		if err := send(); err != nil {
+		t.queue(`begin`)
+		t.queue(`select pg_advisory_xact_lock($1, 0)`, loadLock)
+		db.countOthers(&t.batch, &others)
+		scan(t.queue(`select exists (select from sessions) or exists (select from inbox) or exists (select from outbox)
+			or exists (select from jobs) or exists (select from shares) or exists (select from records where `+unexpired+`)`, rules.Micros(time.Now())), &used)
+		if err := send(&t.batch); err != nil {
 			return err
 		}
 		if used {
@@ -112,44 +111,24 @@ func (db *DB) Load(ctx context.Context, dump store.Dump) error {
 			return errors.New("the store to fill is in use by another Magpie: stop all its daemons first")
 		}
 		err := dump(ctx, func(item store.Item) error {
-			highest = max(highest, b.load(item))
-			if b.queued.Len() < itemsPerTrip {
+			if item.Record != nil && item.Record.Kind == string(store.Tallies) {
+				t.saveTally(*item.Record)
+			} else {
+				rules.Load(t, item)
+			}
+			if t.queued.Len() < itemsPerTrip {
 				return nil
 			}
-			return send()
+			defer func() { t = newTx(map[key]bool{}) }() // the old one remembers what it has written
+			return send(&t.batch)
 		})
 		if err != nil {
 			return err
 		}
-		b.queue(`select setval('numbers', greatest(nextval('numbers'), $1))`, highest)
-		b.queue(`commit`)
+		t.queue(`select setval('numbers', greatest(nextval('numbers'),
+			(select max(place) from sessions), (select max(seq) from inbox), (select max(seq) from outbox)))`)
+		t.queue(`commit`)
 		defer db.publish(store.EveryTopic)
-		return send()
+		return send(&t.batch)
 	})
-}
-
-// load queues an item, and returns the number that it must be the last to have.
-func (b *batch) load(item store.Item) uint64 {
-	switch {
-	case item.Session != nil:
-		b.saveSession(&session{SessionItem: *item.Session})
-		return item.Session.Place
-	case item.Earlier != nil:
-		b.saveEarlier(*item.Earlier)
-	case item.Entry != nil:
-		b.saveEntry(*item.Entry)
-	case item.Input != nil:
-		b.saveInput(*item.Input)
-		return item.Input.Seq
-	case item.Letter != nil:
-		b.saveLetter(*item.Letter)
-		return item.Letter.Seq
-	case item.Job != nil:
-		b.saveJob(*item.Job)
-	case item.Record.Kind == string(store.Tallies):
-		b.saveTally(*item.Record)
-	default:
-		b.saveRecord(*item.Record)
-	}
-	return 0
 }

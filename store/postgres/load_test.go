@@ -167,8 +167,8 @@ func BenchmarkTurn(b *testing.B) {
 				wg    sync.WaitGroup
 				turns atomic.Int64
 			)
-			statements := db.Statements()
-			trips := db.RoundTrips()
+			statements := db.statements.Load()
+			trips := db.roundTrips.Load()
 			b.ResetTimer()
 			for chat := range chats {
 				wg.Go(func() {
@@ -181,8 +181,8 @@ func BenchmarkTurn(b *testing.B) {
 				})
 			}
 			wg.Wait()
-			b.ReportMetric(float64(db.Statements()-statements)/float64(b.N), "statements/op")
-			b.ReportMetric(float64(db.RoundTrips()-trips)/float64(b.N), "trips/op")
+			b.ReportMetric(float64(db.statements.Load()-statements)/float64(b.N), "statements/op")
+			b.ReportMetric(float64(db.roundTrips.Load()-trips)/float64(b.N), "trips/op")
 		})
 	}
 }

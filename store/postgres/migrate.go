@@ -4,22 +4,31 @@ import (
 	"context"
 	"embed"
 	"fmt"
-	"io/fs"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// migrations are applied in the order of their names. Their number is the schema's version.
-//
 //go:embed migrations/*.sql
-var migrations embed.FS
+var scripts embed.FS
+
+// migrations are applied in order, and their number is the schema's version. Each is a script, or a function that rewrites rows.
+var migrations = []func(context.Context, pgx.Tx) error{
+	script("migrations/0001.sql"),
+	script("migrations/0002.sql"),
+}
+
+func script(name string) func(context.Context, pgx.Tx) error {
+	return func(ctx context.Context, t pgx.Tx) error {
+		sql, err := scripts.ReadFile(name)
+		if err == nil {
+			_, err = t.Exec(ctx, string(sql))
+		}
+		return err
+	}
+}
 
 // migrate applies the migrations that the database lacks, all or none, while other nodes wait.
 func (db *DB) migrate(ctx context.Context) error {
-	names, err := fs.Glob(migrations, "migrations/*.sql")
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return pgx.BeginFunc(ctx, db.own, func(t pgx.Tx) error {
@@ -27,22 +36,18 @@ func (db *DB) migrate(ctx context.Context) error {
 			return err
 		}
 		version, err := schemaVersion(ctx, t)
-		if err != nil || version == len(names) {
+		if err != nil || version == len(migrations) {
 			return err
 		}
-		if version > len(names) {
-			return fmt.Errorf("its schema has version %d and this Magpie reads version %d: run the newer Magpie that wrote it", version, len(names))
+		if version > len(migrations) {
+			return fmt.Errorf("its schema has version %d and this Magpie reads version %d: run the newer Magpie that wrote it", version, len(migrations))
 		}
-		for _, name := range names[version:] {
-			script, err := migrations.ReadFile(name)
-			if err == nil {
-				_, err = t.Exec(ctx, string(script))
-			}
-			if err != nil {
-				return fmt.Errorf("applying %s: %w", name, err)
+		for i := version; i < len(migrations); i++ {
+			if err := migrations[i](ctx, t); err != nil {
+				return fmt.Errorf("applying migration %d: %w", i+1, err)
 			}
 		}
-		_, err = t.Exec(ctx, `update format set version = $1`, len(names))
+		_, err = t.Exec(ctx, `update format set version = $1`, len(migrations))
 		return err
 	})
 }

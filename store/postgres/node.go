@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/time/rate"
 
 	"magpie/store"
+	"magpie/store/internal/rules"
 )
 
 // beat is the time between renewals of the lease, and by how much a node ends before the database lets others end it.
@@ -172,18 +174,18 @@ func (db *DB) reap() error {
 	if err != nil || !n.steadyFor(db.lease/2) {
 		return err
 	}
-	return each(dead, func(id int64) error {
-		err := db.retire(db.life, id, true)
-		if err == nil {
-			db.log.Warn("another daemon has stopped answering, and its work is taken over")
+	for _, id := range dead {
+		if err := db.retire(db.life, id, true); err != nil {
+			return err
 		}
-		return err
-	})
+		db.log.Warn("another daemon has stopped answering, and its work is taken over")
+	}
+	return nil
 }
 
 // retire ends a node for good, and frees its sessions, roles and holds. Those of one that has crashed are charged.
 func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
-	w := &write{}
+	var held []store.SessionID
 	err := db.runOwn(ctx, func(b *batch) {
 		// The server's own timeout misses a transaction that has stalled in the middle of a batch.
 		// Any dead node's may hold the locks that are needed here.
@@ -191,32 +193,32 @@ func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 			and a.application_name = n.name and a.xact_start < n.expires and pid <> pg_backend_pid()`, id)
 		b.queue(`select pg_advisory_xact_lock($1)`, id)
 		b.queue(`update nodes set expires = least(expires, clock_timestamp()) where id = $1`, id)
-		collect(b.queue(`select id from sessions where node = $1 order by token`, id), &w.sessions, rowToName[store.SessionID])
+		collect(b.queue(`select id from sessions where node = $1 order by token`, id), &held, rowToName[store.SessionID])
 	})
 	if err != nil {
 		return err
 	}
 	var lost []store.Charge
-	if crashed {
-		w.read = func(t *tx) { t.lostHolds(id, &lost) }
+	w := &write{}
+	w.read = func(t *tx) {
+		collect(t.queue(`delete from holds where node = $1 returning coalesce(lost, '{}')`, id), &lost, rowToJSON[store.Charge])
 	}
-	w.decide = func(t *tx) error {
+	w.decide = func(t *tx) {
 		for _, charge := range lost {
-			if charge.Requests > 0 {
-				t.charge(charge)
+			if crashed && charge.Requests > 0 {
+				t.Charge(charge)
 			}
 		}
-		for _, session := range w.sessions {
-			if s := t.sessions[session]; s.node == id {
+		for _, session := range held {
+			if s := *t.session(session); s.node == id {
 				if crashed {
 					s.Crashes++
 				}
-				t.release(s)
+				rules.Release(t, s.Session)
 			}
 		}
 		t.queue(`delete from nodes where id = $1`, id)
-		t.touched = store.EveryTopic // it may have died between a commit and its announcement
-		return nil
+		t.Signal(store.EveryTopic) // it may have died between a commit and its announcement
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -236,4 +238,66 @@ func (db *DB) Others(ctx context.Context) (count int, err error) {
 
 func (db *DB) countOthers(b *batch, count *int) {
 	scan(b.queue(`select count(*) from nodes where name <> convert_from($1, 'UTF8') and expires > clock_timestamp()`, db.name), count)
+}
+
+const (
+	// expiredPerSweep is how many rows of a table one statement deletes. A sweep that finds as many is repeated at the next beat.
+	expiredPerSweep = 4096
+	// keepReceipts is how long the receipts of a daemon that died are kept, and so the longest outage that leaves no doubt.
+	keepReceipts = 30 * 24 * time.Hour
+)
+
+// upkeep retires dead nodes and deletes what is over, until the daemon closes.
+func (db *DB) upkeep() {
+	hourly := rate.Sometimes{Interval: time.Hour}
+	for swept := time.Now(); store.Sleep(db.life, db.beat()); {
+		err := errors.Join(db.reap(), db.forget(db.life))
+		if err == nil && time.Since(swept) > db.lease {
+			var more bool
+			more, err = db.sweep()
+			if !more {
+				swept = time.Now()
+			}
+		}
+		if err != nil && db.life.Err() == nil && db.node.Load().steadyFor(db.lease) {
+			hourly.Do(func() { db.log.Warn("the store cannot be tidied", "error", explain(err)) })
+		}
+	}
+}
+
+// forget deletes this daemon's spent receipts and stray holds.
+func (db *DB) forget(ctx context.Context) error {
+	db.mu.Lock()
+	receipts, strays := db.receipts, db.strays
+	db.receipts, db.strays = nil, nil
+	db.mu.Unlock()
+	if len(receipts)+len(strays) == 0 {
+		return nil
+	}
+	err := db.runOwn(ctx, func(b *batch) {
+		b.queue(`with stray as (delete from holds where id = any($2)) delete from receipts where id = any($1)`, receipts, byteas(strays))
+	})
+	if err != nil {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		db.receipts = append(db.receipts, receipts...)
+		db.strays = append(db.strays, strays...)
+	}
+	return err
+}
+
+// sweep deletes what has expired by both this daemon's clock and the database's, and reports whether there may be more.
+func (db *DB) sweep() (more bool, err error) {
+	err = db.runOwn(db.life, func(b *batch) {
+		for _, table := range []string{"records", "shares"} {
+			b.queue(`delete from `+table+` where ctid = any(array(select ctid from `+table+`
+				where expires <= least($1, (extract(epoch from now()) * 1e6)::bigint) order by expires limit $2 for update skip locked))`,
+				rules.Micros(time.Now()), expiredPerSweep).Exec(func(tag pgconn.CommandTag) error {
+				more = more || tag.RowsAffected() == expiredPerSweep
+				return nil
+			})
+		}
+		b.queue(`delete from receipts where made < now() - $1::interval`, keepReceipts)
+	})
+	return more, err
 }

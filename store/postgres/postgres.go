@@ -2,7 +2,7 @@
 //
 // Each daemon is a node with one row, which it renews. Its sessions, roles and holds hang on that
 // row and end with it (node.go). A write takes its locks in one order and reads what it needs in one
-// round trip, decides in Go, and writes and commits in a second (tx.go). Leases go by the
+// round trip, decides by package rules, and writes and commits in a second (tx.go). Leases go by the
 // database's clock. All other times are chosen by daemons, and go by the clock of the one that asks.
 package postgres
 
@@ -68,7 +68,7 @@ type DB struct {
 	receipts []int64  // of writes that are known to be made
 	strays   []string // holds that may have been made, and that nobody will charge
 
-	statements, roundTrips atomic.Int64
+	statements, roundTrips atomic.Int64 // sent so far, for BenchmarkTurn
 }
 
 var _ store.Store = (*DB)(nil)
@@ -177,9 +177,3 @@ func closePool(ctx context.Context, pool *pgxpool.Pool) {
 	}()
 	<-ctx.Done()
 }
-
-// Statements counts the SQL statements that were sent, BEGIN, COMMIT and the heartbeat's included.
-func (db *DB) Statements() int64 { return db.statements.Load() }
-
-// RoundTrips counts the batches in which they were sent.
-func (db *DB) RoundTrips() int64 { return db.roundTrips.Load() }

@@ -157,3 +157,38 @@ func TestBookkeepingIsDeleted(t *testing.T) {
 	db = open(t, url+long)
 	eventually(t, "only what lasts is left", func() bool { return count(t, db, "records") == 2 && count(t, db, "receipts") == 0 })
 }
+
+// The dry run must find all of a write's keys, though it sees none of the stored rows.
+func TestAWriteTakesTwoRoundTrips(t *testing.T) {
+	t.Parallel()
+	db, ctx := open(t, server.URL(t)+long), t.Context()
+	db.stop() // so that no announcement is counted
+	db.background.Wait()
+	twoTrips := func(what string, write func() error) {
+		t.Helper()
+		before := db.roundTrips.Load()
+		must(t, write())
+		equal(t, "the round trips of "+what, db.roundTrips.Load()-before, int64(2))
+	}
+	const notes = store.Kind[string]("note")
+	job := store.Job{ID: "j", Origin: ann(), Next: time.Now()}
+	first := message("s", "hello")
+	first.Jobs, first.Records = []store.Job{job}, []store.Record{notes.Put("", "a", "one")}
+	twoTrips("Accept", func() error { return db.Accept(ctx, []store.Arrival{{Key: "1", Effects: first}}, nil) })
+
+	held := claim(t, db)
+	step := store.Step{Journal: []store.Entry{{Text: "hello"}}, Effects: reply("hi")}
+	job.Version = 1
+	step.Jobs, step.Records = []store.Job{job}, []store.Record{notes.Put("", "a", "two").If(1), notes.Put("", "b", "one")}
+	twoTrips("Commit", func() error { return db.Commit(ctx, held.Lease, step) })
+
+	letters, err := db.Outbox(ctx, ann().Address)
+	must(t, err)
+	outcome := store.Outcome{Letter: letters[0], Finished: true, Effects: message("other", "sent")}
+	twoTrips("Settle", func() error { return db.Settle(ctx, outcome) })
+
+	for _, number := range []int{store.NewConversation, 1} {
+		opening := store.Effects{Interrupts: []store.Interrupt{{Session: "s", Open: number}}}
+		twoTrips("an interrupt", func() error { return db.Apply(ctx, opening) })
+	}
+}

@@ -9,12 +9,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"magpie/store"
+	"magpie/store/internal/rules"
 )
 
-type recordKey struct{ kind, scope, name string }
-
-func keyOf(record store.Record) recordKey {
-	return recordKey{record.Kind, string(record.Scope), record.Name}
+func recordKey(kind string, scope store.ID, name string) key {
+	return key{recordsTable, kind, string(scope), name}
 }
 
 const (
@@ -50,7 +49,7 @@ func expiryOf(record store.Record) *int64 {
 // Record implements store.Store.
 func (db *DB) Record(ctx context.Context, kind string, scope store.ID, name string) (store.Record, error) {
 	found, err := list(ctx, db, rowToRecord, `select `+recordColumns+` from `+tableOf(kind)+`
-		where `+unexpired+` and kind = $2 and scope = $3 and name = $4`, micros(time.Now()), kind, scope, name)
+		where `+unexpired+` and kind = $2 and scope = $3 and name = $4`, rules.Micros(time.Now()), kind, scope, name)
 	return append(found, store.Record{Kind: kind, Scope: scope, Name: name})[0], err
 }
 
@@ -66,7 +65,7 @@ func (db *DB) Page(ctx context.Context, kind string, scope store.ID, after strin
 
 func (db *DB) records(ctx context.Context, kind string, scope store.ID, from string, limit int) ([]store.Record, error) {
 	return list(ctx, db, rowToRecord, `select `+recordColumns+` from `+tableOf(kind)+`
-		where `+unexpired+` and kind = $2 and scope = $3 and name >= $4 order by name limit $5`, micros(time.Now()), kind, scope, from, limit)
+		where `+unexpired+` and kind = $2 and scope = $3 and name >= $4 order by name limit $5`, rules.Micros(time.Now()), kind, scope, from, limit)
 }
 
 // Scopes implements store.Store. It jumps from each to the next in the index.
@@ -75,55 +74,118 @@ func (db *DB) Scopes(ctx context.Context, kind string) ([]store.ID, error) {
 	return list(ctx, db, rowToName[store.ID], `with recursive found (last) as (
 			(`+first+` order by scope limit 1)
 			union all select (`+first+` and scope > last order by scope limit 1) from found where last is not null
-		) select last from found where last is not null`, micros(time.Now()), kind)
+		) select last from found where last is not null`, rules.Micros(time.Now()), kind)
 }
 
 // readRecords reads versions, not data. It also locks the rows, which keeps purges off them.
-func (t *tx) readRecords(keys []recordKey) {
+func (t *tx) readRecords() {
 	var kinds, scopes, names []string
-	for _, key := range keys {
-		kinds = append(kinds, key.kind)
-		scopes = append(scopes, key.scope)
-		names = append(names, key.name)
+	for k := range t.keys {
+		if k.table == recordsTable {
+			kinds = append(kinds, k.kind)
+			scopes = append(scopes, k.scope)
+			names = append(names, k.name)
+		}
 	}
-	if len(keys) > 0 {
+	if len(names) > 0 {
 		forEach(t.queue(`select r.* from unnest($2::bytea[], $3::bytea[], $4::bytea[]) as wanted (k, s, n), lateral (
 				select kind, scope, name, version, expires, null::bytea from records where `+unexpired+` and kind = k and scope = s and name = n for update
-			) r`, micros(time.Now()), byteas(kinds), byteas(scopes), byteas(names)), rowToRecord,
-			func(record store.Record) { t.records[keyOf(record)] = record })
+			) r`, rules.Micros(time.Now()), byteas(kinds), byteas(scopes), byteas(names)), rowToRecord,
+			func(r store.Record) { t.records[recordKey(r.Kind, r.Scope, r.Name)] = r })
 	}
 }
 
-func (t *tx) putRecord(record store.Record) error {
-	key := keyOf(record)
-	old := t.records[key]
-	visible := old.Version
-	if old.Expired() {
-		visible = 0
-	}
-	if record.Version != store.AnyVersion && record.Version != visible {
-		return store.ErrConflict
-	}
-	if record.Data == nil {
-		delete(t.records, key)
-		t.queue(`delete from records where kind = $1 and scope = $2 and name = $3`, key.kind, key.scope, key.name)
-		return nil
-	}
-	record.Version = old.Version + 1
-	t.records[key] = record
-	t.saveRecord(record)
-	return nil
+func (t *tx) Record(kind string, scope store.ID, name string) store.Record {
+	k := recordKey(kind, scope, name)
+	t.use(k)
+	return t.records[k]
 }
 
-func (b *batch) saveRecord(r store.Record) {
-	b.queue(`insert into records values ($1, $2, $3, $4, $5, $6) on conflict (kind, scope, name) do update set (version, expires, data) = ($4, $5, $6)`,
-		r.Kind, r.Scope, r.Name, r.Version, expiryOf(r), b.encode(r.Data))
+func (t *tx) PutRecord(r store.Record) {
+	k := recordKey(r.Kind, r.Scope, r.Name)
+	if r.Data == nil {
+		delete(t.records, k)
+		t.queue(`delete from records where kind = $1 and scope = $2 and name = $3`, r.Kind, r.Scope, r.Name)
+		return
+	}
+	t.records[k] = r
+	t.queue(`insert into records values ($1, $2, $3, $4, $5, $6) on conflict (kind, scope, name) do update set (version, expires, data) = ($4, $5, $6)`,
+		r.Kind, r.Scope, r.Name, r.Version, expiryOf(r), t.encode(r.Data))
 }
 
-// purge locks rows that were not known beforehand, so it may meet a deadlock, after which the write is repeated.
-func (t *tx) purge(order store.Purge) {
-	maps.DeleteFunc(t.records, func(key recordKey, _ store.Record) bool {
-		return key.kind == order.Kind && key.scope == string(order.Scope)
-	})
+// Purge locks rows that were not known beforehand, so it may meet a deadlock, after which the write is repeated.
+func (t *tx) Purge(order store.Purge) {
+	maps.DeleteFunc(t.records, func(_ key, r store.Record) bool { return r.Kind == order.Kind && r.Scope == order.Scope })
 	t.queue(`delete from records where kind = $1 and scope = $2`, order.Kind, order.Scope)
+}
+
+// Reserve implements store.Store. It takes one round trip and waits for no disk, so its locks are short.
+func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error) {
+	n := db.node.Load()
+	if !n.alive() {
+		return nil, explain(errNoLease)
+	}
+	var (
+		accounts       []string
+		tokens, micros []int64
+		passed         []int
+	)
+	for _, limit := range hold.Limits {
+		accounts = append(accounts, string(limit.Account))
+		tokens = append(tokens, limit.Tokens)
+		micros = append(micros, limit.Micros)
+	}
+	lost := hold.Charge
+	lost.Spend = hold.Lost
+	err := db.run(ctx, func(b *batch) {
+		b.lock(limitLock, accounts)
+		b.queue(`with repeated as (delete from holds where id = $1) select set_config('synchronous_commit', 'off', true)`, hold.ID)
+		// A charge and the end of its hold are one commit, so this one statement sees exactly one of the two.
+		collect(b.queue(`with passed as (
+				select n from unnest($7::bytea[], $8::bigint[], $9::bigint[]) with ordinality as bound (account, tokens, micros, n), lateral (
+					select coalesce(sum(tokens), 0) + $5::bigint as tokens, coalesce(sum(micros), 0) + $6::bigint as micros from (
+						select input + output as tokens, micros from shares where day = $3 and account = bound.account
+						union all select tokens, micros from holds where day = $3 and bound.account = any(accounts)
+					) parts
+				) spent
+				where bound.tokens > 0 and spent.tokens > bound.tokens or bound.micros > 0 and spent.micros > bound.micros
+			), held as (
+				insert into holds select $1, $2, $3, $4, $5, $6, $10 where not exists (select from passed)
+			) select n from passed order by n`,
+			hold.ID, n.id, hold.Day, byteas(hold.Accounts), hold.Tokens(), hold.Micros, byteas(accounts), tokens, micros, b.encode(lost)),
+			&passed, pgx.RowTo[int])
+	})
+	if err != nil {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		db.strays = append(db.strays, hold.ID)
+	}
+	if err != nil || len(passed) == 0 {
+		return nil, err
+	}
+	return new(hold.Limits[passed[0]-1]), nil
+}
+
+func (t *tx) Charge(c store.Charge) {
+	t.queue(`with ended as (
+			delete from holds where id = $1
+		), charged as (
+			select name, count(*) as times from unnest($3::bytea[]) name group by name
+		), free as materialized ( -- or a plan may look again, and find another share each time
+			select name, times, id from charged, lateral (select id from shares where day = $2 and account = name limit 1 for update skip locked) one
+		), added as (
+			update shares s set (charges, expires, requests, input, cached, output, micros) =
+				(charges + times, $4, requests + times * $5, input + times * $6, cached + times * $7, output + times * $8, micros + times * $9)
+			from free where s.day = $2 and s.account = name and s.id = free.id returning name
+		) insert into shares (day, account, charges, expires, requests, input, cached, output, micros)
+		select $2, name, times, $4, times * $5, times * $6, times * $7, times * $8, times * $9 from charged where name not in (select name from added)`,
+		c.ID, c.Day, byteas(c.Accounts), rules.Micros(time.Now().Add(store.KeepTallies)), c.Requests, c.Input, c.Cached, c.Output, c.Micros)
+}
+
+// saveTally adds a dumped tally.
+func (b *batch) saveTally(record store.Record) {
+	s, err := store.Tallies.Decode(record)
+	b.Fail(err)
+	b.queue(`insert into shares (day, account, charges, expires, requests, input, cached, output, micros) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		record.Scope, record.Name, record.Version, expiryOf(record), s.Requests, s.Input, s.Cached, s.Output, s.Micros)
 }

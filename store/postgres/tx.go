@@ -14,6 +14,7 @@ import (
 
 	"magpie/store"
 	"magpie/store/internal/crash"
+	"magpie/store/internal/rules"
 )
 
 const (
@@ -23,25 +24,46 @@ const (
 	block = 1 << 20
 )
 
-// errWider means that a write has found more to lock, and starts over to keep the order of locks.
-var errWider = errors.New("the write needs more locks")
+// errMoreKeys means that a write has used a key that it had not locked, and starts over to keep the order of locks.
+var errMoreKeys = errors.New("the write needs more locks")
 
-// write is a transaction, with all that it will touch.
+// key names rows that a write locks, and reads in its first round trip.
+type key struct {
+	table       table
+	kind, scope string // of a record
+	name        string
+}
+
+type table int
+
+const (
+	sessionsTable table = iota // with the inbox
+	earlierTable
+	outboxTable // only locked
+	firstLetter
+	jobsTable
+	recordsTable
+)
+
+// lock is what a key's stripe is computed from.
+func (k key) lock() string {
+	if k.table == recordsTable {
+		return fmt.Sprintf("{%s %s %s}", k.kind, k.scope, k.name)
+	}
+	return k.name
+}
+
+// write is a transaction, through all attempts at it.
 type write struct {
 	node *node // if not nil, it must be alive
 
-	sessions  []store.SessionID
-	histories []store.SessionID // those of the sessions whose earlier conversations are needed
-	addresses []string
-	jobs      []string
-	records   []recordKey
-
 	// read, if not nil, queues more statements for the first round trip.
 	read func(*tx)
-	// decide queues the changes. It may run more than once, so it must start from nothing each time.
-	decide func(*tx) error
+	// decide queues the changes. It runs more than once, so it must start from nothing each time.
+	decide func(*tx)
 
-	term  *term // of the role for which it is made, if any
+	keys  map[key]bool // all that decide has used so far
+	term  *term        // of the role for which it is made, if any
 	doubt store.Doubt
 }
 
@@ -50,27 +72,69 @@ func (w *write) lost() bool {
 	return w.term != nil && w.term.over.Load() || w.node != nil && !w.node.alive()
 }
 
-// tx is one attempt at a write: what it has read, as its changes so far have left that.
+// tx is a rules.Tx for one attempt at a write. Its reads are served from what
+// the first round trip has read, as changed by the writes, which are queued for the second.
 type tx struct {
 	batch
+	keys     map[key]bool
+	moreKeys bool // it has used some that were not read
+
 	sessions map[store.SessionID]*session
-	jobs     map[string]int64 // versions
-	records  map[recordKey]store.Record
+	letters  map[string]store.Letter // the first of each address
+	jobs     map[string]int64        // versions
+	records  map[key]store.Record
 
 	base, taken uint64 // of its block of numbers
-	touched     store.Topic
+	topics      store.Topic
+}
+
+func newTx(keys map[key]bool) *tx {
+	return &tx{
+		keys:     keys,
+		sessions: map[store.SessionID]*session{},
+		letters:  map[string]store.Letter{},
+		jobs:     map[string]int64{},
+		records:  map[key]store.Record{},
+	}
+}
+
+// use adds a key to those that the write must lock.
+func (t *tx) use(k key) {
+	if !t.keys[k] {
+		t.keys[k], t.moreKeys = true, true
+	}
+}
+
+// names lists those of the keys in a table.
+func (t *tx) names(in table) (names []string) {
+	for k := range t.keys {
+		if k.table == in {
+			names = append(names, k.name)
+		}
+	}
+	return names
 }
 
 // number is greater than any that an earlier holder of this transaction's locks has taken.
 func (t *tx) number() uint64 {
 	t.taken++
 	if t.taken == block {
-		t.err = errors.New("a write has too many parts")
+		t.Fail(errors.New("a write has too many parts"))
 	}
 	return t.base + t.taken
 }
 
-func (t *tx) touch(topic store.Topic) { t.touched |= topic }
+func (t *tx) Signal(topic store.Topic) { t.topics |= topic }
+
+// Accept implements store.Store.
+func (db *DB) Accept(ctx context.Context, arrivals []store.Arrival, cursors []store.Record) error {
+	return db.write(ctx, &write{decide: func(t *tx) { rules.Accept(t, arrivals, cursors) }})
+}
+
+// Apply implements store.Store.
+func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
+	return db.write(ctx, &write{decide: func(t *tx) { rules.Apply(t, effects) }})
+}
 
 // write makes a write exactly once. If the answer to its COMMIT is lost it is made again with the same receipt, which
 // waits for the first attempt to end and shows whether that was committed. Should the call's time be
@@ -98,6 +162,11 @@ func (db *DB) write(ctx context.Context, w *write) error {
 }
 
 func (db *DB) transact(ctx context.Context, conn *pgx.Conn, w *write) error {
+	if w.keys == nil {
+		// A dry run, as on an empty store, finds the keys. Only those that stored rows lead to, such as a turn's children, take another attempt.
+		w.keys = map[key]bool{}
+		w.decide(newTx(w.keys))
+	}
 	for {
 		err := db.attempt(ctx, conn, w)
 		if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
@@ -105,7 +174,7 @@ func (db *DB) transact(ctx context.Context, conn *pgx.Conn, w *write) error {
 			b.queue(`rollback`)
 			_ = db.send(ctx, conn, &b) // a connection that fails at this is dropped, with the same effect
 		}
-		if !errors.Is(err, errWider) {
+		if !errors.Is(err, errMoreKeys) {
 			return err
 		}
 	}
@@ -113,7 +182,7 @@ func (db *DB) transact(ctx context.Context, conn *pgx.Conn, w *write) error {
 
 func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	var (
-		t           = &tx{sessions: map[store.SessionID]*session{}, jobs: map[string]int64{}, records: map[recordKey]store.Record{}}
+		t           = newTx(w.keys)
 		receipt     = cmp.Or(w.doubt.Receipt, newID())
 		fresh, live bool
 		fence       int64
@@ -127,11 +196,15 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 		fence = w.node.id
 		t.queue(`select pg_advisory_xact_lock_shared($1)`, fence) // the node is not retired before this ends
 	}
-	t.lock(stripeLock, w.keys())
+	var locks []string
+	for k := range w.keys {
+		locks = append(locks, k.lock())
+	}
+	t.lock(stripeLock, locks)
 	scan(t.queue(`select nextval('numbers'), $1::bigint = 0 or exists (select from nodes where id = $1 and expires > clock_timestamp())`, fence), &t.base, &live)
-	t.readSessions(w.sessions, w.histories)
-	t.readJobs(w.jobs)
-	t.readRecords(w.records)
+	t.readSessions()
+	t.readQueues()
+	t.readRecords()
 	if w.read != nil {
 		w.read(t)
 	}
@@ -149,13 +222,10 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	if w.lost() {
 		return store.ErrLeaseLost
 	}
-	if w.widen(t) {
-		return errWider
+	w.decide(t)
+	if t.moreKeys {
+		return errMoreKeys
 	}
-	if err := w.decide(t); err != nil {
-		return err
-	}
-	t.saveSessions()
 	if t.err != nil {
 		return t.err
 	}
@@ -164,7 +234,7 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	err := db.send(ctx, conn, &t.batch)
 	crash.Point()
 	if err == nil {
-		db.made(receipt, t.touched)
+		db.made(receipt, t.topics)
 	} else if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.SeverityUnlocalized != "ERROR" {
 		w.doubt.Receipt = receipt
 	}
@@ -180,30 +250,6 @@ func (db *DB) made(receipt int64, topics store.Topic) {
 }
 
 func newID() int64 { return 1 + rand.Int64N(1<<63-1) }
-
-func (w *write) keys() []string {
-	keys := slices.Concat(w.addresses, w.jobs)
-	for _, id := range w.sessions {
-		keys = append(keys, string(id))
-	}
-	for _, key := range w.records {
-		keys = append(keys, fmt.Sprint(key))
-	}
-	return keys
-}
-
-// widen adds the children of the sessions that were read, since a session's change may discard them.
-func (w *write) widen(t *tx) bool {
-	before := len(w.sessions)
-	for _, s := range t.sessions {
-		for _, child := range s.Turn.Orphans(nil) {
-			if t.sessions[child] == nil {
-				w.sessions = append(w.sessions, child)
-			}
-		}
-	}
-	return len(w.sessions) > before
-}
 
 // lock takes keys' locks, whether or not they have rows yet, in the order that rules out deadlocks.
 // Daemons that share a database must agree on a key's stripe, so changing that needs a migration.
