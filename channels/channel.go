@@ -2,13 +2,14 @@
 // its own, translates one platform; what they have in common is here: one message type,
 // limits as data, supervision, and delivery of the outbox.
 //
-// Start at Adapter, which is what a platform owes, and at Hub.Run. Messages come in through
+// Start at Platform and Adapter, which are what a platform owes, and at Hub.Run. Messages come in through
 // receive.go; letters go out through deliver.go, and outcome.go decides what follows a failure.
 package channels
 
 import (
 	"context"
 	"io"
+	"strings"
 	"time"
 
 	"magpie/channels/render"
@@ -94,3 +95,33 @@ type Limits struct {
 	// UnmarkedBots is true if other bots look like people.
 	UnmarkedBots bool
 }
+
+// Platform is a kind of channel, with all that the configuration, the wizard and the doctor know of it.
+type Platform struct {
+	Name  string // a channel's type
+	Title string // for people
+	// Where says where to get the credentials that the wizard asks for.
+	Where string
+	// NewConfig returns a pointer to a blank Config.
+	NewConfig func() Config
+	// IsID reports whether a text can be the id of a person or a group. If it is nil, any word can.
+	IsID func(string) bool
+	// CheckConnects is true if Checker.Check opens a connection, so that it must not run beside Receive.
+	CheckConnects bool
+}
+
+// Config is the keys of one account: a section as package settings reads it, which may be a settings.Checker.
+//
+// A string with a flag tag can be given to "magpie init" by that flag. With an env tag too, it can come from that
+// variable, and the wizard asks for it by the first sentence of its doc.
+type Config interface {
+	// On reports whether the account has its credentials.
+	On() bool
+	// Identity is the same for two channels that would compete for one bot. It may hold a secret.
+	Identity() string
+	// Open returns an adapter without using the network.
+	Open(Env) (Adapter, error)
+}
+
+// IsNumber reports whether a text is one or more digits, as ids are on most platforms.
+func IsNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }

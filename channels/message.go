@@ -130,3 +130,10 @@ func Link(label, target string) string {
 	}
 	return label + " (" + target + ")"
 }
+
+// IsChat reports whether a text has the form channel:id, with or without /thread.
+func IsChat(key string) bool {
+	chat, _, _ := strings.Cut(key, "/")
+	channel, id := store.ID(chat).Split()
+	return channel != "" && id != "" && len(key) <= 200 && !strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' })
+}

@@ -29,11 +29,29 @@ const (
 	spareIdentifies = 10
 )
 
+// Platform describes Discord.
+var Platform = &channels.Platform{
+	Name:      "discord",
+	Title:     "Discord",
+	Where:     "Bot > Reset Token at https://discord.com/developers/applications",
+	NewConfig: func() channels.Config { return new(Config) },
+	IsID:      func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, "-")) },
+}
+
 // Config is one bot's settings.
 type Config struct {
-	Token  string
-	APIURL string // https://discord.com if empty
+	Token  string `key:"token" secret:"true" flag:"discord-token" env:"DISCORD_TOKEN" doc:"The Discord bot's token"`
+	APIURL string `key:"api_url" is:"base_url" flag:"discord-url" doc:"The URL of Discord's API, if not its own"`
 }
+
+// On implements channels.Config.
+func (c *Config) On() bool { return c.Token != "" }
+
+// Identity implements channels.Config.
+func (c *Config) Identity() string { return c.Token }
+
+// Open implements channels.Config.
+func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*c, env), nil }
 
 // Adapter is one bot.
 type Adapter struct {

@@ -6,6 +6,7 @@ package onebot
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,13 +15,47 @@ import (
 	"magpie/channels"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/internal/settings"
 )
 
 // groupPrefix starts a group's id, since a group and a person can have the same number.
 const groupPrefix = "g"
 
-// Config is one bridge's settings. With Listen the bridge dials that address, and otherwise we dial URL.
-type Config struct{ URL, Listen, Token string }
+// Platform describes OneBot.
+var Platform = &channels.Platform{
+	Name:          "onebot",
+	Title:         "QQ through a OneBot bridge",
+	Where:         "The bridge's websocket server, such as ws://127.0.0.1:3001",
+	NewConfig:     func() channels.Config { return new(Config) },
+	IsID:          func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, groupPrefix)) },
+	CheckConnects: true,
+}
+
+// Config is one bridge's settings.
+type Config struct {
+	URL    string `key:"api_url" flag:"onebot-url" env:"ONEBOT_URL" doc:"The OneBot bridge's URL. Use ws:// or wss://"`
+	Listen string `key:"listen" is:"listen" doc:"Or else the host:port that the bridge dials"`
+	Token  string `key:"token" secret:"true" flag:"onebot-token" env:"ONEBOT_TOKEN" doc:"The OneBot bridge's token. Bridges may share one"`
+}
+
+// Check implements settings.Checker.
+func (c *Config) Check(s settings.Section) {
+	if parsed := s.URL("api_url", c.URL, "ws", "wss"); parsed != nil && parsed.User != nil {
+		s.Reject("api_url", "must hold no user or password; the bridge's token goes under token")
+	}
+	if c.On() && (c.URL == "") == (c.Listen == "") {
+		s.Reject("api_url", "set either api_url, to dial the bridge, or listen, to be dialled by it, and not both")
+	}
+}
+
+// On implements channels.Config.
+func (c *Config) On() bool { return c.Token != "" }
+
+// Identity implements channels.Config. The token is a password that two bridges may share.
+func (c *Config) Identity() string { return c.Token + " " + c.URL + c.Listen }
+
+// Open implements channels.Config.
+func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*c, env), nil }
 
 // Adapter is the account behind one bridge.
 type Adapter struct {

@@ -21,18 +21,40 @@ import (
 	"magpie/channels/render"
 	"magpie/internal/i18n"
 	"magpie/internal/recent"
+	"magpie/internal/settings"
 	"magpie/store"
 )
 
 const defaultURL = "https://api.bot.qq.com"
 
-// Config is one bot's settings.
-type Config struct {
-	AppID, Secret    string
-	APIURL, TokenURL string // the platform's own, if empty
-	// Listen is the address at which to serve the webhook. If it is empty, events come by the gateway.
-	Listen string
+// Platform describes QQ.
+var Platform = &channels.Platform{
+	Name:      "qq",
+	Title:     "QQ",
+	Where:     "The bot's development settings at https://q.qq.com",
+	NewConfig: func() channels.Config { return new(Config) },
 }
+
+// Config is one bot's settings. Without a webhook, events come by the gateway.
+type Config struct {
+	AppID    string `key:"app_id" secret:"id" flag:"qq-app-id" env:"QQ_APP_ID" doc:"The QQ bot's AppID"`
+	Secret   string `key:"secret" secret:"true" flag:"qq-secret" env:"QQ_SECRET" doc:"The QQ bot's AppSecret"`
+	APIURL   string `key:"api_url" is:"base_url" flag:"qq-url" doc:"The URL of QQ's API, if not its own"`
+	TokenURL string `key:"token_url" is:"base_url" flag:"qq-token-url" doc:"The URL of QQ's token service, if not its own"`
+	Listen   string `key:"listen" is:"listen" doc:"The host:port for webhooks"`
+}
+
+// Check implements settings.Checker.
+func (c *Config) Check(s settings.Section) { s.Pair("app_id", c.AppID, "secret", c.Secret) }
+
+// On implements channels.Config.
+func (c *Config) On() bool { return c.AppID != "" && c.Secret != "" }
+
+// Identity implements channels.Config.
+func (c *Config) Identity() string { return c.AppID }
+
+// Open implements channels.Config.
+func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*c, env), nil }
 
 // Adapter is one QQ bot.
 type Adapter struct {

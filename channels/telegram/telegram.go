@@ -21,16 +21,41 @@ import (
 	"magpie/channels"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/internal/settings"
 	"magpie/store"
 )
 
-// Config is one bot's settings.
-type Config struct {
-	Token  string
-	APIURL string // empty for Telegram's own server
-	// With WebhookURL, Telegram posts updates there, and they must reach the address Listen. Otherwise the bot polls.
-	Listen, WebhookURL string
+// Platform describes Telegram.
+var Platform = &channels.Platform{
+	Name:      "telegram",
+	Title:     "Telegram",
+	Where:     "Send /newbot to https://t.me/BotFather",
+	NewConfig: func() channels.Config { return new(Config) },
+	IsID:      func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, "-")) },
 }
+
+// Config is one bot's settings. Without a webhook the bot polls.
+type Config struct {
+	Token      string `key:"token" secret:"true" flag:"telegram-token" env:"TELEGRAM_TOKEN" doc:"The Telegram bot's token"`
+	APIURL     string `key:"api_url" is:"base_url" flag:"telegram-url" doc:"The URL of Telegram's API, if not its own"`
+	Listen     string `key:"listen" is:"listen" doc:"The host:port for webhooks"`
+	WebhookURL string `key:"webhook_url" secret:"part" doc:"The public https:// URL that leads there. Set both or neither"`
+}
+
+// Check implements settings.Checker.
+func (c *Config) Check(s settings.Section) {
+	s.URL("webhook_url", c.WebhookURL, "https")
+	s.Pair("listen", c.Listen, "webhook_url", c.WebhookURL)
+}
+
+// On implements channels.Config.
+func (c *Config) On() bool { return c.Token != "" }
+
+// Identity implements channels.Config.
+func (c *Config) Identity() string { return c.Token }
+
+// Open implements channels.Config.
+func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*c, env) }
 
 // Adapter is one Telegram bot.
 type Adapter struct {

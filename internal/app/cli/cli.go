@@ -49,13 +49,15 @@ func oneFile(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// configFlag is the value of --config, which may be empty.
-func configFlag(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
+// loadConfig reads the file of --config, which may be incomplete.
+func loadConfig(cmd *cobra.Command) (*config.Config, error) {
+	return config.LoadIncomplete(cmd.Flag("config").Value.String(), daemon.Platforms())
+}
 
 // configured adapts a command that needs the configuration, which may be incomplete.
 func configured(run func(*cobra.Command, *config.Config) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		cfg, err := config.LoadIncomplete(configFlag(cmd))
+		cfg, err := loadConfig(cmd)
 		if err != nil {
 			return err
 		}
@@ -107,7 +109,7 @@ func completeFiles(command *cobra.Command) {
 // completeChannel offers the owners, and the start of an id on each channel that is on.
 func completeChannel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	choices := []string{string(terminal.Operator)}
-	if cfg, err := config.LoadIncomplete(configFlag(cmd)); err == nil {
+	if cfg, err := loadConfig(cmd); err == nil {
 		choices = append(choices, cfg.Owners...)
 		for _, name := range cfg.ChannelsOn() {
 			choices = append(choices, name+":")

@@ -4,22 +4,26 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"magpie/internal/app/config"
+	"magpie/internal/app/daemon"
+	"magpie/internal/settings"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/commands.md")
+var update = flag.Bool("update", false, "rewrite what is generated in docs")
 
 const referenceHead = "# Commands\n\n" +
 	"<!-- Generated from the commands' help: go test ./internal/app/cli -run TestCommandReference -update -->\n\n" +
 	"Every command takes `--config FILE` in any position; the default is `./config.yaml`. A failure gives status 1, with its reason on standard error.\n\n"
 
 func TestCommandReferenceIsCurrent(t *testing.T) {
-	const path = "../../../docs/commands.md"
 	root := Command()
 	root.InitDefaultCompletionCmd()
 	var index, sections strings.Builder
@@ -38,15 +42,75 @@ func TestCommandReferenceIsCurrent(t *testing.T) {
 		}
 	}
 	visit(root)
-	want := referenceHead + "| Command | Does |\n|---|---|\n" + index.String() + sections.String()
+	wantPage(t, "commands.md", referenceHead+"| Command | Does |\n|---|---|\n"+index.String()+sections.String())
+}
+
+const docs = "../../../docs/"
+
+func wantPage(t *testing.T, page, want string) {
+	t.Helper()
 	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+		if err := os.WriteFile(docs+page, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got, err := os.ReadFile(path); string(got) != want {
-		t.Errorf("docs/commands.md is stale (read error: %v); run: go test ./internal/app/cli -run TestCommandReference -update", err)
+	if got, err := os.ReadFile(docs + page); string(got) != want {
+		t.Errorf("docs/%s is stale (read error: %v); run: go test ./internal/app/cli -run %s -update", page, err, t.Name())
 	}
+}
+
+func TestKeyReferenceIsCurrent(t *testing.T) {
+	const marker = "<!-- Generated: go test ./internal/app/cli -run TestKeyReference -update -->\n"
+	page, _ := os.ReadFile(docs + "configuration.md")
+	head, _, found := strings.Cut(string(page), marker)
+	if !found {
+		t.Fatalf("docs/configuration.md lacks the line %s", marker)
+	}
+	wantPage(t, "configuration.md", head+marker+keyReference(config.Keys(daemon.Platforms())))
+}
+
+// keyReference gives each section that holds keys a heading. A platform's leaves out the keys of every channel.
+func keyReference(keys []settings.Field) string {
+	text, about, current := "\n", map[string]string{}, ""
+	for _, key := range keys {
+		about[key.Key] = key.Doc
+		dot := strings.LastIndex(key.Key, ".")
+		section, name := key.Key[:max(0, dot)], key.Key[dot+1:]
+		common := strings.HasPrefix(section, "channels.") && section != "channels.NAME" && about["channels.NAME."+name] != ""
+		if key.HoldsKeys() || common {
+			continue
+		}
+		if section != current {
+			current = section
+			text += strings.TrimSpace("### "+section+"\n\n"+sentence(about[strings.TrimSuffix(section, "[]")])) + "\n\n"
+		}
+		text += keyLine(name, key)
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\n###", "\n\n###"), "\n\n\n", "\n\n")
+}
+
+func keyLine(name string, key settings.Field) string {
+	if _, isList := key.Value.Interface().([]string); isList {
+		name += "[]"
+	}
+	line := "- `" + name + "`"
+	if key.Default != "" {
+		line += " (`" + key.Default + "`)"
+	}
+	line += ": " + sentence(key.Doc)
+	if len(key.Choices) > 0 && !strings.Contains(key.Doc, "](") { // or the linked page lists them
+		line += " One of `" + strings.Join(key.Choices, "`, `") + "`."
+	}
+	return line + "\n"
+}
+
+// sentence ends a doc, and marks the words that are typed as they are.
+func sentence(doc string) string {
+	if doc == "" {
+		return ""
+	}
+	typed := regexp.MustCompile(`(^| )("[^"]+"|[\w/:@=]*(?:\w[_:=][\w/]|/)[\w/:@=]*)`)
+	return typed.ReplaceAllString(doc, "$1`$2`") + "."
 }
 
 func section(command *cobra.Command) string {

@@ -150,7 +150,7 @@ func diagnose(cmd *cobra.Command, progress func(running []string)) doctor.Findin
 		return doctor.Findings{{Check: "configuration", Status: doctor.Fail, Detail: doctor.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")),
 			Fix: "correct it, or write a new one with `magpie init`"}}
 	}
-	cfg, err := config.LoadIncomplete(configFlag(cmd))
+	cfg, err := loadConfig(cmd)
 	if err != nil {
 		return invalid(err)
 	}

@@ -2,30 +2,80 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
+	"magpie/channels"
 	"magpie/channels/terminal"
+	"magpie/internal/settings"
 )
 
+// Channel is one account on a platform: the keys that every channel has, and its platform's own.
 type Channel struct {
-	Type       string   `key:"type"`
-	Token      string   `key:"token"`
-	AppID      string   `key:"app_id"`
-	Secret     string   `key:"secret"`
-	APIURL     string   `key:"api_url"` // empty for the platform's own, as is TokenURL
-	TokenURL   string   `key:"token_url"`
-	Listen     string   `key:"listen"`
-	WebhookURL string   `key:"webhook_url"`
-	Proxy      string   `key:"proxy"`
-	Allow      []string `key:"allow"` // bare platform ids, or "*"
-	Pace       bool     `key:"pace" default:"true"`
+	Type    string          `key:"type" doc:"The platform. Default: NAME"`
+	Allow   []string        `key:"allow" doc:"Ids of people and groups that may chat beside owners; \"*\" is everyone"`
+	Proxy   string          `key:"proxy" is:"proxy" doc:"See [Proxies](#proxies)"`
+	Pace    bool            `key:"pace" default:"true" doc:"Whether Magpie paces sends. A 429 is always obeyed"`
+	Account channels.Config `key:",squash"` // nil if the type is unknown
+
+	Name     string
+	Platform *channels.Platform
 }
 
-// On reports whether the channel has credentials.
-func (c Channel) On() bool { return c.Token != "" || c.AppID != "" && c.Secret != "" }
+// NewChannel returns a channel that has no credentials yet.
+func NewChannel(name string, platform *channels.Platform) *Channel {
+	return &Channel{Name: name, Type: platform.Name, Platform: platform, Account: platform.NewConfig()}
+}
+
+// On reports whether the channel exists, and has credentials.
+func (c *Channel) On() bool { return c != nil && c.Account != nil && c.Account.On() }
+
+// Env is how the channel's adapter reaches the network. The caller fills in the rest.
+func (c *Channel) Env() channels.Env {
+	return channels.Env{HTTP: HTTPClient(c.Proxy), Proxy: proxyFunc(c.Proxy)}
+}
+
+// IsID reports whether a text can be the id of a person or a group on the channel.
+func (c *Channel) IsID(id string) bool {
+	if c.Platform != nil && c.Platform.IsID != nil {
+		return c.Platform.IsID(id)
+	}
+	return id != "" && !strings.ContainsAny(id, ":,*@ \t\n")
+}
+
+// listen returns the address that the channel listens on, if any, with its key.
+func (c *Channel) listen() (key, address string) {
+	for _, field := range settings.Fields(c) {
+		if field.Tag.Get("is") == "listen" {
+			return field.Key, field.Value.String()
+		}
+	}
+	return "", ""
+}
+
+// Check implements settings.Checker. It leaves bare ids in Allow.
+func (c *Channel) Check(s settings.Section) {
+	if c.Name == terminal.Name {
+		s.Reject("", "this name is reserved for the terminal chat; choose another")
+	}
+	if account, ok := c.Account.(settings.Checker); ok {
+		account.Check(s)
+	}
+	var allow []string
+	for i, entry := range c.Allow {
+		id := strings.TrimPrefix(entry, c.Name+":")
+		if id == "" {
+			continue
+		}
+		if id != "*" && !c.IsID(id) {
+			s.Reject(settings.Index("allow", i), `must be "*" or one id of this channel, as /whoami shows it, and not a user name`)
+		}
+		allow = append(allow, id)
+	}
+	c.Allow = allow
+}
 
 // HasChannel reports whether a channel is listed, on or off.
 func (c *Config) HasChannel(name string) bool {
@@ -38,112 +88,71 @@ func (c *Config) ChannelsOn() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Channels)), func(name string) bool { return !c.Channels[name].On() })
 }
 
-func (f *configFile) checkChannels(c *Config) {
-	type account struct{ platform, token, appID, bridge string }
-	users := map[account]string{}
-	var earlier []string
-	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
-		channel := f.checkChannel(name, c.Channels[name])
-		c.Channels[name] = channel
-		if !channel.On() {
+// decodeChannels reads each channel with the keys of its type.
+func (c *Config) decodeChannels(all settings.Section) {
+	c.Channels = map[string]*Channel{}
+	for _, name := range all.Keys() {
+		s := all.Sub(name)
+		if !settings.IsName(name) {
+			s.Reject("", "a name has only lower-case letters, digits, - and _")
 			continue
 		}
-		used := account{platform: channel.Type, token: channel.Token, appID: channel.AppID}
-		if channel.Type == "onebot" { // its token is a password that two bridges may share
-			used.bridge = cmp.Or(channel.APIURL, name)
+		kind, kinds := cmp.Or(s.Text("type"), name), c.platformsWith("")
+		i := slices.Index(kinds, kind)
+		if i < 0 {
+			s.Reject("type", "must be one of %s; it may be left out only if that is the channel's name", strings.Join(kinds, ", "))
+			c.Channels[name] = &Channel{Name: name}
+			continue
 		}
-		if other, taken := users[used]; taken {
-			f.reject("channels."+name, "has the same credentials as channels.%s; each channel needs a bot of its own", other)
-		}
-		for _, other := range earlier {
-			if listenersClash(channel.Listen, c.Channels[other].Listen) {
-				f.reject("channels."+name+".listen", "is taken by channels.%s; give each channel a port of its own", other)
+		c.Channels[name] = NewChannel(name, c.platforms[i])
+		s.Decode(c.Channels[name])
+		for _, key := range s.Keys() {
+			if others := c.platformsWith(key); len(others) > 0 && !slices.Contains(others, kind) {
+				s.Reject(key, "is a key of %s, not of %s; remove it", strings.Join(others, ", "), kind)
 			}
 		}
-		users[used] = name
-		earlier = append(earlier, name)
 	}
 }
 
-func (f *configFile) checkChannel(name string, channel Channel) Channel {
-	key := "channels." + name
-	if name == terminal.Name {
-		f.reject(key, "this name is reserved for the terminal chat; choose another")
-	}
-	channel.Type = cmp.Or(channel.Type, name)
-	if types := typesWith(""); !slices.Contains(types, channel.Type) {
-		f.reject(key+".type", "must be one of %s; it may be left out only if that is the channel's name", strings.Join(types, ", "))
-		return channel
-	}
-	for field := range configFields(reflect.TypeFor[Channel]()) {
-		types := typesWith(field)
-		if len(types) > 0 && !slices.Contains(types, channel.Type) && f.has(joinKey(key, field)) {
-			f.reject(joinKey(key, field), "is a key of %s, not of %s; remove it", strings.Join(types, ", "), channel.Type)
+// platformsWith names the platforms that have a key of their own, or all if it is empty.
+func (c *Config) platformsWith(key string) (names []string) {
+	for _, platform := range c.platforms {
+		if key == "" || slices.ContainsFunc(settings.Fields(platform.NewConfig()), func(f settings.Field) bool { return f.Key == key }) {
+			names = append(names, platform.Name)
 		}
 	}
-	if channel.Type == "qq" {
-		f.checkPair(key, "app_id", channel.AppID, "secret", channel.Secret)
-	}
-	f.checkConnection(key, &channel)
-
-	var allow []string
-	for i, entry := range channel.Allow {
-		id := strings.TrimPrefix(entry, name+":")
-		if id == "" {
-			continue
-		}
-		if id != "*" && !isPlatformID(channel.Type, id) {
-			f.reject(indexKey(key+".allow", i), `must be "*" or one id of this channel, as /whoami shows it, and not a user name`)
-		}
-		allow = append(allow, id)
-	}
-	channel.Allow = allow
-	return channel
+	return names
 }
 
-// checkConnection covers how a channel reaches its platform, and is reached by it.
-func (f *configFile) checkConnection(key string, channel *Channel) {
-	f.checkProxy(key+".proxy", channel.Proxy)
-	f.checkListen(key+".listen", channel.Listen)
-	f.checkURL(key+".webhook_url", channel.WebhookURL, "https")
-	channel.TokenURL = f.checkBaseURL(key+".token_url", channel.TokenURL)
-	if channel.Type == "onebot" {
-		if parsed := f.checkURL(key+".api_url", channel.APIURL, "ws", "wss"); parsed != nil && parsed.User != nil {
-			f.reject(key+".api_url", "must hold no user or password; the bridge's token goes under token")
+// checkChannels keeps two channels from sharing a bot or a port.
+func (c *Config) checkChannels(root settings.Section) {
+	names := c.ChannelsOn()
+	for i, name := range names {
+		channel, s := c.Channels[name], root.Sub("channels."+name)
+		key, address := channel.listen()
+		for _, earlier := range names[:i] {
+			other := c.Channels[earlier]
+			if other.Platform == channel.Platform && other.Account.Identity() == channel.Account.Identity() {
+				s.Reject("", "has the same credentials as channels.%s; each channel needs a bot of its own", earlier)
+			}
+			if _, taken := other.listen(); settings.ListenersClash(address, taken) {
+				s.Reject(key, "is taken by channels.%s; give each channel a port of its own", earlier)
+			}
 		}
-		if channel.On() && (channel.APIURL == "") == (channel.Listen == "") {
-			f.reject(key+".api_url", "set either api_url, to dial the bridge, or listen, to be dialled by it, and not both")
-		}
-		return
-	}
-	channel.APIURL = f.checkBaseURL(key+".api_url", channel.APIURL)
-	if channel.Type == "telegram" {
-		f.checkPair(key, "listen", channel.Listen, "webhook_url", channel.WebhookURL)
 	}
 }
 
-// checkPair covers two keys of a section that work only together.
-func (f *configFile) checkPair(section, a, valueA, b, valueB string) {
-	const complaint = "is empty; set both %s and %s, or neither"
-	if valueA == "" && valueB != "" {
-		f.reject(joinKey(section, a), complaint, a, b)
-	}
-	if valueA != "" && valueB == "" {
-		f.reject(joinKey(section, b), complaint, a, b)
-	}
-}
-
-func (f *configFile) checkOwners(c *Config) {
+func (c *Config) checkOwners(s settings.Section) {
 	var owners []string
 	for i, owner := range c.Owners {
 		name, id, joined := strings.Cut(owner, ":")
 		channel, configured := c.Channels[name]
-		switch key := indexKey("owners", i); {
+		switch key := settings.Index("owners", i); {
 		case owner == "" || configured && joined && id == "": // from a variable that is not set
 		case joined && !configured:
-			f.reject(key, "must start with the name of a channel that is listed under channels")
-		case !isPlatformID(channel.Type, id):
-			f.reject(key, "must be channel:id, such as telegram:1001, as /whoami shows it")
+			s.Reject(key, "must start with the name of a channel that is listed under channels")
+		case !configured || !channel.IsID(id):
+			s.Reject(key, "must be channel:id, such as telegram:1001, as /whoami shows it")
 		default:
 			owners = append(owners, owner)
 		}
@@ -151,19 +160,89 @@ func (f *configFile) checkOwners(c *Config) {
 	c.Owners = owners
 }
 
-func isPlatformID(platform, id string) bool {
-	switch platform {
-	case "telegram", "discord":
-		return madeOf(strings.TrimPrefix(id, "-"), digits)
-	case "onebot":
-		return madeOf(strings.TrimPrefix(id, "g"), digits)
-	}
-	return id != "" && !strings.ContainsAny(id, ":,*@ \t\n")
-}
-
 // isID reports whether text is "channel:id" for the terminal or a configured channel.
 func (c *Config) isID(text string) bool {
 	name, id, _ := strings.Cut(text, ":")
 	channel, configured := c.Channels[name]
-	return text == string(terminal.Operator) || configured && isPlatformID(channel.Type, id)
+	return text == string(terminal.Operator) || configured && channel.IsID(id)
+}
+
+// Console is the web console's section. It is a channel too.
+type Console struct {
+	Listen string `key:"listen" is:"listen" doc:"The host:port that turns on the [console](console.md), [API](api.md), hooks, /healthz and /metrics"`
+	Token  string `key:"token" secret:"true" doc:"The operator's secret, required, of 16 characters or more. Changing it signs everyone out"`
+	URL    string `key:"url" doc:"The public address. It goes into links, admits its host name and, with https, makes cookies Secure"`
+	Hooks  []Hook `key:"hooks"`
+}
+
+// Hook lets another system write to a chat, or start a task there.
+type Hook struct {
+	Name   string `key:"name" doc:"Names the [hook](api.md#hooks) in /hooks/NAME"`
+	Secret string `key:"secret" secret:"true" doc:"Its own; 16 characters or more"`
+	Chat   string `key:"chat" doc:"Its chat, as channel:id or channel:id/thread"`
+	As     string `key:"as" doc:"Required for a group, and only then: the account whose rights and budget it uses"`
+	Mode   string `key:"mode" default:"message" choices:"message task" doc:"Send the payload, or run the agent on it"`
+	Text   string `key:"text" doc:"A heading, or the task's instructions"`
+}
+
+// WebChannel names the console's channel: web, unless a configured channel has that name.
+func (c *Config) WebChannel() string {
+	name := "web"
+	for n := 2; c.HasChannel(name); n++ {
+		name = fmt.Sprint("web", n)
+	}
+	return name
+}
+
+// checkConsole passes over a console that is off.
+func (c *Config) checkConsole(s settings.Section) {
+	console := &c.Console
+	if console.Listen == "" {
+		return
+	}
+	for _, name := range c.ChannelsOn() {
+		if _, taken := c.Channels[name].listen(); settings.ListenersClash(console.Listen, taken) {
+			s.Reject("listen", "is taken by channels.%s; give the console a port of its own", name)
+		}
+	}
+	checkSecret(s, "token", console.Token)
+	if base := s.URL("url", strings.TrimRight(console.URL, "/"), "https", "http"); base != nil {
+		console.URL = base.Scheme + "://" + strings.ToLower(base.Host)
+		if base.Path != "" || base.User != nil {
+			s.Reject("url", "must have no path or user; give the console a host name or a port of its own")
+		}
+	}
+	for i := range console.Hooks {
+		c.checkHook(s.Sub(settings.Index("hooks", i)), &console.Hooks[i], console.Hooks[:i])
+	}
+}
+
+func checkSecret(s settings.Section, key, secret string) {
+	const minSecret = 16
+	if len(secret) < minSecret || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		s.Reject(key, "must have at least %d ASCII characters and no space; make one with `openssl rand -hex 16`", minSecret)
+	}
+}
+
+func (c *Config) checkHook(s settings.Section, hook *Hook, earlier []Hook) {
+	repeated := slices.ContainsFunc(earlier, func(h Hook) bool { return h.Name == hook.Name })
+	if repeated || !settings.IsName(hook.Name) {
+		s.Reject("name", "must be a name of its own, in small letters, digits, - and _")
+	}
+	checkSecret(s, "secret", hook.Secret)
+	if hook.Secret != "" && hook.Secret == c.Console.Token {
+		s.Reject("secret", "is the console's token, which may do everything; give the hook a secret of its own")
+	}
+	known := func(chat string) bool {
+		channel, _, _ := strings.Cut(chat, ":")
+		return channels.IsChat(chat) && (c.HasChannel(channel) || channel == c.WebChannel() || channel == terminal.Name)
+	}
+	if !known(hook.Chat) {
+		s.Reject("chat", "must be channel:id, as /whoami shows it, of a channel that is listed under channels")
+	}
+	if chat, _, _ := strings.Cut(hook.Chat, "/"); hook.As == chat {
+		hook.As = ""
+	} else if hook.As != "" && (!known(hook.As) || strings.Contains(hook.As, "/")) {
+		s.Reject("as", "must be an account, as channel:id; leave it out for a private chat")
+	}
 }

@@ -1,145 +1,214 @@
-// Package config is the configuration: its sections, their rules, and how a file is read.
+// Package config is the configuration: a struct for each section, which describes itself to package settings.
+//
+// A new key is one field. Reading it, checking it, hiding it if it is secret and its line in docs/configuration.md all follow.
 package config
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
+	_ "time/tzdata" // containers often have no zone files
 
+	"magpie/channels"
 	"magpie/internal/app/backup"
-	"magpie/skills/mcp"
+	"magpie/internal/charset"
+	"magpie/internal/settings"
 )
 
-// Config is the validated configuration. Its fields are the schema of the file, so a new
-// key is one line here and one row in docs/configuration.md. The tags are:
-//
-//	key      the name in the file
-//	default  what an absent or empty value becomes; a number that has one must be above zero
-//	zero     "ok" if that number may be zero all the same
-//
-// A pointer is nil if its key is absent, which tells that from zero.
-type Config struct {
-	DataDir  string             `key:"data_dir" default:"./data"` // absolute once loaded
-	Timezone string             `key:"timezone"`
-	Owners   []string           `key:"owners"` // as "channel:id"
-	Models   []Model            `key:"models"` // those that are on, in the order to try them
-	Channels map[string]Channel `key:"channels"`
-	Voice    struct {
-		Transcription Voice `key:"transcription"`
-		Speech        Voice `key:"speech"`
-	} `key:"voice"`
-	Agent      Agent      `key:"agent"`
-	Budget     Budget     `key:"budget"`
-	Memory     Memory     `key:"memory"`
-	Scheduler  Scheduler  `key:"scheduler"`
-	Retention  Retention  `key:"retention"`
-	Sandbox    Sandbox    `key:"sandbox"`
-	Folders    []Folder   `key:"folders"`
-	Tools      []ToolRule `key:"tools"`
-	Web        Web        `key:"web"`
-	Console    Console    `key:"console"`
-	Components struct {
-		Secrets []string `key:"secrets"` // as NAME=value
-	} `key:"components"`
-	MCP   []MCPServer `key:"mcp"`
-	Store struct {
-		URL string `key:"url"`
-	} `key:"store"`
+const (
+	// DefaultPath is the file that is read if none is named.
+	DefaultPath   = "config.yaml"
+	maxConfigSize = 1 << 20
+)
 
-	Path      string  // of the file, absolute
-	realData  string  // the data folder that an eval's scratch one stands in for
-	Text      string  // as it was read
-	modelsOff []Model // kept for their secrets
+// Config is the validated configuration.
+type Config struct {
+	DataDir    string              `key:"data_dir" default:"./data" doc:"The store and workspaces. Relative paths start at the file's folder"`
+	Timezone   string              `key:"timezone" doc:"An IANA name, for reminders and the model's clock. Default: the host's"`
+	Owners     []string            `key:"owners" doc:"Who may do everything, as channel:id, on listed channels"`
+	Store      Store               `key:"store"`
+	Models     []Model             `key:"models" doc:"Tried in order until one answers. With none, only chat commands work"`
+	Channels   map[string]*Channel `key:"channels"`
+	Voice      Voice               `key:"voice"`
+	Agent      Agent               `key:"agent"`
+	Budget     Budget              `key:"budget" doc:"Daily limits; 0 is none. With a limit on cost, every model needs a known price"`
+	Memory     Memory              `key:"memory"`
+	Scheduler  Scheduler           `key:"scheduler"`
+	Retention  Retention           `key:"retention"`
+	Sandbox    Sandbox             `key:"sandbox"`
+	Folders    []Folder            `key:"folders"`
+	Tools      []ToolRule          `key:"tools" doc:"Later rules override earlier ones"`
+	Web        Web                 `key:"web" doc:"What fetch and the browser may reach"`
+	Console    Console             `key:"console"`
+	Components Components          `key:"components"`
+	MCP        []MCPServer         `key:"mcp"`
+
+	Path string // of the file; absolute, as DataDir is
+	Text string // as it was read
 	// Incomplete lists the settings that are wrong for want of a variable. No daemon may work with those.
 	Incomplete error
+
+	platforms []*channels.Platform
+	secrets   []string // also of the models that are off, which Models leaves out
+	realData  string   // the data folder that a scratch one stands in for
 }
 
+// Store says where the store is.
+type Store struct {
+	URL string `key:"url" secret:"part" doc:"postgres://user:password@host/database, for [several daemons](cluster.md). Default: a file in data_dir"`
+}
+
+// Check implements settings.Checker.
+func (c *Store) Check(s settings.Section) {
+	if parsed, err := url.Parse(c.URL); c.URL != "" && (err != nil || parsed.Scheme != "postgres" && parsed.Scheme != "postgresql") {
+		s.Reject("url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
+	}
+}
+
+// Agent holds the limits of a turn.
 type Agent struct {
-	MaxSteps      int           `key:"max_steps" default:"60"`
-	MaxTurnTokens int           `key:"max_turn_tokens" default:"2000000"`
-	Deadline      time.Duration `key:"deadline" default:"15m"`
-	// HousekeepingModel is the Name of one of Models, or empty for their usual order.
-	HousekeepingModel string `key:"housekeeping_model"`
+	MaxSteps          int           `key:"max_steps" default:"60" doc:"Model replies per turn"`
+	MaxTurnTokens     int           `key:"max_turn_tokens" default:"2000000" doc:"Tokens read and written per turn"`
+	Deadline          time.Duration `key:"deadline" default:"15m" doc:"Time per turn"`
+	HousekeepingModel string        `key:"housekeeping_model" doc:"The name of the model for summaries and reflection. Default: the usual order"`
 }
 
-// Budget holds daily limits, of which zero is none. Costs are in US dollars.
+// Budget holds the daily limits.
 type Budget struct {
-	MemberTokensPerDay int     `key:"member_tokens_per_day" default:"500000" zero:"ok"`
-	MemberCostPerDay   float64 `key:"member_cost_per_day"`
-	SharedTokensPerDay int     `key:"shared_tokens_per_day" default:"5000000" zero:"ok"` // of all but the turns that an owner began by writing
-	TokensPerDay       int     `key:"tokens_per_day"`                                    // of the whole daemon, owners included, as is CostPerDay
-	CostPerDay         float64 `key:"cost_per_day"`
+	MemberTokensPerDay int     `key:"member_tokens_per_day" default:"500000" zero:"ok" doc:"Per member"`
+	MemberCostPerDay   float64 `key:"member_cost_per_day" doc:"Per member"`
+	SharedTokensPerDay int     `key:"shared_tokens_per_day" default:"5000000" zero:"ok" doc:"All work but turns that an owner began by writing"`
+	TokensPerDay       int     `key:"tokens_per_day" doc:"Everything, owners included"`
+	CostPerDay         float64 `key:"cost_per_day" doc:"Everything, owners included"`
 }
 
-type Memory struct {
-	Embedding Embedding `key:"embedding"`
-	Reflect   bool      `key:"reflect" default:"true"`
-}
+// CountsMoney reports whether a limit is in money.
+func (b Budget) CountsMoney() bool { return b.MemberCostPerDay > 0 || b.CostPerDay > 0 }
 
+// Scheduler limits what is scheduled.
 type Scheduler struct {
-	MinInterval time.Duration `key:"min_interval" default:"1m"`
+	MinInterval time.Duration `key:"min_interval" default:"1m" doc:"The shortest time between runs of a repeating job or watcher"`
 }
 
+// Retention says what is deleted with age.
 type Retention struct {
-	// HistoryDays is how long history that no turn reads any more is kept. Zero is for ever.
-	HistoryDays int `key:"history_days" default:"0" zero:"ok"`
+	HistoryDays int `key:"history_days" default:"0" zero:"ok" doc:"How long [history that no turn reads](backups.md#what-is-kept-how-long) stays; 0 keeps all"`
+}
+
+// Keys describes every key and section. Those of any channel are under channels.NAME, and again with its own under each platform's name.
+func Keys(platforms []*channels.Platform) []settings.Field {
+	blank := Config{Channels: map[string]*Channel{"NAME": {}}, platforms: platforms}
+	for _, platform := range platforms {
+		blank.Channels[platform.Name] = NewChannel(platform.Name, platform)
+	}
+	keys := settings.Describe(&blank)
+	for i, key := range keys {
+		if strings.HasPrefix(key.Key, "channels.") && strings.HasSuffix(key.Key, ".type") {
+			keys[i].Choices = blank.platformsWith("")
+		}
+	}
+	return keys
+}
+
+// Load reads and validates a configuration file, and reports all its mistakes at once.
+// An empty path means ./config.yaml if that exists, and otherwise the defaults.
+func Load(path string, platforms []*channels.Platform) (*Config, error) {
+	c, err := LoadIncomplete(path, platforms)
+	if err != nil {
+		return nil, err
+	}
+	if c.Incomplete != nil {
+		return nil, c.Incomplete
+	}
+	return c, nil
+}
+
+// Reload reads the file again.
+func (c *Config) Reload() (*Config, error) { return Load(c.Path, c.platforms) }
+
+// LoadIncomplete is Load for a command that may lack the daemon's variables, as one run by sudo or cron does.
+func LoadIncomplete(named string, platforms []*channels.Platform) (*Config, error) {
+	path := cmp.Or(named, DefaultPath)
+	text, err := ReadText(path)
+	if err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	file, err := settings.Parse(path, text)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Text: string(text), platforms: platforms}
+	if c.Path, err = filepath.Abs(path); err != nil {
+		return nil, fmt.Errorf("cannot locate the configuration: %w", err)
+	}
+	root := file.Root()
+	root.Decode(c)
+	c.decodeChannels(root.Sub("channels"))
+	c.secrets = settings.Secrets(c)
+	root.Check(c)
+	if !file.LacksOnlyVariables() || root.Rejected("data_dir") || root.Rejected("store.url") { // every command acts on those two
+		return nil, file.Err()
+	}
+	c.Incomplete = file.Err()
+	return c, nil
+}
+
+// ReadText returns a configuration, or the file of a secret, as UTF-8, however a Windows editor saved it.
+func ReadText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxConfigSize {
+		return nil, fmt.Errorf("%s is over 1 MB; check that it is the right file", path)
+	}
+	text, ok := charset.Decode(data)
+	if !ok {
+		return nil, fmt.Errorf("%s is not text; save it as UTF-8, and check that it is the right file", path)
+	}
+	return []byte(text), nil
+}
+
+// Check implements settings.Checker, with the rules that join sections.
+func (c *Config) Check(s settings.Section) {
+	c.DataDir = c.absolute(s, "data_dir", c.DataDir)
+	if c.Timezone != "" && namedZone(c.Timezone) == nil {
+		s.Reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
+	}
+	c.checkModels(s)
+	c.checkChannels(s)
+	c.checkOwners(s)
+	c.checkFolders(s)
+	c.checkTools(s)
+	c.checkConsole(s.Sub("console"))
+}
+
+// absolute resolves a path of the configuration, which starts at the file's folder.
+func (c *Config) absolute(s settings.Section, key, path string) string {
+	if strings.HasPrefix(path, "~") {
+		s.Reject(key, "~ is not expanded; write ${HOME}")
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(c.Path), path)
 }
 
 // Secrets lists every key, token, secret and URL password, also of what is off.
-func (c *Config) Secrets() []string {
-	var all []string
-	add := func(secret string, links ...string) {
-		all = append(all, secret)
-		for _, link := range links {
-			all = append(all, urlSecrets(link)...)
-		}
-	}
-	for _, m := range slices.Concat(c.Models, c.modelsOff, []Model{c.Memory.Embedding.AsModel()}) {
-		add(m.APIKey, m.BaseURL, m.Proxy)
-	}
-	for _, m := range []Voice{c.Voice.Transcription, c.Voice.Speech} {
-		add(m.APIKey, m.BaseURL, m.Proxy)
-	}
-	for _, channel := range c.Channels {
-		add(channel.Token, channel.APIURL, channel.WebhookURL, channel.Proxy)
-		add(channel.Secret, channel.TokenURL)
-	}
-	for _, provider := range c.Web.Search {
-		add(provider.APIKey, provider.URL)
-	}
-	for _, hook := range c.Console.Hooks {
-		add(hook.Secret)
-	}
-	for _, value := range c.ComponentSecrets() {
-		add(value)
-	}
-	for _, server := range c.MCP {
-		all = append(all, mcp.Server(server).Secrets()...)
-	}
-	all = slices.Concat(all, []string{c.Console.Token}, urlSecrets(c.Web.Proxy), urlSecrets(c.Store.URL))
-	return slices.DeleteFunc(all, func(secret string) bool { return secret == "" })
-}
-
-// check applies the rules that a value's type cannot express, and brings values into their final form.
-func (f *configFile) check(c *Config) {
-	c.DataDir = f.absolute(c, "data_dir", c.DataDir)
-	if c.Timezone != "" && namedZone(c.Timezone) == nil {
-		f.reject("timezone", "is not a known zone; use an IANA name such as Asia/Shanghai, or leave it out for the host's")
-	}
-	f.checkModels(c)
-	f.checkEmbedding(c)
-	f.checkVoice(c)
-	f.checkChannels(c)
-	f.checkOwners(c)
-	f.checkFolders(c)
-	f.checkTools(c)
-	f.checkWeb(c)
-	f.checkExtensions(c)
-	f.checkConsole(c)
-	if c.Shared() && !isDatabaseURL(c.Store.URL) {
-		f.reject("store.url", "must look like postgres://user:password@host:5432/database, with signs in the password percent-encoded")
-	}
-}
+func (c *Config) Secrets() []string { return c.secrets }
 
 // TerminalOnly reports whether neither a platform nor the console leads to the bot.
 func (c *Config) TerminalOnly() bool { return len(c.ChannelsOn()) == 0 && c.Console.Listen == "" }
@@ -155,5 +224,57 @@ func (c *Config) StoreFile() string { return filepath.Join(c.DataDir, backup.Sto
 
 // Scratch is a configuration for a daemon that works in another folder, and that hides what this one's does.
 func (c *Config) Scratch(dir string) *Config {
-	return &Config{Path: c.Path, realData: c.DataDir, DataDir: dir, Timezone: c.Zone().String(), Sandbox: c.Sandbox}
+	return &Config{
+		Path: c.Path, secrets: c.secrets, platforms: c.platforms, realData: c.DataDir,
+		DataDir: dir, Timezone: c.Zone().String(), Sandbox: c.Sandbox,
+	}
+}
+
+// Hidden lists what no sandboxed program may read, wherever it lies.
+func (c *Config) Hidden() []string {
+	return slices.Compact([]string{c.Path, c.DataDir, cmp.Or(c.realData, c.DataDir)})
+}
+
+// Zone is the configured time zone, or else the host's.
+func (c *Config) Zone() *time.Location {
+	if zone := namedZone(c.Timezone); zone != nil {
+		return zone
+	}
+	return hostZone("/etc/localtime", "/etc/timezone")
+}
+
+// hostZone finds the host's zone under its IANA name, which receipts show and jobs store.
+// Go calls it "Local", and that is the answer only if the host gives no name.
+func hostZone(link, nameFile string) *time.Location {
+	var names []string
+	tz, set := os.LookupEnv("TZ")
+	switch tz = strings.TrimPrefix(tz, ":"); {
+	case set && tz == "":
+		return time.UTC
+	case set && tz != link:
+		names = []string{tz}
+	default:
+		// Either may be missing, which gives an empty name.
+		target, _ := os.Readlink(link)
+		content, _ := os.ReadFile(nameFile)
+		names = []string{target, strings.TrimSpace(string(content))}
+	}
+	for _, name := range names {
+		if _, below, isPath := strings.Cut(name, "zoneinfo/"); isPath {
+			name = strings.TrimPrefix(below, "posix/")
+		}
+		if zone := namedZone(name); zone != nil {
+			return zone
+		}
+	}
+	return time.Local
+}
+
+// namedZone returns nil unless name is an IANA name.
+func namedZone(name string) *time.Location {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "" || name == "Local" {
+		return nil
+	}
+	return zone
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -15,7 +14,23 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/unicode"
+
+	"magpie/channels"
+	"magpie/channels/discord"
+	"magpie/channels/onebot"
+	"magpie/channels/qq"
+	"magpie/channels/telegram"
 )
+
+var platforms = []*channels.Platform{telegram.Platform, discord.Platform, qq.Platform, onebot.Platform}
+
+func load(path string) (*Config, error)           { return Load(path, platforms) }
+func loadIncomplete(path string) (*Config, error) { return LoadIncomplete(path, platforms) }
+
+// channelOf is a channel as it is loaded.
+func channelOf(name string, platform *channels.Platform, account channels.Config, pace bool, allow ...string) *Channel {
+	return &Channel{Name: name, Type: platform.Name, Platform: platform, Account: account, Pace: pace, Allow: allow}
+}
 
 func configAt(t *testing.T, text string) string {
 	t.Helper()
@@ -28,7 +43,7 @@ func configAt(t *testing.T, text string) string {
 
 func validConfig(t *testing.T, path string) *Config {
 	t.Helper()
-	c, err := Load(path)
+	c, err := load(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +72,7 @@ func TestConfigFileIsOptionalUnlessNamed(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	sameSetting(t, validConfig(t, "").DataDir, filepath.Join(dir, "data"))
-	if _, err := Load("config.yaml"); err == nil || !strings.Contains(err.Error(), "config.yaml") {
+	if _, err := load("config.yaml"); err == nil || !strings.Contains(err.Error(), "config.yaml") {
 		t.Errorf("a missing file gave %v", err)
 	}
 	t.Chdir(filepath.Dir(configAt(t, "data_dir: /srv/magpie/")))
@@ -77,7 +92,7 @@ channels:
   work_2: {type: telegram, token: "2:b", allow: ["work_2:7", "*"]}
   discord: {allow: *team}
   qq: {app_id: 102000001, secret: qq-secret, token_url: "https://me:url-password@localhost"}
-agent: {max_steps: 5, deadline: 1h30m}
+agent: {max_steps: 015, deadline: 1h30m}
 scheduler: {min_interval: 1s}`))
 	team := []string{"1002", "-1001234567890", "0123"}
 	sameSetting(t, c.Zone().String(), "Asia/Shanghai")
@@ -86,16 +101,16 @@ scheduler: {min_interval: 1s}`))
 		{Name: "gpt-4.1", Model: "gpt-4.1", BaseURL: "https://api.openai.com/v1", APIKey: "model-key", API: "openai"},
 		{Name: "local", Model: "qwen", BaseURL: "http://localhost:8080/v1", API: "openai", ContextWindow: 8000, MaxTokens: 500},
 	})
-	sameSetting(t, c.Channels, map[string]Channel{
-		"telegram": {Type: "telegram", Token: "1:a", Allow: team, APIURL: "http://localhost:8081"},
-		"work_2":   {Type: "telegram", Token: "2:b", Allow: []string{"7", "*"}, Pace: true},
-		"discord":  {Type: "discord", Allow: team, Pace: true},
-		"qq":       {Type: "qq", AppID: "102000001", Secret: "qq-secret", TokenURL: "https://me:url-password@localhost", Pace: true},
+	sameSetting(t, c.Channels, map[string]*Channel{
+		"telegram": channelOf("telegram", telegram.Platform, &telegram.Config{Token: "1:a", APIURL: "http://localhost:8081"}, false, team...),
+		"work_2":   channelOf("work_2", telegram.Platform, &telegram.Config{Token: "2:b"}, true, "7", "*"),
+		"discord":  channelOf("discord", discord.Platform, &discord.Config{}, true, team...),
+		"qq":       channelOf("qq", qq.Platform, &qq.Config{AppID: "102000001", Secret: "qq-secret", TokenURL: "https://me:url-password@localhost"}, true),
 	})
 	for name, channel := range c.Channels {
 		sameSetting(t, channel.On(), name != "discord")
 	}
-	sameSetting(t, c.Agent, Agent{MaxSteps: 5, MaxTurnTokens: 2000000, Deadline: 90 * time.Minute})
+	sameSetting(t, c.Agent, Agent{MaxSteps: 15, MaxTurnTokens: 2000000, Deadline: 90 * time.Minute})
 	sameSetting(t, c.Scheduler.MinInterval, time.Second)
 	sameSetting(t, slices.Sorted(slices.Values(c.Secrets())), []string{"1:a", "2:b", "model-key", "off/password", "qq-secret", "url-password"})
 }
@@ -118,9 +133,9 @@ channels:
     secret: pa$$word$STEPS`))
 	sameSetting(t, c.Agent, Agent{MaxSteps: 7, MaxTurnTokens: 2000000, Deadline: 27 * time.Second})
 	sameSetting(t, c.Scheduler.MinInterval, time.Minute)
-	sameSetting(t, c.Channels, map[string]Channel{
-		"telegram": {Type: "telegram", Token: awkward},
-		"qq":       {Type: "qq", AppID: "0123", Secret: "pa$$word$STEPS", Pace: true},
+	sameSetting(t, c.Channels, map[string]*Channel{
+		"telegram": channelOf("telegram", telegram.Platform, &telegram.Config{Token: awkward}, false),
+		"qq":       channelOf("qq", qq.Platform, &qq.Config{AppID: "0123", Secret: "pa$$word$STEPS"}, true),
 	})
 }
 
@@ -236,7 +251,7 @@ func TestConfigMistakes(t *testing.T) {
 		{"agent: &loop {max_steps: *loop}", "must be a single value"},
 		{strings.Repeat("#", maxConfigSize+1), "over 1 MB"},
 	} {
-		_, err := Load(configAt(t, c.text))
+		_, err := load(configAt(t, c.text))
 		if got := fmt.Sprint(err); !strings.Contains(got, c.want) || strings.Contains(got, "HUSH") || strings.Contains(got, "\n") {
 			t.Errorf("%.80q\ngot  %s\nwant %s", c.text, got, c.want)
 		}
@@ -251,13 +266,13 @@ func TestConfigThatLacksOnlyVariablesServesCommands(t *testing.T) {
 		"mcp: [{name: a, url: '${MAGPIE_UNSET}'}]",
 	} {
 		path := configAt(t, text)
-		if _, err := Load(path); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
+		if _, err := load(path); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
 			t.Errorf("%s gives a daemon %v", text, err)
 		}
-		if _, err := LoadIncomplete(path); err != nil {
+		if _, err := loadIncomplete(path); err != nil {
 			t.Errorf("%s gives a command %v", text, err)
 		}
-		if _, err := LoadIncomplete(configAt(t, text+"\ndata_dri: elsewhere")); err == nil {
+		if _, err := loadIncomplete(configAt(t, text+"\ndata_dri: elsewhere")); err == nil {
 			t.Errorf("%s hides another mistake", text)
 		}
 	}
@@ -265,14 +280,14 @@ func TestConfigThatLacksOnlyVariablesServesCommands(t *testing.T) {
 
 func TestNoCommandGoesOnWithAWrongPlaceForItsData(t *testing.T) {
 	for _, text := range []string{"data_dir: ${MAGPIE_UNSET:-~/data}", "store: {url: '${MAGPIE_UNSET}/magpie'}"} {
-		if _, err := LoadIncomplete(configAt(t, text)); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
+		if _, err := loadIncomplete(configAt(t, text)); !strings.Contains(fmt.Sprint(err), "(MAGPIE_UNSET is not set)") {
 			t.Errorf("%s gives a command %v", text, err)
 		}
 	}
 }
 
 func TestConfigMistakesComeAllAtOnceAndInOrder(t *testing.T) {
-	_, err := Load(configAt(t, "timezone: Nowhere\nagent: {max_steps: many}\nmodles:\nowners: [1]"))
+	_, err := load(configAt(t, "timezone: Nowhere\nagent: {max_steps: many}\nmodles:\nowners: [1]"))
 	lines := strings.Split(fmt.Sprint(err), "\n")
 	sameSetting(t, len(lines), 4)
 	for i, line := range lines {
@@ -288,7 +303,7 @@ func TestConfigAliasesCannotMultiplyWithoutBound(t *testing.T) {
 	for i := range 1000 {
 		fmt.Fprintf(&text, "  c%d: *all\n", i)
 	}
-	if _, err := Load(configAt(t, text.String())); !strings.Contains(fmt.Sprint(err), "too many values") {
+	if _, err := load(configAt(t, text.String())); !strings.Contains(fmt.Sprint(err), "too many values") {
 		t.Errorf("got %.200v", err)
 	}
 }
@@ -359,7 +374,7 @@ func TestConfigShipped(t *testing.T) {
 	sameSetting(t, c.DataDir, "/var/lib/magpie")
 	sameSetting(t, c.Models[0].BaseURL+" "+c.Models[0].Model, "http://localhost/v1 m")
 	sameSetting(t, slices.Sorted(slices.Values(c.Secrets())), []string{"1:t", "d", "key", "o", "s"})
-	sameSetting(t, c.Channels["onebot"].APIURL, "ws://localhost:3001")
+	sameSetting(t, c.Channels["onebot"].Account.(*onebot.Config).URL, "ws://localhost:3001")
 }
 
 func TestShippedVariablesAreDocumented(t *testing.T) {
@@ -379,40 +394,126 @@ func TestShippedVariablesAreDocumented(t *testing.T) {
 	}
 }
 
-func TestConfigReferenceMatchesTheStruct(t *testing.T) {
-	defaults := map[string]string{}
-	var collect func(key string, of reflect.Type, fallback string)
-	collect = func(key string, of reflect.Type, fallback string) {
-		switch {
-		case of.Kind() == reflect.Struct:
-			for name, field := range configFields(of) {
-				collect(joinKey(key, name), field.Type, field.Tag.Get("default"))
-			}
-		case of.Kind() == reflect.Map:
-			collect(key+".NAME", of.Elem(), "")
-		case of.Kind() == reflect.Slice && of.Elem().Kind() == reflect.Struct:
-			collect(key+"[]", of.Elem(), "")
-		default:
-			defaults[key] = fallback
-		}
-	}
-	collect("", reflect.TypeFor[Config](), "")
-	delete(defaults, "voice.transcription.voice") // always refused
+func TestConfigReadsProxiesListenersAndVoice(t *testing.T) {
+	c := validConfig(t, configAt(t, `
+owners: [onebot:1001]
+models: [{model: m, vision: true, proxy: "socks5h://me:model%2Fproxy@localhost:1080"}]
+voice:
+  transcription: {api_key: off-key, proxy: "http://me:voice-proxy@localhost"}
+  speech: {model: tts-1, api_key: speech-key, base_url: "http://localhost/v1/"}
+channels:
+  telegram: {token: t, listen: "127.0.0.1:8443", webhook_url: "https://localhost/hook/", proxy: "socks5://me:chat-proxy@localhost:1080/"}
+  qq: {listen: ":8443"}
+  onebot: {token: o, api_url: "ws://localhost:3001/", allow: [1002, g1002, "onebot:g7"]}
+  second: {type: onebot, token: o, listen: "[::1]:8443"}
+  third: {type: onebot}`))
+	sameSetting(t, c.Models[0].Client().Vision(), true)
+	sameSetting(t, c.Models[0].Proxy, "socks5h://me:model%2Fproxy@localhost:1080")
+	sameSetting(t, c.Voice.Speech.Service, Service{BaseURL: "http://localhost/v1", APIKey: "speech-key", Model: "tts-1"})
+	sameSetting(t, c.Voice.Speech.Voice, "alloy")
+	sameSetting(t, []bool{c.Voice.Transcription.On(), c.Voice.Speech.On()}, []bool{false, true})
+	sameSetting(t, c.Channels["telegram"].Account.(*telegram.Config).WebhookURL, "https://localhost/hook/")
+	sameSetting(t, c.Channels["onebot"], channelOf("onebot", onebot.Platform, &onebot.Config{Token: "o", URL: "ws://localhost:3001/"}, true, "1002", "g1002", "g7"))
+	sameSetting(t, c.Channels["second"].Account.(*onebot.Config).Listen, "[::1]:8443")
+	sameSetting(t, c.ChannelsOn(), []string{"onebot", "second", "telegram"})
+	sameSetting(t, slices.Sorted(slices.Values(c.Secrets())), []string{"chat-proxy", "model/proxy", "o", "o", "off-key", "speech-key", "t", "voice-proxy"})
+}
 
-	page, err := os.ReadFile("../../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var documented []string
-	for line := range strings.Lines(string(page)) {
-		if cells := strings.Split(line, "|"); strings.HasPrefix(line, "| `") {
-			key := strings.Trim(cells[1], " `")
-			documented = append(documented, key)
-			if defaults[key] != "" {
-				sameSetting(t, strings.Trim(cells[2], " `"), defaults[key])
-			}
+func TestConsoleSettingsAreChecked(t *testing.T) {
+	const on, hook = `listen: ":8700", token: the-operators-token, `, `name: ci, secret: the-secret-of-the-hook, `
+	for text, want := range map[string]string{
+		`token: short`:    "",
+		`listen: ":8700"`: "console.token: must have at least 16",
+		`listen: "8700", token: the-operators-token`:                               "console.listen",
+		on + `url: "https://Bot.example.com/"`:                                     "",
+		on + `url: "https://example.com/bot"`:                                      "console.url: must have no path",
+		on + `hooks: [{` + hook + `chat: "telegram:-5/7", as: "telegram:1"}]`:      "",
+		on + `hooks: [{` + hook + `chat: "irc:1"}]`:                                "hooks[0].chat",
+		on + `hooks: [{` + hook + `chat: "telegram:1", as: ann}]`:                  "hooks[0].as",
+		on + `hooks: [{` + hook + `chat: "telegram:1", mode: do}]`:                 "hooks[0].mode",
+		on + `hooks: [{name: a/b, secret: the-operators-token, chat: telegram:1}]`: "hooks[0].secret: is the console's token",
+	} {
+		_, err := load(configAt(t, "channels: {telegram: {}}\nconsole: {"+text+"}"))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %q", text, err, want)
 		}
 	}
-	slices.Sort(documented)
-	sameSetting(t, documented, slices.Sorted(maps.Keys(defaults)))
+	c := validConfig(t, configAt(t, "channels: {web: {type: telegram}}\nconsole: {"+on+"hooks: [{"+hook+"chat: web:1}]}"))
+	if c.WebChannel() != "web2" || !slices.Contains(c.Secrets(), "the-operators-token") || !slices.Contains(c.Secrets(), "the-secret-of-the-hook") {
+		t.Errorf("the channel is %s, and the secrets are %v", c.WebChannel(), c.Secrets())
+	}
+}
+
+func TestToolSettingsAreChecked(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink(dir, filepath.Join(dir, "link")); err != nil {
+		t.Skip(err)
+	}
+	const chat = `chats: ["telegram:1"]`
+	for text, want := range map[string]string{
+		`folders: [{name: a, path: logs, ` + chat + `}]`:                           "",
+		`folders: [{name: a, path: ., ` + chat + `}]`:                              "folders[0].path: would give away",
+		`folders: [{name: a, path: /, ` + chat + `}]`:                              "would give away",
+		`folders: [{name: a, path: link/data/workspaces, ` + chat + `}]`:           "would give away",
+		`folders: [{name: a, path: logs}]`:                                         "a list of chats",
+		`folders: [{name: a, path: logs, chats: [ann]}]`:                           "folders[0].chats[0]",
+		`tools: [{for: members, deny: [shell], allow: [browser]}]`:                 "",
+		`tools: [{for: everyone, deny: [shell]}]`:                                  "tools[0].for",
+		`tools: [{for: "telegram:1", deny: [python]}]`:                             "tools[0].deny[0]: must be one of",
+		`web: {allow_private: ["10.0.0.5:8080", "10.1.0.0/16"]}`:                   "",
+		`web: {deny_domains: ["https://example.org/a"]}`:                           "web.deny_domains",
+		`web: {search: [{provider: brave}]}`:                                       "web.search[0]",
+		`mcp: [{name: a, command: [x]}, {name: b, url: "http://127.0.0.1:1/mcp"}]`: "",
+		`mcp: [{name: a, command: [x]}, {name: a, command: [y]}]`:                  "mcp[1].name",
+		`mcp: [{name: a}]`:                 "mcp[0]",
+		`components: {secrets: [hunter2]}`: "components.secrets[0]",
+		`sandbox: {memory_mb: 0}`:          "sandbox.memory_mb",
+	} {
+		path := filepath.Join(dir, "config.yaml")
+		if err := os.WriteFile(path, []byte("channels: {telegram: {}}\n"+text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := load(path); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+// A key that is named like a secret, and not tagged as one, would reach the log.
+func TestKeysDescribeThemselves(t *testing.T) {
+	described := map[string]string{}
+	for _, key := range Keys(platforms) {
+		described[key.Key] = fmt.Sprintf("%s|%s|%s|%s", key.Value.Type(), key.Default, key.Secrecy, strings.Join(key.Choices, " "))
+		if key.Doc == "" && !key.HoldsKeys() {
+			t.Errorf("%s has no doc", key.Key)
+		}
+		if regexp.MustCompile(`(key|token|secrets?|password|proxy)$`).MatchString(key.Key) && key.Secrecy == "" {
+			t.Errorf("%s has no secret tag", key.Key)
+		}
+	}
+	for key, want := range map[string]string{
+		"agent.deadline":       "time.Duration|15m||",
+		"console.hooks[].mode": "string|message||message task",
+		"channels.NAME.type":   "string|||telegram discord qq onebot",
+		"channels.qq.secret":   "string||true|",
+		"models[].base_url":    "string||part|",
+	} {
+		sameSetting(t, described[key], want)
+	}
+}
+
+func TestSecretsAreFoundInEverySection(t *testing.T) {
+	c := validConfig(t, configAt(t, `
+store: {url: "postgres://me:a@localhost/db?password=b"}
+web: {proxy: "http://me:c@localhost", search: [{provider: brave, api_key: d, url: "http://me:e@localhost"}]}
+components: {secrets: [ONE=f, EMPTY=]}
+mcp: [{name: one, command: [x], env: [API_KEY=g, COLOUR=red]}]`))
+	sameSetting(t, strings.Join(slices.Sorted(slices.Values(c.Secrets())), ""), "abcdefg")
+}
+
+func TestAChannelWhoseTypeIsNotSetIsOffForCommands(t *testing.T) {
+	c, err := loadIncomplete(configAt(t, "owners: [work:1]\nchannels: {work: {type: '${MAGPIE_UNSET}', token: t}}"))
+	if err != nil || c.Incomplete == nil || len(c.ChannelsOn()) > 0 {
+		t.Errorf("got %+v, %v", c, err)
+	}
 }

@@ -13,7 +13,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add("models:\n- &m {name: a, base_url: 'http://127.0.0.1:1', api_key: '${KEY}', model: m, extra: {a: [1]}}\n- *m\nsandbox: {memory: '${KEY:-1GB}'}")
 	f.Fuzz(func(t *testing.T, text string) {
 		path := configAt(t, text)
-		if _, err := Load(path); err != nil && (!strings.Contains(err.Error(), path) || strings.Contains(err.Error(), key)) {
+		if _, err := load(path); err != nil && (!strings.Contains(err.Error(), path) || strings.Contains(err.Error(), key)) {
 			t.Error(err)
 		}
 	})

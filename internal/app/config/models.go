@@ -7,31 +7,33 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"magpie/agent/model"
+	"magpie/internal/settings"
 )
 
-// Model is an entry of models. Once loaded, it has what its provider supplies.
+// Model is an entry of models. Once checked, it has what its provider supplies.
 type Model struct {
-	Name              string          `key:"name"`
-	Provider          string          `key:"provider"`
-	BaseURL           string          `key:"base_url"`
-	APIKey            string          `key:"api_key"`
-	Model             string          `key:"model"`
-	API               string          `key:"api"`
-	ContextWindow     int             `key:"context_window"` // zero leaves it to the catalogue or the server
-	MaxTokens         int             `key:"max_tokens"`     // zero leaves it to the model's limits
-	Vision            *bool           `key:"vision"`
-	Offered           bool            `key:"offered"` // members may choose it, as they always may the first
-	Price             Price           `key:"price"`
-	Temperature       *float64        `key:"temperature"`
-	FirstTokenTimeout time.Duration   `key:"first_token_timeout"`
-	SilenceTimeout    time.Duration   `key:"silence_timeout"`
-	Extra             json.RawMessage `key:"extra"`
-	Proxy             string          `key:"proxy"` // empty for the environment's, as is every Proxy
+	Provider          string          `key:"provider" fix:"for any other, leave it out and set base_url" doc:"A [preset](models.md#providers) that supplies the URL, model and protocol"`
+	BaseURL           string          `key:"base_url" is:"base_url" doc:"Up to /chat/completions, /responses or /messages. With no preset, OpenAI's, or Anthropic's for its protocol"`
+	APIKey            string          `key:"api_key" secret:"true" doc:"A local server may need none"`
+	Model             string          `key:"model" doc:"The provider's name for it. Without one, the entry is off and takes no api_key"`
+	Name              string          `key:"name" doc:"For /model, logs and history. Default: the model's. Repeats get -2, -3"`
+	Offered           bool            `key:"offered" doc:"Members may choose it, as they may the first"`
+	API               string          `key:"api" choices:"openai responses anthropic" fix:"openai is for any server that offers chat completions" doc:"The [protocol](models.md#protocols). Default: openai, which is chat completions"`
+	ContextWindow     int             `key:"context_window" doc:"Tokens per request. Default: the [catalogue](models.md#the-catalogue)'s, the [server](models.md#local-servers)'s, or 64000"`
+	MaxTokens         int             `key:"max_tokens" doc:"The [longest reply](budgets.md#how-a-limit-is-kept); below context_window"`
+	Vision            *bool           `key:"vision" doc:"Whether it takes pictures. Default: the catalogue's, or false"`
+	Temperature       *float64        `key:"temperature" doc:"0 to 2. Default: the provider's"`
+	FirstTokenTimeout time.Duration   `key:"first_token_timeout" doc:"The [wait](models.md#what-is-retried) for a reply's start"`
+	SilenceTimeout    time.Duration   `key:"silence_timeout" doc:"The wait for the next byte. Default: 2m, or 10m for local servers"`
+	Extra             json.RawMessage `key:"extra" doc:"[Fields](models.md#extra-request-fields) merged into each request"`
+	Proxy             string          `key:"proxy" is:"proxy" doc:"See [Proxies](#proxies)"`
+	Price             Price           `key:"price" doc:"Per million tokens. Default: the catalogue's"`
 }
 
 // unknownWindow is the window of a model that neither the catalogue nor its server tells.
@@ -39,20 +41,10 @@ const unknownWindow = 64000
 
 // Price is in US dollars for a million tokens.
 type Price struct {
-	Input  *float64 `key:"input"`
-	Cached *float64 `key:"cached"`
-	Stored *float64 `key:"stored"`
-	Output *float64 `key:"output"`
-}
-
-type Embedding struct {
-	BaseURL string `key:"base_url" default:"https://api.openai.com/v1"`
-	APIKey  string `key:"api_key"`
-	Model   string `key:"model"`
-	Proxy   string `key:"proxy"`
-	Price   struct {
-		Input *float64 `key:"input"`
-	} `key:"price"`
+	Input  *float64 `key:"input" doc:"Prompts. If set, also the default for the cache"`
+	Cached *float64 `key:"cached" doc:"Cache reads"`
+	Stored *float64 `key:"stored" doc:"Cache writes"`
+	Output *float64 `key:"output" doc:"Replies"`
 }
 
 // listed returns what the catalogue says of the model. Ollama's are not in it, wherever it runs.
@@ -77,8 +69,10 @@ func (m Model) Priced() bool {
 	return listed || m.Price.Input != nil && m.Price.Output != nil
 }
 
+// Client returns a client of the model.
 func (m Model) Client() *model.Client { return m.ClientOver(HTTPClient(m.Proxy)) }
 
+// ClientOver is Client with another way to the network.
 func (m Model) ClientOver(network *http.Client) *model.Client {
 	facts, _ := m.listed()
 	return model.New(model.Config{
@@ -88,16 +82,6 @@ func (m Model) ClientOver(network *http.Client) *model.Client {
 		Temperature: m.Temperature, Extra: m.Extra, FirstToken: m.FirstTokenTimeout, Silence: m.SilenceTimeout,
 		HTTP: network,
 	})
-}
-
-// On reports whether a model is named.
-func (e Embedding) On() bool { return e.Model != "" }
-
-func (e Embedding) Client() *model.Client { return e.AsModel().Client() }
-
-func (e Embedding) AsModel() Model {
-	return Model{BaseURL: e.BaseURL, APIKey: e.APIKey, Model: e.Model, Proxy: e.Proxy,
-		Price: Price{Input: e.Price.Input, Output: new(0.0)}}
 }
 
 // over returns a listed price with the parts that are set replaced.
@@ -117,79 +101,82 @@ func (p Price) over(price model.Price) model.Price {
 	return price
 }
 
-func (b Budget) CountsMoney() bool { return b.MemberCostPerDay > 0 || b.CostPerDay > 0 }
-
-const needsPrice = "is not known, and budget has a limit in money; set it in US dollars per million tokens, as %s, with 0 for free"
-
-func (f *configFile) checkModels(c *Config) {
-	var on []Model
+// checkModels leaves in Models those that are on, each with a name of its own.
+func (c *Config) checkModels(s settings.Section) {
+	const needsPrice = "is not known, and budget has a limit in money; set it in US dollars per million tokens, as %s, with 0 for free"
 	for i, m := range c.Models {
-		key := indexKey("models", i)
-		f.checkModel(key, &m)
-		if m.Model == "" {
-			if m.APIKey != "" {
-				f.reject(key+".model", "is empty although api_key is set; give the provider's name for the model")
-			}
-			c.modelsOff = append(c.modelsOff, m)
-			continue
+		key := settings.Index("models", i)
+		if m.Model == "" && m.APIKey != "" {
+			s.Reject(key+".model", "is empty although api_key is set; give the provider's name for the model")
 		}
-		if c.Budget.CountsMoney() && !m.Priced() {
-			f.reject(key+".price", needsPrice, "{input: 0.5, output: 2}")
+		if m.Model != "" && c.Budget.CountsMoney() && !m.Priced() {
+			s.Reject(key+".price", needsPrice, "{input: 0.5, output: 2}")
 		}
-		on = append(on, m)
 	}
-	c.Models = on
-	numberRepeats(on)
-	if name := c.Agent.HousekeepingModel; name != "" && !hasModel(on, name) {
-		f.reject("agent.housekeeping_model", "must be the name of an entry of models, which is its model if it has no name")
+	if e := c.Memory.Embedding; e.On() && c.Budget.CountsMoney() && !e.AsModel().Priced() {
+		s.Reject("memory.embedding.price", needsPrice, "{input: 0.02}")
+	}
+	c.Models = slices.DeleteFunc(c.Models, func(m Model) bool { return m.Model == "" })
+	numberRepeats(c.Models)
+	if name := c.Agent.HousekeepingModel; name != "" && !hasModel(c.Models, name) {
+		s.Reject("agent.housekeeping_model", "must be the name of an entry of models, which is its model if it has no name")
 	}
 }
 
-func (f *configFile) checkModel(key string, m *Model) {
-	f.applyProvider(key, m)
-	m.Name = cmp.Or(m.Name, m.Model)
-	path, known := map[string]string{model.Chat: "/chat/completions", model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
-	if !known {
-		f.reject(key+".api", "must be openai, for any server that offers chat completions, or responses or anthropic")
+// Choices implements settings.Chooser.
+func (*Model) Choices(key string) (ids []string) {
+	if key == "provider" {
+		for _, p := range model.Providers() {
+			ids = append(ids, p.ID)
+		}
 	}
-	m.BaseURL = f.checkService(key, m.BaseURL, m.Proxy, cmp.Or(path, "/chat/completions"))
+	return ids
+}
+
+// Check implements settings.Checker.
+func (m *Model) Check(s settings.Section) {
+	m.applyProvider()
+	m.Name = cmp.Or(m.Name, m.Model)
+	path := map[string]string{model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
+	checkEnd(s, m.BaseURL, cmp.Or(path, "/chat/completions"))
 	if m.MaxTokens >= m.window() {
-		f.reject(key+".max_tokens", "leaves no room for the request; lower it, or raise context_window")
+		s.Reject("max_tokens", "leaves no room for the request; lower it, or raise context_window")
 	}
 	if m.Temperature != nil && *m.Temperature > 2 {
-		f.reject(key+".temperature", "must be from 0 to 2")
+		s.Reject("temperature", "must be from 0 to 2")
 	}
 	if m.Price != (Price{}) && !m.Priced() {
-		f.reject(key+".price", "needs both input and output, as the catalogue has no price for this model")
+		s.Reject("price", "needs both input and output, as the catalogue has no price for this model")
 	}
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(m.Extra, &fields) // it is an object, or absent
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if model.OwnsField(name) {
-			f.reject(key+".extra", "cannot set %s, which Magpie writes; remove it", name)
+			s.Reject("extra", "cannot set %s, which Magpie writes; remove it", name)
+		}
+	}
+}
+
+// checkEnd rejects a base URL that ends in a path that the client adds.
+func checkEnd(s settings.Section, baseURL string, paths ...string) {
+	for _, path := range paths {
+		if strings.HasSuffix(baseURL, path) {
+			s.Reject("base_url", "must end before %s", path)
 		}
 	}
 }
 
 // applyProvider fills in what the entry leaves to its provider.
-func (f *configFile) applyProvider(key string, m *Model) {
+func (m *Model) applyProvider() {
 	// An entry with no provider has the address of its protocol's maker, and no model.
 	id := cmp.Or(m.Provider, "openai")
 	if m.Provider == "" && m.API == model.Anthropic {
 		id = "anthropic"
 	}
 	preset := ProviderNamed(id)
-	switch {
-	case preset.ID == "":
-		var ids []string
-		for _, p := range model.Providers() {
-			ids = append(ids, p.ID)
-		}
-		f.reject(key+".provider", "must be one of %s; for any other, leave it out and set base_url", strings.Join(ids, ", "))
-		m.Model = cmp.Or(m.Model, id) // so that this one mistake is not reported as two
-	case m.Provider != "":
+	if m.Provider != "" {
 		m.API = cmp.Or(m.API, preset.API)
-		m.Model = cmp.Or(m.Model, preset.Model)
+		m.Model = cmp.Or(m.Model, preset.Model, id) // so that an unknown provider is not reported as two mistakes
 	}
 	m.BaseURL = cmp.Or(m.BaseURL, preset.BaseURL)
 	m.API = cmp.Or(m.API, model.Chat)
@@ -220,41 +207,6 @@ func numberRepeats(models []Model) {
 			name = fmt.Sprintf("%s-%d", m.Name, n)
 		}
 		models[i].Name = name
-	}
-}
-
-func (f *configFile) checkEmbedding(c *Config) {
-	const key = "memory.embedding"
-	e := &c.Memory.Embedding
-	e.BaseURL = f.checkService(key, e.BaseURL, e.Proxy, "/embeddings")
-	if e.On() && c.Budget.CountsMoney() && !e.AsModel().Priced() {
-		f.reject(key+".price", needsPrice, "{input: 0.02}")
-	}
-}
-
-type Voice struct {
-	BaseURL string `key:"base_url" default:"https://api.openai.com/v1"`
-	APIKey  string `key:"api_key"`
-	Model   string `key:"model"`
-	Proxy   string `key:"proxy"`
-	Voice   string `key:"voice" default:"alloy"` // only speech takes it
-	// Price is in US dollars, for a minute of a recording or a million characters of speech.
-	Price *float64 `key:"price"`
-}
-
-// On reports whether a model is named.
-func (c Voice) On() bool { return c.Model != "" }
-
-func (c Voice) Client() *model.Client {
-	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: HTTPClient(c.Proxy)})
-}
-
-func (f *configFile) checkVoice(c *Config) {
-	for key, m := range map[string]*Voice{"voice.transcription": &c.Voice.Transcription, "voice.speech": &c.Voice.Speech} {
-		m.BaseURL = f.checkService(key, m.BaseURL, m.Proxy, "/audio/transcriptions", "/audio/speech")
-	}
-	if key := "voice.transcription.voice"; f.has(key) {
-		f.reject(key, "is a key of speech, not of transcription; remove it")
 	}
 }
 
@@ -290,10 +242,90 @@ func (c *Config) ModelNamed(name string) (Model, error) {
 	return Model{}, fmt.Errorf("there is no model %q; there are %s", name, strings.Join(names, ", "))
 }
 
+// Service is a model that does not chat.
+type Service struct {
+	Model   string `key:"model" doc:"The provider's name for it. Off if empty"`
+	BaseURL string `key:"base_url" is:"base_url" default:"https://api.openai.com/v1" doc:"Up to /audio or /embeddings"`
+	APIKey  string `key:"api_key" secret:"true" doc:"A local server may need none"`
+	Proxy   string `key:"proxy" is:"proxy" doc:"See [Proxies](#proxies)"`
+}
+
+// Check implements settings.Checker.
+func (c *Service) Check(s settings.Section) {
+	checkEnd(s, c.BaseURL, "/audio/transcriptions", "/audio/speech", "/embeddings")
+}
+
+// On reports whether a model is named.
+func (c Service) On() bool { return c.Model != "" }
+
+// Client returns a client of the model.
+func (c Service) Client() *model.Client {
+	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: HTTPClient(c.Proxy)})
+}
+
 // KnownPrice is the configured one. One's own server is free.
-func (c Voice) KnownPrice() *float64 {
-	if c.Price == nil && model.SelfHosted(c.BaseURL) {
+func (c Service) KnownPrice(configured *float64) *float64 {
+	if configured == nil && model.SelfHosted(c.BaseURL) {
 		return new(0.0)
 	}
-	return c.Price
+	return configured
+}
+
+// Voice holds the models that listen and speak.
+type Voice struct {
+	Transcription struct {
+		Service `key:",squash"`
+		Price   *float64 `key:"price" doc:"Per minute; built in for OpenAI's"`
+	} `key:"transcription" doc:"Turns voice messages into text"`
+	Speech struct {
+		Service `key:",squash"`
+		Voice   string   `key:"voice" default:"alloy" doc:"One of the provider's voices"`
+		Price   *float64 `key:"price" doc:"Per million characters; built in for tts-1 and tts-1-hd"`
+	} `key:"speech" doc:"Reads answers aloud"`
+}
+
+// Check implements settings.Checker.
+func (*Voice) Check(s settings.Section) {
+	if key := "transcription.voice"; s.Has(key) {
+		s.Reject(key, "is a key of speech, not of transcription; remove it")
+	}
+}
+
+// Memory is long-term memory's section.
+type Memory struct {
+	Reflect   bool      `key:"reflect" default:"true" doc:"A model reviews substantial turns for what to remember"`
+	Embedding Embedding `key:"embedding" doc:"Recall by meaning, beside words"`
+}
+
+// Embedding is the model whose vectors help recall.
+type Embedding struct {
+	Service `key:",squash"`
+	Price   struct {
+		Input *float64 `key:"input" doc:"Per million tokens. Default: the catalogue's"`
+	} `key:"price"`
+}
+
+// Client returns a client that knows the model's price.
+func (e Embedding) Client() *model.Client { return e.AsModel().Client() }
+
+// AsModel is the model as an entry of models.
+func (e Embedding) AsModel() Model {
+	return Model{BaseURL: e.BaseURL, APIKey: e.APIKey, Model: e.Model, Proxy: e.Proxy, Price: Price{Input: e.Price.Input, Output: new(0.0)}}
+}
+
+// HTTPClient has no timeout, as each call sets its own, and keeps enough connections for chats that run side by side.
+func HTTPClient(proxy string) *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.Proxy = proxyFunc(proxy)
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
+	// Without pings, every call would wait on an HTTP/2 connection that has silently died.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
+	return &http.Client{Transport: transport}
+}
+
+func proxyFunc(proxy string) func(*http.Request) (*url.URL, error) {
+	if proxy == "" {
+		return http.ProxyFromEnvironment
+	}
+	return func(*http.Request) (*url.URL, error) { return url.Parse(proxy) }
 }

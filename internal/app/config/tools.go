@@ -1,7 +1,7 @@
 package config
 
 import (
-	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,117 +10,129 @@ import (
 	"magpie/agent/tools"
 	webtools "magpie/agent/tools/web"
 	"magpie/internal/sandbox"
+	"magpie/internal/settings"
 	"magpie/internal/web"
 	"magpie/skills/mcp"
 )
 
+// Sandbox limits commands.
 type Sandbox struct {
-	Network     bool     `key:"network" default:"true"` // for owners; members never have it
-	MemoryMB    int      `key:"memory_mb" default:"1024"`
-	Processes   int      `key:"processes" default:"128"`
-	WorkspaceMB int      `key:"workspace_mb" default:"2048"`
-	Approved    []string `key:"approved"`
+	Network     bool     `key:"network" default:"true" doc:"For owners' commands; members' never have it"`
+	MemoryMB    int      `key:"memory_mb" default:"1024" doc:"Per command, with its children"`
+	Processes   int      `key:"processes" default:"128" doc:"Per command"`
+	WorkspaceMB int      `key:"workspace_mb" default:"2048" doc:"Per workspace, with its components' state"`
+	Approved    []string `key:"approved" doc:"Exact host commands that owners run without /approve. Use absolute paths"`
 }
 
+// Limits are in the form that the sandbox takes.
 func (c Sandbox) Limits() sandbox.Limits {
 	return sandbox.Limits{Memory: int64(c.MemoryMB) << 20, Processes: c.Processes, Disk: int64(c.WorkspaceMB) << 20}
 }
 
-// Hidden lists what no sandboxed program may read, wherever it lies.
-func (c *Config) Hidden() []string {
-	return slices.Compact([]string{c.Path, c.DataDir, cmp.Or(c.realData, c.DataDir)})
-}
-
+// Folder is one of the host's that some chats may use.
 type Folder struct {
-	Name     string   `key:"name"`
-	Path     string   `key:"path"` // absolute once loaded
-	Writable bool     `key:"writable"`
-	Chats    []string `key:"chats"`
+	Name     string   `key:"name" doc:"What the model calls it"`
+	Path     string   `key:"path" doc:"A host folder that neither holds this file nor overlaps data_dir"`
+	Writable bool     `key:"writable" doc:"Otherwise read-only"`
+	Chats    []string `key:"chats" doc:"Groups and private chats, as channel:id or terminal:local"`
 }
 
+// ToolRule switches groups of tools on or off for some people.
 type ToolRule struct {
-	For   string   `key:"for"`
-	Allow []string `key:"allow"`
-	Deny  []string `key:"deny"`
+	For   string   `key:"for" doc:"owners, members, or a person's, group's or server's channel:id"`
+	Allow []string `key:"allow" doc:"[Tool groups](tools.md) to switch on"`
+	Deny  []string `key:"deny" doc:"[Groups](tools.md) to switch off"`
 }
 
+// Choices implements settings.Chooser.
+func (*ToolRule) Choices(key string) (groups []string) {
+	if key == "for" {
+		return nil
+	}
+	for _, group := range []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System,
+		tools.Skills, tools.Components, tools.MCP, tools.Memory, tools.Subagents} {
+		groups = append(groups, string(group))
+	}
+	return groups
+}
+
+// Web says what the web tools may reach.
 type Web struct {
-	AllowPrivate []string `key:"allow_private"`
-	AllowDomains []string `key:"allow_domains"`
-	DenyDomains  []string `key:"deny_domains"`
-	Proxy        string   `key:"proxy"`
-	Search       []Search `key:"search"`
+	AllowPrivate []string `key:"allow_private" doc:"The private hosts, host:port pairs, addresses or CIDR ranges that are allowed"`
+	AllowDomains []string `key:"allow_domains" doc:"If set, only these and their subdomains"`
+	DenyDomains  []string `key:"deny_domains" doc:"Never these or their subdomains"`
+	Proxy        string   `key:"proxy" is:"proxy" doc:"For these and search. Default: none"`
+	Search       []Search `key:"search" doc:"Tried in order, and DuckDuckGo last"`
 }
 
-// Search converts to a webtools.Provider.
+// Search is a search service.
 type Search struct {
-	Provider string   `key:"provider"`
-	APIKey   string   `key:"api_key"`
-	URL      string   `key:"url"`
-	Price    *float64 `key:"price"` // of one search, in US dollars
+	Provider string   `key:"provider" choices:"searxng brave tavily bocha duckduckgo" doc:"The service"`
+	APIKey   string   `key:"api_key" secret:"true" doc:"For Brave, Tavily and Bocha"`
+	URL      string   `key:"url" secret:"part" doc:"Replaces the provider's; may be private. SearXNG needs it"`
+	Price    *float64 `key:"price" doc:"Per search; built in for Brave and Tavily"`
 }
 
+// Check implements settings.Checker.
+func (c *Search) Check(s settings.Section) {
+	if err := c.Service().Validate(); err != nil && !s.Rejected("provider") {
+		s.Reject("", "%v", err)
+	}
+}
+
+// Service is the form that the search tool takes.
 func (c Search) Service() webtools.Provider {
 	return webtools.Provider{Provider: c.Provider, APIKey: c.APIKey, URL: c.URL}
 }
 
+// Guard enforces the section.
 func (c Web) Guard() web.Guard {
 	return web.Guard{AllowPrivate: c.AllowPrivate, AllowDomains: c.AllowDomains, DenyDomains: c.DenyDomains, Proxy: c.Proxy}
 }
 
-func (f *configFile) checkWeb(c *Config) {
-	f.checkProxy("web.proxy", c.Web.Proxy)
+// Check implements settings.Checker.
+func (c *Web) Check(s settings.Section) {
 	for key, guard := range map[string]web.Guard{
-		"web.allow_private": {AllowPrivate: c.Web.AllowPrivate},
-		"web.allow_domains": {AllowDomains: c.Web.AllowDomains},
-		"web.deny_domains":  {DenyDomains: c.Web.DenyDomains},
+		"allow_private": {AllowPrivate: c.AllowPrivate},
+		"allow_domains": {AllowDomains: c.AllowDomains},
+		"deny_domains":  {DenyDomains: c.DenyDomains},
 	} {
 		if err := guard.Validate(); err != nil {
-			f.reject(key, "%v", err)
-		}
-	}
-	for i, provider := range c.Web.Search {
-		if err := provider.Service().Validate(); err != nil {
-			f.reject(indexKey("web.search", i), "%v", err)
+			s.Reject(key, "%v", err)
 		}
 	}
 }
 
-func (f *configFile) checkTools(c *Config) {
-	groups := []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System,
-		tools.Skills, tools.Components, tools.MCP, tools.Memory, tools.Subagents}
+func (c *Config) checkTools(s settings.Section) {
 	for i, rule := range c.Tools {
-		key := indexKey("tools", i)
 		if rule.For != "owners" && rule.For != "members" && !c.isID(rule.For) {
-			f.reject(key+".for", "must be owners, members, or an id such as telegram:1002 as /whoami shows it")
+			s.Reject(settings.Index("tools", i)+".for", "must be owners, members, or an id such as telegram:1002 as /whoami shows it")
 		}
-		for list, names := range map[string][]string{".allow": rule.Allow, ".deny": rule.Deny} {
-			for j, name := range names {
-				if !slices.Contains(groups, tools.Group(name)) {
-					f.reject(indexKey(key+list, j), "must be one of %s", groups)
-				}
-			}
+	}
+	for i, server := range c.MCP {
+		if slices.ContainsFunc(c.MCP[:i], func(earlier MCPServer) bool { return earlier.Name == server.Name }) {
+			s.Reject(settings.Index("mcp", i)+".name", "is that of an earlier server; give each a name of its own")
 		}
 	}
 }
 
-func (f *configFile) checkFolders(c *Config) {
+func (c *Config) checkFolders(s settings.Section) {
 	for i := range c.Folders {
-		folder, key := &c.Folders[i], indexKey("folders", i)
+		folder, key := &c.Folders[i], settings.Index("folders", i)
 		if folder.Name == "" || folder.Path == "" || len(folder.Chats) == 0 {
-			f.reject(key, "needs a name, a path and a list of chats")
+			s.Reject(key, "needs a name, a path and a list of chats")
 			continue
 		}
-		folder.Path = f.absolute(c, key+".path", folder.Path)
+		folder.Path = c.absolute(s, key+".path", folder.Path)
 		if info, err := os.Stat(folder.Path); err == nil && !info.IsDir() {
-			f.reject(key+".path", "must be a folder")
+			s.Reject(key+".path", "must be a folder")
 		}
 		if within(folder.Path, c.DataDir) || within(c.DataDir, folder.Path) || within(folder.Path, c.Path) {
-			f.reject(key+".path", "would give away the configuration or people's data; grant a folder that holds neither this file nor any of data_dir")
+			s.Reject(key+".path", "would give away the configuration or people's data; grant a folder that holds neither this file nor any of data_dir")
 		}
 		for j, chat := range folder.Chats {
 			if !c.isID(chat) {
-				f.reject(indexKey(key+".chats", j), "must be a person's or a group's id, such as telegram:1001, as /whoami shows it")
+				s.Reject(settings.Index(key+".chats", j), "must be a person's or a group's id, such as telegram:1001, as /whoami shows it")
 			}
 		}
 	}
@@ -145,36 +157,48 @@ func realPath(path string) string {
 
 // MCPServer converts to an mcp.Server.
 type MCPServer struct {
-	Name    string   `key:"name"`
-	Command []string `key:"command"`
-	Env     []string `key:"env"`
-	URL     string   `key:"url"`
-	Headers []string `key:"headers"`
-	Members bool     `key:"members"`
+	Name    string   `key:"name" doc:"Names the [server](mcp.md) in its tools' names"`
+	Command []string `key:"command" secret:"part" doc:"A stdio server's program and arguments"`
+	Env     []string `key:"env" secret:"part" doc:"Its NAME=value pairs"`
+	URL     string   `key:"url" secret:"part" doc:"Or else a streamable HTTP server"`
+	Headers []string `key:"headers" secret:"part" doc:"Its \"Name: value\" lines"`
+	Members bool     `key:"members" doc:"Members get its tools too"`
 }
 
-func (c *Config) ComponentSecrets() map[string]string {
+// Check implements settings.Checker.
+func (c *MCPServer) Check(s settings.Section) {
+	if err := mcp.Server(*c).Validate(); err != nil {
+		s.Reject("", "%v", err)
+	}
+}
+
+// Secrets finds the secret parts of the server's values.
+func (c *MCPServer) Secrets() []string { return mcp.Server(*c).Secrets() }
+
+// Components is what components are given.
+type Components struct {
+	Pairs []string `key:"secrets" secret:"part" doc:"NAME=value, for [components](components.md) that ask"`
+}
+
+// Values returns the secrets by name.
+func (c *Components) Values() map[string]string {
 	values := map[string]string{}
-	for _, entry := range c.Components.Secrets {
-		if name, value, _ := strings.Cut(entry, "="); value != "" {
+	for _, pair := range c.Pairs {
+		if name, value, _ := strings.Cut(pair, "="); value != "" {
 			values[name] = value
 		}
 	}
 	return values
 }
 
-func (f *configFile) checkExtensions(c *Config) {
-	for i, entry := range c.Components.Secrets {
-		if name, _, joined := strings.Cut(entry, "="); !joined || name == "" {
-			f.reject(indexKey("components.secrets", i), "must be NAME=value")
-		}
-	}
-	for i, server := range c.MCP {
-		if err := mcp.Server(server).Validate(); err != nil {
-			f.reject(indexKey("mcp", i), "%v", err)
-		}
-		if slices.ContainsFunc(c.MCP[:i], func(earlier MCPServer) bool { return earlier.Name == server.Name }) {
-			f.reject(indexKey("mcp", i)+".name", "is that of an earlier server; give each a name of its own")
+// Secrets lists the values.
+func (c *Components) Secrets() []string { return slices.Collect(maps.Values(c.Values())) }
+
+// Check implements settings.Checker.
+func (c *Components) Check(s settings.Section) {
+	for i, pair := range c.Pairs {
+		if name, _, joined := strings.Cut(pair, "="); !joined || name == "" {
+			s.Reject(settings.Index("secrets", i), "must be NAME=value")
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/internal/app/config"
 	"magpie/internal/events"
 	"magpie/router"
 	"magpie/store"
@@ -92,7 +93,7 @@ func TestCookieIsGuardedAndNotStored(t *testing.T) {
 
 func TestGuessesAreLimited(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.Hooks = []Hook{{Name: "ci", Secret: "the-hook's-secret", Chat: "tg:1"}}
+		r.Hooks = []config.Hook{{Name: "ci", Secret: "the-hook's-secret", Chat: "tg:1"}}
 		signedIn, wrong := r.signIn(tokenBody), caller{"Authorization", "Bearer wrong"}
 		for range freeGuesses {
 			r.want(401, wrong, "GET //metrics", "")
@@ -132,7 +133,7 @@ func TestGuessersBeyondTheTableShareAnAllowance(t *testing.T) {
 
 func TestWrongGuessesDoNotShutOutALongSecret(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.Token, r.Hooks = strings.Repeat("t", unguessable), []Hook{{Name: "ci", Secret: strings.Repeat("s", unguessable), Chat: "tg:1"}}
+		r.Token, r.Hooks = strings.Repeat("t", unguessable), []config.Hook{{Name: "ci", Secret: strings.Repeat("s", unguessable), Chat: "tg:1"}}
 		wrong := caller{"Authorization", "Bearer wrong"}
 		for range freeGuesses {
 			r.want(401, wrong, "GET /me", "")
@@ -183,7 +184,7 @@ func TestSwitchedOffToolsAreOffHereToo(t *testing.T) {
 
 func TestHooks(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.Hooks = []Hook{{Name: "say", Secret: "s1", Chat: "tg:1", Mode: "message", Text: "CI:"}, {Name: "do", Secret: "s2", Chat: "tg:-5/7", As: "tg:12", Mode: "task", Text: "Explain."}}
+		r.Hooks = []config.Hook{{Name: "say", Secret: "s1", Chat: "tg:1", Mode: "message", Text: "CI:"}, {Name: "do", Secret: "s2", Chat: "tg:-5/7", As: "tg:12", Mode: "task", Text: "Explain."}}
 		r.want(401, nil, "POST //hooks/say", "x")
 		r.want(401, asOperator, "POST //hooks/say", "x")
 		r.want(401, nil, "POST //hooks/say?secret=s2", "x")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"magpie/agent/tools"
+	"magpie/channels"
 	"magpie/store"
 )
 
@@ -67,20 +68,13 @@ func (c *call) readScope() (err error) {
 		c.scope = c.viewer.Origin
 	case c.viewer.role != operator:
 		err = &failure{http.StatusForbidden, "that is someone else's data", "leave scope out"}
-	case !IsChat(named) || strings.Contains(named, "/"):
+	case !channels.IsChat(named) || strings.Contains(named, "/"):
 		err = badRequest("scope names no person or group", "write it as /whoami shows it, such as telegram:1001")
 	default:
 		// A linked account resolves to its person. A group's id is nobody's account, and stays as it is.
 		c.scope, _, err = c.Router.InChat(c.ctx, named, "")
 	}
 	return err
-}
-
-// IsChat reports whether a text has the form channel:id, with or without /thread.
-func IsChat(key string) bool {
-	chat, _, _ := strings.Cut(key, "/")
-	channel, id := store.ID(chat).Split()
-	return channel != "" && id != "" && len(key) <= 200 && isASCII(key) && !strings.Contains(key, " ")
 }
 
 // isASCII reports whether a text has only printable ASCII characters.

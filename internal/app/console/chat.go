@@ -28,7 +28,7 @@ func inChat(serve func(*call, store.Address, web.Chat) (any, error)) func(*call)
 		}
 		at := c.viewer.Address
 		at.Thread = c.r.PathValue("chat")
-		if !IsChat(at.Key()) {
+		if !channels.IsChat(at.Key()) {
 			return nil, notFound("chat")
 		}
 		chat, err := c.Web.Chat(c.ctx, at)

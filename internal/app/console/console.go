@@ -18,6 +18,7 @@ import (
 	"magpie/agent/memory"
 	"magpie/agent/tools"
 	"magpie/channels/web"
+	"magpie/internal/app/config"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/router"
@@ -39,7 +40,7 @@ var openAPI []byte
 type Console struct {
 	Listen, Token string
 	URL           string // the public base, if there is one
-	Hooks         []Hook
+	Hooks         []config.Hook
 	Platforms     []string // the configured channels that are on
 	Version       string
 	Started       time.Time

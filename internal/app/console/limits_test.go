@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"magpie/internal/app/config"
 	"magpie/store"
 )
 
@@ -31,7 +32,7 @@ func TestStreamsPerPersonAreBounded(t *testing.T) {
 func TestHookIsRefusedWhileTooMuchWaits(t *testing.T) {
 	for _, mode := range []string{"message", "task"} {
 		withRig(t, func(r *rig) {
-			r.Hooks = []Hook{{Name: "ci", Secret: "s", Chat: "tg:1", Mode: mode}}
+			r.Hooks = []config.Hook{{Name: "ci", Secret: "s", Chat: "tg:1", Mode: mode}}
 			r.apply(store.Effects{Outbox: slices.Repeat([]store.Letter{private(ann).Reply("earlier")}, maxBacklog-2)}, nil)
 			r.want(204, nil, "POST //hooks/ci?secret=s", "red")
 			r.want(204, nil, "POST //hooks/ci?secret=s", "red")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"magpie/channels"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -36,7 +37,7 @@ type Parcel struct {
 
 // AddressOf reads a key that someone has typed.
 func AddressOf(key string) (store.Address, error) {
-	if !IsChat(key) {
+	if !channels.IsChat(key) {
 		return store.Address{}, badRequest(fmt.Sprintf("%.200q names no person or group", key), "write it as /whoami shows it, such as telegram:1001")
 	}
 	chat, thread, _ := strings.Cut(key, "/")

@@ -80,7 +80,7 @@ func configFrom(t *testing.T, text string) *config.Config {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := config.Load(path)
+	cfg, err := config.Load(path, Platforms())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -59,7 +59,7 @@ func (d *Daemon) follow(ctx context.Context) {
 // reload wires the daemon anew. Turns that are running go on as they began, but for their rights.
 func (d *Daemon) reload(ctx context.Context) error {
 	last := d.current.Load()
-	cfg, err := config.Load(last.cfg.Path)
+	cfg, err := last.cfg.Reload()
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,8 @@ func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, er
 	w.wireControl()
 	// Only now that nothing can fail, as the hub is changed at once.
 	for name, adapter := range w.adapters {
-		d.hub.Add(name, adapter, cfg.Channels[name].Pace)
+		channel := cfg.Channels[name] // nil for the terminal and the console
+		d.hub.Add(name, adapter, channel != nil && channel.Pace)
 	}
 	return w, nil
 }
@@ -148,12 +149,13 @@ func (w *wiring) wireChannels() error {
 		return adapter, run(terminal.Name)
 	}))
 	for _, name := range w.cfg.ChannelsOn() {
-		channel := w.cfg.Channels[name]
+		channel := *w.cfg.Channels[name]
 		channel.Allow = nil // which needs no new connection
 		var err error
 		keep(w, "channel/"+name, channel, func() (struct{}, func(context.Context)) {
-			w.adapters[name], err = config.NewAdapter(channel, channels.Env{HTTP: config.HTTPClient(channel.Proxy), Proxy: config.ProxyFunc(channel.Proxy),
-				Log: d.log.With("channel", name), Secret: d.secrets.Add, Commands: w.router.Menu()})
+			env := channel.Env()
+			env.Log, env.Secret, env.Commands = d.log.With("channel", name), d.secrets.Add, w.router.Menu()
+			w.adapters[name], err = channel.Account.Open(env)
 			return struct{}{}, run(name)
 		})
 		if err != nil {

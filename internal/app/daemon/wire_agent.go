@@ -28,7 +28,7 @@ func (w *wiring) wireSkills() {
 	cfg, assistant := w.cfg, w.agent
 	library := packs.New(packs.Config{Dir: filepath.Join(cfg.DataDir, "skills"), Workspaces: assistant.Workspaces, Dial: cfg.Web.Guard().DialContext, Log: w.log})
 	d := w.Daemon
-	settings := components.Config{Limits: cfg.Sandbox.Limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.ComponentSecrets()}
+	settings := components.Config{Limits: cfg.Sandbox.Limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.Components.Values()}
 	registry := keep(w, "components", settings, func() (*components.Registry, func(context.Context)) {
 		settings.Dir, settings.StateDir = filepath.Join(cfg.DataDir, "components"), filepath.Join(cfg.DataDir, "components.state")
 		settings.Store, settings.Hidden, settings.Secrets, settings.Log = d.store, cfg.Hidden(), d.secrets, d.log

@@ -77,7 +77,7 @@ func (w *wiring) service(name string, configured *float64, list map[string]float
 func (w *wiring) wireVoice() {
 	assistant := w.agent
 	if ear := w.cfg.Voice.Transcription; ear.On() {
-		client, paid := ear.Client(), w.service(ear.Model, ear.KnownPrice(), transcriptionPrices, 60*model.TokensPerSecond)
+		client, paid := ear.Client(), w.service(ear.Model, ear.KnownPrice(ear.Price), transcriptionPrices, 60*model.TokensPerSecond)
 		assistant.Transcribe = func(ctx context.Context, name string, audio io.Reader) (text string, err error) {
 			err = assistant.Charge(ctx, paid, func(ctx context.Context) (err error) {
 				text, err = client.Transcribe(ctx, name, audio)
@@ -87,7 +87,7 @@ func (w *wiring) wireVoice() {
 		}
 	}
 	if mouth := w.cfg.Voice.Speech; mouth.On() {
-		client, paid := mouth.Client(), w.service(mouth.Model, mouth.KnownPrice(), speechPrices, 1e6)
+		client, paid := mouth.Client(), w.service(mouth.Model, mouth.KnownPrice(mouth.Price), speechPrices, 1e6)
 		w.router.Speak = func(ctx context.Context, text, format string) (audio []byte, err error) {
 			err = assistant.Charge(ctx, paid, func(ctx context.Context) (err error) {
 				audio, err = client.Speak(ctx, text, mouth.Voice, format)

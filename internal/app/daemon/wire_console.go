@@ -34,9 +34,7 @@ func (w *wiring) wireConsole() {
 	if settings.Listen == "" {
 		return
 	}
-	for _, hook := range settings.Hooks {
-		c.Hooks = append(c.Hooks, console.Hook(hook))
-	}
+	c.Hooks = settings.Hooks
 	w.addCommands("", c.Command())
 	c.Web = keep(w, "web", channel, func() (*web.Adapter, func(context.Context)) {
 		adapter := web.New(d.store, w.agent.Workspaces)

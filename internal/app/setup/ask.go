@@ -15,6 +15,7 @@ import (
 
 	"magpie/agent/model"
 	"magpie/internal/app/config"
+	"magpie/internal/app/daemon"
 	"magpie/internal/app/doctor"
 	"magpie/internal/redact"
 )
@@ -54,26 +55,26 @@ func (w *Wizard) choose(title, help string, choice *string, options ...string) e
 	return w.ask(field)
 }
 
-// enter asks for a setting. An empty answer keeps the value, which is not shown if it is a secret.
-func (w *Wizard) enter(s *setting, help string, optional bool) error {
-	typed := *s.value
-	field := huh.NewInput().Title(s.title)
-	if s.secret {
+// enter asks for a value. An empty answer keeps the value, which is not shown if it is a secret.
+func (w *Wizard) enter(q *question, help string, optional bool) error {
+	typed := *q.value
+	field := huh.NewInput().Title(q.title)
+	if q.secret() {
 		field.EchoMode(huh.EchoModePassword)
 		typed = ""
-		if *s.value != "" {
-			help = strings.TrimSpace(help + "\nEnter keeps the one from " + s.source + ".")
+		if *q.value != "" {
+			help = strings.TrimSpace(help + "\nEnter keeps the one from " + q.source + ".")
 		}
 	}
 	err := w.ask(field.Description(help).Value(&typed).Validate(func(text string) error {
-		if !optional && *s.value == "" && strings.TrimSpace(text) == "" {
+		if !optional && *q.value == "" && strings.TrimSpace(text) == "" {
 			return errors.New("this is needed")
 		}
 		return nil
 	}))
 	typed = strings.TrimSpace(typed)
 	if typed != "" {
-		*s.value, s.source = typed, "the last try"
+		*q.value, q.source = typed, "the last try"
 	}
 	return err
 }
@@ -101,7 +102,7 @@ func (w *Wizard) askPlace() (replace bool, err error) {
 		return false, errCancelled
 	case elsewhere:
 		w.path = ""
-		return false, w.enter(&setting{value: &w.path, title: "The new file's path"}, "Its data goes in a folder beside it.", false)
+		return false, w.enter(&question{value: &w.path, title: "The new file's path"}, "Its data goes in a folder beside it.", false)
 	}
 	w.path = own
 	return false, nil
@@ -137,8 +138,8 @@ func (w *Wizard) interview() error {
 			left = slices.Delete(left, i, i+1)
 		}
 	}
-	for _, p := range left { // a flag or a variable may have offered it
-		*p.channel = config.Channel{}
+	for _, p := range left {
+		p.leaveOut()
 	}
 	return nil
 }
@@ -151,11 +152,11 @@ func (w *Wizard) choosePlatform(left []*channelDraft) (int, error) {
 		choice = enough
 	}
 	if i := slices.IndexFunc(left, (*channelDraft).given); i >= 0 {
-		choice = left[i].title
+		choice = left[i].Platform.Title
 	}
 	var options []string
 	for _, p := range left {
-		options = append(options, p.title)
+		options = append(options, p.Platform.Title)
 	}
 	err := w.choose(title, "", &choice, append(options, enough)...)
 	return slices.Index(options, choice), err
@@ -182,17 +183,14 @@ func (w *Wizard) afterTest(found doctor.Findings, mistake error, more ...string)
 
 func (w *Wizard) askPlatform(p *channelDraft) error {
 	for {
-		for _, s := range p.asked {
-			if err := w.enter(s, p.where, false); err != nil {
+		for _, q := range p.asked() {
+			if err := w.enter(q, p.Platform.Where, false); err != nil {
 				return err
 			}
 		}
-		_, mistake := p.channel.Checked(p.name)
-		choice, err := w.afterTest(w.testPlatform(p), mistake, dropIt)
+		choice, err := w.afterTest(w.testPlatform(p), p.mistake(), dropIt)
 		if choice == dropIt {
-			for _, s := range p.asked {
-				*s.value = ""
-			}
+			p.leaveOut()
 		}
 		if choice != correctIt || err != nil {
 			return err
@@ -215,7 +213,7 @@ func (w *Wizard) tryModel() (choice string, err error) {
 		return "", err
 	}
 	var names []string
-	m, mistake := w.model.Checked()
+	m, mistake := w.checkedModel()
 	found := w.test("model", mistake, func(ctx context.Context, _ *redact.Secrets) (found doctor.Findings) {
 		names, found = doctor.Models(ctx, m.Client())
 		return found
@@ -304,5 +302,5 @@ func (w *Wizard) Offer(cfg *config.Config) (*config.Config, error) {
 	case choice == without:
 		return cfg, nil
 	}
-	return config.Load(own)
+	return config.Load(own, daemon.Platforms())
 }

@@ -12,6 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"magpie/internal/app/config"
+	"magpie/internal/app/daemon"
 	"magpie/internal/variables"
 )
 
@@ -35,8 +37,8 @@ func (t Trial) Variables() (names []string) {
 }
 
 // forService returns the configuration as the service needs it, and the variables that it then reads.
-// The credentials of models and channels become variables, as the service's user can read the file but not those.
-func (t Trial) forService() (config []byte, env map[string]string, err error) {
+// Credentials become variables, as the service's user can read the file but not those.
+func (t Trial) forService() (adapted []byte, env map[string]string, err error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal([]byte(t.Text), &root); err != nil {
 		return nil, nil, err
@@ -45,6 +47,7 @@ func (t Trial) forService() (config []byte, env map[string]string, err error) {
 	for _, name := range t.Variables() {
 		env[name] = os.Getenv(name)
 	}
+	credentials := credentialKeys()
 	eachValue(&root, nil, func(node *yaml.Node, keys []string) {
 		value, _ := variables.Expand(node.Value, os.Getenv) // it has been loaded
 		if value == "" {
@@ -55,7 +58,7 @@ func (t Trial) forService() (config []byte, env map[string]string, err error) {
 			setText(node, variables.Escape(filepath.Join(filepath.Dir(t.Path), value)))
 		case section == "folders" && strings.Contains(node.Value, "${HOME}"): // the service has another
 			setText(node, variables.Escape(value))
-		case isCredential(section, key):
+		case credentials[[2]string{section, key}]:
 			name := strings.TrimSuffix(strings.TrimPrefix(node.Value, "${"), "}")
 			if env[name] != value { // or it is a variable already
 				name = t.newVariable(keys, env)
@@ -75,16 +78,23 @@ func (t Trial) forService() (config []byte, env map[string]string, err error) {
 	return text.Bytes(), env, err
 }
 
-func isCredential(section, key string) bool {
-	return (section == "models" || section == "channels") && slices.Contains([]string{"api_key", "token", "app_id", "secret"}, key)
+// credentialKeys is the set of those that hold one, each as its first and last name.
+func credentialKeys() map[[2]string]bool {
+	keys := map[[2]string]bool{}
+	for _, field := range config.Keys(daemon.Platforms()) {
+		if names := strings.Split(strings.ReplaceAll(field.Key, "[]", ""), "."); field.IsCredential() {
+			keys[[2]string{names[0], names[len(names)-1]}] = true
+		}
+	}
+	return keys
 }
 
 // newVariable names one for the credential at these keys, such as MODEL_KEY_2 or TELEGRAM_TOKEN, that nothing else uses.
 func (t Trial) newVariable(keys []string, env map[string]string) string {
-	base := "MODEL_KEY"
-	if keys[0] == "channels" {
-		base = strings.ReplaceAll(keys[1], "-", "_") + "_" + keys[len(keys)-1]
-		base = strings.ToUpper(strings.TrimLeft(base, "0123456789"))
+	base := strings.TrimPrefix(strings.Join(keys, "_"), "channels_")
+	base = strings.ToUpper(strings.TrimLeft(strings.ReplaceAll(base, "-", "_"), "0123456789"))
+	if keys[0] == "models" {
+		base = "MODEL_KEY"
 	}
 	name := base
 	for n := 2; env[name] != "" || strings.Contains(t.Text, "${"+name); n++ {

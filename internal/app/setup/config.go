@@ -1,6 +1,6 @@
 // Package setup writes a first configuration, and installs one as a systemd service.
 //
-// Config is the first, and Machine.Install the second: carry.go adapts the file for the service.
+// Wizard.Run is the first, and Machine.Install the second: carry.go adapts the file for the service.
 package setup
 
 import (
@@ -15,35 +15,19 @@ import (
 	"magpie/internal/variables"
 )
 
-// Config is what a first configuration says.
-type Config struct {
-	Owners   []string
-	Model    []Setting
-	Channels []Channel
-}
-
-// Channel is an entry of channels.
-type Channel struct {
-	Name     string
-	Settings []Setting
-}
-
-// Setting is a key with its value, which is left out if it is empty.
-type Setting struct{ Key, Value string }
-
-// Text is the file.
-func (c Config) Text() []byte {
+// file is the configuration that the answers make. It leaves out those that are empty.
+func (d *draft) file() []byte {
 	var text strings.Builder
-	list := func(indent string, settings []Setting) {
-		for _, setting := range settings {
-			if setting.Value != "" {
-				fmt.Fprintf(&text, "%s%s: %s\n", indent, setting.Key, literal(setting.Value))
+	list := func(indent string, questions []*question) {
+		for _, q := range questions {
+			if *q.value != "" {
+				fmt.Fprintf(&text, "%s%s: %s\n", indent, q.key, literal(*q.value))
 				indent = "    "
 			}
 		}
 	}
 	var owners []string
-	for _, owner := range c.Owners {
+	for _, owner := range d.owners {
 		owners = append(owners, literal(owner))
 	}
 	fmt.Fprintf(&text, `# Magpie's configuration. docs/configuration.md lists every key, and "magpie doctor" tests it.
@@ -56,11 +40,14 @@ owners: [%s]
 
 models:
 `, strings.Join(owners, ", "))
-	list("  - ", c.Model)
+	list("  - ", d.modelQuestions())
 	text.WriteString("\n# allow lists the ids of people and groups that may chat beside the owners; \"*\" is everyone.\nchannels:\n")
-	for _, channel := range c.Channels {
-		fmt.Fprintf(&text, "  %s:\n", channel.Name)
-		list("    ", channel.Settings)
+	for _, p := range d.platforms {
+		if !p.given() {
+			continue
+		}
+		fmt.Fprintf(&text, "  %s:\n", p.Name)
+		list("    ", p.questions)
 		text.WriteString("    allow: []\n")
 	}
 	return []byte(text.String())

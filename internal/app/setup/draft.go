@@ -12,94 +12,87 @@ import (
 
 	"magpie/channels"
 	"magpie/internal/app/config"
+	"magpie/internal/app/daemon"
+	"magpie/internal/settings"
 )
 
 // draft is what the wizard has been told.
 type draft struct {
 	model                             *config.Model
-	provider, address, key, modelName *setting
+	provider, address, key, modelName *question
 	platforms                         []*channelDraft
 	owners                            []string
 }
 
-// setting is a value of the configuration, with the ways to give it.
-type setting struct {
+// question is a value of the configuration, with the ways to give it.
+type question struct {
 	value               *string
-	key, flag, variable string // the variable is the one that the shipped configuration reads, if any
+	key, flag, variable string // the variable is the one that the shipped configuration reads; without one, only the flag asks
 	title               string
-	secret              bool
+	secrecy             settings.Secrecy
 	file                string // holds the secret
 	source              string // where the value came from, if it was not typed
 }
 
+func (q *question) secret() bool { return q.secrecy == settings.Secret }
+
 // channelDraft is a channel that the wizard can add.
 type channelDraft struct {
-	name, title string
-	where       string // its credentials come from
-	channel     *config.Channel
-	asked, rest []*setting
-	checkup     channels.Checkup
+	*config.Channel
+	questions []*question
+	checkup   channels.Checkup
 }
 
 func newDraft() draft {
 	m := new(config.Model)
-	telegram := new(config.Channel)
-	discord := new(config.Channel)
-	qq := new(config.Channel)
-	onebot := new(config.Channel)
-	plain := func(value *string, key, flag, variable, title string) *setting {
-		return &setting{value: value, key: key, flag: flag, variable: variable, title: title}
-	}
-	secret := func(value *string, key, flag, variable, title string) *setting {
-		return &setting{value: value, key: key, flag: flag, variable: variable, title: title, secret: true}
-	}
-	return draft{
+	d := draft{
 		model:     m,
-		provider:  plain(&m.Provider, "provider", "provider", "MODEL_PROVIDER", "The model's provider, such as openai, deepseek or ollama"),
-		address:   plain(&m.BaseURL, "base_url", "model-url", "MODEL_URL", "The model server's base URL"),
-		key:       secret(&m.APIKey, "api_key", "model-key", "MODEL_KEY", "The API key"),
-		modelName: plain(&m.Model, "model", "model", "MODEL_NAME", "The model's name"),
-		platforms: []*channelDraft{
-			{name: "telegram", title: "Telegram", where: "Send /newbot to https://t.me/BotFather", channel: telegram,
-				asked: []*setting{secret(&telegram.Token, "token", "telegram-token", "TELEGRAM_TOKEN", "The Telegram bot's token")},
-				rest:  []*setting{plain(&telegram.APIURL, "api_url", "telegram-url", "", "The URL of Telegram's API, if not its own")}},
-			{name: "discord", title: "Discord", where: "Bot > Reset Token at https://discord.com/developers/applications", channel: discord,
-				asked: []*setting{secret(&discord.Token, "token", "discord-token", "DISCORD_TOKEN", "The Discord bot's token")},
-				rest:  []*setting{plain(&discord.APIURL, "api_url", "discord-url", "", "The URL of Discord's API, if not its own")}},
-			{name: "qq", title: "QQ", where: "The bot's development settings at https://q.qq.com", channel: qq,
-				asked: []*setting{plain(&qq.AppID, "app_id", "qq-app-id", "QQ_APP_ID", "The QQ bot's AppID"),
-					secret(&qq.Secret, "secret", "qq-secret", "QQ_SECRET", "The QQ bot's AppSecret")},
-				rest: []*setting{plain(&qq.APIURL, "api_url", "qq-url", "", "The URL of QQ's API, if not its own"),
-					plain(&qq.TokenURL, "token_url", "qq-token-url", "", "The URL of QQ's token service, if not its own")}},
-			{name: "onebot", title: "QQ through a OneBot bridge", where: "The bridge's websocket server, such as ws://127.0.0.1:3001", channel: onebot,
-				asked: []*setting{plain(&onebot.APIURL, "api_url", "onebot-url", "ONEBOT_URL", "The OneBot bridge's URL"),
-					secret(&onebot.Token, "token", "onebot-token", "ONEBOT_TOKEN", "The OneBot bridge's token")}},
-		},
+		provider:  &question{value: &m.Provider, key: "provider", flag: "provider", variable: "MODEL_PROVIDER", title: "The model's provider, such as openai, deepseek or ollama"},
+		address:   &question{value: &m.BaseURL, key: "base_url", flag: "model-url", variable: "MODEL_URL", title: "The model server's base URL"},
+		key:       &question{value: &m.APIKey, key: "api_key", flag: "model-key", variable: "MODEL_KEY", title: "The API key", secrecy: settings.Secret},
+		modelName: &question{value: &m.Model, key: "model", flag: "model", variable: "MODEL_NAME", title: "The model's name"},
 	}
+	for _, platform := range daemon.Platforms() {
+		channel := config.NewChannel(platform.Name, platform)
+		d.platforms = append(d.platforms, &channelDraft{Channel: channel, questions: questionsOf(channel.Account)})
+	}
+	return d
 }
 
-func (d *draft) modelSettings() []*setting {
-	return []*setting{d.provider, d.address, d.key, d.modelName}
-}
-
-func (d *draft) settings() []*setting {
-	all := d.modelSettings()
-	for _, p := range d.platforms {
-		all = slices.Concat(all, p.asked, p.rest)
+// questionsOf reads the tags that channels.Config describes.
+func questionsOf(account channels.Config) (all []*question) {
+	for _, field := range settings.Fields(account) {
+		if flag := field.Tag.Get("flag"); flag != "" {
+			title, _, _ := strings.Cut(field.Doc, ". ")
+			value := field.Value.Addr().Interface().(*string)
+			all = append(all, &question{value: value, key: field.Key, flag: flag, variable: field.Tag.Get("env"), title: title, secrecy: field.Secrecy})
+		}
 	}
 	return all
 }
 
-func (d *draft) addSettings(flags *pflag.FlagSet) {
-	for _, s := range d.settings() {
-		title := "the" + strings.TrimPrefix(s.title, "The")
+func (d *draft) modelQuestions() []*question {
+	return []*question{d.provider, d.address, d.key, d.modelName}
+}
+
+func (d *draft) questions() []*question {
+	all := d.modelQuestions()
+	for _, p := range d.platforms {
+		all = append(all, p.questions...)
+	}
+	return all
+}
+
+func (d *draft) addQuestions(flags *pflag.FlagSet) {
+	for _, q := range d.questions() {
+		title := "the" + strings.TrimPrefix(q.title, "The")
 		help := title
-		if s.variable != "" {
-			help += " (default $" + s.variable + ")"
+		if q.variable != "" {
+			help += " (default $" + q.variable + ")"
 		}
-		flags.StringVar(s.value, s.flag, "", help)
-		if s.secret {
-			flags.StringVar(&s.file, s.flag+"-file", "", "a `FILE` that holds "+title)
+		flags.StringVar(q.value, q.flag, "", help)
+		if q.secret() {
+			flags.StringVar(&q.file, q.flag+"-file", "", "a `FILE` that holds "+title)
 		}
 	}
 	flags.StringSliceVar(&d.owners, "owner", nil, "an owner, as `CHANNEL:ID`; may be repeated")
@@ -107,23 +100,23 @@ func (d *draft) addSettings(flags *pflag.FlagSet) {
 
 // gather fills in from files and the environment what no flag has given.
 func (d *draft) gather() error {
-	for _, s := range d.settings() {
+	for _, q := range d.questions() {
 		switch {
-		case *s.value != "":
-			s.source = "--" + s.flag
-		case s.file != "":
-			text, err := config.ReadText(s.file)
+		case *q.value != "":
+			q.source = "--" + q.flag
+		case q.file != "":
+			text, err := config.ReadText(q.file)
 			if err != nil {
-				return fmt.Errorf("--%s-file: %w", s.flag, err)
+				return fmt.Errorf("--%s-file: %w", q.flag, err)
 			}
 			if len(bytes.TrimSpace(text)) == 0 {
-				return fmt.Errorf("--%s-file: the file is empty", s.flag)
+				return fmt.Errorf("--%s-file: the file is empty", q.flag)
 			}
-			*s.value, s.source = string(text), s.file
+			*q.value, q.source = string(text), q.file
 		default:
-			*s.value, s.source = os.Getenv(s.variable), s.variable
+			*q.value, q.source = os.Getenv(q.variable), q.variable
 		}
-		*s.value = strings.TrimSpace(*s.value)
+		*q.value = strings.TrimSpace(*q.value)
 	}
 	d.usualKey()
 	return nil
@@ -138,33 +131,37 @@ func (d *draft) usualKey() {
 }
 
 // given reports whether the platform has any credentials.
-func (p *channelDraft) given() bool { return p.channel.Token+p.channel.AppID+p.channel.Secret != "" }
-
-func (d *draft) checkOwners() error {
-	cfg := config.Config{Owners: d.owners, Channels: map[string]config.Channel{}}
-	for _, p := range d.platforms {
-		if p.given() {
-			cfg.Channels[p.name] = config.Channel{Type: p.name}
-		}
-	}
-	if cfg.CheckOwners() != nil {
-		return errors.New("--owner must name a channel that has credentials and an id there, such as telegram:1001; nothing was written")
-	}
-	return nil
+func (p *channelDraft) given() bool {
+	return slices.ContainsFunc(settings.Fields(p.Account), func(f settings.Field) bool { return f.IsCredential() && !f.Value.IsZero() })
 }
 
-func (d *draft) file() Config {
-	list := func(settings []*setting) (all []Setting) {
-		for _, s := range settings {
-			all = append(all, Setting{Key: s.key, Value: *s.value})
-		}
-		return all
+// asked lists the questions that the interview asks.
+func (p *channelDraft) asked() []*question {
+	return slices.DeleteFunc(slices.Clone(p.questions), func(q *question) bool { return q.variable == "" })
+}
+
+// leaveOut forgets the answers, which a flag or a variable may have given.
+func (p *channelDraft) leaveOut() {
+	for _, q := range p.asked() {
+		*q.value = ""
 	}
-	file := Config{Owners: d.owners, Model: list(d.modelSettings())}
-	for _, p := range d.platforms {
-		if p.given() {
-			file.Channels = append(file.Channels, Channel{Name: p.name, Settings: list(slices.Concat(p.asked, p.rest))})
+}
+
+func (p *channelDraft) mistake() error { return settings.Check("channels."+p.Name, p.Channel) }
+
+// checkedModel is the model as the daemon will have it.
+func (d *draft) checkedModel() (config.Model, error) {
+	m := *d.model
+	err := settings.Check("model", &m)
+	return m, err
+}
+
+func (d *draft) checkOwners() error {
+	for _, owner := range d.owners {
+		name, id, _ := strings.Cut(owner, ":")
+		if !slices.ContainsFunc(d.platforms, func(p *channelDraft) bool { return p.Name == name && p.given() && p.IsID(id) }) {
+			return errors.New("--owner must name a channel that has credentials and an id there, such as telegram:1001; nothing was written")
 		}
 	}
-	return file
+	return nil
 }

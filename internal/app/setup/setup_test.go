@@ -33,7 +33,9 @@ func read(path string) string {
 func TestValuesStayText(t *testing.T) {
 	for _, value := range []string{"0123", "true", "null", "*a", "a: b # c", `"'\`, "a\nb\x00\x7f", "密钥😀\u2028", "$HOME $"} {
 		var got struct{ Models []map[string]any }
-		err := yaml.Unmarshal(Config{Model: []Setting{{"api_key", value}}}.Text(), &got)
+		d := newDraft()
+		d.model.APIKey = value
+		err := yaml.Unmarshal(d.file(), &got)
 		if err != nil || got.Models[0]["api_key"] != value {
 			t.Errorf("%q came back as %v, %v", value, got, err)
 		}
@@ -59,6 +61,7 @@ func TestServiceConfigurationMeansWhatTheTrialsDid(t *testing.T) {
 	trial := Trial{Path: "/srv/bot/config.yaml", Text: `# mine
 models: [{api_key: second}, {api_key: "${MODEL_KEY}"}]
 channels: {work-qq: {app_id: 102, secret: third, allow: [1]}}
+console: {token: fourth}
 folders: [{path: docs}, {path: "${HOME}/notes"}]
 `}
 	config, variables, err := trial.forService()
@@ -66,13 +69,14 @@ folders: [{path: docs}, {path: "${HOME}/notes"}]
 # mine
 models: [{api_key: "${MODEL_KEY_2}"}, {api_key: "${MODEL_KEY}"}]
 channels: {work-qq: {app_id: "${WORK_QQ_APP_ID}", secret: "${WORK_QQ_SECRET}", allow: [1]}}
+console: {token: "${CONSOLE_TOKEN}"}
 folders: [{path: "/srv/bot/docs"}, {path: "/home/ann/notes"}]
 `
 	if err != nil || string(config) != want {
 		t.Errorf("got %v and\n%s", err, config)
 	}
 	for name, want := range map[string]string{"MODEL_KEY": "first", "MODEL_KEY_2": "second", "WORK_QQ_APP_ID": "102", "WORK_QQ_SECRET": "third",
-		"NO_PROXY": "localhost", "HOME": "", "UNRELATED": ""} {
+		"CONSOLE_TOKEN": "fourth", "NO_PROXY": "localhost", "HOME": "", "UNRELATED": ""} {
 		if variables[name] != want {
 			t.Errorf("%s = %q, want %q", name, variables[name], want)
 		}

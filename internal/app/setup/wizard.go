@@ -41,7 +41,7 @@ func NewWizard(cmd *cobra.Command, showWork func(*cobra.Command, string) *termin
 func (w *Wizard) AddFlags() {
 	flags, shared := w.cmd.Flags(), w.cmd.PersistentFlags()
 	flags.SortFlags = false
-	w.addSettings(flags)
+	w.addQuestions(flags)
 	flags.BoolVar(&w.claim, "claim", false, "without questions, print a code and wait for the owner to send it to the bot")
 	flags.BoolVar(&w.install, "install", false, "afterwards install the systemd service, as \"magpie init service\" does")
 	flags.BoolVar(&w.noTest, "no-test", false, "do not test the key and the tokens")
@@ -126,16 +126,15 @@ func (w *Wizard) testAll() error {
 }
 
 func (w *Wizard) testModel() doctor.Findings {
-	m, mistake := w.model.Checked()
+	m, mistake := w.checkedModel()
 	return w.test("model "+m.Name, mistake, func(ctx context.Context, _ *redact.Secrets) doctor.Findings {
 		return doctor.Model(ctx, m.Client(), m.ContextWindow)
 	})
 }
 
 func (w *Wizard) testPlatform(p *channelDraft) doctor.Findings {
-	channel, mistake := p.channel.Checked(p.name)
-	return w.test(p.name, mistake, func(ctx context.Context, secrets *redact.Secrets) doctor.Findings {
-		checkup, err := doctor.Account(ctx, channel, secrets, new(doctor.Clock))
+	return w.test(p.Name, p.mistake(), func(ctx context.Context, secrets *redact.Secrets) doctor.Findings {
+		checkup, err := doctor.Account(ctx, p.Channel, secrets, new(doctor.Clock))
 		p.checkup = checkup
 		return doctor.Channel(checkup, err)
 	})
@@ -144,9 +143,9 @@ func (w *Wizard) testPlatform(p *channelDraft) doctor.Findings {
 // test prints and returns what is wrong with the form of some answers, or else what a check finds.
 func (w *Wizard) test(name string, mistake error, check func(context.Context, *redact.Secrets) doctor.Findings) doctor.Findings {
 	secrets := new(redact.Secrets)
-	for _, s := range w.settings() {
-		if s.secret {
-			secrets.Add(*s.value)
+	for _, q := range w.questions() {
+		if q.secret() {
+			secrets.Add(*q.value)
 		}
 	}
 	run := func(ctx context.Context) doctor.Findings {
@@ -179,13 +178,13 @@ func (w *Wizard) save(replace bool) (*config.Config, error) {
 		}
 		w.say("Kept the earlier file as %s.old", w.path)
 	}
-	if err := Save(w.path, w.file().Text(), replace); errors.Is(err, fs.ErrExist) {
+	if err := Save(w.path, w.file(), replace); errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s has appeared meanwhile, and was left as it is", w.path)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot write %s; name another file with --config: %w", w.path, err)
 	}
 	w.say("Wrote %s, which only you can read.", w.path)
-	return config.Load(w.path)
+	return config.Load(w.path, daemon.Platforms())
 }
 
 // finish returns the configuration if the daemon is to start with it.
@@ -266,17 +265,17 @@ func (w *Wizard) findOwner(cfg *config.Config) (*config.Config, error) {
 	}
 	w.say("The owner is %s.", owner)
 	w.owners = []string{string(owner)}
-	if err := Save(w.path, w.file().Text(), true); err != nil {
+	if err := Save(w.path, w.file(), true); err != nil {
 		return nil, err
 	}
-	return config.Load(w.path)
+	return config.Load(w.path, daemon.Platforms())
 }
 
 func (w *Wizard) showCode(code string) {
 	w.say("\nSend the bot this in a private chat:\n\n    /claim %s\n", code)
 	for _, p := range w.platforms {
 		if p.checkup.Reach != "" && p.given() {
-			w.say("%s: %s", p.title, doctor.Plain(p.checkup.Reach))
+			w.say("%s: %s", p.Platform.Title, doctor.Plain(p.checkup.Reach))
 		}
 	}
 	w.say("Waiting for it ...")

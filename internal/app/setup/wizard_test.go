@@ -13,10 +13,10 @@ func TestWrittenValuesLoadAsTheyWereGiven(t *testing.T) {
 	for _, key := range []string{"${SET}", "$${SET:-x}}", "${", "a$", "0123", `"a" 'b' \n # c: d`, "密钥"} {
 		d, path := newDraft(), filepath.Join(t.TempDir(), "config.yaml")
 		d.model.Provider, d.model.APIKey = "deepseek", key
-		if err := Save(path, d.file().Text(), false); err != nil {
+		if err := Save(path, d.file(), false); err != nil {
 			t.Fatal(err)
 		}
-		if cfg, err := config.Load(path); err != nil || cfg.Models[0].APIKey != key {
+		if cfg, err := config.Load(path, nil); err != nil || cfg.Models[0].APIKey != key {
 			t.Errorf("%q loads as %+v, %v", key, cfg, err)
 		}
 	}
