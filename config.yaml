@@ -87,7 +87,7 @@ channels:
 #   listen: 127.0.0.1:8700
 #   token: ${CONSOLE_TOKEN}
 
-# What the agent may do; docs/tools.md and docs/security.md explain it.
+# What the agent may do; docs/reference/tools.md and docs/security.md explain it.
 # sandbox:
 #   network: true             # for owners' commands; members' never have it
 #   approved: ["/usr/bin/df -h"]
