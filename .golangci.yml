@@ -27,48 +27,48 @@ linters:
           list-mode: lax
           files: ["${config-path}/store/**", "!$test"]
           allow: [magpie/store, magpie/internal/backoff, magpie/internal/charset, magpie/internal/i18n]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # Only main imports the top floor.
         app:
           list-mode: lax
           files: ["!${config-path}/cmd/**", "!${config-path}/internal/app/**", "!$test"]
-          deny: [{pkg: magpie/internal/app, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/internal/app, desc: imports run one way; see docs/internals/architecture.md}]
         # The leaves know no stage.
         leaves:
           list-mode: lax
           files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,variables,web,workspace}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # A platform knows no agent.
         channels:
           list-mode: lax
           files: ["${config-path}/channels/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/channels]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # Firing a job is a write to the store.
         scheduler:
           list-mode: lax
           files: ["${config-path}/scheduler/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # The agent knows no platform, and what lies below the turn does not know the turn.
         agent:
           list-mode: lax
           files: ["${config-path}/agent/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/agent/, magpie/scheduler]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # Extensions know only what a tool is.
         skills:
           list-mode: lax
           files: ["${config-path}/skills/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/agent/tools$, magpie/agent/marks, magpie/agent/script]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # The router knows neither the turn nor any outside platform.
         router:
           list-mode: lax
           files: ["${config-path}/router/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render, magpie/channels/web, magpie/scheduler, magpie/agent/handoff, magpie/agent/hook, magpie/agent/tools$, magpie/agent/background]
-          deny: [{pkg: magpie/, desc: imports run one way; see docs/architecture.md}]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
     errcheck:
       # A failed print has nowhere to be reported, and closing what was only read cannot lose data.
       exclude-functions:

@@ -32,17 +32,17 @@ models:
 # A channel without credentials is off.
 # `allow` lists the ids of people and groups that may chat beside the owners; "*" is everyone.
 channels:
-  telegram:                   # docs/telegram.md
+  telegram:                   # docs/guides/platforms.md#telegram
     token: ${TELEGRAM_TOKEN}
     allow: []
-  discord:                    # docs/discord.md
+  discord:                    # docs/guides/platforms.md#discord
     token: ${DISCORD_TOKEN}
     allow: []
-  qq:                         # docs/qq.md
+  qq:                         # docs/guides/platforms.md#qq
     app_id: ${QQ_APP_ID}
     secret: ${QQ_SECRET}
     allow: []
-  onebot:                     # docs/onebot.md: an ordinary QQ account, through NapCat
+  onebot:                     # docs/guides/platforms.md#onebot: an ordinary QQ account, through NapCat
     token: ${ONEBOT_TOKEN}
     api_url: ${ONEBOT_URL}    # such as ws://127.0.0.1:3001
     allow: []
@@ -87,7 +87,7 @@ channels:
 #   listen: 127.0.0.1:8700
 #   token: ${CONSOLE_TOKEN}
 
-# What the agent may do; docs/reference/tools.md and docs/security.md explain it.
+# What the agent may do; docs/reference/tools.md and docs/internals/security.md explain it.
 # sandbox:
 #   network: true             # for owners' commands; members' never have it
 #   approved: ["/usr/bin/df -h"]

@@ -16,7 +16,7 @@ import (
 	. "magpie/e2e/rig"
 )
 
-// figures is the table of docs/performance.md.
+// figures is the table of docs/internals/performance.md.
 type figures struct{ strings.Builder }
 
 func (f *figures) add(figure, value, goal, method string) {

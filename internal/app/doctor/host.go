@@ -20,7 +20,7 @@ import (
 // Sandbox runs a command in it.
 func Sandbox(ctx context.Context) Findings {
 	if _, err := confined(ctx, "sh", "-c", "true"); err != nil {
-		return Found(Fail, err.Error(), "see docs/sandbox.md for what the kernel must offer; until then commands, Python and documents are refused")
+		return Found(Fail, err.Error(), "see docs/internals/security.md#the-sandbox for what the kernel must offer; until then commands, Python and documents are refused")
 	}
 	return Found(OK, "runs commands", "")
 }
