@@ -7,10 +7,16 @@
 package channels
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"magpie/channels/render"
 	"magpie/internal/i18n"
@@ -125,3 +131,191 @@ type Config interface {
 
 // IsNumber reports whether a text is one or more digits, as ids are on most platforms.
 func IsNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// Typist is an Adapter that can show that the bot is typing.
+type Typist interface {
+	// Typing shows the mark, for at least Limits.TypingEvery. replyTo is as in Part.
+	Typing(ctx context.Context, to store.Address, replyTo string) error
+}
+
+// Previewer is an Adapter that can show an answer while it is being written. A preview is best effort:
+// an error only makes the next one wait, for a *Failure's After. It ends either in Retract, or
+// in a Send whose Part.Replaces is its handle. Calls for one preview never overlap.
+type Previewer interface {
+	// Preview starts a preview or changes it, and returns its handle. That is all that the adapter
+	// needs to go on with it, even after a restart, or "" for one that vanishes by itself.
+	// If it has been deleted, a new one is started.
+	Preview(ctx context.Context, draft Draft) (handle string, err error)
+	// Retract removes a preview. One that is gone is no error.
+	Retract(ctx context.Context, to store.Address, handle string) error
+}
+
+// Draft is the present state of a preview.
+type Draft struct {
+	To      store.Address
+	ReplyTo string // as in Part
+	// Turn is a positive 31-bit number, the same for all drafts of one turn.
+	Turn   int
+	Handle string // what the last call returned
+	// Text is in the platform's dialect and within its limit.
+	Text string
+	// Status is true if Text says what the agent is doing, and is no part of the answer.
+	Status bool
+}
+
+// Command is a chat command, for a platform's menu.
+type Command struct {
+	Name string
+	Help i18n.Text // at most 100 characters in each language
+	Args bool      // it can take text after its name
+}
+
+// Checker is an Adapter that can test its account. It takes no message and starts no session,
+// so a daemon that has the account connected is not disturbed.
+type Checker interface {
+	// Check fails if the bot cannot work.
+	Check(ctx context.Context) (Checkup, error)
+}
+
+// Checkup describes an account that works.
+type Checkup struct {
+	Bot   string // what it is, such as its name
+	Reach string // how a person gets a private chat with it
+	Flaws []Flaw
+}
+
+// Flaw is a setting at the platform that limits the bot.
+type Flaw struct{ Problem, Fix string }
+
+// Part is one outgoing platform message: a text, or a file with an optional caption.
+type Part struct {
+	To store.Address
+	// ReplyTo is the id of the message that this answers, or "". If that message is gone, the part goes without it.
+	ReplyTo string
+	// First is true for the first part of a letter. Only that one, in a group, shows as a quote of ReplyTo.
+	First bool
+	// Text is within the limits and pings nobody. It is in the platform's dialect or, if Plain, without markup.
+	Text  string
+	Plain bool
+	File  *File
+	Lang  i18n.Lang // for any words that the adapter adds
+	// Buttons go with a text where the platform has them. The text reads well without, so refused ones are dropped.
+	Buttons []store.Button
+	// Replaces is the handle of a preview that a text is to take the place of. If that
+	// cannot be done, the preview is retracted and the text goes as a new message.
+	Replaces string
+	// Key is the same for each attempt at this part, across restarts too, and differs
+	// from any other part's. It has at most 25 ASCII characters.
+	Key string
+	// Created is when the letter was queued, which is before any attempt.
+	Created time.Time
+	// Retry is true if an earlier attempt may have arrived.
+	Retry bool
+
+	// Serial and Latest are set if Limits.Rationed is.
+	// Serial counts the parts of this address from 1, and is as stable as Key.
+	Serial int
+	// Latest is the newest message from this address, if there was one.
+	Latest Heard
+}
+
+// Heard is an incoming message that a part may answer.
+type Heard struct {
+	ID string    `json:"id"`
+	At time.Time `json:"at"`
+}
+
+// File is the content of an outgoing file.
+type File struct {
+	Name    string
+	Size    int64
+	Content io.ReaderAt
+	Voice   bool // speech in Limits.Speech's format: a voice message if possible, else a file
+}
+
+// Reader reads the content from its start.
+func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f.Content, 0, f.Size) }
+
+// ContentType goes by the file's bytes, since its name may lie. One that cannot be read fails when it is sent.
+func (f *File) ContentType() string {
+	head, _ := io.ReadAll(io.LimitReader(f.Reader(), 512))
+	return http.DetectContentType(head)
+}
+
+// HeaderName is the name as raw UTF-8, less the control characters that would break the header of an upload.
+func (f *File) HeaderName() string {
+	name := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '_'
+		}
+		return r
+	}, f.Name)
+	return cmp.Or(name, "file")
+}
+
+// FailureKind says what to do about a failure.
+type FailureKind int
+
+// The kinds of failure.
+const (
+	Transient    FailureKind = iota // try again, with backoff and not before After
+	Throttled                       // as Transient, but the whole account waits
+	Unauthorized                    // the operator must mend the account; its letters wait
+	Held                            // keep the part until the chat next writes, or for After if set
+	BadMarkup                       // send the part as plain text
+	TooLong                         // split the text smaller
+	TooLarge                        // tell the chat that the file is too large
+	Moved                           // send to the group's new id
+	Rejected                        // the content is refused for good: give up, and tell the chat
+	Refused                         // the chat is closed to the bot: give up
+)
+
+// Failure is a platform's refusal, in terms that hold for every platform.
+type Failure struct {
+	Kind    FailureKind
+	After   time.Duration
+	MovedTo string
+	Gone    bool  // with Refused: the thread or channel is deleted or closed, so the part may go elsewhere
+	Err     error // names the cause and, where the operator can act, the fix
+}
+
+// Fail builds a Failure as fmt.Errorf builds an error.
+func Fail(kind FailureKind, format string, args ...any) *Failure {
+	return &Failure{Kind: kind, Err: fmt.Errorf(format, args...)}
+}
+
+// RetryAfter returns the failure with a wait.
+func (f *Failure) RetryAfter(wait time.Duration) *Failure {
+	waiting := *f
+	waiting.After = wait
+	return &waiting
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Classify returns the Failure in err's chain. An error that has none is Transient.
+func Classify(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return &Failure{Err: err}
+}
+
+// FailedAs reports whether err is a failure of one of the kinds.
+func FailedAs(err error, kinds ...FailureKind) bool {
+	return err != nil && slices.Contains(kinds, Classify(err).Kind)
+}
+
+// Final reports whether a call has failed for good, so that its caller must do without.
+func Final(err error) bool { return FailedAs(err, Rejected, Refused) }
+
+// guard turns an adapter's panic into an error, so that one platform's surprise leaves the others running.
+func guard(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a fault in Magpie, please report it: %v", cause)
+		}
+	}()
+	return do()
+}

@@ -1,14 +1,17 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -110,3 +113,115 @@ func (h *Hub) Limits(channel string) Limits {
 
 // Sweep removes the copies of files that no letter can need any more.
 func (h *Hub) Sweep() error { return h.Spool.Sweep(2 * holdFor) }
+
+const (
+	// pauseFor is how long an account rests after its credentials were refused. Trying
+	// now and then notices a fix made at the platform, and stays far below any ban.
+	pauseFor = 15 * time.Minute
+	// steadyAfter is how long a connection must last to reset the backoff.
+	steadyAfter = 30 * time.Second
+)
+
+// retryBackoff spaces the tries to connect, send and download.
+var retryBackoff = backoff.Policy{First: time.Second / 2, Max: time.Minute, Jitter: 0.25}
+
+// supervise keeps the channel connected until ctx ends.
+func (c *channel) supervise(ctx context.Context) {
+	var (
+		failures int
+		logged   time.Time
+		kind     FailureKind
+	)
+	c.report(Connecting, "")
+	defer c.health.Store(nil)
+	for {
+		began, link := time.Now(), &connection{channel: c}
+		err := guard(func() error { return c.adapter.Receive(ctx, link) })
+		if ctx.Err() != nil {
+			return
+		}
+		if link.up.Load() && time.Since(began) >= steadyAfter {
+			failures = 0
+		}
+		if err == nil {
+			err = Fail(Transient, "the connection ended")
+		}
+		failures++
+		c.report(Down, c.Secrets.Hide(err.Error()))
+		failure := Classify(err)
+		wait := max(retryBackoff.Delay(failures), failure.After)
+		if failure.Kind == Unauthorized {
+			wait = max(wait, pauseFor)
+		}
+		// A failure that persists is logged hourly. Its words do not tell, as they may hold a port or a trace id.
+		if link.up.Load() || failure.Kind != kind || time.Since(logged) >= time.Hour {
+			kind, logged = failure.Kind, time.Now()
+			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
+		}
+		if !store.Sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+// connection is the Sink of one call of Receive.
+type connection struct {
+	*channel
+	up atomic.Bool
+}
+
+func (c *connection) Connected() {
+	if !c.up.Swap(true) {
+		c.report(Up, "")
+		c.log.Info("channel is up")
+	}
+}
+
+func (c *connection) Disconnected(cause error) {
+	c.up.Store(false)
+	c.report(Down, c.Secrets.Hide(cause.Error()))
+}
+
+// WithGrace returns a context that ends some time after ctx, for work that should not be cut short at shutdown.
+func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return lasting, func() {
+		stop()
+		cancel()
+	}
+}
+
+// The states of a connection.
+const (
+	Connecting = "connecting"
+	Up         = "up"
+	Down       = "down"
+	Standby    = "standby" // another daemon has the connection, or none is running
+)
+
+// Health is the state of a channel's connection.
+type Health struct {
+	Name  string    `json:"name"`
+	State string    `json:"state"`
+	Since time.Time `json:"since,omitzero"`
+	Cause string    `json:"cause,omitempty"` // of being down
+}
+
+// Health describes the channels that are on, by name.
+func (h *Hub) Health() (all []Health) {
+	for _, found := range h.channels.Range {
+		c := found.(*channel)
+		all = append(all, *cmp.Or(c.health.Load(), &Health{Name: c.name, State: Standby}))
+	}
+	slices.SortFunc(all, func(a, b Health) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (c *channel) report(state, cause string) {
+	health := &Health{Name: c.name, State: state, Since: time.Now(), Cause: cause}
+	if last := c.health.Load(); last != nil && last.State == state {
+		health.Since = last.Since
+	}
+	c.health.Store(health)
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 const (
@@ -113,3 +114,147 @@ func snowflakeAt(t time.Time) uint64 { return uint64(max(t.UnixMilli()-epoch, 0)
 
 // timeOf is the moment at which an id was made.
 func timeOf(id string) time.Time { return time.UnixMilli(int64(snowflake(id)>>22) + epoch).UTC() }
+
+const (
+	// A channel's cursor is named placePrefix and its id. The value is
+	// "message server", since messages from the history name no server.
+	placePrefix = "place/"
+
+	maxMissedAge      = 24 * time.Hour
+	maxMissedPages    = 3 // of each channel
+	maxMissedChannels = 100
+	// backfillEvery leaves most of the bot's 50 requests a second to the answers.
+	backfillEvery = 100 * time.Millisecond
+)
+
+// place is how far a channel, thread or DM has been read.
+type place struct {
+	channel, guild string
+	last           uint64
+}
+
+// cursorsAfter returns the place that messages leave each of their channels at.
+func cursorsAfter(messages []channels.Message) []channels.Cursor {
+	places := map[string]place{}
+	for _, m := range messages {
+		if m.Edited {
+			continue
+		}
+		p := place{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat)}
+		if len(m.Within) > 0 {
+			p.guild = m.Within[0] // a private thread's channel follows it
+		}
+		p.last = max(places[p.channel].last, cmp.Or(snowflake(m.ID), snowflakeAt(m.At))) // an interaction has no ID
+		places[p.channel] = p
+	}
+	var cursors []channels.Cursor
+	for _, p := range places {
+		cursors = append(cursors, channels.Cursor{Name: placePrefix + p.channel, Value: fmt.Sprint(p.last, " ", p.guild)})
+	}
+	return cursors
+}
+
+// recentPlaces returns those of the channels that were last active, the latest first.
+func recentPlaces(cursors []channels.Cursor) []place {
+	places := make([]place, len(cursors))
+	for i, cursor := range cursors {
+		last, guild, _ := strings.Cut(cursor.Value, " ")
+		places[i] = place{strings.TrimPrefix(cursor.Name, placePrefix), guild, snowflake(last)}
+	}
+	slices.SortFunc(places, func(x, y place) int { return cmp.Compare(y.last, x.last) })
+	return places[:min(len(places), maxMissedChannels)]
+}
+
+// backfill hands over what was said while there was no session. The gateway holds live
+// messages back until it succeeds, so no cursor moves past a gap and a rerun finds the rest.
+func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) error {
+	cursors, err := sink.Cursors(ctx, placePrefix)
+	if err != nil {
+		return err
+	}
+	for i, p := range recentPlaces(cursors) {
+		if i > 0 && !store.Sleep(ctx, backfillEvery) {
+			return ctx.Err()
+		}
+		if err := a.backfillChannel(ctx, sink, bot, p); err != nil {
+			return fmt.Errorf("fetch the missed messages of Discord channel %s: %w", p.channel, err)
+		}
+	}
+	return nil
+}
+
+func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p place) error {
+	missed, err := a.missed(ctx, p)
+	if err == nil {
+		var edited []message
+		edited, err = a.edited(ctx, p)
+		missed = append(edited, missed...)
+	}
+	if channels.Final(err) {
+		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if p.guild != "" && len(missed) > 0 { // a stored server can be wrong, and rights go by it
+		info, err := a.channel(ctx, p.channel)
+		if err != nil {
+			return err
+		}
+		p.guild = cmp.Or(info.Guild, p.guild)
+	}
+	var messages []channels.Message
+	for _, m := range missed {
+		m.GuildID = p.guild
+		hear := a.hear
+		if snowflake(m.ID) <= p.last {
+			hear = a.hearUpdate
+		}
+		heard, err := hear(ctx, bot, &m)
+		if err != nil {
+			return err
+		}
+		if heard != nil {
+			messages = append(messages, *heard)
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	return sink.Accept(ctx, messages, cursorsAfter(messages)...)
+}
+
+// edited returns those of the last messages up to a place that were edited after it. Some may be known already.
+func (a *Adapter) edited(ctx context.Context, p place) ([]message, error) {
+	since := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
+	page, err := a.history(ctx, p.channel, "before", p.last+1)
+	if channels.Final(err) { // that must not cost the missed messages
+		return nil, nil
+	}
+	return slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) > p.last || snowflakeAt(m.Edited) <= since }), err
+}
+
+// missed returns the messages after a place, oldest first. Of too many, it keeps the newest.
+func (a *Adapter) missed(ctx context.Context, p place) ([]message, error) {
+	after := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
+	if page, err := a.history(ctx, p.channel, "after", after); err != nil || len(page) < pageSize {
+		return page, err
+	}
+	var newest []message
+	before := snowflakeAt(time.Now().Add(maxMissedAge)) // past the newest, whatever our clock says
+	for range maxMissedPages {
+		page, err := a.history(ctx, p.channel, "before", before)
+		if err != nil {
+			return nil, err
+		}
+		page = slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) <= after })
+		newest = slices.Concat(page, newest)
+		if len(page) < pageSize {
+			return newest, nil
+		}
+		before = snowflake(page[0].ID)
+	}
+	a.env.Log.Warn("a Discord channel was too busy to fetch all that was missed", "id", p.channel, "fetched", len(newest))
+	return newest, nil
+}

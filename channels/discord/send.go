@@ -3,12 +3,16 @@ package discord
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
 
 	"magpie/channels"
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -129,4 +133,114 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 	}
 	a.dms.Put(to.Chat, dm.ID)
 	return dm.ID, nil
+}
+
+// previewFlag keeps half-written links from unfurling, and tells a preview from a
+// finished message in the history. The edit that finishes a preview clears it.
+const previewFlag = discordgo.MessageFlagsSuppressEmbeds
+
+// Typing implements channels.Typist.
+func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error {
+	channel, err := a.channelOf(ctx, to)
+	if err != nil {
+		return err
+	}
+	return a.api.call(ctx, http.MethodPost, channelPath(channel)+"/typing", nil, nil)
+}
+
+// Preview implements channels.Previewer. The handle is the id of a message, which later drafts edit.
+func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, error) {
+	channel, err := a.channelOf(ctx, draft.To)
+	if err != nil {
+		return draft.Handle, err
+	}
+	if draft.Handle != "" {
+		err := a.edit(ctx, channel, draft.Handle, newOutgoing(draft.Text, previewFlag, nil))
+		if !refusalIn(err).gone() {
+			return draft.Handle, err
+		}
+	}
+	// The nonce lasts only until a post succeeds. One for the whole turn would
+	// hand a second preview the message of the first, which may be an answer by then.
+	turn := fmt.Sprint(channel, " ", draft.Turn)
+	nonce, _ := a.starting.Get(turn)
+	if nonce == "" {
+		nonce = rand.Text()[:20]
+		a.starting.Put(turn, nonce)
+	}
+	id, err := a.post(ctx, channel, channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text, Key: nonce}, previewFlag)
+	if err == nil {
+		a.starting.Put(turn, "")
+	}
+	return id, err
+}
+
+// Retract implements channels.Previewer.
+func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) error {
+	if handle == "" {
+		return nil
+	}
+	channel, err := a.channelOf(ctx, to)
+	if err != nil {
+		return err
+	}
+	err = a.api.call(ctx, http.MethodDelete, messagePath(channel, handle), nil, nil)
+	if refusalIn(err).gone() {
+		return nil
+	}
+	return err
+}
+
+// replace edits a part into its preview, which is harmless to repeat.
+// If Discord will not have that, it retracts the preview and done is false.
+func (a *Adapter) replace(ctx context.Context, channel string, part channels.Part) (done bool, err error) {
+	if part.File == nil {
+		err := a.edit(ctx, channel, part.Replaces, newOutgoing(part.Text, 0, part.Buttons))
+		switch {
+		case err == nil:
+			a.noteSent(channel, part.Replaces, true)
+			return true, nil
+		case refusalIn(err).gone():
+			return false, nil
+		case !channels.Final(err):
+			return false, err
+		}
+	}
+	if err := a.Retract(ctx, part.To, part.Replaces); !channels.Final(err) {
+		return false, err
+	}
+	return false, nil // a preview that cannot be removed must not cost the answer
+}
+
+const (
+	buttonsPerRow = 5
+	maxButtons    = 5 * buttonsPerRow
+	maxLabel      = 80
+)
+
+type row struct {
+	Type    discordgo.ComponentType `json:"type"`
+	Buttons []button                `json:"components"`
+}
+
+type button struct {
+	Type  discordgo.ComponentType `json:"type"`
+	Style discordgo.ButtonStyle   `json:"style"`
+	Label string                  `json:"label"`
+	Text  string                  `json:"custom_id"`
+}
+
+// rows lays out as many buttons as fit. Discord refuses two with the same text.
+func rows(buttons []store.Button) []row {
+	var kept []button
+	for _, b := range buttons {
+		if len(kept) < maxButtons && !slices.ContainsFunc(kept, func(k button) bool { return k.Text == b.Text }) {
+			kept = append(kept, button{discordgo.ButtonComponent, discordgo.SecondaryButton, render.Clip(b.Label, maxLabel), b.Text})
+		}
+	}
+	var all []row
+	for chunk := range slices.Chunk(kept, buttonsPerRow) {
+		all = append(all, row{discordgo.ActionsRowComponent, chunk})
+	}
+	return all
 }

@@ -4,15 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"image/jpeg"
 	"image/png"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/go-telegram/bot"
 	"github.com/go-telegram/bot/models"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 // Send implements channels.Adapter. Telegram has no idempotency key, so Part.Key goes
@@ -140,4 +146,177 @@ func fitsAsPhoto(file *channels.File) bool {
 
 func upload(file *channels.File) *models.InputFileUpload {
 	return &models.InputFileUpload{Filename: file.HeaderName(), Data: file.Reader()}
+}
+
+// Typing implements channels.Typist.
+func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error {
+	m, err := a.compose(channels.Part{To: to})
+	if err != nil {
+		return err
+	}
+	_, err = a.bot.SendChatAction(ctx, &bot.SendChatActionParams{
+		ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, Action: models.ChatActionTyping,
+	})
+	return optional(err)
+}
+
+// Preview implements channels.Previewer. In a private chat it is Telegram's own draft, which vanishes
+// by itself. In a group, or if the draft is refused, it is a message that is then edited.
+// With an error, the handle stays as it was.
+func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, error) {
+	m, err := a.compose(channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text})
+	if err != nil {
+		return draft.Handle, err
+	}
+	if id, ok := previewID(draft.To, draft.Handle); ok {
+		if err := a.edit(ctx, id, m); !gone(err) {
+			return draft.Handle, err
+		}
+	} else if !draft.To.Group {
+		if err := a.sendDraft(ctx, draft.Turn, m); !channels.FailedAs(err, channels.Rejected) {
+			return "", err
+		}
+	}
+	id, err := a.post(ctx, m, nil)
+	if err != nil {
+		return draft.Handle, optional(err)
+	}
+	return draft.To.Chat + "/" + strconv.Itoa(id), nil
+}
+
+// previewID returns the id of the message that a handle stands for. A handle names its chat, because
+// a group that moves numbers its messages anew, and the old id would then be some other message's.
+func previewID(to store.Address, handle string) (int, bool) {
+	number, here := strings.CutPrefix(handle, to.Chat+"/")
+	id, err := strconv.Atoi(number)
+	return id, here && err == nil
+}
+
+// Retract implements channels.Previewer.
+func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) error {
+	id, ok := previewID(to, handle)
+	if !ok {
+		return nil
+	}
+	stub, err := a.compose(channels.Part{To: to, Text: "…"})
+	if err != nil {
+		return err
+	}
+	_, err = a.bot.DeleteMessage(ctx, &bot.DeleteMessageParams{ChatID: to.Chat, MessageID: id})
+	err = optional(err)
+	if channels.FailedAs(err, channels.Rejected) && !gone(err) { // as after 48 hours
+		err = a.edit(ctx, id, stub)
+	}
+	if gone(err) {
+		return nil
+	}
+	return err
+}
+
+func (a *Adapter) sendDraft(ctx context.Context, turn int, m bot.SendMessageParams) error {
+	_, err := a.bot.SendMessageDraft(ctx, &bot.SendMessageDraftParams{
+		ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, DraftID: strconv.Itoa(turn),
+		Text: m.Text, ParseMode: m.ParseMode, CanStop: true,
+	})
+	if unchanged(err) {
+		return nil
+	}
+	return optional(err)
+}
+
+// edit gives a message the text and the buttons of m, or only the text if the buttons are refused.
+func (a *Adapter) edit(ctx context.Context, id int, m bot.SendMessageParams) error {
+	_, err := a.bot.EditMessageText(ctx, &bot.EditMessageTextParams{
+		ChatID: m.ChatID, MessageID: id, Text: m.Text, ParseMode: m.ParseMode,
+		LinkPreviewOptions: m.LinkPreviewOptions, ReplyMarkup: m.ReplyMarkup,
+	})
+	switch {
+	case unchanged(err):
+		return nil
+	case m.ReplyMarkup != nil && channels.FailedAs(err, channels.Rejected) && !gone(err):
+		m.ReplyMarkup = nil
+		return a.edit(ctx, id, m)
+	}
+	return optional(err)
+}
+
+func unchanged(err error) bool { return refused(err, http.StatusBadRequest, "not modified") }
+
+// gone reports whether err says that the message to edit or delete does not exist.
+func gone(err error) bool {
+	return refused(err, http.StatusBadRequest, "to edit not found", "to delete not found", "message_id_invalid")
+}
+
+// keyboard lays out a few short buttons side by side, and any others one to a row,
+// because Telegram cuts off a label that does not fit.
+func keyboard(buttons []store.Button) models.ReplyMarkup {
+	const rowButtons, rowRunes = 4, 24
+	if len(buttons) == 0 {
+		return nil
+	}
+	keys := make([]models.InlineKeyboardButton, len(buttons))
+	longest := 0
+	for i, button := range buttons {
+		keys[i] = models.InlineKeyboardButton{Text: button.Label, CallbackData: button.Text}
+		longest = max(longest, utf8.RuneCountInString(button.Label))
+	}
+	perRow := 1
+	if len(keys) <= rowButtons && len(keys)*longest <= rowRunes {
+		perRow = len(keys)
+	}
+	return models.InlineKeyboardMarkup{InlineKeyboard: slices.Collect(slices.Chunk(keys, perRow))}
+}
+
+// press is a press of a button. A client can make up its Data, so that counts for no more than typed text.
+type press struct {
+	ID      string      `json:"id"`
+	From    models.User `json:"from"`
+	Message *message    `json:"message"`
+	Data    string      `json:"data"`
+}
+
+// translate gives the press the id of the button's message, and a Key that a second press shares.
+func (p *press) translate() (channels.Message, bool) {
+	m := p.Message
+	// Of a message that is gone Telegram gives no date, and no topic in which to answer.
+	if m == nil || m.Date == 0 && m.Chat.IsForum || p.Data == "" || p.From.IsBot {
+		return channels.Message{}, false
+	}
+	out := channels.Message{
+		ID:        strconv.Itoa(m.ID),
+		Key:       fmt.Sprintf("%d:%d:%d:%q", m.Chat.ID, m.ID, p.From.ID, p.Data),
+		Chat:      m.address(),
+		Sender:    formatID(p.From.ID),
+		Name:      userName(p.From),
+		Lang:      p.From.LanguageCode,
+		At:        time.Now(),
+		Addressed: true,
+		Text:      p.Data,
+		Quote:     m.asQuoted().Quote(),
+	}
+	return out, true
+}
+
+// acknowledge stops the button's spinner. The press counts whether or not that works.
+func (a *Adapter) acknowledge(ctx context.Context, p *press) {
+	if _, err := a.bot.AnswerCallbackQuery(ctx, &bot.AnswerCallbackQueryParams{CallbackQueryID: p.ID}); err != nil {
+		a.env.Log.Debug("a button press was not acknowledged", "error", optional(err))
+	}
+}
+
+// translateStop reads a press of a draft's stop button. It names no sender, but a private chat has its person's id.
+func translateStop(stop *models.MessageGenerationStopped) (channels.Message, bool) {
+	chat := stop.Chat
+	out := channels.Message{
+		Chat:      address(chat),
+		Sender:    formatID(chat.ID),
+		Name:      chatName(chat),
+		At:        time.Now(),
+		Addressed: true,
+		Text:      "/stop",
+	}
+	if stop.MessageThreadID != 0 {
+		out.Chat.Thread = strconv.Itoa(stop.MessageThreadID)
+	}
+	return out, !out.Chat.Group
 }

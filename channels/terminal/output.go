@@ -1,14 +1,80 @@
 package terminal
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
+
+	"github.com/clipperhouse/displaywidth"
+	"golang.org/x/term"
 
 	"magpie/store"
 )
+
+// Printable drops the control characters with which a model's text could command the terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// OneLine is Printable for a text that must stay on one line.
+func OneLine(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
+
+// Pad adds spaces until a text fills a number of columns.
+func Pad(text string, columns int) string {
+	return text + strings.Repeat(" ", max(0, columns-displaywidth.String(text)))
+}
+
+// wrap breaks a printable text into rows of at most width columns.
+func wrap(text string, width int) (rows []string) {
+	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\t", "    "), "\n") {
+		start, end, used := 0, 0, 0
+		for g := displaywidth.StringGraphemes(line); g.Next(); {
+			if used+g.Width() > width {
+				rows, start, used = append(rows, line[start:end]), end, 0
+			}
+			end, used = end+len(g.Value()), used+g.Width()
+		}
+		rows = append(rows, line[start:])
+	}
+	return rows
+}
+
+// Interactive reports whether standard input and output are both a terminal.
+func Interactive() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+}
+
+// PrintJSON prints a value on one line. JSON lets some control characters stand, on which a terminal would act.
+func PrintJSON[T any](out io.Writer, value T) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range encoded.String() {
+		if unicode.IsControl(r) && r != '\n' {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	_, err := io.WriteString(out, line.String())
+	return err
+}
 
 const (
 	// Work that is over within spinAfter shows nothing.

@@ -1,0 +1,340 @@
+package telegram
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-telegram/bot"
+	"github.com/go-telegram/bot/models"
+
+	"magpie/channels"
+	"magpie/store"
+)
+
+const (
+	longPoll = 50 * time.Second // the most that Telegram allows
+	// minEmptyPoll keeps a server that ignores the timeout from causing a busy loop.
+	minEmptyPoll = time.Second
+)
+
+// pollAll receives by long polling.
+//
+// An offset discards every update below it, so it is sent only to confirm the batch that
+// was just stored, and is never saved. An old one would discard new updates: ids start
+// afresh with another bot's token, and after a silent week. The sink drops the repeats.
+func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.User) error {
+	// The first poll does not wait, so it proves the connection at once.
+	offset, err := a.poll(ctx, sink, self, 0, 0)
+	if err == nil {
+		sink.Connected()
+	}
+	for err == nil {
+		earliest := time.Now().Add(minEmptyPoll)
+		offset, err = a.poll(ctx, sink, self, offset, longPoll)
+		if err == nil && offset == 0 && !store.Sleep(ctx, time.Until(earliest)) {
+			err = ctx.Err()
+		}
+	}
+	if refused(err, http.StatusConflict, "webhook") {
+		return a.removeWebhook(ctx)
+	}
+	return err
+}
+
+// poll stores one batch of updates, and returns the offset that confirms it, or zero if it is empty.
+func (a *Adapter) poll(ctx context.Context, sink channels.Sink, self *models.User, offset int64, wait time.Duration) (int64, error) {
+	updates, err := a.getUpdates(ctx, offset, wait)
+	if err != nil || len(updates) == 0 {
+		return 0, err
+	}
+	last, ok := updateID(updates[len(updates)-1])
+	if !ok {
+		return 0, foreignFailure(http.StatusOK)
+	}
+	if err := a.report(ctx, sink, self, updates); err != nil {
+		return 0, err
+	}
+	return last + 1, nil
+}
+
+func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Duration) ([]json.RawMessage, error) {
+	allowed, _ := json.Marshal(allowedUpdates()) // strings always encode
+	form := url.Values{"timeout": {strconv.Itoa(int(wait.Seconds()))}, "allowed_updates": {string(allowed)}}
+	if offset != 0 {
+		form.Set("offset", strconv.FormatInt(offset, 10))
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.server+"/bot"+a.bot.Token()+"/getUpdates", strings.NewReader(form.Encode()))
+	if err != nil {
+		return nil, channels.WithoutURL(err)
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	body, err := a.client.call(request, wait+callTimeout)
+	if err != nil {
+		return nil, err
+	}
+	var batch struct {
+		Result []json.RawMessage `json:"result"`
+	}
+	if json.Unmarshal(body, &batch) != nil {
+		return nil, foreignFailure(http.StatusOK)
+	}
+	return batch.Result, nil
+}
+
+// removeWebhook makes polling possible, and returns the error that tells the operator so.
+// The updates that wait are kept.
+func (a *Adapter) removeWebhook(ctx context.Context) error {
+	if _, err := a.bot.DeleteWebhook(ctx, nil); err != nil {
+		return fmt.Errorf("the bot has a webhook, which blocks polling, and removing it failed: %w", bare(err))
+	}
+	return channels.Fail(channels.Transient,
+		"the bot had a webhook, which blocks polling, so it was removed: if another program needs it, give each a bot of its own")
+}
+
+// webhook is where Telegram posts updates, and the secret by which it is known there.
+type webhook struct{ listen, url, secret string }
+
+// webhookSecret is the same after a restart, so a post that is under way stays valid. It does not give the token away.
+func webhookSecret(token string) string {
+	mac := hmac.New(sha256.New, []byte(token))
+	mac.Write([]byte("magpie webhook"))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// serve receives by webhook until ctx ends or the sink fails. The webhook
+// stays set afterwards, so Telegram keeps the updates and posts them again.
+func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.User) error {
+	commit := func(ctx context.Context, update json.RawMessage) error {
+		return a.report(ctx, sink, self, []json.RawMessage{update})
+	}
+	return channels.ServeWebhook(ctx, a.webhook.listen, commit, a.webhook.handler, func() error {
+		if err := a.setWebhook(ctx); err != nil {
+			return err
+		}
+		sink.Connected()
+		return nil
+	})
+}
+
+func (a *Adapter) setWebhook(ctx context.Context) error {
+	_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
+		URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates(),
+		MaxConnections: 1, // more would lose the order
+	})
+	return bare(err)
+}
+
+// handler answers 200 only for an update that was committed. It serves every path, since a proxy may rewrite it.
+func (h *webhook) handler(commit func(json.RawMessage) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Telegram-Bot-Api-Secret-Token")), []byte(h.secret)) != 1 {
+			http.Error(w, "the secret token is missing or wrong", http.StatusUnauthorized)
+			return
+		}
+		body, ok := channels.WebhookBody(w, r)
+		if !ok {
+			return
+		}
+		if _, ok := updateID(body); !ok {
+			http.Error(w, "the body is not an update", http.StatusBadRequest)
+		} else if commit(body) != nil {
+			http.Error(w, "the update could not be stored", http.StatusServiceUnavailable)
+		}
+	})
+}
+
+// update holds the kinds of update that are asked for.
+type update struct {
+	ID           int64                            `json:"update_id"`
+	Message      *message                         `json:"message"`
+	Edit         *message                         `json:"edited_message"`
+	Press        *press                           `json:"callback_query"`
+	Stop         *models.MessageGenerationStopped `json:"stopped_message_generation"`
+	MyChatMember *models.ChatMemberUpdated        `json:"my_chat_member"`
+}
+
+// allowedUpdates is always sent, or Telegram keeps what the bot's last program asked for.
+func allowedUpdates() []string {
+	return []string{"message", "edited_message", "callback_query", "stopped_message_generation", "my_chat_member"}
+}
+
+// updateID returns false for what is not an update of any kind.
+func updateID(raw []byte) (int64, bool) {
+	var u struct {
+		ID *int64 `json:"update_id"`
+	}
+	if json.Unmarshal(raw, &u) != nil || u.ID == nil {
+		return 0, false
+	}
+	return *u.ID, true
+}
+
+// report hands updates to the sink, however they arrived. They may be confirmed once it returns nil.
+// News about chats goes first, so that a message in a group's new id finds the group.
+func (a *Adapter) report(ctx context.Context, sink channels.Sink, self *models.User, updates []json.RawMessage) error {
+	var messages []channels.Message
+	for _, raw := range updates {
+		var u update
+		if err := json.Unmarshal(raw, &u); err != nil {
+			// It would fail the same way each time, and hold up all that follows it.
+			a.env.Log.Warn("passing over an update that cannot be decoded", "update", u.ID, "error", err)
+			continue
+		}
+		if u.Press != nil {
+			go a.acknowledge(ctx, u.Press)
+		}
+		if err := u.reportChat(ctx, sink); err != nil {
+			return err
+		}
+		opening := a.openingOf(cmp.Or(u.Message, u.Edit))
+		if m, ok := u.translate(self); ok {
+			m.Opening = opening
+			m.Key = formatID(self.ID) + ":" + cmp.Or(m.Key, formatID(u.ID))
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	a.markRoles(ctx, self, messages)
+	return sink.Accept(ctx, messages)
+}
+
+// translate returns false if the update holds nothing that a person said.
+func (u update) translate(self *models.User) (channels.Message, bool) {
+	switch {
+	case u.Message != nil:
+		return u.Message.translate(self)
+	case u.Edit != nil:
+		m, ok := u.Edit.translate(self)
+		m.Edited = true
+		m.Passive = m.Passive || u.Edit.Location != nil || u.Edit.Poll != nil // these change with each move or vote
+		return m, ok
+	case u.Press != nil:
+		return u.Press.translate()
+	case u.Stop != nil:
+		return translateStop(u.Stop)
+	}
+	return channels.Message{}, false
+}
+
+// openingOf returns the name of a message's topic, or the channel's post that it comments on.
+// Telegram shows either only to messages that reply to nothing else, so the others get what was last seen.
+func (a *Adapter) openingOf(m *message) store.Opening {
+	if m == nil || m.MessageThreadID == 0 && !m.IsAutomaticForward {
+		return store.Opening{}
+	}
+	key := func(thread int) string { return formatID(m.Chat.ID) + "/" + strconv.Itoa(thread) }
+	thread := key(m.MessageThreadID)
+	opening, known := a.openings.Get(thread)
+	switch first := cmp.Or(m.ReplyTo, m); {
+	case m.ForumTopicEdited != nil && m.ForumTopicEdited.Name != "":
+		opening.Title = m.ForumTopicEdited.Name
+	case first.ForumTopicCreated != nil && !known: // it keeps the first name
+		opening.Title = first.ForumTopicCreated.Name
+	case first.IsAutomaticForward:
+		a.openings.Put(key(first.ID), first.asQuoted().Opens(""))
+		return store.Opening{} // the message is the post, or quotes it
+	default:
+		return opening
+	}
+	a.openings.Put(thread, opening)
+	return opening
+}
+
+// reportChat tells the sink if a chat has a new id or takes messages again.
+func (u update) reportChat(ctx context.Context, sink channels.Sink) error {
+	switch m, member := u.Message, u.MyChatMember; {
+	case m != nil && m.MigrateToChatID != 0:
+		return sink.Moved(ctx, formatID(m.Chat.ID), formatID(m.MigrateToChatID))
+	case m != nil && m.MigrateFromChatID != 0:
+		return sink.Moved(ctx, formatID(m.MigrateFromChatID), formatID(m.Chat.ID))
+	case member != nil && member.Chat.Type != models.ChatTypeChannel && maySend(member.NewChatMember):
+		return sink.Reachable(ctx, address(member.Chat))
+	}
+	return nil
+}
+
+func maySend(member models.ChatMember) bool {
+	if member.Restricted != nil {
+		return member.Restricted.IsMember && member.Restricted.CanSendMessages
+	}
+	return member.Member != nil || member.Administrator != nil
+}
+
+func address(chat models.Chat) store.Address {
+	return store.Address{Chat: formatID(chat.ID), Group: chat.Type != models.ChatTypePrivate}
+}
+
+func formatID(id int64) string { return strconv.FormatInt(id, 10) }
+
+// roleTimeout is short, because messages wait for a look-up.
+const roleTimeout = 3 * time.Second
+
+type role int
+
+const (
+	unknownRole role = iota
+	memberRole
+	adminRole
+)
+
+// markRoles sets Admin and Hidden on the commands of groups.
+func (a *Adapter) markRoles(ctx context.Context, self *models.User, messages []channels.Message) {
+	roles := roster{adapter: a, known: map[seat]role{}}
+	for i := range messages {
+		m := &messages[i]
+		if !m.Chat.Group || !m.MayBeCommand() {
+			continue
+		}
+		if user, _ := strconv.ParseInt(m.Sender, 10, 64); user > 0 {
+			m.Admin = roles.of(ctx, seat{m.Chat.Chat, user}) == adminRole
+		} else {
+			m.Admin = m.Sender == m.Chat.Chat // only an admin can write as the group, but anyone as a channel
+		}
+		m.Hidden = !self.CanReadAllGroupMessages && roles.of(ctx, seat{m.Chat.Chat, self.ID}) == memberRole
+	}
+}
+
+// seat is a user in a group.
+type seat struct {
+	group string
+	user  int64
+}
+
+// roster looks up roles for one batch of updates. None is kept longer, so a demotion holds at once.
+type roster struct {
+	adapter *Adapter
+	known   map[seat]role
+	stalled bool // a look-up timed out, and the batch does not wait for another
+}
+
+func (r *roster) of(ctx context.Context, s seat) role {
+	if known, ok := r.known[s]; ok || r.stalled {
+		return known
+	}
+	ctx, cancel := context.WithTimeout(ctx, roleTimeout)
+	defer cancel()
+	found := memberRole
+	member, err := r.adapter.bot.GetChatMember(ctx, &bot.GetChatMemberParams{ChatID: s.group, UserID: s.user})
+	switch {
+	case err != nil || member == nil:
+		r.adapter.env.Log.Debug("a role in a group is unknown", "group", s.group, "user", s.user, "error", optional(err))
+		found, r.stalled = unknownRole, ctx.Err() != nil
+	case member.Owner != nil || member.Administrator != nil:
+		found = adminRole
+	}
+	r.known[s] = found
+	return found
+}
