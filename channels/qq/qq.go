@@ -10,6 +10,7 @@ package qq
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"io"
 	"net/http"
 	"strings"
@@ -66,7 +67,7 @@ type Adapter struct {
 	markdown, keyboards privilege
 	pressesUnheard      atomic.Bool // the gateway does not deliver them
 	// refusals keeps what QQ said to a form of a part, for the next attempt at that part.
-	refusals recent.Cache[error]
+	refusals recent.Cache[[sha256.Size]byte, error]
 }
 
 var (

@@ -186,7 +186,7 @@ func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as f
 		}
 		err = a.call(ctx, http.MethodPost, to.path+"/messages", compose(cites), nil)
 		if channels.FailedAs(err, channels.BadMarkup, channels.Rejected, channels.Refused) {
-			a.refusals.Put(key, err, 1)
+			a.refusals.Put(key, err)
 		}
 		if remedyFor(err) != citeAnother {
 			break

@@ -78,7 +78,7 @@ func serve(in io.Reader, out io.Writer) error {
 var parsers = share.NewPool(3, 1)
 
 // results spares a parse for each further page of a long text. Only someone who holds the same bytes can get at one.
-var results = recent.Cache[Document]{Life: 2 * time.Minute, Room: 4}
+var results = recent.Cache[string, Document]{Life: 2 * time.Minute, Room: 4}
 
 // parse answers req from the recent results, or else from a parser.
 func (r Reader) parse(ctx context.Context, req request, content *io.SectionReader) (Document, error) {
@@ -93,14 +93,14 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 	if _, err := io.Copy(found, input()); err != nil {
 		return Document{}, err
 	}
-	key := recent.Key(found.Sum(nil))
+	key := string(found.Sum(nil))
 	if doc, ok := results.Get(key); ok {
 		return doc, nil
 	}
 	doc, err := r.spawn(ctx, io.TeeReader(input(), sent))
 	// A file that was rewritten meanwhile must not answer for someone else's copy of its old content.
-	if err == nil && recent.Key(sent.Sum(nil)) == key {
-		results.Put(key, doc, 1)
+	if err == nil && string(sent.Sum(nil)) == key {
+		results.Put(key, doc)
 	}
 	return doc, err
 }

@@ -1,35 +1,32 @@
-// Package recent keeps a few large values for a short while, so that the pages of a long text cost one parse or request.
+// Package recent is an in-memory LRU cache whose entries expire.
 package recent
 
 import (
-	"crypto/sha256"
 	"slices"
 	"sync"
 	"time"
 )
 
-// Key is the hash of all that a value depends on, so only someone who knows all that can get at it.
-type Key [sha256.Size]byte
-
 // Cache is safe for concurrent use. When empty, it holds no memory and no timer.
-type Cache[V any] struct {
+type Cache[K comparable, V any] struct {
 	Life time.Duration // after a value's last use
-	Room int           // for the sum of the sizes; the least recently used value gives way
+	Room int           // for the sum of the sizes; the least recently used value is evicted
+	Size func(V) int   // if it is nil, each value has size 1
 
 	mu      sync.Mutex
-	entries []entry[V] // the least recently used first
+	entries []entry[K, V] // the least recently used first
 	used    int
 }
 
-type entry[V any] struct {
-	key    Key
+type entry[K comparable, V any] struct {
+	key    K
 	value  V
 	size   int
 	expiry *time.Timer
 }
 
 // Get returns a value, and starts its life anew.
-func (c *Cache[V]) Get(key Key) (V, bool) {
+func (c *Cache[K, V]) Get(key K) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e, ok := c.remove(key)
@@ -39,8 +36,12 @@ func (c *Cache[V]) Get(key Key) (V, bool) {
 	return e.value, ok
 }
 
-// Put keeps a value, whose size is in the units of Room.
-func (c *Cache[V]) Put(key Key, value V, size int) {
+// Put stores a value.
+func (c *Cache[K, V]) Put(key K, value V) {
+	size := 1
+	if c.Size != nil {
+		size = c.Size(value)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(key)
@@ -51,19 +52,19 @@ func (c *Cache[V]) Put(key Key, value V, size int) {
 }
 
 // Drop forgets a value.
-func (c *Cache[V]) Drop(key Key) {
+func (c *Cache[K, V]) Drop(key K) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(key)
 }
 
-func (c *Cache[V]) add(key Key, value V, size int) {
-	c.entries = append(c.entries, entry[V]{key, value, size, time.AfterFunc(c.Life, func() { c.Drop(key) })})
+func (c *Cache[K, V]) add(key K, value V, size int) {
+	c.entries = append(c.entries, entry[K, V]{key, value, size, time.AfterFunc(c.Life, func() { c.Drop(key) })})
 	c.used += size
 }
 
-func (c *Cache[V]) remove(key Key) (removed entry[V], ok bool) {
-	i := slices.IndexFunc(c.entries, func(e entry[V]) bool { return e.key == key })
+func (c *Cache[K, V]) remove(key K) (removed entry[K, V], ok bool) {
+	i := slices.IndexFunc(c.entries, func(e entry[K, V]) bool { return e.key == key })
 	if i < 0 {
 		return removed, false
 	}

@@ -8,13 +8,14 @@ import (
 
 func TestTheLeastUsedValueGoesAndThenAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := Cache[byte]{Life: time.Minute, Room: 10}
-		has := func(key byte) bool { value, ok := c.Get(Key{key}); return ok && value == key }
+		c := Cache[byte, int]{Life: time.Minute, Room: 10, Size: func(size int) int { return size }}
+		sizes := []int{3, 3, 3, 4}
+		has := func(key byte) bool { size, ok := c.Get(key); return ok && size == sizes[key] }
 		for key := range byte(4) {
-			c.Put(Key{key}, key, 3)
+			c.Put(key, 3)
 			has(0)
 		}
-		c.Put(Key{3}, 3, 4) // in the place of its earlier self
+		c.Put(3, 4) // in the place of its earlier self
 		if has(1) || !has(2) || !has(3) {
 			t.Error("the wrong value was dropped")
 		}

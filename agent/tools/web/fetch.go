@@ -38,13 +38,14 @@ type fetcher struct {
 	documents   document.Reader
 	maxDownload int64
 	// kept holds long answers, so that their pages fit together and cost one request.
-	kept recent.Cache[string]
+	kept recent.Cache[[sha256.Size]byte, string]
 }
 
 // Fetch is the tool fetch.
 func Fetch(config Config) tools.Tool {
+	size := func(text string) int { return len(text) }
 	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload,
-		kept: recent.Cache[string]{Life: keepFor, Room: maxKept}}
+		kept: recent.Cache[[sha256.Size]byte, string]{Life: keepFor, Room: maxKept, Size: size}}
 	return tools.New("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", tools.Unsafe, f.run).In(tools.Web)
 }
 
@@ -76,7 +77,7 @@ func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (st
 	}
 	text = call.Secrets.Hide(text)
 	if len(text) > call.MaxResult {
-		f.kept.Put(key, text, len(text))
+		f.kept.Put(key, text)
 	} else {
 		f.kept.Drop(key)
 	}
