@@ -1,4 +1,4 @@
-# docs/deploy.md says how to use this.
+# docs/guides/install.md says how to use this.
 services:
   magpie:
     build: .

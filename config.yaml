@@ -1,10 +1,10 @@
-# Magpie's configuration. docs/configuration.md lists every key, and `magpie check` validates it.
+# Magpie's configuration. docs/reference/configuration.md lists every key, and `magpie check` validates it.
 # ${NAME} reads the environment, so this file needs no secrets and works as it is.
 
 # The store and the workspaces. systemd sets STATE_DIRECTORY.
 data_dir: ${STATE_DIRECTORY:-./data}
 
-# A PostgreSQL database, for several daemons (docs/cluster.md). Without it the store is a file in data_dir.
+# A PostgreSQL database, for several daemons (docs/guides/cluster.md). Without it the store is a file in data_dir.
 store:
   url: ${STORE_URL:-}
 
@@ -15,7 +15,7 @@ store:
 # With no owner, the log prints a /claim code that makes its sender the owner.
 owners: []
 
-# docs/models.md. Later entries are tried when an earlier one fails.
+# docs/guides/models.md. Later entries are tried when an earlier one fails.
 # With neither a provider nor a model, only chat commands work.
 models:
   # openai, anthropic, deepseek, qwen, zhipu, kimi, hunyuan, gemini, openrouter or ollama
@@ -78,11 +78,11 @@ channels:
 # scheduler:
 #   min_interval: 1m
 
-# Earlier conversations are kept for ever, unless this gives them a term. docs/backups.md
+# Earlier conversations are kept for ever, unless this gives them a term. docs/reference/data.md
 # retention:
 #   history_days: 365
 
-# The web console and the API; docs/console.md and docs/api.md
+# The web console and the API; docs/guides/console.md and docs/reference/api.md
 # console:
 #   listen: 127.0.0.1:8700
 #   token: ${CONSOLE_TOKEN}

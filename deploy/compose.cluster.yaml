@@ -1,4 +1,4 @@
-# Two daemons on one database and one volume. docs/cluster.md says how to use this.
+# Two daemons on one database and one volume. docs/guides/cluster.md says how to use this.
 name: magpie-cluster
 services:
   database:

@@ -13,7 +13,7 @@ import (
 	. "magpie/e2e/rig"
 )
 
-// The daemon gets what the unit gives it, and the chat what docs/deploy.md does: no secrets.
+// The daemon gets what the unit gives it, and the chat what docs/guides/install.md does: no secrets.
 func TestCoreServiceNotifiesSystemdAndTakesAnOperatorsChat(t *testing.T) {
 	e := OnTelegram(t)
 	socket := filepath.Join(shortTempDir(t), "notify")

@@ -21,7 +21,7 @@ import (
 )
 
 // releases has a folder for each release: its configuration, a backup of its data, and the names of the legacies in that.
-// docs/deploy.md says how to add one. None is ever changed.
+// docs/internals/testing.md says how to add one. None is ever changed.
 const releases = "testdata/releases"
 
 // legacy is one kind of data that a release leaves to every later one. Its check must hold on any later day.

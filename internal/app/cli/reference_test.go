@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
+	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -19,54 +22,107 @@ import (
 
 var update = flag.Bool("update", false, "rewrite what is generated in docs")
 
-const referenceHead = "# Commands\n\n" +
-	"<!-- Generated from the commands' help: go test ./internal/app/cli -run TestCommandReference -update -->\n\n" +
-	"Every command takes `--config FILE` in any position; the default is `./config.yaml`. A failure gives status 1, with its reason on standard error.\n\n"
-
-func TestCommandReferenceIsCurrent(t *testing.T) {
-	root := Command()
-	root.InitDefaultCompletionCmd()
-	var index, sections strings.Builder
-	var visit func(*cobra.Command)
-	visit = func(command *cobra.Command) {
-		for _, sub := range command.Commands() {
-			name := strings.TrimPrefix(sub.CommandPath(), "magpie ")
-			if sub.Hidden || strings.HasPrefix(name, "completion ") {
-				continue
-			}
-			if !sub.HasSubCommands() || sub.Long != "" || sub.LocalNonPersistentFlags().HasFlags() {
-				fmt.Fprintf(&index, "| [`%s`](#%s) | %s |\n", name, strings.ReplaceAll(name, " ", "-"), sub.Short)
-				fmt.Fprintf(&sections, "\n## %s\n\n%s", name, section(sub))
-			}
-			visit(sub)
-		}
-	}
-	visit(root)
-	wantPage(t, "commands.md", referenceHead+"| Command | Does |\n|---|---|\n"+index.String()+sections.String())
-}
-
-const docs = "../../../docs/"
-
-func wantPage(t *testing.T, page, want string) {
+// wantPage checks the generated part of a reference page, which follows the comment that names the test.
+func wantPage(t *testing.T, name, generated string) {
 	t.Helper()
-	if *update {
-		if err := os.WriteFile(docs+page, []byte(want), 0o644); err != nil {
+	path := "docs/reference/" + name
+	command := "go test ./internal/app/cli -run " + strings.TrimSuffix(t.Name(), "IsCurrent") + " -update"
+	marker := "<!-- Generated: " + command + " -->\n"
+	page, err := os.ReadFile("../../../" + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	head, got, found := strings.Cut(string(page), marker)
+	switch {
+	case !found:
+		t.Errorf("%s lacks the line %s", path, marker)
+	case *update:
+		if err := os.WriteFile("../../../"+path, []byte(head+marker+generated), 0o644); err != nil {
 			t.Fatal(err)
 		}
+	case got != generated:
+		t.Errorf("%s is stale; run: %s", path, command)
 	}
-	if got, err := os.ReadFile(docs + page); string(got) != want {
-		t.Errorf("docs/%s is stale (read error: %v); run: go test ./internal/app/cli -run %s -update", page, err, t.Name())
+}
+
+func TestCommandReferenceIsCurrent(t *testing.T) {
+	wantPage(t, "cli.md", commandReference(Command()))
+}
+
+// commandReference has a section for each command below parent, except those that only group others.
+func commandReference(parent *cobra.Command) string {
+	var text strings.Builder
+	for _, command := range parent.Commands() {
+		if command.Hidden {
+			continue
+		}
+		if !command.HasSubCommands() || command.Long != "" || command.LocalNonPersistentFlags().HasFlags() {
+			text.WriteString(commandSection(command))
+		}
+		text.WriteString(commandReference(command))
 	}
+	return text.String()
+}
+
+// commandSection leaves --config to the head of the page, and shows --json only in its heading.
+func commandSection(command *cobra.Command) string {
+	usage := strings.TrimSuffix(strings.TrimPrefix(command.UseLine(), "magpie "), " [flags]")
+	var flags string
+	add := func(f *pflag.Flag) {
+		if f.Name == "json" {
+			usage += " [--json]"
+		} else if !f.Hidden && f.Name != "config" {
+			flags += flagLine(f)
+		}
+	}
+	command.InheritedFlags().VisitAll(add)
+	command.LocalFlags().VisitAll(add)
+	about := strings.TrimSpace(cmp.Or(command.Long, command.Short+"."))
+	return "\n" + strings.TrimSpace("## `"+usage+"`\n\n"+about+"\n\n"+flags) + "\n"
+}
+
+func flagLine(f *pflag.Flag) string {
+	value, help := pflag.UnquoteUsage(f)
+	name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
+		help += " (default " + f.DefValue + ")"
+	}
+	return "- `" + name + "`: " + help + "\n"
+}
+
+func TestRouteReferenceIsCurrent(t *testing.T) {
+	var spec struct {
+		Paths map[string]map[string]struct {
+			Summary string `json:"summary"`
+			Role    string `json:"x-role"`
+		} `json:"paths"`
+	}
+	data, err := os.ReadFile("../console/openapi.json")
+	if err := cmp.Or(err, json.Unmarshal(data, &spec)); err != nil {
+		t.Fatal(err)
+	}
+	table := "\n| Route | What it does or returns |\n|---|---|\n"
+	for _, path := range slices.Sorted(maps.Keys(spec.Paths)) {
+		for _, method := range slices.Sorted(maps.Keys(spec.Paths[path])) {
+			route := spec.Paths[path][method]
+			summary, _, _ := strings.Cut(route.Summary, ": ") // details follow a colon
+			if path == "/openapi.json" {
+				summary = "The OpenAPI description" // its own summary is "This file"
+			}
+			if route.Role != "member" {
+				summary += " (**" + route.Role + "**)"
+			}
+			table += fmt.Sprintf("| `%s %s` | %s |\n", strings.ToUpper(method), path, summary)
+		}
+	}
+	wantPage(t, "api.md", table)
 }
 
 func TestKeyReferenceIsCurrent(t *testing.T) {
-	const marker = "<!-- Generated: go test ./internal/app/cli -run TestKeyReference -update -->\n"
-	page, _ := os.ReadFile(docs + "configuration.md")
-	head, _, found := strings.Cut(string(page), marker)
-	if !found {
-		t.Fatalf("docs/configuration.md lacks the line %s", marker)
-	}
-	wantPage(t, "configuration.md", head+marker+keyReference(config.Keys(daemon.Platforms())))
+	wantPage(t, "configuration.md", keyReference(config.Keys(daemon.Platforms())))
 }
 
 // keyReference gives each section that holds keys a heading. A platform's leaves out the keys of every channel.
@@ -111,41 +167,6 @@ func sentence(doc string) string {
 	}
 	typed := regexp.MustCompile(`(^| )("[^"]+"|[\w/:@=]*(?:\w[_:=][\w/]|/)[\w/:@=]*)`)
 	return typed.ReplaceAllString(doc, "$1`$2`") + "."
-}
-
-func section(command *cobra.Command) string {
-	usage, about := strings.TrimSuffix(command.UseLine(), " [flags]"), command.Long
-	if command.Name() == "completion" {
-		usage += " bash|zsh|fish|powershell"
-		about = "Print the shell's completion script. `source <(magpie completion bash)` loads it, and `magpie completion SHELL --help` says how to keep it."
-	} else if about == "" {
-		about = command.Short + "."
-	}
-	var flags strings.Builder
-	row := func(f *pflag.Flag) {
-		if f.Hidden || f.Name == "config" {
-			return
-		}
-		value, help := pflag.UnquoteUsage(f)
-		name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, f.DefValue) {
-			help += " (default " + f.DefValue + ")"
-		}
-		fmt.Fprintf(&flags, "| `%s` | %s |\n", name, strings.ReplaceAll(help, "|", `\|`))
-	}
-	command.InheritedFlags().VisitAll(row)
-	command.LocalFlags().VisitAll(row)
-	text := fmt.Sprintf("`%s`\n\n%s\n", usage, strings.TrimSpace(about))
-	if flags.Len() > 0 {
-		text += "\n| Flag | Meaning |\n|---|---|\n" + flags.String()
-	}
-	if command.Example != "" {
-		text += "\n```sh" + strings.ReplaceAll("\n"+command.Example, "\n  ", "\n") + "\n```\n"
-	}
-	return text
 }
 
 func TestCompletionOffersWordsOrFiles(t *testing.T) {

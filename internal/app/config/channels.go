@@ -169,7 +169,7 @@ func (c *Config) isID(text string) bool {
 
 // Console is the web console's section. It is a channel too.
 type Console struct {
-	Listen string `key:"listen" is:"listen" doc:"The host:port that turns on the [console](console.md), [API](api.md), hooks, /healthz and /metrics"`
+	Listen string `key:"listen" is:"listen" doc:"The host:port that turns on the [console](../guides/console.md), [API](api.md), hooks, /healthz and /metrics"`
 	Token  string `key:"token" secret:"true" doc:"The operator's secret, required, of 16 characters or more. Changing it signs everyone out"`
 	URL    string `key:"url" doc:"The public address. It goes into links, admits its host name and, with https, makes cookies Secure"`
 	Hooks  []Hook `key:"hooks"`

@@ -1,6 +1,6 @@
 // Package config is the configuration: a struct for each section, which describes itself to package settings.
 //
-// A new key is one field. Reading it, checking it, hiding it if it is secret and its line in docs/configuration.md all follow.
+// A new key is one field. Reading it, checking it, hiding it if it is secret and its line in docs/reference/configuration.md all follow.
 package config
 
 import (
@@ -63,7 +63,7 @@ type Config struct {
 
 // Store says where the store is.
 type Store struct {
-	URL string `key:"url" secret:"part" doc:"postgres://user:password@host/database, for [several daemons](cluster.md). Default: a file in data_dir"`
+	URL string `key:"url" secret:"part" doc:"postgres://user:password@host/database, for [several daemons](../guides/cluster.md). Default: a file in data_dir"`
 }
 
 // Check implements settings.Checker.
@@ -100,7 +100,7 @@ type Scheduler struct {
 
 // Retention says what is deleted with age.
 type Retention struct {
-	HistoryDays int `key:"history_days" default:"0" zero:"ok" doc:"How long [history that no turn reads](backups.md#what-is-kept-how-long) stays; 0 keeps all"`
+	HistoryDays int `key:"history_days" default:"0" zero:"ok" doc:"How long [history that no turn reads](data.md#what-is-kept-how-long) stays; 0 keeps all"`
 }
 
 // Keys describes every key and section. Those of any channel are under channels.NAME, and again with its own under each platform's name.

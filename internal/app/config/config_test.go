@@ -385,8 +385,8 @@ func TestShippedVariablesAreDocumented(t *testing.T) {
 	}
 	for _, found := range regexp.MustCompile(`(?m)^[^#\n]*\$\{(\w+)`).FindAllStringSubmatch(read("config.yaml"), -1) {
 		name := found[1]
-		if !strings.Contains(read("docs/configuration.md"), "`"+name+"`") {
-			t.Errorf("docs/configuration.md lacks %s", name)
+		if !strings.Contains(read("docs/reference/configuration.md"), "`"+name+"`") {
+			t.Errorf("docs/reference/configuration.md lacks %s", name)
 		}
 		if name != "STATE_DIRECTORY" && !strings.Contains(read("deploy/env.example"), "#"+name+"=") {
 			t.Errorf("deploy/env.example lacks %s", name)

@@ -26,7 +26,7 @@ type Model struct {
 	Offered           bool            `key:"offered" doc:"Members may choose it, as they may the first"`
 	API               string          `key:"api" choices:"openai responses anthropic" fix:"openai is for any server that offers chat completions" doc:"The [protocol](models.md#protocols). Default: openai, which is chat completions"`
 	ContextWindow     int             `key:"context_window" doc:"Tokens per request. Default: the [catalogue](models.md#the-catalogue)'s, the [server](models.md#local-servers)'s, or 64000"`
-	MaxTokens         int             `key:"max_tokens" doc:"The [longest reply](budgets.md#how-a-limit-is-kept); below context_window"`
+	MaxTokens         int             `key:"max_tokens" doc:"The [longest reply](models.md#how-a-budget-is-kept); below context_window"`
 	Vision            *bool           `key:"vision" doc:"Whether it takes pictures. Default: the catalogue's, or false"`
 	Temperature       *float64        `key:"temperature" doc:"0 to 2. Default: the provider's"`
 	FirstTokenTimeout time.Duration   `key:"first_token_timeout" doc:"The [wait](models.md#what-is-retried) for a reply's start"`

@@ -157,7 +157,7 @@ func realPath(path string) string {
 
 // MCPServer converts to an mcp.Server.
 type MCPServer struct {
-	Name    string   `key:"name" doc:"Names the [server](mcp.md) in its tools' names"`
+	Name    string   `key:"name" doc:"Names the [server](extensions.md#mcp-servers) in its tools' names"`
 	Command []string `key:"command" secret:"part" doc:"A stdio server's program and arguments"`
 	Env     []string `key:"env" secret:"part" doc:"Its NAME=value pairs"`
 	URL     string   `key:"url" secret:"part" doc:"Or else a streamable HTTP server"`
@@ -177,7 +177,7 @@ func (c *MCPServer) Secrets() []string { return mcp.Server(*c).Secrets() }
 
 // Components is what components are given.
 type Components struct {
-	Pairs []string `key:"secrets" secret:"part" doc:"NAME=value, for [components](components.md) that ask"`
+	Pairs []string `key:"secrets" secret:"part" doc:"NAME=value, for [components](extensions.md#components) that ask"`
 }
 
 // Values returns the secrets by name.

@@ -30,7 +30,7 @@ func (d *draft) file() []byte {
 	for _, owner := range d.owners {
 		owners = append(owners, literal(owner))
 	}
-	fmt.Fprintf(&text, `# Magpie's configuration. docs/configuration.md lists every key, and "magpie doctor" tests it.
+	fmt.Fprintf(&text, `# Magpie's configuration. docs/reference/configuration.md lists every key, and "magpie doctor" tests it.
 # Keep it private: it gives access to the model and the bots.
 
 data_dir: ${STATE_DIRECTORY:-./data}

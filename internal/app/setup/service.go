@@ -170,7 +170,7 @@ func (m Machine) run(ctx context.Context, name string, args ...string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s is not installed; docs/deploy.md has the steps by hand", name)
+	return fmt.Errorf("%s is not installed; docs/guides/install.md has the steps by hand", name)
 }
 
 // putData copies a trial's data folder to the service, unless that has a store.

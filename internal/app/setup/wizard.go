@@ -281,7 +281,7 @@ func (w *Wizard) showCode(code string) {
 	w.say("Waiting for it ...")
 }
 
-var errNoSystemd = errors.New("systemd is not running here; docs/deploy.md has other ways to keep Magpie running")
+var errNoSystemd = errors.New("systemd is not running here; docs/guides/install.md has other ways to keep Magpie running")
 
 // InstallService makes a systemd service of a configuration, with its secrets and data.
 func (w *Wizard) InstallService(ctx context.Context, cfg *config.Config) error {
@@ -322,7 +322,7 @@ func (w *Wizard) InstallService(ctx context.Context, cfg *config.Config) error {
 	if slices.ContainsFunc(cfg.Folders, func(f config.Folder) bool {
 		return f.Writable || strings.HasPrefix(f.Path, "/home/") || strings.HasPrefix(f.Path, "/root/")
 	}) {
-		w.say("It sees no home folder and writes only its own, so an entry of folders needs the change in docs/setup.md.")
+		w.say("It sees no home folder and writes only its own, so an entry of folders needs the change in docs/guides/install.md.")
 	}
 	w.say("To read its log:  sudo journalctl -u magpie -f\nTo test it:       sudo magpie doctor --config %s", ConfigPath)
 	return nil
