@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -281,4 +282,41 @@ func (p *pacer) chat(to store.Address) *rate.Limiter {
 		p.chats[to.Chat] = rate.NewLimiter(rate.Every(every), burst)
 	}
 	return p.chats[to.Chat]
+}
+
+// Redirect says that buttons which were meant for one address were sent to another.
+type Redirect struct {
+	From    store.Address  `json:"from"`
+	Buttons []store.Button `json:"buttons"`
+}
+
+// Redirects holds each Redirect under the key of the address that shows it, so that a request for approval can be answered there.
+const Redirects = store.Kind[Redirect]("redirect")
+
+// sendOrRedirect sends a part to its address or, if that is gone, to the nearest that remains.
+// Each part tries the address anew, since a closed thread may be reopened.
+func (c *channel) sendOrRedirect(ctx context.Context, letter store.Letter, part Part) error {
+	shownAt := letter.To
+	for {
+		err := c.send(ctx, letter, part)
+		if err == nil || !Classify(err).Gone {
+			return err
+		}
+		// Neither step adds a reader: a thread that is more private than its channel is a chat of its own.
+		switch private := store.PrivateChat(cmp.Or(letter.Asker, letter.Requester)); {
+		case shownAt.Thread != "":
+			shownAt.Thread, part.To.Thread = "", ""
+		case shownAt.Group && private.Channel == c.name:
+			shownAt, part.To = private, private
+		default:
+			return err
+		}
+		part.ReplyTo, letter.Preview = "", nil
+		if len(part.Buttons) > 0 { // a press can come before the outcome is stored
+			record := Redirects.Put(store.ID(shownAt.Key()), part.Key, Redirect{letter.To, part.Buttons})
+			if err := c.Store.Apply(ctx, store.Effects{Records: []store.Record{record.For(retryFor)}}); err != nil {
+				return err
+			}
+		}
+	}
 }

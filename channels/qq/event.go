@@ -365,3 +365,81 @@ func (e element) files() []store.Attachment {
 	}
 	return files
 }
+
+// The types of interaction.
+const (
+	buttonPress = 11
+	// Active messages were turned on or off.
+	userSwitch, groupSwitch, groupStatus = 18, 19, 20
+)
+
+// The values of a press's chat_type.
+const (
+	inChannel = iota
+	inGroup
+	inPrivate
+)
+
+type interaction struct {
+	ID        string          `json:"id"`
+	Type      number          `json:"type"`
+	ChatType  number          `json:"chat_type"`
+	Timestamp json.RawMessage `json:"timestamp"`
+	User      string          `json:"user_openid"`
+	Group     string          `json:"group_openid"`
+	Member    string          `json:"group_member_openid"`
+	Guild     string          `json:"guild_id"`
+	Channel   string          `json:"channel_id"`
+	Data      struct {
+		Resolved struct {
+			Button string `json:"button_id"`
+			Text   string `json:"button_data"`
+			User   string `json:"user_id"`
+		} `json:"resolved"`
+	} `json:"data"`
+}
+
+func (b bot) readInteraction(event gateway.Event) (news, error) {
+	var in interaction
+	if err := json.Unmarshal(event.Data, &in); err != nil {
+		return news{}, err
+	}
+	switch in.Type {
+	case buttonPress:
+		return b.readPress(event, in)
+	case userSwitch, groupSwitch, groupStatus:
+		// The field that says which way is undocumented. If it was off, what is released is held again.
+		return reachable(in.User, in.Group)
+	}
+	return news{}, nil
+}
+
+func (b bot) readPress(event gateway.Event, in interaction) (news, error) {
+	pressed := in.Data.Resolved
+	m := channels.Message{
+		ID: eventMark + cmp.Or(event.ID, in.ID), Key: b.appID + ":" + in.ID,
+		At: timeOf(in.Timestamp), Addressed: true, Text: pressed.Text,
+	}
+	switch in.ChatType {
+	case inChannel:
+		m.Sender, m.Within = pressed.User, []string{in.Guild}
+		m.Chat = store.Address{Chat: in.Channel, Group: true, Route: channelRoute}
+	case inGroup:
+		m.Sender, m.Chat = in.Member, store.Address{Chat: in.Group, Group: true}
+	case inPrivate:
+		m.Sender = cmp.Or(in.User, pressed.User)
+		m.Chat = store.Address{Chat: m.Sender}
+	}
+	if in.ID == "" || m.Sender == "" || m.Chat.Chat == "" || m.Text == "" {
+		return news{press: in.ID}, errors.New("it lacks its id, the sender, the chat or the button's data")
+	}
+	// Each press has an id of its own and names no message, so only the button can tell a double press.
+	if strings.HasPrefix(pressed.Button, buttonMark) {
+		m.Key = b.appID + ":" + pressed.Button + ":" + m.Sender
+	}
+	return news{message: &m, press: in.ID}, nil
+}
+
+func unescapeGuild(text string) string {
+	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">").Replace(text)
+}

@@ -2,7 +2,6 @@ package qq
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/channels/render"
 	"magpie/store"
 )
 
@@ -355,26 +355,61 @@ func escapeGuild(text string) string {
 	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 }
 
-func unescapeGuild(text string) string {
-	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">").Replace(text)
+const (
+	maxRows   = 5
+	maxPerRow = 5
+	maxLabel  = 10
+
+	blueStyle      = 1
+	callbackAction = 1
+	anyonePresses  = 2 // rights are checked when the press arrives, as for any message
+
+	// buttonMark starts the id of a button that no other message has.
+	buttonMark = "part-"
+)
+
+type keyboard struct {
+	Content struct {
+		Rows []row `json:"rows"`
+	} `json:"content"`
 }
 
-// lookupTimeout bounds the call that completes a message, since later ones wait behind it.
-const lookupTimeout = 5 * time.Second
+type row struct {
+	Buttons []button `json:"buttons"`
+}
 
-// fetchQuote adds what a message replies to, of which a guild gives only the id. Failing that, the message goes without.
-func (a *Adapter) fetchQuote(ctx context.Context, b bot, m *channels.Message, path string) {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	var answer struct {
-		incoming
-		Wrapped *incoming `json:"message"`
+type button struct {
+	ID   string `json:"id"`
+	Look struct {
+		Label   string `json:"label"`
+		Pressed string `json:"visited_label"`
+		Style   int    `json:"style"`
+	} `json:"render_data"`
+	Action struct {
+		Type       int    `json:"type"`
+		Data       string `json:"data"`
+		Permission struct {
+			Type int `json:"type"`
+		} `json:"permission"`
+		Unsupported string `json:"unsupport_tips"` // shown by a client that has no buttons
+	} `json:"action"`
+}
+
+// keyboardFor lays out as many of a part's buttons as fit, as few to a row as it can.
+func keyboardFor(part channels.Part) keyboard {
+	buttons := make([]button, min(len(part.Buttons), maxRows*maxPerRow))
+	for i := range buttons {
+		b := &buttons[i]
+		label := render.Clip(part.Buttons[i].Label, maxLabel)
+		text := part.Buttons[i].Text
+		b.ID = fmt.Sprint(buttonMark, part.Key, "-", i)
+		b.Look.Label, b.Look.Pressed, b.Look.Style = label, label, blueStyle
+		b.Action.Type, b.Action.Data, b.Action.Unsupported = callbackAction, text, text
+		b.Action.Permission.Type = anyonePresses
 	}
-	if err := a.call(ctx, http.MethodGet, path, body{}, &answer); err != nil {
-		a.env.Log.Warn("a quoted message cannot be read", "error", err)
-		return
+	var k keyboard
+	for some := range slices.Chunk(buttons, (len(buttons)-1)/maxRows+1) {
+		k.Content.Rows = append(k.Content.Rows, row{some})
 	}
-	quoted := cmp.Or(answer.Wrapped, &answer.incoming)
-	quoted.Author.Nickname = quoted.Member.Nick
-	b.quote(m, *quoted, []element{quoted.element})
+	return k
 }

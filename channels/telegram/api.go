@@ -8,12 +8,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"path"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/go-telegram/bot"
+
 	"magpie/channels"
+	"magpie/store"
 )
 
 const (
@@ -203,4 +207,36 @@ func foreignFailure(status int) *channels.Failure {
 		kind = channels.TooLarge
 	}
 	return channels.Fail(kind, "the answer (HTTP %d) is not from Telegram's Bot API: if this lasts, check the channel's api_url and any proxy", status)
+}
+
+// Open implements channels.Adapter. A link lapses within hours, so each download asks for a new one.
+func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
+	link, err := a.link(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	body, err := a.env.Download(ctx, link)
+	if err != nil {
+		return nil, a.client.scrub(err)
+	}
+	return body, nil
+}
+
+func (a *Adapter) link(ctx context.Context, attachment store.Attachment) (string, error) {
+	if a.bot == nil {
+		return "", malformedToken()
+	}
+	file, err := a.bot.GetFile(ctx, &bot.GetFileParams{FileID: attachment.Ref})
+	if err != nil {
+		failure := channels.Classify(err)
+		if failure.Kind == channels.Rejected {
+			failure.Kind = channels.Refused // which is how a download fails for good
+		}
+		return "", failure
+	}
+	if file.FilePath == "" || strings.HasPrefix(file.FilePath, "/") {
+		return "", channels.Fail(channels.Refused, "the Bot API server gave no link to the file: if it is your own, run it without --local")
+	}
+	file.FilePath = (&url.URL{Path: file.FilePath}).EscapedPath()
+	return a.bot.FileDownloadLink(file), nil
 }
