@@ -150,6 +150,21 @@ type Previewer interface {
 	Retract(ctx context.Context, to store.Address, handle string) error
 }
 
+// ReplacePreview handles Part.Replaces for a Previewer's Send. It calls edit to turn the preview into the part.
+// If the part is a file, or the edit is refused for good, it retracts the preview and reports that the part is still to be sent.
+func ReplacePreview(ctx context.Context, p Previewer, part Part, edit func() error) (send bool, err error) {
+	if part.File == nil {
+		if err := edit(); !Final(err) {
+			return false, err
+		}
+	}
+	// The handle is forgotten once the part is sent, so a retraction that may yet succeed is retried first.
+	if err := p.Retract(ctx, part.To, part.Replaces); err != nil && !Final(err) {
+		return false, err
+	}
+	return true, nil
+}
+
 // Draft is the present state of a preview.
 type Draft struct {
 	To      store.Address
@@ -192,7 +207,7 @@ type Part struct {
 	To store.Address
 	// ReplyTo is the id of the message that this answers, or "". If that message is gone, the part goes without it.
 	ReplyTo string
-	// First is true for the first part of a letter. Only that one, in a group, shows as a quote of ReplyTo.
+	// First is true for the first part of a letter.
 	First bool
 	// Text is within the limits and pings nobody. It is in the platform's dialect or, if Plain, without markup.
 	Text  string
@@ -218,6 +233,9 @@ type Part struct {
 	// Latest is the newest message from this address, if there was one.
 	Latest Heard
 }
+
+// Quotes reports whether the part should show as a reply to ReplyTo. Only the first part does, and only in a group.
+func (p Part) Quotes() bool { return p.First && p.To.Group && p.ReplyTo != "" }
 
 // Heard is an incoming message that a part may answer.
 type Heard struct {
@@ -275,8 +293,11 @@ type Failure struct {
 	Kind    FailureKind
 	After   time.Duration
 	MovedTo string
-	Gone    bool  // with Refused: the thread or channel is deleted or closed, so the part may go elsewhere
-	Err     error // names the cause and, where the operator can act, the fix
+	Gone    bool // with Refused: the thread or channel is deleted or closed, so the part may go elsewhere
+	// Code and Reason are the platform's own error code and message, for its adapter to match on.
+	Code   int
+	Reason string
+	Err    error // names the cause and, where the operator can act, the fix
 }
 
 // Fail builds a Failure as fmt.Errorf builds an error.

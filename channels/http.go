@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"magpie/internal/safefs"
 )
 
 // Env is what an adapter is given beside its own settings.
@@ -55,19 +57,26 @@ type Response struct {
 	Body   []byte
 }
 
-// Call makes a request, and fails if the answer has over limit bytes. Its errors leave out the URL.
-func Call(client *http.Client, request *http.Request, limit int64) (Response, error) {
-	response, err := client.Do(request)
+// CallTimeout is how long an API call may take if its body has size bytes.
+func CallTimeout(size int64) time.Duration {
+	const slowestUpload = 32 << 10 // bytes a second
+	return 30*time.Second + time.Duration(size/slowestUpload)*time.Second
+}
+
+// Call makes an API call within CallTimeout, plus longPoll if the server may hold the request.
+// It fails if the response has over limit bytes. Its errors leave out the URL.
+func Call(client *http.Client, request *http.Request, longPoll time.Duration, limit int64) (Response, error) {
+	ctx, cancel := context.WithTimeout(request.Context(), CallTimeout(request.ContentLength)+longPoll)
+	defer cancel()
+	response, err := client.Do(request.WithContext(ctx))
 	if err != nil {
 		return Response{}, WithoutURL(err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	tooLong := fmt.Errorf("it has over %d bytes: check the channel's api_url and any proxy", limit)
+	body, err := io.ReadAll(safefs.Limit(response.Body, limit, tooLong))
 	if err != nil {
 		return Response{}, fmt.Errorf("reading the answer: %w", err)
-	}
-	if int64(len(body)) > limit {
-		return Response{}, fmt.Errorf("the answer has over %d bytes: check the channel's api_url and any proxy", limit)
 	}
 	return Response{response.StatusCode, response.Header, body}, nil
 }

@@ -104,10 +104,10 @@ func TestDownload(t *testing.T) {
 func TestCallRefusesAnAnswerOverItsLimit(t *testing.T) {
 	network := channeltest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "12345") }))
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://api.test/secret", nil)
-	if got, err := Call(network.Client(), request, 5); err != nil || string(got.Body) != "12345" {
+	if got, err := Call(network.Client(), request, 0, 5); err != nil || string(got.Body) != "12345" {
 		t.Errorf("at the limit: %q, %v", got.Body, err)
 	}
-	if _, err := Call(network.Client(), request, 4); err == nil || !strings.Contains(err.Error(), "over 4 bytes") {
+	if _, err := Call(network.Client(), request, 0, 4); err == nil || !strings.Contains(err.Error(), "over 4 bytes") {
 		t.Errorf("over the limit: %v", err)
 	}
 }

@@ -178,12 +178,6 @@ func (l *Live) retryAt(err error) time.Time {
 	return time.Now().Add(max(failure.After, liveTimeout))
 }
 
-// mayShow is true if no letter waits, which progress must not overtake, and the pace has room to spare.
-func (l *Live) mayShow(ctx context.Context) bool {
-	letters, err := l.c.Store.Outbox(ctx, l.origin.Address)
-	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
-}
-
 // showLastingStatus sends a turn's one status line where no preview can show it, once it is due.
 func (l *Live) showLastingStatus(ctx context.Context, status string) {
 	if l.statusSent || time.Since(l.began) < lastingStatusAfter {
@@ -296,4 +290,10 @@ func (c *channel) retract(ctx context.Context, to store.Address, handle string) 
 			c.log.Debug("a preview cannot be taken back", "error", err)
 		}
 	}
+}
+
+// mayShow reports whether progress may be sent now: it must not overtake a waiting letter, or use up the rate limit.
+func (l *Live) mayShow(ctx context.Context) bool {
+	letters, err := l.c.Store.Outbox(ctx, l.origin.Address)
+	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
 }

@@ -175,16 +175,6 @@ func TestVersionsCostNoCommit(t *testing.T) {
 	})
 }
 
-func TestCacheIsBounded(t *testing.T) {
-	var c Cache[string]
-	for _, key := range numbered(3 * MaxCached) {
-		c.Put(key, "x")
-		if _, ok := c.Get(key); !ok || len(c.known) > MaxCached {
-			t.Fatalf("entry %s: kept %v, among %d", key, ok, len(c.known))
-		}
-	}
-}
-
 func TestErasedChatKeepsNoVersionAndAnswersNothingAgain(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.limits.Edits = true

@@ -23,10 +23,8 @@ import (
 )
 
 const (
-	apiVersion    = "10"
-	callTimeout   = 30 * time.Second
-	uploadTimeout = 5 * time.Minute
-	maxResponse   = 8 << 20
+	apiVersion  = "10"
+	maxResponse = 8 << 20
 	// maxRouteWait is the longest that a call waits for its route's limit, rather than fail.
 	maxRouteWait = 10 * time.Second
 )
@@ -51,22 +49,25 @@ func newAPI(base, token string, shared *http.Client) api {
 	}
 }
 
+func (a api) get(ctx context.Context, path string, out any) error {
+	return a.call(ctx, http.MethodGet, path, nil, out)
+}
+
 // call sends in, unless it is nil, with any files, and decodes the answer into out, unless that is nil.
 func (a api) call(ctx context.Context, method, path string, in, out any, files ...*discordgo.File) error {
 	var body []byte
 	var err error
-	contentType, timeout := "application/json", callTimeout
+	contentType := "application/json"
 	switch {
 	case len(files) > 0:
 		contentType, body, err = discordgo.MultipartBodyWithJSON(in, files)
-		timeout = uploadTimeout
 	case in != nil:
 		body, err = json.Marshal(in)
 	}
 	if err != nil {
 		return fmt.Errorf("build a request to Discord: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, channels.CallTimeout(int64(len(body))))
 	defer cancel()
 	// The library's limiter sleeps without a context and never frees a bucket, so each call gets a new one.
 	bucket := discordgo.NewRatelimiter().LockBucket(path)

@@ -7,7 +7,7 @@ package discord
 import (
 	"cmp"
 	"context"
-	"net/http"
+	"math"
 	"net/url"
 	"runtime"
 	"strings"
@@ -20,6 +20,7 @@ import (
 	"magpie/channels"
 	"magpie/channels/gateway"
 	"magpie/channels/render"
+	"magpie/internal/recent"
 	"magpie/store"
 )
 
@@ -28,6 +29,9 @@ const (
 	identifyEvery = 5 * time.Second
 	// spareIdentifies of the day's budget stay unspent: using the last one resets the token.
 	spareIdentifies = 10
+
+	cacheLife = 25 * time.Hour // outlasts the day for which a send is retried
+	cacheRoom = 4096
 )
 
 // Platform describes Discord.
@@ -67,12 +71,14 @@ type Adapter struct {
 
 	registered atomic.Bool // the slash commands need no further attempt
 
-	places   channels.Cache[channelInfo]
-	starters channels.Cache[channels.Quoted] // by thread
-	roles    channels.Cache[roleInfo]
-	dms      channels.Cache[string] // a user's DM channel
-	lastSent channels.Cache[string] // our newest message in a channel that is known to have arrived
-	starting channels.Cache[string] // the nonce of a turn's preview, while it is not known whether that arrived
+	places   recent.Cache[string, *discordgo.Channel]
+	starters recent.Cache[string, channels.Quoted] // by thread
+	roles    recent.Cache[string, roleInfo]
+	dms      recent.Cache[string, string] // a user's DM channel
+	nonces   recent.Cache[string, string] // that of a turn's preview, until it is known to have arrived
+
+	started  time.Time
+	lastSent recent.Cache[string, uint64] // by channel, our newest message that is known to have arrived
 }
 
 var (
@@ -85,12 +91,18 @@ var (
 func New(cfg Config, env channels.Env) *Adapter {
 	token := strings.TrimPrefix(strings.TrimSpace(cfg.Token), "Bot ")
 	a := &Adapter{
-		env: env,
-		api: newAPI(cmp.Or(cfg.APIURL, "https://discord.com"), token, env.HTTP),
+		env:     env,
+		started: time.Now(),
+		api:     newAPI(cmp.Or(cfg.APIURL, "https://discord.com"), token, env.HTTP),
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.lastSent.Empty()
+	a.places.Life, a.places.Room = cacheLife, cacheRoom
+	a.starters.Life, a.starters.Room = cacheLife, cacheRoom
+	a.roles.Life, a.roles.Room = cacheLife, cacheRoom
+	a.dms.Life, a.dms.Room = cacheLife, cacheRoom
+	a.nonces.Life, a.nonces.Room = cacheLife, cacheRoom
+	a.lastSent.Life, a.lastSent.Room = cacheLife, math.MaxInt // see pastEarlierParts
 	a.gateway = gateway.Client{
 		Env:       env,
 		Account:   token,
@@ -144,7 +156,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 // locate finds the gateway and, for a new session, keeps to the limits on starting one.
 func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
 	var found discordgo.GatewayBotResponse
-	if err := a.api.call(ctx, http.MethodGet, "/gateway/bot", nil, &found); err != nil {
+	if err := a.api.get(ctx, "/gateway/bot", &found); err != nil {
 		return "", err
 	}
 	if !fresh {
@@ -202,20 +214,15 @@ const contentFlags = 1<<18 | 1<<19
 
 // Check implements channels.Checker.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
-	var self struct {
-		Name string `json:"username"`
-	}
-	if err := a.api.call(ctx, http.MethodGet, "/users/@me", nil, &self); err != nil {
+	var self user
+	if err := a.api.get(ctx, "/users/@me", &self); err != nil {
 		return channels.Checkup{}, err
 	}
-	var application struct {
-		ID    string `json:"id"`
-		Flags int64  `json:"flags"`
-	}
-	if err := a.api.call(ctx, http.MethodGet, "/applications/@me", nil, &application); err != nil {
+	var application discordgo.Application
+	if err := a.api.get(ctx, "/applications/@me", &application); err != nil {
 		return channels.Checkup{}, err
 	}
-	checkup := channels.Checkup{Bot: self.Name, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
+	checkup := channels.Checkup{Bot: self.Username, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
 		url.QueryEscape(application.ID) + " and choose Message on its profile"}
 	if application.Flags&contentFlags == 0 {
 		checkup.Flaws = []channels.Flaw{{

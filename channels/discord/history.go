@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +28,7 @@ const (
 func (a *Adapter) history(ctx context.Context, channel, side string, id uint64) ([]message, error) {
 	var raw []json.RawMessage
 	path := fmt.Sprintf("%s/messages?%s=%d&limit=%d", channelPath(channel), side, id, pageSize)
-	if err := a.api.call(ctx, http.MethodGet, path, nil, &raw); err != nil {
+	if err := a.api.get(ctx, path, &raw); err != nil {
 		return nil, err
 	}
 	page := make([]message, len(raw))
@@ -48,7 +47,7 @@ func (a *Adapter) history(ctx context.Context, channel, side string, id uint64) 
 // History holds no nonces, so it goes by content, and only where no other part can lie.
 func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Part) (string, error) {
 	var bot user
-	if err := a.api.call(ctx, http.MethodGet, "/users/@me", nil, &bot); err != nil {
+	if err := a.api.get(ctx, "/users/@me", &bot); err != nil {
 		return "", err
 	}
 	after := max(a.pastEarlierParts(channel), snowflakeAt(part.Created.Add(-clockSkew)))
@@ -70,22 +69,14 @@ func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Pa
 	return "", nil
 }
 
-// pastEarlierParts returns an id that no finished part of a channel exceeds, as they go out in order.
-// A message from before a restart could be any part with that text, so it never counts: a repeat is better than a loss.
+// pastEarlierParts returns an id that is at least that of every part already sent to a channel.
+// Parts from before a restart, or that the cache has forgotten, are unknown, so it skips all
+// messages of that time: a duplicate is better than a loss.
 func (a *Adapter) pastEarlierParts(channel string) uint64 {
 	if last, ok := a.lastSent.Get(channel); ok {
-		return snowflake(last)
+		return last
 	}
-	return snowflakeAt(a.lastSent.Emptied().Add(clockSkew))
-}
-
-// noteSent records a finished part. One that took a preview's place can be older than the part before it.
-func (a *Adapter) noteSent(channel, id string, edited bool) {
-	newest := snowflake(id)
-	if edited {
-		newest = max(newest, a.pastEarlierParts(channel))
-	}
-	a.lastSent.Put(channel, strconv.FormatUint(newest, 10))
+	return max(snowflakeAt(a.started.Add(clockSkew)), snowflakeAt(time.Now().Add(clockSkew-cacheLife)))
 }
 
 func (m *message) shows(part channels.Part) bool {
@@ -202,7 +193,7 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 		if err != nil {
 			return err
 		}
-		p.guild = cmp.Or(info.Guild, p.guild)
+		p.guild = cmp.Or(info.GuildID, p.guild)
 	}
 	var messages []channels.Message
 	for _, m := range missed {

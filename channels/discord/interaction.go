@@ -172,15 +172,13 @@ func (a *Adapter) offerCommands(ctx context.Context) {
 
 // register writes only a change, since Discord limits how many commands are created in a day.
 func (a *Adapter) register(ctx context.Context, want []slashCommand) error {
-	var application struct {
-		ID string `json:"id"`
-	}
-	if err := a.api.call(ctx, http.MethodGet, "/applications/@me", nil, &application); err != nil {
+	var application discordgo.Application
+	if err := a.api.get(ctx, "/applications/@me", &application); err != nil {
 		return err
 	}
 	path := "/applications/" + url.PathEscape(application.ID) + "/commands"
 	var have []slashCommand
-	if err := a.api.call(ctx, http.MethodGet, path+"?with_localizations=true", nil, &have); err != nil {
+	if err := a.api.get(ctx, path+"?with_localizations=true", &have); err != nil {
 		return err
 	}
 	if bytes.Equal(canonical(have), canonical(want)) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"path"
 	"regexp"
 	"slices"
@@ -170,18 +169,6 @@ func (m *message) reactions() string {
 		return ""
 	}
 	return channels.Tag("reactions", counts...)
-}
-
-// attachments includes those of a forwarded message.
-func (m *message) attachments() []attachment {
-	all := slices.Clone(m.Attachments)
-	for i := range all {
-		all[i].voice = m.Flags&discordgo.MessageFlagsIsVoiceMessage != 0
-	}
-	for _, forwarded := range m.Snapshots {
-		all = append(all, forwarded.Message.attachments()...)
-	}
-	return all
 }
 
 // named is anything that has a name, an address or both.
@@ -362,14 +349,24 @@ func mangled(r rune) bool {
 	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-", r)
 }
 
-// files gives each attachment the Ref "channel message attachment link".
-func (m *message) files() []store.Attachment {
-	var files []store.Attachment
+// files includes those of a forwarded message. Each has the Ref "channel message attachment link".
+func (m *message) files() (files []store.Attachment) {
 	for _, file := range m.attachments() {
 		ref := strings.Join([]string{m.ChannelID, m.ID, file.ID, file.URL}, " ")
 		files = append(files, store.Attachment{Name: file.name(), Size: file.Size, Ref: ref, Voice: file.voice})
 	}
 	return files
+}
+
+func (m *message) attachments() []attachment {
+	all := slices.Clone(m.Attachments)
+	for i := range all {
+		all[i].voice = m.Flags&discordgo.MessageFlagsIsVoiceMessage != 0
+	}
+	for _, forwarded := range m.Snapshots {
+		all = append(all, forwarded.Message.attachments()...)
+	}
+	return all
 }
 
 // Open downloads an attachment. Links expire, so a refused one is renewed from its message.
@@ -384,7 +381,7 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 		return content, err
 	}
 	var m message
-	err = a.api.call(ctx, http.MethodGet, messagePath(channel, messageID), nil, &m)
+	err = a.api.get(ctx, messagePath(channel, messageID), &m)
 	if err != nil && !channels.Final(err) {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ func (a *Adapter) decode(data json.RawMessage, into any) bool {
 // hearUpdate translates a message's new version. A link's preview, a pin
 // or a poll's end is an update too, but leaves the time of the last edit as it is.
 func (a *Adapter) hearUpdate(ctx context.Context, bot string, m *message) (*channels.Message, error) {
-	a.starters.Delete(m.ID) // a thread has the id of its first message
+	a.starters.Drop(m.ID) // a thread has the id of its first message
 	heard, err := a.hear(ctx, bot, m)
 	if heard != nil {
 		heard.Edited, heard.Passive = true, m.Edited.IsZero()
@@ -151,14 +150,14 @@ func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message
 		return err
 	}
 	heard.Chat = store.Address{Chat: m.ChannelID, Group: true}
-	if !in.isThread() {
+	if !in.IsThread() {
 		return nil
 	}
-	if in.isPrivate() {
+	if isPrivateThread(in) {
 		// It takes its access from its channel, whose other readers must not see its files and reminders.
-		heard.Within = append(heard.Within, in.Parent)
+		heard.Within = append(heard.Within, in.ParentID)
 	} else {
-		heard.Chat.Chat, heard.Chat.Thread = in.Parent, m.ChannelID
+		heard.Chat.Chat, heard.Chat.Thread = in.ParentID, m.ChannelID
 	}
 	heard.Opening = a.openingOf(ctx, m, in)
 	return nil
@@ -167,32 +166,21 @@ func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message
 // detailTimeout bounds how long look-ups that a message can do without hold it up.
 const detailTimeout = 2 * time.Second
 
-// channelInfo describes a channel or a thread. It is zero for one that the bot cannot see.
-type channelInfo struct {
-	Type    discordgo.ChannelType `json:"type"`
-	Name    string                `json:"name"`
-	Guild   string                `json:"guild_id"`
-	Parent  string                `json:"parent_id"` // a thread's channel, or a channel's category
-	Applied []string              `json:"applied_tags"`
-	Tags    []struct {
-		ID   string `json:"id"`
-		Name string `json:"name"`
-	} `json:"available_tags"`
+func isPrivateThread(c *discordgo.Channel) bool {
+	return c.Type == discordgo.ChannelTypeGuildPrivateThread
 }
 
-func (c channelInfo) isThread() bool  { return (&discordgo.Channel{Type: c.Type}).IsThread() }
-func (c channelInfo) isPrivate() bool { return c.Type == discordgo.ChannelTypeGuildPrivateThread }
-
-// channel asks Discord, since a resumed session is not told of the threads that exist.
-func (a *Adapter) channel(ctx context.Context, id string) (channelInfo, error) {
-	info, known := a.places.Get(id)
-	if known {
+// channel describes a channel or a thread, or returns an empty one if the bot cannot see it.
+// It asks Discord, since a resumed session is not told of the threads that exist.
+func (a *Adapter) channel(ctx context.Context, id string) (*discordgo.Channel, error) {
+	if info, known := a.places.Get(id); known {
 		return info, nil
 	}
-	err := a.api.call(ctx, http.MethodGet, channelPath(id), nil, &info)
+	info := new(discordgo.Channel)
+	err := a.api.get(ctx, channelPath(id), info)
 	if channels.Final(err) {
 		a.env.Log.Warn("could not look up a Discord channel", "id", id, "error", err)
-		return channelInfo{}, nil
+		return info, nil
 	}
 	if err == nil {
 		a.places.Put(id, info)
@@ -208,24 +196,24 @@ func (a *Adapter) forget(data json.RawMessage) {
 		Role  roleInfo `json:"role"`
 	}
 	if json.Unmarshal(data, &changed) == nil {
-		a.places.Delete(changed.ID)
-		a.roles.Delete(changed.Guild + "/" + changed.Role.ID)
+		a.places.Drop(changed.ID)
+		a.roles.Drop(changed.Guild + "/" + changed.Role.ID)
 	}
 }
 
 // openingOf returns what a message's thread starts with, as far as that can be had.
-func (a *Adapter) openingOf(ctx context.Context, m *message, thread channelInfo) store.Opening {
+func (a *Adapter) openingOf(ctx context.Context, m *message, thread *discordgo.Channel) store.Opening {
 	ctx, cancel := context.WithTimeout(ctx, detailTimeout)
 	defer cancel()
 	var first channels.Quoted
-	if m.ID != m.ChannelID && !thread.isPrivate() { // a private one starts empty
+	if m.ID != m.ChannelID && !isPrivateThread(thread) { // a private one starts empty
 		first = a.starter(ctx, m, thread)
 	}
 	var tags []string
-	if len(thread.Applied) > 0 {
-		forum, _ := a.channel(ctx, thread.Parent)
-		for _, tag := range forum.Tags {
-			if slices.Contains(thread.Applied, tag.ID) {
+	if len(thread.AppliedTags) > 0 {
+		forum, _ := a.channel(ctx, thread.ParentID)
+		for _, tag := range forum.AvailableTags {
+			if slices.Contains(thread.AppliedTags, tag.ID) {
 				tags = append(tags, channels.Tag("tag", tag.Name))
 			}
 		}
@@ -233,24 +221,23 @@ func (a *Adapter) openingOf(ctx context.Context, m *message, thread channelInfo)
 	return first.Opens(strings.Join(append([]string{thread.Name}, tags...), " "))
 }
 
-// starter fetches the message that has a thread's id. It lies in the parent channel, or in a forum's post itself.
-func (a *Adapter) starter(ctx context.Context, m *message, thread channelInfo) channels.Quoted {
+// starter fetches a thread's first message, which has the thread's id. It is in the parent channel or, in a forum, in the post itself.
+func (a *Adapter) starter(ctx context.Context, m *message, thread *discordgo.Channel) channels.Quoted {
 	starter, known := a.starters.Get(m.ChannelID)
 	if known {
 		return starter
 	}
-	absent := true
-	for _, channel := range []string{thread.Parent, m.ChannelID} {
+	certain := true // the result is worth caching
+	for _, channel := range []string{thread.ParentID, m.ChannelID} {
 		var first message
-		err := a.api.call(ctx, http.MethodGet, messagePath(channel, m.ChannelID), nil, &first)
+		err := a.api.get(ctx, messagePath(channel, m.ChannelID), &first)
 		if err == nil {
-			starter = first.asQuoted(a.namesIn(ctx, m.GuildID))
-			a.starters.Put(m.ChannelID, starter)
-			return starter
+			starter, certain = first.asQuoted(a.namesIn(ctx, m.GuildID)), true
+			break
 		}
-		absent = absent && channels.Final(err)
+		certain = certain && channels.Final(err)
 	}
-	if absent {
+	if certain {
 		a.starters.Put(m.ChannelID, starter)
 	}
 	return starter
@@ -276,7 +263,7 @@ func (a *Adapter) namesIn(ctx context.Context, guild string) namer {
 		}
 		channel, _ := a.channel(ctx, id)
 		failed = channel.Name == ""
-		if channel.Guild != guild || channel.isPrivate() {
+		if channel.GuildID != guild || isPrivateThread(channel) {
 			return ""
 		}
 		return channel.Name
@@ -298,7 +285,7 @@ func (a *Adapter) role(ctx context.Context, guild, id string) (roleInfo, error) 
 		return role, nil
 	}
 	var roles []roleInfo
-	if err := a.api.call(ctx, http.MethodGet, guildPath(guild)+"/roles", nil, &roles); err != nil {
+	if err := a.api.get(ctx, guildPath(guild)+"/roles", &roles); err != nil {
 		return roleInfo{}, err
 	}
 	var found roleInfo
@@ -352,7 +339,7 @@ func (a *Adapter) isAdmin(ctx context.Context, m *message) bool {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	lookUp := func(path string, into any) bool {
-		err := a.api.call(ctx, http.MethodGet, guildPath(m.GuildID)+path, nil, into)
+		err := a.api.get(ctx, guildPath(m.GuildID)+path, into)
 		if err != nil {
 			a.env.Log.Warn("could not tell who manages a Discord server", "id", m.GuildID, "error", err)
 		}

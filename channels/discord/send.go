@@ -24,7 +24,7 @@ type outgoing struct {
 	Content      string                           `json:"content,omitempty"`
 	Flags        discordgo.MessageFlags           `json:"flags"`
 	Mentions     discordgo.MessageAllowedMentions `json:"allowed_mentions"`
-	Components   []row                            `json:"components,omitempty"`
+	Components   []discordgo.ActionsRow           `json:"components,omitempty"`
 	Nonce        string                           `json:"nonce,omitempty"`
 	EnforceNonce bool                             `json:"enforce_nonce,omitempty"`
 	Reference    *discordgo.MessageReference      `json:"message_reference,omitempty"`
@@ -48,7 +48,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		return err
 	}
 	if part.Replaces != "" {
-		if done, err := a.replace(ctx, channel, part); done || err != nil {
+		if send, err := channels.ReplacePreview(ctx, a, part, func() error { return a.replace(ctx, channel, part) }); !send {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 			return err
 		}
 	}
-	a.noteSent(channel, id, false)
+	a.lastSent.Put(channel, snowflake(id))
 	return nil
 }
 
@@ -72,7 +72,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, flags discordgo.MessageFlags) (string, error) {
 	body := newOutgoing(part.Text, flags, part.Buttons)
 	body.Nonce, body.EnforceNonce = part.Key, part.Key != ""
-	if part.First && part.To.Group && part.ReplyTo != "" {
+	if part.Quotes() {
 		body.Reference = &discordgo.MessageReference{MessageID: part.ReplyTo, FailIfNotExists: new(false)}
 	}
 	var files []*discordgo.File
@@ -81,9 +81,7 @@ func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, 
 		body.Attachments = []attachment{file}
 		files = []*discordgo.File{{Name: file.Filename, Reader: part.File.Reader()}}
 	}
-	var sent struct {
-		ID string `json:"id"`
-	}
+	var sent struct{ ID string }
 	err := a.api.call(ctx, http.MethodPost, channelPath(channel)+"/messages", body, &sent, files...)
 	switch refused := refusalIn(err); {
 	case body.Reference != nil && refused.blamesReference():
@@ -163,14 +161,14 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 	// The nonce lasts only until a post succeeds. One for the whole turn would
 	// hand a second preview the message of the first, which may be an answer by then.
 	turn := fmt.Sprint(channel, " ", draft.Turn)
-	nonce, _ := a.starting.Get(turn)
+	nonce, _ := a.nonces.Get(turn)
 	if nonce == "" {
 		nonce = rand.Text()[:20]
-		a.starting.Put(turn, nonce)
+		a.nonces.Put(turn, nonce)
 	}
 	id, err := a.post(ctx, channel, channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text, Key: nonce}, previewFlag)
 	if err == nil {
-		a.starting.Put(turn, "")
+		a.nonces.Drop(turn)
 	}
 	return id, err
 }
@@ -191,25 +189,13 @@ func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) 
 	return err
 }
 
-// replace edits a part into its preview, which is harmless to repeat.
-// If Discord will not have that, it retracts the preview and done is false.
-func (a *Adapter) replace(ctx context.Context, channel string, part channels.Part) (done bool, err error) {
-	if part.File == nil {
-		err := a.edit(ctx, channel, part.Replaces, newOutgoing(part.Text, 0, part.Buttons))
-		switch {
-		case err == nil:
-			a.noteSent(channel, part.Replaces, true)
-			return true, nil
-		case refusalIn(err).gone():
-			return false, nil
-		case !channels.Final(err):
-			return false, err
-		}
+// replace edits a preview into a part, which is harmless to repeat.
+func (a *Adapter) replace(ctx context.Context, channel string, part channels.Part) error {
+	err := a.edit(ctx, channel, part.Replaces, newOutgoing(part.Text, 0, part.Buttons))
+	if err == nil { // the preview can be older than the part before it
+		a.lastSent.Put(channel, max(snowflake(part.Replaces), a.pastEarlierParts(channel)))
 	}
-	if err := a.Retract(ctx, part.To, part.Replaces); !channels.Final(err) {
-		return false, err
-	}
-	return false, nil // a preview that cannot be removed must not cost the answer
+	return err
 }
 
 const (
@@ -218,29 +204,18 @@ const (
 	maxLabel      = 80
 )
 
-type row struct {
-	Type    discordgo.ComponentType `json:"type"`
-	Buttons []button                `json:"components"`
-}
-
-type button struct {
-	Type  discordgo.ComponentType `json:"type"`
-	Style discordgo.ButtonStyle   `json:"style"`
-	Label string                  `json:"label"`
-	Text  string                  `json:"custom_id"`
-}
-
 // rows lays out as many buttons as fit. Discord refuses two with the same text.
-func rows(buttons []store.Button) []row {
-	var kept []button
+func rows(buttons []store.Button) (all []discordgo.ActionsRow) {
+	var kept []discordgo.MessageComponent
+	seen := map[string]bool{}
 	for _, b := range buttons {
-		if len(kept) < maxButtons && !slices.ContainsFunc(kept, func(k button) bool { return k.Text == b.Text }) {
-			kept = append(kept, button{discordgo.ButtonComponent, discordgo.SecondaryButton, render.Clip(b.Label, maxLabel), b.Text})
+		if len(kept) < maxButtons && !seen[b.Text] {
+			seen[b.Text] = true
+			kept = append(kept, discordgo.Button{Style: discordgo.SecondaryButton, Label: render.Clip(b.Label, maxLabel), CustomID: b.Text})
 		}
 	}
-	var all []row
-	for chunk := range slices.Chunk(kept, buttonsPerRow) {
-		all = append(all, row{discordgo.ActionsRowComponent, chunk})
+	for row := range slices.Chunk(kept, buttonsPerRow) {
+		all = append(all, discordgo.ActionsRow{Components: row})
 	}
 	return all
 }

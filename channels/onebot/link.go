@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/semaphore"
 
 	"magpie/channels"
 	"magpie/channels/gateway"
@@ -44,13 +45,13 @@ type link struct {
 	end     context.CancelCauseFunc
 	conn    *websocket.Conn
 	log     *slog.Logger
-	writing chan struct{} // a lock whose wait can be given up
+	writing *semaphore.Weighted // unlike with a mutex, a waiter can give up
 	echo    atomic.Uint64
 	calls   sync.Map // from an echo to the chan frame that awaits its answer
 }
 
 func newLink(ctx context.Context, conn *websocket.Conn, log *slog.Logger) *link {
-	l := &link{conn: conn, log: log, writing: make(chan struct{}, 1)}
+	l := &link{conn: conn, log: log, writing: semaphore.NewWeighted(1)}
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	context.AfterFunc(l.ctx, func() { conn.Close() })
 	return l
@@ -114,15 +115,10 @@ func (l *link) call(ctx context.Context, action string, p params, result any) er
 }
 
 func (l *link) write(ctx context.Context, r request) error {
-	if err := ctx.Err(); err != nil {
+	if err := l.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	select {
-	case l.writing <- struct{}{}:
-		defer func() { <-l.writing }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer l.writing.Release(1)
 	timeout := patience
 	if r.Params.content != nil {
 		timeout = uploadTimeout
@@ -219,10 +215,11 @@ type frame struct {
 	Message  string          `json:"message"`
 }
 
-// result returns an answer's *refusal, or else decodes its data.
+// result decodes a response's data. An error response gives a Failure of kind Refused.
 func (f frame) result(action string, into any) error {
 	if f.Status == "failed" || f.Code != 0 && f.Code != codeQueued {
-		return &refusal{action, f.Code, brief(cmp.Or(f.Wording, f.Message), 250)}
+		err := fmt.Errorf("the bridge refused %s with code %d: %s", action, f.Code, brief(cmp.Or(f.Wording, f.Message), 250))
+		return &channels.Failure{Kind: channels.Refused, Code: f.Code, Err: err}
 	}
 	if into == nil || f.Data == nil {
 		return nil
@@ -230,21 +227,8 @@ func (f frame) result(action string, into any) error {
 	return decode(f.Data, into)
 }
 
-// refusal is an action that the bridge answered with a failure.
-type refusal struct {
-	action string
-	code   int
-	words  string
-}
-
-func (r *refusal) Error() string {
-	return fmt.Sprintf("the bridge refused %s with code %d: %s", r.action, r.code, r.words)
-}
-
-func refused(err error) bool {
-	_, ok := errors.AsType[*refusal](err)
-	return ok
-}
+// refused reports whether the bridge answered a call with an error.
+func refused(err error) bool { return channels.FailedAs(err, channels.Refused) }
 
 // decode leaves a field of an unexpected type empty, as bridges differ in all but the basics.
 func decode(data []byte, into any) error {

@@ -23,6 +23,7 @@ import (
 	"magpie/channels/gateway"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/internal/recent"
 	"magpie/internal/settings"
 )
 
@@ -76,6 +77,8 @@ type Adapter struct {
 	unstored []channels.Message
 	uploads  uploads
 
+	refusedParts recent.Cache[string, bool] // by key, those that QQ has refused once
+
 	formatWarning, refusalWarning rate.Sometimes
 }
 
@@ -88,6 +91,7 @@ var (
 func New(cfg Config, env channels.Env) *Adapter {
 	return &Adapter{
 		cfg: cfg, env: env, events: make(chan []byte, maxWaiting),
+		refusedParts:   recent.Cache[string, bool]{Life: 24 * time.Hour, Room: 1024},
 		formatWarning:  rate.Sometimes{Interval: time.Hour},
 		refusalWarning: rate.Sometimes{Interval: time.Hour},
 	}
@@ -122,12 +126,16 @@ var errReplaced = errors.New("a newer connection took its place")
 
 // connect serves the bridge until ctx ends, or the dialled connection or the listener fails.
 func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
-	if a.cfg.Listen != "" {
-		return channels.Listen(ctx, a.cfg.Listen, a.handler(ctx, sink), func() error {
-			a.env.Log.Info("waiting for the bridge to connect", "listen", a.cfg.Listen)
-			return nil
-		})
+	if a.cfg.Listen == "" {
+		return a.dial(ctx, sink.Connected)
 	}
+	return channels.Listen(ctx, a.cfg.Listen, a.handler(ctx, sink), func() error {
+		a.env.Log.Info("waiting for the bridge to connect", "listen", a.cfg.Listen)
+		return nil
+	})
+}
+
+func (a *Adapter) dial(ctx context.Context, connected func()) error {
 	conn, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
 	if r, ok := errors.AsType[*gateway.Refusal](err); ok && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden) {
 		return errWrongToken
@@ -135,18 +143,13 @@ func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
 	if err != nil {
 		return err
 	}
-	return a.serve(ctx, conn, sink.Connected)
+	return a.serve(ctx, conn, connected)
 }
 
 // handler takes the bridge's connections, which last no longer than ctx.
 func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerFunc {
 	// The end of one connection must not be reported after the start of the next.
 	var reporting sync.Mutex
-	report := func(change func()) {
-		reporting.Lock()
-		defer reporting.Unlock()
-		change()
-	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		refuse := func(status int, fix string) {
 			a.refusalWarning.Do(func() { a.env.Log.Warn("refused a connection: "+fix, "from", r.RemoteAddr) })
@@ -166,17 +169,19 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 		}
 		err = a.serve(ctx, conn, func() {
 			a.env.Log.Info("the bridge has connected", "from", r.RemoteAddr)
-			report(sink.Connected)
+			reporting.Lock()
+			defer reporting.Unlock()
+			sink.Connected()
 		})
 		if ctx.Err() != nil {
 			return
 		}
 		a.env.Log.Warn("the bridge's connection has ended", "from", r.RemoteAddr, "error", err)
-		report(func() {
-			if a.link.Load().ctx.Err() != nil { // and no newer one has taken its place
-				sink.Disconnected(err)
-			}
-		})
+		reporting.Lock()
+		defer reporting.Unlock()
+		if a.link.Load().ctx.Err() != nil { // no newer connection has replaced it
+			sink.Disconnected(err)
+		}
 	}
 }
 
@@ -219,23 +224,11 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 		checkup.Bot = "untested until the bridge dials a running daemon"
 		return checkup, nil
 	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	greeted := &greeting{hangUp: hangUp}
-	if err := a.connect(ctx, greeted); !greeted.done {
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	errConnected := errors.New("connected")
+	if err := a.dial(ctx, func() { hangUp(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
 		return channels.Checkup{}, err
 	}
 	return checkup, nil
-}
-
-// greeting is a Sink for connect alone, which calls nothing but Connected.
-type greeting struct {
-	channels.Sink
-	hangUp func()
-	done   bool
-}
-
-func (g *greeting) Connected() {
-	g.done = true
-	g.hangUp()
 }

@@ -97,6 +97,8 @@ type member struct {
 
 func (m member) name() string { return cmp.Or(m.Card, m.Nickname) }
 
+func (e event) author() value { return cmp.Or(e.Sender.ID, e.User) }
+
 func (e event) inGroup() bool { return e.Type == "group" || e.NoticeType == "group_upload" }
 
 // group is the number of the group that the event is in, or "".
@@ -170,7 +172,7 @@ func (e event) envelope() channels.Message {
 
 // complete adds the content. What the bridge will not tell is left out, rather than the message.
 func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, segments []segment) {
-	r := reader{call: a.call, self: e.Self, group: e.group()}
+	r := reader{call: a.call, self: e.Self, sender: e.User, group: e.group()}
 	quoted, hasQuote := r.quoted(ctx, segments)
 	said := r.read(ctx, segments)
 	m.Text, m.Cards, m.Files, m.Forwarded = said.text, said.cards, said.files, said.forwarded

@@ -100,6 +100,8 @@ func TestQuotes(t *testing.T) {
 		"handed to the bot":   {inGroup(toBot), by(30, 20), quote, true, 1},
 		"of another group":    {inGroup(toBot), by(30, 21), nil, true, 0},
 		"of a group, in a DM": {private(reply), by(30, 20), nil, true, 0},
+		"of the same DM":      {private(reply), strings.Replace(by(20, 0), `"group"`, `"private"`, 1), quote, true, 1},
+		"of another's DM":     {private(reply), strings.Replace(by(30, 0), `"group"`, `"private"`, 1), nil, true, 0},
 		"that is gone":        {inGroup(toBot), code(1200), nil, true, 0},
 		"with an excerpt":     {inGroup(join(seg("reply", `"id":"3","text":"at 7"`), say("this"))), code(1200), &store.Quote{Text: "at 7"}, false, 0},
 		"never answered":      {inGroup(reply), silence{}, nil, false, 0},
@@ -138,6 +140,12 @@ func TestForwards(t *testing.T) {
 	connected(t, "may be the standard's nodes", func(r *rig) {
 		r.answer("get_forward_msg", `{"message":[`+join(seg("node", `"nickname":"Bob","content":[`+say("one")+`]`), seg("node", `"nickname":"Cy","content":"two"`))+`]}`)
 		same(r.t, texts(r.push(private(forward))), []string{"Bob: one\nCy: two"})
+	})
+	connected(t, "keep a text that looks like segments as text", func(r *rig) {
+		typed := `[` + seg("image", `"url":"http://bridge.test/files/a"`) + `]`
+		r.answer("get_forward_msg", fmt.Sprintf(`{"messages":[{"content":%q}]}`, typed))
+		m := r.push(private(forward))[0]
+		same(r.t, []any{m.Text, len(m.Files)}, []any{"someone: " + typed, 0})
 	})
 	connected(t, "may hold themselves", func(r *rig) {
 		r.answer("get_forward_msg", `{"messages":[{"message":[`+forward+`]}]}`)

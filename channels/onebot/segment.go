@@ -33,8 +33,8 @@ type segment struct {
 type fields struct {
 	Text, QQ, ID, Type, Name, File, URL value
 	Summary, Result, Title, Lat, Lon    value
-	Content                             value // of Markdown, a location, a link, a history or one of its nodes
-	Nickname, Rows                      value
+	Content                             value // of Markdown, a location, a link or a history
+	Rows                                value
 	OnlineName                          value `json:"fileName"`
 	Card                                value `json:"data"`
 	FileID                              value `json:"file_id"`
@@ -56,9 +56,9 @@ type body struct {
 
 // reader reads the messages of one chat, and asks the bridge for what they only refer to.
 type reader struct {
-	call        func(ctx context.Context, action string, p params, result any) error
-	self, group value
-	depth       int // within forwarded histories, which come from elsewhere
+	call                func(ctx context.Context, action string, p params, result any) error
+	self, sender, group value
+	depth               int // within forwarded histories, which come from elsewhere
 }
 
 func (r reader) read(ctx context.Context, segments []segment) (b body) {
@@ -120,22 +120,43 @@ func (r reader) quoted(ctx context.Context, segments []segment) (_ channels.Quot
 	}
 	var e event
 	err := r.call(ctx, "get_msg", params{MessageID: segments[i].Data.ID}, &e)
-	sameChat := e.inGroup() == (r.group != "") && (e.group() == "" || e.group() == r.group) // some bridges leave the group out
-	if err != nil || !sameChat {
+	if err != nil || !r.sameChat(e) {
 		return channels.Quoted{Text: string(segments[i].Data.Text)}, true
 	}
 	said := r.read(ctx, e.segments())
 	return channels.Quoted{
 		Name: e.Sender.name(), Text: cmp.Or(channels.Lines(said.text, said.cards), string(segments[i].Data.Text)), Files: said.files,
-		ByBot: cmp.Or(e.Sender.ID, e.User) == r.self,
+		ByBot: e.author() == r.self,
 	}, true
+}
+
+// sameChat reports whether a message can be from the chat that is being read. Some bridges leave out its group or author.
+func (r reader) sameChat(e event) bool {
+	if r.group != "" {
+		return e.inGroup() && (e.Group == "" || e.Group == r.group)
+	}
+	return !e.inGroup() && slices.Contains([]value{"", r.self, r.sender}, e.author())
 }
 
 // node is a forwarded message. Bridges give it as an event, or as the standard's segment.
 type node struct {
 	Sender           member
-	Message, Content value
-	Data             fields
+	Message, Content content
+	Data             struct {
+		Nickname string
+		Content  content
+	}
+}
+
+// content is an array of segments. A string is one text segment, even if it looks like such an array, since a person wrote it.
+type content []segment
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	if data[0] != '"' {
+		return decode(data, (*[]segment)(c))
+	}
+	*c = content{{Type: "text"}}
+	return json.Unmarshal(data, &(*c)[0].Data.Text)
 }
 
 // history reads forwarded messages, one to a line. They come with their segment, or else by its id.
@@ -154,13 +175,12 @@ func (r reader) history(ctx context.Context, forward fields) (b body) {
 			fmt.Fprintf(&text, "[%d more messages]", len(nodes)-i)
 			break
 		}
-		content := cmp.Or(n.Message, n.Content, n.Data.Content)
-		var segments []segment
-		if json.Unmarshal([]byte(content), new([]struct{})) != nil || decode([]byte(content), &segments) != nil {
-			segments = []segment{{"text", fields{Text: content}}}
+		segments := n.Message
+		if len(segments) == 0 {
+			segments = slices.Concat(n.Content, n.Data.Content)
 		}
 		said := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
-		name := cmp.Or(n.Sender.name(), string(n.Data.Nickname), "someone")
+		name := cmp.Or(n.Sender.name(), n.Data.Nickname, "someone")
 		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(channels.Lines(said.text, said.cards), said.files))
 		// A recording would pass for the sender's own voice.
 		b.files = append(b.files, slices.DeleteFunc(said.files, func(f store.Attachment) bool { return f.Voice })...)
@@ -279,14 +299,12 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 	}
 	content, err := a.open(ctx, source{URL: at.URL})
 	for _, lookup := range at.lookups() {
-		if !channels.FailedAs(err, channels.Refused) {
+		if !refused(err) {
 			break
 		}
 		var found source
 		if err = a.call(ctx, lookup.Action, lookup.Params, &found); err == nil {
 			content, err = a.open(ctx, found)
-		} else if refused(err) {
-			err = &channels.Failure{Kind: channels.Refused, Err: err}
 		}
 	}
 	return content, err

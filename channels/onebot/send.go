@@ -2,7 +2,6 @@ package onebot
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -46,15 +45,15 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	} else {
 		err = a.sendText(ctx, to, part)
 	}
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return a.judge(ctx, r, part.Retry)
+	if refused(err) {
+		return a.afterRefusal(ctx, part.Key, err)
 	}
 	return err
 }
 
 func (a *Adapter) sendText(ctx context.Context, to recipient, part channels.Part) error {
 	action, text := "send_"+to.kind+"_msg", outSegment{"text", outData{Text: part.Text}}
-	if part.First && part.ReplyTo != "" && to.Group != "" {
+	if part.Quotes() {
 		to.Message = []outSegment{{"reply", outData{ID: part.ReplyTo}}, text}
 		if err := a.call(ctx, action, to.params, nil); !refused(err) || !a.gone(ctx, part.ReplyTo) {
 			return err
@@ -98,22 +97,22 @@ func segmentFor(file *channels.File) string {
 	return ""
 }
 
-// judge decides what follows a refused send. Bridges give one code for a mute, a filtered text and a
-// passing fault, and QQ bans accounts that keep trying, so only being logged out earns more than one repeat.
-func (a *Adapter) judge(ctx context.Context, r *refusal, retry bool) error {
-	if r.code == codeUnknownAction {
-		return channels.Fail(channels.Rejected, "the bridge lacks the action %s: use one that has it, such as NapCat", r.action)
+// afterRefusal decides what follows a refused send. Bridges give one code for a mute, a filtered text and a
+// passing fault, and QQ bans accounts that keep trying, so a part is retried only once unless the account is logged out.
+func (a *Adapter) afterRefusal(ctx context.Context, key string, err error) error {
+	if channels.Classify(err).Code == codeUnknownAction {
+		return channels.Fail(channels.Rejected, "the bridge lacks the action, so use one that has it, such as NapCat (%w)", err)
 	}
-	status := struct{ Online bool }{Online: true}
-	switch err := a.call(ctx, "get_status", params{}, &status); {
-	case err != nil && !refused(err):
-		return err
-	case !status.Online:
+	status := struct{ Online bool }{Online: true} // unless the bridge says otherwise
+	_ = a.call(ctx, "get_status", params{}, &status)
+	if !status.Online {
 		return channels.Fail(channels.Transient, "the bridge's QQ account is offline: log it in again").RetryAfter(offlineWait)
-	case retry:
-		return &channels.Failure{Kind: channels.Rejected, Err: r}
 	}
-	return &channels.Failure{After: secondTry, Err: r}
+	if _, again := a.refusedParts.Get(key); again {
+		return &channels.Failure{Kind: channels.Rejected, Err: err}
+	}
+	a.refusedParts.Put(key, true)
+	return &channels.Failure{After: secondTry, Err: err}
 }
 
 // Typing shows the mark in a private chat, through an extension of NapCat's. Groups have none.

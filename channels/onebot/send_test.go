@@ -1,6 +1,7 @@
 package onebot
 
 import (
+	"context"
 	"encoding/base64"
 	"os"
 	"strings"
@@ -75,6 +76,10 @@ func TestSend(t *testing.T) {
 		same(r.t, r.adapter.Send(r.t.Context(), later), nil)
 		same(r.t, get(r, &r.calls), []string{bare})
 	})
+	connected(t, "typing that the bridge lacks is not tried again", func(r *rig) {
+		r.answer("set_input_status", code(1404))
+		fails(r.t, r.adapter.Typing(r.t.Context(), toAnn("").To, ""), channels.Refused, "1404")
+	})
 	connected(t, "typing shows in private only", func(r *rig) {
 		same(r.t, r.adapter.Typing(r.t.Context(), toGroup("").To, ""), nil)
 		same(r.t, r.adapter.Typing(r.t.Context(), toAnn("").To, ""), nil)
@@ -86,27 +91,33 @@ func TestRefusedSends(t *testing.T) {
 	for name, c := range map[string]struct {
 		code   code
 		status any
-		retry  bool
+		tries  int
 		kind   channels.FailureKind
 		after  time.Duration
 		words  string
 	}{
-		"once":           {1200, `{"online":true}`, false, channels.Transient, secondTry, "code 1200: no luck"},
-		"again":          {1200, `{"online":true}`, true, channels.Rejected, 0, "no luck"},
-		"status unknown": {100, code(1404), true, channels.Rejected, 0, "no luck"},
-		"logged out":     {1200, `{"online":false}`, true, channels.Transient, offlineWait, "log it in"},
-		"no such action": {1404, nil, false, channels.Rejected, 0, "lacks the action"},
+		"once":           {1200, `{"online":true}`, 1, channels.Transient, secondTry, "code 1200: no luck"},
+		"again":          {1200, `{"online":true}`, 2, channels.Rejected, 0, "no luck"},
+		"status unknown": {100, code(1404), 2, channels.Rejected, 0, "no luck"},
+		"status silent":  {1200, silence{}, 2, channels.Rejected, 0, "no luck"},
+		"logged out":     {1200, `{"online":false}`, 2, channels.Transient, offlineWait, "log it in"},
+		"no such action": {1404, nil, 1, channels.Rejected, 0, "lacks the action"},
 	} {
 		connected(t, name, func(r *rig) {
 			r.answer("send_group_msg", c.code)
 			r.answer("get_msg", inGroup(say("still here")))
 			r.answer("get_status", c.status)
 			part := toGroup("hi")
-			part.Retry = c.retry
-			err := r.adapter.Send(r.t.Context(), part)
+			part.Retry = true // as after a restart, which must not use up the second try
+			var err error
+			for range c.tries {
+				ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+				err = r.adapter.Send(ctx, part)
+				cancel()
+			}
 			fails(r.t, err, c.kind, c.words)
 			same(r.t, channels.Classify(err).After, c.after)
-			same(r.t, strings.Count(strings.Join(get(r, &r.calls), ""), "send_group_msg"), 1)
+			same(r.t, strings.Count(strings.Join(get(r, &r.calls), ""), "send_group_msg"), c.tries)
 		})
 	}
 }

@@ -7,21 +7,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"magpie/channels"
 )
 
-const (
-	maxAnswer   = 1 << 20
-	callTimeout = 30 * time.Second
-	// slowestUpload, in bytes a second, is the rate at which a body still arrives in time.
-	slowestUpload = 32 << 10
-)
+const maxResponse = 1 << 20
 
 // number is an integer that QQ writes with or without quotes.
 type number int64
@@ -36,17 +32,16 @@ func (n *number) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// body is a request's content, which can be sent more than once.
+// body is a request's content. The zero value is none.
 type body struct {
-	kind string
-	size int64
-	open func() io.Reader
+	contentType string
+	data        []byte
 }
 
 // jsonBody encodes a struct of strings, numbers and bytes, which cannot fail.
 func jsonBody(value any) body {
 	data, _ := json.Marshal(value)
-	return body{"application/json", int64(len(data)), func() io.Reader { return bytes.NewReader(data) }}
+	return body{"application/json", data}
 }
 
 type request struct {
@@ -104,24 +99,17 @@ func succeeded(r channels.Response) bool { return r.Status/100 == 2 }
 
 // do sends the request. Its errors leave out the URL, which may be signed.
 func (r request) do(ctx context.Context, client *http.Client) (channels.Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+time.Duration(r.body.size/slowestUpload)*time.Second)
-	defer cancel()
-	out, err := http.NewRequestWithContext(ctx, r.method, r.url, nil)
+	out, err := http.NewRequestWithContext(ctx, r.method, r.url, bytes.NewReader(r.body.data))
 	if err != nil {
 		return channels.Response{}, fmt.Errorf("the address for QQ is not valid: %w", channels.WithoutURL(err))
 	}
-	if r.body.open != nil {
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(r.body.open()), nil }
-		out.Body = io.NopCloser(r.body.open())
-		out.ContentLength = r.body.size
-	}
-	if r.body.kind != "" {
-		out.Header.Set("Content-Type", r.body.kind)
+	if r.body.contentType != "" {
+		out.Header.Set("Content-Type", r.body.contentType)
 	}
 	if r.token != "" {
 		out.Header.Set("Authorization", authorization(r.token))
 	}
-	got, err := channels.Call(client, out, maxAnswer)
+	got, err := channels.Call(client, out, 0, maxResponse)
 	if err != nil {
 		return got, fmt.Errorf("reaching QQ: %w", err)
 	}
@@ -138,25 +126,19 @@ type tokens struct {
 	cfg Config
 	env channels.Env
 
-	// lock guards the rest and is held during a renewal. It is a channel so that a waiter can give up.
-	lock  chan struct{}
+	// lock guards the rest and is held during a renewal. Unlike with a mutex, a waiter can give up.
+	lock  *semaphore.Weighted
 	value string
 	ends  time.Time
-}
-
-func newTokens(cfg Config, env channels.Env) *tokens {
-	return &tokens{cfg: cfg, env: env, lock: make(chan struct{}, 1)}
 }
 
 // get returns a live token. Lapsed is one that QQ has refused, or "":
 // however many callers report the same one, it is renewed once.
 func (t *tokens) get(ctx context.Context, lapsed string) (string, error) {
-	select {
-	case t.lock <- struct{}{}:
-		defer func() { <-t.lock }()
-	case <-ctx.Done():
-		return "", ctx.Err()
+	if err := t.lock.Acquire(ctx, 1); err != nil {
+		return "", err
 	}
+	defer t.lock.Release(1)
 	if t.value == lapsed {
 		t.ends = time.Time{}
 	}
@@ -233,7 +215,6 @@ type meaning struct {
 type refusal struct {
 	remedy remedy
 	text   string
-	said   string // QQ's own words
 }
 
 func (r *refusal) Error() string { return r.text }
@@ -273,7 +254,7 @@ func (c complaint) failure(status int, retryAfter time.Duration) *channels.Failu
 	if c.Message != "" {
 		detail += fmt.Sprintf(", %.200q", c.Message)
 	}
-	return &channels.Failure{Kind: m.kind, After: max(m.after, retryAfter), Err: &refusal{m.remedy, m.text + " (" + detail + ")", c.Message}}
+	return &channels.Failure{Kind: m.kind, After: max(m.after, retryAfter), Reason: c.Message, Err: &refusal{m.remedy, m.text + " (" + detail + ")"}}
 }
 
 // meaningOfCode returns the zero meaning for a code that it does not know.

@@ -17,7 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"magpie/channels"
+	"magpie/channels/gateway"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
 	"magpie/internal/recent"
@@ -78,9 +81,14 @@ var (
 func New(cfg Config, env channels.Env) *Adapter {
 	cfg.APIURL = strings.TrimRight(cmp.Or(cfg.APIURL, defaultURL), "/")
 	cfg.TokenURL = strings.TrimRight(cmp.Or(cfg.TokenURL, defaultURL), "/")
-	a := &Adapter{cfg: cfg, env: env, tokens: newTokens(cfg, env)}
+	a := &Adapter{cfg: cfg, env: env, tokens: &tokens{cfg: cfg, env: env, lock: semaphore.NewWeighted(1)}}
 	a.refusals.Life, a.refusals.Room = time.Hour, 256
-	a.socket = newSocket(a)
+	s := &socket{adapter: a}
+	s.client = gateway.Client{
+		Env: env, Account: cfg.AppID,
+		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Refused: s.refused, Translate: s.translate,
+	}
+	a.socket = s
 	return a
 }
 

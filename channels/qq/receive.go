@@ -58,21 +58,6 @@ type socket struct {
 	located time.Time
 }
 
-func newSocket(a *Adapter) *socket {
-	s := &socket{adapter: a}
-	s.client = gateway.Client{
-		Env: a.env, Account: a.cfg.AppID,
-		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Refused: s.refused, Translate: s.translate,
-	}
-	return s
-}
-
-// receive serves one connection to the gateway.
-func (s *socket) receive(ctx context.Context, sink channels.Sink) error {
-	s.sink = sink
-	return s.client.Receive(ctx, sink)
-}
-
 // locate keeps the gateway's address between dials, since QQ allows two look-ups a minute.
 func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 	if time.Since(s.located) < keepAddress {
@@ -320,7 +305,8 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	if a.cfg.Listen != "" {
 		return a.serveWebhook(ctx, sink)
 	}
-	return a.socket.receive(ctx, sink)
+	a.socket.sink = sink
+	return a.socket.client.Receive(ctx, sink)
 }
 
 // whoAmI asks how to recognize the bot in messages. No answer is no reason to stay offline.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
@@ -227,11 +226,10 @@ func withoutLinks(text string) string {
 
 // withoutNamedLinks breaks the links that a refusal names, if it does.
 func withoutNamedLinks(text string, err error) string {
-	refused, ok := errors.AsType[*refusal](err)
-	if !ok || refused.remedy != defuseLinks {
+	if remedyFor(err) != defuseLinks {
 		return text
 	}
-	named := linkLike().FindAllString(strings.ToLower(refused.said), -1)
+	named := linkLike().FindAllString(strings.ToLower(channels.Classify(err).Reason), -1)
 	return linkLike().ReplaceAllStringFunc(text, func(link string) string {
 		if slices.ContainsFunc(named, func(name string) bool { return strings.Contains(strings.ToLower(link), name) }) {
 			return bracket(link)
@@ -320,34 +318,34 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 	if !strings.HasPrefix(part.File.ContentType(), "image/") {
 		return channels.Fail(channels.Rejected, "a QQ guild takes no files but images: ask for this one in a private chat or a group")
 	}
-	send := func(part channels.Part, as form) error {
-		return a.deliver(ctx, to, part, as, func(cites string) body { return imageForm(part.File, cite(cites)) })
+	image, err := io.ReadAll(part.File.Reader())
+	if err != nil {
+		return fmt.Errorf("reading the file: %w", err)
 	}
-	err := send(part, plain)
+	send := func(part channels.Part, as form) error {
+		return a.deliver(ctx, to, part, as, func(cites string) body { return imageForm(part.File.HeaderName(), image, cite(cites)) })
+	}
+	err = send(part, plain)
 	if unexplained(err, part) {
 		err = send(part, plainest)
 	}
 	return orActively(err, part, func(part channels.Part) error { return send(part, plain) })
 }
 
-// imageForm is a multipart form that streams the image between its head and its tail.
-func imageForm(image *channels.File, cites citation) body {
-	var frame bytes.Buffer // to which no write can fail
-	form := multipart.NewWriter(&frame)
+// imageForm is the multipart form that sends an image to a guild.
+func imageForm(name string, image []byte, cites citation) body {
+	var data bytes.Buffer // to which no write can fail
+	form := multipart.NewWriter(&data)
 	if cites.Message != "" {
 		_ = form.WriteField("msg_id", cites.Message)
 	}
 	if cites.Event != "" {
 		_ = form.WriteField("event_id", cites.Event)
 	}
-	_, _ = form.CreateFormFile("file_image", image.HeaderName())
-	split := frame.Len()
+	file, _ := form.CreateFormFile("file_image", name)
+	_, _ = file.Write(image)
 	_ = form.Close()
-	head := frame.Bytes()[:split]
-	tail := frame.Bytes()[split:]
-	return body{form.FormDataContentType(), int64(frame.Len()) + image.Size, func() io.Reader {
-		return io.MultiReader(bytes.NewReader(head), image.Reader(), bytes.NewReader(tail))
-	}}
+	return body{form.FormDataContentType(), data.Bytes()}
 }
 
 // escapeGuild makes text show as it is in a guild.

@@ -175,22 +175,20 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 	slices.SortFunc(plan.Chunks, func(x, y chunk) int { return cmp.Compare(x.Index, y.Index) })
 	for rank, c := range plan.Chunks {
 		offset := int64(rank) * block
-		content := io.NewSectionReader(file.Content, offset, min(block, file.Size-offset))
-		if err := persist(ctx, func() error { return a.putChunk(ctx, to, plan.ID, c, content) }); err != nil {
+		data := make([]byte, min(block, file.Size-offset))
+		if n, err := file.Content.ReadAt(data, offset); n < len(data) {
+			return "", fmt.Errorf("reading the file: %w", err)
+		}
+		if err := persist(ctx, func() error { return a.putChunk(ctx, to, plan.ID, c, data) }); err != nil {
 			return "", err
 		}
 	}
 	return plan.ID, nil
 }
 
-func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, content *io.SectionReader) error {
-	open := func() io.Reader { return io.NewSectionReader(content, 0, content.Size()) }
-	sum := md5.New()
-	if _, err := io.Copy(sum, open()); err != nil {
-		return fmt.Errorf("reading the file: %w", err)
-	}
+func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, data []byte) error {
 	// The link is signed, and its host is not to see the bot's token.
-	got, err := request{method: http.MethodPut, url: c.URL, body: body{size: content.Size(), open: open}}.do(ctx, a.env.HTTP)
+	got, err := request{method: http.MethodPut, url: c.URL, body: body{data: data}}.do(ctx, a.env.HTTP)
 	if err != nil {
 		return err
 	}
@@ -200,9 +198,9 @@ func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk,
 	return a.post(ctx, to.path+"/upload_part_finish", struct {
 		Upload string `json:"upload_id"`
 		Index  number `json:"part_index"`
-		Size   int64  `json:"block_size,string"`
+		Size   int    `json:"block_size,string"`
 		MD5    string `json:"md5"`
-	}{upload, c.Index, content.Size(), digest(sum)}, nil)
+	}{upload, c.Index, len(data), fmt.Sprintf("%x", md5.Sum(data))}, nil)
 }
 
 // persist repeats a chunk that fails in passing, so that those before it need not go again.

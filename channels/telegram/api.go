@@ -9,8 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"path"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,18 +19,18 @@ import (
 	"magpie/store"
 )
 
-const (
-	// maxResponse holds a full poll of the longest messages.
-	maxResponse   = 64 << 20
-	callTimeout   = 30 * time.Second
-	uploadTimeout = 5 * time.Minute
-)
+// maxResponse holds a full poll of the longest messages.
+const maxResponse = 64 << 20
+
+var errMalformedToken = channels.Fail(channels.Unauthorized,
+	"the Telegram token does not look like 123456:ABC-def: copy all of it from @BotFather into the channel's token and restart")
 
 // client carries every call, the library's too. The library reads without a limit and
 // puts response bodies into its errors, so it is shown only responses that are successes.
 type client struct {
-	http   http.Client
-	secret string // the token after its colon, which reads the same in any escaping
+	http      http.Client
+	secret    string // the token after its colon, which reads the same in any escaping
+	malformed bool   // the token cannot be valid, so no call is made
 }
 
 // envelope is the form of every response.
@@ -47,12 +46,7 @@ type envelope struct {
 
 // Do implements bot.HttpClient.
 func (c *client) Do(request *http.Request) (*http.Response, error) {
-	timeout := callTimeout
-	switch path.Base(request.URL.Path) {
-	case "sendDocument", "sendPhoto", "sendVoice":
-		timeout = uploadTimeout
-	}
-	body, err := c.call(request, timeout)
+	body, err := c.call(request, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -60,10 +54,11 @@ func (c *client) Do(request *http.Request) (*http.Response, error) {
 }
 
 // call returns the body of a success. Any error is a *channels.Failure without the token.
-func (c *client) call(request *http.Request, timeout time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(request.Context(), timeout)
-	defer cancel()
-	response, err := channels.Call(&c.http, request.WithContext(ctx), maxResponse)
+func (c *client) call(request *http.Request, wait time.Duration) ([]byte, error) {
+	if c.malformed {
+		return nil, errMalformedToken
+	}
+	response, err := channels.Call(&c.http, request, wait, maxResponse)
 	if err != nil {
 		return nil, channels.Fail(channels.Transient, "cannot reach Telegram: %w", c.scrub(err))
 	}
@@ -99,46 +94,24 @@ func bare(err error) error {
 // conflictPause keeps two pollers of one token from cutting each other off at full speed.
 const conflictPause = 30 * time.Second
 
-// refusal is an error that the Bot API gave, with what to do about it.
-type refusal struct {
-	code        int
-	description string
-	fix         string
+// containsAny reports whether an error's description holds any of the lower-case phrases.
+// Telegram's errors differ in nothing else, and their exact wording changes.
+func containsAny(description string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(description), phrase) })
 }
 
-func (r *refusal) Error() string {
-	text := fmt.Sprintf("Telegram answered %d %q", r.code, r.description)
-	if r.fix != "" {
-		text += ": " + r.fix
-	}
-	return text
-}
-
-// says reports whether the description holds any of the lower-case phrases.
-// Refusals differ in nothing else, and their exact wording changes.
-func (r *refusal) says(phrases ...string) bool {
-	for _, phrase := range phrases {
-		if strings.Contains(strings.ToLower(r.description), phrase) {
-			return true
-		}
-	}
-	return false
-}
-
-func (r *refusal) topicIsGone() bool {
-	return r.says("thread not found", "topic_closed", "topic_deleted", "topic_id_invalid", "not a forum", "forum_missing")
-}
-
-// refused reports whether err is a refusal with this code and any of the phrases.
+// refused reports whether err is an API error with this code and any of the phrases.
 func refused(err error, code int, phrases ...string) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && r.code == code && r.says(phrases...)
+	failure := channels.Classify(err)
+	return failure.Code == code && containsAny(failure.Reason, phrases...)
 }
+
+var topicGone = []string{"thread not found", "topic_closed", "topic_deleted", "topic_id_invalid", "not a forum", "forum_missing"}
 
 // optional translates the error of a call that the bot can do without.
 // There a 404 means an older server, and is no reason to pause the account.
 func optional(err error) error {
-	if channels.FailedAs(err, channels.Unauthorized) && !refused(err, http.StatusUnauthorized, "") {
+	if channels.FailedAs(err, channels.Unauthorized) && channels.Classify(err).Code != http.StatusUnauthorized && !errors.Is(err, errMalformedToken) {
 		return channels.Fail(channels.Rejected, "the Bot API server does not offer this call")
 	}
 	return bare(err)
@@ -146,51 +119,54 @@ func optional(err error) error {
 
 // failure translates a response that is not OK.
 func (e envelope) failure() *channels.Failure {
-	r := &refusal{code: e.Code, description: e.Description}
-	failure := &channels.Failure{Err: r, After: time.Duration(e.Parameters.RetryAfter) * time.Second}
-	switch e.Code {
-	case http.StatusUnauthorized:
-		failure.Kind = channels.Unauthorized
-		r.fix = "get a new token from @BotFather, put it in the channel's token and restart"
-	case http.StatusNotFound:
-		failure.Kind = channels.Unauthorized
-		r.fix = "check the channel's token and api_url, and restart"
-	case http.StatusConflict:
+	kind, fix := e.explain()
+	if fix != "" {
+		fix = ": " + fix
+	}
+	failure := channels.Fail(kind, "Telegram answered %d %q%s", e.Code, e.Description, fix)
+	failure.Code, failure.Reason = e.Code, e.Description
+	failure.After = time.Duration(e.Parameters.RetryAfter) * time.Second
+	if e.Code == http.StatusConflict {
 		failure.After = conflictPause
-		r.fix = "another program is using this bot; stop it, or give each a bot of its own"
-	case http.StatusForbidden:
-		failure.Kind = channels.Refused
-		r.fix = "the person must start or unblock the bot, or the group must add it again"
-	case http.StatusRequestEntityTooLarge:
-		failure.Kind = channels.TooLarge
-	case http.StatusBadRequest:
-		failure.Kind, r.fix = r.badRequest()
 	}
 	if to := e.Parameters.MigrateTo; to != 0 {
-		failure.Kind, failure.MovedTo = channels.Moved, strconv.FormatInt(to, 10)
+		failure.Kind, failure.MovedTo = channels.Moved, formatID(to)
 	}
 	return failure
 }
 
-func (r *refusal) badRequest() (kind channels.FailureKind, fix string) {
+// explain returns the kind of an error and, where the operator can act, the fix.
+func (e envelope) explain() (kind channels.FailureKind, fix string) {
 	switch {
-	case r.says("can't parse entities", "entities_too_long"):
-		return channels.BadMarkup, ""
-	case r.says("reply markup", "reply_markup"): // if that is too long, the text is not
-		return channels.Rejected, ""
-	case r.says("bad webhook"):
-		return channels.Rejected, "the channel's webhook_url must be a public HTTPS address on port 443, 80, 88 or 8443"
-	case r.says("too long", "too_long"):
-		return channels.TooLong, ""
-	case r.says("too big"):
+	case e.Code == http.StatusUnauthorized:
+		return channels.Unauthorized, "get a new token from @BotFather, put it in the channel's token and restart"
+	case e.Code == http.StatusNotFound:
+		return channels.Unauthorized, "check the channel's token and api_url, and restart"
+	case e.Code == http.StatusConflict:
+		return channels.Transient, "another program is using this bot; stop it, or give each a bot of its own"
+	case e.Code == http.StatusForbidden:
+		return channels.Refused, "the person must start or unblock the bot, or the group must add it again"
+	case e.Code == http.StatusRequestEntityTooLarge:
 		return channels.TooLarge, ""
-	case r.says("rights to send photos", "rights to send documents", "rights to send voice"): // text still gets through
+	case e.Code != http.StatusBadRequest:
+		return channels.Transient, ""
+	case containsAny(e.Description, "can't parse entities", "entities_too_long"):
+		return channels.BadMarkup, ""
+	case containsAny(e.Description, "reply markup", "reply_markup"): // if that is too long, the text is not
+		return channels.Rejected, ""
+	case containsAny(e.Description, "bad webhook"):
+		return channels.Rejected, "the channel's webhook_url must be a public HTTPS address on port 443, 80, 88 or 8443"
+	case containsAny(e.Description, "too long", "too_long"):
+		return channels.TooLong, ""
+	case containsAny(e.Description, "too big"):
+		return channels.TooLarge, ""
+	case containsAny(e.Description, "rights to send photos", "rights to send documents", "rights to send voice"): // text still gets through
 		return channels.Rejected, "an admin of the group must let the bot send files"
-	case r.says("not enough rights", "have no rights", "chat_write_forbidden"):
+	case containsAny(e.Description, "not enough rights", "have no rights", "chat_write_forbidden"):
 		return channels.Refused, "an admin of the group must let the bot send messages"
-	case r.topicIsGone():
+	case containsAny(e.Description, topicGone...):
 		return channels.Refused, "the topic is closed or deleted; reopen it, or ask in another"
-	case r.says("chat not found"):
+	case containsAny(e.Description, "chat not found"):
 		return channels.Refused, "check the id; a person must write to the bot before it can write to them"
 	}
 	return channels.Rejected, ""
@@ -209,34 +185,21 @@ func foreignFailure(status int) *channels.Failure {
 	return channels.Fail(kind, "the answer (HTTP %d) is not from Telegram's Bot API: if this lasts, check the channel's api_url and any proxy", status)
 }
 
-// Open implements channels.Adapter. A link lapses within hours, so each download asks for a new one.
-func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
-	link, err := a.link(ctx, file)
-	if err != nil {
-		return nil, err
+// Open implements channels.Adapter. A link expires within hours, so each download asks for a new one.
+func (a *Adapter) Open(ctx context.Context, attachment store.Attachment) (io.ReadCloser, error) {
+	file, err := a.bot.GetFile(ctx, &bot.GetFileParams{FileID: attachment.Ref})
+	switch {
+	case channels.Final(err):
+		return nil, channels.Fail(channels.Refused, "%w", bare(err))
+	case err != nil:
+		return nil, bare(err)
+	case file.FilePath == "" || strings.HasPrefix(file.FilePath, "/"):
+		return nil, channels.Fail(channels.Refused, "the Bot API server gave no link to the file: if it is your own, run it without --local")
 	}
-	body, err := a.env.Download(ctx, link)
+	file.FilePath = (&url.URL{Path: file.FilePath}).EscapedPath()
+	body, err := a.env.Download(ctx, a.bot.FileDownloadLink(file))
 	if err != nil {
 		return nil, a.client.scrub(err)
 	}
 	return body, nil
-}
-
-func (a *Adapter) link(ctx context.Context, attachment store.Attachment) (string, error) {
-	if a.bot == nil {
-		return "", malformedToken()
-	}
-	file, err := a.bot.GetFile(ctx, &bot.GetFileParams{FileID: attachment.Ref})
-	if err != nil {
-		failure := channels.Classify(err)
-		if failure.Kind == channels.Rejected {
-			failure.Kind = channels.Refused // which is how a download fails for good
-		}
-		return "", failure
-	}
-	if file.FilePath == "" || strings.HasPrefix(file.FilePath, "/") {
-		return "", channels.Fail(channels.Refused, "the Bot API server gave no link to the file: if it is your own, run it without --local")
-	}
-	file.FilePath = (&url.URL{Path: file.FilePath}).EscapedPath()
-	return a.bot.FileDownloadLink(file), nil
 }

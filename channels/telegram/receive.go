@@ -79,7 +79,7 @@ func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Durati
 		return nil, channels.WithoutURL(err)
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	body, err := a.client.call(request, wait+callTimeout)
+	body, err := a.client.call(request, wait)
 	if err != nil {
 		return nil, err
 	}
@@ -119,20 +119,15 @@ func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.Us
 		return a.report(ctx, sink, self, []json.RawMessage{update})
 	}
 	return channels.ServeWebhook(ctx, a.webhook.listen, commit, a.webhook.handler, func() error {
-		if err := a.setWebhook(ctx); err != nil {
-			return err
+		_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
+			URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates(),
+			MaxConnections: 1, // more would lose the order
+		})
+		if err == nil {
+			sink.Connected()
 		}
-		sink.Connected()
-		return nil
+		return bare(err)
 	})
-}
-
-func (a *Adapter) setWebhook(ctx context.Context) error {
-	_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
-		URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates(),
-		MaxConnections: 1, // more would lose the order
-	})
-	return bare(err)
 }
 
 // handler answers 200 only for an update that was committed. It serves every path, since a proxy may rewrite it.
@@ -291,52 +286,43 @@ const (
 )
 
 // markRoles sets Admin and Hidden on the commands of groups.
+// Roles are cached only for the batch, so that a demotion takes effect at once.
 func (a *Adapter) markRoles(ctx context.Context, self *models.User, messages []channels.Message) {
-	roles := roster{adapter: a, known: map[seat]role{}}
+	roles := map[string]role{}
+	timedOut := false // the batch does not wait for a second look-up that hangs
+	roleOf := func(group string, user int64) role {
+		key := group + "/" + formatID(user)
+		if _, known := roles[key]; !known && !timedOut {
+			ctx, cancel := context.WithTimeout(ctx, roleTimeout)
+			defer cancel()
+			roles[key] = a.fetchRole(ctx, group, user)
+			timedOut = ctx.Err() != nil
+		}
+		return roles[key]
+	}
 	for i := range messages {
 		m := &messages[i]
 		if !m.Chat.Group || !m.MayBeCommand() {
 			continue
 		}
 		if user, _ := strconv.ParseInt(m.Sender, 10, 64); user > 0 {
-			m.Admin = roles.of(ctx, seat{m.Chat.Chat, user}) == adminRole
+			m.Admin = roleOf(m.Chat.Chat, user) == adminRole
 		} else {
 			m.Admin = m.Sender == m.Chat.Chat // only an admin can write as the group, but anyone as a channel
 		}
-		m.Hidden = !self.CanReadAllGroupMessages && roles.of(ctx, seat{m.Chat.Chat, self.ID}) == memberRole
+		m.Hidden = !self.CanReadAllGroupMessages && roleOf(m.Chat.Chat, self.ID) == memberRole
 	}
 }
 
-// seat is a user in a group.
-type seat struct {
-	group string
-	user  int64
-}
-
-// roster looks up roles for one batch of updates. None is kept longer, so a demotion holds at once.
-type roster struct {
-	adapter *Adapter
-	known   map[seat]role
-	stalled bool // a look-up timed out, and the batch does not wait for another
-}
-
-func (r *roster) of(ctx context.Context, s seat) role {
-	if known, ok := r.known[s]; ok || r.stalled {
-		return known
-	}
-	ctx, cancel := context.WithTimeout(ctx, roleTimeout)
-	defer cancel()
-	found := memberRole
-	member, err := r.adapter.bot.GetChatMember(ctx, &bot.GetChatMemberParams{ChatID: s.group, UserID: s.user})
-	switch {
+func (a *Adapter) fetchRole(ctx context.Context, group string, user int64) role {
+	switch member, err := a.bot.GetChatMember(ctx, &bot.GetChatMemberParams{ChatID: group, UserID: user}); {
 	case err != nil || member == nil:
-		r.adapter.env.Log.Debug("a role in a group is unknown", "group", s.group, "user", s.user, "error", optional(err))
-		found, r.stalled = unknownRole, ctx.Err() != nil
+		a.env.Log.Debug("a role in a group is unknown", "group", group, "user", user, "error", optional(err))
+		return unknownRole
 	case member.Owner != nil || member.Administrator != nil:
-		found = adminRole
+		return adminRole
 	}
-	r.known[s] = found
-	return found
+	return memberRole
 }
 
 // press is a press of a button. A client can make up its Data, so that counts for no more than typed text.

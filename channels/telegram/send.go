@@ -3,7 +3,6 @@ package telegram
 import (
 	"cmp"
 	"context"
-	"errors"
 	"image/jpeg"
 	"image/png"
 	"net/http"
@@ -22,34 +21,25 @@ import (
 // Send implements channels.Adapter. Telegram has no idempotency key, so Part.Key goes
 // unused, and a part whose attempt was cut short can arrive twice.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
-	m, err := a.compose(part)
+	m, err := messageParams(part)
 	if err != nil {
 		return err
 	}
 	if id, ok := previewID(part.To, part.Replaces); ok {
-		if part.File == nil {
-			if err := a.edit(ctx, id, m); !channels.Final(err) {
-				return err
-			}
-		}
-		// The handle is forgotten once the part is sent, so a retraction that may yet work is waited for.
-		if err := a.Retract(ctx, part.To, part.Replaces); channels.FailedAs(err, channels.Transient) {
+		if send, err := channels.ReplacePreview(ctx, a, part, func() error { return a.edit(ctx, id, m) }); !send {
 			return err
 		}
 	}
 	_, err = a.post(ctx, m, part.File)
-	// Without a topic it is General that is closed, and the group has no other place.
-	if r, ok := errors.AsType[*refusal](err); ok && r.topicIsGone() && part.To.Thread != "" {
-		return &channels.Failure{Kind: channels.Refused, Gone: true, Err: r}
+	// Without a topic it is General that is closed, and there is nowhere else to send to.
+	if refused(err, http.StatusBadRequest, topicGone...) && part.To.Thread != "" {
+		return &channels.Failure{Kind: channels.Refused, Gone: true, Err: err}
 	}
 	return err
 }
 
-// compose puts a part into Telegram's terms, apart from its file.
-func (a *Adapter) compose(part channels.Part) (m bot.SendMessageParams, err error) {
-	if a.bot == nil {
-		return m, malformedToken()
-	}
+// messageParams translates a part, apart from its file.
+func messageParams(part channels.Part) (m bot.SendMessageParams, err error) {
 	thread, err := strconv.Atoi(cmp.Or(part.To.Thread, "0"))
 	if err != nil {
 		return m, channels.Fail(channels.Refused, "%q is not the id of a Telegram topic", part.To.Thread)
@@ -65,19 +55,19 @@ func (a *Adapter) compose(part channels.Part) (m bot.SendMessageParams, err erro
 	if !part.Plain {
 		m.ParseMode = models.ParseModeHTML
 	}
-	if id, err := strconv.Atoi(part.ReplyTo); err == nil && part.First && part.To.Group {
+	if id, err := strconv.Atoi(part.ReplyTo); err == nil && part.Quotes() {
 		m.ReplyParameters = &models.ReplyParameters{MessageID: id, AllowSendingWithoutReply: true}
 	}
 	return m, nil
 }
 
-// post sends a new message, without its quote or buttons if they are refused. It returns a text's id.
-func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *channels.File) (id int, err error) {
+// post sends a new message, without its quote or buttons if they are refused.
+func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *channels.File) (sent *models.Message, err error) {
 	for {
 		if file != nil {
-			err = a.sendFile(ctx, m, file)
+			sent, err = a.sendFile(ctx, m, file)
 		} else {
-			id, err = a.sendText(ctx, m)
+			sent, err = a.bot.SendMessage(ctx, &m)
 		}
 		switch {
 		case m.ReplyParameters != nil && refused(err, http.StatusBadRequest, "replied not found"):
@@ -85,46 +75,34 @@ func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *chann
 		case m.ReplyMarkup != nil && channels.FailedAs(err, channels.Rejected):
 			m.ReplyMarkup = nil
 		default:
-			return id, bare(err)
+			return sent, bare(err)
 		}
 	}
 }
 
-func (a *Adapter) sendText(ctx context.Context, m bot.SendMessageParams) (int, error) {
-	sent, err := a.bot.SendMessage(ctx, &m)
-	if err != nil {
-		return 0, err
-	}
-	return sent.ID, nil
-}
-
-// sendFile sends the message's text as the file's caption.
-func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *channels.File) error {
-	// Only after an outright refusal is it certain that a voice message or a photo did not arrive.
-	switch {
-	case file.Voice:
-		_, err := a.bot.SendVoice(ctx, &bot.SendVoiceParams{
+// sendFile sends a file as a voice message or a photo if it can, or else as a document. The message's text is its caption.
+func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *channels.File) (sent *models.Message, err error) {
+	asMedia := file.Voice || fitsAsPhoto(file)
+	if file.Voice {
+		sent, err = a.bot.SendVoice(ctx, &bot.SendVoiceParams{
 			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 			Voice: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		})
-		if !channels.FailedAs(optional(err), channels.Rejected, channels.TooLarge) {
-			return err
-		}
-	case fitsAsPhoto(file):
-		_, err := a.bot.SendPhoto(ctx, &bot.SendPhotoParams{
+	} else if asMedia {
+		sent, err = a.bot.SendPhoto(ctx, &bot.SendPhotoParams{
 			ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 			Photo: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		})
-		if !channels.FailedAs(optional(err), channels.Rejected, channels.TooLarge) {
-			return err
-		}
 	}
-	_, err := a.bot.SendDocument(ctx, &bot.SendDocumentParams{
+	// Only after an outright refusal is it certain that the file did not arrive.
+	if asMedia && !channels.FailedAs(optional(err), channels.Rejected, channels.TooLarge) {
+		return sent, err
+	}
+	return a.bot.SendDocument(ctx, &bot.SendDocumentParams{
 		ChatID: m.ChatID, MessageThreadID: m.MessageThreadID, ReplyParameters: m.ReplyParameters,
 		Document: upload(file), Caption: m.Text, ParseMode: m.ParseMode,
 		DisableContentTypeDetection: true, // or it may be converted, and lose its name
 	})
-	return err
 }
 
 // fitsAsPhoto goes by the content, whatever the name says.
@@ -148,7 +126,7 @@ func upload(file *channels.File) *models.InputFileUpload {
 
 // Typing implements channels.Typist.
 func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error {
-	m, err := a.compose(channels.Part{To: to})
+	m, err := messageParams(channels.Part{To: to})
 	if err != nil {
 		return err
 	}
@@ -162,7 +140,7 @@ func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error 
 // by itself. In a group, or if the draft is refused, it is a message that is then edited.
 // With an error, the handle stays as it was.
 func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, error) {
-	m, err := a.compose(channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text})
+	m, err := messageParams(channels.Part{To: draft.To, ReplyTo: draft.ReplyTo, First: true, Text: draft.Text})
 	if err != nil {
 		return draft.Handle, err
 	}
@@ -175,11 +153,11 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 			return "", err
 		}
 	}
-	id, err := a.post(ctx, m, nil)
+	sent, err := a.post(ctx, m, nil)
 	if err != nil {
 		return draft.Handle, optional(err)
 	}
-	return draft.To.Chat + "/" + strconv.Itoa(id), nil
+	return draft.To.Chat + "/" + strconv.Itoa(sent.ID), nil
 }
 
 // previewID returns the id of the message that a handle stands for. A handle names its chat, because
@@ -196,7 +174,7 @@ func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) 
 	if !ok {
 		return nil
 	}
-	stub, err := a.compose(channels.Part{To: to, Text: "…"})
+	stub, err := messageParams(channels.Part{To: to, Text: "…"})
 	if err != nil {
 		return err
 	}

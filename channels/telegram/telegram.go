@@ -21,6 +21,7 @@ import (
 	"magpie/channels"
 	"magpie/channels/render"
 	"magpie/internal/i18n"
+	"magpie/internal/recent"
 	"magpie/internal/settings"
 	"magpie/store"
 )
@@ -62,11 +63,11 @@ type Adapter struct {
 	env    channels.Env
 	server string
 	client *client
-	bot    *bot.Bot // nil if the token is malformed
+	bot    *bot.Bot
 
 	webhook *webhook // nil if the bot polls
 
-	openings channels.Cache[store.Opening] // by chat and thread
+	openings recent.Cache[string, store.Opening] // by chat and thread
 
 	privacyHint, menu sync.Once
 }
@@ -84,14 +85,13 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 	if parsed, err := url.Parse(server); err != nil || parsed.Host == "" {
 		return nil, errors.New("telegram: api_url must be a URL such as https://api.telegram.org")
 	}
-	a := &Adapter{env: env, server: server}
-
 	token := strings.TrimSpace(cfg.Token)
 	id, secret, _ := strings.Cut(token, ":")
-	if !madeOf(id, "0123456789") || !madeOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
-		return a, nil
+	a := &Adapter{env: env, server: server, client: &client{http: *env.HTTP, secret: secret}}
+	a.openings.Life, a.openings.Room = 30*24*time.Hour, 4096
+	if !channels.IsNumber(id) || !madeOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
+		token, a.client.malformed = "malformed", true // the library must not put it into a URL, which its errors would show
 	}
-	a.client = &client{http: *env.HTTP, secret: secret}
 	// A redirect would turn a POST into a GET and lose its parameters.
 	a.client.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
@@ -143,9 +143,6 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 }
 
 func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
-	if a.bot == nil {
-		return nil, malformedToken()
-	}
 	self, err := a.bot.GetMe(ctx)
 	if err != nil {
 		return nil, bare(err)
@@ -157,11 +154,6 @@ func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
 		})
 	}
 	return self, nil
-}
-
-func malformedToken() error {
-	return channels.Fail(channels.Unauthorized,
-		"the Telegram token does not look like 123456:ABC-def: copy all of it from @BotFather into the channel's token and restart")
 }
 
 // madeOf reports whether text is one or more of these characters.

@@ -44,7 +44,7 @@ func TestMenuNeverHoldsUpMessages(t *testing.T) {
 			f.push(1, says("hello"))
 			stop := receive(t, f.adapterWithMenu(t, channels.Command{Name: "new", Help: "Begin"}), s)
 			same(t, s.texts(), []string{"hello"})
-			time.Sleep(2 * callTimeout)
+			time.Sleep(2 * channels.CallTimeout(0))
 			synctest.Wait()
 			failed(t, stop(), channels.Transient, "canceled")
 			same(t, strings.Count(f.log.String(), "menu is not set"), 1)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/semaphore"
 
 	"magpie/channels"
 	"magpie/channels/render"
@@ -66,7 +67,7 @@ type Adapter struct {
 	folders  workspace.Folders
 	attached workspace.Spool
 	visits   chan *visit
-	asking   chan struct{} // holds a value while the Question seat is taken
+	asking   *semaphore.Weighted // held by the client in the Question seat
 
 	mu    sync.Mutex
 	seats map[string]*visit
@@ -79,7 +80,7 @@ type Adapter struct {
 func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
 	return &Adapter{
 		hub: hub, folders: folders, attached: attached, seats: map[string]*visit{},
-		visits: make(chan *visit), asking: make(chan struct{}, 1), counted: make(chan struct{}, 1),
+		visits: make(chan *visit), asking: semaphore.NewWeighted(1), counted: make(chan struct{}, 1),
 	}
 }
 
@@ -278,12 +279,10 @@ func (v *visit) serve(ctx context.Context, sink channels.Sink) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { v.conn.Close() })
 	if v.seat == Question {
-		select {
-		case v.asking <- struct{}{}:
-			defer func() { <-v.asking }()
-		case <-ctx.Done():
+		if v.asking.Acquire(ctx, 1) != nil {
 			return
 		}
+		defer v.asking.Release(1)
 	}
 	defer v.sit(v)()
 
