@@ -1,9 +1,8 @@
-// Package channels connects chat platforms to the store. An adapter, in a package of
-// its own, translates one platform; what they have in common is here: one message type,
-// limits as data, supervision, and delivery of the outbox.
+// Package channels connects chat platforms to the store. Each platform has an adapter in a package of
+// its own. What they share is here: one message type, limits as data, reconnecting, and delivery of the outbox.
 //
-// Start at Platform and Adapter, which are what a platform owes, and at Hub.Run. Messages come in through
-// receive.go; letters go out through deliver.go, and outcome.go decides what follows a failure.
+// Start at Platform and Adapter, which a platform implements, and at Hub.Run. Messages come in through
+// receive.go and go out through deliver.go, and outcome.go decides what follows a failed send.
 package channels
 
 import (
@@ -26,15 +25,15 @@ import (
 // MaxFile is the largest file that Magpie takes or sends, whatever the platform allows.
 const MaxFile = 50 << 20
 
-// Adapter is one account on one platform. Send and Open are called concurrently, and
-// whether or not Receive is running. Their caller bounds their time, and holds texts and
-// files to the Limits. No error or log line of an adapter holds a secret.
+// Adapter is one account on one platform. Send and Open are called concurrently, whether or not
+// Receive is running. The caller sets their deadline, and keeps texts and files within the Limits.
+// An adapter's errors and log lines must not contain a secret.
 type Adapter interface {
 	// Limits describes the platform.
 	Limits() Limits
 	// Receive connects and hands messages to the sink, in order, until ctx ends or the
 	// connection fails. It does not reconnect: it is called again, after a backoff.
-	// A *Failure of kind Unauthorized pauses the account, and any After is obeyed.
+	// A *Failure of kind Unauthorized pauses the account, and its After delays the next call.
 	Receive(ctx context.Context, sink Sink) error
 	// Send makes one attempt to deliver a part. A *Failure says what to do next,
 	// and any other error is retried with backoff.
@@ -44,27 +43,27 @@ type Adapter interface {
 	Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error)
 }
 
-// Sink is what an adapter reports to. Addresses given to it need no Channel.
+// Sink receives what an adapter reports. It fills in the Channel of addresses itself.
 type Sink interface {
 	// Connected says that the connection works.
 	Connected()
-	// Disconnected says that it no longer does, while Receive goes on and waits for the other side to return.
+	// Disconnected says that the connection is lost, while Receive keeps waiting for the other side to reconnect.
 	Disconnected(cause error)
-	// Accept stores messages, dropping repeats, and the cursors with them. The adapter
+	// Accept stores messages, dropping duplicates, together with the cursors. The adapter
 	// acknowledges them to the platform only if it returns nil, and otherwise returns the error
 	// from Receive. With no messages it saves the cursors, which costs a commit.
 	Accept(ctx context.Context, messages []Message, cursors ...Cursor) error
 	// Cursor returns a cursor's saved value, or "".
 	Cursor(ctx context.Context, name string) (string, error)
-	// Cursors lists the saved cursors whose names start with a prefix. One that has not moved for a month is forgotten.
+	// Cursors lists the saved cursors whose names start with a prefix. A cursor expires after a month without change.
 	Cursors(ctx context.Context, prefix string) ([]Cursor, error)
 	// Reachable says that a chat takes messages again. Accept implies it.
 	Reachable(ctx context.Context, chat store.Address) error
-	// Moved says that a group has a new id. Saying it twice is harmless.
+	// Moved says that a group has a new id. It is idempotent.
 	Moved(ctx context.Context, from, to string) error
 }
 
-// Cursor is an adapter's place in a stream of events.
+// Cursor is an adapter's position in a stream of events.
 type Cursor struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
@@ -75,34 +74,34 @@ type Limits struct {
 	Dialect render.Dialect
 	// Verbatim is true if the adapter renders by itself. Texts then reach it whole and as written: Markdown, unless marked Plain.
 	Verbatim bool
-	// MaxText and MaxCaption are in UTF-16 code units, which no platform counts fewer of.
+	// MaxText and MaxCaption are in UTF-16 code units, the strictest measure that any platform uses.
 	// With a zero MaxCaption, a caption goes as a message of its own.
 	MaxText, MaxCaption int
 	// MaxDownload and MaxUpload are in bytes, and at most MaxFile.
 	MaxDownload, MaxUpload int64
-	// The lasting pace of sends: to one private chat, to one group, and in all. Zero is no limit.
+	// The sustained interval between sends: to one private chat, to one group, and overall. Zero is no limit.
 	PrivateEvery, GroupEvery, AccountEvery time.Duration
-	// Rationed is true if each incoming message earns a number of replies. Typing marks spend
-	// them too, so a turn there gets at most one typing mark and one status line, and its answer goes first.
+	// Rationed is true if each incoming message allows only a few replies. Typing indicators count as
+	// replies, so a turn there gets at most one indicator and one status line, and its answer goes first.
 	Rationed bool
 
-	// TypingEvery is how often a Typist's mark must be renewed.
+	// TypingEvery is how often the typing indicator must be renewed.
 	TypingEvery time.Duration
-	// The least time between a Previewer's drafts, in a private chat and in a group. Zero means no previews there.
+	// The minimum interval between a Previewer's drafts, in a private chat and in a group. Zero means no previews there.
 	PrivateDraftEvery, GroupDraftEvery time.Duration
 	// Speech is the audio format of voice messages: "opus", or "mp3" if it is empty.
 	Speech string
-	// Lang is the language of people who have not shown theirs yet, if it is not English.
+	// Lang is the language of people whose own is not known yet, if it is not English.
 	Lang i18n.Lang
-	// Inbound is true if messages come as requests that any daemon can take, so that Receive runs on each.
+	// Inbound is true if messages come as HTTP requests, so that Receive runs on every daemon and not only the leader.
 	Inbound bool
 	// Edits is true if people can change a message after sending it.
 	Edits bool
-	// UnmarkedBots is true if other bots look like people.
+	// UnmarkedBots is true if other bots cannot be told from people.
 	UnmarkedBots bool
 }
 
-// Platform is a kind of channel, with all that the configuration, the wizard and the doctor know of it.
+// Platform describes a type of channel to the configuration, the wizard and the doctor.
 type Platform struct {
 	Name  string // a channel's type
 	Title string // for people
@@ -116,10 +115,10 @@ type Platform struct {
 	CheckConnects bool
 }
 
-// Config is the keys of one account: a section as package settings reads it, which may be a settings.Checker.
+// Config is the configuration of one account: a section as package settings reads it, which may be a settings.Checker.
 //
-// A string with a flag tag can be given to "magpie init" by that flag. With an env tag too, it can come from that
-// variable, and the wizard asks for it by the first sentence of its doc.
+// A string field with a flag tag can be set by that flag of "magpie init". If it also has an env tag, it can come
+// from that variable, and the wizard asks for it with the first sentence of its doc tag.
 type Config interface {
 	// On reports whether the account has its credentials.
 	On() bool
@@ -132,21 +131,21 @@ type Config interface {
 // IsNumber reports whether a text is one or more digits, as ids are on most platforms.
 func IsNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-// Typist is an Adapter that can show that the bot is typing.
-type Typist interface {
-	// Typing shows the mark, for at least Limits.TypingEvery. replyTo is as in Part.
+// Typer is an Adapter that can show that the bot is typing.
+type Typer interface {
+	// Typing shows the indicator, for at least Limits.TypingEvery. replyTo is as in Part.
 	Typing(ctx context.Context, to store.Address, replyTo string) error
 }
 
-// Previewer is an Adapter that can show an answer while it is being written. A preview is best effort:
-// an error only makes the next one wait, for a *Failure's After. It ends either in Retract, or
-// in a Send whose Part.Replaces is its handle. Calls for one preview never overlap.
+// Previewer is an Adapter that can show an answer while it is being written. Previews are best effort:
+// an error only delays the next one, by a *Failure's After. A preview ends with Retract, or with
+// a Send whose Part.Replaces is its handle. Calls for one preview never overlap.
 type Previewer interface {
-	// Preview starts a preview or changes it, and returns its handle. That is all that the adapter
-	// needs to go on with it, even after a restart, or "" for one that vanishes by itself.
+	// Preview starts a preview or changes it, and returns its handle. The handle must be enough to
+	// continue the preview after a restart. It is "" for a preview that expires by itself.
 	// If it has been deleted, a new one is started.
 	Preview(ctx context.Context, draft Draft) (handle string, err error)
-	// Retract removes a preview. One that is gone is no error.
+	// Retract removes a preview. It is no error if the preview is already gone.
 	Retract(ctx context.Context, to store.Address, handle string) error
 }
 
@@ -154,12 +153,12 @@ type Previewer interface {
 // If the part is a file, or the edit is refused for good, it retracts the preview and reports that the part is still to be sent.
 func ReplacePreview(ctx context.Context, p Previewer, part Part, edit func() error) (send bool, err error) {
 	if part.File == nil {
-		if err := edit(); !Final(err) {
+		if err := edit(); !Permanent(err) {
 			return false, err
 		}
 	}
 	// The handle is forgotten once the part is sent, so a retraction that may yet succeed is retried first.
-	if err := p.Retract(ctx, part.To, part.Replaces); err != nil && !Final(err) {
+	if err := p.Retract(ctx, part.To, part.Replaces); err != nil && !Permanent(err) {
 		return false, err
 	}
 	return true, nil
@@ -174,7 +173,7 @@ type Draft struct {
 	Handle string // what the last call returned
 	// Text is in the platform's dialect and within its limit.
 	Text string
-	// Status is true if Text says what the agent is doing, and is no part of the answer.
+	// Status is true if Text says what the agent is doing, and is not part of the answer.
 	Status bool
 }
 
@@ -185,8 +184,8 @@ type Command struct {
 	Args bool      // it can take text after its name
 }
 
-// Checker is an Adapter that can test its account. It takes no message and starts no session,
-// so a daemon that has the account connected is not disturbed.
+// Checker is an Adapter that can test its account. It consumes no message and starts no session,
+// so it does not disturb a running daemon.
 type Checker interface {
 	// Check fails if the bot cannot work.
 	Check(ctx context.Context) (Checkup, error)
@@ -214,10 +213,9 @@ type Part struct {
 	Plain bool
 	File  *File
 	Lang  i18n.Lang // for any words that the adapter adds
-	// Buttons go with a text where the platform has them. The text reads well without, so refused ones are dropped.
+	// Buttons are optional: the text makes sense without them, so drop them if the platform refuses them.
 	Buttons []store.Button
-	// Replaces is the handle of a preview that a text is to take the place of. If that
-	// cannot be done, the preview is retracted and the text goes as a new message.
+	// Replaces is the handle of a preview that this part replaces. See ReplacePreview.
 	Replaces string
 	// Key is the same for each attempt at this part, across restarts too, and differs
 	// from any other part's. It has at most 25 ASCII characters.
@@ -228,17 +226,17 @@ type Part struct {
 	Retry bool
 
 	// Serial and Latest are set if Limits.Rationed is.
-	// Serial counts the parts of this address from 1, and is as stable as Key.
+	// Serial numbers the parts sent to this address from 1, and is the same for each attempt.
 	Serial int
 	// Latest is the newest message from this address, if there was one.
-	Latest Heard
+	Latest MessageRef
 }
 
 // Quotes reports whether the part should show as a reply to ReplyTo. Only the first part does, and only in a group.
 func (p Part) Quotes() bool { return p.First && p.To.Group && p.ReplyTo != "" }
 
-// Heard is an incoming message that a part may answer.
-type Heard struct {
+// MessageRef identifies an incoming message that a part may reply to.
+type MessageRef struct {
 	ID string    `json:"id"`
 	At time.Time `json:"at"`
 }
@@ -254,13 +252,13 @@ type File struct {
 // Reader reads the content from its start.
 func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f.Content, 0, f.Size) }
 
-// ContentType goes by the file's bytes, since its name may lie. One that cannot be read fails when it is sent.
+// ContentType sniffs the content, since the name may be wrong. A read error is ignored here, and recurs when the file is sent.
 func (f *File) ContentType() string {
 	head, _ := io.ReadAll(io.LimitReader(f.Reader(), 512))
 	return http.DetectContentType(head)
 }
 
-// HeaderName is the name as raw UTF-8, less the control characters that would break the header of an upload.
+// HeaderName is the name without the control characters that would break an upload's header.
 func (f *File) HeaderName() string {
 	name := strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -278,7 +276,7 @@ type FailureKind int
 const (
 	Transient    FailureKind = iota // try again, with backoff and not before After
 	Throttled                       // as Transient, but the whole account waits
-	Unauthorized                    // the operator must mend the account; its letters wait
+	Unauthorized                    // the operator must fix the account; its letters wait
 	Held                            // keep the part until the chat next writes, or for After if set
 	BadMarkup                       // send the part as plain text
 	TooLong                         // split the text smaller
@@ -288,7 +286,7 @@ const (
 	Refused                         // the chat is closed to the bot: give up
 )
 
-// Failure is a platform's refusal, in terms that hold for every platform.
+// Failure is a platform's refusal, in terms common to all platforms.
 type Failure struct {
 	Kind    FailureKind
 	After   time.Duration
@@ -328,11 +326,11 @@ func FailedAs(err error, kinds ...FailureKind) bool {
 	return err != nil && slices.Contains(kinds, Classify(err).Kind)
 }
 
-// Final reports whether a call has failed for good, so that its caller must do without.
-func Final(err error) bool { return FailedAs(err, Rejected, Refused) }
+// Permanent reports whether retrying a failed call is pointless.
+func Permanent(err error) bool { return FailedAs(err, Rejected, Refused) }
 
-// guard turns an adapter's panic into an error, so that one platform's surprise leaves the others running.
-func guard(do func() error) (err error) {
+// catchPanic turns a panic into an error, so that a bug in one adapter leaves the other channels running.
+func catchPanic(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a fault in Magpie, please report it: %v", cause)

@@ -26,12 +26,12 @@ const (
 	fileTimeout = 5 * time.Minute
 	// sendGrace lets a send end at shutdown. One cut short would be repeated at the next start.
 	sendGrace = 5 * time.Second
-	// replaceWithin is the age up to which a preview is edited into the answer. An edit makes no
-	// phone ring, so someone who has waited longer and may have left gets a new message instead.
+	// replaceWithin is the age up to which a preview is edited into the answer. An edit sends no
+	// notification, so someone who has waited longer, and may have left, gets a new message instead.
 	replaceWithin = 30 * time.Second
 )
 
-// deliver sends the channel's letters until ctx ends: addresses side by side, each in order.
+// deliver sends the channel's letters until ctx ends. Addresses are served concurrently, each in order.
 func (c *channel) deliver(ctx context.Context) {
 	var (
 		wg    sync.WaitGroup
@@ -63,7 +63,7 @@ func (c *channel) deliver(ctx context.Context) {
 	store.Stage{Name: "delivery", Topic: store.LetterDue, Pass: pass, Nudge: freed}.Run(ctx, c.Store, c.log)
 }
 
-// attempt moves a letter on by one step, as a rule by sending its next part, and stores the outcome.
+// attempt advances a letter by one step, usually by sending its next part, and stores the outcome.
 func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 	letter.Parts = c.parts(letter)
 	var outcome store.Outcome
@@ -80,7 +80,7 @@ func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 	}
 	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
 	if err == nil && outcome.Finished && outcome.Letter.File != nil {
-		_ = c.Spool.Remove(outcome.Letter.File.Copy) // the sweep takes what this leaves
+		_ = c.Spool.Remove(outcome.Letter.File.Copy) // if this fails, Sweep removes it later
 	}
 }
 
@@ -91,7 +91,7 @@ func (c *channel) sendNext(ctx context.Context, letter store.Letter) store.Outco
 	began := time.Now()
 	part, err := c.nextPart(ctx, letter)
 	if err == nil {
-		err = guard(func() error { return c.sendOrRedirect(ctx, letter, part) })
+		err = catchPanic(func() error { return c.sendOrRedirect(ctx, letter, part) })
 	}
 	event := events.Event{
 		Kind: events.Delivery, Name: c.name, Chat: letter.To.Key(),
@@ -101,16 +101,16 @@ func (c *channel) sendNext(ctx context.Context, letter store.Letter) store.Outco
 		event.Detail = c.Secrets.Hide(err.Error())
 	}
 	c.Events.Publish(event)
-	return c.judge(ctx, letter, part, err)
+	return c.outcomeOf(ctx, letter, part, err)
 }
 
-// parts returns what remains of a letter. A text that makes the
-// renderer panic goes as it is, or it would end the daemon at every start.
+// parts returns a letter's unsent parts. If the renderer panics, the text is sent
+// without markup, since it would otherwise crash the daemon at every start.
 func (c *channel) parts(letter store.Letter) (parts []store.Part) {
 	if letter.Parts != nil {
 		return letter.Parts
 	}
-	if err := guard(func() error { parts = c.split(letter); return nil }); err != nil {
+	if err := catchPanic(func() error { parts = c.split(letter); return nil }); err != nil {
 		c.log.Error("a text cannot be rendered", "error", err)
 		letter.Markdown = false
 		return c.split(letter)
@@ -118,8 +118,8 @@ func (c *channel) parts(letter store.Letter) (parts []store.Part) {
 	return parts
 }
 
-// split renders a letter. It gives the same parts each time, so they need storing only once one
-// has gone. A file goes with the first part, which is empty if the text does not fit a caption.
+// split renders a letter into parts. The result is deterministic, so it is stored only after the first part
+// is sent. A file goes with the first part, whose text is empty unless the whole text fits in a caption.
 func (c *channel) split(letter store.Letter) []store.Part {
 	text, renderer := c.Secrets.Hide(letter.Text), render.Literal
 	if c.limits.Verbatim && (text != "" || letter.File != nil) {
@@ -201,16 +201,16 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 	return err
 }
 
-// burst is how many sends may follow one another at once. Platforms limit the lasting pace.
+// burst is how many sends may go out back to back. Platforms limit only the sustained rate.
 const burst = 3
 
-// Typing marks are bounded whatever the pace: a crowd's would earn a 429, which holds up the answers too.
+// Typing indicators are always limited: those of many chats would cause a 429, which delays the answers too.
 const (
 	typingPerSecond = 10
 	typingBurst     = 30
 )
 
-// pacer spaces an account's sends.
+// pacer limits the rate of an account's sends.
 type pacer struct {
 	limits  Limits
 	account *rate.Limiter
@@ -240,7 +240,7 @@ func (p *pacer) pause(d time.Duration) {
 	}
 }
 
-// wait returns when a chat may be sent to, or with false when ctx has ended.
+// wait blocks until a message may be sent to a chat. It returns false if ctx ends first.
 func (p *pacer) wait(ctx context.Context, to store.Address) bool {
 	for store.Sleep(ctx, p.paused()) && p.chat(to).Wait(ctx) == nil && p.account.Wait(ctx) == nil {
 		if p.paused() <= 0 { // a pause may have begun while this send waited for its turn
@@ -250,15 +250,15 @@ func (p *pacer) wait(ctx context.Context, to store.Address) bool {
 	return false
 }
 
-// spare takes a turn for something that is not worth a wait, if one remains for the letter that may follow.
-func (p *pacer) spare(to store.Address) bool {
+// allowOptional allows a send that is not worth waiting for, but only if that leaves a token for the next letter.
+func (p *pacer) allowOptional(to store.Address) bool {
 	free := func(l *rate.Limiter) bool { return l.Limit() == rate.Inf || l.Tokens() >= 2 }
 	chat := p.chat(to)
 	return p.paused() <= 0 && free(chat) && free(p.account) && chat.Allow() && p.account.Allow()
 }
 
-// mayType takes a turn for a typing mark, if there is one.
-func (p *pacer) mayType() bool { return p.paused() <= 0 && p.typing.Allow() }
+// allowTyping reports whether a typing indicator may be sent now.
+func (p *pacer) allowTyping() bool { return p.paused() <= 0 && p.typing.Allow() }
 
 func (p *pacer) paused() time.Duration {
 	p.mu.Lock()
@@ -293,8 +293,8 @@ type Redirect struct {
 // Redirects holds each Redirect under the key of the address that shows it, so that a request for approval can be answered there.
 const Redirects = store.Kind[Redirect]("redirect")
 
-// sendOrRedirect sends a part to its address or, if that is gone, to the nearest that remains.
-// Each part tries the address anew, since a closed thread may be reopened.
+// sendOrRedirect sends a part to its address. If that is gone, it falls back from a thread to its group, and from a
+// group to the private chat of whoever asked. Each part starts at the original address, since a thread may be reopened.
 func (c *channel) sendOrRedirect(ctx context.Context, letter store.Letter, part Part) error {
 	shownAt := letter.To
 	for {
@@ -302,7 +302,7 @@ func (c *channel) sendOrRedirect(ctx context.Context, letter store.Letter, part 
 		if err == nil || !Classify(err).Gone {
 			return err
 		}
-		// Neither step adds a reader: a thread that is more private than its channel is a chat of its own.
+		// Neither fallback shows the part to anyone new, since a private thread is addressed as a chat of its own.
 		switch private := store.PrivateChat(cmp.Or(letter.Asker, letter.Requester)); {
 		case shownAt.Thread != "":
 			shownAt.Thread, part.To.Thread = "", ""

@@ -16,14 +16,14 @@ import (
 	"magpie/internal/safefs"
 )
 
-// Env is what an adapter is given beside its own settings.
+// Env is what the daemon provides to an adapter.
 type Env struct {
-	// HTTP carries every call and download. It has no timeout: set one by context.
+	// HTTP carries every call and download. It has no timeout, so use a context.
 	HTTP *http.Client
 	// Proxy is the proxy of HTTP, for sockets to use too. It may be nil.
 	Proxy func(*http.Request) (*url.URL, error)
 	Log   *slog.Logger
-	// Secret has a value redacted from now on, such as a token that the platform issued.
+	// Secret registers a value to be redacted, such as a token that the platform issued.
 	Secret func(string)
 	// Commands are for the platform's menu, if it has one.
 	Commands []Command
@@ -50,7 +50,7 @@ func (e Env) Download(ctx context.Context, link string) (io.ReadCloser, error) {
 	return nil, Fail(Refused, "the download was refused with HTTP %d", status)
 }
 
-// Response is the whole answer to a call.
+// Response is an HTTP response, read to its end.
 type Response struct {
 	Status int
 	Header http.Header
@@ -120,8 +120,8 @@ func Listen(ctx context.Context, address string, handler http.Handler, ready fun
 	}
 }
 
-// ServeWebhook is Listen for a platform that pushes events. The handler is given a function that commits
-// one event at a time, as a platform may repeat one that is still being stored. A commit's error ends the serving.
+// ServeWebhook is Listen for a platform that pushes events. The handler gets a function that commits one event
+// at a time, since a platform may resend an event that is still being stored. A failed commit stops the server.
 func ServeWebhook[Event any](ctx context.Context, address string, commit func(context.Context, Event) error,
 	handler func(commit func(Event) error) http.Handler, ready func() error,
 ) error {

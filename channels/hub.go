@@ -22,7 +22,7 @@ import (
 // Host is the rest of the daemon, as channels need it.
 type Host interface {
 	// Route says what follows from a message. It writes nothing itself,
-	// so that a repeated message can be dropped with all its effects.
+	// so that a duplicate can be dropped with all its effects.
 	Route(ctx context.Context, message Message) (store.Effects, error)
 	// Owners lists the private chats that are told when a letter cannot be delivered.
 	Owners(ctx context.Context) ([]store.Origin, error)
@@ -30,7 +30,7 @@ type Host interface {
 	Accounts(ctx context.Context, person store.ID) ([]store.Origin, error)
 }
 
-// Hub runs the channels, each by itself.
+// Hub runs the channels, each independently of the others.
 type Hub struct {
 	Store   store.Store
 	Spool   workspace.Spool
@@ -55,7 +55,7 @@ type channel struct {
 	health  atomic.Pointer[Health] // nil unless this daemon connects the channel
 }
 
-// Add registers an account, in the place of any of that name. If paced is false, only the platform's refusals slow its sends.
+// Add registers an account, replacing any of that name. If paced is false, sends slow down only when the platform refuses one.
 func (h *Hub) Add(name string, adapter Adapter, paced bool) {
 	limits := adapter.Limits()
 	var pace Limits
@@ -79,7 +79,7 @@ func (h *Hub) channel(name string) *channel {
 	return c
 }
 
-// Run receives and delivers on the named channels until ctx ends. Of several daemons, one at a time does that for each.
+// Run receives and delivers on the named channels until ctx ends. In a cluster, one daemon at a time leads each channel.
 func (h *Hub) Run(ctx context.Context, host Host, names ...string) {
 	var wg sync.WaitGroup
 	for _, name := range names {
@@ -93,7 +93,7 @@ func (h *Hub) Run(ctx context.Context, host Host, names ...string) {
 	wg.Wait()
 }
 
-// lead does what only one daemon may: it delivers, and holds the connection if there is one.
+// lead runs on the channel's leader. It delivers, and keeps the connection unless every daemon receives.
 func (c *channel) lead(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -112,12 +112,12 @@ func (h *Hub) Limits(channel string) Limits {
 	return Limits{MaxDownload: MaxFile, MaxUpload: MaxFile}
 }
 
-// Sweep removes the copies of files that no letter can need any more.
+// Sweep removes the spooled files that are too old for any letter to need.
 func (h *Hub) Sweep() error { return h.Spool.Sweep(2 * holdFor) }
 
 const (
-	// pauseFor is how long an account rests after its credentials were refused. Trying
-	// now and then notices a fix made at the platform, and stays far below any ban.
+	// pauseFor is how long an account waits after its credentials were refused. Retrying this
+	// rarely risks no ban, and still notices a fix made at the platform.
 	pauseFor = 15 * time.Minute
 	// steadyAfter is how long a connection must last to reset the backoff.
 	steadyAfter = 30 * time.Second
@@ -137,7 +137,7 @@ func (c *channel) supervise(ctx context.Context) {
 	defer c.health.Store(nil)
 	for {
 		began, link := time.Now(), &connection{channel: c}
-		err := guard(func() error { return c.adapter.Receive(ctx, link) })
+		err := catchPanic(func() error { return c.adapter.Receive(ctx, link) })
 		if ctx.Err() != nil {
 			return
 		}
@@ -154,7 +154,7 @@ func (c *channel) supervise(ctx context.Context) {
 		if failure.Kind == Unauthorized {
 			wait = max(wait, pauseFor)
 		}
-		// A failure that persists is logged hourly. Its words do not tell, as they may hold a port or a trace id.
+		// A failure that persists is logged hourly. Failures are compared by kind, since their text may hold a port or a trace id.
 		if link.up.Load() || failure.Kind != kind || time.Since(logged) >= time.Hour {
 			kind, logged = failure.Kind, time.Now()
 			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
@@ -227,8 +227,8 @@ func (c *channel) report(state, cause string) {
 	c.health.Store(health)
 }
 
-// A group keeps the id under which it was first known. When the platform gives it another,
-// these two records translate at the border, and history, jobs and letters stay as they are.
+// A group keeps the id under which it was first seen. If the platform gives it a new one, these records
+// translate between the two on receiving and sending, so history, jobs and letters need no change.
 const (
 	firstIDs   = store.Kind[string]("chat.first")   // by the platform's id
 	currentIDs = store.Kind[string]("chat.current") // by ours
@@ -253,8 +253,8 @@ func (h *Hub) translate(ctx context.Context, ids store.Kind[string], chat store.
 	return chat, err
 }
 
-// A group that moves numbers its messages anew, so an id from before would cite some other
-// message. ownMessageID marks a later id with the group's, and platformMessageID drops any other.
+// When a group moves, its message ids start over, so an old id would refer to the wrong message.
+// ownMessageID prefixes new ids with the group's current id, and platformMessageID drops those without that prefix.
 func ownMessageID(id string, own, platform store.Address) string {
 	if own.Chat == platform.Chat || id == "" {
 		return id
@@ -274,7 +274,7 @@ func (c *channel) Moved(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	// An old move that is told again must not undo a later one.
+	// An old move that is reported again must not undo a later one.
 	if first, _, err := firstIDs.Get(ctx, c.Store, store.ID(c.name), to); err != nil || first == own.Chat {
 		return err
 	}

@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	// liveTick is how often a running turn is looked at. One that is quicker shows nothing but its answer.
+	// liveTick is how often progress is updated. A turn that is quicker shows only its answer.
 	liveTick    = 300 * time.Millisecond
 	liveTimeout = 5 * time.Second
-	// A status line shows once a turn has run for statusAfter or, where it cannot be taken back, for lastingStatusAfter.
+	// A status line shows once a turn has run for statusAfter or, where it cannot be retracted, for lastingStatusAfter.
 	statusAfter        = 3 * time.Second
-	lastingStatusAfter = 15 * time.Second
-	// statusSerial is how far a lasting status line's serial lies from those of the letters around it.
-	// It must stay well below 5,000, after which the numbers that QQ's adapter makes of serials repeat.
+	statusMessageAfter = 15 * time.Second
+	// statusSerial is added to a status message's serial, to keep it apart from those of letters.
+	// It must stay well below 5,000, where the sequence numbers of QQ's adapter wrap around.
 	statusSerial = 2500
 )
 
-// Live shows a turn's progress in its chat: typing marks, a status line, and the answer as it is written.
+// Live shows a turn's progress in its chat: a typing indicator, a status line, and the answer as it is written.
 // All of it is best effort, and none of it enters the outbox. A nil Live shows nothing.
 type Live struct {
 	c      *channel
@@ -49,10 +49,10 @@ type Live struct {
 	statusSent            bool
 }
 
-// never is the time of something that must not happen again.
+// never returns a time that no turn lives to see.
 func never() time.Time { return time.Now().Add(holdFor) }
 
-// Live starts showing a turn. It ends with End or Abort or, leaving the preview for the next start, with ctx.
+// Live starts showing a turn, until End or Abort. If ctx ends first, the preview stays for the next start to take over.
 func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
 	c := h.channel(origin.Address.Channel)
 	if c == nil {
@@ -62,17 +62,17 @@ func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
 	ctx, l.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(l.done)
-		if err := guard(func() error { return l.run(ctx) }); err != nil {
+		if err := catchPanic(func() error { return l.run(ctx) }); err != nil {
 			c.log.Debug("a turn's progress cannot be shown", "error", err)
 		}
 	}()
 	return l
 }
 
-// Text gives the answer so far.
+// Text sets the answer so far.
 func (l *Live) Text(sofar string) { l.set(sofar, "") }
 
-// Status says what the agent is doing. What it wrote before was not the answer, then.
+// Status sets what the agent is doing. It clears the text, which turned out not to be the answer.
 func (l *Live) Status(line string) { l.set("", line) }
 
 func (l *Live) set(text, status string) {
@@ -83,7 +83,7 @@ func (l *Live) set(text, status string) {
 	}
 }
 
-// Wait returns once nothing more is being shown, leaving any preview as it is.
+// Wait stops showing progress and waits for any call in flight. It leaves the preview as it is.
 func (l *Live) Wait() {
 	if l != nil {
 		l.stop()
@@ -91,7 +91,7 @@ func (l *Live) Wait() {
 	}
 }
 
-// End makes a letter take the preview's place, and returns the effects that send it.
+// End returns the effects that send a letter in place of the preview.
 func (l *Live) End(letter store.Letter) store.Effects {
 	var effects store.Effects
 	l.Wait()
@@ -103,7 +103,7 @@ func (l *Live) End(letter store.Letter) store.Effects {
 	return effects
 }
 
-// Abort takes back the preview of a turn that will have no answer, unless another has taken it over or may yet.
+// Abort retracts the preview of a turn that will have no answer, unless another Live has taken it over or still may.
 func (l *Live) Abort(ctx context.Context) {
 	l.Wait()
 	if l == nil || l.preview.Handle == "" {
@@ -111,7 +111,7 @@ func (l *Live) Abort(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
-	version, mine := l.keeps(ctx)
+	version, mine := l.ownsPreview(ctx)
 	if mine && l.write(ctx, l.forget().If(version)) == nil {
 		l.c.retract(ctx, l.to, l.preview.Handle)
 	}
@@ -123,7 +123,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 	if l.to, err = l.c.PlatformAddress(reading, l.origin.Address); err != nil {
 		return err
 	}
-	if err := l.inherit(reading); err != nil {
+	if err := l.takeOverPreview(reading); err != nil {
 		return err
 	}
 	l.replyTo = platformMessageID(l.origin.Message, l.origin.Address, l.to)
@@ -144,21 +144,21 @@ func (l *Live) run(ctx context.Context) (err error) {
 			l.showDraft(ctx, previewer, every, l.compose(text, status), text == "")
 		}
 		if !streams && text == "" {
-			l.showLastingStatus(ctx, status)
+			l.sendStatus(ctx, status)
 		}
 	}
 	return nil
 }
 
 func (l *Live) showTyping(ctx context.Context) {
-	typist, ok := l.c.adapter.(Typist)
-	if !ok || time.Now().Before(l.nextTyping) || !l.c.pace.mayType() {
+	typer, ok := l.c.adapter.(Typer)
+	if !ok || time.Now().Before(l.nextTyping) || !l.c.pace.allowTyping() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	l.nextTyping = time.Now().Add(l.c.limits.TypingEvery)
-	err := typist.Typing(ctx, l.to, l.replyTo)
+	err := typer.Typing(ctx, l.to, l.replyTo)
 	if l.c.limits.Rationed {
 		l.nextTyping = never()
 	} else if err != nil {
@@ -178,9 +178,9 @@ func (l *Live) retryAt(err error) time.Time {
 	return time.Now().Add(max(failure.After, liveTimeout))
 }
 
-// showLastingStatus sends a turn's one status line where no preview can show it, once it is due.
-func (l *Live) showLastingStatus(ctx context.Context, status string) {
-	if l.statusSent || time.Since(l.began) < lastingStatusAfter {
+// sendStatus sends a slow turn's status as an ordinary message, once. It is for chats without previews.
+func (l *Live) sendStatus(ctx context.Context, status string) {
+	if l.statusSent || time.Since(l.began) < statusMessageAfter {
 		return
 	}
 	parts := render.Literal(l.c.Secrets.Hide(status), l.c.limits.Dialect, l.c.limits.MaxText)
@@ -196,16 +196,16 @@ func (l *Live) showLastingStatus(ctx context.Context, status string) {
 	}
 }
 
-// refreshDraft keeps alive the drafts that vanish by themselves.
+// refreshDraft is how often an unchanged draft without a handle is resent, since it would expire.
 const refreshDraft = 20 * time.Second
 
 // previews holds, by address, the preview of a turn that is running or was killed.
-const previews = store.Kind[keptPreview]("preview")
+const previews = store.Kind[storedPreview]("preview")
 
-type keptPreview struct {
+type storedPreview struct {
 	store.Preview
-	// Keeper is the only Live that may still change it. For one that wakes from a stall, it may be the answer by now.
-	Keeper string `json:"keeper,omitempty"`
+	// Owner is the only Live that may change it. One that resumes after a stall could otherwise overwrite the answer.
+	Owner string `json:"keeper,omitempty"`
 }
 
 // compose returns what the preview should show, or "" to leave it as it is.
@@ -226,13 +226,13 @@ func (l *Live) compose(text, status string) string {
 }
 
 func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Duration, text string, isStatus bool) {
-	vanishing := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
-	due := text != "" && (text != l.shown || vanishing)
+	expiring := l.preview.Handle == "" && time.Since(l.shownAt) >= refreshDraft
+	due := text != "" && (text != l.shown || expiring)
 	if !due || ctx.Err() != nil || !l.mayShow(ctx) {
 		return
 	}
 	if l.preview.Handle != "" {
-		if _, mine := l.keeps(ctx); !mine {
+		if _, mine := l.ownsPreview(ctx); !mine {
 			return
 		}
 	}
@@ -248,18 +248,18 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 	l.shown, l.shownAt, l.nextDraft = text, time.Now(), time.Now().Add(every)
 	if handle != l.preview.Handle && handle != "" {
 		l.preview = store.Preview{Handle: handle, Since: cmp.Or(l.preview.Since, time.Now())}
-		_ = l.write(ctx, l.record(l.preview)) // or it stays as it is until the answer
+		_ = l.write(ctx, l.record(l.preview)) // if this fails, the preview is not updated again before the answer
 	}
 }
 
-// keeps reports whether the preview on record is this Live's.
-func (l *Live) keeps(ctx context.Context) (version int64, mine bool) {
+// ownsPreview reports whether the stored preview belongs to this Live.
+func (l *Live) ownsPreview(ctx context.Context) (version int64, mine bool) {
 	kept, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
-	return version, err == nil && kept.Keeper == l.id
+	return version, err == nil && kept.Owner == l.id
 }
 
 func (l *Live) record(preview store.Preview) store.Record {
-	return previews.Put("", l.origin.Address.Key(), keptPreview{preview, l.id}).For(retryFor)
+	return previews.Put("", l.origin.Address.Key(), storedPreview{preview, l.id}).For(retryFor)
 }
 
 func (l *Live) forget() store.Record { return previews.Delete("", l.origin.Address.Key()) }
@@ -268,15 +268,15 @@ func (l *Live) write(ctx context.Context, record store.Record) error {
 	return l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{record}})
 }
 
-// inherit takes over the preview that an earlier run has left, if there is one.
-func (l *Live) inherit(ctx context.Context) error {
+// takeOverPreview takes over the preview that an earlier run has left, if there is one.
+func (l *Live) takeOverPreview(ctx context.Context) error {
 	left, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
 	if err != nil || version == 0 {
 		return err
 	}
 	err = l.write(ctx, l.record(left.Preview).If(version))
 	if errors.Is(err, store.ErrConflict) {
-		return l.inherit(ctx)
+		return l.takeOverPreview(ctx)
 	}
 	if err == nil {
 		l.preview = left.Preview
@@ -286,7 +286,7 @@ func (l *Live) inherit(ctx context.Context) error {
 
 func (c *channel) retract(ctx context.Context, to store.Address, handle string) {
 	if previewer, ok := c.adapter.(Previewer); ok {
-		if err := guard(func() error { return previewer.Retract(ctx, to, handle) }); err != nil {
+		if err := catchPanic(func() error { return previewer.Retract(ctx, to, handle) }); err != nil {
 			c.log.Debug("a preview cannot be taken back", "error", err)
 		}
 	}
@@ -295,5 +295,5 @@ func (c *channel) retract(ctx context.Context, to store.Address, handle string) 
 // mayShow reports whether progress may be sent now: it must not overtake a waiting letter, or use up the rate limit.
 func (l *Live) mayShow(ctx context.Context) bool {
 	letters, err := l.c.Store.Outbox(ctx, l.origin.Address)
-	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.spare(l.to)
+	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.allowOptional(l.to)
 }

@@ -9,9 +9,8 @@ import (
 	"magpie/store"
 )
 
-// Message is what a person sent, or the Text of a button that they pressed.
-// Adapters drop the messages of bots, their own included.
-// One that waits behind a queued command is stored as JSON, so rename no field.
+// Message is what a person sent, or the Text of a button that they pressed. Adapters drop all bots' messages.
+// A Message is stored as JSON while it waits behind a queued command, so do not rename its fields.
 type Message struct {
 	// ID is the platform's, as a reply cites it.
 	ID string
@@ -21,28 +20,28 @@ type Message struct {
 	Chat store.Address
 	// Within lists the ids of larger places that hold the chat, such as a Discord server.
 	Within []string
-	// Sender is the id that rights go by. Someone who writes anonymously has the id of the chat they write as.
+	// Sender is the id by which access is decided. For an anonymous sender it is the id of the chat they write as.
 	Sender string
 	Name   string
 	Lang   string // the sender's language tag, if the platform gives it
 	At     time.Time
 	// Edited marks a new version of the message with this ID. Each version has its own Key.
 	Edited bool
-	// Passive marks what people see but nobody asks: a notice such as a topic's new name,
-	// or a version that its sender did not type, such as a live location's. It starts no turn.
+	// Passive marks what is only context and starts no turn: a notice such as a topic's new name,
+	// or an edit that the sender did not type, such as a live location moving.
 	Passive bool
 	// Unasked and FilesChanged compare an edit with the earlier versions; adapters leave them unset.
-	// Unasked says that none of those asked the bot anything.
+	// Unasked is true if no earlier version asked the bot anything.
 	Unasked, FilesChanged bool
 	// Album marks one of several messages that were sent as one.
 	Album bool
 	// Addressed is true in a private chat, and for a mention of the bot or a reply to it.
 	Addressed bool
-	// Text lacks the mention of the bot. A command for this bot starts with "/" and does
+	// Text is without the mention of the bot. A command for this bot starts with "/" and does
 	// not name the bot; one for another bot is dropped. A sticker, a place or the like is
 	// a Tag in English, and a mention of someone else is "@" and their name.
 	Text string
-	// Cards is what shows with the message and is not its sender's words: embeds, previews, buttons.
+	// Cards is what is shown with the message but was not typed by its sender: embeds, previews, buttons.
 	Cards   string
 	Opening store.Opening // of the thread, in each of its messages
 	// Forwarded marks someone else's words, which never run as a command. Author is their name, if known.
@@ -51,12 +50,12 @@ type Message struct {
 	Quote     *store.Quote // set by RepliesTo
 	Files     []store.Attachment
 
-	// Admin and Hidden need only be set for a command in a group, since finding out can take a call.
-	// Admin says that the sender manages the group, and Hidden that the platform keeps ordinary talk there from the bot.
+	// Admin and Hidden need only be set for a command in a group, since finding out can take an API call.
+	// Admin says that the sender manages the group, and Hidden that the platform hides the group's other messages from the bot.
 	Admin, Hidden bool
 }
 
-// MayBeCommand reports whether the sender's own words start as a command does.
+// MayBeCommand reports whether the text starts with "/" and is the sender's own.
 func (m *Message) MayBeCommand() bool { return !m.Forwarded && strings.HasPrefix(m.Text, "/") }
 
 // Quoted is a message that another one replies to.
@@ -66,7 +65,7 @@ type Quoted struct {
 	ByBot      bool
 }
 
-// Quote returns its words and the names of its files, or nil if it has neither.
+// Quote returns the text and the names of the files, or nil if there are neither.
 func (q Quoted) Quote() *store.Quote {
 	text := WithFileNames(q.Text, q.Files)
 	if text == "" {
@@ -75,13 +74,13 @@ func (q Quoted) Quote() *store.Quote {
 	return &store.Quote{Name: q.Name, Text: text}
 }
 
-// Opens returns the opening of a thread that starts with this message.
-func (q Quoted) Opens(title string) store.Opening {
+// AsOpening returns the opening of a thread that starts with this message.
+func (q Quoted) AsOpening(title string) store.Opening {
 	return store.Opening{Title: title, Name: q.Name, Text: WithFileNames(q.Text, q.Files), Files: q.Files}
 }
 
-// RepliesTo records what a message quotes, once Addressed is set by all else. A reply to the bot
-// addresses it. Anyone else's files come along if the bot is addressed, as in "summarise this".
+// RepliesTo records the message that m replies to. Call it after setting Addressed. A reply to the bot addresses it.
+// If m addresses the bot and quotes someone else, it gets their files too, as in "summarise this".
 func (m *Message) RepliesTo(quoted Quoted) {
 	m.Quote = quoted.Quote()
 	if quoted.ByBot {
@@ -91,7 +90,7 @@ func (m *Message) RepliesTo(quoted Quoted) {
 	}
 }
 
-// Tag puts into words what is neither text nor a file: "[kind: one; two]". Empty details are left out.
+// Tag describes content that is neither text nor a file: "[kind: one; two]". Empty details are left out.
 func Tag(kind string, details ...string) string {
 	var given []string
 	for _, detail := range details {
@@ -115,15 +114,15 @@ func WithFileNames(text string, files []store.Attachment) string {
 	return strings.TrimSpace(strings.Join(words, " "))
 }
 
-// Lines joins those of some texts that are not empty.
-func Lines(texts ...string) string {
+// JoinLines joins the texts that are not empty with newlines.
+func JoinLines(texts ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return text == "" }), "\n")
 }
 
-// Moment words a Unix time that each reader sees in their own zone.
-func Moment(unix int64) string { return time.Unix(unix, 0).UTC().Format("2006-01-02 15:04 UTC") }
+// FormatTime formats a Unix time in UTC, for a timestamp that the platform shows in each reader's zone.
+func FormatTime(unix int64) string { return time.Unix(unix, 0).UTC().Format("2006-01-02 15:04 UTC") }
 
-// Link is a label with its target after it, unless that adds nothing.
+// Link returns "label (target)", or just one of them if the other is empty or the same.
 func Link(label, target string) string {
 	if label == "" || target == "" || label == target {
 		return cmp.Or(label, target)

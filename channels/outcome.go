@@ -15,14 +15,14 @@ const (
 	// retryFor is how long a part may keep failing, and holdFor how long a letter may wait for its chat.
 	retryFor = 24 * time.Hour
 	holdFor  = 30 * 24 * time.Hour
-	// A held letter is also tried this often, as some quotas return without a word from the chat.
+	// A held letter is also tried this often, since some quotas reset even if the chat stays silent.
 	holdRetry = time.Hour
 	// minSplit is the length below which a text is not split further.
 	minSplit = 200
 )
 
-// judge decides what follows from an attempt at a letter's next part.
-func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err error) store.Outcome {
+// outcomeOf decides what follows from an attempt at a letter's next part.
+func (c *channel) outcomeOf(ctx context.Context, letter store.Letter, part Part, err error) store.Outcome {
 	if err == nil {
 		return c.advance(letter, part)
 	}
@@ -59,13 +59,13 @@ func (c *channel) judge(ctx context.Context, letter store.Letter, part Part, err
 	return outcome
 }
 
-// retry plans the next attempt after a failure that may pass, or reports that there will be none.
+// retry schedules the next attempt after a temporary failure, or reports that it is time to give up.
 func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, failure *Failure) (outcome store.Outcome, again bool) {
 	switch failure.Kind {
 	case Throttled:
 		c.pace.pause(failure.After)
 	case Moved:
-		_ = c.Moved(ctx, part.To.Chat, failure.MovedTo) // if this fails, the next attempt is told again
+		_ = c.Moved(ctx, part.To.Chat, failure.MovedTo) // if this fails, the next attempt gets the same error
 	}
 	now := time.Now()
 	letter.Tries++
@@ -73,7 +73,7 @@ func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, fai
 		letter.FailingSince = now
 		c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", failure)
 	}
-	if c.away(letter) {
+	if c.wasOffline(letter) {
 		letter.FailingSince = now
 	}
 	sendsFile := letter.File != nil && part.First
@@ -83,7 +83,7 @@ func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, fai
 		}
 		if c.blocksTexts(ctx, letter) {
 			letter.Passed, letter.Tries = true, 0
-			return store.Outcome{Letter: letter, Requeue: true, Effects: spend(letter, part)}, true
+			return store.Outcome{Letter: letter, Requeue: true, Effects: useSerial(letter, part)}, true
 		}
 	}
 	letter.NotBefore = now.Add(max(retryBackoff.Delay(letter.Tries), failure.After))
@@ -91,9 +91,9 @@ func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, fai
 	return store.Outcome{Letter: letter}, now.Sub(letter.FailingSince) < retryFor && now.Sub(letter.Created) < holdFor
 }
 
-// away reports whether a letter's time of failing says nothing about the letter: the platform is
-// not connected, or the attempt is long overdue, as the daemon was off or the clock has jumped.
-func (c *channel) away(letter store.Letter) bool {
+// wasOffline reports whether time spent failing should not count against a letter: the platform is disconnected,
+// or the attempt is long overdue because the daemon was off or the clock has jumped.
+func (c *channel) wasOffline(letter store.Letter) bool {
 	if health := c.health.Load(); health != nil && health.State != Up {
 		return true
 	}
@@ -107,31 +107,31 @@ func (c *channel) advance(letter store.Letter, part Part) store.Outcome {
 	letter.FailingSince = time.Time{}
 	letter.NotBefore = time.Time{}
 	letter.Held = false
-	return store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0, Effects: spend(letter, part)}
+	return store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0, Effects: useSerial(letter, part)}
 }
 
-// spend uses up a part's serial, if it has one.
-func spend(letter store.Letter, part Part) (effects store.Effects) {
+// useSerial records a part's serial as used, if it has one.
+func useSerial(letter store.Letter, part Part) (effects store.Effects) {
 	if part.Serial != 0 {
-		effects.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepRations)}
+		effects.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepReplyState)}
 	}
 	return effects
 }
 
 const (
-	// answerPoll is how often a held letter looks whether the turn that it waits for has ended without an answer.
+	// answerPoll is how often a held letter checks whether the turn that it waits for has ended without an answer.
 	answerPoll = 10 * time.Second
-	// fileTries is how often a file may fail before texts pass it, and again before it is given up.
+	// fileTries is how many times a file may fail before later texts overtake it. After as many more, it is given up.
 	fileTries = 3
 )
 
-// release prepares a held letter for another try. The few replies that a message earns are for
-// its own answer first, so held letters let that pass, and then go as few messages as they fit in.
+// release prepares a held letter for another try. A message allows only a few replies, and its own answer needs one.
+// So held letters go after that answer, merged into as few messages as possible.
 func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcome {
-	commands, commandsErr := c.Store.Session(ctx, letter.To.Commands()) // first, as its answer enters the outbox when it ends
+	commands, commandsErr := c.Store.Session(ctx, letter.To.Commands()) // before the outbox, which its answer enters as it ends
 	queue, queueErr := c.Store.Outbox(ctx, letter.To)
 	session, sessionErr := c.Store.Session(ctx, letter.To.Session())
-	if commandsErr != nil || queueErr != nil || sessionErr != nil || len(queue) == 0 { // it goes by itself, then
+	if commandsErr != nil || queueErr != nil || sessionErr != nil || len(queue) == 0 { // then it is sent without merging
 		letter.Held = false
 		return store.Outcome{Letter: letter}
 	}
@@ -159,8 +159,8 @@ func mergeable(letter store.Letter) bool {
 	return letter.File == nil && len(letter.Buttons) == 0 && letter.Preview == nil
 }
 
-// merge packs more parts after those that there are. It drops one that
-// is there already, as a repeating reminder has nothing new to say.
+// merge appends parts, joining them where they fit in one message.
+// It drops a duplicate, such as a reminder that has fired again.
 func (c *channel) merge(parts, more []store.Part) []store.Part {
 	const gap = "\n\n"
 	parts = slices.Clone(parts)
@@ -181,11 +181,11 @@ func (c *channel) merge(parts, more []store.Part) []store.Part {
 	return parts
 }
 
-// forwarded holds, by address, when the newest letter was created that forward has dealt with.
+// forwarded holds, by address, the creation time of the newest letter that forward has copied.
 const forwarded = store.Kind[time.Time]("forwarded")
 
-// forward copies the letters of a held queue that are for a person to their private chats on other
-// channels. If the store fails, it copies nothing now and does so at the next attempt.
+// forward copies held letters that are meant for one person to their private chats on other channels.
+// If the store fails, it copies nothing until the next attempt.
 func (c *channel) forward(ctx context.Context, to store.Address) (effects store.Effects) {
 	queue, queueErr := c.Store.Outbox(ctx, to)
 	since, _, err := forwarded.Get(ctx, c.Store, "", to.Key())

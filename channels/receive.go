@@ -19,11 +19,11 @@ const (
 	cursors     = store.Kind[Cursor]("cursor")
 	keepCursors = 30 * 24 * time.Hour
 	// latest and serials are kept per address on rationed platforms, for Part.
-	latest  = store.Kind[Heard]("heard")
+	latest  = store.Kind[MessageRef]("heard")
 	serials = store.Kind[int]("serial")
-	// keepRations outlasts every platform's reply window.
-	keepRations = 7 * 24 * time.Hour
-	// acceptTries is how often a batch is routed while its writes conflict.
+	// keepReplyState outlasts every platform's reply window.
+	keepReplyState = 7 * 24 * time.Hour
+	// acceptTries is how many times a batch is routed while its writes conflict.
 	acceptTries = 3
 )
 
@@ -53,7 +53,7 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 	if len(messages) == 0 && len(records) > 0 {
 		return c.Store.Accept(ctx, nil, records)
 	}
-	// A conflict means that a command read what has since changed. What was stored before it is a repeat now.
+	// A conflict means that a command read a record that has since changed. On the retry, messages already stored are dropped as duplicates.
 	for try := 1; ; try++ {
 		err := c.accept(ctx, messages, records)
 		if try == acceptTries || !errors.Is(err, store.ErrConflict) {
@@ -62,9 +62,9 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 	}
 }
 
-// accept stores messages with as few commits as it can. A command or an edit gets a commit of its own, as it
-// reads what earlier messages wrote and may change what becomes of later ones. If no message has an
-// effect nothing is written, not even the cursors: after a crash those messages are passed over again.
+// accept stores messages in as few commits as it can. A command or an edit gets its own commit, since it reads
+// what earlier messages wrote and may affect later ones. If no message has an effect, nothing is written,
+// not even the cursors: after a crash those messages are simply ignored again.
 func (c *channel) accept(ctx context.Context, messages []Message, at []store.Record) error {
 	var arrivals []store.Arrival
 	changedStore := false // by the message before
@@ -92,8 +92,8 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		effects.Records = append(effects.Records, seen...)
 		effects.Reachable = append(effects.Reachable, message.Chat)
 		if c.limits.Rationed && message.ID != "" {
-			heard := latest.Put("", message.Chat.Key(), Heard{message.ID, message.At})
-			effects.Records = append(effects.Records, heard.For(keepRations))
+			ref := latest.Put("", message.Chat.Key(), MessageRef{message.ID, message.At})
+			effects.Records = append(effects.Records, ref.For(keepReplyState))
 		}
 		arrivals = append(arrivals, store.Arrival{Channel: c.name, Key: message.Key, Effects: effects})
 	}
@@ -103,7 +103,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 	return c.Store.Accept(ctx, arrivals, at)
 }
 
-// prepare gives a message our own address, and masks any secret that was pasted into it.
+// prepare translates a message's address to the stored one, and redacts any secret that was pasted into it.
 func (c *channel) prepare(ctx context.Context, message Message) (Message, error) {
 	message.Text = c.Secrets.Hide(message.Text)
 	message.Cards = c.Secrets.Hide(message.Cards)
@@ -118,8 +118,8 @@ func (c *channel) prepare(ctx context.Context, message Message) (Message, error)
 	return message, err
 }
 
-// version is what is remembered of a message where messages can be edited. Platforms report a pin or a
-// reaction as they do an edit, and never say what the message was before.
+// version holds the checksums of a message that can be edited. Platforms report a pin or a reaction
+// as an edit, and never include the old content, so this is how a real change is detected.
 type version struct {
 	Words uint32 `json:"words"`
 	Files uint32 `json:"files,omitempty"`
@@ -151,8 +151,8 @@ func versionOf(m Message) version {
 	return version{Words: sum(fmt.Sprintf("%t %s", m.Addressed, m.Text)), Files: sum(files.String()), Cards: sum(m.Cards)}
 }
 
-// route has the host route a message, and returns the record of its version, which belongs with any effects.
-// An edit is first compared with the version before it, and dropped if it changes nothing.
+// route passes a message to the host. It also returns the record of the message's version, to be stored
+// with the effects. An edit is first compared with the previous version, and dropped if nothing changed.
 func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, seen []store.Record, err error) {
 	if !c.limits.Edits || m.ID == "" {
 		effects, err = c.host.Route(ctx, m)
@@ -163,7 +163,7 @@ func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, 
 		before, stored, err := versions.Get(ctx, c.Store, chat, m.ID)
 		erased, _, erasedErr := erasures.Get(ctx, c.Store, "", string(chat))
 		known := stored != 0
-		// A message without a record may have lost it. In a group, any other was hidden from the bot.
+		// A message has no record if that expired or was erased, or if the platform hid the original from the bot.
 		lost := time.Since(m.At) > keepVersions || m.At.Before(erased)
 		now.Asked = before.Asked || !known && (!m.Chat.Group || lost)
 		if err := errors.Join(err, erasedErr); err != nil || known && now == before || !known && m.Passive {
@@ -178,10 +178,10 @@ func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, 
 	return effects, []store.Record{versions.Put(chat, m.ID, now).For(keepVersions)}, err
 }
 
-// fetchTries is how often a download is begun.
+// fetchTries is how many times a download is tried.
 const fetchTries = 3
 
-// Fetch hands an attachment's content to save, again if the download breaks.
+// Fetch downloads an attachment and passes it to save, retrying if the download breaks.
 // A file over the channel's limit gives a *Failure of kind TooLarge.
 func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, save func(io.Reader) error) error {
 	c := h.channel(channel)
@@ -192,11 +192,11 @@ func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, 
 		return errTooLarge
 	}
 	for try := 1; ; try++ {
-		err := guard(func() error { return c.fetch(ctx, file, save) })
+		err := catchPanic(func() error { return c.fetch(ctx, file, save) })
 		if err == nil || try == fetchTries || FailedAs(err, TooLarge, Refused) || workspace.DiskFull(err) {
 			return err
 		}
-		// Someone is waiting for the answer, so a long wait is as final as a refusal.
+		// Someone is waiting for the answer, so give up rather than wait long.
 		wait := max(retryBackoff.Delay(try), Classify(err).After)
 		if wait > retryBackoff.Max || !store.Sleep(ctx, wait) {
 			return err

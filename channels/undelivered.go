@@ -10,7 +10,7 @@ import (
 	"magpie/store"
 )
 
-// Undelivered is a chat's record of the parts that were given up.
+// Undelivered is a chat's record of the parts that could not be delivered.
 type Undelivered struct {
 	To    store.Address `json:"to"`
 	Parts []DeadPart    `json:"parts"` // oldest first
@@ -34,11 +34,11 @@ type DeadPart struct {
 // DeadLetters holds an Undelivered by address key, for holdFor after its last failure.
 const DeadLetters = store.Kind[Undelivered]("undelivered")
 
-// keptFiles marks the copies in the spool that belong to an Undelivered and no longer to a letter.
-// One is named by the copy and holds the address key, so that the copy goes however the record does.
+// keptFiles marks the spooled files that belong to an Undelivered. Each record is named after its file and holds
+// the address key, so that the file can be deleted whether the Undelivered is erased, trimmed or expires.
 const keptFiles = store.Kind[string]("undelivered-file")
 
-// What one chat's record may hold. Beyond it the oldest parts are dropped, and the owners are told.
+// The limits of one chat's record. Beyond them the oldest parts are dropped, and the owners are told.
 const (
 	maxDeadParts = 1000
 	maxDeadText  = 1 << 20
@@ -62,7 +62,7 @@ func (u *Undelivered) add(part DeadPart) {
 	u.Parts = u.Parts[len(u.Parts)-kept:]
 }
 
-// Shown returns the parts for a listing, after one that counts those that were dropped.
+// Shown returns the parts for a listing. If any were dropped, a first entry says how many.
 func (u Undelivered) Shown() (parts []DeadPart) {
 	if u.Dropped > 0 {
 		parts = append(parts, DeadPart{At: u.Parts[0].At, Cause: fmt.Sprintf("%d earlier messages are not kept, as there were too many", u.Dropped)})
@@ -105,7 +105,7 @@ func (h *Hub) SweepUndelivered(ctx context.Context) error {
 		// A conflict means that the file is being sent again.
 		switch err := h.Store.Apply(ctx, store.Effects{Records: []store.Record{keptFiles.Delete("", mark.Name).If(mark.Version)}}); {
 		case err == nil:
-			_ = h.Spool.Remove(mark.Name) // Sweep takes what this leaves
+			_ = h.Spool.Remove(mark.Name) // if this fails, Sweep removes it later
 		case !errors.Is(err, store.ErrConflict):
 			return err
 		}
@@ -113,8 +113,8 @@ func (h *Hub) SweepUndelivered(ctx context.Context) error {
 	return nil
 }
 
-// giveUp records a part's failure, tells the chat if it can be told, and tells the owners once a day.
-// It reports whether the record has taken over the letter's file.
+// giveUp records a part as undelivered, tells the chat if possible, and tells the owners at most once a day.
+// It reports whether the record now owns the letter's file.
 func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Failure) (effects store.Effects, tookFile bool) {
 	dead := DeadPart{At: time.Now(), Text: letter.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
 	if letter.File != nil && letter.Done == 0 {
@@ -140,7 +140,7 @@ func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Fail
 		tell(chat.Say("A message of mine could not be delivered: %s", dead.Cause))
 	}
 
-	// Without the old record or the owners the failure is still logged and recorded, so their errors can pass.
+	// Without the old record or the owners the failure is still logged and recorded, so these errors are ignored.
 	record, _, _ := DeadLetters.Get(ctx, c.Store, "", letter.To.Key())
 	record.To = letter.To
 	record.add(dead)

@@ -37,7 +37,7 @@ type api struct {
 
 func newAPI(base, token string, shared *http.Client) api {
 	client := *shared
-	client.Transport = &transport{next: cmp.Or(shared.Transport, http.DefaultTransport), spent: map[string]time.Time{}}
+	client.Transport = &transport{next: cmp.Or(shared.Transport, http.DefaultTransport), resets: map[string]time.Time{}}
 	return api{
 		base: strings.TrimRight(base, "/") + "/api/v" + apiVersion,
 		// Unlike discordgo.New, this leaves the library's retries off.
@@ -53,7 +53,7 @@ func (a api) get(ctx context.Context, path string, out any) error {
 	return a.call(ctx, http.MethodGet, path, nil, out)
 }
 
-// call sends in, unless it is nil, with any files, and decodes the answer into out, unless that is nil.
+// call sends in as JSON, along with any files, and decodes the response into out. Both in and out may be nil.
 func (a api) call(ctx context.Context, method, path string, in, out any, files ...*discordgo.File) error {
 	var body []byte
 	var err error
@@ -81,36 +81,36 @@ func (a api) call(ctx context.Context, method, path string, in, out any, files .
 	return nil
 }
 
-// transport keeps to the rate limits that responses announce, caps their size, and turns
-// refusals into failures before the library drops the status and headers of some.
+// transport obeys the rate limits that responses announce, and caps the responses' size.
+// It also turns error responses into failures, since the library drops the status and headers of some.
 type transport struct {
-	next  http.RoundTripper
-	mu    sync.Mutex
-	spent map[string]time.Time // when each exhausted route reopens
+	next   http.RoundTripper
+	mu     sync.Mutex
+	resets map[string]time.Time // when each exhausted route reopens
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	route := request.Method + " " + request.URL.Path
-	if err := t.await(request.Context(), route); err != nil {
+	if err := t.waitForRoute(request.Context(), route); err != nil {
 		return nil, err
 	}
 	response, err := t.next.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
-	t.note(route, response.Header)
+	t.recordLimit(route, response.Header)
 	response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
 	if response.StatusCode < http.StatusBadRequest {
 		return response, nil
 	}
 	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body) // without it, the status decides
+	body, _ := io.ReadAll(response.Body) // if it cannot be read, the status is enough
 	return nil, classify(response.StatusCode, response.Header, body)
 }
 
-func (t *transport) await(ctx context.Context, route string) error {
+func (t *transport) waitForRoute(ctx context.Context, route string) error {
 	t.mu.Lock()
-	wait := time.Until(t.spent[route])
+	wait := time.Until(t.resets[route])
 	t.mu.Unlock()
 	if wait > maxRouteWait {
 		return channels.Fail(channels.Transient, "Discord's rate limit for this chat is used up").RetryAfter(wait)
@@ -119,15 +119,15 @@ func (t *transport) await(ctx context.Context, route string) error {
 	return ctx.Err()
 }
 
-func (t *transport) note(route string, header http.Header) {
+func (t *transport) recordLimit(route string, header http.Header) {
 	if header.Get("X-RateLimit-Remaining") != "0" {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(t.spent, func(_ string, reopens time.Time) bool { return reopens.Before(now) })
-	t.spent[route] = now.Add(seconds(header.Get("X-RateLimit-Reset-After")))
+	maps.DeleteFunc(t.resets, func(_ string, reset time.Time) bool { return reset.Before(now) })
+	t.resets[route] = now.Add(seconds(header.Get("X-RateLimit-Reset-After")))
 }
 
 func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
@@ -169,7 +169,7 @@ func (r *refusal) Error() string {
 
 func classify(status int, header http.Header, body []byte) *channels.Failure {
 	r := &refusal{status: status}
-	_ = json.Unmarshal(body, r) // a proxy or Discord's edge answers in HTML
+	_ = json.Unmarshal(body, r) // a proxy or Discord's CDN responds in HTML
 	r.Global = r.Global || header.Get("X-RateLimit-Global") == "true"
 	kind, advice := r.explain()
 	wait := seconds(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
@@ -243,7 +243,7 @@ func (r *refusal) gone() bool {
 	return r.Code == discordgo.ErrCodeUnknownMessage || r.Code == discordgo.ErrCodeUnknownChannel
 }
 
-// seconds reads a fractional wait, up to a day. Anything else is no wait.
+// seconds parses a wait in fractional seconds, capped at a day. Invalid text gives zero.
 func seconds(text string) time.Duration {
 	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
 		return time.Duration(min(n, 24*60*60) * float64(time.Second))

@@ -1,7 +1,8 @@
 // Package discord is the adapter for Discord. It uses discordgo for REST calls and types,
 // and package gateway for the socket.
 //
-// Start at New, which hands the gateway its translation (receive.go) and its catching up (backfill.go), and at Adapter.Send.
+// Start at Adapter.Send, and at New, which gives the gateway the functions that translate
+// events (receive.go) and fetch missed messages (history.go).
 package discord
 
 import (
@@ -25,9 +26,9 @@ import (
 )
 
 const (
-	// identifyEvery is the pace at which Discord lets a bot start sessions.
+	// identifyEvery is how often Discord lets a bot start a session.
 	identifyEvery = 5 * time.Second
-	// spareIdentifies of the day's budget stay unspent: using the last one resets the token.
+	// spareIdentifies of the daily limit are left unused, since using the last one resets the token.
 	spareIdentifies = 10
 
 	cacheLife = 25 * time.Hour // outlasts the day for which a send is retried
@@ -71,11 +72,11 @@ type Adapter struct {
 
 	registered atomic.Bool // the slash commands need no further attempt
 
-	places   recent.Cache[string, *discordgo.Channel]
-	starters recent.Cache[string, channels.Quoted] // by thread
-	roles    recent.Cache[string, roleInfo]
-	dms      recent.Cache[string, string] // a user's DM channel
-	nonces   recent.Cache[string, string] // that of a turn's preview, until it is known to have arrived
+	channelsByID recent.Cache[string, *discordgo.Channel]
+	starters     recent.Cache[string, channels.Quoted] // by thread
+	roles        recent.Cache[string, roleInfo]
+	dms          recent.Cache[string, string] // a user's DM channel
+	nonces       recent.Cache[string, string] // that of a turn's preview, until it is known to have arrived
 
 	started  time.Time
 	lastSent recent.Cache[string, uint64] // by channel, our newest message that is known to have arrived
@@ -83,7 +84,7 @@ type Adapter struct {
 
 var (
 	_ channels.Checker   = (*Adapter)(nil)
-	_ channels.Typist    = (*Adapter)(nil)
+	_ channels.Typer     = (*Adapter)(nil)
 	_ channels.Previewer = (*Adapter)(nil)
 )
 
@@ -97,7 +98,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.places.Life, a.places.Room = cacheLife, cacheRoom
+	a.channelsByID.Life, a.channelsByID.Room = cacheLife, cacheRoom
 	a.starters.Life, a.starters.Room = cacheLife, cacheRoom
 	a.roles.Life, a.roles.Room = cacheLife, cacheRoom
 	a.dms.Life, a.dms.Room = cacheLife, cacheRoom
@@ -118,7 +119,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 	return a
 }
 
-// Limits describes Discord. It has no pace per chat, as responses announce those limits.
+// Limits describes Discord. There is no fixed rate per chat, since responses announce those limits.
 func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.Discord,
@@ -129,7 +130,7 @@ func (a *Adapter) Limits() channels.Limits {
 		MaxUpload:    10 << 20,
 		AccountEvery: time.Second / 40, // of 50 requests a second, some are look-ups
 
-		TypingEvery:       8 * time.Second, // a mark lasts 10
+		TypingEvery:       8 * time.Second, // the indicator lasts 10 seconds
 		PrivateDraftEvery: 1200 * time.Millisecond,
 		GroupDraftEvery:   2 * time.Second,
 	}
@@ -141,11 +142,11 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	defer background.Wait()
 	connected, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	var offer sync.Once
+	var registerOnce sync.Once
 	a.gateway.Notice = func(ctx context.Context, event gateway.Event) {
 		switch event.Type {
 		case "READY", "RESUMED":
-			offer.Do(func() { background.Go(func() { a.offerCommands(connected) }) })
+			registerOnce.Do(func() { background.Go(func() { a.registerCommands(connected) }) })
 		case "INTERACTION_CREATE":
 			background.Go(func() { a.acknowledge(ctx, event.Data) })
 		}
@@ -153,7 +154,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	return a.gateway.Receive(ctx, sink)
 }
 
-// locate finds the gateway and, for a new session, keeps to the limits on starting one.
+// locate returns the gateway's URL. For a new session it also enforces Discord's limits on starting one.
 func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
 	var found discordgo.GatewayBotResponse
 	if err := a.api.get(ctx, "/gateway/bot", &found); err != nil {
@@ -185,7 +186,7 @@ func (a *Adapter) identify(token string) (payload any, intents int) {
 	}{token, a.intents, properties{runtime.GOOS, "magpie", "magpie"}}, int(a.intents)
 }
 
-// closed is the table of close codes.
+// closed says whether a session can be resumed after a close code, and gives the error for one that needs the operator.
 func (a *Adapter) closed(code int) (resume bool, err error) {
 	switch code {
 	case 4003, 4007, 4009: // not logged in, bad sequence number, timed out
@@ -209,7 +210,7 @@ func (a *Adapter) closed(code int) (resume bool, err error) {
 	}
 }
 
-// contentFlags are an application's two flags for the Message Content intent: after review, and without one.
+// contentFlags are the two application flags that grant the Message Content intent, with and without review.
 const contentFlags = 1<<18 | 1<<19
 
 // Check implements channels.Checker.

@@ -11,7 +11,7 @@ import (
 
 var _ interface {
 	channels.Adapter
-	channels.Typist
+	channels.Typer
 	channels.Previewer
 } = (*Adapter)(nil)
 

@@ -43,8 +43,8 @@ func (a *Adapter) history(ctx context.Context, channel, side string, id uint64) 
 	return page, nil
 }
 
-// findSent returns the id of the message that an earlier attempt at a part made, or "".
-// History holds no nonces, so it goes by content, and only where no other part can lie.
+// findSent returns the id of the message that an earlier attempt at a part created, or "".
+// The history has no nonces, so it compares content, and looks only past all earlier parts.
 func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Part) (string, error) {
 	var bot user
 	if err := a.api.get(ctx, "/users/@me", &bot); err != nil {
@@ -57,7 +57,7 @@ func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Pa
 			return "", err
 		}
 		for _, m := range page {
-			if m.Author.ID == bot.ID && m.shows(part) {
+			if m.Author.ID == bot.ID && m.matches(part) {
 				return m.ID, nil
 			}
 			after = max(after, snowflake(m.ID))
@@ -79,7 +79,7 @@ func (a *Adapter) pastEarlierParts(channel string) uint64 {
 	return max(snowflakeAt(a.started.Add(clockSkew)), snowflakeAt(time.Now().Add(clockSkew-cacheLife)))
 }
 
-func (m *message) shows(part channels.Part) bool {
+func (m *message) matches(part channels.Part) bool {
 	switch {
 	case m.Flags&previewFlag != 0, m.ID == part.Replaces:
 		return false
@@ -94,22 +94,22 @@ func (m *message) shows(part channels.Part) bool {
 	}
 }
 
-// snowflake is an id as the number that it sorts by, or 0.
+// snowflake parses an id, or returns 0.
 func snowflake(id string) uint64 {
 	n, _ := strconv.ParseUint(id, 10, 64)
 	return n
 }
 
-// snowflakeAt is the lowest id of a moment.
+// snowflakeAt returns the lowest id that can be created at a time.
 func snowflakeAt(t time.Time) uint64 { return uint64(max(t.UnixMilli()-epoch, 0)) << 22 }
 
-// timeOf is the moment at which an id was made.
+// timeOf returns when an id was created.
 func timeOf(id string) time.Time { return time.UnixMilli(int64(snowflake(id)>>22) + epoch).UTC() }
 
 const (
-	// A channel's cursor is named placePrefix and its id. The value is
+	// A channel's cursor is named cursorPrefix and its id. The value is
 	// "message server", since messages from the history name no server.
-	placePrefix = "place/"
+	cursorPrefix = "place/"
 
 	maxMissedAge      = 24 * time.Hour
 	maxMissedPages    = 3 // of each channel
@@ -118,52 +118,52 @@ const (
 	backfillEvery = 100 * time.Millisecond
 )
 
-// place is how far a channel, thread or DM has been read.
-type place struct {
+// position is how far a channel, thread or DM has been read.
+type position struct {
 	channel, guild string
 	last           uint64
 }
 
-// cursorsAfter returns the place that messages leave each of their channels at.
+// cursorsAfter returns a cursor for each channel of the messages, at the newest one.
 func cursorsAfter(messages []channels.Message) []channels.Cursor {
-	places := map[string]place{}
+	positions := map[string]position{}
 	for _, m := range messages {
 		if m.Edited {
 			continue
 		}
-		p := place{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat)}
+		p := position{channel: cmp.Or(m.Chat.Route, m.Chat.Thread, m.Chat.Chat)}
 		if len(m.Within) > 0 {
-			p.guild = m.Within[0] // a private thread's channel follows it
+			p.guild = m.Within[0] // for a private thread, the channel comes second
 		}
-		p.last = max(places[p.channel].last, cmp.Or(snowflake(m.ID), snowflakeAt(m.At))) // an interaction has no ID
-		places[p.channel] = p
+		p.last = max(positions[p.channel].last, cmp.Or(snowflake(m.ID), snowflakeAt(m.At))) // an interaction has no ID
+		positions[p.channel] = p
 	}
 	var cursors []channels.Cursor
-	for _, p := range places {
-		cursors = append(cursors, channels.Cursor{Name: placePrefix + p.channel, Value: fmt.Sprint(p.last, " ", p.guild)})
+	for _, p := range positions {
+		cursors = append(cursors, channels.Cursor{Name: cursorPrefix + p.channel, Value: fmt.Sprint(p.last, " ", p.guild)})
 	}
 	return cursors
 }
 
-// recentPlaces returns those of the channels that were last active, the latest first.
-func recentPlaces(cursors []channels.Cursor) []place {
-	places := make([]place, len(cursors))
+// recentPositions returns the positions of the most recently active channels, newest first.
+func recentPositions(cursors []channels.Cursor) []position {
+	positions := make([]position, len(cursors))
 	for i, cursor := range cursors {
 		last, guild, _ := strings.Cut(cursor.Value, " ")
-		places[i] = place{strings.TrimPrefix(cursor.Name, placePrefix), guild, snowflake(last)}
+		positions[i] = position{strings.TrimPrefix(cursor.Name, cursorPrefix), guild, snowflake(last)}
 	}
-	slices.SortFunc(places, func(x, y place) int { return cmp.Compare(y.last, x.last) })
-	return places[:min(len(places), maxMissedChannels)]
+	slices.SortFunc(positions, func(x, y position) int { return cmp.Compare(y.last, x.last) })
+	return positions[:min(len(positions), maxMissedChannels)]
 }
 
-// backfill hands over what was said while there was no session. The gateway holds live
-// messages back until it succeeds, so no cursor moves past a gap and a rerun finds the rest.
+// backfill fetches the messages that were sent while there was no session. The gateway holds back
+// live messages until it succeeds, so no cursor skips a gap, and a retry finds the rest.
 func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) error {
-	cursors, err := sink.Cursors(ctx, placePrefix)
+	cursors, err := sink.Cursors(ctx, cursorPrefix)
 	if err != nil {
 		return err
 	}
-	for i, p := range recentPlaces(cursors) {
+	for i, p := range recentPositions(cursors) {
 		if i > 0 && !store.Sleep(ctx, backfillEvery) {
 			return ctx.Err()
 		}
@@ -174,21 +174,21 @@ func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) 
 	return nil
 }
 
-func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p place) error {
+func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot string, p position) error {
 	missed, err := a.missed(ctx, p)
 	if err == nil {
 		var edited []message
 		edited, err = a.edited(ctx, p)
 		missed = append(edited, missed...)
 	}
-	if channels.Final(err) {
+	if channels.Permanent(err) {
 		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if p.guild != "" && len(missed) > 0 { // a stored server can be wrong, and rights go by it
+	if p.guild != "" && len(missed) > 0 { // the cursor's server can be wrong, and access depends on it
 		info, err := a.channel(ctx, p.channel)
 		if err != nil {
 			return err
@@ -198,16 +198,16 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 	var messages []channels.Message
 	for _, m := range missed {
 		m.GuildID = p.guild
-		hear := a.hear
+		translate := a.translateMessage
 		if snowflake(m.ID) <= p.last {
-			hear = a.hearUpdate
+			translate = a.translateUpdate
 		}
-		heard, err := hear(ctx, bot, &m)
+		out, err := translate(ctx, bot, &m)
 		if err != nil {
 			return err
 		}
-		if heard != nil {
-			messages = append(messages, *heard)
+		if out != nil {
+			messages = append(messages, *out)
 		}
 	}
 	if len(messages) == 0 {
@@ -216,18 +216,18 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 	return sink.Accept(ctx, messages, cursorsAfter(messages)...)
 }
 
-// edited returns those of the last messages up to a place that were edited after it. Some may be known already.
-func (a *Adapter) edited(ctx context.Context, p place) ([]message, error) {
+// edited returns the messages just before a position that were edited after it. Some edits may be known already.
+func (a *Adapter) edited(ctx context.Context, p position) ([]message, error) {
 	since := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
 	page, err := a.history(ctx, p.channel, "before", p.last+1)
-	if channels.Final(err) { // that must not cost the missed messages
+	if channels.Permanent(err) { // the missed messages are still worth having
 		return nil, nil
 	}
 	return slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) > p.last || snowflakeAt(m.Edited) <= since }), err
 }
 
-// missed returns the messages after a place, oldest first. Of too many, it keeps the newest.
-func (a *Adapter) missed(ctx context.Context, p place) ([]message, error) {
+// missed returns the messages after a position, oldest first. If there are too many, it keeps the newest.
+func (a *Adapter) missed(ctx context.Context, p position) ([]message, error) {
 	after := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
 	if page, err := a.history(ctx, p.channel, "after", after); err != nil || len(page) < pageSize {
 		return page, err

@@ -63,30 +63,30 @@ func (i *interaction) text() string {
 	}
 }
 
-// hearInteraction returns nil for one that Magpie does not offer. The message has no ID, as no reply can cite it.
-func (a *Adapter) hearInteraction(ctx context.Context, i *interaction) (*channels.Message, error) {
+// translateInteraction returns nil for one that Magpie does not offer. The message has no ID, as no reply can cite it.
+func (a *Adapter) translateInteraction(ctx context.Context, i *interaction) (*channels.Message, error) {
 	from := message{ChannelID: i.ChannelID, GuildID: i.GuildID, Author: i.User, Member: member{Nick: i.Member.Nick}}
 	if i.GuildID != "" {
 		from.Author = i.Member.User
 	}
-	heard := channels.Message{Key: i.ID, Sender: from.Author.ID, Name: from.authorName(), Lang: i.Locale,
+	out := channels.Message{Key: i.ID, Sender: from.Author.ID, Name: from.authorName(), Lang: i.Locale,
 		At: timeOf(i.ID), Addressed: true, Text: i.text()}
-	if heard.Text == "" || heard.Sender == "" {
+	if out.Text == "" || out.Sender == "" {
 		return nil, nil
 	}
 	if i.Type == discordgo.InteractionMessageComponent {
-		heard.Key = strings.Join([]string{cmp.Or(i.Message.ID, i.ID), heard.Sender, heard.Text}, " ")
-		heard.Quote = i.Message.asQuoted(nil).Quote()
+		out.Key = strings.Join([]string{cmp.Or(i.Message.ID, i.ID), out.Sender, out.Text}, " ")
+		out.Quote = i.Message.asQuoted(nil).Quote()
 	}
 	if i.GuildID != "" {
-		heard.Within = []string{i.GuildID}
-		heard.Admin, heard.Hidden = i.Member.Permissions&adminPermissions != 0, a.talkIsHidden()
+		out.Within = []string{i.GuildID}
+		out.Admin, out.Hidden = i.Member.Permissions&adminPermissions != 0, a.lacksContentIntent()
 	}
-	return &heard, a.place(ctx, &from, &heard)
+	return &out, a.setChat(ctx, &from, &out)
 }
 
-// acknowledge gives the first response, without which Discord shows the person an error. A button stays as it is,
-// for others to press. A command needs a message: its bare name, in private, since arguments may be one-time codes.
+// acknowledge responds to an interaction, or Discord would show the person an error. A button is left as it is, for
+// others to press. A command requires a message, so it is echoed privately, without its arguments, which may be secret.
 func (a *Adapter) acknowledge(ctx context.Context, data json.RawMessage) {
 	var i interaction
 	if json.Unmarshal(data, &i) != nil || i.text() == "" || i.Token == "" {
@@ -106,7 +106,7 @@ func (a *Adapter) acknowledge(ctx context.Context, data json.RawMessage) {
 	err := a.api.call(ctx, http.MethodPost, "/interactions/"+url.PathEscape(i.ID)+"/"+token+"/callback", response, nil)
 	switch refused := refusalIn(err); {
 	case err == nil, refused.Code == discordgo.ErrCodeInteractionHasAlreadyBeenAcknowledged: // a replay
-	case refused.status != 0: // its words may quote the URL
+	case refused.status != 0: // its message may quote the URL, which holds the token
 		a.env.Log.Warn("Discord refused the response to a command or button", "status", refused.status, "code", refused.Code)
 	default:
 		a.env.Log.Warn("could not respond to a Discord command or button", "error", strings.ReplaceAll(err.Error(), token, "[token]"))
@@ -158,20 +158,20 @@ func slashCommands(commands []channels.Command) []slashCommand {
 	return all
 }
 
-// offerCommands fills the slash menu. After a failure that may pass, the next connection tries again.
-func (a *Adapter) offerCommands(ctx context.Context) {
+// registerCommands registers the slash commands. After a temporary failure, the next connection tries again.
+func (a *Adapter) registerCommands(ctx context.Context) {
 	if len(a.env.Commands) == 0 || a.registered.Load() {
 		return
 	}
-	err := a.register(ctx, slashCommands(a.env.Commands))
-	a.registered.Store(err == nil || channels.Final(err))
+	err := a.syncCommands(ctx, slashCommands(a.env.Commands))
+	a.registered.Store(err == nil || channels.Permanent(err))
 	if err != nil && ctx.Err() == nil {
 		a.env.Log.Warn("could not register Discord's slash commands, but typed ones work", "error", err)
 	}
 }
 
-// register writes only a change, since Discord limits how many commands are created in a day.
-func (a *Adapter) register(ctx context.Context, want []slashCommand) error {
+// syncCommands writes the commands only if they differ, since Discord limits how many are created in a day.
+func (a *Adapter) syncCommands(ctx context.Context, want []slashCommand) error {
 	var application discordgo.Application
 	if err := a.api.get(ctx, "/applications/@me", &application); err != nil {
 		return err

@@ -77,15 +77,15 @@ const (
 	channelMention = "#"
 )
 
-// markup matches code, which shows as it is typed, or else a mention, a time or a custom emoji.
+// markup matches a mention, a timestamp or a custom emoji. It also matches code, so that those within it are left alone.
 var markup = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile("(?s)```.*?```|`[^`]+`|" + `<(@[!&]?|#|t:|a?:\w+:)(-?\d+)(?::\w)?>`)
 })
 
 // resolve replaces the ids in a text of the message with what a reader sees. The rest is Markdown already.
 func (m *message) resolve(text string, name namer) string {
-	return markup().ReplaceAllStringFunc(text, func(whole string) string {
-		match := markup().FindStringSubmatch(whole)
+	return markup().ReplaceAllStringFunc(text, func(found string) string {
+		match := markup().FindStringSubmatch(found)
 		switch kind, id := match[1], match[2]; kind {
 		case "":
 		case "@", "@!":
@@ -101,16 +101,16 @@ func (m *message) resolve(text string, name namer) string {
 			}
 		case "t:":
 			if unix, err := strconv.ParseInt(id, 10, 64); err == nil {
-				return channels.Moment(unix)
+				return channels.FormatTime(unix)
 			}
 		default:
 			return strings.TrimPrefix(kind, "a")
 		}
-		return whole
+		return found
 	})
 }
 
-// text is what the sender wrote or passed on, less the mentions of the given users and roles.
+// text is what the sender wrote or forwarded, without the mentions of the given users and roles.
 func (m *message) text(name namer, omit ...string) string {
 	var pairs []string
 	for _, id := range omit {
@@ -129,30 +129,30 @@ func (m *message) text(name namer, omit ...string) string {
 		lines = append(lines, m.Poll.text())
 	}
 	for _, forwarded := range m.Snapshots {
-		lines = append(lines, forwarded.Message.whole(name))
+		lines = append(lines, forwarded.Message.fullText(name))
 	}
-	return channels.Lines(lines...)
+	return channels.JoinLines(lines...)
 }
 
-// cards is what shows below the text.
+// cards describes the embeds, components and alt texts below the text.
 func (m *message) cards(name namer) string {
 	var lines []string
 	for _, e := range m.Embeds {
 		lines = append(lines, e.text())
 	}
 	var components []component
-	_ = json.Unmarshal(m.Components, &components) // whatever is understood will do
+	_ = json.Unmarshal(m.Components, &components) // components that cannot be decoded are left out
 	lines = appendComponents(lines, components)
 	for _, file := range m.Attachments {
 		if file.Alt != "" {
 			lines = append(lines, channels.Tag("description of "+file.name(), file.Alt))
 		}
 	}
-	return m.resolve(channels.Lines(lines...), name)
+	return m.resolve(channels.JoinLines(lines...), name)
 }
 
-// whole is all that a reader sees of a message that is shown within another.
-func (m *message) whole(name namer) string { return channels.Lines(m.text(name), m.cards(name)) }
+// fullText is the text and the cards, for a message that is quoted or forwarded.
+func (m *message) fullText(name namer) string { return channels.JoinLines(m.text(name), m.cards(name)) }
 
 type reaction struct {
 	Emoji named `json:"emoji"`
@@ -177,7 +177,7 @@ type named struct {
 	URL  string `json:"url"`
 }
 
-// labelled is "" without a value.
+// labelled returns "label: value", or "" if the value is empty.
 func labelled(label, value string) string {
 	if value == "" {
 		return ""
@@ -198,7 +198,7 @@ type embed struct {
 	Video       named                          `json:"video"`
 	Footer      discordgo.MessageEmbedFooter   `json:"footer"`
 	Timestamp   string                         `json:"timestamp"`
-	Color       int                            `json:"color"` // often all that says whether it is good news
+	Color       int                            `json:"color"` // often the only sign of success or failure
 }
 
 func (e embed) text() string {
@@ -217,8 +217,8 @@ func (e embed) text() string {
 	return channels.Tag("card", details...)
 }
 
-// component is a piece of layout, a text, a control, or an option or a picture within one.
-// All kinds keep what they show in the same few fields, so new kinds read too.
+// component is a layout element, a text or a control, or an option or a picture within one.
+// All kinds keep their content in the same few fields, so future kinds are decoded too.
 type component struct {
 	Content     string      `json:"content"`
 	Emoji       named       `json:"emoji"`
@@ -315,8 +315,8 @@ func (p *poll) text() string {
 	return channels.Tag("poll", details...)
 }
 
-// attachment is a file of a message. Discord reduces Filename to a few ASCII
-// characters and, if that lost anything, has the name less its extension in Title.
+// attachment is a message's file. Discord strips Filename down to safe ASCII characters.
+// If that changes it, Title holds the original name without its extension.
 type attachment struct {
 	ID       string `json:"id"`
 	Filename string `json:"filename"`
@@ -339,13 +339,13 @@ func (f attachment) name() string {
 func upload(content *channels.File) attachment {
 	name := content.HeaderName()
 	file := attachment{ID: "0", Filename: name}
-	if strings.ContainsFunc(name, mangled) {
+	if strings.ContainsFunc(name, isStripped) {
 		file.Title = strings.TrimSuffix(name, path.Ext(name))
 	}
 	return file
 }
 
-func mangled(r rune) bool {
+func isStripped(r rune) bool {
 	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-", r)
 }
 
@@ -377,12 +377,12 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 	}
 	channel, messageID, id, link := ref[0], ref[1], ref[2], ref[3]
 	content, err := a.env.Download(ctx, link)
-	if !channels.Final(err) {
+	if !channels.Permanent(err) {
 		return content, err
 	}
 	var m message
 	err = a.api.get(ctx, messagePath(channel, messageID), &m)
-	if err != nil && !channels.Final(err) {
+	if err != nil && !channels.Permanent(err) {
 		return nil, err
 	}
 	for _, renewed := range m.attachments() {

@@ -21,35 +21,35 @@ import (
 func (a *Adapter) translate(ctx context.Context, bot string, events []gateway.Event) ([]channels.Message, error) {
 	var messages []channels.Message
 	for _, event := range events {
-		var heard *channels.Message
+		var out *channels.Message
 		var err error
 		switch event.Type {
 		case "MESSAGE_CREATE":
 			if m := new(message); a.decode(event.Data, m) {
-				heard, err = a.hear(ctx, bot, m)
+				out, err = a.translateMessage(ctx, bot, m)
 			}
 		case "MESSAGE_UPDATE":
 			if m := new(message); a.decode(event.Data, m) {
-				heard, err = a.hearUpdate(ctx, bot, m)
+				out, err = a.translateUpdate(ctx, bot, m)
 			}
 		case "CHANNEL_UPDATE", "THREAD_UPDATE", "GUILD_ROLE_UPDATE":
-			a.forget(event.Data)
+			a.invalidate(event.Data)
 		case "INTERACTION_CREATE":
 			if i := new(interaction); a.decode(event.Data, i) {
-				heard, err = a.hearInteraction(ctx, i)
+				out, err = a.translateInteraction(ctx, i)
 			}
 		}
 		if err != nil {
 			return nil, err
 		}
-		if heard != nil {
-			messages = append(messages, *heard)
+		if out != nil {
+			messages = append(messages, *out)
 		}
 	}
 	return messages, nil
 }
 
-// decode reports whether data could be read. What cannot is skipped, as it never will be.
+// decode reports whether data could be decoded. If not, the caller skips it, since a retry would fail too.
 func (a *Adapter) decode(data json.RawMessage, into any) bool {
 	err := json.Unmarshal(data, into)
 	if err != nil {
@@ -58,20 +58,20 @@ func (a *Adapter) decode(data json.RawMessage, into any) bool {
 	return err == nil
 }
 
-// hearUpdate translates a message's new version. A link's preview, a pin
-// or a poll's end is an update too, but leaves the time of the last edit as it is.
-func (a *Adapter) hearUpdate(ctx context.Context, bot string, m *message) (*channels.Message, error) {
+// translateUpdate translates an edited message. A link preview, a pin or the end of
+// a poll is reported as an update too, but does not change the time of the last edit.
+func (a *Adapter) translateUpdate(ctx context.Context, bot string, m *message) (*channels.Message, error) {
 	a.starters.Drop(m.ID) // a thread has the id of its first message
-	heard, err := a.hear(ctx, bot, m)
-	if heard != nil {
-		heard.Edited, heard.Passive = true, m.Edited.IsZero()
-		heard.Key = fmt.Sprintf("%s@%d/%x", m.ID, m.Edited.UnixMicro(), crc32.ChecksumIEEE([]byte(heard.Text+"\n"+heard.Cards)))
+	out, err := a.translateMessage(ctx, bot, m)
+	if out != nil {
+		out.Edited, out.Passive = true, m.Edited.IsZero()
+		out.Key = fmt.Sprintf("%s@%d/%x", m.ID, m.Edited.UnixMicro(), crc32.ChecksumIEEE([]byte(out.Text+"\n"+out.Cards)))
 	}
-	return heard, err
+	return out, err
 }
 
-// hear translates a message, or returns nil if it holds nothing for this bot.
-func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.Message, error) {
+// translateMessage translates a message, or returns nil if it holds nothing for this bot.
+func (a *Adapter) translateMessage(ctx context.Context, bot string, m *message) (*channels.Message, error) {
 	if m.Type == discordgo.MessageTypeThreadStarterMessage && m.Quoted != nil {
 		a.starters.Put(m.ChannelID, m.Quoted.asQuoted(a.namesIn(ctx, m.GuildID)))
 	}
@@ -82,21 +82,21 @@ func (a *Adapter) hear(ctx context.Context, bot string, m *message) (*channels.M
 	if err != nil {
 		return nil, err
 	}
-	heard, ok := m.heard(bot, role, a.namesIn(ctx, m.GuildID))
+	out, ok := m.translate(bot, role, a.namesIn(ctx, m.GuildID))
 	if !ok {
 		return nil, nil
 	}
-	if err := a.place(ctx, m, &heard); err != nil {
+	if err := a.setChat(ctx, m, &out); err != nil {
 		return nil, err
 	}
-	if heard.Chat.Group && heard.MayBeCommand() {
-		heard.Admin, heard.Hidden = a.isAdmin(ctx, m), a.talkIsHidden()
+	if out.Chat.Group && out.MayBeCommand() {
+		out.Admin, out.Hidden = a.isAdmin(ctx, m), a.lacksContentIntent()
 	}
-	return &heard, nil
+	return &out, nil
 }
 
-// talkIsHidden goes by the session, which may have been resumed from one that was refused the intent.
-func (a *Adapter) talkIsHidden() bool {
+// lacksContentIntent reports whether the session lacks the Message Content intent. A resumed session keeps its first intents.
+func (a *Adapter) lacksContentIntent() bool {
 	return discordgo.Intent(a.gateway.Intents())&discordgo.IntentMessageContent == 0
 }
 
@@ -106,10 +106,10 @@ func (m *message) byPerson() bool {
 		(m.Type == discordgo.MessageTypeDefault || m.Type == discordgo.MessageTypeReply)
 }
 
-// heard translates all but the address. Role is the bot's own if the message mentions it.
-// The result is false if there is nothing in the message for this bot.
-func (m *message) heard(bot, role string, name namer) (channels.Message, bool) {
-	heard := channels.Message{
+// translate converts everything but the address. Role is the bot's own role if the message mentions it.
+// It returns false if the message holds nothing for this bot.
+func (m *message) translate(bot, role string, name namer) (channels.Message, bool) {
+	out := channels.Message{
 		ID:        m.ID,
 		Key:       m.ID, // unique across Discord
 		Sender:    m.Author.ID,
@@ -122,48 +122,49 @@ func (m *message) heard(bot, role string, name namer) (channels.Message, bool) {
 		Files:     m.files(),
 	}
 	if m.GuildID != "" {
-		heard.Within = []string{m.GuildID}
+		out.Within = []string{m.GuildID}
 	}
 	if m.Quoted != nil {
 		quoted := m.Quoted.asQuoted(name)
-		quoted.Text = channels.Lines(quoted.Text, m.Quoted.reactions())
+		quoted.Text = channels.JoinLines(quoted.Text, m.Quoted.reactions())
 		quoted.ByBot = m.Quoted.Author.ID == bot
-		heard.RepliesTo(quoted)
+		out.RepliesTo(quoted)
 	}
-	empty := heard.Text == "" && len(heard.Files) == 0
-	forAnotherBot := strings.HasPrefix(heard.Text, "/") && slices.ContainsFunc(m.Mentions, func(u user) bool { return u.Bot })
-	return heard, heard.Addressed || !empty && !forAnotherBot
+	empty := out.Text == "" && len(out.Files) == 0
+	forAnotherBot := strings.HasPrefix(out.Text, "/") && slices.ContainsFunc(m.Mentions, func(u user) bool { return u.Bot })
+	return out, out.Addressed || !empty && !forAnotherBot
 }
 
 func (m *message) asQuoted(name namer) channels.Quoted {
-	return channels.Quoted{Name: m.authorName(), Text: m.whole(name), Files: m.files()}
+	return channels.Quoted{Name: m.authorName(), Text: m.fullText(name), Files: m.files()}
 }
 
-// place fills in where a message was written.
-func (a *Adapter) place(ctx context.Context, m *message, heard *channels.Message) error {
+// setChat sets the chat, and the thread's opening, of a translated message.
+func (a *Adapter) setChat(ctx context.Context, m *message, out *channels.Message) error {
 	if m.GuildID == "" {
-		heard.Chat = store.Address{Chat: m.Author.ID, Route: m.ChannelID}
+		out.Chat = store.Address{Chat: m.Author.ID, Route: m.ChannelID}
 		return nil
 	}
 	in, err := a.channel(ctx, m.ChannelID)
 	if err != nil {
 		return err
 	}
-	heard.Chat = store.Address{Chat: m.ChannelID, Group: true}
+	out.Chat = store.Address{Chat: m.ChannelID, Group: true}
 	if !in.IsThread() {
 		return nil
 	}
 	if isPrivateThread(in) {
-		// It takes its access from its channel, whose other readers must not see its files and reminders.
-		heard.Within = append(heard.Within, in.ParentID)
+		// A private thread is a chat of its own, since the channel's other readers must not see its files and reminders.
+		// Access to it is still granted through the channel.
+		out.Within = append(out.Within, in.ParentID)
 	} else {
-		heard.Chat.Chat, heard.Chat.Thread = in.ParentID, m.ChannelID
+		out.Chat.Chat, out.Chat.Thread = in.ParentID, m.ChannelID
 	}
-	heard.Opening = a.openingOf(ctx, m, in)
+	out.Opening = a.openingOf(ctx, m, in)
 	return nil
 }
 
-// detailTimeout bounds how long look-ups that a message can do without hold it up.
+// detailTimeout bounds how long optional look-ups may delay a message.
 const detailTimeout = 2 * time.Second
 
 func isPrivateThread(c *discordgo.Channel) bool {
@@ -173,35 +174,35 @@ func isPrivateThread(c *discordgo.Channel) bool {
 // channel describes a channel or a thread, or returns an empty one if the bot cannot see it.
 // It asks Discord, since a resumed session is not told of the threads that exist.
 func (a *Adapter) channel(ctx context.Context, id string) (*discordgo.Channel, error) {
-	if info, known := a.places.Get(id); known {
+	if info, known := a.channelsByID.Get(id); known {
 		return info, nil
 	}
 	info := new(discordgo.Channel)
 	err := a.api.get(ctx, channelPath(id), info)
-	if channels.Final(err) {
+	if channels.Permanent(err) {
 		a.env.Log.Warn("could not look up a Discord channel", "id", id, "error", err)
 		return info, nil
 	}
 	if err == nil {
-		a.places.Put(id, info)
+		a.channelsByID.Put(id, info)
 	}
 	return info, err
 }
 
-// forget drops what is known of the channel or the role that an event changes.
-func (a *Adapter) forget(data json.RawMessage) {
+// invalidate drops the channel or role that an event changes from the caches.
+func (a *Adapter) invalidate(data json.RawMessage) {
 	var changed struct {
 		ID    string   `json:"id"`
 		Guild string   `json:"guild_id"`
 		Role  roleInfo `json:"role"`
 	}
 	if json.Unmarshal(data, &changed) == nil {
-		a.places.Drop(changed.ID)
+		a.channelsByID.Drop(changed.ID)
 		a.roles.Drop(changed.Guild + "/" + changed.Role.ID)
 	}
 }
 
-// openingOf returns what a message's thread starts with, as far as that can be had.
+// openingOf returns the title and first message of a thread, as far as they can be fetched.
 func (a *Adapter) openingOf(ctx context.Context, m *message, thread *discordgo.Channel) store.Opening {
 	ctx, cancel := context.WithTimeout(ctx, detailTimeout)
 	defer cancel()
@@ -218,7 +219,7 @@ func (a *Adapter) openingOf(ctx context.Context, m *message, thread *discordgo.C
 			}
 		}
 	}
-	return first.Opens(strings.Join(append([]string{thread.Name}, tags...), " "))
+	return first.AsOpening(strings.Join(append([]string{thread.Name}, tags...), " "))
 }
 
 // starter fetches a thread's first message, which has the thread's id. It is in the parent channel or, in a forum, in the post itself.
@@ -235,7 +236,7 @@ func (a *Adapter) starter(ctx context.Context, m *message, thread *discordgo.Cha
 			starter, certain = first.asQuoted(a.namesIn(ctx, m.GuildID)), true
 			break
 		}
-		certain = certain && channels.Final(err)
+		certain = certain && channels.Permanent(err)
 	}
 	if certain {
 		a.starters.Put(m.ChannelID, starter)
@@ -243,8 +244,8 @@ func (a *Adapter) starter(ctx context.Context, m *message, thread *discordgo.Cha
 	return starter
 }
 
-// namesIn names the roles and channels of a server for one message. It keeps back
-// the names of private threads and of other servers' channels, which the reader may not see.
+// namesIn returns a namer for one message in a server. It withholds the names
+// of private threads and of other servers' channels, which the reader may not be allowed to see.
 func (a *Adapter) namesIn(ctx context.Context, guild string) namer {
 	if guild == "" {
 		return nil
@@ -274,11 +275,11 @@ type roleInfo struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	Tags struct {
-		Bot string `json:"bot_id"` // whose own role it is
+		Bot string `json:"bot_id"` // set on the role that Discord creates for a bot
 	} `json:"tags"`
 }
 
-// role is zero if the server has none of that id.
+// role returns the zero value if the server has no such role.
 func (a *Adapter) role(ctx context.Context, guild, id string) (roleInfo, error) {
 	key := func(id string) string { return guild + "/" + id }
 	if role, known := a.roles.Get(key(id)); known {
@@ -300,11 +301,11 @@ func (a *Adapter) role(ctx context.Context, guild, id string) (roleInfo, error) 
 }
 
 // mentionedRole returns the bot's own role if the message mentions it. That role has the
-// bot's name, so people pick it by mistake; a role that the bot merely holds does not count.
+// bot's name, so people pick it by mistake. Other roles that the bot holds do not count.
 func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (string, error) {
 	for _, id := range m.Roles {
 		role, err := a.role(ctx, m.GuildID, id)
-		if err != nil && !channels.Final(err) {
+		if err != nil && !channels.Permanent(err) {
 			return "", err
 		}
 		if role.Tags.Bot == bot {
@@ -316,13 +317,13 @@ func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (st
 
 const (
 	adminPermissions = discordgo.PermissionAdministrator | discordgo.PermissionManageServer | discordgo.PermissionManageChannels
-	// adminTimeout bounds how long finding an admin holds up other messages.
+	// adminTimeout bounds how long checking for an admin may delay other messages.
 	adminTimeout = 2 * time.Second
 	// keepServer lets a burst of commands share a look-up, even a failed one.
 	keepServer = 10 * time.Second
 )
 
-// server says who manages a Discord server.
+// server holds what is needed to tell who manages a Discord server.
 type server struct {
 	id    string
 	asked time.Time

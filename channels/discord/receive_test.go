@@ -308,7 +308,7 @@ func FuzzEvent(f *testing.F) {
 		if json.Unmarshal([]byte(data), &m) != nil || !m.byPerson() {
 			return
 		}
-		heard, ok := m.heard("42", "", nil)
+		heard, ok := m.translate("42", "", nil)
 		if m.GuildID == "" && !ok || heard.Sender == "" || heard.Key == "" || !utf8.ValidString(heard.Text) {
 			t.Errorf("read as %+v, %v", heard, ok)
 		}

@@ -41,7 +41,8 @@ func newOutgoing(text string, flags discordgo.MessageFlags, buttons []store.Butt
 	}
 }
 
-// Send shows a part: in its preview's place if it can, or else as a new message, unless an earlier attempt has.
+// Send implements channels.Adapter. It edits the part into its preview if it can,
+// and otherwise posts a new message, unless an earlier attempt already has.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	channel, err := a.channelOf(ctx, part.To)
 	if err != nil {
@@ -54,8 +55,8 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	}
 	var id string
 	if part.Retry && time.Since(part.Created) > nonceWindow {
-		// If the history is closed to the bot, a repeat is better than a loss.
-		if id, err = a.findSent(ctx, channel, part); err != nil && !channels.Final(err) {
+		// If the bot may not read the history, a duplicate is better than a loss.
+		if id, err = a.findSent(ctx, channel, part); err != nil && !channels.Permanent(err) {
 			return err
 		}
 	}
@@ -98,7 +99,7 @@ func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, 
 }
 
 func (a *Adapter) edit(ctx context.Context, channel, id string, body outgoing) error {
-	var edited struct{} // decoded all the same, so that a proxy's page is not taken for success
+	var edited struct{} // decoded anyway, so that a proxy's page is not taken for success
 	err := a.api.call(ctx, http.MethodPatch, messagePath(channel, id), body, &edited)
 	if body.Components != nil && refusalIn(err).Fields.Components != nil {
 		body.Components = nil
@@ -123,7 +124,7 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 	}{to.Chat}
 	var dm discordgo.Channel
 	err := a.api.call(ctx, http.MethodPost, "/users/@me/channels", request, &dm)
-	if channels.Final(err) {
+	if channels.Permanent(err) {
 		return "", channels.Fail(channels.Refused, "open a DM with %q, which must be a user's id as /whoami shows it: %w", to.Chat, err)
 	}
 	if err != nil {
@@ -137,7 +138,7 @@ func (a *Adapter) channelOf(ctx context.Context, to store.Address) (string, erro
 // finished message in the history. The edit that finishes a preview clears it.
 const previewFlag = discordgo.MessageFlagsSuppressEmbeds
 
-// Typing implements channels.Typist.
+// Typing implements channels.Typer.
 func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error {
 	channel, err := a.channelOf(ctx, to)
 	if err != nil {
@@ -158,8 +159,8 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 			return draft.Handle, err
 		}
 	}
-	// The nonce lasts only until a post succeeds. One for the whole turn would
-	// hand a second preview the message of the first, which may be an answer by then.
+	// The nonce is reused only until a post succeeds. If it lasted the whole turn, a second
+	// preview would get the first one's message, which may be an answer by then.
 	turn := fmt.Sprint(channel, " ", draft.Turn)
 	nonce, _ := a.nonces.Get(turn)
 	if nonce == "" {

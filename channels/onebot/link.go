@@ -25,11 +25,11 @@ import (
 )
 
 const (
-	// patience bounds a write, and is the time between pings.
-	patience      = 30 * time.Second
+	// ioTimeout bounds a write or a handshake, and is also the time between pings.
+	ioTimeout     = 30 * time.Second
 	uploadTimeout = 5 * time.Minute
-	// deadAfter is how long a bridge may be silent, though pinged.
-	deadAfter = 3 * patience
+	// deadAfter is how long a bridge may ignore pings.
+	deadAfter = 3 * ioTimeout
 
 	maxEvent  = 1 << 20
 	maxAnswer = channels.MaxFile/3*4 + maxEvent // it may hold a file as base64
@@ -59,10 +59,10 @@ func newLink(ctx context.Context, conn *websocket.Conn, log *slog.Logger) *link 
 
 // read hands answers to their calls and events to the queue, until the connection ends.
 func (l *link) read(events chan<- []byte) error {
-	alive := func(string) error { return l.conn.SetReadDeadline(time.Now().Add(deadAfter)) }
-	l.conn.SetPongHandler(alive)
+	extendDeadline := func(string) error { return l.conn.SetReadDeadline(time.Now().Add(deadAfter)) }
+	l.conn.SetPongHandler(extendDeadline)
 	for {
-		_ = alive("") // a broken connection fails the read
+		_ = extendDeadline("") // a broken connection fails the read
 		data, err := gateway.Read(l.conn, maxAnswer)
 		if err != nil {
 			return fmt.Errorf("read from the bridge: %w", err)
@@ -87,10 +87,10 @@ func (l *link) read(events chan<- []byte) error {
 	}
 }
 
-// ping makes a live bridge speak, even with its heartbeat turned off.
+// ping keeps a live bridge from seeming dead if its heartbeat is turned off.
 func (l *link) ping() {
-	for store.Sleep(l.ctx, patience) {
-		_ = l.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(patience)) // read notices the silence
+	for store.Sleep(l.ctx, ioTimeout) {
+		_ = l.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(ioTimeout)) // read notices the silence
 	}
 }
 
@@ -119,7 +119,7 @@ func (l *link) write(ctx context.Context, r request) error {
 		return err
 	}
 	defer l.writing.Release(1)
-	timeout := patience
+	timeout := ioTimeout
 	if r.Params.content != nil {
 		timeout = uploadTimeout
 	}
@@ -132,7 +132,7 @@ func (l *link) write(ctx context.Context, r request) error {
 			return failed
 		}
 	}
-	store.Sleep(l.ctx, time.Second) // the bridge's last words, still unread, may name a better cause
+	store.Sleep(l.ctx, time.Second) // the bridge's last frame, still unread, may give a better cause
 	l.end(fmt.Errorf("write to the bridge: %w", err))
 	return context.Cause(l.ctx)
 }
@@ -167,7 +167,7 @@ const (
 	codeUnknownAction = 1404
 )
 
-// inline is the value of a request's "file" that params.content is appended to.
+// inline is the value of a request's "file". The encoder appends params.content to it.
 const inline = "base64://"
 
 type request struct {
@@ -204,7 +204,7 @@ type outData struct {
 	File string `json:"file,omitempty"`
 }
 
-// frame is an answer to a call or, if it has a PostType, an event.
+// frame is the response to a call or, if it has a PostType, an event.
 type frame struct {
 	PostType string          `json:"post_type"`
 	Echo     value           `json:"echo"`
@@ -218,7 +218,7 @@ type frame struct {
 // result decodes a response's data. An error response gives a Failure of kind Refused.
 func (f frame) result(action string, into any) error {
 	if f.Status == "failed" || f.Code != 0 && f.Code != codeQueued {
-		err := fmt.Errorf("the bridge refused %s with code %d: %s", action, f.Code, brief(cmp.Or(f.Wording, f.Message), 250))
+		err := fmt.Errorf("the bridge refused %s with code %d: %s", action, f.Code, oneLine(cmp.Or(f.Wording, f.Message), 250))
 		return &channels.Failure{Kind: channels.Refused, Code: f.Code, Err: err}
 	}
 	if into == nil || f.Data == nil {
@@ -264,7 +264,7 @@ func (v value) number() int64 {
 	return n
 }
 
-// brief puts text on one line of at most limit characters.
-func brief(text string, limit int) string {
+// oneLine puts text on one line of at most limit characters.
+func oneLine(text string, limit int) string {
 	return fmt.Sprintf("%.*s", limit, strings.Join(strings.Fields(text), " "))
 }

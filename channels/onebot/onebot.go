@@ -1,7 +1,7 @@
 // Package onebot is a client of OneBot v11, the protocol by which a bridge such as NapCat
 // drives an ordinary QQ account. Either side may open the websocket.
 //
-// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is link.go.
+// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is in link.go.
 package onebot
 
 import (
@@ -72,7 +72,7 @@ type Adapter struct {
 	env  channels.Env
 	link atomic.Pointer[link] // the newest connection, which may have ended
 
-	// A bridge replays nothing, so what it has sent outlives the connection.
+	// A bridge replays nothing, so the events that it has sent are kept across connections.
 	events   chan []byte
 	unstored []channels.Message
 	uploads  uploads
@@ -84,7 +84,7 @@ type Adapter struct {
 
 var (
 	_ channels.Checker = (*Adapter)(nil)
-	_ channels.Typist  = (*Adapter)(nil)
+	_ channels.Typer   = (*Adapter)(nil)
 )
 
 // New returns an adapter. It opens no connection.
@@ -163,7 +163,7 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 			refuse(http.StatusBadRequest, "set the bridge to one universal websocket for events and actions")
 			return
 		}
-		conn, err := (&websocket.Upgrader{HandshakeTimeout: patience}).Upgrade(w, r, nil)
+		conn, err := (&websocket.Upgrader{HandshakeTimeout: ioTimeout}).Upgrade(w, r, nil)
 		if err != nil {
 			return // Upgrade has answered
 		}
@@ -185,7 +185,7 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 	}
 }
 
-// authorized compares hashes, so that its time tells nothing of the token, not even the length.
+// authorized compares hashes in constant time, which leaks nothing of the token, not even its length.
 func (a *Adapter) authorized(r *http.Request) bool {
 	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
 	token = cmp.Or(token, r.URL.Query().Get("access_token"))
@@ -204,10 +204,10 @@ func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected fun
 	running.Go(func() { link.end(link.read(a.events)) })
 	running.Go(link.ping)
 
-	// An open socket proves little: the token may yet be refused, or the path carry no actions.
-	greeting, cancel := context.WithTimeout(ctx, patience)
+	// Test the connection with a call: the bridge may still refuse the token, or serve only events on this path.
+	probe, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
-	if err := link.call(greeting, "get_login_info", params{}, nil); err != nil {
+	if err := link.call(probe, "get_login_info", params{}, nil); err != nil {
 		link.end(err)
 	} else {
 		connected()
@@ -216,8 +216,8 @@ func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected fun
 	return context.Cause(link.ctx)
 }
 
-// Check implements channels.Checker. A bridge can be asked only over a connection of one's own,
-// so for an account that a daemon has connected, go by that connection instead.
+// Check implements channels.Checker. It opens a connection of its own,
+// so do not call it while a daemon is connected to the bridge.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	checkup := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
 	if a.cfg.Listen != "" {

@@ -47,7 +47,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	}
 }
 
-// store keeps trying while the connection lasts. After that, the next Receive goes on.
+// store saves the unstored messages, retrying while the connection lasts. After that, the next Receive takes over.
 func (a *Adapter) store(ctx, connection context.Context, sink channels.Sink) error {
 	retry := backoff.Policy{First: time.Second, Max: maxStoreWait}
 	for tries := 1; a.unstored != nil; tries++ {
@@ -81,7 +81,7 @@ type event struct {
 	User       value  `json:"user_id"`
 	Group      value  `json:"group_id"` // also set in a private chat that was opened from a group
 	Sender     member `json:"sender"`
-	// Message is an array of segments, or a string from a bridge that is set up wrongly.
+	// Message is an array of segments, or a string from a bridge that is misconfigured.
 	Message json.RawMessage `json:"message"`
 	File    struct {
 		ID, Name, Size, URL value
@@ -139,16 +139,16 @@ func (a *Adapter) translate(ctx context.Context, data []byte) []channels.Message
 		return nil
 	}
 	m := e.envelope()
-	if len(segments) == 0 || len(segments) == 1 && a.uploads.twin(m, segments[0], e.NoticeType != "") {
+	if len(segments) == 0 || len(segments) == 1 && a.uploads.isDuplicate(m, segments[0], e.NoticeType != "") {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	a.complete(ctx, &m, e, segments)
+	a.addContent(ctx, &m, e, segments)
 	return []channels.Message{m}
 }
 
-// envelope says who wrote, where and when.
+// envelope returns a message with the event's sender, chat and time.
 func (e event) envelope() channels.Message {
 	m := channels.Message{
 		ID: string(e.ID), Chat: store.Address{Chat: string(e.User)}, Sender: string(e.User),
@@ -170,13 +170,13 @@ func (e event) envelope() channels.Message {
 	return m
 }
 
-// complete adds the content. What the bridge will not tell is left out, rather than the message.
-func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, segments []segment) {
+// addContent adds a message's content. If a look-up fails, the message goes without that detail.
+func (a *Adapter) addContent(ctx context.Context, m *channels.Message, e event, segments []segment) {
 	r := reader{call: a.call, self: e.Self, sender: e.User, group: e.group()}
 	quoted, hasQuote := r.quoted(ctx, segments)
-	said := r.read(ctx, segments)
-	m.Text, m.Cards, m.Files, m.Forwarded = said.text, said.cards, said.files, said.forwarded
-	m.Addressed = m.Addressed || said.mentionsBot
+	inner := r.read(ctx, segments)
+	m.Text, m.Cards, m.Files, m.Forwarded = inner.text, inner.cards, inner.files, inner.forwarded
+	m.Addressed = m.Addressed || inner.mentionsBot
 	if m.Name == "" {
 		m.Name = r.nameOf(ctx, e.User)
 	}
@@ -185,8 +185,8 @@ func (a *Adapter) complete(ctx context.Context, m *channels.Message, e event, se
 	}
 }
 
-// uploads are the latest files that have been reported once. A bridge may report a file as
-// a message, as a notice or as both, in either order and under different ids.
+// uploads are the latest files that have been reported only once. A bridge may report a file
+// as a message, as a notice or as both, in either order and under different ids.
 type uploads []upload
 
 type upload struct {
@@ -197,8 +197,8 @@ type upload struct {
 
 const keepUploads = 64
 
-// twin reports whether a segment is the second report of a file, and otherwise notes it as the first.
-func (u *uploads) twin(m channels.Message, s segment, notice bool) bool {
+// isDuplicate reports whether a segment is the second report of a file. If not, it records it as the first.
+func (u *uploads) isDuplicate(m channels.Message, s segment, notice bool) bool {
 	if s.Type != "file" {
 		return false
 	}

@@ -47,14 +47,14 @@ type fields struct {
 
 func (f fields) fileName() string { return string(cmp.Or(f.FileName, f.Name, f.File)) }
 
-// body is what a message's segments come to.
+// body is the content of a message's segments.
 type body struct {
 	text, cards            string
 	files                  []store.Attachment
 	mentionsBot, forwarded bool
 }
 
-// reader reads the messages of one chat, and asks the bridge for what they only refer to.
+// reader reads the messages of one chat, and fetches the quotes, names and histories that they refer to.
 type reader struct {
 	call                func(ctx context.Context, action string, p params, result any) error
 	self, sender, group value
@@ -72,7 +72,7 @@ func (r reader) read(ctx context.Context, segments []segment) (b body) {
 		case isFile:
 			b.files = append(b.files, file)
 			if s.isSticker() {
-				text.WriteString(s.words())
+				text.WriteString(s.text())
 			}
 		case s.Type == "text" && afterBot: // QQ puts a space after a mention
 			text.WriteString(strings.TrimPrefix(string(s.Data.Text), " "))
@@ -92,9 +92,9 @@ func (r reader) read(ctx context.Context, segments []segment) (b body) {
 		case s.Type == "reply" && r.depth > 0 && s.Data.Text != "":
 			text.WriteString(tag("in reply to", s.Data.Text) + " ")
 		case slices.Contains([]string{"json", "xml", "miniapp", "keyboard", "share", "music"}, s.Type):
-			b.cards = channels.Lines(b.cards, s.words())
+			b.cards = channels.JoinLines(b.cards, s.text())
 		default:
-			text.WriteString(s.words())
+			text.WriteString(s.text())
 		}
 		afterBot = toBot
 	}
@@ -111,8 +111,8 @@ func (r reader) nameOf(ctx context.Context, user value) string {
 	return found.name()
 }
 
-// quoted fetches the message that segments reply to, unless its id has come to name one of another chat.
-// Failing that, it makes do with any excerpt that the bridge has given.
+// quoted fetches the message that segments reply to. Ids are reused, so it ignores one from another chat.
+// Without the message, it falls back on the excerpt that some bridges give.
 func (r reader) quoted(ctx context.Context, segments []segment) (_ channels.Quoted, ok bool) {
 	i := slices.IndexFunc(segments, func(s segment) bool { return s.Type == "reply" })
 	if i < 0 {
@@ -123,9 +123,9 @@ func (r reader) quoted(ctx context.Context, segments []segment) (_ channels.Quot
 	if err != nil || !r.sameChat(e) {
 		return channels.Quoted{Text: string(segments[i].Data.Text)}, true
 	}
-	said := r.read(ctx, e.segments())
+	inner := r.read(ctx, e.segments())
 	return channels.Quoted{
-		Name: e.Sender.name(), Text: cmp.Or(channels.Lines(said.text, said.cards), string(segments[i].Data.Text)), Files: said.files,
+		Name: e.Sender.name(), Text: cmp.Or(channels.JoinLines(inner.text, inner.cards), string(segments[i].Data.Text)), Files: inner.files,
 		ByBot: e.author() == r.self,
 	}, true
 }
@@ -179,11 +179,11 @@ func (r reader) history(ctx context.Context, forward fields) (b body) {
 		if len(segments) == 0 {
 			segments = slices.Concat(n.Content, n.Data.Content)
 		}
-		said := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
+		inner := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
 		name := cmp.Or(n.Sender.name(), n.Data.Nickname, "someone")
-		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(channels.Lines(said.text, said.cards), said.files))
-		// A recording would pass for the sender's own voice.
-		b.files = append(b.files, slices.DeleteFunc(said.files, func(f store.Attachment) bool { return f.Voice })...)
+		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(channels.JoinLines(inner.text, inner.cards), inner.files))
+		// Voice messages are left out, or they would be taken for the sender's.
+		b.files = append(b.files, slices.DeleteFunc(inner.files, func(f store.Attachment) bool { return f.Voice })...)
 	}
 	return body{text: text.String(), files: b.files[:min(len(b.files), maxForwardedFiles)]}
 }
@@ -192,8 +192,8 @@ func (s segment) isSticker() bool {
 	return s.Type == "image" && (s.Data.SubType == "1" || s.Data.Emoji != "")
 }
 
-// words is the text of a segment, or what stands for it.
-func (s segment) words() string {
+// text returns the text of a segment, or a tag that describes it.
+func (s segment) text() string {
 	switch d := s.Data; s.Type {
 	case "text":
 		return string(d.Text)
@@ -231,7 +231,7 @@ func (s segment) words() string {
 func tag(kind string, details ...value) string {
 	short := make([]string, len(details))
 	for i, detail := range details {
-		short[i] = brief(string(detail), maxDetail)
+		short[i] = oneLine(string(detail), maxDetail)
 	}
 	return channels.Tag(kind, short...)
 }
@@ -247,7 +247,7 @@ type ref struct {
 	Group value  `json:"group,omitempty"`
 }
 
-// attachment returns the file that a segment carries. A sticker from QQ's shop is none, since its name says what it shows.
+// attachment returns the file that a segment carries. A sticker from QQ's shop is not fetched, since its name describes it.
 func (s segment) attachment(group value) (store.Attachment, bool) {
 	d := s.Data
 	file := store.Attachment{Size: max(0, d.Size.number())}
@@ -266,7 +266,7 @@ func (s segment) attachment(group value) (store.Attachment, bool) {
 	case "record":
 		file, at.URL = store.Attachment{Name: "voice." + voiceFormat, Voice: true}, ""
 	case "file":
-		// Never by its name, under which NapCat would find a file of any chat.
+		// Never look it up by name, under which NapCat could find another chat's file.
 		file.Name = cmp.Or(d.fileName(), "file")
 		at.ID = string(d.FileID)
 	default:
@@ -277,7 +277,7 @@ func (s segment) attachment(group value) (store.Attachment, bool) {
 	return file, true
 }
 
-// webLink drops anything but an HTTP URL. Where a bridge has none, it puts a path on its own disk.
+// webLink returns "" for anything but an HTTP URL. A bridge that has no URL gives a path on its own disk.
 func webLink(link value) value {
 	if strings.HasPrefix(string(link), "https://") || strings.HasPrefix(string(link), "http://") {
 		return link
@@ -291,7 +291,7 @@ type source struct {
 	Base64 string `json:"base64"`
 }
 
-// Open fetches an attachment by its link and, as links expire, then asks the bridge for it.
+// Open implements channels.Adapter. It tries the attachment's link first and, if that has expired, asks the bridge.
 func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
 	var at ref
 	if json.Unmarshal([]byte(file.Ref), &at) != nil {

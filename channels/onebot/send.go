@@ -11,7 +11,7 @@ import (
 
 const (
 	maxPicture = 20 << 20 // a larger one goes as a file
-	// secondTry is the wait before the one repeat of a send that QQ refused.
+	// secondTry is the wait before the only retry of a send that QQ refused.
 	secondTry = 10 * time.Second
 	// offlineWait is the time between attempts while the bridge's account is logged out.
 	offlineWait = time.Minute
@@ -115,7 +115,7 @@ func (a *Adapter) afterRefusal(ctx context.Context, key string, err error) error
 	return &channels.Failure{After: secondTry, Err: err}
 }
 
-// Typing shows the mark in a private chat, through an extension of NapCat's. Groups have none.
+// Typing implements channels.Typer, through an extension of NapCat's. Groups have no typing indicator.
 func (a *Adapter) Typing(ctx context.Context, address store.Address, _ string) error {
 	to, err := recipientAt(address)
 	if err != nil || to.Group != "" {

@@ -48,11 +48,10 @@ type request struct {
 	method, url string
 	body        body
 	token       string // "" sends no authorization
-	secret      string // masked if the answer repeats it; if it is empty, the token is
+	secret      string // redacted if the response echoes it; the default is the token
 }
 
-// call makes a request as the bot, and repeats it once with a new token if that has lapsed.
-// Answer may be nil.
+// call makes an API call. If the token has expired, it retries once with a new one. Answer may be nil.
 func (a *Adapter) call(ctx context.Context, method, path string, content body, answer any) error {
 	token, err := a.tokens.get(ctx, "")
 	if err != nil {
@@ -72,22 +71,22 @@ func (a *Adapter) post(ctx context.Context, path string, content, answer any) er
 	return a.call(ctx, http.MethodPost, path, jsonBody(content), answer)
 }
 
-// exchange makes one request of the API. A refusal comes back as a *channels.Failure.
+// exchange sends the request and decodes the response. An error response becomes a *channels.Failure.
 func (r request) exchange(ctx context.Context, client *http.Client, answer any) error {
 	got, err := r.do(ctx, client)
 	if err != nil {
 		return err
 	}
-	var said complaint
-	err = json.Unmarshal(got.Body, &said)
-	misfit, _ := errors.AsType[*json.UnmarshalTypeError](err) // a guild's message comes under the key of a refusal's words
-	unreadable := len(got.Body) > 0 && err != nil && (misfit == nil || misfit.Field != "message")
-	if !succeeded(got) || said.Code != 0 || said.ErrCode != 0 {
+	var reply errorBody
+	err = json.Unmarshal(got.Body, &reply)
+	typeErr, _ := errors.AsType[*json.UnmarshalTypeError](err) // in a guild, "message" can be an object
+	unreadable := len(got.Body) > 0 && err != nil && (typeErr == nil || typeErr.Field != "message")
+	if !succeeded(got) || reply.Code != 0 || reply.ErrCode != 0 {
 		if secret := cmp.Or(r.secret, r.token); secret != "" {
-			said.Message = strings.ReplaceAll(said.Message, secret, "[redacted]")
+			reply.Message = strings.ReplaceAll(reply.Message, secret, "[redacted]")
 		}
 		seconds, _ := strconv.ParseUint(got.Header.Get("Retry-After"), 10, 16) // zero if absent
-		return said.failure(got.Status, time.Duration(seconds)*time.Second)
+		return reply.failure(got.Status, time.Duration(seconds)*time.Second)
 	}
 	if unreadable || answer != nil && json.Unmarshal(got.Body, answer) != nil {
 		return errors.New("the answer is not that of QQ's API: check api_url, token_url and the proxy")
@@ -121,7 +120,7 @@ func authorization(token string) string { return "QQBot " + token }
 // renewAt is how long before its end a token is renewed. QQ issues a new one only in the last minute.
 const renewAt = 50 * time.Second
 
-// tokens keeps one bot's access token.
+// tokens caches and renews one bot's access token.
 type tokens struct {
 	cfg Config
 	env channels.Env
@@ -132,20 +131,20 @@ type tokens struct {
 	ends  time.Time
 }
 
-// get returns a live token. Lapsed is one that QQ has refused, or "":
-// however many callers report the same one, it is renewed once.
-func (t *tokens) get(ctx context.Context, lapsed string) (string, error) {
+// get returns a valid token. Expired is a token that QQ has refused, or "".
+// However many callers report the same one, it is renewed only once.
+func (t *tokens) get(ctx context.Context, expired string) (string, error) {
 	if err := t.lock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
 	defer t.lock.Release(1)
-	if t.value == lapsed {
+	if t.value == expired {
 		t.ends = time.Time{}
 	}
 	if time.Until(t.ends) > renewAt {
 		return t.value, nil
 	}
-	// A token in its last seconds outlives a failed renewal.
+	// If the renewal fails, the old token is used until it expires.
 	if err := t.renew(ctx); err != nil && time.Until(t.ends) <= 0 {
 		return "", err
 	}
@@ -167,8 +166,8 @@ func (t *tokens) renew(ctx context.Context) error {
 		body: jsonBody(credentials), secret: t.cfg.Secret,
 	}.exchange(ctx, t.env.HTTP, &answer)
 	if err != nil {
-		// Whatever the refusal, it is about the account and must not cost a chat its letter.
-		if channels.Final(err) {
+		// Whatever the refusal, it is about the account, so the letter must wait and not be given up.
+		if channels.Permanent(err) {
 			return channels.Fail(channels.Unauthorized, "no access token: check app_id, secret and token_url: %w", err)
 		}
 		return fmt.Errorf("getting an access token: %w", err)
@@ -188,7 +187,7 @@ const (
 	none         remedy = iota
 	renewToken          // repeat the request with a new token
 	countAsSent         // QQ has the message
-	citeAnother         // the cited message earns no more replies
+	citeAnother         // the cited message allows no more replies
 	defuseLinks         // send the text with its links broken
 	sendAsFile          // send the image or the speech as an ordinary file
 	dropKeyboard        // send the text without its buttons, and the next ones too
@@ -196,14 +195,14 @@ const (
 	simplify            // the cause is unknown: try the plainest form
 )
 
-// complaint is the body of a refusal. Its two codes can differ, and it can come with HTTP 200.
-type complaint struct {
+// errorBody is the body of an error response. Its two codes can differ, and it can come with HTTP 200.
+type errorBody struct {
 	Code    number `json:"code"`
 	ErrCode number `json:"err_code"`
 	Message string `json:"message"`
 }
 
-// meaning is what a code or a status says, and what follows from it.
+// meaning is what an error code or an HTTP status means, and how to handle it.
 type meaning struct {
 	kind   channels.FailureKind
 	remedy remedy
@@ -226,16 +225,16 @@ func remedyFor(err error) remedy {
 	return none
 }
 
-// arrived reports whether QQ has a message, given what it said to the send.
+// arrived reports whether QQ has a message, given the error from sending it.
 func arrived(err error) bool { return err == nil || remedyFor(err) == countAsSent }
 
-// unexplained reports whether QQ has refused a part for no cause that is known. QQ answers some bad
-// requests with HTTP 500, so that counts too, once the same request has been repeated in vain.
+// unexplained reports whether QQ has refused a part for an unknown reason. QQ responds to some
+// bad requests with HTTP 500, so that counts too if the part has been tried before.
 func unexplained(err error, part channels.Part) bool {
-	return remedyFor(err) == simplify && (part.Retry || channels.Final(err))
+	return remedyFor(err) == simplify && (part.Retry || channels.Permanent(err))
 }
 
-func (c complaint) failure(status int, retryAfter time.Duration) *channels.Failure {
+func (c errorBody) failure(status int, retryAfter time.Duration) *channels.Failure {
 	code := cmp.Or(c.Code, c.ErrCode)
 	m := cmp.Or(meaningOfCode(c.Code), meaningOfCode(c.ErrCode))
 	if m == (meaning{}) {

@@ -38,8 +38,8 @@ type bot struct {
 	user  user // as guilds know it
 }
 
-// news is what an event means: a message, a chat that takes messages again, or nothing.
-type news struct {
+// translated is a translated event: a message, a chat that accepts messages again, or nothing.
+type translated struct {
 	message   *channels.Message
 	reachable *store.Address
 	press     string // the id by which to acknowledge a button's press
@@ -89,14 +89,14 @@ type incoming struct {
 	} `json:"member"`
 }
 
-// translate reads an event, however it arrived. One that is of no interest gives no news.
-func (b bot) translate(event gateway.Event) (news, error) {
+// translate reads an event from the gateway or the webhook. One that is of no interest gives the zero value.
+func (b bot) translate(event gateway.Event) (translated, error) {
 	switch event.Type {
 	case "C2C_MESSAGE_CREATE", "GROUP_AT_MESSAGE_CREATE", "GROUP_MESSAGE_CREATE",
 		"AT_MESSAGE_CREATE", "MESSAGE_CREATE", "DIRECT_MESSAGE_CREATE":
 		var in incoming
 		if err := json.Unmarshal(event.Data, &in); err != nil {
-			return news{}, err
+			return translated{}, err
 		}
 		return b.read(event.Type, in)
 	case "INTERACTION_CREATE":
@@ -107,44 +107,44 @@ func (b bot) translate(event gateway.Event) (news, error) {
 			Group string `json:"group_openid"`
 		}
 		if err := json.Unmarshal(event.Data, &in); err != nil {
-			return news{}, err
+			return translated{}, err
 		}
 		return reachable(in.User, in.Group)
 	}
-	return news{}, nil
+	return translated{}, nil
 }
 
-func reachable(user, group string) (news, error) {
+func reachable(user, group string) (translated, error) {
 	if user+group == "" {
-		return news{}, errors.New("it names no chat")
+		return translated{}, errors.New("it names no chat")
 	}
-	return news{reachable: &store.Address{Chat: cmp.Or(group, user), Group: group != ""}}, nil
+	return translated{reachable: &store.Address{Chat: cmp.Or(group, user), Group: group != ""}}, nil
 }
 
-func (b bot) read(kind string, in incoming) (news, error) {
+func (b bot) read(kind string, in incoming) (translated, error) {
 	if in.Author.Bot || b.is(in.Author) {
-		return news{}, nil
+		return translated{}, nil
 	}
 	m := in.envelope(kind)
 	if m.ID == "" || m.Sender == "" || m.Chat.Chat == "" || m.Chat.Route == directRoute {
-		return news{}, errors.New("it lacks the id of the message, the sender or the chat")
+		return translated{}, errors.New("it lacks the id of the message, the sender or the chat")
 	}
 	m.Key = b.appID + ":" + in.ID
 	var quoted []element
 	if in.Type == quotingMessage {
 		quoted, in.Elements = in.Elements, nil
 	}
-	m.Text, m.Cards = in.words()
+	m.Text, m.Cards = in.textAndCards()
 	m.Text, m.Files = b.withNames(m.Text, in, ""), append(in.files(), filesIn(in.Elements)...)
 	m.Addressed = m.Addressed || slices.ContainsFunc(in.Mentions, b.is)
 	if !m.Addressed && strings.HasPrefix(m.Text, "/") && slices.ContainsFunc(in.Mentions, func(u user) bool { return u.Bot }) {
-		return news{}, nil // a command for another bot
+		return translated{}, nil // a command for another bot
 	}
 	b.quote(&m, in, quoted)
 	if in.Guild != "" && in.Reference.ID != "" {
-		return news{message: &m, quoted: "/channels/" + url.PathEscape(in.Channel) + "/messages/" + url.PathEscape(in.Reference.ID)}, nil
+		return translated{message: &m, quoted: "/channels/" + url.PathEscape(in.Channel) + "/messages/" + url.PathEscape(in.Reference.ID)}, nil
 	}
-	return news{message: &m}, nil
+	return translated{message: &m}, nil
 }
 
 // quote records the messages that m replies to. In gives the names of the people whom they mention.
@@ -153,7 +153,7 @@ func (b bot) quote(m *channels.Message, in incoming, quoted []element) {
 		return
 	}
 	first := quoted[0]
-	q := channels.Quoted{Name: first.Author.shownName(), Text: first.retold(), Files: first.files(), ByBot: b.wrote(first)}
+	q := channels.Quoted{Name: first.Author.shownName(), Text: first.nestedText(), Files: first.files(), ByBot: b.wrote(first)}
 	within := first.Elements
 	if len(quoted) > 1 {
 		q.Name, q.Text, q.Files, within = "", transcript(quoted), nil, quoted
@@ -164,7 +164,7 @@ func (b bot) quote(m *channels.Message, in incoming, quoted []element) {
 	}
 }
 
-// envelope says who wrote, where and when, and whether the kind of event alone addresses the bot.
+// envelope returns a message's sender, chat and time, and whether the type of event alone addresses the bot.
 func (in incoming) envelope(kind string) channels.Message {
 	m := channels.Message{
 		ID: in.ID, Sender: in.Author.ID, Name: cmp.Or(in.Member.Nick, in.Author.shownName()),
@@ -203,14 +203,14 @@ func timeOf(stamp json.RawMessage) time.Time {
 
 func (b bot) is(u user) bool { return u.You || u.ID != "" && u.ID == b.user.ID }
 
-// wrote reports whether a quoted message is the bot's. A group knows the bot by an
-// openid that the API does not tell it, so there the mark of a bot and the name decide.
+// wrote reports whether a quoted message is the bot's. In a group the bot has an openid
+// that the API does not reveal, so there any bot with the same name counts.
 func (b bot) wrote(quoted element) bool {
 	author := quoted.Author
 	return b.is(author) || author.Bot && author.Name != "" && author.Name == b.user.Name
 }
 
-// withNames writes the mentions in a text of in's by name, and those of the bot as self.
+// withNames replaces the mention tags in a text with the names that in gives, and those of the bot with self.
 func (b bot) withNames(text string, in incoming, self string) string {
 	tags := []string{"<@all>", "@all"}
 	for _, u := range slices.Concat([]user{b.user}, in.Mentions, []user{in.Author}) {
@@ -239,38 +239,38 @@ const (
 	maxForwardedFiles = 10
 )
 
-// words is an element's content as text, with the messages that it holds, and apart from that its cards.
-func (e element) words() (text, cards string) {
+// textAndCards returns an element's text, including the messages within it, and its cards.
+func (e element) textAndCards() (text, cards string) {
 	text = strings.TrimSpace(describeFaces(e.Content))
 	switch within := transcript(e.Elements); {
 	case e.Type == historyMessage:
 		if within != "" && e.Elements[0].Content != "" && strings.Contains(e.Content, e.Elements[0].Content) {
-			text = "" // it says the same
+			text = "" // it repeats the transcript
 		}
-		text = channels.Lines("[chat history]", within, render.Clip(text, maxHistory))
-	case e.Type == cardMessage || given(e.Card):
-		text, cards = "", channels.Lines(qqtext.Card(e.Card), text) // which is QQ's summary of the card
+		text = channels.JoinLines("[chat history]", within, render.Clip(text, maxHistory))
+	case e.Type == cardMessage || present(e.Card):
+		text, cards = "", channels.JoinLines(qqtext.Card(e.Card), text) // which is QQ's summary of the card
 	case within == "":
 	case e.Type == quotingMessage:
-		text = channels.Lines(channels.Tag("in reply to", within), text)
+		text = channels.JoinLines(channels.Tag("in reply to", within), text)
 	default:
-		text = channels.Lines(text, channels.Tag("messages", within))
+		text = channels.JoinLines(text, channels.Tag("messages", within))
 	}
 	for _, card := range append(e.Embeds, e.Template) {
-		if given(card) {
-			cards = channels.Lines(cards, qqtext.Card(card))
+		if present(card) {
+			cards = channels.JoinLines(cards, qqtext.Card(card))
 		}
 	}
 	return text, cards
 }
 
-func given(data json.RawMessage) bool {
+func present(data json.RawMessage) bool {
 	return len(data) > 0 && string(data) != "null" && string(data) != "{}"
 }
 
-// retold is words for an element within another message, where what is said in a recording counts as its text.
-func (e element) retold() string {
-	parts := []string{channels.Lines(e.words())}
+// nestedText is the text of an element within another message, with its cards and the transcripts of its voice messages.
+func (e element) nestedText() string {
+	parts := []string{channels.JoinLines(e.textAndCards())}
 	for _, a := range e.Attachments {
 		if a.Transcript != "" {
 			parts = append(parts, channels.Tag("voice", a.Transcript))
@@ -282,12 +282,12 @@ func (e element) retold() string {
 // transcript lists messages one to a line.
 func transcript(messages []element) string {
 	var lines []string
-	for _, said := range messages {
-		line := channels.WithFileNames(said.retold(), said.files())
+	for _, m := range messages {
+		line := channels.WithFileNames(m.nestedText(), m.files())
 		if line == "" {
 			continue
 		}
-		if name := said.Author.shownName(); name != "" {
+		if name := m.Author.shownName(); name != "" {
 			line = name + ": " + line
 		}
 		lines = append(lines, line)
@@ -295,7 +295,7 @@ func transcript(messages []element) string {
 	return render.Clip(strings.Join(lines, "\n"), maxHistory)
 }
 
-// filesIn returns the first files of messages, at any depth. A recording would pass for the sender's own voice.
+// filesIn returns the first files of messages, at any depth. Voice messages are left out, or they would be taken for the sender's.
 func filesIn(messages []element) (files []store.Attachment) {
 	for _, m := range messages {
 		files = slices.Concat(files, slices.DeleteFunc(m.files(), func(f store.Attachment) bool { return f.Voice }), filesIn(m.Elements))
@@ -313,7 +313,7 @@ var (
 	faceExt = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`ext="([^"]*)"`) })
 )
 
-// describeFaces puts words for the tags of faces and stickers.
+// describeFaces replaces the tags of emoji and stickers with their names.
 func describeFaces(text string) string {
 	if !strings.Contains(text, "<faceType=") && !strings.Contains(text, "<emoji:") {
 		return text
@@ -399,25 +399,25 @@ type interaction struct {
 	} `json:"data"`
 }
 
-func (b bot) readInteraction(event gateway.Event) (news, error) {
+func (b bot) readInteraction(event gateway.Event) (translated, error) {
 	var in interaction
 	if err := json.Unmarshal(event.Data, &in); err != nil {
-		return news{}, err
+		return translated{}, err
 	}
 	switch in.Type {
 	case buttonPress:
 		return b.readPress(event, in)
 	case userSwitch, groupSwitch, groupStatus:
-		// The field that says which way is undocumented. If it was off, what is released is held again.
+		// Whether they were turned on or off is undocumented. If off, the released letters are simply held again.
 		return reachable(in.User, in.Group)
 	}
-	return news{}, nil
+	return translated{}, nil
 }
 
-func (b bot) readPress(event gateway.Event, in interaction) (news, error) {
+func (b bot) readPress(event gateway.Event, in interaction) (translated, error) {
 	pressed := in.Data.Resolved
 	m := channels.Message{
-		ID: eventMark + cmp.Or(event.ID, in.ID), Key: b.appID + ":" + in.ID,
+		ID: eventPrefix + cmp.Or(event.ID, in.ID), Key: b.appID + ":" + in.ID,
 		At: timeOf(in.Timestamp), Addressed: true, Text: pressed.Text,
 	}
 	switch in.ChatType {
@@ -431,13 +431,13 @@ func (b bot) readPress(event gateway.Event, in interaction) (news, error) {
 		m.Chat = store.Address{Chat: m.Sender}
 	}
 	if in.ID == "" || m.Sender == "" || m.Chat.Chat == "" || m.Text == "" {
-		return news{press: in.ID}, errors.New("it lacks its id, the sender, the chat or the button's data")
+		return translated{press: in.ID}, errors.New("it lacks its id, the sender, the chat or the button's data")
 	}
-	// Each press has an id of its own and names no message, so only the button can tell a double press.
-	if strings.HasPrefix(pressed.Button, buttonMark) {
+	// Each press has a new id and names no message, so a double press is detected by the button's id.
+	if strings.HasPrefix(pressed.Button, buttonPrefix) {
 		m.Key = b.appID + ":" + pressed.Button + ":" + m.Sender
 	}
-	return news{message: &m, press: in.ID}, nil
+	return translated{message: &m, press: in.ID}, nil
 }
 
 func unescapeGuild(text string) string {

@@ -38,8 +38,8 @@ func TestWords(t *testing.T) {
 		`{"message_type":102,"msg_elements":[{"content":"` + strings.Repeat("长", 2*maxHistory) + `"}]}`:                                                            "[chat history]\n" + strings.Repeat("长", maxHistory-1) + "…",
 	} {
 		var e element
-		if err := json.Unmarshal([]byte(data), &e); err != nil || channels.Lines(e.words()) != want {
-			t.Errorf("got %q, %v; want %q", channels.Lines(e.words()), err, want)
+		if err := json.Unmarshal([]byte(data), &e); err != nil || channels.JoinLines(e.textAndCards()) != want {
+			t.Errorf("got %q, %v; want %q", channels.JoinLines(e.textAndCards()), err, want)
 		}
 	}
 }
@@ -130,7 +130,7 @@ func TestMessages(t *testing.T) {
 				got.message.At = got.message.At.UTC()
 				c.want.ID, c.want.Key, c.want.At = "m1", "102:m1", time.Date(2031, 7, 1, 2, 0, 0, 0, time.UTC)
 			}
-			if !reflect.DeepEqual(got, news{message: c.want}) {
+			if !reflect.DeepEqual(got, translated{message: c.want}) {
 				t.Errorf("got  %+v\nwant %+v", got.message, c.want)
 			}
 		})

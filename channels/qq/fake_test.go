@@ -125,7 +125,7 @@ var (
 )
 
 // hear issues the ticket that a message earns.
-func (p *platform) hear(from store.Address, id string) channels.Heard {
+func (p *platform) hear(from store.Address, id string) channels.MessageRef {
 	earned := map[store.Address]ticket{
 		private: {path: "/v2/users/ANN", left: 4, ends: time.Now().Add(time.Hour)},
 		group:   {path: "/v2/groups/CLUB", left: 5, ends: time.Now().Add(5 * time.Minute)},
@@ -133,7 +133,7 @@ func (p *platform) hear(from store.Address, id string) channels.Heard {
 		direct:  {path: "/dms/90", left: 99, ends: time.Now().Add(5 * time.Minute)},
 	}[from]
 	p.tickets[id] = &earned
-	return channels.Heard{ID: id, At: time.Now()}
+	return channels.MessageRef{ID: id, At: time.Now()}
 }
 
 // send falls back on plain text, as delivery does.

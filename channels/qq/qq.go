@@ -1,10 +1,9 @@
-// Package qq is a client of the QQ Open Platform's bot API, for private chats,
-// groups, guild channels and guild direct messages.
+// Package qq adapts the QQ Open Platform's bot API, for private chats, groups, guild channels and guild direct messages.
 //
-// Start at Adapter.Receive and Adapter.Send. QQ's codes, and what follows from each, are a table in failure.go.
+// Start at Adapter.Receive and Adapter.Send. The table of QQ's error codes is meaningOfCode.
 //
-// The adapter is no channels.Previewer. QQ cannot shorten or recall a streamed message, and until a model's reply
-// has ended, its text may yet prove to be reasoning or the preface of a tool call, or be cut off and asked for again.
+// The adapter shows no previews, since QQ cannot shorten or recall a streamed message. Until a model's reply has
+// ended, its text may still turn out to be reasoning or the preface of a tool call, or be cut off and requested again.
 package qq
 
 import (
@@ -67,14 +66,14 @@ type Adapter struct {
 	socket *socket
 
 	markdown, keyboards privilege
-	pressesUnheard      atomic.Bool // the gateway does not deliver them
-	// refusals keeps what QQ said to a form of a part, for the next attempt at that part.
+	noButtonIntent      atomic.Bool // the gateway does not deliver button presses
+	// refusals remembers the requests that QQ has refused, so that a retry does not repeat them.
 	refusals recent.Cache[[sha256.Size]byte, error]
 }
 
 var (
 	_ channels.Checker = (*Adapter)(nil)
-	_ channels.Typist  = (*Adapter)(nil)
+	_ channels.Typer   = (*Adapter)(nil)
 )
 
 // New returns an adapter. It makes no request.
@@ -112,13 +111,13 @@ func (a *Adapter) Limits() channels.Limits {
 	}
 }
 
-// Open fetches an attachment. Its link is signed, and is not shown the bot's token.
+// Open implements channels.Adapter. The link is signed, so it needs no token.
 func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadCloser, error) {
 	return a.env.Download(ctx, file.Ref)
 }
 
-// Check implements channels.Checker. Getting a token tests the secret, and using it tests the list of IP addresses.
-// QQ hands out the token that a running daemon has, and does not revoke it.
+// Check implements channels.Checker. Getting a token tests the secret, and using it tests the IP allow list.
+// QQ returns the same token that a running daemon has, and does not revoke it.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	var me user
 	err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me)

@@ -33,8 +33,8 @@ const (
 // keepAddress is how long the gateway's address is dialled without asking for it again.
 const keepAddress = 5 * time.Minute
 
-// offers are the intents to ask for, best first. A refusal does not say which one it is about.
-var offers = [...]struct {
+// intentSets are the sets of intents to ask for, best first. QQ does not say which intent it refuses.
+var intentSets = [...]struct {
 	intents int
 	lacks   string
 }{
@@ -44,15 +44,15 @@ var offers = [...]struct {
 	{requiredIntents, "buttons and direct messages in guilds"},
 }
 
-// socket is what the gateway's client needs to know of QQ. Only Receive uses it.
+// socket holds QQ's side of the gateway protocol. Only Receive uses it.
 type socket struct {
-	adapter *Adapter
-	client  gateway.Client
-	sink    channels.Sink
-	offer   int    // an index of offers
-	name    string // the bot's
-	token   string // that of the latest login
-	lapsed  string // one that the gateway refused
+	adapter   *Adapter
+	client    gateway.Client
+	sink      channels.Sink
+	intentSet int    // an index of intentSets
+	name      string // the bot's
+	token     string // that of the latest login
+	expired   string // a token that the gateway refused
 
 	address string // the gateway's
 	located time.Time
@@ -82,22 +82,22 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 		return "", channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total).RetryAfter(wait)
 	}
 	// A resumed session brings no READY to tell the name.
-	s.name = cmp.Or(s.adapter.whoAmI(ctx).Name, s.name)
+	s.name = cmp.Or(s.adapter.fetchSelf(ctx).Name, s.name)
 	s.address, s.located = answer.URL, time.Now()
 	return s.address, nil
 }
 
 func (s *socket) login(ctx context.Context) (string, error) {
-	token, err := s.adapter.tokens.get(ctx, s.lapsed)
+	token, err := s.adapter.tokens.get(ctx, s.expired)
 	if err != nil {
 		return "", err
 	}
-	s.token, s.lapsed = token, ""
+	s.token, s.expired = token, ""
 	return authorization(token), nil
 }
 
 func (s *socket) identify(token string) (payload any, intents int) {
-	intents = offers[s.offer].intents
+	intents = intentSets[s.intentSet].intents
 	return struct {
 		Token   string `json:"token"`
 		Intents int    `json:"intents"`
@@ -111,15 +111,15 @@ func (s *socket) closed(code int) (resume bool, err error) {
 	}
 	switch code {
 	case 4004:
-		s.lapsed = s.token
+		s.expired = s.token
 		return true, fail(channels.Transient, "QQ's gateway refused the access token, which will be renewed")
 	case 4008:
 		return true, fail(channels.Transient, "QQ's gateway is limiting the bot's connections").RetryAfter(time.Minute)
 	case 4009:
 		return true, nil
 	case 4013, 4014:
-		if s.offer+1 < len(offers) {
-			return false, s.askForLess()
+		if s.intentSet+1 < len(intentSets) {
+			return false, s.dropIntents()
 		}
 		return false, fail(channels.Unauthorized, "QQ does not let the bot receive messages: enable private chats and groups for it at q.qq.com, and restart")
 	case 4001, 4002, 4010, 4011, 4012:
@@ -135,29 +135,29 @@ func (s *socket) closed(code int) (resume bool, err error) {
 	return code < 4000, nil
 }
 
-// refused follows an identify that QQ turned down without saying why.
-// If asking for the least has not helped, the intents were not the cause.
+// refused handles a login that QQ refused without a reason, by asking for fewer intents.
+// If even the fewest are refused, the intents were not the cause.
 func (s *socket) refused() error {
-	if s.offer+1 < len(offers) {
-		return s.askForLess()
+	if s.intentSet+1 < len(intentSets) {
+		return s.dropIntents()
 	}
-	s.askFor(0)
-	s.lapsed = s.token
+	s.useIntents(0)
+	s.expired = s.token
 	return channels.Fail(channels.Transient, "QQ's gateway refused the login: check at q.qq.com that the bot is listed and may receive private chats and groups").RetryAfter(5 * time.Minute)
 }
 
-func (s *socket) askForLess() error {
-	s.askFor(s.offer + 1)
-	return channels.Fail(channels.Transient, "QQ refused some events, so Magpie tries without %s until a restart: enable them for the bot at q.qq.com", offers[s.offer].lacks)
+func (s *socket) dropIntents() error {
+	s.useIntents(s.intentSet + 1)
+	return channels.Fail(channels.Transient, "QQ refused some events, so Magpie tries without %s until a restart: enable them for the bot at q.qq.com", intentSets[s.intentSet].lacks)
 }
 
-func (s *socket) askFor(offer int) {
-	s.offer = offer
-	s.adapter.pressesUnheard.Store(offers[offer].intents&buttonPresses == 0)
+func (s *socket) useIntents(intentSet int) {
+	s.intentSet = intentSet
+	s.adapter.noButtonIntent.Store(intentSets[intentSet].intents&buttonPresses == 0)
 }
 
 func (s *socket) translate(ctx context.Context, botID string, events []gateway.Event) ([]channels.Message, error) {
-	return s.adapter.hear(ctx, s.sink, user{ID: botID, Name: s.name}, events)
+	return s.adapter.handleEvents(ctx, s.sink, user{ID: botID, Name: s.name}, events)
 }
 
 const (
@@ -179,8 +179,8 @@ type ack struct {
 	Redeliver int `json:"d"`
 }
 
-// proof answers the check of the address.
-type proof struct {
+// challengeResponse answers the check of the address.
+type challengeResponse struct {
 	Token     string `json:"plain_token"`
 	Signature string `json:"signature"`
 }
@@ -201,7 +201,7 @@ func (a *Adapter) serveWebhook(ctx context.Context, sink channels.Sink) error {
 	if _, err := a.tokens.get(ctx, ""); channels.FailedAs(err, channels.Unauthorized) {
 		return err
 	}
-	me := a.whoAmI(ctx)
+	me := a.fetchSelf(ctx)
 	commit := func(ctx context.Context, event gateway.Event) error { return a.commit(ctx, sink, me, event) }
 	return channels.ServeWebhook(ctx, a.cfg.Listen, commit, a.newWebhook, func() error {
 		sink.Connected()
@@ -211,7 +211,7 @@ func (a *Adapter) serveWebhook(ctx context.Context, sink channels.Sink) error {
 
 // commit stores the message that an event holds, if it holds one.
 func (a *Adapter) commit(ctx context.Context, sink channels.Sink, me user, event gateway.Event) error {
-	messages, err := a.hear(ctx, sink, me, []gateway.Event{event})
+	messages, err := a.handleEvents(ctx, sink, me, []gateway.Event{event})
 	if err != nil || len(messages) == 0 {
 		return err
 	}
@@ -247,7 +247,7 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch frame.Op {
 	case opCheck:
 		var err error
-		if answer, err = h.prove(frame.Data); err != nil {
+		if answer, err = h.signChallenge(frame.Data); err != nil {
 			h.refuse(w, http.StatusBadRequest, err)
 			return
 		}
@@ -275,23 +275,23 @@ func (h *webhook) verify(header http.Header, data []byte) error {
 	return checkTime(stamp)
 }
 
-// prove signs QQ's token. Events are signed with the same key and in the same layout,
-// and anyone may ask, so it signs nothing that holds the start of a JSON object.
-func (h *webhook) prove(data json.RawMessage) (proof, error) {
+// signChallenge signs the token with which QQ tests the address. Anyone can ask for that, and events are signed with
+// the same key and layout, so it refuses a token with a "{": its signature could be used to forge an event.
+func (h *webhook) signChallenge(data json.RawMessage) (challengeResponse, error) {
 	var check struct {
 		Token string `json:"plain_token"`
 		Stamp string `json:"event_ts"`
 	}
 	if json.Unmarshal(data, &check) != nil || check.Token == "" || len(check.Token) > maxPlainToken || strings.Contains(check.Token, "{") {
-		return proof{}, errors.New("the check of the address has no token such as QQ sends")
+		return challengeResponse{}, errors.New("the check of the address has no token such as QQ sends")
 	}
 	if err := checkTime(check.Stamp); err != nil {
-		return proof{}, err
+		return challengeResponse{}, err
 	}
-	return proof{check.Token, hex.EncodeToString(ed25519.Sign(h.key, []byte(check.Stamp+check.Token)))}, nil
+	return challengeResponse{check.Token, hex.EncodeToString(ed25519.Sign(h.key, []byte(check.Stamp+check.Token)))}, nil
 }
 
-// checkTime takes only digits, which give a Unix time near now.
+// checkTime accepts only digits that give a Unix time near now.
 func checkTime(stamp string) error {
 	seconds, err := strconv.ParseUint(stamp, 10, 40)
 	if err != nil || time.Since(time.Unix(int64(seconds), 0)).Abs() > maxSkew {
@@ -309,8 +309,8 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	return a.socket.client.Receive(ctx, sink)
 }
 
-// whoAmI asks how to recognize the bot in messages. No answer is no reason to stay offline.
-func (a *Adapter) whoAmI(ctx context.Context) user {
+// fetchSelf fetches the bot's id and name, to recognize it in messages. A failure is only logged.
+func (a *Adapter) fetchSelf(ctx context.Context) user {
 	var me user
 	if err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me); err != nil {
 		a.env.Log.Warn("the bot's name is unknown, so a quote of it in a group may need a mention", "error", err)
@@ -318,25 +318,25 @@ func (a *Adapter) whoAmI(ctx context.Context) user {
 	return me
 }
 
-// hear returns the messages among events, for the caller to store, and acts on the rest.
-func (a *Adapter) hear(ctx context.Context, sink channels.Sink, me user, events []gateway.Event) ([]channels.Message, error) {
+// handleEvents returns the messages among events, for the caller to store, and handles the other events itself.
+func (a *Adapter) handleEvents(ctx context.Context, sink channels.Sink, me user, events []gateway.Event) ([]channels.Message, error) {
 	var messages []channels.Message
 	for _, event := range events {
 		b := bot{a.cfg.AppID, me}
-		heard, err := b.translate(event)
-		if heard.quoted != "" {
-			a.fetchQuote(ctx, b, heard.message, heard.quoted)
+		result, err := b.translate(event)
+		if result.quoted != "" {
+			a.fetchQuote(ctx, b, result.message, result.quoted)
 		}
-		if heard.press != "" {
-			go a.acknowledge(ctx, heard.press)
+		if result.press != "" {
+			go a.acknowledge(ctx, result.press)
 		}
 		switch {
-		case err != nil: // failing would only have it replayed
+		case err != nil: // returning an error would only have it replayed
 			a.env.Log.Warn("skipped an event that cannot be read", "type", event.Type, "error", err)
-		case heard.message != nil:
-			messages = append(messages, *heard.message)
-		case heard.reachable != nil:
-			if err := sink.Reachable(ctx, *heard.reachable); err != nil {
+		case result.message != nil:
+			messages = append(messages, *result.message)
+		case result.reachable != nil:
+			if err := sink.Reachable(ctx, *result.reachable); err != nil {
 				return nil, err
 			}
 		}
@@ -347,7 +347,7 @@ func (a *Adapter) hear(ctx context.Context, sink channels.Sink, me user, events 
 // lookupTimeout bounds the call that completes a message, since later ones wait behind it.
 const lookupTimeout = 5 * time.Second
 
-// fetchQuote adds what a message replies to, of which a guild gives only the id. Failing that, the message goes without.
+// fetchQuote adds the message that m replies to, of which a guild gives only the id. A failure is only logged.
 func (a *Adapter) fetchQuote(ctx context.Context, b bot, m *channels.Message, path string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()

@@ -254,7 +254,7 @@ func TestCloseCodeAfterOpcode9SaysWhatToDo(t *testing.T) {
 		p, to := newPlatform(t), &sink{}
 		_, err := p.turnAway(to, code)
 		wantFailure(t, err, c.kind, c.words)
-		if next, _ := p.connect(to, 4009); next.D.Intents != offers[c.offer].intents || p.count("getAppAccessToken") != c.tokens {
+		if next, _ := p.connect(to, 4009); next.D.Intents != intentSets[c.offer].intents || p.count("getAppAccessToken") != c.tokens {
 			t.Errorf("after %d: intents %b, and requests %v", code, next.D.Intents, p.requests)
 		}
 	}
@@ -267,7 +267,7 @@ func TestOnlyRefusedIdentifiesStepTheIntentsDown(t *testing.T) {
 		t.Fatalf("op %d", in.Op)
 	}
 	for _, offer := range []int{0, 1, 2, 3, 0} { // when the least does not help, all are asked for again
-		if in, _ := p.turnAway(to, 0); in.Op != 2 || in.D.Intents != offers[offer].intents {
+		if in, _ := p.turnAway(to, 0); in.Op != 2 || in.D.Intents != intentSets[offer].intents {
 			t.Errorf("logged in with %+v, want offer %d", in, offer)
 		}
 	}

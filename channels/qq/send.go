@@ -45,33 +45,33 @@ type markdown struct {
 	Content string `json:"content"`
 }
 
-// form is one of the shapes that a part takes in turn, as QQ refuses the one before.
+// form is a way to send a part. They are tried in order, for as long as QQ refuses them.
 type form int
 
 const (
-	keyed    form = iota // Markdown with a keyboard
-	rich                 // Markdown, an image or a voice message
-	plain                // text, or a file
-	defused              // text in which the links that QQ has named are broken
-	_                    // the same, after QQ has named another
-	plainest             // text in which every link is broken, or a file once more
+	withKeyboard form = iota // Markdown with a keyboard
+	rich                     // Markdown, an image or a voice message
+	plain                    // text, or a file
+	defused                  // text in which the links that QQ has named are broken
+	_                        // the same, after QQ has named another
+	plainest                 // text in which every link is broken, or a file once more
 	forms
 )
 
-// Parts take their msg_seq up to maxSeq. That of typing is fixed, so that however often
-// a turn is resumed, QQ lets it spend only one of a message's replies on the mark.
+// Parts use a msg_seq up to maxSeq. The typing indicator has a fixed one, so that QQ drops it as
+// a duplicate when a turn is resumed, and it uses up only one of the message's replies.
 const (
 	maxSeq    = 30000
 	typingSeq = maxSeq + 1
 )
 
-// seq is the same for each attempt at one form of a part, so QQ drops a repeat. Each form has
-// its own, lest a number that a refusal used up make the next form pass for a repeat.
+// seq is the same for each attempt at one form of a part, so that QQ drops duplicates. Each form has its own,
+// since a refused request may use up its number, and the next form would then be dropped as a duplicate.
 func (f form) seq(serial int) int {
 	return (max(serial-1, 0)*int(forms)+int(f))%maxSeq + 1
 }
 
-// privilege is something that QQ lets only some bots send. After a refusal it is left alone for a while.
+// privilege is a feature that QQ grants only to some bots. After a refusal it is not used for a while.
 type privilege struct {
 	resumes atomic.Int64 // in Unix time
 }
@@ -103,12 +103,12 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 
 func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part) error {
 	message := outgoing{Type: markdownMessage, Markdown: markdown{part.Text}}
-	keys := len(part.Buttons) > 0 && a.keyboards.granted() && !a.pressesUnheard.Load()
+	keys := len(part.Buttons) > 0 && a.keyboards.granted() && !a.noButtonIntent.Load()
 	var err error
 	if keys {
 		withButtons := message
 		withButtons.Keyboard = keyboardFor(part)
-		err = a.sendAs(ctx, to, part, keyed, withButtons)
+		err = a.sendAs(ctx, to, part, withKeyboard, withButtons)
 	}
 	if remedyFor(err) == dropKeyboard {
 		a.keyboards.suspend(time.Hour)
@@ -147,16 +147,16 @@ func (a *Adapter) sendPlain(ctx context.Context, to chat, part channels.Part) er
 	if broken := withoutLinks(text); unexplained(err, part) || broken != text && channels.FailedAs(err, channels.BadMarkup) {
 		err = send(part, plainest, broken)
 	}
-	return orActively(err, part, func(part channels.Part) error { return send(part, plain, part.Text) })
+	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain, part.Text) })
 }
 
-// orActively is the last resort after a refusal of unknown cause, which may be the cited message.
-// If QQ takes no active message either, the refusal stands: holding the part would not mend it.
-func orActively(err error, part channels.Part, send func(channels.Part) error) error {
-	if remedyFor(err) != simplify || !channels.Final(err) || len(citations(chatAt(part.To), part)) == 1 {
+// orSendActive is the last resort after a refusal for an unknown reason, which may be the cited message: it sends the part
+// as an active message. If QQ allows none, the first error is returned, since holding the part would not help.
+func orSendActive(err error, part channels.Part, send func(channels.Part) error) error {
+	if remedyFor(err) != simplify || !channels.Permanent(err) || len(citations(chatAt(part.To), part)) == 1 {
 		return err
 	}
-	part.ReplyTo, part.Latest = "", channels.Heard{}
+	part.ReplyTo, part.Latest = "", channels.MessageRef{}
 	if last := send(part); !channels.FailedAs(last, channels.Held) {
 		return last
 	}
@@ -173,12 +173,12 @@ func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as fo
 	})
 }
 
-// deliver posts a form of a part under the first right to send that QQ honours.
-// Compose writes it as a reply to a message, or as an active one if given "".
+// deliver posts one form of a part, as a reply if QQ allows one, or else as an active message.
+// Compose returns the body that cites a message, or that cites none if given "".
 func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(cites string) body) error {
 	var err error
 	for _, cites := range citations(to, part) {
-		// QQ might call the repeat of a refused request a duplicate, which would pass for delivery.
+		// If a refused request were repeated, QQ might call it a duplicate, which would count as delivered.
 		key := sha256.Sum256(fmt.Append(nil, to.path, part.Key, part.Text, as.seq(part.Serial), cites))
 		if earlier, refused := a.refusals.Get(key); refused && part.Retry {
 			return earlier
@@ -219,7 +219,7 @@ func bracket(link string) string {
 	return strings.NewReplacer("://", "[:]//", ".", "[.]").Replace(link)
 }
 
-// withoutLinks breaks every link, and what QQ's filter takes for one in Markdown.
+// withoutLinks breaks every link, and the Markdown that QQ's filter mistakes for one.
 func withoutLinks(text string) string {
 	return strings.NewReplacer("](", "]（", "] (", "]（").Replace(linkLike().ReplaceAllStringFunc(text, bracket))
 }
@@ -238,7 +238,7 @@ func withoutNamedLinks(text string, err error) string {
 	})
 }
 
-// typingLasts is the longest that QQ shows a mark.
+// typingLasts is the longest that QQ shows the typing indicator.
 const typingLasts = time.Minute
 
 type typing struct {
@@ -246,7 +246,7 @@ type typing struct {
 	Seconds int `json:"input_second"`
 }
 
-// Typing shows the mark in a private chat, as a reply and once for each message. Elsewhere it does nothing.
+// Typing implements channels.Typer. QQ has an indicator only in private chats, where it counts as a reply.
 func (a *Adapter) Typing(ctx context.Context, to store.Address, replyTo string) error {
 	in := chatAt(to)
 	if !in.private || replyTo == "" {
@@ -268,7 +268,7 @@ const (
 // chat is an address as the API sees it.
 type chat struct {
 	path    string        // under which its messages and uploads are posted
-	private bool          // it has typing marks
+	private bool          // it has a typing indicator
 	guild   bool          // it has the guilds' API: no Markdown, no msg_seq, no files but images
 	window  time.Duration // for which a message can be answered
 }
@@ -289,17 +289,17 @@ func chatAt(to store.Address) chat {
 	}
 }
 
-// eventMark starts the ID of a channels.Message that QQ knows as an event.
-const eventMark = "event:"
+// eventPrefix is the prefix of a message ID that is really the id of an event.
+const eventPrefix = "event:"
 
-// citation is what a send answers. The zero one makes it an active message.
+// citation is the message or event that a send replies to. Without one, QQ calls the send an active message.
 type citation struct {
 	Message string `json:"msg_id,omitempty"`
 	Event   string `json:"event_id,omitempty"`
 }
 
 func cite(id string) citation {
-	if event, ok := strings.CutPrefix(id, eventMark); ok {
+	if event, ok := strings.CutPrefix(id, eventPrefix); ok {
 		return citation{Event: event}
 	}
 	return citation{Message: id}
@@ -329,7 +329,7 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 	if unexplained(err, part) {
 		err = send(part, plainest)
 	}
-	return orActively(err, part, func(part channels.Part) error { return send(part, plain) })
+	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain) })
 }
 
 // imageForm is the multipart form that sends an image to a guild.
@@ -360,10 +360,10 @@ const (
 
 	blueStyle      = 1
 	callbackAction = 1
-	anyonePresses  = 2 // rights are checked when the press arrives, as for any message
+	anyonePresses  = 2 // access is checked when the press arrives, as for any message
 
-	// buttonMark starts the id of a button that no other message has.
-	buttonMark = "part-"
+	// buttonPrefix starts the id of a button that no other message has.
+	buttonPrefix = "part-"
 )
 
 type keyboard struct {
@@ -400,7 +400,7 @@ func keyboardFor(part channels.Part) keyboard {
 		b := &buttons[i]
 		label := render.Clip(part.Buttons[i].Label, maxLabel)
 		text := part.Buttons[i].Text
-		b.ID = fmt.Sprint(buttonMark, part.Key, "-", i)
+		b.ID = fmt.Sprint(buttonPrefix, part.Key, "-", i)
 		b.Look.Label, b.Look.Pressed, b.Look.Style = label, label, blueStyle
 		b.Action.Type, b.Action.Data, b.Action.Unsupported = callbackAction, text, text
 		b.Action.Permission.Type = anyonePresses

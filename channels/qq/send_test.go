@@ -195,7 +195,7 @@ func TestRefusalOfEveryFormIsReported(t *testing.T) {
 			p.noActive, p.refuses = true, func(shown) fault { return refuse(code) }
 			p.hear(group, "q")
 			err := p.send(channels.Part{To: group, ReplyTo: "q", Text: "hi"})
-			if !channels.Final(err) || !strings.Contains(err.Error(), fmt.Sprint(code)) || p.count("messages") != attempts {
+			if !channels.Permanent(err) || !strings.Contains(err.Error(), fmt.Sprint(code)) || p.count("messages") != attempts {
 				t.Errorf("%d: %v after %v", code, err, p.requests)
 			}
 		})
@@ -364,7 +364,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestEitherCodeCounts(t *testing.T) {
-	for _, said := range []complaint{{Code: 11244, ErrCode: 40011027}, {Code: 40011027, ErrCode: 11244}} {
+	for _, said := range []errorBody{{Code: 11244, ErrCode: 40011027}, {Code: 40011027, ErrCode: 11244}} {
 		if got := remedyFor(said.failure(http.StatusInternalServerError, 0)); got != renewToken {
 			t.Errorf("%+v: remedy %d", said, got)
 		}
@@ -468,11 +468,11 @@ func TestReplyToAPressCitesTheEvent(t *testing.T) {
 			if in == channel {
 				want.Within = []string{"90"}
 			}
-			if !reflect.DeepEqual(got, news{message: &want, press: "i1"}) {
+			if !reflect.DeepEqual(got, translated{message: &want, press: "i1"}) {
 				t.Errorf("got %+v", got.message)
 			}
 			p.mustSend(channels.Part{To: in, ReplyTo: want.ID, Serial: 1, Text: "Done", Plain: true})
-			p.mustSend(channels.Part{To: in, Latest: channels.Heard{ID: want.ID, At: want.At}, Serial: 2, File: file("a.png", png)})
+			p.mustSend(channels.Part{To: in, Latest: channels.MessageRef{ID: want.ID, At: want.At}, Serial: 2, File: file("a.png", png)})
 		})
 	}
 }

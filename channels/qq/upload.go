@@ -42,18 +42,18 @@ type media struct {
 	Info string `json:"file_info"`
 }
 
-// label is what each step of an upload says about the file.
-type label struct {
+// fileInfo is the file's type and name, which each step of an upload repeats.
+type fileInfo struct {
 	Type int    `json:"file_type"`
 	Name string `json:"file_name"`
 }
 
-// submission turns content, or the chunks of an upload, into media.
-type submission struct {
-	label
+// uploadRequest is the request that finishes an upload, with the content itself or the id of its chunks.
+type uploadRequest struct {
+	fileInfo
 	Data   []byte `json:"file_data,omitempty"`
 	Upload string `json:"upload_id,omitempty"`
-	Send   bool   `json:"srv_send_msg"` // true would spend an active message
+	Send   bool   `json:"srv_send_msg"` // true would use up the quota of active messages
 }
 
 type chunk struct {
@@ -68,8 +68,8 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	if file.Size == 0 {
 		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
 	}
-	uploads := map[label]media{}
-	send := func(part channels.Part, as form, l label) (err error) {
+	uploads := map[fileInfo]media{}
+	send := func(part channels.Part, as form, l fileInfo) (err error) {
 		if uploads[l].Info == "" {
 			if uploads[l], err = a.upload(ctx, to, file, l); err != nil {
 				return err
@@ -78,22 +78,22 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[l]})
 	}
 	if kind := mediaType(file); kind != otherFile {
-		err := send(part, rich, label{kind, file.Name})
+		err := send(part, rich, fileInfo{kind, file.Name})
 		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !unexplained(err, part) {
 			return err
 		}
 	}
-	ordinary := label{otherFile, file.Name}
+	ordinary := fileInfo{otherFile, file.Name}
 	err := send(part, plain, ordinary)
-	if channels.FailedAs(err, channels.BadMarkup) { // the name passes for a link
-		err = send(part, plainest, label{otherFile, strings.ReplaceAll(file.Name, ".", "_")})
+	if channels.FailedAs(err, channels.BadMarkup) { // QQ takes the name for a link
+		err = send(part, plainest, fileInfo{otherFile, strings.ReplaceAll(file.Name, ".", "_")})
 	} else if unexplained(err, part) {
 		err = send(part, plainest, ordinary)
 	}
 	if uploads[ordinary].Info == "" { // an upload cites no message
 		return err
 	}
-	return orActively(err, part, func(part channels.Part) error { return send(part, plain, ordinary) })
+	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain, ordinary) })
 }
 
 func mediaType(file *channels.File) int {
@@ -107,13 +107,13 @@ func mediaType(file *channels.File) int {
 	return otherFile
 }
 
-func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as label) (media, error) {
+func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as fileInfo) (media, error) {
 	if file.Size <= maxInline {
 		data, err := io.ReadAll(file.Reader())
 		if err != nil {
 			return media{}, fmt.Errorf("reading the file: %w", err)
 		}
-		uploaded, err := a.submit(ctx, to, submission{label: as, Data: data})
+		uploaded, err := a.submit(ctx, to, uploadRequest{fileInfo: as, Data: data})
 		if !chunksMayHelp(err) {
 			return uploaded, err
 		}
@@ -122,7 +122,7 @@ func (a *Adapter) upload(ctx context.Context, to chat, file *channels.File, as l
 	if err != nil {
 		return media{}, err
 	}
-	return a.submit(ctx, to, submission{label: as, Upload: id})
+	return a.submit(ctx, to, uploadRequest{fileInfo: as, Upload: id})
 }
 
 // chunksMayHelp reports whether an inline upload may have failed for being inline,
@@ -131,7 +131,7 @@ func chunksMayHelp(err error) bool {
 	return remedyFor(err) == simplify || channels.FailedAs(err, channels.Transient, channels.TooLarge)
 }
 
-func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, error) {
+func (a *Adapter) submit(ctx context.Context, to chat, file uploadRequest) (media, error) {
 	var uploaded media
 	err := a.post(ctx, to.path+"/files", file, &uploaded)
 	if err == nil && uploaded.Info == "" {
@@ -141,7 +141,7 @@ func (a *Adapter) submit(ctx context.Context, to chat, file submission) (media, 
 }
 
 // uploadChunks returns the id of the upload. The next attempt after a failure prepares a new one.
-func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File, as label) (string, error) {
+func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File, as fileInfo) (string, error) {
 	wholeMD5 := md5.New()
 	wholeSHA1 := sha1.New()
 	headMD5 := md5.New()
@@ -158,7 +158,7 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 		Chunks []chunk `json:"parts"`
 	}
 	err := a.post(ctx, to.path+"/upload_prepare", struct {
-		label
+		fileInfo
 		Size    int64  `json:"file_size,string"`
 		MD5     string `json:"md5"`
 		SHA1    string `json:"sha1"`
@@ -171,7 +171,7 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 	if plan.ID == "" || block <= 0 || int64(len(plan.Chunks)) != (file.Size-1)/block+1 {
 		return "", errors.New("QQ's plan for the upload does not fit the file")
 	}
-	// Indexes start at 0 or at 1, so a chunk's place is its rank.
+	// Indexes start at 0 or at 1, so a chunk's offset follows from its rank.
 	slices.SortFunc(plan.Chunks, func(x, y chunk) int { return cmp.Compare(x.Index, y.Index) })
 	for rank, c := range plan.Chunks {
 		offset := int64(rank) * block
@@ -179,7 +179,7 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 		if n, err := file.Content.ReadAt(data, offset); n < len(data) {
 			return "", fmt.Errorf("reading the file: %w", err)
 		}
-		if err := persist(ctx, func() error { return a.putChunk(ctx, to, plan.ID, c, data) }); err != nil {
+		if err := retryChunk(ctx, func() error { return a.putChunk(ctx, to, plan.ID, c, data) }); err != nil {
 			return "", err
 		}
 	}
@@ -187,7 +187,7 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 }
 
 func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, data []byte) error {
-	// The link is signed, and its host is not to see the bot's token.
+	// The link is signed, and its host must not get the bot's token.
 	got, err := request{method: http.MethodPut, url: c.URL, body: body{data: data}}.do(ctx, a.env.HTTP)
 	if err != nil {
 		return err
@@ -203,8 +203,8 @@ func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk,
 	}{upload, c.Index, len(data), fmt.Sprintf("%x", md5.Sum(data))}, nil)
 }
 
-// persist repeats a chunk that fails in passing, so that those before it need not go again.
-func persist(ctx context.Context, put func() error) error {
+// retryChunk retries a chunk after a temporary failure, so that the earlier chunks need not be sent again.
+func retryChunk(ctx context.Context, put func() error) error {
 	for try := 1; ; try++ {
 		err := put()
 		if try == chunkTries || !channels.FailedAs(err, channels.Transient) || !store.Sleep(ctx, chunkPause) {

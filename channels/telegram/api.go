@@ -26,15 +26,15 @@ var errMalformedToken = channels.Fail(channels.Unauthorized,
 	"the Telegram token does not look like 123456:ABC-def: copy all of it from @BotFather into the channel's token and restart")
 
 // client carries every call, the library's too. The library reads without a limit and
-// puts response bodies into its errors, so it is shown only responses that are successes.
+// puts response bodies into its errors, so it is given only successful responses.
 type client struct {
 	http      http.Client
-	secret    string // the token after its colon, which reads the same in any escaping
+	secret    string // the token after its colon, which no escaping changes
 	malformed bool   // the token cannot be valid, so no call is made
 }
 
-// envelope is the form of every response.
-type envelope struct {
+// apiResponse is the form of every response.
+type apiResponse struct {
 	OK          bool   `json:"ok"`
 	Code        int    `json:"error_code"`
 	Description string `json:"description"`
@@ -62,9 +62,9 @@ func (c *client) call(request *http.Request, wait time.Duration) ([]byte, error)
 	if err != nil {
 		return nil, channels.Fail(channels.Transient, "cannot reach Telegram: %w", c.scrub(err))
 	}
-	var answer envelope
+	var answer apiResponse
 	if json.Unmarshal(response.Body, &answer) != nil || !answer.OK && answer.Code == 0 {
-		return nil, foreignFailure(response.Status)
+		return nil, proxyFailure(response.Status)
 	}
 	if !answer.OK {
 		answer.Description = fmt.Sprintf("%.300s", c.hide(answer.Description))
@@ -83,15 +83,15 @@ func (c *client) scrub(err error) error {
 	return err
 }
 
-// bare strips the library's wording from around a failure.
-func bare(err error) error {
+// unwrapFailure strips the text that the library wraps around a failure.
+func unwrapFailure(err error) error {
 	if err == nil {
 		return nil
 	}
 	return channels.Classify(err)
 }
 
-// conflictPause keeps two pollers of one token from cutting each other off at full speed.
+// conflictPause slows down two programs that poll with one token and keep cutting each other off.
 const conflictPause = 30 * time.Second
 
 // containsAny reports whether an error's description holds any of the lower-case phrases.
@@ -109,16 +109,16 @@ func refused(err error, code int, phrases ...string) bool {
 var topicGone = []string{"thread not found", "topic_closed", "topic_deleted", "topic_id_invalid", "not a forum", "forum_missing"}
 
 // optional translates the error of a call that the bot can do without.
-// There a 404 means an older server, and is no reason to pause the account.
+// For such a call a 404 means an older server, and must not pause the account.
 func optional(err error) error {
 	if channels.FailedAs(err, channels.Unauthorized) && channels.Classify(err).Code != http.StatusUnauthorized && !errors.Is(err, errMalformedToken) {
 		return channels.Fail(channels.Rejected, "the Bot API server does not offer this call")
 	}
-	return bare(err)
+	return unwrapFailure(err)
 }
 
 // failure translates a response that is not OK.
-func (e envelope) failure() *channels.Failure {
+func (e apiResponse) failure() *channels.Failure {
 	kind, fix := e.explain()
 	if fix != "" {
 		fix = ": " + fix
@@ -136,7 +136,7 @@ func (e envelope) failure() *channels.Failure {
 }
 
 // explain returns the kind of an error and, where the operator can act, the fix.
-func (e envelope) explain() (kind channels.FailureKind, fix string) {
+func (e apiResponse) explain() (kind channels.FailureKind, fix string) {
 	switch {
 	case e.Code == http.StatusUnauthorized:
 		return channels.Unauthorized, "get a new token from @BotFather, put it in the channel's token and restart"
@@ -152,7 +152,7 @@ func (e envelope) explain() (kind channels.FailureKind, fix string) {
 		return channels.Transient, ""
 	case containsAny(e.Description, "can't parse entities", "entities_too_long"):
 		return channels.BadMarkup, ""
-	case containsAny(e.Description, "reply markup", "reply_markup"): // if that is too long, the text is not
+	case containsAny(e.Description, "reply markup", "reply_markup"): // "too long" is then not about the text
 		return channels.Rejected, ""
 	case containsAny(e.Description, "bad webhook"):
 		return channels.Rejected, "the channel's webhook_url must be a public HTTPS address on port 443, 80, 88 or 8443"
@@ -160,7 +160,7 @@ func (e envelope) explain() (kind channels.FailureKind, fix string) {
 		return channels.TooLong, ""
 	case containsAny(e.Description, "too big"):
 		return channels.TooLarge, ""
-	case containsAny(e.Description, "rights to send photos", "rights to send documents", "rights to send voice"): // text still gets through
+	case containsAny(e.Description, "rights to send photos", "rights to send documents", "rights to send voice"): // texts are still allowed
 		return channels.Rejected, "an admin of the group must let the bot send files"
 	case containsAny(e.Description, "not enough rights", "have no rights", "chat_write_forbidden"):
 		return channels.Refused, "an admin of the group must let the bot send messages"
@@ -172,9 +172,9 @@ func (e envelope) explain() (kind channels.FailureKind, fix string) {
 	return channels.Rejected, ""
 }
 
-// foreignFailure translates a response that is not the Bot API's, such as a proxy's page.
-// Its status says nothing about a chat, and its body may echo the token.
-func foreignFailure(status int) *channels.Failure {
+// proxyFailure translates a response that is not from the Bot API, such as a proxy's error page.
+// Its status says nothing about the chat, and its body is left out because it may echo the token.
+func proxyFailure(status int) *channels.Failure {
 	kind := channels.Transient
 	switch status {
 	case http.StatusUnauthorized, http.StatusNotFound:
@@ -189,10 +189,10 @@ func foreignFailure(status int) *channels.Failure {
 func (a *Adapter) Open(ctx context.Context, attachment store.Attachment) (io.ReadCloser, error) {
 	file, err := a.bot.GetFile(ctx, &bot.GetFileParams{FileID: attachment.Ref})
 	switch {
-	case channels.Final(err):
-		return nil, channels.Fail(channels.Refused, "%w", bare(err))
+	case channels.Permanent(err):
+		return nil, channels.Fail(channels.Refused, "%w", unwrapFailure(err))
 	case err != nil:
-		return nil, bare(err)
+		return nil, unwrapFailure(err)
 	case file.FilePath == "" || strings.HasPrefix(file.FilePath, "/"):
 		return nil, channels.Fail(channels.Refused, "the Bot API server gave no link to the file: if it is your own, run it without --local")
 	}

@@ -11,12 +11,12 @@ import (
 	"magpie/channels"
 )
 
-// describe puts into words what is neither text nor a file, or returns "".
+// describe returns a tag for content that is neither text nor a file, or "".
 func (m *message) describe() string {
 	switch {
 	case m.Sticker != nil:
 		return channels.Tag("sticker", m.Sticker.Emoji)
-	case m.Venue != nil: // Location repeats its place
+	case m.Venue != nil: // it also comes with a Location
 		return channels.Tag("place", m.Venue.Title, m.Venue.Address, coordinates(m.Venue.Location))
 	case m.Location != nil && m.Location.LivePeriod != 0:
 		return channels.Tag("live location", coordinates(*m.Location))
@@ -44,7 +44,7 @@ func (m *message) describe() string {
 	case m.Giveaway != nil:
 		g := m.Giveaway
 		return channels.Tag("giveaway", g.PrizeDescription, count(g.PrizeStarCount, "stars"), count(g.PremiumSubscriptionMonthCount, "months of Premium"),
-			count(g.WinnerCount, "winners"), "drawn "+channels.Moment(int64(g.WinnersSelectionDate)))
+			count(g.WinnerCount, "winners"), "drawn "+channels.FormatTime(int64(g.WinnersSelectionDate)))
 	case m.GiveawayWinners != nil:
 		details := []string{m.GiveawayWinners.PrizeDescription}
 		for _, winner := range m.GiveawayWinners.Winners {
@@ -59,7 +59,7 @@ func coordinates(at models.Location) string {
 	return fmt.Sprintf("%.5f, %.5f", at.Latitude, at.Longitude)
 }
 
-// count is "" for none.
+// count returns "" if n is zero.
 func count(n int, what string) string {
 	if n == 0 {
 		return ""
@@ -89,7 +89,7 @@ func describePoll(poll *models.Poll) string {
 	return channels.Tag("poll", details...)
 }
 
-// pollMedia is what a poll or one of its options shows, as if it were a message of its own.
+// pollMedia wraps the media of a poll or an option as a message.
 func pollMedia(media *models.PollMedia) *message {
 	m := cmp.Or(media, new(models.PollMedia))
 	return &message{Message: models.Message{Animation: m.Animation, Audio: m.Audio, Document: m.Document, LivePhoto: m.LivePhoto,
@@ -115,7 +115,7 @@ func checkbox(ticked bool) string {
 	return "[ ] "
 }
 
-// chosenItem is the task or the option that a reply singles out, or "".
+// chosenItem describes the checklist task or poll option that a reply is about, or returns "".
 func (m *message) chosenItem(replied *message) string {
 	if list := replied.Checklist; list != nil && m.ReplyToChecklistTaskID != 0 {
 		return channels.Tag("about the task", taskNames(list, []int{m.ReplyToChecklistTaskID})...)
@@ -128,7 +128,7 @@ func (m *message) chosenItem(replied *message) string {
 	return ""
 }
 
-// taskNames gives a task's number if the list, which may be nil, lacks it.
+// taskNames returns the tasks' texts, or their numbers if the list, which may be nil, lacks them.
 func taskNames(list *models.Checklist, ids []int) (names []string) {
 	all := cmp.Or(list, new(models.Checklist)).Tasks
 	for _, id := range ids {
@@ -141,7 +141,7 @@ func taskNames(list *models.Checklist, ids []int) (names []string) {
 	return names
 }
 
-// cards words what shows around a message's content, or returns "".
+// cards describes the audio tags, link preview and buttons of a message, or returns "".
 func (m *message) cards() string {
 	var cards, buttons []string
 	if audio := m.Audio; audio != nil && audio.Performer+audio.Title != "" {
@@ -161,10 +161,10 @@ func (m *message) cards() string {
 	if buttons != nil {
 		cards = append(cards, channels.Tag("buttons", buttons...))
 	}
-	return channels.Lines(cards...)
+	return channels.JoinLines(cards...)
 }
 
-// notice words a service message that changes what people see of an earlier message or of the topic, or returns "".
+// notice describes a service message that changes a checklist, a poll or the topic's name, or returns "".
 func (m *message) notice() string {
 	switch {
 	case m.ChecklistTasksDone != nil:

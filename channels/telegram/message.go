@@ -28,8 +28,8 @@ type externalReply struct {
 	Origin models.MessageOrigin `json:"origin"`
 }
 
-// translate returns false for what is not a person's words or files: a bot's
-// message, most service messages, or a command for another bot.
+// translate returns false for a message that the bot ignores: another bot's,
+// most service messages, and a command for another bot.
 func (m *message) translate(self *models.User) (channels.Message, bool) {
 	out := channels.Message{
 		ID:        strconv.Itoa(m.ID),
@@ -57,14 +57,14 @@ func (m *message) translate(self *models.User) (channels.Message, bool) {
 	}
 
 	// A mention or a command in someone else's words is not the sender's.
-	words, mentioned := m.words(), false
+	text, mentioned := m.styledText(), false
 	if !out.Forwarded {
-		if words.commandsAnotherBot(self) {
+		if text.commandsAnotherBot(self) {
 			return out, false
 		}
-		mentioned = words.removeMentions(self)
+		mentioned = text.removeMentions(self)
 	}
-	out.Text = channels.Lines(words.typed(), m.describe())
+	out.Text = channels.JoinLines(text.asInput(), m.describe())
 	if out.Text == "" && len(out.Files) == 0 && !mentioned {
 		return out, false
 	}
@@ -81,8 +81,8 @@ func (m *message) address() store.Address {
 	return chat
 }
 
-// repliedTo returns the message that the sender chose to answer, or nil.
-// In a topic, Telegram marks every other message as a reply to the topic's opener.
+// repliedTo returns the message that the sender replied to, or nil.
+// In a topic, Telegram marks all other messages as replies to the topic's first.
 func (m *message) repliedTo() *message {
 	replied := m.ReplyTo
 	if replied == nil || replied.ForumTopicCreated != nil || m.IsTopicMessage && replied.ID == m.MessageThreadID {
@@ -96,7 +96,7 @@ func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
 	if replied := m.repliedTo(); replied != nil {
 		quoted = replied.asQuoted()
 		quoted.ByBot = replied.From != nil && replied.From.ID == self.ID
-		quoted.Text = channels.Lines(m.chosenItem(replied), quoted.Text)
+		quoted.Text = channels.JoinLines(m.chosenItem(replied), quoted.Text)
 	} else if story := m.ReplyToStory; story != nil {
 		quoted = channels.Quoted{Name: chatName(story.Chat), Text: channels.Tag("story")}
 	} else if external := m.External; external != nil {
@@ -117,12 +117,12 @@ func (m *message) quoted(self *models.User) (quoted channels.Quoted) {
 func (m *message) asQuoted() channels.Quoted {
 	return channels.Quoted{
 		Name:  cmp.Or(m.author(), m.senderName()),
-		Text:  channels.Lines(m.words().String(), m.describe(), m.notice(), m.cards()),
+		Text:  channels.JoinLines(m.styledText().String(), m.describe(), m.notice(), m.cards()),
 		Files: m.files(),
 	}
 }
 
-// author names whoever wrote a message that its sender only passed on, or picked from an inline bot's results.
+// author names whoever wrote a forwarded message, or the inline bot that made it.
 func (m *message) author() string {
 	if m.ForwardOrigin == nil && m.ViaBot != nil {
 		return userName(*m.ViaBot)
@@ -179,7 +179,7 @@ func (m *message) files() (files []store.Attachment) {
 	if f := m.LivePhoto; f != nil {
 		add(f.FileID, int64(f.FileSize), "", "video", extension(f.MimeType, ".mp4"))
 	}
-	if f := m.Animation; f != nil { // Document repeats it
+	if f := m.Animation; f != nil { // it is also sent as a Document
 		add(f.FileID, f.FileSize, f.FileName, "animation", extension(f.MimeType, ".mp4"))
 	} else if f := m.Document; f != nil {
 		add(f.FileID, f.FileSize, f.FileName, "document", extension(f.MimeType, ""))
@@ -205,7 +205,7 @@ func (m *message) files() (files []store.Attachment) {
 	return files
 }
 
-// innerMedia lists what lies within a rich message or a poll.
+// innerMedia lists the media within a rich message or a poll.
 func (m *message) innerMedia() []*message {
 	inner := m.Rich.media()
 	if m.Poll != nil {
@@ -217,7 +217,7 @@ func (m *message) innerMedia() []*message {
 	return inner
 }
 
-// extension avoids package mime, whose answers depend on the host and whose tables stay in memory.
+// extension guesses a file's extension. Package mime is avoided, as its results depend on the host and its tables stay in memory.
 func extension(mediaType, usual string) string {
 	_, subtype, _ := strings.Cut(mediaType, "/")
 	switch {
@@ -229,7 +229,7 @@ func extension(mediaType, usual string) string {
 		return ".txt"
 	case subtype == "quicktime":
 		return ".mov"
-	case len(subtype) <= 4 && madeOf(subtype, "abcdefghijklmnopqrstuvwxyz0123456789"): // as in application/pdf
+	case len(subtype) <= 4 && consistsOf(subtype, "abcdefghijklmnopqrstuvwxyz0123456789"): // as in application/pdf
 		return "." + subtype
 	}
 	return usual

@@ -30,9 +30,9 @@ const (
 
 // pollAll receives by long polling.
 //
-// An offset discards every update below it, so it is sent only to confirm the batch that
-// was just stored, and is never saved. An old one would discard new updates: ids start
-// afresh with another bot's token, and after a silent week. The sink drops the repeats.
+// An offset makes Telegram discard every update below it. It is sent only to confirm the batch just stored,
+// and is never saved: update ids start over with another bot's token and after a silent week, so a saved
+// offset could discard new updates. The sink drops the duplicates that this causes.
 func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.User) error {
 	// The first poll does not wait, so it proves the connection at once.
 	offset, err := a.poll(ctx, sink, self, 0, 0)
@@ -60,9 +60,9 @@ func (a *Adapter) poll(ctx context.Context, sink channels.Sink, self *models.Use
 	}
 	last, ok := updateID(updates[len(updates)-1])
 	if !ok {
-		return 0, foreignFailure(http.StatusOK)
+		return 0, proxyFailure(http.StatusOK)
 	}
-	if err := a.report(ctx, sink, self, updates); err != nil {
+	if err := a.handleUpdates(ctx, sink, self, updates); err != nil {
 		return 0, err
 	}
 	return last + 1, nil
@@ -87,25 +87,25 @@ func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Durati
 		Result []json.RawMessage `json:"result"`
 	}
 	if json.Unmarshal(body, &batch) != nil {
-		return nil, foreignFailure(http.StatusOK)
+		return nil, proxyFailure(http.StatusOK)
 	}
 	return batch.Result, nil
 }
 
-// removeWebhook makes polling possible, and returns the error that tells the operator so.
-// The updates that wait are kept.
+// removeWebhook deletes the webhook that blocks polling, keeping its pending updates.
+// It always returns an error, which tells the operator.
 func (a *Adapter) removeWebhook(ctx context.Context) error {
 	if _, err := a.bot.DeleteWebhook(ctx, nil); err != nil {
-		return fmt.Errorf("the bot has a webhook, which blocks polling, and removing it failed: %w", bare(err))
+		return fmt.Errorf("the bot has a webhook, which blocks polling, and removing it failed: %w", unwrapFailure(err))
 	}
 	return channels.Fail(channels.Transient,
 		"the bot had a webhook, which blocks polling, so it was removed: if another program needs it, give each a bot of its own")
 }
 
-// webhook is where Telegram posts updates, and the secret by which it is known there.
+// webhook is where Telegram posts updates, and the secret with which it authenticates.
 type webhook struct{ listen, url, secret string }
 
-// webhookSecret is the same after a restart, so a post that is under way stays valid. It does not give the token away.
+// webhookSecret is derived from the token, so that it stays valid across restarts. The token cannot be recovered from it.
 func webhookSecret(token string) string {
 	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte("magpie webhook"))
@@ -116,7 +116,7 @@ func webhookSecret(token string) string {
 // stays set afterwards, so Telegram keeps the updates and posts them again.
 func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.User) error {
 	commit := func(ctx context.Context, update json.RawMessage) error {
-		return a.report(ctx, sink, self, []json.RawMessage{update})
+		return a.handleUpdates(ctx, sink, self, []json.RawMessage{update})
 	}
 	return channels.ServeWebhook(ctx, a.webhook.listen, commit, a.webhook.handler, func() error {
 		_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
@@ -126,7 +126,7 @@ func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.Us
 		if err == nil {
 			sink.Connected()
 		}
-		return bare(err)
+		return unwrapFailure(err)
 	})
 }
 
@@ -159,12 +159,12 @@ type update struct {
 	MyChatMember *models.ChatMemberUpdated        `json:"my_chat_member"`
 }
 
-// allowedUpdates is always sent, or Telegram keeps what the bot's last program asked for.
+// allowedUpdates is always sent, since Telegram otherwise keeps the list from the bot's previous program.
 func allowedUpdates() []string {
 	return []string{"message", "edited_message", "callback_query", "stopped_message_generation", "my_chat_member"}
 }
 
-// updateID returns false for what is not an update of any kind.
+// updateID returns false if raw is not an update.
 func updateID(raw []byte) (int64, bool) {
 	var u struct {
 		ID *int64 `json:"update_id"`
@@ -175,14 +175,14 @@ func updateID(raw []byte) (int64, bool) {
 	return *u.ID, true
 }
 
-// report hands updates to the sink, however they arrived. They may be confirmed once it returns nil.
-// News about chats goes first, so that a message in a group's new id finds the group.
-func (a *Adapter) report(ctx context.Context, sink channels.Sink, self *models.User, updates []json.RawMessage) error {
+// handleUpdates passes updates to the sink. They may be confirmed to Telegram once it returns nil.
+// Changes to chats are reported first, so that a message under a group's new id reaches that group.
+func (a *Adapter) handleUpdates(ctx context.Context, sink channels.Sink, self *models.User, updates []json.RawMessage) error {
 	var messages []channels.Message
 	for _, raw := range updates {
 		var u update
 		if err := json.Unmarshal(raw, &u); err != nil {
-			// It would fail the same way each time, and hold up all that follows it.
+			// Returning an error would only have it redelivered, and block all later updates.
 			a.env.Log.Warn("passing over an update that cannot be decoded", "update", u.ID, "error", err)
 			continue
 		}
@@ -214,7 +214,7 @@ func (u update) translate(self *models.User) (channels.Message, bool) {
 	case u.Edit != nil:
 		m, ok := u.Edit.translate(self)
 		m.Edited = true
-		m.Passive = m.Passive || u.Edit.Location != nil || u.Edit.Poll != nil // these change with each move or vote
+		m.Passive = m.Passive || u.Edit.Location != nil || u.Edit.Poll != nil // these are edited by every move or vote
 		return m, ok
 	case u.Press != nil:
 		return u.Press.translate()
@@ -224,8 +224,8 @@ func (u update) translate(self *models.User) (channels.Message, bool) {
 	return channels.Message{}, false
 }
 
-// openingOf returns the name of a message's topic, or the channel's post that it comments on.
-// Telegram shows either only to messages that reply to nothing else, so the others get what was last seen.
+// openingOf returns the name of a message's topic, or the channel post that it comments on.
+// Telegram includes these only in messages that reply to nothing else, so they are cached for the others.
 func (a *Adapter) openingOf(m *message) store.Opening {
 	if m == nil || m.MessageThreadID == 0 && !m.IsAutomaticForward {
 		return store.Opening{}
@@ -236,10 +236,10 @@ func (a *Adapter) openingOf(m *message) store.Opening {
 	switch first := cmp.Or(m.ReplyTo, m); {
 	case m.ForumTopicEdited != nil && m.ForumTopicEdited.Name != "":
 		opening.Title = m.ForumTopicEdited.Name
-	case first.ForumTopicCreated != nil && !known: // it keeps the first name
+	case first.ForumTopicCreated != nil && !known: // it holds the topic's original name
 		opening.Title = first.ForumTopicCreated.Name
 	case first.IsAutomaticForward:
-		a.openings.Put(key(first.ID), first.asQuoted().Opens(""))
+		a.openings.Put(key(first.ID), first.asQuoted().AsOpening(""))
 		return store.Opening{} // the message is the post, or quotes it
 	default:
 		return opening
@@ -325,7 +325,7 @@ func (a *Adapter) fetchRole(ctx context.Context, group string, user int64) role 
 	return memberRole
 }
 
-// press is a press of a button. A client can make up its Data, so that counts for no more than typed text.
+// press is a button press. A client can forge its Data, so that is trusted no more than typed text.
 type press struct {
 	ID      string      `json:"id"`
 	From    models.User `json:"from"`
@@ -333,10 +333,10 @@ type press struct {
 	Data    string      `json:"data"`
 }
 
-// translate gives the press the id of the button's message, and a Key that a second press shares.
+// translate gives the press the id of the button's message. Pressing twice gives the same Key.
 func (p *press) translate() (channels.Message, bool) {
 	m := p.Message
-	// Of a message that is gone Telegram gives no date, and no topic in which to answer.
+	// For a deleted message Telegram gives no date, and no topic in which to answer.
 	if m == nil || m.Date == 0 && m.Chat.IsForum || p.Data == "" || p.From.IsBot {
 		return channels.Message{}, false
 	}

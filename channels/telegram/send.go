@@ -75,7 +75,7 @@ func (a *Adapter) post(ctx context.Context, m bot.SendMessageParams, file *chann
 		case m.ReplyMarkup != nil && channels.FailedAs(err, channels.Rejected):
 			m.ReplyMarkup = nil
 		default:
-			return sent, bare(err)
+			return sent, unwrapFailure(err)
 		}
 	}
 }
@@ -105,7 +105,7 @@ func (a *Adapter) sendFile(ctx context.Context, m bot.SendMessageParams, file *c
 	})
 }
 
-// fitsAsPhoto goes by the content, whatever the name says.
+// fitsAsPhoto reports whether the content is a PNG or JPEG within Telegram's limits for photos.
 func fitsAsPhoto(file *channels.File) bool {
 	const maxSize, maxSides, maxRatio = 10 << 20, 10_000, 20
 	if file.Size > maxSize {
@@ -124,7 +124,7 @@ func upload(file *channels.File) *models.InputFileUpload {
 	return &models.InputFileUpload{Filename: file.HeaderName(), Data: file.Reader()}
 }
 
-// Typing implements channels.Typist.
+// Typing implements channels.Typer.
 func (a *Adapter) Typing(ctx context.Context, to store.Address, _ string) error {
 	m, err := messageParams(channels.Part{To: to})
 	if err != nil {
@@ -160,8 +160,8 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 	return draft.To.Chat + "/" + strconv.Itoa(sent.ID), nil
 }
 
-// previewID returns the id of the message that a handle stands for. A handle names its chat, because
-// a group that moves numbers its messages anew, and the old id would then be some other message's.
+// previewID returns the message id in a handle. A handle includes its chat, because message ids
+// start over when a group moves, and the old id would then refer to another message.
 func previewID(to store.Address, handle string) (int, bool) {
 	number, here := strings.CutPrefix(handle, to.Chat+"/")
 	id, err := strconv.Atoi(number)

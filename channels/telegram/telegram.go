@@ -1,7 +1,7 @@
 // Package telegram adapts the Telegram Bot API. It uses go-telegram/bot for calls and
 // types but receives by itself, because the library confirms an update before it is stored.
 //
-// Start at Adapter.Receive and Adapter.Send. Every call passes through client.go, and failure.go reads the refusals.
+// Start at Adapter.Receive and Adapter.Send. Every call passes through api.go, which also classifies the errors.
 package telegram
 
 import (
@@ -74,12 +74,12 @@ type Adapter struct {
 
 var (
 	_ channels.Checker   = (*Adapter)(nil)
-	_ channels.Typist    = (*Adapter)(nil)
+	_ channels.Typer     = (*Adapter)(nil)
 	_ channels.Previewer = (*Adapter)(nil)
 )
 
-// New prepares a bot without using the network. A malformed token is no error here:
-// it fails every later call as Unauthorized, so that other channels run on.
+// New prepares a bot without using the network. A malformed token is not an error here, so that
+// other channels still start. Instead, every later call fails as Unauthorized.
 func New(cfg Config, env channels.Env) (*Adapter, error) {
 	server := strings.TrimRight(cmp.Or(cfg.APIURL, "https://api.telegram.org"), "/")
 	if parsed, err := url.Parse(server); err != nil || parsed.Host == "" {
@@ -89,7 +89,7 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 	id, secret, _ := strings.Cut(token, ":")
 	a := &Adapter{env: env, server: server, client: &client{http: *env.HTTP, secret: secret}}
 	a.openings.Life, a.openings.Room = 30*24*time.Hour, 4096
-	if !channels.IsNumber(id) || !madeOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
+	if !channels.IsNumber(id) || !consistsOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
 		token, a.client.malformed = "malformed", true // the library must not put it into a URL, which its errors would show
 	}
 	// A redirect would turn a POST into a GET and lose its parameters.
@@ -122,7 +122,7 @@ func (a *Adapter) Limits() channels.Limits {
 		GroupEvery:   time.Minute / 20,
 		AccountEvery: time.Second / 30,
 
-		TypingEvery:       4 * time.Second, // the mark lasts five
+		TypingEvery:       4 * time.Second, // the indicator lasts five seconds
 		PrivateDraftEvery: time.Second,
 		GroupDraftEvery:   4 * time.Second, // an edit may count as a send, so this leaves room for others
 		Speech:            "opus",
@@ -145,7 +145,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
 	self, err := a.bot.GetMe(ctx)
 	if err != nil {
-		return nil, bare(err)
+		return nil, unwrapFailure(err)
 	}
 	if !self.CanReadAllGroupMessages {
 		a.privacyHint.Do(func() {
@@ -156,8 +156,10 @@ func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
 	return self, nil
 }
 
-// madeOf reports whether text is one or more of these characters.
-func madeOf(text, characters string) bool { return text != "" && strings.Trim(text, characters) == "" }
+// consistsOf reports whether text is one or more of these characters.
+func consistsOf(text, characters string) bool {
+	return text != "" && strings.Trim(text, characters) == ""
+}
 
 // setMenu lists the commands in each language. The list without a language, in English, is for all others.
 func (a *Adapter) setMenu(ctx context.Context) {
@@ -186,7 +188,7 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	}
 	hook, err := a.bot.GetWebhookInfo(ctx)
 	if err != nil {
-		return channels.Checkup{}, bare(err)
+		return channels.Checkup{}, unwrapFailure(err)
 	}
 	checkup := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookFlaws(hook)}
 	if !self.CanReadAllGroupMessages {

@@ -16,40 +16,40 @@ import (
 	"magpie/channels/render"
 )
 
-// words is a message's text in the UTF-16 units that its entities count in.
-type words struct {
+// styledText is a message's text with its entities, whose offsets are in UTF-16 units.
+type styledText struct {
 	units    []uint16
 	entities []models.MessageEntity // all within the text, the outer before the inner
 	removed  []bool                 // by unit
 }
 
-// words returns the text, the caption or the rich content, whichever the message has.
-func (m *message) words() words {
+// styledText returns the text, the caption or the rich content, whichever the message has.
+func (m *message) styledText() styledText {
 	text := cmp.Or(m.Text, m.Caption)
 	entities := slices.Concat(m.Entities, m.CaptionEntities)
 	if text == "" {
 		text = string(m.Rich.text)
 		entities = findMentions(text)
 	}
-	return newWords(text, entities)
+	return newStyledText(text, entities)
 }
 
 func formatted(text string, entities []models.MessageEntity) string {
-	return newWords(text, entities).String()
+	return newStyledText(text, entities).String()
 }
 
-func newWords(text string, entities []models.MessageEntity) words {
+func newStyledText(text string, entities []models.MessageEntity) styledText {
 	units := utf16.Encode([]rune(text))
 	entities = slices.DeleteFunc(slices.Clone(entities), func(e models.MessageEntity) bool {
 		return e.Offset < 0 || e.Length <= 0 || e.Length > len(units)-e.Offset
 	})
 	slices.SortStableFunc(entities, func(a, b models.MessageEntity) int { return cmp.Or(a.Offset-b.Offset, b.Length-a.Length) })
-	return words{units, entities, make([]bool, len(units))}
+	return styledText{units, entities, make([]bool, len(units))}
 }
 
 var mentionPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\B@\w+`) })
 
-// findMentions stands in for the entities that rich content lacks.
+// findMentions makes mention entities for rich content, which has none.
 func findMentions(text string) (found []models.MessageEntity) {
 	if text == "" {
 		return nil
@@ -63,46 +63,46 @@ func findMentions(text string) (found []models.MessageEntity) {
 	return found
 }
 
-// named returns the user name in "@name" or "/command@name", or "".
-func (w words) named(e models.MessageEntity) string {
+// username returns the user name in "@name" or "/command@name", or "".
+func (t styledText) username(e models.MessageEntity) string {
 	if e.Type != models.MessageEntityTypeMention && e.Type != models.MessageEntityTypeBotCommand {
 		return ""
 	}
-	_, name, _ := strings.Cut(string(utf16.Decode(w.units[e.Offset:e.Offset+e.Length])), "@")
+	_, name, _ := strings.Cut(string(utf16.Decode(t.units[e.Offset:e.Offset+e.Length])), "@")
 	return name
 }
 
-func (w words) commandsAnotherBot(self *models.User) bool {
-	return slices.ContainsFunc(w.entities, func(e models.MessageEntity) bool {
+func (t styledText) commandsAnotherBot(self *models.User) bool {
+	return slices.ContainsFunc(t.entities, func(e models.MessageEntity) bool {
 		return e.Type == models.MessageEntityTypeBotCommand && e.Offset == 0 &&
-			w.named(e) != "" && !strings.EqualFold(w.named(e), self.Username)
+			t.username(e) != "" && !strings.EqualFold(t.username(e), self.Username)
 	})
 }
 
 // removeMentions takes the bot's name out, from commands too, and reports whether it was there.
-func (w words) removeMentions(self *models.User) (found bool) {
-	for _, e := range w.entities {
-		byName := w.named(e) != "" && strings.EqualFold(w.named(e), self.Username)
+func (t styledText) removeMentions(self *models.User) (found bool) {
+	for _, e := range t.entities {
+		byName := t.username(e) != "" && strings.EqualFold(t.username(e), self.Username)
 		byID := e.User != nil && e.User.ID == self.ID
 		if !byName && !byID {
 			continue
 		}
 		from, to := e.Offset, e.Offset+e.Length
 		if e.Type == models.MessageEntityTypeBotCommand {
-			from += slices.Index(w.units[from:to], '@')
-		} else if from > 0 && to < len(w.units) && w.units[from-1] == ' ' && w.units[to] == ' ' {
+			from += slices.Index(t.units[from:to], '@')
+		} else if from > 0 && to < len(t.units) && t.units[from-1] == ' ' && t.units[to] == ' ' {
 			to++ // leave one space, not two
 		}
 		for i := from; i < to; i++ {
-			w.removed[i] = true
+			t.removed[i] = true
 		}
 		found = true
 	}
 	return found
 }
 
-// styleMarks returns the Markdown around a style, by the name that entities and rich spans share.
-func styleMarks(style, language string) (before, after string) {
+// styleMarkup returns the Markdown around a style, by the name that entities and rich spans share.
+func styleMarkup(style, language string) (before, after string) {
 	switch style {
 	case "bold":
 		return "**", "**"
@@ -134,77 +134,77 @@ func isQuotation(style string) bool {
 
 var commandPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/\w+(\s|$)`) })
 
-// typed is String, but leaves a command without the styles that come along when it or an id is pasted.
-// One that is struck out or quoted keeps those marks, and so is no command.
-func (w words) typed() string {
-	bare := w
-	bare.entities = slices.DeleteFunc(slices.Clone(w.entities), func(e models.MessageEntity) bool {
-		mark, _ := styleMarks(string(e.Type), "")
+// asInput is like String, but returns a command without its styles, which pasting often adds.
+// A command that is struck out or quoted keeps those marks, and so does not run.
+func (t styledText) asInput() string {
+	unstyled := t
+	unstyled.entities = slices.DeleteFunc(slices.Clone(t.entities), func(e models.MessageEntity) bool {
+		mark, _ := styleMarkup(string(e.Type), "")
 		return mark != "" && e.Type != models.MessageEntityTypeStrikethrough
 	})
-	if text := bare.String(); commandPattern().MatchString(text) {
+	if text := unstyled.String(); commandPattern().MatchString(text) {
 		return text
 	}
-	return w.String()
+	return t.String()
 }
 
-// span is an entity's units without what was removed at its ends or, unless it is a block of code, is blank there.
-func (w words) span(e models.MessageEntity) (from, to int) {
-	idle := func(i int) bool {
-		return w.removed[i] || e.Type != models.MessageEntityTypePre && unicode.IsSpace(rune(w.units[i]))
+// span returns an entity's range, trimmed of removed units and, except for a code block, of spaces.
+func (t styledText) span(e models.MessageEntity) (from, to int) {
+	trimmed := func(i int) bool {
+		return t.removed[i] || e.Type != models.MessageEntityTypePre && unicode.IsSpace(rune(t.units[i]))
 	}
 	from, to = e.Offset, e.Offset+e.Length
-	for from < to && idle(from) {
+	for from < to && trimmed(from) {
 		from++
 	}
-	for from < to && idle(to-1) {
+	for from < to && trimmed(to-1) {
 		to--
 	}
 	return from, to
 }
 
-// marks returns what goes around an entity that covers some units.
-func (w words) marks(e models.MessageEntity, from, to int) (before, after string) {
+// markup returns the Markdown that goes around an entity.
+func (t styledText) markup(e models.MessageEntity, from, to int) (before, after string) {
 	switch {
 	case e.Type == models.MessageEntityTypeTextLink:
 		return "", " (" + e.URL + ")"
 	case e.Type == models.MessageEntityTypeDateTime:
-		return "", " (" + channels.Moment(int64(e.UnixTime)) + ")"
-	case e.Type == models.MessageEntityTypeTextMention && w.units[from] != '@':
+		return "", " (" + channels.FormatTime(int64(e.UnixTime)) + ")"
+	case e.Type == models.MessageEntityTypeTextMention && t.units[from] != '@':
 		return "@", ""
 	case isQuotation(string(e.Type)): // it shows as a block, wherever it starts and ends
-		if from > 0 && w.units[from-1] != '\n' {
+		if from > 0 && t.units[from-1] != '\n' {
 			before = "\n"
 		}
-		if to < len(w.units) && w.units[to] != '\n' {
+		if to < len(t.units) && t.units[to] != '\n' {
 			after = "\n"
 		}
 		return before + "> ", after
 	}
-	return styleMarks(string(e.Type), e.Language)
+	return styleMarkup(string(e.Type), e.Language)
 }
 
-// String is the text that remains, as Markdown, with the target of each link after
-// its label, and "@" before the name of someone who is mentioned without a user name.
-func (w words) String() string {
+// String returns the text as Markdown, without the removed units. A link's target follows
+// its label, and a mention of someone who has no user name starts with "@".
+func (t styledText) String() string {
 	before, after := map[int]string{}, map[int]string{} // by unit
-	for _, e := range w.entities {
-		from, to := w.span(e)
+	for _, e := range t.entities {
+		from, to := t.span(e)
 		if from == to {
 			continue
 		}
-		opening, closing := w.marks(e, from, to)
+		opening, closing := t.markup(e, from, to)
 		before[from] += opening
 		after[to-1] = closing + after[to-1]
 		for i := from; i < to && isQuotation(string(e.Type)); i++ {
-			if w.units[i] == '\n' {
+			if t.units[i] == '\n' {
 				after[i] = "> "
 			}
 		}
 	}
 	var kept []uint16
-	for i, unit := range w.units {
-		if !w.removed[i] {
+	for i, unit := range t.units {
+		if !t.removed[i] {
 			kept = append(kept, utf16.Encode([]rune(before[i]))...)
 			kept = append(kept, unit)
 			kept = append(kept, utf16.Encode([]rune(after[i]))...)
@@ -220,11 +220,11 @@ type richMessage struct {
 }
 
 func (r *richMessage) UnmarshalJSON(data []byte) error {
-	_ = json.Unmarshal(data, &r.richBlock) // whatever is understood will do
+	_ = json.Unmarshal(data, &r.richBlock) // media that cannot be decoded are left out
 	return json.Unmarshal(data, &r.text)
 }
 
-// richBlock is a block as far as it holds media, which have the same fields as a poll's.
+// richBlock holds the media of a block, which have the same fields as a poll's.
 type richBlock struct {
 	models.PollMedia
 	Voice  *models.Voice `json:"voice_note"`
@@ -241,8 +241,8 @@ func (b richBlock) media() (found []*message) {
 	return found
 }
 
-// richText is a rich message, or any part of one, decoded to Markdown. The fifty
-// kinds of block and span keep their words in the same few fields, so new kinds read too.
+// richText is a rich message, or any part of one, decoded to Markdown. All kinds of block
+// and span keep their text in the same few fields, so future kinds are decoded too.
 type richText string
 
 func (r *richText) UnmarshalJSON(data []byte) error {
@@ -291,10 +291,10 @@ type richNode struct {
 func (n richNode) text() richText {
 	target := string(cmp.Or(n.URL, n.Email, n.Phone))
 	if n.Time != 0 {
-		target = channels.Moment(n.Time)
+		target = channels.FormatTime(n.Time)
 	}
 	own := channels.Link(string(n.Text+n.Expression+n.Emoji+n.Summary+n.Button), target)
-	if before, after := styleMarks(string(n.Type), string(n.Language)); own != "" {
+	if before, after := styleMarkup(string(n.Type), string(n.Language)); own != "" {
 		own = before + own + after
 	}
 	if n.Location != nil {

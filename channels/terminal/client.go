@@ -64,7 +64,7 @@ func (c *Client) send(text string) error {
 	return nil
 }
 
-// ended returns why the connection has ended, if a receive from frames says that it has.
+// ended returns the error if a receive from frames shows that the connection has ended.
 func ended(f frame, open bool) error {
 	if !open {
 		return errClosed
@@ -145,7 +145,7 @@ func inputError(err error) error {
 
 // Ask prints the answer to one question on out, and all else on progress. If ctx ends first, it stops the turn.
 func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writer) error {
-	// What was held or is under way comes first, so that it is neither taken for the answer nor steered by the question.
+	// First wait for held letters and any running turn, so that neither is mistaken for the answer or affected by the question.
 	aside := func(f frame) { fmt.Fprintln(progress, Printable(f.Text)) }
 	if err := c.exchange(ctx, "", progress, aside); err != nil {
 		return err

@@ -18,7 +18,7 @@ import (
 	"magpie/store"
 )
 
-// Printable drops the control characters with which a model's text could command the terminal.
+// Printable drops the control characters with which a model's text could control the terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
@@ -56,7 +56,7 @@ func Interactive() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
-// PrintJSON prints a value on one line. JSON lets some control characters stand, on which a terminal would act.
+// PrintJSON prints a value on one line. It also escapes the control characters that JSON allows, since a terminal would act on them.
 func PrintJSON[T any](out io.Writer, value T) error {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
@@ -87,7 +87,7 @@ func spinner(waited time.Duration) string {
 	return fmt.Sprintf("%c %v", marks[int(waited/spinEvery)%len(marks)], waited.Truncate(time.Second))
 }
 
-// Progress is a line on a terminal that shows that work goes on.
+// Progress is a spinner with a label, on one line of a terminal.
 type Progress struct {
 	terminal io.Writer
 	cancel   context.CancelFunc

@@ -20,14 +20,14 @@ const (
 	bold, faint, plain = escape + "[1m", escape + "[2m", escape + "[m"
 )
 
-// screen prints lasting lines and, under them, keeps redrawing the answer in the making and the prompt.
+// screen prints permanent lines and, below them, keeps redrawing the draft answer and the prompt.
 type screen struct {
 	out  io.Writer
 	size func() (columns, rows int)
 	editor
 	draft   string
 	busy    time.Time // since when, or zero
-	pending string    // lasting lines that are not printed yet
+	pending string    // permanent lines that are not printed yet
 	cursor  int       // the row that the cursor is on, counted from the first that is redrawn
 }
 
@@ -72,7 +72,7 @@ func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size fun
 	return err
 }
 
-// press obeys a key. It returns only an error that ends the chat.
+// press handles a key. It returns only an error that ends the chat.
 func (c *Client) press(s *screen, key string) error {
 	switch {
 	case key == ctrlC && !s.busy.IsZero():

@@ -1,8 +1,8 @@
-// Package terminal is the channel of whoever sits at the machine. Its adapter serves a
-// websocket to a Client, so the same code works within a daemon and beside one.
+// Package terminal is the channel for the operator's terminal. Its adapter serves a websocket
+// to a Client, so the same code works within a daemon's process and outside it.
 //
-// The daemon's side is terminal.go, with visit.go for one client. The person's side is client.go
-// for scripts and talk.go for a keyboard. All that passes between them is a frame.
+// The daemon's side is terminal.go. The person's side is client.go for scripts and talk.go for
+// interactive use. The two sides exchange frames.
 package terminal
 
 import (
@@ -34,15 +34,15 @@ const (
 
 	// MaxText is the most bytes that one message may have.
 	MaxText = 1 << 20
-	// takeWithin is how long a client waits for this daemon to be the one that serves the channel.
-	takeWithin = 10 * time.Second
+	// leadWithin is how long a client waits for this daemon to become the channel's leader.
+	leadWithin = 10 * time.Second
 )
 
-// The seats in the chat, which are also the query parameters that ask for them. Each holds one client.
+// The modes in which a client can attach, which are also its query parameter. Each mode has one client at a time.
 const (
-	// Conversation is taken over by each newcomer.
+	// Conversation is an interactive chat. A new client disconnects the previous one.
 	Conversation = "conversation"
-	// Question is for a script's one question. Newcomers wait for it, and a conversation goes on beside it.
+	// Question is a script's single question. A new client waits for the previous one. It can run beside a Conversation.
 	Question = "question"
 )
 
@@ -66,21 +66,21 @@ type Adapter struct {
 	hub      *channels.Hub
 	folders  workspace.Folders
 	attached workspace.Spool
-	visits   chan *visit
-	asking   *semaphore.Weighted // held by the client in the Question seat
+	peers    chan *peer
+	asking   *semaphore.Weighted // held by the client in Question mode
 
-	mu    sync.Mutex
-	seats map[string]*visit
+	mu     sync.Mutex
+	byMode map[string]*peer
 
-	visitors atomic.Int64  // seated or not
-	counted  chan struct{} // signals a change in that
+	clients      atomic.Int64  // including those that wait
+	countChanged chan struct{} // signals a change in their number
 }
 
-// New returns the adapter. Files that it is sent are put among the workspaces, and those that clients attach wait in a spool.
+// New returns the adapter. It saves the bot's files in a workspace, and spools those that clients attach.
 func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
 	return &Adapter{
-		hub: hub, folders: folders, attached: attached, seats: map[string]*visit{},
-		visits: make(chan *visit), asking: semaphore.NewWeighted(1), counted: make(chan struct{}, 1),
+		hub: hub, folders: folders, attached: attached, byMode: map[string]*peer{},
+		peers: make(chan *peer), asking: semaphore.NewWeighted(1), countChanged: make(chan struct{}, 1),
 	}
 }
 
@@ -101,16 +101,16 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	v := &visit{Adapter: a, conn: conn, seat: Conversation, log: r.URL.Query().Has("log")}
+	p := &peer{Adapter: a, conn: conn, mode: Conversation, log: r.URL.Query().Has("log")}
 	if r.URL.Query().Has(Question) {
-		v.seat = Question
+		p.mode = Question
 	}
 	a.count(1)
 	select {
-	case a.visits <- v:
+	case a.peers <- p:
 		return
-	case <-time.After(takeWithin):
-		_ = v.write(frame{Error: "another terminal is chatting through another daemon on this store; close that one first"})
+	case <-time.After(leadWithin):
+		_ = p.write(frame{Error: "another terminal is chatting through another daemon on this store; close that one first"})
 	case <-r.Context().Done():
 	}
 	conn.Close()
@@ -118,31 +118,31 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *Adapter) count(change int64) {
-	a.visitors.Add(change)
-	store.Nudge(a.counted)
+	a.clients.Add(change)
+	store.Nudge(a.countChanged)
 }
 
-// WhileVisited calls run whenever there are clients, and ends it as the last leaves.
-// So of several daemons, the one that has the channel is one that a person has reached.
-func (a *Adapter) WhileVisited(ctx context.Context, run func(context.Context)) {
-	for a.awaitVisited(ctx, true) {
+// WhileAttached calls run whenever there are clients, and cancels it when the last one leaves.
+// In a cluster, the channel is thus led by a daemon that has a client.
+func (a *Adapter) WhileAttached(ctx context.Context, run func(context.Context)) {
+	for a.awaitClients(ctx, true) {
 		running, stop := context.WithCancel(ctx)
 		var wg sync.WaitGroup
 		wg.Go(func() { run(running) })
-		a.awaitVisited(ctx, false)
+		a.awaitClients(ctx, false)
 		stop()
 		wg.Wait()
 	}
 }
 
-// awaitVisited waits until there are clients, or until there are none. It returns false if ctx ends.
-func (a *Adapter) awaitVisited(ctx context.Context, want bool) bool {
+// awaitClients waits until there are clients, or until there are none. It returns false if ctx ends.
+func (a *Adapter) awaitClients(ctx context.Context, want bool) bool {
 	for ctx.Err() == nil {
-		if visited := a.visitors.Load() > 0; visited == want {
+		if attached := a.clients.Load() > 0; attached == want {
 			return true
 		}
 		select {
-		case <-a.counted:
+		case <-a.countChanged:
 		case <-ctx.Done():
 		}
 	}
@@ -158,47 +158,47 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case v := <-a.visits:
+		case p := <-a.peers:
 			wg.Go(func() {
 				defer a.count(-1)
-				v.serve(ctx, sink)
+				p.serve(ctx, sink)
 			})
 		}
 	}
 }
 
-// sit seats a client in the place of any other, and returns what frees the seat.
-func (a *Adapter) sit(v *visit) (leave func()) {
+// attach makes a client the one for its mode, disconnecting any other. It returns the function that undoes this.
+func (a *Adapter) attach(p *peer) (detach func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if last := a.seats[v.seat]; last != nil {
+	if last := a.byMode[p.mode]; last != nil {
 		last.conn.Close()
 	}
-	a.seats[v.seat] = v
+	a.byMode[p.mode] = p
 	return func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if a.seats[v.seat] == v {
-			delete(a.seats, v.seat)
+		if a.byMode[p.mode] == p {
+			delete(a.byMode, p.mode)
 		}
 	}
 }
 
-// reader returns the client that a part is for, or else whichever there is, or nil.
-func (a *Adapter) reader(forQuestion bool) *visit {
+// recipient returns the client that a part is for, or else whichever there is, or nil.
+func (a *Adapter) recipient(forQuestion bool) *peer {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if asker := a.seats[Question]; asker != nil && (forQuestion || a.seats[Conversation] == nil) {
+	if asker := a.byMode[Question]; asker != nil && (forQuestion || a.byMode[Conversation] == nil) {
 		return asker
 	}
-	return a.seats[Conversation]
+	return a.byMode[Conversation]
 }
 
 var errDetached = channels.Fail(channels.Held, "no terminal is attached")
 
 // Send implements channels.Adapter. With no client attached, a part waits for the next.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
-	// A script needs what a part does not tell: whether the words are the model's, and how it wrote them.
+	// A script needs to know whether the text is the model's, and its Markdown source. Only the letter has those.
 	queue, err := a.hub.Store.Outbox(ctx, part.To)
 	if err != nil || len(queue) == 0 {
 		return err
@@ -206,8 +206,8 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	letter := queue[0]
 	// A background subagent's report answers a person, but replies to no message.
 	report := letter.Markdown && letter.Asker != "" && letter.ReplyTo == ""
-	v := a.reader(report || strings.HasPrefix(part.ReplyTo, Question))
-	if v == nil {
+	p := a.recipient(report || strings.HasPrefix(part.ReplyTo, Question))
+	if p == nil {
 		return errDetached
 	}
 	out := frame{Text: part.Text, Reply: part.ReplyTo != ""}
@@ -217,10 +217,10 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		if out.Text, err = a.save(part.File); err != nil {
 			return err
 		}
-	case (answer || report) && v.seat == Question && letter.Parts == nil:
+	case (answer || report) && p.mode == Question && letter.Parts == nil:
 		out.Text, out.Answer = a.hub.Secrets.Hide(letter.Text), true
 	}
-	return v.write(out)
+	return p.write(out)
 }
 
 // save keeps a file, and returns the line that says where.
@@ -236,8 +236,8 @@ func (a *Adapter) save(file *channels.File) (string, error) {
 
 // Preview implements channels.Previewer. A client drops a draft by itself, when a reply comes or all is answered.
 func (a *Adapter) Preview(_ context.Context, draft channels.Draft) (string, error) {
-	if v := a.reader(strings.HasPrefix(draft.ReplyTo, Question)); v != nil {
-		_ = v.write(frame{Draft: draft.Text}) // an error would end the drafts for the next client too
+	if p := a.recipient(strings.HasPrefix(draft.ReplyTo, Question)); p != nil {
+		_ = p.write(frame{Draft: draft.Text}) // an error would end the drafts for the next client too
 	}
 	return "", nil
 }
@@ -258,70 +258,70 @@ const (
 	idleTick = 20 * time.Millisecond
 	// keepAttached is how long a file waits for the turn that fetches it.
 	keepAttached = 24 * time.Hour
-	// backgroundTasks starts the sessions of the subagents that outlive a turn of this channel.
+	// backgroundTasks is the prefix of the sessions of this channel's background subagents.
 	backgroundTasks = Name + "/task/"
 )
 
-// visit is the adapter's side of one client.
-type visit struct {
+// peer is the adapter's side of one client.
+type peer struct {
 	*Adapter
 	conn *websocket.Conn
-	seat string
+	mode string
 	log  bool
 
 	awaits  atomic.Int64 // the Idle that is to be sent back, or 0
 	writing sync.Mutex
 }
 
-// serve seats the client and serves it until it leaves.
-func (v *visit) serve(ctx context.Context, sink channels.Sink) {
+// serve handles the client until it leaves.
+func (p *peer) serve(ctx context.Context, sink channels.Sink) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, func() { v.conn.Close() })
-	if v.seat == Question {
-		if v.asking.Acquire(ctx, 1) != nil {
+	context.AfterFunc(ctx, func() { p.conn.Close() })
+	if p.mode == Question {
+		if p.asking.Acquire(ctx, 1) != nil {
 			return
 		}
-		defer v.asking.Release(1)
+		defer p.asking.Release(1)
 	}
-	defer v.sit(v)()
+	defer p.attach(p)()
 
 	end := func(err error) {
 		if err != nil && ctx.Err() == nil {
-			_ = v.write(frame{Error: fmt.Sprintf("the daemon cannot take messages: %v", err)})
+			_ = p.write(frame{Error: fmt.Sprintf("the daemon cannot take messages: %v", err)})
 		}
 		cancel()
 	}
-	recent, live := v.hub.Events.Subscribe(ctx)
+	recent, live := p.hub.Events.Subscribe(ctx)
 	waits := make(chan struct{}, 1)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { end(v.report(ctx, recent, live, waits)) })
-	end(v.listen(ctx, sink, waits))
+	wg.Go(func() { end(p.report(ctx, recent, live, waits)) })
+	end(p.listen(ctx, sink, waits))
 }
 
 // listen reads the client until it leaves. It never writes, so a client that is sending cannot block on it.
-func (v *visit) listen(ctx context.Context, sink channels.Sink, waits chan struct{}) error {
+func (p *peer) listen(ctx context.Context, sink channels.Sink, waits chan struct{}) error {
 	chat := store.PrivateChat(Operator)
-	v.conn.SetReadLimit(channels.MaxFile)
+	p.conn.SetReadLimit(channels.MaxFile)
 	if err := sink.Reachable(ctx, chat); err != nil {
 		return err
 	}
 	var files []store.Attachment // for the next text
 	for {
 		var in frame
-		if v.conn.ReadJSON(&in) != nil {
+		if p.conn.ReadJSON(&in) != nil {
 			return nil
 		}
 		switch {
 		case in.File != "":
-			ref, err := v.spool()
+			ref, err := p.spool()
 			if err != nil {
 				return err
 			}
 			files = append(files, store.Attachment{Name: in.File, Ref: ref})
 		case in.Text != "":
-			id := v.seat + rand.Text() // so that a reply finds its seat
+			id := p.mode + rand.Text() // so that a reply reaches the client of this mode
 			message := channels.Message{ID: id, Key: id, Chat: chat, Sender: chat.Chat, At: time.Now(), Addressed: true, Text: in.Text, Files: files}
 			if err := sink.Accept(ctx, []channels.Message{message}); err != nil {
 				return err
@@ -331,91 +331,91 @@ func (v *visit) listen(ctx context.Context, sink channels.Sink, waits chan struc
 			}
 		}
 		if in.Idle != 0 {
-			v.awaits.Store(in.Idle)
+			p.awaits.Store(in.Idle)
 			store.Nudge(waits)
 		}
 	}
 }
 
-func (v *visit) spool() (string, error) {
-	_ = v.attached.Sweep(keepAttached) // what stays is tried again with the next file
-	_, content, err := v.conn.NextReader()
+func (p *peer) spool() (string, error) {
+	_ = p.attached.Sweep(keepAttached) // a failure is retried with the next file
+	_, content, err := p.conn.NextReader()
 	if err != nil {
 		return "", err
 	}
-	return v.attached.Add(content)
+	return p.attached.Add(content)
 }
 
 // report tells the client of its chat's tool calls, and when all is answered.
-func (v *visit) report(ctx context.Context, recent []events.Event, live <-chan events.Event, waits <-chan struct{}) error {
+func (p *peer) report(ctx context.Context, recent []events.Event, live <-chan events.Event, waits <-chan struct{}) error {
 	for _, event := range recent {
 		if event.Kind == events.Log {
-			v.show(event)
+			p.show(event)
 		}
 	}
-	var look <-chan time.Time
+	var poll <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case event := <-live:
-			v.show(event)
+			p.show(event)
 		case <-waits:
-			look = time.After(idleTick)
-		case <-look:
-			number := v.awaits.Load()
-			idle, err := v.idle(ctx)
+			poll = time.After(idleTick)
+		case <-poll:
+			number := p.awaits.Load()
+			idle, err := p.idle(ctx)
 			if err != nil {
 				return err
 			}
-			look = time.After(idleTick)
+			poll = time.After(idleTick)
 			if idle && len(live) == 0 {
-				look = nil
-				_ = v.write(frame{Idle: number}) // a client that has left needs no answer
+				poll = nil
+				_ = p.write(frame{Idle: number}) // a client that has left needs no answer
 			}
 		}
 	}
 }
 
-func (v *visit) show(event events.Event) {
+func (p *peer) show(event events.Event) {
 	ownCall := event.Kind == events.Tool && event.Chat == string(Operator) && event.Outcome != "waiting"
-	if ownCall || event.Kind == events.Log && v.log {
-		_ = v.write(frame{Event: &event})
+	if ownCall || event.Kind == events.Log && p.log {
+		_ = p.write(frame{Event: &event})
 	}
 }
 
 // idle reports whether nothing more will come unless the person acts. It reads in the order
-// in which work moves: a turn starts tasks, and an answer enters the outbox as its turn ends.
-func (v *visit) idle(ctx context.Context) (bool, error) {
+// in which work flows, so that it misses none: a turn starts tasks, and an answer enters the outbox as its turn ends.
+func (p *peer) idle(ctx context.Context) (bool, error) {
 	chat := store.PrivateChat(Operator)
 	for _, session := range []store.SessionID{chat.Commands(), chat.Session()} {
-		if working, err := v.working(ctx, session); working || err != nil {
+		if working, err := p.working(ctx, session); working || err != nil {
 			return false, err
 		}
 	}
-	if v.seat == Question {
-		tasks, err := v.hub.Store.Sessions(ctx, backgroundTasks, "", 100)
+	if p.mode == Question {
+		tasks, err := p.hub.Store.Sessions(ctx, backgroundTasks, "", 100)
 		if err != nil {
 			return false, err
 		}
 		for _, task := range tasks {
-			if working, err := v.working(ctx, task); working || err != nil {
+			if working, err := p.working(ctx, task); working || err != nil {
 				return false, err
 			}
 		}
 	}
-	letters, err := v.hub.Store.Outbox(ctx, chat)
+	letters, err := p.hub.Store.Outbox(ctx, chat)
 	return len(letters) == 0 || letters[0].Held && letters[0].NotBefore.After(time.Now()), err
 }
 
-// working is true of a session that runs or waits for its subagents, unless one of those waits for an approval.
-func (v *visit) working(ctx context.Context, id store.SessionID) (bool, error) {
-	session, err := v.hub.Store.Session(ctx, id)
+// working reports whether a session is running, or waiting for subagents of which none needs an approval.
+func (p *peer) working(ctx context.Context, id store.SessionID) (bool, error) {
+	session, err := p.hub.Store.Session(ctx, id)
 	if !session.Turn.Parked() || session.Turn.Asks() {
 		return session.Busy, err
 	}
 	for _, child := range session.Turn.Children {
-		other, err := v.hub.Store.Session(ctx, child.Session)
+		other, err := p.hub.Store.Session(ctx, child.Session)
 		if err != nil || other.Turn.Asks() {
 			return false, err
 		}
@@ -423,11 +423,11 @@ func (v *visit) working(ctx context.Context, id store.SessionID) (bool, error) {
 	return true, nil
 }
 
-func (v *visit) write(out frame) error {
-	v.writing.Lock()
-	defer v.writing.Unlock()
-	if v.conn.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || v.conn.WriteJSON(out) != nil {
-		v.conn.Close() // it takes no write after a failed one, and its client must not wait for more
+func (p *peer) write(out frame) error {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if p.conn.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || p.conn.WriteJSON(out) != nil {
+		p.conn.Close() // it takes no write after a failed one, and its client must not wait for more
 		return errDetached
 	}
 	return nil

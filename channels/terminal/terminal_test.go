@@ -84,18 +84,18 @@ func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	return time.Now(), d.hub.Store.Commit(ctx, sessions[0].Lease, step)
 }
 
-func (d *daemon) dial(seat string) *websocket.Conn {
+func (d *daemon) dial(mode string) *websocket.Conn {
 	d.t.Helper()
 	dialer := websocket.Dialer{NetDialContext: d.network.Dial}
-	conn, response, err := dialer.Dial("ws://daemon.test/?"+seat, nil)
+	conn, response, err := dialer.Dial("ws://daemon.test/?"+mode, nil)
 	d.must(err)
 	response.Body.Close()
 	return conn
 }
 
-func (d *daemon) join(seat string) *Client {
+func (d *daemon) join(mode string) *Client {
 	d.t.Helper()
-	client := NewClient(d.dial(seat))
+	client := NewClient(d.dial(mode))
 	d.t.Cleanup(client.Close)
 	return client
 }

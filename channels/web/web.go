@@ -1,7 +1,7 @@
-// Package web is the channel of the console. Where another adapter has a platform, this one has records
-// in the store, so a page shows the same after a restart and whichever daemon serves it.
+// Package web is the console's chat channel. It keeps its messages as records in the store,
+// so a page shows the same chat after a restart and on every daemon.
 //
-// An address's Chat is the id of the account that has signed in, and its Thread one of that account's chats.
+// An address's Chat is the id of the account that has signed in, and its Thread is one of that account's chats.
 // Start at Post and Send, which both end in add.
 package web
 
@@ -25,7 +25,7 @@ import (
 	"magpie/store"
 )
 
-// draftLife outlasts the time after which a running turn shows its draft again.
+// draftLife is longer than the interval at which a running turn refreshes its draft.
 const draftLife = time.Minute
 
 // ErrStopped says that the channel takes no messages, as the daemon is starting or stopping.
@@ -41,7 +41,7 @@ type Adapter struct {
 	changed chan struct{}
 }
 
-// New returns the adapter. An account's attachments lie among the workspaces, under the id of its chats.
+// New returns the adapter. An account's attachments are kept in the workspace that has the ID of its chats.
 func New(s store.Store, folders workspace.Folders) *Adapter {
 	return &Adapter{store: s, folders: folders, changed: make(chan struct{})}
 }
@@ -73,7 +73,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 }
 
 // Post shows a person's message and hands it to the bot. After an error it may have done only the first,
-// and is to be repeated: of the messages that have one Key, only the first counts.
+// so call it again: a message with the same Key is not added twice.
 func (a *Adapter) Post(ctx context.Context, to store.Address, message Message, lang string) error {
 	a.mu.Lock()
 	sink := a.sink
@@ -87,16 +87,16 @@ func (a *Adapter) Post(ctx context.Context, to store.Address, message Message, l
 	if err != nil || message.Number == 0 {
 		return err
 	}
-	heard := channels.Message{ID: strconv.Itoa(message.Number), Key: to.Key() + "/" + message.Key, Chat: to, Sender: to.Chat,
+	incoming := channels.Message{ID: strconv.Itoa(message.Number), Key: to.Key() + "/" + message.Key, Chat: to, Sender: to.Chat,
 		Lang: lang, At: message.At, Addressed: true, Text: message.Text}
 	for _, file := range message.Files {
-		heard.Files = append(heard.Files, store.Attachment{Name: file.Name, Size: file.Size, Ref: file.ID + "/" + string(to.ID())})
+		incoming.Files = append(incoming.Files, store.Attachment{Name: file.Name, Size: file.Size, Ref: file.ID + "/" + string(to.ID())})
 	}
-	defer a.announce()
-	return sink.Accept(ctx, []channels.Message{heard})
+	defer a.notify()
+	return sink.Accept(ctx, []channels.Message{incoming})
 }
 
-// Send implements channels.Adapter. A chat that has been deleted is begun again.
+// Send implements channels.Adapter. A chat that has been deleted is created again.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	message := Message{From: "bot", Text: part.Text, Buttons: part.Buttons}
 	if !part.Plain {
@@ -122,7 +122,7 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 	if !draft.Status {
 		progress = Progress{Text: draft.Text, HTML: render.Page(draft.Text)}
 	}
-	defer a.announce()
+	defer a.notify()
 	return "", a.store.Apply(ctx, store.Effects{Records: []store.Record{drafts.Put(draft.To.ID(), draft.To.Thread, progress).For(draftLife)}})
 }
 
@@ -136,7 +136,7 @@ func (a *Adapter) Changed() <-chan struct{} {
 	return a.changed
 }
 
-func (a *Adapter) announce() {
+func (a *Adapter) notify() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	close(a.changed)
@@ -217,7 +217,7 @@ func (a *Adapter) open(chats store.ID, id string) (io.ReadSeekCloser, error) {
 }
 
 const (
-	// MaxChats is how many chats an account may begin.
+	// MaxChats is how many chats an account may have.
 	MaxChats = 200
 	// keepMessages is how many of a chat's messages are shown. The agent's own history is kept apart.
 	keepMessages = 500
@@ -235,7 +235,7 @@ const (
 // ErrTooMany says that an account has MaxChats chats.
 var ErrTooMany = errors.New("there are too many chats")
 
-// Purges are the writes that erase all the chats whose addresses have an ID. Their files go with the workspace of that ID.
+// Purges are the writes that erase all the chats whose addresses have an ID. Their files are deleted with that ID's workspace.
 func Purges(id store.ID) []store.Purge {
 	return []store.Purge{chats.Purge(id), messages.Purge(id), drafts.Purge(id), numbers.Purge(id)}
 }
@@ -291,7 +291,7 @@ func (a *Adapter) Chat(ctx context.Context, at store.Address) (Chat, error) {
 	return chat, err
 }
 
-// Begin gives an account another chat.
+// Begin creates a chat.
 func (a *Adapter) Begin(ctx context.Context, of store.Address) (Chat, error) {
 	all, err := a.Chats(ctx, of)
 	if err != nil {
@@ -314,7 +314,7 @@ func (a *Adapter) Delete(ctx context.Context, at store.Address, effects store.Ef
 	var files []Attachment
 	effects.Records = append(effects.Records, chats.Delete(at.ID(), at.Thread).If(version), drafts.Delete(at.ID(), at.Thread))
 	for _, message := range all {
-		effects.Records = append(effects.Records, messages.Delete(at.ID(), place(at, message.Number)))
+		effects.Records = append(effects.Records, messages.Delete(at.ID(), recordName(at, message.Number)))
 		files = append(files, message.Files...)
 	}
 	if err := a.store.Apply(ctx, effects); err != nil {
@@ -324,12 +324,14 @@ func (a *Adapter) Delete(ctx context.Context, at store.Address, effects store.Ef
 	return nil
 }
 
-// place is the name of a message's record, which sorts by its number.
-func place(at store.Address, number int) string { return fmt.Sprintf("%s/%010d", at.Thread, number) }
+// recordName is the name of a message's record, which sorts by its number.
+func recordName(at store.Address, number int) string {
+	return fmt.Sprintf("%s/%010d", at.Thread, number)
+}
 
 // Messages lists up to limit of a chat's messages after a number.
 func (a *Adapter) Messages(ctx context.Context, at store.Address, after, limit int) (page []Message, err error) {
-	records, err := a.store.Page(ctx, string(messages), at.ID(), place(at, after), limit)
+	records, err := a.store.Page(ctx, string(messages), at.ID(), recordName(at, after), limit)
 	for _, record := range records {
 		if !strings.HasPrefix(record.Name, at.Thread+"/") {
 			break
@@ -343,7 +345,7 @@ func (a *Adapter) Messages(ctx context.Context, at store.Address, after, limit i
 	return page, err
 }
 
-// Progress says what the bot is doing in a chat. Once that is nothing, its answer is among the messages.
+// Progress says what the bot is doing in a chat. By the time it is no longer busy, its answer is among the messages.
 func (a *Adapter) Progress(ctx context.Context, at store.Address) (Progress, error) {
 	// The sessions are read first, since an answer enters the outbox in the commit that makes one idle.
 	commands, commandsErr := a.store.Session(ctx, at.Commands())
@@ -359,9 +361,9 @@ func (a *Adapter) Progress(ctx context.Context, at store.Address) (Progress, err
 }
 
 // add appends a message to a chat and returns it. If its key has been seen, it returns
-// the earlier message, or none if that is gone. It discards the files that nothing shows.
+// the earlier message, or none if that is gone. It deletes the files that no message refers to any more.
 func (a *Adapter) add(ctx context.Context, to store.Address, key string, message Message) (Message, error) {
-	defer a.announce()
+	defer a.notify()
 	for {
 		added, err := a.tryAdd(ctx, to, to.Thread+"/"+key, message)
 		if !errors.Is(err, store.ErrConflict) { // with another message for the same number
@@ -373,14 +375,14 @@ func (a *Adapter) add(ctx context.Context, to store.Address, key string, message
 func (a *Adapter) tryAdd(ctx context.Context, to store.Address, key string, message Message) (Message, error) {
 	chat, version, chatErr := chats.Get(ctx, a.store, to.ID(), to.Thread)
 	seen, _, keyErr := numbers.Get(ctx, a.store, to.ID(), key)
-	oldest, _, oldestErr := messages.Get(ctx, a.store, to.ID(), place(to, chat.Last+1-keepMessages))
+	oldest, _, oldestErr := messages.Get(ctx, a.store, to.ID(), recordName(to, chat.Last+1-keepMessages))
 	if err := errors.Join(chatErr, keyErr, oldestErr); err != nil {
 		a.Discard(to, message.Files)
 		return Message{}, err
 	}
 	if seen != 0 {
 		a.Discard(to, message.Files)
-		earlier, _, err := messages.Get(ctx, a.store, to.ID(), place(to, seen))
+		earlier, _, err := messages.Get(ctx, a.store, to.ID(), recordName(to, seen))
 		return earlier, err
 	}
 	message.Number, message.At = chat.Last+1, time.Now()
@@ -390,9 +392,9 @@ func (a *Adapter) tryAdd(ctx context.Context, to store.Address, key string, mess
 	}
 	writes := []store.Record{
 		chats.Put(to.ID(), to.Thread, chat).If(version),
-		messages.Put(to.ID(), place(to, message.Number), message),
+		messages.Put(to.ID(), recordName(to, message.Number), message),
 		numbers.Put(to.ID(), key, message.Number).For(store.KeepArrivals),
-		messages.Delete(to.ID(), place(to, oldest.Number)),
+		messages.Delete(to.ID(), recordName(to, oldest.Number)),
 	}
 	if message.From == "bot" {
 		writes = append(writes, drafts.Delete(to.ID(), to.Thread))

@@ -144,7 +144,7 @@ func (w *wiring) wireChannels() error {
 		adapter := terminal.New(d.hub, w.agent.Workspaces, workspace.Spool(filepath.Join(w.cfg.DataDir, "attached")))
 		w.adapters[terminal.Name] = adapter
 		if w.cfg.Shared() {
-			return adapter, func(ctx context.Context) { adapter.WhileVisited(ctx, run(terminal.Name)) }
+			return adapter, func(ctx context.Context) { adapter.WhileAttached(ctx, run(terminal.Name)) }
 		}
 		return adapter, run(terminal.Name)
 	}))
