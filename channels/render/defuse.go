@@ -3,7 +3,8 @@ package render
 import (
 	"regexp"
 	"strings"
-	"sync"
+
+	"magpie/internal/lazyregexp"
 )
 
 // joiner has no width, and keeps a platform from recognising the word that it is in.
@@ -15,15 +16,9 @@ const webAddress = `https?://[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#][!#-;=?-_a-~]*)
 var (
 	// An @ that ends a word is part of a mail address or a command. One that
 	// ends the text may be followed by a name in another style.
-	telegramPings = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(webAddress + `|\b@|(@)(?:\b|$)|([tT][gG]:)//`)
-	})
-	qqPings = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(<)qqbot-|(@)everyone`)
-	})
-	pathLike = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(webAddress + `|[\w./~@+-]*\.[\w./~@+-]*\w`)
-	})
+	telegramPings = lazyregexp.New(webAddress + `|\b@|(@)(?:\b|$)|([tT][gG]:)//`)
+	qqPings       = lazyregexp.New(`(?i)(<)qqbot-|(@)everyone`)
+	pathLike      = lazyregexp.New(webAddress + `|[\w./~@+-]*\.[\w./~@+-]*\w`)
 )
 
 // defuse keeps text from notifying anyone. Discord is told that with each message instead.

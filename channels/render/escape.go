@@ -1,10 +1,13 @@
 package render
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"magpie/internal/lazyregexp"
 )
 
 // escaper puts a backslash before what Discord or QQ would take for markup, and
@@ -39,11 +42,11 @@ func newEscaper(spans []span, d Dialect) escaper {
 
 var (
 	// A backslash in a URL would become part of it.
-	urls         = pattern(`https?://[^\s<>\x60\\\x{3000}-\x{303f}\x{ff00}-\x{ffef}\[\]]*[\w/=]`)
-	discordBlock = pattern(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
-	qqBlock      = pattern(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
+	urls         = lazyregexp.New(`https?://[^\s<>\x60\\\x{3000}-\x{303f}\x{ff00}-\x{ffef}\[\]]*[\w/=]`)
+	discordBlock = lazyregexp.New(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
+	qqBlock      = lazyregexp.New(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
 	// qqHTML is what CommonMark takes for a tag, as in List<String>.
-	qqHTML = pattern(`^(/?[A-Za-z][\w-]*(\s+[A-Za-z_:][^<>]*)?\s*/?>|[!?])`)
+	qqHTML = lazyregexp.New(`^(/?[A-Za-z][\w-]*(\s+[A-Za-z_:][^<>]*)?\s*/?>|[!?])`)
 )
 
 // escape protects text within a line.
@@ -127,17 +130,11 @@ func isAlnum(r rune) bool {
 
 // firstRune and lastRune return a space for an empty string: the edge of a line acts as one.
 func firstRune(s string) rune {
-	if s == "" {
-		return ' '
-	}
-	r, _ := utf8.DecodeRuneInString(s)
+	r, _ := utf8.DecodeRuneInString(cmp.Or(s, " "))
 	return r
 }
 
 func lastRune(s string) rune {
-	if s == "" {
-		return ' '
-	}
-	r, _ := utf8.DecodeLastRuneInString(s)
+	r, _ := utf8.DecodeLastRuneInString(cmp.Or(s, " "))
 	return r
 }

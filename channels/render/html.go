@@ -1,15 +1,14 @@
 package render
 
-import (
-	"html"
-	"strings"
-)
+import "strings"
 
 // Telegram's limits beside the one on visible text.
 const (
 	telegramBytes    = 32768
 	telegramEntities = 90 // it starts to drop styles at about 100
 )
+
+var htmlEscaper = strings.NewReplacer("<", "&lt;", ">", "&gt;", "&", "&amp;")
 
 // htmlWriter writes the Bot API's HTML and counts what Telegram limits.
 type htmlWriter struct {
@@ -64,14 +63,7 @@ func (w *htmlWriter) span(s span) {
 		}
 	}
 	w.length += Length(s.text)
-	for _, c := range []byte(s.text) {
-		if c == '<' || c == '>' || c == '&' {
-			w.WriteString(html.EscapeString(string(c)))
-		} else {
-			w.WriteByte(c)
-		}
-	}
-	w.WriteString(closing)
+	w.WriteString(htmlEscaper.Replace(s.text) + closing)
 }
 
 func (w *htmlWriter) open(name, attribute string) {

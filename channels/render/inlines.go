@@ -8,6 +8,8 @@ import (
 
 	"github.com/yuin/goldmark/ast"
 	east "github.com/yuin/goldmark/extension/ast"
+
+	"magpie/internal/lazyregexp"
 )
 
 // maxURL bounds a link's address, which Telegram counts only against its limit on raw bytes.
@@ -111,7 +113,7 @@ func linkable(target string) string {
 	return b.String()
 }
 
-var escapes = pattern(`\\[[:punct:]]|&(#\d{1,7}|#[xX][[:xdigit:]]{1,6}|[[:alnum:]]{2,32});`)
+var escapes = lazyregexp.New(`\\[[:punct:]]|&(#\d{1,7}|#[xX][[:xdigit:]]{1,6}|[[:alnum:]]{2,32});`)
 
 // unescape resolves backslash escapes and character references, in one pass so that neither feeds the other.
 func unescape(source []byte) string {

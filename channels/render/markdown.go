@@ -35,12 +35,11 @@ func (w *markdownWriter) blocks(spans []span) string {
 			b.WriteString(w.fence(run[0]))
 			continue
 		}
-		for i, line := range strings.Split(w.styles(run, w.markers), "\n") {
-			if i > 0 {
-				b.WriteByte('\n')
-			}
-			b.WriteString(w.escapeStart(line))
+		lines := strings.Split(w.styles(run, w.markers), "\n")
+		for i, line := range lines {
+			lines[i] = w.escapeStart(line)
 		}
+		b.WriteString(strings.Join(lines, "\n"))
 	}
 	return b.String()
 }
@@ -53,7 +52,11 @@ func (w *markdownWriter) fence(s span) string {
 			s.text = strings.ReplaceAll(s.text, fence, "``"+joiner+"`")
 		}
 	} else {
-		fence = strings.Repeat("`", max(3, longestRun(s.text, '`')+1))
+		for run := range strings.FieldsFuncSeq(s.text, func(r rune) bool { return r != '`' }) {
+			if len(run) >= len(fence) {
+				fence = run + "`"
+			}
+		}
 	}
 	return fence + s.language + "\n" + s.text + "\n" + fence
 }
@@ -118,27 +121,11 @@ func (w *markdownWriter) links(spans []span) string {
 }
 
 func (w *markdownWriter) text(text string, isCode bool) string {
-	if isCode {
-		switch longestRun(text, '`') {
-		case 0:
-			return "`" + text + "`"
-		case 1:
-			return "`` " + text + " ``"
-		}
-		// Three backticks would open a block.
+	switch {
+	case !isCode || strings.Contains(text, "``"): // the three backticks that this needs would open a block
+		return w.escape(text)
+	case strings.Contains(text, "`"):
+		return "`` " + text + " ``"
 	}
-	return w.escape(text)
-}
-
-func longestRun(s string, c byte) int {
-	longest, n := 0, 0
-	for i := range len(s) {
-		if s[i] == c {
-			n++
-		} else {
-			n = 0
-		}
-		longest = max(longest, n)
-	}
-	return longest
+	return "`" + text + "`"
 }

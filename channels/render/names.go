@@ -2,33 +2,29 @@ package render
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
+
+	"magpie/internal/lazyregexp"
 )
 
 // Models write names, paths, globs and patterns in prose, where CommonMark would eat their characters.
 // Two rules keep them: markup stands around words and not within them, and a word with one backslash
 // that escapes nothing has no escapes at all.
 
-func pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
-
 // These match the text on one side of a marker.
 var (
-	wordGoesOn   = pattern(`^([_*]*\.?[[:alnum:]]|[/\\]|\(\))`)                // *test*.py
-	wordHasBegun = pattern(`([[:alnum:]][_(\[]*|[/\\)\]=]|(^|[^.])\.)$`)       // a*b, src/*, count(*), .*
-	globGoesOn   = pattern(`^([/)\],]|\.[^.]|_[[:alnum:]]+\.[[:alnum:]]|\.$)`) // *.go, */5, *_test.go
+	wordGoesOn   = lazyregexp.New(`^([_*]*\.?[[:alnum:]]|[/\\]|\(\))`)                // *test*.py
+	wordHasBegun = lazyregexp.New(`([[:alnum:]][_(\[]*|[/\\)\]=]|(^|[^.])\.)$`)       // a*b, src/*, count(*), .*
+	globGoesOn   = lazyregexp.New(`^([/)\],]|\.[^.]|_[[:alnum:]]+\.[[:alnum:]]|\.$)`) // *.go, */5, *_test.go
 	// identifier is snake_case, or a name between double underscores. A capitalised __Word__ is bold.
-	identifier = pattern(`[[:alnum:]]_+[[:alnum:]]|^__([a-z0-9]+|[A-Z0-9]+)__$`)
+	identifier = lazyregexp.New(`[[:alnum:]]_+[[:alnum:]]|^__([a-z0-9]+|[A-Z0-9]+)__$`)
 	// call is an index and arguments, as in handlers[name](event), whose brackets lead to no address.
-	call = pattern(`^\[[^\[\]]{1,80}\]\([^:)]{0,80}\)`)
+	call = lazyregexp.New(`^\[[^\[\]]{1,80}\]\([^:)]{0,80}\)`)
 )
 
 // nearby is how many bytes on each side of a marker can make it part of a name.
@@ -74,10 +70,10 @@ func (m marks) CanOpenCloser(opener, closer *parser.Delimiter) bool {
 
 var (
 	// Chinese has no spaces, so its punctuation ends a word too.
-	word = pattern(`[^\s\x60\x{3000}-\x{303f}\x{ff00}-\x{ffef}]+`)
+	word = lazyregexp.New(`[^\s\x60\x{3000}-\x{303f}\x{ff00}-\x{ffef}]+`)
 	// windowsPath starts with a drive, a variable, a dot or a server, and has single backslashes after it.
-	windowsPath = pattern(`(\b[A-Za-z]:|%\w+%|^[("'*]*(\.\.?|~))\\([^\\]|$)|^[("'*]*\\\\([[:alnum:]][\w.-]|[.?]\\)`)
-	noEscape    = pattern(`\\([\pL\pN?/]|\.[[:alnum:]])|^[("'*]*\^`)
+	windowsPath = lazyregexp.New(`(\b[A-Za-z]:|%\w+%|^[("'*]*(\.\.?|~))\\([^\\]|$)|^[("'*]*\\\\([[:alnum:]][\w.-]|[.?]\\)`)
+	noEscape    = lazyregexp.New(`\\([\pL\pN?/]|\.[[:alnum:]])|^[("'*]*\^`)
 )
 
 // keepsBackslashes reports whether a word is a path or a regular expression.
@@ -127,7 +123,9 @@ func (names) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
 		return nil
 	}
 	block.Advance(n)
-	return asTyped(line[:n])
+	node := ast.NewString(line[:n])
+	node.SetRaw(true)
+	return node
 }
 
 // Transform gives a path the last backslash of its line back, which the parser has taken for a line break.
@@ -139,10 +137,4 @@ func (names) Transform(document *ast.Document, reader text.Reader, pc parser.Con
 		}
 		return ast.WalkContinue, nil
 	})
-}
-
-func asTyped(value []byte) ast.Node {
-	node := ast.NewString(value)
-	node.SetRaw(true)
-	return node
 }

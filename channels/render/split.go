@@ -9,6 +9,7 @@ import (
 
 	"github.com/clipperhouse/uax29/v2/graphemes"
 
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -152,12 +153,4 @@ func (s *splitter) index(at int) int { return sort.SearchInts(s.ends, at+1) }
 func (s *splitter) spanAt(at int) span { return s.spans[s.index(min(at, len(s.text)-1))] }
 
 // runeStart moves back to the start of a character, or to the end of the text.
-func (s *splitter) runeStart(at int) int {
-	if at >= len(s.text) {
-		return len(s.text)
-	}
-	for !utf8.RuneStart(s.text[at]) {
-		at--
-	}
-	return at
-}
+func (s *splitter) runeStart(at int) int { return len(charset.Head(s.text, at)) }

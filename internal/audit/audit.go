@@ -84,21 +84,12 @@ func eraseIn(path, id string) (err error) {
 		var call kept
 		if bytes.Contains(line, hint) && json.Unmarshal(line, &call) == nil &&
 			(call.Who == id || call.Person == id || strings.HasPrefix(call.Where+"/", id+"/")) {
-			if _, err := file.WriteAt(padded(call, len(line)-1), offset); err != nil {
+			padded := bytes.Repeat([]byte(" "), len(line)-1)
+			copy(padded, encode(call)) // which is never longer than the line that it came from
+			if _, err := file.WriteAt(padded, offset); err != nil {
 				return err
 			}
 		}
 		offset += int64(len(line))
 	}
-}
-
-// padded encodes a call as slog does, which is never longer than the line that it came from, and fills it up to a length.
-func padded(call kept, length int) []byte {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(call) // strings and a number cannot fail
-	line := bytes.Repeat([]byte(" "), length)
-	copy(line, bytes.TrimSpace(text.Bytes()))
-	return line
 }

@@ -2,10 +2,10 @@ package audit
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"magpie/internal/lazyregexp"
 )
 
 const (
@@ -18,14 +18,10 @@ const (
 
 var (
 	// Nothing marks a password that is entered somewhere, so all that is entered is left out.
-	privateName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(?:text|values?|input|stdin|body|data|form|fields|headers|script|parameters)$|` + secretNames)
-	})
+	privateName = lazyregexp.New(`(?i)^(?:text|values?|input|stdin|body|data|form|fields|headers|script|parameters)$|` + secretNames)
 	// inline matches, as its first group, what precedes a secret in a URL's query or on a command line.
-	inline = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)((?:[?&]|\s--)[\w-]*(?:` + secretNames + `)[\w-]*[= ]|\bsshpass +-p *|\b(?:mysql\w*|mariadb)\b[^|;&\n]* -p|` +
-			`\s(?:-u *|--user[= ])["']?[^\s:]+:|\b(?:cookie|authorization): *(?:\w+ )?)(?:"[^"]*"|'[^']*'|[^\s&"']+)`)
-	})
+	inline = lazyregexp.New(`(?i)((?:[?&]|\s--)[\w-]*(?:` + secretNames + `)[\w-]*[= ]|\bsshpass +-p *|\b(?:mysql\w*|mariadb)\b[^|;&\n]* -p|` +
+		`\s(?:-u *|--user[= ])["']?[^\s:]+:|\b(?:cookie|authorization): *(?:\w+ )?)(?:"[^"]*"|'[^']*'|[^\s&"']+)`)
 )
 
 // Mask returns a call's arguments and its error without what may be a password.
@@ -37,11 +33,16 @@ func Mask(tool, args, failure string) (maskedArgs, maskedFailure string) {
 	}
 	value = m.omit(tool, value)
 	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) }) // one may hold another
+	return encode(editTexts(value, m.hide)), m.hide(failure)
+}
+
+// encode writes JSON as slog does, with <, > and & as they are.
+func encode(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(editTexts(value, m.hide)) // it was decoded from JSON
-	return strings.TrimSpace(text.String()), m.hide(failure)
+	_ = encoder.Encode(value) // every value here was decoded from JSON
+	return strings.TrimSpace(text.String())
 }
 
 // decode reads an object of arguments, which models sometimes encode twice.

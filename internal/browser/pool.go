@@ -1,5 +1,5 @@
 // Package browser drives Chromium: one process and one lasting profile for each workspace.
-// Chromium takes its orders over a pipe, and reaches the network only through Config.Dial.
+// Chromium takes its orders over a pipe, and reaches the network only through the pool's web.Dial.
 // Start at Pool.run, and then at what a Browser does, in actions.go and outline.go.
 package browser
 
@@ -38,18 +38,10 @@ var (
 	errCrashed  = errors.New("the browser crashed; open the page again")
 )
 
-// Config is what a Pool needs.
-type Config struct {
-	// Profiles is the folder of all profiles. They hold logins, so no sandbox may see it.
-	Profiles string
-	// Dial holds the address rule. Any process on this machine with a network can use it through
-	// the proxy while a browser runs, so it must allow no more than such a process may have.
-	Dial web.Dial
-}
-
 // Pool starts browsers on first use, and closes them when they are idle or their place is needed.
 type Pool struct {
-	config               Config
+	profiles             string
+	dial                 web.Dial
 	maxRunning           int
 	idleTime, actionTime time.Duration
 	life                 context.Context
@@ -59,8 +51,8 @@ type Pool struct {
 
 	mu      sync.Mutex
 	seats   map[string]*seat
-	leaving int           // seats whose browsers are closing
-	changed chan struct{} // closed and replaced when a seat is freed or removed
+	leaving int       // seats whose browsers are closing
+	changed sync.Cond // signalled when a seat is freed or removed
 }
 
 // seat is a scope's place in the pool. Whoever sets busy owns browser.
@@ -74,11 +66,15 @@ type seat struct {
 	lock    *flock.Flock // of the profile; nil until a browser is started
 }
 
-// NewPool starts nothing.
-func NewPool(config Config) *Pool {
-	life, end := context.WithCancelCause(context.Background())
-	return &Pool{config: config, maxRunning: maxRunning, idleTime: idleTime, actionTime: actionTime,
-		actions: share.NewPool(maxRunning, 1), life: life, end: end, seats: map[string]*seat{}, changed: make(chan struct{})}
+// NewPool returns a pool with no browser running yet. The folder of profiles holds logins, so no sandbox may see it.
+// While a browser runs, any local process with a network can use dial through the proxy,
+// so dial must allow no more than such a process may have.
+func NewPool(profiles string, dial web.Dial) *Pool {
+	p := &Pool{profiles: profiles, dial: dial, maxRunning: maxRunning, idleTime: idleTime, actionTime: actionTime,
+		actions: share.NewPool(maxRunning, 1), seats: map[string]*seat{}}
+	p.life, p.end = context.WithCancelCause(context.Background())
+	p.changed.L = &p.mu
+	return p
 }
 
 // Action is work with a browser, which it has to itself until it returns.
@@ -120,7 +116,7 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 		if err := p.lock(ctx, s); err != nil {
 			return err
 		}
-		if s.browser, err = launch(ctx, p.profile(scope), p.config.Dial); err != nil {
+		if s.browser, err = launch(ctx, p.profile(scope), p.dial); err != nil {
 			return err
 		}
 	}
@@ -146,12 +142,12 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 
 func (p *Pool) profile(scope string) string {
 	sum := sha256.Sum256([]byte(scope))
-	return filepath.Join(p.config.Profiles, hex.EncodeToString(sum[:16]))
+	return filepath.Join(p.profiles, hex.EncodeToString(sum[:16]))
 }
 
 // lock keeps a profile from other daemons that share the folder. One whose browser is idle gives way when it sees that the profile is wanted.
 func (p *Pool) lock(ctx context.Context, s *seat) error {
-	if err := os.MkdirAll(p.config.Profiles, 0o700); err != nil {
+	if err := os.MkdirAll(p.profiles, 0o700); err != nil {
 		return err
 	}
 	if s.lock == nil {
@@ -197,6 +193,11 @@ func (p *Pool) Forget(ctx context.Context, scope string) error {
 func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*actionTime, errors.New("every browser is busy; try again later"))
 	defer cancel()
+	context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.changed.Broadcast()
+	})
 	person := share.Of(ctx).Person
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -222,7 +223,7 @@ func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, erro
 				p.retire(oldest)
 			}
 		}
-		p.wait(ctx.Done())
+		p.changed.Wait()
 	}
 }
 
@@ -260,11 +261,11 @@ func (p *Pool) free(s *seat) {
 			s.idle.Reset(min(p.idleTime, lookEvery))
 		}
 	})
-	p.announce()
+	p.changed.Broadcast()
 }
 
 // retire closes a seat's browser. The seat stays taken until then, so that two never share a profile.
-// Like wait and announce, it needs p.mu held.
+// The caller holds p.mu.
 func (p *Pool) retire(s *seat) {
 	s.busy = true
 	p.leaving++
@@ -279,23 +280,8 @@ func (p *Pool) retire(s *seat) {
 		defer p.mu.Unlock()
 		p.leaving--
 		delete(p.seats, s.scope)
-		p.announce()
+		p.changed.Broadcast()
 	}()
-}
-
-func (p *Pool) wait(done <-chan struct{}) {
-	changed := p.changed
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	select {
-	case <-changed:
-	case <-done:
-	}
-}
-
-func (p *Pool) announce() {
-	close(p.changed)
-	p.changed = make(chan struct{})
 }
 
 // Close ends all actions, and returns once every browser has saved its profile and is gone.
@@ -307,7 +293,7 @@ func (p *Pool) Close() {
 		if s := p.longestIdle(""); s != nil {
 			p.retire(s)
 		} else {
-			p.wait(nil)
+			p.changed.Wait()
 		}
 	}
 }

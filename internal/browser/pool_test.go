@@ -22,11 +22,11 @@ func cookieSite(t *testing.T) *site {
 	return s
 }
 
-func (p *Pool) waitUntilEmpty(t *testing.T) {
+func (p *Pool) waitUntilEmpty() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.seats) > 0 {
-		p.wait(t.Context().Done())
+		p.changed.Wait()
 	}
 }
 
@@ -42,7 +42,7 @@ func TestProfilesLastAndStayApart(t *testing.T) {
 	}
 	pool.idleTime = time.Millisecond
 	mei.open("/login")
-	pool.waitUntilEmpty(t)
+	pool.waitUntilEmpty()
 
 	pool.idleTime = time.Hour
 	bob.want(bob.open("/who"), "cookies: ()")
@@ -98,7 +98,7 @@ func TestChromiumMissingOrFailing(t *testing.T) {
 	}
 	bin := t.TempDir()
 	t.Setenv("PATH", bin)
-	pool := NewPool(Config{Profiles: t.TempDir(), Dial: newSite(t).dial})
+	pool := NewPool(t.TempDir(), newSite(t).dial)
 	defer pool.Close()
 	v := visitor{t, pool, "a"}
 	v.want(v.open("/"), "apt install chromium")
@@ -122,7 +122,7 @@ func TestCheckURL(t *testing.T) {
 }
 
 func TestAPersonHasOneActionAndGivesUpTheirOwnBrowserFirst(t *testing.T) {
-	pool := NewPool(Config{})
+	pool := NewPool("", nil)
 	ann := share.For(t.Context(), share.Who{Person: "ann"})
 	for range maxRunning + 1 { // a refusal gives its place back
 		if err := pool.Use(ann, "a", nothing); !errors.Is(err, errNoPage) {

@@ -17,7 +17,7 @@ import (
 func TestChromiumGoesWithTheDaemon(t *testing.T) {
 	t.Parallel()
 	if profiles := os.Getenv("TEST_PROFILES"); profiles != "" {
-		visitor{t, NewPool(Config{Profiles: profiles, Dial: newSite(t).dial}), "a"}.must(func(_ context.Context, b *Browser) error {
+		visitor{t, NewPool(profiles, newSite(t).dial), "a"}.must(func(_ context.Context, b *Browser) error {
 			fmt.Println(b.session.Process().Pid)
 			_, err := io.Copy(io.Discard, os.Stdin)
 			return err

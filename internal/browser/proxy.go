@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"magpie/internal/web"
 	"magpie/store"
 )
@@ -50,25 +52,19 @@ func newProxy(dial web.Dial) (*proxy, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p := &proxy{listener: listener, dial: dial, stop: stop, failures: map[string]error{}}
+	p := &proxy{listener: netutil.LimitListener(listener, maxTunnels), dial: dial, stop: stop, failures: map[string]error{}}
 	p.serving.Go(func() { p.serve(ctx) })
 	return p, nil
 }
 
 func (p *proxy) serve(ctx context.Context) {
-	places := make(chan struct{}, maxTunnels)
 	for ctx.Err() == nil {
-		places <- struct{}{}
 		client, err := p.listener.Accept()
 		if err != nil { // closed, or out of descriptors for now
-			<-places
 			store.Sleep(ctx, time.Second)
 			continue
 		}
-		p.serving.Go(func() {
-			p.tunnel(ctx, client)
-			<-places
-		})
+		p.serving.Go(func() { p.tunnel(ctx, client) })
 	}
 }
 

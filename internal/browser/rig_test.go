@@ -61,7 +61,7 @@ func newPool(t *testing.T, s *site) *Pool {
 	if _, err := Find(); err != nil {
 		t.Skip(err)
 	}
-	p := NewPool(Config{Profiles: t.TempDir(), Dial: s.dial})
+	p := NewPool(t.TempDir(), s.dial)
 	t.Cleanup(p.Close)
 	return p
 }

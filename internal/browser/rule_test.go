@@ -131,7 +131,7 @@ func testDownloads(v visitor, s *site) {
 	v.open("/downloads")
 	v.want(v.click("a"), "fetch can get http://site.test/report.bin")
 	v.want(v.open("/report.bin"), "saves no downloads")
-	if saved, _ := filepath.Glob(filepath.Join(v.pool.config.Profiles, "*", "Downloads", "*")); len(saved) > 0 {
+	if saved, _ := filepath.Glob(filepath.Join(v.pool.profiles, "*", "Downloads", "*")); len(saved) > 0 {
 		v.Errorf("saved %v", saved)
 	}
 	v.open("/downloads") // takes the last download's note

@@ -10,6 +10,7 @@ import (
 	"io"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -131,10 +132,7 @@ func zipMembers(archive *zip.Reader) iter.Seq2[member, error] {
 	return func(yield func(member, error) bool) {
 		// A short GBK name can pass for UTF-8, so one that cannot speaks for all that are not marked.
 		const encrypted, markedUTF8 = 1 << 0, 1 << 11
-		gbk := false
-		for _, f := range archive.File {
-			gbk = gbk || !utf8.ValidString(f.Name)
-		}
+		gbk := slices.ContainsFunc(archive.File, func(f *zip.File) bool { return !utf8.ValidString(f.Name) })
 		for _, f := range archive.File {
 			name := f.Name
 			if gbk && f.Flags&markedUTF8 == 0 {

@@ -17,14 +17,14 @@ type word struct {
 func readDOCX(o *office, main string) string {
 	parts := o.links(main)
 	w := word{parts, map[string]*element{}, newLists(o.part(parts.ofType("numbering")))}
-	for style := range o.part(parts.ofType("styles")).all("style") {
+	for _, style := range o.part(parts.ofType("styles")).all("style") {
 		w.styles[style.attr("styleId")] = style
 	}
 	blocks := w.blocks(o.part(main))
 	for _, kind := range []string{"footnote", "endnote", "comment"} {
 		part := parts.ofType(kind + "s")
 		w.links = o.links(part)
-		for note := range o.part(part).all(kind) {
+		for _, note := range o.part(part).all(kind) {
 			if text := strings.Join(w.blocks(note), " "); text != "" {
 				if author := note.attr("author"); author != "" {
 					text = author + ": " + text
@@ -157,16 +157,16 @@ func (w word) table(table *element) string {
 	const maxColumns = 63 // Word's own limit
 	blanks := func(n int) []string { return make([]string, min(max(n, 0), maxColumns)) }
 	var rows [][]string
-	for tr := range table.all("tr") {
+	for _, tr := range table.all("tr") {
 		if tr.child("trPr", "del").exists() {
 			continue
 		}
 		row := blanks(tr.child("trPr", "gridBefore").number("val"))
-		for tc := range tr.all("tc") {
+		for _, tc := range tr.all("tc") {
 			row = append(row, strings.Join(w.blocks(tc), "\n"))
 			row = append(row, blanks(tc.child("tcPr", "gridSpan").number("val")-1)...)
 		}
 		rows = append(rows, row)
 	}
-	return strings.TrimSpace(markdownTable(rows))
+	return markdownTable(rows)
 }

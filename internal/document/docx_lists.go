@@ -17,10 +17,10 @@ type lists struct {
 
 func newLists(numbering *element) *lists {
 	l := &lists{map[string]*element{}, map[string]*element{}, map[string]*[listLevels]int{}, map[string]bool{}}
-	for e := range numbering.all("num") {
+	for _, e := range numbering.all("num") {
 		l.instances[e.attr("numId")] = e
 	}
-	for e := range numbering.all("abstractNum") {
+	for _, e := range numbering.all("abstractNum") {
 		l.definitions[e.attr("abstractNumId")] = e
 		l.counts[e.attr("abstractNumId")] = new([listLevels]int)
 	}
@@ -78,7 +78,7 @@ func levelRule(instance, definition *element, level int) (rule *element, start i
 }
 
 func atLevel(parent *element, name string, level int) *element {
-	for e := range parent.all(name) {
+	for _, e := range parent.all(name) {
 		if e.number("ilvl") == level {
 			return e
 		}

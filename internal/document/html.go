@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"mime"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	readability "codeberg.org/readeck/go-readability/v2"
@@ -25,6 +23,7 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 
 	"magpie/internal/charset"
+	"magpie/internal/lazyregexp"
 )
 
 // origin is where a page came from. It is zero for a file.
@@ -65,9 +64,7 @@ func readHTML(data []byte, from origin) (string, error) {
 	return text, nil
 }
 
-var declaredCharset = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)<(?:meta\s[^>]*charset|\?xml\s[^>]*encoding)\s*=\s*["']?\s*([\w-]+)`)
-})
+var declaredCharset = lazyregexp.New(`(?i)<(?:meta\s[^>]*charset|\?xml\s[^>]*encoding)\s*=\s*["']?\s*([\w-]+)`)
 
 // decodeHTML believes the bytes before a label, since pages are often converted and left with their old one.
 func decodeHTML(data []byte, contentType string) string {

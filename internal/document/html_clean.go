@@ -1,23 +1,20 @@
 package document
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/JohannesKaufmann/dom"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
+
+	"magpie/internal/lazyregexp"
 )
 
-var hidingStyle = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)|opacity\s*:\s*0(?:\.0+)?)\s*(?:[;!]|$)`)
-})
-
-var zeroFont = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:^|;)\s*font-size\s*:\s*0[a-z%]*\s*(?:[;!]|$)`)
-})
+var (
+	hidingStyle = lazyregexp.New(`(?i)(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)|opacity\s*:\s*0(?:\.0+)?)\s*(?:[;!]|$)`)
+	zeroFont    = lazyregexp.New(`(?i)(?:^|;)\s*font-size\s*:\s*0[a-z%]*\s*(?:[;!]|$)`)
+)
 
 // removeUnseen removes what the markup itself keeps from a visitor's eyes. Style sheets are not applied.
 func removeUnseen(parent *html.Node) {

@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"magpie/internal/lazyregexp"
 	"magpie/internal/picture"
 )
 
@@ -78,9 +77,7 @@ func kindOf(name string, data []byte) kind {
 	return plainText
 }
 
-var pageStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?is)^(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(?:!doctype\s+html|html[\s>])`)
-})
+var pageStart = lazyregexp.New(`(?is)^(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(?:!doctype\s+html|html[\s>])`)
 
 // isHTML takes a fragment for a page only if its name agrees, since Markdown and XML start with tags too.
 // Many web applications export a bare table under the name of an Excel or Word file.

@@ -2,11 +2,11 @@ package document
 
 import (
 	"archive/zip"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"io"
 	"io/fs"
-	"iter"
 	"path"
 	"strconv"
 	"strings"
@@ -37,11 +37,7 @@ func readOffice(archive *zip.Reader, data []byte) (text string, isOffice bool, e
 	if o.err != nil {
 		return "", true, unpackError(what, o.err)
 	}
-	text = strings.TrimSpace(text)
-	if text == "" {
-		text = "[The " + what + " has no text.]"
-	}
-	return text, true, nil
+	return cmp.Or(strings.TrimSpace(text), "[The "+what+" has no text.]"), true, nil
 }
 
 // office is a zip file of XML parts that link to one another. It keeps the first error, so that its readers need not.
@@ -89,7 +85,7 @@ func (o *office) links(part string) (all links) {
 	if _, err := fs.Stat(o.archive, name); err != nil {
 		return nil
 	}
-	for e := range o.part(name).all("Relationship") {
+	for _, e := range o.part(name).all("Relationship") {
 		target := e.attr("Target")
 		if absolute, ok := strings.CutPrefix(target, "/"); ok {
 			target = absolute
@@ -99,6 +95,15 @@ func (o *office) links(part string) (all links) {
 		all = append(all, link{e.attr("Id"), path.Base(e.attr("Type")), target})
 	}
 	return all
+}
+
+func (all links) withID(id string) (target string) {
+	for _, l := range all {
+		if l.id == id {
+			return l.target
+		}
+	}
+	return ""
 }
 
 func (all links) ofType(kind string) (target string) {
@@ -113,16 +118,11 @@ func (all links) ofType(kind string) (target string) {
 // from returns the target that an element refers to.
 func (all links) from(e *element) (target string) {
 	for _, a := range e.Attrs {
-		if path.Base(a.Name.Space) != "relationships" {
-			continue
-		}
-		for _, l := range all {
-			if l.id == a.Value {
-				return l.target
-			}
+		if path.Base(a.Name.Space) == "relationships" {
+			target = cmp.Or(target, all.withID(a.Value))
 		}
 	}
-	return ""
+	return target
 }
 
 // picture marks where a picture stands, with the name by which it can be read.
@@ -158,22 +158,16 @@ func (e *element) child(names ...string) *element {
 	return new(element)
 }
 
-// all yields the outermost elements of a name within e.
-func (e *element) all(name string) iter.Seq[*element] {
-	return func(yield func(*element) bool) { e.visit(name, yield) }
-}
-
-func (e *element) visit(name string, yield func(*element) bool) bool {
+// all returns the outermost elements of a name within e.
+func (e *element) all(name string) (found []*element) {
 	for _, c := range e.Children {
 		if c.name() == name {
-			if !yield(c) {
-				return false
-			}
-		} else if !c.visit(name, yield) {
-			return false
+			found = append(found, c)
+		} else {
+			found = append(found, c.all(name)...)
 		}
 	}
-	return true
+	return found
 }
 
 func (e *element) attr(name string) string {
@@ -208,5 +202,5 @@ func markdownTable(rows [][]string) string {
 			b.WriteString(strings.Repeat("| --- ", width) + "|\n")
 		}
 	}
-	return b.String()
+	return strings.TrimSpace(b.String())
 }

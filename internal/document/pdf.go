@@ -7,6 +7,7 @@ import (
 	"image/png"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -43,7 +44,7 @@ func (e engine) readPages(data []byte, wanted pageRange, vision bool) (Document,
 		return Document{}, fmt.Errorf("the PDF ends at page %d: ask for pages up to that", count)
 	}
 	var body strings.Builder
-	scans := newScans(vision)
+	scans := &scans{vision: vision, ocr: sync.OnceValues(findOCR)}
 	last, stopped := min(wanted.last, count), ""
 	if e.slow && last-wanted.first >= maxInterpretedPages {
 		return Document{}, errTooSlow

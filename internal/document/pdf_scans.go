@@ -1,8 +1,8 @@
 package document
 
 import (
+	"cmp"
 	"fmt"
-	"sync"
 
 	"github.com/klippa-app/go-pdfium/requests"
 )
@@ -25,8 +25,6 @@ type scans struct {
 	skipped    int // the first page that was not read, or 0
 }
 
-func newScans(vision bool) *scans { return &scans{vision: vision, ocr: sync.OnceValues(findOCR)} }
-
 // read returns what stands for a page in the text.
 func (s *scans) read(p pdf, number int) (string, error) {
 	if s.vision && len(s.pictures) < maxPictures {
@@ -42,9 +40,7 @@ func (s *scans) read(p pdf, number int) (string, error) {
 			return tesseract.read(image)
 		}
 	}
-	if s.skipped == 0 {
-		s.skipped = number
-	}
+	s.skipped = cmp.Or(s.skipped, number)
 	return "[A scan, not read.]", nil
 }
 

@@ -10,10 +10,9 @@ import (
 // readPPTX returns the slides in the order of the show, which is not that of their parts' names.
 func readPPTX(o *office, main string) string {
 	var blocks []string
-	parts, number := o.links(main), 0
-	for id := range o.part(main).child("sldIdLst").all("sldId") {
-		number++
-		name := parts.from(id)
+	parts := o.links(main)
+	for i, id := range o.part(main).child("sldIdLst").all("sldId") {
+		number, name := i+1, parts.from(id)
 		if name == "" {
 			o.err = fmt.Errorf("slide %d: %w", number, fs.ErrNotExist)
 		}
@@ -48,9 +47,7 @@ func (s slide) blocks(parent *element) (blocks []string) {
 		case "chart":
 			blocks = append(blocks, chartText(s.office.part(s.links.from(e))))
 		case "relIds": // SmartArt, whose words lie in a part of their own
-			if i := slices.IndexFunc(s.links, func(l link) bool { return l.id == e.attr("dm") }); i >= 0 {
-				blocks = append(blocks, drawingText(s.office.part(s.links[i].target)))
-			}
+			blocks = append(blocks, drawingText(s.office.part(s.links.withID(e.attr("dm")))))
 		case "Fallback": // repeats its sibling, for older programs
 		default:
 			blocks = append(blocks, s.blocks(e)...)
@@ -75,13 +72,13 @@ func shapeText(shape *element) string {
 // drawingText returns the paragraphs within parent, one a line and indented by level.
 func drawingText(parent *element) string {
 	var lines []string
-	for p := range parent.all("p") {
+	for _, p := range parent.all("p") {
 		var line strings.Builder
 		for _, run := range p.Children {
 			if run.name() == "br" {
 				line.WriteString("\n")
 			}
-			for t := range run.all("t") {
+			for _, t := range run.all("t") {
 				line.WriteString(t.Text)
 			}
 		}
@@ -94,33 +91,33 @@ func drawingText(parent *element) string {
 
 func slideTable(table *element) string {
 	var rows [][]string
-	for tr := range table.all("tr") {
+	for _, tr := range table.all("tr") {
 		var row []string
-		for tc := range tr.all("tc") {
+		for _, tc := range tr.all("tc") {
 			row = append(row, drawingText(tc))
 		}
 		rows = append(rows, row)
 	}
-	return strings.TrimSpace(markdownTable(rows))
+	return markdownTable(rows)
 }
 
 // chartText returns a chart's title and the figures that it was last drawn from, a series a line.
 func chartText(chart *element) string {
 	lines := []string{strings.TrimSpace("Chart: " + drawingText(chart.child("chart", "title")))}
-	for series := range chart.all("ser") {
+	for _, series := range chart.all("ser") {
 		labels := map[string]string{} // by index, since an empty point is left out
 		for _, axis := range []string{"cat", "xVal"} {
-			for point := range series.child(axis).all("pt") {
+			for _, point := range series.child(axis).all("pt") {
 				labels[point.attr("idx")] += point.child("v").Text + " "
 			}
 		}
 		var name string
-		for v := range series.child("tx").all("v") {
+		for _, v := range series.child("tx").all("v") {
 			name = v.Text
 		}
 		var points []string
 		for _, axis := range []string{"val", "yVal"} {
-			for point := range series.child(axis).all("pt") {
+			for _, point := range series.child(axis).all("pt") {
 				points = append(points, labels[point.attr("idx")]+"= "+point.child("v").Text)
 			}
 		}

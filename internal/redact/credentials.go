@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"magpie/internal/lazyregexp"
 )
 
 // pattern finds a credential as its first group. It runs only on texts that hold one of its hints, as few do.
@@ -14,7 +16,7 @@ type pattern struct {
 }
 
 func newPattern(hints, expression string) pattern {
-	return pattern{strings.Split(hints, " "), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
+	return pattern{strings.Split(hints, " "), lazyregexp.New(expression)}
 }
 
 const (

@@ -36,7 +36,7 @@ func check() error {
 		return fmt.Errorf("it needs /proc; mount it (%w)", err)
 	}
 	err := onSpareThread(func() error {
-		listener, err := installFilter([]unix.SockFilter{verdict(allow)})
+		listener, err := installFilter(always(allow))
 		if err != nil {
 			return err
 		}

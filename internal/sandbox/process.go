@@ -50,27 +50,24 @@ func (p *Process) Wait() (Result, error) {
 	return p.result, p.err
 }
 
-// job is a Spec made definite.
+// job is a Spec with its folder and environment filled in, as the supervisor receives it.
 type job struct {
-	Path                       string
-	Argv, Env                  []string
-	Dir, State, Peers, Temp    string
-	ReadOnly, Writable, Hidden []string
-	Network, Host              bool
-	Limits                     Limits
-	Landlock                   int // the version to use
+	Spec
+	Path     string // of the executable
+	Temp     string // its private temporary folder
+	Landlock int    // the version to use
 }
 
 func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	temp, err := makeTemp()
+	temp, err := os.MkdirTemp("", tempPrefix)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot make a temporary folder; set TMPDIR to a writable one: %w", err)
 	}
-	j, err := plan(spec, temp, landlock)
-	if err != nil {
+	j := job{Spec: spec, Temp: temp, Landlock: landlock}
+	if err := j.prepare(); err != nil {
 		removeTemp(temp)
 		return nil, err
 	}
@@ -79,7 +76,7 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 	// The delay matters only if a host program has handed its output to a process outside its tree.
 	cmd := &exec.Cmd{WaitDelay: 2 * time.Second}
 	output.connect(cmd, spec.Stdout, spec.Stderr)
-	wait, err := launchWithInput(running, cmd, j, spec.Stdin)
+	wait, err := launchWithInput(running, cmd, j)
 	if err != nil {
 		stop()
 		removeTemp(temp)
@@ -100,67 +97,58 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 }
 
 // launchWithInput copies stdin itself, since exec.Cmd would wait for a reader that never ends.
-func launchWithInput(ctx context.Context, cmd *exec.Cmd, j job, stdin io.Reader) (func() (Result, error), error) {
-	if _, isFile := stdin.(*os.File); isFile || stdin == nil {
-		cmd.Stdin = stdin
+func launchWithInput(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), error) {
+	if _, isFile := j.Stdin.(*os.File); isFile || j.Stdin == nil {
+		cmd.Stdin = j.Stdin
 		return launch(ctx, cmd, j)
 	}
-	r, w, err := os.Pipe()
+	pipe, err := cmd.StdinPipe() // cmd closes it when it ends, or fails to start
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	cmd.Stdin = r
 	wait, err := launch(ctx, cmd, j)
-	if err != nil {
-		w.Close()
-		return nil, err
+	if err == nil {
+		go func() {
+			defer pipe.Close()
+			_, _ = io.Copy(pipe, j.Stdin) // a program need not read its input
+		}()
 	}
-	go func() {
-		defer w.Close()
-		_, _ = io.Copy(w, stdin) // a program need not read its input
-	}()
-	return func() (Result, error) {
-		defer w.Close()
-		return wait()
-	}, nil
+	return wait, err
 }
 
-func plan(spec Spec, temp string, landlock int) (job, error) {
-	if len(spec.Argv) == 0 {
-		return job{}, errors.New("no program was named")
+// prepare fills in the working folder, the environment and the path of the executable.
+func (j *job) prepare() (err error) {
+	if len(j.Argv) == 0 {
+		return errors.New("no program was named")
 	}
-	dir, err := filepath.Abs(cmp.Or(spec.Dir, temp))
+	if j.Dir, err = filepath.Abs(cmp.Or(j.Dir, j.Temp)); err != nil {
+		return err
+	}
+	if !isDir(j.Dir) {
+		return fmt.Errorf("cannot work in %s: it is not a folder", j.Dir)
+	}
+	settings, err := writeSettings(j.Temp, j.Settings)
 	if err != nil {
-		return job{}, err
+		return err
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return job{}, fmt.Errorf("cannot work in %s: it is not a folder", dir)
+	path := SystemPath
+	if j.Host {
+		path = cmp.Or(os.Getenv("PATH"), path)
 	}
-	settings, err := writeSettings(temp, spec.Settings)
-	if err != nil {
-		return job{}, err
-	}
+	defaults := append(platformEnv(j.Temp), "PATH="+path, "HOME="+j.Dir, "TMPDIR="+j.Temp)
 	// Of two values for one name, Environ keeps the later.
-	env := (&exec.Cmd{Env: slices.Concat(cleanEnv(dir, temp, spec.Host), settings, spec.Env)}).Environ()
-	path, err := lookPath(spec.Argv[0], dir, env)
-	return job{
-		Path: path, Argv: spec.Argv, Env: env, Dir: dir, State: spec.State, Peers: spec.Peers, Temp: temp,
-		ReadOnly: spec.ReadOnly, Writable: spec.Writable, Hidden: spec.Hidden,
-		Network: spec.Network, Host: spec.Host, Limits: spec.Limits, Landlock: landlock,
-	}, err
+	j.Env = (&exec.Cmd{Env: slices.Concat(defaults, settings, j.Env)}).Environ()
+	j.Path, err = lookPath(j.Argv[0], j.Dir, j.Env)
+	return err
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // SystemPath is the PATH of a sandboxed program.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-func cleanEnv(dir, temp string, host bool) []string {
-	path := SystemPath
-	if host {
-		path = cmp.Or(os.Getenv("PATH"), path)
-	}
-	return append(platformEnv(temp), "PATH="+path, "HOME="+dir, "TMPDIR="+temp)
-}
 
 // lookPath finds a bare name in the PATH of env, where exec.LookPath would use the daemon's.
 func lookPath(name, dir string, env []string) (string, error) {

@@ -23,15 +23,15 @@ type Spec struct {
 	Network bool
 	// Env is added to a clean environment, as NAME=value.
 	Env      []string
-	Settings []Setting
+	Settings []Setting `json:"-"`
 	Limits   Limits
 	// Host runs the program unconfined, as the daemon's user and with no limit but that on Output. It still gets a clean environment,
 	// and its tree still ends with it. This works where there is no sandbox.
 	Host bool
 
-	Stdin io.Reader // nil is empty
+	Stdin io.Reader `json:"-"` // nil is empty
 	// Stdout and Stderr may be the same writer, and nil discards.
-	Stdout, Stderr io.Writer
+	Stdout, Stderr io.Writer `json:"-"`
 }
 
 // Setting is a file that is put in the program's temporary folder, with a variable that holds its path.

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -72,15 +73,12 @@ func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
-		reap(func(child int, status syscall.WaitStatus) {
-			if child == pid {
-				pid = 0
-				exited <- exitStatus(status)
-			}
-		})
+		reap(pid, exited)
 	}()
 	exceeded := make(chan string, 2)
-	go watchTree(j.Limits, func(bytes int64) { tell(report{Memory: &bytes}) }, exceeded)
+	if j.Limits.Memory > 0 || j.Limits.Processes > 0 {
+		go func() { exceeded <- watchTree(j.Limits, tell) }()
+	}
 	go disk.watch(exceeded)
 	result := Result{Status: 128 + int(unix.SIGKILL)}
 	select {
@@ -99,15 +97,15 @@ func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
 	return result, nil
 }
 
-// reap collects children until there are none.
-func reap(ended func(pid int, status syscall.WaitStatus)) {
+// reap waits for children until there are none, and sends the exit status of the one with this pid.
+func reap(pid int, exited chan<- int) {
 	for {
 		var status syscall.WaitStatus
-		switch pid, err := syscall.Wait4(-1, &status, syscall.WALL, nil); err {
-		case nil:
-			ended(pid, status)
-		case syscall.EINTR:
-		default:
+		switch child, err := syscall.Wait4(-1, &status, syscall.WALL, nil); {
+		case child == pid:
+			pid = 0 // a later orphan may get the same number
+			exited <- exitStatus(status)
+		case err != nil && !errors.Is(err, syscall.EINTR):
 			return
 		}
 	}

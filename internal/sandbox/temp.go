@@ -10,14 +10,6 @@ import (
 
 const tempPrefix = "magpie-sandbox-"
 
-func makeTemp() (string, error) {
-	temp, err := os.MkdirTemp("", tempPrefix)
-	if err != nil {
-		return "", fmt.Errorf("cannot make a temporary folder; set TMPDIR to a writable one: %w", err)
-	}
-	return temp, nil
-}
-
 // writeSettings returns the variables that lead to the files.
 func writeSettings(temp string, settings []Setting) (env []string, err error) {
 	for _, setting := range settings {

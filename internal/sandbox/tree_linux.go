@@ -129,48 +129,34 @@ func threadLimit(processes int) int { return 512 + 4*processes }
 // memoryStep is the change in a tree's memory that is worth a report.
 const memoryStep = 8 << 20
 
-// watchTree names the limit on memory or processes that the tree passes, when it does. Until then it tells uses of its memory.
-func watchTree(limits Limits, uses func(bytes int64), exceeded chan<- string) {
-	if limits.Memory == 0 && limits.Processes == 0 {
-		return
-	}
+// watchTree polls the tree and reports its memory until it exceeds a limit on memory or processes. It returns that limit's name.
+func watchTree(limits Limits, tell func(report)) string {
 	var c census
 	var told int64 // what was resident at the last report
 	var last time.Time
-	for now := range time.Tick(pollEvery) {
+	for tick := time.Tick(pollEvery); ; {
+		now := <-tick
 		tree := c.take()
-		if limit := passed(limits, tree); limit != "" {
-			exceeded <- limit
-			return
-		}
+		var threads int
 		var resident int64
 		for _, p := range tree {
+			threads += p.threads
 			resident += p.resident
 		}
-		// Pages that a fork has copied change no resident size, so a large tree is also measured by the clock.
+		switch {
+		case limits.Processes > 0 && len(tree) > limits.Processes:
+			return fmt.Sprintf("the limit of %d processes", limits.Processes)
+		case limits.Processes > 0 && threads > threadLimit(limits.Processes):
+			return fmt.Sprintf("the limit of %d threads", threadLimit(limits.Processes))
+		case limits.Memory > 0 && resident > limits.Memory && ownMemory(tree) > limits.Memory:
+			return "the memory limit of " + size(limits.Memory)
+		}
+		// Copying pages after a fork changes no resident size, so a large tree is also measured once a second.
 		if max(resident-told, told-resident) > memoryStep || resident > 4*memoryStep && now.Sub(last) > time.Second {
 			told, last = resident, now
-			uses(ownMemory(tree))
+			tell(report{Memory: new(ownMemory(tree))})
 		}
 	}
-}
-
-func passed(limits Limits, tree []proc) string {
-	var threads int
-	var resident int64
-	for _, p := range tree {
-		threads += p.threads
-		resident += p.resident
-	}
-	switch {
-	case limits.Processes > 0 && len(tree) > limits.Processes:
-		return fmt.Sprintf("the limit of %d processes", limits.Processes)
-	case limits.Processes > 0 && threads > threadLimit(limits.Processes):
-		return fmt.Sprintf("the limit of %d threads", threadLimit(limits.Processes))
-	case limits.Memory > 0 && resident > limits.Memory && ownMemory(tree) > limits.Memory:
-		return "the memory limit of " + size(limits.Memory)
-	}
-	return ""
 }
 
 // ownMemory counts shared pages once and mapped files not at all. It is exact but slow.

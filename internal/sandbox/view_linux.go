@@ -200,14 +200,9 @@ func (r *rules) carve(path string, rights uint64, holes []string) {
 	}
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
 // allow grants rights on path, unless it is out of the daemon's own reach.
 func (r *rules) allow(path string, rights uint64, flags int) {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC|flags, 0)
+	fd, err := unix.Open(path, pathOnly|flags, 0)
 	if err != nil {
 		return
 	}

@@ -31,10 +31,7 @@ func Of(ctx context.Context) Who {
 }
 
 // Commands has a place for each gigabyte that programs may use. It is for those that somebody waits for.
-var Commands = func() *Pool {
-	size := int(min(max(programs.limit>>30, 6), 32))
-	return NewPool(size, 4)
-}()
+var Commands = NewPool(int(min(max(programs.limit>>30, 6), 32)), 4)
 
 // Pool is a number of places. Whoever holds one must not wait for another of the same pool.
 type Pool struct {

@@ -82,7 +82,7 @@ func connect(conn net.Conn, user *url.Userinfo, target string) error {
 		return err
 	}
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("it answered HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		return fmt.Errorf("it answered %s", Status(response))
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ type Browsers struct {
 
 // New starts nothing.
 func New(config Config) *Browsers {
-	return &Browsers{browser.NewPool(browser.Config{Profiles: config.Profiles, Dial: config.Dial}), config.Spool}
+	return &Browsers{browser.NewPool(config.Profiles, config.Dial), config.Spool}
 }
 
 // Tool is the tool browser.

@@ -71,7 +71,7 @@ func Chromium(ctx context.Context) Findings {
 		return Found(Fail, err.Error(), "set TMPDIR to a folder that this user can write")
 	}
 	defer func() { _ = os.RemoveAll(profiles) }()
-	pool := browser.NewPool(browser.Config{Profiles: profiles, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }})
+	pool := browser.NewPool(profiles, func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed })
 	defer pool.Close()
 	if err := pool.Start(ctx, "doctor", func(context.Context, *browser.Browser) error { return nil }); err != nil {
 		return Found(Fail, err.Error(), "install the distribution's chromium, not a snap, and allow unprivileged user namespaces")
