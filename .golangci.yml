@@ -36,7 +36,7 @@ linters:
         # The leaves know no stage.
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,variables,web,workspace}/**", "!$test"]
+          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # A platform knows no agent.

@@ -19,7 +19,6 @@ import (
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
-	"magpie/internal/variables"
 	"magpie/internal/yamlsize"
 )
 
@@ -246,7 +245,7 @@ func (s Section) text(kind reflect.Kind) string {
 		return ""
 	}
 	// A variable that is not set may explain a mistake in the value, or in what holds it.
-	for _, name := range variables.Names(node.Value) {
+	for _, name := range Variables(node.Value) {
 		for at := s.key; at != "" && os.Getenv(name) == ""; at = parentKey(at) {
 			s.file.unset[at] = name
 		}
@@ -275,7 +274,7 @@ func scalarText(node *yaml.Node, kind reflect.Kind) (string, error) {
 			return "", errors.New("YAML does not read this value as the text that is written; quote it")
 		}
 	}
-	text, err := variables.Expand(node.Value, os.Getenv)
+	text, err := Expand(node.Value, os.Getenv)
 	return strings.TrimSpace(text), err
 }
 
@@ -312,7 +311,7 @@ func (s Section) jsonValue(node *yaml.Node, depth int) json.RawMessage {
 		}
 		value = list
 	case tag == "!!str" || tag == "!!timestamp":
-		if value, err = variables.Expand(node.Value, os.Getenv); err != nil {
+		if value, err = Expand(node.Value, os.Getenv); err != nil {
 			s.Reject("", "%v", err)
 		}
 	default:
@@ -323,4 +322,43 @@ func (s Section) jsonValue(node *yaml.Node, depth int) json.RawMessage {
 		s.Reject("", "has a value on line %d that JSON cannot hold; quote it", node.Line)
 	}
 	return data
+}
+
+// Expand replaces ${NAME} and ${NAME:-default} with what lookup gives, which is not expanded again, and ${$} with $.
+func Expand(text string, lookup func(name string) string) (string, error) {
+	var expanded strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, "${")
+		expanded.WriteString(before)
+		if !found {
+			return expanded.String(), nil
+		}
+		reference, after, closed := strings.Cut(rest, "}")
+		name, fallback, _ := strings.Cut(reference, ":-")
+		switch {
+		case closed && reference == "$":
+			expanded.WriteString("$")
+		case closed && isName(name) && !strings.Contains(fallback, "${"):
+			expanded.WriteString(cmp.Or(lookup(name), fallback))
+		default:
+			return "", errors.New("write a variable as ${NAME} or ${NAME:-default}, without nesting, and a plain ${ as ${$}{")
+		}
+		text = after
+	}
+}
+
+// Variables lists the variables that a text reads.
+func Variables(text string) (names []string) {
+	_, _ = Expand(text, func(name string) string { // a malformed text has those before its mistake
+		names = append(names, name)
+		return ""
+	})
+	return names
+}
+
+// Escape returns what Expand turns into the text.
+func Escape(text string) string { return strings.ReplaceAll(text, "${", "${$}{") }
+
+func isName(name string) bool {
+	return name != "" && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
 }

@@ -14,7 +14,7 @@ import (
 
 	"magpie/internal/app/config"
 	"magpie/internal/app/daemon"
-	"magpie/internal/variables"
+	"magpie/internal/settings"
 )
 
 // Trial is a configuration that has been loaded, and the data that it has gathered.
@@ -30,7 +30,7 @@ func (t Trial) Variables() (names []string) {
 	var root yaml.Node
 	_ = yaml.Unmarshal([]byte(t.Text), &root) // it has been loaded
 	eachValue(&root, nil, func(node *yaml.Node, _ []string) {
-		wanted = append(wanted, variables.Names(node.Value)...)
+		wanted = append(wanted, settings.Variables(node.Value)...)
 	})
 	slices.Sort(wanted)
 	return slices.DeleteFunc(slices.Compact(wanted), func(name string) bool { return os.Getenv(name) == "" })
@@ -49,15 +49,15 @@ func (t Trial) forService() (adapted []byte, env map[string]string, err error) {
 	}
 	credentials := credentialKeys()
 	eachValue(&root, nil, func(node *yaml.Node, keys []string) {
-		value, _ := variables.Expand(node.Value, os.Getenv) // it has been loaded
+		value, _ := settings.Expand(node.Value, os.Getenv) // it has been loaded
 		if value == "" {
 			return
 		}
 		switch section, key := keys[0], keys[len(keys)-1]; {
 		case section == "folders" && key == "path" && !filepath.IsAbs(value):
-			setText(node, variables.Escape(filepath.Join(filepath.Dir(t.Path), value)))
+			setText(node, settings.Escape(filepath.Join(filepath.Dir(t.Path), value)))
 		case section == "folders" && strings.Contains(node.Value, "${HOME}"): // the service has another
-			setText(node, variables.Escape(value))
+			setText(node, settings.Escape(value))
 		case credentials[[2]string{section, key}]:
 			name := strings.TrimSuffix(strings.TrimPrefix(node.Value, "${"), "}")
 			if env[name] != value { // or it is a variable already

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"magpie/internal/safefs"
-	"magpie/internal/variables"
+	"magpie/internal/settings"
 )
 
 // file is the configuration that the answers make. It leaves out those that are empty.
@@ -54,7 +54,7 @@ models:
 }
 
 // literal quotes a value for YAML, whose escapes include Go's.
-func literal(value string) string { return strconv.Quote(variables.Escape(value)) }
+func literal(value string) string { return strconv.Quote(settings.Escape(value)) }
 
 // Save writes a file that only its owner can read, whole or not at all. Unless replace is set, it fails
 // with fs.ErrExist if there is one.

@@ -1,4 +1,4 @@
-package variables
+package settings
 
 import "testing"
 
