@@ -1,8 +1,13 @@
 package render
 
 import (
+	"cmp"
+	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"magpie/internal/lazyregexp"
 )
 
 // hairSpace is all but invisible, and sets a marker apart from a neighbour that would disable it.
@@ -128,4 +133,133 @@ func (w *markdownWriter) text(text string, isCode bool) string {
 		return "`` " + text + " ``"
 	}
 	return "`" + text + "`"
+}
+
+// escaper puts a backslash before what Discord or QQ would take for markup, and
+// before nothing else: text is also read raw, in notifications and when copied.
+type escaper struct {
+	dialect Dialect
+	// paired holds the marker characters that could find a partner in this part.
+	paired string
+	// next is how the following line must start to continue a numbered list.
+	next struct {
+		indent string
+		number int // zero outside such a list
+	}
+}
+
+func newEscaper(spans []span, d Dialect) escaper {
+	var used style
+	for _, s := range spans {
+		used |= s.style
+	}
+	text, e := textOf(spans), escaper{dialect: d}
+	for _, m := range [...]marker{{bold | italic, "*"}, {0, "_"}, {code | fenced, "`"}, {struck, "~~"}, {spoiler, "||"}} {
+		_, rest, _ := strings.Cut(text, m.text)
+		// A single run has no partner, but three backticks open a block without one.
+		again := strings.Contains(strings.TrimLeft(rest, m.text), m.text) || strings.HasPrefix(rest, m.text+m.text)
+		if (used&m.style != 0 || again) && (d == Discord || m.style != spoiler) {
+			e.paired += m.text[:1]
+		}
+	}
+	return e
+}
+
+var (
+	// A backslash in a URL would become part of it.
+	urls         = lazyregexp.New(`https?://[^\s<>\x60\\\x{3000}-\x{303f}\x{ff00}-\x{ffef}\[\]]*[\w/=]`)
+	discordBlock = lazyregexp.New(`^(?:#{1,3}|-#|>|>>>|\*)\s`)
+	qqBlock      = lazyregexp.New(`^(?:(?:#{1,6}|\*|\+)(?:\s|$)|>|~~~|\[[^\]]+\]:\s*\S*\s*(?:$|["'(])|(?:=+|[-|:\s]*--[-|:\s]*|[*\s]{3,}|[_\s]{3,})$)`)
+	// qqHTML is what CommonMark takes for a tag, as in List<String>.
+	qqHTML = lazyregexp.New(`^(/?[A-Za-z][\w-]*(\s+[A-Za-z_:][^<>]*)?\s*/?>|[!?])`)
+)
+
+// escape protects text within a line.
+func (e *escaper) escape(text string) string {
+	if !strings.ContainsAny(text, e.paired+`\(<`) {
+		return text
+	}
+	var spared [][]int
+	if strings.Contains(text, "://") {
+		spared = urls().FindAllStringIndex(text, -1)
+	}
+	var b strings.Builder
+	for i := 0; i < len(text); i++ {
+		if len(spared) > 0 && i == spared[0][0] {
+			b.WriteString(text[i:spared[0][1]])
+			i, spared = spared[0][1]-1, spared[1:]
+			continue
+		}
+		if e.misread(text[:i], text[i], text[i+1:]) {
+			b.WriteByte('\\')
+		}
+		b.WriteByte(text[i])
+	}
+	return b.String()
+}
+
+// misread reports whether c would be markup. Where before or after is empty, a marker may stand there.
+func (e *escaper) misread(before string, c byte, after string) bool {
+	switch {
+	case c == '\\':
+		return !isAlnum(firstRune(after)) && !strings.HasPrefix(after, " ")
+	case c == '(':
+		if e.dialect == QQ { // whose filter takes "] (" for a link too, and refuses one that leads to no URL
+			before = strings.TrimRight(before, " \t")
+		}
+		return lastRune(before) == ']'
+	case c == '<': // QQ's own tags are left to defuse
+		return e.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), nearby)])
+	case strings.IndexByte(e.paired, c) < 0:
+		return false
+	case c == '*':
+		return !strings.HasSuffix(before, " ") || !strings.HasPrefix(after, " ")
+	case c == '_':
+		return !isAlnum(firstRune(after)) // one before a letter closes nothing
+	case c == '~' || c == '|':
+		return before == "" || after == "" || before[len(before)-1] == c || after[0] == c
+	}
+	return true
+}
+
+// escapeStart protects a finished line from being read as a heading, a quote or a rule.
+// "- " and "1. " are left to make lists, which look as typed unless the platform would renumber them.
+func (e *escaper) escapeStart(line string) string {
+	text := strings.TrimLeft(line, " \t")
+	indent := line[:len(line)-len(text)]
+	rest := strings.TrimLeftFunc(text, unicode.IsDigit)
+	digits := text[:len(text)-len(rest)]
+	if number, err := strconv.Atoi(digits); err == nil && strings.HasPrefix(rest, ". ") {
+		if e.next.number != 0 && e.next.indent == indent && e.next.number != number {
+			return indent + digits + `\` + rest
+		}
+		e.next.indent, e.next.number = indent, number+1
+		return line
+	}
+	e.next.number = 0
+
+	block := discordBlock
+	if e.dialect == QQ {
+		block = qqBlock
+	}
+	item := strings.TrimPrefix(text, "- ")
+	if strings.ContainsRune("#>*+-=_~[|:", firstRune(item)) && block().MatchString(item) {
+		return line[:len(line)-len(item)] + `\` + item
+	}
+	return line
+}
+
+func isAlnum(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+// firstRune and lastRune return a space for an empty string: the edge of a line acts as one.
+func firstRune(s string) rune {
+	r, _ := utf8.DecodeRuneInString(cmp.Or(s, " "))
+	return r
+}
+
+func lastRune(s string) rune {
+	r, _ := utf8.DecodeLastRuneInString(cmp.Or(s, " "))
+	return r
 }

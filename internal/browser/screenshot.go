@@ -1,10 +1,21 @@
 package browser
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"image"
+	"image/png"
+	"math"
+	"slices"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
+	"github.com/makiuchi-d/gozxing"
+	multi "github.com/makiuchi-d/gozxing/multi/qrcode"
+	"github.com/makiuchi-d/gozxing/qrcode"
+	"github.com/makiuchi-d/gozxing/qrcode/detector"
+	"golang.org/x/image/draw"
 )
 
 // A picture ends at these sizes, in CSS pixels.
@@ -55,4 +66,79 @@ func (b *Browser) capture(ctx context.Context, ref string, full bool, scale floa
 			Width: min(max(area.Width, 1), maxWidth), Height: min(max(area.Height, 1), maxHeight/scale/scale)},
 	})
 	return shot.Data, err
+}
+
+// minCodeSide is the size in pixels at which a phone scans a code from another screen with ease.
+const minCodeSide = 400
+
+// QR returns a PNG of the largest QR code that it sees, and how many it saw. It looks at an element,
+// or with no ref at what is in view and then at the whole page.
+func (b *Browser) QR(ctx context.Context, ref string) (picture []byte, count int, err error) {
+	// A small code is legible only when it is drawn larger.
+	for _, look := range []struct {
+		full  bool
+		scale float64
+	}{{false, 1}, {false, 2}, {true, 1}} {
+		shot, err := b.capture(ctx, ref, look.full, look.scale)
+		if err != nil {
+			return nil, 0, err
+		}
+		screen, err := png.Decode(bytes.NewReader(shot))
+		if err != nil {
+			return nil, 0, err
+		}
+		if codes := findCodes(screen); len(codes) > 0 {
+			largest := slices.MaxFunc(codes, func(a, b image.Rectangle) int { return a.Dx() - b.Dx() })
+			var out bytes.Buffer
+			err := png.Encode(&out, cutOut(screen, largest.Intersect(screen.Bounds())))
+			return out.Bytes(), len(codes), err
+		}
+	}
+	return nil, 0, errors.New("no QR code is legible; the page may show one after a click, or a screenshot of its element can be sent")
+}
+
+// findCodes returns where the codes are that can be decoded, dark on light or light on dark.
+func findCodes(screen image.Image) (codes []image.Rectangle) {
+	hints := map[gozxing.DecodeHintType]any{gozxing.DecodeHintType_TRY_HARDER: true}
+	light := gozxing.NewLuminanceSourceFromImage(screen)
+	for _, source := range []gozxing.LuminanceSource{light, light.Invert()} {
+		bitmap, err := gozxing.NewBinaryBitmap(gozxing.NewHybridBinarizer(source))
+		if err != nil {
+			continue
+		}
+		// An error only says that nothing was found. Each reader finds codes that the other misses.
+		results, _ := multi.NewQRCodeMultiReader().DecodeMultiple(bitmap, hints)
+		if len(results) == 0 {
+			if result, err := qrcode.NewQRCodeReader().Decode(bitmap, hints); err == nil {
+				results = append(results, result)
+			}
+		}
+		for _, result := range results {
+			if points := result.GetResultPoints(); len(points) >= 3 {
+				codes = append(codes, extent(points[0], points[1], points[2]))
+			}
+		}
+	}
+	return codes
+}
+
+// extent is a code with one module around it. The centres of its three finder patterns lie 3.5 modules within it.
+func extent(a, corner, b gozxing.ResultPoint) image.Rectangle {
+	xs := []float64{a.GetX(), corner.GetX(), b.GetX(), a.GetX() + b.GetX() - corner.GetX()}
+	ys := []float64{a.GetY(), corner.GetY(), b.GetY(), a.GetY() + b.GetY() - corner.GetY()}
+	module := (slices.Max(xs) - slices.Min(xs)) / 14 // that of the smallest code
+	if finder, ok := corner.(*detector.FinderPattern); ok {
+		module = finder.GetEstimatedModuleSize()
+	}
+	return image.Rect(int(slices.Min(xs)), int(slices.Min(ys)), int(slices.Max(xs)), int(slices.Max(ys))).Inset(-int(math.Ceil(4.5 * module)))
+}
+
+// cutOut enlarges a code, and gives it the margin in its own background colour that scanners need.
+func cutOut(screen image.Image, code image.Rectangle) image.Image {
+	size := code.Size().Mul(1 + minCodeSide/code.Dx())
+	margin := image.Pt(size.X/6, size.X/6)
+	out := image.NewRGBA(image.Rectangle{Max: size.Add(margin.Mul(2))})
+	draw.Draw(out, out.Bounds(), image.NewUniform(screen.At(code.Min.X, code.Min.Y)), image.Point{}, draw.Src)
+	draw.NearestNeighbor.Scale(out, image.Rectangle{Min: margin, Max: margin.Add(size)}, screen, code, draw.Src, nil)
+	return out
 }

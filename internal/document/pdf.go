@@ -2,19 +2,28 @@ package document
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"image/png"
+	"io"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
 
+	"github.com/klippa-app/go-pdfium"
 	"github.com/klippa-app/go-pdfium/enums"
 	pdferrors "github.com/klippa-app/go-pdfium/errors"
 	"github.com/klippa-app/go-pdfium/references"
 	"github.com/klippa-app/go-pdfium/requests"
+	"github.com/klippa-app/go-pdfium/webassembly"
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
 )
 
 // scanText is how many characters a scan may carry as text: a page number, or a scanner's stamp.
@@ -164,4 +173,118 @@ func (p pdf) render(number, side int, format requests.RenderImageFormat) ([]byte
 	var b bytes.Buffer
 	err = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, rendered.Result.RenderedImage)
 	return b.Bytes(), err
+}
+
+// Compiling PDFium takes about as long as interpreting it for two dozen pages of text, so short
+// files are interpreted. Compiled code is never kept: nothing that one parser wrote is run by another.
+const (
+	maxInterpretedPages = 16
+	maxInterpretedBytes = 512 << 10
+)
+
+// errTooSlow is how work on an interpreted engine asks to start again on a compiled one.
+var errTooSlow = errors.New("too much work for the interpreter")
+
+// engine is an instance of PDFium's WebAssembly build.
+type engine struct {
+	lib  pdfium.Pdfium
+	slow bool
+}
+
+// withEngine runs work on whichever engine will finish a file of this size first.
+func withEngine(size int, work func(engine) (Document, error)) (Document, error) {
+	run := func(config wazero.RuntimeConfig, slow bool) (Document, error) {
+		pool, lib, err := startPDFium(config)
+		if err != nil {
+			return Document{}, fmt.Errorf("start the PDF reader: %w", err)
+		}
+		defer pool.Close() //nolint:errcheck // it only frees memory
+		return work(engine{lib, slow})
+	}
+	if size <= maxInterpretedBytes {
+		if doc, err := run(wazero.NewRuntimeConfigInterpreter(), true); !errors.Is(err, errTooSlow) {
+			return doc, err
+		}
+	}
+	return run(wazero.NewRuntimeConfig(), false)
+}
+
+func startPDFium(config wazero.RuntimeConfig) (pdfium.Pool, pdfium.Pdfium, error) {
+	ctx := experimental.WithCompilationWorkers(context.Background(), runtime.GOMAXPROCS(0))
+	pool, err := webassembly.Init(webassembly.Config{
+		Context:       ctx,
+		RuntimeConfig: config.WithCoreFeatures(api.CoreFeaturesV2 | experimental.CoreFeaturesExceptionHandling),
+		FSConfig:      wazero.NewFSConfig(), // no files, where the default is all of them
+		MaxTotal:      1,
+		Stdout:        io.Discard, Stderr: io.Discard,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	lib, err := pool.GetInstanceWithContext(ctx)
+	return pool, lib, err
+}
+
+const (
+	maxPictures = 4  // scanned pages shown in one read
+	maxOCRPages = 10 // scanned pages recognized in one read
+
+	// A page's longer side, in pixels. The second is A4 at about 260 dpi.
+	shownSide, recognizedSide = 1568, 3000
+)
+
+// scans deals with the scanned pages of one read: it shows them, recognizes them, or says why not.
+type scans struct {
+	vision bool
+	ocr    func() (ocr, bool)
+
+	pictures   [][]byte
+	recognized int
+	skipped    int // the first page that was not read, or 0
+}
+
+// read returns what stands for a page in the text.
+func (s *scans) read(p pdf, number int) (string, error) {
+	if s.vision && len(s.pictures) < maxPictures {
+		return s.show(p, number)
+	}
+	if !s.vision && s.recognized < maxOCRPages {
+		if tesseract, ok := s.ocr(); ok {
+			s.recognized++
+			image, err := p.render(number, recognizedSide, requests.RenderImageFormatGrayscale)
+			if err != nil {
+				return "", err
+			}
+			return tesseract.read(image)
+		}
+	}
+	s.skipped = cmp.Or(s.skipped, number)
+	return "[A scan, not read.]", nil
+}
+
+func (s *scans) show(p pdf, number int) (string, error) {
+	image, err := p.render(number, shownSide, requests.RenderImageFormatRGBA)
+	if err != nil {
+		return "", err
+	}
+	if image, err = shrink(image); err != nil {
+		return "", err
+	}
+	s.pictures = append(s.pictures, image)
+	return fmt.Sprintf("[A scan, attached as picture %d.]", len(s.pictures)), nil
+}
+
+// note says what became of the scans, and how to get those up to page last that are left.
+func (s *scans) note(last int) (note string) {
+	if s.recognized > 0 {
+		tesseract, _ := s.ocr()
+		note = " Its scans were " + tesseract.caveat() + "."
+	}
+	switch {
+	case s.skipped == 0:
+		return note
+	case !s.vision && s.recognized == 0:
+		return " Its scans were not read: " + noEyes + "."
+	}
+	return note + fmt.Sprintf(` For the further scans, read again with pages "%d-%d".`, s.skipped, last)
 }

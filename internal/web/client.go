@@ -1,14 +1,22 @@
 package web
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/net/proxy"
 )
 
 const (
@@ -53,4 +61,75 @@ func Send(client *http.Client, request *http.Request) (*http.Response, error) {
 // Status is a response's status in the standard's words, since the server's own may be anything.
 func Status(response *http.Response) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode)))
+}
+
+const maxProxyAnswer = 16 << 10
+
+// dialByProxy resolves a host here and has the proxy connect to an address that passes the rule.
+func (r rule) dialByProxy(ctx context.Context, host string, port uint16) (net.Conn, error) {
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	// IPv4 goes first, as many proxies accept a tunnel before they find that they have no IPv6.
+	slices.SortStableFunc(addrs, func(a, b netip.Addr) int { return plain(a).BitLen() - plain(b).BitLen() })
+	var failed, refused error
+	for _, addr := range addrs {
+		target := netip.AddrPortFrom(plain(addr), port)
+		refused = r.checkAddress(host, target)
+		if refused != nil {
+			continue
+		}
+		conn, err := tunnel(ctx, r.proxy, target.String())
+		if err == nil {
+			return conn, nil
+		}
+		failed = cmp.Or(failed, fmt.Errorf("no connection through web.proxy: %w", err))
+	}
+	return nil, cmp.Or(failed, refused)
+}
+
+func tunnel(ctx context.Context, via *url.URL, target string) (net.Conn, error) {
+	if via.Scheme != "http" {
+		socks, err := proxy.FromURL(via, proxy.Direct)
+		if err != nil {
+			return nil, err
+		}
+		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", target)
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", via.Host)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	err = connect(conn, via.User, target)
+	if !stop() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// connect asks an HTTP proxy for a tunnel. In HTTP and TLS the client speaks first,
+// so nothing follows the proxy's answer into the buffer.
+func connect(conn net.Conn, user *url.Userinfo, target string) error {
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
+	if user != nil {
+		password, _ := user.Password()
+		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	}
+	if err := request.Write(conn); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxProxyAnswer)), request) //nolint:bodyclose // the body is the tunnel
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("it answered %s", Status(response))
+	}
+	return nil
 }

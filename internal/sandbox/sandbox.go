@@ -1,3 +1,8 @@
+// Package sandbox runs programs under the kernel's confinement. The binary re-executes
+// itself to do so, and needs no root, container or other program.
+//
+// Start at Spec and Start. On Linux, launch starts a supervisor (Main), which confines the program (spawn) with
+// Landlock (view) and seccomp (filter), answers the calls that the filter cannot judge (mediate) and polls the limits.
 package sandbox
 
 import (
@@ -11,9 +16,62 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"magpie/internal/i18n"
+	"magpie/internal/safefs"
 )
+
+// Spec describes a program to run.
+type Spec struct {
+	Argv []string // a bare name is looked up in the program's own PATH
+	// Dir is the program's working folder and HOME, which it may write. If it is empty, its temporary folder serves.
+	Dir string
+	// ReadOnly and Writable are the files and folders that it may use beside Dir, its private temporary folder and the system's.
+	ReadOnly, Writable []string
+	// State, if set, is a second folder of the program's own: it may write it, and it counts towards Limits.Disk.
+	State string
+	// Peers, if set, is a folder of links to folders that count towards Limits.Disk too. It gives no access to them.
+	Peers string
+	// Hidden are paths that it must not read even though they lie in a system folder, such as the configuration.
+	Hidden  []string
+	Network bool
+	// Env is added to a clean environment, as NAME=value.
+	Env      []string
+	Settings []Setting `json:"-"`
+	Limits   Limits
+	// Host runs the program unconfined, as the daemon's user and with no limit but that on Output. It still gets a clean environment,
+	// and its tree still ends with it. This works where there is no sandbox.
+	Host bool
+
+	Stdin io.Reader `json:"-"` // nil is empty
+	// Stdout and Stderr may be the same writer, and nil discards.
+	Stdout, Stderr io.Writer `json:"-"`
+}
+
+// Setting is a file that is put in the program's temporary folder, with a variable that holds its path.
+type Setting struct {
+	Variable string
+	Member   string // if set, the variable names a folder, and this is the file's name in it
+	Content  string
+}
+
+// Limits bound a program together with all that it starts. Zero is no limit. Time is bounded by the context.
+type Limits struct {
+	Memory    int64 // bytes
+	Processes int
+	Output    int64 // bytes on Stdout and Stderr together
+	Disk      int64 // bytes in Dir, State, Peers and the temporary folder together
+}
+
+// Result says how a program ended.
+type Result struct {
+	Status int // the exit status, or 128 plus a signal's number
+	// Exceeded, if a limit ended the program, names it and its value for a person or a model: "the memory limit of 1 GB".
+	Exceeded string
+}
 
 // Process is a running program and all that it has started.
 type Process struct {
@@ -178,4 +236,78 @@ func exitStatus(status syscall.WaitStatus) int {
 		return 128 + int(status.Signal())
 	}
 	return status.ExitStatus()
+}
+
+const tempPrefix = "magpie-sandbox-"
+
+// writeSettings returns the variables that lead to the files.
+func writeSettings(temp string, settings []Setting) (env []string, err error) {
+	for _, setting := range settings {
+		named := filepath.Join(temp, ".settings", setting.Variable)
+		file := filepath.Join(named, setting.Member)
+		if err = os.MkdirAll(filepath.Dir(file), 0o700); err == nil {
+			err = os.WriteFile(file, []byte(setting.Content), 0o600)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot write to the temporary folder; see that its disk has room: %w", err)
+		}
+		env = append(env, setting.Variable+"="+named)
+	}
+	return env, nil
+}
+
+// removeTemp leaves what it cannot remove for the sweep at the next start.
+func removeTemp(temp string) { _ = safefs.RemoveAll(temp) }
+
+// meter passes a program's output on, and stops the program when there is too much or a writer fails.
+type meter struct {
+	limit int64
+	stop  func()
+
+	mu      sync.Mutex
+	written int64
+	passed  bool
+	err     error
+}
+
+// connect gives one writer one pipe, which keeps the order of the two streams.
+func (m *meter) connect(cmd *exec.Cmd, stdout, stderr io.Writer) {
+	cmd.Stdout, cmd.Stderr = &stream{m, stdout}, &stream{m, stderr}
+	defer func() { _ = recover() }() // writers that cannot be compared count as different
+	if stdout == stderr {
+		cmd.Stderr = cmd.Stdout
+	}
+}
+
+type stream struct {
+	*meter
+	to io.Writer
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := p
+	if s.limit > 0 && s.written+int64(len(p)) > s.limit {
+		kept, s.passed = p[:s.limit-s.written], true
+		s.stop()
+	}
+	s.written += int64(len(kept))
+	if s.to != nil && s.err == nil && len(kept) > 0 {
+		if _, err := s.to.Write(kept); err != nil {
+			s.err = i18n.Errorf("ended as its output could not be saved: %v", err)
+			s.stop()
+		}
+	}
+	return len(p), nil
+}
+
+// size writes a number of bytes for a person.
+func size(n int64) string {
+	value := float64(n)
+	units := []string{"bytes", "KB", "MB", "GB", "TB"}
+	for value >= 1024 && len(units) > 1 {
+		value, units = value/1024, units[1:]
+	}
+	return fmt.Sprintf("%.4g %s", value, units[0])
 }
