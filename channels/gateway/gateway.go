@@ -32,7 +32,7 @@ type Event struct {
 // run twice at once; it calls the functions, Notice apart, from its own goroutine, and returns their errors.
 type Client struct {
 	Env channels.Env
-	// Account tells this bot from any other, so that another's session is never resumed.
+	// Account identifies this bot, so that another bot's session is never resumed.
 	// It may be a secret: only a short hash is saved.
 	Account string
 	// Locate looks up the socket's URL. Fresh is true if the connection is going to
@@ -63,12 +63,12 @@ type Client struct {
 	// Cursors returns the adapter's own cursors, to be saved with a batch's messages.
 	Cursors func(messages []channels.Message) []channels.Cursor
 
-	// session runs ahead of the saved one by the events that held no message.
+	// session is ahead of the saved one by the events that held no message.
 	session session
 	// ended is the id of a session that the platform will not resume.
 	ended string
-	// asked holds the intents of the last identify.
-	asked int
+	// requestedIntents holds the intents of the last identify.
+	requestedIntents int
 }
 
 // Intents returns those that the session began with, perhaps before a restart. It is for Translate and CatchUp.
@@ -86,7 +86,7 @@ func (c *Client) Receive(ctx context.Context, sink channels.Sink) error {
 	invalid := errors.Is(err, errSessionEnded)
 	ended := invalid
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok {
-		err = errCut
+		err = errDropped
 		if closed.Code != websocket.CloseAbnormalClosure { // the library's code for no close frame
 			resume, explained := c.Closed(closed.Code)
 			ended = ended || !resume
@@ -104,9 +104,9 @@ func (c *Client) Receive(ctx context.Context, sink channels.Sink) error {
 }
 
 func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
-	link, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	conn, err := c.connect(link)
+	connCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	conn, err := c.connect(connCtx)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
 	if c.Notice != nil {
 		socket.notice = func(event Event) { c.Notice(ctx, event) }
 	}
-	stop := socket.start(link, interval)
+	stop := socket.start(connCtx, interval)
 	defer stop()
 	for {
 		if err := c.catchUp(ctx, sink); err != nil {
@@ -164,7 +164,7 @@ func (c *Client) logIn(ctx context.Context, socket *socket) error {
 	}
 	if c.session.ID == "" {
 		payload, intents := c.Identify(token)
-		c.asked = intents
+		c.requestedIntents = intents
 		return socket.write(opIdentify, payload)
 	}
 	return socket.write(opResume, struct {
@@ -194,10 +194,10 @@ func (c *Client) accept(ctx context.Context, sink channels.Sink, batch []frame) 
 		switch frame.Type {
 		case "READY":
 			var err error
-			if next, err = begin(c.Account, frame.Data); err != nil {
+			if next, err = parseReady(c.Account, frame.Data); err != nil {
 				return err
 			}
-			next.Intents, next.Behind = c.asked, c.CatchUp != nil
+			next.Intents, next.Behind = c.requestedIntents, c.CatchUp != nil
 			began = true
 		case "RESUMED":
 			resumed = true
@@ -237,12 +237,12 @@ type session struct {
 	Intents int    `json:"intents,omitempty"`
 	// Behind is true until Client.CatchUp has succeeded.
 	Behind bool `json:"behind,omitempty"`
-	// Seq is the last event of which nothing remains to be stored.
+	// Seq is the last event whose messages are all stored.
 	Seq int64 `json:"seq"`
 }
 
-// begin reads a session from the data of READY.
-func begin(account string, data json.RawMessage) (session, error) {
+// parseReady reads a session from the data of READY.
+func parseReady(account string, data json.RawMessage) (session, error) {
 	var ready struct {
 		ID   string `json:"session_id"`
 		URL  string `json:"resume_gateway_url"`

@@ -164,7 +164,7 @@ func TestSocketThatStopsAcknowledgingIsClosedAndResumed(t *testing.T) {
 		}
 		p.setDeaf(true)
 		start := time.Now()
-		if err := <-done; !errors.Is(err, errSilent) || time.Since(start) > 2*interval {
+		if err := <-done; !errors.Is(err, errNoAck) || time.Since(start) > 2*interval {
 			w.Errorf("got %v after %v", err, time.Since(start))
 		}
 		if p.conn.WriteJSON(nil) == nil {
@@ -260,7 +260,7 @@ func TestBadOpeningEndsTheConnection(t *testing.T) {
 				for _, frame := range frames {
 					p.send(frame)
 				}
-				if err := <-done; err == nil || time.Since(start) > patience || w.sink.connected != 0 {
+				if err := <-done; err == nil || time.Since(start) > ioTimeout || w.sink.connected != 0 {
 					w.Errorf("got %v after %v, connected %d times", err, time.Since(start), w.sink.connected)
 				}
 			})

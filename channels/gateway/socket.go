@@ -33,8 +33,8 @@ const (
 )
 
 const (
-	// patience bounds a write, and each step from dialling to the first event.
-	patience = 30 * time.Second
+	// ioTimeout bounds a write, and each step from dialling to the first event.
+	ioTimeout = 30 * time.Second
 	// closeWait is how long the close frame may take to follow opcode 9.
 	closeWait = 2 * time.Second
 	maxFrame  = 4 << 20
@@ -45,8 +45,8 @@ const (
 var (
 	errReconnect    = errors.New("the gateway asked for a new connection")
 	errSessionEnded = errors.New("the gateway ended the session")
-	errCut          = errors.New("the gateway's connection was cut")
-	errSilent       = errors.New("the gateway stopped acknowledging heartbeats")
+	errDropped      = errors.New("the gateway's connection was cut")
+	errNoAck        = errors.New("the gateway stopped acknowledging heartbeats")
 )
 
 type frame struct {
@@ -57,29 +57,29 @@ type frame struct {
 
 // socket is one connection. It never sends a close frame: 1000 or 1001 would end the session.
 type socket struct {
-	conn    *websocket.Conn
-	log     *slog.Logger
-	notice  func(Event) // may be nil
-	events  chan frame
-	asked   chan struct{} // the gateway wants a heartbeat now
-	stored  atomic.Int64  // the sequence number that heartbeats report
-	unacked atomic.Bool
-	stalled atomic.Bool // the reader is waiting for the store, and so cannot see an ack
-	cause   error       // why the connection ended, once events is closed
+	conn         *websocket.Conn
+	log          *slog.Logger
+	notice       func(Event) // may be nil
+	events       chan frame
+	heartbeatNow chan struct{} // the gateway wants a heartbeat now
+	stored       atomic.Int64  // the sequence number that heartbeats report
+	unacked      atomic.Bool
+	stalled      atomic.Bool // the reader is waiting for the store, and so cannot see an ack
+	cause        error       // why the connection ended, once events is closed
 
 	awaitsClose bool // after opcode 9
 }
 
 func newSocket(conn *websocket.Conn, log *slog.Logger, seq int64) *socket {
 	conn.SetCloseHandler(func(int, string) error { return nil }) // the default echoes the peer's code
-	s := &socket{conn: conn, log: log, events: make(chan frame, maxWaiting), asked: make(chan struct{}, 1)}
+	s := &socket{conn: conn, log: log, events: make(chan frame, maxWaiting), heartbeatNow: make(chan struct{}, 1)}
 	s.stored.Store(seq)
 	return s
 }
 
 // hello awaits the first frame and returns the heartbeat interval.
 func (s *socket) hello() (time.Duration, error) {
-	_ = s.conn.SetReadDeadline(time.Now().Add(patience)) // a broken connection fails the read
+	_ = s.conn.SetReadDeadline(time.Now().Add(ioTimeout)) // a broken connection fails the read
 	first, err := s.read()
 	if err != nil {
 		return 0, err
@@ -98,7 +98,7 @@ func (s *socket) start(ctx context.Context, interval time.Duration) (stop func()
 	ctx, fail := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
-		fail(s.listen(ctx))
+		fail(s.readLoop(ctx))
 		s.cause = context.Cause(ctx)
 		close(s.events)
 	})
@@ -130,8 +130,8 @@ func (s *socket) next() ([]frame, error) {
 	return batch, nil
 }
 
-func (s *socket) listen(ctx context.Context) error {
-	_ = s.conn.SetReadDeadline(time.Now().Add(patience))
+func (s *socket) readLoop(ctx context.Context) error {
+	_ = s.conn.SetReadDeadline(time.Now().Add(ioTimeout))
 	for ctx.Err() == nil {
 		frame, err := s.read()
 		if err != nil {
@@ -139,13 +139,13 @@ func (s *socket) listen(ctx context.Context) error {
 		}
 		switch frame.Op {
 		case opDispatch:
-			_ = s.conn.SetReadDeadline(time.Time{}) // logged in: the heartbeat keeps watch from here
+			_ = s.conn.SetReadDeadline(time.Time{}) // logged in: from here the heartbeat detects a dead connection
 			if s.notice != nil {
 				s.notice(frame.Event)
 			}
 			s.queue(ctx, frame)
 		case opHeartbeat:
-			store.Nudge(s.asked)
+			store.Nudge(s.heartbeatNow)
 		case opHeartbeatAck:
 			s.unacked.Store(false)
 		case opReconnect:
@@ -199,10 +199,10 @@ func (s *socket) heartbeat(ctx context.Context, interval time.Duration) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.asked:
+		case <-s.heartbeatNow:
 		case <-due.C:
 			if !s.stalled.Load() && s.unacked.Swap(true) {
-				return errSilent
+				return errNoAck
 			}
 			due.Reset(interval)
 		}
@@ -232,7 +232,7 @@ func (s *socket) read() (frame, error) {
 }
 
 func (s *socket) write(op int, data any) error {
-	_ = s.conn.SetWriteDeadline(time.Now().Add(patience)) // never fails
+	_ = s.conn.SetWriteDeadline(time.Now().Add(ioTimeout)) // never fails
 	err := s.conn.WriteJSON(struct {
 		Op   int `json:"op"`
 		Data any `json:"d"`
@@ -271,18 +271,18 @@ func Dial(ctx context.Context, env channels.Env, address string, header http.Hea
 	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" {
 		return nil, errors.New("a websocket's URL must start with ws:// or wss://")
 	}
-	// Sockets leave by the same route as calls.
+	// Use the same dialer as the HTTP client.
 	connect := new(net.Dialer).DialContext
 	if transport, ok := env.HTTP.Transport.(*http.Transport); ok && transport.DialContext != nil {
 		connect = transport.DialContext
 	}
 	dialer := websocket.Dialer{
 		Proxy:            func(request *http.Request) (*url.URL, error) { return proxyFor(env, request) },
-		HandshakeTimeout: patience,
+		HandshakeTimeout: ioTimeout,
 		NetDialContext: func(dialing context.Context, network, host string) (net.Conn, error) {
 			conn, err := connect(dialing, network, host)
 			if err == nil {
-				// The library heeds a context's deadline, but not its cancellation.
+				// The library honours a context's deadline, but not its cancellation.
 				context.AfterFunc(ctx, func() { conn.Close() })
 			}
 			return conn, err
@@ -311,7 +311,7 @@ func Read(conn *websocket.Conn, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(message, limit))
 }
 
-// proxyFor is Env.Proxy in the library's terms: its socks5 is what others call socks5h.
+// proxyFor adapts Env.Proxy to the library, whose socks5 is what others call socks5h.
 func proxyFor(env channels.Env, request *http.Request) (*url.URL, error) {
 	if env.Proxy == nil {
 		return nil, nil

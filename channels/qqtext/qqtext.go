@@ -1,4 +1,4 @@
-// Package qqtext puts QQ's cards and faces into words, for the official API and for OneBot alike.
+// Package qqtext describes QQ's cards and faces as text, for the official API and for OneBot alike.
 package qqtext
 
 import (
@@ -23,8 +23,8 @@ const (
 	maxDepth  = 16
 )
 
-// Card describes a card in JSON or XML. Each app has fields of its own, so it gives all, but for
-// those known to be plumbing or decoration. Of a malformed card it gives what can be read.
+// Card describes a card in JSON or XML. Each app has fields of its own, so it gives all of them except
+// known ids, settings and icons. Of a malformed card it gives what can be read.
 func Card(data []byte) string {
 	var c card
 	if data = bytes.TrimSpace(data); bytes.HasPrefix(data, []byte("<")) {
@@ -39,13 +39,13 @@ func Card(data []byte) string {
 
 type card struct {
 	fields []string
-	texts  []string // that are among the fields
+	texts  []string // the values already added, to skip repeats
 }
 
-// add takes a value by the keys that lead to it. Cards repeat their texts under several keys.
+// add records a value under the last key of its path. It skips repeats, since cards put one text under several keys.
 func (c *card) add(path []string, value string) {
 	value = render.Clip(strings.TrimSpace(strings.ToValidUTF8(value, "")), maxField)
-	if value == "" || len(c.fields) == maxFields || slices.Contains(c.texts, value) || slices.ContainsFunc(path, unseen) || strings.HasPrefix(value, "mqqapi:") {
+	if value == "" || len(c.fields) == maxFields || slices.Contains(c.texts, value) || slices.ContainsFunc(path, isIgnored) || strings.HasPrefix(value, "mqqapi:") {
 		return
 	}
 	if strings.Trim(value, "0123456789.-") != "" { // equal numbers need not mean the same
@@ -57,7 +57,7 @@ func (c *card) add(path []string, value string) {
 	c.fields = append(c.fields, value)
 }
 
-func unseen(key string) bool {
+func isIgnored(key string) bool {
 	switch key = strings.ToLower(key); key {
 	case "app", "appid", "app_type", "apptype", "bizsrc", "config", "ctime", "encode", "extra", "msg_seq", "token", "ver", "view":
 		return true

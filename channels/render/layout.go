@@ -39,7 +39,7 @@ type layout struct {
 	gap    bool   // a blank line comes before the next
 }
 
-// layOut parses source. It fails if the result would be out of all proportion.
+// layOut parses source into spans. It fails if they would be far larger than the source.
 func layOut(source string, f format) (spans []span, ok bool) {
 	l := layout{format: f, source: []byte(source), room: 16*len(source) + 1<<16}
 	l.blocks(markdownParser().Parse(text.NewReader(l.source)))
@@ -48,7 +48,7 @@ func layOut(source string, f format) (spans []span, ok bool) {
 
 func (l *layout) blocks(parent ast.Node) {
 	for n := parent.FirstChild(); n != nil && l.room >= 0; n = n.NextSibling() {
-		l.gap = l.gap || standsApart(n)
+		l.gap = l.gap || needsBlankLine(n)
 		switch n := n.(type) {
 		case *ast.Paragraph, *ast.TextBlock:
 			l.prose(l.inlines(nil, n, 0))
@@ -76,8 +76,8 @@ func (l *layout) blocks(parent ast.Node) {
 	}
 }
 
-// standsApart reports whether a blank line belongs before n: where the source has one, and where blocks would run together.
-func standsApart(n ast.Node) bool {
+// needsBlankLine reports whether a blank line belongs before n: where the source has one, and where blocks would run together.
+func needsBlankLine(n ast.Node) bool {
 	before := n.PreviousSibling()
 	if before == nil {
 		return false
@@ -103,7 +103,8 @@ func (l *layout) quote(n ast.Node) {
 	l.quoted, l.indent, l.lead = false, indent, indent
 }
 
-// list sets items apart only from its first blank line on, so that a later item cannot change how earlier ones show.
+// list puts blank lines between items only after the first blank line in the source,
+// so that a later item cannot change how earlier ones show.
 func (l *layout) list(n *ast.List) {
 	followsBlank := func(n ast.Node) bool { return n.PreviousSibling() != nil && n.HasBlankPreviousLines() }
 	number, loose := n.Start, false
@@ -139,7 +140,7 @@ func (l *layout) nest(first, rest string, inside func()) {
 	l.indent, l.lead = indent, indent
 }
 
-// flushBullets gives a line of their own to bullets that no prose follows.
+// flushBullets writes pending bullets on a line of their own, when no prose follows them.
 func (l *layout) flushBullets() {
 	if l.lead != l.indent {
 		l.newLine()
@@ -169,7 +170,7 @@ func (l *layout) code(body, language string) {
 	}
 	l.flushBullets()
 	l.newLine()
-	l.add(span{strings.Trim(body, "\n"), look{style: fenced, language: language}})
+	l.add(span{strings.Trim(body, "\n"), attrs{style: fenced, language: language}})
 }
 
 func (l *layout) prose(spans []span) {
@@ -182,7 +183,7 @@ func (l *layout) prose(spans []span) {
 	for _, s := range spans {
 		for line := range strings.Lines(s.text) {
 			line, ends := strings.CutSuffix(line, "\n")
-			l.add(span{line, s.look})
+			l.add(span{line, s.attrs})
 			if ends {
 				l.add(span{text: "\n" + l.indent})
 			}
@@ -193,7 +194,7 @@ func (l *layout) prose(spans []span) {
 // newLine ends the last line. The break belongs to a quote only if both lines do.
 func (l *layout) newLine() {
 	if len(l.spans) > 0 {
-		end := span{"\n", look{quoted: l.quoted && l.spans[len(l.spans)-1].quoted}}
+		end := span{"\n", attrs{quoted: l.quoted && l.spans[len(l.spans)-1].quoted}}
 		if l.gap {
 			end.text = "\n\n"
 		}
@@ -217,7 +218,7 @@ const maxURL = 2048
 func (l *layout) inlines(spans []span, parent ast.Node, st style) []span {
 	add := func(text string, st style) {
 		if text != "" {
-			spans = append(spans, span{text, look{style: st}})
+			spans = append(spans, span{text, attrs{style: st}})
 		}
 	}
 	for n := parent.FirstChild(); n != nil && l.room >= 0; n = n.NextSibling() {
@@ -274,7 +275,7 @@ func (l *layout) link(spans []span, n ast.Node, target string, st style) []span 
 	case target == "" || target == label || target == "mailto:"+label:
 		return spans
 	case !strings.ContainsFunc(label, visible):
-		return append(spans, span{target, look{style: st}})
+		return append(spans, span{target, attrs{style: st}})
 	}
 	// Discord refuses a label that looks like an address, and has no way to escape brackets in one.
 	plainLabel := !strings.Contains(label, "://") && (l.dialect == Telegram || !strings.ContainsAny(label, "[]"))
@@ -285,7 +286,7 @@ func (l *layout) link(spans []span, n ast.Node, target string, st style) []span 
 		}
 		st |= address
 	}
-	return append(spans, span{" (" + target + ")", look{style: st}})
+	return append(spans, span{" (" + target + ")", attrs{style: st}})
 }
 
 // linkable returns target in a form that no dialect misreads, or "" unless it is a web or mail address.
@@ -325,7 +326,7 @@ func unescape(source []byte) string {
 		}
 		// HTML would also resolve the start of an unknown name, as in &notes;.
 		if resolved := html.UnescapeString(m); resolved == ";" || !strings.HasSuffix(resolved, ";") {
-			return clean(resolved)
+			return sanitize(resolved)
 		}
 		return m
 	})
@@ -345,7 +346,7 @@ func (l *layout) table(n *east.Table) {
 		for c := row.FirstChild(); c != nil; c = c.NextSibling() {
 			cells = append(cells, l.inlines(nil, c, 0))
 		}
-		if extra := l.surplus(row); extra != "" {
+		if extra := l.extraCells(row); extra != "" {
 			cells[len(cells)-1] = append(cells[len(cells)-1], span{text: " | " + extra})
 		}
 		rows = append(rows, cells)
@@ -359,8 +360,8 @@ func (l *layout) table(n *east.Table) {
 	l.records(rows[0], rows[1:])
 }
 
-// surplus returns the cells that the parser drops from a row longer than the heading.
-func (l *layout) surplus(row ast.Node) string {
+// extraCells returns the cells that the parser drops from a row longer than the heading.
+func (l *layout) extraCells(row ast.Node) string {
 	last := row.LastChild()
 	if last == nil || last.Lines().Len() == 0 {
 		return ""
@@ -371,7 +372,7 @@ func (l *layout) surplus(row ast.Node) string {
 
 // grid aligns rows as monospace text. It fails if they are too wide for a phone or hold what code cannot show.
 func grid(rows [][]cell, alignments []east.Alignment) (text string, ok bool) {
-	needsMarkup := func(s span) bool { return s.url != "" || s.is(spoiler|struck) || strings.ContainsAny(s.text, "\n\t") }
+	needsMarkup := func(s span) bool { return s.url != "" || s.is(spoiler|strike) || strings.ContainsAny(s.text, "\n\t") }
 	widths := make([]int, len(alignments))
 	for _, row := range rows {
 		for i, c := range row {

@@ -10,7 +10,7 @@ import (
 	"magpie/internal/lazyregexp"
 )
 
-// hairSpace is all but invisible, and sets a marker apart from a neighbour that would disable it.
+// hairSpace is almost invisible, and separates a marker from a neighbour that would disable it.
 const hairSpace = "\u200a"
 
 type marker struct {
@@ -25,8 +25,8 @@ type markdownWriter struct {
 }
 
 func writeMarkdown(spans []span, d Dialect) string {
-	spans = linked(spans)
-	w := markdownWriter{newEscaper(spans, d), []marker{{spoiler, "||"}, {struck, "~~"}, {bold, "**"}, {italic, "*"}}}
+	spans = dropAddresses(spans)
+	w := markdownWriter{newEscaper(spans, d), []marker{{spoiler, "||"}, {strike, "~~"}, {bold, "**"}, {italic, "*"}}}
 	if d == QQ {
 		w.markers = w.markers[1:]
 	}
@@ -54,7 +54,7 @@ func (w *markdownWriter) fence(s span) string {
 	if w.dialect == Discord {
 		// Discord knows no longer fence, so the backticks inside must not touch.
 		for strings.Contains(s.text, fence) {
-			s.text = strings.ReplaceAll(s.text, fence, "``"+joiner+"`")
+			s.text = strings.ReplaceAll(s.text, fence, "``"+wordJoiner+"`")
 		}
 	} else {
 		for run := range strings.FieldsFuncSeq(s.text, func(r rune) bool { return r != '`' }) {
@@ -78,7 +78,7 @@ func (w *markdownWriter) styles(spans []span, markers []marker) string {
 		text := w.styles(run, markers[1:])
 		core := strings.TrimSpace(text)
 		if !on || core == "" {
-			if closed != 0 && w.clash(closed, firstRune(text), m) {
+			if closed != 0 && w.breaksMarker(closed, firstRune(text), m) {
 				b.WriteString(hairSpace)
 			}
 			b.WriteString(text)
@@ -87,7 +87,7 @@ func (w *markdownWriter) styles(spans []span, markers []marker) string {
 		}
 		lead, trail, _ := strings.Cut(text, core)
 		b.WriteString(lead)
-		if w.clash(firstRune(core), lastRune(b.String()), m) {
+		if w.breaksMarker(firstRune(core), lastRune(b.String()), m) {
 			b.WriteString(hairSpace)
 		}
 		b.WriteString(m.text + core + m.text + trail)
@@ -98,9 +98,9 @@ func (w *markdownWriter) styles(spans []span, markers []marker) string {
 	return b.String()
 }
 
-// clash reports whether m would not be read as a marker between these two characters.
+// breaksMarker reports whether m would not be read as a marker between these two characters.
 // QQ is taken to follow CommonMark, where none stands between punctuation inside and a letter outside.
-func (w *markdownWriter) clash(inside, outside rune, m marker) bool {
+func (w *markdownWriter) breaksMarker(inside, outside rune, m marker) bool {
 	punctuation := func(r rune) bool { return unicode.IsPunct(r) || unicode.IsSymbol(r) }
 	return outside == rune(m.text[0]) ||
 		w.dialect == QQ && punctuation(inside) && !punctuation(outside) && !unicode.IsSpace(outside)
@@ -139,7 +139,7 @@ func (w *markdownWriter) text(text string, isCode bool) string {
 // before nothing else: text is also read raw, in notifications and when copied.
 type escaper struct {
 	dialect Dialect
-	// paired holds the marker characters that could find a partner in this part.
+	// paired holds the marker characters that could form a pair in this part.
 	paired string
 	// next is how the following line must start to continue a numbered list.
 	next struct {
@@ -154,7 +154,7 @@ func newEscaper(spans []span, d Dialect) escaper {
 		used |= s.style
 	}
 	text, e := textOf(spans), escaper{dialect: d}
-	for _, m := range [...]marker{{bold | italic, "*"}, {0, "_"}, {code | fenced, "`"}, {struck, "~~"}, {spoiler, "||"}} {
+	for _, m := range [...]marker{{bold | italic, "*"}, {0, "_"}, {code | fenced, "`"}, {strike, "~~"}, {spoiler, "||"}} {
 		_, rest, _ := strings.Cut(text, m.text)
 		// A single run has no partner, but three backticks open a block without one.
 		again := strings.Contains(strings.TrimLeft(rest, m.text), m.text) || strings.HasPrefix(rest, m.text+m.text)
@@ -174,23 +174,23 @@ var (
 	qqHTML = lazyregexp.New(`^(/?[A-Za-z][\w-]*(\s+[A-Za-z_:][^<>]*)?\s*/?>|[!?])`)
 )
 
-// escape protects text within a line.
+// escape escapes text within a line.
 func (e *escaper) escape(text string) string {
 	if !strings.ContainsAny(text, e.paired+`\(<`) {
 		return text
 	}
-	var spared [][]int
+	var links [][]int
 	if strings.Contains(text, "://") {
-		spared = urls().FindAllStringIndex(text, -1)
+		links = urls().FindAllStringIndex(text, -1)
 	}
 	var b strings.Builder
 	for i := 0; i < len(text); i++ {
-		if len(spared) > 0 && i == spared[0][0] {
-			b.WriteString(text[i:spared[0][1]])
-			i, spared = spared[0][1]-1, spared[1:]
+		if len(links) > 0 && i == links[0][0] {
+			b.WriteString(text[i:links[0][1]])
+			i, links = links[0][1]-1, links[1:]
 			continue
 		}
-		if e.misread(text[:i], text[i], text[i+1:]) {
+		if e.needsEscape(text[:i], text[i], text[i+1:]) {
 			b.WriteByte('\\')
 		}
 		b.WriteByte(text[i])
@@ -198,8 +198,8 @@ func (e *escaper) escape(text string) string {
 	return b.String()
 }
 
-// misread reports whether c would be markup. Where before or after is empty, a marker may stand there.
-func (e *escaper) misread(before string, c byte, after string) bool {
+// needsEscape reports whether c would be read as markup. If before or after is empty, a marker may be next to it.
+func (e *escaper) needsEscape(before string, c byte, after string) bool {
 	switch {
 	case c == '\\':
 		return !isAlnum(firstRune(after)) && !strings.HasPrefix(after, " ")
@@ -208,8 +208,8 @@ func (e *escaper) misread(before string, c byte, after string) bool {
 			before = strings.TrimRight(before, " \t")
 		}
 		return lastRune(before) == ']'
-	case c == '<': // QQ's own tags are left to defuse
-		return e.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), nearby)])
+	case c == '<': // QQ's own tags are left to disableMentions
+		return e.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), contextBytes)])
 	case strings.IndexByte(e.paired, c) < 0:
 		return false
 	case c == '*':

@@ -22,17 +22,17 @@ var pageWriter = sync.OnceValue(func() goldmark.Markdown {
 })
 
 // Page renders a model's answer as HTML that a web page can hold: it runs nothing and loads nothing. HTML
-// in the source shows as typed, and an image as a link. A source that is too tangled gives "".
+// in the source shows as typed, and an image as a link. A source that is too complex gives "".
 func Page(source string) string {
 	var out strings.Builder
-	source = clean(source)
-	if tangled(source) || pageWriter().Convert([]byte(source), &out) != nil {
+	source = sanitize(source)
+	if tooComplex(source) || pageWriter().Convert([]byte(source), &out) != nil {
 		return ""
 	}
 	return out.String()
 }
 
-// safeNodes replaces goldmark's way with the nodes that could run or load something, and with our own.
+// safeNodes overrides how goldmark renders the nodes that could run or load something, and renders styled.
 type safeNodes struct{}
 
 func (safeNodes) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
@@ -59,7 +59,7 @@ func safeMarkup(node ast.Node, source []byte) (opening, closing string) {
 	}
 	switch node := node.(type) {
 	case *styled:
-		tag := map[style]string{bold: "strong", italic: "em", struck: "del", spoiler: "span"}[node.style]
+		tag := map[style]string{bold: "strong", italic: "em", strike: "del", spoiler: "span"}[node.style]
 		return "<" + tag + ">", "</" + tag + ">"
 	case *ast.Link:
 		return link(node.Destination)

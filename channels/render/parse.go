@@ -57,7 +57,7 @@ func (d delimiter) IsDelimiter(b byte) bool { return b == byte(d) }
 func (d delimiter) OnMatch(length int) ast.Node {
 	switch {
 	case d == '~':
-		return &styled{style: struck}
+		return &styled{style: strike}
 	case d == '|':
 		return &styled{style: spoiler}
 	case length == 2:
@@ -69,7 +69,7 @@ func (d delimiter) OnMatch(length int) ast.Node {
 func (d delimiter) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
 	before := block.PrecendingCharacter()
 	line, segment := block.PeekLine()
-	run := parser.ScanDelimiter(line, before, 1, marks{delimiter: d})
+	run := parser.ScanDelimiter(line, before, 1, pairing{delimiter: d})
 	if run == nil {
 		return nil
 	}
@@ -80,14 +80,14 @@ func (d delimiter) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.N
 	if (d == '~' || d == '|') && run.Length != 2 { // 3~5 is a range
 		return ast.NewTextSegment(run.Segment)
 	}
-	// CommonMark wants a space beyond a delimiter that touches punctuation. Chinese has no spaces.
+	// CommonMark needs a space outside a delimiter that touches punctuation, but Chinese has no spaces.
 	if d != '_' && (isCJK(before) || isCJK(after) || after == '“') {
 		run.CanOpen = run.CanOpen || isCJK(before) && unicode.IsLetter(before) && size > 0 && !unicode.IsSpace(after)
 		run.CanClose = run.CanClose || isCJK(after) && unicode.IsLetter(after) && !unicode.IsSpace(before)
 		run.CanOpen = run.CanOpen || unicode.In(after, unicode.Ps, unicode.Pi)
 		run.CanClose = run.CanClose || isCJK(before) && !unicode.In(before, unicode.Ps, unicode.Pi)
 	}
-	spareNames(run, block.Source())
+	protectNames(run, block.Source())
 	pc.PushDelimiter(run)
 	return run
 }
@@ -98,7 +98,7 @@ func isCJK(r rune) bool {
 		'、' <= r && r <= '〿' || '！' <= r && r <= '･'
 }
 
-// bareURL steps over an address, so that /__init__.py in it is not read as emphasis.
+// bareURL is a parser that keeps a URL as text, so that /__init__.py in it is not read as emphasis.
 type bareURL struct{}
 
 func (bareURL) Trigger() []byte { return []byte{':'} }
@@ -122,8 +122,8 @@ const (
 	maxDepth = 64   // lists and quotes around a line
 )
 
-// tangled reports whether source could make the parser slow or deep.
-func tangled(source string) bool {
+// tooComplex reports whether source could make the parser slow or deep.
+func tooComplex(source string) bool {
 	marks, columns := 0, 0
 	for line := range strings.Lines(source) {
 		if strings.Trim(line, " \t\n") == "" {
@@ -165,27 +165,27 @@ func depth(line string) int {
 }
 
 // Models write names, paths, globs and patterns in prose, where CommonMark would eat their characters.
-// Two rules keep them: markup stands around words and not within them, and a word with one backslash
+// Two rules protect them: markup goes around words and not within them, and a word with any backslash
 // that escapes nothing has no escapes at all.
 
 // These match the text on one side of a marker.
 var (
-	wordGoesOn   = lazyregexp.New(`^([_*]*\.?[[:alnum:]]|[/\\]|\(\))`)                // *test*.py
-	wordHasBegun = lazyregexp.New(`([[:alnum:]][_(\[]*|[/\\)\]=]|(^|[^.])\.)$`)       // a*b, src/*, count(*), .*
-	globGoesOn   = lazyregexp.New(`^([/)\],]|\.[^.]|_[[:alnum:]]+\.[[:alnum:]]|\.$)`) // *.go, */5, *_test.go
+	wordContinues = lazyregexp.New(`^([_*]*\.?[[:alnum:]]|[/\\]|\(\))`)                // *test*.py
+	wordStarted   = lazyregexp.New(`([[:alnum:]][_(\[]*|[/\\)\]=]|(^|[^.])\.)$`)       // a*b, src/*, count(*), .*
+	globContinues = lazyregexp.New(`^([/)\],]|\.[^.]|_[[:alnum:]]+\.[[:alnum:]]|\.$)`) // *.go, */5, *_test.go
 	// identifier is snake_case, or a name between double underscores. A capitalised __Word__ is bold.
 	identifier = lazyregexp.New(`[[:alnum:]]_+[[:alnum:]]|^__([a-z0-9]+|[A-Z0-9]+)__$`)
 	// call is an index and arguments, as in handlers[name](event), whose brackets lead to no address.
 	call = lazyregexp.New(`^\[[^\[\]]{1,80}\]\([^:)]{0,80}\)`)
 )
 
-// nearby is how many bytes on each side of a marker can make it part of a name.
-const nearby = 100
+// contextBytes is how many bytes on each side of a marker can make it part of a name.
+const contextBytes = 100
 
-// spareNames stops a run of markers from opening or closing a style where it belongs to a name.
-func spareNames(run *parser.Delimiter, source []byte) {
+// protectNames stops a run of markers from opening or closing a style where it belongs to a name.
+func protectNames(run *parser.Delimiter, source []byte) {
 	from, to := run.Segment.Start, run.Segment.Stop
-	before, after := string(source[max(0, from-nearby):from]), string(source[to:min(len(source), to+nearby)])
+	before, after := string(source[max(0, from-contextBytes):from]), string(source[to:min(len(source), to+contextBytes)])
 	left, right := lastRune(before), firstRune(after)
 	var opens, closes bool
 	switch {
@@ -193,30 +193,30 @@ func spareNames(run *parser.Delimiter, source []byte) {
 		string(source[from:to])+after[:len(after)-len(strings.TrimLeftFunc(after, inWord))]):
 	case isAlnum(left) && unicode.IsDigit(right): // 2*3, x**2
 	case run.Char == '~' || run.Char == '*' && run.Length > 1:
-		// Bold may mark letters of a word, or follow a slash as in **yes**/**no**, so only globs and powers are spared.
+		// Bold may mark letters of a word, or follow a slash as in **yes**/**no**, so only globs and powers are protected.
 		isPower := (isAlnum(left) || left == ')') && right <= unicode.MaxASCII && !unicode.IsLetter(right)
 		isGlob := strings.HasPrefix(after, "/*") || left == '/' && strings.ContainsRune(`/,;|"')]}`, right)
 		opens = !isPower && !isGlob
 		closes = right != '/' || !strings.ContainsRune(`/,;:|="'([{!`, left)
 	default:
-		opens = !wordHasBegun().MatchString(before) && !globGoesOn().MatchString(after)
-		closes = !wordGoesOn().MatchString(after) && !strings.ContainsRune(`/\(`, left) && (left != '_' || run.Char != '*')
+		opens = !wordStarted().MatchString(before) && !globContinues().MatchString(after)
+		closes = !wordContinues().MatchString(after) && !strings.ContainsRune(`/\(`, left) && (left != '_' || run.Char != '*')
 	}
 	run.CanOpen, run.CanClose = run.CanOpen && opens, run.CanClose && closes
-	run.Processor = marks{delimiter(run.Char), left == '/', right == '/'}
+	run.Processor = pairing{delimiter(run.Char), left == '/', right == '/'}
 }
 
 func inWord(r rune) bool { return isAlnum(r) || r == '_' }
 
-// marks decides which runs are a pair.
-type marks struct {
+// pairing decides which runs of markers form a pair.
+type pairing struct {
 	delimiter
 	slashBefore, slashAfter bool
 }
 
 // CanOpenCloser pairs neither *args with a closing **, nor the ends of **/node_modules/**.
-func (m marks) CanOpenCloser(opener, closer *parser.Delimiter) bool {
-	other, _ := closer.Processor.(marks)
+func (m pairing) CanOpenCloser(opener, closer *parser.Delimiter) bool {
+	other, _ := closer.Processor.(pairing)
 	return opener.Char == closer.Char && opener.OriginalLength+closer.OriginalLength != 3 && (!m.slashAfter || !other.slashBefore)
 }
 
@@ -258,7 +258,7 @@ func keptBackslashes(source []byte, pc parser.Context) []bool {
 	return kept
 }
 
-// names steps over the backslashes and brackets that belong to a name.
+// names is a parser that keeps the backslashes and brackets of a name from being read as markup.
 type names struct{}
 
 func (names) Trigger() []byte { return []byte{'\\', '['} }

@@ -14,7 +14,7 @@ import (
 // A CommonMark parser stands for the clients of Discord and QQ.
 func seen(t *testing.T, source string) map[string]string {
 	visible := func(markup string) string {
-		return strings.TrimSpace(strings.ReplaceAll(html.UnescapeString(tag.ReplaceAllString(markup, "")), joiner, ""))
+		return strings.TrimSpace(strings.ReplaceAll(html.UnescapeString(tag.ReplaceAllString(markup, "")), wordJoiner, ""))
 	}
 	client := func(markup string) string {
 		var page bytes.Buffer

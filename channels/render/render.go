@@ -1,7 +1,7 @@
 // Package render turns text into messages that a platform accepts: in its markup and within its limit.
 //
-// Start at Markdown. A source is parsed (parse.go, names.go) and laid out as spans (blocks.go); split.go cuts those
-// into parts, and measures each by writing it in the dialect (html.go, markdown.go).
+// Start at Markdown. A source is parsed (parse.go) and laid out as spans (layout.go); split.go cuts those
+// into parts, and measures each by writing it in the dialect (telegram.go, markdown.go).
 package render
 
 import (
@@ -26,10 +26,10 @@ const (
 
 // Markdown renders a model's answer as messages of at most limit units each;
 // a limit of zero is no limit. Every part is valid by itself, is not blank and pings nobody.
-// A source that is too tangled to parse quickly, or that would show nothing, shows as typed.
+// A source that is too complex to parse quickly, or that would show nothing, shows as typed.
 func Markdown(source string, d Dialect, limit int) []store.Part {
-	source = clean(source)
-	if source != "" && !tangled(source) {
+	source = sanitize(source)
+	if source != "" && !tooComplex(source) {
 		f := newFormat(d, limit)
 		if spans, ok := layOut(source, f); ok {
 			if parts := f.split(spans); len(parts) > 0 {
@@ -42,7 +42,7 @@ func Markdown(source string, d Dialect, limit int) []store.Part {
 
 // Literal renders text so that it shows as typed, with the guarantees of Markdown.
 func Literal(text string, d Dialect, limit int) []store.Part {
-	return newFormat(d, limit).split([]span{{text: clean(text)}})
+	return newFormat(d, limit).split([]span{{text: sanitize(text)}})
 }
 
 // Length counts UTF-16 code units, the unit of a limit.
@@ -73,21 +73,21 @@ func newFormat(d Dialect, limit int) format {
 
 // write makes one part of spans and reports whether the platform would take it.
 func (f format) write(spans []span) (part store.Part, fits bool) {
-	plain := defuse(writeQuotes(spans, textOf), f.dialect)
+	plain := disableMentions(writeQuotes(spans, textOf), f.dialect)
 	markup, fits := plain, true
 	switch f.dialect {
 	case Telegram:
 		markup, fits = writeHTML(spans, f.limit)
 	case Discord, QQ:
-		markup = defuse(writeMarkdown(spans, f.dialect), f.dialect)
+		markup = disableMentions(writeMarkdown(spans, f.dialect), f.dialect)
 		fits = Length(markup) <= f.limit
 	}
 	return store.Part{Markup: markup, Plain: plain}, fits && Length(plain) <= f.limit
 }
 
-// clean makes s valid UTF-8 with Unix line ends and no other control character than the tab.
+// sanitize makes s valid UTF-8 with Unix line ends and no other control character than the tab.
 // Platforms drop or refuse those, and a terminal would obey them.
-func clean(s string) string {
+func sanitize(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\r':
@@ -105,28 +105,28 @@ type style uint8
 const (
 	bold style = 1 << iota
 	italic
-	struck
+	strike
 	spoiler
 	code    // within a line
 	fenced  // whole lines of code; one span is one block
 	address // " (url)" after a link, for where the link itself cannot show
 )
 
-// span is a stretch of text with one look. A message is a list of spans in
+// span is a piece of text with one set of attributes. A message is a list of spans, in
 // which bullets, indentation and line ends are text like any other.
 type span struct {
 	text string
-	look
+	attrs
 }
 
-type look struct {
+type attrs struct {
 	style    style
 	quoted   bool
 	url      string
 	language string // of fenced code
 }
 
-func (l look) is(s style) bool { return l.style&s != 0 }
+func (l attrs) is(s style) bool { return l.style&s != 0 }
 
 func textOf(spans []span) string {
 	var b strings.Builder
@@ -151,17 +151,17 @@ func runs[K comparable](spans []span, key func(span) K) iter.Seq2[K, []span] {
 	}
 }
 
-// merged joins neighbours that look the same.
-func merged(spans []span) []span {
+// mergeSpans joins neighbours that have the same attributes.
+func mergeSpans(spans []span) []span {
 	var out []span
-	for l, run := range runs(spans, func(s span) look { return s.look }) {
+	for l, run := range runs(spans, func(s span) attrs { return s.attrs }) {
 		out = append(out, span{textOf(run), l})
 	}
 	return out
 }
 
-// linked drops each address whose link is there to carry it.
-func linked(spans []span) []span {
+// dropAddresses removes the " (url)" after each link, for dialects that can show the link itself.
+func dropAddresses(spans []span) []span {
 	out := make([]span, 0, len(spans))
 	for i, s := range spans {
 		if !s.is(address) || i == 0 || spans[i-1].url == "" {

@@ -24,7 +24,7 @@ type splitter struct {
 }
 
 func (f format) split(spans []span) []store.Part {
-	spans = merged(spans)
+	spans = mergeSpans(spans)
 	if f.dialect == Telegram {
 		spans = fileNamesAsCode(spans)
 	}
@@ -48,7 +48,7 @@ func (f format) split(spans []span) []store.Part {
 
 func visible(r rune) bool { return !unicode.IsSpace(r) && !unicode.Is(unicode.Cf, r) }
 
-// start skips the white space at a cut, but for indentation that leaves room for text.
+// start skips the white space after a cut. It keeps a line's indentation if that leaves room for text.
 func (s *splitter) start(at int) int {
 	first := len(s.text) - len(strings.TrimLeftFunc(s.text[at:], unicode.IsSpace))
 	line := len(strings.TrimRight(s.text[:first], " \t"))
@@ -86,7 +86,7 @@ func (s *splitter) next(from int) (store.Part, int) {
 }
 
 // cut chooses the best end in (from, most]. A better kind of boundary wins
-// only if it leaves the part half full, since platforms ration messages.
+// only if it leaves the part half full, since platforms limit the number of messages.
 func (s *splitter) cut(from, most int) int {
 	half := from + (most-from)/2
 	line := half
@@ -162,7 +162,7 @@ func Head(markdown string, limit int) string {
 	if Length(markdown) <= limit {
 		return markdown
 	}
-	text := clean(markdown)
+	text := sanitize(markdown)
 	s := splitter{text: text, spans: []span{{text: text}}, ends: []int{len(text)}}
 	for room := limit; room > 0; {
 		end := len(text)
@@ -178,7 +178,7 @@ func Head(markdown string, limit int) string {
 	return ""
 }
 
-// Clip shortens text to at most limit by Length. Its last character then says so.
+// Clip shortens text to at most limit by Length, ending it with an ellipsis.
 func Clip(text string, limit int) string {
 	if Length(text) <= limit {
 		return text

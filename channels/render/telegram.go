@@ -24,7 +24,7 @@ type htmlWriter struct {
 
 func writeHTML(spans []span, limit int) (markup string, fits bool) {
 	var w htmlWriter
-	for quoted, run := range runs(linked(spans), isQuoted) {
+	for quoted, run := range runs(dropAddresses(spans), isQuoted) {
 		if quoted {
 			w.open("blockquote", "")
 		}
@@ -50,18 +50,18 @@ func (w *htmlWriter) span(s span) {
 		if s.language != "" {
 			tag("code", ` class="language-`+s.language+`"`)
 		}
-	// Code can have no other style. It gives way to those that matter more.
+	// Code cannot be combined with other styles, and a spoiler or a link matters more.
 	case s.is(code) && !s.is(spoiler) && s.url == "":
 		tag("code", "")
 	default:
-		s.text = defuse(s.text, Telegram)
+		s.text = disableMentions(s.text, Telegram)
 		if s.url != "" {
 			tag("a", ` href="`+strings.ReplaceAll(s.url, "&", "&amp;")+`"`)
 		}
 		for _, t := range [...]struct {
 			style style
 			name  string
-		}{{spoiler, "tg-spoiler"}, {struck, "s"}, {bold, "b"}, {italic, "i"}} {
+		}{{spoiler, "tg-spoiler"}, {strike, "s"}, {bold, "b"}, {italic, "i"}} {
 			if s.is(t.style) {
 				tag(t.name, "")
 			}
@@ -76,8 +76,8 @@ func (w *htmlWriter) open(name, attribute string) {
 	w.WriteString("<" + name + attribute + ">")
 }
 
-// joiner has no width, and keeps a platform from recognising the word that it is in.
-const joiner = "\u2060"
+// wordJoiner has no width, and keeps a platform from recognising the word that it is in.
+const wordJoiner = "\u2060"
 
 // webAddress matches a URL as far as every platform agrees that it is one.
 const webAddress = `https?://[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#][!#-;=?-_a-~]*)?`
@@ -85,13 +85,13 @@ const webAddress = `https?://[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#][!#-;=?-_a-~]*)
 var (
 	// An @ that ends a word is part of a mail address or a command. One that
 	// ends the text may be followed by a name in another style.
-	telegramPings = lazyregexp.New(webAddress + `|\b@|(@)(?:\b|$)|([tT][gG]:)//`)
-	qqPings       = lazyregexp.New(`(?i)(<)qqbot-|(@)everyone`)
-	pathLike      = lazyregexp.New(webAddress + `|[\w./~@+-]*\.[\w./~@+-]*\w`)
+	telegramMentions = lazyregexp.New(webAddress + `|\b@|(@)(?:\b|$)|([tT][gG]:)//`)
+	qqMentions       = lazyregexp.New(`(?i)(<)qqbot-|(@)everyone`)
+	pathLike         = lazyregexp.New(webAddress + `|[\w./~@+-]*\.[\w./~@+-]*\w`)
 )
 
-// defuse keeps text from notifying anyone. Discord is told that with each message instead.
-func defuse(text string, d Dialect) string {
+// disableMentions keeps text from notifying anyone. Discord has a flag on each message for that instead.
+func disableMentions(text string, d Dialect) string {
 	if d != Telegram && d != QQ {
 		return text
 	}
@@ -100,9 +100,9 @@ func defuse(text string, d Dialect) string {
 		// The patterns are slow, and few lines need them.
 		switch {
 		case d == Telegram && (strings.Contains(line, "@") || strings.Contains(line, "g:/") || strings.Contains(line, "G:/")):
-			line = joinAfterGroups(line, telegramPings())
+			line = joinAfterGroups(line, telegramMentions())
 		case d == QQ && strings.ContainsAny(line, "<@"):
-			line = joinAfterGroups(strings.ReplaceAll(line, "<@", "<"+joiner+"@"), qqPings())
+			line = joinAfterGroups(strings.ReplaceAll(line, "<@", "<"+wordJoiner+"@"), qqMentions())
 		}
 		b.WriteString(line)
 	}
@@ -116,7 +116,7 @@ func joinAfterGroups(text string, pattern *regexp.Regexp) string {
 	for _, m := range pattern.FindAllStringSubmatchIndex(text, -1) {
 		for i := 3; i < len(m); i += 2 {
 			if m[i] >= 0 {
-				b.WriteString(text[done:m[i]] + joiner)
+				b.WriteString(text[done:m[i]] + wordJoiner)
 				done = m[i]
 			}
 		}
@@ -133,15 +133,15 @@ func fileNamesAsCode(spans []span) []span {
 			for _, m := range pathLike().FindAllStringIndex(s.text, -1) {
 				if isFileName(s.text[m[0]:m[1]]) {
 					if m[0] > done {
-						out = append(out, span{s.text[done:m[0]], s.look})
+						out = append(out, span{s.text[done:m[0]], s.attrs})
 					}
-					out = append(out, span{s.text[m[0]:m[1]], look{style: s.style | code, quoted: s.quoted}})
+					out = append(out, span{s.text[m[0]:m[1]], attrs{style: s.style | code, quoted: s.quoted}})
 					done = m[1]
 				}
 			}
 		}
 		if done < len(s.text) {
-			out = append(out, span{s.text[done:], s.look})
+			out = append(out, span{s.text[done:], s.attrs})
 		}
 	}
 	return out

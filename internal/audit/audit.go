@@ -1,4 +1,4 @@
-// Package audit is the log of tool calls: its files, what of a call it may hold, and the erasing of a chat's or a person's words from it.
+// Package audit writes the log of tool calls, masks passwords in their arguments, and erases a chat's or a person's data from it.
 package audit
 
 import (
@@ -19,7 +19,7 @@ import (
 	"magpie/internal/lazyregexp"
 )
 
-// New writes a JSON line for each tool call, to files that rotate. The first line makes the first file.
+// New returns a logger that writes a JSON line for each tool call, to files that rotate. The first line creates the file.
 func New(path string) *slog.Logger {
 	rename := func(_ []string, attr slog.Attr) slog.Attr {
 		switch attr.Key {
@@ -34,8 +34,8 @@ func New(path string) *slog.Logger {
 	return slog.New(slog.NewJSONHandler(files, &slog.HandlerOptions{ReplaceAttr: rename}))
 }
 
-// kept is what remains of a line that is erased: all but the arguments and the error.
-type kept struct {
+// erasedCall is what remains of an erased line: everything but the arguments and the error.
+type erasedCall struct {
 	Time     string `json:"time"`
 	Tool     string `json:"tool"`
 	Who      string `json:"who"`
@@ -84,7 +84,7 @@ func eraseIn(path, id string) (err error) {
 		if err != nil {
 			return err
 		}
-		var call kept
+		var call erasedCall
 		if bytes.Contains(line, hint) && json.Unmarshal(line, &call) == nil &&
 			(call.Who == id || call.Person == id || strings.HasPrefix(call.Where+"/", id+"/")) {
 			padded := bytes.Repeat([]byte(" "), len(line)-1)
@@ -106,7 +106,7 @@ const (
 )
 
 var (
-	// Nothing marks a password that is entered somewhere, so all that is entered is left out.
+	// privateName matches the arguments to omit. Any input to a form or a program may be a password, so all of it is.
 	privateName = lazyregexp.New(`(?i)^(?:text|values?|input|stdin|body|data|form|fields|headers|script|parameters)$|` + secretNames)
 	// inline matches, as its first group, what precedes a secret in a URL's query or on a command line.
 	inline = lazyregexp.New(`(?i)((?:[?&]|\s--)[\w-]*(?:` + secretNames + `)[\w-]*[= ]|\bsshpass +-p *|\b(?:mysql\w*|mariadb)\b[^|;&\n]* -p|` +
@@ -122,7 +122,7 @@ func Mask(tool, args, failure string) (maskedArgs, maskedFailure string) {
 	}
 	value = m.omit(tool, value)
 	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) }) // one may hold another
-	return encode(editTexts(value, m.hide)), m.hide(failure)
+	return encode(mapStrings(value, m.hide)), m.hide(failure)
 }
 
 // encode writes JSON as slog does, with <, > and & as they are.
@@ -151,7 +151,7 @@ func isPrivate(tool, name string) bool {
 	case "browser": // whatever a model calls the text that it types
 		return !slices.Contains([]string{"tool", "args", "id", "after", "action", "url", "ref", "submit", "direction", "offset", "full", "send", "_intent"}, name)
 	case "memory", "schedule", "notify":
-		return name != "text" && privateName().MatchString(name) // theirs is prose, and is entered nowhere
+		return name != "text" && privateName().MatchString(name) // their text is prose, not input to a program
 	}
 	return privateName().MatchString(name)
 }
@@ -162,7 +162,7 @@ func (m *masker) omit(tool string, object map[string]any) map[string]any {
 	}
 	for name, value := range object {
 		if isPrivate(tool, name) {
-			editTexts(value, m.remember)
+			mapStrings(value, m.remember)
 			object[name] = omitted
 		} else {
 			object[name] = m.omitWithin(tool, value)
@@ -202,18 +202,18 @@ func (m *masker) hide(text string) string {
 	return inline().ReplaceAllString(text, "${1}"+omitted)
 }
 
-// editTexts rewrites each string within a decoded value.
-func editTexts(value any, edit func(string) string) any {
+// mapStrings rewrites each string within a decoded value.
+func mapStrings(value any, edit func(string) string) any {
 	switch value := value.(type) {
 	case string:
 		return edit(value)
 	case []any:
 		for i := range value {
-			value[i] = editTexts(value[i], edit)
+			value[i] = mapStrings(value[i], edit)
 		}
 	case map[string]any:
 		for name := range value {
-			value[name] = editTexts(value[name], edit)
+			value[name] = mapStrings(value[name], edit)
 		}
 	}
 	return value

@@ -21,7 +21,7 @@ import (
 	"magpie/store"
 )
 
-// CheckURL refuses every address that is not plainly one of the web's.
+// CheckURL refuses anything but an absolute http or https URL.
 func CheckURL(address string) error {
 	parsed, err := url.Parse(address)
 	if err != nil || !web.IsHTTP(parsed) {
@@ -67,7 +67,7 @@ func (b *Browser) Click(ctx context.Context, ref string) error {
 	}
 	point, err := call[box](ctx, el.frame, "aim", el.name)
 	if err == nil {
-		point, err = el.frame.lift(ctx, point, el.frame.session)
+		point, err = el.frame.translate(ctx, point, el.frame.session)
 	}
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func press(ctx context.Context, f *frame, key string, code int64, text string) e
 	return send(ctx, f, input.DispatchKeyEvent, down, up)
 }
 
-// send gives a frame input, which may well close it.
+// send dispatches input events to a frame. It is no error if they close the frame.
 func send[P any](ctx context.Context, f *frame, command cdp.Command[P, cdp.Empty], events ...P) error {
 	for _, event := range events {
 		if _, err := cdp.Call(ctx, f.session, command, event); errors.Is(err, chromedp.ErrTargetDetached) {
@@ -147,8 +147,8 @@ func (b *Browser) Scroll(ctx context.Context, ref, direction string) (string, er
 	return position, b.settle(ctx)
 }
 
-// describe awaits an object and writes it as JSON, with nodes as markup. Of a text that is too long, a start is enough.
-const describe = `async function (limit) {
+// stringifyJS awaits a value and returns it as JSON, with nodes as markup. It cuts the text just past limit.
+const stringifyJS = `async function (limit) {
 	const value = await this;
 	const flat = v => v instanceof Node ? v.outerHTML ?? v.textContent : typeof v === 'bigint' || v instanceof Error ? String(v) :
 		v instanceof NodeList || v instanceof HTMLCollection || v instanceof Set || v instanceof Map ? [...v] : v;
@@ -181,16 +181,16 @@ func run(ctx context.Context, f *frame, source string) (string, error) {
 	result, err := cdp.Call(ctx, f.session, runtime.Evaluate, runtime.EvaluateParams{
 		Expression: source, ReplMode: new(true), AwaitPromise: new(true), UserGesture: new(true)})
 	if err == nil {
-		err = thrown(result.ExceptionDetails)
+		err = exceptionError(result.ExceptionDetails)
 	}
 	if err != nil {
 		return "", err
 	}
 	if result.Result.ObjectID == "" {
-		return plain(result.Result), nil
+		return primitive(result.Result), nil
 	}
 	described, err := cdp.Call(ctx, f.session, runtime.CallFunctionOn, runtime.CallFunctionOnParams{
-		FunctionDeclaration: describe, ObjectID: result.Result.ObjectID, AwaitPromise: new(true),
+		FunctionDeclaration: stringifyJS, ObjectID: result.Result.ObjectID, AwaitPromise: new(true),
 		Arguments: []*runtime.CallArgument{{Value: fmt.Append(nil, maxText)}}})
 	switch {
 	case err != nil:
@@ -198,24 +198,24 @@ func run(ctx context.Context, f *frame, source string) (string, error) {
 	case described.ExceptionDetails != nil && result.Result.Subtype != "promise": // it has no JSON
 		return result.Result.Description, nil
 	}
-	return plain(described.Result), thrown(described.ExceptionDetails)
+	return primitive(described.Result), exceptionError(described.ExceptionDetails)
 }
 
 const (
-	// A page has settled when it has loaded and its requests have rested for quietTime.
+	// A page has settled when it has loaded and has made no request for quietTime.
 	quietTime = 200 * time.Millisecond
-	// Many pages never rest or never finish loading, and are read as they are.
-	busyTime = 3 * time.Second
-	loadTime = 15 * time.Second
-	pollTime = 40 * time.Millisecond
+	// Many pages never go quiet or never finish loading. After these times they are read as they are.
+	busyTimeout = 3 * time.Second
+	loadTimeout = 15 * time.Second
+	pollEvery   = 40 * time.Millisecond
 )
 
-// settle waits for what an action has set off, and follows it into another page or tab.
+// settle waits until the page is quiet after an action, even if that led to another page or tab.
 func (b *Browser) settle(ctx context.Context) error {
 	start := time.Now()
 	loaded := start
 	for {
-		if !store.Sleep(ctx, pollTime) {
+		if !store.Sleep(ctx, pollEvery) {
 			return ctx.Err()
 		}
 		top, err := b.current()
@@ -230,13 +230,13 @@ func (b *Browser) settle(ctx context.Context) error {
 			start, loaded = time.Now(), time.Now()
 		case loading || !complete:
 			loaded = time.Now()
-			if time.Since(start) > loadTime {
+			if time.Since(start) > loadTimeout {
 				b.mu.Lock()
 				defer b.mu.Unlock()
 				b.note("The page is still loading.")
 				return nil
 			}
-		case time.Since(loaded) > busyTime, time.Since(loaded) > quietTime && time.Since(active) > quietTime:
+		case time.Since(loaded) > busyTimeout, time.Since(loaded) > quietTime && time.Since(active) > quietTime:
 			return ctx.Err()
 		}
 	}
@@ -248,7 +248,7 @@ func (t *tab) state() (loading, replaced bool, active time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// An old request is a stream, or has ended in another process.
-	maps.DeleteFunc(t.requests, func(_ network.RequestID, start time.Time) bool { return time.Since(start) > busyTime })
+	maps.DeleteFunc(t.requests, func(_ network.RequestID, start time.Time) bool { return time.Since(start) > busyTimeout })
 	active = t.active
 	if len(t.requests) > 0 {
 		active = time.Now()

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	startTime = time.Minute
-	closeTime = 10 * time.Second
+	startTimeout = time.Minute
+	closeTimeout = 10 * time.Second
 )
 
 // Find returns the path of Chromium, or an error that says how to get it.
@@ -56,8 +56,8 @@ const flags = `
 	proxy-bypass-list=<-loopback> disable-quic
 	webrtc-ip-handling-policy=disable_non_proxied_udp force-webrtc-ip-handling-policy=disable_non_proxied_udp`
 
-// preferences start a profile. The list closes what no proxy sees: local files, Chromium's own pages,
-// and the schemes for which it starts another program without asking.
+// preferences are those of a new profile. The list blocks what bypasses the proxy: local files, Chromium's
+// own pages, and the schemes for which it starts another program without asking.
 const preferences = `{"policy": {"url_blocklist":
 	["file:*", "chrome:*", "devtools:*", "view-source:*", "mailto:*", "news:*", "snews:*"]}}`
 
@@ -83,8 +83,8 @@ func options(path, profile, proxy string) []chromedp.ExecAllocatorOption {
 	return opts
 }
 
-// prepare makes a profile ready. Without its Sessions, restore-last-session keeps the cookies that
-// have no expiry and reopens no tab. A lock left by a kill would bar a container with a new host name.
+// prepare gets a profile ready. With its Sessions deleted, restore-last-session keeps session cookies
+// but reopens no tab. A lock left by a kill would lock out a container with a new host name.
 func prepare(profile string) error {
 	user := filepath.Join(profile, "Default")
 	err := errors.Join(os.MkdirAll(user, 0o700),
@@ -118,16 +118,16 @@ func launch(ctx context.Context, profile string, dial web.Dial) (*Browser, error
 	first := newTab(b)
 	process, kill := chromedp.NewExecAllocator(context.Background(), options(path, profile, proxy.listener.Addr().String())...)
 	// chromedp logs only events and sessions that it does not know, and they may hold a page's content.
-	b.root, _ = chromedp.NewContext(process, chromedp.WithRuntimeDisabled(), chromedp.WithListener(first.hear),
+	b.root, _ = chromedp.NewContext(process, chromedp.WithRuntimeDisabled(), chromedp.WithListener(first.handleEvent),
 		chromedp.WithLogf(func(string, ...any) {}))
 	b.kill = kill
-	b.usable, b.abandon = context.WithCancel(b.root)
+	b.alive, b.markBroken = context.WithCancel(b.root)
 
-	ctx, cancel := context.WithTimeoutCause(ctx, startTime, fmt.Errorf("the browser did not start within %v; try again", startTime))
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the browser did not start within %v; try again", startTimeout))
 	defer cancel()
-	spare := context.AfterFunc(ctx, kill)
-	err = b.begin(ctx, first)
-	if spare() && err == nil {
+	stopCancel := context.AfterFunc(ctx, kill)
+	err = b.setUp(ctx, first)
+	if stopCancel() && err == nil {
 		return b, nil
 	}
 	kill()
@@ -141,7 +141,7 @@ func launch(ctx context.Context, profile string, dial web.Dial) (*Browser, error
 	return nil, fmt.Errorf("the browser did not start: %s", charset.Head(err.Error(), 1000))
 }
 
-func (b *Browser) begin(ctx context.Context, first *tab) error {
+func (b *Browser) setUp(ctx context.Context, first *tab) error {
 	if err := chromedp.Do(b.root); err != nil {
 		return err
 	}
@@ -156,16 +156,16 @@ func (b *Browser) begin(ctx context.Context, first *tab) error {
 	if err != nil {
 		return err
 	}
-	if err := chromedp.ListenBrowser(b.root, b.hear); err != nil {
+	if err := chromedp.ListenBrowser(b.root, b.handleEvent); err != nil {
 		return err
 	}
 	return b.holdNewTabs(ctx, true)
 }
 
-// close asks Chromium to leave, so that it writes its cookies down, and kills it if it does not.
+// close asks Chromium to exit, so that it saves its cookies, and kills it if it does not.
 func (b *Browser) close() {
-	b.abandon()
-	ctx, cancel := context.WithTimeout(b.root, closeTime)
+	b.markBroken()
+	ctx, cancel := context.WithTimeout(b.root, closeTimeout)
 	defer cancel()
 	if chromedp.Cancel(ctx) != nil {
 		// The pipe may close before the answer comes, while Chromium is still writing.
@@ -176,26 +176,26 @@ func (b *Browser) close() {
 }
 
 const (
-	maxTabs    = 5
-	maxNotes   = 10
-	maxNote    = 2000
-	attachTime = 20 * time.Second
+	maxTabs       = 5
+	maxNotes      = 10
+	maxNote       = 2000
+	attachTimeout = 20 * time.Second
 )
 
 // Browser is one Chromium. Its actions work on the newest of its tabs.
 type Browser struct {
-	root    context.Context // chromedp's, which ends with the process
-	kill    func()
-	usable  context.Context // ends when the browser has to be replaced
-	abandon func()
-	session *chromedp.Browser
-	proxy   *proxy
+	root       context.Context // chromedp's, which ends with the process
+	kill       func()
+	alive      context.Context // ends when the browser has to be replaced
+	markBroken func()
+	session    *chromedp.Browser
+	proxy      *proxy
 
-	// These belong to the running action.
+	// Only the running action uses these.
 	refs    map[int]*frame // where each element of the last outline is
 	lastRef int            // no number is used twice, so an old reference never means another element
 
-	remote sync.Map // the sessions of frames in other processes, by target.ID
+	remoteFrames sync.Map // the sessions of frames in other processes, by target.ID
 
 	mu      sync.Mutex
 	tabs    []*tab
@@ -209,7 +209,7 @@ type tab struct {
 
 	session  *chromedp.Target
 	loading  bool
-	requests map[network.RequestID]time.Time // those under way, with their starts
+	requests map[network.RequestID]time.Time // those in flight, with their start times
 	active   time.Time                       // when one last began or ended
 	failure  string                          // why the last page did not load
 }
@@ -230,7 +230,7 @@ func (t *tab) refuseUploads(ctx context.Context) error {
 	return err
 }
 
-// holdNewTabs makes tabs wait before they load. Turning it off lets those go that are waiting.
+// holdNewTabs pauses new tabs before they load. Turning it off resumes those that are paused.
 func (b *Browser) holdNewTabs(ctx context.Context, on bool) error {
 	params := target.SetAutoAttachParams{AutoAttach: on, WaitForDebuggerOnStart: on, Flatten: new(true)}
 	if on {
@@ -260,7 +260,7 @@ func (t *tab) attach(ctx context.Context) error {
 	t.connect(ctx)
 	brief, cancel := context.WithTimeout(ctx, quietTime)
 	defer cancel()
-	// The command takes effect at once, but its answer may wait for the page. Any real failure is also chromedp's.
+	// The command takes effect at once, but its answer may wait for the page. chromedp.Do reports any real failure.
 	_, _ = cdp.Call(brief, t.session, page.Enable, page.EnableParams{})
 	b := t.browser
 	released := errors.Join(b.holdNewTabs(b.root, false), b.holdNewTabs(b.root, true))
@@ -272,15 +272,15 @@ func (t *tab) attach(ctx context.Context) error {
 	return t.refuseUploads(ctx)
 }
 
-func (t *tab) accept(text string) {
-	ctx, cancel := context.WithTimeout(t.browser.root, attachTime)
+func (t *tab) acceptDialog(text string) {
+	ctx, cancel := context.WithTimeout(t.browser.root, attachTimeout)
 	defer cancel()
-	// It fails if the dialog is gone, which is as good.
+	// It fails only if the dialog is already gone.
 	_, _ = cdp.Call(ctx, t.session, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true, PromptText: text})
 }
 
-// hear takes a tab's events. It must not block.
-func (t *tab) hear(event any) {
+// handleEvent receives a tab's events. It must not block.
+func (t *tab) handleEvent(event any) {
 	b := t.browser
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -291,7 +291,7 @@ func (t *tab) hear(event any) {
 	switch event := event.(type) {
 	case *page.EventJavascriptDialogOpening:
 		b.note(fmt.Sprintf("A dialog (%s) was accepted: %q", event.Type, event.Message))
-		go t.accept(event.DefaultPrompt)
+		go t.acceptDialog(event.DefaultPrompt)
 	case *page.EventFileChooserOpened:
 		b.note("The page asked for a file, and the browser cannot upload one.")
 	case *page.EventFrameStartedLoading:
@@ -315,38 +315,38 @@ func (t *tab) hear(event any) {
 			t.failure = event.ErrorText
 		}
 	case *inspector.EventTargetCrashed:
-		b.abandon()
+		b.markBroken()
 	}
 }
 
-// hear takes the browser's events. It must not block.
-func (b *Browser) hear(event any) {
+// handleEvent receives the browser's events. It must not block.
+func (b *Browser) handleEvent(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch event := event.(type) {
 	case *target.EventTargetCreated:
-		// Parts of Chromium's own window are pages too, but nothing opened them.
+		// Parts of Chromium's own window are pages too, but they have no opener.
 		if info := event.TargetInfo; info.Type == "page" && info.OpenerID != "" {
 			b.opening++
-			go b.follow(info.TargetID)
+			go b.trackTab(info.TargetID)
 		}
 	case *target.EventTargetDestroyed:
 		b.tabs = slices.DeleteFunc(b.tabs, func(t *tab) bool { return t.session.TargetID == event.TargetID })
 		if len(b.tabs)+b.opening == 0 {
-			b.abandon()
+			b.markBroken()
 		}
 	case *browser.EventDownloadWillBegin:
 		b.note(fmt.Sprintf("The browser saves no downloads; fetch can get %s", event.URL))
 	}
 }
 
-// follow makes a tab that a page has opened the current one, or closes it if it does not answer.
-func (b *Browser) follow(id target.ID) {
+// trackTab makes a tab that a page has opened the current one, or closes it if it does not answer.
+func (b *Browser) trackTab(id target.ID) {
 	t := newTab(b)
-	ctx, closeTab := chromedp.NewContext(b.root, chromedp.WithTargetID(id), chromedp.WithRuntimeDisabled(), chromedp.WithListener(t.hear))
-	late := time.AfterFunc(attachTime, closeTab)
+	ctx, closeTab := chromedp.NewContext(b.root, chromedp.WithTargetID(id), chromedp.WithRuntimeDisabled(), chromedp.WithListener(t.handleEvent))
+	timer := time.AfterFunc(attachTimeout, closeTab)
 	err := t.attach(ctx)
-	inTime := late.Stop()
+	inTime := timer.Stop()
 	gone, _ := chromedp.Detached(ctx)
 
 	b.mu.Lock()
@@ -376,7 +376,7 @@ func (b *Browser) follow(id target.ID) {
 }
 
 func (b *Browser) closeTab(t *tab) {
-	// It fails if the tab is gone, which is as good.
+	// It fails only if the tab is already gone.
 	_, _ = cdp.Call(b.root, b.session, target.CloseTarget, target.CloseTargetParams{TargetID: t.session.TargetID})
 }
 
@@ -391,7 +391,8 @@ func (b *Browser) current() (*frame, error) {
 	return &frame{tab: t, session: t.session, id: cdp.FrameID(t.session.TargetID)}, nil
 }
 
-// note needs b.mu held. A long note is replaced, not cut, since a secret that was cut could not be hidden.
+// note records something for Notes. The caller holds b.mu.
+// A long note is replaced rather than cut, since half of a secret could not be masked.
 func (b *Browser) note(text string) {
 	if len(text) > maxNote {
 		text = "The page showed a dialog or began a download, too long to quote."

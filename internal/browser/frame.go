@@ -35,7 +35,7 @@ type frame struct {
 	owner   *element // the iframe, or nil at the top
 }
 
-// element is a reference's number or a CSS selector, and the frame in which it holds.
+// element is a reference's number or a CSS selector, and the frame to look it up in.
 type element struct {
 	frame *frame
 	name  string
@@ -57,7 +57,7 @@ func (b *Browser) find(ref string) (*element, error) {
 	return nil, fmt.Errorf("the page has no element %s now; read it again", ref)
 }
 
-// evaluate calls a function of the embedded scripts, in a world where the page's scripts cannot change it.
+// evaluate calls a function of the embedded scripts, in an isolated world that the page's scripts cannot change.
 func (f *frame) evaluate(ctx context.Context, byValue bool, function string, args ...any) (*runtime.RemoteObject, error) {
 	world, err := cdp.Call(ctx, f.session, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: f.id, WorldName: "magpie"})
 	if err != nil {
@@ -74,7 +74,7 @@ func (f *frame) evaluate(ctx context.Context, byValue bool, function string, arg
 	if err != nil {
 		return nil, fmt.Errorf("the page has changed; read it again (%w)", err)
 	}
-	return result.Result, thrown(result.ExceptionDetails)
+	return result.Result, exceptionError(result.ExceptionDetails)
 }
 
 func call[T any](ctx context.Context, f *frame, function string, args ...any) (result T, err error) {
@@ -85,19 +85,19 @@ func call[T any](ctx context.Context, f *frame, function string, args ...any) (r
 	return result, err
 }
 
-// thrown turns an exception, if there is one, into an error.
-func thrown(details *runtime.ExceptionDetails) error {
+// exceptionError turns an exception, if there is one, into an error.
+func exceptionError(details *runtime.ExceptionDetails) error {
 	if details == nil {
 		return nil
 	}
 	if details.Exception == nil {
 		return errors.New(details.Text)
 	}
-	return errors.New(cmp.Or(details.Exception.Description, plain(details.Exception)))
+	return errors.New(cmp.Or(details.Exception.Description, primitive(details.Exception)))
 }
 
-// plain writes a value that is not an object.
-func plain(object *runtime.RemoteObject) string {
+// primitive formats a value that is not an object.
+func primitive(object *runtime.RemoteObject) string {
 	var text string
 	if object.Type == "string" && json.Unmarshal(object.Value, &text) == nil {
 		return text
@@ -105,8 +105,8 @@ func plain(object *runtime.RemoteObject) string {
 	return cmp.Or(string(object.Value), object.Description, string(object.Type))
 }
 
-// enter returns the frame that an iframe holds.
-func (b *Browser) enter(ctx context.Context, iframe *element) (*frame, error) {
+// frameOf returns the frame that an iframe holds.
+func (b *Browser) frameOf(ctx context.Context, iframe *element) (*frame, error) {
 	parent := iframe.frame
 	object, err := parent.evaluate(ctx, false, "find", iframe.name)
 	if err != nil {
@@ -125,24 +125,24 @@ func (b *Browser) enter(ctx context.Context, iframe *element) (*frame, error) {
 
 // attachFrame connects to a frame in another process, for as long as the frame lasts.
 func (b *Browser) attachFrame(ctx context.Context, id target.ID) (*chromedp.Target, error) {
-	if session, ok := b.remote.Load(id); ok {
+	if session, ok := b.remoteFrames.Load(id); ok {
 		return session.(*chromedp.Target), nil
 	}
 	attached, detach := chromedp.NewContext(b.root, chromedp.WithTargetID(id), chromedp.WithRuntimeDisabled(), chromedp.WithDetachOnCancel())
-	spare := context.AfterFunc(ctx, detach)
-	if err := chromedp.Do(attached); !spare() || err != nil {
+	stopCancel := context.AfterFunc(ctx, detach)
+	if err := chromedp.Do(attached); !stopCancel() || err != nil {
 		go detach()
 		return nil, errors.New("the frame does not answer")
 	}
 	session := chromedp.FromContext(attached).Target
-	b.remote.Store(id, session)
+	b.remoteFrames.Store(id, session)
 	gone, _ := chromedp.Detached(attached)
 	go func() {
 		select {
 		case <-gone:
 		case <-attached.Done():
 		}
-		b.remote.Delete(id)
+		b.remoteFrames.Delete(id)
 		detach()
 	}()
 	return session, nil
@@ -151,8 +151,8 @@ func (b *Browser) attachFrame(ctx context.Context, id target.ID) (*chromedp.Targ
 // box is a rectangle in CSS pixels.
 type box struct{ X, Y, Width, Height float64 }
 
-// lift moves a box from a frame's view into that of the outermost frame that lies within a session.
-func (f *frame) lift(ctx context.Context, area box, session *chromedp.Target) (box, error) {
+// translate converts a box from a frame's coordinates to those of the outermost frame that belongs to a session.
+func (f *frame) translate(ctx context.Context, area box, session *chromedp.Target) (box, error) {
 	for ; f.owner != nil && (f.session != session || f.owner.frame.session == session); f = f.owner.frame {
 		inside, err := call[box](ctx, f.owner.frame, "inside", f.owner.name)
 		if err != nil {
@@ -168,16 +168,16 @@ const (
 	// maxText bounds an outline and a script's result, in characters.
 	maxText   = 500_000
 	maxFrames = 20
-	// frameTime keeps a stuck advertisement from hiding the page around it.
-	frameTime = 10 * time.Second
+	// frameTimeout keeps a stuck advertisement from hiding the page around it.
+	frameTimeout = 10 * time.Second
 )
 
-// reading is what outline.js finds in one document.
-type reading struct {
+// snapshot is what outline.js finds in one document.
+type snapshot struct {
 	Title, URL string
 	Status     int
 	Lines      []string
-	Frames     map[int]int // the reference of the iframe that a line stands for
+	Frames     map[int]int // by line, the reference of the iframe there
 	Refs       []int
 	LastRef    int
 	Cut        bool
@@ -195,7 +195,7 @@ type outliner struct {
 func (b *Browser) Outline(ctx context.Context) (string, error) {
 	text, err := b.outline(ctx)
 	if err != nil && b.settle(ctx) == nil {
-		// A page may move on by itself while it is being read.
+		// A page may navigate by itself while it is being read.
 		return b.outline(ctx)
 	}
 	return text, err
@@ -217,7 +217,7 @@ func (b *Browser) outline(ctx context.Context) (string, error) {
 
 func (o *outliner) write(ctx context.Context, f *frame, indent string) error {
 	b := o.browser
-	found, err := call[reading](ctx, f, "outline", b.lastRef, maxText-o.text.Len())
+	found, err := call[snapshot](ctx, f, "outline", b.lastRef, maxText-o.text.Len())
 	if err != nil {
 		return err
 	}
@@ -249,9 +249,9 @@ func (o *outliner) writeFrame(ctx context.Context, iframe *element, indent strin
 	if o.frames > maxFrames {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, frameTime)
+	ctx, cancel := context.WithTimeout(ctx, frameTimeout)
 	defer cancel()
-	f, err := o.browser.enter(ctx, iframe)
+	f, err := o.browser.frameOf(ctx, iframe)
 	return err == nil && o.write(ctx, f, indent) == nil
 }
 

@@ -1,6 +1,6 @@
-// Package browser drives Chromium: one process and one lasting profile for each workspace.
-// Chromium takes its orders over a pipe, and reaches the network only through the pool's web.Dial.
-// Start at Pool.run, and then at what a Browser does, in actions.go and outline.go.
+// Package browser drives Chromium, with one process and one persistent profile for each workspace.
+// Chromium is controlled over a pipe, and reaches the network only through the pool's web.Dial.
+// Start at Pool.run, and then read actions.go for what a Browser can do.
 package browser
 
 import (
@@ -24,11 +24,11 @@ import (
 
 const (
 	maxRunning = 3
-	// idleTime leaves a person room to scan a code and answer.
-	idleTime   = 10 * time.Minute
-	actionTime = time.Minute
-	// An idle browser looks this often for the file that says that another daemon wants its profile.
-	lookEvery    = 2 * time.Second
+	// idleTimeout leaves a person room to scan a code and answer.
+	idleTimeout   = 10 * time.Minute
+	actionTimeout = time.Minute
+	// An idle browser checks this often for the file by which another daemon asks for its profile.
+	checkEvery   = 2 * time.Second
 	wantedSuffix = ".wanted"
 )
 
@@ -38,25 +38,25 @@ var (
 	errCrashed  = errors.New("the browser crashed; open the page again")
 )
 
-// Pool starts browsers on first use, and closes them when they are idle or their place is needed.
+// Pool starts browsers on first use, and closes them when they are idle or another needs the slot.
 type Pool struct {
-	profiles             string
-	dial                 web.Dial
-	maxRunning           int
-	idleTime, actionTime time.Duration
-	life                 context.Context
-	end                  context.CancelCauseFunc
+	profiles                   string
+	dial                       web.Dial
+	maxRunning                 int
+	idleTimeout, actionTimeout time.Duration
+	lifetime                   context.Context
+	end                        context.CancelCauseFunc
 
-	actions *share.Pool // as many as there are seats, so an action that has one finds a seat that is not busy
+	actions *share.Pool // the same size as the pool, so an admitted action always finds a slot that is not busy
 
 	mu      sync.Mutex
-	seats   map[string]*seat
-	leaving int       // seats whose browsers are closing
-	changed sync.Cond // signalled when a seat is freed or removed
+	slots   map[string]*slot
+	closing int       // slots whose browsers are closing
+	changed sync.Cond // signalled when a slot is released or removed
 }
 
-// seat is a scope's place in the pool. Whoever sets busy owns browser.
-type seat struct {
+// slot holds one scope's browser. Whoever sets busy owns browser.
+type slot struct {
 	scope   string
 	person  string // who used it last
 	busy    bool
@@ -70,14 +70,14 @@ type seat struct {
 // While a browser runs, any local process with a network can use dial through the proxy,
 // so dial must allow no more than such a process may have.
 func NewPool(profiles string, dial web.Dial) *Pool {
-	p := &Pool{profiles: profiles, dial: dial, maxRunning: maxRunning, idleTime: idleTime, actionTime: actionTime,
-		actions: share.NewPool(maxRunning, 1), seats: map[string]*seat{}}
-	p.life, p.end = context.WithCancelCause(context.Background())
+	p := &Pool{profiles: profiles, dial: dial, maxRunning: maxRunning, idleTimeout: idleTimeout, actionTimeout: actionTimeout,
+		actions: share.NewPool(maxRunning, 1), slots: map[string]*slot{}}
+	p.lifetime, p.end = context.WithCancelCause(context.Background())
 	p.changed.L = &p.mu
 	return p
 }
 
-// Action is work with a browser, which it has to itself until it returns.
+// Action uses a browser, which it has to itself until it returns.
 type Action func(ctx context.Context, b *Browser) error
 
 // Start runs an action in a scope's browser, which it starts or replaces if need be.
@@ -93,19 +93,19 @@ func (p *Pool) Use(ctx context.Context, scope string, action Action) error {
 func (p *Pool) run(ctx context.Context, scope string, start bool, action Action) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(p.life, func() { cancel(errShutDown) })()
+	defer context.AfterFunc(p.lifetime, func() { cancel(errShutDown) })()
 
 	release, err := p.actions.Take(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	s, err := p.take(ctx, scope, start)
+	s, err := p.acquire(ctx, scope, start)
 	if err != nil {
 		return err
 	}
-	defer p.free(s)
-	if s.browser != nil && s.browser.usable.Err() != nil {
+	defer p.release(s)
+	if s.browser != nil && s.browser.alive.Err() != nil {
 		s.browser.close()
 		s.browser = nil
 		if !start {
@@ -120,9 +120,9 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 			return err
 		}
 	}
-	defer context.AfterFunc(s.browser.usable, func() { cancel(errCrashed) })()
-	ctx, stop := context.WithTimeoutCause(ctx, p.actionTime,
-		fmt.Errorf("the page did not answer within %v, so the browser was closed; open a page again", p.actionTime))
+	defer context.AfterFunc(s.browser.alive, func() { cancel(errCrashed) })()
+	ctx, stop := context.WithTimeoutCause(ctx, p.actionTimeout,
+		fmt.Errorf("the page did not answer within %v, so the browser was closed; open a page again", p.actionTimeout))
 	defer stop()
 
 	err = action(ctx, s.browser)
@@ -130,11 +130,11 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		// A page that was left in mid-action may be in an endless loop, which only closing it surely ends.
-		s.browser.abandon()
+		// A page whose action was interrupted may be in an endless loop, so its browser is replaced.
+		s.browser.markBroken()
 		return context.Cause(ctx)
 	case errors.Is(err, context.Canceled): // how chromedp reports a lost pipe
-		s.browser.abandon()
+		s.browser.markBroken()
 		return errCrashed
 	}
 	return err
@@ -145,8 +145,9 @@ func (p *Pool) profile(scope string) string {
 	return filepath.Join(p.profiles, hex.EncodeToString(sum[:16]))
 }
 
-// lock keeps a profile from other daemons that share the folder. One whose browser is idle gives way when it sees that the profile is wanted.
-func (p *Pool) lock(ctx context.Context, s *seat) error {
+// lock locks a profile against other daemons that share the folder. If another has it, lock creates
+// a file that asks that daemon to close its browser once it is idle, and waits.
+func (p *Pool) lock(ctx context.Context, s *slot) error {
 	if err := os.MkdirAll(p.profiles, 0o700); err != nil {
 		return err
 	}
@@ -158,7 +159,7 @@ func (p *Pool) lock(ctx context.Context, s *seat) error {
 	}
 	wanted := p.profile(s.scope) + wantedSuffix
 	defer func() { _ = os.Remove(wanted) }()
-	ctx, cancel := context.WithTimeout(ctx, p.actionTime)
+	ctx, cancel := context.WithTimeout(ctx, p.actionTimeout)
 	defer cancel()
 	if err := os.WriteFile(wanted, nil, 0o600); err != nil {
 		return err
@@ -174,11 +175,11 @@ func (p *Pool) Forget(ctx context.Context, scope string) error {
 	if _, err := os.Stat(p.profile(scope)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	s, err := p.take(ctx, scope, true)
+	s, err := p.acquire(ctx, scope, true)
 	if err != nil {
 		return err
 	}
-	defer p.free(s)
+	defer p.release(s)
 	if s.browser != nil {
 		s.browser.close()
 		s.browser = nil
@@ -189,9 +190,9 @@ func (p *Pool) Forget(ctx context.Context, scope string) error {
 	return os.RemoveAll(p.profile(scope))
 }
 
-// take waits for a scope's seat. If it has none and the pool is full, an idle browser makes room.
-func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*actionTime, errors.New("every browser is busy; try again later"))
+// acquire waits for a scope's slot. If it has none and the pool is full, it evicts an idle browser.
+func (p *Pool) acquire(ctx context.Context, scope string, create bool) (*slot, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*actionTimeout, errors.New("every browser is busy; try again later"))
 	defer cancel()
 	context.AfterFunc(ctx, func() {
 		p.mu.Lock()
@@ -202,9 +203,9 @@ func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, erro
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
-		s := p.seats[scope]
+		s := p.slots[scope]
 		switch {
-		case p.life.Err() != nil:
+		case p.lifetime.Err() != nil:
 			return nil, errShutDown
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -214,23 +215,23 @@ func (p *Pool) take(ctx context.Context, scope string, create bool) (*seat, erro
 			return s, nil
 		case s == nil && !create:
 			return nil, errNoPage
-		case s == nil && len(p.seats) < p.maxRunning:
-			s = &seat{scope: scope, person: person, busy: true}
-			p.seats[scope] = s
+		case s == nil && len(p.slots) < p.maxRunning:
+			s = &slot{scope: scope, person: person, busy: true}
+			p.slots[scope] = s
 			return s, nil
-		case s == nil && p.leaving == 0:
+		case s == nil && p.closing == 0:
 			if oldest := p.longestIdle(person); oldest != nil {
-				p.retire(oldest)
+				p.evict(oldest)
 			}
 		}
 		p.changed.Wait()
 	}
 }
 
-// longestIdle prefers a person's own, so that one person cannot close everybody's pages.
-func (p *Pool) longestIdle(person string) *seat {
-	var oldest, own *seat
-	for _, s := range p.seats {
+// longestIdle returns the slot to evict. It prefers the person's own, so that one person cannot close everybody's pages.
+func (p *Pool) longestIdle(person string) *slot {
+	var oldest, own *slot
+	for _, s := range p.slots {
 		if !s.busy && (oldest == nil || s.used.Before(oldest.used)) {
 			oldest = s
 		}
@@ -241,34 +242,35 @@ func (p *Pool) longestIdle(person string) *seat {
 	return cmp.Or(own, oldest)
 }
 
-func (p *Pool) free(s *seat) {
+// release marks a slot idle, and starts the timer that evicts it.
+func (p *Pool) release(s *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.browser == nil || s.browser.usable.Err() != nil {
-		p.retire(s)
+	if s.browser == nil || s.browser.alive.Err() != nil {
+		p.evict(s)
 		return
 	}
 	s.busy, s.used = false, time.Now()
-	s.idle = time.AfterFunc(min(p.idleTime, lookEvery), func() {
+	s.idle = time.AfterFunc(min(p.idleTimeout, checkEvery), func() {
 		_, err := os.Stat(p.profile(s.scope) + wantedSuffix)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		switch {
 		case s.busy:
-		case err == nil || time.Since(s.used) >= p.idleTime:
-			p.retire(s)
+		case err == nil || time.Since(s.used) >= p.idleTimeout:
+			p.evict(s)
 		default:
-			s.idle.Reset(min(p.idleTime, lookEvery))
+			s.idle.Reset(min(p.idleTimeout, checkEvery))
 		}
 	})
 	p.changed.Broadcast()
 }
 
-// retire closes a seat's browser. The seat stays taken until then, so that two never share a profile.
+// evict closes a slot's browser. The slot stays busy until then, so that two browsers never share a profile.
 // The caller holds p.mu.
-func (p *Pool) retire(s *seat) {
+func (p *Pool) evict(s *slot) {
 	s.busy = true
-	p.leaving++
+	p.closing++
 	go func() {
 		if s.browser != nil {
 			s.browser.close()
@@ -278,8 +280,8 @@ func (p *Pool) retire(s *seat) {
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.leaving--
-		delete(p.seats, s.scope)
+		p.closing--
+		delete(p.slots, s.scope)
 		p.changed.Broadcast()
 	}()
 }
@@ -289,9 +291,9 @@ func (p *Pool) Close() {
 	p.end(errShutDown)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.seats) > 0 {
+	for len(p.slots) > 0 {
 		if s := p.longestIdle(""); s != nil {
-			p.retire(s)
+			p.evict(s)
 		} else {
 			p.changed.Wait()
 		}

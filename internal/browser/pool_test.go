@@ -25,7 +25,7 @@ func cookieSite(t *testing.T) *site {
 func (p *Pool) waitUntilEmpty() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.seats) > 0 {
+	for len(p.slots) > 0 {
 		p.changed.Wait()
 	}
 }
@@ -40,11 +40,11 @@ func TestProfilesLastAndStayApart(t *testing.T) {
 	if err := pool.Use(t.Context(), mei.scope, nothing); !errors.Is(err, errNoPage) {
 		t.Errorf("before any page: %v", err)
 	}
-	pool.idleTime = time.Millisecond
+	pool.idleTimeout = time.Millisecond
 	mei.open("/login")
 	pool.waitUntilEmpty()
 
-	pool.idleTime = time.Hour
+	pool.idleTimeout = time.Hour
 	bob.want(bob.open("/who"), "cookies: ()")
 	mei.want(mei.then(nothing), "URL: about:blank")
 	mei.want(mei.open("/who"), "visit=1", "lasting=2")
@@ -73,9 +73,9 @@ func TestBrokenBrowsersAreReplaced(t *testing.T) {
 	s := cookieSite(t)
 	v := visitor{t, newPool(t, s), "a"}
 	v.open("/login")
-	v.pool.actionTime = 300 * time.Millisecond
+	v.pool.actionTimeout = 300 * time.Millisecond
 	v.want(v.script(`for (;;);`), "did not answer within")
-	v.pool.actionTime = actionTime
+	v.pool.actionTimeout = actionTimeout
 	v.want(v.open("/who"), "visit=1")
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -138,7 +138,7 @@ func TestAPersonHasOneActionAndGivesUpTheirOwnBrowserFirst(t *testing.T) {
 		t.Errorf("beyond her share: %v", err)
 	}
 	for i, person := range []string{"ben", "ann", "cid"} {
-		pool.seats[person] = &seat{person: person, used: time.Unix(int64(i), 0)}
+		pool.slots[person] = &slot{person: person, used: time.Unix(int64(i), 0)}
 	}
 	for person, want := range map[string]string{"ann": "ann", "dan": "ben"} {
 		if got := pool.longestIdle(person).person; got != want {

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	maxTunnels  = 256
-	maxFailures = 100
-	greetTime   = 10 * time.Second
-	dialTime    = 20 * time.Second
+	maxTunnels       = 256
+	maxFailures      = 100
+	handshakeTimeout = 10 * time.Second
+	dialTimeout      = 20 * time.Second
 )
 
 // The numbers of SOCKS5, from RFC 1928.
@@ -75,17 +75,17 @@ func (p *proxy) close() {
 }
 
 func (p *proxy) tunnel(ctx context.Context, client net.Conn) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	ctx, closeBoth := context.WithCancel(ctx)
+	defer closeBoth()
 	context.AfterFunc(ctx, func() { client.Close() })
 
-	late := time.AfterFunc(greetTime, hangUp)
-	host, port, err := greet(client)
-	late.Stop()
+	timer := time.AfterFunc(handshakeTimeout, closeBoth)
+	host, port, err := handshake(client)
+	timer.Stop()
 	if err != nil {
 		return
 	}
-	dialing, cancel := context.WithTimeout(ctx, dialTime)
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	server, err := p.dial(dialing, "tcp", net.JoinHostPort(host, port))
 	if err != nil {
@@ -97,16 +97,16 @@ func (p *proxy) tunnel(ctx context.Context, client net.Conn) {
 	if reply(client, socksGranted) != nil {
 		return
 	}
-	// Either side's end ends the tunnel, and the other side sees that for itself.
+	// When either side closes, both connections are closed.
 	p.serving.Go(func() {
 		_, _ = io.Copy(server, client)
-		hangUp()
+		closeBoth()
 	})
 	_, _ = io.Copy(client, server)
 }
 
-// greet reads where a client wants to go. Chromium sends even a numeric address as a name.
-func greet(client io.ReadWriter) (host, port string, err error) {
+// handshake reads the host and port that a client asks for. Chromium sends even a numeric address as a name.
+func handshake(client io.ReadWriter) (host, port string, err error) {
 	read := func(n byte) []byte {
 		data := make([]byte, n)
 		if err == nil {
@@ -118,7 +118,7 @@ func greet(client io.ReadWriter) (host, port string, err error) {
 	if hello[0] != socksVersion {
 		return "", "", errors.New("not SOCKS5")
 	}
-	read(hello[1]) // the ways of signing in that it offers
+	read(hello[1]) // the authentication methods that it offers
 	if err == nil {
 		_, err = client.Write([]byte{socksVersion, socksNoAuth})
 	}

@@ -166,10 +166,10 @@ func TestProxyGivesOthersOnlyWhatTheRuleAllows(t *testing.T) {
 	}
 }
 
-func TestGreet(t *testing.T) {
+func TestHandshake(t *testing.T) {
 	const whole = "\x05\x01\x00" + "\x05\x01\x00\x03\x03a.b\x01\xbb"
 	try := func(input string) (string, error) {
-		host, port, err := greet(struct {
+		host, port, err := handshake(struct {
 			io.Reader
 			io.Writer
 		}{strings.NewReader(input), io.Discard})

@@ -38,7 +38,7 @@ func (b *Browser) capture(ctx context.Context, ref string, full bool, scale floa
 	var area box
 	if ref != "" {
 		if area, err = call[box](ctx, el.frame, "reveal", el.name); err == nil {
-			area, err = el.frame.lift(ctx, area, session)
+			area, err = el.frame.translate(ctx, area, session)
 		}
 		if err != nil {
 			return nil, err
@@ -90,7 +90,7 @@ func (b *Browser) QR(ctx context.Context, ref string) (picture []byte, count int
 		if codes := findCodes(screen); len(codes) > 0 {
 			largest := slices.MaxFunc(codes, func(a, b image.Rectangle) int { return a.Dx() - b.Dx() })
 			var out bytes.Buffer
-			err := png.Encode(&out, cutOut(screen, largest.Intersect(screen.Bounds())))
+			err := png.Encode(&out, crop(screen, largest.Intersect(screen.Bounds())))
 			return out.Bytes(), len(codes), err
 		}
 	}
@@ -115,15 +115,16 @@ func findCodes(screen image.Image) (codes []image.Rectangle) {
 		}
 		for _, result := range results {
 			if points := result.GetResultPoints(); len(points) >= 3 {
-				codes = append(codes, extent(points[0], points[1], points[2]))
+				codes = append(codes, codeBounds(points[0], points[1], points[2]))
 			}
 		}
 	}
 	return codes
 }
 
-// extent is a code with one module around it. The centres of its three finder patterns lie 3.5 modules within it.
-func extent(a, corner, b gozxing.ResultPoint) image.Rectangle {
+// codeBounds returns a code's bounds with a margin of one module.
+// The centres of its three finder patterns lie 3.5 modules from its edge.
+func codeBounds(a, corner, b gozxing.ResultPoint) image.Rectangle {
 	xs := []float64{a.GetX(), corner.GetX(), b.GetX(), a.GetX() + b.GetX() - corner.GetX()}
 	ys := []float64{a.GetY(), corner.GetY(), b.GetY(), a.GetY() + b.GetY() - corner.GetY()}
 	module := (slices.Max(xs) - slices.Min(xs)) / 14 // that of the smallest code
@@ -133,8 +134,8 @@ func extent(a, corner, b gozxing.ResultPoint) image.Rectangle {
 	return image.Rect(int(slices.Min(xs)), int(slices.Min(ys)), int(slices.Max(xs)), int(slices.Max(ys))).Inset(-int(math.Ceil(4.5 * module)))
 }
 
-// cutOut enlarges a code, and gives it the margin in its own background colour that scanners need.
-func cutOut(screen image.Image, code image.Rectangle) image.Image {
+// crop enlarges a code, and gives it the margin in its own background colour that scanners need.
+func crop(screen image.Image, code image.Rectangle) image.Image {
 	size := code.Size().Mul(1 + minCodeSide/code.Dx())
 	margin := image.Pt(size.X/6, size.X/6)
 	out := image.NewRGBA(image.Rectangle{Max: size.Add(margin.Mul(2))})

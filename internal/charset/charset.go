@@ -1,5 +1,4 @@
-// Package charset turns files, as people save them, into UTF-8, and cuts and shows text without breaking
-// or hiding a character. Start at Decode.
+// Package charset decodes text files to UTF-8, cuts text between characters, and makes invisible characters visible.
 package charset
 
 import (
@@ -26,7 +25,7 @@ func Decode(data []byte) (text string, ok bool) {
 	return strings.ToValidUTF8(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\uFFFD"), true
 }
 
-// damagedUTF8 tells UTF-8 with a few bad bytes from GB18030, in which few characters pass for UTF-8.
+// damagedUTF8 reports whether data is UTF-8 with a few bad bytes, rather than GB18030, of which little is valid UTF-8.
 func damagedUTF8(data []byte) bool {
 	var good, bad int
 	for _, r := range string(data) {
@@ -66,7 +65,8 @@ func DecodeLines(data []byte) (text string, ok bool) {
 	return lines.String(), true
 }
 
-// cutUTF8 reports whether a line's whole characters of three or four bytes, which GB18030 seldom forms, outweigh its broken ones.
+// cutUTF8 reports whether a line is UTF-8 that was cut within a character. That is so if its whole characters
+// of three or four bytes, which GB18030 seldom forms, outnumber its broken ones.
 func cutUTF8(line []byte) bool {
 	var whole, cut, stray int
 	for len(line) > 0 {

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// Head is the longest start of text that has at most limit bytes and ends between characters.
+// Head returns the longest prefix of text that has at most limit bytes and splits no character.
 func Head(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -18,7 +18,7 @@ func Head(text string, limit int) string {
 	return text[:limit]
 }
 
-// Tail is the longest end of text that has at most limit bytes and starts between characters.
+// Tail returns the longest suffix of text that has at most limit bytes and splits no character.
 func Tail(text string, limit int) string {
 	from := max(0, len(text)-limit)
 	for from < len(text) && !utf8.RuneStart(text[from]) {
@@ -43,7 +43,7 @@ func Start(text string, at int) int {
 // OneLine trims a text, and makes each run of white space in it one space.
 func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// Brief is the Head of a text as OneLine.
+// Brief returns a text as one line of at most limit bytes.
 func Brief(text string, limit int) string { return Head(OneLine(text), limit) }
 
 // Visible spells out the characters that a reader would miss or that reorder what they see, as in ⟨U+202E⟩,

@@ -56,7 +56,7 @@ func (s source) readUnpacked(name string, content io.Reader) (Document, error) {
 	return source{name, data, s.depth + 1, Options{Pages: s.Pages, Vision: s.Vision}}.read()
 }
 
-// readCompressed reads a stream that holds a tar file or a single file, which needs no naming.
+// readCompressed reads a decompressed stream: a tar file, or a single file, for which no member need be named.
 func (s source) readCompressed(stream io.Reader) (Document, error) {
 	buffered := bufio.NewReaderSize(stream, SniffLen)
 	head, err := buffered.Peek(SniffLen)
@@ -130,7 +130,7 @@ func (s source) list(members iter.Seq2[member, error]) (Document, error) {
 
 func zipMembers(archive *zip.Reader) iter.Seq2[member, error] {
 	return func(yield func(member, error) bool) {
-		// A short GBK name can pass for UTF-8, so one that cannot speaks for all that are not marked.
+		// A short GBK name can be valid UTF-8. So if any name is not, all names without the UTF-8 flag are read as GBK.
 		const encrypted, markedUTF8 = 1 << 0, 1 << 11
 		gbk := slices.ContainsFunc(archive.File, func(f *zip.File) bool { return !utf8.ValidString(f.Name) })
 		for _, f := range archive.File {
@@ -188,7 +188,7 @@ func fromGBK(name string) string {
 	return decoded
 }
 
-// cleanName spells a name in one way, whether Windows, macOS or a model wrote it.
+// cleanName normalises a member's name, whether Windows, macOS or a model wrote it.
 func cleanName(name string) string {
 	name = strings.NewReplacer(`\`, "/", "\n", " ", "\r", " ").Replace(name)
 	return norm.NFC.String(path.Clean("/" + name)[1:])

@@ -2,7 +2,7 @@
 //
 // Plain text is decoded in this process. Every other format needs a parser, which runs in a
 // sandboxed copy of this binary that gets the file on its standard input and nothing else.
-// Start at Reader.Read, then child.go for that process, and source.read for the formats.
+// Start at Reader.Read, then parser.go for that process, and source.read for the formats.
 package document
 
 import (
@@ -39,7 +39,7 @@ type Options struct {
 
 // Document is what a file holds.
 type Document struct {
-	Text     string   // whatever was left out, a note in square brackets says so
+	Text     string   // a note in square brackets marks anything that was left out
 	Pictures [][]byte // JPEG or PNG, of a size that providers accept; only with Options.Vision; not to be modified
 }
 
@@ -48,8 +48,8 @@ type Reader struct {
 	Hidden []string // paths that a parser must not read, as in sandbox.Spec
 }
 
-// Read returns the content of a file of any kind, plain text included. The bytes tell the kind, and
-// name only settles what they leave open. Reading the same content again soon costs no second parse.
+// Read returns the content of a file of any kind, plain text included. The kind is detected from the bytes,
+// and name only decides ambiguous cases. Recent results are cached by content.
 func (r Reader) Read(ctx context.Context, file *os.File, name string, opts Options) (Document, error) {
 	info, err := file.Stat()
 	if err != nil {
@@ -61,7 +61,7 @@ func (r Reader) Read(ctx context.Context, file *os.File, name string, opts Optio
 		return Document{}, err
 	}
 	k := kindOf(name, head)
-	if err := k.refusal(opts); err != nil {
+	if err := k.check(opts); err != nil {
 		return Document{}, err
 	}
 	if k == plainText {
@@ -121,12 +121,13 @@ func readText(data []byte) (Document, error) {
 		return Document{}, errUnknown
 	}
 	if len(data) > maxText || len(text) > maxText {
-		text = cut(text)
+		text = truncate(text)
 	}
 	return Document{Text: text}, nil
 }
 
-// decode is charset.Decode, but takes a stray NUL, as database exports and the logs of a crash have, for damage.
+// decode is charset.Decode, but treats a few stray NULs as damage, not as a sign of binary data.
+// Database exports and the logs of a crash have them.
 func decode(data []byte) (text string, ok bool) {
 	if text, ok = charset.Decode(data); ok {
 		return text, true
@@ -138,8 +139,8 @@ func decode(data []byte) (text string, ok bool) {
 	return charset.Decode(bytes.ReplaceAll(data, []byte{0}, []byte(" ")))
 }
 
-// cut fits text into maxText. Its note comes first, where someone who reads only the start sees it.
-func cut(text string) string {
+// truncate fits text into maxText. Its note comes first, where someone who reads only the start sees it.
+func truncate(text string) string {
 	note := fmt.Sprintf("[Only the first %d MB of the text follows. Use the shell or python for the rest.]\n", maxText>>20)
 	return note + charset.Head(text, maxText-len(note))
 }
@@ -217,7 +218,7 @@ func kindOf(name string, data []byte) kind {
 
 var pageStart = lazyregexp.New(`(?is)^(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(?:!doctype\s+html|html[\s>])`)
 
-// isHTML takes a fragment for a page only if its name agrees, since Markdown and XML start with tags too.
+// isHTML accepts a fragment as a page only if its file name agrees, since Markdown and XML start with tags too.
 // Many web applications export a bare table under the name of an Excel or Word file.
 func isHTML(ext, text string) bool {
 	if !strings.HasPrefix(text, "<") {
@@ -227,8 +228,8 @@ func isHTML(ext, text string) bool {
 	return named && !strings.HasPrefix(text, "<?") || pageStart().MatchString(text)
 }
 
-// refusal says why a file of this kind cannot be read as asked, if that is plain without a parser.
-func (k kind) refusal(opts Options) error {
+// check returns why a file of this kind cannot be read as asked, if that is known without parsing it.
+func (k kind) check(opts Options) error {
 	switch k {
 	case unknown:
 		return errUnknown

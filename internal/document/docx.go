@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// word turns the parts of a DOCX file into Markdown.
-type word struct {
+// docx turns the parts of a DOCX file into Markdown.
+type docx struct {
 	links  links // of the part being read
 	styles map[string]*element
 	lists  *lists
@@ -17,7 +17,7 @@ type word struct {
 // readDOCX returns the body as it reads with all changes accepted, then the notes, comments, headers and footers.
 func readDOCX(o *office, main string) string {
 	parts := o.links(main)
-	w := word{parts, map[string]*element{}, newLists(o.part(parts.ofType("numbering")))}
+	w := docx{parts, map[string]*element{}, newLists(o.part(parts.ofType("numbering")))}
 	for _, style := range o.part(parts.ofType("styles")).all("style") {
 		w.styles[style.attr("styleId")] = style
 	}
@@ -47,7 +47,7 @@ func readDOCX(o *office, main string) string {
 }
 
 // blocks returns the paragraphs and tables within parent, in order.
-func (w word) blocks(parent *element) (blocks []string) {
+func (w docx) blocks(parent *element) (blocks []string) {
 	for _, e := range parent.Children {
 		switch e.name() {
 		case "p":
@@ -64,7 +64,7 @@ func (w word) blocks(parent *element) (blocks []string) {
 	return blocks
 }
 
-func (w word) paragraph(p *element) string {
+func (w docx) paragraph(p *element) string {
 	text := strings.TrimSpace(w.inline(p))
 	if text == "" && p.child("pPr", "rPr", "del").exists() {
 		return ""
@@ -83,8 +83,8 @@ func (w word) paragraph(p *element) string {
 	return text
 }
 
-// lineage returns a paragraph and the styles that it inherits from, nearest first.
-func (w word) lineage(p *element) []*element {
+// withStyles returns a paragraph and the styles that it inherits from, nearest first.
+func (w docx) withStyles(p *element) []*element {
 	line := []*element{p}
 	for s := w.styles[p.child("pPr", "pStyle").attr("val")]; s != nil && !slices.Contains(line, s); s = w.styles[s.child("basedOn").attr("val")] {
 		line = append(line, s)
@@ -92,8 +92,8 @@ func (w word) lineage(p *element) []*element {
 	return line
 }
 
-func (w word) property(p *element, names ...string) *element {
-	for _, e := range w.lineage(p) {
+func (w docx) property(p *element, names ...string) *element {
+	for _, e := range w.withStyles(p) {
 		if found := e.child("pPr").child(names...); found.exists() {
 			return found
 		}
@@ -102,9 +102,9 @@ func (w word) property(p *element, names ...string) *element {
 }
 
 // heading returns a heading's level, or 0. Styles' ids vary with Word's language, but their names do not.
-func (w word) heading(p *element) (level int) {
+func (w docx) heading(p *element) (level int) {
 	const bodyText = 9
-	for _, e := range w.lineage(p) {
+	for _, e := range w.withStyles(p) {
 		if outline := e.child("pPr", "outlineLvl"); outline.exists() {
 			level = outline.number("val")
 			if level >= bodyText {
@@ -120,7 +120,7 @@ func (w word) heading(p *element) (level int) {
 	return 0
 }
 
-func (w word) inline(parent *element) string {
+func (w docx) inline(parent *element) string {
 	var b strings.Builder
 	for _, e := range parent.Children {
 		switch e.name() {
@@ -144,7 +144,7 @@ func (w word) inline(parent *element) string {
 			b.WriteString(w.links.picture(e))
 		case "txbxContent":
 			b.WriteString("\n" + strings.Join(w.blocks(e), "\n") + "\n")
-		case "pPr", "del", "moveFrom", "Fallback", "rt": // rt is the reading printed over a word
+		case "pPr", "del", "moveFrom", "Fallback", "rt": // rt is ruby text, the reading printed over a word
 		default:
 			if hidden := e.child("rPr", "vanish"); !hidden.exists() || hidden.attr("val") == "0" || hidden.attr("val") == "false" {
 				b.WriteString(w.inline(e))
@@ -154,7 +154,7 @@ func (w word) inline(parent *element) string {
 	return b.String()
 }
 
-func (w word) table(table *element) string {
+func (w docx) table(table *element) string {
 	const maxColumns = 63 // Word's own limit
 	blanks := func(n int) []string { return make([]string, min(max(n, 0), maxColumns)) }
 	var rows [][]string
@@ -178,7 +178,7 @@ const listLevels = 9
 // and people refer to a clause by its number.
 type lists struct {
 	instances, definitions map[string]*element
-	counts                 map[string]*[listLevels]int // by definition, whose instances count on together
+	counts                 map[string]*[listLevels]int // by definition id, since its instances share the counters
 	begun                  map[string]bool             // by instance
 }
 

@@ -35,7 +35,7 @@ func readHTML(data []byte, from origin) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the page cannot be parsed (%w): read its source, or open it in a browser", err)
 	}
-	removeUnseen(page)
+	removeHidden(page)
 	resolveLinks(page, from.URL)
 	title := ""
 	if n := firstNamed(page, "title"); n != nil {
@@ -46,7 +46,7 @@ func readHTML(data []byte, from origin) (string, error) {
 			page, title = article.Node, cmp.Or(article.Title(), title)
 		}
 	}
-	tameTables(page)
+	flattenTables(page)
 	markdown, err := converter.NewConverter(converter.WithPlugins(
 		base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(), strikethrough.NewStrikethroughPlugin(),
 		table.NewTablePlugin(
@@ -67,7 +67,7 @@ func readHTML(data []byte, from origin) (string, error) {
 
 var declaredCharset = lazyregexp.New(`(?i)<(?:meta\s[^>]*charset|\?xml\s[^>]*encoding)\s*=\s*["']?\s*([\w-]+)`)
 
-// decodeHTML believes the bytes before a label, since pages are often converted and left with their old one.
+// decodeHTML trusts the bytes over the declared charset, since converted pages often keep their old label.
 func decodeHTML(data []byte, contentType string) string {
 	marked := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) || bytes.HasPrefix(data, []byte("\xef\xbb\xbf"))
 	surelyUTF8 := utf8.Valid(data) && slices.ContainsFunc(data, func(b byte) bool { return b >= utf8.RuneSelf })
@@ -75,7 +75,7 @@ func decodeHTML(data []byte, contentType string) string {
 	encoding, name := htmlcharset.Lookup(header["charset"])
 	if encoding == nil || name == "windows-1252" { // which some servers send for any page
 		if match := declaredCharset().FindSubmatch(data[:min(len(data), 64<<10)]); match != nil {
-			// A label that could be read as ASCII is not in UTF-16.
+			// A page whose label is readable as ASCII cannot be UTF-16.
 			if e, n := htmlcharset.Lookup(string(match[1])); e != nil && !strings.HasPrefix(n, "utf-16") {
 				encoding, name = e, n
 			}
@@ -90,7 +90,7 @@ func decodeHTML(data []byte, contentType string) string {
 		}
 	}
 	text, ok := charset.Decode(data)
-	if !ok { // browsers pass over a stray NUL
+	if !ok { // browsers ignore a stray NUL
 		text, _ = charset.Decode(bytes.ReplaceAll(data, []byte{0}, nil))
 	}
 	return text
@@ -135,23 +135,23 @@ var (
 	zeroFont    = lazyregexp.New(`(?i)(?:^|;)\s*font-size\s*:\s*0[a-z%]*\s*(?:[;!]|$)`)
 )
 
-// removeUnseen removes what the markup itself keeps from a visitor's eyes. Style sheets are not applied.
-func removeUnseen(parent *html.Node) {
+// removeHidden removes what the markup itself hides from a visitor. Style sheets are not applied.
+func removeHidden(parent *html.Node) {
 	for _, n := range dom.AllChildNodes(parent) {
 		switch {
 		case n.DataAtom == atom.Body || n.DataAtom == atom.Html || dom.GetAttributeOr(n, "id", "") == "js_content":
 			// Whole pages, and WeChat's articles, are hidden only until a script has run.
 			n.Attr = nil
-			removeUnseen(n)
-		case unseen(n):
+			removeHidden(n)
+		case isHidden(n):
 			parent.RemoveChild(n)
 		default:
-			removeUnseen(n)
+			removeHidden(n)
 		}
 	}
 }
 
-func unseen(n *html.Node) bool {
+func isHidden(n *html.Node) bool {
 	if n.Type != html.ElementNode {
 		return n.Type == html.CommentNode
 	}
@@ -166,9 +166,9 @@ func unseen(n *html.Node) bool {
 	return slices.Contains([]string{"script", "style", "template", "noscript", "noembed", "noframes", "iframe", "svg", "canvas", "datalist"}, n.Data)
 }
 
-// tameTables turns into lines of text the tables that Markdown cannot hold, whose cells would otherwise
-// run together, and those past a budget of cells, since a few bytes can declare a grid of any size.
-func tameTables(page *html.Node) {
+// flattenTables turns some tables into lines of text: those that Markdown cannot express, whose cells would
+// otherwise run together, and those past a budget of cells, since a few bytes can declare a grid of any size.
+func flattenTables(page *html.Node) {
 	budget := 1_000_000
 	for _, table := range dom.FindAllNodes(page, func(n *html.Node) bool { return n.DataAtom == atom.Table }) {
 		if cells := gridSize(table); cells <= budget && !isLayout(table) {
@@ -200,7 +200,7 @@ func isLayout(table *html.Node) bool {
 	return dom.GetAttributeOr(table, "role", "") == "presentation"
 }
 
-// gridSize estimates, from above, how many cells a table has once its spans are filled in.
+// gridSize returns an upper bound on a table's cells once its spans are filled in.
 func gridSize(table *html.Node) int {
 	const huge = 1 << 15 // whose square fits any int
 	span := func(cell *html.Node, name string) int {

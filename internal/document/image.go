@@ -15,7 +15,7 @@ import (
 	"magpie/internal/picture"
 )
 
-const noEyes = "the model cannot see pictures and tesseract is not installed. The owner can configure a model with vision, or install tesseract-ocr and its languages"
+const cannotReadImages = "the model cannot see pictures and tesseract is not installed. The owner can configure a model with vision, or install tesseract-ocr and its languages"
 
 func (s source) readImage() (Document, error) {
 	shrunk, err := shrink(s.data) // which also keeps damaged and huge images from tesseract
@@ -27,7 +27,7 @@ func (s source) readImage() (Document, error) {
 	}
 	tesseract, ok := findOCR()
 	if !ok {
-		return Document{Text: "[An image, not read: " + noEyes + ".]"}, nil
+		return Document{Text: "[An image, not read: " + cannotReadImages + ".]"}, nil
 	}
 	return tesseract.document(s.data)
 }
@@ -48,8 +48,8 @@ func shrink(image []byte) ([]byte, error) {
 
 // ocr runs tesseract. As the parser's child, it shares its sandbox and limits.
 type ocr struct {
-	languages string // as in "chi_sim+eng"
-	turns     bool   // it can tell which way up a page is
+	languages  string // as in "chi_sim+eng"
+	autoRotate bool   // it can detect a page's orientation
 }
 
 func findOCR() (tesseract ocr, ok bool) {
@@ -64,7 +64,7 @@ func findOCR() (tesseract ocr, ok bool) {
 }
 
 // chooseLanguages picks a few, since each costs time and memory: first those that the bot speaks, then any.
-// English goes after Chinese and Japanese, because the first language has the most say.
+// English goes after Chinese and Japanese, because tesseract favours the first language.
 func chooseLanguages(installed []string) (chosen []string) {
 	const most = 5
 	for _, name := range slices.Concat([]string{"chi_sim", "chi_tra", "jpn", "eng"}, installed) {
@@ -88,12 +88,12 @@ func (o ocr) document(image []byte) (Document, error) {
 
 func (o ocr) read(image []byte) (string, error) {
 	cmd := exec.Command("tesseract", "stdin", "stdout", "-l", o.languages)
-	if o.turns {
+	if o.autoRotate {
 		cmd.Args = append(cmd.Args, "--psm", "1")
 	}
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(image), &stderr
-	cmd.Env = append(os.Environ(), "OMP_THREAD_LIMIT=1") // its threads spin, and crawl on a busy machine
+	cmd.Env = append(os.Environ(), "OMP_THREAD_LIMIT=1") // its threads busy-wait, which is very slow on a loaded machine
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("tesseract could not read the image (%w: %q): ask for a clear JPEG or PNG", err, charset.Head(stderr.String(), 200))

@@ -127,7 +127,7 @@ func (all links) from(e *element) (target string) {
 	return target
 }
 
-// picture marks where a picture stands, with the name by which it can be read.
+// picture returns a picture's placeholder, with the member name by which it can be read.
 func (all links) picture(blip *element) string {
 	if blip.attr("embed") == "" {
 		return "[Picture]"

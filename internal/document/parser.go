@@ -28,9 +28,9 @@ const (
 
 	maxTime   = 2 * time.Minute
 	maxMemory = 1 << 30
-	maxReply  = 8 * maxText // JSON spends up to six bytes on one
+	maxReply  = 8 * maxText // JSON escapes a byte as up to six
 
-	whatToDo = "ask for fewer pages or a smaller copy, or take what you need from it with the shell"
+	tooLargeAdvice = "ask for fewer pages or a smaller copy, or take what you need from it with the shell"
 )
 
 // request is the JSON that a parser reads first. The file follows it directly.
@@ -76,10 +76,10 @@ func serve(in io.Reader, out io.Writer) error {
 	return json.NewEncoder(out).Encode(answer)
 }
 
-// parsers serves every Reader: the memory is the machine's.
+// parsers limits how many parsers run at once, across all Readers.
 var parsers = share.NewPool(3, 1)
 
-// results spares a parse for each further page of a long text. Only someone who holds the same bytes can get at one.
+// results saves parsing a long text again for each of its pages. Only someone with the same bytes can get a result.
 var results = recent.Cache[string, Document]{Life: 2 * time.Minute, Room: 4}
 
 // parse answers req from the recent results, or else from a parser.
@@ -99,15 +99,15 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 	if doc, ok := results.Get(key); ok {
 		return doc, nil
 	}
-	doc, err := r.spawn(ctx, io.TeeReader(input(), sent))
-	// A file that was rewritten meanwhile must not answer for someone else's copy of its old content.
+	doc, err := r.runParser(ctx, io.TeeReader(input(), sent))
+	// If the file changed meanwhile, the result must not be cached under the hash of its old content.
 	if err == nil && string(sent.Sum(nil)) == key {
 		results.Put(key, doc)
 	}
 	return doc, err
 }
 
-func (r Reader) spawn(ctx context.Context, input io.Reader) (Document, error) {
+func (r Reader) runParser(ctx context.Context, input io.Reader) (Document, error) {
 	release, err := parsers.Take(ctx)
 	if err != nil {
 		return Document{}, err
@@ -127,19 +127,19 @@ func (r Reader) spawn(ctx context.Context, input io.Reader) (Document, error) {
 	case ctx.Err() != nil:
 		return Document{}, ctx.Err()
 	case errors.Is(err, context.DeadlineExceeded):
-		return Document{}, fmt.Errorf("parsing the file took more than %.0f minutes: %s", maxTime.Minutes(), whatToDo)
+		return Document{}, fmt.Errorf("parsing the file took more than %.0f minutes: %s", maxTime.Minutes(), tooLargeAdvice)
 	case err != nil:
 		return Document{}, fmt.Errorf("start the parser: %w", err)
 	case result.Exceeded != "":
-		return Document{}, fmt.Errorf("parsing the file went past %s: %s", result.Exceeded, whatToDo)
+		return Document{}, fmt.Errorf("parsing the file went past %s: %s", result.Exceeded, tooLargeAdvice)
 	case result.Status != 0:
 		cause, _, _ := strings.Cut(charset.Head(stderr.String(), 200), "\n")
-		return Document{}, fmt.Errorf("the file is damaged or too complex, and its parser ended with status %d (%q): %s", result.Status, cause, whatToDo)
+		return Document{}, fmt.Errorf("the file is damaged or too complex, and its parser ended with status %d (%q): %s", result.Status, cause, tooLargeAdvice)
 	}
 	return decodeReply(stdout.Bytes())
 }
 
-// decodeReply applies the bounds again, since a file may have taken its parser over.
+// decodeReply applies the limits again, since a malicious file may have taken control of its parser.
 func decodeReply(data []byte) (Document, error) {
 	var answer struct {
 		Text, Error string
@@ -152,7 +152,7 @@ func decodeReply(data []byte) (Document, error) {
 		return Document{}, errors.New(charset.Head(answer.Error, 1000))
 	}
 	if len(answer.Text) > maxText {
-		answer.Text = cut(answer.Text)
+		answer.Text = truncate(answer.Text)
 	}
 	doc := Document{Text: answer.Text}
 	for _, p := range answer.Pictures {
@@ -174,7 +174,7 @@ type source struct {
 	Options
 }
 
-// run does a parser's work.
+// run parses a file, and turns a library's panic into an error.
 func (req request) run(data []byte) (doc Document, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -187,7 +187,7 @@ func (req request) run(data []byte) (doc Document, err error) {
 		doc, err = source{name: req.Name, data: data, Options: req.Options}.read()
 	}
 	if len(doc.Text) > maxText {
-		doc.Text = cut(doc.Text)
+		doc.Text = truncate(doc.Text)
 	}
 	return doc, err
 }
@@ -197,7 +197,7 @@ func (s source) read() (Document, error) {
 		return Document{}, errors.New("the file is packed in too many layers of archives: unpack it with the shell")
 	}
 	k := kindOf(s.name, s.data)
-	if err := k.refusal(s.Options); err != nil {
+	if err := k.check(s.Options); err != nil {
 		return Document{}, err
 	}
 	switch k {
@@ -228,7 +228,7 @@ func (s source) read() (Document, error) {
 	return readText(s.data)
 }
 
-// compoundError tells a file with a password, by the UTF-16 name of the stream that holds it, from an old one.
+// compoundError tells an encrypted Office file from an old binary one, by the UTF-16 name of its encrypted stream.
 func compoundError(data []byte) error {
 	if bytes.Contains(data, []byte(strings.Join(strings.Split("EncryptedPackage", ""), "\x00"))) {
 		return errors.New("the Office file is protected by a password: ask for a copy without one")

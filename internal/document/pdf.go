@@ -55,7 +55,7 @@ func (e engine) readPages(data []byte, wanted pageRange, vision bool) (Document,
 	var body strings.Builder
 	scans := &scans{vision: vision, ocr: sync.OnceValues(findOCR)}
 	last, stopped := min(wanted.last, count), ""
-	if e.slow && last-wanted.first >= maxInterpretedPages {
+	if e.interpreted && last-wanted.first >= maxInterpretedPages {
 		return Document{}, errTooSlow
 	}
 	for number := wanted.first; number <= last; number++ {
@@ -130,7 +130,7 @@ func (p pdf) read(number int, scans *scans) (string, error) {
 	return strings.TrimSpace(text + "\n" + seen), err
 }
 
-// isScan reports whether a page shows more than its text tells: it has next to none, but an image or a drawing.
+// isScan reports whether a page has little or no text, but has an image or a drawing.
 func (p pdf) isScan(number int, text string) (bool, error) {
 	if utf8.RuneCountInString(text) > scanText {
 		return false, nil
@@ -160,7 +160,7 @@ func (p pdf) isScan(number int, text string) (bool, error) {
 
 // render returns a page as a PNG that fits a square of side pixels.
 func (p pdf) render(number, side int, format requests.RenderImageFormat) ([]byte, error) {
-	if p.slow {
+	if p.interpreted {
 		return nil, errTooSlow
 	}
 	rendered, err := p.lib.RenderPageInPixels(&requests.RenderPageInPixels{
@@ -182,24 +182,24 @@ const (
 	maxInterpretedBytes = 512 << 10
 )
 
-// errTooSlow is how work on an interpreted engine asks to start again on a compiled one.
+// errTooSlow means that work on the interpreted engine must start again on a compiled one.
 var errTooSlow = errors.New("too much work for the interpreter")
 
 // engine is an instance of PDFium's WebAssembly build.
 type engine struct {
-	lib  pdfium.Pdfium
-	slow bool
+	lib         pdfium.Pdfium
+	interpreted bool
 }
 
 // withEngine runs work on whichever engine will finish a file of this size first.
 func withEngine(size int, work func(engine) (Document, error)) (Document, error) {
-	run := func(config wazero.RuntimeConfig, slow bool) (Document, error) {
+	run := func(config wazero.RuntimeConfig, interpreted bool) (Document, error) {
 		pool, lib, err := startPDFium(config)
 		if err != nil {
 			return Document{}, fmt.Errorf("start the PDF reader: %w", err)
 		}
 		defer pool.Close() //nolint:errcheck // it only frees memory
-		return work(engine{lib, slow})
+		return work(engine{lib, interpreted})
 	}
 	if size <= maxInterpretedBytes {
 		if doc, err := run(wazero.NewRuntimeConfigInterpreter(), true); !errors.Is(err, errTooSlow) {
@@ -243,7 +243,7 @@ type scans struct {
 	skipped    int // the first page that was not read, or 0
 }
 
-// read returns what stands for a page in the text.
+// read returns the text for a scanned page: what OCR finds there, or a placeholder.
 func (s *scans) read(p pdf, number int) (string, error) {
 	if s.vision && len(s.pictures) < maxPictures {
 		return s.show(p, number)
@@ -274,7 +274,7 @@ func (s *scans) show(p pdf, number int) (string, error) {
 	return fmt.Sprintf("[A scan, attached as picture %d.]", len(s.pictures)), nil
 }
 
-// note says what became of the scans, and how to get those up to page last that are left.
+// note says what was done with the scans, and how to read the remaining ones up to page last.
 func (s *scans) note(last int) (note string) {
 	if s.recognized > 0 {
 		tesseract, _ := s.ocr()
@@ -284,7 +284,7 @@ func (s *scans) note(last int) (note string) {
 	case s.skipped == 0:
 		return note
 	case !s.vision && s.recognized == 0:
-		return " Its scans were not read: " + noEyes + "."
+		return " Its scans were not read: " + cannotReadImages + "."
 	}
 	return note + fmt.Sprintf(` For the further scans, read again with pages "%d-%d".`, s.skipped, last)
 }

@@ -30,7 +30,7 @@ func readXLSX(archive *zip.Reader, data []byte) (string, error) {
 		}
 	}
 	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{
-		// These formats follow the reader's region, so they get the form that nobody misreads.
+		// These formats depend on the reader's locale, so use the unambiguous ISO forms.
 		ShortDatePattern: "yyyy-mm-dd", LongDatePattern: "yyyy-mm-dd", LongTimePattern: "hh:mm:ss",
 		// Without a culture, the date formats built into East Asian editions come out as bare numbers.
 		CultureInfo: excelize.CultureNameZhCN,
@@ -105,7 +105,7 @@ func (s sheet) text(room int) (string, error) {
 	return fmt.Sprintf("--- Sheet %q (rows: %d%s) ---\n%s", s.name, last, remark, &body), errors.Join(rows.Error(), rows.Close())
 }
 
-// fillFormulas works out the formulas that have no stored result, as in any workbook that a script wrote.
+// fillFormulas calculates the formulas that have no stored result, as in any workbook that a script wrote.
 func (s sheet) fillFormulas(row int, cells []string) {
 	for i, value := range cells {
 		if value != "" || !s.calculate {

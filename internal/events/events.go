@@ -1,5 +1,5 @@
-// Package events tells whoever watches what one daemon is doing. Nothing that must happen depends on it:
-// a watcher that falls behind misses events.
+// Package events publishes what one daemon is doing. It is only for observing:
+// a subscriber that falls behind misses events.
 package events
 
 import (
@@ -28,7 +28,7 @@ type Event struct {
 	Time time.Time `json:"time"`
 	Kind Kind      `json:"kind"`
 	Name string    `json:"name,omitempty"`
-	// Outcome is started, ok, error, waiting or stopped; for a line of the log, its level in small letters.
+	// Outcome is started, ok, error, waiting or stopped; for a line of the log, its level in lower case.
 	Outcome string `json:"outcome"`
 	Chat    string `json:"chat,omitempty"` // the key of an address
 	Who     string `json:"who,omitempty"`  // an account
@@ -116,7 +116,7 @@ func (b *Bus) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// Outcome words how something ended.
+// Outcome returns the Event.Outcome of work that ended with err.
 func Outcome(ctx context.Context, err error) string {
 	switch {
 	case err == nil:

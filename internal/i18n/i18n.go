@@ -1,7 +1,7 @@
-// Package i18n gives the bot's own words in each person's language.
+// Package i18n translates the bot's own messages into each person's language.
 //
 // The English text is the key. A catalogue is a folder with a JSON object per topic, from English formats to
-// translated ones, which may reorder arguments with %[2]s. A test finds every text in the source and holds the catalogues to them.
+// translated ones, which may reorder arguments with %[2]s. A test finds every text in the source and checks the catalogues against them.
 package i18n
 
 import (
@@ -40,8 +40,8 @@ func Parse(tag string) Lang {
 	return ""
 }
 
-// Guess tells a text's language by its script, or returns "" if there is too little to go by.
-// Words in any other script count as English, the language to fall back on.
+// Guess detects a text's language by its script, or returns "" if the text is too short.
+// Words in any other script count as English, the fallback language.
 func Guess(text string) Lang {
 	var han, kana, words int
 	inWord := false
@@ -128,7 +128,7 @@ type Phrase struct {
 // Words returns a Phrase.
 func Words(format string, args ...any) Phrase { return Phrase{format, args} }
 
-// IsZero reports whether the phrase is the zero one, which says nothing.
+// IsZero reports whether the phrase is empty.
 func (p Phrase) IsZero() bool { return p.format == "" }
 
 // String gives the phrase in English.

@@ -1,5 +1,5 @@
 // Package redact keeps known secrets out of logs, chats and prompts. Start at Secrets.
-// Credentials masks the secrets that nobody has named, by how they look.
+// Credentials masks unknown secrets, by how they look.
 package redact
 
 import (
@@ -17,14 +17,14 @@ import (
 
 const (
 	mask = "[redacted]"
-	// minLength spares placeholders such as the key "ollama", which are ordinary words.
+	// minLength excludes placeholders such as the key "ollama", which are ordinary words.
 	minLength = 8
 )
 
 // Secrets is a set of values to hide. The zero value is empty and ready, and it is safe for concurrent use.
 type Secrets struct {
 	mu     sync.RWMutex
-	values []string // longest first, so that a secret that holds another goes whole
+	values []string // longest first, so that a secret that contains another is masked whole
 }
 
 // Add hides a value from now on, also as it is written in a URL or a quoted string.
@@ -69,7 +69,7 @@ func (w writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// pattern finds a credential as its first group. It runs only on texts that hold one of its hints, as few do.
+// pattern matches a credential as its first group. For speed, it runs only on texts that contain one of its hints.
 type pattern struct {
 	hints []string
 	find  func() *regexp.Regexp
@@ -87,13 +87,13 @@ const (
 	tokenHints    = "token secret key pin 密钥 秘钥 金鑰 令牌 授权码 トークン"
 	tokenNames    = `(?:token|secret|(?:api|access|secret|private|app|license)[ _-]?key|_key|\bpin(?: code|码)?|密钥|秘钥|金鑰|令牌|授权码|トークン)`
 
-	// says is what stands between a name and its value: "for the router is", a colon, 是.
-	says = `["'*]{0,2}(?:(?: (?:for|of|to|on|at)(?: [^\s,;]+){1,4}?)?(?: (?:(?:has been |was |is )?(?:changed|set|reset) to|is now|is|was)[:：]? |[ \t]*[:=：]+\s*)|[ \t]*(?:现在|已经|已)?(?:就是|是|为|為|改成了?|改为|设为|设置为|は)[:：]?[ \t]*)`
+	// separator is what stands between a name and its value: "for the router is", a colon, 是.
+	separator = `["'*]{0,2}(?:(?: (?:for|of|to|on|at)(?: [^\s,;]+){1,4}?)?(?: (?:(?:has been |was |is )?(?:changed|set|reset) to|is now|is|was)[:：]? |[ \t]*[:=：]+\s*)|[ \t]*(?:现在|已经|已)?(?:就是|是|为|為|改成了?|改为|设为|设置为|は)[:：]?[ \t]*)`
 	// quoted is a value in quotes, and word one without.
 	quoted = `"[^"\n]+"|'[^'\n]+'|“[^”\n]+”|「[^」\n]+」|` + "`[^`\n]+`"
 	word   = `[^\s，。；、]*[^\s，。；、.,;]`
-	// coded is a word that has a digit, and so is no ordinary one.
-	coded = `(?:[!-~]{3,}\d|[!-~]{2}\d[!-~]|[!-~]\d[!-~]{2}|\d[!-~]{3})(?:[!-~]*[!-+/-:<-~])?`
+	// withDigit is a word that has a digit, and so is no ordinary one.
+	withDigit = `(?:[!-~]{3,}\d|[!-~]{2}\d[!-~]|[!-~]\d[!-~]{2}|\d[!-~]{3})(?:[!-~]*[!-+/-:<-~])?`
 )
 
 var patterns = sync.OnceValue(func() []pattern {
@@ -105,10 +105,10 @@ var patterns = sync.OnceValue(func() []pattern {
 		newPattern(":aa", `(\d{6,}:AA[\w-]{30,})`),                     // Telegram
 		newPattern(".g", `\b([MNO][\w-]{23,}\.G[\w-]{5}\.[\w-]{27,})`), // Discord
 		newPattern("bearer authorization", `(?i)(?:bearer|authorization: basic) +([\w.~+/=-]{16,})`),
-		newPattern("passphrase", `(?i)passphrase`+says+`([^\n.,;]+)`),
-		newPattern(passwordHints, `(?i)`+passwordNames+says+`(`+quoted+`|`+word+`)`),
-		newPattern(passwordHints, `(?i)`+passwordNames+` ?(`+coded+`)`),
-		newPattern(tokenHints, `(?i)`+tokenNames+says+`(`+quoted+`|`+coded+`|[\w+/=-]{16,})`),
+		newPattern("passphrase", `(?i)passphrase`+separator+`([^\n.,;]+)`),
+		newPattern(passwordHints, `(?i)`+passwordNames+separator+`(`+quoted+`|`+word+`)`),
+		newPattern(passwordHints, `(?i)`+passwordNames+` ?(`+withDigit+`)`),
+		newPattern(tokenHints, `(?i)`+tokenNames+separator+`(`+quoted+`|`+withDigit+`|[\w+/=-]{16,})`),
 		newPattern(tokenHints, `(?i)`+tokenNames+`(?:=| )([\w+/=-]{20,})`),
 	}
 })
@@ -116,10 +116,10 @@ var patterns = sync.OnceValue(func() []pattern {
 // HasPrivateKey reports whether a text holds the start of a private key.
 func HasPrivateKey(text string) bool {
 	key := patterns()[0]
-	return key.hinted(strings.ToLower(text)) && key.find().MatchString(text)
+	return key.hasHint(strings.ToLower(text)) && key.find().MatchString(text)
 }
 
-func (p pattern) hinted(lower string) bool {
+func (p pattern) hasHint(lower string) bool {
 	return slices.ContainsFunc(p.hints, func(hint string) bool { return strings.Contains(lower, hint) })
 }
 
@@ -127,7 +127,7 @@ func (p pattern) hinted(lower string) bool {
 func Credentials(text string) string {
 	lower := strings.ToLower(text)
 	for _, p := range patterns() {
-		if !p.hinted(lower) {
+		if !p.hasHint(lower) {
 			continue
 		}
 		var masked strings.Builder
@@ -143,7 +143,7 @@ func Credentials(text string) string {
 	return text
 }
 
-// isProse reports whether what follows "the password is" goes on with the sentence, or is masked already.
+// isProse reports whether what follows "the password is" is just more of the sentence, or is masked already.
 func isProse(value string) bool {
 	first, _, _ := strings.Cut(strings.ToLower(value), " ")
 	english := []string{"a", "an", "the", "in", "on", "at", "not", "no", "too", "my", "his", "her", "their", "our", "your",

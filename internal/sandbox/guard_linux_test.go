@@ -101,7 +101,7 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 		// With no capabilities of its own, only the sandbox stands between it and the program.
 		other := exec.Command("sleep", "600")
 		other.Env, other.SysProcAttr = []string{"KEY=canary"}, &unix.SysProcAttr{Setsid: true}
-		must(t, onSpareThread(func() error {
+		must(t, onDisposableThread(func() error {
 			must(t, dropCapabilities())
 			must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 			return other.Start()

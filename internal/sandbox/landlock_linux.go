@@ -32,36 +32,36 @@ const (
 	fileRights = ll.AccessFSExecute | mayUpdate
 )
 
-// view is the file system as a program may use it. Its paths are free of symbolic links.
-type view struct {
+// filePolicy says which files a program may use. Its paths contain no symbolic links.
+type filePolicy struct {
 	writable, readOnly, system []string
 	hidden                     []string
-	// private are the system's files and folders that not everyone may read. Unlike hidden ones, their names show.
+	// private are the system's files and folders that are not world-readable. Unlike hidden ones, they can be listed.
 	private []string
 	// full are the writable folders in which files may only be read and deleted.
 	full []string
-	// sealed are the read-only folders that lie within writable grants.
-	sealed []string
+	// readOnlyHoles are the read-only folders that lie within writable grants.
+	readOnlyHoles []string
 }
 
-func newView(j job) view {
-	granted, readOnly := resolve(j.Writable...), resolve(j.ReadOnly...)
-	v := view{
-		writable: append(resolve(j.Dir, j.State, j.Temp), granted...),
+func newFilePolicy(prog program) filePolicy {
+	granted, readOnly := resolve(prog.Writable...), resolve(prog.ReadOnly...)
+	files := filePolicy{
+		writable: append(resolve(prog.Dir, prog.State, prog.Temp), granted...),
 		readOnly: readOnly,
-		sealed: slices.DeleteFunc(slices.Clone(readOnly), func(path string) bool {
+		readOnlyHoles: slices.DeleteFunc(slices.Clone(readOnly), func(path string) bool {
 			return !withinAny(path, granted) || slices.Contains(granted, path)
 		}),
-		hidden: resolve(j.Hidden...),
+		hidden: resolve(prog.Hidden...),
 		system: resolve("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store",
 			"/etc/resolv.conf", "/var/cache/fontconfig", "/var/lib/ca-certificates",
 			"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"),
 		private: slices.Concat(findPrivate("/etc", 8), findPrivate("/usr/local/etc", 8), findPrivate("/opt", 2)),
 	}
 	if procHidesOthers() {
-		v.system = append(v.system, "/proc")
+		files.system = append(files.system, "/proc")
 	}
-	return v
+	return files
 }
 
 // resolve makes paths absolute and follows their links, as far as they exist.
@@ -81,8 +81,8 @@ func resolve(paths ...string) []string {
 	return found
 }
 
-// findPrivate lists what is not world-readable in dir, down to a depth. Root owns such files,
-// and so needs no capability to read them.
+// findPrivate lists what is not world-readable in dir, down to a depth.
+// Root owns such files, so dropping capabilities does not keep it from reading them.
 func findPrivate(dir string, depth int) []string {
 	var found []string
 	entries, _ := os.ReadDir(dir)
@@ -116,19 +116,19 @@ func inside(dir string, paths []string) []string {
 }
 
 // grants reports whether path lies in a folder that Landlock opens to the program.
-func (v view) grants(path string) bool {
-	return withinAny(path, slices.Concat(v.writable, v.readOnly, v.system))
+func (files filePolicy) grants(path string) bool {
+	return withinAny(path, slices.Concat(files.writable, files.readOnly, files.system))
 }
 
 // mayChange reports whether the program may write path.
-func (v view) mayChange(path string) bool {
-	return slices.ContainsFunc(v.writable, func(dir string) bool {
-		return within(path, dir) && !withinAny(path, inside(dir, slices.Concat(v.hidden, v.sealed)))
+func (files filePolicy) mayChange(path string) bool {
+	return slices.ContainsFunc(files.writable, func(dir string) bool {
+		return within(path, dir) && !withinAny(path, inside(dir, slices.Concat(files.hidden, files.readOnlyHoles)))
 	})
 }
 
-// ruleset expresses the view in a version of Landlock.
-func (v view) ruleset(version int) (*os.File, error) {
+// ruleset builds the policy's Landlock ruleset for a version of Landlock.
+func (files filePolicy) ruleset(version int) (*os.File, error) {
 	attr := ll.RulesetAttr{HandledAccessFS: ll.AccessFSRefer - 1}
 	for since, right := range map[int]uint64{
 		landlockRefer: ll.AccessFSRefer, landlockTruncate: ll.AccessFSTruncate,
@@ -145,26 +145,26 @@ func (v view) ruleset(version int) (*os.File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("landlock_create_ruleset", err)
 	}
-	r := rules{fd: fd, handled: attr.HandledAccessFS, hidden: v.hidden}
+	r := rules{fd: fd, handled: attr.HandledAccessFS, hidden: files.hidden}
 	r.allow(Self(), mayRead, 0)
 	r.allow("/proc", ll.AccessFSReadDir, 0)
 	for _, device := range []string{"null", "zero", "full", "random", "urandom"} {
 		r.allow("/dev/"+device, mayUpdate, 0)
 	}
-	for _, path := range v.system {
-		if !withinAny(path, v.hidden) {
-			r.carve(path, mayRead, slices.Concat(v.hidden, v.private))
+	for _, path := range files.system {
+		if !withinAny(path, files.hidden) {
+			r.allowExcept(path, mayRead, slices.Concat(files.hidden, files.private))
 		}
 	}
-	for _, path := range v.readOnly {
-		r.carve(path, mayRead, v.hidden)
+	for _, path := range files.readOnly {
+		r.allowExcept(path, mayRead, files.hidden)
 	}
-	for _, path := range v.writable {
+	for _, path := range files.writable {
 		rights := uint64(mayWrite)
-		if slices.Contains(v.full, path) {
+		if slices.Contains(files.full, path) {
 			rights = mayRead | ll.AccessFSRemoveDir | ll.AccessFSRemoveFile
 		}
-		r.carve(path, rights, slices.Concat(v.hidden, v.sealed))
+		r.allowExcept(path, rights, slices.Concat(files.hidden, files.readOnlyHoles))
 	}
 	return os.NewFile(uintptr(fd), "ruleset"), r.err
 }
@@ -177,9 +177,9 @@ type rules struct {
 	err     error
 }
 
-// carve allows path except for the holes in it. Landlock can only add rights, so a folder with a hole
+// allowExcept allows path except for the holes in it. Landlock can only add rights, so a folder with a hole
 // is allowed entry by entry.
-func (r *rules) carve(path string, rights uint64, holes []string) {
+func (r *rules) allowExcept(path string, rights uint64, holes []string) {
 	holes = inside(path, holes)
 	if len(holes) == 0 {
 		r.allow(path, rights, unix.O_NOFOLLOW)
@@ -188,19 +188,19 @@ func (r *rules) carve(path string, rights uint64, holes []string) {
 	if slices.Contains(holes, path) {
 		return
 	}
-	// The right to list a folder reaches all the way down, so one above a hidden folder cannot have it.
+	// The right to list a folder also covers its subfolders, so the parent of a hidden folder cannot have it.
 	if !slices.ContainsFunc(inside(path, r.hidden), isDir) {
 		r.allow(path, ll.AccessFSReadDir, unix.O_NOFOLLOW)
 	}
 	entries, _ := os.ReadDir(path)
 	for _, entry := range entries {
 		if entry.Type() != fs.ModeSymlink {
-			r.carve(filepath.Join(path, entry.Name()), rights, holes)
+			r.allowExcept(filepath.Join(path, entry.Name()), rights, holes)
 		}
 	}
 }
 
-// allow grants rights on path, unless it is out of the daemon's own reach.
+// allow grants rights on path. It skips a path that the daemon itself cannot open.
 func (r *rules) allow(path string, rights uint64, flags int) {
 	fd, err := unix.Open(path, pathOnly|flags, 0)
 	if err != nil {

@@ -35,12 +35,12 @@ func Self() string {
 func landlockVersion() int { return 0 }
 
 // launch starts a host program, which ends with ctx, and returns the function that waits for its tree.
-func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), error) {
-	cmd.Path, cmd.Args, cmd.Env, cmd.Dir = j.Path, j.Argv, j.Env, j.Dir
-	cmd.WaitDelay /= 8 // what is left of the tree is ended only after this delay
+func launch(ctx context.Context, cmd *exec.Cmd, prog program) (func() (Result, error), error) {
+	cmd.Path, cmd.Args, cmd.Env, cmd.Dir = prog.Path, prog.Argv, prog.Env, prog.Dir
+	cmd.WaitDelay /= 8 // leftover children are killed only after this delay
 	kill, err := startGroup(cmd)
 	if err != nil {
-		return nil, fmt.Errorf("cannot run %s: %w", j.Argv[0], err)
+		return nil, fmt.Errorf("cannot run %s: %w", prog.Argv[0], err)
 	}
 	release := context.AfterFunc(ctx, kill)
 	return func() (Result, error) {

@@ -36,8 +36,8 @@ type response struct {
 	flags uint32
 }
 
-// mediate answers the calls that the filter cannot judge. If it stops, they fail.
-func mediate(listener, temp int, files view) {
+// handleNotifications answers the calls that the filter cannot decide. Once it returns, those calls fail.
+func handleNotifications(listener, temp int, files filePolicy) {
 	defer func() { _ = unix.Close(listener) }()
 	// The thread acts for the program, so it has no more rights than the program's user.
 	runtime.LockOSThread()
@@ -50,7 +50,7 @@ func mediate(listener, temp int, files view) {
 	for {
 		var r request
 		_, err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r))
-		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) && !deserted(listener) {
+		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) && !hungUp(listener) {
 			continue
 		} else if err != nil {
 			return
@@ -61,13 +61,13 @@ func mediate(listener, temp int, files view) {
 		case isChange:
 			err = c.perform(&r, listener, files)
 		case r.number == unix.SYS_OPENAT, r.number == unix.SYS_LINKAT, r.number == unix.SYS_UNLINKAT:
-			answer.value, err = files.serve(&r, listener, temp)
-		case r.staysInTree():
-			err = errGoOn
+			answer.value, err = files.handleFileCall(&r, listener, temp)
+		case r.targetInTree():
+			err = errContinue
 		default:
-			err = r.refusal()
+			err = r.denial()
 		}
-		if errors.Is(err, errGoOn) {
+		if errors.Is(err, errContinue) {
 			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		} else if err != nil {
 			errno := unix.EPERM
@@ -78,8 +78,8 @@ func mediate(listener, temp int, files view) {
 	}
 }
 
-// deserted reports whether every process under the filter is gone.
-func deserted(listener int) bool {
+// hungUp reports whether every process under the filter is gone.
+func hungUp(listener int) bool {
 	fds := []unix.PollFd{{Fd: int32(listener)}}
 	_, _ = unix.Poll(fds, 0)
 	return fds[0].Revents&unix.POLLHUP != 0
@@ -123,7 +123,7 @@ const pathOnly = unix.O_PATH | unix.O_CLOEXEC
 
 func descriptorPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
 
-// base returns the path of one of the caller's descriptors, or of its working folder.
+// base returns the path in /proc of one of the caller's descriptors, or of its working folder.
 func (r *request) base(dir int32) string {
 	if dir == unix.AT_FDCWD {
 		return fmt.Sprintf("/proc/%d/cwd", r.thread)
@@ -131,7 +131,7 @@ func (r *request) base(dir int32) string {
 	return fmt.Sprintf("/proc/%d/fd/%d", r.thread, dir)
 }
 
-// find returns a handle on the file that a path means to the caller.
+// find resolves a path as the caller would, and returns an O_PATH descriptor of the file.
 func (r *request) find(dir int32, path string, flags int) (int, error) {
 	if strings.HasPrefix(path, "self/") || strings.HasPrefix(path, "thread-self/") {
 		if folder, _ := os.Readlink(r.base(dir)); folder == "/proc" {
@@ -153,8 +153,8 @@ func (r *request) find(dir int32, path string, flags int) (int, error) {
 	return unix.Open(path, pathOnly|flags, 0)
 }
 
-// target returns the process, or the negated process group, at which the call is aimed.
-// It is in a register, so the program cannot change it once it has been judged.
+// target returns the process, or the negated process group, that the call acts on.
+// It is in a register, so the program cannot change it after the check.
 func (r *request) target() int {
 	switch r.number {
 	case unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET, unix.SYS_TGKILL, unix.SYS_RT_TGSIGQUEUEINFO:
@@ -165,17 +165,17 @@ func (r *request) target() int {
 	return int(int32(r.args[0]))
 }
 
-func (r *request) staysInTree() bool {
+func (r *request) targetInTree() bool {
 	target := r.target()
 	if target > 0 {
 		return inTree(target)
 	}
 	// The tree has sessions of its own, so a group with one member in it is wholly in it.
-	return target < -1 && slices.ContainsFunc(new(census).take(), func(p proc) bool { return p.group == -target })
+	return target < -1 && slices.ContainsFunc(new(scanner).descendants(), func(p proc) bool { return p.group == -target })
 }
 
-// refusal tells a target that is gone from one that is forbidden, as those who wait for a process rely on.
-func (r *request) refusal() error {
+// denial returns ESRCH for a target that is gone, which programs that wait for a process rely on, and otherwise EPERM.
+func (r *request) denial() error {
 	if target := r.target(); target != -1 && errors.Is(unix.Kill(target, 0), unix.ESRCH) {
 		return unix.ESRCH
 	}
@@ -183,10 +183,10 @@ func (r *request) refusal() error {
 }
 
 // change describes a system call that alters a file in a way that Landlock does not always cover.
-// The supervisor opens the file, judges it and makes the change itself, since a program that was
-// merely told to go on could swap the path first.
+// The supervisor opens the file, checks it and makes the change itself. If it let the call
+// continue instead, the program could swap the path after the check.
 type change struct {
-	// The places of these arguments, counted from 1, or 0 if the call has none.
+	// The positions of these arguments, counted from 1, or 0 if the call has none.
 	fd, path, flags int
 	noFollow        bool
 	// apply gets the arguments that follow the path or descriptor.
@@ -207,13 +207,13 @@ func changes() map[uint32]change {
 	return all
 }
 
-func (c change) perform(r *request, listener int, files view) error {
+func (c change) perform(r *request, listener int, files filePolicy) error {
 	fd, err := c.open(r)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
-	// If the request still stands, the thread's number has not passed to another process.
+	// If the request is still valid, the thread's id has not been reused by another process.
 	if _, err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&r.id)); err != nil {
 		return err
 	}
@@ -250,7 +250,7 @@ func (c change) open(r *request) (int, error) {
 	return r.find(dir, path, 0)
 }
 
-// chmod makes no set-id program, with which another user could become the daemon's.
+// chmod drops the setuid and setgid bits of a file, which would let another user act as the daemon's.
 // A file that is created with those bits loses them once it is written to.
 func chmod(file string, args []uint64, _ *request) error {
 	mode := uint32(args[0])
@@ -263,7 +263,7 @@ func chmod(file string, args []uint64, _ *request) error {
 func chown(file string, args []uint64, _ *request) error {
 	err := unix.Chown(file, int(int32(args[0])), int(int32(args[1])))
 	if errors.Is(err, unix.EPERM) && os.Geteuid() == 0 {
-		return nil // tar and cp take it that root can give files away, and fail if it cannot
+		return nil // tar and cp expect that root can change any owner, and fail otherwise
 	}
 	return err
 }
@@ -272,8 +272,8 @@ func truncate(file string, args []uint64, _ *request) error {
 	return unix.Truncate(file, int64(args[0]))
 }
 
-// setTimes serves a call whose two times each have seconds and a fraction, in units of so many
-// nanoseconds. With a unit of zero they have no fraction.
+// setTimes returns the apply function of a call that takes two times, each as seconds and a fraction.
+// Unit is the fraction's unit in nanoseconds, or zero if there is no fraction.
 func setTimes(unit int64) func(string, []uint64, *request) error {
 	return func(file string, args []uint64, r *request) error {
 		if args[0] == 0 {
@@ -299,12 +299,12 @@ func setTimes(unit int64) func(string, []uint64, *request) error {
 	}
 }
 
-// All commands have the same /proc and /dev/shm, and Landlock cannot give each a part. So it refuses their files,
-// and the supervisor opens for a program those that are its own. Every other call goes on to Landlock,
+// All programs share one /proc and one /dev/shm, and Landlock cannot divide them. So Landlock refuses their files,
+// and the supervisor opens a program's own files for it. Every other call continues to Landlock,
 // so a program gains nothing by changing a path after the supervisor has read it.
 
-// errGoOn leaves a call to the kernel.
-var errGoOn = errors.New("the call goes on")
+// errContinue lets the kernel carry on with a call.
+var errContinue = errors.New("the call goes on")
 
 // procHidesOthers reports whether /proc is mounted with hidepid and this user is not exempt.
 // It then shows only the processes that the reader may trace, which under Landlock are its own.
@@ -312,7 +312,7 @@ func procHidesOthers() bool {
 	return errors.Is(unix.Access("/proc/1", unix.F_OK), unix.ENOENT)
 }
 
-// openRules ask about the calls that may read a file in /proc, or come from sem_open, shm_open and their kin.
+// openRules send the supervisor the calls that may read a file in /proc, or may come from sem_open, shm_open and the like.
 func openRules(procGranted bool) code {
 	const kind = unix.O_ACCMODE | unix.O_DIRECTORY | unix.O_PATH
 	var shared uint32
@@ -320,22 +320,22 @@ func openRules(procGranted bool) code {
 		shared = unix.O_NOFOLLOW // which shm_open always sets
 	}
 	opening := func(flags uint32) code {
-		return slices.Concat(ifBits(flags, kind, unix.O_RDWR, always(ask)), ifBits(flags, kind|shared, unix.O_RDONLY|shared, always(ask)))
+		return slices.Concat(ifBits(flags, kind, unix.O_RDWR, always(notify)), ifBits(flags, kind|shared, unix.O_RDONLY|shared, always(notify)))
 	}
 	return slices.Concat(ifCall(opening(2), unix.SYS_OPENAT), ifCall(opening(1), legacyOpen()...),
-		ifCall(ifArg(0, always(ask), atCwd), unix.SYS_LINKAT, unix.SYS_UNLINKAT), ifCall(always(ask), legacyLinks()...))
+		ifCall(ifArg(0, always(notify), atCwd), unix.SYS_LINKAT, unix.SYS_UNLINKAT), ifCall(always(notify), legacyLinks()...))
 }
 
 // atCwd is AT_FDCWD as a register holds it.
 const atCwd = 1<<32 + unix.AT_FDCWD
 
-// serve answers openat, linkat and unlinkat. The files of /dev/shm are kept in the folder temp.
-func (v view) serve(r *request, listener, temp int) (result int64, err error) {
+// handleFileCall answers openat, linkat and unlinkat. The files of /dev/shm are kept in the folder temp.
+func (files filePolicy) handleFileCall(r *request, listener, temp int) (result int64, err error) {
 	path, err := r.text(r.args[1])
 	if err != nil {
-		return 0, errGoOn
+		return 0, errContinue
 	}
-	name, shared := v.sharedName(path)
+	name, shared := files.shmName(path)
 	flags := int(r.args[2])
 	var fd int
 	switch {
@@ -343,55 +343,55 @@ func (v view) serve(r *request, listener, temp int) (result int64, err error) {
 		return 0, unix.Unlinkat(temp, name, flags)
 	case r.number == unix.SYS_LINKAT && shared:
 		path, _ = r.text(r.args[3])
-		if second, ok := v.sharedName(path); ok {
+		if second, ok := files.shmName(path); ok {
 			return 0, unix.Linkat(temp, name, temp, second, 0)
 		}
 		return 0, unix.EXDEV
 	case r.number != unix.SYS_OPENAT:
-		return 0, errGoOn
+		return 0, errContinue
 	case shared:
 		flags := flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_EXCL|unix.O_TRUNC) | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
 		fd, err = unix.Openat(temp, name, flags, 0o600)
 	default:
-		fd, err = v.openInProc(r, path, flags)
+		fd, err = files.openInProc(r, path, flags)
 	}
 	if err != nil {
 		return 0, err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	// The kernel's struct seccomp_notif_addfd.
-	gift := struct {
+	addFD := struct {
 		id              uint64
 		_, fd, _, flags uint32
 	}{id: r.id, fd: uint32(fd), flags: uint32(flags & unix.O_CLOEXEC)}
-	return ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&gift))
+	return ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&addFD))
 }
 
-// sharedName returns the name in the temporary folder that stands for a file in /dev/shm.
-func (v view) sharedName(path string) (string, bool) {
+// shmName returns the name in the temporary folder that stands for a file in /dev/shm.
+func (files filePolicy) shmName(path string) (string, bool) {
 	name, ok := strings.CutPrefix(path, "/dev/shm/")
-	return ".shm-" + name, ok && name != "" && !strings.Contains(name, "/") && !v.grants(path)
+	return ".shm-" + name, ok && name != "" && !strings.Contains(name, "/") && !files.grants(path)
 }
 
-// openInProc opens a file of /proc for reading, unless it tells of a process outside the tree.
-func (v view) openInProc(r *request, path string, flags int) (int, error) {
+// openInProc opens a file of /proc for reading, unless it belongs to a process outside the tree.
+func (files filePolicy) openInProc(r *request, path string, flags int) (int, error) {
 	if flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != unix.O_RDONLY {
-		return 0, errGoOn
+		return 0, errContinue
 	}
 	found, err := r.find(int32(r.args[0]), path, flags&unix.O_NOFOLLOW)
 	if err != nil {
-		return 0, errGoOn
+		return 0, errContinue
 	}
 	path, _ = os.Readlink(descriptorPath(found))
 	_ = unix.Close(found)
 	entry, ok := strings.CutPrefix(path, "/proc/")
-	if !ok || v.grants(path) || isDir(path) {
-		return 0, errGoOn
+	if !ok || files.grants(path) || isDir(path) {
+		return 0, errContinue
 	}
-	// The file is opened before it is judged: if the process's number passes to another between the two, it gives nothing.
+	// Open first and check after: if the pid is reused in between, the descriptor refers to a dead process.
 	fd, err := unix.Open(path, flags&unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return 0, errGoOn
+		return 0, errContinue
 	}
 	first, rest, _ := strings.Cut(entry, "/")
 	pid, err := strconv.Atoi(first)
@@ -400,5 +400,5 @@ func (v view) openInProc(r *request, path string, flags int) (int, error) {
 		return fd, nil
 	}
 	_ = unix.Close(fd)
-	return 0, unix.ESRCH // programs that list processes pass over one that has just ended
+	return 0, unix.ESRCH // ps and the like skip a process that has just ended
 }

@@ -25,8 +25,8 @@ type quota struct {
 	ceiling int64
 }
 
-func newQuota(j job) quota {
-	q := quota{dirs: slices.Compact(resolve(j.Dir, j.Temp, j.State)), peers: j.Peers, limit: j.Limits.Disk, ceiling: j.Limits.Disk}
+func newQuota(prog program) quota {
+	q := quota{dirs: slices.Compact(resolve(prog.Dir, prog.Temp, prog.State)), peers: prog.Peers, limit: prog.Limits.Disk, ceiling: prog.Limits.Disk}
 	if q.limit > 0 {
 		if used := q.measure(nil) + q.measurePeers(); used > q.limit {
 			q.ceiling = used + headroom
@@ -50,7 +50,7 @@ func (q quota) largestFile() uint64 {
 	return uint64(q.limit) + 1
 }
 
-func (q quota) String() string { return "the disk limit of " + size(q.limit) }
+func (q quota) String() string { return "the disk limit of " + formatBytes(q.limit) }
 
 // atExit names the limit if the program has passed it, or may have failed because it could not write.
 func (q quota) atExit(status int) string {
@@ -68,12 +68,12 @@ func (q quota) watch(exceeded chan<- string) {
 	if q.limit == 0 {
 		return
 	}
-	var c census
+	var c scanner
 	var last int64
 	for took := time.Duration(0); ; {
 		time.Sleep(max(2*pollEvery, 20*took))
 		began := time.Now()
-		own := q.measure(c.take())
+		own := q.measure(c.descendants())
 		if own > last && own+q.measurePeers() > q.ceiling { // a program that only waits need not walk its peers
 			exceeded <- q.String()
 			return
@@ -89,7 +89,7 @@ func (q quota) measure(tree []proc) int64 {
 		t.addFolder(unix.AT_FDCWD, dir)
 	}
 	for _, p := range tree {
-		open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.living))
+		open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.liveThread))
 		for _, link := range open {
 			var stat unix.Stat_t
 			if unix.Stat(link, &stat) == nil && stat.Nlink == 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {

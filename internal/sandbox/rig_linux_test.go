@@ -52,7 +52,7 @@ func daemon(t *testing.T, script, where string) *exec.Cmd {
 // startUnder starts cmd under a seccomp filter, as a container's runtime would.
 func startUnder(t *testing.T, rules code, cmd *exec.Cmd) {
 	t.Helper()
-	must(t, onSpareThread(func() error {
+	must(t, onDisposableThread(func() error {
 		listener, err := installFilter(otherwise(allow, rules))
 		if err != nil {
 			return err
@@ -187,7 +187,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), Self())
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", []string{"PATH=" + SystemPath, "GORACE=atexit_sleep_ms=0"}, &out, &out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-	startUnder(t, ifCall(always(refuse), unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_PIDFD_GETFD), cmd)
+	startUnder(t, ifCall(always(deny), unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_PIDFD_GETFD), cmd)
 	if err := cmd.Wait(); err != nil {
 		t.Errorf("%v\n%s", err, &out)
 	}

@@ -1,8 +1,9 @@
 // Package sandbox runs programs under the kernel's confinement. The binary re-executes
 // itself to do so, and needs no root, container or other program.
 //
-// Start at Spec and Start. On Linux, launch starts a supervisor (Main), which confines the program (spawn) with
-// Landlock (view) and seccomp (filter), answers the calls that the filter cannot judge (mediate) and polls the limits.
+// Start at Spec and Start. On Linux, each program gets a supervisor process (supervisor_linux.go), which starts it
+// (spawn_linux.go) under Landlock (landlock_linux.go) and seccomp (filter_linux.go), handles the calls that the
+// filter cannot decide (notify_linux.go) and polls the limits (tree_linux.go, quota_linux.go).
 package sandbox
 
 import (
@@ -27,7 +28,7 @@ import (
 // Spec describes a program to run.
 type Spec struct {
 	Argv []string // a bare name is looked up in the program's own PATH
-	// Dir is the program's working folder and HOME, which it may write. If it is empty, its temporary folder serves.
+	// Dir is the program's working folder and HOME, which it may write. The default is its temporary folder.
 	Dir string
 	// ReadOnly and Writable are the files and folders that it may use beside Dir, its private temporary folder and the system's.
 	ReadOnly, Writable []string
@@ -51,7 +52,7 @@ type Spec struct {
 	Stdout, Stderr io.Writer `json:"-"`
 }
 
-// Setting is a file that is put in the program's temporary folder, with a variable that holds its path.
+// Setting is a file to write to the program's temporary folder, and an environment variable that holds its path.
 type Setting struct {
 	Variable string
 	Member   string // if set, the variable names a folder, and this is the file's name in it
@@ -89,7 +90,7 @@ func Run(ctx context.Context, spec Spec) (Result, error) {
 	return p.Wait()
 }
 
-// Start starts a program, which runs until it exits, passes a limit or ctx ends.
+// Start starts a program, which runs until it exits, exceeds a limit or ctx ends.
 // Unless spec.Host is set, it fails with Check's error where there is no sandbox.
 // For a program that is not installed the error wraps exec.ErrNotFound.
 func Start(ctx context.Context, spec Spec) (*Process, error) {
@@ -108,8 +109,8 @@ func (p *Process) Wait() (Result, error) {
 	return p.result, p.err
 }
 
-// job is a Spec with its folder and environment filled in, as the supervisor receives it.
-type job struct {
+// program is a Spec with its folder and environment filled in, as the supervisor receives it.
+type program struct {
 	Spec
 	Path     string // of the executable
 	Temp     string // its private temporary folder
@@ -124,17 +125,17 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a temporary folder; set TMPDIR to a writable one: %w", err)
 	}
-	j := job{Spec: spec, Temp: temp, Landlock: landlock}
-	if err := j.prepare(); err != nil {
+	prog := program{Spec: spec, Temp: temp, Landlock: landlock}
+	if err := prog.prepare(); err != nil {
 		removeTemp(temp)
 		return nil, err
 	}
 	running, stop := context.WithCancel(ctx)
-	output := &meter{limit: spec.Limits.Output, stop: stop}
+	output := &outputLimiter{limit: spec.Limits.Output, stop: stop}
 	// The delay matters only if a host program has handed its output to a process outside its tree.
 	cmd := &exec.Cmd{WaitDelay: 2 * time.Second}
 	output.connect(cmd, spec.Stdout, spec.Stderr)
-	wait, err := launchWithInput(running, cmd, j)
+	wait, err := launchWithInput(running, cmd, prog)
 	if err != nil {
 		stop()
 		removeTemp(temp)
@@ -146,8 +147,8 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 		defer stop()
 		p.result, p.err = wait()
 		removeTemp(temp)
-		if output.passed {
-			p.result.Exceeded = "the output limit of " + size(output.limit)
+		if output.exceeded {
+			p.result.Exceeded = "the output limit of " + formatBytes(output.limit)
 		}
 		p.err = cmp.Or(context.Cause(ctx), p.err, output.err)
 	}()
@@ -155,48 +156,48 @@ func start(ctx context.Context, spec Spec, landlock int) (*Process, error) {
 }
 
 // launchWithInput copies stdin itself, since exec.Cmd would wait for a reader that never ends.
-func launchWithInput(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), error) {
-	if _, isFile := j.Stdin.(*os.File); isFile || j.Stdin == nil {
-		cmd.Stdin = j.Stdin
-		return launch(ctx, cmd, j)
+func launchWithInput(ctx context.Context, cmd *exec.Cmd, prog program) (func() (Result, error), error) {
+	if _, isFile := prog.Stdin.(*os.File); isFile || prog.Stdin == nil {
+		cmd.Stdin = prog.Stdin
+		return launch(ctx, cmd, prog)
 	}
 	pipe, err := cmd.StdinPipe() // cmd closes it when it ends, or fails to start
 	if err != nil {
 		return nil, err
 	}
-	wait, err := launch(ctx, cmd, j)
+	wait, err := launch(ctx, cmd, prog)
 	if err == nil {
 		go func() {
 			defer pipe.Close()
-			_, _ = io.Copy(pipe, j.Stdin) // a program need not read its input
+			_, _ = io.Copy(pipe, prog.Stdin) // a program need not read its input
 		}()
 	}
 	return wait, err
 }
 
 // prepare fills in the working folder, the environment and the path of the executable.
-func (j *job) prepare() (err error) {
-	if len(j.Argv) == 0 {
+func (prog *program) prepare() (err error) {
+	if len(prog.Argv) == 0 {
 		return errors.New("no program was named")
 	}
-	if j.Dir, err = filepath.Abs(cmp.Or(j.Dir, j.Temp)); err != nil {
+	if prog.Dir, err = filepath.Abs(cmp.Or(prog.Dir, prog.Temp)); err != nil {
 		return err
 	}
-	if !isDir(j.Dir) {
-		return fmt.Errorf("cannot work in %s: it is not a folder", j.Dir)
+	if !isDir(prog.Dir) {
+		return fmt.Errorf("cannot work in %s: it is not a folder", prog.Dir)
 	}
-	settings, err := writeSettings(j.Temp, j.Settings)
+	settings, err := writeSettings(prog.Temp, prog.Settings)
 	if err != nil {
 		return err
 	}
 	path := SystemPath
-	if j.Host {
+	if prog.Host {
 		path = cmp.Or(os.Getenv("PATH"), path)
 	}
-	defaults := append(platformEnv(j.Temp), "PATH="+path, "HOME="+j.Dir, "TMPDIR="+j.Temp)
+	defaults := append(platformEnv(prog.Temp), "PATH="+path, "HOME="+prog.Dir, "TMPDIR="+prog.Temp)
 	// Of two values for one name, Environ keeps the later.
-	j.Env = (&exec.Cmd{Env: slices.Concat(defaults, settings, j.Env)}).Environ()
-	j.Path, err = lookPath(j.Argv[0], j.Dir, j.Env)
+	prog.Env = (&exec.Cmd{Env: slices.Concat(defaults, settings, prog.Env)}).Environ()
+	prog.Path, err = lookPath(prog.Argv[0], prog.Dir, prog.Env)
 	return err
 }
 
@@ -230,7 +231,7 @@ func lookPath(name, dir string, env []string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// exitStatus gives a status as a shell would.
+// exitStatus returns the status that a shell would report.
 func exitStatus(status syscall.WaitStatus) int {
 	if status.Signaled() {
 		return 128 + int(status.Signal())
@@ -240,7 +241,7 @@ func exitStatus(status syscall.WaitStatus) int {
 
 const tempPrefix = "magpie-sandbox-"
 
-// writeSettings returns the variables that lead to the files.
+// writeSettings writes the files, and returns the variables that point to them.
 func writeSettings(temp string, settings []Setting) (env []string, err error) {
 	for _, setting := range settings {
 		named := filepath.Join(temp, ".settings", setting.Variable)
@@ -259,37 +260,37 @@ func writeSettings(temp string, settings []Setting) (env []string, err error) {
 // removeTemp leaves what it cannot remove for the sweep at the next start.
 func removeTemp(temp string) { _ = safefs.RemoveAll(temp) }
 
-// meter passes a program's output on, and stops the program when there is too much or a writer fails.
-type meter struct {
+// outputLimiter forwards a program's output, and stops the program when there is too much or a writer fails.
+type outputLimiter struct {
 	limit int64
 	stop  func()
 
-	mu      sync.Mutex
-	written int64
-	passed  bool
-	err     error
+	mu       sync.Mutex
+	written  int64
+	exceeded bool
+	err      error
 }
 
-// connect gives one writer one pipe, which keeps the order of the two streams.
-func (m *meter) connect(cmd *exec.Cmd, stdout, stderr io.Writer) {
-	cmd.Stdout, cmd.Stderr = &stream{m, stdout}, &stream{m, stderr}
+// connect sets cmd's output. If both streams go to one writer they share a pipe, which keeps their order.
+func (m *outputLimiter) connect(cmd *exec.Cmd, stdout, stderr io.Writer) {
+	cmd.Stdout, cmd.Stderr = &limitedWriter{m, stdout}, &limitedWriter{m, stderr}
 	defer func() { _ = recover() }() // writers that cannot be compared count as different
 	if stdout == stderr {
 		cmd.Stderr = cmd.Stdout
 	}
 }
 
-type stream struct {
-	*meter
+type limitedWriter struct {
+	*outputLimiter
 	to io.Writer
 }
 
-func (s *stream) Write(p []byte) (int, error) {
+func (s *limitedWriter) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := p
 	if s.limit > 0 && s.written+int64(len(p)) > s.limit {
-		kept, s.passed = p[:s.limit-s.written], true
+		kept, s.exceeded = p[:s.limit-s.written], true
 		s.stop()
 	}
 	s.written += int64(len(kept))
@@ -302,8 +303,8 @@ func (s *stream) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// size writes a number of bytes for a person.
-func size(n int64) string {
+// formatBytes formats a size, as in "1.5 MB".
+func formatBytes(n int64) string {
 	value := float64(n)
 	units := []string{"bytes", "KB", "MB", "GB", "TB"}
 	for value >= 1024 && len(units) > 1 {

@@ -38,7 +38,7 @@ func check() error {
 	if _, err := os.Stat(Self()); err != nil {
 		return fmt.Errorf("it needs /proc; mount it (%w)", err)
 	}
-	err := onSpareThread(func() error {
+	err := onDisposableThread(func() error {
 		listener, err := installFilter(always(allow))
 		if err != nil {
 			return err
@@ -66,43 +66,43 @@ func Shield() error {
 // Self returns the path by which a Spec's Argv[0] runs this very binary, even after its file is replaced.
 func Self() string { return "/proc/self/exe" }
 
-// spawn starts the program in a session of its own. Landlock, seccomp and capabilities belong to a thread,
-// so one thread confines itself, forks and ends: that spares a second execution of this binary.
-func spawn(j job, disk quota) (pid int, err error) {
+// spawn starts the program in a session of its own. Landlock, seccomp and capabilities apply to a thread,
+// so one thread confines itself, forks and exits. That saves executing this binary a second time.
+func spawn(prog program, disk quota) (pid int, err error) {
 	fork := func() (err error) {
-		attr := &syscall.ProcAttr{Dir: j.Dir, Env: j.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}
-		pid, err = syscall.ForkExec(j.Path, j.Argv, attr)
+		attr := &syscall.ProcAttr{Dir: prog.Dir, Env: prog.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}
+		pid, err = syscall.ForkExec(prog.Path, prog.Argv, attr)
 		return err
 	}
-	if j.Host {
+	if prog.Host {
 		err = fork()
 		return pid, err
 	}
-	defer offerToOOMKiller()()
+	defer raiseOOMScore()()
 	err = errors.Join(Shield(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, disk.largestFile()))
 	if err != nil {
 		return 0, err
 	}
-	files := newView(j)
+	files := newFilePolicy(prog)
 	if disk.overfull() {
-		files.full = resolve(j.Dir, j.State)
+		files.full = resolve(prog.Dir, prog.State)
 	}
-	ruleset, err := files.ruleset(j.Landlock)
+	ruleset, err := files.ruleset(prog.Landlock)
 	if err != nil {
 		return 0, err
 	}
 	defer ruleset.Close()
-	temp, err := unix.Open(j.Temp, pathOnly, 0)
+	temp, err := unix.Open(prog.Temp, pathOnly, 0)
 	if err != nil {
 		return 0, os.NewSyscallError("open", err)
 	}
 	var listener int
-	err = onSpareThread(func() (err error) {
+	err = onDisposableThread(func() (err error) {
 		lowerPriority()
 		if err := dropCapabilities(); err != nil {
 			return err
 		}
-		if listener, err = installFilter(filter(j, files, unix.Gettid())); err != nil {
+		if listener, err = installFilter(filter(prog, files, unix.Gettid())); err != nil {
 			return err
 		}
 		if err := ll.LandlockRestrictSelf(int(ruleset.Fd()), 0); err != nil {
@@ -113,21 +113,21 @@ func spawn(j job, disk quota) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	go mediate(listener, temp, files)
-	// Where the kernel shares the CPU out by session, only the session's own value counts.
+	go handleNotifications(listener, temp, files)
+	// With autogroup scheduling, only the nice value of the session counts.
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte(strconv.Itoa(niceness)), 0)
-	backstopForks(pid, j.Limits.Processes)
+	limitForks(pid, prog.Limits.Processes)
 	return pid, nil
 }
 
-// onSpareThread runs f on a thread that ends with it, and so never on the main one, which cannot end.
-func onSpareThread(f func() error) error {
+// onDisposableThread runs f on a thread that exits afterwards. That is never the main thread, which cannot exit.
+func onDisposableThread(f func() error) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == unix.Getpid() {
 			defer runtime.UnlockOSThread()
-			done <- onSpareThread(f)
+			done <- onDisposableThread(f)
 			return
 		}
 		done <- f()
@@ -138,16 +138,16 @@ func onSpareThread(f func() error) error {
 // niceness gives a program about a third of the daemon's weight when both want the CPU.
 const niceness = 5
 
-// lowerPriority applies to the thread, and so to what it starts.
+// lowerPriority lowers the priority of the calling thread, which its children inherit.
 func lowerPriority() {
-	if raw, err := unix.Getpriority(unix.PRIO_PROCESS, 0); err == nil { // the kernel gives 20 less the nice value
+	if raw, err := unix.Getpriority(unix.PRIO_PROCESS, 0); err == nil { // the kernel returns 20 minus the nice value
 		_ = unix.Setpriority(unix.PRIO_PROCESS, 0, 20-raw+niceness)
 	}
 }
 
 // dropCapabilities leaves the thread with none. Under no_new_privs, not even root regains any by exec.
 func dropCapabilities() error {
-	// This fails past the last capability, or at once without the right to it.
+	// The call fails after the last capability, or at once if this user may not drop any.
 	for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) == nil; {
 		c++
 	}
@@ -155,7 +155,7 @@ func dropCapabilities() error {
 	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
 }
 
-// setLimit lowers a resource limit for good.
+// setLimit lowers both the soft and the hard value of a resource limit.
 func setLimit(pid, resource int, value uint64) error {
 	var limit unix.Rlimit
 	if err := unix.Prlimit(pid, resource, nil, &limit); err != nil {
@@ -165,9 +165,9 @@ func setLimit(pid, resource int, value uint64) error {
 	return os.NewSyscallError("prlimit", unix.Prlimit(pid, resource, &limit, nil))
 }
 
-// backstopForks bounds what a program can start between two polls. RLIMIT_NPROC counts all of a user's
-// threads and root ignores it, so it is set loosely: above the number that the whole machine has now.
-func backstopForks(pid, processes int) {
+// limitForks bounds how many processes a program can start between two polls. RLIMIT_NPROC counts all of
+// a user's threads and root ignores it, so it is set loosely: above the number that the whole machine has now.
+func limitForks(pid, processes int) {
 	if processes == 0 {
 		return
 	}
@@ -179,8 +179,8 @@ func backstopForks(pid, processes int) {
 	}
 }
 
-// offerToOOMKiller makes children started before restore the first to die if the machine runs out of memory.
-func offerToOOMKiller() (restore func()) {
+// raiseOOMScore makes the children that are started before restore the OOM killer's first choice.
+func raiseOOMScore() (restore func()) {
 	score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
 	if err != nil {
 		return func() {}

@@ -26,7 +26,8 @@ import (
 // superviseFlag looks like a flag so that a binary which forgot to call Main refuses it.
 const superviseFlag = "--supervise-sandbox"
 
-// report is what a supervisor tells the daemon: that the program has started, then its memory as that changes, and last that its tree is gone.
+// report is a message from the supervisor to the daemon. The first has the PID, the last has the Result,
+// and those in between have the Memory in use.
 type report struct {
 	PID    int
 	Memory *int64
@@ -36,37 +37,37 @@ type report struct {
 
 func platformEnv(string) []string { return []string{"LANG=C.UTF-8"} }
 
-// launch starts a supervisor for j as cmd and returns the function that waits for it.
-// The job goes down a pipe whose closing, by ctx's end or the daemon's death, ends the tree.
-func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), error) {
-	orders, lifeline, err := os.Pipe()
+// launch starts a supervisor for prog as cmd and returns the function that waits for it.
+// It sends prog down the control pipe. When that closes, because ctx ends or the daemon dies, the supervisor kills the tree.
+func launch(ctx context.Context, cmd *exec.Cmd, prog program) (func() (Result, error), error) {
+	controlReader, control, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { lifeline.Close() })
-	answers, reports, err := os.Pipe()
+	context.AfterFunc(ctx, func() { control.Close() })
+	reports, reportWriter, err := os.Pipe()
 	if err != nil {
-		orders.Close()
+		controlReader.Close()
 		return nil, err
 	}
 	cmd.Path = Self()
 	cmd.Args = []string{"magpie", superviseFlag}
 	cmd.Env = []string{}
-	cmd.ExtraFiles = []*os.File{orders, reports}
+	cmd.ExtraFiles = []*os.File{controlReader, reportWriter}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = cmd.Start()
-	orders.Close()
-	reports.Close()
+	controlReader.Close()
+	reportWriter.Close()
 	if err != nil {
-		answers.Close()
+		reports.Close()
 		return nil, fmt.Errorf("cannot start the sandbox's supervisor: %w", err)
 	}
-	_ = json.NewEncoder(lifeline).Encode(j) // if this fails, so does the read below
-	decoder := json.NewDecoder(answers)
+	_ = json.NewEncoder(control).Encode(prog) // if this fails, so does the read below
+	decoder := json.NewDecoder(reports)
 	var started report
 	if err := decoder.Decode(&started); err != nil || started.Error != "" {
 		exit := cmd.Wait()
-		answers.Close()
+		reports.Close()
 		switch {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -76,11 +77,11 @@ func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), 
 		return nil, errors.New(started.Error)
 	}
 	return func() (Result, error) {
-		defer answers.Close()
-		var crowded atomic.Bool
-		uses, done := share.Memory(ctx, func() {
-			crowded.Store(true)
-			lifeline.Close()
+		defer reports.Close()
+		var outOfMemory atomic.Bool
+		setUsage, done := share.Memory(ctx, func() {
+			outOfMemory.Store(true)
+			control.Close()
 		})
 		defer done()
 		for {
@@ -90,11 +91,11 @@ func launch(ctx context.Context, cmd *exec.Cmd, j job) (func() (Result, error), 
 				return Result{}, fmt.Errorf("the sandbox's supervisor died: %w", cmd.Wait())
 			}
 			if next.Memory != nil {
-				uses(*next.Memory)
+				setUsage(*next.Memory)
 				continue
 			}
-			_ = cmd.Wait() // for the output; the report has the status
-			if crowded.Load() {
+			_ = cmd.Wait() // to finish copying the output; the report has the status
+			if outOfMemory.Load() {
 				next.Result.Exceeded = "its share of the machine's memory"
 			}
 			return next.Result, nil
@@ -112,47 +113,47 @@ func Main() {
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	unix.CloseOnExec(3)
 	unix.CloseOnExec(4)
-	orders := os.NewFile(3, "orders")
+	control := os.NewFile(3, "control")
 	reports := json.NewEncoder(os.NewFile(4, "reports"))
-	var j job
-	if json.NewDecoder(orders).Decode(&j) != nil {
+	var prog program
+	if json.NewDecoder(control).Decode(&prog) != nil {
 		unix.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	go func() {
-		_, _ = io.Copy(io.Discard, orders)
+		_, _ = io.Copy(io.Discard, control)
 		stop()
 	}()
-	lockTemp(j.Temp)
+	lockTemp(prog.Temp)
 	// A report that cannot be written has no daemon to read it.
-	var telling sync.Mutex
-	tell := func(r report) {
-		telling.Lock()
-		defer telling.Unlock()
+	var sending sync.Mutex
+	send := func(r report) {
+		sending.Lock()
+		defer sending.Unlock()
 		_ = reports.Encode(r)
 	}
-	result, err := supervise(ctx, j, tell)
-	removeTemp(j.Temp)
+	result, err := supervise(ctx, prog, send)
+	removeTemp(prog.Temp)
 	last := report{Result: result}
 	if err != nil {
-		last.Error = fmt.Sprintf("cannot run %s: %v", j.Argv[0], err)
+		last.Error = fmt.Sprintf("cannot run %s: %v", prog.Argv[0], err)
 	}
-	tell(last)
+	send(last)
 	unix.Exit(0)
 }
 
-// supervise runs the job and returns when none of its processes is left.
-func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
+// supervise runs the program and returns when none of its processes is left.
+func supervise(ctx context.Context, prog program, send func(report)) (Result, error) {
 	// Orphans come to a subreaper, so that no process can leave the tree.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return Result{}, os.NewSyscallError("prctl", err)
 	}
-	disk := newQuota(j)
-	pid, err := spawn(j, disk)
+	disk := newQuota(prog)
+	pid, err := spawn(prog, disk)
 	if err != nil {
 		return Result{}, err
 	}
-	tell(report{PID: pid})
+	send(report{PID: pid})
 	exited := make(chan int, 1)
 	gone := make(chan struct{})
 	go func() {
@@ -160,8 +161,8 @@ func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
 		reap(pid, exited)
 	}()
 	exceeded := make(chan string, 2)
-	if j.Limits.Memory > 0 || j.Limits.Processes > 0 {
-		go func() { exceeded <- watchTree(j.Limits, tell) }()
+	if prog.Limits.Memory > 0 || prog.Limits.Processes > 0 {
+		go func() { exceeded <- watchTree(prog.Limits, send) }()
 	}
 	go disk.watch(exceeded)
 	result := Result{Status: 128 + int(unix.SIGKILL)}
@@ -170,11 +171,11 @@ func supervise(ctx context.Context, j job, tell func(report)) (Result, error) {
 	case result.Status = <-exited:
 	case result.Exceeded = <-exceeded:
 	}
-	var patience <-chan time.Time
-	if j.Host {
-		patience = time.After(3 * time.Second) // what sudo started is beyond this user's signals
+	var timeout <-chan time.Time
+	if prog.Host {
+		timeout = time.After(3 * time.Second) // this user cannot kill what sudo has started
 	}
-	endTree(gone, patience)
+	endTree(gone, timeout)
 	if result.Exceeded == "" && ctx.Err() == nil {
 		result.Exceeded = disk.atExit(result.Status)
 	}
@@ -195,13 +196,13 @@ func reap(pid int, exited chan<- int) {
 	}
 }
 
-// endTree kills until gone is closed, since a process may fork between being found and being killed.
-func endTree(gone <-chan struct{}, patience <-chan time.Time) {
+// endTree keeps killing until gone is closed, since a process may fork between being found and being killed.
+func endTree(gone <-chan struct{}, timeout <-chan time.Time) {
 	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond, time.Second) {
 		select {
 		case <-gone:
 			return
-		case <-patience:
+		case <-timeout:
 			return
 		case <-time.After(pause):
 			killTree()
@@ -224,7 +225,7 @@ func lockTemp(temp string) (fd int, ok bool) {
 }
 
 // sweepTemps removes the temporary folders whose supervisors died with the daemon, as in a power cut.
-// It spares new ones, which may not be locked yet.
+// It skips new ones, which may not be locked yet.
 func sweepTemps(parent string) {
 	temps, _ := filepath.Glob(filepath.Join(parent, tempPrefix+"*"))
 	for _, temp := range temps {

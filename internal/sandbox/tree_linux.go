@@ -19,13 +19,13 @@ const pollEvery = 50 * time.Millisecond
 // proc is what /proc says of a process.
 type proc struct {
 	pid, parent, group, threads int
-	living                      int   // a thread that has not exited
-	resident                    int64 // bytes, with all that it shares
+	liveThread                  int   // a thread that has not exited
+	resident                    int64 // bytes, shared pages included
 }
 
 func readProc(pid int) (proc, bool) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	// The name before these fields is the process's own choice, brackets and all.
+	// The process chooses the name before these fields, which may itself contain brackets.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if err != nil || len(fields) < 22 {
 		return proc{}, false
@@ -36,19 +36,19 @@ func readProc(pid int) (proc, bool) {
 	}
 	p := proc{pid, number(1), number(2), number(17), pid, int64(number(21) * os.Getpagesize())}
 	if fields[0] == "Z" && p.threads > 1 {
-		p.followThread()
+		p.useLiveThread()
 	}
 	return p, true
 }
 
-// followThread finds the memory of a process whose first thread has exited, which shows none.
-func (p *proc) followThread() {
+// useLiveThread reads the memory from another thread, since a process whose first thread has exited shows none.
+func (p *proc) useLiveThread() {
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
 	for _, thread := range threads {
 		var all, resident int
 		statm, _ := os.ReadFile(fmt.Sprintf("/proc/%s/statm", thread.Name()))
 		if _, err := fmt.Sscan(string(statm), &all, &resident); err == nil && resident > 0 {
-			p.living, _ = strconv.Atoi(thread.Name())
+			p.liveThread, _ = strconv.Atoi(thread.Name())
 			p.resident = int64(resident * os.Getpagesize())
 			return
 		}
@@ -66,34 +66,34 @@ func inTree(pid int) bool {
 	}
 }
 
-// census finds this process's descendants. It remembers the strangers, to read about each only once.
-type census struct{ strangers map[int]bool }
+// scanner lists this process's descendants. It remembers all other processes, so as to read each only once.
+type scanner struct{ outsiders map[int]bool }
 
-func (c *census) take() []proc {
+func (c *scanner) descendants() []proc {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
-	strangers := map[int]bool{}
+	outsiders := map[int]bool{}
 	children := map[int][]proc{}
 	for _, name := range names {
 		pid, err := strconv.Atoi(name)
 		if err != nil {
 			continue
 		}
-		if c.strangers[pid] {
-			strangers[pid] = true
+		if c.outsiders[pid] {
+			outsiders[pid] = true
 		} else if p, ok := readProc(pid); ok {
 			children[p.parent] = append(children[p.parent], p)
-			// Only a stranger's child is surely a stranger: an orphan of ours may be between parents.
-			if pid != os.Getpid() && (p.parent <= 1 || strangers[p.parent]) {
-				strangers[pid] = true
+			// Remember only the children of init or of an outsider: an orphan of ours may be changing parents right now.
+			if pid != os.Getpid() && (p.parent <= 1 || outsiders[p.parent]) {
+				outsiders[pid] = true
 			}
 		}
 	}
-	c.strangers = strangers
+	c.outsiders = outsiders
 	tree := children[os.Getpid()]
 	for i := 0; i < len(tree); i++ {
 		tree = append(tree, children[tree[i].pid]...)
@@ -102,10 +102,10 @@ func (c *census) take() []proc {
 	return tree
 }
 
-// killTree kills every descendant that it finds, and their groups, which no fork can outrun.
+// killTree kills every descendant. It kills their process groups too, which catches children forked meanwhile.
 func killTree() {
-	for _, p := range new(census).take() {
-		// The program has a session of its own, so its groups hold no stranger.
+	for _, p := range new(scanner).descendants() {
+		// The program has a session of its own, so its groups hold no outsider.
 		if p.group > 1 && p.group != os.Getpid() {
 			_ = unix.Kill(-p.group, unix.SIGKILL)
 		}
@@ -130,13 +130,13 @@ func threadLimit(processes int) int { return 512 + 4*processes }
 const memoryStep = 8 << 20
 
 // watchTree polls the tree and reports its memory until it exceeds a limit on memory or processes. It returns that limit's name.
-func watchTree(limits Limits, tell func(report)) string {
-	var c census
-	var told int64 // what was resident at the last report
+func watchTree(limits Limits, send func(report)) string {
+	var c scanner
+	var reported int64 // the resident size at the last report
 	var last time.Time
 	for tick := time.Tick(pollEvery); ; {
 		now := <-tick
-		tree := c.take()
+		tree := c.descendants()
 		var threads int
 		var resident int64
 		for _, p := range tree {
@@ -149,12 +149,12 @@ func watchTree(limits Limits, tell func(report)) string {
 		case limits.Processes > 0 && threads > threadLimit(limits.Processes):
 			return fmt.Sprintf("the limit of %d threads", threadLimit(limits.Processes))
 		case limits.Memory > 0 && resident > limits.Memory && ownMemory(tree) > limits.Memory:
-			return "the memory limit of " + size(limits.Memory)
+			return "the memory limit of " + formatBytes(limits.Memory)
 		}
 		// Copying pages after a fork changes no resident size, so a large tree is also measured once a second.
-		if max(resident-told, told-resident) > memoryStep || resident > 4*memoryStep && now.Sub(last) > time.Second {
-			told, last = resident, now
-			tell(report{Memory: new(ownMemory(tree))})
+		if max(resident-reported, reported-resident) > memoryStep || resident > 4*memoryStep && now.Sub(last) > time.Second {
+			reported, last = resident, now
+			send(report{Memory: new(ownMemory(tree))})
 		}
 	}
 }
@@ -162,7 +162,7 @@ func watchTree(limits Limits, tell func(report)) string {
 // ownMemory counts shared pages once and mapped files not at all. It is exact but slow.
 func ownMemory(tree []proc) (total int64) {
 	for _, p := range tree {
-		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.living))
+		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.liveThread))
 		if os.IsPermission(err) {
 			total += p.resident
 		}

@@ -1,7 +1,7 @@
-// Package share hands out what is scarce. Each person has a share of a Pool, work beyond it
-// waits its turn, and an owner's own message always finds room. memory.go bounds what the work then uses.
+// Package share divides scarce resources fairly. Each person may hold a share of a Pool's slots, further
+// work waits its turn, and an owner's own message always finds a slot. Memory bounds what running programs use.
 //
-// Whose work it is travels in the context; see For.
+// The context says whose work it is; see For.
 package share
 
 import (
@@ -20,16 +20,16 @@ import (
 // Who says whose work something is.
 type Who struct {
 	Person string
-	// First marks the turn of an owner's own message.
+	// First gives priority. It is set for the turn of an owner's own message.
 	First bool
 }
 
 type whoKey struct{}
 
-// For marks the work that is done under a context.
+// For returns a context that attributes work to who.
 func For(ctx context.Context, who Who) context.Context { return context.WithValue(ctx, whoKey{}, who) }
 
-// Of says whose work a context is. If it is not marked, it is the operator's.
+// Of returns whose work a context is. By default it is the operator's.
 func Of(ctx context.Context) Who {
 	if who, ok := ctx.Value(whoKey{}).(Who); ok {
 		return who
@@ -37,33 +37,34 @@ func Of(ctx context.Context) Who {
 	return Who{First: true}
 }
 
-// Commands has a place for each gigabyte that programs may use. It is for those that somebody waits for.
+// Commands has a slot for each gigabyte that programs may use. It limits the commands that somebody is waiting for.
 var Commands = NewPool(int(min(max(programs.limit>>30, 6), 32)), 4)
 
-// Pool is a number of places. Whoever holds one must not wait for another of the same pool.
+// Pool is a fixed number of slots. Whoever holds one must not wait for another of the same pool.
 type Pool struct {
 	size, share int
 
 	mu      sync.Mutex
-	holders map[*place]bool
+	holders map[*ticket]bool
 	held    map[Who]int
-	firsts  int // of the holders
-	waiting []*place
+	firsts  int // how many of the holders are First
+	waiting []*ticket
 }
 
-type place struct {
+// ticket is a request for a slot.
+type ticket struct {
 	Who
 	granted chan struct{}
 }
 
-// NewPool returns size places, of which a person may hold share. Work that is First may hold any, and one is kept for it.
+// NewPool returns size slots, of which a person may hold share. Work that is First may hold any, and one is reserved for it.
 func NewPool(size, share int) *Pool {
-	return &Pool{size: size, share: share, holders: map[*place]bool{}, held: map[Who]int{}}
+	return &Pool{size: size, share: share, holders: map[*ticket]bool{}, held: map[Who]int{}}
 }
 
-// Take waits for a place until ctx ends. People who wait take turns.
+// Take waits for a slot until ctx ends. People who wait take turns.
 func (p *Pool) Take(ctx context.Context) (release func(), err error) {
-	mine, release := p.join(Of(ctx))
+	mine, release := p.enqueue(Of(ctx))
 	select {
 	case <-mine.granted:
 		return release, nil
@@ -73,9 +74,9 @@ func (p *Pool) Take(ctx context.Context) (release func(), err error) {
 	}
 }
 
-// Try takes a place only if one is free now.
+// Try takes a slot only if one is free now.
 func (p *Pool) Try(ctx context.Context) (release func(), ok bool) {
-	mine, release := p.join(Of(ctx))
+	mine, release := p.enqueue(Of(ctx))
 	select {
 	case <-mine.granted:
 		return release, true
@@ -85,8 +86,8 @@ func (p *Pool) Try(ctx context.Context) (release func(), ok bool) {
 	}
 }
 
-func (p *Pool) join(who Who) (mine *place, leave func()) {
-	mine = &place{who, make(chan struct{})}
+func (p *Pool) enqueue(who Who) (mine *ticket, leave func()) {
+	mine = &ticket{who, make(chan struct{})}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.waiting = append(p.waiting, mine)
@@ -98,15 +99,15 @@ func (p *Pool) join(who Who) (mine *place, leave func()) {
 			delete(p.holders, mine)
 			p.count(who, -1)
 		}
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *place) bool { return other == mine })
+		p.waiting = slices.DeleteFunc(p.waiting, func(other *ticket) bool { return other == mine })
 		p.grant()
 	}
 }
 
-// grant gives the free places to those who wait. Like fits and count, it needs mu held.
+// grant gives the free slots to waiting tickets. Like fits and count, it needs mu held.
 func (p *Pool) grant() {
 	for len(p.holders) < p.size {
-		i := slices.IndexFunc(p.waiting, func(next *place) bool { return next.First })
+		i := slices.IndexFunc(p.waiting, func(next *ticket) bool { return next.First })
 		if i < 0 {
 			i = slices.IndexFunc(p.waiting, p.fits)
 		}
@@ -120,12 +121,12 @@ func (p *Pool) grant() {
 	}
 }
 
-// fits reports whether work that is not First is within its person's share, and leaves the place that is kept.
-func (p *Pool) fits(next *place) bool {
+// fits reports whether work that is not First is within its person's share, and leaves the reserved slot free.
+func (p *Pool) fits(next *ticket) bool {
 	return len(p.holders)-p.firsts < p.size-1 && p.held[next.Who] < p.share
 }
 
-// count notes that a place was taken or given back, and moves its person's work to the end of the queue.
+// count records that a slot was taken or released, and moves its person's tickets to the end of the queue.
 func (p *Pool) count(who Who, change int) {
 	if p.held[who] += change; p.held[who] == 0 {
 		delete(p.held, who)
@@ -133,7 +134,7 @@ func (p *Pool) count(who Who, change int) {
 	if who.First {
 		p.firsts += change
 	}
-	var others, theirs []*place
+	var others, theirs []*ticket
 	for _, next := range p.waiting {
 		if next.Person == who.Person {
 			theirs = append(theirs, next)
@@ -145,11 +146,11 @@ func (p *Pool) count(who Who, change int) {
 }
 
 // programs leaves a quarter of the memory to the daemon and the system.
-var programs = ledger{limit: machineMemory(os.DirFS("/")) / 4 * 3}
+var programs = memoryTracker{limit: machineMemory(os.DirFS("/")) / 4 * 3}
 
-// ledger adds up what programs really use. Setting each one's limit aside instead
+// memoryTracker adds up what programs really use. Reserving each one's limit instead
 // would let a few idle interpreters and watchers keep every command waiting.
-type ledger struct {
+type memoryTracker struct {
 	limit int64
 
 	mu      sync.Mutex
@@ -162,60 +163,60 @@ type program struct {
 	end   func()
 }
 
-// Memory counts a program's memory, which uses reports, until done. When all programs together have too much, the
-// largest of the person who has most is ended. An owner's own message is spared while it has no more than half.
-func Memory(ctx context.Context, end func()) (uses func(bytes int64), done func()) {
+// Memory tracks a program's memory, as given to setUsage, until done. When all programs together use too much, it calls
+// end on the largest program of the person who uses most. An owner's own message is exempt while it uses at most half.
+func Memory(ctx context.Context, end func()) (setUsage func(bytes int64), done func()) {
 	return programs.add(Of(ctx), end)
 }
 
-func (l *ledger) add(who Who, end func()) (uses func(bytes int64), done func()) {
+func (m *memoryTracker) add(who Who, end func()) (setUsage func(bytes int64), done func()) {
 	mine := &program{Who: who, end: end}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.running = append(l.running, mine)
-	uses = func(bytes int64) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.running = append(m.running, mine)
+	setUsage = func(bytes int64) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		mine.bytes = bytes
-		for victim := l.victim(); victim != nil; victim = l.victim() {
-			l.remove(victim)
+		for victim := m.victim(); victim != nil; victim = m.victim() {
+			m.remove(victim)
 			victim.end()
 		}
 	}
-	return uses, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.remove(mine)
+	return setUsage, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.remove(mine)
 	}
 }
 
-func (l *ledger) remove(gone *program) {
-	l.running = slices.DeleteFunc(l.running, func(p *program) bool { return p == gone })
+func (m *memoryTracker) remove(gone *program) {
+	m.running = slices.DeleteFunc(m.running, func(p *program) bool { return p == gone })
 }
 
-// victim is nil while the sum is within the limit.
-func (l *ledger) victim() *program {
+// victim returns the program to end, or nil while the sum is within the limit.
+func (m *memoryTracker) victim() *program {
 	var sum int64
 	has := map[Who]int64{}
-	for _, p := range l.running {
+	for _, p := range m.running {
 		sum += p.bytes
 		has[p.Who] += p.bytes
 	}
-	if sum <= l.limit {
+	if sum <= m.limit {
 		return nil
 	}
 	for who, bytes := range has {
-		if who.First && bytes <= l.limit/2 {
+		if who.First && bytes <= m.limit/2 {
 			has[who] = min(bytes, 1)
 		}
 	}
-	return slices.MaxFunc(l.running, func(a, b *program) int {
+	return slices.MaxFunc(m.running, func(a, b *program) int {
 		return cmp.Or(cmp.Compare(has[a.Who], has[b.Who]), cmp.Compare(a.bytes, b.bytes))
 	})
 }
 
-// machineMemory is the least of the machine's memory and the limits of the cgroups that hold this process.
-// Only Linux tells, and only there are programs measured.
+// machineMemory is the least of the machine's memory and the limits of this process's cgroups.
+// It is known only on Linux, the only system where programs are measured.
 func machineMemory(root fs.FS) int64 {
 	read := func(name string) string {
 		text, _ := fs.ReadFile(root, name)

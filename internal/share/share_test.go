@@ -56,20 +56,20 @@ func TestPeopleTakeTurnsAndMayGiveUp(t *testing.T) {
 }
 
 func TestWhoeverHasMostMemoryGivesWay(t *testing.T) {
-	l := ledger{limit: 100}
+	m := memoryTracker{limit: 100}
 	var ended []string
 	start := func(person, name string, bytes int64) (func(int64), func()) {
-		uses, done := l.add(who(person), func() { ended = append(ended, name) })
-		uses(bytes)
-		return uses, done
+		setUsage, done := m.add(who(person), func() { ended = append(ended, name) })
+		setUsage(bytes)
+		return setUsage, done
 	}
 	_, done := start("cid", "finished", 90)
 	done()
 	start("ann", "small", 15)
 	start("ann", "large", 25)
 	start("ben", "ben's", 30)
-	uses, _ := start("owner", "owner's", 50)
-	uses(70)
+	setUsage, _ := start("owner", "owner's", 50)
+	setUsage(70)
 	if got := strings.Join(ended, " "); got != "large owner's" {
 		t.Errorf("ended: %s", got)
 	}

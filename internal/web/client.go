@@ -33,7 +33,8 @@ func IsHTTP(link *url.URL) bool {
 	return (link.Scheme == "http" || link.Scheme == "https") && link.Hostname() != ""
 }
 
-// NewTransport keeps no connection, so an idle daemon holds none, and net/http never sends a request twice.
+// NewTransport returns a transport without keep-alives, so an idle daemon holds no connection
+// and net/http never sends a request twice.
 func NewTransport(dial Dial) *http.Transport {
 	return &http.Transport{
 		DialContext:            dial,
@@ -58,7 +59,7 @@ func Send(client *http.Client, request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// Status is a response's status in the standard's words, since the server's own may be anything.
+// Status returns a response's status with the standard text, since the server's own text may be anything.
 func Status(response *http.Response) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode)))
 }
@@ -72,10 +73,10 @@ func (r rule) dialByProxy(ctx context.Context, host string, port uint16) (net.Co
 		return nil, err
 	}
 	// IPv4 goes first, as many proxies accept a tunnel before they find that they have no IPv6.
-	slices.SortStableFunc(addrs, func(a, b netip.Addr) int { return plain(a).BitLen() - plain(b).BitLen() })
+	slices.SortStableFunc(addrs, func(a, b netip.Addr) int { return canonical(a).BitLen() - canonical(b).BitLen() })
 	var failed, refused error
 	for _, addr := range addrs {
-		target := netip.AddrPortFrom(plain(addr), port)
+		target := netip.AddrPortFrom(canonical(addr), port)
 		refused = r.checkAddress(host, target)
 		if refused != nil {
 			continue

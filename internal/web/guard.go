@@ -23,7 +23,7 @@ const dialTimeout = 20 * time.Second
 // Guard is the rule for outbound connections. The zero value allows every public address and no other.
 type Guard struct {
 	// AllowPrivate lists exceptions to that: host:port, a host, an address or a CIDR range.
-	// A host is trusted with whatever it resolves to, so it stands for itself alone.
+	// A host is allowed whatever it resolves to, so an entry does not cover its subdomains.
 	AllowPrivate []string
 	// AllowDomains, unless empty, lists the only domains that may be reached. DenyDomains overrules it.
 	// An entry covers its subdomains.
@@ -96,17 +96,17 @@ func (r rule) checkDomain(host string) error {
 	return nil
 }
 
-// checkAddress judges an address that a normalised host has resolved to. A refusal leaves
+// checkAddress checks an address that a normalised host has resolved to. A refusal leaves
 // that address out, so that nobody can map the private network by asking for its names.
 func (r rule) checkAddress(host string, target netip.AddrPort) error {
-	addr := plain(target.Addr())
-	excepts := func(e exception) bool {
+	addr := canonical(target.Addr())
+	matches := func(e exception) bool {
 		return (e.host == host || e.addresses.Contains(addr)) && (e.port == 0 || e.port == target.Port())
 	}
 	switch {
-	case public(addr) || slices.ContainsFunc(r.private, excepts):
+	case isPublic(addr) || slices.ContainsFunc(r.private, matches):
 		return nil
-	case within(addr, fakeIPs):
+	case inRange(addr, fakeIPs):
 		return refuse("%s is refused: its address is in %s, which is not public; if this machine's proxy uses fake-IP DNS, the owner can add that range to web.allow_private", host, fakeIPs)
 	}
 	return refuse("%s is refused: its address is not public; the owner can add %s to web.allow_private", host, net.JoinHostPort(host, strconv.Itoa(int(target.Port()))))
@@ -156,7 +156,7 @@ func parseException(entry string) (e exception, err error) {
 		e.addresses, err = netip.ParsePrefix(entry)
 		return e, err
 	}
-	if e.host, err = normalise(entry); err != nil {
+	if e.host, err = normalize(entry); err != nil {
 		e.host, e.port, err = splitAddress(entry)
 	}
 	if addr, err := netip.ParseAddr(e.host); err == nil {
@@ -169,7 +169,7 @@ func parseDomains(key string, entries []string) ([]string, error) {
 	domains := make([]string, len(entries))
 	for i, entry := range entries {
 		var err error
-		if domains[i], err = normalise(entry); err != nil {
+		if domains[i], err = normalize(entry); err != nil {
 			return nil, fmt.Errorf("%s: %q is not a domain; write one as example.com, which covers its subdomains", key, entry)
 		}
 	}
@@ -186,12 +186,12 @@ func splitAddress(address string) (string, uint16, error) {
 	if err != nil || port == 0 {
 		return "", 0, fmt.Errorf("the port of %s must be between 1 and 65535", address)
 	}
-	host, err = normalise(host)
+	host, err = normalize(host)
 	return host, uint16(port), err
 }
 
-// normalise gives a name or an address its one spelling: lower case, in ASCII, with no final dot or brackets.
-func normalise(host string) (string, error) {
+// normalize returns the canonical form of a name or an address: lower case, in ASCII, with no final dot or brackets.
+func normalize(host string) (string, error) {
 	bare := host
 	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
 		bare = host[1 : len(host)-1]
@@ -215,14 +215,14 @@ func normalise(host string) (string, error) {
 // fakeIPs is reserved for benchmarks. Proxies such as Clash answer every name from it.
 const fakeIPs = "198.18.0.0/15"
 
-// public reports whether an address belongs to the open internet. One that carries
-// an IPv4 address is judged by that address.
-func public(addr netip.Addr) bool {
-	addr = plain(addr)
+// isPublic reports whether an address belongs to the open internet.
+// For an IPv6 address that embeds an IPv4 address, that one decides.
+func isPublic(addr netip.Addr) bool {
+	addr = canonical(addr)
 	bytes := addr.As16()
 	switch {
 	case addr.Is4():
-		return !within(addr,
+		return !inRange(addr,
 			"0.0.0.0/8",                                     // this host
 			"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", // private
 			"100.64.0.0/10",                                     // carrier-grade NAT, Tailscale
@@ -235,21 +235,21 @@ func public(addr netip.Addr) bool {
 			fakeIPs,
 			"224.0.0.0/3", // multicast, reserved and broadcast
 		)
-	case within(addr, "64:ff9b::/96"): // NAT64
-		return public(netip.AddrFrom4([4]byte(bytes[12:])))
-	case within(addr, "2002::/16"): // 6to4
-		return public(netip.AddrFrom4([4]byte(bytes[2:6])))
+	case inRange(addr, "64:ff9b::/96"): // NAT64
+		return isPublic(netip.AddrFrom4([4]byte(bytes[12:])))
+	case inRange(addr, "2002::/16"): // 6to4
+		return isPublic(netip.AddrFrom4([4]byte(bytes[2:6])))
 	}
 	// All of global unicast, but for protocol assignments (Teredo among them) and documentation.
-	return within(addr, "2000::/3") && !within(addr, "2001::/23", "2001:db8::/32", "3fff::/20")
+	return inRange(addr, "2000::/3") && !inRange(addr, "2001::/23", "2001:db8::/32", "3fff::/20")
 }
 
-// plain drops the IPv4-mapped form and the zone, since no range contains an address with either.
-func plain(addr netip.Addr) netip.Addr {
+// canonical drops the IPv4-mapped form and the zone, since no range contains an address with either.
+func canonical(addr netip.Addr) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
-func within(addr netip.Addr, ranges ...string) bool {
+func inRange(addr netip.Addr, ranges ...string) bool {
 	for _, cidr := range ranges {
 		if netip.MustParsePrefix(cidr).Contains(addr) {
 			return true

@@ -145,12 +145,12 @@ func TestPublic(t *testing.T) {
 			::ffff:127.0.0.1 ::ffff:a00:1 ::127.0.0.1 ::ffff:0:10.0.0.1 64:ff9b::10.0.0.1 64:ff9b:1::1.1.1.1 2002:7f00:1::1 2002:c0a8:101::`,
 	} {
 		for address := range strings.FieldsSeq(addresses) {
-			if public(netip.MustParseAddr(address)) != want {
+			if isPublic(netip.MustParseAddr(address)) != want {
 				t.Errorf("public(%s) is not %v", address, want)
 			}
 		}
 	}
-	if public(netip.Addr{}) {
+	if isPublic(netip.Addr{}) {
 		t.Error("no address at all is public")
 	}
 }
@@ -161,7 +161,7 @@ func TestEverySpellingOfAnAddressIsJudgedAlike(t *testing.T) {
 		a, b, c, d := byte(random.Uint32()), byte(random.Uint32()), byte(random.Uint32()), byte(random.Uint32())
 		addr := netip.AddrFrom4([4]byte{a, b, c, d})
 		for _, spelling := range [][16]byte{addr.As16(), {1: 0x64, 0xff, 0x9b, 12: a, b, c, d}, {0x20, 0x02, a, b, c, d, 15: 1}} {
-			if other := netip.AddrFrom16(spelling); public(other) != public(addr) {
+			if other := netip.AddrFrom16(spelling); isPublic(other) != isPublic(addr) {
 				t.Fatalf("%s and %s differ", addr, other)
 			}
 		}
@@ -220,7 +220,7 @@ func TestDomains(t *testing.T) {
 		"not a host's name": "ads.good.test.. .good.test a/b.good.test a@good.test []",
 	} {
 		for spelling := range strings.FieldsSeq(hosts) {
-			host, err := normalise(spelling)
+			host, err := normalize(spelling)
 			if err == nil {
 				err = r.checkDomain(host)
 			}

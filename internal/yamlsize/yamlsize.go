@@ -13,7 +13,7 @@ import (
 
 const maxDepth = 32
 
-// Decode reads a text of up to limit bytes into a value, whose fields are the only keys that it may have.
+// Decode reads YAML of up to limit bytes into a value, and refuses unknown keys.
 // An empty text leaves the value as it is.
 func Decode(text []byte, limit int, value any) error {
 	if err := check(text, limit); err != nil {
@@ -27,8 +27,8 @@ func Decode(text []byte, limit int, value any) error {
 	return nil
 }
 
-// Hint follows the error of a text that does not parse. It points at the first character that only
-// looks like YAML's own, as a web page or an input method leaves them, and is "" if there is none.
+// Hint returns advice to append to a parse error, or "". It names the first line with a look-alike of
+// YAML's spaces or colon, which web pages and input methods leave behind.
 func Hint(text []byte) string {
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
