@@ -161,6 +161,30 @@ func TestSharedMemoryIsACommandsOwn(t *testing.T) {
 	})
 }
 
+func TestSharedMemoryCanBeAppendedTo(t *testing.T) {
+	need(t, "python3")
+	got := newBox(t).works(t, python(`for text in "ab", "c":
+    with open("/dev/shm/magpie-test", "a+b", 0) as f:
+        f.seek(0); f.write(text.encode()); f.seek(0); print(f.read().decode())`))
+	if got != "ab\nabc" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSharedMemoryWorksUnderAReadOnlyGrant(t *testing.T) {
+	b := newBox(t)
+	name := fmt.Sprint("/dev/shm/magpie-test-granted-", os.Getpid())
+	if err := os.WriteFile(name, []byte("granted\n"), 0o600); err != nil {
+		t.Skip(err)
+	}
+	t.Cleanup(func() { must(t, os.Remove(name)) })
+	b.ReadOnly, b.Env = []string{"/dev/shm"}, []string{"F=" + name}
+	if got := b.works(t, `cat $F; echo own 1<>$F-new; cat <>$F-new`); got != "granted\nown" || exists(name+"-new") {
+		t.Errorf("got %q", got)
+	}
+	b.refuses(t, `: <>$F`, `unlink $F`)
+}
+
 func TestProgramStartsWithNothing(t *testing.T) {
 	t.Setenv("KEY", "canary")
 	got := newBox(t).works(t, `grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | uniq; ls /proc/self/fd | xargs; echo "${KEY-unset}"`)

@@ -350,8 +350,9 @@ func (files filePolicy) handleFileCall(r *request, listener, temp int) (result i
 	case r.number != unix.SYS_OPENAT:
 		return 0, errContinue
 	case shared:
-		flags := flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_EXCL|unix.O_TRUNC) | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
-		fd, err = unix.Openat(temp, name, flags, 0o600)
+		// The program can put a link or a named pipe there, which must neither lead the supervisor out nor block it.
+		const kept = unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL | unix.O_TRUNC | unix.O_APPEND
+		fd, err = unix.Openat(temp, name, flags&kept|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)
 	default:
 		fd, err = files.openInProc(r, path, flags)
 	}
@@ -368,9 +369,14 @@ func (files filePolicy) handleFileCall(r *request, listener, temp int) (result i
 }
 
 // shmName returns the name in the temporary folder that stands for a file in /dev/shm.
+// It reports false for any other path, and for a file of the real /dev/shm that the program was granted.
 func (files filePolicy) shmName(path string) (string, bool) {
 	name, ok := strings.CutPrefix(path, "/dev/shm/")
-	return ".shm-" + name, ok && name != "" && !strings.Contains(name, "/") && !files.grants(path)
+	if !ok || name == "" || strings.Contains(name, "/") {
+		return "", false
+	}
+	granted := withinAny(path, files.writable) || withinAny(path, files.readOnly) && unix.Access(path, unix.F_OK) == nil
+	return ".shm-" + name, !granted
 }
 
 // openInProc opens a file of /proc for reading, unless it belongs to a process outside the tree.

@@ -57,13 +57,13 @@ func (p *proc) useLiveThread() {
 
 // inTree reports whether a process or thread descends from this one.
 func inTree(pid int) bool {
-	for {
-		p, ok := readProc(pid)
-		if !ok || p.parent == os.Getpid() {
-			return ok
-		}
-		pid = p.parent
+	p, ok := readProc(pid)
+	if !ok || p.parent == os.Getpid() || inTree(p.parent) {
+		return ok
 	}
+	// If its parent has just exited, the process now has another.
+	now, ok := readProc(pid)
+	return ok && now.parent != p.parent && inTree(pid)
 }
 
 // scanner lists this process's descendants. It remembers all other processes, so as to read each only once.
