@@ -99,6 +99,15 @@ def hog(): time.sleep(0.05); a = b"x" * (%d << 20); time.sleep(60)
 	}
 }
 
+func TestAProgramIsEndedOnlyIfItMayHaveFilledTheDisk(t *testing.T) {
+	q := quota{ceiling: 100 << 20}
+	for megabytes, want := range map[[2]int64]bool{{9000, 400}: true, {9000, 600}: false, {450, 400}: false, {450, 300}: true} {
+		if got := q.fillsDisk(megabytes[0]<<20, megabytes[1]<<20); got != want {
+			t.Errorf("from %d MB free to %d: %v", megabytes[0], megabytes[1], got)
+		}
+	}
+}
+
 func TestFullFolderCanBeEmptiedButNotGrow(t *testing.T) {
 	b := newBox(t)
 	b.Limits.Disk = 1 << 20

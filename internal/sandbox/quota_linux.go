@@ -5,6 +5,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,9 @@ import (
 
 // headroom is what a program may add to a folder that was over its limit, so that a shell can work in it.
 const headroom = 64 << 10
+
+// lowDisk is the free space below which a disk counts as nearly full.
+const lowDisk = 500 << 20
 
 // quota bounds the size of a program's own folders.
 type quota struct {
@@ -70,6 +74,7 @@ func (q quota) watch(exceeded chan<- string) {
 	}
 	var c census
 	var last int64
+	freeAtStart := q.free()
 	for took := time.Duration(0); ; {
 		time.Sleep(max(2*pollEvery, 20*took))
 		began := time.Now()
@@ -78,8 +83,30 @@ func (q quota) watch(exceeded chan<- string) {
 			exceeded <- q.String()
 			return
 		}
+		if q.fillsDisk(freeAtStart, q.free()) {
+			exceeded <- "the room on the disk, which is nearly full"
+			return
+		}
 		last, took = own, time.Since(began)
 	}
+}
+
+// fillsDisk reports whether the disk is nearly full, and has lost more than the limit while the program ran.
+// That catches what measure cannot see, such as a deleted file that is still mapped.
+func (q quota) fillsDisk(freeAtStart, free int64) bool {
+	return free < lowDisk && freeAtStart-free > q.ceiling
+}
+
+// free is the room on the disk that has least, of those that hold the folders.
+func (q quota) free() int64 {
+	least := int64(math.MaxInt64)
+	for _, dir := range q.dirs {
+		var disk unix.Statfs_t
+		if unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 {
+			least = min(least, int64(disk.Bavail)*disk.Bsize)
+		}
+	}
+	return least
 }
 
 // measure adds up the folders, and the nameless files that a tree holds open.
