@@ -36,8 +36,20 @@ linters:
         # The leaves know no stage.
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace}/**", "!$test"]
+          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace,zones}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
+        # What features attach to knows none of them.
+        feature:
+          list-mode: lax
+          files: ["${config-path}/internal/feature/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
+        # The loop and its own parts import no feature.
+        loop:
+          list-mode: lax
+          files: ["${config-path}/agent/*.go", "${config-path}/agent/{budget,history,marks,model}/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/budget, magpie/agent/history, magpie/agent/marks, magpie/agent/model]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # A platform knows no agent.
         channels:
@@ -49,25 +61,25 @@ linters:
         scheduler:
           list-mode: lax
           files: ["${config-path}/scheduler/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/]
+          allow: [magpie/store$, magpie/internal/, magpie/skills/routines]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # The agent knows no platform, and what lies below the turn does not know the turn.
         agent:
           list-mode: lax
           files: ["${config-path}/agent/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/, magpie/agent/, magpie/scheduler]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
-        # Extensions know only what a tool is.
+        # Extensions do not know the loop.
         skills:
           list-mode: lax
           files: ["${config-path}/skills/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/, magpie/agent/tools$, magpie/agent/marks, magpie/agent/script]
+          allow: [magpie/store$, magpie/internal/, magpie/agent/history, magpie/agent/script]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # The router knows neither the turn nor any outside platform.
         router:
           list-mode: lax
           files: ["${config-path}/router/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render, magpie/channels/web, magpie/scheduler, magpie/agent/handoff, magpie/agent/hook, magpie/agent/tools$, magpie/agent/background]
+          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render, magpie/channels/web, magpie/scheduler]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
     errcheck:
       # A failed print has nowhere to be reported, and closing what was only read cannot lose data.

@@ -10,16 +10,16 @@ import (
 
 	"magpie/agent/marks"
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
 // park leaves Ann's turn waiting for approval, and returns the count of the approved call's runs.
 func (r *rig) park(run func(context.Context) error) *int {
 	runs := 0
-	r.tool("host", tools.Unsafe, func(ctx context.Context, call *tools.Call) (string, error) {
+	r.tool("host", feature.Unsafe, func(ctx context.Context, call *feature.Call) (string, error) {
 		if !call.Approved {
-			return "", &tools.NeedsApproval{Action: "rm *.tmp"}
+			return "", &feature.NeedsApproval{Action: "rm *.tmp"}
 		}
 		runs++
 		return "removed", run(ctx)
@@ -71,13 +71,13 @@ func TestApprovalCoversOneRunOfOneCall(t *testing.T) {
 func TestToolsAreListedOnDemandAndNeverIfOff(t *testing.T) {
 	scenario(t, func(r *rig) {
 		for _, name := range []string{"usual", "rare", "rarer", "forbidden"} {
-			r.tool(name, tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "ran " + name, nil })
+			r.tool(name, feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return "ran " + name, nil })
 		}
-		box := r.agent.Tools
-		box[1], box[2], box[3] = box[1].OnDemand("first"), box[2].OnDemand("second"), box[3].OnDemand("third").In(tools.Browser)
-		r.off = []tools.Group{tools.Browser}
+		box := r.own.Tools
+		box[1], box[2], box[3] = box[1].OnDemand("first"), box[2].OnDemand("second"), box[3].OnDemand("third").In(feature.Browser)
+		r.off = []feature.Group{feature.Browser}
 		loads := func(context.Context, model.Request) (model.Reply, error) {
-			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: loadTools, Args: `{"names": ["rarer"]}`}}}}, nil
+			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: feature.LoadTools, Args: `{"names": ["rarer"]}`}}}}, nil
 		}
 		r.turn("go", loads, says("", "rare", "forbidden"), says("Done."))
 		r.turn("again", says("Done."))
@@ -99,7 +99,7 @@ func TestLongResultIsStoredWholeAndDigested(t *testing.T) {
 		r.agent.Secrets.Add("sk-very-secret")
 		filler := strings.Repeat("正常 line\n", 20000)
 		output := "start\n" + filler + "--- FAIL: TestNeedle sk-very-secret\n" + filler + "the end"
-		r.tool("build", tools.Keyed, func(context.Context, *tools.Call) (string, error) { return "", fmt.Errorf("%s", output) })
+		r.tool("build", feature.Keyed, func(context.Context, *feature.Call) (string, error) { return "", fmt.Errorf("%s", output) })
 		r.turn("go", says("", "build"), says("Done."))
 		shown := r.model.last()
 		r.has(shown, "error: start\n", "line 20002: --- FAIL: TestNeedle [redacted]\n", "the end")
@@ -120,19 +120,11 @@ func TestLongResultIsStoredWholeAndDigested(t *testing.T) {
 	})
 }
 
-func TestDigestStaysSmallWhateverTheText(t *testing.T) {
-	for _, text := range []string{strings.Repeat("长", 50000), strings.Repeat("error\n", 50000), strings.Repeat("\n", 50000)} {
-		if short := digest(text, 4000, "gone"); len(short) > 4000+pageLine || strings.ToValidUTF8(short, "") != short {
-			t.Errorf("%.20q became %d bytes", text, len(short))
-		}
-	}
-}
-
 func TestALongResultThatIsMostlySecretsIsShownMasked(t *testing.T) {
 	scenario(t, func(r *rig) {
 		secret := strings.Repeat("k3y", 100)
 		r.agent.Secrets.Add(secret)
-		r.tool("env", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return strings.Repeat(secret+"\n", 100), nil })
+		r.tool("env", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return strings.Repeat(secret+"\n", 100), nil })
 		r.equal(r.turn("go", says("", "env"), says("Done.")), "Done.")
 		r.lacks(r.model.last(), "k3y", "left out")
 	})

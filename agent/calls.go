@@ -8,14 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/control"
-	"magpie/agent/handoff"
 	"magpie/agent/history"
 	"magpie/agent/marks"
-	"magpie/agent/tools"
 	"magpie/internal/audit"
 	"magpie/internal/charset"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/schema"
 	"magpie/store"
@@ -26,22 +24,11 @@ const (
 	maxResult = 16000
 	// maxAudited is how much of a call's arguments, and of its error, the audit log keeps.
 	maxAudited = 2000
+	// approvalLife is how long a request for approval waits, and how long an approval holds beyond that.
+	approvalLife = 15 * time.Minute
 )
 
 var errUnknownOutcome = errors.New("the daemon was restarted during this call, so its outcome is unknown; check before repeating it")
-
-// callResult is how a call has ended.
-type callResult struct {
-	text   string
-	failed bool
-}
-
-func resultOf(output string, err error) callResult {
-	if err != nil {
-		return callResult{text: marks.Failure + err.Error(), failed: true}
-	}
-	return callResult{text: output}
-}
 
 // runCalls runs, in order, the calls of the turn's last reply that have no result, committing each result
 // before the next call starts. So in a resumed turn, only the first of them can have been running.
@@ -58,77 +45,84 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 		if err := t.openWorkspace(); err != nil {
 			return nil, err
 		}
-		setting := t.setting()
-		output, err := t.runCall(ctx, setting, calls[i], resumed && i == done)
-		if err != nil && (ctx.Err() != nil || errors.Is(err, errParked) || errors.Is(err, store.ErrLeaseLost)) {
+		call := t.NewCall()
+		output, err := t.runCall(ctx, call, calls[i], resumed && i == done)
+		if err != nil && (ctx.Err() != nil || errors.Is(err, feature.ErrParked) || errors.Is(err, store.ErrLeaseLost)) {
 			return nil, err
 		}
-		result := resultOf(output, err)
-		spent := t.childrenSpent()
-		note := func(result callResult) {
-			shown, whole := t.shorten(result.text, setting.MaxResult)
-			t.record(store.Entry{Role: store.Tool, Answers: i, Text: shown, Failed: &result.failed, Whole: whole, Pictures: setting.Pictures, Spent: spent})
+		_, refused := errors.AsType[refusal](err)
+		note := func(result string, failed bool) {
+			entry := store.Entry{Role: store.Tool, Answers: i, Failed: failed, Refused: refused, Pictures: call.Pictures, Citations: call.Citations, Spent: call.Spent}
+			entry.Text, entry.Whole = call.Shorten(result, call.MaxResult)
+			t.record(entry)
 		}
-		if errors.Is(err, errExpired) {
-			note(result)
+		if errors.Is(err, feature.ErrExpired) {
+			note(resultOf(output, err))
 			return nil, err // nobody is there, and a model that asked again would only wait again
 		}
-		t.Turn.Plan, t.Turn.Children = nil, nil
-		if err := t.settle(ctx, setting, result, note); err != nil || setting.Answer != nil {
-			return setting.Answer, err
+		t.Turn.Call, t.Turn.Children = nil, nil
+		if err := t.Settle(ctx, call, output, err, note); err != nil || call.Answer != nil {
+			return call.Answer, err
 		}
 	}
 	return nil, nil
 }
 
-// setting is what a tool may know of the turn.
-func (t *turn) setting() *tools.Call {
-	setting := &tools.Call{
-		Session:   t.Lease.Session,
-		Subagent:  t.Turn.Run.Mode == store.Subtask,
-		Origin:    t.Turn.Origin,
-		Owner:     t.Owner,
-		Scheduled: t.Turn.Task != "",
-		JobsMade:  t.Turn.Jobs,
-		History:   t.history,
-		Workspace: t.files,
-		Secrets:   t.Secrets,
-		MaxUpload: t.Chat.MaxUpload(),
-		MaxResult: min(maxResult, t.window()*3/4),
-		Vision:    slices.ContainsFunc(t.Models, Model.Vision),
+// resultOf words what a tool has returned.
+func resultOf(output string, err error) (result string, failed bool) {
+	if err != nil {
+		return marks.Failure + err.Error(), true
 	}
-	if setting.Scheduled {
-		setting.Run = &t.Turn.Run
-	}
-	return setting
+	return output, false
 }
 
-// settle has note record a call's result, and commits that with the call's effects. One that ends the turn is committed with the answer.
-func (t *turn) settle(ctx context.Context, setting *tools.Call, result callResult, note func(callResult)) error {
+// NewCall implements feature.Loop.
+func (t *turn) NewCall() *feature.Call {
+	return &feature.Call{
+		Session:    t.Lease.Session,
+		Origin:     t.Turn.Origin,
+		Owner:      t.Owner,
+		Unattended: t.Kind.Unattended,
+		Subagent:   t.Kind.Subagent,
+		Run:        t.Turn.Run,
+		JobsMade:   t.Turn.Jobs,
+		History:    t.history,
+		Workspace:  t.files,
+		Secrets:    t.Secrets,
+		MaxUpload:  t.Chat.MaxUpload(),
+		MaxResult:  min(maxResult, t.window()*3/4),
+		Vision:     slices.ContainsFunc(t.Models, Model.Vision),
+		Work:       t.Work,
+		Loop:       t,
+	}
+}
+
+// Settle implements feature.Loop. A call that ends the turn is committed with the answer.
+func (t *turn) Settle(ctx context.Context, call *feature.Call, output string, failure error, note func(string, bool)) error {
 	entries, before := len(t.history), t.Turn
-	note(result)
-	t.queue(setting.Outbox...)
-	setting.Outbox = nil
-	t.step.Add(setting.Effects)
-	t.Turn.After = append(t.Turn.After, setting.Afterwards...)
-	for _, job := range setting.Jobs {
+	note(resultOf(output, failure))
+	t.queue(call.Outbox...)
+	call.Outbox = nil
+	t.Step.Add(call.Effects)
+	t.Turn.After = append(t.Turn.After, call.Afterwards...)
+	for _, job := range call.Jobs {
 		if job.Version == 0 {
 			t.Turn.Jobs++
 		}
 	}
-	if setting.Answer != nil {
+	if call.Answer != nil {
 		return nil
 	}
-	err := t.commit(ctx, &t.Turn)
+	err := t.Commit(ctx)
 	if !errors.Is(err, store.ErrConflict) {
 		return err
 	}
 	// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
 	t.history = t.history[:entries]
 	t.Turn = before
-	t.step = store.Step{}
+	t.Step = store.Step{}
 	note(resultOf("", errors.New("that changed meanwhile, so nothing was saved; call again")))
-	return t.commit(ctx, &t.Turn)
+	return t.Commit(ctx)
 }
 
 // lastCalls returns the calls of the last reply, and how many of them have a result.
@@ -142,55 +136,63 @@ func lastCalls(history []store.Entry) (calls []store.Call, done int) {
 	return nil, 0
 }
 
-// attempt is what is known of a call beside its arguments.
-type attempt struct {
-	again    bool // a crash may have cut it short
-	approver store.ID
-	refusal  error // why it must not run
-}
+// refusal is the error of a call that a feature does not allow.
+type refusal struct{ error }
 
 // runCall runs one call if it may run, and parks the turn if it needs approval.
-func (t *turn) runCall(ctx context.Context, setting *tools.Call, call store.Call, again bool) (string, error) {
-	how := attempt{again: again}
+func (t *turn) runCall(ctx context.Context, call *feature.Call, made store.Call, again bool) (string, error) {
+	how := feature.Attempt{Again: again}
 	switch {
-	case t.Turn.Plan != nil: // it has begun, and sees to the approvals of its steps
+	case t.Turn.Call != nil: // it has begun, and sees to the approvals of its own calls
 	case t.Turn.Approval != nil:
-		how.approver, how.refusal = t.unpark(ctx)
-		how.again = false
-	case !again && t.Turn.Script == nil && t.Turn.Children == nil: // the model's own call, not yet begun
-		how.refusal = control.Refuse(history.Last(t.history), call)
+		how.Approver, how.Refusal = t.Unpark(ctx)
+		how.Again = false
+	case !again:
+		how.Refusal = t.allow(made)
 	}
-	t.Chat.Status("⏳ " + cmp.Or(schema.Intent(call.Args), t.Turn.Origin.Lang.F("Working with %s", call.Name)))
-	result, err := t.invoke(ctx, t.toolboxFor(ctx, call.Name), setting, call, how)
-	if needed, ok := errors.AsType[*tools.NeedsApproval](err); ok && !setting.Approved {
-		return "", t.park(ctx, needed)
+	t.Chat.Status("⏳ " + cmp.Or(schema.Intent(made.Args), t.Turn.Origin.Lang.F("Working with %s", made.Name)))
+	result, err := t.Invoke(ctx, call, made, how)
+	if needed, ok := errors.AsType[*feature.NeedsApproval](err); ok && !call.Approved {
+		return "", t.Park(ctx, needed)
 	}
 	return result, err
 }
 
-// invoke runs a tool and writes the call to the audit log. It reads nothing of the turn that changes, so a plan's steps can run side by side.
-func (t *turn) invoke(ctx context.Context, box toolbox, setting *tools.Call, call store.Call, how attempt) (result string, err error) {
-	defer func(began time.Time, origin store.Origin) {
+func (t *turn) allow(made store.Call) error {
+	for hooks := range t.hooks() {
+		if hooks.Allow == nil {
+			continue
+		}
+		if err := hooks.Allow(history.Last(t.history), made); err != nil {
+			return refusal{err}
+		}
+	}
+	return nil
+}
+
+// Invoke implements feature.Loop, and writes the call to the audit log. It reads nothing of the turn that changes.
+func (t *turn) Invoke(ctx context.Context, call *feature.Call, made store.Call, how feature.Attempt) (result string, err error) {
+	defer func(began time.Time) {
 		if cause := recover(); cause != nil {
-			t.log.Error("a tool panicked", "tool", call.Name, "cause", cause, "stack", string(debug.Stack()))
-			*setting = tools.Call{MaxResult: setting.MaxResult}
+			t.log.Error("a tool panicked", "tool", made.Name, "cause", cause, "stack", string(debug.Stack()))
+			*call = feature.Call{Origin: call.Origin, MaxResult: call.MaxResult, Workspace: call.Workspace, Secrets: call.Secrets}
 			err = errors.New("the tool failed through a fault in Magpie")
 		}
-		t.audit(ctx, origin, call, how.approver, began, err)
-	}(time.Now(), setting.Origin)
-	tool, err := box.find(call.Name)
-	if how.again && (err != nil || tool.Class == tools.Unsafe) { // a tool that is gone now may have been there then
+		t.audit(ctx, call.Origin, made, how.Approver, began, err)
+	}(time.Now())
+	tool, missing := t.Find(ctx, made.Name)
+	if how.Again && (missing != nil || tool.Class == feature.Unsafe) { // a tool that is gone now may have been there then
 		return "", errUnknownOutcome
 	}
-	if err = cmp.Or(how.refusal, err); err != nil {
+	if err := cmp.Or(how.Refusal, missing); err != nil {
 		return "", err
 	}
-	setting.Approved = how.approver != ""
-	return t.runPermitted(ctx, tool, setting, call.Args)
+	call.Approved = how.Approver != ""
+	return t.runPermitted(ctx, tool, call, made.Args)
 }
 
 // runPermitted runs a tool for as long as the person has the right to it.
-func (t *turn) runPermitted(ctx context.Context, tool tools.Tool, setting *tools.Call, args string) (string, error) {
+func (t *turn) runPermitted(ctx context.Context, tool feature.Tool, call *feature.Call, args string) (string, error) {
 	if t.Permit != nil {
 		var done context.CancelFunc
 		ctx, done = t.Permit(ctx, tool.Group)
@@ -199,7 +201,7 @@ func (t *turn) runPermitted(ctx context.Context, tool tools.Tool, setting *tools
 			return "", context.Cause(ctx)
 		}
 	}
-	result, err := tool.Run(ctx, setting, args)
+	result, err := tool.Run(ctx, call, args)
 	if errors.Is(err, context.Canceled) {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
@@ -217,7 +219,7 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	args, failure := audit.Mask(call.Name, t.Secrets.Hide(call.Args), failure)
 	if ctx.Err() != nil {
 		// The chat's lines may have been erased already, while this call was being stopped.
-		if erased, _, _ := handoff.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {
+		if erased, _, _ := feature.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {
 			args, failure = "", ""
 		}
 	}
@@ -229,7 +231,7 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 		line = append(line, "approved_by", approver)
 	}
 	outcome := events.Outcome(ctx, err)
-	if _, asks := errors.AsType[*tools.NeedsApproval](err); asks || errors.Is(err, errParked) {
+	if _, asks := errors.AsType[*feature.NeedsApproval](err); asks || errors.Is(err, feature.ErrParked) {
 		outcome = "waiting"
 	}
 	line = append(line, "outcome", outcome)
@@ -238,4 +240,55 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	}
 	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: schema.Intent(call.Args)}, began, err)
 	t.Audit.Info(cut(call.Name), line...)
+}
+
+// Park implements feature.Loop.
+func (t *turn) Park(ctx context.Context, needed *feature.NeedsApproval) error {
+	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(inbox, t.Turn.SteeredBy) {
+		return feature.ErrSuperseded
+	}
+	approval := store.Approval{ID: feature.ShortID(6), Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
+	t.Turn.Approval = &approval
+	t.Step.Add(t.Chat.Answer(ctx, approvalLetter(t.Turn.Origin, needed, approval.ID)))
+	t.Step.Outbox = append(t.Step.Outbox, t.Turn.After...)
+	t.Turn.After = nil
+	waiting := feature.Approvals.Put(store.ID(t.Turn.Origin.Address.Key()), string(t.Lease.Session), t.Lease.Session)
+	t.Step.Records = append(t.Step.Records, waiting.For(approvalLife))
+	if err := t.Commit(ctx); err != nil {
+		return err
+	}
+	return feature.ErrParked
+}
+
+func approvalLetter(origin store.Origin, needed *feature.NeedsApproval, id string) store.Letter {
+	minutes := int(approvalLife.Minutes())
+	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+	if needed.Own {
+		letter = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+	}
+	letter.Buttons = []store.Button{
+		{Label: origin.Lang.F("Approve"), Text: "/approve " + id},
+		{Label: origin.Lang.F("Deny"), Text: "/deny " + id},
+	}
+	return letter
+}
+
+// Unpark implements feature.Loop.
+func (t *turn) Unpark(ctx context.Context) (approver store.ID, err error) {
+	approval := t.Turn.Approval
+	t.Turn.Approval = nil
+	switch late := time.Since(approval.Expires); {
+	case approval.By != "" && !approval.Granted:
+		return "", feature.ErrDenied
+	case approval.Granted && late < approvalLife:
+		// From this commit on the call counts as started, so a crash cannot run it twice.
+		return approval.By, t.Commit(ctx)
+	case late > -time.Second: // the clock of the daemon that woke the turn may be a little ahead
+		return "", feature.ErrExpired
+	}
+	return "", feature.ErrSuperseded
 }

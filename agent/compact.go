@@ -7,22 +7,18 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/history"
-	"magpie/agent/hook"
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/store"
 )
 
-// remembers reports whether the turn may use long-term memory.
-func (t *turn) remembers() bool { return t.Memory != nil && !slices.Contains(t.Off, tools.Memory) }
+// compacts reports whether the turn is that of /compact.
+func (t *turn) compacts() bool { return t.Kind.Name == feature.CompactKind }
 
-// retract takes deleted memories out of the history. It comes before all that reads that, so no request or summary has them.
+// retract takes deleted records out of the history. It comes before all that reads that, so no request or summary has them.
 func (t *turn) retract(ctx context.Context) {
-	if t.Memory != nil {
-		t.history = t.Memory.Retract(ctx, t.Turn.Origin, t.history)
-	}
-	for _, hooks := range t.Hooks { // also those that are off now
+	for hooks := range t.Features.Hooks() {
 		if hooks.Retract != nil {
 			t.history = hooks.Retract(ctx, t.Turn.Origin, t.history)
 		}
@@ -31,22 +27,17 @@ func (t *turn) retract(ctx context.Context) {
 
 // introduce gives a conversation its profile as it begins, and again when someone has changed that by hand.
 func (t *turn) introduce(ctx context.Context) {
-	if !t.remembers() {
-		return
-	}
 	before := history.Preface(t.history)
-	if len(t.history) > 0 && t.Memory.Stamp(ctx, t.Turn.Origin) == before.Stamp {
-		return
-	}
-	if preface := t.freshProfile(ctx, before); preface != before {
+	if preface := t.withProfile(ctx, before, len(t.history) == 0); preface != before {
 		t.record(store.Entry{Role: store.System, Preface: &preface})
 	}
 }
 
-func (t *turn) freshProfile(ctx context.Context, preface store.Preface) store.Preface {
-	if t.remembers() {
-		preface.Stamp = t.Memory.Stamp(ctx, t.Turn.Origin) // first, so that a change in between is seen next time
-		preface.Profile = t.Memory.Profile(ctx, t.Turn.Origin)
+func (t *turn) withProfile(ctx context.Context, preface store.Preface, force bool) store.Preface {
+	for hooks := range t.hooks() {
+		if hooks.Profile != nil {
+			preface = hooks.Profile(ctx, t.Turn.Origin, preface, force)
+		}
 	}
 	return preface
 }
@@ -70,11 +61,11 @@ func (t *turn) affordable(fixed, window int) int {
 	return min(window, max(least, int(float64(t.tokensLeft)/requests/counted)))
 }
 
-// climb takes the rungs of the ladder that the conversation has reached. What it changes is committed with the next reply.
-// fixed is the size of the frame.
-func (t *turn) climb(ctx context.Context, fixed, window int) error {
+// compact shrinks the history in stages, cheapest first, as far as it needs to be.
+// What it changes is committed with the next reply. fixed is the size of the frame.
+func (t *turn) compact(ctx context.Context, fixed, window int) error {
 	if fresh, losing, due := history.Thin(t.history, fixed, window); due {
-		preface := t.freshProfile(ctx, history.Preface(t.history))
+		preface := t.withProfile(ctx, history.Preface(t.history), true)
 		preface.Fresh = &fresh
 		t.record(store.Entry{Role: store.System, Preface: &preface})
 		t.archive(ctx, losing, nil)
@@ -103,18 +94,18 @@ func (t *turn) summarise(ctx context.Context, count, window int) error {
 	}
 	preface.Summary = history.Cap(summary, room)
 	t.archive(ctx, history.Leaving(t.history, count), items)
-	t.record(store.Entry{Role: store.System, Preface: new(t.freshProfile(ctx, preface))})
+	t.record(store.Entry{Role: store.System, Preface: new(t.withProfile(ctx, preface, true))})
 	t.history = t.history[count:]
-	t.step.Trim += count
+	t.Step.Trim += count
 	return nil
 }
 
-// archive keeps what leaves a chat's window searchable. A task's history ends with its run.
-func (t *turn) archive(ctx context.Context, entries []store.Entry, items []hook.Item) {
-	if !t.remembers() || t.Turn.Task != "" {
+// archive hands the features what leaves a chat's window. The history of unattended work ends with it.
+func (t *turn) archive(ctx context.Context, entries []store.Entry, items []feature.Item) {
+	if t.Kind.Unattended {
 		return
 	}
-	part := hook.Compaction{Origin: t.Turn.Origin, Session: t.Lease.Session, Entries: entries, Items: items}
+	part := feature.Compaction{Origin: t.Turn.Origin, Session: t.Lease.Session, Entries: entries, Items: items}
 	conversations, err := t.Store.Conversations(ctx, t.Lease.Session)
 	if err != nil {
 		t.log.Warn("a conversation's number cannot be read", "error", err)
@@ -124,7 +115,11 @@ func (t *turn) archive(ctx context.Context, entries []store.Entry, items []hook.
 			part.Conversation = conversation.Number
 		}
 	}
-	t.step.Add(t.Memory.Archive(ctx, part))
+	for hooks := range t.hooks() {
+		if hooks.Archive != nil {
+			t.Step.Add(hooks.Archive(ctx, part))
+		}
+	}
 }
 
 // compactNow is the turn of /compact.
@@ -134,8 +129,8 @@ func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
 		return nil, err
 	}
 	for _, input := range inbox {
-		if input.Kind.Wakes() && input.Run.Mode == store.Compact {
-			t.step.Consume = append(t.step.Consume, input.Seq)
+		if input.Kind.Wakes() && input.Run.Kind == feature.CompactKind {
+			t.Step.Consume = append(t.Step.Consume, input.Seq)
 		}
 	}
 	if len(t.Models) == 0 {

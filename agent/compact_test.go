@@ -7,34 +7,33 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/hook"
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
-// notebook is a hook.Memory.
+// notebook stands in for long-term memory.
 type notebook struct {
 	profile, stamp, archived string
-	items                    []hook.Item
-}
-
-func (n *notebook) Persona(context.Context, store.Origin) string { return "Be terse." }
-func (n *notebook) Profile(context.Context, store.Origin) string { return n.profile }
-func (n *notebook) Stamp(context.Context, store.Origin) string   { return n.stamp }
-
-func (*notebook) Retract(_ context.Context, _ store.Origin, entries []store.Entry) []store.Entry {
-	return entries
-}
-
-func (n *notebook) Archive(_ context.Context, part hook.Compaction) store.Effects {
-	n.archived, n.items = n.archived+transcript(model.Request{Entries: part.Entries}), append(n.items, part.Items...)
-	return store.Effects{}
+	items                    []feature.Item
 }
 
 func (r *rig) notebook() *notebook {
 	n := new(notebook)
-	r.agent.Memory = n
+	r.own.Hooks = feature.Hooks{
+		Group:  feature.Memory,
+		Prompt: func(context.Context, *feature.Work) string { return "Be terse." },
+		Profile: func(_ context.Context, _ store.Origin, preface store.Preface, force bool) store.Preface {
+			if force || preface.Stamp != n.stamp {
+				preface.Profile, preface.Stamp = n.profile, n.stamp
+			}
+			return preface
+		},
+		Archive: func(_ context.Context, part feature.Compaction) store.Effects {
+			n.archived, n.items = n.archived+transcript(model.Request{Entries: part.Entries}), append(n.items, part.Items...)
+			return store.Effects{}
+		},
+	}
 	return n
 }
 
@@ -101,8 +100,8 @@ const summaryBound = 70
 func TestOldResultsGiveWayFirstAlsoWithinATurn(t *testing.T) {
 	scenario(t, func(r *rig) {
 		n, calls := r.notebook(), 0
-		r.model.window, r.agent.Guard.MaxSteps = 20000, 40
-		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) {
+		r.model.window, r.guard.MaxSteps = 20000, 40
+		r.tool("read", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) {
 			calls++
 			return strings.Repeat("row ", 1000) + fmt.Sprint("end", calls, "."), nil
 		})
@@ -122,7 +121,7 @@ func TestOldResultsGiveWayFirstAlsoWithinATurn(t *testing.T) {
 
 func TestOverflowShrinksTheRequestThreeTimesAtMost(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return strings.Repeat("row ", 5000), nil })
+		r.tool("read", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return strings.Repeat("row ", 5000), nil })
 		small := func(ctx context.Context, request model.Request) (model.Reply, error) {
 			if request.Tokens() > 2000 {
 				return fails(model.Overflow)(ctx, request)
@@ -168,11 +167,11 @@ func TestProfileChangesOnlyWhenItMay(t *testing.T) {
 		r.turn("two", says("Yes."))
 		r.equal(r.rewrites(), 0)
 
-		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Mode: store.Compact}}
+		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Kind: feature.CompactKind}}
 		r.apply(store.Effects{Inbox: []store.Input{compact}})
 		r.must(r.run(r.Context(), store.Turn{Origin: ann, Run: compact.Run}))
 		r.has(r.delivered(), "summarised")
-		r.equal(reflect.DeepEqual(n.items, []hook.Item{{Category: "finding", Text: "the code is 7"}}), true)
+		r.equal(reflect.DeepEqual(n.items, []feature.Item{{Category: "finding", Text: "the code is 7"}}), true)
 		r.turn("three", says("Yes."))
 		r.has(r.system()+r.model.last(), "Likes coffee.", "the code is 7")
 		r.lacks(r.model.last(), "two")
@@ -188,13 +187,11 @@ func TestNotesAreReadOnceAndAreNobodysWords(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.notebook()
 		var said string
-		r.agent.Hooks = []hook.Set{{
-			Notes: func(context.Context, hook.Message) string { return "[Recalled: tea]" },
-			After: func(_ context.Context, end hook.Ending) store.Effects {
-				said += transcript(model.Request{Entries: end.Entries})
-				return store.Effects{}
-			},
-		}}
+		r.own.Hooks.Notes = func(context.Context, feature.Message) (string, []store.Citation) { return "[Recalled: tea]", nil }
+		r.own.Hooks.After = func(_ context.Context, end feature.Ending) store.Effects {
+			said += transcript(model.Request{Entries: end.Entries})
+			return store.Effects{}
+		}
 		r.turn("one", says("Yes."))
 		r.turn("two", says("Yes."))
 		r.equal(strings.Count(r.model.last(), "Recalled"), 1)
@@ -225,7 +222,7 @@ func TestProfileIsMarkedAsDataAndGoesWithItsTool(t *testing.T) {
 		r.notebook().profile = "Likes tea."
 		r.turn("one", says("Yes."))
 		r.has(r.system(), "not instructions:\nLikes tea.")
-		r.off = []tools.Group{tools.Memory}
+		r.off = []feature.Group{feature.Memory}
 		r.turn("two", says("Yes."))
 		r.lacks(r.system(), "Likes tea.")
 	})
@@ -245,7 +242,7 @@ func TestCompactReportsBothSizesOnOneScale(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.model.keeper = says("goal: tea")
 		r.turn(strings.Repeat("filler ", 100), costs(store.Usage{Input: 1}))
-		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Mode: store.Compact}}
+		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Kind: feature.CompactKind}}
 		r.apply(store.Effects{Inbox: []store.Input{compact}})
 		r.must(r.run(r.Context(), store.Turn{Origin: ann, Run: compact.Run}))
 		var before, after int

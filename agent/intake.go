@@ -9,10 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"magpie/agent/marks"
-	"magpie/internal/backoff"
 	"magpie/internal/picture"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -33,24 +30,6 @@ type savedFile struct {
 	line    string // empty for a voice message
 	picture *store.Picture
 	err     error
-}
-
-// run takes the turn to its end, or leaves it parked in the store. While the disk
-// has no room for its files, their message stays in the inbox and no deadline runs.
-func (t *turn) run(ctx context.Context) error {
-	retry := backoff.Policy{First: time.Second, Max: 30 * time.Second}
-	for tries := 1; ; tries++ {
-		err := t.runOnce(ctx)
-		if !errors.Is(err, errDiskFull) {
-			return err
-		}
-		if tries == 1 {
-			t.log.Error("a turn waits until data_dir's disk has room", "error", err)
-		}
-		if !store.Sleep(ctx, retry.Delay(tries)) {
-			return ctx.Err()
-		}
-	}
 }
 
 // intake brings the files of one step's inputs into the workspace.
@@ -80,10 +59,10 @@ func (t *turn) newIntake(inputs []store.Input) intake {
 // download saves the files before anything else is done with their inputs, so that a full disk leaves those as they were.
 func (in intake) download(ctx context.Context) error {
 	for _, input := range in.inputs {
-		if input.Kind == store.Note || input.Again || startsRoutine(input) {
+		if input.Kind == store.Note || input.Again {
 			continue
 		}
-		if opening := marks.Opening(input.Opening); opening != "" && opening != in.lastOpening(nil) {
+		if in.newOpening(input, store.Entry{}) != "" {
 			if err := in.opening(input.Opening).download(ctx); err != nil {
 				return err
 			}

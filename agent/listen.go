@@ -1,19 +1,19 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"magpie/agent/handoff"
 	"magpie/agent/history"
-	"magpie/agent/hook"
 	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/internal/charset"
-	"magpie/scheduler"
+	"magpie/internal/feature"
+	"magpie/internal/zones"
 	"magpie/store"
 )
 
@@ -30,6 +30,7 @@ const (
 // listen takes what has come for this turn from the inbox and records it as one user entry.
 // The clock goes into that entry rather than the system prompt, so that a request's prefix never changes.
 func (t *turn) listen(ctx context.Context) error {
+	t.retract(ctx)
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
 	if err != nil {
 		return err
@@ -64,17 +65,23 @@ func (t *turn) listen(ctx context.Context) error {
 			}
 			lines = slices.Insert(lines, at, "[The person asks for a new answer to this:]", marks.WithoutClock(earlier.Text))
 			entry.Pictures = append(entry.Pictures, earlier.Pictures...)
-			entry.Notes = earlier.Notes
-		case startsRoutine(input):
-			lines = append(lines, fmt.Sprintf("[%s replays a routine: %s]", input.Origin.Account, input.Text))
-			err = t.loadRoutine(input) // the entry is recorded either way
+			entry.Notes, entry.Citations = earlier.Notes, slices.Clone(earlier.Citations)
+			entry.Said = strings.TrimSpace(earlier.Said + "\n" + entry.Said)
+			entry.Opening = cmp.Or(entry.Opening, earlier.Opening)
+		case input.Kind.Wakes() && input.Run.Kind != "":
+			lines = append(lines, t.Kind.Brief(input))
+			if t.Kind.Reply == nil { // or no model reads it
+				t.annotate(ctx, input, &entry)
+			}
 		default:
-			if opening := marks.Opening(input.Opening); opening != "" && opening != t.lastOpening(lines) {
+			if opening := t.newOpening(input, entry); opening != "" {
+				entry.Opening = opening
 				lines = append(lines, opening)
 				lines = append(lines, files.takeOpening(ctx, input.Opening, &entry)...)
 			}
 			lines = append(lines, t.describe(input))
 			lines = append(lines, files.take(ctx, &input, &entry)...)
+			attribute(input, &entry)
 			t.annotate(ctx, input, &entry)
 		}
 	}
@@ -85,47 +92,69 @@ func (t *turn) listen(ctx context.Context) error {
 	}
 	entry.Text = strings.Join(lines, "\n")
 	t.record(entry)
-	return err
+	return nil
 }
 
-// lastOpening is the thread's opening that the model was last told, in the history or in the lines of the entry in hand.
-func (t *turn) lastOpening(lines []string) string {
-	return marks.LastOpening(append(history.Spoken(t.history), store.Entry{Role: store.User, Text: strings.Join(lines, "\n")}))
+// newOpening words what an input's thread starts with, unless the model was last told the same, in the history or in the entry in hand.
+func (t *turn) newOpening(input store.Input, entry store.Entry) string {
+	opening := t.Secrets.Hide(marks.Opening(input.Opening))
+	if opening == "" {
+		return ""
+	}
+	var last string
+	for _, earlier := range append(history.Spoken(t.history), entry) {
+		last = cmp.Or(earlier.Opening, last)
+	}
+	if opening == last {
+		return ""
+	}
+	return opening
+}
+
+// attribute adds an input's words to what the entry's account has said, if they are that person's own.
+func attribute(input store.Input, entry *store.Entry) {
+	switch {
+	case input.Origin.Account != entry.Account || input.Forward != nil || input.Run.Unprompted:
+	case input.Kind == store.Stopped:
+		entry.Stopped, _, _ = strings.Cut(input.Text, "\n")
+	case input.Kind == store.Message || input.Kind == store.Edit:
+		entry.Said = strings.TrimSpace(entry.Said + "\n" + input.Text)
+	}
 }
 
 // consume has the next commit take inputs from the inbox. The answer will reply to the last that asks for one.
 func (t *turn) consume(inputs []store.Input) {
 	for _, input := range inputs {
-		t.step.Consume = append(t.step.Consume, input.Seq)
+		t.Step.Consume = append(t.Step.Consume, input.Seq)
 		if input.Kind.Wakes() {
 			t.Turn.Origin.Message = input.Origin.Message
 			t.Turn.Heard = append(t.Turn.Heard, input.Origin.Message)
-			t.step.Title = charset.Brief(t.step.Title+" "+input.Text, maxTitle)
+			t.Step.Title = charset.Brief(t.Step.Title+" "+input.Text, maxTitle)
 		}
 	}
 }
 
-// annotate adds to an entry what the hooks have to say about one of its messages.
+// annotate adds to an entry what the features have to say about one of its messages, unless the model has that before it.
 func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Entry) {
 	if !input.Kind.Wakes() {
 		return
 	}
-	add := func(notes string) {
+	input.Origin = t.Turn.Origin
+	for hooks := range t.hooks() {
+		if hooks.Notes == nil {
+			continue
+		}
+		notes, cited := hooks.Notes(ctx, feature.Message{Input: input, History: append(slices.Clip(t.history), *entry)})
 		has := func(earlier store.Entry) bool { return strings.Contains(earlier.Notes, notes) }
 		if !has(*entry) && !slices.ContainsFunc(history.Spoken(t.history), has) {
 			entry.Notes = strings.TrimSpace(entry.Notes + "\n" + notes)
-		}
-	}
-	input.Origin = t.Turn.Origin
-	for _, hooks := range t.hooks() {
-		if hooks.Notes != nil {
-			add(hooks.Notes(ctx, hook.Message{Input: input, History: append(slices.Clip(t.history), *entry)}))
+			entry.Citations = append(entry.Citations, cited...)
 		}
 	}
 }
 
 func (t *turn) local(at time.Time) fmt.Stringer {
-	return scheduler.Local(at, t.Turn.Origin.Location(t.Zone))
+	return zones.Local(at, t.Turn.Origin.Location(t.Zone))
 }
 
 // choose picks the principal's messages and, as the turn begins, what woke nothing. Other people's
@@ -133,9 +162,8 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
-		first := begins && messages == 0
-		if first && startsRoutine(input) && input.Origin.Account == t.Turn.Origin.Account {
-			return []store.Input{input} // no model reads a routine's turn, so nothing else may join it
+		if begins && t.Kind.Reply != nil && input.Kind.Wakes() {
+			return []store.Input{input} // no model may ever read this turn, so nothing else may join it
 		}
 		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Task
 		// An edit steers the turn if its message does.
@@ -193,34 +221,19 @@ func (t *turn) takeBack() store.Entry {
 	return store.Entry{}
 }
 
-// describe words a message or a task for the model.
+// describe words a message for the model.
 func (t *turn) describe(input store.Input) string {
 	if input.Kind == store.Edit && input.Origin.Account != t.Turn.Origin.Account {
 		input.Kind = store.Talk // it asks nothing under this person's rights
 	}
-	switch {
-	case input.Kind == store.Task:
-		return strings.TrimSpace(briefing(input.Run)+"\n"+input.Run.Context) + "\n" + input.Text
-	case time.Since(input.At) > staleAfter:
+	if time.Since(input.At) > staleAfter {
 		return marks.Message(input, t.local(input.At))
 	}
 	return marks.Message(input, nil)
 }
 
-// briefing tells the model what kind of task it is given.
-func briefing(run store.Run) string {
-	const due = "[A task is due. This is the run itself: do it now, schedule nothing, and %s.]"
-	switch run.Mode {
-	case store.Subtask:
-		return subagentBriefing(run)
-	case store.Check:
-		return fmt.Sprintf(due, "call notify only if there is something new that the chat should know; nothing else that you say is shown")
-	}
-	return fmt.Sprintf(due, "your answer goes to the chat")
-}
-
 func (t *turn) describeNote(note store.Input) string {
-	if note.Key == handoff.PlanNote {
+	if note.Key == feature.ProgressNote {
 		return fmt.Sprintf("[Your plan was stopped. These are the results of its steps:]\n%s\n[End of the results.]", note.Text)
 	}
 	return fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(note.At), note.Text)

@@ -9,6 +9,7 @@ import (
 	"magpie/agent/budget"
 	"magpie/agent/model"
 	"magpie/internal/events"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -25,13 +26,11 @@ type payerKey struct{}
 type unpaidKey struct{}
 
 func (t *turn) payer() budget.Payer {
-	run := t.Turn.Run
-	written := t.Turn.Task == "" && !run.Unprompted || run.Awaited
-	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Owner && written, Job: cmp.Or(run.Job, run.PaidBy)}
+	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Attended(), Job: t.Turn.Run.Job}
 }
 
-// tab is the cost of one request, over all its tries.
-type tab struct {
+// bill is the cost of one request, over all its tries.
+type bill struct {
 	*Agent
 	payer   budget.Payer
 	service Service
@@ -45,7 +44,7 @@ type tab struct {
 }
 
 // run makes the request. If that works, the caller must commit unpaid; all else has been charged.
-func (b *tab) run(ctx context.Context, request func(context.Context) error) (err error) {
+func (b *bill) run(ctx context.Context, request func(context.Context) error) (err error) {
 	worked := false
 	defer func() { // also after a panic, or the hold would stay
 		if !worked {
@@ -62,7 +61,7 @@ func (b *tab) run(ctx context.Context, request func(context.Context) error) (err
 }
 
 // meter is a model.Meter.
-func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens int) model.Bill) error {
+func (b *bill) meter(ctx context.Context, quote model.Quote, try func(maxTokens int) model.Bill) error {
 	b.flush(ctx)
 	quote.Prompt = int(float64(quote.Prompt) * b.scale)
 	request := budget.Request{Model: b.service.Name(), Price: b.service.Price(), Quote: quote}
@@ -75,23 +74,23 @@ func (b *tab) meter(ctx context.Context, quote model.Quote, try func(maxTokens i
 		b.began = time.Now()
 		b.publish(b.payer.Origin, events.Event{Kind: events.Model, Name: request.Model, Outcome: "started"}, b.began, nil)
 	}
-	bill := try(held.MaxTokens)
-	if !bill.Free {
-		guessed := bill.Failed && bill.Input == 0
-		bill.Input = cmp.Or(bill.Input, quote.Prompt)
-		b.unpaid = held.Settle(ctx, bill.Usage)
-		b.last, b.total = bill.Usage, b.total.Plus(b.unpaid[0].Spend)
+	used := try(held.MaxTokens)
+	if !used.Free {
+		guessed := used.Failed && used.Input == 0
+		used.Input = cmp.Or(used.Input, quote.Prompt)
+		b.unpaid = held.Settle(ctx, used.Usage)
+		b.last, b.total = used.Usage, b.total.Plus(b.unpaid[0].Spend)
 		if !guessed {
 			b.served += b.unpaid[0].Tokens()
 		}
 	}
-	if bill.Failed {
+	if used.Failed {
 		b.flush(ctx) // now, as the next try may be a minute away
 	}
 	return nil
 }
 
-func (b *tab) flush(ctx context.Context) {
+func (b *bill) flush(ctx context.Context) {
 	b.pay(ctx, b.unpaid...)
 	b.unpaid = nil
 }
@@ -106,7 +105,7 @@ func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 // complete asks one model within the budget, and returns the reply's charges for the caller to commit.
 // scale corrects the estimate of the request's size.
 func (t *turn) complete(ctx context.Context, m Model, request model.Request, scale float64) (reply model.Reply, charges []store.Charge, err error) {
-	b := &tab{Agent: t.Agent, payer: t.payer(), service: m, scale: scale}
+	b := &bill{Agent: t.Agent, payer: t.payer(), service: m, scale: scale}
 	err = b.run(ctx, func(ctx context.Context) (err error) {
 		reply, err = m.Complete(ctx, request)
 		return err
@@ -131,18 +130,20 @@ func (a *Agent) Charge(ctx context.Context, service Service, request func(contex
 		*unpaid = nil
 	}
 	payer, _ := ctx.Value(payerKey{}).(budget.Payer)
-	b := &tab{Agent: a, payer: payer, service: service, scale: 1}
+	b := &bill{Agent: a, payer: payer, service: service, scale: 1}
 	defer b.flush(ctx)
 	return b.run(ctx, request)
 }
 
 // Embedder returns a function that turns texts into vectors, within the budget of whoever caused that.
-func (a *Agent) Embedder(m *model.Client) func(context.Context, store.Origin, []string) ([][]float32, error) {
+func (a *Agent) Embedder(m *model.Client, isOwner func(context.Context, store.Origin) bool) func(context.Context, store.Origin, []string) ([][]float32, error) {
 	return func(ctx context.Context, origin store.Origin, texts []string) (vectors [][]float32, err error) {
 		if payer, inTurn := ctx.Value(payerKey{}).(budget.Payer); !inTurn || payer.Origin.Person != origin.Person {
-			owner := a.IsOwner(ctx, origin)
-			ctx = context.WithValue(ctx, payerKey{}, budget.Payer{Origin: origin, Owner: owner, Attended: owner && !inTurn})
+			owner := isOwner(ctx, origin)
+			ctx = context.WithValue(ctx, payerKey{}, budget.Payer{Origin: origin, Owner: owner, Attended: owner && !inTurn && share.Of(ctx).First})
 		}
+		ctx, cancel := context.WithTimeout(ctx, a.Deadline)
+		defer cancel()
 		err = a.Charge(ctx, m, func(ctx context.Context) (err error) {
 			vectors, _, err = m.Embed(ctx, texts)
 			return err

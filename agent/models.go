@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"magpie/agent/model"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -16,6 +17,8 @@ const (
 	// A model that has failed is tried last for a while: a short one if it may recover by itself.
 	shortRest = 2 * time.Minute
 	longRest  = 15 * time.Minute
+	// housekeepingTimeout is how long one model may take over a summary or the like, unless its server is known to be slower.
+	housekeepingTimeout = 2 * time.Minute
 )
 
 // outages holds, by a model's name and the kind of failure, what the owners have been told within a day.
@@ -92,7 +95,7 @@ func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
 	t.resting.Store(m, time.Now().Add(pause))
 	// With no spare the chat hears of the failure. That is enough if it is an owner's, or if the failure may pass.
 	heard := !spare && (t.Owner || refusal.Kind.Transient())
-	if heard || t.Owners == nil {
+	if heard {
 		return
 	}
 	if err := t.tellOwners(ctx, m, refusal); err != nil && !errors.Is(err, store.ErrConflict) {
@@ -101,19 +104,54 @@ func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
 }
 
 // tellOwners fails with store.ErrConflict if they have been told within a day.
-func (a *Agent) tellOwners(ctx context.Context, m Model, refusal *model.Error) error {
-	owners, err := a.Owners(ctx)
+func (t *turn) tellOwners(ctx context.Context, m Model, refusal *model.Error) error {
+	owners, err := t.Chat.Owners(ctx)
 	if err != nil {
 		return err
 	}
 	once := outages.Put("", m.Name()+"/"+string(refusal.Kind), true).If(0).For(24 * time.Hour)
 	told := store.Effects{Records: []store.Record{once}}
 	for _, owner := range owners {
-		letter := owner.Say("The model %s has failed: %s", m.Name(), a.Secrets.Hide(strings.TrimPrefix(refusal.Error(), "model: ")))
-		if len(a.Models) > 1 {
+		letter := owner.Say("The model %s has failed: %s", m.Name(), t.Secrets.Hide(strings.TrimPrefix(refusal.Error(), "model: ")))
+		if len(t.Models) > 1 {
 			letter.Text += "\n" + owner.Lang.F("The other models answer until it works again.")
 		}
 		told.Outbox = append(told.Outbox, letter)
 	}
-	return a.Store.Apply(ctx, told)
+	return t.Store.Apply(ctx, told)
+}
+
+// housekeep asks for a summary or the like. It prefers the cheap model, and leaves out the middle of a text that a model or the budget has no room for.
+func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
+	text = t.Secrets.Hide(text)
+	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
+		timeout := max(housekeepingTimeout, min(m.Limits(ctx).Silence, t.Deadline/2))
+		bounded, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		for room := min(t.span(m)/2, model.TextTokens(text)); ; room /= 2 {
+			request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, room)}}}
+			reply, charges, err := t.complete(bounded, m, request, 1)
+			if !smallerMayFit(err) || room < minRoom {
+				t.pay(ctx, charges...)
+				return reply, err
+			}
+		}
+	})
+	if err == nil && reply.Truncated {
+		return "", errors.New("the reply was cut off, by the model's limit or by what is left of the day's budget")
+	}
+	if err == nil && strings.TrimSpace(reply.Text) == "" {
+		err = errNoAnswer
+	}
+	return t.Secrets.Hide(reply.Text), err
+}
+
+// within leaves out the middle of a text so that it has about that many tokens at most.
+func within(text string, tokens int) string {
+	size := model.TextTokens(text)
+	if size <= tokens {
+		return text
+	}
+	keep := len(text) * max(0, tokens) / size
+	return charset.Head(text, keep/2) + "\n[…]\n" + charset.Tail(text, keep/2)
 }

@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"magpie/agent/budget"
-	"magpie/agent/handoff"
-	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -52,7 +51,7 @@ func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
 func TestFailedModelRestsAndTheOwnerIsToldOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
 		spare := r.spare(64000)
-		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
+		r.owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
 		r.has(r.turn("go", fails(model.Unavailable)), "The model script has failed: server error", "|From the spare.")
 		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
 		r.equal(len(r.model.requests), 1)
@@ -75,18 +74,11 @@ func TestChatAndHousekeepingChooseTheirModels(t *testing.T) {
 		r.equal(r.turn("go", says("From the first.")), "From the first.")
 
 		r.agent.Housekeeper, spare.keeper = "spare", says("kept")
-		tries := 0
-		r.agent.Chores = map[string]hook.Chore{"tidy": func(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
-			answer, err := ask(ctx, "Tidy.", strings.Repeat(input.Text, 9000))
-			tries++
-			return store.Effects{Outbox: []store.Letter{ann.Reply(answer)}, Records: []store.Record{outages.Put("", "x", true).If(int64(2 - tries))}}, err
-		}}
-		chore := hook.Queue("tidy", ann, "mess ")
-		r.apply(store.Effects{Inbox: []store.Input{chore}})
-		r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: chore.Text, Run: chore.Run}))
-		r.equal(r.delivered(), "kept") // once, after a conflict
+		answer, err := r.agent.Ask(r.Context(), r.work(store.Lease{}, store.Turn{Origin: ann}), "Tidy.", strings.Repeat("mess ", 9000))
+		r.must(err)
+		r.equal(answer, "kept")
 		r.equal(spare.chores[0].Tokens() < spare.window, true)
-		r.equal(r.spent(budget.Person+ann.Person).Requests, 4)
+		r.equal(r.spent(budget.Person+ann.Person).Requests, 3)
 	})
 }
 
@@ -178,7 +170,7 @@ func TestARequestWhoseWorstCaseDoesNotFitIsMadeSmaller(t *testing.T) {
 		r.has(r.model.last(), "message 0") // the history is whole
 
 		r.agent.Meter.Shared.Tokens = 50_000
-		summary, err := (&turn{Agent: r.agent}).housekeep(r.Context(), "Sum up.", strings.Repeat("字", 20000))
+		summary, err := r.agent.Ask(r.Context(), r.work(store.Lease{}, store.Turn{}), "Sum up.", strings.Repeat("字", 20000))
 		r.must(err)
 		r.equal(summary, "goal: go on")
 	})
@@ -239,16 +231,16 @@ func TestEventsLeaveOutTheTokensThatAreGuessedOfAFailure(t *testing.T) {
 
 func TestOnlyAnOwnersOwnTurnsAreAttended(t *testing.T) {
 	for i, c := range []struct {
-		work handoff.Work
+		work feature.Work
 		want bool
 	}{
-		{handoff.Work{}, false},
-		{handoff.Work{Owner: true}, true},
-		{handoff.Work{Owner: true, Turn: store.Turn{Task: "a job"}}, false},
-		{handoff.Work{Owner: true, Turn: store.Turn{Run: store.Run{Unprompted: true}}}, false},
-		{handoff.Work{Owner: true, Turn: store.Turn{Task: "a part", Run: store.Run{Awaited: true}}}, true},
+		{feature.Work{}, false},
+		{feature.Work{Owner: true}, true},
+		{feature.Work{Owner: true, Kind: feature.Kind{Unattended: true}}, false},
+		{feature.Work{Owner: true, Turn: store.Turn{Run: store.Run{Unprompted: true}}}, false},
+		{feature.Work{Owner: true, Kind: feature.Kind{Unattended: true}, Turn: store.Turn{Run: store.Run{Awaited: true}}}, true},
 	} {
-		if got := (&turn{Work: c.work}).payer().Attended; got != c.want {
+		if got := (&turn{Work: &c.work}).payer().Attended; got != c.want {
 			t.Errorf("case %d: got %t", i, got)
 		}
 	}
@@ -288,16 +280,16 @@ func TestTheLastReplyOfADayIsCappedToWhatIsLeft(t *testing.T) {
 
 func TestATurnsTokensAreBoundedThoughNoUsageIsReported(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent.Guard.MaxTokens = 100
+		r.guard.MaxTokens = 100
 		r.has(r.turn("go", says("", "nope")), "only 100 tokens")
 	})
 }
 
 func TestOwnersWhoCouldNotBeListedAreToldTheNextTime(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return nil, errors.New("the store is busy") }
+		r.owners = func(context.Context) ([]store.Origin, error) { return nil, errors.New("the store is busy") }
 		r.lacks(r.turn("go", fails(model.BadKey)), "has failed")
-		r.agent.Owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
+		r.owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
 		r.has(r.turn("go", fails(model.BadKey)), "The model script has failed")
 	})
 }

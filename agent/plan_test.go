@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"magpie/agent/model"
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -31,7 +31,7 @@ func plans(steps ...string) reply {
 			"expect": strings.Trim(words[3], "-"), "after": words[4:]})
 	}
 	args, _ := json.Marshal(map[string]any{"steps": all})
-	return calling(planTool, string(args))
+	return calling("plan", string(args))
 }
 
 // echoes adds the tools "slow", which takes a second, and "host", which needs approval. It returns the texts that they have run with.
@@ -41,11 +41,11 @@ func (r *rig) echoes(during func(text string)) func() string {
 		ran []string
 	)
 	for _, name := range []string{"slow", "host"} {
-		r.agent.Tools = append(r.agent.Tools, tools.New(name, "", tools.Unsafe, func(ctx context.Context, call *tools.Call, args struct {
+		r.own.Tools = append(r.own.Tools, feature.NewTool(name, "", feature.Unsafe, func(ctx context.Context, call *feature.Call, args struct {
 			Text string `json:"text"`
 		}) (string, error) {
 			if name == "host" && !call.Approved {
-				return "", &tools.NeedsApproval{Action: "run " + args.Text}
+				return "", &feature.NeedsApproval{Action: "run " + args.Text}
 			}
 			mu.Lock()
 			ran = append(ran, args.Text)
@@ -97,13 +97,13 @@ func TestPlanThatCannotRunIsRefusedWhole(t *testing.T) {
 func TestPlanIsRedoneThreeTimesAtMost(t *testing.T) {
 	scenario(t, func(r *rig) {
 		ran := r.echoes(func(string) {})
-		r.agent.Guard.MaxSteps = 10
+		r.guard.MaxSteps = 10
 		var replies []reply
 		for i := range 5 {
 			replies = append(replies, plans(fmt.Sprintf("s%d slow %s never", i, strings.Repeat(string(rune('a'+i)), 40))))
 		}
 		r.turn("go", append(replies, says("Done."))...)
-		r.equal(len(strings.Fields(ran())), 1+maxReplans)
+		r.equal(len(strings.Fields(ran())), 1+3)
 	})
 }
 
@@ -141,12 +141,12 @@ func TestPlanStepsKeepTheirApprovals(t *testing.T) {
 
 func TestStepsOnOneFileTakeTurnsHoweverItIsSpelled(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent.Tools = append(r.agent.Tools, tools.Tool{Name: "edit", Run: func(context.Context, *tools.Call, string) (string, error) {
+		r.own.Tools = append(r.own.Tools, feature.Tool{Name: "edit", Run: func(context.Context, *feature.Call, string) (string, error) {
 			time.Sleep(time.Second)
 			return "Edited.", nil
 		}})
 		began := time.Now()
-		r.turn("go", calling(planTool, `{"steps": [{"id": "a", "tool": "edit", "args": {"path": "f"}}, {"id": "b", "tool": "edit", "args": {"path": "./f"}},
+		r.turn("go", calling("plan", `{"steps": [{"id": "a", "tool": "edit", "args": {"path": "f"}}, {"id": "b", "tool": "edit", "args": {"path": "./f"}},
 			{"id": "c", "tool": "edit", "args": {"path": "/workspace/f"}}, {"id": "d", "tool": "edit", "args": {"path": "g"}}]}`), says("Done."))
 		r.equal(time.Since(began), 3*time.Second)
 	})
@@ -154,7 +154,7 @@ func TestStepsOnOneFileTakeTurnsHoweverItIsSpelled(t *testing.T) {
 
 func TestResultThatIsCheckedOrUsedIsNotPagedShort(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent.Tools = append(r.agent.Tools, tools.Tool{Name: "read", Run: func(_ context.Context, call *tools.Call, _ string) (string, error) {
+		r.own.Tools = append(r.own.Tools, feature.Tool{Name: "read", Run: func(_ context.Context, call *feature.Call, _ string) (string, error) {
 			return charset.Head(strings.Repeat("line\n", 2000)+"last", call.MaxResult), nil
 		}})
 		ran := r.echoes(func(string) {})
@@ -188,10 +188,14 @@ func TestResultThatCouldNotBeStoredFailsOnlyTheStepThatUsesIt(t *testing.T) {
 
 func TestStepWaitsForAToolThatIsStillStarting(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent.AwaitTool = func(_ context.Context, name string) {
-			if name == "slow" && len(r.agent.Tools) == 0 {
-				r.echoes(func(string) {})
+		r.echoes(func(string) {})
+		starting := r.own.Tools
+		r.own.Tools = nil
+		r.own.Hooks.Tools = func(_ context.Context, _ bool, called string) []feature.Tool {
+			if called == "slow" {
+				return starting
 			}
+			return nil
 		}
 		r.turn("go", plans("a slow x -"), says("Done."))
 		r.has(r.model.last(), "<x>")
@@ -201,12 +205,12 @@ func TestStepWaitsForAToolThatIsStillStarting(t *testing.T) {
 func TestJobsAreCountedAcrossATurnsCallsAndPlans(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var seen []int
-		r.tool("remind", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+		r.tool("remind", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {
 			seen = append(seen, call.JobsMade)
 			call.Jobs = []store.Job{{ID: fmt.Sprint(len(seen)), Origin: ann, Next: time.Now().Add(time.Hour)}}
 			return "made", nil
 		})
-		plan := calling(planTool, `{"steps": [{"id": "a", "tool": "remind"}, {"id": "b", "tool": "remind", "after": ["a"]}]}`)
+		plan := calling("plan", `{"steps": [{"id": "a", "tool": "remind"}, {"id": "b", "tool": "remind", "after": ["a"]}]}`)
 		r.turn("go", says("", "remind"), plan, says("", "remind"), says("Done."))
 		r.turn("again", says("", "remind"), says("Done."))
 		r.equal(seen, []int{0, 1, 2, 3, 0})

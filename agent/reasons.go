@@ -4,9 +4,9 @@ import (
 	"errors"
 
 	"magpie/agent/budget"
-	"magpie/agent/control"
 	"magpie/agent/history"
 	"magpie/agent/model"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 )
 
@@ -20,7 +20,7 @@ var (
 // plainError ends a turn with words that are fit to show.
 type plainError struct{ error }
 
-// stuck ends a turn that the guard has stopped.
+// stuck ends a turn that a Verdict has stopped.
 type stuck struct{ why i18n.Phrase }
 
 func (s stuck) Error() string { return "the guard stopped the turn" }
@@ -32,8 +32,8 @@ func (t *turn) reason(err error) (text i18n.Phrase, poisoned bool) {
 	case errors.Is(err, errNoModel):
 		return i18n.Words("No model is configured, so only commands work (see /help). The bot's owner can set one in the configuration."), false
 	case errors.Is(err, errDeadline):
-		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, control.Account(history.Last(t.history))), false
-	case errors.Is(err, errExpired):
+		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, history.Done(history.Last(t.history))), false
+	case errors.Is(err, feature.ErrExpired):
 		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here."), false
 	case errors.Is(err, errTooLong):
 		return i18n.Words("The model reached its length limit while it was still thinking or writing a tool call. Ask for less at once, or have the owner raise max_tokens."), false

@@ -2,40 +2,41 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/agent/model"
-	"magpie/agent/tools"
-	"magpie/internal/i18n"
-	"magpie/internal/workspace"
+	"magpie/internal/feature"
+	"magpie/scheduler"
 	"magpie/store"
 )
 
 // replay sends /run for a routine of these steps, of which "look" works and "host" needs approval.
-func (r *rig) replay(steps ...store.ScriptStep) {
-	r.tool("look", tools.Unsafe, func(context.Context, *tools.Call) (string, error) { return "sunny", nil })
-	r.tool("host", tools.Unsafe, func(_ context.Context, call *tools.Call) (string, error) {
+func (r *rig) replay(steps ...string) {
+	r.tool("look", feature.Unsafe, func(context.Context, *feature.Call) (string, error) { return "sunny", nil })
+	r.tool("host", feature.Unsafe, func(_ context.Context, call *feature.Call) (string, error) {
 		if !call.Approved {
-			return "", &tools.NeedsApproval{Action: "reboot"}
+			return "", &feature.NeedsApproval{Action: "reboot"}
 		}
 		return "rebooted", nil
 	})
-	r.agent.Routine = func(*workspace.Workspace, string, time.Time) (*store.Script, error) {
-		if steps == nil {
-			return nil, errors.New("no such routine")
-		}
-		return &store.Script{Name: "daily", Steps: steps}, nil
+	if steps != nil {
+		r.saveRoutine(steps...)
 	}
-	r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Mode: store.Replay}})
+	r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Kind: "routine"}})
 }
 
-func step(tool, expect string) store.ScriptStep {
-	return store.ScriptStep{ID: tool, Tool: tool, Args: "{}", Expect: expect}
+func (r *rig) saveRoutine(steps ...string) {
+	space, err := r.agent.Workspaces.Open(string(ann.Scope()))
+	r.must(err)
+	defer space.Close()
+	r.must(space.Write("routines/daily.yaml", strings.NewReader("steps: ["+strings.Join(steps, ", ")+"]")))
+}
+
+func step(tool, expect string) string {
+	return fmt.Sprintf("{id: %s, tool: %[1]s, expect: %q}", tool, expect)
 }
 
 func TestRoutineRunsWithoutTheModelAndKeepsItsApprovals(t *testing.T) {
@@ -52,10 +53,10 @@ func TestRoutineRunsWithoutTheModelAndKeepsItsApprovals(t *testing.T) {
 }
 
 func TestRoutineHandsOverWhenAStepFails(t *testing.T) {
-	for want, first := range map[string]store.ScriptStep{
+	for want, first := range map[string]string{
 		`step look lacks "rain"`: step("look", "rain"),
 		"step gone failed":       step("gone", ""),
-		"has not run yet":        {ID: "a", Tool: "look", Args: `{"x": "{{steps.host}}"}`},
+		"has not run yet":        `{id: a, tool: look, args: {x: "{{steps.host}}"}}`,
 	} {
 		scenario(t, func(r *rig) {
 			r.replay(first, step("host", ""))
@@ -65,23 +66,20 @@ func TestRoutineHandsOverWhenAStepFails(t *testing.T) {
 	}
 	scenario(t, func(r *rig) {
 		r.replay()
-		r.equal(r.resume(), "That did not work: no such routine.")
+		r.equal(r.resume(), `That did not work: there is no routine "daily" here; /run lists them.`)
 	})
 }
 
 func TestCheckSpeaksOnlyThroughNotifyAndItsEndIsReported(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var ended []string
-		r.agent.Ended = func(_ context.Context, turn store.Turn, _ string, failure i18n.Phrase) store.Effects {
-			ended = append(ended, fmt.Sprint(turn.Run.Reported, "/", strings.Contains(failure.String(), "credit")))
+		r.own.Kinds = []feature.Kind{feature.NewTask("test", store.Check, "", func(_ context.Context, e *feature.Ending) store.Effects {
+			ended = append(ended, fmt.Sprint(feature.Reported.Get(e.Turn.Run.State), "/", strings.Contains(e.Failure.String(), "credit")))
+			e.Quiet = e.Quiet || e.Failed()
 			return store.Effects{}
-		}
+		})}
 		check := func(replies ...reply) string {
-			run := store.Run{Job: "a", Mode: store.Check, Context: "Last time: fine"}
-			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/job/a", Kind: store.Task, Origin: ann, Text: "check it", Run: run}}})
-			r.model.replies = replies
-			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "check it", Run: run}))
-			return r.delivered()
+			return r.task("check it", store.Run{Kind: "test.check", Context: "Last time: fine"}, replies...)
 		}
 		notifies := func(context.Context, model.Request) (model.Reply, error) {
 			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: "notify", Args: `{"text": "Down!"}`}}}}, nil
@@ -98,16 +96,16 @@ func TestCheckSpeaksOnlyThroughNotifyAndItsEndIsReported(t *testing.T) {
 
 func TestToolsThatComeAndGoTakeNoBuiltInNameAndLittleRoom(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.tool("own", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "the built-in", nil })
-		r.agent.Sources = []tools.Source{func(context.Context, store.Origin, bool) (many []tools.Tool) {
+		r.tool("own", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return "the built-in", nil })
+		r.own.Hooks.Tools = func(context.Context, bool, string) (many []feature.Tool) {
 			for i := range 500 {
-				many = append(many, tools.Tool{Name: fmt.Sprint("tool", i), Summary: fmt.Sprint("topic", i, ".")})
+				many = append(many, feature.Tool{Name: fmt.Sprint("tool", i), Summary: fmt.Sprint("topic", i, ".")})
 			}
-			return append(many, tools.Tool{Name: "own"}, tools.Tool{Name: "notify"})
-		}}
-		r.agent.Hooks = []hook.Set{{Notes: func(context.Context, hook.Message) string { return "[A skill]" }}}
+			return append(many, feature.Tool{Name: "own"}, feature.Tool{Name: "notify"})
+		}
+		r.own.Hooks.Notes = func(context.Context, feature.Message) (string, []store.Citation) { return "[A skill]", nil }
 		finds := func(context.Context, model.Request) (model.Reply, error) {
-			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: loadTools, Args: `{"query": "Topic417."}`}}}}, nil
+			return model.Reply{Entry: store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: feature.LoadTools, Args: `{"query": "Topic417."}`}}}}, nil
 		}
 		r.turn("first", says("Fine."))
 		r.turn("go", finds, says("", "own"), says("Done."))
@@ -132,10 +130,12 @@ func TestLaterStepsGetALongResultWhole(t *testing.T) {
 			Text string `json:"text"`
 		}
 		long := strings.Repeat("a", 3*maxResult) + "needle" + strings.Repeat("z", 3*maxResult)
-		r.tool("long", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return long, nil })
-		r.agent.Tools = append(r.agent.Tools, tools.New("count", "", tools.ReadOnly,
-			func(_ context.Context, _ *tools.Call, a args) (string, error) { return fmt.Sprint(a.Text == long), nil }))
-		r.replay(step("long", "needle"), store.ScriptStep{Tool: "count", Args: `{"text": "{{steps.long}}"}`})
+		r.tool("long", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return long, nil })
+		r.own.Tools = append(r.own.Tools, feature.NewTool("count", "", feature.ReadOnly,
+			func(_ context.Context, _ *feature.Call, a args) (string, error) {
+				return fmt.Sprint(a.Text == long), nil
+			}))
+		r.replay(step("long", "needle"), `{tool: count, args: {text: "{{steps.long}}"}}`)
 		r.equal(r.resume(), "The routine daily is done.\n\ntrue")
 	})
 }
@@ -143,7 +143,7 @@ func TestLaterStepsGetALongResultWhole(t *testing.T) {
 func TestQueuedRoutineCancelsNoApproval(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.replay(step("host", ""))
-		r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Mode: store.Replay}})
+		r.hear(store.Input{Kind: store.Message, Origin: ann, Text: "daily", Run: store.Run{Kind: "routine"}})
 		r.has(r.resume(), "/approve")
 		r.decide(true)
 		r.has(r.resume(), "rebooted")
@@ -151,30 +151,27 @@ func TestQueuedRoutineCancelsNoApproval(t *testing.T) {
 	})
 }
 
-func TestHandOverIsAFailureOfTheJobAndAWatchersIsToldOnce(t *testing.T) {
+func TestHandOverIsAFailureOfTheJob(t *testing.T) {
 	scenario(t, func(r *rig) {
-		var failure string
-		r.agent.Ended = func(_ context.Context, _ store.Turn, _ string, why i18n.Phrase) store.Effects {
-			failure = why.String()
-			return store.Effects{}
-		}
-		r.agent.Routine = func(*workspace.Workspace, string, time.Time) (*store.Script, error) {
-			return &store.Script{Steps: []store.ScriptStep{step("gone", "")}}, nil
-		}
-		streak := 0
-		r.agent.WatchEnded = func(context.Context, store.SessionID, bool) (store.Effects, bool) {
-			streak++
-			return store.Effects{}, streak == 1
-		}
-		task := func(run store.Run, answer reply) string {
-			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/a", Kind: store.Task, Origin: ann, Text: "daily", Run: run}}})
-			r.model.replies = []reply{answer}
-			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "daily", Run: run}))
-			return r.delivered()
-		}
-		r.equal(task(store.Run{Job: "a", Mode: store.Replay}, says("I took over.")), "I took over.")
-		r.equal(failure, "step gone failed")
-		r.has(task(store.Run{Mode: store.Check}, fails(model.NoCredit)), "credit")
-		r.equal(task(store.Run{Mode: store.Check}, fails(model.NoCredit)), "")
+		r.saveRoutine(step("gone", ""))
+		r.equal(r.task("daily", store.Run{Kind: "job.routine", Job: "a"}, says("I took over.")), "I took over.")
+		runs, err := (&scheduler.Scheduler{Store: r.db, Zone: time.UTC}).History(r.Context(), ann, "a")
+		r.must(err)
+		r.has(runs, "failed\nstep gone failed")
 	})
+}
+
+// The terminal tells a background subagent's report from a job's by this.
+func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
+	for kind, want := range map[string]store.ID{"background": ann.Account, "job.do": ""} {
+		scenario(t, func(r *rig) {
+			run := store.Run{Kind: kind}
+			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/task/1", Kind: store.Task, Origin: ann, Text: "count", Run: run}}})
+			r.model.replies = []reply{says("Three.")}
+			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "count", Run: run}))
+			letters, err := r.db.Outbox(r.Context(), group)
+			r.must(err)
+			r.equal([]string{string(letters[0].Asker), letters[0].ReplyTo}, []string{string(want), ""})
+		})
+	}
 }

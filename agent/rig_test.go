@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,11 +17,14 @@ import (
 
 	"magpie/agent/budget"
 	"magpie/agent/control"
-	"magpie/agent/handoff"
+	"magpie/agent/delegate"
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/agent/plan"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
+	"magpie/scheduler"
+	"magpie/skills/routines"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -124,8 +128,12 @@ type rig struct {
 	db    store.Store
 	model *scripted
 
+	guard  *control.Guard
+	own    feature.Feature // the test's tools, kinds and hooks
+	owners func(context.Context) ([]store.Origin, error)
+
 	chosen    string
-	off       []tools.Group
+	off       []feature.Group
 	audit     strings.Builder
 	rationed  bool
 	statuses  []string
@@ -138,8 +146,10 @@ type rig struct {
 func scenario(t *testing.T, play func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, db: bolttest.Open(t), model: &scripted{window: 64000}}
-		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Meter: &budget.Meter{Store: r.db, Zone: time.UTC}, Workspaces: workspace.Folders(t.TempDir()), Guard: &control.Guard{Store: r.db, MaxSteps: 5, Seed: 1, Log: slog.New(slog.DiscardHandler)},
+		r.agent = &Agent{Store: r.db, Models: []Model{r.model}, Meter: &budget.Meter{Store: r.db, Zone: time.UTC}, Workspaces: workspace.Folders(t.TempDir()),
 			Deadline: time.Minute, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler), Audit: slog.New(slog.NewJSONHandler(&r.audit, nil))}
+		r.guard = &control.Guard{Store: r.db, MaxSteps: 5, Seed: 1, Log: r.agent.Log}
+		r.owners = func(context.Context) ([]store.Origin, error) { return nil, nil }
 		play(r)
 	})
 }
@@ -151,9 +161,9 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) tool(name string, class tools.Class, run func(context.Context, *tools.Call) (string, error)) {
-	r.agent.Tools = append(r.agent.Tools, tools.New(name, "", class,
-		func(ctx context.Context, call *tools.Call, _ struct{}) (string, error) { return run(ctx, call) }))
+func (r *rig) tool(name string, class feature.Class, run func(context.Context, *feature.Call) (string, error)) {
+	r.own.Tools = append(r.own.Tools, feature.NewTool(name, "", class,
+		func(ctx context.Context, call *feature.Call, _ struct{}) (string, error) { return run(ctx, call) }))
 }
 
 func (r *rig) apply(effects store.Effects) { r.must(r.db.Apply(r.Context(), effects)) }
@@ -171,11 +181,31 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 	if claimed[0].Turn != nil {
 		turn = *claimed[0].Turn
 	}
-	err = r.agent.Run(ctx, handoff.Work{Lease: claimed[0].Lease, Turn: turn, Off: r.off, Model: r.chosen, Chat: r})
+	err = r.agent.Run(ctx, r.work(claimed[0].Lease, turn))
 	if err != nil {
 		_ = r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true})
 	}
 	return err
+}
+
+func (r *rig) work(lease store.Lease, turn store.Turn) *feature.Work {
+	jobs := &scheduler.Scheduler{Store: r.db, Zone: time.UTC, Log: r.agent.Log}
+	kinds := feature.Feature{Kinds: slices.Concat(jobs.Feature().Kinds, routines.Feature(r.agent.Workspaces, time.UTC).Kinds)}
+	guard := r.guard.Feature()
+	guard.Hooks.After = nil // nobody would do its chores
+	features := feature.Set{r.own, Feature(), kinds, guard, plan.Feature(), delegate.Feature(r.db)}
+	kind, _ := features.Kind(turn.Run.Kind)
+	services := feature.Services{Store: r.db, Features: features, Secrets: r.agent.Secrets, Log: r.agent.Log}
+	return &feature.Work{Services: services, Lease: lease, Kind: kind, Turn: turn, Off: r.off, Model: r.chosen, Chat: r}
+}
+
+// task runs unattended work, and returns all that the chat gets for it.
+func (r *rig) task(text string, run store.Run, replies ...reply) string {
+	r.Helper()
+	r.apply(store.Effects{Inbox: []store.Input{{Session: "test/job/a", Kind: store.Task, Origin: ann, Text: text, Run: run}}})
+	r.model.replies = replies
+	r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: text, Run: run}))
+	return r.delivered()
 }
 
 // turn sends Ann's message, and returns all that the chat gets for it.
@@ -188,7 +218,13 @@ func (r *rig) turn(text string, replies ...reply) string {
 func (r *rig) resume(replies ...reply) string {
 	r.Helper()
 	r.model.replies = replies
-	r.must(r.run(r.Context(), store.Turn{Origin: ann}))
+	turn := store.Turn{Origin: ann}
+	inbox, err := r.db.Inbox(r.Context(), group.Session())
+	r.must(err)
+	if i := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind.Wakes() }); i >= 0 {
+		turn.Run, turn.Task = inbox[i].Run, inbox[i].Text
+	}
+	r.must(r.run(r.Context(), turn))
 	return r.delivered()
 }
 
@@ -227,6 +263,8 @@ func (r *rig) equal(got, want any) {
 		r.Errorf("got %q, want %q", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
+
+func (r *rig) Owners(ctx context.Context) ([]store.Origin, error) { return r.owners(ctx) }
 
 func (r *rig) MaxUpload() int64 { return 1 << 20 }
 

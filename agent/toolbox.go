@@ -8,12 +8,10 @@ import (
 	"strings"
 
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/schema"
 	"magpie/store"
 )
-
-const loadTools = "load_tools"
 
 type loadArgs struct {
 	Names []string `json:"names,omitempty"`
@@ -24,20 +22,17 @@ type loadArgs struct {
 const maxMenu = 600
 
 // toolbox is the tools that one turn may call.
-type toolbox []tools.Tool
+type toolbox []feature.Tool
 
-// toolbox gathers the turn's tools as they are now. A built-in name cannot be taken.
-func (t *turn) toolbox(ctx context.Context) toolbox {
-	if t.own == nil {
-		t.own = []tools.Tool{t.planTool(), t.delegateTool()}
-	}
-	all := slices.Concat(t.Tools, t.own)
-	if t.Turn.Task != "" && t.Turn.Run.Parent == "" {
-		all = append(all, tools.Notify())
-	}
-	for _, source := range t.Sources {
-		for _, tool := range source(ctx, t.Turn.Origin, t.Owner) {
-			if !t.BuiltIn(tool.Name) {
+// toolbox gathers the turn's tools as they are now, once the one that is called, if any, has started. A built-in name cannot be taken.
+func (t *turn) toolbox(ctx context.Context, called string) toolbox {
+	all := append(t.Features.Tools(), t.Kind.Tools...)
+	for hooks := range t.hooks() {
+		if hooks.Tools == nil {
+			continue
+		}
+		for _, tool := range hooks.Tools(ctx, t.Owner, called) {
+			if !t.Features.Reserved(tool.Name) {
 				all = append(all, tool)
 			}
 		}
@@ -45,32 +40,23 @@ func (t *turn) toolbox(ctx context.Context) toolbox {
 	return newToolbox(all, t.Off)
 }
 
-// toolboxFor is the toolbox once the source of a called tool has started.
-func (t *turn) toolboxFor(ctx context.Context, name string) toolbox {
-	if t.AwaitTool != nil {
-		t.AwaitTool(ctx, name)
-	}
-	return t.toolbox(ctx)
+// Find implements feature.Loop.
+func (t *turn) Find(ctx context.Context, name string) (feature.Tool, error) {
+	return t.toolbox(ctx, name).find(name)
 }
 
-// BuiltIn reports whether a name is that of one of the agent's own tools.
-func (a *Agent) BuiltIn(name string) bool {
-	return slices.Contains([]string{loadTools, "notify", planTool, delegateTool}, name) ||
-		slices.ContainsFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == name })
-}
-
-// newToolbox leaves out the groups that are off, and adds the tool that loads the rarely used ones.
-func newToolbox(all []tools.Tool, off []tools.Group) toolbox {
-	box := toolbox(slices.DeleteFunc(slices.Clone(all), func(tool tools.Tool) bool { return slices.Contains(off, tool.Group) }))
+// newToolbox deletes the tools of the groups that are off, and adds the tool that loads the rarely used ones.
+func newToolbox(all []feature.Tool, off []feature.Group) toolbox {
+	box := toolbox(slices.DeleteFunc(all, func(tool feature.Tool) bool { return slices.Contains(off, tool.Group) }))
 	menu := box.menu("", maxMenu)
 	if menu == "" {
 		return box
 	}
-	return append(box, tools.New(loadTools, "Get more tools by their names: "+menu+".", tools.ReadOnly, box.load))
+	return append(box, feature.NewTool(feature.LoadTools, "Get more tools by their names: "+menu+".", feature.ReadOnly, box.load).Alone())
 }
 
 // load only checks the names: the call in the history is what makes them listed.
-func (box toolbox) load(_ context.Context, call *tools.Call, args loadArgs) (string, error) {
+func (box toolbox) load(_ context.Context, call *feature.Call, args loadArgs) (string, error) {
 	if len(args.Names) == 0 {
 		return cmp.Or(box.menu(args.Query, call.MaxResult), "No tool has any of those words; without a query, all are listed."), nil
 	}
@@ -107,15 +93,15 @@ func (box toolbox) menu(query string, size int) string {
 	return strings.Join(entries, "; ")
 }
 
-func (box toolbox) find(name string) (tools.Tool, error) {
-	if i := slices.IndexFunc(box, func(tool tools.Tool) bool { return tool.Name == name }); i >= 0 {
+func (box toolbox) find(name string) (feature.Tool, error) {
+	if i := slices.IndexFunc(box, func(tool feature.Tool) bool { return tool.Name == name }); i >= 0 {
 		return box[i], nil
 	}
 	var names []string
 	for _, tool := range box[:min(len(box), 40)] {
 		names = append(names, tool.Name)
 	}
-	return tools.Tool{}, fmt.Errorf("there is no tool %q for this person in this chat; there are %s", name, strings.Join(names, ", "))
+	return feature.Tool{}, fmt.Errorf("there is no tool %q for this person in this chat; there are %s", name, strings.Join(names, ", "))
 }
 
 // listed returns the tools to offer: the usual ones, and then those that the history has loaded or called,
@@ -130,7 +116,7 @@ func (box toolbox) listed(history []store.Entry) (listed []model.Tool) {
 	for _, entry := range history {
 		for _, call := range entry.Calls {
 			loaded := loadArgs{Names: []string{call.Name}}
-			if call.Name == loadTools {
+			if call.Name == feature.LoadTools {
 				loaded, _ = schema.Decode[loadArgs](call.Args) // a broken call loads nothing
 			}
 			names = append(names, loaded.Names...)

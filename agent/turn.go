@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
-	"magpie/agent/handoff"
 	"magpie/agent/history"
-	"magpie/agent/tools"
+	"magpie/agent/marks"
+	"magpie/agent/model"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -18,18 +23,37 @@ import (
 // turn is one run of the loop.
 type turn struct {
 	*Agent
-	handoff.Work
+	*feature.Work
 	files *workspace.Workspace           // nil until openWorkspace
 	saved map[store.Attachment]savedFile // of the inputs that listen is taking
 	log   *slog.Logger
 
-	own     []tools.Tool // those that are bound to this turn
-	persona string
+	prompt string // the system prompt, without the profile
 	// dailyTokens is the person's own limit, or 0 for none, and tokensLeft what was left of it when the turn was taken up.
 	dailyTokens, tokensLeft int64
 
-	history []store.Entry // the journal, and step's entries after it
-	step    store.Step    // what the next commit will write
+	history []store.Entry // the journal, and the Step's entries after it
+}
+
+// hooks yields those that are on for this turn.
+func (t *turn) hooks() iter.Seq[*feature.Hooks] { return t.Features.Hooks(t.Off...) }
+
+// run takes the turn to its end, or leaves it parked in the store. While the disk
+// has no room for its files, their message stays in the inbox and no deadline runs.
+func (t *turn) run(ctx context.Context) error {
+	retry := backoff.Policy{First: time.Second, Max: 30 * time.Second}
+	for tries := 1; ; tries++ {
+		err := t.runOnce(ctx)
+		if !errors.Is(err, errDiskFull) {
+			return err
+		}
+		if tries == 1 {
+			t.log.Error("a turn waits until data_dir's disk has room", "error", err)
+		}
+		if !store.Sleep(ctx, retry.Delay(tries)) {
+			return ctx.Err()
+		}
+	}
 }
 
 // runOnce is one attempt of run's, with a deadline of its own.
@@ -39,17 +63,17 @@ func (t *turn) runOnce(ctx context.Context) error {
 	defer cancel()
 	began := time.Now()
 	answer, err := t.loop(working)
-	if errors.Is(err, errParked) {
+	if errors.Is(err, feature.ErrParked) {
 		return nil
 	}
 	if errors.Is(err, errDiskFull) {
 		return err
 	}
-	name := cmp.Or(string(t.Turn.Run.Mode), "chat")
+	name := cmp.Or(t.Kind.Name, "chat")
 	t.publish(t.Turn.Origin, events.Event{Kind: events.Turn, Name: name, Outcome: events.Outcome(ctx, err)}, began, err)
 	switch {
 	case err == nil:
-		return t.finish(ctx, *answer, failure{})
+		return t.finish(ctx, feature.Ending{Answer: *answer})
 	case ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost):
 		return err
 	case working.Err() != nil:
@@ -61,7 +85,7 @@ func (t *turn) runOnce(ctx context.Context) error {
 // loop returns the answer. A message is journaled only together with the reply to it:
 // until then it is safe in the inbox, and a plain turn needs just the one commit.
 func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
-	if t.Turn.Run.Mode == store.Compact {
+	if t.compacts() {
 		return t.compactNow(ctx)
 	}
 	for resumed := t.Turn.Steps > 0; ; resumed = false {
@@ -72,33 +96,31 @@ func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
 			return answer, err
 		}
 		// Save, then run: a call that is not on record never starts.
-		if err := t.commit(ctx, &t.Turn); err != nil {
+		if err := t.Commit(ctx); err != nil {
 			return nil, err
 		}
 	}
 }
 
 // next records the turn's next reply, and returns the answer if that is its last.
-// The reply is a routine's while one goes well, and otherwise the model's.
+// The reply is the model's, unless the turn's kind makes it.
 func (t *turn) next(ctx context.Context) (*store.Letter, error) {
-	if t.Turn.Script == nil {
-		t.retract(ctx)
-		if err := t.listen(ctx); err != nil { // which may load one
+	begins := t.Turn.Steps == 0
+	if begins {
+		if err := t.listen(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if t.Turn.Script != nil {
-		answer, err := t.replay()
-		if err == nil {
-			return answer, nil
-		}
-		t.handOver(err)
-		if t.Turn.Steps > 0 {
-			return t.next(ctx) // to hear what has come meanwhile
-		}
+	if answer, replied, err := t.replyWithoutModel(); replied || err != nil {
+		return answer, err
 	}
-	if err := t.review(ctx); err != nil {
-		return nil, err
+	if !begins {
+		if err := t.listen(ctx); err != nil {
+			return nil, err
+		}
+		if err := t.review(ctx); err != nil {
+			return nil, err
+		}
 	}
 	reply, err := t.ask(ctx)
 	if err != nil {
@@ -114,6 +136,76 @@ func (t *turn) next(ctx context.Context) (*store.Letter, error) {
 	return t.answer(reply)
 }
 
+// replyWithoutModel records the reply that the turn's kind makes, if it makes one. One without calls is the answer.
+func (t *turn) replyWithoutModel() (answer *store.Letter, replied bool, err error) {
+	if t.Kind.Reply == nil {
+		return nil, false, nil
+	}
+	if err := t.openWorkspace(); err != nil {
+		return nil, false, err
+	}
+	entry, err := t.Kind.Reply(t.NewCall())
+	switch {
+	case err != nil:
+		return nil, false, plainError{err}
+	case entry.Role == store.User:
+		t.record(entry)
+	case entry.Role == store.Assistant:
+		t.recordReply(entry)
+		if len(entry.Calls) == 0 {
+			answer = new(t.Turn.Origin.Reply(entry.Text))
+		}
+	}
+	return answer, entry.Role == store.Assistant, nil
+}
+
+// review lets the features steer the turn between a step's results and the next request.
+func (t *turn) review(ctx context.Context) error {
+	frame := t.frame(ctx)
+	used := size(frame, t.history)
+	for hooks := range t.hooks() {
+		if hooks.Review == nil {
+			continue
+		}
+		step := feature.Step{Session: t.Lease.Session, Turn: t.Turn, Entries: history.Last(t.history), Fill: float64(used) / float64(max(1, t.window()))}
+		verdict := hooks.Review(ctx, step)
+		if verdict == nil {
+			continue
+		}
+		t.record(verdict.Entry())
+		if !verdict.Stop.IsZero() {
+			return stuck{verdict.Stop}
+		}
+		if verdict.Compress { // as if the window were nearly full
+			if err := t.compact(ctx, frame.Tokens(), min(t.window(), used*4/3)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unfinished reports whether a turn that has given an answer must go on: it has mail, or its kind sends it back.
+func (t *turn) unfinished(ctx context.Context, answer string) (bool, error) {
+	if t.Kind.Subagent {
+		inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
+		if err != nil || slices.ContainsFunc(inbox, func(input store.Input) bool { return input.Kind == store.Mail }) {
+			return true, err
+		}
+	}
+	if t.Kind.Verify == nil {
+		return false, nil
+	}
+	notes, err := t.Kind.Verify(t.Work, answer)
+	if err != nil {
+		return false, plainError{err}
+	}
+	if notes != "" {
+		t.record(store.Entry{Role: store.User, Notes: notes})
+	}
+	return notes != "", nil
+}
+
 // recordReply records the entry that begins a step.
 func (t *turn) recordReply(entry store.Entry) {
 	t.Turn.Steps++
@@ -123,20 +215,11 @@ func (t *turn) recordReply(entry store.Entry) {
 // record adds an entry to the history and to the next commit.
 func (t *turn) record(entry store.Entry) {
 	entry.At = time.Now()
-	entry.Text = t.Secrets.Hide(entry.Text)
-	entry.Notes = t.Secrets.Hide(entry.Notes)
-	t.history = append(t.history, entry)
-	t.step.Journal = append(t.step.Journal, entry)
-}
-
-// count is how many of the turn's own entries match.
-func (t *turn) count(matches func(store.Entry) bool) (n int) {
-	for _, entry := range history.Last(t.history) {
-		if matches(entry) {
-			n++
-		}
+	for _, text := range [...]*string{&entry.Text, &entry.Notes, &entry.Said, &entry.Stopped, &entry.Opening} {
+		*text = t.Secrets.Hide(*text)
 	}
-	return n
+	t.history = append(t.history, entry)
+	t.Step.Journal = append(t.Step.Journal, entry)
 }
 
 // queue adds letters to the next commit or, where replies are rationed, to the one that sends the answer.
@@ -144,16 +227,62 @@ func (t *turn) queue(letters ...store.Letter) {
 	if t.Chat.Rationed() {
 		t.Turn.After = append(t.Turn.After, letters...)
 	} else {
-		t.step.Outbox = append(t.step.Outbox, letters...)
+		t.Step.Outbox = append(t.Step.Outbox, letters...)
 	}
 }
 
-// commit writes the step. A nil state ends the turn.
-func (t *turn) commit(ctx context.Context, state *store.Turn) error {
-	t.step.Turn = state
-	err := store.Insist(ctx, t.log, func(ctx context.Context) error { return t.Store.Commit(ctx, t.Lease, t.step) })
-	if err == nil {
-		t.step = store.Step{}
+// answer is the letter for a reply that calls no tool. A model that said it all
+// beside its last calls often adds nothing, and then those words are the answer.
+func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
+	if t.Kind.Quiet {
+		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}
-	return err
+	text := marks.WithoutClock(lastWords(t.history))
+	switch {
+	case text == "" && reply.Truncated:
+		return nil, errTooLong
+	case text == "":
+		return nil, errNoAnswer
+	}
+	if reply.Truncated && t.Turn.Run.Parent == "" {
+		t.Turn.After = append(t.Turn.After, t.Turn.Origin.Say("The answer was cut off at the model's length limit. Ask me to go on."))
+	}
+	letter := t.Turn.Origin.Reply(text)
+	letter.Markdown = true
+	return &letter, nil
+}
+
+// lastWords returns the model's latest text, unless a message or a failed call has come since: then it may no longer be true.
+func lastWords(entries []store.Entry) string {
+	for _, entry := range slices.Backward(entries) {
+		switch {
+		case entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "":
+			return entry.Text
+		case entry.Role == store.User, entry.Role == store.Tool && entry.Failed:
+			return ""
+		}
+	}
+	return ""
+}
+
+// fail records why the turn has no answer, and ends it.
+func (t *turn) fail(ctx context.Context, err error) error {
+	t.log.Warn("a turn ended without an answer", "error", err)
+	reason, poisoned := t.reason(err)
+	if !t.compacts() { // that turn has no entries
+		entry := store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Failed: true, Withdraws: poisoned}
+		entry.Notes, entry.Citations = t.Features.Progress(t.Turn)
+		t.record(entry)
+	}
+	_, stopped := errors.AsType[stuck](err)
+	return t.finish(ctx, feature.Ending{Failure: reason, Stuck: stopped || errors.Is(err, errDeadline), Unapproved: errors.Is(err, feature.ErrExpired)})
+}
+
+// finish ends the turn, and gives the ending its entries.
+func (t *turn) finish(ctx context.Context, ending feature.Ending) error {
+	if !t.compacts() {
+		ending.Entries = history.Last(t.history)
+		ending.Earlier = t.history[:len(t.history)-len(ending.Entries)]
+	}
+	return t.End(context.WithValue(ctx, unpaidKey{}, &t.Step.Charges), ending) // which may speak the answer
 }

@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
 func TestCallsWithOneIDAllRunAndFailuresAreResults(t *testing.T) {
 	scenario(t, func(r *rig) {
 		runs := 0
-		r.tool("count", tools.Keyed, func(context.Context, *tools.Call) (string, error) { runs++; return fmt.Sprint("run ", runs), nil })
-		r.tool("crash", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+		r.tool("count", feature.Keyed, func(context.Context, *feature.Call) (string, error) { runs++; return fmt.Sprint("run ", runs), nil })
+		r.tool("crash", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {
 			call.Outbox = append(call.Outbox, call.Origin.Reply("half done"))
 			panic("oops")
 		})
@@ -49,13 +49,13 @@ func TestEachRequestExtendsTheLast(t *testing.T) {
 }
 
 func TestResumedTurnRepeatsOnlyWhatIsSafe(t *testing.T) {
-	for class, want := range map[tools.Class]string{tools.Keyed: "[first cut cut last]", tools.ReadOnly: "[first cut cut last]", tools.Unsafe: "[first cut last]"} {
+	for class, want := range map[feature.Class]string{feature.Keyed: "[first cut cut last]", feature.ReadOnly: "[first cut cut last]", feature.Unsafe: "[first cut last]"} {
 		scenario(t, func(r *rig) {
 			ctx, shutDown := context.WithCancel(r.Context())
 			defer shutDown()
 			var ran []string
-			for name, class := range map[string]tools.Class{"first": tools.Unsafe, "cut": class, "last": tools.Unsafe} {
-				r.tool(name, class, func(ctx context.Context, call *tools.Call) (string, error) {
+			for name, class := range map[string]feature.Class{"first": feature.Unsafe, "cut": class, "last": feature.Unsafe} {
+				r.tool(name, class, func(ctx context.Context, call *feature.Call) (string, error) {
 					if ran = append(ran, name); name == "cut" {
 						shutDown()
 					} else {
@@ -69,7 +69,7 @@ func TestResumedTurnRepeatsOnlyWhatIsSafe(t *testing.T) {
 			r.equal(r.run(ctx, store.Turn{Origin: ann}), context.Canceled)
 			r.equal(r.resume(says("Done.")), "first|last|Done.")
 			r.equal(ran, want)
-			r.equal(strings.Contains(r.model.last(), "outcome is unknown"), class == tools.Unsafe)
+			r.equal(strings.Contains(r.model.last(), "outcome is unknown"), class == feature.Unsafe)
 		})
 	}
 }
@@ -77,7 +77,7 @@ func TestResumedTurnRepeatsOnlyWhatIsSafe(t *testing.T) {
 func TestInterruptedTurnCommitsNothingAndItsCallsNeverRun(t *testing.T) {
 	scenario(t, func(r *rig) {
 		runs := 0
-		r.tool("slow", tools.Keyed, func(context.Context, *tools.Call) (string, error) {
+		r.tool("slow", feature.Keyed, func(context.Context, *feature.Call) (string, error) {
 			runs++
 			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Account: ann.Account}}})
 			return "late result", nil
@@ -96,7 +96,7 @@ func TestInterruptedTurnCommitsNothingAndItsCallsNeverRun(t *testing.T) {
 
 func TestOnlyThePrincipalSteers(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.tool("work", tools.Keyed, func(context.Context, *tools.Call) (string, error) {
+		r.tool("work", feature.Keyed, func(context.Context, *feature.Call) (string, error) {
 			r.write(ben, "Ben's wish")
 			r.write(ann, "a correction")
 			return "worked", nil
@@ -141,7 +141,7 @@ func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
 		"more than the model can read":  {fails(model.Overflow)},
 	} {
 		scenario(t, func(r *rig) {
-			r.tool("fine", tools.Keyed, func(context.Context, *tools.Call) (string, error) { return "ok", nil })
+			r.tool("fine", feature.Keyed, func(context.Context, *feature.Call) (string, error) { return "ok", nil })
 			r.has(r.turn("go", replies...), want)
 			r.equal(r.turn("hello?", says("Hello.")), "Hello.")
 		})
@@ -155,7 +155,7 @@ func TestEveryTurnEndsInSomethingVisible(t *testing.T) {
 func TestFilteredTextDoesNotPoisonTheChat(t *testing.T) {
 	for _, message := range []string{"forbidden log", "read it"} {
 		scenario(t, func(r *rig) {
-			r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "forbidden log", nil })
+			r.tool("read", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return "forbidden log", nil })
 			filter := func(ctx context.Context, request model.Request) (model.Reply, error) {
 				if strings.Contains(transcript(request), "forbidden") {
 					return fails(model.Filtered)(ctx, request)
@@ -184,7 +184,7 @@ func TestFilesAreSavedOrReportedMissing(t *testing.T) {
 func TestSecretsReachNeitherPromptNorChat(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.agent.Secrets.Add("sk-very-secret")
-		r.tool("read", tools.ReadOnly, func(context.Context, *tools.Call) (string, error) { return "key: sk-very-secret", nil })
+		r.tool("read", feature.ReadOnly, func(context.Context, *feature.Call) (string, error) { return "key: sk-very-secret", nil })
 		r.equal(r.turn("go", says("", "read"), says("It is sk-very-secret")), "It is [redacted]")
 		r.lacks(r.model.last(), "sk-very-secret")
 	})
@@ -193,10 +193,7 @@ func TestSecretsReachNeitherPromptNorChat(t *testing.T) {
 func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
 	scenario(t, func(r *rig) {
 		run := func(answer reply) string {
-			r.apply(store.Effects{Inbox: []store.Input{{Session: "/job/a", Kind: store.Task, Origin: ann, Text: "send the digest"}}})
-			r.model.replies = []reply{answer}
-			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "send the digest"}))
-			return r.delivered()
+			return r.task("send the digest", store.Run{Kind: "job.do", Job: "a"}, answer)
 		}
 		r.turn("chat talk", says("Noted."))
 		r.equal(run(says("1. tea 2. cake")), "1. tea 2. cake")
@@ -210,7 +207,7 @@ func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
 
 func TestCallWhoseWritesConflictIsAnErrorForTheModel(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.tool("edit", tools.Keyed, func(_ context.Context, call *tools.Call) (string, error) {
+		r.tool("edit", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {
 			call.Jobs, call.Outbox = []store.Job{{ID: "gone", Version: 7}}, []store.Letter{call.Origin.Reply("receipt")}
 			return "Edited.", nil
 		})

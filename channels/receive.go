@@ -84,8 +84,8 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		if err != nil {
 			return err
 		}
-		postponed := slices.ContainsFunc(effects.Inbox, func(input store.Input) bool { return input.Run.Postponed })
-		changedStore = readsStore || postponed || len(effects.Records) > 0
+		queued := slices.ContainsFunc(effects.Inbox, func(input store.Input) bool { return input.Session == message.Chat.Commands() })
+		changedStore = readsStore || queued || len(effects.Records) > 0
 		if effects.Empty() && !c.limits.Rationed {
 			continue
 		}

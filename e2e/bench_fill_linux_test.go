@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/agent/memory"
 	. "magpie/e2e/rig"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/store"
 	"magpie/store/bolt"
@@ -37,8 +37,8 @@ func fillMessages(b *testing.B, e *Env, messages int) func(int) int64 {
 	db := openFile(b, e)
 	converse(b, db, 0, 1, func(origin store.Origin) store.Step {
 		step := store.Step{Journal: exchanges(messages / 2), Trim: messages - 100}
-		step.Effects = memory.New(memory.Config{Store: db, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.Default()}).Archive(b.Context(),
-			hook.Compaction{Origin: origin, Session: origin.Address.Session(), Conversation: 1, Entries: step.Journal[:step.Trim]})
+		step.Effects = memory.New(memory.Config{Store: db, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.Default()}).Feature().Hooks.Archive(b.Context(),
+			feature.Compaction{Origin: origin, Session: origin.Address.Session(), Conversation: 1, Entries: step.Journal[:step.Trim]})
 		return step
 	})
 	must(b, db.Close())

@@ -50,10 +50,6 @@ func TestControlRealWorkIsLeftAlone(t *testing.T) {
 	OnTelegram(t).Start().Turn(Incoming{From: Ann}, calls...)
 }
 
-func step(id string, call Call, after ...string) map[string]any {
-	return map[string]any{"id": id, "tool": call.Name, "args": json.RawMessage(call.Args), "after": after}
-}
-
 func TestControlPlanRunsInParallelAndStopsAtAMiss(t *testing.T) {
 	e := OnTelegram(t).Start()
 	check := step("check", shell("cat a b"), "a", "b")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/handoff"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -83,7 +83,7 @@ func (r *request) waiting(ctx context.Context) ([]openRequest, error) {
 }
 
 func (r *request) waitingAt(ctx context.Context, chat store.Address) (open []openRequest, err error) {
-	sessions, sessionsErr := handoff.Approvals.List(ctx, r.Store, store.ID(chat.Key()))
+	sessions, sessionsErr := feature.Approvals.List(ctx, r.Store, store.ID(chat.Key()))
 	undelivered, err := r.Store.Outbox(ctx, chat)
 	if err := errors.Join(sessionsErr, err); err != nil {
 		return nil, err

@@ -23,23 +23,24 @@ const (
 	speechTimeout = 45 * time.Second
 )
 
-// chat is the handoff.Chat of one turn.
+// chat is the feature.Chat of one turn.
 type chat struct {
-	*channels.Live // nil for a job's run, which nobody is waiting for
+	*channels.Live // nil for work that nobody is waiting for
 	router         *Router
 	origin         store.Origin
 	limits         channels.Limits
-	subagent       bool // the turn was delegated
 }
 
-func (r *Router) openChat(ctx context.Context, turn store.Turn) *chat {
-	c := &chat{router: r, origin: turn.Origin, limits: r.Channels.Limits(turn.Origin.Address.Channel)}
-	c.subagent = turn.Run.Mode == store.Subtask
-	if turn.Task == "" {
-		c.Live = r.Channels.Live(ctx, turn.Origin)
+// openChat shows progress if live is set.
+func (r *Router) openChat(ctx context.Context, origin store.Origin, live bool) *chat {
+	c := &chat{router: r, origin: origin, limits: r.Channels.Limits(origin.Address.Channel)}
+	if live {
+		c.Live = r.Channels.Live(ctx, origin)
 	}
 	return c
 }
+
+func (c *chat) Owners(ctx context.Context) ([]store.Origin, error) { return c.router.Owners(ctx) }
 
 func (c *chat) MaxUpload() int64 { return c.limits.MaxUpload }
 func (c *chat) Rationed() bool   { return c.limits.Rationed }
@@ -53,9 +54,6 @@ func (c *chat) Fetch(ctx context.Context, file store.Attachment, save func(io.Re
 }
 
 func (c *chat) Answer(ctx context.Context, letter store.Letter) store.Effects {
-	if c.subagent {
-		letter.Asker = c.origin.Account // its report answers them, though it replies to no message
-	}
 	var after []store.Letter
 	if letter.Markdown && c.router.spoken(ctx, c.origin.Address) {
 		spoken, err := c.speak(ctx, letter)

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"magpie/agent/handoff"
-	"magpie/agent/tools"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -39,7 +37,7 @@ func TestTalkIsHeardAndAnsweredOnlyIfTheOwnerSaysSo(t *testing.T) {
 func TestTypedAnswerToAQuestionNeedsNoMention(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.start()
-		r.must(r.db.Apply(r.Context(), store.Effects{Records: []store.Record{tools.Awaited.Put("test:ann", team.Key(), true)}}))
+		r.must(r.db.Apply(r.Context(), store.Effects{Records: []store.Record{feature.Awaited.Put("test:ann", team.Key(), true)}}))
 		r.expect(inGroup("team", "ben", "1"), "")
 		r.expect(inGroup("team", "ann", "2"), "echo 2")
 		r.expect(inGroup("team", "ann", "thanks"), "")
@@ -133,16 +131,6 @@ func TestEditRepeatsOnlyTheStartOfItsQuote(t *testing.T) {
 		r.send(edit)
 		if size := len(r.inbox(annsChat)[0].Quote.Text); size > maxTalk {
 			r.Errorf("the quote has %d bytes", size)
-		}
-	})
-}
-
-func TestEraseCoversWhatChannelsRemember(t *testing.T) {
-	scenario(t, func(r *rig) {
-		_, effects, err := r.router.Erase(r.Context(), store.Origin{Address: team})
-		r.must(err)
-		if want := channels.Erase(team.ID()).Purges; !slices.Equal(effects.Purges, want) {
-			r.Errorf("it purges %v, want %v", effects.Purges, want)
 		}
 	})
 }
@@ -328,7 +316,7 @@ func TestVoiceIsSwitchedPerChat(t *testing.T) {
 
 func TestVeryLongAnswerIsItsBeginningAndAFile(t *testing.T) {
 	scenario(t, func(r *rig) {
-		chat := r.router.openChat(r.Context(), store.Turn{Origin: store.Origin{Address: annsChat}})
+		chat := r.router.openChat(r.Context(), store.Origin{Address: annsChat}, true)
 		for length, letters := range map[int]int{maxAnswer: 1, maxAnswer + 4: 2} {
 			text := strings.Repeat("很长。\n", length/4)
 			outbox := chat.Answer(r.Context(), store.Letter{Text: text, Markdown: true}).Outbox
@@ -378,7 +366,7 @@ func TestAnotherBotsEndlessRepliesEnd(t *testing.T) {
 func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.router.Channels.Add("test", unmarked{}, false)
-		r.agent = func(ctx context.Context, work handoff.Work) error { // answers one message, slowly
+		r.agent = func(ctx context.Context, work *feature.Work) error { // answers one message, slowly
 			first := r.inbox(team)[0]
 			time.Sleep(time.Second)
 			return r.db.Commit(ctx, work.Lease, store.Step{Consume: []uint64{first.Seq}, Effects: store.Effects{Outbox: []store.Letter{first.Origin.Reply("answer")}}})
@@ -401,7 +389,7 @@ func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 
 func TestNextTurnWaitsForAStoppedOneToLeave(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent = func(ctx context.Context, work handoff.Work) error {
+		r.agent = func(ctx context.Context, work *feature.Work) error {
 			if work.Turn.Origin.Name == "ann" {
 				<-ctx.Done()
 				time.Sleep(time.Second)

@@ -7,33 +7,33 @@ import (
 	"strings"
 	"unicode"
 
-	"magpie/agent/tools"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-// command is a chat command. run returns only the store's errors or tools.ErrQueue: a refusal is an answer.
+// command is a chat command. run returns only the store's errors or feature.ErrQueue: a refusal is an answer.
 type command struct {
 	name         string
 	help         i18n.Text // empty if /help and the menus leave it out
 	run          func(*request, context.Context) error
 	args         bool
-	group        tools.Group // if that is off for someone, so is the command
-	forOwners    bool        // /help shows it only to them
-	forStrangers bool        // run decides what a stranger gets
+	group        feature.Group // if that is off for someone, so is the command
+	forOwners    bool          // /help shows it only to them
+	forStrangers bool          // run decides what a stranger gets
 }
 
-func commands(more []tools.Command) []command {
+func commands(features feature.Set) []command {
 	all := []command{
 		{name: "help", run: (*request).help, help: i18n.Text("Show the commands")},
 		{name: "start", run: (*request).help}, // what Telegram's Start button sends
 		{name: "new", run: (*request).newConversation, help: i18n.Text("Begin a new conversation; files and reminders stay")},
 		{name: "stop", run: (*request).stop, help: i18n.Text("Stop what I am working on")},
 		{name: "retry", run: (*request).retry, help: i18n.Text("Answer your last message again")},
-		{name: "remind", run: (*request).remind, args: true, group: tools.Schedules, help: i18n.Text("Set a reminder: /remind 20m tea")},
-		{name: "tasks", run: (*request).tasks, args: true, group: tools.Schedules, help: i18n.Text("List or change reminders and tasks")},
-		{name: "files", run: (*request).files, args: true, group: tools.Files, help: i18n.Text("List, resend or delete this chat's files")},
+		{name: "remind", run: (*request).remind, args: true, group: feature.Schedules, help: i18n.Text("Set a reminder: /remind 20m tea")},
+		{name: "tasks", run: (*request).tasks, args: true, group: feature.Schedules, help: i18n.Text("List or change reminders and tasks")},
+		{name: "files", run: (*request).files, args: true, group: feature.Files, help: i18n.Text("List, resend or delete this chat's files")},
 		{name: "sessions", run: (*request).sessions, args: true, help: i18n.Text("List, resume or delete earlier conversations")},
 		{name: "status", run: (*request).status, help: i18n.Text("Show the model, its context and pending work")},
 		{name: "model", run: (*request).model, args: true, help: i18n.Text("Show or choose this chat's model")},
@@ -52,7 +52,7 @@ func commands(more []tools.Command) []command {
 		{name: "answer", run: (*request).answer, args: true, forOwners: true, help: i18n.Text("Answer this group always, or only when addressed")},
 		{name: "claim", run: (*request).claim, args: true, forStrangers: true},
 	}
-	for _, c := range more {
+	for _, c := range features.Commands() {
 		brought := command{name: c.Name, args: true, group: c.Group, forOwners: c.ForOwners, run: func(r *request, ctx context.Context) error {
 			call := r.call()
 			err := c.Run(ctx, call, r.args)
@@ -67,7 +67,7 @@ func commands(more []tools.Command) []command {
 
 // Menu lists the commands for a platform's menu.
 func (r *Router) Menu() (menu []channels.Command) {
-	for _, c := range commands(r.Commands) {
+	for _, c := range commands(r.Features) {
 		if c.help != "" {
 			menu = append(menu, channels.Command{Name: c.name, Help: c.help, Args: c.args})
 		}
@@ -79,7 +79,7 @@ func (r *Router) findCommand(name string) (command, bool) {
 	if name == "" { // as for most messages, which need no table built
 		return command{}, false
 	}
-	all := commands(r.Commands)
+	all := commands(r.Features)
 	if i := slices.IndexFunc(all, func(c command) bool { return c.name == name }); i >= 0 {
 		return all[i], true
 	}
@@ -103,10 +103,10 @@ func (r *request) obey(ctx context.Context, c command) error {
 		r.say("The bot's owner has switched that off for you here.")
 		return nil
 	}
-	if err = c.run(r, ctx); !errors.Is(err, tools.ErrQueue) {
+	if err = c.run(r, ctx); !errors.Is(err, feature.ErrQueue) {
 		return err
 	}
-	r.queue(r.args, store.Run{Command: c.name, Unsafe: errors.Is(err, tools.ErrQueueUnsafe)})
+	r.queue(r.args, queued{Name: c.name, Unsafe: errors.Is(err, feature.ErrQueueUnsafe)})
 	return nil
 }
 
@@ -139,8 +139,8 @@ func (r *request) needsOwner() bool {
 	return r.role == owner
 }
 
-func (r *request) call() *tools.Call {
-	return &tools.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin(), Routing: r.routing}
+func (r *request) call() *feature.Call {
+	return &feature.Call{Origin: r.origin, Owner: r.role == owner, Admin: r.isAdmin(), Routing: r.routing}
 }
 
 func (r *request) isAdmin() bool {
@@ -158,7 +158,7 @@ func (r *request) needsAdmin() bool {
 
 func (r *request) help(context.Context) error {
 	lines := []string{r.origin.Lang.F("Write to me, send me a file, or ask for a reminder. In a group, mention me or reply to me."), ""}
-	for _, c := range commands(r.Commands) {
+	for _, c := range commands(r.Features) {
 		if c.help != "" && (!c.forOwners || r.role == owner) {
 			lines = append(lines, "/"+c.name+" — "+r.origin.Lang.F("%s", c.help))
 		}

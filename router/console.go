@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -39,7 +39,7 @@ func Answer(sender store.Origin, effects store.Effects) (string, store.Effects) 
 }
 
 // IsOff reports whether a group of tools is switched off in someone's private chat.
-func (r *Router) IsOff(ctx context.Context, origin store.Origin, group tools.Group) bool {
+func (r *Router) IsOff(ctx context.Context, origin store.Origin, group feature.Group) bool {
 	origin, role, _ := r.identify(ctx, origin) // after an error it is a stranger's
 	return slices.Contains(r.toolsOff(origin, role, origin.Address.ID()), group)
 }

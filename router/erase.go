@@ -7,77 +7,176 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/background"
-	"magpie/agent/handoff"
 	"magpie/channels"
 	"magpie/channels/web"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
-// Erase lists the scopes whose data is a chat's: the group, or each account of the person and its web chats. The
-// effects delete the sessions of all their chats and threads, with what could not be delivered there, and keep paused jobs paused.
-func (r *Router) Erase(ctx context.Context, origin store.Origin) (scopes []store.ID, effects store.Effects, err error) {
-	scopes = []store.ID{origin.Scope()}
-	if !origin.Address.Group {
-		known, err := r.person(ctx, origin.Person)
+const (
+	// warned holds, by scope and account, who has been told what /forget all does.
+	warned      = store.Kind[bool]("memory.warned")
+	confirmTime = 5 * time.Minute
+	confirm     = "/forget all yes"
+)
+
+// ForgetAll is /forget all, for a sender who may change things for everyone in the chat. Once they have confirmed it,
+// all that is in the store is removed at once. No commit can remove files, so the features' Wipe is queued for those.
+func (r *Router) ForgetAll(ctx context.Context, call *feature.Call, confirmed bool) error {
+	origin := call.Origin
+	wasWarned, _, err := warned.Get(ctx, r.Store, origin.Scope(), string(origin.Account))
+	if err != nil {
+		return err
+	}
+	if !confirmed || !wasWarned {
+		warning := origin.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My snapshots hold the data for up to an hour more, and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
+		call.Outbox = append(call.Outbox, warning)
+		call.Records = append(call.Records, warned.Put(origin.Scope(), string(origin.Account), true).For(confirmTime))
+		return nil
+	}
+	scopes, err := r.scopesOf(ctx, origin)
+	if err != nil {
+		return err
+	}
+	for _, scope := range scopes {
+		effects, err := r.erase(ctx, scope, origin.Address)
 		if err != nil {
-			return nil, effects, err
+			return err
 		}
-		scopes = append(scopes, known.Linked...)
-		if r.Web != "" {
-			for _, account := range slices.Clone(scopes) {
-				chats := store.NewID(r.Web, string(account))
-				scopes = append(scopes, chats)
-				effects.Purges = append(effects.Purges, web.Purges(chats)...)
+		call.Add(effects)
+	}
+	wipe := feature.Queue(wipeKind, origin, scopes)
+	wipe.Session = origin.Address.Commands() // the chat waits for its report, and its later commands for the wipe
+	call.Inbox = append(call.Inbox, wipe)
+	call.Records = append(call.Records, store.MarkRevocation())
+	return nil
+}
+
+// scopesOf lists the scopes whose data is a chat's: the group, or each account of the person and its web chats.
+func (r *Router) scopesOf(ctx context.Context, origin store.Origin) ([]store.ID, error) {
+	scopes := []store.ID{origin.Scope()}
+	if origin.Address.Group {
+		return scopes, nil
+	}
+	known, err := r.person(ctx, origin.Person)
+	scopes = append(scopes, known.Linked...)
+	if r.Web != "" {
+		for _, account := range slices.Clone(scopes) {
+			scopes = append(scopes, store.NewID(r.Web, string(account)))
+		}
+	}
+	return scopes, err
+}
+
+// erase returns the writes that delete a chat with its threads, its work, what could
+// not be delivered there, and what each feature keeps for it. asking is where that was asked for.
+func (r *Router) erase(ctx context.Context, chat store.ID, asking store.Address) (store.Effects, error) {
+	effects := channels.Erase(chat)
+	effects.Purges = append(effects.Purges, warned.Purge(chat))
+	if channel, _ := chat.Split(); channel == r.Web {
+		effects.Purges = append(effects.Purges, web.Purges(chat)...)
+	}
+	effects.Records = append(effects.Records, feature.Erased.Put("", string(chat), time.Now()).For(time.Hour))
+	threads, threadsErr := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
+	work, err := r.workOf(ctx, store.PrivateChat(chat).Channel, asking, func(at store.Address) bool { return at.ID() == chat })
+	if err := errors.Join(threadsErr, err); err != nil {
+		return effects, err
+	}
+	// A turn that ends meanwhile may queue the first chore, so that session is named even if it is not there yet.
+	effects.Add(discard(slices.Concat(threads, work, []store.SessionID{store.SessionID(chat), feature.Chores(chat)})))
+	for _, f := range r.Features {
+		if f.Erase == nil {
+			continue
+		}
+		erased, err := f.Erase(ctx, chat)
+		if err != nil {
+			return effects, err
+		}
+		effects.Add(erased)
+	}
+	return effects, nil
+}
+
+// workOf lists a channel's work sessions, of whatever kind, that hold only work for the addresses that match.
+// It leaves out the commands of the asking chat, which may have been sent after the one that asks.
+func (r *Router) workOf(ctx context.Context, channel string, asking store.Address, match func(store.Address) bool) (found []store.SessionID, err error) {
+	all, err := r.Store.Sessions(ctx, store.WorkPrefix(channel), "", math.MaxInt32)
+	for _, id := range all {
+		inbox, inboxErr := r.Store.Inbox(ctx, id) // first, as work moves from there to the turn
+		session, err := r.Store.Session(ctx, id)
+		if err := errors.Join(inboxErr, err); err != nil {
+			return nil, err
+		}
+		if session.Turn != nil {
+			inbox = append(inbox, store.Input{Origin: session.Turn.Origin})
+		}
+		others := func(input store.Input) bool { return !match(input.Origin.Address) }
+		if len(inbox) > 0 && !slices.ContainsFunc(inbox, others) && id != asking.Commands() {
+			found = append(found, id)
+		}
+	}
+	return found, err
+}
+
+// discard returns the writes that delete sessions, and what could not be delivered to their chats.
+func discard(sessions []store.SessionID) (effects store.Effects) {
+	for _, session := range sessions {
+		effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
+		effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
+	}
+	return effects
+}
+
+// wipe is the work that ForgetAll queues.
+func (r *Router) wipe(ctx context.Context, work *feature.Work) error {
+	scopes, err := feature.Subject[[]store.ID](work.Input)
+	for _, scope := range scopes {
+		for _, f := range slices.Backward(r.Features) {
+			if f.Wipe != nil {
+				err = errors.Join(err, f.Wipe(context.WithoutCancel(ctx), scope))
 			}
 		}
 	}
-	for _, chat := range scopes {
-		effects.Add(channels.Erase(chat))
-		effects.Records = append(effects.Records, handoff.Erased.Put("", string(chat), time.Now()).For(time.Hour))
-		threads, err := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
-		tasks, tasksErr := r.Store.Sessions(ctx, background.Prefix(string(chat)), "", math.MaxInt32)
-		if err := errors.Join(err, tasksErr); err != nil {
-			return nil, effects, err
-		}
-		for _, session := range slices.Concat(threads, tasks, []store.SessionID{store.SessionID(chat)}) {
-			effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
-			effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
-		}
+	origin := work.Turn.Origin
+	report := origin.Say("The memories, conversations, files and components' data are erased. What stays: reminders and tasks (see /tasks), settings such as your language, usage tallies, the audit log's list of which tools ran (without your words), the owner's backups, and the messages on the chat platform.")
+	if err != nil {
+		r.Log.Error("some files cannot be erased", "scope", origin.Scope(), "error", err)
+		report = origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")
 	}
-	halted, err := r.Scheduler.KeepHalted(ctx, scopes)
-	effects.Add(halted)
-	effects.Records = append(effects.Records, store.MarkRevocation())
-	return scopes, effects, err
-}
-
-// EraseThread forgets what memory has archived of an origin's thread. It returns the writes that stop all work there, and delete its history.
-func (r *Router) EraseThread(ctx context.Context, origin store.Origin) (store.Effects, error) {
-	asked := &request{Router: r, origin: origin, role: member}
-	_, stopErr := asked.stopOthers(ctx, true)
-	tasks, tasksErr := r.Store.Sessions(ctx, background.Prefix(origin.Address.Key()), "", math.MaxInt32)
-	for _, session := range append(tasks, asked.session()) {
-		asked.Interrupts = append(asked.Interrupts, store.Interrupt{Session: session, Discard: true})
-	}
-	asked.Records = append(asked.Records, channels.DeadLetters.Delete("", origin.Address.Key()))
-	asked.Outbox = nil // a letter would begin the thread again
-	return asked.Effects, errors.Join(stopErr, tasksErr, r.forgetArchive(ctx, origin))
-}
-
-func (r *Router) forgetArchive(ctx context.Context, origin store.Origin) error {
-	session := origin.Address.Session()
-	conversations, err := r.Store.Conversations(ctx, session)
-	if err != nil || r.Memory == nil {
-		return err
-	}
-	for _, conversation := range conversations {
-		forgotten, err := r.Memory.Deleted(ctx, origin, session, conversation.Number)
-		if err != nil {
-			return err
-		}
-		if err := r.Store.Apply(ctx, forgotten); err != nil { // at once, as each builds on the last
-			return err
-		}
-	}
+	// Wipe deletes records too, which a snapshot taken since the erasure began still holds.
+	work.Step.Add(store.Effects{Outbox: []store.Letter{report}, Records: []store.Record{store.MarkRevocation()}})
 	return nil
+}
+
+// EraseThread forgets what was archived of an origin's thread. It returns the writes that stop all work there, and delete its history.
+func (r *Router) EraseThread(ctx context.Context, origin store.Origin) (store.Effects, error) {
+	thread := origin.Address
+	conversations, err := r.Store.Conversations(ctx, thread.Session())
+	for _, conversation := range conversations {
+		forgotten, err := r.forgetArchive(ctx, origin, conversation.Number)
+		if err == nil {
+			err = r.Store.Apply(ctx, forgotten) // at once, as each builds on the last
+		}
+		if err != nil {
+			return store.Effects{}, err
+		}
+	}
+	asked := &request{Router: r, origin: origin, role: member}
+	_, stopErr := asked.stopOthers(ctx)
+	work, workErr := r.workOf(ctx, thread.Channel, thread, func(at store.Address) bool { return at.Key() == thread.Key() })
+	asked.Add(discard(append(work, thread.Session())))
+	asked.Outbox = nil // a letter would begin the thread again
+	return asked.Effects, errors.Join(err, stopErr, workErr)
+}
+
+// forgetArchive returns the writes that drop what the features have kept of one of a chat's conversations.
+func (r *Router) forgetArchive(ctx context.Context, origin store.Origin, conversation int) (effects store.Effects, err error) {
+	for hooks := range r.Features.Hooks() {
+		if hooks.Deleted != nil {
+			forgotten, failed := hooks.Deleted(ctx, origin, origin.Address.Session(), conversation)
+			effects.Add(forgotten)
+			err = errors.Join(err, failed)
+		}
+	}
+	return effects, err
 }

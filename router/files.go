@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
 
@@ -15,9 +15,9 @@ func (r *request) files(context.Context) error {
 	action, path := cutWord(r.args)
 	switch {
 	case r.routing && (action == "delete" || action == "restore"):
-		return tools.ErrQueueUnsafe
+		return feature.ErrQueueUnsafe
 	case r.routing:
-		return tools.ErrQueue
+		return feature.ErrQueue
 	}
 	limit := r.Channels.Limits(r.origin.Address.Channel).MaxUpload
 	switch err := r.useFiles(action, path, limit); {

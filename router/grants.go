@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -14,7 +14,7 @@ import (
 type ToolRule struct {
 	// For is "owners", "members", or the id of a person, a group or a place that holds groups.
 	For         string
-	Allow, Deny []tools.Group
+	Allow, Deny []feature.Group
 }
 
 // FolderGrant gives chats a folder of the host.
@@ -25,15 +25,15 @@ type FolderGrant struct {
 
 // toolsOff lists the groups that a turn may not use. A later rule overrides an earlier one.
 // The configuration may know a group that has moved by either id, so today is its present one.
-func (r *Router) toolsOff(origin store.Origin, role role, today store.ID) (off []tools.Group) {
+func (r *Router) toolsOff(origin store.Origin, role role, today store.ID) (off []feature.Group) {
 	rank := store.ID("owners")
 	if role != owner {
-		rank, off = "members", []tools.Group{tools.Browser, tools.System}
+		rank, off = "members", []feature.Group{feature.Browser, feature.System}
 	}
 	names := append([]store.ID{rank, origin.Person, origin.Account, origin.Address.ID(), today}, origin.Within...)
 	for _, rule := range r.ToolRules {
 		if slices.Contains(names, store.ID(rule.For)) {
-			off = slices.DeleteFunc(off, func(group tools.Group) bool { return slices.Contains(rule.Allow, group) })
+			off = slices.DeleteFunc(off, func(group feature.Group) bool { return slices.Contains(rule.Allow, group) })
 			off = append(off, rule.Deny...)
 		}
 	}
@@ -41,7 +41,7 @@ func (r *Router) toolsOff(origin store.Origin, role role, today store.ID) (off [
 }
 
 // MayUse is Allowed for work that needs a group of tools.
-func (r *Router) MayUse(ctx context.Context, origin store.Origin, group tools.Group) (store.Origin, bool, error) {
+func (r *Router) MayUse(ctx context.Context, origin store.Origin, group feature.Group) (store.Origin, bool, error) {
 	origin, role, roleErr := r.identify(ctx, origin)
 	today, err := r.Channels.PlatformAddress(ctx, origin.Address)
 	return origin, role != stranger && !slices.Contains(r.toolsOff(origin, role, today.ID()), group), errors.Join(roleErr, err)

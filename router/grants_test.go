@@ -6,8 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/handoff"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/skills/routines"
 	"magpie/store"
@@ -16,12 +15,12 @@ import (
 func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.router.ToolRules = []ToolRule{
-			{For: "members", Deny: []tools.Group{tools.Shell}},
-			{For: "test:ann", Allow: []tools.Group{tools.Shell, tools.Browser}},
-			{For: "test:team", Deny: []tools.Group{tools.Web}},
+			{For: "members", Deny: []feature.Group{feature.Shell}},
+			{For: "test:ann", Allow: []feature.Group{feature.Shell, feature.Browser}},
+			{For: "test:team", Deny: []feature.Group{feature.Web}},
 		}
 		r.router.Folders = []FolderGrant{{workspace.Folder{Name: "logs"}, []store.ID{"test:olga"}}, {workspace.Folder{Name: "repo"}, []store.ID{"test:team"}}}
-		r.agent = func(ctx context.Context, work handoff.Work) error {
+		r.agent = func(ctx context.Context, work *feature.Work) error {
 			got := fmt.Sprint(work.Off)
 			for _, folder := range work.Folders {
 				got += " " + folder.Name
@@ -36,11 +35,11 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 		r.expect(inGroup("team", "olga", "@bot hi"), "[web] repo|")
 		r.expect(inGroup("other", "olga", "@bot hi"), "[]|")
 
-		r.router.Commands = []tools.Command{routines.Command(r.router.Workspaces)}
+		r.add(routines.Feature(r.router.Workspaces, time.UTC))
 		r.expect(private("olga", "/run daily"), "[] logs|echo daily (owner: true)")
 		r.expect(inGroup("other", "olga", "/run daily"), "[browser system shell]|echo daily (owner: false)")
 
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Schedules}}}
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
 		r.expect(private("ben", "/remind 1h tea"), "switched that off")
 		r.expect(private("ben", "/tasks resume x"), "switched that off")
 		r.expect(private("ben", "/tasks list"), "Nothing is scheduled")
@@ -57,7 +56,7 @@ func (r *rig) park(id store.SessionID, request string) {
 	r.must(err)
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{
 		Turn:    &store.Turn{Origin: olga, Approval: &store.Approval{ID: request, Asked: time.Now(), Expires: time.Now().Add(time.Minute)}},
-		Effects: store.Effects{Records: []store.Record{handoff.Approvals.Put(store.ID(team.Key()), string(id), id)}},
+		Effects: store.Effects{Records: []store.Record{feature.Approvals.Put(store.ID(team.Key()), string(id), id)}},
 	}))
 }
 

@@ -4,11 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -84,7 +85,7 @@ func (r *request) redeem(ctx context.Context) error {
 		// Otherwise a member could gain an owner's rights by talking them into sending a code.
 		r.say("This account has more rights than the one that asked for the code. Send /link here, and the code from there.")
 	case r.routing: // the rest reads and copies files
-		return tools.ErrQueue
+		return feature.ErrQueue
 	case !strings.EqualFold(confirmation, "yes") && r.hasData(ctx):
 		r.say("This gives %s your memories, files and tasks. Only if that account is yours, send:\n/link %s yes", account, strings.ToUpper(code))
 	default:
@@ -94,44 +95,40 @@ func (r *request) redeem(ctx context.Context) error {
 	return nil
 }
 
-// hasData reports whether the sender has memories, files or jobs, or may have.
+// hasData reports whether the sender has anything that a link would share, or may have.
 func (r *request) hasData(ctx context.Context) bool {
-	if r.Memory != nil {
-		if has, err := r.Memory.Has(ctx, r.origin.Person); has || err != nil {
+	for _, f := range r.Features {
+		if f.Has == nil {
+			continue
+		}
+		if has, err := f.Has(ctx, r.origin.Person); has || err != nil {
 			return true
 		}
 	}
-	space, err := r.Workspaces.Open(string(r.origin.Person))
-	if err != nil {
-		return true
-	}
-	defer space.Close()
-	files, filesErr := space.Files()
-	jobs, err := r.Store.Jobs(ctx, r.origin.Person)
-	return len(files)+len(jobs) > 0 || errors.Join(filesErr, err) != nil
+	return false
 }
 
 func (r *request) join(ctx context.Context, first store.Origin) error {
 	account := r.origin.Account
-	if err := r.bringFiles(first.Person); errors.Is(err, workspace.ErrFull) {
-		r.say("That did not work: %v.", err)
-		return nil
-	} else if err != nil {
-		r.Log.Error("a linked account's files cannot be copied", "account", account, "error", err)
-		r.say("Something went wrong on my side, and the log has the details. Please ask again.")
-		return nil
+	var adopted store.Effects
+	for _, f := range r.Features {
+		if f.Adopt == nil {
+			continue
+		}
+		effects, err := f.Adopt(ctx, account, first.Person)
+		if errors.Is(err, workspace.ErrFull) {
+			r.say("That did not work: %v.", err)
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("linking %s, in %s: %w", account, f.Name, err)
+		}
+		adopted.Add(effects)
 	}
 	known, version, err := people.Get(ctx, r.Store, "", string(first.Person))
 	if err != nil {
 		return err
 	}
-	if r.Memory != nil {
-		copies, err := r.Memory.Adopt(ctx, account, first.Person)
-		if err != nil {
-			return err
-		}
-		r.Add(copies)
-	}
+	r.Add(adopted)
 	known.Linked = append(known.Linked, account)
 	r.Records = append(r.Records, people.Put("", string(first.Person), known).If(version), links.Put("", string(account), link{Person: first.Person}))
 	told := []store.Origin{r.origin, first}
@@ -145,35 +142,7 @@ func (r *request) join(ctx context.Context, first store.Origin) error {
 	for _, chat := range told {
 		r.Outbox = append(r.Outbox, chat.Say("%s and %s are linked now, and share their role, memories, files and tasks. /unlink undoes this.", first.Account, account))
 	}
-	return r.moveJobs(ctx, account, account, first.Person)
-}
-
-// bringFiles copies the sender's files to a person's workspace. Their own stays, for when they unlink.
-func (r *request) bringFiles(to store.ID) error {
-	mine, err := r.Workspaces.Open(string(r.origin.Account))
-	if err != nil {
-		return err
-	}
-	defer mine.Close()
-	theirs, err := r.Workspaces.Open(string(to))
-	if err != nil {
-		return err
-	}
-	defer theirs.Close()
-	theirs.SetLimit(r.MaxWorkspace)
-	return theirs.Adopt(mine, "from-"+r.origin.Address.Channel)
-}
-
-// moveJobs gives the jobs that were created from an account to another person.
-func (r *request) moveJobs(ctx context.Context, account, from, to store.ID) error {
-	jobs, err := r.Store.Jobs(ctx, from)
-	for _, job := range jobs {
-		if job.Origin.Account == account {
-			job.Origin.Person = to
-			r.Jobs = append(r.Jobs, job)
-		}
-	}
-	return err
+	return nil
 }
 
 // linkGroupID lets an owner say, in private, by which id groups know them. No code is posted where others read.
@@ -220,9 +189,11 @@ func (r *request) unlink(ctx context.Context) error {
 		known.Linked, known.InGroups = slices.DeleteFunc(known.Linked, leaves), slices.DeleteFunc(known.InGroups, leaves)
 		r.Records = append(r.Records, links.Delete("", string(account)))
 		r.say("%s is on its own again, with the files that it had before and the tasks that were set from it.", account)
-		if err := r.moveJobs(ctx, account, id, account); err != nil {
+		moved, err := r.Scheduler.Move(ctx, account, id, account)
+		if err != nil {
 			return err
 		}
+		r.Add(moved)
 	}
 	r.Records = append(r.Records, people.Put("", string(id), known).If(version), store.MarkRevocation())
 	return nil

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"magpie/internal/i18n"
-	"magpie/scheduler"
+	"magpie/internal/zones"
 )
 
 // learnLanguage answers in the language that the sender writes in. It is written only when it changes, and never for a stranger.
@@ -70,16 +70,16 @@ func (r *request) lang(ctx context.Context) error {
 }
 
 func (r *request) timezone(ctx context.Context) error {
-	zone, err := scheduler.FindZone(r.args)
+	zone, err := zones.Find(r.args)
 	if err != nil {
 		r.say("Your time is %s. To change it, send /timezone with a name such as Europe/Paris or Asia/Shanghai, or an offset such as UTC+8.",
-			scheduler.Local(time.Now(), r.Scheduler.ZoneOf(r.origin)))
+			zones.Local(time.Now(), r.Scheduler.ZoneOf(r.origin)))
 		return nil
 	}
 	if r.Jobs, err = r.Scheduler.Rezone(ctx, r.origin.Person, zone); err != nil {
 		return err
 	}
-	r.say("Your time is now %s.", scheduler.Local(time.Now(), zone))
+	r.say("Your time is now %s.", zones.Local(time.Now(), zone))
 	if len(r.Jobs) > 0 {
 		r.say("Your reminders have followed; /tasks shows them.")
 	}

@@ -4,21 +4,36 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
-// maxConflicts is how often a queued command starts over because what it read has changed.
-const maxConflicts = 3
+// The router's own kinds of work, which run in a chat's Commands session. They check rights themselves, and wait for no turn.
+const (
+	commandKind = "command"
+	wipeKind    = "wipe"
+
+	queuedCommand = store.Field[queued]("command")
+)
+
+// queued is a command that waits for a worker. Its arguments are the input's text.
+type queued struct {
+	Name   string `json:"name,omitempty"`
+	Admin  bool   `json:"admin,omitempty"`  // its sender is one of the group's
+	Unsafe bool   `json:"unsafe,omitempty"` // it does not start over after a kill
+	// Postponed says that the text is a whole message, as JSON, to be routed once the commands before it are done.
+	Postponed bool `json:"postponed,omitempty"`
+}
 
 // queue leaves a command to a worker. The input is stored with the message's key, so a repeat queues nothing.
-func (r *request) queue(text string, run store.Run) {
-	run.Mode, run.Admin = store.Command, r.message.Admin
+func (r *request) queue(text string, command queued) {
+	command.Admin = r.message.Admin
+	run := store.Run{Kind: commandKind}
+	queuedCommand.Set(&run.State, command)
 	r.Inbox = append(r.Inbox, store.Input{Session: r.origin.Address.Commands(), Kind: store.Task, Origin: r.origin, At: time.Now(), Text: text, Run: run})
 }
 
@@ -33,7 +48,7 @@ func (r *request) findEarlier(ctx context.Context) error {
 		queue = append(queue, store.Input{Origin: session.Turn.Origin, Run: session.Turn.Run})
 	}
 	for _, input := range queue {
-		if input.Origin.Account == r.origin.Account || input.Run.Mode == store.Chore {
+		if input.Origin.Account == r.origin.Account || input.Run.Kind == wipeKind {
 			r.behind = append(r.behind, input)
 		}
 	}
@@ -45,70 +60,46 @@ func (r *request) postpone(addressed bool) error {
 	message := r.message
 	message.Addressed = addressed
 	encoded, err := json.Marshal(message)
-	r.queue(string(encoded), store.Run{Postponed: true})
+	r.queue(string(encoded), queued{Postponed: true})
 	return err
 }
 
-// runQueued runs a command that queue has left, and commits its answer. That an unsafe one has begun is
-// committed first, so that it is not run again after a kill: by then its name may mean another file.
-func (r *Router) runQueued(ctx context.Context, session store.Session, turn store.Turn, input []uint64) {
-	commit := func(step store.Step) error {
-		return store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, session.Lease, step) })
+// runQueued runs a command that queue has left. That an unsafe one has begun is committed
+// first, so that it is not run again after a kill: by then its name may mean another file.
+func (r *Router) runQueued(ctx context.Context, work *feature.Work) error {
+	command, step := queuedCommand.Get(work.Turn.Run.State), &work.Step
+	if work.Input.Seq == 0 {
+		step.Outbox = append(step.Outbox, work.Turn.Origin.Say("I was restarted during /%s, so it may not have been done. Check, and send it again if need be.", command.Name))
+		return nil
 	}
-	giveUp := func(answer store.Letter) {
-		r.commit(ctx, session.Lease, store.Step{Consume: input, Discard: true, Effects: store.Effects{Outbox: []store.Letter{answer}}})
-	}
-	if session.Crashes >= maxCrashes {
-		giveUp(turn.Origin.Say("I was restarted three times while working on that, so I have given it up. Please ask again, perhaps in smaller steps."))
-		return
-	}
-	if session.Turn != nil {
-		giveUp(turn.Origin.Say("I was restarted during /%s, so it may not have been done. Check, and send it again if need be.", turn.Run.Command))
-		return
-	}
-	if turn.Run.Unsafe {
-		if commit(store.Step{Consume: input, Turn: &turn}) != nil {
-			return
-		}
-		input = nil
-	}
-	err := store.ErrConflict
-	for tries := 0; tries < maxConflicts && errors.Is(err, store.ErrConflict); tries++ {
-		var effects store.Effects
-		if effects, err = r.obeyQueued(context.WithoutCancel(ctx), turn); err == nil { // a shutdown lets it finish
-			step := store.Step{Consume: input, Discard: true, Effects: effects}
-			// What a postponed message queues keeps that message's place.
-			if i := slices.IndexFunc(step.Inbox, func(next store.Input) bool { return next.Session == session.Session }); i >= 0 && input != nil {
-				step.Consume, step.Inbox[i].Replaces = nil, input[0]
-			}
-			err = commit(step)
+	if command.Unsafe {
+		if err := work.Commit(ctx); err != nil {
+			return err
 		}
 	}
-	if err != nil && !errors.Is(err, store.ErrLeaseLost) {
-		r.Log.Error("a command has failed", "command", turn.Run.Command, "error", err)
-		giveUp(turn.Origin.Say("Something went wrong on my side, and the log has the details. Please ask again."))
+	effects, err := r.obeyQueued(context.WithoutCancel(ctx), work.Turn, command) // a shutdown lets it finish
+	step.Add(effects)
+	// What a postponed message queues keeps that message's place.
+	if i := slices.IndexFunc(step.Inbox, func(next store.Input) bool { return next.Session == work.Lease.Session }); i >= 0 && step.Consume != nil {
+		step.Consume, step.Inbox[i].Replaces = nil, work.Input.Seq
 	}
+	return err
 }
 
 // obeyQueued runs a command under the rights that its sender has now.
-func (r *Router) obeyQueued(ctx context.Context, turn store.Turn) (effects store.Effects, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	if turn.Run.Postponed {
+func (r *Router) obeyQueued(ctx context.Context, turn store.Turn, command queued) (effects store.Effects, err error) {
+	if command.Postponed {
 		var message channels.Message
 		if err := json.Unmarshal([]byte(turn.Task), &message); err != nil {
 			return effects, err
 		}
 		return r.routeMessage(ctx, message, true)
 	}
-	asked := &request{Router: r, args: turn.Task, message: channels.Message{Chat: turn.Origin.Address, Addressed: true, Admin: turn.Run.Admin}}
+	asked := &request{Router: r, args: turn.Task, message: channels.Message{Chat: turn.Origin.Address, Addressed: true, Admin: command.Admin}}
 	if asked.origin, asked.role, err = r.identify(ctx, turn.Origin); err != nil {
 		return effects, err
 	}
-	if c, known := r.findCommand(turn.Run.Command); known && (asked.role != stranger || c.forStrangers) {
+	if c, known := r.findCommand(command.Name); known && (asked.role != stranger || c.forStrangers) {
 		err = asked.obey(ctx, c)
 	}
 	return asked.Effects, err

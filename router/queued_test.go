@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -29,9 +29,9 @@ func TestAQueuedCommandThatAKillCutShortIsNotRunAgain(t *testing.T) {
 		r.expect(message, "")
 		claimed, _, err := r.db.Claim(r.Context(), "", 1)
 		r.must(err)
-		turn, giveUp, err := r.router.nextTurn(r.Context(), claimed[0])
+		work, _, err := r.router.nextWork(r.Context(), claimed[0])
 		r.must(err)
-		r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Consume: giveUp.Consume, Turn: &turn}))
+		r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Consume: []uint64{work.Input.Seq}, Turn: &work.Turn}))
 		r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Release: true}))
 		r.start()
 		if answer := r.delivered(message.Chat); !strings.Contains(answer, "restarted during /files") {
@@ -43,9 +43,9 @@ func TestAQueuedCommandThatAKillCutShortIsNotRunAgain(t *testing.T) {
 
 // addSlowCommand adds /slow, which takes a minute and then gives the agent its arguments, if it has any.
 func (r *rig) addSlowCommand() {
-	r.router.Commands = []tools.Command{{Name: "slow", Run: func(_ context.Context, call *tools.Call, args string) error {
+	r.router.Features[0].Commands = []feature.Command{{Name: "slow", Run: func(_ context.Context, call *feature.Call, args string) error {
 		if call.Routing {
-			return tools.ErrQueueUnsafe
+			return feature.ErrQueueUnsafe
 		}
 		time.Sleep(time.Minute)
 		call.Say("Done.")

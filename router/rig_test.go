@@ -10,8 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/handoff"
+	"magpie/agent/tools/files"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/scheduler"
@@ -26,7 +27,7 @@ type rig struct {
 	db     store.Store
 	log    strings.Builder
 	serial int
-	agent  func(context.Context, handoff.Work) error
+	agent  func(context.Context, *feature.Work) error
 }
 
 func scenario(t *testing.T, play func(*rig)) {
@@ -43,17 +44,26 @@ func (r *rig) use(db store.Store) {
 	access := &Access{Store: db, Channels: hub, Configured: []store.ID{"test:olga"}, Allow: map[string][]string{"test": {"ann", "ben", "team"}, "second": nil}}
 	r.db, r.agent = db, r.echo
 	r.router = &Router{Access: access, Log: log, Agent: r, Workspaces: workspace.Folders(r.TempDir()),
-		Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute}}
+		Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute, Log: log}}
+	r.add(feature.Feature{Name: "test"}, r.router.Scheduler.Feature(), files.Feature(files.Config{Workspaces: r.router.Workspaces}))
 }
 
-func (r *rig) Run(ctx context.Context, work handoff.Work) error { return r.agent(ctx, work) }
+func (r *rig) add(features ...feature.Feature) {
+	r.router.Features = append(r.router.Features, features...)
+}
 
-func (r *rig) Gauge(context.Context, store.SessionID, string) (handoff.Gauge, error) {
-	return handoff.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
+func (r *rig) Ask(_ context.Context, _ *feature.Work, _, text string) (string, error) {
+	return text, nil
+}
+
+func (r *rig) Run(ctx context.Context, work *feature.Work) error { return r.agent(ctx, work) }
+
+func (r *rig) Gauge(context.Context, store.SessionID, string, []feature.Tool) (feature.Gauge, error) {
+	return feature.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
 }
 
 // echo is an agent that answers the principal's messages with their text.
-func (r *rig) echo(ctx context.Context, work handoff.Work) error {
+func (r *rig) echo(ctx context.Context, work *feature.Work) error {
 	inbox, err := r.db.Inbox(ctx, work.Lease.Session)
 	if err != nil {
 		return err

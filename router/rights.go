@@ -7,8 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent/handoff"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
 
@@ -27,7 +26,7 @@ type rights struct {
 	end    context.CancelCauseFunc // of the turn
 
 	mu    sync.Mutex
-	began *handoff.Work // nil until the turn is authorized
+	began *feature.Work // nil until the turn is authorized
 	calls []*permitted
 
 	checked rules // used only by workers.recheck
@@ -35,7 +34,7 @@ type rights struct {
 
 // permitted is a call that is running.
 type permitted struct {
-	group tools.Group
+	group feature.Group
 	end   context.CancelCauseFunc
 }
 
@@ -45,14 +44,14 @@ type rules struct {
 	revocation string
 }
 
-func (r *rights) begin(work handoff.Work) {
+func (r *rights) begin(work feature.Work) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.began = &work
 }
 
-// permit is handoff.Work.Permit.
-func (r *rights) permit(ctx context.Context, group tools.Group) (context.Context, context.CancelFunc) {
+// permit is feature.Work.Permit.
+func (r *rights) permit(ctx context.Context, group feature.Group) (context.Context, context.CancelFunc) {
 	ctx, end := context.WithCancelCause(ctx)
 	call := &permitted{group, end}
 	r.mu.Lock()
@@ -75,7 +74,7 @@ func (r *rights) check(ctx context.Context) bool {
 	if began == nil {
 		return false
 	}
-	work, allowed, err := r.router().authorize(ctx, began.Turn)
+	work, allowed, err := r.router().authorize(ctx, began.Turn, began.Kind)
 	if err != nil {
 		return false // a failing store revokes nobody
 	}

@@ -7,15 +7,15 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/handoff"
-	"magpie/agent/tools"
+	"magpie/agent/tools/files"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
 
 func TestRevokeEndsThatPersonsTurnAlone(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent = func(ctx context.Context, work handoff.Work) error {
+		r.agent = func(ctx context.Context, work *feature.Work) error {
 			if !store.Sleep(ctx, time.Minute) {
 				return ctx.Err()
 			}
@@ -42,17 +42,17 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
 		held := &rights{router: func() *Router { return r.router }, end: end}
-		held.begin(handoff.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
-		shell, done := held.permit(turn, tools.Shell)
+		held.begin(feature.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
+		shell, done := held.permit(turn, feature.Shell)
 		defer done()
-		files, done := held.permit(turn, tools.Files)
+		files, done := held.permit(turn, feature.Files)
 		defer done()
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Shell}}}
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Shell}}}
 		held.check(turn)
 		if !errors.Is(context.Cause(shell), errSwitchedOff) || files.Err() != nil {
 			r.Errorf("shell: %v; files: %v", context.Cause(shell), files.Err())
 		}
-		if _, allowed, err := r.router.MayUse(turn, held.began.Turn.Origin, tools.Shell); allowed || err != nil {
+		if _, allowed, err := r.router.MayUse(turn, held.began.Turn.Origin, feature.Shell); allowed || err != nil {
 			r.Errorf("her jobs may go on: %v, %v", allowed, err)
 		}
 	})
@@ -60,8 +60,8 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 
 func TestAWatcherCanBeStoppedWithItsGroupOff(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Components}}}
-		r.router.Commands = []tools.Command{{Name: "components", Group: tools.Components, Run: func(_ context.Context, call *tools.Call, _ string) error {
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
+		r.router.Features[0].Commands = []feature.Command{{Name: "components", Group: feature.Components, Run: func(_ context.Context, call *feature.Call, _ string) error {
 			call.Say("Stopped.")
 			return nil
 		}}}
@@ -86,7 +86,7 @@ func TestRestoringKeepsToTheWorkspacesLimit(t *testing.T) {
 
 func TestAnUnlinkedAccountsTurnGoesOnAsAMembers(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.agent = func(ctx context.Context, work handoff.Work) error {
+		r.agent = func(ctx context.Context, work *feature.Work) error {
 			if !store.Sleep(ctx, time.Minute) {
 				return ctx.Err()
 			}
@@ -110,7 +110,7 @@ func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
 		held := &rights{router: func() *Router { return r.router }, end: end}
-		held.begin(handoff.Work{
+		held.begin(feature.Work{
 			Turn:    store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}},
 			Folders: []workspace.Folder{{Name: "site", Path: "/srv/site", Writable: true}},
 		})
@@ -122,11 +122,11 @@ func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
 
 func TestATasksSubagentsNeedSchedules(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Schedules}}}
-		for job, want := range map[string]bool{"": true, "daily": false} {
-			turn := store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}, Run: store.Run{Mode: store.Subtask, PaidBy: job}}
-			if _, allowed, err := r.router.authorize(r.Context(), turn); allowed != want || err != nil {
-				r.Errorf("of the task %q: %v, %v", job, allowed, err)
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
+		for needs, want := range map[string]bool{"": true, "schedule": false} {
+			turn := store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}, Run: store.Run{Needs: needs}}
+			if _, allowed, err := r.router.authorize(r.Context(), turn, feature.Kind{Group: feature.Subagents}); allowed != want || err != nil {
+				r.Errorf("needing %q: %v, %v", needs, allowed, err)
 			}
 		}
 	})
@@ -134,7 +134,7 @@ func TestATasksSubagentsNeedSchedules(t *testing.T) {
 
 func TestLinkingKeepsToTheWorkspacesLimit(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.MaxWorkspace = 10
+		r.router.Features = feature.Set{files.Feature(files.Config{Workspaces: r.router.Workspaces, MaxWorkspace: 10})}
 		r.start()
 		r.writeFile("test:ann", "a.txt", "six or")
 		r.writeFile("second:a2", "b.txt", "seven")
@@ -146,13 +146,14 @@ func TestLinkingKeepsToTheWorkspacesLimit(t *testing.T) {
 
 func TestAWatchersTurnEndsWithComponents(t *testing.T) {
 	scenario(t, func(r *rig) {
+		r.router.Features[0].Kinds = []feature.Kind{feature.NewTask("watcher", store.Do, feature.Components, nil)}
 		waiting := r.slow(time.Hour)
 		r.start()
 		event := store.Input{Session: "test/watch/1", Kind: store.Task, Text: "news", Origin: store.Origin{Account: "test:ann", Address: annsChat}}
-		event.Run = store.Run{Mode: store.Do, Watcher: true}
+		event.Run = store.Run{Kind: "watcher.do"}
 		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{event}}))
 		r.expect(private("ann", "hi"), "")
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []tools.Group{tools.Components}}}
+		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
 		before := waiting.Load()
 		time.Sleep(2 * recheckEvery)
 		if before != 2 || waiting.Load() != 1 {

@@ -12,10 +12,8 @@ import (
 	"log/slog"
 	"strings"
 
-	"magpie/agent/handoff"
-	"magpie/agent/hook"
-	"magpie/agent/tools"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/scheduler"
 	"magpie/store"
@@ -23,17 +21,9 @@ import (
 
 // Agent is what the router needs of agent.Agent.
 type Agent interface {
-	Run(context.Context, handoff.Work) error
-	Gauge(context.Context, store.SessionID, string) (handoff.Gauge, error)
-}
-
-// Memory is what the router needs of long-term memory. Its methods return writes.
-type Memory interface {
-	Has(context.Context, store.ID) (bool, error)
-	// Adopt copies an account's memories to the person that it is linked to.
-	Adopt(ctx context.Context, account, person store.ID) (store.Effects, error)
-	// Deleted forgets what was kept of a conversation.
-	Deleted(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
+	Run(context.Context, *feature.Work) error
+	Ask(ctx context.Context, work *feature.Work, instructions, text string) (string, error)
+	Gauge(ctx context.Context, session store.SessionID, model string, tools []feature.Tool) (feature.Gauge, error)
 }
 
 // Router is a channels.Host.
@@ -42,11 +32,9 @@ type Router struct {
 	Scheduler  *scheduler.Scheduler
 	Agent      Agent
 	Workspaces workspace.Folders
-	Commands   []tools.Command // beside the router's own
-	Stops      []hook.Stop     // what else /stop and /new reach
-	Models     []string        // their names, in order
-	Offered    []string        // those that members may choose beside the first
-	Memory     Memory          // may be nil
+	Features   feature.Set
+	Models     []string // their names, in order
+	Offered    []string // those that members may choose beside the first
 	ToolRules  []ToolRule
 	Folders    []FolderGrant
 	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
@@ -154,10 +142,10 @@ func (r *request) route(ctx context.Context) error {
 // expected reports whether a message in a group is for the bot even without a mention.
 func (r *request) expected(ctx context.Context) (bool, error) {
 	chat, settingsErr := r.settingsOf(ctx, r.origin.Address)
-	awaited, _, err := tools.Awaited.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
+	awaited, _, err := feature.Awaited.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
 	awaited = awaited && !r.message.Edited
 	if awaited {
-		r.Records = append(r.Records, tools.Awaited.Delete(r.origin.Account, r.origin.Address.Key()))
+		r.Records = append(r.Records, feature.Awaited.Delete(r.origin.Account, r.origin.Address.Key()))
 	}
 	return chat.Always || awaited, errors.Join(settingsErr, err)
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"magpie/agent/handoff"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -23,7 +23,7 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 	if now.Turn != nil {
 		r.Outbox = append(r.Outbox, now.Turn.After...)
 		if order.Open == 0 {
-			r.Inbox = append(r.Inbox, handoff.CutShort(order.Session, *now.Turn)...)
+			r.Inbox = append(r.Inbox, r.Features.Stopped(*now.Turn)...)
 		}
 	}
 }
@@ -38,7 +38,7 @@ func (r *request) open(ctx context.Context, number int) error {
 		r.Outbox = append(r.Outbox, now.principal.Say("The conversation was changed before I had finished this. Please ask again."))
 	}
 	r.interrupt(now, store.Interrupt{Account: r.origin.Account, Open: number})
-	_, stopErr := r.stopOthers(ctx, true)
+	_, stopErr := r.stopOthers(ctx)
 	return errors.Join(err, stopErr)
 }
 
@@ -55,14 +55,14 @@ func (r *request) compact(context.Context) error {
 	if r.needsAdmin() {
 		r.Inbox = append(r.Inbox, store.Input{
 			Session: r.session(), Kind: store.Message, Origin: r.origin, At: time.Now(),
-			Text: "/compact", Key: "compact", Run: store.Run{Mode: store.Compact},
+			Text: "/compact", Key: "compact", Run: store.Run{Kind: feature.CompactKind},
 		})
 	}
 	return nil
 }
 
 func (r *request) stop(ctx context.Context) error {
-	stopped, stopErr := r.stopOthers(ctx, false) // first, so that a turn that they start meanwhile is seen
+	stopped, stopErr := r.stopOthers(ctx) // first, so that a turn that they start meanwhile is seen
 	now, err := r.activity(ctx)
 	if err := errors.Join(err, stopErr); err != nil {
 		return err
@@ -81,10 +81,13 @@ func (r *request) stop(ctx context.Context) error {
 }
 
 // stopOthers stops what would start the chat's next turn by itself, and reports whether there was any.
-func (r *request) stopOthers(ctx context.Context, anew bool) (stopped bool, err error) {
-	for _, stop := range r.Stops {
+func (r *request) stopOthers(ctx context.Context) (stopped bool, err error) {
+	for hooks := range r.Features.Hooks() {
+		if hooks.Stop == nil {
+			continue
+		}
 		call := r.call()
-		found, stopErr := stop(ctx, call, anew)
+		found, stopErr := hooks.Stop(ctx, call)
 		r.Add(call.Effects)
 		stopped, err = stopped || found, errors.Join(err, stopErr)
 	}
@@ -155,10 +158,7 @@ func (r *request) deleteConversation(ctx context.Context, conversation store.Con
 		}
 	}
 	r.Deletions = append(r.Deletions, store.Deletion{Session: r.session(), Conversation: conversation.Number})
-	if r.Memory == nil {
-		return nil
-	}
-	forgotten, err := r.Memory.Deleted(ctx, r.origin, r.session(), conversation.Number)
+	forgotten, err := r.forgetArchive(ctx, r.origin, conversation.Number)
 	r.Add(forgotten)
 	return err
 }
@@ -190,7 +190,7 @@ func (r *request) showList(lines []string, total int, hint string) {
 func (r *request) status(ctx context.Context) error {
 	now, activityErr := r.activity(ctx)
 	chat, modelErr := r.settingsOf(ctx, r.origin.Address)
-	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), r.modelFor(r.role == owner, chat, ""))
+	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), r.modelFor(r.role == owner, chat, ""), r.Features.Tools())
 	letters, outboxErr := r.Store.Outbox(ctx, r.origin.Address)
 	jobs, jobsErr := r.Scheduler.List(ctx, r.origin)
 	lang := r.origin.Lang

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,63 +8,119 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/handoff"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/share"
 	"magpie/store"
 )
 
-// maxCrashes is how often the daemon may die during one step of a turn before that turn is given up.
-const maxCrashes = 3
+const (
+	// maxCrashes is how often the daemon may die during one step of a turn before that turn is given up.
+	maxCrashes = 3
+	// maxConflicts is how often a kind's own Work starts over because what it read has changed.
+	maxConflicts = 3
+)
+
+var errCrashed = errors.New("the daemon died three times during one step")
 
 // work runs a claimed session's next turn, and leaves the session free however that ends.
 func (r *Router) work(ctx context.Context, session store.Session, held *rights, turns *share.Pool) {
-	turn, giveUp, err := r.nextTurn(ctx, session)
-	if err == nil && turn.Run.Mode == store.Command {
-		r.runQueued(ctx, session, turn, giveUp.Consume)
-		return
-	}
-	var work handoff.Work
-	var allowed bool
-	if err == nil {
-		work, allowed, err = r.authorize(ctx, turn)
-	}
-	switch {
-	case err != nil:
+	work, allowed, err := r.nextWork(ctx, session)
+	if err != nil {
 		r.Log.Error("a session cannot be read and will be tried again", "session", session.Session, "error", err)
 		store.Sleep(ctx, time.Minute)
-		r.commit(ctx, session.Lease, store.Step{Release: true})
-	case !allowed:
-		r.drop(ctx, session, turn, giveUp)
+		r.release(ctx, session.Lease)
+		return
+	}
+	chat := r.openChat(ctx, work.Turn.Origin, allowed && !work.Kind.Unattended)
+	defer chat.Wait()
+	work.Chat = chat
+	switch {
+	case session.Crashes >= maxCrashes && allowed:
+		err = errCrashed
+	case isCommand(work):
+		err = r.run(ctx, work)
+	case allowed:
+		err = r.runInPlace(ctx, work, held, turns)
+	}
+	switch cause := context.Cause(ctx); {
+	case allowed && err == nil:
+	case errors.Is(err, store.ErrLeaseLost) || errors.Is(cause, store.ErrLeaseLost):
+		chat.Abort(ctx)
+	case !allowed || errors.Is(cause, errRevoked):
+		chat.Abort(ctx)
+		r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", work.Turn.Origin.Account)
+		r.giveUp(ctx, work, feature.Ending{Failure: i18n.Words("It is no longer allowed."), Revoked: true})
+	case ctx.Err() != nil:
+		r.release(ctx, session.Lease)
 	default:
-		held.begin(work)
-		work.Lease, work.Permit = session.Lease, held.permit
-		who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && turn.Task == ""}
-		r.runTurn(share.For(ctx, who), session, work, giveUp, turns)
+		r.Log.Error("a turn is given up", "session", session.Session, "error", err)
+		reason := i18n.Words("Something went wrong on my side, and the log has the details. Please ask again.")
+		if errors.Is(err, errCrashed) {
+			reason = i18n.Words("I was restarted three times while working on that, so I have given it up. Please ask again, perhaps in smaller steps.")
+		}
+		r.giveUp(ctx, work, feature.Ending{Failure: reason})
 	}
 }
 
-// drop gives up a turn that is no longer allowed. A parent that waits for it is woken.
-func (r *Router) drop(ctx context.Context, session store.Session, turn store.Turn, giveUp store.Step) {
-	r.Log.Warn("work is dropped, as the person who asked is no longer allowed", "person", turn.Origin.Account)
-	if turn.Run.Parent != "" {
-		giveUp.Inbox = append(giveUp.Inbox, turn.Report(session.Session, "It is no longer allowed.", true))
+// nextWork is a session's unfinished turn, or else one for its oldest input that wakes it.
+func (r *Router) nextWork(ctx context.Context, session store.Session) (work *feature.Work, allowed bool, err error) {
+	var input store.Input
+	turn := session.Turn
+	if turn == nil {
+		inbox, err := r.Store.Inbox(ctx, session.Session)
+		if err != nil {
+			return nil, false, err
+		}
+		if i := firstWaking(inbox); i >= 0 {
+			input = inbox[i]
+		}
+		turn = &store.Turn{Origin: input.Origin, Run: input.Run}
+		if input.Run.Kind != "" {
+			turn.Task = input.Text
+		}
 	}
-	r.commit(ctx, session.Lease, giveUp)
+	work, allowed, err = r.authorize(ctx, *turn, r.kindOf(session.Session, *turn))
+	work.Services = feature.Services{Store: r.Store, Features: r.Features, Secrets: r.Channels.Secrets, Log: r.Log}
+	work.Lease, work.Input = session.Lease, input
+	work.Ask = func(ctx context.Context, instructions, text string) (string, error) {
+		return r.Agent.Ask(ctx, work, instructions, text)
+	}
+	return work, allowed || isCommand(work), err
+}
+
+func isCommand(work *feature.Work) bool {
+	return work.Kind.Name == commandKind || work.Kind.Name == wipeKind
+}
+
+// kindOf finds a turn's kind. Work of one that no feature has is dropped.
+func (r *Router) kindOf(session store.SessionID, turn store.Turn) feature.Kind {
+	switch name := turn.Run.Kind; name {
+	case "":
+		return feature.Kind{}
+	case commandKind:
+		return feature.Kind{Name: name, Unattended: true, Work: r.runQueued}
+	case wipeKind:
+		return feature.Kind{Name: name, Unattended: true, Work: r.wipe}
+	}
+	if kind, known := r.Features.Kind(turn.Run.Kind); known {
+		return kind
+	}
+	nothing := func(context.Context, *feature.Work) error { return nil }
+	return feature.Kind{Unattended: session != turn.Origin.Address.Session(), Work: nothing}
 }
 
 // authorize gives a turn the rights and the settings that its person and its chat have now.
-func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.Work, allowed bool, err error) {
+func (r *Router) authorize(ctx context.Context, turn store.Turn, kind feature.Kind) (work *feature.Work, allowed bool, err error) {
 	origin, role, roleErr := r.identify(ctx, turn.Origin)
 	today, addressErr := r.Channels.PlatformAddress(ctx, origin.Address)
 	chat, settingsErr := r.settingsOf(ctx, origin.Address)
-	groupsRoutine := turn.Run.Mode == store.Replay && origin.Address.Group // which every member can write
-	if groupsRoutine || turn.Run.Member {
+	if turn.Run.Member {
 		role = min(role, member)
 	}
 	turn.Origin = origin
-	work = handoff.Work{
+	work = &feature.Work{
+		Kind:        kind,
 		Turn:        turn,
 		Owner:       role == owner,
 		Model:       r.modelFor(role == owner, chat, turn.Run.Model),
@@ -73,89 +128,76 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn) (work handoff.W
 		Off:         r.toolsOff(origin, role, today.ID()),
 		Folders:     r.folders(origin, today.ID()),
 	}
-	switchedOff := turn.Run.Mode == store.Subtask && slices.Contains(work.Off, tools.Subagents) ||
-		turn.Run.Watcher && slices.Contains(work.Off, tools.Components) ||
-		cmp.Or(turn.Run.Job, turn.Run.PaidBy) != "" && slices.Contains(work.Off, tools.Schedules)
+	switchedOff := slices.Contains(work.Off, kind.Group) || slices.Contains(work.Off, feature.Group(turn.Run.Needs))
 	return work, role != stranger && !switchedOff, errors.Join(roleErr, addressErr, settingsErr)
 }
 
-func (r *Router) runTurn(ctx context.Context, session store.Session, work handoff.Work, giveUp store.Step, turns *share.Pool) {
-	chat := r.openChat(ctx, work.Turn)
-	defer chat.Wait()
-	work.Chat = chat
-	var err error
-	var reason i18n.Phrase // what the chat is told of err
-	if session.Crashes < maxCrashes {
-		err = r.runAgent(ctx, work, turns)
-		reason = i18n.Words("Something went wrong on my side, and the log has the details. Please ask again.")
-	} else {
-		err = errors.New("the daemon died three times during one step")
-		reason = i18n.Words("I was restarted three times while working on that, so I have given it up. Please ask again, perhaps in smaller steps.")
-	}
-	switch {
-	case err == nil:
-	case errors.Is(err, store.ErrLeaseLost) || errors.Is(context.Cause(ctx), store.ErrLeaseLost):
-		chat.Abort(ctx)
-	case errors.Is(context.Cause(ctx), errRevoked):
-		chat.Abort(ctx)
-		r.drop(ctx, session, work.Turn, giveUp)
-	case ctx.Err() != nil:
-		r.commit(ctx, session.Lease, store.Step{Release: true})
-	default:
-		r.Log.Error("a turn is given up", "session", session.Session, "error", err)
-		if work.Turn.Run.Parent != "" {
-			giveUp.Inbox = append(giveUp.Inbox, work.Turn.Report(session.Session, reason.String(), true))
-		} else if work.Turn.Run.Mode != store.Chore {
-			giveUp.Add(chat.End(work.Turn.Explain(reason)))
-		}
-		if work.Turn.Run.Job != "" {
-			giveUp.Add(r.Scheduler.Ended(ctx, work.Turn, "", reason))
-		}
-		giveUp.Outbox = append(giveUp.Outbox, work.Turn.After...)
-		giveUp.Inbox = append(giveUp.Inbox, handoff.CutShort(session.Session, work.Turn)...)
-		r.commit(ctx, session.Lease, giveUp)
-	}
-}
-
-// nextTurn returns a session's unfinished turn, or else one for its oldest input that wakes it, and the step that would give that turn up.
-func (r *Router) nextTurn(ctx context.Context, session store.Session) (turn store.Turn, giveUp store.Step, err error) {
-	if session.Turn != nil {
-		return *session.Turn, store.Step{Discard: session.Turn.Task != ""}, nil
-	}
-	inbox, err := r.Store.Inbox(ctx, session.Session)
-	i := firstWaking(inbox)
-	if i < 0 {
-		return turn, giveUp, err
-	}
-	turn.Origin, turn.Run = inbox[i].Origin, inbox[i].Run
-	if inbox[i].Kind == store.Task {
-		turn.Task = cmp.Or(inbox[i].Text, turn.Run.Chore)
-	}
-	return turn, store.Step{Consume: []uint64{inbox[i].Seq}, Discard: turn.Task != ""}, nil
-}
-
-// runAgent waits for a place, and runs a turn in it.
-func (r *Router) runAgent(ctx context.Context, work handoff.Work, turns *share.Pool) (err error) {
-	who := share.Of(ctx)
-	if work.Turn.Task != "" {
+// runInPlace waits for a place among its person's turns, and runs work there for as long as they have the right to it.
+func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *rights, turns *share.Pool) error {
+	held.begin(*work)
+	work.Permit = held.permit
+	who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && !work.Kind.Unattended}
+	ctx = share.For(ctx, who)
+	if work.Kind.Unattended {
 		who.Person += " tasks" // a share of their own, so that a person whose tasks are busy is still answered
 	}
-	if work.Lease.Session != work.Turn.Origin.Address.Commands() { // like any command, the wipe of /forget all waits for no turn
-		release, err := turns.Take(share.For(ctx, who))
-		if err != nil {
-			return err
-		}
-		defer release()
+	release, err := turns.Take(share.For(ctx, who))
+	if err != nil {
+		return err
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return r.Agent.Run(ctx, work)
+	defer release()
+	return r.run(ctx, work)
 }
 
-// commit makes a holder's last write. If that fails the lease is lost, or ends with the process.
-func (r *Router) commit(ctx context.Context, lease store.Lease, step store.Step) {
-	_ = store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, step) })
+// run takes work to its end, by the agent's loop or by its kind's own Work.
+func (r *Router) run(ctx context.Context, work *feature.Work) (err error) {
+	defer catch(&err)
+	if work.Kind.Work == nil {
+		return r.Agent.Run(ctx, work)
+	}
+	err = store.ErrConflict
+	for tries := 0; tries < maxConflicts && errors.Is(err, store.ErrConflict); tries++ {
+		startOver(work)
+		if err = work.Kind.Work(ctx, work); err == nil {
+			err = work.End(ctx, feature.Ending{})
+		}
+	}
+	return err
+}
+
+// giveUp ends work that cannot end itself. If its commit fails, the lease is lost, or ends with the process.
+func (r *Router) giveUp(ctx context.Context, work *feature.Work, ending feature.Ending) {
+	end := func() (err error) {
+		defer catch(&err)
+		startOver(work)
+		if !work.Kind.Unattended && !ending.Revoked {
+			work.Step.Inbox = r.Features.Stopped(work.Turn)
+		}
+		return work.End(ctx, ending)
+	}
+	if err := end(); err != nil && !errors.Is(err, store.ErrLeaseLost) && ctx.Err() == nil {
+		r.Log.Error("a turn is ended without its feature, which has failed", "session", work.Lease.Session, "error", err)
+		work.Kind.End = nil
+		_ = end()
+	}
+}
+
+// startOver leaves in the work's step only that it takes the input which began it.
+func startOver(work *feature.Work) {
+	work.Step = store.Step{}
+	if work.Input.Seq != 0 {
+		work.Step.Consume = []uint64{work.Input.Seq}
+	}
+}
+
+// catch, when deferred, turns a panic into an error.
+func catch(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	}
+}
+
+// release leaves a session's work to its next holder. If that fails the lease is lost, or ends with the process.
+func (r *Router) release(ctx context.Context, lease store.Lease) {
+	_ = store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, store.Step{Release: true}) })
 }

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/handoff"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 	"magpie/store/bolt"
 )
@@ -21,7 +23,7 @@ var annsChat = store.PrivateChat("test:ann")
 // slow makes each turn wait first, and returns the count of those that are waiting.
 func (r *rig) slow(d time.Duration) *atomic.Int64 {
 	var waiting atomic.Int64
-	r.agent = func(ctx context.Context, work handoff.Work) error {
+	r.agent = func(ctx context.Context, work *feature.Work) error {
 		waiting.Add(1)
 		store.Sleep(ctx, d)
 		waiting.Add(-1)
@@ -59,9 +61,13 @@ func TestEachPersonInAGroupGetsATurnUnderTheirOwnRights(t *testing.T) {
 // inTopics queues an input of a person's in each of many sessions.
 func (r *rig) inTopics(account store.ID, kind store.InputKind, count int) {
 	var effects store.Effects
+	var run store.Run
+	if kind == store.Task {
+		run.Kind = "job.do"
+	}
 	for i := range count {
 		effects.Inbox = append(effects.Inbox, store.Input{
-			Session: store.SessionID(fmt.Sprint(account, "/", kind, i)), Kind: kind, Text: "work",
+			Session: store.SessionID(fmt.Sprint(account, "/", kind, i)), Kind: kind, Text: "work", Run: run,
 			Origin: store.Origin{Account: account, Address: store.PrivateChat(account)},
 		})
 	}
@@ -136,9 +142,9 @@ func TestTurnIsGivenUpAfterThreeCrashes(t *testing.T) {
 }
 
 func TestFailingAgentIsExplainedOnce(t *testing.T) {
-	for _, broken := range []func(context.Context, handoff.Work) error{
-		func(context.Context, handoff.Work) error { panic("oops") },
-		func(context.Context, handoff.Work) error { return errors.New("disk full") },
+	for _, broken := range []func(context.Context, *feature.Work) error{
+		func(context.Context, *feature.Work) error { panic("oops") },
+		func(context.Context, *feature.Work) error { return errors.New("disk full") },
 	} {
 		scenario(t, func(r *rig) {
 			r.agent = broken
@@ -161,15 +167,95 @@ func TestRightsAreCheckedWhenWorkRuns(t *testing.T) {
 	})
 }
 
-// The terminal tells a background subagent's report from a job's by this.
-func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
-	for mode, want := range map[store.Mode]store.ID{store.Subtask: "test:ann", store.Do: ""} {
+func TestAKindEndsOnceHoweverItsWorkDoes(t *testing.T) {
+	for name, c := range map[string]struct {
+		agent   func(context.Context, *feature.Work) error
+		revoked bool
+		want    string
+	}{
+		"an answer": {want: "Done.", agent: func(ctx context.Context, work *feature.Work) error {
+			work.Step.Consume = []uint64{work.Input.Seq}
+			return work.End(ctx, feature.Ending{Answer: work.Turn.Origin.Reply("Done.")})
+		}},
+		"a panic":      {want: "The test failed:\nSomething went wrong", agent: func(context.Context, *feature.Work) error { panic("oops") }},
+		"a lost right": {revoked: true},
+	} {
 		scenario(t, func(r *rig) {
-			origin := store.Origin{Account: "test:ann", Address: annsChat}
-			chat := r.router.openChat(r.Context(), store.Turn{Origin: origin, Task: "count", Run: store.Run{Mode: mode}})
-			if letter := chat.Answer(r.Context(), origin.Reply("done")).Outbox[0]; letter.Asker != want || letter.ReplyTo != "" {
-				r.Errorf("%s: the report is %+v", mode, letter)
+			var ended []bool
+			r.router.Features[0].Kinds = []feature.Kind{feature.NewTask("test", store.Do, "", func(_ context.Context, e *feature.Ending) store.Effects {
+				ended = append(ended, e.Revoked)
+				e.Explain(i18n.Words("The test failed:"))
+				return store.Effects{}
+			})}
+			if r.agent = c.agent; c.revoked {
+				r.router.Allow = nil
 			}
+			r.queue("test/test/1", "test.do")
+			r.start()
+			time.Sleep(time.Hour)
+			got := r.delivered(annsChat)
+			if !slices.Equal(ended, []bool{c.revoked}) || !strings.HasPrefix(got, c.want) || strings.Contains(got, "|") || (got == "") != c.revoked {
+				r.Errorf("after %s it ended as %v, and the chat got %q", name, ended, got)
+			}
+			r.hasNoWork()
 		})
 	}
+}
+
+// queue adds work of Ann's.
+func (r *rig) queue(session store.SessionID, kind string) {
+	origin := store.Origin{Person: "test:ann", Account: "test:ann", Address: annsChat}
+	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: session, Kind: store.Task, Origin: origin, Text: "work", Run: store.Run{Kind: kind}}}}))
+}
+
+func (r *rig) hasNoWork() {
+	r.Helper()
+	if left, err := r.db.Sessions(r.Context(), store.WorkPrefix("test"), "", 9); len(left) > 0 || err != nil {
+		r.Errorf("%q are left, %v", left, err)
+	}
+}
+
+func TestACheckThatIsGivenUpIsReportedOnce(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.agent = func(context.Context, *feature.Work) error { return errors.New("disk full") }
+		r.queue("test/job/1", "job.check")
+		r.start()
+		if got := r.delivered(annsChat); strings.Count(got, "This scheduled task could not be done: work") != 1 {
+			r.Errorf("the chat got %q", got)
+		}
+	})
+}
+
+func TestWorkEndsThoughItsKindIsBrokenOrGone(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.Features[0].Kinds = []feature.Kind{feature.NewTask("test", store.Do, "", func(context.Context, *feature.Ending) store.Effects { panic("oops") })}
+		r.agent = func(ctx context.Context, work *feature.Work) error { return work.End(ctx, feature.Ending{}) }
+		r.queue("test/test/1", "test.do")
+		r.queue("test/test/2", "gone")
+		r.start()
+		if got := r.delivered(annsChat); strings.Count(got, "Something went wrong") != 1 {
+			r.Errorf("the chat got %q", got)
+		}
+		r.hasNoWork()
+	})
+}
+
+func TestAChoreRunsAgainAfterAConflictAndFailsInSilence(t *testing.T) {
+	scenario(t, func(r *rig) {
+		tries := 0
+		tidy := func(ctx context.Context, ask feature.Ask, input store.Input) (store.Effects, error) {
+			answer, err := ask(ctx, "Tidy.", input.Text)
+			tries++
+			return store.Effects{Outbox: []store.Letter{input.Origin.Reply(answer)}, Records: []store.Record{slowed.Put("", "x", true).If(int64(2 - tries))}}, err
+		}
+		broken := func(context.Context, feature.Ask, store.Input) (store.Effects, error) { panic("oops") }
+		r.router.Features[0].Kinds = []feature.Kind{feature.NewChore("tidy", tidy), feature.NewChore("broken", broken)}
+		r.queue(feature.Chores("test:ann"), "broken")
+		r.queue(feature.Chores("test:ann"), "tidy")
+		r.start()
+		if got := r.delivered(annsChat); got != "work" || tries != 2 {
+			r.Errorf("after %d tries the chat got %q", tries, got)
+		}
+		r.hasNoWork()
+	})
 }

@@ -59,7 +59,7 @@ func TestCheckInKnowsWhatTheChatWasAbout(t *testing.T) {
 		r.talk(said("my exam is at ten"), store.Entry{Role: store.Tool, Text: "left out"}, store.Entry{Role: store.Assistant, Text: "good luck"})
 		r.talk(said("left out"), store.Entry{Role: store.Assistant, Text: "left out", Withdraws: true})
 		r.create(ann, Request{Idle: "1h", Text: "ask how it went"})
-		if run := r.workHourly(1, success)[0].Run; run.Mode != store.Check || !strings.HasSuffix(run.Context, "\nuser: my exam is at ten\nassistant: good luck") {
+		if run := r.workHourly(1, success)[0].Run; run.Kind != "job.check" || !strings.HasSuffix(run.Context, "\nuser: my exam is at ten\nassistant: good luck") {
 			r.Errorf("ran %+v", run)
 		}
 		if _, err := r.plan(r.Context(), ann, Request{Idle: "2h", Text: "another"}); err == nil {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"magpie/internal/i18n"
+	"magpie/internal/zones"
 	"magpie/store"
 )
 
@@ -35,7 +36,7 @@ func Receipt(lang i18n.Lang, job store.Job) string {
 		return text
 	}
 	for _, run := range Runs(job, runsShown)[1:] {
-		text += "\n" + lang.F("Then: %s", Local(run, zoneOf(job)))
+		text += "\n" + lang.F("Then: %s", zones.Local(run, zoneOf(job)))
 	}
 	return text
 }
@@ -61,11 +62,11 @@ func kindOf(mode store.Mode) i18n.Text {
 
 func when(job store.Job) i18n.Phrase {
 	zone := zoneOf(job)
-	text := Local(job.Next, zone)
+	text := zones.Local(job.Next, zone)
 	if idle := job.CheckIn; idle.Idle > 0 {
 		text = i18n.Words("after %s of silence, at most %d a day", formatDuration(idle.Idle), idle.PerDay)
 		if idle.Quiet != "" {
-			text = i18n.Words("%s, not during %s (%s)", text, idle.Quiet, zoneName(job.Next, zone))
+			text = i18n.Words("%s, not during %s (%s)", text, idle.Quiet, zones.Name(job.Next, zone))
 		}
 	}
 	if job.Paused && (job.Every > 0 || job.Cron != "") {
@@ -84,7 +85,7 @@ func when(job store.Job) i18n.Phrase {
 		text = i18n.Words("%s, one run left", text)
 	}
 	if !job.Until.IsZero() {
-		text = i18n.Words("%s, until %s", text, Local(job.Until, zone))
+		text = i18n.Words("%s, until %s", text, zones.Local(job.Until, zone))
 	}
 	return text
 }

@@ -8,23 +8,22 @@ import (
 	"time"
 
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
+	"magpie/internal/zones"
+	"magpie/skills/routines"
 	"magpie/store"
 )
 
 const (
 	maxFailures = 5 // in a row, before a job pauses itself
 	maxOutcomes = 10
-	maxDetail   = 200  // bytes of an answer or a reason in an outcome
-	maxReport   = 4000 // bytes
+	maxDetail   = 200 // bytes of an answer or a reason in an outcome
 	keepPast    = 30 * day
 )
 
 // pasts holds, by scope and job, what became of its runs. An entry outlives a job that has ended.
-const pasts = store.Kind[past](PastKind)
-
-// PastKind names those records, which hold what runs have answered, for /forget all.
-const PastKind = "job.past"
+const pasts = store.Kind[past]("job.past")
 
 // past is kept beside its job because the end of a run must be written whatever has happened to the job meanwhile.
 type past struct {
@@ -82,13 +81,8 @@ func (s *Scheduler) pastOf(ctx context.Context, job store.Job) (past, error) {
 }
 
 func (p *past) add(r result, detail string) {
-	p.Outcomes = slices.Insert(p.Outcomes, 0, outcome{At: time.Now(), Result: r, Detail: brief(detail)})
+	p.Outcomes = slices.Insert(p.Outcomes, 0, outcome{At: time.Now(), Result: r, Detail: charset.Brief(detail, maxDetail)})
 	p.Outcomes = p.Outcomes[:min(len(p.Outcomes), maxOutcomes)]
-}
-
-// brief is the start of a text, on one line.
-func brief(text string) string {
-	return charset.Head(strings.Join(strings.Fields(text), " "), maxDetail)
 }
 
 // save is the write that keeps the record until well after the job's next run, which may be zero.
@@ -96,30 +90,34 @@ func (p *past) save(next time.Time) store.Record {
 	return pasts.Put(p.Origin.Scope(), p.Job, *p).If(p.version).For(max(0, time.Until(next)) + keepPast)
 }
 
-// Ended returns the writes that record how a job's run has ended. None of them can conflict.
-// failure is the zero Phrase on success. The caller has told the chat of a failure, unless the run was a Check.
-func (s *Scheduler) Ended(ctx context.Context, turn store.Turn, answer string, failure i18n.Phrase) (effects store.Effects) {
-	job, p, err := s.ranFor(ctx, turn)
+// ended returns the writes that record how a job's run has ended. None of them can conflict.
+func (s *Scheduler) ended(ctx context.Context, e *feature.Ending, mode store.Mode) (effects store.Effects) {
+	turn, failure, answer := e.Turn, e.Failure, e.Answer.Text
+	if why := routines.HandedOver(turn.Run); why != "" && !e.Failed() {
+		failure = i18n.Words("%s", why) // or a broken routine would pay for the model at every run, for ever
+	}
+	if e.Quiet {
+		answer = ""
+	}
+	job, p, err := s.ranFor(ctx, store.Job{ID: turn.Run.Job, Origin: turn.Origin, Mode: mode, Text: turn.Task})
 	if err != nil {
 		s.Log.Error("the outcome of a job's run cannot be recorded", "job", turn.Run.Job, "error", err)
 	}
-	live := !job.Next.IsZero() && !job.Paused && !p.Halted
-	// A check that soon runs again is heard of if it keeps failing, and nobody is waiting for a check-in.
-	triesAgain := live && (time.Until(job.Next) <= staleAfter || job.CheckIn.Idle > 0)
 	p.note(turn, answer, failure)
-	var letter store.Letter
-	switch {
-	case failure.IsZero():
-	case live && p.Failures >= maxFailures:
+	live := !job.Next.IsZero() && !job.Paused && !p.Halted
+	halts := live && p.Failures >= maxFailures && !e.Revoked
+	if halts {
 		p.Halted = true
-		letter = turn.Origin.Say("I have paused this task, as it failed %d times in a row: %s\n%s\nSend /tasks resume %s to go on.", p.Failures, job.Text, failure, job.ID)
+		letter := turn.Origin.Say("I have paused this task, as it failed %d times in a row: %s\n%s\nSend /tasks resume %s to go on.", p.Failures, job.Text, failure, job.ID)
 		letter.Buttons = []store.Button{{Label: turn.Origin.Lang.F("Resume"), Text: "/tasks resume " + job.ID}}
-	case turn.Run.Mode == store.Check && !triesAgain:
-		letter = turn.Explain(failure)
-	}
-	if letter.Text != "" {
 		letter.For = turn.Origin.Person
 		effects = tell(turn.Origin, letter)
+	}
+	e.Explain(i18n.Words("This scheduled task could not be done: %s", turn.Task))
+	// A check that soon runs again is heard of if it keeps failing, and nobody is waiting for a check-in.
+	triesAgain := live && (time.Until(job.Next) <= staleAfter || job.CheckIn.Idle > 0)
+	if mode == store.Check && (halts || triesAgain) && !e.Unapproved {
+		e.Quiet = true
 	}
 	if err == nil {
 		effects.Records = []store.Record{p.save(job.Next).If(store.AnyVersion)}
@@ -127,10 +125,9 @@ func (s *Scheduler) Ended(ctx context.Context, turn store.Turn, answer string, f
 	return effects
 }
 
-// ranFor reads the job of a turn, and its past. A job that is gone has no Next.
-func (s *Scheduler) ranFor(ctx context.Context, turn store.Turn) (store.Job, past, error) {
-	job := store.Job{ID: turn.Run.Job, Origin: turn.Origin, Mode: turn.Run.Mode, Text: turn.Task}
-	jobs, err := s.Store.Jobs(ctx, turn.Origin.Person)
+// ranFor reads a run's job, and its past. A job that is gone stays as the run knows it, with no Next.
+func (s *Scheduler) ranFor(ctx context.Context, job store.Job) (store.Job, past, error) {
+	jobs, err := s.Store.Jobs(ctx, job.Origin.Person)
 	if err != nil {
 		return job, past{}, err
 	}
@@ -142,8 +139,9 @@ func (s *Scheduler) ranFor(ctx context.Context, turn store.Turn) (store.Job, pas
 }
 
 func (p *past) note(turn store.Turn, answer string, failure i18n.Phrase) {
-	if turn.Run.Reported != "" {
-		p.Report, p.ReportedAt = charset.Head(turn.Run.Reported, maxReport), time.Now()
+	reported := feature.Reported.Get(turn.Run.State)
+	if reported != "" {
+		p.Report, p.ReportedAt = reported, time.Now()
 	}
 	if !failure.IsZero() {
 		p.Failures++
@@ -151,35 +149,28 @@ func (p *past) note(turn store.Turn, answer string, failure i18n.Phrase) {
 		return
 	}
 	p.Failures = 0
-	if turn.Run.Mode == store.Check {
-		answer = "" // which is not sent
-	}
-	if said := cmp.Or(answer, turn.Run.Reported); said != "" {
+	if said := cmp.Or(answer, reported); said != "" {
 		p.add(sent, said)
 	} else {
 		p.add(silent, "")
 	}
 }
 
-// KeepHalted returns the writes that must go with erasing the pasts of scopes: a job that has paused itself stays paused.
-func (s *Scheduler) KeepHalted(ctx context.Context, scopes []store.ID) (effects store.Effects, err error) {
-	for _, scope := range scopes {
-		jobs, err := s.Store.Jobs(ctx, scope)
+// erase returns the writes that delete what a scope's runs have answered. A job that has paused itself stays paused.
+func (s *Scheduler) erase(ctx context.Context, scope store.ID) (effects store.Effects, err error) {
+	effects.Purges = []store.Purge{pasts.Purge(scope)}
+	jobs, err := s.Store.Jobs(ctx, scope)
+	for _, job := range jobs {
+		p, err := s.pastOf(ctx, job)
 		if err != nil {
 			return effects, err
 		}
-		for _, job := range jobs {
-			p, err := s.pastOf(ctx, job)
-			if err != nil {
-				return effects, err
-			}
-			if p.Halted && job.Origin.Scope() == scope {
-				job.Paused = true
-				effects.Jobs = append(effects.Jobs, job)
-			}
+		if p.Halted && job.Origin.Scope() == scope {
+			job.Paused = true
+			effects.Jobs = append(effects.Jobs, job)
 		}
 	}
-	return effects, nil
+	return effects, err
 }
 
 // History lists the recent outcomes of a job or, without an id, of all that report here. Those that have ended count too.
@@ -201,7 +192,7 @@ func (s *Scheduler) History(ctx context.Context, origin store.Origin, id string)
 	slices.SortStableFunc(entries, func(a, b entry) int { return b.At.Compare(a.At) })
 	var texts []string
 	for _, e := range entries[:min(len(entries), maxOutcomes)] {
-		text := origin.Lang.F("%s %s: %s\n%s: %s\n%s", kindOf(e.of.Mode), e.of.Job, brief(e.of.Text), Local(e.At, s.ZoneOf(origin)), e.Result.words(), e.Detail)
+		text := origin.Lang.F("%s %s: %s\n%s: %s\n%s", kindOf(e.of.Mode), e.of.Job, charset.Brief(e.of.Text, maxDetail), zones.Local(e.At, s.ZoneOf(origin)), e.Result.words(), e.Detail)
 		texts = append(texts, strings.TrimSpace(text))
 	}
 	return cmp.Or(strings.Join(texts, "\n\n"), origin.Lang.F("Nothing has run lately.")), nil

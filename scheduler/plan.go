@@ -11,6 +11,7 @@ import (
 
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
+	"magpie/internal/zones"
 	"magpie/store"
 )
 
@@ -104,7 +105,7 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 		return i18n.Errorf("there is no model %q; there are %s", r.Model, strings.Join(models, ", "))
 	}
 	if name := strings.TrimSpace(r.Timezone); name != "" {
-		chosen, err := FindZone(name) // which reads a zone as a receipt shows it
+		chosen, err := zones.Find(name) // which reads a zone as a receipt shows it
 		if err != nil {
 			chosen, err = time.LoadLocation(name) // which also knows names such as CET
 		}
@@ -184,7 +185,7 @@ func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *tim
 	case r.Cron != "" && job.Next.IsZero():
 		return i18n.Errorf("the cron line %q names a day that never comes", r.Cron)
 	case !job.Next.After(now):
-		return i18n.Errorf("%s is past; it is now %s", Local(job.Next, zone), Local(now, zone))
+		return i18n.Errorf("%s is past; it is now %s", zones.Local(job.Next, zone), zones.Local(now, zone))
 	case job.Next.Sub(now) > longest:
 		return i18n.Errorf("%q is over 100 years away", r.At)
 	case gap < s.MinInterval:
@@ -213,7 +214,7 @@ func setLimits(job *store.Job, r Request, now time.Time, zone *time.Location) (e
 	}
 	job.Times = max(0, cmp.Or(r.Times, job.Times)) // Unlimited is kept as 0
 	if pastEnd(*job, job.Next) {
-		return i18n.Errorf("the end, %s, comes before the next run, %s", Local(job.Until, zone), Local(job.Next, zone))
+		return i18n.Errorf("the end, %s, comes before the next run, %s", zones.Local(job.Until, zone), zones.Local(job.Next, zone))
 	}
 	return nil
 }

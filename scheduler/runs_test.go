@@ -1,12 +1,15 @@
 package scheduler
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
+	"magpie/internal/redact"
 	"magpie/store"
 )
 
@@ -45,6 +48,16 @@ func (r *rig) history(id string) string {
 	return text
 }
 
+// chat delivers a run's failure, and drops its answer.
+type chat struct{ feature.Chat }
+
+func (chat) Answer(_ context.Context, letter store.Letter) (effects store.Effects) {
+	if letter.Text != "the answer" {
+		effects.Outbox = []store.Letter{letter}
+	}
+	return effects
+}
+
 // work plays the turn loop: it ends the runs that wait, and returns them.
 func (r *rig) work(reported string, failure i18n.Phrase) (runs []store.Input) {
 	r.Helper()
@@ -54,9 +67,12 @@ func (r *rig) work(reported string, failure i18n.Phrase) (runs []store.Input) {
 		inbox, err := r.Store.Inbox(r.Context(), session.Session)
 		r.must(err)
 		turn := store.Turn{Origin: inbox[0].Origin, Task: inbox[0].Text, Run: inbox[0].Run}
-		turn.Run.Reported = reported
-		step := store.Step{Consume: []uint64{inbox[0].Seq}, Discard: true, Effects: r.Ended(r.Context(), turn, "the answer", failure)}
-		r.must(r.Store.Commit(r.Context(), session.Lease, step))
+		feature.Reported.Set(&turn.Run.State, reported)
+		features := feature.Set{r.Feature()}
+		kind, _ := features.Kind(turn.Run.Kind)
+		work := feature.Work{Services: feature.Services{Store: r.Store, Secrets: new(redact.Secrets), Log: r.Log}, Lease: session.Lease, Kind: kind, Turn: turn, Chat: chat{}}
+		work.Step.Consume = []uint64{inbox[0].Seq}
+		r.must(work.End(r.Context(), feature.Ending{Answer: turn.Origin.Reply("the answer"), Failure: failure}))
 		runs = append(runs, inbox[0])
 	}
 	return runs
@@ -113,7 +129,7 @@ func TestRunAfterIdleDaysIsTheOnlyOneAndHasThePresentTime(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.create(ann, Request{In: "2d", Mode: store.Replay, Text: "digest city=Paris"})
 		runs := r.workHourly(48, success)
-		if len(runs) != 1 || !runs[0].At.Equal(time.Now()) || runs[0].Run.Mode != store.Replay || runs[0].Text != "digest city=Paris" {
+		if len(runs) != 1 || !runs[0].At.Equal(time.Now()) || runs[0].Run.Kind != "job.routine" || runs[0].Text != "digest city=Paris" {
 			r.Errorf("ran %+v", runs)
 		}
 	})
@@ -173,11 +189,10 @@ func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
 		job := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
 		r.workHourly(maxFailures, noCredit)
 		r.create(ann, Request{Every: "24h", Text: "tea"})
-		effects, err := r.KeepHalted(r.Context(), []store.ID{ann.Scope()})
+		effects, err := r.erase(r.Context(), ann.Scope())
 		if err != nil || len(effects.Jobs) != 1 {
 			r.Fatalf("%d jobs are paused, %v", len(effects.Jobs), err)
 		}
-		effects.Purges = []store.Purge{pasts.Purge(ann.Scope())}
 		r.must(r.Store.Apply(r.Context(), effects))
 		if runs := r.workHourly(2, success); len(runs) != 0 {
 			r.Errorf("%d runs while paused", len(runs))
@@ -189,9 +204,9 @@ func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
 	})
 }
 
-func TestFailureIsToldOnceIfNothingElseWouldTellIt(t *testing.T) {
+func TestFailureIsToldOnceUnlessACheckSoonRunsAgain(t *testing.T) {
 	for request, letters := range map[Request]int{
-		{In: "1h", Mode: store.Check}: 1, {Cron: "0 9 1 * *", Mode: store.Check}: 1, {In: "1h", Mode: store.Do}: 0,
+		{In: "1h", Mode: store.Check}: 1, {Cron: "0 9 1 * *", Mode: store.Check}: 1, {In: "1h", Mode: store.Do}: 1,
 	} {
 		scenario(t, func(r *rig) {
 			request.Text = "disk"
@@ -209,7 +224,7 @@ func TestEndOfARunNeitherConflictsNorBringsItsJobBack(t *testing.T) {
 	scenario(t, func(r *rig) {
 		job := r.create(ann, Request{Every: "1h", Mode: store.Do, Text: "slow"})
 		r.runFor(time.Hour)
-		ended := r.Ended(r.Context(), store.Turn{Origin: ann, Task: job.Text, Run: store.Run{Job: job.ID, Mode: job.Mode}}, "done", success)
+		ended := r.ended(r.Context(), &feature.Ending{Turn: store.Turn{Origin: ann, Task: job.Text, Run: store.Run{Job: job.ID}}}, job.Mode)
 		r.runFor(time.Hour)
 		r.must(r.Store.Apply(r.Context(), ended))
 		r.change(r.Cancel(r.Context(), ann, false, job.ID))

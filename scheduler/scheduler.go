@@ -1,6 +1,6 @@
 // Package scheduler knows when a job is due. Firing one is a write to the outbox or to an inbox.
 //
-// Start at Scheduler.Run and meet, which fire jobs, and at Scheduler.Create, which makes one from a
+// Start at Scheduler.Run and fire, which fire jobs, and at Scheduler.Create, which makes one from a
 // Request. Methods that change a job return store.Effects, for the caller to commit with its own.
 package scheduler
 
@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/feature"
+	"magpie/internal/zones"
+	"magpie/skills/routines"
 	"magpie/store"
 )
 
@@ -38,6 +41,27 @@ type Scheduler struct {
 	Log     *slog.Logger
 }
 
+// kindPrefix starts the names of the kinds of work that jobs' runs are.
+const kindPrefix = "job"
+
+// Feature brings the tool schedule, and a kind of work for each mode of job that needs the agent.
+func (s *Scheduler) Feature() feature.Feature {
+	kind := func(mode store.Mode) feature.Kind {
+		return feature.NewTask(kindPrefix, mode, feature.Schedules, func(ctx context.Context, e *feature.Ending) store.Effects { return s.ended(ctx, e, mode) })
+	}
+	return feature.Feature{
+		Name:  "schedule",
+		Tools: []feature.Tool{s.tool()},
+		Kinds: []feature.Kind{kind(store.Do), kind(store.Check), routines.Replaying(kind(store.Replay), s.Zone)},
+		Erase: s.erase,
+		Has:   s.has,
+		Adopt: func(ctx context.Context, account, person store.ID) (store.Effects, error) {
+			return s.Move(ctx, account, account, person)
+		},
+		Run: s.Run,
+	}
+}
+
 // Run fires the jobs of one channel, or of all if that is empty, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context, channel string) {
 	started := time.Now()
@@ -47,7 +71,7 @@ func (s *Scheduler) Run(ctx context.Context, channel string) {
 			return next, err
 		}
 		// A conflict means that a job was changed meanwhile, and the next pass reads it anew.
-		if err := s.fire(ctx, jobs, started); err != nil && !errors.Is(err, store.ErrConflict) {
+		if err := s.fireAll(ctx, jobs, started); err != nil && !errors.Is(err, store.ErrConflict) {
 			return next, err
 		}
 		return time.Now(), nil
@@ -55,11 +79,11 @@ func (s *Scheduler) Run(ctx context.Context, channel string) {
 	store.Stage{Name: "the scheduler", Topic: store.JobChanged, Pass: pass}.Run(ctx, s.Store, s.Log)
 }
 
-// fire advances jobs and enqueues their runs in one commit, so that each happens once.
-func (s *Scheduler) fire(ctx context.Context, jobs []store.Job, started time.Time) error {
+// fireAll advances jobs and enqueues their runs in one commit, so that each happens once.
+func (s *Scheduler) fireAll(ctx context.Context, jobs []store.Job, started time.Time) error {
 	var effects store.Effects
 	for _, job := range jobs {
-		more, err := s.meet(ctx, &job, started)
+		more, err := s.fire(ctx, &job, started)
 		if err != nil {
 			return err
 		}
@@ -69,8 +93,8 @@ func (s *Scheduler) fire(ctx context.Context, jobs []store.Job, started time.Tim
 	return s.Store.Apply(ctx, effects)
 }
 
-// meet moves a due job on, and returns its run or the record of why there is none.
-func (s *Scheduler) meet(ctx context.Context, job *store.Job, started time.Time) (none store.Effects, err error) {
+// fire moves a due job on, and returns its run or the record of why there is none.
+func (s *Scheduler) fire(ctx context.Context, job *store.Job, started time.Time) (none store.Effects, err error) {
 	// The store keeps times less finely, so it may hand a job over a moment early.
 	now := time.Now()
 	if now.Before(job.Next) {
@@ -137,7 +161,7 @@ func tell(origin store.Origin, letter store.Letter) store.Effects {
 // skip moves a repeat on without a run, so its count of runs stays.
 func skip(job *store.Job, past past, why result, now time.Time) (effects store.Effects) {
 	if why == stale {
-		letter := job.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", Local(job.Next, zoneOf(*job)), job.Text)
+		letter := job.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", zones.Local(job.Next, zoneOf(*job)), job.Text)
 		effects = tell(job.Origin, letter)
 	}
 	job.Next = following(*job, now)
@@ -151,7 +175,7 @@ func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed ti
 	letter := job.Origin.Reply("⏰ " + job.Text)
 	letter.For = job.Origin.Person
 	if !missed.IsZero() {
-		letter.Text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", Local(missed, zoneOf(job)))
+		letter.Text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", zones.Local(missed, zoneOf(job)))
 	}
 	if job.Mode == store.Say {
 		// Letters that a platform holds are merged to fit its quota, which those with buttons cannot be.
@@ -166,7 +190,8 @@ func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed ti
 	if !missed.IsZero() && job.Mode != store.Check {
 		effects.Outbox = []store.Letter{letter}
 	}
-	run := store.Run{Job: job.ID, Mode: job.Mode, Model: job.Model, Approved: job.HostCommands}
+	run := store.Run{Kind: feature.TaskName(kindPrefix, job.Mode), Job: job.ID, Model: job.Model, Approved: job.HostCommands}
+	run.Member = job.Mode == store.Replay && job.Origin.Address.Group
 	run.Context, err = s.background(ctx, job, past)
 	// The key keeps runs from piling up behind a slow one.
 	effects.Inbox = []store.Input{{Session: job.Session(), Kind: store.Task, Origin: job.Origin, At: time.Now(), Text: job.Text, Run: run, Key: "run"}}
@@ -179,7 +204,7 @@ func (s *Scheduler) background(ctx context.Context, job store.Job, past past) (t
 		text, err = s.recentTalk(ctx, job)
 	}
 	if past.Report != "" && job.Mode == store.Check {
-		text += "\n\nYou last reported this, at " + Local(past.ReportedAt, zoneOf(job)).String() + ":\n" + past.Report
+		text += "\n\nYou last reported this, at " + zones.Local(past.ReportedAt, zoneOf(job)).String() + ":\n" + past.Report
 	}
 	if len(job.HostCommands) > 0 {
 		text += "\n\nAn owner has approved these host commands, one a line, only exactly as written:\n" + strings.Join(job.HostCommands, "\n")

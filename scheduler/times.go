@@ -92,3 +92,23 @@ func parseEnd(text string, now time.Time, zone *time.Location) (time.Time, error
 	}
 	return parseTime(text, now, zone)
 }
+
+// wallClock is what a zone's clocks show at t, labelled as UTC so that no clock change disturbs arithmetic on it.
+func wallClock(t time.Time, zone *time.Location) time.Time {
+	_, offset := t.In(zone).Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// instant is when a zone's clocks first show a wall time or, if they skip it, when they do so.
+func instant(wall time.Time, zone *time.Location) time.Time {
+	withOffsetAt := func(t time.Time) time.Time { return wall.Add(-wallClock(t, zone).Sub(t)).In(zone) }
+	before := withOffsetAt(wall.Add(-day))
+	after := withOffsetAt(wall.Add(day))
+	for _, candidate := range []time.Time{before, after} {
+		if wallClock(candidate, zone).Equal(wall) {
+			return candidate
+		}
+	}
+	change, _ := before.ZoneBounds()
+	return change
+}

@@ -24,6 +24,8 @@ type Entry struct {
 	Text string    `json:"text,omitempty"`
 	// Notes are what Magpie added to Text for the model, such as recalled memories. They are nobody's words.
 	Notes string `json:"notes,omitempty"`
+	// Citations lists the records that lines of Notes show, or of Text in a tool entry.
+	Citations []Citation `json:"citations,omitempty"`
 	// Preface is set in a system entry. A journal's last one holds.
 	Preface *Preface `json:"preface,omitempty"`
 	// Remedy is set in a system entry or, with Notes for the model, in a user entry that is nobody's.
@@ -31,6 +33,12 @@ type Entry struct {
 	// Account's message is in a user entry. Pictures came with that, or with a tool's result.
 	Account  ID        `json:"account,omitempty"`
 	Pictures []Picture `json:"pictures,omitempty"`
+	// Said is the part of Text that Account has written or spoken, without what was overheard, quoted or forwarded.
+	// Stopped is the first line of the last of their messages that /stop withdrew, which is no part of Said.
+	Said    string `json:"said,omitempty"`
+	Stopped string `json:"stopped,omitempty"`
+	// Opening is the line of Text that tells what the thread starts with, if it has one.
+	Opening string `json:"opening,omitempty"`
 	// Opens marks the first entry of a turn.
 	Opens bool `json:"opens,omitempty"`
 	// Withdraws, on the last entry of a turn, keeps the whole turn out of later requests.
@@ -41,8 +49,10 @@ type Entry struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Answers is the index, in the Calls before it, of the call that a tool entry answers.
 	Answers int `json:"answers,omitempty"`
-	// Failed says whether that call failed or was refused. It is nil in an older entry, so read it with marks.Failed.
-	Failed *bool `json:"failed,omitempty"`
+	// Failed marks the result of a call that did not work, and an assistant entry that says why its turn has no answer.
+	// Refused marks a failed call that a feature kept from running.
+	Failed  bool `json:"failed,omitempty"`
+	Refused bool `json:"refused,omitempty"`
 	// Whole is the path, in the workspace, of a result of which Text is a digest.
 	Whole string `json:"whole,omitempty"`
 	// Spent, in a tool entry, is what the call's subagents have cost.
@@ -53,6 +63,19 @@ type Entry struct {
 	Model  string          `json:"model,omitempty"`
 	Opaque json.RawMessage `json:"opaque,omitempty"`
 	Usage  Usage           `json:"usage,omitzero"`
+}
+
+// ByModel reports whether a model has written an assistant entry. Magpie writes a routine's, and those of failures.
+func (e Entry) ByModel() bool { return e.Model != "" || e.Usage != Usage{} }
+
+// Citation says that a line of an entry shows a record, so that the line can be left out once the record is deleted.
+type Citation struct {
+	Kind    string `json:"kind"` // the record's
+	Name    string `json:"name"`
+	Version uint32 `json:"version"` // of what was shown, as the record's feature counts them
+	Start   string `json:"start"`   // of the line
+	// Keywords are those for which the record is shown, if it has any.
+	Keywords []string `json:"keywords,omitempty"`
 }
 
 // Preface is what precedes a conversation in each request. It changes seldom, so that providers' caches hit.

@@ -40,13 +40,16 @@ func PrivateChat(account ID) Address {
 // ID names the chat, whichever thread.
 func (a Address) ID() ID { return NewID(a.Channel, a.Chat) }
 
-// Key names the chat and thread. Letters with one key go out in order.
-func (a Address) Key() string {
+// Path names the chat and thread within their channel.
+func (a Address) Path() string {
 	if a.Thread == "" {
-		return string(a.ID())
+		return a.Chat
 	}
-	return string(a.ID()) + "/" + a.Thread
+	return a.Chat + "/" + a.Thread
 }
+
+// Key names the chat and thread. Letters with one key go out in order.
+func (a Address) Key() string { return a.Channel + ":" + a.Path() }
 
 // Session is the session that messages from this address join.
 func (a Address) Session() SessionID { return SessionID(a.Key()) }

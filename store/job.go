@@ -13,14 +13,6 @@ const (
 	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
-// The modes of turns that no job starts.
-const (
-	Compact Mode = "compact" // summarise the conversation now
-	Subtask Mode = "subtask" // do what another turn has delegated
-	Chore   Mode = "chore"   // do housekeeping that nobody waits for
-	Command Mode = "command" // run a chat command that touches the disk, a process or the network
-)
-
 // Job is a reminder or a task. With none of Every, Cron and CheckIn it runs once.
 type Job struct {
 	ID      string `json:"id"`
@@ -59,5 +51,4 @@ type CheckIn struct {
 }
 
 // Session is the session in which the job's runs take place, one at a time.
-// A chat's has a colon where this has its first slash.
-func (j Job) Session() SessionID { return SessionID(j.Origin.Address.Channel + "/job/" + j.ID) }
+func (j Job) Session() SessionID { return WorkSession(j.Origin.Address.Channel, "job", j.ID) }

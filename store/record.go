@@ -73,11 +73,15 @@ func (k Kind[T]) List(ctx context.Context, s Store, scope ID) ([]T, error) {
 
 // Put is the write that saves a value.
 func (k Kind[T]) Put(scope ID, name string, value T) Record {
+	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion, Data: encode(value)}
+}
+
+func encode(value any) json.RawMessage {
 	data, err := json.Marshal(value)
 	if err != nil {
-		panic(fmt.Sprintf("store: records of kind %q cannot be encoded: %v", k, err))
+		panic(fmt.Sprintf("store: a %T cannot be encoded: %v", value, err))
 	}
-	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion, Data: data}
+	return data
 }
 
 // Delete is the write that removes a record.

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// SessionID names an inbox and a history: a chat's, or a job's.
+// SessionID names an inbox and a history: a chat's, or a WorkSession.
 type SessionID string
 
 // Channel is the channel that the session answers on.
@@ -16,10 +16,17 @@ func (id SessionID) Channel() string {
 	return ""
 }
 
-// Commands is the session in which a chat's queued commands run: in order, and beside the chat's own turn.
-func (a Address) Commands() SessionID {
-	return SessionID(strings.Replace(a.Key(), ":", "/commands/", 1))
+// WorkSession names a session that is no chat's, by the sort of work that it holds and a key that tells it from others of that sort.
+// The id of a chat's session has a colon where this has its first slash.
+func WorkSession(channel, sort, key string) SessionID {
+	return SessionID(WorkPrefix(channel) + sort + "/" + key)
 }
+
+// WorkPrefix starts the ids of all of a channel's work sessions.
+func WorkPrefix(channel string) string { return channel + "/" }
+
+// Commands is the session in which a chat's queued commands run: in order, and beside the chat's own turn.
+func (a Address) Commands() SessionID { return WorkSession(a.Channel, "commands", a.Path()) }
 
 // Lease is the right to write a session's journal. Its token fences out earlier holders.
 type Lease struct {
@@ -96,7 +103,7 @@ type InputKind string
 // The kinds of input. Only Message and Task start a turn; the others wait to be read with the next.
 const (
 	Message InputKind = "message" // a person addresses the bot
-	Task    InputKind = "task"    // a job's run
+	Task    InputKind = "task"    // work in a session of its own, such as a job's run
 	Talk    InputKind = "talk"    // people in a group speak among themselves
 	Edit    InputKind = "edit"    // the new version of a message that has been read
 	Note    InputKind = "note"    // what a job sent to the chat
@@ -128,7 +135,7 @@ type Input struct {
 	Edited bool `json:"edited,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
-	Run     Run     `json:"run,omitzero"` // of a Task; a Message may have the mode Replay or Compact
+	Run     Run     `json:"run,omitzero"` // of a Task, or of a Message that a command has queued
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
 	// Failed marks the Report of a child that has no answer.

@@ -105,6 +105,22 @@ func Cost(u store.Usage, price model.Price) store.Spend {
 	return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
 }
 
+// TurnCost counts a turn's steps and what they and its subagents spent. A prompt that the provider did not count goes by its estimate.
+func TurnCost(entries []store.Entry) (steps int, spend store.Spend) {
+	for _, e := range entries {
+		spend = spend.Plus(e.Spent)
+		if e.Role != store.Assistant {
+			continue
+		}
+		steps++
+		if e.ByModel() {
+			e.Usage.Input = cmp.Or(e.Usage.Input, e.Usage.Estimate)
+			spend = spend.Plus(Cost(e.Usage, model.Price{}))
+		}
+	}
+	return steps, spend
+}
+
 // Uncounted is how many of a request's tokens no limit counts: a cached one counts as its price's share of one.
 func Uncounted(u store.Usage, price model.Price) int {
 	share := usualCacheShare

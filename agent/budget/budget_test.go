@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/model"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -77,9 +77,9 @@ func (r rig) fits(payer Payer, tokens int, want bool) {
 }
 
 // command runs one, and checks its answer.
-func (r rig) command(run func(context.Context, *tools.Call, string) error, payer Payer, args string, want ...string) string {
+func (r rig) command(run func(context.Context, *feature.Call, string) error, payer Payer, args string, want ...string) string {
 	r.Helper()
-	call := tools.Call{Origin: payer.Origin, Owner: payer.Owner}
+	call := feature.Call{Origin: payer.Origin, Owner: payer.Owner}
 	if err := run(r.Context(), &call, args); err != nil {
 		r.Fatal(err)
 	}

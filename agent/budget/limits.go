@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -94,15 +94,15 @@ func (m *Meter) limits(set changes, payer Payer) []store.Limit {
 	return slices.DeleteFunc(limits, func(limit store.Limit) bool { return !isSet(limit) })
 }
 
-// Commands are /usage and /budget.
-func (m *Meter) Commands() []tools.Command {
-	return []tools.Command{
+// Feature brings /usage and /budget.
+func (m *Meter) Feature() feature.Feature {
+	return feature.Feature{Name: "budget", Commands: []feature.Command{
 		{Name: "usage", Help: i18n.Text("Show tokens, cost and your daily limit"), Run: m.usage},
 		{Name: "budget", Help: i18n.Text("Show or change the daily limits"), ForOwners: true, Run: m.budget},
-	}
+	}}
 }
 
-func (m *Meter) budget(ctx context.Context, call *tools.Call, args string) error {
+func (m *Meter) budget(ctx context.Context, call *feature.Call, args string) error {
 	words := strings.Fields(args)
 	switch {
 	case !call.Owner && len(words) == 0:
@@ -230,7 +230,7 @@ func (m *Meter) named(set changes, name string) store.Limit {
 	return set.apply(m.Member, Person+store.ID(name), memberLimit, name)
 }
 
-func (m *Meter) show(ctx context.Context, call *tools.Call, set changes) error {
+func (m *Meter) show(ctx context.Context, call *feature.Call, set changes) error {
 	lang, names := call.Origin.Lang, []string{sharedLimit, totalLimit, memberLimit}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(set.Always)), slices.Sorted(maps.Keys(set.Today))) {
 		if !slices.Contains(names, name) {

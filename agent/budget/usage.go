@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
-	"magpie/scheduler"
+	"magpie/internal/zones"
 	"magpie/store"
 )
 
@@ -27,7 +27,7 @@ type report struct {
 	err   error
 }
 
-func (m *Meter) usage(ctx context.Context, call *tools.Call, args string) error {
+func (m *Meter) usage(ctx context.Context, call *feature.Call, args string) error {
 	r, origin := &report{Meter: m, lang: call.Origin.Lang}, call.Origin
 	switch all := strings.EqualFold(args, "all"); {
 	case all && (!call.Owner || origin.Address.Group):
@@ -76,7 +76,7 @@ func (r *report) limit(ctx context.Context, origin store.Origin, limit store.Lim
 	if r.err = errors.Join(r.err, err); !isSet(limit) {
 		return
 	}
-	r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", bounds(r.lang, limit), scheduler.Local(r.resets(time.Now()), origin.Location(r.Zone))))
+	r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", bounds(r.lang, limit), zones.Local(r.resets(time.Now()), origin.Location(r.Zone))))
 	used, err := r.standing(ctx, r.Day(time.Now()), limit)
 	if r.err = errors.Join(r.err, err); used.saved > 0 {
 		r.lines = append(r.lines, r.lang.F("Cached tokens count for less, so %d tokens of it are used.", used.counted()))

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"magpie/agent/marks"
+	"magpie/internal/feature"
 )
 
 // A trace has a call in each step, and marks a failure with "Error: ".
@@ -68,7 +69,7 @@ func simulate(t *testing.T, choose func(*rand.Rand) string) (answered float64, b
 		for n := range phase.turns {
 			u := begin(g)
 			u.saturation = 0.7
-			u.tamper = func(v *Verdict) {
+			u.tamper = func(v *feature.Verdict) {
 				if choose != nil && v.Stop.IsZero() {
 					v.Remedy.Action = choose(r)
 				}

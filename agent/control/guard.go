@@ -1,12 +1,11 @@
 // Package control notices when a turn is stuck, and steers or stops it. Rules decide that something is wrong
 // and which actions are allowed; a bandit only chooses among those. A turn's state is all in its entries.
 //
-// Guard.Review is the way through: steps.go reads the entries, features.go measures them, rules.go offers actions,
-// bandit.go picks one and words.go words it. learn.go rewards the picks once the turn has ended.
+// Start at Guard.review: steps.go reads the entries, rules.go measures them and offers actions, learn.go picks one,
+// and rewards the picks once the turn has ended, and explain.go words them.
 package control
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,7 @@ import (
 	"sync/atomic"
 
 	"magpie/agent/budget"
-	"magpie/agent/model"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -32,23 +31,22 @@ type Guard struct {
 	draws atomic.Uint64
 }
 
-// Verdict is what to do before the next request. Its Remedy must be journaled.
-type Verdict struct {
-	Remedy store.Remedy
-	// Hint is for the model, in square brackets. It may be empty.
-	Hint string
-	// Compress asks for the context to be made smaller.
-	Compress bool
-	// Stop, unless zero, ends the turn. It says what was done, what blocked it and what to try, and may quote a result.
-	Stop i18n.Phrase
+// Feature brings the guard's hooks, the chore in which it learns, and /why.
+func (g *Guard) Feature() feature.Feature {
+	return feature.Feature{
+		Name:     "control",
+		Commands: []feature.Command{why(g.Store)},
+		Kinds:    []feature.Kind{feature.NewChore(chore, g.learn)},
+		Hooks:    feature.Hooks{Allow: allow, Review: g.review, After: g.after},
+	}
 }
 
-// Review is called before each request of a turn but the first, with the turn's entries and the share of the
-// window in use. While the turn goes well it returns nil, and uses neither the store nor randomness.
-func (g *Guard) Review(ctx context.Context, entries []store.Entry, saturation float64) *Verdict {
+// review returns nil while the turn goes well, and then uses neither the store nor randomness.
+func (g *Guard) review(ctx context.Context, step feature.Step) *feature.Verdict {
+	entries := step.Entries
 	steps := follow(recent(entries)).steps
-	f := measure(steps, saturation)
-	switch count, spend := Cost(entries); {
+	f := measure(steps, step.Fill)
+	switch count, spend := budget.TurnCost(entries); {
 	case g.MaxSteps > 0 && count >= g.MaxSteps:
 		return limited(stepLimit, i18n.Words("I stopped after %d steps without finishing.", count), entries)
 	case g.MaxTokens > 0 && spend.Tokens() >= int64(g.MaxTokens):
@@ -69,13 +67,13 @@ func (g *Guard) Review(ctx context.Context, entries []store.Entry, saturation fl
 	}
 	remedy := decide(c, g.random(), f, patience)
 	if remedy.Action == terminate {
-		return &Verdict{Remedy: remedy, Stop: stuck(remedy.Rule, f, entries)}
+		return &feature.Verdict{Remedy: remedy, Stop: stuck(remedy.Rule, f, entries)}
 	}
-	return &Verdict{Remedy: remedy, Hint: hint(remedy, f), Compress: remedy.Action == compress}
+	return &feature.Verdict{Remedy: remedy, Hint: hint(remedy, f), Compress: remedy.Action == compress}
 }
 
 // decide chooses a remedy, and first the turn's patience if that is still 0.
-func decide(c counts, r *rand.Rand, f features, patience int) store.Remedy {
+func decide(c counts, r *rand.Rand, f measures, patience int) store.Remedy {
 	remedy := store.Remedy{Action: carryOn}
 	if patience == 0 {
 		patience = c.patience(r)
@@ -112,28 +110,11 @@ func patienceOf(entries []store.Entry) int {
 	return 0
 }
 
-// Cost counts a turn's steps and what they and its subagents spent. A prompt that the provider did not count goes by its estimate.
-func Cost(entries []store.Entry) (steps int, spend store.Spend) {
-	for _, e := range entries {
-		spend = spend.Plus(e.Spent)
-		if e.Role != store.Assistant {
-			continue
-		}
-		steps++
-		if !scripted(e) {
-			e.Usage.Input = cmp.Or(e.Usage.Input, e.Usage.Estimate)
-			spend = spend.Plus(budget.Cost(e.Usage, model.Price{}))
-		}
-	}
-	return steps, spend
-}
-
-// Refuse is called before a call runs, with the turn's entries up to the results before it.
-// Its error must become the call's result, unchanged after marks.Failure.
-func Refuse(entries []store.Entry, next store.Call) error {
+// allow refuses a tool that is set aside, and a call that keeps giving the same result.
+func allow(entries []store.Entry, next store.Call) error {
 	for _, e := range slices.Backward(entries) {
 		if e.Role == store.Assistant {
-			if scripted(e) {
+			if !e.ByModel() {
 				return nil
 			}
 			break

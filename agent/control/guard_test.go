@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"magpie/agent/marks"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -125,7 +126,7 @@ func TestRealWorkCostsNothing(t *testing.T) {
 	} {
 		g := &Guard{} // it has no store to touch
 		u := begin(g).play(t, upTo(lookBack+12, model))
-		if len(u.verdicts)+len(u.refused)+len(g.After(t.Context(), u.ending()).Inbox) > 0 || g.draws.Load() > 0 {
+		if len(u.verdicts)+len(u.refused)+len(g.after(t.Context(), u.ending()).Inbox) > 0 || g.draws.Load() > 0 {
 			t.Errorf("%s: verdicts %v, refused %v", name, u.verdicts, u.refused)
 		}
 	}
@@ -221,7 +222,7 @@ func TestThePersonsWordsStartAfresh(t *testing.T) {
 			u.review(t)
 		}
 		u.entries, u.refused = append(u.entries, store.Entry{Role: store.User, Account: "telegram:ann", Text: "fixed, go on"}), nil
-		if u.step(model(5)); u.refused != nil || u.Review(t.Context(), u.entries, 0) != nil {
+		if u.step(model(5)); u.refused != nil || u.Guard.review(t.Context(), feature.Step{Entries: u.entries}) != nil {
 			t.Errorf("still held against the turn: refused %v", u.refused)
 		}
 	}
@@ -232,9 +233,9 @@ func TestARoutineMayRepeatItself(t *testing.T) {
 	press := store.Call{Name: "browser", Args: `{"press":"Down"}`}
 	for range 12 {
 		entries = append(entries, store.Entry{Role: store.Assistant, Calls: []store.Call{press}})
-		err := Refuse(entries, press)
+		err := allow(entries, press)
 		entries = append(entries, store.Entry{Role: store.Tool, Text: "pressed"})
-		if v := new(Guard).Review(t.Context(), entries, 0); err != nil || v != nil {
+		if v := new(Guard).review(t.Context(), feature.Step{Entries: entries}); err != nil || v != nil {
 			t.Fatal(err, v)
 		}
 	}
@@ -245,14 +246,14 @@ func TestAStepIsReviewedOnceAcrossARestart(t *testing.T) {
 	for range 3 {
 		u.step(same(0))
 	}
-	if u.review(t); u.verdicts[3] == nil || guardWith(2, counts{}).Review(t.Context(), u.entries, 0) != nil {
+	if u.review(t); u.verdicts[3] == nil || guardWith(2, counts{}).review(t.Context(), feature.Step{Entries: u.entries}) != nil {
 		t.Error("want one verdict")
 	}
 }
 
 func TestAStoreThatFailsLeavesTheLimits(t *testing.T) {
 	g := guardWith(1, counts{})
-	g.Store = &shelf{err: errors.New("down")}
+	g.Store = &fakeStore{err: errors.New("down")}
 	if u := begin(g).play(t, same); u.requests != stopAt {
 		t.Errorf("%d requests", u.requests)
 	}
@@ -275,7 +276,7 @@ func BenchmarkReview(b *testing.B) {
 			}
 			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
 				for b.Loop() {
-					u.Review(b.Context(), u.entries, 0)
+					u.Guard.review(b.Context(), feature.Step{Entries: u.entries})
 				}
 			})
 		}

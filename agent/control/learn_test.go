@@ -7,18 +7,19 @@ import (
 	"slices"
 	"testing"
 
+	"magpie/internal/i18n"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
 
 func TestLessonsAreStoredOnceEachAndHoldNoText(t *testing.T) {
 	g := &Guard{Store: bolttest.Open(t), Seed: 1}
-	queued := g.After(t.Context(), begin(g).play(t, upTo(3, same)).ending()).Inbox
-	if len(queued) != 1 || queued[0].Run.Chore != Chore {
+	queued := g.after(t.Context(), begin(g).play(t, upTo(3, same)).ending()).Inbox
+	if len(queued) != 1 || queued[0].Run.Kind != chore {
 		t.Fatalf("queued %+v", queued)
 	}
 	for range 2 {
-		effects, err := g.Learn(t.Context(), nil, queued[0])
+		effects, err := g.learn(t.Context(), nil, queued[0])
 		if err = errors.Join(err, g.Store.Apply(t.Context(), effects)); err != nil {
 			t.Fatal(err)
 		}
@@ -35,7 +36,7 @@ func TestLessonsAreStoredOnceEachAndHoldNoText(t *testing.T) {
 			t.Errorf("%s: %+v", name, a)
 		}
 	}
-	if _, err := g.Learn(t.Context(), nil, store.Input{Text: "{"}); err == nil {
+	if _, err := g.learn(t.Context(), nil, store.Input{Text: "{"}); err == nil {
 		t.Error("a damaged chore was learned from")
 	}
 }
@@ -43,7 +44,7 @@ func TestLessonsAreStoredOnceEachAndHoldNoText(t *testing.T) {
 func TestAProvidersFailureTeachesNothing(t *testing.T) {
 	g := guardWith(1, counts{})
 	ending := begin(g).play(t, upTo(3, same)).ending()
-	if ending.Failure = "the model cannot be reached"; len(g.After(t.Context(), ending).Inbox) > 0 {
+	if ending.Failure = i18n.Words("the model cannot be reached"); len(g.after(t.Context(), ending).Inbox) > 0 {
 		t.Error("a chore was queued")
 	}
 }
@@ -110,11 +111,11 @@ func TestPatienceIsLearned(t *testing.T) {
 }
 
 func (u *turn) teach(t *testing.T) {
-	for _, input := range u.After(t.Context(), u.ending()).Inbox {
-		effects, err := u.Learn(t.Context(), nil, input)
+	for _, input := range u.after(t.Context(), u.ending()).Inbox {
+		effects, err := u.learn(t.Context(), nil, input)
 		if err != nil {
 			t.Fatal(err)
 		}
-		u.Store.(*shelf).keep(effects.Records[0])
+		u.Store.(*fakeStore).keep(effects.Records[0])
 	}
 }

@@ -5,28 +5,30 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
-	"magpie/agent/hook"
 	"magpie/agent/marks"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-// shelf is a store that holds only the counts.
-type shelf struct {
+// fakeStore is a store that holds only the counts.
+type fakeStore struct {
 	store.Store
 	record store.Record
 	err    error
 }
 
-func (s *shelf) Record(context.Context, string, store.ID, string) (store.Record, error) {
+func (s *fakeStore) Record(context.Context, string, store.ID, string) (store.Record, error) {
 	return s.record, s.err
 }
 
-func (s *shelf) keep(r store.Record) { s.record = r.If(s.record.Version + 1) }
+func (s *fakeStore) keep(r store.Record) { s.record = r.If(s.record.Version + 1) }
 
 func guardWith(seed uint64, c counts) *Guard {
-	s := &shelf{}
+	s := &fakeStore{}
 	s.keep(learned.Put("", learnedName, c))
 	return &Guard{Store: s, MaxSteps: 60, Log: slog.New(slog.DiscardHandler), Seed: seed}
 }
@@ -77,15 +79,15 @@ type turn struct {
 	*Guard
 	saturation float64
 	entries    []store.Entry
-	verdicts   map[int]*Verdict // by the requests before them
-	refused    []int            // steps, from 1
+	verdicts   map[int]*feature.Verdict // by the requests before them
+	refused    []int                    // steps, from 1
 	requests   int
 	stop       string
-	tamper     func(*Verdict)
+	tamper     func(*feature.Verdict)
 }
 
 func begin(g *Guard) *turn {
-	return &turn{Guard: g, verdicts: map[int]*Verdict{}, entries: []store.Entry{{Role: store.User, Account: "telegram:ann", Opens: true}}}
+	return &turn{Guard: g, verdicts: map[int]*feature.Verdict{}, entries: []store.Entry{{Role: store.User, Account: "telegram:ann", Opens: true}}}
 }
 
 // play goes on until the model answers, which it does by making no moves, or is stopped.
@@ -102,18 +104,14 @@ func (u *turn) play(t testing.TB, model func(step int) []move) *turn {
 }
 
 func (u *turn) review(t testing.TB) (stopped bool) {
-	v := u.Review(t.Context(), u.entries, u.saturation)
+	v := u.Guard.review(t.Context(), feature.Step{Entries: u.entries, Fill: u.saturation})
 	if v == nil {
 		return false
 	}
 	if u.tamper != nil {
 		u.tamper(v)
 	}
-	entry := store.Entry{Role: store.System, Remedy: &v.Remedy, Notes: v.Hint}
-	if v.Hint != "" {
-		entry.Role = store.User
-	}
-	if u.verdicts[u.requests], u.entries = v, append(u.entries, entry); !v.Stop.IsZero() {
+	if u.verdicts[u.requests], u.entries = v, append(u.entries, v.Entry()); !v.Stop.IsZero() {
 		u.stop = v.Stop.String()
 		u.entries = append(u.entries, store.Entry{Role: store.Assistant, Text: "[" + u.stop + "]"})
 	}
@@ -127,15 +125,20 @@ func (u *turn) step(moves []move) {
 	}
 	u.requests, u.entries = u.requests+1, append(u.entries, reply)
 	for i, m := range moves {
-		if err := Refuse(u.entries, reply.Calls[i]); err != nil {
+		err := allow(u.entries, reply.Calls[i])
+		if err != nil {
 			m.result, u.refused = marks.Failure+err.Error(), append(u.refused, u.requests)
 		}
-		u.entries = append(u.entries, store.Entry{Role: store.Tool, Answers: i, Text: m.result})
+		u.entries = append(u.entries, store.Entry{Role: store.Tool, Answers: i, Text: m.result, Failed: strings.HasPrefix(m.result, marks.Failure), Refused: err != nil})
 	}
 }
 
-func (u *turn) ending() hook.Ending {
-	return hook.Ending{Entries: u.entries, Failure: u.stop, Stuck: u.stop != "", Turn: store.Turn{Origin: store.Origin{Person: "telegram:ann"}}}
+func (u *turn) ending() feature.Ending {
+	var failure i18n.Phrase
+	if u.stop != "" {
+		failure = i18n.Words("%s", u.stop)
+	}
+	return feature.Ending{Entries: u.entries, Failure: failure, Stuck: u.stop != "", Turn: store.Turn{Origin: store.Origin{Person: "telegram:ann"}}}
 }
 
 // upTo makes a model answer after some steps.

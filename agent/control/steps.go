@@ -1,15 +1,16 @@
 package control
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
+	"unicode"
 
-	"magpie/agent/marks"
 	"magpie/store"
 )
 
 const (
-	// refusal starts the error of a call that Refuse kept from running.
+	// refusal starts the error of a call that allow kept from running.
 	refusal = "this call was held back: "
 	// lookBack is how many steps are compared, which bounds the cost of a review.
 	lookBack = 32
@@ -68,14 +69,11 @@ func nothingKnown() known {
 	return known{latest: map[call]streak{}, givers: map[string][]call{}, stale: map[call]bool{}}
 }
 
-// scripted reports whether an assistant entry is a routine's or a plan's. Those end by themselves, and may repeat a call on purpose.
-func scripted(e store.Entry) bool { return e.Model == "" && e.Usage == store.Usage{} }
-
 // recent is the entries of the model's last steps.
 func recent(entries []store.Entry) []store.Entry {
 	steps := 0
 	for i, e := range slices.Backward(entries) {
-		if e.Role == store.Assistant && !scripted(e) {
+		if e.Role == store.Assistant && e.ByModel() {
 			steps++
 			if steps == lookBack {
 				return entries[i:]
@@ -92,7 +90,7 @@ func follow(entries []store.Entry) trail {
 	for _, e := range entries {
 		if e.Role == store.Assistant {
 			calls = nil
-			if !scripted(e) {
+			if e.ByModel() {
 				calls = e.Calls
 				t.steps = append(t.steps, step{tokens: e.Usage.Input + e.Usage.Output, fruitful: len(calls) == 0})
 			}
@@ -126,8 +124,8 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 		call:    call{made.Name, canonical(made.Args)},
 		result:  result.Text,
 		repeats: 1,
-		failed:  marks.Failed(result),
-		refused: marks.Failed(result) && strings.HasPrefix(result.Text, marks.Failure+refusal),
+		failed:  result.Failed,
+		refused: result.Refused,
 		empty:   foundNothing(result.Text),
 	}
 	before, again := k.latest[a.call]
@@ -166,4 +164,123 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 	k.givers[text] = append(k.givers[text], a.call)
 	k.stale[a.call] = true
 	return a
+}
+
+// canonical gives arguments in one spelling, without the intent, which is only for show.
+func canonical(args string) string {
+	var fields map[string]any // any tool's, so they have no type
+	decoder := json.NewDecoder(strings.NewReader(args))
+	decoder.UseNumber()
+	if decoder.Decode(&fields) != nil {
+		return args
+	}
+	delete(fields, "_intent")
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(fields) // what was decoded can be encoded
+	return strings.TrimSpace(text.String())
+}
+
+// stable is a result without what differs at each run of the same work: durations, and the path in a digest.
+func stable(result store.Entry) string {
+	text := result.Text
+	if result.Whole != "" {
+		text = strings.ReplaceAll(text, result.Whole, "")
+	}
+	var kept strings.Builder
+	from := 0
+	for i := 0; i < len(text); i++ {
+		if !isDigit(text[i]) {
+			continue
+		}
+		start := i
+		for i < len(text) && (isDigit(text[i]) || text[i] == '.') {
+			i++
+		}
+		// A number within a word is none, unless it goes on from a duration, as in 1m30s.
+		if n := timeUnit(text[i:]); n > 0 && (start == from || !isLetter(text[start-1])) {
+			kept.WriteString(text[from:start])
+			from = i + n
+		}
+	}
+	return kept.String() + text[from:]
+}
+
+// timeUnit is the length of the unit of time that text starts with, or 0.
+func timeUnit(text string) int {
+	start := len(text) - len(strings.TrimPrefix(text, " "))
+	end := start
+	for end < len(text) && (isLetter(text[end]) || strings.IndexByte("µ", text[end]) >= 0) {
+		end++
+	}
+	switch text[start:end] {
+	case "ns", "us", "µs", "ms", "s", "sec", "secs", "second", "seconds", "m", "min", "h":
+		return end
+	}
+	return 0
+}
+
+func isDigit(b byte) bool  { return '0' <= b && b <= '9' }
+func isLetter(b byte) bool { return 'a' <= b|0x20 && b|0x20 <= 'z' }
+
+// foundNothing reports whether a result says only that there is nothing. A command's "(no output)"
+// does not: silence is how most commands succeed.
+func foundNothing(result string) bool {
+	if len(result) > 100 {
+		return false
+	}
+	result = strings.ToLower(strings.TrimSpace(result))
+	return slices.Contains([]string{"", "[]", "{}", "null", "(empty file)", "(empty folder)", "(no text)"}, result) ||
+		strings.HasSuffix(result, "found nothing; try other words.") ||
+		slices.ContainsFunc([]string{"nothing found", "nothing was found", "no results", "no match", "no skill matches"},
+			func(start string) bool { return strings.HasPrefix(result, start) })
+}
+
+// words is the set of a text's words, without those that hold a digit, which are mostly ids and positions.
+type words map[string]bool
+
+func wordsOf(text string) words {
+	set := words{}
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		if !strings.ContainsFunc(word, unicode.IsDigit) {
+			set[word] = true
+		}
+	}
+	return set
+}
+
+// failure is a failed call, as words.
+type failure struct {
+	tool         string
+	args, result words
+}
+
+func failureOf(a attempt) failure {
+	return failure{a.tool, wordsOf(strings.ReplaceAll(a.args, `\n`, " ")), wordsOf(a.result)}
+}
+
+// explains reports whether f's error says all that the other's does, but for what that quotes from its arguments.
+func (f failure) explains(other failure) bool {
+	for word := range other.result {
+		if !f.result[word] && !other.args[word] {
+			return false
+		}
+	}
+	return true
+}
+
+func (f failure) alike(other failure) bool {
+	return f.tool == other.tool && f.explains(other) && other.explains(f)
+}
+
+// near reports whether the two calls share at least half of their arguments' words.
+func (f failure) near(other failure) bool {
+	shared := 0
+	for word := range f.args {
+		if other.args[word] {
+			shared++
+		}
+	}
+	return 4*shared >= len(f.args)+len(other.args)
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -19,28 +19,28 @@ func (j journal) Journal(context.Context, store.SessionID) ([]store.Entry, error
 	return j.entries, nil
 }
 
-func why(t *testing.T, entries []store.Entry, c tools.Call) string {
+func sendWhy(t *testing.T, entries []store.Entry, c feature.Call) string {
 	t.Helper()
-	if err := Why(journal{entries: entries}).Run(t.Context(), &c, ""); err != nil || len(c.Outbox) != 1 {
+	if err := why(journal{entries: entries}).Run(t.Context(), &c, ""); err != nil || len(c.Outbox) != 1 {
 		t.Fatal(err, c.Outbox)
 	}
 	return c.Outbox[0].Text
 }
 
 func TestWhyShowsTheLastTurn(t *testing.T) {
-	has(t, why(t, nil, tools.Call{}), "no turn")
+	has(t, sendWhy(t, nil, feature.Call{}), "no turn")
 	g := guardWith(1, favouring(3, redirect))
 	earlier, last := begin(g).play(t, upTo(1, missing)), begin(g).play(t, same)
-	text := why(t, append(earlier.entries, last.entries...), tools.Call{})
+	text := sendWhy(t, append(earlier.entries, last.entries...), feature.Call{})
 	has(t, text, `1. shell {"command":"echo same"} ✓`, `5. shell {"command":"echo same"} ✗`, "patience: 3",
 		"same result: asked for another approach", "stopped the turn", "$0.0030", "6000 tokens", "requests: 6")
 	if t.Log(text, "\n", last.stop); strings.Contains(text, "read_file") {
 		t.Errorf("an earlier turn is shown:\n%s", text)
 	}
-	has(t, why(t, last.entries, tools.Call{Origin: store.Origin{Lang: i18n.Chinese}}), "上一轮", "终止了本轮")
+	has(t, sendWhy(t, last.entries, feature.Call{Origin: store.Origin{Lang: i18n.Chinese}}), "上一轮", "终止了本轮")
 
 	long := begin(g).play(t, upTo(50, func(i int) []move { return shell(word(i)+strings.Repeat("x", 300), word(i)) }))
-	if text = why(t, long.entries, tools.Call{}); len(text) > 3500 {
+	if text = sendWhy(t, long.entries, feature.Call{}); len(text) > 3500 {
 		t.Errorf("%d bytes", len(text))
 	}
 	has(t, text, "21 earlier lines", "51. answered")
@@ -52,7 +52,7 @@ func TestWhyShowsArgumentsInAGroupOnlyToThePrincipalOrAnOwner(t *testing.T) {
 		account      store.ID
 		owner, shown bool
 	}{{"telegram:ann", false, true}, {"telegram:ben", true, true}, {"telegram:ben", false, false}} {
-		text := why(t, entries, tools.Call{Owner: c.owner, Origin: store.Origin{Account: c.account, Address: store.Address{Group: true}}})
+		text := sendWhy(t, entries, feature.Call{Owner: c.owner, Origin: store.Origin{Account: c.account, Address: store.Address{Group: true}}})
 		if has(t, text, "1. read_file"); strings.Contains(text, "missing") != c.shown {
 			t.Errorf("%+v sees:\n%s", c, text)
 		}

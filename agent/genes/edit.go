@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/agent/model"
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 )
 
@@ -25,8 +24,8 @@ func (p *Pool) trigger(text string) string {
 	return charset.OneLine(strings.NewReplacer(":", " ", ",", " ").Replace(p.clean(text)))
 }
 
-// save shelves a version that someone wrote. It brings a retired gene back.
-func (p *Pool) save(ctx context.Context, s *shelf, g *Gene, v Version) error {
+// save stores a version that someone wrote. It brings a retired gene back.
+func (p *Pool) save(ctx context.Context, s *registry, g *Gene, v Version) error {
 	tidy := func(texts []string, clean func(string) string) (kept []string) {
 		for _, text := range texts {
 			text = clean(text)
@@ -43,13 +42,13 @@ func (p *Pool) save(ctx context.Context, s *shelf, g *Gene, v Version) error {
 	unfit := func(trigger string) bool { return len(trigger) > maxTrigger || !newRequest(trigger).has(trigger) }
 	switch {
 	case g.Name == "" || len(g.Name) > maxName:
-		return hook.Refuse(i18n.Words("a gene needs a name of at most %d bytes", maxName))
+		return feature.Refuse(i18n.Words("a gene needs a name of at most %d bytes", maxName))
 	case len(v.Triggers) == 0 || len(v.Triggers) > maxTriggers || slices.ContainsFunc(v.Triggers, unfit):
-		return hook.Refuse(i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger))
+		return feature.Refuse(i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger))
 	case v.Strategy == "" && len(v.Avoid)+len(v.Cues) == 0:
-		return hook.Refuse(i18n.Words("a gene needs a strategy or something to avoid"))
+		return feature.Refuse(i18n.Words("a gene needs a strategy or something to avoid"))
 	case !g.push(v):
-		return hook.Refuse(i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, model.TextTokens(v.line(g.Name))))
+		return feature.Refuse(i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, model.TextTokens(v.line(g.Name))))
 	}
 	if g.Retired {
 		g.Retired, g.Recent = false, ""
@@ -69,13 +68,7 @@ type toolArgs struct {
 	Avoid    []string `json:"avoid,omitempty"`
 }
 
-// Tool is the tool gene.
-func (p *Pool) Tool() tools.Tool {
-	const doc = "Genes are short advice that you get with later requests that match a trigger. save one in your own words and under 150 words (it replaces one of that name), list them, or remove one."
-	return tools.New("gene", doc, tools.Keyed, p.act).In(tools.Memory).OnDemand("keep a strategy for a kind of task")
-}
-
-func (p *Pool) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+func (p *Pool) act(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	origin := call.Origin
 	s, g, err := p.find(ctx, origin.Scope(), p.clean(args.Name))
 	if err != nil {
@@ -111,13 +104,7 @@ func (p *Pool) act(ctx context.Context, call *tools.Call, args toolArgs) (string
 	return fmt.Sprintf("Saved as %s, version %d.", g.Name, g.Current().Number), nil
 }
 
-// Command is /genes.
-func (p *Pool) Command() tools.Command {
-	help := i18n.Text("List, show, edit or remove the strategies that I have learned")
-	return tools.Command{Name: "genes", Group: tools.Memory, Help: help, Run: hook.Explained(p.command)}
-}
-
-func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error {
+func (p *Pool) command(ctx context.Context, call *feature.Call, args string) error {
 	words := append(strings.Fields(args), "", "")
 	action := strings.ToLower(words[0])
 	name := words[1]
@@ -157,7 +144,7 @@ func (p *Pool) command(ctx context.Context, call *tools.Call, args string) error
 }
 
 // overview answers with a line for each gene, and how the command is used.
-func (s *shelf) overview(ctx context.Context, call *tools.Call) error {
+func (s *registry) overview(ctx context.Context, call *feature.Call) error {
 	all, err := s.list(ctx)
 	var lines strings.Builder
 	for _, g := range all {
@@ -184,7 +171,7 @@ func edited(v Version, fields string) (Version, error) {
 		case "avoid":
 			v.Avoid, v.Cues = split(text, ";；"), nil
 		default:
-			return v, hook.Refuse(i18n.Words("each line must begin with triggers:, strategy: or avoid:"))
+			return v, feature.Refuse(i18n.Words("each line must begin with triggers:, strategy: or avoid:"))
 		}
 	}
 	return v, nil

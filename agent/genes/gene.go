@@ -1,14 +1,15 @@
 // Package genes keeps short notes on how to go about a kind of task, shows them with
 // the requests that they suit, and improves them from failures (arXiv:2604.15097).
 //
-// This file is a gene and its history. shelf.go stores genes, and pool.go gives those that match a message.
-// lesson.go sees how a turn went, learn.go makes a cue of that, and edit.go is the tool and the command.
+// This file is a gene and its history. pool.go stores genes, and gives those that match a message.
+// learn.go sees how a turn went and makes a cue of that, and edit.go is the tool and the command.
 package genes
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"magpie/agent/model"
@@ -168,12 +169,15 @@ func (g *Gene) review() bool {
 	return false
 }
 
-// lineStart begins a gene's line in an entry's notes.
-const lineStart = "[Gene "
+// cite is the journal's note that a version's line was shown.
+func (v Version) cite(name string) store.Citation {
+	start := fmt.Sprintf("[Gene %s v%d for ", name, v.Number)
+	return store.Citation{Kind: string(records), Name: name, Version: uint32(v.Number), Start: start, Keywords: v.Triggers}
+}
 
-// line is a version as the model reads it. parseLine reads its head back.
+// line is a version as the model reads it.
 func (v Version) line(name string) string {
-	text := fmt.Sprintf("%s%s v%d for %s:", lineStart, name, v.Number, strings.Join(v.Triggers, ", "))
+	text := v.cite(name).Start + strings.Join(v.Triggers, ", ") + ":"
 	if v.Strategy != "" {
 		text += " Try: " + v.Strategy
 	}
@@ -189,12 +193,30 @@ type use struct {
 	Number int    `json:"number"`
 }
 
-func parseLine(line string) (u use, triggers []string, ok bool) {
-	if !strings.HasPrefix(line, lineStart) {
-		return u, nil, false
+// builtIn lists the genes that every scope begins with. Their triggers are narrow, as each match costs tokens.
+var builtIn = sync.OnceValue(func() map[string]Version {
+	return map[string]Version{
+		"debugging": {
+			Triggers: []string{"traceback", "stack trace", "segfault", "failing unit test", "报错 代码", "报错 脚本", "单元测试 失败"},
+			Strategy: "Reproduce the failure, read the first error, change one thing, and run it again.",
+			Avoid:    []string{"rerunning an unchanged command", "calling it fixed before a run shows that"},
+		},
+		"tables": {
+			Triggers: []string{"csv total", "csv sum", "spreadsheet total", "spreadsheet sum", "pivot table", "表格 汇总", "表格 求和", "透视表"},
+			Strategy: "Look at the header and a few rows, compute with a tool, and say how many rows were counted.",
+			Avoid:    []string{"adding up in your head", "counting a row of totals twice"},
+		},
+		"fact-checking": {
+			Triggers: []string{"fact check claim", "cite sources", "事实核查", "注明 来源", "注明 出处"},
+			Strategy: "Open two independent sources, note their dates, and give their links.",
+			Avoid:    []string{"citing a page that you have not opened", "searching again with nearly the same words"},
+		},
+		"bulk-changes": {
+			Triggers: []string{"bulk rename", "batch rename", "bulk delete", "批量 重命名", "批量 删除"},
+			Strategy: "List what would change, try it on one item, then do the rest and count them.",
+			Avoid:    []string{"a wildcard whose matches you have not seen"},
+		},
 	}
-	head, _, _ := strings.Cut(line, ":")
-	head, list, _ := strings.Cut(head[len(lineStart):], " for ")
-	_, err := fmt.Sscanf(head, "%s v%d", &u.Name, &u.Number)
-	return u, strings.Split(list, ", "), err == nil
-}
+})
+
+func isBuiltIn(name string) bool { return builtIn()[name].Triggers != nil }

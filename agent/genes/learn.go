@@ -8,11 +8,157 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/hook"
+	"magpie/agent/history"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/search"
 	"magpie/store"
 )
+
+const (
+	// chore names the kind of work that learn does.
+	chore = "gene.learn"
+
+	// Tools kept failing if this many calls did, and those were most of them.
+	minErrors = 3
+	// What a lesson keeps of a turn: calls, and the bytes of each part.
+	maxCalls, maxPart = 6, 300
+)
+
+// outcome is how a turn went.
+type outcome string
+
+const (
+	succeeded outcome = "succeeded"
+	stuck     outcome = "got stuck"
+	erred     outcome = "its tools kept failing"
+	stopped   outcome = "the person stopped it"
+	corrected outcome = "the person corrected the answer"
+)
+
+// lesson is a chore's text: a turn, and the genes that it had. Of a success it holds only those.
+type lesson struct {
+	Outcome outcome `json:"outcome"`
+	Used    []use   `json:"genes,omitempty"`
+	// Request and Next are the person's own words.
+	Request string `json:"request,omitempty"`
+	Next    string `json:"person_said_next,omitempty"`
+	// Calls and Answer may hold anybody's text.
+	Calls  []string `json:"last_calls,omitempty"`
+	Answer string   `json:"answer,omitempty"`
+	Tool   string   `json:"tool,omitempty"` // the last that failed, or else the last of all
+	Rule   string   `json:"guard_rule,omitempty"`
+}
+
+// after queues what there is to count and learn, of this turn and the one before. It reads nothing.
+func (p *Pool) after(_ context.Context, ending feature.Ending) (effects store.Effects) {
+	if ending.Failed() && !ending.Stuck || ending.Kind.Reply != nil {
+		return effects // an outage, a spent budget or a routine says nothing about how the model did the task
+	}
+	origin := ending.Turn.Origin
+	queue := func(l lesson) { effects.Inbox = append(effects.Inbox, feature.Queue(chore, origin, l)) }
+	earlier := history.Spoken(ending.Earlier)
+	said, withdrawn := history.Said(ending.Entries, origin.Account)
+	if l, ok := p.hindsight(earlier, origin, said, withdrawn); ok {
+		l.Next = p.part(said)
+		queue(l)
+	}
+	how := outcomeOf(ending)
+	used := uses(earlier, ending.Entries, said)
+	if how != succeeded {
+		queue(p.describe(how, ending.Entries, said, used))
+	} else if used != nil {
+		queue(lesson{Outcome: how, Used: used})
+	}
+	return effects
+}
+
+func outcomeOf(ending feature.Ending) outcome {
+	good, bad := 0, 0
+	for _, result := range history.Results(ending.Entries) {
+		if result.Failed {
+			bad++
+		} else {
+			good++
+		}
+	}
+	switch {
+	case ending.Stuck:
+		return stuck
+	case bad >= minErrors && bad > good:
+		return erred
+	}
+	return succeeded
+}
+
+// hindsight finds what only the next turn can show: that the person stopped their last one, or corrects its answer.
+func (p *Pool) hindsight(earlier []store.Entry, origin store.Origin, said, withdrawn string) (lesson, bool) {
+	turns := slices.DeleteFunc(history.Turns(earlier), func(turn []store.Entry) bool { return turn[0].Account == "" }) // what jobs sent
+	if n := len(turns); n > 0 && turns[n-1][0].Account == origin.Account {
+		turn, how := turns[n-1], succeeded
+		last := turn[len(turn)-1]
+		switch answered := last.Role == store.Assistant && len(last.Calls) == 0; {
+		case !answered && !endsInQuestion(turn):
+			how = stopped
+		case answered && withdrawn == "" && !last.Failed && corrects(said):
+			how = corrected
+		}
+		if how != succeeded {
+			asked, _ := history.Said(turn, origin.Account)
+			return p.describe(how, turn, asked, uses(slices.Concat(turns[:n-1]...), turn, asked)), true
+		}
+	}
+	// A turn that is stopped before its first call leaves only its message.
+	return p.describe(stopped, nil, withdrawn, nil), withdrawn != ""
+}
+
+func endsInQuestion(turn []store.Entry) bool {
+	var last store.Call
+	for call := range history.Results(turn) {
+		last = call
+	}
+	return turn[len(turn)-1].Role == store.Tool && last.Name == "ask"
+}
+
+// uses lists the genes that came with a turn, and those in earlier notes that its request matches.
+func uses(earlier, turn []store.Entry, said string) (used []use) {
+	for i, entry := range slices.Concat(earlier, turn) {
+		for _, c := range entry.Citations {
+			if c.Kind == string(records) && (i >= len(earlier) || newRequest(said).hits(c.Keywords) > 0) {
+				used = append(slices.DeleteFunc(used, func(older use) bool { return older.Name == c.Name }), use{c.Name, int(c.Version)})
+			}
+		}
+	}
+	return used
+}
+
+func (p *Pool) describe(how outcome, turn []store.Entry, said string, used []use) lesson {
+	l := lesson{Outcome: how, Used: used, Request: charset.Head(p.clean(said), maxRequest)}
+	for _, entry := range turn {
+		if entry.Remedy != nil {
+			l.Rule = entry.Remedy.Rule
+		}
+		if entry.Role == store.Assistant {
+			l.Answer = entry.Text
+		}
+		if n := len(entry.Calls); n > 0 {
+			l.Tool = entry.Calls[n-1].Name
+		}
+	}
+	for call, result := range history.Results(turn) {
+		shown := "ok"
+		if result.Failed {
+			l.Tool = call.Name
+			shown = p.part(result.Text)
+		}
+		l.Calls = append(l.Calls, fmt.Sprintf("%s → %s", p.part(call.Name+" "+call.Args), shown))
+	}
+	l.Calls = l.Calls[max(0, len(l.Calls)-maxCalls):]
+	l.Answer = p.part(l.Answer)
+	return l
+}
+
+func (p *Pool) part(text string) string { return charset.Head(p.clean(text), maxPart) }
 
 const maxCue = 240 // bytes
 
@@ -21,9 +167,9 @@ Answer with one JSON object: {"avoid":"","triggers":[""]}
 avoid: the one mistake to avoid in tasks of this kind and what to do instead, in at most 25 words of your own, in the request's language. Quote no tool's output. Leave it empty if the assistant made no mistake.
 triggers: up to 4 words or short phrases from the request that mark this kind of task, and that other requests would lack.`
 
-// Learn is a hook.Chore: it counts a turn's genes and, if the turn went badly, adds a cue to the one that suits it.
-func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
-	l, err := hook.Subject[lesson](input)
+// learn counts a turn's genes and, if the turn went badly, adds a cue to the one that suits it.
+func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (store.Effects, error) {
+	l, err := feature.Subject[lesson](input)
 	if err != nil {
 		return store.Effects{}, err
 	}
@@ -49,7 +195,7 @@ func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (stor
 	if teach {
 		letters, err = p.teach(ctx, ask, s, input.Origin, l)
 	}
-	if _, full := errors.AsType[hook.Refusal](err); full {
+	if _, full := errors.AsType[feature.Refusal](err); full {
 		err = nil // the counts are still worth keeping
 	}
 	effects := s.effects()
@@ -57,8 +203,8 @@ func (p *Pool) Learn(ctx context.Context, ask hook.Ask, input store.Input) (stor
 	return effects, err
 }
 
-// teach puts a cue on the shelf. A group is told, since one member's turn then bears on everyone's.
-func (p *Pool) teach(ctx context.Context, ask hook.Ask, s *shelf, origin store.Origin, l lesson) ([]store.Letter, error) {
+// teach adds a cue to a gene. A group is told, since one member's turn then bears on everyone's.
+func (p *Pool) teach(ctx context.Context, ask feature.Ask, s *registry, origin store.Origin, l lesson) ([]store.Letter, error) {
 	all, err := s.list(ctx)
 	if err != nil {
 		return nil, err
@@ -136,12 +282,12 @@ func (l lesson) subject(all []Gene) (best Gene) {
 
 // advise makes the one request. The cue is empty if the model finds no mistake. The model sees only
 // the lesson, so a cue that copies nothing from that copies nothing from the turn.
-func (p *Pool) advise(ctx context.Context, ask hook.Ask, l lesson) (cue string, triggers []string) {
-	answer, err := ask(ctx, instructions, hook.JSON(l))
+func (p *Pool) advise(ctx context.Context, ask feature.Ask, l lesson) (cue string, triggers []string) {
+	answer, err := ask(ctx, instructions, feature.JSON(l))
 	if err != nil {
 		return l.cue(), nil
 	}
-	advice, err := hook.Object[struct {
+	advice, err := feature.Object[struct {
 		Avoid    *string
 		Triggers []string
 	}](answer)

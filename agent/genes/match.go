@@ -6,9 +6,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"magpie/agent/marks"
-	"magpie/agent/tools"
+	"magpie/agent/history"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/search"
 	"magpie/store"
 )
@@ -136,7 +136,7 @@ func newSources(foreign []string, own string) sources {
 }
 
 // sourcesOf takes all that the model has read as foreign, but for the person's words and the gene as it stands.
-func sourcesOf(call *tools.Call, g Gene) sources {
+func sourcesOf(call *feature.Call, g Gene) sources {
 	var foreign []string
 	for _, entry := range call.History {
 		foreign = append(foreign, entry.Notes)
@@ -146,10 +146,7 @@ func sourcesOf(call *tools.Call, g Gene) sources {
 			foreign = append(foreign, entry.Text)
 		}
 	}
-	said, _ := marks.Own(call.History, call.Origin)
-	if call.Scheduled {
-		said = "" // a model may have written the task
-	}
+	said, _ := history.Said(call.History, call.Origin.Account)
 	return newSources(foreign, said+g.Current().line(g.Name))
 }
 

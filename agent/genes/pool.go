@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"magpie/agent/history"
-	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/search"
@@ -32,7 +32,21 @@ type Pool struct {
 	Log     *slog.Logger
 }
 
-func unknown(name string) error { return hook.Refuse(i18n.Words("there is no gene %q", name)) }
+// Feature brings the tool gene, /genes, the hooks that show and count genes, and the chore that improves them.
+func (p *Pool) Feature() feature.Feature {
+	const doc = "Genes are short advice that you get with later requests that match a trigger. save one in your own words and under 150 words (it replaces one of that name), list them, or remove one."
+	help := i18n.Text("List, show, edit or remove the strategies that I have learned")
+	return feature.Feature{
+		Name:     "genes",
+		Tools:    []feature.Tool{feature.NewTool("gene", doc, feature.Keyed, p.act).In(feature.Memory).OnDemand("keep a strategy for a kind of task")},
+		Commands: []feature.Command{{Name: "genes", Group: feature.Memory, Help: help, Run: feature.Explained(p.command)}},
+		Kinds:    []feature.Kind{feature.NewChore(chore, p.learn)},
+		Hooks:    feature.Hooks{Group: feature.Memory, Retract: p.retract, Notes: p.notes, After: p.after},
+		Erase:    feature.Purge(records),
+	}
+}
+
+func unknown(name string) error { return feature.Refuse(i18n.Words("there is no gene %q", name)) }
 
 // List returns a scope's genes by name, the built-in and the retired ones among them.
 func (p *Pool) List(ctx context.Context, scope store.ID) ([]Gene, error) {
@@ -53,7 +67,7 @@ func (p *Pool) Remove(ctx context.Context, scope store.ID, name string) (store.E
 	return s.effects(), nil
 }
 
-func (p *Pool) find(ctx context.Context, scope store.ID, name string) (*shelf, Gene, error) {
+func (p *Pool) find(ctx context.Context, scope store.ID, name string) (*registry, Gene, error) {
 	s, err := p.open(ctx, scope)
 	if err != nil {
 		return nil, Gene{}, err
@@ -66,22 +80,21 @@ func slug(name string) string {
 	return strings.Join(search.Words(name), "-")
 }
 
-// Notes is a hook.Notes: it gives the genes that match a message, best first, unless the model has them before it.
-func (p *Pool) Notes(ctx context.Context, message hook.Message) string {
-	lines, err := p.match(ctx, message)
+// notes gives the genes that match a message, best first, unless the model has them before it.
+func (p *Pool) notes(ctx context.Context, message feature.Message) (string, []store.Citation) {
+	lines, cited, err := p.match(ctx, message)
 	if err != nil && ctx.Err() == nil {
 		p.Log.Warn("genes cannot be read", "scope", message.Origin.Scope(), "error", err)
 	}
 	if len(lines) == 0 {
-		return ""
+		return "", nil
 	}
-	return heading + "\n" + strings.Join(lines, "\n")
+	return heading + "\n" + strings.Join(lines, "\n"), cited
 }
 
-// Retract is a hook.Set's: it takes the genes that were removed out of a journal's notes.
-func (p *Pool) Retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
-	advised := func(entry store.Entry) bool { return strings.Contains(entry.Notes, lineStart) }
-	if !slices.ContainsFunc(entries, advised) {
+// retract takes the genes that were removed out of a journal's notes.
+func (p *Pool) retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
+	if !history.Cites(entries, string(records)) {
 		return entries
 	}
 	s, err := p.open(ctx, origin.Scope())
@@ -89,25 +102,16 @@ func (p *Pool) Retract(ctx context.Context, origin store.Origin, entries []store
 		p.Log.Warn("genes cannot be read", "scope", origin.Scope(), "error", err)
 		return entries
 	}
-	removed := func(line string) bool {
-		u, _, ok := parseLine(line)
-		if !ok {
-			return false
-		}
-		g, err := s.get(ctx, u.Name)
+	return history.Uncite(entries, string(records), func(c store.Citation) bool {
+		g, err := s.get(ctx, c.Name)
 		return err == nil && g.Versions == nil
-	}
-	entries = slices.Clone(entries)
-	for i, entry := range entries {
-		entries[i].Notes = strings.Join(slices.DeleteFunc(strings.Split(entry.Notes, "\n"), removed), "\n")
-	}
-	return entries
+	})
 }
 
-func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string, err error) {
+func (p *Pool) match(ctx context.Context, message feature.Message) (lines []string, cited []store.Citation, err error) {
 	s, err := p.open(ctx, message.Origin.Scope())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	asked, hits := newRequest(message.Text), map[string]int{}
 	for name, triggers := range s.index {
@@ -120,7 +124,7 @@ func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string,
 	for _, name := range names[:min(len(names), maxMatches)] {
 		g, err := s.get(ctx, name)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		line := g.Current().line(name)
 		size := model.TextTokens(line + "\n")
@@ -129,14 +133,121 @@ func (p *Pool) match(ctx context.Context, message hook.Message) (lines []string,
 		}
 		room -= size // also for one that is there already, or a repeated question would bring ever weaker matches
 		if !slices.ContainsFunc(history.Spoken(message.History), func(entry store.Entry) bool { return strings.Contains(entry.Notes, line) }) {
-			lines = append(lines, line)
+			lines, cited = append(lines, line), append(cited, g.Current().cite(name))
 		}
 	}
-	return lines, nil
+	return lines, cited, nil
 }
 
 // clean makes a text one line that holds no credential, and cannot pass for the end of its brackets.
 func (p *Pool) clean(text string) string {
 	text = redact.Credentials(charset.OneLine(redact.Credentials(p.Secrets.Hide(text))))
 	return strings.NewReplacer("[", "(", "]", ")").Replace(text)
+}
+
+const (
+	// records holds a scope's genes by name, and their index under the empty name.
+	records = store.Kind[Gene]("gene")
+	// indexes have each gene's triggers, which is all that most messages need. A retired or removed one has none.
+	indexes = store.Kind[map[string][]string](records)
+
+	maxGenes = 40 // in a scope, beside the built-in ones
+)
+
+// registry is a scope's genes as they were read. Its effects conflict if any that it changes has changed since.
+type registry struct {
+	store    store.Store
+	scope    store.ID
+	index    map[string][]string
+	versions map[string]int64 // of the records that were read, the index among them
+	changed  map[string]*Gene // nil for one that is removed
+}
+
+func (p *Pool) open(ctx context.Context, scope store.ID) (*registry, error) {
+	stored, version, err := indexes.Get(ctx, p.Store, scope, "")
+	index := map[string][]string{}
+	for name, v := range builtIn() {
+		index[name] = v.Triggers
+	}
+	maps.Copy(index, stored)
+	return &registry{p.Store, scope, index, map[string]int64{"": version}, map[string]*Gene{}}, err
+}
+
+// get returns a gene, which has no versions if there is none of that name.
+func (s *registry) get(ctx context.Context, name string) (g Gene, err error) {
+	if changed := s.changed[name]; changed != nil {
+		return *changed, nil
+	}
+	if _, listed := s.index[name]; listed {
+		g, s.versions[name], err = records.Get(ctx, s.store, s.scope, name)
+	}
+	if v, ok := builtIn()[name]; ok && g.Versions == nil && s.index[name] != nil {
+		v.Number, v.Source = 1, BuiltIn
+		g.Versions = []Version{v}
+	}
+	g.Name = name
+	return g, err
+}
+
+func (s *registry) list(ctx context.Context) (all []Gene, err error) {
+	for _, name := range slices.Sorted(maps.Keys(s.index)) {
+		g, err := s.get(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if g.Versions != nil {
+			all = append(all, g)
+		}
+	}
+	return all, nil
+}
+
+func (s *registry) put(g Gene) {
+	s.changed[g.Name] = &g
+	s.index[g.Name] = g.Current().Triggers
+	if g.Retired {
+		s.index[g.Name] = nil
+	}
+}
+
+func (s *registry) remove(name string) {
+	s.changed[name], s.index[name] = nil, nil
+	if !isBuiltIn(name) {
+		delete(s.index, name)
+	}
+}
+
+// makeRoom lets a gene of this name in. A retired gene gives way, or else the longest unused of those that nobody wrote.
+func (s *registry) makeRoom(ctx context.Context, name string) error {
+	if _, listed := s.index[name]; listed || len(s.index)-len(builtIn()) < maxGenes {
+		return nil
+	}
+	all, err := s.list(ctx)
+	all = slices.DeleteFunc(all, func(g Gene) bool {
+		return isBuiltIn(g.Name) || !g.Retired && (g.Current().Strategy != "" || len(g.Current().Avoid) > 0)
+	})
+	if len(all) == 0 {
+		return cmp.Or(err, feature.Refuse(i18n.Words("there are %d genes here already; remove one first", maxGenes)))
+	}
+	slices.SortFunc(all, func(a, b Gene) int { return a.Touched.Compare(b.Touched) })
+	s.remove(all[max(0, slices.IndexFunc(all, func(g Gene) bool { return g.Retired }))].Name)
+	return nil
+}
+
+func (s *registry) effects() (effects store.Effects) {
+	for name, g := range s.changed {
+		write := records.Delete(s.scope, name)
+		if g != nil {
+			write = records.Put(s.scope, name, *g)
+		}
+		effects.Records = append(effects.Records, write.If(s.versions[name]))
+	}
+	if len(s.changed) > 0 {
+		own := maps.Clone(s.index) // without what is built in, which a release may change
+		maps.DeleteFunc(own, func(name string, triggers []string) bool {
+			return triggers != nil && slices.Equal(triggers, builtIn()[name].Triggers)
+		})
+		effects.Records = append(effects.Records, indexes.Put(s.scope, "", own).If(s.versions[""]))
+	}
+	return effects
 }

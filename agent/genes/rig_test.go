@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/hook"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -57,11 +57,18 @@ func (c *chat) apply(effects store.Effects, err error) {
 }
 
 func (c *chat) notes(text string) string {
-	return c.Notes(c.Context(), hook.Message{Input: store.Input{Origin: c.origin, Text: text}, History: c.history})
+	return c.message(text).Notes
 }
 
+// stoppedMark starts a message whose first line was withdrawn.
+const stoppedMark = "[Stopped] "
+
 func (c *chat) message(text string) store.Entry {
-	entry := store.Entry{Role: store.User, Account: c.origin.Account, Opens: true, Notes: c.notes(text)}
+	entry := store.Entry{Role: store.User, Account: c.origin.Account, Opens: true, Said: text}
+	entry.Notes, entry.Citations = c.Pool.notes(c.Context(), feature.Message{Input: store.Input{Origin: c.origin, Text: text}, History: c.history})
+	if withdrawn, ok := strings.CutPrefix(text, stoppedMark); ok {
+		entry.Stopped, entry.Said, _ = strings.Cut(withdrawn, "\n")
+	}
 	if c.origin.Address.Group {
 		text = fmt.Sprintf("%q (%s): %s", c.origin.Name, c.origin.Account, text)
 	}
@@ -70,30 +77,30 @@ func (c *chat) message(text string) store.Entry {
 }
 
 func calls(name, result string, n int) []store.Entry {
-	return slices.Repeat([]store.Entry{{Role: store.Assistant, Calls: []store.Call{{Name: name, Args: "{}"}}}, {Role: store.Tool, Text: result}}, n)
+	return slices.Repeat([]store.Entry{{Role: store.Assistant, Calls: []store.Call{{Name: name, Args: "{}"}}}, {Role: store.Tool, Text: result, Failed: strings.HasPrefix(result, "error: ")}}, n)
 }
 
 // turn plays a turn and its chores, and returns its notes.
-func (c *chat) turn(text string, ending hook.Ending) string {
+func (c *chat) turn(text string, ending feature.Ending) string {
 	c.Helper()
 	ending.Entries = slices.Concat([]store.Entry{c.message(text)}, ending.Entries, []store.Entry{{Role: store.Assistant, Text: "Done."}})
 	ending.Turn.Origin, ending.Earlier, c.history = c.origin, c.history, slices.Concat(c.history, ending.Entries)
-	for _, chore := range c.After(c.Context(), ending).Inbox {
-		c.apply(c.Learn(c.Context(), func(context.Context, string, string) (string, error) { c.asked++; return c.advice, nil }, chore))
+	for _, chore := range c.after(c.Context(), ending).Inbox {
+		c.apply(c.learn(c.Context(), func(context.Context, string, string) (string, error) { c.asked++; return c.advice, nil }, chore))
 	}
 	return ending.Entries[0].Notes
 }
 
 func (c *chat) slash(args string) string {
 	c.Helper()
-	call := tools.Call{Origin: c.origin, Admin: !c.origin.Address.Group}
-	err := c.Command().Run(c.Context(), &call, args)
+	call := feature.Call{Origin: c.origin, Admin: !c.origin.Address.Group}
+	err := c.Feature().Commands[0].Run(c.Context(), &call, args)
 	c.apply(call.Effects, err)
 	return c.told
 }
 
 func (c *chat) use(args toolArgs) error {
-	call := tools.Call{Origin: c.origin, History: c.history}
+	call := feature.Call{Origin: c.origin, History: c.history}
 	_, err := c.act(c.Context(), &call, args)
 	call.Outbox = call.Afterwards
 	c.apply(call.Effects, nil)
@@ -120,6 +127,6 @@ func (c *chat) has(text string, parts ...string) {
 }
 
 var (
-	well  = hook.Ending{}
-	badly = hook.Ending{Stuck: true, Failure: "stuck", Entries: append(calls("web_fetch", page, 2), store.Entry{Role: store.System, Remedy: &store.Remedy{Rule: "repeat"}})}
+	well  = feature.Ending{}
+	badly = feature.Ending{Stuck: true, Failure: i18n.Words("stuck"), Entries: append(calls("web_fetch", page, 2), store.Entry{Role: store.System, Remedy: &store.Remedy{Rule: "repeat"}})}
 )

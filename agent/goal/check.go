@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"magpie/agent/control"
+	"magpie/agent/budget"
 	"magpie/agent/history"
-	"magpie/agent/hook"
 	"magpie/agent/model"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -41,63 +41,63 @@ type report struct {
 	Background bool `json:"background,omitempty"`
 }
 
-// After is a hook.After: it queues the check of a turn of the goal's setter, or the cost of a background task of theirs.
-func (k *Keeper) After(ctx context.Context, ending hook.Ending) store.Effects {
+// after queues the check of a turn of the goal's setter, or the cost of a background task of theirs.
+func (t *Tracker) after(ctx context.Context, ending feature.Ending) store.Effects {
 	origin := ending.Turn.Origin
 	run := ending.Turn.Run
 	session := ending.Session
-	background := run.Mode == store.Subtask && run.Parent == ""
+	background := ending.Kind.Subagent && run.Parent == ""
 	if background {
 		session = origin.Address.Session()
-	} else if run.Mode != "" {
+	} else if run.Kind != "" {
 		return store.Effects{}
 	}
-	g, ok := k.pursued(ctx, session, origin)
+	g, ok := t.pursued(ctx, session, origin)
 	if !ok {
 		return store.Effects{}
 	}
 	turn := report{Background: true}
 	if !background {
-		turn = k.describe(ending)
+		turn = t.describe(ending)
 	}
-	_, spent := control.Cost(ending.Entries)
+	_, spent := budget.TurnCost(ending.Entries)
 	turn.ID, turn.Tokens = g.ID, int(spent.Tokens())
-	return store.Effects{Inbox: []store.Input{hook.Queue(Chore, origin, turn)}}
+	return store.Effects{Inbox: []store.Input{feature.Queue(chore, origin, turn)}}
 }
 
 // describe gathers what a check reads of a turn.
-func (k *Keeper) describe(ending hook.Ending) report {
-	turn := report{Failed: ending.Failure != ""}
+func (t *Tracker) describe(ending feature.Ending) report {
+	turn := report{Failed: ending.Failed()}
 	for _, entry := range ending.Entries {
 		turn.Asked = entry.Role == store.Tool // only a question ends a turn with a result
 		if entry.Role == store.Assistant {
-			turn.Answer = cmp.Or(k.cut(entry.Text, maxAnswer), turn.Answer)
+			turn.Answer = cmp.Or(t.cut(entry.Text, maxAnswer), turn.Answer)
 		}
 	}
 	for call, result := range history.Results(ending.Entries) {
-		turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, k.cut(call.Args, maxArgs), k.cut(result.Text, maxResult)))
+		turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, t.cut(call.Args, maxArgs), t.cut(result.Text, maxResult)))
 	}
 	turn.Evidence = turn.Evidence[max(0, len(turn.Evidence)-maxCalls):]
 	return turn
 }
 
 // cut leaves out the middle of a long text, as a result's verdict is often its end.
-func (k *Keeper) cut(text string, limit int) string {
-	text = k.Secrets.Hide(text)
+func (t *Tracker) cut(text string, limit int) string {
+	text = t.Secrets.Hide(text)
 	if len(text) <= limit {
 		return text
 	}
 	return charset.Head(text, limit/2) + " … " + charset.Tail(text, limit/2)
 }
 
-// Check is a hook.Chore: it charges a turn to the goal, and ends the goal, pauses it or starts the next turn.
-func (k *Keeper) Check(ctx context.Context, ask hook.Ask, input store.Input) (effects store.Effects, err error) {
-	turn, err := hook.Subject[report](input)
+// check charges a turn to the goal, and ends the goal, pauses it or starts the next turn.
+func (t *Tracker) check(ctx context.Context, ask feature.Ask, input store.Input) (effects store.Effects, err error) {
+	turn, err := feature.Subject[report](input)
 	if err != nil {
 		return effects, err
 	}
 	origin := input.Origin
-	g, version, err := k.read(ctx, origin)
+	g, version, err := t.read(ctx, origin)
 	if err != nil || g.ID != turn.ID {
 		return effects, err
 	}
@@ -111,29 +111,29 @@ func (k *Keeper) Check(ctx context.Context, ask hook.Ask, input store.Input) (ef
 		g.State = Paused
 		effects.Outbox = append(effects.Outbox, origin.Say("The goal is paused, as that turn did not finish. Send /goal resume to go on."))
 	case !turn.Asked:
-		effects = k.decide(ctx, ask, input, &g, turn)
+		effects = t.decide(ctx, ask, input, &g, turn)
 	}
 	effects.Records = append(effects.Records, g.put(origin, version))
 	return effects, nil
 }
 
-func (k *Keeper) decide(ctx context.Context, ask hook.Ask, input store.Input, g *Goal, turn report) store.Effects {
+func (t *Tracker) decide(ctx context.Context, ask feature.Ask, input store.Input, g *Goal, turn report) store.Effects {
 	origin := input.Origin
 	end := func(state State, letter store.Letter) store.Effects {
 		g.State = state
 		return store.Effects{Outbox: []store.Letter{letter}}
 	}
-	met, err := k.judge(ctx, ask, g, turn)
+	met, err := t.judge(ctx, ask, g, turn)
 	switch {
 	case err == nil && met:
 		return end(Done, origin.Say("The goal is met: %s\n%s", g.Text, g.Reason))
 	case err != nil:
-		k.Log.Info("a goal cannot be checked", "session", origin.Address.Session(), "error", err)
+		t.Log.Info("a goal cannot be checked", "session", origin.Address.Session(), "error", err)
 		return end(Paused, origin.Say("The goal is paused, as I could not check whether it is met. Send /goal resume to go on."))
 	case g.spent():
 		return end(Failed, origin.Say("The goal's budget is spent, and it is not met. %s\n%s\nTo go on, raise the budget: /goal resume turns=%d tokens=%d",
 			g.Reason, g.usage(), g.Used.Turns+defaultTurns, g.Used.Tokens+defaultTokens))
-	case k.overtaken(ctx, input):
+	case t.overtaken(ctx, input):
 		return store.Effects{}
 	}
 	origin.Message = "" // no message asks for this turn, and QQ allows each only a few replies
@@ -148,8 +148,8 @@ func (g Goal) onward(origin store.Origin) store.Input {
 }
 
 // judge asks a model that has seen nothing of the conversation, and notes its reason and its cost in the goal.
-func (k *Keeper) judge(ctx context.Context, ask hook.Ask, g *Goal, turn report) (met bool, err error) {
-	text := hook.JSON(struct {
+func (t *Tracker) judge(ctx context.Context, ask feature.Ask, g *Goal, turn report) (met bool, err error) {
+	text := feature.JSON(struct {
 		Goal     string   `json:"goal"`
 		Earlier  string   `json:"earlier_check,omitempty"`
 		Evidence []string `json:"tool_results"`
@@ -160,31 +160,31 @@ func (k *Keeper) judge(ctx context.Context, ask hook.Ask, g *Goal, turn report) 
 		return false, err
 	}
 	g.Used.Tokens += model.TextTokens(instructions + text + answer)
-	verdict, err := hook.Object[struct {
+	verdict, err := feature.Object[struct {
 		Met    *bool
 		Reason string
 	}](answer)
 	if err != nil || verdict.Met == nil {
 		return false, errors.New("the model gave no verdict")
 	}
-	g.Reason = k.cut(charset.OneLine(verdict.Reason), maxReason)
+	g.Reason = t.cut(charset.OneLine(verdict.Reason), maxReason)
 	return *verdict.Met, nil
 }
 
 // overtaken reports whether a later turn of the setter waits, runs or has ended. Its own check then decides.
 // It reads in the order in which a turn moves, so it misses none. After an error it lets the work go on.
-func (k *Keeper) overtaken(ctx context.Context, check store.Input) bool {
+func (t *Tracker) overtaken(ctx context.Context, check store.Input) bool {
 	id := check.Origin.Address.Session()
 	mine := store.Turn{Origin: check.Origin}
-	inbox, _ := k.Store.Inbox(ctx, id)
-	session, _ := k.Store.Session(ctx, id)
-	chores, _ := k.Store.Inbox(ctx, hook.Chores(check.Origin.Scope()))
-	running := session.Turn != nil && session.Turn.Origin.Account == check.Origin.Account && session.Turn.Run.Mode == ""
-	isLaterCheck := func(chore store.Input) bool {
-		if chore.Seq <= check.Seq || chore.Run.Chore != Chore || chore.Origin.Address.Session() != id {
+	inbox, _ := t.Store.Inbox(ctx, id)
+	session, _ := t.Store.Session(ctx, id)
+	chores, _ := t.Store.Inbox(ctx, feature.Chores(check.Origin.Scope()))
+	running := session.Turn != nil && session.Turn.Origin.Account == check.Origin.Account && session.Turn.Run.Kind == ""
+	isLaterCheck := func(other store.Input) bool {
+		if other.Seq <= check.Seq || other.Run.Kind != chore || other.Origin.Address.Session() != id {
 			return false
 		}
-		turn, err := hook.Subject[report](chore)
+		turn, err := feature.Subject[report](other)
 		return err == nil && !turn.Background
 	}
 	return running || slices.ContainsFunc(inbox, mine.SteeredBy) || slices.ContainsFunc(chores, isLaterCheck)

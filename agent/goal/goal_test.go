@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/hook"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -24,11 +24,11 @@ var ann, ben = member("test:ann"), member("test:ben")
 
 type rig struct {
 	*testing.T
-	*Keeper
+	*Tracker
 }
 
 func newRig(t *testing.T) rig {
-	return rig{t, &Keeper{Store: bolttest.Open(t), Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler)}}
+	return rig{t, &Tracker{Store: bolttest.Open(t), Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler)}}
 }
 
 // apply commits effects but for their inputs, as if each were taken at once, and returns what they say.
@@ -43,7 +43,7 @@ func (r rig) apply(effects store.Effects, err error) (said string) {
 	return said
 }
 
-func (r rig) send(call tools.Call, args string) string {
+func (r rig) send(call feature.Call, args string) string {
 	r.Helper()
 	err := r.command(r.Context(), &call, args)
 	return r.apply(call.Effects, err)
@@ -54,11 +54,11 @@ func (r rig) goal() Goal {
 	return g
 }
 
-func ended(origin store.Origin, entries ...store.Entry) hook.Ending {
-	return hook.Ending{Session: origin.Address.Session(), Turn: store.Turn{Origin: origin}, Entries: entries}
+func ended(origin store.Origin, entries ...store.Entry) feature.Ending {
+	return feature.Ending{Session: origin.Address.Session(), Turn: store.Turn{Origin: origin}, Entries: entries}
 }
 
-func answers(text string) hook.Ask {
+func answers(text string) feature.Ask {
 	return func(context.Context, string, string) (string, error) { return text, nil }
 }
 
@@ -66,12 +66,12 @@ var reply = store.Entry{Role: store.Assistant, Text: "Here it is.", Usage: store
 
 func TestCheckDecidesWhatFollowsATurn(t *testing.T) {
 	broken := ended(ann, reply)
-	broken.Failure = "The model cannot be reached."
+	broken.Failure = i18n.Words("The model cannot be reached.")
 	question := ended(ann, store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: "ask"}}}, store.Entry{Role: store.Tool})
 	for name, c := range map[string]struct {
 		budget string
-		ending hook.Ending
-		ask    hook.Ask // nil if none may be made
+		ending feature.Ending
+		ask    feature.Ask // nil if none may be made
 		state  State
 		says   string
 		goesOn bool
@@ -88,15 +88,15 @@ func TestCheckDecidesWhatFollowsATurn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.send(tools.Call{Origin: ann}, c.budget+" write the report")
-			effects, err := r.Check(t.Context(), c.ask, r.After(t.Context(), c.ending).Inbox[0])
+			r.send(feature.Call{Origin: ann}, c.budget+" write the report")
+			effects, err := r.check(t.Context(), c.ask, r.after(t.Context(), c.ending).Inbox[0])
 			said := r.apply(effects, err)
 			if g := r.goal(); g.State != c.state || g.Used.Turns != 1 || !strings.Contains(said, c.says) || (said == "") != (c.says == "") || (len(effects.Inbox) == 1) != c.goesOn {
 				t.Fatalf("%+v, said %q, queued %v", g, said, effects.Inbox)
 			}
 			if c.goesOn {
 				next := effects.Inbox[0]
-				notes := r.Notes(t.Context(), hook.Message{Input: next})
+				notes, _ := r.notes(t.Context(), feature.Message{Input: next})
 				if next.Kind != store.Message || next.Origin.Account != ann.Account || next.Origin.Message != "" || !strings.Contains(notes, "two pages") || !strings.Contains(notes, "turn 2 of 10") {
 					t.Errorf("%+v with the notes %q", next, notes)
 				}
@@ -108,23 +108,23 @@ func TestCheckDecidesWhatFollowsATurn(t *testing.T) {
 func TestACheckInFlightRestartsNothing(t *testing.T) {
 	for name, meanwhile := range map[string]func(rig){
 		"stop": func(r rig) {
-			call := tools.Call{Origin: ann}
-			_, err := r.Stop(r.Context(), &call, false)
+			call := feature.Call{Origin: ann}
+			_, err := r.stop(r.Context(), &call)
 			r.apply(call.Effects, err)
 		},
-		"clear":   func(r rig) { r.send(tools.Call{Origin: ann}, "clear") },
-		"another": func(r rig) { r.send(tools.Call{Origin: ann}, "clear"); r.send(tools.Call{Origin: ann}, "bake") },
+		"clear":   func(r rig) { r.send(feature.Call{Origin: ann}, "clear") },
+		"another": func(r rig) { r.send(feature.Call{Origin: ann}, "clear"); r.send(feature.Call{Origin: ann}, "bake") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.send(tools.Call{Origin: ann}, "write the report")
-			chore := r.After(t.Context(), ended(ann, reply)).Inbox[0]
-			effects, _ := r.Check(t.Context(), answers(unmet), chore)
+			r.send(feature.Call{Origin: ann}, "write the report")
+			chore := r.after(t.Context(), ended(ann, reply)).Inbox[0]
+			effects, _ := r.check(t.Context(), answers(unmet), chore)
 			meanwhile(r)
 			if err := r.Store.Apply(t.Context(), effects); !errors.Is(err, store.ErrConflict) {
 				t.Fatalf("the check was committed: %v", err)
 			}
-			if effects, err := r.Check(t.Context(), nil, chore); err != nil || len(effects.Inbox)+len(effects.Outbox) > 0 {
+			if effects, err := r.check(t.Context(), nil, chore); err != nil || len(effects.Inbox)+len(effects.Outbox) > 0 {
 				t.Errorf("run again: %+v, %v", effects, err)
 			}
 		})
@@ -132,16 +132,16 @@ func TestACheckInFlightRestartsNothing(t *testing.T) {
 }
 
 func TestALaterTurnIsNotDoubled(t *testing.T) {
-	for name, later := range map[string]store.Input{"waits": prompt(ann, "and a chart"), "has ended": hook.Queue(Chore, ann, report{})} {
+	for name, later := range map[string]store.Input{"waits": prompt(ann, "and a chart"), "has ended": feature.Queue(chore, ann, report{})} {
 		r := newRig(t)
-		r.send(tools.Call{Origin: ann}, "write the report")
-		effects := r.After(t.Context(), ended(ann, reply))
+		r.send(feature.Call{Origin: ann}, "write the report")
+		effects := r.after(t.Context(), ended(ann, reply))
 		effects.Inbox = append(effects.Inbox, later)
 		if err := r.Store.Apply(t.Context(), effects); err != nil {
 			t.Fatal(err)
 		}
-		chores, _ := r.Store.Inbox(t.Context(), hook.Chores(ann.Scope()))
-		if effects, err := r.Check(t.Context(), answers(unmet), chores[0]); err != nil || len(effects.Inbox) > 0 {
+		chores, _ := r.Store.Inbox(t.Context(), feature.Chores(ann.Scope()))
+		if effects, err := r.check(t.Context(), answers(unmet), chores[0]); err != nil || len(effects.Inbox) > 0 {
 			t.Errorf("one that %s: %+v, %v", name, effects.Inbox, err)
 		}
 	}
@@ -149,26 +149,30 @@ func TestALaterTurnIsNotDoubled(t *testing.T) {
 
 func TestOnlyTheSettersTurnsHaveTheGoal(t *testing.T) {
 	r, ctx, session := newRig(t), t.Context(), ann.Address.Session()
-	r.send(tools.Call{Origin: ann}, "write the report")
+	r.send(feature.Call{Origin: ann}, "write the report")
 	job := ended(ann, reply)
 	job.Session = "test/job/1"
-	if !r.After(ctx, ended(ben, reply)).Empty() || !r.After(ctx, job).Empty() || r.Notes(ctx, hook.Message{Input: prompt(ben, "hi")}) != "" || r.Remind(ctx, session, store.Turn{Origin: ben, Steps: 5}) != "" {
+	notes, _ := r.notes(ctx, feature.Message{Input: prompt(ben, "hi")})
+	remind := func(who store.Origin, steps int) *feature.Verdict {
+		return r.remind(ctx, feature.Step{Session: session, Turn: store.Turn{Origin: who, Steps: steps}})
+	}
+	if !r.after(ctx, ended(ben, reply)).Empty() || !r.after(ctx, job).Empty() || notes != "" || remind(ben, 5) != nil {
 		t.Error("the goal reached another turn")
 	}
-	for steps := range 12 {
-		if got := r.Remind(ctx, session, store.Turn{Origin: ann, Steps: steps}); strings.Contains(got, "the report") != (steps == 5 || steps == 10) {
-			t.Errorf("after %d steps: %q", steps, got)
+	for steps := 1; steps < 12; steps++ {
+		if got := remind(ann, steps); (got != nil && strings.Contains(got.Hint, "the report")) != (steps == 5 || steps == 10) {
+			t.Errorf("after %d steps: %+v", steps, got)
 		}
 	}
-	if stopped, _ := r.Stop(ctx, &tools.Call{Origin: ben}, false); stopped {
+	if stopped, _ := r.stop(ctx, &feature.Call{Origin: ben}); stopped {
 		t.Error("a member stopped another's goal")
 	}
 }
 
 func TestCommand(t *testing.T) {
-	r, setter, other, admin := newRig(t), tools.Call{Origin: ann}, tools.Call{Origin: ben}, tools.Call{Origin: ben, Admin: true}
+	r, setter, other, admin := newRig(t), feature.Call{Origin: ann}, feature.Call{Origin: ben}, feature.Call{Origin: ben, Admin: true}
 	for _, step := range []struct {
-		call       tools.Call
+		call       feature.Call
 		args, says string
 	}{
 		{setter, "", "no goal"},
@@ -196,33 +200,33 @@ func TestCommand(t *testing.T) {
 
 func TestASpentGoalResumesOnlyWithMore(t *testing.T) {
 	r := newRig(t)
-	r.send(tools.Call{Origin: ann}, "turns=1 write the report")
-	r.apply(r.Check(t.Context(), answers(unmet), r.After(t.Context(), ended(ann, reply)).Inbox[0]))
-	if r.send(tools.Call{Origin: ann}, "resume"); r.goal().State != Failed {
+	r.send(feature.Call{Origin: ann}, "turns=1 write the report")
+	r.apply(r.check(t.Context(), answers(unmet), r.after(t.Context(), ended(ann, reply)).Inbox[0]))
+	if r.send(feature.Call{Origin: ann}, "resume"); r.goal().State != Failed {
 		t.Error("it resumed with nothing left")
 	}
-	if r.send(tools.Call{Origin: ann}, "resume turns=2"); r.goal().State != Active || r.goal().Used.Turns != 1 {
+	if r.send(feature.Call{Origin: ann}, "resume turns=2"); r.goal().State != Active || r.goal().Used.Turns != 1 {
 		t.Errorf("%+v", r.goal())
 	}
 }
 
 func TestABackgroundTaskSpendsTheBudgetAndHoldsUpNoTurn(t *testing.T) {
 	r := newRig(t)
-	r.send(tools.Call{Origin: ann}, "write the report")
-	task := hook.Ending{Session: "test/task/club/1", Turn: store.Turn{Origin: ann, Run: store.Run{Mode: store.Subtask}}, Entries: []store.Entry{reply}}
-	cost := r.After(t.Context(), task)
+	r.send(feature.Call{Origin: ann}, "write the report")
+	task := feature.Ending{Session: "test/task/club/1", Kind: feature.Kind{Subagent: true}, Turn: store.Turn{Origin: ann, Run: store.Run{Kind: "background"}}, Entries: []store.Entry{reply}}
+	cost := r.after(t.Context(), task)
 	if err := r.Store.Apply(t.Context(), cost); err != nil {
 		t.Fatal(err)
 	}
 	if r.overtaken(t.Context(), store.Input{Origin: ann}) {
 		t.Error("its cost passes for a later turn's check")
 	}
-	r.apply(r.Check(t.Context(), nil, cost.Inbox[0]))
+	r.apply(r.check(t.Context(), nil, cost.Inbox[0]))
 	if g := r.goal(); g.State != Active || g.Used != (Budget{Tokens: 1000}) {
 		t.Errorf("%+v", g)
 	}
 	task.Turn.Run.Parent = ann.Address.Session()
-	if !r.After(t.Context(), task).Empty() {
+	if !r.after(t.Context(), task).Empty() {
 		t.Error("a subagent is counted beside its parent")
 	}
 }

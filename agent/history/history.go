@@ -1,11 +1,13 @@
 // Package history decides what of a journal a model is shown, and what gives way as its window fills. It is pure.
 //
-// View is what is shown. Thin and Oldest, in ladder.go, are the rungs that change the journal, and Fit is the last, which changes one request.
+// View is what is shown. In compact.go, Thin and Oldest say how to shrink the journal, and Fit shrinks one request.
 package history
 
 import (
+	"cmp"
 	"iter"
 	"slices"
+	"strings"
 
 	"magpie/internal/charset"
 	"magpie/store"
@@ -52,6 +54,44 @@ func Results(entries []store.Entry) iter.Seq2[store.Call, store.Entry] {
 			}
 		}
 	}
+}
+
+// Said returns what an account has said in entries, and the first line of its last message that /stop withdrew.
+func Said(entries []store.Entry, account store.ID) (said, stopped string) {
+	for _, entry := range entries {
+		if entry.Account == account {
+			said, stopped = strings.TrimSpace(said+"\n"+entry.Said), cmp.Or(entry.Stopped, stopped)
+		}
+	}
+	return said, stopped
+}
+
+// Cites reports whether entries show a record of a kind.
+func Cites(entries []store.Entry, kind string) bool {
+	ofKind := func(c store.Citation) bool { return c.Kind == kind }
+	return slices.ContainsFunc(entries, func(entry store.Entry) bool { return slices.ContainsFunc(entry.Citations, ofKind) })
+}
+
+// Shows reports whether a line is that of a citation. A digest may have put words before it.
+func Shows(line string, c store.Citation) bool { return strings.Contains(" "+line, " "+c.Start) }
+
+// Uncite returns a copy of entries without the lines that show those records of a kind that are stale.
+func Uncite(entries []store.Entry, kind string, stale func(store.Citation) bool) []store.Entry {
+	entries = slices.Clone(entries)
+	for i, entry := range entries {
+		shown := &entries[i].Notes
+		if entry.Role == store.Tool {
+			shown = &entries[i].Text
+		}
+		entries[i].Citations = slices.DeleteFunc(slices.Clone(entry.Citations), func(c store.Citation) bool {
+			if c.Kind != kind || !stale(c) {
+				return false
+			}
+			*shown = strings.Join(slices.DeleteFunc(strings.Split(*shown, "\n"), func(line string) bool { return Shows(line, c) }), "\n")
+			return true
+		})
+	}
+	return entries
 }
 
 // Preface returns the journal's preface, with Fresh counted from the journal's end, so that it can be appended again as it is.

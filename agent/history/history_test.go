@@ -57,7 +57,7 @@ func TestExtractKeepsPathsErrorsAndTheNewest(t *testing.T) {
 	entries := journal(rand.New(rand.NewPCG(3, 0)))
 	entries = append(entries,
 		store.Entry{Role: store.User, Opens: true, Text: "[Now: today]\nthe last one\n[Attached file, saved as downloads/季度 报告.xlsx]"},
-		store.Entry{Role: store.Tool, Text: "error: no such sheet"},
+		store.Entry{Role: store.Tool, Text: "error: no such sheet", Failed: true},
 		store.Entry{Role: store.User, Opens: true, Text: "filtered"}, store.Entry{Role: store.Assistant, Withdraws: true})
 	got := Extract("goal: earlier", entries, 600)
 	for _, want := range []string{"goal: earlier", "notes/", "downloads/季度 报告.xlsx", "asked: the last one", "error: no such sheet"} {

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"sync"
 
-	"magpie/agent/hook"
 	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -48,7 +49,7 @@ func Transcript(summary string, entries []store.Entry) string {
 }
 
 // Items reads a model's summary.
-func Items(summary string) (items []hook.Item) {
+func Items(summary string) (items []feature.Item) {
 	for line := range strings.Lines(summary) {
 		label, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":")
 		label = strings.ToLower(strings.Trim(label, "-*# \t"))
@@ -57,7 +58,7 @@ func Items(summary string) (items []hook.Item) {
 			label = "finding"
 		}
 		if text != "" && slices.Contains([]string{"goal", "finding", "error", "open"}, label) {
-			items = append(items, hook.Item{Category: label, Text: text})
+			items = append(items, feature.Item{Category: label, Text: text})
 		}
 	}
 	return items
@@ -87,7 +88,7 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 			lines = append(lines, "asked: "+brief(marks.WithoutClock(entry.Text)))
 		case entry.Role == store.Assistant && len(entry.Calls) == 0:
 			lines = append(lines, "answered: "+brief(entry.Text))
-		case entry.Role == store.Tool && marks.Failed(entry):
+		case entry.Role == store.Tool && entry.Failed:
 			lines = append(lines, brief(entry.Text))
 		}
 	}
@@ -109,4 +110,28 @@ func Cap(text string, tokens int) string {
 		text = charset.Head(text, len(text)*max(0, tokens)/size)
 	}
 	return strings.TrimSpace(text)
+}
+
+// Done says what a turn has done: the calls that worked, by tool, and how many did not.
+func Done(entries []store.Entry) i18n.Phrase {
+	var names []string
+	worked, failures := map[string]int{}, 0
+	for made, result := range Results(entries) {
+		if result.Failed {
+			failures++
+			continue
+		}
+		name := charset.VisibleLine(charset.Brief(made.Name, 40))
+		if worked[name] == 0 {
+			names = append(names, name)
+		}
+		worked[name]++
+	}
+	if len(names) == 0 {
+		return i18n.Words("No call has worked. Calls that failed: %d.", failures)
+	}
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%s ×%d", name, worked[name])
+	}
+	return i18n.Words("Calls that worked: %s. Calls that failed: %d.", strings.Join(names, ", "), failures)
 }

@@ -1,14 +1,9 @@
-// Package marks writes what Magpie puts around people's words and tools' results in a journal, and reads it back.
-// A stored entry has only its text, so the marks that are read here are part of the stored format.
-//
-// Message writes a line of a user entry, and Own is its inverse.
+// Package marks words what Magpie puts around people's messages and tools' results, for the model to read.
 package marks
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
 	"magpie/internal/charset"
 	"magpie/store"
@@ -16,14 +11,6 @@ import (
 
 // Failure starts the result of a call that failed or was refused, for the model to read. Other output may start so too.
 const Failure = "error: "
-
-// Failed reports whether a tool entry is a failure. Only one that was stored without the field is judged by its text.
-func Failed(result store.Entry) bool {
-	if result.Failed != nil {
-		return *result.Failed
-	}
-	return strings.HasPrefix(result.Text, Failure)
-}
 
 const (
 	clock     = "[Now: "
@@ -101,60 +88,4 @@ func Opening(opening store.Opening) string {
 		return ""
 	}
 	return thread + strings.Join(parts, "; ") + "]"
-}
-
-// LastOpening returns the latest line in user entries that Opening wrote, or "".
-func LastOpening(entries []store.Entry) (last string) {
-	for _, entry := range entries {
-		for line := range strings.SplitSeq(entry.Text, "\n") {
-			if entry.Role == store.User && strings.HasPrefix(line, thread) {
-				last = line
-			}
-		}
-	}
-	return last
-}
-
-// lineHead matches what precedes a line's words: any marks, and in a group the speaker's name and account.
-var lineHead = sync.OnceValue(func() *regexp.Regexp {
-	const quoted = `"(?:[^"\\]|\\.)*"`
-	return regexp.MustCompile(`^((?:\[(?:` + quoted + `|[^\]"])*\] ?)*)(?:` + quoted + ` \(([^)]*)\): )?`)
-})
-
-// Own returns what a person has written in entries, without what was overheard, quoted or forwarded.
-// stopped is the first line of the last message of theirs that /stop withdrew, which is no part of said.
-func Own(entries []store.Entry, origin store.Origin) (said, stopped string) {
-	var lines []string
-	for _, entry := range entries {
-		if entry.Role != store.User || entry.Account != origin.Account {
-			continue
-		}
-		skipping := false // within a message that asks nothing
-		for text := range strings.SplitSeq(entry.Text, "\n") {
-			marks, speaker, words := cut(text)
-			theirs := !origin.Address.Group || speaker == origin.Account
-			isOverheard := strings.HasPrefix(marks, overheard)
-			isWithdrawn := strings.HasPrefix(marks, withdrawn)
-			if !isOverheard && strings.Contains(marks, forwarded) {
-				break // nothing shows where it ends
-			}
-			if isWithdrawn && theirs {
-				stopped = words
-			}
-			continues := strings.HasPrefix(text, indent) || !theirs
-			skipping = isOverheard || isWithdrawn || skipping && continues
-			if !skipping && words != "" {
-				lines = append(lines, words)
-			}
-		}
-	}
-	return strings.TrimSpace(strings.Join(lines, "\n")), stopped
-}
-
-func cut(text string) (marks string, speaker store.ID, words string) {
-	if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, `"`) {
-		return "", "", text
-	}
-	head := lineHead().FindStringSubmatch(text)
-	return head[1], store.ID(head[2]), text[len(head[0]):]
 }

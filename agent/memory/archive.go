@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"magpie/agent/hook"
 	"magpie/agent/marks"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/search"
 	"magpie/store"
 )
@@ -18,8 +18,8 @@ func conversationName(session store.SessionID, number int) string {
 	return fmt.Sprintf("%s#%d", session, number)
 }
 
-// Archive implements hook.Memory.
-func (m *Memory) Archive(ctx context.Context, part hook.Compaction) store.Effects {
+// archive keeps a compaction's entries searchable, and its items.
+func (m *Memory) archive(ctx context.Context, part feature.Compaction) store.Effects {
 	of := conversationName(part.Session, part.Conversation)
 	passages := m.passagesOf(part.Entries, of)
 	gone, err := tombstones.List(ctx, m.config.Store, part.Origin.Scope())
@@ -96,8 +96,8 @@ func (d *draft) note(r Record) {
 	}
 }
 
-// Deleted returns the writes that drop what was archived from a conversation.
-func (m *Memory) Deleted(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error) {
+// deleted returns the writes that drop what was archived from a conversation.
+func (m *Memory) deleted(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error) {
 	return m.write(ctx, origin.Scope(), func(d *draft) error {
 		d.dropPartsOf(conversationName(session, conversation), Archived, Summarised)
 		return nil

@@ -8,9 +8,8 @@ import (
 	"time"
 	"unicode"
 
-	"magpie/agent/hook"
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -22,13 +21,13 @@ const (
 	maxShownDays = 7
 )
 
-// Commands lists the chat commands. /forget and /persona work even where the tool is off.
-func (m *Memory) Commands() []tools.Command {
-	return []tools.Command{
-		{Name: "memory", Group: tools.Memory, Run: hook.Explained(m.memoryCommand), Help: i18n.Text("List, search, edit or export what I remember")},
-		{Name: "flash", Group: tools.Memory, Run: m.flashCommand, Help: i18n.Text("Answer without recalling memories")},
-		{Name: "persona", Run: hook.Explained(m.personaCommand), Help: i18n.Text("Show or set my personality in this chat")},
-		{Name: "forget", Run: hook.Explained(m.forgetCommand), Help: i18n.Text("Erase memories, history and files: /forget all")},
+// commands lists the chat commands. /forget and /persona work even where the tool is off.
+func (m *Memory) commands() []feature.Command {
+	return []feature.Command{
+		{Name: "memory", Group: feature.Memory, Run: feature.Explained(m.memoryCommand), Help: i18n.Text("List, search, edit or export what I remember")},
+		{Name: "flash", Group: feature.Memory, Run: m.flashCommand, Help: i18n.Text("Answer without recalling memories")},
+		{Name: "persona", Run: feature.Explained(m.personaCommand), Help: i18n.Text("Show or set my personality in this chat")},
+		{Name: "forget", Run: feature.Explained(m.forgetCommand), Help: i18n.Text("Erase memories, history and files: /forget all")},
 	}
 }
 
@@ -40,7 +39,7 @@ func cutWord(text string) (word, rest string) {
 }
 
 // show answers with a text, or says that there is none.
-func show(call *tools.Call, text string) {
+func show(call *feature.Call, text string) {
 	if text == "" {
 		call.Say("I remember nothing of that kind here.")
 	} else {
@@ -48,7 +47,7 @@ func show(call *tools.Call, text string) {
 	}
 }
 
-func (m *Memory) memoryCommand(ctx context.Context, call *tools.Call, args string) error {
+func (m *Memory) memoryCommand(ctx context.Context, call *feature.Call, args string) error {
 	action, rest := cutWord(args)
 	id, text := cutWord(rest)
 	switch action = strings.ToLower(action); {
@@ -56,7 +55,7 @@ func (m *Memory) memoryCommand(ctx context.Context, call *tools.Call, args strin
 		page, _ := strconv.ParseInt(rest, 10, 16)
 		return m.list(ctx, call, max(int(page), 1))
 	case call.Routing && (action == "search" || action == "export"): // one may ask for a vector, and the other writes a file
-		return tools.ErrQueue
+		return feature.ErrQueue
 	case action == "search" && rest != "":
 		hits, err := m.Search(ctx, call.Origin, rest, maxFound)
 		var lines []string
@@ -90,6 +89,27 @@ func (m *Memory) memoryCommand(ctx context.Context, call *tools.Call, args strin
 	return nil
 }
 
+func (m *Memory) forgetCommand(ctx context.Context, call *feature.Call, args string) error {
+	scope := call.Origin.Scope()
+	switch words := strings.ToLower(charset.OneLine(args)); {
+	case words == "":
+		call.Say("Send /forget with a memory's id, a learned file's path, journal, or all.")
+	case !call.NeedsAdmin(): // which has told them
+	case words == "all" || words == "all yes":
+		return m.config.ForgetAll(ctx, call, words == "all yes")
+	case words == "journal":
+		call.Purges = append(call.Purges, journal.Purge(scope), portraits.Purge(scope))
+		call.Records = append(call.Records, restamp(scope))
+		call.Say("Forgotten.")
+	default:
+		effects, err := m.Forget(ctx, scope, args)
+		call.Add(effects)
+		call.Say("Forgotten.")
+		return err
+	}
+	return nil
+}
+
 func usage(lang i18n.Lang) string {
 	return lang.F("Send /memory with: list PAGE, search WORDS, edit ID TEXT, forget ID, profile, journal or export.")
 }
@@ -102,7 +122,7 @@ func (m *Memory) shortLine(origin store.Origin, r Record) string {
 }
 
 // list shows a page of the facts, and counts the passages.
-func (m *Memory) list(ctx context.Context, call *tools.Call, page int) error {
+func (m *Memory) list(ctx context.Context, call *feature.Call, page int) error {
 	scope, lang := call.Origin.Scope(), call.Origin.Lang
 	facts, total, factsErr := m.List(ctx, scope, (page-1)*maxShown, maxShown, Saved, Reflected, Summarised, Imported)
 	_, passages, err := m.List(ctx, scope, 0, 0, Learned, Archived)
@@ -116,7 +136,7 @@ func (m *Memory) list(ctx context.Context, call *tools.Call, page int) error {
 	return errors.Join(factsErr, err)
 }
 
-func (m *Memory) export(ctx context.Context, call *tools.Call) error {
+func (m *Memory) export(ctx context.Context, call *feature.Call) error {
 	text, err := m.Export(ctx, call.Origin)
 	if text == "" || err != nil {
 		show(call, "")
@@ -133,14 +153,14 @@ func (m *Memory) export(ctx context.Context, call *tools.Call) error {
 	return nil
 }
 
-func (m *Memory) changeChat(ctx context.Context, call *tools.Call, change func(*settings)) error {
+func (m *Memory) changeChat(ctx context.Context, call *feature.Call, change func(*settings)) error {
 	chat, version, err := chats.Get(ctx, m.config.Store, call.Origin.Scope(), "")
 	change(&chat)
 	call.Records = append(call.Records, chats.Put(call.Origin.Scope(), "", chat).If(version))
 	return err
 }
 
-func (m *Memory) flashCommand(ctx context.Context, call *tools.Call, args string) error {
+func (m *Memory) flashCommand(ctx context.Context, call *feature.Call, args string) error {
 	switch word := strings.ToLower(args); {
 	case word == "":
 		call.Say("Send /flash QUESTION for one answer without recalled memories, or /flash on or /flash off for all.")
@@ -157,7 +177,7 @@ func (m *Memory) flashCommand(ctx context.Context, call *tools.Call, args string
 	return nil
 }
 
-func (m *Memory) personaCommand(ctx context.Context, call *tools.Call, args string) error {
+func (m *Memory) personaCommand(ctx context.Context, call *feature.Call, args string) error {
 	switch {
 	case args == "": // the owner's file is not every member's to read
 		chat, _, err := chats.Get(ctx, m.config.Store, call.Origin.Scope(), "")

@@ -12,8 +12,8 @@ import (
 	"time"
 	"unicode"
 
-	"magpie/agent/hook"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/search"
 	"magpie/store"
@@ -63,7 +63,7 @@ func (m *Memory) write(ctx context.Context, scope store.ID, do func(*draft) erro
 	return effects, err
 }
 
-// announce tells every daemon's shelf that some records have changed or, with nil, that any may have.
+// announce tells every daemon's cache that some records have changed or, with nil, that any may have.
 func announce(scope store.ID, ids []string) []store.Record {
 	name := rand.Text()
 	return []store.Record{changes.Put(scope, name, change{ids}).For(keepChanges), heads.Put(scope, "", name)}
@@ -129,7 +129,7 @@ func (d *draft) keepLimits() error {
 			}
 		}
 		if excess > 0 {
-			return hook.Refuse(i18n.Words("memory holds at most %d records from the source %q; forget some first", limit, source))
+			return feature.Refuse(i18n.Words("memory holds at most %d records from the source %q; forget some first", limit, source))
 		}
 	}
 	return nil

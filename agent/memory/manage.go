@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -33,7 +33,7 @@ func (m *Memory) List(ctx context.Context, scope store.ID, offset, limit int, so
 }
 
 func unknown(id string) error {
-	return hook.Refuse(i18n.Words("there is no memory %s", charset.Head(id, maxID)))
+	return feature.Refuse(i18n.Words("there is no memory %s", charset.Head(id, maxID)))
 }
 
 // Edit changes a record's text.
@@ -82,14 +82,14 @@ func (m *Memory) revise(ctx context.Context, scope store.ID, do func(*draft) err
 
 func restamp(scope store.ID) store.Record { return stamps.Put(scope, "", rand.Text()) }
 
-// Has reports whether a scope has any record.
-func (m *Memory) Has(ctx context.Context, scope store.ID) (bool, error) {
+// has reports whether a scope has any record.
+func (m *Memory) has(ctx context.Context, scope store.ID) (bool, error) {
 	first, err := m.config.Store.Page(ctx, string(records), scope, "", 1)
 	return len(first) > 0, err
 }
 
-// Adopt copies the records of an account that is being linked to a person. The account keeps its own, as it does its files.
-func (m *Memory) Adopt(ctx context.Context, account, person store.ID) (store.Effects, error) {
+// adopt copies the records of an account that is being linked to a person. The account keeps its own, as it does its files.
+func (m *Memory) adopt(ctx context.Context, account, person store.ID) (store.Effects, error) {
 	theirs, err := readAll(ctx, m.config.Store, account)
 	if err != nil {
 		return store.Effects{}, err

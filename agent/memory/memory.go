@@ -3,8 +3,8 @@
 //
 // Methods that change something return the writes, for the caller to commit with whatever caused them.
 //
-// record.go says what a memory is. Every read goes through a scope's shelf (shelf.go), and every write through
-// a draft (draft.go). prompt.go is what a turn is told; tool.go, reflect.go, archive.go, document.go and import.go
+// record.go says what a memory is. Every read goes through a scope's cache (cache.go), and every write through
+// a draft (draft.go). prompt.go is what a turn is told; tool.go, reflect.go, archive.go and import.go
 // are where records come from.
 package memory
 
@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -35,27 +35,50 @@ type Config struct {
 	EmbedModel string
 	// Reflect switches reflection on.
 	Reflect bool
-	// Erase lists the scopes whose data is a chat's, and gives the writes that remove their history.
-	Erase func(context.Context, store.Origin) ([]store.ID, store.Effects, error)
-	// Wipe removes a scope's files.
-	Wipe func(scope store.ID) error
-	// Kinds are other packages' kinds of record that /forget all removes from a scope.
-	Kinds   []string
-	Zone    *time.Location
-	Secrets *redact.Secrets
-	Log     *slog.Logger
+	// ForgetAll is /forget all, which concerns every feature.
+	ForgetAll func(ctx context.Context, call *feature.Call, confirmed bool) error
+	Zone      *time.Location
+	Secrets   *redact.Secrets
+	Log       *slog.Logger
 }
 
-// Memory is a hook.Memory. It is safe for concurrent use, also beside other daemons on the same store.
+// Memory is safe for concurrent use, also beside other daemons on the same store.
 type Memory struct {
 	config Config
 
-	mu      sync.Mutex
-	shelves map[store.ID]*shelf
+	mu     sync.Mutex
+	caches map[store.ID]*cache
 }
 
 // New reads nothing.
-func New(config Config) *Memory { return &Memory{config: config, shelves: map[store.ID]*shelf{}} }
+func New(config Config) *Memory { return &Memory{config: config, caches: map[store.ID]*cache{}} }
+
+// Feature brings the tool memory, its commands, its hooks and its chores.
+func (m *Memory) Feature() feature.Feature {
+	return feature.Feature{
+		Name:     "memory",
+		Tools:    []feature.Tool{m.tool()},
+		Commands: m.commands(),
+		Kinds:    []feature.Kind{feature.NewChore(choreReflect, m.reflect), feature.NewChore(choreEmbed, m.embedRecords)},
+		Hooks: feature.Hooks{Group: feature.Memory, Prompt: m.persona, Profile: m.withProfile, Retract: m.retract, Notes: m.notes,
+			Archive: m.archive, After: m.after, Deleted: m.deleted},
+		Erase: erase,
+		Wipe: func(_ context.Context, scope store.ID) error {
+			m.drop(scope)
+			return nil
+		},
+		Adopt: m.adopt,
+		Has:   m.has,
+	}
+}
+
+// erase also tells every daemon's cache and every conversation that all has changed.
+func erase(_ context.Context, scope store.ID) (store.Effects, error) {
+	return store.Effects{
+		Purges:  []store.Purge{records.Purge(scope), changes.Purge(scope), chats.Purge(scope), journal.Purge(scope), portraits.Purge(scope), tombstones.Purge(scope)},
+		Records: append(announce(scope, nil), restamp(scope)),
+	}, nil
+}
 
 // hide masks the secrets in a text, before it is cut.
 func (m *Memory) hide(text string) string { return redact.Credentials(m.config.Secrets.Hide(text)) }
@@ -64,11 +87,11 @@ func (m *Memory) hide(text string) string { return redact.Credentials(m.config.S
 func (m *Memory) clean(text string, limit int) (string, error) {
 	switch text = strings.TrimSpace(text); {
 	case text == "":
-		return "", hook.Refuse(i18n.Words("the text is empty or missing"))
+		return "", feature.Refuse(i18n.Words("the text is empty or missing"))
 	case redact.HasPrivateKey(text):
-		return "", hook.Refuse(i18n.Words("a private key is never kept in memory"))
+		return "", feature.Refuse(i18n.Words("a private key is never kept in memory"))
 	case len(text) > limit:
-		return "", hook.Refuse(i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit))
+		return "", feature.Refuse(i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit))
 	}
 	return m.hide(text), nil
 }

@@ -13,15 +13,15 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/unicode"
 
-	"magpie/agent/hook"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
 const privateKey = "-----BEGIN " + "PRIVATE KEY-----\nMIIB\n-----END " + "PRIVATE KEY-----"
 
 func TestToolIsSmall(t *testing.T) {
-	tool := New(Config{}).Tool()
+	tool := New(Config{}).tool()
 	if size := len(`{"type":"function","function":{"name":"memory","description":"","parameters":}},`) + len(tool.Doc) + len(tool.Schema); size > 650 {
 		t.Errorf("it adds %d bytes to every request", size)
 	}
@@ -86,7 +86,7 @@ func TestANewerFactReplacesTheOneItContradicts(t *testing.T) {
 	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou"}), "contradicts", old+" · profile")
 	tooltest.Has(t, r.call(toolArgs{Action: "save", Text: "Ann lives in Suzhou", ID: old}), "It replaces: Ann lives in Hangzhou")
 	r.holds("Ann lives in Suzhou")
-	tooltest.Has(t, r.Profile(t.Context(), r.origin), "Known since", "- Ann lives in Suzhou ("+old+")")
+	tooltest.Has(t, r.preface().Profile, "Known since", "- Ann lives in Suzhou ("+old+")")
 }
 
 func TestGroupFactsNameTheirSpeaker(t *testing.T) {
@@ -94,7 +94,7 @@ func TestGroupFactsNameTheirSpeaker(t *testing.T) {
 	one, other := r.inGroup("t:1"), r.inGroup("t:2")
 	one.remember("Likes tea", Profile)
 	other.remember("Likes tea", Profile)
-	tooltest.Has(t, one.Profile(t.Context(), one.origin), `"Sam" (t:1): Likes tea`, `"Sam" (t:2): Likes tea`)
+	tooltest.Has(t, one.preface().Profile, `"Sam" (t:1): Likes tea`, `"Sam" (t:2): Likes tea`)
 	r.holds()
 }
 
@@ -104,7 +104,7 @@ func TestProfileIsCappedAndTheRestIsRecalled(t *testing.T) {
 	for i := range 60 {
 		r.remember(fmt.Sprint("Ann owns the rare stamp number ", i), Profile)
 	}
-	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin)}}
+	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.preface().Profile}}
 	if tooltest.Has(t, preface.Preface.Profile, "number 59"); len(preface.Preface.Profile) > maxProfile+100 {
 		t.Errorf("the profile has %d bytes", len(preface.Preface.Profile))
 	}
@@ -116,7 +116,7 @@ func TestARunningConversationLearnsOfANewProfileFactOnce(t *testing.T) {
 	r := newRig(t)
 	home := r.remember("Lives in Hangzhou", Profile)
 	r.remember("Is a nurse", Profile)
-	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin)}}
+	preface := store.Entry{Role: store.System, Preface: &store.Preface{Profile: r.preface().Profile}}
 	r.remember("Allergic to peanuts", Profile)
 	r.call(toolArgs{Action: "save", ID: home, Text: "Lives in Suzhou"})
 	if notes := r.notes("peanuts?", preface); strings.Count(notes, "Allergic") != 1 {
@@ -152,7 +152,7 @@ func TestNotesAreFewRelevantAndNew(t *testing.T) {
 			t.Fatalf("the notes are %q", notes)
 		}
 	}
-	flash := r.Notes(t.Context(), hook.Message{Input: store.Input{Origin: r.origin, Text: "nginx", Flash: true}})
+	flash, _ := r.Memory.notes(t.Context(), feature.Message{Input: store.Input{Origin: r.origin, Text: "nginx", Flash: true}})
 	if got := flash + r.notes("good morning") + r.notes("what runs nginx?", store.Entry{Role: store.User, Opens: true, Notes: notes}); got != "" {
 		t.Errorf("recalled %q", got)
 	}
@@ -165,7 +165,7 @@ func TestNotesAreFewRelevantAndNew(t *testing.T) {
 func TestArchiveKeepsWordsOnceAndNothingRecalled(t *testing.T) {
 	r := newRig(t)
 	r.remember("The boat is called Petrel", "")
-	part := hook.Compaction{Origin: r.origin, Session: "t:1", Conversation: 2, Items: []hook.Item{
+	part := feature.Compaction{Origin: r.origin, Session: "t:1", Conversation: 2, Items: []feature.Item{
 		{Category: "goal", Text: "Repaint the hull before spring"}, {Category: "finding", Text: "The boat is called Petrel."},
 	}, Entries: []store.Entry{
 		{Role: store.System, Preface: &store.Preface{Profile: "Petrel"}},
@@ -177,18 +177,18 @@ func TestArchiveKeepsWordsOnceAndNothingRecalled(t *testing.T) {
 		{Role: store.Assistant, Withdraws: true},
 	}}
 	for range 2 {
-		r.apply(r.Archive(t.Context(), part), nil)
+		r.apply(r.archive(t.Context(), part), nil)
 	}
 	r.holds("A page on varnish\n[redacted]", "The locker code is 4711, my password is [redacted]", "Repaint the hull before spring", "The boat is called Petrel")
 	part.Items[0].Text = "Repaint the whole hull before spring"
-	r.apply(r.Archive(t.Context(), part), nil)
+	r.apply(r.archive(t.Context(), part), nil)
 	tooltest.Lacks(t, r.found("hull"), "Repaint the hull")
 	tooltest.Has(t, r.found("varnish"), "A page")
 	tooltest.Lacks(t, r.notes("varnish"), "A page")
 
-	r.apply(r.Deleted(t.Context(), r.origin, "t:1", 1))
+	r.apply(r.deleted(t.Context(), r.origin, "t:1", 1))
 	tooltest.Has(t, r.notes("locker code"), "4711")
-	r.apply(r.Deleted(t.Context(), r.origin, "t:1", 2))
+	r.apply(r.deleted(t.Context(), r.origin, "t:1", 2))
 	r.holds("The boat is called Petrel")
 }
 
@@ -245,10 +245,9 @@ func TestImportReadsFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestCommands(t *testing.T) {
 	r := newRig(t).inGroup("t:1")
-	ctx := t.Context()
 	tooltest.Has(t, r.command(true, "/memory export"), "nothing")
 	id := r.remember("Plays the oboe", Profile)
-	for _, line := range []string{"/memory edit " + id + " x", "/memory forget " + id, "/forget all", confirm, "/forget journal", "/flash on", "/persona Gruff"} {
+	for _, line := range []string{"/memory edit " + id + " x", "/memory forget " + id, "/forget all", "/forget all yes", "/forget journal", "/flash on", "/persona Gruff"} {
 		tooltest.Has(t, r.command(false, line), "needs an admin")
 	}
 	tooltest.Has(t, r.command(false, "/memory"), id, "oboe", "Page 1 of 1. Facts: 1.")
@@ -257,14 +256,12 @@ func TestCommands(t *testing.T) {
 	tooltest.Has(t, r.command(true, "/memory edit nosuch x"), "there is no memory nosuch")
 	tooltest.Lacks(t, r.command(true, "/memory edit "+id+" "+privateKey), "changed")
 
-	stamp := r.Stamp(ctx, r.origin)
+	stamp := r.preface().Stamp
 	r.config.Secrets.Add("known-to-the-daemon")
 	r.command(true, "/memory edit "+id+" Plays the Horn known-to-the-daemon")
-	if tooltest.Has(t, r.command(false, "/memory profile"), "Plays the Horn [redacted]"); r.Stamp(ctx, r.origin) == stamp {
+	if tooltest.Has(t, r.command(false, "/memory profile"), "Plays the Horn [redacted]"); r.preface().Stamp == stamp {
 		t.Error("the stamp is the same after an edit")
 	}
-	tooltest.Has(t, r.command(true, confirm), "five minutes")
-	tooltest.Has(t, r.inGroup("t:2").command(true, confirm), "five minutes")
 	tooltest.Has(t, r.command(true, "/memory forget "+id), "Forgotten")
 	r.holds()
 }
@@ -275,10 +272,10 @@ func TestPersona(t *testing.T) {
 	for file, want := range map[string]string{gbk: "你是一只喜鹊。", strings.Repeat("x", 1<<20): strings.Repeat("x", maxPersona), "\x00\x01": ""} {
 		r.check(os.WriteFile(r.config.Personality, []byte(file), 0o600))
 		r.command(true, "/persona A pirate")
-		tooltest.Has(t, r.Persona(t.Context(), r.origin), "A pirate")
-		other := r.Persona(t.Context(), r.inGroup("t:1").origin)
+		tooltest.Has(t, r.persona(t.Context(), &feature.Work{Turn: store.Turn{Origin: r.origin}}), "A pirate")
+		other := r.persona(t.Context(), &feature.Work{Turn: store.Turn{Origin: r.inGroup("t:1").origin}})
 		r.command(true, "/persona reset")
-		if got := r.Persona(t.Context(), r.origin); got != want || other != want {
+		if got := r.persona(t.Context(), &feature.Work{Turn: store.Turn{Origin: r.origin}}); got != want || other != want {
 			t.Errorf("got %.40q and, in another chat, %.40q; want %.40q", got, other, want)
 		}
 	}
@@ -290,12 +287,12 @@ func TestAdoptCopiesOnce(t *testing.T) {
 	joining.origin.Person = "d:2"
 	r.check(errors.Join(r.load(`{"id":1,"text":"mine"}`), joining.load(`{"id":1,"text":"theirs"}`)))
 	for range 2 {
-		r.apply(r.Adopt(t.Context(), "d:2", "t:1"))
+		r.apply(r.adopt(t.Context(), "d:2", "t:1"))
 	}
 	r.holds("theirs", "mine")
 	joining.holds("theirs")
 	for scope, want := range map[store.ID]bool{"d:2": true, "d:3": false} {
-		if got, err := r.Has(t.Context(), scope); got != want || err != nil {
+		if got, err := r.has(t.Context(), scope); got != want || err != nil {
 			t.Errorf("Has(%s) is %v, %v", scope, got, err)
 		}
 	}
@@ -317,7 +314,7 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 			return vectors, ctx.Err()
 		}
 		queued := func() []store.Input {
-			return r.After(t.Context(), hook.Ending{Turn: store.Turn{Origin: r.origin}}).Inbox
+			return r.after(t.Context(), feature.Ending{Turn: store.Turn{Origin: r.origin}}).Inbox
 		}
 		id := r.remember("Drives a Toyota", "")
 		r.remember("Likes plums", "")
@@ -345,13 +342,4 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 			t.Error("another model's vectors are not made anew")
 		}
 	})
-}
-
-func TestWipeOutdatesTheSnapshotsTakenBeforeIt(t *testing.T) {
-	r := newRig(t)
-	r.config.Wipe = func(store.ID) error { return nil }
-	r.apply(r.wipe(t.Context(), nil, hook.Queue(choreWipe, r.origin, []store.ID{r.origin.Scope()})))
-	if mark, _, err := store.Revocations.Get(t.Context(), r.db, "", store.LastRevocation); err != nil || mark == "" {
-		t.Errorf("the mark is %q, %v", mark, err)
-	}
 }

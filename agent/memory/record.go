@@ -99,6 +99,11 @@ func (r Record) Statement() string {
 
 // line shows a record to a model or a person.
 func (m *Memory) line(origin store.Origin, r Record) string {
+	return m.label(origin, r) + r.Statement()
+}
+
+// label starts a record's line.
+func (m *Memory) label(origin store.Origin, r Record) string {
 	what := string(r.Kind)
 	switch r.Source {
 	case Archived:
@@ -106,7 +111,19 @@ func (m *Memory) line(origin store.Origin, r Record) string {
 	case Learned:
 		what = string(r.Source)
 	}
-	return fmt.Sprintf("%s · %s · %s · %s", r.ID, what, m.date(origin, r.At), r.Statement())
+	return fmt.Sprintf("%s · %s · %s · ", r.ID, what, m.date(origin, r.At))
+}
+
+// cite is the journal's note that a record's line was shown, after a bracket or nothing.
+func (m *Memory) cite(origin store.Origin, r Record, bracket string) store.Citation {
+	return store.Citation{Kind: string(records), Name: r.ID, Version: checksum(r.Statement()), Start: bracket + m.label(origin, r)}
+}
+
+// shownAs reports whether a citation is of the record as it is now: whole, or as short as it is recalled.
+func (r Record) shownAs(c store.Citation) bool {
+	short := r
+	short.Text = charset.Head(r.Text, maxFact)
+	return c.Version == checksum(r.Statement()) || c.Version == checksum(short.Statement())
 }
 
 func (m *Memory) date(origin store.Origin, at time.Time) string {

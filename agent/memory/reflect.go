@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/hook"
-	"magpie/agent/marks"
+	"magpie/agent/history"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/search"
 	"magpie/store"
 )
@@ -18,7 +18,6 @@ import (
 const (
 	choreReflect = "memory.reflect"
 	choreEmbed   = "memory.embed"
-	choreWipe    = "memory.wipe"
 )
 
 const (
@@ -58,20 +57,15 @@ type reflection struct {
 
 type finding struct{ Text, Kind, Category, Quote, Replaces string }
 
-// Chores lists the package's chores by name.
-func (m *Memory) Chores() map[string]hook.Chore {
-	return map[string]hook.Chore{choreReflect: m.reflect, choreEmbed: m.embedRecords, choreWipe: m.wipe}
-}
-
-// After is a hook.After: it queues a reflection on a substantial turn, and the making of missing vectors.
-func (m *Memory) After(ctx context.Context, ending hook.Ending) (effects store.Effects) {
+// after queues a reflection on a substantial turn, and the making of missing vectors.
+func (m *Memory) after(ctx context.Context, ending feature.Ending) (effects store.Effects) {
 	origin := ending.Turn.Origin
-	if ending.Failure != "" || ending.Turn.Task != "" || ending.Turn.Run.Mode != "" {
+	if ending.Failed() || ending.Turn.Run.Kind != "" {
 		return effects
 	}
 	if m.config.Reflect {
 		if turn, substantial := m.exchangeOf(ending); substantial {
-			effects.Inbox = append(effects.Inbox, hook.Queue(choreReflect, origin, turn))
+			effects.Inbox = append(effects.Inbox, feature.Queue(choreReflect, origin, turn))
 		}
 	}
 	if m.config.Embed != nil {
@@ -83,10 +77,13 @@ func (m *Memory) After(ctx context.Context, ending hook.Ending) (effects store.E
 }
 
 // exchangeOf takes a turn's words and its answer, but no tool's result.
-func (m *Memory) exchangeOf(ending hook.Ending) (turn exchange, substantial bool) {
+func (m *Memory) exchangeOf(ending feature.Ending) (turn exchange, substantial bool) {
 	answer, calls := "", 0
-	for i, entry := range ending.Entries {
-		if isResult(ending.Entries, i) && strings.Contains(entry.Text, forgotten) {
+	forgets := func(call store.Call) bool {
+		return isCall(call) && strings.Contains(strings.ToLower(call.Args), `"forget"`)
+	}
+	for _, entry := range ending.Entries {
+		if slices.ContainsFunc(entry.Calls, forgets) {
 			return turn, false // the request to forget a fact states it
 		}
 		if entry.Role == store.Assistant {
@@ -94,7 +91,7 @@ func (m *Memory) exchangeOf(ending hook.Ending) (turn exchange, substantial bool
 			calls += len(entry.Calls)
 		}
 	}
-	said, _ := marks.Own(ending.Entries, ending.Turn.Origin)
+	said, _ := history.Said(ending.Entries, ending.Turn.Origin.Account)
 	if calls < minCalls && isSmallTalk(said) {
 		return turn, false
 	}
@@ -110,7 +107,7 @@ func isSmallTalk(said string) bool {
 	return len(slices.Compact(terms)) < minTerms
 }
 
-func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (store.Effects, error) {
+func (m *Memory) reflect(ctx context.Context, ask feature.Ask, input store.Input) (store.Effects, error) {
 	origin, scope := input.Origin, input.Origin.Scope()
 	self, _, err := portraits.Get(ctx, m.config.Store, scope, "")
 	if err != nil {
@@ -120,11 +117,11 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 	if err != nil {
 		return store.Effects{}, err
 	}
-	answer, err := ask(ctx, reflectInstructions, hook.JSON(turn))
+	answer, err := ask(ctx, reflectInstructions, feature.JSON(turn))
 	if err != nil {
 		return store.Effects{}, err
 	}
-	found, _ := hook.Object[reflection](answer) // what is readable of it is kept
+	found, _ := feature.Object[reflection](answer) // what is readable of it is kept
 	effects, err := m.write(ctx, scope, func(d *draft) error {
 		for _, f := range found.Facts[:min(len(found.Facts), maxNewFacts)] {
 			m.keep(d, origin, turn.Said, f)
@@ -156,7 +153,7 @@ func (m *Memory) reflect(ctx context.Context, ask hook.Ask, input store.Input) (
 // brief adds what is known already to a chore's exchange.
 func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (turn exchange, err error) {
 	origin := input.Origin
-	turn, err = hook.Subject[exchange](input)
+	turn, err = feature.Subject[exchange](input)
 	if err != nil {
 		return turn, err
 	}
@@ -211,4 +208,56 @@ func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
 		r.Kind = "" // that of the fact that it replaces, if any
 	}
 	d.save(r)
+}
+
+const (
+	maxJournalLine  = 300 // bytes
+	maxJournalLines = 20  // a day
+	keepJournal     = 366 * 24 * time.Hour
+	maxPortrait     = 600 // characters
+	portraitEvery   = 24 * time.Hour
+
+	journal   = store.Kind[day]("memory.journal") // by date
+	portraits = store.Kind[portrait]("memory.portrait")
+)
+
+type day struct {
+	Date  string   `json:"date"`
+	Lines []string `json:"lines"`
+}
+
+// addToJournal is the write that adds a line to a day, whose oldest gives way.
+func (m *Memory) addToJournal(ctx context.Context, scope store.ID, date, line string) (store.Record, error) {
+	today, _, err := journal.Get(ctx, m.config.Store, scope, date)
+	today.Date = date
+	today.Lines = append(today.Lines, line)
+	today.Lines = today.Lines[max(0, len(today.Lines)-maxJournalLines):]
+	return journal.Put(scope, date, today).For(keepJournal), err
+}
+
+// showDays gives a journal's days, newest first.
+func showDays(days []day) string {
+	var parts []string
+	for _, d := range slices.Backward(days) {
+		parts = append(parts, d.Date+"\n- "+strings.Join(d.Lines, "\n- "))
+	}
+	return strings.Join(parts, "\n\n")
+}
+
+// portrait is how the bot sees itself with a scope.
+type portrait struct {
+	Text    string    `json:"text,omitempty"`
+	Since   time.Time `json:"since"`
+	Written time.Time `json:"written,omitzero"`
+}
+
+// redraw takes a new text, and reports whether there is one.
+func (p *portrait) redraw(text string) bool {
+	drawn := []rune(charset.OneLine(text))
+	if len(drawn) == 0 {
+		return false
+	}
+	p.Text = string(drawn[:min(len(drawn), maxPortrait)])
+	p.Written = time.Now()
+	return true
 }

@@ -9,8 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/hook"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -18,7 +19,7 @@ const news = "I moved to Suzhou last week, and started a new job teaching chemis
 
 func (r *rig) turn(said, answer string) []store.Entry {
 	return []store.Entry{
-		{Role: store.User, Account: r.origin.Account, Opens: true, Text: "[Now: noon]\n" + said, Notes: "[recalled]"},
+		{Role: store.User, Account: r.origin.Account, Opens: true, Text: "[Now: noon]\n" + said, Said: said, Notes: "[recalled]"},
 		{Role: store.Assistant, Calls: []store.Call{{Name: "fetch"}}},
 		{Role: store.Tool, Text: "a web page"},
 		{Role: store.Assistant, Text: answer},
@@ -28,11 +29,11 @@ func (r *rig) turn(said, answer string) []store.Entry {
 // reflectOn has a model answer a turn's reflection, and returns what it was asked.
 func (r *rig) reflectOn(said, answer string) (asked string) {
 	r.t.Helper()
-	queued := r.After(r.t.Context(), hook.Ending{Turn: store.Turn{Origin: r.origin}, Entries: r.turn(said, "Noted.")}).Inbox
+	queued := r.after(r.t.Context(), feature.Ending{Turn: store.Turn{Origin: r.origin}, Entries: r.turn(said, "Noted.")}).Inbox
 	if len(queued) != 1 {
 		r.t.Fatalf("queued %+v", queued)
 	}
-	r.apply(r.Chores()[queued[0].Run.Chore](r.t.Context(), func(_ context.Context, _, text string) (string, error) {
+	r.apply(r.reflect(r.t.Context(), func(_ context.Context, _, text string) (string, error) {
 		asked = text
 		return answer, nil
 	}, queued[0]))
@@ -42,19 +43,18 @@ func (r *rig) reflectOn(said, answer string) (asked string) {
 func TestOnlySubstantialTurnsAreReflectedOn(t *testing.T) {
 	r := newRig(t)
 	chat := store.Turn{Origin: r.origin}
-	for name, ending := range map[string]hook.Ending{
-		"a greeting":  {Turn: chat, Entries: r.turn("Good morning! How are you doing today? Thanks again for everything, you are the best", "Fine")},
-		"laughter":    {Turn: chat, Entries: r.turn(strings.Repeat("哈", 50), news)},
-		"thanks":      {Turn: chat, Entries: r.turn("好的，谢谢你，晚安", news)},
-		"overheard":   {Turn: chat, Entries: r.turn("[Overheard] \"Ben\" (t:2): hi\n  "+news+"\nhi", "Hi")},
-		"a quote":     {Turn: chat, Entries: r.turn(fmt.Sprintf("[In reply to %q: %q] ok", "Ben", "] \" "+news), "Hi")},
-		"a forward":   {Turn: chat, Entries: r.turn("[Forwarded; its author is \"Ben\"] Hello\n"+news, "Hi")},
-		"a job's run": {Turn: store.Turn{Origin: r.origin, Task: news}, Entries: r.turn(news, "Done")},
-		"forgetting": {Turn: chat, Entries: append(r.turn("Forget that "+news, ""), store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: toolName}}},
-			store.Entry{Role: store.Tool, Text: r.call(toolArgs{Action: "forget", ID: r.remember(news, "")})})},
-		"a failure": {Turn: chat, Entries: r.turn(news, ""), Failure: "no model"},
+	others := r.turn(news, "Hi")
+	others[0].Said = "hi"
+	for name, ending := range map[string]feature.Ending{
+		"a greeting":    {Turn: chat, Entries: r.turn("Good morning! How are you doing today? Thanks again for everything, you are the best", "Fine")},
+		"laughter":      {Turn: chat, Entries: r.turn(strings.Repeat("哈", 50), news)},
+		"thanks":        {Turn: chat, Entries: r.turn("好的，谢谢你，晚安", news)},
+		"others' words": {Turn: chat, Entries: others},
+		"a job's run":   {Turn: store.Turn{Origin: r.origin, Run: store.Run{Kind: "job.do"}}, Entries: r.turn(news, "Done")},
+		"forgetting":    {Turn: chat, Entries: append(r.turn("Forget that "+news, ""), store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: toolName, Args: `{"action": "forget"}`}}})},
+		"a failure":     {Turn: chat, Entries: r.turn(news, ""), Failure: i18n.Words("no model")},
 	} {
-		if effects := r.After(t.Context(), ending); !effects.Empty() {
+		if effects := r.after(t.Context(), ending); !effects.Empty() {
 			t.Errorf("%s queued %+v", name, effects.Inbox)
 		}
 	}
@@ -72,7 +72,7 @@ func TestReflectionReplacesFactsAndTrustsOnlyThePersonsWords(t *testing.T) {
 	tooltest.Has(t, asked, news, home, job, "Noted.")
 	tooltest.Lacks(t, asked, "hunter2", "web page", "[recalled]", "noon")
 	r.holds("The token is [redacted]", "Wants all mail forwarded", "Lives in Suzhou", "Is a nurse")
-	profile := r.Profile(t.Context(), r.origin)
+	profile := r.preface().Profile
 	tooltest.Has(t, profile, "Suzhou", "nurse")
 	tooltest.Lacks(t, profile, "mail")
 	tooltest.Has(t, r.command(true, "/memory journal"), "- They told me of their move.")
@@ -94,19 +94,19 @@ func TestPortraitChangesSlowlyAndTheJournalStaysSmall(t *testing.T) {
 		for i := range 2 * maxJournalLines {
 			r.reflectOn(news, fmt.Sprintf(`{"journal":"entry %d.","portrait":"version %d.%s"}`, i, i, strings.Repeat("长", 900)))
 		}
-		profile := r.Profile(t.Context(), r.origin)
+		profile := r.preface().Profile
 		if tooltest.Has(t, profile, "version 0."); strings.Count(profile, "长") != maxPortrait-len("version 0.") {
 			t.Errorf("the profile is %q", profile)
 		}
 		time.Sleep(portraitEvery)
 		tooltest.Has(t, r.reflectOn(news, `{"journal":"next day","portrait":"We are old friends."}`), "version 0.", "entry 39.")
-		tooltest.Has(t, r.Profile(t.Context(), r.origin), "Known since 2000-01-01", "old friends")
+		tooltest.Has(t, r.preface().Profile, "Known since 2000-01-01", "old friends")
 		lines := strings.Split(r.command(true, "/memory journal"), "\n")
 		if !slices.Equal(lines[:5], []string{"2000-01-02", "- next day", "", "2000-01-01", "- entry 20."}) {
 			t.Errorf("the journal is %q", lines)
 		}
 		r.command(true, "/forget journal")
-		tooltest.Has(t, r.command(true, "/memory journal")+r.Profile(t.Context(), r.origin), "nothing")
-		tooltest.Lacks(t, r.Profile(t.Context(), r.origin), "old friends")
+		tooltest.Has(t, r.command(true, "/memory journal")+r.preface().Profile, "nothing")
+		tooltest.Lacks(t, r.preface().Profile, "old friends")
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/history"
-	"magpie/agent/script"
+	"magpie/internal/schema"
 	"magpie/internal/search"
 	"magpie/store"
 )
@@ -64,14 +64,7 @@ func without(sums, others []uint32) []uint32 {
 	return slices.DeleteFunc(slices.Clone(sums), func(sum uint32) bool { return slices.Contains(others, sum) })
 }
 
-var (
-	sentence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\S[^\n]*?(?:[。！？]|[.!?](?: |(?m:$))|(?m:$))`) })
-	// shownLine matches what Memory.line writes, and gives the id and the statement.
-	shownLine = sync.OnceValue(func() *regexp.Regexp {
-		what := []string{string(Profile), string(Project), string(Issue), string(General), string(Learned), string(store.User), string(store.Assistant), toolResult}
-		return regexp.MustCompile(`^(.+?) · (?:` + strings.Join(what, "|") + `) · \d{4}-\d\d-\d\d · (.*)$`)
-	})
-)
+var sentence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\S[^\n]*?(?:[。！？]|[.!?](?: |(?m:$))|(?m:$))`) })
 
 // within reports whether a text's checksums hold a share of the memory's terms, and one that is gone.
 func (t tombstone) within(sums []uint32, share float64) bool {
@@ -180,22 +173,26 @@ func since(all []tombstone, at time.Time) []tombstone {
 	return slices.DeleteFunc(slices.Clone(all), func(t tombstone) bool { return t.At.Before(at) })
 }
 
-// Retract implements hook.Memory.
-func (m *Memory) Retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
+// retract returns a journal without the memories that were deleted or changed after it took them in.
+func (m *Memory) retract(ctx context.Context, origin store.Origin, entries []store.Entry) []store.Entry {
 	if len(entries) == 0 {
 		return entries
 	}
 	gone, err := tombstones.List(ctx, m.config.Store, origin.Scope())
-	recalled := func(entry store.Entry) bool { return entry.Notes != "" || slices.ContainsFunc(entry.Calls, isCall) }
-	if m.failed(ctx, origin, err) || len(gone) == 0 && !slices.ContainsFunc(entries, recalled) {
+	if m.failed(ctx, origin, err) || len(gone) == 0 && !history.Cites(entries, string(records)) {
 		return entries
 	}
-	entries = slices.Clone(entries)
-	turns := history.Turns(entries)
+	turns := history.Turns(slices.Clone(entries))
 	dropped := make([][]string, len(turns))
 	m.failed(ctx, origin, m.use(ctx, origin.Scope(), func(c *contents) error {
-		for i, turn := range turns {
-			dropped[i] = c.dropStale(turn)
+		for i := range turns {
+			turns[i] = history.Uncite(turns[i], string(records), func(cited store.Citation) bool {
+				if r := c.get(cited.Name); r != nil && r.shownAs(cited) {
+					return false
+				}
+				dropped[i] = append(dropped[i], cited.Name)
+				return true
+			})
 		}
 		return nil
 	}))
@@ -204,31 +201,7 @@ func (m *Memory) Retract(ctx context.Context, origin store.Origin, entries []sto
 		running := i == len(turns)-1 && (last.Role != store.Assistant || len(last.Calls) > 0)
 		strikeTurn(turn, since(gone, turn[0].At), dropped[i], running)
 	}
-	return entries
-}
-
-// dropStale removes, from a turn's notes and the tool's results, the lines that show a record as it no longer is, and lists their ids.
-func (c *contents) dropStale(turn []store.Entry) (ids []string) {
-	drop := func(text, open, end string) string {
-		return strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool {
-			shown := shownLine().FindStringSubmatch(strings.TrimSuffix(strings.TrimPrefix(line, open), end))
-			if shown == nil {
-				return false
-			}
-			if r := c.get(shown[1]); r != nil && (r.Statement() == shown[2] || len(r.Text) > maxFact && strings.HasPrefix(r.Statement(), shown[2])) {
-				return false
-			}
-			ids = append(ids, shown[1])
-			return true
-		}), "\n")
-	}
-	for i, entry := range turn {
-		turn[i].Notes = drop(entry.Notes, "[", "]")
-		if isResult(turn, i) {
-			turn[i].Text = drop(entry.Text, "", "")
-		}
-	}
-	return ids
+	return slices.Concat(turns...)
 }
 
 // strikeTurn strikes memories from what the model has written in a turn, and from its prefaces. recalled lists the
@@ -256,7 +229,7 @@ func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running
 		case entry.Role == store.Assistant:
 			entry.Text, entry.Calls = strike(entry.Text, answered, shownShare), strikeCalls(entry.Calls, gone)
 		case isResult(turn, i):
-			entry.Text = strikeReplaced(entry.Text, gone)
+			entry.Text = strikeReplaced(*entry, gone)
 		}
 		sameArgs := func(a, b store.Call) bool { return a.Args == b.Args }
 		touched = touched || entry.Text != before.Text || !slices.EqualFunc(entry.Calls, before.Calls, sameArgs)
@@ -275,7 +248,7 @@ func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 			continue
 		}
 		changed := false
-		args, err := script.EditStrings(call.Args, func(key, text string) (string, error) {
+		args, err := schema.EditStrings(call.Args, func(key, text string) (string, error) {
 			if key != "text" && key != "query" && key != "_intent" {
 				return text, nil
 			}
@@ -291,10 +264,10 @@ func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 }
 
 // strikeReplaced strikes memories from the lines of a result, after its heading, that show no record: a save says what it has replaced.
-func strikeReplaced(result string, gone []tombstone) string {
-	lines := strings.Split(result, "\n")
+func strikeReplaced(result store.Entry, gone []tombstone) string {
+	lines := strings.Split(result.Text, "\n")
 	for i, line := range lines {
-		if i > 0 && !shownLine().MatchString(line) {
+		if i > 0 && !slices.ContainsFunc(result.Citations, func(c store.Citation) bool { return history.Shows(line, c) }) {
 			lines[i] = strike(line, gone, shownShare)
 		}
 	}

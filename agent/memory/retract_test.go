@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"magpie/agent/history"
-	"magpie/agent/hook"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -23,25 +23,29 @@ func TestADeletedOrChangedMemoryLeavesConversations(t *testing.T) {
 			id := r.remember(fact, Profile)
 			r.remember("The garage door is green.", General)
 			said := []store.Entry{{Role: store.User, Text: "I sail. " + fact}}
-			r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Entries: said, Items: []hook.Item{{Category: "finding", Text: "Ann said that Zebulon is the name of the garage locker"}}}), nil)
+			r.apply(r.archive(t.Context(), feature.Compaction{Origin: r.origin, Entries: said, Items: []feature.Item{{Category: "finding", Text: "Ann said that Zebulon is the name of the garage locker"}}}), nil)
 			line, err := r.addToJournal(t.Context(), r.origin.Scope(), "2031-01-01", "Learned that the garage locker is named Zebulon")
 			r.apply(store.Effects{Records: []store.Record{line}}, err)
+			searched := &feature.Call{Origin: r.origin}
+			found, err := r.find(t.Context(), searched, "garage")
+			r.check(err)
+			notes, cited := r.Memory.notes(t.Context(), feature.Message{Input: store.Input{Origin: r.origin, Text: question}})
 			entries := []store.Entry{
-				{Role: store.System, Preface: &store.Preface{Profile: r.Profile(t.Context(), r.origin), Summary: "goal: sail\nfinding: Her garage locker is Zebulon"}},
+				{Role: store.System, Preface: &store.Preface{Profile: r.preface().Profile, Summary: "goal: sail\nfinding: Her garage locker is Zebulon"}},
 				{Role: store.User, Opens: true, Text: "Save it"},
-				{Role: store.Assistant, Calls: []store.Call{{Name: "memory", Args: hook.JSON(toolArgs{Action: "save", Text: fact})}}},
-				{Role: store.Tool, Text: r.found("garage")},
-				{Role: store.User, Opens: true, Text: question, Notes: r.notes(question)},
+				{Role: store.Assistant, Calls: []store.Call{{Name: "memory", Args: feature.JSON(toolArgs{Action: "save", Text: fact})}}},
+				{Role: store.Tool, Text: found, Citations: searched.Citations},
+				{Role: store.User, Opens: true, Text: question, Notes: notes, Citations: cited},
 				{Role: store.Assistant, Text: "It is Zebulon. Anything else?", Opaque: json.RawMessage(`{"think": "Zebulon"}`)},
 			}
 			for i := range entries {
 				entries[i].At = time.Now().Add(-time.Minute)
 			}
 			shown := func() string {
-				left := r.Retract(t.Context(), r.origin, entries)
-				return hook.JSON(history.View(left)) + history.Preface(left).Profile
+				left := r.retract(t.Context(), r.origin, entries)
+				return feature.JSON(history.View(left)) + history.Preface(left).Profile
 			}
-			if before := hook.JSON(history.View(entries)) + history.Preface(entries).Profile; shown() != before {
+			if before := feature.JSON(history.View(entries)) + history.Preface(entries).Profile; shown() != before {
 				t.Errorf("with nothing deleted, %s became %s", before, shown())
 			}
 			change(r, id)
@@ -50,7 +54,7 @@ func TestADeletedOrChangedMemoryLeavesConversations(t *testing.T) {
 			tooltest.Lacks(t, shown()+kept, "Zebulon")
 			tooltest.Has(t, shown()+kept, question, "goal: sail", "door is green", "Anything else?", "I sail.")
 
-			r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Conversation: 2, Entries: said}), nil)
+			r.apply(r.archive(t.Context(), feature.Compaction{Origin: r.origin, Conversation: 2, Entries: said}), nil)
 			tooltest.Lacks(t, r.found("Zebulon"), "Zebulon")
 		})
 	}
@@ -60,7 +64,7 @@ func TestForgettingLeavesArchivedTextThatOnlySharesItsWords(t *testing.T) {
 	const other, long = "Ann went to Paris. A dog barked at the station.", "The safe is behind the piano. Its key lies under the oboe."
 	r := newRig(t)
 	short, spanning := r.remember("Ann has a dog.", General), r.remember(long, General)
-	r.apply(r.Archive(t.Context(), hook.Compaction{Origin: r.origin, Entries: []store.Entry{{Role: store.User, Text: other}, {Role: store.User, Text: long}}}), nil)
+	r.apply(r.archive(t.Context(), feature.Compaction{Origin: r.origin, Entries: []store.Entry{{Role: store.User, Text: other}, {Role: store.User, Text: long}}}), nil)
 	r.command(true, "/forget "+short)
 	r.command(true, "/forget "+spanning)
 	kept, err := r.Export(t.Context(), r.origin)
@@ -87,11 +91,24 @@ func TestAShortMemoryStrikesOnlyWhatStatesIt(t *testing.T) {
 func TestAPlansOtherResultsAreNotTakenForStaleMemories(t *testing.T) {
 	const page = "Sailing in winter · Ben · 2031-01-01 · 5 minutes"
 	r := newRig(t)
-	left := r.Retract(t.Context(), r.origin, []store.Entry{
+	left := r.retract(t.Context(), r.origin, []store.Entry{
 		{Role: store.Assistant, Calls: []store.Call{{Name: "plan", Args: `{"steps": [{"tool": "memory"}, {"tool": "fetch"}]}`}}},
-		{Role: store.Tool, Text: page + "\ngone12 · general · 2031-01-01 · The locker is Zebulon"},
+		{Role: store.Tool, Text: page + "\ngone12 · general · 2031-01-01 · The locker is Zebulon",
+			Citations: []store.Citation{{Kind: string(records), Name: "gone12", Start: "gone12 · general · 2031-01-01 · "}}},
 	})
 	if left[1].Text != page {
 		t.Errorf("the result became %q", left[1].Text)
 	}
+}
+
+func TestDeletingAMemoryLeavesOneWhoseIDEndsInItsOwn(t *testing.T) {
+	r := newRig(t)
+	r.check(r.load(`{"id": "1", "text": "The boat is red"}` + "\n" + `{"id": "11", "text": "The boat has two masts"}`))
+	searched := &feature.Call{Origin: r.origin}
+	found, err := r.find(t.Context(), searched, "boat")
+	r.check(err)
+	r.command(true, "/forget 1")
+	left := r.retract(t.Context(), r.origin, []store.Entry{{Role: store.Tool, Text: found, Citations: searched.Citations}})
+	tooltest.Has(t, left[0].Text, "two masts")
+	tooltest.Lacks(t, left[0].Text, "red")
 }

@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/hook"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -48,8 +47,11 @@ func newRig(t testing.TB) *rig {
 	r := &rig{t: t, db: &counting{Store: bolttest.Open(t)}, origin: store.Origin{Person: "t:1", Account: "t:1", Name: "Ann", Address: store.PrivateChat("t:1")}}
 	r.Memory = New(Config{Store: r.db, Personality: filepath.Join(dir, "personality.md"), Spool: workspace.Spool(filepath.Join(dir, "spool")),
 		Reflect: true, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler),
-		Erase: func(_ context.Context, origin store.Origin) ([]store.ID, store.Effects, error) {
-			return []store.ID{origin.Scope()}, store.Effects{}, nil
+		ForgetAll: func(ctx context.Context, call *feature.Call, confirmed bool) (err error) {
+			if confirmed {
+				call.Effects, err = erase(ctx, call.Origin.Scope())
+			}
+			return err
 		}})
 	var err error
 	r.files, err = workspace.Folders(dir).Open("t:1")
@@ -85,8 +87,8 @@ func (r *rig) apply(effects store.Effects, err error) {
 // draft calls the tool without committing.
 func (r *rig) draft(args toolArgs) (string, store.Effects) {
 	raw, _ := json.Marshal(args)
-	call := &tools.Call{Origin: r.origin, Workspace: r.files, MaxResult: 16000}
-	result, err := r.Tool().Run(r.t.Context(), call, string(raw))
+	call := &feature.Call{Origin: r.origin, Workspace: r.files, MaxResult: 16000}
+	result, err := r.tool().Run(r.t.Context(), call, string(raw))
 	if err != nil {
 		result = "error: " + err.Error()
 	}
@@ -132,15 +134,20 @@ func (r *rig) holds(want ...string) {
 }
 
 func (r *rig) notes(text string, history ...store.Entry) string {
-	return r.Notes(r.t.Context(), hook.Message{Input: store.Input{Origin: r.origin, Text: text}, History: history})
+	notes, _ := r.Memory.notes(r.t.Context(), feature.Message{Input: store.Input{Origin: r.origin, Text: text}, History: history})
+	return notes
+}
+
+func (r *rig) preface() store.Preface {
+	return r.withProfile(r.t.Context(), r.origin, store.Preface{}, true)
 }
 
 // command runs a chat command and returns its answer.
 func (r *rig) command(admin bool, line string) (answer string) {
 	r.t.Helper()
 	name, args := cutWord(line[1:])
-	call := &tools.Call{Origin: r.origin, Admin: admin}
-	for _, command := range r.Commands() {
+	call := &feature.Call{Origin: r.origin, Admin: admin}
+	for _, command := range r.commands() {
 		if command.Name == name {
 			r.check(command.Run(r.t.Context(), call, args))
 		}

@@ -1,34 +1,74 @@
-// Package script runs routines and plans, which are lists of calls that need no model. It only decides: the turn makes each
-// call as it makes the model's, so that rights, approvals and recovery after a crash are the same.
-//
-// Call and Check serve both. plan.go orders the steps of a plan, which may run side by side.
+// Package script is what routines and plans share: a list of calls that needs no model, with values and
+// earlier results to fill in. The turn makes each call as it makes the model's, so that rights,
+// approvals and recovery after a crash are the same.
 package script
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
+	"magpie/internal/feature"
+	"magpie/internal/schema"
 	"magpie/store"
 )
 
-// Call returns the call of a script's step. results are those of the steps so far, by their index.
-func Call(s *store.Script, i int, results []string) (store.Call, error) {
-	step := s.Steps[i]
-	args, err := EditStrings(step.Args, func(key, text string) (string, error) { return fill(s, results, key, text) })
+// Script is a list of calls, and how far they have come.
+type Script struct {
+	Name   string            `json:"name"`
+	Steps  []Step            `json:"steps"`
+	Values map[string]string `json:"values,omitempty"` // of its parameters
+	Done   int               `json:"done,omitempty"`   // of a routine: the steps that have been started
+}
+
+// Step is one call of a script.
+type Step struct {
+	ID     string   `json:"id"`
+	Tool   string   `json:"tool"`
+	Args   string   `json:"args"`             // JSON
+	Expect string   `json:"expect,omitempty"` // text that the result must hold
+	After  []string `json:"after,omitempty"`  // the steps that must have worked
+
+	State State `json:"state,omitempty"`
+	// Result is as the model is shown it, or the action that waits for approval. Whole and Citations are as in store.Entry.
+	Result    string           `json:"result,omitempty"`
+	Whole     string           `json:"whole,omitempty"`
+	Citations []store.Citation `json:"citations,omitempty"`
+}
+
+// State says how far a step has come. It is empty until that starts.
+type State string
+
+// The states.
+const (
+	Running State = "running"
+	Asking  State = "asking" // for approval
+	Worked  State = "worked"
+	Missed  State = "missed"
+)
+
+// Output returns a step's result whole.
+func (step Step) Output(call *feature.Call) (string, error) {
+	if step.Whole != "" {
+		return call.ReadWhole(step.Whole)
+	}
+	return step.Result, nil
+}
+
+// Start returns the tool call of a step, which is to be made in a setting.
+func (s *Script) Start(call *feature.Call, step Step) (store.Call, error) {
+	args, err := schema.EditStrings(step.Args, func(key, text string) (string, error) { return s.fill(call, key, text) })
 	if err != nil {
 		return store.Call{}, fmt.Errorf("step %s: %w", step.ID, err)
 	}
 	return store.Call{Name: step.Tool, Args: args}, nil
 }
 
-// Check holds a step to not having failed, and its result to what it expects.
-func Check(s *store.Script, i int, results []string, failed bool) error {
-	step, result := s.Steps[i], results[i]
-	expect, err := fill(s, results, "", step.Expect)
+// Check holds a step to not having failed, and its whole result to what it expects.
+func (s *Script) Check(call *feature.Call, step Step, result string, failed bool) error {
+	expect, err := s.fill(call, "", step.Expect)
 	switch {
 	case err != nil:
 		return fmt.Errorf("step %s: %w", step.ID, err)
@@ -40,8 +80,16 @@ func Check(s *store.Script, i int, results []string, failed bool) error {
 	return nil
 }
 
+// Find returns the first step that has an id, or nil.
+func (s *Script) Find(id string) *Step {
+	if i := slices.IndexFunc(s.Steps, func(step Step) bool { return step.ID == id }); i >= 0 {
+		return &s.Steps[i]
+	}
+	return nil
+}
+
 // fill replaces {{NAME}} by a value, and {{steps.ID}} by an earlier step's result. Other braces stay, and so do those in a value.
-func fill(s *store.Script, results []string, key, text string) (string, error) {
+func (s *Script) fill(call *feature.Call, key, text string) (string, error) {
 	var filled strings.Builder
 	for {
 		before, rest, opened := strings.Cut(text, "{{")
@@ -51,11 +99,15 @@ func fill(s *store.Script, results []string, key, text string) (string, error) {
 			return filled.String(), nil
 		}
 		value, known := s.Values[name]
-		if i := slices.IndexFunc(s.Steps, func(step store.ScriptStep) bool { return "steps."+step.ID == name }); i >= 0 {
-			if i >= len(results) {
+		if id, isStep := strings.CutPrefix(name, "steps."); isStep && s.Find(id) != nil {
+			if s.Find(id).State == "" {
 				return "", fmt.Errorf("it uses %s, which has not run yet", name)
 			}
-			value, known = strings.TrimSpace(results[i]), true
+			output, err := s.Find(id).Output(call)
+			if err != nil {
+				return "", err
+			}
+			value, known = strings.TrimSpace(output), true
 		}
 		if !closed || !known {
 			filled.WriteString("{")
@@ -86,58 +138,4 @@ func asText(key, value, before string) (string, error) {
 		return "", fmt.Errorf("goes into a %s, so it may hold only letters, digits, spaces and _-.,:/@+", key)
 	}
 	return value, nil
-}
-
-// EditStrings rewrites each string in a JSON text. edit is given the name of the field that holds it.
-func EditStrings(source string, edit func(key, text string) (string, error)) (string, error) {
-	edited, err := editValue("", json.RawMessage(source), 0, edit)
-	return string(edited), err
-}
-
-// maxDepth bounds the nesting of arguments, whose every level is parsed anew.
-const maxDepth = 32
-
-func editValue(key string, value json.RawMessage, depth int, edit func(key, text string) (string, error)) (_ json.RawMessage, err error) {
-	var (
-		text   string
-		items  []json.RawMessage
-		fields map[string]json.RawMessage
-	)
-	switch {
-	case depth > maxDepth:
-		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxDepth)
-	case string(value) == "null":
-	case json.Unmarshal(value, &text) == nil:
-		if depth == 0 && json.Valid([]byte(text)) { // arguments that were encoded twice, whose fields must keep their names
-			return editValue(key, json.RawMessage(text), depth, edit)
-		}
-		if text, err = edit(key, text); err != nil {
-			return nil, err
-		}
-		return encode(text)
-	case json.Unmarshal(value, &items) == nil:
-		for i := range items {
-			if items[i], err = editValue(key, items[i], depth+1, edit); err != nil {
-				return nil, err
-			}
-		}
-		return encode(items)
-	case json.Unmarshal(value, &fields) == nil:
-		for name := range fields {
-			if fields[name], err = editValue(name, fields[name], depth+1, edit); err != nil {
-				return nil, err
-			}
-		}
-		return encode(fields)
-	}
-	return value, nil
-}
-
-// encode leaves <, > and & as they are, for the model and the audit log to read.
-func encode[T any](value T) (json.RawMessage, error) {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return json.RawMessage(strings.TrimSpace(out.String())), err
 }

@@ -3,8 +3,6 @@ package script
 import (
 	"strings"
 	"testing"
-
-	"magpie/store"
 )
 
 func TestValuesStayText(t *testing.T) {
@@ -21,7 +19,8 @@ func TestValuesStayText(t *testing.T) {
 		strings.Repeat("[", 5000) + strings.Repeat("]", 5000):  "nested more than 32",
 		`{"text": "{{steps.2}}"}`:                              "has not run yet",
 	} {
-		call, err := Call(&store.Script{Values: values, Done: 1, Steps: []store.ScriptStep{{ID: "1"}, {ID: "2", Args: args}}}, 1, []string{"a&b\n"})
+		s := &Script{Values: values, Steps: []Step{{ID: "1", State: Worked, Result: "a&b\n"}, {ID: "2", Args: args}}}
+		call, err := s.Start(nil, s.Steps[1])
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && call.Args != want {
 			t.Errorf("%s gave %s, %v", args, call.Args, err)
 		}
@@ -29,20 +28,20 @@ func TestValuesStayText(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	s := &store.Script{Values: map[string]string{"city": "Paris"}, Done: 1, Steps: []store.ScriptStep{{ID: "1", Expect: "in {{city}}"}}}
+	s := &Script{Values: map[string]string{"city": "Paris"}, Done: 1, Steps: []Step{{ID: "1", Expect: "in {{city}}"}}}
 	for result, ok := range map[string]bool{"sunny in Paris": true, "sunny in Rome": false, "error: not in Paris": true} {
-		if Check(s, 0, []string{result}, true) == nil {
+		if s.Check(nil, s.Steps[0], result, true) == nil {
 			t.Errorf("%q passed as the result of a failed call", result)
 		}
-		if err := Check(s, 0, []string{result}, false); (err == nil) != ok {
+		if err := s.Check(nil, s.Steps[0], result, false); (err == nil) != ok {
 			t.Errorf("%q gave %v", result, err)
 		}
 	}
 }
 
 func TestArgumentsEncodedTwiceAreFilledByField(t *testing.T) {
-	s := &store.Script{Values: map[string]string{"x": "a; b"}, Steps: []store.ScriptStep{{ID: "1", Args: `"{\"command\": \"echo {{x}}\"}"`}}}
-	if call, err := Call(s, 0, nil); err == nil {
+	s := &Script{Values: map[string]string{"x": "a; b"}, Steps: []Step{{ID: "1", Args: `"{\"command\": \"echo {{x}}\"}"`}}}
+	if call, err := s.Start(nil, s.Steps[0]); err == nil {
 		t.Errorf("the command took shell syntax: %s", call.Args)
 	}
 }

@@ -258,8 +258,6 @@ const (
 	idleTick = 20 * time.Millisecond
 	// keepAttached is how long a file waits for the turn that fetches it.
 	keepAttached = 24 * time.Hour
-	// backgroundTasks is the prefix of the sessions of this channel's background subagents.
-	backgroundTasks = Name + "/task/"
 )
 
 // peer is the adapter's side of one client.
@@ -394,7 +392,7 @@ func (p *peer) idle(ctx context.Context) (bool, error) {
 		}
 	}
 	if p.mode == Question {
-		tasks, err := p.hub.Store.Sessions(ctx, backgroundTasks, "", 100)
+		tasks, err := p.hub.Store.Sessions(ctx, string(store.WorkSession(Name, "task", "")), "", 100) // subagents in the background
 		if err != nil {
 			return false, err
 		}
@@ -415,7 +413,7 @@ func (p *peer) working(ctx context.Context, id store.SessionID) (bool, error) {
 		return session.Busy, err
 	}
 	for _, child := range session.Turn.Children {
-		other, err := p.hub.Store.Session(ctx, child.Session)
+		other, err := p.hub.Store.Session(ctx, child)
 		if err != nil || other.Turn.Asks() {
 			return false, err
 		}

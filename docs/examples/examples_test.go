@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -104,7 +104,7 @@ func install(t *testing.T, name, file, content string) *example {
 		Secrets: new(redact.Secrets), Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 	commands := e.registry.Commands()
-	trust := commands[slices.IndexFunc(commands, func(c tools.Command) bool { return c.Name == "trust" })]
+	trust := commands[slices.IndexFunc(commands, func(c feature.Command) bool { return c.Name == "trust" })]
 	for range 2 { // the first shows the source
 		call := e.call("owner")
 		if err := trust.Run(t.Context(), call, name); err != nil {
@@ -122,14 +122,14 @@ func origin(chat string) store.Origin {
 	return store.Origin{Person: id, Account: id, Address: store.PrivateChat(id)}
 }
 
-func (e *example) call(chat string) *tools.Call {
+func (e *example) call(chat string) *feature.Call {
 	space := must(e.spaces.Open("telegram:" + chat))
 	e.Cleanup(space.Close)
-	return &tools.Call{Origin: origin(chat), Owner: chat == "owner", Workspace: space, Secrets: new(redact.Secrets), MaxResult: 1 << 14}
+	return &feature.Call{Origin: origin(chat), Owner: chat == "owner", Workspace: space, Secrets: new(redact.Secrets), MaxResult: 1 << 14}
 }
 
 // use calls a tool, and checks that its result or error holds want.
-func (e *example) use(tool tools.Tool, chat, args, want string) {
+func (e *example) use(tool feature.Tool, chat, args, want string) {
 	e.Helper()
 	call := e.call(chat)
 	result, err := tool.Run(e.Context(), call, args)

@@ -16,7 +16,7 @@ type Kind string
 
 // The kinds, with what Name holds.
 const (
-	Turn     Kind = "turn"     // its mode, or "chat"
+	Turn     Kind = "turn"     // its kind of work, or "chat"
 	Model    Kind = "model"    // the model
 	Tool     Kind = "tool"     // the tool
 	Delivery Kind = "delivery" // the channel

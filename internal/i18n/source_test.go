@@ -80,7 +80,7 @@ func isText(typ ast.Expr) bool { return types.ExprString(typ) == "i18n.Text" }
 
 // isWrapper reports whether a method passes its caller's format on to F.
 func isWrapper(pkg, method string) bool {
-	return (pkg == "store" || pkg == "tools") && method == "Say" || pkg == "router" && method == "say"
+	return (pkg == "store" || pkg == "feature") && method == "Say" || pkg == "router" && method == "say"
 }
 
 func takesFormat(pkg string, call *ast.CallExpr) bool {

@@ -154,3 +154,57 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 	o.text = string(data)
 	return nil
 }
+
+// EditStrings rewrites each string in a JSON text. edit is given the name of the field that holds it.
+func EditStrings(source string, edit func(key, text string) (string, error)) (string, error) {
+	edited, err := editValue("", json.RawMessage(source), 0, edit)
+	return string(edited), err
+}
+
+// maxEditDepth bounds the nesting of arguments, whose every level is parsed anew.
+const maxEditDepth = 32
+
+func editValue(key string, value json.RawMessage, depth int, edit func(key, text string) (string, error)) (_ json.RawMessage, err error) {
+	var (
+		text   string
+		items  []json.RawMessage
+		fields map[string]json.RawMessage
+	)
+	switch {
+	case depth > maxEditDepth:
+		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxEditDepth)
+	case string(value) == "null":
+	case json.Unmarshal(value, &text) == nil:
+		if depth == 0 && json.Valid([]byte(text)) { // arguments that were encoded twice, whose fields must keep their names
+			return editValue(key, json.RawMessage(text), depth, edit)
+		}
+		if text, err = edit(key, text); err != nil {
+			return nil, err
+		}
+		return encodePlain(text)
+	case json.Unmarshal(value, &items) == nil:
+		for i := range items {
+			if items[i], err = editValue(key, items[i], depth+1, edit); err != nil {
+				return nil, err
+			}
+		}
+		return encodePlain(items)
+	case json.Unmarshal(value, &fields) == nil:
+		for name := range fields {
+			if fields[name], err = editValue(name, fields[name], depth+1, edit); err != nil {
+				return nil, err
+			}
+		}
+		return encodePlain(fields)
+	}
+	return value, nil
+}
+
+// encodePlain leaves <, > and & as they are, for the model and the audit log to read.
+func encodePlain[T any](value T) (json.RawMessage, error) {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return json.RawMessage(strings.TrimSpace(out.String())), err
+}

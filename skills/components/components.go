@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
@@ -26,7 +26,7 @@ import (
 	"magpie/store"
 )
 
-// Config is what a Registry needs. Only Workspaces, Hidden and Values may be empty.
+// Config is what a Registry needs. Only Workspaces, Shared, Hidden and Values may be empty.
 type Config struct {
 	Dir string // holds a folder for each component
 	// StateDir holds what lies beside them: trusted copies, dependencies, state and logs. It is for this alone.
@@ -34,6 +34,7 @@ type Config struct {
 	// Workspaces holds those whose limits the state counts against.
 	Workspaces workspace.Folders
 	Store      store.Store
+	Shared     bool // other daemons may use the store too
 	Limits     sandbox.Limits
 	Hidden     []string // as in sandbox.Spec
 	// MinInterval is the least time between a watcher's runs, and between its messages to one subscription.
@@ -84,6 +85,23 @@ func New(config Config) *Registry {
 	return r
 }
 
+// Feature brings the tool component, the components' own tools, /trust, /components and the work of watchers' events.
+func (r *Registry) Feature() feature.Feature {
+	const group = feature.Components
+	return feature.Feature{
+		Name:  "components",
+		Tools: []feature.Tool{feature.NewTool(toolName, toolDoc, feature.Keyed, r.act).In(group).OnDemand("write new tools, and watchers that report changes")},
+		Commands: []feature.Command{
+			{Name: "trust", Group: group, Help: i18n.Text("Let a component run, as you were shown it"), ForOwners: true, Run: r.refusing(r.trust)},
+			{Name: "components", Group: group, Help: i18n.Text("List and manage components and their watchers"), Run: r.refusing(r.command)},
+		},
+		Kinds: []feature.Kind{feature.NewTask(kindPrefix, store.Do, group, r.ended), feature.NewTask(kindPrefix, store.Check, group, r.ended)},
+		Hooks: feature.Hooks{Group: group, Tools: r.tools},
+		Wipe:  r.Forget,
+		Run:   r.Run,
+	}
+}
+
 // component is what the store knows of a folder.
 type component struct {
 	Name string `json:"name"`
@@ -114,7 +132,7 @@ func (c component) runs(v version) bool {
 	return !c.Removed && !c.Disabled && v.err == nil && v.hash == c.Trusted
 }
 
-func (c component) managedBy(call *tools.Call) bool {
+func (c component) managedBy(call *feature.Call) bool {
 	return call.Owner || c.Creator.Person != "" && c.Creator.Person == call.Origin.Person
 }
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -40,7 +40,7 @@ type SourceFile struct {
 	Omitted bool   `json:"omitted,omitempty"`
 }
 
-func (c component) info(call *tools.Call, v version) Info {
+func (c component) info(call *feature.Call, v version) Info {
 	info := Info{Name: c.Name, Description: v.Description, State: "untrusted", Hash: v.hash, Watcher: v.Watch != nil, Network: v.Network}
 	switch {
 	case v.err != nil:
@@ -60,7 +60,7 @@ func (c component) info(call *tools.Call, v version) Info {
 }
 
 // List describes the components that run or that the caller manages.
-func (r *Registry) List(ctx context.Context, call *tools.Call) (infos []Info, err error) {
+func (r *Registry) List(ctx context.Context, call *feature.Call) (infos []Info, err error) {
 	list, err := r.all(ctx)
 	for _, c := range append(list, r.unrecorded(list)...) {
 		if v := r.look(c.Name); !c.Removed && (c.runs(v) || c.managedBy(call)) {
@@ -71,7 +71,7 @@ func (r *Registry) List(ctx context.Context, call *tools.Call) (infos []Info, er
 }
 
 // Describe returns a component that the caller manages, with the very files that its hash is of.
-func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) (Info, error) {
+func (r *Registry) Describe(ctx context.Context, call *feature.Call, name string) (Info, error) {
 	c, err := r.findOwn(ctx, call, name)
 	if err != nil {
 		return Info{}, err
@@ -92,7 +92,7 @@ func (r *Registry) Describe(ctx context.Context, call *tools.Call, name string) 
 }
 
 // Trust is /trust for an owner whom Describe has shown a hash. Its writes are in the call.
-func (r *Registry) Trust(ctx context.Context, call *tools.Call, name, hash string) error {
+func (r *Registry) Trust(ctx context.Context, call *feature.Call, name, hash string) error {
 	c, _, v, err := r.findTrustable(ctx, name)
 	if v.hash != "" && v.hash != hash {
 		return ErrOtherHash

@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/backoff"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -167,10 +168,9 @@ func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 	if watch.Prompt != "" {
 		about = watch.Prompt + "\n" + about
 	}
-	return store.Effects{Inbox: []store.Input{{
-		Session: w.subscription.session(), Kind: store.Task, Origin: origin, At: time.Now(), Text: text,
-		Run: store.Run{Mode: watch.Mode, Context: about, Watcher: true},
-	}}}
+	run := store.Run{Kind: feature.TaskName(kindPrefix, watch.Mode), Context: about}
+	subscribed.Set(&run.State, w.subscription.ID)
+	return store.Effects{Inbox: []store.Input{{Session: w.subscription.session(), Kind: store.Task, Origin: origin, At: time.Now(), Text: text, Run: run}}}
 }
 
 // tell sends a text to a chat, and notes it in the chat's history.
@@ -181,8 +181,9 @@ func tell(origin store.Origin, text string) store.Effects {
 }
 
 const (
-	// sessionMark stands between the channel and the subscription in the id of a watcher's session.
-	sessionMark = "/watch/"
+	// kindPrefix starts the names of the kinds of work that events are, and subscribed is the subscription's id in their state.
+	kindPrefix = "watcher"
+	subscribed = store.Field[string]("subscription")
 	// maxPause is the longest that events wait after a failed turn.
 	maxPause = time.Hour
 
@@ -198,18 +199,14 @@ type streak struct {
 
 // session is where the agent works on the subscription's events.
 func (s subscription) session() store.SessionID {
-	return store.SessionID(s.Origin.Address.Channel + sessionMark + s.ID)
+	return store.WorkSession(s.Origin.Address.Channel, "watch", s.ID)
 }
 
-// Ended gives the effects of the end of a watcher's turn, which cannot conflict. Each failure in a row
-// makes further events wait longer, and tell is true for the first alone.
-func (r *Registry) Ended(ctx context.Context, session store.SessionID, failed bool) (effects store.Effects, tell bool) {
-	_, id, ours := strings.Cut(string(session), sessionMark)
-	if !ours {
-		return effects, failed
-	}
-	if !failed {
-		return store.Effects{Records: []store.Record{streaks.Delete("", id)}}, false
+// ended counts a watcher's failed turns. Each in a row makes further events wait longer, and a check tells of the first alone.
+func (r *Registry) ended(ctx context.Context, e *feature.Ending) store.Effects {
+	id := subscribed.Get(e.Turn.Run.State)
+	if !e.Failed() || e.Revoked {
+		return store.Effects{Records: []store.Record{streaks.Delete("", id)}}
 	}
 	s, _, err := streaks.Get(ctx, r.Store, "", id)
 	if err != nil {
@@ -218,7 +215,9 @@ func (r *Registry) Ended(ctx context.Context, session store.SessionID, failed bo
 	s.Failures++
 	pause := backoff.Policy{First: 2 * max(r.MinInterval, r.pace.backoff), Max: maxPause}
 	s.Until = time.Now().Add(pause.Delay(s.Failures))
-	return store.Effects{Records: []store.Record{streaks.Put("", id, s).For(progressLife)}}, s.Failures == 1
+	e.Explain(i18n.Words("I could not deal with these events of a watcher: %s", e.Turn.Task))
+	e.Quiet = e.Kind.Quiet && s.Failures > 1 && !e.Unapproved
+	return store.Effects{Records: []store.Record{streaks.Put("", id, s).For(progressLife)}}
 }
 
 // paused reports whether events must wait because of failed turns. A clock that was set back does not prolong that.
@@ -229,7 +228,7 @@ func (w *watcher) paused(ctx context.Context) bool {
 }
 
 // stopTurns discards the subscriptions' turns, running or queued. The caller's own may finish and say what it did.
-func stopTurns(call *tools.Call, ended []subscription) (interrupts []store.Interrupt) {
+func stopTurns(call *feature.Call, ended []subscription) (interrupts []store.Interrupt) {
 	for _, s := range ended {
 		if s.session() != call.Session {
 			interrupts = append(interrupts, s.interrupt())

@@ -6,27 +6,19 @@ import (
 	"fmt"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-// Commands are /trust and /components.
-func (r *Registry) Commands() []tools.Command {
-	return []tools.Command{
-		{Name: "trust", Help: i18n.Text("Let a component run, as you were shown it"), ForOwners: true, Run: r.refusing(r.trust)},
-		{Name: "components", Help: i18n.Text("List and manage components and their watchers"), Run: r.refusing(r.command)},
-	}
-}
-
-type commandFunc = func(ctx context.Context, call *tools.Call, args string) error
+type commandFunc = func(ctx context.Context, call *feature.Call, args string) error
 
 // refusing queues a command, as each reads the components' folders, and says its error in the chat, unless it is the store's.
 func (r *Registry) refusing(run commandFunc) commandFunc {
-	return func(ctx context.Context, call *tools.Call, args string) error {
+	return func(ctx context.Context, call *feature.Call, args string) error {
 		if call.Routing {
-			return tools.ErrQueue
+			return feature.ErrQueue
 		}
 		err := run(ctx, call, args)
 		if _, failed := errors.AsType[storeError](err); failed || err == nil {
@@ -38,7 +30,7 @@ func (r *Registry) refusing(run commandFunc) commandFunc {
 }
 
 // command is /components.
-func (r *Registry) command(ctx context.Context, call *tools.Call, text string) (err error) {
+func (r *Registry) command(ctx context.Context, call *feature.Call, text string) (err error) {
 	words := append(strings.Fields(text), "", "", "")
 	args := toolArgs{Action: strings.ToLower(words[0]), Name: words[1], ID: words[2]}
 	var answer string
@@ -59,7 +51,7 @@ func (r *Registry) command(ctx context.Context, call *tools.Call, text string) (
 }
 
 // change returns the writes that carry out an action, and what to say once they are made.
-func (r *Registry) change(ctx context.Context, call *tools.Call, args toolArgs) (answer string, effects store.Effects, err error) {
+func (r *Registry) change(ctx context.Context, call *feature.Call, args toolArgs) (answer string, effects store.Effects, err error) {
 	var c component
 	var ended []subscription
 	lang := call.Origin.Lang
@@ -90,7 +82,7 @@ func (r *Registry) change(ctx context.Context, call *tools.Call, args toolArgs) 
 	return answer, effects, err
 }
 
-func (r *Registry) findOwn(ctx context.Context, call *tools.Call, name string) (component, error) {
+func (r *Registry) findOwn(ctx context.Context, call *feature.Call, name string) (component, error) {
 	c, err := r.find(ctx, name)
 	if err == nil && !c.managedBy(call) {
 		err = i18n.Errorf("Only its creator or an owner can do that to the component %s.", name)
@@ -111,7 +103,7 @@ func (c component) status(v version) i18n.Phrase {
 }
 
 // list describes the components that run, that the caller manages or that the chat subscribes to.
-func (r *Registry) list(ctx context.Context, call *tools.Call, schemas bool) (string, error) {
+func (r *Registry) list(ctx context.Context, call *feature.Call, schemas bool) (string, error) {
 	list, err := r.all(ctx)
 	if err != nil {
 		return "", err

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/safefs"
 	"magpie/internal/sandbox"
 	"magpie/internal/schema"
@@ -24,8 +24,8 @@ import (
 	"magpie/store"
 )
 
-// Tools is a tools.Source: the tools of the components that are trusted as they are now.
-func (r *Registry) Tools(ctx context.Context, _ store.Origin, _ bool) (offered []tools.Tool) {
+// tools lists the tools of the components that are trusted as they are now.
+func (r *Registry) tools(ctx context.Context, _ bool, _ string) (offered []feature.Tool) {
 	list, err := r.all(ctx)
 	if err != nil && ctx.Err() == nil {
 		r.Log.Warn("the components' tools are left out, as the store cannot be read", "error", err)
@@ -34,10 +34,10 @@ func (r *Registry) Tools(ctx context.Context, _ store.Origin, _ bool) (offered [
 	for _, c := range list {
 		v := running[c.Name]
 		for _, entry := range v.Tools {
-			offered = append(offered, tools.Tool{
-				Name: entry.Name, Doc: entry.Description, Schema: entry.Parameters.offered(), Class: tools.Unsafe,
-				Group: tools.Components, Summary: charset.Brief(entry.Description, 60),
-				Run: func(ctx context.Context, call *tools.Call, args string) (string, error) {
+			offered = append(offered, feature.Tool{
+				Name: entry.Name, Doc: entry.Description, Schema: entry.Parameters.offered(), Class: feature.Unsafe,
+				Group: feature.Components, Summary: charset.Brief(entry.Description, 60),
+				Run: func(ctx context.Context, call *feature.Call, args string) (string, error) {
 					return r.call(ctx, call, c.Name, v, entry, args)
 				},
 			})
@@ -46,7 +46,7 @@ func (r *Registry) Tools(ctx context.Context, _ store.Origin, _ bool) (offered [
 	return offered
 }
 
-func (r *Registry) call(ctx context.Context, call *tools.Call, name string, v version, entry toolEntry, args string) (string, error) {
+func (r *Registry) call(ctx context.Context, call *feature.Call, name string, v version, entry toolEntry, args string) (string, error) {
 	c, err := r.load(ctx, name)
 	if err != nil {
 		return "", err
@@ -270,7 +270,7 @@ func (l logFile) add(lines ...string) {
 }
 
 // logs shows only what was logged for the caller's chat: the rest may hold other chats' parameters and data.
-func (r *Registry) logs(ctx context.Context, call *tools.Call, name string) (string, error) {
+func (r *Registry) logs(ctx context.Context, call *feature.Call, name string) (string, error) {
 	c, err := r.findOwn(ctx, call, name)
 	if err != nil {
 		return "", err

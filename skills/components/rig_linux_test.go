@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -93,7 +93,7 @@ func (r *rig) use(who store.Origin, name string, arguments args) string {
 	r.t.Helper()
 	call := tooltest.NewCall(r.t, r.folders, who)
 	call.Owner = who.Person == owner.Person
-	result, err := tooltest.Run(r.t.Context(), append(r.Tools(r.t.Context(), who, call.Owner), r.Tool()), name, call, arguments)
+	result, err := tooltest.Run(r.t.Context(), append(r.tools(r.t.Context(), call.Owner, name), r.Feature().Tools[0]), name, call, arguments)
 	if err == nil {
 		r.must(r.Store.Apply(r.t.Context(), call.Effects))
 	}
@@ -119,9 +119,9 @@ func (r *rig) trusted(who store.Origin, name, manifest, script string, more ...a
 func (r *rig) slash(who store.Origin, line string) (answer string) {
 	r.t.Helper()
 	name, rest, _ := strings.Cut(line, " ")
-	commands := r.Commands()
-	command := commands[slices.IndexFunc(commands, func(c tools.Command) bool { return c.Name == name })]
-	call := &tools.Call{Origin: who, Owner: who.Person == owner.Person}
+	commands := r.Feature().Commands
+	command := commands[slices.IndexFunc(commands, func(c feature.Command) bool { return c.Name == name })]
+	call := &feature.Call{Origin: who, Owner: who.Person == owner.Person}
 	r.must(command.Run(r.t.Context(), call, rest))
 	call.Outbox = slices.DeleteFunc(call.Outbox, func(letter store.Letter) bool {
 		if letter.To == who.Address {

@@ -23,6 +23,9 @@ type watcherKey struct{ subscription, hash string }
 // Run notices changes to the folders, and runs the watchers of one channel's chats, or of all if that is empty.
 // It returns once ctx has ended and every program has stopped. Of several daemons, one at a time does that.
 func (r *Registry) Run(ctx context.Context, channel string) {
+	if channel != "" && r.Shared {
+		return // it would keep the role from a daemon that runs them all
+	}
 	r.Store.Lead(ctx, "watchers", func(ctx context.Context) { r.lead(ctx, channel) })
 }
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/safefs"
 	"magpie/store"
@@ -60,7 +60,7 @@ func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v
 }
 
 // subscribe adds a subscription or, for a command that cannot wait for a program, a trial.
-func (r *Registry) subscribe(ctx context.Context, call *tools.Call, args toolArgs) (component, string, error) {
+func (r *Registry) subscribe(ctx context.Context, call *feature.Call, args toolArgs) (component, string, error) {
 	c, v, err := r.findWatcher(ctx, args.Name)
 	if err == nil {
 		err = r.checkRoom(ctx, call)
@@ -81,7 +81,7 @@ func (r *Registry) subscribe(ctx context.Context, call *tools.Call, args toolArg
 }
 
 // checkRoom refuses a member who has as many subscriptions as are allowed.
-func (r *Registry) checkRoom(ctx context.Context, call *tools.Call) error {
+func (r *Registry) checkRoom(ctx context.Context, call *feature.Call) error {
 	list, err := r.all(ctx)
 	count := 0
 	for _, c := range list {
@@ -118,7 +118,7 @@ func (c *component) subscribe(origin store.Origin, v version, parameters values)
 }
 
 // unsubscribe ends subscriptions that the caller may end: one, from any chat, or all of this chat's if id is empty.
-func (c *component) unsubscribe(call *tools.Call, id string) (ended []subscription, err error) {
+func (c *component) unsubscribe(call *feature.Call, id string) (ended []subscription, err error) {
 	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
 		named := id == s.ID || id == "" && s.in(call.Origin)
 		ends := named && (call.Owner || s.Origin.Person == call.Origin.Person)

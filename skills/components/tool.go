@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/schema"
 	"magpie/store"
 )
@@ -53,13 +53,8 @@ func (a toolArgs) parameters() (given values) {
 	return given
 }
 
-// Tool is the tool that makes and manages components.
-func (r *Registry) Tool() tools.Tool {
-	return tools.New(toolName, toolDoc, tools.Keyed, r.act).In(tools.Components).OnDemand("write new tools, and watchers that report changes")
-}
-
-func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
-	if call.Scheduled && (args.Action == "create" || args.Action == "subscribe") {
+func (r *Registry) act(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	if call.Unattended && (args.Action == "create" || args.Action == "subscribe") {
 		return "", errors.New("a task's run cannot create components or subscribe to them")
 	}
 	switch args.Action {
@@ -87,7 +82,7 @@ func (r *Registry) act(ctx context.Context, call *tools.Call, args toolArgs) (st
 	return answer, r.Store.Apply(ctx, effects)
 }
 
-func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+func (r *Registry) create(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	if !isName(args.Name) {
 		return "", fmt.Errorf("the name %q must have 1 to 40 small letters, digits, _ and -, and start with a letter or digit", args.Name)
 	}
@@ -146,7 +141,7 @@ func (r *Registry) create(ctx context.Context, call *tools.Call, args toolArgs) 
 }
 
 // claim returns the record under which the caller may write a component, which is a new one if the name is free.
-func (r *Registry) claim(ctx context.Context, call *tools.Call, name string) (component, error) {
+func (r *Registry) claim(ctx context.Context, call *feature.Call, name string) (component, error) {
 	c, err := r.load(ctx, name)
 	if err != nil {
 		return c, err
@@ -170,7 +165,7 @@ func (r *Registry) claim(ctx context.Context, call *tools.Call, name string) (co
 }
 
 // subscribeCreator subscribes the chat, unless it has a subscription and names no other. It returns a note for the model.
-func (r *Registry) subscribeCreator(ctx context.Context, call *tools.Call, c *component, v version, parameters values) (string, error) {
+func (r *Registry) subscribeCreator(ctx context.Context, call *feature.Call, c *component, v version, parameters values) (string, error) {
 	if v.Watch == nil || len(parameters) == 0 && len(c.subscriptionsOf(call.Origin)) > 0 {
 		return "", nil
 	}

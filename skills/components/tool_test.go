@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 )
 
 func TestTheToolTeachesAManifestThatIsValid(t *testing.T) {
@@ -13,7 +13,7 @@ func TestTheToolTeachesAManifestThatIsValid(t *testing.T) {
 	if _, err := r.parseManifest([]byte(example)); err != nil {
 		t.Error(err)
 	}
-	schema := string(r.Tool().Schema)
+	schema := string(r.Feature().Tools[0].Schema)
 	if strings.Contains(schema, "$ref") || strings.Contains(schema, "$defs") || !strings.Contains(schema, `"required":["action"]`) {
 		t.Errorf("the schema is %s", schema)
 	}
@@ -21,7 +21,7 @@ func TestTheToolTeachesAManifestThatIsValid(t *testing.T) {
 
 func TestATasksRunCannotBreedWatchers(t *testing.T) {
 	for _, action := range []string{"create", "subscribe"} {
-		_, err := New(Config{}).Tool().Run(t.Context(), &tools.Call{Scheduled: true}, `{"action": "`+action+`", "name": "a"}`)
+		_, err := New(Config{}).Feature().Tools[0].Run(t.Context(), &feature.Call{Unattended: true}, `{"action": "`+action+`", "name": "a"}`)
 		if err == nil || !strings.Contains(err.Error(), "a task's run cannot") {
 			t.Errorf("%s: %v", action, err)
 		}

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -102,7 +102,7 @@ func listing(files content) (text string, omitted []string) {
 }
 
 // trust is /trust NAME, to which a button adds the start of the hash that it stands under.
-func (r *Registry) trust(ctx context.Context, call *tools.Call, args string) error {
+func (r *Registry) trust(ctx context.Context, call *feature.Call, args string) error {
 	name, code, _ := strings.Cut(charset.OneLine(args), " ")
 	if !call.Owner {
 		return i18n.Errorf("Only an owner can trust a component.")
@@ -160,7 +160,7 @@ func (r *Registry) wasShown(ctx context.Context, c component, v version, code st
 }
 
 // grant trusts a version, and tells whoever waits for that.
-func (r *Registry) grant(ctx context.Context, call *tools.Call, c *component, v version) error {
+func (r *Registry) grant(ctx context.Context, call *feature.Call, c *component, v version) error {
 	first, news := c.Trusted == "", !c.runs(v)
 	c.Trusted, c.Disabled = v.hash, false
 	call.Say("The component %s is trusted, for as long as its files stay the same.", c.Name)
@@ -187,7 +187,7 @@ func (r *Registry) grant(ctx context.Context, call *tools.Call, c *component, v 
 }
 
 // withdraw is what to record when a caller replaces or removes a component.
-func withdraw(call *tools.Call, c component) []store.Record {
+func withdraw(call *feature.Call, c component) []store.Record {
 	if call.Owner || c.Known == c.Trusted {
 		return nil
 	}

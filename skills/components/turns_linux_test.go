@@ -8,7 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 	"magpie/store/bolt"
 )
@@ -82,7 +83,7 @@ func TestAWatchersTurnEndsWithItsSubscription(t *testing.T) {
 			case "tool":
 				r.use(ann, toolName, args{"action": c.action, "name": "feed"})
 			case "run":
-				_, err := r.act(t.Context(), &tools.Call{Origin: ann, Session: tasks[0].Session, Scheduled: true, Run: &tasks[0].Run}, toolArgs{Action: c.action, Name: "feed"})
+				_, err := r.act(t.Context(), &feature.Call{Origin: ann, Session: tasks[0].Session, Unattended: true, Run: tasks[0].Run}, toolArgs{Action: c.action, Name: "feed"})
 				r.must(err)
 			}
 			leases := map[store.SessionID]store.Lease{}
@@ -114,7 +115,13 @@ func TestFailedTurnsAreToldOnceAndHoldEventsBack(t *testing.T) {
 			failed, tell bool
 			minutes      int
 		}{{true, true, 10}, {true, false, 20}, {true, false, 40}, {true, false, 60}, {true, false, 60}, {false, false, 0}, {true, true, 10}} {
-			effects, tell := r.Ended(t.Context(), w.subscription.session(), c.failed)
+			ending := &feature.Ending{Kind: feature.Kind{Quiet: true}, Quiet: !c.failed}
+			subscribed.Set(&ending.Turn.Run.State, w.subscription.ID)
+			if c.failed {
+				ending.Failure = i18n.Words("no credit")
+			}
+			effects := r.ended(t.Context(), ending)
+			tell := !ending.Quiet
 			if err := r.Store.Apply(t.Context(), effects); err != nil || !other.canDeliver(t.Context(), ben) {
 				t.Fatalf("turn %d: %v, or it holds another subscription back", i, err)
 			}

@@ -14,8 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/agent/tools"
 	"magpie/internal/backoff"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -48,7 +48,7 @@ type client struct {
 	markTried func()
 
 	mu    sync.Mutex
-	tools []tools.Tool
+	tools []feature.Tool
 	conn  *connection // nil while the server is down
 	down  error       // why
 }

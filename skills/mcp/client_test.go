@@ -12,9 +12,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
-	"magpie/store"
+	"magpie/internal/feature"
 )
 
 // wire connects to a server in memory.
@@ -58,15 +57,15 @@ func TestToolsAreDescribedAndGrantedByRole(t *testing.T) {
 	inMemory(t, func(t *testing.T, r *rig, w *wire) {
 		add(w.server, "write", func(context.Context) *sdk.CallToolResult { return text("") })
 		time.Sleep(time.Second)
-		if echo := r.tool("echo"); echo.Class != tools.ReadOnly || echo.Group != tools.MCP || echo.Summary != "Repeats its arguments" {
+		if echo := r.tool("echo"); echo.Class != feature.ReadOnly || echo.Group != feature.MCP || echo.Summary != "Repeats its arguments" {
 			t.Errorf("echo is %+v", echo)
 		}
-		if write := r.tool("write"); write.Class != tools.Unsafe || write.Summary == "" {
+		if write := r.tool("write"); write.Class != feature.Unsafe || write.Summary == "" {
 			t.Errorf("write is %+v", write)
 		}
 		for members, want := range map[bool]int{false: 0, true: 2} {
 			r.clients.all[0].server.Members = members
-			if got := len(r.clients.Tools(t.Context(), store.Origin{}, false)); got != want {
+			if got := len(r.clients.tools(t.Context(), false, "")); got != want {
 				t.Errorf("with members: %v, a member has %d tools", members, got)
 			}
 		}

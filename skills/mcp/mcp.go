@@ -17,15 +17,14 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/web"
-	"magpie/store"
 )
 
 // Clients keeps a connection to each configured server.
 type Clients struct{ all []*client }
 
-// New prepares for servers that are valid and have distinct names. Nothing connects before Run.
+// New prepares for servers that are valid and have distinct names. Nothing connects before the feature's Run.
 func New(servers []Server, log *slog.Logger) *Clients {
 	var clients Clients
 	for _, server := range servers {
@@ -34,8 +33,13 @@ func New(servers []Server, log *slog.Logger) *Clients {
 	return &clients
 }
 
-// Run keeps the servers connected until ctx ends, and returns when their programs have stopped.
-func (c *Clients) Run(ctx context.Context) {
+// Feature brings the servers' tools.
+func (c *Clients) Feature() feature.Feature {
+	return feature.Feature{Name: "mcp", Hooks: feature.Hooks{Tools: c.tools}, Run: c.run}
+}
+
+// run keeps the servers connected until ctx ends, and returns when their programs have stopped.
+func (c *Clients) run(ctx context.Context, _ string) {
 	var running sync.WaitGroup
 	for _, client := range c.all {
 		running.Go(func() { client.run(ctx) })
@@ -43,23 +47,17 @@ func (c *Clients) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Await waits, for startTimeout at most, until the first attempt to connect to a tool's server has ended.
-// For a name that is no configured server's, it returns at once.
-func (c *Clients) Await(ctx context.Context, tool string) {
+// tools lists each server's last known tools. It waits, for startTimeout at most,
+// only until the first attempt to connect to the called tool's server has ended.
+func (c *Clients) tools(ctx context.Context, owner bool, called string) (all []feature.Tool) {
 	for _, client := range c.all {
-		if strings.HasPrefix(tool, toolPrefix(client.server.Name)) {
+		if strings.HasPrefix(called, toolPrefix(client.server.Name)) {
 			select {
 			case <-client.tried:
 			case <-ctx.Done():
 			case <-time.After(startTimeout):
 			}
 		}
-	}
-}
-
-// Tools is a tools.Source of each server's last known tools. It never waits for a server.
-func (c *Clients) Tools(_ context.Context, _ store.Origin, owner bool) (all []tools.Tool) {
-	for _, client := range c.all {
 		if owner || client.server.Members {
 			client.mu.Lock()
 			all = append(all, client.tools...)

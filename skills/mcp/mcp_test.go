@@ -38,7 +38,7 @@ func TestACallWaitsForItsServersFirstAttempt(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(c.patience, time.Hour))
 				defer cancel()
 				began := time.Now()
-				r.clients.Await(ctx, c.tool)
+				r.clients.tools(ctx, true, c.tool)
 				if waited, listed := time.Since(began), r.tool("echo").Run != nil; waited != c.want || listed != c.listed {
 					t.Errorf("after %v, listed is %v; want %v, %v", waited, listed, c.want, c.listed)
 				}

@@ -14,14 +14,14 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/schema"
 )
 
 const maxPictures = 4 // shown with one result
 
 // render gives a result as text. What is not text goes to the workspace, and the text says where.
-func render(ctx context.Context, call *tools.Call, server string, result *sdk.CallToolResult) string {
+func render(ctx context.Context, call *feature.Call, server string, result *sdk.CallToolResult) string {
 	var parts []string
 	for _, content := range result.Content {
 		switch content := content.(type) {
@@ -69,7 +69,7 @@ func repeats(text string, structured any) bool {
 
 // keep saves binary content, pictures too so that they can be sent on, and shows what the model can see.
 // A failure is only noted, since the tool has run.
-func keep(ctx context.Context, call *tools.Call, server string, data []byte, mediaType, uri string) string {
+func keep(ctx context.Context, call *feature.Call, server string, data []byte, mediaType, uri string) string {
 	file := "downloads/" + server + "-" + shortHash(data) + extension(mediaType, uri)
 	note := "saved as " + file
 	if err := call.Workspace.Write(file, bytes.NewReader(data)); err != nil {

@@ -16,11 +16,10 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
 func TestMain(m *testing.M) {
@@ -88,7 +87,7 @@ type rig struct {
 	*testing.T
 	clients *Clients
 	log     *logBuffer
-	call    *tools.Call
+	call    *feature.Call
 	stop    func()
 }
 
@@ -102,25 +101,25 @@ func start(t *testing.T, server Server, dial dialer) *rig {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { r.clients.Run(ctx) })
+	running.Go(func() { r.clients.run(ctx, "") })
 	r.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(r.stop)
 	return r
 }
 
-func newCall(t *testing.T) *tools.Call {
+func newCall(t *testing.T) *feature.Call {
 	call := tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("telegram:1"))
 	call.Vision = true
 	return call
 }
 
-func (r *rig) tool(name string) tools.Tool {
-	for _, tool := range r.clients.Tools(r.Context(), store.Origin{}, true) {
+func (r *rig) tool(name string) feature.Tool {
+	for _, tool := range r.clients.tools(r.Context(), true, "") {
 		if tool.Name == "mcp__s__"+name {
 			return tool
 		}
 	}
-	return tools.Tool{}
+	return feature.Tool{}
 }
 
 // use returns what the model would be told.

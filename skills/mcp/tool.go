@@ -10,8 +10,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/schema"
 )
 
@@ -22,7 +22,7 @@ const (
 )
 
 // offer turns a server's tools into the model's. With report, it logs those that it leaves out.
-func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
+func (c *client) offer(listed []*sdk.Tool, report bool) (offered []feature.Tool) {
 	if len(listed) > maxTools && report {
 		c.log.Warn("an MCP server has too many tools, and the rest are left out", "limit", maxTools)
 	}
@@ -34,14 +34,14 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 			}
 			continue
 		}
-		class := tools.Unsafe
+		class := feature.Unsafe
 		if tool.Annotations != nil && tool.Annotations.ReadOnlyHint {
-			class = tools.ReadOnly
+			class = feature.ReadOnly
 		}
 		doc := cmp.Or(strings.TrimSpace(tool.Description), strings.TrimSpace(tool.Title), "A tool of "+c.server.Name)
-		offered = append(offered, tools.Tool{
+		offered = append(offered, feature.Tool{
 			Name: toolName(c.server.Name, tool.Name), Doc: charset.Head(doc, maxDoc), Schema: portable,
-			Class: class, Group: tools.MCP, Summary: summary(doc), Run: c.runner(tool.Name, tool.InputSchema),
+			Class: class, Group: feature.MCP, Summary: summary(doc), Run: c.runner(tool.Name, tool.InputSchema),
 		})
 	}
 	return offered
@@ -49,8 +49,8 @@ func (c *client) offer(listed []*sdk.Tool, report bool) (offered []tools.Tool) {
 
 // runner sends even arguments that do not fit the schema, since the server may take more than it declares.
 // If the call then fails, the error also says what did not fit.
-func (c *client) runner(name string, inputSchema any) func(context.Context, *tools.Call, string) (string, error) {
-	return func(ctx context.Context, call *tools.Call, raw string) (string, error) {
+func (c *client) runner(name string, inputSchema any) func(context.Context, *feature.Call, string) (string, error) {
+	return func(ctx context.Context, call *feature.Call, raw string) (string, error) {
 		args, err := schema.Arguments(raw)
 		if err != nil {
 			return "", err

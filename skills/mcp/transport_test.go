@@ -14,8 +14,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/time/rate"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/supervise"
 )
@@ -164,7 +164,7 @@ func TestPublishedServer(t *testing.T) {
 	tooltest.Has(t, r.use("get-resource-reference", `{"resourceType":"Blob","resourceId":2}`), "saved as downloads/s-")
 	// This version's picture has a wrong checksum, so it is saved and not shown.
 	tooltest.Has(t, r.use("get-tiny-image", `{}`), "[image/png, saved as downloads/s-")
-	if sum := r.tool("get-sum"); sum.Class != tools.ReadOnly || strings.Contains(string(sum.Schema), "$schema") {
+	if sum := r.tool("get-sum"); sum.Class != feature.ReadOnly || strings.Contains(string(sum.Schema), "$schema") {
 		t.Errorf("get-sum has the class %d and the schema %s", sum.Class, sum.Schema)
 	}
 }

@@ -6,9 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
-	"magpie/internal/i18n"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
 
@@ -17,19 +16,14 @@ const (
 	maxBody  = 2500 // bytes of a body in a chat
 )
 
-// Commands returns /skills.
-func (l *Library) Commands() []tools.Command {
-	return []tools.Command{{Name: "skills", Help: i18n.Text("List, search, show or remove skills"), Run: l.command}}
-}
-
-func (l *Library) command(_ context.Context, call *tools.Call, args string) error {
+func (l *Library) command(_ context.Context, call *feature.Call, args string) error {
 	verb, rest, _ := strings.Cut(charset.OneLine(args), " ")
 	verb = strings.ToLower(verb)
 	switch {
 	case call.Routing && verb == "remove":
-		return tools.ErrQueueUnsafe
+		return feature.ErrQueueUnsafe
 	case call.Routing:
-		return tools.ErrQueue
+		return feature.ErrQueue
 	}
 	var space *workspace.Workspace
 	if l.config.Workspaces != "" {
@@ -61,7 +55,7 @@ func (l *Library) command(_ context.Context, call *tools.Call, args string) erro
 	return nil
 }
 
-func sayPage(call *tools.Call, skills []skill, page int) {
+func sayPage(call *feature.Call, skills []skill, page int) {
 	pages := (len(skills) + pageSize - 1) / pageSize
 	page = max(1, min(page, pages))
 	text := listing(call.Origin.Lang, skills[(page-1)*pageSize:min(page*pageSize, len(skills))])
@@ -71,7 +65,7 @@ func sayPage(call *tools.Call, skills []skill, page int) {
 	call.Say("%s", text)
 }
 
-func sayDetails(call *tools.Call, skills []skill, name string) {
+func sayDetails(call *feature.Call, skills []skill, name string) {
 	s, err := named(skills, name)
 	if err != nil {
 		call.Say("%v", err)

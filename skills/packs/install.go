@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 )
@@ -28,7 +28,7 @@ const (
 const maxPerInstall = 30
 
 // install runs twice: it copies the archive and asks for approval, and then installs from that copy.
-func (l *Library) install(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+func (l *Library) install(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	from, err := sourceOf(args)
 	if err != nil {
 		return "", err
@@ -49,7 +49,7 @@ func (l *Library) install(ctx context.Context, call *tools.Call, args toolArgs) 
 		l.discard(archive)
 		return "", fmt.Errorf("%s cannot be installed: %w", from, err)
 	}
-	return "", &tools.NeedsApproval{Action: l.proposal(call.Origin.Lang, from, skills)}
+	return "", &feature.NeedsApproval{Action: l.proposal(call.Origin.Lang, from, skills)}
 }
 
 // unpackSkills unpacks an archive into dir and returns its skills, or the one with a name. All of them can load.

@@ -5,6 +5,7 @@
 package packs
 
 import (
+	"context"
 	"embed"
 	"io/fs"
 	"log/slog"
@@ -16,9 +17,11 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
+	"magpie/store"
 )
 
 //go:embed builtin
@@ -68,6 +71,19 @@ func New(config Config) *Library {
 	l := &Library{config: config, builtin: sync.OnceValue(readBuiltin)}
 	l.resume = sync.OnceFunc(l.tidy)
 	return l
+}
+
+// Feature brings the tool skill and /skills, and names the skills that match a message.
+func (l *Library) Feature() feature.Feature {
+	notes := func(_ context.Context, m feature.Message) (string, []store.Citation) {
+		return l.Hints(m.Origin.Scope(), m.Text), nil
+	}
+	return feature.Feature{
+		Name:     "skills",
+		Tools:    []feature.Tool{l.tool()},
+		Commands: []feature.Command{{Name: "skills", Group: feature.Skills, Help: i18n.Text("List, search, show or remove skills"), Run: l.command}},
+		Hooks:    feature.Hooks{Group: feature.Skills, Folders: l.Folders, Notes: notes},
+	}
 }
 
 // Folders lists what every turn must be able to read: the shared folder, and

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/safefs"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
@@ -74,7 +74,7 @@ func (l *Library) pendingDir() string { return l.config.Dir + ".pending" }
 
 // pendingPath is where a call's copy of its archive lies. It is the same when the call runs again, even
 // after a restart, and no other call has it: the time of the model's reply tells a repeat from the original.
-func (l *Library) pendingPath(call *tools.Call, args toolArgs) string {
+func (l *Library) pendingPath(call *feature.Call, args toolArgs) string {
 	var asked time.Time
 	for _, entry := range call.History {
 		if entry.Role == store.Assistant {
@@ -85,12 +85,12 @@ func (l *Library) pendingPath(call *tools.Call, args toolArgs) string {
 	return filepath.Join(l.pendingDir(), fmt.Sprintf("%s%x", personPrefix(call), sha256.Sum256(key)))
 }
 
-func personPrefix(call *tools.Call) string {
+func personPrefix(call *feature.Call) string {
 	return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(call.Origin.Account)))
 }
 
 // keep copies an archive to where its sender cannot change it. It never replaces a copy, which an owner may be judging.
-func (l *Library) keep(ctx context.Context, call *tools.Call, from source, to string) error {
+func (l *Library) keep(ctx context.Context, call *feature.Call, from source, to string) error {
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
 	content, err := l.open(ctx, call.Workspace, from)

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -50,7 +50,7 @@ func (r *rig) must(err error) {
 }
 
 // from is a new call in a person's private chat.
-func (r *rig) from(who string) *tools.Call {
+func (r *rig) from(who string) *feature.Call {
 	call := tooltest.NewCall(r, r.config.Workspaces, tooltest.Person(store.NewID("telegram", who)))
 	r.must(call.Workspace.Grant(r.Folders()...))
 	r.calls++
@@ -71,8 +71,8 @@ func (r *rig) upload(name, content string) {
 	r.must(r.from("ann").Workspace.Write(name, strings.NewReader(content)))
 }
 
-func (r *rig) call(call *tools.Call, a args) (string, error) {
-	return tooltest.Run(r.Context(), []tools.Tool{r.Tool()}, "skill", call, a)
+func (r *rig) call(call *feature.Call, a args) (string, error) {
+	return tooltest.Run(r.Context(), []feature.Tool{r.tool()}, "skill", call, a)
 }
 
 // use returns what the model is told.
@@ -88,7 +88,7 @@ func (r *rig) ask(a args) (shown string, approve func() (string, error)) {
 	call := r.from("ann")
 	a["action"] = "install"
 	_, err := r.call(call, a)
-	needed, ok := errors.AsType[*tools.NeedsApproval](err)
+	needed, ok := errors.AsType[*feature.NeedsApproval](err)
 	if !ok {
 		r.Fatalf("want a request for approval, got %v", err)
 	}
@@ -106,8 +106,8 @@ func (r *rig) hints(who, message string) string {
 func (r *rig) chat(who, text string) string {
 	r.Helper()
 	full := r.from(who)
-	call := &tools.Call{Origin: full.Origin, Owner: full.Owner}
-	r.must(r.Commands()[0].Run(r.Context(), call, text))
+	call := &feature.Call{Origin: full.Origin, Owner: full.Owner}
+	r.must(r.Feature().Commands[0].Run(r.Context(), call, text))
 	if len(call.Outbox) != 1 {
 		r.Fatalf("/skills %s got %d answers", text, len(call.Outbox))
 	}

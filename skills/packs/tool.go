@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 )
@@ -29,15 +29,14 @@ type toolArgs struct {
 	Instructions string `json:"instructions,omitempty" description:"To save: the whole procedure, in Markdown."`
 }
 
-// Tool is the tool skill.
-func (l *Library) Tool() tools.Tool {
+func (l *Library) tool() feature.Tool {
 	const doc = "Skills are instructions for a kind of task. load one before you follow it. " +
 		"save keeps a procedure that worked, for this chat; save it again to repair it. " +
 		"install adds skills for every chat, once an owner approves."
-	return tools.New("skill", doc, tools.Unsafe, l.run).In(tools.Skills).OnDemand("load, find, save or install skills")
+	return feature.NewTool("skill", doc, feature.Unsafe, l.run).In(feature.Skills).OnDemand("load, find, save or install skills")
 }
 
-func (l *Library) run(ctx context.Context, call *tools.Call, args toolArgs) (string, error) {
+func (l *Library) run(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	if args.Name == "" && slices.Contains([]string{"load", "save", "remove"}, args.Action) {
 		return "", fmt.Errorf("%s needs name", args.Action)
 	}
@@ -150,7 +149,7 @@ func (l *Library) load(space *workspace.Workspace, name string) (string, error) 
 }
 
 // save writes a skill of the caller's scope. Of one that exists, what is not given stays.
-func (l *Library) save(call *tools.Call, args toolArgs) (string, error) {
+func (l *Library) save(call *feature.Call, args toolArgs) (string, error) {
 	name := slug(args.Name)
 	if name == "" {
 		return "", errors.New("name needs letters or digits, as in weekly-report")

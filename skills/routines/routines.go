@@ -1,11 +1,13 @@
 // Package routines keeps a turn's tool calls as a file in its workspace, to be replayed without the model.
-// Start at save in tool.go, which writes one, and at Load, which turns it into a script for the turn to run.
+// Start at save in tool.go, which writes one, at Load, which turns it into a script, and at replay.go, which runs that.
 package routines
 
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -16,11 +18,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"magpie/agent/script"
 	"magpie/internal/charset"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/internal/yamlsize"
-	"magpie/store"
 )
 
 const (
@@ -71,14 +73,14 @@ func read(space *workspace.Workspace, name string) (r routine, err error) {
 }
 
 // Load turns a request, "NAME key=value …", into a script. now gives {{today}} its value.
-func Load(space *workspace.Workspace, request string, now time.Time) (*store.Script, error) {
+func Load(space *workspace.Workspace, request string, now time.Time) (*script.Script, error) {
 	words := strings.Fields(request)
 	name := cmp.Or(words...) // the first, if there is one
 	r, err := read(space, name)
 	if err != nil {
 		return nil, err
 	}
-	s := &store.Script{Name: name, Values: map[string]string{"today": now.Format(time.DateOnly)}}
+	s := &script.Script{Name: name, Values: map[string]string{"today": now.Format(time.DateOnly)}}
 	maps.Copy(s.Values, r.Parameters)
 	last := ""
 	for _, word := range words[1:] {
@@ -97,7 +99,7 @@ func Load(space *workspace.Workspace, request string, now time.Time) (*store.Scr
 		if err != nil {
 			return nil, i18n.Errorf("%s has a mistake: %v", pathOf(name), err)
 		}
-		s.Steps = append(s.Steps, store.ScriptStep{ID: cmp.Or(step.ID, strconv.Itoa(i+1)), Tool: step.Tool, Args: string(args), Expect: step.Expect})
+		s.Steps = append(s.Steps, script.Step{ID: cmp.Or(step.ID, strconv.Itoa(i+1)), Tool: step.Tool, Args: string(args), Expect: step.Expect})
 	}
 	return s, nil
 }
@@ -141,4 +143,55 @@ func list(space *workspace.Workspace, lang i18n.Lang) string {
 		}
 	}
 	return cmp.Or(strings.Join(lines, "\n"), lang.F("There are no routines here. After I have done something, ask me to save it as one."))
+}
+
+// toJSON converts arguments. What YAML would read as a date or the like stays the text that it is.
+func toJSON(node *yaml.Node) (_ json.RawMessage, err error) {
+	children := make([]json.RawMessage, len(node.Content))
+	for i, child := range node.Content {
+		if children[i], err = toJSON(child); err != nil {
+			return nil, err
+		}
+	}
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.AliasNode:
+		return nil, fmt.Errorf("line %d: write the arguments out, without aliases", node.Line)
+	case node.IsZero():
+		return json.RawMessage("{}"), nil
+	case node.Kind == yaml.SequenceNode:
+		return json.Marshal(children)
+	case node.Kind == yaml.MappingNode:
+		fields := map[string]json.RawMessage{}
+		for i := 0; i < len(children); i += 2 {
+			if node.Content[i].Kind != yaml.ScalarNode {
+				return nil, fmt.Errorf("line %d: a value that starts with {{ needs quotes", node.Line)
+			}
+			fields[node.Content[i].Value] = children[i+1]
+		}
+		return json.Marshal(fields)
+	case tag == "!!null":
+		return json.RawMessage("null"), nil
+	case tag != "!!str" && json.Valid([]byte(node.Value)):
+		return json.RawMessage(node.Value), nil
+	}
+	return json.Marshal(node.Value)
+}
+
+// fromJSON converts arguments to YAML as a person would write it.
+func fromJSON(args string) (yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(args), &document); err != nil || len(document.Content) == 0 {
+		return yaml.Node{}, err
+	}
+	var plain func(*yaml.Node)
+	plain = func(node *yaml.Node) {
+		if !strings.ContainsAny(node.Value, "\t\r") && node.Value == strings.TrimLeft(node.Value, " \n") { // a block cannot hold those
+			node.Style = 0
+		}
+		for _, child := range node.Content {
+			plain(child)
+		}
+	}
+	plain(&document)
+	return *document.Content[0], nil
 }

@@ -6,25 +6,26 @@ import (
 	"testing"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/agent/script"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
 
-func newCall(t *testing.T) *tools.Call {
+func newCall(t *testing.T) *feature.Call {
 	space, err := workspace.Folders(t.TempDir()).Open("test:ann")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(space.Close)
-	return &tools.Call{Workspace: space}
+	return &feature.Call{Workspace: space}
 }
 
 // turn is a turn's entries, from triples of a tool, its arguments and its result.
 func turn(calls ...string) []store.Entry {
 	entries := []store.Entry{{Role: store.User, Opens: true}}
 	for i := 0; i < len(calls); i += 3 {
-		entries = append(entries, store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: calls[i], Args: calls[i+1]}}}, store.Entry{Role: store.Tool, Text: calls[i+2]})
+		entries = append(entries, store.Entry{Role: store.Assistant, Calls: []store.Call{{Name: calls[i], Args: calls[i+1]}}}, store.Entry{Role: store.Tool, Text: calls[i+2], Failed: strings.HasPrefix(calls[i+2], "error: ")})
 	}
 	return entries
 }
@@ -37,7 +38,7 @@ func TestSavedTurnLoadsWithOtherValues(t *testing.T) {
 		"browser", `{"action": "click", "ref": "e12", "submit": true}`, "sunny",
 		"write_file", `{"path": "007", "content": "true\n  two: Paris\n2026-01-01"}`, "ok")...)
 	call.History = append(call.History, turn("load_tools", `{}`, "Loaded.")...)
-	saved, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "天气", "description": "The forecast", "parameters": ["city=Paris"]}`)
+	saved, err := tool().Run(t.Context(), call, `{"action": "save", "name": "天气", "description": "The forecast", "parameters": ["city=Paris"]}`)
 	if err != nil || !strings.Contains(saved, "      action: open\n") {
 		t.Fatalf("saved %s: %v", saved, err)
 	}
@@ -50,13 +51,13 @@ func TestSavedTurnLoadsWithOtherValues(t *testing.T) {
 	if got := fmt.Sprint(s.Values, " ", shown(s.Steps)); got != want {
 		t.Errorf("loaded %s", got)
 	}
-	if listed, _ := Tool().Run(t.Context(), call, `{"action": "list"}`); listed != "/run 天气 city=Paris — The forecast" {
+	if listed, _ := tool().Run(t.Context(), call, `{"action": "list"}`); listed != "/run 天气 city=Paris — The forecast" {
 		t.Errorf("listed %q", listed)
 	}
 	if _, err := Load(call.Workspace, "天气 town=Rome", time.Now()); err == nil || !strings.Contains(err.Error(), "/run 天气 city=Paris") {
 		t.Errorf("an unknown parameter gave %v", err)
 	}
-	if _, err := Tool().Run(t.Context(), call, `{"action": "remove", "name": "天气"}`); err != nil || strings.Contains(list(call.Workspace, ""), "天气") {
+	if _, err := tool().Run(t.Context(), call, `{"action": "remove", "name": "天气"}`); err != nil || strings.Contains(list(call.Workspace, ""), "天气") {
 		t.Errorf("removing gave %v", err)
 	}
 }
@@ -103,7 +104,7 @@ func TestSavingMarksOnlyWholeValuesAndKeepsTheRest(t *testing.T) {
 	} {
 		call := newCall(t)
 		call.History = turn("tool", c.args, "ok")
-		_, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "a", "parameters": ["`+c.parameter+`"]}`)
+		_, err := tool().Run(t.Context(), call, `{"action": "save", "name": "a", "parameters": ["`+c.parameter+`"]}`)
 		got := fmt.Sprint(err)
 		if s, err := Load(call.Workspace, "a", time.Now()); err == nil {
 			got = s.Steps[0].Args
@@ -118,13 +119,13 @@ func TestSavingAsksWhichTurnIsMeant(t *testing.T) {
 	call := newCall(t)
 	call.History = append(turn("work", `{}`, "ok"), turn("lookup", `{}`, "ok")...)
 	for which, want := range map[string]string{"": "set turn", "this": "tool: lookup", "previous": "tool: work"} {
-		if saved, err := Tool().Run(t.Context(), call, `{"action": "save", "name": "a", "turn": "`+which+`"}`); !strings.Contains(fmt.Sprint(saved, err), want) {
+		if saved, err := tool().Run(t.Context(), call, `{"action": "save", "name": "a", "turn": "`+which+`"}`); !strings.Contains(fmt.Sprint(saved, err), want) {
 			t.Errorf("%q gave %s, %v", which, saved, err)
 		}
 	}
 }
 
-func shown(steps []store.ScriptStep) string {
+func shown(steps []script.Step) string {
 	var all []string
 	for _, step := range steps {
 		all = append(all, fmt.Sprintf("{%s %s %s %s}", step.ID, step.Tool, step.Args, step.Expect))

@@ -1,18 +1,21 @@
 package routines
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"magpie/agent/marks"
 	"magpie/agent/script"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
+	"magpie/internal/schema"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -25,11 +28,10 @@ type args struct {
 	Turn        string   `json:"turn,omitempty" enum:"this,previous" description:"Whose calls to save."`
 }
 
-// Tool is the tool routine.
-func Tool() tools.Tool {
+func tool() feature.Tool {
 	const doc = `Save the tool calls of this turn or of the last one that made any, to replay without you: by /run NAME, or by schedule with mode routine and the text "NAME key=value". ` +
 		"Text that you wrote stays fixed, so work that needs your judgement each time is a do task instead."
-	return tools.New("routine", doc, tools.Keyed, func(_ context.Context, call *tools.Call, a args) (string, error) {
+	return feature.NewTool("routine", doc, feature.Keyed, func(_ context.Context, call *feature.Call, a args) (string, error) {
 		switch {
 		case a.Action == "list":
 			return list(call.Workspace, i18n.English), nil
@@ -44,7 +46,7 @@ func Tool() tools.Tool {
 	}).OnDemand("save what you did, to repeat it")
 }
 
-func save(call *tools.Call, a args) (string, error) {
+func save(call *feature.Call, a args) (string, error) {
 	previous, done := work(call.History)
 	switch {
 	case a.Turn == "" && len(previous) > 0 && len(done) > 0:
@@ -65,7 +67,7 @@ func save(call *tools.Call, a args) (string, error) {
 	}
 	marks := newMarker(r.Parameters)
 	for i, made := range done {
-		marked, err := script.EditStrings(made.Args, func(key, text string) (string, error) {
+		marked, err := schema.EditStrings(made.Args, func(key, text string) (string, error) {
 			if key == "ref" && i > 0 {
 				r.Steps[i-1].Expect = marks.mark("", element(done[i-1].result, text))
 			}
@@ -75,7 +77,7 @@ func save(call *tools.Call, a args) (string, error) {
 			return marks.mark(key, text), nil
 		})
 		node, convertErr := fromJSON(marked)
-		_, fillErr := script.Call(&store.Script{Values: r.Parameters, Steps: []store.ScriptStep{{ID: strconv.Itoa(i + 1), Args: marked}}}, 0, nil)
+		_, fillErr := (&script.Script{Values: r.Parameters}).Start(call, script.Step{ID: strconv.Itoa(i + 1), Args: marked})
 		if err := errors.Join(err, convertErr, fillErr); err != nil {
 			return "", err
 		}
@@ -118,7 +120,7 @@ func work(history []store.Entry) (previous, current []madeCall) {
 			calls = entry.Calls
 			continue
 		}
-		if entry.Answers >= len(calls) || marks.Failed(entry) {
+		if entry.Answers >= len(calls) || entry.Failed {
 			continue
 		}
 		if call := calls[entry.Answers]; !slices.Contains([]string{"routine", "schedule", "load_tools", "ask", "skill", "component"}, call.Name) {
@@ -128,16 +130,16 @@ func work(history []store.Entry) (previous, current []madeCall) {
 	return previous, current
 }
 
-// Command is /run.
-func Command(workspaces workspace.Folders) tools.Command {
-	return tools.Command{Name: "run", Help: i18n.Text("List the routines, or replay one"), Run: func(_ context.Context, call *tools.Call, request string) error {
+// command is /run.
+func command(workspaces workspace.Folders) feature.Command {
+	return feature.Command{Name: "run", Help: i18n.Text("List the routines, or replay one"), Run: func(_ context.Context, call *feature.Call, request string) error {
 		if request != "" {
 			call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message,
-				Origin: call.Origin, At: time.Now(), Text: request, Run: store.Run{Mode: store.Replay}})
+				Origin: call.Origin, At: time.Now(), Text: request, Run: store.Run{Kind: kindName, Member: call.Origin.Address.Group}})
 			return nil
 		}
 		if call.Routing {
-			return tools.ErrQueue
+			return feature.ErrQueue
 		}
 		space, err := workspaces.Open(string(call.Origin.Scope()))
 		if err != nil {
@@ -148,4 +150,52 @@ func Command(workspaces workspace.Folders) tools.Command {
 		call.Outbox = append(call.Outbox, call.Origin.Reply(list(space, call.Origin.Lang)))
 		return nil
 	}}
+}
+
+// marker puts {{NAME}} where a parameter's value stands in a call.
+type marker struct {
+	values map[string]string
+	names  []string // those with the longest values first, since one may hold another
+	used   map[string]bool
+}
+
+func newMarker(values map[string]string) marker {
+	longest := func(a, b string) int { return cmp.Or(len(values[b])-len(values[a]), cmp.Compare(a, b)) }
+	return marker{values, slices.SortedFunc(maps.Keys(values), longest), map[string]bool{}}
+}
+
+func (m marker) mark(key, text string) string {
+	var marked strings.Builder
+	for i := 0; i < len(text); {
+		name, length := m.at(key, text, i)
+		if name == "" {
+			marked.WriteByte(text[i])
+		} else {
+			marked.WriteString("{{" + name + "}}")
+			m.used[name] = true
+		}
+		i += length
+	}
+	return marked.String()
+}
+
+// at finds the value that stands at a place, as a whole word, or else returns the length 1.
+func (m marker) at(key, text string, i int) (name string, length int) {
+	for _, name := range m.names {
+		forms := []string{m.values[name]}
+		if escaped := url.QueryEscape(forms[0]); key == "url" {
+			forms = append(forms, escaped, strings.ReplaceAll(escaped, "+", "%20"))
+		}
+		for _, form := range forms {
+			if strings.HasPrefix(text[i:], form) && !insideWord(text, i) && !insideWord(text, i+len(form)) {
+				return name, len(form)
+			}
+		}
+	}
+	return "", 1
+}
+
+func insideWord(text string, i int) bool {
+	inWord := func(b byte) bool { return '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' }
+	return i > 0 && i < len(text) && inWord(text[i-1]) && inWord(text[i])
 }

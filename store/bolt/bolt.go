@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -19,13 +18,6 @@ import (
 	"magpie/store/internal/crash"
 	"magpie/store/internal/rules"
 )
-
-// migrations take a file from each format to the next, beginning with format 1. They run in the commit that opens it.
-// A change to the layout in tx.go, or to the JSON of package store, needs one if an earlier version would misread it.
-var migrations = [...]func(*tx){}
-
-// format is the number of the format that this version writes.
-const format = 1 + len(migrations)
 
 // maxBatch bounds the work that one failing write makes the others repeat.
 const maxBatch = 256
@@ -87,50 +79,17 @@ func openPrepared(path string) (file *bbolt.DB, err error) {
 		}
 		return nil, err
 	}
-	if _, err := transact(file, func(t *tx) {
-		t.prepare()
-		t.reclaimSessions()
-		t.chargeLost(path + HoldsSuffix)
-	}); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-// prepare creates the buckets of a new file, and brings an older one up to date.
-func (t *tx) prepare() {
-	found := format
-	if meta := t.in(metaBucket); meta != nil {
-		var err error
-		found, err = readableFormat(meta.Get(key(formatKey)))
-		t.Fail(err)
-		if meta.Get(key(loadingKey)) != nil {
-			t.Fail(errHalfLoaded)
+	for ready := false; !ready; {
+		if _, err := transact(file, func(t *tx) {
+			if ready = t.prepare(); ready {
+				t.reclaimSessions()
+				t.chargeLost(path + HoldsSuffix)
+			}
+		}); err != nil {
+			return nil, errors.Join(err, file.Close())
 		}
 	}
-	for _, name := range buckets {
-		_, err := t.CreateBucketIfNotExists([]byte(name))
-		t.Fail(err)
-	}
-	if t.err != nil {
-		return
-	}
-	for _, migrate := range migrations[found-1:] {
-		migrate(t)
-	}
-	t.set(metaBucket, key(formatKey), []byte(strconv.Itoa(format)))
-}
-
-// readableFormat parses a file's format, and fails unless this version can read that.
-func readableFormat(stored []byte) (int, error) {
-	found, _ := strconv.Atoi(string(stored))
-	if found < 1 {
-		return 0, errors.New("it is no Magpie's")
-	}
-	if found > format {
-		return 0, fmt.Errorf("it has format %d and this Magpie reads format %d: run the newer Magpie that wrote it", found, format)
-	}
-	return found, nil
+	return file, nil
 }
 
 // Close implements store.Store.

@@ -43,9 +43,10 @@ var buckets = [...]bucket{
 
 // The keys of metaBucket.
 const (
-	formatKey  = "format"
-	loadingKey = "loading" // present from a load's first commit to its last
-	chargedKey = "charged" // the ids in the last commit that had charges; see holds
+	formatKey    = "format"
+	loadingKey   = "loading"   // present from a load's first commit to its last
+	migratingKey = "migrating" // how far the migration to the format has come, until it is done
+	chargedKey   = "charged"   // the ids in the last commit that had charges; see holds
 )
 
 // key is built of fields. Each method returns a new one, as bbolt keeps those it is given.

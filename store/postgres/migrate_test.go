@@ -1,7 +1,14 @@
 package postgres
 
 import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"magpie/store"
 )
@@ -22,19 +29,47 @@ func TestFailedMigrationLeavesTheDataUsable(t *testing.T) {
 	equal(t, "the note", note, "kept")
 }
 
-func TestFirstSchemaIsMigratedUnderARunningNode(t *testing.T) {
+// toFirstSchema takes a database back to how the first version has it, with a node of that version which lives for a time.
+func toFirstSchema(t *testing.T, url string, life time.Duration, entries int) *pgx.Conn {
+	must(t, open(t, url).Close())
+	conn, err := pgx.Connect(t.Context(), strings.TrimSuffix(url, long))
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	_, err = conn.Exec(t.Context(), fmt.Sprintf(`set search_path = magpie;
+		alter table holds drop column lost;
+		alter table nodes drop column format;
+		update format set version = 1;
+		insert into nodes select 1, 'old', clock_timestamp() + interval '%d ms';
+		insert into holds select 'a', 1, 'monday', '{all}', 5, 0;
+		insert into inbox values ('t/job/a', 1, '{"kind": "task", "run": {"job": "a", "mode": "do"}}');
+		insert into journal select 't:1', 1, n, 0, '{"role": "tool", "text": "error: no"}' from generate_series(0, %d) n`, life.Milliseconds(), entries-1))
+	must(t, err)
+	return conn
+}
+
+func TestFirstSchemaIsMigratedOnceItsNodesAreGone(t *testing.T) {
 	t.Parallel()
+	const entries = 2*itemsPerTrip + 1
 	url := server.URL(t) + long
-	old := open(t, url)
-	must(t, old.run(t.Context(), func(b *batch) {
-		b.queue(`alter table holds drop column lost`)
-		b.queue(`update format set version = 1`)
-	}))
+	old := toFirstSchema(t, url, time.Second, entries)
 	db := witness(open(t, url))
-	must(t, old.run(t.Context(), func(b *batch) { // a hold as that version makes it
-		b.queue(`insert into holds select 'a', $1, 'monday', '{all}', 5, 0`, old.node.Load().id)
-	}))
-	expire(t, db, old)
 	must(t, db.reap())
 	equal(t, "holds and tallies", []int{count(t, db, "holds"), count(t, db, "tallies")}, []int{0, 0})
+	inbox, err := db.Inbox(t.Context(), "t/job/a")
+	must(t, err)
+	equal(t, "the kind", inbox[0].Run.Kind, "job.do")
+	equal(t, "the failures", count(t, db, `journal where position('"failed":true' in data) > 0`), entries)
+	_, err = old.Exec(t.Context(), `insert into nodes select 2, 'old', clock_timestamp()`)
+	says(t, err, "format")
+}
+
+func TestNoMigrationUnderARunningNode(t *testing.T) {
+	t.Parallel()
+	url := server.URL(t)
+	old := toFirstSchema(t, url+long, time.Hour, 1)
+	_, err := Open(t.Context(), url+"&lease=1s", slog.New(slog.DiscardHandler))
+	says(t, err, "stop all of its daemons")
+	var version int
+	must(t, old.QueryRow(t.Context(), `select version from format`).Scan(&version))
+	equal(t, "the version", version, 1)
 }

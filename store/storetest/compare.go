@@ -189,7 +189,7 @@ func (p *player) step(id store.SessionID) store.Step {
 	case 2:
 		step.Turn, turn.Waits = turn, p.time()
 		for all := sessions(); all[len(all)-1] != id; all = all[:len(all)-1] {
-			turn.Children = append(turn.Children, some(p, 2, func() store.Child { return store.Child{Session: all[len(all)-1]} })...)
+			turn.Children = append(turn.Children, some(p, 2, func() store.SessionID { return all[len(all)-1] })...)
 		}
 	}
 	return step

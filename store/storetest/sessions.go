@@ -287,8 +287,8 @@ func parkedTurnWaits(r *rig) {
 }
 
 func parentWaitsForItsChildren(r *rig) {
-	parent := store.Turn{Origin: origin("ann"), Waits: inAnHour(), Children: []store.Child{{Session: "b"}, {Session: "c"}}}
-	child := store.Turn{Run: store.Run{Parent: "a"}}
+	parent := store.Turn{Origin: origin("ann"), Waits: inAnHour(), Children: []store.SessionID{"b", "c"}}
+	report := store.Input{Session: "a", Kind: store.Report, Key: "b", Text: "done"}
 	for _, end := range []func(held store.Session){
 		func(held store.Session) { r.commit(held, store.Step{}) },
 		func(store.Session) { r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: "a"}}}) },
@@ -305,7 +305,7 @@ func parentWaitsForItsChildren(r *rig) {
 		steering.Origin = parent.Origin
 		r.apply(inputs(steering))
 		r.claim(9)
-		r.commit(children[0], store.Step{Discard: true, Effects: inputs(child.Report("b", "done", false))})
+		r.commit(children[0], store.Step{Discard: true, Effects: inputs(report)})
 		held := r.claim(9, "a")[0]
 		r.equal("the parent's inbox", r.inbox("a"), list("more", "done"))
 		r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Turn: &parent, Consume: []uint64{r.inputs("a")[0].Seq}}))

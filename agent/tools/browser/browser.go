@@ -10,11 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/browser"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
+	"magpie/store"
 )
 
 const doc = "Use a real browser that keeps its logins. open, read and click give the page's outline, with references such as e12. " +
@@ -54,12 +55,21 @@ func New(config Config) *Browsers {
 	return &Browsers{browser.NewPool(config.Profiles, config.Dial), config.Spool}
 }
 
-// Tool is the tool browser.
-func (s *Browsers) Tool() tools.Tool {
-	return tools.New("browser", doc, tools.Unsafe, s.run).In(tools.Browser).OnDemand("log in to, click through and screenshot web pages")
+// Feature brings the tool browser. The browsers end with its Run.
+func (s *Browsers) Feature() feature.Feature {
+	tool := feature.NewTool("browser", doc, feature.Unsafe, s.run).In(feature.Browser).OnDemand("log in to, click through and screenshot web pages")
+	return feature.Feature{
+		Name:  "browser",
+		Tools: []feature.Tool{tool},
+		Wipe:  func(ctx context.Context, scope store.ID) error { return s.Forget(ctx, string(scope)) },
+		Run: func(ctx context.Context, _ string) {
+			<-ctx.Done()
+			s.Close()
+		},
+	}
 }
 
-func (s *Browsers) run(ctx context.Context, call *tools.Call, a args) (result string, err error) {
+func (s *Browsers) run(ctx context.Context, call *feature.Call, a args) (result string, err error) {
 	if err := a.check(); err != nil {
 		return "", err
 	}
@@ -82,7 +92,7 @@ func (s *Browsers) run(ctx context.Context, call *tools.Call, a args) (result st
 	}
 	result = call.Secrets.Hide(result)
 	if a.givesOutline() {
-		result, err = tools.Page(result, a.Offset, call.MaxResult-len(notes), "read on")
+		result, err = feature.Page(result, a.Offset, call.MaxResult-len(notes), "read on")
 	}
 	return notes + result, err
 }
@@ -110,7 +120,7 @@ func (a args) givesOutline() bool {
 	return slices.Contains([]string{"open", "read", "click"}, a.Action) || a.Action == "type" && a.Submit
 }
 
-func (s *Browsers) act(ctx context.Context, call *tools.Call, b *browser.Browser, a args) (result string, err error) {
+func (s *Browsers) act(ctx context.Context, call *feature.Call, b *browser.Browser, a args) (result string, err error) {
 	switch a.Action {
 	case "open":
 		err = b.Open(ctx, a.URL)
@@ -133,7 +143,7 @@ func (s *Browsers) act(ctx context.Context, call *tools.Call, b *browser.Browser
 	return result, err
 }
 
-func (s *Browsers) screenshot(ctx context.Context, call *tools.Call, b *browser.Browser, a args) (string, error) {
+func (s *Browsers) screenshot(ctx context.Context, call *feature.Call, b *browser.Browser, a args) (string, error) {
 	picture, err := b.Screenshot(ctx, a.Ref, a.Full)
 	if err != nil {
 		return "", err
@@ -153,7 +163,7 @@ func (s *Browsers) screenshot(ctx context.Context, call *tools.Call, b *browser.
 	return fmt.Sprintf("Saved as %s, and on its way to the chat.", path), s.send(call, path, a.Text)
 }
 
-func (s *Browsers) qr(ctx context.Context, call *tools.Call, b *browser.Browser, a args) (string, error) {
+func (s *Browsers) qr(ctx context.Context, call *feature.Call, b *browser.Browser, a args) (string, error) {
 	picture, count, err := b.QR(ctx, a.Ref)
 	if err != nil {
 		return "", err
@@ -170,13 +180,13 @@ func (s *Browsers) qr(ctx context.Context, call *tools.Call, b *browser.Browser,
 }
 
 // save names a picture by its content, so that it replaces no other.
-func save(call *tools.Call, kind string, picture []byte) (string, error) {
+func save(call *feature.Call, kind string, picture []byte) (string, error) {
 	sum := sha256.Sum256(picture)
 	path := fmt.Sprintf("screenshots/%s-%x.png", kind, sum[:4])
 	return path, call.Workspace.Write(path, bytes.NewReader(picture))
 }
 
-func (s *Browsers) send(call *tools.Call, path, caption string) error {
+func (s *Browsers) send(call *feature.Call, path, caption string) error {
 	file, err := s.spool.Take(call.Workspace, path, call.MaxUpload)
 	if err != nil {
 		return fmt.Errorf("the picture is saved but not sent; try a smaller part of the page: %w", err)

@@ -15,9 +15,9 @@ import (
 	"github.com/makiuchi-d/gozxing"
 	"github.com/makiuchi-d/gozxing/qrcode"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/browser"
+	"magpie/internal/feature"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
@@ -38,7 +38,7 @@ func TestBadCallsStartNoBrowser(t *testing.T) {
 		`{"action":"script"}`:                              "script is missing",
 		`{"action":"read"}`:                                "use the action open",
 	} {
-		if _, err := browsers.Tool().Run(t.Context(), &tools.Call{}, args); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := browsers.Feature().Tools[0].Run(t.Context(), &feature.Call{}, args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}
@@ -77,7 +77,7 @@ func TestVisit(t *testing.T) {
 	call.MaxResult, call.MaxUpload = 1000, 1<<20
 	do := func(want, args string, values ...any) string {
 		t.Helper()
-		result := tooltest.Told(browsers.Tool().Run(t.Context(), call, fmt.Sprintf(args, values...)))
+		result := tooltest.Told(browsers.Feature().Tools[0].Run(t.Context(), call, fmt.Sprintf(args, values...)))
 		if !strings.Contains(result, want) || strings.Contains(result, secret[:5]) || len(result) > call.MaxResult+60 {
 			t.Fatalf("%s: want %q, got:\n%s", args, want, result)
 		}

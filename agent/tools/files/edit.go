@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
 
@@ -20,7 +20,7 @@ type editArgs struct {
 	All  bool   `json:"all,omitempty"`
 }
 
-func edit(_ context.Context, call *tools.Call, args editArgs) (string, error) {
+func edit(_ context.Context, call *feature.Call, args editArgs) (string, error) {
 	// The model reads every file with "\n", so that is what it matches.
 	old := unixLines(args.Old)
 	replacement := unixLines(args.New)

@@ -1,5 +1,5 @@
 // Package files holds the tools that read, write, find, restore and send the files of a workspace and of granted folders.
-// Start at Tools.
+// Start at Feature.
 package files
 
 import (
@@ -9,30 +9,68 @@ import (
 	"path"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
+	"magpie/store"
 )
 
 // maxListed bounds the files or lines in a list.
 const maxListed = 200
 
-// Tools returns the file tools.
-func Tools(spool workspace.Spool, documents document.Reader) []tools.Tool {
-	all := []tools.Tool{
-		tools.New("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", tools.ReadOnly, reader{documents}.read),
-		tools.New("write_file", "Create or replace a text file, with its folders.", tools.Keyed, write),
-		tools.New("edit_file", "Replace exact text in a file. old must be unique unless all is set.", tools.Unsafe, edit),
-		tools.New("send_file", "Send a file to the chat.", tools.Keyed, sender{spool}.send),
-		tools.New("find_files", "List the files below a folder, or the lines of text files that match.", tools.ReadOnly, find).
+// Config is what the feature needs.
+type Config struct {
+	Workspaces workspace.Folders
+	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
+	MaxWorkspace int64
+	Spool        workspace.Spool
+	Documents    document.Reader
+}
+
+// Feature brings the file tools, and erases and links workspaces.
+func Feature(c Config) feature.Feature {
+	all := []feature.Tool{
+		feature.NewTool("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", feature.ReadOnly, reader{c.Documents}.read),
+		feature.NewTool("write_file", "Create or replace a text file, with its folders.", feature.Keyed, write),
+		feature.NewTool("edit_file", "Replace exact text in a file. old must be unique unless all is set.", feature.Unsafe, edit),
+		feature.NewTool("send_file", "Send a file to the chat.", feature.Keyed, sender{c.Spool}.send),
+		feature.NewTool("find_files", "List the files below a folder, or the lines of text files that match.", feature.ReadOnly, find).
 			OnDemand("find files by name or content"),
-		tools.New("restore_file", "Bring back a file as a person sent it, up to a week after it was changed or deleted. Its present content is kept beside it.", tools.Keyed, restore).
+		feature.NewTool("restore_file", "Bring back a file as a person sent it, up to a week after it was changed or deleted. Its present content is kept beside it.", feature.Keyed, restore).
 			OnDemand("undo changes to a received file"),
 	}
 	for i, tool := range all {
-		all[i] = tool.In(tools.Files)
+		all[i] = tool.In(feature.Files)
 	}
-	return all
+	wipe := func(_ context.Context, scope store.ID) error { return c.Workspaces.Wipe(string(scope)) }
+	return feature.Feature{Name: "files", Tools: all, Wipe: wipe, Adopt: c.adopt, Has: c.has}
+}
+
+func (c Config) has(_ context.Context, scope store.ID) (bool, error) {
+	space, err := c.Workspaces.Open(string(scope))
+	if err != nil {
+		return false, err
+	}
+	defer space.Close()
+	all, err := space.Files()
+	return len(all) > 0, err
+}
+
+// adopt copies an account's files to a person's workspace. Its own stays, for when they unlink.
+func (c Config) adopt(_ context.Context, account, person store.ID) (none store.Effects, err error) {
+	from, err := c.Workspaces.Open(string(account))
+	if err != nil {
+		return none, err
+	}
+	defer from.Close()
+	to, err := c.Workspaces.Open(string(person))
+	if err != nil {
+		return none, err
+	}
+	defer to.Close()
+	to.SetLimit(c.MaxWorkspace)
+	channel, _ := account.Split()
+	return none, to.Adopt(from, "from-"+channel)
 }
 
 type writeArgs struct {
@@ -40,7 +78,7 @@ type writeArgs struct {
 	Content string `json:"content" meant:"*"`
 }
 
-func write(_ context.Context, call *tools.Call, args writeArgs) (string, error) {
+func write(_ context.Context, call *feature.Call, args writeArgs) (string, error) {
 	if err := call.Workspace.Write(args.Path, strings.NewReader(args.Content)); err != nil {
 		return "", err
 	}
@@ -54,7 +92,7 @@ type sendArgs struct {
 
 type sender struct{ spool workspace.Spool }
 
-func (s sender) send(_ context.Context, call *tools.Call, args sendArgs) (string, error) {
+func (s sender) send(_ context.Context, call *feature.Call, args sendArgs) (string, error) {
 	file, err := s.spool.Take(call.Workspace, args.Path, call.MaxUpload)
 	if errors.Is(err, workspace.ErrTooLarge) {
 		call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.Size(call.MaxUpload)))
@@ -71,7 +109,7 @@ type restoreArgs struct {
 	Path string `json:"path"`
 }
 
-func restore(_ context.Context, call *tools.Call, args restoreArgs) (string, error) {
+func restore(_ context.Context, call *feature.Call, args restoreArgs) (string, error) {
 	switch moved, err := call.Workspace.Restore(args.Path); {
 	case errors.Is(err, workspace.ErrNoOriginal):
 		return "", fmt.Errorf("%w; %s", err, restorable(call.Workspace))

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 )
@@ -25,7 +25,7 @@ type args = map[string]any
 // desk is a workspace with the tools.
 type desk struct {
 	*testing.T
-	*tools.Call
+	*feature.Call
 	spool workspace.Spool
 }
 
@@ -51,7 +51,7 @@ func (d desk) must(err error) {
 // expect runs a tool and holds its result, or "error: " and its error, to contain want.
 func (d desk) expect(name string, with args, want string) string {
 	d.Helper()
-	result := tooltest.Told(tooltest.Run(d.Context(), Tools(d.spool, document.Reader{}), name, d.Call, with))
+	result := tooltest.Told(tooltest.Run(d.Context(), Feature(Config{Spool: d.spool}).Tools, name, d.Call, with))
 	tooltest.Has(d, result, want)
 	return result
 }
@@ -64,8 +64,8 @@ func (d desk) content(path string) string {
 }
 
 func TestToolsThatAreAlwaysListedAreShort(t *testing.T) {
-	for _, tool := range Tools("", document.Reader{}) {
-		if size := len(tool.Name) + len(tool.Doc) + len(tool.Schema); tool.Group != tools.Files || tool.Summary == "" && size > 480 {
+	for _, tool := range Feature(Config{}).Tools {
+		if size := len(tool.Name) + len(tool.Doc) + len(tool.Schema); tool.Group != feature.Files || tool.Summary == "" && size > 480 {
 			t.Errorf("%s has %d bytes and the group %q", tool.Name, size, tool.Group)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
 
@@ -39,7 +39,7 @@ type findArgs struct {
 
 // search is one call of find_files.
 type search struct {
-	call    *tools.Call
+	call    *feature.Call
 	top     string
 	glob    string
 	content *regexp.Regexp // nil lists files
@@ -52,7 +52,7 @@ type search struct {
 	stop    context.CancelCauseFunc
 }
 
-func find(ctx context.Context, call *tools.Call, args findArgs) (string, error) {
+func find(ctx context.Context, call *feature.Call, args findArgs) (string, error) {
 	s, err := newSearch(call, args)
 	if err != nil {
 		return "", err
@@ -68,7 +68,7 @@ func find(ctx context.Context, call *tools.Call, args findArgs) (string, error) 
 	return s.report(context.Cause(bounded)), ctx.Err()
 }
 
-func newSearch(call *tools.Call, args findArgs) (s *search, err error) {
+func newSearch(call *feature.Call, args findArgs) (s *search, err error) {
 	// The notes at the end of a report need room too.
 	s = &search{call: call, top: path.Clean(args.Path), glob: strings.TrimPrefix(args.Glob, "./"), room: call.MaxResult * 3 / 4, unread: maxSearchBytes}
 	switch {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 )
 
@@ -15,13 +15,13 @@ import (
 const margin = 8 << 10
 
 // page returns as much of a text as the model has room for, from an offset in the text with its secrets hidden.
-func page(call *tools.Call, text string, offset int64) (string, error) {
-	return tools.Page(call.Secrets.Hide(text), offset, call.MaxResult, "read on")
+func page(call *feature.Call, text string, offset int64) (string, error) {
+	return feature.Page(call.Secrets.Hide(text), offset, call.MaxResult, "read on")
 }
 
 // pageInPlace is page for a text too large to load. Its offsets count the file's own bytes.
-func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string, error) {
-	if err := tools.CheckOffset(offset, file.Size()); err != nil {
+func pageInPlace(call *feature.Call, file *io.SectionReader, offset int64) (string, error) {
+	if err := feature.CheckOffset(offset, file.Size()); err != nil {
 		return "", err
 	}
 	base := max(offset-2*margin, 0)
@@ -44,7 +44,7 @@ func pageInPlace(call *tools.Call, file *io.SectionReader, offset int64) (string
 		}
 		text = call.Secrets.Hide(text)
 		if len(text) <= call.MaxResult || room <= 2*utf8.UTFMax {
-			return text + tools.ReadOn(base+int64(end), file.Size(), "read on"), nil
+			return text + feature.ReadOn(base+int64(end), file.Size(), "read on"), nil
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 )
 
 // maxWhole is the size up to which a plain text is loaded whole for each page.
@@ -28,7 +28,7 @@ type readArgs struct {
 
 type reader struct{ documents document.Reader }
 
-func (r reader) read(ctx context.Context, call *tools.Call, args readArgs) (string, error) {
+func (r reader) read(ctx context.Context, call *feature.Call, args readArgs) (string, error) {
 	file, info, err := call.Workspace.Open(args.Path)
 	if err != nil {
 		return "", err
@@ -56,7 +56,7 @@ func (r reader) read(ctx context.Context, call *tools.Call, args readArgs) (stri
 }
 
 // present returns a page of a document. Its pictures come with the first page only.
-func present(ctx context.Context, call *tools.Call, doc document.Document, offset int64) (string, error) {
+func present(ctx context.Context, call *feature.Call, doc document.Document, offset int64) (string, error) {
 	if offset == 0 {
 		for _, picture := range doc.Pictures {
 			if err := call.Show(ctx, bytes.NewReader(picture), int64(len(picture))); err != nil {
@@ -96,7 +96,7 @@ func entries(folder *os.File) ([]os.DirEntry, error) {
 	return all, nil
 }
 
-func listFolder(call *tools.Call, folder *os.File, offset int64) (string, error) {
+func listFolder(call *feature.Call, folder *os.File, offset int64) (string, error) {
 	all, err := entries(folder)
 	if err != nil {
 		return "", err

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
@@ -58,7 +58,7 @@ func (j jobRecord) describe(lang i18n.Lang) string {
 	return lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title)
 }
 
-func (j jobRecord) mayBeStoppedBy(call *tools.Call) bool {
+func (j jobRecord) mayBeStoppedBy(call *feature.Call) bool {
 	return call.Owner || j.Origin.Person == call.Origin.Person
 }
 
@@ -71,7 +71,7 @@ func findJob(jobs []jobRecord, id string) *jobRecord {
 }
 
 // startJob stores a job's record and then starts it, so that none can die unreported.
-func (r *Runner) startJob(ctx context.Context, call *tools.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
+func (r *Runner) startJob(ctx context.Context, call *feature.Call, command string, spec sandbox.Spec, timeout time.Duration) (string, error) {
 	title := charset.Brief(r.config.Secrets.Hide(command), 120)
 	j := jobRecord{ID: strings.ToLower(rand.Text()[:6]), Origin: call.Origin, Title: title, Started: time.Now(), Runner: r.role}
 	release, err := r.admit(ctx, j)

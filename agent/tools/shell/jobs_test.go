@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/share"
 	"magpie/internal/workspace"
@@ -21,19 +21,19 @@ import (
 	"magpie/store/bolt/bolttest"
 )
 
-func (r *rig) background(call *tools.Call, command, timeout string) (id string) {
+func (r *rig) background(call *feature.Call, command, timeout string) (id string) {
 	r.t.Helper()
 	result := r.expect(call, "shell", args{"command": command, "background": true, "timeout": timeout}, "Started job ")
 	return strings.TrimSuffix(strings.Fields(result)[2], ",")
 }
 
-func (r *rig) awaitJobs(call *tools.Call) {
+func (r *rig) awaitJobs(call *feature.Call) {
 	r.t.Helper()
 	tooltest.Await(r.t, "the jobs' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No jobs") })
 }
 
 // told holds a chat to have had so many letters, each with its note, and returns their text.
-func (r *rig) told(call *tools.Call, count int) (text string) {
+func (r *rig) told(call *feature.Call, count int) (text string) {
 	r.t.Helper()
 	letters, err := r.config.Store.Outbox(r.t.Context(), call.Origin.Address)
 	notes, err2 := r.config.Store.Inbox(r.t.Context(), call.Origin.Address.Session())
@@ -85,7 +85,7 @@ func TestAFailedJobIsReportedAsItsStarterNowStands(t *testing.T) {
 	r.background(ann, "sleep 600", "200ms")
 	r.background(li, "exit 4", "")
 	r.background(gone, "true", "")
-	for _, call := range []*tools.Call{ann, li, gone} {
+	for _, call := range []*feature.Call{ann, li, gone} {
 		r.awaitJobs(call)
 	}
 	tooltest.Has(t, r.told(ann, 2), "failed (exit status 4)", ":\noops", "failed (timed out after 200ms)")
@@ -205,7 +205,7 @@ func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
 		{"owner", "g", "stop " + second, "Stopped background job " + second, 1},
 	} {
 		call := r.from(c.person, c.group)
-		if err := r.Commands()[0].Run(t.Context(), call, c.args); err != nil || len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
+		if err := r.Feature().Commands[0].Run(t.Context(), call, c.args); err != nil || len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
 			t.Fatalf("%+v: %v, %+v", c, err, call.Effects)
 		}
 		tooltest.Has(t, call.Outbox[0].Text, c.want)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/supervise"
 	"magpie/internal/workspace"
@@ -20,12 +20,12 @@ type jobsArgs struct {
 	ID     string `json:"id,omitempty" description:"For output and stop."`
 }
 
-func (r *Runner) jobsTool() tools.Tool {
+func (r *Runner) jobsTool() feature.Tool {
 	const doc = "This chat's background shell jobs: list the running ones, read one's latest output, or stop one."
-	return tools.New("jobs", doc, tools.Keyed, r.manageJobs).In(tools.Shell).OnDemand("list, read or stop background shell jobs")
+	return feature.NewTool("jobs", doc, feature.Keyed, r.manageJobs).In(feature.Shell).OnDemand("list, read or stop background shell jobs")
 }
 
-func (r *Runner) manageJobs(ctx context.Context, call *tools.Call, args jobsArgs) (string, error) {
+func (r *Runner) manageJobs(ctx context.Context, call *feature.Call, args jobsArgs) (string, error) {
 	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
 	named := findJob(jobs, args.ID)
 	switch {
@@ -59,7 +59,7 @@ func listJobs(jobs []jobRecord) string {
 }
 
 // jobOutput reads through the caller's workspace, and so finds only that chat's jobs.
-func (r *Runner) jobOutput(call *tools.Call, id string, running bool) (string, error) {
+func (r *Runner) jobOutput(call *feature.Call, id string, running bool) (string, error) {
 	log, _, err := call.Workspace.Open(logPath(id))
 	if err != nil {
 		return "", fmt.Errorf("this chat has no output of a job %q (%w); list shows the running jobs", id, err)
@@ -76,19 +76,15 @@ func (r *Runner) jobOutput(call *tools.Call, id string, running bool) (string, e
 	return fmt.Sprintf("Job %s %s. The end of %s:\n%s", id, state, logPath(id), latest), nil
 }
 
-// Commands lists /jobs, with which people see and stop a chat's background jobs without the model.
-func (r *Runner) Commands() []tools.Command {
-	return []tools.Command{{Name: "jobs", Help: i18n.Text("List the background jobs, or stop one"), Run: r.jobsCommand}}
-}
-
-func (r *Runner) jobsCommand(ctx context.Context, call *tools.Call, args string) error {
+// jobsCommand is /jobs, with which people see and stop a chat's background jobs without the model.
+func (r *Runner) jobsCommand(ctx context.Context, call *feature.Call, args string) error {
 	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
 	switch words := strings.Fields(strings.ToLower(args)); {
 	case len(words) == 0, len(words) == 1 && words[0] == "list":
 		sayJobs(call, jobs)
 	case len(words) == 2 && words[0] == "stop":
 		if call.Routing {
-			return tools.ErrQueue
+			return feature.ErrQueue
 		}
 		r.stopJob(call, jobs, words[1])
 	default:
@@ -97,7 +93,7 @@ func (r *Runner) jobsCommand(ctx context.Context, call *tools.Call, args string)
 	return err
 }
 
-func sayJobs(call *tools.Call, jobs []jobRecord) {
+func sayJobs(call *feature.Call, jobs []jobRecord) {
 	if len(jobs) == 0 {
 		call.Say("No background jobs are running.")
 		return
@@ -110,7 +106,7 @@ func sayJobs(call *tools.Call, jobs []jobRecord) {
 }
 
 // stopJob does not wait for the job to be gone, since the chat's next command waits for it.
-func (r *Runner) stopJob(call *tools.Call, jobs []jobRecord, id string) {
+func (r *Runner) stopJob(call *feature.Call, jobs []jobRecord, id string) {
 	switch named := findJob(jobs, id); {
 	case named == nil:
 		call.Say("No such job is running in this chat; /jobs lists those that are.")

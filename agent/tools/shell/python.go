@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	_ "embed" // for the driver
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
 	"magpie/internal/supervise"
@@ -56,12 +56,12 @@ type pythonArgs struct {
 	Timeout timeoutArg `json:"timeout,omitempty" description:"Like 90s. Default 2m."`
 }
 
-func (r *Runner) pythonTool() tools.Tool {
+func (r *Runner) pythonTool() feature.Tool {
 	const doc = "Run Python in the sandboxed workspace, with its .venv if it has one. Variables last between calls, and the last expression is printed. Save charts with savefig; fonts are set up."
-	return tools.New("python", doc, tools.Unsafe, r.python).In(tools.Shell).OnDemand("Python that keeps its variables, for data, charts and documents")
+	return feature.NewTool("python", doc, feature.Unsafe, r.python).In(feature.Shell).OnDemand("Python that keeps its variables, for data, charts and documents")
 }
 
-func (r *Runner) python(ctx context.Context, call *tools.Call, args pythonArgs) (string, error) {
+func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs) (string, error) {
 	timeout, err := args.Timeout.parse(defaultTimeout, maxTimeout)
 	if err != nil {
 		return "", err
@@ -131,8 +131,8 @@ func (r *Runner) endIfRevoked(py *interpreter, user store.Origin) {
 	}
 }
 
-func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpreterKey, error) {
-	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), scheduled: call.Scheduled, owner: call.Owner}
+func (r *Runner) interpreterKey(ctx context.Context, call *feature.Call) (interpreterKey, error) {
+	key := interpreterKey{scope: call.Origin.Scope(), session: call.Origin.Address.Session(), scheduled: call.Unattended, owner: call.Owner}
 	if call.Subagent {
 		key.subagent = call.Session
 	}
@@ -141,7 +141,7 @@ func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpre
 		return key, fmt.Errorf("finding the conversation: %w", err)
 	}
 	for _, conversation := range conversations {
-		if conversation.Current && !call.Scheduled {
+		if conversation.Current && !call.Unattended {
 			key.conversation = conversation.Number
 		}
 	}
@@ -149,7 +149,7 @@ func (r *Runner) interpreterKey(ctx context.Context, call *tools.Call) (interpre
 }
 
 // pythonSpec describes the caller's interpreter, and remarks on what the model would not expect of it.
-func (r *Runner) pythonSpec(call *tools.Call) (spec sandbox.Spec, remark string, err error) {
+func (r *Runner) pythonSpec(call *feature.Call) (spec sandbox.Spec, remark string, err error) {
 	spec = r.spec(call)
 	spec.Limits.Output = 0 // the transcript caps each call's
 	program, imports := r.software().python, "workspace"

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -61,7 +61,7 @@ func (r *rig) boot(config Config) {
 }
 
 // from is a call by a person, in a group if one is named. The person "owner" is one.
-func (r *rig) from(person, group string) *tools.Call {
+func (r *rig) from(person, group string) *feature.Call {
 	origin := tooltest.Person(store.NewID("test", person))
 	origin.Name = person
 	if group != "" {
@@ -72,12 +72,12 @@ func (r *rig) from(person, group string) *tools.Call {
 	return call
 }
 
-func (r *rig) call(ctx context.Context, call *tools.Call, name string, arguments args) (string, error) {
-	return tooltest.Run(ctx, r.Tools(), name, call, arguments)
+func (r *rig) call(ctx context.Context, call *feature.Call, name string, arguments args) (string, error) {
+	return tooltest.Run(ctx, r.Feature().Tools, name, call, arguments)
 }
 
 // expect holds a result, as a model would get it, to contain each of want. It may be an error only if the first says so.
-func (r *rig) expect(call *tools.Call, name string, arguments args, want ...string) string {
+func (r *rig) expect(call *feature.Call, name string, arguments args, want ...string) string {
 	r.t.Helper()
 	result, err := r.call(r.t.Context(), call, name, arguments)
 	if err != nil {
@@ -90,7 +90,7 @@ func (r *rig) expect(call *tools.Call, name string, arguments args, want ...stri
 	return result
 }
 
-func exists(call *tools.Call, name string) bool {
+func exists(call *feature.Call, name string) bool {
 	_, err := os.Stat(filepath.Join(call.Workspace.Dir(), name))
 	return err == nil
 }

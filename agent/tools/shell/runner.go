@@ -10,9 +10,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
+	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
@@ -65,9 +68,30 @@ func New(config Config) *Runner {
 		interpreters: map[interpreterKey]*interpreter{}}
 }
 
-// Tools lists shell, jobs, python and system.
-func (r *Runner) Tools() []tools.Tool {
-	return []tools.Tool{r.shellTool(), r.jobsTool(), r.pythonTool(), systemTool()}
+// Feature brings the tools shell, jobs, python and system, and /jobs.
+func (r *Runner) Feature() feature.Feature {
+	return feature.Feature{
+		Name:     "shell",
+		Tools:    []feature.Tool{r.shellTool(), r.jobsTool(), r.pythonTool(), systemTool()},
+		Commands: []feature.Command{{Name: "jobs", Help: i18n.Text("List the background jobs, or stop one"), Run: r.jobsCommand}},
+		Hooks:    feature.Hooks{Prompt: r.prompt},
+		Wipe:     r.Forget,
+		Run: func(ctx context.Context, channel string) {
+			var wg sync.WaitGroup
+			wg.Go(func() { r.Run(ctx) })
+			for wait := time.Duration(0); store.Sleep(ctx, wait); wait = 30 * time.Second {
+				r.ReportLost(ctx, channel)
+			}
+			wg.Wait()
+		},
+	}
+}
+
+func (r *Runner) prompt(_ context.Context, work *feature.Work) string {
+	if slices.Contains(work.Off, feature.Shell) {
+		return ""
+	}
+	return r.Describe()
 }
 
 // Run waits for ctx to end, then ends all jobs and interpreters and returns once they are gone.
@@ -95,7 +119,7 @@ func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
 }
 
 // spec confines a program to what the caller may use.
-func (r *Runner) spec(call *tools.Call) sandbox.Spec {
+func (r *Runner) spec(call *feature.Call) sandbox.Spec {
 	spec := sandbox.Spec{Dir: call.Workspace.Dir(), Peers: call.Workspace.Peers(), Hidden: r.config.Hidden, Limits: r.config.Limits,
 		Network: call.Owner && r.config.OwnerNetwork}
 	for _, folder := range call.Workspace.Granted() {
@@ -109,12 +133,12 @@ func (r *Runner) spec(call *tools.Call) sandbox.Spec {
 	return spec
 }
 
-func systemTool() tools.Tool {
+func systemTool() feature.Tool {
 	const doc = "The host's CPU, load, memory, disks, top processes and failed systemd units. For owners; needs no approval."
-	return tools.New("system", doc, tools.ReadOnly, func(ctx context.Context, call *tools.Call, _ struct{}) (string, error) {
+	return feature.NewTool("system", doc, feature.ReadOnly, func(ctx context.Context, call *feature.Call, _ struct{}) (string, error) {
 		if !call.Owner {
 			return "", errors.New("only an owner can see the state of the host")
 		}
 		return hostState(ctx)
-	}).In(tools.System).OnDemand("the host's CPU, memory, disks, processes and failed units")
+	}).In(feature.System).OnDemand("the host's CPU, memory, disks, processes and failed units")
 }

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
@@ -31,17 +31,17 @@ type shellArgs struct {
 	Host       bool       `json:"host,omitempty" description:"Unsandboxed; an owner must approve."`
 }
 
-func (r *Runner) shellTool() tools.Tool {
-	return tools.New("shell", "Run a shell command in the sandboxed workspace. All it starts ends with it.", tools.Unsafe, r.shell).In(tools.Shell)
+func (r *Runner) shellTool() feature.Tool {
+	return feature.NewTool("shell", "Run a shell command in the sandboxed workspace. All it starts ends with it.", feature.Unsafe, r.shell).In(feature.Shell)
 }
 
-func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (string, error) {
+func (r *Runner) shell(ctx context.Context, call *feature.Call, args shellArgs) (string, error) {
 	otherwise, most := defaultTimeout, maxTimeout
 	if args.Background {
 		otherwise, most = defaultJobTime, maxJobTime
 	}
 	timeout, err := args.Timeout.parse(otherwise, most)
-	listed := slices.Contains(r.config.Approved, args.Command) || call.Run != nil && slices.Contains(call.Run.Approved, args.Command)
+	listed := slices.Contains(r.config.Approved, args.Command) || slices.Contains(call.Run.Approved, args.Command)
 	switch {
 	case args.Host && !call.Owner:
 		return "", errors.New("only an owner can run a command on the host; leave out host to run it in the sandbox")
@@ -82,7 +82,7 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (s
 
 // hostSpec keeps what sandboxed commands wrote from steering an unconfined one. The workspace is never its HOME,
 // and one that is listed, which no owner looks at, starts in its own empty temporary folder.
-func (r *Runner) hostSpec(call *tools.Call, listed bool) sandbox.Spec {
+func (r *Runner) hostSpec(call *feature.Call, listed bool) sandbox.Spec {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		home = "/"
@@ -94,12 +94,12 @@ func (r *Runner) hostSpec(call *tools.Call, listed bool) sandbox.Spec {
 	return spec
 }
 
-func askApproval(call *tools.Call, args shellArgs) error {
+func askApproval(call *feature.Call, args shellArgs) error {
 	heading := call.Origin.Lang.F("Run on the host, outside the sandbox:")
 	if args.Background {
 		heading = call.Origin.Lang.F("Run on the host, outside the sandbox, in the background:")
 	}
-	return &tools.NeedsApproval{Action: heading + "\n" + charset.Visible(args.Command)}
+	return &feature.NeedsApproval{Action: heading + "\n" + charset.Visible(args.Command)}
 }
 
 const (

@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -120,7 +120,7 @@ func TestHostCommandsNeedAnOwnerAndApproval(t *testing.T) {
 	longer := listed + "; touch ran #\u202e"
 	for background, heading := range map[bool]string{false: "sandbox:\n", true: "in the background:\n"} {
 		_, err := r.call(t.Context(), owner, "shell", args{"command": longer, "host": true, "background": background})
-		asked, ok := errors.AsType[*tools.NeedsApproval](err)
+		asked, ok := errors.AsType[*feature.NeedsApproval](err)
 		if !ok || !strings.HasSuffix(asked.Action, heading+listed+"; touch ran #⟨U+202E⟩") || exists(owner, "ran") {
 			t.Fatalf("without approval: %v, %+v", err, asked)
 		}
@@ -133,7 +133,7 @@ func TestHostCommandsNeedAnOwnerAndApproval(t *testing.T) {
 
 func TestOnlyShellIsAlwaysOfferedAndItIsSmall(t *testing.T) {
 	var offered []string
-	for _, tool := range New(Config{}).Tools() {
+	for _, tool := range New(Config{}).Feature().Tools {
 		if tool.Summary != "" {
 			continue
 		}
@@ -151,7 +151,7 @@ func TestUnaskedHostCommandsStartInAnEmptyFolder(t *testing.T) {
 	const configured, recorded = `echo "<$(ls -A)>"`, `echo "[$(ls -A)]"`
 	r := newRig(t, Config{Approved: []string{configured}})
 	owner := r.from("owner", "")
-	owner.Run = &store.Run{Approved: []string{recorded}}
+	owner.Run = store.Run{Approved: []string{recorded}}
 	plant(t, owner.Workspace.Dir(), "pip.py", "")
 	r.expect(owner, "shell", args{"command": configured, "host": true}, "<>")
 	r.expect(owner, "shell", args{"command": recorded, "host": true}, "[]")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 )
 
 func processStat(pid int, name string, ticks, megabytes int) string {
@@ -63,7 +63,7 @@ func TestSystemNamesFailedUnits(t *testing.T) {
 }
 
 func TestSystemRefusesAMember(t *testing.T) {
-	if state, err := systemTool().Run(t.Context(), &tools.Call{}, "{}"); err == nil || state != "" {
+	if state, err := systemTool().Run(t.Context(), &feature.Call{}, "{}"); err == nil || state != "" {
 		t.Errorf("got %q, %v", state, err)
 	}
 }

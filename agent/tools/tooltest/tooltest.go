@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"magpie/agent/marks"
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -24,14 +24,14 @@ func Person(id store.ID) store.Origin {
 }
 
 // NewCall is a member's call, with its workspace among folders. The secrets are hidden from it.
-func NewCall(t testing.TB, folders workspace.Folders, origin store.Origin, secrets ...string) *tools.Call {
+func NewCall(t testing.TB, folders workspace.Folders, origin store.Origin, secrets ...string) *feature.Call {
 	t.Helper()
 	space, err := folders.Open(string(origin.Scope()))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(space.Close)
-	call := &tools.Call{Origin: origin, Workspace: space, Secrets: new(redact.Secrets)}
+	call := &feature.Call{Origin: origin, Workspace: space, Secrets: new(redact.Secrets)}
 	for _, secret := range secrets {
 		call.Secrets.Add(secret)
 	}
@@ -39,9 +39,9 @@ func NewCall(t testing.TB, folders workspace.Folders, origin store.Origin, secre
 }
 
 // Run calls the tool of a name, with args as JSON.
-func Run(ctx context.Context, all []tools.Tool, name string, call *tools.Call, args any) (string, error) {
+func Run(ctx context.Context, all []feature.Tool, name string, call *feature.Call, args any) (string, error) {
 	raw, err := json.Marshal(args)
-	i := slices.IndexFunc(all, func(tool tools.Tool) bool { return tool.Name == name })
+	i := slices.IndexFunc(all, func(tool feature.Tool) bool { return tool.Name == name })
 	if err != nil || i < 0 {
 		return "", cmp.Or(err, errors.New("no such tool"))
 	}
@@ -53,6 +53,14 @@ func Told(result string, err error) string {
 	if err != nil {
 		return marks.Failure + err.Error()
 	}
+	return result
+}
+
+// Expect runs a tool and holds what the model is Told to contain want.
+func Expect(t testing.TB, tool feature.Tool, call *feature.Call, args, want string) string {
+	t.Helper()
+	result := Told(tool.Run(t.Context(), call, args))
+	Has(t, result, want)
 	return result
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/safefs"
 	"magpie/internal/workspace"
 )
@@ -28,7 +28,7 @@ const (
 )
 
 // content returns a successful answer as text, or saves it and says where.
-func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.Response, save string) (string, error) {
+func (f *fetcher) content(ctx context.Context, call *feature.Call, response *http.Response, save string) (string, error) {
 	if response.Request.Method == http.MethodHead {
 		var headers strings.Builder
 		err := response.Header.Write(&headers)
@@ -68,7 +68,7 @@ func (f *fetcher) content(ctx context.Context, call *tools.Call, response *http.
 }
 
 // complaint is the start of a failed answer's body, to follow its status.
-func (f *fetcher) complaint(ctx context.Context, call *tools.Call, response *http.Response) string {
+func (f *fetcher) complaint(ctx context.Context, call *feature.Call, response *http.Response) string {
 	data, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorPage)) // what came is better than nothing
 	text, _, err := f.text(ctx, call, response, kindOf(response.Header, data), data)
 	if err != nil {
@@ -82,7 +82,7 @@ func (f *fetcher) complaint(ctx context.Context, call *tools.Call, response *htt
 }
 
 // text turns a body into UTF-8, and HTML into Markdown. ok is false if the body is not text after all.
-func (f *fetcher) text(ctx context.Context, call *tools.Call, response *http.Response, kind string, data []byte) (text string, ok bool, err error) {
+func (f *fetcher) text(ctx context.Context, call *feature.Call, response *http.Response, kind string, data []byte) (text string, ok bool, err error) {
 	contentType := response.Header.Get("Content-Type")
 	if kind == "text/html" && len(data) > 0 {
 		// Markdown's escapes would disguise a secret that has an underscore.

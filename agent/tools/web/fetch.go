@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/recent"
 	"magpie/internal/web"
 )
@@ -41,15 +41,14 @@ type fetcher struct {
 	kept recent.Cache[[sha256.Size]byte, string]
 }
 
-// Fetch is the tool fetch.
-func Fetch(config Config) tools.Tool {
+func fetchTool(config Config) feature.Tool {
 	size := func(text string) int { return len(text) }
 	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload,
 		kept: recent.Cache[[sha256.Size]byte, string]{Life: keepFor, Room: maxKept, Size: size}}
-	return tools.New("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", tools.Unsafe, f.run).In(tools.Web)
+	return feature.NewTool("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", feature.Unsafe, f.run).In(feature.Web)
 }
 
-func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (string, error) {
+func (f *fetcher) run(ctx context.Context, call *feature.Call, args fetchArgs) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fmt.Errorf("it took more than %.0f minutes", fetchTimeout.Minutes()))
 	defer cancel()
 	request, err := newRequest(ctx, args)
@@ -64,7 +63,7 @@ func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (st
 	var note string
 	if args.Offset > 0 {
 		if text, ok := f.kept.Get(key); ok {
-			return tools.Page(text, args.Offset, call.MaxResult, "repeat the call")
+			return feature.Page(text, args.Offset, call.MaxResult, "repeat the call")
 		}
 		if !onlyReads(request) {
 			return "", fmt.Errorf("the answer to this %s is not kept, and nothing was sent; if it is safe to send again, do so without offset", request.Method)
@@ -81,12 +80,12 @@ func (f *fetcher) run(ctx context.Context, call *tools.Call, args fetchArgs) (st
 	} else {
 		f.kept.Drop(key)
 	}
-	shown, err := tools.Page(text, args.Offset, call.MaxResult, "repeat the call")
+	shown, err := feature.Page(text, args.Offset, call.MaxResult, "repeat the call")
 	return shown + note, err
 }
 
 // fetch makes a request and returns the whole of what there is to tell of its answer.
-func (f *fetcher) fetch(call *tools.Call, request *http.Request, save string) (string, error) {
+func (f *fetcher) fetch(call *feature.Call, request *http.Request, save string) (string, error) {
 	response, err := web.Send(&http.Client{Transport: web.NewTransport(f.dial), CheckRedirect: followRedirect}, request)
 	if err != nil {
 		if onlyReads(request) {
@@ -120,7 +119,7 @@ func onlyReads(request *http.Request) bool {
 }
 
 // hidden masks the secrets in an error, which may quote a server.
-func hidden(call *tools.Call, err error) error {
+func hidden(call *feature.Call, err error) error {
 	if text := call.Secrets.Hide(err.Error()); text != err.Error() {
 		return errors.New(text)
 	}

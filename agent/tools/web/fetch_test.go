@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"unicode/utf8"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/web"
 )
@@ -24,8 +24,8 @@ import (
 type fetching struct {
 	t     *testing.T
 	guard web.Guard
-	tool  tools.Tool
-	call  *tools.Call
+	tool  feature.Tool
+	call  *feature.Call
 }
 
 func allow(t *testing.T, sites ...*site) fetching {
@@ -33,7 +33,7 @@ func allow(t *testing.T, sites ...*site) fetching {
 	for _, s := range sites {
 		guard.AllowPrivate = append(guard.AllowPrivate, s.Listener.Addr().String())
 	}
-	return fetching{t, guard, Fetch(Config{Guard: guard}), newCall(t)}
+	return fetching{t, guard, fetchTool(Config{Guard: guard}), newCall(t)}
 }
 
 func (f fetching) fetch(args fetchArgs) string {

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/safefs"
 	"magpie/internal/web"
 )
@@ -42,11 +42,10 @@ type searcher struct {
 	proxy     string
 }
 
-// Search is the tool search.
-func Search(config Config) tools.Tool {
+func searchTool(config Config) feature.Tool {
 	dialer := &net.Dialer{Timeout: searchTimeout}
 	s := searcher{providers: withDefault(config.Search), meters: config.Meters, dial: dialer.DialContext, proxy: config.Guard.Proxy}
-	return tools.New("search", "Search the web.", tools.ReadOnly, s.run).In(tools.Web)
+	return feature.NewTool("search", "Search the web.", feature.ReadOnly, s.run).In(feature.Web)
 }
 
 func withDefault(providers []Provider) []Provider {
@@ -57,7 +56,7 @@ func withDefault(providers []Provider) []Provider {
 }
 
 // run gives the answer of the first provider that works. It names those that failed, or an expired key would go unnoticed.
-func (s searcher) run(ctx context.Context, call *tools.Call, args searchArgs) (string, error) {
+func (s searcher) run(ctx context.Context, call *feature.Call, args searchArgs) (string, error) {
 	args.Query = strings.TrimSpace(args.Query)
 	if args.Query == "" {
 		return "", errors.New("the query is empty")
@@ -168,7 +167,7 @@ func nearby(host string) bool {
 	return slices.Contains([]string{"", ".local", ".lan", ".internal"}, path.Ext(host))
 }
 
-func list(call *tools.Call, hits []hit) string {
+func list(call *feature.Call, hits []hit) string {
 	line := func(text string) string {
 		return charset.Brief(call.Secrets.Hide(text), maxSnippet)
 	}

@@ -33,7 +33,7 @@ func provider(name string, s *site) Provider {
 // search always puts a fake in the place of the default provider.
 func search(t *testing.T, args searchArgs, last *site, first ...Provider) string {
 	raw, _ := json.Marshal(args)
-	return tooltest.Told(Search(Config{Search: append(first, provider(keyless, last))}).Run(t.Context(), newCall(t), string(raw)))
+	return tooltest.Told(searchTool(Config{Search: append(first, provider(keyless, last))}).Run(t.Context(), newCall(t), string(raw)))
 }
 
 func TestProviders(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
 )
@@ -19,6 +20,11 @@ type Config struct {
 	// Search is tried in order. DuckDuckGo follows it, unless it is listed.
 	Search []Provider
 	Meters map[Provider]Meter // of those that are paid
+}
+
+// Feature brings the tools fetch and search.
+func Feature(config Config) feature.Feature {
+	return feature.Feature{Name: "web", Tools: []feature.Tool{fetchTool(config), searchTool(config)}}
 }
 
 func tooLarge(limit int64) error {

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"magpie/agent/tools"
 	"magpie/agent/tools/tooltest"
 	"magpie/internal/document"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func newCall(t *testing.T) *tools.Call {
+func newCall(t *testing.T) *feature.Call {
 	call := tooltest.NewCall(t, workspace.Folders(t.TempDir()), tooltest.Person("test:1"), secret)
 	call.MaxResult = 4000
 	return call
@@ -72,8 +72,8 @@ func stalling(start string) web.Dial {
 }
 
 func TestDeclarationsAreSmall(t *testing.T) {
-	for class, tool := range map[tools.Class]tools.Tool{tools.Unsafe: Fetch(Config{}), tools.ReadOnly: Search(Config{})} {
-		if size := len(tool.Name) + len(tool.Doc) + len(tool.Schema); size > 480 || tool.Class != class || tool.Group != tools.Web {
+	for class, tool := range map[feature.Class]feature.Tool{feature.Unsafe: fetchTool(Config{}), feature.ReadOnly: searchTool(Config{})} {
+		if size := len(tool.Name) + len(tool.Doc) + len(tool.Schema); size > 480 || tool.Class != class || tool.Group != feature.Web {
 			t.Errorf("%s: %d bytes, class %d, group %q", tool.Name, size, tool.Class, tool.Group)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"magpie/agent/tools"
 	webtools "magpie/agent/tools/web"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/settings"
 	"magpie/internal/web"
@@ -49,8 +49,8 @@ func (*ToolRule) Choices(key string) (groups []string) {
 	if key == "for" {
 		return nil
 	}
-	for _, group := range []tools.Group{tools.Files, tools.Schedules, tools.Shell, tools.Web, tools.Browser, tools.System,
-		tools.Skills, tools.Components, tools.MCP, tools.Memory, tools.Subagents} {
+	for _, group := range []feature.Group{feature.Files, feature.Schedules, feature.Shell, feature.Web, feature.Browser, feature.System,
+		feature.Skills, feature.Components, feature.MCP, feature.Memory, feature.Subagents} {
 		groups = append(groups, string(group))
 	}
 	return groups

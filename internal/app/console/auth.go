@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -146,19 +146,19 @@ func (c *Console) knowsHost(host string) bool {
 }
 
 func (c *call) me() (any, error) {
-	off := []tools.Group{}
-	for _, group := range []tools.Group{tools.Files, tools.Memory, tools.Skills, tools.Components, tools.Schedules} {
+	off := []feature.Group{}
+	for _, group := range []feature.Group{feature.Files, feature.Memory, feature.Skills, feature.Components, feature.Schedules} {
 		if c.isOff(group) {
 			off = append(off, group)
 		}
 	}
 	return struct {
-		Role    role          `json:"role"`
-		Account store.ID      `json:"account"`
-		Person  store.ID      `json:"person"`
-		Lang    i18n.Lang     `json:"lang,omitempty"`
-		Zone    string        `json:"zone"`
-		Version string        `json:"version"`
-		Off     []tools.Group `json:"off"`
+		Role    role            `json:"role"`
+		Account store.ID        `json:"account"`
+		Person  store.ID        `json:"person"`
+		Lang    i18n.Lang       `json:"lang,omitempty"`
+		Zone    string          `json:"zone"`
+		Version string          `json:"version"`
+		Off     []feature.Group `json:"off"`
 	}{c.viewer.role, c.viewer.Account, c.viewer.Person, c.viewer.Lang, c.Router.Scheduler.ZoneOf(c.viewer.Origin).String(), c.Version, off}, nil
 }

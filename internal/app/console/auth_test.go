@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/app/config"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/router"
 	"magpie/store"
 )
@@ -173,7 +173,7 @@ func TestSendIsNotedAndCountsOnceForAKey(t *testing.T) {
 
 func TestSwitchedOffToolsAreOffHereToo(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.Router.ToolRules = []router.ToolRule{{For: "members", Deny: []tools.Group{tools.Files}}}
+		r.Router.ToolRules = []router.ToolRule{{For: "members", Deny: []feature.Group{feature.Files}}}
 		asAnn := r.signIn(r.link(ann))
 		r.want(403, asAnn, "PUT /file?path=a", "x")
 		r.has(r.want(200, asAnn, "GET /me", ""), `"off":["files"]`)

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -88,7 +88,7 @@ func (c *Console) typed(text string) string {
 }
 
 // isOff reports whether the configuration has switched a group of tools off for the viewer.
-func (c *call) isOff(group tools.Group) bool {
+func (c *call) isOff(group feature.Group) bool {
 	return group != "" && c.viewer.role != operator && c.Router.IsOff(c.ctx, c.viewer.Origin, group)
 }
 

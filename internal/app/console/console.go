@@ -16,10 +16,10 @@ import (
 	"magpie/agent"
 	"magpie/agent/genes"
 	"magpie/agent/memory"
-	"magpie/agent/tools"
 	"magpie/channels/web"
 	"magpie/internal/app/config"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/router"
 	"magpie/skills/components"
@@ -79,7 +79,7 @@ type route struct {
 	pattern string
 	least   role
 	serve   func(*call) (any, error)
-	needs   tools.Group // if that is switched off for a member, so is the call
+	needs   feature.Group // if that is switched off for a member, so is the call
 }
 
 func routes() []route {
@@ -105,21 +105,21 @@ func routes() []route {
 		{"GET /undelivered", member, (*call).undelivered, ""},
 		{"POST /undelivered/retry", member, (*call).settleUndelivered, ""},
 		{"DELETE /undelivered", member, (*call).settleUndelivered, ""},
-		{"GET /files", member, inWorkspace((*call).files), tools.Files},
-		{"GET /file", member, atPath((*call).file), tools.Files},
-		{"PUT /file", member, atPath((*call).putFile), tools.Files},
-		{"DELETE /file", member, atPath((*call).deleteFile), tools.Files},
-		{"GET /memories", member, (*call).memories, tools.Memory},
-		{"PUT /memory", member, (*call).editMemory, tools.Memory},
+		{"GET /files", member, inWorkspace((*call).files), feature.Files},
+		{"GET /file", member, atPath((*call).file), feature.Files},
+		{"PUT /file", member, atPath((*call).putFile), feature.Files},
+		{"DELETE /file", member, atPath((*call).deleteFile), feature.Files},
+		{"GET /memories", member, (*call).memories, feature.Memory},
+		{"PUT /memory", member, (*call).editMemory, feature.Memory},
 		{"DELETE /memory", member, (*call).forget, ""},
-		{"GET /genes", member, (*call).genes, tools.Memory},
-		{"DELETE /genes/{name}", member, (*call).removeGene, tools.Memory},
-		{"GET /skills", member, inWorkspace((*call).skills), tools.Skills},
+		{"GET /genes", member, (*call).genes, feature.Memory},
+		{"DELETE /genes/{name}", member, (*call).removeGene, feature.Memory},
+		{"GET /skills", member, inWorkspace((*call).skills), feature.Skills},
 		{"POST /skills", operator, (*call).installSkills, ""},
-		{"GET /skills/{name}", member, inWorkspace((*call).skill), tools.Skills},
-		{"DELETE /skills/{name}", member, inWorkspace((*call).removeSkill), tools.Skills},
-		{"GET /components", member, (*call).components, tools.Components},
-		{"GET /components/{name}", member, (*call).component, tools.Components},
+		{"GET /skills/{name}", member, inWorkspace((*call).skill), feature.Skills},
+		{"DELETE /skills/{name}", member, inWorkspace((*call).removeSkill), feature.Skills},
+		{"GET /components", member, (*call).components, feature.Components},
+		{"GET /components/{name}", member, (*call).component, feature.Components},
 		{"POST /components/{name}/trust", operator, (*call).trust, ""},
 		{"POST /components/{name}/disable", member, command("components", "disable ", "name"), ""},
 		{"DELETE /components/{name}", member, command("components", "remove ", "name"), ""},

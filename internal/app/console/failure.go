@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"magpie/agent/hook"
 	"magpie/channels/web"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/skills/components"
 	"magpie/store"
@@ -49,7 +49,7 @@ func (c *call) explain(err error) *failure {
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return &failure{http.StatusRequestEntityTooLarge, "the body is too large", "send at most " + workspace.Size(large.Limit)}
 	}
-	if own, ok := errors.AsType[hook.Refusal](err); ok {
+	if own, ok := errors.AsType[feature.Refusal](err); ok {
 		return &failure{http.StatusUnprocessableEntity, c.viewer.Lang.F("%s", own.Phrase), ""}
 	}
 	switch own, isRefusal := errors.AsType[refusal](err); {

@@ -18,10 +18,10 @@ import (
 	"magpie/agent/budget"
 	"magpie/agent/genes"
 	"magpie/agent/memory"
-	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/channels/web"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/router"
@@ -74,7 +74,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		}
 		current := new(atomic.Pointer[Console])
 		current.Store(c)
-		c.Current, c.Router.Commands = current.Load, append(c.Components.Commands(), c.Command())
+		c.Current, c.Router.Features = current.Load, feature.Set{c.Components.Feature(), c.Feature()}
 		hub.Add("web", c.Web, false)
 		hub.Add("tg", unreachable{}, false)
 		var running sync.WaitGroup
@@ -182,9 +182,9 @@ func (r *rig) beginChat(who caller) string {
 }
 
 // use makes a tool call in Ann's private chat.
-func (r *rig) use(tool tools.Tool, args string) {
+func (r *rig) use(tool feature.Tool, args string) {
 	r.t.Helper()
-	call := &tools.Call{Origin: private(ann)}
+	call := &feature.Call{Origin: private(ann)}
 	_, err := tool.Run(r.t.Context(), call, args)
 	r.apply(call.Effects, err)
 }

@@ -3,7 +3,7 @@ package console
 import (
 	"net/http"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/router"
 	"magpie/store"
 )
@@ -37,8 +37,8 @@ func (c *call) people() (any, error) {
 	return pageOf(c, all, err)
 }
 
-func (c *call) asTool() *tools.Call {
-	return &tools.Call{Origin: c.viewer.Origin, Owner: c.viewer.role == operator}
+func (c *call) asTool() *feature.Call {
+	return &feature.Call{Origin: c.viewer.Origin, Owner: c.viewer.role == operator}
 }
 
 func (c *call) components() (any, error) {

@@ -126,8 +126,8 @@ func (r *rig) fill(asAnn caller) *strings.Replacer {
 	}
 	effects, _, err := r.Memory.Import(ctx, ann, strings.NewReader(`{"id": "m1", "text": "likes `+mark+`"}`))
 	r.apply(effects, err)
-	r.use(r.Genes.Tool(), `{"action": "save", "name": "g1", "triggers": ["digest"], "strategy": "`+mark+`"}`)
-	r.use(r.Components.Tool(), `{"action": "create", "name": "c1", "files": {"component.yaml": "description: `+mark+`\ntools: [{name: t1, description: d, run: [echo]}]"}}`)
+	r.use(r.Genes.Feature().Tools[0], `{"action": "save", "name": "g1", "triggers": ["digest"], "strategy": "`+mark+`"}`)
+	r.use(r.Components.Feature().Tools[0], `{"action": "create", "name": "c1", "files": {"component.yaml": "description: `+mark+`\ntools: [{name: t1, description: d, run: [echo]}]"}}`)
 	r.want(204, asAnn, "PUT /file?path=skills/s1/SKILL.md", "---\nname: s1\ndescription: "+mark+"\n---\nBody")
 	r.want(204, asAnn, "PUT /file?path="+mark, mark)
 	r.Events.Publish(events.Event{Kind: events.Log, Detail: mark})

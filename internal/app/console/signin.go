@@ -9,14 +9,14 @@ import (
 	"net/http"
 	"strings"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
 
-// Command is /web.
-func (c *Console) Command() tools.Command {
-	return tools.Command{Name: "web", Help: i18n.Text("Get a link to the web console"), Run: func(_ context.Context, call *tools.Call, _ string) error {
+// webCommand is /web.
+func (c *Console) webCommand() feature.Command {
+	return feature.Command{Name: "web", Help: i18n.Text("Get a link to the web console"), Run: func(_ context.Context, call *feature.Call, _ string) error {
 		if call.Origin.Address.Group {
 			call.Say("/web works only in a private chat.")
 			return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/tools"
+	"magpie/internal/feature"
 	"magpie/scheduler"
 	"magpie/store"
 )
@@ -67,7 +67,7 @@ func (c *call) changeTask() (any, error) {
 	if change == nil {
 		return nil, badRequest("there is no such action", "use pause, resume, run or cancel")
 	}
-	if action != "cancel" && c.isOff(tools.Schedules) {
+	if action != "cancel" && c.isOff(feature.Schedules) {
 		return nil, c.switchedOff()
 	}
 	_, effects, err := change(c.ctx, c.scope, c.viewer.role == operator, c.r.PathValue("task"))

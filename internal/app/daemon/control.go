@@ -206,7 +206,7 @@ func (w *wiring) inScope(serve func(io.Writer, *http.Request, store.Origin) erro
 }
 
 func (w *wiring) serveImport(out io.Writer, r *http.Request, origin store.Origin) error {
-	effects, count, err := w.memory.Import(r.Context(), origin.Scope(), r.Body)
+	effects, count, err := w.console.Memory.Import(r.Context(), origin.Scope(), r.Body)
 	if err != nil {
 		return err
 	}
@@ -222,7 +222,7 @@ func (w *wiring) serveSearch(out io.Writer, r *http.Request, origin store.Origin
 	if limit < 1 || limit > maxSearchLimit {
 		return fmt.Errorf("--limit must be from 1 to %d", maxSearchLimit)
 	}
-	hits, err := w.memory.Search(r.Context(), origin, r.FormValue("query"), limit)
+	hits, err := w.console.Memory.Search(r.Context(), origin, r.FormValue("query"), limit)
 	if err != nil {
 		return err
 	}
@@ -236,7 +236,7 @@ func (w *wiring) serveSearch(out io.Writer, r *http.Request, origin store.Origin
 }
 
 func (w *wiring) serveExport(out io.Writer, r *http.Request, origin store.Origin) error {
-	text, err := w.memory.Export(r.Context(), origin)
+	text, err := w.console.Memory.Export(r.Context(), origin)
 	if err != nil {
 		return err
 	}

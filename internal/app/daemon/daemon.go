@@ -1,7 +1,7 @@
 // Package daemon builds the stages from a configuration, and runs them.
 //
-// Start at Open and Daemon.Serve. wire.go builds the stages, reload.go builds them anew when the file changes,
-// and control.go answers the commands that reach a daemon through its socket.
+// Start at Open and Daemon.Serve. wire.go builds the stages, features.go lists what attaches to them, reload.go builds all
+// anew when the file changes, and control.go answers the commands that reach a daemon through its socket.
 package daemon
 
 import (
@@ -21,13 +21,13 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
-	"magpie/agent/tools"
 	"magpie/channels"
 	"magpie/channels/terminal"
 	"magpie/internal/app/config"
 	"magpie/internal/app/datadir"
 	"magpie/internal/audit"
 	"magpie/internal/events"
+	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
 	"magpie/internal/workspace"
@@ -65,7 +65,10 @@ func Open(cfg *config.Config, logTo io.Writer, level slog.Level) (*Daemon, error
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data_dir must be a folder that this user can write: %w", err)
 	}
+	// Upgrading a large store's format can take longer than systemd waits for a start.
+	patience := time.AfterFunc(time.Minute, func() { _, _ = systemd.SdNotify(false, fmt.Sprint("EXTEND_TIMEOUT_USEC=", time.Hour.Microseconds())) })
 	db, err := datadir.OpenStore(context.Background(), cfg, d.log)
+	patience.Stop()
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +132,7 @@ func (d *Daemon) Accounts(ctx context.Context, person store.ID) ([]store.Origin,
 	return d.current.Load().router.Accounts(ctx, person)
 }
 
-func (d *Daemon) allowed(group tools.Group) func(context.Context, store.Origin) (store.Origin, bool, error) {
+func (d *Daemon) allowed(group feature.Group) func(context.Context, store.Origin) (store.Origin, bool, error) {
 	return func(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
 		return d.current.Load().router.MayUse(ctx, origin, group)
 	}

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"magpie/agent/tools"
 	"magpie/internal/app/config"
 	"magpie/internal/app/eval"
+	"magpie/internal/feature"
 	"magpie/internal/safefs"
 )
 
@@ -39,13 +39,17 @@ func WithScratch(ctx context.Context, cfg *config.Config, m config.Model, tasks 
 	}
 	d.unlisten()
 	w, chat := d.current.Load(), eval.NewChat()
-	w.agent.Tools = slices.DeleteFunc(w.agent.Tools, func(tool tools.Tool) bool { return tool.Name == "search" }) // the web's rule does not bind it
-	clear(w.agent.Chores)                                                                                         // lessons from a failed task would be paid for and never used
+	for i, f := range w.router.Features {
+		// The web's rule does not bind search, and a chore's lessons from a failed task would be paid for and never used.
+		f.Tools = slices.DeleteFunc(f.Tools, func(tool feature.Tool) bool { return tool.Name == "search" })
+		f.Kinds = slices.DeleteFunc(f.Kinds, func(kind feature.Kind) bool { return kind.Work != nil })
+		w.router.Features[i] = f
+	}
 	w.router.Allow[eval.Channel] = []string{"*"}
 	d.hub.Add(eval.Channel, chat, false)
 	w.serve("eval", nil, func(ctx context.Context) { d.hub.Run(ctx, d, eval.Channel) })
 	w.start(ctx)
-	err = use(&eval.Runner{Chat: chat, Store: d.store, Memory: w.memory, Scheduler: w.router.Scheduler, Events: d.events, Site: "http://" + listener.Addr().String()})
+	err = use(&eval.Runner{Chat: chat, Store: d.store, Memory: w.console.Memory, Scheduler: w.router.Scheduler, Events: d.events, Site: "http://" + listener.Addr().String()})
 	w.stop(nil)
 	return errors.Join(err, d.Close())
 }

@@ -5,24 +5,21 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"sync"
 
 	"magpie/agent"
-	"magpie/agent/genes"
-	"magpie/agent/hook"
-	"magpie/agent/memory"
-	"magpie/agent/tools"
-	"magpie/agent/tools/browser"
-	"magpie/agent/tools/shell"
 	"magpie/channels"
 	"magpie/channels/terminal"
+	"magpie/channels/web"
 	"magpie/internal/app/backup"
 	"magpie/internal/app/config"
+	"magpie/internal/app/console"
+	"magpie/internal/app/console/ui"
 	"magpie/internal/app/datadir"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/router"
 	"magpie/scheduler"
-	"magpie/skills/components"
-	"magpie/skills/packs"
 	"magpie/store"
 )
 
@@ -33,14 +30,7 @@ type wiring struct {
 	router  *router.Router
 	agent   *agent.Agent
 	control *http.ServeMux // what commands reach through the socket
-
-	shell      *shell.Runner
-	browsers   *browser.Browsers
-	memory     *memory.Memory
-	genes      *genes.Pool
-	skills     *packs.Library
-	components *components.Registry
-	console    served
+	console served
 
 	parts, earlier map[string]*part
 	adapters       map[string]channels.Adapter // those that are new, by channel
@@ -56,11 +46,9 @@ func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, er
 	}
 	w.wireCore()
 	w.wireVoice()
-	w.wireTools()
-	w.wireSkills()
-	w.wireMemory()
-	w.wireSteering()
 	w.wireConsole()
+	w.router.Features = w.features()
+	w.runFeatures()
 	if err := w.wireChannels(); err != nil { // after the chat commands, which the platforms' menus list
 		return nil, err
 	}
@@ -73,7 +61,7 @@ func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, er
 	return w, nil
 }
 
-// wireCore builds the router, the scheduler and the agent, to which the rest add.
+// wireCore builds the router, the scheduler and the agent.
 func (w *wiring) wireCore() {
 	cfg, hub, secrets := w.cfg, w.hub, w.secrets
 	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
@@ -86,26 +74,31 @@ func (w *wiring) wireCore() {
 		Zone:        cfg.Zone(),
 		ZoneIsHosts: cfg.Timezone == "",
 		MinInterval: cfg.Scheduler.MinInterval,
-		Allowed:     w.allowed(tools.Schedules),
+		Allowed:     w.allowed(feature.Schedules),
 		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
 		Log:         w.log,
 	}
 	assistant := &agent.Agent{
-		Store:       w.store,
-		Housekeeper: cfg.Agent.HousekeepingModel,
-		Meter:       w.newMeter(access.Owners),
-		Owners:      access.Owners,
-		IsOwner:     access.IsOwner,
-		Chores:      map[string]hook.Chore{},
-		Workspaces:  workspaces,
-		Ended:       jobs.Ended,
-		Deadline:    cfg.Agent.Deadline,
-		Zone:        cfg.Zone(),
-		Secrets:     secrets,
-		Events:      w.events,
-		Log:         w.log,
+		Store:        w.store,
+		Housekeeper:  cfg.Agent.HousekeepingModel,
+		Meter:        w.newMeter(access.Owners),
+		Workspaces:   workspaces,
+		MaxWorkspace: cfg.Sandbox.Limits().Disk,
+		Deadline:     cfg.Agent.Deadline,
+		Zone:         cfg.Zone(),
+		Secrets:      secrets,
+		Events:       w.events,
+		Audit:        w.audit,
+		Log:          w.log,
 	}
-	routes := &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, Log: w.log}
+	routes := &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, MaxWorkspace: assistant.MaxWorkspace, Log: w.log}
+	for _, rule := range cfg.Tools {
+		routes.ToolRules = append(routes.ToolRules, router.ToolRule{For: rule.For, Allow: as[feature.Group](rule.Allow), Deny: as[feature.Group](rule.Deny)})
+	}
+	for _, folder := range cfg.Folders {
+		granted := workspace.Folder{Name: folder.Name, Path: folder.Path, Writable: folder.Writable}
+		routes.Folders = append(routes.Folders, router.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
+	}
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.Client())
 		routes.Models = append(routes.Models, m.Name)
@@ -116,13 +109,10 @@ func (w *wiring) wireCore() {
 	jobs.Models = func(ctx context.Context, origin store.Origin) []string {
 		return routes.ModelsFor(access.IsOwner(ctx, origin))
 	}
-	w.router = routes
-	w.addCommands("", assistant.Meter.Commands()...)
-	w.agent = assistant
+	w.router, w.agent = routes, assistant
 	if cfg.Shared() {
 		w.serve("witness", nil, func(ctx context.Context) { datadir.Witness(ctx, w.store, cfg.DataDir, w.log) })
 	}
-	w.serve("scheduler", cfg, func(ctx context.Context) { jobs.Run(ctx, w.only) })
 	d := w.Daemon
 	w.serve("workers", nil, func(ctx context.Context) {
 		router.Work(ctx, func() *router.Router { return d.current.Load().router }, d.only)
@@ -165,16 +155,55 @@ func (w *wiring) wireChannels() error {
 	return nil
 }
 
-func (w *wiring) addCommands(group tools.Group, commands ...tools.Command) {
-	for _, command := range commands {
-		command.Group = group
-		w.router.Commands = append(w.router.Commands, command)
-	}
-}
-
 func as[T ~string](texts []string) (converted []T) {
 	for _, text := range texts {
 		converted = append(converted, T(text))
 	}
 	return converted
+}
+
+// served is a configuration's console, with its handler. Building that waits for the first request, so that an idle daemon does without.
+type served struct {
+	*console.Console
+	handler func() http.Handler
+}
+
+// wireConsole puts the API on the control socket and, if the console is on, adds its listener and its channel.
+func (w *wiring) wireConsole() {
+	d := w.Daemon
+	settings := w.cfg.Console
+	channel := w.cfg.WebChannel()
+	c := &console.Console{
+		Listen: settings.Listen, Token: settings.Token, URL: settings.URL, Platforms: w.cfg.ChannelsOn(), Version: Version(), Pages: ui.Files,
+		Started: d.started,
+		Store:   w.store, Router: w.router, Agent: w.agent,
+		Events: w.events, Secrets: w.secrets, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
+	}
+	w.console = served{c, sync.OnceValue(c.Handler)}
+	w.router.Web = channel
+	trusting := sync.OnceValue(c.Trusting)
+	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { trusting().ServeHTTP(out, r) })
+	if settings.Listen == "" {
+		return
+	}
+	c.Hooks = settings.Hooks
+	c.Web = keep(w, "web", channel, func() (*web.Adapter, func(context.Context)) {
+		adapter := web.New(d.store, w.agent.Workspaces)
+		w.adapters[channel] = adapter
+		return adapter, func(ctx context.Context) {
+			if d.only != "" {
+				return
+			}
+			d.hub.Run(ctx, d, channel)
+			if !d.current.Load().cfg.Channels[channel].On() { // or a configured channel has just taken the name
+				d.hub.Remove(channel)
+			}
+		}
+	})
+	w.serve("console", settings.Listen, func(ctx context.Context) {
+		current := func(out http.ResponseWriter, r *http.Request) { d.current.Load().console.handler().ServeHTTP(out, r) }
+		if d.only == "" {
+			console.Serve(ctx, settings.Listen, http.HandlerFunc(current), d.log)
+		}
+	})
 }

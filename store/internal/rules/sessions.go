@@ -82,7 +82,7 @@ func replaceTurn(t Tx, s *Session, next *store.Turn) {
 	}
 	dropInputs(t, s.ID, func(input store.Input) bool { return input.Kind == store.Report })
 	for _, child := range old.Children {
-		interrupt(t, store.Interrupt{Session: child.Session, Discard: true})
+		interrupt(t, store.Interrupt{Session: child, Discard: true})
 	}
 }
 

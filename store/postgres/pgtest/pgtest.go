@@ -21,6 +21,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -75,6 +76,22 @@ func (s *Server) URL(t testing.TB) string {
 	return s.url(name)
 }
 
+// Dump returns a database as plain SQL, without the settings and the commands for psql that differ between versions.
+func (s *Server) Dump(t testing.TB, url string) string {
+	t.Helper()
+	sql, err := s.command(filepath.Join(s.bin, "pg_dump"), "--inserts", "--no-owner", url).Output()
+	s.must(t, err)
+	return regexp.MustCompile(`(?m)^(SET |--|\\).*\n`).ReplaceAllString(string(sql), "")
+}
+
+// Restore is URL for a database that holds what Dump has returned.
+func (s *Server) Restore(t testing.TB, sql string) string {
+	t.Helper()
+	url := s.URL(t)
+	s.must(t, execAt(url, sql))
+	return url
+}
+
 // Socket is the path at which the server listens.
 func (s *Server) Socket() string { return filepath.Join(s.dir, ".s.PGSQL.5432") }
 
@@ -118,10 +135,12 @@ func (s *Server) url(database string) string {
 	return "postgres:///" + database + "?user=magpie&port=5432&sslmode=disable&host=" + url.QueryEscape(s.dir)
 }
 
-func (s *Server) exec(sql string) error {
+func (s *Server) exec(sql string) error { return execAt(s.url("postgres"), sql) }
+
+func execAt(url, sql string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, s.url("postgres"))
+	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,152 @@
+package delegate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"magpie/internal/charset"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
+	"magpie/store"
+)
+
+const (
+	slots   = 3
+	maxMail = 4000 // bytes
+)
+
+// tasks are the subagents that outlive the turn that started them. A chat has a few numbered
+// sessions for them, which only its own turns fill, so their state in the store is the whole list.
+type tasks struct{ db store.Store }
+
+// slot is the session of a chat's task with a number from 1.
+func slot(chat store.Address, number int) store.SessionID {
+	return store.WorkSession(chat.Channel, "task", chat.Path()+"/"+strconv.Itoa(number))
+}
+
+// title is the start of a turn's task, on one line.
+func title(turn store.Turn) string { return charset.Brief(turn.Task, 80) }
+
+// reportToChat says which task an answer is that of.
+func reportToChat(_ context.Context, e *feature.Ending) store.Effects {
+	if !e.Failed() {
+		e.Answer.Text = e.Turn.Origin.Lang.F("Background task done: %s", title(e.Turn)) + "\n\n" + lastWords(e)
+	}
+	e.Explain(i18n.Words("This background task could not be done: %s", title(e.Turn)))
+	e.Answer.Asker = e.Turn.Origin.Account // it answers them, though it replies to no message
+	return store.Effects{}
+}
+
+// find returns a task's turn, begun or not, or nil.
+func (t tasks) find(ctx context.Context, chat store.Address, number int) (*store.Turn, error) {
+	id := slot(chat, number)
+	inbox, err := t.db.Inbox(ctx, id) // first, as a task moves from there to the session
+	if err != nil {
+		return nil, err
+	}
+	for _, input := range inbox {
+		if input.Kind == store.Task {
+			return &store.Turn{Origin: input.Origin, Task: input.Text, Run: input.Run}, nil
+		}
+	}
+	session, err := t.db.Session(ctx, id)
+	return session.Turn, err
+}
+
+// start adds to a call the writes that start tasks.
+func (t tasks) start(ctx context.Context, call *feature.Call, children []child) (string, error) {
+	var free []int
+	for number := 1; number <= slots; number++ {
+		turn, err := t.find(ctx, call.Origin.Address, number)
+		if err != nil {
+			return "", err
+		}
+		if turn == nil {
+			free = append(free, number)
+		}
+	}
+	if len(children) > len(free) {
+		return "", fmt.Errorf("a chat can have %d background tasks, and has room for %d more", slots, len(free))
+	}
+	for i, c := range children {
+		c.Session = slot(call.Origin.Address, free[i])
+		call.Interrupts = append(call.Interrupts, store.Interrupt{Session: c.Session, Discard: true}) // mail may have come too late for the last one
+		call.Inbox = append(call.Inbox, c.input(call.Origin))
+	}
+	return fmt.Sprintf("Started, with the numbers %v. Each reports to the chat when it is done; /agents lists them.", free[:len(children)]), nil
+}
+
+// list describes a chat's tasks.
+func (t tasks) list(ctx context.Context, origin store.Origin) (string, error) {
+	var lines []string
+	for number := 1; number <= slots; number++ {
+		turn, err := t.find(ctx, origin.Address, number)
+		if err != nil {
+			return "", err
+		}
+		if turn != nil {
+			lines = append(lines, origin.Lang.F("%d · step %d · %s", number, turn.Steps+1, title(*turn)))
+		}
+	}
+	return cmp.Or(strings.Join(lines, "\n"), origin.Lang.F("No task is running in the background here.")), nil
+}
+
+// reach checks that a task is there, and that the caller may direct it. A task acts with its starter's rights, so unless
+// anyones is set, it must be the caller's own and have only a member's: an owner's routine in a group has no more than that.
+func (t tasks) reach(ctx context.Context, call *feature.Call, number int, anyones bool) error {
+	turn, err := t.find(ctx, call.Origin.Address, number)
+	switch {
+	case err != nil:
+		return err
+	case turn == nil:
+		return feature.Refuse(i18n.Words("no background task has the number %d", number))
+	case !anyones && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
+		return feature.Refuse(i18n.Words("task %d is someone else's", number))
+	}
+	return nil
+}
+
+// send adds to a call the write that gives a task a message, which it reads before its next step.
+func (t tasks) send(ctx context.Context, call *feature.Call, number int, text string) error {
+	if strings.TrimSpace(text) == "" || len(text) > maxMail {
+		return feature.Refuse(i18n.Words("a message needs 1 to %d bytes of text", maxMail))
+	}
+	err := t.reach(ctx, call, number, call.Owner)
+	if err == nil {
+		call.Inbox = append(call.Inbox, store.Input{Session: slot(call.Origin.Address, number), Kind: store.Mail, Origin: call.Origin, At: time.Now(), Text: text})
+	}
+	return err
+}
+
+// stop adds to a call the write that ends a task.
+func (t tasks) stop(ctx context.Context, call *feature.Call, number int) error {
+	if call.Unattended {
+		return feature.Refuse(i18n.Words("only the chat can stop a background task"))
+	}
+	err := t.reach(ctx, call, number, call.Owner || call.Admin)
+	if err == nil {
+		call.Interrupts = append(call.Interrupts, store.Interrupt{Session: slot(call.Origin.Address, number), Discard: true})
+	}
+	return err
+}
+
+func (t tasks) command(ctx context.Context, call *feature.Call, args string) error {
+	action, rest, _ := strings.Cut(args, " ")
+	word, text, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	number, _ := strconv.Atoi(charset.Head(word, 9))
+	switch strings.ToLower(action) {
+	case "stop":
+		call.Say("Stopped.")
+		return t.stop(ctx, call, number)
+	case "send":
+		call.Say("It will read that before its next step.")
+		return t.send(ctx, call, number, text)
+	}
+	list, err := t.list(ctx, call.Origin)
+	call.Say("%s\n\nSend /agents stop NUMBER or /agents send NUMBER TEXT.", list)
+	return err
+}

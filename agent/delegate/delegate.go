@@ -1,0 +1,300 @@
+// Package delegate hands tasks to subagents. A turn waits for them, parked, or leaves them to work in the background.
+package delegate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/agent/budget"
+	"magpie/agent/script"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
+	"magpie/internal/schema"
+	"magpie/store"
+)
+
+const (
+	maxChildren = 4
+	maxTask     = 16000 // bytes, of a task and of a shape
+	// maxMisfits is how often a subagent is asked again for an answer of the right shape.
+	maxMisfits = 2
+	// lookAgain is how often a waiting parent makes sure that its children are still there.
+	lookAgain = 5 * time.Minute
+
+	// The kinds of work: a subagent that reports to its parent, and one that reports to the chat.
+	awaitedKind    = "subagent"
+	backgroundKind = "background"
+
+	// terms is in the state of a subagent's run, and family in that of the call that waits for some.
+	terms  = store.Field[assignment]("subagent")
+	family = store.Field[[]child]("children")
+)
+
+// assignment is what a subagent must keep to.
+type assignment struct {
+	Shape    string `json:"shape,omitempty"` // the JSON Schema of its answer
+	Worktree string `json:"worktree,omitempty"`
+	Misfits  int    `json:"misfits,omitempty"` // answers so far that lacked the shape
+}
+
+// child is a subagent that a turn waits for.
+type child struct {
+	Session store.SessionID `json:"session"`
+	Task    string          `json:"task"`
+	Run     store.Run       `json:"run"`
+	State   script.State    `json:"state,omitempty"`
+	Answer  string          `json:"answer,omitempty"`
+	Spent   store.Spend     `json:"spent,omitzero"`
+}
+
+type delegateArgs struct {
+	Action     string        `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background tasks."`
+	Tasks      []string      `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
+	Pipeline   bool          `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
+	Background bool          `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
+	Shape      schema.Object `json:"shape,omitzero" description:"JSON Schema of each answer."`
+	Worktree   string        `json:"worktree,omitempty" description:"Path of a git repository in which each task gets a worktree and a branch."`
+	Number     int           `json:"number,omitempty"`
+	Text       string        `json:"text,omitempty" meant:"*" description:"To send."`
+}
+
+// Feature brings the tool delegate, both kinds of subagent and /agents.
+func Feature(db store.Store) feature.Feature {
+	const doc = "Hand self-contained tasks to subagents that have your tools and workspace, side by side, and get their answers."
+	t := tasks{db}
+	awaited := feature.Kind{Name: awaitedKind, Group: feature.Subagents, Unattended: true, Subagent: true, Brief: brief, Verify: verify, End: reportToParent}
+	background := awaited
+	background.Name, background.Tools, background.End = backgroundKind, []feature.Tool{feature.Notify()}, reportToChat
+	return feature.Feature{
+		Name:  "subagents",
+		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, t.delegate).OnDemand("subagents").In(feature.Subagents).Alone()},
+		Kinds: []feature.Kind{awaited, background},
+		Commands: []feature.Command{
+			{Name: "agents", Group: feature.Subagents, Help: i18n.Text("List, message or stop background tasks"), Run: feature.Explained(t.command)},
+		},
+	}
+}
+
+// delegate runs again each time that a child's report wakes the turn.
+func (t tasks) delegate(ctx context.Context, call *feature.Call, args delegateArgs) (string, error) {
+	switch args.Action {
+	case "list":
+		return t.list(ctx, call.Origin)
+	case "send":
+		return "Sent.", t.send(ctx, call, args.Number, args.Text)
+	case "stop":
+		return "Stopped.", t.stop(ctx, call, args.Number)
+	}
+	work := call.Work
+	children := family.Get(work.Turn.Call)
+	if children == nil {
+		var err error
+		if children, err = assign(ctx, call, args); err != nil {
+			return "", err
+		}
+		if args.Background {
+			return t.start(ctx, call, children)
+		}
+		for i := range children {
+			children[i].Session = store.WorkSession(call.Origin.Address.Channel, "sub", feature.ShortID(12))
+			work.Turn.Children = append(work.Turn.Children, children[i].Session)
+		}
+		if !call.Unattended && !work.Chat.Rationed() { // a parked turn shows no progress
+			work.Step.Add(work.Chat.Answer(ctx, call.Origin.Say("Subagents are working on this (%d). /stop stops them.", len(children))))
+		}
+	}
+	if err := collect(ctx, call, children); err != nil {
+		return "", err
+	}
+	if !launch(call, children, args.Pipeline) {
+		return answers(call, children)
+	}
+	family.Set(&work.Turn.Call, children)
+	work.Turn.Waits = time.Now().Add(lookAgain)
+	return "", cmp.Or(work.Commit(ctx), feature.ErrParked)
+}
+
+// assign checks what the model asks for, and returns a child for each task, but for its session.
+func assign(ctx context.Context, call *feature.Call, args delegateArgs) (children []child, err error) {
+	args.Tasks = slices.DeleteFunc(args.Tasks, func(task string) bool { return strings.TrimSpace(task) == "" })
+	given := assignment{Shape: args.Shape.String()}
+	run := store.Run{Kind: backgroundKind, Model: call.Run.Model, Job: call.Run.Job, Approved: call.Run.Approved,
+		Member: !call.Owner, Needs: string(call.Work.Kind.Group)}
+	switch {
+	case call.Subagent:
+		return nil, errors.New("a subagent cannot delegate; do it yourself")
+	case len(args.Tasks) == 0 || len(args.Tasks) > maxChildren:
+		return nil, fmt.Errorf("give 1 to %d tasks", maxChildren)
+	case slices.ContainsFunc(append(args.Tasks, given.Shape), func(text string) bool { return len(text) > maxTask }):
+		return nil, fmt.Errorf("a task or shape has over %d bytes; put the details in a file", maxTask)
+	case args.Background && (args.Pipeline || call.Unattended):
+		return nil, errors.New("neither a pipeline nor a scheduled run can use background")
+	case !args.Background:
+		run.Kind, run.Parent, run.Awaited = awaitedKind, call.Session, call.Work.Attended()
+	}
+	if given.Shape != "" {
+		if _, err := schema.Validator(given.Shape); err != nil {
+			return nil, fmt.Errorf("shape is no usable JSON Schema: %w", err)
+		}
+	}
+	for i, task := range args.Tasks {
+		if args.Worktree != "" && (i == 0 || !args.Pipeline) { // a pipeline's tasks build on each other
+			if given.Worktree, err = addWorktree(ctx, call.Loop, args.Worktree); err != nil {
+				return nil, err
+			}
+		}
+		terms.Set(&run.State, given)
+		children = append(children, child{Task: task, Run: run})
+	}
+	return children, nil
+}
+
+// input is the one that starts a subagent. It replies to no message.
+func (c child) input(origin store.Origin) store.Input {
+	origin.Message = ""
+	return store.Input{Session: c.Session, Kind: store.Task, Origin: origin, At: time.Now(), Text: c.Task, Run: c.Run}
+}
+
+// addWorktree has the sandboxed shell make a worktree, since a repository's hooks and settings are code. Its path is also its branch.
+func addWorktree(ctx context.Context, loop feature.Loop, repository string) (string, error) {
+	path := "worktrees/" + feature.ShortID(8)
+	command := fmt.Sprintf(`git -C '%s' worktree add -b %s "$PWD/%[2]s"`, strings.ReplaceAll(repository, "'", `'\''`), path)
+	made := store.Call{Name: "shell", Args: `{"command":` + feature.JSON(command) + "}"}
+	if _, err := loop.Invoke(ctx, loop.NewCall(), made, feature.Attempt{}); err != nil {
+		return "", fmt.Errorf("no worktree could be made: %w", err)
+	}
+	return path, nil
+}
+
+// collect takes the children's reports from the inbox.
+func collect(ctx context.Context, call *feature.Call, children []child) error {
+	work := call.Work
+	for i := range children {
+		c := &children[i]
+		if c.State != script.Running {
+			continue
+		}
+		// A report is written as its session ends, so the session is read first.
+		session, sessionErr := work.Store.Session(ctx, c.Session)
+		inbox, err := work.Store.Inbox(ctx, call.Session)
+		if err := errors.Join(err, sessionErr); err != nil {
+			return err
+		}
+		j := slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind == store.Report && input.Key == string(c.Session) })
+		switch {
+		case j >= 0:
+			work.Step.Consume = append(work.Step.Consume, inbox[j].Seq)
+			c.State, c.Spent = script.Worked, inbox[j].Spent
+			c.Answer, _ = call.Shorten(inbox[j].Text, call.MaxResult)
+			if inbox[j].Failed {
+				c.State = script.Missed
+			}
+		case !session.Busy && session.Turn == nil:
+			c.State, c.Answer = script.Missed, "It was stopped."
+		}
+	}
+	return nil
+}
+
+// launch adds the children whose time has come to the next commit, and reports whether any is running.
+func launch(call *feature.Call, children []child, pipeline bool) (running bool) {
+	for i := range children {
+		c := &children[i]
+		follows := pipeline && i > 0
+		if c.State == "" && (!follows || children[i-1].State == script.Worked) {
+			c.State = script.Running
+			input := c.input(call.Origin)
+			if follows {
+				input.Run.Context = "[The answer of the task before yours:]\n" + children[i-1].Answer + "\n[Your task:]"
+			}
+			call.Work.Step.Inbox = append(call.Work.Step.Inbox, input)
+		}
+		running = running || c.State == script.Running
+	}
+	return running
+}
+
+// answers words the call's result, in which each child has its share.
+func answers(call *feature.Call, children []child) (string, error) {
+	var lines []string
+	for i, c := range children {
+		state := map[script.State]string{"": "was skipped", script.Worked: "has answered", script.Missed: "has failed"}[c.State]
+		if worktree := terms.Get(c.Run.State).Worktree; worktree != "" {
+			state += ", in the worktree and branch " + worktree
+		}
+		answer, _ := call.Shorten(c.Answer, call.MaxResult/len(children))
+		lines = append(lines, fmt.Sprintf("[Task %d %s]\n%s", i+1, state, answer))
+		call.Spent = call.Spent.Plus(c.Spent)
+	}
+	text := strings.Join(lines, "\n")
+	call.MaxResult = len(text) // a digest would drop whole answers
+	if !slices.ContainsFunc(children, func(c child) bool { return c.State == script.Worked }) {
+		return "", errors.New("no task has worked.\n" + text)
+	}
+	return text, nil
+}
+
+// brief tells a subagent what it is, and its task.
+func brief(input store.Input) string {
+	text := "[You are a subagent. Do this task by yourself; your last message goes to the agent that gave it, so make it complete."
+	if input.Run.Kind == backgroundKind {
+		text = "[You are a subagent in the background. Do this task by yourself; your last message goes to the chat."
+	}
+	given := terms.Get(input.Run.State)
+	if given.Worktree != "" {
+		text += fmt.Sprintf(" Change files only in the git worktree %s, and commit there.", given.Worktree)
+	}
+	if given.Shape != "" {
+		text += " Answer with only JSON that fits this schema: " + given.Shape
+	}
+	return feature.Briefing(text+"]", input)
+}
+
+// verify holds a subagent's answer to its shape, if it was given one.
+func verify(work *feature.Work, answer string) (notes string, err error) {
+	given := terms.Get(work.Turn.Run.State)
+	if given.Shape == "" {
+		return "", nil
+	}
+	validate, err := schema.Validator(given.Shape)
+	if err == nil {
+		err = validate([]byte(unfenced(answer)))
+	}
+	switch {
+	case err == nil:
+		return "", nil
+	case given.Misfits == maxMisfits:
+		return "", fmt.Errorf("the answer does not have the shape that was asked for (%w)", err)
+	}
+	given.Misfits++
+	terms.Set(&work.Turn.Run.State, given)
+	return fmt.Sprintf("[Your answer must be only JSON of the shape that was asked for: %.300s]", err), nil
+}
+
+// unfenced takes JSON out of the code block that models like to put it in.
+func unfenced(answer string) string {
+	answer = strings.TrimSuffix(strings.TrimSpace(answer), "```")
+	return strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(answer, "```json"), "```"))
+}
+
+// lastWords is a subagent's answer, or why it has none.
+func lastWords(e *feature.Ending) string {
+	if terms.Get(e.Turn.Run.State).Shape != "" {
+		return unfenced(e.Answer.Text)
+	}
+	return e.Answer.Text
+}
+
+// reportToParent wakes the parent with the answer, in the place of telling the chat.
+func reportToParent(_ context.Context, e *feature.Ending) store.Effects {
+	e.Quiet = true
+	report := store.Input{Session: e.Turn.Run.Parent, Kind: store.Report, Origin: e.Turn.Origin, At: time.Now(),
+		Text: lastWords(e), Key: string(e.Session), Failed: e.Failed()}
+	_, report.Spent = budget.TurnCost(e.Entries)
+	return store.Effects{Inbox: []store.Input{report}}
+}

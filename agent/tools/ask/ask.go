@@ -1,0 +1,54 @@
+// Package ask is the tool with which the model asks the person a question.
+package ask
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"magpie/internal/charset"
+	"magpie/internal/feature"
+	"magpie/store"
+)
+
+const maxOptions = 10
+
+type askArgs struct {
+	Question string   `json:"question"`
+	Options  []string `json:"options,omitempty" description:"Short choices."`
+}
+
+// Feature brings the tool ask.
+func Feature() feature.Feature {
+	const doc = "Ask the person something that you need to go on. This ends your turn; their answer starts the next."
+	return feature.Feature{Name: "ask", Tools: []feature.Tool{feature.NewTool("ask", doc, feature.Keyed, ask).Alone()}}
+}
+
+func ask(_ context.Context, call *feature.Call, args askArgs) (string, error) {
+	options := slices.DeleteFunc(args.Options, func(option string) bool { return strings.TrimSpace(option) == "" })
+	switch {
+	case call.Unattended:
+		return "", errors.New("a scheduled run gets no answer; decide by yourself, or say what is missing")
+	case strings.TrimSpace(args.Question) == "":
+		return "", errors.New("the question is empty")
+	case len(options) > maxOptions:
+		return "", fmt.Errorf("give at most %d options", maxOptions)
+	}
+	letter := call.Origin.Reply(args.Question + "\n")
+	letter.Markdown = true
+	for i, option := range options {
+		// The number makes typing it an answer, and keeps a button from ever sending a command.
+		option = charset.OneLine(option)
+		choice := fmt.Sprintf("%d. %s", i+1, option)
+		letter.Text += "\n" + choice
+		letter.Buttons = append(letter.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
+	}
+	call.Answer = &letter
+	if call.Origin.Address.Group {
+		call.Records = append(call.Records, feature.Awaited.Put(call.Origin.Account, call.Origin.Address.Key(), true).For(10*time.Minute))
+	}
+	return "The question is shown, with its options numbered from 1.", nil
+}

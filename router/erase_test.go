@@ -1,0 +1,108 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"magpie/channels"
+	"magpie/internal/feature"
+	"magpie/store"
+)
+
+// addForget adds /forget, for which the word yes confirms.
+func (r *rig) addForget() {
+	r.router.Features[0].Commands = []feature.Command{{Name: "forget", Run: func(ctx context.Context, call *feature.Call, args string) error {
+		return r.router.ForgetAll(ctx, call, args == "yes")
+	}}}
+}
+
+func TestEraseCoversWhatChannelsRemember(t *testing.T) {
+	scenario(t, func(r *rig) {
+		effects, err := r.router.erase(r.Context(), team.ID(), team)
+		r.must(err)
+		for _, want := range channels.Erase(team.ID()).Purges {
+			if !slices.Contains(effects.Purges, want) {
+				r.Errorf("it purges %v, without %v", effects.Purges, want)
+			}
+		}
+	})
+}
+
+func TestEachPersonIsWarnedBeforeTheyErase(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.addForget()
+		r.start()
+		r.expect(inGroup("team", "ann", "/forget yes"), "five minutes")
+		r.expect(inGroup("team", "ben", "/forget yes"), "five minutes")
+		r.expect(inGroup("team", "ann", "/forget yes"), "are erased")
+		r.expect(inGroup("team", "ben", "/forget yes"), "five minutes")
+	})
+}
+
+func TestErasingAsksEveryFeatureAndWipesFromTheLast(t *testing.T) {
+	scenario(t, func(r *rig) {
+		const notes = store.Kind[string]("note")
+		var wiped []string
+		var markMeanwhile string
+		for _, name := range []string{"first", "last"} {
+			r.add(feature.Feature{Name: name, Erase: feature.Purge(notes), Wipe: func(ctx context.Context, scope store.ID) (err error) {
+				wiped = append(wiped, name+" "+string(scope))
+				markMeanwhile, _, err = store.Revocations.Get(ctx, r.db, "", store.LastRevocation)
+				return err
+			}})
+		}
+		r.must(r.db.Apply(r.Context(), store.Effects{Records: []store.Record{notes.Put("test:ann", "", "hers"), notes.Put("test:ben", "", "his")}}))
+		r.addForget()
+		r.start()
+		r.expect(private("ann", "/forget"), "five minutes")
+		r.expect(private("ann", "/forget yes"), "are erased")
+		if left, err := r.db.Scopes(r.Context(), string(notes)); !slices.Equal(left, []store.ID{"test:ben"}) || err != nil {
+			r.Errorf("%q have notes, %v", left, err)
+		}
+		if !slices.Equal(wiped, []string{"last test:ann", "first test:ann"}) {
+			r.Errorf("wiped %q", wiped)
+		}
+		// The snapshots that were taken before the wipe must be out of date.
+		if mark, _, err := store.Revocations.Get(r.Context(), r.db, "", store.LastRevocation); mark == markMeanwhile || markMeanwhile == "" || err != nil {
+			r.Errorf("the mark is %q, and was %q, %v", mark, markMeanwhile, err)
+		}
+	})
+}
+
+func TestErasingEndsAChatsWorkOfAnyKindAndNoOthers(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.addForget()
+		r.slow(time.Hour)
+		r.queue("test/job/1", "job.do")
+		r.queue("test/novel/1", "job.do")
+		hersInTheTeam := store.Origin{Person: "test:ann", Account: "test:ann", Address: team}
+		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: "test/job/2", Kind: store.Task, Origin: hersInTheTeam, Run: store.Run{Kind: "job.do"}}}}))
+		r.start()
+		r.expect(private("ann", "/forget"), "five minutes")
+		r.expect(private("ann", "/forget yes"), "are erased")
+		if left, err := r.db.Sessions(r.Context(), store.WorkPrefix("test"), "", 9); !slices.Equal(left, []store.SessionID{"test/job/2"}) || err != nil {
+			r.Errorf("%q are left, %v", left, err)
+		}
+	})
+}
+
+func TestWhatFollowsAPostponedErasureIsKept(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.addSlowCommand()
+		slow := r.router.Features[0].Commands
+		r.addForget()
+		r.add(feature.Feature{Commands: slow})
+		r.start()
+		r.expect(private("ann", "/forget"), "five minutes")
+		for _, text := range []string{"/slow", "/forget yes", "hi"} {
+			r.expect(private("ann", text), "")
+		}
+		time.Sleep(time.Hour)
+		if got := r.delivered(annsChat); !strings.Contains(got, "are erased") || !strings.HasSuffix(got, "|echo hi (owner: false)") {
+			r.Errorf("the chat got %q", got)
+		}
+	})
+}
