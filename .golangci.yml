@@ -26,7 +26,7 @@ linters:
         store:
           list-mode: lax
           files: ["${config-path}/store/**", "!$test"]
-          allow: [magpie/store, magpie/internal/backoff, magpie/internal/charset, magpie/internal/i18n]
+          allow: [magpie/store, magpie/internal/backoff, magpie/internal/charset, magpie/internal/i18n, magpie/internal/lazyregexp]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # Only main imports the top floor.
         app:

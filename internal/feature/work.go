@@ -205,7 +205,7 @@ func (w *Work) End(ctx context.Context, e Ending) error {
 		e.Answer = origin.Reply(w.Secrets.Hide(origin.Lang.F("%s", e.Failure))) // it may quote a provider or a tool
 	}
 	if w.Kind.End != nil {
-		w.Step.Add(w.Kind.End(ctx, &e))
+		w.Step.Add(w.Kind.End(context.WithoutCancel(ctx), &e)) // like the commit, it is tried even if ctx has ended
 	}
 	if !e.Quiet && e.Answer.Text != "" {
 		if w.Kind.Unattended && w.Kind.Work == nil { // the chat's own turns must know what the agent has said there

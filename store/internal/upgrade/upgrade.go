@@ -9,11 +9,11 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"magpie/internal/lazyregexp"
 )
 
 // Tables lists those whose values change. Each value belongs to a session.
@@ -214,19 +214,15 @@ type citation struct {
 	Keywords []string `json:"keywords,omitempty"`
 }
 
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
 const quoted = `"(?:[^"\\]|\\.)*"`
 
 var (
 	// geneLine gives the line's start, the gene's name and version, and its triggers.
-	geneLine = pattern(`^(\[Gene (\S+) v(\d+) for )([^:]*)`)
+	geneLine = lazyregexp.New(`^(\[Gene (\S+) v(\d+) for )([^:]*)`)
 	// memoryLine gives the line's start, its bracket if it has one, the memory's id, and its statement.
-	memoryLine = pattern(`^((\[?)(.+?) · (?:profile|project|issue|general|document|user|assistant|result) · \d{4}-\d\d-\d\d · )(.*)$`)
+	memoryLine = lazyregexp.New(`^((\[?)(.+?) · (?:profile|project|issue|general|document|user|assistant|result) · \d{4}-\d\d-\d\d · )(.*)$`)
 	// lineHead gives what precedes a message's words: any marks in brackets and, in a group, the speaker's account.
-	lineHead = pattern(`^((?:\[(?:` + quoted + `|[^\]"])*\] ?)*)(?:` + quoted + ` \(([^)]*)\): )?`)
+	lineHead = lazyregexp.New(`^((?:\[(?:` + quoted + `|[^\]"])*\] ?)*)(?:` + quoted + ` \(([^)]*)\): )?`)
 )
 
 // citations lists the genes and the memories that a text's lines show.
