@@ -49,7 +49,7 @@ func (w *workers) run(ctx context.Context) {
 	r := w.router()
 	defer w.wg.Wait()
 	w.wg.Go(func() {
-		store.Stage{Name: "the keeper of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
+		store.Stage{Name: "the renewal of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
 	})
 	w.wg.Go(func() {
 		for store.Sleep(ctx, recheckEvery) {

@@ -3,18 +3,21 @@
 //
 // Methods that change something return the writes, for the caller to commit with whatever caused them.
 //
-// record.go says what a memory is. Every read goes through a scope's cache (cache.go), and every write through
-// a draft (draft.go). prompt.go is what a turn is told; tool.go, reflect.go, archive.go and import.go
+// A Record is one memory. Every read goes through a scope's cache (cache.go), and every write through
+// a draft (draft.go). prompt.go is what a turn is told; tool.go, reflect.go, archive.go and manage.go
 // are where records come from.
 package memory
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"magpie/internal/charset"
 	"magpie/internal/document"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
@@ -102,4 +105,124 @@ func (m *Memory) failed(ctx context.Context, origin store.Origin, err error) boo
 		m.config.Log.Warn("memory is left out", "scope", origin.Scope(), "error", err)
 	}
 	return err != nil
+}
+
+// Kind says what a record is about.
+type Kind string
+
+// The kinds. Those of kind Profile are always in the prompt.
+const (
+	Profile Kind = "profile"
+	Project Kind = "project"
+	Issue   Kind = "issue"
+	General Kind = "general"
+)
+
+func (k Kind) valid() bool { return slices.Contains([]Kind{Profile, Project, Issue, General}, k) }
+
+// Source says how a record came to be.
+type Source string
+
+// The sources.
+const (
+	Saved      Source = "tool"
+	Reflected  Source = "reflection"
+	Summarised Source = "summary"
+	Archived   Source = "archive"
+	Learned    Source = "document"
+	Imported   Source = "import"
+)
+
+// limit is how many records of a source a scope keeps. Of those that nobody
+// asked for the oldest give way; more of the others are refused.
+func (s Source) limit() (count int, givesWay bool) {
+	switch s {
+	case Reflected, Summarised:
+		return 2000, true
+	case Archived:
+		return 10_000, true
+	case Learned:
+		return 20_000, false
+	case Imported:
+		return 200_000, false
+	}
+	return 5000, false
+}
+
+// Sizes in bytes.
+const (
+	maxFact     = 1000
+	maxCategory = 40
+)
+
+// Record is one memory: a fact, or a passage of a document or of an earlier conversation.
+type Record struct {
+	ID       string    `json:"id"`
+	Text     string    `json:"text"`
+	Kind     Kind      `json:"kind"`
+	Category string    `json:"category,omitempty"`
+	Source   Source    `json:"source"`
+	At       time.Time `json:"at"`
+	When     string    `json:"when,omitempty"` // free text
+	// Of names the file, conversation or import that the record is a part of, and Place orders those saved together.
+	Of    string `json:"of,omitempty"`
+	Place int    `json:"place,omitempty"`
+	Page  string `json:"page,omitempty"` // such as "page 3" or "slide 2"
+	// Speaker, of that Name, is who said it in a group.
+	Speaker store.ID `json:"speaker,omitempty"`
+	Name    string   `json:"name,omitempty"`
+}
+
+func (r Record) isFact() bool { return r.Source != Archived && r.Source != Learned }
+
+// isAboutAnother reports whether the record is in the profile of some other member of a group.
+func (r Record) isAboutAnother(account store.ID) bool {
+	return r.Kind == Profile && r.Speaker != "" && r.Speaker != account
+}
+
+// Statement is the text on one line, with whose it is or where it stands.
+func (r Record) Statement() string {
+	text := charset.OneLine(r.Text)
+	switch {
+	case r.Speaker != "":
+		return fmt.Sprintf("%q (%s): %s", r.Name, r.Speaker, text)
+	case r.Source == Learned:
+		return fmt.Sprintf("(%s) %s", strings.TrimSuffix(r.Of+", "+r.Page, ", "), text)
+	case r.When != "":
+		return fmt.Sprintf("(%s) %s", r.When, text)
+	}
+	return text
+}
+
+// line shows a record to a model or a person.
+func (m *Memory) line(origin store.Origin, r Record) string {
+	return m.label(origin, r) + r.Statement()
+}
+
+// label starts a record's line.
+func (m *Memory) label(origin store.Origin, r Record) string {
+	what := string(r.Kind)
+	switch r.Source {
+	case Archived:
+		what = r.Category
+	case Learned:
+		what = string(r.Source)
+	}
+	return fmt.Sprintf("%s · %s · %s · ", r.ID, what, m.date(origin, r.At))
+}
+
+// cite is the journal's note that a record's line was shown, after a bracket or nothing.
+func (m *Memory) cite(origin store.Origin, r Record, bracket string) store.Citation {
+	return store.Citation{Kind: string(records), Name: r.ID, Version: checksum(r.Statement()), Start: bracket + m.label(origin, r)}
+}
+
+// shownAs reports whether a citation is of the record as it is now: whole, or as short as it is recalled.
+func (r Record) shownAs(c store.Citation) bool {
+	short := r
+	short.Text = charset.Head(r.Text, maxFact)
+	return c.Version == checksum(r.Statement()) || c.Version == checksum(short.Statement())
+}
+
+func (m *Memory) date(origin store.Origin, at time.Time) string {
+	return at.In(origin.Location(m.config.Zone)).Format(time.DateOnly)
 }

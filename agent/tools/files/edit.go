@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
+	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/internal/workspace"
 )
@@ -121,4 +123,140 @@ func linesOf(text, old string) string {
 		from += next
 		lines = append(lines, fmt.Sprint(lineAt(text, from)))
 	}
+}
+
+const (
+	maxQuoted   = 20  // lines
+	maxLineText = 300 // bytes that are shown of a line
+)
+
+// explainMiss says what a text has that comes closest to old.
+func explainMiss(text, old string) string {
+	if strings.Contains(text, old) {
+		return "It holds a hidden secret; replace the text on one side of that."
+	}
+	lines := strings.Split(text, "\n")
+	wanted := strings.Split(strings.Trim(old, "\n"), "\n")
+	if first, last, ok := findSqueezed(lines, squeeze(old)); ok {
+		return fmt.Sprintf("These lines differ from it only in whitespace%s:\n%s", whitespaceHint(strings.Join(lines[first:last+1], "\n"), old), quote(lines, first, last+1))
+	}
+	if first, ok := closest(lines, wanted[:min(len(wanted), maxQuoted)]); ok {
+		return "The closest lines are:\n" + quote(lines, first, min(first+len(wanted), len(lines)))
+	}
+	return "Nothing in it is similar; read it again."
+}
+
+// squeeze takes all whitespace out of a text.
+func squeeze(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// findSqueezed returns the first and the last of the lines that hold wanted once they are squeezed.
+func findSqueezed(lines []string, wanted string) (first, last int, ok bool) {
+	start := strings.Index(squeeze(strings.Join(lines, "")), wanted)
+	if start < 0 || wanted == "" {
+		return 0, 0, false
+	}
+	for passed := 0; ; last++ {
+		if passed <= start {
+			first = last
+		}
+		passed += len(squeeze(lines[last]))
+		if passed >= start+len(wanted) {
+			return first, last, true
+		}
+	}
+}
+
+func whitespaceHint(found, old string) string {
+	trailing := func(text string) bool { return strings.Contains(text, " \n") || strings.Contains(text, "\t\n") }
+	odd := func(r rune) bool { return unicode.IsSpace(r) && r > unicode.MaxASCII }
+	switch {
+	case strings.Contains(found, "\t") && !strings.Contains(old, "\t"):
+		return " (the file has tabs)"
+	case strings.Contains(old, "\t") && !strings.Contains(found, "\t"):
+		return " (the file has no tabs there)"
+	case strings.ContainsFunc(found, odd) && !strings.ContainsFunc(old, odd):
+		return " (the file has non-breaking or full-width spaces)"
+	case trailing(found) && !trailing(old):
+		return " (the file has spaces at the end of a line)"
+	}
+	return " (indentation, spacing or line breaks)"
+}
+
+// closest returns where lines are most like wanted, by the pairs of neighbouring characters that they share.
+func closest(lines, wanted []string) (first int, ok bool) {
+	// One bit for each wanted line that has a pair lets a single pass compare a line with them all.
+	has := map[[2]rune]uint32{}
+	sizes := make([]int, len(wanted))
+	total := 0
+	for i, line := range wanted {
+		sizes[i] = eachPair(line, func(pair [2]rune) { has[pair] |= 1 << i })
+		total += sizes[i]
+	}
+	scores := make([]float32, len(lines))
+	shared := make([]int, len(wanted))
+	for n, line := range lines {
+		clear(shared)
+		size := eachPair(line, func(pair [2]rune) {
+			for i, bits := 0, has[pair]; bits != 0; i, bits = i+1, bits>>1 {
+				shared[i] += int(bits & 1)
+			}
+		})
+		for i, count := range shared {
+			count = min(count, sizes[i])
+			if count > 0 {
+				// The share of the wanted line counts most, since old may be a part of a line.
+				scores[max(n-i, 0)] += float32(count) * (0.7 + 0.3*float32(count)/float32(size))
+			}
+		}
+	}
+	for n, score := range scores {
+		if score > scores[first] {
+			first = n
+		}
+	}
+	return first, scores[first] > 0.4*float32(total)
+}
+
+// eachPair visits the pairs of neighbouring characters in a line, ignoring case and whitespace, and counts them.
+func eachPair(line string, visit func([2]rune)) (count int) {
+	var previous rune
+	for _, r := range line {
+		if unicode.IsSpace(r) {
+			continue
+		}
+		r = unicode.ToLower(r)
+		if previous != 0 {
+			visit([2]rune{previous, r})
+			count++
+		}
+		previous = r
+	}
+	return count
+}
+
+// quote shows lines[from:to] with their numbers.
+func quote(lines []string, from, to int) string {
+	var shown []string
+	for n := from; n < min(to, from+maxQuoted); n++ {
+		shown = append(shown, fmt.Sprintf("%d|%s", n+1, excerpt(lines[n], 0)))
+	}
+	return strings.Join(shown, "\n")
+}
+
+// excerpt is a line, or the part of a long one that has index in it.
+func excerpt(line string, index int) string {
+	if len(line) > maxLineText && index > maxLineText/3 {
+		line = "…" + line[charset.Start(line, index-maxLineText/3):]
+	}
+	if len(line) > maxLineText {
+		return charset.Head(line, maxLineText) + "…"
+	}
+	return line
 }
