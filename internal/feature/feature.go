@@ -1,6 +1,6 @@
 // Package feature is how a capability attaches to Magpie without the router or the agent's loop knowing it.
 //
-// A [Feature] brings tools and chat commands (tool.go), kinds of work (work.go) and [Hooks] into every turn.
+// A [Feature] brings tools (tool.go), chat commands and routes of the API (op.go), kinds of work (work.go) and [Hooks] into every turn.
 package feature
 
 import (
@@ -16,11 +16,11 @@ import (
 
 // Feature is all that one capability adds. Any field but Name may be zero.
 type Feature struct {
-	Name     string
-	Tools    []Tool
-	Commands []Command
-	Kinds    []Kind
-	Hooks    Hooks
+	Name  string
+	Tools []Tool
+	Ops   []Op
+	Kinds []Kind
+	Hooks Hooks
 
 	// Erase returns the writes that remove what the store holds of a scope. They are committed with /forget all.
 	Erase func(ctx context.Context, scope store.ID) (store.Effects, error)
@@ -29,6 +29,8 @@ type Feature struct {
 	// Adopt copies an account's data to the person that /link joins it to. Has reports whether there is any.
 	Adopt func(ctx context.Context, account, person store.ID) (store.Effects, error)
 	Has   func(ctx context.Context, account store.ID) (bool, error)
+	// Unlink returns the writes that give an account back what it has made while it was linked to a person.
+	Unlink func(ctx context.Context, account, person store.ID) (store.Effects, error)
 
 	// Run works in the background until ctx ends, for the chats of one channel, or of all if that is empty.
 	Run func(ctx context.Context, channel string)
@@ -37,7 +39,7 @@ type Feature struct {
 // Hooks are how a feature takes part in turns, in the order in which they are called. Any may be nil.
 // One that returns no error logs its failure and gives nothing, since that must not cost a person their answer.
 type Hooks struct {
-	// Group switches the hooks off with its tools, except for Prompt and those that delete or stop something.
+	// Group switches the hooks off with its tools, except for Prompt and those that follow After.
 	Group Group
 
 	// Prompt returns lines for the system prompt. They must be the same for each turn of a chat under the same rights.
@@ -68,6 +70,10 @@ type Hooks struct {
 
 	// Stop adds to the call of /stop or /new what else they end in the chat. If there is any, its Outbox says what.
 	Stop func(context.Context, *Call) (stopped bool, err error)
+	// Status returns a line for /status.
+	Status func(context.Context, store.Origin) (string, error)
+	// ZoneChanged adds to the call of /timezone what follows the person to their new zone.
+	ZoneChanged func(context.Context, *Call, *time.Location) error
 	// Deleted returns the writes that drop what was archived of a conversation.
 	Deleted func(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
 }
@@ -145,10 +151,10 @@ func (s Set) Tools() (all []Tool) {
 	return all
 }
 
-// Commands lists the chat commands.
-func (s Set) Commands() (all []Command) {
+// Ops lists the chat commands and the routes.
+func (s Set) Ops() (all []Op) {
 	for i := range s {
-		all = append(all, s[i].Commands...)
+		all = append(all, s[i].Ops...)
 	}
 	return all
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 
-	"magpie/internal/i18n"
 	"magpie/internal/picture"
 	"magpie/internal/redact"
 	"magpie/internal/schema"
@@ -91,28 +89,29 @@ func (t Tool) Alone() Tool {
 	return t
 }
 
-// Call is the setting of one call.
+// Call is the setting of one call of a tool or an Op.
 type Call struct {
-	Origin  store.Origin
-	Owner   bool            // the principal is an owner
-	Admin   bool            // of a command: its sender may change things for everyone in the chat
-	Routing bool            // of a command: its message is not accepted yet; see ErrQueue
+	Origin    store.Origin
+	Owner     bool  // the principal is an owner
+	Admin     bool  // of an Op: the caller may change things for everyone in the chat
+	Hidden    bool  // of an Op: the platform hides most of this group's messages from the bot
+	MaxUpload int64 // the largest file that the chat takes
+	Workspace *workspace.Workspace
+	// Secrets must be hidden before a text is cut, as the rest of one that was cut is not recognised.
+	Secrets *redact.Secrets
+
 	Session store.SessionID // of the turn
 	// Unattended and Subagent are as in the turn's Kind.
 	Unattended, Subagent bool
 	Run                  store.Run
 	JobsMade             int // by the turn so far
 	// History is the conversation up to this call, which must not be changed.
-	History   []store.Entry
-	MaxUpload int64 // the largest file that the chat takes
+	History []store.Entry
 	// MaxResult is how many bytes of a result the model has room for. A tool that pages goes by it, with
 	// a short line more. Any longer result is stored whole, and the model gets a digest and its path.
 	MaxResult int
 	Vision    bool // a model can see what is given to Show
 	Approved  bool // an owner has approved this very call; see NeedsApproval
-	Workspace *workspace.Workspace
-	// Secrets must be hidden before a text is cut, as the rest of one that was cut is not recognised.
-	Secrets *redact.Secrets
 
 	// Work and Loop are for a Solo tool alone. What it changes in the turn is committed with the result.
 	Work *Work
@@ -184,38 +183,6 @@ func (c *Call) Send(file *store.File, caption string) {
 	c.Outbox = append(c.Outbox, letter)
 }
 
-// Command is a chat command that a feature brings. Run is called while the message is being routed, so it
-// must be quick, and may be called again for a repeated message. It answers by adding to the call's Outbox, a refusal
-// too, and returns only the store's errors or ErrQueue. Of the call, only Origin, Owner, Admin, Routing and Effects are in use.
-type Command struct {
-	Name      string
-	Help      i18n.Text
-	Group     Group // if that is off for someone, so is the command
-	ForOwners bool  // /help shows it only to them; Run checks rights itself
-	Run       func(ctx context.Context, call *Call, args string) error
-}
-
-// ErrQueue is what a command returns, while Call.Routing is set, before it touches the disk, a process or the network.
-// It must have done nothing yet. It is run again, without Routing, once its message is accepted, and never for a repeat.
-// If a kill cuts it short, it starts over.
-var ErrQueue = errors.New("the command must be queued")
-
-// ErrQueueUnsafe is ErrQueue for a command that must not start over. After a kill, its sender is told instead.
-var ErrQueueUnsafe = fmt.Errorf("%w, and run at most once", ErrQueue)
-
-// Say adds a letter in the bot's own words.
-func (c *Call) Say(format string, args ...any) {
-	c.Outbox = append(c.Outbox, c.Origin.Say(format, args...))
-}
-
-// NeedsAdmin reports whether a command's sender may change things for everyone in the chat, and tells them if not.
-func (c *Call) NeedsAdmin() bool {
-	if !c.Admin {
-		c.Say("That affects everyone here, so it needs an admin of this group or an owner of the bot.")
-	}
-	return c.Admin
-}
-
 // NeedsApproval is the error of a call that has done nothing, and may go on only if an owner
 // approves Action, which they are shown as it is. The call then runs again, with Call.Approved.
 type NeedsApproval struct {
@@ -224,25 +191,3 @@ type NeedsApproval struct {
 }
 
 func (*NeedsApproval) Error() string { return "this needs an owner's approval" }
-
-// Refusal is an error of the asker's making, and fit to show. Any other is the store's.
-type Refusal struct{ i18n.Phrase }
-
-func (r Refusal) Error() string { return r.String() }
-
-// Refuse returns a Refusal.
-func Refuse(why i18n.Phrase) error { return Refusal{why} }
-
-// Explained makes a chat command's Refusal its answer, in the place of all else that it has done.
-func Explained(run func(context.Context, *Call, string) error) func(context.Context, *Call, string) error {
-	return func(ctx context.Context, call *Call, args string) error {
-		err := run(ctx, call, args)
-		refusal, refused := errors.AsType[Refusal](err)
-		if !refused {
-			return err
-		}
-		call.Effects = store.Effects{}
-		call.Say("That did not work: %v.", refusal.Phrase)
-		return nil
-	}
-}

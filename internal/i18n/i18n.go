@@ -136,9 +136,22 @@ func (p Phrase) String() string { return p.in(English) }
 
 func (p Phrase) in(l Lang) string { return l.F(p.format, p.args...) }
 
-// Errorf returns a Phrase as an error, for a person or a model to read.
-func Errorf(format string, args ...any) error { return &phraseError{Words(format, args...)} }
+// Error is a refusal: an error that is fit to show to the person or the model that asked.
+type Error struct {
+	Phrase
+	cause error
+}
 
-type phraseError struct{ Phrase }
+func (e *Error) Error() string { return e.String() }
+func (e *Error) Unwrap() error { return e.cause }
 
-func (e *phraseError) Error() string { return e.String() }
+// Errorf returns an Error.
+func Errorf(format string, args ...any) error { return &Error{Phrase: Words(format, args...)} }
+
+// Show wraps an error, unless it is nil, as an Error with its own text.
+func Show(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Words("%v", err), err}
+}

@@ -93,3 +93,28 @@ func Await(t testing.TB, what string, done func() bool) {
 		}
 	}
 }
+
+// Command runs a chat command, such as "/genes list", as the router would, and returns what it says.
+// In a private chat the caller is an admin. The effects are left in the call.
+func Command(t testing.TB, f feature.Feature, call *feature.Call, line string) string {
+	t.Helper()
+	name, text := feature.CutWord(line[1:])
+	op, args, found := feature.FindCommand(f.Ops, name, text)
+	if !found {
+		t.Fatalf("no form fits %s", line)
+	}
+	call.Admin = call.Admin || call.Owner || !call.Origin.Address.Group
+	call.Secrets = cmp.Or(call.Secrets, new(redact.Secrets))
+	err := op.Permit(call, nil)
+	if err == nil {
+		err = op.Run(t.Context(), call, args)
+	}
+	if err := call.Explain(err); err != nil {
+		t.Fatalf("%s: %v", line, err)
+	}
+	var said []string
+	for _, message := range call.Outbox {
+		said = append(said, message.Text)
+	}
+	return strings.Join(said, "\n")
+}
