@@ -14,6 +14,7 @@ import (
 
 	"magpie/internal/backoff"
 	"magpie/internal/events"
+	"magpie/internal/i18n"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -111,6 +112,9 @@ func (h *Hub) Limits(channel string) Limits {
 	}
 	return Limits{MaxDownload: MaxFile, MaxUpload: MaxFile}
 }
+
+// Lang is the usual language of a channel's users, or "".
+func (h *Hub) Lang(channel string) i18n.Lang { return h.Limits(channel).Lang }
 
 // Sweep removes the spooled files that are too old for any letter to need.
 func (h *Hub) Sweep() error { return h.Spool.Sweep(2 * holdFor) }

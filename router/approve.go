@@ -9,6 +9,7 @@ import (
 
 	"magpie/channels"
 	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -21,23 +22,21 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 		return err
 	}
 	switch {
+	case len(waiting) == 0 && !r.Owner:
+		return feature.ErrNeedsOwner
 	case len(waiting) == 0:
-		if r.needsOwner() {
-			r.say("Nothing like that is waiting for approval here.")
-		}
-		return nil
+		return i18n.Errorf("Nothing like that is waiting for approval here.")
 	case len(waiting) > 1:
-		r.say("Several requests are waiting. Add the request's id to the command.")
-		return nil
+		return i18n.Errorf("Several requests are waiting. Add the request's id to the command.")
 	case granted && r.args == "" && !r.sawRequest(waiting[0]):
-		r.say("That was sent before the newest request had reached this chat. Read it, and then send /approve %s", waiting[0].ID)
+		r.Say("That was sent before the newest request had reached this chat. Read it, and then send /approve %s", waiting[0].ID)
 		return nil
 	case granted:
-		r.say("Approved.")
+		r.Say("Approved.")
 	default:
-		r.say("Denied.")
+		r.Say("Denied.")
 	}
-	waiting[0].By, waiting[0].Granted = r.origin.Account, granted
+	waiting[0].By, waiting[0].Granted = r.Origin.Account, granted
 	r.Decisions = []store.Decision{waiting[0].Decision}
 	return nil
 }
@@ -53,7 +52,7 @@ type openRequest struct {
 func (r *request) sawRequest(open openRequest) bool {
 	asked, undelivered := open.Approval, open.undelivered
 	// A first attempt that is under way may have arrived, and been answered, before it is on record.
-	i := slices.IndexFunc(undelivered, func(letter store.Letter) bool { return answers(letter.Buttons, asked) })
+	i := slices.IndexFunc(undelivered, func(message store.Letter) bool { return answers(message.Buttons, asked) })
 	stuck := i > 0 || i == 0 && (undelivered[0].Tries > 0 || undelivered[0].Held)
 	// Platforms give a message's time in whole seconds.
 	early := !r.message.At.IsZero() && r.message.At.Before(asked.Asked.Truncate(time.Second))
@@ -67,8 +66,8 @@ func answers(buttons []store.Button, asked store.Approval) bool {
 
 // waiting lists the open requests that this chat was shown and the sender may answer, or the one whose id the command gives.
 func (r *request) waiting(ctx context.Context) ([]openRequest, error) {
-	open, openErr := r.waitingAt(ctx, r.origin.Address)
-	redirects, err := channels.Redirects.List(ctx, r.Store, store.ID(r.origin.Address.Key()))
+	open, openErr := r.waitingAt(ctx, r.Origin.Address)
+	redirects, err := channels.Redirects.List(ctx, r.Store, store.ID(r.Origin.Address.Key()))
 	if err := errors.Join(openErr, err); err != nil {
 		return nil, err
 	}
@@ -97,7 +96,7 @@ func (r *request) waitingAt(ctx context.Context, chat store.Address) (open []ope
 			continue
 		}
 		asked := session.Turn.Approval
-		mayAnswer := r.role == owner || asked.Own && session.Turn.Origin.Account == r.origin.Account
+		mayAnswer := r.Owner || asked.Own && session.Turn.Origin.Account == r.Origin.Account
 		meant := r.args == "" || strings.EqualFold(r.args, asked.ID)
 		if mayAnswer && meant && time.Now().Before(asked.Expires) {
 			open = append(open, openRequest{store.Decision{Session: id, Approval: *asked}, undelivered})

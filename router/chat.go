@@ -53,30 +53,30 @@ func (c *chat) Fetch(ctx context.Context, file store.Attachment, save func(io.Re
 	return err
 }
 
-func (c *chat) Answer(ctx context.Context, letter store.Letter) store.Effects {
+func (c *chat) Answer(ctx context.Context, message store.Letter) store.Effects {
 	var after []store.Letter
-	if letter.Markdown && c.router.spoken(ctx, c.origin.Address) {
-		spoken, err := c.speak(ctx, letter)
+	if message.Markdown && c.router.spoken(ctx, c.origin.Address) {
+		spoken, err := c.speak(ctx, message)
 		if err != nil {
 			c.router.Log.Warn("an answer cannot be spoken", "error", err)
 			spoken = c.origin.Say("I could not speak that answer; the log has the details. /voice off stops me trying.")
 		}
 		after = append(after, spoken)
 	}
-	if letter.Markdown && utf8.RuneCountInString(letter.Text) > max(maxAnswer, c.limits.MaxText) {
+	if message.Markdown && utf8.RuneCountInString(message.Text) > max(maxAnswer, c.limits.MaxText) {
 		// If no file can be made, the text goes whole.
-		if whole, err := c.attach(letter, "answer.md", []byte(letter.Text)); err == nil {
-			whole.File.Instead = letter.Text
-			letter.Text = render.Head(letter.Text, answerHead) + "\n\n" + c.origin.Lang.F("… The whole answer is in the file.")
+		if whole, err := c.attach(message, "answer.md", []byte(message.Text)); err == nil {
+			whole.File.Instead = message.Text
+			message.Text = render.Head(message.Text, answerHead) + "\n\n" + c.origin.Lang.F("… The whole answer is in the file.")
 			after = append([]store.Letter{whole}, after...)
 		}
 	}
-	effects := c.End(letter)
+	effects := c.End(message)
 	effects.Outbox = append(effects.Outbox, after...)
 	return effects
 }
 
-// speak returns the letter that speaks an answer.
+// speak returns the message that speaks an answer.
 func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, error) {
 	ctx, cancel := context.WithTimeout(ctx, speechTimeout)
 	defer cancel()
@@ -97,7 +97,7 @@ func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, er
 	return spoken, err
 }
 
-// attach returns a letter that sends content as a file beside another letter.
+// attach returns a message that sends content as a file beside another message.
 func (c *chat) attach(beside store.Letter, name string, content []byte) (store.Letter, error) {
 	copied, err := c.router.Channels.Spool.Add(bytes.NewReader(content))
 	file := &store.File{Name: name, Size: int64(len(content)), Copy: copied}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"magpie/channels"
-	"magpie/channels/web"
 	"magpie/internal/feature"
 	"magpie/store"
 )
@@ -20,52 +19,34 @@ const (
 	confirm     = "/forget all yes"
 )
 
-// ForgetAll is /forget all, for a sender who may change things for everyone in the chat. Once they have confirmed it,
-// all that is in the store is removed at once. No commit can remove files, so the features' Wipe is queued for those.
-func (r *Router) ForgetAll(ctx context.Context, call *feature.Call, confirmed bool) error {
-	origin := call.Origin
-	wasWarned, _, err := warned.Get(ctx, r.Store, origin.Scope(), string(origin.Account))
-	if err != nil {
-		return err
-	}
-	if !confirmed || !wasWarned {
-		warning := origin.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My snapshots hold the data for up to an hour more, and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
-		call.Outbox = append(call.Outbox, warning)
-		call.Records = append(call.Records, warned.Put(origin.Scope(), string(origin.Account), true).For(confirmTime))
-		return nil
-	}
-	scopes, err := r.scopesOf(ctx, origin)
-	if err != nil {
-		return err
-	}
-	for _, scope := range scopes {
-		effects, err := r.erase(ctx, scope, origin.Address)
-		if err != nil {
-			return err
-		}
-		call.Add(effects)
-	}
-	wipe := feature.Queue(wipeKind, origin, scopes)
-	wipe.Session = origin.Address.Commands() // the chat waits for its report, and its later commands for the wipe
-	call.Inbox = append(call.Inbox, wipe)
-	call.Records = append(call.Records, store.MarkRevocation())
+// warnOfErasure is /forget all.
+func (r *request) warnOfErasure(context.Context) error {
+	r.Say("This erases all memories, conversations, files and browser logins, and components' subscriptions, state and logs. In private that covers all your private chats: this one, those of linked accounts, and every web chat. In a group it covers the group with all its topics. My snapshots hold the data for up to an hour more, and the owner's backups until those are deleted. To go on, send this within five minutes:\n%s", confirm)
+	r.Records = append(r.Records, warned.Put(r.Origin.Scope(), string(r.Origin.Account), true).For(confirmTime))
 	return nil
 }
 
-// scopesOf lists the scopes whose data is a chat's: the group, or each account of the person and its web chats.
-func (r *Router) scopesOf(ctx context.Context, origin store.Origin) ([]store.ID, error) {
-	scopes := []store.ID{origin.Scope()}
-	if origin.Address.Group {
-		return scopes, nil
+// forgetAll removes at once all that the store holds of a group, or of a person's private chats.
+// No commit can remove files, so the features' Wipe is queued for those.
+func (r *request) forgetAll(ctx context.Context) error {
+	wasWarned, _, err := warned.Get(ctx, r.Store, r.Origin.Scope(), string(r.Origin.Account))
+	if !wasWarned {
+		return errors.Join(err, r.warnOfErasure(ctx))
 	}
-	known, err := r.person(ctx, origin.Person)
-	scopes = append(scopes, known.Linked...)
-	if r.Web != "" {
-		for _, account := range slices.Clone(scopes) {
-			scopes = append(scopes, store.NewID(r.Web, string(account)))
-		}
+	scopes := []store.ID{r.Origin.Scope()}
+	if !r.Origin.Address.Group {
+		scopes, err = r.PrivateChats(ctx, r.Origin.Person)
 	}
-	return scopes, err
+	for _, scope := range scopes {
+		effects, failed := r.erase(ctx, scope, r.Origin.Address)
+		r.Add(effects)
+		err = errors.Join(err, failed)
+	}
+	wipe := feature.Queue(wipeKind, r.Origin, scopes)
+	wipe.Session = r.Origin.Address.Commands() // the chat waits for its report, and its later commands for the wipe
+	r.Inbox = append(r.Inbox, wipe)
+	r.Records = append(r.Records, store.MarkRevocation())
+	return err
 }
 
 // erase returns the writes that delete a chat with its threads, its work, what could
@@ -73,9 +54,6 @@ func (r *Router) scopesOf(ctx context.Context, origin store.Origin) ([]store.ID,
 func (r *Router) erase(ctx context.Context, chat store.ID, asking store.Address) (store.Effects, error) {
 	effects := channels.Erase(chat)
 	effects.Purges = append(effects.Purges, warned.Purge(chat))
-	if channel, _ := chat.Split(); channel == r.Web {
-		effects.Purges = append(effects.Purges, web.Purges(chat)...)
-	}
 	effects.Records = append(effects.Records, feature.Erased.Put("", string(chat), time.Now()).For(time.Hour))
 	threads, threadsErr := r.Store.Sessions(ctx, string(chat)+"/", "", math.MaxInt32)
 	work, err := r.workOf(ctx, store.PrivateChat(chat).Channel, asking, func(at store.Address) bool { return at.ID() == chat })
@@ -127,7 +105,7 @@ func discard(sessions []store.SessionID) (effects store.Effects) {
 	return effects
 }
 
-// wipe is the work that ForgetAll queues.
+// wipe is the work that forgetAll queues.
 func (r *Router) wipe(ctx context.Context, work *feature.Work) error {
 	scopes, err := feature.Subject[[]store.ID](work.Input)
 	for _, scope := range scopes {
@@ -161,11 +139,11 @@ func (r *Router) EraseThread(ctx context.Context, origin store.Origin) (store.Ef
 			return store.Effects{}, err
 		}
 	}
-	asked := &request{Router: r, origin: origin, role: member}
+	asked := &request{Router: r, Call: &feature.Call{Origin: origin, Admin: true}}
 	_, stopErr := asked.stopOthers(ctx)
 	work, workErr := r.workOf(ctx, thread.Channel, thread, func(at store.Address) bool { return at.Key() == thread.Key() })
 	asked.Add(discard(append(work, thread.Session())))
-	asked.Outbox = nil // a letter would begin the thread again
+	asked.Outbox = nil // a message would begin the thread again
 	return asked.Effects, errors.Join(err, stopErr, workErr)
 }
 

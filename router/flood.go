@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"magpie/internal/access"
 	"magpie/store"
 )
 
@@ -23,7 +24,7 @@ const slowed = store.Kind[bool]("slowed")
 // refuseFlood turns a message away if its sender has too much waiting: messages for an answer, or answers to be sent.
 // It goes by what waits rather than by a rate, so the queues stay bounded however slow the model or the platform is.
 func (r *request) refuseFlood(ctx context.Context, command string) (refused bool, err error) {
-	account, chat := r.origin.Account, r.origin.Address
+	account, chat := r.Origin.Account, r.Origin.Address
 	inbox, inboxErr := r.Store.Inbox(ctx, r.session())
 	outbox, err := r.Store.Outbox(ctx, chat)
 	if err := errors.Join(inboxErr, err); err != nil {
@@ -40,8 +41,8 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 			text += len(input.Text)
 		}
 	}
-	for _, letter := range outbox {
-		if letter.Asker == account {
+	for _, message := range outbox {
+		if message.Asker == account {
 			unsent++
 		}
 	}
@@ -54,7 +55,56 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 	told, _, err := slowed.Get(ctx, r.Store, account, chat.Key())
 	if !told && room {
 		r.Records = append(r.Records, slowed.Put(account, chat.Key(), true).For(time.Minute))
-		r.say("Too many of your messages are waiting, so I am skipping new ones. Send them again once I have caught up, or send /stop.")
+		r.Say("Too many of your messages are waiting, so I am skipping new ones. Send them again once I have caught up, or send /stop.")
 	}
 	return true, err
+}
+
+const (
+	// An account that has answered our answers loopLength times without a break may be another bot.
+	// A break is shorter in private, where long talks with people are usual.
+	loopLength   = 40
+	groupBreak   = 10 * time.Minute
+	privateBreak = time.Minute
+	loopPause    = 2 * time.Minute
+)
+
+// exchange counts an account's messages in a chat, but a burst only once: Turn is the lease that ran during the last.
+type exchange struct {
+	Count int    `json:"count"`
+	Turn  uint64 `json:"turn,omitempty"`
+}
+
+const exchanges = store.Kind[exchange]("streak")
+
+// breakLoop leaves an endless exchange unanswered for a while, where bots cannot be told from people.
+// Another bot then has nothing to reply to. A person only has to wait, and what they say is read later.
+func (r *request) breakLoop(ctx context.Context) (looping bool, err error) {
+	if r.role == access.Stranger || !r.Channels.Limits(r.Origin.Address.Channel).UnmarkedBots {
+		return false, nil
+	}
+	session, sessionErr := r.Store.Session(ctx, r.session())
+	run, _, err := exchanges.Get(ctx, r.Store, r.Origin.Account, r.Origin.Address.Key())
+	if err := errors.Join(sessionErr, err); err != nil {
+		return false, err
+	}
+	next := exchanges.Put(r.Origin.Account, r.Origin.Address.Key(), exchange{run.Count + 1, session.Token})
+	sameBurst := session.Busy && session.Token == run.Turn
+	if sameBurst && run.Count <= loopLength {
+		return false, nil
+	}
+	if run.Count < loopLength {
+		pause := privateBreak
+		if r.Origin.Address.Group {
+			pause = groupBreak
+		}
+		r.Records = append(r.Records, next.For(pause))
+		return false, nil
+	}
+	if run.Count == loopLength {
+		r.Records = append(r.Records, next.For(loopPause))
+		r.Say("That was a long exchange. In case you are a bot too, I will not answer you for two minutes.")
+	}
+	r.Inbox = append(r.Inbox, r.input(store.Talk))
+	return true, nil
 }

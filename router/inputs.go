@@ -23,7 +23,7 @@ const (
 // input is the message as an entry of its session's inbox.
 func (r *request) input(kind store.InputKind) store.Input {
 	m := r.message
-	input := store.Input{Session: r.session(), Kind: kind, Origin: r.origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files, Cards: m.Cards}
+	input := store.Input{Session: r.session(), Kind: kind, Origin: r.Origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files, Cards: m.Cards}
 	if kind.Wakes() {
 		input.Opening = m.Opening
 	} else if m.Quote != nil {
@@ -72,20 +72,20 @@ func firstWaking(inbox []store.Input) int {
 // is answered if it is the first to ask. Otherwise it waits for the sender's next step or the chat's next turn.
 func (r *request) edit(ctx context.Context, addressed bool) error {
 	now, err := r.activity(ctx)
-	if err != nil || r.origin.Message == "" {
+	if err != nil || r.Origin.Message == "" {
 		return err
 	}
 	var old, noted store.Input // what the inbox holds of the message: itself, and an earlier edit
 	for _, input := range now.inbox {
 		if input.Key == r.editKey() {
 			noted = input
-		} else if input.Origin.Message == r.origin.Message && input.Origin.Account == r.origin.Account && !input.Again {
+		} else if input.Origin.Message == r.Origin.Message && input.Origin.Account == r.Origin.Account && !input.Again {
 			old = input
 		}
 	}
 	typed, waiting := !r.message.Passive, old.Kind.Wakes()
-	mine := now.principal.Account == r.origin.Account
-	heard := mine && now.Turn != nil && slices.Contains(now.Turn.Heard, r.origin.Message)
+	mine := now.principal.Account == r.Origin.Account
+	heard := mine && now.Turn != nil && slices.Contains(now.Turn.Heard, r.Origin.Message)
 	asks := typed && addressed && !waiting && !heard && (r.message.Unasked || old.Seq != 0)
 	note := r.editNote(noted, addressed || waiting || heard)
 	input := r.input(store.Message)
@@ -118,7 +118,7 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 }
 
 // editKey lets only the latest edit of a message wait, however often a live location moves.
-func (r *request) editKey() string { return "edit " + r.origin.Message }
+func (r *request) editKey() string { return "edit " + r.Origin.Message }
 
 // editNote is an edit as an input that starts no turn. It displaces an earlier one, which may be zero.
 func (r *request) editNote(earlier store.Input, forBot bool) store.Input {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/store"
 )
@@ -34,7 +35,7 @@ func (r *request) queue(text string, command queued) {
 	command.Admin = r.message.Admin
 	run := store.Run{Kind: commandKind}
 	queuedCommand.Set(&run.State, command)
-	r.Inbox = append(r.Inbox, store.Input{Session: r.origin.Address.Commands(), Kind: store.Task, Origin: r.origin, At: time.Now(), Text: text, Run: run})
+	r.Inbox = append(r.Inbox, store.Input{Session: r.Origin.Address.Commands(), Kind: store.Task, Origin: r.Origin, At: time.Now(), Text: text, Run: run})
 }
 
 // findEarlier looks for what a message must not overtake: its sender's queued commands, and anyone's wipe of the chat.
@@ -42,13 +43,13 @@ func (r *request) findEarlier(ctx context.Context) error {
 	if r.postponed {
 		return nil
 	}
-	queue, inboxErr := r.Store.Inbox(ctx, r.origin.Address.Commands()) // first, as an unsafe one moves from there to the turn
-	session, err := r.Store.Session(ctx, r.origin.Address.Commands())
+	queue, inboxErr := r.Store.Inbox(ctx, r.Origin.Address.Commands()) // first, as an unsafe one moves from there to the turn
+	session, err := r.Store.Session(ctx, r.Origin.Address.Commands())
 	if session.Turn != nil {
 		queue = append(queue, store.Input{Origin: session.Turn.Origin, Run: session.Turn.Run})
 	}
 	for _, input := range queue {
-		if input.Origin.Account == r.origin.Account || input.Run.Kind == wipeKind {
+		if input.Origin.Account == r.Origin.Account || input.Run.Kind == wipeKind {
 			r.behind = append(r.behind, input)
 		}
 	}
@@ -77,7 +78,7 @@ func (r *Router) runQueued(ctx context.Context, work *feature.Work) error {
 			return err
 		}
 	}
-	effects, err := r.obeyQueued(context.WithoutCancel(ctx), work.Turn, command) // a shutdown lets it finish
+	effects, err := r.dispatchQueued(context.WithoutCancel(ctx), work.Turn, command) // a shutdown lets it finish
 	step.Add(effects)
 	// What a postponed message queues keeps that message's place.
 	if i := slices.IndexFunc(step.Inbox, func(next store.Input) bool { return next.Session == work.Lease.Session }); i >= 0 && step.Consume != nil {
@@ -86,8 +87,8 @@ func (r *Router) runQueued(ctx context.Context, work *feature.Work) error {
 	return err
 }
 
-// obeyQueued runs a command under the rights that its sender has now.
-func (r *Router) obeyQueued(ctx context.Context, turn store.Turn, command queued) (effects store.Effects, err error) {
+// dispatchQueued runs a command under the rights that its sender has now.
+func (r *Router) dispatchQueued(ctx context.Context, turn store.Turn, command queued) (effects store.Effects, err error) {
 	if command.Postponed {
 		var message channels.Message
 		if err := json.Unmarshal([]byte(turn.Task), &message); err != nil {
@@ -95,12 +96,9 @@ func (r *Router) obeyQueued(ctx context.Context, turn store.Turn, command queued
 		}
 		return r.routeMessage(ctx, message, true)
 	}
-	asked := &request{Router: r, args: turn.Task, message: channels.Message{Chat: turn.Origin.Address, Addressed: true, Admin: command.Admin}}
-	if asked.origin, asked.role, err = r.identify(ctx, turn.Origin); err != nil {
-		return effects, err
-	}
-	if c, known := r.findCommand(command.Name); known && (asked.role != stranger || c.forStrangers) {
-		err = asked.obey(ctx, c)
+	asked, err := r.newRequest(ctx, turn.Origin, channels.Message{Chat: turn.Origin.Address, Addressed: true, Admin: command.Admin})
+	if c, known := asked.findCommand(command.Name, turn.Task); err == nil && known && (asked.role != access.Stranger || c.Need == feature.Anyone) {
+		err = asked.dispatch(ctx, c, true)
 	}
 	return asked.Effects, err
 }

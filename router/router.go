@@ -1,21 +1,18 @@
-// Package router decides who may speak and what becomes of a message: a chat command
-// is answered here, and anything else joins a session, which a worker hands to the agent.
+// Package router decides what becomes of a message: a chat command is answered here,
+// and anything else joins a session, which a worker hands to the agent.
 //
-// Start at request.route for a message, at Work for a turn, and at Access.identify for rights.
-// commands.go lists the chat commands. Routing writes nothing itself: it collects store.Effects.
-// A command that needs more is queued, and run by queued.go.
+// Start at request.route for a message, at Work for a turn, and at commands.go for a command.
+// Routing writes nothing itself: it collects store.Effects.
 package router
 
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"strings"
 
 	"magpie/channels"
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/workspace"
-	"magpie/scheduler"
 	"magpie/store"
 )
 
@@ -28,46 +25,39 @@ type Agent interface {
 
 // Router is a channels.Host.
 type Router struct {
-	*Access
-	Scheduler  *scheduler.Scheduler
+	*access.Access
+	Channels   *channels.Hub
 	Agent      Agent
 	Workspaces workspace.Folders
-	Features   feature.Set
-	Models     []string // their names, in order
-	Offered    []string // those that members may choose beside the first
-	ToolRules  []ToolRule
-	Folders    []FolderGrant
 	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
 	MaxWorkspace int64
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
-	Log   *slog.Logger
 }
 
-// request is a message that is being routed, and what has followed from it so far.
+// request is a message that is being routed. Its Call has the sender, and the effects so far.
 type request struct {
 	*Router
+	*feature.Call
 	message channels.Message
-	origin  store.Origin
-	role    role
-	args    string // what follows a command's name
-	routing bool   // the message is not accepted yet, so nothing but Effects may follow from it
+	role    access.Role
+	off     []feature.Group
+	args    string // of a command
 	// postponed is set for a message that has waited behind queued commands, and behind lists those that this one must wait for.
 	postponed bool
 	behind    []store.Input
-	store.Effects
 }
 
-func (r *request) say(format string, args ...any) {
-	r.Outbox = append(r.Outbox, r.origin.Say(format, args...))
+// newRequest finds the rights that a message's sender has now.
+func (r *Router) newRequest(ctx context.Context, origin store.Origin, message channels.Message) (*request, error) {
+	rights, err := r.Rights(ctx, origin, access.Owner)
+	owner := rights.Role == access.Owner
+	call := &feature.Call{Origin: rights.Origin, Owner: owner, Admin: owner || !origin.Address.Group || message.Admin, Hidden: message.Hidden,
+		MaxUpload: r.Channels.Limits(origin.Address.Channel).MaxUpload, Secrets: r.Channels.Secrets}
+	return &request{Router: r, Call: call, message: message, role: rights.Role, off: rights.Off}, err
 }
 
-// show answers with lines that are in the person's language already.
-func (r *request) show(lines ...string) {
-	r.Outbox = append(r.Outbox, r.origin.Reply(strings.Join(lines, "\n")))
-}
-
-func (r *request) session() store.SessionID { return r.origin.Address.Session() }
+func (r *request) session() store.SessionID { return r.Origin.Address.Session() }
 
 // Route implements channels.Host.
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
@@ -75,21 +65,19 @@ func (r *Router) Route(ctx context.Context, message channels.Message) (store.Eff
 }
 
 func (r *Router) routeMessage(ctx context.Context, message channels.Message, postponed bool) (store.Effects, error) {
-	origin, role, err := r.identify(ctx, r.originOf(message))
-	if err != nil {
-		return store.Effects{}, err
+	request, err := r.newRequest(ctx, r.originOf(message), message)
+	if err == nil {
+		request.postponed = postponed
+		err = request.route(ctx)
 	}
-	request := &request{Router: r, message: message, origin: origin, role: role, routing: true, postponed: postponed}
-	err = request.route(ctx)
 	return request.Effects, err
 }
 
 func (r *request) route(ctx context.Context) error {
-	name, args, isCommand := parseCommand(r.message)
-	r.args = args
-	command, known := r.findCommand(name)
+	name, text, isCommand := parseCommand(r.message)
+	command, known := r.findCommand(name, text)
 	addressed := r.message.Addressed || known
-	if r.origin.Address.Group && !isCommand && r.role != stranger && !r.message.Passive {
+	if r.Origin.Address.Group && !isCommand && r.role != access.Stranger && !r.message.Passive {
 		expected, err := r.expected(ctx)
 		if err != nil {
 			return err
@@ -97,7 +85,7 @@ func (r *request) route(ctx context.Context) error {
 		addressed = addressed || expected
 	}
 	switch {
-	case r.role == stranger && (!addressed || r.message.Edited):
+	case r.role == access.Stranger && (!addressed || r.message.Edited):
 		return nil
 	case r.message.Edited && isCommand:
 		return nil // an edit never runs a command
@@ -120,19 +108,20 @@ func (r *request) route(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(r.learnLanguage(ctx, isCommand), r.learnRoute(ctx)); err != nil {
+	writing := access.Writing{Text: r.message.Text, Tag: r.message.Lang, Command: isCommand, Forwarded: r.message.Forwarded}
+	if err := errors.Join(r.LearnLanguage(ctx, r.Call, r.role, writing), r.LearnRoute(ctx, r.Call, r.role)); err != nil {
 		return err
 	}
 	if looping, err := r.breakLoop(ctx); looping || err != nil {
 		return err
 	}
 	switch {
-	case known && (r.role != stranger || command.forStrangers):
-		return r.obey(ctx, command)
-	case r.role == stranger:
-		return r.turnAway(ctx)
+	case r.role == access.Stranger && command.Need != feature.Anyone:
+		return r.TurnAway(ctx, r.Call)
+	case known:
+		return r.dispatch(ctx, command, false)
 	case isCommand:
-		r.say("There is no command /%s. Send /help to see what there is.", name)
+		r.Say("There is no command /%s. Send /help to see what there is.", name)
 	default:
 		r.Inbox = append(r.Inbox, r.input(store.Message))
 	}
@@ -141,19 +130,19 @@ func (r *request) route(ctx context.Context) error {
 
 // expected reports whether a message in a group is for the bot even without a mention.
 func (r *request) expected(ctx context.Context) (bool, error) {
-	chat, settingsErr := r.settingsOf(ctx, r.origin.Address)
-	awaited, _, err := feature.Awaited.Get(ctx, r.Store, r.origin.Account, r.origin.Address.Key())
+	chat, settingsErr := r.settingsOf(ctx, r.Origin.Address)
+	awaited, _, err := feature.Awaited.Get(ctx, r.Store, r.Origin.Account, r.Origin.Address.Key())
 	awaited = awaited && !r.message.Edited
 	if awaited {
-		r.Records = append(r.Records, feature.Awaited.Delete(r.origin.Account, r.origin.Address.Key()))
+		r.Records = append(r.Records, feature.Awaited.Delete(r.Origin.Account, r.Origin.Address.Key()))
 	}
 	return chat.Always || awaited, errors.Join(settingsErr, err)
 }
 
-func (a *Access) originOf(message channels.Message) store.Origin {
+func (r *Router) originOf(message channels.Message) store.Origin {
 	channel := message.Chat.Channel
 	origin := store.Origin{Account: store.NewID(channel, message.Sender), Name: message.Name, Address: message.Chat, Message: message.ID}
-	if channel == a.Web {
+	if channel == r.Web {
 		origin.Account = store.ID(message.Sender)
 	}
 	for _, id := range message.Within {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -26,9 +27,9 @@ func (r *Router) settingsOf(ctx context.Context, chat store.Address) (chatSettin
 }
 
 func (r *request) changeChat(ctx context.Context, change func(*chatSettings)) error {
-	chat, version, err := settings.Get(ctx, r.Store, "", string(r.origin.Address.ID()))
+	chat, version, err := settings.Get(ctx, r.Store, "", string(r.Origin.Address.ID()))
 	change(&chat)
-	r.Records = append(r.Records, settings.Put("", string(r.origin.Address.ID()), chat).If(version))
+	r.Records = append(r.Records, settings.Put("", string(r.Origin.Address.ID()), chat).If(version))
 	return err
 }
 
@@ -36,34 +37,29 @@ func (r *request) voice(ctx context.Context) error {
 	word := strings.ToLower(r.args)
 	switch {
 	case r.Speak == nil:
-		r.say("I have no voice. The bot's owner can set up a speech model under voice.speech in the configuration.")
+		return i18n.Errorf("I have no voice. The bot's owner can set up a speech model under voice.speech in the configuration.")
 	case word != "" && word != "on" && word != "off":
-		r.say("Send /voice on or /voice off.")
-	case r.needsAdmin():
-		return r.changeChat(ctx, func(chat *chatSettings) {
-			chat.Voice = word == "on" || word == "" && !chat.Voice // by itself, the command switches over
-			if chat.Voice {
-				r.say("I will also speak my answers here.")
-			} else {
-				r.say("I will answer in text only.")
-			}
-		})
+		return i18n.Errorf("Send /voice on or /voice off.")
 	}
-	return nil
+	return r.changeChat(ctx, func(chat *chatSettings) {
+		chat.Voice = word == "on" || word == "" && !chat.Voice // by itself, the command switches over
+		if chat.Voice {
+			r.Say("I will also speak my answers here.")
+		} else {
+			r.Say("I will answer in text only.")
+		}
+	})
 }
 
 func (r *request) plan(ctx context.Context) error {
 	word := strings.ToLower(r.args)
-	switch {
-	case word != "on" && word != "off":
-		r.say("Send /plan on or /plan off.")
-		return nil
-	case !r.needsAdmin():
-		return nil
-	case word == "on":
-		r.say("When I make a plan here, I will wait for your approval before I run it.")
+	switch word {
+	case "on":
+		r.Say("When I make a plan here, I will wait for your approval before I run it.")
+	case "off":
+		r.Say("I will run my plans without asking.")
 	default:
-		r.say("I will run my plans without asking.")
+		return i18n.Errorf("Send /plan on or /plan off.")
 	}
 	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = word == "on" })
 }
@@ -71,17 +67,14 @@ func (r *request) plan(ctx context.Context) error {
 func (r *request) answer(ctx context.Context) error {
 	word := strings.ToLower(r.args)
 	switch {
-	case !r.origin.Address.Group || word != "always" && word != "addressed":
-		r.say("In a group, send /answer always or /answer addressed.")
-		return nil
-	case !r.needsOwner():
-		return nil
+	case !r.Origin.Address.Group || word != "always" && word != "addressed":
+		return i18n.Errorf("In a group, send /answer always or /answer addressed.")
 	case word == "addressed":
-		r.say("I will answer here only when I am mentioned or replied to.")
-	case r.message.Hidden:
-		r.say("I will answer every message here, but the platform hides most from me. Make me an admin or let me read all messages to change that.")
+		r.Say("I will answer here only when I am mentioned or replied to.")
+	case r.Hidden:
+		r.Say("I will answer every message here, but the platform hides most from me. Make me an admin or let me read all messages to change that.")
 	default:
-		r.say("I will answer every message here.")
+		r.Say("I will answer every message here.")
 	}
 	return r.changeChat(ctx, func(chat *chatSettings) { chat.Always = word == "always" })
 }
@@ -95,13 +88,6 @@ func (r *Router) spoken(ctx context.Context, chat store.Address) bool {
 	return err == nil && wanted.Voice
 }
 
-// ModelsFor lists the models that an owner, or else a member, may choose.
-func (r *Router) ModelsFor(isOwner bool) []string {
-	return slices.DeleteFunc(slices.Clone(r.Models), func(name string) bool {
-		return !isOwner && name != r.Models[0] && !slices.Contains(r.Offered, name)
-	})
-}
-
 // modelFor names the model that a turn asks first: its task's or else its chat's, if its person may use that. Empty is the first.
 func (r *Router) modelFor(isOwner bool, chat chatSettings, ofTask string) string {
 	switch allowed := r.ModelsFor(isOwner); {
@@ -113,45 +99,32 @@ func (r *Router) modelFor(isOwner bool, chat chatSettings, ofTask string) string
 	return ""
 }
 
-func (r *request) model(ctx context.Context) error {
-	name, known := findModel(r.ModelsFor(r.role == owner), r.args)
-	switch {
-	case len(r.Models) == 0:
-		r.say("Model: none")
-	case !known:
+// chooseModel takes a model's name, or else its number in the list.
+func (r *request) chooseModel(ctx context.Context) error {
+	models := r.ModelsFor(r.Owner)
+	i := slices.IndexFunc(models, func(name string) bool { return strings.EqualFold(name, r.args) })
+	if number, _ := strconv.Atoi(r.args); i < 0 && number <= len(models) {
+		i = number - 1
+	}
+	if i < 0 {
+		r.Say("That is not one of the models that you can choose.")
 		return r.listModels(ctx)
-	case r.needsAdmin():
-		r.say("This chat now uses %s.", name)
-		return r.changeChat(ctx, func(chat *chatSettings) { chat.Model, chat.ByOwner = name, r.role == owner })
 	}
-	return nil
-}
-
-// findModel reads a model's name, or else its number in the list.
-func findModel(models []string, text string) (name string, known bool) {
-	for _, name := range models {
-		if strings.EqualFold(name, text) {
-			return name, true
-		}
-	}
-	if number, _ := strconv.Atoi(text); 1 <= number && number <= len(models) {
-		return models[number-1], true
-	}
-	return "", false
+	r.Say("This chat now uses %s.", models[i])
+	return r.changeChat(ctx, func(chat *chatSettings) { chat.Model, chat.ByOwner = models[i], r.Owner })
 }
 
 func (r *request) listModels(ctx context.Context) error {
-	chat, err := r.settingsOf(ctx, r.origin.Address)
-	models := r.ModelsFor(r.role == owner)
-	current := r.Models[max(0, slices.Index(r.Models, r.modelFor(r.role == owner, chat, "")))] // the first, if none is chosen or that one is gone
-	var lines []string
-	for i, name := range models {
-		line := strconv.Itoa(i+1) + " · " + name
-		if name == current {
-			line = r.origin.Lang.F("%s (current)", line)
-		}
-		lines = append(lines, line)
+	if len(r.Models) == 0 {
+		r.Say("Model: none")
+		return nil
 	}
-	r.showList(lines, len(lines), r.origin.Lang.F("Send /model with one of these names or numbers."))
+	chat, err := r.settingsOf(ctx, r.Origin.Address)
+	current := r.Models[max(0, slices.Index(r.Models, r.modelFor(r.Owner, chat, "")))] // the first, if none is chosen or that one is gone
+	var lines []string
+	for i, name := range r.ModelsFor(r.Owner) {
+		lines = append(lines, r.markCurrent(strconv.Itoa(i+1)+" · "+name, name == current))
+	}
+	r.Reply(append(lines, "", r.Origin.Lang.F("Send /model with one of these names or numbers."))...)
 	return err
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"time"
 
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/share"
@@ -24,7 +24,7 @@ const (
 var errCrashed = errors.New("the daemon died three times during one step")
 
 // work runs a claimed session's next turn, and leaves the session free however that ends.
-func (r *Router) work(ctx context.Context, session store.Session, held *rights, turns *share.Pool) {
+func (r *Router) work(ctx context.Context, session store.Session, held *watch, turns *share.Pool) {
 	work, allowed, err := r.nextWork(ctx, session)
 	if err != nil {
 		r.Log.Error("a session cannot be read and will be tried again", "session", session.Session, "error", err)
@@ -112,28 +112,20 @@ func (r *Router) kindOf(session store.SessionID, turn store.Turn) feature.Kind {
 
 // authorize gives a turn the rights and the settings that its person and its chat have now.
 func (r *Router) authorize(ctx context.Context, turn store.Turn, kind feature.Kind) (work *feature.Work, allowed bool, err error) {
-	origin, role, roleErr := r.identify(ctx, turn.Origin)
-	today, addressErr := r.Channels.PlatformAddress(ctx, origin.Address)
-	chat, settingsErr := r.settingsOf(ctx, origin.Address)
+	atMost := access.Owner
 	if turn.Run.Member {
-		role = min(role, member)
+		atMost = access.Member
 	}
-	turn.Origin = origin
-	work = &feature.Work{
-		Kind:        kind,
-		Turn:        turn,
-		Owner:       role == owner,
-		Model:       r.modelFor(role == owner, chat, turn.Run.Model),
-		ReviewPlans: chat.Plans,
-		Off:         r.toolsOff(origin, role, today.ID()),
-		Folders:     r.folders(origin, today.ID()),
-	}
-	switchedOff := slices.Contains(work.Off, kind.Group) || slices.Contains(work.Off, feature.Group(turn.Run.Needs))
-	return work, role != stranger && !switchedOff, errors.Join(roleErr, addressErr, settingsErr)
+	rights, rightsErr := r.Rights(ctx, turn.Origin, atMost)
+	chat, err := r.settingsOf(ctx, turn.Origin.Address)
+	turn.Origin = rights.Origin
+	work = &feature.Work{Kind: kind, Turn: turn, Owner: rights.Role == access.Owner, ReviewPlans: chat.Plans, Off: rights.Off, Folders: rights.Folders}
+	work.Model = r.modelFor(work.Owner, chat, turn.Run.Model)
+	return work, rights.MayUse(kind.Group) && rights.MayUse(feature.Group(turn.Run.Needs)), errors.Join(rightsErr, err)
 }
 
 // runInPlace waits for a place among its person's turns, and runs work there for as long as they have the right to it.
-func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *rights, turns *share.Pool) error {
+func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *watch, turns *share.Pool) error {
 	held.begin(*work)
 	work.Permit = held.permit
 	who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && !work.Kind.Unattended}

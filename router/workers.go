@@ -2,12 +2,15 @@ package router
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"magpie/internal/feature"
 	"magpie/internal/share"
+	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -27,7 +30,7 @@ type workers struct {
 	wg      sync.WaitGroup
 
 	mu      sync.Mutex // held across a claim, so that no lease is lost unseen between being taken and being listed
-	running map[store.Lease]*rights
+	running map[store.Lease]*watch
 	// latest holds, for each session, a channel that closes when its newest worker has returned.
 	latest map[store.SessionID]chan struct{}
 }
@@ -41,7 +44,7 @@ func Work(ctx context.Context, current func() *Router, channel string) {
 func newWorkers(current func() *Router, channel string, limit int) *workers {
 	return &workers{
 		router: current, channel: channel, turns: share.NewPool(limit, turnShare),
-		running: map[store.Lease]*rights{}, latest: map[store.SessionID]chan struct{}{},
+		running: map[store.Lease]*watch{}, latest: map[store.SessionID]chan struct{}{},
 	}
 }
 
@@ -65,7 +68,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	sessions, next, err := w.router().Store.Claim(ctx, w.channel, maxTurns)
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
-		held := &rights{router: w.router, end: cancel}
+		held := &watch{router: w.router, end: cancel}
 		w.running[session.Lease] = held
 		earlier, done := w.latest[session.Session], make(chan struct{})
 		w.latest[session.Session] = done
@@ -117,4 +120,86 @@ func (w *workers) recheck(ctx context.Context) {
 			turn.checked = now
 		}
 	}
+}
+
+const recheckEvery = time.Second
+
+var (
+	errRevoked     = errors.New("the person who asked is no longer allowed")
+	errSwitchedOff = errors.New("the bot's owner has switched this tool off here")
+	// errFewerRights ends a turn as a shutdown would, so that it goes on with the rights that are left.
+	errFewerRights = errors.New("the person who asked has lost a right")
+)
+
+// watch holds a running turn to what its person may do now.
+type watch struct {
+	router func() *Router
+	end    context.CancelCauseFunc // of the turn
+
+	mu    sync.Mutex
+	began *feature.Work // nil until the turn is authorized
+	calls []*permitted
+
+	checked rules // used only by workers.recheck
+}
+
+// permitted is a call that is running.
+type permitted struct {
+	group feature.Group
+	end   context.CancelCauseFunc
+}
+
+// rules tells one state of everybody's rights from the next: a reload makes a new router.
+type rules struct {
+	router     *Router
+	revocation string
+}
+
+func (w *watch) begin(work feature.Work) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.began = &work
+}
+
+// permit is feature.Work.Permit.
+func (w *watch) permit(ctx context.Context, group feature.Group) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	call := &permitted{group, end}
+	w.mu.Lock()
+	w.calls = append(w.calls, call)
+	w.mu.Unlock()
+	w.check(ctx)
+	return ctx, func() {
+		end(nil)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.calls = slices.DeleteFunc(w.calls, func(other *permitted) bool { return other == call })
+	}
+}
+
+// check ends the turn, or those of its calls that are no longer allowed. It reports false if it could not tell.
+func (w *watch) check(ctx context.Context) bool {
+	w.mu.Lock()
+	began, calls := w.began, slices.Clone(w.calls)
+	w.mu.Unlock()
+	if began == nil {
+		return false
+	}
+	work, allowed, err := w.router().authorize(ctx, began.Turn, began.Kind)
+	if err != nil {
+		return false // a failing store revokes nobody
+	}
+	lost := func(folder workspace.Folder) bool { return !slices.Contains(work.Folders, folder) }
+	switch {
+	case !allowed:
+		w.end(errRevoked)
+	case began.Owner && !work.Owner || slices.ContainsFunc(began.Folders, lost):
+		w.end(errFewerRights)
+	}
+	for _, call := range calls {
+		if slices.Contains(work.Off, call.group) {
+			call.end(errSwitchedOff)
+		}
+	}
+	return true
 }

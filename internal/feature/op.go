@@ -37,7 +37,7 @@ type Op struct {
 	// Workspace has Call.Workspace opened. A command that sets it must be queued.
 	Workspace bool
 	Queue     Queueing
-	// Check, if not nil, decides whether a command is worth queueing. If not, it gives the answer itself.
+	// Check, if not nil, is asked before a command is queued, and again before it runs. If it says no, it has given the answer itself.
 	Check func(ctx context.Context, call *Call, args string) (bool, error)
 }
 
@@ -142,8 +142,11 @@ func (c *Call) Reply(lines ...string) {
 	c.Outbox = append(c.Outbox, c.Origin.Reply(strings.Join(lines, "\n")))
 }
 
-// maxListed is how many entries List shows.
-const maxListed = 30
+// List shows at most maxListed entries. ListTime is the layout of their times.
+const (
+	maxListed = 30
+	ListTime  = "2006-01-02 15:04"
+)
 
 // List replies with a line for each of the newest entries, which come first, and then a hint.
 func List[T any](call *Call, entries []T, line func(T) string, hint string) {

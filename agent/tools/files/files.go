@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -32,9 +33,11 @@ type Config struct {
 	MaxWorkspace int64
 	Spool        workspace.Spool
 	Documents    document.Reader
+	Zone         *time.Location // of people who have chosen none
+	MaxFile      int64          // that the API takes
 }
 
-// Feature brings the file tools, and erases and links workspaces.
+// Feature brings the file tools, /files and the routes for files. It erases and links workspaces.
 func Feature(c Config) feature.Feature {
 	all := []feature.Tool{
 		feature.NewTool("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", feature.ReadOnly, reader{c.Documents}.read),
@@ -50,7 +53,7 @@ func Feature(c Config) feature.Feature {
 		all[i] = tool.In(feature.Files)
 	}
 	wipe := func(_ context.Context, scope store.ID) error { return c.Workspaces.Wipe(string(scope)) }
-	return feature.Feature{Name: "files", Tools: all, Wipe: wipe, Adopt: c.adopt, Has: c.has}
+	return feature.Feature{Name: "files", Tools: all, Ops: c.ops(), Wipe: wipe, Adopt: c.adopt, Has: c.has}
 }
 
 func (c Config) has(_ context.Context, scope store.ID) (bool, error) {
