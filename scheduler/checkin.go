@@ -26,7 +26,7 @@ func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) e
 	c := &job.CheckIn
 	if c.Idle == 0 {
 		*c = store.CheckIn{}
-		if r.Quiet != "" && r.Quiet != None || r.PerDay != 0 {
+		if r.Quiet != "" && r.Quiet != unset || r.PerDay != 0 {
 			return i18n.Errorf("quiet and per_day belong to a check-in; they need idle")
 		}
 		return nil
@@ -36,7 +36,7 @@ func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) e
 	}
 	c.Quiet = cmp.Or(strings.ReplaceAll(r.Quiet, " ", ""), c.Quiet)
 	c.PerDay = cmp.Or(r.PerDay, c.PerDay)
-	if c.Quiet == None {
+	if c.Quiet == unset {
 		c.Quiet = ""
 	}
 	if _, _, ok := parseQuiet(c.Quiet); !ok && c.Quiet != "" {

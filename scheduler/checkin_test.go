@@ -32,7 +32,7 @@ func TestCheckInTimes(t *testing.T) {
 		"none while people talk":               {Request{Idle: "3h"}, []int{0, 2, 4, 6}, []string{"Sat 17:00"}},
 		"after the quiet hours":                {Request{Idle: "3h"}, []int{0, 2, 4, 6, 8, 10, 12}, []string{"Sun 08:00"}},
 		"quiet hours by day":                   {Request{Idle: "3h", Quiet: "10:00-14:30"}, []int{0}, []string{"Sat 14:30"}},
-		"a daily cap":                          {Request{Idle: "1h", PerDay: 2, Quiet: None}, []int{0, 2, 4}, []string{"Sat 09:00", "Sat 11:00", "Sun 00:00"}},
+		"a daily cap":                          {Request{Idle: "1h", PerDay: 2, Quiet: unset}, []int{0, 2, 4}, []string{"Sat 09:00", "Sat 11:00", "Sun 00:00"}},
 		"an end":                               {Request{Idle: "1h", Until: "2000-01-01"}, []int{0, 2}, []string{"Sat 09:00"}},
 	} {
 		scenario(t, func(r *rig) {

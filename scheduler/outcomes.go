@@ -192,7 +192,7 @@ func (s *Scheduler) History(ctx context.Context, origin store.Origin, id string)
 	slices.SortStableFunc(entries, func(a, b entry) int { return b.At.Compare(a.At) })
 	var texts []string
 	for _, e := range entries[:min(len(entries), maxOutcomes)] {
-		text := origin.Lang.F("%s %s: %s\n%s: %s\n%s", kindOf(e.of.Mode), e.of.Job, charset.Brief(e.of.Text, maxDetail), zones.Local(e.At, s.ZoneOf(origin)), e.Result.words(), e.Detail)
+		text := origin.Lang.F("%s %s: %s\n%s: %s\n%s", kindOf(e.of.Mode), e.of.Job, charset.Brief(e.of.Text, maxDetail), zones.Local(e.At, origin.Location(s.Zone)), e.Result.words(), e.Detail)
 		texts = append(texts, strings.TrimSpace(text))
 	}
 	return cmp.Or(strings.Join(texts, "\n\n"), origin.Lang.F("Nothing has run lately.")), nil

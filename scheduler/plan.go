@@ -21,10 +21,10 @@ const (
 	maxCommands      = 10
 	maxCommandLength = 1000
 
-	// None removes a job's end or quiet hours, as a Request's Until or Quiet.
-	None = "none"
-	// Unlimited removes a job's count of runs, as a Request's Times.
-	Unlimited = -1
+	// unset removes a job's end or quiet hours, as a Request's Until or Quiet.
+	unset = "none"
+	// unlimited removes a job's count of runs, as a Request's Times.
+	unlimited = -1
 )
 
 // Request asks for a job, or for a change to one, in a person's or a model's words. What is empty stays as it is.
@@ -36,7 +36,7 @@ type Request struct {
 	Times               int
 	Until               string
 	Timezone            string
-	Model               string // None for the chat's own
+	Model               string // unset for the chat's own
 	// Idle asks for a check-in after that much silence, at most PerDay times a day and not during Quiet.
 	Idle, Quiet string
 	PerDay      int
@@ -97,7 +97,7 @@ func (s *Scheduler) apply(ctx context.Context, job *store.Job, r Request) error 
 		models = s.Models(ctx, job.Origin)
 	}
 	switch {
-	case r.Model == None:
+	case r.Model == unset:
 		job.Model = ""
 	case slices.Contains(models, r.Model):
 		job.Model = r.Model
@@ -142,7 +142,7 @@ func setWork(job *store.Job, r Request) error {
 	case utf8.RuneCountInString(job.Text) > maxText:
 		return i18n.Errorf("the text has over %d characters; shorten it", maxText)
 	case len(job.HostCommands) > 0 && job.Mode == store.Say:
-		return i18n.Errorf("the mode say runs no commands; use do or check")
+		return i18n.Errorf("the mode say runs no commands; leave host_commands out, or use do or check")
 	case len(job.HostCommands) > maxCommands:
 		return i18n.Errorf("a task can have %d host commands", maxCommands)
 	}
@@ -196,9 +196,9 @@ func (s *Scheduler) setTimes(job *store.Job, r Request, now time.Time, zone *tim
 
 // setLimits sets what ends a repeat.
 func setLimits(job *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
-	ends := r.Until != "" && r.Until != None
+	ends := r.Until != "" && r.Until != unset
 	switch {
-	case r.Times < Unlimited || r.Times > 1 && !repeats(*job):
+	case r.Times < unlimited || r.Times > 1 && !repeats(*job):
 		return i18n.Errorf("times counts the runs of a repeat; it must be positive, and needs every or cron")
 	case ends && !repeats(*job):
 		return i18n.Errorf("until ends a repeat; it needs every or cron")
@@ -209,10 +209,10 @@ func setLimits(job *store.Job, r Request, now time.Time, zone *time.Location) (e
 		if job.Until, err = parseEnd(r.Until, now, zone); err != nil {
 			return err
 		}
-	case r.Until == None:
+	case r.Until == unset:
 		job.Until = time.Time{}
 	}
-	job.Times = max(0, cmp.Or(r.Times, job.Times)) // Unlimited is kept as 0
+	job.Times = max(0, cmp.Or(r.Times, job.Times)) // unlimited is kept as 0
 	if pastEnd(*job, job.Next) {
 		return i18n.Errorf("the end, %s, comes before the next run, %s", zones.Local(job.Until, zone), zones.Local(job.Next, zone))
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// choice is the values that a field of a cron line names. None is *, and a day of -1 is L.
+// choice is the values that a field of a cron line names. unset is *, and a day of -1 is L.
 type choice []int
 
 func (c choice) allows(n int) bool { return len(c) == 0 || slices.Contains(c, n) }

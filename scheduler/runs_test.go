@@ -36,9 +36,9 @@ func (r *rig) has(text string, wants ...string) {
 
 func (r *rig) list() string {
 	r.Helper()
-	jobs, err := r.List(r.Context(), ann)
+	jobs, err := r.list(r.Context(), ann)
 	r.must(err)
-	return Describe("", jobs...)
+	return describe("", jobs...)
 }
 
 func (r *rig) history(id string) string {
@@ -258,20 +258,20 @@ func TestEditChangesOnlyWhatIsGiven(t *testing.T) {
 	scenario(t, func(r *rig) {
 		job := r.create(ann, Request{Cron: "0 9 * * *", Times: 5, Until: "2000-02-01", Text: "tea"})
 		for change, want := range map[Request]string{
-			{Text: "coffee"}:                "coffee\nNext: 2000-01-01 09:00 Sat (Asia/Shanghai), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
-			{Every: "2h"}:                   "tea\nNext: 2000-01-01 10:00 Sat (Asia/Shanghai), then every 2h, 5 runs left",
-			{In: "2h"}:                      "10:00 Sat (Asia/Shanghai).",
-			{Times: Unlimited, Until: None}: "0 9 * * *.",
-			{Timezone: "Europe/Paris"}:      "09:00 Sat (Europe/Paris), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
-			{Cron: "0 9 1 3 *"}:             "comes before the next run",
-			{In: "1h", Every: "1h"}:         "in + every",
-			{}:                              "say what should change",
+			{Text: "coffee"}:                 "coffee\nNext: 2000-01-01 09:00 Sat (Asia/Shanghai), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
+			{Every: "2h"}:                    "tea\nNext: 2000-01-01 10:00 Sat (Asia/Shanghai), then every 2h, 5 runs left",
+			{In: "2h"}:                       "10:00 Sat (Asia/Shanghai).",
+			{Times: unlimited, Until: unset}: "0 9 * * *.",
+			{Timezone: "Europe/Paris"}:       "09:00 Sat (Europe/Paris), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
+			{Cron: "0 9 1 3 *"}:              "comes before the next run",
+			{In: "1h", Every: "1h"}:          "in + every",
+			{}:                               "say what should change",
 		} {
 			edited, _, err := r.Edit(r.Context(), ann, false, job.ID, change)
 			if err != nil {
 				r.has(err.Error(), want)
 			} else {
-				r.has(Describe("", edited)+".", want)
+				r.has(describe("", edited)+".", want)
 			}
 		}
 	})

@@ -38,13 +38,15 @@ type Scheduler struct {
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	// MayHold, if not nil, reports whether a channel may refuse a message that answers nothing.
 	MayHold func(channel string) bool
-	Log     *slog.Logger
+	// People lists everyone whose tasks the operator sees in the API.
+	People func(context.Context) ([]store.ID, error)
+	Log    *slog.Logger
 }
 
 // kindPrefix starts the names of the kinds of work that jobs' runs are.
 const kindPrefix = "job"
 
-// Feature brings the tool schedule, and a kind of work for each mode of job that needs the agent.
+// Feature brings the tool schedule, /remind, /tasks with its routes, and a kind of work for each mode of job that needs the agent.
 func (s *Scheduler) Feature() feature.Feature {
 	kind := func(mode store.Mode) feature.Kind {
 		return feature.NewTask(kindPrefix, mode, feature.Schedules, func(ctx context.Context, e *feature.Ending) store.Effects { return s.ended(ctx, e, mode) })
@@ -52,11 +54,16 @@ func (s *Scheduler) Feature() feature.Feature {
 	return feature.Feature{
 		Name:  "schedule",
 		Tools: []feature.Tool{s.tool()},
+		Ops:   s.ops(),
+		Hooks: feature.Hooks{Status: s.status, ZoneChanged: s.rezone},
 		Kinds: []feature.Kind{kind(store.Do), kind(store.Check), routines.Replaying(kind(store.Replay), s.Zone)},
 		Erase: s.erase,
 		Has:   s.has,
 		Adopt: func(ctx context.Context, account, person store.ID) (store.Effects, error) {
-			return s.Move(ctx, account, account, person)
+			return s.transfer(ctx, account, account, person)
+		},
+		Unlink: func(ctx context.Context, account, person store.ID) (store.Effects, error) {
+			return s.transfer(ctx, account, person, account)
 		},
 		Run: s.Run,
 	}

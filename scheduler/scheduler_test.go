@@ -122,7 +122,7 @@ func TestReceiptsAndRefusals(t *testing.T) {
 				request.Text = "tea"
 			}
 			job, err := r.plan(r.Context(), ann, request)
-			got := Receipt("", job) + "."
+			got := receipt("", job) + "."
 			if err != nil {
 				got = "error: " + err.Error()
 			}
@@ -281,8 +281,8 @@ func TestAssumedZoneIsAskedForOnceAndJobsFollowTheAnswer(t *testing.T) {
 		moved, err := r.Rezone(r.Context(), ann.Person, zone(r.T, "Europe/Paris"))
 		r.must(err)
 		for i, want := range []string{"2000-01-01 01:20 Sat (Europe/Paris)", "2000-01-02 09:00 Sun (Europe/Paris)", "2000-01-03 07:00 Mon (Europe/Paris)"} {
-			if len(moved) != 3 || !strings.Contains(Describe("", moved[i]), want) {
-				r.Fatalf("moved:\n%s", Describe("", moved...))
+			if len(moved) != 3 || !strings.Contains(describe("", moved[i]), want) {
+				r.Fatalf("moved:\n%s", describe("", moved...))
 			}
 		}
 	})

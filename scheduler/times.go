@@ -120,7 +120,7 @@ func instant(wall time.Time, zone *time.Location) time.Time {
 func (s *Scheduler) ReadReminder(origin store.Origin, text string) (r Request, ok bool) {
 	text = strings.TrimSpace(text)
 	w := words(text)
-	r.At = w.clockTime(time.Now().In(s.ZoneOf(origin)))
+	r.At = w.clockTime(time.Now().In(origin.Location(s.Zone)))
 	if r.At == "" {
 		w = words(text)
 		r.In = w.duration()

@@ -12,11 +12,7 @@ import (
 	"magpie/store"
 )
 
-const (
-	maxJobsPerTurn = 20
-	// jobCreated starts the result of a call that made a job.
-	jobCreated = "Created. "
-)
+const maxJobsPerTurn = 20
 
 type scheduleArgs struct {
 	Action       string   `json:"action" enum:"create,list,edit,pause,resume,run,cancel,history"`
@@ -41,7 +37,7 @@ func (a scheduleArgs) request() Request {
 	r := Request{Mode: store.Mode(a.Mode), Text: a.Text, In: a.In, At: a.At, Every: a.Every, Cron: a.Cron,
 		Times: a.Times, Until: a.Until, Timezone: a.Timezone, Idle: a.Idle, Quiet: a.Quiet, PerDay: a.PerDay, Model: a.Model}
 	if commands := slices.DeleteFunc(a.HostCommands, func(command string) bool { return command == "" }); len(commands) > 0 {
-		r.HostCommands = new(slices.DeleteFunc(commands, func(command string) bool { return command == None }))
+		r.HostCommands = new(slices.DeleteFunc(commands, func(command string) bool { return command == unset }))
 	}
 	return r
 }
@@ -67,8 +63,8 @@ func (s *Scheduler) act(ctx context.Context, call *feature.Call, args scheduleAr
 	case "create":
 		return s.createJob(ctx, call, args)
 	case "list":
-		listed, err := s.List(ctx, call.Origin)
-		return Describe(call.Origin.Lang, listed...), err
+		listed, err := s.list(ctx, call.Origin)
+		return describe(call.Origin.Lang, listed...), err
 	case "history":
 		return s.History(ctx, call.Origin, args.ID)
 	}
@@ -79,7 +75,7 @@ func (s *Scheduler) createJob(ctx context.Context, call *feature.Call, args sche
 	if call.JobsMade >= maxJobsPerTurn {
 		return "", fmt.Errorf("one turn can create %d jobs; use a repeat, or tell the person which are left to ask for", maxJobsPerTurn)
 	}
-	receipt, effects, err := s.Create(ctx, call.Origin, args.request())
+	answer, effects, err := s.Create(ctx, call.Origin, args.request())
 	if err == nil {
 		err = approveJob(call, effects.Jobs[0])
 	}
@@ -88,7 +84,7 @@ func (s *Scheduler) createJob(ctx context.Context, call *feature.Call, args sche
 	}
 	call.Afterwards, effects.Outbox = effects.Outbox, nil
 	call.Add(effects)
-	return jobCreated + receipt, nil
+	return "Created. " + answer, nil
 }
 
 // approveJob holds back a job with host commands until an owner has seen them, with its text and its times.
@@ -99,40 +95,26 @@ func approveJob(call *feature.Call, job store.Job) error {
 	case !call.Owner || job.Origin.Person != call.Origin.Person:
 		return errors.New("only an owner's own jobs can have host commands")
 	case !call.Approved:
-		return &feature.NeedsApproval{Action: Consent(call.Origin.Lang, job)}
+		return &feature.NeedsApproval{Action: consent(call.Origin.Lang, job)}
 	}
 	return nil
 }
 
-func (s *Scheduler) changeJob(ctx context.Context, call *feature.Call, args scheduleArgs) (result string, err error) {
-	var job store.Job
-	var effects store.Effects
-	switch args.Action {
-	case "edit":
-		if job, effects, err = s.Edit(ctx, call.Origin, call.Owner, args.ID, args.request()); err == nil {
-			result, err = "Changed. "+Receipt(call.Origin.Lang, job), approveJob(call, job)
-		}
-	case "pause":
-		job, effects, err = s.Pause(ctx, call.Origin, call.Owner, args.ID)
-		result = "Paused: " + job.Text
-	case "resume":
-		job, effects, err = s.Resume(ctx, call.Origin, call.Owner, args.ID)
-		result = "Resumed. " + Receipt(call.Origin.Lang, job)
-	case "run":
-		job, effects, err = s.RunNow(ctx, call.Origin, call.Owner, args.ID)
-		result = "Started, and it reports by itself: " + job.Text
-	case "cancel":
-		job, effects, err = s.Cancel(ctx, call.Origin, call.Owner, args.ID)
-		result = "Cancelled: " + job.Text
-		if call.Run.Job == job.ID {
-			effects.Interrupts = nil // a run that cancels its own job still gets to answer
-		}
-	default:
-		err = fmt.Errorf("the action %q is unknown; use create, list, edit, pause, resume, run, cancel or history", args.Action)
+func (s *Scheduler) changeJob(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
+	change, known := changes[args.Action]
+	if !known {
+		return "", fmt.Errorf("the action %q is unknown; use create, list, edit, pause, resume, run, cancel or history", args.Action)
+	}
+	job, effects, err := s.change(ctx, call.Origin, call.Owner, args.Action, args.ID, args.request())
+	if err == nil && args.Action == "edit" {
+		err = approveJob(call, job)
 	}
 	if err != nil {
 		return "", err
 	}
+	if call.Run.Job == job.ID {
+		effects.Interrupts = nil // a run that cancels its own job still gets to answer
+	}
 	call.Add(effects)
-	return result, nil
+	return fmt.Sprintf(change.result, receipt(call.Origin.Lang, job), job.Text), nil
 }

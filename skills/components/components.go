@@ -91,10 +91,7 @@ func (r *Registry) Feature() feature.Feature {
 	return feature.Feature{
 		Name:  "components",
 		Tools: []feature.Tool{feature.NewTool(toolName, toolDoc, feature.Keyed, r.act).In(group).OnDemand("write new tools, and watchers that report changes")},
-		Commands: []feature.Command{
-			{Name: "trust", Group: group, Help: i18n.Text("Let a component run, as you were shown it"), ForOwners: true, Run: r.refusing(r.trust)},
-			{Name: "components", Group: group, Help: i18n.Text("List and manage components and their watchers"), Run: r.refusing(r.command)},
-		},
+		Ops:   r.ops(),
 		Kinds: []feature.Kind{feature.NewTask(kindPrefix, store.Do, group, r.ended), feature.NewTask(kindPrefix, store.Check, group, r.ended)},
 		Hooks: feature.Hooks{Group: group, Tools: r.tools},
 		Wipe:  r.Forget,
@@ -140,10 +137,7 @@ func (c component) managedBy(call *feature.Call) bool {
 func (r *Registry) load(ctx context.Context, name string) (component, error) {
 	c, revision, err := components.Get(ctx, r.Store, "", name)
 	c.Name, c.revision = name, revision
-	if err != nil {
-		return c, storeError{err}
-	}
-	return c, nil
+	return c, err
 }
 
 // find reads the record of a component that somebody has named. A folder that Run has yet to notice gets a new one.
@@ -164,17 +158,8 @@ func (r *Registry) find(ctx context.Context, name string) (c component, err erro
 
 // all lists the components that have a record, for reading only.
 func (r *Registry) all(ctx context.Context) ([]component, error) {
-	list, err := components.List(ctx, r.Store, "")
-	if err != nil {
-		return nil, storeError{err}
-	}
-	return list, nil
+	return components.List(ctx, r.Store, "")
 }
-
-// storeError tells the store's failure from a refusal, which a command says in the chat.
-type storeError struct{ error }
-
-func (e storeError) Unwrap() error { return e.error }
 
 // checkClash refuses a version that has a tool of the same name as another running component's.
 func (r *Registry) checkClash(ctx context.Context, name string, v version) error {

@@ -227,17 +227,7 @@ func (w *watcher) paused(ctx context.Context) bool {
 	return err != nil || 0 < left && left <= maxPause
 }
 
-// stopTurns discards the subscriptions' turns, running or queued. The caller's own may finish and say what it did.
-func stopTurns(call *feature.Call, ended []subscription) (interrupts []store.Interrupt) {
-	for _, s := range ended {
-		if s.session() != call.Session {
-			interrupts = append(interrupts, s.interrupt())
-		}
-	}
-	return interrupts
-}
-
-// discardIfStopped discards a task that was queued just as its subscription was stopped, and so came after stopTurns.
+// discardIfStopped discards a task that was queued just as its subscription was stopped, and so escaped saveEnding.
 func (w *watcher) discardIfStopped(ctx context.Context) {
 	_ = store.Insist(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
 		c, err := w.load(ctx, w.component.Name)
@@ -245,10 +235,6 @@ func (w *watcher) discardIfStopped(ctx context.Context) {
 		if err != nil || !stopped {
 			return err
 		}
-		return w.Store.Apply(ctx, store.Effects{Interrupts: []store.Interrupt{w.subscription.interrupt()}})
+		return w.Store.Apply(ctx, store.Effects{Interrupts: []store.Interrupt{{Session: w.subscription.session(), Discard: true}}})
 	})
-}
-
-func (s subscription) interrupt() store.Interrupt {
-	return store.Interrupt{Session: s.session(), Discard: true}
 }

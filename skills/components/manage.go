@@ -2,8 +2,8 @@ package components
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"unicode/utf8"
 
@@ -13,74 +13,64 @@ import (
 	"magpie/store"
 )
 
-type commandFunc = func(ctx context.Context, call *feature.Call, args string) error
+// action is something that both the tool and /components do. It adds its writes to the call, and returns what to say.
+// After an error, the writes are dropped.
+type action func(context.Context, *feature.Call, toolArgs) (string, error)
 
-// refusing queues a command, as each reads the components' folders, and says its error in the chat, unless it is the store's.
-func (r *Registry) refusing(run commandFunc) commandFunc {
-	return func(ctx context.Context, call *feature.Call, args string) error {
-		if call.Routing {
-			return feature.ErrQueue
-		}
-		err := run(ctx, call, args)
-		if _, failed := errors.AsType[storeError](err); failed || err == nil {
+// ops queues each command, since all read the components' folders. Those
+// that list or end something are in no group, so that people can always stop what they have started.
+func (r *Registry) ops() []feature.Op {
+	const group = feature.Components
+	command := func(do action) func(context.Context, *feature.Call, string) error {
+		return func(ctx context.Context, call *feature.Call, text string) error {
+			name, id, _ := strings.Cut(charset.OneLine(text), " ")
+			answer, err := do(ctx, call, toolArgs{Name: name, ID: id})
+			call.Reply(r.Secrets.Hide(answer))
 			return err
 		}
-		call.Outbox = append(call.Outbox, call.Origin.Reply(r.Secrets.Hide(call.Origin.Lang.F("%v", err))))
-		return nil
+	}
+	trustUsage := func(context.Context, *feature.Call, string) error {
+		return i18n.Errorf("Send /trust NAME. /components lists the names.")
+	}
+	return []feature.Op{
+		{Command: "trust NAME [CODE]", Need: feature.Owner, Group: group, Queue: feature.Queued, Run: r.trust},
+		{Command: "trust", Need: feature.Owner, Group: group, Run: trustUsage, Help: i18n.Text("Let a component run, as you were shown it")},
+		{Command: "components logs NAME", Group: group, Queue: feature.Queued, Run: command(r.logs)},
+		{Command: "components try NAME", Group: group, Queue: feature.Queued, Run: command(r.queueTrial)},
+		{Command: "components subscribe NAME", Group: group, Queue: feature.Queued, Run: command(r.subscribe)},
+		{Command: "components unsubscribe NAME [ID]", Queue: feature.Queued, Run: command(r.unsubscribe)},
+		{Command: "components disable NAME", Queue: feature.Queued, Run: command(r.disable), Route: "POST /components/{name}/disable"},
+		{Command: "components remove NAME", Queue: feature.Queued, Run: command(r.remove), Route: "DELETE /components/{name}"},
+		{Command: "components list", Queue: feature.Queued, Run: r.listCommand},
+		{Command: "components", Queue: feature.Queued, Run: r.listCommand, Help: i18n.Text("List and manage components and their watchers")},
+		{Route: "GET /components", Group: group, Serve: r.serveList},
+		{Route: "GET /components/{name}", Group: group, Serve: r.serveComponent},
+		{Route: "POST /components/{name}/trust", Need: feature.Owner, Serve: r.serveTrust},
 	}
 }
 
-// command is /components.
-func (r *Registry) command(ctx context.Context, call *feature.Call, text string) (err error) {
-	words := append(strings.Fields(text), "", "", "")
-	args := toolArgs{Action: strings.ToLower(words[0]), Name: words[1], ID: words[2]}
-	var answer string
-	var effects store.Effects
-	switch args.Action {
-	case "", "list":
-		answer, err = r.list(ctx, call, false)
-	case "logs":
-		answer, err = r.logs(ctx, call, args.Name)
-	default:
-		answer, effects, err = r.change(ctx, call, args)
+func (r *Registry) listCommand(ctx context.Context, call *feature.Call, args string) error {
+	if args != "" {
+		return i18n.Errorf("Send /components, alone or followed by one of logs, try, subscribe, unsubscribe, disable and remove, and a name.")
 	}
-	if err == nil {
-		effects.Outbox = []store.Letter{call.Origin.Reply(r.Secrets.Hide(answer))}
-		call.Add(effects)
-	}
+	text, err := r.list(ctx, call, false)
+	call.Reply(r.Secrets.Hide(text))
 	return err
 }
 
-// change returns the writes that carry out an action, and what to say once they are made.
-func (r *Registry) change(ctx context.Context, call *feature.Call, args toolArgs) (answer string, effects store.Effects, err error) {
-	var c component
-	var ended []subscription
-	lang := call.Origin.Lang
-	switch args.Action {
-	case "disable":
-		c, err = r.findOwn(ctx, call, args.Name)
-		ended = c.Subscriptions
-		c.Disabled = true
-		answer = lang.F("The component %s is disabled. An owner's /trust starts it again.", c.Name)
-	case "remove":
-		c, err = r.findOwn(ctx, call, args.Name)
-		ended = c.Subscriptions
-		effects.Records = append(withdraw(call, c), shown.Delete("", c.Name))
-		c.Removed = true
-		answer = lang.F("The component %s is removed, with its state and subscriptions.", c.Name)
-	case "subscribe", "try":
-		c, answer, err = r.subscribe(ctx, call, args)
-	case "unsubscribe":
-		if c, err = r.find(ctx, args.Name); err == nil {
-			ended, err = c.unsubscribe(call, args.ID)
-		}
-		answer = lang.F("Unsubscribed from %s.", c.Name)
-	default:
-		err = i18n.Errorf("Send /components, alone or followed by one of logs, try, subscribe, unsubscribe, disable and remove, and a name.")
-	}
-	effects.Interrupts = stopTurns(call, ended)
-	effects.Records = append(effects.Records, c.save())
-	return answer, effects, err
+func (r *Registry) disable(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	c, err := r.findOwn(ctx, call, args.Name)
+	c.Disabled = true
+	call.Add(c.saveEnding(call.Session, c.Subscriptions))
+	return call.Origin.Lang.F("The component %s is disabled. An owner's /trust starts it again.", c.Name), err
+}
+
+func (r *Registry) remove(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	c, err := r.findOwn(ctx, call, args.Name)
+	c.Removed = true
+	call.Add(store.Effects{Records: append(withdraw(call, c), shown.Delete("", c.Name))})
+	call.Add(c.saveEnding(call.Session, c.Subscriptions))
+	return call.Origin.Lang.F("The component %s is removed, with its state and subscriptions.", c.Name), err
 }
 
 func (r *Registry) findOwn(ctx context.Context, call *feature.Call, name string) (component, error) {
@@ -139,14 +129,11 @@ func (r *Registry) list(ctx context.Context, call *feature.Call, schemas bool) (
 	return strings.Join(lines, "\n"), nil
 }
 
-// maxShown is how much source Describe gives, in bytes.
+// maxShown is how much source the API gives of a component, in bytes.
 const maxShown = 1 << 20
 
-// ErrOtherHash says that a component's files are not those that were shown.
-var ErrOtherHash = errors.New("the component's files have changed since they were shown")
-
-// Info describes a component. Only Describe gives Demands and Files.
-type Info struct {
+// componentInfo is a component as the API gives it. A listing leaves out Demands and Files.
+type componentInfo struct {
 	Name        string       `json:"name"`
 	Description string       `json:"description"`
 	State       string       `json:"state"`
@@ -157,19 +144,19 @@ type Info struct {
 	Watcher     bool         `json:"watcher"`
 	Network     bool         `json:"network"`
 	Demands     []string     `json:"demands,omitempty"`
-	Files       []SourceFile `json:"files,omitempty"`
+	Files       []sourceFile `json:"files,omitempty"`
 }
 
-// SourceFile is one of a component's files, fit to be judged.
-type SourceFile struct {
+// sourceFile is one of a component's files, with invisible characters made visible.
+type sourceFile struct {
 	Path    string `json:"path"`
 	Size    int    `json:"size"`
 	Text    string `json:"text,omitempty"`
 	Omitted bool   `json:"omitted,omitempty"`
 }
 
-func (c component) info(call *feature.Call, v version) Info {
-	info := Info{Name: c.Name, Description: v.Description, State: "untrusted", Hash: v.hash, Watcher: v.Watch != nil, Network: v.Network}
+func (c component) info(call *feature.Call, v version) componentInfo {
+	info := componentInfo{Name: c.Name, Description: v.Description, State: "untrusted", Hash: v.hash, Watcher: v.Watch != nil, Network: v.Network}
 	switch {
 	case v.err != nil:
 		info.State, info.Problem = "broken", call.Origin.Lang.F("%v", v.err)
@@ -187,29 +174,30 @@ func (c component) info(call *feature.Call, v version) Info {
 	return info
 }
 
-// List describes the components that run or that the caller manages.
-func (r *Registry) List(ctx context.Context, call *feature.Call) (infos []Info, err error) {
+// serveList lists the components that run or that the caller manages.
+func (r *Registry) serveList(ctx context.Context, req *feature.Request) (any, error) {
+	var infos []componentInfo
 	list, err := r.all(ctx)
 	for _, c := range append(list, r.unrecorded(list)...) {
-		if v := r.look(c.Name); !c.Removed && (c.runs(v) || c.managedBy(call)) {
-			infos = append(infos, c.info(call, v))
+		if v := r.look(c.Name); !c.Removed && (c.runs(v) || c.managedBy(req.Call)) {
+			infos = append(infos, c.info(req.Call, v))
 		}
 	}
-	return infos, err
+	return feature.Paginate(req, infos, err)
 }
 
-// Describe returns a component that the caller manages, with the very files that its hash is of.
-func (r *Registry) Describe(ctx context.Context, call *feature.Call, name string) (Info, error) {
-	c, err := r.findOwn(ctx, call, name)
+// serveComponent gives a component that the caller manages, with the very files that its hash is of.
+func (r *Registry) serveComponent(ctx context.Context, req *feature.Request) (any, error) {
+	c, err := r.findOwn(ctx, req.Call, req.HTTP.PathValue("name"))
 	if err != nil {
-		return Info{}, err
+		return nil, err
 	}
-	files, v := r.read(name)
-	info, room := c.info(call, v), maxShown
-	info.Demands = r.demands(call.Origin.Lang, c, v)
+	files, v := r.read(c.Name)
+	info, room := c.info(req.Call, v), maxShown
+	info.Demands = r.demands(req.Origin.Lang, c, v)
 	for _, path := range files.paths() {
 		data := files[path].data
-		file := SourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}
+		file := sourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}
 		if !file.Omitted {
 			file.Text = charset.Visible(strings.ReplaceAll(string(data), "\r\n", "\n"))
 			room -= len(data)
@@ -219,16 +207,18 @@ func (r *Registry) Describe(ctx context.Context, call *feature.Call, name string
 	return info, nil
 }
 
-// Trust is /trust for an owner whom Describe has shown a hash. Its writes are in the call.
-func (r *Registry) Trust(ctx context.Context, call *feature.Call, name, hash string) error {
-	c, _, v, err := r.findTrustable(ctx, name)
-	if v.hash != "" && v.hash != hash {
-		return ErrOtherHash
+// serveTrust is /trust for an operator whom serveComponent has shown a hash.
+func (r *Registry) serveTrust(ctx context.Context, req *feature.Request) (any, error) {
+	var given struct{ Hash string }
+	if err := req.Decode(&given); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return err
+	c, _, v, err := r.findTrustable(ctx, req.HTTP.PathValue("name"))
+	if v.hash != "" && v.hash != given.Hash {
+		return nil, feature.Fail(http.StatusConflict, "the component's files have changed since they were shown", "look at it again, and then repeat this")
 	}
-	err = r.grant(ctx, call, &c, v)
-	call.Records = append(call.Records, c.judged(v)...)
-	return err
+	if err == nil {
+		err = r.grant(ctx, req.Call, c, v)
+	}
+	return req.TakeAnswer(), err
 }

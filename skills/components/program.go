@@ -16,6 +16,7 @@ import (
 
 	"magpie/internal/charset"
 	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/safefs"
 	"magpie/internal/sandbox"
 	"magpie/internal/schema"
@@ -270,17 +271,16 @@ func (l logFile) add(lines ...string) {
 }
 
 // logs shows only what was logged for the caller's chat: the rest may hold other chats' parameters and data.
-func (r *Registry) logs(ctx context.Context, call *feature.Call, name string) (string, error) {
-	c, err := r.findOwn(ctx, call, name)
+func (r *Registry) logs(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	c, err := r.findOwn(ctx, call, args.Name)
 	if err != nil {
 		return "", err
 	}
 	log, err := os.Open(r.logOf(c, call.Origin).path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return call.Origin.Lang.F("The component %s has logged nothing for this chat.", name), nil
-	}
-	if err != nil {
-		return "", err
+		return call.Origin.Lang.F("The component %s has logged nothing for this chat.", c.Name), nil
+	} else if err != nil {
+		return "", i18n.Show(err)
 	}
 	defer log.Close()
 	return supervise.Tail(log, 3000, r.Secrets.Hide), nil

@@ -1,6 +1,7 @@
 package components
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,32 +53,33 @@ func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v
 	}
 	v = r.look(name)
 	if !c.runs(v) {
-		err = i18n.Errorf("The component %s cannot run: %v", name, c.status(v))
+		err = i18n.Errorf("The component %s cannot run: %v.", name, c.status(v))
 	} else if v.Watch == nil {
 		err = i18n.Errorf("The component %s has no watcher, only tools.", name)
 	}
 	return c, v, err
 }
 
-// subscribe adds a subscription or, for a command that cannot wait for a program, a trial.
-func (r *Registry) subscribe(ctx context.Context, call *feature.Call, args toolArgs) (component, string, error) {
+func (r *Registry) subscribe(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	c, v, err := r.findWatcher(ctx, args.Name)
-	if err == nil {
-		err = r.checkRoom(ctx, call)
-	}
-	if err != nil {
-		return c, "", err
-	}
-	if args.Action == "try" {
-		trial := subscription{ID: newID(), Origin: call.Origin, Trial: true}
-		if here := c.subscriptionsOf(call.Origin); len(here) > 0 {
-			trial.Parameters = here[0].Parameters
-		}
-		c.Subscriptions = append(c.Subscriptions, trial)
-		return c, call.Origin.Lang.F("Trying %s once.", c.Name), nil
+	if err := cmp.Or(err, r.checkRoom(ctx, call)); err != nil {
+		return "", err
 	}
 	s, err := c.subscribe(call.Origin, v, args.parameters())
-	return c, call.Origin.Lang.F("This chat gets the events of %s (subscription %s).", c.Name, s.ID), err
+	call.Records = append(call.Records, c.save())
+	return call.Origin.Lang.F("This chat gets the events of %s (subscription %s).", c.Name, s.ID), i18n.Show(err)
+}
+
+// queueTrial has a watcher run once. It adds a subscription for that, since a command cannot wait for a program.
+func (r *Registry) queueTrial(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	c, _, err := r.findWatcher(ctx, args.Name)
+	trial := subscription{ID: newID(), Origin: call.Origin, Trial: true}
+	if here := c.subscriptionsOf(call.Origin); len(here) > 0 {
+		trial.Parameters = here[0].Parameters
+	}
+	c.Subscriptions = append(c.Subscriptions, trial)
+	call.Records = append(call.Records, c.save())
+	return call.Origin.Lang.F("Trying %s once.", c.Name), cmp.Or(err, r.checkRoom(ctx, call))
 }
 
 // checkRoom refuses a member who has as many subscriptions as are allowed.
@@ -117,20 +119,41 @@ func (c *component) subscribe(origin store.Origin, v version, parameters values)
 	return s, nil
 }
 
-// unsubscribe ends subscriptions that the caller may end: one, from any chat, or all of this chat's if id is empty.
-func (c *component) unsubscribe(call *feature.Call, id string) (ended []subscription, err error) {
-	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
-		named := id == s.ID || id == "" && s.in(call.Origin)
-		ends := named && (call.Owner || s.Origin.Person == call.Origin.Person)
-		if ends {
-			ended = append(ended, s)
-		}
-		return ends
+// unsubscribe ends subscriptions that the caller may end: one, from any chat, or without an id all of this chat's.
+func (r *Registry) unsubscribe(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
+	c, err := r.find(ctx, args.Name)
+	ended := c.drop(func(s subscription) bool {
+		named := args.ID == s.ID || args.ID == "" && s.in(call.Origin)
+		return named && (call.Owner || s.Origin.Person == call.Origin.Person)
 	})
-	if ended == nil {
-		return nil, i18n.Errorf("You have no such subscription to %s in this chat.", c.Name)
+	if err == nil && ended == nil {
+		err = i18n.Errorf("You have no such subscription to %s in this chat.", c.Name)
 	}
-	return ended, nil
+	call.Add(c.saveEnding(call.Session, ended))
+	return call.Origin.Lang.F("Unsubscribed from %s.", c.Name), err
+}
+
+// drop takes the subscriptions that match out of the record, and returns them.
+func (c *component) drop(match func(subscription) bool) (dropped []subscription) {
+	for _, s := range c.Subscriptions {
+		if match(s) {
+			dropped = append(dropped, s)
+		}
+	}
+	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, match)
+	return dropped
+}
+
+// saveEnding saves the record, and discards the running and queued turns of
+// the subscriptions that have ended. The caller's own turn may finish and say what it did.
+func (c component) saveEnding(caller store.SessionID, ended []subscription) store.Effects {
+	effects := store.Effects{Records: []store.Record{c.save()}}
+	for _, s := range ended {
+		if s.session() != caller {
+			effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: s.session(), Discard: true})
+		}
+	}
+	return effects
 }
 
 // watcherStop is how long Forget waits for a watcher to stop, which another daemon may be running.
@@ -173,19 +196,13 @@ func (r *Registry) endSubscriptions(ctx context.Context, name string, scope stor
 	if c, err = r.load(ctx, name); err != nil {
 		return c, nil, err
 	}
-	var effects store.Effects
-	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool {
-		ends := s.Origin.Scope() == scope || s.Origin.Address.ID() == scope
-		if ends {
-			ended = append(ended, s)
-			effects.Interrupts = append(effects.Interrupts, s.interrupt())
-			effects.Records = append(effects.Records, progresses.Delete("", s.ID))
-		}
-		return ends
-	})
+	ended = c.drop(func(s subscription) bool { return s.Origin.Scope() == scope || s.Origin.Address.ID() == scope })
 	if ended == nil {
 		return c, nil, nil
 	}
-	effects.Records = append(effects.Records, c.save())
+	effects := c.saveEnding("", ended)
+	for _, s := range ended {
+		effects.Records = append(effects.Records, progresses.Delete("", s.ID))
+	}
 	return c, ended, r.Store.Apply(ctx, effects)
 }

@@ -61,7 +61,7 @@ func (r *Registry) act(ctx context.Context, call *feature.Call, args toolArgs) (
 	case "list":
 		return r.list(ctx, call, true)
 	case "logs":
-		return r.logs(ctx, call, args.Name)
+		return r.logs(ctx, call, args)
 	case "try":
 		c, v, err := r.findWatcher(ctx, args.Name)
 		if err != nil {
@@ -74,12 +74,17 @@ func (r *Registry) act(ctx context.Context, call *feature.Call, args toolArgs) (
 	if args.Action == "create" {
 		return r.create(ctx, call, args)
 	}
-	// These are written now, where a conflict fails only the call. With the result, it would fail the turn's commit.
-	answer, effects, err := r.change(ctx, call, args)
+	change := map[string]action{"disable": r.disable, "remove": r.remove, "subscribe": r.subscribe, "unsubscribe": r.unsubscribe}[args.Action]
+	if change == nil {
+		return "", fmt.Errorf("the action %q is unknown; use create, list, logs, try, disable, remove, subscribe or unsubscribe", args.Action)
+	}
+	// The writes are made now, where a conflict fails only the call. With the result, it would fail the turn's commit.
+	separate := &feature.Call{Origin: call.Origin, Owner: call.Owner, Session: call.Session}
+	answer, err := change(ctx, separate, args)
 	if err != nil {
 		return "", err
 	}
-	return answer, r.Store.Apply(ctx, effects)
+	return answer, r.Store.Apply(ctx, separate.Effects)
 }
 
 func (r *Registry) create(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {

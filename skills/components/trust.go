@@ -104,26 +104,18 @@ func listing(files content) (text string, omitted []string) {
 // trust is /trust NAME, to which a button adds the start of the hash that it stands under.
 func (r *Registry) trust(ctx context.Context, call *feature.Call, args string) error {
 	name, code, _ := strings.Cut(charset.OneLine(args), " ")
-	if !call.Owner {
-		return i18n.Errorf("Only an owner can trust a component.")
-	}
-	if name == "" {
-		return i18n.Errorf("Send /trust NAME. /components lists the names.")
-	}
 	c, files, v, err := r.findTrustable(ctx, name)
 	if err != nil {
 		return err
 	}
 	seen, err := r.wasShown(ctx, c, v, code)
 	if err != nil {
-		return storeError{err}
+		return err
+	} else if seen {
+		return r.grant(ctx, call, c, v)
 	}
-	if !seen {
-		call.Say("Nothing is trusted yet, as %s may not be what you were shown. Read it as it is now.", name)
-		call.Add(r.show(c, files, v, call.Origin))
-	} else if err := r.grant(ctx, call, &c, v); err != nil {
-		return storeError{err}
-	}
+	call.Say("Nothing is trusted yet, as %s may not be what you were shown. Read it as it is now.", name)
+	call.Add(r.show(c, files, v, call.Origin))
 	call.Records = append(call.Records, c.judged(v)...)
 	return nil
 }
@@ -135,7 +127,7 @@ func (r *Registry) findTrustable(ctx context.Context, name string) (c component,
 	}
 	files, v = r.read(name)
 	if v.err != nil {
-		return c, nil, v, i18n.Errorf("The component %s cannot run: %v", name, v.err)
+		return c, nil, v, i18n.Errorf("The component %s cannot run: %v.", name, v.err)
 	}
 	return c, files, v, r.checkClash(ctx, name, v)
 }
@@ -160,29 +152,32 @@ func (r *Registry) wasShown(ctx context.Context, c component, v version, code st
 }
 
 // grant trusts a version, and tells whoever waits for that.
-func (r *Registry) grant(ctx context.Context, call *feature.Call, c *component, v version) error {
-	first, news := c.Trusted == "", !c.runs(v)
-	c.Trusted, c.Disabled = v.hash, false
+func (r *Registry) grant(ctx context.Context, call *feature.Call, c component, v version) (err error) {
 	call.Say("The component %s is trusted, for as long as its files stay the same.", c.Name)
-	if c.Creator.Account == "" {
+	if c.Creator.Account != "" && !c.runs(v) {
+		err = r.tellCreator(ctx, call, c)
+	} else if c.Creator.Account == "" && c.Trusted == "" && v.Watch != nil {
 		// No chat has created it, so its events come here.
-		if first && v.Watch != nil {
-			if _, err := c.subscribe(call.Origin, v, nil); err != nil {
-				call.Say("To start its watcher, ask me to subscribe to it: %v.", err)
-			}
+		if _, err := c.subscribe(call.Origin, v, nil); err != nil {
+			call.Say("To start its watcher, ask me to subscribe to it: %v.", err)
 		}
-		return nil
 	}
+	c.Trusted, c.Disabled, c.FollowUp = v.hash, false, ""
+	call.Records = append(call.Records, c.judged(v)...)
+	return err
+}
+
+// tellCreator tells the chat that created a component that it is trusted, or has the model do its follow-up there.
+func (r *Registry) tellCreator(ctx context.Context, call *feature.Call, c component) error {
 	creator, allowed, err := r.Allowed(ctx, c.Creator)
 	switch {
-	case err != nil || !allowed || !news: // there is nobody to tell, or nothing
+	case err != nil || !allowed:
 	case c.FollowUp != "":
 		text := fmt.Sprintf("[The component %s is now trusted. You left this to do next:]\n%s", c.Name, c.FollowUp)
 		call.Inbox = append(call.Inbox, store.Input{Session: creator.Address.Session(), Kind: store.Message, Origin: creator, At: time.Now(), Text: text})
 	case creator.Address.Key() != call.Origin.Address.Key():
 		call.Outbox = append(call.Outbox, creator.Say("An owner has trusted the component %s.", c.Name))
 	}
-	c.FollowUp = ""
 	return err
 }
 

@@ -19,10 +19,8 @@ import (
 	"magpie/internal/workspace"
 )
 
-// MaxArchive is the size of the largest file that can be installed.
-const MaxArchive = 32 << 20
-
 const (
+	maxArchive  = 32 << 20
 	maxUnpacked = 100 << 20
 	maxMembers  = 5000
 	maxNesting  = 20 // folders in a member's path

@@ -300,8 +300,8 @@ func (l *Library) keep(ctx context.Context, call *feature.Call, from source, to 
 
 // writePending writes a new file in the pending folder, whole or not at all.
 func writePending(to string, content io.Reader) error {
-	tooLarge := fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(MaxArchive))
-	err := safefs.CreateFile(to, safefs.Limit(content, MaxArchive, tooLarge))
+	tooLarge := fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(maxArchive))
+	err := safefs.CreateFile(to, safefs.Limit(content, maxArchive, tooLarge))
 	if errors.Is(err, fs.ErrExist) {
 		return errors.New("this very install has been asked for already")
 	}

@@ -79,10 +79,10 @@ func (l *Library) Feature() feature.Feature {
 		return l.Hints(m.Origin.Scope(), m.Text), nil
 	}
 	return feature.Feature{
-		Name:     "skills",
-		Tools:    []feature.Tool{l.tool()},
-		Commands: []feature.Command{{Name: "skills", Group: feature.Skills, Help: i18n.Text("List, search, show or remove skills"), Run: l.command}},
-		Hooks:    feature.Hooks{Group: feature.Skills, Folders: l.Folders, Notes: notes},
+		Name:  "skills",
+		Tools: []feature.Tool{l.tool()},
+		Ops:   l.ops(),
+		Hooks: feature.Hooks{Group: feature.Skills, Folders: l.Folders, Notes: notes},
 	}
 }
 

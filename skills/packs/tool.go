@@ -3,17 +3,14 @@ package packs
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/workspace"
@@ -58,7 +55,7 @@ func (l *Library) run(ctx context.Context, call *feature.Call, args toolArgs) (s
 	case "install":
 		return l.install(ctx, call, args)
 	case "remove":
-		name, err := l.remove(call.Workspace, call.Owner, args.Name)
+		name, err := l.remove(call, args.Name)
 		if err != nil {
 			return "", err
 		}
@@ -189,9 +186,9 @@ func (l *Library) save(call *feature.Call, args toolArgs) (string, error) {
 	return fmt.Sprintf("Saved %s for this chat. Put any scripts that it needs in %s/.", name, folder), nil
 }
 
-// remove deletes a skill's folder and returns its name.
-func (l *Library) remove(space *workspace.Workspace, owner bool, name string) (string, error) {
-	skills := l.all(space)
+// remove deletes a skill's folder and returns its name. Its errors are refusals.
+func (l *Library) remove(call *feature.Call, name string) (string, error) {
+	skills := l.all(call.Workspace)
 	s, err := named(skills, name)
 	if err != nil {
 		return "", err
@@ -203,149 +200,17 @@ func (l *Library) remove(space *workspace.Workspace, owner bool, name string) (s
 	switch {
 	case s.kind == builtin:
 		return "", i18n.Errorf("%s is built in; a shared skill of the same name replaces it", s.name)
-	case s.kind == shared && !owner:
+	case s.kind == shared && !call.Owner:
 		return "", i18n.Errorf("%s is shared by every chat, so only an owner can remove it", s.name)
 	case s.kind == shared:
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		err = l.removeShared(s.folder)
 	default:
-		err = space.RemoveAll(s.folder)
+		err = call.Workspace.RemoveAll(s.folder)
 	}
 	if err != nil {
 		return "", i18n.Errorf("%s cannot be removed: %v", s.name, err)
 	}
 	return s.name, nil
-}
-
-const (
-	pageSize = 15
-	maxBody  = 2500 // bytes of a body in a chat
-)
-
-func (l *Library) command(_ context.Context, call *feature.Call, args string) error {
-	verb, rest, _ := strings.Cut(charset.OneLine(args), " ")
-	verb = strings.ToLower(verb)
-	switch {
-	case call.Routing && verb == "remove":
-		return feature.ErrQueueUnsafe
-	case call.Routing:
-		return feature.ErrQueue
-	}
-	var space *workspace.Workspace
-	if l.config.Workspaces != "" {
-		var err error
-		if space, err = l.config.Workspaces.Open(string(call.Origin.Scope())); err != nil {
-			l.config.Log.Warn("a chat's own skills cannot be read", "error", err)
-		} else {
-			defer space.Close()
-		}
-	}
-	switch {
-	case verb == "" || verb == "list":
-		page, _ := strconv.Atoi(rest) // anything else is the first
-		sayPage(call, inOrder(l.all(space)), page)
-	case verb == "search" && rest != "":
-		lang := call.Origin.Lang
-		call.Say("%s", cmp.Or(listing(lang, searchSkills(l.all(space), rest)), lang.F("No skill matches. /skills lists them all.")))
-	case verb == "show" && rest != "":
-		sayDetails(call, l.all(space), rest)
-	case verb == "remove" && rest != "":
-		if name, err := l.remove(space, call.Owner, rest); err != nil {
-			call.Say("%v", err)
-		} else {
-			call.Say("Removed the skill %s.", name)
-		}
-	default:
-		call.Say("Send /skills, /skills search WORDS, /skills show NAME or /skills remove NAME. To install a skill, send me its archive or URL and ask.")
-	}
-	return nil
-}
-
-func sayPage(call *feature.Call, skills []skill, page int) {
-	pages := (len(skills) + pageSize - 1) / pageSize
-	page = max(1, min(page, pages))
-	text := listing(call.Origin.Lang, skills[(page-1)*pageSize:min(page*pageSize, len(skills))])
-	if page < pages {
-		text += "\n\n" + call.Origin.Lang.F("Page %d of %d. Send /skills list %d for the next.", page, pages, page+1)
-	}
-	call.Say("%s", text)
-}
-
-func sayDetails(call *feature.Call, skills []skill, name string) {
-	s, err := named(skills, name)
-	if err != nil {
-		call.Say("%v", err)
-		return
-	}
-	text := s.title(call.Origin.Lang) + "\n" + s.summary(call.Origin.Lang, maxDescription)
-	if s.problem == nil {
-		doc, _ := s.document() // if it has just gone, there is no body to show
-		// Whole lines, since a secret that is cut in two would not be hidden on its way to the chat.
-		if len(doc.body) > maxBody {
-			doc.body = doc.body[:strings.LastIndexByte(doc.body[:maxBody], '\n')+1] + "…"
-		}
-		text += "\n\n" + doc.body
-	}
-	call.Say("%s", strings.TrimSpace(text))
-}
-
-// Info describes a skill. Only Describe gives Body and Files.
-type Info struct {
-	Name        string   `json:"name"`
-	Kind        string   `json:"kind"`
-	Description string   `json:"description"`
-	Problem     string   `json:"problem,omitempty"`
-	Body        string   `json:"body,omitempty"`
-	Files       []string `json:"files,omitempty"`
-}
-
-func (s skill) info() Info {
-	info := Info{Name: s.name, Kind: [...]string{builtin: "builtin", shared: "shared", own: "own"}[s.kind], Description: s.description}
-	if s.problem != nil {
-		info.Problem = s.problem.Error()
-	}
-	return info
-}
-
-// List describes the skills that a workspace can see or, if there is a query, those that match it.
-func (l *Library) List(space *workspace.Workspace, query string) (infos []Info) {
-	skills := inOrder(l.all(space))
-	if query != "" {
-		skills = searchSkills(skills, query)
-	}
-	for _, s := range skills {
-		infos = append(infos, s.info())
-	}
-	return infos
-}
-
-// Describe returns a skill with its instructions and the names of its files.
-func (l *Library) Describe(space *workspace.Workspace, name string) (Info, error) {
-	s, err := named(l.all(space), name)
-	if err != nil || s.problem != nil {
-		return s.info(), err
-	}
-	info := s.info()
-	doc, err := s.document()
-	info.Body = doc.body
-	info.Files, _ = s.contents()
-	return info, err
-}
-
-// Remove deletes one of a workspace's own skills or, for an owner, a shared one.
-func (l *Library) Remove(space *workspace.Workspace, owner bool, name string) error {
-	_, err := l.remove(space, owner, name)
-	return err
-}
-
-// Install installs the skills of a file for every chat, without asking anyone, and says which they were.
-func (l *Library) Install(filename string, content io.Reader) (string, error) {
-	l.tidy()
-	archive := filepath.Join(l.pendingDir(), scrapPrefix+rand.Text())
-	if err := writePending(archive, content); err != nil {
-		return "", err
-	}
-	defer l.discard(archive)
-	return l.place(archive, source{path: filename}, "")
 }

@@ -1,6 +1,7 @@
 package routines
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"magpie/agent/script"
 	"magpie/internal/charset"
 	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -24,9 +26,27 @@ const (
 )
 
 // Feature brings the tool routine, /run and the kind of work that it starts. zone is that of people who have chosen none.
-func Feature(workspaces workspace.Folders, zone *time.Location) feature.Feature {
-	return feature.Feature{Name: "routines", Tools: []feature.Tool{tool()}, Commands: []feature.Command{command(workspaces)},
-		Kinds: []feature.Kind{Replaying(feature.Kind{Name: kindName}, zone)}}
+func Feature(_ workspace.Folders, zone *time.Location) feature.Feature {
+	return feature.Feature{
+		Name:  "routines",
+		Tools: []feature.Tool{tool()},
+		Ops: []feature.Op{
+			{Command: "run NAME [KEY=VALUE…]", Run: runCommand},
+			{Command: "run", Queue: feature.Queued, Workspace: true, Run: listCommand, Help: i18n.Text("List the routines, or replay one")},
+		},
+		Kinds: []feature.Kind{Replaying(feature.Kind{Name: kindName}, zone)},
+	}
+}
+
+func runCommand(_ context.Context, call *feature.Call, request string) error {
+	call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message,
+		Origin: call.Origin, At: time.Now(), Text: request, Run: store.Run{Kind: kindName, Member: call.Origin.Address.Group}})
+	return nil
+}
+
+func listCommand(_ context.Context, call *feature.Call, _ string) error {
+	call.Reply(list(call.Workspace, call.Origin.Lang))
+	return nil
 }
 
 // Replaying returns a kind of work that replays the routine which its text names, as Load reads that.

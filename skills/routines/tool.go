@@ -10,13 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"magpie/agent/script"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/schema"
-	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -128,28 +126,6 @@ func work(history []store.Entry) (previous, current []madeCall) {
 		}
 	}
 	return previous, current
-}
-
-// command is /run.
-func command(workspaces workspace.Folders) feature.Command {
-	return feature.Command{Name: "run", Help: i18n.Text("List the routines, or replay one"), Run: func(_ context.Context, call *feature.Call, request string) error {
-		if request != "" {
-			call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message,
-				Origin: call.Origin, At: time.Now(), Text: request, Run: store.Run{Kind: kindName, Member: call.Origin.Address.Group}})
-			return nil
-		}
-		if call.Routing {
-			return feature.ErrQueue
-		}
-		space, err := workspaces.Open(string(call.Origin.Scope()))
-		if err != nil {
-			call.Say("That did not work: %v.", err)
-			return nil
-		}
-		defer space.Close()
-		call.Outbox = append(call.Outbox, call.Origin.Reply(list(space, call.Origin.Lang)))
-		return nil
-	}}
 }
 
 // marker puts {{NAME}} where a parameter's value stands in a call.

@@ -52,10 +52,14 @@ type jobRecord struct {
 	Runner string `json:"runner,omitempty"`
 }
 
-func (j jobRecord) describe(lang i18n.Lang) string {
-	starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
-	age := supervise.FormatDuration(time.Since(j.Started).Round(time.Second))
-	return lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title)
+func describe(lang i18n.Lang, jobs []jobRecord) string {
+	var lines []string
+	for _, j := range jobs {
+		starter := cmp.Or(j.Origin.Name, string(j.Origin.Person))
+		age := supervise.FormatDuration(time.Since(j.Started).Round(time.Second))
+		lines = append(lines, lang.F("%s, started by %s %s ago: %s", j.ID, starter, age, j.Title))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func (j jobRecord) mayBeStoppedBy(call *feature.Call) bool {
@@ -300,7 +304,7 @@ func (r *Runner) manageJobs(ctx context.Context, call *feature.Call, args jobsAr
 	case err != nil:
 		return "", err
 	case args.Action == "list":
-		return listJobs(jobs), nil
+		return cmp.Or(describe(i18n.English, jobs), "No jobs are running. The output of ended ones is in "+workspace.JobLogs+"/."), nil
 	case args.Action != "output" && args.Action != "stop":
 		return "", fmt.Errorf("the action %q is unknown; use list, output or stop", args.Action)
 	case args.ID == "":
@@ -313,17 +317,6 @@ func (r *Runner) manageJobs(ctx context.Context, call *feature.Call, args jobsAr
 		return "", errors.New("only the person who started a job, or an owner, can stop it")
 	}
 	return fmt.Sprintf("Stopped job %s. Its output is in %s.", named.ID, logPath(named.ID)), r.stop(ctx, *named)
-}
-
-func listJobs(jobs []jobRecord) string {
-	if len(jobs) == 0 {
-		return "No jobs are running. The output of ended ones is in " + workspace.JobLogs + "/."
-	}
-	var list strings.Builder
-	for _, j := range jobs {
-		list.WriteString(j.describe(i18n.English) + "\n")
-	}
-	return list.String()
 }
 
 // jobOutput reads through the caller's workspace, and so finds only that chat's jobs.
@@ -344,47 +337,35 @@ func (r *Runner) jobOutput(call *feature.Call, id string, running bool) (string,
 	return fmt.Sprintf("Job %s %s. The end of %s:\n%s", id, state, logPath(id), latest), nil
 }
 
-// jobsCommand is /jobs, with which people see and stop a chat's background jobs without the model.
-func (r *Runner) jobsCommand(ctx context.Context, call *feature.Call, args string) error {
+func (r *Runner) listCommand(ctx context.Context, call *feature.Call, args string) error {
+	if args != "" {
+		return i18n.Errorf("Use /jobs to list the background jobs, or /jobs stop ID to stop one.")
+	}
 	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
-	switch words := strings.Fields(strings.ToLower(args)); {
-	case len(words) == 0, len(words) == 1 && words[0] == "list":
-		sayJobs(call, jobs)
-	case len(words) == 2 && words[0] == "stop":
-		if call.Routing {
-			return feature.ErrQueue
-		}
-		r.stopJob(call, jobs, words[1])
-	default:
-		call.Say("Use /jobs to list the background jobs, or /jobs stop ID to stop one.")
+	if len(jobs) == 0 {
+		call.Say("No background jobs are running.")
+	} else {
+		call.Reply(call.Origin.Lang.F("Background jobs (stop one with /jobs stop ID):"), describe(call.Origin.Lang, jobs))
 	}
 	return err
 }
 
-func sayJobs(call *feature.Call, jobs []jobRecord) {
-	if len(jobs) == 0 {
-		call.Say("No background jobs are running.")
-		return
-	}
-	letter := call.Origin.Say("Background jobs (stop one with /jobs stop ID):")
-	for _, j := range jobs {
-		letter.Text += "\n" + j.describe(call.Origin.Lang)
-	}
-	call.Outbox = append(call.Outbox, letter)
-}
-
-// stopJob does not wait for the job to be gone, since the chat's next command waits for it.
-func (r *Runner) stopJob(call *feature.Call, jobs []jobRecord, id string) {
+// stopCommand does not wait for the job to be gone, since the chat's next command waits for it.
+func (r *Runner) stopCommand(ctx context.Context, call *feature.Call, id string) error {
+	id = strings.ToLower(id)
+	jobs, err := r.jobsOf(ctx, call.Origin.Scope())
 	switch named := findJob(jobs, id); {
+	case err != nil:
+		return err
 	case named == nil:
-		call.Say("No such job is running in this chat; /jobs lists those that are.")
+		return i18n.Errorf("No such job is running in this chat; /jobs lists those that are.")
 	case !named.mayBeStoppedBy(call):
-		call.Say("Only the person who started a job, or an owner, can stop it.")
-	default:
-		r.programs.Stop(id, errStopped)
-		call.Records = append(call.Records, jobRecords.Delete("", id))
-		letter := call.Origin.Say("Stopped background job %s. Its output is in %s.", id, logPath(id))
-		// Without the note, the model would go on believing that the job runs.
-		call.Outbox, call.Inbox = append(call.Outbox, letter), append(call.Inbox, call.Origin.Note(letter.Text))
+		return i18n.Errorf("Only the person who started a job, or an owner, can stop it.")
 	}
+	r.programs.Stop(id, errStopped)
+	call.Records = append(call.Records, jobRecords.Delete("", id))
+	letter := call.Origin.Say("Stopped background job %s. Its output is in %s.", id, logPath(id))
+	// Without the note, the model would go on believing that the job runs.
+	call.Outbox, call.Inbox = append(call.Outbox, letter), append(call.Inbox, call.Origin.Note(letter.Text))
+	return nil
 }

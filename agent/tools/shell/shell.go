@@ -78,11 +78,15 @@ func New(config Config) *Runner {
 // Feature brings the tools shell, jobs, python and system, and /jobs.
 func (r *Runner) Feature() feature.Feature {
 	return feature.Feature{
-		Name:     "shell",
-		Tools:    []feature.Tool{r.shellTool(), r.jobsTool(), r.pythonTool(), systemTool()},
-		Commands: []feature.Command{{Name: "jobs", Help: i18n.Text("List the background jobs, or stop one"), Run: r.jobsCommand}},
-		Hooks:    feature.Hooks{Prompt: r.prompt},
-		Wipe:     r.Forget,
+		Name:  "shell",
+		Tools: []feature.Tool{r.shellTool(), r.jobsTool(), r.pythonTool(), systemTool()},
+		Ops: []feature.Op{
+			{Command: "jobs stop ID", Queue: feature.Queued, Run: r.stopCommand},
+			{Command: "jobs list", Run: r.listCommand},
+			{Command: "jobs", Run: r.listCommand, Help: i18n.Text("List the background jobs, or stop one")},
+		},
+		Hooks: feature.Hooks{Prompt: r.prompt},
+		Wipe:  r.Forget,
 		Run: func(ctx context.Context, channel string) {
 			var wg sync.WaitGroup
 			wg.Go(func() { r.Run(ctx) })
