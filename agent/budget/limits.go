@@ -96,39 +96,28 @@ func (m *Meter) limits(set changes, payer Payer) []store.Limit {
 
 // Feature brings /usage and /budget.
 func (m *Meter) Feature() feature.Feature {
-	return feature.Feature{Name: "budget", Commands: []feature.Command{
-		{Name: "usage", Help: i18n.Text("Show tokens, cost and your daily limit"), Run: m.usage},
-		{Name: "budget", Help: i18n.Text("Show or change the daily limits"), ForOwners: true, Run: m.budget},
+	return feature.Feature{Name: "budget", Ops: []feature.Op{
+		{Command: "usage all", Need: feature.Owner, Run: m.usageOfAll},
+		{Command: "usage", Run: m.usage, Help: i18n.Text("Show tokens, cost and your daily limit")},
+		{Command: "budget NAME AMOUNT [today|always]", Need: feature.Owner, Run: m.setLimit, Help: i18n.Text("Show or change the daily limits")},
+		{Command: "budget", Run: m.showLimits},
 	}}
 }
 
-func (m *Meter) budget(ctx context.Context, call *feature.Call, args string) error {
-	words := strings.Fields(args)
-	switch {
-	case !call.Owner && len(words) == 0:
-		return m.usage(ctx, call, "")
-	case !call.Owner:
-		call.Say("Only an owner of the bot can do that.")
-		return nil
-	case len(words) == 0 && call.Origin.Address.Group:
-		call.Say("Everyone's usage is shown only to an owner, in a private chat.")
-		return nil
-	}
+var errNotPrivate = i18n.Errorf("Everyone's usage is shown only to an owner, in a private chat.")
+
+func (m *Meter) setLimit(ctx context.Context, call *feature.Call, args string) error {
 	set, version, err := m.changes(ctx)
 	if err != nil {
 		return err
 	}
-	if len(words) == 0 {
-		return m.show(ctx, call, set)
-	}
-	name, to, always, ok := parseChange(words)
+	name, to, always, ok := parseChange(strings.Fields(args))
 	switch {
 	case !ok:
-		call.Outbox = append(call.Outbox, call.Origin.Reply(howToChange(call.Origin.Lang)))
+		call.Reply(howToChange(call.Origin.Lang))
 		return nil
 	case to.Micros != nil && *to.Micros > 0 && m.Unpriced != "":
-		call.Say("A limit in money needs a price for %s. Set that in the configuration, or give a number of tokens.", m.Unpriced)
-		return nil
+		return i18n.Errorf("A limit in money needs a price for %s. Set that in the configuration, or give a number of tokens.", m.Unpriced)
 	}
 	set.put(name, to, always)
 	call.Records = append(call.Records, changed.Put("", "limits", set).If(version))
@@ -230,7 +219,21 @@ func (m *Meter) named(set changes, name string) store.Limit {
 	return set.apply(m.Member, Person+store.ID(name), memberLimit, name)
 }
 
-func (m *Meter) show(ctx context.Context, call *feature.Call, set changes) error {
+// showLimits lists the limits for an owner. A member is shown their own usage instead.
+func (m *Meter) showLimits(ctx context.Context, call *feature.Call, args string) error {
+	switch {
+	case !call.Owner:
+		return m.usage(ctx, call, "")
+	case args != "":
+		call.Reply(howToChange(call.Origin.Lang))
+		return nil
+	case call.Origin.Address.Group:
+		return errNotPrivate
+	}
+	set, _, err := m.changes(ctx)
+	if err != nil {
+		return err
+	}
 	lang, names := call.Origin.Lang, []string{sharedLimit, totalLimit, memberLimit}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(set.Always)), slices.Sorted(maps.Keys(set.Today))) {
 		if !slices.Contains(names, name) {
@@ -253,7 +256,7 @@ func (m *Meter) show(ctx context.Context, call *feature.Call, set changes) error
 		}
 		lines = append(lines, line)
 	}
-	call.Outbox = append(call.Outbox, call.Origin.Reply(strings.Join(append(lines, "", howToChange(lang)), "\n")))
+	call.Reply(append(lines, "", howToChange(lang))...)
 	return nil
 }
 

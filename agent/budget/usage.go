@@ -27,34 +27,36 @@ type report struct {
 	err   error
 }
 
-func (m *Meter) usage(ctx context.Context, call *feature.Call, args string) error {
-	r, origin := &report{Meter: m, lang: call.Origin.Lang}, call.Origin
-	switch all := strings.EqualFold(args, "all"); {
-	case all && (!call.Owner || origin.Address.Group):
-		call.Say("Everyone's usage is shown only to an owner, in a private chat.")
-		return nil
-	case all:
-		r.account(ctx, r.lang.F("Everyone"), All)
-		total, err := m.Total(ctx)
-		r.limit(ctx, origin, total, err)
-		r.ranking(ctx, r.lang.F("People today"), Person)
-		r.ranking(ctx, r.lang.F("Chats today"), Chat)
-		r.ranking(ctx, r.lang.F("Tasks today"), Job)
-		r.ranking(ctx, r.lang.F("Models today"), Model)
-	default:
-		r.account(ctx, r.lang.F("You"), Person+origin.Person)
-		if call.Owner {
-			r.lines = append(r.lines, r.lang.F("Send /usage all for everyone's."))
-		} else {
-			own, err := m.Own(ctx, Payer{Origin: origin})
-			r.limit(ctx, origin, own, err)
-		}
-		if origin.Address.Group {
-			r.account(ctx, r.lang.F("This group"), Chat+origin.Address.ID())
-		}
-		r.jobs(ctx, origin)
+func (m *Meter) usageOfAll(ctx context.Context, call *feature.Call, _ string) error {
+	if call.Origin.Address.Group {
+		return errNotPrivate
 	}
-	call.Outbox = append(call.Outbox, origin.Reply(strings.TrimSpace(strings.Join(r.lines, "\n"))))
+	r := &report{Meter: m, lang: call.Origin.Lang}
+	r.account(ctx, r.lang.F("Everyone"), All)
+	total, err := m.Total(ctx)
+	r.limit(ctx, call.Origin, total, err)
+	r.ranking(ctx, r.lang.F("People today"), Person)
+	r.ranking(ctx, r.lang.F("Chats today"), Chat)
+	r.ranking(ctx, r.lang.F("Tasks today"), Job)
+	r.ranking(ctx, r.lang.F("Models today"), Model)
+	call.Reply(strings.TrimSpace(strings.Join(r.lines, "\n")))
+	return r.err
+}
+
+func (m *Meter) usage(ctx context.Context, call *feature.Call, _ string) error {
+	r, origin := &report{Meter: m, lang: call.Origin.Lang}, call.Origin
+	r.account(ctx, r.lang.F("You"), Person+origin.Person)
+	if call.Owner {
+		r.lines = append(r.lines, r.lang.F("Send /usage all for everyone's."))
+	} else {
+		own, err := m.Own(ctx, Payer{Origin: origin})
+		r.limit(ctx, origin, own, err)
+	}
+	if origin.Address.Group {
+		r.account(ctx, r.lang.F("This group"), Chat+origin.Address.ID())
+	}
+	r.jobs(ctx, origin)
+	call.Reply(strings.TrimSpace(strings.Join(r.lines, "\n")))
 	return r.err
 }
 
