@@ -45,7 +45,7 @@ func TestCLIQuestionPrintsItsAnswerAlone(t *testing.T) {
 	if err := cmd.Wait(); err != nil {
 		t.Fatal(err, aside)
 	}
-	if got, want := read(t, out), `{"a": "*\"b\"*"}`+"\nBackground task done: "+far+"\n\nfrom afar\n"; got != want {
+	if got, want := read(t, out), `{"a": "*\"b\"*"}`+"\nBackground subagent done: "+far+"\n\nfrom afar\n"; got != want {
 		t.Errorf("standard output is %q, want %q", got, want)
 	}
 	Has(t, "standard error", aside.String(), "an earlier message", "✓ read_file", "Subagents are working")

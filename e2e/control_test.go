@@ -145,7 +145,7 @@ func TestControlBackgroundTasksOutliveAKillAndTakeMail(t *testing.T) {
 	close(gate)
 	e.AwaitText(DM(Ann), finding)
 	Has(t, "the answer", e.Slash(Ann, "/agents stop 2"), "Stopped")
-	Has(t, "her list", e.Slash(Ann, "/agents"), "No task")
+	Has(t, "her list", e.Slash(Ann, "/agents"), "No subagent")
 	Lacks(t, "the chat", e.Board().Text(DM(Ann)), "Too early")
 }
 
@@ -190,7 +190,7 @@ func TestControlMembersRoutineCannotSteerAnOwnersTask(t *testing.T) {
 	e.Model.On("replays a routine", func(r Request) Reply { return Reply{Text: r.Results()[0]} })
 	run := Incoming{From: Owner, Group: 7, Text: "/run r"}
 	e.Deliver(run)
-	e.AwaitText(run.Room(), "task 1 is someone else's")
+	e.AwaitText(run.Room(), "subagent 1 is someone else's")
 }
 
 func TestControlPipedChatWaitsForSubagents(t *testing.T) {

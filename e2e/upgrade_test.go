@@ -124,7 +124,7 @@ var legacies = []legacy{
 			e.Turn(inGroup(13, ""), Tool("delegate", "tasks", []string{backgroundTask}, "background", true))
 			e.AwaitRequest(backgroundTask, 0)
 		},
-		func(_ *testing.T, e *Env) { e.AwaitText(Group(13), "Background task done: "+backgroundTask) }},
+		func(_ *testing.T, e *Env) { e.AwaitText(Group(13), "Background subagent done: "+backgroundTask) }},
 	{"run", "/tasks",
 		func(_ *testing.T, e *Env) {
 			e.Model.On(runningJob, Stall)

@@ -93,23 +93,17 @@ func stuck(rule string, f measures, entries []store.Entry) i18n.Phrase {
 const shownLines = 30
 
 // why is the command that shows the last turn's steps, decisions and cost.
-func why(s store.Store) feature.Command {
-	help := i18n.Text("Show the last turn's steps, decisions and cost")
-	return feature.Command{Name: "why", Help: help, Run: func(ctx context.Context, c *feature.Call, _ string) error {
-		journal, err := s.Journal(ctx, c.Origin.Address.Session())
-		if err != nil {
+func (g *Guard) why(ctx context.Context, c *feature.Call, _ string) error {
+	journal, err := g.Store.Journal(ctx, c.Origin.Address.Session())
+	for _, turn := range slices.Backward(history.Turns(journal)) {
+		if steps, spend := budget.TurnCost(turn); steps > 0 {
+			own := c.Owner || !c.Origin.Address.Group || turn[0].Account == c.Origin.Account
+			c.Say("The last turn:\n%s\nCost: %s", strings.Join(retell(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
 			return err
 		}
-		for _, turn := range slices.Backward(history.Turns(journal)) {
-			if steps, spend := budget.TurnCost(turn); steps > 0 {
-				own := c.Owner || !c.Origin.Address.Group || turn[0].Account == c.Origin.Account
-				c.Say("The last turn:\n%s\nCost: %s", strings.Join(retell(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
-				return nil
-			}
-		}
-		c.Say("There is no turn to explain yet.")
-		return nil
-	}}
+	}
+	c.Say("There is no turn to explain yet.")
+	return err
 }
 
 // retell gives a line for each call and decision. Only the turn's own people see arguments.

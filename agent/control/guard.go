@@ -34,10 +34,10 @@ type Guard struct {
 // Feature brings the guard's hooks, the chore in which it learns, and /why.
 func (g *Guard) Feature() feature.Feature {
 	return feature.Feature{
-		Name:     "control",
-		Commands: []feature.Command{why(g.Store)},
-		Kinds:    []feature.Kind{feature.NewChore(chore, g.learn)},
-		Hooks:    feature.Hooks{Allow: allow, Review: g.review, After: g.after},
+		Name:  "control",
+		Ops:   []feature.Op{{Command: "why", Run: g.why, Help: i18n.Text("Show the last turn's steps, decisions and cost")}},
+		Kinds: []feature.Kind{feature.NewChore(chore, g.learn)},
+		Hooks: feature.Hooks{Allow: allow, Review: g.review, After: g.after},
 	}
 }
 

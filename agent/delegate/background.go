@@ -34,9 +34,9 @@ func title(turn store.Turn) string { return charset.Brief(turn.Task, 80) }
 // reportToChat says which task an answer is that of.
 func reportToChat(_ context.Context, e *feature.Ending) store.Effects {
 	if !e.Failed() {
-		e.Answer.Text = e.Turn.Origin.Lang.F("Background task done: %s", title(e.Turn)) + "\n\n" + lastWords(e)
+		e.Answer.Text = e.Turn.Origin.Lang.F("Background subagent done: %s", title(e.Turn)) + "\n\n" + lastWords(e)
 	}
-	e.Explain(i18n.Words("This background task could not be done: %s", title(e.Turn)))
+	e.Explain(i18n.Words("This background subagent could not finish: %s", title(e.Turn)))
 	e.Answer.Asker = e.Turn.Origin.Account // it answers them, though it replies to no message
 	return store.Effects{}
 }
@@ -70,7 +70,7 @@ func (t tasks) start(ctx context.Context, call *feature.Call, children []child) 
 		}
 	}
 	if len(children) > len(free) {
-		return "", fmt.Errorf("a chat can have %d background tasks, and has room for %d more", slots, len(free))
+		return "", fmt.Errorf("a chat can have %d background subagents, and has room for %d more", slots, len(free))
 	}
 	for i, c := range children {
 		c.Session = slot(call.Origin.Address, free[i])
@@ -92,7 +92,7 @@ func (t tasks) list(ctx context.Context, origin store.Origin) (string, error) {
 			lines = append(lines, origin.Lang.F("%d · step %d · %s", number, turn.Steps+1, title(*turn)))
 		}
 	}
-	return cmp.Or(strings.Join(lines, "\n"), origin.Lang.F("No task is running in the background here.")), nil
+	return cmp.Or(strings.Join(lines, "\n"), origin.Lang.F("No subagent is running in the background here.")), nil
 }
 
 // reach checks that a task is there, and that the caller may direct it. A task acts with its starter's rights, so unless
@@ -103,9 +103,9 @@ func (t tasks) reach(ctx context.Context, call *feature.Call, number int, anyone
 	case err != nil:
 		return err
 	case turn == nil:
-		return feature.Refuse(i18n.Words("no background task has the number %d", number))
+		return i18n.Errorf("no background subagent has the number %d", number)
 	case !anyones && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
-		return feature.Refuse(i18n.Words("task %d is someone else's", number))
+		return i18n.Errorf("subagent %d is someone else's", number)
 	}
 	return nil
 }
@@ -113,7 +113,7 @@ func (t tasks) reach(ctx context.Context, call *feature.Call, number int, anyone
 // send adds to a call the write that gives a task a message, which it reads before its next step.
 func (t tasks) send(ctx context.Context, call *feature.Call, number int, text string) error {
 	if strings.TrimSpace(text) == "" || len(text) > maxMail {
-		return feature.Refuse(i18n.Words("a message needs 1 to %d bytes of text", maxMail))
+		return i18n.Errorf("a message needs 1 to %d bytes of text", maxMail)
 	}
 	err := t.reach(ctx, call, number, call.Owner)
 	if err == nil {
@@ -125,7 +125,7 @@ func (t tasks) send(ctx context.Context, call *feature.Call, number int, text st
 // stop adds to a call the write that ends a task.
 func (t tasks) stop(ctx context.Context, call *feature.Call, number int) error {
 	if call.Unattended {
-		return feature.Refuse(i18n.Words("only the chat can stop a background task"))
+		return i18n.Errorf("only the chat can stop a background subagent")
 	}
 	err := t.reach(ctx, call, number, call.Owner || call.Admin)
 	if err == nil {
@@ -134,18 +134,26 @@ func (t tasks) stop(ctx context.Context, call *feature.Call, number int) error {
 	return err
 }
 
-func (t tasks) command(ctx context.Context, call *feature.Call, args string) error {
-	action, rest, _ := strings.Cut(args, " ")
-	word, text, _ := strings.Cut(strings.TrimSpace(rest), " ")
-	number, _ := strconv.Atoi(charset.Head(word, 9))
-	switch strings.ToLower(action) {
-	case "stop":
-		call.Say("Stopped.")
-		return t.stop(ctx, call, number)
-	case "send":
-		call.Say("It will read that before its next step.")
-		return t.send(ctx, call, number, text)
-	}
+// cutNumber splits off the number that a text starts with. Any other word counts as 0.
+func cutNumber(args string) (number int, rest string) {
+	word, rest := feature.CutWord(args)
+	number, _ = strconv.Atoi(charset.Head(word, 9))
+	return number, rest
+}
+
+func (t tasks) sendCommand(ctx context.Context, call *feature.Call, args string) error {
+	number, text := cutNumber(args)
+	call.Say("It will read that before its next step.")
+	return t.send(ctx, call, number, text)
+}
+
+func (t tasks) stopCommand(ctx context.Context, call *feature.Call, args string) error {
+	number, _ := cutNumber(args)
+	call.Say("Stopped.")
+	return t.stop(ctx, call, number)
+}
+
+func (t tasks) listCommand(ctx context.Context, call *feature.Call, _ string) error {
 	list, err := t.list(ctx, call.Origin)
 	call.Say("%s\n\nSend /agents stop NUMBER or /agents send NUMBER TEXT.", list)
 	return err

@@ -53,7 +53,7 @@ type child struct {
 }
 
 type delegateArgs struct {
-	Action     string        `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background tasks."`
+	Action     string        `json:"action,omitempty" enum:"start,list,send,stop" description:"start if absent; the others are for background subagents."`
 	Tasks      []string      `json:"tasks,omitempty" description:"Up to 4. Each must say all that its agent needs: it sees no conversation."`
 	Pipeline   bool          `json:"pipeline,omitempty" description:"One after another, each given the last one's answer."`
 	Background bool          `json:"background,omitempty" description:"Do not wait; each reports to the chat."`
@@ -74,8 +74,10 @@ func Feature(db store.Store) feature.Feature {
 		Name:  "subagents",
 		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, t.delegate).OnDemand("subagents").In(feature.Subagents).Alone()},
 		Kinds: []feature.Kind{awaited, background},
-		Commands: []feature.Command{
-			{Name: "agents", Group: feature.Subagents, Help: i18n.Text("List, message or stop background tasks"), Run: feature.Explained(t.command)},
+		Ops: []feature.Op{
+			{Command: "agents send NUMBER TEXT", Group: feature.Subagents, Run: t.sendCommand},
+			{Command: "agents stop NUMBER", Group: feature.Subagents, Run: t.stopCommand},
+			{Command: "agents", Group: feature.Subagents, Run: t.listCommand, Help: i18n.Text("List, message or stop background subagents")},
 		},
 	}
 }

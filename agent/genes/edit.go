@@ -24,8 +24,8 @@ func (p *Pool) trigger(text string) string {
 	return charset.OneLine(strings.NewReplacer(":", " ", ",", " ").Replace(p.clean(text)))
 }
 
-// save stores a version that someone wrote. It brings a retired gene back.
-func (p *Pool) save(ctx context.Context, s *registry, g *Gene, v Version) error {
+// save adds to a call the writes that store a version which someone wrote. It brings a retired gene back.
+func (p *Pool) save(ctx context.Context, call *feature.Call, s *registry, g *Gene, v Version) error {
 	tidy := func(texts []string, clean func(string) string) (kept []string) {
 		for _, text := range texts {
 			text = clean(text)
@@ -42,13 +42,13 @@ func (p *Pool) save(ctx context.Context, s *registry, g *Gene, v Version) error 
 	unfit := func(trigger string) bool { return len(trigger) > maxTrigger || !newRequest(trigger).has(trigger) }
 	switch {
 	case g.Name == "" || len(g.Name) > maxName:
-		return feature.Refuse(i18n.Words("a gene needs a name of at most %d bytes", maxName))
+		return i18n.Errorf("a gene needs a name of at most %d bytes", maxName)
 	case len(v.Triggers) == 0 || len(v.Triggers) > maxTriggers || slices.ContainsFunc(v.Triggers, unfit):
-		return feature.Refuse(i18n.Words("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger))
+		return i18n.Errorf("a gene needs 1 to %d triggers, each a telling word or phrase of two characters to %d bytes", maxTriggers, maxTrigger)
 	case v.Strategy == "" && len(v.Avoid)+len(v.Cues) == 0:
-		return feature.Refuse(i18n.Words("a gene needs a strategy or something to avoid"))
+		return i18n.Errorf("a gene needs a strategy or something to avoid")
 	case !g.push(v):
-		return feature.Refuse(i18n.Words("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, model.TextTokens(v.line(g.Name))))
+		return i18n.Errorf("a gene has at most %d tokens, and this has about %d; shorten it", maxTokens, model.TextTokens(v.line(g.Name)))
 	}
 	if g.Retired {
 		g.Retired, g.Recent = false, ""
@@ -57,6 +57,7 @@ func (p *Pool) save(ctx context.Context, s *registry, g *Gene, v Version) error 
 		return err
 	}
 	s.put(*g)
+	call.Add(s.effects())
 	return nil
 }
 
@@ -70,7 +71,7 @@ type toolArgs struct {
 
 func (p *Pool) act(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	origin := call.Origin
-	s, g, err := p.find(ctx, origin.Scope(), p.clean(args.Name))
+	s, g, err := p.find(ctx, origin.Scope(), args.Name)
 	if err != nil {
 		return "", err
 	}
@@ -88,64 +89,61 @@ func (p *Pool) act(ctx context.Context, call *feature.Call, args toolArgs) (stri
 	case origin.Address.Group && !call.Owner && slices.ContainsFunc(g.Versions, func(v Version) bool { return v.By != origin.Account }):
 		return "", errors.New("that gene is not this person's alone; an admin of the group can change it with /genes")
 	case args.Action == "remove":
-		effects, err := p.Remove(ctx, origin.Scope(), args.Name)
-		call.Add(effects)
-		return "Removed.", err
+		return "Removed.", p.remove(ctx, call, origin.Scope(), args.Name)
 	case sourcesOf(call, g).copied(g.Name, v):
 		return "", errors.New("that repeats text from a page, a file or a tool's result; say what you have learned in your own words")
 	}
-	if err := p.save(ctx, s, &g, v); err != nil {
+	if err := p.save(ctx, call, s, &g, v); err != nil {
 		return "", err
 	}
-	call.Add(s.effects())
 	if origin.Address.Group {
 		call.Afterwards = append(call.Afterwards, announce(origin, g))
 	}
 	return fmt.Sprintf("Saved as %s, version %d.", g.Name, g.Current().Number), nil
 }
 
-func (p *Pool) command(ctx context.Context, call *feature.Call, args string) error {
-	words := append(strings.Fields(args), "", "")
-	action := strings.ToLower(words[0])
-	name := words[1]
-	origin := call.Origin
-	s, g, err := p.find(ctx, origin.Scope(), p.clean(name))
-	if err != nil {
-		return err
+func (p *Pool) showCommand(ctx context.Context, call *feature.Call, name string) error {
+	_, g, err := p.find(ctx, call.Origin.Scope(), name)
+	if err != nil || g.Versions == nil {
+		return cmp.Or(err, unknown(name))
 	}
-	if name == "" || !slices.Contains([]string{"show", "edit", "remove"}, action) {
-		return s.overview(ctx, call)
-	}
-	if action != "show" && !call.NeedsAdmin() {
-		return nil
-	}
-	switch {
-	case action == "edit":
-		_, fields, _ := strings.Cut(strings.TrimSpace(args)[len(words[0]):], name)
-		v, err := edited(g.Current(), fields)
-		if err != nil {
-			return err
-		}
-		v.Source, v.By = Edited, origin.Account
-		if err := p.save(ctx, s, &g, v); err != nil {
-			return err
-		}
-		call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
-	case g.Versions == nil:
-		return unknown(name)
-	case action == "show":
-		call.Outbox = append(call.Outbox, origin.Reply(g.show(origin.Lang)))
-	default:
-		s.remove(g.Name)
-		call.Say("The gene %s is removed.", g.Name)
-	}
-	call.Add(s.effects())
+	call.Reply(g.show(call.Origin.Lang))
 	return nil
 }
 
+func (p *Pool) editCommand(ctx context.Context, call *feature.Call, args string) error {
+	name := strings.Fields(args)[0]
+	s, g, err := p.find(ctx, call.Origin.Scope(), name)
+	if err != nil {
+		return err
+	}
+	v, err := edited(g.Current(), strings.TrimPrefix(args, name))
+	if err != nil {
+		return err
+	}
+	v.Source, v.By = Edited, call.Origin.Account
+	err = p.save(ctx, call, s, &g, v)
+	call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
+	return err
+}
+
+func (p *Pool) removeCommand(ctx context.Context, call *feature.Call, name string) error {
+	call.Say("The gene %s is removed.", slug(name))
+	return p.remove(ctx, call, call.Origin.Scope(), name)
+}
+
+func (p *Pool) serveList(ctx context.Context, r *feature.Request) (any, error) {
+	all, err := p.list(ctx, r.Scope.Scope())
+	return feature.Paginate(r, all, err)
+}
+
+func (p *Pool) serveRemove(ctx context.Context, r *feature.Request) (any, error) {
+	return nil, p.remove(ctx, r.Call, r.Scope.Scope(), r.HTTP.PathValue("name"))
+}
+
 // overview answers with a line for each gene, and how the command is used.
-func (s *registry) overview(ctx context.Context, call *feature.Call) error {
-	all, err := s.list(ctx)
+func (p *Pool) overview(ctx context.Context, call *feature.Call, _ string) error {
+	all, err := p.list(ctx, call.Origin.Scope())
 	var lines strings.Builder
 	for _, g := range all {
 		fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.standing(call.Origin.Lang))
@@ -171,7 +169,7 @@ func edited(v Version, fields string) (Version, error) {
 		case "avoid":
 			v.Avoid, v.Cues = split(text, ";；"), nil
 		default:
-			return v, feature.Refuse(i18n.Words("each line must begin with triggers:, strategy: or avoid:"))
+			return v, i18n.Errorf("each line must begin with triggers:, strategy: or avoid:")
 		}
 	}
 	return v, nil

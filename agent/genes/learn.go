@@ -11,6 +11,7 @@ import (
 	"magpie/agent/history"
 	"magpie/internal/charset"
 	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/internal/search"
 	"magpie/store"
 )
@@ -195,7 +196,7 @@ func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (s
 	if teach {
 		letters, err = p.teach(ctx, ask, s, input.Origin, l)
 	}
-	if _, full := errors.AsType[feature.Refusal](err); full {
+	if _, full := errors.AsType[*i18n.Error](err); full {
 		err = nil // the counts are still worth keeping
 	}
 	effects := s.effects()

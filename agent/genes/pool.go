@@ -32,24 +32,31 @@ type Pool struct {
 	Log     *slog.Logger
 }
 
-// Feature brings the tool gene, /genes, the hooks that show and count genes, and the chore that improves them.
+// Feature brings the tool gene, /genes and its routes, the hooks that show and count genes, and the chore that improves them.
 func (p *Pool) Feature() feature.Feature {
 	const doc = "Genes are short advice that you get with later requests that match a trigger. save one in your own words and under 150 words (it replaces one of that name), list them, or remove one."
 	help := i18n.Text("List, show, edit or remove the strategies that I have learned")
 	return feature.Feature{
-		Name:     "genes",
-		Tools:    []feature.Tool{feature.NewTool("gene", doc, feature.Keyed, p.act).In(feature.Memory).OnDemand("keep a strategy for a kind of task")},
-		Commands: []feature.Command{{Name: "genes", Group: feature.Memory, Help: help, Run: feature.Explained(p.command)}},
-		Kinds:    []feature.Kind{feature.NewChore(chore, p.learn)},
-		Hooks:    feature.Hooks{Group: feature.Memory, Retract: p.retract, Notes: p.notes, After: p.after},
-		Erase:    feature.Purge(records),
+		Name:  "genes",
+		Tools: []feature.Tool{feature.NewTool("gene", doc, feature.Keyed, p.act).In(feature.Memory).OnDemand("keep a strategy for a kind of task")},
+		Ops: []feature.Op{
+			{Command: "genes show NAME", Group: feature.Memory, Run: p.showCommand},
+			{Command: "genes edit NAME [LINES]", Group: feature.Memory, Need: feature.Admin, Run: p.editCommand},
+			{Command: "genes remove NAME", Group: feature.Memory, Need: feature.Admin, Run: p.removeCommand},
+			{Command: "genes", Group: feature.Memory, Run: p.overview, Help: help},
+			{Route: "GET /genes", Group: feature.Memory, Serve: p.serveList},
+			{Route: "DELETE /genes/{name}", Group: feature.Memory, Serve: p.serveRemove},
+		},
+		Kinds: []feature.Kind{feature.NewChore(chore, p.learn)},
+		Hooks: feature.Hooks{Group: feature.Memory, Retract: p.retract, Notes: p.notes, After: p.after},
+		Erase: feature.Purge(records),
 	}
 }
 
-func unknown(name string) error { return feature.Refuse(i18n.Words("there is no gene %q", name)) }
+func unknown(name string) error { return i18n.Errorf("there is no gene %q", name) }
 
-// List returns a scope's genes by name, the built-in and the retired ones among them.
-func (p *Pool) List(ctx context.Context, scope store.ID) ([]Gene, error) {
+// list returns a scope's genes by name, the built-in and the retired ones among them.
+func (p *Pool) list(ctx context.Context, scope store.ID) ([]Gene, error) {
 	s, err := p.open(ctx, scope)
 	if err != nil {
 		return nil, err
@@ -57,22 +64,24 @@ func (p *Pool) List(ctx context.Context, scope store.ID) ([]Gene, error) {
 	return s.list(ctx)
 }
 
-// Remove returns the writes that remove a gene with its history, or a Refusal if there is none.
-func (p *Pool) Remove(ctx context.Context, scope store.ID, name string) (store.Effects, error) {
+// remove adds to a call the writes that remove a gene with its history.
+func (p *Pool) remove(ctx context.Context, call *feature.Call, scope store.ID, name string) error {
 	s, g, err := p.find(ctx, scope, name)
 	if err != nil || g.Versions == nil {
-		return store.Effects{}, cmp.Or(err, unknown(name))
+		return cmp.Or(err, unknown(name))
 	}
 	s.remove(g.Name)
-	return s.effects(), nil
+	call.Add(s.effects())
+	return nil
 }
 
+// find returns a scope's registry and one of its genes, by its name in any spelling.
 func (p *Pool) find(ctx context.Context, scope store.ID, name string) (*registry, Gene, error) {
 	s, err := p.open(ctx, scope)
 	if err != nil {
 		return nil, Gene{}, err
 	}
-	g, err := s.get(ctx, slug(name))
+	g, err := s.get(ctx, slug(p.clean(name)))
 	return s, g, err
 }
 
@@ -227,7 +236,7 @@ func (s *registry) makeRoom(ctx context.Context, name string) error {
 		return isBuiltIn(g.Name) || !g.Retired && (g.Current().Strategy != "" || len(g.Current().Avoid) > 0)
 	})
 	if len(all) == 0 {
-		return cmp.Or(err, feature.Refuse(i18n.Words("there are %d genes here already; remove one first", maxGenes)))
+		return cmp.Or(err, i18n.Errorf("there are %d genes here already; remove one first", maxGenes))
 	}
 	slices.SortFunc(all, func(a, b Gene) int { return a.Touched.Compare(b.Touched) })
 	s.remove(all[max(0, slices.IndexFunc(all, func(g Gene) bool { return g.Retired }))].Name)

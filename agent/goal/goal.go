@@ -70,11 +70,14 @@ type Tracker struct {
 // Feature brings /goal, the hooks that keep a turn to its goal, and the chore that checks it.
 func (t *Tracker) Feature() feature.Feature {
 	return feature.Feature{
-		Name:     "goals",
-		Commands: []feature.Command{{Name: "goal", Run: t.command, Help: i18n.Text("Set a goal that I work on until it is met")}},
-		Kinds:    []feature.Kind{feature.NewChore(chore, t.check)},
-		Hooks:    feature.Hooks{Notes: t.notes, Review: t.remind, After: t.after, Stop: t.stop},
-		Erase:    feature.Purge(goals),
+		Name: "goals",
+		Ops: []feature.Op{ // with no Need, as who may change a goal depends on who has set it
+			{Command: "goal pause|resume|clear", Run: t.command},
+			{Command: "goal [resume] [turns=N] [tokens=N] [TEXT]", Run: t.command, Help: i18n.Text("Set a goal that I work on until it is met")},
+		},
+		Kinds: []feature.Kind{feature.NewChore(chore, t.check)},
+		Hooks: feature.Hooks{Notes: t.notes, Review: t.remind, After: t.after, Stop: t.stop},
+		Erase: feature.Purge(goals),
 	}
 }
 
@@ -170,7 +173,8 @@ func (t *Tracker) command(ctx context.Context, call *feature.Call, args string) 
 		call.Say("There is no goal here. Set one with /goal TEXT, or with a budget: /goal turns=5 tokens=200k TEXT")
 	case text == "":
 		call.Say("Goal (%s): %s\n%s\n%s", g.State.name(), g.Text, g.usage(), g.Reason)
-	case othersGoal && !call.NeedsAdmin(): // which has told them
+	case othersGoal && !call.Admin:
+		return feature.ErrNeedsAdmin
 	case action == "clear":
 		call.Records = append(call.Records, Goal{}.put(call.Origin, version).For(keepCleared))
 		call.Say("The goal is cleared.")

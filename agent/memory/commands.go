@@ -1,12 +1,12 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"magpie/internal/charset"
 	"magpie/internal/feature"
@@ -21,93 +21,98 @@ const (
 	maxShownDays = 7
 )
 
-// commands lists the chat commands. /forget and /persona work even where the tool is off.
-func (m *Memory) commands() []feature.Command {
-	return []feature.Command{
-		{Name: "memory", Group: feature.Memory, Run: feature.Explained(m.memoryCommand), Help: i18n.Text("List, search, edit or export what I remember")},
-		{Name: "flash", Group: feature.Memory, Run: m.flashCommand, Help: i18n.Text("Answer without recalling memories")},
-		{Name: "persona", Run: feature.Explained(m.personaCommand), Help: i18n.Text("Show or set my personality in this chat")},
-		{Name: "forget", Run: feature.Explained(m.forgetCommand), Help: i18n.Text("Erase memories, history and files: /forget all")},
-	}
-}
+// ops lists the chat commands and the routes. Forgetting and /persona work even where the tool is off.
+func (m *Memory) ops() []feature.Op {
+	const group, admin = feature.Memory, feature.Admin
+	return []feature.Op{
+		{Command: "memory list [PAGE]", Group: group, Run: m.listPage},
+		{Command: "memory search WORDS", Group: group, Queue: feature.Queued, Run: m.searchCommand}, // it may ask for a vector
+		{Command: "memory edit ID TEXT", Group: group, Need: admin, Run: m.editCommand},
+		{Command: "memory forget journal", Group: group, Need: admin, Run: forgetJournal},
+		{Command: "memory forget ID|PATH", Group: group, Need: admin, Run: m.forgetCommand},
+		{Command: "memory profile", Group: group, Run: m.showProfile},
+		{Command: "memory journal", Group: group, Run: m.showJournal},
+		{Command: "memory export", Group: group, Queue: feature.Queued, Run: m.exportCommand},
+		{Command: "memory", Group: group, Run: m.overview, Help: i18n.Text("List, search, edit or export what I remember")},
 
-func cutWord(text string) (word, rest string) {
-	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
-		return text[:i], strings.TrimSpace(text[i:])
+		{Command: "flash on|off", Group: group, Need: admin, Run: m.setFlash},
+		{Command: "flash [QUESTION]", Group: group, Run: askInFlash, Help: i18n.Text("Answer without recalling memories")},
+
+		{Command: "persona reset", Need: admin, Run: m.resetPersona},
+		{Command: "persona TEXT", Need: admin, Run: m.setPersona},
+		{Command: "persona", Run: m.showPersona, Help: i18n.Text("Show or set my personality in this chat")},
+
+		// The router has /forget all, which concerns every feature.
+		{Command: "forget journal", Need: admin, Run: forgetJournal},
+		{Command: "forget ID|PATH", Need: admin, Run: m.forgetCommand},
+		{Command: "forget", Run: explainForget, Help: i18n.Text("Erase memories, history and files: /forget all")},
+
+		{Route: "GET /memories", Group: group, Serve: m.serveList},
+		{Route: "PUT /memory", Group: group, Serve: m.serveEdit},
+		{Route: "DELETE /memory", Serve: m.serveForget},
 	}
-	return text, ""
 }
 
 // show answers with a text, or says that there is none.
 func show(call *feature.Call, text string) {
-	if text == "" {
-		call.Say("I remember nothing of that kind here.")
-	} else {
-		call.Outbox = append(call.Outbox, call.Origin.Reply(text))
-	}
+	call.Reply(cmp.Or(text, call.Origin.Lang.F("I remember nothing of that kind here.")))
 }
 
-func (m *Memory) memoryCommand(ctx context.Context, call *feature.Call, args string) error {
-	action, rest := cutWord(args)
-	id, text := cutWord(rest)
-	switch action = strings.ToLower(action); {
-	case action == "" || action == "list":
-		page, _ := strconv.ParseInt(rest, 10, 16)
-		return m.list(ctx, call, max(int(page), 1))
-	case call.Routing && (action == "search" || action == "export"): // one may ask for a vector, and the other writes a file
-		return feature.ErrQueue
-	case action == "search" && rest != "":
-		hits, err := m.Search(ctx, call.Origin, rest, maxFound)
-		var lines []string
-		for _, hit := range hits {
-			lines = append(lines, m.shortLine(call.Origin, hit.Record))
-		}
-		show(call, strings.Join(lines, "\n"))
-		return err
-	case action == "edit" && text != "":
-		if !call.NeedsAdmin() {
-			return nil
-		}
-		effects, err := m.Edit(ctx, call.Origin.Scope(), id, text)
-		call.Add(effects)
-		call.Say("Memory %s is changed.", id)
-		return err
-	case action == "forget" && rest != "":
-		return m.forgetCommand(ctx, call, rest)
-	case action == "export":
-		return m.export(ctx, call)
-	case action == "profile":
-		profile, err := m.profile(ctx, call.Origin)
-		show(call, profile)
-		return err
-	case action == "journal":
-		days, err := journal.List(ctx, m.config.Store, call.Origin.Scope())
-		show(call, showDays(days[max(0, len(days)-maxShownDays):]))
-		return err
+func (m *Memory) overview(ctx context.Context, call *feature.Call, args string) error {
+	if args != "" {
+		call.Reply(usage(call.Origin.Lang))
+		return nil
 	}
-	show(call, usage(call.Origin.Lang))
+	return m.listPage(ctx, call, "")
+}
+
+func (m *Memory) searchCommand(ctx context.Context, call *feature.Call, query string) error {
+	hits, err := m.Search(ctx, call.Origin, query, maxFound)
+	var lines []string
+	for _, hit := range hits {
+		lines = append(lines, m.shortLine(call.Origin, hit.Record))
+	}
+	show(call, strings.Join(lines, "\n"))
+	return err
+}
+
+func (m *Memory) editCommand(ctx context.Context, call *feature.Call, args string) error {
+	id := strings.Fields(args)[0]
+	call.Say("Memory %s is changed.", id)
+	return m.edit(ctx, call, call.Origin.Scope(), id, strings.TrimPrefix(args, id))
+}
+
+func (m *Memory) showProfile(ctx context.Context, call *feature.Call, _ string) error {
+	profile, err := m.profile(ctx, call.Origin)
+	show(call, profile)
+	return err
+}
+
+func (m *Memory) showJournal(ctx context.Context, call *feature.Call, _ string) error {
+	days, err := journal.List(ctx, m.config.Store, call.Origin.Scope())
+	show(call, showDays(days[max(0, len(days)-maxShownDays):]))
+	return err
+}
+
+func explainForget(_ context.Context, call *feature.Call, _ string) error {
+	call.Say("Send /forget with a memory's id, a learned file's path, journal, or all.")
 	return nil
 }
 
-func (m *Memory) forgetCommand(ctx context.Context, call *feature.Call, args string) error {
+func forgetJournal(_ context.Context, call *feature.Call, _ string) error {
 	scope := call.Origin.Scope()
-	switch words := strings.ToLower(charset.OneLine(args)); {
-	case words == "":
-		call.Say("Send /forget with a memory's id, a learned file's path, journal, or all.")
-	case !call.NeedsAdmin(): // which has told them
-	case words == "all" || words == "all yes":
-		return m.config.ForgetAll(ctx, call, words == "all yes")
-	case words == "journal":
-		call.Purges = append(call.Purges, journal.Purge(scope), portraits.Purge(scope))
-		call.Records = append(call.Records, restamp(scope))
-		call.Say("Forgotten.")
-	default:
-		effects, err := m.Forget(ctx, scope, args)
-		call.Add(effects)
-		call.Say("Forgotten.")
-		return err
-	}
+	call.Purges = append(call.Purges, journal.Purge(scope), portraits.Purge(scope))
+	call.Records = append(call.Records, restamp(scope))
+	call.Say("Forgotten.")
 	return nil
+}
+
+func (m *Memory) forgetCommand(ctx context.Context, call *feature.Call, id string) error {
+	if words := strings.ToLower(charset.OneLine(id)); words == "all" || words == "all yes" { // after /memory forget
+		return i18n.Errorf("To erase everything, send /forget all.")
+	}
+	call.Say("Forgotten.")
+	return m.forget(ctx, call, call.Origin.Scope(), id)
 }
 
 func usage(lang i18n.Lang) string {
@@ -121,8 +126,10 @@ func (m *Memory) shortLine(origin store.Origin, r Record) string {
 	return m.line(origin, r)
 }
 
-// list shows a page of the facts, and counts the passages.
-func (m *Memory) list(ctx context.Context, call *feature.Call, page int) error {
+// listPage shows a page of the facts, and counts the passages.
+func (m *Memory) listPage(ctx context.Context, call *feature.Call, args string) error {
+	number, _ := strconv.ParseInt(args, 10, 16)
+	page := max(int(number), 1)
 	scope, lang := call.Origin.Scope(), call.Origin.Lang
 	facts, total, factsErr := m.List(ctx, scope, (page-1)*maxShown, maxShown, Saved, Reflected, Summarised, Imported)
 	_, passages, err := m.List(ctx, scope, 0, 0, Learned, Archived)
@@ -136,7 +143,7 @@ func (m *Memory) list(ctx context.Context, call *feature.Call, page int) error {
 	return errors.Join(factsErr, err)
 }
 
-func (m *Memory) export(ctx context.Context, call *feature.Call) error {
+func (m *Memory) exportCommand(ctx context.Context, call *feature.Call, _ string) error {
 	text, err := m.Export(ctx, call.Origin)
 	if text == "" || err != nil {
 		show(call, "")
@@ -144,12 +151,11 @@ func (m *Memory) export(ctx context.Context, call *feature.Call) error {
 	}
 	copied, err := m.config.Spool.Add(strings.NewReader(text))
 	if m.failed(ctx, call.Origin, err) {
-		call.Say("Something went wrong on my side, and the log has the details. Please ask again.")
-		return nil
+		return i18n.Errorf("Something went wrong on my side, and the log has the details. Please ask again.")
 	}
-	letter := call.Origin.Reply("")
-	letter.File = &store.File{Name: "memory.md", Size: int64(len(text)), Copy: copied}
-	call.Outbox = append(call.Outbox, letter)
+	message := call.Origin.Reply("")
+	message.File = &store.File{Name: "memory.md", Size: int64(len(text)), Copy: copied}
+	call.Outbox = append(call.Outbox, message)
 	return nil
 }
 
@@ -160,43 +166,81 @@ func (m *Memory) changeChat(ctx context.Context, call *feature.Call, change func
 	return err
 }
 
-func (m *Memory) flashCommand(ctx context.Context, call *feature.Call, args string) error {
-	switch word := strings.ToLower(args); {
-	case word == "":
-		call.Say("Send /flash QUESTION for one answer without recalled memories, or /flash on or /flash off for all.")
-	case word != "on" && word != "off":
-		call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message, Origin: call.Origin, At: time.Now(), Text: args, Flash: true})
-	case call.NeedsAdmin():
-		if word == "on" {
-			call.Say("I will recall no memories here unless I am asked to.")
-		} else {
-			call.Say("I will recall memories here again.")
-		}
-		return m.changeChat(ctx, call, func(chat *settings) { chat.Flash = word == "on" })
+func (m *Memory) setFlash(ctx context.Context, call *feature.Call, word string) error {
+	on := strings.EqualFold(word, "on")
+	if on {
+		call.Say("I will recall no memories here unless I am asked to.")
+	} else {
+		call.Say("I will recall memories here again.")
 	}
+	return m.changeChat(ctx, call, func(chat *settings) { chat.Flash = on })
+}
+
+func askInFlash(_ context.Context, call *feature.Call, question string) error {
+	if question == "" {
+		return i18n.Errorf("Send /flash QUESTION for one answer without recalled memories, or /flash on or /flash off for all.")
+	}
+	call.Inbox = append(call.Inbox, store.Input{Session: call.Origin.Address.Session(), Kind: store.Message, Origin: call.Origin, At: time.Now(), Text: question, Flash: true})
 	return nil
 }
 
-func (m *Memory) personaCommand(ctx context.Context, call *feature.Call, args string) error {
-	switch {
-	case args == "": // the owner's file is not every member's to read
-		chat, _, err := chats.Get(ctx, m.config.Store, call.Origin.Scope(), "")
-		if chat.Persona == "" {
-			call.Say("I have my usual personality here. Send /persona with a description to change it.")
-		} else {
-			call.Say("My personality here:\n%s\n\n/persona reset brings back the usual one.", chat.Persona)
-		}
-		return err
-	case !call.NeedsAdmin():
-		return nil
-	case strings.EqualFold(args, "reset"):
+// showPersona does not show the usual one, as the owner's file is not every member's to read.
+func (m *Memory) showPersona(ctx context.Context, call *feature.Call, _ string) error {
+	chat, _, err := chats.Get(ctx, m.config.Store, call.Origin.Scope(), "")
+	if chat.Persona == "" {
 		call.Say("I have my usual personality here. Send /persona with a description to change it.")
-		return m.changeChat(ctx, call, func(chat *settings) { chat.Persona = "" })
+	} else {
+		call.Say("My personality here:\n%s\n\n/persona reset brings back the usual one.", chat.Persona)
 	}
+	return err
+}
+
+func (m *Memory) resetPersona(ctx context.Context, call *feature.Call, _ string) error {
+	call.Say("I have my usual personality here. Send /persona with a description to change it.")
+	return m.changeChat(ctx, call, func(chat *settings) { chat.Persona = "" })
+}
+
+func (m *Memory) setPersona(ctx context.Context, call *feature.Call, args string) error {
 	text, err := m.clean(args, maxPersona)
 	if err != nil {
 		return err
 	}
 	call.Say("That is my personality here from now on.")
 	return m.changeChat(ctx, call, func(chat *settings) { chat.Persona = text })
+}
+
+func (m *Memory) serveList(ctx context.Context, r *feature.Request) (any, error) {
+	if query := r.Query("q"); query != "" {
+		var found []Record
+		hits, err := m.Search(ctx, r.Scope, query, feature.MaxPage)
+		for _, hit := range hits {
+			found = append(found, hit.Record)
+		}
+		return feature.Paginate(r, found, err)
+	}
+	after, err := r.Number("after", 0)
+	if err != nil {
+		return nil, err
+	}
+	found, total, err := m.List(ctx, r.Scope.Scope(), after, r.Limit)
+	page := feature.NewListing(found)
+	if after+r.Limit < total {
+		page.Next = strconv.Itoa(after + r.Limit)
+	}
+	return page, err
+}
+
+func (m *Memory) serveEdit(ctx context.Context, r *feature.Request) (any, error) {
+	var given struct{ Text string }
+	if err := r.Decode(&given); err != nil {
+		return nil, err
+	}
+	return nil, m.edit(ctx, r.Call, r.Scope.Scope(), r.Query("id"), given.Text)
+}
+
+func (m *Memory) serveForget(ctx context.Context, r *feature.Request) (any, error) {
+	if r.Query("id") == "" {
+		return nil, feature.NotFound("memory")
+	}
+	return nil, m.forget(ctx, r.Call, r.Scope.Scope(), r.Query("id"))
 }

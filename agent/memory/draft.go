@@ -13,7 +13,6 @@ import (
 	"unicode"
 
 	"magpie/internal/charset"
-	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/search"
 	"magpie/store"
@@ -129,7 +128,7 @@ func (d *draft) keepLimits() error {
 			}
 		}
 		if excess > 0 {
-			return feature.Refuse(i18n.Words("memory holds at most %d records from the source %q; forget some first", limit, source))
+			return i18n.Errorf("memory holds at most %d records from the source %q; forget some first", limit, source)
 		}
 	}
 	return nil

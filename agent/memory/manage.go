@@ -37,16 +37,16 @@ func (m *Memory) List(ctx context.Context, scope store.ID, offset, limit int, so
 }
 
 func unknown(id string) error {
-	return feature.Refuse(i18n.Words("there is no memory %s", charset.Head(id, maxID)))
+	return i18n.Errorf("there is no memory %s", charset.Head(id, maxID))
 }
 
-// Edit changes a record's text.
-func (m *Memory) Edit(ctx context.Context, scope store.ID, id, text string) (store.Effects, error) {
+// edit adds to a call the writes that change a record's text.
+func (m *Memory) edit(ctx context.Context, call *feature.Call, scope store.ID, id, text string) error {
 	text, err := m.clean(text, maxFact)
 	if err != nil {
-		return store.Effects{}, err
+		return err
 	}
-	return m.revise(ctx, scope, func(d *draft) error {
+	effects, err := m.revise(ctx, scope, func(d *draft) error {
 		old := d.get(id)
 		if old == nil {
 			return unknown(id)
@@ -60,11 +60,13 @@ func (m *Memory) Edit(ctx context.Context, scope store.ID, id, text string) (sto
 		d.put(r)
 		return nil
 	})
+	call.Add(effects)
+	return err
 }
 
-// Forget deletes the record that has an id, or else the passages of the file that has that path.
-func (m *Memory) Forget(ctx context.Context, scope store.ID, id string) (store.Effects, error) {
-	return m.revise(ctx, scope, func(d *draft) error {
+// forget adds to a call the deletion of the record that has an id, or else of the passages of the file that has that path.
+func (m *Memory) forget(ctx context.Context, call *feature.Call, scope store.ID, id string) error {
+	effects, err := m.revise(ctx, scope, func(d *draft) error {
 		if old := d.get(id); old != nil {
 			d.retract(old.Record, "")
 			d.writes[id] = nil
@@ -73,6 +75,8 @@ func (m *Memory) Forget(ctx context.Context, scope store.ID, id string) (store.E
 		}
 		return nil
 	})
+	call.Add(effects)
+	return err
 }
 
 // revise is write for a change that running conversations must see in their profile.

@@ -38,11 +38,9 @@ type Config struct {
 	EmbedModel string
 	// Reflect switches reflection on.
 	Reflect bool
-	// ForgetAll is /forget all, which concerns every feature.
-	ForgetAll func(ctx context.Context, call *feature.Call, confirmed bool) error
-	Zone      *time.Location
-	Secrets   *redact.Secrets
-	Log       *slog.Logger
+	Zone    *time.Location
+	Secrets *redact.Secrets
+	Log     *slog.Logger
 }
 
 // Memory is safe for concurrent use, also beside other daemons on the same store.
@@ -56,13 +54,13 @@ type Memory struct {
 // New reads nothing.
 func New(config Config) *Memory { return &Memory{config: config, caches: map[store.ID]*cache{}} }
 
-// Feature brings the tool memory, its commands, its hooks and its chores.
+// Feature brings the tool memory, its commands and routes, its hooks and its chores.
 func (m *Memory) Feature() feature.Feature {
 	return feature.Feature{
-		Name:     "memory",
-		Tools:    []feature.Tool{m.tool()},
-		Commands: m.commands(),
-		Kinds:    []feature.Kind{feature.NewChore(choreReflect, m.reflect), feature.NewChore(choreEmbed, m.embedRecords)},
+		Name:  "memory",
+		Tools: []feature.Tool{m.tool()},
+		Ops:   m.ops(),
+		Kinds: []feature.Kind{feature.NewChore(choreReflect, m.reflect), feature.NewChore(choreEmbed, m.embedRecords)},
 		Hooks: feature.Hooks{Group: feature.Memory, Prompt: m.persona, Profile: m.withProfile, Retract: m.retract, Notes: m.notes,
 			Archive: m.archive, After: m.after, Deleted: m.deleted},
 		Erase: erase,
@@ -90,11 +88,11 @@ func (m *Memory) hide(text string) string { return redact.Credentials(m.config.S
 func (m *Memory) clean(text string, limit int) (string, error) {
 	switch text = strings.TrimSpace(text); {
 	case text == "":
-		return "", feature.Refuse(i18n.Words("the text is empty or missing"))
+		return "", i18n.Errorf("the text is empty or missing")
 	case redact.HasPrivateKey(text):
-		return "", feature.Refuse(i18n.Words("a private key is never kept in memory"))
+		return "", i18n.Errorf("a private key is never kept in memory")
 	case len(text) > limit:
-		return "", feature.Refuse(i18n.Words("the text has %d bytes, and the limit is %d", len(text), limit))
+		return "", i18n.Errorf("the text has %d bytes, and the limit is %d", len(text), limit)
 	}
 	return m.hide(text), nil
 }

@@ -90,9 +90,7 @@ func (m *Memory) act(ctx context.Context, call *feature.Call, args toolArgs) (st
 	case args.Action == "learn" && args.Path != "":
 		return m.learn(ctx, call, args.Path)
 	case args.Action == "forget" && target != "":
-		effects, err := m.Forget(ctx, call.Origin.Scope(), target)
-		call.Add(effects)
-		return "Forgotten.", err
+		return "Forgotten.", m.forget(ctx, call, call.Origin.Scope(), target)
 	}
 	return "", errors.New("give the action save with text, search with query, forget with id or path, or learn with path")
 }
