@@ -272,6 +272,15 @@ func (a *Access) People(ctx context.Context) ([]Known, error) {
 	return slices.SortedFunc(maps.Values(all), func(a, b Known) int { return cmp.Compare(a.ID, b.ID) }), nil
 }
 
+// IDs lists the ids of People.
+func (a *Access) IDs(ctx context.Context) (ids []store.ID, err error) {
+	all, err := a.People(ctx)
+	for _, known := range all {
+		ids = append(ids, known.ID)
+	}
+	return ids, err
+}
+
 func (a *Access) traces(ctx context.Context) ([]store.ID, error) {
 	owners, ownersErr := a.owners(ctx)
 	sessions, err := a.Store.Sessions(ctx, "", "", math.MaxInt32)

@@ -4,12 +4,19 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"maps"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -24,17 +31,11 @@ const (
 	linkLife    = 10 * time.Minute
 	cookieName  = "magpie_session"
 	csrfHeader  = "X-Magpie-CSRF"
-	// homeThread is the web chat that hears of what a viewer has set going outside any chat.
+	// homeThread is the web chat that hears of what a caller has set going outside any chat.
 	homeThread = "main"
 )
 
-// viewer is who makes a call.
-type viewer struct {
-	store.Origin
-	role role
-}
-
-var errSignIn = &failure{http.StatusUnauthorized, "you are not signed in", "send Authorization: Bearer with console.token, or get a link by sending the bot /web"}
+var errSignIn = feature.Fail(http.StatusUnauthorized, "you are not signed in", "send Authorization: Bearer with console.token, or get a link by sending the bot /web")
 
 // digest names the record of a cookie or a code. It is keyed by the token, so a new token ends every session and link.
 func (c *Console) digest(secret string) string {
@@ -70,45 +71,40 @@ func (c *Console) check(r *http.Request, name, secret, guess string) error {
 // compare takes constant time.
 func (c *Console) compare(name, secret, guess string) error {
 	if guess == "" || !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
-		return &failure{http.StatusUnauthorized, "that is not the " + name, "copy it from the configuration, under console"}
+		return feature.Fail(http.StatusUnauthorized, "that is not the "+name, "copy it from the configuration, under console")
 	}
 	return nil
 }
 
 // identify finds who a request is from, with the rights that they have now.
-func (c *Console) identify(r *http.Request) (viewer, error) {
+func (c *Console) identify(r *http.Request) (access.Rights, error) {
 	cookie, err := r.Cookie(cookieName)
 	if bearer(r) != "" || err != nil {
 		if err := c.checkToken(r); err != nil {
-			return viewer{}, err
+			return access.Rights{}, err
 		}
-		return c.viewerOf(r, c.Router.Operator)
+		return c.rightsOf(r, c.Router.Operator)
 	}
 	account, _, err := signedIn.Get(r.Context(), c.Store, "", c.digest(cookie.Value))
 	if err != nil {
-		return viewer{}, err
+		return access.Rights{}, err
 	}
 	if account == "" {
-		return viewer{}, errSignIn
+		return access.Rights{}, errSignIn
 	}
-	return c.viewerOf(r, account)
+	return c.rightsOf(r, account)
 }
 
-func (c *Console) viewerOf(r *http.Request, account store.ID) (viewer, error) {
+func (c *Console) rightsOf(r *http.Request, account store.ID) (access.Rights, error) {
 	origin := store.Origin{Account: account, Address: store.PrivateChat(account), Lang: i18n.Parse(language(r))}
 	if c.Web != nil {
 		origin.Address = store.Address{Channel: c.Router.Web, Chat: string(account), Thread: homeThread}
 	}
-	switch origin, allowed, err := c.Router.Allowed(r.Context(), origin); {
-	case err != nil:
-		return viewer{}, err
-	case !allowed:
-		return viewer{}, &failure{http.StatusUnauthorized, "this account may no longer use the bot", "ask its owner"}
-	case account == c.Router.Operator:
-		return viewer{origin, operator}, nil
-	default:
-		return viewer{origin, member}, nil
+	rights, err := c.Router.Rights(r.Context(), origin, access.Owner)
+	if err == nil && rights.Role == access.Stranger {
+		err = feature.Fail(http.StatusUnauthorized, "this account may no longer use the bot", "ask its owner")
 	}
+	return rights, err
 }
 
 // language is the tag of the browser's first choice.
@@ -129,9 +125,9 @@ func (c *Console) guardBrowsers(next http.Handler) http.Handler {
 		case bearer(r) != "":
 			return next, nil
 		case !c.knowsHost(r.Host):
-			return nil, &failure{http.StatusMisdirectedRequest, "the console is not known by this host name", "set console.url to the address that you use"}
+			return nil, feature.Fail(http.StatusMisdirectedRequest, "the console is not known by this host name", "set console.url to the address that you use")
 		case changes && (r.Header.Get(csrfHeader) == "" || origins.Check(r) != nil):
-			return nil, &failure{http.StatusForbidden, "this may come from another site", "send a Bearer token or, from the console's own origin, the header " + csrfHeader + ": 1"}
+			return nil, feature.Fail(http.StatusForbidden, "this may come from another site", "send a Bearer token or, from the console's own origin, the header "+csrfHeader+": 1")
 		}
 		return next, nil
 	})
@@ -145,20 +141,62 @@ func (c *Console) knowsHost(host string) bool {
 	return net.ParseIP(host) != nil || host == "localhost" || host == name(public) || host == name(c.Listen)
 }
 
-func (c *call) me() (any, error) {
-	off := []feature.Group{}
-	for _, group := range []feature.Group{feature.Files, feature.Memory, feature.Skills, feature.Components, feature.Schedules} {
-		if c.isOff(group) {
-			off = append(off, group)
-		}
+const (
+	// A network may guess wrong freeGuesses times at a secret, and then once in guessEvery.
+	freeGuesses = 10
+	guessEvery  = 10 * time.Second
+	// maxGuessers bounds the table. Beyond it, newcomers share an allowance.
+	maxGuessers = 4096
+	// unguessable is the length of a secret that no rate of requests would find.
+	unguessable = 32
+)
+
+// guesses limits the wrong guesses at each secret. The zero value is ready.
+type guesses struct {
+	mu    sync.Mutex
+	spent map[guesser]*rate.Limiter
+}
+
+type guesser struct {
+	network netip.Prefix
+	secret  string // its name
+}
+
+// count returns the verdict on a guess at a secret, and counts it as wrong if that is a 401.
+// Once the allowance is spent it refuses even a right one, or guessing could go on.
+func (g *guesses) count(r *http.Request, secret string, verdict error) error {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // peers without one count as one
+	address := peer.Addr().Unmap()
+	network, _ := address.Prefix(min(address.BitLen(), 64))
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	who := guesser{network, secret}
+	if g.spent[who] == nil && !g.makeRoom() {
+		who.network = netip.Prefix{}
 	}
-	return struct {
-		Role    role            `json:"role"`
-		Account store.ID        `json:"account"`
-		Person  store.ID        `json:"person"`
-		Lang    i18n.Lang       `json:"lang,omitempty"`
-		Zone    string          `json:"zone"`
-		Version string          `json:"version"`
-		Off     []feature.Group `json:"off"`
-	}{c.viewer.role, c.viewer.Account, c.viewer.Person, c.viewer.Lang, c.Router.Scheduler.ZoneOf(c.viewer.Origin).String(), c.Version, off}, nil
+	left := g.spent[who]
+	if left != nil && left.Tokens() < 1 {
+		return feature.Fail(http.StatusTooManyRequests, "there were too many wrong attempts from this address", "wait a minute")
+	}
+	if failed, ok := errors.AsType[*feature.Failure](verdict); !ok || failed.Status != http.StatusUnauthorized {
+		return verdict
+	}
+	if g.spent == nil {
+		g.spent = map[guesser]*rate.Limiter{}
+	}
+	if left == nil {
+		left = rate.NewLimiter(rate.Every(guessEvery), freeGuesses)
+		g.spent[who] = left
+	}
+	left.Allow()
+	return verdict
+}
+
+// makeRoom reports whether the table takes a newcomer. A full one first forgets those whose allowance is whole again.
+func (g *guesses) makeRoom() bool {
+	if len(g.spent) >= maxGuessers {
+		maps.DeleteFunc(g.spent, func(_ guesser, left *rate.Limiter) bool { return left.Tokens() >= freeGuesses })
+	}
+	return len(g.spent) < maxGuessers
 }

@@ -9,9 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"magpie/channels"
 	"magpie/channels/web"
+	"magpie/internal/feature"
+	"magpie/internal/i18n"
 	"magpie/store"
 )
 
@@ -20,23 +24,23 @@ const (
 	maxKey         = 100
 )
 
-// inChat gives a handler one of the viewer's own web chats. Not even the operator has another's.
+// inChat gives a handler one of the caller's own web chats. Not even the operator has another's.
 func inChat(serve func(*call, store.Address, web.Chat) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		if c.Web == nil {
 			return nil, web.ErrStopped
 		}
-		at := c.viewer.Address
-		at.Thread = c.r.PathValue("chat")
+		at := c.Origin.Address
+		at.Thread = c.HTTP.PathValue("chat")
 		if !channels.IsChat(at.Key()) {
-			return nil, notFound("chat")
+			return nil, feature.NotFound("chat")
 		}
 		chat, err := c.Web.Chat(c.ctx, at)
 		if err != nil {
 			return nil, err
 		}
 		if chat.ID == "" {
-			return nil, notFound("chat")
+			return nil, feature.NotFound("chat")
 		}
 		return serve(c, at, chat)
 	}
@@ -46,19 +50,19 @@ func (c *call) chats() (any, error) {
 	if c.Web == nil {
 		return nil, web.ErrStopped
 	}
-	chats, err := c.Web.Chats(c.ctx, c.viewer.Address)
-	return pageOf(c, chats, err)
+	chats, err := c.Web.Chats(c.ctx, c.Origin.Address)
+	return feature.Paginate(c.Request, chats, err)
 }
 
 func (c *call) beginChat() (any, error) {
 	if c.Web == nil {
 		return nil, web.ErrStopped
 	}
-	return c.Web.Begin(c.ctx, c.viewer.Address)
+	return c.Web.Begin(c.ctx, c.Origin.Address)
 }
 
 func (c *call) deleteChat(at store.Address, _ web.Chat) (any, error) {
-	origin := c.viewer.Origin
+	origin := c.Origin
 	origin.Address = at
 	effects, err := c.Router.EraseThread(c.ctx, origin)
 	if err != nil {
@@ -69,13 +73,13 @@ func (c *call) deleteChat(at store.Address, _ web.Chat) (any, error) {
 
 // messages pages backwards: the page after one holds the messages before it.
 func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
-	before, err := c.number("after", chat.Last+1)
+	before, err := c.Number("after", chat.Last+1)
 	if err != nil {
 		return nil, err
 	}
-	first := max(chat.First(), before-c.limit)
-	messages, err := c.Web.Messages(c.ctx, at, first-1, c.limit)
-	p := pageWith(slices.DeleteFunc(messages, func(m web.Message) bool { return m.Number >= before }))
+	first := max(chat.First(), before-c.Limit)
+	messages, err := c.Web.Messages(c.ctx, at, first-1, c.Limit)
+	p := feature.NewListing(slices.DeleteFunc(messages, func(m web.Message) bool { return m.Number >= before }))
 	if first > chat.First() {
 		p.Next = strconv.Itoa(first)
 	}
@@ -88,35 +92,35 @@ func (c *call) post(at store.Address, _ web.Chat) (any, error) {
 		c.Web.Discard(at, message.Files)
 		return nil, err
 	}
-	return nil, c.Web.Post(c.ctx, at, message, language(c.r))
+	return nil, c.Web.Post(c.ctx, at, message, language(c.HTTP))
 }
 
 // readMessage reads JSON or a form. Even if it fails, the message lists the files that it has kept.
 func (c *call) readMessage(at store.Address, message *web.Message) error {
-	if strings.HasPrefix(c.r.Header.Get("Content-Type"), "multipart/") {
+	if strings.HasPrefix(c.HTTP.Header.Get("Content-Type"), "multipart/") {
 		if err := c.readForm(at, message); err != nil {
-			return refused(err)
+			return i18n.Show(err)
 		}
 	} else {
 		var given struct{ Key, Text string }
-		if err := c.decode(&given); err != nil {
+		if err := c.Decode(&given); err != nil {
 			return err
 		}
 		message.Key, message.Text = given.Key, given.Text
 	}
 	message.Text = c.typed(message.Text)
 	if message.Key == "" || len(message.Key) > maxKey || !isASCII(message.Key) {
-		return badRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
+		return feature.BadRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
 	}
 	if message.Text == "" && message.Files == nil {
-		return badRequest("the message is empty", "give text or a file")
+		return feature.BadRequest("the message is empty", "give text or a file")
 	}
 	return nil
 }
 
 func (c *call) readForm(at store.Address, message *web.Message) error {
-	c.r.Body = c.upload(channels.MaxFile + 2*maxJSON)
-	form, err := c.r.MultipartReader()
+	c.HTTP.Body = c.Upload(channels.MaxFile + 2*feature.MaxJSON)
+	form, err := c.HTTP.MultipartReader()
 	if err != nil {
 		return err
 	}
@@ -129,13 +133,13 @@ func (c *call) readForm(at store.Address, message *web.Message) error {
 		case err != nil:
 			return err
 		case texts[part.FormName()] != nil:
-			value, err := io.ReadAll(http.MaxBytesReader(c.w, part, maxJSON))
+			value, err := io.ReadAll(http.MaxBytesReader(c.Writer, part, feature.MaxJSON))
 			if err != nil {
 				return err
 			}
 			*texts[part.FormName()] = string(value)
 		case part.FormName() == "file" && len(message.Files) < maxAttachments:
-			file, err := c.Web.Keep(at, cmp.Or(part.FileName(), "file"), http.MaxBytesReader(c.w, part, channels.MaxFile))
+			file, err := c.Web.Keep(at, cmp.Or(part.FileName(), "file"), http.MaxBytesReader(c.Writer, part, channels.MaxFile))
 			message.Files = append(message.Files, file)
 			if err != nil {
 				return err
@@ -147,13 +151,13 @@ func (c *call) readForm(at store.Address, message *web.Message) error {
 }
 
 func (c *call) attachment(at store.Address, _ web.Chat) (any, error) {
-	name, content, err := c.Web.File(c.ctx, at, c.r.PathValue("file"))
-	return download(name, content), refused(err)
+	name, content, err := c.Web.File(c.ctx, at, c.HTTP.PathValue("file"))
+	return feature.Download(name, content), i18n.Show(err)
 }
 
 func (c *call) followChat(at store.Address, _ web.Chat) (any, error) {
-	seen, err := c.number("after", 0)
-	if resumed, resumeErr := strconv.ParseUint(c.r.Header.Get("Last-Event-ID"), 10, 31); resumeErr == nil {
+	seen, err := c.Number("after", 0)
+	if resumed, resumeErr := strconv.ParseUint(c.HTTP.Header.Get("Last-Event-ID"), 10, 31); resumeErr == nil {
 		seen = int(resumed)
 	}
 	var shown *web.Progress
@@ -183,4 +187,85 @@ func (c *call) followChat(at store.Address, _ web.Chat) (any, error) {
 		}
 		return changed, err
 	}), err
+}
+
+const (
+	// pollEvery is how soon a stream notices what another daemon has done, and that its caller has lost their rights.
+	pollEvery = 250 * time.Millisecond
+	// pingEvery keeps proxies from closing a quiet stream.
+	pingEvery = 20 * time.Second
+	// maxStreams is how many one person may have open, since each polls the store.
+	maxStreams = 32
+)
+
+// streams counts the open ones by person. The zero value is ready.
+type streams struct {
+	mu   sync.Mutex
+	open map[store.ID]int
+}
+
+// add changes a person's count and returns it.
+func (s *streams) add(person store.ID, change int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open == nil {
+		s.open = map[store.ID]int{}
+	}
+	s.open[person] += change
+	return s.open[person]
+}
+
+// emitter sends a server-sent event: lines that describe it, and its data.
+type emitter func(fields string, data any)
+
+// stream serves the events of repeated passes. Each may return a channel that brings the next one forward.
+func (c *call) stream(pass func(emitter) (<-chan struct{}, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer c.streams.add(c.Origin.Person, -1)
+		if c.streams.add(c.Origin.Person, 1) > maxStreams {
+			c.respond(nil, feature.Fail(http.StatusTooManyRequests, fmt.Sprintf("you have %d streams open already", maxStreams), "close some tabs"))
+			return
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
+		if r.Method == http.MethodHead {
+			return
+		}
+		connection := http.NewResponseController(w)
+		var pinged time.Time
+		for {
+			_ = connection.SetWriteDeadline(time.Now().Add(time.Minute)) // without deadlines none needs moving
+			if time.Since(pinged) >= pingEvery {
+				pinged = time.Now()
+				fmt.Fprint(w, "retry: 1000\n\n")
+			}
+			wake, err := pass(func(fields string, data any) { fmt.Fprintf(w, "%sdata: %s\n", fields, c.encode(data)) })
+			if err != nil || connection.Flush() != nil {
+				return
+			}
+			select {
+			case <-c.ctx.Done():
+				return
+			case <-wake:
+			case <-time.After(pollEvery):
+			}
+			if _, err := c.identify(c.Current(), r); err != nil {
+				return
+			}
+		}
+	})
+}
+
+func (c *call) followEvents() (any, error) {
+	pending, live := c.Events.Subscribe(c.ctx)
+	return c.stream(func(emit emitter) (<-chan struct{}, error) {
+		for range len(live) {
+			pending = append(pending, <-live)
+		}
+		for _, event := range pending {
+			emit("", event)
+		}
+		pending = nil
+		return nil, nil
+	}), nil
 }

@@ -1,7 +1,7 @@
 // Package console is the daemon's HTTP face: the API, the pages that use it, hooks, health and metrics.
 //
-// Start at routes, of which every call of the API is a row, and at call.run. A call runs for one viewer.
-// A handler never reads whose data is wanted: it is given that as call.scope, which for a member can only be their own.
+// Start at Console.routes, which lists the console's own calls and the features', and at call.run.
+// A handler never reads whose data is wanted: it is given that as Request.Scope, which for a member can only be their own.
 package console
 
 import (
@@ -13,17 +13,14 @@ import (
 	"net/http"
 	"time"
 
-	"magpie/agent"
-	"magpie/agent/genes"
-	"magpie/agent/memory"
+	"magpie/agent/budget"
 	"magpie/channels/web"
+	"magpie/internal/access"
 	"magpie/internal/app/config"
 	"magpie/internal/events"
 	"magpie/internal/feature"
-	"magpie/internal/redact"
+	"magpie/internal/i18n"
 	"magpie/router"
-	"magpie/skills/components"
-	"magpie/skills/packs"
 	"magpie/store"
 )
 
@@ -46,17 +43,12 @@ type Console struct {
 	Started       time.Time
 	Pages         fs.FS
 
-	Store      store.Store
-	Router     *router.Router
-	Agent      *agent.Agent
-	Web        *web.Adapter // nil unless the console listens
-	Memory     *memory.Memory
-	Genes      *genes.Pool
-	Skills     *packs.Library
-	Components *components.Registry
-	Events     *events.Bus
-	Secrets    *redact.Secrets
-	Log        *slog.Logger
+	Store  store.Store
+	Router *router.Router
+	Meter  *budget.Meter
+	Web    *web.Adapter // nil unless the console listens
+	Events *events.Bus
+	Log    *slog.Logger
 	// Current returns the console of the newest configuration, by which a stream's rights are checked while it lasts.
 	Current func() *Console
 
@@ -65,74 +57,66 @@ type Console struct {
 	probe   probe
 }
 
-// role is what a caller is to the console. An owner who came by a link is a member here.
-type role string
-
-const (
-	anyone   role = "anyone"
-	member   role = "member"
-	operator role = "operator"
-)
-
-// route is a call of the API. Its handler returns what to send as JSON, nil for nothing, or an http.Handler.
+// route is a call of the API. An owner who came by a link is only a member here: feature.Owner means the operator.
 type route struct {
-	pattern string
-	least   role
-	serve   func(*call) (any, error)
-	needs   feature.Group // if that is switched off for a member, so is the call
+	feature.Op
+	serve func(*call) (any, error)
 }
 
-func routes() []route {
-	return []route{
-		{"GET /openapi.json", anyone, (*call).specification, ""},
-		{"POST /signin", anyone, (*call).signIn, ""},
-		{"POST /signout", member, (*call).signOut, ""},
-		{"GET /me", member, (*call).me, ""},
-		{"GET /overview", member, (*call).overview, ""},
-		{"GET /chats", member, (*call).chats, ""},
-		{"POST /chats", member, (*call).beginChat, ""},
-		{"DELETE /chats/{chat}", member, inChat((*call).deleteChat), ""},
-		{"GET /chats/{chat}/messages", member, inChat((*call).messages), ""},
-		{"POST /chats/{chat}/messages", member, inChat((*call).post), ""},
-		{"GET /chats/{chat}/events", member, inChat((*call).followChat), ""},
-		{"GET /chats/{chat}/files/{file}", member, inChat((*call).attachment), ""},
-		{"POST /send", operator, (*call).send, ""},
-		{"GET /sessions", member, (*call).sessions, ""},
-		{"GET /conversations", member, (*call).conversations, ""},
-		{"GET /transcript", member, (*call).transcript, ""},
-		{"GET /tasks", member, (*call).tasks, ""},
-		{"POST /tasks/{task}/{action}", member, (*call).changeTask, ""},
-		{"GET /undelivered", member, (*call).undelivered, ""},
-		{"POST /undelivered/retry", member, (*call).settleUndelivered, ""},
-		{"DELETE /undelivered", member, (*call).settleUndelivered, ""},
-		{"GET /files", member, inWorkspace((*call).files), feature.Files},
-		{"GET /file", member, atPath((*call).file), feature.Files},
-		{"PUT /file", member, atPath((*call).putFile), feature.Files},
-		{"DELETE /file", member, atPath((*call).deleteFile), feature.Files},
-		{"GET /memories", member, (*call).memories, feature.Memory},
-		{"PUT /memory", member, (*call).editMemory, feature.Memory},
-		{"DELETE /memory", member, (*call).forget, ""},
-		{"GET /genes", member, (*call).genes, feature.Memory},
-		{"DELETE /genes/{name}", member, (*call).removeGene, feature.Memory},
-		{"GET /skills", member, inWorkspace((*call).skills), feature.Skills},
-		{"POST /skills", operator, (*call).installSkills, ""},
-		{"GET /skills/{name}", member, inWorkspace((*call).skill), feature.Skills},
-		{"DELETE /skills/{name}", member, inWorkspace((*call).removeSkill), feature.Skills},
-		{"GET /components", member, (*call).components, feature.Components},
-		{"GET /components/{name}", member, (*call).component, feature.Components},
-		{"POST /components/{name}/trust", operator, (*call).trust, ""},
-		{"POST /components/{name}/disable", member, command("components", "disable ", "name"), ""},
-		{"DELETE /components/{name}", member, command("components", "remove ", "name"), ""},
-		{"GET /people", operator, (*call).people, ""},
-		{"POST /people/{id}/allow", operator, command("allow", "", "id"), ""},
-		{"POST /people/{id}/revoke", operator, command("revoke", "", "id"), ""},
-		{"GET /events", operator, (*call).followEvents, ""},
+func (c *Console) routes() []route {
+	own := func(pattern string, need feature.Need, serve func(*call) (any, error)) route {
+		return route{feature.Op{Route: pattern, Need: need}, serve}
 	}
+	const anyone, member, operator = feature.Anyone, feature.Member, feature.Owner
+	all := []route{
+		own("GET /openapi.json", anyone, (*call).specification),
+		own("POST /signin", anyone, (*call).signIn),
+		own("POST /signout", member, (*call).signOut),
+		own("GET /me", member, (*call).me),
+		own("GET /overview", member, (*call).overview),
+		own("GET /chats", member, (*call).chats),
+		own("POST /chats", member, (*call).beginChat),
+		own("DELETE /chats/{chat}", member, inChat((*call).deleteChat)),
+		own("GET /chats/{chat}/messages", member, inChat((*call).messages)),
+		own("POST /chats/{chat}/messages", member, inChat((*call).post)),
+		own("GET /chats/{chat}/events", member, inChat((*call).followChat)),
+		own("GET /chats/{chat}/files/{file}", member, inChat((*call).attachment)),
+		own("POST /send", operator, (*call).send),
+		own("GET /sessions", member, (*call).sessions),
+		own("GET /conversations", member, (*call).conversations),
+		own("GET /transcript", member, (*call).transcript),
+		own("GET /undelivered", member, (*call).undelivered),
+		own("POST /undelivered/retry", member, (*call).settleUndelivered),
+		own("DELETE /undelivered", member, (*call).settleUndelivered),
+		own("GET /events", operator, (*call).followEvents),
+	}
+	for _, op := range c.Router.Features.Ops() {
+		if op.Route != "" {
+			all = append(all, route{op, func(c *call) (any, error) { return c.serveOp(op) }})
+		}
+	}
+	return all
+}
+
+// Feature brings the work of hooks' tasks and, if the console listens, /web. It erases web chats.
+func (c *Console) Feature() feature.Feature {
+	ended := func(_ context.Context, e *feature.Ending) store.Effects {
+		e.Explain(i18n.Words("The task of the hook %s could not be done.", hookName.Get(e.Turn.Run.State)))
+		return store.Effects{}
+	}
+	f := feature.Feature{Name: "console", Kinds: []feature.Kind{feature.NewTask(hookKind, store.Do, "", ended)}}
+	f.Erase = func(_ context.Context, scope store.ID) (store.Effects, error) {
+		return store.Effects{Purges: web.Purges(scope)}, nil
+	}
+	if c.Listen != "" {
+		f.Ops = []feature.Op{{Command: "web", Run: c.offerLink, Help: i18n.Text("Get a link to the web console")}}
+	}
+	return f
 }
 
 // Trusting is the API for a caller who is known to be the operator. Its paths start with Prefix.
 func (c *Console) Trusting() http.Handler {
-	return c.api(func(c *Console, r *http.Request) (viewer, error) { return c.viewerOf(r, c.Router.Operator) })
+	return c.api(func(c *Console, r *http.Request) (access.Rights, error) { return c.rightsOf(r, c.Router.Operator) })
 }
 
 // Handler is all that the console's listener serves.
@@ -153,25 +137,24 @@ func (c *Console) Handler() http.Handler {
 	})
 }
 
-func (c *Console) api(identify func(*Console, *http.Request) (viewer, error)) http.Handler {
+func (c *Console) api(identify func(*Console, *http.Request) (access.Rights, error)) http.Handler {
 	mux := http.NewServeMux()
-	for _, route := range routes() {
-		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			call := &call{Console: c, w: w, r: r, ctx: r.Context(), identify: identify}
+	for _, route := range c.routes() {
+		mux.HandleFunc(route.Route, func(w http.ResponseWriter, r *http.Request) {
+			call := c.newCall(w, r)
+			call.identify = identify
 			call.respond(call.run(route))
 		})
 	}
 	mux.Handle("/", c.plain(func(http.ResponseWriter, *http.Request) (any, error) {
-		return nil, &failure{http.StatusNotFound, "there is no such call", "see " + Prefix + "/openapi.json for the paths and their methods"}
+		return nil, feature.Fail(http.StatusNotFound, "there is no such call", "see "+Prefix+"/openapi.json for the paths and their methods")
 	}))
 	return http.StripPrefix(Prefix, mux)
 }
 
-// plain serves what has no viewer, and answers as the API does.
+// plain serves what needs no sign-in, and answers as the API does.
 func (c *Console) plain(serve func(http.ResponseWriter, *http.Request) (any, error)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		(&call{Console: c, w: w, r: r, ctx: r.Context()}).respond(serve(w, r))
-	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { c.newCall(w, r).respond(serve(w, r)) })
 }
 
 func (c *call) specification() (any, error) {
@@ -183,7 +166,7 @@ func (c *call) specification() (any, error) {
 
 // Serve listens at an address until ctx ends, and keeps trying while it cannot.
 func Serve(ctx context.Context, address string, handler http.Handler, log *slog.Logger) {
-	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: transferTime, IdleTimeout: 2 * time.Minute,
+	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: feature.TransferTime, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 32 << 10, BaseContext: func(net.Listener) context.Context { return ctx }}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	told := false

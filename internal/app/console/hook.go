@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/internal/access"
 	"magpie/internal/app/config"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
@@ -22,26 +23,13 @@ import (
 
 const (
 	maxPayload = 64 << 10
-	// maxBacklog is how many letters to its chat, and runs of its task, may wait before a hook is refused.
+	// maxBacklog is how many messages to its chat, and runs of its task, may wait before a hook is refused.
 	maxBacklog = 100
 
 	// hookKind starts the name of the kind of work that a hook's task is, and hookName is in its state.
 	hookKind = "hook"
 	hookName = store.Field[string]("hook")
 )
-
-// Feature brings the work of hooks' tasks and, if the console listens, /web.
-func (c *Console) Feature() feature.Feature {
-	ended := func(_ context.Context, e *feature.Ending) store.Effects {
-		e.Explain(i18n.Words("The task of the hook %s could not be done.", hookName.Get(e.Turn.Run.State)))
-		return store.Effects{}
-	}
-	f := feature.Feature{Name: "console", Kinds: []feature.Kind{feature.NewTask(hookKind, store.Do, "", ended)}}
-	if c.Listen != "" {
-		f.Commands = []feature.Command{c.webCommand()}
-	}
-	return f
-}
 
 func (c *Console) hook(w http.ResponseWriter, r *http.Request) (any, error) {
 	// A name that no hook has is refused as a wrong secret is.
@@ -54,23 +42,23 @@ func (c *Console) hook(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxPayload))
 	if err != nil {
-		return nil, refused(err)
+		return nil, i18n.Show(err)
 	}
 	payload := c.typed(string(body))
 	if payload == "" && hook.Text == "" {
-		return nil, badRequest("there is nothing to say", "send a body, or give the hook a text")
+		return nil, feature.BadRequest("there is nothing to say", "send a body, or give the hook a text")
 	}
 	origin, err := c.originOf(r.Context(), hook)
 	if err != nil {
 		return nil, err
 	}
 	runs, inboxErr := c.Store.Inbox(r.Context(), hookSession(hook, origin))
-	letters, outboxErr := c.Store.Outbox(r.Context(), origin.Address)
+	messages, outboxErr := c.Store.Outbox(r.Context(), origin.Address)
 	if err := errors.Join(inboxErr, outboxErr); err != nil {
 		return nil, err
 	}
-	if len(runs)+len(letters) >= maxBacklog {
-		return nil, &failure{http.StatusTooManyRequests, "too much is waiting for the hook's chat", "call again later"}
+	if len(runs)+len(messages) >= maxBacklog {
+		return nil, feature.Fail(http.StatusTooManyRequests, "too much is waiting for the hook's chat", "call again later")
 	}
 	key := fmt.Sprintf("hook/%s/%x", hook.Name, sha256.Sum256([]byte(cmp.Or(r.Header.Get("Idempotency-Key"), rand.Text()))))
 	return nil, c.Store.Accept(r.Context(), []store.Arrival{{Channel: origin.Address.Channel, Key: key, Effects: hookEffects(hook, origin, payload)}}, nil)
@@ -89,8 +77,8 @@ func hookEffects(h config.Hook, origin store.Origin, payload string) store.Effec
 		hookName.Set(&task.Run.State, h.Name)
 		return store.Effects{Inbox: []store.Input{task}}
 	}
-	letter := origin.Reply(strings.TrimSpace(h.Text + "\n" + payload))
-	return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(strings.TrimSpace(h.Text + "\n" + data))}}
+	message := origin.Reply(strings.TrimSpace(h.Text + "\n" + payload))
+	return store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(strings.TrimSpace(h.Text + "\n" + data))}}
 }
 
 // originOf finds a hook's chat, and the account whose rights it has there now.
@@ -98,14 +86,14 @@ func (c *Console) originOf(ctx context.Context, hook config.Hook) (store.Origin,
 	key := hook.Chat
 	channel, _ := store.ID(key).Split()
 	if !slices.ContainsFunc(c.Router.Channels.Health(), func(on channels.Health) bool { return on.Name == channel }) {
-		return store.Origin{}, badRequest("the hook's chat is on no channel that is on", "give "+channel+" its credentials, or change the hook's chat")
+		return store.Origin{}, feature.BadRequest("the hook's chat is on no channel that is on", "give "+channel+" its credentials, or change the hook's chat")
 	}
 	if channel == c.Router.Web && !strings.Contains(key, "/") {
 		key += "/" + homeThread
 	}
-	origin, allowed, err := c.Router.InChat(ctx, key, store.ID(hook.As))
-	if err == nil && !allowed {
-		err = &failure{http.StatusForbidden, "the hook's account may not use the bot in its chat", "admit it with /allow"}
+	origin, role, err := c.Router.InChat(ctx, key, store.ID(hook.As))
+	if err == nil && role == access.Stranger {
+		err = feature.Fail(http.StatusForbidden, "the hook's account may not use the bot in its chat", "admit it with /allow")
 	}
 	return origin, err
 }

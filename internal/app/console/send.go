@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/store"
 )
@@ -38,7 +39,7 @@ type Parcel struct {
 // AddressOf reads a key that someone has typed.
 func AddressOf(key string) (store.Address, error) {
 	if !channels.IsChat(key) {
-		return store.Address{}, badRequest(fmt.Sprintf("%.200q names no person or group", key), "write it as /whoami shows it, such as telegram:1001")
+		return store.Address{}, feature.BadRequest(fmt.Sprintf("%.200q names no person or group", key), "write it as /whoami shows it, such as telegram:1001")
 	}
 	chat, thread, _ := strings.Cut(key, "/")
 	to := store.PrivateChat(store.ID(chat))
@@ -46,17 +47,17 @@ func AddressOf(key string) (store.Address, error) {
 	return to, nil
 }
 
-// Check fails for a parcel that no chat would take.
+// Check fails for a message that no chat would take.
 func (p Parcel) Check() error {
 	switch {
 	case strings.TrimSpace(p.Text) == "" && p.File.Size == 0:
-		return badRequest("the message is empty", "give a text")
+		return feature.BadRequest("the message is empty", "give a text")
 	case len(p.Text) > MaxSendText:
-		return badRequest(fmt.Sprintf("the text is over %d KB", MaxSendText>>10), "send it with `magpie send --file`")
+		return feature.BadRequest(fmt.Sprintf("the text is over %d KB", MaxSendText>>10), "send it with `magpie send --file`")
 	case !utf8.ValidString(p.Text):
-		return badRequest("the text is not UTF-8", "send it with `magpie send --file`")
+		return feature.BadRequest("the text is not UTF-8", "send it with `magpie send --file`")
 	case len(p.Key) > maxSendKey:
-		return badRequest("the key is too long", fmt.Sprintf("give it at most %d bytes", maxSendKey))
+		return feature.BadRequest("the key is too long", fmt.Sprintf("give it at most %d bytes", maxSendKey))
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (c *call) send() (any, error) {
 		Chat, Text, Key string
 		Group, Markdown bool
 	}
-	if err := c.decode(&given); err != nil {
+	if err := c.Decode(&given); err != nil {
 		return nil, err
 	}
 	to, err := AddressOf(given.Chat)
@@ -74,11 +75,11 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	to.Group = given.Group
-	_, err = c.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
+	_, err = c.Console.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
 	return nil, err
 }
 
-// Send writes a parcel's letter, a note in the chat's history and its key at once, unless the key was used. content is its file's.
+// Send writes a message, a note in the chat's history and its key at once, unless the key was used. content is its file's.
 func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued bool, err error) {
 	if err := cmp.Or(p.Check(), c.reaches(p.To)); err != nil {
 		return false, err
@@ -94,17 +95,17 @@ func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued
 	if err != nil {
 		return false, err
 	}
-	note := c.Secrets.Hide(p.Text)
-	letter := origin.Reply(note)
-	letter.Markdown = p.Markdown
+	note := hub.Secrets.Hide(p.Text)
+	message := origin.Reply(note)
+	message.Markdown = p.Markdown
 	if p.File.Size > 0 {
 		if p.File.Copy, err = hub.Spool.Add(content); err != nil {
 			return false, err
 		}
-		letter.File = &p.File
+		message.File = &p.File
 		note = strings.TrimSpace(fmt.Sprintf("[The file %q]\n%s", p.File.Name, note))
 	}
-	effects := store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(note)}}
+	effects := store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(note)}}
 	if p.Key != "" {
 		effects.Records = []store.Record{sendKeys.Put(store.ID(p.To.Key()), p.Key, true).If(0).For(store.KeepArrivals)}
 	}
@@ -112,7 +113,7 @@ func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued
 	if !errors.Is(err, store.ErrConflict) {
 		return err == nil, err
 	}
-	if letter.File != nil {
+	if message.File != nil {
 		_ = hub.Spool.Remove(p.File.Copy) // the sweep takes what this leaves
 	}
 	return false, nil
@@ -127,7 +128,7 @@ func (c *Console) reaches(to store.Address) error {
 	if slices.Contains(known, to.Channel) || to.Key() == string(c.Router.Operator) {
 		return nil
 	}
-	return badRequest(to.Key()+" is on no channel of the configuration", "it has: "+strings.Join(append(known, string(c.Router.Operator)), ", "))
+	return feature.BadRequest(to.Key()+" is on no channel of the configuration", "it has: "+strings.Join(append(known, string(c.Router.Operator)), ", "))
 }
 
 // recognise completes an address from what the store holds of its chat. The origin is its person's, or nobody's in a group.

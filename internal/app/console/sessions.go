@@ -11,27 +11,28 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
-// visible returns a test of whether the viewer may see the session, or the chat, that has a key.
+// visible returns a test of whether the caller may see the session, or the chat, that has a key.
 func (c *call) visible() (func(key string) bool, error) {
-	own, err := c.Router.PrivateChats(c.ctx, c.viewer.Person)
+	own, err := c.Router.PrivateChats(c.ctx, c.Origin.Person)
 	return func(key string) bool {
 		chat, _, _ := strings.Cut(key, "/")
-		return c.viewer.role == operator || slices.Contains(own, store.ID(chat))
+		return c.Owner || slices.Contains(own, store.ID(chat))
 	}, err
 }
 
 // named reads a parameter that holds such a key.
 func (c *call) named(parameter string) (string, error) {
-	key := c.query(parameter)
+	key := c.Query(parameter)
 	visible, err := c.visible()
 	if err != nil {
 		return "", err
 	}
 	if key == "" || !visible(key) {
-		return "", notFound(parameter)
+		return "", feature.NotFound(parameter)
 	}
 	return key, nil
 }
@@ -45,14 +46,14 @@ type session struct {
 	Busy          bool            `json:"busy"`
 }
 
-// sessionIDs lists the viewer's sessions from the page's start, and at least one more if there is one.
+// sessionIDs lists the caller's sessions from the page's start, and at least one more if there is one.
 func (c *call) sessionIDs() (ids []store.SessionID, err error) {
-	prefix := c.query("prefix")
-	after := store.SessionID(c.query("after"))
-	if c.viewer.role == operator {
-		return c.Store.Sessions(c.ctx, prefix, after, c.limit+1)
+	prefix := c.Query("prefix")
+	after := store.SessionID(c.Query("after"))
+	if c.Owner {
+		return c.Store.Sessions(c.ctx, prefix, after, c.Limit+1)
 	}
-	own, err := c.Router.PrivateChats(c.ctx, c.viewer.Person)
+	own, err := c.Router.PrivateChats(c.ctx, c.Origin.Person)
 	for _, chat := range own {
 		alike, listErr := c.Store.Sessions(c.ctx, string(chat), after, math.MaxInt32)
 		for _, id := range alike {
@@ -68,9 +69,9 @@ func (c *call) sessionIDs() (ids []store.SessionID, err error) {
 
 func (c *call) sessions() (any, error) {
 	ids, err := c.sessionIDs()
-	p := page[session]{Items: []session{}}
-	if len(ids) > c.limit {
-		ids, p.Next = ids[:c.limit], string(ids[c.limit-1])
+	p := feature.Listing[session]{Items: []session{}}
+	if len(ids) > c.Limit {
+		ids, p.Next = ids[:c.Limit], string(ids[c.Limit-1])
 	}
 	for _, id := range ids {
 		state, stateErr := c.Store.Session(c.ctx, id)
@@ -108,7 +109,7 @@ func (c *call) conversations() (any, error) {
 	for _, one := range slices.Backward(all) {
 		shown = append(shown, conversation{one, one.Current})
 	}
-	return pageOf(c, shown, err)
+	return feature.Paginate(c.Request, shown, err)
 }
 
 // entry is a store.Entry without what only a provider reads.
@@ -134,13 +135,13 @@ func (c *call) transcript() (any, error) {
 		return nil, err
 	}
 	all, err := c.Store.Conversations(c.ctx, store.SessionID(id))
-	number, numberErr := c.number("conversation", current(all).Number)
-	before, beforeErr := c.number("after", math.MaxInt32)
+	number, numberErr := c.Number("conversation", current(all).Number)
+	before, beforeErr := c.Number("after", math.MaxInt32)
 	if err := cmp.Or(err, numberErr, beforeErr); err != nil {
 		return nil, err
 	}
-	entries, first, err := c.Store.Transcript(c.ctx, store.SessionID(id), number, before, c.limit)
-	p := page[entry]{Items: []entry{}}
+	entries, first, err := c.Store.Transcript(c.ctx, store.SessionID(id), number, before, c.Limit)
+	p := feature.Listing[entry]{Items: []entry{}}
 	for i, e := range entries {
 		shown := entry{Position: first + i, Role: e.Role, At: e.At, Opens: e.Opens, Account: e.Account, Text: e.Text, Notes: e.Notes,
 			Answers: e.Answers, Remedy: e.Remedy, Model: e.Model, Usage: e.Usage}
@@ -152,7 +153,7 @@ func (c *call) transcript() (any, error) {
 		}
 		p.Items = append(p.Items, shown)
 	}
-	if first > 0 && len(entries) == c.limit {
+	if first > 0 && len(entries) == c.Limit {
 		p.Next = strconv.Itoa(first)
 	}
 	return p, err
@@ -171,7 +172,7 @@ func (c *call) undelivered() (any, error) {
 			shown = append(shown, chat{dead.To.Key(), dead.Shown()})
 		}
 	}
-	return pageOf(c, shown, errors.Join(visibleErr, err))
+	return feature.Paginate(c.Request, shown, errors.Join(visibleErr, err))
 }
 
 // settleUndelivered drops a chat's undelivered parts. A POST queues them again.
@@ -185,11 +186,11 @@ func (c *call) settleUndelivered() (any, error) {
 		return nil, err
 	}
 	if version == 0 {
-		return nil, notFound("chat")
+		return nil, feature.NotFound("chat")
 	}
-	effects := store.Effects{Records: []store.Record{channels.DeadLetters.Delete("", key).If(version)}}
-	if c.r.Method == http.MethodPost {
-		effects.Add(dead.Resend())
+	c.Records = append(c.Records, channels.DeadLetters.Delete("", key).If(version))
+	if c.HTTP.Method == http.MethodPost {
+		c.Add(dead.Resend())
 	}
-	return c.commit(effects, nil)
+	return nil, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"magpie/internal/feature"
@@ -14,18 +15,15 @@ import (
 	"magpie/store"
 )
 
-// webCommand is /web.
-func (c *Console) webCommand() feature.Command {
-	return feature.Command{Name: "web", Help: i18n.Text("Get a link to the web console"), Run: func(_ context.Context, call *feature.Call, _ string) error {
-		if call.Origin.Address.Group {
-			call.Say("/web works only in a private chat.")
-			return nil
-		}
-		code := rand.Text()
-		call.Records = append(call.Records, links.Put("", c.digest(code), call.Origin.Account).For(linkLife))
-		call.Say("This link works once, within ten minutes. Whoever opens it is signed in as you, so show it to nobody.\n%s", c.base()+"/#/link/"+code)
-		return nil
-	}}
+// offerLink is /web.
+func (c *Console) offerLink(_ context.Context, call *feature.Call, _ string) error {
+	if call.Origin.Address.Group {
+		return i18n.Errorf("/web works only in a private chat.")
+	}
+	code := rand.Text()
+	call.Records = append(call.Records, links.Put("", c.digest(code), call.Origin.Account).For(linkLife))
+	call.Say("This link works once, within ten minutes. Whoever opens it is signed in as you, so show it to nobody.\n%s", c.base()+"/#/link/"+code)
+	return nil
 }
 
 func (c *Console) base() string {
@@ -38,18 +36,18 @@ func (c *Console) base() string {
 
 func (c *call) signIn() (any, error) {
 	var given struct{ Token, Code string }
-	if err := c.decode(&given); err != nil {
+	if err := c.Decode(&given); err != nil {
 		return nil, err
 	}
 	if given.Code == "" {
 		// A form is where people guess, so even a long token waits here once the allowance is spent.
-		if err := c.guesses.count(c.r, "token", c.compare("token", c.Token, given.Token)); err != nil {
+		if err := c.guesses.count(c.HTTP, "token", c.compare("token", c.Token, given.Token)); err != nil {
 			return nil, err
 		}
 		return nil, c.beginSession(c.Router.Operator)
 	}
 	if err := c.redeem(given.Code); err != nil { // a right code always passes, as none can be guessed
-		return nil, c.guesses.count(c.r, "link", err)
+		return nil, c.guesses.count(c.HTTP, "link", err)
 	}
 	return nil, nil
 }
@@ -65,7 +63,7 @@ func (c *call) beginSession(account store.ID, others ...store.Record) error {
 	return nil
 }
 
-var errBadLink = &failure{http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one"}
+var errBadLink = feature.Fail(http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one")
 
 // redeem trades the code of a link for a session.
 func (c *call) redeem(code string) error {
@@ -89,29 +87,51 @@ func (c *call) redeem(code string) error {
 // admits fails if a link's account is shut out, or would replace another person's session:
 // a member who had the operator open their link could read what the operator then wrote.
 func (c *call) admits(account store.ID) error {
-	next, err := c.viewerOf(c.r, account)
+	next, err := c.rightsOf(c.HTTP, account)
 	if err != nil {
 		return err
 	}
-	if len(c.r.CookiesNamed(cookieName)) == 0 {
+	if len(c.HTTP.CookiesNamed(cookieName)) == 0 {
 		return nil
 	}
-	if now, err := c.identify(c.Console, c.r); err == nil && now.Person != next.Person {
-		return &failure{http.StatusConflict, "this browser is signed in as someone else", "if the link is yours, sign out and open it again"}
+	if now, err := c.identify(c.Console, c.HTTP); err == nil && now.Origin.Person != next.Origin.Person {
+		return feature.Fail(http.StatusConflict, "this browser is signed in as someone else", "if the link is yours, sign out and open it again")
 	}
 	return nil
 }
 
 func (c *call) signOut() (any, error) {
-	cookie, err := c.r.Cookie(cookieName)
+	cookie, err := c.HTTP.Cookie(cookieName)
 	if err != nil {
 		return nil, nil // a token has no session
 	}
 	c.setCookie("", -1)
-	return c.commit(store.Effects{Records: []store.Record{signedIn.Delete("", c.digest(cookie.Value))}}, nil)
+	c.Records = append(c.Records, signedIn.Delete("", c.digest(cookie.Value)))
+	return nil, nil
 }
 
 func (c *call) setCookie(value string, seconds int) {
-	http.SetCookie(c.w, &http.Cookie{Name: cookieName, Value: value, Path: Prefix, MaxAge: seconds,
+	http.SetCookie(c.Writer, &http.Cookie{Name: cookieName, Value: value, Path: Prefix, MaxAge: seconds,
 		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: strings.HasPrefix(c.URL, "https:")})
+}
+
+func (c *call) me() (any, error) {
+	role, off := "member", []feature.Group{}
+	if c.Owner {
+		role = "operator"
+	}
+	for _, group := range []feature.Group{feature.Files, feature.Memory, feature.Skills, feature.Components, feature.Schedules} {
+		if slices.Contains(c.off, group) {
+			off = append(off, group)
+		}
+	}
+	return struct {
+		Role    string          `json:"role"`
+		Account store.ID        `json:"account"`
+		Person  store.ID        `json:"person"`
+		Lang    i18n.Lang       `json:"lang,omitempty"`
+		Zone    string          `json:"zone"`
+		Version string          `json:"version"`
+		Off     []feature.Group `json:"off"`
+	}{role, c.Origin.Account, c.Origin.Person, c.Origin.Lang, c.Origin.Location(c.Router.Zone).String(), c.Version, off}, nil
 }

@@ -133,20 +133,20 @@ func (d *Daemon) serveSnapshot(out http.ResponseWriter, _ *http.Request) {
 		http.Error(out, "the running daemon uses PostgreSQL; set store.url for this command too", http.StatusConflict)
 		return
 	}
-	if err := db.Snapshot(impatient{out}); err != nil {
+	if err := db.Snapshot(deadlineWriter{out}); err != nil {
 		d.log.Warn("the store was not copied for a backup", "error", err)
 		panic(http.ErrAbortHandler) // the reader must not take a part for the whole
 	}
 }
 
-// impatient is a response whose writes fail once its reader stalls.
-type impatient struct{ out http.ResponseWriter }
+// deadlineWriter is a response whose writes fail once its reader stalls.
+type deadlineWriter struct{ out http.ResponseWriter }
 
-func (i impatient) Write(p []byte) (int, error) {
-	if err := http.NewResponseController(i.out).SetWriteDeadline(time.Now().Add(snapshotStall)); err != nil {
+func (w deadlineWriter) Write(p []byte) (int, error) {
+	if err := http.NewResponseController(w.out).SetWriteDeadline(time.Now().Add(snapshotStall)); err != nil {
 		return 0, err
 	}
-	return i.out.Write(p)
+	return w.out.Write(p)
 }
 
 func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
@@ -195,7 +195,7 @@ func (w *wiring) inScope(serve func(io.Writer, *http.Request, store.Origin) erro
 	return func(out http.ResponseWriter, r *http.Request) {
 		// A linked account resolves to its person. A group's id is nobody's account, and stays as it is.
 		id := store.ID(r.URL.Query().Get("scope"))
-		origin, _, err := w.router.Allowed(r.Context(), store.Origin{Account: id, Address: store.PrivateChat(id)})
+		origin, _, err := w.router.Identify(r.Context(), store.Origin{Account: id, Address: store.PrivateChat(id)})
 		if err == nil {
 			err = serve(out, r, origin)
 		}
@@ -206,7 +206,7 @@ func (w *wiring) inScope(serve func(io.Writer, *http.Request, store.Origin) erro
 }
 
 func (w *wiring) serveImport(out io.Writer, r *http.Request, origin store.Origin) error {
-	effects, count, err := w.console.Memory.Import(r.Context(), origin.Scope(), r.Body)
+	effects, count, err := w.memory.Import(r.Context(), origin.Scope(), r.Body)
 	if err != nil {
 		return err
 	}
@@ -222,7 +222,7 @@ func (w *wiring) serveSearch(out io.Writer, r *http.Request, origin store.Origin
 	if limit < 1 || limit > maxSearchLimit {
 		return fmt.Errorf("--limit must be from 1 to %d", maxSearchLimit)
 	}
-	hits, err := w.console.Memory.Search(r.Context(), origin, r.FormValue("query"), limit)
+	hits, err := w.memory.Search(r.Context(), origin, r.FormValue("query"), limit)
 	if err != nil {
 		return err
 	}
@@ -236,7 +236,7 @@ func (w *wiring) serveSearch(out io.Writer, r *http.Request, origin store.Origin
 }
 
 func (w *wiring) serveExport(out io.Writer, r *http.Request, origin store.Origin) error {
-	text, err := w.console.Memory.Export(r.Context(), origin)
+	text, err := w.memory.Export(r.Context(), origin)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ import (
 
 // Daemon is what lasts as long as the process. All that the configuration decides is in its current wiring.
 type Daemon struct {
+	features func(*wiring) feature.Set
 	log      *slog.Logger
 	secrets  *redact.Secrets
 	events   *events.Bus
@@ -54,7 +55,11 @@ type Daemon struct {
 
 // Open takes the data folder and builds the stages. The caller must call Serve, HostChat or Close.
 func Open(cfg *config.Config, logTo io.Writer, level slog.Level) (*Daemon, error) {
-	d := &Daemon{secrets: new(redact.Secrets), events: new(events.Bus), started: time.Now(), code: rand.Text()[:12]}
+	return open(cfg, logTo, level, allFeatures)
+}
+
+func open(cfg *config.Config, logTo io.Writer, level slog.Level, features func(*wiring) feature.Set) (*Daemon, error) {
+	d := &Daemon{features: features, secrets: new(redact.Secrets), events: new(events.Bus), started: time.Now(), code: rand.Text()[:12]}
 	d.hide(cfg)
 	d.log = slog.New(slog.NewTextHandler(d.secrets.Writer(io.MultiWriter(d.events, logTo)), &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(d.log) // what libraries print is redacted too

@@ -33,25 +33,29 @@ func WithScratch(ctx context.Context, cfg *config.Config, m config.Model, tasks 
 	go func() { _ = site.Serve(listener) }() // until it is closed
 	defer func() { _ = site.Close() }()
 
-	d, err := Open(scratchConfig(cfg, m, dir, listener.Addr().String()), io.Discard, slog.LevelError)
+	d, err := open(scratchConfig(cfg, m, dir, listener.Addr().String()), io.Discard, slog.LevelError, scratchFeatures)
 	if err != nil {
 		return err
 	}
 	d.unlisten()
 	w, chat := d.current.Load(), eval.NewChat()
-	for i, f := range w.router.Features {
-		// The web's rule does not bind search, and a chore's lessons from a failed task would be paid for and never used.
-		f.Tools = slices.DeleteFunc(f.Tools, func(tool feature.Tool) bool { return tool.Name == "search" })
-		f.Kinds = slices.DeleteFunc(f.Kinds, func(kind feature.Kind) bool { return kind.Work != nil })
-		w.router.Features[i] = f
-	}
 	w.router.Allow[eval.Channel] = []string{"*"}
 	d.hub.Add(eval.Channel, chat, false)
 	w.serve("eval", nil, func(ctx context.Context) { d.hub.Run(ctx, d, eval.Channel) })
 	w.start(ctx)
-	err = use(&eval.Runner{Chat: chat, Store: d.store, Memory: w.console.Memory, Scheduler: w.router.Scheduler, Events: d.events, Site: "http://" + listener.Addr().String()})
+	err = use(&eval.Runner{Chat: chat, Store: d.store, Memory: w.memory, Scheduler: w.scheduler, Events: d.events, Site: "http://" + listener.Addr().String()})
 	w.stop(nil)
 	return errors.Join(err, d.Close())
+}
+
+// scratchFeatures leaves out search, which the web's rule does not bind, and chores, whose lessons would be paid for and never used.
+func scratchFeatures(w *wiring) feature.Set {
+	all := allFeatures(w)
+	for i, f := range all {
+		all[i].Tools = slices.DeleteFunc(f.Tools, func(tool feature.Tool) bool { return tool.Name == "search" })
+		all[i].Kinds = slices.DeleteFunc(f.Kinds, func(kind feature.Kind) bool { return kind.Work != nil })
+	}
+	return all
 }
 
 func scratchConfig(cfg *config.Config, m config.Model, dir, site string) *config.Config {

@@ -16,9 +16,11 @@ import (
 	"magpie/agent/tools/files"
 	"magpie/agent/tools/shell"
 	"magpie/agent/tools/web"
+	"magpie/channels"
 	"magpie/internal/audit"
 	"magpie/internal/document"
 	"magpie/internal/feature"
+	"magpie/scheduler"
 	"magpie/skills/components"
 	"magpie/skills/mcp"
 	"magpie/skills/packs"
@@ -26,30 +28,31 @@ import (
 	"magpie/store"
 )
 
-// features lists all that the bot can do. Their tools, chat commands and hooks come in this order.
-func (w *wiring) features() feature.Set {
+// allFeatures lists all that the bot can do. Their tools, chat commands and hooks come in this order.
+func allFeatures(w *wiring) feature.Set {
 	cfg, workspaces := w.cfg, w.agent.Workspaces
 	return feature.Set{
 		{Name: "audit", Wipe: w.wipeAudit},
 		agent.Feature(),
 		w.agent.Meter.Feature(),
-		files.Feature(files.Config{Workspaces: workspaces, MaxWorkspace: w.agent.MaxWorkspace, Spool: w.hub.Spool, Documents: w.documents()}),
+		files.Feature(w.filesConfig()),
 		keepFeature(w, "shell", cfg.Sandbox, w.newShell).Feature(),
-		w.router.Scheduler.Feature(),
+		w.newScheduler().Feature(),
 		ask.Feature(),
 		web.Feature(w.webConfig()),
 		keepFeature(w, "browser", cfg.Web, w.newBrowsers).Feature(),
-		w.newSkills().Feature(),
+		packs.New(packs.Config{Dir: w.path("skills"), Workspaces: workspaces, Dial: cfg.Web.Guard().DialContext, Log: w.log}).Feature(),
 		w.keepComponents().Feature(),
 		keepFeature(w, "mcp", cfg.MCP, w.newMCP).Feature(),
 		routines.Feature(workspaces, cfg.Zone()),
 		w.newMemory().Feature(),
 		(&control.Guard{Store: w.store, MaxSteps: cfg.Agent.MaxSteps, MaxTokens: cfg.Agent.MaxTurnTokens, Log: w.log}).Feature(),
 		(&goal.Tracker{Store: w.store, Secrets: w.secrets, Log: w.log}).Feature(),
-		w.newGenes().Feature(),
+		(&genes.Pool{Store: w.store, Secrets: w.secrets, Log: w.log}).Feature(),
 		plan.Feature(),
 		delegate.Feature(w.store),
 		w.console.Feature(),
+		w.router.Access.Feature(),
 	}
 }
 
@@ -80,6 +83,29 @@ func (w *wiring) documents() document.Reader { return document.Reader{Hidden: w.
 
 func (w *wiring) wipeAudit(_ context.Context, scope store.ID) error {
 	return audit.Erase(w.path("audit"), string(scope))
+}
+
+func (w *wiring) filesConfig() files.Config {
+	return files.Config{Workspaces: w.agent.Workspaces, MaxWorkspace: w.agent.MaxWorkspace, Spool: w.hub.Spool, Documents: w.documents(),
+		Zone: w.cfg.Zone(), MaxFile: channels.MaxFile}
+}
+
+func (w *wiring) newScheduler() *scheduler.Scheduler {
+	people := w.router.Access
+	w.scheduler = &scheduler.Scheduler{
+		Store:       w.store,
+		Zone:        w.cfg.Zone(),
+		ZoneIsHosts: w.cfg.Timezone == "",
+		MinInterval: w.cfg.Scheduler.MinInterval,
+		Allowed:     w.allowed(feature.Schedules),
+		MayHold:     func(channel string) bool { return w.hub.Limits(channel).Rationed },
+		Models: func(ctx context.Context, origin store.Origin) []string {
+			return people.ModelsFor(people.IsOwner(ctx, origin))
+		},
+		People: people.IDs,
+		Log:    w.log,
+	}
+	return w.scheduler
 }
 
 func (w *wiring) newShell() *shell.Runner {
@@ -116,17 +142,10 @@ func (w *wiring) newMCP() *mcp.Clients {
 	return mcp.New(servers, w.log)
 }
 
-// The features below are also given to the console, which has pages for them.
-
-func (w *wiring) newSkills() *packs.Library {
-	w.console.Skills = packs.New(packs.Config{Dir: w.path("skills"), Workspaces: w.agent.Workspaces, Dial: w.cfg.Web.Guard().DialContext, Log: w.log})
-	return w.console.Skills
-}
-
 func (w *wiring) keepComponents() *components.Registry {
 	d, cfg := w.Daemon, w.cfg
 	settings := components.Config{Limits: cfg.Sandbox.Limits(), MinInterval: cfg.Scheduler.MinInterval, Values: cfg.Components.Values()}
-	w.console.Components = keepFeature(w, "components", settings, func() *components.Registry {
+	return keepFeature(w, "components", settings, func() *components.Registry {
 		settings.Dir, settings.StateDir, settings.Workspaces = w.path("components"), w.path("components.state"), w.agent.Workspaces
 		settings.Store, settings.Shared, settings.Hidden = d.store, cfg.Shared(), cfg.Hidden()
 		settings.Owners, settings.Allowed = d.Owners, d.allowed(feature.Components)
@@ -134,7 +153,6 @@ func (w *wiring) keepComponents() *components.Registry {
 		settings.Secrets, settings.Log = d.secrets, d.log
 		return components.New(settings)
 	})
-	return w.console.Components
 }
 
 func (w *wiring) newMemory() *memory.Memory {
@@ -144,7 +162,6 @@ func (w *wiring) newMemory() *memory.Memory {
 		Documents:   w.documents(),
 		Spool:       w.hub.Spool,
 		Reflect:     w.cfg.Memory.Reflect,
-		ForgetAll:   w.router.ForgetAll,
 		Zone:        w.cfg.Zone(),
 		Secrets:     w.secrets,
 		Log:         w.log,
@@ -152,11 +169,6 @@ func (w *wiring) newMemory() *memory.Memory {
 	if embedding := w.cfg.Memory.Embedding; embedding.On() {
 		settings.Embed, settings.EmbedModel = w.agent.Embedder(embedding.Client(), w.router.IsOwner), embedding.Model
 	}
-	w.console.Memory = memory.New(settings)
-	return w.console.Memory
-}
-
-func (w *wiring) newGenes() *genes.Pool {
-	w.console.Genes = &genes.Pool{Store: w.store, Secrets: w.secrets, Log: w.log}
-	return w.console.Genes
+	w.memory = memory.New(settings)
+	return w.memory
 }

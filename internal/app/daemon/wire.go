@@ -8,9 +8,11 @@ import (
 	"sync"
 
 	"magpie/agent"
+	"magpie/agent/memory"
 	"magpie/channels"
 	"magpie/channels/terminal"
 	"magpie/channels/web"
+	"magpie/internal/access"
 	"magpie/internal/app/backup"
 	"magpie/internal/app/config"
 	"magpie/internal/app/console"
@@ -31,6 +33,9 @@ type wiring struct {
 	agent   *agent.Agent
 	control *http.ServeMux // what commands reach through the socket
 	console served
+	// These features also serve the commands of the terminal.
+	memory    *memory.Memory
+	scheduler *scheduler.Scheduler
 
 	parts, earlier map[string]*part
 	adapters       map[string]channels.Adapter // those that are new, by channel
@@ -47,7 +52,7 @@ func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, er
 	w.wireCore()
 	w.wireVoice()
 	w.wireConsole()
-	w.router.Features = w.features()
+	w.router.Features = d.features(w)
 	w.runFeatures()
 	if err := w.wireChannels(); err != nil { // after the chat commands, which the platforms' menus list
 		return nil, err
@@ -61,55 +66,29 @@ func (d *Daemon) wire(cfg *config.Config, earlier map[string]*part) (*wiring, er
 	return w, nil
 }
 
-// wireCore builds the router, the scheduler and the agent.
+// wireCore builds the router and the agent.
 func (w *wiring) wireCore() {
-	cfg, hub, secrets := w.cfg, w.hub, w.secrets
+	cfg := w.cfg
 	workspaces := workspace.Folders(filepath.Join(cfg.DataDir, "workspaces"))
-	access := &router.Access{Store: w.store, Channels: hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Allow: map[string][]string{}, Code: w.code}
-	for name, channel := range cfg.Channels {
-		access.Allow[name] = channel.Allow
-	}
-	jobs := &scheduler.Scheduler{
-		Store:       w.store,
-		Zone:        cfg.Zone(),
-		ZoneIsHosts: cfg.Timezone == "",
-		MinInterval: cfg.Scheduler.MinInterval,
-		Allowed:     w.allowed(feature.Schedules),
-		MayHold:     func(channel string) bool { return hub.Limits(channel).Rationed },
-		Log:         w.log,
-	}
+	people := w.newAccess()
 	assistant := &agent.Agent{
 		Store:        w.store,
 		Housekeeper:  cfg.Agent.HousekeepingModel,
-		Meter:        w.newMeter(access.Owners),
+		Meter:        w.newMeter(people.Owners),
 		Workspaces:   workspaces,
 		MaxWorkspace: cfg.Sandbox.Limits().Disk,
 		Deadline:     cfg.Agent.Deadline,
 		Zone:         cfg.Zone(),
-		Secrets:      secrets,
+		Secrets:      w.secrets,
 		Events:       w.events,
 		Audit:        w.audit,
 		Log:          w.log,
 	}
-	routes := &router.Router{Access: access, Scheduler: jobs, Agent: assistant, Workspaces: workspaces, MaxWorkspace: assistant.MaxWorkspace, Log: w.log}
-	for _, rule := range cfg.Tools {
-		routes.ToolRules = append(routes.ToolRules, router.ToolRule{For: rule.For, Allow: as[feature.Group](rule.Allow), Deny: as[feature.Group](rule.Deny)})
-	}
-	for _, folder := range cfg.Folders {
-		granted := workspace.Folder{Name: folder.Name, Path: folder.Path, Writable: folder.Writable}
-		routes.Folders = append(routes.Folders, router.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
-	}
 	for _, m := range cfg.Models {
 		assistant.Models = append(assistant.Models, m.Client())
-		routes.Models = append(routes.Models, m.Name)
-		if m.Offered {
-			routes.Offered = append(routes.Offered, m.Name)
-		}
 	}
-	jobs.Models = func(ctx context.Context, origin store.Origin) []string {
-		return routes.ModelsFor(access.IsOwner(ctx, origin))
-	}
-	w.router, w.agent = routes, assistant
+	w.router = &router.Router{Access: people, Channels: w.hub, Agent: assistant, Workspaces: workspaces, MaxWorkspace: assistant.MaxWorkspace}
+	w.agent = assistant
 	if cfg.Shared() {
 		w.serve("witness", nil, func(ctx context.Context) { datadir.Witness(ctx, w.store, cfg.DataDir, w.log) })
 	}
@@ -119,6 +98,29 @@ func (w *wiring) wireCore() {
 	})
 	w.serve("sweep", nil, d.sweep)
 	w.serve("upkeep", nil, d.upkeep)
+}
+
+func (w *wiring) newAccess() *access.Access {
+	cfg := w.cfg
+	a := &access.Access{Store: w.store, Platforms: w.hub, Configured: as[store.ID](cfg.Owners), Operator: terminal.Operator, Web: cfg.WebChannel(),
+		Allow: map[string][]string{}, Code: w.code, Zone: cfg.Zone(), Log: w.log}
+	for name, channel := range cfg.Channels {
+		a.Allow[name] = channel.Allow
+	}
+	for _, rule := range cfg.Tools {
+		a.ToolRules = append(a.ToolRules, access.ToolRule{For: rule.For, Allow: as[feature.Group](rule.Allow), Deny: as[feature.Group](rule.Deny)})
+	}
+	for _, folder := range cfg.Folders {
+		granted := workspace.Folder{Name: folder.Name, Path: folder.Path, Writable: folder.Writable}
+		a.Folders = append(a.Folders, access.FolderGrant{Folder: granted, Chats: as[store.ID](folder.Chats)})
+	}
+	for _, m := range cfg.Models {
+		a.Models = append(a.Models, m.Name)
+		if m.Offered {
+			a.Offered = append(a.Offered, m.Name)
+		}
+	}
+	return a
 }
 
 func (w *wiring) wireChannels() error {
@@ -176,11 +178,10 @@ func (w *wiring) wireConsole() {
 	c := &console.Console{
 		Listen: settings.Listen, Token: settings.Token, URL: settings.URL, Platforms: w.cfg.ChannelsOn(), Version: Version(), Pages: ui.Files,
 		Started: d.started,
-		Store:   w.store, Router: w.router, Agent: w.agent,
-		Events: w.events, Secrets: w.secrets, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
+		Store:   w.store, Router: w.router, Meter: w.agent.Meter,
+		Events: w.events, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
 	}
 	w.console = served{c, sync.OnceValue(c.Handler)}
-	w.router.Web = channel
 	trusting := sync.OnceValue(c.Trusting)
 	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { trusting().ServeHTTP(out, r) })
 	if settings.Listen == "" {

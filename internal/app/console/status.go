@@ -2,18 +2,111 @@ package console
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 
+	"magpie/agent/budget"
 	"magpie/channels"
 	"magpie/internal/events"
+	"magpie/store"
 )
+
+const (
+	usageDays = 30
+	maxRanked = 10
+)
+
+type overview struct {
+	Days        []budget.Tally    `json:"days"`
+	DailyTokens int64             `json:"daily_tokens,omitempty"`
+	DailyMicros int64             `json:"daily_micros,omitempty"`
+	Started     time.Time         `json:"started,omitzero"`
+	Channels    []channels.Health `json:"channels,omitempty"`
+	Backlog     *store.Backlog    `json:"backlog,omitempty"`
+	People      []budget.Tally    `json:"people,omitempty"`
+	Chats       []budget.Tally    `json:"chats,omitempty"`
+	Tasks       []budget.Tally    `json:"tasks,omitempty"`
+	Models      []budget.Tally    `json:"models,omitempty"`
+}
+
+func (c *call) overview() (any, error) {
+	meter := c.Meter
+	if !c.Owner {
+		days, err := meter.Days(c.ctx, budget.Person+c.Origin.Person, usageDays)
+		if c.Router.IsOwner(c.ctx, c.Origin) {
+			return overview{Days: days}, err
+		}
+		own, limitErr := meter.Own(c.ctx, budget.Payer{Origin: c.Origin})
+		return overview{Days: days, DailyTokens: own.Tokens, DailyMicros: own.Micros}, errors.Join(err, limitErr)
+	}
+	days, daysErr := meter.Days(c.ctx, budget.All, usageDays)
+	total, limitErr := meter.Total(c.ctx)
+	backlog, err := c.Store.Backlog(c.ctx)
+	dearest := func(prefix store.ID) []budget.Tally {
+		all, readErr := meter.Accounts(c.ctx, meter.Day(time.Now()), prefix)
+		err = errors.Join(err, readErr)
+		return all[:min(len(all), maxRanked)]
+	}
+	shown := overview{
+		Days: days, DailyTokens: total.Tokens, DailyMicros: total.Micros,
+		Started: c.Started, Channels: c.Router.Channels.Health(), Backlog: &backlog,
+		People: dearest(budget.Person), Chats: dearest(budget.Chat), Tasks: dearest(budget.Job), Models: dearest(budget.Model),
+	}
+	return shown, errors.Join(daysErr, limitErr, err)
+}
+
+const (
+	probes = store.Kind[time.Time]("console.probe")
+	// probeEvery keeps the open /healthz from costing more than one write in that time.
+	probeEvery = 5 * time.Second
+)
+
+// probe is the latest attempt to write to the store.
+type probe struct {
+	mu  sync.Mutex
+	at  time.Time
+	err error
+}
+
+func (p *probe) try(ctx context.Context, s store.Store) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.at) >= probeEvery {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeEvery)
+		defer cancel()
+		p.err = s.Apply(ctx, store.Effects{Records: []store.Record{probes.Put("", "", time.Now())}})
+		p.at = time.Now()
+	}
+	return p.err
+}
+
+// health leaves the models out: asking one costs money, and neither a restart nor another daemon mends a provider.
+func (c *Console) health(w http.ResponseWriter, r *http.Request) {
+	down := 0
+	for _, channel := range c.Router.Channels.Health() {
+		if channel.State == channels.Down && slices.Contains(c.Platforms, channel.Name) {
+			down++
+		}
+	}
+	switch {
+	case c.probe.try(r.Context(), c.Store) != nil:
+		http.Error(w, "the store cannot be written", http.StatusServiceUnavailable)
+	case down > 0 && down == len(c.Platforms):
+		http.Error(w, "every channel is down", http.StatusServiceUnavailable)
+	default:
+		fmt.Fprintln(w, "ok")
+	}
+}
 
 // exposition is Prometheus's text format. Its client library would cost more memory than the rest of the console.
 type exposition struct {
@@ -77,7 +170,7 @@ func (c *Console) metrics(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		fmt.Fprint(w, c.Secrets.Hide(out.String()))
+		fmt.Fprint(w, c.Router.Channels.Secrets.Hide(out.String()))
 	}), nil
 }
 
