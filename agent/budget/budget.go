@@ -28,7 +28,7 @@ const (
 	Chat   store.ID = "chat/"
 	Job    store.ID = "job/"
 	Model  store.ID = "model/"
-	// saved, before another account, has as its Input the part of that one's cached tokens that no limit counts.
+	// saved is the prefix of an account's companion, whose Input is the number of cached tokens that no limit counts.
 	saved store.ID = "saved/"
 )
 
@@ -85,8 +85,8 @@ type Request struct {
 	model.Quote
 }
 
-// most is the cost of a request that writes so much and finds nothing in the cache.
-func (r Request) most(reply int) store.Usage {
+// uncached is the usage of a request whose reply has that many tokens, if nothing is found in the cache.
+func (r Request) uncached(reply int) store.Usage {
 	u := store.Usage{Input: r.Prompt, Output: reply}
 	if r.Price.Stored > r.Price.Input {
 		u.Stored = r.Prompt
@@ -100,8 +100,8 @@ func (r Request) worst() Request {
 	return r
 }
 
-// Cost is that of one request. The price counts unless the usage has a cost already.
-func Cost(u store.Usage, price model.Price) store.Spend {
+// cost is what one request has spent. It goes by the price, unless the usage has a cost already.
+func cost(u store.Usage, price model.Price) store.Spend {
 	return store.Spend{Requests: 1, Input: int64(u.Input), Cached: int64(u.Cached), Output: int64(u.Output), Micros: cmp.Or(u.Micros, price.Micros(u))}
 }
 
@@ -115,7 +115,7 @@ func TurnCost(entries []store.Entry) (steps int, spend store.Spend) {
 		steps++
 		if e.ByModel() {
 			e.Usage.Input = cmp.Or(e.Usage.Input, e.Usage.Estimate)
-			spend = spend.Plus(Cost(e.Usage, model.Price{}))
+			spend = spend.Plus(cost(e.Usage, model.Price{}))
 		}
 	}
 	return steps, spend
@@ -130,8 +130,8 @@ func Uncounted(u store.Usage, price model.Price) int {
 	return int(math.Round(float64(u.Cached) * (1 - share)))
 }
 
-// Charge is that for a request which has used so much.
-func (m *Meter) Charge(payer Payer, r Request, used store.Usage) store.Charge {
+// charge is what the accounts of a payer owe for a request.
+func (m *Meter) charge(payer Payer, r Request, used store.Usage) store.Charge {
 	accounts := []store.ID{All, Person + payer.Origin.Person, Chat + payer.Origin.Address.ID(), Model + store.ID(r.Model)}
 	if !payer.Attended {
 		accounts = append(accounts, Shared)
@@ -139,7 +139,7 @@ func (m *Meter) Charge(payer Payer, r Request, used store.Usage) store.Charge {
 	if payer.Job != "" {
 		accounts = append(accounts, Job+store.ID(payer.Job))
 	}
-	return store.Charge{ID: rand.Text(), Day: m.Day(time.Now()), Accounts: accounts, Spend: Cost(used, r.Price)}
+	return store.Charge{ID: rand.Text(), Day: m.Day(time.Now()), Accounts: accounts, Spend: cost(used, r.Price)}
 }
 
 // Hold is what has been set aside for a request. It counts until a charge with its ID is committed.
@@ -150,7 +150,7 @@ type Hold struct {
 	meter  *Meter
 	payer  Payer
 	price  model.Price
-	limits []standing
+	limits []balance
 }
 
 // Reserve sets aside the most that a request can cost. It fails with an *Exceeded if what has been spent
@@ -176,38 +176,38 @@ func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, 
 		return nil, err
 	}
 	held := &Hold{MaxTokens: r.Most, meter: m, payer: payer, price: r.Price}
-	likely, worst := Cost(r.most(0), r.Price), Cost(r.worst().most(0), r.Price)
+	likely, worst := cost(r.uncached(0), r.Price), cost(r.worst().uncached(0), r.Price)
 	var limits []store.Limit
 	for _, limit := range m.limits(set, payer) {
-		s, err := m.standing(ctx, set.Day, limit)
+		b, err := m.balance(ctx, set.Day, limit)
 		if err != nil {
 			return nil, err
 		}
-		if s.room(r) < r.Least {
-			m.tell(ctx, set.Day, payer, s, true)
-			return nil, &Exceeded{Daemon: s.common(), Resets: m.resets(time.Now())}
+		if b.room(r) < r.Least {
+			m.warn(ctx, set.Day, payer, b, true)
+			return nil, &Exceeded{Daemon: b.common(), Resets: m.nextDay(time.Now())}
 		}
 		limit.Tokens += min(limit.Tokens/overdraft, worst.Tokens()-likely.Tokens())
 		limit.Micros += min(limit.Micros/overdraft, worst.Micros-likely.Micros)
-		if held.MaxTokens = min(held.MaxTokens, standing{limit, s.spent, s.saved}.room(r.worst())); held.MaxTokens < r.Least {
-			return nil, &Exceeded{Daemon: s.common(), Resets: m.resets(time.Now()), Smaller: true}
+		if held.MaxTokens = min(held.MaxTokens, balance{limit, b.spent, b.saved}.room(r.worst())); held.MaxTokens < r.Least {
+			return nil, &Exceeded{Daemon: b.common(), Resets: m.nextDay(time.Now()), Smaller: true}
 		}
 		if limit.Tokens > 0 {
-			limit.Tokens += s.saved // the store counts whole tokens
+			limit.Tokens += b.saved // the store counts whole tokens
 		}
-		held.limits, limits = append(held.limits, s), append(limits, limit)
+		held.limits, limits = append(held.limits, b), append(limits, limit)
 	}
 	caps := []int{held.MaxTokens}
 	if payer.Attended && len(limits) > 0 { // rather than wait, an owner takes the part that others cannot set aside
 		total := held.limits[0]
-		part := standing{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
+		part := balance{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
 		if room := part.room(r.worst()); r.Least <= room && room < held.MaxTokens {
 			caps = append(caps, room)
 		}
 	}
 	for _, maxTokens := range caps {
-		held.Charge, held.MaxTokens = m.Charge(payer, r, r.worst().most(maxTokens)), maxTokens
-		lost := Cost(store.Usage{Input: r.Prompt, Output: min(maxTokens, lostReply)}, r.Price)
+		held.Charge, held.MaxTokens = m.charge(payer, r, r.worst().uncached(maxTokens)), maxTokens
+		lost := cost(store.Usage{Input: r.Prompt, Output: min(maxTokens, lostReply)}, r.Price)
 		passed, err := m.Store.Reserve(ctx, store.Hold{Charge: held.Charge, Limits: limits, Lost: lost})
 		if err != nil {
 			return nil, err
@@ -222,7 +222,7 @@ func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, 
 // The first has the request's cost.
 func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 	ctx = context.WithoutCancel(ctx)
-	h.Spend = Cost(used, h.price)
+	h.Spend = cost(used, h.price)
 	charges, uncounted := []store.Charge{h.Charge}, int64(Uncounted(used, h.price))
 	if uncounted > 0 {
 		accounts := []store.ID{saved + All, saved + Person + h.payer.Origin.Person}
@@ -232,55 +232,55 @@ func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 		charges = append(charges, store.Charge{ID: rand.Text(), Day: h.Day, Accounts: accounts, Spend: store.Spend{Input: uncounted}})
 	}
 	_, _ = h.meter.Store.Reserve(ctx, store.Hold{Charge: h.Charge, Lost: h.Spend}) // or else the hold ends with its charge
-	for _, s := range h.limits {
-		s.spent, s.saved = s.spent.Plus(h.Spend), s.saved+uncounted
-		if s.Account == All && !h.payer.Attended { // the warning goes by the whole limit
-			s.Tokens += s.Tokens / (ownersPart - 1)
-			s.Micros += s.Micros / (ownersPart - 1)
+	for _, b := range h.limits {
+		b.spent, b.saved = b.spent.Plus(h.Spend), b.saved+uncounted
+		if b.Account == All && !h.payer.Attended { // the warning goes by the whole limit
+			b.Tokens += b.Tokens / (ownersPart - 1)
+			b.Micros += b.Micros / (ownersPart - 1)
 		}
-		if s.Tokens > 0 && float64(s.counted()) >= warnAt*float64(s.Tokens) || s.Micros > 0 && float64(s.spent.Micros) >= warnAt*float64(s.Micros) {
-			h.meter.tell(ctx, h.Day, h.payer, s, false)
+		if b.Tokens > 0 && float64(b.counted()) >= warnAt*float64(b.Tokens) || b.Micros > 0 && float64(b.spent.Micros) >= warnAt*float64(b.Micros) {
+			h.meter.warn(ctx, h.Day, h.payer, b, false)
 		}
 	}
 	return charges
 }
 
-// standing is a limit, and what its account has spent today.
-type standing struct {
+// balance is a limit, and what its account has spent today.
+type balance struct {
 	store.Limit
 	spent store.Spend
 	saved int64
 }
 
-func (m *Meter) standing(ctx context.Context, day string, limit store.Limit) (standing, error) {
+func (m *Meter) balance(ctx context.Context, day string, limit store.Limit) (balance, error) {
 	spent, err := m.tally(ctx, day, limit.Account)
 	if err != nil || spent.Cached == 0 {
-		return standing{Limit: limit, spent: spent}, err
+		return balance{Limit: limit, spent: spent}, err
 	}
 	cached, err := m.tally(ctx, day, saved+limit.Account)
-	return standing{limit, spent, cached.Input}, err
+	return balance{limit, spent, cached.Input}, err
 }
 
-func (s standing) common() bool   { return s.Account == All || s.Account == Shared }
-func (s standing) counted() int64 { return s.spent.Tokens() - s.saved }
+func (b balance) common() bool   { return b.Account == All || b.Account == Shared }
+func (b balance) counted() int64 { return b.spent.Tokens() - b.saved }
 
-// words says what has been used.
-func (s standing) words(lang i18n.Lang) string {
-	if s.Micros > 0 {
-		return lang.F("%d tokens", s.counted()) + ", " + Dollars(s.spent.Micros)
+// used says what has been used.
+func (b balance) used(lang i18n.Lang) string {
+	if b.Micros > 0 {
+		return lang.F("%d tokens", b.counted()) + ", " + dollars(b.spent.Micros)
 	}
-	return lang.F("%d tokens", s.counted())
+	return lang.F("%d tokens", b.counted())
 }
 
 // room is how many tokens a request can write within the limit. It is negative if not even the prompt fits.
-func (s standing) room(r Request) int {
-	room, prompt := float64(math.MaxInt32), Cost(r.most(0), r.Price)
-	if s.Tokens > 0 {
-		room = min(room, float64(s.Tokens-s.counted()-prompt.Tokens()))
+func (b balance) room(r Request) int {
+	room, prompt := float64(math.MaxInt32), cost(r.uncached(0), r.Price)
+	if b.Tokens > 0 {
+		room = min(room, float64(b.Tokens-b.counted()-prompt.Tokens()))
 	}
-	if left := s.Micros - s.spent.Micros - prompt.Micros; s.Micros > 0 && left < 0 {
+	if left := b.Micros - b.spent.Micros - prompt.Micros; b.Micros > 0 && left < 0 {
 		return -1
-	} else if s.Micros > 0 && r.Price.Output > 0 {
+	} else if b.Micros > 0 && r.Price.Output > 0 {
 		room = min(room, float64(left-1)/r.Price.Output) // less one, as a cost is rounded up
 	}
 	return int(room)
@@ -295,30 +295,30 @@ func (m *Meter) Allowance(ctx context.Context, payer Payer) (limit, left int64, 
 	if err != nil || own.Tokens == 0 {
 		return 0, 0, err
 	}
-	s, err := m.standing(ctx, m.Day(time.Now()), own)
-	return own.Tokens, own.Tokens - s.counted(), err
+	b, err := m.balance(ctx, m.Day(time.Now()), own)
+	return own.Tokens, own.Tokens - b.counted(), err
 }
 
 // warned holds what the owners have been told, by day, limit and level.
 const warned = store.Kind[bool]("budget-warning")
 
-// tell tells the owners, once, that a common limit is nearly spent or has refused a request.
-func (m *Meter) tell(ctx context.Context, day string, payer Payer, s standing, refused bool) {
-	if m.Owners == nil || !s.common() || payer.Attended && refused { // then the owner hears it as the answer
+// warn tells the owners, once, that a common limit is nearly spent or has refused a request.
+func (m *Meter) warn(ctx context.Context, day string, payer Payer, b balance, refused bool) {
+	if m.Owners == nil || !b.common() || payer.Attended && refused { // then the owner hears it as the answer
 		return
 	}
-	if err := m.tellOnce(ctx, day, s, refused); err != nil && !errors.Is(err, store.ErrConflict) {
+	if err := m.warnOnce(ctx, day, b, refused); err != nil && !errors.Is(err, store.ErrConflict) {
 		m.Log.Warn("the owners cannot be told that a daily limit is running out", "error", err)
 	}
 }
 
-func (m *Meter) tellOnce(ctx context.Context, day string, s standing, refused bool) error {
+func (m *Meter) warnOnce(ctx context.Context, day string, b balance, refused bool) error {
 	set, _, err := m.changes(ctx)
 	if err != nil {
 		return err
 	}
 	name := sharedLimit
-	if s.Account == All {
+	if b.Account == All {
 		name = totalLimit
 	}
 	limit := m.named(set, name) // with the owners' part
@@ -332,12 +332,12 @@ func (m *Meter) tellOnce(ctx context.Context, day string, s standing, refused bo
 	}
 	effects := store.Effects{Records: []store.Record{warned.Put("", key, true).If(0).For(48 * time.Hour)}}
 	for _, owner := range owners {
-		used, of := s.words(owner.Lang), bounds(owner.Lang, limit)
-		letter := owner.Say("Today's %s budget is running low: %s of %s. /usage all shows who used it, and /budget raises it.", name, used, of)
+		used, of := b.used(owner.Lang), describeLimit(owner.Lang, limit)
+		message := owner.Say("Today's %s budget is running low: %s of %s. /usage all shows who used it, and /budget raises it.", name, used, of)
 		if refused {
-			letter = owner.Say("Today's %s budget has reached its limit: %s of %s. Members and unattended work are refused, but you can still write to me. /budget raises it.", name, used, of)
+			message = owner.Say("Today's %s budget has reached its limit: %s of %s. Members and unattended work are refused, but you can still write to me. /budget raises it.", name, used, of)
 		}
-		effects.Outbox = append(effects.Outbox, letter)
+		effects.Outbox = append(effects.Outbox, message)
 	}
 	return m.Store.Apply(ctx, effects)
 }
@@ -350,40 +350,12 @@ func (m *Meter) tally(ctx context.Context, day string, account store.ID) (store.
 // Day names the day in which an instant lies.
 func (m *Meter) Day(at time.Time) string { return at.In(m.Zone).Format(time.DateOnly) }
 
-// resets is the start of the next day. Where the clocks change at midnight, that is not at 00:00.
-func (m *Meter) resets(now time.Time) time.Time {
+// nextDay is the start of the next day. Where the clocks change at midnight, that is not at 00:00.
+func (m *Meter) nextDay(now time.Time) time.Time {
 	year, month, day := now.In(m.Zone).Date()
 	next := time.Date(year, month, day+1, 0, 0, 0, 0, m.Zone)
 	for m.Day(next) == m.Day(now) {
 		next = next.Add(30 * time.Minute)
 	}
 	return next
-}
-
-// Days returns what an account has spent on each of the last days, oldest first and ending with today.
-func (m *Meter) Days(ctx context.Context, account store.ID, count int) (days []Tally, err error) {
-	year, month, today := time.Now().In(m.Zone).Date()
-	for back := count - 1; back >= 0; back-- {
-		day := m.Day(time.Date(year, month, today-back, 12, 0, 0, 0, m.Zone))
-		spent, err := m.tally(ctx, day, account)
-		if err != nil {
-			return nil, err
-		}
-		tally := Tally{Name: day, Spend: spent}
-		if spent.Requests > 0 {
-			if tally.Unpriced, err = m.unpricedOn(ctx, day); err != nil {
-				return nil, err
-			}
-		}
-		days = append(days, tally)
-	}
-	return days, nil
-}
-
-// Tally is what was spent on a day, or by an account.
-type Tally struct {
-	Name string `json:"name"`
-	store.Spend
-	// Unpriced says that the cost may be more than Micros, as something with no known price was used that day.
-	Unpriced bool `json:"unpriced,omitempty"`
 }

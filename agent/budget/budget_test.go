@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/model"
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
@@ -27,7 +28,7 @@ func TestDayResetsAtItsFirstInstant(t *testing.T) {
 	} {
 		location, _ := time.LoadLocation(zone)
 		now, _ := time.Parse(time.RFC3339, c[0])
-		if got := (&Meter{Zone: location}).resets(now).UTC().Format(time.RFC3339); got != c[1] {
+		if got := (&Meter{Zone: location}).nextDay(now).UTC().Format(time.RFC3339); got != c[1] {
 			t.Errorf("%s: got %s, want %s", zone, got, c[1])
 		}
 	}
@@ -76,20 +77,14 @@ func (r rig) fits(payer Payer, tokens int, want bool) {
 	}
 }
 
-// command runs one, and checks its answer.
-func (r rig) command(run func(context.Context, *feature.Call, string) error, payer Payer, args string, want ...string) string {
+// command sends a chat command, and checks its answer.
+func (r rig) command(payer Payer, line string, want ...string) string {
 	r.Helper()
 	call := feature.Call{Origin: payer.Origin, Owner: payer.Owner}
-	if err := run(r.Context(), &call, args); err != nil {
-		r.Fatal(err)
-	}
+	answer := tooltest.Command(r.T, r.Feature(), &call, line)
 	r.apply(store.Effects{Records: call.Records})
-	for _, part := range want {
-		if !strings.Contains(call.Outbox[0].Text, part) {
-			r.Errorf("%q: want %q in:\n%s", args, part, call.Outbox[0].Text)
-		}
-	}
-	return call.Outbox[0].Text
+	tooltest.Has(r.T, answer, want...)
+	return answer
 }
 
 func TestUsage(t *testing.T) {
@@ -97,27 +92,27 @@ func TestUsage(t *testing.T) {
 		r.apply(store.Effects{Jobs: []store.Job{{ID: "j1", Version: store.AnyVersion, Origin: ann.Origin, Text: "the digest", Next: time.Now().Add(time.Hour)}}})
 		r.spend(Payer{Origin: ann.Origin, Job: "j1"}, store.Usage{Input: 90, Cached: 40, Micros: 1200}, model.Price{})
 		r.spend(boss, store.Usage{Input: 5000}, model.Price{Input: 300})
-		own := r.command(r.usage, ann, "", "Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "so 54 tokens", "j1 the digest: $")
+		own := r.command(ann, "/usage", "Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "so 54 tokens", "j1 the digest: $")
 		if strings.Contains(own, "5000") {
 			r.Error("a member is shown another's usage: ", own)
 		}
 		inGroup := boss
 		inGroup.Origin.Address.Group = true
-		r.command(r.usage, ann, "all", "only to an owner")
-		r.command(r.usage, inGroup, "all", "only to an owner")
-		r.command(r.usage, boss, "all", "People today\ntest:boss: $1.50", "\ntest:ann: ", "Daily limit: $2.00", "main: $1.50 · 5090")
+		r.command(ann, "/usage all", "Only an owner")
+		r.command(inGroup, "/usage all", "only to an owner")
+		r.command(boss, "/usage all", "People today\ntest:boss: $1.50", "\ntest:ann: ", "Daily limit: $2.00", "main: $1.50 · 5090")
 	})
 }
 
 func TestAnUnknownPriceIsNotShownAsFree(t *testing.T) {
 	scenario(t, Meter{Unpriced: "main"}, func(r rig) {
 		r.fits(ann, 10, true)
-		r.command(r.usage, ann, "", "Today: cost unknown")
-		r.command(r.budget, boss, "total $5", "needs a price for main")
-		r.apply(store.Effects{Charges: []store.Charge{r.Charge(ann, Request{Model: "other"}, store.Usage{Micros: 500_000})}})
-		r.command(r.usage, boss, "all", "Today: at least $0.50", "other: $0.50", "main: cost unknown")
+		r.command(ann, "/usage", "Today: cost unknown")
+		r.command(boss, "/budget total $5", "needs a price for main")
+		r.apply(store.Effects{Charges: []store.Charge{r.charge(ann, Request{Model: "other"}, store.Usage{Micros: 500_000})}})
+		r.command(boss, "/usage all", "Today: at least $0.50", "other: $0.50", "main: cost unknown")
 		r.Priced = []string{"main"}
-		r.command(r.usage, ann, "", "Today: $0.50")
+		r.command(ann, "/usage", "Today: $0.50")
 	})
 }
 
@@ -144,7 +139,7 @@ func TestRequestsSideBySideWaitAndKeepToTheLimit(t *testing.T) {
 		}
 		together(32000)
 		if spent, _ := r.tally(r.Context(), r.Day(time.Now()), All); spent.Micros > 5_000_000 || spent.Micros < 4_900_000 {
-			r.Errorf("%s of $5 were spent", Dollars(spent.Micros))
+			r.Errorf("%s of $5 were spent", dollars(spent.Micros))
 		}
 	})
 }
@@ -213,32 +208,33 @@ func TestOwnersAreToldOnceAtEachLevel(t *testing.T) {
 			r.fits(unattended, 100, i < 10)
 		}
 		r.fits(boss, 5000, true)
-		letters, err := r.Store.Outbox(r.Context(), boss.Origin.Address)
-		if err != nil || len(letters) != 2 || !strings.Contains(letters[0].Text, "800 tokens of 1000") || !strings.Contains(letters[1].Text, "reached its limit") {
-			r.Errorf("got %+v and %v", letters, err)
+		messages, err := r.Store.Outbox(r.Context(), boss.Origin.Address)
+		if err != nil || len(messages) != 2 || !strings.Contains(messages[0].Text, "800 tokens of 1000") || !strings.Contains(messages[1].Text, "reached its limit") {
+			r.Errorf("got %+v and %v", messages, err)
 		}
 	})
 }
 
 func TestBudgetCommand(t *testing.T) {
 	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Shared: store.Limit{Tokens: 1000}}, func(r rig) {
-		r.command(r.budget, ann, "member off", "Only an owner")
+		r.command(ann, "/budget member off", "Only an owner")
+		r.command(ann, "/budget", "You\nToday: ", "Daily limit: 100 tokens")
 		for _, bad := range []string{"shared", "shared 0", "shared -1", "shared nan", "shared 1e99", "ann 5k", "shared 5k soon", "shared 5k today now"} {
-			r.command(r.budget, boss, bad, "To change a limit")
+			r.command(boss, "/budget "+bad, "To change a limit")
 		}
-		r.command(r.budget, boss, "test:ann 2k always", "is now: 2000 tokens", "the id may be wrong", "/budget test:ann reset")
+		r.command(boss, "/budget test:ann 2k always", "is now: 2000 tokens", "the id may be wrong", "/budget test:ann reset")
 		r.fits(Payer{Origin: person("test:ben")}, 101, false)
 		r.fits(ann, 1500, false)
-		r.command(r.budget, boss, "Shared 0.5M", "For today")
+		r.command(boss, "/budget Shared 0.5M", "For today")
 		r.fits(ann, 1500, true)
-		r.command(r.budget, boss, "", "shared: 500000 tokens today, then 1000 tokens; used: 1500 tokens", "total: no limit", "test:ann: 2000 tokens")
+		r.command(boss, "/budget", "shared: 500000 tokens today, then 1000 tokens; used: 1500 tokens", "total: no limit", "test:ann: 2000 tokens")
 		time.Sleep(24 * time.Hour)
 		r.fits(ann, 1500, false)
 		r.fits(ann, 500, true)
-		if answer := r.command(r.budget, boss, "test:ann 3k"); strings.Contains(answer, "wrong") {
-			r.Error("a known id is doubted: ", answer)
+		if answer := r.command(boss, "/budget test:ann 3k"); strings.Contains(answer, "wrong") {
+			r.Error("a known id is called wrong: ", answer)
 		}
-		r.command(r.budget, boss, "test:ann reset", "is now: 100 tokens")
+		r.command(boss, "/budget test:ann reset", "is now: 100 tokens")
 		r.fits(ann, 1, false)
 	})
 }

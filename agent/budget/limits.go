@@ -22,7 +22,7 @@ const (
 	memberLimit = "member"
 )
 
-// changes is what owners have set with /budget, by the limit's name. Today's come before Always, and those before the configuration.
+// changes is what owners have set with /budget, by the limit's name. Today overrides Always, which overrides the configuration.
 type changes struct {
 	Always map[string]change `json:"always,omitempty"`
 	Today  map[string]change `json:"today,omitempty"`
@@ -79,17 +79,17 @@ func (m *Meter) Own(ctx context.Context, payer Payer) (store.Limit, error) {
 // Total is today's limit on everyone together.
 func (m *Meter) Total(ctx context.Context) (store.Limit, error) {
 	set, _, err := m.changes(ctx)
-	return set.apply(m.Daemon, All, totalLimit), err
+	return m.named(set, totalLimit), err
 }
 
 // limits lists those that are set and apply to a payer, their own first.
 func (m *Meter) limits(set changes, payer Payer) []store.Limit {
-	total := set.apply(m.Daemon, All, totalLimit)
+	total := m.named(set, totalLimit)
 	limits := []store.Limit{total}
 	if !payer.Attended {
 		total.Tokens -= total.Tokens / ownersPart
 		total.Micros -= total.Micros / ownersPart
-		limits = []store.Limit{m.own(set, payer), set.apply(m.Shared, Shared, sharedLimit), total}
+		limits = []store.Limit{m.own(set, payer), m.named(set, sharedLimit), total}
 	}
 	return slices.DeleteFunc(limits, func(limit store.Limit) bool { return !isSet(limit) })
 }
@@ -121,7 +121,7 @@ func (m *Meter) setLimit(ctx context.Context, call *feature.Call, args string) e
 	}
 	set.put(name, to, always)
 	call.Records = append(call.Records, changed.Put("", "limits", set).If(version))
-	if now := bounds(call.Origin.Lang, m.named(set, name)); always || to == (change{}) {
+	if now := describeLimit(call.Origin.Lang, m.named(set, name)); always || to == (change{}) {
 		call.Say("The daily limit for %s is now: %s.", name, now)
 	} else {
 		call.Say("For today, the limit for %s is: %s. To keep it, add the word always.", name, now)
@@ -243,16 +243,16 @@ func (m *Meter) showLimits(ctx context.Context, call *feature.Call, args string)
 	var lines []string
 	for _, name := range names {
 		limit := m.named(set, name)
-		line := name + ": " + bounds(lang, limit)
+		line := name + ": " + describeLimit(lang, limit)
 		if usual := m.named(changes{Always: set.Always}, name); usual != limit {
-			line = lang.F("%s today, then %s", line, bounds(lang, usual))
+			line = lang.F("%s today, then %s", line, describeLimit(lang, usual))
 		}
 		if limit.Account != "" {
-			used, err := m.standing(ctx, set.Day, limit)
+			b, err := m.balance(ctx, set.Day, limit)
 			if err != nil {
 				return err
 			}
-			line = lang.F("%s; used: %s", line, used.words(lang))
+			line = lang.F("%s; used: %s", line, b.used(lang))
 		}
 		lines = append(lines, line)
 	}
@@ -260,14 +260,14 @@ func (m *Meter) showLimits(ctx context.Context, call *feature.Call, args string)
 	return nil
 }
 
-// bounds words a limit.
-func bounds(lang i18n.Lang, limit store.Limit) string {
+// describeLimit gives a limit in words.
+func describeLimit(lang i18n.Lang, limit store.Limit) string {
 	var parts []string
 	if limit.Tokens > 0 {
 		parts = append(parts, lang.F("%d tokens", limit.Tokens))
 	}
 	if limit.Micros > 0 {
-		parts = append(parts, Dollars(limit.Micros))
+		parts = append(parts, dollars(limit.Micros))
 	}
 	return cmp.Or(strings.Join(parts, ", "), lang.F("no limit"))
 }

@@ -19,7 +19,7 @@ import (
 // maxRanked is how many accounts of one kind /usage shows.
 const maxRanked = 10
 
-// report is the answer to /usage in the making.
+// report collects the lines of the answer to /usage, and the errors of reading them.
 type report struct {
 	*Meter
 	lang  i18n.Lang
@@ -55,7 +55,7 @@ func (m *Meter) usage(ctx context.Context, call *feature.Call, _ string) error {
 	if origin.Address.Group {
 		r.account(ctx, r.lang.F("This group"), Chat+origin.Address.ID())
 	}
-	r.jobs(ctx, origin)
+	r.tasks(ctx, origin)
 	call.Reply(strings.TrimSpace(strings.Join(r.lines, "\n")))
 	return r.err
 }
@@ -73,29 +73,29 @@ func (r *report) account(ctx context.Context, title string, account store.ID) {
 	r.lines = append(r.lines, "", title, r.lang.F("Today: %s", days[len(days)-1].describe()), r.lang.F("Last 30 days: %s", month.describe()))
 }
 
-// limit adds a limit, if it is set, and takes the error of reading it.
+// limit adds a limit, if it is set. err is that of reading it.
 func (r *report) limit(ctx context.Context, origin store.Origin, limit store.Limit, err error) {
 	if r.err = errors.Join(r.err, err); !isSet(limit) {
 		return
 	}
-	r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", bounds(r.lang, limit), zones.Local(r.resets(time.Now()), origin.Location(r.Zone))))
-	used, err := r.standing(ctx, r.Day(time.Now()), limit)
+	r.lines = append(r.lines, r.lang.F("Daily limit: %s. It resets at %s.", describeLimit(r.lang, limit), zones.Local(r.nextDay(time.Now()), origin.Location(r.Zone))))
+	used, err := r.balance(ctx, r.Day(time.Now()), limit)
 	if r.err = errors.Join(r.err, err); used.saved > 0 {
 		r.lines = append(r.lines, r.lang.F("Cached tokens count for less, so %d tokens of it are used.", used.counted()))
 	}
 }
 
-// jobs adds the tasks of this chat that have cost something today.
-func (r *report) jobs(ctx context.Context, origin store.Origin) {
-	jobs, err := r.Store.Jobs(ctx, origin.Scope())
+// tasks adds the tasks of this chat that have cost something today.
+func (r *report) tasks(ctx context.Context, origin store.Origin) {
+	tasks, err := r.Store.Jobs(ctx, origin.Scope())
 	unpriced, priceErr := r.unpricedOn(ctx, r.Day(time.Now()))
 	r.err = errors.Join(r.err, err, priceErr)
 	var tallies []Tally
-	for _, job := range jobs {
-		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(job.ID))
+	for _, task := range tasks {
+		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(task.ID))
 		r.err = errors.Join(r.err, err)
 		if spent.Requests > 0 {
-			tallies = append(tallies, Tally{job.ID + " " + charset.Brief(job.Text, 40), spent, unpriced})
+			tallies = append(tallies, Tally{task.ID + " " + charset.Brief(task.Text, 40), spent, unpriced})
 		}
 	}
 	r.list(r.lang.F("Tasks today"), tallies)
@@ -111,17 +111,45 @@ func (r *report) list(title string, tallies []Tally) {
 	if len(tallies) > 0 {
 		r.lines = append(r.lines, "", title)
 	}
-	slices.SortStableFunc(tallies, dearestFirst)
+	slices.SortStableFunc(tallies, costliestFirst)
 	for _, tally := range tallies[:min(len(tallies), maxRanked)] {
 		r.lines = append(r.lines, tally.Name+": "+r.lang.F("%s", tally.describe()))
 	}
 }
 
-func dearestFirst(a, b Tally) int {
+func costliestFirst(a, b Tally) int {
 	return cmp.Or(cmp.Compare(b.Micros, a.Micros), cmp.Compare(b.Tokens(), a.Tokens()))
 }
 
-// Accounts lists what the accounts with a prefix have spent on a day, dearest first.
+// Days returns what an account has spent on each of the last days, oldest first and ending with today.
+func (m *Meter) Days(ctx context.Context, account store.ID, count int) (days []Tally, err error) {
+	year, month, today := time.Now().In(m.Zone).Date()
+	for back := count - 1; back >= 0; back-- {
+		day := m.Day(time.Date(year, month, today-back, 12, 0, 0, 0, m.Zone))
+		spent, err := m.tally(ctx, day, account)
+		if err != nil {
+			return nil, err
+		}
+		tally := Tally{Name: day, Spend: spent}
+		if spent.Requests > 0 {
+			if tally.Unpriced, err = m.unpricedOn(ctx, day); err != nil {
+				return nil, err
+			}
+		}
+		days = append(days, tally)
+	}
+	return days, nil
+}
+
+// Tally is what was spent on a day, or by an account.
+type Tally struct {
+	Name string `json:"name"`
+	store.Spend
+	// Unpriced says that the cost may be more than Micros, as something with no known price was used that day.
+	Unpriced bool `json:"unpriced,omitempty"`
+}
+
+// Accounts lists what the accounts with a prefix have spent on a day, costliest first.
 func (m *Meter) Accounts(ctx context.Context, day string, prefix store.ID) ([]Tally, error) {
 	tallies, err := m.accounts(ctx, day, prefix)
 	unpriced, priceErr := m.unpricedOn(ctx, day)
@@ -159,7 +187,7 @@ func (m *Meter) accounts(ctx context.Context, day string, prefix store.ID) (tall
 			after = record.Name
 		}
 		if len(page) < pageSize {
-			slices.SortStableFunc(tallies, dearestFirst)
+			slices.SortStableFunc(tallies, costliestFirst)
 			return tallies, nil
 		}
 	}
@@ -175,17 +203,17 @@ func (t Tally) describe() i18n.Phrase {
 	return i18n.Words("at least %s", Describe(t.Spend))
 }
 
-// Describe words a spend.
+// Describe gives a spend in words.
 func Describe(s store.Spend) i18n.Phrase {
 	counts := i18n.Words("%d tokens (%d in, %d of them cached; %d out), requests: %d", s.Tokens(), s.Input, s.Cached, s.Output, s.Requests)
 	if s.Micros == 0 {
 		return counts // the model is free, or has no known price
 	}
-	return i18n.Words("%s · %s", Dollars(s.Micros), counts)
+	return i18n.Words("%s · %s", dollars(s.Micros), counts)
 }
 
-// Dollars shows millionths of a dollar, with more digits for small sums.
-func Dollars(micros int64) string {
+// dollars shows millionths of a dollar, with more digits for small sums.
+func dollars(micros int64) string {
 	if micros < 100_000 {
 		return fmt.Sprintf("$%.4f", float64(micros)/1e6)
 	}

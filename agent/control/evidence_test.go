@@ -42,7 +42,7 @@ func TestReplayStopsNoSolvedRun(t *testing.T) {
 				stopped = stopped || u.stop != ""
 				sum.calls, sum.refused, sum.saved = sum.calls+len(calls), sum.refused+len(u.refused), sum.saved+max(0, len(calls)-u.requests)
 			}
-			sum.runs, sum.hinted, sum.stopped = sum.runs+1, sum.hinted+int(number(hinted)), sum.stopped+int(number(stopped))
+			sum.runs, sum.hinted, sum.stopped = sum.runs+1, sum.hinted+int(indicator(hinted)), sum.stopped+int(indicator(stopped))
 		}
 		t.Logf("%s: solved %+v, others %+v", name, *tallies[true], *tallies[false])
 		if solved := tallies[true]; solved.runs != 49 || solved.stopped+solved.refused > 0 {
@@ -86,7 +86,7 @@ func simulate(t *testing.T, choose func(*rand.Rand) string) (answered float64, b
 			if n >= phase.turns-100 && phase.rates[u.verdicts[hintAt].Remedy.Action] == 0.7 {
 				hits++
 			}
-			answered, turns = answered+number(u.stop == ""), turns+1
+			answered, turns = answered+indicator(u.stop == ""), turns+1
 		}
 		bestFirst = append(bestFirst, hits)
 	}

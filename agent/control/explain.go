@@ -21,8 +21,8 @@ const (
 	shownResult = 160
 )
 
-// short is the start of a text, as one line.
-func short(text string, limit int) string {
+// excerpt is the start of a text, as one line.
+func excerpt(text string, limit int) string {
 	head := charset.Head(text, limit)
 	if len(head) < len(text) {
 		head += "…"
@@ -30,28 +30,29 @@ func short(text string, limit int) string {
 	return charset.VisibleLine(charset.OneLine(head))
 }
 
-func (c call) String() string { return short(c.tool, shownName) + " " + short(c.args, shownArgs) }
+func (c call) String() string { return excerpt(c.tool, shownName) + " " + excerpt(c.args, shownArgs) }
 
-// finding says what a rule has found.
-func finding(rule string) i18n.Phrase {
-	switch rule {
-	case stepLimit:
-		return i18n.Words("the step limit was reached")
-	case tokenBudget:
-		return i18n.Words("the turn's tokens were spent")
-	case sameCall:
-		return i18n.Words("the same call kept giving the same result")
-	case pattern:
-		return i18n.Words("the same calls kept coming round with the same results")
-	case nearMisses:
-		return i18n.Words("nearly the same call kept failing")
-	case emptyChain:
-		return i18n.Words("one call after another found nothing")
-	}
-	return i18n.Words("several steps brought nothing new")
+// findings says what each rule has found.
+var findings = map[string]i18n.Text{
+	stepLimit:   "the step limit was reached",
+	tokenBudget: "the turn's tokens were spent",
+	sameCall:    "the same call kept giving the same result",
+	pattern:     "the same calls kept coming round with the same results",
+	nearMisses:  "nearly the same call kept failing",
+	emptyChain:  "one call after another found nothing",
+	noProgress:  "several steps brought nothing new",
 }
 
-// hint words a remedy for the model. It quotes no result, as the model trusts what stands in square brackets.
+// actionNames says what each action has done.
+var actionNames = map[string]i18n.Text{
+	carryOn:   "carried on",
+	retry:     "asked for a corrected try",
+	redirect:  "asked for another approach",
+	compress:  "shortened the context",
+	terminate: "stopped the turn",
+}
+
+// hint tells the model of a remedy. It quotes no result, as the model trusts what stands in square brackets.
 func hint(remedy store.Remedy, f measures) string {
 	advice := "Take a different approach or another tool. If there is none, tell the person what blocks you."
 	switch {
@@ -64,18 +65,19 @@ func hint(remedy store.Remedy, f measures) string {
 	case remedy.Action == compress:
 		advice = "Older context is being shortened. Restate the goal and what you know, then take a step that you have not tried."
 	case remedy.Aside != "":
-		advice = fmt.Sprintf("The tool %q is set aside for %d steps. %s", short(remedy.Aside, shownName), asideFor, advice)
+		advice = fmt.Sprintf("The tool %q is set aside for %d steps. %s", excerpt(remedy.Aside, shownName), asideFor, advice)
 	}
-	return fmt.Sprintf("[You seem to be stuck: %s. %s]", finding(remedy.Rule), advice)
+	return fmt.Sprintf("[You seem to be stuck: %s. %s]", findings[remedy.Rule], advice)
 }
 
-func limited(rule string, limit i18n.Phrase, entries []store.Entry) *feature.Verdict {
+// stopAtLimit ends a turn that has used up its steps or its tokens.
+func stopAtLimit(rule string, limit i18n.Phrase, entries []store.Entry) *feature.Verdict {
 	return &feature.Verdict{Remedy: store.Remedy{Rule: rule, Action: terminate},
 		Stop: i18n.Words("%s\n%s\nWhat I did is kept: ask me to go on, or give me a smaller task.", limit, history.Done(entries))}
 }
 
-// stuck tells the person what was done, what blocked it and what to try.
-func stuck(rule string, f measures, entries []store.Entry) i18n.Phrase {
+// stuckReport tells the person what was done, what blocked it and what to try.
+func stuckReport(rule string, f measures, entries []store.Entry) i18n.Phrase {
 	advice := i18n.Words("Tell me another way to go about it, or give me a smaller task.")
 	switch {
 	case f.polling:
@@ -86,7 +88,7 @@ func stuck(rule string, f measures, entries []store.Entry) i18n.Phrase {
 		advice = i18n.Words("Give me other words to look for, or tell me where to look.")
 	}
 	return i18n.Words("I stopped because %s.\n%s\nI was stuck at: %s → %s\n%s /why shows the steps.",
-		finding(rule), history.Done(entries), f.blocker.String(), short(f.blocker.result, shownResult), advice)
+		findings[rule], history.Done(entries), f.blocker.String(), excerpt(f.blocker.result, shownResult), advice)
 }
 
 // shownLines is how many of a turn's last calls and decisions /why lists.
@@ -98,7 +100,7 @@ func (g *Guard) why(ctx context.Context, c *feature.Call, _ string) error {
 	for _, turn := range slices.Backward(history.Turns(journal)) {
 		if steps, spend := budget.TurnCost(turn); steps > 0 {
 			own := c.Owner || !c.Origin.Address.Group || turn[0].Account == c.Origin.Account
-			c.Say("The last turn:\n%s\nCost: %s", strings.Join(retell(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
+			c.Say("The last turn:\n%s\nCost: %s", strings.Join(describeTurn(c.Origin.Lang, turn, own), "\n"), budget.Describe(spend))
 			return err
 		}
 	}
@@ -106,8 +108,8 @@ func (g *Guard) why(ctx context.Context, c *feature.Call, _ string) error {
 	return err
 }
 
-// retell gives a line for each call and decision. Only the turn's own people see arguments.
-func retell(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
+// describeTurn gives a line for each call and decision. Arguments are shown only if own is set.
+func describeTurn(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
 	count, first, calls := 0, 0, 0 // first is the line of the step's first call
 	for _, e := range turn {
 		switch {
@@ -118,7 +120,7 @@ func retell(lang i18n.Lang, turn []store.Entry, own bool) (lines []string) {
 			first = len(lines)
 			calls = len(e.Calls)
 			for _, made := range e.Calls {
-				shown := short(made.Name, shownName)
+				shown := excerpt(made.Name, shownName)
 				if own {
 					shown = call{made.Name, canonical(made.Args)}.String()
 				}
@@ -148,18 +150,9 @@ func decision(lang i18n.Lang, remedy store.Remedy) (lines []string) {
 	if remedy.Rule == "" {
 		return lines
 	}
-	action := i18n.Words("carried on")
-	switch {
-	case remedy.Aside != "":
-		action = i18n.Words("set %s aside", short(remedy.Aside, shownName))
-	case remedy.Action == retry:
-		action = i18n.Words("asked for a corrected try")
-	case remedy.Action == redirect:
-		action = i18n.Words("asked for another approach")
-	case remedy.Action == compress:
-		action = i18n.Words("shortened the context")
-	case remedy.Action == terminate:
-		action = i18n.Words("stopped the turn")
+	action := lang.F("%s", actionNames[remedy.Action])
+	if remedy.Aside != "" {
+		action = lang.F("set %s aside", excerpt(remedy.Aside, shownName))
 	}
-	return append(lines, lang.F("→ %s: %s", finding(remedy.Rule), action))
+	return append(lines, lang.F("→ %s: %s", findings[remedy.Rule], action))
 }

@@ -2,7 +2,7 @@
 // and which actions are allowed; a bandit only chooses among those. A turn's state is all in its entries.
 //
 // Start at Guard.review: steps.go reads the entries, rules.go measures them and offers actions, learn.go picks one,
-// and rewards the picks once the turn has ended, and explain.go words them.
+// and rewards the picks once the turn has ended, and explain.go puts them into words.
 package control
 
 import (
@@ -44,13 +44,13 @@ func (g *Guard) Feature() feature.Feature {
 // review returns nil while the turn goes well, and then uses neither the store nor randomness.
 func (g *Guard) review(ctx context.Context, step feature.Step) *feature.Verdict {
 	entries := step.Entries
-	steps := follow(recent(entries)).steps
+	steps, _ := readSteps(recent(entries))
 	f := measure(steps, step.Fill)
 	switch count, spend := budget.TurnCost(entries); {
 	case g.MaxSteps > 0 && count >= g.MaxSteps:
-		return limited(stepLimit, i18n.Words("I stopped after %d steps without finishing.", count), entries)
+		return stopAtLimit(stepLimit, i18n.Words("I stopped after %d steps without finishing.", count), entries)
 	case g.MaxTokens > 0 && spend.Tokens() >= int64(g.MaxTokens):
-		return limited(tokenBudget, i18n.Words("I stopped without finishing, as one turn may use only %d tokens.", g.MaxTokens), entries)
+		return stopAtLimit(tokenBudget, i18n.Words("I stopped without finishing, as one turn may use only %d tokens.", g.MaxTokens), entries)
 	case f.idle < leastPatience && f.repeats < hintAt:
 		return nil
 	}
@@ -67,7 +67,7 @@ func (g *Guard) review(ctx context.Context, step feature.Step) *feature.Verdict 
 	}
 	remedy := decide(c, g.random(), f, patience)
 	if remedy.Action == terminate {
-		return &feature.Verdict{Remedy: remedy, Stop: stuck(remedy.Rule, f, entries)}
+		return &feature.Verdict{Remedy: remedy, Stop: stuckReport(remedy.Rule, f, entries)}
 	}
 	return &feature.Verdict{Remedy: remedy, Hint: hint(remedy, f), Compress: remedy.Action == compress}
 }
@@ -120,13 +120,13 @@ func allow(entries []store.Entry, next store.Call) error {
 			break
 		}
 	}
-	t := follow(recent(entries))
-	for _, s := range t.steps[max(0, len(t.steps)-1-asideFor):] {
+	steps, results := readSteps(recent(entries))
+	for _, s := range steps[max(0, len(steps)-1-asideFor):] {
 		if s.remedy.Aside != "" && s.remedy.Aside == next.Name {
 			return errors.New(refusal + "the tool is set aside for now, as it kept giving nothing; use another, or tell the person what blocks you")
 		}
 	}
-	if c := (call{next.Name, canonical(next.Args)}); t.stale[c] && t.latest[c].repeats >= refuseAt-1 {
+	if c := (call{next.Name, canonical(next.Args)}); results.stale[c] && results.latest[c].repeats >= refuseAt-1 {
 		return fmt.Errorf(refusal+"it has given the same result %d times; do something else, or answer with what you have", refuseAt-1)
 	}
 	return nil

@@ -19,13 +19,13 @@ const learned store.Kind[counts] = "control"
 
 const learnedName = "counts"
 
-// The terms of a return. An answer is worth 1.
+// The terms of a return, the discounted sum of rewards. An answer is worth 1.
 const (
-	horizon   = 3 // steps, for a remedy
-	discount  = 0.7
-	newsWorth = 0.3
-	stepCost  = 0.05
-	tokenCost = 1e-6 // a step's tokens cost at most stepCost
+	horizon       = 3 // steps, for a remedy
+	discount      = 0.7
+	progressWorth = 0.3
+	stepCost      = 0.05
+	tokenCost     = 1e-6 // a step's tokens cost at most stepCost
 	// worst is below any return of a remedy. It lets a stop, which returns 0, beat steps that lead nowhere.
 	worst = -0.25
 )
@@ -36,8 +36,8 @@ func (g *Guard) after(_ context.Context, ending feature.Ending) store.Effects {
 	if patienceOf(ending.Entries) == 0 || ending.Failed() && !ending.Stuck {
 		return store.Effects{}
 	}
-	taught := lessons(follow(ending.Entries).steps, !ending.Failed())
-	return store.Effects{Inbox: []store.Input{feature.Queue(chore, ending.Turn.Origin, taught)}}
+	steps, _ := readSteps(ending.Entries)
+	return store.Effects{Inbox: []store.Input{feature.Queue(chore, ending.Turn.Origin, lessons(steps, !ending.Failed()))}}
 }
 
 // learn adds what after queued to the stored counts.
@@ -70,9 +70,9 @@ func lessons(steps []step, answered bool) (taught []lesson) {
 // The turn's outcome stands in for the value of the rest, if those n steps got it moving.
 func reward(after []step, n int, answered bool) float64 {
 	after = after[:min(n, len(after))]
-	sum := number(answered && slices.ContainsFunc(after, func(s step) bool { return s.fruitful }))
+	sum := indicator(answered && slices.ContainsFunc(after, func(s step) bool { return s.productive }))
 	for _, s := range slices.Backward(after) {
-		sum = newsWorth*number(s.fruitful) - stepCost - min(stepCost, tokenCost*float64(s.tokens)) + discount*sum
+		sum = progressWorth*indicator(s.productive) - stepCost - min(stepCost, tokenCost*float64(s.tokens)) + discount*sum
 	}
 	return min(1, max(0, (sum-worst)/(1-worst)))
 }
@@ -91,7 +91,7 @@ type counts struct {
 	Arms  map[string]arm `json:"arms"`
 }
 
-// arm sums an arm's rewards, and what they fell short of 1.
+// arm is the record of one choice: the sum of its rewards, and the sum of 1 less each.
 type arm struct {
 	Wins   float64 `json:"wins"`
 	Losses float64 `json:"losses"`

@@ -50,7 +50,7 @@ func TestAProvidersFailureTeachesNothing(t *testing.T) {
 }
 
 func TestRewardsFallWithStepsTokensAndFailure(t *testing.T) {
-	news, idle, dear := step{fruitful: true}, step{}, step{fruitful: true, tokens: 30000}
+	news, idle, dear := step{productive: true}, step{}, step{productive: true, tokens: 30000}
 	order := []float64{
 		reward([]step{news}, horizon, true),
 		reward([]step{dear}, horizon, true),

@@ -29,7 +29,7 @@ const (
 	stopAt   = 6
 )
 
-// These count fruitless steps in a row.
+// These count unproductive steps in a row.
 const (
 	leastPatience = 2
 	asideFrom     = 4
@@ -40,8 +40,8 @@ const (
 const (
 	// asideFor is how many steps a tool stays aside.
 	asideFor = 2
-	// crowded is the saturation from which compressing may help.
-	crowded = 0.6
+	// compressFrom is how full the window must be before compressing may help.
+	compressFrom = 0.6
 )
 
 // diagnose names the rule that applies, the most specific first, or gives "".
@@ -73,7 +73,7 @@ func candidates(rule string, f measures) []string {
 	if f.repeats < hintAt {
 		actions = append(actions, carryOn)
 	}
-	if f.saturation >= crowded && rule != emptyChain {
+	if f.saturation >= compressFrom && rule != emptyChain {
 		actions = append(actions, compress)
 	}
 	if f.idle >= mayStopFrom {
@@ -111,15 +111,15 @@ const (
 
 // measures describe a turn after a step. The rules go by the counts, and the bandit's prior by the shares, which lie in [0, 1].
 type measures struct {
-	idle    int  // fruitless steps in a row, without those that check again
+	idle    int  // unproductive steps in a row, without those that check again
 	repeats int  // of the last step's most repeated call
 	empties int  // empty results in a row
 	cycle   bool // the last steps' calls have come round twice
-	polling bool // one of the last two calls looked at a background job, which is reported when it ends anyway
+	polling bool // one of the last two calls looked at a background process, which is reported when it ends anyway
 
-	trend                          float64 // of fruitful steps, smoothed
+	trend                          float64 // of productive steps, smoothed
 	diversity                      float64 // distinct tools per call
-	errorRate, emptyRate, repeated float64 // repeated is of outputs
+	errorRate, emptyRate, repeated float64 // repeated is the share of duplicate results
 	saturation                     float64
 
 	// blocker is the last call that ran, and refused is true if a later one did not.
@@ -138,19 +138,19 @@ func measure(steps []step, saturation float64) measures {
 	}
 	share := 1 / float64(max(1, len(attempts)))
 	for i, a := range attempts {
-		f.diversity += share * number(!slices.ContainsFunc(attempts[:i], func(b attempt) bool { return a.tool == b.tool }))
-		f.errorRate += share * number(a.failed)
-		f.emptyRate += share * number(a.empty)
-		f.repeated += share * number(a.echo)
+		f.diversity += share * indicator(!slices.ContainsFunc(attempts[:i], func(b attempt) bool { return a.tool == b.tool }))
+		f.errorRate += share * indicator(a.failed)
+		f.emptyRate += share * indicator(a.empty)
+		f.repeated += share * indicator(a.duplicate)
 	}
 	f.polling = slices.ContainsFunc(attempts[max(0, len(attempts)-2):], attempt.polls)
 	return f
 }
 
-// count brings the trend and the counts up to one more step.
+// count adds a step to the trend and the counts.
 func (f *measures) count(s step) {
-	f.trend += smoothing * (number(s.fruitful) - f.trend)
-	if s.fruitful {
+	f.trend += smoothing * (indicator(s.productive) - f.trend)
+	if s.productive {
 		f.idle = 0
 	} else if !slices.ContainsFunc(s.attempts, func(a attempt) bool { return a.recheck }) {
 		f.idle++
@@ -158,7 +158,7 @@ func (f *measures) count(s step) {
 	f.repeats = 0
 	for _, a := range s.attempts {
 		f.repeats = max(f.repeats, a.repeats)
-		if a.fruitful {
+		if a.productive {
 			f.repeats = 1
 		}
 		f.refused = a.refused
@@ -173,7 +173,7 @@ func (f *measures) count(s step) {
 	}
 }
 
-// polls reports whether the call looked at a background job, or would have if it had not been refused.
+// polls reports whether the call looked at a background process, or would have if it had not been refused.
 func (a attempt) polls() bool { return a.tool == "jobs" && (a.refused || !a.failed) }
 
 // cycles reports whether the steps end in a pattern of two to four, not all the same, that has been made twice.
@@ -189,7 +189,7 @@ func cycles(steps []step) bool {
 	return false
 }
 
-func number(b bool) float64 {
+func indicator(b bool) float64 {
 	if b {
 		return 1
 	}

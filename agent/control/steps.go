@@ -24,10 +24,10 @@ type attempt struct {
 	call
 	result                 string
 	failed, empty, refused bool
-	// fruitful is true if the result is news. echo is true if some call has given it before.
-	fruitful, echo bool
-	// recheck is true if the call is made again for the first time since another brought news, as
-	// checks are after an edit. That is no progress, but neither is it held against the turn.
+	// productive is true if the result is new information, and duplicate if some call has given it before.
+	productive, duplicate bool
+	// recheck is true if the call is made again for the first time since another was productive, as
+	// tests are after an edit. That is no progress, but it does not count against the turn either.
 	recheck bool
 	// nearMiss is true if nearly the same arguments have failed in the same way.
 	nearMiss bool
@@ -39,34 +39,28 @@ type attempt struct {
 type step struct {
 	attempts []attempt
 	tokens   int
-	// fruitful is true if the step brought news, was the answer, or was followed by the person's words.
-	fruitful bool
-	remedy   store.Remedy // zero if none followed it
+	// productive is true if the step brought new information, was the answer, or was followed by the person's words.
+	productive bool
+	remedy     store.Remedy // zero if none followed it
 }
 
-// trail is what a turn has done.
-type trail struct {
-	steps []step
-	known
-}
-
-// known is what calls have given since the person last spoke.
-type known struct {
-	latest   map[call]streak
-	givers   map[string][]call // by result
+// seen is what calls have given since the person last spoke.
+type seen struct {
+	latest   map[call]lastResult
+	byResult map[string][]call
 	failures []failure
-	// stale holds the calls that were made since the last news, or brought it.
+	// stale holds the last productive call, and those made since.
 	stale map[call]bool
 }
 
-// streak is a call's latest result, made stable, and its repeats.
-type streak struct {
+// lastResult is a call's latest result, as stable gives it, and how often it was repeated.
+type lastResult struct {
 	result  string
 	repeats int
 }
 
-func nothingKnown() known {
-	return known{latest: map[call]streak{}, givers: map[string][]call{}, stale: map[call]bool{}}
+func nothingSeen() seen {
+	return seen{latest: map[call]lastResult{}, byResult: map[string][]call{}, stale: map[call]bool{}}
 }
 
 // recent is the entries of the model's last steps.
@@ -83,43 +77,43 @@ func recent(entries []store.Entry) []store.Entry {
 	return entries
 }
 
-// follow reads the model's steps from a turn's entries.
-func follow(entries []store.Entry) trail {
-	t := trail{known: nothingKnown()}
+// readSteps reads the model's steps from a turn's entries.
+func readSteps(entries []store.Entry) (steps []step, results seen) {
+	results = nothingSeen()
 	var calls []store.Call
 	for _, e := range entries {
 		if e.Role == store.Assistant {
 			calls = nil
 			if e.ByModel() {
 				calls = e.Calls
-				t.steps = append(t.steps, step{tokens: e.Usage.Input + e.Usage.Output, fruitful: len(calls) == 0})
+				steps = append(steps, step{tokens: e.Usage.Input + e.Usage.Output, productive: len(calls) == 0})
 			}
 		}
-		if len(t.steps) == 0 {
+		if len(steps) == 0 {
 			continue
 		}
-		switch last := &t.steps[len(t.steps)-1]; {
+		switch last := &steps[len(steps)-1]; {
 		case e.Remedy != nil:
 			last.remedy = *e.Remedy
 		case e.Role == store.User && e.Account != "":
 			// The person may have fixed what was wrong, or asked for the same again.
-			t.known = nothingKnown()
-			last.fruitful = true
+			results = nothingSeen()
+			last.productive = true
 			last.attempts = nil
-			for i := range t.steps {
-				t.steps[i].remedy.Aside = ""
+			for i := range steps {
+				steps[i].remedy.Aside = ""
 			}
 		case e.Role == store.Tool && e.Answers < len(calls):
-			a := t.judge(calls[e.Answers], e)
+			a := results.add(calls[e.Answers], e)
 			last.attempts = append(last.attempts, a)
-			last.fruitful = last.fruitful || a.fruitful
+			last.productive = last.productive || a.productive
 		}
 	}
-	return t
+	return steps, results
 }
 
-// judge compares a call and its result with the earlier ones, and adds them to those.
-func (k *known) judge(made store.Call, result store.Entry) attempt {
+// add compares a call and its result with the earlier ones, and adds them to those.
+func (s *seen) add(made store.Call, result store.Entry) attempt {
 	a := attempt{
 		call:    call{made.Name, canonical(made.Args)},
 		result:  result.Text,
@@ -128,41 +122,41 @@ func (k *known) judge(made store.Call, result store.Entry) attempt {
 		refused: result.Refused,
 		empty:   foundNothing(result.Text),
 	}
-	before, again := k.latest[a.call]
+	before, again := s.latest[a.call]
 	text := stable(result)
 	if again && (a.refused || before.result == text) {
 		a.repeats = 2
-		if k.stale[a.call] {
+		if s.stale[a.call] {
 			a.repeats = before.repeats + 1
 		}
 	}
 	if a.refused {
 		if again {
-			k.latest[a.call] = streak{before.result, a.repeats}
-			k.stale[a.call] = true
+			s.latest[a.call] = lastResult{before.result, a.repeats}
+			s.stale[a.call] = true
 		}
 		return a
 	}
-	a.echo = len(k.givers[text]) > 0
-	a.recheck = again && !k.stale[a.call]
-	newResult := !slices.Contains(k.givers[text], a.call)
-	a.fruitful = newResult && (again || !a.empty) // to find nothing is news only where there was something before
+	a.duplicate = len(s.byResult[text]) > 0
+	a.recheck = again && !s.stale[a.call]
+	newResult := !slices.Contains(s.byResult[text], a.call)
+	a.productive = newResult && (again || !a.empty) // finding nothing is new only if the call found something before
 	if a.failed && !again {
 		f := failureOf(a)
-		for _, earlier := range k.failures[max(0, len(k.failures)-lookBack):] {
+		for _, earlier := range s.failures[max(0, len(s.failures)-lookBack):] {
 			if f.alike(earlier) {
-				a.fruitful = false
+				a.productive = false
 				a.nearMiss = a.nearMiss || f.near(earlier)
 			}
 		}
-		k.failures = append(k.failures, f)
+		s.failures = append(s.failures, f)
 	}
-	if a.fruitful {
-		clear(k.stale)
+	if a.productive {
+		clear(s.stale)
 	}
-	k.latest[a.call] = streak{text, a.repeats}
-	k.givers[text] = append(k.givers[text], a.call)
-	k.stale[a.call] = true
+	s.latest[a.call] = lastResult{text, a.repeats}
+	s.byResult[text] = append(s.byResult[text], a.call)
+	s.stale[a.call] = true
 	return a
 }
 
@@ -198,7 +192,7 @@ func stable(result store.Entry) string {
 		for i < len(text) && (isDigit(text[i]) || text[i] == '.') {
 			i++
 		}
-		// A number within a word is none, unless it goes on from a duration, as in 1m30s.
+		// Digits within a word are no duration, unless they continue one, as in 1m30s.
 		if n := timeUnit(text[i:]); n > 0 && (start == from || !isLetter(text[start-1])) {
 			kept.WriteString(text[from:start])
 			from = i + n

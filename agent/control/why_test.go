@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -21,10 +22,8 @@ func (j journal) Journal(context.Context, store.SessionID) ([]store.Entry, error
 
 func sendWhy(t *testing.T, entries []store.Entry, c feature.Call) string {
 	t.Helper()
-	if err := why(journal{entries: entries}).Run(t.Context(), &c, ""); err != nil || len(c.Outbox) != 1 {
-		t.Fatal(err, c.Outbox)
-	}
-	return c.Outbox[0].Text
+	guard := &Guard{Store: journal{entries: entries}}
+	return tooltest.Command(t, guard.Feature(), &c, "/why")
 }
 
 func TestWhyShowsTheLastTurn(t *testing.T) {

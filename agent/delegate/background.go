@@ -19,11 +19,11 @@ const (
 	maxMail = 4000 // bytes
 )
 
-// tasks are the subagents that outlive the turn that started them. A chat has a few numbered
+// pool holds the subagents that outlive the turn that started them. A chat has a few numbered
 // sessions for them, which only its own turns fill, so their state in the store is the whole list.
-type tasks struct{ db store.Store }
+type pool struct{ db store.Store }
 
-// slot is the session of a chat's task with a number from 1.
+// slot is the session of a chat's subagent with a number from 1.
 func slot(chat store.Address, number int) store.SessionID {
 	return store.WorkSession(chat.Channel, "task", chat.Path()+"/"+strconv.Itoa(number))
 }
@@ -31,20 +31,20 @@ func slot(chat store.Address, number int) store.SessionID {
 // title is the start of a turn's task, on one line.
 func title(turn store.Turn) string { return charset.Brief(turn.Task, 80) }
 
-// reportToChat says which task an answer is that of.
+// reportToChat heads an answer with the task that it is for.
 func reportToChat(_ context.Context, e *feature.Ending) store.Effects {
 	if !e.Failed() {
-		e.Answer.Text = e.Turn.Origin.Lang.F("Background subagent done: %s", title(e.Turn)) + "\n\n" + lastWords(e)
+		e.Answer.Text = e.Turn.Origin.Lang.F("Background subagent done: %s", title(e.Turn)) + "\n\n" + finalAnswer(e)
 	}
 	e.Explain(i18n.Words("This background subagent could not finish: %s", title(e.Turn)))
 	e.Answer.Asker = e.Turn.Origin.Account // it answers them, though it replies to no message
 	return store.Effects{}
 }
 
-// find returns a task's turn, begun or not, or nil.
-func (t tasks) find(ctx context.Context, chat store.Address, number int) (*store.Turn, error) {
+// find returns a subagent's turn, begun or not, or nil.
+func (p pool) find(ctx context.Context, chat store.Address, number int) (*store.Turn, error) {
 	id := slot(chat, number)
-	inbox, err := t.db.Inbox(ctx, id) // first, as a task moves from there to the session
+	inbox, err := p.db.Inbox(ctx, id) // first, as work moves from there to the session
 	if err != nil {
 		return nil, err
 	}
@@ -53,15 +53,15 @@ func (t tasks) find(ctx context.Context, chat store.Address, number int) (*store
 			return &store.Turn{Origin: input.Origin, Task: input.Text, Run: input.Run}, nil
 		}
 	}
-	session, err := t.db.Session(ctx, id)
+	session, err := p.db.Session(ctx, id)
 	return session.Turn, err
 }
 
-// start adds to a call the writes that start tasks.
-func (t tasks) start(ctx context.Context, call *feature.Call, children []child) (string, error) {
+// start adds to a call the writes that start subagents.
+func (p pool) start(ctx context.Context, call *feature.Call, children []child) (string, error) {
 	var free []int
 	for number := 1; number <= slots; number++ {
-		turn, err := t.find(ctx, call.Origin.Address, number)
+		turn, err := p.find(ctx, call.Origin.Address, number)
 		if err != nil {
 			return "", err
 		}
@@ -80,11 +80,11 @@ func (t tasks) start(ctx context.Context, call *feature.Call, children []child) 
 	return fmt.Sprintf("Started, with the numbers %v. Each reports to the chat when it is done; /agents lists them.", free[:len(children)]), nil
 }
 
-// list describes a chat's tasks.
-func (t tasks) list(ctx context.Context, origin store.Origin) (string, error) {
+// list describes a chat's subagents.
+func (p pool) list(ctx context.Context, origin store.Origin) (string, error) {
 	var lines []string
 	for number := 1; number <= slots; number++ {
-		turn, err := t.find(ctx, origin.Address, number)
+		turn, err := p.find(ctx, origin.Address, number)
 		if err != nil {
 			return "", err
 		}
@@ -95,39 +95,39 @@ func (t tasks) list(ctx context.Context, origin store.Origin) (string, error) {
 	return cmp.Or(strings.Join(lines, "\n"), origin.Lang.F("No subagent is running in the background here.")), nil
 }
 
-// reach checks that a task is there, and that the caller may direct it. A task acts with its starter's rights, so unless
-// anyones is set, it must be the caller's own and have only a member's: an owner's routine in a group has no more than that.
-func (t tasks) reach(ctx context.Context, call *feature.Call, number int, anyones bool) error {
-	turn, err := t.find(ctx, call.Origin.Address, number)
+// authorize checks that a subagent exists, and that the caller may direct it. It acts with the rights of whoever started it. So unless
+// the caller is privileged, it must be their own and have only a member's rights, which is all that an owner's routine has in a group.
+func (p pool) authorize(ctx context.Context, call *feature.Call, number int, privileged bool) error {
+	turn, err := p.find(ctx, call.Origin.Address, number)
 	switch {
 	case err != nil:
 		return err
 	case turn == nil:
 		return i18n.Errorf("no background subagent has the number %d", number)
-	case !anyones && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
+	case !privileged && (turn.Origin.Person != call.Origin.Person || !turn.Run.Member):
 		return i18n.Errorf("subagent %d is someone else's", number)
 	}
 	return nil
 }
 
-// send adds to a call the write that gives a task a message, which it reads before its next step.
-func (t tasks) send(ctx context.Context, call *feature.Call, number int, text string) error {
+// send adds to a call the write that gives a subagent a message, which it reads before its next step.
+func (p pool) send(ctx context.Context, call *feature.Call, number int, text string) error {
 	if strings.TrimSpace(text) == "" || len(text) > maxMail {
 		return i18n.Errorf("a message needs 1 to %d bytes of text", maxMail)
 	}
-	err := t.reach(ctx, call, number, call.Owner)
+	err := p.authorize(ctx, call, number, call.Owner)
 	if err == nil {
 		call.Inbox = append(call.Inbox, store.Input{Session: slot(call.Origin.Address, number), Kind: store.Mail, Origin: call.Origin, At: time.Now(), Text: text})
 	}
 	return err
 }
 
-// stop adds to a call the write that ends a task.
-func (t tasks) stop(ctx context.Context, call *feature.Call, number int) error {
+// stop adds to a call the write that ends a subagent.
+func (p pool) stop(ctx context.Context, call *feature.Call, number int) error {
 	if call.Unattended {
 		return i18n.Errorf("only the chat can stop a background subagent")
 	}
-	err := t.reach(ctx, call, number, call.Owner || call.Admin)
+	err := p.authorize(ctx, call, number, call.Owner || call.Admin)
 	if err == nil {
 		call.Interrupts = append(call.Interrupts, store.Interrupt{Session: slot(call.Origin.Address, number), Discard: true})
 	}
@@ -141,20 +141,20 @@ func cutNumber(args string) (number int, rest string) {
 	return number, rest
 }
 
-func (t tasks) sendCommand(ctx context.Context, call *feature.Call, args string) error {
+func (p pool) sendCommand(ctx context.Context, call *feature.Call, args string) error {
 	number, text := cutNumber(args)
 	call.Say("It will read that before its next step.")
-	return t.send(ctx, call, number, text)
+	return p.send(ctx, call, number, text)
 }
 
-func (t tasks) stopCommand(ctx context.Context, call *feature.Call, args string) error {
+func (p pool) stopCommand(ctx context.Context, call *feature.Call, args string) error {
 	number, _ := cutNumber(args)
 	call.Say("Stopped.")
-	return t.stop(ctx, call, number)
+	return p.stop(ctx, call, number)
 }
 
-func (t tasks) listCommand(ctx context.Context, call *feature.Call, _ string) error {
-	list, err := t.list(ctx, call.Origin)
+func (p pool) listCommand(ctx context.Context, call *feature.Call, _ string) error {
+	list, err := p.list(ctx, call.Origin)
 	call.Say("%s\n\nSend /agents stop NUMBER or /agents send NUMBER TEXT.", list)
 	return err
 }

@@ -21,25 +21,25 @@ import (
 const (
 	maxChildren = 4
 	maxTask     = 16000 // bytes, of a task and of a shape
-	// maxMisfits is how often a subagent is asked again for an answer of the right shape.
-	maxMisfits = 2
-	// lookAgain is how often a waiting parent makes sure that its children are still there.
-	lookAgain = 5 * time.Minute
+	// maxRetries is how often a subagent is asked again for an answer of the right shape.
+	maxRetries = 2
+	// recheckEvery is how often a waiting parent makes sure that its children are still there.
+	recheckEvery = 5 * time.Minute
 
 	// The kinds of work: a subagent that reports to its parent, and one that reports to the chat.
 	awaitedKind    = "subagent"
 	backgroundKind = "background"
 
-	// terms is in the state of a subagent's run, and family in that of the call that waits for some.
-	terms  = store.Field[assignment]("subagent")
-	family = store.Field[[]child]("children")
+	// assigned is in the state of a subagent's run, and awaitedChildren in that of the call that waits for some.
+	assigned        = store.Field[assignment]("subagent")
+	awaitedChildren = store.Field[[]child]("children")
 )
 
-// assignment is what a subagent must keep to.
+// assignment is what a subagent is given beside its task.
 type assignment struct {
 	Shape    string `json:"shape,omitempty"` // the JSON Schema of its answer
 	Worktree string `json:"worktree,omitempty"`
-	Misfits  int    `json:"misfits,omitempty"` // answers so far that lacked the shape
+	Retries  int    `json:"misfits,omitempty"` // answers so far that lacked the shape
 }
 
 // child is a subagent that a turn waits for.
@@ -66,41 +66,41 @@ type delegateArgs struct {
 // Feature brings the tool delegate, both kinds of subagent and /agents.
 func Feature(db store.Store) feature.Feature {
 	const doc = "Hand self-contained tasks to subagents that have your tools and workspace, side by side, and get their answers."
-	t := tasks{db}
+	p := pool{db}
 	awaited := feature.Kind{Name: awaitedKind, Group: feature.Subagents, Unattended: true, Subagent: true, Brief: brief, Verify: verify, End: reportToParent}
 	background := awaited
 	background.Name, background.Tools, background.End = backgroundKind, []feature.Tool{feature.Notify()}, reportToChat
 	return feature.Feature{
 		Name:  "subagents",
-		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, t.delegate).OnDemand("subagents").In(feature.Subagents).Alone()},
+		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, p.delegate).OnDemand("subagents").In(feature.Subagents).Alone()},
 		Kinds: []feature.Kind{awaited, background},
 		Ops: []feature.Op{
-			{Command: "agents send NUMBER TEXT", Group: feature.Subagents, Run: t.sendCommand},
-			{Command: "agents stop NUMBER", Group: feature.Subagents, Run: t.stopCommand},
-			{Command: "agents", Group: feature.Subagents, Run: t.listCommand, Help: i18n.Text("List, message or stop background subagents")},
+			{Command: "agents send NUMBER TEXT", Group: feature.Subagents, Run: p.sendCommand},
+			{Command: "agents stop NUMBER", Group: feature.Subagents, Run: p.stopCommand},
+			{Command: "agents", Group: feature.Subagents, Run: p.listCommand, Help: i18n.Text("List, message or stop background subagents")},
 		},
 	}
 }
 
 // delegate runs again each time that a child's report wakes the turn.
-func (t tasks) delegate(ctx context.Context, call *feature.Call, args delegateArgs) (string, error) {
+func (p pool) delegate(ctx context.Context, call *feature.Call, args delegateArgs) (string, error) {
 	switch args.Action {
 	case "list":
-		return t.list(ctx, call.Origin)
+		return p.list(ctx, call.Origin)
 	case "send":
-		return "Sent.", t.send(ctx, call, args.Number, args.Text)
+		return "Sent.", p.send(ctx, call, args.Number, args.Text)
 	case "stop":
-		return "Stopped.", t.stop(ctx, call, args.Number)
+		return "Stopped.", p.stop(ctx, call, args.Number)
 	}
 	work := call.Work
-	children := family.Get(work.Turn.Call)
+	children := awaitedChildren.Get(work.Turn.Call)
 	if children == nil {
 		var err error
 		if children, err = assign(ctx, call, args); err != nil {
 			return "", err
 		}
 		if args.Background {
-			return t.start(ctx, call, children)
+			return p.start(ctx, call, children)
 		}
 		for i := range children {
 			children[i].Session = store.WorkSession(call.Origin.Address.Channel, "sub", feature.ShortID(12))
@@ -116,12 +116,12 @@ func (t tasks) delegate(ctx context.Context, call *feature.Call, args delegateAr
 	if !launch(call, children, args.Pipeline) {
 		return answers(call, children)
 	}
-	family.Set(&work.Turn.Call, children)
-	work.Turn.Waits = time.Now().Add(lookAgain)
+	awaitedChildren.Set(&work.Turn.Call, children)
+	work.Turn.Waits = time.Now().Add(recheckEvery)
 	return "", cmp.Or(work.Commit(ctx), feature.ErrParked)
 }
 
-// assign checks what the model asks for, and returns a child for each task, but for its session.
+// assign checks what the model asks for, and returns a child for each task, with no session yet.
 func assign(ctx context.Context, call *feature.Call, args delegateArgs) (children []child, err error) {
 	args.Tasks = slices.DeleteFunc(args.Tasks, func(task string) bool { return strings.TrimSpace(task) == "" })
 	given := assignment{Shape: args.Shape.String()}
@@ -150,7 +150,7 @@ func assign(ctx context.Context, call *feature.Call, args delegateArgs) (childre
 				return nil, err
 			}
 		}
-		terms.Set(&run.State, given)
+		assigned.Set(&run.State, given)
 		children = append(children, child{Task: task, Run: run})
 	}
 	return children, nil
@@ -203,7 +203,7 @@ func collect(ctx context.Context, call *feature.Call, children []child) error {
 	return nil
 }
 
-// launch adds the children whose time has come to the next commit, and reports whether any is running.
+// launch adds the children that can start to the next commit, and reports whether any is running.
 func launch(call *feature.Call, children []child, pipeline bool) (running bool) {
 	for i := range children {
 		c := &children[i]
@@ -221,12 +221,12 @@ func launch(call *feature.Call, children []child, pipeline bool) (running bool) 
 	return running
 }
 
-// answers words the call's result, in which each child has its share.
+// answers gives the call's result, in which each child has its share.
 func answers(call *feature.Call, children []child) (string, error) {
 	var lines []string
 	for i, c := range children {
 		state := map[script.State]string{"": "was skipped", script.Worked: "has answered", script.Missed: "has failed"}[c.State]
-		if worktree := terms.Get(c.Run.State).Worktree; worktree != "" {
+		if worktree := assigned.Get(c.Run.State).Worktree; worktree != "" {
 			state += ", in the worktree and branch " + worktree
 		}
 		answer, _ := call.Shorten(c.Answer, call.MaxResult/len(children))
@@ -247,7 +247,7 @@ func brief(input store.Input) string {
 	if input.Run.Kind == backgroundKind {
 		text = "[You are a subagent in the background. Do this task by yourself; your last message goes to the chat."
 	}
-	given := terms.Get(input.Run.State)
+	given := assigned.Get(input.Run.State)
 	if given.Worktree != "" {
 		text += fmt.Sprintf(" Change files only in the git worktree %s, and commit there.", given.Worktree)
 	}
@@ -257,9 +257,9 @@ func brief(input store.Input) string {
 	return feature.Briefing(text+"]", input)
 }
 
-// verify holds a subagent's answer to its shape, if it was given one.
+// verify checks a subagent's answer against its shape, if it was given one.
 func verify(work *feature.Work, answer string) (notes string, err error) {
-	given := terms.Get(work.Turn.Run.State)
+	given := assigned.Get(work.Turn.Run.State)
 	if given.Shape == "" {
 		return "", nil
 	}
@@ -270,11 +270,11 @@ func verify(work *feature.Work, answer string) (notes string, err error) {
 	switch {
 	case err == nil:
 		return "", nil
-	case given.Misfits == maxMisfits:
+	case given.Retries == maxRetries:
 		return "", fmt.Errorf("the answer does not have the shape that was asked for (%w)", err)
 	}
-	given.Misfits++
-	terms.Set(&work.Turn.Run.State, given)
+	given.Retries++
+	assigned.Set(&work.Turn.Run.State, given)
 	return fmt.Sprintf("[Your answer must be only JSON of the shape that was asked for: %.300s]", err), nil
 }
 
@@ -284,9 +284,9 @@ func unfenced(answer string) string {
 	return strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(answer, "```json"), "```"))
 }
 
-// lastWords is a subagent's answer, or why it has none.
-func lastWords(e *feature.Ending) string {
-	if terms.Get(e.Turn.Run.State).Shape != "" {
+// finalAnswer is a subagent's answer, or why it has none.
+func finalAnswer(e *feature.Ending) string {
+	if assigned.Get(e.Turn.Run.State).Shape != "" {
 		return unfenced(e.Answer.Text)
 	}
 	return e.Answer.Text
@@ -296,7 +296,7 @@ func lastWords(e *feature.Ending) string {
 func reportToParent(_ context.Context, e *feature.Ending) store.Effects {
 	e.Quiet = true
 	report := store.Input{Session: e.Turn.Run.Parent, Kind: store.Report, Origin: e.Turn.Origin, At: time.Now(),
-		Text: lastWords(e), Key: string(e.Session), Failed: e.Failed()}
+		Text: finalAnswer(e), Key: string(e.Session), Failed: e.Failed()}
 	_, report.Spent = budget.TurnCost(e.Entries)
 	return store.Effects{Inbox: []store.Input{report}}
 }

@@ -25,11 +25,10 @@ func (p *Pool) trigger(text string) string {
 }
 
 // save adds to a call the writes that store a version which someone wrote. It brings a retired gene back.
-func (p *Pool) save(ctx context.Context, call *feature.Call, s *registry, g *Gene, v Version) error {
+func (p *Pool) save(ctx context.Context, call *feature.Call, reg *registry, g *Gene, v Version) error {
 	tidy := func(texts []string, clean func(string) string) (kept []string) {
 		for _, text := range texts {
-			text = clean(text)
-			if text != "" {
+			if text = clean(text); text != "" {
 				kept = append(kept, text)
 			}
 		}
@@ -53,11 +52,11 @@ func (p *Pool) save(ctx context.Context, call *feature.Call, s *registry, g *Gen
 	if g.Retired {
 		g.Retired, g.Recent = false, ""
 	}
-	if err := s.makeRoom(ctx, g.Name); err != nil {
+	if err := reg.makeRoom(ctx, g.Name); err != nil {
 		return err
 	}
-	s.put(*g)
-	call.Add(s.effects())
+	reg.put(*g)
+	call.Add(reg.effects())
 	return nil
 }
 
@@ -71,17 +70,17 @@ type toolArgs struct {
 
 func (p *Pool) act(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	origin := call.Origin
-	s, g, err := p.find(ctx, origin.Scope(), args.Name)
+	reg, g, err := p.find(ctx, origin.Scope(), args.Name)
 	if err != nil {
 		return "", err
 	}
 	v := Version{Triggers: args.Triggers, Strategy: args.Strategy, Avoid: args.Avoid, Source: Saved, By: origin.Account}
 	switch {
 	case args.Action == "list":
-		all, err := s.list(ctx)
+		all, err := reg.list(ctx)
 		var lines []string
 		for _, g := range all {
-			lines = append(lines, g.Current().line(g.Name)+" "+g.standing(i18n.English))
+			lines = append(lines, g.Current().line(g.Name)+" "+g.stats(i18n.English))
 		}
 		return cmp.Or(strings.Join(lines, "\n"), "There are none."), err
 	case args.Action != "save" && args.Action != "remove":
@@ -93,7 +92,7 @@ func (p *Pool) act(ctx context.Context, call *feature.Call, args toolArgs) (stri
 	case sourcesOf(call, g).copied(g.Name, v):
 		return "", errors.New("that repeats text from a page, a file or a tool's result; say what you have learned in your own words")
 	}
-	if err := p.save(ctx, call, s, &g, v); err != nil {
+	if err := p.save(ctx, call, reg, &g, v); err != nil {
 		return "", err
 	}
 	if origin.Address.Group {
@@ -113,7 +112,7 @@ func (p *Pool) showCommand(ctx context.Context, call *feature.Call, name string)
 
 func (p *Pool) editCommand(ctx context.Context, call *feature.Call, args string) error {
 	name := strings.Fields(args)[0]
-	s, g, err := p.find(ctx, call.Origin.Scope(), name)
+	reg, g, err := p.find(ctx, call.Origin.Scope(), name)
 	if err != nil {
 		return err
 	}
@@ -122,7 +121,7 @@ func (p *Pool) editCommand(ctx context.Context, call *feature.Call, args string)
 		return err
 	}
 	v.Source, v.By = Edited, call.Origin.Account
-	err = p.save(ctx, call, s, &g, v)
+	err = p.save(ctx, call, reg, &g, v)
 	call.Say("The gene %s is saved as version %d.", g.Name, g.Current().Number)
 	return err
 }
@@ -146,7 +145,7 @@ func (p *Pool) overview(ctx context.Context, call *feature.Call, _ string) error
 	all, err := p.list(ctx, call.Origin.Scope())
 	var lines strings.Builder
 	for _, g := range all {
-		fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.standing(call.Origin.Lang))
+		fmt.Fprintf(&lines, "%s v%d · %s\n", g.Name, g.Current().Number, g.stats(call.Origin.Lang))
 	}
 	call.Say("%s\nSend /genes show NAME, /genes remove NAME, or /genes edit NAME with any of these lines:\n%s", lines.String(), form)
 	return err
@@ -175,8 +174,9 @@ func edited(v Version, fields string) (Version, error) {
 	return v, nil
 }
 
-func (g Gene) standing(lang i18n.Lang) string {
-	text := lang.F("%d of %d uses went well, streak %+d", g.Wins, g.Uses, g.Streak())
+// stats says how well a gene has done.
+func (g Gene) stats(lang i18n.Lang) string {
+	text := lang.F("%d of %d uses went well, streak %+d", g.Wins, g.Uses, g.streak())
 	if g.Retired {
 		return lang.F("%s (retired)", text)
 	}
@@ -187,10 +187,9 @@ func (g Gene) standing(lang i18n.Lang) string {
 func (g Gene) show(lang i18n.Lang) string {
 	v := g.Current()
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s · %s\ntriggers: %s\nstrategy: %s\navoid: %s\n", g.Name, g.standing(lang),
+	fmt.Fprintf(&text, "%s · %s\ntriggers: %s\nstrategy: %s\navoid: %s\n", g.Name, g.stats(lang),
 		strings.Join(v.Triggers, ", "), v.Strategy, strings.Join(slices.Concat(v.Avoid, v.Cues), "; "))
-	sources := map[Source]i18n.Text{BuiltIn: i18n.Text("built in"), Saved: i18n.Text("saved by the model"), Edited: i18n.Text("edited"),
-		Learned: i18n.Text("learned"), Restored: i18n.Text("rolled back")}
+	sources := map[Source]i18n.Text{BuiltIn: "built in", Saved: "saved by the model", Edited: "edited", Learned: "learned", Restored: "rolled back"}
 	for _, v := range slices.Backward(g.Versions) {
 		fmt.Fprintf(&text, "\nv%d · %d/%d · %s", v.Number, v.Wins, v.Uses, lang.F("%s", sources[v.Source]))
 		if v.By != "" {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"magpie/agent/model"
@@ -21,7 +20,7 @@ const (
 	maxVersions = 10
 	maxRecent   = 10
 
-	// A version is proven by this many uses, and what follows it is judged after as many.
+	// A version counts as proven after this many uses. Later ones are compared with it after as many.
 	trialUses = 3
 	// margin is by how much a success rate must fall for a rollback.
 	margin = 0.2
@@ -60,7 +59,7 @@ type Version struct {
 	Triggers []string `json:"triggers"`
 	Strategy string   `json:"strategy,omitempty"`
 	Avoid    []string `json:"avoid,omitempty"`
-	// Cues are the things to avoid that were learned. Only they give way to newer ones.
+	// Cues are the things to avoid that were learned. Only they are dropped to make room for newer ones.
 	Cues   []string  `json:"cues,omitempty"`
 	Source Source    `json:"source"`
 	By     store.ID  `json:"by,omitempty"` // whose turn or command made it
@@ -74,8 +73,8 @@ type Score struct {
 	Wins int `json:"wins,omitempty"`
 }
 
-// Rate is the share of uses that went well.
-func (s Score) Rate() float64 { return float64(s.Wins) / float64(max(1, s.Uses)) }
+// rate is the share of uses that went well.
+func (s Score) rate() float64 { return float64(s.Wins) / float64(max(1, s.Uses)) }
 
 func (s *Score) add(other Score) {
 	s.Uses += other.Uses
@@ -90,8 +89,8 @@ func (g Gene) Current() Version {
 	return g.Versions[len(g.Versions)-1]
 }
 
-// Streak is the number of successes in a row or, if negative, of failures, up to maxRecent.
-func (g Gene) Streak() int {
+// streak is the number of successes in a row or, if negative, of failures, up to maxRecent.
+func (g Gene) streak() int {
 	return len(strings.TrimRight(g.Recent, lost)) - len(strings.TrimRight(g.Recent, won))
 }
 
@@ -107,8 +106,8 @@ func (g *Gene) push(v Version) bool {
 	return true
 }
 
-// teach adds a version with one more cue, and reports whether the cue is new and has room.
-func (g *Gene) teach(v Version, cue string, by store.ID) bool {
+// addCue adds a version with one more cue, and reports whether the cue is new and has room.
+func (g *Gene) addCue(v Version, cue string, by store.ID) bool {
 	if slices.Contains(v.Cues, cue) || slices.Contains(v.Avoid, cue) {
 		return false
 	}
@@ -148,7 +147,7 @@ func (g *Gene) count(number int, how outcome) {
 // review retires a gene or rolls it back after a failure, and reports whether it did either.
 // As most failures make a version, all that came after the last proven one are judged together.
 func (g *Gene) review() bool {
-	if g.Streak() <= -maxInARow || strings.Count(g.Recent, lost) >= maxFailures {
+	if g.streak() <= -maxInARow || strings.Count(g.Recent, lost) >= maxFailures {
 		g.Retired = true
 	}
 	if g.Retired {
@@ -157,7 +156,7 @@ func (g *Gene) review() bool {
 	var since Score
 	for i, v := range slices.Backward(g.Versions) {
 		if proven := i < len(g.Versions)-1 && v.Uses >= trialUses; proven {
-			worse := since.Uses >= trialUses && since.Rate() < v.Rate()-margin
+			worse := since.Uses >= trialUses && since.rate() < v.rate()-margin
 			v.Source = Restored
 			return worse && g.push(v)
 		}
@@ -187,36 +186,34 @@ func (v Version) line(name string) string {
 	return text + "]"
 }
 
-// use names a version that a turn had before it.
+// use names a version that a turn was shown.
 type use struct {
 	Name   string `json:"name"`
 	Number int    `json:"number"`
 }
 
 // builtIn lists the genes that every scope begins with. Their triggers are narrow, as each match costs tokens.
-var builtIn = sync.OnceValue(func() map[string]Version {
-	return map[string]Version{
-		"debugging": {
-			Triggers: []string{"traceback", "stack trace", "segfault", "failing unit test", "报错 代码", "报错 脚本", "单元测试 失败"},
-			Strategy: "Reproduce the failure, read the first error, change one thing, and run it again.",
-			Avoid:    []string{"rerunning an unchanged command", "calling it fixed before a run shows that"},
-		},
-		"tables": {
-			Triggers: []string{"csv total", "csv sum", "spreadsheet total", "spreadsheet sum", "pivot table", "表格 汇总", "表格 求和", "透视表"},
-			Strategy: "Look at the header and a few rows, compute with a tool, and say how many rows were counted.",
-			Avoid:    []string{"adding up in your head", "counting a row of totals twice"},
-		},
-		"fact-checking": {
-			Triggers: []string{"fact check claim", "cite sources", "事实核查", "注明 来源", "注明 出处"},
-			Strategy: "Open two independent sources, note their dates, and give their links.",
-			Avoid:    []string{"citing a page that you have not opened", "searching again with nearly the same words"},
-		},
-		"bulk-changes": {
-			Triggers: []string{"bulk rename", "batch rename", "bulk delete", "批量 重命名", "批量 删除"},
-			Strategy: "List what would change, try it on one item, then do the rest and count them.",
-			Avoid:    []string{"a wildcard whose matches you have not seen"},
-		},
-	}
-})
+var builtIn = map[string]Version{
+	"debugging": {
+		Triggers: []string{"traceback", "stack trace", "segfault", "failing unit test", "报错 代码", "报错 脚本", "单元测试 失败"},
+		Strategy: "Reproduce the failure, read the first error, change one thing, and run it again.",
+		Avoid:    []string{"rerunning an unchanged command", "calling it fixed before a run shows that"},
+	},
+	"tables": {
+		Triggers: []string{"csv total", "csv sum", "spreadsheet total", "spreadsheet sum", "pivot table", "表格 汇总", "表格 求和", "透视表"},
+		Strategy: "Look at the header and a few rows, compute with a tool, and say how many rows were counted.",
+		Avoid:    []string{"adding up in your head", "counting a row of totals twice"},
+	},
+	"fact-checking": {
+		Triggers: []string{"fact check claim", "cite sources", "事实核查", "注明 来源", "注明 出处"},
+		Strategy: "Open two independent sources, note their dates, and give their links.",
+		Avoid:    []string{"citing a page that you have not opened", "searching again with nearly the same words"},
+	},
+	"bulk-changes": {
+		Triggers: []string{"bulk rename", "batch rename", "bulk delete", "批量 重命名", "批量 删除"},
+		Strategy: "List what would change, try it on one item, then do the rest and count them.",
+		Avoid:    []string{"a wildcard whose matches you have not seen"},
+	},
+}
 
-func isBuiltIn(name string) bool { return builtIn()[name].Triggers != nil }
+func isBuiltIn(name string) bool { return builtIn[name].Triggers != nil }

@@ -54,7 +54,7 @@ func TestAGeneComesOnceAndCountsEachTime(t *testing.T) {
 	if again := c.turn("发票呢", well) + c.turn("more invoices", well); again != "" {
 		t.Errorf("it came again: %q", again)
 	}
-	if g := c.gene("invoices"); g.Score != (Score{3, 3}) || g.Streak() != 3 || c.asked != 0 {
+	if g := c.gene("invoices"); g.Score != (Score{3, 3}) || g.streak() != 3 || c.asked != 0 {
 		t.Errorf("%+v after %d requests", g, c.asked)
 	}
 	c.slash("edit invoices avoid: guessing")
@@ -159,7 +159,7 @@ func TestRollbackAndRetirement(t *testing.T) {
 	if g := play("---"); g.Retired || model.TextTokens(g.Current().line(g.Name)) > maxTokens || g.Current().Strategy == "" {
 		t.Fatalf("%+v", g)
 	}
-	if g := play("-"); !g.Retired || g.Streak() != -5 {
+	if g := play("-"); !g.Retired || g.streak() != -5 {
 		t.Fatalf("%+v", g)
 	}
 	c.history, c.asked = nil, 0
@@ -218,7 +218,7 @@ func TestAGroupIsToldAndAdminsDecide(t *testing.T) {
 
 func TestBuiltInGenesCanBeOverriddenAndRemoved(t *testing.T) {
 	c := newChat(t)
-	for name, v := range builtIn() {
+	for name, v := range builtIn {
 		for _, trigger := range v.Triggers {
 			c.has(c.notes(trigger), "[Gene "+name)
 		}
@@ -241,7 +241,7 @@ func TestAFullScopeDropsOnlyWhatNobodyWrote(t *testing.T) {
 	}
 	c.has(c.slash("edit more triggers: extra\nstrategy: Look."), "remove one first")
 	c.turn("translate the contract", badly)
-	if all, err := c.List(t.Context(), c.origin.Scope()); err != nil || len(all) != maxGenes+len(builtIn()) || c.gene("reconcile-ledger").Versions != nil {
+	if all, err := c.list(t.Context(), c.origin.Scope()); err != nil || len(all) != maxGenes+len(builtIn) || c.gene("reconcile-ledger").Versions != nil {
 		t.Errorf("%d genes, %v", len(all), err)
 	}
 }

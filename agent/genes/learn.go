@@ -22,7 +22,7 @@ const (
 
 	// Tools kept failing if this many calls did, and those were most of them.
 	minErrors = 3
-	// What a lesson keeps of a turn: calls, and the bytes of each part.
+	// How many calls a lesson keeps of a turn, and how many bytes of each text.
 	maxCalls, maxPart = 6, 300
 )
 
@@ -37,7 +37,7 @@ const (
 	corrected outcome = "the person corrected the answer"
 )
 
-// lesson is a chore's text: a turn, and the genes that it had. Of a success it holds only those.
+// lesson is the subject of the chore: a turn, and the genes that it was shown. After a success it holds only the genes.
 type lesson struct {
 	Outcome outcome `json:"outcome"`
 	Used    []use   `json:"genes,omitempty"`
@@ -60,8 +60,8 @@ func (p *Pool) after(_ context.Context, ending feature.Ending) (effects store.Ef
 	queue := func(l lesson) { effects.Inbox = append(effects.Inbox, feature.Queue(chore, origin, l)) }
 	earlier := history.Spoken(ending.Earlier)
 	said, withdrawn := history.Said(ending.Entries, origin.Account)
-	if l, ok := p.hindsight(earlier, origin, said, withdrawn); ok {
-		l.Next = p.part(said)
+	if l, ok := p.previousFailure(earlier, origin, said, withdrawn); ok {
+		l.Next = p.excerpt(said)
 		queue(l)
 	}
 	how := outcomeOf(ending)
@@ -92,9 +92,9 @@ func outcomeOf(ending feature.Ending) outcome {
 	return succeeded
 }
 
-// hindsight finds what only the next turn can show: that the person stopped their last one, or corrects its answer.
-func (p *Pool) hindsight(earlier []store.Entry, origin store.Origin, said, withdrawn string) (lesson, bool) {
-	turns := slices.DeleteFunc(history.Turns(earlier), func(turn []store.Entry) bool { return turn[0].Account == "" }) // what jobs sent
+// previousFailure finds what only the next turn can show: that the person stopped their last one, or corrects its answer.
+func (p *Pool) previousFailure(earlier []store.Entry, origin store.Origin, said, withdrawn string) (lesson, bool) {
+	turns := slices.DeleteFunc(history.Turns(earlier), func(turn []store.Entry) bool { return turn[0].Account == "" }) // what tasks sent
 	if n := len(turns); n > 0 && turns[n-1][0].Account == origin.Account {
 		turn, how := turns[n-1], succeeded
 		last := turn[len(turn)-1]
@@ -150,16 +150,16 @@ func (p *Pool) describe(how outcome, turn []store.Entry, said string, used []use
 		shown := "ok"
 		if result.Failed {
 			l.Tool = call.Name
-			shown = p.part(result.Text)
+			shown = p.excerpt(result.Text)
 		}
-		l.Calls = append(l.Calls, fmt.Sprintf("%s → %s", p.part(call.Name+" "+call.Args), shown))
+		l.Calls = append(l.Calls, fmt.Sprintf("%s → %s", p.excerpt(call.Name+" "+call.Args), shown))
 	}
 	l.Calls = l.Calls[max(0, len(l.Calls)-maxCalls):]
-	l.Answer = p.part(l.Answer)
+	l.Answer = p.excerpt(l.Answer)
 	return l
 }
 
-func (p *Pool) part(text string) string { return charset.Head(p.clean(text), maxPart) }
+func (p *Pool) excerpt(text string) string { return charset.Head(p.clean(text), maxPart) }
 
 const maxCue = 240 // bytes
 
@@ -174,13 +174,13 @@ func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (s
 	if err != nil {
 		return store.Effects{}, err
 	}
-	s, err := p.open(ctx, input.Origin.Scope())
+	reg, err := p.open(ctx, input.Origin.Scope())
 	if err != nil {
 		return store.Effects{}, err
 	}
 	teach := l.Outcome != succeeded
 	for _, u := range l.Used {
-		g, err := s.get(ctx, u.Name)
+		g, err := reg.get(ctx, u.Name)
 		if err != nil {
 			return store.Effects{}, err
 		}
@@ -189,28 +189,28 @@ func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (s
 			if l.Outcome != succeeded && g.review() {
 				teach = false // more cues are not what helps here
 			}
-			s.put(g)
+			reg.put(g)
 		}
 	}
-	var letters []store.Letter
+	var messages []store.Letter
 	if teach {
-		letters, err = p.teach(ctx, ask, s, input.Origin, l)
+		messages, err = p.teach(ctx, ask, reg, input.Origin, l)
 	}
 	if _, full := errors.AsType[*i18n.Error](err); full {
 		err = nil // the counts are still worth keeping
 	}
-	effects := s.effects()
-	effects.Outbox = letters
+	effects := reg.effects()
+	effects.Outbox = messages
 	return effects, err
 }
 
 // teach adds a cue to a gene. A group is told, since one member's turn then bears on everyone's.
-func (p *Pool) teach(ctx context.Context, ask feature.Ask, s *registry, origin store.Origin, l lesson) ([]store.Letter, error) {
-	all, err := s.list(ctx)
+func (p *Pool) teach(ctx context.Context, ask feature.Ask, reg *registry, origin store.Origin, l lesson) ([]store.Letter, error) {
+	all, err := reg.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	g, words := l.subject(all), keywords(l.Request)
+	g, words := l.bestGene(all), keywords(l.Request)
 	isNew := g.Versions == nil
 	if g.Retired || isNew && len(words) < 2 {
 		return nil, nil
@@ -227,13 +227,13 @@ func (p *Pool) teach(ctx context.Context, ask feature.Ask, s *registry, origin s
 		}
 		g.Name = freeName(slug(v.Triggers[0]), all)
 	}
-	if !g.teach(v, cue, origin.Account) {
+	if !g.addCue(v, cue, origin.Account) {
 		return nil, nil
 	}
-	if err := s.makeRoom(ctx, g.Name); err != nil {
+	if err := reg.makeRoom(ctx, g.Name); err != nil {
 		return nil, err
 	}
-	s.put(g)
+	reg.put(g)
 	if origin.Address.Group {
 		return []store.Letter{announce(origin, g)}, nil
 	}
@@ -263,8 +263,8 @@ func announce(origin store.Origin, g Gene) store.Letter {
 	return origin.Say("I have noted this advice for the group. An admin can change it with /genes.\n%s", charset.Visible(g.Current().line(g.Name)))
 }
 
-// subject returns the gene that matches the request best, or else one that the turn had. One in use goes before a retired one.
-func (l lesson) subject(all []Gene) (best Gene) {
+// bestGene returns the gene that matches the request best, or else one that the turn had. One in use goes before a retired one.
+func (l lesson) bestGene(all []Gene) (best Gene) {
 	asked, most := newRequest(l.Request), 0
 	for _, g := range all {
 		score := asked.hits(g.Current().Triggers)
@@ -281,19 +281,19 @@ func (l lesson) subject(all []Gene) (best Gene) {
 	return best
 }
 
-// advise makes the one request. The cue is empty if the model finds no mistake. The model sees only
+// advise asks the model for a cue. The cue is empty if the model finds no mistake. The model sees only
 // the lesson, so a cue that copies nothing from that copies nothing from the turn.
 func (p *Pool) advise(ctx context.Context, ask feature.Ask, l lesson) (cue string, triggers []string) {
 	answer, err := ask(ctx, instructions, feature.JSON(l))
 	if err != nil {
-		return l.cue(), nil
+		return l.defaultCue(), nil
 	}
 	advice, err := feature.Object[struct {
 		Avoid    *string
 		Triggers []string
 	}](answer)
 	if err != nil || advice.Avoid == nil {
-		return l.cue(), nil
+		return l.defaultCue(), nil
 	}
 	for _, trigger := range advice.Triggers[:min(len(advice.Triggers), maxTriggers/2)] {
 		trigger = p.trigger(trigger)
@@ -303,13 +303,13 @@ func (p *Pool) advise(ctx context.Context, ask feature.Ask, l lesson) (cue strin
 	}
 	cue = p.clean(*advice.Avoid)
 	if len(cue) > maxCue || newSources(append(l.Calls, l.Answer), l.Request+l.Next).copies(cue, copyRun/2) {
-		cue = l.cue()
+		cue = l.defaultCue()
 	}
 	return cue, triggers
 }
 
-// cue is what can be said without a model, in our words and the person's.
-func (l lesson) cue() string {
+// defaultCue is the cue when the model gives none that can be used. It quotes only the person.
+func (l lesson) defaultCue() string {
 	tool := l.Tool
 	if len(tool) > maxName || strings.ContainsFunc(tool, func(r rune) bool { return search.IsSeparator(r) && r != '_' && r != '-' }) {
 		tool = "" // a model can call any name

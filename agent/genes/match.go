@@ -3,7 +3,6 @@ package genes
 import (
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"magpie/agent/history"
@@ -27,45 +26,22 @@ func newRequest(text string) request {
 	return request{text, search.Terms(text)}
 }
 
-// pattern is a parsed trigger: the stems of its English words, and its Chinese words whole.
-type pattern struct{ stems, phrases []string }
-
-func parseTrigger(trigger string) (p pattern) {
-	for word := range strings.FieldsSeq(search.Fold(trigger)) {
-		if strings.ContainsFunc(word, search.IsUnspaced) {
-			p.phrases = append(p.phrases, word)
-		} else {
-			p.stems = append(p.stems, search.Terms(word)...)
-		}
-	}
-	return p
-}
-
-// builtInPatterns holds the built-in triggers, parsed once and not for each message.
-var builtInPatterns = sync.OnceValue(func() map[string]pattern {
-	all := map[string]pattern{}
-	for _, gene := range builtIn() {
-		for _, trigger := range gene.Triggers {
-			all[trigger] = parseTrigger(trigger)
-		}
-	}
-	return all
-})
-
-// has reports whether all of a trigger's words occur, in any order.
+// has reports whether all of a trigger's words occur, in any order: English ones by their stems, and Chinese ones whole.
 // A trigger of one character, or only of words such as "the", matches nothing.
 func (r request) has(trigger string) bool {
-	p, known := builtInPatterns()[trigger]
-	if !known {
-		p = parseTrigger(trigger)
+	var parts []string
+	for word := range strings.FieldsSeq(search.Fold(trigger)) {
+		stems, found := []string{word}, strings.Contains(r.text, word)
+		if !strings.ContainsFunc(word, search.IsUnspaced) {
+			stems = search.Terms(word)
+			found = !slices.ContainsFunc(stems, func(stem string) bool { return !slices.Contains(r.terms, stem) })
+		}
+		if !found {
+			return false
+		}
+		parts = append(parts, stems...)
 	}
-	lacksStem := func(stem string) bool { return !slices.Contains(r.terms, stem) }
-	lacksPhrase := func(phrase string) bool { return !strings.Contains(r.text, phrase) }
-	if slices.ContainsFunc(p.stems, lacksStem) || slices.ContainsFunc(p.phrases, lacksPhrase) {
-		return false
-	}
-	longEnough := func(part string) bool { return utf8.RuneCountInString(part) > 1 }
-	return slices.ContainsFunc(p.stems, longEnough) || slices.ContainsFunc(p.phrases, longEnough)
+	return slices.ContainsFunc(parts, func(part string) bool { return utf8.RuneCountInString(part) > 1 })
 }
 
 // hits counts the triggers that match.
@@ -115,7 +91,7 @@ var (
 	noCorrections = [...]string{"对不对", "我错了", "我搞错", "我弄错"}
 )
 
-// corrects is the cheap test of whether a message may find fault with the answer before it.
+// corrects guesses, without a model, whether a message corrects the answer before it.
 func corrects(text string) bool {
 	opening := " " + strings.Join(search.Words(charset.Head(text, 80)), " ") + " "
 	for _, phrase := range noCorrections {
@@ -135,7 +111,7 @@ func newSources(foreign []string, own string) sources {
 	return sources{squeeze(strings.Join(foreign, "")), squeeze(own)}
 }
 
-// sourcesOf takes all that the model has read as foreign, but for the person's words and the gene as it stands.
+// sourcesOf counts all that the model has read as foreign, except the person's words and the gene's current version.
 func sourcesOf(call *feature.Call, g Gene) sources {
 	var foreign []string
 	for _, entry := range call.History {
@@ -150,6 +126,7 @@ func sourcesOf(call *feature.Call, g Gene) sources {
 	return newSources(foreign, said+g.Current().line(g.Name))
 }
 
+// squeeze keeps only the letters and digits of a text, in lower case.
 func squeeze(text string) string { return strings.Join(search.Words(text), "") }
 
 // copies reports whether a text has a run from the foreign sources that is not the person's too.

@@ -57,48 +57,36 @@ func unknown(name string) error { return i18n.Errorf("there is no gene %q", name
 
 // list returns a scope's genes by name, the built-in and the retired ones among them.
 func (p *Pool) list(ctx context.Context, scope store.ID) ([]Gene, error) {
-	s, err := p.open(ctx, scope)
+	reg, err := p.open(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	return s.list(ctx)
+	return reg.list(ctx)
 }
 
 // remove adds to a call the writes that remove a gene with its history.
 func (p *Pool) remove(ctx context.Context, call *feature.Call, scope store.ID, name string) error {
-	s, g, err := p.find(ctx, scope, name)
+	reg, g, err := p.find(ctx, scope, name)
 	if err != nil || g.Versions == nil {
 		return cmp.Or(err, unknown(name))
 	}
-	s.remove(g.Name)
-	call.Add(s.effects())
+	reg.remove(g.Name)
+	call.Add(reg.effects())
 	return nil
 }
 
 // find returns a scope's registry and one of its genes, by its name in any spelling.
 func (p *Pool) find(ctx context.Context, scope store.ID, name string) (*registry, Gene, error) {
-	s, err := p.open(ctx, scope)
+	reg, err := p.open(ctx, scope)
 	if err != nil {
 		return nil, Gene{}, err
 	}
-	g, err := s.get(ctx, slug(p.clean(name)))
-	return s, g, err
+	g, err := reg.get(ctx, slug(p.clean(name)))
+	return reg, g, err
 }
 
 func slug(name string) string {
 	return strings.Join(search.Words(name), "-")
-}
-
-// notes gives the genes that match a message, best first, unless the model has them before it.
-func (p *Pool) notes(ctx context.Context, message feature.Message) (string, []store.Citation) {
-	lines, cited, err := p.match(ctx, message)
-	if err != nil && ctx.Err() == nil {
-		p.Log.Warn("genes cannot be read", "scope", message.Origin.Scope(), "error", err)
-	}
-	if len(lines) == 0 {
-		return "", nil
-	}
-	return heading + "\n" + strings.Join(lines, "\n"), cited
 }
 
 // retract takes the genes that were removed out of a journal's notes.
@@ -106,34 +94,34 @@ func (p *Pool) retract(ctx context.Context, origin store.Origin, entries []store
 	if !history.Cites(entries, string(records)) {
 		return entries
 	}
-	s, err := p.open(ctx, origin.Scope())
-	if err != nil {
-		p.Log.Warn("genes cannot be read", "scope", origin.Scope(), "error", err)
+	reg, err := p.open(ctx, origin.Scope())
+	if p.failed(ctx, origin, err) {
 		return entries
 	}
 	return history.Uncite(entries, string(records), func(c store.Citation) bool {
-		g, err := s.get(ctx, c.Name)
+		g, err := reg.get(ctx, c.Name)
 		return err == nil && g.Versions == nil
 	})
 }
 
-func (p *Pool) match(ctx context.Context, message feature.Message) (lines []string, cited []store.Citation, err error) {
-	s, err := p.open(ctx, message.Origin.Scope())
-	if err != nil {
-		return nil, nil, err
+// notes gives the genes that match a message, best first, unless the conversation shows them already.
+func (p *Pool) notes(ctx context.Context, message feature.Message) (_ string, cited []store.Citation) {
+	reg, err := p.open(ctx, message.Origin.Scope())
+	if p.failed(ctx, message.Origin, err) {
+		return "", nil
 	}
 	asked, hits := newRequest(message.Text), map[string]int{}
-	for name, triggers := range s.index {
+	for name, triggers := range reg.index {
 		if n := asked.hits(triggers); n > 0 {
 			hits[name] = n
 		}
 	}
 	names := slices.SortedFunc(maps.Keys(hits), func(a, b string) int { return cmp.Or(hits[b]-hits[a], strings.Compare(a, b)) })
-	room := notesTokens - model.TextTokens(heading)
+	notes, room := heading, notesTokens-model.TextTokens(heading)
 	for _, name := range names[:min(len(names), maxMatches)] {
-		g, err := s.get(ctx, name)
-		if err != nil {
-			return nil, nil, err
+		g, err := reg.get(ctx, name)
+		if p.failed(ctx, message.Origin, err) {
+			return "", nil
 		}
 		line := g.Current().line(name)
 		size := model.TextTokens(line + "\n")
@@ -142,10 +130,21 @@ func (p *Pool) match(ctx context.Context, message feature.Message) (lines []stri
 		}
 		room -= size // also for one that is there already, or a repeated question would bring ever weaker matches
 		if !slices.ContainsFunc(history.Spoken(message.History), func(entry store.Entry) bool { return strings.Contains(entry.Notes, line) }) {
-			lines, cited = append(lines, line), append(cited, g.Current().cite(name))
+			notes, cited = notes+"\n"+line, append(cited, g.Current().cite(name))
 		}
 	}
-	return lines, cited, nil
+	if cited == nil {
+		return "", nil
+	}
+	return notes, cited
+}
+
+// failed logs a hook's error, which must not cost anyone their answer.
+func (p *Pool) failed(ctx context.Context, origin store.Origin, err error) bool {
+	if err != nil && ctx.Err() == nil {
+		p.Log.Warn("genes cannot be read", "scope", origin.Scope(), "error", err)
+	}
+	return err != nil
 }
 
 // clean makes a text one line that holds no credential, and cannot pass for the end of its brackets.
@@ -175,7 +174,7 @@ type registry struct {
 func (p *Pool) open(ctx context.Context, scope store.ID) (*registry, error) {
 	stored, version, err := indexes.Get(ctx, p.Store, scope, "")
 	index := map[string][]string{}
-	for name, v := range builtIn() {
+	for name, v := range builtIn {
 		index[name] = v.Triggers
 	}
 	maps.Copy(index, stored)
@@ -183,14 +182,14 @@ func (p *Pool) open(ctx context.Context, scope store.ID) (*registry, error) {
 }
 
 // get returns a gene, which has no versions if there is none of that name.
-func (s *registry) get(ctx context.Context, name string) (g Gene, err error) {
-	if changed := s.changed[name]; changed != nil {
+func (reg *registry) get(ctx context.Context, name string) (g Gene, err error) {
+	if changed := reg.changed[name]; changed != nil {
 		return *changed, nil
 	}
-	if _, listed := s.index[name]; listed {
-		g, s.versions[name], err = records.Get(ctx, s.store, s.scope, name)
+	if _, listed := reg.index[name]; listed {
+		g, reg.versions[name], err = records.Get(ctx, reg.store, reg.scope, name)
 	}
-	if v, ok := builtIn()[name]; ok && g.Versions == nil && s.index[name] != nil {
+	if v, ok := builtIn[name]; ok && g.Versions == nil && reg.index[name] != nil {
 		v.Number, v.Source = 1, BuiltIn
 		g.Versions = []Version{v}
 	}
@@ -198,9 +197,9 @@ func (s *registry) get(ctx context.Context, name string) (g Gene, err error) {
 	return g, err
 }
 
-func (s *registry) list(ctx context.Context) (all []Gene, err error) {
-	for _, name := range slices.Sorted(maps.Keys(s.index)) {
-		g, err := s.get(ctx, name)
+func (reg *registry) list(ctx context.Context) (all []Gene, err error) {
+	for _, name := range slices.Sorted(maps.Keys(reg.index)) {
+		g, err := reg.get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -211,27 +210,27 @@ func (s *registry) list(ctx context.Context) (all []Gene, err error) {
 	return all, nil
 }
 
-func (s *registry) put(g Gene) {
-	s.changed[g.Name] = &g
-	s.index[g.Name] = g.Current().Triggers
+func (reg *registry) put(g Gene) {
+	reg.changed[g.Name] = &g
+	reg.index[g.Name] = g.Current().Triggers
 	if g.Retired {
-		s.index[g.Name] = nil
+		reg.index[g.Name] = nil
 	}
 }
 
-func (s *registry) remove(name string) {
-	s.changed[name], s.index[name] = nil, nil
+func (reg *registry) remove(name string) {
+	reg.changed[name], reg.index[name] = nil, nil
 	if !isBuiltIn(name) {
-		delete(s.index, name)
+		delete(reg.index, name)
 	}
 }
 
-// makeRoom lets a gene of this name in. A retired gene gives way, or else the longest unused of those that nobody wrote.
-func (s *registry) makeRoom(ctx context.Context, name string) error {
-	if _, listed := s.index[name]; listed || len(s.index)-len(builtIn()) < maxGenes {
+// makeRoom evicts a gene if one of this name would be too many: a retired one, or else the longest unused of those that nobody wrote.
+func (reg *registry) makeRoom(ctx context.Context, name string) error {
+	if _, listed := reg.index[name]; listed || len(reg.index)-len(builtIn) < maxGenes {
 		return nil
 	}
-	all, err := s.list(ctx)
+	all, err := reg.list(ctx)
 	all = slices.DeleteFunc(all, func(g Gene) bool {
 		return isBuiltIn(g.Name) || !g.Retired && (g.Current().Strategy != "" || len(g.Current().Avoid) > 0)
 	})
@@ -239,24 +238,24 @@ func (s *registry) makeRoom(ctx context.Context, name string) error {
 		return cmp.Or(err, i18n.Errorf("there are %d genes here already; remove one first", maxGenes))
 	}
 	slices.SortFunc(all, func(a, b Gene) int { return a.Touched.Compare(b.Touched) })
-	s.remove(all[max(0, slices.IndexFunc(all, func(g Gene) bool { return g.Retired }))].Name)
+	reg.remove(all[max(0, slices.IndexFunc(all, func(g Gene) bool { return g.Retired }))].Name)
 	return nil
 }
 
-func (s *registry) effects() (effects store.Effects) {
-	for name, g := range s.changed {
-		write := records.Delete(s.scope, name)
+func (reg *registry) effects() (effects store.Effects) {
+	for name, g := range reg.changed {
+		write := records.Delete(reg.scope, name)
 		if g != nil {
-			write = records.Put(s.scope, name, *g)
+			write = records.Put(reg.scope, name, *g)
 		}
-		effects.Records = append(effects.Records, write.If(s.versions[name]))
+		effects.Records = append(effects.Records, write.If(reg.versions[name]))
 	}
-	if len(s.changed) > 0 {
-		own := maps.Clone(s.index) // without what is built in, which a release may change
+	if len(reg.changed) > 0 {
+		own := maps.Clone(reg.index) // without what is built in, which a release may change
 		maps.DeleteFunc(own, func(name string, triggers []string) bool {
-			return triggers != nil && slices.Equal(triggers, builtIn()[name].Triggers)
+			return triggers != nil && slices.Equal(triggers, builtIn[name].Triggers)
 		})
-		effects.Records = append(effects.Records, indexes.Put(s.scope, "", own).If(s.versions[""]))
+		effects.Records = append(effects.Records, indexes.Put(reg.scope, "", own).If(reg.versions[""]))
 	}
 	return effects
 }

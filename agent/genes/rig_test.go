@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
@@ -51,8 +52,8 @@ func (c *chat) apply(effects store.Effects, err error) {
 		c.Fatal(err)
 	}
 	c.told = ""
-	for _, letter := range effects.Outbox {
-		c.told += letter.Text
+	for _, message := range effects.Outbox {
+		c.told += message.Text
 	}
 }
 
@@ -93,9 +94,9 @@ func (c *chat) turn(text string, ending feature.Ending) string {
 
 func (c *chat) slash(args string) string {
 	c.Helper()
-	call := feature.Call{Origin: c.origin, Admin: !c.origin.Address.Group}
-	err := c.Feature().Commands[0].Run(c.Context(), &call, args)
-	c.apply(call.Effects, err)
+	call := feature.Call{Origin: c.origin}
+	tooltest.Command(c.T, c.Feature(), &call, "/genes "+args)
+	c.apply(call.Effects, nil)
 	return c.told
 }
 

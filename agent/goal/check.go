@@ -15,7 +15,7 @@ import (
 	"magpie/store"
 )
 
-// What a check reads and keeps: calls, and bytes.
+// How many calls a check reads, and how many bytes of each text.
 const (
 	maxCalls  = 12
 	maxArgs   = 300
@@ -29,7 +29,7 @@ Be strict: where the goal needs an action, a claim counts only if a tool's resul
 Answer with one JSON object: {"met":false,"reason":""}
 reason: one or two sentences in the goal's language, on what is done and what is missing.`
 
-// report is a chore's text: what a turn did for a goal.
+// report is the subject of the chore: what a turn did for a goal.
 type report struct {
 	ID       string   `json:"id"`
 	Tokens   int      `json:"tokens"`
@@ -37,11 +37,11 @@ type report struct {
 	Asked    bool     `json:"asked,omitempty"`
 	Answer   string   `json:"answer,omitempty"`
 	Evidence []string `json:"evidence,omitempty"`
-	// Background marks a background task's, of which only the tokens count.
+	// Background marks the report of a background subagent, of which only the tokens count.
 	Background bool `json:"background,omitempty"`
 }
 
-// after queues the check of a turn of the goal's setter, or the cost of a background task of theirs.
+// after queues the check of a turn of the goal's setter, or the cost of a background subagent of theirs.
 func (t *Tracker) after(ctx context.Context, ending feature.Ending) store.Effects {
 	origin := ending.Turn.Origin
 	run := ending.Turn.Run
@@ -52,7 +52,7 @@ func (t *Tracker) after(ctx context.Context, ending feature.Ending) store.Effect
 	} else if run.Kind != "" {
 		return store.Effects{}
 	}
-	g, ok := t.pursued(ctx, session, origin)
+	g, ok := t.activeGoal(ctx, session, origin)
 	if !ok {
 		return store.Effects{}
 	}
@@ -71,18 +71,18 @@ func (t *Tracker) describe(ending feature.Ending) report {
 	for _, entry := range ending.Entries {
 		turn.Asked = entry.Role == store.Tool // only a question ends a turn with a result
 		if entry.Role == store.Assistant {
-			turn.Answer = cmp.Or(t.cut(entry.Text, maxAnswer), turn.Answer)
+			turn.Answer = cmp.Or(t.excerpt(entry.Text, maxAnswer), turn.Answer)
 		}
 	}
 	for call, result := range history.Results(ending.Entries) {
-		turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, t.cut(call.Args, maxArgs), t.cut(result.Text, maxResult)))
+		turn.Evidence = append(turn.Evidence, fmt.Sprintf("%s %s → %s", call.Name, t.excerpt(call.Args, maxArgs), t.excerpt(result.Text, maxResult)))
 	}
 	turn.Evidence = turn.Evidence[max(0, len(turn.Evidence)-maxCalls):]
 	return turn
 }
 
-// cut leaves out the middle of a long text, as a result's verdict is often its end.
-func (t *Tracker) cut(text string, limit int) string {
+// excerpt leaves out the middle of a long text, as a result's verdict is often its end.
+func (t *Tracker) excerpt(text string, limit int) string {
 	text = t.Secrets.Hide(text)
 	if len(text) <= limit {
 		return text
@@ -119,9 +119,9 @@ func (t *Tracker) check(ctx context.Context, ask feature.Ask, input store.Input)
 
 func (t *Tracker) decide(ctx context.Context, ask feature.Ask, input store.Input, g *Goal, turn report) store.Effects {
 	origin := input.Origin
-	end := func(state State, letter store.Letter) store.Effects {
+	end := func(state State, message store.Letter) store.Effects {
 		g.State = state
-		return store.Effects{Outbox: []store.Letter{letter}}
+		return store.Effects{Outbox: []store.Letter{message}}
 	}
 	met, err := t.judge(ctx, ask, g, turn)
 	switch {
@@ -133,15 +133,15 @@ func (t *Tracker) decide(ctx context.Context, ask feature.Ask, input store.Input
 	case g.spent():
 		return end(Failed, origin.Say("The goal's budget is spent, and it is not met. %s\n%s\nTo go on, raise the budget: /goal resume turns=%d tokens=%d",
 			g.Reason, g.usage(), g.Used.Turns+defaultTurns, g.Used.Tokens+defaultTokens))
-	case t.overtaken(ctx, input):
+	case t.superseded(ctx, input):
 		return store.Effects{}
 	}
 	origin.Message = "" // no message asks for this turn, and QQ allows each only a few replies
-	return store.Effects{Inbox: []store.Input{g.onward(origin)}}
+	return store.Effects{Inbox: []store.Input{g.continuation(origin)}}
 }
 
-// onward names the goal itself, so that /retry can make sense of it once the goal is paused.
-func (g Goal) onward(origin store.Origin) store.Input {
+// continuation starts the next turn. It names the goal, so that /retry can make sense of it once the goal is paused.
+func (g Goal) continuation(origin store.Origin) store.Input {
 	input := prompt(origin, fmt.Sprintf("[Go on with the goal: %q]", g.Text))
 	input.Run.Unprompted = true
 	return input
@@ -167,13 +167,14 @@ func (t *Tracker) judge(ctx context.Context, ask feature.Ask, g *Goal, turn repo
 	if err != nil || verdict.Met == nil {
 		return false, errors.New("the model gave no verdict")
 	}
-	g.Reason = t.cut(charset.OneLine(verdict.Reason), maxReason)
+	g.Reason = t.excerpt(charset.OneLine(verdict.Reason), maxReason)
 	return *verdict.Met, nil
 }
 
-// overtaken reports whether a later turn of the setter waits, runs or has ended. Its own check then decides.
-// It reads in the order in which a turn moves, so it misses none. After an error it lets the work go on.
-func (t *Tracker) overtaken(ctx context.Context, check store.Input) bool {
+// superseded reports whether a later turn of the setter waits, runs or has ended. Its own check then decides.
+// It reads the inbox, the session and the chores in the order in which a turn passes them, so it misses none.
+// After an error it lets the work go on.
+func (t *Tracker) superseded(ctx context.Context, check store.Input) bool {
 	id := check.Origin.Address.Session()
 	mine := store.Turn{Origin: check.Origin}
 	inbox, _ := t.Store.Inbox(ctx, id)

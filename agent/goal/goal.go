@@ -39,6 +39,8 @@ const (
 	Failed State = "failed" // its budget is spent
 )
 
+var stateNames = map[State]i18n.Text{Active: "active", Paused: "paused", Done: "done", Failed: "failed"}
+
 // Goal is what a chat works towards. The zero value is none.
 type Goal struct {
 	// ID tells a goal from an earlier one, whose check may still be queued.
@@ -81,8 +83,8 @@ func (t *Tracker) Feature() feature.Feature {
 	}
 }
 
-// pursued returns the active goal of a session, if it is this person's. Nobody's goal steers a turn under another's rights.
-func (t *Tracker) pursued(ctx context.Context, session store.SessionID, origin store.Origin) (Goal, bool) {
+// activeGoal returns the active goal of a session, if it is this person's. A goal must not steer a turn that has someone else's rights.
+func (t *Tracker) activeGoal(ctx context.Context, session store.SessionID, origin store.Origin) (Goal, bool) {
 	if session != origin.Address.Session() {
 		return Goal{}, false
 	}
@@ -108,7 +110,7 @@ func prompt(origin store.Origin, text string) store.Input {
 
 // notes tells the model of the goal. The check's reason is a model's text, so it goes here and never among the person's words.
 func (t *Tracker) notes(ctx context.Context, message feature.Message) (string, []store.Citation) {
-	g, ok := t.pursued(ctx, message.Session, message.Origin)
+	g, ok := t.activeGoal(ctx, message.Session, message.Origin)
 	if !ok {
 		return "", nil
 	}
@@ -125,7 +127,7 @@ func (t *Tracker) remind(ctx context.Context, step feature.Step) *feature.Verdic
 	if step.Turn.Steps%remindEvery != 0 {
 		return nil
 	}
-	if g, ok := t.pursued(ctx, step.Session, step.Turn.Origin); ok {
+	if g, ok := t.activeGoal(ctx, step.Session, step.Turn.Origin); ok {
 		return &feature.Verdict{Hint: fmt.Sprintf("[Keep to the goal: %q]", g.Text)}
 	}
 	return nil
@@ -152,7 +154,8 @@ const (
 	maxTurns, maxTokens         = 200, 100_000_000
 	maxText                     = 2000 // bytes
 
-	// keepCleared outlasts any check. A deleted record's version would start again, and a check could take a new goal for its own.
+	// keepCleared is how long a cleared goal is stored, which is longer than any check takes.
+	// A deleted record's version would start again, and a check could take a new goal for its own.
 	keepCleared = 24 * time.Hour
 )
 
@@ -172,7 +175,7 @@ func (t *Tracker) command(ctx context.Context, call *feature.Call, args string) 
 	case g.State == "" && (text == "" || changes):
 		call.Say("There is no goal here. Set one with /goal TEXT, or with a budget: /goal turns=5 tokens=200k TEXT")
 	case text == "":
-		call.Say("Goal (%s): %s\n%s\n%s", g.State.name(), g.Text, g.usage(), g.Reason)
+		call.Say("Goal (%s): %s\n%s\n%s", stateNames[g.State], g.Text, g.usage(), g.Reason)
 	case othersGoal && !call.Admin:
 		return feature.ErrNeedsAdmin
 	case action == "clear":
@@ -183,7 +186,7 @@ func (t *Tracker) command(ctx context.Context, call *feature.Call, args string) 
 	case action == "pause":
 		pause(call, g, version)
 	case action == "resume":
-		start(call, g, version, limit, g.onward(call.Origin))
+		start(call, g, version, limit, g.continuation(call.Origin))
 	case len(text) > maxText:
 		call.Say("A goal has at most %d bytes. Put the details in a file, and name that.", maxText)
 	default:
@@ -231,8 +234,4 @@ func cutBudget(args string) (limit Budget, text string, ok bool) {
 
 func (g Goal) usage() i18n.Phrase {
 	return i18n.Words("Used: %d of %d turns, %d of %d tokens", g.Used.Turns, g.Limit.Turns, g.Used.Tokens, g.Limit.Tokens)
-}
-
-func (s State) name() i18n.Text {
-	return map[State]i18n.Text{Active: i18n.Text("active"), Paused: i18n.Text("paused"), Done: i18n.Text("done"), Failed: i18n.Text("failed")}[s]
 }

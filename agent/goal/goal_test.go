@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
@@ -37,16 +38,16 @@ func (r rig) apply(effects store.Effects, err error) (said string) {
 	if err := errors.Join(err, r.Store.Apply(r.Context(), store.Effects{Records: effects.Records})); err != nil {
 		r.Fatal(err)
 	}
-	for _, letter := range effects.Outbox {
-		said += letter.Text
+	for _, message := range effects.Outbox {
+		said += message.Text
 	}
 	return said
 }
 
 func (r rig) send(call feature.Call, args string) string {
 	r.Helper()
-	err := r.command(r.Context(), &call, args)
-	return r.apply(call.Effects, err)
+	tooltest.Command(r.T, r.Feature(), &call, "/goal "+args)
+	return r.apply(call.Effects, nil)
 }
 
 func (r rig) goal() Goal {
@@ -218,7 +219,7 @@ func TestABackgroundTaskSpendsTheBudgetAndHoldsUpNoTurn(t *testing.T) {
 	if err := r.Store.Apply(t.Context(), cost); err != nil {
 		t.Fatal(err)
 	}
-	if r.overtaken(t.Context(), store.Input{Origin: ann}) {
+	if r.superseded(t.Context(), store.Input{Origin: ann}) {
 		t.Error("its cost passes for a later turn's check")
 	}
 	r.apply(r.check(t.Context(), nil, cost.Inbox[0]))

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,14 +28,14 @@ func (m *Memory) archive(ctx context.Context, part feature.Compaction) store.Eff
 		return store.Effects{}
 	}
 	for i, r := range passages {
-		passages[i].Text = strike(r.Text, since(gone, r.At), storedShare)
+		passages[i].Text = scrub(r.Text, since(gone, r.At), storedShare)
 	}
-	limit, _ := Archived.limit()
 	effects, err := m.write(ctx, part.Origin.Scope(), func(d *draft) error {
 		for _, item := range part.Items {
-			d.note(Record{Text: charset.Brief(m.hide(item.Text), maxFact), Kind: kindOf(item.Category), Category: item.Category, Source: Summarised, Of: of})
+			kind := cmp.Or(itemKinds[item.Category], General)
+			d.saveItem(Record{Text: charset.Brief(m.hide(item.Text), maxFact), Kind: kind, Category: item.Category, Source: Summarised, Of: of})
 		}
-		for _, r := range passages[max(0, len(passages)-limit):] {
+		for _, r := range passages[max(0, len(passages)-limits[Archived]):] {
 			if d.get(r.ID) == nil && d.writes[r.ID] == nil {
 				d.put(r)
 			}
@@ -73,25 +74,18 @@ func (m *Memory) passagesOf(entries []store.Entry, of string) (passages []Record
 	return passages
 }
 
-func kindOf(category string) Kind {
-	switch category {
-	case "goal":
-		return Project
-	case "error", "open":
-		return Issue
-	}
-	return General
-}
+// itemKinds gives the kind of a summary's item by its category, unless that is General.
+var itemKinds = map[string]Kind{"goal": Project, "error": Issue, "open": Issue}
 
-// note drafts a summary's item. Each summary words the earlier items anew, so a loose likeness makes a repeat.
-func (d *draft) note(r Record) {
-	twin, found := d.twin(r, func(a, b string) bool { return search.Similarity(a, b) >= 0.75 })
+// saveItem drafts a summary's item. Each summary rewords the earlier items, so a loosely similar one counts as a repeat.
+func (d *draft) saveItem(r Record) {
+	duplicate, found := d.duplicate(r, func(a, b string) bool { return search.Similarity(a, b) >= 0.75 })
 	switch {
-	case r.Text == "", found && twin.Text == r.Text:
-	case found && twin.Source == Summarised && twin.Of == r.Of:
-		r.ID = twin.ID
+	case r.Text == "", found && duplicate.Text == r.Text:
+	case found && duplicate.Source == Summarised && duplicate.Of == r.Of:
+		r.ID = duplicate.ID
 		d.put(r)
-	case !found || !repeats(twin.Text, r.Text):
+	case !found || !repeats(duplicate.Text, r.Text):
 		d.put(r)
 	}
 }

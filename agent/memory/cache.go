@@ -85,8 +85,8 @@ func (c *contents) indexOf(r *stored) *index {
 	return &c.known
 }
 
-// use calls do with a scope's records as the store has them now. It must keep only copies, and not block.
-func (m *Memory) use(ctx context.Context, scope store.ID, do func(*contents) error) error {
+// withCache calls do with a scope's records as the store has them now. It must keep only copies, and not block.
+func (m *Memory) withCache(ctx context.Context, scope store.ID, do func(*contents) error) error {
 	head, _, err := heads.Get(ctx, m.config.Store, scope, "")
 	if err != nil {
 		return err
@@ -94,36 +94,36 @@ func (m *Memory) use(ctx context.Context, scope store.ID, do func(*contents) err
 	if head == "" {
 		return do(new(contents))
 	}
-	s := m.cache(scope)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.head != head {
-		if err := s.update(ctx, m.config, scope, head); err != nil {
-			s.contents = contents{}
+	cached := m.cache(scope)
+	cached.mu.Lock()
+	defer cached.mu.Unlock()
+	if cached.head != head {
+		if err := cached.update(ctx, m.config, scope, head); err != nil {
+			cached.contents = contents{}
 			return err
 		}
 	}
-	s.checked = time.Now().Round(0) // the wall clock, by which changes expire
-	return do(&s.contents)
+	cached.checked = time.Now().Round(0) // the wall clock, by which changes expire
+	return do(&cached.contents)
 }
 
 func (m *Memory) cache(scope store.ID) *cache {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.caches[scope]
-	if s == nil {
-		s = &cache{idle: time.AfterFunc(idleTime, func() { m.drop(scope) })}
-		m.caches[scope] = s
+	cached := m.caches[scope]
+	if cached == nil {
+		cached = &cache{idle: time.AfterFunc(idleTime, func() { m.drop(scope) })}
+		m.caches[scope] = cached
 	}
-	s.idle.Reset(idleTime)
-	return s
+	cached.idle.Reset(idleTime)
+	return cached
 }
 
 func (m *Memory) drop(scope store.ID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := m.caches[scope]; s != nil {
-		s.idle.Stop()
+	if cached := m.caches[scope]; cached != nil {
+		cached.idle.Stop()
 		delete(m.caches, scope)
 	}
 }
@@ -137,18 +137,18 @@ func (c *contents) update(ctx context.Context, config Config, scope store.ID, he
 	}
 	seen, ids := map[string]bool{}, []string(nil)
 	mostlyRemoved := len(c.records) > 2*len(c.positions)+pageSize
-	afresh := mostlyRemoved || time.Since(c.checked) > idleTime // and so some changes may have expired
+	reload := mostlyRemoved || time.Since(c.checked) > idleTime // and so some changes may have expired
 	for _, record := range log {
 		seen[record.Name] = true
-		if afresh || c.seen[record.Name] {
+		if reload || c.seen[record.Name] {
 			continue
 		}
-		news, err := changes.Decode(record)
-		ids = append(ids, news.IDs...)
-		afresh = err != nil || news.IDs == nil
+		entry, err := changes.Decode(record)
+		ids = append(ids, entry.IDs...)
+		reload = err != nil || entry.IDs == nil
 	}
 	var found []*stored
-	if afresh || !seen[head] {
+	if reload || !seen[head] {
 		*c = contents{positions: map[string]int{}, counts: map[Source]int{}, vectors: map[string]int{}}
 		found, err = readAll(ctx, db, scope)
 	} else {
@@ -253,12 +253,4 @@ func (c *contents) all(yield func(*stored) bool) {
 			return
 		}
 	}
-}
-
-// oldest is nil if there is no record.
-func (c *contents) oldest() *stored {
-	for r := range c.all {
-		return r
-	}
-	return nil
 }

@@ -74,7 +74,7 @@ func TestShelvesAgreeWithTheStoreInAnyOrderOfCommits(t *testing.T) {
 		}
 		_, effects := d.draft(args)
 		if pending = append(pending, effects); step%97 == 96 {
-			d.command(true, "/forget all yes")
+			d.apply(erase(t.Context(), d.origin.Scope()))
 		}
 		for len(pending) > random.IntN(4) {
 			i := random.IntN(len(pending))

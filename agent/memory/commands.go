@@ -101,7 +101,7 @@ func explainForget(_ context.Context, call *feature.Call, _ string) error {
 
 func forgetJournal(_ context.Context, call *feature.Call, _ string) error {
 	scope := call.Origin.Scope()
-	call.Purges = append(call.Purges, journal.Purge(scope), portraits.Purge(scope))
+	call.Purges = append(call.Purges, journal.Purge(scope), relationships.Purge(scope))
 	call.Records = append(call.Records, restamp(scope))
 	call.Say("Forgotten.")
 	return nil

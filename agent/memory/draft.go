@@ -35,7 +35,7 @@ type draft struct {
 // write returns the effects of what do has drafted. They are unconditional, unless do has set a version.
 func (m *Memory) write(ctx context.Context, scope store.ID, do func(*draft) error) (effects store.Effects, err error) {
 	d := &draft{now: time.Now(), writes: map[string]*stored{}}
-	err = m.use(ctx, scope, func(c *contents) error {
+	err = m.withCache(ctx, scope, func(c *contents) error {
 		d.contents = c
 		if err := do(d); err != nil || d.unlimited {
 			return err
@@ -56,14 +56,14 @@ func (m *Memory) write(ctx context.Context, scope store.ID, do func(*draft) erro
 	if len(ids) > maxListed {
 		ids = nil
 	}
-	effects.Records = append(effects.Records, announce(scope, ids)...)
+	effects.Records = append(effects.Records, logChange(scope, ids)...)
 	retractions, err := m.retractions(ctx, scope, d.retracted)
 	effects.Records = append(effects.Records, retractions...)
 	return effects, err
 }
 
-// announce tells every daemon's cache that some records have changed or, with nil, that any may have.
-func announce(scope store.ID, ids []string) []store.Record {
+// logChange tells every daemon's cache that some records have changed or, with nil, that any may have.
+func logChange(scope store.ID, ids []string) []store.Record {
 	name := rand.Text()
 	return []store.Record{changes.Put(scope, name, change{ids}).For(keepChanges), heads.Put(scope, "", name)}
 }
@@ -113,13 +113,12 @@ func (d *draft) keepLimits() error {
 		}
 	}
 	for source, more := range growth {
-		limit, givesWay := source.limit()
-		excess := d.counts[source] + more - limit
+		excess := d.counts[source] + more - limits[source]
 		if more <= 0 || excess <= 0 {
 			continue
 		}
 		for r := range d.all {
-			if !givesWay || excess == 0 {
+			if !source.evicts() || excess == 0 {
 				break
 			}
 			if _, written := d.writes[r.ID]; r.Source == source && r.Kind != Profile && !written {
@@ -128,14 +127,14 @@ func (d *draft) keepLimits() error {
 			}
 		}
 		if excess > 0 {
-			return i18n.Errorf("memory holds at most %d records from the source %q; forget some first", limit, source)
+			return i18n.Errorf("memory holds at most %d records from the source %q; forget some first", limits[source], source)
 		}
 	}
 	return nil
 }
 
-// closeFacts returns the facts that have most in common with a text.
-func (c *contents) closeFacts(text string, limit int) (facts []Record) {
+// similarFacts returns the facts that have most in common with a text.
+func (c *contents) similarFacts(text string, limit int) (facts []Record) {
 	const searched = 100 // documents' passages rank among them
 	for _, hit := range c.known.search(charset.Head(text, maxQuery), searched) {
 		if r := c.records[hit.Position]; r.isFact() && len(facts) < limit {
@@ -145,9 +144,9 @@ func (c *contents) closeFacts(text string, limit int) (facts []Record) {
 	return facts
 }
 
-// twin returns a fact, stored or drafted, that is alike to a new one.
-func (d *draft) twin(r Record, alike func(a, b string) bool) (Record, bool) {
-	known := slices.DeleteFunc(d.closeFacts(r.Text, 10), func(old Record) bool {
+// duplicate returns a fact, stored or drafted, that is alike to a new one.
+func (d *draft) duplicate(r Record, alike func(a, b string) bool) (Record, bool) {
+	known := slices.DeleteFunc(d.similarFacts(r.Text, 10), func(old Record) bool {
 		_, written := d.writes[old.ID]
 		return written
 	})
@@ -191,19 +190,19 @@ func digits(text string) string {
 
 // save drafts a fact in the place of the one whose id it has, or else of one that it repeats. That one is returned.
 func (d *draft) save(r Record) (id string, replaced Record) {
-	twin, repeated := d.twin(r, repeats)
+	duplicate, repeated := d.duplicate(r, repeats)
 	if old := d.get(r.ID); old != nil {
 		replaced = old.Record
 		if repeated {
-			d.writes[twin.ID] = nil
+			d.writes[duplicate.ID] = nil
 		}
 	} else if repeated {
-		replaced, r.ID = twin, twin.ID
+		replaced, r.ID = duplicate, duplicate.ID
 	}
 	r.Kind = cmp.Or(r.Kind, replaced.Kind, General)
 	r.Category = cmp.Or(r.Category, replaced.Category)
 	if replaced.Source == Saved {
-		r.Source = Saved // it was asked for, so it never gives way
+		r.Source = Saved // it was asked for, so it is never evicted
 	}
 	return d.put(r), replaced
 }

@@ -21,7 +21,7 @@ import (
 // List returns up to limit of a scope's records after the first offset, newest first, and
 // how many there are. If sources are given, only theirs count.
 func (m *Memory) List(ctx context.Context, scope store.ID, offset, limit int, sources ...Source) (page []Record, total int, err error) {
-	err = m.use(ctx, scope, func(c *contents) error {
+	err = m.withCache(ctx, scope, func(c *contents) error {
 		for _, r := range slices.Backward(c.records) {
 			if r == nil || len(sources) > 0 && !slices.Contains(sources, r.Source) {
 				continue
@@ -88,6 +88,7 @@ func (m *Memory) revise(ctx context.Context, scope store.ID, do func(*draft) err
 	return effects, err
 }
 
+// restamp is the write that makes the conversations of a scope read its profile again.
 func restamp(scope store.ID) store.Record { return stamps.Put(scope, "", rand.Text()) }
 
 // has reports whether a scope has any record.
@@ -132,7 +133,7 @@ func (m *Memory) Export(ctx context.Context, origin store.Origin) (string, error
 	if len(days) > 0 {
 		fmt.Fprintf(&text, "\n## Journal\n\n%s\n", showDays(days))
 	}
-	err = m.use(ctx, origin.Scope(), func(c *contents) error {
+	err = m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		for _, source := range []Source{Saved, Reflected, Summarised, Imported, Learned, Archived} {
 			if c.counts[source] > 0 {
 				fmt.Fprintf(&text, "\n## Source: %s\n\n", source)

@@ -1,5 +1,5 @@
 // Package memory is what the agent knows beyond one conversation: a chat's persona, and each scope's
-// records, journal and self-portrait. Nothing of one scope is ever read for another.
+// records, journal and relationship note. Nothing of one scope is ever read for another.
 //
 // Methods that change something return the writes, for the caller to commit with whatever caused them.
 //
@@ -76,15 +76,15 @@ func (m *Memory) Feature() feature.Feature {
 // erase also tells every daemon's cache and every conversation that all has changed.
 func erase(_ context.Context, scope store.ID) (store.Effects, error) {
 	return store.Effects{
-		Purges:  []store.Purge{records.Purge(scope), changes.Purge(scope), chats.Purge(scope), journal.Purge(scope), portraits.Purge(scope), tombstones.Purge(scope)},
-		Records: append(announce(scope, nil), restamp(scope)),
+		Purges:  []store.Purge{records.Purge(scope), changes.Purge(scope), chats.Purge(scope), journal.Purge(scope), relationships.Purge(scope), tombstones.Purge(scope)},
+		Records: append(logChange(scope, nil), restamp(scope)),
 	}, nil
 }
 
 // hide masks the secrets in a text, before it is cut.
 func (m *Memory) hide(text string) string { return redact.Credentials(m.config.Secrets.Hide(text)) }
 
-// clean returns a text that someone asks to have kept, as it may be kept.
+// clean checks a text that someone asks to have kept, and returns it with its secrets masked.
 func (m *Memory) clean(text string, limit int) (string, error) {
 	switch text = strings.TrimSpace(text); {
 	case text == "":
@@ -97,7 +97,7 @@ func (m *Memory) clean(text string, limit int) (string, error) {
 	return m.hide(text), nil
 }
 
-// failed logs a hook's error, which may not cost anyone their answer.
+// failed logs a hook's error, which must not cost anyone their answer.
 func (m *Memory) failed(ctx context.Context, origin store.Origin, err error) bool {
 	if err != nil && ctx.Err() == nil {
 		m.config.Log.Warn("memory is left out", "scope", origin.Scope(), "error", err)
@@ -131,21 +131,11 @@ const (
 	Imported   Source = "import"
 )
 
-// limit is how many records of a source a scope keeps. Of those that nobody
-// asked for the oldest give way; more of the others are refused.
-func (s Source) limit() (count int, givesWay bool) {
-	switch s {
-	case Reflected, Summarised:
-		return 2000, true
-	case Archived:
-		return 10_000, true
-	case Learned:
-		return 20_000, false
-	case Imported:
-		return 200_000, false
-	}
-	return 5000, false
-}
+// limits is how many records of each source a scope keeps.
+var limits = map[Source]int{Saved: 5000, Reflected: 2000, Summarised: 2000, Archived: 10_000, Learned: 20_000, Imported: 200_000}
+
+// evicts reports whether the oldest records of a source are dropped at its limit, as nobody asked for them. Otherwise new ones are refused.
+func (s Source) evicts() bool { return s == Reflected || s == Summarised || s == Archived }
 
 // Sizes in bytes.
 const (
@@ -178,7 +168,7 @@ func (r Record) isAboutAnother(account store.ID) bool {
 	return r.Kind == Profile && r.Speaker != "" && r.Speaker != account
 }
 
-// Statement is the text on one line, with whose it is or where it stands.
+// Statement is the text on one line, after its speaker, its file and page, or its time.
 func (r Record) Statement() string {
 	text := charset.OneLine(r.Text)
 	switch {
@@ -209,7 +199,7 @@ func (m *Memory) label(origin store.Origin, r Record) string {
 	return fmt.Sprintf("%s · %s · %s · ", r.ID, what, m.date(origin, r.At))
 }
 
-// cite is the journal's note that a record's line was shown, after a bracket or nothing.
+// cite notes in the journal that a record's line was shown. bracket is what stood before the line, if anything.
 func (m *Memory) cite(origin store.Origin, r Record, bracket string) store.Citation {
 	return store.Citation{Kind: string(records), Name: r.ID, Version: checksum(r.Statement()), Start: bracket + m.label(origin, r)}
 }

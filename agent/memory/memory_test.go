@@ -247,13 +247,14 @@ func TestCommands(t *testing.T) {
 	r := newRig(t).inGroup("t:1")
 	tooltest.Has(t, r.command(true, "/memory export"), "nothing")
 	id := r.remember("Plays the oboe", Profile)
-	for _, line := range []string{"/memory edit " + id + " x", "/memory forget " + id, "/forget all", "/forget all yes", "/forget journal", "/flash on", "/persona Gruff"} {
+	for _, line := range []string{"/memory edit " + id + " x", "/memory forget " + id, "/forget " + id, "/memory forget journal", "/forget journal", "/flash on", "/persona Gruff", "/persona reset"} {
 		tooltest.Has(t, r.command(false, line), "needs an admin")
 	}
 	tooltest.Has(t, r.command(false, "/memory"), id, "oboe", "Page 1 of 1. Facts: 1.")
 	tooltest.Has(t, r.command(false, "/memory search oboe"), id)
 	tooltest.Has(t, r.command(false, "/memory edit"), "edit ID TEXT")
 	tooltest.Has(t, r.command(true, "/memory edit nosuch x"), "there is no memory nosuch")
+	tooltest.Has(t, r.command(true, "/memory forget all"), "send /forget all")
 	tooltest.Lacks(t, r.command(true, "/memory edit "+id+" "+privateKey), "changed")
 
 	stamp := r.preface().Stamp
@@ -322,7 +323,7 @@ func TestEmbeddingsAreFusedInAndMayFail(t *testing.T) {
 
 		late, err := r.embedRecords(t.Context(), nil, queued()[0])
 		r.check(err)
-		r.apply(r.Edit(t.Context(), "t:1", id, "Drives a red Toyota"))
+		r.command(true, "/memory edit "+id+" Drives a red Toyota")
 		if err := r.db.Apply(t.Context(), late); !errors.Is(err, store.ErrConflict) {
 			t.Errorf("a vector of the old text was written: %v", err)
 		}

@@ -82,24 +82,25 @@ func (m *Memory) withProfile(ctx context.Context, origin store.Origin, preface s
 }
 
 func (m *Memory) profile(ctx context.Context, origin store.Origin) (string, error) {
-	self, _, err := portraits.Get(ctx, m.config.Store, origin.Scope(), "")
+	relation, _, err := relationships.Get(ctx, m.config.Store, origin.Scope(), "")
 	if err != nil {
 		return "", err
 	}
 	var facts []string
-	err = m.use(ctx, origin.Scope(), func(c *contents) error {
-		if r := c.oldest(); r != nil && (self.Since.IsZero() || r.At.Before(self.Since)) {
-			self.Since = r.At
+	err = m.withCache(ctx, origin.Scope(), func(c *contents) error {
+		oldest := slices.IndexFunc(c.records, func(r *stored) bool { return r != nil })
+		if oldest >= 0 && (relation.Since.IsZero() || c.records[oldest].At.Before(relation.Since)) {
+			relation.Since = c.records[oldest].At
 		}
 		for _, r := range c.shownProfile() {
 			facts = append(facts, profileLine(r))
 		}
 		return nil
 	})
-	if err != nil || self.Since.IsZero() {
+	if err != nil || relation.Since.IsZero() {
 		return "", err
 	}
-	parts := []string{fmt.Sprintf("Known since %s.", m.date(origin, self.Since)), strings.Join(facts, "\n"), self.Text}
+	parts := []string{fmt.Sprintf("Known since %s.", m.date(origin, relation.Since)), strings.Join(facts, "\n"), relation.Text}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), nil
 }
 
@@ -118,15 +119,15 @@ func (c *contents) shownProfile() (facts []Record) {
 	return facts
 }
 
-// notes gives, of what the model does not have before it, the
-// profile's facts that are newer than the conversation's copy, and what suits the message.
+// notes gives the profile's facts that are newer than the conversation's copy, and the records that suit the message.
+// It leaves out what the conversation shows already.
 func (m *Memory) notes(ctx context.Context, message feature.Message) (_ string, cited []store.Citation) {
 	origin := message.Origin
 	if head, _, err := heads.Get(ctx, m.config.Store, origin.Scope(), ""); m.failed(ctx, origin, err) || head == "" {
 		return "", nil
 	}
 	var facts []Record
-	m.failed(ctx, origin, m.use(ctx, origin.Scope(), func(c *contents) error {
+	m.failed(ctx, origin, m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		facts = c.shownProfile()
 		return nil
 	}))

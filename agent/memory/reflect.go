@@ -38,7 +38,7 @@ replaces: the id of a known fact that this one contradicts or updates.
 journal: one short sentence on what happened.
 portrait: only if the input has that field: the old one, changed a little. In at most 600 characters and in the first person, how well you know them and how you work together.`
 
-// exchange is what a reflection reads. A chore's text holds the first two fields.
+// exchange is what a reflection reads. The subject of its chore holds the first two fields.
 type exchange struct {
 	Said     string   `json:"person_said"`
 	Answer   string   `json:"assistant_answered"`
@@ -109,11 +109,11 @@ func isSmallTalk(said string) bool {
 
 func (m *Memory) reflect(ctx context.Context, ask feature.Ask, input store.Input) (store.Effects, error) {
 	origin, scope := input.Origin, input.Origin.Scope()
-	self, _, err := portraits.Get(ctx, m.config.Store, scope, "")
+	relation, _, err := relationships.Get(ctx, m.config.Store, scope, "")
 	if err != nil {
 		return store.Effects{}, err
 	}
-	turn, err := m.brief(ctx, input, self)
+	turn, err := m.withKnown(ctx, input, relation)
 	if err != nil {
 		return store.Effects{}, err
 	}
@@ -124,14 +124,14 @@ func (m *Memory) reflect(ctx context.Context, ask feature.Ask, input store.Input
 	found, _ := feature.Object[reflection](answer) // what is readable of it is kept
 	effects, err := m.write(ctx, scope, func(d *draft) error {
 		for _, f := range found.Facts[:min(len(found.Facts), maxNewFacts)] {
-			m.keep(d, origin, turn.Said, f)
+			m.saveFinding(d, origin, turn.Said, f)
 		}
 		return nil
 	})
 	if err != nil {
 		return store.Effects{}, err
 	}
-	// A scope's chores run one at a time, so nothing else adds to the journal or the portrait meanwhile.
+	// A scope's chores run one at a time, so nothing else adds to the journal or the relationship note meanwhile.
 	if line := charset.Brief(m.hide(found.Journal), maxJournalLine); line != "" {
 		write, err := m.addToJournal(ctx, scope, turn.Today, line)
 		if err != nil {
@@ -139,19 +139,22 @@ func (m *Memory) reflect(ctx context.Context, ask feature.Ask, input store.Input
 		}
 		effects.Records = append(effects.Records, write)
 	}
-	redrawn := turn.Portrait != nil && self.redraw(m.hide(found.Portrait))
-	firstMemory := self.Since.IsZero() && !effects.Empty()
-	if redrawn || firstMemory {
-		if self.Since.IsZero() {
-			self.Since = input.At
+	note := []rune(charset.OneLine(m.hide(found.Portrait)))
+	rewritten := turn.Portrait != nil && len(note) > 0
+	if rewritten {
+		relation.Text, relation.Written = string(note[:min(len(note), maxRelationship)]), time.Now()
+	}
+	if firstMemory := relation.Since.IsZero() && !effects.Empty(); rewritten || firstMemory {
+		if relation.Since.IsZero() {
+			relation.Since = input.At
 		}
-		effects.Records = append(effects.Records, portraits.Put(scope, "", self))
+		effects.Records = append(effects.Records, relationships.Put(scope, "", relation))
 	}
 	return effects, nil
 }
 
-// brief adds what is known already to a chore's exchange.
-func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (turn exchange, err error) {
+// withKnown reads the exchange that a chore was queued with, and adds what is known already.
+func (m *Memory) withKnown(ctx context.Context, input store.Input, relation relationship) (turn exchange, err error) {
 	origin := input.Origin
 	turn, err = feature.Subject[exchange](input)
 	if err != nil {
@@ -161,17 +164,17 @@ func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (t
 	if origin.Address.Group {
 		turn.Speaker = fmt.Sprintf("%s (%s)", origin.Name, origin.Account)
 	}
-	if time.Since(self.Written) >= portraitEvery {
+	if time.Since(relation.Written) >= rewriteEvery {
 		days, err := journal.List(ctx, m.config.Store, origin.Scope())
 		if err != nil {
 			return turn, err
 		}
-		turn.Portrait = &self.Text
+		turn.Portrait = &relation.Text
 		turn.Journal = charset.Head(showDays(days), maxAnswer)
 	}
-	err = m.use(ctx, origin.Scope(), func(c *contents) error {
+	err = m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		// A new fact may share no word with the one that it contradicts, so the newest of the profile come too.
-		known := c.closeFacts(turn.Said, 8)
+		known := c.similarFacts(turn.Said, 8)
 		for _, r := range c.profile[max(0, len(c.profile)-12):] {
 			known = append(known, r.Record)
 		}
@@ -186,9 +189,9 @@ func (m *Memory) brief(ctx context.Context, input store.Input, self portrait) (t
 	return turn, err
 }
 
-// keep drafts a finding. The answer may repeat a web page, so only what the
-// person has said in so many words enters the profile or displaces a fact.
-func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
+// saveFinding drafts a fact that the model has found. The answer may repeat a web page, so only what the
+// person has stated themselves enters the profile or displaces a fact.
+func (m *Memory) saveFinding(d *draft, origin store.Origin, said string, f finding) {
 	r, err := m.fact(origin, Reflected, f.Text, Kind(strings.ToLower(f.Kind)), f.Category)
 	if err != nil {
 		return
@@ -198,7 +201,7 @@ func (m *Memory) keep(d *draft, origin store.Origin, said string, f finding) {
 	if !r.Kind.valid() || r.Kind == Profile && !stated {
 		r.Kind = General
 	}
-	if _, known := d.twin(r, repeats); known && !stated {
+	if _, known := d.duplicate(r, repeats); known && !stated {
 		return
 	}
 	if old := d.get(f.Replaces); old != nil && old.isFact() && stated && !old.isAboutAnother(origin.Account) {
@@ -214,11 +217,11 @@ const (
 	maxJournalLine  = 300 // bytes
 	maxJournalLines = 20  // a day
 	keepJournal     = 366 * 24 * time.Hour
-	maxPortrait     = 600 // characters
-	portraitEvery   = 24 * time.Hour
+	maxRelationship = 600 // characters
+	rewriteEvery    = 24 * time.Hour
 
-	journal   = store.Kind[day]("memory.journal") // by date
-	portraits = store.Kind[portrait]("memory.portrait")
+	journal       = store.Kind[day]("memory.journal") // by date
+	relationships = store.Kind[relationship]("memory.portrait")
 )
 
 type day struct {
@@ -226,7 +229,7 @@ type day struct {
 	Lines []string `json:"lines"`
 }
 
-// addToJournal is the write that adds a line to a day, whose oldest gives way.
+// addToJournal is the write that adds a line to a day, and drops its oldest if it is full.
 func (m *Memory) addToJournal(ctx context.Context, scope store.ID, date, line string) (store.Record, error) {
 	today, _, err := journal.Get(ctx, m.config.Store, scope, date)
 	today.Date = date
@@ -244,20 +247,9 @@ func showDays(days []day) string {
 	return strings.Join(parts, "\n\n")
 }
 
-// portrait is how the bot sees itself with a scope.
-type portrait struct {
+// relationship is the bot's note, in its own words, on how well it knows a person or a group. The model knows it as the portrait.
+type relationship struct {
 	Text    string    `json:"text,omitempty"`
 	Since   time.Time `json:"since"`
 	Written time.Time `json:"written,omitzero"`
-}
-
-// redraw takes a new text, and reports whether there is one.
-func (p *portrait) redraw(text string) bool {
-	drawn := []rune(charset.OneLine(text))
-	if len(drawn) == 0 {
-		return false
-	}
-	p.Text = string(drawn[:min(len(drawn), maxPortrait)])
-	p.Written = time.Now()
-	return true
 }

@@ -95,10 +95,10 @@ func TestPortraitChangesSlowlyAndTheJournalStaysSmall(t *testing.T) {
 			r.reflectOn(news, fmt.Sprintf(`{"journal":"entry %d.","portrait":"version %d.%s"}`, i, i, strings.Repeat("长", 900)))
 		}
 		profile := r.preface().Profile
-		if tooltest.Has(t, profile, "version 0."); strings.Count(profile, "长") != maxPortrait-len("version 0.") {
+		if tooltest.Has(t, profile, "version 0."); strings.Count(profile, "长") != maxRelationship-len("version 0.") {
 			t.Errorf("the profile is %q", profile)
 		}
-		time.Sleep(portraitEvery)
+		time.Sleep(rewriteEvery)
 		tooltest.Has(t, r.reflectOn(news, `{"journal":"next day","portrait":"We are old friends."}`), "version 0.", "entry 39.")
 		tooltest.Has(t, r.preface().Profile, "Known since 2000-01-01", "old friends")
 		lines := strings.Split(r.command(true, "/memory journal"), "\n")

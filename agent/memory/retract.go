@@ -26,8 +26,8 @@ const (
 	storedShare = 0.9
 	// A memory of up to fewTerms terms has them in common with many sentences about other things.
 	fewTerms = 2
-	// maxEchoes is how many of the closest passages, and of the closest facts, are searched for a memory that is deleted.
-	maxEchoes = 200
+	// maxSearched is how many of the closest passages, and of the closest facts, are searched for a memory that is deleted.
+	maxSearched = 200
 )
 
 // tombstone recognises a memory that someone has deleted or changed, by checksums of its terms.
@@ -71,8 +71,9 @@ func (t tombstone) within(sums []uint32, share float64) bool {
 	return countIn(sums, t.Gone) > 0 && float64(countIn(sums, t.Terms)) >= share*float64(len(t.Terms))
 }
 
-// standsOut reports whether a sentence that has the memory's terms is about it: a few must be a phrase, or nearly all of it.
-func (t tombstone) standsOut(sentence string) bool {
+// isSubjectOf reports whether a sentence that has the memory's terms is about it.
+// If those are few, they must stand side by side, or be nearly all of the sentence.
+func (t tombstone) isSubjectOf(sentence string) bool {
 	if len(t.Terms) == 0 || len(t.Terms) > fewTerms {
 		return true
 	}
@@ -85,8 +86,8 @@ func (t tombstone) standsOut(sentence string) bool {
 	return len(terms) <= len(t.Terms)+1
 }
 
-// strike replaces the sentences of a text that state one of the memories, or else the line that does.
-func strike(text string, gone []tombstone, share float64) string {
+// scrub replaces the sentences of a text that state one of the memories, or else the line that does.
+func scrub(text string, gone []tombstone, share float64) string {
 	if len(gone) == 0 {
 		return text
 	}
@@ -97,9 +98,9 @@ func strike(text string, gone []tombstone, share float64) string {
 	check := func(part string, isLine bool) string {
 		sums := checksums(part)
 		states := func(t tombstone) bool {
-			// The terms of one sentence meet by chance in a long line, and what is stored must not be lost for good.
+			// A long line may hold all of a memory's terms by chance, and what is stored must not be lost for good.
 			fits := !isLine || t.Spans || share == shownShare && len(sums) <= 3*len(t.Terms)
-			return fits && t.within(sums, share) && t.standsOut(part)
+			return fits && t.within(sums, share) && t.isSubjectOf(part)
 		}
 		if slices.ContainsFunc(gone, states) {
 			return retracted + part[len(strings.TrimRight(part, " ")):]
@@ -116,30 +117,30 @@ func strike(text string, gone []tombstone, share float64) string {
 	return strings.Join(lines, "\n")
 }
 
-// retract drafts the tombstone of a record that is deleted or given a new text, and strikes it from what compaction has kept.
+// retract drafts the tombstone of a record that is deleted or given a new text, and scrubs it from what compaction has kept.
 func (d *draft) retract(old Record, text string) {
 	t := tombstone{ID: old.ID, At: d.now, Terms: checksums(old.Text), Spans: len(sentence().FindAllString(old.Text, 2)) > 1}
 	if t.Gone = without(t.Terms, checksums(text)); len(t.Gone) == 0 {
 		return
 	}
 	d.retracted = append(d.retracted, t)
-	for _, hit := range slices.Concat(d.archive.search(old.Text, maxEchoes), d.known.search(old.Text, maxEchoes)) {
+	for _, hit := range slices.Concat(d.archive.search(old.Text, maxSearched), d.known.search(old.Text, maxSearched)) {
 		r := d.records[hit.Position].Record
 		if _, written := d.writes[r.ID]; written || r.ID == old.ID || r.Source != Archived && r.Source != Summarised {
 			continue
 		}
-		switch struck := strike(r.Text, d.retracted, storedShare); {
-		case struck == r.Text:
+		switch scrubbed := scrub(r.Text, d.retracted, storedShare); {
+		case scrubbed == r.Text:
 		case r.Source == Summarised:
 			d.writes[r.ID] = nil
 		default:
-			r.Text = struck
+			r.Text = scrubbed
 			d.put(r)
 		}
 	}
 }
 
-// retractions is the writes that store tombstones, and strike their memories from the journal and the self-portrait.
+// retractions is the writes that store tombstones, and scrub their memories from the journal and the relationship note.
 func (m *Memory) retractions(ctx context.Context, scope store.ID, gone []tombstone) (writes []store.Record, err error) {
 	if len(gone) == 0 {
 		return nil, nil
@@ -153,17 +154,17 @@ func (m *Memory) retractions(ctx context.Context, scope store.ID, gone []tombsto
 	}
 	for _, d := range days {
 		count := len(d.Lines)
-		d.Lines = slices.DeleteFunc(d.Lines, func(line string) bool { return strike(line, gone, storedShare) != line })
+		d.Lines = slices.DeleteFunc(d.Lines, func(line string) bool { return scrub(line, gone, storedShare) != line })
 		if len(d.Lines) == 0 {
 			writes = append(writes, journal.Delete(scope, d.Date))
 		} else if len(d.Lines) < count {
 			writes = append(writes, journal.Put(scope, d.Date, d).For(keepJournal))
 		}
 	}
-	self, _, err := portraits.Get(ctx, m.config.Store, scope, "")
-	if struck := strike(self.Text, gone, shownShare); struck != self.Text {
-		self.Text = struck
-		writes = append(writes, portraits.Put(scope, "", self))
+	relation, _, err := relationships.Get(ctx, m.config.Store, scope, "")
+	if scrubbed := scrub(relation.Text, gone, shownShare); scrubbed != relation.Text {
+		relation.Text = scrubbed
+		writes = append(writes, relationships.Put(scope, "", relation))
 	}
 	return append(writes, restamp(scope)), err
 }
@@ -184,7 +185,7 @@ func (m *Memory) retract(ctx context.Context, origin store.Origin, entries []sto
 	}
 	turns := history.Turns(slices.Clone(entries))
 	dropped := make([][]string, len(turns))
-	m.failed(ctx, origin, m.use(ctx, origin.Scope(), func(c *contents) error {
+	m.failed(ctx, origin, m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		for i := range turns {
 			turns[i] = history.Uncite(turns[i], string(records), func(cited store.Citation) bool {
 				if r := c.get(cited.Name); r != nil && r.shownAs(cited) {
@@ -199,14 +200,14 @@ func (m *Memory) retract(ctx context.Context, origin store.Origin, entries []sto
 	for i, turn := range turns {
 		last := turn[len(turn)-1]
 		running := i == len(turns)-1 && (last.Role != store.Assistant || len(last.Calls) > 0)
-		strikeTurn(turn, since(gone, turn[0].At), dropped[i], running)
+		scrubTurn(turn, since(gone, turn[0].At), dropped[i], running)
 	}
 	return slices.Concat(turns...)
 }
 
-// strikeTurn strikes memories from what the model has written in a turn, and from its prefaces. recalled lists the
+// scrubTurn scrubs memories from what the model has written in a turn, and from its prefaces. recalled lists the
 // ids of the stale records that it was shown. A running turn keeps its reasoning, and what came after a tombstone.
-func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running bool) {
+func scrubTurn(turn []store.Entry, gone []tombstone, recalled []string, running bool) {
 	// An answer may give a recalled memory in a word, so any of its terms that the question lacks counts.
 	answered := slices.Clone(gone)
 	for _, t := range gone {
@@ -224,12 +225,12 @@ func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running
 		case len(gone) == 0:
 		case entry.Preface != nil:
 			preface := *entry.Preface
-			preface.Profile, preface.Summary = strike(preface.Profile, gone, shownShare), strike(preface.Summary, gone, shownShare)
+			preface.Profile, preface.Summary = scrub(preface.Profile, gone, shownShare), scrub(preface.Summary, gone, shownShare)
 			entry.Preface = &preface
 		case entry.Role == store.Assistant:
-			entry.Text, entry.Calls = strike(entry.Text, answered, shownShare), strikeCalls(entry.Calls, gone)
+			entry.Text, entry.Calls = scrub(entry.Text, answered, shownShare), scrubCalls(entry.Calls, gone)
 		case isResult(turn, i):
-			entry.Text = strikeReplaced(*entry, gone)
+			entry.Text = scrubReplaced(*entry, gone)
 		}
 		sameArgs := func(a, b store.Call) bool { return a.Args == b.Args }
 		touched = touched || entry.Text != before.Text || !slices.EqualFunc(entry.Calls, before.Calls, sameArgs)
@@ -241,7 +242,7 @@ func strikeTurn(turn []store.Entry, gone []tombstone, recalled []string, running
 	}
 }
 
-func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
+func scrubCalls(calls []store.Call, gone []tombstone) []store.Call {
 	calls = slices.Clone(calls)
 	for i, call := range calls {
 		if !isCall(call) {
@@ -252,9 +253,9 @@ func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 			if key != "text" && key != "query" && key != "_intent" {
 				return text, nil
 			}
-			struck := strike(text, gone, shownShare)
-			changed = changed || struck != text
-			return struck, nil
+			scrubbed := scrub(text, gone, shownShare)
+			changed = changed || scrubbed != text
+			return scrubbed, nil
 		})
 		if err == nil && changed {
 			calls[i].Args = args
@@ -263,12 +264,12 @@ func strikeCalls(calls []store.Call, gone []tombstone) []store.Call {
 	return calls
 }
 
-// strikeReplaced strikes memories from the lines of a result, after its heading, that show no record: a save says what it has replaced.
-func strikeReplaced(result store.Entry, gone []tombstone) string {
+// scrubReplaced scrubs memories from the lines of a result, after its heading, that show no record: a save says what it has replaced.
+func scrubReplaced(result store.Entry, gone []tombstone) string {
 	lines := strings.Split(result.Text, "\n")
 	for i, line := range lines {
 		if i > 0 && !slices.ContainsFunc(result.Citations, func(c store.Citation) bool { return history.Shows(line, c) }) {
-			lines[i] = strike(line, gone, shownShare)
+			lines[i] = scrub(line, gone, shownShare)
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -82,7 +82,7 @@ func TestAShortMemoryStrikesOnlyWhatStatesIt(t *testing.T) {
 		{"素食", "素食。", "这家酒店晚上九点以前供应素食和甜点。"},
 	} {
 		gone := []tombstone{{Terms: checksums(c.memory), Gone: checksums(c.memory)}}
-		if got := strike(c.states+"\n"+c.other, gone, shownShare); got != retracted+"\n"+c.other {
+		if got := scrub(c.states+"\n"+c.other, gone, shownShare); got != retracted+"\n"+c.other {
 			t.Errorf("forgetting %q left %q", c.memory, got)
 		}
 	}

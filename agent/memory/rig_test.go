@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -46,13 +47,7 @@ func newRig(t testing.TB) *rig {
 	dir := t.TempDir()
 	r := &rig{t: t, db: &counting{Store: bolttest.Open(t)}, origin: store.Origin{Person: "t:1", Account: "t:1", Name: "Ann", Address: store.PrivateChat("t:1")}}
 	r.Memory = New(Config{Store: r.db, Personality: filepath.Join(dir, "personality.md"), Spool: workspace.Spool(filepath.Join(dir, "spool")),
-		Reflect: true, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler),
-		ForgetAll: func(ctx context.Context, call *feature.Call, confirmed bool) (err error) {
-			if confirmed {
-				call.Effects, err = erase(ctx, call.Origin.Scope())
-			}
-			return err
-		}})
+		Reflect: true, Zone: time.UTC, Secrets: new(redact.Secrets), Log: slog.New(slog.DiscardHandler)})
 	var err error
 	r.files, err = workspace.Folders(dir).Open("t:1")
 	r.check(err)
@@ -143,19 +138,11 @@ func (r *rig) preface() store.Preface {
 }
 
 // command runs a chat command and returns its answer.
-func (r *rig) command(admin bool, line string) (answer string) {
+func (r *rig) command(admin bool, line string) string {
 	r.t.Helper()
-	name, args := cutWord(line[1:])
 	call := &feature.Call{Origin: r.origin, Admin: admin}
-	for _, command := range r.commands() {
-		if command.Name == name {
-			r.check(command.Run(r.t.Context(), call, args))
-		}
-	}
+	answer := tooltest.Command(r.t, r.Feature(), call, line)
 	r.apply(call.Effects, nil)
-	for _, letter := range call.Outbox {
-		answer += letter.Text
-	}
 	return answer
 }
 

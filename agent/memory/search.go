@@ -32,7 +32,7 @@ func (m *Memory) Search(ctx context.Context, origin store.Origin, query string, 
 	if vector != nil {
 		depth = max(limit, search.BlendDepth)
 	}
-	err = m.use(ctx, origin.Scope(), func(c *contents) error {
+	err = m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		ranking := c.known.search(query, depth)
 		archived := c.archive.search(query, depth)
 		if vector != nil {
@@ -61,10 +61,10 @@ const (
 	// embedPerTurn keeps a large import from using up a day's budget at once. Some providers take no more than embedBatch.
 	embedPerTurn = 200
 	embedBatch   = 10
-	// A record is shown unasked if its cosine reaches nearEnough and, as some
-	// models find everything alike, lies standsOut above the others' mean.
-	nearEnough = 0.5
-	standsOut  = 0.1
+	// A record is shown unasked if its cosine reaches minCosine and, as some
+	// models find everything alike, lies minLead above the others' mean.
+	minCosine = 0.5
+	minLead   = 0.1
 )
 
 // queryVector returns nil if there is nothing to compare one with, or the model fails.
@@ -86,7 +86,7 @@ func (m *Memory) queryVector(ctx context.Context, origin store.Origin, query str
 }
 
 func (m *Memory) countVectors(ctx context.Context, origin store.Origin) (embedded, lacking int) {
-	m.failed(ctx, origin, m.use(ctx, origin.Scope(), func(c *contents) error {
+	m.failed(ctx, origin, m.withCache(ctx, origin.Scope(), func(c *contents) error {
 		embedded = c.vectors[m.config.EmbedModel]
 		lacking = len(c.positions) - embedded
 		return nil
@@ -145,7 +145,7 @@ func (c *contents) nearest(model string, query []byte, limit int) (hits []search
 	slices.SortFunc(hits, func(a, b search.Hit) int { return cmp.Compare(b.Score, a.Score) })
 	hits = slices.DeleteFunc(hits[:min(limit, len(hits))], func(hit search.Hit) bool { return hit.Score <= 0 })
 	for i, hit := range hits {
-		if hit.Score >= max(nearEnough, (sum-hit.Score)/others+standsOut) {
+		if hit.Score >= max(minCosine, (sum-hit.Score)/others+minLead) {
 			hits[i].Match = 1
 		}
 	}
@@ -158,13 +158,13 @@ func embedChore(origin store.Origin) store.Input {
 	return input
 }
 
-// embedRecords gives the newest records that lack a vector one.
+// embedRecords makes vectors for the newest records that have none.
 func (m *Memory) embedRecords(ctx context.Context, _ feature.Ask, input store.Input) (store.Effects, error) {
 	if m.config.Embed == nil {
 		return store.Effects{}, nil // it was switched off since
 	}
 	var lacking, done []stored
-	err := m.use(ctx, input.Origin.Scope(), func(c *contents) error {
+	err := m.withCache(ctx, input.Origin.Scope(), func(c *contents) error {
 		for _, r := range slices.Backward(c.records) {
 			if r != nil && r.Model != m.config.EmbedModel && len(lacking) < embedPerTurn {
 				lacking = append(lacking, *r)

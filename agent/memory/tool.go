@@ -113,7 +113,7 @@ func (m *Memory) save(ctx context.Context, call *feature.Call, args toolArgs) (s
 			r.ID = args.ID
 		}
 		r.ID, replaced = d.save(r)
-		others = slices.DeleteFunc(d.closeFacts(r.Text, 4), func(other Record) bool {
+		others = slices.DeleteFunc(d.similarFacts(r.Text, 4), func(other Record) bool {
 			_, written := d.writes[other.ID]
 			return written || search.Similarity(other.Text, r.Text) < 0.25
 		})

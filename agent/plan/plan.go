@@ -26,8 +26,8 @@ const (
 
 	// running is the plan in progress, among the state of the turn's call.
 	running = store.Field[*script.Script]("plan")
-	// misses counts the plans of a turn that did not work as a whole.
-	misses = store.Field[int]("plan.misses")
+	// failures counts the plans of a turn that did not work as a whole.
+	failures = store.Field[int]("plan.misses")
 )
 
 type planArgs struct {
@@ -68,15 +68,15 @@ func plan(ctx context.Context, call *feature.Call, args planArgs) (_ string, err
 			return "", &feature.NeedsApproval{Action: proposal(s), Own: true}
 		}
 	}
-	r := &run{Script: s, Loop: call.Loop, whole: call, ended: make(chan stepEnd, maxSteps)}
-	if err := r.toEnd(ctx); err != nil {
+	r := &run{Script: s, Loop: call.Loop, parent: call, ended: make(chan stepEnd, maxSteps)}
+	if err := r.execute(ctx); err != nil {
 		return "", err
 	}
 	text, cited := report(s)
 	call.Citations = cited
 	call.MaxResult = len(text) // its parts are short already, and a digest would drop whole steps
 	if slices.ContainsFunc(s.Steps, func(step script.Step) bool { return step.State != script.Worked }) {
-		misses.Set(&turn.Run.State, misses.Get(turn.Run.State)+1)
+		failures.Set(&turn.Run.State, failures.Get(turn.Run.State)+1)
 		return "", errors.New("the plan has missed. Go on from here, without repeating what has worked.\n" + text)
 	}
 	return text, nil
@@ -86,7 +86,7 @@ func newPlan(ctx context.Context, call *feature.Call, args planArgs) (*script.Sc
 	switch {
 	case len(args.Steps) == 0 || len(args.Steps) > maxSteps:
 		return nil, fmt.Errorf("a plan has 1 to %d steps", maxSteps)
-	case misses.Get(call.Run.State) > maxReplans:
+	case failures.Get(call.Run.State) > maxReplans:
 		return nil, fmt.Errorf("you have replanned %d times; make single calls, or say what is in the way", maxReplans)
 	}
 	s := &script.Script{Name: toolName}
@@ -100,7 +100,7 @@ func newPlan(ctx context.Context, call *feature.Call, args planArgs) (*script.Sc
 		}
 		s.Steps = append(s.Steps, script.Step{ID: step.ID, Tool: step.Tool, Args: cmp.Or(step.Args.String(), "{}"), Expect: step.Expect, After: step.After})
 	}
-	return s, order(s)
+	return s, linkSteps(s)
 }
 
 // proposal shows a plan's exact calls.
@@ -116,7 +116,7 @@ func proposal(s *script.Script) string {
 type run struct {
 	*script.Script
 	feature.Loop
-	whole   *feature.Call // the plan's own
+	parent  *feature.Call // of the tool plan itself
 	ended   chan stepEnd
 	started int // steps that have not ended
 	wg      sync.WaitGroup
@@ -132,11 +132,12 @@ type stepEnd struct {
 // set changes a step, also in the turn, whose next commit stores that.
 func (r *run) set(i int, state script.State, result string) {
 	r.Steps[i].State, r.Steps[i].Result = state, result
-	running.Set(&r.whole.Work.Turn.Call, r.Script)
+	running.Set(&r.parent.Work.Turn.Call, r.Script)
 }
 
-// toEnd commits that a step has started before it runs, and its result together with its effects, as a turn does for any call.
-func (r *run) toEnd(ctx context.Context) error {
+// execute runs the steps. It commits that a step has started before it runs, and its result together with its effects,
+// as a turn does for any call.
+func (r *run) execute(ctx context.Context) error {
 	defer r.wg.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -146,12 +147,12 @@ func (r *run) toEnd(ctx context.Context) error {
 	for {
 		for i := ready(r.Script); i >= 0; i = ready(r.Script) {
 			r.set(i, script.Running, "")
-			if err := r.whole.Work.Commit(ctx); err != nil {
+			if err := r.parent.Work.Commit(ctx); err != nil {
 				return err
 			}
 			r.start(ctx, i, feature.Attempt{})
 		}
-		r.whole.Work.Chat.Status(r.checklist())
+		r.parent.Work.Chat.Status(r.checklist())
 		if r.started > 0 {
 			r.started--
 			if err := r.endStep(ctx, <-r.ended); err != nil {
@@ -182,7 +183,7 @@ func (r *run) resume(ctx context.Context) error {
 			r.start(ctx, i, feature.Attempt{Again: true})
 		}
 	}
-	if r.whole.Work.Turn.Approval == nil {
+	if r.parent.Work.Turn.Approval == nil {
 		return nil
 	}
 	i := r.asking()
@@ -206,7 +207,7 @@ func (r *run) start(ctx context.Context, i int, how feature.Attempt) {
 		end.call.MaxResult = r.share()
 	}
 	for _, other := range r.Steps {
-		if quotes(r.Steps[i], other.ID) { // a tool that asks where its arguments came from finds this as nobody's words
+		if usesResult(r.Steps[i], other.ID) { // a tool that traces its arguments finds this text, and sees that no person wrote it
 			output, _ := other.Output(end.call) // if that fails, so does the step
 			end.call.History = append(slices.Clip(end.call.History), store.Entry{Role: store.User, Text: output})
 		}
@@ -223,7 +224,7 @@ func (r *run) start(ctx context.Context, i int, how feature.Attempt) {
 }
 
 // share is how much of a step's result the model has room for.
-func (r *run) share() int { return r.whole.MaxResult / len(r.Steps) }
+func (r *run) share() int { return r.parent.MaxResult / len(r.Steps) }
 
 // endStep commits what has become of a step, unless the turn was cut short meanwhile.
 func (r *run) endStep(ctx context.Context, end stepEnd) error {
@@ -232,9 +233,9 @@ func (r *run) endStep(ctx context.Context, end stepEnd) error {
 	}
 	if needed, ok := errors.AsType[*feature.NeedsApproval](end.err); ok && !end.call.Approved {
 		r.set(end.step, script.Asking, needed.Action)
-		return r.whole.Work.Commit(ctx)
+		return r.parent.Work.Commit(ctx)
 	}
-	r.whole.Pictures = append(r.whole.Pictures, end.call.Pictures...)
+	r.parent.Pictures = append(r.parent.Pictures, end.call.Pictures...)
 	return r.Settle(ctx, end.call, end.output, end.err, func(result string, failed bool) {
 		step, state, hide := &r.Steps[end.step], script.Worked, end.call.Secrets.Hide
 		if err := r.Check(end.call, *step, result, failed); err != nil {
@@ -255,8 +256,8 @@ func (r *run) checklist() string {
 	return strings.Join(lines, "\n")
 }
 
-// order checks that the steps of a plan can all run, and makes each wait for those whose results it uses.
-func order(s *script.Script) error {
+// linkSteps checks that the steps of a plan can all run, and makes each wait for those whose results it uses.
+func linkSteps(s *script.Script) error {
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		if step.ID == "" || s.Find(step.ID) != step {
@@ -264,7 +265,7 @@ func order(s *script.Script) error {
 		}
 		step.After = slices.DeleteFunc(step.After, func(id string) bool { return id == "" })
 		for _, other := range s.Steps {
-			if quotes(*step, other.ID) && !slices.Contains(step.After, other.ID) {
+			if usesResult(*step, other.ID) && !slices.Contains(step.After, other.ID) {
 				step.After = append(step.After, other.ID)
 			}
 		}
@@ -286,29 +287,29 @@ func order(s *script.Script) error {
 	return nil
 }
 
-// ready returns the index of a step that can start now, or -1. One that depends on a miss never can.
+// ready returns the index of a step that can start now, or -1. One that depends on a failed step never can.
 func ready(s *script.Script) int {
 	return slices.IndexFunc(s.Steps, func(step script.Step) bool {
 		blocked := func(id string) bool { return s.Find(id).State != script.Worked }
-		rival := func(other script.Step) bool {
-			return other.State == script.Running && uses(step) != "" && uses(other) == uses(step)
+		conflicts := func(other script.Step) bool {
+			return other.State == script.Running && resource(step) != "" && resource(other) == resource(step)
 		}
-		return step.State == "" && !slices.ContainsFunc(step.After, blocked) && !slices.ContainsFunc(s.Steps, rival)
+		return step.State == "" && !slices.ContainsFunc(step.After, blocked) && !slices.ContainsFunc(s.Steps, conflicts)
 	})
 }
 
 // consumed reports whether the plan itself reads a step's result, to check it or to pass it on.
 func consumed(s *script.Script, i int) bool {
-	return s.Steps[i].Expect != "" || slices.ContainsFunc(s.Steps, func(step script.Step) bool { return quotes(step, s.Steps[i].ID) })
+	return s.Steps[i].Expect != "" || slices.ContainsFunc(s.Steps, func(step script.Step) bool { return usesResult(step, s.Steps[i].ID) })
 }
 
-// quotes reports whether a step uses the result of the one with that id.
-func quotes(step script.Step, id string) bool {
+// usesResult reports whether a step uses the result of the one with that id.
+func usesResult(step script.Step, id string) bool {
 	return strings.Contains(step.Args+step.Expect, "{{steps."+id+"}}")
 }
 
-// uses names what a step must have to itself, if anything: two edits of one file side by side would lose one.
-func uses(step script.Step) string {
+// resource names what a step must have to itself, if anything: two edits of one file side by side would lose one.
+func resource(step script.Step) string {
 	if step.Tool == "browser" || step.Tool == "python" || step.Tool == "gene" {
 		return step.Tool
 	}
@@ -319,7 +320,7 @@ func uses(step script.Step) string {
 	return name
 }
 
-// report words a plan's state for the model.
+// report tells the model the state of a plan.
 func report(s *script.Script) (text string, cited []store.Citation) {
 	var lines []string
 	for _, step := range s.Steps {
