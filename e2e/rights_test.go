@@ -86,7 +86,7 @@ func rights(site, annsFolder string) []right {
 		{command: "/persona", ann: annsMark, ben: "usual personality"},
 		{command: "/goal clear", ann: "is cleared", ben: "no goal here"},
 		{command: "/agents stop 1", ann: "Stopped", ben: "did not work"},
-		{command: "/jobs stop {other job}", ann: "Stopped", ben: "No such job"},
+		{command: "/jobs stop {other job}", ann: "Stopped", ben: "No such process"},
 		{command: "/tasks cancel {task}", ann: "Cancelled", ben: "did not work"},
 		{command: "/remind 2h tea", ann: "tea"},
 		{command: "/memory search boat", ann: annsMark, ben: "nothing of that kind"},
@@ -154,7 +154,7 @@ func furnish(t *testing.T) (*Env, []right) {
 	e.AwaitRequest(goal, 0)
 	e.Deliver(Incoming{From: Ann, Text: "/stop"})
 	e.Flush(Ann)
-	ids := strings.NewReplacer("{job}", find(`job (\w{6})\b`, results[1]), "{other job}", find(`job (\w{6})\b`, results[2]),
+	ids := strings.NewReplacer("{job}", find(`process (\w{6})\b`, results[1]), "{other job}", find(`process (\w{6})\b`, results[2]),
 		"{memory}", find(`Saved as (\w+)`, results[3]), "{spare}", find(`Saved as (\w+)`, results[4]), "{task}", find(`(\w{8}):`, e.Slash(Ann, "/tasks")))
 	table := rights(page, find(`(/\S+)`, results[0]))
 	for i := range table {

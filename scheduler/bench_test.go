@@ -28,19 +28,19 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkManyJobs stores 100,000 jobs, idles for a minute, and then times
-// reminders from the moment that they are due until their letter is committed.
-func BenchmarkManyJobs(b *testing.B) {
+// BenchmarkManyJobs stores 100,000 tasks, idles for a minute, and then times
+// reminders from the moment that they are due until their message is committed.
+func BenchmarkManyTasks(b *testing.B) {
 	const people, idle = 1000, time.Minute
 	db := bolttest.Open(b)
 	for person := range people {
 		id := store.NewID("test", fmt.Sprint(person))
-		jobs := make([]store.Job, maxJobs)
-		for i := range jobs {
-			jobs[i] = store.Job{ID: fmt.Sprint(person, "-", i), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)},
-				Mode: store.Say, Text: "tea", Zone: "UTC", Every: day, Next: time.Now().Add(time.Hour + time.Duration(person*maxJobs+i)*time.Second)}
+		tasks := make([]store.Job, maxTasks)
+		for i := range tasks {
+			tasks[i] = store.Job{ID: fmt.Sprint(person, "-", i), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)},
+				Mode: store.Say, Text: "tea", Zone: "UTC", Every: day, Next: time.Now().Add(time.Hour + time.Duration(person*maxTasks+i)*time.Second)}
 		}
-		check(b, db.Apply(b.Context(), store.Effects{Jobs: jobs}))
+		check(b, db.Apply(b.Context(), store.Effects{Jobs: tasks}))
 	}
 	s := &Scheduler{Store: db, Zone: time.UTC, Log: slog.New(slog.DiscardHandler),
 		Allowed: func(_ context.Context, origin store.Origin) (store.Origin, bool, error) { return origin, true, nil }}
@@ -55,14 +55,14 @@ func BenchmarkManyJobs(b *testing.B) {
 	time.Sleep(idle)
 	used := cpuTime(b) - before
 
-	letters := db.Watch(ctx, store.LetterDue)
+	messages := db.Watch(ctx, store.LetterDue)
 	var total, worst time.Duration
 	for i := 0; b.Loop(); i++ {
 		id := store.NewID("test", fmt.Sprint("due", i))
-		job := store.Job{ID: string(id), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)}, Mode: store.Say, Next: time.Now().Add(50 * time.Millisecond)}
-		check(b, db.Apply(ctx, store.Effects{Jobs: []store.Job{job}}))
-		<-letters
-		delay := time.Since(job.Next)
+		task := store.Job{ID: string(id), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)}, Mode: store.Say, Next: time.Now().Add(50 * time.Millisecond)}
+		check(b, db.Apply(ctx, store.Effects{Jobs: []store.Job{task}}))
+		<-messages
+		delay := time.Since(task.Next)
 		total, worst = total+delay, max(worst, delay)
 	}
 	b.ReportMetric(0, "ns/op")

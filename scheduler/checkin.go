@@ -22,8 +22,8 @@ const (
 )
 
 // setCheckIn sets a check-in's quiet hours and daily cap. A chat has one check-in, or these would mean nothing.
-func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) error {
-	c := &job.CheckIn
+func (s *Scheduler) setCheckIn(ctx context.Context, task *store.Job, r Request) error {
+	c := &task.CheckIn
 	if c.Idle == 0 {
 		*c = store.CheckIn{}
 		if r.Quiet != "" && r.Quiet != unset || r.PerDay != 0 {
@@ -45,9 +45,9 @@ func (s *Scheduler) setCheckIn(ctx context.Context, job *store.Job, r Request) e
 	if c.PerDay < 1 || c.PerDay > maxPerDay {
 		return i18n.Errorf("per_day must be from 1 to %d", maxPerDay)
 	}
-	others, err := s.Store.Jobs(ctx, job.Origin.Address.ID())
+	others, err := s.Store.Jobs(ctx, task.Origin.Address.ID())
 	for _, other := range others {
-		if other.CheckIn.Idle > 0 && other.ID != job.ID && other.Origin.Address.Key() == job.Origin.Address.Key() {
+		if other.CheckIn.Idle > 0 && other.ID != task.ID && other.Origin.Address.Key() == task.Origin.Address.Key() {
 			return i18n.Errorf("this chat has a check-in already, %s; edit or cancel it", other.ID)
 		}
 	}
@@ -64,13 +64,13 @@ func parseQuiet(text string) (start, length time.Duration, ok bool) {
 }
 
 // checkIn runs a check-in if its chat has been silent for long enough, and sets when to look again.
-// Looking once in each Idle is enough, as a silence that begins in between cannot be that long by then.
-func (s *Scheduler) checkIn(ctx context.Context, job *store.Job, past past, now time.Time) (none store.Effects, err error) {
-	active, err := s.lastActive(ctx, *job, now)
+// Looking once per Idle is enough: a silence that begins between two looks is still shorter than Idle at the second.
+func (s *Scheduler) checkIn(ctx context.Context, task *store.Job, history runHistory, now time.Time) (none store.Effects, err error) {
+	active, err := s.lastActive(ctx, *task, now)
 	if err != nil {
 		return none, err
 	}
-	c, zone := &job.CheckIn, zoneOf(*job)
+	c, zone := &task.CheckIn, zoneOf(*task)
 	wall := wallClock(now, zone)
 	today := wall.Truncate(day)
 	if !wallClock(c.Last, zone).Truncate(day).Equal(today) {
@@ -79,28 +79,28 @@ func (s *Scheduler) checkIn(ctx context.Context, job *store.Job, past past, now 
 	start, length, quiet := parseQuiet(c.Quiet)
 	intoQuiet := (wall.Sub(today) - start + day) % day
 	switch {
-	case !c.Last.IsZero() && !active.After(c.Last): // one for each silence, so a chat that was left costs nothing
-		job.Next = now.Add(c.Idle)
+	case !c.Last.IsZero() && !active.After(c.Last): // one check-in per silence, so an abandoned chat costs nothing
+		task.Next = now.Add(c.Idle)
 	case active.Add(c.Idle).After(now):
-		job.Next = active.Add(c.Idle)
+		task.Next = active.Add(c.Idle)
 	case c.Count >= c.PerDay:
-		job.Next = now.Add(min(time.Hour, today.Add(day).Sub(wall))) // by the hour, as the clock may change
+		task.Next = now.Add(min(time.Hour, today.Add(day).Sub(wall))) // by the hour, as the clock may change
 	case quiet && intoQuiet < length:
-		job.Next = now.Add(min(time.Hour, length-intoQuiet))
-	case !pastEnd(*job, now):
+		task.Next = now.Add(min(time.Hour, length-intoQuiet))
+	case !pastEnd(*task, now):
 		c.Last, c.Count = now, c.Count+1
-		*job = advance(*job, now)
-		return s.run(ctx, *job, past, time.Time{})
+		*task = advance(*task, now)
+		return s.run(ctx, *task, history, time.Time{})
 	}
-	if pastEnd(*job, job.Next) || pastEnd(*job, now) {
-		job.Next = time.Time{}
+	if pastEnd(*task, task.Next) || pastEnd(*task, now) {
+		task.Next = time.Time{}
 	}
 	return none, nil
 }
 
-// lastActive is when a job's chat last had a turn or, in a group, any talk. What jobs send does not count.
-func (s *Scheduler) lastActive(ctx context.Context, job store.Job, now time.Time) (time.Time, error) {
-	chat := job.Origin.Address.Session()
+// lastActive is when a task's chat last had a turn or, in a group, any talk. What tasks send does not count.
+func (s *Scheduler) lastActive(ctx context.Context, task store.Job, now time.Time) (time.Time, error) {
+	chat := task.Origin.Address.Session()
 	if busy, err := s.busy(ctx, chat); busy || err != nil {
 		return now, err
 	}
@@ -119,8 +119,8 @@ func (s *Scheduler) lastActive(ctx context.Context, job store.Job, now time.Time
 }
 
 // recentTalk tells a check-in what it is, and how its chat's conversation ended.
-func (s *Scheduler) recentTalk(ctx context.Context, job store.Job) (string, error) {
-	journal, err := s.Store.Journal(ctx, job.Origin.Address.Session())
+func (s *Scheduler) recentTalk(ctx context.Context, task store.Job) (string, error) {
+	journal, err := s.Store.Journal(ctx, task.Origin.Address.Session())
 	var lines []string
 	withdrawn := false // from an entry that withdraws its turn, back to the one that opened it
 	for _, entry := range slices.Backward(journal) {

@@ -62,7 +62,7 @@ func TestCheckInKnowsWhatTheChatWasAbout(t *testing.T) {
 		if run := r.workHourly(1, success)[0].Run; run.Kind != "job.check" || !strings.HasSuffix(run.Context, "\nuser: my exam is at ten\nassistant: good luck") {
 			r.Errorf("ran %+v", run)
 		}
-		if _, err := r.plan(r.Context(), ann, Request{Idle: "2h", Text: "another"}); err == nil {
+		if _, err := r.newTask(r.Context(), ann, Request{Idle: "2h", Text: "another"}); err == nil {
 			r.Error("a chat got a second check-in")
 		}
 	})

@@ -147,64 +147,64 @@ func (c cronLine) shortestGap(now time.Time) time.Duration {
 	return gap
 }
 
-// move puts a job in another zone. A time that was named stays the same on the clock.
-func move(job *store.Job, zone *time.Location) {
-	sameClock := func(t time.Time) time.Time { return instant(wallClock(t, zoneOf(*job)), zone) }
-	if line, err := parseCron(job.Cron); err == nil {
-		job.Next = line.next(time.Now(), zone)
-	} else if job.ByClock {
-		job.Next = sameClock(job.Next)
+// setZone puts a task in another zone. A time that was named stays the same on the clock.
+func setZone(task *store.Job, zone *time.Location) {
+	sameClock := func(t time.Time) time.Time { return instant(wallClock(t, zoneOf(*task)), zone) }
+	if line, err := parseCron(task.Cron); err == nil {
+		task.Next = line.next(time.Now(), zone)
+	} else if task.ByClock {
+		task.Next = sameClock(task.Next)
 	}
-	if !job.Until.IsZero() {
-		job.Until = sameClock(job.Until)
+	if !task.Until.IsZero() {
+		task.Until = sameClock(task.Until)
 	}
-	job.Zone, job.Assumed = zone.String(), false
+	task.Zone, task.Assumed = zone.String(), false
 }
 
-func repeats(job store.Job) bool { return job.Every > 0 || job.Cron != "" || job.CheckIn.Idle > 0 }
+func repeats(task store.Job) bool { return task.Every > 0 || task.Cron != "" || task.CheckIn.Idle > 0 }
 
 // lastRun reports whether the run that is due is a one-off, or the last of a counted repeat.
-func lastRun(job store.Job) bool { return !repeats(job) || job.Times == 1 }
+func lastRun(task store.Job) bool { return !repeats(task) || task.Times == 1 }
 
-func pastEnd(job store.Job, t time.Time) bool { return !job.Until.IsZero() && t.After(job.Until) }
+func pastEnd(task store.Job, t time.Time) bool { return !task.Until.IsZero() && t.After(task.Until) }
 
-// following is a repeat's first time after another, which is not before its Next. It is zero if there is none.
-func following(job store.Job, after time.Time) (next time.Time) {
-	if job.Every > 0 {
-		next = after.Add(job.Every - after.Sub(job.Next)%job.Every)
-	} else if job.CheckIn.Idle > 0 {
-		next = after.Add(job.CheckIn.Idle)
-	} else if line, err := parseCron(job.Cron); err == nil {
-		next = line.next(after, zoneOf(job))
+// nextAfter is a repeat's first time after another, which is not before its Next. It is zero if there is none.
+func nextAfter(task store.Job, after time.Time) (next time.Time) {
+	if task.Every > 0 {
+		next = after.Add(task.Every - after.Sub(task.Next)%task.Every)
+	} else if task.CheckIn.Idle > 0 {
+		next = after.Add(task.CheckIn.Idle)
+	} else if line, err := parseCron(task.Cron); err == nil {
+		next = line.next(after, zoneOf(task))
 	}
-	if pastEnd(job, next) {
+	if pastEnd(task, next) {
 		return time.Time{}
 	}
 	return next
 }
 
-// advance returns a job as it is once the run that is due has been made.
-func advance(job store.Job, now time.Time) store.Job {
-	if lastRun(job) {
-		job.Next = time.Time{}
+// advance returns a task as it is once the run that is due has been made.
+func advance(task store.Job, now time.Time) store.Job {
+	if lastRun(task) {
+		task.Next = time.Time{}
 	} else {
-		job.Next = following(job, now)
-		job.Times = max(0, job.Times-1)
+		task.Next = nextAfter(task, now)
+		task.Times = max(0, task.Times-1)
 	}
-	return job
+	return task
 }
 
-// Runs lists a job's next run and those that follow, up to a limit.
-func Runs(job store.Job, limit int) []time.Time {
-	runs := []time.Time{job.Next}
-	for job = advance(job, job.Next); len(runs) < limit && !job.Next.IsZero(); job = advance(job, job.Next) {
-		runs = append(runs, job.Next)
+// Runs lists a task's next run and those that follow, up to a limit.
+func Runs(task store.Job, limit int) []time.Time {
+	runs := []time.Time{task.Next}
+	for task = advance(task, task.Next); len(runs) < limit && !task.Next.IsZero(); task = advance(task, task.Next) {
+		runs = append(runs, task.Next)
 	}
 	return runs
 }
 
-func zoneOf(job store.Job) *time.Location {
-	if zone, err := time.LoadLocation(job.Zone); err == nil {
+func zoneOf(task store.Job) *time.Location {
+	if zone, err := time.LoadLocation(task.Zone); err == nil {
 		return zone
 	}
 	return time.UTC

@@ -115,9 +115,9 @@ func TestNextRunsMatchAClockWatchedByTheMinute(t *testing.T) {
 func TestALengthOfTimeIsRealTimeOverAClockChange(t *testing.T) {
 	scenario(t, func(r *rig) {
 		time.Sleep(time.Until(time.Date(2000, 3, 26, 0, 0, 0, 0, time.UTC)))
-		job := r.create(ann, Request{In: "3h", Text: "tea", Timezone: "Europe/Paris"})
-		if r.has(r.list(), "03-26 05:00"); time.Until(job.Next) != 3*time.Hour {
-			r.Errorf("it is due in %v", time.Until(job.Next))
+		task := r.create(ann, Request{In: "3h", Text: "tea", Timezone: "Europe/Paris"})
+		if r.has(r.list(), "03-26 05:00"); time.Until(task.Next) != 3*time.Hour {
+			r.Errorf("it is due in %v", time.Until(task.Next))
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/redact"
@@ -18,11 +19,21 @@ var (
 	noCredit = i18n.Words("no credit")
 )
 
-// change saves what one of the scheduler's changes to a job returns.
-func (r *rig) change(_ store.Job, effects store.Effects, err error) {
+// save commits what a change to a task returns.
+func (r *rig) save(_ store.Job, effects store.Effects, err error) {
 	r.Helper()
 	r.must(err)
 	r.must(r.Store.Apply(r.Context(), effects))
+}
+
+// slash sends one of Ann's chat commands, commits all but its answer, and returns that.
+func (r *rig) slash(line string) string {
+	r.Helper()
+	call := newCall()
+	answer := tooltest.Command(r.T, r.Feature(), call, line)
+	call.Outbox = nil
+	r.must(r.Store.Apply(r.Context(), call.Effects))
+	return answer
 }
 
 func (r *rig) has(text string, wants ...string) {
@@ -36,9 +47,9 @@ func (r *rig) has(text string, wants ...string) {
 
 func (r *rig) list() string {
 	r.Helper()
-	jobs, err := r.list(r.Context(), ann)
+	tasks, err := r.Scheduler.list(r.Context(), ann)
 	r.must(err)
-	return describe("", jobs...)
+	return describe("", tasks...)
 }
 
 func (r *rig) history(id string) string {
@@ -51,9 +62,9 @@ func (r *rig) history(id string) string {
 // chat delivers a run's failure, and drops its answer.
 type chat struct{ feature.Chat }
 
-func (chat) Answer(_ context.Context, letter store.Letter) (effects store.Effects) {
-	if letter.Text != "the answer" {
-		effects.Outbox = []store.Letter{letter}
+func (chat) Answer(_ context.Context, message store.Letter) (effects store.Effects) {
+	if message.Text != "the answer" {
+		effects.Outbox = []store.Letter{message}
 	}
 	return effects
 }
@@ -112,13 +123,13 @@ func TestAfterDowntime(t *testing.T) {
 	}
 }
 
-func TestDueJobSurvivesBeingListedAndEdited(t *testing.T) {
+func TestDueTaskSurvivesBeingListedAndEdited(t *testing.T) {
 	scenario(t, func(r *rig) {
 		due := r.create(ann, Request{In: "1m", Text: "tea"})
 		r.create(ann, Request{In: "1h", Text: "not yet"})
 		time.Sleep(2 * time.Minute)
 		r.has(r.list(), "tea", "not yet")
-		r.change(r.Edit(r.Context(), ann, false, due.ID, Request{Text: "coffee"}))
+		r.save(r.change(r.Context(), ann, false, "edit", due.ID, Request{Text: "coffee"}))
 		r.runFor(time.Minute)
 		r.runFor(time.Minute)
 		r.has(r.sent(1)[0].Text, "coffee")
@@ -137,23 +148,23 @@ func TestRunAfterIdleDaysIsTheOnlyOneAndHasThePresentTime(t *testing.T) {
 
 func TestCheckIsSilentAndSeesItsLastReport(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk", HostCommands: &[]string{"df -h"}})
+		task := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk", HostCommands: &[]string{"df -h"}})
 		time.Sleep(90 * time.Minute) // late, which a check does not say either
 		r.runFor(time.Minute)
-		if run := r.work("90% full", success)[0].Run; run.Job != job.ID || strings.Contains(run.Context, "reported") || !slices.Equal(run.Approved, []string{"df -h"}) {
+		if run := r.work("90% full", success)[0].Run; run.Job != task.ID || strings.Contains(run.Context, "reported") || !slices.Equal(run.Approved, []string{"df -h"}) {
 			r.Errorf("ran %+v", run)
 		}
 		r.has(r.workHourly(2, success)[1].Run.Context, "2000-01-01 09:31 Sat (Asia/Shanghai):\n90% full", "\ndf -h")
-		r.has(r.history(job.ID), "11:31 Sat (Asia/Shanghai): nothing to report", "sent\n90% full")
+		r.has(r.history(task.ID), "11:31 Sat (Asia/Shanghai): nothing to report", "sent\n90% full")
 		r.sent(0)
 	})
 }
 
 func TestRunsNeverOverlapAndASkipIsNotCounted(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1h", Times: 3, Mode: store.Do, Text: "slow"})
+		task := r.create(ann, Request{Every: "1h", Times: 3, Mode: store.Do, Text: "slow"})
 		r.runFor(3 * time.Hour)
-		if _, _, err := r.RunNow(r.Context(), ann, false, job.ID); err == nil {
+		if _, _, err := r.change(r.Context(), ann, false, "run", task.ID, Request{}); err == nil {
 			r.Error("a second run was started")
 		}
 		r.has(r.history(""), "the run before had not ended")
@@ -163,20 +174,20 @@ func TestRunsNeverOverlapAndASkipIsNotCounted(t *testing.T) {
 	})
 }
 
-func TestFailingJobPausesItselfAndSaysSoOnce(t *testing.T) {
+func TestFailingTaskPausesItselfAndSaysSoOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
+		task := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
 		r.workHourly(maxFailures-1, noCredit)
 		r.workHourly(1, success)
 		r.workHourly(maxFailures-1, noCredit)
 		r.sent(0)
 		r.workHourly(1, noCredit)
-		r.has(r.sent(1)[0].Text, "paused", "no credit", "/tasks resume "+job.ID)
+		r.has(r.sent(1)[0].Text, "paused", "no credit", "/tasks resume "+task.ID)
 		r.has(r.list(), "paused")
 		if runs := r.workHourly(3, noCredit); len(runs) != 0 {
 			r.Errorf("%d runs while paused", len(runs))
 		}
-		r.change(r.Resume(r.Context(), ann, false, job.ID))
+		r.save(r.change(r.Context(), ann, false, "resume", task.ID, Request{}))
 		if runs := r.workHourly(2, noCredit); len(runs) != 2 {
 			r.Errorf("%d runs once resumed", len(runs))
 		}
@@ -184,9 +195,9 @@ func TestFailingJobPausesItselfAndSaysSoOnce(t *testing.T) {
 	})
 }
 
-func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
+func TestATaskThatPausedItselfStaysPausedWithoutItsHistory(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
+		task := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk"})
 		r.workHourly(maxFailures, noCredit)
 		r.create(ann, Request{Every: "24h", Text: "tea"})
 		effects, err := r.erase(r.Context(), ann.Scope())
@@ -197,7 +208,7 @@ func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
 		if runs := r.workHourly(2, success); len(runs) != 0 {
 			r.Errorf("%d runs while paused", len(runs))
 		}
-		r.change(r.Resume(r.Context(), ann, false, job.ID))
+		r.save(r.change(r.Context(), ann, false, "resume", task.ID, Request{}))
 		if runs := r.workHourly(2, success); len(runs) != 2 {
 			r.Errorf("%d runs once resumed", len(runs))
 		}
@@ -205,29 +216,29 @@ func TestAJobThatPausedItselfStaysPausedWithoutItsPast(t *testing.T) {
 }
 
 func TestFailureIsToldOnceUnlessACheckSoonRunsAgain(t *testing.T) {
-	for request, letters := range map[Request]int{
+	for request, messages := range map[Request]int{
 		{In: "1h", Mode: store.Check}: 1, {Cron: "0 9 1 * *", Mode: store.Check}: 1, {In: "1h", Mode: store.Do}: 1,
 	} {
 		scenario(t, func(r *rig) {
 			request.Text = "disk"
-			job := r.create(ann, request)
+			task := r.create(ann, request)
 			if runs := r.workHourly(3, noCredit); len(runs) != 1 { // the scheduler starts anew each hour
 				r.Errorf("%d runs", len(runs))
 			}
-			r.sent(letters)
-			r.has(r.history(job.ID), "failed\nno credit")
+			r.sent(messages)
+			r.has(r.history(task.ID), "failed\nno credit")
 		})
 	}
 }
 
-func TestEndOfARunNeitherConflictsNorBringsItsJobBack(t *testing.T) {
+func TestEndOfARunNeitherConflictsNorBringsItsTaskBack(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1h", Mode: store.Do, Text: "slow"})
+		task := r.create(ann, Request{Every: "1h", Mode: store.Do, Text: "slow"})
 		r.runFor(time.Hour)
-		ended := r.ended(r.Context(), &feature.Ending{Turn: store.Turn{Origin: ann, Task: job.Text, Run: store.Run{Job: job.ID}}}, job.Mode)
+		ended := r.ended(r.Context(), &feature.Ending{Turn: store.Turn{Origin: ann, Task: task.Text, Run: store.Run{Job: task.ID}}}, task.Mode)
 		r.runFor(time.Hour)
 		r.must(r.Store.Apply(r.Context(), ended))
-		r.change(r.Cancel(r.Context(), ann, false, job.ID))
+		r.save(r.change(r.Context(), ann, false, "cancel", task.ID, Request{}))
 		r.must(r.Store.Apply(r.Context(), ended))
 		r.has(r.list(), "Nothing is scheduled")
 	})
@@ -237,16 +248,16 @@ func TestPauseResumeAndRunNow(t *testing.T) {
 	scenario(t, func(r *rig) {
 		repeat, once := r.create(ann, Request{Every: "1h", Times: 2, Text: "tea"}), r.create(ann, Request{In: "1h", Text: "call"})
 		ending := r.create(ann, Request{Every: "1h", Until: "12:00", Text: "ends"})
-		for _, job := range []store.Job{repeat, once, ending} {
-			r.change(r.Pause(r.Context(), ann, false, job.ID))
+		for _, task := range []store.Job{repeat, once, ending} {
+			r.save(r.change(r.Context(), ann, false, "pause", task.ID, Request{}))
 		}
 		r.runFor(10*time.Hour + 30*time.Minute)
-		r.change(r.RunNow(r.Context(), ann, false, repeat.ID))
+		r.save(r.change(r.Context(), ann, false, "run", repeat.ID, Request{}))
 		r.sent(1)
-		r.change(r.Resume(r.Context(), ann, false, repeat.ID))
-		r.change(r.Resume(r.Context(), ann, false, once.ID))
-		if _, _, err := r.Resume(r.Context(), ann, false, ending.ID); err == nil {
-			r.Error("a job was resumed after its end")
+		r.save(r.change(r.Context(), ann, false, "resume", repeat.ID, Request{}))
+		r.save(r.change(r.Context(), ann, false, "resume", once.ID, Request{}))
+		if _, _, err := r.change(r.Context(), ann, false, "resume", ending.ID, Request{}); err == nil {
+			r.Error("a task was resumed after its end")
 		}
 		r.runFor(time.Minute)
 		r.has(r.sent(2)[1].Text, "call", "late")
@@ -256,7 +267,7 @@ func TestPauseResumeAndRunNow(t *testing.T) {
 
 func TestEditChangesOnlyWhatIsGiven(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Cron: "0 9 * * *", Times: 5, Until: "2000-02-01", Text: "tea"})
+		task := r.create(ann, Request{Cron: "0 9 * * *", Times: 5, Until: "2000-02-01", Text: "tea"})
 		for change, want := range map[Request]string{
 			{Text: "coffee"}:                 "coffee\nNext: 2000-01-01 09:00 Sat (Asia/Shanghai), then by the cron line 0 9 * * *, 5 runs left, until 2000-02-01 23:59",
 			{Every: "2h"}:                    "tea\nNext: 2000-01-01 10:00 Sat (Asia/Shanghai), then every 2h, 5 runs left",
@@ -267,7 +278,7 @@ func TestEditChangesOnlyWhatIsGiven(t *testing.T) {
 			{In: "1h", Every: "1h"}:          "in + every",
 			{}:                               "say what should change",
 		} {
-			edited, _, err := r.Edit(r.Context(), ann, false, job.ID, change)
+			edited, _, err := r.change(r.Context(), ann, false, "edit", task.ID, change)
 			if err != nil {
 				r.has(err.Error(), want)
 			} else {
@@ -279,24 +290,22 @@ func TestEditChangesOnlyWhatIsGiven(t *testing.T) {
 
 func TestSnoozeAndDone(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{In: "1h", Text: "tea"})
-		if _, _, err := r.Snooze(r.Context(), ann, false, job.ID); err == nil {
-			r.Error("a reminder was snoozed before it came")
-		}
+		task := r.create(ann, Request{In: "1h", Text: "tea"})
+		r.has(r.slash("/tasks snooze "+task.ID), "no such reminder has been sent")
 		r.runFor(time.Hour)
-		if buttons := r.sent(1)[0].Buttons; buttons[0].Text != "/tasks done "+job.ID || buttons[1].Text != "/tasks snooze "+job.ID {
+		if buttons := r.sent(1)[0].Buttons; buttons[0].Text != "/tasks done "+task.ID || buttons[1].Text != "/tasks snooze "+task.ID {
 			r.Errorf("the buttons are %+v", buttons)
 		}
-		r.change(r.Snooze(r.Context(), ann, false, job.ID))
-		r.change(r.Snooze(r.Context(), ann, false, job.ID))
+		r.has(r.slash("/tasks snooze "+task.ID), "09:10")
+		r.has(r.slash("/tasks snooze "+task.ID), "09:10")
 		r.runFor(10 * time.Minute)
 		r.sent(2)
-		r.change(r.Snooze(r.Context(), ann, false, "2 hours"))
-		r.has(r.list(), job.ID+"-z: tea\nNext: 2000-01-01 11:10")
-		r.change(r.Done(r.Context(), ann, false, job.ID))
+		r.slash("/tasks snooze 2 hours")
+		r.has(r.list(), task.ID+"-z: tea\nNext: 2000-01-01 11:10")
+		r.has(r.slash("/tasks done "+task.ID), "Done: tea")
 		r.runFor(3 * time.Hour)
 		r.sent(2)
-		r.has(r.history(job.ID), "marked done")
+		r.has(r.history(task.ID), "marked done")
 	})
 }
 
@@ -317,7 +326,7 @@ func TestHostCommandsMustBeVisible(t *testing.T) {
 			"df -h | grep '数据'": true, "df\nreboot": false, "df\t-h": false, "df \u202e": false, "d\u200bf": false,
 			"df\u00a0-h": false, "df\u3164": false, "df\u2800": false, " df": false, strings.Repeat("x", maxCommandLength+1): false,
 		} {
-			if _, err := r.plan(r.Context(), ann, Request{In: "1h", Mode: store.Do, Text: "disk", HostCommands: &[]string{command}}); (err == nil) != ok {
+			if _, err := r.newTask(r.Context(), ann, Request{In: "1h", Mode: store.Do, Text: "disk", HostCommands: &[]string{command}}); (err == nil) != ok {
 				r.Errorf("%q: %v", command, err)
 			}
 		}

@@ -1,7 +1,7 @@
-// Package scheduler knows when a job is due. Firing one is a write to the outbox or to an inbox.
+// Package scheduler knows when a task is due. Firing one is a write to the outbox or to an inbox.
 //
-// Start at Scheduler.Run and fire, which fire jobs, and at Scheduler.Create, which makes one from a
-// Request. Methods that change a job return store.Effects, for the caller to commit with its own.
+// Start at Scheduler.Run, which fires tasks, and at Scheduler.Create, which makes one from a Request.
+// The tool (tool.go), the chat commands and the API (ops.go) change tasks through one table in tasks.go.
 package scheduler
 
 import (
@@ -25,16 +25,16 @@ const (
 	staleAfter = 6 * time.Hour
 )
 
-// Scheduler plans jobs and fires them.
+// Scheduler creates tasks and fires them.
 type Scheduler struct {
 	Store store.Store
 	// Zone is that of people who have chosen none. ZoneIsHosts says that the operator has not chosen it either.
 	Zone        *time.Location
 	ZoneIsHosts bool
-	// Models, if not nil, lists the names that a person's job may choose from.
+	// Models, if not nil, lists the names that a person's task may choose from.
 	Models      func(context.Context, store.Origin) []string
 	MinInterval time.Duration // between the runs of a repeat
-	// Allowed brings a job's origin up to date, and reports whether its creator may still use the bot there.
+	// Allowed brings a task's origin up to date, and reports whether its creator may still use the bot there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	// MayHold, if not nil, reports whether a channel may refuse a message that answers nothing.
 	MayHold func(channel string) bool
@@ -43,10 +43,10 @@ type Scheduler struct {
 	Log    *slog.Logger
 }
 
-// kindPrefix starts the names of the kinds of work that jobs' runs are.
+// kindPrefix starts the names of the kinds of work that tasks' runs are.
 const kindPrefix = "job"
 
-// Feature brings the tool schedule, /remind, /tasks with its routes, and a kind of work for each mode of job that needs the agent.
+// Feature brings the tool schedule, /remind, /tasks with its routes, and a kind of work for each mode of task that needs the agent.
 func (s *Scheduler) Feature() feature.Feature {
 	kind := func(mode store.Mode) feature.Kind {
 		return feature.NewTask(kindPrefix, mode, feature.Schedules, func(ctx context.Context, e *feature.Ending) store.Effects { return s.ended(ctx, e, mode) })
@@ -69,16 +69,16 @@ func (s *Scheduler) Feature() feature.Feature {
 	}
 }
 
-// Run fires the jobs of one channel, or of all if that is empty, until ctx ends.
+// Run fires the tasks of one channel, or of all if that is empty, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context, channel string) {
 	started := time.Now()
 	pass := func(ctx context.Context) (time.Time, error) {
-		jobs, next, err := s.Store.DueJobs(ctx, channel, firePerCommit)
-		if err != nil || len(jobs) == 0 {
+		tasks, next, err := s.Store.DueJobs(ctx, channel, firePerCommit)
+		if err != nil || len(tasks) == 0 {
 			return next, err
 		}
-		// A conflict means that a job was changed meanwhile, and the next pass reads it anew.
-		if err := s.fireAll(ctx, jobs, started); err != nil && !errors.Is(err, store.ErrConflict) {
+		// A conflict means that a task was changed meanwhile, and the next pass reads it anew.
+		if err := s.fireAll(ctx, tasks, started); err != nil && !errors.Is(err, store.ErrConflict) {
 			return next, err
 		}
 		return time.Now(), nil
@@ -86,72 +86,72 @@ func (s *Scheduler) Run(ctx context.Context, channel string) {
 	store.Stage{Name: "the scheduler", Topic: store.JobChanged, Pass: pass}.Run(ctx, s.Store, s.Log)
 }
 
-// fireAll advances jobs and enqueues their runs in one commit, so that each happens once.
-func (s *Scheduler) fireAll(ctx context.Context, jobs []store.Job, started time.Time) error {
+// fireAll advances tasks and enqueues their runs in one commit, so that each happens once.
+func (s *Scheduler) fireAll(ctx context.Context, tasks []store.Job, started time.Time) error {
 	var effects store.Effects
-	for _, job := range jobs {
-		more, err := s.fire(ctx, &job, started)
+	for _, task := range tasks {
+		more, err := s.fire(ctx, &task, started)
 		if err != nil {
 			return err
 		}
 		effects.Add(more)
-		effects.Jobs = append(effects.Jobs, job)
+		effects.Jobs = append(effects.Jobs, task)
 	}
 	return s.Store.Apply(ctx, effects)
 }
 
-// fire moves a due job on, and returns its run or the record of why there is none.
-func (s *Scheduler) fire(ctx context.Context, job *store.Job, started time.Time) (none store.Effects, err error) {
-	// The store keeps times less finely, so it may hand a job over a moment early.
+// fire moves a due task on, and returns its run or the record of why there is none.
+func (s *Scheduler) fire(ctx context.Context, task *store.Job, started time.Time) (none store.Effects, err error) {
+	// The store keeps times less finely, so it may hand a task over a moment early.
 	now := time.Now()
-	if now.Before(job.Next) {
-		now = job.Next
+	if now.Before(task.Next) {
+		now = task.Next
 	}
-	if pastEnd(*job, job.Next) { // a change of zone has moved it there
-		job.Next = time.Time{}
+	if pastEnd(*task, task.Next) { // a change of zone has moved it there
+		task.Next = time.Time{}
 		return none, nil
 	}
-	origin, allowed, err := s.Allowed(ctx, job.Origin)
+	origin, allowed, err := s.Allowed(ctx, task.Origin)
 	if err != nil {
 		return none, err
 	}
 	if !allowed {
-		s.Log.Warn("a job's run is skipped, as its creator is no longer allowed", "job", job.ID, "person", job.Origin.Person)
-		*job = advance(*job, now)
+		s.Log.Warn("a task's run is skipped, as its creator is no longer allowed", "task", task.ID, "person", task.Origin.Person)
+		*task = advance(*task, now)
 		return none, nil
 	}
-	job.Origin = origin
-	past, err := s.pastOf(ctx, *job)
+	task.Origin = origin
+	history, err := s.historyOf(ctx, *task)
 	if err != nil {
 		return none, err
 	}
-	if past.Halted {
-		job.Paused = true
+	if history.Halted {
+		task.Paused = true
 		return none, nil
 	}
-	if job.CheckIn.Idle > 0 {
-		return s.checkIn(ctx, job, past, now)
+	if task.CheckIn.Idle > 0 {
+		return s.checkIn(ctx, task, history, now)
 	}
-	running, err := s.busy(ctx, job.Session())
+	running, err := s.busy(ctx, task.Session())
 	if err != nil {
 		return none, err
 	}
-	due := job.Next
-	if now.Sub(due) > staleAfter && !lastRun(*job) {
-		due = following(*job, now.Add(-staleAfter)) // the first of its times that is still worth a run
+	due := task.Next
+	if now.Sub(due) > staleAfter && !lastRun(*task) {
+		due = nextAfter(*task, now.Add(-staleAfter)) // the first of its times that is still worth a run
 		if due.IsZero() || due.After(now) {
-			return skip(job, past, stale, now), nil
+			return skip(task, history, stale, now), nil
 		}
 	}
-	if running && !following(*job, now).IsZero() {
-		return skip(job, past, overlapped, now), nil
+	if running && !nextAfter(*task, now).IsZero() {
+		return skip(task, history, overlapped, now), nil
 	}
 	var missed time.Time
 	if due.Before(started) || now.Sub(due) > lateAfter {
 		missed = due
 	}
-	*job = advance(*job, now)
-	return s.run(ctx, *job, past, missed)
+	*task = advance(*task, now)
+	return s.run(ctx, *task, history, missed)
 }
 
 // busy reports whether a session has a turn, be it waiting, running or parked.
@@ -160,61 +160,61 @@ func (s *Scheduler) busy(ctx context.Context, id store.SessionID) (bool, error) 
 	return session.Busy || session.Turn != nil, err
 }
 
-// tell sends a letter and notes it in its chat's history, so that the person can ask about it.
-func tell(origin store.Origin, letter store.Letter) store.Effects {
-	return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(letter.Text)}}
+// tell sends a message and notes it in its chat's history, so that the person can ask about it.
+func tell(origin store.Origin, message store.Letter) store.Effects {
+	return store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(message.Text)}}
 }
 
 // skip moves a repeat on without a run, so its count of runs stays.
-func skip(job *store.Job, past past, why result, now time.Time) (effects store.Effects) {
+func skip(task *store.Job, history runHistory, why result, now time.Time) (effects store.Effects) {
 	if why == stale {
-		letter := job.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", zones.Local(job.Next, zoneOf(*job)), job.Text)
-		effects = tell(job.Origin, letter)
+		message := task.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", zones.Local(task.Next, zoneOf(*task)), task.Text)
+		effects = tell(task.Origin, message)
 	}
-	job.Next = following(*job, now)
-	past.add(why, "")
-	effects.Records = []store.Record{past.save(job.Next)}
+	task.Next = nextAfter(*task, now)
+	history.add(why, "")
+	effects.Records = []store.Record{history.save(task.Next)}
 	return effects
 }
 
 // run returns the writes that make one run. missed, if not zero, is when a late one was due.
-func (s *Scheduler) run(ctx context.Context, job store.Job, past past, missed time.Time) (effects store.Effects, err error) {
-	letter := job.Origin.Reply("⏰ " + job.Text)
-	letter.For = job.Origin.Person
+func (s *Scheduler) run(ctx context.Context, task store.Job, history runHistory, missed time.Time) (effects store.Effects, err error) {
+	message := task.Origin.Reply("⏰ " + task.Text)
+	message.For = task.Origin.Person
 	if !missed.IsZero() {
-		letter.Text += "\n" + job.Origin.Lang.F("This is late: it was due %s.", zones.Local(missed, zoneOf(job)))
+		message.Text += "\n" + task.Origin.Lang.F("This is late: it was due %s.", zones.Local(missed, zoneOf(task)))
 	}
-	if job.Mode == store.Say {
-		// Letters that a platform holds are merged to fit its quota, which those with buttons cannot be.
-		if !s.mayHold(job.Origin) {
-			letter.Buttons = reminderButtons(job)
+	if task.Mode == store.Say {
+		// Messages that a platform holds back are merged to fit its quota, and one with buttons cannot be merged.
+		if !s.mayHold(task.Origin) {
+			message.Buttons = reminderButtons(task)
 		}
-		past.add(sent, "")
-		effects = tell(job.Origin, letter)
-		effects.Records = []store.Record{past.save(job.Next)}
+		history.add(sent, "")
+		effects = tell(task.Origin, message)
+		effects.Records = []store.Record{history.save(task.Next)}
 		return effects, nil
 	}
-	if !missed.IsZero() && job.Mode != store.Check {
-		effects.Outbox = []store.Letter{letter}
+	if !missed.IsZero() && task.Mode != store.Check {
+		effects.Outbox = []store.Letter{message}
 	}
-	run := store.Run{Kind: feature.TaskName(kindPrefix, job.Mode), Job: job.ID, Model: job.Model, Approved: job.HostCommands}
-	run.Member = job.Mode == store.Replay && job.Origin.Address.Group
-	run.Context, err = s.background(ctx, job, past)
+	run := store.Run{Kind: feature.TaskName(kindPrefix, task.Mode), Job: task.ID, Model: task.Model, Approved: task.HostCommands}
+	run.Member = task.Mode == store.Replay && task.Origin.Address.Group
+	run.Context, err = s.runContext(ctx, task, history)
 	// The key keeps runs from piling up behind a slow one.
-	effects.Inbox = []store.Input{{Session: job.Session(), Kind: store.Task, Origin: job.Origin, At: time.Now(), Text: job.Text, Run: run, Key: "run"}}
+	effects.Inbox = []store.Input{{Session: task.Session(), Kind: store.Task, Origin: task.Origin, At: time.Now(), Text: task.Text, Run: run, Key: "run"}}
 	return effects, err
 }
 
-// background is what the model should know for a run, which has no history.
-func (s *Scheduler) background(ctx context.Context, job store.Job, past past) (text string, err error) {
-	if job.CheckIn.Idle > 0 {
-		text, err = s.recentTalk(ctx, job)
+// runContext is what the model should know for a run, which has no history.
+func (s *Scheduler) runContext(ctx context.Context, task store.Job, history runHistory) (text string, err error) {
+	if task.CheckIn.Idle > 0 {
+		text, err = s.recentTalk(ctx, task)
 	}
-	if past.Report != "" && job.Mode == store.Check {
-		text += "\n\nYou last reported this, at " + zones.Local(past.ReportedAt, zoneOf(job)).String() + ":\n" + past.Report
+	if history.Report != "" && task.Mode == store.Check {
+		text += "\n\nYou last reported this, at " + zones.Local(history.ReportedAt, zoneOf(task)).String() + ":\n" + history.Report
 	}
-	if len(job.HostCommands) > 0 {
-		text += "\n\nAn owner has approved these host commands, one a line, only exactly as written:\n" + strings.Join(job.HostCommands, "\n")
+	if len(task.HostCommands) > 0 {
+		text += "\n\nAn owner has approved these host commands, one a line, only exactly as written:\n" + strings.Join(task.HostCommands, "\n")
 	}
 	return strings.TrimSpace(text), err
 }

@@ -46,10 +46,10 @@ func (r *rig) must(err error) {
 
 func (r *rig) create(origin store.Origin, request Request) store.Job {
 	r.Helper()
-	job, err := r.plan(r.Context(), origin, request)
+	task, err := r.newTask(r.Context(), origin, request)
 	r.must(err)
-	r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{job}}))
-	return job
+	r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{task}}))
+	return task
 }
 
 // runFor keeps the scheduler up for a time.
@@ -65,12 +65,12 @@ func (r *rig) runFor(d time.Duration) {
 
 func (r *rig) sent(want int) []store.Letter {
 	r.Helper()
-	letters, err := r.Store.Outbox(r.Context(), ann.Address)
+	messages, err := r.Store.Outbox(r.Context(), ann.Address)
 	r.must(err)
-	if len(letters) != want {
-		r.Fatalf("%d letters, want %d: %+v", len(letters), want, letters)
+	if len(messages) != want {
+		r.Fatalf("%d letters, want %d: %+v", len(messages), want, messages)
 	}
-	return letters
+	return messages
 }
 
 func TestReceiptsAndRefusals(t *testing.T) {
@@ -105,7 +105,7 @@ func TestReceiptsAndRefusals(t *testing.T) {
 			{Idle: "6h", PerDay: 99}:                            "from 1 to 10",
 			{Idle: "1s"}:                                        "at least 1m apart",
 			{Every: "6h", PerDay: 2}:                            "they need idle",
-			{In: "1h", HostCommands: &[]string{"df"}}:           "runs no commands",
+			{In: "1h", HostCommands: &[]string{"df"}}:           "runs no commands; leave host_commands out",
 			{In: "1h", Timezone: "Mars/Olympus"}:                "error: the time zone",
 			{At: "1999-01-01 10:00"}:                            "is past; it is now 2000-01-01 08:00",
 			{At: "2001-02-30 10:00"}:                            "is not a date and time",
@@ -121,8 +121,8 @@ func TestReceiptsAndRefusals(t *testing.T) {
 			if request.Text == "" {
 				request.Text = "tea"
 			}
-			job, err := r.plan(r.Context(), ann, request)
-			got := receipt("", job) + "."
+			task, err := r.newTask(r.Context(), ann, request)
+			got := receipt("", task) + "."
 			if err != nil {
 				got = "error: " + err.Error()
 			}
@@ -136,7 +136,7 @@ func TestReceiptsAndRefusals(t *testing.T) {
 func TestCronLineIsHeldToTheMinimumInterval(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.MinInterval = time.Hour
-		if _, err := r.plan(r.Context(), ann, Request{Text: "tea", Cron: "0,5 9 * * *"}); err == nil {
+		if _, err := r.newTask(r.Context(), ann, Request{Text: "tea", Cron: "0,5 9 * * *"}); err == nil {
 			r.Error("runs five minutes apart were accepted")
 		}
 		r.create(ann, Request{Text: "tea", Cron: "0 * * * *"})
@@ -145,13 +145,13 @@ func TestCronLineIsHeldToTheMinimumInterval(t *testing.T) {
 
 func TestReminderFiresOnTimeOnceAndIsNotedInTheChat(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{In: "20m", Text: "*tea*"})
+		task := r.create(ann, Request{In: "20m", Text: "*tea*"})
 		r.runFor(20*time.Minute - time.Second)
 		r.sent(0)
 		r.runFor(time.Hour)
 		r.runFor(time.Hour)
-		if letter := r.sent(1)[0]; letter.Text != "⏰ *tea*" || letter.Markdown || letter.ReplyTo != "" || !letter.Created.Equal(job.Next) {
-			r.Errorf("sent %+v", letter)
+		if message := r.sent(1)[0]; message.Text != "⏰ *tea*" || message.Markdown || message.ReplyTo != "" || !message.Created.Equal(task.Next) {
+			r.Errorf("sent %+v", message)
 		}
 		inbox, err := r.Store.Inbox(r.Context(), ann.Address.Session())
 		r.must(err)
@@ -173,16 +173,16 @@ func TestRepeatsRunAsOftenAsAsked(t *testing.T) {
 	}
 }
 
-func TestJobDueWhileDownFiresOnceMarkedLate(t *testing.T) {
+func TestTaskDueWhileDownFiresOnceMarkedLate(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.create(ann, Request{Every: "1h", Text: "stretch"})
 		time.Sleep(5*time.Hour + 30*time.Minute)
 		r.runFor(time.Hour)
-		letters := r.sent(2)
-		if !strings.Contains(letters[0].Text, "late: it was due 2000-01-01 09:00") || strings.Contains(letters[1].Text, "late") {
-			r.Errorf("sent %+v", letters)
+		messages := r.sent(2)
+		if !strings.Contains(messages[0].Text, "late: it was due 2000-01-01 09:00") || strings.Contains(messages[1].Text, "late") {
+			r.Errorf("sent %+v", messages)
 		}
-		if at := letters[1].Created; at.Minute() != 0 {
+		if at := messages[1].Created; at.Minute() != 0 {
 			r.Errorf("the repeat slipped to %v", at)
 		}
 	})
@@ -190,18 +190,18 @@ func TestJobDueWhileDownFiresOnceMarkedLate(t *testing.T) {
 
 func TestRunsOfATaskDoNotPileUp(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
+		task := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
 		r.runFor(5 * time.Minute)
 		r.sent(0)
-		inbox, err := r.Store.Inbox(r.Context(), job.Session())
+		inbox, err := r.Store.Inbox(r.Context(), task.Session())
 		r.must(err)
 		if len(inbox) != 1 || inbox[0].Kind != store.Task || inbox[0].Origin.Person != ann.Person {
-			r.Errorf("the job's inbox holds %+v", inbox)
+			r.Errorf("the task's inbox holds %+v", inbox)
 		}
 	})
 }
 
-func TestRevokedMembersJobsStop(t *testing.T) {
+func TestRevokedMembersTasksStop(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.create(ann, Request{Every: "1h", Text: "tea"})
 		r.revoked = ann.Person
@@ -216,34 +216,34 @@ func TestWhoSeesAndCancelsWhat(t *testing.T) {
 		for _, c := range []struct {
 			who   store.Origin
 			owner bool
-			job   store.Job
+			task  store.Job
 			may   bool
 		}{
 			{ann, false, private, true}, {ann, false, shared, true}, {annInGroup, false, shared, true}, {annInGroup, false, private, false},
 			{benInGroup, false, shared, false}, {benInGroup, true, shared, true}, {benInGroup, true, private, false},
 		} {
-			if _, _, err := r.Cancel(r.Context(), c.who, c.owner, c.job.ID); (err == nil) != c.may {
-				r.Errorf("%+v (owner: %v) cancelling the %s job: %v", c.who, c.owner, c.job.Text, err)
+			if _, _, err := r.change(r.Context(), c.who, c.owner, "cancel", c.task.ID, Request{}); (err == nil) != c.may {
+				r.Errorf("%+v (owner: %v) cancelling the %s job: %v", c.who, c.owner, c.task.Text, err)
 			}
 		}
-		_, gone, _ := r.Cancel(r.Context(), ann, false, private.ID)
+		_, gone, _ := r.change(r.Context(), ann, false, "cancel", private.ID, Request{})
 		r.must(r.Store.Apply(r.Context(), gone))
 		r.runFor(3 * time.Hour)
 		r.sent(0)
 	})
 }
 
-func TestJobsPerPersonAreCapped(t *testing.T) {
+func TestTasksPerPersonAreCapped(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var many store.Effects
-		for range maxJobs - 1 {
-			job, err := r.plan(r.Context(), annInGroup, Request{In: "1h", Text: "tea"})
+		for range maxTasks - 1 {
+			task, err := r.newTask(r.Context(), annInGroup, Request{In: "1h", Text: "tea"})
 			r.must(err)
-			many.Jobs = append(many.Jobs, job)
+			many.Jobs = append(many.Jobs, task)
 		}
 		r.must(r.Store.Apply(r.Context(), many))
 		r.create(annInGroup, Request{In: "1h", Text: "tea"})
-		if _, err := r.plan(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
+		if _, err := r.newTask(r.Context(), ann, Request{In: "1h", Text: "tea"}); err == nil || !strings.Contains(err.Error(), "cancel one") {
 			r.Errorf("got %v", err)
 		}
 		r.create(benInGroup, Request{In: "1h", Text: "tea"})
@@ -252,18 +252,18 @@ func TestJobsPerPersonAreCapped(t *testing.T) {
 
 func TestCancelEndsTheRunThatWaits(t *testing.T) {
 	scenario(t, func(r *rig) {
-		job := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
+		task := r.create(ann, Request{Every: "1m", Mode: store.Do, Text: "check"})
 		r.runFor(time.Minute)
-		_, effects, err := r.Cancel(r.Context(), ann, false, job.ID)
+		_, effects, err := r.change(r.Context(), ann, false, "cancel", task.ID, Request{})
 		r.must(err)
 		r.must(r.Store.Apply(r.Context(), effects))
-		if session, _ := r.Store.Session(r.Context(), job.Session()); session.Busy {
+		if session, _ := r.Store.Session(r.Context(), task.Session()); session.Busy {
 			r.Error("the run is still to come")
 		}
 	})
 }
 
-func TestAssumedZoneIsAskedForOnceAndJobsFollowTheAnswer(t *testing.T) {
+func TestAssumedZoneIsAskedForOnceAndTasksFollowTheAnswer(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.ZoneIsHosts, r.MayHold = true, func(string) bool { return true }
 		for _, request := range []Request{{In: "20m"}, {At: "2000-01-02 09:00"}, {Cron: "0 7 3 * *"}, {At: "2000-01-04 09:00", Timezone: "UTC"}} {
@@ -278,8 +278,10 @@ func TestAssumedZoneIsAskedForOnceAndJobsFollowTheAnswer(t *testing.T) {
 		if question := r.sent(1)[0].Text; !strings.Contains(question, "/timezone") {
 			r.Errorf("asked %q", question)
 		}
-		moved, err := r.Rezone(r.Context(), ann.Person, zone(r.T, "Europe/Paris"))
-		r.must(err)
+		call := newCall()
+		r.must(r.Feature().Hooks.ZoneChanged(r.Context(), call, zone(r.T, "Europe/Paris")))
+		r.has(call.Outbox[0].Text, "have followed")
+		moved := call.Jobs
 		for i, want := range []string{"2000-01-01 01:20 Sat (Europe/Paris)", "2000-01-02 09:00 Sun (Europe/Paris)", "2000-01-03 07:00 Mon (Europe/Paris)"} {
 			if len(moved) != 3 || !strings.Contains(describe("", moved[i]), want) {
 				r.Fatalf("moved:\n%s", describe("", moved...))

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
 )
@@ -101,7 +102,7 @@ func wallClock(t time.Time, zone *time.Location) time.Time {
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
-// instant is when a zone's clocks first show a wall time or, if they skip it, when they do so.
+// instant is when a zone's clocks first show a wall time. If they skip that time, it is the moment of the jump.
 func instant(wall time.Time, zone *time.Location) time.Time {
 	withOffsetAt := func(t time.Time) time.Time { return wall.Add(-wallClock(t, zone).Sub(t)).In(zone) }
 	before := withOffsetAt(wall.Add(-day))
@@ -129,8 +130,8 @@ func (s *Scheduler) ReadReminder(origin store.Origin, text string) (r Request, o
 	return r, r.Text != "" && (r.At != "" || r.In != "")
 }
 
-// spelledOut rewrites a time such as "tomorrow 8pm" as parseTime takes it, and leaves any other text as it is.
-func spelledOut(text string, now time.Time) string {
+// normalizeTime rewrites a time such as "tomorrow 8pm" as parseTime takes it, and leaves any other text as it is.
+func normalizeTime(text string, now time.Time) string {
 	w := words(strings.TrimSpace(text))
 	if at := w.clockTime(now); at != "" && w == "" {
 		return at
@@ -138,16 +139,13 @@ func spelledOut(text string, now time.Time) string {
 	return text
 }
 
-// words is a text that is read from the front.
+// words is a text, with no space around it, that is read from the front.
 type words string
 
 func (w *words) next() string {
-	word := ""
-	if fields := strings.Fields(string(*w)); len(fields) > 0 {
-		word = fields[0]
-	}
-	*w = words(strings.TrimSpace(string(*w)[len(word):]))
-	return strings.ToLower(word)
+	word, rest := feature.CutWord(string(*w))
+	*w = words(rest)
+	return word
 }
 
 // take reads the next word if it is one of these.

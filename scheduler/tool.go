@@ -12,7 +12,7 @@ import (
 	"magpie/store"
 )
 
-const maxJobsPerTurn = 20
+const maxTasksPerTurn = 20
 
 type scheduleArgs struct {
 	Action       string   `json:"action" enum:"create,list,edit,pause,resume,run,cancel,history"`
@@ -49,7 +49,7 @@ func (s *Scheduler) tool() feature.Tool {
 
 func (s *Scheduler) act(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
 	if call.Unattended && slices.Contains([]string{"create", "edit", "resume", "run"}, args.Action) {
-		return "", fmt.Errorf("a scheduled run cannot %s jobs; this is the run itself, so do what its text says now", args.Action)
+		return "", fmt.Errorf("a scheduled run cannot %s tasks; this is the run itself, so do what its text says now", args.Action)
 	}
 	if store.Mode(args.Mode) == store.Replay && args.Text != "" {
 		if _, err := routines.Load(call.Workspace, args.Text, time.Now()); err != nil {
@@ -57,27 +57,27 @@ func (s *Scheduler) act(ctx context.Context, call *feature.Call, args scheduleAr
 		}
 	}
 	if args.ID == "" && args.Action != "create" && args.Action != "list" && args.Action != "history" {
-		return "", fmt.Errorf("%s needs the id of an existing job, which list shows; for a new one, use the action create", args.Action)
+		return "", fmt.Errorf("%s needs the id of an existing task, which list shows; for a new one, use the action create", args.Action)
 	}
 	switch args.Action {
 	case "create":
-		return s.createJob(ctx, call, args)
+		return s.createTask(ctx, call, args)
 	case "list":
 		listed, err := s.list(ctx, call.Origin)
 		return describe(call.Origin.Lang, listed...), err
 	case "history":
 		return s.History(ctx, call.Origin, args.ID)
 	}
-	return s.changeJob(ctx, call, args)
+	return s.changeTask(ctx, call, args)
 }
 
-func (s *Scheduler) createJob(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
-	if call.JobsMade >= maxJobsPerTurn {
-		return "", fmt.Errorf("one turn can create %d jobs; use a repeat, or tell the person which are left to ask for", maxJobsPerTurn)
+func (s *Scheduler) createTask(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
+	if call.JobsMade >= maxTasksPerTurn {
+		return "", fmt.Errorf("one turn can create %d tasks; use a repeat, or tell the person which are left to ask for", maxTasksPerTurn)
 	}
 	answer, effects, err := s.Create(ctx, call.Origin, args.request())
 	if err == nil {
-		err = approveJob(call, effects.Jobs[0])
+		err = requireApproval(call, effects.Jobs[0])
 	}
 	if err != nil {
 		return "", err
@@ -87,34 +87,34 @@ func (s *Scheduler) createJob(ctx context.Context, call *feature.Call, args sche
 	return "Created. " + answer, nil
 }
 
-// approveJob holds back a job with host commands until an owner has seen them, with its text and its times.
-func approveJob(call *feature.Call, job store.Job) error {
+// requireApproval holds back a task with host commands until an owner has seen them, with its text and its times.
+func requireApproval(call *feature.Call, task store.Job) error {
 	switch {
-	case len(job.HostCommands) == 0:
+	case len(task.HostCommands) == 0:
 		return nil
-	case !call.Owner || job.Origin.Person != call.Origin.Person:
-		return errors.New("only an owner's own jobs can have host commands")
+	case !call.Owner || task.Origin.Person != call.Origin.Person:
+		return errors.New("only an owner's own tasks can have host commands")
 	case !call.Approved:
-		return &feature.NeedsApproval{Action: consent(call.Origin.Lang, job)}
+		return &feature.NeedsApproval{Action: approvalText(call.Origin.Lang, task)}
 	}
 	return nil
 }
 
-func (s *Scheduler) changeJob(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
+func (s *Scheduler) changeTask(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
 	change, known := changes[args.Action]
 	if !known {
 		return "", fmt.Errorf("the action %q is unknown; use create, list, edit, pause, resume, run, cancel or history", args.Action)
 	}
-	job, effects, err := s.change(ctx, call.Origin, call.Owner, args.Action, args.ID, args.request())
+	task, effects, err := s.change(ctx, call.Origin, call.Owner, args.Action, args.ID, args.request())
 	if err == nil && args.Action == "edit" {
-		err = approveJob(call, job)
+		err = requireApproval(call, task)
 	}
 	if err != nil {
 		return "", err
 	}
-	if call.Run.Job == job.ID {
-		effects.Interrupts = nil // a run that cancels its own job still gets to answer
+	if call.Run.Job == task.ID {
+		effects.Interrupts = nil // a run that cancels its own task still gets to answer
 	}
 	call.Add(effects)
-	return fmt.Sprintf(change.result, receipt(call.Origin.Lang, job), job.Text), nil
+	return fmt.Sprintf(change.result, receipt(call.Origin.Lang, task), task.Text), nil
 }

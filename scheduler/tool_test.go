@@ -65,14 +65,14 @@ func TestARunBreedsNoRuns(t *testing.T) {
 		use(run, `{"action": "`+action+`", "id": "`+id+`", "text": "stretch", "in": "10m"}`, "this is the run itself")
 	}
 	if use(run, `{"action": "cancel", "id": "`+id+`"}`, "Cancelled"); run.Interrupts != nil {
-		t.Error("a run that cancels its job cannot answer")
+		t.Error("a run that cancels its task cannot answer")
 	}
 }
 
-func TestJobsPerTurnAreCapped(t *testing.T) {
+func TestTasksPerTurnAreCapped(t *testing.T) {
 	_, use := newSchedule(t)
-	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxJobsPerTurn - 1}, createWeather, jobCreated)
-	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxJobsPerTurn}, createWeather, "error: one turn can create 20")
+	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxTasksPerTurn - 1}, createWeather, "Created. ")
+	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxTasksPerTurn}, createWeather, "error: one turn can create 20")
 }
 
 func TestHostCommandsAreApprovedAtCreationAndAtEachChange(t *testing.T) {
@@ -95,8 +95,8 @@ func TestHostCommandsAreApprovedAtCreationAndAtEachChange(t *testing.T) {
 	asks(edit+`"host_commands": ["free"]}`, ":\n$ free\n\n")
 	asks(edit+`"every": "1m"}`, "every 1m")
 	asks(edit+`"text": "other"}`, "$ uptime")
-	if job := use(owner(false), edit+`"host_commands": ["none"]}`, "Changed")[0]; len(job.HostCommands) != 0 {
-		t.Errorf("the job still has %q", job.HostCommands)
+	if task := use(owner(false), edit+`"host_commands": ["none"]}`, "Changed")[0]; len(task.HostCommands) != 0 {
+		t.Errorf("the task still has %q", task.HostCommands)
 	}
 }
 
@@ -108,8 +108,8 @@ func TestUnusedOptionsMayBeBlankInAnySpelling(t *testing.T) {
 		for name := range strings.FieldsSeq("id mode at every cron times until timezone idle quiet per_day model host_commands unknown") {
 			args += `, "` + name + `": ` + blank
 		}
-		if jobs := use(newCall(), args+"}", jobCreated); len(jobs) != 1 || jobs[0].Text != "0" || jobs[0].Every != 0 {
-			t.Errorf("%s made %+v", blank, jobs)
+		if tasks := use(newCall(), args+"}", "Created. "); len(tasks) != 1 || tasks[0].Text != "0" || tasks[0].Every != 0 {
+			t.Errorf("%s made %+v", blank, tasks)
 		}
 	}
 }

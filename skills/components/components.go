@@ -3,13 +3,15 @@
 // The store says who made a component, which hash an owner has trusted and which chats subscribe. The folder
 // says what it holds now. A component runs only while the two agree, and then from a copy of what was hashed.
 //
-// Start at tool.go, which creates one, and trust.go. program.go runs its programs and offers them as tools,
-// scan.go keeps a watcher (watcher.go) going for each subscription, and events.go delivers what that prints.
+// Start at tool.go, which creates one, and trust.go. ops.go has the chat commands and the routes.
+// program.go runs its programs and offers them as tools, scan.go keeps a watcher (watcher.go) going
+// for each subscription, and events.go delivers what that prints.
 package components
 
 import (
 	"context"
 	"crypto/rand"
+	"iter"
 	"log/slog"
 	"net/url"
 	"path/filepath"
@@ -29,9 +31,9 @@ import (
 // Config is what a Registry needs. Only Workspaces, Shared, Hidden and Values may be empty.
 type Config struct {
 	Dir string // holds a folder for each component
-	// StateDir holds what lies beside them: trusted copies, dependencies, state and logs. It is for this alone.
+	// StateDir holds their trusted copies, dependencies, state and logs. Nothing else may be kept there.
 	StateDir string
-	// Workspaces holds those whose limits the state counts against.
+	// Workspaces is needed because a component's state counts against its chat's workspace limit.
 	Workspaces workspace.Folders
 	Store      store.Store
 	Shared     bool // other daemons may use the store too
@@ -55,23 +57,23 @@ type Config struct {
 type Registry struct {
 	Config
 	secrets map[string]string // Values, by their names in capitals
-	pace    pace
+	delays  delays
 
-	changing  sync.Mutex // held while a folder and its record may disagree
-	logging   sync.Mutex
-	sightings sync.Map // the last sighting, by a component's name
+	changing sync.Mutex // held while a folder and its record may disagree
+	logging  sync.Mutex
+	versions sync.Map // a cachedVersion by each component's name
 }
 
-// pace holds the waits, which tests shorten: the programs are real, so no fake clock can serve.
-type pace struct {
-	scan    time.Duration // between looks at the folders, and at a session that is busy
-	gather  time.Duration // for the lines that follow an event at once
+// delays are shortened by tests, which run real programs and so cannot use a fake clock.
+type delays struct {
+	scan    time.Duration // between scans of the folders, and between checks on a busy session
+	gather  time.Duration // after an event, for more lines to send with it
 	backoff time.Duration // after a first failure
 }
 
 // New returns a Registry. It touches neither the disk nor the store.
 func New(config Config) *Registry {
-	r := &Registry{Config: config, secrets: map[string]string{}, pace: pace{scan: 2 * time.Second, gather: 300 * time.Millisecond, backoff: time.Second}}
+	r := &Registry{Config: config, secrets: map[string]string{}, delays: delays{scan: 2 * time.Second, gather: 300 * time.Millisecond, backoff: time.Second}}
 	if dir, err := filepath.Abs(r.StateDir); err == nil {
 		r.StateDir = dir // programs are told of paths in it, and have another working folder
 	}
@@ -94,7 +96,7 @@ func (r *Registry) Feature() feature.Feature {
 		Ops:   r.ops(),
 		Kinds: []feature.Kind{feature.NewTask(kindPrefix, store.Do, group, r.ended), feature.NewTask(kindPrefix, store.Check, group, r.ended)},
 		Hooks: feature.Hooks{Group: group, Tools: r.tools},
-		Wipe:  r.Forget,
+		Wipe:  r.forget,
 		Run:   r.Run,
 	}
 }
@@ -117,7 +119,7 @@ type component struct {
 	revision int64 // the record's version, as read
 }
 
-// components is named by the component, and has no scope.
+// components is keyed by the component's name, and has no scope.
 const components = store.Kind[component]("component")
 
 func newID() string { return strings.ToLower(rand.Text()[:10]) }
@@ -161,34 +163,31 @@ func (r *Registry) all(ctx context.Context) ([]component, error) {
 	return components.List(ctx, r.Store, "")
 }
 
-// checkClash refuses a version that has a tool of the same name as another running component's.
-func (r *Registry) checkClash(ctx context.Context, name string, v version) error {
+// checkToolNames refuses a version that has a tool of the same name as another running component's.
+func (r *Registry) checkToolNames(ctx context.Context, name string, v version) error {
 	list, err := r.all(ctx)
-	if err != nil {
-		return err
-	}
 	for other, theirs := range r.running(list) {
 		for _, tool := range v.Tools {
-			if other != name && slices.ContainsFunc(theirs.Tools, func(t toolEntry) bool { return t.Name == tool.Name }) {
-				return i18n.Errorf("The component %s already has a tool named %s. Rename the tool, or disable that component.", other, tool.Name)
+			if other.Name != name && slices.ContainsFunc(theirs.Tools, func(t toolEntry) bool { return t.Name == tool.Name }) {
+				return i18n.Errorf("The component %s already has a tool named %s. Rename the tool, or disable that component.", other.Name, tool.Name)
 			}
 		}
 	}
-	return nil
+	return err
 }
 
-// running gives the versions of those in a list that may run, by name.
-func (r *Registry) running(list []component) map[string]version {
-	versions := map[string]version{}
-	for _, c := range list {
-		if c.Trusted == "" {
-			continue
-		}
-		if v := r.look(c.Name); c.runs(v) {
-			versions[c.Name] = v
+// running yields the components of a list that may run, each with its version.
+func (r *Registry) running(list []component) iter.Seq2[component, version] {
+	return func(yield func(component, version) bool) {
+		for _, c := range list {
+			if c.Trusted == "" {
+				continue
+			}
+			if v := r.currentVersion(c.Name); c.runs(v) && !yield(c, v) {
+				return
+			}
 		}
 	}
-	return versions
 }
 
 // home is a path in the component's part of StateDir.

@@ -17,10 +17,10 @@ import (
 const (
 	// maxWaiting bounds a subscription's waiting events, in bytes. The oldest are dropped, and counted.
 	maxWaiting = 16 << 10
-	// progressLife is how long progress outlives its next run, which clears away that of ended subscriptions.
+	// progressLife is how long progress is kept after the next run is due, so that an ended subscription's expires.
 	progressLife = 30 * 24 * time.Hour
 
-	// progresses is named by the subscription. Only its watcher writes one.
+	// progresses is keyed by the subscription. Only its watcher writes one.
 	progresses = store.Kind[progress]("component-progress")
 )
 
@@ -75,7 +75,7 @@ func (w *watcher) storeEvents(ctx context.Context, lines []string) (stored bool)
 	})
 	store.Nudge(w.arrived)
 	if flooded {
-		store.Sleep(ctx, w.pace.gather) // so that a program that never stops printing cannot keep the store busy
+		store.Sleep(ctx, w.delays.gather) // so that a program that never stops printing cannot keep the store busy
 	}
 	return stored
 }
@@ -83,7 +83,7 @@ func (w *watcher) storeEvents(ctx context.Context, lines []string) (stored bool)
 // acks is a reader that gives one line for each stored event. It only counts them, so a program that does not read blocks nothing.
 type acks struct {
 	owed    atomic.Int64
-	unread  string // of the present line
+	unread  string // of the current line
 	arrived chan struct{}
 	ended   chan struct{}
 }
@@ -123,7 +123,7 @@ func (a *acks) Read(p []byte) (int, error) {
 
 // send passes the waiting events on, all at once, whenever the last ones have been dealt with.
 func (w *watcher) send(ctx context.Context) {
-	for wait := w.pace.gather; store.Sleep(ctx, wait); {
+	for wait := w.delays.gather; store.Sleep(ctx, wait); {
 		w.mu.Lock()
 		idle := len(w.progress.Waiting) == 0
 		w.mu.Unlock()
@@ -132,13 +132,13 @@ func (w *watcher) send(ctx context.Context) {
 			case <-w.arrived:
 			case <-ctx.Done():
 			}
-			wait = w.pace.gather
+			wait = w.delays.gather
 		} else if origin, ok := w.mayRun(ctx); ok && w.canDeliver(ctx, origin) {
 			w.update(ctx, func(p *progress) store.Effects { return w.deliver(origin, p) })
 			w.discardIfStopped(ctx)
 			wait = w.MinInterval
 		} else {
-			wait = w.pace.scan
+			wait = w.delays.scan
 		}
 	}
 }
@@ -146,14 +146,14 @@ func (w *watcher) send(ctx context.Context) {
 // canDeliver reports whether nothing waits where the events would go, and no failed turn holds them back.
 func (w *watcher) canDeliver(ctx context.Context, origin store.Origin) bool {
 	if w.version.Watch.Mode == store.Say {
-		letters, err := w.Store.Outbox(ctx, origin.Address)
-		return err == nil && len(letters) == 0
+		messages, err := w.Store.Outbox(ctx, origin.Address)
+		return err == nil && len(messages) == 0
 	}
 	session, err := w.Store.Session(ctx, w.subscription.session())
 	return err == nil && !session.Busy && session.Turn == nil && !w.paused(ctx) // read last, as a turn ends together with its count
 }
 
-// deliver turns the waiting events into one letter or one task.
+// deliver turns the waiting events into one message or one task.
 func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 	text, watch := strings.Join(p.Waiting, "\n"), w.version.Watch
 	if p.Dropped > 0 {
@@ -175,9 +175,9 @@ func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 
 // tell sends a text to a chat, and notes it in the chat's history.
 func tell(origin store.Origin, text string) store.Effects {
-	letter := origin.Reply(text)
-	letter.For = origin.Person
-	return store.Effects{Outbox: []store.Letter{letter}, Inbox: []store.Input{origin.Note(text)}}
+	message := origin.Reply(text)
+	message.For = origin.Person
+	return store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(text)}}
 }
 
 const (
@@ -187,12 +187,12 @@ const (
 	// maxPause is the longest that events wait after a failed turn.
 	maxPause = time.Hour
 
-	// streaks is named by the subscription. It is apart from the progress, which a watcher writes from memory.
-	streaks = store.Kind[streak]("component-streak")
+	// failureCounts is keyed by the subscription. It is not part of the progress, which a watcher overwrites from memory.
+	failureCounts = store.Kind[failureCount]("component-streak")
 )
 
-// streak is a subscription's turns that have failed in a row.
-type streak struct {
+// failureCount counts a subscription's turns that have failed in a row.
+type failureCount struct {
 	Failures int       `json:"failures"`
 	Until    time.Time `json:"until"` // events wait until then
 }
@@ -202,27 +202,27 @@ func (s subscription) session() store.SessionID {
 	return store.WorkSession(s.Origin.Address.Channel, "watch", s.ID)
 }
 
-// ended counts a watcher's failed turns. Each in a row makes further events wait longer, and a check tells of the first alone.
+// ended counts a watcher's failed turns. Each failure in a row makes further events wait longer, and a check reports only the first.
 func (r *Registry) ended(ctx context.Context, e *feature.Ending) store.Effects {
 	id := subscribed.Get(e.Turn.Run.State)
 	if !e.Failed() || e.Revoked {
-		return store.Effects{Records: []store.Record{streaks.Delete("", id)}}
+		return store.Effects{Records: []store.Record{failureCounts.Delete("", id)}}
 	}
-	s, _, err := streaks.Get(ctx, r.Store, "", id)
+	s, _, err := failureCounts.Get(ctx, r.Store, "", id)
 	if err != nil {
 		r.Log.Warn("a watcher's failures are counted afresh, as the store cannot be read", "error", err)
 	}
 	s.Failures++
-	pause := backoff.Policy{First: 2 * max(r.MinInterval, r.pace.backoff), Max: maxPause}
+	pause := backoff.Policy{First: 2 * max(r.MinInterval, r.delays.backoff), Max: maxPause}
 	s.Until = time.Now().Add(pause.Delay(s.Failures))
 	e.Explain(i18n.Words("I could not deal with these events of a watcher: %s", e.Turn.Task))
 	e.Quiet = e.Kind.Quiet && s.Failures > 1 && !e.Unapproved
-	return store.Effects{Records: []store.Record{streaks.Put("", id, s).For(progressLife)}}
+	return store.Effects{Records: []store.Record{failureCounts.Put("", id, s).For(progressLife)}}
 }
 
 // paused reports whether events must wait because of failed turns. A clock that was set back does not prolong that.
 func (w *watcher) paused(ctx context.Context) bool {
-	s, _, err := streaks.Get(ctx, w.Store, "", w.subscription.ID)
+	s, _, err := failureCounts.Get(ctx, w.Store, "", w.subscription.ID)
 	left := time.Until(s.Until)
 	return err != nil || 0 < left && left <= maxPause
 }

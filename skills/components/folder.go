@@ -43,8 +43,8 @@ type version struct {
 	err  error
 }
 
-// sighting is a version, with the stamp that the folder had just before it was read.
-type sighting struct {
+// cachedVersion is a version, with the names, sizes, modes and times that its files had just before they were read.
+type cachedVersion struct {
 	version
 	stamp string
 }
@@ -70,8 +70,8 @@ func (r *Registry) versionOf(c content) version {
 	return version{manifest: m, hash: c.hash()}
 }
 
-// look returns a folder's present version. It opens no file unless a name, size, mode or time has changed.
-func (r *Registry) look(name string) version {
+// currentVersion returns a folder's present version. It opens no file unless a name, size, mode or time has changed.
+func (r *Registry) currentVersion(name string) version {
 	var stamp strings.Builder
 	settled := true
 	err := walk(filepath.Join(r.Dir, name), func(entry safefs.Entry) error {
@@ -80,15 +80,15 @@ func (r *Registry) look(name string) version {
 		return nil
 	})
 	if err != nil {
-		r.sightings.Delete(name)
+		r.versions.Delete(name)
 		return version{err: err}
 	}
-	if last, ok := r.sightings.Load(name); ok && last.(sighting).stamp == stamp.String() {
-		return last.(sighting).version
+	if last, ok := r.versions.Load(name); ok && last.(cachedVersion).stamp == stamp.String() {
+		return last.(cachedVersion).version
 	}
 	_, v := r.read(name)
 	if settled {
-		r.sightings.Store(name, sighting{v, stamp.String()})
+		r.versions.Store(name, cachedVersion{v, stamp.String()})
 	}
 	return v
 }

@@ -20,7 +20,7 @@ func TestForgetTakesOneScopesStateLogsAndSubscriptions(t *testing.T) {
 			stays[path] = s.ID == "his"
 		}
 	}
-	r.must(r.Forget(t.Context(), ann.Scope()))
+	r.must(r.forget(t.Context(), ann.Scope()))
 	for path, want := range stays {
 		if _, err := os.Stat(path); (err == nil) != want {
 			t.Errorf("%s: %v", path, err)

@@ -83,7 +83,7 @@ func (m manifest) check() error {
 		return errors.New("it needs tools, a watch, or both")
 	}
 	for _, name := range m.Secrets {
-		if !spelled(name, upper, upper+digits+"_", 64) {
+		if !validName(name, upper, upper+digits+"_", 64) {
 			return fmt.Errorf("secrets: %q is not a name in capitals, such as API_KEY", name)
 		}
 		if slices.Contains([]string{"PATH", "HOME", "TMPDIR", "LANG", "PYTHONPATH", "NODE_PATH", "STATE_DIR", "WORKSPACE"}, name) {
@@ -104,7 +104,7 @@ func (r *Registry) checkTools(entries []toolEntry) error {
 	}
 	for i, entry := range entries {
 		switch {
-		case !spelled(entry.Name, lower+upper, lower+upper+digits+"_-", 64):
+		case !validName(entry.Name, lower+upper, lower+upper+digits+"_-", 64):
 			return fmt.Errorf("the tool name %q must start with a letter and have up to 64 letters, digits, _ and -", entry.Name)
 		case entry.Name == toolName || strings.HasPrefix(entry.Name, "mcp__") || r.Reserved(entry.Name):
 			return fmt.Errorf("the tool name %s is built in; choose another", entry.Name)
@@ -158,10 +158,10 @@ func (p program) timeout() time.Duration { return cmp.Or(p.Timeout, defaultTimeo
 func (d dependencies) all() []string { return slices.Concat(d.Pip, d.Npm) }
 
 // isName reports whether a component may be called so. The longest fits a button, with /trust and a code.
-func isName(name string) bool { return spelled(name, lower+digits, lower+digits+"_-", 40) }
+func isName(name string) bool { return validName(name, lower+digits, lower+digits+"_-", 40) }
 
-// spelled reports whether a name starts with one of first, holds only those of rest, and is short enough.
-func spelled(name, first, rest string, longest int) bool {
+// validName reports whether a name starts with one of first, holds only those of rest, and is short enough.
+func validName(name, first, rest string, longest int) bool {
 	return name != "" && len(name) <= longest && strings.Contains(first, name[:1]) && strings.Trim(name, rest) == ""
 }
 

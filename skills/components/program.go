@@ -1,6 +1,7 @@
 package components
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,9 +32,7 @@ func (r *Registry) tools(ctx context.Context, _ bool, _ string) (offered []featu
 	if err != nil && ctx.Err() == nil {
 		r.Log.Warn("the components' tools are left out, as the store cannot be read", "error", err)
 	}
-	running := r.running(list)
-	for _, c := range list {
-		v := running[c.Name]
+	for c, v := range r.running(list) {
 		for _, entry := range v.Tools {
 			offered = append(offered, feature.Tool{
 				Name: entry.Name, Doc: entry.Description, Schema: entry.Parameters.offered(), Class: feature.Unsafe,
@@ -52,7 +51,7 @@ func (r *Registry) call(ctx context.Context, call *feature.Call, name string, v 
 	if err != nil {
 		return "", err
 	}
-	if !c.runs(v) || r.look(name).hash != v.hash {
+	if !c.runs(v) || r.currentVersion(name).hash != v.hash {
 		return "", errChanged
 	}
 	given, err := schema.Arguments(args)
@@ -72,16 +71,14 @@ func (r *Registry) call(ctx context.Context, call *feature.Call, name string, v 
 		component: c, version: v, origin: call.Origin, argv: entry.Run, input: input, timeout: entry.timeout(),
 		state: r.home(c, "chats", chatName(call.Origin)), workspace: workspace, stdout: &stdout,
 	})
-	output := strings.TrimSpace(strings.ToValidUTF8(r.hider(v)(stdout.String()), "\uFFFD"))
+	output := strings.TrimSpace(strings.ToValidUTF8(r.redactor(v)(stdout.String()), "\uFFFD"))
 	switch {
 	case err != nil && output != "":
 		return "", fmt.Errorf("%w\nIts output began:\n%s", err, charset.Head(output, supervise.MaxLine))
 	case err != nil:
 		return "", err
-	case output == "":
-		return "(no output)", nil
 	}
-	return output, nil
+	return cmp.Or(output, "(no output)"), nil
 }
 
 const (
@@ -153,11 +150,11 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 		}
 		spec.Env = append(spec.Env, name+"="+r.secrets[name])
 	}
-	return r.confine(ctx, spec, filepath.Join(dir, "source"), l.version, l.timeout, log)
+	return r.runSandboxed(ctx, spec, filepath.Join(dir, "source"), l.version, l.timeout, log)
 }
 
-// confine runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
-func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
+// runSandboxed runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
+func (r *Registry) runSandboxed(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
 	if timeout > 0 { // a program that keeps running would never release its slot
 		release, err := share.Commands.Take(ctx)
 		if err != nil {
@@ -169,7 +166,7 @@ func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string
 	// and whatever a member leaves in their workspace must not run with the component's rights.
 	spec.Argv = append([]string{"/bin/sh", "-c", `cd "$0" && export HOME="$TMPDIR" && exec "$@"`, source}, spec.Argv...)
 	var last string
-	stderr := &supervise.LineWriter{Hide: r.hider(v), Take: func(lines []string) {
+	stderr := &supervise.LineWriter{Hide: r.redactor(v), Take: func(lines []string) {
 		log.add(lines...)
 		last = charset.Tail(last+"\n"+strings.Join(lines, "\n"), 1000)
 	}}
@@ -182,8 +179,8 @@ func (r *Registry) confine(ctx context.Context, spec sandbox.Spec, source string
 	return nil
 }
 
-// hider masks the secrets in a version's output: its own even if they are too short for Secrets to take.
-func (r *Registry) hider(v version) func(string) string {
+// redactor masks the secrets in a version's output: its own even if they are too short for Secrets to take.
+func (r *Registry) redactor(v version) func(string) string {
 	return func(text string) string {
 		text = r.Secrets.Hide(text)
 		for _, name := range v.Secrets {
@@ -238,7 +235,7 @@ func (r *Registry) installPackages(ctx context.Context, dir string, v version, l
 		}
 		remote := slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, "./") })
 		spec := sandbox.Spec{Argv: append(command, names...), Dir: packages, ReadOnly: []string{dir}, Network: remote, Limits: r.Limits}
-		return r.confine(ctx, spec, filepath.Join(dir, "source"), v, installTimeout, log)
+		return r.runSandboxed(ctx, spec, filepath.Join(dir, "source"), v, installTimeout, log)
 	}
 	err := install(v.Dependencies.Pip, "python3", "-I", "-m", "pip", "install", "--quiet", "--no-input", "--no-cache-dir",
 		"--disable-pip-version-check", "--target", packages+"/python")

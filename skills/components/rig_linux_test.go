@@ -67,7 +67,7 @@ func newRig(t *testing.T) *rig {
 		},
 		Secrets: &redact.Secrets{}, Log: slog.New(slog.DiscardHandler),
 	})
-	r.pace = pace{scan: 20 * time.Millisecond, gather: 5 * time.Millisecond, backoff: 5 * time.Millisecond}
+	r.delays = delays{scan: 20 * time.Millisecond, gather: 5 * time.Millisecond, backoff: 5 * time.Millisecond}
 	return r
 }
 
@@ -118,34 +118,31 @@ func (r *rig) trusted(who store.Origin, name, manifest, script string, more ...a
 // slash sends a chat command, and returns the answer, which is not queued.
 func (r *rig) slash(who store.Origin, line string) (answer string) {
 	r.t.Helper()
-	name, rest, _ := strings.Cut(line, " ")
-	commands := r.Feature().Commands
-	command := commands[slices.IndexFunc(commands, func(c feature.Command) bool { return c.Name == name })]
-	call := &feature.Call{Origin: who, Owner: who.Person == owner.Person}
-	r.must(command.Run(r.t.Context(), call, rest))
-	call.Outbox = slices.DeleteFunc(call.Outbox, func(letter store.Letter) bool {
-		if letter.To == who.Address {
-			answer += letter.Text + "\n"
+	call := &feature.Call{Origin: who, Owner: who.Person == owner.Person, Secrets: r.Secrets}
+	tooltest.Command(r.t, r.Feature(), call, "/"+line)
+	call.Outbox = slices.DeleteFunc(call.Outbox, func(message store.Letter) bool {
+		if message.To == who.Address {
+			answer += message.Text + "\n"
 		}
-		return letter.To == who.Address
+		return message.To == who.Address
 	})
 	r.must(r.Store.Apply(r.t.Context(), call.Effects))
 	return answer
 }
 
-// read delivers a chat's letters.
+// read delivers a chat's messages.
 func (r *rig) read(who store.Origin) (text string) {
 	r.t.Helper()
-	letters, err := r.Store.Outbox(r.t.Context(), who.Address)
+	messages, err := r.Store.Outbox(r.t.Context(), who.Address)
 	r.must(err)
-	for _, letter := range letters {
-		text += letter.Text + "\n"
-		r.must(r.Store.Settle(r.t.Context(), store.Outcome{Letter: letter, Finished: true}))
+	for _, message := range messages {
+		text += message.Text + "\n"
+		r.must(r.Store.Settle(r.t.Context(), store.Outcome{Letter: message, Finished: true}))
 	}
 	return text
 }
 
-// hear delivers a chat's letters until they hold a text, and returns them all.
+// hear delivers a chat's messages until they hold a text, and returns them all.
 func (r *rig) hear(who store.Origin, want string) (text string) {
 	r.t.Helper()
 	tooltest.Await(r.t, want, func() bool { text += r.read(who); return strings.Contains(text, want) })

@@ -24,7 +24,7 @@ type watcherKey struct{ subscription, hash string }
 // It returns once ctx has ended and every program has stopped. Of several daemons, one at a time does that.
 func (r *Registry) Run(ctx context.Context, channel string) {
 	if channel != "" && r.Shared {
-		return // it would keep the role from a daemon that runs them all
+		return // or it might take the lead from a daemon that runs all channels
 	}
 	r.Store.Lead(ctx, "watchers", func(ctx context.Context) { r.lead(ctx, channel) })
 }
@@ -37,7 +37,7 @@ func (r *Registry) lead(ctx context.Context, channel string) {
 		list, err := r.all(ctx)
 		if err == nil {
 			stopped := r.reconcile(ctx, &watchers, list, channel)
-			err = r.notice(ctx, list)
+			err = r.announceChanges(ctx, list)
 			if first || stopped || slices.ContainsFunc(list, func(c component) bool { return c.Removed }) {
 				err = errors.Join(err, r.sweep(ctx))
 			}
@@ -47,16 +47,14 @@ func (r *Registry) lead(ctx context.Context, channel string) {
 				r.Log.Error("the components cannot be kept up to date, which will be tried again", "error", err)
 			})
 		}
-		store.Sleep(ctx, r.pace.scan)
+		store.Sleep(ctx, r.delays.scan)
 	}
 }
 
 // reconcile starts and stops watchers to match the list, and reports whether it stopped any.
 func (r *Registry) reconcile(ctx context.Context, watchers *supervise.Group[watcherKey], list []component, channel string) (stopped bool) {
 	wanted := map[watcherKey]*watcher{}
-	running := r.running(list)
-	for _, c := range list {
-		v := running[c.Name]
+	for c, v := range r.running(list) {
 		for _, s := range c.Subscriptions {
 			if v.Watch != nil && (channel == "" || channel == s.Origin.Address.Channel) {
 				wanted[watcherKey{s.ID, v.hash}] = &watcher{Registry: r, component: c, version: v, subscription: s}
@@ -102,19 +100,19 @@ func (r *Registry) unrecorded(list []component) (blank []component) {
 	return blank
 }
 
-// isNews reports whether a version is a folder's first, or leaves or returns to the trusted one.
-// Further edits are not, so that an operator at work does not flood the owners.
-func (c component) isNews(v version) bool {
+// shouldAnnounce reports whether a version is a folder's first, the first change from the trusted one, or the trusted one again.
+// Further edits are not announced, so that an operator at work does not flood the owners.
+func (c component) shouldAnnounce(v version) bool {
 	if c.Removed || v.err != nil || v.hash == c.Known {
 		return false
 	}
 	return c.Known == "" || c.Known == c.Trusted || v.hash == c.Trusted
 }
 
-// notice shows the owners what the operator has added or changed.
-func (r *Registry) notice(ctx context.Context, list []component) (err error) {
+// announceChanges shows the owners what the operator has added or changed.
+func (r *Registry) announceChanges(ctx context.Context, list []component) (err error) {
 	for _, c := range append(list, r.unrecorded(list)...) {
-		if (c.Known == "" || c.Trusted != "") && c.isNews(r.look(c.Name)) {
+		if (c.Known == "" || c.Trusted != "") && c.shouldAnnounce(r.currentVersion(c.Name)) {
 			err = errors.Join(err, r.announce(ctx, c.Name))
 		}
 	}
@@ -126,7 +124,7 @@ func (r *Registry) announce(ctx context.Context, name string) error {
 	defer r.changing.Unlock()
 	c, err := r.load(ctx, name)
 	files, v := r.read(name)
-	if err != nil || !c.isNews(v) {
+	if err != nil || !c.shouldAnnounce(v) {
 		return err
 	}
 	c.Known = v.hash
@@ -139,7 +137,7 @@ func (r *Registry) announce(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		effects = r.show(c, files, v, owners...)
+		effects = r.requestTrust(c, files, v, owners...)
 	}
 	effects.Records = append(effects.Records, c.save())
 	return r.Store.Apply(ctx, effects)
@@ -175,7 +173,7 @@ func (r *Registry) sweepOne(ctx context.Context, listed component) error {
 		return err
 	}
 	if c.Removed {
-		r.sightings.Delete(name)
+		r.versions.Delete(name)
 		if err := safefs.RemoveAll(filepath.Join(r.Dir, name)); err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func (c component) subscriptionsOf(chat store.Origin) []subscription {
 	return slices.DeleteFunc(slices.Clone(c.Subscriptions), func(s subscription) bool { return s.Trial || !s.in(chat) })
 }
 
-// shownTo adds to a private chat's subscriptions those that its person has elsewhere, as in a group that they have left.
+// shownTo returns a chat's subscriptions. A private chat also sees its person's elsewhere, as in a group that they have left.
 func (c component) shownTo(chat store.Origin) []subscription {
 	return slices.DeleteFunc(slices.Clone(c.Subscriptions), func(s subscription) bool {
 		return s.Trial || !s.in(chat) && (chat.Address.Group || s.Origin.Person != chat.Person)
@@ -51,7 +51,7 @@ func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v
 	if c, err = r.find(ctx, name); err != nil {
 		return c, v, err
 	}
-	v = r.look(name)
+	v = r.currentVersion(name)
 	if !c.runs(v) {
 		err = i18n.Errorf("The component %s cannot run: %v.", name, c.status(v))
 	} else if v.Watch == nil {
@@ -62,7 +62,7 @@ func (r *Registry) findWatcher(ctx context.Context, name string) (c component, v
 
 func (r *Registry) subscribe(ctx context.Context, call *feature.Call, args toolArgs) (string, error) {
 	c, v, err := r.findWatcher(ctx, args.Name)
-	if err := cmp.Or(err, r.checkRoom(ctx, call)); err != nil {
+	if err := cmp.Or(err, r.checkSubscriptionLimit(ctx, call)); err != nil {
 		return "", err
 	}
 	s, err := c.subscribe(call.Origin, v, args.parameters())
@@ -79,11 +79,11 @@ func (r *Registry) queueTrial(ctx context.Context, call *feature.Call, args tool
 	}
 	c.Subscriptions = append(c.Subscriptions, trial)
 	call.Records = append(call.Records, c.save())
-	return call.Origin.Lang.F("Trying %s once.", c.Name), cmp.Or(err, r.checkRoom(ctx, call))
+	return call.Origin.Lang.F("Trying %s once.", c.Name), cmp.Or(err, r.checkSubscriptionLimit(ctx, call))
 }
 
-// checkRoom refuses a member who has as many subscriptions as are allowed.
-func (r *Registry) checkRoom(ctx context.Context, call *feature.Call) error {
+// checkSubscriptionLimit refuses a member who has as many subscriptions as are allowed.
+func (r *Registry) checkSubscriptionLimit(ctx context.Context, call *feature.Call) error {
 	list, err := r.all(ctx)
 	count := 0
 	for _, c := range list {
@@ -156,11 +156,11 @@ func (c component) saveEnding(caller store.SessionID, ended []subscription) stor
 	return effects
 }
 
-// watcherStop is how long Forget waits for a watcher to stop, which another daemon may be running.
+// watcherStop is how long forget waits for a watcher to stop, which another daemon may be running.
 const watcherStop = 15 * time.Second
 
-// Forget ends a scope's subscriptions, and deletes the state and the logs that components keep for it.
-func (r *Registry) Forget(ctx context.Context, scope store.ID) error {
+// forget ends a scope's subscriptions, and deletes the state and the logs that components keep for it.
+func (r *Registry) forget(ctx context.Context, scope store.ID) error {
 	list, err := r.all(ctx)
 	for _, c := range list {
 		err = errors.Join(err, r.forgetIn(ctx, c.Name, scope))
@@ -169,9 +169,10 @@ func (r *Registry) Forget(ctx context.Context, scope store.ID) error {
 }
 
 func (r *Registry) forgetIn(ctx context.Context, name string, scope store.ID) error {
-	c, ended, err := r.endSubscriptions(ctx, name, scope)
+	inScope := func(s subscription) bool { return s.Origin.Scope() == scope || s.Origin.Address.ID() == scope }
+	c, ended, err := r.endSubscriptions(ctx, name, inScope, store.Effects{})
 	for errors.Is(err, store.ErrConflict) {
-		c, ended, err = r.endSubscriptions(ctx, name, scope)
+		c, ended, err = r.endSubscriptions(ctx, name, inScope, store.Effects{})
 	}
 	if err != nil {
 		return err
@@ -181,7 +182,7 @@ func (r *Registry) forgetIn(ctx context.Context, name string, scope store.ID) er
 	for _, s := range ended {
 		// A watcher logs until it has stopped, and then sweep deletes its state.
 		state := r.home(c, "subscriptions", s.ID)
-		for c.runs(r.look(name)) && store.Sleep(waiting, r.pace.gather) {
+		for c.runs(r.currentVersion(name)) && store.Sleep(waiting, r.delays.gather) {
 			if _, err := os.Stat(state); err != nil {
 				break
 			}
@@ -192,15 +193,14 @@ func (r *Registry) forgetIn(ctx context.Context, name string, scope store.ID) er
 	return errors.Join(err, safefs.RemoveAll(r.home(c, "chats", chatName(chat))), safefs.RemoveAll(r.logOf(c, chat).path))
 }
 
-func (r *Registry) endSubscriptions(ctx context.Context, name string, scope store.ID) (c component, ended []subscription, err error) {
-	if c, err = r.load(ctx, name); err != nil {
+// endSubscriptions ends those that match, if there are any, in one commit with the given effects.
+func (r *Registry) endSubscriptions(ctx context.Context, name string, match func(subscription) bool, effects store.Effects) (component, []subscription, error) {
+	c, err := r.load(ctx, name)
+	ended := c.drop(match)
+	if err != nil || ended == nil {
 		return c, nil, err
 	}
-	ended = c.drop(func(s subscription) bool { return s.Origin.Scope() == scope || s.Origin.Address.ID() == scope })
-	if ended == nil {
-		return c, nil, nil
-	}
-	effects := c.saveEnding("", ended)
+	effects.Add(c.saveEnding("", ended))
 	for _, s := range ended {
 		effects.Records = append(effects.Records, progresses.Delete("", s.ID))
 	}

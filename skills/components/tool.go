@@ -67,7 +67,8 @@ func (r *Registry) act(ctx context.Context, call *feature.Call, args toolArgs) (
 		if err != nil {
 			return "", err
 		}
-		return r.try(ctx, c, v, subscription{Origin: call.Origin, Parameters: args.parameters()})
+		trial := subscription{Origin: call.Origin, Parameters: args.parameters(), Trial: true}
+		return (&watcher{Registry: r, component: c, version: v, subscription: trial}).try(ctx)
 	}
 	r.changing.Lock()
 	defer r.changing.Unlock()
@@ -106,7 +107,7 @@ func (r *Registry) create(ctx context.Context, call *feature.Call, args toolArgs
 	if err != nil {
 		return "", err
 	}
-	if err := r.checkClash(ctx, c.Name, v); err != nil {
+	if err := r.checkToolNames(ctx, c.Name, v); err != nil {
 		return "", err
 	}
 	chats := []store.Origin{call.Origin}
@@ -141,7 +142,7 @@ func (r *Registry) create(ctx context.Context, call *feature.Call, args toolArgs
 	if c.runs(v) {
 		return fmt.Sprintf("These files are trusted already, so %s runs: go on.%s", c.Name, note), nil
 	}
-	call.Add(r.show(c, files, v, chats...))
+	call.Add(r.requestTrust(c, files, v, chats...))
 	return fmt.Sprintf("Created %s. The bot's owner is being shown its source, and it runs once they send /trust %[1]s. Say so and end your turn.%s", c.Name, note), nil
 }
 
@@ -169,12 +170,13 @@ func (r *Registry) claim(ctx context.Context, call *feature.Call, name string) (
 	return component{Name: name, ID: newID(), revision: c.revision}, nil
 }
 
-// subscribeCreator subscribes the chat, unless it has a subscription and names no other. It returns a note for the model.
+// subscribeCreator subscribes the chat, unless it has a subscription already and gives no parameters.
+// It returns a note for the model.
 func (r *Registry) subscribeCreator(ctx context.Context, call *feature.Call, c *component, v version, parameters values) (string, error) {
 	if v.Watch == nil || len(parameters) == 0 && len(c.subscriptionsOf(call.Origin)) > 0 {
 		return "", nil
 	}
-	if err := r.checkRoom(ctx, call); err != nil {
+	if err := r.checkSubscriptionLimit(ctx, call); err != nil {
 		return "", err
 	}
 	s, err := c.subscribe(call.Origin, v, parameters)
@@ -209,7 +211,7 @@ func contentOf(written schema.Object) (content, error) {
 	return files, nil
 }
 
-// isPlainPath reports whether a path stays within a component on any system, is hashed, and reads as what it is.
+// isPlainPath reports whether a path stays within a component on any system, is hashed, and has no invisible characters.
 func isPlainPath(path string) bool {
 	parts := strings.Split(path, "/")
 	within := fs.ValidPath(path) && path != "." && filepath.IsLocal(path) && !strings.Contains(path, `\`)

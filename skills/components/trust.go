@@ -20,33 +20,33 @@ const (
 	maxSource  = 48 << 10
 	codeLength = 16 // of a hash, on a button
 
-	// shown holds the hash that an owner was last shown. It is committed together with the letter that shows it.
+	// shown holds the hash that an owner was last shown. It is committed together with the message that shows it.
 	shown = store.Kind[string]("component-shown")
 	// swapped marks a name whose request a member has withdrawn. An owner who
 	// sends /trust may have read that request, and not the one that took its place.
 	swapped = store.Kind[bool]("component-swapped")
 )
 
-// show asks for trust in the given chats.
-func (r *Registry) show(c component, files content, v version, chats ...store.Origin) (effects store.Effects) {
+// requestTrust asks for trust in the given chats.
+func (r *Registry) requestTrust(c component, files content, v version, chats ...store.Origin) (effects store.Effects) {
 	source, omitted := listing(files)
 	for _, chat := range chats {
 		lines := []string{chat.Lang.F("The component %s needs an owner's trust. This is its source:", c.Name), source}
 		if omitted != nil {
 			lines = append(lines, chat.Lang.F("Not shown, as too long or not text: %s. Read them in %s.", charset.VisibleLine(strings.Join(omitted, ", ")), filepath.Join(r.Dir, c.Name)))
 		}
-		lines = append(lines, r.demands(chat.Lang, c, v)...)
+		lines = append(lines, r.permissions(chat.Lang, c, v)...)
 		lines = append(lines, chat.Lang.F("To let exactly these files run, send /trust %s", c.Name))
-		letter := chat.Reply(r.Secrets.Hide(strings.Join(lines, "\n")))
-		letter.Buttons = []store.Button{{Label: chat.Lang.F("Trust"), Text: "/trust " + c.Name + " " + v.hash[:codeLength]}}
-		effects.Outbox = append(effects.Outbox, letter)
+		message := chat.Reply(r.Secrets.Hide(strings.Join(lines, "\n")))
+		message.Buttons = []store.Button{{Label: chat.Lang.F("Trust"), Text: "/trust " + c.Name + " " + v.hash[:codeLength]}}
+		effects.Outbox = append(effects.Outbox, message)
 		effects.Records = []store.Record{shown.Put("", c.Name, v.hash)}
 	}
 	return effects
 }
 
-// demands says what trust would grant.
-func (r *Registry) demands(lang i18n.Lang, c component, v version) (lines []string) {
+// permissions says what trust would grant.
+func (r *Registry) permissions(lang i18n.Lang, c component, v version) (lines []string) {
 	list := func(items []string) string {
 		if len(items) == 0 {
 			return lang.F("none")
@@ -101,7 +101,7 @@ func listing(files content) (text string, omitted []string) {
 	return out.String(), omitted
 }
 
-// trust is /trust NAME, to which a button adds the start of the hash that it stands under.
+// trust is /trust NAME. A button adds the start of the hash of the version that its message shows.
 func (r *Registry) trust(ctx context.Context, call *feature.Call, args string) error {
 	name, code, _ := strings.Cut(charset.OneLine(args), " ")
 	c, files, v, err := r.findTrustable(ctx, name)
@@ -115,8 +115,8 @@ func (r *Registry) trust(ctx context.Context, call *feature.Call, args string) e
 		return r.grant(ctx, call, c, v)
 	}
 	call.Say("Nothing is trusted yet, as %s may not be what you were shown. Read it as it is now.", name)
-	call.Add(r.show(c, files, v, call.Origin))
-	call.Records = append(call.Records, c.judged(v)...)
+	call.Add(r.requestTrust(c, files, v, call.Origin))
+	call.Records = append(call.Records, c.saveSeen(v)...)
 	return nil
 }
 
@@ -129,16 +129,16 @@ func (r *Registry) findTrustable(ctx context.Context, name string) (c component,
 	if v.err != nil {
 		return c, nil, v, i18n.Errorf("The component %s cannot run: %v.", name, v.err)
 	}
-	return c, files, v, r.checkClash(ctx, name, v)
+	return c, files, v, r.checkToolNames(ctx, name, v)
 }
 
-// judged is what to record once an owner has a version before them.
-func (c component) judged(v version) []store.Record {
+// saveSeen returns the writes that save the record once an owner has seen a version.
+func (c component) saveSeen(v version) []store.Record {
 	c.Known = v.hash
 	return []store.Record{c.save(), swapped.Delete("", c.Name)}
 }
 
-// wasShown reports whether a /trust can only mean this version.
+// wasShown reports whether this is the only version that the sender of a /trust can have read.
 func (r *Registry) wasShown(ctx context.Context, c component, v version, code string) (bool, error) {
 	last, _, err := shown.Get(ctx, r.Store, "", c.Name)
 	if err != nil || v.hash != last && v.hash != c.Trusted {
@@ -147,8 +147,8 @@ func (r *Registry) wasShown(ctx context.Context, c component, v version, code st
 	if code != "" {
 		return code == v.hash[:codeLength], nil
 	}
-	doubtful, _, err := swapped.Get(ctx, r.Store, "", c.Name)
-	return !doubtful, err
+	wasSwapped, _, err := swapped.Get(ctx, r.Store, "", c.Name)
+	return !wasSwapped, err
 }
 
 // grant trusts a version, and tells whoever waits for that.
@@ -163,7 +163,7 @@ func (r *Registry) grant(ctx context.Context, call *feature.Call, c component, v
 		}
 	}
 	c.Trusted, c.Disabled, c.FollowUp = v.hash, false, ""
-	call.Records = append(call.Records, c.judged(v)...)
+	call.Records = append(call.Records, c.saveSeen(v)...)
 	return err
 }
 
@@ -181,7 +181,7 @@ func (r *Registry) tellCreator(ctx context.Context, call *feature.Call, c compon
 	return err
 }
 
-// withdraw is what to record when a caller replaces or removes a component.
+// withdraw marks a component as swapped if a member replaces or removes it while it awaits trust.
 func withdraw(call *feature.Call, c component) []store.Record {
 	if call.Owner || c.Known == c.Trusted {
 		return nil

@@ -47,15 +47,15 @@ func TestTrustHoldsForWhatAnOwnerWasShown(t *testing.T) {
 func TestARequestThatAMemberSwapsIsShownAgain(t *testing.T) {
 	r := newRig(t)
 	r.create(ann, "loud", shouter, "echo first")
-	letters, err := r.Store.Outbox(t.Context(), owner.Address)
+	messages, err := r.Store.Outbox(t.Context(), owner.Address)
 	r.must(err)
 	tooltest.Has(t, r.slash(ann, "components remove loud"), "removed")
 	r.create(ann, "loud", shouter, "echo second")
 	tooltest.Has(t, r.slash(owner, "trust loud"), "Nothing is trusted yet", "echo second")
-	tooltest.Has(t, r.slash(owner, letters[0].Buttons[0].Text[1:]), "Nothing is trusted yet")
-	letters, err = r.Store.Outbox(t.Context(), owner.Address)
+	tooltest.Has(t, r.slash(owner, messages[0].Buttons[0].Text[1:]), "Nothing is trusted yet")
+	messages, err = r.Store.Outbox(t.Context(), owner.Address)
 	r.must(err)
-	tooltest.Has(t, r.slash(owner, letters[1].Buttons[0].Text[1:]), "is trusted, for")
+	tooltest.Has(t, r.slash(owner, messages[1].Buttons[0].Text[1:]), "is trusted, for")
 	tooltest.Has(t, r.use(ann, "shout", nil), "second")
 }
 

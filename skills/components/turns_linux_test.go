@@ -19,7 +19,7 @@ func (r *rig) queue(name string) (watchers []*watcher, tasks []store.Input) {
 	c, err := r.load(r.t.Context(), name)
 	r.must(err)
 	for _, s := range c.Subscriptions {
-		w := &watcher{Registry: r.Registry, component: c, version: r.look(name), subscription: s}
+		w := &watcher{Registry: r.Registry, component: c, version: r.currentVersion(name), subscription: s}
 		effects := w.deliver(s.Origin, &progress{backlog: backlog{Waiting: []string{"event"}}})
 		r.must(r.Store.Apply(r.t.Context(), effects))
 		watchers, tasks = append(watchers, w), append(tasks, effects.Inbox...)

@@ -41,15 +41,16 @@ func undoOf(state string, lastRun time.Time) undo {
 	return undo{state, folder, filepath.Join(folder, lastRun.UTC().Format("20060102T150405.000000000")+".tar")}
 }
 
-// begin readies the state for a run, and reports whether that run can be undone. After a crash it can be repeated.
-func (u undo) begin(repeated bool) (undoable bool, err error) {
+// begin readies the state for a run, and reports whether that run can be undone, which only a
+// periodic watcher's can. It is safe to call again after a crash.
+func (u undo) begin(periodic bool) (undoable bool, err error) {
 	if err := errors.Join(os.MkdirAll(u.state, 0o700), os.MkdirAll(u.folder, 0o700)); err != nil {
 		return false, err
 	}
 	if err := u.restore(); err != nil {
 		return false, fmt.Errorf("its state cannot be put back after an interrupted run: %w", err)
 	}
-	if repeated {
+	if periodic {
 		// What cannot be packed is too large, or the program has made it unreadable.
 		if sum := sha256.New(); pack(u.state, sum) == nil {
 			return true, u.save(string(sum.Sum(nil)))

@@ -3,7 +3,6 @@ package components
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -69,7 +68,7 @@ func (w *watcher) work(ctx context.Context) {
 func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) {
 	origin, ok := w.mayRun(ctx)
 	if !ok {
-		return failures, w.pace.scan
+		return failures, w.delays.scan
 	}
 	started, every := time.Now(), w.version.Watch.Every
 	w.mu.Lock()
@@ -85,7 +84,7 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 		ran, err = started, w.once(ctx, origin, take)
 	}
 	if ctx.Err() != nil || errors.Is(err, errChanged) {
-		return failures, w.pace.scan
+		return failures, w.delays.scan
 	}
 	healthy := err == nil || every == 0 && time.Since(started) > healthyAfter
 	if healthy {
@@ -94,7 +93,7 @@ func (w *watcher) round(ctx context.Context, failures int) (int, time.Duration) 
 	wait := every - time.Since(started)
 	if err != nil {
 		failures++
-		wait = max(wait, backoff.Policy{First: w.pace.backoff, Max: maxBackoff}.Delay(failures))
+		wait = max(wait, backoff.Policy{First: w.delays.backoff, Max: maxBackoff}.Delay(failures))
 	}
 	w.update(ctx, func(p *progress) store.Effects {
 		p.add(held.Waiting)
@@ -118,42 +117,48 @@ func (w *watcher) state() string { return w.home(w.component, "subscriptions", w
 
 // once runs the program and gives take its events. It ends it if the subscriber loses the right to it.
 func (w *watcher) once(ctx context.Context, origin store.Origin, take func(lines []string) (stored bool)) error {
-	watch := w.version.Watch
-	input, err := watch.Parameters.fill(w.subscription.Parameters)
-	if err != nil {
-		return err
-	}
-	running, stop := supervise.While(ctx, w.pace.scan, func(ctx context.Context) error {
+	running, stop := supervise.While(ctx, w.delays.scan, func(ctx context.Context) error {
 		if _, allowed, err := w.Allowed(ctx, origin); err == nil && !allowed {
 			return errChanged
 		}
 		return nil
 	})
 	defer stop()
+	err := w.runProgram(running, origin, w.state(), take)
+	switch {
+	case running.Err() != nil:
+		return errChanged
+	case err == nil && w.version.Watch.Every == 0:
+		return errEnded
+	}
+	return err
+}
+
+// runProgram runs the watcher's program with a state folder, and acknowledges the events that take has stored.
+func (w *watcher) runProgram(ctx context.Context, origin store.Origin, state string, take func(lines []string) (stored bool)) error {
+	watch := w.version.Watch
+	input, err := watch.Parameters.fill(w.subscription.Parameters)
+	if err != nil {
+		return err
+	}
 	acks := newAcks(watch)
-	events := &supervise.LineWriter{Hide: w.hider(w.version), Take: func(lines []string) {
+	events := &supervise.LineWriter{Hide: w.redactor(w.version), Take: func(lines []string) {
 		if take(lines) {
 			acks.add(len(lines))
 		}
 	}}
-	l := launch{
-		component: w.component, version: w.version, origin: origin, argv: watch.Run, input: input,
-		state: w.state(), stdout: events, acks: acks,
-	}
+	l := launch{component: w.component, version: w.version, origin: origin, argv: watch.Run, input: input, state: state, stdout: events, acks: acks}
 	if watch.Every > 0 {
 		l.timeout = watch.timeout()
+	} else if w.subscription.Trial {
+		l.timeout = trialTime
 	}
-	err = w.run(running, l)
-	if running.Err() != nil {
-		return errChanged
-	}
-	if err != nil {
+	err = w.run(ctx, l)
+	timeout, timedOut := errors.AsType[*supervise.TimeoutError](err)
+	if trialOver := timedOut && watch.Every == 0 && timeout.After == trialTime; err != nil && !trialOver {
 		return err // a line that a failure cut short is no event
 	}
 	events.Flush()
-	if watch.Every == 0 {
-		return errEnded
-	}
 	return nil
 }
 
@@ -171,55 +176,34 @@ func (w *watcher) mayRun(ctx context.Context) (store.Origin, bool) {
 func (w *watcher) trial(ctx context.Context) {
 	var effects store.Effects
 	if origin, ok := w.mayRun(ctx); ok {
-		text, err := w.try(ctx, w.component, w.version, w.subscription)
+		text, err := w.try(ctx)
 		if err != nil {
 			text = origin.Lang.F("The watcher %s failed: %v", w.component.Name, err)
 		}
 		effects = tell(origin, text)
 	}
 	for ctx.Err() == nil {
-		c, err := w.load(ctx, w.component.Name)
-		if err == nil && !c.has(w.subscription.ID) {
+		_, _, err := w.endSubscriptions(ctx, w.component.Name, func(s subscription) bool { return s.ID == w.subscription.ID }, effects)
+		if err == nil {
 			return
 		}
-		c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s subscription) bool { return s.ID == w.subscription.ID })
-		effects.Records = []store.Record{c.save()}
-		if err == nil && w.Store.Apply(ctx, effects) == nil {
-			return
-		}
-		store.Sleep(ctx, w.pace.scan)
+		store.Sleep(ctx, w.delays.scan)
 	}
 }
 
-// try runs a watcher once with empty state, and says what it printed.
-func (r *Registry) try(ctx context.Context, c component, v version, s subscription) (string, error) {
-	input, err := v.Watch.Parameters.fill(s.Parameters)
-	if err != nil {
-		return "", err
-	}
+// try runs a trial's program once with empty state, and says what it printed.
+func (w *watcher) try(ctx context.Context) (string, error) {
 	var printed string
-	acks := newAcks(v.Watch)
-	events := &supervise.LineWriter{Hide: r.hider(v), Take: func(lines []string) {
+	origin, state := w.subscription.Origin, w.home(w.component, "trials", newID())
+	err := w.runProgram(ctx, origin, state, func(lines []string) bool {
 		printed = charset.Head(printed+strings.Join(lines, "\n")+"\n", supervise.MaxLine)
-		acks.add(len(lines))
-	}}
-	l := launch{
-		component: c, version: v, origin: s.Origin, argv: v.Watch.Run, input: input, timeout: v.Watch.timeout(),
-		state: r.home(c, "trials", newID()), stdout: events, acks: acks,
-	}
-	if v.Watch.Every == 0 {
-		l.timeout = trialTime
-	}
-	err = r.run(ctx, l)
-	if timeout, ok := errors.AsType[*supervise.TimeoutError](err); ok && v.Watch.Every == 0 && timeout.After == trialTime {
-		err = nil
-	}
-	if err := errors.Join(err, safefs.RemoveAll(l.state)); err != nil {
+		return true
+	})
+	if err := errors.Join(err, safefs.RemoveAll(state)); err != nil {
 		return "", err
 	}
-	events.Flush()
 	if printed == "" {
-		return s.Origin.Lang.F("The watcher %s ran and printed nothing.", c.Name), nil
+		return origin.Lang.F("The watcher %s ran and printed nothing.", w.component.Name), nil
 	}
-	return s.Origin.Lang.F("The watcher %s printed:\n%s", c.Name, strings.TrimSpace(printed)), nil
+	return origin.Lang.F("The watcher %s printed:\n%s", w.component.Name, strings.TrimSpace(printed)), nil
 }

@@ -221,7 +221,7 @@ func TestAWatcherThatCanLoseEventsIsPointedOut(t *testing.T) {
 	r := newRig(t)
 	for line, want := range map[string]bool{"mode: say": true, "acknowledge: true": false, "every: 1h": false} {
 		told := r.create(owner, "feed", watching(line), "sleep 1")
-		shown := strings.Join(r.demands("", component{}, r.look("feed")), "\n")
+		shown := strings.Join(r.permissions("", component{}, r.currentVersion("feed")), "\n")
 		if strings.Contains(told, "lose an event") != want || strings.Contains(shown, "lose an event") != want {
 			t.Errorf("with %q the model is told %q, and the owner %q", line, told, shown)
 		}

@@ -98,22 +98,22 @@ func (c *client) connect(ctx context.Context) (lasted time.Duration, err error) 
 	defer drop(nil)
 	transport, wait, err := c.dial(ctx, drop)
 	if err != nil {
-		return 0, c.lost(err)
+		return 0, c.markDown(err)
 	}
 	defer wait()
 	conn := &connection{ctx: ctx, drop: drop}
 	if conn.session, err = c.handshake(conn, transport); err != nil {
 		drop(err)
-		return 0, c.lost(context.Cause(ctx))
+		return 0, c.markDown(context.Cause(ctx))
 	}
 	defer func() { _ = conn.session.Close() }() // the server may be gone already
 	go func() { drop(cmp.Or(conn.session.Wait(), errors.New("it closed the connection"))) }()
 	since := time.Now()
 	drop(c.watch(conn))
-	return time.Since(since), c.lost(context.Cause(ctx))
+	return time.Since(since), c.markDown(context.Cause(ctx))
 }
 
-func (c *client) lost(why error) error {
+func (c *client) markDown(why error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.conn, c.down = nil, why
@@ -121,7 +121,7 @@ func (c *client) lost(why error) error {
 	return why
 }
 
-// handshake alternates between the protocol's two openings while it fails, because the SDK
+// handshake alternates between the protocol's two handshakes while it fails, because the SDK
 // falls back only if the newer one is refused, and some servers exit or keep silent instead.
 func (c *client) handshake(conn *connection, transport sdk.Transport) (*sdk.ClientSession, error) {
 	defer time.AfterFunc(connectTimeout, func() { conn.drop(noAnswer(connectTimeout)) }).Stop()
@@ -150,7 +150,7 @@ func (c *client) watch(conn *connection) error {
 	for first := true; ; first = false {
 		listed, err := await(conn.ctx, listTimeout, conn.list)
 		if err == nil {
-			offered := c.offer(listed, first)
+			offered := c.convertTools(listed, first)
 			c.mu.Lock()
 			c.conn, c.tools = conn, offered
 			c.mu.Unlock()

@@ -82,7 +82,7 @@ type Server struct {
 // Validate says what is wrong with the settings. Its errors quote no value, since any may be a secret.
 func (s Server) Validate() error {
 	switch {
-	case s.Name == "" || len(s.Name) > maxServerName || legal(s.Name) != s.Name:
+	case s.Name == "" || len(s.Name) > maxServerName || sanitize(s.Name) != s.Name:
 		return fmt.Errorf("name must be 1 to %d letters, digits, - or _", maxServerName)
 	case strings.Contains(s.Name+"_", "__"):
 		return errors.New("name must not hold __ or end in _, since __ parts it from a tool's name")

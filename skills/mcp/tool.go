@@ -27,8 +27,8 @@ const (
 	maxSummary = 60
 )
 
-// offer turns a server's tools into the model's. With report, it logs those that it leaves out.
-func (c *client) offer(listed []*sdk.Tool, report bool) (offered []feature.Tool) {
+// convertTools turns a server's tools into the model's. With report, it logs those that it leaves out.
+func (c *client) convertTools(listed []*sdk.Tool, report bool) (offered []feature.Tool) {
 	if len(listed) > maxTools && report {
 		c.log.Warn("an MCP server has too many tools, and the rest are left out", "limit", maxTools)
 	}
@@ -61,14 +61,14 @@ func (c *client) runner(name string, inputSchema any) func(context.Context, *fea
 		if err != nil {
 			return "", err
 		}
-		args, misfit := schema.Read(inputSchema).Fit(args)
+		args, mismatch := schema.Read(inputSchema).Fit(args)
 		result, err := c.call(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
 		if err != nil {
-			return "", errors.Join(err, misfit)
+			return "", errors.Join(err, mismatch)
 		}
 		text := render(ctx, call, c.server.Name, result)
 		if result.IsError {
-			return "", errors.Join(errors.New(cmp.Or(text, "the tool failed and gave no reason")), misfit)
+			return "", errors.Join(errors.New(cmp.Or(text, "the tool failed and gave no reason")), mismatch)
 		}
 		return cmp.Or(text, "[no content]"), nil
 	}
@@ -78,11 +78,11 @@ func (c *client) runner(name string, inputSchema any) func(context.Context, *fea
 // without regard to the server's other tools, so a saved routine always means the same one.
 func toolName(server, tool string) string {
 	name := toolPrefix(server) + tool
-	if legal(name) == name && len(name) <= maxName {
+	if sanitize(name) == name && len(name) <= maxName {
 		return name
 	}
 	suffix := "_" + shortHash([]byte(tool))
-	return charset.Head(legal(name), maxName-len(suffix)) + suffix
+	return charset.Head(sanitize(name), maxName-len(suffix)) + suffix
 }
 
 // toolPrefix starts the names of a server's tools, and of no other's.
@@ -93,8 +93,8 @@ func shortHash(data []byte) string {
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-// legal replaces the characters that providers refuse in a name.
-func legal(name string) string {
+// sanitize replaces the characters that providers refuse in a name.
+func sanitize(name string) string {
 	return strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
 			return r
@@ -130,14 +130,14 @@ func render(ctx context.Context, call *feature.Call, server string, result *sdk.
 		case *sdk.TextContent:
 			parts = append(parts, content.Text)
 		case *sdk.ImageContent:
-			parts = append(parts, keep(ctx, call, server, content.Data, content.MIMEType, ""))
+			parts = append(parts, saveContent(ctx, call, server, content.Data, content.MIMEType, ""))
 		case *sdk.AudioContent:
-			parts = append(parts, keep(ctx, call, server, content.Data, content.MIMEType, ""))
+			parts = append(parts, saveContent(ctx, call, server, content.Data, content.MIMEType, ""))
 		case *sdk.ResourceLink:
 			parts = append(parts, strings.TrimSpace(fmt.Sprintf("[link: %s %s] %s", content.Name, content.URI, content.Description)))
 		case *sdk.EmbeddedResource:
 			if r := content.Resource; r != nil && len(r.Blob) > 0 {
-				parts = append(parts, keep(ctx, call, server, r.Blob, r.MIMEType, r.URI))
+				parts = append(parts, saveContent(ctx, call, server, r.Blob, r.MIMEType, r.URI))
 			} else if r != nil {
 				parts = append(parts, "["+r.URI+"]\n"+r.Text)
 			}
@@ -169,9 +169,9 @@ func repeats(text string, structured any) bool {
 	return same(structured)
 }
 
-// keep saves binary content, pictures too so that they can be sent on, and shows what the model can see.
+// saveContent saves binary content, pictures too so that they can be sent on, and shows what the model can see.
 // A failure is only noted, since the tool has run.
-func keep(ctx context.Context, call *feature.Call, server string, data []byte, mediaType, uri string) string {
+func saveContent(ctx context.Context, call *feature.Call, server string, data []byte, mediaType, uri string) string {
 	file := "downloads/" + server + "-" + shortHash(data) + extension(mediaType, uri)
 	note := "saved as " + file
 	if err := call.Workspace.Write(file, bytes.NewReader(data)); err != nil {
@@ -191,7 +191,7 @@ func extension(mediaType, uri string) string {
 	}
 	_, subtype, _ := strings.Cut(mediaType, "/")
 	for _, word := range []string{strings.TrimPrefix(path.Ext(uri), "."), subtype} {
-		if word != "" && len(word) <= 4 && legal(word) == word {
+		if word != "" && len(word) <= 4 && sanitize(word) == word {
 			return "." + word
 		}
 	}

@@ -93,7 +93,7 @@ func TestOversizedListsAndSchemas(t *testing.T) {
 		listed = append(listed, &sdk.Tool{Name: fmt.Sprint(i)})
 	}
 	var log logBuffer
-	offered := newClient(Server{Name: "s"}, slog.New(slog.NewTextHandler(&log, nil))).offer(listed, true)
+	offered := newClient(Server{Name: "s"}, slog.New(slog.NewTextHandler(&log, nil))).convertTools(listed, true)
 	tooltest.Has(t, log.String(), "too many tools", "tool=huge")
 	if first := offered[0]; len(offered) != maxTools-1 || first.Name != "mcp__s__refers" || len(first.Doc) != maxDoc || len(first.Summary) != maxSummary {
 		t.Errorf("%d tools, from %s", len(offered), first.Name)

@@ -26,7 +26,7 @@ const (
 	maxNesting  = 20 // folders in a member's path
 )
 
-var errBomb = fmt.Errorf("it unpacks to more than %s or %d files", workspace.Size(maxUnpacked), maxMembers)
+var errTooLarge = fmt.Errorf("it unpacks to more than %s or %d files", workspace.Size(maxUnpacked), maxMembers)
 
 // unpacker writes an archive's members to a folder, within the limits.
 type unpacker struct {
@@ -76,7 +76,7 @@ func (u *unpacker) zip(file *os.File) error {
 		return damaged(err)
 	}
 	if len(archive.File) > maxMembers {
-		return errBomb
+		return errTooLarge
 	}
 	for _, member := range archive.File {
 		content, err := member.Open()
@@ -96,7 +96,7 @@ func (u *unpacker) gzip(file io.Reader) error {
 		return damaged(err)
 	}
 	// Headers and padding are not written, so they need a bound of their own.
-	bounded := safefs.Limit(plain, 2*maxUnpacked, errBomb)
+	bounded := safefs.Limit(plain, 2*maxUnpacked, errTooLarge)
 	if err := u.tar(bounded); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	u.members++
 	switch {
 	case u.members > maxMembers || len(u.folders) > maxMembers:
-		return errBomb
+		return errTooLarge
 	case !filepath.IsLocal(name) || slices.Contains(parts, "..") || onDrive:
 		return fmt.Errorf("the path %s leads out of the archive", shown)
 	case len(parts) > maxNesting:
@@ -150,7 +150,7 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 	for dir := path.Dir(name); !u.folders[dir]; dir = path.Dir(dir) {
 		u.folders[dir] = true
 	}
-	limited := safefs.Limit(content, u.room, errBomb)
+	limited := safefs.Limit(content, u.room, errTooLarge)
 	// Many archives carry no modes, so every file may be a script.
 	if err := u.out.Extract(&tar.Header{Name: name, Mode: 0o700}, limited); err != nil {
 		return fmt.Errorf("unpacking %s: %w", shown, err)
@@ -160,8 +160,8 @@ func (u *unpacker) add(name string, mode fs.FileMode, content io.Reader) error {
 }
 
 func damaged(err error) error {
-	if errors.Is(err, errBomb) {
-		return errBomb
+	if errors.Is(err, errTooLarge) {
+		return errTooLarge
 	}
 	return fmt.Errorf("the archive is damaged (%w); pack it again", err)
 }

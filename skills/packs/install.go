@@ -25,10 +25,10 @@ import (
 	"magpie/store"
 )
 
-// The hidden folders within the shared one. An install is unpacked in a scrap folder, and takes effect by
+// The hidden folders within the shared one. An install is unpacked in a temporary folder, and takes effect by
 // one rename: from then on its skills are ready, and are moved into place even if a crash intervenes.
 const (
-	scrapPrefix = ".scrap-"
+	tempPrefix  = ".scrap-"
 	readyPrefix = ".ready-"
 )
 
@@ -41,23 +41,23 @@ func (l *Library) install(ctx context.Context, call *feature.Call, args toolArgs
 	if err != nil {
 		return "", err
 	}
-	l.tidy()
+	l.cleanUp()
 	archive := l.pendingPath(call, args)
 	if call.Approved {
 		defer l.discard(archive)
-		return l.place(archive, from, args.Name)
+		return l.installArchive(archive, from, args.Name)
 	}
-	if err := l.keep(ctx, call, from, archive); err != nil {
+	if err := l.saveArchive(ctx, call, from, archive); err != nil {
 		return "", fmt.Errorf("%s cannot be installed: %w", from, err)
 	}
-	scrap := filepath.Join(l.pendingDir(), scrapPrefix+rand.Text())
-	defer l.discard(scrap)
-	skills, err := unpackSkills(archive, scrap, from, args.Name)
+	temp := filepath.Join(l.pendingDir(), tempPrefix+rand.Text())
+	defer l.discard(temp)
+	skills, err := unpackSkills(archive, temp, from, args.Name)
 	if err != nil {
 		l.discard(archive)
 		return "", fmt.Errorf("%s cannot be installed: %w", from, err)
 	}
-	return "", &feature.NeedsApproval{Action: l.proposal(call.Origin.Lang, from, skills)}
+	return "", &feature.NeedsApproval{Action: l.approvalText(call.Origin.Lang, from, skills)}
 }
 
 // unpackSkills unpacks an archive into dir and returns its skills, or the one with a name. All of them can load.
@@ -106,8 +106,8 @@ func names(skills []skill) string {
 	return oneLine(strings.Join(all, ", "), 4000)
 }
 
-// proposal is what an owner is asked to approve.
-func (l *Library) proposal(lang i18n.Lang, from source, skills []skill) string {
+// approvalText is what an owner is asked to approve.
+func (l *Library) approvalText(lang i18n.Lang, from source, skills []skill) string {
 	lines := []string{lang.F("Install for every chat, from %s:", from.String())}
 	for _, s := range skills {
 		files, size := s.contents()
@@ -120,16 +120,16 @@ func (l *Library) proposal(lang i18n.Lang, from source, skills []skill) string {
 	return strings.Join(lines, "\n")
 }
 
-// place installs the skills of an approved archive, all or none.
-func (l *Library) place(archive string, from source, only string) (string, error) {
+// installArchive installs the skills of an approved archive, all or none.
+func (l *Library) installArchive(archive string, from source, only string) (string, error) {
 	if _, err := os.Stat(archive); err != nil {
 		return "", errors.New("the copy that was approved is no longer kept, so nothing was installed; ask again")
 	}
 	id := rand.Text()
-	scrap := filepath.Join(l.config.Dir, scrapPrefix+id)
-	defer l.discard(scrap)
-	unpacked := filepath.Join(scrap, "unpacked")
-	chosen := filepath.Join(scrap, "chosen")
+	temp := filepath.Join(l.config.Dir, tempPrefix+id)
+	defer l.discard(temp)
+	unpacked := filepath.Join(temp, "unpacked")
+	chosen := filepath.Join(temp, "chosen")
 	skills, err := unpackSkills(archive, unpacked, from, only)
 	if err == nil {
 		err = os.Mkdir(chosen, 0o700)
@@ -167,7 +167,7 @@ func syncTree(dir string) {
 func (l *Library) finishInstalls() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, ready := range listAged(l.config.Dir, readyPrefix, 0) {
+	for _, ready := range listOlder(l.config.Dir, readyPrefix, 0) {
 		for _, entry := range readDir(os.DirFS(ready), ".") {
 			if err := l.removeShared(entry.Name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
@@ -191,9 +191,9 @@ func (l *Library) removeShared(folder string) error {
 		return err
 	}
 	defer root.Close()
-	scrap := scrapPrefix + rand.Text()
-	defer l.discard(filepath.Join(l.config.Dir, scrap))
-	if err := root.Rename(folder, scrap); err != nil {
+	temp := tempPrefix + rand.Text()
+	defer l.discard(filepath.Join(l.config.Dir, temp))
+	if err := root.Rename(folder, temp); err != nil {
 		return err
 	}
 	// A collection goes with its last skill, if nothing else is in it.
@@ -203,12 +203,12 @@ func (l *Library) removeShared(folder string) error {
 	return nil
 }
 
-// tidy finishes the installs that a crash cut short, and deletes old scraps and archives.
-func (l *Library) tidy() {
+// cleanUp finishes the installs that a crash cut short, and deletes old temporary folders and archives.
+func (l *Library) cleanUp() {
 	if err := l.finishInstalls(); err != nil {
 		l.config.Log.Warn("an install of skills cannot be finished", "error", err)
 	}
-	for _, name := range slices.Concat(listAged(l.config.Dir, scrapPrefix, pendingLife), listAged(l.pendingDir(), "", pendingLife)) {
+	for _, name := range slices.Concat(listOlder(l.config.Dir, tempPrefix, pendingLife), listOlder(l.pendingDir(), "", pendingLife)) {
 		l.discard(name)
 	}
 }
@@ -285,8 +285,8 @@ func personPrefix(call *feature.Call) string {
 	return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(call.Origin.Account)))
 }
 
-// keep copies an archive to where its sender cannot change it. It never replaces a copy, which an owner may be judging.
-func (l *Library) keep(ctx context.Context, call *feature.Call, from source, to string) error {
+// saveArchive copies an archive to where its sender cannot change it. It never replaces a copy, since an owner may be reviewing it.
+func (l *Library) saveArchive(ctx context.Context, call *feature.Call, from source, to string) error {
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
 	content, err := l.open(ctx, call.Workspace, from)
@@ -332,14 +332,14 @@ func (l *Library) open(ctx context.Context, space *workspace.Workspace, from sou
 
 // makeRoom drops a person's oldest archives, so that one more may come.
 func (l *Library) makeRoom(prefix string) {
-	theirs := listAged(l.pendingDir(), prefix, 0)
+	theirs := listOlder(l.pendingDir(), prefix, 0)
 	for _, name := range theirs[:max(0, len(theirs)-maxPending+1)] {
 		l.discard(name)
 	}
 }
 
-// listAged returns the paths of what in dir has a prefix and, unless that is 0, at least an age. The oldest comes first.
-func listAged(dir, prefix string, age time.Duration) (paths []string) {
+// listOlder returns the paths of what in dir has a prefix and, unless that is 0, at least an age. The oldest comes first.
+func listOlder(dir, prefix string, age time.Duration) (paths []string) {
 	var infos []fs.FileInfo
 	for _, entry := range readDir(os.DirFS(dir), ".") {
 		if !strings.HasPrefix(entry.Name(), prefix) {

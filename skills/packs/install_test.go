@@ -93,7 +93,7 @@ func TestUnpackingStopsAtTheLimit(t *testing.T) {
 	defer root.Close()
 	u := &unpacker{out: safefs.Extractor{Root: root}, room: 1000, folders: map[string]bool{".": true}}
 	bomb := r.tarGz(member{name: "a", content: strings.Repeat("0", 600)}, member{name: "b", content: strings.Repeat("0", 1<<20)})
-	if err := u.gzip(strings.NewReader(bomb)); !errors.Is(err, errBomb) {
+	if err := u.gzip(strings.NewReader(bomb)); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v", err)
 	}
 	if info, err := root.Stat("b"); err != nil || info.Size() > 400 {
@@ -117,14 +117,14 @@ func TestWhatIsInstalledIsWhatWasApproved(t *testing.T) {
 	r.holds(filepath.Join(r.config.Dir, "trips"), "SKILL.md")
 
 	for range maxPending + 1 {
-		for _, name := range listAged(r.pendingDir(), "", 0) {
+		for _, name := range listOlder(r.pendingDir(), "", 0) {
 			info, err := os.Stat(name)
 			r.must(err)
 			r.must(os.Chtimes(name, time.Time{}, info.ModTime().Add(-time.Minute)))
 		}
 		r.ask(args{"path": "t.zip"})
 	}
-	if kept := listAged(r.pendingDir(), "", 0); len(kept) != maxPending {
+	if kept := listOlder(r.pendingDir(), "", 0); len(kept) != maxPending {
 		t.Errorf("%d archives are kept", len(kept))
 	}
 	_, err = approveSecond()
@@ -140,7 +140,7 @@ func TestInstallFromAURL(t *testing.T) {
 		case "/notes/SKILL.md":
 			fmt.Fprintf(w, "Version %d.", requests.Add(1))
 		case "/huge.zip":
-			_, _ = io.WriteString(w, strings.Repeat("0", MaxArchive+1))
+			_, _ = io.WriteString(w, strings.Repeat("0", maxArchive+1))
 		default:
 			http.NotFound(w, request)
 		}
@@ -168,9 +168,9 @@ func TestACrashLeavesAnInstallWholeOrAbsent(t *testing.T) {
 	r.put("a/SKILL.md", "Moved already.")
 	r.put("b/SKILL.md", "The old one.")
 	r.put(readyPrefix+"1/b/SKILL.md", "The new one.")
-	scrap := filepath.Dir(filepath.Dir(r.put(scrapPrefix+"2/c/SKILL.md", "Half unpacked.")))
+	temp := filepath.Dir(filepath.Dir(r.put(tempPrefix+"2/c/SKILL.md", "Half unpacked.")))
 	denied := r.put("../skills.pending/denied", "")
-	for _, name := range []string{scrap, denied} {
+	for _, name := range []string{temp, denied} {
 		r.must(os.Chtimes(name, time.Time{}, time.Now().Add(-pendingLife-time.Minute)))
 	}
 	tooltest.Has(t, r.loaded("ann", "b"), "The new one.")

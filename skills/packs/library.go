@@ -5,7 +5,6 @@
 package packs
 
 import (
-	"context"
 	"embed"
 	"io/fs"
 	"log/slog"
@@ -21,7 +20,6 @@ import (
 	"magpie/internal/i18n"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
-	"magpie/store"
 )
 
 //go:embed builtin
@@ -32,7 +30,7 @@ const (
 	ownFolder = "skills"
 	// maxOwn is small because a workspace's skills are read anew for each message.
 	maxOwn = 50
-	// A scan costs a stat for each skill. That of more than manySkills holds for scanLife, unless the folder itself changes.
+	// A scan costs a stat for each skill. With more than manySkills, it is reused for scanLife unless the folder itself changes.
 	manySkills = 50
 	scanLife   = 2 * time.Second
 )
@@ -52,8 +50,8 @@ type Config struct {
 type Library struct {
 	config  Config
 	builtin func() []skill
-	// resume clears up after a crash, once, before the shared folder is first used.
-	resume func()
+	// cleanUpOnce clears up after a crash, once, before the shared folder is first used.
+	cleanUpOnce func()
 
 	mu sync.Mutex // held while the shared folder is scanned or changed
 	// The last scan: when it began, and what it found, in order and by file.
@@ -69,26 +67,23 @@ func New(config Config) *Library {
 		config.Dir = dir
 	}
 	l := &Library{config: config, builtin: sync.OnceValue(readBuiltin)}
-	l.resume = sync.OnceFunc(l.tidy)
+	l.cleanUpOnce = sync.OnceFunc(l.cleanUp)
 	return l
 }
 
-// Feature brings the tool skill and /skills, and names the skills that match a message.
+// Feature brings the tool skill, /skills and its routes, and names the skills that match a message.
 func (l *Library) Feature() feature.Feature {
-	notes := func(_ context.Context, m feature.Message) (string, []store.Citation) {
-		return l.Hints(m.Origin.Scope(), m.Text), nil
-	}
 	return feature.Feature{
 		Name:  "skills",
 		Tools: []feature.Tool{l.tool()},
 		Ops:   l.ops(),
-		Hooks: feature.Hooks{Group: feature.Skills, Folders: l.Folders, Notes: notes},
+		Hooks: feature.Hooks{Group: feature.Skills, Folders: l.folders, Notes: l.hints},
 	}
 }
 
-// Folders lists what every turn must be able to read: the shared folder, and
-// the targets of the operator's links in it. Call it whenever a turn opens its workspace, as links come and go.
-func (l *Library) Folders() []workspace.Folder {
+// folders lists what every turn must be able to read: the shared folder, and
+// the targets of the operator's links in it. It is asked for each turn, as links come and go.
+func (l *Library) folders() []workspace.Folder {
 	if err := os.MkdirAll(l.config.Dir, 0o700); err != nil {
 		l.config.Log.Warn("the folder of skills cannot be created", "error", err)
 		return nil
@@ -132,12 +127,12 @@ func (l *Library) all(space *workspace.Workspace) []skill {
 	return append(skills, mine...)
 }
 
-// claimNames settles who gets a name: first the skill whose folder has it too. A loser goes by its folder's name.
+// claimNames gives each name to one skill, preferring the one whose folder has that name. The others go by their folders' names.
 func claimNames(skills []skill, taken map[string]bool) {
-	for _, atHome := range []bool{true, false} {
+	for _, matchesFolder := range []bool{true, false} {
 		for i := range skills {
 			s := &skills[i]
-			if s.problem != nil || (s.name == path.Base(s.folder)) != atHome {
+			if s.problem != nil || (s.name == path.Base(s.folder)) != matchesFolder {
 				continue
 			}
 			if other := slug(path.Base(s.folder)); taken[s.name] && other != "" {
@@ -153,15 +148,15 @@ func claimNames(skills []skill, taken map[string]bool) {
 
 // shared lists the shared folder's skills as they are now. Callers that wait together share a scan that began after they came.
 func (l *Library) shared() []skill {
-	l.resume()
-	came := time.Now()
+	l.cleanUpOnce()
+	called := time.Now()
 	l.mu.Lock()
 	var changed time.Time
 	if info, err := os.Stat(l.config.Dir); err == nil {
 		changed = info.ModTime()
 	}
 	recent := len(l.listed) > manySkills && time.Since(l.scanned) < scanLife && changed.Equal(l.changed)
-	if !l.scanned.After(came) && !recent {
+	if !l.scanned.After(called) && !recent {
 		l.changed = changed
 		l.scan()
 	}
@@ -186,7 +181,7 @@ func (l *Library) scan() {
 		}
 		found := find(files, entry.Name(), maxDepth)
 		if len(found) == 0 {
-			listed = append(listed, new(hollow(shared, entry.Name())))
+			listed = append(listed, new(emptySkill(shared, entry.Name())))
 		}
 		for _, file := range found {
 			s, ok := l.parsed[file.path]
@@ -219,7 +214,7 @@ func readOwn(space *workspace.Workspace) (skills []skill) {
 			continue
 		}
 		folder := path.Join(ownFolder, entry.Name())
-		s := hollow(own, folder)
+		s := emptySkill(own, folder)
 		if len(skills) == maxOwn {
 			s.problem = i18n.Errorf("a chat has at most %d skills of its own; remove one", maxOwn)
 			return append(skills, s)

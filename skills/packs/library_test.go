@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
+	"magpie/store"
 )
 
 func TestFoldersAreTakenAsTheyCome(t *testing.T) {
@@ -124,7 +126,7 @@ func BenchmarkHints(b *testing.B) {
 	call := r.from("ann")
 	r.shared()
 	for b.Loop() {
-		r.Hints(call.Origin.Scope(), "Please bring the records of topic17 up to date")
+		r.Library.hints(b.Context(), feature.Message{Input: store.Input{Origin: call.Origin, Text: "Please bring the records of topic17 up to date"}})
 	}
 }
 
@@ -149,7 +151,7 @@ func TestAScriptRunsByThePathThatLoadGives(t *testing.T) {
 		var output bytes.Buffer
 		spec := sandbox.Spec{Argv: []string{"sh", "-c", "echo example.org/a?b=1; " + command + "; touch " + dir + "/x 2>/dev/null || echo refused"},
 			Dir: space.Dir(), Hidden: []string{r.data}, Stdout: &output, Stderr: &output}
-		for _, folder := range r.Folders() {
+		for _, folder := range r.folders() {
 			spec.ReadOnly = append(spec.ReadOnly, folder.Path)
 		}
 		if _, err := sandbox.Run(t.Context(), spec); err != nil || output.String() != "example.org/a?b=1\nran\nrefused\n" {

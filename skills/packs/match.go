@@ -2,6 +2,7 @@ package packs
 
 import (
 	"cmp"
+	"context"
 	"hash/fnv"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"magpie/internal/charset"
+	"magpie/internal/feature"
 	"magpie/internal/search"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -23,11 +25,11 @@ const (
 	maxFound   = 10
 )
 
-// Hints returns a block for the model that names the few skills which match a message, or "".
-func (l *Library) Hints(scope store.ID, message string) string {
-	terms := termsOf(charset.Head(message, maxMessage))
+// hints returns a block for the model that names the few skills which match a message, or "".
+func (l *Library) hints(_ context.Context, message feature.Message) (string, []store.Citation) {
+	scope, terms := message.Origin.Scope(), termsOf(charset.Head(message.Text, maxMessage))
 	if len(terms) == 0 {
-		return ""
+		return "", nil
 	}
 	var space *workspace.Workspace // stays nil for the many scopes that have no skills of their own
 	if l.config.Workspaces.Has(string(scope), ownFolder) {
@@ -38,7 +40,7 @@ func (l *Library) Hints(scope store.ID, message string) string {
 	}
 	matches := slices.DeleteFunc(rank(l.all(space), terms), func(m match) bool { return !m.strong })
 	if len(matches) == 0 {
-		return ""
+		return "", nil
 	}
 	lines := []string{"[Skills that may help. To use one, first call skill with action load and its name."}
 	brackets := strings.NewReplacer("[", "(", "]", ")") // a description must not close the block
@@ -47,7 +49,7 @@ func (l *Library) Hints(scope store.ID, message string) string {
 			lines = append(lines, "- "+m.name+": "+brackets.Replace(oneLine(m.description, maxHint)))
 		}
 	}
-	return strings.Join(lines, "\n") + "]"
+	return strings.Join(lines, "\n") + "]", nil
 }
 
 // match is a skill that shares terms with a text.

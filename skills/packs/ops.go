@@ -134,12 +134,12 @@ func (l *Library) serveInstall(_ context.Context, r *feature.Request) (any, erro
 	if from.path == "" {
 		return nil, feature.BadRequest("filename is missing", "give the file's name, such as skill.zip or SKILL.md")
 	}
-	l.tidy()
-	archive := filepath.Join(l.pendingDir(), scrapPrefix+rand.Text())
+	l.cleanUp()
+	archive := filepath.Join(l.pendingDir(), tempPrefix+rand.Text())
 	if err := writePending(archive, r.Upload(maxArchive)); err != nil {
 		return nil, i18n.Show(err)
 	}
 	defer l.discard(archive)
-	text, err := l.place(archive, from, "")
+	text, err := l.installArchive(archive, from, "")
 	return feature.Answer{Text: text}, i18n.Show(err)
 }

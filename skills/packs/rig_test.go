@@ -52,7 +52,7 @@ func (r *rig) must(err error) {
 // from is a new call in a person's private chat.
 func (r *rig) from(who string) *feature.Call {
 	call := tooltest.NewCall(r, r.config.Workspaces, tooltest.Person(store.NewID("telegram", who)))
-	r.must(call.Workspace.Grant(r.Folders()...))
+	r.must(call.Workspace.Grant(r.folders()...))
 	r.calls++
 	call.Owner, call.History = who == "owner", []store.Entry{{Role: store.Assistant, At: time.Unix(r.calls, 0)}}
 	return call
@@ -99,15 +99,14 @@ func (r *rig) ask(a args) (shown string, approve func() (string, error)) {
 }
 
 func (r *rig) hints(who, message string) string {
-	call := r.from(who)
-	return r.Hints(call.Origin.Scope(), message)
+	text, _ := r.Library.hints(r.Context(), feature.Message{Input: store.Input{Origin: r.from(who).Origin, Text: message}})
+	return text
 }
 
 func (r *rig) chat(who, text string) string {
 	r.Helper()
-	full := r.from(who)
-	call := &feature.Call{Origin: full.Origin, Owner: full.Owner}
-	r.must(r.Feature().Commands[0].Run(r.Context(), call, text))
+	call := r.from(who)
+	tooltest.Command(r, r.Feature(), call, "/skills "+text)
 	if len(call.Outbox) != 1 {
 		r.Fatalf("/skills %s got %d answers", text, len(call.Outbox))
 	}

@@ -47,41 +47,41 @@ type skill struct {
 
 	files  fs.FS
 	folder string // in files
-	file   located
+	file   foundFile
 	readAt time.Time
 
 	terms   []term   // of its name and description
 	phrases [][]term // its name and its keywords
 }
 
-// located is a file of instructions.
-type located struct {
+// foundFile is a file of instructions.
+type foundFile struct {
 	path string
 	info fs.FileInfo
 }
 
 // current reports whether reading a file again would give the same skill.
-func (s skill) current(file located) bool {
+func (s skill) current(file foundFile) bool {
 	was, is := s.file.info, file.info
 	return s.problem == nil && os.SameFile(was, is) && was.Size() == is.Size() &&
 		was.ModTime().Equal(is.ModTime()) && s.readAt.Sub(is.ModTime()).Abs() > clockTick
 }
 
-// hollow stands for a folder that has no instructions.
-func hollow(kind kind, folder string) skill {
+// emptySkill stands for a folder that has no instructions.
+func emptySkill(kind kind, folder string) skill {
 	return skill{kind: kind, name: oneLine(path.Base(folder), maxName), folder: folder,
 		problem: i18n.Errorf("its folder has no SKILL.md or README.md")}
 }
 
-// read describes the skill of a file. otherwise names it if the file does not.
-func read(files fs.FS, kind kind, file located, otherwise string) skill {
+// read describes the skill of a file. It takes defaultName if the file gives none.
+func read(files fs.FS, kind kind, file foundFile, defaultName string) skill {
 	s := skill{kind: kind, files: files, folder: path.Dir(file.path), file: file, readAt: time.Now()}
 	doc, err := s.document()
-	s.name = cmp.Or(slug(doc.name), slug(otherwise))
+	s.name = cmp.Or(slug(doc.name), slug(defaultName))
 	s.description = doc.description
 	s.problem = err
 	if s.name == "" {
-		s.name = oneLine(otherwise, maxName)
+		s.name = oneLine(defaultName, maxName)
 		s.problem = cmp.Or(err, i18n.Errorf("it has no name; add name: to its header"))
 	}
 	s.terms = termsOf(s.name + " " + s.description)
@@ -120,20 +120,18 @@ func (s skill) document() (document, error) {
 
 // find returns the instructions of the skill in dir, or else those of the skills up to depth folders below it.
 // A README counts only if no SKILL.md lies beside or below it, as a collection has a README too.
-func find(files fs.FS, dir string, depth int) (found []located) {
-	found = locate(files, dir, skillFile)
-	if found != nil {
+func find(files fs.FS, dir string, depth int) (found []foundFile) {
+	if found := statFile(files, dir, skillFile); found != nil {
 		return found
 	}
 	entries := readDir(files, dir)
-	spelt := func(name string) []located {
+	anyCase := func(name string) []foundFile {
 		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), name) }); i >= 0 {
-			return locate(files, dir, entries[i].Name())
+			return statFile(files, dir, entries[i].Name())
 		}
 		return nil
 	}
-	found = spelt(skillFile)
-	if found != nil {
+	if found := anyCase(skillFile); found != nil {
 		return found
 	}
 	for _, entry := range entries {
@@ -141,21 +139,21 @@ func find(files fs.FS, dir string, depth int) (found []located) {
 			found = append(found, find(files, path.Join(dir, entry.Name()), depth-1)...)
 		}
 	}
-	isReadme := func(file located) bool { return strings.EqualFold(path.Base(file.path), readmeFile) }
+	isReadme := func(file foundFile) bool { return strings.EqualFold(path.Base(file.path), readmeFile) }
 	if proper := slices.DeleteFunc(slices.Clone(found), isReadme); len(proper) > 0 {
 		return proper
 	}
-	if readme := spelt(readmeFile); readme != nil {
+	if readme := anyCase(readmeFile); readme != nil {
 		return readme
 	}
 	return found
 }
 
-// locate returns a regular file, or nil.
-func locate(files fs.FS, dir, name string) []located {
+// statFile returns a regular file, or nil.
+func statFile(files fs.FS, dir, name string) []foundFile {
 	name = path.Join(dir, name)
 	if info, err := fs.Stat(files, name); err == nil && info.Mode().IsRegular() {
-		return []located{{name, info}}
+		return []foundFile{{name, info}}
 	}
 	return nil
 }

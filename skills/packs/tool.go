@@ -66,13 +66,13 @@ func (l *Library) run(ctx context.Context, call *feature.Call, args toolArgs) (s
 
 // inOrder sorts skills for a list: first those that need repair, then the chat's own, the shared and the built-in ones.
 func inOrder(skills []skill) []skill {
-	place := func(s skill) int {
+	group := func(s skill) int {
 		if s.problem != nil {
 			return 0
 		}
 		return 1 + int(own-s.kind)
 	}
-	slices.SortStableFunc(skills, func(a, b skill) int { return cmp.Or(place(a)-place(b), cmp.Compare(a.name, b.name)) })
+	slices.SortStableFunc(skills, func(a, b skill) int { return cmp.Or(group(a)-group(b), cmp.Compare(a.name, b.name)) })
 	return skills
 }
 

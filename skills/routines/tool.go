@@ -45,7 +45,7 @@ func tool() feature.Tool {
 }
 
 func save(call *feature.Call, a args) (string, error) {
-	previous, done := work(call.History)
+	previous, done := successfulCalls(call.History)
 	switch {
 	case a.Turn == "" && len(previous) > 0 && len(done) > 0:
 		return "", errors.New("both this turn and an earlier one have made calls; set turn to this or previous")
@@ -102,13 +102,14 @@ func element(outline, ref string) string {
 	return ""
 }
 
-type madeCall struct {
+type finishedCall struct {
 	store.Call
 	result string
 }
 
-// work returns the calls that have worked, without those that only organise: in the last earlier turn that has any, and in this one.
-func work(history []store.Entry) (previous, current []madeCall) {
+// successfulCalls returns those of the last earlier turn that has any, and those of this turn.
+// It leaves out the tools that only organise work.
+func successfulCalls(history []store.Entry) (previous, current []finishedCall) {
 	var calls []store.Call
 	for _, entry := range history {
 		if entry.Opens && len(current) > 0 {
@@ -122,7 +123,7 @@ func work(history []store.Entry) (previous, current []madeCall) {
 			continue
 		}
 		if call := calls[entry.Answers]; !slices.Contains([]string{"routine", "schedule", "load_tools", "ask", "skill", "component"}, call.Name) {
-			current = append(current, madeCall{call, entry.Text})
+			current = append(current, finishedCall{call, entry.Text})
 		}
 	}
 	return previous, current

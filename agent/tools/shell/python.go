@@ -31,7 +31,7 @@ const (
 )
 
 // lastUsed holds, by scope and key, the id of the interpreter that has the current variables.
-// Any other has missed calls that ran on another daemon, or holds what was to be forgotten.
+// One with another id is stale: it has missed calls that ran on another daemon, or holds data that was erased.
 const (
 	lastUsed     store.Kind[string] = "interpreter"
 	keepLastUsed                    = 30 * 24 * time.Hour
@@ -43,7 +43,7 @@ type interpreterKey struct {
 	session      store.SessionID
 	subagent     store.SessionID
 	conversation int
-	scheduled    bool // a job's runs stay out of the chat's interpreter
+	scheduled    bool // a task's runs stay out of the chat's interpreter
 	owner        bool
 }
 
@@ -82,7 +82,7 @@ func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs
 	}
 	ctx, release := withinTurn(ctx)
 	defer release()
-	leave, err := r.calculating.Take(ctx)
+	leave, err := r.pythonCalls.Take(ctx)
 	if err != nil {
 		return "", notStarted(err)
 	}
@@ -91,11 +91,11 @@ func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs
 	if err != nil {
 		return "", err
 	}
-	py, fresh, err := r.borrow(share.Of(ctx), key, fmt.Sprintf("%q %q %q", spec.Argv[0], spec.Writable, spec.ReadOnly), current)
+	py, fresh, err := r.acquire(share.Of(ctx), key, fmt.Sprintf("%q %q %q", spec.Argv[0], spec.Writable, spec.ReadOnly), current)
 	if err != nil {
 		return "", err
 	}
-	defer r.giveBack(py)
+	defer r.release(py)
 	if fresh {
 		if call.Workspace.Full() { // the sandbox would keep it from writing even after it has made room
 			remark += " The workspace is over its limit, so delete files first; this interpreter lasts for one call."
@@ -116,7 +116,7 @@ func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs
 	defer cancel()
 	output, err := py.run(ctx, args.Code)
 	if fresh {
-		// Said of every new one, this also covers idleness, eviction, a cancelled call and a restart of the daemon.
+		// Every new interpreter says this, which covers idleness, eviction, a cancelled call and a restart of the daemon.
 		output = "(New interpreter: any variables of earlier calls are gone." + remark + ")\n" + output
 	}
 	return result(output, err)
@@ -168,9 +168,9 @@ func (r *Runner) pythonSpec(call *feature.Call) (spec sandbox.Spec, remark strin
 	return spec, remark, nil
 }
 
-// borrow gives the caller sole use of key's interpreter until giveBack. If it is fresh, the caller must start it.
-// The caller has a place in r.calculating, so not all interpreters are busy.
-func (r *Runner) borrow(who share.Who, key interpreterKey, setup, current string) (py *interpreter, fresh bool, err error) {
+// acquire gives the caller sole use of key's interpreter until release. If it is fresh, the caller must start it.
+// The caller has a place in r.pythonCalls, so not all interpreters are busy.
+func (r *Runner) acquire(who share.Who, key interpreterKey, setup, current string) (py *interpreter, fresh bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	py = r.interpreters[key]
@@ -188,11 +188,9 @@ func (r *Runner) borrow(who share.Who, key interpreterKey, setup, current string
 	case len(r.interpreters) >= maxInterpreters:
 		r.retire(r.longestIdle(who.Person))
 	}
-	py = newInterpreter(share.For(r.life, who), r.config.Limits.Output)
-	py.id = rand.Text()
-	py.key = key
-	py.setup = setup
-	py.busy, py.person = true, who.Person
+	py = &interpreter{id: rand.Text(), key: key, setup: setup, busy: true, person: who.Person, gone: make(chan struct{})}
+	py.life, py.kill = context.WithCancelCause(share.For(r.life, who))
+	py.output = transcript{limit: r.config.Limits.Output, kill: py.kill, answers: make(chan answer, 1)}
 	r.interpreters[key] = py
 	r.programs.Go(r.life, py.id, func(context.Context) {
 		<-py.gone
@@ -203,7 +201,7 @@ func (r *Runner) borrow(who share.Who, key interpreterKey, setup, current string
 	return py, true, nil
 }
 
-func (r *Runner) giveBack(py *interpreter) {
+func (r *Runner) release(py *interpreter) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	py.busy, py.used = false, time.Now()
@@ -214,7 +212,7 @@ func (r *Runner) giveBack(py *interpreter) {
 	py.idle = time.AfterFunc(interpreterIdle, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if !py.busy { // it may have been borrowed as the timer fired
+		if !py.busy { // it may have been acquired as the timer fired
 			r.retire(py)
 		}
 	})
@@ -231,7 +229,8 @@ func (r *Runner) retire(py *interpreter) {
 	}
 }
 
-// longestIdle prefers the own of a person who has their share, so that one person cannot end everybody's. The caller holds mu.
+// longestIdle picks the interpreter to evict. A person who has their full share loses
+// one of their own, so that nobody can evict everyone else's. The caller holds mu.
 func (r *Runner) longestIdle(person string) *interpreter {
 	var oldest, own *interpreter
 	var has int
@@ -262,10 +261,10 @@ type interpreter struct {
 	life     context.Context
 	kill     context.CancelCauseFunc
 	requests *os.File
-	gone     chan struct{} // closed once its whole tree is
-	ending   error         // why; set before gone is closed
+	gone     chan struct{} // closed once it and all its children have exited
+	ending   error         // why it exited; set before gone is closed
 	output   transcript
-	users    []store.ID // belongs to whoever has borrowed it
+	users    []store.ID // belongs to whoever has acquired it
 
 	// The rest is guarded by Runner.mu.
 	id     string
@@ -281,12 +280,6 @@ type interpreter struct {
 type request struct {
 	Code string `json:"code"`
 	Mark string `json:"mark"`
-}
-
-func newInterpreter(ctx context.Context, maxOutput int64) *interpreter {
-	life, kill := context.WithCancelCause(ctx)
-	return &interpreter{life: life, kill: kill, gone: make(chan struct{}),
-		output: transcript{limit: maxOutput, kill: kill, answers: make(chan answer, 1)}}
 }
 
 // start starts the process. gone is closed in the end even if it fails.

@@ -162,8 +162,8 @@ func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := New(Config{Store: bolttest.Open(t)})
 		current := map[int]string{}
-		borrow := func(conversation int) (*interpreter, error) {
-			py, fresh, err := r.borrow(share.Who{}, interpreterKey{conversation: conversation}, "python3", current[conversation])
+		acquire := func(conversation int) (*interpreter, error) {
+			py, fresh, err := r.acquire(share.Who{}, interpreterKey{conversation: conversation}, "python3", current[conversation])
 			if fresh {
 				current[conversation] = py.id
 				context.AfterFunc(py.life, func() { close(py.gone) })
@@ -185,24 +185,24 @@ func TestInterpretersAreCappedAndEndWhenIdle(t *testing.T) {
 			}
 		}
 		for i := range maxInterpreters {
-			py, _ := borrow(i)
+			py, _ := acquire(i)
 			all = append(all, py)
 		}
 		for _, i := range []int{1, 0, 2} {
-			r.giveBack(all[i])
+			r.release(all[i])
 			time.Sleep(time.Minute)
 		}
-		py, _ := borrow(4)
+		py, _ := acquire(4)
 		all = append(all, py)
 		alive("[0 2 3 4]")
 		time.Sleep(interpreterIdle - 2*time.Minute)
 		alive("[2 3 4]")
-		_, _ = borrow(2)
+		_, _ = acquire(2)
 		time.Sleep(time.Hour)
 		alive("[2 3 4]")
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		r.Run(ctx)
+		r.run(ctx)
 		alive("[]")
 	})
 }
@@ -239,7 +239,7 @@ func TestPythonOnAnotherDaemonLeavesNoOldVariables(t *testing.T) {
 	here.expect(ann, "python", code("x = 1"), anew)
 	there.expect(ann, "python", code("x = 2"), anew)
 	here.expect(ann, "python", code("print('x' in dir()); x = 3"), anew, "False")
-	if err := there.Forget(t.Context(), ann.Origin.Scope()); err != nil {
+	if err := there.forget(t.Context(), ann.Origin.Scope()); err != nil {
 		t.Fatal(err)
 	}
 	here.expect(ann, "python", code("'x' in dir()"), anew, "False")

@@ -55,7 +55,7 @@ func (r *rig) boot(config Config) {
 	runner := New(config)
 	ctx, cancel := context.WithCancel(context.Background())
 	var run sync.WaitGroup
-	run.Go(func() { runner.Run(ctx) })
+	run.Go(func() { runner.run(ctx) })
 	r.Runner, r.shutDown = runner, func() { cancel(); run.Wait() }
 	r.t.Cleanup(r.shutDown)
 }

@@ -1,7 +1,7 @@
-// Package shell holds the tools that run programs: shell with its background jobs, python and system.
+// Package shell holds the tools that run programs: shell with its background processes, python and system.
 // The kernel confines what runs, so nothing here judges a command by its text.
 //
-// Start at Runner.shell. A Runner owns what outlives a call: the jobs (jobs.go) and the interpreters (python.go).
+// Start at Runner.shell. A Runner owns what outlives a call: the processes (processes.go) and the interpreters (python.go).
 package shell
 
 import (
@@ -42,25 +42,25 @@ type Config struct {
 	OwnerNetwork bool     // owners' sandboxed programs have network; members' never do
 	Hidden       []string // as in sandbox.Spec
 	Approved     []string // host commands that an owner may run without being asked; they start in an empty folder
-	// Allowed brings a job's origin up to date, and reports whether its starter may still run commands there.
+	// Allowed brings a process's origin up to date, and reports whether its starter may still run commands there.
 	Allowed func(context.Context, store.Origin) (store.Origin, bool, error)
 	Secrets *redact.Secrets
 	Log     *slog.Logger
 }
 
-// Runner offers the tools, and owns the jobs and interpreters that outlive their calls.
+// Runner offers the tools, and owns the processes and interpreters that outlive their calls.
 type Runner struct {
 	config   Config
 	software func() software
-	role     string // by which other daemons see that it lives
+	role     string // held in the store, so that other daemons can see that this one is alive
 
-	life      context.Context // ends with Run
+	life      context.Context // ends with run
 	end       context.CancelFunc
-	programs  supervise.Group[string] // the jobs and interpreters, by id
-	admitting sync.Mutex              // held from counting a workspace's jobs until a new one is stored
+	programs  supervise.Group[string] // the processes and interpreters, by id
+	admitting sync.Mutex              // held from counting a workspace's processes until a new one is stored
 
-	// background has a slot for each job, and calculating for each call of python.
-	background, calculating *share.Pool
+	// background has a slot for each process, and pythonCalls for each call of python.
+	background, pythonCalls *share.Pool
 
 	mu           sync.Mutex
 	interpreters map[interpreterKey]*interpreter
@@ -71,7 +71,7 @@ func New(config Config) *Runner {
 	config.Limits.Output = cmp.Or(config.Limits.Output, defaultOutput)
 	life, end := context.WithCancel(context.Background())
 	return &Runner{config: config, role: "runner/" + rand.Text(), life: life, end: end, software: sync.OnceValue(func() software { return findSoftware("/") }),
-		background: share.NewPool(maxAllJobs, maxJobs), calculating: share.NewPool(maxInterpreters, interpretersEach),
+		background: share.NewPool(maxAllProcesses, maxProcesses), pythonCalls: share.NewPool(maxInterpreters, interpretersEach),
 		interpreters: map[interpreterKey]*interpreter{}}
 }
 
@@ -83,39 +83,32 @@ func (r *Runner) Feature() feature.Feature {
 		Ops: []feature.Op{
 			{Command: "jobs stop ID", Queue: feature.Queued, Run: r.stopCommand},
 			{Command: "jobs list", Run: r.listCommand},
-			{Command: "jobs", Run: r.listCommand, Help: i18n.Text("List the background jobs, or stop one")},
+			{Command: "jobs", Run: r.listCommand, Help: i18n.Text("List the background processes, or stop one")},
 		},
 		Hooks: feature.Hooks{Prompt: r.prompt},
-		Wipe:  r.Forget,
+		Wipe:  r.forget,
 		Run: func(ctx context.Context, channel string) {
 			var wg sync.WaitGroup
-			wg.Go(func() { r.Run(ctx) })
+			wg.Go(func() { r.run(ctx) })
 			for wait := time.Duration(0); store.Sleep(ctx, wait); wait = 30 * time.Second {
-				r.ReportLost(ctx, channel)
+				r.reportLost(ctx, channel)
 			}
 			wg.Wait()
 		},
 	}
 }
 
-func (r *Runner) prompt(_ context.Context, work *feature.Work) string {
-	if slices.Contains(work.Off, feature.Shell) {
-		return ""
-	}
-	return r.Describe()
-}
-
-// Run waits for ctx to end, then ends all jobs and interpreters and returns once they are gone.
-// The jobs stay on record for the next daemon's ReportLost.
-func (r *Runner) Run(ctx context.Context) {
+// run waits for ctx to end, then ends all processes and interpreters and returns once they are gone.
+// The processes stay on record for the next daemon's reportLost.
+func (r *Runner) run(ctx context.Context) {
 	r.config.Store.Lead(ctx, r.role, func(ctx context.Context) { <-ctx.Done() })
 	r.end()
 	r.programs.Wait()
 }
 
-// Forget ends a scope's background jobs and interpreters, and waits for those jobs that run here.
-func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
-	jobs, err := r.jobsOf(ctx, scope)
+// forget ends a scope's background processes and interpreters, and waits for those processes that run here.
+func (r *Runner) forget(ctx context.Context, scope store.ID) error {
+	list, err := r.processesOf(ctx, scope)
 	r.mu.Lock()
 	for key, py := range r.interpreters {
 		if key.scope == scope {
@@ -123,8 +116,8 @@ func (r *Runner) Forget(ctx context.Context, scope store.ID) error {
 		}
 	}
 	r.mu.Unlock()
-	for _, j := range jobs {
-		err = errors.Join(err, r.stop(ctx, j))
+	for _, p := range list {
+		err = errors.Join(err, r.stop(ctx, p))
 	}
 	return errors.Join(err, r.config.Store.Apply(ctx, store.Effects{Purges: []store.Purge{lastUsed.Purge(scope)}}))
 }
@@ -171,10 +164,10 @@ func (r *Runner) shellTool() feature.Tool {
 func (r *Runner) shell(ctx context.Context, call *feature.Call, args shellArgs) (string, error) {
 	otherwise, most := defaultTimeout, maxTimeout
 	if args.Background {
-		otherwise, most = defaultJobTime, maxJobTime
+		otherwise, most = defaultBackgroundTimeout, maxBackgroundTimeout
 	}
 	timeout, err := args.Timeout.parse(otherwise, most)
-	listed := slices.Contains(r.config.Approved, args.Command) || slices.Contains(call.Run.Approved, args.Command)
+	preapproved := slices.Contains(r.config.Approved, args.Command) || slices.Contains(call.Run.Approved, args.Command)
 	switch {
 	case args.Host && !call.Owner:
 		return "", errors.New("only an owner can run a command on the host; leave out host to run it in the sandbox")
@@ -186,19 +179,19 @@ func (r *Runner) shell(ctx context.Context, call *feature.Call, args shellArgs) 
 		return "", errors.New(`a command cannot hold a NUL character; use printf '\0' to make one`)
 	case len(args.Command) > maxCommand:
 		return "", errors.New("the command is too long; save it with write_file and run that file")
-	case args.Host && !call.Approved && !listed:
+	case args.Host && !call.Approved && !preapproved:
 		return "", askApproval(call, args)
 	}
 
 	spec := r.spec(call)
 	if args.Host {
-		spec = r.hostSpec(call, listed)
+		spec = r.hostSpec(call, preapproved)
 	}
 	// Other people's commands can read a process's arguments, but not its environment.
 	spec.Argv = []string{r.software().shell, "-c", `eval "unset SCRIPT; $SCRIPT"`}
 	spec.Env = append(spec.Env, "SCRIPT="+args.Command)
 	if args.Background {
-		return r.startJob(ctx, call, args.Command, spec, timeout)
+		return r.startProcess(ctx, call, args.Command, spec, timeout)
 	}
 	ctx, cancel := withinTurn(ctx)
 	defer cancel()
@@ -213,15 +206,15 @@ func (r *Runner) shell(ctx context.Context, call *feature.Call, args shellArgs) 
 	return result(supervise.Decode(output.Bytes()), err)
 }
 
-// hostSpec keeps what sandboxed commands wrote from steering an unconfined one. The workspace is never its HOME,
-// and one that is listed, which no owner looks at, starts in its own empty temporary folder.
-func (r *Runner) hostSpec(call *feature.Call, listed bool) sandbox.Spec {
+// hostSpec keeps files that sandboxed commands wrote from affecting a command on the host. The workspace is never
+// its HOME, and a pre-approved command, which no owner looks at, starts in its own empty temporary folder.
+func (r *Runner) hostSpec(call *feature.Call, preapproved bool) sandbox.Spec {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		home = "/"
 	}
 	spec := sandbox.Spec{Host: true, Limits: r.config.Limits, Env: []string{"HOME=" + home}}
-	if !listed {
+	if !preapproved {
 		spec.Dir = call.Workspace.Dir()
 	}
 	return spec
@@ -260,7 +253,7 @@ func (t timeoutArg) parse(otherwise, most time.Duration) (time.Duration, error) 
 	case err != nil || timeout < 0:
 		return 0, fmt.Errorf("the timeout %q is not a length of time; write it like 90s or 10m", text)
 	case timeout > most:
-		return 0, fmt.Errorf("the timeout can be at most %s; a shell command with background can have up to %s", supervise.FormatDuration(most), supervise.FormatDuration(maxJobTime))
+		return 0, fmt.Errorf("the timeout can be at most %s; a shell command with background can have up to %s", supervise.FormatDuration(most), supervise.FormatDuration(maxBackgroundTimeout))
 	}
 	return cmp.Or(timeout, otherwise), nil
 }
@@ -290,8 +283,6 @@ func result(output string, failed error) (string, error) {
 		return "", errors.Join(failed, errors.New(output))
 	case failed != nil:
 		return "", failed
-	case output == "":
-		return "(no output)", nil
 	}
-	return output, nil
+	return cmp.Or(output, "(no output)"), nil
 }

@@ -109,19 +109,19 @@ func TestGrantedFoldersAreAsGranted(t *testing.T) {
 func TestHostCommandsNeedAnOwnerAndApproval(t *testing.T) {
 	outside := t.TempDir()
 	plant(t, outside, "canary", "tweet")
-	listed := "cat " + filepath.Join(outside, "canary")
-	r := newRig(t, Config{Approved: []string{listed}, Limits: sandbox.Limits{Output: 1 << 10}})
+	preapproved := "cat " + filepath.Join(outside, "canary")
+	r := newRig(t, Config{Approved: []string{preapproved}, Limits: sandbox.Limits{Output: 1 << 10}})
 	ann, owner := r.from("ann", ""), r.from("owner", "")
 	ann.Approved = true
-	r.expect(ann, "shell", args{"command": listed, "host": true}, "error: only an owner")
-	r.expect(owner, "shell", args{"command": listed}, "error: exit status 1")
-	r.expect(owner, "shell", args{"command": listed, "host": true}, "tweet")
+	r.expect(ann, "shell", args{"command": preapproved, "host": true}, "error: only an owner")
+	r.expect(owner, "shell", args{"command": preapproved}, "error: exit status 1")
+	r.expect(owner, "shell", args{"command": preapproved, "host": true}, "tweet")
 
-	longer := listed + "; touch ran #\u202e"
+	longer := preapproved + "; touch ran #\u202e"
 	for background, heading := range map[bool]string{false: "sandbox:\n", true: "in the background:\n"} {
 		_, err := r.call(t.Context(), owner, "shell", args{"command": longer, "host": true, "background": background})
 		asked, ok := errors.AsType[*feature.NeedsApproval](err)
-		if !ok || !strings.HasSuffix(asked.Action, heading+listed+"; touch ran #⟨U+202E⟩") || exists(owner, "ran") {
+		if !ok || !strings.HasSuffix(asked.Action, heading+preapproved+"; touch ran #⟨U+202E⟩") || exists(owner, "ran") {
 			t.Fatalf("without approval: %v, %+v", err, asked)
 		}
 	}
@@ -156,7 +156,7 @@ func TestUnaskedHostCommandsStartInAnEmptyFolder(t *testing.T) {
 	r.expect(owner, "shell", args{"command": configured, "host": true}, "<>")
 	r.expect(owner, "shell", args{"command": recorded, "host": true}, "[]")
 	r.expect(owner, "shell", args{"command": configured, "host": true, "background": true}, "Started")
-	r.awaitJobs(owner)
+	r.awaitProcesses(owner)
 	tooltest.Has(t, r.told(owner, 1), "\n<>")
 }
 

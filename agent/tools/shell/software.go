@@ -2,13 +2,16 @@ package shell
 
 import (
 	"cmp"
+	"context"
 	_ "embed" // for sitecustomize
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 )
 
@@ -20,8 +23,11 @@ type software struct {
 	font              string // a family with Chinese and Japanese, as matplotlib names it
 }
 
-// Describe tells a model what the sandbox has, or why there is none. It is the same at every call.
-func (r *Runner) Describe() string {
+// prompt tells a model what the sandbox has, or why there is none. It is the same at every call.
+func (r *Runner) prompt(_ context.Context, work *feature.Work) string {
+	if slices.Contains(work.Off, feature.Shell) {
+		return ""
+	}
 	if err := sandbox.Check(); err != nil {
 		return "There is no sandbox here, so python is refused, and shell too unless an owner uses host: " + err.Error()
 	}
@@ -66,12 +72,11 @@ func findSoftware(root string) software {
 	}
 	folders := packageFolders(root, s.python)
 	for _, p := range []struct{ name, module string }{{"pandas", "pandas"}, {"matplotlib", "matplotlib"}, {"python-docx", "docx"}, {"openpyxl", "openpyxl"}} {
-		found := false
-		for _, folder := range folders {
+		installed := func(folder string) bool {
 			_, err := os.Stat(filepath.Join(folder, p.module, "__init__.py"))
-			found = found || err == nil
+			return err == nil
 		}
-		if found {
+		if slices.ContainsFunc(folders, installed) {
 			s.packages = append(s.packages, p.name)
 		} else {
 			s.lacking = append(s.lacking, p.name)

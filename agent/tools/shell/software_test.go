@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"magpie/agent/tools/tooltest"
+	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 )
 
@@ -52,6 +53,6 @@ func TestDescriptionAgreesWithTheSandbox(t *testing.T) {
 	found := r.expect(ann, "python", code(`import importlib.util
 ", ".join(n for n in ["pandas", "matplotlib", "python-docx", "openpyxl"] if importlib.util.find_spec(n.split("-")[-1]))`))
 	tooltest.Has(t, found, "'"+strings.Join(s.packages, ", ")+"'")
-	tooltest.Has(t, r.Describe(), append(s.packages, "python3", "/tmp is not writable", "no network")...)
-	tooltest.Has(t, New(Config{OwnerNetwork: true}).Describe(), "Only owners' commands have network")
+	tooltest.Has(t, r.prompt(t.Context(), new(feature.Work)), append(s.packages, "python3", "/tmp is not writable", "no network")...)
+	tooltest.Has(t, New(Config{OwnerNetwork: true}).prompt(t.Context(), new(feature.Work)), "Only owners' commands have network")
 }

@@ -116,13 +116,12 @@ func (h host) memory() (string, error) {
 		return "", err
 	}
 	value := func(bytes *uint64) uint64 { return *cmp.Or(bytes, new(uint64)) }
-	total := value(info.MemTotalBytes)
-	swap := value(info.SwapTotalBytes)
-	text := usage(total-value(info.MemAvailableBytes), value(info.MemAvailableBytes))
+	available, swap, freeSwap := value(info.MemAvailableBytes), value(info.SwapTotalBytes), value(info.SwapFreeBytes)
+	text := usage(value(info.MemTotalBytes)-available, available)
 	if swap == 0 {
 		return text + "; no swap", nil
 	}
-	return text + "; swap " + usage(swap-value(info.SwapFreeBytes), value(info.SwapFreeBytes)), nil
+	return text + "; swap " + usage(swap-freeSwap, freeSwap), nil
 }
 
 // disks lists each local file system once. Those on the network are left out, as asking one can hang.
@@ -169,7 +168,7 @@ func (h host) processes(before, after sample) (string, error) {
 		rows = append(rows, row{stat, percent(used, after.at.Sub(before.at).Seconds())})
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%d%s", len(rows), h.blindSpot())
+	fmt.Fprintf(&text, "%d%s", len(rows), h.hiddenNote())
 	top := func(heading string, order func(a, b row) int) {
 		slices.SortFunc(rows, func(a, b row) int { return cmp.Or(order(a, b), b.RSS-a.RSS, a.PID-b.PID) })
 		text.WriteString("\n" + heading)
@@ -182,8 +181,8 @@ func (h host) processes(before, after sample) (string, error) {
 	return text.String(), nil
 }
 
-// blindSpot remarks on the processes that cannot be seen, if there are any.
-func (h host) blindSpot() string {
+// hiddenNote remarks on the processes that cannot be seen, if there are any.
+func (h host) hiddenNote() string {
 	if h.has(".dockerenv") || h.has("run/.containerenv") {
 		return ", which are only those of Magpie's container"
 	}

@@ -102,7 +102,7 @@ func (r *Registry) list(ctx context.Context, call *feature.Call, schemas bool) (
 	var lines []string
 	lang := call.Origin.Lang
 	for _, c := range append(list, r.unrecorded(list)...) {
-		v := r.look(c.Name)
+		v := r.currentVersion(c.Name)
 		here := c.shownTo(call.Origin)
 		concerns := c.runs(v) || c.managedBy(call) || len(here) > 0
 		if c.Removed || !concerns {
@@ -179,7 +179,7 @@ func (r *Registry) serveList(ctx context.Context, req *feature.Request) (any, er
 	var infos []componentInfo
 	list, err := r.all(ctx)
 	for _, c := range append(list, r.unrecorded(list)...) {
-		if v := r.look(c.Name); !c.Removed && (c.runs(v) || c.managedBy(req.Call)) {
+		if v := r.currentVersion(c.Name); !c.Removed && (c.runs(v) || c.managedBy(req.Call)) {
 			infos = append(infos, c.info(req.Call, v))
 		}
 	}
@@ -194,7 +194,7 @@ func (r *Registry) serveComponent(ctx context.Context, req *feature.Request) (an
 	}
 	files, v := r.read(c.Name)
 	info, room := c.info(req.Call, v), maxShown
-	info.Demands = r.demands(req.Origin.Lang, c, v)
+	info.Demands = r.permissions(req.Origin.Lang, c, v)
 	for _, path := range files.paths() {
 		data := files[path].data
 		file := sourceFile{Path: charset.VisibleLine(path), Size: len(data), Omitted: len(data) > room || !utf8.Valid(data)}

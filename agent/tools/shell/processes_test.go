@@ -23,33 +23,33 @@ import (
 
 func (r *rig) background(call *feature.Call, command, timeout string) (id string) {
 	r.t.Helper()
-	result := r.expect(call, "shell", args{"command": command, "background": true, "timeout": timeout}, "Started job ")
-	return strings.TrimSuffix(strings.Fields(result)[2], ",")
+	result := r.expect(call, "shell", args{"command": command, "background": true, "timeout": timeout}, "Started background process ")
+	return strings.TrimSuffix(strings.Fields(result)[3], ",")
 }
 
-func (r *rig) awaitJobs(call *feature.Call) {
+func (r *rig) awaitProcesses(call *feature.Call) {
 	r.t.Helper()
-	tooltest.Await(r.t, "the jobs' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No jobs") })
+	tooltest.Await(r.t, "the processes' end", func() bool { return strings.HasPrefix(r.expect(call, "jobs", args{"action": "list"}), "No processes") })
 }
 
-// told holds a chat to have had so many letters, each with its note, and returns their text.
+// told holds a chat to have had so many messages, each with its note, and returns their text.
 func (r *rig) told(call *feature.Call, count int) (text string) {
 	r.t.Helper()
-	letters, err := r.config.Store.Outbox(r.t.Context(), call.Origin.Address)
+	messages, err := r.config.Store.Outbox(r.t.Context(), call.Origin.Address)
 	notes, err2 := r.config.Store.Inbox(r.t.Context(), call.Origin.Address.Session())
-	if err != nil || err2 != nil || len(letters) != count || len(notes) != count {
-		r.t.Fatalf("want %d reports; got letters %+v (%v) and notes %+v (%v)", count, letters, err, notes, err2)
+	if err != nil || err2 != nil || len(messages) != count || len(notes) != count {
+		r.t.Fatalf("want %d reports; got letters %+v (%v) and notes %+v (%v)", count, messages, err, notes, err2)
 	}
-	for i, letter := range letters {
-		if notes[i].Kind != store.Note || notes[i].Text != letter.Text || letter.Markdown {
-			r.t.Errorf("the letter %+v has the note %+v", letter, notes[i])
+	for i, message := range messages {
+		if notes[i].Kind != store.Note || notes[i].Text != message.Text || message.Markdown {
+			r.t.Errorf("the letter %+v has the note %+v", message, notes[i])
 		}
-		text += letter.Text + "\n"
+		text += message.Text + "\n"
 	}
 	return text
 }
 
-func TestAJobOutlivesItsCallAndReportsOnce(t *testing.T) {
+func TestAProcessOutlivesItsCallAndReportsOnce(t *testing.T) {
 	r := newRig(t, Config{})
 	ann := r.from("ann", "")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -57,23 +57,23 @@ func TestAJobOutlivesItsCallAndReportsOnce(t *testing.T) {
 	if cancel(); err != nil {
 		t.Fatal(err)
 	}
-	id := strings.TrimSuffix(strings.Fields(result)[2], ",")
+	id := strings.TrimSuffix(strings.Fields(result)[3], ",")
 	output := args{"action": "output", "id": id}
 	tooltest.Await(t, "output", func() bool { return strings.Contains(r.expect(ann, "jobs", output, "is running"), "99\n100") })
 	r.expect(ann, "jobs", args{"action": "list"}, id+", started by ann", "seq 100")
-	r.ReportLost(t.Context(), "")
+	r.reportLost(t.Context(), "")
 	r.told(ann, 0)
 
 	plant(t, ann.Workspace.Dir(), "go", "")
-	r.awaitJobs(ann)
-	r.ReportLost(t.Context(), "")
+	r.awaitProcesses(ann)
+	r.reportLost(t.Context(), "")
 	report := r.told(ann, 1)
 	tooltest.Has(t, report, id+" has finished: seq 100", logPath(id)+":\n92\n", "100\n[redacted]")
 	tooltest.Lacks(t, report, secret)
 	r.expect(ann, "jobs", output, "has ended", "1\n2\n3\n")
 }
 
-func TestAFailedJobIsReportedAsItsStarterNowStands(t *testing.T) {
+func TestAFailedProcessIsReportedAsItsStarterNowStands(t *testing.T) {
 	r := newRig(t, Config{Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
 		if o.Name == "li" {
 			o.Lang = i18n.Chinese
@@ -86,48 +86,48 @@ func TestAFailedJobIsReportedAsItsStarterNowStands(t *testing.T) {
 	r.background(li, "exit 4", "")
 	r.background(gone, "true", "")
 	for _, call := range []*feature.Call{ann, li, gone} {
-		r.awaitJobs(call)
+		r.awaitProcesses(call)
 	}
 	tooltest.Has(t, r.told(ann, 2), "failed (exit status 4)", ":\noops", "failed (timed out after 200ms)")
 	tooltest.Has(t, r.told(li, 1), "退出状态 4")
 	r.told(gone, 0)
 }
 
-func TestJobsAreCappedAndKeptToTheirChatAndStarter(t *testing.T) {
+func TestProcessesAreCappedAndKeptToTheirChatAndStarter(t *testing.T) {
 	r := newRig(t, Config{})
 	ann, ben, owner, elsewhere := r.from("ann", "g"), r.from("ben", "g"), r.from("owner", "g"), r.from("owner", "")
 	var ids []string
-	for range maxJobs {
+	for range maxProcesses {
 		ids = append(ids, r.background(ann, "sleep 600", "24h"))
 	}
-	r.expect(ben, "shell", args{"command": "true", "background": true}, "error: this workspace has 4 jobs")
+	r.expect(ben, "shell", args{"command": "true", "background": true}, "error: this workspace has 4 processes")
 	r.expect(elsewhere, "shell", args{"command": "true", "background": true, "timeout": "25h"}, "error: the timeout can be at most 24h")
-	r.expect(elsewhere, "jobs", args{"action": "list"}, "No jobs")
+	r.expect(elsewhere, "jobs", args{"action": "list"}, "No processes")
 	r.expect(elsewhere, "jobs", args{"action": "output", "id": ids[0]}, "error: this chat has no output")
-	r.expect(elsewhere, "jobs", args{"action": "stop", "id": ids[0]}, "error: no job")
+	r.expect(elsewhere, "jobs", args{"action": "stop", "id": ids[0]}, "error: no process")
 	r.expect(ben, "jobs", args{"action": "stop", "id": ids[0]}, "error: only the person who started")
-	r.expect(ben, "jobs", args{"action": "stop"}, "error: give the job's id")
+	r.expect(ben, "jobs", args{"action": "stop"}, "error: give the process's id")
 	r.expect(ben, "jobs", args{"action": "pause"}, `error: the action "pause" is unknown`)
 	r.expect(ann, "jobs", args{"action": "stop", "id": ids[0]}, "Stopped")
 	r.expect(owner, "jobs", args{"action": "stop", "id": ids[1]}, "Stopped")
 	tooltest.Lacks(t, r.expect(ben, "jobs", args{"action": "list"}, ids[2:]...), ids[:2]...)
 	r.background(ben, "sleep 600", "")
-	r.ReportLost(t.Context(), "")
+	r.reportLost(t.Context(), "")
 	r.told(ann, 0)
 }
 
-func TestJobsLostWithTheDaemonAreReportedOnce(t *testing.T) {
+func TestProcessesLostWithTheDaemonAreReportedOnce(t *testing.T) {
 	r := newRig(t, Config{})
 	ann := r.from("ann", "")
 	id := r.background(ann, "sleep 600", "")
 	r.shutDown()
 	r.expect(ann, "shell", args{"command": "true", "background": true}, "error: the daemon is shutting down")
 	r.boot(r.config)
-	r.ReportLost(t.Context(), "other")
+	r.reportLost(t.Context(), "other")
 	r.told(ann, 0)
 	var reports sync.WaitGroup
 	for _, channel := range []string{"test", "", "test"} {
-		reports.Go(func() { r.ReportLost(t.Context(), channel) })
+		reports.Go(func() { r.reportLost(t.Context(), channel) })
 	}
 	reports.Wait()
 	tooltest.Has(t, r.told(ann, 1), id+" was cut short", "sleep 600", logPath(id))
@@ -143,30 +143,30 @@ func (f fullDisk) Apply(ctx context.Context, effects store.Effects) error {
 	return f.Store.Apply(ctx, effects)
 }
 
-func TestAJobThatCannotBeRecordedDoesNotRun(t *testing.T) {
+func TestAProcessThatCannotBeRecordedDoesNotRun(t *testing.T) {
 	r := newRig(t, Config{})
 	config := r.config
 	config.Store = fullDisk{config.Store}
 	r.boot(config)
 	ann := r.from("ann", "")
-	r.expect(ann, "shell", args{"command": "touch ran", "background": true}, "error: the job was not started: the disk is full")
-	r.expect(ann, "jobs", args{"action": "list"}, "No jobs")
+	r.expect(ann, "shell", args{"command": "touch ran", "background": true}, "error: the process was not started: the disk is full")
+	r.expect(ann, "jobs", args{"action": "list"}, "No processes")
 	if exists(ann, "ran") {
 		t.Error("it ran")
 	}
 }
 
-func TestARevokedStartersJobIsStopped(t *testing.T) {
+func TestARevokedStartersProcessIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		db, running := bolttest.Open(t), jobRecord{ID: "a"}
+		db, running := bolttest.Open(t), process{ID: "a"}
 		r := New(Config{Store: db, Log: slog.New(slog.DiscardHandler), Allowed: func(_ context.Context, o store.Origin) (store.Origin, bool, error) {
 			if time.Since(began) < 5*time.Minute {
 				return o, false, errors.New("a failing store revokes nobody")
 			}
 			return o, time.Since(began) < 10*time.Minute, nil
 		}})
-		if err := db.Apply(t.Context(), store.Effects{Records: []store.Record{jobRecords.Put("", running.ID, running)}}); err != nil {
+		if err := db.Apply(t.Context(), store.Effects{Records: []store.Record{processes.Put("", running.ID, running)}}); err != nil {
 			t.Fatal(err)
 		}
 		ctx, stop := r.whileAllowed(t.Context(), running)
@@ -188,7 +188,7 @@ func TestLogsStayInTheWorkspace(t *testing.T) {
 	}
 }
 
-func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
+func TestPeopleListAndStopProcessesWithoutTheModel(t *testing.T) {
 	r := newRig(t, Config{})
 	ann := r.from("ann", "g")
 	first, second := r.background(ann, "sleep 600", ""), r.background(ann, "sleep 601", "")
@@ -199,22 +199,22 @@ func TestPeopleListAndStopJobsWithoutTheModel(t *testing.T) {
 		{"ben", "g", "", second + ", started by ann", 0},
 		{"ben", "g", "stop", "Use /jobs", 0},
 		{"ben", "g", "stop " + first, "Only the person", 0},
-		{"owner", "", "list", "No background jobs", 0},
-		{"owner", "", "stop " + first, "No such job", 0},
-		{"ann", "g", "Stop " + first, "Stopped background job " + first, 1},
-		{"owner", "g", "stop " + second, "Stopped background job " + second, 1},
+		{"owner", "", "list", "No background processes", 0},
+		{"owner", "", "stop " + first, "No such process", 0},
+		{"ann", "g", "Stop " + first, "Stopped background process " + first, 1},
+		{"owner", "g", "stop " + second, "Stopped background process " + second, 1},
 	} {
 		call := r.from(c.person, c.group)
-		if err := r.Feature().Commands[0].Run(t.Context(), call, c.args); err != nil || len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
-			t.Fatalf("%+v: %v, %+v", c, err, call.Effects)
+		tooltest.Has(t, tooltest.Command(t, r.Feature(), call, "/jobs "+c.args), c.want)
+		if len(call.Outbox) != 1 || len(call.Inbox) != c.notes {
+			t.Fatalf("%+v: %+v", c, call.Effects)
 		}
-		tooltest.Has(t, call.Outbox[0].Text, c.want)
 	}
-	r.awaitJobs(ann)
+	r.awaitProcesses(ann)
 	r.told(ann, 0)
 }
 
-func TestAMembersJobsAreCountedAcrossChats(t *testing.T) {
+func TestAMembersProcessesAreCountedAcrossChats(t *testing.T) {
 	r := newRig(t, Config{})
 	start := func(person, group string) error {
 		ctx := share.For(t.Context(), share.Who{Person: person})
@@ -222,8 +222,8 @@ func TestAMembersJobsAreCountedAcrossChats(t *testing.T) {
 		return err
 	}
 	for i, group := range []string{"a", "b", "c", "d", "e"} {
-		if err := start("ann", group); (err == nil) != (i < maxJobs) {
-			t.Errorf("job %d: %v", i+1, err)
+		if err := start("ann", group); (err == nil) != (i < maxProcesses) {
+			t.Errorf("process %d: %v", i+1, err)
 		}
 	}
 	if err := start("ben", "e"); err != nil {
