@@ -1,7 +1,6 @@
 package bolt
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -38,14 +37,20 @@ func (t *tx) copyTo(to io.Writer) {
 // RevokedSince reports whether the store has had a revocation or an erasure that a snapshot
 // lacks. A snapshot that cannot be read lacks them all.
 func (db *DB) RevokedSince(snapshot string) bool {
-	last := func(t *tx) []byte { return t.Record(string(store.Revocations), "", store.LastRevocation).Data }
+	type marks struct {
+		revocation  string
+		withdrawals int64 // format 1 marked an erasure only by this record's version
+	}
+	last := func(t *tx) marks {
+		return marks{string(t.Record(string(store.Revocations), "", store.LastRevocation).Data), t.Record("withdrawal", "", "").Version}
+	}
 	now, err := read(db, last)
-	if err != nil || now == nil {
+	if err != nil || now == (marks{}) {
 		return false
 	}
-	var then []byte
+	var then marks
 	err = inspect(snapshot, func(t *tx) { then = last(t) })
-	return err != nil || !bytes.Equal(now, then)
+	return err != nil || now != then
 }
 
 // InUse reports whether a Magpie has the store open.

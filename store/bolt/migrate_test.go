@@ -1,8 +1,10 @@
 package bolt
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -81,5 +83,36 @@ func TestMigrationHidesNoDamage(t *testing.T) {
 	must(t, db.Close())
 	if err := open(t, path).Verify(); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRequestsOfAKilledFormat1DaemonAreCharged(t *testing.T) {
+	path := newPath(t)
+	writeFormat1(t, path, 0)
+	const log = `{"lost":{"ID":"ended","Day":"monday","Accounts":["all"],"requests":10}}
+{"lost":{"ID":"running","Day":"monday","Accounts":["all"],"requests":1}}
+{"ended":["ended"],"tx":2}
+`
+	for start := range 2 { // the second follows a kill just after the first one's commit
+		must(t, os.WriteFile(path+HoldsSuffix, []byte(log), 0o600))
+		if requests := requestsAtStart(t, path); requests != 1 {
+			t.Errorf("start %d: %d requests are charged, want 1", start, requests)
+		}
+	}
+}
+
+func TestAnErasureInFormat1OutdatesEarlierSnapshots(t *testing.T) {
+	db := open(t, newPath(t))
+	snapshot := func() string {
+		var copied bytes.Buffer
+		path := newPath(t)
+		must(t, db.Snapshot(&copied))
+		must(t, os.WriteFile(path, copied.Bytes(), 0o600))
+		return path
+	}
+	before := snapshot()
+	must(t, db.Apply(t.Context(), store.Effects{Records: []store.Record{store.Kind[bool]("withdrawal").Put("", "", true)}}))
+	if !db.RevokedSince(before) || db.RevokedSince(snapshot()) {
+		t.Error("the snapshot before the erasure is not the one that is outdated")
 	}
 }

@@ -78,9 +78,21 @@ func (t *tx) chargeLost(path string) {
 	lines, _ := os.ReadFile(path) // there is none after a clean stop
 	lost := map[string]store.Charge{}
 	for line := range bytes.Lines(lines) {
-		var charge store.Charge
-		if json.Unmarshal(line, &charge) == nil { // or else it was cut short
-			lost[charge.ID] = charge
+		var logged struct {
+			store.Charge
+			// A line of format 1 has one of these instead.
+			Lost  store.Charge
+			Ended []string
+		}
+		if json.Unmarshal(line, &logged) != nil {
+			continue // it was cut short
+		}
+		if logged.Lost.ID != "" {
+			logged.Charge = logged.Lost
+		}
+		lost[logged.ID] = logged.Charge
+		for _, id := range logged.Ended {
+			delete(lost, id)
 		}
 	}
 	t.get(metaBucket, key(chargedKey), &t.charged) // and this commit stores them again, as the log outlasts it

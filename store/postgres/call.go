@@ -40,7 +40,7 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 		waiting = again || waiting && errors.Is(err, context.DeadlineExceeded)
 		if err == nil {
 			err = try(bounded, conn.Conn())
-			again = err != nil && conn.Conn().IsClosed() || strings.HasPrefix(sqlState(err), "40")
+			again = err != nil && conn.Conn().IsClosed() || rolledBack(err)
 			conn.Release()
 		}
 		if again && store.Sleep(bounded, retry.Delay(tries)) {
@@ -87,6 +87,9 @@ func sqlState(err error) string {
 	}
 	return ""
 }
+
+// rolledBack reports whether the server has ended a transaction that may work if it is repeated, as after a deadlock.
+func rolledBack(err error) bool { return strings.HasPrefix(sqlState(err), "40") }
 
 // explain adds what an operator can do about an error.
 func explain(err error) error {

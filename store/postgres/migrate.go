@@ -27,6 +27,13 @@ var migrations = []func(context.Context, pgx.Tx) error{
 	toFormat2,
 }
 
+const (
+	// format is that of the stored values. Daemons of different formats cannot share a database.
+	format = 2
+	// formatSince is the first version of the schema that has this format.
+	formatSince = 4
+)
+
 func script(name string) func(context.Context, pgx.Tx) error {
 	return func(ctx context.Context, t pgx.Tx) error {
 		sql, err := scripts.ReadFile(name)
@@ -47,7 +54,7 @@ var (
 func (db *DB) migrate(ctx context.Context) error {
 	for began := time.Now(); ; {
 		err := db.tryMigrate(ctx)
-		waits := errors.Is(err, errMigrating) || errors.Is(err, errOldNodes) && time.Since(began) < db.lease
+		waits := errors.Is(err, errMigrating) || rolledBack(err) || errors.Is(err, errOldNodes) && time.Since(began) < db.lease
 		if !waits || !store.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
@@ -73,6 +80,12 @@ func (db *DB) tryMigrate(ctx context.Context) error {
 	}
 	if version > len(migrations) {
 		return fmt.Errorf("its schema has version %d and this Magpie reads version %d: run the newer Magpie that wrote it", version, len(migrations))
+	}
+	if 0 < version && version < formatSince {
+		// This comes before any table is locked, as a wait for that lock would stall the nodes that are running.
+		if err := checkNoNodes(bounded, t); err != nil {
+			return err
+		}
 	}
 	for i := version; i < len(migrations); i++ {
 		if err := migrations[i](ctx, t); err != nil {
@@ -102,11 +115,18 @@ func schemaVersion(ctx context.Context, t pgx.Tx) (version int, err error) {
 	return version, err
 }
 
-// toFormat2 rewrites the values, a batch at a time.
-func toFormat2(ctx context.Context, t pgx.Tx) error {
+func checkNoNodes(ctx context.Context, t pgx.Tx) error {
 	var running bool
 	if err := t.QueryRow(ctx, `select exists (select from nodes where expires > clock_timestamp())`).Scan(&running); err != nil || running {
 		return cmp.Or(err, errOldNodes)
+	}
+	return nil
+}
+
+// toFormat2 rewrites the values, a batch at a time.
+func toFormat2(ctx context.Context, t pgx.Tx) error {
+	if err := checkNoNodes(ctx, t); err != nil { // one may have joined before its table was locked
+		return err
 	}
 	if _, err := t.Exec(ctx, `set local idle_in_transaction_session_timeout = '1min'`); err != nil {
 		return err

@@ -78,8 +78,8 @@ func (db *DB) join(ctx context.Context) error {
 	n := &node{id: newID(), deadline: time.Now().Add(db.lease - db.beat()), steady: time.Now()}
 	var joined []int64
 	err := db.runOwn(ctx, func(b *batch) {
-		collect(b.queue(`insert into nodes select $1, current_setting('application_name'), clock_timestamp() + $2, 2
-			where pg_try_advisory_xact_lock_shared($3, 0) returning id`, n.id, db.lease, loadLock), &joined, pgx.RowTo[int64])
+		collect(b.queue(`insert into nodes select $1, current_setting('application_name'), clock_timestamp() + $2, $4
+			where pg_try_advisory_xact_lock_shared($3, 0) returning id`, n.id, db.lease, loadLock, format), &joined, pgx.RowTo[int64])
 	})
 	if err != nil {
 		return err

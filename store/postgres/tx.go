@@ -188,7 +188,7 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 		fence       int64
 	)
 	t.queue(`begin`)
-	t.queue(`insert into receipts (id) values ($1) on conflict do nothing`, receipt).Exec(func(tag pgconn.CommandTag) error {
+	t.queue(`insert into receipts (id, format) values ($1, $2) on conflict do nothing`, receipt, format).Exec(func(tag pgconn.CommandTag) error {
 		fresh = tag.RowsAffected() == 1
 		return nil
 	})
