@@ -48,14 +48,14 @@ func (a Address) Path() string {
 	return a.Chat + "/" + a.Thread
 }
 
-// Key names the chat and thread. Letters with one key go out in order.
+// Key names the chat and thread. Outgoing messages with one key go out in order.
 func (a Address) Key() string { return a.Channel + ":" + a.Path() }
 
 // Session is the session that messages from this address join.
 func (a Address) Session() SessionID { return SessionID(a.Key()) }
 
 // Origin says who asked for a piece of work, and where. It holds no rights:
-// those are looked up when the work runs, so that a revoked member's jobs stop.
+// those are looked up when the work runs, so that a revoked member's tasks stop.
 type Origin struct {
 	Person ID `json:"person"`
 	// Account is what they wrote from. It differs from Person if it is linked to an earlier one.
@@ -87,21 +87,21 @@ func (o Origin) Location(otherwise *time.Location) *time.Location {
 	return zone
 }
 
-// Reply is a letter that answers with text shown exactly as it is.
+// Reply is a message that answers with text shown exactly as it is.
 func (o Origin) Reply(text string) Letter {
-	letter := Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
+	message := Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
 	if o.Message != "" {
-		letter.Asker = o.Account
+		message.Asker = o.Account
 	} else if o.Address.Group {
-		letter.Requester = o.Account
+		message.Requester = o.Account
 	}
-	return letter
+	return message
 }
 
-// Say is a letter that answers in the bot's own words, in the person's language.
+// Say is a message that answers in the bot's own words, in the person's language.
 func (o Origin) Say(format string, args ...any) Letter { return o.Reply(o.Lang.F(format, args...)) }
 
-// Note tells the chat's session of a text that a job has sent there, so that people can ask about it.
+// Note tells the chat's session of a text that a task has sent there, so that people can ask about it.
 func (o Origin) Note(text string) Input {
 	return Input{Session: o.Address.Session(), Kind: Note, Origin: o, At: time.Now(), Text: text}
 }

@@ -2,10 +2,10 @@ package store
 
 import "time"
 
-// Mode says what a job does when it is due.
+// Mode says what a task does when it is due.
 type Mode string
 
-// The modes of jobs.
+// The modes of tasks.
 const (
 	Say    Mode = "say"     // send the text
 	Do     Mode = "do"      // run the agent on the text and send its answer
@@ -13,10 +13,10 @@ const (
 	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
-// Job is a reminder or a task. With none of Every, Cron and CheckIn it runs once.
+// Job is a scheduled task, such as a reminder. With none of Every, Cron and CheckIn it runs once.
 type Job struct {
 	ID      string `json:"id"`
-	Version int64  `json:"version"` // as read; 0 for a new job; or AnyVersion
+	Version int64  `json:"version"` // as read; 0 for a new task; or AnyVersion
 	Origin  Origin `json:"origin"`
 	Mode    Mode   `json:"mode"`
 	Text    string `json:"text"`
@@ -29,18 +29,18 @@ type Job struct {
 	Times int           `json:"times,omitempty"` // runs left; 0 is no limit
 	// ByClock is true if the person named a time on the clock, rather than a length of time.
 	ByClock bool `json:"by_clock,omitempty"`
-	// Assumed is true if nobody chose Zone, so that the job follows when the person does.
+	// Assumed is true if nobody chose Zone, so that the task follows when the person does.
 	Assumed bool `json:"assumed,omitempty"`
 	// Until is the latest time of a repeat's runs, if it has one.
 	Until   time.Time `json:"until,omitzero"`
 	CheckIn CheckIn   `json:"check_in,omitzero"`
-	// Paused keeps the job from falling due. It is still listed.
+	// Paused keeps the task from falling due. It is still listed.
 	Paused bool `json:"paused,omitempty"`
 	// HostCommands were approved by an owner for every run.
 	HostCommands []string `json:"host_commands,omitempty"`
 }
 
-// CheckIn makes a job run when its chat has been silent. The job's Next is then when to look at the chat.
+// CheckIn makes a task run when its chat has been silent. The task's Next is then when to look at the chat.
 type CheckIn struct {
 	Idle   time.Duration `json:"idle"`
 	Quiet  string        `json:"quiet,omitempty"` // hours without runs, as "22:00-08:00"
@@ -50,5 +50,5 @@ type CheckIn struct {
 	Count int       `json:"count,omitempty"`
 }
 
-// Session is the session in which the job's runs take place, one at a time.
+// Session is the session in which the task's runs take place, one at a time.
 func (j Job) Session() SessionID { return WorkSession(j.Origin.Address.Channel, "job", j.ID) }

@@ -6,7 +6,7 @@ import (
 	"magpie/internal/i18n"
 )
 
-// Letter is an entry of the outbox: a text or a file, and how far its delivery has come.
+// Letter is an outgoing message: a text or a file, and how far its delivery has come.
 type Letter struct {
 	Seq      uint64    `json:"-"`       // set by the store
 	Created  time.Time `json:"created"` // set by the store
@@ -16,15 +16,15 @@ type Letter struct {
 	Markdown bool      `json:"markdown,omitempty"` // otherwise Text shows exactly as it is
 	File     *File     `json:"file,omitempty"`
 	Buttons  []Button  `json:"buttons,omitempty"` // under the last part, where the platform has them
-	Preview  *Preview  `json:"preview,omitempty"` // gives way to the first part
+	Preview  *Preview  `json:"preview,omitempty"` // the first part replaces it
 	Lang     i18n.Lang `json:"lang,omitempty"`    // for what delivery has to say about it
-	// For is the person whose other accounts get a copy if the letter is held.
+	// For is the person whose other accounts get a copy if the message is held.
 	For ID `json:"for,omitempty"`
-	// Asker is the account whose message the letter answers, if it answers one.
+	// Asker is the account whose message this one answers, if it is an answer.
 	Asker ID `json:"asker,omitempty"`
-	// Requester is the account on whose behalf any other letter goes to a group, such as a reminder's creator.
+	// Requester is the account on whose behalf any other message goes to a group, such as a reminder's creator.
 	Requester ID `json:"requester,omitempty"`
-	// Notice marks a report of another letter's failure. Its own failure is not reported, or there would be no end.
+	// Notice marks a report of another message's failure. Its own failure is not reported, or there would be no end.
 	Notice bool `json:"notice,omitempty"`
 
 	// Parts is what remains of Text, once a long one has begun to go out.
@@ -35,12 +35,12 @@ type Letter struct {
 	Tries        int       `json:"tries,omitempty"` // failed attempts at the next part
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	NotBefore    time.Time `json:"not_before,omitzero"`
-	// Passed is true once later letters were let past this one.
+	// Passed is true once later messages were allowed to overtake this one.
 	Passed bool `json:"passed,omitempty"`
-	// Held makes the letter due before NotBefore if its address becomes reachable, or gets another letter.
+	// Held makes the message due before NotBefore if its address becomes reachable, or gets another message.
 	Held bool `json:"held,omitempty"`
-	// Reached is the store's count of those occasions. It keeps one that
-	// comes during an attempt from being missed by the hold that follows.
+	// Reached counts how often that has happened. If it changes during an
+	// attempt to send, the store does not hold the message afterwards.
 	Reached int `json:"reached,omitempty"`
 }
 
@@ -76,18 +76,18 @@ type Preview struct {
 	Since  time.Time `json:"since"`
 }
 
-// Outcome is what became of an attempt to send a letter.
+// Outcome is what became of an attempt to send a message.
 type Outcome struct {
 	// Letter replaces the stored one, unless Finished removes it.
 	Letter   Letter
 	Finished bool
-	// Requeue moves the letter to the back of its address's queue, due at once.
+	// Requeue moves the message to the back of its address's queue, due at once.
 	Requeue bool
-	// Absorbed are later letters to the same address, by Seq, that Letter now holds. They are removed.
+	// Absorbed are later messages to the same address, by Seq, that Letter now holds. They are removed.
 	Absorbed []uint64
 	Effects
 }
 
-// FarOff is beyond any backoff. A letter whose NotBefore is further away was timed by a clock
+// FarOff is beyond any backoff. A message whose NotBefore is further away was timed by a clock
 // that has since been set back, and is made due as a held one is, or it would silence its chat.
 const FarOff = 2 * time.Hour

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// AnyVersion is the version that writes a record or job whatever is stored.
+// AnyVersion is the version that writes a record or task whatever is stored.
 const AnyVersion = -1
 
 // Record is anything kept that is not queue work: a cursor, an alias, a setting.

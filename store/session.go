@@ -103,16 +103,16 @@ type InputKind string
 // The kinds of input. Only Message and Task start a turn; the others wait to be read with the next.
 const (
 	Message InputKind = "message" // a person addresses the bot
-	Task    InputKind = "task"    // work in a session of its own, such as a job's run
+	Task    InputKind = "task"    // work in a session of its own, such as a scheduled run or a subagent
 	Talk    InputKind = "talk"    // people in a group speak among themselves
 	Edit    InputKind = "edit"    // the new version of a message that has been read
-	Note    InputKind = "note"    // what a job sent to the chat
+	Note    InputKind = "note"    // what a scheduled task sent to the chat
 	Stopped InputKind = "stopped" // a message whose turn was interrupted
 	Report  InputKind = "report"  // a child's answer, whose Key is the child's session
 	Mail    InputKind = "mail"    // a message for a background task
 )
 
-// KeepQuiet is how many inputs of each kind that wakes nothing an inbox keeps. Older ones give way.
+// KeepQuiet is how many inputs of each kind that wakes nothing an inbox keeps. Older ones are dropped.
 const KeepQuiet = 50
 
 // Wakes reports whether an input of this kind starts a turn.

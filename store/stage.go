@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -82,7 +83,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // write may read the store, but must write to it only once.
 func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
 	hourly := rate.Sometimes{Interval: time.Hour}
-	writing := context.WithValue(context.WithoutCancel(ctx), doubtKey{}, new(Doubt))
+	writing := context.WithValue(context.WithoutCancel(ctx), receiptKey{}, new(int64))
 	for {
 		err := write(writing)
 		if err == nil || errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) {
@@ -95,20 +96,13 @@ func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) e
 	}
 }
 
-// Doubt passes from each of Insist's tries to the next, so that a write whose answer was lost is not made twice.
-type Doubt struct {
-	// Receipt is the back end's name for a write that may have been made, or 0.
-	Receipt int64
-}
+type receiptKey struct{}
 
-type doubtKey struct{}
-
-// DoubtOf returns the doubt of the Insist that ctx comes from, or else a new one.
-func DoubtOf(ctx context.Context) *Doubt {
-	if doubt, ok := ctx.Value(doubtKey{}).(*Doubt); ok {
-		return doubt
-	}
-	return new(Doubt)
+// ReceiptOf returns a variable that all tries of one Insist share, or else a new one. If a back end cannot tell
+// whether a write was committed, it keeps its id for that write there, so that the next try does not make it twice.
+func ReceiptOf(ctx context.Context) *int64 {
+	receipt, _ := ctx.Value(receiptKey{}).(*int64)
+	return cmp.Or(receipt, new(int64))
 }
 
 // Topic is a reason to wake a stage. Each is a bit, so several can be signalled at once.
@@ -124,7 +118,7 @@ const (
 	EveryTopic = ^Topic(0)
 )
 
-// Watchers is a back end's list of those who watch it. The zero value is ready to use.
+// Watchers implements Store.Watch for a back end. The zero value is ready to use.
 type Watchers struct {
 	mu     sync.Mutex
 	topics map[chan struct{}]Topic

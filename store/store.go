@@ -6,7 +6,8 @@
 //
 // Start at [Store]. A session has an inbox of [Input], a journal of [Entry] and
 // perhaps a running [Turn]; an address has an outbox of [Letter]. All else is a
-// [Job] or a [Record]. What each write does is decided in package internal/rules, for all drivers.
+// [Job], which is a scheduled task, or a [Record].
+// What each write does is decided in package internal/rules, for all drivers.
 package store
 
 import (
@@ -16,7 +17,7 @@ import (
 )
 
 var (
-	// ErrConflict means that a record or job changed after it was read. Nothing was written.
+	// ErrConflict means that a record or task changed after it was read. Nothing was written.
 	ErrConflict = errors.New("changed by someone else meanwhile")
 	// ErrLeaseLost means that a session was interrupted or taken over. Nothing was written.
 	ErrLeaseLost = errors.New("the session's lease is lost")
@@ -28,7 +29,7 @@ type Store interface {
 	// Accept applies, in order, each arrival whose key is new, and then the cursors.
 	// Only once it has returned may the platform be acknowledged.
 	Accept(ctx context.Context, arrivals []Arrival, cursors []Record) error
-	// Apply writes effects that belong to no arrival, turn or delivery, such as a job's firing.
+	// Apply writes effects that belong to no arrival, turn or delivery, such as those of a task that is due.
 	Apply(ctx context.Context, effects Effects) error
 
 	// Claim leases up to limit sessions that have work, those that waited longest first.
@@ -55,17 +56,17 @@ type Store interface {
 	// Conversations lists a session's conversations that have entries, by number.
 	Conversations(ctx context.Context, id SessionID) ([]Conversation, error)
 
-	// Due returns the first letter of up to limit of a channel's addresses, if its time has come.
+	// Due returns the first outgoing message of up to limit of a channel's addresses, if its time has come.
 	// Addresses whose keys are in busy are passed over. next is as for Claim.
-	Due(ctx context.Context, channel string, limit int, busy []string) (letters []Letter, next time.Time, err error)
-	// Settle records what became of an attempt to send a letter.
+	Due(ctx context.Context, channel string, limit int, busy []string) (messages []Letter, next time.Time, err error)
+	// Settle records what became of an attempt to send a message.
 	Settle(ctx context.Context, outcome Outcome) error
-	// Outbox lists the letters that wait for an address, oldest first.
+	// Outbox lists the messages that wait for an address, oldest first.
 	Outbox(ctx context.Context, to Address) ([]Letter, error)
 
-	// DueJobs returns up to limit jobs whose time has come, earliest first. channel and next are as for Claim.
-	DueJobs(ctx context.Context, channel string, limit int) (jobs []Job, next time.Time, err error)
-	// Jobs lists the jobs that a person created or that report to a chat, earliest first.
+	// DueJobs returns up to limit tasks whose time has come, earliest first. channel and next are as for Claim.
+	DueJobs(ctx context.Context, channel string, limit int) (tasks []Job, next time.Time, err error)
+	// Jobs lists the tasks that a person created or that report to a chat, earliest first.
 	Jobs(ctx context.Context, of ID) ([]Job, error)
 
 	// Record reads one record. One that is absent or expired has version 0 and no data.
@@ -107,14 +108,14 @@ type Backlog struct {
 	Jobs    int `json:"jobs"`
 }
 
-// Effects are writes that ride on an operation: they happen with it or not at all.
+// Effects are writes that are part of an operation: they happen with it or not at all.
 type Effects struct {
 	Interrupts []Interrupt // applied before the rest
 	Deletions  []Deletion
 	Decisions  []Decision
 	Inbox      []Input
 	Outbox     []Letter
-	Reachable  []Address // a held letter to each is due again
+	Reachable  []Address // a held message to each becomes due
 	Jobs       []Job     // saved if Version is the stored one; a zero Next deletes
 	Purges     []Purge   // applied before Records
 	Records    []Record  // saved if Version is the stored one; nil Data deletes

@@ -14,9 +14,9 @@ type Turn struct {
 	Steps  int    `json:"steps,omitempty"` // model replies so far
 	// Heard lists the platform's ids of the messages that the turn has taken.
 	Heard []string `json:"heard,omitempty"`
-	// Jobs counts those that the turn has created.
+	// Jobs counts the tasks that the turn has created.
 	Jobs int `json:"jobs,omitempty"`
-	// After holds letters that are queued behind the answer, where sending them first could cost it its reply.
+	// After holds messages to send after the answer, where a platform limits replies and they could use up the last.
 	After []Letter `json:"after,omitempty"`
 	// Approval is what the turn's next call waits for.
 	Approval *Approval `json:"approval,omitempty"`
@@ -62,14 +62,14 @@ type Run struct {
 	Model string `json:"model,omitempty"` // as in Job
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
-	// Parent is the session that waits for the work's report, and Job the one whose run this is, or is a part of.
+	// Parent is the session that waits for the work's report, and Job is the task to whose run it belongs.
 	Parent SessionID `json:"parent,omitempty"`
 	Job    string    `json:"job,omitempty"`
 
 	// Member limits the work to a member's rights. Needs names a group of tools that must be on, beside its kind's.
 	Member bool   `json:"member,omitempty"`
 	Needs  string `json:"needs,omitempty"`
-	// Approved are the host commands that an owner approved for the job.
+	// Approved are the host commands that an owner approved for the task.
 	Approved []string `json:"approved,omitempty"`
 	// Unprompted marks a message that no person has just written, and Awaited a subagent of a turn that an owner began by writing.
 	Unprompted bool `json:"unprompted,omitempty"`

@@ -161,7 +161,7 @@ func (db *DB) updateIfNeeded(ctx context.Context, do func(*tx)) error {
 	return db.update(ctx, do)
 }
 
-// writeLoop lets concurrent writers share an fsync. Unlike bbolt's Batch it never waits for company.
+// writeLoop lets concurrent writers share an fsync. Unlike bbolt's Batch it never waits for more writers.
 func (db *DB) writeLoop() {
 	defer close(db.closed)
 	for {

@@ -19,7 +19,7 @@ func (db *DB) Dump(ctx context.Context, emit func(store.Item) error) error {
 		for _, part := range []struct {
 			bucket bucket
 			names  int // at the start of its keys
-		}{{sessionsBucket, 0}, {earlierBucket, 1}, {journalBucket, 1}, {inboxBucket, 1}, {outboxBucket, 1}, {jobsBucket, 0}, {recordsBucket, 2}} {
+		}{{sessionsBucket, 0}, {earlierBucket, 1}, {journalBucket, 1}, {inboxBucket, 1}, {outboxBucket, 1}, {tasksBucket, 0}, {recordsBucket, 2}} {
 			t.walk(part.bucket, nil, nil, part.names, func(names []string, rest key, data []byte) {
 				item := t.item(part.bucket, names, rest, data)
 				t.Fail(ctx.Err())
@@ -60,7 +60,7 @@ func (t *tx) item(b bucket, names []string, rest key, data []byte) (item store.I
 	case outboxBucket:
 		item.Letter = &store.Letter{Seq: rest.lastNumber()}
 		t.decode(b, data, item.Letter)
-	case jobsBucket:
+	case tasksBucket:
 		t.decode(b, data, &item.Job)
 	default:
 		item.Record = &store.Record{Kind: names[0], Scope: store.ID(names[1]), Name: string(rest)}

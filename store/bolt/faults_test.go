@@ -17,10 +17,10 @@ import (
 var chat = store.PrivateChat("test:ann")
 
 func TestFileCutAnywhereIsWholeOrRefusedUntouched(t *testing.T) {
-	const letters = 40
+	const outbox = 40
 	path := newPath(t)
 	db := open(t, path)
-	must(t, db.Apply(t.Context(), store.Effects{Outbox: slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", 1000)}}, letters)}))
+	must(t, db.Apply(t.Context(), store.Effects{Outbox: slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", 1000)}}, outbox)}))
 	must(t, db.Close())
 	whole, err := os.ReadFile(path)
 	must(t, err)
@@ -32,7 +32,7 @@ func TestFileCutAnywhereIsWholeOrRefusedUntouched(t *testing.T) {
 			if err == nil { // only unused room is gone
 				waiting, err := db.Outbox(t.Context(), chat)
 				must(t, errors.Join(err, db.Close()))
-				if len(waiting) != letters {
+				if len(waiting) != outbox {
 					t.Errorf("cut at %d: %d letters", size, len(waiting))
 				}
 				continue
@@ -69,8 +69,8 @@ func TestOverwrittenPagesAreRefused(t *testing.T) {
 func TestCheckFindsDamageToAnyPage(t *testing.T) {
 	path, size := newPath(t), os.Getpagesize()
 	db := open(t, path)
-	letters := append(slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", size/4)}}, 20), store.Letter{To: chat, Text: strings.Repeat("x", 3*size)})
-	must(t, db.Apply(t.Context(), store.Effects{Outbox: letters}))
+	outbox := append(slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", size/4)}}, 20), store.Letter{To: chat, Text: strings.Repeat("x", 3*size)})
+	must(t, db.Apply(t.Context(), store.Effects{Outbox: outbox}))
 	must(t, errors.Join(db.Verify(), db.Close(), Check(path)))
 	whole, err := os.ReadFile(path)
 	must(t, err)
@@ -91,7 +91,7 @@ func TestCheckFindsDamageToAnyPage(t *testing.T) {
 				}
 				must(t, inspect(path, func(tx *tx) {
 					got := list[store.Letter](tx, outboxBucket, nil, nil, nil)
-					if !slices.EqualFunc(got, letters, func(a, b store.Letter) bool { return a.Text == b.Text }) {
+					if !slices.EqualFunc(got, outbox, func(a, b store.Letter) bool { return a.Text == b.Text }) {
 						t.Errorf("damage at %d of page %d went unnoticed", hit.from, at/size)
 					}
 				}))
@@ -108,7 +108,7 @@ func TestCheckFindsOneLetterForAnother(t *testing.T) {
 	path := newPath(t)
 	db := open(t, path)
 	must(t, db.Apply(t.Context(), store.Effects{Records: []store.Record{notes.Put("", "locker", "Zebulon")}}))
-	must(t, db.update(t.Context(), func(tx *tx) { tx.set(jobsBucket, key("without a checksum"), []byte("{}")) }))
+	must(t, db.update(t.Context(), func(tx *tx) { tx.set(tasksBucket, key("without a checksum"), []byte("{}")) }))
 	must(t, errors.Join(db.Close(), Check(path)))
 	whole, err := os.ReadFile(path)
 	must(t, err)
@@ -160,10 +160,10 @@ func TestClockSetBackStrandsNoWork(t *testing.T) {
 		must(t, db.Apply(t.Context(), store.Effects{Reachable: []store.Address{failing}}))
 		sessions, _, err := db.Claim(t.Context(), "", 10)
 		must(t, err)
-		letters, _, err := db.Due(t.Context(), chat.Channel, 10, nil)
+		outbox, _, err := db.Due(t.Context(), chat.Channel, 10, nil)
 		must(t, err)
-		if len(sessions) != 1 || len(letters) != 2 {
-			t.Errorf("%d sessions and %d letters are due, want 1 and 2", len(sessions), len(letters))
+		if len(sessions) != 1 || len(outbox) != 2 {
+			t.Errorf("%d sessions and %d letters are due, want 1 and 2", len(sessions), len(outbox))
 		}
 	})
 }

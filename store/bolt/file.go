@@ -14,8 +14,8 @@ import (
 	"magpie/store"
 )
 
-// outwait is longer than Open waits for a file's lock.
-const outwait = 1500 * time.Millisecond
+// lockGrace is longer than the time for which Open waits for a file's lock.
+const lockGrace = 1500 * time.Millisecond
 
 // Snapshot writes the store as it is now, as a whole file. A write that makes the store grow waits for it.
 func (db *DB) Snapshot(to io.Writer) error { return db.view(func(t *tx) { t.copyTo(to) }) }
@@ -58,15 +58,15 @@ func InUse(path string) bool {
 	return errors.Is(inspect(path, func(*tx) {}), ErrLocked)
 }
 
-// Spooled lists the files of the spool that the letters of a store need. It must not be open.
+// Spooled lists the files of the spool that a store's outbox needs. The store must not be open.
 func Spooled(path string) (names []string, err error) {
 	err = inspect(path, func(t *tx) {
 		if t.in(outboxBucket) == nil {
 			return
 		}
-		for _, letter := range list[store.Letter](t, outboxBucket, nil, nil, nil) {
-			if letter.File != nil {
-				names = append(names, letter.File.Copy)
+		for _, message := range list[store.Letter](t, outboxBucket, nil, nil, nil) {
+			if message.File != nil {
+				names = append(names, message.File.Copy)
 			}
 		}
 	})
@@ -136,6 +136,6 @@ func Compact(path, draft string, adopt func(*os.File) error) error {
 		return err
 	}
 	// A daemon that already waits for the old file's lock must give up, or it would write to a file that is gone.
-	time.Sleep(outwait)
+	time.Sleep(lockGrace)
 	return nil
 }

@@ -23,7 +23,7 @@ const format = 1 + len(migrations)
 // migratePerCommit bounds the memory of a migration, in bytes of values.
 const migratePerCommit = 4 << 20
 
-// prepare creates the buckets of a new file, or takes an older one a commit nearer to the format. It reports whether that is reached.
+// prepare creates the buckets of a new file, or does the next part of an older one's migration.
 func (t *tx) prepare() (ready bool) {
 	found, migrating := format, false
 	if meta := t.in(metaBucket); meta != nil {

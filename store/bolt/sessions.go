@@ -106,12 +106,10 @@ func (t *tx) PruneEntries(id store.SessionID, c store.History, before time.Time)
 	t.delete(journalBucket, old...)
 }
 
-// reclaimSessions frees the sessions of a daemon that did not live to release them.
+// reclaimSessions frees the sessions that the last daemon still held when it died.
 func (t *tx) reclaimSessions() {
 	for _, id := range t.keys(heldIndex, nil) {
-		s := t.Session(store.SessionID(id))
-		s.Crashes++
-		rules.Release(t, s)
+		rules.Reclaim(t, t.Session(store.SessionID(id)), true)
 	}
 }
 

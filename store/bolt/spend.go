@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"magpie/store"
+	"magpie/store/internal/rules"
 )
 
 // HoldsSuffix, after the store's path, names the log of its holds.
@@ -25,7 +27,7 @@ type holds struct {
 	mu      sync.Mutex
 	open    map[string]store.Hold
 	path    string
-	log     *os.File // nil if it cannot be made: a full disk must not keep the store shut
+	log     *os.File // nil if it cannot be made: a full disk must not keep the store from opening
 	lines   int
 	syncDue atomic.Bool
 }
@@ -39,8 +41,7 @@ func newHolds(path string) *holds {
 
 // write logs a hold. It does not fail: on a full disk a request still runs, and is charged with its reply.
 func (h *holds) write(hold store.Hold) {
-	hold.Spend = hold.Lost
-	_ = json.NewEncoder(h.log).Encode(hold.Charge)
+	_ = json.NewEncoder(h.log).Encode(rules.LostCharge(hold))
 	h.lines++
 	if !h.syncDue.Swap(true) { // against a power cut; a kill loses nothing that was written
 		time.AfterFunc(time.Second, func() { h.syncDue.Store(false); _ = h.log.Sync() })
@@ -99,11 +100,7 @@ func (t *tx) chargeLost(path string) {
 	for _, id := range t.charged {
 		delete(lost, id)
 	}
-	for _, charge := range lost {
-		if charge.Requests > 0 {
-			t.Charge(charge)
-		}
-	}
+	rules.ChargeLost(t, maps.Values(lost))
 }
 
 // Reserve implements store.Store.

@@ -28,17 +28,17 @@ const (
 	journalBucket  bucket = "journal"  // session, conversation, position
 	earlierBucket  bucket = "earlier"  // session, conversation; those that are not current
 	outboxBucket   bucket = "outbox"   // address, sequence
-	dueIndex       bucket = "due"      // channel, time, sequence; the first letter of each address
-	jobsBucket     bucket = "jobs"     // job
-	jobsDueIndex   bucket = "jobs.due" // time, job
-	jobsOfIndex    bucket = "jobs.of"  // person or chat, time, job
+	dueIndex       bucket = "due"      // channel, time, sequence; the first message of each address
+	tasksBucket    bucket = "jobs"     // task
+	tasksDueIndex  bucket = "jobs.due" // time, task
+	tasksOfIndex   bucket = "jobs.of"  // person or chat, time, task
 	recordsBucket  bucket = "records"  // kind, scope, name
 	expiryIndex    bucket = "expiry"   // time, record
 )
 
 var buckets = [...]bucket{
 	metaBucket, sessionsBucket, readyIndex, heldIndex, inboxBucket, journalBucket, earlierBucket,
-	outboxBucket, dueIndex, jobsBucket, jobsDueIndex, jobsOfIndex, recordsBucket, expiryIndex,
+	outboxBucket, dueIndex, tasksBucket, tasksDueIndex, tasksOfIndex, recordsBucket, expiryIndex,
 }
 
 // The keys of metaBucket.
@@ -140,13 +140,13 @@ func (t *tx) sequence(b bucket, n uint64) uint64 {
 // spaces is the white space of JSON.
 const spaces = " \t\n\r"
 
-// checksum spells the CRC of an entry in white space, so that it can follow the value and leave it the same JSON.
+// checksum encodes the CRC of an entry as white space, so that the value with it is still the same JSON.
 func checksum(k key, data []byte) []byte {
-	sum, spelled := crc32.Update(crc32.ChecksumIEEE(k), crc32.IEEETable, data), make([]byte, 16)
-	for i := range spelled {
-		spelled[i] = spaces[sum>>(2*i)&3]
+	sum, encoded := crc32.Update(crc32.ChecksumIEEE(k), crc32.IEEETable, data), make([]byte, 16)
+	for i := range encoded {
+		encoded[i] = spaces[sum>>(2*i)&3]
 	}
-	return spelled
+	return encoded
 }
 
 // intact reports whether a value is JSON, and matches its checksum if it has one.

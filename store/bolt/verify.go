@@ -47,7 +47,7 @@ func (e DamageError) Unwrap() error { return ErrDamaged }
 
 func damage(format string, args ...any) error { return DamageError{fmt.Sprintf(format, args...)} }
 
-// guard runs do, and returns as an error the panic or the fault with which bbolt meets a damaged page.
+// guard runs do, and returns as an error the panic or the fault that a damaged page causes in bbolt.
 func guard(do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -106,7 +106,7 @@ func (t *tx) checkHeaders() error {
 	return nil
 }
 
-// firstPage takes the start of a transaction's copy, which is its meta page, and refuses the rest.
+// firstPage is a writer that keeps the first page of a transaction's copy, which is its meta page, and then fails.
 type firstPage []byte
 
 func (f *firstPage) Write(p []byte) (int, error) {
@@ -294,7 +294,7 @@ func (v *verifier) value(id uint64, in bucket, e element) {
 		return
 	}
 	switch in {
-	case metaBucket, sessionsBucket, inboxBucket, journalBucket, earlierBucket, outboxBucket, jobsBucket, recordsBucket:
+	case metaBucket, sessionsBucket, inboxBucket, journalBucket, earlierBucket, outboxBucket, tasksBucket, recordsBucket:
 		if !intact(e.key, e.value) {
 			v.badValue = damage("an entry of its %s, on page %d, is garbled", in, id)
 		}

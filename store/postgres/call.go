@@ -22,7 +22,7 @@ var errNoLease = errors.New("this daemon has lost touch with it, and is joining 
 // call runs try on a connection, and again after a deadlock or a broken connection. It waits for a server that is
 // away as long as wait says so and the node lasts, so callers notice only an outage that has cost them their leases.
 func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Context, *pgx.Conn) error) error {
-	n, timeout := db.node.Load(), db.patience()
+	n, timeout := db.node.Load(), db.attemptTimeout()
 	alive := n.alive()
 	if alive {
 		timeout = db.timeout
@@ -67,11 +67,11 @@ func (db *DB) run(ctx context.Context, fill func(*batch)) error {
 
 // runOwn sends a batch once, on one of the node's own connections.
 func (db *DB) runOwn(ctx context.Context, fill func(*batch)) error {
-	ctx, cancel := context.WithTimeout(ctx, db.patience())
+	ctx, cancel := context.WithTimeout(ctx, db.attemptTimeout())
 	defer cancel()
 	var b batch
 	fill(&b)
-	return db.send(ctx, db.own, &b)
+	return db.send(ctx, db.control, &b)
 }
 
 func list[T any](ctx context.Context, db *DB, read pgx.RowToFunc[T], sql string, args ...any) (values []T, err error) {

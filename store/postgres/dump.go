@@ -17,11 +17,11 @@ const itemsPerTrip = 512
 
 // bulk runs do on a connection of its own. It may take any time, but each of its batches has a timeout.
 func (db *DB) bulk(ctx context.Context, purpose string, do func(send func(*batch) error) error) error {
-	conn, hangUp, err := db.connect(ctx, purpose)
+	conn, closeConn, err := db.connect(ctx, purpose)
 	if err != nil {
 		return explain(err)
 	}
-	defer hangUp()
+	defer closeConn()
 	return do(func(b *batch) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
@@ -43,10 +43,10 @@ func (db *DB) Dump(ctx context.Context, emit func(store.Item) error) error {
 			asItem(rowToEntry, func(e *store.EntryItem) store.Item { return store.Item{Entry: e} })},
 		{`select session, seq, data from inbox order by 1, 2`,
 			asItem(rowToInput, func(input *store.Input) store.Item { return store.Item{Input: input} })},
-		{`select ` + letterColumns + ` from outbox order by address, seq`,
-			asItem(rowToLetter, func(letter *store.Letter) store.Item { return store.Item{Letter: letter} })},
+		{`select ` + outboxColumns + ` from outbox order by address, seq`,
+			asItem(rowToOutgoing, func(message *store.Letter) store.Item { return store.Item{Letter: message} })},
 		{`select data from jobs order by id`,
-			asItem(rowToJSON[store.Job], func(job *store.Job) store.Item { return store.Item{Job: job} })},
+			asItem(rowToJSON[store.Job], func(task *store.Job) store.Item { return store.Item{Job: task} })},
 		{`(select * from records order by 1, 2, 3) union all (select * from tallies order by 1, 2, 3) order by 1, 2, 3`,
 			asItem(rowToRecord, func(record *store.Record) store.Item { return store.Item{Record: record} })},
 	}

@@ -75,7 +75,7 @@ func TestWorkGoesOnAfterACopy(t *testing.T) {
 	}
 }
 
-// lossy drops letters as it loads.
+// lossy drops messages as it loads.
 type lossy struct{ store.Store }
 
 func (l lossy) Load(ctx context.Context, dump store.Dump) error {

@@ -50,7 +50,7 @@ func (db *DB) Claim(ctx context.Context, channel string, limit int) (claimed []s
 	if err := db.write(ctx, w); errors.Is(err, store.ErrLeaseLost) {
 		return nil, time.Time{}, nil // joining again wakes the caller
 	} else if err != nil {
-		if w.doubt.Receipt != 0 {
+		if *w.receipt != 0 {
 			w.node.lapse() // or it might hold sessions that nobody runs
 		}
 		return nil, time.Time{}, err
@@ -101,7 +101,7 @@ func (db *DB) Renew(ctx context.Context, leases []store.Lease) (lost []store.Lea
 	return lost, err
 }
 
-// term is one stretch of having a role. It travels in the context of the role's work.
+// term is one period in which a daemon has a role. The context of the role's work carries it.
 type term struct {
 	node *node
 	over atomic.Bool
@@ -157,7 +157,7 @@ func (db *DB) serve(ctx context.Context, n *node, role string, ticket int64, wor
 	return n.alive()
 }
 
-// resign frees a role or, failing that, ends the node that would keep it.
+// resign frees a role. If that fails it ends the node, which would otherwise keep the role.
 func (db *DB) resign(n *node, role string, ticket int64) {
 	if !n.alive() {
 		return

@@ -79,10 +79,10 @@ func TestThreeNodesKeepEachChatInOrder(t *testing.T) {
 		wg.Go(func() {
 			db.Lead(ctx, "channel", func(ctx context.Context) {
 				stage(ctx, db, store.LetterDue, func() (time.Time, error) {
-					letters, next, err := db.Due(ctx, "test", 3, nil)
-					for _, letter := range letters {
-						sent <- letter
-						err = errors.Join(err, db.Settle(ctx, store.Outcome{Letter: letter, Finished: true}))
+					outbox, next, err := db.Due(ctx, "test", 3, nil)
+					for _, outgoing := range outbox {
+						sent <- outgoing
+						err = errors.Join(err, db.Settle(ctx, store.Outcome{Letter: outgoing, Finished: true}))
 					}
 					return next, err
 				})
@@ -102,9 +102,9 @@ func TestThreeNodesKeepEachChatInOrder(t *testing.T) {
 	got := map[string]int{}
 	for range chats * each {
 		select {
-		case letter := <-sent:
-			equal(t, "the next letter", letter.Text, fmt.Sprint(got[letter.To.Chat]))
-			got[letter.To.Chat]++
+		case outgoing := <-sent:
+			equal(t, "the next letter", outgoing.Text, fmt.Sprint(got[outgoing.To.Chat]))
+			got[outgoing.To.Chat]++
 		case err := <-failed:
 			t.Fatal(err)
 		case <-time.After(2 * time.Minute):
@@ -145,7 +145,7 @@ func TestLockedRowsHoldUpNeitherChargesNorClaims(t *testing.T) {
 	db := open(t, server.URL(t)+long)
 	effects := store.Effects{Charges: charge()}
 	must(t, errors.Join(db.Apply(t.Context(), effects), arrive(t.Context(), db, 1, 0), arrive(t.Context(), db, 2, 0)))
-	must(t, pgx.BeginFunc(t.Context(), db.own, func(other pgx.Tx) error {
+	must(t, pgx.BeginFunc(t.Context(), db.control, func(other pgx.Tx) error {
 		_, err := other.Exec(t.Context(), `select from shares, sessions where sessions.id = 'test:1' for update`)
 		must(t, errors.Join(err, db.Apply(t.Context(), effects)))
 		claimed, next, err := db.Claim(t.Context(), "", 9)
@@ -207,9 +207,9 @@ func plainTurn(ctx context.Context, db *DB, channel, key string) error {
 	if err := db.Commit(ctx, claimed[0].Lease, step); err != nil {
 		return err
 	}
-	letters, _, err := db.Due(ctx, channel, 1, nil)
+	outbox, _, err := db.Due(ctx, channel, 1, nil)
 	if err != nil {
 		return err
 	}
-	return db.Settle(ctx, store.Outcome{Letter: letters[0], Finished: true})
+	return db.Settle(ctx, store.Outcome{Letter: outbox[0], Finished: true})
 }

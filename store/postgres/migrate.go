@@ -65,7 +65,7 @@ func (db *DB) migrate(ctx context.Context) error {
 func (db *DB) tryMigrate(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	t, err := db.own.Begin(bounded)
+	t, err := db.control.Begin(bounded)
 	if err != nil {
 		return err
 	}

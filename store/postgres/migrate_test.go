@@ -55,7 +55,7 @@ func TestFirstSchemaIsMigratedOnceItsNodesAreGone(t *testing.T) {
 	const entries = 2*itemsPerTrip + 1
 	url := server.URL(t) + long
 	old := toFirstSchema(t, url, time.Second, entries)
-	db := witness(open(t, url))
+	db := longConnected(open(t, url))
 	must(t, db.reap())
 	equal(t, "holds and tallies", []int{count(t, db, "holds"), count(t, db, "tallies")}, []int{0, 1})
 	spent, _, err := store.Tallies.Get(t.Context(), db, "monday", "ann")

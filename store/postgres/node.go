@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,22 +16,22 @@ import (
 	"magpie/store/internal/rules"
 )
 
-// beat is the time between renewals of the lease, and by how much a node ends before the database lets others end it.
+// beat is the time between renewals of the lease. A node gives up this much sooner than others may take over from it.
 func (db *DB) beat() time.Duration { return db.lease / 7 }
 
-// patience bounds an attempt that will be repeated, such as a renewal.
-func (db *DB) patience() time.Duration { return min(max(db.lease/3, 2*time.Second), callTimeout) }
+// attemptTimeout bounds an attempt that will be repeated, such as a renewal.
+func (db *DB) attemptTimeout() time.Duration { return min(max(db.lease/3, 2*time.Second), callTimeout) }
 
-// node is one life of a daemon in the cluster. Once it has ended, the daemon joins again as another.
+// node is a daemon's membership of the cluster. Once it has ended, the daemon joins again as a new node.
 type node struct {
 	id   int64
 	life context.Context
 	stop context.CancelCauseFunc
 
-	mu       sync.Mutex
-	deadline time.Time // by this process's monotonic clock
-	timer    *time.Timer
-	steady   time.Time // since when no renewal has failed, or zero
+	mu           sync.Mutex
+	deadline     time.Time // by this process's monotonic clock
+	timer        *time.Timer
+	healthySince time.Time // since when no renewal has failed, or zero
 }
 
 var errLapsed = errors.New("the lease was not renewed in time")
@@ -49,33 +50,33 @@ func (n *node) alive() bool {
 	return n.life.Err() == nil
 }
 
-// renewed moves the deadline or, given the zero time, notes a failure to.
+// renewed moves the deadline. The zero time means that the renewal has failed.
 func (n *node) renewed(deadline time.Time) {
 	alive := n.alive()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if !alive || deadline.IsZero() {
-		n.steady = time.Time{}
+		n.healthySince = time.Time{}
 		return
 	}
-	if n.steady.IsZero() {
-		n.steady = time.Now()
+	if n.healthySince.IsZero() {
+		n.healthySince = time.Now()
 	}
 	n.deadline = deadline
 	n.timer.Reset(time.Until(deadline))
 }
 
-// steadyFor reports whether the node has been in touch with the database for that long.
-func (n *node) steadyFor(d time.Duration) bool {
+// healthyFor reports whether the node has been in touch with the database for that long.
+func (n *node) healthyFor(d time.Duration) bool {
 	alive := n.alive()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return alive && !n.steady.IsZero() && time.Since(n.steady) >= d
+	return alive && !n.healthySince.IsZero() && time.Since(n.healthySince) >= d
 }
 
 // join makes a new node the daemon's.
 func (db *DB) join(ctx context.Context) error {
-	n := &node{id: newID(), deadline: time.Now().Add(db.lease - db.beat()), steady: time.Now()}
+	n := &node{id: newID(), deadline: time.Now().Add(db.lease - db.beat()), healthySince: time.Now()}
 	var joined []int64
 	err := db.runOwn(ctx, func(b *batch) {
 		collect(b.queue(`insert into nodes select $1, current_setting('application_name'), clock_timestamp() + $2, $4
@@ -120,7 +121,7 @@ func (db *DB) heartbeat() {
 // rejoin tries until it has succeeded or the daemon closes.
 func (db *DB) rejoin(old *node) {
 	db.pool.Reset()
-	db.own.Reset()
+	db.control.Reset()
 	hourly := rate.Sometimes{Interval: time.Hour}
 	for {
 		err := db.retire(db.life, old.id, false) // it was no turn's fault, so no crash is counted
@@ -163,15 +164,15 @@ func (db *DB) renew(n *node) error {
 	return err
 }
 
-// reap retires the nodes whose leases have run out. After an outage all have, so it
-// first leaves those that are alive the time to retire themselves, which counts no crash.
+// reap retires the nodes whose leases have run out. After an outage that is all of them,
+// so it first gives those that are still running time to retire themselves, which counts no crash.
 func (db *DB) reap() error {
 	n := db.node.Load()
 	var dead []int64
 	err := db.runOwn(db.life, func(b *batch) {
 		collect(b.queue(`select id from nodes where expires <= clock_timestamp()`), &dead, pgx.RowTo[int64])
 	})
-	if err != nil || !n.steadyFor(db.lease/2) {
+	if err != nil || !n.healthyFor(db.lease/2) {
 		return err
 	}
 	for _, id := range dead {
@@ -199,30 +200,25 @@ func (db *DB) retire(ctx context.Context, id int64, crashed bool) error {
 		return err
 	}
 	var lost []store.Charge
-	w := &write{}
+	w := &write{receipt: new(int64)}
 	w.read = func(t *tx) {
 		collect(t.queue(`delete from holds where node = $1 returning coalesce(lost, '{}')`, id), &lost, rowToJSON[store.Charge])
 	}
 	w.decide = func(t *tx) {
-		for _, charge := range lost {
-			if crashed && charge.Requests > 0 {
-				t.Charge(charge)
-			}
+		if crashed {
+			rules.ChargeLost(t, slices.Values(lost))
 		}
 		for _, session := range held {
 			if s := *t.session(session); s.node == id {
-				if crashed {
-					s.Crashes++
-				}
-				rules.Release(t, s.Session)
+				rules.Reclaim(t, s.Session, crashed)
 			}
 		}
 		t.queue(`delete from nodes where id = $1`, id)
-		t.Signal(store.EveryTopic) // it may have died between a commit and its announcement
+		t.Signal(store.EveryTopic) // it may have died between a commit and its notification
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	conn, err := db.own.Acquire(ctx)
+	conn, err := db.control.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -243,15 +239,15 @@ func (db *DB) countOthers(b *batch, count *int) {
 const (
 	// expiredPerSweep is how many rows of a table one statement deletes. A sweep that finds as many is repeated at the next beat.
 	expiredPerSweep = 4096
-	// keepReceipts is how long the receipts of a daemon that died are kept, and so the longest outage that leaves no doubt.
+	// keepReceipts is how long the receipts of a daemon that died are kept. After a longer outage a write could be made twice.
 	keepReceipts = 30 * 24 * time.Hour
 )
 
-// upkeep retires dead nodes and deletes what is over, until the daemon closes.
-func (db *DB) upkeep() {
+// maintain retires dead nodes and deletes expired rows, until the daemon closes.
+func (db *DB) maintain() {
 	hourly := rate.Sometimes{Interval: time.Hour}
 	for swept := time.Now(); store.Sleep(db.life, db.beat()); {
-		err := errors.Join(db.reap(), db.forget(db.life))
+		err := errors.Join(db.reap(), db.deleteUnneeded(db.life))
 		if err == nil && time.Since(swept) > db.lease {
 			var more bool
 			more, err = db.sweep()
@@ -259,29 +255,29 @@ func (db *DB) upkeep() {
 				swept = time.Now()
 			}
 		}
-		if err != nil && db.life.Err() == nil && db.node.Load().steadyFor(db.lease) {
+		if err != nil && db.life.Err() == nil && db.node.Load().healthyFor(db.lease) {
 			hourly.Do(func() { db.log.Warn("the store cannot be tidied", "error", explain(err)) })
 		}
 	}
 }
 
-// forget deletes this daemon's spent receipts and stray holds.
-func (db *DB) forget(ctx context.Context) error {
+// deleteUnneeded deletes the receipts and holds that this daemon no longer needs.
+func (db *DB) deleteUnneeded(ctx context.Context) error {
 	db.mu.Lock()
-	receipts, strays := db.receipts, db.strays
-	db.receipts, db.strays = nil, nil
+	receipts, orphanHolds := db.receipts, db.orphanHolds
+	db.receipts, db.orphanHolds = nil, nil
 	db.mu.Unlock()
-	if len(receipts)+len(strays) == 0 {
+	if len(receipts)+len(orphanHolds) == 0 {
 		return nil
 	}
 	err := db.runOwn(ctx, func(b *batch) {
-		b.queue(`with stray as (delete from holds where id = any($2)) delete from receipts where id = any($1)`, receipts, byteas(strays))
+		b.queue(`with stray as (delete from holds where id = any($2)) delete from receipts where id = any($1)`, receipts, byteas(orphanHolds))
 	})
 	if err != nil {
 		db.mu.Lock()
 		defer db.mu.Unlock()
 		db.receipts = append(db.receipts, receipts...)
-		db.strays = append(db.strays, strays...)
+		db.orphanHolds = append(db.orphanHolds, orphanHolds...)
 	}
 	return err
 }

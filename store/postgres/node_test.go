@@ -70,12 +70,12 @@ func expire(t *testing.T, by, of *DB) {
 	}))
 }
 
-// witness makes a node one that has long been in touch with the database.
-func witness(db *DB) *DB {
+// longConnected makes a node one that has long been in touch with the database.
+func longConnected(db *DB) *DB {
 	n := db.node.Load()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.steady = time.Now().Add(-db.lease)
+	n.healthySince = time.Now().Add(-db.lease)
 	return db
 }
 
@@ -108,7 +108,7 @@ func TestStalledNodeIsFencedAndJoinsAgain(t *testing.T) {
 	url := server.URL(t)
 	link := newLink(t, url)
 	a := open(t, link.url+long)
-	b := witness(open(t, url+long))
+	b := longConnected(open(t, url+long))
 	must(t, a.Apply(t.Context(), message("s", "hello")))
 	must(t, a.Apply(t.Context(), reply("once")))
 	hold := store.Hold{Charge: store.Charge{ID: "a", Accounts: []store.ID{"all"}, Spend: store.Spend{Input: 6}}, Limits: []store.Limit{{Account: "all", Tokens: 10}}}
@@ -118,7 +118,7 @@ func TestStalledNodeIsFencedAndJoinsAgain(t *testing.T) {
 	terms := lead(t.Context(), t, a)
 	term := await(t, "a leads", terms)
 	stale := context.WithoutCancel(term)
-	letters, _, err := a.Due(term, "test", 1, nil)
+	due, _, err := a.Due(term, "test", 1, nil)
 	must(t, err)
 
 	// a stops in the middle of a commit, with the session locked, and its own clock stands still.
@@ -141,7 +141,7 @@ func TestStalledNodeIsFencedAndJoinsAgain(t *testing.T) {
 	lost := a.Watch(t.Context(), store.LeaseLost)
 	again, _, err := a.Due(stale, "test", 1, nil)
 	equal(t, "letters for the stale leader, and the error", []any{len(again), err}, []any{0, nil})
-	fails(t, a.Settle(stale, store.Outcome{Letter: letters[0], Requeue: true}), store.ErrLeaseLost)
+	fails(t, a.Settle(stale, store.Outcome{Letter: due[0], Requeue: true}), store.ErrLeaseLost)
 	fails(t, a.Accept(stale, []store.Arrival{{Key: "1", Effects: reply("stale")}}, nil), store.ErrLeaseLost)
 	if await(t, "the stalled commit ends", late) == nil {
 		t.Error("the stalled commit was made")
@@ -152,7 +152,7 @@ func TestStalledNodeIsFencedAndJoinsAgain(t *testing.T) {
 	gone, err := a.Renew(t.Context(), []store.Lease{held.Lease})
 	equal(t, "lost leases, and the error", []any{gone, err}, []any{[]store.Lease{held.Lease}, nil})
 	outbox, err := b.Outbox(t.Context(), ann().Address)
-	equal(t, "the outbox, and the error", []any{outbox, err}, []any{letters, nil})
+	equal(t, "the outbox, and the error", []any{outbox, err}, []any{due, nil})
 
 	resign()
 	must(t, a.Apply(await(t, "a leads again", terms), message("s2", "hello")))
@@ -277,9 +277,9 @@ func TestWritesAreMadeOnceWhateverIsLost(t *testing.T) {
 		lose(func() error {
 			return db.Commit(t.Context(), claimed[0].Lease, store.Step{Journal: []store.Entry{{Text: "hi"}}, Effects: effects})
 		})
-		letters, _, err := db.Due(t.Context(), "test", 1, nil)
+		outbox, _, err := db.Due(t.Context(), "test", 1, nil)
 		must(t, err)
-		lose(func() error { return db.Settle(t.Context(), store.Outcome{Letter: letters[0], Effects: effects}) })
+		lose(func() error { return db.Settle(t.Context(), store.Outcome{Letter: outbox[0], Effects: effects}) })
 		spent, _, err := store.Tallies.Get(t.Context(), db, "monday", "all")
 		must(t, err)
 		n := round + 1
@@ -287,7 +287,7 @@ func TestWritesAreMadeOnceWhateverIsLost(t *testing.T) {
 	}
 }
 
-func TestDoubtOutlastsTheLease(t *testing.T) {
+func TestAReceiptOutlastsTheLease(t *testing.T) {
 	t.Parallel()
 	link := newLink(t, server.URL(t))
 	db := open(t, link.url+long)

@@ -1,7 +1,7 @@
 // Package postgres keeps the store in PostgreSQL, for any number of daemons.
 //
-// Each daemon is a node with one row, which it renews. Its sessions, roles and holds hang on that
-// row and end with it (node.go). A write takes its locks in one order and reads what it needs in one
+// Each daemon is a node with one row, which it renews. Its sessions, roles and holds refer to that
+// row and are freed with it (node.go). A write takes its locks in one order and reads what it needs in one
 // round trip, decides by package rules, and writes and commits in a second (tx.go). Leases go by the
 // database's clock. All other times are chosen by daemons, and go by the clock of the one that asks.
 package postgres
@@ -45,11 +45,11 @@ const (
 // DB is a store.Store.
 type DB struct {
 	pool *pgxpool.Pool
-	// own serves the heartbeat, the upkeep and the announcements, which must not wait behind callers.
-	own   *pgxpool.Pool
-	name  string
-	lease time.Duration
-	log   *slog.Logger
+	// control serves the heartbeat, the maintenance and the notifications, which must not wait behind callers.
+	control *pgxpool.Pool
+	name    string
+	lease   time.Duration
+	log     *slog.Logger
 	// timeout bounds a call, apart from its wait for a server that is away.
 	timeout time.Duration
 
@@ -60,13 +60,13 @@ type DB struct {
 	background sync.WaitGroup
 	close      sync.Once
 
-	watchers store.Watchers
-	news     atomic.Uint32 // the topics to announce
-	announce chan struct{}
+	watchers  store.Watchers
+	pending   atomic.Uint32 // the topics that are yet to be notified
+	published chan struct{}
 
-	mu       sync.Mutex
-	receipts []int64  // of writes that are known to be made
-	strays   []string // holds that may have been made, and that nobody will charge
+	mu          sync.Mutex
+	receipts    []int64  // of writes that are known to be made
+	orphanHolds []string // holds that may have been made, and that nobody will charge
 
 	statements, roundTrips atomic.Int64 // sent so far, for BenchmarkTurn
 }
@@ -76,23 +76,23 @@ var _ store.Store = (*DB)(nil)
 // Open connects to a database, brings its schema "magpie" up to date, and joins the daemons that use it.
 // Beside libpq's parameters, the URL may have pool_max_conns, and lease, a duration such as 7s.
 func Open(ctx context.Context, url string, log *slog.Logger) (*DB, error) {
-	db := &DB{name: "magpie " + rand.Text()[:12], log: log, timeout: callTimeout, announce: make(chan struct{}, 1)}
+	db := &DB{name: "magpie " + rand.Text()[:12], log: log, timeout: callTimeout, published: make(chan struct{}, 1)}
 	config, err := db.configure(url)
 	if err != nil {
 		return nil, err
 	}
 	db.life, db.stop = context.WithCancel(context.Background())
-	own := config.Copy()
-	own.MinConns, own.MinIdleConns, own.MaxConns = 0, 0, 3
+	control := config.Copy()
+	control.MinConns, control.MinIdleConns, control.MaxConns = 0, 0, 3
 	if db.pool, err = pgxpool.NewWithConfig(db.life, config); err != nil {
 		return nil, explain(err)
 	}
-	if db.own, err = pgxpool.NewWithConfig(db.life, own); err == nil {
+	if db.control, err = pgxpool.NewWithConfig(db.life, control); err == nil {
 		if err = db.migrate(ctx); err == nil {
 			err = db.join(ctx)
 		}
 		if err != nil {
-			db.own.Close()
+			db.control.Close()
 		}
 	}
 	if err != nil {
@@ -100,7 +100,7 @@ func Open(ctx context.Context, url string, log *slog.Logger) (*DB, error) {
 		db.pool.Close()
 		return nil, explain(err)
 	}
-	for _, loop := range []func(){db.heartbeat, db.upkeep, db.listen, db.spread} {
+	for _, loop := range []func(){db.heartbeat, db.maintain, db.listen, db.notifyLoop} {
 		db.background.Go(loop)
 	}
 	return db, nil
@@ -138,7 +138,7 @@ func (db *DB) configure(url string) (*pgxpool.Config, error) {
 }
 
 // connect makes a connection outside the pools, which is left alone when this node ends.
-func (db *DB) connect(ctx context.Context, purpose string) (conn *pgx.Conn, hangUp func(), err error) {
+func (db *DB) connect(ctx context.Context, purpose string) (conn *pgx.Conn, closeConn func(), err error) {
 	config := db.pool.Config().ConnConfig
 	config.RuntimeParams["application_name"] += " " + purpose
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = "10min"
@@ -158,12 +158,12 @@ func (db *DB) Close() error {
 		n := db.node.Load()
 		closePool(n.life, db.pool)
 		n.end()
-		ctx, cancel := context.WithTimeout(context.Background(), db.patience())
+		ctx, cancel := context.WithTimeout(context.Background(), db.attemptTimeout())
 		defer cancel()
-		if err := errors.Join(db.retire(ctx, n.id, !n.lapsed()), db.tell(ctx), db.forget(ctx)); err != nil {
+		if err := errors.Join(db.retire(ctx, n.id, !n.lapsed()), db.notify(ctx), db.deleteUnneeded(ctx)); err != nil {
 			db.log.Warn("the other daemons cannot be told that this one has stopped, and will wait for its lease to end", "error", explain(err))
 		}
-		closePool(ctx, db.own)
+		closePool(ctx, db.control)
 	})
 	return nil
 }

@@ -135,8 +135,6 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 		tokens = append(tokens, limit.Tokens)
 		micros = append(micros, limit.Micros)
 	}
-	lost := hold.Charge
-	lost.Spend = hold.Lost
 	err := db.run(ctx, func(b *batch) {
 		b.lock(limitLock, accounts)
 		b.queue(`with repeated as (delete from holds where id = $1) select set_config('synchronous_commit', 'off', true)`, hold.ID)
@@ -152,13 +150,13 @@ func (db *DB) Reserve(ctx context.Context, hold store.Hold) (*store.Limit, error
 			), held as (
 				insert into holds select $1, $2, $3, $4, $5, $6, $10 where not exists (select from passed)
 			) select n from passed order by n`,
-			hold.ID, n.id, hold.Day, byteas(hold.Accounts), hold.Tokens(), hold.Micros, byteas(accounts), tokens, micros, b.encode(lost)),
+			hold.ID, n.id, hold.Day, byteas(hold.Accounts), hold.Tokens(), hold.Micros, byteas(accounts), tokens, micros, b.encode(rules.LostCharge(hold))),
 			&passed, pgx.RowTo[int])
 	})
 	if err != nil {
 		db.mu.Lock()
 		defer db.mu.Unlock()
-		db.strays = append(db.strays, hold.ID)
+		db.orphanHolds = append(db.orphanHolds, hold.ID)
 	}
 	if err != nil || len(passed) == 0 {
 		return nil, err

@@ -40,12 +40,12 @@ const (
 	sessionsTable table = iota // with the inbox
 	earlierTable
 	outboxTable // only locked
-	firstLetter
-	jobsTable
+	firstOutgoing
+	tasksTable
 	recordsTable
 )
 
-// lock is what a key's stripe is computed from.
+// lock is the text that is hashed to pick the key's lock.
 func (k key) lock() string {
 	if k.table == recordsTable {
 		return fmt.Sprintf("{%s %s %s}", k.kind, k.scope, k.name)
@@ -62,9 +62,9 @@ type write struct {
 	// decide queues the changes. It runs more than once, so it must start from nothing each time.
 	decide func(*tx)
 
-	keys  map[key]bool // all that decide has used so far
-	term  *term        // of the role for which it is made, if any
-	doubt store.Doubt
+	keys    map[key]bool // all that decide has used so far
+	term    *term        // of the role for which it is made, if any
+	receipt *int64       // of an earlier attempt that may have been committed, or 0
 }
 
 // lost reports whether the right to make the write is gone.
@@ -72,16 +72,16 @@ func (w *write) lost() bool {
 	return w.term != nil && w.term.over.Load() || w.node != nil && !w.node.alive()
 }
 
-// tx is a rules.Tx for one attempt at a write. Its reads are served from what
-// the first round trip has read, as changed by the writes, which are queued for the second.
+// tx is a rules.Tx for one attempt at a write. Reads are served from memory, which the first
+// round trip has filled. Writes change that memory, and are queued for the second round trip.
 type tx struct {
 	batch
 	keys     map[key]bool
 	moreKeys bool // it has used some that were not read
 
 	sessions map[store.SessionID]*session
-	letters  map[string]store.Letter // the first of each address
-	jobs     map[string]int64        // versions
+	messages map[string]store.Letter // the first of each address
+	tasks    map[string]int64        // versions
 	records  map[key]store.Record
 
 	base, taken uint64 // of its block of numbers
@@ -92,8 +92,8 @@ func newTx(keys map[key]bool) *tx {
 	return &tx{
 		keys:     keys,
 		sessions: map[store.SessionID]*session{},
-		letters:  map[string]store.Letter{},
-		jobs:     map[string]int64{},
+		messages: map[string]store.Letter{},
+		tasks:    map[string]int64{},
 		records:  map[key]store.Record{},
 	}
 }
@@ -136,10 +136,11 @@ func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
 	return db.write(ctx, &write{decide: func(t *tx) { rules.Apply(t, effects) }})
 }
 
-// write makes a write exactly once. If the answer to its COMMIT is lost it is made again with the same receipt, which
-// waits for the first attempt to end and shows whether that was committed. Should the call's time be
-// up first, store.Insist brings the receipt to the next. Once begun, a write does not end with ctx.
+// write makes a write exactly once. Each attempt inserts a row with a random id, its receipt. If the answer to COMMIT
+// is lost, the next attempt inserts the same id, which waits for the first to end and shows whether that was committed.
+// If the call times out first, store.Insist passes the id to the next call. Once begun, a write does not end with ctx.
 func (db *DB) write(ctx context.Context, w *write) error {
+	w.receipt = store.ReceiptOf(ctx)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -147,15 +148,12 @@ func (db *DB) write(ctx context.Context, w *write) error {
 	if w.term != nil {
 		w.node = w.term.node
 	}
-	earlier := store.DoubtOf(ctx)
-	w.doubt = *earlier
-	if w.doubt.Receipt == 0 && w.lost() {
+	if *w.receipt == 0 && w.lost() {
 		return store.ErrLeaseLost
 	}
-	wait := func() bool { return ctx.Err() == nil || w.doubt.Receipt != 0 }
+	wait := func() bool { return ctx.Err() == nil || *w.receipt != 0 }
 	err := db.call(context.WithoutCancel(ctx), wait, func(ctx context.Context, conn *pgx.Conn) error { return db.transact(ctx, conn, w) })
-	*earlier = w.doubt
-	if err != nil && w.doubt.Receipt == 0 && w.lost() {
+	if err != nil && *w.receipt == 0 && w.lost() {
 		return store.ErrLeaseLost
 	}
 	return err
@@ -183,7 +181,7 @@ func (db *DB) transact(ctx context.Context, conn *pgx.Conn, w *write) error {
 func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	var (
 		t           = newTx(w.keys)
-		receipt     = cmp.Or(w.doubt.Receipt, newID())
+		receipt     = cmp.Or(*w.receipt, newID())
 		fresh, live bool
 		fence       int64
 	)
@@ -211,9 +209,9 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	if err := db.send(ctx, conn, &t.batch); err != nil {
 		return err
 	}
-	w.doubt.Receipt = 0
+	*w.receipt = 0
 	if !fresh {
-		db.made(receipt, store.EveryTopic)
+		db.committed(receipt, store.EveryTopic)
 		return nil
 	}
 	if !live {
@@ -234,15 +232,15 @@ func (db *DB) attempt(ctx context.Context, conn *pgx.Conn, w *write) error {
 	err := db.send(ctx, conn, &t.batch)
 	crash.Point()
 	if err == nil {
-		db.made(receipt, t.topics)
+		db.committed(receipt, t.topics)
 	} else if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.SeverityUnlocalized != "ERROR" {
-		w.doubt.Receipt = receipt
+		*w.receipt = receipt
 	}
 	return err
 }
 
-// made follows a commit.
-func (db *DB) made(receipt int64, topics store.Topic) {
+// committed wakes the watchers, and notes that the receipt can be deleted.
+func (db *DB) committed(receipt int64, topics store.Topic) {
 	db.publish(topics)
 	db.mu.Lock()
 	defer db.mu.Unlock()

@@ -10,64 +10,65 @@ import (
 // roleFreed is signalled when a daemon gives up a role.
 const roleFreed store.Topic = 1 << 31
 
-// Watch implements store.Store. It also signals once in each lease, in case an announcement was lost.
+// Watch implements store.Store. It also signals once in each lease, in case a notification was lost.
 func (db *DB) Watch(ctx context.Context, topic store.Topic) <-chan struct{} {
 	return db.watchers.Watch(ctx, topic)
 }
 
-// publish wakes every daemon's watchers. This one's hear of it with the rest, so that work spreads among them.
+// publish wakes every daemon's watchers. This daemon's are woken no sooner than the others', so that work spreads among them.
 //
 // NOTIFY is sent apart from the commit, for many at once: a transaction that
 // notifies holds a lock on the whole server until it is on disk, so commits would go one by one.
 func (db *DB) publish(topics store.Topic) {
 	if topics != 0 {
-		db.news.Or(uint32(topics))
-		store.Nudge(db.announce)
+		db.pending.Or(uint32(topics))
+		store.Nudge(db.published)
 	}
 }
 
-func (db *DB) spread() {
+// notifyLoop sends what publish has collected. While it cannot, it wakes this daemon's watchers itself.
+func (db *DB) notifyLoop() {
 	for {
 		select {
 		case <-db.life.Done():
 			return
-		case <-db.announce:
+		case <-db.published:
 		}
-		for db.tell(db.life) != nil && store.Sleep(db.life, db.beat()/4) {
-			db.watchers.Signal(store.Topic(db.news.Load()))
+		for db.notify(db.life) != nil && store.Sleep(db.life, db.beat()/4) {
+			db.watchers.Signal(store.Topic(db.pending.Load()))
 		}
 	}
 }
 
-func (db *DB) tell(ctx context.Context) error {
-	topics := db.news.Swap(0)
+func (db *DB) notify(ctx context.Context) error {
+	topics := db.pending.Swap(0)
 	if topics == 0 {
 		return nil
 	}
 	err := db.runOwn(ctx, func(b *batch) { b.queue(`select pg_notify('magpie', $1::bigint::text)`, topics) })
 	if err != nil {
-		db.news.Or(topics)
+		db.pending.Or(topics)
 	}
 	return err
 }
 
-// listen passes announcements on to the watchers. While it cannot, it wakes them at each beat.
+// listen passes notifications on to the watchers. While it cannot, it wakes them at each beat.
 func (db *DB) listen() {
-	for db.hear(); store.Sleep(db.life, db.beat()); db.hear() {
+	for db.listenOnce(); store.Sleep(db.life, db.beat()); db.listenOnce() {
 		db.watchers.Signal(store.EveryTopic)
 	}
 }
 
-// hear returns when its connection fails.
-func (db *DB) hear() {
-	conn, hangUp, err := db.connect(db.life, "listener")
+// listenOnce returns when its connection fails.
+func (db *DB) listenOnce() {
+	conn, closeConn, err := db.connect(db.life, "listener")
 	if err != nil {
 		return
 	}
-	defer hangUp()
+	defer closeConn()
 	for db.life.Err() == nil {
 		// Listening again shows that the connection still works.
-		ctx, cancel := context.WithTimeout(db.life, db.patience())
+		ctx, cancel := context.WithTimeout(db.life, db.attemptTimeout())
 		_, err := conn.Exec(ctx, `listen magpie`)
 		cancel()
 		if err != nil {
@@ -75,8 +76,8 @@ func (db *DB) hear() {
 		}
 		db.watchers.Signal(store.EveryTopic)
 		ctx, cancel = context.WithTimeout(db.life, db.lease)
-		for news, err := conn.WaitForNotification(ctx); err == nil; news, err = conn.WaitForNotification(ctx) {
-			topics, _ := strconv.ParseUint(news.Payload, 10, 32) // what is not ours wakes nobody
+		for notification, err := conn.WaitForNotification(ctx); err == nil; notification, err = conn.WaitForNotification(ctx) {
+			topics, _ := strconv.ParseUint(notification.Payload, 10, 32) // what is not ours wakes nobody
 			db.watchers.Signal(store.Topic(topics))
 		}
 		cancel()

@@ -136,17 +136,17 @@ func (p *player) act() {
 
 func (p *player) deliver() {
 	busy := some(p, 4, func() string { return p.origin().Address.Key() })
-	letters, next, err := p.db.Due(p.ctx, "test", 1+p.IntN(3), busy)
-	p.note("due", err, undated(letters), soon(next))
-	for _, letter := range letters {
-		p.note("apply", p.db.Apply(p.ctx, store.Effects{Reachable: some(p, 4, func() store.Address { return letter.To })}))
-		waiting, err := p.db.Outbox(p.ctx, letter.To)
+	outbox, next, err := p.db.Due(p.ctx, "test", 1+p.IntN(3), busy)
+	p.note("due", err, undated(outbox), soon(next))
+	for _, outgoing := range outbox {
+		p.note("apply", p.db.Apply(p.ctx, store.Effects{Reachable: some(p, 4, func() store.Address { return outgoing.To })}))
+		waiting, err := p.db.Outbox(p.ctx, outgoing.To)
 		p.note("outbox", err)
-		letter.Held, letter.NotBefore, letter.Done = p.IntN(4) > 0, pick(p, time.Time{}, time.Unix(1, 0)), letter.Done+1
-		if letter.Held {
-			letter.NotBefore = p.time()
+		outgoing.Held, outgoing.NotBefore, outgoing.Done = p.IntN(4) > 0, pick(p, time.Time{}, time.Unix(1, 0)), outgoing.Done+1
+		if outgoing.Held {
+			outgoing.NotBefore = p.time()
 		}
-		outcome := store.Outcome{Letter: letter, Finished: p.IntN(2) == 0, Requeue: p.IntN(3) == 0, Effects: p.effects(8)}
+		outcome := store.Outcome{Letter: outgoing, Finished: p.IntN(2) == 0, Requeue: p.IntN(3) == 0, Effects: p.effects(8)}
 		if len(waiting) > 1 {
 			outcome.Absorbed = some(p, 2, func() uint64 { return pick(p, waiting[1:]...).Seq })
 		}
@@ -156,10 +156,10 @@ func (p *player) deliver() {
 	}
 }
 
-func undated(letters []store.Letter) (all []store.Letter) {
-	for _, letter := range letters {
-		letter.Created = time.Time{}
-		all = append(all, letter)
+func undated(outbox []store.Letter) (all []store.Letter) {
+	for _, outgoing := range outbox {
+		outgoing.Created = time.Time{}
+		all = append(all, outgoing)
 	}
 	return all
 }
@@ -224,9 +224,9 @@ func (p *player) effects(rarity int) store.Effects {
 		Outbox:    some(p, 2*rarity, func() store.Letter { return p.origin().Reply(p.text()) }),
 		Reachable: some(p, 4*rarity, func() store.Address { return p.origin().Address }),
 		Jobs: some(p, 3*rarity, func() store.Job {
-			job := store.Job{ID: pick(p, "1", "10", "2\x00"), Version: p.version(), Origin: p.origin(), Next: p.time(), Paused: p.IntN(4) == 0}
-			job.Origin.Address = store.Address{Channel: pick(p, "test", "other"), Chat: pick(p, "ann", "b")}
-			return job
+			task := store.Job{ID: pick(p, "1", "10", "2\x00"), Version: p.version(), Origin: p.origin(), Next: p.time(), Paused: p.IntN(4) == 0}
+			task.Origin.Address = store.Address{Channel: pick(p, "test", "other"), Chat: pick(p, "ann", "b")}
+			return task
 		}),
 		Purges:  some(p, 10*rarity, func() store.Purge { return setting.Purge(pick[store.ID](p, "", odd)) }),
 		Records: some(p, 2*rarity, p.record),
@@ -257,12 +257,12 @@ func (p *player) look() {
 	p.note("sessions", err, ids)
 	lost, err := p.db.Renew(p.ctx, p.leases)
 	p.note("renew", err, texts(lost, func(lease store.Lease) string { return string(lease.Session) }))
-	letters, err := p.db.Outbox(p.ctx, p.origin().Address)
-	p.note("outbox", err, undated(letters))
-	jobs, next, err := p.db.DueJobs(p.ctx, p.channel(), p.IntN(3))
-	p.note("due jobs", err, append([]store.Job{}, jobs...), soon(next))
-	jobs, err = p.db.Jobs(p.ctx, p.origin().Person)
-	p.note("jobs", err, jobs)
+	outbox, err := p.db.Outbox(p.ctx, p.origin().Address)
+	p.note("outbox", err, undated(outbox))
+	tasks, next, err := p.db.DueJobs(p.ctx, p.channel(), p.IntN(3))
+	p.note("due jobs", err, append([]store.Job{}, tasks...), soon(next))
+	tasks, err = p.db.Jobs(p.ctx, p.origin().Person)
+	p.note("jobs", err, tasks)
 	backlog, err := p.db.Backlog(p.ctx)
 	p.note("backlog", err, backlog)
 	for _, kind := range list(string(setting), string(store.Tallies), "arrival") {

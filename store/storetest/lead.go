@@ -43,10 +43,10 @@ func aLeaderWritesAndReturns(r *rig) {
 	})
 	r.lead("a", func(ctx context.Context) {
 		r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Letter{origin("ann").Reply("hi")}}))
-		letters, _, err := r.db.Due(ctx, "test", 9, nil)
+		outbox, _, err := r.db.Due(ctx, "test", 9, nil)
 		r.must(err)
-		r.equal("due", texts(letters, letterText), list("hi"))
-		r.must(r.db.Settle(context.WithoutCancel(ctx), store.Outcome{Letter: letters[0], Finished: true}))
+		r.equal("due", texts(outbox, letterText), list("hi"))
+		r.must(r.db.Settle(context.WithoutCancel(ctx), store.Outcome{Letter: outbox[0], Finished: true}))
 	})
 	r.crash()
 	r.lead("a", func(context.Context) { r.equal("due", r.due(), list()) })

@@ -6,32 +6,32 @@ import (
 	"magpie/store"
 )
 
-func letterText(letter store.Letter) string { return letter.Text }
+func letterText(outgoing store.Letter) string { return outgoing.Text }
 
-func (r *rig) letters(busy ...string) []store.Letter {
+func (r *rig) outbox(busy ...string) []store.Letter {
 	r.Helper()
-	letters, _, err := r.db.Due(r.Context(), "test", 9, busy)
+	outbox, _, err := r.db.Due(r.Context(), "test", 9, busy)
 	r.must(err)
-	return letters
+	return outbox
 }
 
-func (r *rig) due(busy ...string) []string { return texts(r.letters(busy...), letterText) }
+func (r *rig) due(busy ...string) []string { return texts(r.outbox(busy...), letterText) }
 
-func lettersGoInOrder(r *rig) {
+func messagesGoInOrder(r *rig) {
 	ann, ben := origin("ann"), origin("ben")
 	elsewhere := store.Letter{To: store.PrivateChat("test2:ann"), Text: "another channel's"}
 	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("a1"), ann.Reply("a2"), ben.Reply("b1"), elsewhere}})
 	r.equal("due", r.due(), list("a1", "b1"))
 	r.equal("due beside a busy address", r.due(ann.Address.Key()), list("b1"))
 
-	first := r.letters()[0]
+	first := r.outbox()[0]
 	first.Parts, first.Done, first.NotBefore = []store.Part{{Markup: "rest"}}, 1, inAnHour()
 	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: first}))
 	r.crash()
 	r.apply(store.Effects{Reachable: []store.Address{ann.Address}})
-	letters, next, err := r.db.Due(r.Context(), "test", 9, nil)
+	outbox, next, err := r.db.Due(r.Context(), "test", 9, nil)
 	r.must(err)
-	r.equal("due while the first backs off", texts(letters, letterText), list("b1"))
+	r.equal("due while the first backs off", texts(outbox, letterText), list("b1"))
 	r.equal("next is its time", next.Equal(first.NotBefore), true)
 	waiting, err := r.db.Outbox(r.Context(), ann.Address)
 	r.must(err)
@@ -46,7 +46,7 @@ func lettersGoInOrder(r *rig) {
 	r.equal("the outcome's effect", sent, "a1")
 }
 
-func lettersAbsorbOthers(r *rig) {
+func messagesAbsorbOthers(r *rig) {
 	ann := origin("ann")
 	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("1"), ann.Reply("2"), ann.Reply("3")}})
 	waiting, err := r.db.Outbox(r.Context(), ann.Address)
@@ -59,24 +59,24 @@ func lettersAbsorbOthers(r *rig) {
 	r.equal("due", r.due(), list("3"))
 }
 
-func heldLettersWaitForTheChat(r *rig) {
+func heldMessagesWaitForTheChat(r *rig) {
 	ann := origin("ann")
 	writes := store.Effects{Reachable: []store.Address{ann.Address}}
-	hold := func(letter store.Letter) {
-		letter.Held, letter.NotBefore = true, inAnHour()
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter}))
+	hold := func(outgoing store.Letter) {
+		outgoing.Held, outgoing.NotBefore = true, inAnHour()
+		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: outgoing}))
 	}
 	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("reminder")}})
-	hold(r.letters()[0])
+	hold(r.outbox()[0])
 	r.equal("due while held", r.due(), list())
 	r.apply(writes)
 	r.equal("due once the chat has written", r.due(), list("reminder"))
 
-	attempt := r.letters()[0]
+	attempt := r.outbox()[0]
 	r.apply(writes)
 	hold(attempt)
 	r.equal("due if the chat wrote during the attempt", r.due(), list("reminder"))
-	hold(r.letters()[0])
+	hold(r.outbox()[0])
 	r.equal("due while held again", r.due(), list())
 	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("answer")}})
 	r.equal("due once another letter has come", r.due(), list("reminder"))
@@ -89,23 +89,23 @@ func heldLettersWaitForTheChat(r *rig) {
 	}
 }
 
-func job(id, person string, next time.Time) store.Job {
+func task(id, person string, next time.Time) store.Job {
 	return store.Job{ID: id, Origin: origin(person), Mode: store.Say, Next: next}
 }
 
-func jobID(job store.Job) string { return job.ID }
+func jobID(task store.Job) string { return task.ID }
 
-func (r *rig) jobs(of store.ID) []string {
+func (r *rig) tasks(of store.ID) []string {
 	r.Helper()
-	jobs, err := r.db.Jobs(r.Context(), of)
+	tasks, err := r.db.Jobs(r.Context(), of)
 	r.must(err)
-	return texts(jobs, jobID)
+	return texts(tasks, jobID)
 }
 
-func jobsFireOnce(r *rig) {
+func tasksFireOnce(r *rig) {
 	later := inAnHour()
 	r.apply(store.Effects{Jobs: []store.Job{
-		job("later", "ann", later), job("second", "ann", later.Add(-2*time.Hour)), job("first", "ann", later.Add(-3*time.Hour)),
+		task("later", "ann", later), task("second", "ann", later.Add(-2*time.Hour)), task("first", "ann", later.Add(-3*time.Hour)),
 	}})
 	r.crash()
 	due, next, err := r.db.DueJobs(r.Context(), "", 9)
@@ -114,33 +114,33 @@ func jobsFireOnce(r *rig) {
 	r.equal("next is the later job's time", next.Equal(later), true)
 
 	due[0].Next, due[1].Next = later.AddDate(500, 0, 0), time.Time{}
-	for _, job := range due {
-		fire := store.Effects{Jobs: []store.Job{job}, Outbox: []store.Letter{job.Origin.Reply(job.ID)}}
+	for _, task := range due {
+		fire := store.Effects{Jobs: []store.Job{task}, Outbox: []store.Letter{task.Origin.Reply(task.ID)}}
 		r.apply(fire)
 		r.fails(r.db.Apply(r.Context(), fire), store.ErrConflict)
 	}
 	due, _, err = r.db.DueJobs(r.Context(), "", 9)
 	r.must(err)
 	r.equal("still due", len(due), 0)
-	r.equal("left", r.jobs("test:ann"), list("later", "first"))
+	r.equal("left", r.tasks("test:ann"), list("later", "first"))
 	sent, err := r.db.Outbox(r.Context(), origin("ann").Address)
 	r.must(err)
 	r.equal("sent", texts(sent, letterText), list("first", "second"))
 }
 
-func jobsAreListed(r *rig) {
-	inGroup := job("group", "ann", inAnHour().Add(time.Hour))
+func tasksAreListed(r *rig) {
+	inGroup := task("group", "ann", inAnHour().Add(time.Hour))
 	inGroup.Origin.Address = store.Address{Channel: "test", Chat: "7", Thread: "11", Group: true}
-	r.apply(store.Effects{Jobs: []store.Job{inGroup, job("private", "ann", inAnHour()), job("other", "anne", inAnHour())}})
+	r.apply(store.Effects{Jobs: []store.Job{inGroup, task("private", "ann", inAnHour()), task("other", "anne", inAnHour())}})
 	r.fails(r.db.Apply(r.Context(), store.Effects{Jobs: []store.Job{inGroup}}), store.ErrConflict)
-	r.equal("a person's", r.jobs("test:ann"), list("private", "group"))
-	r.equal("a group's", r.jobs("test:7"), list("group"))
+	r.equal("a person's", r.tasks("test:ann"), list("private", "group"))
+	r.equal("a group's", r.tasks("test:7"), list("group"))
 
 	r.apply(store.Effects{Jobs: []store.Job{{ID: "group", Version: store.AnyVersion}}})
-	r.equal("a person's", r.jobs("test:ann"), list("private"))
-	r.equal("a group's", r.jobs("test:7"), list())
+	r.equal("a person's", r.tasks("test:ann"), list("private"))
+	r.equal("a group's", r.tasks("test:7"), list())
 
-	overdue := job("overdue", "ben", inAnHour().Add(-2*time.Hour))
+	overdue := task("overdue", "ben", inAnHour().Add(-2*time.Hour))
 	for _, paused := range []bool{true, false, true} {
 		overdue.Paused = paused
 		r.apply(store.Effects{Jobs: []store.Job{overdue}})
@@ -149,6 +149,6 @@ func jobsAreListed(r *rig) {
 		r.must(err)
 		r.equal("due unless paused", len(due) == 1, !paused)
 		r.equal("next is still to come", next.After(time.Now()), true)
-		r.equal("listed either way", r.jobs("test:ben"), list("overdue"))
+		r.equal("listed either way", r.tasks("test:ben"), list("overdue"))
 	}
 }

@@ -242,14 +242,14 @@ func interruptDiscards(r *rig) {
 }
 
 func workIsTakenByChannel(r *rig) {
-	ours := job("ours", "ann", time.Unix(2, 0))
-	theirs := job("theirs", "ann", time.Unix(1, 0))
+	ours := task("ours", "ann", time.Unix(2, 0))
+	theirs := task("theirs", "ann", time.Unix(1, 0))
 	theirs.Origin.Address.Channel = "test2"
 	r.apply(store.Effects{Jobs: []store.Job{ours, theirs}})
 	r.apply(inputs(message("test2:ann", "1"), message(theirs.Session(), "1"), message("test:ann", "1"), message(ours.Session(), "1")))
-	jobs, next, err := r.db.DueJobs(r.Context(), "test", 9)
+	tasks, next, err := r.db.DueJobs(r.Context(), "test", 9)
 	r.must(err)
-	r.equal("due, and whether more is", fmt.Sprint(texts(jobs, jobID), !next.IsZero()), "[ours] false")
+	r.equal("due, and whether more is", fmt.Sprint(texts(tasks, jobID), !next.IsZero()), "[ours] false")
 	claimed, next, err := r.db.Claim(r.Context(), "test", 9)
 	r.must(err)
 	r.equal("claimed, and whether more is due", fmt.Sprint(len(claimed), !next.IsZero()), "2 false")

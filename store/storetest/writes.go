@@ -41,17 +41,17 @@ func effectsAreAtomic(r *rig) {
 	arrival := store.Arrival{Channel: "x", Key: "1", Effects: store.Effects{
 		Inbox:   []store.Input{message("a", "hello")},
 		Outbox:  []store.Letter{origin("ann").Reply("hi")},
-		Jobs:    []store.Job{job("j", "ann", inAnHour())},
+		Jobs:    []store.Job{task("j", "ann", inAnHour())},
 		Records: []store.Record{setting.Put("", "stale", "x").If(7)},
 	}}
 	cursors := []store.Record{setting.Put("", "cursor", "1")}
 	r.fails(r.db.Accept(r.Context(), []store.Arrival{arrival}, cursors), store.ErrConflict)
 	cursor, _ := r.setting("", "cursor")
-	r.equal("what was written", fmt.Sprint(r.inbox("a"), r.due(), r.jobs("test:ann"), cursor), "[] [] []")
+	r.equal("what was written", fmt.Sprint(r.inbox("a"), r.due(), r.tasks("test:ann"), cursor), "[] [] []")
 
 	arrival.Records = nil
 	r.must(r.db.Accept(r.Context(), []store.Arrival{arrival}, cursors))
-	r.equal("what was written", fmt.Sprint(r.inbox("a"), r.due(), r.jobs("test:ann")), "[hello] [hi] [j]")
+	r.equal("what was written", fmt.Sprint(r.inbox("a"), r.due(), r.tasks("test:ann")), "[hello] [hi] [j]")
 }
 
 // Fifty chats write at once, each beside a write that fails.
@@ -113,7 +113,7 @@ func watchSignals(r *rig) {
 		store.SessionReady: inputs(message("a", "hello")),
 		store.LeaseLost:    {Interrupts: []store.Interrupt{{Session: "b"}}},
 		store.LetterDue:    {Outbox: []store.Letter{origin("ann").Reply("hi")}},
-		store.JobChanged:   {Jobs: []store.Job{job("j", "ann", inAnHour())}},
+		store.JobChanged:   {Jobs: []store.Job{task("j", "ann", inAnHour())}},
 	} {
 		first := r.db.Watch(r.Context(), topic)
 		second := r.db.Watch(r.Context(), topic)

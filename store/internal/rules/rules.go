@@ -6,6 +6,7 @@
 package rules
 
 import (
+	"iter"
 	"time"
 
 	"magpie/store"
@@ -43,18 +44,18 @@ type Tx interface {
 	// PruneEntries deletes a conversation's trimmed entries, up to the first that is not older than a time.
 	PruneEntries(id store.SessionID, conversation store.History, before time.Time)
 
-	// FirstLetter has the Seq 0 if no letter waits. It must be called before any change to the address's letters.
-	FirstLetter(store.Address) store.Letter
-	// PutLetter saves a letter under its Seq or, if that is 0, as its address's last.
-	PutLetter(store.Letter)
-	DeleteLetters(to store.Address, seqs []uint64)
-	// Reach adds one to Reached in an address's first letter, and makes that due if it is held or store.FarOff.
+	// FirstOutgoing has the Seq 0 if no outgoing message waits. It must be called before any change to the address's messages.
+	FirstOutgoing(store.Address) store.Letter
+	// PutOutgoing saves a message under its Seq or, if that is 0, as its address's last.
+	PutOutgoing(store.Letter)
+	DeleteOutgoing(to store.Address, seqs []uint64)
+	// Reach adds one to Reached in an address's first message, and makes that due if it is held or store.FarOff.
 	Reach(store.Address)
 
-	// JobVersion is 0 if there is no such job.
-	JobVersion(id string) int64
-	// PutJob saves a job as it is, or deletes it if Next is zero.
-	PutJob(store.Job)
+	// TaskVersion is 0 if there is no such task.
+	TaskVersion(id string) int64
+	// PutTask saves a task as it is, or deletes it if Next is zero.
+	PutTask(store.Job)
 
 	// Record has the version 0 if there is none. It may have expired, and may lack its Data.
 	Record(kind string, scope store.ID, name string) store.Record
@@ -86,9 +87,9 @@ func Apply(t Tx, e store.Effects) {
 	each(t, e.Deletions, deleteConversation)
 	each(t, e.Decisions, decide)
 	each(t, e.Inbox, addInput)
-	each(t, e.Outbox, addLetter)
+	each(t, e.Outbox, addOutgoing)
 	each(t, e.Reachable, Tx.Reach)
-	each(t, e.Jobs, putJob)
+	each(t, e.Jobs, putTask)
 	each(t, e.Purges, Tx.Purge)
 	each(t, e.Records, putRecord)
 	each(t, e.Charges, Tx.Charge)
@@ -100,45 +101,45 @@ func each[T any](t Tx, items []T, apply func(Tx, T)) {
 	}
 }
 
-func addLetter(t Tx, letter store.Letter) {
-	t.Reach(letter.To)
-	letter.Seq, letter.Created = 0, time.Now()
-	t.PutLetter(letter)
+func addOutgoing(t Tx, message store.Letter) {
+	t.Reach(message.To)
+	message.Seq, message.Created = 0, time.Now()
+	t.PutOutgoing(message)
 }
 
 // Settle is store.Store's Settle.
 func Settle(t Tx, outcome store.Outcome) {
-	letter, first := outcome.Letter, t.FirstLetter(outcome.Letter.To)
-	if first.Seq == 0 || first.Seq != letter.Seq {
+	message, first := outcome.Letter, t.FirstOutgoing(outcome.Letter.To)
+	if first.Seq == 0 || first.Seq != message.Seq {
 		t.Fail(store.ErrConflict)
 	}
 	gone := outcome.Absorbed
 	if outcome.Finished || outcome.Requeue {
-		gone = append([]uint64{letter.Seq}, gone...)
+		gone = append([]uint64{message.Seq}, gone...)
 	}
-	t.DeleteLetters(letter.To, gone)
+	t.DeleteOutgoing(message.To, gone)
 	switch {
 	case outcome.Finished:
 	case outcome.Requeue:
-		letter.Seq, letter.NotBefore = 0, time.Time{}
-		t.PutLetter(letter)
+		message.Seq, message.NotBefore = 0, time.Time{}
+		t.PutOutgoing(message)
 	default:
-		if letter.Held && letter.Reached != first.Reached { // the chat wrote during the attempt
-			letter.NotBefore = time.Time{}
+		if message.Held && message.Reached != first.Reached { // the chat wrote during the attempt
+			message.NotBefore = time.Time{}
 		}
-		letter.Reached = first.Reached
-		t.PutLetter(letter)
+		message.Reached = first.Reached
+		t.PutOutgoing(message)
 	}
 	Apply(t, outcome.Effects)
 }
 
-func putJob(t Tx, job store.Job) {
-	stored := t.JobVersion(job.ID)
-	if job.Version != store.AnyVersion && job.Version != stored {
+func putTask(t Tx, task store.Job) {
+	stored := t.TaskVersion(task.ID)
+	if task.Version != store.AnyVersion && task.Version != stored {
 		t.Fail(store.ErrConflict)
 	}
-	job.Version = stored + 1
-	t.PutJob(job)
+	task.Version = stored + 1
+	t.PutTask(task)
 	t.Signal(store.JobChanged)
 }
 
@@ -163,6 +164,21 @@ func tryRecord(t Tx, record store.Record) bool {
 	return true
 }
 
+// LostCharge is what a hold costs if the process that made it dies.
+func LostCharge(hold store.Hold) store.Charge {
+	hold.Spend = hold.Lost
+	return hold.Charge
+}
+
+// ChargeLost makes the LostCharges of a process that has died, other than those that count no request.
+func ChargeLost(t Tx, charges iter.Seq[store.Charge]) {
+	for charge := range charges {
+		if charge.Requests > 0 {
+			t.Charge(charge)
+		}
+	}
+}
+
 // Load saves an item of a dump as it is.
 func Load(t Tx, item store.Item) {
 	switch {
@@ -175,9 +191,9 @@ func Load(t Tx, item store.Item) {
 	case item.Input != nil:
 		t.PutInput(*item.Input)
 	case item.Letter != nil:
-		t.PutLetter(*item.Letter)
+		t.PutOutgoing(*item.Letter)
 	case item.Job != nil:
-		t.PutJob(*item.Job)
+		t.PutTask(*item.Job)
 	default:
 		t.PutRecord(*item.Record)
 	}

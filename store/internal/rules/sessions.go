@@ -45,7 +45,7 @@ func Commit(t Tx, lease store.Lease, step store.Step) {
 	case !s.HeldBy(lease):
 		t.Fail(store.ErrLeaseLost)
 	case step.Release:
-		Release(t, s)
+		release(t, s)
 	default:
 		advance(t, s, step)
 	}
@@ -67,7 +67,7 @@ func advance(t Tx, s Session, step store.Step) {
 	case s.Turn == nil && step.Discard:
 		discard(t, s.ID)
 	case s.Turn == nil || s.Turn.Parked():
-		Release(t, s)
+		release(t, s)
 	default:
 		t.PutSession(s)
 	}
@@ -86,14 +86,22 @@ func replaceTurn(t Tx, s *Session, next *store.Turn) {
 	}
 }
 
-// Release ends a session's lease, queues it if it has work, and saves it.
-func Release(t Tx, s Session) {
+// release ends a session's lease, queues it if it has work, and saves it.
+func release(t Tx, s Session) {
 	s.Token, s.Due, s.Place = 0, 0, 0
 	if at, work := dueAt(s.Turn, t.Inbox(s.ID)); work {
 		enqueue(t, s, at)
 	} else {
 		t.PutSession(s)
 	}
+}
+
+// Reclaim releases a session whose holder is gone.
+func Reclaim(t Tx, s Session, crashed bool) {
+	if crashed {
+		s.Crashes++
+	}
+	release(t, s)
 }
 
 // enqueue saves a session at the back of the queue of those that are due at a time.
@@ -157,7 +165,7 @@ func interrupt(t Tx, order store.Interrupt) {
 		openConversation(t, &s, order.Open)
 	}
 	withdraw(t, order)
-	Release(t, s)
+	release(t, s)
 }
 
 func decide(t Tx, decision store.Decision) {
@@ -169,7 +177,7 @@ func decide(t Tx, decision store.Decision) {
 	s.Turn = new(*s.Turn) // a copy, as it may be the caller's
 	s.Turn.Approval = &decision.Approval
 	t.Signal(store.LeaseLost) // a holder that woke for another reason starts over, and sees the decision
-	Release(t, s)
+	release(t, s)
 }
 
 func addInput(t Tx, input store.Input) {

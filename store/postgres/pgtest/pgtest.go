@@ -159,7 +159,7 @@ func (s *Server) create() (err error) {
 	if s.dir, err = os.MkdirTemp("", "pgtest"); err != nil {
 		return err
 	}
-	if err := s.watchOver(); err != nil {
+	if err := s.startWatchdog(); err != nil {
 		return errors.Join(err, os.Remove(s.dir))
 	}
 	if err := s.run("initdb", "--username=magpie", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"); err != nil {
@@ -173,8 +173,8 @@ func (s *Server) create() (err error) {
 	return s.control("start")
 }
 
-// watchOver hands the folder to the server's user, and starts the process that cleans up once its input closes.
-func (s *Server) watchOver() (err error) {
+// startWatchdog hands the folder to the server's user, and starts the process that cleans up once its input closes.
+func (s *Server) startWatchdog() (err error) {
 	if s.user != nil {
 		if err := os.Chown(s.dir, int(s.user.Uid), int(s.user.Gid)); err != nil {
 			return err
