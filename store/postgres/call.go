@@ -22,7 +22,7 @@ var errNoLease = errors.New("this daemon has lost touch with it, and is joining 
 // call runs try on a connection, and again after a deadlock or a broken connection. It waits for a server that is
 // away as long as wait says so and the node lasts, so callers notice only an outage that has cost them their leases.
 func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Context, *pgx.Conn) error) error {
-	n, timeout := db.node.Load(), db.patience()
+	n, timeout := db.node.Load(), db.attemptTimeout()
 	alive := n.alive()
 	if alive {
 		timeout = db.timeout
@@ -40,7 +40,7 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 		waiting = again || waiting && errors.Is(err, context.DeadlineExceeded)
 		if err == nil {
 			err = try(bounded, conn.Conn())
-			again = err != nil && conn.Conn().IsClosed() || strings.HasPrefix(sqlState(err), "40")
+			again = err != nil && conn.Conn().IsClosed() || rolledBack(err)
 			conn.Release()
 		}
 		if again && store.Sleep(bounded, retry.Delay(tries)) {
@@ -67,11 +67,11 @@ func (db *DB) run(ctx context.Context, fill func(*batch)) error {
 
 // runOwn sends a batch once, on one of the node's own connections.
 func (db *DB) runOwn(ctx context.Context, fill func(*batch)) error {
-	ctx, cancel := context.WithTimeout(ctx, db.patience())
+	ctx, cancel := context.WithTimeout(ctx, db.attemptTimeout())
 	defer cancel()
 	var b batch
 	fill(&b)
-	return db.send(ctx, db.own, &b)
+	return db.send(ctx, db.control, &b)
 }
 
 func list[T any](ctx context.Context, db *DB, read pgx.RowToFunc[T], sql string, args ...any) (values []T, err error) {
@@ -87,6 +87,9 @@ func sqlState(err error) string {
 	}
 	return ""
 }
+
+// rolledBack reports whether the server has ended a transaction that may work if it is repeated, as after a deadlock.
+func rolledBack(err error) bool { return strings.HasPrefix(sqlState(err), "40") }
 
 // explain adds what an operator can do about an error.
 func explain(err error) error {
