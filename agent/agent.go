@@ -5,9 +5,9 @@
 // Start with turn.go, which is the loop and its end. Its steps are, in order:
 //
 //	calls.go    runs the last reply's calls, with the tools of toolbox.go
-//	listen.go   takes messages from the inbox, and intake.go their files
+//	inbox.go    takes messages from the inbox, and attachments.go their files
 //	request.go  makes the request, with compact.go, models.go for fallback and meter.go for the budget
-//	reasons.go  says why there is no answer
+//	failure.go  says why there is no answer
 package agent
 
 import (
@@ -49,7 +49,7 @@ type Agent struct {
 	// Audit gets a line for each tool call, with the tool's name as its message.
 	Audit *slog.Logger
 
-	resting sync.Map // by Model, until when it is tried last
+	cooldowns sync.Map // for each Model that has failed, the time until which it is tried last
 }
 
 // Feature brings the loop's own kind of work: summarising a conversation now.
@@ -57,10 +57,10 @@ func Feature() feature.Feature {
 	return feature.Feature{Name: "compaction", Kinds: []feature.Kind{{Name: feature.CompactKind}}}
 }
 
-// Run takes a turn to its end or to a request for approval, which is always something that the person can see.
-// If it returns an error, because ctx ended or the store or the disk failed, the session is still the caller's.
+// Run takes a turn to its end or to a request for approval; the person sees a message either way. If it returns
+// an error, because ctx ended or the store or the disk failed, the caller still holds the session's lease.
 func (a *Agent) Run(ctx context.Context, work *feature.Work) error {
-	defer func() { a.pay(ctx, work.Step.Charges...) }() // a reply that was never committed has been paid for all the same
+	defer func() { a.pay(ctx, work.Step.Charges...) }() // a reply costs money even if it is never committed
 	t, err := a.newTurn(ctx, work)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (a *Agent) Run(ctx context.Context, work *feature.Work) error {
 	return t.run(ctx)
 }
 
-// Ask is a feature.Ask for a piece of work.
+// Ask gives the housekeeping model a text with instructions, at the cost of a piece of work. See feature.Ask.
 func (a *Agent) Ask(ctx context.Context, work *feature.Work, instructions, text string) (string, error) {
 	t, err := a.newTurn(ctx, work)
 	if err != nil {
@@ -86,7 +86,7 @@ func (a *Agent) Ask(ctx context.Context, work *feature.Work, instructions, text 
 }
 
 func (a *Agent) newTurn(ctx context.Context, work *feature.Work) (t *turn, err error) {
-	t = &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session)}
+	t = &turn{Agent: a, Work: work, log: a.Log.With("session", work.Lease.Session), saved: map[store.Attachment]savedFile{}}
 	t.dailyTokens, t.tokensLeft, err = a.Meter.Allowance(ctx, t.payer())
 	return t, err
 }
@@ -124,24 +124,24 @@ func (t *turn) closeWorkspace() {
 // Gauge estimates the size of a session's next request to a model.
 func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string, tools []feature.Tool) (feature.Gauge, error) {
 	journal, err := a.Store.Journal(ctx, session)
-	m := a.usual(name)
+	m := a.preferred(name)
 	if err != nil || m == nil {
 		return feature.Gauge{}, err
 	}
-	brief, cancel := context.WithTimeout(ctx, 2*time.Second) // a command does not wait for a model to load
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a command does not wait for a model to load
 	defer cancel()
-	m.Limits(brief)
-	frame := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(tools, nil).listed(journal)}
-	return feature.Gauge{Model: m.Name(), Tokens: size(frame, journal), Window: m.Window()}, nil
+	m.Limits(ctx) // which updates the window
+	base := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(tools, nil).listed(journal)}
+	return feature.Gauge{Model: m.Name(), Tokens: requestSize(base, journal), Window: m.Window()}, nil
 }
 
-// size estimates a request that holds a whole journal.
-func size(frame model.Request, journal []store.Entry) int {
-	frame.Entries = history.View(journal)
-	return int(float64(frame.Tokens()) * history.Scale(journal))
+// requestSize estimates the tokens of a request that holds a whole journal.
+func requestSize(base model.Request, journal []store.Entry) int {
+	base.Entries = history.View(journal)
+	return int(float64(base.Tokens()) * history.Scale(journal))
 }
 
-// publish tells whoever watches of something that was done for an origin.
+// publish sends an event about something that was done for an origin, with secrets hidden.
 func (a *Agent) publish(origin store.Origin, event events.Event, began time.Time, err error) {
 	event.Chat = origin.Address.Key()
 	event.Who = string(origin.Account)

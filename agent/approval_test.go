@@ -42,8 +42,8 @@ func TestCallRunsOnlyIfApprovedInTime(t *testing.T) {
 		"removed":          func(r *rig) { r.decide(true) },
 		"was denied":       func(r *rig) { r.decide(false) },
 		"wrote again":      func(r *rig) { r.write(ann, "never mind") },
-		"Nobody approved":  func(*rig) { time.Sleep(approvalLife) },
-		"not run. Ask aga": func(r *rig) { r.decide(true); time.Sleep(3 * approvalLife) },
+		"Nobody approved":  func(*rig) { time.Sleep(approvalTimeout) },
+		"not run. Ask aga": func(r *rig) { r.decide(true); time.Sleep(3 * approvalTimeout) },
 	} {
 		scenario(t, func(r *rig) {
 			runs := r.park(context.Cause)

@@ -24,15 +24,15 @@ const (
 	maxResult = 16000
 	// maxAudited is how much of a call's arguments, and of its error, the audit log keeps.
 	maxAudited = 2000
-	// approvalLife is how long a request for approval waits, and how long an approval holds beyond that.
-	approvalLife = 15 * time.Minute
+	// approvalTimeout is how long a request for approval waits, and how long after that a granted one is still valid.
+	approvalTimeout = 15 * time.Minute
 )
 
 var errUnknownOutcome = errors.New("the daemon was restarted during this call, so its outcome is unknown; check before repeating it")
 
 // runCalls runs, in order, the calls of the turn's last reply that have no result, committing each result
 // before the next call starts. So in a resumed turn, only the first of them can have been running.
-// If a call ends the turn, its letter is returned and the calls after it do not run.
+// If a call ends the turn, its answer is returned and the calls after it do not run.
 func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error) {
 	if t.Turn.Steps == 0 {
 		return nil, nil // calls without results belong to a turn that was stopped
@@ -51,24 +51,24 @@ func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error
 			return nil, err
 		}
 		_, refused := errors.AsType[refusal](err)
-		note := func(result string, failed bool) {
+		recordResult := func(result string, failed bool) {
 			entry := store.Entry{Role: store.Tool, Answers: i, Failed: failed, Refused: refused, Pictures: call.Pictures, Citations: call.Citations, Spent: call.Spent}
 			entry.Text, entry.Whole = call.Shorten(result, call.MaxResult)
 			t.record(entry)
 		}
 		if errors.Is(err, feature.ErrExpired) {
-			note(resultOf(output, err))
+			recordResult(resultOf(output, err))
 			return nil, err // nobody is there, and a model that asked again would only wait again
 		}
 		t.Turn.Call, t.Turn.Children = nil, nil
-		if err := t.Settle(ctx, call, output, err, note); err != nil || call.Answer != nil {
+		if err := t.Settle(ctx, call, output, err, recordResult); err != nil || call.Answer != nil {
 			return call.Answer, err
 		}
 	}
 	return nil, nil
 }
 
-// resultOf words what a tool has returned.
+// resultOf turns what a tool has returned into the text for the model.
 func resultOf(output string, err error) (result string, failed bool) {
 	if err != nil {
 		return marks.Failure + err.Error(), true
@@ -98,15 +98,15 @@ func (t *turn) NewCall() *feature.Call {
 }
 
 // Settle implements feature.Loop. A call that ends the turn is committed with the answer.
-func (t *turn) Settle(ctx context.Context, call *feature.Call, output string, failure error, note func(string, bool)) error {
+func (t *turn) Settle(ctx context.Context, call *feature.Call, output string, failure error, recordResult func(string, bool)) error {
 	entries, before := len(t.history), t.Turn
-	note(resultOf(output, failure))
+	recordResult(resultOf(output, failure))
 	t.queue(call.Outbox...)
 	call.Outbox = nil
 	t.Step.Add(call.Effects)
 	t.Turn.After = append(t.Turn.After, call.Afterwards...)
-	for _, job := range call.Jobs {
-		if job.Version == 0 {
+	for _, task := range call.Jobs {
+		if task.Version == 0 {
 			t.Turn.Jobs++
 		}
 	}
@@ -117,11 +117,11 @@ func (t *turn) Settle(ctx context.Context, call *feature.Call, output string, fa
 	if !errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	// What the call read has changed, as when a job fires while it is being edited. None of its effects happened.
+	// What the call read has changed, as when a task fires while it is being edited. None of its effects happened.
 	t.history = t.history[:entries]
 	t.Turn = before
 	t.Step = store.Step{}
-	note(resultOf("", errors.New("that changed meanwhile, so nothing was saved; call again")))
+	recordResult(resultOf("", errors.New("that changed meanwhile, so nothing was saved; call again")))
 	return t.Commit(ctx)
 }
 
@@ -143,7 +143,7 @@ type refusal struct{ error }
 func (t *turn) runCall(ctx context.Context, call *feature.Call, made store.Call, again bool) (string, error) {
 	how := feature.Attempt{Again: again}
 	switch {
-	case t.Turn.Call != nil: // it has begun, and sees to the approvals of its own calls
+	case t.Turn.Call != nil: // the call is being resumed, and handles the approvals of its nested calls itself
 	case t.Turn.Approval != nil:
 		how.Approver, how.Refusal = t.Unpark(ctx)
 		how.Again = false
@@ -170,7 +170,7 @@ func (t *turn) allow(made store.Call) error {
 	return nil
 }
 
-// Invoke implements feature.Loop, and writes the call to the audit log. It reads nothing of the turn that changes.
+// Invoke implements feature.Loop, and writes the call to the audit log. It reads no field of the turn that changes, so calls may run concurrently.
 func (t *turn) Invoke(ctx context.Context, call *feature.Call, made store.Call, how feature.Attempt) (result string, err error) {
 	defer func(began time.Time) {
 		if cause := recover(); cause != nil {
@@ -191,7 +191,7 @@ func (t *turn) Invoke(ctx context.Context, call *feature.Call, made store.Call, 
 	return t.runPermitted(ctx, tool, call, made.Args)
 }
 
-// runPermitted runs a tool for as long as the person has the right to it.
+// runPermitted runs a tool, and cancels it if the person loses the right to it.
 func (t *turn) runPermitted(ctx context.Context, tool feature.Tool, call *feature.Call, args string) (string, error) {
 	if t.Permit != nil {
 		var done context.CancelFunc
@@ -209,7 +209,7 @@ func (t *turn) runPermitted(ctx context.Context, tool feature.Tool, call *featur
 }
 
 func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, approver store.ID, began time.Time, err error) {
-	cut := func(text string) string {
+	clean := func(text string) string {
 		return charset.Head(redact.Credentials(charset.Head(t.Secrets.Hide(text), 2*maxAudited)), maxAudited)
 	}
 	var failure string
@@ -218,12 +218,12 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	}
 	args, failure := audit.Mask(call.Name, t.Secrets.Hide(call.Args), failure)
 	if ctx.Err() != nil {
-		// The chat's lines may have been erased already, while this call was being stopped.
+		// The chat's audit lines may have been erased while this call was being stopped, and this one must not bring data back.
 		if erased, _, _ := feature.Erased.Get(context.WithoutCancel(ctx), t.Store, "", string(origin.Address.ID())); erased.After(began) {
 			args, failure = "", ""
 		}
 	}
-	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", cut(args), "ms", time.Since(began).Milliseconds()}
+	line := []any{"who", origin.Account, "where", origin.Address.Key(), "session", t.Lease.Session, "args", clean(args), "ms", time.Since(began).Milliseconds()}
 	if origin.Person != origin.Account {
 		line = append(line, "person", origin.Person)
 	}
@@ -236,10 +236,10 @@ func (t *turn) audit(ctx context.Context, origin store.Origin, call store.Call, 
 	}
 	line = append(line, "outcome", outcome)
 	if outcome == "error" {
-		line = append(line, "error", cut(failure))
+		line = append(line, "error", clean(failure))
 	}
 	t.publish(origin, events.Event{Kind: events.Tool, Name: call.Name, Outcome: outcome, Detail: schema.Intent(call.Args)}, began, err)
-	t.Audit.Info(cut(call.Name), line...)
+	t.Audit.Info(clean(call.Name), line...)
 }
 
 // Park implements feature.Loop.
@@ -251,30 +251,30 @@ func (t *turn) Park(ctx context.Context, needed *feature.NeedsApproval) error {
 	if slices.ContainsFunc(inbox, t.Turn.SteeredBy) {
 		return feature.ErrSuperseded
 	}
-	approval := store.Approval{ID: feature.ShortID(6), Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalLife)}
+	approval := store.Approval{ID: feature.ShortID(6), Own: needed.Own, Asked: time.Now(), Expires: time.Now().Add(approvalTimeout)}
 	t.Turn.Approval = &approval
-	t.Step.Add(t.Chat.Answer(ctx, approvalLetter(t.Turn.Origin, needed, approval.ID)))
+	t.Step.Add(t.Chat.Answer(ctx, approvalRequest(t.Turn.Origin, needed, approval.ID)))
 	t.Step.Outbox = append(t.Step.Outbox, t.Turn.After...)
 	t.Turn.After = nil
 	waiting := feature.Approvals.Put(store.ID(t.Turn.Origin.Address.Key()), string(t.Lease.Session), t.Lease.Session)
-	t.Step.Records = append(t.Step.Records, waiting.For(approvalLife))
+	t.Step.Records = append(t.Step.Records, waiting.For(approvalTimeout))
 	if err := t.Commit(ctx); err != nil {
 		return err
 	}
 	return feature.ErrParked
 }
 
-func approvalLetter(origin store.Origin, needed *feature.NeedsApproval, id string) store.Letter {
-	minutes := int(approvalLife.Minutes())
-	letter := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+func approvalRequest(origin store.Origin, needed *feature.NeedsApproval, id string) store.Letter {
+	minutes := int(approvalTimeout.Minutes())
+	message := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
 	if needed.Own {
-		letter = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
+		message = origin.Say("This is my plan:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
 	}
-	letter.Buttons = []store.Button{
+	message.Buttons = []store.Button{
 		{Label: origin.Lang.F("Approve"), Text: "/approve " + id},
 		{Label: origin.Lang.F("Deny"), Text: "/deny " + id},
 	}
-	return letter
+	return message
 }
 
 // Unpark implements feature.Loop.
@@ -284,7 +284,7 @@ func (t *turn) Unpark(ctx context.Context) (approver store.ID, err error) {
 	switch late := time.Since(approval.Expires); {
 	case approval.By != "" && !approval.Granted:
 		return "", feature.ErrDenied
-	case approval.Granted && late < approvalLife:
+	case approval.Granted && late < approvalTimeout:
 		// From this commit on the call counts as started, so a crash cannot run it twice.
 		return approval.By, t.Commit(ctx)
 	case late > -time.Second: // the clock of the daemon that woke the turn may be a little ahead

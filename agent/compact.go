@@ -13,10 +13,10 @@ import (
 	"magpie/store"
 )
 
-// compacts reports whether the turn is that of /compact.
-func (t *turn) compacts() bool { return t.Kind.Name == feature.CompactKind }
+// isCompaction reports whether /compact has started the turn.
+func (t *turn) isCompaction() bool { return t.Kind.Name == feature.CompactKind }
 
-// retract takes deleted records out of the history. It comes before all that reads that, so no request or summary has them.
+// retract takes deleted records out of the history. It runs before anything reads the history, so no request or summary has them.
 func (t *turn) retract(ctx context.Context) {
 	for hooks := range t.Features.Hooks() {
 		if hooks.Retract != nil {
@@ -25,8 +25,8 @@ func (t *turn) retract(ctx context.Context) {
 	}
 }
 
-// introduce gives a conversation its profile as it begins, and again when someone has changed that by hand.
-func (t *turn) introduce(ctx context.Context) {
+// refreshProfile records the profile when a conversation begins, and again after someone has edited it.
+func (t *turn) refreshProfile(ctx context.Context) {
 	before := history.Preface(t.history)
 	if preface := t.withProfile(ctx, before, len(t.history) == 0); preface != before {
 		t.record(store.Entry{Role: store.System, Preface: &preface})
@@ -42,9 +42,9 @@ func (t *turn) withProfile(ctx context.Context, preface store.Preface, force boo
 	return preface
 }
 
-// affordable is the window to which a conversation is compacted as a turn begins. Once a fifth of the person's day is spent,
-// it leaves them a dozen more requests like the last, so a chat that the provider caches may stay longer.
-func (t *turn) affordable(fixed, window int) int {
+// affordableWindow is the window to which a conversation is compacted as a turn begins. Once a fifth of the person's daily
+// budget is spent, it is small enough for a dozen more requests. Cached tokens count for less, so a cached chat may stay longer.
+func (t *turn) affordableWindow(fixed, window int) int {
 	const requests, leastHistory = 12, 8000
 	if t.dailyTokens == 0 || t.Turn.Steps > 0 || t.tokensLeft > t.dailyTokens*4/5 {
 		return window
@@ -52,55 +52,55 @@ func (t *turn) affordable(fixed, window int) int {
 	counted := 1.0
 	for _, entry := range slices.Backward(t.history) {
 		if used := entry.Usage; used.Input > 0 {
-			counted = max(0.1, 1-float64(budget.Uncounted(used, t.usual(t.Model).Price()))/float64(used.Input))
+			counted = max(0.1, 1-float64(budget.Uncounted(used, t.preferred(t.Model).Price()))/float64(used.Input))
 			break
 		}
 	}
-	// The turn's own message is not what makes a day dear, and must not push all else out.
+	// The turn's own message gets room on top, so that a long one does not push out the whole history.
 	least := 2*fixed + leastHistory + model.Tokens(history.Last(t.history)...)
 	return min(window, max(least, int(float64(t.tokensLeft)/requests/counted)))
 }
 
 // compact shrinks the history in stages, cheapest first, as far as it needs to be.
-// What it changes is committed with the next reply. fixed is the size of the frame.
+// What it changes is committed with the next reply. fixed is the size of the base request.
 func (t *turn) compact(ctx context.Context, fixed, window int) error {
-	if fresh, losing, due := history.Thin(t.history, fixed, window); due {
+	if fresh, pruned, due := history.Prune(t.history, fixed, window); due {
 		preface := t.withProfile(ctx, history.Preface(t.history), true)
 		preface.Fresh = &fresh
 		t.record(store.Entry{Role: store.System, Preface: &preface})
-		t.archive(ctx, losing, nil)
+		t.archive(ctx, pruned, nil)
 	}
-	if count := history.Oldest(t.history, fixed, window); count > 0 {
+	if count := history.ToSummarise(t.history, fixed, window); count > 0 {
 		return t.summarise(ctx, count, window)
 	}
 	return nil
 }
 
-// summarise puts a summary in the place of the history's first entries.
+// summarise replaces the history's first count entries by a summary.
 func (t *turn) summarise(ctx context.Context, count, window int) error {
 	t.Chat.Status("⏳ " + t.Turn.Origin.Lang.F("Summarising the conversation"))
 	preface := history.Preface(t.history)
 	room := history.SummaryRoom(window)
-	// The summary's items become memories, where a password that the model has reworded would not be recognised.
-	summary, err := t.housekeep(ctx, history.Instructions(room), redact.Credentials(history.Transcript(preface.Summary, t.history[:count])))
+	// Credentials are removed first: the summary's items become memories, and a password that the model has reworded could not be recognised there.
+	summary, err := t.housekeep(ctx, history.SummaryPrompt(room), redact.Credentials(history.Transcript(preface.Summary, t.history[:count])))
 	if _, spent := errors.AsType[*budget.Exceeded](err); spent || ctx.Err() != nil {
 		return err
 	}
-	// A reply without one line of the form that was asked for is a refusal or an answer, and no summary.
-	items := history.Items(summary)
+	// A reply with no line in the requested form is not a summary, but a refusal or an answer to the transcript.
+	items := history.ParseSummary(summary)
 	if items == nil {
 		t.log.Info("no model gave a summary, so one is extracted", "error", err)
-		summary = history.Extract(preface.Summary, t.history[:count], room)
+		summary = history.ExtractSummary(preface.Summary, t.history[:count], room)
 	}
-	preface.Summary = history.Cap(summary, room)
-	t.archive(ctx, history.Leaving(t.history, count), items)
+	preface.Summary = history.Truncate(summary, room)
+	t.archive(ctx, history.ToArchive(t.history, count), items)
 	t.record(store.Entry{Role: store.System, Preface: new(t.withProfile(ctx, preface, true))})
 	t.history = t.history[count:]
 	t.Step.Trim += count
 	return nil
 }
 
-// archive hands the features what leaves a chat's window. The history of unattended work ends with it.
+// archive gives the features the entries that leave a chat's window. The history of unattended work is not kept.
 func (t *turn) archive(ctx context.Context, entries []store.Entry, items []feature.Item) {
 	if t.Kind.Unattended {
 		return
@@ -140,10 +140,10 @@ func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
 		return new(t.Turn.Origin.Say("There is nothing to summarise yet.")), nil
 	}
 	t.retract(ctx)
-	before, scale := size(t.frame(ctx), t.history), history.Scale(t.history) // the reply that gave the scale is about to go
+	before, scale := requestSize(t.baseRequest(ctx), t.history), history.Scale(t.history) // the reply that gave the scale is about to go
 	if err := t.summarise(ctx, len(t.history), t.window()); err != nil {
 		return nil, err
 	}
-	after := int(float64(size(t.frame(ctx), t.history)) * scale)
+	after := int(float64(requestSize(t.baseRequest(ctx), t.history)) * scale)
 	return new(t.Turn.Origin.Say("The conversation is summarised, from about %d tokens to %d.", before, after)), nil
 }

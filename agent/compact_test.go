@@ -56,8 +56,8 @@ func TestLongChatIsSummarisedRarelyAndLosesNothing(t *testing.T) {
 		return model.Reply{Entry: store.Entry{Role: store.Assistant, Text: "goal: plan the"}, Truncated: true}, nil
 	}
 	for name, c := range map[string]struct {
-		keeper reply
-		want   string
+		housekeeper reply
+		want        string
 	}{
 		"by a model":           {says("- **Goal:** plan the trip\nopen: book a hotel"), "book a hotel"},
 		"after a failure":      {fails(model.Unavailable), "asked: "},
@@ -70,7 +70,7 @@ func TestLongChatIsSummarisedRarelyAndLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {
 				n := r.notebook()
-				r.model.window, r.model.keeper, r.agent.Deadline = 12000, c.keeper, 2*housekeepingTimeout
+				r.model.window, r.model.housekeeper, r.agent.Deadline = 12000, c.housekeeper, 2*housekeepingTimeout
 				for i := range turns {
 					r.equal(r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("filler ", 500)), says("", "nope"), says("Noted.")), "Noted.")
 				}
@@ -160,7 +160,7 @@ func TestReportedUsageCorrectsTheEstimate(t *testing.T) {
 func TestProfileChangesOnlyWhenItMay(t *testing.T) {
 	scenario(t, func(r *rig) {
 		n := r.notebook()
-		n.profile, r.model.keeper = "Likes tea.", says("finding: the code is 7")
+		n.profile, r.model.housekeeper = "Likes tea.", says("finding: the code is 7")
 		r.turn("one", says("Yes."))
 		r.has(r.system(), "Be terse.", "Likes tea.")
 		n.profile = "Likes coffee."
@@ -203,7 +203,7 @@ func TestNotesAreReadOnceAndAreNobodysWords(t *testing.T) {
 func TestNewDuringASummaryIsFinal(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.model.window = 8000
-		r.model.keeper = func(ctx context.Context, request model.Request) (model.Reply, error) {
+		r.model.housekeeper = func(ctx context.Context, request model.Request) (model.Reply, error) {
 			r.apply(store.Effects{Interrupts: []store.Interrupt{{Session: group.Session(), Account: ann.Account, Open: store.NewConversation}}})
 			return says("goal: the old one")(ctx, request)
 		}
@@ -240,7 +240,7 @@ func TestSummariserReadsNoPassword(t *testing.T) {
 
 func TestCompactReportsBothSizesOnOneScale(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.model.keeper = says("goal: tea")
+		r.model.housekeeper = says("goal: tea")
 		r.turn(strings.Repeat("filler ", 100), costs(store.Usage{Input: 1}))
 		compact := store.Input{Session: group.Session(), Kind: store.Message, Origin: ann, Run: store.Run{Kind: feature.CompactKind}}
 		r.apply(store.Effects{Inbox: []store.Input{compact}})

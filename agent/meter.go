@@ -13,24 +13,24 @@ import (
 	"magpie/store"
 )
 
-// Service is whatever bills by the request.
+// Service is a model or another API that charges for each request.
 type Service interface {
 	Name() string
 	Price() model.Price
 }
 
-// payerKey finds, in a turn's context, who pays for what its tools and hooks ask of a service.
+// payerKey is the context key for who pays when a turn's tools and hooks use a service.
 type payerKey struct{}
 
-// unpaidKey finds the charges that the turn has yet to commit, in the context of a request that follows its last reply.
+// unpaidKey is the context key for the turn's uncommitted charges. It is set for requests that follow the turn's last reply.
 type unpaidKey struct{}
 
 func (t *turn) payer() budget.Payer {
 	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Attended(), Job: t.Turn.Run.Job}
 }
 
-// bill is the cost of one request, over all its tries.
-type bill struct {
+// billing reserves and charges the cost of one request, over all its tries.
+type billing struct {
 	*Agent
 	payer   budget.Payer
 	service Service
@@ -38,13 +38,13 @@ type bill struct {
 
 	began  time.Time   // zero until a try is let through
 	total  store.Spend // of all tries
-	served int64       // the tokens of total, but for those that were guessed of a failed try
+	served int64       // the tokens of total, except those that were only guessed for a failed try
 	last   store.Usage // of the latest
 	unpaid []store.Charge
 }
 
-// run makes the request. If that works, the caller must commit unpaid; all else has been charged.
-func (b *bill) run(ctx context.Context, request func(context.Context) error) (err error) {
+// run makes the request. If it succeeds, the caller must commit unpaid; everything else has been charged.
+func (b *billing) run(ctx context.Context, request func(context.Context) error) (err error) {
 	worked := false
 	defer func() { // also after a panic, or the hold would stay
 		if !worked {
@@ -61,7 +61,7 @@ func (b *bill) run(ctx context.Context, request func(context.Context) error) (er
 }
 
 // meter is a model.Meter.
-func (b *bill) meter(ctx context.Context, quote model.Quote, try func(maxTokens int) model.Bill) error {
+func (b *billing) meter(ctx context.Context, quote model.Quote, try func(maxTokens int) model.Bill) error {
 	b.flush(ctx)
 	quote.Prompt = int(float64(quote.Prompt) * b.scale)
 	request := budget.Request{Model: b.service.Name(), Price: b.service.Price(), Quote: quote}
@@ -69,7 +69,7 @@ func (b *bill) meter(ctx context.Context, quote model.Quote, try func(maxTokens 
 	if err != nil {
 		return err
 	}
-	b.unpaid = []store.Charge{{ID: held.ID}} // which only ends the hold
+	b.unpaid = []store.Charge{{ID: held.ID}} // an empty charge only releases the hold
 	if b.began.IsZero() {
 		b.began = time.Now()
 		b.publish(b.payer.Origin, events.Event{Kind: events.Model, Name: request.Model, Outcome: "started"}, b.began, nil)
@@ -90,12 +90,12 @@ func (b *bill) meter(ctx context.Context, quote model.Quote, try func(maxTokens 
 	return nil
 }
 
-func (b *bill) flush(ctx context.Context) {
+func (b *billing) flush(ctx context.Context) {
 	b.pay(ctx, b.unpaid...)
 	b.unpaid = nil
 }
 
-// pay commits charges that ride on nothing else.
+// pay commits charges in a transaction of their own.
 func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 	if len(charges) > 0 {
 		_ = store.Insist(ctx, a.Log, func(ctx context.Context) error { return a.Store.Apply(ctx, store.Effects{Charges: charges}) })
@@ -105,7 +105,7 @@ func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 // complete asks one model within the budget, and returns the reply's charges for the caller to commit.
 // scale corrects the estimate of the request's size.
 func (t *turn) complete(ctx context.Context, m Model, request model.Request, scale float64) (reply model.Reply, charges []store.Charge, err error) {
-	b := &bill{Agent: t.Agent, payer: t.payer(), service: m, scale: scale}
+	b := &billing{Agent: t.Agent, payer: t.payer(), service: m, scale: scale}
 	err = b.run(ctx, func(ctx context.Context) (err error) {
 		reply, err = m.Complete(ctx, request)
 		return err
@@ -125,12 +125,12 @@ func smallerMayFit(err error) bool {
 // Charge makes a request to a service within the budget of the turn that ctx belongs to.
 // The request must make each try through model.Metered, as a model.Client does.
 func (a *Agent) Charge(ctx context.Context, service Service, request func(context.Context) error) error {
-	if unpaid, ok := ctx.Value(unpaidKey{}).(*[]store.Charge); ok { // or the request could wait for its own turn's hold
+	if unpaid, ok := ctx.Value(unpaidKey{}).(*[]store.Charge); ok { // otherwise the request could wait for its own turn's hold
 		a.pay(ctx, *unpaid...)
 		*unpaid = nil
 	}
 	payer, _ := ctx.Value(payerKey{}).(budget.Payer)
-	b := &bill{Agent: a, payer: payer, service: service, scale: 1}
+	b := &billing{Agent: a, payer: payer, service: service, scale: 1}
 	defer b.flush(ctx)
 	return b.run(ctx, request)
 }

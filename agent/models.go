@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// A model that has failed is tried last for a while: a short one if it may recover by itself.
-	shortRest = 2 * time.Minute
-	longRest  = 15 * time.Minute
+	// A model that has failed is tried last during a cooldown, which is short if it may recover by itself.
+	shortCooldown = 2 * time.Minute
+	longCooldown  = 15 * time.Minute
 	// housekeepingTimeout is how long one model may take over a summary or the like, unless its server is known to be slower.
 	housekeepingTimeout = 2 * time.Minute
 )
 
-// outages holds, by a model's name and the kind of failure, what the owners have been told within a day.
+// outages records the failures that the owners were told of in the last day, by the model's name and the kind of failure.
 const outages = store.Kind[bool]("outage")
 
 // Model is what a turn needs of a model.Client.
@@ -33,22 +33,22 @@ type Model interface {
 	Complete(context.Context, model.Request) (model.Reply, error)
 }
 
-// usual is the model of that name, or else the first, or nil if there is none.
-func (a *Agent) usual(name string) Model {
+// preferred returns the model with a name, or else the first, or nil if there is none.
+func (a *Agent) preferred(name string) Model {
 	if len(a.Models) == 0 {
 		return nil
 	}
 	return a.Models[max(0, slices.IndexFunc(a.Models, func(m Model) bool { return m.Name() == name }))]
 }
 
-// inOrder lists the models to try: the usual one first, and those that rest last.
-func (a *Agent) inOrder(usual Model) []Model {
+// inOrder lists the models to try: the preferred one first, and those in a cooldown last.
+func (a *Agent) inOrder(preferred Model) []Model {
 	rank := func(m Model) int {
-		until, failed := a.resting.Load(m)
+		until, failed := a.cooldowns.Load(m)
 		switch {
 		case failed && time.Now().Before(until.(time.Time)):
 			return 2
-		case m != usual:
+		case m != preferred:
 			return 1
 		}
 		return 0
@@ -56,46 +56,45 @@ func (a *Agent) inOrder(usual Model) []Model {
 	return slices.SortedStableFunc(slices.Values(a.Models), func(x, y Model) int { return rank(x) - rank(y) })
 }
 
-// fallBack returns the first reply that try gets of a model. If there is none, the error is the usual model's,
-// or a content filter's: what that has refused must be set aside, or it would be refused in every later turn.
-func (t *turn) fallBack(ctx context.Context, usual Model, try func(Model) (model.Reply, error)) (model.Reply, error) {
-	var filtered, ofUsual error
-	for _, m := range t.inOrder(usual) {
+// fallBack tries the models in order, and returns the first reply. If all fail, it returns the preferred model's error,
+// unless one is a content filter's: the turn must then be withdrawn, or the filter would refuse every later turn too.
+func (t *turn) fallBack(ctx context.Context, preferred Model, try func(Model) (model.Reply, error)) (model.Reply, error) {
+	var filterErr, preferredErr error
+	for _, m := range t.inOrder(preferred) {
 		reply, err := try(m)
 		if err == nil {
-			t.resting.Delete(m)
+			t.cooldowns.Delete(m)
 			return reply, nil
 		}
 		refusal, fromModel := errors.AsType[*model.Error](err)
 		if !fromModel || ctx.Err() != nil {
 			return reply, err
 		}
-		t.rest(ctx, m, refusal)
+		t.coolDown(ctx, m, refusal)
 		if refusal.Kind == model.Filtered {
-			filtered = err
-		} else if m == usual {
-			ofUsual = err
+			filterErr = err
+		} else if m == preferred {
+			preferredErr = err
 		}
 	}
-	return model.Reply{}, cmp.Or(filtered, ofUsual, errNoModel)
+	return model.Reply{}, cmp.Or[error](filterErr, preferredErr, errNoModel)
 }
 
-// rest sets a model aside, unless the request was at fault, and tells the owners what they would not learn otherwise.
-func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
-	spare, pause := len(t.Models) > 1, longRest
-	if spare {
+// coolDown starts a model's cooldown, unless the request was at fault, and tells the owners if they would not find out otherwise.
+func (t *turn) coolDown(ctx context.Context, m Model, refusal *model.Error) {
+	hasFallback, cooldown := len(t.Models) > 1, longCooldown
+	if hasFallback {
 		t.Log.Warn("a model failed", "model", m.Name(), "error", refusal)
 	}
 	switch kind := refusal.Kind; {
 	case kind == model.Overflow, kind == model.Filtered, kind == model.Invalid, kind == model.BadCall:
 		return
 	case kind.Transient(), kind == model.OverRate:
-		pause = shortRest
+		cooldown = shortCooldown
 	}
-	t.resting.Store(m, time.Now().Add(pause))
-	// With no spare the chat hears of the failure. That is enough if it is an owner's, or if the failure may pass.
-	heard := !spare && (t.Owner || refusal.Kind.Transient())
-	if heard {
+	t.cooldowns.Store(m, time.Now().Add(cooldown))
+	// Without a fallback, the chat is told of the failure. That is enough if an owner has asked, or if the failure is transient.
+	if !hasFallback && (t.Owner || refusal.Kind.Transient()) {
 		return
 	}
 	if err := t.tellOwners(ctx, m, refusal); err != nil && !errors.Is(err, store.ErrConflict) {
@@ -103,7 +102,7 @@ func (t *turn) rest(ctx context.Context, m Model, refusal *model.Error) {
 	}
 }
 
-// tellOwners fails with store.ErrConflict if they have been told within a day.
+// tellOwners reports a model's failure to the owners. It returns store.ErrConflict if they were told in the last day.
 func (t *turn) tellOwners(ctx context.Context, m Model, refusal *model.Error) error {
 	owners, err := t.Chat.Owners(ctx)
 	if err != nil {
@@ -112,24 +111,25 @@ func (t *turn) tellOwners(ctx context.Context, m Model, refusal *model.Error) er
 	once := outages.Put("", m.Name()+"/"+string(refusal.Kind), true).If(0).For(24 * time.Hour)
 	told := store.Effects{Records: []store.Record{once}}
 	for _, owner := range owners {
-		letter := owner.Say("The model %s has failed: %s", m.Name(), t.Secrets.Hide(strings.TrimPrefix(refusal.Error(), "model: ")))
+		message := owner.Say("The model %s has failed: %s", m.Name(), t.Secrets.Hide(strings.TrimPrefix(refusal.Error(), "model: ")))
 		if len(t.Models) > 1 {
-			letter.Text += "\n" + owner.Lang.F("The other models answer until it works again.")
+			message.Text += "\n" + owner.Lang.F("The other models answer until it works again.")
 		}
-		told.Outbox = append(told.Outbox, letter)
+		told.Outbox = append(told.Outbox, message)
 	}
 	return t.Store.Apply(ctx, told)
 }
 
-// housekeep asks for a summary or the like. It prefers the cheap model, and leaves out the middle of a text that a model or the budget has no room for.
+// housekeep asks for a summary or the like, preferably from the housekeeping model.
+// If the text is too large for the model or the budget, its middle is left out.
 func (t *turn) housekeep(ctx context.Context, instructions, text string) (string, error) {
 	text = t.Secrets.Hide(text)
-	reply, err := t.fallBack(ctx, t.usual(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
+	reply, err := t.fallBack(ctx, t.preferred(cmp.Or(t.Housekeeper, t.Model)), func(m Model) (model.Reply, error) {
 		timeout := max(housekeepingTimeout, min(m.Limits(ctx).Silence, t.Deadline/2))
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		for room := min(t.span(m)/2, model.TextTokens(text)); ; room /= 2 {
-			request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: within(text, room)}}}
+		for room := min(t.usableWindow(m)/2, model.TextTokens(text)); ; room /= 2 {
+			request := model.Request{System: instructions, Entries: []store.Entry{{Role: store.User, Text: elideMiddle(text, room)}}}
 			reply, charges, err := t.complete(bounded, m, request, 1)
 			if !smallerMayFit(err) || room < minRoom {
 				t.pay(ctx, charges...)
@@ -146,8 +146,8 @@ func (t *turn) housekeep(ctx context.Context, instructions, text string) (string
 	return t.Secrets.Hide(reply.Text), err
 }
 
-// within leaves out the middle of a text so that it has about that many tokens at most.
-func within(text string, tokens int) string {
+// elideMiddle leaves out the middle of a text so that it has about that many tokens at most.
+func elideMiddle(text string, tokens int) string {
 	size := model.TextTokens(text)
 	if size <= tokens {
 		return text

@@ -42,20 +42,20 @@ func TestFallbackGetsARequestThatFitsItAndTheHistoryStays(t *testing.T) {
 		}
 		r.equal(r.turn("go", fails(model.NoCredit)), "From the spare.")
 		r.equal(r.model.requests[10].Tokens() > 90000 && spare.requests[0].Tokens() < spare.window*3/4, true)
-		time.Sleep(longRest)
+		time.Sleep(longCooldown)
 		r.turn("go", says("Back."))
 		r.has(r.model.last(), "message 0")
 	})
 }
 
-func TestFailedModelRestsAndTheOwnerIsToldOnce(t *testing.T) {
+func TestFailedModelCoolsDownAndTheOwnerIsToldOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
 		spare := r.spare(64000)
 		r.owners = func(context.Context) ([]store.Origin, error) { return []store.Origin{ben}, nil }
 		r.has(r.turn("go", fails(model.Unavailable)), "The model script has failed: server error", "|From the spare.")
 		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
 		r.equal(len(r.model.requests), 1)
-		time.Sleep(shortRest)
+		time.Sleep(shortCooldown)
 		r.equal(r.turn("go", fails(model.Unavailable)), "From the spare.")
 		r.equal(len(r.model.requests), 2)
 
@@ -73,7 +73,7 @@ func TestChatAndHousekeepingChooseTheirModels(t *testing.T) {
 		r.chosen = "gone"
 		r.equal(r.turn("go", says("From the first.")), "From the first.")
 
-		r.agent.Housekeeper, spare.keeper = "spare", says("kept")
+		r.agent.Housekeeper, spare.housekeeper = "spare", says("kept")
 		answer, err := r.agent.Ask(r.Context(), r.work(store.Lease{}, store.Turn{Origin: ann}), "Tidy.", strings.Repeat("mess ", 9000))
 		r.must(err)
 		r.equal(answer, "kept")
@@ -155,7 +155,7 @@ func TestWhatAFallbackFiltersIsSetAside(t *testing.T) {
 
 func TestARequestWhoseWorstCaseDoesNotFitIsMadeSmaller(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.model.keeper = says("goal: go on")
+		r.model.housekeeper = says("goal: go on")
 		for i := range 10 {
 			r.turn(fmt.Sprintf("message %d %s", i, strings.Repeat("字", 1500)), costs(store.Usage{Input: 1}))
 		}
@@ -246,18 +246,18 @@ func TestOnlyAnOwnersOwnTurnsAreAttended(t *testing.T) {
 	}
 }
 
-func TestAnUncachedChatIsCompactedBeforeItEatsTheDay(t *testing.T) {
+func TestAnUncachedChatIsCompactedBeforeItUsesUpTheBudget(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 128_000, says("goal: go on"), 500_000
+		r.model.window, r.model.housekeeper, r.agent.Meter.Member.Tokens = 128_000, says("goal: go on"), 500_000
 		for range 60 { // without that, 45 fit
 			r.equal(r.turn(strings.Repeat("字", 450), says("Noted.")), "Noted.")
 		}
 	})
 }
 
-func TestAChatNeverOutgrowsAMembersDay(t *testing.T) {
+func TestAChatNeverOutgrowsAMembersDailyBudget(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.model.window, r.model.keeper, r.agent.Meter.Member.Tokens = 1_000_000, says("goal: go on"), 128_000
+		r.model.window, r.model.housekeeper, r.agent.Meter.Member.Tokens = 1_000_000, says("goal: go on"), 128_000
 		for range 14 {
 			r.equal(r.turn(strings.Repeat("字", 10_000), says("Noted.")), "Noted.")
 			time.Sleep(24 * time.Hour)

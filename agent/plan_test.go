@@ -202,7 +202,7 @@ func TestStepWaitsForAToolThatIsStillStarting(t *testing.T) {
 	})
 }
 
-func TestJobsAreCountedAcrossATurnsCallsAndPlans(t *testing.T) {
+func TestTasksAreCountedAcrossATurnsCallsAndPlans(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var seen []int
 		r.tool("remind", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {

@@ -151,7 +151,7 @@ func TestQueuedRoutineCancelsNoApproval(t *testing.T) {
 	})
 }
 
-func TestHandOverIsAFailureOfTheJob(t *testing.T) {
+func TestHandOverIsAFailureOfTheTask(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.saveRoutine(step("gone", ""))
 		r.equal(r.task("daily", store.Run{Kind: "job.routine", Job: "a"}, says("I took over.")), "I took over.")
@@ -161,7 +161,7 @@ func TestHandOverIsAFailureOfTheJob(t *testing.T) {
 	})
 }
 
-// The terminal tells a background subagent's report from a job's by this.
+// The terminal tells a background subagent's report from a task's by this.
 func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
 	for kind, want := range map[string]store.ID{"background": ann.Account, "job.do": ""} {
 		scenario(t, func(r *rig) {
@@ -169,9 +169,9 @@ func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
 			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/task/1", Kind: store.Task, Origin: ann, Text: "count", Run: run}}})
 			r.model.replies = []reply{says("Three.")}
 			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "count", Run: run}))
-			letters, err := r.db.Outbox(r.Context(), group)
+			messages, err := r.db.Outbox(r.Context(), group)
 			r.must(err)
-			r.equal([]string{string(letters[0].Asker), letters[0].ReplyTo}, []string{string(want), ""})
+			r.equal([]string{string(messages[0].Asker), messages[0].ReplyTo}, []string{string(want), ""})
 		})
 	}
 }

@@ -46,9 +46,9 @@ type scripted struct {
 	price    model.Price
 	// worstRatio times a prompt's estimate is its worst case.
 	worstRatio int
-	// keeper answers housekeeping requests, which are counted in chores. Without it they fail.
-	keeper reply
-	chores []model.Request
+	// housekeeper answers housekeeping requests, which are counted in chores. Without it they fail.
+	housekeeper reply
+	chores      []model.Request
 }
 
 type reply func(context.Context, model.Request) (model.Reply, error)
@@ -78,10 +78,10 @@ func (s *scripted) Complete(ctx context.Context, r model.Request) (reply model.R
 
 func (s *scripted) answer(ctx context.Context, r model.Request) (model.Reply, error) {
 	if !strings.HasPrefix(r.System, systemPrompt) {
-		if s.chores = append(s.chores, r); s.keeper == nil {
+		if s.chores = append(s.chores, r); s.housekeeper == nil {
 			return fails(model.Invalid)(ctx, r)
 		}
-		return s.keeper(ctx, r)
+		return s.housekeeper(ctx, r)
 	}
 	s.requests = append(s.requests, r)
 	next := s.replies[0]
@@ -189,8 +189,8 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 }
 
 func (r *rig) work(lease store.Lease, turn store.Turn) *feature.Work {
-	jobs := &scheduler.Scheduler{Store: r.db, Zone: time.UTC, Log: r.agent.Log}
-	kinds := feature.Feature{Kinds: slices.Concat(jobs.Feature().Kinds, routines.Feature(r.agent.Workspaces, time.UTC).Kinds)}
+	tasks := &scheduler.Scheduler{Store: r.db, Zone: time.UTC, Log: r.agent.Log}
+	kinds := feature.Feature{Kinds: slices.Concat(tasks.Feature().Kinds, routines.Feature(r.agent.Workspaces, time.UTC).Kinds)}
 	guard := r.guard.Feature()
 	guard.Hooks.After = nil // nobody would do its chores
 	features := feature.Set{r.own, Feature(), kinds, guard, plan.Feature(), delegate.Feature(r.db)}
@@ -229,12 +229,12 @@ func (r *rig) resume(replies ...reply) string {
 }
 
 func (r *rig) delivered() string {
-	letters, err := r.db.Outbox(r.Context(), group)
+	messages, err := r.db.Outbox(r.Context(), group)
 	r.must(err)
 	var texts []string
-	for _, letter := range letters {
-		texts = append(texts, letter.Text)
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter, Finished: true}))
+	for _, message := range messages {
+		texts = append(texts, message.Text)
+		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: message, Finished: true}))
 	}
 	return strings.Join(texts, "|")
 }
@@ -272,11 +272,11 @@ func (r *rig) Rationed() bool     { return r.rationed }
 func (r *rig) Text(string)        {}
 func (r *rig) Status(line string) { r.statuses = append(r.statuses, line) }
 
-func (r *rig) Answer(ctx context.Context, letter store.Letter) store.Effects {
+func (r *rig) Answer(ctx context.Context, message store.Letter) store.Effects {
 	if r.speak != nil {
 		r.speak(ctx)
 	}
-	return store.Effects{Outbox: []store.Letter{letter}}
+	return store.Effects{Outbox: []store.Letter{message}}
 }
 
 func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reader) error) error {

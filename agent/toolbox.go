@@ -24,7 +24,8 @@ const maxMenu = 600
 // toolbox is the tools that one turn may call.
 type toolbox []feature.Tool
 
-// toolbox gathers the turn's tools as they are now, once the one that is called, if any, has started. A built-in name cannot be taken.
+// toolbox gathers the turn's current tools. If called names one that is still starting, it waits for it.
+// A tool from a hook cannot take the name of a built-in one.
 func (t *turn) toolbox(ctx context.Context, called string) toolbox {
 	all := append(t.Features.Tools(), t.Kind.Tools...)
 	for hooks := range t.hooks() {
@@ -55,7 +56,7 @@ func newToolbox(all []feature.Tool, off []feature.Group) toolbox {
 	return append(box, feature.NewTool(feature.LoadTools, "Get more tools by their names: "+menu+".", feature.ReadOnly, box.load).Alone())
 }
 
-// load only checks the names: the call in the history is what makes them listed.
+// load searches the on-demand tools, or checks the names to load. It changes nothing: listed finds its call in the history.
 func (box toolbox) load(_ context.Context, call *feature.Call, args loadArgs) (string, error) {
 	if len(args.Names) == 0 {
 		return cmp.Or(box.menu(args.Query, call.MaxResult), "No tool has any of those words; without a query, all are listed."), nil

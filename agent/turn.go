@@ -25,17 +25,17 @@ type turn struct {
 	*Agent
 	*feature.Work
 	files *workspace.Workspace           // nil until openWorkspace
-	saved map[store.Attachment]savedFile // of the inputs that listen is taking
+	saved map[store.Attachment]savedFile // the attachments of the inputs that readInbox is taking
 	log   *slog.Logger
 
 	prompt string // the system prompt, without the profile
-	// dailyTokens is the person's own limit, or 0 for none, and tokensLeft what was left of it when the turn was taken up.
+	// dailyTokens is the person's own limit, or 0 for none, and tokensLeft what was left of it when this run began.
 	dailyTokens, tokensLeft int64
 
 	history []store.Entry // the journal, and the Step's entries after it
 }
 
-// hooks yields those that are on for this turn.
+// hooks yields the hooks of the features that are on for this turn.
 func (t *turn) hooks() iter.Seq[*feature.Hooks] { return t.Features.Hooks(t.Off...) }
 
 // run takes the turn to its end, or leaves it parked in the store. While the disk
@@ -56,7 +56,7 @@ func (t *turn) run(ctx context.Context) error {
 	}
 }
 
-// runOnce is one attempt of run's, with a deadline of its own.
+// runOnce is one attempt at the turn, with its own deadline.
 func (t *turn) runOnce(ctx context.Context) error {
 	t.Turn.Waits = time.Time{}
 	working, cancel := context.WithTimeoutCause(ctx, t.Deadline, errDeadline)
@@ -83,9 +83,9 @@ func (t *turn) runOnce(ctx context.Context) error {
 }
 
 // loop returns the answer. A message is journaled only together with the reply to it:
-// until then it is safe in the inbox, and a plain turn needs just the one commit.
+// until then it is safe in the inbox, and a turn without calls needs only one commit.
 func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
-	if t.compacts() {
+	if t.isCompaction() {
 		return t.compactNow(ctx)
 	}
 	for resumed := t.Turn.Steps > 0; ; resumed = false {
@@ -102,12 +102,12 @@ func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
 	}
 }
 
-// next records the turn's next reply, and returns the answer if that is its last.
+// next records the turn's next reply. If that is the last one, it returns the answer.
 // The reply is the model's, unless the turn's kind makes it.
 func (t *turn) next(ctx context.Context) (*store.Letter, error) {
 	begins := t.Turn.Steps == 0
 	if begins {
-		if err := t.listen(ctx); err != nil {
+		if err := t.readInbox(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +115,7 @@ func (t *turn) next(ctx context.Context) (*store.Letter, error) {
 		return answer, err
 	}
 	if !begins {
-		if err := t.listen(ctx); err != nil {
+		if err := t.readInbox(ctx); err != nil {
 			return nil, err
 		}
 		if err := t.review(ctx); err != nil {
@@ -147,7 +147,7 @@ func (t *turn) replyWithoutModel() (answer *store.Letter, replied bool, err erro
 	entry, err := t.Kind.Reply(t.NewCall())
 	switch {
 	case err != nil:
-		return nil, false, plainError{err}
+		return nil, false, showError(err)
 	case entry.Role == store.User:
 		t.record(entry)
 	case entry.Role == store.Assistant:
@@ -161,8 +161,8 @@ func (t *turn) replyWithoutModel() (answer *store.Letter, replied bool, err erro
 
 // review lets the features steer the turn between a step's results and the next request.
 func (t *turn) review(ctx context.Context) error {
-	frame := t.frame(ctx)
-	used := size(frame, t.history)
+	base := t.baseRequest(ctx)
+	used := requestSize(base, t.history)
 	for hooks := range t.hooks() {
 		if hooks.Review == nil {
 			continue
@@ -174,10 +174,10 @@ func (t *turn) review(ctx context.Context) error {
 		}
 		t.record(verdict.Entry())
 		if !verdict.Stop.IsZero() {
-			return stuck{verdict.Stop}
+			return &turnError{cause: "the guard stopped the turn", reason: verdict.Stop, stuck: true}
 		}
 		if verdict.Compress { // as if the window were nearly full
-			if err := t.compact(ctx, frame.Tokens(), min(t.window(), used*4/3)); err != nil {
+			if err := t.compact(ctx, base.Tokens(), min(t.window(), used*4/3)); err != nil {
 				return err
 			}
 		}
@@ -185,7 +185,7 @@ func (t *turn) review(ctx context.Context) error {
 	return nil
 }
 
-// unfinished reports whether a turn that has given an answer must go on: it has mail, or its kind sends it back.
+// unfinished reports whether a turn that has given an answer must go on: it has mail, or its kind rejects the answer.
 func (t *turn) unfinished(ctx context.Context, answer string) (bool, error) {
 	if t.Kind.Subagent {
 		inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
@@ -198,7 +198,7 @@ func (t *turn) unfinished(ctx context.Context, answer string) (bool, error) {
 	}
 	notes, err := t.Kind.Verify(t.Work, answer)
 	if err != nil {
-		return false, plainError{err}
+		return false, showError(err)
 	}
 	if notes != "" {
 		t.record(store.Entry{Role: store.User, Notes: notes})
@@ -222,22 +222,22 @@ func (t *turn) record(entry store.Entry) {
 	t.Step.Journal = append(t.Step.Journal, entry)
 }
 
-// queue adds letters to the next commit or, where replies are rationed, to the one that sends the answer.
-func (t *turn) queue(letters ...store.Letter) {
+// queue adds outgoing messages to the next commit or, where replies are rationed, to the commit that sends the answer.
+func (t *turn) queue(messages ...store.Letter) {
 	if t.Chat.Rationed() {
-		t.Turn.After = append(t.Turn.After, letters...)
+		t.Turn.After = append(t.Turn.After, messages...)
 	} else {
-		t.Step.Outbox = append(t.Step.Outbox, letters...)
+		t.Step.Outbox = append(t.Step.Outbox, messages...)
 	}
 }
 
-// answer is the letter for a reply that calls no tool. A model that said it all
-// beside its last calls often adds nothing, and then those words are the answer.
+// answer returns the outgoing message for a reply that calls no tool. A model that wrote its answer
+// together with its last calls often ends with an empty reply, and then that earlier text is the answer.
 func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
 	if t.Kind.Quiet {
 		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}
-	text := marks.WithoutClock(lastWords(t.history))
+	text := marks.WithoutClock(lastText(t.history))
 	switch {
 	case text == "" && reply.Truncated:
 		return nil, errTooLong
@@ -247,13 +247,13 @@ func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
 	if reply.Truncated && t.Turn.Run.Parent == "" {
 		t.Turn.After = append(t.Turn.After, t.Turn.Origin.Say("The answer was cut off at the model's length limit. Ask me to go on."))
 	}
-	letter := t.Turn.Origin.Reply(text)
-	letter.Markdown = true
-	return &letter, nil
+	message := t.Turn.Origin.Reply(text)
+	message.Markdown = true
+	return &message, nil
 }
 
-// lastWords returns the model's latest text, unless a message or a failed call has come since: then it may no longer be true.
-func lastWords(entries []store.Entry) string {
+// lastText returns the model's latest text, unless a message or a failed call has come since: then it may no longer be true.
+func lastText(entries []store.Entry) string {
 	for _, entry := range slices.Backward(entries) {
 		switch {
 		case entry.Role == store.Assistant && strings.TrimSpace(entry.Text) != "":
@@ -265,24 +265,11 @@ func lastWords(entries []store.Entry) string {
 	return ""
 }
 
-// fail records why the turn has no answer, and ends it.
-func (t *turn) fail(ctx context.Context, err error) error {
-	t.log.Warn("a turn ended without an answer", "error", err)
-	reason, poisoned := t.reason(err)
-	if !t.compacts() { // that turn has no entries
-		entry := store.Entry{Role: store.Assistant, Text: "[" + reason.String() + "]", Failed: true, Withdraws: poisoned}
-		entry.Notes, entry.Citations = t.Features.Progress(t.Turn)
-		t.record(entry)
-	}
-	_, stopped := errors.AsType[stuck](err)
-	return t.finish(ctx, feature.Ending{Failure: reason, Stuck: stopped || errors.Is(err, errDeadline), Unapproved: errors.Is(err, feature.ErrExpired)})
-}
-
-// finish ends the turn, and gives the ending its entries.
+// finish adds the turn's entries to the ending, and commits it.
 func (t *turn) finish(ctx context.Context, ending feature.Ending) error {
-	if !t.compacts() {
+	if !t.isCompaction() {
 		ending.Entries = history.Last(t.history)
 		ending.Earlier = t.history[:len(t.history)-len(ending.Entries)]
 	}
-	return t.End(context.WithValue(ctx, unpaidKey{}, &t.Step.Charges), ending) // which may speak the answer
+	return t.End(context.WithValue(ctx, unpaidKey{}, &t.Step.Charges), ending) // End may turn the answer into speech, which is charged
 }

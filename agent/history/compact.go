@@ -2,29 +2,28 @@ package history
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"magpie/agent/marks"
 	"magpie/agent/model"
 	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
+	"magpie/internal/lazyregexp"
 	"magpie/internal/schema"
 	"magpie/store"
 )
 
-// The stages of compaction, in hundredths of the window. Each changes the prefix of requests, and so
-// costs a provider's cache: it is done only if it frees at least worthwhile.
+// The thresholds of compaction, in percent of the window. Each stage changes the prefix of requests,
+// which invalidates the provider's cache, so it is done only if it frees at least minFreed.
 const (
-	thinAt      = 50
+	pruneAt     = 50
 	keepFresh   = 20
 	summariseAt = 70
 	summariseTo = 35
 	cutAt       = 95
-	worthwhile  = 10
+	minFreed    = 10
 )
 
 // Ceiling is the most that a request may hold. It leaves room for a reply.
@@ -33,42 +32,37 @@ func Ceiling(window int) int { return min(window*cutAt/100, window-min(window/4,
 // SummaryRoom is the most tokens that a summary may have.
 func SummaryRoom(window int) int { return min(window/12, 2500) }
 
-// Thin is the first stage. If a request whose system prompt and tools take fixed tokens has reached it, Thin returns
-// the new Preface.Fresh, and the results that lose text, each after the entry that called for it.
-func Thin(journal []store.Entry, fixed, window int) (fresh int, losing []store.Entry, due bool) {
+// Prune is the first stage, which shortens old results. fixed is the size of the system prompt and the tools.
+// If pruning is due, it returns the new Preface.Fresh, and the results that lose text, each after the entry that called for it.
+func Prune(journal []store.Entry, fixed, window int) (fresh int, pruned []store.Entry, due bool) {
 	size := fixed + model.Tokens(View(journal)...)
-	if size < window*thinAt/100 {
+	if size < window*pruneAt/100 {
 		return 0, nil, false
 	}
-	before := thinned(journal)
+	before := prunedCount(journal)
 	old := freshFrom(journal, window*keepFresh/100)
 	if old <= before {
 		return 0, nil, false
 	}
 	freed := model.Tokens(show(journal, before)...) - model.Tokens(show(journal, old)...)
-	if freed < window*worthwhile/100 {
+	if freed < window*minFreed/100 {
 		return 0, nil, false
 	}
-	at := 0
-	for _, turn := range Turns(journal) {
-		withdrawn := isWithdrawn(turn)
-		for _, entry := range turn {
-			switch {
-			case withdrawn || at >= old:
-			case len(entry.Calls) > 0:
-				entry.Text = "" // it stays in the window
-				losing = append(losing, entry)
-			case at >= before && isLong(entry):
-				losing = append(losing, entry)
-			}
-			at++
+	for i, entry := range spoken(journal) {
+		switch {
+		case i >= old:
+		case len(entry.Calls) > 0:
+			entry.Text = "" // it stays in the window
+			pruned = append(pruned, entry)
+		case i >= before && isLong(entry):
+			pruned = append(pruned, entry)
 		}
 	}
-	return len(journal) - old, losing, true
+	return len(journal) - old, pruned, true
 }
 
-// freshFrom is the position of the first of the newest entries that fit some room.
-// What the model has not answered yet is among them, however large.
+// freshFrom returns the position from which the newest entries fit in room tokens.
+// Entries that the model has not answered yet are always included, however large.
 func freshFrom(journal []store.Entry, room int) int {
 	answered := false
 	for i, entry := range slices.Backward(journal) {
@@ -81,13 +75,13 @@ func freshFrom(journal []store.Entry, room int) int {
 	return 0
 }
 
-// Oldest is the second stage: how many of the first entries are to be summarised. They are whole turns, and never the last.
-func Oldest(journal []store.Entry, fixed, window int) (count int) {
+// ToSummarise is the second stage. It returns how many of the first entries to summarise: whole turns, and never the last turn.
+func ToSummarise(journal []store.Entry, fixed, window int) (count int) {
 	size := fixed + model.Tokens(View(journal)...)
 	if size < window*summariseAt/100 {
 		return 0
 	}
-	old := thinned(journal)
+	old := prunedCount(journal)
 	freed := 0
 	turns := Turns(journal)
 	for _, turn := range turns[:max(0, len(turns)-1)] {
@@ -97,16 +91,16 @@ func Oldest(journal []store.Entry, fixed, window int) (count int) {
 		freed += model.Tokens(show(turn, old-count)...)
 		count += len(turn)
 	}
-	if freed == 0 || freed < window*worthwhile/100 && size <= Ceiling(window) {
+	if freed == 0 || freed < window*minFreed/100 && size <= Ceiling(window) {
 		return 0
 	}
 	return count
 }
 
-// Leaving returns what is to be archived of a journal's first entries: all that was said, but for the results that were when they were thinned.
-func Leaving(journal []store.Entry, count int) []store.Entry {
+// ToArchive returns what to archive of a journal's first count entries. Results that were archived when they were pruned have no text.
+func ToArchive(journal []store.Entry, count int) []store.Entry {
 	entries := slices.Clone(journal[:count])
-	for i := range min(count, thinned(journal)) {
+	for i := range min(count, prunedCount(journal)) {
 		if isLong(entries[i]) {
 			entries[i].Text = ""
 		}
@@ -114,8 +108,8 @@ func Leaving(journal []store.Entry, count int) []store.Entry {
 	return Spoken(entries)
 }
 
-// Fit cuts a view down to room tokens, if it can: by the oldest turns, then the summary, and then the results and
-// the long arguments of the last turn, oldest first. The messages of that turn, and each call and result, stay.
+// Fit cuts a view down to room tokens, if it can. It drops the oldest turns, then the summary, and then prunes the
+// last turn's results and long arguments, oldest first. It never drops that turn's messages, calls or results.
 func Fit(view []store.Entry, room int) []store.Entry {
 	size := model.Tokens(view...)
 	if size <= room {
@@ -125,7 +119,7 @@ func Fit(view []store.Entry, room int) []store.Entry {
 	for i := 0; size > room && i < len(view); i++ {
 		if view[i].Role != store.User {
 			size -= model.Tokens(view[i])
-			view[i] = thinCalls(thin(view[i]))
+			view[i] = pruneCalls(prune(view[i]))
 			size += model.Tokens(view[i])
 		}
 	}
@@ -133,7 +127,7 @@ func Fit(view []store.Entry, room int) []store.Entry {
 }
 
 // dropTurns returns a copy of a view of some size without its oldest turns, and the size of that.
-// They go a quarter of the room at a time, so that the next requests begin as this one does.
+// It drops a quarter of the room at a time, so that the next requests have the same prefix as this one.
 func dropTurns(view []store.Entry, size, room int) ([]store.Entry, int) {
 	quarter := max(1, room/4)
 	excess := (size - room + quarter - 1) / quarter * quarter // rounded up
@@ -154,14 +148,14 @@ func dropTurns(view []store.Entry, size, room int) ([]store.Entry, int) {
 	return slices.Concat(turns...), size
 }
 
-// isSummary tells the turn that View has added: only that has no time.
+// isSummary reports whether a turn is the summary that View has added, which alone has no time.
 func isSummary(turn []store.Entry) bool { return turn[0].At.IsZero() }
 
-func thinCalls(entry store.Entry) store.Entry {
+func pruneCalls(entry store.Entry) store.Entry {
 	entry.Calls = slices.Clone(entry.Calls)
 	for i, call := range entry.Calls {
 		args, err := schema.EditStrings(call.Args, func(_, text string) (string, error) {
-			return thin(store.Entry{Role: store.Tool, Text: text}).Text, nil
+			return prune(store.Entry{Role: store.Tool, Text: text}).Text, nil
 		})
 		if err == nil && len(args) < len(call.Args) {
 			entry.Calls[i].Args = args
@@ -170,8 +164,8 @@ func thinCalls(entry store.Entry) store.Entry {
 	return entry
 }
 
-// Instructions ask for a summary of at most that many tokens, in the form that Items reads.
-func Instructions(tokens int) string {
+// SummaryPrompt asks for a summary of at most that many tokens, in the form that ParseSummary reads.
+func SummaryPrompt(tokens int) string {
 	return fmt.Sprintf(`You keep the notes of an assistant whose conversation has grown too long. Merge the earlier summary, if there is one, and the transcript into a new summary of at most %d words, in the language of the conversation.
 Write only lines that start with one of these English labels, each line complete in itself:
 goal: what someone wants
@@ -191,20 +185,20 @@ func Transcript(summary string, entries []store.Entry) string {
 	text.WriteString("Transcript:\n")
 	for _, entry := range Spoken(entries) {
 		if entry.Role == store.Tool {
-			entry.Text = charset.Head(entry.Text, 4*keptOfResult)
+			entry.Text = charset.Head(entry.Text, 4*prunedSize)
 		}
 		if entry.Text != "" {
 			fmt.Fprintf(&text, "%s: %s\n", entry.Role, entry.Text)
 		}
 		for _, call := range entry.Calls {
-			fmt.Fprintf(&text, "call: %s %s\n", call.Name, charset.Head(call.Args, keptOfResult))
+			fmt.Fprintf(&text, "call: %s %s\n", call.Name, charset.Head(call.Args, prunedSize))
 		}
 	}
 	return text.String()
 }
 
-// Items reads a model's summary.
-func Items(summary string) (items []feature.Item) {
+// ParseSummary returns the labelled lines of a model's summary.
+func ParseSummary(summary string) (items []feature.Item) {
 	for line := range strings.Lines(summary) {
 		label, text, _ := strings.Cut(strings.Replace(line, "：", ":", 1), ":")
 		label = strings.ToLower(strings.Trim(label, "-*# \t"))
@@ -219,13 +213,11 @@ func Items(summary string) (items []feature.Item) {
 	return items
 }
 
-var filePath = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`"path":\s*"([^"]{1,200})"|saved as ([^\]\n]{1,200})\]`)
-})
+var filePath = lazyregexp.New(`"path":\s*"([^"]{1,200})"|saved as ([^\]\n]{1,200})\]`)
 
-// Extract makes a summary of at most that many tokens without a model. It keeps the files that were used, the
+// ExtractSummary makes a summary of at most that many tokens without a model. It keeps the files that were used, the
 // start of the earlier summary, and the newest messages, answers and errors in brief.
-func Extract(summary string, entries []store.Entry, tokens int) string {
+func ExtractSummary(summary string, entries []store.Entry, tokens int) string {
 	var lines, paths []string
 	brief := func(text string) string { return charset.Brief(text, 240) }
 	for _, entry := range Spoken(entries) {
@@ -247,9 +239,9 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 			lines = append(lines, brief(entry.Text))
 		}
 	}
-	kept := Cap(summary, tokens/2)
+	kept := Truncate(summary, tokens/2)
 	if paths != nil {
-		kept += "\n" + Cap("files: "+strings.Join(paths, ", "), tokens/6)
+		kept += "\n" + Truncate("files: "+strings.Join(paths, ", "), tokens/6)
 	}
 	room := tokens - model.TextTokens(kept)
 	first := len(lines)
@@ -259,8 +251,8 @@ func Extract(summary string, entries []store.Entry, tokens int) string {
 	return strings.TrimSpace(kept + "\n" + strings.Join(lines[first:], "\n"))
 }
 
-// Cap keeps the start of a text, up to about that many tokens.
-func Cap(text string, tokens int) string {
+// Truncate keeps the start of a text, up to about that many tokens.
+func Truncate(text string, tokens int) string {
 	for size := model.TextTokens(text); size > tokens && text != ""; size = model.TextTokens(text) {
 		text = charset.Head(text, len(text)*max(0, tokens)/size)
 	}

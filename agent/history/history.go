@@ -1,6 +1,6 @@
-// Package history decides what of a journal a model is shown, and what gives way as its window fills. It is pure.
+// Package history decides which parts of a journal a model is shown, and what is dropped as its window fills. It does no I/O.
 //
-// View is what is shown. In compact.go, Thin and Oldest say how to shrink the journal, and Fit shrinks one request.
+// View is what is shown. In compact.go, Prune and ToSummarise say how to shrink the journal, and Fit shrinks one request.
 package history
 
 import (
@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// keptOfResult is what remains of a result that is thinned, in bytes.
-	keptOfResult = 400
-	leftOut      = "\n[The rest is left out for lack of room.]"
+	// prunedSize is how many bytes of a tool's result remain once it is pruned.
+	prunedSize = 400
+	leftOut    = "\n[The rest is left out for lack of room.]"
 )
 
 // Turns splits entries where turns begin.
@@ -66,16 +66,16 @@ func Said(entries []store.Entry, account store.ID) (said, stopped string) {
 	return said, stopped
 }
 
-// Cites reports whether entries show a record of a kind.
+// Cites reports whether entries have a citation of a kind.
 func Cites(entries []store.Entry, kind string) bool {
 	ofKind := func(c store.Citation) bool { return c.Kind == kind }
 	return slices.ContainsFunc(entries, func(entry store.Entry) bool { return slices.ContainsFunc(entry.Citations, ofKind) })
 }
 
-// Shows reports whether a line is that of a citation. A digest may have put words before it.
+// Shows reports whether a line is the one that a citation refers to. A digest may have put words before it.
 func Shows(line string, c store.Citation) bool { return strings.Contains(" "+line, " "+c.Start) }
 
-// Uncite returns a copy of entries without the lines that show those records of a kind that are stale.
+// Uncite returns a copy of entries without their stale citations of a kind, and without the lines that those refer to.
 func Uncite(entries []store.Entry, kind string, stale func(store.Citation) bool) []store.Entry {
 	entries = slices.Clone(entries)
 	for i, entry := range entries {
@@ -108,64 +108,73 @@ func Preface(journal []store.Entry) store.Preface {
 	return store.Preface{}
 }
 
-// thinned is how many of a journal's first entries are sent thin.
-func thinned(journal []store.Entry) int {
+// prunedCount is how many of a journal's first entries are sent pruned.
+func prunedCount(journal []store.Entry) int {
 	if fresh := Preface(journal).Fresh; fresh != nil {
 		return max(0, len(journal)-*fresh)
 	}
 	return 0
 }
 
-// View returns a journal as a model is shown it: the summary first, old results thin, and nothing that was withdrawn.
+// View returns a journal as a model is shown it: the summary first, old results pruned, and nothing that was withdrawn.
 func View(journal []store.Entry) []store.Entry {
 	var entries []store.Entry
 	if summary := Preface(journal).Summary; summary != "" {
 		entries = append(entries, store.Entry{Role: store.User, Opens: true,
 			Text: "[Summary of the conversation so far. The memory tool can search its details.]\n" + summary + "\n[End of the summary.]"})
 	}
-	return append(entries, show(journal, thinned(journal))...)
+	return append(entries, show(journal, prunedCount(journal))...)
 }
 
-// show is View without the summary, for entries of which the first old ones are thin.
+// show is View without the summary, for entries of which the first old ones are pruned.
 func show(journal []store.Entry, old int) []store.Entry {
 	entries := make([]store.Entry, 0, len(journal))
-	for _, turn := range Turns(journal) {
-		withdrawn := isWithdrawn(turn)
-		for _, entry := range turn {
-			old--
-			if withdrawn || entry.Role == store.System {
-				continue
-			}
-			if old >= 0 {
-				entry = thin(entry)
-			}
-			if entry.Notes != "" {
-				entry.Text += "\n" + entry.Notes
-				entry.Notes = ""
-			}
-			entries = append(entries, entry)
+	for i, entry := range spoken(journal) {
+		if i < old {
+			entry = prune(entry)
 		}
+		if entry.Notes != "" {
+			entry.Text += "\n" + entry.Notes
+			entry.Notes = ""
+		}
+		entries = append(entries, entry)
 	}
 	return entries
 }
 
-func isWithdrawn(turn []store.Entry) bool {
-	return slices.ContainsFunc(turn, func(entry store.Entry) bool { return entry.Withdraws })
+// Spoken returns what people, the model and tools have said in entries: no preface, and no turn that was withdrawn.
+func Spoken(entries []store.Entry) []store.Entry {
+	kept := make([]store.Entry, 0, len(entries))
+	for _, entry := range spoken(entries) {
+		kept = append(kept, entry)
+	}
+	return kept
 }
 
-// Spoken returns what people, the model and tools have said in entries: no preface, and nothing that was withdrawn.
-func Spoken(entries []store.Entry) []store.Entry {
-	kept := slices.Concat(slices.DeleteFunc(Turns(entries), isWithdrawn)...)
-	return slices.DeleteFunc(kept, func(entry store.Entry) bool { return entry.Role == store.System })
+// spoken yields the entries that Spoken returns, with their positions.
+func spoken(entries []store.Entry) iter.Seq2[int, store.Entry] {
+	return func(yield func(int, store.Entry) bool) {
+		start := 0
+		for _, turn := range Turns(entries) {
+			withdrawn := slices.ContainsFunc(turn, func(entry store.Entry) bool { return entry.Withdraws })
+			for i, entry := range turn {
+				if !withdrawn && entry.Role != store.System && !yield(start+i, entry) {
+					return
+				}
+			}
+			start += len(turn)
+		}
+	}
 }
 
 func isLong(entry store.Entry) bool {
-	return entry.Role == store.Tool && len(entry.Text) > 2*keptOfResult
+	return entry.Role == store.Tool && len(entry.Text) > 2*prunedSize
 }
 
-func thin(entry store.Entry) store.Entry {
+// prune shortens a long result and removes pictures.
+func prune(entry store.Entry) store.Entry {
 	if isLong(entry) {
-		entry.Text = charset.Head(entry.Text, keptOfResult) + leftOut
+		entry.Text = charset.Head(entry.Text, prunedSize) + leftOut
 	}
 	if len(entry.Pictures) > 0 {
 		entry.Text += "\n[The picture is no longer shown.]"

@@ -59,7 +59,7 @@ func TestExtractKeepsPathsErrorsAndTheNewest(t *testing.T) {
 		store.Entry{Role: store.User, Opens: true, Text: "[Now: today]\nthe last one\n[Attached file, saved as downloads/季度 报告.xlsx]"},
 		store.Entry{Role: store.Tool, Text: "error: no such sheet", Failed: true},
 		store.Entry{Role: store.User, Opens: true, Text: "filtered"}, store.Entry{Role: store.Assistant, Withdraws: true})
-	got := Extract("goal: earlier", entries, 600)
+	got := ExtractSummary("goal: earlier", entries, 600)
 	for _, want := range []string{"goal: earlier", "notes/", "downloads/季度 报告.xlsx", "asked: the last one", "error: no such sheet"} {
 		if !strings.Contains(got, want) || strings.Contains(got, "filtered") || model.TextTokens(got) > 600 {
 			t.Errorf("want %q in %q", want, got)
@@ -67,12 +67,12 @@ func TestExtractKeepsPathsErrorsAndTheNewest(t *testing.T) {
 	}
 }
 
-func TestPicturesAreThinned(t *testing.T) {
+func TestPicturesArePruned(t *testing.T) {
 	var entries []store.Entry
 	for range 4 {
 		entries = append(entries, store.Entry{Role: store.User, Opens: true, Pictures: []store.Picture{{}}}, store.Entry{Role: store.Assistant})
 	}
-	fresh, _, due := Thin(entries, 0, 16000)
+	fresh, _, due := Prune(entries, 0, 16000)
 	view := View(append(entries, store.Entry{Role: store.System, Preface: &store.Preface{Fresh: &fresh}}))
 	if !due || len(view[0].Pictures) != 0 || len(view[6].Pictures) != 1 {
 		t.Errorf("due: %v, view: %+v", due, view)

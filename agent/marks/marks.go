@@ -1,4 +1,4 @@
-// Package marks words what Magpie puts around people's messages and tools' results, for the model to read.
+// Package marks writes the labels that Magpie puts around people's messages and tools' results, for the model to read.
 package marks
 
 import (
@@ -13,13 +13,8 @@ import (
 const Failure = "error: "
 
 const (
-	clock     = "[Now: "
-	overheard = "[Overheard]"
-	withdrawn = "[Stopped by its sender; do not act on it unless asked again]"
-	forwarded = "[Forwarded; its author is "
-	edited    = "[Edited; an earlier message now reads]"
-	thread    = "[Thread: "
-	// indent starts the further lines of a message that asks nothing, so that none passes for another speaker's.
+	clock = "[Now: "
+	// indent starts the further lines of an overheard or stopped message, so that none can pose as another speaker's.
 	indent = "  "
 
 	maxQuote = 16 << 10 // bytes
@@ -28,7 +23,7 @@ const (
 // Clock is the first line of a user entry.
 func Clock(now fmt.Stringer) string { return clock + now.String() + "]" }
 
-// WithoutClock returns a text without that line, which some models copy to the start of their answer.
+// WithoutClock returns a text without the Clock line, which some models copy to the start of their answer.
 func WithoutClock(text string) string {
 	if line, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(line, clock) && strings.HasSuffix(line, "]") {
 		return rest
@@ -36,7 +31,7 @@ func WithoutClock(text string) string {
 	return text
 }
 
-// Message words what a person has sent. sent is when, or nil if that was just now.
+// Message formats an input for the model. sent is its time, or nil if it has just come.
 func Message(input store.Input, sent fmt.Stringer) string {
 	text := input.Text
 	if text == "" && len(input.Files) == 0 {
@@ -47,14 +42,14 @@ func Message(input store.Input, sent fmt.Stringer) string {
 	case store.Mail:
 		parts = append(parts, "[A message for you, about your task]")
 	case store.Talk:
-		parts = append(parts, overheard)
+		parts = append(parts, "[Overheard]")
 		text = strings.ReplaceAll(text, "\n", "\n"+indent)
 	case store.Stopped:
-		parts = append(parts, withdrawn)
+		parts = append(parts, "[Stopped by its sender; do not act on it unless asked again]")
 		text = strings.ReplaceAll(text, "\n", "\n"+indent)
 	}
 	if input.Edited {
-		parts = append(parts, edited)
+		parts = append(parts, "[Edited; an earlier message now reads]")
 	}
 	if sent != nil {
 		parts = append(parts, fmt.Sprintf("[Sent %s]", sent))
@@ -66,7 +61,7 @@ func Message(input store.Input, sent fmt.Stringer) string {
 		parts = append(parts, fmt.Sprintf("[Shown with it, and not its sender's words: %q]", charset.Head(input.Cards, maxQuote)))
 	}
 	if input.Forward != nil {
-		parts = append(parts, fmt.Sprintf("%s%q]", forwarded, *input.Forward))
+		parts = append(parts, fmt.Sprintf("[Forwarded; its author is %q]", *input.Forward))
 	}
 	if input.Origin.Address.Group {
 		// Names are not unique and anyone can take any, so the id goes with it.
@@ -75,7 +70,7 @@ func Message(input store.Input, sent fmt.Stringer) string {
 	return strings.Join(append(parts, text), " ")
 }
 
-// Opening words what a thread starts with, or returns "" if nothing is known of that.
+// Opening formats a thread's title and first message, or returns "" if neither is known.
 func Opening(opening store.Opening) string {
 	var parts []string
 	if opening.Title != "" {
@@ -87,5 +82,5 @@ func Opening(opening store.Opening) string {
 	if parts == nil {
 		return ""
 	}
-	return thread + strings.Join(parts, "; ") + "]"
+	return "[Thread: " + strings.Join(parts, "; ") + "]"
 }

@@ -34,17 +34,17 @@ type blockMessage struct {
 
 // block is a part of a message.
 type block struct {
-	thought json.RawMessage // if set, the whole block
+	thought json.RawMessage // if set, it is sent as the whole block
 
-	Type    string          `json:"type"`
-	Text    string          `json:"text,omitempty"`
-	Source  imageSource     `json:"source,omitzero"`
-	ID      string          `json:"id,omitempty"`
-	Name    string          `json:"name,omitempty"`
-	Input   json.RawMessage `json:"input,omitempty"`
-	Answers string          `json:"tool_use_id,omitempty"`
-	Result  string          `json:"content,omitempty"`
-	Cache   json.RawMessage `json:"cache_control,omitempty"`
+	Type   string          `json:"type"`
+	Text   string          `json:"text,omitempty"`
+	Source imageSource     `json:"source,omitzero"`
+	ID     string          `json:"id,omitempty"`
+	Name   string          `json:"name,omitempty"`
+	Input  json.RawMessage `json:"input,omitempty"`
+	CallID string          `json:"tool_use_id,omitempty"`
+	Result string          `json:"content,omitempty"`
+	Cache  json.RawMessage `json:"cache_control,omitempty"`
 }
 
 type imageSource struct {
@@ -79,13 +79,13 @@ func encodeMessages(c *Client, r Request, history []message) ([]byte, error) {
 		last[len(last)-1].Cache = mark
 	}
 	extra := c.cfg.Extra
-	if parseCaps(extra).Thinking.Budget > 0 && loopLacksThought(sent) {
+	if c.extra.Thinking.Budget > 0 && loopLacksThought(sent) {
 		extra = mergePatch(extra, json.RawMessage(`{"thinking":null}`))
 	}
-	return c.requestBody(request, extra, "messages", sent)
+	return requestBody(request, extra, "messages", sent)
 }
 
-// blockMessages puts the results of calls at the start of the next user message.
+// blockMessages converts a history. The results of calls go at the start of the next user message.
 func blockMessages(history []message) []blockMessage {
 	var sent []blockMessage
 	for _, m := range history {
@@ -106,7 +106,7 @@ func blocksOf(m message) []block {
 	var blocks []block
 	switch m.Role {
 	case store.Tool:
-		blocks = []block{{Type: "tool_result", Answers: m.CallID, Result: m.Content[0].text}}
+		blocks = []block{{Type: "tool_result", CallID: m.CallID, Result: m.Content[0].text}}
 	case store.Assistant:
 		for _, p := range m.pieces() {
 			b := block{thought: p.thought, Type: "text", Text: p.text}
@@ -131,7 +131,7 @@ func blocksOf(m message) []block {
 // a thought, as when another model began it. Anthropic refuses a thinking budget until that loop ends.
 func loopLacksThought(sent []blockMessage) bool {
 	lacks := false
-	for i := len(sent) - 1; i > 0 && sent[i].Content[0].Answers != ""; i -= 2 {
+	for i := len(sent) - 1; i > 0 && sent[i].Content[0].CallID != ""; i -= 2 {
 		lacks = sent[i-1].Content[0].thought == nil
 	}
 	return lacks
@@ -184,7 +184,7 @@ func addMessagesEvent(d *draft, data []byte) error {
 	return d.finish(cmp.Or(e.Delta.Stop, e.Stop))
 }
 
-// addUsage takes running totals, of which an event may leave any out.
+// addUsage updates the usage. The figures are running totals, and an event may omit any of them.
 func (d *draft) addUsage(more messagesUsage) {
 	u := &d.usage
 	plain := cmp.Or(more.Plain, u.Prompt-u.Details.Cached-u.Details.Stored)

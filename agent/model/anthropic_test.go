@@ -42,7 +42,7 @@ func TestAnthropicRequest(t *testing.T) {
 	const image = `{"type":"image","source":{"type":"base64","media_type":"image/png","data":"YWJj"}}`
 	for _, baseURL := range []string{"https://llm.test/x", "https://llm.test/x/v1/"} {
 		var bodies []string
-		client, _ := serveAs(Config{BaseURL: baseURL, API: Anthropic, Vision: true}, heard(&bodies, func(r *http.Request) (*http.Response, error) {
+		client, _ := serveAs(Config{BaseURL: baseURL, API: Anthropic, Vision: true}, recorded(&bodies, func(r *http.Request) (*http.Response, error) {
 			if h := r.Header; r.Method+r.URL.Path != "POST/x/v1/messages" || h.Get("X-Api-Key") != testKey || h.Get("Authorization") != "" ||
 				h.Get("Anthropic-Version") != "2023-06-01" || h.Get("Content-Type") != "application/json" {
 				t.Errorf("got %s with %v", r.URL, h)

@@ -93,10 +93,10 @@ func TestAudioFailures(t *testing.T) {
 	}{
 		"key":          {respond(401, `{"error":{"message":"Incorrect API key `+testKey+`"}}`), BadKey, 1},
 		"no such call": {respond(404, ""), NotFound, 1},
-		"busy":         {respond(429, ""), RateLimited, audioTries},
+		"busy":         {respond(429, ""), RateLimited, transcription.tries},
 		"error as 200": {ok(`{"base_resp":{"status_code":1008,"status_msg":"no"}}`), NoCredit, 1},
 		"web page":     {ok("<html>"), NotFound, 1},
-		"empty":        {ok(""), Garbled, audioTries},
+		"empty":        {ok(""), Garbled, transcription.tries},
 		"silent":       {drip(time.Second, "O"), Silent, maxCostly},
 		"too large":    {ok(strings.Repeat("a", maxAudio+1)), Runaway, maxCostly},
 	} {

@@ -42,7 +42,7 @@ func encodeChat(c *Client, r Request, history []message) ([]byte, error) {
 	if !blank(r.System) {
 		history = append([]message{{Role: "system", Content: textContent(r.System)}}, history...)
 	}
-	return c.requestBody(request, c.cfg.Extra, "messages", history)
+	return requestBody(request, c.cfg.Extra, "messages", history)
 }
 
 // MarshalJSON writes a lone text as a string, the only form that every server takes.
@@ -132,17 +132,8 @@ func addChatChunk(d *draft, data []byte) error {
 }
 
 func (d *draft) addDelta(more delta) {
-	write := func(to *strings.Builder, text *string) *strings.Builder {
-		if text != nil {
-			to = cmp.Or(to, new(strings.Builder))
-			to.WriteString(*text)
-			d.size += len(*text)
-		}
-		return to
-	}
 	d.write(string(more.Content) + more.Refusal)
-	d.reasoningContent = write(d.reasoningContent, more.ReasoningContent)
-	d.reasoning = write(d.reasoning, more.Reasoning)
+	d.size += d.reasoningContent.add(more.ReasoningContent) + d.reasoning.add(more.Reasoning)
 	for _, detail := range more.Details {
 		d.size += d.details.add(detail)
 	}
@@ -151,7 +142,7 @@ func (d *draft) addDelta(more delta) {
 	}
 }
 
-// callDelta is a piece of a tool call. Providers leave out, repeat or fix any of its fields.
+// callDelta is a piece of a tool call. Providers may omit or repeat any field, or always send the same id or index.
 type callDelta struct {
 	Index    *int      `json:"index"`
 	ID       anyString `json:"id"`
@@ -162,15 +153,13 @@ type callDelta struct {
 	callOpaque
 }
 
-// add returns how many more bytes are kept.
+// add applies a delta to its call, or starts a new one, and returns the number of bytes added.
 func (cs *callDrafts) add(d callDelta) int {
-	id := string(d.ID)
-	name := d.Function.Name
-	args := string(d.Function.Arguments)
+	id, name, args := string(d.ID), d.Function.Name, string(d.Function.Arguments)
 	call := cs.find(id, name, d.Index)
 	if call != nil && call.isFollowedBy(name, args) {
 		if id != "" && name == call.name && args == call.args.String() {
-			args = "" // the whole call once more, which must not run twice
+			args = "" // the server repeats the whole call, which must not run twice
 		} else {
 			call = nil
 		}
@@ -192,7 +181,7 @@ func (cs *callDrafts) add(d callDelta) int {
 	return size
 }
 
-// find returns the newest call whose id and index do not contradict a delta's, or nil if the delta opens one.
+// find returns the newest call whose id and index do not contradict a delta's, or nil if the delta starts a new call.
 func (cs callDrafts) find(id, name string, index *int) *callDraft {
 	for _, call := range slices.Backward(cs) {
 		if (id == "" || id == call.id) && (index == nil || call.index == nil || *index == *call.index) {
@@ -205,7 +194,7 @@ func (cs callDrafts) find(id, name string, index *int) *callDraft {
 	return nil
 }
 
-// isFollowedBy tells the next call from more of this one, where neither id nor index does.
+// isFollowedBy reports whether a delta starts the next call, for when neither its id nor its index tells.
 func (c *callDraft) isFollowedBy(name, args string) bool {
 	if name == "" || c.name == "" {
 		return false
@@ -225,10 +214,10 @@ type detail struct {
 	text   strings.Builder
 }
 
-// add returns how many more bytes are kept.
+// add appends or joins an entry, and returns the number of bytes added.
 func (ds *details) add(raw json.RawMessage) int {
 	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(raw, &fields) // what is no object has no type, and is kept whole
+	_ = json.Unmarshal(raw, &fields) // anything but an object has no type, and so is kept whole
 	name := strings.TrimPrefix(textOf(fields["type"]), "reasoning.")
 	if name != "text" && name != "summary" {
 		*ds = append(*ds, &detail{raw: raw})

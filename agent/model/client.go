@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -21,20 +22,21 @@ type Client struct {
 	configErr *Error // if set, every request fails with it
 	protocol  protocol
 	dialect   dialect
+	extra     extraCaps
 	// author marks this model's entries. It includes the server and the protocol, since
 	// two providers of one model do not accept each other's opaque fields.
 	author string
 
-	// What the server's replies and refusals have taught the client.
-	thinksUntagged atomic.Bool                      // the last reply's reasoning had no opening tag
-	needsReasoning atomic.Bool                      // as in dialect, for a gateway to such a provider
-	renamedCap     atomic.Bool                      // the cap is named max_completion_tokens
-	lowCap         atomic.Bool                      // the usual cap is too large
-	server         atomic.Pointer[expiring[Server]] // the result of the last probe
-	rate           atomic.Pointer[expiring[int]]    // the account's tokens per minute
+	// What the client has learned from the server's replies and errors.
+	thinksUntagged atomic.Bool              // the last reply's reasoning had no opening tag
+	needsReasoning atomic.Bool              // as in dialect, for a gateway to such a provider
+	renamedCap     atomic.Bool              // the cap is named max_completion_tokens
+	lowCap         atomic.Bool              // the usual cap is too large
+	probed         atomic.Pointer[expiring] // the window that the last probe found, or 0
+	rate           atomic.Pointer[expiring] // the account's tokens per minute
 }
 
-// New returns a client. A mistake in cfg is reported by each request.
+// New returns a client. If cfg is invalid, each request fails with the reason.
 func New(cfg Config) *Client {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
 	cfg.BaseURL = strings.TrimRight(cfg.BaseURL, "/")
@@ -44,10 +46,13 @@ func New(cfg Config) *Client {
 	}
 	cfg.Silence = cmp.Or(cfg.Silence, idleLimit)
 	c := &Client{cfg: cfg}
+	c.probed.Store(new(expiring))
+	c.rate.Store(new(expiring))
+	_ = json.Unmarshal(cfg.Extra, &c.extra) // the provider will report a field of the wrong type
 	switch cfg.API {
 	case Anthropic:
 		c.protocol = protocol{"/messages", encodeMessages, addMessagesEvent}
-		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers give it either way
+		c.cfg.BaseURL = strings.TrimSuffix(cfg.BaseURL, "/v1") + "/v1" // providers document it with or without /v1
 		c.cfg.HTTP.CheckRedirect = stayOnHost
 	case Responses:
 		c.protocol = protocol{"/responses", encodeResponses, addResponsesEvent}
@@ -105,7 +110,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	if !refused || body == nil {
 		return reply, err
 	}
-	// The request is made once more if it has changed, by what learn has noted or by leaving out the thoughts.
+	// Try once more if the request would now differ, because of what learn has noted or because the thoughts are left out.
 	r.dropThoughts = refusesThoughts(refusal)
 	if r.dropThoughts || refusal.Kind == Invalid || refusal.Kind == OverRate && r.Tokens()+c.maxTokens(r) <= c.Window() {
 		if changed, _ := c.encode(r); !bytes.Equal(changed, body) {
@@ -150,7 +155,7 @@ func (c *Client) stream(ctx context.Context, body []byte, d *draft, view *previe
 	}
 	defer response.Body.Close()
 
-	view.restart()
+	view.due = 0 // this try starts with no content
 	d.status = response.StatusCode
 	if err = d.read(c.protocol, response.Body, watch, view); err == nil {
 		return nil
@@ -159,7 +164,7 @@ func (c *Client) stream(ctx context.Context, body []byte, d *draft, view *previe
 	if isReported {
 		failed = c.responseError(reported, response)
 	} else if failed = toError(ctx, err); failed.Kind == Unreachable || failed.Kind == BadTLS {
-		failed.Kind = Cut // it was reached
+		failed.Kind = Cut // the server was reached, so the connection broke later
 	}
 	failed.Status = response.StatusCode
 	failed.free = (isReported || errors.Is(err, errWebPage)) && d.size+d.skipped == 0 && d.used() == store.Usage{}
@@ -179,7 +184,7 @@ func (c *Client) reply(r Request, d *draft, view *preview) (Reply, *Error) {
 	switch {
 	case len(entry.Calls) > maxCalls:
 		return Reply{}, new(*errTooManyCalls)
-	case len(d.calls) > 0 || d.truncated: // beside a parsed call, broken markup is what the server's parser has left over
+	case len(d.calls) > 0 || d.truncated: // broken markup beside a parsed call is only a leftover of the server's parser
 	case content.badCall, entry.Text == "" && len(entry.Calls) == 0 && d.meantToCall(content):
 		return Reply{}, &Error{Kind: BadCall, Status: d.status, Detail: "the model wrote a tool call in a form that cannot be read"}
 	}
@@ -193,7 +198,7 @@ func (c *Client) learn(failed *Error, r Request) {
 	}
 	switch words := failed.Detail; {
 	case failed.Kind == OverRate:
-		c.rate.Store(&expiring[int]{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
+		c.rate.Store(&expiring{cmp.Or(failed.rate, max(r.Tokens()*3/4, MinWindow)), time.Now().Add(rateMemory)})
 	case failed.Kind != Invalid:
 	case mentions(words, "reasoning_content") && mentions(words, "passed back", "missing"):
 		c.needsReasoning.Store(true)

@@ -45,11 +45,11 @@ func TestModelTakesNoImages(t *testing.T) {
 		"image input is not supported":                                         500,
 	} {
 		failed, tries := fail(t, "", respond(status, `{"error":{"message":"`+words+`"}}`))
-		if failed.Kind != Invalid || failed.Detail != NoImages+": "+words || tries != 1 {
+		if failed.Kind != Invalid || failed.Detail != noImages+": "+words || tries != 1 {
 			t.Errorf("%s: got %v after %d tries", words, failed, tries)
 		}
 	}
-	if failed, _ := fail(t, "", respond(400, `{"error":{"message":"image is too large"}}`)); strings.HasPrefix(failed.Detail, NoImages) {
+	if failed, _ := fail(t, "", respond(400, `{"error":{"message":"image is too large"}}`)); strings.HasPrefix(failed.Detail, noImages) {
 		t.Errorf("got %v", failed)
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
+
+	"magpie/internal/charset"
+	"magpie/internal/lazyregexp"
 )
 
 // Kind says why a request failed, and so what can be done about it.
@@ -50,8 +52,8 @@ func (k Kind) Transient() bool {
 	return slices.Contains([]Kind{Unreachable, NoHost, Unavailable, RateLimited, Silent, Cut, Garbled, Runaway}, k)
 }
 
-// NoImages begins the Detail of an Invalid request whose model was sent a picture and takes none.
-const NoImages = "the model takes no images, so set its vision to false"
+// noImages starts the Detail of the Invalid error that is returned when a model without vision is sent a picture.
+const noImages = "the model takes no images, so set its vision to false"
 
 // Error is a failed request. A Client returns it as a pointer.
 type Error struct {
@@ -59,10 +61,10 @@ type Error struct {
 	Status int    // of the HTTP response; 0 if none came
 	Detail string // the provider's own words: one short line, without the key or any part of it
 
-	// These are set for a single try, whose Detail may still hold the key. See retry.
+	// These are set only on the error of a single try, whose Detail may still hold the key. retry returns a clean copy.
 	retryAfter time.Duration
 	rate       int  // the account's tokens per minute, if the provider has named them
-	free       bool // the provider cannot have worked on the request
+	free       bool // the provider cannot have processed the request, so it costs nothing
 }
 
 func (e *Error) Error() string {
@@ -76,7 +78,7 @@ func (e *Error) Error() string {
 	return text
 }
 
-// These are copied before they are returned.
+// These are shared, so they are copied before they are returned.
 var (
 	errSilent       = &Error{Kind: Silent, Detail: "the server fell silent"}
 	errCut          = &Error{Kind: Cut, Detail: "the reply was cut off"}
@@ -95,33 +97,33 @@ func toError(ctx context.Context, err error) *Error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // the URL may hold a secret
 	}
-	_, ofDNS := errors.AsType[*net.DNSError](err)
-	operation, ofSocket := errors.AsType[*net.OpError](err)
+	_, isDNS := errors.AsType[*net.DNSError](err)
+	operation, isSocket := errors.AsType[*net.OpError](err)
 	kind := Unreachable
 	switch {
-	case ofDNS:
+	case isDNS:
 		kind = NoHost
 	case errors.Is(err, http.ErrSchemeMismatch), strings.Contains(err.Error(), "tls: "): // few of these have a type
 		kind = BadTLS
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), ofSocket && operation.Op != "dial" && operation.Op != "proxyconnect":
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isSocket && operation.Op != "dial" && operation.Op != "proxyconnect":
 		kind = Cut
 	}
 	return &Error{Kind: kind, Detail: err.Error()}
 }
 
 // responseError classifies an error that the provider has reported in a response.
-func (c *Client) responseError(f *providerError, response *http.Response) *Error {
+func (c *Client) responseError(p *providerError, response *http.Response) *Error {
 	wait, asked := retryAfter(response.Header)
 	status := response.StatusCode
-	if f.refusesImages() { // some servers say so with a 404 or a 500
-		return &Error{Kind: Invalid, Status: status, Detail: NoImages + ": " + f.message}
+	if p.refusesImages() { // some servers say so with a 404 or a 500
+		return &Error{Kind: Invalid, Status: status, Detail: noImages + ": " + p.message}
 	}
 	return &Error{
-		Kind:       cmp.Or(f.kind, f.classify(status, asked, c.dialect)),
+		Kind:       cmp.Or(p.kind, p.classify(status, asked, c.dialect)),
 		Status:     status,
-		Detail:     cmp.Or(f.message, f.code, http.StatusText(status)),
-		retryAfter: max(wait, f.delay()),
-		rate:       f.rate(),
+		Detail:     cmp.Or(p.message, p.code, http.StatusText(status)),
+		retryAfter: max(wait, p.delay()),
+		rate:       p.rate(),
 	}
 }
 
@@ -138,14 +140,14 @@ func retryAfter(header http.Header) (time.Duration, bool) {
 }
 
 var (
-	statedDelay = pattern(`(?:"retrydelay":\s*"|(?:retry|try again) in )((?:[\d.]+(?:ms|h|m|s))+)\b`)
+	statedDelay = lazyregexp.New(`(?:"retrydelay":\s*"|(?:retry|try again) in )((?:[\d.]+(?:ms|h|m|s))+)\b`)
 	// The forms are OpenAI's, Groq's and Moonshot's; Anthropic's; and Gemini's.
-	statedRate = pattern(`(?s)(?:\bi?tpm\b|input_token_count).{0,40}?limit:? (\d[\d,]*)|(\d[\d,]*) (?:input )?tokens per minute|inputtokens\w*perminute.*?"quotavalue":\s*"(\d+)`)
+	statedRate = lazyregexp.New(`(?s)(?:\bi?tpm\b|input_token_count).{0,40}?limit:? (\d[\d,]*)|(\d[\d,]*) (?:input )?tokens per minute|inputtokens\w*perminute.*?"quotavalue":\s*"(\d+)`)
 )
 
 // delay is the wait that the body asks for, or 0.
-func (f *providerError) delay() (wait time.Duration) {
-	for _, match := range statedDelay().FindAllStringSubmatch(f.text(), -1) {
+func (p *providerError) delay() (wait time.Duration) {
+	for _, match := range statedDelay().FindAllStringSubmatch(p.text(), -1) {
 		stated, _ := time.ParseDuration(match[1])
 		wait = max(wait, stated)
 	}
@@ -153,8 +155,8 @@ func (f *providerError) delay() (wait time.Duration) {
 }
 
 // rate is the limit on tokens per minute that the body names, or 0.
-func (f *providerError) rate() (tokens int) {
-	if match := statedRate().FindStringSubmatch(f.text()); match != nil {
+func (p *providerError) rate() (tokens int) {
+	if match := statedRate().FindStringSubmatch(p.text()); match != nil {
 		tokens, _ = strconv.Atoi(strings.ReplaceAll(strings.Join(match[1:], ""), ",", ""))
 	}
 	return tokens
@@ -169,18 +171,18 @@ type errorFields struct {
 	} `json:"base_resp"` // MiniMax
 }
 
-func (t errorFields) reported() bool {
-	return t.Base.Code != 0 || !slices.Contains([]string{"", "{}", "false"}, textOf(t.Error))
+func (f errorFields) reported() bool {
+	return f.Base.Code != 0 || !slices.Contains([]string{"", "{}", "false"}, textOf(f.Error))
 }
 
 // providerError is an error as a provider reports it.
 type providerError struct {
 	code, message string
 	more          string // its type and other details
-	kind          Kind   // if it needs no classifying
+	kind          Kind   // set if it is already known
 }
 
-func (f *providerError) Error() string { return f.message }
+func (p *providerError) Error() string { return p.message }
 
 // parseError reads an error body. It takes only known fields, since others may echo what a person wrote.
 func parseError(body []byte) *providerError {
@@ -216,8 +218,8 @@ func parseError(body []byte) *providerError {
 	}
 }
 
-func (f *providerError) text() string {
-	return strings.ToLower(f.code + " " + f.message + " " + f.more)
+func (p *providerError) text() string {
+	return strings.ToLower(p.code + " " + p.message + " " + p.more)
 }
 
 // mentions reports whether a text holds any of the phrases, which are in lower case.
@@ -226,21 +228,21 @@ func mentions(text string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
-func (f *providerError) refusesImages() bool {
-	return mentions(f.text(), "image_url is only supported", "unknown variant `image_url`", "not a multimodal model",
+func (p *providerError) refusesImages() bool {
+	return mentions(p.text(), "image_url is only supported", "unknown variant `image_url`", "not a multimodal model",
 		"support image input", "not support images", "not support vision", "not support multimodal",
 		"image input is not supported", "image input not supported", "required for image input", "不支持图片输入")
 }
 
-// classify looks at words and codes before the status, which providers use loosely.
+// classify finds the Kind. It trusts the message and the code more than the HTTP status, which providers use loosely.
 // Codes from 1100 to 1399 are GLM's; the other four-digit ones are MiniMax's.
-func (f *providerError) classify(status int, askedToWait bool, d dialect) Kind {
-	text := f.text()
+func (p *providerError) classify(status int, askedToWait bool, d dialect) Kind {
+	text := p.text()
 	says := func(phrases ...string) bool { return mentions(text, phrases...) }
 	coded := func(codes ...string) bool {
-		return slices.ContainsFunc(codes, func(code string) bool { return f.code == code || strings.HasSuffix(f.message, "("+code+")") })
+		return slices.ContainsFunc(codes, func(code string) bool { return p.code == code || strings.HasSuffix(p.message, "("+code+")") })
 	}
-	if n, _ := strconv.Atoi(f.code); status < 400 && 400 <= n && n < 600 {
+	if n, _ := strconv.Atoi(p.code); status < 400 && 400 <= n && n < 600 {
 		status = n // an error within a stream carries the status that it would have had
 	}
 	switch {
@@ -253,7 +255,7 @@ func (f *providerError) classify(status int, askedToWait bool, d dialect) Kind {
 		status == http.StatusTooManyRequests && says("perday"): // the name of Gemini's daily quota
 		return NoCredit
 	case says("request too large") && (status == http.StatusTooManyRequests || says("per min", "rate_limit")),
-		status == http.StatusRequestEntityTooLarge && f.rate() > 0:
+		status == http.StatusRequestEntityTooLarge && p.rate() > 0:
 		return OverRate
 	case status == http.StatusTooManyRequests && (says("overloaded") || coded("1305")):
 		return Unavailable
@@ -289,33 +291,24 @@ func (f *providerError) classify(status int, askedToWait bool, d dialect) Kind {
 	return Unavailable
 }
 
-// safeLine makes a provider's words fit to show: one short line, without any word that gives part of the key away.
-func safeLine(words, key string) string {
+// keyLike matches a run of the characters that an API key may have.
+var keyLike = lazyregexp.New(`[!-~]+`)
+
+// safeLine makes a provider's message safe to show: one short line, with each word that reveals a part of the key redacted.
+func safeLine(message, key string) string {
 	const maxRunes = 200
-	inKey := func(r rune) bool { return '!' <= r && r <= '~' }
-	var line []rune
-	for words != "" && len(line) <= maxRunes {
-		if rest := strings.TrimLeftFunc(words, inKey); rest != words {
-			word := words[:len(words)-len(rest)]
-			if reveals(word, key) {
-				word = "[redacted]"
-			}
-			line = append(line, []rune(word)...)
-			words = rest
-			continue
+	message = keyLike().ReplaceAllStringFunc(charset.Head(message, maxErrorBody), func(word string) string {
+		if reveals(word, key) {
+			return "[redacted]"
 		}
-		r, size := utf8.DecodeRuneInString(words)
-		words = words[size:]
-		if unicode.IsPrint(r) && r != ' ' {
-			line = append(line, r)
-		} else if len(line) > 0 && line[len(line)-1] != ' ' {
-			line = append(line, ' ')
-		}
-	}
+		return word
+	})
+	words := strings.FieldsFunc(message, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	line := []rune(strings.Join(words, " "))
 	if len(line) > maxRunes {
 		line = append(line[:maxRunes-1], '…')
 	}
-	return strings.TrimSpace(string(line))
+	return string(line)
 }
 
 // reveals reports whether word holds a part of the key, or one of its ends, which providers show around asterisks.

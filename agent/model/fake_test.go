@@ -19,7 +19,7 @@ const (
 	me      = "m@llm.test"
 )
 
-// answer is how the fake server meets one request.
+// answer is the fake server's response to one request.
 type answer func(*http.Request) (*http.Response, error)
 
 // server is an in-memory provider. Its last answer repeats.
@@ -43,8 +43,8 @@ func serveAs(cfg Config, answers ...answer) (*Client, *server) {
 	return New(cfg), s
 }
 
-// heard keeps the body of each request that a meets.
-func heard(bodies *[]string, a answer) answer {
+// recorded keeps the body of each request that a answers.
+func recorded(bodies *[]string, a answer) answer {
 	return func(r *http.Request) (*http.Response, error) {
 		body, _ := io.ReadAll(r.Body)
 		*bodies = append(*bodies, string(body))

@@ -42,7 +42,7 @@ type toolCall struct {
 	callOpaque
 }
 
-// reasoning is a message's reasoning under each of its names. An empty one is not an absent one.
+// reasoning is a message's reasoning under each of its names. Providers tell an empty field from an absent one.
 type reasoning struct {
 	ReasoningContent *string         `json:"reasoning_content,omitempty"`
 	Reasoning        *string         `json:"reasoning,omitempty"`
@@ -90,7 +90,6 @@ type history struct {
 	vision   bool
 	messages []message
 	ids      map[string]bool // of the calls so far
-	stripped int             // how many messages dropThoughts has been through
 }
 
 func (h *history) addUser(said contents) {
@@ -139,7 +138,7 @@ func (h *history) addAssistant(e store.Entry, rest []store.Entry) {
 }
 
 // add appends a message, or merges it with the last if that has the same role.
-// Results follow every message that has calls, so the last one has none.
+// The last then has no calls to lose, since a message with calls is always followed by their results.
 func (h *history) add(m message) {
 	if n := len(h.messages) - 1; n >= 0 && h.messages[n].Role == m.Role {
 		last := h.messages[n]
@@ -148,16 +147,14 @@ func (h *history) add(m message) {
 		if len(m.Calls) == 0 { // calls keep the reasoning that led to them
 			m.reasoning, m.steps = last.reasoning, last.steps
 		}
-		h.stripped = min(h.stripped, n)
 	}
 	h.messages = append(h.messages, m)
 }
 
 // dropThoughts removes the thoughts of the messages so far.
 func (h *history) dropThoughts() {
-	for ; h.stripped < len(h.messages); h.stripped++ {
-		m := &h.messages[h.stripped]
-		m.steps = slices.DeleteFunc(m.steps, func(s step) bool { return s.Thought != nil })
+	for i, m := range h.messages {
+		h.messages[i].steps = slices.DeleteFunc(m.steps, func(s step) bool { return s.Thought != nil })
 	}
 }
 
@@ -246,16 +243,16 @@ func userContent(e store.Entry, vision bool) contents {
 		c = textContent(e.Text)
 	}
 	for _, picture := range e.Pictures {
-		if !vision || len(picture.Data) == 0 {
+		if vision && len(picture.Data) > 0 {
+			c = append(c, contentPart{picture: picture})
+		} else {
 			c = c.join(textContent(noPicture))
-			continue
 		}
-		c = append(c, contentPart{picture: picture})
 	}
 	return c
 }
 
-// join returns c and then more, with a blank line where two texts meet.
+// join returns c followed by more, with a blank line between adjacent texts.
 func (c contents) join(more contents) contents {
 	if last := len(c) - 1; last >= 0 && len(more) > 0 && c[last].text != "" && more[0].text != "" {
 		return slices.Concat(c[:last], textContent(c[last].text+"\n\n"+more[0].text), more[1:])

@@ -3,15 +3,11 @@ package model
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"time"
 
-	"github.com/sashabaranov/go-openai"
-
 	"magpie/internal/backoff"
-	"magpie/internal/safefs"
 	"magpie/store"
 )
 
@@ -52,7 +48,7 @@ func retry[T any](ctx context.Context, c *Client, tries int, quote Quote, try fu
 		needed := wait
 		if failed.Kind == Silent || failed.Kind == Runaway {
 			costly++
-			needed += time.Since(began) // if the deadline ended the next try, it would hide the cause
+			needed += time.Since(began) // a try that the deadline cuts short would hide the real cause
 		}
 		deadline, bounded := ctx.Deadline()
 		if !failed.Kind.Transient() || n == tries || costly == maxCostly || wait > maxWait || bounded && needed >= time.Until(deadline) {
@@ -110,91 +106,8 @@ func (c *Client) send(request *http.Request) (*http.Response, *Error) {
 		return response, nil
 	}
 	defer response.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status still tells
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status is enough if this fails
 	failed := c.responseError(parseError(body), response)
 	failed.free = failed.Status != http.StatusGatewayTimeout && failed.Status != cloudflareTimeout
 	return nil, failed
-}
-
-// recorder makes one request whose response is not a stream, and keeps the body. As go-openai's HTTP client, it adds
-// what that library lacks: a limit on the response's size, and the error formats of providers other than OpenAI.
-type recorder struct {
-	client *Client
-	limit  int64
-	body   []byte
-}
-
-// Do implements openai.HTTPDoer.
-func (r *recorder) Do(request *http.Request) (*http.Response, error) {
-	response, failed := r.client.send(request)
-	if failed != nil {
-		return nil, failed
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(safefs.Limit(response.Body, r.limit, errTooLarge))
-	if err != nil {
-		return nil, toError(request.Context(), err)
-	}
-	var fields errorFields
-	if json.Unmarshal(body, &fields) == nil && fields.reported() {
-		return nil, r.client.responseError(parseError(body), response)
-	}
-	r.body, response.Body = body, io.NopCloser(bytes.NewReader(body))
-	return response, nil
-}
-
-// openAI returns a go-openai client that sends through r.
-func (r *recorder) openAI() *openai.Client {
-	config := openai.DefaultConfig(r.client.cfg.APIKey)
-	config.BaseURL, config.HTTPClient = r.client.cfg.BaseURL, r
-	return openai.NewClientWithConfig(config)
-}
-
-// fetch makes a request that go-openai has no method for. See newRequest.
-func (r *recorder) fetch(ctx context.Context, url string, body []byte) error {
-	request, err := r.client.newRequest(ctx, url, body)
-	if err == nil {
-		_, err = r.Do(request) //nolint:bodyclose // Do has read and closed it
-	}
-	return err
-}
-
-// endpoint holds the limits of a request whose response is not a stream.
-type endpoint struct {
-	tries   int
-	timeout time.Duration // of one try
-	limit   int64         // on the response, in bytes
-	garbled string        // what to say of a response that cannot be read
-}
-
-// call makes such a request with retries, and returns the response's body.
-func (c *Client) call(ctx context.Context, e endpoint, quote Quote, request func(context.Context, *recorder) error) ([]byte, error) {
-	return retry(ctx, c, e.tries, quote, func(int) ([]byte, Bill, *Error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, e.timeout, errSilent)
-		defer cancel()
-		r := &recorder{client: c, limit: e.limit}
-		err := request(ctx, r)
-		switch {
-		case err != nil && r.body == nil:
-			return nil, Bill{}, toError(ctx, err)
-		case bytes.HasPrefix(bytes.TrimSpace(r.body), []byte("<")):
-			return nil, Bill{}, new(*errWebPage)
-		case err != nil || len(r.body) == 0:
-			return nil, Bill{}, &Error{Kind: Garbled, Detail: e.garbled}
-		}
-		return r.body, Bill{Usage: store.Usage{Input: reportedTokens(r.body)}}, nil
-	})
-}
-
-// reportedTokens reads the usage of an embedding or a transcription, or gives 0.
-func reportedTokens(response []byte) int {
-	var reported struct {
-		Usage struct {
-			usage
-			Seconds float64 `json:"seconds"`
-		} `json:"usage"`
-	}
-	_ = json.Unmarshal(response, &reported) // speech is not JSON
-	u := reported.Usage
-	return max(u.Prompt, u.Total, int(min(u.Seconds, 1e6)*TokensPerSecond), 0)
 }

@@ -159,7 +159,7 @@ func TestRequestOverTheRateLowersTheWindowForAWhile(t *testing.T) {
 		t.Errorf("a small request: %v", failed)
 	}
 	var bodies []string
-	client, _ := serveAs(Config{Window: 1e6, MaxTokens: 30000}, worded(413, "Request too large on tokens per minute (TPM): Limit 8000, Requested 30020"), heard(&bodies, hello))
+	client, _ := serveAs(Config{Window: 1e6, MaxTokens: 30000}, worded(413, "Request too large on tokens per minute (TPM): Limit 8000, Requested 30020"), recorded(&bodies, hello))
 	ask(t, client, Request{})
 	holds(t, bodies[0], `"max_tokens":2000`)
 }

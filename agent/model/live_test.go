@@ -94,7 +94,7 @@ func TestLiveRefusalsAreNamed(t *testing.T) {
 			{cfg, liveRequest(strings.Repeat("7 ", 9000)), Overflow, ""},
 			{wrongKey, liveRequest("Hello"), BadKey, ""},
 			{wrongPath, liveRequest("Hello"), NotFound, ""},
-			{seeing, picture, Invalid, NoImages},
+			{seeing, picture, Invalid, noImages},
 		} {
 			_, err := New(c.cfg).Complete(t.Context(), c.request)
 			if failure, ok := errors.AsType[*Error](err); !ok || failure.Kind != c.kind || !strings.HasPrefix(failure.Detail, c.detail) {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"magpie/internal/lazyregexp"
 	"magpie/store"
 )
 
@@ -27,7 +28,7 @@ type parts struct {
 type stage int
 
 const (
-	streaming stage = iota // an end that may yet turn out to be markup is held back
+	streaming stage = iota // trailing text that may yet turn out to be markup is held back
 	truncated
 	whole
 )
@@ -67,6 +68,7 @@ func split(text string, tools []string, reasoned bool, at stage) parts {
 	return s.parts
 }
 
+// splitter moves text from rest into the answer (kept), the reasoning (thought) or the calls.
 type splitter struct {
 	parts
 	rest            string
@@ -85,22 +87,22 @@ func (s *splitter) keep(n int) {
 
 var (
 	// bareChannel is gpt-oss's reasoning, from a server that has removed the special tokens.
-	bareChannel = pattern(`(?s)^analysis([A-Z].*?)(?:assistant(?:final|commentary|analysis)|$)`)
+	bareChannel = lazyregexp.New(`(?s)^analysis([A-Z].*?)(?:assistant(?:final|commentary|analysis)|$)`)
 	// plainCallLine names a tool as Python, ReAct or a transcript would.
-	plainCallLine = pattern(`(?i)^(?:\[?(?:functions\.|call:)?([\w-]+)(?::\d+)?(?:\(\w+ ?=|\(\)\]|\(?\{["\w])|` +
+	plainCallLine = lazyregexp.New(`(?i)^(?:\[?(?:functions\.|call:)?([\w-]+)(?::\d+)?(?:\(\w+ ?=|\(\)\]|\(?\{["\w])|` +
 		`(?:\[(?:calling tool|tool[ _]?call|tool): ?|<(?:tool|function)>)([\w-]+)|action: ([\w-]+)\s+action input:)`)
 	// openLine matches an unfinished line that may still become a plainCallLine.
-	openLine     = pattern(`^(?:\[[^\]\n]*|(?:functions\.|call:)[\w:{-]*|[\w-]+[({]{1,2}\w*)$`)
-	jsonCallHead = pattern(`^[\[\s]*\{\s*["']name["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters)["']`)
-	jsonStart    = pattern(`^(?:\{|\[\s*(?:\{|$))`)
-	recipient    = pattern(`to=([\w.-]+)`)
-	messageEnds  = pattern(`<\|(?:end|start|channel)\|>`)
+	openLine     = lazyregexp.New(`^(?:\[[^\]\n]*|(?:functions\.|call:)[\w:{-]*|[\w-]+[({]{1,2}\w*)$`)
+	jsonCallHead = lazyregexp.New(`^[\[\s]*\{\s*["']name["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters)["']`)
+	jsonStart    = lazyregexp.New(`^(?:\{|\[\s*(?:\{|$))`)
+	recipient    = lazyregexp.New(`to=([\w.-]+)`)
+	messageEnds  = lazyregexp.New(`<\|(?:end|start|channel)\|>`)
 	// prose matches what follows a tag that is the subject of a sentence, and sentenceRest what follows an element within one.
-	prose        = pattern(`^(?:,? [a-z]+[ ,]|: | [-–—] |[：，]| ?(?:是|标签|表示|用于))`)
-	sentenceRest = pattern(`^(?:[,.;?)"'”，。、」]| [a-z(\p{Han}])`)
+	prose        = lazyregexp.New(`^(?:,? [a-z]+[ ,]|: | [-–—] |[：，]| ?(?:是|标签|表示|用于))`)
+	sentenceRest = lazyregexp.New(`^(?:[,.;?)"'”，。、」]| [a-z(\p{Han}])`)
 	// answerNames are the tags that a model may put around the answer that follows its reasoning.
 	answerNames = []string{"answer", "final", "finalanswer", "output", "response"}
-	trailingTag = pattern(`(?:<[^<>\n]*>|functools)\s*$`)
+	trailingTag = lazyregexp.New(`(?:<[^<>\n]*>|functools)\s*$`)
 )
 
 // line handles the forms that have no tag, and so count only at the start of a line.
@@ -175,9 +177,9 @@ func (s *splitter) reasoning(t tag) {
 	last, _ := utf8.DecodeLastRune(s.kept)
 	switch {
 	case strings.HasSuffix(t.text, "/>"):
-	case !t.isReasoning() && s.stage == whole && blank(after): // it is all that the answer has
-		s.kept = append(s.kept, t.text...)
-	case s.inListItem() && inSentence(s.rest), !closed && s.stage == whole && prose().MatchString(body):
+	case !t.isReasoning() && s.stage == whole && blank(after), // the element is the whole answer
+		s.inListItem() && inSentence(s.rest),
+		!closed && s.stage == whole && prose().MatchString(body):
 		s.kept = append(s.kept, t.text...)
 	case s.atLineStart():
 		s.think(body, after)
@@ -248,7 +250,7 @@ func (s *splitter) opensCall(t tag) bool {
 	return structured || known || !inSentence(s.rest) && s.rest[0] < utf8.RuneSelf
 }
 
-// example returns the remaining length of a call in the middle of a sentence, which is only an example, or else 0.
+// example returns the remaining length of a call that stands in the middle of a sentence, and so is only an example. Otherwise it returns 0.
 func (s *splitter) example(t tag) int {
 	if s.calling || !s.afterWord() {
 		return 0
@@ -270,7 +272,7 @@ func (s *splitter) call(opening string) {
 	s.rest = reader.rest
 }
 
-// addCalls ends the answer and adds calls. Nil stands for a call that cannot be read.
+// addCalls ends the answer and adds calls. Nil calls mean that a call could not be read.
 func (s *splitter) addCalls(calls []store.Call) {
 	if !s.calling {
 		s.calling, s.answer = true, string(bytes.TrimSpace(trailingTag().ReplaceAll(s.kept, nil)))
@@ -326,7 +328,7 @@ func (s *splitter) areCalls(calls []store.Call) bool {
 	return calls != nil && !slices.ContainsFunc(calls, func(c store.Call) bool { return !s.knows(c.Name) || c.Args == "" })
 }
 
-// beginsCall is the same for JSON that may be broken.
+// beginsCall is like areCalls, for JSON that may be broken.
 func (s *splitter) beginsCall(text string) bool {
 	match := jsonCallHead().FindStringSubmatch(text)
 	return match != nil && s.knows(match[1])
@@ -418,7 +420,7 @@ func (s *splitter) code() {
 	s.keep(n)
 }
 
-// fence keeps a block of code, unless it is labelled as a call, or the reply has nothing else and it is a call in JSON.
+// fence keeps a block of code in the answer. It is read as a call instead if its label says so, or if it is a call in JSON and the whole reply.
 func (s *splitter) fence(n int, label string) {
 	length := fenceLength(s.rest, n)
 	_, body, _ := strings.Cut(s.rest[:length], "\n")
@@ -458,4 +460,98 @@ func fenceLength(text string, n int) int {
 		length += len(line)
 	}
 	return length
+}
+
+// tag is a piece of a model's own markup, reduced to what its many spellings share.
+type tag struct {
+	text    string // as it was written; empty if there is no tag
+	name    string // in lower case, without separators or a word for beginning and ending
+	subject string // the f of <function=f> and <invoke name="f">
+	closes  bool
+	special bool // it has bars, as a tokenizer's special tokens do
+}
+
+const (
+	maxTag = 200
+	// maxBetween is the most that a sentence puts between the two tags that it names.
+	maxBetween = 40
+	// miniMax comes before each tag of that model's calls.
+	miniMax = "]<]minimax[>["
+)
+
+var (
+	// The spellings are Kimi's <|open|>think<|sep|> and ◁think▷, Mistral's [THINK], and all in angle brackets.
+	anyTag = lazyregexp.New(`^(?:<(\|(?:open|close)\|>[^<>\n]+)<\|sep\|>|◁(/?\w+)▷|\[(/?[A-Z_]+)\]|(?:\]<\]minimax\[>\[)?<([^<>\n]+)>)`)
+	// tagStart matches what more text may turn into a tag.
+	tagStart = lazyregexp.New(`^(?:<\|(?:open|close)\|>[^<>\n]*(?:<[^<>\n]*)?|◁/?\w*|\[/?\w*|(?:\]<\]minimax\[>\[)?<(?:[^<>\s][^<>\n]*)?)$`)
+	tagParts = lazyregexp.New(`^([/|｜][/|｜ ]*(?:DSML[/|｜ ]*|open\|>|close\|>)?| [|｜] DSML [|｜] )?(\pL[\pL\w▁-]*(?::[\w-]+)?)([ =].*?)?([/|｜]*)$`)
+	subject  = lazyregexp.New(`^(?:=| (?:.* )?(?:name|tool|key) ?= ?)["']?([^"'\s]+)`)
+
+	reasoningName = lazyregexp.New(`(?:^|:)[a-z]*(?:think|thinking|thoughts?|reasoning|scratchpad|monologue|思考)(?:process|content|block|trace|steps?|过程)?(?:$|:)`)
+	// These can also be part of an answer, so they count only as its first word.
+	openingReasoningName = lazyregexp.New(`(?:^|:)(?:analysis|reflection|reflect|reason|rationale|deliberation|planning|internal|scratch|cot)$`)
+	callName             = lazyregexp.New(`(?:tool|function)(?:call|use|request|code|sep)|^(?:usemcptool|usetool|pythontag|args)$|(?:^|:)argkey`)
+	specialCallName      = lazyregexp.New(`^(?:tools?|calls?|action|plugin|python|invoke)$`)
+	functionName         = lazyregexp.New(`(?:^|:)(?:function|invoke|tool|call)$`)
+	parameterName        = lazyregexp.New(`(?:^|:)(?:parameter|param|argument|arg)$`)
+)
+
+// readTag returns the tag that text begins with.
+func readTag(text string) tag {
+	match := anyTag().FindStringSubmatch(text[:min(len(text), maxTag)])
+	if match == nil {
+		return tag{}
+	}
+	parts := tagParts().FindStringSubmatch(strings.Join(match[1:], ""))
+	if parts == nil {
+		return tag{}
+	}
+	before, name, attributes, after := parts[1], strings.ToLower(parts[2]), parts[3], parts[4]
+	t := tag{text: match[0], special: strings.ContainsAny(before+after, "|｜")}
+	t.closes = strings.Contains(before, "/") || before == "|close|>" || t.text == "<|call|>" || // gpt-oss
+		before == "" && after == "|" // Gemma
+	if match := subject().FindStringSubmatch(attributes); match != nil {
+		t.subject = match[1]
+	}
+	t.name = strings.Join(strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == '▁' || r == '-' }), "")
+	for _, edge := range []string{"beginof", "startof", "endof", "begin", "start", "end", "prefix", "suffix"} {
+		rest, found := strings.CutPrefix(t.name, edge)
+		if !found && t.special {
+			rest, found = strings.CutSuffix(t.name, edge)
+		}
+		if found {
+			t.name, t.closes = rest, t.closes || strings.HasPrefix(edge, "end") || edge == "suffix"
+			break
+		}
+	}
+	return t
+}
+
+// mayBecomeTag reports whether text, which runs to the end of what has come, may be the start of a tag.
+func mayBecomeTag(text string) bool {
+	return len(text) < maxTag && (tagStart().MatchString(text) || strings.HasPrefix(miniMax, text))
+}
+
+// isCall reports whether the tag is one that only tool calls have.
+func (t tag) isCall() bool {
+	return callName().MatchString(t.name) && (t.name != "args" || t.text == "[ARGS]") || t.special && specialCallName().MatchString(t.name)
+}
+
+// cutElement returns what comes before and after the tag that closes t.
+func (t tag) cutElement(text string) (body, after string, closed bool) {
+	for at := 0; ; at++ {
+		next := strings.IndexAny(text[at:], "<[]◁")
+		if next < 0 {
+			return text, "", false
+		}
+		at += next
+		if end := readTag(text[at:]); end.closes && (end.name == t.name || t.isReasoning() && end.isReasoning()) {
+			return text[:at], text[at+len(end.text):], true
+		}
+	}
+}
+
+// isReasoning reports whether the tag is one of reasoning. Gemma's only channel is for that.
+func (t tag) isReasoning() bool {
+	return reasoningName().MatchString(t.name) || t.text == "<|channel>" || t.text == "<channel|>"
 }

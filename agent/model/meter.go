@@ -10,18 +10,18 @@ import (
 	"magpie/store"
 )
 
-// Meter wraps each try of a request. It calls try with the cap on the reply and charges the bill, or else refuses.
+// Meter wraps each try of a request. It either refuses, or calls try with a cap on the reply and charges the bill that try returns.
 type Meter func(ctx context.Context, quote Quote, try func(maxTokens int) Bill) error
 
 // Quote is what a try may use, in tokens.
 type Quote struct {
 	Prompt int // estimated
 	Worst  int // the most that the prompt can be, if that is more
-	// Least and Most bound the cap that the reply can be given. They are 0 if nothing is written.
+	// Least and Most bound the cap that the reply can be given. They are 0 if there are no output tokens.
 	Least, Most int
 }
 
-// estimated is the quote of a request that writes nothing, and whose size is only guessed.
+// estimated is the quote for a request that has no output tokens, and whose size is only a guess.
 func estimated(tokens int) Quote { return Quote{Prompt: tokens, Worst: worstRatio * tokens} }
 
 // Bill is what a try has used. An Input of 0 stands for the quote's Prompt.
@@ -71,7 +71,7 @@ const (
 	pictureTokens = 2500
 	// miniPictureTokens is the most that gpt-4o-mini counts for a picture: 33 times what gpt-4o does, so that it costs the same.
 	miniPictureTokens = 48200
-	// worstRatio times a text's estimate is more than its bytes, and a token holds at least one byte.
+	// worstRatio bounds the error of an estimate: multiplied by this, it exceeds the text's bytes, and no token is less than a byte.
 	worstRatio = 4
 )
 
@@ -99,8 +99,8 @@ func (r Request) Tokens() int {
 	return total
 }
 
-// worstCase is the most that the provider can count for a request of that estimated size: what it has counted
-// for this model's last reply, and the worst case of the rest. Tools are described in plain words, so their estimate holds.
+// worstCase is the most tokens that the provider can count for a request whose estimate is size. That is its count
+// for this model's last reply, plus the worst case of what was added since. The estimate of the tools is trusted, since they are plain English.
 func (c *Client) worstCase(r Request, size int) int {
 	pictures := func(entries []store.Entry) (tokens int) {
 		if strings.Contains(c.cfg.Model, "gpt-4o-mini") {
@@ -124,7 +124,7 @@ func (c *Client) worstCase(r Request, size int) int {
 // TextTokens estimates a text by itself, without a message around it.
 func TextTokens(text string) int { return estimate(text) }
 
-// estimate weighs each character by how well tokenizers pack its kind, which its first byte tells.
+// estimate counts tokens, weighing each character by how well tokenizers pack its script. Its first byte tells the script.
 func estimate[T string | json.RawMessage](text T) int {
 	hundredths := 0
 	for i := range len(text) {

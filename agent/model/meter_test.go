@@ -43,7 +43,7 @@ func TestARefusedCapIsSentAnotherWay(t *testing.T) {
 		"Range of max_tokens should be [1, 4096]":                                   `"max_tokens":4096`,
 	} {
 		var bodies []string
-		client, _ := serveAs(Config{}, respond(400, `{"error":{"message":"`+words+`"}}`), heard(&bodies, hello))
+		client, _ := serveAs(Config{}, respond(400, `{"error":{"message":"`+words+`"}}`), recorded(&bodies, hello))
 		if _, err := client.Complete(billed(t.Context(), 2, new([]Bill)), Request{}); err != nil {
 			t.Fatal(err)
 		}

@@ -2,10 +2,16 @@
 // chat completions or Responses, or Anthropic's Messages. It also turns text into vectors
 // and speech into text and back, and knows the common providers and models.
 //
-// Start with Client.Complete. history.go turns entries into valid messages, a protocol (chat.go, responses.go or
-// anthropic.go) encodes them, http.go sends and retries, stream.go reads the reply into a draft, markup.go finds
-// reasoning and tool calls in its text, and errors.go classifies what went wrong. limits.go decides the window and
-// the cap on a reply, probe.go asks a local server for its window, and meter.go says what each try costs.
+// Start with Client.Complete, in client.go. A request passes through:
+//
+//	history.go   turns entries into valid messages
+//	protocol.go  encodes them, with chat.go, responses.go or anthropic.go
+//	http.go      sends and retries, and errors.go classifies a failure
+//	stream.go    reads the reply into a draft
+//	markup.go    finds reasoning and tool calls (textcalls.go) in its text
+//
+// limits.go decides the window and the cap on a reply, and meter.go says what each try costs.
+// endpoints.go has embeddings and audio, and providers.go the presets and the catalogue.
 package model
 
 import (
@@ -37,7 +43,8 @@ type Config struct {
 	MaxTokens   int // cap on a reply; 0 leaves it to the model's limits
 	OutputLimit int // the longest reply that the model can give; 0 if unknown
 
-	// Local is for one's own server, which may be slow and can be asked for its window. With WindowAssumed, its answer replaces Window.
+	// Local marks a self-hosted server, which may be slow and can be asked for its window.
+	// WindowAssumed says that Window is only a default, which the server's answer replaces.
 	Local, WindowAssumed bool
 
 	Vision bool // the model takes pictures
@@ -67,7 +74,7 @@ type Request struct {
 	// Entries may be any part of a journal: whatever would make the history invalid is repaired when it is sent.
 	Entries []store.Entry
 	Tools   []Tool
-	// Unlisted names the tools that the model is not told of here, but may call all the same.
+	// Unlisted names further tools, which the model may call although they are not described to it.
 	Unlisted []string
 	// MaxTokens, unless 0, caps the reply, as a Meter does. It cannot raise the model's usual cap.
 	MaxTokens int
@@ -101,7 +108,7 @@ type Price struct {
 	Cached, Stored float64
 }
 
-// Free is no charge, as a price's Cached or Stored.
+// Free, as a price's Cached or Stored, means that those tokens cost nothing.
 const Free = -1
 
 // Micros is the cost of a request in millionths of a dollar, rounded up.

@@ -15,7 +15,7 @@ type protocol struct {
 	path string
 	// encode writes a request, with history in place of its entries.
 	encode func(c *Client, r Request, history []message) ([]byte, error)
-	// add takes an event of a stream, or a whole reply. What the provider reports as an error is a *providerError.
+	// add adds an event of a stream, or a whole reply, to the draft. It returns the provider's errors as *providerError.
 	add func(d *draft, event []byte) error
 }
 
@@ -28,14 +28,14 @@ type common struct {
 
 func (c *Client) common() common { return common{c.cfg.Model, true, c.cfg.Temperature} }
 
-// OwnsField reports whether a field of a request is one that Config's Extra must leave alone.
+// OwnsField reports whether the client sets a field of a request itself, so that Config's Extra must not.
 func OwnsField(name string) bool {
 	return slices.Contains([]string{"model", "stream", "system", "instructions", "tools", "messages", "input"}, name)
 }
 
-// requestBody writes settings with extra merged in, and then the conversation under a name,
-// so that a request only grows at its end.
-func (c *Client) requestBody(settings any, extra json.RawMessage, name string, conversation any) ([]byte, error) {
+// requestBody encodes settings with extra merged in, and then the conversation as the field called name.
+// That comes last, so that a request only grows at its end.
+func requestBody(settings any, extra json.RawMessage, name string, conversation any) ([]byte, error) {
 	head, err := marshal(settings)
 	if err != nil {
 		return nil, err
@@ -76,11 +76,11 @@ func (t Tool) function() openai.FunctionDefinition {
 // anyString decodes a string, and keeps any other JSON value as it was written.
 type anyString string
 
-func (l *anyString) UnmarshalJSON(data []byte) error {
+func (s *anyString) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' || string(data) == "null" {
-		return json.Unmarshal(data, (*string)(l))
+		return json.Unmarshal(data, (*string)(s))
 	}
-	*l = anyString(data)
+	*s = anyString(data)
 	return nil
 }
 

@@ -126,7 +126,7 @@ func TestAnyMixOfProtocolsIsValidAndOnlyGrows(t *testing.T) {
 func TestEachStepOfALoopExtendsTheLast(t *testing.T) {
 	for api, stream := range thoughtful {
 		var bodies []string
-		client, _ := serveAs(Config{API: api}, heard(&bodies, ok(stream)))
+		client, _ := serveAs(Config{API: api}, recorded(&bodies, ok(stream)))
 		r := Request{System: "s", Tools: []Tool{{Name: "f"}}, Entries: []store.Entry{user("a")}}
 		for i := range 4 {
 			r.Entries = append(r.Entries, stored(t, ask(t, client, r).Entry), result(0, "r"), result(1, "r"))
@@ -151,7 +151,7 @@ func TestRefusedThoughtsAreLeftOutForGood(t *testing.T) {
 		var bodies []string
 		refusal := respond(c.status, `{"error":{"message":"`+c.words+`"}}`)
 		client, _ := serveAs(Config{API: c.api}, ok(strings.ReplaceAll(thoughtful[c.api], "SEALED", "VOID")),
-			heard(&bodies, refusal), heard(&bodies, ok(thoughtful[c.api])))
+			recorded(&bodies, refusal), recorded(&bodies, ok(thoughtful[c.api])))
 		r := Request{Entries: []store.Entry{user("a")}}
 		for range 3 {
 			r.Entries = append(r.Entries, stored(t, ask(t, client, r).Entry), result(0, "r"), result(1, "r"))

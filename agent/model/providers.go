@@ -10,14 +10,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"magpie/internal/lazyregexp"
 )
 
 // Provider is a preset: all that a configuration needs but the key.
 type Provider struct {
 	ID, Title    string
 	BaseURL, API string
-	Model        string // a good one to begin with
-	// KeyVariable is where its key usually is in the environment, and KeyURL where to get one. Both are empty if it needs none.
+	Model        string // a good default
+	// KeyVariable is the usual environment variable for the API key, and KeyURL is where to get one. Both are empty if no key is needed.
 	KeyVariable, KeyURL string
 }
 
@@ -48,11 +50,11 @@ func Providers() []Provider {
 
 var modelList = endpoint{tries: 2, timeout: 20 * time.Second, limit: 16 << 20, garbled: "the reply is not a list of models"}
 
-// List returns the sorted names of the models that the provider offers now. It fails as Complete does.
+// List returns the sorted names of the models that the provider offers now. Its errors are like Complete's.
 func (c *Client) List(ctx context.Context) ([]string, error) {
 	path := "/models"
 	if c.cfg.API == Anthropic {
-		path += "?limit=1000" // or it comes in pages
+		path += "?limit=1000" // the default is a short page
 	}
 	body, err := c.call(ctx, modelList, Quote{}, func(ctx context.Context, r *recorder) error { return r.fetch(ctx, c.cfg.BaseURL+path, nil) })
 	if err != nil {
@@ -118,11 +120,11 @@ var catalogue string
 type Facts struct {
 	Window, OutputLimit int
 	Vision              bool
-	Price               Price // its maker's
+	Price               Price // as the model's maker charges
 }
 
 // Lookup finds a model by its name, with or without a vendor before it and a date after it.
-// It knows nothing of a model on one's own server, whose window is whatever that was started with.
+// It never finds a self-hosted model, whose window depends on how its server was started.
 func Lookup(baseURL, name string) (Facts, bool) {
 	if SelfHosted(baseURL) {
 		return Facts{}, false
@@ -138,22 +140,13 @@ func Lookup(baseURL, name string) (Facts, bool) {
 	return Facts{}, false
 }
 
+var dateSuffix = lazyregexp.New(`-(?:\d{4}-\d\d-\d\d|\d{8}|\d{6}|\d{4})$`)
+
 // normalizeName reduces the spellings of a model to one: Anthropic/Claude-Haiku-4.5-20251001 is claude-haiku-4-5.
 func normalizeName(name string) string {
 	name = strings.ToLower(name[strings.LastIndex(name, "/")+1:])
 	name = strings.TrimSuffix(strings.ReplaceAll(name, ".", "-"), "-latest")
-	shape := strings.Map(func(r rune) rune {
-		if '0' <= r && r <= '9' {
-			return '0'
-		}
-		return r
-	}, name)
-	for _, date := range []string{"-0000-00-00", "-00000000", "-000000", "-0000"} {
-		if strings.HasSuffix(shape, date) {
-			return name[:len(name)-len(date)]
-		}
-	}
-	return name
+	return dateSuffix().ReplaceAllString(name, "")
 }
 
 // SelfHosted recognises Ollama and private addresses by the URL alone, so that a configuration is checked offline.

@@ -58,7 +58,7 @@ func encodeResponses(c *Client, r Request, history []message) ([]byte, error) {
 	for _, m := range history {
 		items = append(items, itemsOf(m)...)
 	}
-	return c.requestBody(request, c.cfg.Extra, "input", items)
+	return requestBody(request, c.cfg.Extra, "input", items)
 }
 
 func itemsOf(m message) (items []json.RawMessage) {

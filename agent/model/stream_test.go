@@ -193,8 +193,8 @@ func TestEitherEndIsEnough(t *testing.T) {
 		"keep-alives after the finish": {Chat, append([]string{text("a") + finish("stop")}, pings...), 0, time.Second + usageLimit},
 		"late usage":                   {Chat, []string{text("a") + finish("stop"), pings[0], event(`{"usage":{"completion_tokens":7}}`)}, 7, 3*time.Second + endLimit},
 		"no message_stop":              {Anthropic, []string{thoughtfulBlocks + event(`{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":7}}`)}, 7, time.Second + endLimit},
-		"no stop reason":               {Anthropic, []string{thoughtfulBlocks + event(`{"type":"message_stop"}`)}, 1, time.Second + lingerLimit},
-		"only [DONE]":                  {Responses, []string{thoughtfulItems + done}, 0, time.Second + lingerLimit},
+		"no stop reason":               {Anthropic, []string{thoughtfulBlocks + event(`{"type":"message_stop"}`)}, 1, time.Second + drainLimit},
+		"only [DONE]":                  {Responses, []string{thoughtfulItems + done}, 0, time.Second + drainLimit},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client, s := serveAs(Config{API: c.api}, drip(time.Second, c.pieces...))

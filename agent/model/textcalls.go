@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"magpie/internal/lazyregexp"
 	"magpie/store"
 )
 
@@ -20,11 +21,11 @@ type callReader struct {
 
 var (
 	// The name may be written as functions.f:0 or call:f.
-	writtenName = pattern(`^(?:functions\.|call:)?([A-Za-z_][\w.-]*)(?::\d+)?`)
-	fenceMark   = pattern("^(?:```|json\\b)")
+	writtenName = lazyregexp.New(`^(?:functions\.|call:)?([A-Za-z_][\w.-]*)(?::\d+)?`)
+	fenceMark   = lazyregexp.New("^(?:```|json\\b)")
 )
 
-// read returns the calls that come next, or nil if they have none of the known forms. name is given if a tag has had it.
+// read returns the calls that come next, or nil if they have none of the known forms. name is the tool's, if the opening tag gave it.
 func (r *callReader) read(name string) []store.Call {
 	if name == "" {
 		name = r.skipTags()

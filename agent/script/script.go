@@ -49,7 +49,7 @@ const (
 	Missed  State = "missed"
 )
 
-// Output returns a step's result whole.
+// Output returns a step's whole result, even if the model was shown only a part.
 func (step Step) Output(call *feature.Call) (string, error) {
 	if step.Whole != "" {
 		return call.ReadWhole(step.Whole)
@@ -57,7 +57,7 @@ func (step Step) Output(call *feature.Call) (string, error) {
 	return step.Result, nil
 }
 
-// Start returns the tool call of a step, which is to be made in a setting.
+// Start returns a step's tool call, with the values and earlier results filled in.
 func (s *Script) Start(call *feature.Call, step Step) (store.Call, error) {
 	args, err := schema.EditStrings(step.Args, func(key, text string) (string, error) { return s.fill(call, key, text) })
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Script) Start(call *feature.Call, step Step) (store.Call, error) {
 	return store.Call{Name: step.Tool, Args: args}, nil
 }
 
-// Check holds a step to not having failed, and its whole result to what it expects.
+// Check returns an error if a step has failed, or if its whole result lacks the text that it expects.
 func (s *Script) Check(call *feature.Call, step Step, result string, failed bool) error {
 	expect, err := s.fill(call, "", step.Expect)
 	switch {
@@ -99,11 +99,12 @@ func (s *Script) fill(call *feature.Call, key, text string) (string, error) {
 			return filled.String(), nil
 		}
 		value, known := s.Values[name]
-		if id, isStep := strings.CutPrefix(name, "steps."); isStep && s.Find(id) != nil {
-			if s.Find(id).State == "" {
+		id, isStep := strings.CutPrefix(name, "steps.")
+		if step := s.Find(id); isStep && step != nil {
+			if step.State == "" {
 				return "", fmt.Errorf("it uses %s, which has not run yet", name)
 			}
-			output, err := s.Find(id).Output(call)
+			output, err := step.Output(call)
 			if err != nil {
 				return "", err
 			}
@@ -114,7 +115,7 @@ func (s *Script) fill(call *feature.Call, key, text string) (string, error) {
 			text = "{" + rest
 			continue
 		}
-		value, err := asText(key, value, filled.String())
+		value, err := escape(key, value, filled.String())
 		if err != nil {
 			return "", fmt.Errorf("%s %w", name, err)
 		}
@@ -123,9 +124,9 @@ func (s *Script) fill(call *feature.Call, key, text string) (string, error) {
 	}
 }
 
-// asText keeps a value from changing the meaning of the argument that it goes into.
-// How code around it is quoted cannot be known, so there it may hold nothing that any language reads as syntax.
-func asText(key, value, before string) (string, error) {
+// escape keeps a value from changing the meaning of the argument that it goes into. In a URL it is escaped.
+// In code, the quoting around it is unknown, so it is refused if it has anything that some language reads as syntax.
+func escape(key, value, before string) (string, error) {
 	syntax := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune(" _-.,:/@+", r)
 	}

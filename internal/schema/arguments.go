@@ -22,20 +22,20 @@ func Intent(args string) string {
 	var fields struct {
 		Intent string `json:"_intent"`
 	}
-	_ = json.Unmarshal([]byte(args), &fields) // the call's own error says what is wrong
+	_ = json.Unmarshal([]byte(args), &fields) // bad arguments are reported when the call runs
 	return charset.Brief(fields.Intent, 200)
 }
 
 // For returns the schema of a tool whose arguments are the fields of the struct A. It panics if JSON cannot hold A.
 //
 // The tags description and enum document a field, and omitempty or omitzero makes it optional. Decode ignores an optional
-// field that is given a blank, such as "0" or "none", unless its tag meant lists that blank, or is * for free text.
+// field that is given a blank, such as "0" or "none". The tag meant lists the blanks that are real values, or is * for free text.
 //
 // Properties keep the order of the fields, so put the usual ones first: models fill them in from the top,
 // and a local server's grammar cannot go back to one that it has passed.
 func For[A any]() json.RawMessage { return generatedFor[A]().offered }
 
-// generated is the schema of a struct, as Decode uses it and as the model gets it.
+// generated is the schema of a struct in two forms: for Decode, and as it is offered to the model.
 type generated struct {
 	schema  *Schema
 	offered json.RawMessage
@@ -126,7 +126,7 @@ func Decode[A any](raw string) (args A, err error) {
 	return args, err
 }
 
-// Encode writes what was decoded from JSON as JSON again, with <, > and & as they are.
+// Encode marshals a value that cannot fail to, such as one decoded from JSON. It does not escape <, > and &.
 func Encode(value any) json.RawMessage {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
@@ -175,36 +175,27 @@ func editValue(key string, value json.RawMessage, depth int, edit func(key, text
 		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxEditDepth)
 	case string(value) == "null":
 	case json.Unmarshal(value, &text) == nil:
-		if depth == 0 && json.Valid([]byte(text)) { // arguments that were encoded twice, whose fields must keep their names
+		if depth == 0 && json.Valid([]byte(text)) { // the arguments were encoded twice, and edit must still be given their fields' names
 			return editValue(key, json.RawMessage(text), depth, edit)
 		}
 		if text, err = edit(key, text); err != nil {
 			return nil, err
 		}
-		return encodePlain(text)
+		return Encode(text), nil
 	case json.Unmarshal(value, &items) == nil:
 		for i := range items {
 			if items[i], err = editValue(key, items[i], depth+1, edit); err != nil {
 				return nil, err
 			}
 		}
-		return encodePlain(items)
+		return Encode(items), nil
 	case json.Unmarshal(value, &fields) == nil:
 		for name := range fields {
 			if fields[name], err = editValue(name, fields[name], depth+1, edit); err != nil {
 				return nil, err
 			}
 		}
-		return encodePlain(fields)
+		return Encode(fields), nil
 	}
 	return value, nil
-}
-
-// encodePlain leaves <, > and & as they are, for the model and the audit log to read.
-func encodePlain[T any](value T) (json.RawMessage, error) {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return json.RawMessage(strings.TrimSpace(out.String())), err
 }

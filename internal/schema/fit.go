@@ -5,9 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/big"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"go.yaml.in/yaml/v3"
 
 	"magpie/internal/charset"
 )
@@ -23,7 +28,7 @@ func (s *Schema) Fit(args map[string]json.RawMessage) (map[string]json.RawMessag
 	return fitted, err
 }
 
-// Closed returns the schema, which now refuses other arguments than its properties, if it has any.
+// Closed makes the schema refuse arguments other than its properties, unless it has none, and returns it.
 func (s *Schema) Closed() *Schema {
 	s.closed = len(s.Properties) > 0
 	return s
@@ -35,7 +40,7 @@ type fitter struct {
 	exact   bool // nothing is converted or dropped
 }
 
-// fit returns a value as near to the schema as it gets. The path names it in errors.
+// fit converts a value to the schema as far as it can. The path names the value in errors.
 func (f fitter) fit(s *Schema, path string, value json.RawMessage) (json.RawMessage, error) {
 	if s == nil || s.Nullable && kindOf(value) == "null" {
 		return value, nil
@@ -47,7 +52,7 @@ func (f fitter) fit(s *Schema, path string, value json.RawMessage) (json.RawMess
 	fitted, typed := f.convert(s, fitted)
 	fitted, listed := f.match(s.Enum, fitted)
 	if !typed || !listed && !f.builtIn {
-		return value, s.misfit(path)
+		return value, s.mismatch(path)
 	}
 	switch kindOf(fitted) {
 	case "array":
@@ -66,7 +71,7 @@ func (f fitter) fit(s *Schema, path string, value json.RawMessage) (json.RawMess
 	return fitted, err
 }
 
-// choose fits a value to an alternative that takes it as it is, or else to the first that takes it converted.
+// choose fits a value to one of the alternatives: the first that accepts it unchanged, or else the first that accepts it converted.
 func (f fitter) choose(s *Schema, path string, value json.RawMessage) (json.RawMessage, error) {
 	if len(s.AnyOf) == 0 {
 		return value, nil
@@ -84,10 +89,10 @@ func (f fitter) choose(s *Schema, path string, value json.RawMessage) (json.RawM
 			}
 		}
 	}
-	return nearest, cmp.Or(problem, s.misfit(path))
+	return nearest, cmp.Or(problem, s.mismatch(path))
 }
 
-// match finds a value in an enum, or else the only member that reads like it.
+// match finds a value in an enum, or else the only member that equals it apart from case, quotes and spaces.
 func (f fitter) match(enum []json.RawMessage, value json.RawMessage) (json.RawMessage, bool) {
 	var alike []json.RawMessage
 	for _, member := range enum {
@@ -125,7 +130,7 @@ func (f fitter) members(s *Schema, path string, given map[string]json.RawMessage
 	var problem error
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		value, property, required := given[name], s.Properties[name], slices.Contains(s.Required, name)
-		if f.builtIn && (name == IntentArg || kindOf(value) == "null" || !required && s.unused(name, given)) {
+		if f.builtIn && (name == IntentArg || kindOf(value) == "null" || !required && s.isFiller(name, given)) {
 			continue
 		}
 		fitted, err := f.fit(cmp.Or(property, s.others), path+name, value)
@@ -148,8 +153,8 @@ func (f fitter) members(s *Schema, path string, given map[string]json.RawMessage
 	return kept, problem
 }
 
-// unused reports whether an option of a built-in tool was only filled in.
-func (s *Schema) unused(name string, given map[string]json.RawMessage) bool {
+// isFiller reports whether the model gave an optional argument of a built-in tool only to fill it in.
+func (s *Schema) isFiller(name string, given map[string]json.RawMessage) bool {
 	value, property := given[name], cmp.Or(s.Properties[name], new(Schema))
 	if items := itemsOf(value); len(items) == 1 {
 		value = items[0]
@@ -158,7 +163,7 @@ func (s *Schema) unused(name string, given map[string]json.RawMessage) bool {
 	case !isBlank(given[name]):
 		return false
 	case property.isFreeText() && kindOf(given[name]) == "string" && strings.TrimSpace(textOf(value)) != "":
-		// Any text may be meant, except the word for null with which this call fills another option.
+		// Any text may be a real value, except a word for null that this call also uses to fill another argument.
 		for other, filler := range given {
 			if p := s.Properties[other]; p != nil && !p.isFreeText() && isNullWord(textOf(filler)) && textOf(filler) == textOf(value) {
 				return true
@@ -177,7 +182,7 @@ func (s *Schema) isFreeText() bool { return slices.Contains(s.meant, "*") }
 // kind is the name of the type, or "" if any will do.
 func (s *Schema) kind() string { return textOf(s.Type) }
 
-func (s *Schema) misfit(path string) error {
+func (s *Schema) mismatch(path string) error {
 	return fmt.Errorf("the argument %s must be %s", path, s.expected())
 }
 
@@ -189,7 +194,7 @@ func (s *Schema) expected() string {
 		return "a value"
 	case len(s.Enum) > 0:
 		return "one of " + string(Encode(s.Enum))
-	case s.kind() == "string" && s.Description != "": // which has a better example than any made up here
+	case s.kind() == "string" && s.Description != "": // the description has a better example than a made-up one
 		return "a string: " + charset.Brief(s.Description, 200)
 	case s.kind() == "" && len(s.AnyOf) > 0:
 		for _, choice := range s.AnyOf {
@@ -226,4 +231,172 @@ func (s *Schema) example() string {
 		return "{" + cmp.Or(strings.Join(members, ", "), `"name": "value"`) + "}"
 	}
 	return `"text"`
+}
+
+// Values stay JSON text throughout, so that a number keeps its digits and an object its order.
+
+var (
+	decimal = regexp.MustCompile(`^[+-]?(\d{1,400}(\.\d{0,400})?|\.\d{1,400})([eE][+-]?\d{1,3})?$`)
+	// zero matches a zero number, length of time or date. It leaves out 00:00, which is midnight.
+	zero = regexp.MustCompile(`^(p?(t?0+(\.0+)? ?([nuµm]?s|[mhdwy]|(sec|second|min|minute|hr|hour|day|week)s?|秒|分钟?|小时|天)? ?)+|(0000-00-00|0001-01-01)([t ][0:.]+z?)?)$`)
+	// brokenList matches the start of a text that was meant as a list, rather than as a list's only item.
+	brokenList = regexp.MustCompile(`^\[\s*["'{]`)
+	booleans   = map[string]string{"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+	// strictFormats are the formats that a blank value never satisfies.
+	strictFormats = []string{"date", "date-time", "time", "duration", "email", "uri", "url", "uuid", "ipv4", "ipv6"}
+)
+
+// convert gives a value the schema's type, if it reads as one.
+func (f fitter) convert(s *Schema, value json.RawMessage) (json.RawMessage, bool) {
+	want, kind := s.kind(), kindOf(value)
+	switch {
+	case want == "" || want == kind:
+		return value, true
+	case f.exact && (want != "integer" || kind != "number"):
+		return value, false
+	case kind == "null":
+		return value, false
+	}
+	text := strings.TrimSpace(textOf(value))
+	if items := itemsOf(value); len(items) == 1 && !s.isFreeText() && want != "null" && kindOf(items[0]) != "array" && (want == "object" || kindOf(items[0]) != "object") {
+		return f.convert(s, items[0])
+	}
+	switch want {
+	case "string":
+		return Encode(text), kind == "number" || s.isFreeText() || !f.builtIn && text != "[]" && text != "{}"
+	case "integer", "number":
+		return asNumber(text, want == "integer")
+	case "boolean":
+		word, known := booleans[strings.ToLower(text)]
+		return json.RawMessage(word), known
+	case "array":
+		return asList(s, value)
+	case "object":
+		return unquoted(value), kindOf(unquoted(value)) == "object"
+	}
+	return json.RawMessage("null"), text == "" || isNullWord(text)
+}
+
+func asNumber(text string, whole bool) (json.RawMessage, bool) {
+	if !decimal.MatchString(text) {
+		return nil, false
+	}
+	if !whole && json.Valid([]byte(text)) {
+		return json.RawMessage(text), true
+	}
+	number, _ := new(big.Rat).SetString(text)
+	digits, _ := number.FloatPrec()
+	return json.RawMessage(number.FloatString(digits)), !whole || number.IsInt()
+}
+
+// asList reads a list that is written in a string, as JSON or as Python prints one. Any other value is the only item.
+func asList(s *Schema, value json.RawMessage) (json.RawMessage, bool) {
+	if list := unquoted(value); kindOf(list) == "array" {
+		return list, true
+	}
+	text := strings.TrimSpace(textOf(value))
+	if brokenList.MatchString(text) {
+		var items []string // YAML reads single quotes, but not the escapes between them
+		ok := !strings.Contains(text, `\`) && strings.HasSuffix(text, "]") && yaml.Unmarshal([]byte(text), &items) == nil
+		return Encode(items), ok
+	}
+	counts := s.Items != nil && (s.Items.kind() == "integer" || s.Items.kind() == "number") && text == "0"
+	return Encode([]json.RawMessage{value}), !isBlank(value) || counts || slices.Contains(s.meant, text)
+}
+
+// isBlank reports whether a value is a filler: one that models give to an optional argument that they do not use.
+func isBlank(value json.RawMessage) bool { return blank(decoded(value)) }
+
+// Blank is isBlank for a tool that must judge its free text itself. An object with a member is never blank.
+func Blank(text string) bool { return !strings.Contains(text, ":") && blank(text) }
+
+func blank(value any) bool {
+	switch value := value.(type) {
+	case string:
+		if inner := unquoted(Encode(value)); kindOf(inner) == "array" || kindOf(inner) == "object" {
+			return isBlank(inner)
+		}
+		word := strings.ToLower(strings.Trim(value, " \t\r\n\u00a0\u3000\"'"))
+		return word == "" || word == "false" || word == "-" || isNullWord(word) || zero.MatchString(word)
+	case []any:
+		return !slices.ContainsFunc(value, func(item any) bool { return !blank(item) })
+	case map[string]any:
+		for _, member := range value {
+			if !blank(member) {
+				return false
+			}
+		}
+		return true
+	}
+	return value == nil || value == false || value == 0.0
+}
+
+func isNullWord(text string) bool {
+	return slices.Contains([]string{"null", "none", "nil", "<nil>", "undefined", "n/a", "无"}, strings.ToLower(text))
+}
+
+// refusesBlank reports whether a value is blank and outside the schema's bounds. Other values are left to the tool.
+func (s *Schema) refusesBlank(value json.RawMessage) bool {
+	if !isBlank(value) {
+		return false
+	}
+	formatted := strings.HasPrefix(textOf(value), "P") || strings.HasPrefix(textOf(value), "0001") // PT0S is a duration
+	if kindOf(value) == "string" && slices.Contains(strictFormats, s.Format) && !formatted {
+		return true
+	}
+	bounds := &jsonschema.Schema{
+		Minimum: s.Minimum, Maximum: s.Maximum, ExclusiveMinimum: s.ExclusiveMinimum, ExclusiveMaximum: s.ExclusiveMaximum,
+		MinLength: s.MinLength, MinItems: s.MinItems, MinProperties: s.MinProperties,
+	}
+	if _, err := regexp.Compile(s.Pattern); err == nil { // Go has no lookahead
+		bounds.Pattern = s.Pattern
+	}
+	return validate(bounds, value) != nil
+}
+
+// kindOf names the type of a value, which has no space around it.
+func kindOf(value json.RawMessage) string {
+	if len(value) == 0 {
+		return "null"
+	}
+	switch value[0] {
+	case '"':
+		return "string"
+	case '[':
+		return "array"
+	case '{':
+		return "object"
+	case 't', 'f':
+		return "boolean"
+	case 'n':
+		return "null"
+	}
+	return "number"
+}
+
+// textOf is the content of a string, and any other value as it is written.
+func textOf(value json.RawMessage) string {
+	text := string(value)
+	_ = json.Unmarshal(value, &text) // only a string changes it
+	return text
+}
+
+// unquoted is the JSON in a string, or else the value itself.
+func unquoted(value json.RawMessage) json.RawMessage {
+	if inner := json.RawMessage(strings.TrimSpace(textOf(value))); json.Valid(inner) {
+		return inner
+	}
+	return value
+}
+
+func itemsOf(value json.RawMessage) (items []json.RawMessage) {
+	_ = json.Unmarshal(value, &items) // anything but a list has no items
+	return items
+}
+
+func decoded(value json.RawMessage) (result any) {
+	if json.Unmarshal(value, &result) != nil {
+		return value // a number too large for a float
+	}
+	return result
 }

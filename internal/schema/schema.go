@@ -45,9 +45,9 @@ type Schema struct {
 	AllOf []*Schema       `json:"allOf,omitempty"`
 
 	constraints
-	others *Schema  // of the members that Properties lacks
-	closed bool     // there may be no such members
-	meant  []string // a built-in argument's tag; see For
+	others *Schema  // for the members that are not in Properties
+	closed bool     // such members are refused
+	meant  []string // the blanks that are real values, from a struct tag; see For
 }
 
 // constraints are the keywords that are read to fit arguments, and are not offered to providers.
@@ -101,8 +101,8 @@ func Read(source any) *Schema {
 	return (&rewriter{root: source, refs: maxRefs}).rewrite(parse(source), []string{"#"})
 }
 
-// Portable rewrites a tool's schema in the keywords that providers have in common. One that a
-// provider dislikes fails the whole request, while a missing one costs little: the tool checks the call.
+// Portable rewrites a tool's schema in the keywords that providers have in common. A keyword that a
+// provider dislikes fails the whole request, while a missing one costs little, since the tool checks the call.
 func Portable(source any) (json.RawMessage, error) {
 	for _, refs := range []int{maxRefs, 0} {
 		root := (&rewriter{root: source, refs: refs, portable: true}).rewrite(parse(source), []string{"#"})
@@ -118,30 +118,30 @@ func Portable(source any) (json.RawMessage, error) {
 	return nil, fmt.Errorf("its schema is over %d KB", maxSchema>>10)
 }
 
-// separate leaves no type beside alternatives at any depth, which Moonshot refuses. A type moves into them,
-// unless it has parts of its own, as the root has: then they give way to their properties.
+// separate ensures, at every depth, that no schema has both type and anyOf, which Moonshot refuses. The type moves into the
+// alternatives. But if the schema has properties or items, as the root does, the alternatives are replaced by their properties.
 func (s *Schema) separate() {
 	switch {
 	case s == nil:
 		return
 	case s.Type == nil || len(s.AnyOf) == 0:
 	case len(s.Properties) > 0 || s.Items != nil:
-		pooled := map[string]*Schema{}
+		merged := map[string]*Schema{}
 		for _, choice := range s.AnyOf {
 			for name, property := range choice.Properties {
-				if other := pooled[name]; other != nil && other.Enum != nil && property.Enum != nil {
+				if other := merged[name]; other != nil && other.Enum != nil && property.Enum != nil {
 					known := func(value json.RawMessage) bool {
 						_, found := fitter{exact: true}.match(other.Enum, value)
 						return found
 					}
 					property.Enum = slices.Concat(other.Enum, slices.DeleteFunc(property.Enum, known))
 				}
-				pooled[name] = property
+				merged[name] = property
 			}
 		}
 		if s.Items == nil {
-			maps.Copy(pooled, s.Properties)
-			s.Properties = pooled
+			maps.Copy(merged, s.Properties)
+			s.Properties = merged
 		}
 		s.AnyOf = nil
 	default:
@@ -171,7 +171,7 @@ type rewriter struct {
 	portable bool // constraints are left out
 }
 
-// rewrite changes s in place. A reference to one of the schemas that it lies within allows any value.
+// rewrite changes s in place. within lists the references being written out; a recursive one becomes a schema that allows any value.
 func (r *rewriter) rewrite(s *Schema, within []string) *Schema {
 	if s == nil {
 		return new(Schema)
@@ -212,7 +212,7 @@ func (r *rewriter) rewrite(s *Schema, within []string) *Schema {
 		s.Enum = []json.RawMessage{s.Const}
 	}
 	s.Ref, s.Const, s.OneOf, s.AllOf = "", nil, nil, nil
-	s.settleType()
+	s.normalizeType()
 	for _, part := range append(slices.Collect(maps.Values(s.Properties)), s.Items) {
 		if part != nil {
 			part.tidyRequired()
@@ -245,7 +245,7 @@ func (r *rewriter) resolve(ref string) any {
 	return node
 }
 
-// merge adds what other says and s does not.
+// merge copies from other the keywords that s lacks.
 func (s *Schema) merge(other *Schema) {
 	s.Description = cmp.Or(s.Description, other.Description)
 	s.Items = cmp.Or(s.Items, other.Items)
@@ -271,8 +271,8 @@ func either[S ~[]E, E any](first, second S) S {
 	return second
 }
 
-// settleType leaves one known type or none, turning a list into alternatives, and gives an array its items.
-func (s *Schema) settleType() {
+// normalizeType leaves one known type or none. It turns a list of types into alternatives, and ensures that an array has items.
+func (s *Schema) normalizeType() {
 	names := make([]string, 1)
 	if json.Unmarshal(s.Type, &names[0]) != nil {
 		_ = json.Unmarshal(s.Type, &names) // anything else names no type
@@ -303,7 +303,7 @@ func (s *Schema) settleType() {
 	}
 }
 
-// tidyRequired leaves each name once, and only those that are properties.
+// tidyRequired removes duplicates from Required, and names that are not properties.
 func (s *Schema) tidyRequired() {
 	slices.Sort(s.Required)
 	s.Required = slices.DeleteFunc(slices.Compact(s.Required), func(name string) bool { return s.Properties[name] == nil })

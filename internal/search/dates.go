@@ -121,8 +121,8 @@ func findRecent(text string, now time.Time) (span, string) {
 	return span{}, ""
 }
 
-// nearness is 1 for a doc from the days asked about, less for one from the week after, when such
-// things are still told, and otherwise 0.
+// nearness is 1 for a doc from the days asked about, less for one from the week after, when people
+// still talk about those days, and otherwise 0.
 func (s span) nearness(doc span) float32 {
 	switch {
 	case doc.to < s.from || doc.from > s.to+7:

@@ -73,7 +73,7 @@ func (x *Index) Add(d Doc) int {
 	return int(position)
 }
 
-// cutSpeaker splits "name: text". The colon of a clock time or an address follows no name.
+// cutSpeaker splits "name: text". It ignores the colon in a clock time or a URL.
 func cutSpeaker(text string) (name, rest string) {
 	const maxName = 24
 	name, rest, _ = strings.Cut(text, ":")
@@ -120,7 +120,7 @@ const (
 	speaker             // the name in "Name: text"
 )
 
-// A posting says that a doc holds a term.
+// A posting is an entry of the inverted index: it says how often a doc holds a term.
 type posting struct {
 	position int32
 	count    uint16

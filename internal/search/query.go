@@ -1,8 +1,10 @@
 package search
 
 import (
+	_ "embed"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // maxQuery is the most bytes of a query that are read.
@@ -31,7 +33,7 @@ type parser struct {
 	seen    map[string]bool
 }
 
-// parse returns the clauses of a folded text, without those that it has returned before.
+// parse returns the clauses of a folded text, except those that an earlier call has returned.
 func (p *parser) parse(text string) []clause {
 	p.clauses = nil
 	var words []string
@@ -68,10 +70,10 @@ func (p *parser) parseWord(words []string, i int) {
 		return
 	}
 	if i > 0 { // "hang zhou"
-		c.near = append(c.near, p.pairsOf(soundOfSyllable(words[i-1]), soundOfSyllable(word))...)
+		c.near = append(c.near, p.pairsOf(syllables()[words[i-1]], syllables()[word])...)
 	}
 	if i+1 < len(words) {
-		c.near = append(c.near, p.pairsOf(soundOfSyllable(word), soundOfSyllable(words[i+1]))...)
+		c.near = append(c.near, p.pairsOf(syllables()[word], syllables()[words[i+1]])...)
 	}
 	pairs := p.pinyinPairs(word)
 	if len(pairs) == 0 {
@@ -101,7 +103,7 @@ func (p *parser) parseChars(chars []rune) {
 		case isParticle(previous) || isParticle(char):
 			c.weight, c.share = 0.5, 0
 		case c.exact == 0: // perhaps the input method picked the wrong characters
-			c.near = p.pairsOf(soundOfChar(previous), soundOfChar(char))
+			c.near = p.pairsOf(homophones(previous), homophones(char))
 		}
 		p.clauses = append(p.clauses, c)
 	}
@@ -122,4 +124,99 @@ func (v *vocabulary) parseQuery(query, recent, date string) (others, dated []cla
 		others = append(others, c)
 	}
 	return others, dated
+}
+
+//go:generate go run pinyin_gen.go
+
+//go:embed pinyin.txt
+var pinyinTable string
+
+// syllables maps each toneless syllable to the characters that have that reading. The strings point into the
+// embedded table, so only the map of some 400 entries is on the heap.
+var syllables = sync.OnceValue(func() map[string]string {
+	table := map[string]string{}
+	for line := range strings.Lines(pinyinTable) {
+		if syllable, chars, _ := strings.Cut(strings.TrimSpace(line), " "); syllable != "#" {
+			table[syllable] = chars
+		}
+	}
+	return table
+})
+
+// charsWhere returns the characters of all syllables that match.
+func charsWhere(match func(syllable, chars string) bool) string {
+	var all strings.Builder
+	for syllable, chars := range syllables() {
+		if match(syllable, chars) {
+			all.WriteString(chars)
+		}
+	}
+	return all.String()
+}
+
+// withInitial returns the characters whose syllable starts with a letter.
+func withInitial(letter byte) string {
+	return charsWhere(func(syllable, _ string) bool { return syllable[0] == letter })
+}
+
+// homophones returns the characters that can be read like char.
+func homophones(char rune) string {
+	return charsWhere(func(_, chars string) bool { return strings.ContainsRune(chars, char) })
+}
+
+// pairsOf returns the terms of the indexed pairs that have one character of first and then one of second.
+func (v *vocabulary) pairsOf(first, second string) (terms []term) {
+	wanted := map[rune]bool{}
+	for _, char := range second {
+		wanted[char] = true
+	}
+	for _, char := range first {
+		for _, next := range v.follows[char] {
+			if wanted[next] {
+				terms = append(terms, v.grams[gram{char, next}])
+			}
+		}
+	}
+	return terms
+}
+
+// readings returns a few ways to split a word into syllables, longest syllables first:
+// "henan" is hen-an or he-nan.
+func readings(word string) [][]string {
+	const maxSyllable, maxReadings = len("zhuang"), 4
+	from := make([][][]string, len(word)+1) // the readings of word[i:]
+	from[len(word)] = [][]string{nil}
+	for i := len(word) - 1; i >= 0; i-- {
+		for end := min(i+maxSyllable, len(word)); end > i; end-- {
+			for _, rest := range from[end] {
+				if len(from[i]) < maxReadings && syllables()[word[i:end]] != "" {
+					from[i] = append(from[i], append([]string{word[i:end]}, rest...))
+				}
+			}
+		}
+	}
+	return from[0]
+}
+
+// pinyinPairs reads a word as pinyin, or as initials if it has no vowel. For each pair of adjacent
+// syllables it returns the terms that the pair may stand for.
+func (v *vocabulary) pinyinPairs(word string) [][]term {
+	const maxInitials = 6
+	if len(word) <= maxInitials && strings.Trim(word, "bcdfghjklmnpqrstwxyz") == "" {
+		pairs := make([][]term, len(word)-1)
+		for i := range pairs {
+			pairs[i] = v.pairsOf(withInitial(word[i]), withInitial(word[i+1]))
+		}
+		return pairs
+	}
+	var pairs [][]term
+	for _, reading := range readings(word) {
+		if len(pairs) == 0 {
+			pairs = make([][]term, len(reading)-1)
+		}
+		for i := range min(len(pairs), len(reading)-1) {
+			pairs[i] = append(pairs[i], v.pairsOf(syllables()[reading[i]], syllables()[reading[i+1]])...)
+		}
+	}
+	return pairs
 }

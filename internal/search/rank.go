@@ -44,12 +44,12 @@ func (x *Index) Search(query string, limit int, now time.Time) []Hit {
 	recent, recentWords := findRecent(query, now)
 	clauses, dateClauses := x.parseQuery(query, recentWords, dateWords)
 
-	s := scorer{Index: x, tallies: make([]tally, len(x.docs)), scratch: make([]termMatch, len(x.docs))}
+	s := scorer{Index: x, scores: make([]docScore, len(x.docs)), scratch: make([]termMatch, len(x.docs))}
 	s.scoreRarest(dateClauses)
 	dateShare := s.total
 	s.scoreRarest(clauses)
 	if date.day == 0 {
-		dateShare = 0 // that a doc is from the month or the year asked about does not make it relevant
+		dateShare = 0 // a doc is not relevant just for being from the month or the year asked about
 	}
 	switch {
 	case dateWords != "":
@@ -66,8 +66,8 @@ func (x *Index) Search(query string, limit int, now time.Time) []Hit {
 // A scorer holds the state of one search.
 type scorer struct {
 	*Index
-	tallies []tally // by position
-	total   float64 // the match of a doc that satisfies every clause
+	scores  []docScore // by position
+	total   float64    // the match of a doc that satisfies every clause
 	scored  []weightedTerm
 	scratch []termMatch // by position; all zero between clauses
 	matches []termMatch // of the latest clause, in order of position
@@ -79,10 +79,10 @@ type weightedTerm struct {
 	weight float32
 }
 
-// A tally is a doc's score and match so far.
-type tally struct {
+// A docScore is a doc's score and match so far.
+type docScore struct {
 	score, match float32
-	spoken       bool // by someone whom the query names
+	bySpeaker    bool // the query names the doc's speaker
 }
 
 // A termMatch says how well a doc satisfies a clause.
@@ -98,8 +98,8 @@ func idf(docFreq, docs int) float64 {
 	return math.Log(1 + (float64(docs-docFreq)+0.5)/(float64(docFreq)+0.5))
 }
 
-// smoothedIDF is a clause's weight in Match. A few docs say little about which words are common,
-// so it counts a hundred more.
+// smoothedIDF is a clause's weight in Match. A small index says little about which words are common,
+// so it is treated as if it had a hundred more docs.
 func (s *scorer) smoothedIDF(docFreq int) float64 { return idf(max(docFreq, 1), s.live+100) }
 
 func (s *scorer) scoreRarest(clauses []clause) {
@@ -122,10 +122,10 @@ func (s *scorer) scoreClause(c clause) {
 	share := c.share * s.smoothedIDF(docFreq)
 	s.total += share
 	for _, m := range s.matches {
-		t := &s.tallies[m.position]
+		t := &s.scores[m.position]
 		if m.exact {
 			t.match += float32(share)
-			t.spoken = t.spoken || m.role == speaker && c.share > 0.5 // not for one character of a name
+			t.bySpeaker = t.bySpeaker || m.role == speaker && c.share > 0.5 // not for one character of a name
 		} else {
 			t.match += float32(share * inexact)
 		}
@@ -193,9 +193,9 @@ func (s *scorer) scoreTime(days func(doc span) span, share float64) {
 	}
 	weight := float32(idf(len(s.matches), s.live))
 	for _, m := range s.matches {
-		s.tallies[m.position].score += weight * m.strength
+		s.scores[m.position].score += weight * m.strength
 		if m.strength == 1 {
-			s.tallies[m.position].match += float32(share)
+			s.scores[m.position].match += float32(share)
 		}
 	}
 }
@@ -203,13 +203,13 @@ func (s *scorer) scoreTime(days func(doc span) span, share float64) {
 func (s *scorer) top(limit int, today day) []Hit {
 	var hits []Hit
 	floor := 0.0 // the score to beat, once there are enough hits
-	for i, t := range slices.Backward(s.tallies) {
+	for i, t := range slices.Backward(s.scores) {
 		if t.score == 0 || s.docs[i].removed {
 			continue
 		}
 		age := float64(max(0, today-s.docs[i].saved))
 		score := float64(t.score) * (1 + recencyBoost*recencyDays/(recencyDays+age))
-		if t.spoken {
+		if t.bySpeaker {
 			score *= 1 + speakerBoost
 		}
 		if score <= floor {
@@ -243,7 +243,7 @@ const (
 func (s *scorer) spread(weight float32) {
 	credit := func(position int32, strength float32) {
 		if best := &s.scratch[position]; strength > best.strength {
-			s.tallies[position].score += weight * (strength - best.strength)
+			s.scores[position].score += weight * (strength - best.strength)
 			best.strength = strength
 		}
 	}
@@ -296,7 +296,7 @@ func (s *scorer) boostNeighbours(top int32) {
 		end, _ := find(top + reach + 1)
 		for _, p := range list[first:end] {
 			if p.role != asked && s.docs[p.position].passage == passage {
-				s.tallies[p.position].score += factor * f.weight
+				s.scores[p.position].score += factor * f.weight
 			}
 		}
 	}
@@ -306,28 +306,22 @@ func (s *scorer) boostNeighbours(top int32) {
 // A hit keeps the highest Match that any ranking gave it.
 func Fuse(limit int, rankings ...[]Hit) []Hit {
 	const damping = 60 // the customary constant: agreement counts for more than one first place
-	var hits []Hit
-	places := map[int]int{}
+	hits := map[int]Hit{}
 	for _, ranking := range rankings {
 		for rank, hit := range ranking {
-			i, ok := places[hit.Position]
-			if !ok {
-				i, places[hit.Position] = len(hits), len(hits)
-				hits = append(hits, Hit{Position: hit.Position})
-			}
-			hits[i].Score += 1 / float64(damping+rank+1)
-			hits[i].Match = max(hits[i].Match, hit.Match)
+			sum := hits[hit.Position]
+			hits[hit.Position] = Hit{hit.Position, sum.Score + 1/float64(damping+rank+1), max(sum.Match, hit.Match)}
 		}
 	}
-	return best(hits, limit)
+	return best(slices.Collect(maps.Values(hits)), limit)
 }
 
 // BlendDepth is how many hits each ranking should bring to Blend.
 const BlendDepth = 100
 
-// Blend merges a ranking by meaning with rankings by words, each best first. It adds their scores, since by
-// rank alone a model's guesses would push out exact matches. Words that have found something relevant
-// count four times as much as meaning, and otherwise the same. A hit keeps its highest Match.
+// Blend merges a ranking by embeddings (meaning) with rankings by words, each best first. It adds their scores, since by
+// rank alone a model's guesses would push out exact matches. A ranking by words that has a relevant hit
+// counts four times as much as meaning, and any other counts the same. A hit keeps its highest Match.
 func Blend(limit int, meaning []Hit, words ...[]Hit) []Hit {
 	hits := map[int]Hit{}
 	// add scales a ranking's scores, from low up, to run from 0 to weight.

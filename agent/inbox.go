@@ -23,23 +23,23 @@ const (
 	maxTitle    = 60 // bytes
 	// staleAfter is the age from which the model is told when something was sent.
 	staleAfter = 2 * time.Minute
-	// keepTalk is the age up to which a group's talk is recent.
-	keepTalk = 24 * time.Hour
+	// maxTalkAge is the age from which overheard messages are left out.
+	maxTalkAge = 24 * time.Hour
 )
 
-// listen takes what has come for this turn from the inbox and records it as one user entry.
+// readInbox takes what has come for this turn from the inbox and records it as one user entry.
 // The clock goes into that entry rather than the system prompt, so that a request's prefix never changes.
-func (t *turn) listen(ctx context.Context) error {
+func (t *turn) readInbox(ctx context.Context) error {
 	t.retract(ctx)
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
 	if err != nil {
 		return err
 	}
-	inputs := t.choose(inbox)
+	inputs := t.chooseInputs(inbox)
 	if len(inputs) == 0 {
 		return nil
 	}
-	files := t.newIntake(inputs)
+	files := t.newAttachments(inputs)
 	if err := files.download(ctx); err != nil {
 		return err
 	}
@@ -48,20 +48,20 @@ func (t *turn) listen(ctx context.Context) error {
 		t.Turn.Run.Unprompted = false
 	}
 	if t.Turn.Steps == 0 {
-		t.introduce(ctx)
+		t.refreshProfile(ctx)
 	}
 	entry := store.Entry{Role: store.User, Account: t.Turn.Origin.Account, Opens: t.Turn.Steps == 0}
 	lines := []string{marks.Clock(t.local(time.Now()))}
 	var notes []string
-	for _, input := range t.bound(inputs) {
+	for _, input := range t.limitPassive(inputs) {
 		switch {
 		case input.Kind == store.Note:
 			notes = append(notes, t.describeNote(input))
 		case input.Again:
-			earlier := t.takeBack()
+			earlier := t.turnToRetry()
 			at := len(lines)
 			if slices.ContainsFunc(inputs, func(input store.Input) bool { return input.Kind == store.Edit }) {
-				at = 1 // or the old words would pass for the newest
+				at = 1 // otherwise the old text would seem newer than the edit
 			}
 			lines = slices.Insert(lines, at, "[The person asks for a new answer to this:]", marks.WithoutClock(earlier.Text))
 			entry.Pictures = append(entry.Pictures, earlier.Pictures...)
@@ -70,7 +70,7 @@ func (t *turn) listen(ctx context.Context) error {
 			entry.Opening = cmp.Or(entry.Opening, earlier.Opening)
 		case input.Kind.Wakes() && input.Run.Kind != "":
 			lines = append(lines, t.Kind.Brief(input))
-			if t.Kind.Reply == nil { // or no model reads it
+			if t.Kind.Reply == nil { // otherwise no model reads the notes
 				t.annotate(ctx, input, &entry)
 			}
 		default:
@@ -95,7 +95,7 @@ func (t *turn) listen(ctx context.Context) error {
 	return nil
 }
 
-// newOpening words what an input's thread starts with, unless the model was last told the same, in the history or in the entry in hand.
+// newOpening describes the start of an input's thread, or returns "" if that is the last one described in the history or in entry.
 func (t *turn) newOpening(input store.Input, entry store.Entry) string {
 	opening := t.Secrets.Hide(marks.Opening(input.Opening))
 	if opening == "" {
@@ -111,7 +111,7 @@ func (t *turn) newOpening(input store.Input, entry store.Entry) string {
 	return opening
 }
 
-// attribute adds an input's words to what the entry's account has said, if they are that person's own.
+// attribute adds an input's text to what the entry's account has said, if that person wrote it.
 func attribute(input store.Input, entry *store.Entry) {
 	switch {
 	case input.Origin.Account != entry.Account || input.Forward != nil || input.Run.Unprompted:
@@ -122,7 +122,7 @@ func attribute(input store.Input, entry *store.Entry) {
 	}
 }
 
-// consume has the next commit take inputs from the inbox. The answer will reply to the last that asks for one.
+// consume has the next commit take inputs from the inbox. The answer will reply to the last one that asks for an answer.
 func (t *turn) consume(inputs []store.Input) {
 	for _, input := range inputs {
 		t.Step.Consume = append(t.Step.Consume, input.Seq)
@@ -134,7 +134,7 @@ func (t *turn) consume(inputs []store.Input) {
 	}
 }
 
-// annotate adds to an entry what the features have to say about one of its messages, unless the model has that before it.
+// annotate adds the features' notes on a message to its entry, except those that the model has already been shown.
 func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Entry) {
 	if !input.Kind.Wakes() {
 		return
@@ -157,9 +157,9 @@ func (t *turn) local(at time.Time) fmt.Stringer {
 	return zones.Local(at, t.Turn.Origin.Location(t.Zone))
 }
 
-// choose picks the principal's messages and, as the turn begins, what woke nothing. Other people's
-// messages wait for a turn under their own rights, and a job's next run waits for this one's end.
-func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
+// chooseInputs picks the principal's messages and, as the turn begins, the passive inputs, which start no turn themselves.
+// Other people's messages wait for a turn under their own rights, and a task's next run waits for this one to end.
+func (t *turn) chooseInputs(inbox []store.Input) (chosen []store.Input) {
 	begins, messages := t.Turn.Steps == 0, 0
 	for _, input := range inbox {
 		if begins && t.Kind.Reply != nil && input.Kind.Wakes() {
@@ -180,10 +180,10 @@ func (t *turn) choose(inbox []store.Input) (chosen []store.Input) {
 	return chosen
 }
 
-// bound keeps the newest of the inputs that woke nothing, up to an eighth of the window,
+// limitPassive keeps the newest of the passive inputs, up to an eighth of the window,
 // so that a week of digests or a busy group cannot crowd out the question and the history.
 // Edits of what was said to the bot have as much room again.
-func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
+func (t *turn) limitPassive(inputs []store.Input) (kept []store.Input) {
 	forEdits, forOthers := t.window()/8, t.window()/8
 	for _, input := range slices.Backward(inputs) {
 		if !input.Kind.Wakes() {
@@ -191,7 +191,7 @@ func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
 			if input.Kind == store.Edit {
 				room = &forEdits
 			}
-			if *room <= 0 || input.Kind == store.Talk && !input.Edited && time.Since(input.At) > keepTalk {
+			if *room <= 0 || input.Kind == store.Talk && !input.Edited && time.Since(input.At) > maxTalkAge {
 				continue
 			}
 			const framing = 38 // tokens that say who and when
@@ -205,9 +205,9 @@ func (t *turn) bound(inputs []store.Input) (kept []store.Input) {
 	return kept
 }
 
-// takeBack returns the entry that opened the principal's last turn. If nothing has happened since
-// but an answer to it, that turn is withdrawn; the model must keep knowing of any that used tools.
-func (t *turn) takeBack() store.Entry {
+// turnToRetry returns the entry that opened the principal's last turn. It withdraws that turn if it
+// is the newest and made no calls; the model must not forget what tools have done.
+func (t *turn) turnToRetry() store.Entry {
 	turns := history.Turns(t.history)
 	for i, earlier := range slices.Backward(turns) {
 		if earlier[0].Account != t.Turn.Origin.Account {
@@ -221,10 +221,10 @@ func (t *turn) takeBack() store.Entry {
 	return store.Entry{}
 }
 
-// describe words a message for the model.
+// describe formats a message for the model.
 func (t *turn) describe(input store.Input) string {
 	if input.Kind == store.Edit && input.Origin.Account != t.Turn.Origin.Account {
-		input.Kind = store.Talk // it asks nothing under this person's rights
+		input.Kind = store.Talk // another person's edit must not act under the principal's rights
 	}
 	if time.Since(input.At) > staleAfter {
 		return marks.Message(input, t.local(input.At))
