@@ -51,7 +51,7 @@ type erasedCall struct {
 // Each line is overwritten at its own length, so any daemon can go on appending meanwhile.
 func Erase(dir, id string) error {
 	var failed error
-	for range 2 { // a file that rotates during the first pass gets a name that it has not listed
+	for range 2 { // a file that rotates during the first pass gets a new name, which only a second pass sees
 		files, err := os.ReadDir(dir)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -106,7 +106,7 @@ const (
 )
 
 var (
-	// privateName matches the arguments to omit. Any input to a form or a program may be a password, so all of it is.
+	// privateName matches the arguments to omit. That includes all input to a form or a program, since any of it may be a password.
 	privateName = lazyregexp.New(`(?i)^(?:text|values?|input|stdin|body|data|form|fields|headers|script|parameters)$|` + secretNames)
 	// inline matches, as its first group, what precedes a secret in a URL's query or on a command line.
 	inline = lazyregexp.New(`(?i)((?:[?&]|\s--)[\w-]*(?:` + secretNames + `)[\w-]*[= ]|\bsshpass +-p *|\b(?:mysql\w*|mariadb)\b[^|;&\n]* -p|` +
@@ -116,11 +116,11 @@ var (
 // Mask returns a call's arguments and its error without what may be a password.
 func Mask(tool, args, failure string) (maskedArgs, maskedFailure string) {
 	var m masker
-	value, ok := decode(args)
+	object, ok := decode(args)
 	if !ok {
 		return omitted, omitted // the error may quote them
 	}
-	value = m.omit(tool, value)
+	value := m.omit(tool, object)
 	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) }) // one may hold another
 	return encode(mapStrings(value, m.hide)), m.hide(failure)
 }
@@ -156,33 +156,29 @@ func isPrivate(tool, name string) bool {
 	return privateName().MatchString(name)
 }
 
-func (m *masker) omit(tool string, object map[string]any) map[string]any {
-	if step, ok := object["tool"].(string); ok && tool == "plan" {
-		tool = step
-	}
-	for name, value := range object {
-		if isPrivate(tool, name) {
-			mapStrings(value, m.remember)
-			object[name] = omitted
-		} else {
-			object[name] = m.omitWithin(tool, value)
-		}
-	}
-	return object
-}
-
-func (m *masker) omitWithin(tool string, value any) any {
+// omit replaces the private arguments within a decoded value.
+func (m *masker) omit(tool string, value any) any {
 	switch value := value.(type) {
 	case map[string]any:
-		return m.omit(tool, value)
+		if step, ok := value["tool"].(string); ok && tool == "plan" {
+			tool = step
+		}
+		for name, argument := range value {
+			if isPrivate(tool, name) {
+				mapStrings(argument, m.remember)
+				value[name] = omitted
+			} else {
+				value[name] = m.omit(tool, argument)
+			}
+		}
 	case []any:
 		for i := range value {
-			value[i] = m.omitWithin(tool, value[i])
+			value[i] = m.omit(tool, value[i])
 		}
 	case string:
 		var nested any // a plan's steps, or their arguments, may come as a text
 		if strings.ContainsAny(value, "{[") && json.Unmarshal([]byte(value), &nested) == nil {
-			return m.omitWithin(tool, nested)
+			return m.omit(tool, nested)
 		}
 	}
 	return value

@@ -163,7 +163,7 @@ func (b *Browser) Script(ctx context.Context, source string) (string, error) {
 		return "", err
 	}
 	value, err := run(ctx, top, source)
-	if err != nil && strings.HasPrefix(err.Error(), "SyntaxError: Illegal return") { // so nothing has run
+	if err != nil && strings.HasPrefix(err.Error(), "SyntaxError: Illegal return") { // a top-level return; nothing has run yet
 		value, err = run(ctx, top, "(async () => {"+source+"\n})()")
 	}
 	switch {
@@ -222,7 +222,7 @@ func (b *Browser) settle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// This fails between two documents. Its answer comes after the events that the action caused.
+		// This call fails while the page navigates. By the time it returns, the events that the action caused have arrived.
 		complete, _ := call[bool](ctx, top, "complete")
 		loading, replaced, active := top.tab.state()
 		switch {
@@ -247,7 +247,7 @@ func (t *tab) state() (loading, replaced bool, active time.Time) {
 	b := t.browser
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// An old request is a stream, or has ended in another process.
+	// Ignore old requests: they are streams, or have ended in another process.
 	maps.DeleteFunc(t.requests, func(_ network.RequestID, start time.Time) bool { return time.Since(start) > busyTimeout })
 	active = t.active
 	if len(t.requests) > 0 {

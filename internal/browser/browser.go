@@ -83,8 +83,8 @@ func options(path, profile, proxy string) []chromedp.ExecAllocatorOption {
 	return opts
 }
 
-// prepare gets a profile ready. With its Sessions deleted, restore-last-session keeps session cookies
-// but reopens no tab. A lock left by a kill would lock out a container with a new host name.
+// prepare gets a profile ready. It deletes the saved sessions, so that restore-last-session keeps session cookies but
+// reopens no tab. It also deletes a killed browser's lock, which Chromium would respect if the host name has changed.
 func prepare(profile string) error {
 	user := filepath.Join(profile, "Default")
 	err := errors.Join(os.MkdirAll(user, 0o700),
@@ -159,7 +159,7 @@ func (b *Browser) setUp(ctx context.Context, first *tab) error {
 	if err := chromedp.ListenBrowser(b.root, b.handleEvent); err != nil {
 		return err
 	}
-	return b.holdNewTabs(ctx, true)
+	return b.pauseNewTabs(ctx, true)
 }
 
 // close asks Chromium to exit, so that it saves its cookies, and kills it if it does not.
@@ -218,7 +218,7 @@ func newTab(b *Browser) *tab {
 	return &tab{browser: b, requests: map[network.RequestID]time.Time{}}
 }
 
-// connect takes the session of a chromedp context, which must have one.
+// connect stores the session of a chromedp context, which must be attached already.
 func (t *tab) connect(ctx context.Context) {
 	t.browser.mu.Lock()
 	defer t.browser.mu.Unlock()
@@ -230,8 +230,8 @@ func (t *tab) refuseUploads(ctx context.Context) error {
 	return err
 }
 
-// holdNewTabs pauses new tabs before they load. Turning it off resumes those that are paused.
-func (b *Browser) holdNewTabs(ctx context.Context, on bool) error {
+// pauseNewTabs pauses new tabs before they load. Turning it off resumes those that are paused.
+func (b *Browser) pauseNewTabs(ctx context.Context, on bool) error {
 	params := target.SetAutoAttachParams{AutoAttach: on, WaitForDebuggerOnStart: on, Flatten: new(true)}
 	if on {
 		params.Filter = target.Filter{{Type: "page"}}
@@ -258,15 +258,15 @@ func (t *tab) attach(ctx context.Context) error {
 		}
 	}
 	t.connect(ctx)
-	brief, cancel := context.WithTimeout(ctx, quietTime)
+	short, cancel := context.WithTimeout(ctx, quietTime)
 	defer cancel()
 	// The command takes effect at once, but its answer may wait for the page. chromedp.Do reports any real failure.
-	_, _ = cdp.Call(brief, t.session, page.Enable, page.EnableParams{})
+	_, _ = cdp.Call(short, t.session, page.Enable, page.EnableParams{})
 	b := t.browser
-	released := errors.Join(b.holdNewTabs(b.root, false), b.holdNewTabs(b.root, true))
-	// A tab that shares its opener's process is held there too.
+	resumed := errors.Join(b.pauseNewTabs(b.root, false), b.pauseNewTabs(b.root, true))
+	// A tab that shares its opener's process is paused there too.
 	_, err := cdp.Call(ctx, t.session, runtime.RunIfWaitingForDebugger, cdp.Empty{})
-	if err := errors.Join(released, err, <-attached); err != nil {
+	if err := errors.Join(resumed, err, <-attached); err != nil {
 		return err
 	}
 	return t.refuseUploads(ctx)

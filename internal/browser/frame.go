@@ -41,7 +41,7 @@ type element struct {
 	name  string
 }
 
-// find takes a reference of the last outline, such as e12, or a CSS selector for the top frame.
+// find resolves a reference from the last outline, such as e12, or a CSS selector for the top frame.
 func (b *Browser) find(ref string) (*element, error) {
 	top, err := b.current()
 	if err != nil {
@@ -168,7 +168,7 @@ const (
 	// maxText bounds an outline and a script's result, in characters.
 	maxText   = 500_000
 	maxFrames = 20
-	// frameTimeout keeps a stuck advertisement from hiding the page around it.
+	// frameTimeout lets the rest of a page be read when a frame, such as an advertisement, hangs.
 	frameTimeout = 10 * time.Second
 )
 
@@ -269,7 +269,7 @@ func (b *Browser) unreachable(ctx context.Context, top *frame) error {
 	failure := top.tab.failure
 	b.mu.Unlock()
 	if parsed, err := url.Parse(address); err == nil && strings.Contains(failure, "SOCKS") {
-		if cause := b.proxy.failure(parsed.Hostname()); cause != nil {
+		if cause, ok := b.proxy.failures.Get(parsed.Hostname()); ok {
 			failure = cause.Error()
 		}
 	}

@@ -24,7 +24,7 @@ import (
 
 const (
 	maxRunning = 3
-	// idleTimeout leaves a person room to scan a code and answer.
+	// idleTimeout gives a person time to scan a QR code and answer.
 	idleTimeout   = 10 * time.Minute
 	actionTimeout = time.Minute
 	// An idle browser checks this often for the file by which another daemon asks for its profile.

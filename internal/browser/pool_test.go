@@ -52,7 +52,7 @@ func TestProfilesLastAndStayApart(t *testing.T) {
 		t.Errorf("the idle browser did not make room: %v", err)
 	}
 
-	// A busy browser keeps its place, and Close ends its action.
+	// A busy browser keeps its slot, and Close ends its action.
 	err := mei.try(func(ctx context.Context, _ *Browser) error {
 		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer cancel()
@@ -124,13 +124,13 @@ func TestCheckURL(t *testing.T) {
 func TestAPersonHasOneActionAndGivesUpTheirOwnBrowserFirst(t *testing.T) {
 	pool := NewPool("", nil)
 	ann := share.For(t.Context(), share.Who{Person: "ann"})
-	for range maxRunning + 1 { // a refusal gives its place back
+	for range maxRunning + 1 { // a refusal gives its slot back
 		if err := pool.Use(ann, "a", nothing); !errors.Is(err, errNoPage) {
 			t.Fatal(err)
 		}
 	}
 	if _, ok := pool.actions.Try(ann); !ok {
-		t.Fatal("she has no place")
+		t.Fatal("she has no slot")
 	}
 	brief, cancel := context.WithTimeout(ann, time.Millisecond)
 	defer cancel()

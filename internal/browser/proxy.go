@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"magpie/internal/recent"
 	"magpie/internal/web"
 	"magpie/store"
 )
@@ -41,9 +42,7 @@ type proxy struct {
 	dial     web.Dial
 	stop     context.CancelFunc
 	serving  sync.WaitGroup
-
-	mu       sync.Mutex
-	failures map[string]error // by host, since Chromium reports them all alike
+	failures recent.Cache[string, error] // the last dial error by host, since Chromium reports them all alike
 }
 
 func newProxy(dial web.Dial) (*proxy, error) {
@@ -52,7 +51,8 @@ func newProxy(dial web.Dial) (*proxy, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p := &proxy{listener: netutil.LimitListener(listener, maxTunnels), dial: dial, stop: stop, failures: map[string]error{}}
+	p := &proxy{listener: netutil.LimitListener(listener, maxTunnels), dial: dial, stop: stop,
+		failures: recent.Cache[string, error]{Life: idleTimeout, Room: maxFailures}}
 	p.serving.Go(func() { p.serve(ctx) })
 	return p, nil
 }
@@ -89,7 +89,7 @@ func (p *proxy) tunnel(ctx context.Context, client net.Conn) {
 	defer cancel()
 	server, err := p.dial(dialing, "tcp", net.JoinHostPort(host, port))
 	if err != nil {
-		p.record(host, err)
+		p.failures.Put(host, err)
 		_ = reply(client, socksRefused) // the connection ends either way
 		return
 	}
@@ -134,20 +134,4 @@ func handshake(client io.ReadWriter) (host, port string, err error) {
 func reply(client io.Writer, code byte) error {
 	_, err := client.Write([]byte{socksVersion, code, 0, socksIPv4, 0, 0, 0, 0, 0, 0})
 	return err
-}
-
-func (p *proxy) record(host string, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.failures) >= maxFailures {
-		clear(p.failures)
-	}
-	p.failures[host] = err
-}
-
-// failure is why a connection to a host last failed, or nil.
-func (p *proxy) failure(host string) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.failures[host]
 }

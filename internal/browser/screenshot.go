@@ -18,7 +18,7 @@ import (
 	"golang.org/x/image/draw"
 )
 
-// A picture ends at these sizes, in CSS pixels.
+// A screenshot is cropped to these sizes, in CSS pixels.
 const (
 	maxWidth  = 2000
 	maxHeight = 8000
@@ -44,7 +44,7 @@ func (b *Browser) capture(ctx context.Context, ref string, full bool, scale floa
 			return nil, err
 		}
 	}
-	// A tab in the back is not drawn.
+	// A background tab is not drawn.
 	if _, err := cdp.Call(ctx, session, page.BringToFront, cdp.Empty{}); err != nil {
 		return nil, err
 	}
@@ -75,11 +75,11 @@ const minCodeSide = 400
 // or with no ref at what is in view and then at the whole page.
 func (b *Browser) QR(ctx context.Context, ref string) (picture []byte, count int, err error) {
 	// A small code is legible only when it is drawn larger.
-	for _, look := range []struct {
+	for _, attempt := range []struct {
 		full  bool
 		scale float64
 	}{{false, 1}, {false, 2}, {true, 1}} {
-		shot, err := b.capture(ctx, ref, look.full, look.scale)
+		shot, err := b.capture(ctx, ref, attempt.full, attempt.scale)
 		if err != nil {
 			return nil, 0, err
 		}

@@ -8,15 +8,7 @@ import (
 )
 
 // Head returns the longest prefix of text that has at most limit bytes and splits no character.
-func Head(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return text[:limit]
-}
+func Head(text string, limit int) string { return text[:Start(text, min(limit, len(text)))] }
 
 // Tail returns the longest suffix of text that has at most limit bytes and splits no character.
 func Tail(text string, limit int) string {

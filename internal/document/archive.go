@@ -25,7 +25,7 @@ const (
 	maxListed   = 10_000
 )
 
-// member is a regular file in an archive. Nothing is ever written under its name.
+// member is a regular file in an archive. Its name is never used as a path on disk.
 type member struct {
 	name string
 	size uint64
@@ -47,7 +47,7 @@ func unpackError(what string, err error) error {
 	return damaged(what, err)
 }
 
-// readUnpacked reads a file that lies within s like any other.
+// readUnpacked parses a file that was unpacked from s.
 func (s source) readUnpacked(name string, content io.Reader) (Document, error) {
 	data, err := io.ReadAll(safefs.Limit(content, maxFile, bombError(maxFile)))
 	if err != nil {

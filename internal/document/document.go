@@ -56,7 +56,7 @@ func (r Reader) Read(ctx context.Context, file *os.File, name string, opts Optio
 		return Document{}, err
 	}
 	content := io.NewSectionReader(file, 0, info.Size())
-	head, err := readHead(content, SniffLen)
+	head, err := io.ReadAll(io.NewSectionReader(content, 0, SniffLen))
 	if err != nil {
 		return Document{}, err
 	}
@@ -65,7 +65,7 @@ func (r Reader) Read(ctx context.Context, file *os.File, name string, opts Optio
 		return Document{}, err
 	}
 	if k == plainText {
-		data, err := readHead(content, maxText+1)
+		data, err := io.ReadAll(io.LimitReader(content, maxText+1))
 		if err != nil {
 			return Document{}, err
 		}
@@ -104,15 +104,6 @@ func parseUnconfined(ctx context.Context, req request, body []byte) (Document, e
 		doc.Text = fmt.Sprintf("[Only the first %d MB of the page was read.]\n\n%s", maxUnconfinedPage>>20, doc.Text)
 	}
 	return doc, err
-}
-
-func readHead(content *io.SectionReader, limit int64) ([]byte, error) {
-	head := make([]byte, min(limit, content.Size()))
-	n, err := content.ReadAt(head, 0)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return head[:n], err
 }
 
 func readText(data []byte) (Document, error) {

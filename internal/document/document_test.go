@@ -112,7 +112,7 @@ func TestUnconfinedPageIsCapped(t *testing.T) {
 	wantNone(t, doc.Text, "finish")
 }
 
-// With all places taken, only what was parsed before can be answered.
+// With all slots taken, only what was parsed before can be answered.
 func TestAParserWaitsAndRecentResultsNeedNone(t *testing.T) {
 	needSandbox(t)
 	archive := zipOf("a.txt", "first", "b.txt", "second")

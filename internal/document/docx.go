@@ -85,11 +85,11 @@ func (w docx) paragraph(p *element) string {
 
 // withStyles returns a paragraph and the styles that it inherits from, nearest first.
 func (w docx) withStyles(p *element) []*element {
-	line := []*element{p}
-	for s := w.styles[p.child("pPr", "pStyle").attr("val")]; s != nil && !slices.Contains(line, s); s = w.styles[s.child("basedOn").attr("val")] {
-		line = append(line, s)
+	chain := []*element{p}
+	for s := w.styles[p.child("pPr", "pStyle").attr("val")]; s != nil && !slices.Contains(chain, s); s = w.styles[s.child("basedOn").attr("val")] {
+		chain = append(chain, s)
 	}
-	return line
+	return chain
 }
 
 func (w docx) property(p *element, names ...string) *element {
@@ -179,7 +179,7 @@ const listLevels = 9
 type lists struct {
 	instances, definitions map[string]*element
 	counts                 map[string]*[listLevels]int // by definition id, since its instances share the counters
-	begun                  map[string]bool             // by instance
+	started                map[string]bool             // by instance
 }
 
 func newLists(numbering *element) *lists {
@@ -205,10 +205,10 @@ func (l *lists) next(id string, level int) string {
 	if definition == nil {
 		return "- "
 	}
-	if !l.begun[id] && atLevel(instance, "lvlOverride", level).child("startOverride").exists() {
+	if !l.started[id] && atLevel(instance, "lvlOverride", level).child("startOverride").exists() {
 		counts[level] = 0
 	}
-	l.begun[id] = true
+	l.started[id] = true
 	counts[level]++
 	clear(counts[level+1:])
 

@@ -76,7 +76,7 @@ func chooseLanguages(installed []string) (chosen []string) {
 	return chosen
 }
 
-// caveat lets a model judge the text, and tell a missing language from a bad scan.
+// caveat warns the model of OCR errors, and lists the languages so that it can tell a missing one from a bad scan.
 func (o ocr) caveat() string {
 	return fmt.Sprintf("read by OCR, which makes mistakes and knows only these languages here: %s", o.languages)
 }

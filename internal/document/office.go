@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// readOffice reads an archive that is a Word, Excel or PowerPoint file, as its main part tells.
+// readOffice reads an archive if its main part shows that it is a Word, Excel or PowerPoint file.
 func readOffice(archive *zip.Reader, data []byte) (text string, isOffice bool, err error) {
 	o := &office{archive: archive}
 	main := o.links("").ofType("officeDocument")
@@ -42,13 +42,13 @@ func readOffice(archive *zip.Reader, data []byte) (text string, isOffice bool, e
 	return cmp.Or(strings.TrimSpace(text), "[The "+what+" has no text.]"), true, nil
 }
 
-// office is a zip file of XML parts that link to one another. It keeps the first error, so that its readers need not.
+// office is a zip file of XML parts that link to one another. It remembers the first error, so callers check only once.
 type office struct {
 	archive *zip.Reader
 	err     error
 }
 
-// part returns a part's root element. No name gives an empty one.
+// part returns a part's root element, or an empty element if name is empty.
 func (o *office) part(name string) *element {
 	root := new(element)
 	if name == "" || o.err != nil {
@@ -80,7 +80,7 @@ type link struct{ id, kind, target string }
 
 type links []link
 
-// links returns those of a part, or of the whole file if part is empty.
+// links returns the links of a part, or of the whole file if part is empty.
 func (o *office) links(part string) (all links) {
 	folder, base := path.Split(part)
 	name := folder + "_rels/" + base + ".rels"
@@ -207,7 +207,7 @@ func markdownTable(rows [][]string) string {
 	return strings.TrimSpace(b.String())
 }
 
-// readPPTX returns the slides in the order of the show, which is not that of their parts' names.
+// readPPTX returns the slides in presentation order, which may differ from the order of their parts' names.
 func readPPTX(o *office, main string) string {
 	var blocks []string
 	parts := o.links(main)

@@ -13,6 +13,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -79,7 +80,8 @@ func serve(in io.Reader, out io.Writer) error {
 // parsers limits how many parsers run at once, across all Readers.
 var parsers = share.NewPool(3, 1)
 
-// results saves parsing a long text again for each of its pages. Only someone with the same bytes can get a result.
+// results caches parsed files, so that a long text is not parsed again for each page.
+// The key is a hash of the content, so only someone who has the same file can get a result.
 var results = recent.Cache[string, Document]{Life: 2 * time.Minute, Room: 4}
 
 // parse answers req from the recent results, or else from a parser.
@@ -91,17 +93,17 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 	input := func() io.Reader {
 		return io.MultiReader(bytes.NewReader(header), io.NewSectionReader(content, 0, content.Size()))
 	}
-	found, sent := sha256.New(), sha256.New()
-	if _, err := io.Copy(found, input()); err != nil {
+	hash, hashSent := sha256.New(), sha256.New()
+	if _, err := io.Copy(hash, input()); err != nil {
 		return Document{}, err
 	}
-	key := string(found.Sum(nil))
+	key := string(hash.Sum(nil))
 	if doc, ok := results.Get(key); ok {
 		return doc, nil
 	}
-	doc, err := r.runParser(ctx, io.TeeReader(input(), sent))
+	doc, err := r.runParser(ctx, io.TeeReader(input(), hashSent))
 	// If the file changed meanwhile, the result must not be cached under the hash of its old content.
-	if err == nil && string(sent.Sum(nil)) == key {
+	if err == nil && string(hashSent.Sum(nil)) == key {
 		results.Put(key, doc)
 	}
 	return doc, err
@@ -154,13 +156,7 @@ func decodeReply(data []byte) (Document, error) {
 	if len(answer.Text) > maxText {
 		answer.Text = truncate(answer.Text)
 	}
-	doc := Document{Text: answer.Text}
-	for _, p := range answer.Pictures {
-		if p != nil {
-			doc.Pictures = append(doc.Pictures, p)
-		}
-	}
-	return doc, nil
+	return Document{answer.Text, slices.DeleteFunc(answer.Pictures[:], func(p []byte) bool { return p == nil })}, nil
 }
 
 // maxDepth bounds archives within archives, since one can contain itself.

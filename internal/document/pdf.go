@@ -26,8 +26,8 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 )
 
-// scanText is how many characters a scan may carry as text: a page number, or a scanner's stamp.
-const scanText = 40
+// maxScanText is how many characters of text a scanned page may have, such as a page number or a scanner's stamp.
+const maxScanText = 40
 
 // pdf is an open PDF file. It closes with its engine.
 type pdf struct {
@@ -35,12 +35,26 @@ type pdf struct {
 	doc references.FPDF_DOCUMENT
 }
 
+// readPDF uses whichever engine will finish first: the interpreter for a short file, or else compiled code.
 func (s source) readPDF() (Document, error) {
 	wanted, err := parsePages(s.Pages)
 	if err != nil {
 		return Document{}, err
 	}
-	return withEngine(len(s.data), func(e engine) (Document, error) { return e.readPages(s.data, wanted, s.Vision) })
+	read := func(config wazero.RuntimeConfig, interpreted bool) (Document, error) {
+		pool, lib, err := startPDFium(config)
+		if err != nil {
+			return Document{}, fmt.Errorf("start the PDF reader: %w", err)
+		}
+		defer pool.Close() //nolint:errcheck // it only frees memory
+		return engine{lib, interpreted}.readPages(s.data, wanted, s.Vision)
+	}
+	if len(s.data) <= maxInterpretedBytes {
+		if doc, err := read(wazero.NewRuntimeConfigInterpreter(), true); !errors.Is(err, errTooSlow) {
+			return doc, err
+		}
+	}
+	return read(wazero.NewRuntimeConfig(), false)
 }
 
 func (e engine) readPages(data []byte, wanted pageRange, vision bool) (Document, error) {
@@ -132,7 +146,7 @@ func (p pdf) read(number int, scans *scans) (string, error) {
 
 // isScan reports whether a page has little or no text, but has an image or a drawing.
 func (p pdf) isScan(number int, text string) (bool, error) {
-	if utf8.RuneCountInString(text) > scanText {
+	if utf8.RuneCountInString(text) > maxScanText {
 		return false, nil
 	}
 	objects, err := p.lib.FPDFPage_CountObjects(&requests.FPDFPage_CountObjects{Page: p.page(number)})
@@ -189,24 +203,6 @@ var errTooSlow = errors.New("too much work for the interpreter")
 type engine struct {
 	lib         pdfium.Pdfium
 	interpreted bool
-}
-
-// withEngine runs work on whichever engine will finish a file of this size first.
-func withEngine(size int, work func(engine) (Document, error)) (Document, error) {
-	run := func(config wazero.RuntimeConfig, interpreted bool) (Document, error) {
-		pool, lib, err := startPDFium(config)
-		if err != nil {
-			return Document{}, fmt.Errorf("start the PDF reader: %w", err)
-		}
-		defer pool.Close() //nolint:errcheck // it only frees memory
-		return work(engine{lib, interpreted})
-	}
-	if size <= maxInterpretedBytes {
-		if doc, err := run(wazero.NewRuntimeConfigInterpreter(), true); !errors.Is(err, errTooSlow) {
-			return doc, err
-		}
-	}
-	return run(wazero.NewRuntimeConfig(), false)
 }
 
 func startPDFium(config wazero.RuntimeConfig) (pdfium.Pool, pdfium.Pdfium, error) {

@@ -17,8 +17,8 @@ import (
 // That needs whole sheets in memory, whereas values are read as a stream.
 const maxCalculated = 4 << 20
 
-// maxCalculating is the time for a workbook's formulas. A column of running totals takes the square of its length.
-const maxCalculating = 10 * time.Second
+// formulaTimeout bounds the time for a workbook's formulas, since a column of running totals takes quadratic time.
+const formulaTimeout = 10 * time.Second
 
 // readXLSX returns every sheet as CSV, with values as Excel shows them.
 func readXLSX(archive *zip.Reader, data []byte) (string, error) {
@@ -47,9 +47,9 @@ func readXLSX(archive *zip.Reader, data []byte) (string, error) {
 	if len(names) > 1 {
 		fmt.Fprintf(&b, "[Sheets: %s]\n\n", strings.Join(names, ", "))
 	}
-	until := time.Now().Add(maxCalculating)
+	deadline := time.Now().Add(formulaTimeout)
 	for i, name := range names {
-		s := sheet{book, name, unpacked <= maxCalculated, until}
+		s := sheet{book, name, unpacked <= maxCalculated, deadline}
 		room := (maxText*9/10 - b.Len()) / (len(names) - i) // a huge sheet leaves room for those after it
 		text, err := s.text(room)
 		if err != nil {
@@ -64,7 +64,7 @@ type sheet struct {
 	book      *excelize.File
 	name      string
 	calculate bool
-	until     time.Time // later formulas are shown as they are written
+	deadline  time.Time // after it, formulas are shown instead of calculated
 }
 
 // text returns a heading and about room bytes of rows at most.
@@ -114,7 +114,7 @@ func (s sheet) fillFormulas(row int, cells []string) {
 		cell, _ := excelize.CoordinatesToCellName(i+1, row) // a cell that is out of range has no formula
 		if formula, err := s.book.GetCellFormula(s.name, cell); err == nil && formula != "" {
 			cells[i] = "=" + strings.TrimPrefix(formula, "=")
-			if time.Now().After(s.until) {
+			if time.Now().After(s.deadline) {
 				continue
 			}
 			if result, err := s.book.CalcCellValue(s.name, cell); err == nil {

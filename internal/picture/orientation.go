@@ -14,7 +14,7 @@ const upright orientation = 1
 // maxChunks bounds the search for EXIF data, and for the orientation within it.
 const maxChunks = 1024
 
-// orientation takes a picture for upright unless it has sound EXIF data that says otherwise.
+// orientation reads the EXIF orientation. Without valid EXIF data it returns upright.
 func (f format) orientation(file io.ReaderAt) orientation {
 	const tag, entrySize = 0x0112, 12
 	if f.exif == nil {

@@ -32,22 +32,22 @@ const (
 // errNotPicture says that a file is in none of the formats that Shrink reads.
 var errNotPicture = errors.New("not a JPEG, PNG, GIF, WebP or BMP picture")
 
-// decoding holds a token for each picture that is in memory at full size.
+// decoding is a semaphore that limits how many pictures are in memory at full size.
 var decoding = make(chan struct{}, 2)
 
 // Shrink returns an upright, opaque JPEG or PNG of a size that providers accept: the file itself
-// if it is one already. The format is told by the bytes, and the same bytes give the same copy.
+// if it is one already. The format is detected from the bytes, and the same bytes give the same copy.
 // It fails with ctx's error once ctx ends, or with what is wrong with the file.
 func Shrink(ctx context.Context, r io.ReaderAt, size int64) (data []byte, mediaType string, err error) {
 	defer func() {
-		if recover() != nil { // the decoders read what strangers send
+		if recover() != nil { // the input is untrusted, and a decoder may panic
 			data, mediaType, err = nil, "", errors.New("the picture is damaged: send it again as a JPEG or PNG")
 		}
 		if err != nil && ctx.Err() != nil {
 			err = ctx.Err()
 		}
 	}()
-	file := io.NewSectionReader(interruptible{ctx, r}, 0, size)
+	file := io.NewSectionReader(contextReader{ctx, r}, 0, size)
 	f, err := formatOf(file)
 	if err != nil {
 		return nil, "", err
@@ -93,7 +93,7 @@ func opaque(m image.Image) bool {
 	return ok && o.Opaque()
 }
 
-// encode prefers PNG, which keeps text sharp, for all but photos, and gives up quality until the copy fits.
+// encode prefers PNG, which keeps text sharp, for all but photos, and lowers the JPEG quality until the copy fits.
 func encode(m image.Image, photo bool) (data []byte, mediaType string, err error) {
 	var b bytes.Buffer
 	if !photo && png.Encode(&b, m) == nil && b.Len() <= maxBytes {
@@ -115,13 +115,13 @@ func fromStart(file *io.SectionReader) io.Reader {
 	return bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), 32<<10)
 }
 
-// interruptible fails once its context ends, which is the only way to stop a decoder.
-type interruptible struct {
+// contextReader fails once its context ends, which is the only way to stop a decoder.
+type contextReader struct {
 	ctx context.Context
 	r   io.ReaderAt
 }
 
-func (i interruptible) ReadAt(p []byte, at int64) (int, error) {
+func (i contextReader) ReadAt(p []byte, at int64) (int, error) {
 	if err := i.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -159,7 +159,7 @@ func formatOf(file io.ReaderAt) (format, error) {
 		return format{"GIF", "", gif.DecodeConfig, gif.Decode, nil}, nil
 	case has(0, "RIFF") && has(8, "WEBP"):
 		return format{"WebP", "", webp.DecodeConfig, webp.Decode, exifInWebP}, nil
-	case has(0, "BM") && has(15, "\x00\x00\x00"): // text can begin with BM too, but not go on with a header's length
+	case has(0, "BM") && has(15, "\x00\x00\x00"): // text can begin with BM too, so check the header's length field
 		return format{"BMP", "", bmp.DecodeConfig, bmp.Decode, nil}, nil
 	}
 	return format{}, errNotPicture

@@ -9,7 +9,7 @@ import (
 
 const (
 	longSide = 1568 // providers scale a larger picture down themselves
-	// A long screenshot keeps legibleSide across, as far as maxArea and maxSide allow.
+	// The short side of a long screenshot stays at legibleSide, as far as maxArea and maxSide allow.
 	legibleSide = 720
 	maxArea     = longSide * longSide
 
@@ -34,7 +34,7 @@ func padded(size image.Point) image.Point {
 	return image.Pt(max(size.X, least), max(size.Y, least))
 }
 
-// pad centres m on a white ground of its padded size.
+// pad centres m on a white background of its padded size.
 func pad(m *image.RGBA) *image.RGBA {
 	size := padded(m.Rect.Size())
 	if size == m.Rect.Size() {
@@ -65,13 +65,13 @@ func scale(source image.Image, size image.Point) *image.RGBA {
 				sums[i] += uint32(v) * uint32(weight)
 			}
 		}
-		narrow(out.Pix[y*out.Stride:][:out.Stride], sums, uint64(from.Dx())*uint64(from.Dy()))
+		scaleRow(out.Pix[y*out.Stride:][:out.Stride], sums, uint64(from.Dx())*uint64(from.Dy()))
 	}
 	return out
 }
 
-// narrow fills a row of pixels from the sums of the source's columns. Area is the weight of a whole pixel.
-func narrow(pixels []uint8, sums []uint32, area uint64) {
+// scaleRow fills a row of pixels from the sums of the source's columns. Area is the weight of a whole pixel.
+func scaleRow(pixels []uint8, sums []uint32, area uint64) {
 	for x := range len(pixels) / 4 {
 		var total [4]uint64
 		for at, weight := range covered(x, len(pixels)/4, len(sums)/4) {
@@ -86,8 +86,8 @@ func narrow(pixels []uint8, sums []uint32, area uint64) {
 	}
 }
 
-// covered yields the pixels, of a line of from, that lie under pixel i of a line of to,
-// each with the length of its overlap. The lengths add up to from.
+// covered yields the source pixels under output pixel i, when a line of from pixels is scaled to one of to pixels.
+// Each comes with its weight, which is the length of the overlap. The weights add up to from.
 func covered(i, to, from int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		start, end := i*from, (i+1)*from

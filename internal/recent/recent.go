@@ -25,7 +25,7 @@ type entry[K comparable, V any] struct {
 	expiry *time.Timer
 }
 
-// Get returns a value, and starts its life anew.
+// Get returns a value, and resets its expiry.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -96,26 +96,24 @@ const (
 	withDigit = `(?:[!-~]{3,}\d|[!-~]{2}\d[!-~]|[!-~]\d[!-~]{2}|\d[!-~]{3})(?:[!-~]*[!-+/-:<-~])?`
 )
 
-var patterns = sync.OnceValue(func() []pattern {
-	return []pattern{
-		newPattern("private putty age-secret", `((?:`+privateKey+`)(?s:.*?)(?:---- ?END [^\n]*KEY[A-Z ]*-+|\z))`),
-		newPattern("://", `://[^\s/:@]*:([^\s/]+)@`),
-		newPattern("_ sk- glpat- xox", `\b((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[a-z]-|hf_|npm_|gsk_)[\w-]{20,})`),
-		newPattern("akia asia akid ltai aiza eyj", `\b((?:AKIA|ASIA)[0-9A-Z]{16}|(?:AKID|LTAI)\w{12,}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
-		newPattern(":aa", `(\d{6,}:AA[\w-]{30,})`),                     // Telegram
-		newPattern(".g", `\b([MNO][\w-]{23,}\.G[\w-]{5}\.[\w-]{27,})`), // Discord
-		newPattern("bearer authorization", `(?i)(?:bearer|authorization: basic) +([\w.~+/=-]{16,})`),
-		newPattern("passphrase", `(?i)passphrase`+separator+`([^\n.,;]+)`),
-		newPattern(passwordHints, `(?i)`+passwordNames+separator+`(`+quoted+`|`+word+`)`),
-		newPattern(passwordHints, `(?i)`+passwordNames+` ?(`+withDigit+`)`),
-		newPattern(tokenHints, `(?i)`+tokenNames+separator+`(`+quoted+`|`+withDigit+`|[\w+/=-]{16,})`),
-		newPattern(tokenHints, `(?i)`+tokenNames+`(?:=| )([\w+/=-]{20,})`),
-	}
-})
+var patterns = []pattern{
+	newPattern("private putty age-secret", `((?:`+privateKey+`)(?s:.*?)(?:---- ?END [^\n]*KEY[A-Z ]*-+|\z))`),
+	newPattern("://", `://[^\s/:@]*:([^\s/]+)@`),
+	newPattern("_ sk- glpat- xox", `\b((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[a-z]-|hf_|npm_|gsk_)[\w-]{20,})`),
+	newPattern("akia asia akid ltai aiza eyj", `\b((?:AKIA|ASIA)[0-9A-Z]{16}|(?:AKID|LTAI)\w{12,}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
+	newPattern(":aa", `(\d{6,}:AA[\w-]{30,})`),                     // Telegram
+	newPattern(".g", `\b([MNO][\w-]{23,}\.G[\w-]{5}\.[\w-]{27,})`), // Discord
+	newPattern("bearer authorization", `(?i)(?:bearer|authorization: basic) +([\w.~+/=-]{16,})`),
+	newPattern("passphrase", `(?i)passphrase`+separator+`([^\n.,;]+)`),
+	newPattern(passwordHints, `(?i)`+passwordNames+separator+`(`+quoted+`|`+word+`)`),
+	newPattern(passwordHints, `(?i)`+passwordNames+` ?(`+withDigit+`)`),
+	newPattern(tokenHints, `(?i)`+tokenNames+separator+`(`+quoted+`|`+withDigit+`|[\w+/=-]{16,})`),
+	newPattern(tokenHints, `(?i)`+tokenNames+`(?:=| )([\w+/=-]{20,})`),
+}
 
 // HasPrivateKey reports whether a text holds the start of a private key.
 func HasPrivateKey(text string) bool {
-	key := patterns()[0]
+	key := patterns[0]
 	return key.hasHint(strings.ToLower(text)) && key.find().MatchString(text)
 }
 
@@ -126,7 +124,7 @@ func (p pattern) hasHint(lower string) bool {
 // Credentials masks what looks like a key, a token or a password, or is called one in English, Chinese or Japanese.
 func Credentials(text string) string {
 	lower := strings.ToLower(text)
-	for _, p := range patterns() {
+	for _, p := range patterns {
 		if !p.hasHint(lower) {
 			continue
 		}

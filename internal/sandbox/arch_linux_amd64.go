@@ -5,20 +5,16 @@ import "golang.org/x/sys/unix"
 const auditArch = unix.AUDIT_ARCH_X86_64
 
 // legacyChanges are the calls that newer architectures have only in their *at form.
-func legacyChanges() map[uint32]change {
-	return map[uint32]change{
-		unix.SYS_CHMOD:     {path: 1, apply: chmod},
-		unix.SYS_CHOWN:     {path: 1, apply: chown},
-		unix.SYS_LCHOWN:    {path: 1, noFollow: true, apply: chown},
-		unix.SYS_UTIME:     {path: 1, apply: setTimes(0)},
-		unix.SYS_UTIMES:    {path: 1, apply: setTimes(1000)},
-		unix.SYS_FUTIMESAT: {fd: 1, path: 2, apply: setTimes(1000)},
-	}
+var legacyChanges = map[uint32]change{
+	unix.SYS_CHMOD:     {path: 1, apply: chmod},
+	unix.SYS_CHOWN:     {path: 1, apply: chown},
+	unix.SYS_LCHOWN:    {path: 1, noFollow: true, apply: chown},
+	unix.SYS_UTIME:     {path: 1, apply: setTimes(0)},
+	unix.SYS_UTIMES:    {path: 1, apply: setTimes(1000)},
+	unix.SYS_FUTIMESAT: {fd: 1, path: 2, apply: setTimes(1000)},
 }
 
-func legacyOpen() []uint32 { return []uint32{unix.SYS_OPEN} }
-
-func legacyLinks() []uint32 { return []uint32{unix.SYS_LINK, unix.SYS_UNLINK} }
+var legacyOpen, legacyLinks = []uint32{unix.SYS_OPEN}, []uint32{unix.SYS_LINK, unix.SYS_UNLINK}
 
 // normalize turns open, link and unlink into their *at form.
 func (r *request) normalize() {

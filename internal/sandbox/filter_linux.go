@@ -50,7 +50,8 @@ func kernelRules() code {
 func fileRules(landlock int) code {
 	rules := slices.Concat(
 		ifCall(always(notify), slices.Sorted(maps.Keys(changes()))...),
-		// Programs assume that the file system lacks these, and carry on. Fallocate could fill a disk between two polls.
+		// Programs take this error to mean that the file system lacks the feature, and carry on.
+		// Fallocate could fill a disk between two polls.
 		ifCall(always(unsupported), unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR,
 			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_FALLOCATE),
 		// A watch would reveal the names of the files in any folder.
@@ -66,7 +67,7 @@ func fileRules(landlock int) code {
 		const mask = unix.O_TRUNC | unix.O_ACCMODE
 		return slices.Concat(ifBits(flags, mask, unix.O_TRUNC, always(deny)), ifBits(flags, mask, mask, always(deny)))
 	}
-	return slices.Concat(rules, ifCall(truncating(2), unix.SYS_OPENAT), ifCall(truncating(1), legacyOpen()...),
+	return slices.Concat(rules, ifCall(truncating(2), unix.SYS_OPENAT), ifCall(truncating(1), legacyOpen...),
 		ifCall(always(noSuchCall), unix.SYS_OPENAT2))
 }
 
@@ -109,7 +110,7 @@ func socketRules(landlock int, network bool) code {
 		pairs = ifArg(0, always(allow), unix.AF_UNIX)
 		sockets = append(sockets, pairs...)
 	} else {
-		// Only a connected pair is safe: one of datagram sockets can still send to any address.
+		// Only connection-oriented pairs are safe, since a datagram socket can still send to any address.
 		const kind = 0xf
 		pairs = ifArg(0, slices.Concat(ifBits(1, kind, unix.SOCK_STREAM, always(allow)),
 			ifBits(1, kind, unix.SOCK_SEQPACKET, always(allow))), unix.AF_UNIX)

@@ -203,7 +203,7 @@ func changes() map[uint32]change {
 		unix.SYS_UTIMENSAT: {fd: 1, path: 2, flags: 4, apply: setTimes(1)},
 		unix.SYS_TRUNCATE:  {path: 1, apply: truncate},
 	}
-	maps.Copy(all, legacyChanges())
+	maps.Copy(all, legacyChanges)
 	return all
 }
 
@@ -322,8 +322,8 @@ func openRules(procGranted bool) code {
 	opening := func(flags uint32) code {
 		return slices.Concat(ifBits(flags, kind, unix.O_RDWR, always(notify)), ifBits(flags, kind|shared, unix.O_RDONLY|shared, always(notify)))
 	}
-	return slices.Concat(ifCall(opening(2), unix.SYS_OPENAT), ifCall(opening(1), legacyOpen()...),
-		ifCall(ifArg(0, always(notify), atCwd), unix.SYS_LINKAT, unix.SYS_UNLINKAT), ifCall(always(notify), legacyLinks()...))
+	return slices.Concat(ifCall(opening(2), unix.SYS_OPENAT), ifCall(opening(1), legacyOpen...),
+		ifCall(ifArg(0, always(notify), atCwd), unix.SYS_LINKAT, unix.SYS_UNLINKAT), ifCall(always(notify), legacyLinks...))
 }
 
 // atCwd is AT_FDCWD as a register holds it.

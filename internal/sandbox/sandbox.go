@@ -3,7 +3,7 @@
 //
 // Start at Spec and Start. On Linux, each program gets a supervisor process (supervisor_linux.go), which starts it
 // (spawn_linux.go) under Landlock (landlock_linux.go) and seccomp (filter_linux.go), handles the calls that the
-// filter cannot decide (notify_linux.go) and polls the limits (tree_linux.go, quota_linux.go).
+// filter cannot decide (notify_linux.go) and polls the limits (limits_linux.go).
 package sandbox
 
 import (

@@ -57,7 +57,7 @@ func landlockVersion() int {
 	return version
 }
 
-// Shield closes this process's environment, memory and descriptors to the other processes of its user,
+// Shield hides this process's environment, memory and descriptors from the other processes of its user,
 // host programs among them, unless they have root's capabilities. It also turns off core dumps.
 func Shield() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
@@ -179,7 +179,8 @@ func limitForks(pid, processes int) {
 	}
 }
 
-// raiseOOMScore makes the children that are started before restore the OOM killer's first choice.
+// raiseOOMScore raises this process's OOM score until restore is called.
+// Children that start meanwhile inherit it, so the OOM killer picks them first.
 func raiseOOMScore() (restore func()) {
 	score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
 	if err != nil {

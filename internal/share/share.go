@@ -29,7 +29,7 @@ type whoKey struct{}
 // For returns a context that attributes work to who.
 func For(ctx context.Context, who Who) context.Context { return context.WithValue(ctx, whoKey{}, who) }
 
-// Of returns whose work a context is. By default it is the operator's.
+// Of returns who a context's work is for. The default is the operator.
 func Of(ctx context.Context) Who {
 	if who, ok := ctx.Value(whoKey{}).(Who); ok {
 		return who
@@ -145,7 +145,7 @@ func (p *Pool) count(who Who, change int) {
 	p.waiting = slices.Concat(others, theirs)
 }
 
-// programs leaves a quarter of the memory to the daemon and the system.
+// programs tracks all running programs. Its limit leaves a quarter of the memory to the daemon and the system.
 var programs = memoryTracker{limit: machineMemory(os.DirFS("/")) / 4 * 3}
 
 // memoryTracker adds up what programs really use. Reserving each one's limit instead
@@ -197,21 +197,21 @@ func (m *memoryTracker) remove(gone *program) {
 // victim returns the program to end, or nil while the sum is within the limit.
 func (m *memoryTracker) victim() *program {
 	var sum int64
-	has := map[Who]int64{}
+	byPerson := map[Who]int64{}
 	for _, p := range m.running {
 		sum += p.bytes
-		has[p.Who] += p.bytes
+		byPerson[p.Who] += p.bytes
 	}
 	if sum <= m.limit {
 		return nil
 	}
-	for who, bytes := range has {
+	for who, bytes := range byPerson {
 		if who.First && bytes <= m.limit/2 {
-			has[who] = min(bytes, 1)
+			byPerson[who] = min(bytes, 1)
 		}
 	}
 	return slices.MaxFunc(m.running, func(a, b *program) int {
-		return cmp.Or(cmp.Compare(has[a.Who], has[b.Who]), cmp.Compare(a.bytes, b.bytes))
+		return cmp.Or(cmp.Compare(byPerson[a.Who], byPerson[b.Who]), cmp.Compare(a.bytes, b.bytes))
 	})
 }
 

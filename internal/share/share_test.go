@@ -22,7 +22,7 @@ func TestEachHasAShareAndAnOwnerFindsRoom(t *testing.T) {
 		}
 	}
 	if strings.Join(got, " ") != "ann ann ben owner" {
-		t.Errorf("places went to %v", got)
+		t.Errorf("slots went to %v", got)
 	}
 }
 
@@ -50,7 +50,7 @@ func TestPeopleTakeTurnsAndMayGiveUp(t *testing.T) {
 			}
 		}
 		if _, ok := pool.Try(For(t.Context(), who("dan"))); !ok {
-			t.Error("a place was never given back")
+			t.Error("a slot was never given back")
 		}
 	})
 }

@@ -1,4 +1,4 @@
-// Package supervise runs programs in the background: shell jobs, Python interpreters, watchers and MCP servers.
+// Package supervise runs programs in the background: shell processes, Python interpreters, watchers and MCP servers.
 //
 // A Group tracks what is running, While stops what is no longer allowed, and Start says how a program ended.
 // log.go keeps a program's output within bounds. The wait before a restart comes from package backoff.
@@ -80,7 +80,7 @@ func (g *Group[K]) Wait() {
 	}
 }
 
-// While calls check at an interval, and returns a context whose cause is the first error from it.
+// While calls check at an interval. It returns a context that is cancelled, with that error as its cause, when check fails.
 // stop ends the context, and waits for a check that is under way.
 func While(ctx context.Context, interval time.Duration, check func(context.Context) error) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// answerTimeout is the wait for a handshake, and again for an answer's headers.
-	answerTimeout = time.Minute
-	maxHeaders    = 256 << 10
+	// responseTimeout is the wait for a handshake, and again for a response's headers.
+	responseTimeout = time.Minute
+	maxHeaders      = 256 << 10
 )
 
 // Dial makes a connection or refuses to, as Guard.DialContext does. The address's host is not yet resolved.
@@ -40,8 +40,8 @@ func NewTransport(dial Dial) *http.Transport {
 		DialContext:            dial,
 		DisableKeepAlives:      true,
 		ForceAttemptHTTP2:      true,
-		TLSHandshakeTimeout:    answerTimeout,
-		ResponseHeaderTimeout:  answerTimeout,
+		TLSHandshakeTimeout:    responseTimeout,
+		ResponseHeaderTimeout:  responseTimeout,
 		MaxResponseHeaderBytes: maxHeaders,
 	}
 }
@@ -64,9 +64,9 @@ func Status(response *http.Response) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode)))
 }
 
-const maxProxyAnswer = 16 << 10
+const maxProxyResponse = 16 << 10
 
-// dialByProxy resolves a host here and has the proxy connect to an address that passes the rule.
+// dialByProxy resolves a host locally and has the proxy connect to an address that passes the rule.
 func (r rule) dialByProxy(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
@@ -125,7 +125,7 @@ func connect(conn net.Conn, user *url.Userinfo, target string) error {
 	if err := request.Write(conn); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxProxyAnswer)), request) //nolint:bodyclose // the body is the tunnel
+	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxProxyResponse)), request) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return err
 	}

@@ -216,7 +216,7 @@ func normalize(host string) (string, error) {
 const fakeIPs = "198.18.0.0/15"
 
 // isPublic reports whether an address belongs to the open internet.
-// For an IPv6 address that embeds an IPv4 address, that one decides.
+// If an IPv6 address embeds an IPv4 address, the embedded one is checked.
 func isPublic(addr netip.Addr) bool {
 	addr = canonical(addr)
 	bytes := addr.As16()
@@ -250,10 +250,5 @@ func canonical(addr netip.Addr) netip.Addr {
 }
 
 func inRange(addr netip.Addr, ranges ...string) bool {
-	for _, cidr := range ranges {
-		if netip.MustParsePrefix(cidr).Contains(addr) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(ranges, func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(addr) })
 }

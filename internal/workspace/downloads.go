@@ -22,8 +22,8 @@ const (
 	maxName = 240
 )
 
-// SaveDownload stores a file that a person sent, keeps its original for Restore, and returns its path. A name that is
-// taken gets a suffix, unless by the same content, so that fetching it again after a crash leaves no second copy.
+// SaveDownload stores a file that a person sent, keeps its original for Restore, and returns its path. If another file
+// has the name, a number is added. An identical file is reused, so fetching it again after a crash leaves no second copy.
 func (w *Workspace) SaveDownload(name string, content io.Reader) (string, error) {
 	return w.save(name, content, true)
 }
@@ -152,7 +152,7 @@ func (w *Workspace) keepOriginal(originals *os.Root, file string) error {
 // markUnchanged records that a file equals its original, by giving both the same time.
 func (w *Workspace) markUnchanged(originals *os.Root, file string) {
 	now := time.Now()
-	_ = w.own.root.Chtimes(file, now, now) // without it, changed only takes longer
+	_ = w.own.root.Chtimes(file, now, now) // if this fails, changed compares the contents instead
 	_ = originals.Chtimes(path.Join(copies, file), now, now)
 	_ = originals.Remove(path.Join(marks, file)) // there may be none
 }
@@ -270,19 +270,7 @@ func (w *Workspace) adoptOriginals(other *Workspace, folder string, moved map[st
 		return err
 	}
 	defer originals.Close()
-	targets := map[string]string{}
-	var growth int64
-	for _, original := range listOriginals(theirs) {
-		source := path.Join(copies, original.Path)
-		target := source
-		if moved[original.Path] || safefs.Exists(originals, target) && !safefs.Equal(originals, target, theirs, source) {
-			target = path.Join(copies, folder, original.Path)
-		}
-		if !safefs.Equal(originals, target, theirs, source) {
-			targets[original.Path] = target
-			growth += original.Size
-		}
-	}
+	targets, growth := planCopies(theirs, originals, copies, listOriginals(theirs), folder, moved)
 	if err := w.quota.checkOriginals(originals, growth); err != nil {
 		return err
 	}
@@ -293,7 +281,7 @@ func (w *Workspace) adoptOriginals(other *Workspace, folder string, moved map[st
 }
 
 // expireOriginal deletes an original a week after its file was first seen changed or gone.
-// Counting from then means that no pause between sweeps can shorten the week.
+// The week starts then, and not at the change, so a long gap between sweeps cannot shorten it.
 func (w *Workspace) expireOriginal(originals *os.Root, original File) error {
 	mark := path.Join(marks, original.Path)
 	if !w.changed(originals, original) {

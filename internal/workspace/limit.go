@@ -83,7 +83,7 @@ func (f Folders) AddPeer(scope, dir string) (string, error) {
 // Full reports whether the workspace is over its limit.
 func (w *Workspace) Full() bool { return w.quota.limit > 0 && measure(w.own.root) > w.quota.limit }
 
-// limitReader stops content that replaces old bytes as soon as it is certain not to fit.
+// limitReader makes content fail as soon as it is certain not to fit. old is the size of the file that it replaces.
 func (q *quota) limitReader(content io.Reader, old int64) io.Reader {
 	if q.limit == 0 {
 		return content
@@ -91,7 +91,7 @@ func (q *quota) limitReader(content io.Reader, old int64) io.Reader {
 	return safefs.Limit(content, max(q.limit, old), q.errFull())
 }
 
-// reserve counts a draft that is about to replace old bytes, or fails with ErrFull.
+// reserve counts a draft that is about to replace a file of size old, or fails with ErrFull.
 // It measures again before it refuses, so that deleting files helps at once.
 func (q *quota) reserve(root *os.Root, draft *safefs.Draft, old int64) error {
 	growth := sizeOf(root, draft.Path()) - old
@@ -171,7 +171,7 @@ func DiskFull(err error) bool {
 // The hidden folders whose files Sweep deletes after a week.
 const (
 	Outputs = ".outputs" // tools' long results
-	JobLogs = ".jobs"    // background commands' output; none runs for that long
+	JobLogs = ".jobs"    // the output of background processes, none of which runs for that long
 )
 
 const (

@@ -134,8 +134,9 @@ func (w *Workspace) locateWritable(path string) (*tree, string, error) {
 	return in, local, nil
 }
 
-// split cuts a path from locateWritable after the first folder that holds no read-only grant, or else before its last name.
-// The sandbox lets no command put a link in the first part, and from a root opened there no link in the rest reaches such a grant.
+// split divides a path from locateWritable in two. top ends at the first folder that holds no read-only grant, or else
+// before the last name. The sandbox lets no command put a link in top. So if top is opened as a root, no link in rest
+// can lead into a read-only grant.
 func (w *Workspace) split(in *tree, local string) (top, rest string) {
 	for top, rest = ".", local; ; {
 		first, below, ok := strings.Cut(rest, string(filepath.Separator))

@@ -16,7 +16,7 @@ import (
 )
 
 // Spool is the folder that holds a copy of each file in the outbox,
-// so that what arrives is what was sent, whatever becomes of the original.
+// so that changing or deleting the original does not affect what is delivered.
 type Spool string
 
 // Add copies content and returns the copy's name.
@@ -53,7 +53,7 @@ func (s Spool) Open(name string) (*os.File, error) { return os.OpenInRoot(string
 // Remove deletes a copy that is no longer needed.
 func (s Spool) Remove(name string) error { return os.Remove(filepath.Join(string(s), name)) }
 
-// Sweep deletes copies older than age. A crash can leave one that no letter refers to.
+// Sweep deletes copies older than age. A crash can leave one that no outgoing message refers to.
 func (s Spool) Sweep(age time.Duration) error {
 	copies, err := os.ReadDir(string(s))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -62,7 +62,7 @@ func openDir(dir string) (*Workspace, error) {
 	return &Workspace{own: own}, nil
 }
 
-// escape gives different ids different folder names, none of them empty or special.
+// escape turns an id into a folder name that is unique to it, and is never empty or special.
 func escape(id string) string {
 	if id == "" {
 		return "%"
@@ -120,8 +120,8 @@ func (w *Workspace) ReadFile(path string, limit int64) ([]byte, error) {
 	return data, explain(path, err)
 }
 
-// Write replaces or creates a file, with its folders. A crash leaves the old content or the new, except
-// in a granted file whose owner cannot be kept otherwise than by writing in place.
+// Write replaces or creates a file, with its folders. A crash leaves the old content or the new, unless the file
+// is in a granted folder and has to be written in place to keep its owner.
 // A link to a file of the same tree is followed, and any other link is replaced.
 func (w *Workspace) Write(path string, content io.Reader) error {
 	in, local, err := w.locateWritable(w.follow(path))
@@ -222,20 +222,8 @@ func (w *Workspace) Adopt(other *Workspace, folder string) error {
 		return err
 	}
 	ours, theirs := w.own.root, other.own.root
-	targets := map[string]string{}
 	moved := map[string]bool{}
-	var growth int64
-	for _, file := range files {
-		target := file.Path
-		if _, err := ours.Lstat(target); !errors.Is(err, fs.ErrNotExist) && !safefs.Equal(ours, target, theirs, file.Path) {
-			target = path.Join(folder, target)
-			moved[file.Path] = true
-		}
-		if !safefs.Equal(ours, target, theirs, file.Path) {
-			targets[file.Path] = target
-			growth += file.Size
-		}
-	}
+	targets, growth := planCopies(theirs, ours, ".", files, folder, moved)
 	if limit := w.quota.limit; limit > 0 && growth > 0 && measure(ours)+growth > limit {
 		return w.quota.errFull()
 	}
@@ -245,6 +233,24 @@ func (w *Workspace) Adopt(other *Workspace, folder string) error {
 		}
 	}
 	return w.adoptOriginals(other, folder, moved)
+}
+
+// planCopies maps the files that to lacks to their new paths, and adds up their sizes. In both roots, paths start at dir.
+// A file goes under folder if it is in moved. It is added to moved if its path is taken by other content.
+func planCopies(from, to *os.Root, dir string, files []File, folder string, moved map[string]bool) (targets map[string]string, growth int64) {
+	targets = map[string]string{}
+	for _, file := range files {
+		source := path.Join(dir, file.Path)
+		target := source
+		if _, err := to.Lstat(target); moved[file.Path] || !errors.Is(err, fs.ErrNotExist) && !safefs.Equal(to, target, from, source) {
+			target, moved[file.Path] = path.Join(dir, folder, file.Path), true
+		}
+		if !safefs.Equal(to, target, from, source) {
+			targets[file.Path] = target
+			growth += file.Size
+		}
+	}
+	return targets, growth
 }
 
 // pictures is the hidden folder of the copies that models are shown. They

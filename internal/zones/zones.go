@@ -45,8 +45,8 @@ func Local(t time.Time, zone *time.Location) i18n.Phrase {
 	return i18n.Words("%s %s (%s)", t.In(zone).Format("2006-01-02 15:04"), weekdays[t.In(zone).Weekday()], Name(t, zone))
 }
 
-// Name gives the offset at t where the name would tell nothing, as the host's
-// "Local" does, or would mislead: Etc/GMT-8 is eight hours ahead of UTC.
+// Name returns a zone's name, or its offset at t if the name is of no use: "Local"
+// says nothing, and Etc/GMT-8 misleads, since it is eight hours ahead of UTC.
 func Name(t time.Time, zone *time.Location) string {
 	if name := zone.String(); name != "Local" && !strings.HasPrefix(name, "Etc/GMT") {
 		return name

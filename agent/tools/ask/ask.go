@@ -21,7 +21,7 @@ type askArgs struct {
 	Options  []string `json:"options,omitempty" description:"Short choices."`
 }
 
-// Feature brings the tool ask.
+// Feature provides the ask tool.
 func Feature() feature.Feature {
 	const doc = "Ask the person something that you need to go on. This ends your turn; their answer starts the next."
 	return feature.Feature{Name: "ask", Tools: []feature.Tool{feature.NewTool("ask", doc, feature.Keyed, ask).Alone()}}
@@ -37,16 +37,16 @@ func ask(_ context.Context, call *feature.Call, args askArgs) (string, error) {
 	case len(options) > maxOptions:
 		return "", fmt.Errorf("give at most %d options", maxOptions)
 	}
-	letter := call.Origin.Reply(args.Question + "\n")
-	letter.Markdown = true
+	message := call.Origin.Reply(args.Question + "\n")
+	message.Markdown = true
 	for i, option := range options {
-		// The number makes typing it an answer, and keeps a button from ever sending a command.
+		// The person can answer by typing the number. It also keeps a button from ever sending a command.
 		option = charset.OneLine(option)
 		choice := fmt.Sprintf("%d. %s", i+1, option)
-		letter.Text += "\n" + choice
-		letter.Buttons = append(letter.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
+		message.Text += "\n" + choice
+		message.Buttons = append(message.Buttons, store.Button{Label: option, Text: charset.Head(choice, store.MaxButtonText)})
 	}
-	call.Answer = &letter
+	call.Answer = &message
 	if call.Origin.Address.Group {
 		call.Records = append(call.Records, feature.Awaited.Put(call.Origin.Account, call.Origin.Address.Key(), true).For(10*time.Minute))
 	}

@@ -12,9 +12,9 @@ import (
 func TestAskEndsTheTurnWithButtonsThatCannotRunCommands(t *testing.T) {
 	call := &feature.Call{Origin: tooltest.Person("test:ann")}
 	tooltest.Expect(t, Feature().Tools[0], call, `{"question": "Which?", "options": ["/allow 666", "", "`+strings.Repeat("长", 40)+`"]}`, "shown")
-	letter := call.Answer
-	if !strings.HasPrefix(letter.Text, "Which?\n\n1. /allow 666\n2. 长") || letter.Buttons[0].Text != "1. /allow 666" || len(letter.Buttons[1].Text) > store.MaxButtonText {
-		t.Errorf("asked %+v", letter)
+	message := call.Answer
+	if !strings.HasPrefix(message.Text, "Which?\n\n1. /allow 666\n2. 长") || message.Buttons[0].Text != "1. /allow 666" || len(message.Buttons[1].Text) > store.MaxButtonText {
+		t.Errorf("asked %+v", message)
 	}
 	tooltest.Expect(t, Feature().Tools[0], call, `{"question": " "}`, "error: the question is empty")
 	call.Unattended = true

@@ -50,12 +50,12 @@ type Browsers struct {
 	spool workspace.Spool
 }
 
-// New starts nothing.
+// New returns the tool. No browser is started until it is used.
 func New(config Config) *Browsers {
 	return &Browsers{browser.NewPool(config.Profiles, config.Dial), config.Spool}
 }
 
-// Feature brings the tool browser. The browsers end with its Run.
+// Feature provides the browser tool. The browsers are closed when its Run ends.
 func (s *Browsers) Feature() feature.Feature {
 	tool := feature.NewTool("browser", doc, feature.Unsafe, s.run).In(feature.Browser).OnDemand("log in to, click through and screenshot web pages")
 	return feature.Feature{
@@ -97,7 +97,7 @@ func (s *Browsers) run(ctx context.Context, call *feature.Call, a args) (result 
 	return notes + result, err
 }
 
-// check refuses what is wrong before a browser is started for it.
+// check validates the arguments, so that no browser is started for a bad call.
 func (a args) check() error {
 	switch {
 	case !slices.Contains([]string{"open", "read", "click", "type", "scroll", "script", "screenshot", "qr"}, a.Action):
@@ -179,7 +179,7 @@ func (s *Browsers) qr(ctx context.Context, call *feature.Call, b *browser.Browse
 	return result, s.send(call, path, a.Text)
 }
 
-// save names a picture by its content, so that it replaces no other.
+// save writes a picture to the workspace. The name comes from its content, so it overwrites no other picture.
 func save(call *feature.Call, kind string, picture []byte) (string, error) {
 	sum := sha256.Sum256(picture)
 	path := fmt.Sprintf("screenshots/%s-%x.png", kind, sum[:4])

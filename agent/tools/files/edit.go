@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -46,7 +47,7 @@ func edit(_ context.Context, call *feature.Call, args editArgs) (string, error) 
 		return "", fmt.Errorf("old is in %s more than once, at lines %s; add the text around it, or set all", args.Path, linesOf(text, old))
 	case int64(len(text))+int64(count)*int64(len(replacement)-len(old)) > maxEdited:
 		return "", fmt.Errorf("%s would grow past %s; use a command", args.Path, workspace.Size(maxEdited))
-	case !file.takes(replacement):
+	case !file.accepts(replacement):
 		return "", fmt.Errorf("%s is in an unknown encoding, so new must be ASCII; convert the file with iconv first", args.Path)
 	}
 	file.text = replaceAll(file.text, old, replacement)
@@ -96,7 +97,7 @@ func replaceAll(text, old, replacement string) string {
 	return out.String()
 }
 
-// spanOf is the length that unix, the start of text with "\n" for "\r\n", has in text.
+// spanOf returns how many bytes of text match unix, which is a prefix of text with each "\r\n" written as "\n".
 func spanOf(text, unix string) (n int) {
 	for range len(unix) {
 		if strings.HasPrefix(text[n:], "\r\n") {
@@ -109,7 +110,7 @@ func spanOf(text, unix string) (n int) {
 
 func lineAt(text string, index int) int { return 1 + strings.Count(text[:index], "\n") }
 
-// linesOf names the lines of old's first few places.
+// linesOf lists the line numbers of the first few occurrences of old.
 func linesOf(text, old string) string {
 	var lines []string
 	for from := 0; ; from++ {
@@ -130,14 +131,14 @@ const (
 	maxLineText = 300 // bytes that are shown of a line
 )
 
-// explainMiss says what a text has that comes closest to old.
+// explainMiss helps when old is not found, by showing the most similar lines of the text.
 func explainMiss(text, old string) string {
 	if strings.Contains(text, old) {
 		return "It holds a hidden secret; replace the text on one side of that."
 	}
 	lines := strings.Split(text, "\n")
 	wanted := strings.Split(strings.Trim(old, "\n"), "\n")
-	if first, last, ok := findSqueezed(lines, squeeze(old)); ok {
+	if first, last, ok := findIgnoringSpace(lines, stripSpace(old)); ok {
 		return fmt.Sprintf("These lines differ from it only in whitespace%s:\n%s", whitespaceHint(strings.Join(lines[first:last+1], "\n"), old), quote(lines, first, last+1))
 	}
 	if first, ok := closest(lines, wanted[:min(len(wanted), maxQuoted)]); ok {
@@ -146,8 +147,8 @@ func explainMiss(text, old string) string {
 	return "Nothing in it is similar; read it again."
 }
 
-// squeeze takes all whitespace out of a text.
-func squeeze(text string) string {
+// stripSpace takes all whitespace out of a text.
+func stripSpace(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) {
 			return -1
@@ -156,9 +157,9 @@ func squeeze(text string) string {
 	}, text)
 }
 
-// findSqueezed returns the first and the last of the lines that hold wanted once they are squeezed.
-func findSqueezed(lines []string, wanted string) (first, last int, ok bool) {
-	start := strings.Index(squeeze(strings.Join(lines, "")), wanted)
+// findIgnoringSpace returns the first and the last of the lines that hold wanted once their whitespace is removed.
+func findIgnoringSpace(lines []string, wanted string) (first, last int, ok bool) {
+	start := strings.Index(stripSpace(strings.Join(lines, "")), wanted)
 	if start < 0 || wanted == "" {
 		return 0, 0, false
 	}
@@ -166,7 +167,7 @@ func findSqueezed(lines []string, wanted string) (first, last int, ok bool) {
 		if passed <= start {
 			first = last
 		}
-		passed += len(squeeze(lines[last]))
+		passed += len(stripSpace(lines[last]))
 		if passed >= start+len(wanted) {
 			return first, last, true
 		}
@@ -191,7 +192,7 @@ func whitespaceHint(found, old string) string {
 
 // closest returns where lines are most like wanted, by the pairs of neighbouring characters that they share.
 func closest(lines, wanted []string) (first int, ok bool) {
-	// One bit for each wanted line that has a pair lets a single pass compare a line with them all.
+	// has maps a pair to a bit set of the wanted lines that contain it, so one pass compares a line with them all.
 	has := map[[2]rune]uint32{}
 	sizes := make([]int, len(wanted))
 	total := 0
@@ -216,12 +217,8 @@ func closest(lines, wanted []string) (first int, ok bool) {
 			}
 		}
 	}
-	for n, score := range scores {
-		if score > scores[first] {
-			first = n
-		}
-	}
-	return first, scores[first] > 0.4*float32(total)
+	best := slices.Max(scores)
+	return slices.Index(scores, best), best > 0.4*float32(total)
 }
 
 // eachPair visits the pairs of neighbouring characters in a line, ignoring case and whitespace, and counts them.

@@ -34,13 +34,13 @@ type Config struct {
 	Documents    document.Reader
 }
 
-// Feature brings the file tools, and erases and links workspaces.
+// Feature provides the file tools, and erases and links workspaces.
 func Feature(c Config) feature.Feature {
 	all := []feature.Tool{
-		feature.NewTool("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", feature.ReadOnly, reader{c.Documents}.read),
+		feature.NewTool("read_file", "Read a text, PDF, Office file, archive or image, or list a folder.", feature.ReadOnly, c.read),
 		feature.NewTool("write_file", "Create or replace a text file, with its folders.", feature.Keyed, write),
 		feature.NewTool("edit_file", "Replace exact text in a file. old must be unique unless all is set.", feature.Unsafe, edit),
-		feature.NewTool("send_file", "Send a file to the chat.", feature.Keyed, sender{c.Spool}.send),
+		feature.NewTool("send_file", "Send a file to the chat.", feature.Keyed, c.send),
 		feature.NewTool("find_files", "List the files below a folder, or the lines of text files that match.", feature.ReadOnly, find).
 			OnDemand("find files by name or content"),
 		feature.NewTool("restore_file", "Bring back a file as a person sent it, up to a week after it was changed or deleted. Its present content is kept beside it.", feature.Keyed, restore).
@@ -63,7 +63,7 @@ func (c Config) has(_ context.Context, scope store.ID) (bool, error) {
 	return len(all) > 0, err
 }
 
-// adopt copies an account's files to a person's workspace. Its own stays, for when they unlink.
+// adopt copies an account's files to a person's workspace. The account keeps its own, in case it is unlinked later.
 func (c Config) adopt(_ context.Context, account, person store.ID) (none store.Effects, err error) {
 	from, err := c.Workspaces.Open(string(account))
 	if err != nil {
@@ -97,10 +97,8 @@ type sendArgs struct {
 	Caption string `json:"caption,omitempty" meant:"0"`
 }
 
-type sender struct{ spool workspace.Spool }
-
-func (s sender) send(_ context.Context, call *feature.Call, args sendArgs) (string, error) {
-	file, err := s.spool.Take(call.Workspace, args.Path, call.MaxUpload)
+func (c Config) send(_ context.Context, call *feature.Call, args sendArgs) (string, error) {
+	file, err := c.Spool.Take(call.Workspace, args.Path, call.MaxUpload)
 	if errors.Is(err, workspace.ErrTooLarge) {
 		call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.Size(call.MaxUpload)))
 		return "", fmt.Errorf("%w of %s; the person has been told", err, workspace.Size(call.MaxUpload))
@@ -167,7 +165,7 @@ type source struct {
 	text     string // with the file's own line endings
 }
 
-// decodeSource reads data in the encoding that read_file takes it for.
+// decodeSource reads data in the same encoding as read_file would.
 func decodeSource(data []byte) (source, error) {
 	shown, ok := charset.Decode(data)
 	if !ok {
@@ -193,9 +191,9 @@ func decodeSource(data []byte) (source, error) {
 
 func (s source) encode() (string, error) { return s.encoding.NewEncoder().String(s.mark + s.text) }
 
-// takes reports whether text can go into the file. One that has bad bytes and
-// nothing else beyond ASCII is in some other encoding, which UTF-8 must not be mixed into.
-func (s source) takes(text string) bool {
+// accepts reports whether text can go into the file. If all of a file's non-ASCII bytes are
+// invalid UTF-8, it is in some other encoding, and UTF-8 must not be mixed into it.
+func (s source) accepts(text string) bool {
 	beyondASCII := func(r rune) bool { return r >= utf8.RuneSelf && r != utf8.RuneError }
 	return !strings.ContainsFunc(text, beyondASCII) || utf8.ValidString(s.text) || strings.ContainsFunc(s.mark+s.text, beyondASCII)
 }

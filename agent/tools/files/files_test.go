@@ -76,12 +76,12 @@ func TestSentFileIsWhatItWasWhenSent(t *testing.T) {
 	d.expect("write_file", args{"path": "out/报告.txt", "content": "first"}, "Wrote 5 bytes")
 	d.expect("send_file", args{"path": "~/out/报告.txt", "caption": "**Here**"}, "on its way")
 	d.expect("write_file", args{"path": "out/报告.txt", "content": "second"}, "Wrote")
-	letter := d.Outbox[0]
-	sent, err := d.spool.Open(letter.File.Copy)
+	message := d.Outbox[0]
+	sent, err := d.spool.Open(message.File.Copy)
 	d.must(err)
 	defer sent.Close()
-	if content, _ := io.ReadAll(sent); string(content) != "first" || letter.File.Name != "报告.txt" || letter.Text != "**Here**" {
-		t.Errorf("sent %+v with %q", letter, content)
+	if content, _ := io.ReadAll(sent); string(content) != "first" || message.File.Name != "报告.txt" || message.Text != "**Here**" {
+		t.Errorf("sent %+v with %q", message, content)
 	}
 }
 

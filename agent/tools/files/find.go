@@ -112,7 +112,7 @@ func (s *search) visit(ctx context.Context, below string) error {
 	return err
 }
 
-// wants follows no links, and enters a hidden folder only if the glob names it.
+// wants reports whether to visit an entry. It follows no links, and enters a hidden folder only if the glob names it.
 func (s *search) wants(below string, entry fs.DirEntry) bool {
 	if !entry.IsDir() {
 		return entry.Type().IsRegular() && doublestar.MatchUnvalidated(s.glob, below)
@@ -179,7 +179,7 @@ func (s *search) add(line string) {
 	s.found = append(s.found, line)
 }
 
-// report says what was left out too, so that "nothing found" is not taken for more than it is.
+// report lists the results. It also says what was not searched, so that "nothing found" does not mislead.
 func (s *search) report(stopped error) string {
 	lines := s.found
 	if len(lines) == 0 {

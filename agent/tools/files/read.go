@@ -28,9 +28,7 @@ type readArgs struct {
 	Source bool   `json:"source,omitempty" description:"HTML as written."`
 }
 
-type reader struct{ documents document.Reader }
-
-func (r reader) read(ctx context.Context, call *feature.Call, args readArgs) (string, error) {
+func (c Config) read(ctx context.Context, call *feature.Call, args readArgs) (string, error) {
 	file, info, err := call.Workspace.Open(args.Path)
 	if err != nil {
 		return "", err
@@ -50,15 +48,15 @@ func (r reader) read(ctx context.Context, call *feature.Call, args readArgs) (st
 	case info.Size() > maxWhole && args.Member == "" && isByteText(file, args.Path):
 		return pageInPlace(call, io.NewSectionReader(file, 0, info.Size()), args.Offset)
 	}
-	doc, err := r.documents.Read(ctx, file, args.Path, document.Options{Member: args.Member, Pages: args.Pages, Vision: call.Vision})
+	doc, err := c.Documents.Read(ctx, file, args.Path, document.Options{Member: args.Member, Pages: args.Pages, Vision: call.Vision})
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", args.Path, err)
 	}
-	return present(ctx, call, doc, args.Offset)
+	return documentPage(ctx, call, doc, args.Offset)
 }
 
-// present returns a page of a document. Its pictures come with the first page only.
-func present(ctx context.Context, call *feature.Call, doc document.Document, offset int64) (string, error) {
+// documentPage returns a page of a document. Its pictures come with the first page only.
+func documentPage(ctx context.Context, call *feature.Call, doc document.Document, offset int64) (string, error) {
 	if offset == 0 {
 		for _, picture := range doc.Pictures {
 			if err := call.Show(ctx, bytes.NewReader(picture), int64(len(picture))); err != nil {
@@ -66,13 +64,10 @@ func present(ctx context.Context, call *feature.Call, doc document.Document, off
 			}
 		}
 	}
-	switch {
-	case doc.Text != "":
-		return page(call, doc.Text, offset)
-	case len(call.Pictures) > 0:
-		return "(shown as pictures)", nil
+	if doc.Text == "" {
+		return "(no text)", nil
 	}
-	return "(no text)", nil
+	return page(call, doc.Text, offset)
 }
 
 // isByteText reports whether a file is plain text in which a newline is one byte, so that it can be read from any line.
@@ -154,7 +149,7 @@ func pageInPlace(call *feature.Call, file *io.SectionReader, offset int64) (stri
 	}
 }
 
-// safeCut moves a cut to the start of its character, and then by steps until it parts no secret.
+// safeCut moves a cut to the start of its character, and then by steps until it splits no secret.
 func safeCut(secrets *redact.Secrets, text string, at, step int) int {
 	for at = charset.Start(text, at); 0 < at && at < len(text); at += step {
 		from := max(at-margin, 0)

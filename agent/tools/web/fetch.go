@@ -2,24 +2,34 @@
 package web
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/text/encoding/htmlindex"
 
+	"magpie/internal/charset"
 	"magpie/internal/document"
 	"magpie/internal/feature"
+	"magpie/internal/lazyregexp"
 	"magpie/internal/recent"
+	"magpie/internal/safefs"
 	"magpie/internal/schema"
 	"magpie/internal/web"
 	"magpie/internal/workspace"
@@ -29,15 +39,15 @@ const userAgent = "Mozilla/5.0 (compatible; Magpie)"
 
 // Config is what the tools need.
 type Config struct {
-	// Guard rules fetch. Search goes only where the operator sends it, and uses just the Proxy.
+	// Guard limits where fetch may connect. Search uses only its Proxy, since the operator chooses the providers.
 	Guard     web.Guard
 	Documents document.Reader
 	// Search is tried in order. DuckDuckGo follows it, unless it is listed.
 	Search []Provider
-	Meters map[Provider]Meter // of those that are paid
+	Meters map[Provider]Meter // for the paid providers
 }
 
-// Feature brings the tools fetch and search.
+// Feature provides the fetch and search tools.
 func Feature(config Config) feature.Feature {
 	return feature.Feature{Name: "web", Tools: []feature.Tool{fetchTool(config), searchTool(config)}}
 }
@@ -52,8 +62,8 @@ const (
 	maxPage     = 5 << 20
 	maxDownload = 100 << 20
 
-	keepFor = 15 * time.Minute
-	maxKept = 16 << 20
+	cacheTTL  = 15 * time.Minute
+	cacheSize = 16 << 20
 )
 
 type fetchArgs struct {
@@ -69,14 +79,14 @@ type fetcher struct {
 	dial        web.Dial
 	documents   document.Reader
 	maxDownload int64
-	// kept holds long answers, so that their pages fit together and cost one request.
-	kept recent.Cache[[sha256.Size]byte, string]
+	// cache holds long responses, so that all their pages come from one request.
+	cache recent.Cache[[sha256.Size]byte, string]
 }
 
 func fetchTool(config Config) feature.Tool {
 	size := func(text string) int { return len(text) }
 	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload,
-		kept: recent.Cache[[sha256.Size]byte, string]{Life: keepFor, Room: maxKept, Size: size}}
+		cache: recent.Cache[[sha256.Size]byte, string]{Life: cacheTTL, Room: cacheSize, Size: size}}
 	return feature.NewTool("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", feature.Unsafe, f.run).In(feature.Web)
 }
 
@@ -94,7 +104,7 @@ func (f *fetcher) run(ctx context.Context, call *feature.Call, args fetchArgs) (
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", call.Workspace.Dir(), request.Method, request.URL, request.Header, args.Body))
 	var note string
 	if args.Offset > 0 {
-		if text, ok := f.kept.Get(key); ok {
+		if text, ok := f.cache.Get(key); ok {
 			return feature.Page(text, args.Offset, call.MaxResult, "repeat the call")
 		}
 		if !onlyReads(request) {
@@ -104,19 +114,19 @@ func (f *fetcher) run(ctx context.Context, call *feature.Call, args fetchArgs) (
 	}
 	text, err := f.fetch(call, request, args.Save)
 	if err != nil {
-		return "", hidden(call, err)
+		return "", hideSecrets(call, err)
 	}
 	text = call.Secrets.Hide(text)
 	if len(text) > call.MaxResult {
-		f.kept.Put(key, text)
+		f.cache.Put(key, text)
 	} else {
-		f.kept.Drop(key)
+		f.cache.Drop(key)
 	}
 	shown, err := feature.Page(text, args.Offset, call.MaxResult, "repeat the call")
 	return shown + note, err
 }
 
-// fetch makes a request and returns the whole of what there is to tell of its answer.
+// fetch makes a request and returns the whole result for the model, before it is split into pages.
 func (f *fetcher) fetch(call *feature.Call, request *http.Request, save string) (string, error) {
 	response, err := web.Send(&http.Client{Transport: web.NewTransport(f.dial), CheckRedirect: followRedirect}, request)
 	if err != nil {
@@ -132,7 +142,7 @@ func (f *fetcher) fetch(call *feature.Call, request *http.Request, save string) 
 		summary += " from " + response.Request.URL.Redacted()
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return "", errors.New(summary + f.complaint(ctx, call, response))
+		return "", errors.New(summary + f.errorBody(ctx, call, response))
 	}
 	text, err := f.content(ctx, call, response, save)
 	switch {
@@ -150,8 +160,8 @@ func onlyReads(request *http.Request) bool {
 	return request.Method == http.MethodGet || request.Method == http.MethodHead
 }
 
-// hidden masks the secrets in an error, which may quote a server.
-func hidden(call *feature.Call, err error) error {
+// hideSecrets masks the secrets in an error, which may quote a server.
+func hideSecrets(call *feature.Call, err error) error {
 	if text := call.Secrets.Hide(err.Error()); text != err.Error() {
 		return errors.New(text)
 	}
@@ -167,7 +177,7 @@ func newRequest(ctx context.Context, args fetchArgs) (*http.Request, error) {
 	}
 	method := strings.ToUpper(strings.TrimSpace(args.Method))
 	if (method == "" || method == http.MethodGet) && schema.Blank(args.Body) {
-		args.Body = "" // a filler must not make a POST
+		args.Body = "" // a placeholder such as "null" must not turn the request into a POST
 	}
 	if method == "" {
 		method = http.MethodGet
@@ -237,7 +247,7 @@ func parseHeaders(lines []string) (http.Header, error) {
 		case "Host":
 			return nil, errors.New("the header Host cannot be set; it comes from the url")
 		case "Accept-Encoding", "Connection", "Content-Length", "Transfer-Encoding", "Upgrade":
-			// These are the transport's. It decompresses only what it asked for itself.
+			// The transport sets these. It decompresses a response only if it set Accept-Encoding itself.
 		default:
 			header.Add(name, value)
 		}
@@ -245,8 +255,8 @@ func parseHeaders(lines []string) (http.Header, error) {
 	return header, nil
 }
 
-// followRedirect keeps from other sites what was meant for the first. Any header may be a
-// credential, so only the few that cannot be go along. The guard judges each step as it is dialled.
+// followRedirect keeps the body and the headers from reaching another site. Any header may hold a credential,
+// so only a few harmless ones are forwarded. The guard checks each new address when it is dialled.
 func followRedirect(next *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return fmt.Errorf("gave up after %d redirects; the page may need cookies or a browser", maxRedirects)
@@ -268,7 +278,133 @@ func followRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// sameSite reports whether to is the server of from, or its https:// twin.
+// sameSite reports whether two URLs have the same host, and the same scheme or an upgrade to https.
 func sameSite(from, to *url.URL) bool {
 	return strings.EqualFold(from.Host, to.Host) && (from.Scheme == to.Scheme || to.Scheme == "https")
+}
+
+const (
+	sniffLen     = 512
+	maxErrorPage = 256 << 10
+	maxErrorText = 1000
+)
+
+// content returns a successful response as text, or saves it and says where.
+func (f *fetcher) content(ctx context.Context, call *feature.Call, response *http.Response, save string) (string, error) {
+	if response.Request.Method == http.MethodHead {
+		var headers strings.Builder
+		err := response.Header.Write(&headers)
+		return strings.ReplaceAll(headers.String(), "\r", ""), err
+	}
+	if response.ContentLength > f.maxDownload {
+		return "", tooLarge(f.maxDownload)
+	}
+	body := safefs.Limit(response.Body, f.maxDownload, tooLarge(f.maxDownload))
+	buffered := bufio.NewReader(body)
+	head, err := buffered.Peek(sniffLen)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", fmt.Errorf("the content broke off: %w", err)
+	}
+	kind := kindOf(response.Header, head)
+	var start []byte
+	if save == "" && strings.HasPrefix(kind, "text/") {
+		if start, err = io.ReadAll(io.LimitReader(buffered, maxPage+1)); err != nil {
+			return "", fmt.Errorf("the content broke off: %w", err)
+		}
+		if len(start) <= maxPage {
+			if text, ok, err := f.text(ctx, call, response, kind, start); ok || err != nil {
+				return text, err
+			}
+		}
+	}
+	whole := io.MultiReader(bytes.NewReader(start), buffered)
+	if save == "" {
+		save, err = call.Workspace.SaveFetched(fileName(response), whole)
+	} else {
+		err = call.Workspace.Write(save, whole)
+	}
+	if err != nil {
+		return "", fmt.Errorf("nothing was saved: %w", err)
+	}
+	return fmt.Sprintf("Saved %s (%s) to %s. Use read_file to read it.", workspace.Size(body.Count), cmp.Or(declaredType(response.Header), kind), save), nil
+}
+
+// errorBody returns the start of a failed response's body, to be appended to its status.
+func (f *fetcher) errorBody(ctx context.Context, call *feature.Call, response *http.Response) string {
+	data, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorPage)) // a partial body is still useful
+	text, _, err := f.text(ctx, call, response, kindOf(response.Header, data), data)
+	if err != nil {
+		text, _ = charset.Decode(data)
+	}
+	text = strings.TrimSpace(call.Secrets.Hide(text))
+	if text == "" {
+		return ""
+	}
+	return ": " + charset.Head(text, maxErrorText)
+}
+
+// text turns a body into UTF-8, and HTML into Markdown. ok is false if the body is not text after all.
+func (f *fetcher) text(ctx context.Context, call *feature.Call, response *http.Response, kind string, data []byte) (text string, ok bool, err error) {
+	contentType := response.Header.Get("Content-Type")
+	if kind == "text/html" && len(data) > 0 {
+		// Markdown's escapes would disguise a secret that has an underscore.
+		data = []byte(call.Secrets.Hide(string(data)))
+		base := *response.Request.URL
+		base.User = nil // or every link would repeat the password
+		if text, err = f.documents.HTML(ctx, data, contentType, base.String()); err != nil {
+			return "", false, fmt.Errorf("the page cannot be read (%w); with save, it is stored as it is", err)
+		}
+		return text, true, nil
+	}
+	if encoding, err := htmlindex.Get(declaredCharset(contentType, data)); err == nil {
+		if name, _ := htmlindex.Name(encoding); name != "utf-8" { // charset.Decode copes with a false claim of UTF-8
+			data, _ = encoding.NewDecoder().Bytes(data) // it replaces what it cannot read
+		}
+	}
+	text, ok = charset.Decode(data)
+	return text, ok, nil
+}
+
+// kindOf returns the media type to treat a body as. It starts with text/ for anything that can be shown as text.
+func kindOf(header http.Header, head []byte) string {
+	declared := declaredType(header)
+	sniffed, _, _ := strings.Cut(http.DetectContentType(head), ";")
+	switch {
+	case sniffed == "application/pdf": // often served as anything
+		return sniffed
+	case declared == "" || declared == "application/octet-stream":
+		return sniffed
+	case declared == "application/xhtml+xml":
+		return "text/html"
+	case strings.HasPrefix(declared, "text/"), strings.HasPrefix(declared, "image/"):
+		return declared
+	case strings.HasSuffix(declared, "json"), strings.HasSuffix(declared, "xml"), strings.HasPrefix(sniffed, "text/"):
+		return "text/plain"
+	}
+	return declared
+}
+
+func declaredType(header http.Header) string {
+	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+var xmlEncoding = lazyregexp.New(`^<\?xml[^>]*encoding=["']?([\w.:-]+)`)
+
+// declaredCharset returns the charset that the header names, or else an XML declaration, or "".
+func declaredCharset(contentType string, data []byte) string {
+	if _, params, _ := mime.ParseMediaType(contentType); params["charset"] != "" {
+		return params["charset"]
+	}
+	match := xmlEncoding().FindSubmatch(data[:min(len(data), sniffLen)])
+	if match == nil || bytes.HasPrefix(bytes.ToLower(match[1]), []byte("utf-16")) { // text that reads as ASCII is not UTF-16
+		return ""
+	}
+	return string(match[1])
+}
+
+// fileName is the name that the server suggests, or else the URL's. The workspace makes it safe.
+func fileName(response *http.Response) string {
+	_, params, _ := mime.ParseMediaType(response.Header.Get("Content-Disposition"))
+	return cmp.Or(params["filename"], strings.Trim(path.Base(response.Request.URL.Path), "/."), "download")
 }

@@ -200,7 +200,7 @@ func TestFetchSaves(t *testing.T) {
 			answer(200, c.kind, c.body)(w, r)
 		})
 		f := allow(t, s)
-		tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + c.link, Save: c.save}), "Saved", c.path)
+		tooltest.Has(t, f.fetch(fetchArgs{URL: s.URL + c.link, Save: c.save}), "Saved", c.path+". Use read_file")
 		if got := f.file(c.path); got != c.body {
 			t.Errorf("%s holds %.100q", c.path, got)
 		}

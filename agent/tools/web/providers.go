@@ -10,10 +10,10 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/JohannesKaufmann/dom"
 	"golang.org/x/net/html"
 
 	"magpie/internal/web"
@@ -32,7 +32,7 @@ type Provider struct {
 	URL string
 }
 
-// Meter calls search and charges it, or else refuses.
+// Meter calls search and records its cost, or returns an error if the search is not allowed.
 type Meter func(ctx context.Context, search func() (billed bool)) error
 
 // api is how to talk to one service.
@@ -47,31 +47,24 @@ type api struct {
 	advice   string
 }
 
-func apiOf(name string) (api, bool) {
-	const checkKey = "check its api_key and the account's credit"
-	switch name {
-	case "searxng":
-		return api{path: "/search", request: askSearXNG, parse: parseSearXNG,
-			refusals: []int{403, 429}, advice: "its settings.yml must list json in search.formats, and its limiter must let Magpie in"}, true
-	case "brave":
-		return api{origin: "https://api.search.brave.com", path: "/res/v1/web/search", needsKey: true, request: askBrave, parse: parseBrave,
-			refusals: []int{401, 402, 403, 422}, advice: checkKey}, true
-	case "tavily":
-		return api{origin: "https://api.tavily.com", path: "/search", needsKey: true, request: askTavily, parse: parseTavily,
-			refusals: []int{401, 403, 432, 433}, advice: checkKey}, true
-	case "bocha":
-		return api{origin: "https://api.bochaai.com", path: "/v1/web-search", needsKey: true, request: askBocha, parse: parseBocha,
-			refusals: []int{401, 403}, advice: checkKey}, true
-	case keyless:
-		return api{origin: "https://html.duckduckgo.com", path: "/html/", request: askDuckDuckGo, parse: parseDuckDuckGo,
-			refusals: []int{202, 403, 429}, advice: "it is turning this machine away as a robot"}, true
-	}
-	return api{}, false
+const checkKey = "check its api_key and the account's credit"
+
+var apis = map[string]api{
+	"searxng": {path: "/search", request: askSearXNG, parse: parseSearXNG,
+		refusals: []int{403, 429}, advice: "its settings.yml must list json in search.formats, and its limiter must let Magpie in"},
+	"brave": {origin: "https://api.search.brave.com", path: "/res/v1/web/search", needsKey: true, request: askBrave, parse: parseBrave,
+		refusals: []int{401, 402, 403, 422}, advice: checkKey},
+	"tavily": {origin: "https://api.tavily.com", path: "/search", needsKey: true, request: askTavily, parse: parseTavily,
+		refusals: []int{401, 403, 432, 433}, advice: checkKey},
+	"bocha": {origin: "https://api.bochaai.com", path: "/v1/web-search", needsKey: true, request: askBocha, parse: parseBocha,
+		refusals: []int{401, 403}, advice: checkKey},
+	keyless: {origin: "https://html.duckduckgo.com", path: "/html/", request: askDuckDuckGo, parse: parseDuckDuckGo,
+		refusals: []int{202, 403, 429}, advice: "it is turning this machine away as a robot"},
 }
 
 // Validate reports what is missing or wrong. It quotes neither the key nor the URL.
 func (p Provider) Validate() error {
-	api, known := apiOf(p.Provider)
+	api, known := apis[p.Provider]
 	switch {
 	case !known:
 		return fmt.Errorf("there is no search provider %q; there are searxng, brave, tavily, bocha and %s", p.Provider, keyless)
@@ -97,7 +90,7 @@ func (p Provider) endpoint(api api) *url.URL {
 	return link
 }
 
-// failure tells of an error without the key, which net/http may quote from a malformed answer.
+// failure describes an error without the key, which net/http may quote from a malformed answer.
 func (p Provider) failure(err error) string {
 	text := err.Error()
 	if p.APIKey != "" {
@@ -126,23 +119,13 @@ func post(endpoint *url.URL, key string, body any) (*http.Request, error) {
 	return request, err
 }
 
-// results is a list as SearXNG and Tavily give it. It is nil if the answer has none, and empty if nothing matches.
-type results []struct{ Title, URL, Content string }
-
-func (r results) hits() (hits []hit) {
-	for _, result := range r {
-		hits = append(hits, hit{result.Title, result.URL, result.Content})
-	}
-	return hits
-}
-
 func askSearXNG(endpoint *url.URL, _ string, args searchArgs) (*http.Request, error) {
 	return get(endpoint, url.Values{"q": {args.Query}, "format": {"json"}})
 }
 
 func parseSearXNG(body []byte) ([]hit, error) {
 	var answer struct {
-		Results      results
+		Results      []hit             // nil if the answer has no list, and empty if nothing matches
 		Unresponsive []json.RawMessage `json:"unresponsive_engines"`
 	}
 	if json.Unmarshal(body, &answer) != nil || answer.Results == nil {
@@ -151,7 +134,7 @@ func parseSearXNG(body []byte) ([]hit, error) {
 	if len(answer.Results) == 0 && len(answer.Unresponsive) > 0 {
 		return nil, fmt.Errorf("%d of its engines did not answer", len(answer.Unresponsive))
 	}
-	return answer.Results.hits(), nil
+	return answer.Results, nil
 }
 
 func askTavily(endpoint *url.URL, key string, args searchArgs) (*http.Request, error) {
@@ -162,11 +145,11 @@ func askTavily(endpoint *url.URL, key string, args searchArgs) (*http.Request, e
 }
 
 func parseTavily(body []byte) ([]hit, error) {
-	var answer struct{ Results results }
+	var answer struct{ Results []hit }
 	if json.Unmarshal(body, &answer) != nil || answer.Results == nil {
 		return nil, errUnreadable
 	}
-	return answer.Results.hits(), nil
+	return answer.Results, nil
 }
 
 func askBrave(endpoint *url.URL, key string, args searchArgs) (*http.Request, error) {
@@ -231,18 +214,18 @@ func askDuckDuckGo(endpoint *url.URL, _ string, args searchArgs) (*http.Request,
 	return get(endpoint, url.Values{"q": {args.Query}})
 }
 
-// parseDuckDuckGo believes in an empty list only if the page says so: a challenge or a new layout has no results either.
+// parseDuckDuckGo returns an empty list only if the page says that nothing matches, since a captcha or a new layout has no results either.
 func parseDuckDuckGo(body []byte) (hits []hit, err error) {
 	root, err := html.Parse(bytes.NewReader(body))
 	if err != nil {
 		return nil, errUnreadable
 	}
 	for node := range root.Descendants() {
-		if !hasClass(node, "result") || hasClass(node, "result--ad") {
+		if !dom.HasClass(node, "result") || dom.HasClass(node, "result--ad") {
 			continue
 		}
-		if link := firstOfClass(node, "result__a"); link != nil && !hasClass(node, "result--no-result") {
-			hits = append(hits, hit{textOf(link), destination(attribute(link, "href")), textOf(firstOfClass(node, "result__snippet"))})
+		if link := firstOfClass(node, "result__a"); link != nil && !dom.HasClass(node, "result--no-result") {
+			hits = append(hits, hit{textOf(link), destination(dom.GetAttributeOr(link, "href", "")), textOf(firstOfClass(node, "result__snippet"))})
 		}
 	}
 	if len(hits) == 0 && firstOfClass(root, "no-results") == nil {
@@ -260,36 +243,12 @@ func destination(href string) string {
 }
 
 func firstOfClass(root *html.Node, class string) *html.Node {
-	for node := range root.Descendants() {
-		if hasClass(node, class) {
-			return node
-		}
-	}
-	return nil
+	return dom.FindFirstNode(root, func(node *html.Node) bool { return dom.HasClass(node, class) })
 }
 
-func hasClass(node *html.Node, class string) bool {
-	return slices.Contains(strings.Fields(attribute(node, "class")), class)
-}
-
-func attribute(node *html.Node, name string) string {
-	for _, attr := range node.Attr {
-		if attr.Key == name {
-			return attr.Val
-		}
-	}
-	return ""
-}
-
-func textOf(root *html.Node) string {
-	if root == nil {
+func textOf(node *html.Node) string {
+	if node == nil {
 		return ""
 	}
-	var text strings.Builder
-	for node := range root.Descendants() {
-		if node.Type == html.TextNode {
-			text.WriteString(node.Data)
-		}
-	}
-	return text.String()
+	return dom.CollectText(node)
 }

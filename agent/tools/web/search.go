@@ -33,7 +33,8 @@ type searchArgs struct {
 	Count int    `json:"count,omitempty"`
 }
 
-type hit struct{ title, url, snippet string }
+// hit is one result. Its fields have the names that SearXNG and Tavily use.
+type hit struct{ Title, URL, Content string }
 
 type searcher struct {
 	providers []Provider
@@ -100,14 +101,14 @@ func (s searcher) askMetered(ctx context.Context, provider Provider, args search
 	return hits, err
 }
 
-// ask sets billed if the provider has answered, or has not been waited for.
+// ask queries a provider. It sets billed if that answered, or if the request timed out or was cancelled, and so may be charged.
 func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, billed *bool) ([]hit, error) {
 	if err := provider.Validate(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, fmt.Errorf("no answer in %v", searchTimeout))
 	defer cancel()
-	api, _ := apiOf(provider.Provider)
+	api := apis[provider.Provider]
 	request, err := api.request(provider.endpoint(api), provider.APIKey, args)
 	if err != nil {
 		return nil, err
@@ -116,8 +117,8 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, b
 	transport := web.NewTransport(s.dial)
 	transport.Proxy = s.proxyFor
 	// A redirect would take the key along, to an address that the operator did not choose.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := web.Send(&http.Client{Transport: transport, CheckRedirect: stay}, request.WithContext(ctx))
+	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := web.Send(&http.Client{Transport: transport, CheckRedirect: noRedirect}, request.WithContext(ctx))
 	*billed = ctx.Err() != nil || err == nil && response.StatusCode == http.StatusOK
 	if err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, b
 	if err != nil || len(hits) == 0 {
 		return nil, err
 	}
-	hits = slices.DeleteFunc(hits, func(h hit) bool { return h.url == "" })
+	hits = slices.DeleteFunc(hits, func(h hit) bool { return h.URL == "" })
 	if len(hits) == 0 {
 		return nil, errUnreadable
 	}
@@ -147,7 +148,7 @@ func (s searcher) ask(ctx context.Context, provider Provider, args searchArgs, b
 
 func (s searcher) proxyFor(request *http.Request) (*url.URL, error) {
 	switch {
-	case nearby(request.URL.Hostname()):
+	case isLocal(request.URL.Hostname()):
 		return nil, nil
 	case s.proxy == "":
 		return http.ProxyFromEnvironment(request)
@@ -159,8 +160,8 @@ func (s searcher) proxyFor(request *http.Request) (*url.URL, error) {
 	return proxy, nil
 }
 
-// nearby reports whether a host is plainly on the operator's own network, where a proxy would not find it.
-func nearby(host string) bool {
+// isLocal reports whether a host is plainly on the operator's own network, where a proxy would not find it.
+func isLocal(host string) bool {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr.IsLoopback() || addr.IsPrivate()
 	}
@@ -173,7 +174,7 @@ func list(call *feature.Call, hits []hit) string {
 	}
 	entries := make([]string, len(hits))
 	for i, h := range hits {
-		entries[i] = strings.TrimSpace(fmt.Sprintf("%d. %s\n%s\n%s", i+1, line(h.title), call.Secrets.Hide(h.url), line(h.snippet)))
+		entries[i] = strings.TrimSpace(fmt.Sprintf("%d. %s\n%s\n%s", i+1, line(h.Title), call.Secrets.Hide(h.URL), line(h.Content)))
 	}
 	return strings.Join(entries, "\n\n")
 }

@@ -24,7 +24,7 @@ const (
 
 func provider(name string, s *site) Provider {
 	p := Provider{Provider: name, URL: s.URL}
-	if api, _ := apiOf(name); api.needsKey {
+	if apis[name].needsKey {
 		p.APIKey = key
 	}
 	return p
