@@ -128,8 +128,13 @@ type Config interface {
 	Open(Env) (Adapter, error)
 }
 
-// IsNumber reports whether a text is one or more digits, as ids are on most platforms.
-func IsNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+// NumericID returns a Platform.IsID for ids that are digits after an optional prefix, as on most platforms.
+func NumericID(prefix string) func(string) bool {
+	return func(id string) bool {
+		id = strings.TrimPrefix(id, prefix)
+		return id != "" && strings.Trim(id, "0123456789") == ""
+	}
+}
 
 // Typer is an Adapter that can show that the bot is typing.
 type Typer interface {
@@ -303,11 +308,10 @@ func Fail(kind FailureKind, format string, args ...any) *Failure {
 	return &Failure{Kind: kind, Err: fmt.Errorf(format, args...)}
 }
 
-// RetryAfter returns the failure with a wait.
+// RetryAfter sets the wait of a new failure, and returns the failure.
 func (f *Failure) RetryAfter(wait time.Duration) *Failure {
-	waiting := *f
-	waiting.After = wait
-	return &waiting
+	f.After = wait
+	return f
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }

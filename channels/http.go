@@ -1,8 +1,12 @@
 package channels
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"sync"
 	"time"
 
@@ -50,11 +55,56 @@ func (e Env) Download(ctx context.Context, link string) (io.ReadCloser, error) {
 	return nil, Fail(Refused, "the download was refused with HTTP %d", status)
 }
 
+// Body is the content of a request. The zero value is none.
+type Body struct {
+	ContentType string
+	Data        []byte
+}
+
+// JSONBody encodes plain data, such as a struct of strings and numbers, which cannot fail.
+func JSONBody(value any) Body {
+	data, _ := json.Marshal(value)
+	return Body{"application/json", data}
+}
+
+// Request is a call of a platform's API.
+type Request struct {
+	Method, URL   string
+	Body          Body
+	Authorization string // the header's value, or "" for none
+}
+
+// Do sends the request with Call, and accepts a response of up to limit bytes.
+func (r Request) Do(ctx context.Context, client *http.Client, limit int64) (Response, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body.Data))
+	if err != nil {
+		return Response{}, fmt.Errorf("the URL is not valid: %w", WithoutURL(err))
+	}
+	if r.Body.ContentType != "" {
+		request.Header.Set("Content-Type", r.Body.ContentType)
+	}
+	if r.Authorization != "" {
+		request.Header.Set("Authorization", r.Authorization)
+	}
+	return Call(client, request, 0, limit)
+}
+
 // Response is an HTTP response, read to its end.
 type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
+}
+
+// OK reports whether the status is a success.
+func (r Response) OK() bool { return r.Status/100 == 2 }
+
+// ParseWait parses a wait in seconds, such as that of Retry-After. It is capped at a day, and invalid text gives zero.
+func ParseWait(text string) time.Duration {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
+		return time.Duration(min(n, 24*60*60) * float64(time.Second))
+	}
+	return 0
 }
 
 // CallTimeout is how long an API call may take if its body has size bytes.
@@ -127,18 +177,24 @@ func ServeWebhook[Event any](ctx context.Context, address string, commit func(co
 ) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	var oneAtATime sync.Mutex
-	inTurn := func(event Event) error {
-		oneAtATime.Lock()
-		defer oneAtATime.Unlock()
+	var mu sync.Mutex
+	serialized := func(event Event) error {
+		mu.Lock()
+		defer mu.Unlock()
 		err := commit(ctx, event)
 		if err != nil {
 			fail(err)
 		}
 		return err
 	}
-	err := Listen(ctx, address, handler(inTurn), ready)
+	err := Listen(ctx, address, handler(serialized), ready)
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+// SameSecret reports whether a caller has given the secret. It compares hashes in constant time, which leaks nothing, not even the length.
+func SameSecret(given, secret string) bool {
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(secret))
+	return given != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // WebhookBody reads the body of a POST. If ok is false, the request has been refused.

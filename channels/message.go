@@ -94,8 +94,7 @@ func (m *Message) RepliesTo(quoted Quoted) {
 func Tag(kind string, details ...string) string {
 	var given []string
 	for _, detail := range details {
-		detail = strings.TrimSpace(detail)
-		if detail != "" {
+		if detail = strings.TrimSpace(detail); detail != "" {
 			given = append(given, detail)
 		}
 	}
@@ -112,6 +111,14 @@ func WithFileNames(text string, files []store.Attachment) string {
 		words = append(words, Tag("file", file.Name))
 	}
 	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+// ForwardedFiles picks the files of a forwarded chat history that are fetched; the others are only named.
+// Voice messages are left out, or they would be taken for the sender's.
+func ForwardedFiles(files []store.Attachment) []store.Attachment {
+	const maxFiles = 10
+	files = slices.DeleteFunc(files, func(f store.Attachment) bool { return f.Voice })
+	return files[:min(len(files), maxFiles)]
 }
 
 // JoinLines joins the texts that are not empty with newlines.

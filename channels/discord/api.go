@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -127,7 +126,7 @@ func (t *transport) recordLimit(route string, header http.Header) {
 	defer t.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(t.resets, func(_ string, reset time.Time) bool { return reset.Before(now) })
-	t.resets[route] = now.Add(seconds(header.Get("X-RateLimit-Reset-After")))
+	t.resets[route] = now.Add(channels.ParseWait(header.Get("X-RateLimit-Reset-After")))
 }
 
 func channelPath(id string) string { return "/channels/" + url.PathEscape(id) }
@@ -172,7 +171,7 @@ func classify(status int, header http.Header, body []byte) *channels.Failure {
 	_ = json.Unmarshal(body, r) // a proxy or Discord's CDN responds in HTML
 	r.Global = r.Global || header.Get("X-RateLimit-Global") == "true"
 	kind, advice := r.explain()
-	wait := seconds(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
+	wait := channels.ParseWait(cmp.Or(r.RetryAfter.String(), header.Get("Retry-After")))
 	failure := channels.Fail(kind, "%s (%w)", advice, r).RetryAfter(wait)
 	switch r.Code {
 	case discordgo.ErrCodeUnknownChannel, discordgo.ErrCodeThreadIsLocked,
@@ -232,7 +231,7 @@ func refusalIn(err error) *refusal {
 	return &refusal{}
 }
 
-// blamesReference reports whether the message might be taken if it were not a reply.
+// blamesReference reports whether the message might be accepted if it were not a reply.
 func (r *refusal) blamesReference() bool {
 	return r.Fields.Reference != nil || r.Code == discordgo.ErrCodeUnknownMessage ||
 		r.Code == discordgo.ErrCodeCannotReplyWithoutPermissionToReadMessageHistory
@@ -241,12 +240,4 @@ func (r *refusal) blamesReference() bool {
 // gone reports whether the message that a call was about no longer exists.
 func (r *refusal) gone() bool {
 	return r.Code == discordgo.ErrCodeUnknownMessage || r.Code == discordgo.ErrCodeUnknownChannel
-}
-
-// seconds parses a wait in fractional seconds, capped at a day. Invalid text gives zero.
-func seconds(text string) time.Duration {
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 {
-		return time.Duration(min(n, 24*60*60) * float64(time.Second))
-	}
-	return 0
 }

@@ -32,7 +32,7 @@ const (
 	spareIdentifies = 10
 
 	cacheLife = 25 * time.Hour // outlasts the day for which a send is retried
-	cacheRoom = 4096
+	cacheSize = 4096
 )
 
 // Platform describes Discord.
@@ -41,7 +41,7 @@ var Platform = &channels.Platform{
 	Title:     "Discord",
 	Where:     "Bot > Reset Token at https://discord.com/developers/applications",
 	NewConfig: func() channels.Config { return new(Config) },
-	IsID:      func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, "-")) },
+	IsID:      channels.NumericID("-"),
 }
 
 // Config is one bot's settings.
@@ -98,11 +98,11 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.channelsByID.Life, a.channelsByID.Room = cacheLife, cacheRoom
-	a.starters.Life, a.starters.Room = cacheLife, cacheRoom
-	a.roles.Life, a.roles.Room = cacheLife, cacheRoom
-	a.dms.Life, a.dms.Room = cacheLife, cacheRoom
-	a.nonces.Life, a.nonces.Room = cacheLife, cacheRoom
+	a.channelsByID.Life, a.channelsByID.Room = cacheLife, cacheSize
+	a.starters.Life, a.starters.Room = cacheLife, cacheSize
+	a.roles.Life, a.roles.Room = cacheLife, cacheSize
+	a.dms.Life, a.dms.Room = cacheLife, cacheSize
+	a.nonces.Life, a.nonces.Room = cacheLife, cacheSize
 	a.lastSent.Life, a.lastSent.Room = cacheLife, math.MaxInt // see pastEarlierParts
 	a.gateway = gateway.Client{
 		Env:       env,
@@ -140,8 +140,8 @@ func (a *Adapter) Limits() channels.Limits {
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	var background sync.WaitGroup
 	defer background.Wait()
-	connected, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	connected, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var registerOnce sync.Once
 	a.gateway.Notice = func(ctx context.Context, event gateway.Event) {
 		switch event.Type {
@@ -223,13 +223,13 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	if err := a.api.get(ctx, "/applications/@me", &application); err != nil {
 		return channels.Checkup{}, err
 	}
-	checkup := channels.Checkup{Bot: self.Username, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
+	info := channels.Checkup{Bot: self.Username, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
 		url.QueryEscape(application.ID) + " and choose Message on its profile"}
 	if application.Flags&contentFlags == 0 {
-		checkup.Flaws = []channels.Flaw{{
+		info.Flaws = []channels.Flaw{{
 			Problem: "the Message Content intent is off, so in servers the bot reads only messages that mention it",
 			Fix:     "switch it on under Bot in the Developer Portal, and restart Magpie",
 		}}
 	}
-	return checkup, nil
+	return info, nil
 }

@@ -182,7 +182,7 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 		missed = append(edited, missed...)
 	}
 	if channels.Permanent(err) {
-		a.env.Log.Info("passed over the missed messages of a Discord channel", "id", p.channel, "error", err)
+		a.env.Log.Info("skipped the missed messages of a Discord channel", "id", p.channel, "error", err)
 		return nil
 	}
 	if err != nil {

@@ -58,12 +58,11 @@ func (i *interaction) text() string {
 			}
 		}
 		return strings.TrimSpace(strings.Join(words, " "))
-	default:
-		return ""
 	}
+	return ""
 }
 
-// translateInteraction returns nil for one that Magpie does not offer. The message has no ID, as no reply can cite it.
+// translateInteraction returns nil for one that Magpie does not offer. The message has no ID, since no reply can refer to it.
 func (a *Adapter) translateInteraction(ctx context.Context, i *interaction) (*channels.Message, error) {
 	from := message{ChannelID: i.ChannelID, GuildID: i.GuildID, Author: i.User, Member: member{Nick: i.Member.Nick}}
 	if i.GuildID != "" {
@@ -119,28 +118,28 @@ const (
 	inBotDMs  = 1
 )
 
-// slashCommand has the fields that Magpie sets, and so compares.
+// slashCommand has only the fields that Magpie sets, so that two lists can be compared.
 type slashCommand struct {
-	described
+	commandInfo
 	Contexts []int         `json:"contexts"`
 	Options  []slashOption `json:"options,omitempty"`
 }
 
 type slashOption struct {
-	described
+	commandInfo
 	Type     discordgo.ApplicationCommandOptionType `json:"type"`
 	Required bool                                   `json:"required,omitempty"`
 }
 
-type described struct {
+type commandInfo struct {
 	Name         string                      `json:"name"`
 	Description  string                      `json:"description"`
 	Translations map[discordgo.Locale]string `json:"description_localizations,omitempty"`
 }
 
-func describe(name string, help i18n.Text) described {
+func newCommandInfo(name string, help i18n.Text) commandInfo {
 	chinese := i18n.Chinese.F("%s", help)
-	return described{name, string(help), map[discordgo.Locale]string{
+	return commandInfo{name, string(help), map[discordgo.Locale]string{
 		discordgo.ChineseCN: chinese,
 		discordgo.ChineseTW: chinese,
 		discordgo.Japanese:  i18n.Japanese.F("%s", help),
@@ -150,9 +149,9 @@ func describe(name string, help i18n.Text) described {
 func slashCommands(commands []channels.Command) []slashCommand {
 	all := make([]slashCommand, len(commands))
 	for i, command := range commands {
-		all[i] = slashCommand{described: describe(command.Name, command.Help), Contexts: []int{inServers, inBotDMs}}
+		all[i] = slashCommand{commandInfo: newCommandInfo(command.Name, command.Help), Contexts: []int{inServers, inBotDMs}}
 		if command.Args {
-			all[i].Options = []slashOption{{described: describe("text", command.Help), Type: discordgo.ApplicationCommandOptionString}}
+			all[i].Options = []slashOption{{commandInfo: newCommandInfo("text", command.Help), Type: discordgo.ApplicationCommandOptionString}}
 		}
 	}
 	return all

@@ -7,44 +7,43 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
 	"github.com/bwmarrin/discordgo"
 
 	"magpie/channels"
+	"magpie/internal/lazyregexp"
 	"magpie/store"
 )
 
 // message is what Magpie reads of a Discord message. The library's type has no forwards
-// or file titles, and fails to decode if it meets a kind of component that it does not know.
+// or file titles, and fails to decode a kind of component that it does not know.
 type message struct {
-	ID          string                  `json:"id"`
-	Type        discordgo.MessageType   `json:"type"`
-	ChannelID   string                  `json:"channel_id"`
-	GuildID     string                  `json:"guild_id"`
-	WebhookID   string                  `json:"webhook_id"`
-	Timestamp   time.Time               `json:"timestamp"`
-	Edited      time.Time               `json:"edited_timestamp"`
-	Flags       discordgo.MessageFlags  `json:"flags"`
-	Author      user                    `json:"author"`
-	Member      member                  `json:"member"`
-	Content     string                  `json:"content"`
-	Mentions    []user                  `json:"mentions"`
-	Roles       []string                `json:"mention_roles"`
-	Attachments []attachment            `json:"attachments"`
-	Stickers    []struct{ Name string } `json:"sticker_items"`
-	Poll        *poll                   `json:"poll"`
-	Embeds      []embed                 `json:"embeds"`
-	Components  json.RawMessage         `json:"components"`
-	Reactions   []reaction              `json:"reactions"`
-	Quoted      *message                `json:"referenced_message"`
-	Snapshots   []snapshot              `json:"message_snapshots"`
+	ID          string                      `json:"id"`
+	Type        discordgo.MessageType       `json:"type"`
+	ChannelID   string                      `json:"channel_id"`
+	GuildID     string                      `json:"guild_id"`
+	WebhookID   string                      `json:"webhook_id"`
+	Timestamp   time.Time                   `json:"timestamp"`
+	Edited      time.Time                   `json:"edited_timestamp"`
+	Flags       discordgo.MessageFlags      `json:"flags"`
+	Author      user                        `json:"author"`
+	Member      member                      `json:"member"`
+	Content     string                      `json:"content"`
+	Mentions    []user                      `json:"mentions"`
+	Roles       []string                    `json:"mention_roles"`
+	Attachments []attachment                `json:"attachments"`
+	Stickers    []struct{ Name string }     `json:"sticker_items"`
+	Poll        *poll                       `json:"poll"`
+	Embeds      []embed                     `json:"embeds"`
+	Components  json.RawMessage             `json:"components"`
+	Reactions   []reaction                  `json:"reactions"`
+	Quoted      *message                    `json:"referenced_message"`
+	Snapshots   []struct{ Message message } `json:"message_snapshots"` // forwards, without id or author
 }
 
 type user struct {
@@ -60,11 +59,6 @@ type member struct {
 	Roles []string `json:"roles"` // nil in a message from the history
 }
 
-// snapshot is a forwarded message, which has no id or author.
-type snapshot struct {
-	Message message `json:"message"`
-}
-
 func (u user) name() string { return cmp.Or(u.Member.Nick, u.GlobalName, u.Username) }
 
 func (m *message) authorName() string { return cmp.Or(m.Member.Nick, m.Author.name()) }
@@ -78,9 +72,7 @@ const (
 )
 
 // markup matches a mention, a timestamp or a custom emoji. It also matches code, so that those within it are left alone.
-var markup = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile("(?s)```.*?```|`[^`]+`|" + `<(@[!&]?|#|t:|a?:\w+:)(-?\d+)(?::\w)?>`)
-})
+var markup = lazyregexp.New("(?s)```.*?```|`[^`]+`|" + `<(@[!&]?|#|t:|a?:\w+:)(-?\d+)(?::\w)?>`)
 
 // resolve replaces the ids in a text of the message with what a reader sees. The rest is Markdown already.
 func (m *message) resolve(text string, name namer) string {
@@ -171,7 +163,7 @@ func (m *message) reactions() string {
 	return channels.Tag("reactions", counts...)
 }
 
-// named is anything that has a name, an address or both.
+// named is any object with a name, a URL or both.
 type named struct {
 	Name string `json:"name"`
 	URL  string `json:"url"`

@@ -164,8 +164,8 @@ func (a *Adapter) setChat(ctx context.Context, m *message, out *channels.Message
 	return nil
 }
 
-// detailTimeout bounds how long optional look-ups may delay a message.
-const detailTimeout = 2 * time.Second
+// lookupTimeout bounds how long optional look-ups may delay a message.
+const lookupTimeout = 2 * time.Second
 
 func isPrivateThread(c *discordgo.Channel) bool {
 	return c.Type == discordgo.ChannelTypeGuildPrivateThread
@@ -204,7 +204,7 @@ func (a *Adapter) invalidate(data json.RawMessage) {
 
 // openingOf returns the title and first message of a thread, as far as they can be fetched.
 func (a *Adapter) openingOf(ctx context.Context, m *message, thread *discordgo.Channel) store.Opening {
-	ctx, cancel := context.WithTimeout(ctx, detailTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	var first channels.Quoted
 	if m.ID != m.ChannelID && !isPrivateThread(thread) { // a private one starts empty
@@ -228,17 +228,17 @@ func (a *Adapter) starter(ctx context.Context, m *message, thread *discordgo.Cha
 	if known {
 		return starter
 	}
-	certain := true // the result is worth caching
+	cacheable := true // false after a temporary failure
 	for _, channel := range []string{thread.ParentID, m.ChannelID} {
 		var first message
 		err := a.api.get(ctx, messagePath(channel, m.ChannelID), &first)
 		if err == nil {
-			starter, certain = first.asQuoted(a.namesIn(ctx, m.GuildID)), true
+			starter, cacheable = first.asQuoted(a.namesIn(ctx, m.GuildID)), true
 			break
 		}
-		certain = certain && channels.Permanent(err)
+		cacheable = cacheable && channels.Permanent(err)
 	}
-	if certain {
+	if cacheable {
 		a.starters.Put(m.ChannelID, starter)
 	}
 	return starter
@@ -250,7 +250,7 @@ func (a *Adapter) namesIn(ctx context.Context, guild string) namer {
 	if guild == "" {
 		return nil
 	}
-	deadline, failed := time.Now().Add(detailTimeout), false
+	deadline, failed := time.Now().Add(lookupTimeout), false
 	return func(kind, id string) string {
 		if failed { // Discord blocks a bot that is refused too often
 			return ""
@@ -317,27 +317,22 @@ func (a *Adapter) mentionedRole(ctx context.Context, bot string, m *message) (st
 
 const (
 	adminPermissions = discordgo.PermissionAdministrator | discordgo.PermissionManageServer | discordgo.PermissionManageChannels
-	// adminTimeout bounds how long checking for an admin may delay other messages.
-	adminTimeout = 2 * time.Second
-	// keepServer lets a burst of commands share a look-up, even a failed one.
-	keepServer = 10 * time.Second
+	// serverTTL lets a burst of commands share a look-up, even a failed one.
+	serverTTL = 10 * time.Second
 )
 
 // server holds what is needed to tell who manages a Discord server.
 type server struct {
-	id    string
-	asked time.Time
+	id      string
+	fetched time.Time
 
-	Owner string `json:"owner_id"`
-	Roles []struct {
-		ID          string `json:"id"`
-		Permissions uint64 `json:"permissions,string"`
-	} `json:"roles"`
+	Owner string           `json:"owner_id"`
+	Roles []discordgo.Role `json:"roles"`
 }
 
 // isAdmin reports whether a message's author is known to manage its server.
 func (a *Adapter) isAdmin(ctx context.Context, m *message) bool {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	lookUp := func(path string, into any) bool {
 		err := a.api.get(ctx, guildPath(m.GuildID)+path, into)
@@ -346,8 +341,8 @@ func (a *Adapter) isAdmin(ctx context.Context, m *message) bool {
 		}
 		return err == nil
 	}
-	if a.server.id != m.GuildID || time.Since(a.server.asked) > keepServer {
-		a.server = server{id: m.GuildID, asked: time.Now()}
+	if a.server.id != m.GuildID || time.Since(a.server.fetched) > serverTTL {
+		a.server = server{id: m.GuildID, fetched: time.Now()}
 		lookUp("", &a.server)
 	}
 	if a.server.Owner == m.Author.ID {

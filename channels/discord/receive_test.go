@@ -206,7 +206,7 @@ func TestFailedAdminLookUpBlocksNothing(t *testing.T) {
 			f.slow[getServer], f.faults[getServer] = delay, apiError(500, 0)
 			command := fromAnn(f, `"content":"/new","member":{"roles":["73"]}`)
 			start := time.Now()
-			if got, _ := f.deliver(command, command); len(got) != 2 || got[0].Admin || time.Since(start) > adminTimeout {
+			if got, _ := f.deliver(command, command); len(got) != 2 || got[0].Admin || time.Since(start) > lookupTimeout {
 				f.Errorf("got %+v after %v", got, time.Since(start))
 			}
 			time.Sleep(time.Minute)

@@ -44,11 +44,11 @@ type Client struct {
 	Token func(ctx context.Context) (string, error)
 	// Identify returns the payload that starts a session, and the intents that it asks for.
 	Identify func(token string) (payload any, intents int)
-	// Closed is the table of close codes. It says whether the session can still be resumed,
+	// Closed handles a close code. It says whether the session can still be resumed,
 	// and may give the error for Receive to return, such as a *channels.Failure.
 	Closed func(code int) (resume bool, err error)
 	// Refused is for a platform that refuses a login with opcode 9, and gives the close code only afterwards.
-	// If it is set, that code is awaited. It gives the error for a refused identify that Closed has none for.
+	// If it is set, that code is awaited. It returns the error for a refused identify that Closed does not explain.
 	Refused func() error
 	// Translate finds the messages in a batch of events; bot is the user id from READY.
 	// An error ends the connection and the batch comes again, so an event that can never
@@ -63,7 +63,7 @@ type Client struct {
 	// Cursors returns the adapter's own cursors, to be saved with a batch's messages.
 	Cursors func(messages []channels.Message) []channels.Cursor
 
-	// session is ahead of the saved one by the events that held no message.
+	// session can be ahead of the saved one, since events without a message are not saved.
 	session session
 	// ended is the id of a session that the platform will not resume.
 	ended string
@@ -111,8 +111,12 @@ func (c *Client) serve(ctx context.Context, sink channels.Sink) error {
 		return err
 	}
 	defer conn.Close()
-	socket := newSocket(conn, c.Env.Log, c.session.Seq)
-	socket.awaitsClose = c.Refused != nil
+	conn.SetCloseHandler(func(int, string) error { return nil }) // the default echoes the peer's code
+	socket := &socket{
+		conn: conn, log: c.Env.Log, awaitsClose: c.Refused != nil,
+		events: make(chan frame, maxWaiting), heartbeatNow: make(chan struct{}, 1),
+	}
+	socket.stored.Store(c.session.Seq)
 	interval, err := socket.hello()
 	if err != nil {
 		return err
@@ -258,10 +262,7 @@ func parseReady(account string, data json.RawMessage) (session, error) {
 
 // save commits the session together with the messages that it has moved past.
 func (s session) save(ctx context.Context, sink channels.Sink, messages []channels.Message, others ...channels.Cursor) error {
-	value, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
+	value, _ := json.Marshal(s) // plain data always encodes
 	return sink.Accept(ctx, messages, append([]channels.Cursor{{Name: cursorName, Value: string(value)}}, others...)...)
 }
 

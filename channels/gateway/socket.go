@@ -66,15 +66,7 @@ type socket struct {
 	unacked      atomic.Bool
 	stalled      atomic.Bool // the reader is waiting for the store, and so cannot see an ack
 	cause        error       // why the connection ended, once events is closed
-
-	awaitsClose bool // after opcode 9
-}
-
-func newSocket(conn *websocket.Conn, log *slog.Logger, seq int64) *socket {
-	conn.SetCloseHandler(func(int, string) error { return nil }) // the default echoes the peer's code
-	s := &socket{conn: conn, log: log, events: make(chan frame, maxWaiting), heartbeatNow: make(chan struct{}, 1)}
-	s.stored.Store(seq)
-	return s
+	awaitsClose  bool        // after opcode 9, wait for the close code
 }
 
 // hello awaits the first frame and returns the heartbeat interval.
@@ -243,16 +235,6 @@ func (s *socket) write(op int, data any) error {
 	return nil
 }
 
-// Refusal is a server's answer to a handshake that it did not accept.
-type Refusal struct {
-	Host   string
-	Status int
-}
-
-func (r *Refusal) Error() string {
-	return fmt.Sprintf("the gateway at %s refused the websocket with HTTP %d", r.Host, r.Status)
-}
-
 func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, error) {
 	target, err := url.Parse(address)
 	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" {
@@ -265,7 +247,7 @@ func (c *Client) dial(ctx context.Context, address string) (*websocket.Conn, err
 }
 
 // Dial opens a websocket, through env's proxy, that lasts no longer than ctx. Of the address, its errors
-// hold only the host. A refused handshake is a *Refusal.
+// hold only the host. A refused handshake is a *channels.Failure whose Code is the HTTP status.
 func Dial(ctx context.Context, env channels.Env, address string, header http.Header) (*websocket.Conn, error) {
 	target, err := url.Parse(address)
 	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" {
@@ -296,7 +278,8 @@ func Dial(ctx context.Context, env channels.Env, address string, header http.Hea
 	case err == nil:
 		return conn, nil
 	case response != nil:
-		return nil, &Refusal{Host: target.Host, Status: response.StatusCode}
+		err := fmt.Errorf("the gateway at %s refused the websocket with HTTP %d", target.Host, response.StatusCode)
+		return nil, &channels.Failure{Code: response.StatusCode, Err: err}
 	default:
 		return nil, fmt.Errorf("dial the gateway at %s: %w", target.Host, err)
 	}

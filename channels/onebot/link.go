@@ -11,7 +11,6 @@ import (
 	"io"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +20,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/gateway"
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -266,5 +266,5 @@ func (v value) number() int64 {
 
 // oneLine puts text on one line of at most limit characters.
 func oneLine(text string, limit int) string {
-	return fmt.Sprintf("%.*s", limit, strings.Join(strings.Fields(text), " "))
+	return fmt.Sprintf("%.*s", limit, charset.OneLine(text))
 }

@@ -7,8 +7,6 @@ package onebot
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net/http"
 	"strings"
@@ -36,7 +34,7 @@ var Platform = &channels.Platform{
 	Title:         "QQ through a OneBot bridge",
 	Where:         "The bridge's websocket server, such as ws://127.0.0.1:3001",
 	NewConfig:     func() channels.Config { return new(Config) },
-	IsID:          func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, groupPrefix)) },
+	IsID:          channels.NumericID(groupPrefix),
 	CheckConnects: true,
 }
 
@@ -137,7 +135,7 @@ func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
 
 func (a *Adapter) dial(ctx context.Context, connected func()) error {
 	conn, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
-	if r, ok := errors.AsType[*gateway.Refusal](err); ok && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden) {
+	if status := channels.Classify(err).Code; status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return errWrongToken
 	}
 	if err != nil {
@@ -155,7 +153,8 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 			a.refusalWarning.Do(func() { a.env.Log.Warn("refused a connection: "+fix, "from", r.RemoteAddr) })
 			http.Error(w, fix, status)
 		}
-		if !a.authorized(r) {
+		_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
+		if !channels.SameSecret(cmp.Or(token, r.URL.Query().Get("access_token")), a.cfg.Token) {
 			refuse(http.StatusUnauthorized, "give the bridge the channel's token")
 			return
 		}
@@ -185,15 +184,6 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 	}
 }
 
-// authorized compares hashes in constant time, which leaks nothing of the token, not even its length.
-func (a *Adapter) authorized(r *http.Request) bool {
-	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
-	token = cmp.Or(token, r.URL.Query().Get("access_token"))
-	got := sha256.Sum256([]byte(token))
-	want := sha256.Sum256([]byte(a.cfg.Token))
-	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
-
 // serve makes conn the present connection, and returns why it ended.
 func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected func()) error {
 	link := newLink(ctx, conn, a.env.Log)
@@ -219,16 +209,16 @@ func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected fun
 // Check implements channels.Checker. It opens a connection of its own,
 // so do not call it while a daemon is connected to the bridge.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
-	checkup := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
+	info := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
 	if a.cfg.Listen != "" {
-		checkup.Bot = "untested until the bridge dials a running daemon"
-		return checkup, nil
+		info.Bot = "untested until the bridge dials a running daemon"
+		return info, nil
 	}
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	errConnected := errors.New("connected")
-	if err := a.dial(ctx, func() { hangUp(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
+	if err := a.dial(ctx, func() { cancel(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
 		return channels.Checkup{}, err
 	}
-	return checkup, nil
+	return info, nil
 }

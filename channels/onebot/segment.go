@@ -20,8 +20,6 @@ const (
 	maxForward = 16 << 10 // bytes of a forwarded history, after which its messages are only counted
 	maxDetail  = 2000     // characters of one field of a link or the like
 	maxNesting = 3        // of histories within histories
-	// maxForwardedFiles of a history's pictures and files are fetched. The others are only named.
-	maxForwardedFiles = 10
 )
 
 type segment struct {
@@ -182,10 +180,9 @@ func (r reader) history(ctx context.Context, forward fields) (b body) {
 		inner := reader{call: r.call, depth: r.depth + 1}.read(ctx, segments)
 		name := cmp.Or(n.Sender.name(), n.Data.Nickname, "someone")
 		fmt.Fprintf(&text, "%s: %.*s\n", name, maxForward, channels.WithFileNames(channels.JoinLines(inner.text, inner.cards), inner.files))
-		// Voice messages are left out, or they would be taken for the sender's.
-		b.files = append(b.files, slices.DeleteFunc(inner.files, func(f store.Attachment) bool { return f.Voice })...)
+		b.files = append(b.files, inner.files...)
 	}
-	return body{text: text.String(), files: b.files[:min(len(b.files), maxForwardedFiles)]}
+	return body{text: text.String(), files: channels.ForwardedFiles(b.files)}
 }
 
 func (s segment) isSticker() bool {

@@ -6,16 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"magpie/channels"
 	"magpie/channels/gateway"
 	"magpie/channels/qqtext"
 	"magpie/channels/render"
+	"magpie/internal/lazyregexp"
 	"magpie/store"
 )
 
@@ -235,8 +234,6 @@ func (b bot) withNames(text string, in incoming, self string) string {
 const (
 	maxSticker = 40     // characters of its name
 	maxHistory = 16_000 // characters
-	// maxForwardedFiles of a history's files are fetched. The others are only named.
-	maxForwardedFiles = 10
 )
 
 // textAndCards returns an element's text, including the messages within it, and its cards.
@@ -295,29 +292,21 @@ func transcript(messages []element) string {
 	return render.Clip(strings.Join(lines, "\n"), maxHistory)
 }
 
-// filesIn returns the first files of messages, at any depth. Voice messages are left out, or they would be taken for the sender's.
+// filesIn returns the files to fetch from messages, at any depth.
 func filesIn(messages []element) (files []store.Attachment) {
 	for _, m := range messages {
-		files = slices.Concat(files, slices.DeleteFunc(m.files(), func(f store.Attachment) bool { return f.Voice }), filesIn(m.Elements))
-		if len(files) >= maxForwardedFiles {
-			return files[:maxForwardedFiles]
-		}
+		files = channels.ForwardedFiles(slices.Concat(files, m.files(), filesIn(m.Elements)))
 	}
 	return files
 }
 
 var (
-	faceTag = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`<faceType=(\d+)(?:, ?faceId="(\d*)")?([^<>]*)>|<emoji:(\d+)>`)
-	})
-	faceExt = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`ext="([^"]*)"`) })
+	faceTag = lazyregexp.New(`<faceType=(\d+)(?:, ?faceId="(\d*)")?([^<>]*)>|<emoji:(\d+)>`)
+	faceExt = lazyregexp.New(`ext="([^"]*)"`)
 )
 
 // describeFaces replaces the tags of emoji and stickers with their names.
 func describeFaces(text string) string {
-	if !strings.Contains(text, "<faceType=") && !strings.Contains(text, "<emoji:") {
-		return text
-	}
 	return faceTag().ReplaceAllStringFunc(text, func(tag string) string {
 		match := faceTag().FindStringSubmatch(tag)
 		var face struct {

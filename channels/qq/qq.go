@@ -1,6 +1,6 @@
 // Package qq adapts the QQ Open Platform's bot API, for private chats, groups, guild channels and guild direct messages.
 //
-// Start at Adapter.Receive and Adapter.Send. The table of QQ's error codes is meaningOfCode.
+// Start at Adapter.Receive and Adapter.Send. The table of QQ's error codes is errorForCode.
 //
 // The adapter shows no previews, since QQ cannot shorten or recall a streamed message. Until a model's reply has
 // ended, its text may still turn out to be reasoning or the preface of a tool call, or be cut off and requested again.
@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
-	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -62,7 +61,7 @@ func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*
 type Adapter struct {
 	cfg    Config
 	env    channels.Env
-	tokens *tokens
+	token  cachedToken
 	socket *socket
 
 	markdown, keyboards privilege
@@ -80,9 +79,9 @@ var (
 func New(cfg Config, env channels.Env) *Adapter {
 	cfg.APIURL = strings.TrimRight(cmp.Or(cfg.APIURL, defaultURL), "/")
 	cfg.TokenURL = strings.TrimRight(cmp.Or(cfg.TokenURL, defaultURL), "/")
-	a := &Adapter{cfg: cfg, env: env, tokens: &tokens{cfg: cfg, env: env, lock: semaphore.NewWeighted(1)}}
+	a := &Adapter{cfg: cfg, env: env, token: cachedToken{lock: semaphore.NewWeighted(1)}}
 	a.refusals.Life, a.refusals.Room = time.Hour, 256
-	s := &socket{adapter: a}
+	s := &socket{Adapter: a}
 	s.client = gateway.Client{
 		Env: env, Account: cfg.AppID,
 		Locate: s.locate, Token: s.login, Identify: s.identify, Closed: s.closed, Refused: s.refused, Translate: s.translate,
@@ -105,7 +104,6 @@ func (a *Adapter) Limits() channels.Limits {
 		Rationed:     true,
 
 		TypingEvery:  typingLasts - 5*time.Second,
-		Speech:       "mp3",
 		Lang:         i18n.Chinese,
 		UnmarkedBots: true, // many run on ordinary accounts
 	}
@@ -120,6 +118,6 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 // QQ returns the same token that a running daemon has, and does not revoke it.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	var me user
-	err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me)
+	err := a.get(ctx, "/users/@me", &me)
 	return channels.Checkup{Bot: me.Name, Reach: "scan its QR code at q.qq.com"}, err
 }

@@ -30,8 +30,8 @@ const (
 	requiredIntents = chatsGroups | guildMentions
 )
 
-// keepAddress is how long the gateway's address is dialled without asking for it again.
-const keepAddress = 5 * time.Minute
+// addressTTL is how long the gateway's address is dialled without asking for it again.
+const addressTTL = 5 * time.Minute
 
 // intentSets are the sets of intents to ask for, best first. QQ does not say which intent it refuses.
 var intentSets = [...]struct {
@@ -46,12 +46,12 @@ var intentSets = [...]struct {
 
 // socket holds QQ's side of the gateway protocol. Only Receive uses it.
 type socket struct {
-	adapter   *Adapter
+	*Adapter
 	client    gateway.Client
 	sink      channels.Sink
 	intentSet int    // an index of intentSets
 	name      string // the bot's
-	token     string // that of the latest login
+	lastToken string // that of the latest login
 	expired   string // a token that the gateway refused
 
 	address string // the gateway's
@@ -60,7 +60,7 @@ type socket struct {
 
 // locate keeps the gateway's address between dials, since QQ allows two look-ups a minute.
 func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
-	if time.Since(s.located) < keepAddress {
+	if time.Since(s.located) < addressTTL {
 		return s.address, nil
 	}
 	var answer struct {
@@ -71,7 +71,7 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 			ResetAfter number `json:"reset_after"` // milliseconds
 		} `json:"session_start_limit"`
 	}
-	if err := s.adapter.call(ctx, http.MethodGet, "/gateway/bot", body{}, &answer); err != nil {
+	if err := s.get(ctx, "/gateway/bot", &answer); err != nil {
 		if s.address != "" && !channels.FailedAs(err, channels.Unauthorized) {
 			return s.address, nil
 		}
@@ -82,17 +82,17 @@ func (s *socket) locate(ctx context.Context, fresh bool) (string, error) {
 		return "", channels.Fail(channels.Transient, "the bot has used up today's %d sessions: check that no other program uses its app_id", budget.Total).RetryAfter(wait)
 	}
 	// A resumed session brings no READY to tell the name.
-	s.name = cmp.Or(s.adapter.fetchSelf(ctx).Name, s.name)
+	s.name = cmp.Or(s.fetchSelf(ctx).Name, s.name)
 	s.address, s.located = answer.URL, time.Now()
 	return s.address, nil
 }
 
 func (s *socket) login(ctx context.Context) (string, error) {
-	token, err := s.adapter.tokens.get(ctx, s.expired)
+	token, err := s.accessToken(ctx, s.expired)
 	if err != nil {
 		return "", err
 	}
-	s.token, s.expired = token, ""
+	s.lastToken, s.expired = token, ""
 	return authorization(token), nil
 }
 
@@ -111,7 +111,7 @@ func (s *socket) closed(code int) (resume bool, err error) {
 	}
 	switch code {
 	case 4004:
-		s.expired = s.token
+		s.expired = s.lastToken
 		return true, fail(channels.Transient, "QQ's gateway refused the access token, which will be renewed")
 	case 4008:
 		return true, fail(channels.Transient, "QQ's gateway is limiting the bot's connections").RetryAfter(time.Minute)
@@ -142,7 +142,7 @@ func (s *socket) refused() error {
 		return s.dropIntents()
 	}
 	s.useIntents(0)
-	s.expired = s.token
+	s.expired = s.lastToken
 	return channels.Fail(channels.Transient, "QQ's gateway refused the login: check at q.qq.com that the bot is listed and may receive private chats and groups").RetryAfter(5 * time.Minute)
 }
 
@@ -153,11 +153,11 @@ func (s *socket) dropIntents() error {
 
 func (s *socket) useIntents(intentSet int) {
 	s.intentSet = intentSet
-	s.adapter.noButtonIntent.Store(intentSets[intentSet].intents&buttonPresses == 0)
+	s.noButtonIntent.Store(intentSets[intentSet].intents&buttonPresses == 0)
 }
 
 func (s *socket) translate(ctx context.Context, botID string, events []gateway.Event) ([]channels.Message, error) {
-	return s.adapter.handleEvents(ctx, s.sink, user{ID: botID, Name: s.name}, events)
+	return s.handleEvents(ctx, s.sink, user{ID: botID, Name: s.name}, events)
 }
 
 const (
@@ -179,7 +179,7 @@ type ack struct {
 	Redeliver int `json:"d"`
 }
 
-// challengeResponse answers the check of the address.
+// challengeResponse answers QQ's check of the webhook's address.
 type challengeResponse struct {
 	Token     string `json:"plain_token"`
 	Signature string `json:"signature"`
@@ -198,7 +198,7 @@ func (a *Adapter) serveWebhook(ctx context.Context, sink channels.Sink) error {
 		return channels.Fail(channels.Unauthorized, "the webhook's key is made from the secret, which is empty: set the channel's secret")
 	}
 	// With a wrong secret the channel would seem to be up, and refuse every event.
-	if _, err := a.tokens.get(ctx, ""); channels.FailedAs(err, channels.Unauthorized) {
+	if _, err := a.accessToken(ctx, ""); channels.FailedAs(err, channels.Unauthorized) {
 		return err
 	}
 	me := a.fetchSelf(ctx)
@@ -312,7 +312,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 // fetchSelf fetches the bot's id and name, to recognize it in messages. A failure is only logged.
 func (a *Adapter) fetchSelf(ctx context.Context) user {
 	var me user
-	if err := a.call(ctx, http.MethodGet, "/users/@me", body{}, &me); err != nil {
+	if err := a.get(ctx, "/users/@me", &me); err != nil {
 		a.env.Log.Warn("the bot's name is unknown, so a quote of it in a group may need a mention", "error", err)
 	}
 	return me
@@ -355,7 +355,7 @@ func (a *Adapter) fetchQuote(ctx context.Context, b bot, m *channels.Message, pa
 		incoming
 		Wrapped *incoming `json:"message"`
 	}
-	if err := a.call(ctx, http.MethodGet, path, body{}, &answer); err != nil {
+	if err := a.get(ctx, path, &answer); err != nil {
 		a.env.Log.Warn("a quoted message cannot be read", "error", err)
 		return
 	}
@@ -366,7 +366,7 @@ func (a *Adapter) fetchQuote(ctx context.Context, b bot, m *channels.Message, pa
 
 // acknowledge stops a pressed button from spinning.
 func (a *Adapter) acknowledge(ctx context.Context, press string) {
-	done := jsonBody(struct {
+	done := channels.JSONBody(struct {
 		Code int `json:"code"`
 	}{})
 	if err := a.call(ctx, http.MethodPut, "/interactions/"+url.PathEscape(press), done, nil); err != nil {

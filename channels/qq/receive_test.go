@@ -234,7 +234,7 @@ func TestConnectsWithoutKnowingItsName(t *testing.T) {
 
 func TestWrongSecretPausesTheAccount(t *testing.T) {
 	p := newPlatform(t)
-	p.tokens.cfg.Secret = "another"
+	p.cfg.Secret = "another"
 	wantFailure(t, p.Receive(t.Context(), &sink{}), channels.Unauthorized, "secret")
 }
 

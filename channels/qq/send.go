@@ -9,15 +9,14 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/lazyregexp"
 	"magpie/store"
 )
 
@@ -164,18 +163,18 @@ func orSendActive(err error, part channels.Part, send func(channels.Part) error)
 }
 
 func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as form, message outgoing) error {
-	return a.deliver(ctx, to, part, as, func(cites string) body {
+	return a.deliver(ctx, to, part, as, func(cites string) channels.Body {
 		message := message
 		if cites != "" {
 			message.citation, message.Seq = cite(cites), as.seq(part.Serial)
 		}
-		return jsonBody(message)
+		return channels.JSONBody(message)
 	})
 }
 
 // deliver posts one form of a part, as a reply if QQ allows one, or else as an active message.
 // Compose returns the body that cites a message, or that cites none if given "".
-func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(cites string) body) error {
+func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(cites string) channels.Body) error {
 	var err error
 	for _, cites := range citations(to, part) {
 		// If a refused request were repeated, QQ might call it a duplicate, which would count as delivered.
@@ -210,9 +209,7 @@ func citations(to chat, part channels.Part) []string {
 }
 
 // linkLike matches what QQ may take for a link: a URL, an IP address, or a dotted name such as a file's.
-var linkLike = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`://[^\s/]*|\d{1,3}(\.\d{1,3}){3}|([\pL\pN_-]+\.)+[A-Za-z]{2,}`)
-})
+var linkLike = lazyregexp.New(`://[^\s/]*|\d{1,3}(\.\d{1,3}){3}|([\pL\pN_-]+\.)+[A-Za-z]{2,}`)
 
 // bracket breaks a link in a way that a reader can undo.
 func bracket(link string) string {
@@ -306,8 +303,8 @@ func cite(id string) citation {
 }
 
 func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part, as form, text string) error {
-	return a.deliver(ctx, to, part, as, func(cites string) body {
-		return jsonBody(struct {
+	return a.deliver(ctx, to, part, as, func(cites string) channels.Body {
+		return channels.JSONBody(struct {
 			Content string `json:"content"`
 			citation
 		}{escapeGuild(text), cite(cites)})
@@ -323,7 +320,7 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 		return fmt.Errorf("reading the file: %w", err)
 	}
 	send := func(part channels.Part, as form) error {
-		return a.deliver(ctx, to, part, as, func(cites string) body { return imageForm(part.File.HeaderName(), image, cite(cites)) })
+		return a.deliver(ctx, to, part, as, func(cites string) channels.Body { return imageForm(part.File.HeaderName(), image, cite(cites)) })
 	}
 	err = send(part, plain)
 	if unexplained(err, part) {
@@ -333,7 +330,7 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 }
 
 // imageForm is the multipart form that sends an image to a guild.
-func imageForm(name string, image []byte, cites citation) body {
+func imageForm(name string, image []byte, cites citation) channels.Body {
 	var data bytes.Buffer // to which no write can fail
 	form := multipart.NewWriter(&data)
 	if cites.Message != "" {
@@ -345,7 +342,7 @@ func imageForm(name string, image []byte, cites citation) body {
 	file, _ := form.CreateFormFile("file_image", name)
 	_, _ = file.Write(image)
 	_ = form.Close()
-	return body{form.FormDataContentType(), data.Bytes()}
+	return channels.Body{ContentType: form.FormDataContentType(), Data: data.Bytes()}
 }
 
 // escapeGuild makes text show as it is in a guild.

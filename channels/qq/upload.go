@@ -69,13 +69,13 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
 	}
 	uploads := map[fileInfo]media{}
-	send := func(part channels.Part, as form, l fileInfo) (err error) {
-		if uploads[l].Info == "" {
-			if uploads[l], err = a.upload(ctx, to, file, l); err != nil {
+	send := func(part channels.Part, as form, info fileInfo) (err error) {
+		if uploads[info].Info == "" {
+			if uploads[info], err = a.upload(ctx, to, file, info); err != nil {
 				return err
 			}
 		}
-		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[l]})
+		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[info]})
 	}
 	if kind := mediaType(file); kind != otherFile {
 		err := send(part, rich, fileInfo{kind, file.Name})
@@ -188,11 +188,11 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 
 func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, data []byte) error {
 	// The link is signed, and its host must not get the bot's token.
-	got, err := request{method: http.MethodPut, url: c.URL, body: body{data: data}}.do(ctx, a.env.HTTP)
+	got, err := channels.Request{Method: http.MethodPut, URL: c.URL, Body: channels.Body{Data: data}}.Do(ctx, a.env.HTTP, maxResponse)
 	if err != nil {
-		return err
+		return fmt.Errorf("reaching QQ: %w", err)
 	}
-	if !succeeded(got) {
+	if !got.OK() {
 		return fmt.Errorf("QQ's storage answered a part of the file with HTTP %d", got.Status)
 	}
 	return a.post(ctx, to.path+"/upload_part_finish", struct {

@@ -18,15 +18,22 @@ type marker struct {
 	text  string
 }
 
-// markdownWriter writes the Markdown of Discord or QQ.
+// markdownWriter writes the Markdown of Discord or QQ. It puts a backslash before what they would take
+// for markup, and before nothing else: text is also read raw, in notifications and when copied.
 type markdownWriter struct {
-	escaper
+	dialect Dialect
 	markers []marker // outermost first
+	// paired holds the marker characters that could form a pair in this part.
+	paired string
+	// The next line continues a numbered list if it has this indent and number. Outside a list the number is zero.
+	nextIndent string
+	nextNumber int
 }
 
 func writeMarkdown(spans []span, d Dialect) string {
 	spans = dropAddresses(spans)
-	w := markdownWriter{newEscaper(spans, d), []marker{{spoiler, "||"}, {strike, "~~"}, {bold, "**"}, {italic, "*"}}}
+	w := markdownWriter{dialect: d, paired: pairedMarkers(spans, d)}
+	w.markers = []marker{{spoiler, "||"}, {strike, "~~"}, {bold, "**"}, {italic, "*"}}
 	if d == QQ {
 		w.markers = w.markers[1:]
 	}
@@ -135,34 +142,21 @@ func (w *markdownWriter) text(text string, isCode bool) string {
 	return "`" + text + "`"
 }
 
-// escaper puts a backslash before what Discord or QQ would take for markup, and
-// before nothing else: text is also read raw, in notifications and when copied.
-type escaper struct {
-	dialect Dialect
-	// paired holds the marker characters that could form a pair in this part.
-	paired string
-	// next is how the following line must start to continue a numbered list.
-	next struct {
-		indent string
-		number int // zero outside such a list
-	}
-}
-
-func newEscaper(spans []span, d Dialect) escaper {
+func pairedMarkers(spans []span, d Dialect) (paired string) {
 	var used style
 	for _, s := range spans {
 		used |= s.style
 	}
-	text, e := textOf(spans), escaper{dialect: d}
+	text := textOf(spans)
 	for _, m := range [...]marker{{bold | italic, "*"}, {0, "_"}, {code | fenced, "`"}, {strike, "~~"}, {spoiler, "||"}} {
 		_, rest, _ := strings.Cut(text, m.text)
 		// A single run has no partner, but three backticks open a block without one.
 		again := strings.Contains(strings.TrimLeft(rest, m.text), m.text) || strings.HasPrefix(rest, m.text+m.text)
 		if (used&m.style != 0 || again) && (d == Discord || m.style != spoiler) {
-			e.paired += m.text[:1]
+			paired += m.text[:1]
 		}
 	}
-	return e
+	return paired
 }
 
 var (
@@ -175,8 +169,8 @@ var (
 )
 
 // escape escapes text within a line.
-func (e *escaper) escape(text string) string {
-	if !strings.ContainsAny(text, e.paired+`\(<`) {
+func (w *markdownWriter) escape(text string) string {
+	if !strings.ContainsAny(text, w.paired+`\(<`) {
 		return text
 	}
 	var links [][]int
@@ -190,7 +184,7 @@ func (e *escaper) escape(text string) string {
 			i, links = links[0][1]-1, links[1:]
 			continue
 		}
-		if e.needsEscape(text[:i], text[i], text[i+1:]) {
+		if w.needsEscape(text[:i], text[i], text[i+1:]) {
 			b.WriteByte('\\')
 		}
 		b.WriteByte(text[i])
@@ -199,18 +193,18 @@ func (e *escaper) escape(text string) string {
 }
 
 // needsEscape reports whether c would be read as markup. If before or after is empty, a marker may be next to it.
-func (e *escaper) needsEscape(before string, c byte, after string) bool {
+func (w *markdownWriter) needsEscape(before string, c byte, after string) bool {
 	switch {
 	case c == '\\':
 		return !isAlnum(firstRune(after)) && !strings.HasPrefix(after, " ")
 	case c == '(':
-		if e.dialect == QQ { // whose filter takes "] (" for a link too, and refuses one that leads to no URL
+		if w.dialect == QQ { // whose filter takes "] (" for a link too, and refuses one that leads to no URL
 			before = strings.TrimRight(before, " \t")
 		}
 		return lastRune(before) == ']'
 	case c == '<': // QQ's own tags are left to disableMentions
-		return e.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), contextBytes)])
-	case strings.IndexByte(e.paired, c) < 0:
+		return w.dialect == QQ && !strings.HasPrefix(after, "qqbot-") && qqHTML().MatchString(after[:min(len(after), contextBytes)])
+	case strings.IndexByte(w.paired, c) < 0:
 		return false
 	case c == '*':
 		return !strings.HasSuffix(before, " ") || !strings.HasPrefix(after, " ")
@@ -224,22 +218,22 @@ func (e *escaper) needsEscape(before string, c byte, after string) bool {
 
 // escapeStart protects a finished line from being read as a heading, a quote or a rule.
 // "- " and "1. " are left to make lists, which look as typed unless the platform would renumber them.
-func (e *escaper) escapeStart(line string) string {
+func (w *markdownWriter) escapeStart(line string) string {
 	text := strings.TrimLeft(line, " \t")
 	indent := line[:len(line)-len(text)]
 	rest := strings.TrimLeftFunc(text, unicode.IsDigit)
 	digits := text[:len(text)-len(rest)]
 	if number, err := strconv.Atoi(digits); err == nil && strings.HasPrefix(rest, ". ") {
-		if e.next.number != 0 && e.next.indent == indent && e.next.number != number {
+		if w.nextNumber != 0 && w.nextIndent == indent && w.nextNumber != number {
 			return indent + digits + `\` + rest
 		}
-		e.next.indent, e.next.number = indent, number+1
+		w.nextIndent, w.nextNumber = indent, number+1
 		return line
 	}
-	e.next.number = 0
+	w.nextNumber = 0
 
 	block := discordBlock
-	if e.dialect == QQ {
+	if w.dialect == QQ {
 		block = qqBlock
 	}
 	item := strings.TrimPrefix(text, "- ")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -69,7 +68,7 @@ func (a *Adapter) poll(ctx context.Context, sink channels.Sink, self *models.Use
 }
 
 func (a *Adapter) getUpdates(ctx context.Context, offset int64, wait time.Duration) ([]json.RawMessage, error) {
-	allowed, _ := json.Marshal(allowedUpdates()) // strings always encode
+	allowed, _ := json.Marshal(allowedUpdates) // strings always encode
 	form := url.Values{"timeout": {strconv.Itoa(int(wait.Seconds()))}, "allowed_updates": {string(allowed)}}
 	if offset != 0 {
 		form.Set("offset", strconv.FormatInt(offset, 10))
@@ -120,7 +119,7 @@ func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.Us
 	}
 	return channels.ServeWebhook(ctx, a.webhook.listen, commit, a.webhook.handler, func() error {
 		_, err := a.bot.SetWebhook(ctx, &bot.SetWebhookParams{
-			URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates(),
+			URL: a.webhook.url, SecretToken: a.webhook.secret, AllowedUpdates: allowedUpdates,
 			MaxConnections: 1, // more would lose the order
 		})
 		if err == nil {
@@ -133,7 +132,7 @@ func (a *Adapter) serve(ctx context.Context, sink channels.Sink, self *models.Us
 // handler answers 200 only for an update that was committed. It serves every path, since a proxy may rewrite it.
 func (h *webhook) handler(commit func(json.RawMessage) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Telegram-Bot-Api-Secret-Token")), []byte(h.secret)) != 1 {
+		if !channels.SameSecret(r.Header.Get("X-Telegram-Bot-Api-Secret-Token"), h.secret) {
 			http.Error(w, "the secret token is missing or wrong", http.StatusUnauthorized)
 			return
 		}
@@ -160,9 +159,7 @@ type update struct {
 }
 
 // allowedUpdates is always sent, since Telegram otherwise keeps the list from the bot's previous program.
-func allowedUpdates() []string {
-	return []string{"message", "edited_message", "callback_query", "stopped_message_generation", "my_chat_member"}
-}
+var allowedUpdates = []string{"message", "edited_message", "callback_query", "stopped_message_generation", "my_chat_member"}
 
 // updateID returns false if raw is not an update.
 func updateID(raw []byte) (int64, bool) {
@@ -183,7 +180,7 @@ func (a *Adapter) handleUpdates(ctx context.Context, sink channels.Sink, self *m
 		var u update
 		if err := json.Unmarshal(raw, &u); err != nil {
 			// Returning an error would only have it redelivered, and block all later updates.
-			a.env.Log.Warn("passing over an update that cannot be decoded", "update", u.ID, "error", err)
+			a.env.Log.Warn("skipped an update that cannot be decoded", "update", u.ID, "error", err)
 			continue
 		}
 		if u.Press != nil {
@@ -277,20 +274,12 @@ func formatID(id int64) string { return strconv.FormatInt(id, 10) }
 // roleTimeout is short, because messages wait for a look-up.
 const roleTimeout = 3 * time.Second
 
-type role int
-
-const (
-	unknownRole role = iota
-	memberRole
-	adminRole
-)
-
 // markRoles sets Admin and Hidden on the commands of groups.
 // Roles are cached only for the batch, so that a demotion takes effect at once.
 func (a *Adapter) markRoles(ctx context.Context, self *models.User, messages []channels.Message) {
-	roles := map[string]role{}
-	timedOut := false // the batch does not wait for a second look-up that hangs
-	roleOf := func(group string, user int64) role {
+	roles := map[string]models.ChatMemberType{}
+	timedOut := false // after one look-up has hung, the batch waits for no other
+	roleOf := func(group string, user int64) models.ChatMemberType {
 		key := group + "/" + formatID(user)
 		if _, known := roles[key]; !known && !timedOut {
 			ctx, cancel := context.WithTimeout(ctx, roleTimeout)
@@ -306,23 +295,24 @@ func (a *Adapter) markRoles(ctx context.Context, self *models.User, messages []c
 			continue
 		}
 		if user, _ := strconv.ParseInt(m.Sender, 10, 64); user > 0 {
-			m.Admin = roleOf(m.Chat.Chat, user) == adminRole
+			m.Admin = roleOf(m.Chat.Chat, user) == models.ChatMemberTypeAdministrator
 		} else {
 			m.Admin = m.Sender == m.Chat.Chat // only an admin can write as the group, but anyone as a channel
 		}
-		m.Hidden = !self.CanReadAllGroupMessages && roleOf(m.Chat.Chat, self.ID) == memberRole
+		m.Hidden = !self.CanReadAllGroupMessages && roleOf(m.Chat.Chat, self.ID) == models.ChatMemberTypeMember
 	}
 }
 
-func (a *Adapter) fetchRole(ctx context.Context, group string, user int64) role {
+// fetchRole tells only administrators, the owner included, from everyone else. It returns "" if the look-up fails.
+func (a *Adapter) fetchRole(ctx context.Context, group string, user int64) models.ChatMemberType {
 	switch member, err := a.bot.GetChatMember(ctx, &bot.GetChatMemberParams{ChatID: group, UserID: user}); {
 	case err != nil || member == nil:
 		a.env.Log.Debug("a role in a group is unknown", "group", group, "user", user, "error", optional(err))
-		return unknownRole
+		return ""
 	case member.Owner != nil || member.Administrator != nil:
-		return adminRole
+		return models.ChatMemberTypeAdministrator
 	}
-	return memberRole
+	return models.ChatMemberTypeMember
 }
 
 // press is a button press. A client can forge its Data, so that is trusted no more than typed text.
@@ -340,7 +330,7 @@ func (p *press) translate() (channels.Message, bool) {
 	if m == nil || m.Date == 0 && m.Chat.IsForum || p.Data == "" || p.From.IsBot {
 		return channels.Message{}, false
 	}
-	out := channels.Message{
+	return channels.Message{
 		ID:        strconv.Itoa(m.ID),
 		Key:       fmt.Sprintf("%d:%d:%d:%q", m.Chat.ID, m.ID, p.From.ID, p.Data),
 		Chat:      m.address(),
@@ -351,8 +341,7 @@ func (p *press) translate() (channels.Message, bool) {
 		Addressed: true,
 		Text:      p.Data,
 		Quote:     m.asQuoted().Quote(),
-	}
-	return out, true
+	}, true
 }
 
 // acknowledge stops the button's spinner. The press counts whether or not that works.

@@ -301,7 +301,7 @@ func TestWebhookAnswersAfterTheCommit(t *testing.T) {
 
 	same(t, f.calls, []string{"getMe", "setWebhook", "getMe", "setWebhook"})
 	same(t, h.secrets, before)
-	allowed, _ := json.Marshal(allowedUpdates())
+	allowed, _ := json.Marshal(allowedUpdates)
 	same(t, map[string][]string(f.webhook), map[string][]string{
 		"url": {"https://bot.test/tg"}, "secret_token": h.secrets, "max_connections": {"1"}, "allowed_updates": {string(allowed)},
 	})

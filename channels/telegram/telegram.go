@@ -32,7 +32,7 @@ var Platform = &channels.Platform{
 	Title:     "Telegram",
 	Where:     "Send /newbot to https://t.me/BotFather",
 	NewConfig: func() channels.Config { return new(Config) },
-	IsID:      func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, "-")) },
+	IsID:      channels.NumericID("-"),
 }
 
 // Config is one bot's settings. Without a webhook the bot polls.
@@ -89,7 +89,7 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 	id, secret, _ := strings.Cut(token, ":")
 	a := &Adapter{env: env, server: server, client: &client{http: *env.HTTP, secret: secret}}
 	a.openings.Life, a.openings.Room = 30*24*time.Hour, 4096
-	if !channels.IsNumber(id) || !consistsOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
+	if !consistsOf(id, "0123456789") || !consistsOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
 		token, a.client.malformed = "malformed", true // the library must not put it into a URL, which its errors would show
 	}
 	// A redirect would turn a POST into a GET and lose its parameters.
@@ -131,7 +131,7 @@ func (a *Adapter) Limits() channels.Limits {
 
 // Receive implements channels.Adapter.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
-	self, err := a.identify(ctx)
+	self, err := a.fetchSelf(ctx)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	return a.pollAll(ctx, sink, self)
 }
 
-func (a *Adapter) identify(ctx context.Context) (*models.User, error) {
+func (a *Adapter) fetchSelf(ctx context.Context) (*models.User, error) {
 	self, err := a.bot.GetMe(ctx)
 	if err != nil {
 		return nil, unwrapFailure(err)
@@ -182,7 +182,7 @@ func (a *Adapter) setMenu(ctx context.Context) {
 
 // Check implements channels.Checker.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
-	self, err := a.identify(ctx)
+	self, err := a.fetchSelf(ctx)
 	if err != nil {
 		return channels.Checkup{}, err
 	}
@@ -190,14 +190,14 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	if err != nil {
 		return channels.Checkup{}, unwrapFailure(err)
 	}
-	checkup := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookFlaws(hook)}
+	info := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookFlaws(hook)}
 	if !self.CanReadAllGroupMessages {
-		checkup.Flaws = append(checkup.Flaws, channels.Flaw{
+		info.Flaws = append(info.Flaws, channels.Flaw{
 			Problem: "privacy mode is on, so in groups the bot may miss mentions",
 			Fix:     "make it an admin there, or turn off /setprivacy at @BotFather and add it to the group again",
 		})
 	}
-	return checkup, nil
+	return info, nil
 }
 
 func (a *Adapter) webhookFlaws(hook *models.WebhookInfo) []channels.Flaw {

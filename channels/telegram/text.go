@@ -3,10 +3,8 @@ package telegram
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf16"
 
@@ -14,6 +12,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/render"
+	"magpie/internal/lazyregexp"
 )
 
 // styledText is a message's text with its entities, whose offsets are in UTF-16 units.
@@ -47,13 +46,10 @@ func newStyledText(text string, entities []models.MessageEntity) styledText {
 	return styledText{units, entities, make([]bool, len(units))}
 }
 
-var mentionPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\B@\w+`) })
+var mentionPattern = lazyregexp.New(`\B@\w+`)
 
 // findMentions makes mention entities for rich content, which has none.
 func findMentions(text string) (found []models.MessageEntity) {
-	if text == "" {
-		return nil
-	}
 	at, offset := 0, 0
 	for _, span := range mentionPattern().FindAllStringIndex(text, -1) {
 		offset += render.Length(text[at:span[0]])
@@ -101,38 +97,31 @@ func (t styledText) removeMentions(self *models.User) (found bool) {
 	return found
 }
 
-// styleMarkup returns the Markdown around a style, by the name that entities and rich spans share.
+// styles holds the Markdown around each style, by the name that entities and rich spans share.
+var styles = map[string]struct{ before, after string }{
+	"bold":          {"**", "**"},
+	"italic":        {"*", "*"},
+	"strikethrough": {"~~", "~~"},
+	"spoiler":       {"||", "||"},
+	"code":          {"`", "`"},
+	"underline":     {"<u>", "</u>"},
+	"marked":        {"<mark>", "</mark>"},
+	"subscript":     {"<sub>", "</sub>"},
+	"superscript":   {"<sup>", "</sup>"},
+}
+
 func styleMarkup(style, language string) (before, after string) {
-	switch style {
-	case "bold":
-		return "**", "**"
-	case "italic":
-		return "*", "*"
-	case "strikethrough":
-		return "~~", "~~"
-	case "spoiler":
-		return "||", "||"
-	case "code":
-		return "`", "`"
-	case "pre":
+	if style == "pre" {
 		return "```" + language + "\n", "\n```"
-	case "underline":
-		return "<u>", "</u>"
-	case "marked":
-		return "<mark>", "</mark>"
-	case "subscript":
-		return "<sub>", "</sub>"
-	case "superscript":
-		return "<sup>", "</sup>"
 	}
-	return "", ""
+	return styles[style].before, styles[style].after
 }
 
 func isQuotation(style string) bool {
 	return style == "blockquote" || style == "expandable_blockquote" || style == "pullquote"
 }
 
-var commandPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/\w+(\s|$)`) })
+var commandPattern = lazyregexp.New(`^/\w+(\s|$)`)
 
 // asInput is like String, but returns a command without its styles, which pasting often adds.
 // A command that is struck out or quoted keeps those marks, and so does not run.

@@ -15,6 +15,7 @@ import (
 	"github.com/clipperhouse/displaywidth"
 	"golang.org/x/term"
 
+	"magpie/internal/charset"
 	"magpie/store"
 )
 
@@ -29,7 +30,7 @@ func Printable(text string) string {
 }
 
 // OneLine is Printable for a text that must stay on one line.
-func OneLine(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
+func OneLine(text string) string { return charset.OneLine(Printable(text)) }
 
 // Pad adds spaces until a text fills a number of columns.
 func Pad(text string, columns int) string {

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"magpie/channels"
@@ -35,9 +36,9 @@ var ErrStopped = errors.New("the web chat is not running")
 type Adapter struct {
 	store   store.Store
 	folders workspace.Folders
+	sink    atomic.Pointer[channels.Sink] // nil unless Receive is running
 
 	mu      sync.Mutex
-	sink    channels.Sink
 	changed chan struct{}
 }
 
@@ -60,13 +61,8 @@ func (*Adapter) Limits() channels.Limits {
 
 // Receive implements channels.Adapter. Messages come through Post.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
-	attach := func(sink channels.Sink) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.sink = sink
-	}
-	attach(sink)
-	defer attach(nil)
+	a.sink.Store(&sink)
+	defer a.sink.Store(nil)
 	sink.Connected()
 	<-ctx.Done()
 	return nil
@@ -75,9 +71,7 @@ func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
 // Post shows a person's message and hands it to the bot. After an error it may have done only the first,
 // so call it again: a message with the same Key is not added twice.
 func (a *Adapter) Post(ctx context.Context, to store.Address, message Message, lang string) error {
-	a.mu.Lock()
-	sink := a.sink
-	a.mu.Unlock()
+	sink := a.sink.Load()
 	if sink == nil {
 		a.Discard(to, message.Files)
 		return ErrStopped
@@ -93,7 +87,7 @@ func (a *Adapter) Post(ctx context.Context, to store.Address, message Message, l
 		incoming.Files = append(incoming.Files, store.Attachment{Name: file.Name, Size: file.Size, Ref: file.ID + "/" + string(to.ID())})
 	}
 	defer a.notify()
-	return sink.Accept(ctx, []channels.Message{incoming})
+	return (*sink).Accept(ctx, []channels.Message{incoming})
 }
 
 // Send implements channels.Adapter. A chat that has been deleted is created again.
@@ -388,7 +382,7 @@ func (a *Adapter) tryAdd(ctx context.Context, to store.Address, key string, mess
 	message.Number, message.At = chat.Last+1, time.Now()
 	chat.ID, chat.Last, chat.Updated = to.Thread, message.Number, message.At
 	if chat.Title == "" && !strings.HasPrefix(message.Text, "/") && (message.From == "user" || version == 0) {
-		chat.Title = charset.Head(strings.Join(strings.Fields(message.Text), " "), 80)
+		chat.Title = charset.Brief(message.Text, 80)
 	}
 	writes := []store.Record{
 		chats.Put(to.ID(), to.Thread, chat).If(version),

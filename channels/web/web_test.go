@@ -46,7 +46,7 @@ func copies(a *Adapter) []string {
 
 func TestRepeatedPostShowsOnceAndHandsOverTheFirstCopy(t *testing.T) {
 	a, sink := New(bolttest.Open(t), workspace.Folders(t.TempDir())), new(flakySink)
-	a.sink = sink
+	a.sink.Store(new(channels.Sink(sink)))
 	for try := range 2 {
 		file, err := a.Keep(chat, "a.txt", strings.NewReader("content"))
 		must(t, err)
