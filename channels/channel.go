@@ -45,9 +45,9 @@ type Adapter interface {
 
 // Sink receives what an adapter reports. It fills in the Channel of addresses itself.
 type Sink interface {
-	// Connected says that the connection works.
+	// Connected reports that the connection works.
 	Connected()
-	// Disconnected says that the connection is lost, while Receive keeps waiting for the other side to reconnect.
+	// Disconnected reports that the connection is lost, while Receive keeps waiting for the other side to reconnect.
 	Disconnected(cause error)
 	// Accept stores messages, dropping duplicates, together with the cursors. The adapter
 	// acknowledges them to the platform only if it returns nil, and otherwise returns the error
@@ -57,9 +57,9 @@ type Sink interface {
 	Cursor(ctx context.Context, name string) (string, error)
 	// Cursors lists the saved cursors whose names start with a prefix. A cursor expires after a month without change.
 	Cursors(ctx context.Context, prefix string) ([]Cursor, error)
-	// Reachable says that a chat takes messages again. Accept implies it.
+	// Reachable reports that a chat accepts messages again. Accept implies it.
 	Reachable(ctx context.Context, chat store.Address) error
-	// Moved says that a group has a new id. It is idempotent.
+	// Moved reports that a group has a new id. It is idempotent.
 	Moved(ctx context.Context, from, to string) error
 }
 
@@ -72,7 +72,7 @@ type Cursor struct {
 // Limits describes what a platform accepts; shared code renders, splits and paces by it.
 type Limits struct {
 	Dialect render.Dialect
-	// Verbatim is true if the adapter renders by itself. Texts then reach it whole and as written: Markdown, unless marked Plain.
+	// Verbatim is true if the adapter does its own rendering. Texts then reach it whole and as written: Markdown, unless marked Plain.
 	Verbatim bool
 	// MaxText and MaxCaption are in UTF-16 code units, the strictest measure that any platform uses.
 	// With a zero MaxCaption, a caption goes as a message of its own.
@@ -196,22 +196,22 @@ type Checker interface {
 	Check(ctx context.Context) (Checkup, error)
 }
 
-// Checkup describes an account that works.
+// Checkup is the result of testing an account that works.
 type Checkup struct {
-	Bot   string // what it is, such as its name
-	Reach string // how a person gets a private chat with it
-	Flaws []Flaw
+	Bot   string // identifies the bot, such as by its name
+	Reach string // how to start a private chat with it
+	Flaws []Warning
 }
 
-// Flaw is a setting at the platform that limits the bot.
-type Flaw struct{ Problem, Fix string }
+// Warning reports a setting at the platform that limits the bot.
+type Warning struct{ Problem, Fix string }
 
-// Part is one outgoing platform message: a text, or a file with an optional caption.
+// Part is a piece of an outgoing message that the platform shows as one message: a text, or a file with an optional caption.
 type Part struct {
 	To store.Address
 	// ReplyTo is the id of the message that this answers, or "". If that message is gone, the part goes without it.
 	ReplyTo string
-	// First is true for the first part of a letter.
+	// First is true for the first part of an outgoing message.
 	First bool
 	// Text is within the limits and pings nobody. It is in the platform's dialect or, if Plain, without markup.
 	Text  string
@@ -225,7 +225,7 @@ type Part struct {
 	// Key is the same for each attempt at this part, across restarts too, and differs
 	// from any other part's. It has at most 25 ASCII characters.
 	Key string
-	// Created is when the letter was queued, which is before any attempt.
+	// Created is when the message entered the outbox, which is before any attempt.
 	Created time.Time
 	// Retry is true if an earlier attempt may have arrived.
 	Retry bool
@@ -281,7 +281,7 @@ type FailureKind int
 const (
 	Transient    FailureKind = iota // try again, with backoff and not before After
 	Throttled                       // as Transient, but the whole account waits
-	Unauthorized                    // the operator must fix the account; its letters wait
+	Unauthorized                    // the operator must fix the account; its outgoing messages wait
 	Held                            // keep the part until the chat next writes, or for After if set
 	BadMarkup                       // send the part as plain text
 	TooLong                         // split the text smaller

@@ -31,7 +31,7 @@ const (
 	replaceWithin = 30 * time.Second
 )
 
-// deliver sends the channel's letters until ctx ends. Addresses are served concurrently, each in order.
+// deliver sends the channel's outgoing messages until ctx ends. Addresses are served concurrently, each in order.
 func (c *channel) deliver(ctx context.Context) {
 	var (
 		wg    sync.WaitGroup
@@ -47,13 +47,13 @@ func (c *channel) deliver(ctx context.Context) {
 		if len(busy) == maxSends {
 			return time.Time{}, nil
 		}
-		letters, next, err := c.Store.Due(ctx, c.name, maxSends-len(busy), slices.Collect(maps.Keys(busy)))
-		for _, letter := range letters {
-			busy[letter.To.Key()] = true
+		queue, next, err := c.Store.Due(ctx, c.name, maxSends-len(busy), slices.Collect(maps.Keys(busy)))
+		for _, msg := range queue {
+			busy[msg.To.Key()] = true
 			wg.Go(func() {
-				c.attempt(ctx, letter)
+				c.attempt(ctx, msg)
 				mu.Lock()
-				delete(busy, letter.To.Key())
+				delete(busy, msg.To.Key())
 				mu.Unlock()
 				store.Nudge(freed)
 			})
@@ -63,20 +63,20 @@ func (c *channel) deliver(ctx context.Context) {
 	store.Stage{Name: "delivery", Topic: store.LetterDue, Pass: pass, Nudge: freed}.Run(ctx, c.Store, c.log)
 }
 
-// attempt advances a letter by one step, usually by sending its next part, and stores the outcome.
-func (c *channel) attempt(ctx context.Context, letter store.Letter) {
-	letter.Parts = c.parts(letter)
+// attempt advances a message by one step, usually by sending its next part, and stores the outcome.
+func (c *channel) attempt(ctx context.Context, msg store.Letter) {
+	msg.Parts = c.parts(msg)
 	var outcome store.Outcome
 	switch {
-	case letter.Held:
-		outcome = c.release(ctx, letter)
-	case len(letter.Parts) == 0: // it shows nothing
-		outcome = store.Outcome{Letter: letter, Finished: true}
+	case msg.Held:
+		outcome = c.release(ctx, msg)
+	case len(msg.Parts) == 0: // the text is blank
+		outcome = store.Outcome{Letter: msg, Finished: true}
 	default:
-		if !c.pace.wait(ctx, letter.To) {
+		if !c.pace.wait(ctx, msg.To) {
 			return
 		}
-		outcome = c.sendNext(ctx, letter)
+		outcome = c.sendNext(ctx, msg)
 	}
 	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
 	if err == nil && outcome.Finished && outcome.Letter.File != nil {
@@ -84,51 +84,51 @@ func (c *channel) attempt(ctx context.Context, letter store.Letter) {
 	}
 }
 
-// sendNext makes one attempt at a letter's next part, and says what follows from it.
-func (c *channel) sendNext(ctx context.Context, letter store.Letter) store.Outcome {
+// sendNext makes one attempt at a message's next part, and returns the outcome.
+func (c *channel) sendNext(ctx context.Context, msg store.Letter) store.Outcome {
 	ctx, cancel := WithGrace(ctx, sendGrace)
 	defer cancel()
 	began := time.Now()
-	part, err := c.nextPart(ctx, letter)
+	part, err := c.nextPart(ctx, msg)
 	if err == nil {
-		err = catchPanic(func() error { return c.sendOrRedirect(ctx, letter, part) })
+		err = catchPanic(func() error { return c.sendOrRedirect(ctx, msg, part) })
 	}
 	event := events.Event{
-		Kind: events.Delivery, Name: c.name, Chat: letter.To.Key(),
+		Kind: events.Delivery, Name: c.name, Chat: msg.To.Key(),
 		Outcome: events.Outcome(ctx, err), Millis: time.Since(began).Milliseconds(),
 	}
 	if err != nil {
 		event.Detail = c.Secrets.Hide(err.Error())
 	}
 	c.Events.Publish(event)
-	return c.outcomeOf(ctx, letter, part, err)
+	return c.outcomeOf(ctx, msg, part, err)
 }
 
-// parts returns a letter's unsent parts. If the renderer panics, the text is sent
+// parts returns a message's unsent parts. If the renderer panics, the text is sent
 // without markup, since it would otherwise crash the daemon at every start.
-func (c *channel) parts(letter store.Letter) (parts []store.Part) {
-	if letter.Parts != nil {
-		return letter.Parts
+func (c *channel) parts(msg store.Letter) (parts []store.Part) {
+	if msg.Parts != nil {
+		return msg.Parts
 	}
-	if err := catchPanic(func() error { parts = c.split(letter); return nil }); err != nil {
+	if err := catchPanic(func() error { parts = c.split(msg); return nil }); err != nil {
 		c.log.Error("a text cannot be rendered", "error", err)
-		letter.Markdown = false
-		return c.split(letter)
+		msg.Markdown = false
+		return c.split(msg)
 	}
 	return parts
 }
 
-// split renders a letter into parts. The result is deterministic, so it is stored only after the first part
+// split renders a message into parts. The result is deterministic, so it is stored only after the first part
 // is sent. A file goes with the first part, whose text is empty unless the whole text fits in a caption.
-func (c *channel) split(letter store.Letter) []store.Part {
-	text, renderer := c.Secrets.Hide(letter.Text), render.Literal
-	if c.limits.Verbatim && (text != "" || letter.File != nil) {
+func (c *channel) split(msg store.Letter) []store.Part {
+	text, renderer := c.Secrets.Hide(msg.Text), render.Literal
+	if c.limits.Verbatim && (text != "" || msg.File != nil) {
 		return []store.Part{{Markup: text, Plain: text}}
 	}
-	if letter.Markdown {
+	if msg.Markdown {
 		renderer = render.Markdown
 	}
-	if letter.File == nil {
+	if msg.File == nil {
 		return renderer(text, c.limits.Dialect, c.limits.MaxText)
 	}
 	if c.limits.MaxCaption > 0 {
@@ -139,37 +139,37 @@ func (c *channel) split(letter store.Letter) []store.Part {
 	return append([]store.Part{{}}, renderer(text, c.limits.Dialect, c.limits.MaxText)...)
 }
 
-func (c *channel) nextPart(ctx context.Context, letter store.Letter) (Part, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", letter.Created.UnixMicro(), letter.Seq, letter.Done))
-	to, err := c.PlatformAddress(ctx, letter.To)
+func (c *channel) nextPart(ctx context.Context, msg store.Letter) (Part, error) {
+	key := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", msg.Created.UnixMicro(), msg.Seq, msg.Done))
+	to, err := c.PlatformAddress(ctx, msg.To)
 	part := Part{
 		To:      to,
-		ReplyTo: platformMessageID(letter.ReplyTo, letter.To, to),
-		First:   letter.Done == 0,
-		Text:    letter.Parts[0].Markup,
-		Plain:   c.limits.Verbatim && !letter.Markdown,
+		ReplyTo: platformMessageID(msg.ReplyTo, msg.To, to),
+		First:   msg.Done == 0,
+		Text:    msg.Parts[0].Markup,
+		Plain:   c.limits.Verbatim && !msg.Markdown,
 		Key:     fmt.Sprintf("%x", key[:12]),
-		Lang:    letter.Lang,
-		Created: letter.Created,
-		Retry:   letter.Tries > 0 || letter.Created.Before(c.started),
+		Lang:    msg.Lang,
+		Created: msg.Created,
+		Retry:   msg.Tries > 0 || msg.Created.Before(c.started),
 	}
-	if len(letter.Parts) == 1 {
-		part.Buttons = letter.Buttons
+	if len(msg.Parts) == 1 {
+		part.Buttons = msg.Buttons
 	}
 	if err != nil || !c.limits.Rationed {
 		return part, err
 	}
-	if part.Latest, _, err = latest.Get(ctx, c.Store, "", letter.To.Key()); err != nil {
+	if part.Latest, _, err = latest.Get(ctx, c.Store, "", msg.To.Key()); err != nil {
 		return part, err
 	}
-	part.Serial, _, err = serials.Get(ctx, c.Store, "", letter.To.Key())
+	part.Serial, _, err = serials.Get(ctx, c.Store, "", msg.To.Key())
 	part.Serial++
 	return part, err
 }
 
-func (c *channel) send(ctx context.Context, letter store.Letter, part Part) error {
+func (c *channel) send(ctx context.Context, msg store.Letter, part Part) error {
 	timeout := textTimeout
-	if file := letter.File; file != nil && part.First {
+	if file := msg.File; file != nil && part.First {
 		if file.Size > c.limits.MaxUpload {
 			return errTooLarge
 		}
@@ -186,8 +186,8 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if preview := letter.Preview; preview != nil && part.First {
-		if part.File == nil && letter.Created.Sub(preview.Since) < replaceWithin {
+	if preview := msg.Preview; preview != nil && part.First {
+		if part.File == nil && msg.Created.Sub(preview.Since) < replaceWithin {
 			part.Replaces = preview.Handle
 		} else {
 			c.retract(ctx, part.To, preview.Handle)
@@ -195,7 +195,7 @@ func (c *channel) send(ctx context.Context, letter store.Letter, part Part) erro
 	}
 	err := c.adapter.Send(ctx, part)
 	if FailedAs(err, BadMarkup) {
-		part.Text, part.Plain = letter.Parts[0].Plain, true
+		part.Text, part.Plain = msg.Parts[0].Plain, true
 		return c.adapter.Send(ctx, part)
 	}
 	return err
@@ -250,7 +250,7 @@ func (p *pacer) wait(ctx context.Context, to store.Address) bool {
 	return false
 }
 
-// allowOptional allows a send that is not worth waiting for, but only if that leaves a token for the next letter.
+// allowOptional allows a send that is not worth waiting for, but only if that leaves a token for the next outgoing message.
 func (p *pacer) allowOptional(to store.Address) bool {
 	free := func(l *rate.Limiter) bool { return l.Limit() == rate.Inf || l.Tokens() >= 2 }
 	chat := p.chat(to)
@@ -284,7 +284,7 @@ func (p *pacer) chat(to store.Address) *rate.Limiter {
 	return p.chats[to.Chat]
 }
 
-// Redirect says that buttons which were meant for one address were sent to another.
+// Redirect records that buttons which were meant for one address were sent to another.
 type Redirect struct {
 	From    store.Address  `json:"from"`
 	Buttons []store.Button `json:"buttons"`
@@ -295,15 +295,15 @@ const Redirects = store.Kind[Redirect]("redirect")
 
 // sendOrRedirect sends a part to its address. If that is gone, it falls back from a thread to its group, and from a
 // group to the private chat of whoever asked. Each part starts at the original address, since a thread may be reopened.
-func (c *channel) sendOrRedirect(ctx context.Context, letter store.Letter, part Part) error {
-	shownAt := letter.To
+func (c *channel) sendOrRedirect(ctx context.Context, msg store.Letter, part Part) error {
+	shownAt := msg.To
 	for {
-		err := c.send(ctx, letter, part)
+		err := c.send(ctx, msg, part)
 		if err == nil || !Classify(err).Gone {
 			return err
 		}
 		// Neither fallback shows the part to anyone new, since a private thread is addressed as a chat of its own.
-		switch private := store.PrivateChat(cmp.Or(letter.Asker, letter.Requester)); {
+		switch private := store.PrivateChat(cmp.Or(msg.Asker, msg.Requester)); {
 		case shownAt.Thread != "":
 			shownAt.Thread, part.To.Thread = "", ""
 		case shownAt.Group && private.Channel == c.name:
@@ -311,9 +311,9 @@ func (c *channel) sendOrRedirect(ctx context.Context, letter store.Letter, part 
 		default:
 			return err
 		}
-		part.ReplyTo, letter.Preview = "", nil
+		part.ReplyTo, msg.Preview = "", nil
 		if len(part.Buttons) > 0 { // a press can come before the outcome is stored
-			record := Redirects.Put(store.ID(shownAt.Key()), part.Key, Redirect{letter.To, part.Buttons})
+			record := Redirects.Put(store.ID(shownAt.Key()), part.Key, Redirect{msg.To, part.Buttons})
 			if err := c.Store.Apply(ctx, store.Effects{Records: []store.Record{record.For(retryFor)}}); err != nil {
 				return err
 			}

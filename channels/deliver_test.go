@@ -199,7 +199,7 @@ func TestCaptions(t *testing.T) {
 	}
 }
 
-func TestBlankLetterIsPassedOver(t *testing.T) {
+func TestBlankMessageIsSkipped(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.say(ann, "", strings.Repeat(" \n", 9), "a")

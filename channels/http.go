@@ -170,7 +170,7 @@ func Listen(ctx context.Context, address string, handler http.Handler, ready fun
 	}
 }
 
-// ServeWebhook is Listen for a platform that pushes events. The handler gets a function that commits one event
+// ServeWebhook is Listen for a platform that pushes events. The handler is given a function that commits one event
 // at a time, since a platform may resend an event that is still being stored. A failed commit stops the server.
 func ServeWebhook[Event any](ctx context.Context, address string, commit func(context.Context, Event) error,
 	handler func(commit func(Event) error) http.Handler, ready func() error,

@@ -21,10 +21,10 @@ import (
 
 // Host is the rest of the daemon, as channels need it.
 type Host interface {
-	// Route says what follows from a message. It writes nothing itself,
+	// Route returns the effects of a message. It writes nothing itself,
 	// so that a duplicate can be dropped with all its effects.
 	Route(ctx context.Context, message Message) (store.Effects, error)
-	// Owners lists the private chats that are told when a letter cannot be delivered.
+	// Owners lists the private chats that are told when a message cannot be delivered.
 	Owners(ctx context.Context) ([]store.Origin, error)
 	// Accounts lists the private chats of a person's accounts.
 	Accounts(ctx context.Context, person store.ID) ([]store.Origin, error)
@@ -69,10 +69,10 @@ func (h *Hub) Add(name string, adapter Adapter, paced bool) {
 	h.channels.Store(name, c)
 }
 
-// Remove turns a channel off, once its Run has returned. Its letters wait.
+// Remove turns a channel off, once its Run has returned. Its outgoing messages wait.
 func (h *Hub) Remove(name string) { h.channels.Delete(name) }
 
-// channel returns nil for one that is off.
+// channel returns nil if the channel is off.
 func (h *Hub) channel(name string) *channel {
 	found, _ := h.channels.Load(name)
 	c, _ := found.(*channel)
@@ -104,7 +104,7 @@ func (c *channel) lead(ctx context.Context) {
 	c.deliver(ctx)
 }
 
-// Limits describes a channel's platform. One that is off has Magpie's own limits.
+// Limits describes a channel's platform. For a channel that is off it returns Magpie's own limits.
 func (h *Hub) Limits(channel string) Limits {
 	if c := h.channel(channel); c != nil {
 		return c.limits
@@ -112,7 +112,7 @@ func (h *Hub) Limits(channel string) Limits {
 	return Limits{MaxDownload: MaxFile, MaxUpload: MaxFile}
 }
 
-// Sweep removes the spooled files that are too old for any letter to need.
+// Sweep removes the spooled files that are too old for any outgoing message to need.
 func (h *Hub) Sweep() error { return h.Spool.Sweep(2 * holdFor) }
 
 const (
@@ -133,29 +133,29 @@ func (c *channel) supervise(ctx context.Context) {
 		logged   time.Time
 		kind     FailureKind
 	)
-	c.report(Connecting, "")
+	c.setHealth(Connecting, "")
 	defer c.health.Store(nil)
 	for {
-		began, link := time.Now(), &connection{channel: c}
-		err := catchPanic(func() error { return c.adapter.Receive(ctx, link) })
+		began, conn := time.Now(), &connection{channel: c}
+		err := catchPanic(func() error { return c.adapter.Receive(ctx, conn) })
 		if ctx.Err() != nil {
 			return
 		}
-		if link.up.Load() && time.Since(began) >= steadyAfter {
+		if conn.up.Load() && time.Since(began) >= steadyAfter {
 			failures = 0
 		}
 		if err == nil {
 			err = Fail(Transient, "the connection ended")
 		}
 		failures++
-		c.report(Down, c.Secrets.Hide(err.Error()))
+		c.setHealth(Down, c.Secrets.Hide(err.Error()))
 		failure := Classify(err)
 		wait := max(retryBackoff.Delay(failures), failure.After)
 		if failure.Kind == Unauthorized {
 			wait = max(wait, pauseFor)
 		}
 		// A failure that persists is logged hourly. Failures are compared by kind, since their text may hold a port or a trace id.
-		if link.up.Load() || failure.Kind != kind || time.Since(logged) >= time.Hour {
+		if conn.up.Load() || failure.Kind != kind || time.Since(logged) >= time.Hour {
 			kind, logged = failure.Kind, time.Now()
 			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
 		}
@@ -173,21 +173,21 @@ type connection struct {
 
 func (c *connection) Connected() {
 	if !c.up.Swap(true) {
-		c.report(Up, "")
+		c.setHealth(Up, "")
 		c.log.Info("channel is up")
 	}
 }
 
 func (c *connection) Disconnected(cause error) {
 	c.up.Store(false)
-	c.report(Down, c.Secrets.Hide(cause.Error()))
+	c.setHealth(Down, c.Secrets.Hide(cause.Error()))
 }
 
 // WithGrace returns a context that ends some time after ctx, for work that should not be cut short at shutdown.
 func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	extended, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return lasting, func() {
+	return extended, func() {
 		stop()
 		cancel()
 	}
@@ -219,7 +219,7 @@ func (h *Hub) Health() (all []Health) {
 	return all
 }
 
-func (c *channel) report(state, cause string) {
+func (c *channel) setHealth(state, cause string) {
 	health := &Health{Name: c.name, State: state, Since: time.Now(), Cause: cause}
 	if last := c.health.Load(); last != nil && last.State == state {
 		health.Since = last.Since
@@ -228,10 +228,10 @@ func (c *channel) report(state, cause string) {
 }
 
 // A group keeps the id under which it was first seen. If the platform gives it a new one, these records
-// translate between the two on receiving and sending, so history, jobs and letters need no change.
+// translate between the two on receiving and sending, so history, tasks and outgoing messages need no change.
 const (
 	firstIDs   = store.Kind[string]("chat.first")   // by the platform's id
-	currentIDs = store.Kind[string]("chat.current") // by ours
+	currentIDs = store.Kind[string]("chat.current") // by the original id
 )
 
 // PlatformAddress is an address as the platform knows it today.

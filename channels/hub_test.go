@@ -218,7 +218,7 @@ func TestBadTokenPausesOneChannel(t *testing.T) {
 	})
 }
 
-func TestPlatformDownForOverADayLosesNoLetter(t *testing.T) {
+func TestPlatformDownForOverADayLosesNoMessage(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		const outage = retryFor + 6*time.Hour
 		back := time.Now().Add(outage)
@@ -242,7 +242,7 @@ func TestPlatformDownForOverADayLosesNoLetter(t *testing.T) {
 }
 
 // To the daemon, days in which it did not run are the same as a clock that jumps ahead.
-func TestClockJumpingAheadDoesNotUseUpALettersDay(t *testing.T) {
+func TestClockJumpingAheadDoesNotUseUpAMessagesDay(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = until(3*day+10*time.Minute, errors.New("bad gateway"))
 		r.start()
@@ -256,7 +256,7 @@ func TestClockJumpingAheadDoesNotUseUpALettersDay(t *testing.T) {
 }
 
 // A listener is not down by itself: Receive goes on while it waits for the other side to dial.
-func TestLettersWaitForABridgeThatHasNotDialled(t *testing.T) {
+func TestMessagesWaitForABridgeThatHasNotDialled(t *testing.T) {
 	for state, receive := range map[string]func(context.Context, Sink) error{
 		Connecting: func(context.Context, Sink) error { return nil },
 		Down: func(_ context.Context, sink Sink) error {
@@ -276,7 +276,7 @@ func TestLettersWaitForABridgeThatHasNotDialled(t *testing.T) {
 	}
 }
 
-func cites(c call) string { return c.ReplyTo + ":" + c.Text }
+func replyAndText(c call) string { return c.ReplyTo + ":" + c.Text }
 
 func TestSendFindsThatAGroupHasMoved(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
@@ -285,7 +285,7 @@ func TestSendFindsThatAGroupHasMoved(t *testing.T) {
 		r.hear(message(group("old"), "1", "a"), message(group("old"), "2", "b"))
 		pass(time.Second)
 		r.hear(message(group("new"), "1", "c"))
-		equal(t, "sent", each(r.arrived(group("new")), cites), []string{":re a", ":re b", "1:re c"})
+		equal(t, "sent", each(r.arrived(group("new")), replyAndText), []string{":re a", ":re b", "1:re c"})
 		equal(t, "attempts at the old id", len(r.tried(group("old"))), 1)
 	})
 }
@@ -307,7 +307,7 @@ func TestGroupMovesTwice(t *testing.T) {
 			equal(t, "the history's address", m.Chat, group("a"))
 			r.post(store.Letter{To: m.Chat, ReplyTo: m.ID, Text: "x"})
 		}
-		equal(t, "sent", each(r.arrived(group("c")), cites), []string{":x", ":x", "3:x"})
+		equal(t, "sent", each(r.arrived(group("c")), replyAndText), []string{":x", ":x", "3:x"})
 
 		for own, want := range map[store.Address]store.Address{
 			{Channel: "chat", Chat: "a", Group: true, Thread: "9"}: {Channel: "chat", Chat: "c", Group: true, Thread: "9"},
@@ -321,7 +321,7 @@ func TestGroupMovesTwice(t *testing.T) {
 	})
 }
 
-func TestHeldLetterFollowsItsGroup(t *testing.T) {
+func TestHeldMessageFollowsItsGroup(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = failing(group("old"), Fail(Held, "muted"))
 		r.start()
@@ -333,12 +333,12 @@ func TestHeldLetterFollowsItsGroup(t *testing.T) {
 	})
 }
 
-func TestLetterForAPlaceThatIsGoneReachesTheNearest(t *testing.T) {
+func TestMessageForAPlaceThatIsGoneReachesTheNearest(t *testing.T) {
 	team, hidden := group("team"), group("private thread")
 	topic, annsTopic := team, ann
 	topic.Thread, annsTopic.Thread = "3", "4"
 	for name, c := range map[string]struct {
-		gone []store.Address // the letters are for the first
+		gone []store.Address // the messages are for the first
 		want store.Address
 	}{
 		"a topic":            {[]store.Address{topic}, team},

@@ -18,10 +18,10 @@ const (
 	// liveTick is how often progress is updated. A turn that is quicker shows only its answer.
 	liveTick    = 300 * time.Millisecond
 	liveTimeout = 5 * time.Second
-	// A status line shows once a turn has run for statusAfter or, where it cannot be retracted, for lastingStatusAfter.
+	// A status line shows once a turn has run for statusAfter or, in a chat without previews, for statusMessageAfter.
 	statusAfter        = 3 * time.Second
 	statusMessageAfter = 15 * time.Second
-	// statusSerial is added to a status message's serial, to keep it apart from those of letters.
+	// statusSerial is added to a status message's serial, to keep it apart from those of the outbox.
 	// It must stay well below 5,000, where the sequence numbers of QQ's adapter wrap around.
 	statusSerial = 2500
 )
@@ -49,7 +49,7 @@ type Live struct {
 	statusSent            bool
 }
 
-// never returns a time that no turn lives to see.
+// never returns a time later than the end of any turn.
 func never() time.Time { return time.Now().Add(holdFor) }
 
 // Live starts showing a turn, until End or Abort. If ctx ends first, the preview stays for the next start to take over.
@@ -70,7 +70,7 @@ func (h *Hub) Live(ctx context.Context, origin store.Origin) *Live {
 }
 
 // Text sets the answer so far.
-func (l *Live) Text(sofar string) { l.set(sofar, "") }
+func (l *Live) Text(soFar string) { l.set(soFar, "") }
 
 // Status sets what the agent is doing. It clears the text, which turned out not to be the answer.
 func (l *Live) Status(line string) { l.set("", line) }
@@ -91,15 +91,15 @@ func (l *Live) Wait() {
 	}
 }
 
-// End returns the effects that send a letter in place of the preview.
-func (l *Live) End(letter store.Letter) store.Effects {
+// End returns the effects that send a message in place of the preview.
+func (l *Live) End(msg store.Letter) store.Effects {
 	var effects store.Effects
 	l.Wait()
 	if l != nil && l.preview.Handle != "" {
-		letter.Preview = &l.preview
-		effects.Records = []store.Record{l.forget()}
+		msg.Preview = &l.preview
+		effects.Records = []store.Record{l.deleteRecord()}
 	}
-	effects.Outbox = []store.Letter{letter}
+	effects.Outbox = []store.Letter{msg}
 	return effects
 }
 
@@ -111,19 +111,19 @@ func (l *Live) Abort(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), liveTimeout)
 	defer cancel()
-	version, mine := l.ownsPreview(ctx)
-	if mine && l.write(ctx, l.forget().If(version)) == nil {
+	version, owned := l.ownsPreview(ctx)
+	if owned && l.write(ctx, l.deleteRecord().If(version)) == nil {
 		l.c.retract(ctx, l.to, l.preview.Handle)
 	}
 }
 
 func (l *Live) run(ctx context.Context) (err error) {
-	// These calls outlast ctx, since even the quickest turn must replace a preview that a kill left.
-	reading := context.WithoutCancel(ctx)
-	if l.to, err = l.c.PlatformAddress(reading, l.origin.Address); err != nil {
+	// These calls ignore cancellation, since even the quickest turn must replace a preview left by a killed daemon.
+	uncancelled := context.WithoutCancel(ctx)
+	if l.to, err = l.c.PlatformAddress(uncancelled, l.origin.Address); err != nil {
 		return err
 	}
-	if err := l.takeOverPreview(reading); err != nil {
+	if err := l.takeOverPreview(uncancelled); err != nil {
 		return err
 	}
 	l.replyTo = platformMessageID(l.origin.Message, l.origin.Address, l.to)
@@ -166,7 +166,7 @@ func (l *Live) showTyping(ctx context.Context) {
 	}
 }
 
-// retryAt says when to go on after a failure.
+// retryAt returns when to try again after a failure.
 func (l *Live) retryAt(err error) time.Time {
 	failure := Classify(err)
 	switch failure.Kind {
@@ -232,7 +232,7 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 		return
 	}
 	if l.preview.Handle != "" {
-		if _, mine := l.ownsPreview(ctx); !mine {
+		if _, owned := l.ownsPreview(ctx); !owned {
 			return
 		}
 	}
@@ -253,16 +253,16 @@ func (l *Live) showDraft(ctx context.Context, previewer Previewer, every time.Du
 }
 
 // ownsPreview reports whether the stored preview belongs to this Live.
-func (l *Live) ownsPreview(ctx context.Context) (version int64, mine bool) {
-	kept, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
-	return version, err == nil && kept.Owner == l.id
+func (l *Live) ownsPreview(ctx context.Context) (version int64, owned bool) {
+	stored, version, err := previews.Get(ctx, l.c.Store, "", l.origin.Address.Key())
+	return version, err == nil && stored.Owner == l.id
 }
 
 func (l *Live) record(preview store.Preview) store.Record {
 	return previews.Put("", l.origin.Address.Key(), storedPreview{preview, l.id}).For(retryFor)
 }
 
-func (l *Live) forget() store.Record { return previews.Delete("", l.origin.Address.Key()) }
+func (l *Live) deleteRecord() store.Record { return previews.Delete("", l.origin.Address.Key()) }
 
 func (l *Live) write(ctx context.Context, record store.Record) error {
 	return l.c.Store.Apply(ctx, store.Effects{Records: []store.Record{record}})
@@ -287,13 +287,13 @@ func (l *Live) takeOverPreview(ctx context.Context) error {
 func (c *channel) retract(ctx context.Context, to store.Address, handle string) {
 	if previewer, ok := c.adapter.(Previewer); ok {
 		if err := catchPanic(func() error { return previewer.Retract(ctx, to, handle) }); err != nil {
-			c.log.Debug("a preview cannot be taken back", "error", err)
+			c.log.Debug("a preview cannot be retracted", "error", err)
 		}
 	}
 }
 
-// mayShow reports whether progress may be sent now: it must not overtake a waiting letter, or use up the rate limit.
+// mayShow reports whether progress may be sent now: it must not overtake a message in the outbox, or use up the rate limit.
 func (l *Live) mayShow(ctx context.Context) bool {
-	letters, err := l.c.Store.Outbox(ctx, l.origin.Address)
-	return err == nil && (len(letters) == 0 || letters[0].Held) && l.c.pace.allowOptional(l.to)
+	queue, err := l.c.Store.Outbox(ctx, l.origin.Address)
+	return err == nil && (len(queue) == 0 || queue[0].Held) && l.c.pace.allowOptional(l.to)
 }

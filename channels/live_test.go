@@ -11,8 +11,8 @@ import (
 	"magpie/store"
 )
 
-// lively is a platform that can also type and preview.
-type lively struct {
+// previewing is a platform that can also type and preview.
+type previewing struct {
 	*platform
 	fail error // of previews
 
@@ -21,21 +21,21 @@ type lively struct {
 	drafts, retracted []string
 }
 
-func (r *rig) lively() *lively {
+func (r *rig) previewing() *previewing {
 	r.limits.TypingEvery, r.limits.PrivateDraftEvery = 4*time.Second, time.Second
-	l := &lively{platform: r.platform}
+	l := &previewing{platform: r.platform}
 	r.adapter = l
 	return l
 }
 
-func (l *lively) Typing(context.Context, store.Address, string) error {
+func (l *previewing) Typing(context.Context, store.Address, string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.typed++
 	return nil
 }
 
-func (l *lively) Preview(_ context.Context, draft Draft) (string, error) {
+func (l *previewing) Preview(_ context.Context, draft Draft) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.drafts = append(l.drafts, draft.Text); draft.Handle == "" && l.fail == nil {
@@ -45,7 +45,7 @@ func (l *lively) Preview(_ context.Context, draft Draft) (string, error) {
 	return draft.Handle, l.fail
 }
 
-func (l *lively) Retract(_ context.Context, _ store.Address, handle string) error {
+func (l *previewing) Retract(_ context.Context, _ store.Address, handle string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.retracted = append(l.retracted, handle)
@@ -74,7 +74,7 @@ func write(live *Live, d time.Duration) {
 
 func TestQuickTurnShowsOnlyItsAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.start()
 		live := r.live(t.Context(), ann)
 		live.Status("working")
@@ -84,9 +84,9 @@ func TestQuickTurnShowsOnlyItsAnswer(t *testing.T) {
 	})
 }
 
-func TestACrowdsTypingMarksAreBounded(t *testing.T) {
+func TestACrowdsTypingIndicatorsAreBounded(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.start()
 		var turns []*Live
 		for i := range 200 {
@@ -104,7 +104,7 @@ func TestACrowdsTypingMarksAreBounded(t *testing.T) {
 
 func TestStatusThenStreamEndAsOneMessage(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.hub.Secrets.Add("sk-very-secret")
 		r.start()
 		live := r.live(t.Context(), ann)
@@ -122,7 +122,7 @@ func TestStatusThenStreamEndAsOneMessage(t *testing.T) {
 
 func TestAnswerAfterALongWaitIsANewMessage(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.start()
 		live := r.live(t.Context(), ann)
 		live.Status("working")
@@ -134,7 +134,7 @@ func TestAnswerAfterALongWaitIsANewMessage(t *testing.T) {
 
 func TestPreviewSurvivesAKillAndNotAStop(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.start()
 		killed := r.live(t.Context(), ann)
 		write(killed, 2*time.Second)
@@ -149,9 +149,9 @@ func TestPreviewSurvivesAKillAndNotAStop(t *testing.T) {
 	})
 }
 
-func TestStalledTurnLeavesThePreviewToItsHeir(t *testing.T) {
+func TestStalledTurnLeavesThePreviewToItsSuccessor(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.start()
 		stalled := r.live(t.Context(), ann)
 		write(stalled, 2*time.Second)
@@ -164,9 +164,9 @@ func TestStalledTurnLeavesThePreviewToItsHeir(t *testing.T) {
 	})
 }
 
-func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
+func TestPreviewsObeyThePlatformAndWaitForMessages(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		l.fail = &Failure{After: time.Minute, Err: context.DeadlineExceeded}
 		r.send = failing(bob, context.DeadlineExceeded)
 		r.start()
@@ -182,7 +182,7 @@ func TestPreviewsObeyThePlatformAndWaitForLetters(t *testing.T) {
 
 func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		l := r.lively()
+		l := r.previewing()
 		r.limits.Rationed, r.limits.PrivateDraftEvery, r.limits.GroupDraftEvery = true, 0, 0
 		r.start()
 		live := r.live(t.Context(), ann)

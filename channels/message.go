@@ -43,7 +43,7 @@ type Message struct {
 	Text string
 	// Cards is what is shown with the message but was not typed by its sender: embeds, previews, buttons.
 	Cards   string
-	Opening store.Opening // of the thread, in each of its messages
+	Opening store.Opening // the thread's title and first message, set in each of its messages
 	// Forwarded marks someone else's words, which never run as a command. Author is their name, if known.
 	Forwarded bool
 	Author    string

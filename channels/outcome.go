@@ -14,55 +14,55 @@ import (
 )
 
 const (
-	// retryFor is how long a part may keep failing, and holdFor how long a letter may wait for its chat.
+	// retryFor is how long a part may keep failing, and holdFor how long a message may wait for its chat.
 	retryFor = 24 * time.Hour
 	holdFor  = 30 * 24 * time.Hour
-	// A held letter is also tried this often, since some quotas reset even if the chat stays silent.
+	// A held message is also tried this often, since some quotas reset even if the chat stays silent.
 	holdRetry = time.Hour
 	// minSplit is the length below which a text is not split further.
 	minSplit = 200
 )
 
-// outcomeOf decides what follows from an attempt at a letter's next part.
-func (c *channel) outcomeOf(ctx context.Context, letter store.Letter, part Part, err error) store.Outcome {
+// outcomeOf decides what to do after an attempt at a message's next part.
+func (c *channel) outcomeOf(ctx context.Context, msg store.Letter, part Part, err error) store.Outcome {
 	if err == nil {
-		return c.advance(letter, part)
+		return c.advance(msg, part)
 	}
 	failure, now := Classify(err), time.Now()
-	letter.Held = failure.Kind == Held
+	msg.Held = failure.Kind == Held
 	switch failure.Kind {
 	case Held:
-		if now.Sub(letter.Created) < holdFor {
-			letter.NotBefore = now.Add(cmp.Or(failure.After, holdRetry))
-			letter.FailingSince = time.Time{}
-			return store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
+		if now.Sub(msg.Created) < holdFor {
+			msg.NotBefore = now.Add(cmp.Or(failure.After, holdRetry))
+			msg.FailingSince = time.Time{}
+			return store.Outcome{Letter: msg, Effects: c.forward(ctx, msg.To)}
 		}
 	case Unauthorized:
 		c.hourly.Do(func() { c.log.Warn("sending is paused", "error", err) })
 		c.pace.pause(time.Minute)
-		letter.FailingSince = time.Time{}
-		return store.Outcome{Letter: letter}
+		msg.FailingSince = time.Time{}
+		return store.Outcome{Letter: msg}
 	case TooLong:
-		if plain := letter.Parts[0].Plain; render.Length(plain) > minSplit {
+		if plain := msg.Parts[0].Plain; render.Length(plain) > minSplit {
 			smaller := render.Literal(plain, c.limits.Dialect, render.Length(plain)*2/3)
-			letter.Parts = slices.Concat(smaller, letter.Parts[1:])
-			return store.Outcome{Letter: letter}
+			msg.Parts = slices.Concat(smaller, msg.Parts[1:])
+			return store.Outcome{Letter: msg}
 		}
 	case Transient, Throttled, Moved:
-		if outcome, again := c.retry(ctx, letter, part, failure); again {
+		if outcome, again := c.retry(ctx, msg, part, failure); again {
 			return outcome
 		}
 	}
-	outcome := c.advance(letter, part)
-	effects, tookFile := c.giveUp(ctx, letter, failure)
-	if outcome.Add(effects); tookFile {
+	outcome := c.advance(msg, part)
+	effects, keptFile := c.giveUp(ctx, msg, failure)
+	if outcome.Add(effects); keptFile {
 		outcome.Letter.File = nil
 	}
 	return outcome
 }
 
 // retry schedules the next attempt after a temporary failure, or reports that it is time to give up.
-func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, failure *Failure) (outcome store.Outcome, again bool) {
+func (c *channel) retry(ctx context.Context, msg store.Letter, part Part, failure *Failure) (outcome store.Outcome, again bool) {
 	switch failure.Kind {
 	case Throttled:
 		c.pace.pause(failure.After)
@@ -70,77 +70,77 @@ func (c *channel) retry(ctx context.Context, letter store.Letter, part Part, fai
 		_ = c.Moved(ctx, part.To.Chat, failure.MovedTo) // if this fails, the next attempt gets the same error
 	}
 	now := time.Now()
-	letter.Tries++
-	if letter.FailingSince.IsZero() {
-		letter.FailingSince = now
-		c.log.Warn("a send failed and will be tried again", "to", letter.To.Key(), "error", failure)
+	msg.Tries++
+	if msg.FailingSince.IsZero() {
+		msg.FailingSince = now
+		c.log.Warn("a send failed and will be tried again", "to", msg.To.Key(), "error", failure)
 	}
-	if c.wasOffline(letter) {
-		letter.FailingSince = now
+	if c.wasOffline(msg) {
+		msg.FailingSince = now
 	}
-	sendsFile := letter.File != nil && part.First
-	if sendsFile && failure.Kind == Transient && letter.Tries >= fileTries {
-		if letter.Passed {
+	sendsFile := msg.File != nil && part.First
+	if sendsFile && failure.Kind == Transient && msg.Tries >= fileTries {
+		if msg.Passed {
 			return outcome, false // texts get through, so the fault is the file's
 		}
-		if c.blocksTexts(ctx, letter) {
-			letter.Passed, letter.Tries = true, 0
-			return store.Outcome{Letter: letter, Requeue: true, Effects: useSerial(letter, part)}, true
+		if c.blocksTexts(ctx, msg) {
+			msg.Passed, msg.Tries = true, 0
+			return store.Outcome{Letter: msg, Requeue: true, Effects: useSerial(msg, part)}, true
 		}
 	}
-	letter.NotBefore = now.Add(max(retryBackoff.Delay(letter.Tries), failure.After))
-	// Without the limit on age, a chat that always fails would gain letters faster than it loses them.
-	return store.Outcome{Letter: letter}, now.Sub(letter.FailingSince) < retryFor && now.Sub(letter.Created) < holdFor
+	msg.NotBefore = now.Add(max(retryBackoff.Delay(msg.Tries), failure.After))
+	// Without the limit on age, a chat that always fails would collect messages faster than they are given up.
+	return store.Outcome{Letter: msg}, now.Sub(msg.FailingSince) < retryFor && now.Sub(msg.Created) < holdFor
 }
 
-// wasOffline reports whether time spent failing should not count against a letter: the platform is disconnected,
+// wasOffline reports whether time spent failing should not count against a message: the platform is disconnected,
 // or the attempt is long overdue because the daemon was off or the clock has jumped.
-func (c *channel) wasOffline(letter store.Letter) bool {
+func (c *channel) wasOffline(msg store.Letter) bool {
 	if health := c.health.Load(); health != nil && health.State != Up {
 		return true
 	}
-	return !letter.NotBefore.IsZero() && time.Since(letter.NotBefore) > store.FarOff
+	return !msg.NotBefore.IsZero() && time.Since(msg.NotBefore) > store.FarOff
 }
 
-// advance moves a letter past its next part.
-func (c *channel) advance(letter store.Letter, part Part) store.Outcome {
-	letter.Parts, letter.Done = letter.Parts[1:], letter.Done+1
-	letter.Tries = 0
-	letter.FailingSince = time.Time{}
-	letter.NotBefore = time.Time{}
-	letter.Held = false
-	return store.Outcome{Letter: letter, Finished: len(letter.Parts) == 0, Effects: useSerial(letter, part)}
+// advance moves a message past its next part.
+func (c *channel) advance(msg store.Letter, part Part) store.Outcome {
+	msg.Parts, msg.Done = msg.Parts[1:], msg.Done+1
+	msg.Tries = 0
+	msg.FailingSince = time.Time{}
+	msg.NotBefore = time.Time{}
+	msg.Held = false
+	return store.Outcome{Letter: msg, Finished: len(msg.Parts) == 0, Effects: useSerial(msg, part)}
 }
 
 // useSerial records a part's serial as used, if it has one.
-func useSerial(letter store.Letter, part Part) (effects store.Effects) {
+func useSerial(msg store.Letter, part Part) (effects store.Effects) {
 	if part.Serial != 0 {
-		effects.Records = []store.Record{serials.Put("", letter.To.Key(), part.Serial).For(keepReplyState)}
+		effects.Records = []store.Record{serials.Put("", msg.To.Key(), part.Serial).For(replyStateTTL)}
 	}
 	return effects
 }
 
 const (
-	// answerPoll is how often a held letter checks whether the turn that it waits for has ended without an answer.
+	// answerPoll is how often a held message checks whether the turn that it waits for has ended without an answer.
 	answerPoll = 10 * time.Second
 	// fileTries is how many times a file may fail before later texts overtake it. After as many more, it is given up.
 	fileTries = 3
 )
 
-// release prepares a held letter for another try. A message allows only a few replies, and its own answer needs one.
-// So held letters go after that answer, merged into as few messages as possible.
-func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcome {
-	commands, commandsErr := c.Store.Session(ctx, letter.To.Commands()) // before the outbox, which its answer enters as it ends
-	queue, queueErr := c.Store.Outbox(ctx, letter.To)
-	session, sessionErr := c.Store.Session(ctx, letter.To.Session())
+// release prepares a held message for another try. An incoming message allows only a few replies, and its own
+// answer needs one. So held messages are sent after that answer, merged into as few parts as possible.
+func (c *channel) release(ctx context.Context, msg store.Letter) store.Outcome {
+	commands, commandsErr := c.Store.Session(ctx, msg.To.Commands()) // read first: a turn adds its answer to the outbox as it ends
+	queue, queueErr := c.Store.Outbox(ctx, msg.To)
+	session, sessionErr := c.Store.Session(ctx, msg.To.Session())
 	if commandsErr != nil || queueErr != nil || sessionErr != nil || len(queue) == 0 { // then it is sent without merging
-		letter.Held = false
-		return store.Outcome{Letter: letter}
+		msg.Held = false
+		return store.Outcome{Letter: msg}
 	}
 	isAnswer := func(l store.Letter) bool { return c.limits.Rationed && l.ReplyTo != "" && !l.Held }
-	outcome := store.Outcome{Letter: letter, Effects: c.forward(ctx, letter.To)}
+	outcome := store.Outcome{Letter: msg, Effects: c.forward(ctx, msg.To)}
 	for _, next := range queue[1:] {
-		if !mergeable(letter) || !mergeable(next) || isAnswer(next) {
+		if !mergeable(msg) || !mergeable(next) || isAnswer(next) {
 			break
 		}
 		outcome.Letter.Parts = c.merge(outcome.Letter.Parts, c.parts(next))
@@ -157,8 +157,8 @@ func (c *channel) release(ctx context.Context, letter store.Letter) store.Outcom
 	return outcome
 }
 
-func mergeable(letter store.Letter) bool {
-	return letter.File == nil && len(letter.Buttons) == 0 && letter.Preview == nil
+func mergeable(msg store.Letter) bool {
+	return msg.File == nil && len(msg.Buttons) == 0 && msg.Preview == nil
 }
 
 // merge appends parts, joining them where they fit in one message.
@@ -167,8 +167,8 @@ func (c *channel) merge(parts, more []store.Part) []store.Part {
 	const gap = "\n\n"
 	parts = slices.Clone(parts)
 	for _, part := range more {
-		holds := func(p store.Part) bool { return strings.Contains(gap+p.Markup+gap, gap+part.Markup+gap) }
-		if len(more) == 1 && slices.ContainsFunc(parts, holds) {
+		contains := func(p store.Part) bool { return strings.Contains(gap+p.Markup+gap, gap+part.Markup+gap) }
+		if len(more) == 1 && slices.ContainsFunc(parts, contains) {
 			continue
 		}
 		if n := len(parts) - 1; n >= 0 {
@@ -183,10 +183,10 @@ func (c *channel) merge(parts, more []store.Part) []store.Part {
 	return parts
 }
 
-// forwarded holds, by address, the creation time of the newest letter that forward has copied.
+// forwarded holds, by address, the creation time of the newest message that forward has copied.
 const forwarded = store.Kind[time.Time]("forwarded")
 
-// forward copies held letters that are meant for one person to their private chats on other channels.
+// forward copies held messages that are meant for one person to their private chats on other channels.
 // If the store fails, it copies nothing until the next attempt.
 func (c *channel) forward(ctx context.Context, to store.Address) (effects store.Effects) {
 	queue, queueErr := c.Store.Outbox(ctx, to)
@@ -195,32 +195,32 @@ func (c *channel) forward(ctx context.Context, to store.Address) (effects store.
 		return effects
 	}
 	newest := since
-	for _, letter := range queue {
-		if letter.For == "" || !letter.Created.After(since) {
+	for _, msg := range queue {
+		if msg.For == "" || !msg.Created.After(since) {
 			continue
 		}
-		accounts, err := c.host.Accounts(ctx, letter.For)
+		accounts, err := c.host.Accounts(ctx, msg.For)
 		if err != nil {
 			return store.Effects{}
 		}
 		for _, account := range accounts {
 			if account.Address.Channel != c.name {
-				copied := account.Reply(letter.Text)
-				copied.Markdown = letter.Markdown
+				copied := account.Reply(msg.Text)
+				copied.Markdown = msg.Markdown
 				effects.Outbox = append(effects.Outbox, copied)
 			}
 		}
-		if letter.Created.After(newest) {
-			newest = letter.Created
+		if msg.Created.After(newest) {
+			newest = msg.Created
 			effects.Records = []store.Record{forwarded.Put("", to.Key(), newest).For(holdFor)}
 		}
 	}
 	return effects
 }
 
-// blocksTexts reports whether a text waits behind a letter.
-func (c *channel) blocksTexts(ctx context.Context, letter store.Letter) bool {
-	queue, _ := c.Store.Outbox(ctx, letter.To)
+// blocksTexts reports whether a text waits behind a message.
+func (c *channel) blocksTexts(ctx context.Context, msg store.Letter) bool {
+	queue, _ := c.Store.Outbox(ctx, msg.To)
 	return slices.ContainsFunc(queue, func(l store.Letter) bool { return l.File == nil })
 }
 
@@ -230,9 +230,9 @@ type Undelivered struct {
 	Parts []DeadPart    `json:"parts"` // oldest first
 	// Dropped counts the parts before those, for which there was no room.
 	Dropped int `json:"dropped,omitempty"`
-	// Announced is how many of them the owners have heard of.
+	// Announced is how many of the dropped parts the owners have been told of.
 	Announced int       `json:"announced,omitempty"`
-	Told      time.Time `json:"told"` // when the owners last heard of it
+	Told      time.Time `json:"told"` // when the owners were last told
 }
 
 // DeadPart is a part that was given up.
@@ -248,7 +248,7 @@ type DeadPart struct {
 // DeadLetters holds an Undelivered by address key, for holdFor after its last failure.
 const DeadLetters = store.Kind[Undelivered]("undelivered")
 
-// keptFiles marks the spooled files that belong to an Undelivered. Each record is named after its file and holds
+// keptFiles lists the spooled files that belong to an Undelivered. Each record is named after its file and holds
 // the address key, so that the file can be deleted whether the Undelivered is erased, trimmed or expires.
 const keptFiles = store.Kind[string]("undelivered-file")
 
@@ -303,23 +303,23 @@ func (u Undelivered) Resend() (effects store.Effects) {
 
 // SweepUndelivered deletes the files of undelivered parts that have been deleted or have expired.
 func (h *Hub) SweepUndelivered(ctx context.Context) error {
-	marks, err := h.Store.Records(ctx, string(keptFiles), "")
+	files, err := h.Store.Records(ctx, string(keptFiles), "")
 	if err != nil {
 		return err
 	}
-	for _, mark := range marks {
-		chat, err := keptFiles.Decode(mark)
+	for _, file := range files {
+		chat, err := keptFiles.Decode(file)
 		record, _, getErr := DeadLetters.Get(ctx, h.Store, "", chat)
 		if err := errors.Join(err, getErr); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(record.Parts, func(part DeadPart) bool { return part.Kept != nil && part.Kept.Copy == mark.Name }) {
+		if slices.ContainsFunc(record.Parts, func(part DeadPart) bool { return part.Kept != nil && part.Kept.Copy == file.Name }) {
 			continue
 		}
 		// A conflict means that the file is being sent again.
-		switch err := h.Store.Apply(ctx, store.Effects{Records: []store.Record{keptFiles.Delete("", mark.Name).If(mark.Version)}}); {
+		switch err := h.Store.Apply(ctx, store.Effects{Records: []store.Record{keptFiles.Delete("", file.Name).If(file.Version)}}); {
 		case err == nil:
-			_ = h.Spool.Remove(mark.Name) // if this fails, Sweep removes it later
+			_ = h.Spool.Remove(file.Name) // if this fails, Sweep removes it later
 		case !errors.Is(err, store.ErrConflict):
 			return err
 		}
@@ -328,35 +328,35 @@ func (h *Hub) SweepUndelivered(ctx context.Context) error {
 }
 
 // giveUp records a part as undelivered, tells the chat if possible, and tells the owners at most once a day.
-// It reports whether the record now owns the letter's file.
-func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Failure) (effects store.Effects, tookFile bool) {
-	dead := DeadPart{At: time.Now(), Text: letter.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
-	if letter.File != nil && letter.Done == 0 {
-		dead.File, dead.Kept = letter.File.Name, letter.File
+// It reports whether the record now owns the message's file.
+func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure) (effects store.Effects, keptFile bool) {
+	dead := DeadPart{At: time.Now(), Text: msg.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
+	if msg.File != nil && msg.Done == 0 {
+		dead.File, dead.Kept = msg.File.Name, msg.File
 	}
-	c.log.Error("a message could not be delivered", "to", letter.To.Key(), "error", failure)
-	if letter.Notice {
+	c.log.Error("a message could not be delivered", "to", msg.To.Key(), "error", failure)
+	if msg.Notice {
 		return effects, false
 	}
-	tell := func(notice store.Letter) {
+	notify := func(notice store.Letter) {
 		notice.Notice = true
 		effects.Outbox = append(effects.Outbox, notice)
 	}
-	chat := store.Origin{Address: letter.To, Message: letter.ReplyTo, Lang: letter.Lang}
+	chat := store.Origin{Address: msg.To, Message: msg.ReplyTo, Lang: msg.Lang}
 	switch {
-	case dead.File != "" && letter.File.Instead != "" && failure.Kind != Refused:
-		instead := chat.Reply(letter.File.Instead)
+	case dead.File != "" && msg.File.Instead != "" && failure.Kind != Refused:
+		instead := chat.Reply(msg.File.Instead)
 		instead.Markdown = true
 		return store.Effects{Outbox: []store.Letter{instead}}, false
 	case failure.Kind == TooLarge:
-		tell(chat.Say("%s is too large to send here. Ask for a smaller or split version.", dead.File))
+		notify(chat.Say("%s is too large to send here. Ask for a smaller or split version.", dead.File))
 	case failure.Kind != Refused && failure.Kind != Held:
-		tell(chat.Say("A message of mine could not be delivered: %s", dead.Cause))
+		notify(chat.Say("A message of mine could not be delivered: %s", dead.Cause))
 	}
 
 	// Without the old record or the owners the failure is still logged and recorded, so these errors are ignored.
-	record, _, _ := DeadLetters.Get(ctx, c.Store, "", letter.To.Key())
-	record.To = letter.To
+	record, _, _ := DeadLetters.Get(ctx, c.Store, "", msg.To.Key())
+	record.To = msg.To
 	record.add(dead)
 	daily := time.Since(record.Told) >= 24*time.Hour
 	dropped := record.Dropped > record.Announced && (daily || record.Announced == 0)
@@ -364,17 +364,17 @@ func (c *channel) giveUp(ctx context.Context, letter store.Letter, failure *Fail
 		record.Told, record.Announced = dead.At, record.Dropped
 		for _, owner := range owners {
 			switch {
-			case owner.Address.ID() == letter.To.ID():
+			case owner.Address.ID() == msg.To.ID():
 			case dropped:
-				tell(owner.Say("So many messages to %s could not be delivered that the oldest are no longer kept. Dropped so far: %d", letter.To.Key(), record.Dropped))
+				notify(owner.Say("So many messages to %s could not be delivered that the oldest are no longer kept. Dropped so far: %d", msg.To.Key(), record.Dropped))
 			default:
-				tell(owner.Say("A message to %s could not be delivered: %s", letter.To.Key(), dead.Cause))
+				notify(owner.Say("A message to %s could not be delivered: %s", msg.To.Key(), dead.Cause))
 			}
 		}
 	}
-	effects.Records = []store.Record{DeadLetters.Put("", letter.To.Key(), record).For(holdFor)}
+	effects.Records = []store.Record{DeadLetters.Put("", msg.To.Key(), record).For(holdFor)}
 	if dead.Kept != nil {
-		effects.Records = append(effects.Records, keptFiles.Put("", dead.Kept.Copy, letter.To.Key()))
+		effects.Records = append(effects.Records, keptFiles.Put("", dead.Kept.Copy, msg.To.Key()))
 	}
 	return effects, dead.Kept != nil
 }

@@ -90,7 +90,7 @@ func TestNoticesDoNotLoop(t *testing.T) {
 			pass(time.Hour)
 			equal(t, "waiting", r.waiting(ann)+r.waiting(owner), 0)
 			equal(t, "recorded", len(r.dead(ann))+len(r.dead(owner)), 2)
-			if len(r.all()) > 10 { // two letters and three notices, each with and without markup
+			if len(r.all()) > 10 { // two messages and three notices, each with and without markup
 				t.Errorf("kind %d: %d attempts", kind, len(r.all()))
 			}
 		})
@@ -157,7 +157,7 @@ func TestADayOfFailures(t *testing.T) {
 	})
 }
 
-func TestOldLettersDoNotEachTakeADay(t *testing.T) {
+func TestOldMessagesDoNotEachTakeADay(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = failing(ann, busyForAnHour)
 		r.say(ann, numbered(5)...)
@@ -244,7 +244,7 @@ func ration() func(context.Context, Part) error {
 	}
 }
 
-func TestHeldLettersAreMergedAndLetTheAnswerPass(t *testing.T) {
+func TestHeldMessagesAreMergedAndLetTheAnswerPass(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.limits.Rationed, r.send = true, ration()
 		r.start()
@@ -260,7 +260,7 @@ func TestHeldLettersAreMergedAndLetTheAnswerPass(t *testing.T) {
 	})
 }
 
-func TestHeldLettersWaitForARunningTurn(t *testing.T) {
+func TestHeldMessagesWaitForARunningTurn(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.limits.Rationed, r.send = true, ration()
 		r.route = func(m Message) (store.Effects, error) {

@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	cursors     = store.Kind[Cursor]("cursor")
-	keepCursors = 30 * 24 * time.Hour
-	// latest and serials are kept per address on rationed platforms, for Part.
+	cursors   = store.Kind[Cursor]("cursor")
+	cursorTTL = 30 * 24 * time.Hour
+	// latest and serials hold Part.Latest and Part.Serial by address, where Limits.Rationed is set.
 	latest  = store.Kind[MessageRef]("heard")
 	serials = store.Kind[int]("serial")
-	// keepReplyState outlasts every platform's reply window.
-	keepReplyState = 7 * 24 * time.Hour
+	// replyStateTTL outlasts every platform's reply window.
+	replyStateTTL = 7 * 24 * time.Hour
 	// acceptTries is how many times a batch is routed while its writes conflict.
 	acceptTries = 3
 )
@@ -48,7 +48,7 @@ func (c *channel) Reachable(ctx context.Context, chat store.Address) error {
 func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) error {
 	var records []store.Record
 	for _, cursor := range at {
-		records = append(records, cursors.Put(store.ID(c.name), cursor.Name, cursor).For(keepCursors))
+		records = append(records, cursors.Put(store.ID(c.name), cursor.Name, cursor).For(cursorTTL))
 	}
 	if len(messages) == 0 && len(records) > 0 {
 		return c.Store.Accept(ctx, nil, records)
@@ -67,7 +67,7 @@ func (c *channel) Accept(ctx context.Context, messages []Message, at ...Cursor) 
 // not even the cursors: after a crash those messages are simply ignored again.
 func (c *channel) accept(ctx context.Context, messages []Message, at []store.Record) error {
 	var arrivals []store.Arrival
-	changedStore := false // by the message before
+	changedStore := false // by the previous message
 	for _, message := range messages {
 		readsStore := message.MayBeCommand() || message.Edited
 		if len(arrivals) > 0 && (readsStore || changedStore) {
@@ -93,7 +93,7 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		effects.Reachable = append(effects.Reachable, message.Chat)
 		if c.limits.Rationed && message.ID != "" {
 			ref := latest.Put("", message.Chat.Key(), MessageRef{message.ID, message.At})
-			effects.Records = append(effects.Records, ref.For(keepReplyState))
+			effects.Records = append(effects.Records, ref.For(replyStateTTL))
 		}
 		arrivals = append(arrivals, store.Arrival{Channel: c.name, Key: message.Key, Effects: effects})
 	}
@@ -124,20 +124,20 @@ type version struct {
 	Words uint32 `json:"words"`
 	Files uint32 `json:"files,omitempty"`
 	Cards uint32 `json:"cards,omitempty"`
-	Asked bool   `json:"asked,omitempty"` // it has had an answer, or will
+	Asked bool   `json:"asked,omitempty"` // the bot has answered it, or will
 }
 
 const (
-	versions     = store.Kind[version]("version")          // by chat and message id
-	erasures     = store.Kind[time.Time]("version.erased") // by chat
-	keepVersions = 48 * time.Hour
+	versions   = store.Kind[version]("version")          // by chat and message id
+	erasures   = store.Kind[time.Time]("version.erased") // by chat
+	versionTTL = 48 * time.Hour
 )
 
 // Erase returns the writes that delete what is remembered of the messages of a chat and its threads.
 func Erase(chat store.ID) store.Effects {
 	return store.Effects{
 		Purges:  []store.Purge{versions.Purge(chat), Redirects.Purge(chat)},
-		Records: []store.Record{erasures.Put("", string(chat), time.Now()).For(keepVersions)},
+		Records: []store.Record{erasures.Put("", string(chat), time.Now()).For(versionTTL)},
 	}
 }
 
@@ -164,7 +164,7 @@ func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, 
 		erased, _, erasedErr := erasures.Get(ctx, c.Store, "", string(chat))
 		known := stored != 0
 		// A message has no record if that expired or was erased, or if the platform hid the original from the bot.
-		lost := time.Since(m.At) > keepVersions || m.At.Before(erased)
+		lost := time.Since(m.At) > versionTTL || m.At.Before(erased)
 		now.Asked = before.Asked || !known && (!m.Chat.Group || lost)
 		if err := errors.Join(err, erasedErr); err != nil || known && now == before || !known && m.Passive {
 			return effects, nil, err
@@ -175,7 +175,7 @@ func (c *channel) route(ctx context.Context, m Message) (effects store.Effects, 
 	effects, err = c.host.Route(ctx, m)
 	wakes := func(input store.Input) bool { return input.Kind.Wakes() }
 	now.Asked = now.Asked || len(effects.Outbox) > 0 || slices.ContainsFunc(effects.Inbox, wakes)
-	return effects, []store.Record{versions.Put(chat, m.ID, now).For(keepVersions)}, err
+	return effects, []store.Record{versions.Put(chat, m.ID, now).For(versionTTL)}, err
 }
 
 // fetchTries is how many times a download is tried.

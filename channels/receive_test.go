@@ -153,7 +153,7 @@ func TestEditIsComparedWithTheVersionBefore(t *testing.T) {
 			{"no mention", func() { m.Addressed = false }, "passive false, unasked false, files false"},
 			{"the mention again", func() { m.Addressed = true }, "passive false, unasked false, files false"},
 			{"another file", func() { m.Files[0].Ref = "other" }, "passive false, unasked false, files true"},
-			{"a pin on a forgotten message", func() { pass(2 * keepVersions); m.Passive, m.Files = true, nil }, ""},
+			{"a pin on a forgotten message", func() { pass(2 * versionTTL); m.Passive, m.Files = true, nil }, ""},
 			{"an edit of it", func() { m.Passive = false }, "passive false, unasked false, files false"},
 			{"an edit of one that was hidden", func() { m.ID, m.At = "2", time.Now() }, "passive false, unasked true, files false"},
 			{"the same in private", func() { m.Chat = ann }, "passive false, unasked false, files false"},

@@ -174,9 +174,9 @@ func (r *rig) hear(messages ...Message) {
 	synctest.Wait()
 }
 
-func (r *rig) post(letters ...store.Letter) {
+func (r *rig) post(queue ...store.Letter) {
 	r.t.Helper()
-	r.must(r.store.Apply(r.t.Context(), store.Effects{Outbox: letters}))
+	r.must(r.store.Apply(r.t.Context(), store.Effects{Outbox: queue}))
 	synctest.Wait()
 }
 
@@ -194,9 +194,9 @@ func (r *rig) file(content string) *store.File {
 
 func (r *rig) waiting(to store.Address) int {
 	r.t.Helper()
-	letters, err := r.store.Outbox(r.t.Context(), to)
+	queue, err := r.store.Outbox(r.t.Context(), to)
 	r.must(err)
-	return len(letters)
+	return len(queue)
 }
 
 func (r *rig) dead(to store.Address) []DeadPart {

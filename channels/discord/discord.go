@@ -31,7 +31,7 @@ const (
 	// spareIdentifies of the daily limit are left unused, since using the last one resets the token.
 	spareIdentifies = 10
 
-	cacheLife = 25 * time.Hour // outlasts the day for which a send is retried
+	cacheTTL  = 25 * time.Hour // outlasts the day for which a send is retried
 	cacheSize = 4096
 )
 
@@ -76,7 +76,7 @@ type Adapter struct {
 	starters     recent.Cache[string, channels.Quoted] // by thread
 	roles        recent.Cache[string, roleInfo]
 	dms          recent.Cache[string, string] // a user's DM channel
-	nonces       recent.Cache[string, string] // that of a turn's preview, until it is known to have arrived
+	nonces       recent.Cache[string, string] // the nonce of a turn's preview, until it is known to have arrived
 
 	started  time.Time
 	lastSent recent.Cache[string, uint64] // by channel, our newest message that is known to have arrived
@@ -98,12 +98,12 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.channelsByID.Life, a.channelsByID.Room = cacheLife, cacheSize
-	a.starters.Life, a.starters.Room = cacheLife, cacheSize
-	a.roles.Life, a.roles.Room = cacheLife, cacheSize
-	a.dms.Life, a.dms.Room = cacheLife, cacheSize
-	a.nonces.Life, a.nonces.Room = cacheLife, cacheSize
-	a.lastSent.Life, a.lastSent.Room = cacheLife, math.MaxInt // see pastEarlierParts
+	a.channelsByID.Life, a.channelsByID.Room = cacheTTL, cacheSize
+	a.starters.Life, a.starters.Room = cacheTTL, cacheSize
+	a.roles.Life, a.roles.Room = cacheTTL, cacheSize
+	a.dms.Life, a.dms.Room = cacheTTL, cacheSize
+	a.nonces.Life, a.nonces.Room = cacheTTL, cacheSize
+	a.lastSent.Life, a.lastSent.Room = cacheTTL, math.MaxInt // see lastSentID
 	a.gateway = gateway.Client{
 		Env:       env,
 		Account:   token,
@@ -226,7 +226,7 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	info := channels.Checkup{Bot: self.Username, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
 		url.QueryEscape(application.ID) + " and choose Message on its profile"}
 	if application.Flags&contentFlags == 0 {
-		info.Flaws = []channels.Flaw{{
+		info.Flaws = []channels.Warning{{
 			Problem: "the Message Content intent is off, so in servers the bot reads only messages that mention it",
 			Fix:     "switch it on under Bot in the Developer Portal, and restart Magpie",
 		}}

@@ -44,13 +44,13 @@ func (a *Adapter) history(ctx context.Context, channel, side string, id uint64) 
 }
 
 // findSent returns the id of the message that an earlier attempt at a part created, or "".
-// The history has no nonces, so it compares content, and looks only past all earlier parts.
+// The history has no nonces, so it compares content, and only of messages newer than all earlier parts.
 func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Part) (string, error) {
 	var bot user
 	if err := a.api.get(ctx, "/users/@me", &bot); err != nil {
 		return "", err
 	}
-	after := max(a.pastEarlierParts(channel), snowflakeAt(part.Created.Add(-clockSkew)))
+	after := max(a.lastSentID(channel), snowflakeAt(part.Created.Add(-clockSkew)))
 	for range maxPages {
 		page, err := a.history(ctx, channel, "after", after)
 		if err != nil {
@@ -69,14 +69,14 @@ func (a *Adapter) findSent(ctx context.Context, channel string, part channels.Pa
 	return "", nil
 }
 
-// pastEarlierParts returns an id that is at least that of every part already sent to a channel.
-// Parts from before a restart, or that the cache has forgotten, are unknown, so it skips all
-// messages of that time: a duplicate is better than a loss.
-func (a *Adapter) pastEarlierParts(channel string) uint64 {
+// lastSentID returns an id that is at least that of every part already sent to a channel.
+// Parts from before a restart, or that the cache has forgotten, are unknown, so the id lies after
+// any message of that time: a duplicate is better than a loss.
+func (a *Adapter) lastSentID(channel string) uint64 {
 	if last, ok := a.lastSent.Get(channel); ok {
 		return last
 	}
-	return max(snowflakeAt(a.started.Add(clockSkew)), snowflakeAt(time.Now().Add(clockSkew-cacheLife)))
+	return max(snowflakeAt(a.started.Add(clockSkew)), snowflakeAt(time.Now().Add(clockSkew-cacheTTL)))
 }
 
 func (m *message) matches(part channels.Part) bool {
@@ -220,7 +220,7 @@ func (a *Adapter) backfillChannel(ctx context.Context, sink channels.Sink, bot s
 func (a *Adapter) edited(ctx context.Context, p position) ([]message, error) {
 	since := max(p.last, snowflakeAt(time.Now().Add(-maxMissedAge)))
 	page, err := a.history(ctx, p.channel, "before", p.last+1)
-	if channels.Permanent(err) { // the missed messages are still worth having
+	if channels.Permanent(err) { // the missed messages can still be delivered
 		return nil, nil
 	}
 	return slices.DeleteFunc(page, func(m message) bool { return snowflake(m.ID) > p.last || snowflakeAt(m.Edited) <= since }), err

@@ -112,7 +112,7 @@ func TestInterruptedBackfillGoesOnAfterAResume(t *testing.T) {
 	}
 }
 
-func TestClosedChannelIsPassedOver(t *testing.T) {
+func TestClosedChannelIsSkipped(t *testing.T) {
 	for _, refusal := range []fault{apiError(404, 10003), apiError(403, 50001)} {
 		run(t, func(f *fake) {
 			_, _ = f.deliver(f.say("11", "old"), f.say("10", "old"))

@@ -17,8 +17,8 @@ import (
 	"magpie/internal/i18n"
 )
 
-// respondWithin is how long Discord waits for the first response to an interaction.
-const respondWithin = 3 * time.Second
+// responseTimeout is how long Discord waits for the first response to an interaction.
+const responseTimeout = 3 * time.Second
 
 // interaction is a slash command or the press of a button.
 type interaction struct {
@@ -99,7 +99,7 @@ func (a *Adapter) acknowledge(ctx context.Context, data json.RawMessage) {
 		response.Type = discordgo.InteractionResponseChannelMessageWithSource
 		response.Data = new(newOutgoing("`/"+i.Data.Name+"`", discordgo.MessageFlagsEphemeral, nil))
 	}
-	ctx, cancel := context.WithTimeout(ctx, respondWithin)
+	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
 	defer cancel()
 	token := url.PathEscape(i.Token)
 	err := a.api.call(ctx, http.MethodPost, "/interactions/"+url.PathEscape(i.ID)+"/"+token+"/callback", response, nil)

@@ -99,7 +99,7 @@ func (a *Adapter) post(ctx context.Context, channel string, part channels.Part, 
 }
 
 func (a *Adapter) edit(ctx context.Context, channel, id string, body outgoing) error {
-	var edited struct{} // decoded anyway, so that a proxy's page is not taken for success
+	var edited struct{} // decoded anyway, so that a proxy's page is not mistaken for success
 	err := a.api.call(ctx, http.MethodPatch, messagePath(channel, id), body, &edited)
 	if body.Components != nil && refusalIn(err).Fields.Components != nil {
 		body.Components = nil
@@ -194,7 +194,7 @@ func (a *Adapter) Retract(ctx context.Context, to store.Address, handle string) 
 func (a *Adapter) replace(ctx context.Context, channel string, part channels.Part) error {
 	err := a.edit(ctx, channel, part.Replaces, newOutgoing(part.Text, 0, part.Buttons))
 	if err == nil { // the preview can be older than the part before it
-		a.lastSent.Put(channel, max(snowflake(part.Replaces), a.pastEarlierParts(channel)))
+		a.lastSent.Put(channel, max(snowflake(part.Replaces), a.lastSentID(channel)))
 	}
 	return err
 }

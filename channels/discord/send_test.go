@@ -212,7 +212,7 @@ func TestRetryIsNotTakenForAnEqualEarlierPart(t *testing.T) {
 		"a part before a restart": func(f *fake) { send(f); f.restart(token) },
 		"a part that was forgotten": func(f *fake) {
 			send(f)
-			time.Sleep(cacheLife)
+			time.Sleep(cacheTTL)
 		},
 		"a preview":          func(f *fake) { f.mustPreview("", "tea") },
 		"a finished preview": func(f *fake) { f.mustSend(replacing(f.mustPreview("", "t"), "tea")) },

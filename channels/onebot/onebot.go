@@ -1,7 +1,7 @@
 // Package onebot is a client of OneBot v11, the protocol by which a bridge such as NapCat
 // drives an ordinary QQ account. Either side may open the websocket.
 //
-// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is in link.go.
+// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is in connection.go.
 package onebot
 
 import (
@@ -68,7 +68,7 @@ func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*
 type Adapter struct {
 	cfg  Config
 	env  channels.Env
-	link atomic.Pointer[link] // the newest connection, which may have ended
+	conn atomic.Pointer[connection] // the newest connection, which may have ended
 
 	// A bridge replays nothing, so the events that it has sent are kept across connections.
 	events   chan []byte
@@ -111,13 +111,13 @@ func (a *Adapter) Limits() channels.Limits {
 	}
 }
 
-// call runs an action on the present connection, and decodes its data into result unless that is nil.
+// call runs an action on the current connection, and decodes its data into result unless that is nil.
 func (a *Adapter) call(ctx context.Context, action string, p params, result any) error {
-	link := a.link.Load()
-	if link == nil || link.ctx.Err() != nil {
+	conn := a.conn.Load()
+	if conn == nil || conn.ctx.Err() != nil {
 		return channels.Fail(channels.Transient, "the bridge is not connected")
 	}
-	return link.call(ctx, action, p, result)
+	return conn.call(ctx, action, p, result)
 }
 
 var errReplaced = errors.New("a newer connection took its place")
@@ -134,14 +134,14 @@ func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
 }
 
 func (a *Adapter) dial(ctx context.Context, connected func()) error {
-	conn, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
+	ws, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
 	if status := channels.Classify(err).Code; status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return errWrongToken
 	}
 	if err != nil {
 		return err
 	}
-	return a.serve(ctx, conn, connected)
+	return a.serve(ctx, ws, connected)
 }
 
 // handler takes the bridge's connections, which last no longer than ctx.
@@ -162,11 +162,11 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 			refuse(http.StatusBadRequest, "set the bridge to one universal websocket for events and actions")
 			return
 		}
-		conn, err := (&websocket.Upgrader{HandshakeTimeout: ioTimeout}).Upgrade(w, r, nil)
+		ws, err := (&websocket.Upgrader{HandshakeTimeout: ioTimeout}).Upgrade(w, r, nil)
 		if err != nil {
 			return // Upgrade has answered
 		}
-		err = a.serve(ctx, conn, func() {
+		err = a.serve(ctx, ws, func() {
 			a.env.Log.Info("the bridge has connected", "from", r.RemoteAddr)
 			reporting.Lock()
 			defer reporting.Unlock()
@@ -178,32 +178,32 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 		a.env.Log.Warn("the bridge's connection has ended", "from", r.RemoteAddr, "error", err)
 		reporting.Lock()
 		defer reporting.Unlock()
-		if a.link.Load().ctx.Err() != nil { // no newer connection has replaced it
+		if a.conn.Load().ctx.Err() != nil { // no newer connection has replaced it
 			sink.Disconnected(err)
 		}
 	}
 }
 
-// serve makes conn the present connection, and returns why it ended.
-func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected func()) error {
-	link := newLink(ctx, conn, a.env.Log)
-	if old := a.link.Swap(link); old != nil {
+// serve makes ws the current connection, and returns why it ended.
+func (a *Adapter) serve(ctx context.Context, ws *websocket.Conn, connected func()) error {
+	conn := newConnection(ctx, ws, a.env.Log)
+	if old := a.conn.Swap(conn); old != nil {
 		old.end(errReplaced)
 	}
 	var running sync.WaitGroup
-	running.Go(func() { link.end(link.read(a.events)) })
-	running.Go(link.ping)
+	running.Go(func() { conn.end(conn.read(a.events)) })
+	running.Go(conn.ping)
 
 	// Test the connection with a call: the bridge may still refuse the token, or serve only events on this path.
 	probe, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
-	if err := link.call(probe, "get_login_info", params{}, nil); err != nil {
-		link.end(err)
+	if err := conn.call(probe, "get_login_info", params{}, nil); err != nil {
+		conn.end(err)
 	} else {
 		connected()
 	}
 	running.Wait()
-	return context.Cause(link.ctx)
+	return context.Cause(conn.ctx)
 }
 
 // Check implements channels.Checker. It opens a connection of its own,

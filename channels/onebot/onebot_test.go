@@ -41,7 +41,7 @@ func TestConnection(t *testing.T) {
 		time.Sleep(time.Hour + time.Second)
 		same(r.t, []int{get(r, &r.connected), len(r.ended)}, []int{1, 0})
 		set(r, &r.deaf, true)
-		time.Sleep(deadAfter)
+		time.Sleep(pongTimeout)
 		same(r.t, len(r.ended), 1)
 		fails(r.t, <-r.ended, channels.Transient, "timeout")
 		fails(r.t, r.adapter.Send(r.t.Context(), toAnn("hi")), channels.Transient, "not connected")

@@ -24,31 +24,31 @@ const (
 
 // Receive dials the bridge or listens for it. While listening, it outlasts the bridge's connections.
 func (a *Adapter) Receive(ctx context.Context, sink channels.Sink) error {
-	connection, end := context.WithCancelCause(ctx)
+	connCtx, end := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer end(nil)
-	running.Go(func() { end(a.connect(connection, sink)) })
+	running.Go(func() { end(a.connect(connCtx, sink)) })
 
 	storing, stop := channels.WithGrace(ctx, grace)
 	defer stop()
 	for {
-		if err := a.store(storing, connection, sink); err != nil {
+		if err := a.store(storing, connCtx, sink); err != nil {
 			return err
 		}
 		select {
 		case data := <-a.events:
 			a.unstored = a.translate(storing, data)
-		case <-connection.Done():
+		case <-connCtx.Done():
 			if len(a.events) == 0 {
-				return context.Cause(connection)
+				return context.Cause(connCtx)
 			}
 		}
 	}
 }
 
 // store saves the unstored messages, retrying while the connection lasts. After that, the next Receive takes over.
-func (a *Adapter) store(ctx, connection context.Context, sink channels.Sink) error {
+func (a *Adapter) store(ctx, connCtx context.Context, sink channels.Sink) error {
 	retry := backoff.Policy{First: time.Second, Max: maxStoreWait}
 	for tries := 1; a.unstored != nil; tries++ {
 		err := sink.Accept(ctx, a.unstored)
@@ -59,7 +59,7 @@ func (a *Adapter) store(ctx, connection context.Context, sink channels.Sink) err
 		if tries == 1 {
 			a.env.Log.Warn("a message could not be stored and will be tried again", "error", err)
 		}
-		if !store.Sleep(connection, retry.Delay(tries)) {
+		if !store.Sleep(connCtx, retry.Delay(tries)) {
 			return err
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 const (
 	maxPicture = 20 << 20 // a larger one goes as a file
-	// secondTry is the wait before the only retry of a send that QQ refused.
-	secondTry = 10 * time.Second
+	// retryWait is the wait before the only retry of a send that QQ refused.
+	retryWait = 10 * time.Second
 	// offlineWait is the time between attempts while the bridge's account is logged out.
 	offlineWait = time.Minute
 )
@@ -97,7 +97,7 @@ func segmentFor(file *channels.File) string {
 	return ""
 }
 
-// afterRefusal decides what follows a refused send. Bridges give one code for a mute, a filtered text and a
+// afterRefusal decides what to do after a refused send. Bridges give one code for a mute, a filtered text and a
 // passing fault, and QQ bans accounts that keep trying, so a part is retried only once unless the account is logged out.
 func (a *Adapter) afterRefusal(ctx context.Context, key string, err error) error {
 	if channels.Classify(err).Code == codeUnknownAction {
@@ -112,7 +112,7 @@ func (a *Adapter) afterRefusal(ctx context.Context, key string, err error) error
 		return &channels.Failure{Kind: channels.Rejected, Err: err}
 	}
 	a.refusedParts.Put(key, true)
-	return &channels.Failure{After: secondTry, Err: err}
+	return &channels.Failure{After: retryWait, Err: err}
 }
 
 // Typing implements channels.Typer, through an extension of NapCat's. Groups have no typing indicator.

@@ -96,7 +96,7 @@ func TestRefusedSends(t *testing.T) {
 		after  time.Duration
 		words  string
 	}{
-		"once":           {1200, `{"online":true}`, 1, channels.Transient, secondTry, "code 1200: no luck"},
+		"once":           {1200, `{"online":true}`, 1, channels.Transient, retryWait, "code 1200: no luck"},
 		"again":          {1200, `{"online":true}`, 2, channels.Rejected, 0, "no luck"},
 		"status unknown": {100, code(1404), 2, channels.Rejected, 0, "no luck"},
 		"status silent":  {1200, silence{}, 2, channels.Rejected, 0, "no luck"},

@@ -127,7 +127,7 @@ func (a *Adapter) fetchToken(ctx context.Context) error {
 	asked := time.Now()
 	request := channels.Request{Method: http.MethodPost, URL: a.cfg.TokenURL + "/app/getAppAccessToken", Body: channels.JSONBody(credentials)}
 	if err := a.exchange(ctx, request, a.cfg.Secret, &answer); err != nil {
-		// Whatever the refusal, it is about the account, so the letter must wait and not be given up.
+		// Whatever the refusal, it is about the account, so the outgoing message must wait and not be given up.
 		if channels.Permanent(err) {
 			return channels.Fail(channels.Unauthorized, "no access token: check app_id, secret and token_url: %w", err)
 		}
@@ -145,14 +145,14 @@ func (a *Adapter) fetchToken(ctx context.Context) error {
 type remedy int
 
 const (
-	renewToken   remedy = iota + 1 // repeat the request with a new token
-	countAsSent                    // QQ has the message
-	citeAnother                    // the cited message allows no more replies
-	defuseLinks                    // send the text with its links broken
-	sendAsFile                     // send the image or the speech as an ordinary file
-	dropKeyboard                   // send the text without its buttons, and the next ones too
-	dropMarkdown                   // send the text plain, and the next ones too
-	simplify                       // the cause is unknown: try the plainest form
+	renewToken     remedy = iota + 1 // repeat the request with a new token
+	countAsSent                      // QQ has the message
+	replyToAnother                   // the message being replied to allows no more replies
+	breakLinks                       // send the text with its links broken
+	sendAsFile                       // send the image or the speech as an ordinary file
+	dropKeyboard                     // send the text without its buttons, and the next ones too
+	dropMarkdown                     // send the text plain, and the next ones too
+	simplify                         // the cause is unknown: try the plainest form
 )
 
 // errorBody is the body of an error response. Its two codes can differ, and it can come with HTTP 200.
@@ -180,9 +180,9 @@ func remedyFor(err error) remedy {
 // arrived reports whether QQ has a message, given the error from sending it.
 func arrived(err error) bool { return err == nil || remedyFor(err) == countAsSent }
 
-// unexplained reports whether QQ has refused a part for an unknown reason. QQ responds to some
+// refusedWithoutReason reports whether QQ has refused a part for an unknown reason. QQ responds to some
 // bad requests with HTTP 500, so that counts too if the part has been tried before.
-func unexplained(err error, part channels.Part) bool {
+func refusedWithoutReason(err error, part channels.Part) bool {
 	return remedyFor(err) == simplify && (part.Retry || channels.Permanent(err))
 }
 
@@ -232,7 +232,7 @@ func errorForCode(code number) apiError {
 	case 304023, 304024:
 		return apiError{remedy: countAsSent, text: "QQ is reviewing the message"}
 	case 40034128, 40034005, 40034031, 304103, 304027, 40034024, 40034025, 40034026, 40034027:
-		return apiError{kind: channels.Held, remedy: citeAnother, text: "QQ allows no more replies until the chat writes again"}
+		return apiError{kind: channels.Held, remedy: replyToAnother, text: "QQ allows no more replies until the chat writes again"}
 	case 40034102, 40034105, 40054013:
 		return apiError{kind: channels.Held,
 			text: "the chat takes only replies: its user or the group's owner can allow active messages in the bot's settings in QQ"}
@@ -253,11 +253,11 @@ func errorForCode(code number) apiError {
 	case 304037, 305007, 40034029:
 		return apiError{kind: channels.BadMarkup, remedy: dropKeyboard, text: "QQ refused the keyboard"}
 	case 40034028, 40054010, 304003:
-		return apiError{kind: channels.BadMarkup, remedy: defuseLinks, text: "QQ refused a link in the message"}
+		return apiError{kind: channels.BadMarkup, remedy: breakLinks, text: "QQ refused a link in the message"}
 	case 40054007, 40054018:
 		return apiError{kind: channels.TooLong, text: "the message is too long for QQ"}
 	case 40034006: // also for harmless text that looks like a link in Markdown
-		return apiError{kind: channels.BadMarkup, remedy: defuseLinks, text: "QQ's content filter refused the message"}
+		return apiError{kind: channels.BadMarkup, remedy: breakLinks, text: "QQ's content filter refused the message"}
 
 	// The file.
 	case 40093001, 850026, 850027, 40034004, 304080:

@@ -34,7 +34,7 @@ const (
 // bot is the account whose events are read.
 type bot struct {
 	appID string
-	user  user // as guilds know it
+	user  user // with the id that it has in guilds
 }
 
 // translated is a translated event: a message, a chat that accepts messages again, or nothing.
@@ -397,7 +397,7 @@ func (b bot) readInteraction(event gateway.Event) (translated, error) {
 	case buttonPress:
 		return b.readPress(event, in)
 	case userSwitch, groupSwitch, groupStatus:
-		// Whether they were turned on or off is undocumented. If off, the released letters are simply held again.
+		// Whether they were turned on or off is undocumented. If off, the released messages are simply held again.
 		return reachable(in.User, in.Group)
 	}
 	return translated{}, nil

@@ -328,7 +328,7 @@ func (p *platform) message(path string, data []byte) any {
 	}
 	switch {
 	case in.Type == 6:
-		return p.mark(m, in.Typing)
+		return p.indicator(m, in.Typing)
 	case in.Keyboard != nil:
 		return p.withKeyboard(m, *in.Keyboard)
 	}
@@ -394,7 +394,7 @@ func (p *platform) admit(m shown) any {
 	return object{"id": "sent", "timestamp": time.Now()}
 }
 
-func (p *platform) mark(m shown, notify map[string]int) any {
+func (p *platform) indicator(m shown, notify map[string]int) any {
 	if !strings.HasPrefix(m.Path, "/v2/users/") || notify["input_type"] != 1 || notify["input_second"] < 1 || notify["input_second"] > 60 || m.Cites == "" {
 		p.t.Errorf("a malformed or active typing mark: %v, %v", m, notify)
 	}

@@ -64,7 +64,7 @@ type Adapter struct {
 	token  cachedToken
 	socket *socket
 
-	markdown, keyboards privilege
+	markdown, keyboards permission
 	noButtonIntent      atomic.Bool // the gateway does not deliver button presses
 	// refusals remembers the requests that QQ has refused, so that a retry does not repeat them.
 	refusals recent.Cache[[sha256.Size]byte, error]
@@ -95,7 +95,7 @@ func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
 		Dialect:      render.QQ,
 		Inbound:      a.cfg.Listen != "",
-		MaxText:      4500, // of about 5,000: the rest is room for escapes and defused links
+		MaxText:      4500, // of about 5,000: the rest is room for escapes and broken links
 		MaxDownload:  channels.MaxFile,
 		MaxUpload:    channels.MaxFile,
 		PrivateEvery: time.Minute / 20,
@@ -103,7 +103,7 @@ func (a *Adapter) Limits() channels.Limits {
 		AccountEvery: time.Second / 5,
 		Rationed:     true,
 
-		TypingEvery:  typingLasts - 5*time.Second,
+		TypingEvery:  typingDuration - 5*time.Second,
 		Lang:         i18n.Chinese,
 		UnmarkedBots: true, // many run on ordinary accounts
 	}

@@ -186,7 +186,7 @@ func TestOptionalIntentsAreDroppedInTurn(t *testing.T) {
 func TestPressByTheGatewayIsAcknowledged(t *testing.T) {
 	p, got := newPlatform(t), &sink{}
 	_, _ = p.connect(got, 4009, "INTERACTION_CREATE", json.RawMessage(press("i1", private, "ANN", "1", "yes")))
-	if id := <-p.presses; id != "i1" || len(got.messages) != 1 || cite(got.messages[0].ID).Event != "frame" {
+	if id := <-p.presses; id != "i1" || len(got.messages) != 1 || replyRefFor(got.messages[0].ID).Event != "frame" {
 		t.Errorf("acknowledged %q, and got %+v", id, got.messages)
 	}
 }
@@ -399,7 +399,7 @@ func TestWebhookReadsEventsAsTheGatewayDoes(t *testing.T) {
 			}
 		}
 		synctest.Wait()
-		if len(got.messages) != 3 || cite(got.messages[1].ID).Event != "e1" || !slices.Equal(got.reachable, []store.Address{group}) || <-p.presses != "i2" {
+		if len(got.messages) != 3 || replyRefFor(got.messages[1].ID).Event != "e1" || !slices.Equal(got.reachable, []store.Address{group}) || <-p.presses != "i2" {
 			t.Errorf("got %+v", got)
 		}
 	})

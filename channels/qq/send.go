@@ -36,7 +36,7 @@ type outgoing struct {
 	Media    media    `json:"media,omitzero"`
 	Keyboard keyboard `json:"keyboard,omitzero"`
 	Typing   typing   `json:"input_notify,omitzero"`
-	citation
+	replyRef
 	Seq int `json:"msg_seq,omitempty"`
 }
 
@@ -44,14 +44,14 @@ type markdown struct {
 	Content string `json:"content"`
 }
 
-// form is a way to send a part. They are tried in order, for as long as QQ refuses them.
+// form is a way to send a part. The forms are tried in order until QQ accepts one.
 type form int
 
 const (
 	withKeyboard form = iota // Markdown with a keyboard
 	rich                     // Markdown, an image or a voice message
 	plain                    // text, or a file
-	defused                  // text in which the links that QQ has named are broken
+	linksBroken              // text in which the links that QQ has named are broken
 	_                        // the same, after QQ has named another
 	plainest                 // text in which every link is broken, or a file once more
 	forms
@@ -70,16 +70,16 @@ func (f form) seq(serial int) int {
 	return (max(serial-1, 0)*int(forms)+int(f))%maxSeq + 1
 }
 
-// privilege is a feature that QQ grants only to some bots. After a refusal it is not used for a while.
-type privilege struct {
+// permission is a feature that QQ grants only to some bots. After a refusal it is not used for a while.
+type permission struct {
 	resumes atomic.Int64 // in Unix time
 }
 
-func (p *privilege) granted() bool { return time.Now().Unix() >= p.resumes.Load() }
+func (p *permission) granted() bool { return time.Now().Unix() >= p.resumes.Load() }
 
-func (p *privilege) suspend(d time.Duration) { p.resumes.Store(time.Now().Add(d).Unix()) }
+func (p *permission) suspend(d time.Duration) { p.resumes.Store(time.Now().Add(d).Unix()) }
 
-// Send makes one attempt to deliver a part, in ever plainer forms for as long as QQ refuses them.
+// Send makes one attempt to deliver a part, in plainer and plainer forms until QQ accepts one.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	var err error
 	switch to := chatAt(part.To); {
@@ -112,13 +112,13 @@ func (a *Adapter) sendMarkdown(ctx context.Context, to chat, part channels.Part)
 	if remedyFor(err) == dropKeyboard {
 		a.keyboards.suspend(time.Hour)
 	}
-	if !keys || remedyFor(err) == dropKeyboard || unexplained(err, part) {
+	if !keys || remedyFor(err) == dropKeyboard || refusedWithoutReason(err, part) {
 		err = a.sendAs(ctx, to, part, rich, message)
 	}
 	if remedyFor(err) == dropMarkdown {
 		a.markdown.suspend(24 * time.Hour)
 	}
-	if unexplained(err, part) {
+	if refusedWithoutReason(err, part) {
 		return channels.Fail(channels.BadMarkup, "%w", err)
 	}
 	return err
@@ -137,22 +137,22 @@ func (a *Adapter) sendPlain(ctx context.Context, to chat, part channels.Part) er
 	}
 	text := part.Text
 	err := send(part, plain, text)
-	for as := defused; as < plainest; as++ {
+	for as := linksBroken; as < plainest; as++ {
 		if broken := withoutNamedLinks(text, err); broken != text {
 			text = broken
 			err = send(part, as, text)
 		}
 	}
-	if broken := withoutLinks(text); unexplained(err, part) || broken != text && channels.FailedAs(err, channels.BadMarkup) {
+	if broken := withoutLinks(text); refusedWithoutReason(err, part) || broken != text && channels.FailedAs(err, channels.BadMarkup) {
 		err = send(part, plainest, broken)
 	}
 	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain, part.Text) })
 }
 
-// orSendActive is the last resort after a refusal for an unknown reason, which may be the cited message: it sends the part
+// orSendActive is the last resort after a refusal for an unknown reason, which may be that the part is a reply: it sends the part
 // as an active message. If QQ allows none, the first error is returned, since holding the part would not help.
 func orSendActive(err error, part channels.Part, send func(channels.Part) error) error {
-	if remedyFor(err) != simplify || !channels.Permanent(err) || len(citations(chatAt(part.To), part)) == 1 {
+	if remedyFor(err) != simplify || !channels.Permanent(err) || len(replyTargets(chatAt(part.To), part)) == 1 {
 		return err
 	}
 	part.ReplyTo, part.Latest = "", channels.MessageRef{}
@@ -163,30 +163,30 @@ func orSendActive(err error, part channels.Part, send func(channels.Part) error)
 }
 
 func (a *Adapter) sendAs(ctx context.Context, to chat, part channels.Part, as form, message outgoing) error {
-	return a.deliver(ctx, to, part, as, func(cites string) channels.Body {
+	return a.deliver(ctx, to, part, as, func(replyTo string) channels.Body {
 		message := message
-		if cites != "" {
-			message.citation, message.Seq = cite(cites), as.seq(part.Serial)
+		if replyTo != "" {
+			message.replyRef, message.Seq = replyRefFor(replyTo), as.seq(part.Serial)
 		}
 		return channels.JSONBody(message)
 	})
 }
 
 // deliver posts one form of a part, as a reply if QQ allows one, or else as an active message.
-// Compose returns the body that cites a message, or that cites none if given "".
-func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(cites string) channels.Body) error {
+// Compose returns the body that replies to a message, or to none if given "".
+func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as form, compose func(replyTo string) channels.Body) error {
 	var err error
-	for _, cites := range citations(to, part) {
+	for _, replyTo := range replyTargets(to, part) {
 		// If a refused request were repeated, QQ might call it a duplicate, which would count as delivered.
-		key := sha256.Sum256(fmt.Append(nil, to.path, part.Key, part.Text, as.seq(part.Serial), cites))
+		key := sha256.Sum256(fmt.Append(nil, to.path, part.Key, part.Text, as.seq(part.Serial), replyTo))
 		if earlier, refused := a.refusals.Get(key); refused && part.Retry {
 			return earlier
 		}
-		err = a.call(ctx, http.MethodPost, to.path+"/messages", compose(cites), nil)
+		err = a.call(ctx, http.MethodPost, to.path+"/messages", compose(replyTo), nil)
 		if channels.FailedAs(err, channels.BadMarkup, channels.Rejected, channels.Refused) {
 			a.refusals.Put(key, err)
 		}
-		if remedyFor(err) != citeAnother {
+		if remedyFor(err) != replyToAnother {
 			break
 		}
 	}
@@ -196,8 +196,8 @@ func (a *Adapter) deliver(ctx context.Context, to chat, part channels.Part, as f
 	return err
 }
 
-// citations lists the messages that a part may answer, best first, and then "" for none.
-func citations(to chat, part channels.Part) []string {
+// replyTargets lists the messages that a part may answer, best first, and then "" for none.
+func replyTargets(to chat, part channels.Part) []string {
 	var ids []string
 	if part.ReplyTo != "" {
 		ids = append(ids, part.ReplyTo)
@@ -211,32 +211,32 @@ func citations(to chat, part channels.Part) []string {
 // linkLike matches what QQ may take for a link: a URL, an IP address, or a dotted name such as a file's.
 var linkLike = lazyregexp.New(`://[^\s/]*|\d{1,3}(\.\d{1,3}){3}|([\pL\pN_-]+\.)+[A-Za-z]{2,}`)
 
-// bracket breaks a link in a way that a reader can undo.
-func bracket(link string) string {
+// breakLink breaks a link in a way that a reader can undo.
+func breakLink(link string) string {
 	return strings.NewReplacer("://", "[:]//", ".", "[.]").Replace(link)
 }
 
 // withoutLinks breaks every link, and the Markdown that QQ's filter mistakes for one.
 func withoutLinks(text string) string {
-	return strings.NewReplacer("](", "]（", "] (", "]（").Replace(linkLike().ReplaceAllStringFunc(text, bracket))
+	return strings.NewReplacer("](", "]（", "] (", "]（").Replace(linkLike().ReplaceAllStringFunc(text, breakLink))
 }
 
 // withoutNamedLinks breaks the links that a refusal names, if it does.
 func withoutNamedLinks(text string, err error) string {
-	if remedyFor(err) != defuseLinks {
+	if remedyFor(err) != breakLinks {
 		return text
 	}
 	named := linkLike().FindAllString(strings.ToLower(channels.Classify(err).Reason), -1)
 	return linkLike().ReplaceAllStringFunc(text, func(link string) string {
 		if slices.ContainsFunc(named, func(name string) bool { return strings.Contains(strings.ToLower(link), name) }) {
-			return bracket(link)
+			return breakLink(link)
 		}
 		return link
 	})
 }
 
-// typingLasts is the longest that QQ shows the typing indicator.
-const typingLasts = time.Minute
+// typingDuration is the longest that QQ shows the typing indicator.
+const typingDuration = time.Minute
 
 type typing struct {
 	Type    int `json:"input_type"`
@@ -249,8 +249,8 @@ func (a *Adapter) Typing(ctx context.Context, to store.Address, replyTo string) 
 	if !in.private || replyTo == "" {
 		return nil
 	}
-	mark := outgoing{Type: typingMessage, Typing: typing{1, int(typingLasts.Seconds())}, citation: cite(replyTo), Seq: typingSeq}
-	if err := a.post(ctx, in.path+"/messages", mark, nil); !arrived(err) {
+	indicator := outgoing{Type: typingMessage, Typing: typing{1, int(typingDuration.Seconds())}, replyRef: replyRefFor(replyTo), Seq: typingSeq}
+	if err := a.post(ctx, in.path+"/messages", indicator, nil); !arrived(err) {
 		return err
 	}
 	return nil
@@ -264,10 +264,10 @@ const (
 
 // chat is an address as the API sees it.
 type chat struct {
-	path    string        // under which its messages and uploads are posted
+	path    string        // the prefix of the API paths for its messages and uploads
 	private bool          // it has a typing indicator
 	guild   bool          // it has the guilds' API: no Markdown, no msg_seq, no files but images
-	window  time.Duration // for which a message can be answered
+	window  time.Duration // how long a message can be replied to
 }
 
 func chatAt(to store.Address) chat {
@@ -289,25 +289,25 @@ func chatAt(to store.Address) chat {
 // eventPrefix is the prefix of a message ID that is really the id of an event.
 const eventPrefix = "event:"
 
-// citation is the message or event that a send replies to. Without one, QQ calls the send an active message.
-type citation struct {
+// replyRef is the message or event that a send replies to. Without one, QQ calls the send an active message.
+type replyRef struct {
 	Message string `json:"msg_id,omitempty"`
 	Event   string `json:"event_id,omitempty"`
 }
 
-func cite(id string) citation {
+func replyRefFor(id string) replyRef {
 	if event, ok := strings.CutPrefix(id, eventPrefix); ok {
-		return citation{Event: event}
+		return replyRef{Event: event}
 	}
-	return citation{Message: id}
+	return replyRef{Message: id}
 }
 
 func (a *Adapter) sendGuildText(ctx context.Context, to chat, part channels.Part, as form, text string) error {
-	return a.deliver(ctx, to, part, as, func(cites string) channels.Body {
+	return a.deliver(ctx, to, part, as, func(replyTo string) channels.Body {
 		return channels.JSONBody(struct {
 			Content string `json:"content"`
-			citation
-		}{escapeGuild(text), cite(cites)})
+			replyRef
+		}{escapeGuild(text), replyRefFor(replyTo)})
 	})
 }
 
@@ -320,24 +320,26 @@ func (a *Adapter) sendGuildImage(ctx context.Context, to chat, part channels.Par
 		return fmt.Errorf("reading the file: %w", err)
 	}
 	send := func(part channels.Part, as form) error {
-		return a.deliver(ctx, to, part, as, func(cites string) channels.Body { return imageForm(part.File.HeaderName(), image, cite(cites)) })
+		return a.deliver(ctx, to, part, as, func(replyTo string) channels.Body {
+			return imageForm(part.File.HeaderName(), image, replyRefFor(replyTo))
+		})
 	}
 	err = send(part, plain)
-	if unexplained(err, part) {
+	if refusedWithoutReason(err, part) {
 		err = send(part, plainest)
 	}
 	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain) })
 }
 
 // imageForm is the multipart form that sends an image to a guild.
-func imageForm(name string, image []byte, cites citation) channels.Body {
+func imageForm(name string, image []byte, replyTo replyRef) channels.Body {
 	var data bytes.Buffer // to which no write can fail
 	form := multipart.NewWriter(&data)
-	if cites.Message != "" {
-		_ = form.WriteField("msg_id", cites.Message)
+	if replyTo.Message != "" {
+		_ = form.WriteField("msg_id", replyTo.Message)
 	}
-	if cites.Event != "" {
-		_ = form.WriteField("event_id", cites.Event)
+	if replyTo.Event != "" {
+		_ = form.WriteField("event_id", replyTo.Event)
 	}
 	file, _ := form.CreateFormFile("file_image", name)
 	_, _ = file.Write(image)

@@ -53,7 +53,7 @@ func TestSeqStaysInRangeAndDoesNotRepeatSoon(t *testing.T) {
 	}
 }
 
-func TestWhichMessageIsCited(t *testing.T) {
+func TestWhichMessageIsRepliedTo(t *testing.T) {
 	for name, c := range map[string]struct {
 		to             store.Address
 		replyTo        string
@@ -248,7 +248,7 @@ func TestFileWhoseNamePassesForALink(t *testing.T) {
 	})
 }
 
-func TestLinkRefusedEvenWhenDefused(t *testing.T) {
+func TestLinkRefusedEvenWhenBroken(t *testing.T) {
 	simulate(t, func(t *testing.T, p *platform) {
 		p.faults["messages"] = slices.Repeat([]fault{refuse(304003)}, 9)
 		wantFailure(t, p.Send(t.Context(), channels.Part{To: channel, Text: "a.cn", Plain: true}), channels.Rejected, "link")
@@ -455,7 +455,7 @@ func TestRefusedKeyboardIsDropped(t *testing.T) {
 	})
 }
 
-func TestReplyToAPressCitesTheEvent(t *testing.T) {
+func TestReplyToAPressNamesTheEvent(t *testing.T) {
 	for in, sender := range map[store.Address]string{private: "ANN", group: "ANN", channel: "11"} {
 		simulate(t, func(t *testing.T, p *platform) {
 			p.noActive = true

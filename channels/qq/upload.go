@@ -61,7 +61,7 @@ type chunk struct {
 	URL   string `json:"presigned_url"`
 }
 
-// sendFile sends speech as a voice message and a PNG or JPEG as an image if QQ will have them so,
+// sendFile sends speech as a voice message and a PNG or JPEG as an image if QQ accepts them that way,
 // and anything else as a file.
 func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) error {
 	file := part.File
@@ -79,7 +79,7 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	}
 	if kind := mediaType(file); kind != otherFile {
 		err := send(part, rich, fileInfo{kind, file.Name})
-		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !unexplained(err, part) {
+		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !refusedWithoutReason(err, part) {
 			return err
 		}
 	}
@@ -87,10 +87,10 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	err := send(part, plain, ordinary)
 	if channels.FailedAs(err, channels.BadMarkup) { // QQ takes the name for a link
 		err = send(part, plainest, fileInfo{otherFile, strings.ReplaceAll(file.Name, ".", "_")})
-	} else if unexplained(err, part) {
+	} else if refusedWithoutReason(err, part) {
 		err = send(part, plainest, ordinary)
 	}
-	if uploads[ordinary].Info == "" { // an upload cites no message
+	if uploads[ordinary].Info == "" { // the upload failed, and that does not depend on the message being replied to
 		return err
 	}
 	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain, ordinary) })

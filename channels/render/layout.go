@@ -29,9 +29,9 @@ type layout struct {
 	format
 	source []byte
 	spans  []span
-	// room is how many more bytes may be laid out. Reference links and table
+	// budget is how many more bytes may be laid out. Reference links and table
 	// headings repeat text, which could otherwise square the size of an answer.
-	room int
+	budget int
 
 	quoted bool
 	indent string // before each line
@@ -41,13 +41,13 @@ type layout struct {
 
 // layOut parses source into spans. It fails if they would be far larger than the source.
 func layOut(source string, f format) (spans []span, ok bool) {
-	l := layout{format: f, source: []byte(source), room: 16*len(source) + 1<<16}
+	l := layout{format: f, source: []byte(source), budget: 16*len(source) + 1<<16}
 	l.blocks(markdownParser().Parse(text.NewReader(l.source)))
-	return l.spans, l.room >= 0
+	return l.spans, l.budget >= 0
 }
 
 func (l *layout) blocks(parent ast.Node) {
-	for n := parent.FirstChild(); n != nil && l.room >= 0; n = n.NextSibling() {
+	for n := parent.FirstChild(); n != nil && l.budget >= 0; n = n.NextSibling() {
 		l.gap = l.gap || needsBlankLine(n)
 		switch n := n.(type) {
 		case *ast.Paragraph, *ast.TextBlock:
@@ -204,8 +204,8 @@ func (l *layout) newLine() {
 }
 
 func (l *layout) add(s span) {
-	l.room -= len(s.text)
-	if s.text != "" && l.room >= 0 {
+	l.budget -= len(s.text)
+	if s.text != "" && l.budget >= 0 {
 		s.quoted = l.quoted
 		l.spans = append(l.spans, s)
 	}
@@ -221,7 +221,7 @@ func (l *layout) inlines(spans []span, parent ast.Node, st style) []span {
 			spans = append(spans, span{text, attrs{style: st}})
 		}
 	}
-	for n := parent.FirstChild(); n != nil && l.room >= 0; n = n.NextSibling() {
+	for n := parent.FirstChild(); n != nil && l.budget >= 0; n = n.NextSibling() {
 		switch n := n.(type) {
 		case *ast.Text:
 			add(unescape(n.Value(l.source)), st)
@@ -267,7 +267,7 @@ func destination(source []byte) string {
 
 // link appends the label of n and its address. The label becomes a link only where that is safe and fits.
 func (l *layout) link(spans []span, n ast.Node, target string, st style) []span {
-	l.room -= len(target)
+	l.budget -= len(target)
 	first := len(spans)
 	spans = l.inlines(spans, n, st)
 	label := textOf(spans[first:])
@@ -425,7 +425,7 @@ func (l *layout) records(headings []cell, rows [][]cell) {
 		l.gap = l.gap || r > 0
 		for i, value := range row {
 			switch {
-			case l.room < 0:
+			case l.budget < 0:
 				return
 			case len(headings[i]) == 0:
 				l.prose(value)

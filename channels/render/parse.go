@@ -16,7 +16,7 @@ import (
 	"magpie/internal/lazyregexp"
 )
 
-// markdownParser reads CommonMark with tables and task lists, and emphasis as a chat means it.
+// markdownParser reads CommonMark with tables and task lists, and with rules for emphasis that suit chat.
 var markdownParser = sync.OnceValue(newParser)
 
 func newParser() parser.Parser {
@@ -41,7 +41,7 @@ func newParser() parser.Parser {
 	)
 }
 
-// styled is the node for what stands between two delimiters.
+// styled is the node for the text between two delimiters.
 type styled struct {
 	ast.Emphasis
 	style style
@@ -280,7 +280,7 @@ func (names) Parse(_ ast.Node, block text.Reader, pc parser.Context) ast.Node {
 	return node
 }
 
-// Transform gives a path the last backslash of its line back, which the parser has taken for a line break.
+// Transform restores a path's backslash at the end of a line, which the parser has read as a line break.
 func (names) Transform(document *ast.Document, reader text.Reader, pc parser.Context) {
 	source := reader.Source()
 	_ = ast.Walk(document, func(n ast.Node, entering bool) (ast.WalkStatus, error) { // which returns no error

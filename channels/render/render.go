@@ -54,7 +54,7 @@ func Length(s string) int {
 	return n
 }
 
-// format is what a part must be: in a dialect and within a limit.
+// format is the dialect and the length limit of a part.
 type format struct {
 	dialect Dialect
 	limit   int
@@ -71,7 +71,7 @@ func newFormat(d Dialect, limit int) format {
 	return format{d, limit}
 }
 
-// write makes one part of spans and reports whether the platform would take it.
+// write makes one part of spans and reports whether the platform would accept it.
 func (f format) write(spans []span) (part store.Part, fits bool) {
 	plain := disableMentions(writeQuotes(spans, textOf), f.dialect)
 	markup, fits := plain, true
@@ -126,7 +126,7 @@ type attrs struct {
 	language string // of fenced code
 }
 
-func (l attrs) is(s style) bool { return l.style&s != 0 }
+func (a attrs) is(s style) bool { return a.style&s != 0 }
 
 func textOf(spans []span) string {
 	var b strings.Builder
@@ -154,8 +154,8 @@ func runs[K comparable](spans []span, key func(span) K) iter.Seq2[K, []span] {
 // mergeSpans joins neighbours that have the same attributes.
 func mergeSpans(spans []span) []span {
 	var out []span
-	for l, run := range runs(spans, func(s span) attrs { return s.attrs }) {
-		out = append(out, span{textOf(run), l})
+	for shared, run := range runs(spans, func(s span) attrs { return s.attrs }) {
+		out = append(out, span{textOf(run), shared})
 	}
 	return out
 }

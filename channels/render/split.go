@@ -135,7 +135,7 @@ func (s *splitter) lastMark(from, to int, mark string) int {
 	}
 }
 
-// slice returns the spans of text[from:to], less the white space at its end.
+// slice returns the spans of text[from:to], without the white space at its end.
 func (s *splitter) slice(from, to int) []span {
 	to = from + len(strings.TrimRightFunc(s.text[from:to], unicode.IsSpace))
 	if to == from {

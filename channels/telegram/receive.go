@@ -33,7 +33,7 @@ const (
 // and is never saved: update ids start over with another bot's token and after a silent week, so a saved
 // offset could discard new updates. The sink drops the duplicates that this causes.
 func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.User) error {
-	// The first poll does not wait, so it proves the connection at once.
+	// The first poll does not wait, so that the connection is reported as up at once.
 	offset, err := a.poll(ctx, sink, self, 0, 0)
 	if err == nil {
 		sink.Connected()
@@ -323,7 +323,7 @@ type press struct {
 	Data    string      `json:"data"`
 }
 
-// translate gives the press the id of the button's message. Pressing twice gives the same Key.
+// translate returns the press as a message, with the id of the message that has the button. Pressing twice gives the same Key.
 func (p *press) translate() (channels.Message, bool) {
 	m := p.Message
 	// For a deleted message Telegram gives no date, and no topic in which to answer.

@@ -101,7 +101,7 @@ func TestConnectedComesBeforeALongPollEnds(t *testing.T) {
 	})
 }
 
-func TestUndecodableUpdateIsPassedOver(t *testing.T) {
+func TestUndecodableUpdateIsSkipped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, s := newFake(), &sink{}
 		f.push(1, `"message":{"text":["odd"]}`)

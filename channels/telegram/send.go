@@ -31,7 +31,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 		}
 	}
 	_, err = a.post(ctx, m, part.File)
-	// Without a topic it is General that is closed, and there is nowhere else to send to.
+	// If the part names no topic, the closed one is General, and there is nowhere else to send it.
 	if refused(err, http.StatusBadRequest, topicGone...) && part.To.Thread != "" {
 		return &channels.Failure{Kind: channels.Refused, Gone: true, Err: err}
 	}

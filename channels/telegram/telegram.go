@@ -190,9 +190,9 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	if err != nil {
 		return channels.Checkup{}, unwrapFailure(err)
 	}
-	info := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookFlaws(hook)}
+	info := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookWarnings(hook)}
 	if !self.CanReadAllGroupMessages {
-		info.Flaws = append(info.Flaws, channels.Flaw{
+		info.Flaws = append(info.Flaws, channels.Warning{
 			Problem: "privacy mode is on, so in groups the bot may miss mentions",
 			Fix:     "make it an admin there, or turn off /setprivacy at @BotFather and add it to the group again",
 		})
@@ -200,16 +200,16 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	return info, nil
 }
 
-func (a *Adapter) webhookFlaws(hook *models.WebhookInfo) []channels.Flaw {
+func (a *Adapter) webhookWarnings(hook *models.WebhookInfo) []channels.Warning {
 	switch address, err := url.Parse(hook.URL); {
 	case hook.URL == "" || err != nil:
 	case a.webhook == nil || a.webhook.url != hook.URL:
-		return []channels.Flaw{{ // its path may be the other program's secret
+		return []channels.Warning{{ // its path may be the other program's secret
 			Problem: "the bot's messages go to a webhook at " + address.Hostname() + ", which Magpie removes when it connects",
 			Fix:     "if another program needs that, give Magpie a bot of its own",
 		}}
 	case hook.PendingUpdateCount > 0 && hook.LastErrorMessage != "":
-		return []channels.Flaw{{
+		return []channels.Warning{{
 			Problem: fmt.Sprintf("%d updates wait, as Telegram cannot post to the webhook: %.200q", hook.PendingUpdateCount, hook.LastErrorMessage),
 			Fix:     "start the daemon, and check that webhook_url has a valid certificate and leads to listen",
 		}}

@@ -18,8 +18,8 @@ import (
 	"magpie/internal/workspace"
 )
 
-// stopWithin is how long an interrupted script waits to hear that its turn has stopped.
-const stopWithin = 5 * time.Second
+// stopTimeout is how long an interrupted script waits to hear that its turn has stopped.
+const stopTimeout = 5 * time.Second
 
 var (
 	errClosed      = errors.New("the chat was closed: the daemon has stopped, or another terminal has taken over")
@@ -29,10 +29,10 @@ var (
 
 // Client is the person's side of the chat. Once files are attached, one of Ask, Pipe and Talk is run.
 type Client struct {
-	conn   *websocket.Conn
-	frames <-chan frame
-	close  context.CancelFunc
-	asked  int64 // the number of the last Idle that was sent
+	conn     *websocket.Conn
+	frames   <-chan frame
+	close    context.CancelFunc
+	lastIdle int64 // the number of the last Idle that was sent
 }
 
 // NewClient takes over a connection to the adapter.
@@ -57,14 +57,14 @@ func (c *Client) send(text string) error {
 	if len(text) > MaxText {
 		return errTooLong
 	}
-	c.asked++
-	if c.conn.WriteJSON(frame{Text: text, Idle: c.asked}) != nil {
+	c.lastIdle++
+	if c.conn.WriteJSON(frame{Text: text, Idle: c.lastIdle}) != nil {
 		return errClosed
 	}
 	return nil
 }
 
-// ended returns the error if a receive from frames shows that the connection has ended.
+// ended returns an error if the result of a receive from frames means that the connection has ended.
 func ended(f frame, open bool) error {
 	if !open {
 		return errClosed
@@ -85,7 +85,7 @@ func (c *Client) exchange(ctx context.Context, text string, progress io.Writer, 
 		case f, open := <-c.frames:
 			err = ended(f, open)
 			switch {
-			case f.Idle == c.asked:
+			case f.Idle == c.lastIdle:
 				return nil
 			case f.Event != nil:
 				fmt.Fprintln(progress, describe(*f.Event))
@@ -101,7 +101,7 @@ func (c *Client) exchange(ctx context.Context, text string, progress io.Writer, 
 func (c *Client) Pipe(ctx context.Context, in io.Reader, out, progress io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// The added line makes even an empty script wait for the letters that were held for it.
+	// The added line makes even an empty script wait for the messages that were held for it.
 	input := bufio.NewScanner(io.MultiReader(in, strings.NewReader("\n")))
 	input.Buffer(nil, MaxText)
 	lines := pump(ctx, func() (string, bool) {
@@ -145,9 +145,9 @@ func inputError(err error) error {
 
 // Ask prints the answer to one question on out, and all else on progress. If ctx ends first, it stops the turn.
 func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writer) error {
-	// First wait for held letters and any running turn, so that neither is mistaken for the answer or affected by the question.
-	aside := func(f frame) { fmt.Fprintln(progress, Printable(f.Text)) }
-	if err := c.exchange(ctx, "", progress, aside); err != nil {
+	// First wait for held messages and any running turn, so that neither is mistaken for the answer or affected by the question.
+	asProgress := func(f frame) { fmt.Fprintln(progress, Printable(f.Text)) }
+	if err := c.exchange(ctx, "", progress, asProgress); err != nil {
 		return err
 	}
 	command, answered := isCommand(question), false
@@ -156,14 +156,14 @@ func (c *Client) Ask(ctx context.Context, question string, out, progress io.Writ
 			answered = true
 			fmt.Fprintln(out, Printable(strings.TrimRight(f.Text, "\n")))
 		} else {
-			aside(f)
+			asProgress(f)
 		}
 	})
 	switch {
 	case ctx.Err() != nil:
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 		defer cancel()
-		_ = c.exchange(ctx, "/stop", progress, func(frame) { cancel() }) // background tasks go on, and are not waited for
+		_ = c.exchange(ctx, "/stop", progress, func(frame) { cancel() }) // background subagents go on, and are not waited for
 		return errInterrupted
 	case err == nil && !answered:
 		return errors.New("there is no answer")
@@ -248,7 +248,7 @@ func attachCommand(line string) (path string, ok bool) {
 }
 
 // attachPath attaches the file at a path that a person typed, and returns what to tell them.
-func (c *Client) attachPath(path string) (said string, err error) {
+func (c *Client) attachPath(path string) (confirmation string, err error) {
 	if path == "" {
 		return "", errors.New("name a file: /attach PATH")
 	}

@@ -78,7 +78,7 @@ func PrintJSON[T any](out io.Writer, value T) error {
 }
 
 const (
-	// Work that is over within spinAfter shows nothing.
+	// Work that ends within spinAfter shows no spinner.
 	spinAfter = 300 * time.Millisecond
 	spinEvery = 100 * time.Millisecond
 )
@@ -93,10 +93,10 @@ type Progress struct {
 	terminal io.Writer
 	cancel   context.CancelFunc
 
-	mu    sync.Mutex
-	label string
-	shown bool
-	held  bool // while a line of other output is unfinished
+	mu     sync.Mutex
+	label  string
+	shown  bool
+	paused bool // while a line of other output is unfinished
 }
 
 // ShowProgress shows a label and the time that has passed, until Stop.
@@ -107,7 +107,7 @@ func ShowProgress(terminal io.Writer, label string) *Progress {
 	go func() {
 		for wait := spinAfter; store.Sleep(ctx, wait); wait = spinEvery {
 			p.mu.Lock()
-			if ctx.Err() == nil && !p.held {
+			if ctx.Err() == nil && !p.paused {
 				p.shown = true
 				// Wrapping is off meanwhile, so that a narrow terminal cuts the line.
 				fmt.Fprintf(terminal, "\r%[1]s[?7l%s %s%[1]s[K%[1]s[?7h", escape, spinner(time.Since(began)), p.label)
@@ -141,19 +141,19 @@ func (p *Progress) clear() {
 }
 
 // Above returns a writer for output that may reach the same terminal.
-func (p *Progress) Above(out io.Writer) io.Writer { return above{p, out} }
+func (p *Progress) Above(out io.Writer) io.Writer { return aboveWriter{p, out} }
 
-type above struct {
+type aboveWriter struct {
 	*Progress
 	out io.Writer
 }
 
-func (a above) Write(text []byte) (int, error) {
+func (a aboveWriter) Write(text []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(text) > 0 {
 		a.clear()
-		a.held = text[len(text)-1] != '\n'
+		a.paused = text[len(text)-1] != '\n'
 	}
 	return a.out.Write(text)
 }

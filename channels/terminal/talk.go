@@ -57,7 +57,7 @@ func (c *Client) Talk(ctx context.Context, in io.Reader, out io.Writer, size fun
 		case <-tick:
 		case f, open := <-c.frames:
 			err = ended(f, open)
-			if f.Idle == c.asked {
+			if f.Idle == c.lastIdle {
 				s.busy, s.draft = time.Time{}, ""
 			}
 			s.show(f)
@@ -96,11 +96,11 @@ func (c *Client) enter(s *screen, line string) error {
 		return nil
 	}
 	s.print(bold, prompt+line)
-	var said string
+	var confirmation string
 	var err error
 	path, attaches := attachCommand(line)
 	if attaches {
-		said, err = c.attachPath(path)
+		confirmation, err = c.attachPath(path)
 	} else {
 		err = c.send(line)
 	}
@@ -110,7 +110,7 @@ func (c *Client) enter(s *screen, line string) error {
 	case err != nil:
 		s.print(faint, err.Error())
 	case attaches:
-		s.print(faint, said)
+		s.print(faint, confirmation)
 	default:
 		s.busy = cmp.Or(s.busy, time.Now())
 	}

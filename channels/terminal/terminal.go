@@ -34,8 +34,8 @@ const (
 
 	// MaxText is the most bytes that one message may have.
 	MaxText = 1 << 20
-	// leadWithin is how long a client waits for this daemon to become the channel's leader.
-	leadWithin = 10 * time.Second
+	// leadTimeout is how long a client waits for this daemon to become the channel's leader.
+	leadTimeout = 10 * time.Second
 )
 
 // The modes in which a client can attach, which are also its query parameter. Each mode has one client at a time.
@@ -49,7 +49,7 @@ const (
 // frame is what either side sends.
 type frame struct {
 	Text string `json:"text,omitempty"`
-	// Idle, from the client, asks to be told when all is answered. The adapter sends the number back then.
+	// Idle, from the client, is a number that the adapter sends back once everything has been answered.
 	Idle int64 `json:"idle,omitempty"`
 	// File, from the client, names the binary message that follows. It goes with the next text.
 	File string `json:"file,omitempty"`
@@ -63,11 +63,11 @@ type frame struct {
 
 // Adapter is a channels.Adapter, a channels.Previewer and the http.Handler that its clients reach.
 type Adapter struct {
-	hub      *channels.Hub
-	folders  workspace.Folders
-	attached workspace.Spool
-	peers    chan *peer
-	asking   *semaphore.Weighted // held by the client in Question mode
+	hub          *channels.Hub
+	folders      workspace.Folders
+	attached     workspace.Spool
+	peers        chan *peer
+	questionLock *semaphore.Weighted // held by the client in Question mode
 
 	mu     sync.Mutex
 	byMode map[string]*peer
@@ -80,7 +80,7 @@ type Adapter struct {
 func New(hub *channels.Hub, folders workspace.Folders, attached workspace.Spool) *Adapter {
 	return &Adapter{
 		hub: hub, folders: folders, attached: attached, byMode: map[string]*peer{},
-		peers: make(chan *peer), asking: semaphore.NewWeighted(1), countChanged: make(chan struct{}, 1),
+		peers: make(chan *peer), questionLock: semaphore.NewWeighted(1), countChanged: make(chan struct{}, 1),
 	}
 }
 
@@ -109,7 +109,7 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case a.peers <- p:
 		return
-	case <-time.After(leadWithin):
+	case <-time.After(leadTimeout):
 		_ = p.write(frame{Error: "another terminal is chatting through another daemon on this store; close that one first"})
 	case <-r.Context().Done():
 	}
@@ -198,32 +198,32 @@ var errDetached = channels.Fail(channels.Held, "no terminal is attached")
 
 // Send implements channels.Adapter. With no client attached, a part waits for the next.
 func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
-	// A script needs to know whether the text is the model's, and its Markdown source. Only the letter has those.
+	// A script needs to know whether the text is the model's, and its Markdown source. Only the message in the outbox has those.
 	queue, err := a.hub.Store.Outbox(ctx, part.To)
 	if err != nil || len(queue) == 0 {
 		return err
 	}
-	letter := queue[0]
+	msg := queue[0]
 	// A background subagent's report answers a person, but replies to no message.
-	report := letter.Markdown && letter.Asker != "" && letter.ReplyTo == ""
+	report := msg.Markdown && msg.Asker != "" && msg.ReplyTo == ""
 	p := a.recipient(report || strings.HasPrefix(part.ReplyTo, Question))
 	if p == nil {
 		return errDetached
 	}
 	out := frame{Text: part.Text, Reply: part.ReplyTo != ""}
-	answer := out.Reply && letter.Markdown && letter.File == nil && letter.For == ""
+	answer := out.Reply && msg.Markdown && msg.File == nil && msg.For == ""
 	switch {
 	case part.File != nil:
 		if out.Text, err = a.save(part.File); err != nil {
 			return err
 		}
-	case (answer || report) && p.mode == Question && letter.Parts == nil:
-		out.Text, out.Answer = a.hub.Secrets.Hide(letter.Text), true
+	case (answer || report) && p.mode == Question && msg.Parts == nil:
+		out.Text, out.Answer = a.hub.Secrets.Hide(msg.Text), true
 	}
 	return p.write(out)
 }
 
-// save keeps a file, and returns the line that says where.
+// save writes a file to disk, and returns a line with its path.
 func (a *Adapter) save(file *channels.File) (string, error) {
 	received, err := a.folders.Open(Name + ":received")
 	if err != nil {
@@ -256,8 +256,8 @@ func (a *Adapter) Open(_ context.Context, file store.Attachment) (io.ReadCloser,
 
 const (
 	idleTick = 20 * time.Millisecond
-	// keepAttached is how long a file waits for the turn that fetches it.
-	keepAttached = 24 * time.Hour
+	// attachedTTL is how long a file waits for the turn that fetches it.
+	attachedTTL = 24 * time.Hour
 )
 
 // peer is the adapter's side of one client.
@@ -267,8 +267,8 @@ type peer struct {
 	mode string
 	log  bool
 
-	awaits  atomic.Int64 // the Idle that is to be sent back, or 0
-	writing sync.Mutex
+	idleRequest atomic.Int64 // the Idle that is to be sent back, or 0
+	writing     sync.Mutex
 }
 
 // serve handles the client until it leaves.
@@ -277,10 +277,10 @@ func (p *peer) serve(ctx context.Context, sink channels.Sink) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { p.conn.Close() })
 	if p.mode == Question {
-		if p.asking.Acquire(ctx, 1) != nil {
+		if p.questionLock.Acquire(ctx, 1) != nil {
 			return
 		}
-		defer p.asking.Release(1)
+		defer p.questionLock.Release(1)
 	}
 	defer p.attach(p)()
 
@@ -291,15 +291,15 @@ func (p *peer) serve(ctx context.Context, sink channels.Sink) {
 		cancel()
 	}
 	recent, live := p.hub.Events.Subscribe(ctx)
-	waits := make(chan struct{}, 1)
+	idleRequested := make(chan struct{}, 1)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { end(p.report(ctx, recent, live, waits)) })
-	end(p.listen(ctx, sink, waits))
+	wg.Go(func() { end(p.report(ctx, recent, live, idleRequested)) })
+	end(p.listen(ctx, sink, idleRequested))
 }
 
 // listen reads the client until it leaves. It never writes, so a client that is sending cannot block on it.
-func (p *peer) listen(ctx context.Context, sink channels.Sink, waits chan struct{}) error {
+func (p *peer) listen(ctx context.Context, sink channels.Sink, idleRequested chan struct{}) error {
 	chat := store.PrivateChat(Operator)
 	p.conn.SetReadLimit(channels.MaxFile)
 	if err := sink.Reachable(ctx, chat); err != nil {
@@ -329,14 +329,14 @@ func (p *peer) listen(ctx context.Context, sink channels.Sink, waits chan struct
 			}
 		}
 		if in.Idle != 0 {
-			p.awaits.Store(in.Idle)
-			store.Nudge(waits)
+			p.idleRequest.Store(in.Idle)
+			store.Nudge(idleRequested)
 		}
 	}
 }
 
 func (p *peer) spool() (string, error) {
-	_ = p.attached.Sweep(keepAttached) // a failure is retried with the next file
+	_ = p.attached.Sweep(attachedTTL) // a failure is retried with the next file
 	_, content, err := p.conn.NextReader()
 	if err != nil {
 		return "", err
@@ -344,8 +344,8 @@ func (p *peer) spool() (string, error) {
 	return p.attached.Add(content)
 }
 
-// report tells the client of its chat's tool calls, and when all is answered.
-func (p *peer) report(ctx context.Context, recent []events.Event, live <-chan events.Event, waits <-chan struct{}) error {
+// report sends the client its chat's tool calls, and tells it when everything has been answered.
+func (p *peer) report(ctx context.Context, recent []events.Event, live <-chan events.Event, idleRequested <-chan struct{}) error {
 	for _, event := range recent {
 		if event.Kind == events.Log {
 			p.show(event)
@@ -358,10 +358,10 @@ func (p *peer) report(ctx context.Context, recent []events.Event, live <-chan ev
 			return nil
 		case event := <-live:
 			p.show(event)
-		case <-waits:
+		case <-idleRequested:
 			poll = time.After(idleTick)
 		case <-poll:
-			number := p.awaits.Load()
+			number := p.idleRequest.Load()
 			idle, err := p.idle(ctx)
 			if err != nil {
 				return err
@@ -383,7 +383,7 @@ func (p *peer) show(event events.Event) {
 }
 
 // idle reports whether nothing more will come unless the person acts. It reads in the order
-// in which work flows, so that it misses none: a turn starts tasks, and an answer enters the outbox as its turn ends.
+// in which work flows, so that it misses none: a turn starts subagents, and an answer enters the outbox as its turn ends.
 func (p *peer) idle(ctx context.Context) (bool, error) {
 	chat := store.PrivateChat(Operator)
 	for _, session := range []store.SessionID{chat.Commands(), chat.Session()} {
@@ -392,18 +392,18 @@ func (p *peer) idle(ctx context.Context) (bool, error) {
 		}
 	}
 	if p.mode == Question {
-		tasks, err := p.hub.Store.Sessions(ctx, string(store.WorkSession(Name, "task", "")), "", 100) // subagents in the background
+		subagents, err := p.hub.Store.Sessions(ctx, string(store.WorkSession(Name, "task", "")), "", 100) // those in the background
 		if err != nil {
 			return false, err
 		}
-		for _, task := range tasks {
-			if working, err := p.working(ctx, task); working || err != nil {
+		for _, subagent := range subagents {
+			if working, err := p.working(ctx, subagent); working || err != nil {
 				return false, err
 			}
 		}
 	}
-	letters, err := p.hub.Store.Outbox(ctx, chat)
-	return len(letters) == 0 || letters[0].Held && letters[0].NotBefore.After(time.Now()), err
+	queue, err := p.hub.Store.Outbox(ctx, chat)
+	return len(queue) == 0 || queue[0].Held && queue[0].NotBefore.After(time.Now()), err
 }
 
 // working reports whether a session is running, or waiting for subagents of which none needs an approval.

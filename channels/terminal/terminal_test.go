@@ -58,7 +58,7 @@ func (d *daemon) Route(_ context.Context, m channels.Message) (store.Effects, er
 	return store.Effects{Inbox: []store.Input{{Session: m.Chat.Session(), Kind: store.Message, Origin: store.Origin{Message: m.ID}, Text: m.Text, Files: m.Files}}}, nil
 }
 
-// answer echoes all that waits in one letter, so lines that were sent together show as one.
+// answer echoes all that waits in one message, so lines that were sent together show as one.
 func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	sessions, next, err := d.hub.Store.Claim(ctx, "", 1)
 	if len(sessions) == 0 || !store.Sleep(ctx, time.Second) {
@@ -71,12 +71,12 @@ func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	step := store.Step{Effects: store.Effects{Outbox: []store.Letter{{To: store.PrivateChat(Operator), Text: "re"}}}}
 	for _, input := range inputs {
 		step.Consume = append(step.Consume, input.Seq)
-		letter := &step.Outbox[0]
-		letter.Text, letter.ReplyTo, letter.Markdown = letter.Text+" "+input.Text, input.Origin.Message, input.Text != "refuse"
+		msg := &step.Outbox[0]
+		msg.Text, msg.ReplyTo, msg.Markdown = msg.Text+" "+input.Text, input.Origin.Message, input.Text != "refuse"
 		for _, file := range input.Files {
 			d.must(d.hub.Fetch(ctx, Name, file, func(content io.Reader) error {
 				text, err := io.ReadAll(content)
-				letter.Text += " " + file.Name + "=" + string(text)
+				msg.Text += " " + file.Name + "=" + string(text)
 				return err
 			}))
 		}
@@ -120,10 +120,10 @@ func (d *daemon) script(lines string) string {
 	return out.String()
 }
 
-func (d *daemon) post(letter store.Letter) {
+func (d *daemon) post(msg store.Letter) {
 	d.t.Helper()
-	letter.To = store.PrivateChat(Operator)
-	d.must(d.hub.Store.Apply(d.t.Context(), store.Effects{Outbox: []store.Letter{letter}}))
+	msg.To = store.PrivateChat(Operator)
+	d.must(d.hub.Store.Apply(d.t.Context(), store.Effects{Outbox: []store.Letter{msg}}))
 	synctest.Wait()
 }
 
@@ -147,7 +147,7 @@ func TestPipedLinesAreAnsweredInOrder(t *testing.T) {
 	})
 }
 
-func TestLetterWaitsForAClient(t *testing.T) {
+func TestMessageWaitsForAClient(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
 		d.post(store.Letter{Text: "tea"})
 		time.Sleep(90 * time.Minute)
@@ -193,7 +193,7 @@ func TestNewClientTakesOver(t *testing.T) {
 	})
 }
 
-func TestStalledClientIsDroppedAndItsLetterKept(t *testing.T) {
+func TestStalledClientIsDroppedAndItsMessageKept(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
 		stalled := d.dial(Conversation)
 		synctest.Wait()

@@ -26,8 +26,8 @@ import (
 	"magpie/store"
 )
 
-// draftLife is longer than the interval at which a running turn refreshes its draft.
-const draftLife = time.Minute
+// draftTTL is longer than the interval at which a running turn refreshes its draft.
+const draftTTL = time.Minute
 
 // ErrStopped says that the channel takes no messages, as the daemon is starting or stopping.
 var ErrStopped = errors.New("the web chat is not running")
@@ -117,7 +117,7 @@ func (a *Adapter) Preview(ctx context.Context, draft channels.Draft) (string, er
 		progress = Progress{Text: draft.Text, HTML: render.Page(draft.Text)}
 	}
 	defer a.notify()
-	return "", a.store.Apply(ctx, store.Effects{Records: []store.Record{drafts.Put(draft.To.ID(), draft.To.Thread, progress).For(draftLife)}})
+	return "", a.store.Apply(ctx, store.Effects{Records: []store.Record{drafts.Put(draft.To.ID(), draft.To.Thread, progress).For(draftTTL)}})
 }
 
 // Retract implements channels.Previewer. Without handles it is never called.
@@ -185,7 +185,7 @@ func (a *Adapter) Open(_ context.Context, file store.Attachment) (io.ReadCloser,
 
 // File opens a file of one of a chat's messages, or fails with fs.ErrNotExist.
 func (a *Adapter) File(ctx context.Context, to store.Address, id string) (name string, content io.ReadSeekCloser, err error) {
-	messages, err := a.Messages(ctx, to, 0, keepMessages)
+	messages, err := a.Messages(ctx, to, 0, maxMessages)
 	if err != nil {
 		return "", nil, err
 	}
@@ -213,8 +213,8 @@ func (a *Adapter) open(chats store.ID, id string) (io.ReadSeekCloser, error) {
 const (
 	// MaxChats is how many chats an account may have.
 	MaxChats = 200
-	// keepMessages is how many of a chat's messages are shown. The agent's own history is kept apart.
-	keepMessages = 500
+	// maxMessages is how many of a chat's messages are shown. The agent's own history is kept apart.
+	maxMessages = 500
 )
 
 // The scope of these records is an address's ID, and their names begin with its Thread.
@@ -243,7 +243,7 @@ type Chat struct {
 }
 
 // First is the number of the oldest message that is kept.
-func (c Chat) First() int { return max(1, c.Last-keepMessages+1) }
+func (c Chat) First() int { return max(1, c.Last-maxMessages+1) }
 
 // Message is what a chat shows.
 type Message struct {
@@ -264,7 +264,7 @@ type Attachment struct {
 	Size int64  `json:"size"`
 }
 
-// Progress is how far the bot is with its answer.
+// Progress is the state of the answer that the bot is working on.
 type Progress struct {
 	Busy   bool   `json:"busy"`
 	Status string `json:"status,omitempty"`
@@ -301,7 +301,7 @@ func (a *Adapter) Begin(ctx context.Context, of store.Address) (Chat, error) {
 // Delete removes what a chat shows, in one commit with other effects.
 func (a *Adapter) Delete(ctx context.Context, at store.Address, effects store.Effects) error {
 	_, version, chatErr := chats.Get(ctx, a.store, at.ID(), at.Thread)
-	all, err := a.Messages(ctx, at, 0, keepMessages)
+	all, err := a.Messages(ctx, at, 0, maxMessages)
 	if err := errors.Join(chatErr, err); err != nil {
 		return err
 	}
@@ -344,9 +344,9 @@ func (a *Adapter) Progress(ctx context.Context, at store.Address) (Progress, err
 	// The sessions are read first, since an answer enters the outbox in the commit that makes one idle.
 	commands, commandsErr := a.store.Session(ctx, at.Commands())
 	session, sessionErr := a.store.Session(ctx, at.Session())
-	letters, err := a.store.Outbox(ctx, at)
+	queue, err := a.store.Outbox(ctx, at)
 	working := commands.Busy || session.Busy || session.Turn != nil && !session.Turn.Asks()
-	if err := errors.Join(commandsErr, sessionErr, err); err != nil || !working && len(letters) == 0 {
+	if err := errors.Join(commandsErr, sessionErr, err); err != nil || !working && len(queue) == 0 {
 		return Progress{}, err
 	}
 	progress, _, err := drafts.Get(ctx, a.store, at.ID(), at.Thread)
@@ -369,7 +369,7 @@ func (a *Adapter) add(ctx context.Context, to store.Address, key string, message
 func (a *Adapter) tryAdd(ctx context.Context, to store.Address, key string, message Message) (Message, error) {
 	chat, version, chatErr := chats.Get(ctx, a.store, to.ID(), to.Thread)
 	seen, _, keyErr := numbers.Get(ctx, a.store, to.ID(), key)
-	oldest, _, oldestErr := messages.Get(ctx, a.store, to.ID(), recordName(to, chat.Last+1-keepMessages))
+	oldest, _, oldestErr := messages.Get(ctx, a.store, to.ID(), recordName(to, chat.Last+1-maxMessages))
 	if err := errors.Join(chatErr, keyErr, oldestErr); err != nil {
 		a.Discard(to, message.Files)
 		return Message{}, err

@@ -88,10 +88,10 @@ func TestOldAndDeletedMessagesTakeTheirFiles(t *testing.T) {
 	}
 	send("first")
 	first := copies(a)[0]
-	must(t, a.store.Apply(ctx, store.Effects{Records: []store.Record{chats.Put(chat.ID(), "a", Chat{ID: "a", Last: keepMessages})}}))
+	must(t, a.store.Apply(ctx, store.Effects{Records: []store.Record{chats.Put(chat.ID(), "a", Chat{ID: "a", Last: maxMessages})}}))
 	send("last")
 	shown, err := a.Messages(ctx, chat, 0, 10)
-	if _, gone := os.Stat(first); err != nil || len(shown) != 1 || shown[0].Number != keepMessages+1 || !errors.Is(gone, fs.ErrNotExist) {
+	if _, gone := os.Stat(first); err != nil || len(shown) != 1 || shown[0].Number != maxMessages+1 || !errors.Is(gone, fs.ErrNotExist) {
 		t.Errorf("%+v, %v; the first file: %v", shown, err, gone)
 	}
 	must(t, a.Delete(ctx, chat, store.Effects{}))

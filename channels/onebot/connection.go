@@ -28,8 +28,8 @@ const (
 	// ioTimeout bounds a write or a handshake, and is also the time between pings.
 	ioTimeout     = 30 * time.Second
 	uploadTimeout = 5 * time.Minute
-	// deadAfter is how long a bridge may ignore pings.
-	deadAfter = 3 * ioTimeout
+	// pongTimeout is how long a bridge may ignore pings.
+	pongTimeout = 3 * ioTimeout
 
 	maxEvent  = 1 << 20
 	maxAnswer = channels.MaxFile/3*4 + maxEvent // it may hold a file as base64
@@ -39,48 +39,48 @@ const (
 
 var errWrongToken = channels.Fail(channels.Unauthorized, "the bridge refused the token: give the channel the one in the bridge's websocket settings")
 
-// link is one connection to the bridge. It closes when ctx ends, whose cause says why.
-type link struct {
+// connection is one websocket to the bridge. It closes when ctx ends, whose cause says why.
+type connection struct {
 	ctx     context.Context
 	end     context.CancelCauseFunc
-	conn    *websocket.Conn
+	ws      *websocket.Conn
 	log     *slog.Logger
 	writing *semaphore.Weighted // unlike with a mutex, a waiter can give up
 	echo    atomic.Uint64
 	calls   sync.Map // from an echo to the chan frame that awaits its answer
 }
 
-func newLink(ctx context.Context, conn *websocket.Conn, log *slog.Logger) *link {
-	l := &link{conn: conn, log: log, writing: semaphore.NewWeighted(1)}
-	l.ctx, l.end = context.WithCancelCause(ctx)
-	context.AfterFunc(l.ctx, func() { conn.Close() })
-	return l
+func newConnection(ctx context.Context, ws *websocket.Conn, log *slog.Logger) *connection {
+	c := &connection{ws: ws, log: log, writing: semaphore.NewWeighted(1)}
+	c.ctx, c.end = context.WithCancelCause(ctx)
+	context.AfterFunc(c.ctx, func() { ws.Close() })
+	return c
 }
 
 // read hands answers to their calls and events to the queue, until the connection ends.
-func (l *link) read(events chan<- []byte) error {
-	extendDeadline := func(string) error { return l.conn.SetReadDeadline(time.Now().Add(deadAfter)) }
-	l.conn.SetPongHandler(extendDeadline)
+func (c *connection) read(events chan<- []byte) error {
+	extendDeadline := func(string) error { return c.ws.SetReadDeadline(time.Now().Add(pongTimeout)) }
+	c.ws.SetPongHandler(extendDeadline)
 	for {
 		_ = extendDeadline("") // a broken connection fails the read
-		data, err := gateway.Read(l.conn, maxAnswer)
+		data, err := gateway.Read(c.ws, maxAnswer)
 		if err != nil {
 			return fmt.Errorf("read from the bridge: %w", err)
 		}
 		var next frame
 		switch err := decode(data, &next); {
 		case err != nil || next.PostType != "" && len(data) > maxEvent:
-			l.log.Warn("skipped a frame from the bridge that is malformed or too large", "bytes", len(data))
+			c.log.Warn("skipped a frame from the bridge that is malformed or too large", "bytes", len(data))
 		case next.PostType != "":
 			select {
 			case events <- data:
-			case <-l.ctx.Done():
-				return l.ctx.Err()
+			case <-c.ctx.Done():
+				return c.ctx.Err()
 			}
 		case next.Code == codeWrongToken && next.Echo == "": // NapCat accepts the handshake first
 			return errWrongToken
 		default:
-			if call, ok := l.calls.LoadAndDelete(string(next.Echo)); ok {
+			if call, ok := c.calls.LoadAndDelete(string(next.Echo)); ok {
 				call.(chan frame) <- next
 			}
 		}
@@ -88,43 +88,43 @@ func (l *link) read(events chan<- []byte) error {
 }
 
 // ping keeps a live bridge from seeming dead if its heartbeat is turned off.
-func (l *link) ping() {
-	for store.Sleep(l.ctx, ioTimeout) {
-		_ = l.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(ioTimeout)) // read notices the silence
+func (c *connection) ping() {
+	for store.Sleep(c.ctx, ioTimeout) {
+		_ = c.ws.WriteControl(websocket.PingMessage, nil, time.Now().Add(ioTimeout)) // read notices the silence
 	}
 }
 
-func (l *link) call(ctx context.Context, action string, p params, result any) error {
-	echo := strconv.FormatUint(l.echo.Add(1), 10)
+func (c *connection) call(ctx context.Context, action string, p params, result any) error {
+	echo := strconv.FormatUint(c.echo.Add(1), 10)
 	answer := make(chan frame, 1)
-	l.calls.Store(echo, answer)
-	defer l.calls.Delete(echo)
-	if err := l.write(ctx, request{action, p, echo}); err != nil {
+	c.calls.Store(echo, answer)
+	defer c.calls.Delete(echo)
+	if err := c.write(ctx, request{action, p, echo}); err != nil {
 		return err
 	}
 	select {
 	case got := <-answer:
 		return got.result(action, result)
 	case <-ctx.Done():
-	case <-l.ctx.Done():
+	case <-c.ctx.Done():
 	}
 	if len(answer) > 0 { // it came just before the end
 		return (<-answer).result(action, result)
 	}
-	return fmt.Errorf("the bridge did not answer %s: %w", action, cmp.Or(ctx.Err(), context.Cause(l.ctx)))
+	return fmt.Errorf("the bridge did not answer %s: %w", action, cmp.Or(ctx.Err(), context.Cause(c.ctx)))
 }
 
-func (l *link) write(ctx context.Context, r request) error {
-	if err := l.writing.Acquire(ctx, 1); err != nil {
+func (c *connection) write(ctx context.Context, r request) error {
+	if err := c.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer l.writing.Release(1)
+	defer c.writing.Release(1)
 	timeout := ioTimeout
 	if r.Params.content != nil {
 		timeout = uploadTimeout
 	}
-	_ = l.conn.SetWriteDeadline(time.Now().Add(timeout)) // never fails
-	w, err := l.conn.NextWriter(websocket.TextMessage)
+	_ = c.ws.SetWriteDeadline(time.Now().Add(timeout)) // never fails
+	w, err := c.ws.NextWriter(websocket.TextMessage)
 	if err == nil {
 		// If only the file failed, the bridge gets broken JSON, which it ignores, and the connection lives.
 		failed := r.encode(w)
@@ -132,9 +132,9 @@ func (l *link) write(ctx context.Context, r request) error {
 			return failed
 		}
 	}
-	store.Sleep(l.ctx, time.Second) // the bridge's last frame, still unread, may give a better cause
-	l.end(fmt.Errorf("write to the bridge: %w", err))
-	return context.Cause(l.ctx)
+	store.Sleep(c.ctx, time.Second) // the bridge's last frame, still unread, may give a better cause
+	c.end(fmt.Errorf("write to the bridge: %w", err))
+	return context.Cause(c.ctx)
 }
 
 // encode writes a request as JSON, with its file streamed so that none is held in memory.
