@@ -1,14 +1,12 @@
 // Package onebot is a client of OneBot v11, the protocol by which a bridge such as NapCat
 // drives an ordinary QQ account. Either side may open the websocket.
 //
-// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is in link.go.
+// Start at Adapter.Receive and Adapter.Send. Events and calls share one connection, which is in connection.go.
 package onebot
 
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net/http"
 	"strings"
@@ -36,7 +34,7 @@ var Platform = &channels.Platform{
 	Title:         "QQ through a OneBot bridge",
 	Where:         "The bridge's websocket server, such as ws://127.0.0.1:3001",
 	NewConfig:     func() channels.Config { return new(Config) },
-	IsID:          func(id string) bool { return channels.IsNumber(strings.TrimPrefix(id, groupPrefix)) },
+	IsID:          channels.NumericID(groupPrefix),
 	CheckConnects: true,
 }
 
@@ -70,7 +68,7 @@ func (c *Config) Open(env channels.Env) (channels.Adapter, error) { return New(*
 type Adapter struct {
 	cfg  Config
 	env  channels.Env
-	link atomic.Pointer[link] // the newest connection, which may have ended
+	conn atomic.Pointer[connection] // the newest connection, which may have ended
 
 	// A bridge replays nothing, so the events that it has sent are kept across connections.
 	events   chan []byte
@@ -113,13 +111,13 @@ func (a *Adapter) Limits() channels.Limits {
 	}
 }
 
-// call runs an action on the present connection, and decodes its data into result unless that is nil.
+// call runs an action on the current connection, and decodes its data into result unless that is nil.
 func (a *Adapter) call(ctx context.Context, action string, p params, result any) error {
-	link := a.link.Load()
-	if link == nil || link.ctx.Err() != nil {
+	conn := a.conn.Load()
+	if conn == nil || conn.ctx.Err() != nil {
 		return channels.Fail(channels.Transient, "the bridge is not connected")
 	}
-	return link.call(ctx, action, p, result)
+	return conn.call(ctx, action, p, result)
 }
 
 var errReplaced = errors.New("a newer connection took its place")
@@ -136,14 +134,14 @@ func (a *Adapter) connect(ctx context.Context, sink channels.Sink) error {
 }
 
 func (a *Adapter) dial(ctx context.Context, connected func()) error {
-	conn, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
-	if r, ok := errors.AsType[*gateway.Refusal](err); ok && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden) {
+	ws, err := gateway.Dial(ctx, a.env, a.cfg.URL, http.Header{"Authorization": {"Bearer " + a.cfg.Token}})
+	if status := channels.Classify(err).Code; status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return errWrongToken
 	}
 	if err != nil {
 		return err
 	}
-	return a.serve(ctx, conn, connected)
+	return a.serve(ctx, ws, connected)
 }
 
 // handler takes the bridge's connections, which last no longer than ctx.
@@ -155,7 +153,8 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 			a.refusalWarning.Do(func() { a.env.Log.Warn("refused a connection: "+fix, "from", r.RemoteAddr) })
 			http.Error(w, fix, status)
 		}
-		if !a.authorized(r) {
+		_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
+		if !channels.SameSecret(cmp.Or(token, r.URL.Query().Get("access_token")), a.cfg.Token) {
 			refuse(http.StatusUnauthorized, "give the bridge the channel's token")
 			return
 		}
@@ -163,11 +162,11 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 			refuse(http.StatusBadRequest, "set the bridge to one universal websocket for events and actions")
 			return
 		}
-		conn, err := (&websocket.Upgrader{HandshakeTimeout: ioTimeout}).Upgrade(w, r, nil)
+		ws, err := (&websocket.Upgrader{HandshakeTimeout: ioTimeout}).Upgrade(w, r, nil)
 		if err != nil {
 			return // Upgrade has answered
 		}
-		err = a.serve(ctx, conn, func() {
+		err = a.serve(ctx, ws, func() {
 			a.env.Log.Info("the bridge has connected", "from", r.RemoteAddr)
 			reporting.Lock()
 			defer reporting.Unlock()
@@ -179,56 +178,47 @@ func (a *Adapter) handler(ctx context.Context, sink channels.Sink) http.HandlerF
 		a.env.Log.Warn("the bridge's connection has ended", "from", r.RemoteAddr, "error", err)
 		reporting.Lock()
 		defer reporting.Unlock()
-		if a.link.Load().ctx.Err() != nil { // no newer connection has replaced it
+		if a.conn.Load().ctx.Err() != nil { // no newer connection has replaced it
 			sink.Disconnected(err)
 		}
 	}
 }
 
-// authorized compares hashes in constant time, which leaks nothing of the token, not even its length.
-func (a *Adapter) authorized(r *http.Request) bool {
-	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ") // after "Bearer" or, from older bridges, "Token"
-	token = cmp.Or(token, r.URL.Query().Get("access_token"))
-	got := sha256.Sum256([]byte(token))
-	want := sha256.Sum256([]byte(a.cfg.Token))
-	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
-
-// serve makes conn the present connection, and returns why it ended.
-func (a *Adapter) serve(ctx context.Context, conn *websocket.Conn, connected func()) error {
-	link := newLink(ctx, conn, a.env.Log)
-	if old := a.link.Swap(link); old != nil {
+// serve makes ws the current connection, and returns why it ended.
+func (a *Adapter) serve(ctx context.Context, ws *websocket.Conn, connected func()) error {
+	conn := newConnection(ctx, ws, a.env.Log)
+	if old := a.conn.Swap(conn); old != nil {
 		old.end(errReplaced)
 	}
 	var running sync.WaitGroup
-	running.Go(func() { link.end(link.read(a.events)) })
-	running.Go(link.ping)
+	running.Go(func() { conn.end(conn.read(a.events)) })
+	running.Go(conn.ping)
 
 	// Test the connection with a call: the bridge may still refuse the token, or serve only events on this path.
 	probe, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
-	if err := link.call(probe, "get_login_info", params{}, nil); err != nil {
-		link.end(err)
+	if err := conn.call(probe, "get_login_info", params{}, nil); err != nil {
+		conn.end(err)
 	} else {
 		connected()
 	}
 	running.Wait()
-	return context.Cause(link.ctx)
+	return context.Cause(conn.ctx)
 }
 
 // Check implements channels.Checker. It opens a connection of its own,
 // so do not call it while a daemon is connected to the bridge.
 func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
-	checkup := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
+	info := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
 	if a.cfg.Listen != "" {
-		checkup.Bot = "untested until the bridge dials a running daemon"
-		return checkup, nil
+		info.Bot = "untested until the bridge dials a running daemon"
+		return info, nil
 	}
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	errConnected := errors.New("connected")
-	if err := a.dial(ctx, func() { hangUp(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
+	if err := a.dial(ctx, func() { cancel(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
 		return channels.Checkup{}, err
 	}
-	return checkup, nil
+	return info, nil
 }

@@ -61,7 +61,7 @@ type chunk struct {
 	URL   string `json:"presigned_url"`
 }
 
-// sendFile sends speech as a voice message and a PNG or JPEG as an image if QQ will have them so,
+// sendFile sends speech as a voice message and a PNG or JPEG as an image if QQ accepts them that way,
 // and anything else as a file.
 func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) error {
 	file := part.File
@@ -69,17 +69,17 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 		return channels.Fail(channels.Rejected, "the file is empty, and QQ takes no empty files")
 	}
 	uploads := map[fileInfo]media{}
-	send := func(part channels.Part, as form, l fileInfo) (err error) {
-		if uploads[l].Info == "" {
-			if uploads[l], err = a.upload(ctx, to, file, l); err != nil {
+	send := func(part channels.Part, as form, info fileInfo) (err error) {
+		if uploads[info].Info == "" {
+			if uploads[info], err = a.upload(ctx, to, file, info); err != nil {
 				return err
 			}
 		}
-		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[l]})
+		return a.sendAs(ctx, to, part, as, outgoing{Type: mediaMessage, Media: uploads[info]})
 	}
 	if kind := mediaType(file); kind != otherFile {
 		err := send(part, rich, fileInfo{kind, file.Name})
-		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !unexplained(err, part) {
+		if remedyFor(err) != sendAsFile && !channels.FailedAs(err, channels.BadMarkup) && !refusedWithoutReason(err, part) {
 			return err
 		}
 	}
@@ -87,10 +87,10 @@ func (a *Adapter) sendFile(ctx context.Context, to chat, part channels.Part) err
 	err := send(part, plain, ordinary)
 	if channels.FailedAs(err, channels.BadMarkup) { // QQ takes the name for a link
 		err = send(part, plainest, fileInfo{otherFile, strings.ReplaceAll(file.Name, ".", "_")})
-	} else if unexplained(err, part) {
+	} else if refusedWithoutReason(err, part) {
 		err = send(part, plainest, ordinary)
 	}
-	if uploads[ordinary].Info == "" { // an upload cites no message
+	if uploads[ordinary].Info == "" { // the upload failed, and that does not depend on the message being replied to
 		return err
 	}
 	return orSendActive(err, part, func(part channels.Part) error { return send(part, plain, ordinary) })
@@ -188,11 +188,11 @@ func (a *Adapter) uploadChunks(ctx context.Context, to chat, file *channels.File
 
 func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk, data []byte) error {
 	// The link is signed, and its host must not get the bot's token.
-	got, err := request{method: http.MethodPut, url: c.URL, body: body{data: data}}.do(ctx, a.env.HTTP)
+	got, err := channels.Request{Method: http.MethodPut, URL: c.URL, Body: channels.Body{Data: data}}.Do(ctx, a.env.HTTP, maxResponse)
 	if err != nil {
-		return err
+		return fmt.Errorf("reaching QQ: %w", err)
 	}
-	if !succeeded(got) {
+	if !got.OK() {
 		return fmt.Errorf("QQ's storage answered a part of the file with HTTP %d", got.Status)
 	}
 	return a.post(ctx, to.path+"/upload_part_finish", struct {
