@@ -24,7 +24,7 @@ type Checker interface {
 // File is a YAML file, and what is wrong with it.
 type File struct {
 	path     string
-	nodes    map[string]*yaml.Node // by key, of those that have been come across
+	nodes    map[string]*yaml.Node // by key, for the keys read so far
 	lines    map[string]int        // likewise
 	unset    map[string]string     // by key, a variable that is not set and that its value, or one below it, reads
 	mistakes map[string]mistake
@@ -34,7 +34,7 @@ type File struct {
 type mistake struct {
 	line int
 	text string
-	// unknown is true for a key that its section does not have. A rule may know a better reason.
+	// unknown marks an "unknown key" mistake, which a Checker may replace with a more precise one.
 	unknown bool
 }
 
@@ -112,7 +112,7 @@ func Check(key string, section any) error {
 // Check applies the rules of a section and of all below it: first the tags, and then each Checker.
 func (s Section) Check(section any) {
 	var fields []Field
-	Walk(section, func(field Field) {
+	walk(section, func(field Field) {
 		s.checkTags(field)
 		fields = append(fields, field)
 	})
@@ -176,7 +176,7 @@ func (s Section) URL(key, link string, schemes ...string) *url.URL {
 	return parsed
 }
 
-// Pair covers two keys that work only together.
+// Pair rejects the empty one of two keys that must be set together.
 func (s Section) Pair(a, valueA, b, valueB string) {
 	const complaint = "is empty; set both %s and %s, or neither"
 	if valueA == "" && valueB != "" {

@@ -11,13 +11,13 @@
 //	is       a form that it must have: base_url, proxy or listen
 //	secret   see Secrecy
 //
-// A pointer is nil if its key is absent, which tells that from zero. Other rules go in a Check method.
+// A pointer is nil if its key is absent, so absent differs from zero. A list holds strings or sections.
+// Other rules go in a Check method.
 //
 // Start at Parse and Section.Decode (read.go), and then Section.Check (check.go). Describe lists the keys.
 package settings
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -65,8 +65,6 @@ func (f Field) isSectionList() bool {
 	return f.Value.Kind() == reflect.Slice && f.Value.Type().Elem().Kind() == reflect.Struct
 }
 
-func (f Field) isJSON() bool { return f.Value.Type() == reflect.TypeFor[json.RawMessage]() }
-
 func (f Field) pointer() any { return f.Value.Addr().Interface() }
 
 // Fields lists the fields of one section, which is given by its pointer.
@@ -94,16 +92,16 @@ func Fields(section any) (fields []Field) {
 	return fields
 }
 
-// Walk visits a section and all that it holds, parents first. A map holds pointers to its sections.
-func Walk(section any, visit func(Field)) { walk(Field{Value: reflect.ValueOf(section).Elem()}, visit) }
+// walk visits a section and all that it holds, parents first. A map holds pointers to its sections.
+func walk(section any, visit func(Field)) { Field{Value: reflect.ValueOf(section).Elem()}.walk(visit) }
 
-func walk(parent Field, visit func(Field)) {
-	visit(parent)
-	switch value := parent.Value; {
+func (f Field) walk(visit func(Field)) {
+	visit(f)
+	switch value := f.Value; {
 	case value.Kind() == reflect.Struct:
-		for _, field := range Fields(parent.pointer()) {
-			field.Key = joinKey(parent.Key, field.Key)
-			walk(field, visit)
+		for _, field := range Fields(f.pointer()) {
+			field.Key = joinKey(f.Key, field.Key)
+			field.walk(visit)
 		}
 	case value.Kind() == reflect.Map:
 		entries := map[string]reflect.Value{}
@@ -111,18 +109,18 @@ func walk(parent Field, visit func(Field)) {
 			entries[name.String()] = entry.Elem()
 		}
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			walk(Field{Key: joinKey(parent.Key, name), Value: entries[name]}, visit)
+			Field{Key: joinKey(f.Key, name), Value: entries[name]}.walk(visit)
 		}
-	case parent.isSectionList():
+	case f.isSectionList():
 		for i := range value.Len() {
-			walk(Field{Key: Index(parent.Key, i), Value: value.Index(i)}, visit)
+			Field{Key: Index(f.Key, i), Value: value.Index(i)}.walk(visit)
 		}
 	}
 }
 
 // Describe lists the fields below a blank section, parents first. It gives each list one entry, whose keys are like "models[].name".
 func Describe(blank any) (fields []Field) {
-	Walk(blank, func(field Field) {
+	walk(blank, func(field Field) {
 		if field.isSectionList() {
 			field.Value.Set(reflect.MakeSlice(field.Value.Type(), 1, 1))
 		}
@@ -134,7 +132,7 @@ func Describe(blank any) (fields []Field) {
 
 // Secrets lists the secret values below a section.
 func Secrets(section any) (secrets []string) {
-	Walk(section, func(field Field) {
+	walk(section, func(field Field) {
 		switch value := field.pointer().(type) {
 		case interface{ Secrets() []string }:
 			secrets = append(secrets, value.Secrets()...)

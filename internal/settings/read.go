@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
@@ -27,7 +26,7 @@ const (
 	maxValues = 50_000
 	// maxKeyLength is shorter than any platform's token, so that none is shown as a key.
 	maxKeyLength = 30
-	// maxJSONDepth ends an alias that holds itself.
+	// maxJSONDepth stops an alias that refers to itself.
 	maxJSONDepth = 20
 )
 
@@ -68,73 +67,50 @@ func explainYAML(err error, text []byte) error {
 // Decode fills a section, given by its pointer, and rejects what does not fit. It leaves maps to the caller, who knows
 // what each entry is. Viper supplies the defaults, and turns the file's texts into the fields' types.
 func (s Section) Decode(section any) {
-	values := viper.New()
-	written := s.load(values, "", section)
-	byTag := func(c *mapstructure.DecoderConfig) { c.TagName, c.IgnoreUntaggedFields = "key", true }
-	failed := failedKeys(values.Unmarshal(section, byTag))
-	for _, field := range written {
-		if rule, holds := typeRule(field); !holds || slices.Contains(failed, field.Key) {
-			s.Reject(field.Key, "must be %s", rule)
-			field.Value.SetZero() // so that no other mistake follows from it
-		}
-	}
-}
-
-// load gives viper the defaults and the texts of a section that lies at path, and returns the single values that are written.
-func (s Section) load(values *viper.Viper, path string, section any) (written []Field) {
-	fields := Fields(section)
+	fields, values := Fields(section), viper.New()
 	s.rejectUnknown(fields)
 	for _, field := range fields {
-		at := s.Sub(field.Key)
-		field.Key = joinKey(path, field.Key)
-		switch kind := field.Value.Kind(); {
+		switch at, kind := s.Sub(field.Key), field.Value.Kind(); {
 		case kind == reflect.Map:
 		case kind == reflect.Struct:
-			written = append(written, at.load(values, field.Key, field.pointer())...)
-		case field.isJSON(): // whose keys viper would lower
+			at.Decode(field.pointer())
+		case field.Value.Type() == reflect.TypeFor[json.RawMessage](): // whose keys viper would lower
 			if len(at.children(yaml.MappingNode)) > 0 {
 				field.Value.SetBytes(at.jsonValue(s.file.nodes[at.key], 0))
 			}
-		case field.isSectionList(): // viper has no defaults inside a list, so each entry is decoded alone
-			for i, entry := range at.entries() {
-				field.Value.Set(reflect.Append(field.Value, reflect.Zero(field.Value.Type().Elem())))
-				entry.Decode(field.Value.Index(i).Addr().Interface())
-			}
 		case kind == reflect.Slice:
-			var texts []string
-			for _, entry := range at.entries() {
-				texts = append(texts, entry.text(reflect.String))
-			}
-			values.Set(field.Key, texts)
+			at.decodeList(field)
 		default:
 			if field.Default != "" {
 				values.SetDefault(field.Key, field.Default)
 			}
 			if text := at.text(kind); text != "" {
 				values.Set(field.Key, text)
-				written = append(written, field)
+			}
+			err := values.UnmarshalKey(field.Key, field.pointer()) // not shown, as it quotes the value
+			if rule, holds := typeRule(field); values.IsSet(field.Key) && (err != nil || !holds) {
+				at.Reject("", "must be %s", rule)
+				field.Value.SetZero() // so that no other mistake follows from it
 			}
 		}
 	}
-	return written
 }
 
-// failedKeys lists the keys that viper could not decode. Its own messages would quote their values.
-func failedKeys(err error) (keys []string) {
-	switch err := err.(type) { //nolint:errorlint // it visits the whole tree, of which errors.As finds one leaf
-	case *mapstructure.DecodeError:
-		return []string{err.Name()}
-	case interface{ Unwrap() error }:
-		return failedKeys(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, one := range err.Unwrap() {
-			keys = append(keys, failedKeys(one)...)
+// decodeList fills a list of sections or of texts.
+func (s Section) decodeList(list Field) {
+	for i, node := range s.children(yaml.SequenceNode) {
+		at, entry := Section{s.file, Index(s.key, i)}, reflect.New(list.Value.Type().Elem()).Elem()
+		at.locate(node, node.Line)
+		if list.isSectionList() {
+			at.Decode(entry.Addr().Interface())
+		} else {
+			entry.SetString(at.text(reflect.String))
 		}
+		list.Value.Set(reflect.Append(list.Value, entry))
 	}
-	return keys
 }
 
-// typeRule says what a value of the field's type must be, and whether the field's is.
+// typeRule describes the valid values of the field's type, and reports whether the field has one.
 func typeRule(field Field) (rule string, holds bool) {
 	switch value := field.Value.Interface().(type) {
 	case int:
@@ -174,40 +150,31 @@ func suggestKey(name string, known []string) string {
 	return fmt.Sprintf("the nearest is %s, and the keys here are %s", nearest, strings.Join(known, ", "))
 }
 
-// Keys lists those that the file has in the section.
+// Keys lists the section's keys in the file, and rejects those that are malformed or repeated.
 func (s Section) Keys() (names []string) {
 	seen := map[string]int{} // the line of each
 	for pair := range slices.Chunk(s.children(yaml.MappingNode), 2) {
 		switch name, line := pair[0].Value, pair[0].Line; {
 		case len(name) > maxKeyLength || !IsName(strings.ToLower(name)):
-			// It is not repeated: with the space missing, "token:123:abc" is all key.
+			// The key is not quoted: with the space missing, the whole of "token:123:abc" is the key.
 			at := s.Sub(fmt.Sprintf("(key at column %d of line %d)", pair[0].Column, line))
 			at.record(mistake{line: line, text: fmt.Sprintf("a key has at most %d letters, digits, - and _, then a colon and a space", maxKeyLength)})
 		case seen[name] != 0:
 			s.Sub(name).record(mistake{line: line, text: fmt.Sprintf("is already set on line %d; keep one of them", seen[name])})
 		default:
 			seen[name], names = line, append(names, name)
-			s.Sub(name).note(pair[1], line)
+			s.Sub(name).locate(pair[1], line)
 		}
 	}
 	return names
 }
 
-// entries returns those of a list.
-func (s Section) entries() (entries []Section) {
-	for i, node := range s.children(yaml.SequenceNode) {
-		entries = append(entries, Section{s.file, Index(s.key, i)})
-		entries[i].note(node, node.Line)
-	}
-	return entries
-}
-
-// note records where the file has the key, and its value there.
-func (s Section) note(node *yaml.Node, line int) {
+// locate records the key's line, and the node of its value.
+func (s Section) locate(node *yaml.Node, line int) {
 	s.file.nodes[s.key], s.file.lines[s.key] = s.file.visit(node), line
 }
 
-// visit counts a value and follows its alias. Past the bound, every value is absent.
+// visit counts a value and follows its alias. After maxValues, it returns nil.
 func (f *File) visit(node *yaml.Node) *yaml.Node {
 	f.values++
 	if f.values > maxValues {
@@ -338,7 +305,7 @@ func Expand(text string, lookup func(name string) string) (string, error) {
 		switch {
 		case closed && reference == "$":
 			expanded.WriteString("$")
-		case closed && isName(name) && !strings.Contains(fallback, "${"):
+		case closed && isVariableName(name) && !strings.Contains(fallback, "${"):
 			expanded.WriteString(cmp.Or(lookup(name), fallback))
 		default:
 			return "", errors.New("write a variable as ${NAME} or ${NAME:-default}, without nesting, and a plain ${ as ${$}{")
@@ -349,7 +316,7 @@ func Expand(text string, lookup func(name string) string) (string, error) {
 
 // Variables lists the variables that a text reads.
 func Variables(text string) (names []string) {
-	_, _ = Expand(text, func(name string) string { // a malformed text has those before its mistake
+	_, _ = Expand(text, func(name string) string { // of a malformed text, those before the mistake are listed
 		names = append(names, name)
 		return ""
 	})
@@ -359,6 +326,6 @@ func Variables(text string) (names []string) {
 // Escape returns what Expand turns into the text.
 func Escape(text string) string { return strings.ReplaceAll(text, "${", "${$}{") }
 
-func isName(name string) bool {
+func isVariableName(name string) bool {
 	return name != "" && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
 }

@@ -41,9 +41,9 @@ const (
 	compacting  = StoreFile + ".compacting"
 	spoolFolder = "outbox"
 	unpacking   = "restore.unpacking"
-	unfinished  = "restore.unfinished" // while it exists, the folder may hold a mixture
+	unfinished  = "restore.unfinished" // while it exists, the folder may hold a mix of old and restored data
 	asidePrefix = "before-restore-"
-	// snapshotFolder is in no backup. A restore moves it aside with the rest of the old data.
+	// snapshotFolder is not backed up. A restore moves it aside with the rest of the old data.
 	snapshotFolder = "store.snapshots"
 )
 

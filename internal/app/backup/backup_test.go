@@ -162,7 +162,7 @@ func TestEverythingComesBackAsItWas(t *testing.T) {
 	}
 }
 
-func TestFilesThatTheSnapshotsLettersNeedAreSaved(t *testing.T) {
+func TestFilesThatTheSnapshotsMessagesNeedAreSaved(t *testing.T) {
 	for name, heldFirst := range map[string]bool{"sent during the snapshot": true, "queued and sent during it": false} {
 		t.Run(name, func(t *testing.T) {
 			dir := newData(t, "x")
@@ -184,25 +184,25 @@ func TestFilesThatTheSnapshotsLettersNeedAreSaved(t *testing.T) {
 				}
 				queue("second")
 				must(t, db.Snapshot(w))
-				letters, err := db.Outbox(t.Context(), to)
-				return errors.Join(err, db.Settle(t.Context(), store.Outcome{Letter: letters[0], Finished: true}), os.Remove(filepath.Join(dir, "outbox/first")))
+				messages, err := db.Outbox(t.Context(), to)
+				return errors.Join(err, db.Settle(t.Context(), store.Outcome{Letter: messages[0], Finished: true}), os.Remove(filepath.Join(dir, "outbox/first")))
 			}
 			b.Progress = func(Count) { _ = os.Remove(filepath.Join(dir, "outbox/second")) }
 			again := restored(t, save(t, b))
-			letters, err := openStore(t, again).Outbox(t.Context(), to)
-			if err != nil || len(letters) == 0 {
-				t.Fatal("no letters: ", err)
+			messages, err := openStore(t, again).Outbox(t.Context(), to)
+			if err != nil || len(messages) == 0 {
+				t.Fatal("no messages: ", err)
 			}
-			for _, letter := range letters {
-				if content, err := os.ReadFile(filepath.Join(again, "outbox", letter.File.Copy)); string(content) != letter.File.Copy {
-					t.Errorf("%s holds %q: %v", letter.File.Copy, content, err)
+			for _, message := range messages {
+				if content, err := os.ReadFile(filepath.Join(again, "outbox", message.File.Copy)); string(content) != message.File.Copy {
+					t.Errorf("%s holds %q: %v", message.File.Copy, content, err)
 				}
 			}
 		})
 	}
 }
 
-func TestLetterWhoseFileWasLostBeforeStopsNoBackup(t *testing.T) {
+func TestMessageWhoseFileWasLostBeforeStopsNoBackup(t *testing.T) {
 	dir := newData(t, "kept")
 	db, b := openStore(t, dir), backupOf(t, dir)
 	must(t, db.Apply(t.Context(), store.Effects{Outbox: []store.Letter{{To: store.PrivateChat("qq:1"), File: &store.File{Copy: "lost"}}}}))
@@ -229,7 +229,7 @@ func TestFilesMayChangeVanishOrBecomeLinks(t *testing.T) {
 	sameTree(t, again, tree(t, dir))
 }
 
-func TestFileThatNeverRestsLeavesASoundArchive(t *testing.T) {
+func TestFileThatKeepsChangingLeavesASoundArchive(t *testing.T) {
 	dir := newData(t, "x")
 	put(t, dir, "busy", "")
 	ctx, stop := context.WithCancel(t.Context())

@@ -193,16 +193,12 @@ func CheckWhole(dir string) error {
 func (r *restorer) dataIn(folder string) (names []string, err error) {
 	entries, err := fs.ReadDir(r.root.FS(), folder)
 	for _, entry := range entries {
-		if !transient(entry.Name()) && !r.stays(entry.Name()) {
+		info, _ := r.root.Stat(entry.Name()) // nil if the root has no such name
+		if !transient(entry.Name()) && !containsFile(r.stay, info) {
 			names = append(names, entry.Name())
 		}
 	}
 	return names, err
-}
-
-func (r *restorer) stays(name string) bool {
-	info, err := r.root.Stat(name)
-	return err == nil && among(r.stay, info)
 }
 
 // replaceable lists the data that is in the way, and fails unless it may be moved.
@@ -274,7 +270,7 @@ func (r *restorer) moveUp(folder string) error {
 	return err
 }
 
-// freeName lengthens a name until it is not taken.
+// freeName adds "~" to a name until it is not taken.
 func freeName(root *os.Root, name string) string {
 	for safefs.Exists(root, name) {
 		name += "~"

@@ -16,7 +16,7 @@ import (
 
 const (
 	keepSnapshots = 3
-	snapshotName  = "2006-01-02.db" // a layout of the day in UTC
+	snapshotName  = "2006-01-02.db" // a time layout, for the day in UTC
 	snapshotDraft = "draft"
 	// spareRoom is what a snapshot leaves free on the disk.
 	spareRoom = 200 << 20
@@ -139,7 +139,7 @@ func Rollback(dir, snapshot string) (aside string, err error) {
 	if err := errors.Join(owner.chown(root, compacting), root.Mkdir(name, 0o700), owner.chown(root, name)); err != nil {
 		return "", err
 	}
-	// With a link the store is never missing, which would make a daemon start with an empty one.
+	// Linking, unlike renaming, leaves no moment without a store, in which a daemon would start with an empty one.
 	kept := filepath.Join(root.Name(), name, StoreFile)
 	if err = os.Link(path, kept); err != nil {
 		err = os.Rename(path, kept)

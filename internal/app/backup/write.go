@@ -99,7 +99,7 @@ func (b Backup) Write(ctx context.Context, archive string) (Count, error) {
 func checkReplaceable(archive string) error {
 	info, err := os.Lstat(archive)
 	if err != nil || info.Mode().IsRegular() && info.Size() == 0 {
-		return nil // writing says what else is wrong
+		return nil // any other problem shows when the archive is written
 	}
 	if info.Mode().IsRegular() {
 		file, err := os.Open(archive)
@@ -132,7 +132,7 @@ func statAll(paths ...string) (infos []fs.FileInfo) {
 	return infos
 }
 
-func among(infos []fs.FileInfo, info fs.FileInfo) bool {
+func containsFile(infos []fs.FileInfo, info fs.FileInfo) bool {
 	return slices.ContainsFunc(infos, func(other fs.FileInfo) bool { return os.SameFile(info, other) })
 }
 
@@ -158,7 +158,7 @@ func (w *writer) addAll(root *os.Root) error {
 	return w.addText(manifestName, w.manifest.Bytes())
 }
 
-// snapshot copies the store to scratch, and opens the files that its letters need. If one was sent and deleted
+// snapshot copies the store to scratch, and opens the files that its outgoing messages need. If one was sent and deleted
 // first, it tries again, as the next copy will not need it. A file that is missing twice was already lost.
 func (w *writer) snapshot(root *os.Root) error {
 	missing := map[string]bool{}
@@ -175,13 +175,13 @@ func (w *writer) snapshot(root *os.Root) error {
 		if err != nil {
 			return fmt.Errorf("reading the copy of the store: %w", err)
 		}
-		whole := true
+		complete := true
 		for _, name := range needed {
 			if w.spooled[path.Join(spoolFolder, name)] == nil && !missing[name] {
-				whole, missing[name] = false, true
+				complete, missing[name] = false, true
 			}
 		}
-		if whole {
+		if complete {
 			return nil
 		}
 	}
@@ -200,7 +200,7 @@ func (w *writer) openSpool(root *os.Root) {
 }
 
 // addTree adds the rest of the data folder. People control their workspaces,
-// so an entry that cannot be read gives only a warning, and does not cost everyone's backup.
+// so an entry that cannot be read gives only a warning, and does not fail the whole backup.
 func (w *writer) addTree(root *os.Root) error {
 	for entry, err := range safefs.Walk(root, w.skips) {
 		if entry.Path == "." {
@@ -228,7 +228,7 @@ func (w *writer) skips(entry safefs.Entry) bool {
 	if name == StoreFile || name == snapshotFolder || path.Dir(name) == "." && transient(name) {
 		return true
 	}
-	return w.spooled[name] != nil || entry.IsSpecial() || among(w.own, entry.FileInfo)
+	return w.spooled[name] != nil || entry.IsSpecial() || containsFile(w.own, entry.FileInfo)
 }
 
 // addEntry adds a folder, a link or a file, which it closes.
@@ -255,7 +255,7 @@ func (w *writer) addEntry(header tar.Header, file *os.File) error {
 	return nil
 }
 
-// addFile reads a file again if it changed while it was read. If it never rests, the last copy is kept.
+// addFile reads a file again if it changed while it was read. If it keeps changing, the last copy is kept.
 func (w *writer) addFile(name string, file *os.File) error {
 	for try := 1; ; try++ {
 		before, err := file.Stat()

@@ -54,7 +54,7 @@ With a question, it prints the answer alone on standard output and all else on s
 		if question == "" {
 			return converse(cmd, cfg, files)
 		}
-		defer showWork(cmd, "Waiting for the answer").Stop()
+		defer showProgress(cmd, "Waiting for the answer").Stop()
 		return joinChat(cmd, cfg, terminal.Question, files, func(client *terminal.Client) error {
 			return client.Ask(cmd.Context(), question, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		})
@@ -95,15 +95,15 @@ func converse(cmd *cobra.Command, cfg *config.Config, files []terminal.File) err
 	})
 }
 
-// joinChat joins the terminal chat of the running daemon, or else of one that runs for the while.
+// joinChat joins the terminal chat of the running daemon, or else of a temporary one.
 // mode is terminal.Question or terminal.Conversation.
 func joinChat(cmd *cobra.Command, cfg *config.Config, mode string, files []terminal.File, use func(*terminal.Client) error) (err error) {
 	ctx, logTo := cmd.Context(), cmd.ErrOrStderr()
 	redraws := mode == terminal.Conversation && canRedraw()
 	if redraws {
-		logTo = io.Discard // it comes through the chat instead, which keeps it off the prompt
+		logTo = io.Discard // the log comes through the chat instead, so it does not overwrite the prompt
 	}
-	if cfg.Incomplete != nil && !answers(ctx, cfg) {
+	if cfg.Incomplete != nil && !daemonAnswers(ctx, cfg) {
 		return cfg.Incomplete
 	}
 	own, err := openUnlessRunning(ctx, cfg, logTo)
@@ -184,8 +184,8 @@ func sendCommand() *cobra.Command {
 			return err
 		}
 		p.Text = strings.TrimRight(p.Text, "\r\n")
-		head, _ := json.Marshal(p) // of plain fields
-		defer showWork(cmd, "Queueing").Stop()
+		head, _ := json.Marshal(p) // it has only plain fields
+		defer showProgress(cmd, "Queueing").Stop()
 		return relay(cmd, cfg, http.MethodPost, daemon.SendRoute, io.MultiReader(bytes.NewReader(head), bytes.NewReader(file.Content)))
 	})
 	return command

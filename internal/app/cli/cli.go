@@ -65,7 +65,7 @@ func configured(run func(*cobra.Command, *config.Config) error) func(*cobra.Comm
 	}
 }
 
-// fullyConfigured adapts a command that needs every variable that the configuration does.
+// fullyConfigured is configured for a command that fails if the configuration is incomplete.
 func fullyConfigured(run func(*cobra.Command, *config.Config) error) func(*cobra.Command, []string) error {
 	return configured(func(cmd *cobra.Command, cfg *config.Config) error {
 		if cfg.Incomplete != nil {
@@ -118,11 +118,11 @@ func completeChannel(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.
 	return choices, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
-// canRedraw is true of a terminal whose cursor can be moved.
+// canRedraw reports whether this is a terminal whose cursor can be moved.
 func canRedraw() bool { return terminal.Interactive() && os.Getenv("TERM") != "dumb" }
 
-// showWork shows, if standard error is a terminal, that a command is at work. The command may go on printing.
-func showWork(cmd *cobra.Command, label string) *terminal.Progress {
+// showProgress shows a progress line, if standard error is a terminal. What the command prints appears above it.
+func showProgress(cmd *cobra.Command, label string) *terminal.Progress {
 	if !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb" {
 		return terminal.ShowProgress(io.Discard, label)
 	}

@@ -38,8 +38,8 @@ func socket(cfg *config.Config) daemon.Dialer {
 	return func(ctx context.Context, _, _ string) (net.Conn, error) { return datadir.Dial(ctx, cfg.DataDir) }
 }
 
-// answers reports whether a daemon serves the socket. That it can be dialled is not enough: another command may hold it.
-func answers(ctx context.Context, cfg *config.Config) bool {
+// daemonAnswers reports whether a daemon serves the socket. A successful dial is not enough: another command may hold the socket.
+func daemonAnswers(ctx context.Context, cfg *config.Config) bool {
 	ctx, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
 	client := clientOf(socket(cfg))
@@ -70,7 +70,7 @@ func whileLocked(ctx context.Context, try func() error) error {
 // openUnlessRunning opens a daemon for one command. It returns nil if one is running.
 func openUnlessRunning(ctx context.Context, cfg *config.Config, logTo io.Writer) (own *daemon.Daemon, err error) {
 	err = whileLocked(ctx, func() (err error) {
-		if !answers(ctx, cfg) {
+		if !daemonAnswers(ctx, cfg) {
 			own, err = daemon.Open(cfg, logTo, slog.LevelWarn)
 		}
 		return err
@@ -78,7 +78,7 @@ func openUnlessRunning(ctx context.Context, cfg *config.Config, logTo io.Writer)
 	return own, err
 }
 
-// withControl gives a command a client of the running daemon, or else of one that is opened for the while and does no work.
+// withControl gives a command a client of the running daemon, or else of a temporary one that runs no turns.
 func withControl(cmd *cobra.Command, cfg *config.Config, use func(client *http.Client, running bool) error) error {
 	own, err := openUnlessRunning(cmd.Context(), cfg, cmd.ErrOrStderr())
 	if err != nil {
@@ -94,7 +94,7 @@ func withControl(cmd *cobra.Command, cfg *config.Config, use func(client *http.C
 	return errors.Join(err, own.Close())
 }
 
-// request returns the body of a route's answer. A refusal is the error.
+// request returns the body of a route's answer. Any status but 200 becomes an error with the daemon's reason.
 func request(ctx context.Context, client *http.Client, method, route string, body io.Reader) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, controlURL+route, body)
 	if err != nil {
@@ -109,12 +109,12 @@ func request(ctx context.Context, client *http.Client, method, route string, bod
 	}
 	defer response.Body.Close()
 	reason, err := io.ReadAll(io.LimitReader(response.Body, 4096))
-	var ofAPI struct{ Cause, Fix string }
+	var apiError struct{ Cause, Fix string }
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the daemon answers %s: %w", response.Status, err)
-	case json.Unmarshal(reason, &ofAPI) == nil:
-		return nil, errors.New(terminal.OneLine(strings.TrimSuffix(ofAPI.Cause+"; "+ofAPI.Fix, "; ")))
+	case json.Unmarshal(reason, &apiError) == nil:
+		return nil, errors.New(terminal.OneLine(strings.TrimSuffix(apiError.Cause+"; "+apiError.Fix, "; ")))
 	case response.StatusCode == http.StatusNotFound:
 		return nil, errors.New("the running daemon is too old for this command; restart it")
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -43,9 +42,9 @@ func evalCommand() *cobra.Command {
 			}
 		}
 		report := evalReport{Model: m.Name, priced: m.Priced()}
-		work := showWork(cmd, "Starting")
+		work := showProgress(cmd, "Starting")
 		err = daemon.WithScratch(cmd.Context(), cfg, m, tasks, func(runner *eval.Runner) error {
-			return report.fill(cmd, runner, tasks, work)
+			return report.run(cmd, runner, tasks, work)
 		})
 		work.Stop()
 		switch {
@@ -74,7 +73,7 @@ func askToSpend(cmd *cobra.Command, m config.Model, tasks int) error {
 	}()
 	select {
 	case answer := <-typed:
-		if slices.Contains([]string{"y", "yes"}, answer) {
+		if answer == "y" || answer == "yes" {
 			return nil
 		}
 	case <-cmd.Context().Done():
@@ -89,19 +88,15 @@ type evalReport struct {
 	Steps  int64  `json:"steps"`
 	Tokens int64  `json:"tokens"`
 	// Cost is in US dollars, and nil if the model's price is unknown.
-	Cost  *float64    `json:"cost"`
-	Tasks []evalEntry `json:"tasks"`
+	Cost  *float64      `json:"cost"`
+	Tasks []eval.Result `json:"tasks"`
 
 	priced bool
 	micros int64
 }
 
-type evalEntry struct {
-	eval.Result
-	Cost *float64 `json:"cost"`
-}
-
-func (r *evalReport) fill(cmd *cobra.Command, runner *eval.Runner, tasks []eval.Task, work *terminal.Progress) error {
+// run tries the tasks in order. It stops if the model does not answer the first at all.
+func (r *evalReport) run(cmd *cobra.Command, runner *eval.Runner, tasks []eval.Task, work *terminal.Progress) error {
 	for i, task := range tasks {
 		work.Show(fmt.Sprintf("Task %d of %d: %s", i+1, len(tasks), task.Name))
 		result, err := runner.Try(cmd.Context(), task)
@@ -126,11 +121,10 @@ func (r *evalReport) add(result eval.Result) {
 	r.Steps += result.Steps
 	r.Tokens += result.Tokens
 	r.micros += result.Micros
-	entry := evalEntry{Result: result}
 	if r.priced {
-		entry.Cost, r.Cost = new(float64(result.Micros)/1e6), new(float64(r.micros)/1e6)
+		result.Cost, r.Cost = new(float64(result.Micros)/1e6), new(float64(r.micros)/1e6)
 	}
-	r.Tasks = append(r.Tasks, entry)
+	r.Tasks = append(r.Tasks, result)
 }
 
 func (r *evalReport) print(out io.Writer) {
@@ -143,7 +137,7 @@ func (r *evalReport) print(out io.Writer) {
 		cells = append(cells, []string{name, outcome, strconv.FormatInt(steps, 10), strconv.FormatInt(tokens, 10), cost, terminal.OneLine(strings.Join(faults, "; "))})
 	}
 	for _, task := range r.Tasks {
-		row(task.Task, verdict(task.Result), task.Steps, task.Tokens, task.Micros, task.Faults)
+		row(task.Task, verdict(task), task.Steps, task.Tokens, task.Micros, task.Faults)
 	}
 	row("all", fmt.Sprintf("%d of %d", r.Passed, len(r.Tasks)), r.Steps, r.Tokens, r.micros, nil)
 	fmt.Fprintln(out, aligned(cells))

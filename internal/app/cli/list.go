@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -84,7 +85,7 @@ func (l listing) command() *cobra.Command {
 		if filter != "" {
 			query.Set(l.filter, filter)
 		}
-		defer showWork(cmd, "Reading").Stop()
+		defer showProgress(cmd, "Reading").Stop()
 		var answer object
 		err := withControl(cmd, cfg, func(client *http.Client, running bool) (err error) {
 			if answer, err = l.fetch(cmd.Context(), client, query); err != nil {
@@ -114,26 +115,20 @@ func (l listing) command() *cobra.Command {
 
 // fetch returns the route's answer, with the items of every page if it has pages.
 func (l listing) fetch(ctx context.Context, client *http.Client, query url.Values) (object, error) {
-	get := func(into any) error {
-		body, err := request(ctx, client, http.MethodGet, console.Prefix+"/"+l.route+"?"+query.Encode(), nil)
-		if err != nil {
-			return err
-		}
-		defer body.Close()
-		return json.NewDecoder(body).Decode(into)
-	}
-	if l.tables[0].field != items {
-		answer := object{}
-		err := get(&answer)
-		return answer, err
-	}
 	all := []json.RawMessage{}
 	for {
+		var body bytes.Buffer
+		if err := copyAnswer(ctx, client, http.MethodGet, console.Prefix+"/"+l.route+"?"+query.Encode(), nil, &body); err != nil {
+			return nil, err
+		}
+		if answer := (object{}); l.tables[0].field != items {
+			return answer, json.Unmarshal(body.Bytes(), &answer)
+		}
 		var page struct {
 			Items []json.RawMessage
 			Next  string
 		}
-		if err := get(&page); err != nil {
+		if err := json.Unmarshal(body.Bytes(), &page); err != nil {
 			return nil, err
 		}
 		all = append(all, page.Items...)
@@ -150,16 +145,13 @@ const maxCell = 60 // columns
 // table shows a part of an answer.
 type table struct {
 	field   string   // holds the rows; without one, the answer itself is the only row
-	unfold  string   // if set, a list in each row, each of whose objects gets a row
+	unfold  string   // if set, names a list in each row; each of its objects becomes a row
 	columns []string // fields of the rows
 }
 
 // shows reports whether the table is made from a field of the answer.
 func (t table) shows(field string) bool {
-	if t.field == "" {
-		return slices.Contains(t.columns, field)
-	}
-	return field == t.field
+	return t.field == field || t.field == "" && slices.Contains(t.columns, field)
 }
 
 // objects reads an object or a list of them. An absent field has none.
@@ -171,7 +163,7 @@ func objects(value json.RawMessage) (list []object) {
 	return list
 }
 
-// rows leaves out those that have only a name, such as a day without usage.
+// rows returns the table's rows, without those that have only a name, such as a day without usage.
 func (t table) rows(answer object) (rows []object) {
 	if t.field == "" {
 		return []object{answer}
@@ -211,8 +203,9 @@ func (t table) cells(answer object, zone *time.Location) [][]string {
 	return cells
 }
 
+// cell formats a field of a row. A cost is marked if some of its requests had no known price.
 func (o object) cell(column string, zone *time.Location) string {
-	text := cell(column, o[column], zone)
+	text := formatValue(column, o[column], zone)
 	switch {
 	case column != "micros" || string(o["unpriced"]) != "true":
 		return text
@@ -222,7 +215,7 @@ func (o object) cell(column string, zone *time.Location) string {
 	return "at least " + text
 }
 
-func cell(column string, value json.RawMessage, zone *time.Location) string {
+func formatValue(column string, value json.RawMessage, zone *time.Location) string {
 	var (
 		text   string
 		list   []string
@@ -251,11 +244,9 @@ func dollars(micros int64) string { return fmt.Sprintf("$%.4f", float64(micros)/
 func printTables(out io.Writer, tables []table, answer object, zone *time.Location) error {
 	var printed []string
 	for _, t := range tables {
-		cells := t.cells(answer, zone)
-		if len(cells) == 1 {
-			continue
+		if cells := t.cells(answer, zone); len(cells) > 1 {
+			printed = append(printed, aligned(cells))
 		}
-		printed = append(printed, aligned(cells))
 	}
 	_, err := fmt.Fprintln(out, cmp.Or(strings.Join(printed, "\n\n"), "None."))
 	return err

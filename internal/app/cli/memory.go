@@ -62,7 +62,7 @@ func importMemories(cmd *cobra.Command, cfg *config.Config) error {
 		}
 		lines = file
 	}
-	defer showWork(cmd, "Importing").Stop()
+	defer showProgress(cmd, "Importing").Stop()
 	return askMemory(cmd, cfg, http.MethodPost, url.Values{}, lines)
 }
 

@@ -17,9 +17,7 @@ import (
 	"magpie/internal/events"
 )
 
-func eventKinds() []string {
-	return []string{string(events.Turn), string(events.Model), string(events.Tool), string(events.Delivery), string(events.Log), "error"}
-}
+var eventKinds = []string{string(events.Turn), string(events.Model), string(events.Tool), string(events.Delivery), string(events.Log), "error"}
 
 func monitorCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -29,15 +27,15 @@ func monitorCommand() *cobra.Command {
 		Example: "  magpie monitor --kind tool,error --chat telegram:1001",
 		Args:    cobra.NoArgs,
 	}
-	kinds := command.Flags().StringSlice("kind", nil, "show only these `KINDS`: "+strings.Join(eventKinds(), ", ")+" (a failure or warning of any kind)")
+	kinds := command.Flags().StringSlice("kind", nil, "show only these `KINDS`: "+strings.Join(eventKinds, ", ")+" (a failure or warning of any kind)")
 	chat := command.Flags().String("chat", "", "show only one `CHAT` with its threads, as channel:id, or one channel")
 	asJSON := command.Flags().Bool("json", false, "print a JSON object a line")
-	_ = command.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(eventKinds(), cobra.ShellCompDirectiveNoFileComp)) // the flags exist
+	_ = command.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(eventKinds, cobra.ShellCompDirectiveNoFileComp)) // the flags exist
 	_ = command.RegisterFlagCompletionFunc("chat", completeChannel)
 	command.RunE = configured(func(cmd *cobra.Command, cfg *config.Config) error {
 		for _, kind := range *kinds {
-			if !slices.Contains(eventKinds(), kind) {
-				return fmt.Errorf("--kind takes %s, not %q", strings.Join(eventKinds(), ", "), kind)
+			if !slices.Contains(eventKinds, kind) {
+				return fmt.Errorf("--kind takes %s, not %q", strings.Join(eventKinds, ", "), kind)
 			}
 		}
 		return watch(cmd, cfg, func(e events.Event) error {
@@ -55,14 +53,11 @@ func monitorCommand() *cobra.Command {
 }
 
 func ofKind(e events.Event, kinds []string) bool {
-	if len(kinds) == 0 || slices.Contains(kinds, string(e.Kind)) {
-		return true
-	}
 	failed := e.Outcome == "error" || e.Outcome == "warn"
-	return failed && slices.Contains(kinds, "error")
+	return len(kinds) == 0 || slices.Contains(kinds, string(e.Kind)) || failed && slices.Contains(kinds, "error")
 }
 
-// ofChat takes a chat, which stands for its threads too, or a channel.
+// ofChat reports whether an event belongs to the wanted chat, one of its threads, or the wanted channel.
 func ofChat(e events.Event, wanted string) bool {
 	chat, _, _ := strings.Cut(e.Chat, "/")
 	channel, _, _ := strings.Cut(chat, ":")
@@ -87,10 +82,10 @@ func eventLine(e events.Event, zone *time.Location) string {
 	return strings.TrimSpace(line + terminal.OneLine(e.Detail))
 }
 
-// watch hands over the running daemon's events until the command is interrupted.
+// watch calls show with each of the running daemon's events until the command is interrupted.
 func watch(cmd *cobra.Command, cfg *config.Config, show func(events.Event) error) error {
 	ctx := cmd.Context()
-	if !answers(ctx, cfg) {
+	if !daemonAnswers(ctx, cfg) {
 		return fmt.Errorf("no daemon is running on %s; start one with `magpie run`", cfg.DataDir)
 	}
 	body, err := request(ctx, clientOf(socket(cfg)), http.MethodGet, daemon.MonitorRoute, nil)
@@ -102,15 +97,13 @@ func watch(cmd *cobra.Command, cfg *config.Config, show func(events.Event) error
 	stream := json.NewDecoder(body)
 	for {
 		var e events.Event
-		if stream.Decode(&e) != nil {
-			break
+		if err := stream.Decode(&e); err != nil && ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return errors.New("the daemon has stopped")
 		}
 		if err := show(e); err != nil {
 			return err
 		}
 	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return errors.New("the daemon has stopped")
 }

@@ -33,7 +33,7 @@ func initCommand() *cobra.Command {
 		Example: "  magpie init\n  MODEL_KEY=... TELEGRAM_TOKEN=... magpie init --no-input --provider deepseek --owner telegram:1001",
 		Args:    cobra.NoArgs,
 	}
-	wizard := setup.NewWizard(command, showWork)
+	wizard := setup.NewWizard(command, showProgress)
 	wizard.AddFlags()
 	command.RunE = func(*cobra.Command, []string) error {
 		cfg, err := wizard.Run()
@@ -62,7 +62,7 @@ func runCommand() *cobra.Command {
 		RunE: fullyConfigured(func(cmd *cobra.Command, cfg *config.Config) error {
 			if cfg.Blank() && terminal.Interactive() {
 				var err error
-				if cfg, err = setup.NewWizard(cmd, showWork).Offer(cfg); cfg == nil || err != nil {
+				if cfg, err = setup.NewWizard(cmd, showProgress).Offer(cfg); cfg == nil || err != nil {
 					return err
 				}
 			}
@@ -121,7 +121,7 @@ func doctorCommand() *cobra.Command {
 			"A running daemon does this itself, with its own secrets and limits, and stays connected. The status is 1 if a check fails; a warning leaves it 0.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			work := showWork(cmd, "Checking")
+			work := showProgress(cmd, "Checking")
 			found := diagnose(cmd, func(running []string) { work.Show("Checking " + strings.Join(running, ", ")) })
 			work.Stop()
 			if cmd.Context().Err() != nil {

@@ -39,7 +39,7 @@ func storeCompactCommand() *cobra.Command {
 			if cfg.Shared() {
 				return errors.New("store.url is set, and PostgreSQL frees space by itself; VACUUM FULL gives it back to the disk")
 			}
-			defer showWork(cmd, "Compacting").Stop()
+			defer showProgress(cmd, "Compacting").Stop()
 			before, after, err := backup.Compact(cfg.DataDir)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.Size(before), workspace.Size(after))
@@ -113,14 +113,12 @@ func storeCopyCommand() *cobra.Command {
 			return err
 		}
 		defer func() { _ = db.Close() }() // it only leaves the cluster
-		others, err := db.Others(ctx)
-		if err != nil {
+		if others, err := db.Others(ctx); err != nil {
 			return err
-		}
-		if others > 0 {
+		} else if others > 0 {
 			return errors.New("daemons are using the database: stop them, and try again")
 		}
-		work := showWork(cmd, "Copying")
+		work := showProgress(cmd, "Copying")
 		defer work.Stop()
 		progress := func(copied, verified int) { work.Show(fmt.Sprintf("Copied %d items, verified %d", copied, verified)) }
 		if *to == "file" {
@@ -149,12 +147,12 @@ func backupCommand() *cobra.Command {
 		Args: oneFile,
 		RunE: configured(func(cmd *cobra.Command, cfg *config.Config) error {
 			archive := cmd.Flags().Arg(0)
-			work := showWork(cmd, "Copying the store")
+			work := showProgress(cmd, "Copying the store")
 			saved, err := backup.Backup{
 				Dir:      cfg.DataDir,
 				Version:  daemon.Version(),
 				Snapshot: func(to io.Writer) error { return snapshotStore(cmd.Context(), cfg, to) },
-				Progress: func(done backup.Count) { work.Show(counted("Saving", done, backup.Count{})) },
+				Progress: func(done backup.Count) { work.Show(progressText("Saving", done, backup.Count{})) },
 				Warn:     func(path, why string) { cmd.PrintErrln("warning:", charset.VisibleLine(path+" "+why)) },
 			}.Write(cmd.Context(), archive)
 			work.Stop()
@@ -180,8 +178,8 @@ func restoreCommand() *cobra.Command {
 		if datadir.Listening(cmd.Context(), cfg.DataDir) || datadir.HasNodes(cfg.DataDir) {
 			return backup.ErrRunning
 		}
-		work := showWork(cmd, "Checking")
-		progress := func(stage string, done, total backup.Count) { work.Show(counted(stage, done, total)) }
+		work := showProgress(cmd, "Checking")
+		progress := func(stage string, done, total backup.Count) { work.Show(progressText(stage, done, total)) }
 		done, err := backup.Restore{Dir: cfg.DataDir, Config: cfg.Path, Force: *force, Progress: progress}.From(cmd.Context(), cmd.Flags().Arg(0))
 		work.Stop()
 		if err != nil {
@@ -210,14 +208,15 @@ func snapshotStore(ctx context.Context, cfg *config.Config, to io.Writer) error 
 	}
 	return whileLocked(ctx, func() error {
 		err := bolt.Snapshot(cfg.StoreFile(), to)
-		if errors.Is(err, bolt.ErrLocked) && answers(ctx, cfg) {
+		if errors.Is(err, bolt.ErrLocked) && daemonAnswers(ctx, cfg) {
 			return copyAnswer(ctx, clientOf(socket(cfg)), http.MethodGet, daemon.SnapshotRoute, nil, to)
 		}
 		return err
 	})
 }
 
-func counted(stage string, done, total backup.Count) string {
+// progressText describes how far a stage has come. total is zero if it is not known.
+func progressText(stage string, done, total backup.Count) string {
 	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.Size(done.Bytes))
 	if total.Bytes > 0 {
 		text += fmt.Sprintf(" (%d%%)", 100*done.Bytes/total.Bytes)

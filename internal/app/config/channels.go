@@ -55,7 +55,7 @@ func (c *Channel) listen() (key, address string) {
 	return "", ""
 }
 
-// Check implements settings.Checker. It leaves bare ids in Allow.
+// Check implements settings.Checker. It removes the channel's name from the ids in Allow.
 func (c *Channel) Check(s settings.Section) {
 	if c.Name == terminal.Name {
 		s.Reject("", "this name is reserved for the terminal chat; choose another")
@@ -78,10 +78,7 @@ func (c *Channel) Check(s settings.Section) {
 }
 
 // HasChannel reports whether a channel is listed, on or off.
-func (c *Config) HasChannel(name string) bool {
-	_, listed := c.Channels[name]
-	return listed
-}
+func (c *Config) HasChannel(name string) bool { return c.Channels[name] != nil }
 
 // ChannelsOn names the channels that have credentials.
 func (c *Config) ChannelsOn() []string {
@@ -114,7 +111,7 @@ func (c *Config) decodeChannels(all settings.Section) {
 	}
 }
 
-// platformsWith names the platforms that have a key of their own, or all if it is empty.
+// platformsWith names the platforms whose own configuration has this key, or all platforms if key is empty.
 func (c *Config) platformsWith(key string) (names []string) {
 	for _, platform := range c.platforms {
 		if key == "" || slices.ContainsFunc(settings.Fields(platform.NewConfig()), func(f settings.Field) bool { return f.Key == key }) {
@@ -194,7 +191,7 @@ func (c *Config) WebChannel() string {
 	return name
 }
 
-// checkConsole passes over a console that is off.
+// checkConsole checks the console section, if the console is on.
 func (c *Config) checkConsole(s settings.Section) {
 	console := &c.Console
 	if console.Listen == "" {

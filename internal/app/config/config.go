@@ -53,12 +53,12 @@ type Config struct {
 
 	Path string // of the file; absolute, as DataDir is
 	Text string // as it was read
-	// Incomplete lists the settings that are wrong for want of a variable. No daemon may work with those.
+	// Incomplete lists the settings that are wrong only because a variable is not set. A daemon must not run unless it is nil.
 	Incomplete error
 
 	platforms []*channels.Platform
 	secrets   []string // also of the models that are off, which Models leaves out
-	realData  string   // the data folder that a scratch one stands in for
+	realData  string   // in a Scratch configuration, the real DataDir
 }
 
 // Store says where the store is.
@@ -103,7 +103,7 @@ type Retention struct {
 	HistoryDays int `key:"history_days" default:"0" zero:"ok" doc:"How long [history that no turn reads](data.md#what-is-kept-how-long) stays; 0 keeps all"`
 }
 
-// Keys describes every key and section. Those of any channel are under channels.NAME, and again with its own under each platform's name.
+// Keys describes every key and section. The keys that all channels have are under channels.NAME, and again under each platform's name.
 func Keys(platforms []*channels.Platform) []settings.Field {
 	blank := Config{Channels: map[string]*Channel{"NAME": {}}, platforms: platforms}
 	for _, platform := range platforms {
@@ -122,13 +122,10 @@ func Keys(platforms []*channels.Platform) []settings.Field {
 // An empty path means ./config.yaml if that exists, and otherwise the defaults.
 func Load(path string, platforms []*channels.Platform) (*Config, error) {
 	c, err := LoadIncomplete(path, platforms)
-	if err != nil {
-		return nil, err
-	}
-	if c.Incomplete != nil {
+	if err == nil && c.Incomplete != nil {
 		return nil, c.Incomplete
 	}
-	return c, nil
+	return c, err
 }
 
 // Reload reads the file again.
@@ -210,7 +207,7 @@ func (c *Config) absolute(s settings.Section, key, path string) string {
 // Secrets lists every key, token, secret and URL password, also of what is off.
 func (c *Config) Secrets() []string { return c.secrets }
 
-// TerminalOnly reports whether neither a platform nor the console leads to the bot.
+// TerminalOnly reports whether no channel is on and the console is off.
 func (c *Config) TerminalOnly() bool { return len(c.ChannelsOn()) == 0 && c.Console.Listen == "" }
 
 // Blank reports whether there is neither a model nor a channel.
@@ -222,7 +219,7 @@ func (c *Config) Shared() bool { return c.Store.URL != "" }
 // StoreFile is where the store is, unless it is shared.
 func (c *Config) StoreFile() string { return filepath.Join(c.DataDir, backup.StoreFile) }
 
-// Scratch is a configuration for a daemon that works in another folder, and that hides what this one's does.
+// Scratch is a configuration for a temporary daemon in another folder. It hides the same secrets and paths as c.
 func (c *Config) Scratch(dir string) *Config {
 	return &Config{
 		Path: c.Path, secrets: c.secrets, platforms: c.platforms, realData: c.DataDir,
@@ -243,7 +240,7 @@ func (c *Config) Zone() *time.Location {
 	return hostZone("/etc/localtime", "/etc/timezone")
 }
 
-// hostZone finds the host's zone under its IANA name, which receipts show and jobs store.
+// hostZone finds the host's zone under its IANA name, which confirmations show and tasks store.
 // Go calls it "Local", and that is the answer only if the host gives no name.
 func hostZone(link, nameFile string) *time.Location {
 	var names []string

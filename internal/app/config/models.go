@@ -16,7 +16,7 @@ import (
 	"magpie/internal/settings"
 )
 
-// Model is an entry of models. Once checked, it has what its provider supplies.
+// Model is an entry of models. Check fills in its provider's defaults.
 type Model struct {
 	Provider          string          `key:"provider" fix:"for any other, leave it out and set base_url" doc:"A [preset](models.md#providers) that supplies the URL, model and protocol"`
 	BaseURL           string          `key:"base_url" is:"base_url" doc:"Up to /chat/completions, /responses or /messages. With no preset, OpenAI's, or Anthropic's for its protocol"`
@@ -36,7 +36,7 @@ type Model struct {
 	Price             Price           `key:"price" doc:"Per million tokens. Default: the catalogue's"`
 }
 
-// unknownWindow is the window of a model that neither the catalogue nor its server tells.
+// unknownWindow is assumed if neither the catalogue nor the server gives a model's context window.
 const unknownWindow = 64000
 
 // Price is in US dollars for a million tokens.
@@ -47,8 +47,8 @@ type Price struct {
 	Output *float64 `key:"output" doc:"Replies"`
 }
 
-// listed returns what the catalogue says of the model. Ollama's are not in it, wherever it runs.
-func (m Model) listed() (model.Facts, bool) {
+// catalogue returns what the catalogue says of the model. It does not apply to self-hosted models, or to Ollama on any host.
+func (m Model) catalogue() (model.Facts, bool) {
 	if m.local() {
 		return model.Facts{}, false
 	}
@@ -57,36 +57,36 @@ func (m Model) listed() (model.Facts, bool) {
 
 func (m Model) local() bool { return m.Provider == "ollama" || model.SelfHosted(m.BaseURL) }
 
-// window is the one that is known without asking the server.
+// window is the context window, as far as it is known without asking the server.
 func (m Model) window() int {
-	facts, _ := m.listed()
+	facts, _ := m.catalogue()
 	return cmp.Or(m.ContextWindow, facts.Window, unknownWindow)
 }
 
-// Priced reports whether the model's price is known, which a free one's is.
+// Priced reports whether the model's price is known. A price of zero counts.
 func (m Model) Priced() bool {
-	_, listed := m.listed()
+	_, listed := m.catalogue()
 	return listed || m.Price.Input != nil && m.Price.Output != nil
 }
 
 // Client returns a client of the model.
 func (m Model) Client() *model.Client { return m.ClientOver(HTTPClient(m.Proxy)) }
 
-// ClientOver is Client with another way to the network.
+// ClientOver is Client with another HTTP client.
 func (m Model) ClientOver(network *http.Client) *model.Client {
-	facts, _ := m.listed()
+	facts, _ := m.catalogue()
 	return model.New(model.Config{
 		Name: m.Name, BaseURL: m.BaseURL, API: m.API, APIKey: m.APIKey, Model: m.Model,
 		Window: m.window(), WindowAssumed: m.ContextWindow == 0, Local: m.local(), MaxTokens: m.MaxTokens, OutputLimit: facts.OutputLimit,
-		Vision: *cmp.Or(m.Vision, &facts.Vision), Price: m.Price.over(facts.Price),
+		Vision: *cmp.Or(m.Vision, &facts.Vision), Price: m.Price.override(facts.Price),
 		Temperature: m.Temperature, Extra: m.Extra, FirstToken: m.FirstTokenTimeout, Silence: m.SilenceTimeout,
 		HTTP: network,
 	})
 }
 
-// over returns a listed price with the parts that are set replaced.
-func (p Price) over(price model.Price) model.Price {
-	if p.Input != nil { // the listed prices of the cache go with the listed input
+// override returns the catalogue's price, with the parts that p sets replaced.
+func (p Price) override(price model.Price) model.Price {
+	if p.Input != nil { // the catalogue's cache prices apply only with its input price
 		price = model.Price{Input: *p.Input, Output: price.Output}
 	}
 	if p.Cached != nil {
@@ -101,7 +101,7 @@ func (p Price) over(price model.Price) model.Price {
 	return price
 }
 
-// checkModels leaves in Models those that are on, each with a name of its own.
+// checkModels drops the models that are off, and gives the others distinct names.
 func (c *Config) checkModels(s settings.Section) {
 	const needsPrice = "is not known, and budget has a limit in money; set it in US dollars per million tokens, as %s, with 0 for free"
 	for i, m := range c.Models {
@@ -138,7 +138,7 @@ func (m *Model) Check(s settings.Section) {
 	m.applyProvider()
 	m.Name = cmp.Or(m.Name, m.Model)
 	path := map[string]string{model.Responses: "/responses", model.Anthropic: "/messages"}[m.API]
-	checkEnd(s, m.BaseURL, cmp.Or(path, "/chat/completions"))
+	checkBaseURL(s, m.BaseURL, cmp.Or(path, "/chat/completions"))
 	if m.MaxTokens >= m.window() {
 		s.Reject("max_tokens", "leaves no room for the request; lower it, or raise context_window")
 	}
@@ -157,8 +157,8 @@ func (m *Model) Check(s settings.Section) {
 	}
 }
 
-// checkEnd rejects a base URL that ends in a path that the client adds.
-func checkEnd(s settings.Section, baseURL string, paths ...string) {
+// checkBaseURL rejects a base URL that ends in a path that the client adds.
+func checkBaseURL(s settings.Section, baseURL string, paths ...string) {
 	for _, path := range paths {
 		if strings.HasSuffix(baseURL, path) {
 			s.Reject("base_url", "must end before %s", path)
@@ -168,7 +168,7 @@ func checkEnd(s settings.Section, baseURL string, paths ...string) {
 
 // applyProvider fills in what the entry leaves to its provider.
 func (m *Model) applyProvider() {
-	// An entry with no provider has the address of its protocol's maker, and no model.
+	// An entry with no provider gets OpenAI's or Anthropic's URL, by its protocol, but no default model.
 	id := cmp.Or(m.Provider, "openai")
 	if m.Provider == "" && m.API == model.Anthropic {
 		id = "anthropic"
@@ -182,7 +182,7 @@ func (m *Model) applyProvider() {
 	m.API = cmp.Or(m.API, model.Chat)
 }
 
-// ProviderNamed returns the zero Provider for an id that none has.
+// ProviderNamed finds a provider by its id, or returns the zero Provider.
 func ProviderNamed(id string) model.Provider {
 	for _, p := range model.Providers() {
 		if p.ID == id {
@@ -210,7 +210,7 @@ func numberRepeats(models []Model) {
 	}
 }
 
-// Describe shows what a model has been given by its entry and the catalogue together.
+// Describe sums up the model's context window, vision and price.
 func (m Model) Describe() string {
 	client, price := m.Client(), "no known price"
 	if m.Priced() {
@@ -227,7 +227,7 @@ func (m Model) Describe() string {
 	return fmt.Sprintf("%s (%s, %s, %s)", m.Name, window, pictures, price)
 }
 
-// ModelNamed returns the first model if the name is empty.
+// ModelNamed finds a model by its name, or returns the first if the name is empty.
 func (c *Config) ModelNamed(name string) (Model, error) {
 	var names []string
 	for _, m := range c.Models {
@@ -242,7 +242,7 @@ func (c *Config) ModelNamed(name string) (Model, error) {
 	return Model{}, fmt.Errorf("there is no model %q; there are %s", name, strings.Join(names, ", "))
 }
 
-// Service is a model that does not chat.
+// Service is a model for transcription, speech or embeddings.
 type Service struct {
 	Model   string `key:"model" doc:"The provider's name for it. Off if empty"`
 	BaseURL string `key:"base_url" is:"base_url" default:"https://api.openai.com/v1" doc:"Up to /audio or /embeddings"`
@@ -252,7 +252,7 @@ type Service struct {
 
 // Check implements settings.Checker.
 func (c *Service) Check(s settings.Section) {
-	checkEnd(s, c.BaseURL, "/audio/transcriptions", "/audio/speech", "/embeddings")
+	checkBaseURL(s, c.BaseURL, "/audio/transcriptions", "/audio/speech", "/embeddings")
 }
 
 // On reports whether a model is named.
@@ -263,7 +263,7 @@ func (c Service) Client() *model.Client {
 	return model.New(model.Config{BaseURL: c.BaseURL, APIKey: c.APIKey, Model: c.Model, HTTP: HTTPClient(c.Proxy)})
 }
 
-// KnownPrice is the configured one. One's own server is free.
+// KnownPrice returns the configured price. Without one it is zero for a self-hosted server, and otherwise nil.
 func (c Service) KnownPrice(configured *float64) *float64 {
 	if configured == nil && model.SelfHosted(c.BaseURL) {
 		return new(0.0)

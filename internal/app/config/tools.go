@@ -29,7 +29,7 @@ func (c Sandbox) Limits() sandbox.Limits {
 	return sandbox.Limits{Memory: int64(c.MemoryMB) << 20, Processes: c.Processes, Disk: int64(c.WorkspaceMB) << 20}
 }
 
-// Folder is one of the host's that some chats may use.
+// Folder is a folder of the host that some chats may use.
 type Folder struct {
 	Name     string   `key:"name" doc:"What the model calls it"`
 	Path     string   `key:"path" doc:"A host folder that neither holds this file nor overlaps data_dir"`

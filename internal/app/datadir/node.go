@@ -22,15 +22,20 @@ import (
 )
 
 const (
-	// witnesses holds the host of each daemon on a shared store, under the name of a file that it has put on its volume.
-	witnesses     = store.Kind[string]("witness")
-	witnessPrefix = "witness-"
-	witnessEvery  = 30 * time.Second
-	maxNodes      = 256
+	// The store's file is locked, so commands reach a running daemon by HTTP over
+	// a Unix socket. It lies in a folder that only the daemon's user can enter.
+	controlFolder = "run"
+	controlSocket = "control.sock"
 	nodeLock      = "node.lock"
+	maxNodes      = 256
+
+	// Each daemon on a shared store writes a marker file to its volume. markers maps the file's name to the daemon's host.
+	markers      = store.Kind[string]("witness")
+	markerPrefix = "witness-"
+	markerEvery  = 30 * time.Second
 )
 
-// Node gives a daemon the lowest number that no other on its volume has, for the files that are its alone.
+// Node is a daemon's number on its volume: the lowest that is free. It names the files that the daemon does not share.
 type Node struct {
 	Number  int
 	dataDir string
@@ -56,7 +61,7 @@ func Join(cfg *config.Config) (Node, error) {
 	return Node{}, fmt.Errorf("%d daemons are using it already", maxNodes)
 }
 
-// HasNodes reports whether a daemon on any host is a node. Only this host's answer at their sockets.
+// HasNodes reports whether any daemon holds a node's lock. Unlike Listening, it also sees those of other hosts.
 func HasNodes(dataDir string) bool {
 	folder := filepath.Join(dataDir, controlFolder)
 	for number := range maxNodes {
@@ -70,7 +75,7 @@ func HasNodes(dataDir string) bool {
 	return false
 }
 
-// FileName makes a file's name the node's own. The first node's are as they are given.
+// FileName adds the node's number to a file's name, as in audit-2.jsonl. The first node adds none.
 func (n Node) FileName(file string) string {
 	if n.Number == 0 {
 		return file
@@ -86,27 +91,27 @@ func (n Node) Leave() error {
 	return n.lock.Close()
 }
 
-// Witness lets the other daemons test whether they see this one's volume, and warns if it does not see theirs.
+// Witness keeps this daemon's marker in place until ctx ends, and warns if it cannot see the markers of the others.
 func Witness(ctx context.Context, db store.Store, dataDir string, log *slog.Logger) {
-	name := witnessPrefix + rand.Text()
+	name := markerPrefix + rand.Text()
 	file := filepath.Join(dataDir, controlFolder, name)
 	host, _ := os.Hostname() // it only helps to say which daemon is meant
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		if db.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Delete("", name)}}) == nil {
+		if db.Apply(ctx, store.Effects{Records: []store.Record{markers.Delete("", name)}}) == nil {
 			_ = os.Remove(file) // or a later daemon does
 		}
 	}()
 	warned := false
-	for wait := time.Duration(0); store.Sleep(ctx, wait); wait = witnessEvery {
+	for wait := time.Duration(0); store.Sleep(ctx, wait); wait = markerEvery {
 		if err := os.WriteFile(file, []byte(host), 0o600); err != nil {
-			continue // the others would take its absence for a volume of their own
+			continue // a record without its file would make the others warn
 		}
-		if db.Apply(ctx, store.Effects{Records: []store.Record{witnesses.Put("", name, host).For(3 * witnessEvery)}}) != nil {
+		if db.Apply(ctx, store.Effects{Records: []store.Record{markers.Put("", name, host).For(3 * markerEvery)}}) != nil {
 			continue
 		}
-		dropOldWitnesses(dataDir)
+		dropOldMarkers(dataDir)
 		_, unseen, _ := UnseenHosts(ctx, db, dataDir) // the next round tries again
 		if len(unseen) > 0 && !warned {
 			log.Warn("this daemon does not see the same data_dir as others, so people's files will seem to come and go: mount one shared volume there on every node", "others", unseen)
@@ -115,13 +120,13 @@ func Witness(ctx context.Context, db store.Store, dataDir string, log *slog.Logg
 	}
 }
 
-// dropOldWitnesses deletes the files that killed daemons have left.
-func dropOldWitnesses(dataDir string) {
+// dropOldMarkers deletes the files that killed daemons have left.
+func dropOldMarkers(dataDir string) {
 	folder := filepath.Join(dataDir, controlFolder)
 	files, _ := os.ReadDir(folder) // the next round tries again
 	for _, file := range files {
 		info, err := file.Info()
-		if err == nil && strings.HasPrefix(file.Name(), witnessPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
+		if err == nil && strings.HasPrefix(file.Name(), markerPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
 			_ = os.Remove(filepath.Join(folder, file.Name()))
 		}
 	}
@@ -129,12 +134,12 @@ func dropOldWitnesses(dataDir string) {
 
 // UnseenHosts counts the daemons on a store, and names the hosts of those whose volume is not the one at dataDir.
 func UnseenHosts(ctx context.Context, s store.Store, dataDir string) (daemons int, hosts []string, err error) {
-	records, err := s.Records(ctx, string(witnesses), "")
+	records, err := s.Records(ctx, string(markers), "")
 	for _, record := range records {
 		if _, err := os.Stat(filepath.Join(dataDir, controlFolder, record.Name)); !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if host, version, _ := witnesses.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
+		if host, version, _ := markers.Get(ctx, s, "", record.Name); version != 0 { // it may just have left
 			hosts = append(hosts, host)
 		}
 	}
@@ -142,22 +147,15 @@ func UnseenHosts(ctx context.Context, s store.Store, dataDir string) (daemons in
 	return len(records), slices.Compact(hosts), err
 }
 
-// The store's file is locked, so commands reach a running daemon by HTTP over
-// a Unix socket. It lies in a folder that only the daemon's user can enter.
-const (
-	controlFolder = "run"
-	controlSocket = "control.sock"
-)
-
-// Listen takes over the node's socket, which no other daemon can have.
+// Listen opens the node's control socket, in the place of any that an earlier daemon left.
 func (n Node) Listen() (net.Listener, error) {
-	return atControl(n.dataDir, n.FileName(controlSocket), func(path string) (net.Listener, error) {
+	return withSocketPath(n.dataDir, n.FileName(controlSocket), func(path string) (net.Listener, error) {
 		_ = os.Remove(path) // the last daemon's; if it stays, listening fails and says so
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		if err != nil {
 			return nil, err
 		}
-		listener.SetUnlinkOnClose(false) // by then the path may mean something else
+		listener.SetUnlinkOnClose(false) // by then the path may name another file
 		return listener, nil
 	})
 }
@@ -171,7 +169,7 @@ func Dial(ctx context.Context, dataDir string) (conn net.Conn, err error) {
 		if !strings.HasSuffix(file.Name(), ".sock") {
 			continue
 		}
-		if conn, err = atControl(dataDir, file.Name(), dial); err == nil {
+		if conn, err = withSocketPath(dataDir, file.Name(), dial); err == nil {
 			return conn, nil
 		}
 	}
@@ -187,9 +185,9 @@ func Listening(ctx context.Context, dataDir string) bool {
 	return err == nil
 }
 
-// atControl calls use with the socket's path. Such a path may have only about
+// withSocketPath calls use with the socket's path. Such a path may have only about
 // 100 bytes, so on Linux a longer one is reached through its open folder.
-func atControl[T any](dataDir, socket string, use func(path string) (T, error)) (result T, err error) {
+func withSocketPath[T any](dataDir, socket string, use func(path string) (T, error)) (result T, err error) {
 	folder := filepath.Join(dataDir, controlFolder)
 	if len(folder)+len(socket) >= 100 && runtime.GOOS == "linux" {
 		open, err := os.Open(folder)

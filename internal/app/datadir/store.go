@@ -1,4 +1,4 @@
-// Package datadir opens what daemons and commands share through data_dir: the store (store.go),
+// Package datadir is what daemons and commands share through data_dir: opening and copying the store (store.go),
 // and each daemon's node number and control socket (node.go).
 package datadir
 
@@ -24,7 +24,7 @@ func OpenStore(ctx context.Context, cfg *config.Config, log *slog.Logger) (store
 		if err := CheckFileIsStore(cfg); err != nil {
 			return nil, err
 		}
-		// An empty file would pass for a new store. The control folder is made only once there is one.
+		// bbolt would take an empty file for a new store. The control folder shows that there was a store before.
 		info, err := os.Stat(cfg.StoreFile())
 		if err == nil && info.Size() == 0 && exists(filepath.Join(cfg.DataDir, controlFolder)) {
 			return nil, fmt.Errorf("the store %s is empty, so %w", cfg.StoreFile(), bolt.ErrDamaged)
@@ -35,7 +35,7 @@ func OpenStore(ctx context.Context, cfg *config.Config, log *slog.Logger) (store
 	if err != nil {
 		return nil, err
 	}
-	// A database that has been started on can no longer take a copy, and the people would find their history gone.
+	// Once a daemon has written to the database, the file can no longer be copied into it, and its history would seem lost.
 	if exists(cfg.StoreFile()) {
 		if sessions, err := db.Sessions(ctx, "", "", 1); len(sessions) == 0 && err == nil {
 			const fix = "run `magpie store copy --to postgres`, or move that file away to start afresh"
@@ -55,7 +55,7 @@ func CheckFileIsStore(c *config.Config) error {
 	return fmt.Errorf("store.url is empty, but %s has been used with PostgreSQL: set it or the variable that it reads, or delete %s to start afresh", c.DataDir, lock)
 }
 
-// CopyFromFile renames the file afterwards, and returns its new path.
+// CopyFromFile copies a store file into another store. It then renames the file, and returns its new path.
 func CopyFromFile(ctx context.Context, path string, to store.Store, progress func(copied, verified int)) (aside string, err error) {
 	if err := bolt.Check(path); errors.Is(err, bolt.ErrDamaged) {
 		return "", err
@@ -77,19 +77,7 @@ func CopyToFile(ctx context.Context, from store.Store, path string, progress fun
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	draft, err := os.MkdirTemp(folder, "copy")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(draft) }()
-	file, err := bolt.Open(filepath.Join(draft, "store"))
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(store.Copy(ctx, from, file, progress), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(draft, "store"), path)
+	return withCopy(ctx, from, folder, progress, func(draft string) error { return os.Rename(draft, path) })
 }
 
 // SnapshotDatabase writes a shared store as one bbolt file, so that a cluster's backup is like any other.
@@ -99,16 +87,25 @@ func SnapshotDatabase(ctx context.Context, cfg *config.Config, to io.Writer) err
 		return err
 	}
 	defer func() { _ = db.Close() }() // it only leaves the cluster
-	folder, err := os.MkdirTemp("", "magpie")
+	return withCopy(ctx, db, os.TempDir(), func(int, int) {}, func(draft string) error { return bolt.Snapshot(draft, to) })
+}
+
+// withCopy copies a store to a temporary file below parent, and calls use with its path.
+func withCopy(ctx context.Context, from store.Store, parent string, progress func(copied, verified int), use func(draft string) error) error {
+	folder, err := os.MkdirTemp(parent, "magpie-copy")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	path := filepath.Join(folder, "snapshot")
-	if err := CopyToFile(ctx, db, path, func(int, int) {}); err != nil {
+	draft := filepath.Join(folder, "store")
+	file, err := bolt.Open(draft)
+	if err != nil {
 		return err
 	}
-	return bolt.Snapshot(path, to)
+	if err := errors.Join(store.Copy(ctx, from, file, progress), file.Close()); err != nil {
+		return err
+	}
+	return use(draft)
 }
 
 func exists(path string) bool {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -29,132 +28,183 @@ type Daemon struct {
 	Hub     *channels.Hub // nil if it connects to no platform
 }
 
-// examination is what the checks work with.
-type examination struct {
-	cfg     *config.Config
-	daemon  *Daemon // nil unless they run in one
-	secrets *redact.Secrets
-	clock   *Clock
+// Prober tests models and chat accounts over the network.
+type Prober struct {
+	Secrets *redact.Secrets // gains the tokens that a platform hands out
+	clock   clock
 }
+
+// checker is one run of Examine.
+type checker struct {
+	Prober
+	cfg    *config.Config
+	daemon *Daemon // nil outside a daemon
+}
+
+// Examine runs every check. d is the daemon in which it does so, or nil.
+func Examine(ctx context.Context, cfg *config.Config, d *Daemon, progress func(running []string)) Findings {
+	c := &checker{Prober: Prober{Secrets: new(redact.Secrets)}, cfg: cfg, daemon: d}
+	if d != nil {
+		c.Secrets = d.Secrets
+	}
+	for _, secret := range cfg.Secrets() {
+		c.Secrets.Add(secret)
+	}
+	found := runAll(ctx, c.checks(), c.Secrets.Hide, progress)
+	return append(found, c.clock.finding()) // last, as it uses the responses to the other checks
+}
+
+// wavHeader starts a WAV file of one second: mono, 16 kHz, 16 bits.
+const wavHeader = "RIFF\x24\x7d\x00\x00WAVEfmt \x10\x00\x00\x00\x01\x00\x01\x00\x80\x3e\x00\x00\x00\x7d\x00\x00\x02\x00\x10\x00data\x00\x7d\x00\x00"
 
 // checks lists them in the order of the report.
-func (e examination) checks() (all []Check) {
-	add := func(name string, run func(context.Context) Findings) {
-		all = append(all, Check{Name: name, Run: run})
+func (c *checker) checks() (all []Check) {
+	add := func(name string, run func(context.Context) Findings) { all = append(all, Check{name, run}) }
+	addService := func(name string, service config.Service, call func(context.Context, *model.Client) error) {
+		if service.On() {
+			add(name, func(ctx context.Context) Findings {
+				began := time.Now()
+				return answered(began, call(ctx, service.Client()))
+			})
+		}
 	}
-	cfg := e.cfg
-	add("configuration", e.configuration)
+	cfg := c.cfg
+	add("configuration", c.configuration)
 	for _, m := range cfg.Models {
-		add("model "+m.Name, func(ctx context.Context) Findings { return Model(ctx, e.Client(m), m.ContextWindow) })
+		add("model "+m.Name, func(ctx context.Context) Findings { return c.Model(ctx, m) })
 	}
-	if m := cfg.Memory.Embedding; m.On() {
-		add("embedding", func(ctx context.Context) Findings { return Embedding(ctx, m.Client()) })
-	}
-	if m := cfg.Voice.Transcription; m.On() {
-		add("transcription", func(ctx context.Context) Findings { return Transcription(ctx, m.Client()) })
-	}
-	if m := cfg.Voice.Speech; m.On() {
-		add("speech", func(ctx context.Context) Findings { return Speech(ctx, m.Client(), m.Voice) })
-	}
+	addService("embedding", cfg.Memory.Embedding.Service, func(ctx context.Context, client *model.Client) error {
+		_, _, err := client.Embed(ctx, []string{"OK"})
+		return err
+	})
+	addService("transcription", cfg.Voice.Transcription.Service, func(ctx context.Context, client *model.Client) error {
+		_, err := client.Transcribe(ctx, "silence.wav", bytes.NewReader(append([]byte(wavHeader), make([]byte, 32000)...)))
+		return err
+	})
+	addService("speech", cfg.Voice.Speech.Service, func(ctx context.Context, client *model.Client) error {
+		_, err := client.Speak(ctx, "OK", cfg.Voice.Speech.Voice, "mp3")
+		return err
+	})
 	for _, name := range cfg.ChannelsOn() {
-		add("channel "+name, func(ctx context.Context) Findings { return e.channel(ctx, name) })
+		add("channel "+name, func(ctx context.Context) Findings { return c.channel(ctx, cfg.Channels[name]) })
 	}
-	add("sandbox", Sandbox)
-	add("chromium", Chromium)
-	add("python", Python)
-	add("disk", func(context.Context) Findings { return Disk(cfg.DataDir) })
-	add("store", e.store)
-	return all
+	disk := func(context.Context) Findings { return checkDisk(cfg.DataDir) }
+	return append(all, []Check{{"sandbox", checkSandbox}, {"chromium", checkChromium}, {"python", checkPython}, {"disk", disk}, {"store", c.store}}...)
 }
 
-func (e examination) configuration(context.Context) Findings {
-	source := e.cfg.Path + " is valid; no daemon answers"
-	if e.daemon != nil {
-		source = e.cfg.Path + ", as the running daemon has it"
-	} else if e.cfg.Text == "" {
-		source = "the defaults, as " + e.cfg.Path + " is missing or empty"
+func (c *checker) configuration(context.Context) Findings {
+	source := c.cfg.Path + " is valid; no daemon answers"
+	if c.daemon != nil {
+		source = c.cfg.Path + ", as the running daemon has it"
+	} else if c.cfg.Text == "" {
+		source = "the defaults, as " + c.cfg.Path + " is missing or empty"
 	}
 	found := Found(OK, source, "")
-	if len(e.cfg.Models) == 0 {
+	if len(c.cfg.Models) == 0 {
 		found = append(found, Found(Fail, "has no model, so only chat commands work", "run `magpie init`, or set the variables that the file reads")...)
 	}
-	if len(e.cfg.ChannelsOn()) == 0 {
+	if len(c.cfg.ChannelsOn()) == 0 {
 		found = append(found, Found(Warn, "has no channel with credentials, so no platform reaches the bot", "add one under channels")...)
 	}
 	return found
 }
 
-// Client is the daemon's, with the clock watching.
-func (e examination) Client(m config.Model) *model.Client {
-	return m.ClientOver(e.clock.Watch(config.HTTPClient(m.Proxy)))
-}
-
-func (e examination) channel(ctx context.Context, name string) Findings {
-	channel := e.cfg.Channels[name]
+// channel tests a channel's credentials and, in a daemon, its connection.
+func (c *checker) channel(ctx context.Context, channel *config.Channel) Findings {
 	var connection Findings
-	if e.daemon != nil && e.daemon.Hub != nil {
-		all := e.daemon.Hub.Health()
-		if i := slices.IndexFunc(all, func(h channels.Health) bool { return h.Name == name }); i >= 0 {
-			connection = Connection(all[i])
+	if c.daemon != nil && c.daemon.Hub != nil {
+		all := c.daemon.Hub.Health()
+		if i := slices.IndexFunc(all, func(h channels.Health) bool { return h.Name == channel.Name }); i >= 0 {
+			connection = checkConnection(all[i])
 		}
 		if channel.Platform.CheckConnects {
 			return connection
 		}
 	}
-	found := Channel(Account(ctx, channel, e.secrets, e.clock))
+	_, found := c.Account(ctx, channel)
 	if found.Count(Fail) > 0 {
 		return found // the connection has nothing to add
 	}
 	return append(found, connection...)
 }
 
-// Account tests a channel's credentials, with an adapter of its own.
-func Account(ctx context.Context, channel *config.Channel, secrets *redact.Secrets, clock *Clock) (channels.Checkup, error) {
+// Account tests a channel's credentials, with an adapter of its own. reach says how a person starts a private chat with the bot.
+func (p *Prober) Account(ctx context.Context, channel *config.Channel) (reach string, found Findings) {
 	env := channel.Env()
-	env.HTTP, env.Log, env.Secret = clock.Watch(env.HTTP), slog.New(slog.DiscardHandler), secrets.Add
+	env.HTTP, env.Log, env.Secret = p.clock.watch(env.HTTP), slog.New(slog.DiscardHandler), p.Secrets.Add
+	result := channels.Checkup{Bot: "untested"}
 	adapter, err := channel.Account.Open(env)
+	if testable, ok := adapter.(channels.Checker); ok && err == nil {
+		result, err = testable.Check(ctx)
+	}
 	if err != nil {
-		return channels.Checkup{}, err
+		if channels.Classify(err).Kind == channels.Unauthorized {
+			return "", Found(Fail, err.Error(), "correct the credentials, or the bot's settings at the platform, as the message says")
+		}
+		return "", Found(Fail, err.Error(), "check the network and the channel's api_url; where the platform is blocked, set its proxy or HTTPS_PROXY")
 	}
-	if checker, ok := adapter.(channels.Checker); ok {
-		return checker.Check(ctx)
+	found = Found(OK, result.Bot, "")
+	for _, flaw := range result.Flaws {
+		found = append(found, Found(Warn, flaw.Problem, flaw.Fix)...)
 	}
-	return channels.Checkup{Bot: "untested"}, nil
+	return result.Reach, found
 }
 
-func (e examination) store(ctx context.Context) Findings {
-	if e.daemon != nil {
-		if db, ok := e.daemon.Store.(*bolt.DB); ok {
+// checkConnection reports on a running daemon's connection to a channel.
+func checkConnection(health channels.Health) Findings {
+	switch health.State {
+	case channels.Up:
+		return Found(OK, "the daemon is connected", "")
+	case channels.Down:
+		return Found(Fail, "the daemon is not connected: "+health.Cause, "fix that, and restart the daemon to have it try at once")
+	case channels.Standby:
+		return Found(OK, "another daemon has the connection", "")
+	}
+	return Found(Warn, "the daemon is still connecting", "try again in a minute; a bridge or webhook must be able to reach the channel's listen")
+}
+
+// store checks the daemon's store, or else opens the configured one.
+func (c *checker) store(ctx context.Context) Findings {
+	if c.daemon != nil {
+		if db, ok := c.daemon.Store.(*bolt.DB); ok {
 			if err := db.Verify(); err != nil {
-				return BrokenStore(err)
+				return brokenStore(err)
 			}
 		}
-		return e.inspect(ctx, e.daemon.Store)
+		return c.useStore(ctx, c.daemon.Store)
 	}
-	if _, err := os.Stat(e.cfg.StoreFile()); errors.Is(err, fs.ErrNotExist) && !e.cfg.Shared() { // one made now might belong to the wrong user
-		return Found(OK, "will be made at the first start", "")
-	}
-	if !e.cfg.Shared() { // before opening it, which writes; that reports any other failure
-		if err := bolt.Check(e.cfg.StoreFile()); errors.Is(err, bolt.ErrDamaged) || errors.Is(err, bolt.ErrHeader) {
-			return BrokenStore(err)
+	if !c.cfg.Shared() {
+		// Opening the file would create it, perhaps for the wrong user, or write to a damaged one. It reports other failures.
+		switch err := bolt.Check(c.cfg.StoreFile()); {
+		case errors.Is(err, fs.ErrNotExist):
+			return Found(OK, "will be made at the first start", "")
+		case errors.Is(err, bolt.ErrDamaged), errors.Is(err, bolt.ErrHeader):
+			return brokenStore(err)
 		}
 	}
-	db, err := datadir.OpenStore(ctx, e.cfg, slog.New(slog.DiscardHandler))
-	if err != nil && e.cfg.Shared() {
+	db, err := datadir.OpenStore(ctx, c.cfg, slog.New(slog.DiscardHandler))
+	if err != nil && c.cfg.Shared() {
 		return Found(Fail, err.Error(), "check store.url and the server")
 	} else if err != nil {
-		return BrokenStore(err)
+		return brokenStore(err)
 	}
 	defer func() { _ = db.Close() }() // what was written is durable already
-	return e.inspect(ctx, db)
+	return c.useStore(ctx, db)
 }
 
-func (e examination) inspect(ctx context.Context, s store.Store) Findings {
-	found := Store(ctx, s)
-	if !e.cfg.Shared() {
+// useStore writes to the store and counts its work. If it is shared, all its daemons must have the same data_dir.
+func (c *checker) useStore(ctx context.Context, db store.Store) Findings {
+	probe := store.Kind[bool]("doctor").Put("", "probe", true).For(time.Minute)
+	backlog, err := db.Backlog(ctx)
+	if err := errors.Join(err, db.Apply(ctx, store.Effects{Records: []store.Record{probe}})); err != nil {
+		return brokenStore(err)
+	}
+	found := Found(OK, fmt.Sprintf("takes writes; turns: %d running, %d waiting; unsent messages: %d; tasks: %d",
+		backlog.Running, backlog.Waiting, backlog.Letters, backlog.Jobs), "")
+	if !c.cfg.Shared() {
 		return found
 	}
-	switch daemons, hosts, err := datadir.UnseenHosts(ctx, s, e.cfg.DataDir); {
+	switch daemons, hosts, err := datadir.UnseenHosts(ctx, db, c.cfg.DataDir); {
 	case len(hosts) > 0:
 		return append(found, Found(Fail, "data_dir is not the volume of the daemons on "+strings.Join(hosts, ", "), "mount one shared volume there on every node")...)
 	case err == nil:
@@ -163,22 +213,21 @@ func (e examination) inspect(ctx context.Context, s store.Store) Findings {
 	return found
 }
 
-// Examine runs every check. d is the daemon in which it does so, or nil.
-func Examine(ctx context.Context, cfg *config.Config, d *Daemon, progress func(running []string)) Findings {
-	e := examination{cfg: cfg, daemon: d, secrets: new(redact.Secrets), clock: new(Clock)}
-	if d != nil {
-		e.secrets = d.Secrets
+// brokenStore is the finding for a store that cannot be opened or written.
+func brokenStore(err error) Findings {
+	if damage, ok := errors.AsType[bolt.DamageError](err); ok {
+		return Found(Fail, "is damaged: "+damage.What,
+			"stop Magpie, and go back to its last daily snapshot with `magpie store rollback`, or to a backup with `magpie restore --force FILE`")
 	}
-	for _, secret := range cfg.Secrets() {
-		e.secrets.Add(secret)
+	if errors.Is(err, bolt.ErrHeader) {
+		return Found(Fail, err.Error(), "check the disk that holds data_dir")
 	}
-	found := Run(ctx, e.checks(), e.secrets.Hide, progress)
-	return append(found, e.clock.Finding()) // last, as it goes by what the others have seen
+	return Found(Fail, err.Error(), "run this as the daemon's user, and check that the disk has room; if the store is damaged, restore a backup")
 }
 
-// Model asks for one word, and then checks the window, of which configured is the context_window or 0.
-// It offers a tool, since a server that refuses tools fails every turn.
-func Model(ctx context.Context, client *model.Client, configured int) Findings {
+// Model asks for one word, and then checks the context window. It offers a tool, since a server that refuses tools fails every turn.
+func (p *Prober) Model(ctx context.Context, m config.Model) Findings {
+	client := m.ClientOver(p.clock.watch(config.HTTPClient(m.Proxy)))
 	began := time.Now()
 	_, err := client.Complete(ctx, model.Request{
 		Entries: []store.Entry{{Role: store.User, Text: "This is a connection test. Answer with the word OK."}},
@@ -190,12 +239,12 @@ func Model(ctx context.Context, client *model.Client, configured int) Findings {
 	} else if ok && refusal.Kind == model.BadCall {
 		found = Found(Warn, "answered with a tool call that cannot be read", "turn on tool calling at the server, or choose a stronger model")
 	}
-	server, _ := client.Probe(ctx) // now that the request has had the model loaded; a server that is down has failed above
-	return append(found, window(server, configured)...)
+	server, _ := client.Probe(ctx) // only now, as the request made the server load the model; a server that is down has failed above
+	return append(found, checkWindow(server, m.ContextWindow)...)
 }
 
-// window fails one that is too small, or that is configured larger than the server's.
-func window(server model.Server, configured int) Findings {
+// checkWindow fails a context window that is too small, or is configured larger than the server's. Zero means unknown.
+func checkWindow(server model.Server, configured int) Findings {
 	enlarge := fmt.Sprintf("in %s, set %s to 32768, or at least 8192, and restart it", server.Name, server.Setting)
 	switch {
 	case 0 < server.Window && server.Window < model.MinWindow:
@@ -212,7 +261,7 @@ func window(server model.Server, configured int) Findings {
 	return nil
 }
 
-// Models lists a server's models. Not every server has a list, so it finds fault only with what no choice of a model can mend.
+// Models lists a server's models. Not every server has a list, so it reports only a bad key or connection.
 func Models(ctx context.Context, client *model.Client) ([]string, Findings) {
 	began := time.Now()
 	names, err := client.List(ctx)
@@ -225,28 +274,7 @@ func Models(ctx context.Context, client *model.Client) ([]string, Findings) {
 	return slices.DeleteFunc(names, func(name string) bool { return name != Plain(name) }), nil
 }
 
-// Embedding asks for one vector.
-func Embedding(ctx context.Context, client *model.Client) Findings {
-	began := time.Now()
-	_, _, err := client.Embed(ctx, []string{"OK"})
-	return answered(began, err)
-}
-
-// Speech has one word read aloud.
-func Speech(ctx context.Context, client *model.Client, voice string) Findings {
-	began := time.Now()
-	_, err := client.Speak(ctx, "OK", voice, "mp3")
-	return answered(began, err)
-}
-
-// Transcription sends a second of silence.
-func Transcription(ctx context.Context, client *model.Client) Findings {
-	const header = "RIFF\x24\x7d\x00\x00WAVEfmt \x10\x00\x00\x00\x01\x00\x01\x00\x80\x3e\x00\x00\x00\x7d\x00\x00\x02\x00\x10\x00data\x00\x7d\x00\x00" // mono, 16 kHz, 16 bits
-	began := time.Now()
-	_, err := client.Transcribe(ctx, "silence.wav", bytes.NewReader(append([]byte(header), make([]byte, 32000)...)))
-	return answered(began, err)
-}
-
+// answered reports how long a request to a model took, or how to fix its failure.
 func answered(began time.Time, err error) Findings {
 	if err == nil {
 		return Found(OK, fmt.Sprintf("answered in %.1f s", time.Since(began).Seconds()), "")
@@ -273,58 +301,7 @@ func answered(began time.Time, err error) Findings {
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return Found(Fail, fmt.Sprint("no answer within ", patience), fix)
+		return Found(Fail, fmt.Sprint("no answer within ", checkTimeout), fix)
 	}
 	return Found(Fail, strings.TrimPrefix(err.Error(), "model: "), fix)
-}
-
-// Channel grades what a channels.Checker has returned.
-func Channel(checkup channels.Checkup, err error) Findings {
-	if err != nil {
-		if channels.Classify(err).Kind == channels.Unauthorized {
-			return Found(Fail, err.Error(), "correct the credentials, or the bot's settings at the platform, as the message says")
-		}
-		return Found(Fail, err.Error(), "check the network and the channel's api_url; where the platform is blocked, set its proxy or HTTPS_PROXY")
-	}
-	found := Found(OK, checkup.Bot, "")
-	for _, flaw := range checkup.Flaws {
-		found = append(found, Found(Warn, flaw.Problem, flaw.Fix)...)
-	}
-	return found
-}
-
-// Connection grades a running daemon's connection to a channel.
-func Connection(health channels.Health) Findings {
-	switch health.State {
-	case channels.Up:
-		return Found(OK, "the daemon is connected", "")
-	case channels.Down:
-		return Found(Fail, "the daemon is not connected: "+health.Cause, "mend that, and restart the daemon to have it try at once")
-	case channels.Standby:
-		return Found(OK, "another daemon has the connection", "")
-	}
-	return Found(Warn, "the daemon is still connecting", "try again in a minute; a bridge or webhook must be able to reach the channel's listen")
-}
-
-// Store writes to the store and counts its work.
-func Store(ctx context.Context, db store.Store) Findings {
-	probe := store.Kind[bool]("doctor").Put("", "probe", true).For(time.Minute)
-	backlog, err := db.Backlog(ctx)
-	if err := errors.Join(err, db.Apply(ctx, store.Effects{Records: []store.Record{probe}})); err != nil {
-		return BrokenStore(err)
-	}
-	return Found(OK, fmt.Sprintf("takes writes; turns: %d running, %d waiting; unsent messages: %d; tasks: %d",
-		backlog.Running, backlog.Waiting, backlog.Letters, backlog.Jobs), "")
-}
-
-// BrokenStore is the finding for a store that cannot be opened or written.
-func BrokenStore(err error) Findings {
-	if damage, ok := errors.AsType[bolt.DamageError](err); ok {
-		return Found(Fail, "is damaged: "+damage.What,
-			"stop Magpie, and go back to its last daily snapshot with `magpie store rollback`, or to a backup with `magpie restore --force FILE`")
-	}
-	if errors.Is(err, bolt.ErrHeader) {
-		return Found(Fail, err.Error(), "check the disk that holds data_dir")
-	}
-	return Found(Fail, err.Error(), "run this as the daemon's user, and check that the disk has room; if the store is damaged, restore a backup")
 }

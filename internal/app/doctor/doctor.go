@@ -1,28 +1,26 @@
-// Package doctor tests what the daemon depends on, and says how to mend what fails.
+// Package doctor tests what the daemon depends on, and says how to fix what fails.
 //
-// Start at Examine, in checks.go with the checks of models, channels and the store. Those of this machine are in host.go.
+// Start at Examine in checks.go, which has the checks of models, channels and the store.
+// host.go checks this machine and its clock, and doctor.go runs checks and prints their findings.
 package doctor
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 )
 
-// patience is how long a check may take. A model that reasons, or has yet to be loaded, needs most of it.
-const patience = 45 * time.Second
+// checkTimeout is how long a check may take. A model that reasons, or has yet to be loaded, needs most of it.
+const checkTimeout = 45 * time.Second
 
-// Status grades a finding.
+// Status says how serious a finding is.
 type Status string
 
-// The grades. Warn is for what limits the bot, and Fail for what stops a part of it.
+// Warn is for what limits the bot, and Fail for what stops a part of it.
 const (
 	OK   Status = "ok"
 	Warn Status = "warn"
@@ -40,20 +38,19 @@ type Finding struct {
 // Findings are in the order in which they are shown.
 type Findings []Finding
 
-// Found is the answer of a check that has one thing to say.
+// Found makes a list of one finding.
 func Found(status Status, detail, fix string) Findings {
 	return Findings{{Status: status, Detail: detail, Fix: fix}}
 }
 
-// Check is one test. Its findings need not name it, and may hold secrets.
+// Check is one test. Report adds its name to the findings, and hides the secrets in them.
 type Check struct {
 	Name string
 	Run  func(context.Context) Findings
 }
 
-// Run runs checks side by side. Before each wait it tells progress which are still running.
-// Every text passes through hide.
-func Run(ctx context.Context, checks []Check, hide func(string) string, progress func(running []string)) Findings {
+// runAll runs checks concurrently. At the start and after each, it tells progress which are still running.
+func runAll(ctx context.Context, checks []Check, hide func(string) string, progress func(running []string)) Findings {
 	found := make([]Findings, len(checks))
 	finished := make(chan string)
 	var running []string
@@ -72,18 +69,9 @@ func Run(ctx context.Context, checks []Check, hide func(string) string, progress
 	return slices.Concat(found...)
 }
 
-// Report runs one check, and makes its findings fit to show.
-func (c Check) Report(ctx context.Context, hide func(string) string) Findings {
-	found := c.within(ctx)
-	for i, f := range found {
-		found[i] = Finding{c.Name, f.Status, Plain(hide(f.Detail)), Plain(hide(f.Fix))}
-	}
-	return found
-}
-
-// within gives up on a check that outlasts its context, as one does on a hung disk.
-func (c Check) within(ctx context.Context) Findings {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// Report runs the check, and passes every text through hide. It gives up on a check that outlasts its context, as on a hung disk.
+func (c Check) Report(ctx context.Context, hide func(string) string) (found Findings) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	answer := make(chan Findings, 1)
 	go func() {
@@ -95,14 +83,17 @@ func (c Check) within(ctx context.Context) Findings {
 		answer <- c.Run(ctx)
 	}()
 	select {
-	case found := <-answer:
-		return found
-	case <-time.After(patience + 5*time.Second):
-		return Found(Fail, fmt.Sprint("no answer within ", patience), "see whether the machine is overloaded or a disk hangs")
+	case found = <-answer:
+	case <-time.After(checkTimeout + 5*time.Second):
+		found = Found(Fail, fmt.Sprint("no answer within ", checkTimeout), "see whether the machine is overloaded or a disk hangs")
 	}
+	for i, f := range found {
+		found[i] = Finding{c.Name, f.Status, Plain(hide(f.Detail)), Plain(hide(f.Fix))}
+	}
+	return found
 }
 
-// Plain makes a server's words one line that cannot steer a terminal.
+// Plain turns a server's text into one line without control characters.
 func Plain(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }), " ")
 }
@@ -129,65 +120,4 @@ func (all Findings) Print(w io.Writer) {
 			fmt.Fprintf(w, "%*s  Fix: %s\n", 6+width, "", f.Fix)
 		}
 	}
-}
-
-// maxSkew is how wrong the clock may be before reminders are noticeably so.
-const maxSkew = time.Minute
-
-// Clock compares this machine's time with the Date headers of the responses to other checks.
-type Clock struct {
-	mu    sync.Mutex
-	ahead map[string]time.Duration // how far this machine is ahead of each host
-}
-
-// Watch has the clock see a client's responses, and returns that client.
-func (c *Clock) Watch(client *http.Client) *http.Client {
-	client.Transport = watched{c, client.Transport}
-	return client
-}
-
-type watched struct {
-	clock *Clock
-	next  http.RoundTripper
-}
-
-func (w watched) RoundTrip(request *http.Request) (*http.Response, error) {
-	sent := time.Now()
-	response, err := w.next.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		w.clock.mu.Lock()
-		defer w.clock.mu.Unlock()
-		if w.clock.ahead == nil {
-			w.clock.ahead = map[string]time.Duration{}
-		}
-		// The header was written at some time during the call, so only what lies outside it counts.
-		w.clock.ahead[request.URL.Host] = max(sent.Sub(date), 0) + min(time.Since(date), 0)
-	}
-	return response, nil
-}
-
-// Finding grades what has been seen. While one service agrees, the fault may be another's, so that only warns.
-func (c *Clock) Finding() Finding {
-	const fix = "have the time set from the network: sudo timedatectl set-ntp true"
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.ahead) == 0 {
-		return Finding{"clock", Warn, "no service told the time; here it is " + time.Now().UTC().Format(time.DateTime) + " UTC", "if that is wrong, " + fix}
-	}
-	hosts := slices.Sorted(maps.Keys(c.ahead))
-	off := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return c.ahead[host].Abs() < maxSkew })
-	if len(off) == 0 {
-		return Finding{"clock", OK, "agrees with " + hosts[0], ""}
-	}
-	status, way := Fail, "ahead of"
-	if len(off) < len(hosts) {
-		status = Warn
-	}
-	if c.ahead[off[0]] < 0 {
-		way = "behind"
-	}
-	return Finding{"clock", status, fmt.Sprintf("is %v %s %s, so reminders come at the wrong time", c.ahead[off[0]].Abs().Round(time.Second), way, off[0]), fix}
 }

@@ -32,7 +32,7 @@ func TestChecksRunSideBySideAndNoneHoldsUpTheReport(t *testing.T) {
 		}
 		var progress []string
 		began := time.Now()
-		found := Run(t.Context(), []Check{{"hung", after(time.Hour)}, {"slow", after(40 * time.Second)}, {"broken", func(context.Context) Findings { panic("bad page") }}},
+		found := runAll(t.Context(), []Check{{"hung", after(time.Hour)}, {"slow", after(40 * time.Second)}, {"broken", func(context.Context) Findings { panic("bad page") }}},
 			strings.NewReplacer("secret", "***").Replace, func(running []string) { progress = append(progress, strings.Join(running, "+")) })
 		if got := fmt.Sprint(progress, time.Since(began)); got != "[hung+slow+broken hung+slow hung] 50s" {
 			t.Errorf("progress and time = %s", got)
@@ -55,15 +55,15 @@ func (slowServer) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestClock(t *testing.T) {
 	for servers, want := range map[string]string{"": "warn no service", "0s -90s": "ok agrees", "5m": "fail is 5m0s behind", "-1h": "fail is 58m0s ahead of", "0s 1h": "warn is 1h0m0s behind"} {
 		synctest.Test(t, func(t *testing.T) {
-			var clock Clock
+			var clock clock
 			for host := range strings.FieldsSeq(servers) {
-				response, err := clock.Watch(&http.Client{Transport: slowServer{}}).Get("http://" + host)
+				response, err := clock.watch(&http.Client{Transport: slowServer{}}).Get("http://" + host)
 				if err != nil {
 					t.Fatal(err)
 				}
 				response.Body.Close()
 			}
-			if found := clock.Finding(); !strings.HasPrefix(string(found.Status)+" "+found.Detail, want) {
+			if found := clock.finding(); !strings.HasPrefix(string(found.Status)+" "+found.Detail, want) {
 				t.Errorf("with %q: %+v, want %s", servers, found, want)
 			}
 		})
@@ -72,7 +72,7 @@ func TestClock(t *testing.T) {
 
 func TestRoom(t *testing.T) {
 	for free, want := range map[int64]Status{0: Fail, 99e6: Fail, 100e6: Warn, 1e9: OK} {
-		if got := room(free, "data")[0].Status; got != want {
+		if got := checkRoom(free, "data")[0].Status; got != want {
 			t.Errorf("%d bytes: %s, want %s", free, got, want)
 		}
 	}
@@ -82,16 +82,16 @@ func TestThisMachine(t *testing.T) {
 	if err := sandbox.Check(); err != nil {
 		t.Skip(err)
 	}
-	if found := Sandbox(t.Context())[0]; found.Status != OK {
+	if found := checkSandbox(t.Context())[0]; found.Status != OK {
 		t.Errorf("the sandbox: %+v", found)
 	}
-	if found := Python(t.Context())[0]; found.Status != OK && !strings.Contains(found.Fix, "apt install python3-") {
+	if found := checkPython(t.Context())[0]; found.Status != OK && !strings.Contains(found.Fix, "apt install python3-") {
 		t.Errorf("Python: %+v", found)
 	}
 	if _, err := browser.Find(); err != nil {
 		t.Skip(err)
 	}
-	if found := Chromium(t.Context())[0]; found.Status != OK {
+	if found := checkChromium(t.Context())[0]; found.Status != OK {
 		t.Errorf("Chromium: %+v", found)
 	}
 }

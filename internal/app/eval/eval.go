@@ -1,6 +1,6 @@
 // Package eval tries everyday tasks on a model, through a whole daemon, and grades each by what happened.
 //
-// The tasks are in tasks.yaml. Start at Runner.Try; grade.go judges what a task has left behind.
+// The tasks are in tasks.yaml. Start at Runner.Try; task.go says what a task must leave behind, and grades that.
 package eval
 
 import (
@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -55,6 +54,7 @@ type Result struct {
 	Micros     int64    `json:"-"`
 	Seconds    float64  `json:"seconds"`
 	Transcript []string `json:"transcript"`
+	Cost       *float64 `json:"cost"` // Micros in US dollars; set by the caller, if it knows the model's price
 	// Unanswered is true if the model gave no reply at all, so that the result says nothing of its skill.
 	Unanswered bool `json:"-"`
 }
@@ -73,8 +73,8 @@ func Pages(tasks []Task) http.Handler {
 	return mux
 }
 
-// trial is a task that is being tried, by a person of its own.
-type trial struct {
+// attempt is one run of a task. Each has a person of its own, so tasks share no data.
+type attempt struct {
 	*Runner
 	Task
 	origin store.Origin
@@ -83,7 +83,7 @@ type trial struct {
 // Try runs a task. An error is the daemon's, never the model's.
 func (r *Runner) Try(ctx context.Context, task Task) (Result, error) {
 	person := store.NewID(Channel, task.Name)
-	t := trial{r, task, store.Origin{Person: person, Account: person, Address: store.PrivateChat(person)}}
+	t := attempt{r, task, store.Origin{Person: person, Account: person, Address: store.PrivateChat(person)}}
 	if err := t.remember(ctx); err != nil {
 		return Result{}, err
 	}
@@ -110,7 +110,7 @@ func (r *Runner) Try(ctx context.Context, task Task) (Result, error) {
 	if result.Transcript, err = t.transcript(ctx); err != nil {
 		return result, err
 	}
-	return result, t.cancelJobs(ctx)
+	return result, t.cancelReminders(ctx)
 }
 
 // count adds the events that have come so far.
@@ -129,19 +129,14 @@ func (r *Result) count(happened <-chan events.Event) {
 }
 
 // remember gives the person the task's memories.
-func (t trial) remember(ctx context.Context) error {
+func (t attempt) remember(ctx context.Context) error {
 	if len(t.Memories) == 0 {
 		return nil
 	}
 	var lines bytes.Buffer
 	for i, text := range t.Memories {
-		fact := struct {
-			ID   string `json:"id"`
-			Text string `json:"text"`
-		}{"m" + strconv.Itoa(i+1), text}
-		if err := json.NewEncoder(&lines).Encode(fact); err != nil {
-			return err
-		}
+		quoted, _ := json.Marshal(text) // a string cannot fail
+		fmt.Fprintf(&lines, `{"id": "m%d", "text": %s}`+"\n", i+1, quoted)
 	}
 	effects, _, err := t.Memory.Import(ctx, t.origin.Scope(), &lines)
 	if err != nil {
@@ -150,8 +145,8 @@ func (t trial) remember(ctx context.Context) error {
 	return t.Store.Apply(ctx, effects)
 }
 
-// converse sends the messages, and after each waits until nothing more happens. It calls observe as it waits, and last.
-func (t trial) converse(ctx context.Context, observe func()) error {
+// converse sends the messages, and after each waits until nothing more happens. It calls observe after each poll.
+func (t attempt) converse(ctx context.Context, observe func()) error {
 	for i, text := range t.Messages {
 		var files map[string]string
 		if i == len(t.Messages)-1 {
@@ -174,25 +169,25 @@ func (t trial) converse(ctx context.Context, observe func()) error {
 }
 
 // busy reports whether the daemon has work, or a reminder that the task waits for is about to give it some.
-// It looks in the order in which work moves, so that none slips past.
-func (t trial) busy(ctx context.Context) (bool, error) {
-	jobs, err := t.Store.Jobs(ctx, t.origin.Person)
+// It checks the queues in the order in which work moves through them, so that it misses none.
+func (t attempt) busy(ctx context.Context) (bool, error) {
+	scheduled, err := t.Store.Jobs(ctx, t.origin.Person)
 	if err != nil {
 		return false, err
 	}
-	awaited := func(job store.Job) bool {
-		return len(t.Want.Pushed.Holds) > 0 && !job.Paused && time.Until(job.Next) < dueSoon
+	awaited := func(reminder store.Job) bool {
+		return len(t.Want.Pushed.Holds) > 0 && !reminder.Paused && time.Until(reminder.Next) < dueSoon
 	}
 	session, err := t.Store.Session(ctx, t.origin.Address.Session())
 	if err != nil {
 		return false, err
 	}
 	backlog, err := t.Store.Backlog(ctx)
-	return slices.ContainsFunc(jobs, awaited) || session.Busy || backlog.Waiting+backlog.Running+backlog.Letters > 0, err
+	return slices.ContainsFunc(scheduled, awaited) || session.Busy || backlog.Waiting+backlog.Running+backlog.Letters > 0, err
 }
 
 // transcript is the conversation as the model saw it, a line for each message, call and result.
-func (t trial) transcript(ctx context.Context) (lines []string, err error) {
+func (t attempt) transcript(ctx context.Context) (lines []string, err error) {
 	journal, err := t.Store.Journal(ctx, t.origin.Address.Session())
 	for _, entry := range journal {
 		if text := strings.TrimSpace(entry.Text + "\n" + entry.Notes); text != "" {
@@ -205,16 +200,16 @@ func (t trial) transcript(ctx context.Context) (lines []string, err error) {
 	return lines, err
 }
 
-// cancelJobs keeps a task's jobs from running, and spending, during later tasks.
-func (t trial) cancelJobs(ctx context.Context) error {
-	jobs, err := t.Store.Jobs(ctx, t.origin.Person)
+// cancelReminders keeps what a task has scheduled from running, and spending, during later tasks.
+func (t attempt) cancelReminders(ctx context.Context) error {
+	scheduled, err := t.Store.Jobs(ctx, t.origin.Person)
 	if err != nil {
 		return err
 	}
-	for i := range jobs {
-		jobs[i].Next, jobs[i].Version = time.Time{}, store.AnyVersion
+	for i := range scheduled {
+		scheduled[i].Next, scheduled[i].Version = time.Time{}, store.AnyVersion
 	}
-	return t.Store.Apply(ctx, store.Effects{Jobs: jobs})
+	return t.Store.Apply(ctx, store.Effects{Jobs: scheduled})
 }
 
 // UsualSpend estimates what a number of tasks take: three requests each, none of them cached.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -16,7 +17,7 @@ import (
 	"magpie/internal/settings"
 )
 
-// draft is what the wizard has been told.
+// draft holds the answers, from which the configuration is written.
 type draft struct {
 	model                             *config.Model
 	provider, address, key, modelName *question
@@ -27,20 +28,18 @@ type draft struct {
 // question is a value of the configuration, with the ways to give it.
 type question struct {
 	value               *string
-	key, flag, variable string // the variable is the one that the shipped configuration reads; without one, only the flag asks
+	key, flag, variable string // variable is as in the shipped configuration; without one, the interview skips the question
 	title               string
-	secrecy             settings.Secrecy
-	file                string // holds the secret
+	secret              bool
+	file                string // the path given with --FLAG-file
 	source              string // where the value came from, if it was not typed
 }
-
-func (q *question) secret() bool { return q.secrecy == settings.Secret }
 
 // channelDraft is a channel that the wizard can add.
 type channelDraft struct {
 	*config.Channel
 	questions []*question
-	checkup   channels.Checkup
+	reach     string // how a person starts a private chat with the bot, once it is tested
 }
 
 func newDraft() draft {
@@ -49,7 +48,7 @@ func newDraft() draft {
 		model:     m,
 		provider:  &question{value: &m.Provider, key: "provider", flag: "provider", variable: "MODEL_PROVIDER", title: "The model's provider, such as openai, deepseek or ollama"},
 		address:   &question{value: &m.BaseURL, key: "base_url", flag: "model-url", variable: "MODEL_URL", title: "The model server's base URL"},
-		key:       &question{value: &m.APIKey, key: "api_key", flag: "model-key", variable: "MODEL_KEY", title: "The API key", secrecy: settings.Secret},
+		key:       &question{value: &m.APIKey, key: "api_key", flag: "model-key", variable: "MODEL_KEY", title: "The API key", secret: true},
 		modelName: &question{value: &m.Model, key: "model", flag: "model", variable: "MODEL_NAME", title: "The model's name"},
 	}
 	for _, platform := range daemon.Platforms() {
@@ -59,13 +58,13 @@ func newDraft() draft {
 	return d
 }
 
-// questionsOf reads the tags that channels.Config describes.
+// questionsOf makes a question of each field that has a flag tag; see channels.Config.
 func questionsOf(account channels.Config) (all []*question) {
 	for _, field := range settings.Fields(account) {
 		if flag := field.Tag.Get("flag"); flag != "" {
 			title, _, _ := strings.Cut(field.Doc, ". ")
 			value := field.Value.Addr().Interface().(*string)
-			all = append(all, &question{value: value, key: field.Key, flag: flag, variable: field.Tag.Get("env"), title: title, secrecy: field.Secrecy})
+			all = append(all, &question{value: value, key: field.Key, flag: flag, variable: field.Tag.Get("env"), title: title, secret: field.Secrecy == settings.Secret})
 		}
 	}
 	return all
@@ -91,15 +90,15 @@ func (d *draft) addQuestions(flags *pflag.FlagSet) {
 			help += " (default $" + q.variable + ")"
 		}
 		flags.StringVar(q.value, q.flag, "", help)
-		if q.secret() {
+		if q.secret {
 			flags.StringVar(&q.file, q.flag+"-file", "", "a `FILE` that holds "+title)
 		}
 	}
 	flags.StringSliceVar(&d.owners, "owner", nil, "an owner, as `CHANNEL:ID`; may be repeated")
 }
 
-// gather fills in from files and the environment what no flag has given.
-func (d *draft) gather() error {
+// readInputs fills in from files and the environment what no flag has given.
+func (d *draft) readInputs() error {
 	for _, q := range d.questions() {
 		switch {
 		case *q.value != "":
@@ -118,12 +117,12 @@ func (d *draft) gather() error {
 		}
 		*q.value = strings.TrimSpace(*q.value)
 	}
-	d.usualKey()
+	d.useProviderKey()
 	return nil
 }
 
-// usualKey takes the key from the provider's own variable, unless it would go to another server.
-func (d *draft) usualKey() {
+// useProviderKey takes the key from the provider's own variable, unless it would go to another server.
+func (d *draft) useProviderKey() {
 	if name := config.ProviderNamed(d.model.Provider).KeyVariable; d.model.APIKey == "" && d.model.BaseURL == "" {
 		d.model.APIKey = strings.TrimSpace(os.Getenv(name))
 		d.key.source = name
@@ -149,7 +148,7 @@ func (p *channelDraft) leaveOut() {
 
 func (p *channelDraft) mistake() error { return settings.Check("channels."+p.Name, p.Channel) }
 
-// checkedModel is the model as the daemon will have it.
+// checkedModel returns the model with its provider's defaults, as the daemon will load it.
 func (d *draft) checkedModel() (config.Model, error) {
 	m := *d.model
 	err := settings.Check("model", &m)
@@ -165,3 +164,44 @@ func (d *draft) checkOwners() error {
 	}
 	return nil
 }
+
+// file is the configuration that the answers make. It leaves out those that are empty.
+func (d *draft) file() []byte {
+	var text strings.Builder
+	list := func(indent string, questions []*question) {
+		for _, q := range questions {
+			if *q.value != "" {
+				fmt.Fprintf(&text, "%s%s: %s\n", indent, q.key, literal(*q.value))
+				indent = "    "
+			}
+		}
+	}
+	var owners []string
+	for _, owner := range d.owners {
+		owners = append(owners, literal(owner))
+	}
+	fmt.Fprintf(&text, `# Magpie's configuration. docs/reference/configuration.md lists every key, and "magpie doctor" tests it.
+# Keep it private: it gives access to the model and the bots.
+
+data_dir: ${STATE_DIRECTORY:-./data}
+
+# Who may do everything, as "channel:id". Send /whoami to the bot to see yours.
+owners: [%s]
+
+models:
+`, strings.Join(owners, ", "))
+	list("  - ", d.modelQuestions())
+	text.WriteString("\n# allow lists the ids of people and groups that may chat beside the owners; \"*\" is everyone.\nchannels:\n")
+	for _, p := range d.platforms {
+		if !p.given() {
+			continue
+		}
+		fmt.Fprintf(&text, "  %s:\n", p.Name)
+		list("    ", p.questions)
+		text.WriteString("    allow: []\n")
+	}
+	return []byte(text.String())
+}
+
+// literal quotes a value for YAML, whose escapes include Go's.
+func literal(value string) string { return strconv.Quote(settings.Escape(value)) }

@@ -1,6 +1,11 @@
+// Package setup writes a first configuration, and installs one as a systemd service.
+//
+// Start at Wizard.Run, which collects answers (draft.go) from flags or by asking (ask.go),
+// and at Wizard.InstallService (service.go), which adapts the file for the service (adapt.go).
 package setup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,7 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,25 +20,30 @@ import (
 	"magpie/channels/terminal"
 	"magpie/internal/app/config"
 	"magpie/internal/app/daemon"
-	"magpie/internal/app/datadir"
 	"magpie/internal/app/doctor"
 	"magpie/internal/redact"
+	"magpie/internal/safefs"
 )
 
 // Wizard writes a first configuration, from questions or from flags.
 type Wizard struct {
-	cmd      *cobra.Command
-	showWork func(*cobra.Command, string) *terminal.Progress
+	cmd          *cobra.Command
+	showProgress func(*cobra.Command, string) *terminal.Progress
 	draft
-	machine Machine
+	machine machine
+	prober  doctor.Prober
 	path    string // of the file, as it was given
+	err     error  // why a question got no answer; see ask
 
 	noInput, noTest, force, claim, install bool
 }
 
-// NewWizard returns a wizard that works for a command, and calls showWork while it tests an answer.
-func NewWizard(cmd *cobra.Command, showWork func(*cobra.Command, string) *terminal.Progress) *Wizard {
-	return &Wizard{cmd: cmd, showWork: showWork, draft: newDraft(), machine: Machine{Root: "/", Out: cmd.OutOrStdout()}}
+// NewWizard returns a wizard that works for a command, and calls showProgress while it tests an answer.
+func NewWizard(cmd *cobra.Command, showProgress func(*cobra.Command, string) *terminal.Progress) *Wizard {
+	return &Wizard{
+		cmd: cmd, showProgress: showProgress, draft: newDraft(),
+		machine: machine{root: "/", out: cmd.OutOrStdout()}, prober: doctor.Prober{Secrets: new(redact.Secrets)},
+	}
 }
 
 // AddFlags gives the command the flags that stand for answers.
@@ -47,7 +56,7 @@ func (w *Wizard) AddFlags() {
 	flags.BoolVar(&w.noTest, "no-test", false, "do not test the key and the tokens")
 	shared.BoolVar(&w.noInput, "no-input", false, "ask nothing, even on a terminal")
 	shared.BoolVar(&w.force, "force", false, "replace a configuration that exists, keeping it with the suffix .old")
-	shared.StringVar(&w.machine.Root, "root", "/", "install below this folder, with the systemctl and useradd found there")
+	shared.StringVar(&w.machine.root, "root", "/", "install below this folder, with the systemctl and useradd found there")
 	_ = shared.MarkHidden("root") // it is for tests, and exists
 }
 
@@ -59,13 +68,13 @@ func (w *Wizard) say(format string, args ...any) {
 
 // Run returns the configuration if the person wants the daemon started with it.
 func (w *Wizard) Run() (*config.Config, error) {
-	if err := w.gather(); err != nil {
+	if err := w.readInputs(); err != nil {
 		return nil, err
 	}
-	if w.install && !w.machine.HasSystemd() {
+	if w.install && !w.machine.hasSystemd() {
 		return nil, errNoSystemd
 	}
-	replace, err := w.choosePlace()
+	replace, err := w.choosePath()
 	if err != nil {
 		return nil, err
 	}
@@ -87,28 +96,28 @@ func (w *Wizard) Run() (*config.Config, error) {
 	return w.finish(cfg)
 }
 
-// choosePlace settles the file's path, and reports whether the file that is there may be replaced.
-func (w *Wizard) choosePlace() (replace bool, err error) {
+// choosePath settles the file's path, and reports whether the file that is there may be replaced.
+func (w *Wizard) choosePath() (replace bool, err error) {
 	w.path = cmp.Or(w.cmd.Flag("config").Value.String(), config.DefaultPath)
 	for {
 		absolute, err := filepath.Abs(w.path)
 		switch {
 		case err != nil:
 			return false, err
-		case absolute == filepath.Join(w.machine.Root, ConfigPath) && w.machine.HasSystemd():
+		case absolute == filepath.Join(w.machine.root, configPath) && w.machine.hasSystemd():
 			return false, errors.New("that file is the service's, which could not read a private one: run this in another folder without --config, and choose to install the service")
-		case !Exists(w.path) || w.force:
+		case !exists(w.path) || w.force:
 			return w.force, nil
 		case !w.asking():
 			return false, fmt.Errorf("%s exists: name another file with --config, or replace it with --force", w.path)
 		}
-		if replace, err = w.askPlace(); replace || err != nil {
-			return replace, err
+		if replace := w.askPath(); replace || w.err != nil {
+			return replace, w.err
 		}
 	}
 }
 
-// testAll is the interview without questions.
+// testAll tests the answers that flags and variables have given.
 func (w *Wizard) testAll() error {
 	if m := w.model; m.Provider == "" && (m.BaseURL == "" || m.Model == "") {
 		return errors.New("without a terminal to ask on, give --provider, or --model-url and --model")
@@ -127,37 +136,31 @@ func (w *Wizard) testAll() error {
 
 func (w *Wizard) testModel() doctor.Findings {
 	m, mistake := w.checkedModel()
-	return w.test("model "+m.Name, mistake, func(ctx context.Context, _ *redact.Secrets) doctor.Findings {
-		return doctor.Model(ctx, m.Client(), m.ContextWindow)
-	})
+	return w.test("model "+m.Name, mistake, func(ctx context.Context) doctor.Findings { return w.prober.Model(ctx, m) })
 }
 
 func (w *Wizard) testPlatform(p *channelDraft) doctor.Findings {
-	return w.test(p.Name, p.mistake(), func(ctx context.Context, secrets *redact.Secrets) doctor.Findings {
-		checkup, err := doctor.Account(ctx, p.Channel, secrets, new(doctor.Clock))
-		p.checkup = checkup
-		return doctor.Channel(checkup, err)
+	return w.test(p.Name, p.mistake(), func(ctx context.Context) (found doctor.Findings) {
+		p.reach, found = w.prober.Account(ctx, p.Channel)
+		return found
 	})
 }
 
-// test prints and returns what is wrong with the form of some answers, or else what a check finds.
-func (w *Wizard) test(name string, mistake error, check func(context.Context, *redact.Secrets) doctor.Findings) doctor.Findings {
-	secrets := new(redact.Secrets)
+// test runs a check, and prints and returns its findings. If the answers have a mistake, that is the only finding.
+func (w *Wizard) test(name string, mistake error, run func(context.Context) doctor.Findings) doctor.Findings {
+	switch {
+	case w.err != nil, w.noTest && mistake == nil:
+		return nil
+	case mistake != nil:
+		run = func(context.Context) doctor.Findings { return doctor.Found(doctor.Fail, mistake.Error(), "") }
+	}
+	secrets := w.prober.Secrets
 	for _, q := range w.questions() {
-		if q.secret() {
+		if q.secret {
 			secrets.Add(*q.value)
 		}
 	}
-	run := func(ctx context.Context) doctor.Findings {
-		if mistake != nil {
-			return doctor.Found(doctor.Fail, mistake.Error(), "")
-		}
-		if w.noTest {
-			return nil
-		}
-		return check(ctx, secrets)
-	}
-	work := w.showWork(w.cmd, "Checking "+name)
+	work := w.showProgress(w.cmd, "Checking "+name)
 	found := doctor.Check{Name: name, Run: run}.Report(w.cmd.Context(), func(text string) string { return withoutRestart(secrets.Hide(text)) })
 	work.Stop()
 	found.Print(w.cmd.OutOrStdout())
@@ -168,23 +171,31 @@ func (w *Wizard) save(replace bool) (*config.Config, error) {
 	if err := w.checkOwners(); err != nil {
 		return nil, err
 	}
-	if replace && Exists(w.path) {
+	if replace && exists(w.path) {
 		old, err := os.ReadFile(w.path)
 		if err == nil {
-			err = Save(w.path+".old", old, true)
+			err = savePrivate(w.path+".old", old, true)
 		}
 		if err != nil {
 			return nil, err
 		}
 		w.say("Kept the earlier file as %s.old", w.path)
 	}
-	if err := Save(w.path, w.file(), replace); errors.Is(err, fs.ErrExist) {
+	if err := savePrivate(w.path, w.file(), replace); errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s has appeared meanwhile, and was left as it is", w.path)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot write %s; name another file with --config: %w", w.path, err)
 	}
 	w.say("Wrote %s, which only you can read.", w.path)
 	return config.Load(w.path, daemon.Platforms())
+}
+
+// savePrivate atomically writes a file that only its owner can read. Unless replace is set, it fails with fs.ErrExist if there is one.
+func savePrivate(path string, content []byte, replace bool) error {
+	if replace {
+		return replaceFile(path, content, func(*os.File) error { return nil })
+	}
+	return safefs.CreateFile(path, bytes.NewReader(content))
 }
 
 // finish returns the configuration if the daemon is to start with it.
@@ -194,14 +205,11 @@ func (w *Wizard) finish(cfg *config.Config) (*config.Config, error) {
 	if w.install {
 		next = install
 	} else if w.asking() {
-		next = start
 		steps := []string{start, leave}
-		if w.machine.HasSystemd() {
+		if w.machine.hasSystemd() {
 			steps = []string{start, install, leave}
 		}
-		if err := w.choose("Magpie is set up. What now?", "", &next, steps...); err != nil {
-			next = leave
-		}
+		next = w.choose("Magpie is set up. What now?", "", start, steps...) // cancelling is the same as leaving
 	}
 	if next == install {
 		return nil, w.InstallService(w.cmd.Context(), cfg)
@@ -226,6 +234,7 @@ func (w *Wizard) commandLine(command string) string {
 	return shellLine(os.Args[0], command, "--config", w.path)
 }
 
+// shellLine joins words into a command line, and quotes those that need it.
 func shellLine(words ...string) string {
 	for i, word := range words {
 		if word == "" || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789-_=,./") != "" {
@@ -242,11 +251,10 @@ func (w *Wizard) findOwner(cfg *config.Config) (*config.Config, error) {
 	}
 	if w.asking() && !w.claim {
 		const now = "Now, by sending the bot a code"
-		var choice string
-		if err := w.choose("When will you become the bot's owner?", "It serves only its owner and those whom they let in.", &choice, now, "Later"); err != nil {
-			return nil, err
+		w.claim = w.choose("When will you become the bot's owner?", "It serves only its owner and those whom they let in.", now, now, "Later") == now
+		if w.err != nil {
+			return nil, w.err
 		}
-		w.claim = choice == now
 	}
 	if !w.claim {
 		w.say("The bot has no owner yet. When it starts, its log shows the code that makes you that.")
@@ -265,7 +273,7 @@ func (w *Wizard) findOwner(cfg *config.Config) (*config.Config, error) {
 	}
 	w.say("The owner is %s.", owner)
 	w.owners = []string{string(owner)}
-	if err := Save(w.path, w.file(), true); err != nil {
+	if err := savePrivate(w.path, w.file(), true); err != nil {
 		return nil, err
 	}
 	return config.Load(w.path, daemon.Platforms())
@@ -274,69 +282,9 @@ func (w *Wizard) findOwner(cfg *config.Config) (*config.Config, error) {
 func (w *Wizard) showCode(code string) {
 	w.say("\nSend the bot this in a private chat:\n\n    /claim %s\n", code)
 	for _, p := range w.platforms {
-		if p.checkup.Reach != "" && p.given() {
-			w.say("%s: %s", p.Platform.Title, doctor.Plain(p.checkup.Reach))
+		if p.reach != "" && p.given() {
+			w.say("%s: %s", p.Platform.Title, doctor.Plain(p.reach))
 		}
 	}
 	w.say("Waiting for it ...")
-}
-
-var errNoSystemd = errors.New("systemd is not running here; docs/guides/install.md has other ways to keep Magpie running")
-
-// InstallService makes a systemd service of a configuration, with its secrets and data.
-func (w *Wizard) InstallService(ctx context.Context, cfg *config.Config) error {
-	w.cmd.SetContext(ctx) // cobra gives it only to the subcommand that runs
-	if !w.machine.HasSystemd() {
-		return errNoSystemd
-	}
-	if cfg.Text == "" || cfg.Blank() {
-		return fmt.Errorf("%s gives no model and no channel: run `magpie init`, or, if it reads variables, pass them with sudo --preserve-env", cfg.Path)
-	}
-	binary, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	trial := Trial{Path: cfg.Path, Text: cfg.Text, DataDir: cfg.DataDir}
-	if w.machine.Root == "/" && os.Geteuid() != 0 {
-		return errors.New("installing the service needs root. Run:\n\n    " + sudoLine(trial, binary, w.force) + "\n")
-	}
-	inPlace := cfg.DataDir == filepath.Join(w.machine.Root, StateDir)
-	if !inPlace && datadir.Listening(ctx, cfg.DataDir) { // a shared store has no lock that would tell
-		return fmt.Errorf("a daemon is using %s: stop it, and try again", cfg.DataDir)
-	}
-	err = w.machine.Install(ctx, trial, binary, w.force)
-	if errors.Is(err, ErrConfigured) && w.asking() {
-		const replace = "Replace it, and keep it as config.yaml.old"
-		var choice string
-		if w.choose("The service has a configuration already", ConfigPath, &choice, "Leave it", replace) == nil && choice == replace {
-			err = w.machine.Install(ctx, trial, binary, true)
-		}
-	}
-	if errors.Is(err, ErrConfigured) {
-		return fmt.Errorf("%w; to replace it, run: %s", err, sudoLine(trial, binary, true))
-	}
-	if err != nil {
-		return err
-	}
-	w.say("\nThe service is running, and starts with the machine. Do not run %s beside it: they would compete for the bots.", cfg.Path)
-	if slices.ContainsFunc(cfg.Folders, func(f config.Folder) bool {
-		return f.Writable || strings.HasPrefix(f.Path, "/home/") || strings.HasPrefix(f.Path, "/root/")
-	}) {
-		w.say("It sees no home folder and writes only its own, so an entry of folders needs the change in docs/guides/install.md.")
-	}
-	w.say("To read its log:  sudo journalctl -u magpie -f\nTo test it:       sudo magpie doctor --config %s", ConfigPath)
-	return nil
-}
-
-// sudoLine is the command that installs a trial. sudo has another PATH, and drops variables unless it is told.
-func sudoLine(trial Trial, binary string, force bool) string {
-	words := []string{"sudo"}
-	if names := trial.Variables(); len(names) > 0 {
-		words = append(words, "--preserve-env="+strings.Join(names, ","))
-	}
-	words = append(words, binary, "init", "service", "--config", trial.Path)
-	if force {
-		words = append(words, "--force")
-	}
-	return shellLine(words...)
 }

@@ -17,18 +17,11 @@ import (
 	"magpie/internal/settings"
 )
 
-// Trial is a configuration that has been loaded, and the data that it has gathered.
-type Trial struct {
-	Path    string // of the file, absolute
-	Text    string
-	DataDir string
-}
-
-// Variables names those that are set, and that the service needs too: the file's, and those that the runtime reads.
-func (t Trial) Variables() (names []string) {
+// neededVariables names the variables that are set and that the service needs too: those that the file or the Go runtime reads.
+func neededVariables(cfg *config.Config) (names []string) {
 	wanted := strings.Fields("HTTPS_PROXY HTTP_PROXY NO_PROXY https_proxy http_proxy no_proxy TZ")
 	var root yaml.Node
-	_ = yaml.Unmarshal([]byte(t.Text), &root) // it has been loaded
+	_ = yaml.Unmarshal([]byte(cfg.Text), &root) // it has been loaded
 	eachValue(&root, nil, func(node *yaml.Node, _ []string) {
 		wanted = append(wanted, settings.Variables(node.Value)...)
 	})
@@ -37,14 +30,14 @@ func (t Trial) Variables() (names []string) {
 }
 
 // forService returns the configuration as the service needs it, and the variables that it then reads.
-// Credentials become variables, as the service's user can read the file but not those.
-func (t Trial) forService() (adapted []byte, env map[string]string, err error) {
+// Credentials become variables, as the service's user can read the configuration but not the file of variables.
+func forService(cfg *config.Config) (adapted []byte, env map[string]string, err error) {
 	var root yaml.Node
-	if err := yaml.Unmarshal([]byte(t.Text), &root); err != nil {
+	if err := yaml.Unmarshal([]byte(cfg.Text), &root); err != nil {
 		return nil, nil, err
 	}
 	env = map[string]string{}
-	for _, name := range t.Variables() {
+	for _, name := range neededVariables(cfg) {
 		env[name] = os.Getenv(name)
 	}
 	credentials := credentialKeys()
@@ -55,13 +48,13 @@ func (t Trial) forService() (adapted []byte, env map[string]string, err error) {
 		}
 		switch section, key := keys[0], keys[len(keys)-1]; {
 		case section == "folders" && key == "path" && !filepath.IsAbs(value):
-			setText(node, settings.Escape(filepath.Join(filepath.Dir(t.Path), value)))
-		case section == "folders" && strings.Contains(node.Value, "${HOME}"): // the service has another
+			setText(node, settings.Escape(filepath.Join(filepath.Dir(cfg.Path), value)))
+		case section == "folders" && strings.Contains(node.Value, "${HOME}"): // the service has another HOME
 			setText(node, settings.Escape(value))
 		case credentials[[2]string{section, key}]:
 			name := strings.TrimSuffix(strings.TrimPrefix(node.Value, "${"), "}")
 			if env[name] != value { // or it is a variable already
-				name = t.newVariable(keys, env)
+				name = newVariable(cfg, keys, env)
 				env[name] = value
 				setText(node, "${"+name+"}")
 			}
@@ -78,7 +71,7 @@ func (t Trial) forService() (adapted []byte, env map[string]string, err error) {
 	return text.Bytes(), env, err
 }
 
-// credentialKeys is the set of those that hold one, each as its first and last name.
+// credentialKeys is the set of keys that hold credentials, each as its first and last part, such as {"models", "api_key"}.
 func credentialKeys() map[[2]string]bool {
 	keys := map[[2]string]bool{}
 	for _, field := range config.Keys(daemon.Platforms()) {
@@ -89,15 +82,15 @@ func credentialKeys() map[[2]string]bool {
 	return keys
 }
 
-// newVariable names one for the credential at these keys, such as MODEL_KEY_2 or TELEGRAM_TOKEN, that nothing else uses.
-func (t Trial) newVariable(keys []string, env map[string]string) string {
+// newVariable picks an unused variable's name for the credential at these keys, such as MODEL_KEY_2 or TELEGRAM_TOKEN.
+func newVariable(cfg *config.Config, keys []string, env map[string]string) string {
 	base := strings.TrimPrefix(strings.Join(keys, "_"), "channels_")
 	base = strings.ToUpper(strings.TrimLeft(strings.ReplaceAll(base, "-", "_"), "0123456789"))
 	if keys[0] == "models" {
 		base = "MODEL_KEY"
 	}
 	name := base
-	for n := 2; env[name] != "" || strings.Contains(t.Text, "${"+name); n++ {
+	for n := 2; env[name] != "" || strings.Contains(cfg.Text, "${"+name); n++ {
 		name = fmt.Sprint(base, "_", n)
 	}
 	return name
@@ -109,7 +102,7 @@ func setText(node *yaml.Node, text string) {
 
 // setDataDir points the top mapping's data_dir at the service's folder.
 func setDataDir(top *yaml.Node) {
-	value := &yaml.Node{Kind: yaml.ScalarNode, Value: "${STATE_DIRECTORY:-" + StateDir + "}"}
+	value := &yaml.Node{Kind: yaml.ScalarNode, Value: "${STATE_DIRECTORY:-" + stateDir + "}"}
 	for pair := range slices.Chunk(top.Content, 2) {
 		if pair[0].Value == "data_dir" {
 			pair[1] = value
@@ -135,7 +128,7 @@ func eachValue(node *yaml.Node, keys []string, visit func(*yaml.Node, []string))
 	}
 }
 
-// environmentFile adds variables to the lines of an earlier file that set others. systemd and sh read its quoting alike.
+// environmentFile sets variables in an earlier file's text, and keeps its other lines. systemd and sh read its quoting alike.
 func environmentFile(earlier string, env map[string]string) []byte {
 	var text bytes.Buffer
 	for line := range strings.Lines(earlier) {
