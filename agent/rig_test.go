@@ -190,7 +190,7 @@ func (r *rig) run(ctx context.Context, turn store.Turn) error {
 
 func (r *rig) work(lease store.Lease, turn store.Turn) *feature.Work {
 	tasks := &scheduler.Scheduler{Store: r.db, Zone: time.UTC, Log: r.agent.Log}
-	kinds := feature.Feature{Kinds: slices.Concat(tasks.Feature().Kinds, routines.Feature(r.agent.Workspaces, time.UTC).Kinds)}
+	kinds := feature.Feature{Kinds: slices.Concat(tasks.Feature().Kinds, routines.Feature(time.UTC).Kinds)}
 	guard := r.guard.Feature()
 	guard.Hooks.After = nil // nobody would do its chores
 	features := feature.Set{r.own, Feature(), kinds, guard, plan.Feature(), delegate.Feature(r.db)}

@@ -12,13 +12,6 @@ import (
 	"magpie/store"
 )
 
-// addForget adds /forget, for which the word yes confirms.
-func (r *rig) addForget() {
-	r.router.Features[0].Commands = []feature.Command{{Name: "forget", Run: func(ctx context.Context, call *feature.Call, args string) error {
-		return r.router.ForgetAll(ctx, call, args == "yes")
-	}}}
-}
-
 func TestEraseCoversWhatChannelsRemember(t *testing.T) {
 	scenario(t, func(r *rig) {
 		effects, err := r.router.erase(r.Context(), team.ID(), team)
@@ -32,13 +25,19 @@ func TestEraseCoversWhatChannelsRemember(t *testing.T) {
 }
 
 func TestEachPersonIsWarnedBeforeTheyErase(t *testing.T) {
+	asAdmin := func(from, text string) channels.Message {
+		message := inGroup("team", from, text)
+		message.Admin = true
+		return message
+	}
 	scenario(t, func(r *rig) {
-		r.addForget()
 		r.start()
-		r.expect(inGroup("team", "ann", "/forget yes"), "five minutes")
-		r.expect(inGroup("team", "ben", "/forget yes"), "five minutes")
-		r.expect(inGroup("team", "ann", "/forget yes"), "are erased")
-		r.expect(inGroup("team", "ben", "/forget yes"), "five minutes")
+		r.expect(inGroup("team", "ann", "/forget all"), "needs an admin")
+		r.expect(inGroup("team", "ann", "/forget all yes"), "needs an admin")
+		r.expect(asAdmin("ann", "/forget all yes"), "five minutes")
+		r.expect(asAdmin("ben", "/forget all yes"), "five minutes")
+		r.expect(asAdmin("ann", "/forget all yes"), "are erased")
+		r.expect(asAdmin("ben", "/forget all yes"), "five minutes")
 	})
 }
 
@@ -55,14 +54,15 @@ func TestErasingAsksEveryFeatureAndWipesFromTheLast(t *testing.T) {
 			}})
 		}
 		r.must(r.db.Apply(r.Context(), store.Effects{Records: []store.Record{notes.Put("test:ann", "", "hers"), notes.Put("test:ben", "", "his")}}))
-		r.addForget()
 		r.start()
-		r.expect(private("ann", "/forget"), "five minutes")
-		r.expect(private("ann", "/forget yes"), "are erased")
-		if left, err := r.db.Scopes(r.Context(), string(notes)); !slices.Equal(left, []store.ID{"test:ben"}) || err != nil {
-			r.Errorf("%q have notes, %v", left, err)
+		r.expect(private("ann", "/forget all"), "five minutes")
+		r.expect(private("ann", "/forget all yes"), "are erased")
+		for scope, want := range map[store.ID]string{"test:ann": "", "test:ben": "his"} {
+			if left, _, err := notes.Get(r.Context(), r.db, scope, ""); left != want || err != nil {
+				r.Errorf("%s has the note %q, %v", scope, left, err)
+			}
 		}
-		if !slices.Equal(wiped, []string{"last test:ann", "first test:ann"}) {
+		if !slices.Equal(wiped, []string{"last test:ann", "first test:ann", "last web:test:ann", "first web:test:ann"}) {
 			r.Errorf("wiped %q", wiped)
 		}
 		// The snapshots that were taken before the wipe must be out of date.
@@ -74,15 +74,14 @@ func TestErasingAsksEveryFeatureAndWipesFromTheLast(t *testing.T) {
 
 func TestErasingEndsAChatsWorkOfAnyKindAndNoOthers(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.addForget()
 		r.slow(time.Hour)
 		r.queue("test/job/1", "job.do")
 		r.queue("test/novel/1", "job.do")
 		hersInTheTeam := store.Origin{Person: "test:ann", Account: "test:ann", Address: team}
 		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: "test/job/2", Kind: store.Task, Origin: hersInTheTeam, Run: store.Run{Kind: "job.do"}}}}))
 		r.start()
-		r.expect(private("ann", "/forget"), "five minutes")
-		r.expect(private("ann", "/forget yes"), "are erased")
+		r.expect(private("ann", "/forget all"), "five minutes")
+		r.expect(private("ann", "/forget all yes"), "are erased")
 		if left, err := r.db.Sessions(r.Context(), store.WorkPrefix("test"), "", 9); !slices.Equal(left, []store.SessionID{"test/job/2"}) || err != nil {
 			r.Errorf("%q are left, %v", left, err)
 		}
@@ -92,12 +91,9 @@ func TestErasingEndsAChatsWorkOfAnyKindAndNoOthers(t *testing.T) {
 func TestWhatFollowsAPostponedErasureIsKept(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.addSlowCommand()
-		slow := r.router.Features[0].Commands
-		r.addForget()
-		r.add(feature.Feature{Commands: slow})
 		r.start()
-		r.expect(private("ann", "/forget"), "five minutes")
-		for _, text := range []string{"/slow", "/forget yes", "hi"} {
+		r.expect(private("ann", "/forget all"), "five minutes")
+		for _, text := range []string{"/slow", "/forget all yes", "hi"} {
 			r.expect(private("ann", text), "")
 		}
 		time.Sleep(time.Hour)

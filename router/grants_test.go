@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/skills/routines"
@@ -14,12 +15,12 @@ import (
 
 func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.ToolRules = []ToolRule{
+		r.router.ToolRules = []access.ToolRule{
 			{For: "members", Deny: []feature.Group{feature.Shell}},
 			{For: "test:ann", Allow: []feature.Group{feature.Shell, feature.Browser}},
 			{For: "test:team", Deny: []feature.Group{feature.Web}},
 		}
-		r.router.Folders = []FolderGrant{{workspace.Folder{Name: "logs"}, []store.ID{"test:olga"}}, {workspace.Folder{Name: "repo"}, []store.ID{"test:team"}}}
+		r.router.Folders = []access.FolderGrant{{Folder: workspace.Folder{Name: "logs"}, Chats: []store.ID{"test:olga"}}, {Folder: workspace.Folder{Name: "repo"}, Chats: []store.ID{"test:team"}}}
 		r.agent = func(ctx context.Context, work *feature.Work) error {
 			got := fmt.Sprint(work.Off)
 			for _, folder := range work.Folders {
@@ -35,11 +36,11 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 		r.expect(inGroup("team", "olga", "@bot hi"), "[web] repo|")
 		r.expect(inGroup("other", "olga", "@bot hi"), "[]|")
 
-		r.add(routines.Feature(r.router.Workspaces, time.UTC))
+		r.add(routines.Feature(time.UTC))
 		r.expect(private("olga", "/run daily"), "[] logs|echo daily (owner: true)")
 		r.expect(inGroup("other", "olga", "/run daily"), "[browser system shell]|echo daily (owner: false)")
 
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
+		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
 		r.expect(private("ben", "/remind 1h tea"), "switched that off")
 		r.expect(private("ben", "/tasks resume x"), "switched that off")
 		r.expect(private("ben", "/tasks list"), "Nothing is scheduled")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"magpie/channels"
+	"magpie/store"
 )
 
 // movingPlatform has the group "team", which can become "super".
@@ -42,11 +43,13 @@ func TestAccessHistoryAndJobsFollowAGroupToItsNewID(t *testing.T) {
 	scenario(t, func(r *rig) {
 		p := &movingPlatform{sinks: make(chan channels.Sink), sent: make(chan string, 10)}
 		r.router.Channels.Add("test", p, false)
-		r.router.Scheduler.Allowed = r.router.Allowed
+		r.tasks.Allowed = func(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
+			return r.router.MayUse(ctx, origin, "")
+		}
 		var running sync.WaitGroup
 		r.Cleanup(running.Wait)
 		running.Go(func() { r.router.Channels.Run(r.Context(), r.router, "test") })
-		running.Go(func() { r.router.Scheduler.Run(r.Context(), "") })
+		running.Go(func() { r.tasks.Run(r.Context(), "") })
 		sink := <-p.sinks
 		r.start()
 		arrives := func(want string) {

@@ -160,7 +160,7 @@ func TestLanguageFollowsThePersonUnlessChosen(t *testing.T) {
 
 func TestTimezone(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.Scheduler.ZoneIsHosts = true
+		r.tasks.ZoneIsHosts = true
 		r.expect(private("ann", "/remind 2000-01-02 09:00 tea"), "(UTC)|Which time zone")
 		r.expect(private("ann", "/timezone america/new york"), "1999-12-31 19:00 Fri (America/New_York).|Your reminders have followed")
 		r.expect(inGroup("team", "ann", "/remind 18:30 cake"), "2000-01-01 18:30 Sat (America/New_York)")

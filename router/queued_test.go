@@ -43,10 +43,7 @@ func TestAQueuedCommandThatAKillCutShortIsNotRunAgain(t *testing.T) {
 
 // addSlowCommand adds /slow, which takes a minute and then gives the agent its arguments, if it has any.
 func (r *rig) addSlowCommand() {
-	r.router.Features[0].Commands = []feature.Command{{Name: "slow", Run: func(_ context.Context, call *feature.Call, args string) error {
-		if call.Routing {
-			return feature.ErrQueueUnsafe
-		}
+	r.router.Features[0].Ops = []feature.Op{{Command: "slow", Queue: feature.QueuedOnce, Run: func(_ context.Context, call *feature.Call, args string) error {
 		time.Sleep(time.Minute)
 		call.Say("Done.")
 		if args != "" {

@@ -12,6 +12,7 @@ import (
 
 	"magpie/agent/tools/files"
 	"magpie/channels"
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -25,6 +26,7 @@ type rig struct {
 	*testing.T
 	router *Router
 	db     store.Store
+	tasks  *scheduler.Scheduler
 	log    strings.Builder
 	serial int
 	agent  func(context.Context, *feature.Work) error
@@ -41,11 +43,12 @@ func scenario(t *testing.T, play func(*rig)) {
 func (r *rig) use(db store.Store) {
 	log := slog.New(slog.NewTextHandler(&r.log, nil))
 	hub := &channels.Hub{Store: db, Spool: workspace.Spool(r.TempDir()), Secrets: new(redact.Secrets), Log: log}
-	access := &Access{Store: db, Channels: hub, Configured: []store.ID{"test:olga"}, Allow: map[string][]string{"test": {"ann", "ben", "team"}, "second": nil}}
+	people := &access.Access{Store: db, Platforms: hub, Configured: []store.ID{"test:olga"}, Web: "web", Zone: time.UTC, Log: log,
+		Allow: map[string][]string{"test": {"ann", "ben", "team"}, "second": nil}}
 	r.db, r.agent = db, r.echo
-	r.router = &Router{Access: access, Log: log, Agent: r, Workspaces: workspace.Folders(r.TempDir()),
-		Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute, Log: log}}
-	r.add(feature.Feature{Name: "test"}, r.router.Scheduler.Feature(), files.Feature(files.Config{Workspaces: r.router.Workspaces}))
+	r.router = &Router{Access: people, Channels: hub, Agent: r, Workspaces: workspace.Folders(r.TempDir())}
+	r.tasks = &scheduler.Scheduler{Store: db, Zone: time.UTC, MinInterval: time.Minute, Log: log}
+	r.add(feature.Feature{Name: "test"}, r.tasks.Feature(), files.Feature(files.Config{Workspaces: r.router.Workspaces, Spool: hub.Spool, Zone: time.UTC}), people.Feature())
 }
 
 func (r *rig) add(features ...feature.Feature) {

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"magpie/agent/tools/files"
+	"magpie/internal/access"
 	"magpie/internal/feature"
 	"magpie/internal/workspace"
+	"magpie/skills/components"
 	"magpie/store"
 )
 
@@ -41,13 +43,13 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 	scenario(t, func(r *rig) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
-		held := &rights{router: func() *Router { return r.router }, end: end}
+		held := &watch{router: func() *Router { return r.router }, end: end}
 		held.begin(feature.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
 		shell, done := held.permit(turn, feature.Shell)
 		defer done()
 		files, done := held.permit(turn, feature.Files)
 		defer done()
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Shell}}}
+		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Shell}}}
 		held.check(turn)
 		if !errors.Is(context.Cause(shell), errSwitchedOff) || files.Err() != nil {
 			r.Errorf("shell: %v; files: %v", context.Cause(shell), files.Err())
@@ -60,13 +62,11 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 
 func TestAWatcherCanBeStoppedWithItsGroupOff(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
-		r.router.Features[0].Commands = []feature.Command{{Name: "components", Group: feature.Components, Run: func(_ context.Context, call *feature.Call, _ string) error {
-			call.Say("Stopped.")
-			return nil
-		}}}
+		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
+		r.add(components.New(components.Config{Dir: r.TempDir(), StateDir: r.TempDir(), Store: r.db, Secrets: r.router.Channels.Secrets}).Feature())
+		r.start()
 		r.expect(private("ann", "/components subscribe feed"), "switched that off")
-		r.expect(private("ann", "/components unsubscribe feed"), "Stopped.")
+		r.expect(private("ann", "/components unsubscribe feed"), "There is no component")
 	})
 }
 
@@ -109,7 +109,7 @@ func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
 	scenario(t, func(r *rig) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
-		held := &rights{router: func() *Router { return r.router }, end: end}
+		held := &watch{router: func() *Router { return r.router }, end: end}
 		held.begin(feature.Work{
 			Turn:    store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}},
 			Folders: []workspace.Folder{{Name: "site", Path: "/srv/site", Writable: true}},
@@ -122,7 +122,7 @@ func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
 
 func TestATasksSubagentsNeedSchedules(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
+		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Schedules}}}
 		for needs, want := range map[string]bool{"": true, "schedule": false} {
 			turn := store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}, Run: store.Run{Needs: needs}}
 			if _, allowed, err := r.router.authorize(r.Context(), turn, feature.Kind{Group: feature.Subagents}); allowed != want || err != nil {
@@ -134,7 +134,7 @@ func TestATasksSubagentsNeedSchedules(t *testing.T) {
 
 func TestLinkingKeepsToTheWorkspacesLimit(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.router.Features = feature.Set{files.Feature(files.Config{Workspaces: r.router.Workspaces, MaxWorkspace: 10})}
+		r.router.Features = feature.Set{files.Feature(files.Config{Workspaces: r.router.Workspaces, MaxWorkspace: 10}), r.router.Feature()}
 		r.start()
 		r.writeFile("test:ann", "a.txt", "six or")
 		r.writeFile("second:a2", "b.txt", "seven")
@@ -153,7 +153,7 @@ func TestAWatchersTurnEndsWithComponents(t *testing.T) {
 		event.Run = store.Run{Kind: "watcher.do"}
 		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{event}}))
 		r.expect(private("ann", "hi"), "")
-		r.router.ToolRules = []ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
+		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
 		before := waiting.Load()
 		time.Sleep(2 * recheckEvery)
 		if before != 2 || waiting.Load() != 1 {

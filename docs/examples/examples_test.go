@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/agent/tools/tooltest"
 	"magpie/internal/feature"
 	"magpie/internal/redact"
 	"magpie/internal/sandbox"
@@ -103,13 +104,9 @@ func install(t *testing.T, name, file, content string) *example {
 		},
 		Secrets: new(redact.Secrets), Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
-	commands := e.registry.Commands()
-	trust := commands[slices.IndexFunc(commands, func(c feature.Command) bool { return c.Name == "trust" })]
 	for range 2 { // the first shows the source
 		call := e.call("owner")
-		if err := trust.Run(t.Context(), call, name); err != nil {
-			t.Fatal(err)
-		}
+		tooltest.Command(t, e.registry.Feature(), call, "/trust "+name)
 		if err := e.db.Apply(t.Context(), call.Effects); err != nil {
 			t.Fatal(err)
 		}
@@ -145,7 +142,7 @@ func (e *example) use(tool feature.Tool, chat, args, want string) {
 
 func (e *example) act(chat, action, parameters, want string) {
 	e.Helper()
-	e.use(e.registry.Tool(), chat, fmt.Sprintf(`{"action":%q,"name":%q,"parameters":%s}`, action, e.name, parameters), want)
+	e.use(e.registry.Feature().Tools[0], chat, fmt.Sprintf(`{"action":%q,"name":%q,"parameters":%s}`, action, e.name, parameters), want)
 }
 
 // watch subscribes each chat with its parameters, and starts the watchers.
@@ -191,7 +188,7 @@ func TestPrice(t *testing.T) {
 	})
 	e := install(t, "price", "source.json", `{"url":"`+address+`/{symbol}","path":["data","amount"]}`)
 	e.watch(map[string]string{"ann": `{"symbol":"btc"}`, "bob": `{"symbol":"ETH","percent":20}`})
-	price := e.registry.Tools(t.Context(), origin("ann"), false)[0]
+	price := e.registry.Feature().Hooks.Tools(t.Context(, false, ""), origin("ann"), false)[0]
 	e.use(price, "ann", `{"symbol":"a?b"}`, "A?B is 0.00000012")
 	e.use(price, "ann", `{"symbol":"bad"}`, "has no price")
 	e.use(price, "ann", `{"symbol":"none"}`, "NONE: HTTP Error 404")

@@ -11,7 +11,6 @@ import (
 	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
-	"magpie/internal/workspace"
 	"magpie/store"
 )
 
@@ -26,7 +25,7 @@ const (
 )
 
 // Feature brings the tool routine, /run and the kind of work that it starts. zone is that of people who have chosen none.
-func Feature(_ workspace.Folders, zone *time.Location) feature.Feature {
+func Feature(zone *time.Location) feature.Feature {
 	return feature.Feature{
 		Name:  "routines",
 		Tools: []feature.Tool{tool()},

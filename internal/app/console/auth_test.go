@@ -10,10 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"magpie/internal/access"
 	"magpie/internal/app/config"
 	"magpie/internal/events"
 	"magpie/internal/feature"
-	"magpie/router"
 	"magpie/store"
 )
 
@@ -29,8 +29,8 @@ func TestLinkWorksOnceAndNotForLong(t *testing.T) {
 
 		inGroup := private(ann)
 		inGroup.Address.Group = true
-		if answer, effects, err := r.Router.Obey(t.Context(), inGroup, "web", ""); err != nil || !effects.Empty() || strings.Contains(answer, "http") {
-			t.Errorf("/web in a group gave %q, %v", answer, err)
+		if call := (&feature.Call{Origin: inGroup}); r.offerLink(t.Context(), call, "") == nil || !call.Empty() {
+			t.Errorf("/web in a group gave %+v", call.Effects)
 		}
 	})
 }
@@ -40,7 +40,7 @@ func TestSessionAndItsStreamEnd(t *testing.T) {
 		"signed out": func(r *rig, who caller) { r.want(204, who, "POST /signout", "") },
 		"revoked":    func(r *rig, _ caller) { r.want(200, asOperator, "POST /people/tg:1/revoke", "") },
 		"new token": func(r *rig, _ caller) {
-			next := &Console{Token: "another", Store: r.Store, Router: r.Router, Secrets: r.Secrets, Pages: r.Pages}
+			next := &Console{Token: "another", Store: r.Store, Router: r.Router, Pages: r.Pages}
 			r.current.Store(next)
 		},
 	} {
@@ -173,7 +173,7 @@ func TestSendIsNotedAndCountsOnceForAKey(t *testing.T) {
 
 func TestSwitchedOffToolsAreOffHereToo(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.Router.ToolRules = []router.ToolRule{{For: "members", Deny: []feature.Group{feature.Files}}}
+		r.Router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Files}}}
 		asAnn := r.signIn(r.link(ann))
 		r.want(403, asAnn, "PUT /file?path=a", "x")
 		r.has(r.want(200, asAnn, "GET /me", ""), `"off":["files"]`)

@@ -14,12 +14,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"magpie/agent"
 	"magpie/agent/budget"
 	"magpie/agent/genes"
 	"magpie/agent/memory"
+	"magpie/agent/tools/files"
+	"magpie/agent/tools/tooltest"
 	"magpie/channels"
 	"magpie/channels/web"
+	"magpie/internal/access"
 	"magpie/internal/events"
 	"magpie/internal/feature"
 	"magpie/internal/redact"
@@ -41,6 +43,7 @@ const (
 // rig is a console with real stages and no workers, in a bubble. The platform tg takes nothing.
 type rig struct {
 	*Console
+	memory  *memory.Memory
 	t       *testing.T
 	current *atomic.Pointer[Console]
 	stopWeb context.CancelFunc
@@ -60,21 +63,31 @@ func withRig(t *testing.T, test func(*rig)) {
 		secrets.Add(token)
 		folders := workspace.Folders(filepath.Join(dir, "workspaces"))
 		hub := &channels.Hub{Store: db, Spool: workspace.Spool(filepath.Join(dir, "outbox")), Secrets: secrets, Log: log}
-		access := &router.Access{Store: db, Channels: hub, Operator: "terminal:local", Web: "web", Allow: map[string][]string{"tg": {"1", "12"}}}
-		c := &Console{Listen: "127.0.0.1:8700", Token: token, Platforms: []string{"tg"}, Store: db, Events: new(events.Bus), Secrets: secrets, Log: log,
+		people := &access.Access{Store: db, Platforms: hub, Operator: "terminal:local", Web: "web", Allow: map[string][]string{"tg": {"1", "12"}}, Zone: time.UTC, Log: log}
+		c := &Console{Listen: "127.0.0.1:8700", Token: token, Platforms: []string{"tg"}, Store: db, Events: new(events.Bus), Log: log,
 			Pages:  fstest.MapFS{"index.html": {Data: []byte("<p>pages")}},
-			Router: &router.Router{Access: access, Workspaces: folders, Log: log, Scheduler: &scheduler.Scheduler{Store: db, Zone: time.UTC, Log: log}},
-			Agent:  &agent.Agent{Meter: &budget.Meter{Store: db, Zone: time.UTC}},
+			Router: &router.Router{Access: people, Channels: hub, Workspaces: folders},
+			Meter:  &budget.Meter{Store: db, Zone: time.UTC},
 			Web:    web.New(db, folders),
-			Memory: memory.New(memory.Config{Store: db, Zone: time.UTC, Secrets: secrets, Log: log}),
-			Genes:  &genes.Pool{Store: db, Secrets: secrets, Log: log},
-			Skills: packs.New(packs.Config{Dir: filepath.Join(dir, "skills"), Log: log}),
-			Components: components.New(components.Config{Dir: filepath.Join(dir, "components"), StateDir: filepath.Join(dir, "state"), Store: db,
-				Allowed: access.Allowed, Owners: access.Owners, Reserved: func(string) bool { return false }, Secrets: secrets, Log: log}),
+		}
+		allowed := func(ctx context.Context, origin store.Origin) (store.Origin, bool, error) {
+			return people.MayUse(ctx, origin, "")
+		}
+		memories := memory.New(memory.Config{Store: db, Zone: time.UTC, Secrets: secrets, Log: log})
+		people.Features = feature.Set{
+			files.Feature(files.Config{Workspaces: folders, MaxFile: channels.MaxFile}),
+			(&scheduler.Scheduler{Store: db, Zone: time.UTC, People: people.IDs, Log: log}).Feature(),
+			memories.Feature(),
+			(&genes.Pool{Store: db, Secrets: secrets, Log: log}).Feature(),
+			packs.New(packs.Config{Dir: filepath.Join(dir, "skills"), Log: log}).Feature(),
+			components.New(components.Config{Dir: filepath.Join(dir, "components"), StateDir: filepath.Join(dir, "state"), Store: db,
+				Allowed: allowed, Owners: people.Owners, Reserved: func(string) bool { return false }, Secrets: secrets, Log: log}).Feature(),
+			c.Feature(),
+			people.Feature(),
 		}
 		current := new(atomic.Pointer[Console])
 		current.Store(c)
-		c.Current, c.Router.Features = current.Load, feature.Set{c.Components.Feature(), c.Feature()}
+		c.Current = current.Load
 		hub.Add("web", c.Web, false)
 		hub.Add("tg", unreachable{}, false)
 		var running sync.WaitGroup
@@ -82,7 +95,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		running.Go(func() { hub.Run(ctx, c.Router, "web") })
 		t.Cleanup(running.Wait)
 		synctest.Wait()
-		test(&rig{c, t, current, stopWeb})
+		test(&rig{c, memories, t, current, stopWeb})
 	})
 }
 
@@ -166,9 +179,10 @@ func private(account store.ID) store.Origin {
 
 // link returns the body that redeems an account's /web.
 func (r *rig) link(account store.ID) string {
-	answer, effects, err := r.Router.Obey(r.t.Context(), private(account), "web", "")
-	r.apply(effects, err)
-	_, code, _ := strings.Cut(answer, "/#/link/")
+	call := &feature.Call{Origin: private(account)}
+	err := r.offerLink(r.t.Context(), call, "")
+	r.apply(store.Effects{Records: call.Records}, err)
+	_, code, _ := strings.Cut(call.Outbox[0].Text, "/#/link/")
 	return `{"code": "` + code + `"}`
 }
 
@@ -182,10 +196,10 @@ func (r *rig) beginChat(who caller) string {
 }
 
 // use makes a tool call in Ann's private chat.
-func (r *rig) use(tool feature.Tool, args string) {
+func (r *rig) use(tool, args string) {
 	r.t.Helper()
 	call := &feature.Call{Origin: private(ann)}
-	_, err := tool.Run(r.t.Context(), call, args)
+	_, err := tooltest.Run(r.t.Context(), r.Router.Features.Tools(), tool, call, json.RawMessage(args))
 	r.apply(call.Effects, err)
 }
 

@@ -12,7 +12,7 @@ import (
 	"magpie/channels"
 	"magpie/channels/web"
 	"magpie/internal/events"
-	"magpie/skills/components"
+	"magpie/internal/feature"
 	"magpie/store"
 )
 
@@ -27,7 +27,7 @@ type schema struct {
 
 type specification struct {
 	Paths map[string]map[string]struct {
-		Role      role `json:"x-role"`
+		Role      string `json:"x-role"`
 		Responses map[string]struct {
 			Content map[string]struct{ Schema schema }
 		}
@@ -42,15 +42,23 @@ func readSpecification(t *testing.T) (spec specification) {
 	return spec
 }
 
+// rolesByRoute gives the least role of each route.
+func rolesByRoute(t *testing.T) map[string]string {
+	roles := map[string]string{}
+	withRig(t, func(r *rig) {
+		for _, route := range r.routes() {
+			roles[route.Route] = map[feature.Need]string{feature.Anyone: "anyone", feature.Member: "member", feature.Owner: "operator"}[route.Need]
+		}
+	})
+	return roles
+}
+
 func TestSpecificationListsExactlyTheRoutes(t *testing.T) {
-	described, served := map[string]role{}, map[string]role{}
+	described, served := map[string]string{}, rolesByRoute(t)
 	for path, methods := range readSpecification(t).Paths {
 		for method, operation := range methods {
 			described[strings.ToUpper(method)+" "+path] = operation.Role
 		}
-	}
-	for _, route := range routes() {
-		served[route.pattern] = route.least
 	}
 	if !maps.Equal(described, served) {
 		t.Errorf("described: %v\nserved:    %v", described, served)
@@ -111,7 +119,7 @@ func (r *rig) fill(asAnn caller) *strings.Replacer {
 	ctx, origin := r.t.Context(), private(ann)
 	r.apply(store.Effects{Inbox: []store.Input{{Session: "tg:1", Kind: store.Message, Origin: origin}},
 		Jobs:    []store.Job{{ID: "j1", Origin: origin, Mode: store.Say, Text: mark, Zone: "UTC", Every: time.Hour, Next: time.Now().Add(time.Hour)}},
-		Charges: []store.Charge{{Day: r.Agent.Meter.Day(time.Now()), Accounts: []store.ID{"all", "person/tg:1", "model/" + mark}, Spend: store.Spend{Requests: 1, Input: 9}}},
+		Charges: []store.Charge{{Day: r.Meter.Day(time.Now()), Accounts: []store.ID{"all", "person/tg:1", "model/" + mark}, Spend: store.Spend{Requests: 1, Input: 9}}},
 	}, nil)
 	claimed, _, err := r.Store.Claim(ctx, "tg", 1)
 	r.must(err)
@@ -124,10 +132,10 @@ func (r *rig) fill(asAnn caller) *strings.Replacer {
 		dead := channels.Undelivered{To: origin.Address, Parts: []channels.DeadPart{{At: time.Now(), Text: mark, Cause: "blocked"}}}
 		r.apply(store.Effects{Records: []store.Record{channels.DeadLetters.Put("", key, dead)}}, nil)
 	}
-	effects, _, err := r.Memory.Import(ctx, ann, strings.NewReader(`{"id": "m1", "text": "likes `+mark+`"}`))
+	effects, _, err := r.memory.Import(ctx, ann, strings.NewReader(`{"id": "m1", "text": "likes `+mark+`"}`))
 	r.apply(effects, err)
-	r.use(r.Genes.Feature().Tools[0], `{"action": "save", "name": "g1", "triggers": ["digest"], "strategy": "`+mark+`"}`)
-	r.use(r.Components.Feature().Tools[0], `{"action": "create", "name": "c1", "files": {"component.yaml": "description: `+mark+`\ntools: [{name: t1, description: d, run: [echo]}]"}}`)
+	r.use("gene", `{"action": "save", "name": "g1", "triggers": ["digest"], "strategy": "`+mark+`"}`)
+	r.use("component", `{"action": "create", "name": "c1", "files": {"component.yaml": "description: `+mark+`\ntools: [{name: t1, description: d, run: [echo]}]"}}`)
 	r.want(204, asAnn, "PUT /file?path=skills/s1/SKILL.md", "---\nname: s1\ndescription: "+mark+"\n---\nBody")
 	r.want(204, asAnn, "PUT /file?path="+mark, mark)
 	r.Events.Publish(events.Event{Kind: events.Log, Detail: mark})
@@ -135,9 +143,9 @@ func (r *rig) fill(asAnn caller) *strings.Replacer {
 	chat := r.beginChat(asAnn)
 	r.want(204, asAnn, "POST "+chat+"/messages", `{"key": "a", "text": "`+mark+`"}`)
 	r.want(204, asAnn.asForm(), "POST "+chat+"/messages", form("b", "a.html", mark))
-	file := decoded[page[web.Message]](r, r.want(200, asAnn, "GET "+chat+"/messages", "")).Items[1].Files[0].ID
-	hash := decoded[components.Info](r, r.want(200, asAnn, "GET /components/c1", "")).Hash
-	return strings.NewReplacer("/chats/{chat}", chat, "{file}", file, "{task}/{action}", "j1/pause", "{id}", "tg:7", "{hash}", hash,
+	file := decoded[feature.Listing[web.Message]](r, r.want(200, asAnn, "GET "+chat+"/messages", "")).Items[1].Files[0].ID
+	hash := decoded[struct{ Hash string }](r, r.want(200, asAnn, "GET /components/c1", "")).Hash
+	return strings.NewReplacer("/chats/{chat}", chat, "{file}", file, "{task}/{action}", "j1/pause", "{task}", "j1", "{id}", "tg:7", "{hash}", hash,
 		"/genes/{name}", "/genes/g1", "/skills/{name}", "/skills/s1", "/components/{name}", "/components/c1")
 }
 
@@ -166,6 +174,7 @@ func TestEveryRouteKeepsToItsViewer(t *testing.T) {
 		{"GET /transcript", "session=tg:1", "", 404, 200, 200, true},
 		{"POST /tasks/{task}/{action}", "", "", 422, 204, 204, false},
 		{"GET /tasks", "", "", 200, 200, 200, true},
+		{"POST /tasks/{task}/cancel", "", "", 422, 204, 204, false},
 		{"GET /undelivered", "", "", 200, 200, 200, true},
 		{"POST /undelivered/retry", "chat=tg:1", "", 404, 204, 204, false},
 		{"DELETE /undelivered", "chat=tg:1/t", "", 404, 204, 204, false},
@@ -195,12 +204,9 @@ func TestEveryRouteKeepsToItsViewer(t *testing.T) {
 		{"GET /events", "", "", 403, 403, 200, true},
 		{"POST /signout", "", "", 204, 204, 204, false},
 	}
-	untested := map[string]role{}
-	for _, route := range routes() {
-		untested[route.pattern] = route.least
-	}
+	untested := rolesByRoute(t)
 	least := maps.Clone(untested)
-	for _, last := range []role{member, operator} {
+	for _, last := range []string{"member", "operator"} {
 		withRig(t, func(r *rig) {
 			asAnn, asBen := r.signIn(r.link(ann)), r.signIn(r.link(ben))
 			names := r.fill(asAnn)
@@ -209,17 +215,17 @@ func TestEveryRouteKeepsToItsViewer(t *testing.T) {
 				try := func(name string, who caller, scope string, status int, shows bool) {
 					response := r.do(who, names.Replace(row.pattern)+"?"+row.query+scope, names.Replace(row.body))
 					body := response.Body.String()
-					leaks := strings.Contains(body, token) || name != string(last) && strings.Contains(body, mark)
+					leaks := strings.Contains(body, token) || name != last && strings.Contains(body, mark)
 					if response.Code != status || leaks || shows && status == 200 && !strings.Contains(body, mark) {
 						r.t.Errorf("%s%s as %s gave %d, want %d: %.400s", row.pattern, scope, name, response.Code, status, body)
 					}
 					spec.holds(r, row.pattern, response)
 				}
-				if least[row.pattern] != anyone {
+				if least[row.pattern] != "anyone" {
 					try("nobody", nil, "", 401, false)
 					try("ben", asBen, "&scope=tg:1", 403, false)
 				}
-				if try("ben", asBen, "", row.ben, false); last == member {
+				if try("ben", asBen, "", row.ben, false); last == "member" {
 					try("member", asAnn, "", row.ann, row.shows)
 				} else {
 					try("operator", asOperator, "&scope=tg:1", row.operator, row.shows)
@@ -268,7 +274,7 @@ func TestPagesAddUpToTheListing(t *testing.T) {
 		for path, want := range map[string]int{"/sessions?": 2, "/transcript?session=tg:1&": 3, chat + "/messages?": 2, "/files?": 2, "/memories?": 1} {
 			seen := map[string]bool{}
 			for after, pages := "", 0; pages == 0 || after != ""; pages++ {
-				p := decoded[page[json.RawMessage]](r, r.want(200, asAnn, "GET "+path+"limit=1&after="+after, ""))
+				p := decoded[feature.Listing[json.RawMessage]](r, r.want(200, asAnn, "GET "+path+"limit=1&after="+after, ""))
 				if len(p.Items) != 1 || pages == want {
 					t.Fatalf("page %d of %s has %s", pages, path, p.Items)
 				}
@@ -300,7 +306,7 @@ func TestBadInputGetsItsCause(t *testing.T) {
 			{"POST " + chat, `{"text": "hi"}`, 400, "key"},
 			{"POST " + chat, `{"key": "k", "text": " "}`, 400, "empty"},
 			{"POST " + chat, `{"key": "k", "txet": "hi"}`, 400, "txet"},
-			{"POST " + chat, `{"text": "` + strings.Repeat("x", maxJSON), 413, "at most 1"},
+			{"POST " + chat, `{"text": "` + strings.Repeat("x", feature.MaxJSON), 413, "at most 1"},
 			{"POST /send", `{"chat": "irc:1", "text": "hi"}`, 400, "no channel"},
 			{"POST /tasks/j1/eat", "", 400, "pause, resume"},
 			{"POST /skills?filename=a.zip", "junk", 422, "nothing was installed"},

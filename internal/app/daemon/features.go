@@ -44,7 +44,7 @@ func allFeatures(w *wiring) feature.Set {
 		packs.New(packs.Config{Dir: w.path("skills"), Workspaces: workspaces, Dial: cfg.Web.Guard().DialContext, Log: w.log}).Feature(),
 		w.keepComponents().Feature(),
 		keepFeature(w, "mcp", cfg.MCP, w.newMCP).Feature(),
-		routines.Feature(workspaces, cfg.Zone()),
+		routines.Feature(cfg.Zone()),
 		w.newMemory().Feature(),
 		(&control.Guard{Store: w.store, MaxSteps: cfg.Agent.MaxSteps, MaxTokens: cfg.Agent.MaxTurnTokens, Log: w.log}).Feature(),
 		(&goal.Tracker{Store: w.store, Secrets: w.secrets, Log: w.log}).Feature(),
