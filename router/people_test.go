@@ -13,15 +13,16 @@ var olgasChat = store.PrivateChat("test:olga")
 
 func TestOwnersHearOfAStrangerOnceAndAreNotFlooded(t *testing.T) {
 	scenario(t, func(r *rig) {
+		const perHour = 5
 		knock := func() string {
-			for i := range maxAnnouncements + 2 {
+			for i := range perHour + 2 {
 				message := private(fmt.Sprint("s", i), "hi")
 				message.Name = "/allow evil"
 				r.send(message)
 			}
 			return r.delivered(olgasChat)
 		}
-		for _, want := range []int{maxAnnouncements, 2, 0} {
+		for _, want := range []int{perHour, 2, 0} {
 			if told := knock(); strings.Count(told, "/allow") != want {
 				r.Errorf("want %d announcements, got %q", want, told)
 			}
@@ -108,7 +109,7 @@ func TestLinkCodesAreSafe(t *testing.T) {
 		r.expect(private("ben", posted), "wrong, used or too old")
 
 		old := r.code("ann")
-		time.Sleep(codeLife)
+		time.Sleep(10 * time.Minute)
 		r.expect(onSecond("a2", old), "This bot is private")
 		r.expect(onSecond("a2", "/link"), "")
 		r.expect(onSecond("a2", r.code("ann")), "are linked now")

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"magpie/internal/access"
 	"magpie/store"
 )
 
@@ -62,17 +63,18 @@ func TestClaimCodeWorksOnEveryDaemonUntilItsOwnRestarts(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.router.Configured = nil
 		start := func(daemon int, code string) {
-			r.must((&Access{Store: r.db, Code: code}).ShareCode(r.Context(), daemon))
+			r.must((&access.Access{Store: r.db, Code: code}).ShareCode(r.Context(), daemon))
 		}
 		start(1, "STOPPED")
-		time.Sleep(shareCodeFor)
+		time.Sleep(24 * time.Hour)
 		start(2, "BEFORE")
 		start(2, "AFTER")
 		start(3, "LAST")
-		if kept, _ := claimCodes.List(r.Context(), r.db, ""); len(kept) != 2 || slices.Contains(kept, "AFTER") {
-			r.Errorf("the store has %q, want two hashes", kept)
+		kept, _ := store.Kind[string]("claim.code").List(r.Context(), r.db, "")
+		if len(kept) != 2 || slices.Contains(kept, "AFTER") {
+			r.Fatalf("the store has %q, want two hashes", kept)
 		}
-		for _, wrong := range []string{"", "STOPPED", "BEFORE", hashCode("AFTER")} {
+		for _, wrong := range []string{"", "STOPPED", "BEFORE", kept[0], kept[1]} {
 			r.expect(private("sam", "/claim "+wrong), "not the code")
 		}
 		r.expect(private("sam", "/claim after"), "the owner now")

@@ -35,7 +35,6 @@ type Pool struct {
 // Feature brings the tool gene, /genes and its routes, the hooks that show and count genes, and the chore that improves them.
 func (p *Pool) Feature() feature.Feature {
 	const doc = "Genes are short advice that you get with later requests that match a trigger. save one in your own words and under 150 words (it replaces one of that name), list them, or remove one."
-	help := i18n.Text("List, show, edit or remove the strategies that I have learned")
 	return feature.Feature{
 		Name:  "genes",
 		Tools: []feature.Tool{feature.NewTool("gene", doc, feature.Keyed, p.act).In(feature.Memory).OnDemand("keep a strategy for a kind of task")},
@@ -43,7 +42,7 @@ func (p *Pool) Feature() feature.Feature {
 			{Command: "genes show NAME", Group: feature.Memory, Run: p.showCommand},
 			{Command: "genes edit NAME [LINES]", Group: feature.Memory, Need: feature.Admin, Run: p.editCommand},
 			{Command: "genes remove NAME", Group: feature.Memory, Need: feature.Admin, Run: p.removeCommand},
-			{Command: "genes", Group: feature.Memory, Run: p.overview, Help: help},
+			{Command: "genes", Group: feature.Memory, Run: p.overview, Help: i18n.Text("List, show, edit or remove the strategies that I have learned")},
 			{Route: "GET /genes", Group: feature.Memory, Serve: p.serveList},
 			{Route: "DELETE /genes/{name}", Group: feature.Memory, Serve: p.serveRemove},
 		},

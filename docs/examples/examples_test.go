@@ -188,7 +188,7 @@ func TestPrice(t *testing.T) {
 	})
 	e := install(t, "price", "source.json", `{"url":"`+address+`/{symbol}","path":["data","amount"]}`)
 	e.watch(map[string]string{"ann": `{"symbol":"btc"}`, "bob": `{"symbol":"ETH","percent":20}`})
-	price := e.registry.Feature().Hooks.Tools(t.Context(, false, ""), origin("ann"), false)[0]
+	price := e.registry.Feature().Hooks.Tools(t.Context(), false, "")[0]
 	e.use(price, "ann", `{"symbol":"a?b"}`, "A?B is 0.00000012")
 	e.use(price, "ann", `{"symbol":"bad"}`, "has no price")
 	e.use(price, "ann", `{"symbol":"none"}`, "NONE: HTTP Error 404")

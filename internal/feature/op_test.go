@@ -40,9 +40,10 @@ func TestTheFirstFormThatFitsIsTaken(t *testing.T) {
 
 func TestARefusalReplacesAllEffects(t *testing.T) {
 	for refusal, want := range map[error]string{
-		i18n.Errorf("there is no gene %q", "a"): `That did not work: there is no gene "a".`,
-		i18n.Show(errors.New("disk full")):      "That did not work: disk full.",
-		ErrNeedsOwner:                           "Only an owner of the bot can do that.",
+		i18n.Errorf("there is no gene %q", "a"):    `That did not work: there is no gene "a".`,
+		i18n.Show(errors.New("disk full")):         "That did not work: disk full.",
+		i18n.Errorf("there is no memory %s", "a."): "That did not work: there is no memory a..",
+		ErrNeedsOwner: "Only an owner of the bot can do that.",
 	} {
 		call := &Call{Secrets: new(redact.Secrets), Effects: store.Effects{Records: make([]store.Record, 1)}}
 		call.Say("Stopped.")

@@ -58,7 +58,7 @@ func (s *source) visit(pkg string, node ast.Node) (descend bool) {
 	case *ast.CallExpr:
 		if isText(node.Fun) {
 			s.add(node.Args[0], false)
-		} else if takesFormat(pkg, node) {
+		} else if takesFormat(node) {
 			s.addCall(node)
 		}
 	case *ast.CompositeLit:
@@ -68,7 +68,7 @@ func (s *source) visit(pkg string, node ast.Node) (descend bool) {
 			s.addElements(node)
 		}
 	case *ast.KeyValueExpr:
-		if pkg == "router" && types.ExprString(node.Key) == "help" {
+		if call, ok := node.Value.(*ast.CallExpr); ok && isText(call.Fun) && types.ExprString(node.Key) == "Help" {
 			s.add(node.Value, true)
 			return false
 		}
@@ -80,10 +80,10 @@ func isText(typ ast.Expr) bool { return types.ExprString(typ) == "i18n.Text" }
 
 // isWrapper reports whether a method passes its caller's format on to F.
 func isWrapper(pkg, method string) bool {
-	return (pkg == "store" || pkg == "feature") && method == "Say" || pkg == "router" && method == "say"
+	return (pkg == "store" || pkg == "feature") && method == "Say"
 }
 
-func takesFormat(pkg string, call *ast.CallExpr) bool {
+func takesFormat(call *ast.CallExpr) bool {
 	called, ok := call.Fun.(*ast.SelectorExpr)
 	if !ok || len(call.Args) == 0 {
 		return false
@@ -92,7 +92,7 @@ func takesFormat(pkg string, call *ast.CallExpr) bool {
 	if types.ExprString(called.X) == "i18n" {
 		return name == "Words" || name == "Errorf"
 	}
-	return name == "F" || name == "Say" || pkg == "router" && name == "say"
+	return name == "F" || name == "Say"
 }
 
 // addCall also checks the arguments, as go vet does not see that F is like Sprintf.
@@ -169,15 +169,15 @@ func TestCataloguesAreComplete(t *testing.T) {
 func TestSourceIsRead(t *testing.T) {
 	s := readSource(t, fstest.MapFS{
 		"router/a_test.go": {Data: []byte(`package router; var _ = lang.F("in a test")`)},
-		"router/a.go": {Data: []byte(`package router
-			func (r *request) say(format string, args ...any) { r.origin.Say(format, args...) }
+		"router/a.go": {Data: []byte(`package feature
+			func (c *Call) Say(format string, args ...any) { c.Origin.Say(format, args...) }
 			func other(format string) { lang.F(format) }
 			var _ = i18n.Text(name)
 			var _ = lang.F("%s and %s", a)
 			var _ = i18n.Errorf("%w", err)
-			var _ = []any{r.say("say"), o.Say("Say %s", o.Lang.F("F")), i18n.Words("Words"), i18n.Errorf("Errorf")}
+			var _ = []any{o.Say("Say %s", o.Lang.F("F")), i18n.Words("Words"), i18n.Errorf("Errorf")}
 			var _ = []any{i18n.Text("Text"), [...]i18n.Text{"array"}, map[string]i18n.Text{"key": "map"}}
-			var _ = []command{{help: i18n.Text("help")}, {help: "bare help"}}
+			var _ = []Op{{Help: i18n.Text("help")}}
 			var _ = []any{fmt.Errorf("plain"), i18n.Parse("zh"), lang.F("%s: %d%%", a, b), lang.F("help")}`)},
 	})
 	var texts []string
@@ -187,7 +187,7 @@ func TestSourceIsRead(t *testing.T) {
 		}
 	}
 	slices.Sort(texts)
-	if want := []string{"%s and %s", "Errorf", "F", "Say %s", "Text", "Words", "array", "bare help", "help", "map", "say"}; !slices.Equal(texts, want) {
+	if want := []string{"%s and %s", "Errorf", "F", "Say %s", "Text", "Words", "array", "help", "map"}; !slices.Equal(texts, want) {
 		t.Errorf("texts = %q, want %q", texts, want)
 	}
 	want := []string{
