@@ -74,7 +74,7 @@ channels:
 #     model: text-embedding-3-small
 #     api_key: ${EMBEDDING_KEY}
 
-# The shortest time between the runs of a repeating job.
+# The shortest time between the runs of a repeating task.
 # scheduler:
 #   min_interval: 1m
 

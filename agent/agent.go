@@ -121,18 +121,18 @@ func (t *turn) closeWorkspace() {
 	}
 }
 
-// Gauge estimates the size of a session's next request to a model.
-func (a *Agent) Gauge(ctx context.Context, session store.SessionID, name string, tools []feature.Tool) (feature.Gauge, error) {
+// ContextUsage estimates the size of a session's next request to a model.
+func (a *Agent) ContextUsage(ctx context.Context, session store.SessionID, name string, tools []feature.Tool) (feature.ContextUsage, error) {
 	journal, err := a.Store.Journal(ctx, session)
 	m := a.preferred(name)
 	if err != nil || m == nil {
-		return feature.Gauge{}, err
+		return feature.ContextUsage{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a command does not wait for a model to load
 	defer cancel()
 	m.Limits(ctx) // which updates the window
 	base := model.Request{System: systemPrompt + history.Preface(journal).Profile, Tools: newToolbox(tools, nil).listed(journal)}
-	return feature.Gauge{Model: m.Name(), Tokens: requestSize(base, journal), Window: m.Window()}, nil
+	return feature.ContextUsage{Model: m.Name(), Tokens: requestSize(base, journal), Window: m.Window()}, nil
 }
 
 // requestSize estimates the tokens of a request that holds a whole journal.

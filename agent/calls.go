@@ -33,7 +33,7 @@ var errUnknownOutcome = errors.New("the daemon was restarted during this call, s
 // runCalls runs, in order, the calls of the turn's last reply that have no result, committing each result
 // before the next call starts. So in a resumed turn, only the first of them can have been running.
 // If a call ends the turn, its answer is returned and the calls after it do not run.
-func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Letter, error) {
+func (t *turn) runCalls(ctx context.Context, resumed bool) (*store.Outgoing, error) {
 	if t.Turn.Steps == 0 {
 		return nil, nil // calls without results belong to a turn that was stopped
 	}
@@ -85,7 +85,7 @@ func (t *turn) NewCall() *feature.Call {
 		Unattended: t.Kind.Unattended,
 		Subagent:   t.Kind.Subagent,
 		Run:        t.Turn.Run,
-		JobsMade:   t.Turn.Jobs,
+		TasksMade:  t.Turn.Tasks,
 		History:    t.history,
 		Workspace:  t.files,
 		Secrets:    t.Secrets,
@@ -105,9 +105,9 @@ func (t *turn) Settle(ctx context.Context, call *feature.Call, output string, fa
 	call.Outbox = nil
 	t.Step.Add(call.Effects)
 	t.Turn.After = append(t.Turn.After, call.Afterwards...)
-	for _, task := range call.Jobs {
+	for _, task := range call.Tasks {
 		if task.Version == 0 {
-			t.Turn.Jobs++
+			t.Turn.Tasks++
 		}
 	}
 	if call.Answer != nil {
@@ -264,7 +264,7 @@ func (t *turn) Park(ctx context.Context, needed *feature.NeedsApproval) error {
 	return feature.ErrParked
 }
 
-func approvalRequest(origin store.Origin, needed *feature.NeedsApproval, id string) store.Letter {
+func approvalRequest(origin store.Origin, needed *feature.NeedsApproval, id string) store.Outgoing {
 	minutes := int(approvalTimeout.Minutes())
 	message := origin.Say("This needs an owner's approval:\n\n%s\n\nSend /approve or /deny within %d minutes (request %s).", needed.Action, minutes, id)
 	if needed.Own {

@@ -123,7 +123,7 @@ func (t *turn) archive(ctx context.Context, entries []store.Entry, items []featu
 }
 
 // compactNow is the turn of /compact.
-func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
+func (t *turn) compactNow(ctx context.Context) (*store.Outgoing, error) {
 	inbox, err := t.Store.Inbox(ctx, t.Lease.Session)
 	if err != nil {
 		return nil, err
@@ -136,7 +136,7 @@ func (t *turn) compactNow(ctx context.Context) (*store.Letter, error) {
 	if len(t.Models) == 0 {
 		return nil, errNoModel
 	}
-	if len(history.Spoken(t.history)) == 0 {
+	if len(history.Visible(t.history)) == 0 {
 		return new(t.Turn.Origin.Say("There is nothing to summarise yet.")), nil
 	}
 	t.retract(ctx)

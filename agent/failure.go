@@ -66,7 +66,7 @@ func (t *turn) reason(err error) i18n.Phrase {
 	failure, fromModel := errors.AsType[*model.Error](err)
 	switch {
 	case errors.Is(err, errDeadline):
-		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, history.Done(history.Last(t.history)))
+		return i18n.Words("I stopped at the time limit of %v without finishing. What I did is kept: ask me to go on, or give me a smaller task.\n%s", t.Deadline, history.CallSummary(history.Last(t.history)))
 	case errors.Is(err, feature.ErrExpired):
 		return i18n.Words("Nobody approved that in time, so it was not run. Ask again when an owner is here.")
 	case overBudget && spent.Daemon && t.Owner:

@@ -102,7 +102,7 @@ func (t *turn) newOpening(input store.Input, entry store.Entry) string {
 		return ""
 	}
 	var last string
-	for _, earlier := range append(history.Spoken(t.history), entry) {
+	for _, earlier := range append(history.Visible(t.history), entry) {
 		last = cmp.Or(earlier.Opening, last)
 	}
 	if opening == last {
@@ -146,7 +146,7 @@ func (t *turn) annotate(ctx context.Context, input store.Input, entry *store.Ent
 		}
 		notes, cited := hooks.Notes(ctx, feature.Message{Input: input, History: append(slices.Clip(t.history), *entry)})
 		has := func(earlier store.Entry) bool { return strings.Contains(earlier.Notes, notes) }
-		if !has(*entry) && !slices.ContainsFunc(history.Spoken(t.history), has) {
+		if !has(*entry) && !slices.ContainsFunc(history.Visible(t.history), has) {
 			entry.Notes = strings.TrimSpace(entry.Notes + "\n" + notes)
 			entry.Citations = append(entry.Citations, cited...)
 		}
@@ -165,7 +165,7 @@ func (t *turn) chooseInputs(inbox []store.Input) (chosen []store.Input) {
 		if begins && t.Kind.Reply != nil && input.Kind.Wakes() {
 			return []store.Input{input} // no model may ever read this turn, so nothing else may join it
 		}
-		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Task
+		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Instruction
 		// An edit steers the turn if its message does.
 		steers := input.Kind == store.Edit && input.Origin.Account == t.Turn.Origin.Account &&
 			(messages > 0 || slices.Contains(t.Turn.Heard, input.Origin.Message))
@@ -236,5 +236,5 @@ func (t *turn) describeNote(note store.Input) string {
 	if note.Key == feature.ProgressNote {
 		return fmt.Sprintf("[Your plan was stopped. These are the results of its steps:]\n%s\n[End of the results.]", note.Text)
 	}
-	return fmt.Sprintf("[On %s, a scheduled job of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(note.At), note.Text)
+	return fmt.Sprintf("[On %s, a scheduled task of yours sent this to the chat:]\n%s\n[End of what it sent.]", t.local(note.At), note.Text)
 }

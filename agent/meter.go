@@ -26,7 +26,7 @@ type payerKey struct{}
 type unpaidKey struct{}
 
 func (t *turn) payer() budget.Payer {
-	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Attended(), Job: t.Turn.Run.Job}
+	return budget.Payer{Origin: t.Turn.Origin, Owner: t.Owner, Attended: t.Attended(), Task: t.Turn.Run.Task}
 }
 
 // billing reserves and charges the cost of one request, over all its tries.
@@ -98,7 +98,7 @@ func (b *billing) flush(ctx context.Context) {
 // pay commits charges in a transaction of their own.
 func (a *Agent) pay(ctx context.Context, charges ...store.Charge) {
 	if len(charges) > 0 {
-		_ = store.Insist(ctx, a.Log, func(ctx context.Context) error { return a.Store.Apply(ctx, store.Effects{Charges: charges}) })
+		_ = store.RetryWrite(ctx, a.Log, func(ctx context.Context) error { return a.Store.Apply(ctx, store.Effects{Charges: charges}) })
 	}
 }
 
@@ -140,7 +140,7 @@ func (a *Agent) Embedder(m *model.Client, isOwner func(context.Context, store.Or
 	return func(ctx context.Context, origin store.Origin, texts []string) (vectors [][]float32, err error) {
 		if payer, inTurn := ctx.Value(payerKey{}).(budget.Payer); !inTurn || payer.Origin.Person != origin.Person {
 			owner := isOwner(ctx, origin)
-			ctx = context.WithValue(ctx, payerKey{}, budget.Payer{Origin: origin, Owner: owner, Attended: owner && !inTurn && share.Of(ctx).First})
+			ctx = context.WithValue(ctx, payerKey{}, budget.Payer{Origin: origin, Owner: owner, Attended: owner && !inTurn && share.Of(ctx).Priority})
 		}
 		ctx, cancel := context.WithTimeout(ctx, a.Deadline)
 		defer cancel()

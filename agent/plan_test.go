@@ -206,8 +206,8 @@ func TestTasksAreCountedAcrossATurnsCallsAndPlans(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var seen []int
 		r.tool("remind", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {
-			seen = append(seen, call.JobsMade)
-			call.Jobs = []store.Job{{ID: fmt.Sprint(len(seen)), Origin: ann, Next: time.Now().Add(time.Hour)}}
+			seen = append(seen, call.TasksMade)
+			call.Tasks = []store.Task{{ID: fmt.Sprint(len(seen)), Origin: ann, Next: time.Now().Add(time.Hour)}}
 			return "made", nil
 		})
 		plan := calling("plan", `{"steps": [{"id": "a", "tool": "remind"}, {"id": "b", "tool": "remind", "after": ["a"]}]}`)

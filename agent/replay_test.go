@@ -154,7 +154,7 @@ func TestQueuedRoutineCancelsNoApproval(t *testing.T) {
 func TestHandOverIsAFailureOfTheTask(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.saveRoutine(step("gone", ""))
-		r.equal(r.task("daily", store.Run{Kind: "job.routine", Job: "a"}, says("I took over.")), "I took over.")
+		r.equal(r.task("daily", store.Run{Kind: "job.routine", Task: "a"}, says("I took over.")), "I took over.")
 		runs, err := (&scheduler.Scheduler{Store: r.db, Zone: time.UTC}).History(r.Context(), ann, "a")
 		r.must(err)
 		r.has(runs, "failed\nstep gone failed")
@@ -166,7 +166,7 @@ func TestOnlyASubagentsReportHasAnAskerButNoMessage(t *testing.T) {
 	for kind, want := range map[string]store.ID{"background": ann.Account, "job.do": ""} {
 		scenario(t, func(r *rig) {
 			run := store.Run{Kind: kind}
-			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/task/1", Kind: store.Task, Origin: ann, Text: "count", Run: run}}})
+			r.apply(store.Effects{Inbox: []store.Input{{Session: "test/task/1", Kind: store.Instruction, Origin: ann, Text: "count", Run: run}}})
 			r.model.replies = []reply{says("Three.")}
 			r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: "count", Run: run}))
 			messages, err := r.db.Outbox(r.Context(), group)

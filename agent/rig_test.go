@@ -202,7 +202,7 @@ func (r *rig) work(lease store.Lease, turn store.Turn) *feature.Work {
 // task runs unattended work, and returns all that the chat gets for it.
 func (r *rig) task(text string, run store.Run, replies ...reply) string {
 	r.Helper()
-	r.apply(store.Effects{Inbox: []store.Input{{Session: "test/job/a", Kind: store.Task, Origin: ann, Text: text, Run: run}}})
+	r.apply(store.Effects{Inbox: []store.Input{{Session: "test/job/a", Kind: store.Instruction, Origin: ann, Text: text, Run: run}}})
 	r.model.replies = replies
 	r.must(r.run(r.Context(), store.Turn{Origin: ann, Task: text, Run: run}))
 	return r.delivered()
@@ -234,7 +234,7 @@ func (r *rig) delivered() string {
 	var texts []string
 	for _, message := range messages {
 		texts = append(texts, message.Text)
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: message, Finished: true}))
+		r.must(r.db.Settle(r.Context(), store.Outcome{Message: message, Finished: true}))
 	}
 	return strings.Join(texts, "|")
 }
@@ -268,15 +268,15 @@ func (r *rig) Owners(ctx context.Context) ([]store.Origin, error) { return r.own
 
 func (r *rig) MaxUpload() int64 { return 1 << 20 }
 
-func (r *rig) Rationed() bool     { return r.rationed }
-func (r *rig) Text(string)        {}
-func (r *rig) Status(line string) { r.statuses = append(r.statuses, line) }
+func (r *rig) LimitedReplies() bool { return r.rationed }
+func (r *rig) Text(string)          {}
+func (r *rig) Status(line string)   { r.statuses = append(r.statuses, line) }
 
-func (r *rig) Answer(ctx context.Context, message store.Letter) store.Effects {
+func (r *rig) Answer(ctx context.Context, message store.Outgoing) store.Effects {
 	if r.speak != nil {
 		r.speak(ctx)
 	}
-	return store.Effects{Outbox: []store.Letter{message}}
+	return store.Effects{Outbox: []store.Outgoing{message}}
 }
 
 func (r *rig) Fetch(_ context.Context, file store.Attachment, save func(io.Reader) error) error {

@@ -84,7 +84,7 @@ func (t *turn) runOnce(ctx context.Context) error {
 
 // loop returns the answer. A message is journaled only together with the reply to it:
 // until then it is safe in the inbox, and a turn without calls needs only one commit.
-func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
+func (t *turn) loop(ctx context.Context) (*store.Outgoing, error) {
 	if t.isCompaction() {
 		return t.compactNow(ctx)
 	}
@@ -104,7 +104,7 @@ func (t *turn) loop(ctx context.Context) (*store.Letter, error) {
 
 // next records the turn's next reply. If that is the last one, it returns the answer.
 // The reply is the model's, unless the turn's kind makes it.
-func (t *turn) next(ctx context.Context) (*store.Letter, error) {
+func (t *turn) next(ctx context.Context) (*store.Outgoing, error) {
 	begins := t.Turn.Steps == 0
 	if begins {
 		if err := t.readInbox(ctx); err != nil {
@@ -137,7 +137,7 @@ func (t *turn) next(ctx context.Context) (*store.Letter, error) {
 }
 
 // replyWithoutModel records the reply that the turn's kind makes, if it makes one. One without calls is the answer.
-func (t *turn) replyWithoutModel() (answer *store.Letter, replied bool, err error) {
+func (t *turn) replyWithoutModel() (answer *store.Outgoing, replied bool, err error) {
 	if t.Kind.Reply == nil {
 		return nil, false, nil
 	}
@@ -223,8 +223,8 @@ func (t *turn) record(entry store.Entry) {
 }
 
 // queue adds outgoing messages to the next commit or, where replies are rationed, to the commit that sends the answer.
-func (t *turn) queue(messages ...store.Letter) {
-	if t.Chat.Rationed() {
+func (t *turn) queue(messages ...store.Outgoing) {
+	if t.Chat.LimitedReplies() {
 		t.Turn.After = append(t.Turn.After, messages...)
 	} else {
 		t.Step.Outbox = append(t.Step.Outbox, messages...)
@@ -233,7 +233,7 @@ func (t *turn) queue(messages ...store.Letter) {
 
 // answer returns the outgoing message for a reply that calls no tool. A model that wrote its answer
 // together with its last calls often ends with an empty reply, and then that earlier text is the answer.
-func (t *turn) answer(reply model.Reply) (*store.Letter, error) {
+func (t *turn) answer(reply model.Reply) (*store.Outgoing, error) {
 	if t.Kind.Quiet {
 		return new(t.Turn.Origin.Reply(reply.Text)), nil // it is not sent, so it may be empty
 	}

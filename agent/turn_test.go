@@ -193,7 +193,7 @@ func TestSecretsReachNeitherPromptNorChat(t *testing.T) {
 func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
 	scenario(t, func(r *rig) {
 		run := func(answer reply) string {
-			return r.task("send the digest", store.Run{Kind: "job.do", Job: "a"}, answer)
+			return r.task("send the digest", store.Run{Kind: "job.do", Task: "a"}, answer)
 		}
 		r.turn("chat talk", says("Noted."))
 		r.equal(run(says("1. tea 2. cake")), "1. tea 2. cake")
@@ -208,7 +208,7 @@ func TestTaskRunsAfreshAndItsResultIsNotedInTheChat(t *testing.T) {
 func TestCallWhoseWritesConflictIsAnErrorForTheModel(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.tool("edit", feature.Keyed, func(_ context.Context, call *feature.Call) (string, error) {
-			call.Jobs, call.Outbox = []store.Job{{ID: "gone", Version: 7}}, []store.Letter{call.Origin.Reply("receipt")}
+			call.Tasks, call.Outbox = []store.Task{{ID: "gone", Version: 7}}, []store.Outgoing{call.Origin.Reply("receipt")}
 			return "Edited.", nil
 		})
 		r.equal(r.turn("go", says("", "edit"), says("Done.")), "Done.")

@@ -81,9 +81,9 @@ type Limits struct {
 	MaxDownload, MaxUpload int64
 	// The sustained interval between sends: to one private chat, to one group, and overall. Zero is no limit.
 	PrivateEvery, GroupEvery, AccountEvery time.Duration
-	// Rationed is true if each incoming message allows only a few replies. Typing indicators count as
+	// LimitedReplies is true if each incoming message allows only a few replies. Typing indicators count as
 	// replies, so a turn there gets at most one indicator and one status line, and its answer goes first.
-	Rationed bool
+	LimitedReplies bool
 
 	// TypingEvery is how often the typing indicator must be renewed.
 	TypingEvery time.Duration
@@ -193,14 +193,14 @@ type Command struct {
 // so it does not disturb a running daemon.
 type Checker interface {
 	// Check fails if the bot cannot work.
-	Check(ctx context.Context) (Checkup, error)
+	Check(ctx context.Context) (AccountInfo, error)
 }
 
-// Checkup is the result of testing an account that works.
-type Checkup struct {
-	Bot   string // identifies the bot, such as by its name
-	Reach string // how to start a private chat with it
-	Flaws []Warning
+// AccountInfo is the result of testing an account that works.
+type AccountInfo struct {
+	Bot       string // identifies the bot, such as by its name
+	HowToChat string // how to start a private chat with it
+	Warnings  []Warning
 }
 
 // Warning reports a setting at the platform that limits the bot.
@@ -230,7 +230,7 @@ type Part struct {
 	// Retry is true if an earlier attempt may have arrived.
 	Retry bool
 
-	// Serial and Latest are set if Limits.Rationed is.
+	// Serial and Latest are set if Limits.LimitedReplies is.
 	// Serial numbers the parts sent to this address from 1, and is the same for each attempt.
 	Serial int
 	// Latest is the newest message from this address, if there was one.

@@ -60,32 +60,32 @@ func (c *channel) deliver(ctx context.Context) {
 		}
 		return next, err
 	}
-	store.Stage{Name: "delivery", Topic: store.LetterDue, Pass: pass, Nudge: freed}.Run(ctx, c.Store, c.log)
+	store.Stage{Name: "delivery", Topic: store.OutgoingDue, Pass: pass, Nudge: freed}.Run(ctx, c.Store, c.log)
 }
 
 // attempt advances a message by one step, usually by sending its next part, and stores the outcome.
-func (c *channel) attempt(ctx context.Context, msg store.Letter) {
+func (c *channel) attempt(ctx context.Context, msg store.Outgoing) {
 	msg.Parts = c.parts(msg)
 	var outcome store.Outcome
 	switch {
 	case msg.Held:
 		outcome = c.release(ctx, msg)
 	case len(msg.Parts) == 0: // the text is blank
-		outcome = store.Outcome{Letter: msg, Finished: true}
+		outcome = store.Outcome{Message: msg, Finished: true}
 	default:
 		if !c.pace.wait(ctx, msg.To) {
 			return
 		}
 		outcome = c.sendNext(ctx, msg)
 	}
-	err := store.Insist(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
-	if err == nil && outcome.Finished && outcome.Letter.File != nil {
-		_ = c.Spool.Remove(outcome.Letter.File.Copy) // if this fails, Sweep removes it later
+	err := store.RetryWrite(ctx, c.log, func(ctx context.Context) error { return c.Store.Settle(ctx, outcome) })
+	if err == nil && outcome.Finished && outcome.Message.File != nil {
+		_ = c.Spool.Remove(outcome.Message.File.Copy) // if this fails, Sweep removes it later
 	}
 }
 
 // sendNext makes one attempt at a message's next part, and returns the outcome.
-func (c *channel) sendNext(ctx context.Context, msg store.Letter) store.Outcome {
+func (c *channel) sendNext(ctx context.Context, msg store.Outgoing) store.Outcome {
 	ctx, cancel := WithGrace(ctx, sendGrace)
 	defer cancel()
 	began := time.Now()
@@ -106,7 +106,7 @@ func (c *channel) sendNext(ctx context.Context, msg store.Letter) store.Outcome 
 
 // parts returns a message's unsent parts. If the renderer panics, the text is sent
 // without markup, since it would otherwise crash the daemon at every start.
-func (c *channel) parts(msg store.Letter) (parts []store.Part) {
+func (c *channel) parts(msg store.Outgoing) (parts []store.Part) {
 	if msg.Parts != nil {
 		return msg.Parts
 	}
@@ -120,7 +120,7 @@ func (c *channel) parts(msg store.Letter) (parts []store.Part) {
 
 // split renders a message into parts. The result is deterministic, so it is stored only after the first part
 // is sent. A file goes with the first part, whose text is empty unless the whole text fits in a caption.
-func (c *channel) split(msg store.Letter) []store.Part {
+func (c *channel) split(msg store.Outgoing) []store.Part {
 	text, renderer := c.Secrets.Hide(msg.Text), render.Literal
 	if c.limits.Verbatim && (text != "" || msg.File != nil) {
 		return []store.Part{{Markup: text, Plain: text}}
@@ -139,7 +139,7 @@ func (c *channel) split(msg store.Letter) []store.Part {
 	return append([]store.Part{{}}, renderer(text, c.limits.Dialect, c.limits.MaxText)...)
 }
 
-func (c *channel) nextPart(ctx context.Context, msg store.Letter) (Part, error) {
+func (c *channel) nextPart(ctx context.Context, msg store.Outgoing) (Part, error) {
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", msg.Created.UnixMicro(), msg.Seq, msg.Done))
 	to, err := c.PlatformAddress(ctx, msg.To)
 	part := Part{
@@ -156,7 +156,7 @@ func (c *channel) nextPart(ctx context.Context, msg store.Letter) (Part, error) 
 	if len(msg.Parts) == 1 {
 		part.Buttons = msg.Buttons
 	}
-	if err != nil || !c.limits.Rationed {
+	if err != nil || !c.limits.LimitedReplies {
 		return part, err
 	}
 	if part.Latest, _, err = latest.Get(ctx, c.Store, "", msg.To.Key()); err != nil {
@@ -167,7 +167,7 @@ func (c *channel) nextPart(ctx context.Context, msg store.Letter) (Part, error) 
 	return part, err
 }
 
-func (c *channel) send(ctx context.Context, msg store.Letter, part Part) error {
+func (c *channel) send(ctx context.Context, msg store.Outgoing, part Part) error {
 	timeout := textTimeout
 	if file := msg.File; file != nil && part.First {
 		if file.Size > c.limits.MaxUpload {
@@ -295,7 +295,7 @@ const Redirects = store.Kind[Redirect]("redirect")
 
 // sendOrRedirect sends a part to its address. If that is gone, it falls back from a thread to its group, and from a
 // group to the private chat of whoever asked. Each part starts at the original address, since a thread may be reopened.
-func (c *channel) sendOrRedirect(ctx context.Context, msg store.Letter, part Part) error {
+func (c *channel) sendOrRedirect(ctx context.Context, msg store.Outgoing, part Part) error {
 	shownAt := msg.To
 	for {
 		err := c.send(ctx, msg, part)

@@ -42,7 +42,7 @@ func TestOrderAndNoDoubleSend(t *testing.T) {
 		for _, id := range numbered(20) {
 			wg.Go(func() {
 				for _, text := range numbered(8) {
-					if err := r.store.Apply(t.Context(), store.Effects{Outbox: []store.Letter{{To: group(id), Text: text}}}); err != nil {
+					if err := r.store.Apply(t.Context(), store.Effects{Outbox: []store.Outgoing{{To: group(id), Text: text}}}); err != nil {
 						t.Error(err)
 					}
 					time.Sleep(time.Second)
@@ -67,7 +67,7 @@ func TestAddressesAreServedSideBySideUpToABound(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = func(context.Context, Part) error { time.Sleep(time.Second); return nil }
 		r.start()
-		r.post(each(numbered(maxSends+10), func(id string) store.Letter { return store.Letter{To: group(id), Text: "x"} })...)
+		r.post(each(numbered(maxSends+10), func(id string) store.Outgoing { return store.Outgoing{To: group(id), Text: "x"} })...)
 		for _, want := range []int{maxSends, maxSends + 10} {
 			pass(time.Second)
 			equal(t, "sent", len(r.all()), want)
@@ -128,7 +128,7 @@ func TestFullDiskRepeatsNoSend(t *testing.T) {
 
 func TestRationedPartsAcrossARestart(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.limits.Rationed = true
+		r.limits.LimitedReplies = true
 		r.send = func(_ context.Context, part Part) error {
 			if part.Text == "b" {
 				return io.EOF
@@ -138,7 +138,7 @@ func TestRationedPartsAcrossARestart(t *testing.T) {
 		r.start()
 		chat := group("g")
 		r.hear(message(chat, "m1", "a"))
-		r.post(store.Letter{To: chat, ReplyTo: "m1", Text: "b"}, store.Letter{To: chat, ReplyTo: "m1", File: r.file("pdf")})
+		r.post(store.Outgoing{To: chat, ReplyTo: "m1", Text: "b"}, store.Outgoing{To: chat, ReplyTo: "m1", File: r.file("pdf")})
 		talk := message(chat, "m2", "talk")
 		talk.Addressed = false
 		r.hear(talk)
@@ -167,7 +167,7 @@ func TestRefusedMarkupGoesPlain(t *testing.T) {
 			return nil
 		}
 		r.start()
-		r.post(store.Letter{To: ann, Text: "**Ann** & a<b", Markdown: true})
+		r.post(store.Outgoing{To: ann, Text: "**Ann** & a<b", Markdown: true})
 		equal(t, "attempts", each(r.tried(ann), func(c call) string { return c.Text }), []string{"<b>Ann</b> &amp; a&lt;b", "Ann & a<b"})
 		equal(t, "waiting", r.waiting(ann), 0)
 	})
@@ -188,7 +188,7 @@ func TestCaptions(t *testing.T) {
 		scenario(t, func(t *testing.T, r *rig) {
 			r.limits.MaxCaption, r.send = c.limit, until(time.Second, io.EOF)
 			r.start()
-			r.post(store.Letter{To: ann, Text: c.caption, File: r.file("pdf")})
+			r.post(store.Outgoing{To: ann, Text: c.caption, File: r.file("pdf")})
 			pass(time.Minute)
 			equal(t, "sent", each(r.arrived(ann), func(c call) string { return c.content + "|" + c.Text }), c.want)
 			equal(t, "name", r.arrived(ann)[0].File.Name, "报告.pdf")
@@ -232,7 +232,7 @@ func TestPace(t *testing.T) {
 			r.paced, r.limits.AccountEvery, r.limits.PrivateEvery, r.limits.GroupEvery = c.paced, time.Second, 2*time.Second, 5*time.Second
 			r.start()
 			began := time.Now()
-			r.post(each(c.to, func(to store.Address) store.Letter { return store.Letter{To: to, Text: "x"} })...)
+			r.post(each(c.to, func(to store.Address) store.Outgoing { return store.Outgoing{To: to, Text: "x"} })...)
 			pass(time.Minute)
 			equal(t, name, seconds(began, r.all()), c.want)
 		})
@@ -245,9 +245,9 @@ func TestAFloodersAnswersDoNotDelayAnothers(t *testing.T) {
 		r.limits.AccountEvery = time.Second / 25
 		r.limits.PrivateEvery = time.Second
 		r.start()
-		r.post(slices.Repeat([]store.Letter{{To: ann, Text: "flood"}}, 100)...)
+		r.post(slices.Repeat([]store.Outgoing{{To: ann, Text: "flood"}}, 100)...)
 		pass(5 * time.Second)
-		r.post(store.Letter{To: group("g"), Text: "other"})
+		r.post(store.Outgoing{To: group("g"), Text: "other"})
 		pass(r.limits.AccountEvery)
 		sent := r.all()
 		if len(sent) > 10 || sent[len(sent)-1].Text != "other" {

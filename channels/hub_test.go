@@ -305,7 +305,7 @@ func TestGroupMovesTwice(t *testing.T) {
 
 		for _, m := range routed {
 			equal(t, "the history's address", m.Chat, group("a"))
-			r.post(store.Letter{To: m.Chat, ReplyTo: m.ID, Text: "x"})
+			r.post(store.Outgoing{To: m.Chat, ReplyTo: m.ID, Text: "x"})
 		}
 		equal(t, "sent", each(r.arrived(group("c")), replyAndText), []string{":x", ":x", "3:x"})
 

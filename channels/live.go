@@ -92,14 +92,14 @@ func (l *Live) Wait() {
 }
 
 // End returns the effects that send a message in place of the preview.
-func (l *Live) End(msg store.Letter) store.Effects {
+func (l *Live) End(msg store.Outgoing) store.Effects {
 	var effects store.Effects
 	l.Wait()
 	if l != nil && l.preview.Handle != "" {
 		msg.Preview = &l.preview
 		effects.Records = []store.Record{l.deleteRecord()}
 	}
-	effects.Outbox = []store.Letter{msg}
+	effects.Outbox = []store.Outgoing{msg}
 	return effects
 }
 
@@ -159,7 +159,7 @@ func (l *Live) showTyping(ctx context.Context) {
 	defer cancel()
 	l.nextTyping = time.Now().Add(l.c.limits.TypingEvery)
 	err := typer.Typing(ctx, l.to, l.replyTo)
-	if l.c.limits.Rationed {
+	if l.c.limits.LimitedReplies {
 		l.nextTyping = never()
 	} else if err != nil {
 		l.nextTyping = l.retryAt(err)

@@ -183,7 +183,7 @@ func TestPreviewsObeyThePlatformAndWaitForMessages(t *testing.T) {
 func TestRationedProgressLeavesAReplyForTheAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		l := r.previewing()
-		r.limits.Rationed, r.limits.PrivateDraftEvery, r.limits.GroupDraftEvery = true, 0, 0
+		r.limits.LimitedReplies, r.limits.PrivateDraftEvery, r.limits.GroupDraftEvery = true, 0, 0
 		r.start()
 		live := r.live(t.Context(), ann)
 		live.Text("Let me check.\n")

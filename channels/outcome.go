@@ -24,7 +24,7 @@ const (
 )
 
 // outcomeOf decides what to do after an attempt at a message's next part.
-func (c *channel) outcomeOf(ctx context.Context, msg store.Letter, part Part, err error) store.Outcome {
+func (c *channel) outcomeOf(ctx context.Context, msg store.Outgoing, part Part, err error) store.Outcome {
 	if err == nil {
 		return c.advance(msg, part)
 	}
@@ -35,18 +35,18 @@ func (c *channel) outcomeOf(ctx context.Context, msg store.Letter, part Part, er
 		if now.Sub(msg.Created) < holdFor {
 			msg.NotBefore = now.Add(cmp.Or(failure.After, holdRetry))
 			msg.FailingSince = time.Time{}
-			return store.Outcome{Letter: msg, Effects: c.forward(ctx, msg.To)}
+			return store.Outcome{Message: msg, Effects: c.forward(ctx, msg.To)}
 		}
 	case Unauthorized:
 		c.hourly.Do(func() { c.log.Warn("sending is paused", "error", err) })
 		c.pace.pause(time.Minute)
 		msg.FailingSince = time.Time{}
-		return store.Outcome{Letter: msg}
+		return store.Outcome{Message: msg}
 	case TooLong:
 		if plain := msg.Parts[0].Plain; render.Length(plain) > minSplit {
 			smaller := render.Literal(plain, c.limits.Dialect, render.Length(plain)*2/3)
 			msg.Parts = slices.Concat(smaller, msg.Parts[1:])
-			return store.Outcome{Letter: msg}
+			return store.Outcome{Message: msg}
 		}
 	case Transient, Throttled, Moved:
 		if outcome, again := c.retry(ctx, msg, part, failure); again {
@@ -56,13 +56,13 @@ func (c *channel) outcomeOf(ctx context.Context, msg store.Letter, part Part, er
 	outcome := c.advance(msg, part)
 	effects, keptFile := c.giveUp(ctx, msg, failure)
 	if outcome.Add(effects); keptFile {
-		outcome.Letter.File = nil
+		outcome.Message.File = nil
 	}
 	return outcome
 }
 
 // retry schedules the next attempt after a temporary failure, or reports that it is time to give up.
-func (c *channel) retry(ctx context.Context, msg store.Letter, part Part, failure *Failure) (outcome store.Outcome, again bool) {
+func (c *channel) retry(ctx context.Context, msg store.Outgoing, part Part, failure *Failure) (outcome store.Outcome, again bool) {
 	switch failure.Kind {
 	case Throttled:
 		c.pace.pause(failure.After)
@@ -85,17 +85,17 @@ func (c *channel) retry(ctx context.Context, msg store.Letter, part Part, failur
 		}
 		if c.blocksTexts(ctx, msg) {
 			msg.Passed, msg.Tries = true, 0
-			return store.Outcome{Letter: msg, Requeue: true, Effects: useSerial(msg, part)}, true
+			return store.Outcome{Message: msg, Requeue: true, Effects: useSerial(msg, part)}, true
 		}
 	}
 	msg.NotBefore = now.Add(max(retryBackoff.Delay(msg.Tries), failure.After))
 	// Without the limit on age, a chat that always fails would collect messages faster than they are given up.
-	return store.Outcome{Letter: msg}, now.Sub(msg.FailingSince) < retryFor && now.Sub(msg.Created) < holdFor
+	return store.Outcome{Message: msg}, now.Sub(msg.FailingSince) < retryFor && now.Sub(msg.Created) < holdFor
 }
 
 // wasOffline reports whether time spent failing should not count against a message: the platform is disconnected,
 // or the attempt is long overdue because the daemon was off or the clock has jumped.
-func (c *channel) wasOffline(msg store.Letter) bool {
+func (c *channel) wasOffline(msg store.Outgoing) bool {
 	if health := c.health.Load(); health != nil && health.State != Up {
 		return true
 	}
@@ -103,17 +103,17 @@ func (c *channel) wasOffline(msg store.Letter) bool {
 }
 
 // advance moves a message past its next part.
-func (c *channel) advance(msg store.Letter, part Part) store.Outcome {
+func (c *channel) advance(msg store.Outgoing, part Part) store.Outcome {
 	msg.Parts, msg.Done = msg.Parts[1:], msg.Done+1
 	msg.Tries = 0
 	msg.FailingSince = time.Time{}
 	msg.NotBefore = time.Time{}
 	msg.Held = false
-	return store.Outcome{Letter: msg, Finished: len(msg.Parts) == 0, Effects: useSerial(msg, part)}
+	return store.Outcome{Message: msg, Finished: len(msg.Parts) == 0, Effects: useSerial(msg, part)}
 }
 
 // useSerial records a part's serial as used, if it has one.
-func useSerial(msg store.Letter, part Part) (effects store.Effects) {
+func useSerial(msg store.Outgoing, part Part) (effects store.Effects) {
 	if part.Serial != 0 {
 		effects.Records = []store.Record{serials.Put("", msg.To.Key(), part.Serial).For(replyStateTTL)}
 	}
@@ -129,35 +129,35 @@ const (
 
 // release prepares a held message for another try. An incoming message allows only a few replies, and its own
 // answer needs one. So held messages are sent after that answer, merged into as few parts as possible.
-func (c *channel) release(ctx context.Context, msg store.Letter) store.Outcome {
+func (c *channel) release(ctx context.Context, msg store.Outgoing) store.Outcome {
 	commands, commandsErr := c.Store.Session(ctx, msg.To.Commands()) // read first: a turn adds its answer to the outbox as it ends
 	queue, queueErr := c.Store.Outbox(ctx, msg.To)
 	session, sessionErr := c.Store.Session(ctx, msg.To.Session())
 	if commandsErr != nil || queueErr != nil || sessionErr != nil || len(queue) == 0 { // then it is sent without merging
 		msg.Held = false
-		return store.Outcome{Letter: msg}
+		return store.Outcome{Message: msg}
 	}
-	isAnswer := func(l store.Letter) bool { return c.limits.Rationed && l.ReplyTo != "" && !l.Held }
-	outcome := store.Outcome{Letter: msg, Effects: c.forward(ctx, msg.To)}
+	isAnswer := func(l store.Outgoing) bool { return c.limits.LimitedReplies && l.ReplyTo != "" && !l.Held }
+	outcome := store.Outcome{Message: msg, Effects: c.forward(ctx, msg.To)}
 	for _, next := range queue[1:] {
 		if !mergeable(msg) || !mergeable(next) || isAnswer(next) {
 			break
 		}
-		outcome.Letter.Parts = c.merge(outcome.Letter.Parts, c.parts(next))
+		outcome.Message.Parts = c.merge(outcome.Message.Parts, c.parts(next))
 		outcome.Absorbed = append(outcome.Absorbed, next.Seq)
 	}
 	switch {
 	case slices.ContainsFunc(queue, isAnswer):
 		outcome.Requeue = true
-	case c.limits.Rationed && (session.Busy || commands.Busy):
-		outcome.Letter.NotBefore = time.Now().Add(answerPoll)
+	case c.limits.LimitedReplies && (session.Busy || commands.Busy):
+		outcome.Message.NotBefore = time.Now().Add(answerPoll)
 	default:
-		outcome.Letter.Held = false
+		outcome.Message.Held = false
 	}
 	return outcome
 }
 
-func mergeable(msg store.Letter) bool {
+func mergeable(msg store.Outgoing) bool {
 	return msg.File == nil && len(msg.Buttons) == 0 && msg.Preview == nil
 }
 
@@ -219,15 +219,15 @@ func (c *channel) forward(ctx context.Context, to store.Address) (effects store.
 }
 
 // blocksTexts reports whether a text waits behind a message.
-func (c *channel) blocksTexts(ctx context.Context, msg store.Letter) bool {
+func (c *channel) blocksTexts(ctx context.Context, msg store.Outgoing) bool {
 	queue, _ := c.Store.Outbox(ctx, msg.To)
-	return slices.ContainsFunc(queue, func(l store.Letter) bool { return l.File == nil })
+	return slices.ContainsFunc(queue, func(l store.Outgoing) bool { return l.File == nil })
 }
 
 // Undelivered is a chat's record of the parts that could not be delivered.
 type Undelivered struct {
-	To    store.Address `json:"to"`
-	Parts []DeadPart    `json:"parts"` // oldest first
+	To    store.Address     `json:"to"`
+	Parts []UndeliveredPart `json:"parts"` // oldest first
 	// Dropped counts the parts before those, for which there was no room.
 	Dropped int `json:"dropped,omitempty"`
 	// Announced is how many of the dropped parts the owners have been told of.
@@ -235,8 +235,8 @@ type Undelivered struct {
 	Told      time.Time `json:"told"` // when the owners were last told
 }
 
-// DeadPart is a part that was given up.
-type DeadPart struct {
+// UndeliveredPart is a part that was given up.
+type UndeliveredPart struct {
 	At    time.Time `json:"at"`
 	Text  string    `json:"text,omitempty"`
 	File  string    `json:"file,omitempty"`
@@ -245,8 +245,8 @@ type DeadPart struct {
 	Kept *store.File `json:"kept,omitempty"`
 }
 
-// DeadLetters holds an Undelivered by address key, for holdFor after its last failure.
-const DeadLetters = store.Kind[Undelivered]("undelivered")
+// UndeliveredByChat holds an Undelivered by address key, for holdFor after its last failure.
+const UndeliveredByChat = store.Kind[Undelivered]("undelivered")
 
 // keptFiles lists the spooled files that belong to an Undelivered. Each record is named after its file and holds
 // the address key, so that the file can be deleted whether the Undelivered is erased, trimmed or expires.
@@ -259,7 +259,7 @@ const (
 	maxDeadFiles = 500 << 20
 )
 
-func (u *Undelivered) add(part DeadPart) {
+func (u *Undelivered) add(part UndeliveredPart) {
 	u.Parts = append(u.Parts, part)
 	var kept, text int
 	var files int64
@@ -277,9 +277,9 @@ func (u *Undelivered) add(part DeadPart) {
 }
 
 // Shown returns the parts for a listing. If any were dropped, a first entry says how many.
-func (u Undelivered) Shown() (parts []DeadPart) {
+func (u Undelivered) Shown() (parts []UndeliveredPart) {
 	if u.Dropped > 0 {
-		parts = append(parts, DeadPart{At: u.Parts[0].At, Cause: fmt.Sprintf("%d earlier messages are not kept, as there were too many", u.Dropped)})
+		parts = append(parts, UndeliveredPart{At: u.Parts[0].At, Cause: fmt.Sprintf("%d earlier messages are not kept, as there were too many", u.Dropped)})
 	}
 	for _, part := range u.Parts {
 		part.Kept = nil
@@ -295,7 +295,7 @@ func (u Undelivered) Resend() (effects store.Effects) {
 			effects.Records = append(effects.Records, keptFiles.Delete("", part.Kept.Copy))
 		}
 		if part.Text != "" || part.Kept != nil {
-			effects.Outbox = append(effects.Outbox, store.Letter{To: u.To, Text: part.Text, File: part.Kept})
+			effects.Outbox = append(effects.Outbox, store.Outgoing{To: u.To, Text: part.Text, File: part.Kept})
 		}
 	}
 	return effects
@@ -309,11 +309,11 @@ func (h *Hub) SweepUndelivered(ctx context.Context) error {
 	}
 	for _, file := range files {
 		chat, err := keptFiles.Decode(file)
-		record, _, getErr := DeadLetters.Get(ctx, h.Store, "", chat)
+		record, _, getErr := UndeliveredByChat.Get(ctx, h.Store, "", chat)
 		if err := errors.Join(err, getErr); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(record.Parts, func(part DeadPart) bool { return part.Kept != nil && part.Kept.Copy == file.Name }) {
+		if slices.ContainsFunc(record.Parts, func(part UndeliveredPart) bool { return part.Kept != nil && part.Kept.Copy == file.Name }) {
 			continue
 		}
 		// A conflict means that the file is being sent again.
@@ -329,8 +329,8 @@ func (h *Hub) SweepUndelivered(ctx context.Context) error {
 
 // giveUp records a part as undelivered, tells the chat if possible, and tells the owners at most once a day.
 // It reports whether the record now owns the message's file.
-func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure) (effects store.Effects, keptFile bool) {
-	dead := DeadPart{At: time.Now(), Text: msg.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
+func (c *channel) giveUp(ctx context.Context, msg store.Outgoing, failure *Failure) (effects store.Effects, keptFile bool) {
+	dead := UndeliveredPart{At: time.Now(), Text: msg.Parts[0].Plain, Cause: c.Secrets.Hide(failure.Error())}
 	if msg.File != nil && msg.Done == 0 {
 		dead.File, dead.Kept = msg.File.Name, msg.File
 	}
@@ -338,7 +338,7 @@ func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure
 	if msg.Notice {
 		return effects, false
 	}
-	notify := func(notice store.Letter) {
+	notify := func(notice store.Outgoing) {
 		notice.Notice = true
 		effects.Outbox = append(effects.Outbox, notice)
 	}
@@ -347,7 +347,7 @@ func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure
 	case dead.File != "" && msg.File.Instead != "" && failure.Kind != Refused:
 		instead := chat.Reply(msg.File.Instead)
 		instead.Markdown = true
-		return store.Effects{Outbox: []store.Letter{instead}}, false
+		return store.Effects{Outbox: []store.Outgoing{instead}}, false
 	case failure.Kind == TooLarge:
 		notify(chat.Say("%s is too large to send here. Ask for a smaller or split version.", dead.File))
 	case failure.Kind != Refused && failure.Kind != Held:
@@ -355,7 +355,7 @@ func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure
 	}
 
 	// Without the old record or the owners the failure is still logged and recorded, so these errors are ignored.
-	record, _, _ := DeadLetters.Get(ctx, c.Store, "", msg.To.Key())
+	record, _, _ := UndeliveredByChat.Get(ctx, c.Store, "", msg.To.Key())
 	record.To = msg.To
 	record.add(dead)
 	daily := time.Since(record.Told) >= 24*time.Hour
@@ -372,7 +372,7 @@ func (c *channel) giveUp(ctx context.Context, msg store.Letter, failure *Failure
 			}
 		}
 	}
-	effects.Records = []store.Record{DeadLetters.Put("", msg.To.Key(), record).For(holdFor)}
+	effects.Records = []store.Record{UndeliveredByChat.Put("", msg.To.Key(), record).For(holdFor)}
 	if dead.Kept != nil {
 		effects.Records = append(effects.Records, keptFiles.Put("", dead.Kept.Copy, msg.To.Key()))
 	}

@@ -31,7 +31,7 @@ func TestSecondPartRefusedThenRestart(t *testing.T) {
 		pass(day)
 		equal(t, "attempts", each(r.tried(ann), func(c call) string { return c.Text }), []string{"part one", "part two", "next"})
 		equal(t, "first parts", each(r.tried(ann), func(c call) bool { return c.First }), []bool{true, false, true})
-		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text + ": " + d.Cause }), []string{"part two: blocked"})
+		equal(t, "recorded", each(r.dead(ann), func(d UndeliveredPart) string { return d.Text + ": " + d.Cause }), []string{"part two: blocked"})
 		equal(t, "the owner is told", strings.Contains(strings.Join(r.texts(owner), ""), "blocked"), true)
 	})
 }
@@ -69,7 +69,7 @@ func TestChatIsToldOfAFileThatCannotGo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *rig) {
-				r.post(store.Letter{To: ann, ReplyTo: "7", File: c.prepare(r)})
+				r.post(store.Outgoing{To: ann, ReplyTo: "7", File: c.prepare(r)})
 				r.start()
 				if sent := r.arrived(ann); len(sent) != 1 || sent[0].ReplyTo != "7" || !strings.Contains(sent[0].Text, c.told) {
 					t.Errorf("sent %+v, want one reply with %q", sent, c.told)
@@ -176,7 +176,7 @@ func TestRecordsAndNoticesAreBounded(t *testing.T) {
 			r.stop()
 			pass(day / 2)
 		}
-		equal(t, "recorded", each(r.dead(ann), func(d DeadPart) string { return d.Text }), numbered(30))
+		equal(t, "recorded", each(r.dead(ann), func(d UndeliveredPart) string { return d.Text }), numbered(30))
 		equal(t, "notices in three days", len(r.texts(owner)), 3)
 		pass(holdFor)
 		equal(t, "recorded a month later", len(r.dead(ann)), 0)
@@ -185,13 +185,13 @@ func TestRecordsAndNoticesAreBounded(t *testing.T) {
 
 func TestPartsBeyondTheRecordsRoomAreCountedAndAnnounced(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		full := Undelivered{To: ann, Parts: slices.Repeat([]DeadPart{{Text: "old"}}, maxDeadParts), Told: time.Now()}
-		r.must(r.store.Apply(t.Context(), store.Effects{Records: []store.Record{DeadLetters.Put("", ann.Key(), full)}}))
+		full := Undelivered{To: ann, Parts: slices.Repeat([]UndeliveredPart{{Text: "old"}}, maxDeadParts), Told: time.Now()}
+		r.must(r.store.Apply(t.Context(), store.Effects{Records: []store.Record{UndeliveredByChat.Put("", ann.Key(), full)}}))
 		r.send = failing(ann, Fail(Refused, "blocked"))
 		r.start()
 		r.say(ann, "one", "two")
 		pass(time.Minute)
-		record, _, err := DeadLetters.Get(t.Context(), r.store, "", ann.Key())
+		record, _, err := UndeliveredByChat.Get(t.Context(), r.store, "", ann.Key())
 		r.must(err)
 		equal(t, "kept", len(record.Parts), maxDeadParts)
 		equal(t, "listed first", record.Shown()[0].Cause, "2 earlier messages are not kept, as there were too many")
@@ -210,11 +210,11 @@ func TestAnUndeliveredFileIsKeptUntilItIsSentAgainOrDeleted(t *testing.T) {
 			}
 			r.limits.MaxCaption, r.send = 0, until(time.Minute, Fail(Refused, "blocked"))
 			r.start()
-			r.post(store.Letter{To: ann, Text: "caption", File: r.file("pdf")})
+			r.post(store.Outgoing{To: ann, Text: "caption", File: r.file("pdf")})
 			pass(time.Hour)
 			r.stop()
 			equal(t, "copies kept", copies(), 1)
-			effects := store.Effects{Records: []store.Record{DeadLetters.Delete("", ann.Key())}}
+			effects := store.Effects{Records: []store.Record{UndeliveredByChat.Delete("", ann.Key())}}
 			var want []string
 			if again {
 				effects.Add(Undelivered{To: ann, Parts: r.dead(ann)}.Resend())
@@ -246,7 +246,7 @@ func ration() func(context.Context, Part) error {
 
 func TestHeldMessagesAreMergedAndLetTheAnswerPass(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.limits.Rationed, r.send = true, ration()
+		r.limits.LimitedReplies, r.send = true, ration()
 		r.start()
 		for _, n := range numbered(12) {
 			r.say(ann, "water", "digest "+n+strings.Repeat(".", 400))
@@ -262,7 +262,7 @@ func TestHeldMessagesAreMergedAndLetTheAnswerPass(t *testing.T) {
 
 func TestHeldMessagesWaitForARunningTurn(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.limits.Rationed, r.send = true, ration()
+		r.limits.LimitedReplies, r.send = true, ration()
 		r.route = func(m Message) (store.Effects, error) {
 			return store.Effects{Inbox: []store.Input{{Session: m.Chat.Session(), Kind: store.Message}}}, nil
 		}
@@ -279,12 +279,12 @@ func TestHeldMessagesWaitForARunningTurn(t *testing.T) {
 
 func TestEachHeldReminderAlsoReachesTheLinkedAccountOnce(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.limits.Rationed, r.send = true, ration()
+		r.limits.LimitedReplies, r.send = true, ration()
 		r.other = &platform{limits: Limits{MaxText: 1000}}
 		r.start()
-		r.post(store.Letter{To: ann, Text: "a question, which nothing merges with", Buttons: []store.Button{{Label: "Yes"}}})
+		r.post(store.Outgoing{To: ann, Text: "a question, which nothing merges with", Buttons: []store.Button{{Label: "Yes"}}})
 		for _, text := range []string{"tea", "cake"} {
-			r.post(store.Letter{To: ann, Text: text, For: ann.ID()})
+			r.post(store.Outgoing{To: ann, Text: text, For: ann.ID()})
 			pass(3 * time.Hour)
 		}
 		equal(t, "copies", r.other.texts(store.PrivateChat("other:linked")), []string{"tea", "cake"})
@@ -300,7 +300,7 @@ func TestFailingUploadDoesNotSilenceItsChat(t *testing.T) {
 			return nil
 		}
 		r.start()
-		r.post(store.Letter{To: ann, File: r.file("x")}, store.Letter{To: ann, Text: "the answer"})
+		r.post(store.Outgoing{To: ann, File: r.file("x")}, store.Outgoing{To: ann, Text: "the answer"})
 		pass(time.Minute)
 		equal(t, "sent", r.texts(ann), []string{"the answer", "A message of mine could not be delivered: gateway timeout"})
 	})
@@ -310,7 +310,7 @@ func TestFileOutlastsAnOutage(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.send = until(time.Hour, errors.New("bad gateway"))
 		r.start()
-		r.post(store.Letter{To: ann, File: r.file("x")}, store.Letter{To: ann, Text: "the answer"})
+		r.post(store.Outgoing{To: ann, File: r.file("x")}, store.Outgoing{To: ann, Text: "the answer"})
 		pass(2 * time.Hour)
 		equal(t, "arrived", each(r.arrived(ann), func(c call) string { return c.Text + c.content }), []string{"the answer", "x"})
 	})
@@ -321,7 +321,7 @@ func TestRefusedFileGoesAsItsText(t *testing.T) {
 		r.start()
 		file := r.file(strings.Repeat("x", 200))
 		file.Instead = "**the whole answer**"
-		r.post(store.Letter{To: ann, File: file})
+		r.post(store.Outgoing{To: ann, File: file})
 		equal(t, "sent", r.texts(ann), []string{"the whole answer"})
 	})
 }
@@ -329,7 +329,7 @@ func TestRefusedFileGoesAsItsText(t *testing.T) {
 func TestButtonsGoWithTheLastPart(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.start()
-		r.post(store.Letter{To: ann, Text: strings.Repeat("word ", 300), Buttons: []store.Button{{Label: "Yes"}}})
+		r.post(store.Outgoing{To: ann, Text: strings.Repeat("word ", 300), Buttons: []store.Button{{Label: "Yes"}}})
 		equal(t, "buttons by part", each(r.arrived(ann), func(c call) int { return len(c.Buttons) }), []int{0, 1})
 	})
 }

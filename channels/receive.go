@@ -18,7 +18,7 @@ import (
 const (
 	cursors   = store.Kind[Cursor]("cursor")
 	cursorTTL = 30 * 24 * time.Hour
-	// latest and serials hold Part.Latest and Part.Serial by address, where Limits.Rationed is set.
+	// latest and serials hold Part.Latest and Part.Serial by address, where Limits.LimitedReplies is set.
 	latest  = store.Kind[MessageRef]("heard")
 	serials = store.Kind[int]("serial")
 	// replyStateTTL outlasts every platform's reply window.
@@ -86,12 +86,12 @@ func (c *channel) accept(ctx context.Context, messages []Message, at []store.Rec
 		}
 		queued := slices.ContainsFunc(effects.Inbox, func(input store.Input) bool { return input.Session == message.Chat.Commands() })
 		changedStore = readsStore || queued || len(effects.Records) > 0
-		if effects.Empty() && !c.limits.Rationed {
+		if effects.Empty() && !c.limits.LimitedReplies {
 			continue
 		}
 		effects.Records = append(effects.Records, seen...)
 		effects.Reachable = append(effects.Reachable, message.Chat)
-		if c.limits.Rationed && message.ID != "" {
+		if c.limits.LimitedReplies && message.ID != "" {
 			ref := latest.Put("", message.Chat.Key(), MessageRef{message.ID, message.At})
 			effects.Records = append(effects.Records, ref.For(replyStateTTL))
 		}

@@ -18,7 +18,7 @@ func (r *rig) count(m Message) (store.Effects, error) {
 	n, version, err := counter.Get(r.t.Context(), r.store, "", "n")
 	return store.Effects{
 		Records: []store.Record{counter.Put("", "n", n+1).If(version)},
-		Outbox:  []store.Letter{{To: m.Chat, Text: fmt.Sprint(n + 1)}},
+		Outbox:  []store.Outgoing{{To: m.Chat, Text: fmt.Sprint(n + 1)}},
 	}, err
 }
 

@@ -156,7 +156,7 @@ func (r *rig) Route(_ context.Context, m Message) (effects store.Effects, err er
 		return r.route(m)
 	}
 	if m.Addressed {
-		effects.Outbox = []store.Letter{{To: m.Chat, ReplyTo: m.ID, Text: "re " + m.Text}}
+		effects.Outbox = []store.Outgoing{{To: m.Chat, ReplyTo: m.ID, Text: "re " + m.Text}}
 	}
 	return effects, nil
 }
@@ -174,7 +174,7 @@ func (r *rig) hear(messages ...Message) {
 	synctest.Wait()
 }
 
-func (r *rig) post(queue ...store.Letter) {
+func (r *rig) post(queue ...store.Outgoing) {
 	r.t.Helper()
 	r.must(r.store.Apply(r.t.Context(), store.Effects{Outbox: queue}))
 	synctest.Wait()
@@ -182,7 +182,7 @@ func (r *rig) post(queue ...store.Letter) {
 
 func (r *rig) say(to store.Address, texts ...string) {
 	r.t.Helper()
-	r.post(each(texts, func(text string) store.Letter { return store.Letter{To: to, Text: text} })...)
+	r.post(each(texts, func(text string) store.Outgoing { return store.Outgoing{To: to, Text: text} })...)
 }
 
 func (r *rig) file(content string) *store.File {
@@ -199,9 +199,9 @@ func (r *rig) waiting(to store.Address) int {
 	return len(queue)
 }
 
-func (r *rig) dead(to store.Address) []DeadPart {
+func (r *rig) dead(to store.Address) []UndeliveredPart {
 	r.t.Helper()
-	record, _, err := DeadLetters.Get(r.t.Context(), r.store, "", to.Key())
+	record, _, err := UndeliveredByChat.Get(r.t.Context(), r.store, "", to.Key())
 	r.must(err)
 	return record.Parts
 }

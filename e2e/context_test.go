@@ -98,12 +98,12 @@ func TestModelsAreChosenByChatAndByJob(t *testing.T) {
 	Lacks(t, "his model", e.Turn(Incoming{From: Ben}).Model, "spare")
 
 	task := Word()
-	job := func(model string) Call {
+	scheduled := func(model string) Call {
 		return Tool("schedule", "action", "create", "mode", "do", "in", "1s", "text", task, "model", model)
 	}
-	Refused(t, "an unknown model", e.Use(Ben, job("nope")))
+	Refused(t, "an unknown model", e.Use(Ben, scheduled("nope")))
 	e.Model.On(task, Say("Ran."))
-	Worked(t, e.Use(Ben, job("spare")))
+	Worked(t, e.Use(Ben, scheduled("spare")))
 	Has(t, "the job's model", e.AwaitRequest(task, 0).Model, "spare")
 }
 

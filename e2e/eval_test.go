@@ -160,9 +160,9 @@ func TestEvalNamesWhatWentWrong(t *testing.T) {
 	})
 	table := e.Pipe("y\n", e.Command(append([]string{"eval"}, names...)...))
 	for _, row := range []string{
-		`en-small-talk +FAIL +2 +\d+ +unknown +jobs: 1, not 0`,
-		`en-remind-soon .* the job runs \w+ [\d-]+ [\d:]+ CST, not`,
-		`en-remind-weekdays .* the job runs (Sat|Sun)`,
+		`en-small-talk +FAIL +2 +\d+ +unknown +reminders: 1, not 0`,
+		`en-remind-soon .* the reminder runs \w+ [\d-]+ [\d:]+ CST, not`,
+		`en-remind-weekdays .* the reminder runs (Sat|Sun)`,
 		`en-remind-delivered .* delivered later lacks /tea/`,
 		`en-daily-task .* only repeats its text`,
 		`en-file-send .* sent files: 0, not 1`,

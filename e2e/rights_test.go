@@ -135,10 +135,10 @@ func furnish(t *testing.T) (*Env, []right) {
 		return match[1]
 	}
 	write := func(path, content string) Call { return Tool("write_file", "path", path, "content", content) }
-	job, errand := Tool("shell", "command", "sleep 600 # "+annsMark, "background", true), Word()
+	task, errand := Tool("shell", "command", "sleep 600 # "+annsMark, "background", true), Word()
 	e.Model.On(errand, Stall)
 	results := e.Turn(Incoming{From: Ann, Text: annsMark, File: &File{Name: "sent.txt", Data: []byte(annsMark)}},
-		shell("pwd"), job, job, saveMemory("The boat is called "+annsMark), saveMemory("Plays the oboe"),
+		shell("pwd"), task, task, saveMemory("The boat is called "+annsMark), saveMemory("Plays the oboe"),
 		write("diary", "dear "+annsMark), write("skills/trips/SKILL.md", "---\ndescription: Trips\n---\n"+annsMark),
 		write("routines/daily.yaml", "description: "+annsMark+"\nsteps: [{tool: read_file, args: {path: diary}}]"),
 		Tool("python", "code", "kept = '"+annsMark+"'"),

@@ -44,7 +44,7 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 // openRequest waits for a decision. undelivered is the outbox of the address that it was made at.
 type openRequest struct {
 	store.Decision
-	undelivered []store.Letter
+	undelivered []store.Outgoing
 }
 
 // sawRequest reports whether the sender can have read a request. An answer that
@@ -52,7 +52,7 @@ type openRequest struct {
 func (r *request) sawRequest(open openRequest) bool {
 	asked, undelivered := open.Approval, open.undelivered
 	// A first attempt that is under way may have arrived, and been answered, before it is on record.
-	i := slices.IndexFunc(undelivered, func(message store.Letter) bool { return answers(message.Buttons, asked) })
+	i := slices.IndexFunc(undelivered, func(message store.Outgoing) bool { return answers(message.Buttons, asked) })
 	stuck := i > 0 || i == 0 && (undelivered[0].Tries > 0 || undelivered[0].Held)
 	// Platforms give a message's time in whole seconds.
 	early := !r.message.At.IsZero() && r.message.At.Before(asked.Asked.Truncate(time.Second))

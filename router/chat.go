@@ -42,19 +42,19 @@ func (r *Router) openChat(ctx context.Context, origin store.Origin, live bool) *
 
 func (c *chat) Owners(ctx context.Context) ([]store.Origin, error) { return c.router.Owners(ctx) }
 
-func (c *chat) MaxUpload() int64 { return c.limits.MaxUpload }
-func (c *chat) Rationed() bool   { return c.limits.Rationed }
+func (c *chat) MaxUpload() int64     { return c.limits.MaxUpload }
+func (c *chat) LimitedReplies() bool { return c.limits.LimitedReplies }
 
 func (c *chat) Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error {
 	err := c.router.Channels.Fetch(ctx, c.origin.Address.Channel, file, save)
 	if channels.FailedAs(err, channels.TooLarge) {
-		return i18n.Errorf("it is over the limit of %s", workspace.Size(c.limits.MaxDownload))
+		return i18n.Errorf("it is over the limit of %s", workspace.FormatSize(c.limits.MaxDownload))
 	}
 	return err
 }
 
-func (c *chat) Answer(ctx context.Context, message store.Letter) store.Effects {
-	var after []store.Letter
+func (c *chat) Answer(ctx context.Context, message store.Outgoing) store.Effects {
+	var after []store.Outgoing
 	if message.Markdown && c.router.spoken(ctx, c.origin.Address) {
 		spoken, err := c.speak(ctx, message)
 		if err != nil {
@@ -68,7 +68,7 @@ func (c *chat) Answer(ctx context.Context, message store.Letter) store.Effects {
 		if whole, err := c.attach(message, "answer.md", []byte(message.Text)); err == nil {
 			whole.File.Instead = message.Text
 			message.Text = render.Head(message.Text, answerHead) + "\n\n" + c.origin.Lang.F("… The whole answer is in the file.")
-			after = append([]store.Letter{whole}, after...)
+			after = append([]store.Outgoing{whole}, after...)
 		}
 	}
 	effects := c.End(message)
@@ -77,7 +77,7 @@ func (c *chat) Answer(ctx context.Context, message store.Letter) store.Effects {
 }
 
 // speak returns the message that speaks an answer.
-func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, error) {
+func (c *chat) speak(ctx context.Context, answer store.Outgoing) (store.Outgoing, error) {
 	ctx, cancel := context.WithTimeout(ctx, speechTimeout)
 	defer cancel()
 	text := answer.Text
@@ -90,7 +90,7 @@ func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, er
 	}
 	audio, err := c.router.Speak(ctx, text, format)
 	if err != nil {
-		return store.Letter{}, err
+		return store.Outgoing{}, err
 	}
 	spoken, err := c.attach(answer, name, audio)
 	spoken.File.Voice = true
@@ -98,8 +98,8 @@ func (c *chat) speak(ctx context.Context, answer store.Letter) (store.Letter, er
 }
 
 // attach returns a message that sends content as a file beside another message.
-func (c *chat) attach(beside store.Letter, name string, content []byte) (store.Letter, error) {
+func (c *chat) attach(beside store.Outgoing, name string, content []byte) (store.Outgoing, error) {
 	copied, err := c.router.Channels.Spool.Add(bytes.NewReader(content))
 	file := &store.File{Name: name, Size: int64(len(content)), Copy: copied}
-	return store.Letter{To: beside.To, ReplyTo: beside.ReplyTo, Lang: beside.Lang, File: file}, err
+	return store.Outgoing{To: beside.To, ReplyTo: beside.ReplyTo, Lang: beside.Lang, File: file}, err
 }

@@ -98,7 +98,7 @@ func (r *rig) midTurn() {
 	claimed, _, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	input := r.inbox(team)[0]
-	turn := &store.Turn{Origin: input.Origin, Steps: 1, Heard: []string{"0", "1"}, After: []store.Letter{input.Origin.Reply("a finished file")}}
+	turn := &store.Turn{Origin: input.Origin, Steps: 1, Heard: []string{"0", "1"}, After: []store.Outgoing{input.Origin.Reply("a finished file")}}
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Consume: []uint64{input.Seq}, Turn: turn}))
 }
 
@@ -317,13 +317,13 @@ func TestVoiceIsSwitchedPerChat(t *testing.T) {
 func TestVeryLongAnswerIsItsBeginningAndAFile(t *testing.T) {
 	scenario(t, func(r *rig) {
 		chat := r.router.openChat(r.Context(), store.Origin{Address: annsChat}, true)
-		for length, letters := range map[int]int{maxAnswer: 1, maxAnswer + 4: 2} {
+		for length, messages := range map[int]int{maxAnswer: 1, maxAnswer + 4: 2} {
 			text := strings.Repeat("很长。\n", length/4)
-			outbox := chat.Answer(r.Context(), store.Letter{Text: text, Markdown: true}).Outbox
-			if len(outbox) != letters {
+			outbox := chat.Answer(r.Context(), store.Outgoing{Text: text, Markdown: true}).Outbox
+			if len(outbox) != messages {
 				r.Fatalf("%d characters came as %d letters", length, len(outbox))
 			}
-			if letters == 2 {
+			if messages == 2 {
 				file, err := r.router.Channels.Spool.Open(outbox[1].File.Copy)
 				r.must(err)
 				whole, err := io.ReadAll(file)
@@ -369,7 +369,7 @@ func TestLoopThatKeepsTheSessionBusyEndsToo(t *testing.T) {
 		r.agent = func(ctx context.Context, work *feature.Work) error { // answers one message, slowly
 			first := r.inbox(team)[0]
 			time.Sleep(time.Second)
-			return r.db.Commit(ctx, work.Lease, store.Step{Consume: []uint64{first.Seq}, Effects: store.Effects{Outbox: []store.Letter{first.Origin.Reply("answer")}}})
+			return r.db.Commit(ctx, work.Lease, store.Step{Consume: []uint64{first.Seq}, Effects: store.Effects{Outbox: []store.Outgoing{first.Origin.Reply("answer")}}})
 		}
 		r.start()
 		answers := 0

@@ -100,7 +100,7 @@ func (r *Router) workOf(ctx context.Context, channel string, asking store.Addres
 func discard(sessions []store.SessionID) (effects store.Effects) {
 	for _, session := range sessions {
 		effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
-		effects.Records = append(effects.Records, channels.DeadLetters.Delete("", string(session)))
+		effects.Records = append(effects.Records, channels.UndeliveredByChat.Delete("", string(session)))
 	}
 	return effects
 }
@@ -122,7 +122,7 @@ func (r *Router) wipe(ctx context.Context, work *feature.Work) error {
 		report = origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")
 	}
 	// Wipe deletes records too, which a snapshot taken since the erasure began still holds.
-	work.Step.Add(store.Effects{Outbox: []store.Letter{report}, Records: []store.Record{store.MarkRevocation()}})
+	work.Step.Add(store.Effects{Outbox: []store.Outgoing{report}, Records: []store.Record{store.MarkRevocation()}})
 	return nil
 }
 

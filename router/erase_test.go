@@ -78,7 +78,7 @@ func TestErasingEndsAChatsWorkOfAnyKindAndNoOthers(t *testing.T) {
 		r.queue("test/job/1", "job.do")
 		r.queue("test/novel/1", "job.do")
 		hersInTheTeam := store.Origin{Person: "test:ann", Account: "test:ann", Address: team}
-		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: "test/job/2", Kind: store.Task, Origin: hersInTheTeam, Run: store.Run{Kind: "job.do"}}}}))
+		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: "test/job/2", Kind: store.Instruction, Origin: hersInTheTeam, Run: store.Run{Kind: "job.do"}}}}))
 		r.start()
 		r.expect(private("ann", "/forget all"), "five minutes")
 		r.expect(private("ann", "/forget all yes"), "are erased")

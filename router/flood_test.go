@@ -11,7 +11,7 @@ import (
 )
 
 // pour routes a message many times, and delivers nothing.
-func (r *rig) pour(message channels.Message, times int) (inputs, letters int) {
+func (r *rig) pour(message channels.Message, times int) (inputs, messages int) {
 	route := func() store.Effects {
 		r.serial++
 		message.ID = fmt.Sprint(r.serial)
@@ -47,8 +47,8 @@ func TestFloodsAreBounded(t *testing.T) {
 		{inGroup("team", "ann", "/stop"), 0, 2 * maxUnsentInGroup},
 	} {
 		scenario(t, func(r *rig) {
-			if inputs, letters := r.pour(c.message, c.inputs+c.letters+5); inputs != c.inputs || letters != c.letters {
-				t.Errorf("%.20q leaves %d inputs and %d letters, want %d and %d", c.message.Text, inputs, letters, c.inputs, c.letters)
+			if inputs, messages := r.pour(c.message, c.inputs+c.letters+5); inputs != c.inputs || messages != c.letters {
+				t.Errorf("%.20q leaves %d inputs and %d letters, want %d and %d", c.message.Text, inputs, messages, c.inputs, c.letters)
 			}
 		})
 	}

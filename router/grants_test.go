@@ -26,7 +26,7 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 			for _, folder := range work.Folders {
 				got += " " + folder.Name
 			}
-			r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Letter{work.Turn.Origin.Reply(got)}}))
+			r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Outgoing{work.Turn.Origin.Reply(got)}}))
 			return r.echo(ctx, work)
 		}
 		r.start()
@@ -52,7 +52,7 @@ func TestToolsAndFoldersGoByRoleAndChat(t *testing.T) {
 // park leaves a session waiting for an approval that was asked for in the team.
 func (r *rig) park(id store.SessionID, request string) {
 	olga := store.Origin{Account: "test:olga", Address: team}
-	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: id, Kind: store.Task}}}))
+	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: id, Kind: store.Instruction}}}))
 	claimed, _, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{
@@ -93,7 +93,7 @@ func TestApprovalIsOnlyForARequestThatWasShown(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		r.park(team.Session(), "aaa")
 		r.expect(delayed, "before the newest request")
-		r.must(r.db.Apply(r.Context(), store.Effects{Outbox: []store.Letter{{To: team, Tries: 1, Buttons: []store.Button{{Text: "/approve aaa"}}}}}))
+		r.must(r.db.Apply(r.Context(), store.Effects{Outbox: []store.Outgoing{{To: team, Tries: 1, Buttons: []store.Button{{Text: "/approve aaa"}}}}}))
 		r.expect(inGroup("team", "olga", "/approve"), "before the newest request")
 		r.expect(inGroup("team", "olga", "/approve"), "Approved")
 	})

@@ -35,7 +35,7 @@ func (r *request) queue(text string, command queued) {
 	command.Admin = r.message.Admin
 	run := store.Run{Kind: commandKind}
 	queuedCommand.Set(&run.State, command)
-	r.Inbox = append(r.Inbox, store.Input{Session: r.Origin.Address.Commands(), Kind: store.Task, Origin: r.Origin, At: time.Now(), Text: text, Run: run})
+	r.Inbox = append(r.Inbox, store.Input{Session: r.Origin.Address.Commands(), Kind: store.Instruction, Origin: r.Origin, At: time.Now(), Text: text, Run: run})
 }
 
 // findEarlier looks for what a message must not overtake: its sender's queued commands, and anyone's wipe of the chat.

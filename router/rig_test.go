@@ -61,8 +61,8 @@ func (r *rig) Ask(_ context.Context, _ *feature.Work, _, text string) (string, e
 
 func (r *rig) Run(ctx context.Context, work *feature.Work) error { return r.agent(ctx, work) }
 
-func (r *rig) Gauge(context.Context, store.SessionID, string, []feature.Tool) (feature.Gauge, error) {
-	return feature.Gauge{Model: "main", Tokens: 16000, Window: 64000}, nil
+func (r *rig) ContextUsage(context.Context, store.SessionID, string, []feature.Tool) (feature.ContextUsage, error) {
+	return feature.ContextUsage{Model: "main", Tokens: 16000, Window: 64000}, nil
 }
 
 // echo is an agent that answers the principal's messages with their text.
@@ -137,15 +137,15 @@ func (r *rig) send(message channels.Message) string {
 func (r *rig) delivered(to store.Address) string {
 	r.Helper()
 	synctest.Wait()
-	letters, err := r.db.Outbox(r.Context(), to)
+	messages, err := r.db.Outbox(r.Context(), to)
 	r.must(err)
 	var texts []string
-	for _, letter := range letters {
-		if letter.File != nil {
-			letter.Text += "<" + letter.File.Name + ">"
+	for _, message := range messages {
+		if message.File != nil {
+			message.Text += "<" + message.File.Name + ">"
 		}
-		texts = append(texts, letter.Text)
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: letter, Finished: true}))
+		texts = append(texts, message.Text)
+		r.must(r.db.Settle(r.Context(), store.Outcome{Message: message, Finished: true}))
 	}
 	return strings.Join(texts, "|")
 }

@@ -149,7 +149,7 @@ func TestAWatchersTurnEndsWithComponents(t *testing.T) {
 		r.router.Features[0].Kinds = []feature.Kind{feature.NewTask("watcher", store.Do, feature.Components, nil)}
 		waiting := r.slow(time.Hour)
 		r.start()
-		event := store.Input{Session: "test/watch/1", Kind: store.Task, Text: "news", Origin: store.Origin{Account: "test:ann", Address: annsChat}}
+		event := store.Input{Session: "test/watch/1", Kind: store.Instruction, Text: "news", Origin: store.Origin{Account: "test:ann", Address: annsChat}}
 		event.Run = store.Run{Kind: "watcher.do"}
 		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{event}}))
 		r.expect(private("ann", "hi"), "")

@@ -20,7 +20,7 @@ import (
 type Agent interface {
 	Run(context.Context, *feature.Work) error
 	Ask(ctx context.Context, work *feature.Work, instructions, text string) (string, error)
-	Gauge(ctx context.Context, session store.SessionID, model string, tools []feature.Tool) (feature.Gauge, error)
+	ContextUsage(ctx context.Context, session store.SessionID, model string, tools []feature.Tool) (feature.ContextUsage, error)
 }
 
 // Router is a channels.Host.

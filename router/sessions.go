@@ -167,12 +167,12 @@ func (r *request) markCurrent(line string, current bool) string {
 func (r *request) status(ctx context.Context) error {
 	now, activityErr := r.activity(ctx)
 	chat, modelErr := r.settingsOf(ctx, r.Origin.Address)
-	gauge, gaugeErr := r.Agent.Gauge(ctx, r.session(), r.modelFor(r.Owner, chat, ""), r.Features.Tools())
+	usage, usageErr := r.Agent.ContextUsage(ctx, r.session(), r.modelFor(r.Owner, chat, ""), r.Features.Tools())
 	messages, outboxErr := r.Store.Outbox(ctx, r.Origin.Address)
 	lang := r.Origin.Lang
 	model := lang.F("Model: none")
-	if gauge.Model != "" {
-		model = lang.F("Model: %s\nContext: about %d of %d tokens (%d%%)", gauge.Model, gauge.Tokens, gauge.Window, 100*gauge.Tokens/gauge.Window)
+	if usage.Model != "" {
+		model = lang.F("Model: %s\nContext: about %d of %d tokens (%d%%)", usage.Model, usage.Tokens, usage.Window, 100*usage.Tokens/usage.Window)
 	}
 	work := lang.F("Working: no")
 	if now.principal.Account != "" {
@@ -180,7 +180,7 @@ func (r *request) status(ctx context.Context) error {
 	}
 	unanswered := slices.DeleteFunc(now.inbox, func(input store.Input) bool { return !input.Kind.Wakes() })
 	lines := []string{model, work, lang.F("Messages to answer: %d\nMessages to deliver: %d", len(unanswered), len(messages))}
-	err := errors.Join(activityErr, modelErr, gaugeErr, outboxErr)
+	err := errors.Join(activityErr, modelErr, usageErr, outboxErr)
 	for hooks := range r.Features.Hooks() {
 		if hooks.Status != nil {
 			line, failed := hooks.Status(ctx, r.Origin)

@@ -128,12 +128,12 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn, kind feature.Ki
 func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *watch, turns *share.Pool) error {
 	held.begin(*work)
 	work.Permit = held.permit
-	who := share.Who{Person: string(work.Turn.Origin.Person), First: work.Owner && !work.Kind.Unattended}
+	who := share.Who{Person: string(work.Turn.Origin.Person), Priority: work.Owner && !work.Kind.Unattended}
 	ctx = share.For(ctx, who)
 	if work.Kind.Unattended {
 		who.Person += " tasks" // a share of their own, so that a person whose tasks are busy is still answered
 	}
-	release, err := turns.Take(share.For(ctx, who))
+	release, err := turns.Acquire(share.For(ctx, who))
 	if err != nil {
 		return err
 	}
@@ -191,5 +191,5 @@ func catch(err *error) {
 
 // release leaves a session's work to its next holder. If that fails the lease is lost, or ends with the process.
 func (r *Router) release(ctx context.Context, lease store.Lease) {
-	_ = store.Insist(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, store.Step{Release: true}) })
+	_ = store.RetryWrite(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, store.Step{Release: true}) })
 }

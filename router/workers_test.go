@@ -62,7 +62,7 @@ func TestEachPersonInAGroupGetsATurnUnderTheirOwnRights(t *testing.T) {
 func (r *rig) inTopics(account store.ID, kind store.InputKind, count int) {
 	var effects store.Effects
 	var run store.Run
-	if kind == store.Task {
+	if kind == store.Instruction {
 		run.Kind = "job.do"
 	}
 	for i := range count {
@@ -83,7 +83,7 @@ func TestEachPersonHasAShareOfTheTurns(t *testing.T) {
 				r.Errorf("%s, %d turns are running, want %d", when, waiting.Load(), want)
 			}
 		}
-		r.inTopics("test:ann", store.Task, 2*turnsAtOnce)
+		r.inTopics("test:ann", store.Instruction, 2*turnsAtOnce)
 		running(turnShare, "with one person's tasks")
 		r.expect(private("ann", "hi"), "")
 		running(turnShare+1, "with her message too")
@@ -205,7 +205,7 @@ func TestAKindEndsOnceHoweverItsWorkDoes(t *testing.T) {
 // queue adds work of Ann's.
 func (r *rig) queue(session store.SessionID, kind string) {
 	origin := store.Origin{Person: "test:ann", Account: "test:ann", Address: annsChat}
-	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: session, Kind: store.Task, Origin: origin, Text: "work", Run: store.Run{Kind: kind}}}}))
+	r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{{Session: session, Kind: store.Instruction, Origin: origin, Text: "work", Run: store.Run{Kind: kind}}}}))
 }
 
 func (r *rig) hasNoWork() {
@@ -246,7 +246,7 @@ func TestAChoreRunsAgainAfterAConflictAndFailsInSilence(t *testing.T) {
 		tidy := func(ctx context.Context, ask feature.Ask, input store.Input) (store.Effects, error) {
 			answer, err := ask(ctx, "Tidy.", input.Text)
 			tries++
-			return store.Effects{Outbox: []store.Letter{input.Origin.Reply(answer)}, Records: []store.Record{slowed.Put("", "x", true).If(int64(2 - tries))}}, err
+			return store.Effects{Outbox: []store.Outgoing{input.Origin.Reply(answer)}, Records: []store.Record{slowed.Put("", "x", true).If(int64(2 - tries))}}, err
 		}
 		broken := func(context.Context, feature.Ask, store.Input) (store.Effects, error) { panic("oops") }
 		r.router.Features[0].Kinds = []feature.Kind{feature.NewChore("tidy", tidy), feature.NewChore("broken", broken)}

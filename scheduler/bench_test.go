@@ -35,12 +35,12 @@ func BenchmarkManyTasks(b *testing.B) {
 	db := bolttest.Open(b)
 	for person := range people {
 		id := store.NewID("test", fmt.Sprint(person))
-		tasks := make([]store.Job, maxTasks)
+		tasks := make([]store.Task, maxTasks)
 		for i := range tasks {
-			tasks[i] = store.Job{ID: fmt.Sprint(person, "-", i), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)},
+			tasks[i] = store.Task{ID: fmt.Sprint(person, "-", i), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)},
 				Mode: store.Say, Text: "tea", Zone: "UTC", Every: day, Next: time.Now().Add(time.Hour + time.Duration(person*maxTasks+i)*time.Second)}
 		}
-		check(b, db.Apply(b.Context(), store.Effects{Jobs: tasks}))
+		check(b, db.Apply(b.Context(), store.Effects{Tasks: tasks}))
 	}
 	s := &Scheduler{Store: db, Zone: time.UTC, Log: slog.New(slog.DiscardHandler),
 		Allowed: func(_ context.Context, origin store.Origin) (store.Origin, bool, error) { return origin, true, nil }}
@@ -55,12 +55,12 @@ func BenchmarkManyTasks(b *testing.B) {
 	time.Sleep(idle)
 	used := cpuTime(b) - before
 
-	messages := db.Watch(ctx, store.LetterDue)
+	messages := db.Watch(ctx, store.OutgoingDue)
 	var total, worst time.Duration
 	for i := 0; b.Loop(); i++ {
 		id := store.NewID("test", fmt.Sprint("due", i))
-		task := store.Job{ID: string(id), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)}, Mode: store.Say, Next: time.Now().Add(50 * time.Millisecond)}
-		check(b, db.Apply(ctx, store.Effects{Jobs: []store.Job{task}}))
+		task := store.Task{ID: string(id), Origin: store.Origin{Person: id, Address: store.PrivateChat(id)}, Mode: store.Say, Next: time.Now().Add(50 * time.Millisecond)}
+		check(b, db.Apply(ctx, store.Effects{Tasks: []store.Task{task}}))
 		<-messages
 		delay := time.Since(task.Next)
 		total, worst = total+delay, max(worst, delay)

@@ -22,7 +22,7 @@ const (
 )
 
 // setCheckIn sets a check-in's quiet hours and daily cap. A chat has one check-in, or these would mean nothing.
-func (s *Scheduler) setCheckIn(ctx context.Context, task *store.Job, r Request) error {
+func (s *Scheduler) setCheckIn(ctx context.Context, task *store.Task, r Request) error {
 	c := &task.CheckIn
 	if c.Idle == 0 {
 		*c = store.CheckIn{}
@@ -45,7 +45,7 @@ func (s *Scheduler) setCheckIn(ctx context.Context, task *store.Job, r Request) 
 	if c.PerDay < 1 || c.PerDay > maxPerDay {
 		return i18n.Errorf("per_day must be from 1 to %d", maxPerDay)
 	}
-	others, err := s.Store.Jobs(ctx, task.Origin.Address.ID())
+	others, err := s.Store.Tasks(ctx, task.Origin.Address.ID())
 	for _, other := range others {
 		if other.CheckIn.Idle > 0 && other.ID != task.ID && other.Origin.Address.Key() == task.Origin.Address.Key() {
 			return i18n.Errorf("this chat has a check-in already, %s; edit or cancel it", other.ID)
@@ -65,7 +65,7 @@ func parseQuiet(text string) (start, length time.Duration, ok bool) {
 
 // checkIn runs a check-in if its chat has been silent for long enough, and sets when to look again.
 // Looking once per Idle is enough: a silence that begins between two looks is still shorter than Idle at the second.
-func (s *Scheduler) checkIn(ctx context.Context, task *store.Job, history runHistory, now time.Time) (none store.Effects, err error) {
+func (s *Scheduler) checkIn(ctx context.Context, task *store.Task, history runHistory, now time.Time) (none store.Effects, err error) {
 	active, err := s.lastActive(ctx, *task, now)
 	if err != nil {
 		return none, err
@@ -99,7 +99,7 @@ func (s *Scheduler) checkIn(ctx context.Context, task *store.Job, history runHis
 }
 
 // lastActive is when a task's chat last had a turn or, in a group, any talk. What tasks send does not count.
-func (s *Scheduler) lastActive(ctx context.Context, task store.Job, now time.Time) (time.Time, error) {
+func (s *Scheduler) lastActive(ctx context.Context, task store.Task, now time.Time) (time.Time, error) {
 	chat := task.Origin.Address.Session()
 	if busy, err := s.busy(ctx, chat); busy || err != nil {
 		return now, err
@@ -119,7 +119,7 @@ func (s *Scheduler) lastActive(ctx context.Context, task store.Job, now time.Tim
 }
 
 // recentTalk tells a check-in what it is, and how its chat's conversation ended.
-func (s *Scheduler) recentTalk(ctx context.Context, task store.Job) (string, error) {
+func (s *Scheduler) recentTalk(ctx context.Context, task store.Task) (string, error) {
 	journal, err := s.Store.Journal(ctx, task.Origin.Address.Session())
 	var lines []string
 	withdrawn := false // from an entry that withdraws its turn, back to the one that opened it

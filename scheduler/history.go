@@ -71,7 +71,7 @@ func (r result) text() i18n.Text {
 	}[r]
 }
 
-func (s *Scheduler) historyOf(ctx context.Context, task store.Job) (runHistory, error) {
+func (s *Scheduler) historyOf(ctx context.Context, task store.Task) (runHistory, error) {
 	h, version, err := histories.Get(ctx, s.Store, task.Origin.Scope(), task.ID)
 	h.Task = task.ID
 	h.Origin = task.Origin
@@ -102,7 +102,7 @@ func (s *Scheduler) ended(ctx context.Context, e *feature.Ending, mode store.Mod
 	}
 	task, h, err := s.taskOf(ctx, turn, mode)
 	if err != nil {
-		s.Log.Error("the outcome of a task's run cannot be recorded", "task", turn.Run.Job, "error", err)
+		s.Log.Error("the outcome of a task's run cannot be recorded", "task", turn.Run.Task, "error", err)
 	}
 	h.record(turn, answer, failure)
 	live := !task.Next.IsZero() && !task.Paused && !h.Halted
@@ -127,10 +127,10 @@ func (s *Scheduler) ended(ctx context.Context, e *feature.Ending, mode store.Mod
 }
 
 // taskOf reads a run's task, and its history. A task that is gone is returned as the run knows it, with no Next.
-func (s *Scheduler) taskOf(ctx context.Context, turn store.Turn, mode store.Mode) (store.Job, runHistory, error) {
-	task := store.Job{ID: turn.Run.Job, Origin: turn.Origin, Mode: mode, Text: turn.Task}
-	tasks, listErr := s.Store.Jobs(ctx, task.Origin.Person)
-	if i := slices.IndexFunc(tasks, func(stored store.Job) bool { return stored.ID == task.ID }); i >= 0 {
+func (s *Scheduler) taskOf(ctx context.Context, turn store.Turn, mode store.Mode) (store.Task, runHistory, error) {
+	task := store.Task{ID: turn.Run.Task, Origin: turn.Origin, Mode: mode, Text: turn.Task}
+	tasks, listErr := s.Store.Tasks(ctx, task.Origin.Person)
+	if i := slices.IndexFunc(tasks, func(stored store.Task) bool { return stored.ID == task.ID }); i >= 0 {
 		task = tasks[i]
 	}
 	h, err := s.historyOf(ctx, task)
@@ -160,7 +160,7 @@ func (h *runHistory) record(turn store.Turn, answer string, failure i18n.Phrase)
 func (s *Scheduler) erase(ctx context.Context, scope store.ID) (effects store.Effects, err error) {
 	effects.Purges = []store.Purge{histories.Purge(scope)}
 	tasks, err := s.list(ctx, store.Origin{Person: scope})
-	effects.Jobs = slices.DeleteFunc(tasks, func(task store.Job) bool { return !task.Paused || task.Origin.Scope() != scope })
+	effects.Tasks = slices.DeleteFunc(tasks, func(task store.Task) bool { return !task.Paused || task.Origin.Scope() != scope })
 	return effects, err
 }
 

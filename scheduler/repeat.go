@@ -148,7 +148,7 @@ func (c cronLine) shortestGap(now time.Time) time.Duration {
 }
 
 // setZone puts a task in another zone. A time that was named stays the same on the clock.
-func setZone(task *store.Job, zone *time.Location) {
+func setZone(task *store.Task, zone *time.Location) {
 	sameClock := func(t time.Time) time.Time { return instant(wallClock(t, zoneOf(*task)), zone) }
 	if line, err := parseCron(task.Cron); err == nil {
 		task.Next = line.next(time.Now(), zone)
@@ -161,15 +161,15 @@ func setZone(task *store.Job, zone *time.Location) {
 	task.Zone, task.Assumed = zone.String(), false
 }
 
-func repeats(task store.Job) bool { return task.Every > 0 || task.Cron != "" || task.CheckIn.Idle > 0 }
+func repeats(task store.Task) bool { return task.Every > 0 || task.Cron != "" || task.CheckIn.Idle > 0 }
 
 // lastRun reports whether the run that is due is a one-off, or the last of a counted repeat.
-func lastRun(task store.Job) bool { return !repeats(task) || task.Times == 1 }
+func lastRun(task store.Task) bool { return !repeats(task) || task.Times == 1 }
 
-func pastEnd(task store.Job, t time.Time) bool { return !task.Until.IsZero() && t.After(task.Until) }
+func pastEnd(task store.Task, t time.Time) bool { return !task.Until.IsZero() && t.After(task.Until) }
 
 // nextAfter is a repeat's first time after another, which is not before its Next. It is zero if there is none.
-func nextAfter(task store.Job, after time.Time) (next time.Time) {
+func nextAfter(task store.Task, after time.Time) (next time.Time) {
 	if task.Every > 0 {
 		next = after.Add(task.Every - after.Sub(task.Next)%task.Every)
 	} else if task.CheckIn.Idle > 0 {
@@ -184,7 +184,7 @@ func nextAfter(task store.Job, after time.Time) (next time.Time) {
 }
 
 // advance returns a task as it is once the run that is due has been made.
-func advance(task store.Job, now time.Time) store.Job {
+func advance(task store.Task, now time.Time) store.Task {
 	if lastRun(task) {
 		task.Next = time.Time{}
 	} else {
@@ -195,7 +195,7 @@ func advance(task store.Job, now time.Time) store.Job {
 }
 
 // Runs lists a task's next run and those that follow, up to a limit.
-func Runs(task store.Job, limit int) []time.Time {
+func Runs(task store.Task, limit int) []time.Time {
 	runs := []time.Time{task.Next}
 	for task = advance(task, task.Next); len(runs) < limit && !task.Next.IsZero(); task = advance(task, task.Next) {
 		runs = append(runs, task.Next)
@@ -203,7 +203,7 @@ func Runs(task store.Job, limit int) []time.Time {
 	return runs
 }
 
-func zoneOf(task store.Job) *time.Location {
+func zoneOf(task store.Task) *time.Location {
 	if zone, err := time.LoadLocation(task.Zone); err == nil {
 		return zone
 	}

@@ -55,9 +55,9 @@ func (r Request) timings() (given []string) {
 }
 
 // newTask checks a request and returns its task, which is yet to be saved.
-func (s *Scheduler) newTask(ctx context.Context, origin store.Origin, r Request) (store.Job, error) {
+func (s *Scheduler) newTask(ctx context.Context, origin store.Origin, r Request) (store.Task, error) {
 	origin.Message = "" // a run answers no message
-	task := store.Job{
+	task := store.Task{
 		ID:      strings.ToLower(rand.Text()[:8]),
 		Origin:  origin,
 		Mode:    store.Say,
@@ -70,7 +70,7 @@ func (s *Scheduler) newTask(ctx context.Context, origin store.Origin, r Request)
 	if err := s.apply(ctx, &task, r); err != nil {
 		return task, err
 	}
-	existing, err := s.Store.Jobs(ctx, origin.Person)
+	existing, err := s.Store.Tasks(ctx, origin.Person)
 	if err == nil && len(existing) >= maxTasks {
 		err = i18n.Errorf("one person can have %d reminders and tasks; cancel one first", maxTasks)
 	}
@@ -78,7 +78,7 @@ func (s *Scheduler) newTask(ctx context.Context, origin store.Origin, r Request)
 }
 
 // apply changes a task as a request asks, or says why that cannot be.
-func (s *Scheduler) apply(ctx context.Context, task *store.Job, r Request) error {
+func (s *Scheduler) apply(ctx context.Context, task *store.Task, r Request) error {
 	if err := setWork(task, r); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (s *Scheduler) apply(ctx context.Context, task *store.Job, r Request) error
 	return s.setCheckIn(ctx, task, r)
 }
 
-func setWork(task *store.Job, r Request) error {
+func setWork(task *store.Task, r Request) error {
 	task.Mode = cmp.Or(r.Mode, task.Mode)
 	task.Text = cmp.Or(strings.TrimSpace(r.Text), task.Text)
 	if r.HostCommands != nil {
@@ -155,7 +155,7 @@ func setWork(task *store.Job, r Request) error {
 	return nil
 }
 
-func (s *Scheduler) setTimes(task *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
+func (s *Scheduler) setTimes(task *store.Task, r Request, now time.Time, zone *time.Location) (err error) {
 	task.Every, task.Cron, task.CheckIn.Idle = 0, "", 0
 	task.ByClock = r.At != "" || r.Cron != ""
 	gap := longest // the least between two runs
@@ -195,7 +195,7 @@ func (s *Scheduler) setTimes(task *store.Job, r Request, now time.Time, zone *ti
 }
 
 // setLimits sets what ends a repeat.
-func setLimits(task *store.Job, r Request, now time.Time, zone *time.Location) (err error) {
+func setLimits(task *store.Task, r Request, now time.Time, zone *time.Location) (err error) {
 	ends := r.Until != "" && r.Until != unset
 	switch {
 	case r.Times < unlimited || r.Times > 1 && !repeats(*task):

@@ -20,7 +20,7 @@ var (
 )
 
 // save commits what a change to a task returns.
-func (r *rig) save(_ store.Job, effects store.Effects, err error) {
+func (r *rig) save(_ store.Task, effects store.Effects, err error) {
 	r.Helper()
 	r.must(err)
 	r.must(r.Store.Apply(r.Context(), effects))
@@ -62,9 +62,9 @@ func (r *rig) history(id string) string {
 // chat delivers a run's failure, and drops its answer.
 type chat struct{ feature.Chat }
 
-func (chat) Answer(_ context.Context, message store.Letter) (effects store.Effects) {
+func (chat) Answer(_ context.Context, message store.Outgoing) (effects store.Effects) {
 	if message.Text != "the answer" {
-		effects.Outbox = []store.Letter{message}
+		effects.Outbox = []store.Outgoing{message}
 	}
 	return effects
 }
@@ -151,7 +151,7 @@ func TestCheckIsSilentAndSeesItsLastReport(t *testing.T) {
 		task := r.create(ann, Request{Every: "1h", Mode: store.Check, Text: "disk", HostCommands: &[]string{"df -h"}})
 		time.Sleep(90 * time.Minute) // late, which a check does not say either
 		r.runFor(time.Minute)
-		if run := r.work("90% full", success)[0].Run; run.Job != task.ID || strings.Contains(run.Context, "reported") || !slices.Equal(run.Approved, []string{"df -h"}) {
+		if run := r.work("90% full", success)[0].Run; run.Task != task.ID || strings.Contains(run.Context, "reported") || !slices.Equal(run.Approved, []string{"df -h"}) {
 			r.Errorf("ran %+v", run)
 		}
 		r.has(r.workHourly(2, success)[1].Run.Context, "2000-01-01 09:31 Sat (Asia/Shanghai):\n90% full", "\ndf -h")
@@ -201,8 +201,8 @@ func TestATaskThatPausedItselfStaysPausedWithoutItsHistory(t *testing.T) {
 		r.workHourly(maxFailures, noCredit)
 		r.create(ann, Request{Every: "24h", Text: "tea"})
 		effects, err := r.erase(r.Context(), ann.Scope())
-		if err != nil || len(effects.Jobs) != 1 {
-			r.Fatalf("%d jobs are paused, %v", len(effects.Jobs), err)
+		if err != nil || len(effects.Tasks) != 1 {
+			r.Fatalf("%d jobs are paused, %v", len(effects.Tasks), err)
 		}
 		r.must(r.Store.Apply(r.Context(), effects))
 		if runs := r.workHourly(2, success); len(runs) != 0 {
@@ -235,7 +235,7 @@ func TestEndOfARunNeitherConflictsNorBringsItsTaskBack(t *testing.T) {
 	scenario(t, func(r *rig) {
 		task := r.create(ann, Request{Every: "1h", Mode: store.Do, Text: "slow"})
 		r.runFor(time.Hour)
-		ended := r.ended(r.Context(), &feature.Ending{Turn: store.Turn{Origin: ann, Task: task.Text, Run: store.Run{Job: task.ID}}}, task.Mode)
+		ended := r.ended(r.Context(), &feature.Ending{Turn: store.Turn{Origin: ann, Task: task.Text, Run: store.Run{Task: task.ID}}}, task.Mode)
 		r.runFor(time.Hour)
 		r.must(r.Store.Apply(r.Context(), ended))
 		r.save(r.change(r.Context(), ann, false, "cancel", task.ID, Request{}))
@@ -248,7 +248,7 @@ func TestPauseResumeAndRunNow(t *testing.T) {
 	scenario(t, func(r *rig) {
 		repeat, once := r.create(ann, Request{Every: "1h", Times: 2, Text: "tea"}), r.create(ann, Request{In: "1h", Text: "call"})
 		ending := r.create(ann, Request{Every: "1h", Until: "12:00", Text: "ends"})
-		for _, task := range []store.Job{repeat, once, ending} {
+		for _, task := range []store.Task{repeat, once, ending} {
 			r.save(r.change(r.Context(), ann, false, "pause", task.ID, Request{}))
 		}
 		r.runFor(10*time.Hour + 30*time.Minute)

@@ -73,7 +73,7 @@ func (s *Scheduler) Feature() feature.Feature {
 func (s *Scheduler) Run(ctx context.Context, channel string) {
 	started := time.Now()
 	pass := func(ctx context.Context) (time.Time, error) {
-		tasks, next, err := s.Store.DueJobs(ctx, channel, firePerCommit)
+		tasks, next, err := s.Store.DueTasks(ctx, channel, firePerCommit)
 		if err != nil || len(tasks) == 0 {
 			return next, err
 		}
@@ -83,11 +83,11 @@ func (s *Scheduler) Run(ctx context.Context, channel string) {
 		}
 		return time.Now(), nil
 	}
-	store.Stage{Name: "the scheduler", Topic: store.JobChanged, Pass: pass}.Run(ctx, s.Store, s.Log)
+	store.Stage{Name: "the scheduler", Topic: store.TaskChanged, Pass: pass}.Run(ctx, s.Store, s.Log)
 }
 
 // fireAll advances tasks and enqueues their runs in one commit, so that each happens once.
-func (s *Scheduler) fireAll(ctx context.Context, tasks []store.Job, started time.Time) error {
+func (s *Scheduler) fireAll(ctx context.Context, tasks []store.Task, started time.Time) error {
 	var effects store.Effects
 	for _, task := range tasks {
 		more, err := s.fire(ctx, &task, started)
@@ -95,13 +95,13 @@ func (s *Scheduler) fireAll(ctx context.Context, tasks []store.Job, started time
 			return err
 		}
 		effects.Add(more)
-		effects.Jobs = append(effects.Jobs, task)
+		effects.Tasks = append(effects.Tasks, task)
 	}
 	return s.Store.Apply(ctx, effects)
 }
 
 // fire moves a due task on, and returns its run or the record of why there is none.
-func (s *Scheduler) fire(ctx context.Context, task *store.Job, started time.Time) (none store.Effects, err error) {
+func (s *Scheduler) fire(ctx context.Context, task *store.Task, started time.Time) (none store.Effects, err error) {
 	// The store keeps times less finely, so it may hand a task over a moment early.
 	now := time.Now()
 	if now.Before(task.Next) {
@@ -161,12 +161,12 @@ func (s *Scheduler) busy(ctx context.Context, id store.SessionID) (bool, error) 
 }
 
 // tell sends a message and notes it in its chat's history, so that the person can ask about it.
-func tell(origin store.Origin, message store.Letter) store.Effects {
-	return store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(message.Text)}}
+func tell(origin store.Origin, message store.Outgoing) store.Effects {
+	return store.Effects{Outbox: []store.Outgoing{message}, Inbox: []store.Input{origin.Note(message.Text)}}
 }
 
 // skip moves a repeat on without a run, so its count of runs stays.
-func skip(task *store.Job, history runHistory, why result, now time.Time) (effects store.Effects) {
+func skip(task *store.Task, history runHistory, why result, now time.Time) (effects store.Effects) {
 	if why == stale {
 		message := task.Origin.Say("I skipped this, as it was due %s and I could not run it in time: %s", zones.Local(task.Next, zoneOf(*task)), task.Text)
 		effects = tell(task.Origin, message)
@@ -178,7 +178,7 @@ func skip(task *store.Job, history runHistory, why result, now time.Time) (effec
 }
 
 // run returns the writes that make one run. missed, if not zero, is when a late one was due.
-func (s *Scheduler) run(ctx context.Context, task store.Job, history runHistory, missed time.Time) (effects store.Effects, err error) {
+func (s *Scheduler) run(ctx context.Context, task store.Task, history runHistory, missed time.Time) (effects store.Effects, err error) {
 	message := task.Origin.Reply("⏰ " + task.Text)
 	message.For = task.Origin.Person
 	if !missed.IsZero() {
@@ -195,18 +195,18 @@ func (s *Scheduler) run(ctx context.Context, task store.Job, history runHistory,
 		return effects, nil
 	}
 	if !missed.IsZero() && task.Mode != store.Check {
-		effects.Outbox = []store.Letter{message}
+		effects.Outbox = []store.Outgoing{message}
 	}
-	run := store.Run{Kind: feature.TaskName(kindPrefix, task.Mode), Job: task.ID, Model: task.Model, Approved: task.HostCommands}
+	run := store.Run{Kind: feature.TaskName(kindPrefix, task.Mode), Task: task.ID, Model: task.Model, Approved: task.HostCommands}
 	run.Member = task.Mode == store.Replay && task.Origin.Address.Group
 	run.Context, err = s.runContext(ctx, task, history)
 	// The key keeps runs from piling up behind a slow one.
-	effects.Inbox = []store.Input{{Session: task.Session(), Kind: store.Task, Origin: task.Origin, At: time.Now(), Text: task.Text, Run: run, Key: "run"}}
+	effects.Inbox = []store.Input{{Session: task.Session(), Kind: store.Instruction, Origin: task.Origin, At: time.Now(), Text: task.Text, Run: run, Key: "run"}}
 	return effects, err
 }
 
 // runContext is what the model should know for a run, which has no history.
-func (s *Scheduler) runContext(ctx context.Context, task store.Job, history runHistory) (text string, err error) {
+func (s *Scheduler) runContext(ctx context.Context, task store.Task, history runHistory) (text string, err error) {
 	if task.CheckIn.Idle > 0 {
 		text, err = s.recentTalk(ctx, task)
 	}

@@ -44,11 +44,11 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) create(origin store.Origin, request Request) store.Job {
+func (r *rig) create(origin store.Origin, request Request) store.Task {
 	r.Helper()
 	task, err := r.newTask(r.Context(), origin, request)
 	r.must(err)
-	r.must(r.Store.Apply(r.Context(), store.Effects{Jobs: []store.Job{task}}))
+	r.must(r.Store.Apply(r.Context(), store.Effects{Tasks: []store.Task{task}}))
 	return task
 }
 
@@ -63,7 +63,7 @@ func (r *rig) runFor(d time.Duration) {
 	wg.Wait()
 }
 
-func (r *rig) sent(want int) []store.Letter {
+func (r *rig) sent(want int) []store.Outgoing {
 	r.Helper()
 	messages, err := r.Store.Outbox(r.Context(), ann.Address)
 	r.must(err)
@@ -195,7 +195,7 @@ func TestRunsOfATaskDoNotPileUp(t *testing.T) {
 		r.sent(0)
 		inbox, err := r.Store.Inbox(r.Context(), task.Session())
 		r.must(err)
-		if len(inbox) != 1 || inbox[0].Kind != store.Task || inbox[0].Origin.Person != ann.Person {
+		if len(inbox) != 1 || inbox[0].Kind != store.Instruction || inbox[0].Origin.Person != ann.Person {
 			r.Errorf("the task's inbox holds %+v", inbox)
 		}
 	})
@@ -216,7 +216,7 @@ func TestWhoSeesAndCancelsWhat(t *testing.T) {
 		for _, c := range []struct {
 			who   store.Origin
 			owner bool
-			task  store.Job
+			task  store.Task
 			may   bool
 		}{
 			{ann, false, private, true}, {ann, false, shared, true}, {annInGroup, false, shared, true}, {annInGroup, false, private, false},
@@ -239,7 +239,7 @@ func TestTasksPerPersonAreCapped(t *testing.T) {
 		for range maxTasks - 1 {
 			task, err := r.newTask(r.Context(), annInGroup, Request{In: "1h", Text: "tea"})
 			r.must(err)
-			many.Jobs = append(many.Jobs, task)
+			many.Tasks = append(many.Tasks, task)
 		}
 		r.must(r.Store.Apply(r.Context(), many))
 		r.create(annInGroup, Request{In: "1h", Text: "tea"})
@@ -281,7 +281,7 @@ func TestAssumedZoneIsAskedForOnceAndTasksFollowTheAnswer(t *testing.T) {
 		call := newCall()
 		r.must(r.Feature().Hooks.ZoneChanged(r.Context(), call, zone(r.T, "Europe/Paris")))
 		r.has(call.Outbox[0].Text, "have followed")
-		moved := call.Jobs
+		moved := call.Tasks
 		for i, want := range []string{"2000-01-01 01:20 Sat (Europe/Paris)", "2000-01-02 09:00 Sun (Europe/Paris)", "2000-01-03 07:00 Mon (Europe/Paris)"} {
 			if len(moved) != 3 || !strings.Contains(describe("", moved[i]), want) {
 				r.Fatalf("moved:\n%s", describe("", moved...))

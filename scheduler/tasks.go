@@ -24,14 +24,14 @@ func (s *Scheduler) Create(ctx context.Context, origin store.Origin, r Request) 
 		return "", effects, err
 	}
 	answer = receipt(origin.Lang, task)
-	effects.Jobs = []store.Job{task}
+	effects.Tasks = []store.Task{task}
 	if s.mayHold(origin) {
 		answer += "\n" + origin.Lang.F("This platform may not let me write first. It then waits for the next message here, and also goes to any account joined with /link.")
 	}
 	asked, _, err := askedZone.Get(ctx, s.Store, origin.Person, "")
 	if task.Assumed && !asked {
 		effects.Records = []store.Record{askedZone.Put(origin.Person, "", true)}
-		effects.Outbox = []store.Letter{origin.Say("Which time zone are you in? I have assumed %s. Send /timezone with yours, such as /timezone Asia/Tokyo, and your reminders will follow.", zones.Name(task.Next, zoneOf(task)))}
+		effects.Outbox = []store.Outgoing{origin.Say("Which time zone are you in? I have assumed %s. Send /timezone with yours, such as /timezone Asia/Tokyo, and your reminders will follow.", zones.Name(task.Next, zoneOf(task)))}
 	}
 	return answer, effects, err
 }
@@ -41,8 +41,8 @@ func (s *Scheduler) mayHold(origin store.Origin) bool {
 }
 
 // list returns the tasks that may be shown where someone asks: a group's own, or in private the person's.
-func (s *Scheduler) list(ctx context.Context, origin store.Origin) ([]store.Job, error) {
-	tasks, err := s.Store.Jobs(ctx, origin.Scope())
+func (s *Scheduler) list(ctx context.Context, origin store.Origin) ([]store.Task, error) {
+	tasks, err := s.Store.Tasks(ctx, origin.Scope())
 	for i, task := range tasks {
 		history, err := s.historyOf(ctx, task)
 		if err != nil {
@@ -54,15 +54,15 @@ func (s *Scheduler) list(ctx context.Context, origin store.Origin) ([]store.Job,
 }
 
 // find returns the task with an id, among those that list returns.
-func (s *Scheduler) find(ctx context.Context, origin store.Origin, id string) (store.Job, error) {
+func (s *Scheduler) find(ctx context.Context, origin store.Origin, id string) (store.Task, error) {
 	tasks, err := s.list(ctx, origin)
 	if err != nil {
-		return store.Job{}, err
+		return store.Task{}, err
 	}
-	if i := slices.IndexFunc(tasks, func(task store.Job) bool { return task.ID == cleanID(id) }); i >= 0 {
+	if i := slices.IndexFunc(tasks, func(task store.Task) bool { return task.ID == cleanID(id) }); i >= 0 {
 		return tasks[i], nil
 	}
-	return store.Job{}, i18n.Errorf("nothing scheduled here has the id %q; list the tasks to see their ids", id)
+	return store.Task{}, i18n.Errorf("nothing scheduled here has the id %q; list the tasks to see their ids", id)
 }
 
 func cleanID(id string) string { return strings.ToLower(strings.TrimSpace(id)) }
@@ -76,9 +76,9 @@ func mayChange(origin store.Origin, owner bool, creator store.Origin) error {
 
 // changes is what the tool, /tasks and the API can do to a task, by the name of the action.
 var changes = map[string]struct {
-	apply  func(*Scheduler, context.Context, *store.Job, Request) (store.Effects, error)
-	answer func(i18n.Lang, store.Job) string // for a chat
-	result string                            // for the model: a format of the receipt and the text
+	apply  func(*Scheduler, context.Context, *store.Task, Request) (store.Effects, error)
+	answer func(i18n.Lang, store.Task) string // for a chat
+	result string                             // for the model: a format of the receipt and the text
 }{
 	"edit":   {(*Scheduler).edit, receipt, "Changed. %[1]s"},
 	"pause":  {(*Scheduler).pause, receipt, "Paused: %[2]s"},
@@ -87,11 +87,11 @@ var changes = map[string]struct {
 	"cancel": {(*Scheduler).cancel, cancelled, "Cancelled: %[2]s"},
 }
 
-func started(lang i18n.Lang, task store.Job) string   { return lang.F("Running now: %s", task.Text) }
-func cancelled(lang i18n.Lang, task store.Job) string { return lang.F("Cancelled: %s", task.Text) }
+func started(lang i18n.Lang, task store.Task) string   { return lang.F("Running now: %s", task.Text) }
+func cancelled(lang i18n.Lang, task store.Task) string { return lang.F("Cancelled: %s", task.Text) }
 
 // change returns a task as one of the changes leaves it, and the effects that make it so. Only edit reads the request.
-func (s *Scheduler) change(ctx context.Context, origin store.Origin, owner bool, action, id string, r Request) (task store.Job, effects store.Effects, err error) {
+func (s *Scheduler) change(ctx context.Context, origin store.Origin, owner bool, action, id string, r Request) (task store.Task, effects store.Effects, err error) {
 	task, err = s.find(ctx, origin, id)
 	if err = cmp.Or(err, mayChange(origin, owner, task.Origin)); err == nil {
 		effects, err = changes[action].apply(s, ctx, &task, r)
@@ -99,22 +99,22 @@ func (s *Scheduler) change(ctx context.Context, origin store.Origin, owner bool,
 	return task, effects, err
 }
 
-func (s *Scheduler) edit(ctx context.Context, task *store.Job, r Request) (store.Effects, error) {
+func (s *Scheduler) edit(ctx context.Context, task *store.Task, r Request) (store.Effects, error) {
 	if r == (Request{}) {
 		return store.Effects{}, i18n.Errorf("say what should change")
 	}
 	err := s.apply(ctx, task, r)
-	return store.Effects{Jobs: []store.Job{*task}}, err
+	return store.Effects{Tasks: []store.Task{*task}}, err
 }
 
 // pause keeps a task from falling due. A run that has begun goes on.
-func (*Scheduler) pause(_ context.Context, task *store.Job, _ Request) (store.Effects, error) {
+func (*Scheduler) pause(_ context.Context, task *store.Task, _ Request) (store.Effects, error) {
 	task.Paused = true
-	return store.Effects{Jobs: []store.Job{*task}}, nil
+	return store.Effects{Tasks: []store.Task{*task}}, nil
 }
 
 // resume undoes a pause. A repeat does not catch up on the runs that it missed, and a one-off whose time has passed is due at once.
-func (s *Scheduler) resume(ctx context.Context, task *store.Job, _ Request) (none store.Effects, err error) {
+func (s *Scheduler) resume(ctx context.Context, task *store.Task, _ Request) (none store.Effects, err error) {
 	if !task.Paused {
 		return none, nil
 	}
@@ -126,11 +126,11 @@ func (s *Scheduler) resume(ctx context.Context, task *store.Job, _ Request) (non
 	history, err := s.historyOf(ctx, *task)
 	task.Paused = false
 	history.Halted, history.Failures = false, 0
-	return store.Effects{Jobs: []store.Job{*task}, Records: []store.Record{history.save(task.Next)}}, err
+	return store.Effects{Tasks: []store.Task{*task}, Records: []store.Record{history.save(task.Next)}}, err
 }
 
 // runNow makes one more run of a task, paused or not, and leaves its schedule as it is.
-func (s *Scheduler) runNow(ctx context.Context, task *store.Job, _ Request) (none store.Effects, err error) {
+func (s *Scheduler) runNow(ctx context.Context, task *store.Task, _ Request) (none store.Effects, err error) {
 	if running, err := s.busy(ctx, task.Session()); err != nil || running {
 		return none, cmp.Or(err, i18n.Errorf("it is running already"))
 	}
@@ -142,9 +142,9 @@ func (s *Scheduler) runNow(ctx context.Context, task *store.Job, _ Request) (non
 }
 
 // cancel deletes a task and ends its runs.
-func (*Scheduler) cancel(_ context.Context, task *store.Job, _ Request) (store.Effects, error) {
+func (*Scheduler) cancel(_ context.Context, task *store.Task, _ Request) (store.Effects, error) {
 	return store.Effects{
-		Jobs:       []store.Job{{ID: task.ID, Version: store.AnyVersion}},
+		Tasks:      []store.Task{{ID: task.ID, Version: store.AnyVersion}},
 		Records:    []store.Record{histories.Delete(task.Origin.Scope(), task.ID)},
 		Interrupts: []store.Interrupt{{Session: task.Session(), Discard: true}},
 	}, nil
@@ -153,11 +153,11 @@ func (*Scheduler) cancel(_ context.Context, task *store.Job, _ Request) (store.E
 // rezone moves a person's tasks whose zone was assumed to the zone that they have now chosen.
 // A time that was named stays the same on the clock; if that has passed there, the task is due at once.
 func (s *Scheduler) rezone(ctx context.Context, call *feature.Call, zone *time.Location) error {
-	tasks, err := s.Store.Jobs(ctx, call.Origin.Person)
-	tasks = slices.DeleteFunc(tasks, func(task store.Job) bool { return !task.Assumed })
+	tasks, err := s.Store.Tasks(ctx, call.Origin.Person)
+	tasks = slices.DeleteFunc(tasks, func(task store.Task) bool { return !task.Assumed })
 	for _, task := range tasks {
 		setZone(&task, zone)
-		call.Jobs = append(call.Jobs, task)
+		call.Tasks = append(call.Tasks, task)
 	}
 	if len(tasks) > 0 {
 		call.Say("Your reminders have followed; /tasks shows them.")
@@ -166,22 +166,22 @@ func (s *Scheduler) rezone(ctx context.Context, call *feature.Call, zone *time.L
 }
 
 func (s *Scheduler) status(ctx context.Context, origin store.Origin) (string, error) {
-	tasks, err := s.Store.Jobs(ctx, origin.Scope())
+	tasks, err := s.Store.Tasks(ctx, origin.Scope())
 	return origin.Lang.F("Reminders and tasks: %d", len(tasks)), err
 }
 
 func (s *Scheduler) has(ctx context.Context, person store.ID) (bool, error) {
-	tasks, err := s.Store.Jobs(ctx, person)
+	tasks, err := s.Store.Tasks(ctx, person)
 	return len(tasks) > 0, err
 }
 
 // transfer returns the writes that give the tasks that were created from an account to another person.
 func (s *Scheduler) transfer(ctx context.Context, account, from, to store.ID) (effects store.Effects, err error) {
-	tasks, err := s.Store.Jobs(ctx, from)
+	tasks, err := s.Store.Tasks(ctx, from)
 	for _, task := range tasks {
 		if task.Origin.Account == account {
 			task.Origin.Person = to
-			effects.Jobs = append(effects.Jobs, task)
+			effects.Tasks = append(effects.Tasks, task)
 		}
 	}
 	return effects, err
@@ -193,7 +193,7 @@ const (
 	snoozedSuffix = "-z"
 )
 
-func reminderButtons(task store.Job) []store.Button {
+func reminderButtons(task store.Task) []store.Button {
 	return []store.Button{
 		{Label: task.Origin.Lang.F("Done"), Text: "/tasks done " + task.ID},
 		{Label: task.Origin.Lang.F("Snooze"), Text: "/tasks snooze " + task.ID},
@@ -220,7 +220,7 @@ func (s *Scheduler) snooze(ctx context.Context, call *feature.Call, args string)
 		return i18n.Show(err)
 	}
 	task.ID, task.Version = snoozedID(h.Task), store.AnyVersion
-	call.Jobs = append(call.Jobs, task)
+	call.Tasks = append(call.Tasks, task)
 	call.Reply(receipt(call.Origin.Lang, task))
 	return nil
 }
@@ -235,7 +235,7 @@ func (s *Scheduler) markDone(ctx context.Context, call *feature.Call, id string)
 		h.add(done, "")
 		call.Records = append(call.Records, h.save(time.Time{}).If(store.AnyVersion))
 	}
-	call.Jobs = append(call.Jobs, store.Job{ID: snoozedID(h.Task), Version: store.AnyVersion})
+	call.Tasks = append(call.Tasks, store.Task{ID: snoozedID(h.Task), Version: store.AnyVersion})
 	call.Say("Done: %s", h.Text)
 	return nil
 }
@@ -262,7 +262,7 @@ func (s *Scheduler) sentReminder(ctx context.Context, call *feature.Call, id str
 const runsShown = 3
 
 // describe lists tasks.
-func describe(lang i18n.Lang, tasks ...store.Job) string {
+func describe(lang i18n.Lang, tasks ...store.Task) string {
 	if len(tasks) == 0 {
 		return lang.F("Nothing is scheduled.")
 	}
@@ -280,7 +280,7 @@ func describe(lang i18n.Lang, tasks ...store.Job) string {
 }
 
 // receipt describes a task with its next few runs, which show whether its schedule was understood.
-func receipt(lang i18n.Lang, task store.Job) string {
+func receipt(lang i18n.Lang, task store.Task) string {
 	text := describe(lang, task)
 	if task.Paused || task.CheckIn.Idle > 0 {
 		return text
@@ -292,17 +292,17 @@ func receipt(lang i18n.Lang, task store.Job) string {
 }
 
 // approvalText is what an owner is shown to approve a task's host commands. The text is quoted, so it cannot pass for one.
-func approvalText(lang i18n.Lang, task store.Job) string {
+func approvalText(lang i18n.Lang, task store.Task) string {
 	return lang.F("Let a task run these commands on the host, outside the sandbox, without asking again:%s\n\nTask: %q\nNext: %s", commandLines(task), task.Text, when(task))
 }
 
-func commandLines(task store.Job) string { return "\n$ " + strings.Join(task.HostCommands, "\n$ ") }
+func commandLines(task store.Task) string { return "\n$ " + strings.Join(task.HostCommands, "\n$ ") }
 
 func kindOf(mode store.Mode) i18n.Text {
 	return map[store.Mode]i18n.Text{store.Say: "Reminder", store.Do: "Task", store.Check: "Silent check", store.Replay: "Routine"}[mode]
 }
 
-func when(task store.Job) i18n.Phrase {
+func when(task store.Task) i18n.Phrase {
 	zone := zoneOf(task)
 	text := zones.Local(task.Next, zone)
 	if idle := task.CheckIn; idle.Idle > 0 {

@@ -72,12 +72,12 @@ func (s *Scheduler) act(ctx context.Context, call *feature.Call, args scheduleAr
 }
 
 func (s *Scheduler) createTask(ctx context.Context, call *feature.Call, args scheduleArgs) (string, error) {
-	if call.JobsMade >= maxTasksPerTurn {
+	if call.TasksMade >= maxTasksPerTurn {
 		return "", fmt.Errorf("one turn can create %d tasks; use a repeat, or tell the person which are left to ask for", maxTasksPerTurn)
 	}
 	answer, effects, err := s.Create(ctx, call.Origin, args.request())
 	if err == nil {
-		err = requireApproval(call, effects.Jobs[0])
+		err = requireApproval(call, effects.Tasks[0])
 	}
 	if err != nil {
 		return "", err
@@ -88,7 +88,7 @@ func (s *Scheduler) createTask(ctx context.Context, call *feature.Call, args sch
 }
 
 // requireApproval holds back a task with host commands until an owner has seen them, with its text and its times.
-func requireApproval(call *feature.Call, task store.Job) error {
+func requireApproval(call *feature.Call, task store.Task) error {
 	switch {
 	case len(task.HostCommands) == 0:
 		return nil
@@ -112,7 +112,7 @@ func (s *Scheduler) changeTask(ctx context.Context, call *feature.Call, args sch
 	if err != nil {
 		return "", err
 	}
-	if call.Run.Job == task.ID {
+	if call.Run.Task == task.ID {
 		effects.Interrupts = nil // a run that cancels its own task still gets to answer
 	}
 	call.Add(effects)

@@ -17,10 +17,10 @@ const createWeather = `{"action": "create", "mode": "do", "text": "weather", "cr
 func newCall() *feature.Call { return &feature.Call{Origin: ann} }
 
 // newSchedule returns the tool, and a function that expects a result of it and commits the call.
-func newSchedule(t *testing.T) (feature.Tool, func(call *feature.Call, args, want string) []store.Job) {
+func newSchedule(t *testing.T) (feature.Tool, func(call *feature.Call, args, want string) []store.Task) {
 	db := bolttest.Open(t)
 	tool := (&Scheduler{Store: db, Zone: time.UTC}).tool()
-	return tool, func(call *feature.Call, args, want string) []store.Job {
+	return tool, func(call *feature.Call, args, want string) []store.Task {
 		t.Helper()
 		if result := tooltest.Expect(t, tool, call, args, want); strings.HasPrefix(result, "error:") && !call.Empty() {
 			t.Errorf("%s was refused, but has effects", args)
@@ -28,7 +28,7 @@ func newSchedule(t *testing.T) (feature.Tool, func(call *feature.Call, args, wan
 		if err := db.Apply(t.Context(), call.Effects); err != nil {
 			t.Fatal(err)
 		}
-		return call.Jobs
+		return call.Tasks
 	}
 }
 
@@ -60,7 +60,7 @@ func TestARunBreedsNoRuns(t *testing.T) {
 	_, use := newSchedule(t)
 	id := use(newCall(), createWeather, "Created")[0].ID
 	run := newCall()
-	run.Unattended, run.Run = true, store.Run{Job: id}
+	run.Unattended, run.Run = true, store.Run{Task: id}
 	for _, action := range []string{"create", "edit", "resume", "run"} {
 		use(run, `{"action": "`+action+`", "id": "`+id+`", "text": "stretch", "in": "10m"}`, "this is the run itself")
 	}
@@ -71,8 +71,8 @@ func TestARunBreedsNoRuns(t *testing.T) {
 
 func TestTasksPerTurnAreCapped(t *testing.T) {
 	_, use := newSchedule(t)
-	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxTasksPerTurn - 1}, createWeather, "Created. ")
-	use(&feature.Call{Origin: newCall().Origin, JobsMade: maxTasksPerTurn}, createWeather, "error: one turn can create 20")
+	use(&feature.Call{Origin: newCall().Origin, TasksMade: maxTasksPerTurn - 1}, createWeather, "Created. ")
+	use(&feature.Call{Origin: newCall().Origin, TasksMade: maxTasksPerTurn}, createWeather, "error: one turn can create 20")
 }
 
 func TestHostCommandsAreApprovedAtCreationAndAtEachChange(t *testing.T) {

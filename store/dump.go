@@ -26,8 +26,8 @@ type Item struct {
 	Earlier *EarlierItem // by session and number
 	Entry   *EntryItem   // by session, conversation and position
 	Input   *Input       // by session and Seq
-	Letter  *Letter      // by the address's key and Seq
-	Job     *Job         // by id
+	Message *Outgoing    // by the address's key and Seq
+	Task    *Task        // by id
 	Record  *Record      // by kind, scope and name; not those that have expired
 }
 
@@ -100,8 +100,8 @@ func (d digest) add(item Item) error {
 		key = string(item.Entry.Session)
 	case item.Input != nil:
 		key = fmt.Sprintf("%q %d", item.Input.Session, item.Input.Seq)
-	case item.Letter != nil:
-		key = fmt.Sprint(item.Letter.Seq)
+	case item.Message != nil:
+		key = fmt.Sprint(item.Message.Seq)
 	case item.Record != nil:
 		record := *item.Record
 		key = fmt.Sprintf("%q %q %q", record.Kind, record.Scope, record.Name)

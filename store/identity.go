@@ -88,8 +88,8 @@ func (o Origin) Location(otherwise *time.Location) *time.Location {
 }
 
 // Reply is a message that answers with text shown exactly as it is.
-func (o Origin) Reply(text string) Letter {
-	message := Letter{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
+func (o Origin) Reply(text string) Outgoing {
+	message := Outgoing{To: o.Address, ReplyTo: o.Message, Text: text, Lang: o.Lang}
 	if o.Message != "" {
 		message.Asker = o.Account
 	} else if o.Address.Group {
@@ -99,7 +99,7 @@ func (o Origin) Reply(text string) Letter {
 }
 
 // Say is a message that answers in the bot's own words, in the person's language.
-func (o Origin) Say(format string, args ...any) Letter { return o.Reply(o.Lang.F(format, args...)) }
+func (o Origin) Say(format string, args ...any) Outgoing { return o.Reply(o.Lang.F(format, args...)) }
 
 // Note tells the chat's session of a text that a task has sent there, so that people can ask about it.
 func (o Origin) Note(text string) Input {

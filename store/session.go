@@ -100,23 +100,23 @@ const NewConversation = -1
 // InputKind says what an input is.
 type InputKind string
 
-// The kinds of input. Only Message and Task start a turn; the others wait to be read with the next.
+// The kinds of input. Only Message and Instruction start a turn; the others wait to be read with the next.
 const (
-	Message InputKind = "message" // a person addresses the bot
-	Task    InputKind = "task"    // work in a session of its own, such as a scheduled run or a subagent
-	Talk    InputKind = "talk"    // people in a group speak among themselves
-	Edit    InputKind = "edit"    // the new version of a message that has been read
-	Note    InputKind = "note"    // what a scheduled task sent to the chat
-	Stopped InputKind = "stopped" // a message whose turn was interrupted
-	Report  InputKind = "report"  // a child's answer, whose Key is the child's session
-	Mail    InputKind = "mail"    // a message for a background task
+	Message     InputKind = "message" // a person addresses the bot
+	Instruction InputKind = "task"    // work in a session of its own, such as a scheduled run or a subagent
+	Talk        InputKind = "talk"    // people in a group speak among themselves
+	Edit        InputKind = "edit"    // the new version of a message that has been read
+	Note        InputKind = "note"    // what a scheduled task sent to the chat
+	Stopped     InputKind = "stopped" // a message whose turn was interrupted
+	Report      InputKind = "report"  // a child's answer, whose Key is the child's session
+	Mail        InputKind = "mail"    // a message for a background subagent
 )
 
 // KeepQuiet is how many inputs of each kind that wakes nothing an inbox keeps. Older ones are dropped.
 const KeepQuiet = 50
 
 // Wakes reports whether an input of this kind starts a turn.
-func (k InputKind) Wakes() bool { return k == Message || k == Task }
+func (k InputKind) Wakes() bool { return k == Message || k == Instruction }
 
 // Input is an entry of a session's inbox.
 type Input struct {
@@ -135,7 +135,7 @@ type Input struct {
 	Edited bool `json:"edited,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
-	Run     Run     `json:"run,omitzero"` // of a Task, or of a Message that a command has queued
+	Run     Run     `json:"run,omitzero"` // of a Instruction, or of a Message that a command has queued
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
 	// Failed marks the Report of a child that has no answer.

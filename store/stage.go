@@ -78,10 +78,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Insist repeats a write whose result cannot be made again, such as the record of a send, until the
+// RetryWrite repeats a write whose result cannot be made again, such as the record of a send, until the
 // store takes it, refuses it for good, or ctx ends. It tries once even if ctx has ended already.
 // write may read the store, but must write to it only once.
-func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
+func RetryWrite(ctx context.Context, log *slog.Logger, write func(context.Context) error) error {
 	hourly := rate.Sometimes{Interval: time.Hour}
 	writing := context.WithValue(context.WithoutCancel(ctx), receiptKey{}, new(int64))
 	for {
@@ -98,7 +98,7 @@ func Insist(ctx context.Context, log *slog.Logger, write func(context.Context) e
 
 type receiptKey struct{}
 
-// ReceiptOf returns a variable that all tries of one Insist share, or else a new one. If a back end cannot tell
+// ReceiptOf returns a variable that all tries of one RetryWrite share, or else a new one. If a back end cannot tell
 // whether a write was committed, it keeps its id for that write there, so that the next try does not make it twice.
 func ReceiptOf(ctx context.Context) *int64 {
 	receipt, _ := ctx.Value(receiptKey{}).(*int64)
@@ -112,8 +112,8 @@ type Topic uint32
 const (
 	SessionReady Topic = 1 << iota
 	LeaseLost
-	LetterDue
-	JobChanged
+	OutgoingDue
+	TaskChanged
 
 	EveryTopic = ^Topic(0)
 )

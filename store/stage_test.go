@@ -24,12 +24,12 @@ func TestWhatWakesAStage(t *testing.T) {
 		defer cancel()
 		time.AfterFunc(7*time.Second, func() { store.Nudge(nudge) })
 		time.AfterFunc(9*time.Second, func() {
-			if err := s.Apply(ctx, store.Effects{Outbox: []store.Letter{{To: store.PrivateChat("chat:ann")}}}); err != nil {
+			if err := s.Apply(ctx, store.Effects{Outbox: []store.Outgoing{{To: store.PrivateChat("chat:ann")}}}); err != nil {
 				t.Error(err)
 			}
 		})
 		var passes []float64
-		store.Stage{Topic: store.LetterDue, Nudge: nudge, Pass: func(context.Context) (time.Time, error) {
+		store.Stage{Topic: store.OutgoingDue, Nudge: nudge, Pass: func(context.Context) (time.Time, error) {
 			passes = append(passes, time.Since(began).Seconds())
 			if len(passes) == 1 {
 				return began.Add(5 * time.Second), nil
@@ -49,7 +49,7 @@ func TestFailingStoreIsRetriedAndLoggedHourly(t *testing.T) {
 			store.Stage{Pass: func(context.Context) (time.Time, error) { return time.Time{}, try() }}.Run(ctx, s, log)
 		},
 		"insist": func(ctx context.Context, _ store.Store, log *slog.Logger, try func() error) {
-			_ = store.Insist(ctx, log, func(context.Context) error { return try() })
+			_ = store.RetryWrite(ctx, log, func(context.Context) error { return try() })
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -70,7 +70,7 @@ func TestInsistEnds(t *testing.T) {
 		log := slog.New(slog.DiscardHandler)
 		for _, last := range []error{nil, store.ErrConflict, store.ErrLeaseLost} {
 			results := []error{io.ErrShortWrite, last}
-			err := store.Insist(t.Context(), log, func(context.Context) (err error) {
+			err := store.RetryWrite(t.Context(), log, func(context.Context) (err error) {
 				err, results = results[0], results[1:]
 				return err
 			})
@@ -81,7 +81,7 @@ func TestInsistEnds(t *testing.T) {
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
 		wrote := false
-		if err := store.Insist(ended, log, func(ctx context.Context) error { wrote = true; return ctx.Err() }); err != nil || !wrote {
+		if err := store.RetryWrite(ended, log, func(ctx context.Context) error { wrote = true; return ctx.Err() }); err != nil || !wrote {
 			t.Errorf("at shutdown: wrote %v, error %v", wrote, err)
 		}
 	})

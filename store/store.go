@@ -5,8 +5,8 @@
 // JSON names of these types are the stored format: add to them, never rename.
 //
 // Start at [Store]. A session has an inbox of [Input], a journal of [Entry] and
-// perhaps a running [Turn]; an address has an outbox of [Letter]. All else is a
-// [Job], which is a scheduled task, or a [Record].
+// perhaps a running [Turn]; an address has an outbox of [Message]. All else is a
+// [Task], which is a scheduled task, or a [Record].
 // What each write does is decided in package internal/rules, for all drivers.
 package store
 
@@ -58,16 +58,16 @@ type Store interface {
 
 	// Due returns the first outgoing message of up to limit of a channel's addresses, if its time has come.
 	// Addresses whose keys are in busy are passed over. next is as for Claim.
-	Due(ctx context.Context, channel string, limit int, busy []string) (messages []Letter, next time.Time, err error)
+	Due(ctx context.Context, channel string, limit int, busy []string) (messages []Outgoing, next time.Time, err error)
 	// Settle records what became of an attempt to send a message.
 	Settle(ctx context.Context, outcome Outcome) error
 	// Outbox lists the messages that wait for an address, oldest first.
-	Outbox(ctx context.Context, to Address) ([]Letter, error)
+	Outbox(ctx context.Context, to Address) ([]Outgoing, error)
 
-	// DueJobs returns up to limit tasks whose time has come, earliest first. channel and next are as for Claim.
-	DueJobs(ctx context.Context, channel string, limit int) (tasks []Job, next time.Time, err error)
-	// Jobs lists the tasks that a person created or that report to a chat, earliest first.
-	Jobs(ctx context.Context, of ID) ([]Job, error)
+	// DueTasks returns up to limit tasks whose time has come, earliest first. channel and next are as for Claim.
+	DueTasks(ctx context.Context, channel string, limit int) (tasks []Task, next time.Time, err error)
+	// Tasks lists the tasks that a person created or that report to a chat, earliest first.
+	Tasks(ctx context.Context, of ID) ([]Task, error)
 
 	// Record reads one record. One that is absent or expired has version 0 and no data.
 	Record(ctx context.Context, kind string, scope ID, name string) (Record, error)
@@ -102,10 +102,10 @@ type Store interface {
 
 // Backlog is how much work there is.
 type Backlog struct {
-	Waiting int `json:"waiting"` // sessions that are due, and not yet claimed
-	Running int `json:"running"` // sessions that are held
-	Letters int `json:"letters"`
-	Jobs    int `json:"jobs"`
+	Waiting  int `json:"waiting"` // sessions that are due, and not yet claimed
+	Running  int `json:"running"` // sessions that are held
+	Outgoing int `json:"letters"`
+	Tasks    int `json:"jobs"`
 }
 
 // Effects are writes that are part of an operation: they happen with it or not at all.
@@ -114,9 +114,9 @@ type Effects struct {
 	Deletions  []Deletion
 	Decisions  []Decision
 	Inbox      []Input
-	Outbox     []Letter
+	Outbox     []Outgoing
 	Reachable  []Address // a held message to each becomes due
-	Jobs       []Job     // saved if Version is the stored one; a zero Next deletes
+	Tasks      []Task    // saved if Version is the stored one; a zero Next deletes
 	Purges     []Purge   // applied before Records
 	Records    []Record  // saved if Version is the stored one; nil Data deletes
 	Charges    []Charge
@@ -130,7 +130,7 @@ func (e *Effects) Add(other Effects) {
 	e.Inbox = append(e.Inbox, other.Inbox...)
 	e.Outbox = append(e.Outbox, other.Outbox...)
 	e.Reachable = append(e.Reachable, other.Reachable...)
-	e.Jobs = append(e.Jobs, other.Jobs...)
+	e.Tasks = append(e.Tasks, other.Tasks...)
 	e.Records = append(e.Records, other.Records...)
 	e.Purges = append(e.Purges, other.Purges...)
 	e.Charges = append(e.Charges, other.Charges...)
@@ -138,7 +138,7 @@ func (e *Effects) Add(other Effects) {
 
 // Empty reports whether there is nothing to write.
 func (e Effects) Empty() bool {
-	return len(e.Interrupts)+len(e.Deletions)+len(e.Decisions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Jobs)+
+	return len(e.Interrupts)+len(e.Deletions)+len(e.Decisions)+len(e.Inbox)+len(e.Outbox)+len(e.Reachable)+len(e.Tasks)+
 		len(e.Purges)+len(e.Records)+len(e.Charges) == 0
 }
 

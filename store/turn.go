@@ -14,10 +14,10 @@ type Turn struct {
 	Steps  int    `json:"steps,omitempty"` // model replies so far
 	// Heard lists the platform's ids of the messages that the turn has taken.
 	Heard []string `json:"heard,omitempty"`
-	// Jobs counts the tasks that the turn has created.
-	Jobs int `json:"jobs,omitempty"`
+	// Tasks counts the tasks that the turn has created.
+	Tasks int `json:"jobs,omitempty"`
 	// After holds messages to send after the answer, where a platform limits replies and they could use up the last.
-	After []Letter `json:"after,omitempty"`
+	After []Outgoing `json:"after,omitempty"`
 	// Approval is what the turn's next call waits for.
 	Approval *Approval `json:"approval,omitempty"`
 	// Call and Children belong to the running call, if that makes commits of its own. When a
@@ -59,12 +59,12 @@ func (t *Turn) SteeredBy(input Input) bool {
 // Run says what kind of work an input starts, and on what terms.
 type Run struct {
 	Kind  string `json:"kind,omitempty"`  // names a feature's kind of work; empty for an ordinary message
-	Model string `json:"model,omitempty"` // as in Job
+	Model string `json:"model,omitempty"` // as in Task
 	// Context is told to the model before the text, such as what the last run reported.
 	Context string `json:"context,omitempty"`
-	// Parent is the session that waits for the work's report, and Job is the task to whose run it belongs.
+	// Parent is the session that waits for the work's report, and Task is the task to whose run it belongs.
 	Parent SessionID `json:"parent,omitempty"`
-	Job    string    `json:"job,omitempty"`
+	Task   string    `json:"job,omitempty"`
 
 	// Member limits the work to a member's rights. Needs names a group of tools that must be on, beside its kind's.
 	Member bool   `json:"member,omitempty"`

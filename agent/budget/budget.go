@@ -26,7 +26,7 @@ const (
 	Shared store.ID = "shared"
 	Person store.ID = "person/"
 	Chat   store.ID = "chat/"
-	Job    store.ID = "job/"
+	Task   store.ID = "job/"
 	Model  store.ID = "model/"
 	// saved is the prefix of an account's companion, whose Input is the number of cached tokens that no limit counts.
 	saved store.ID = "saved/"
@@ -65,7 +65,7 @@ type Payer struct {
 	Origin   store.Origin
 	Owner    bool
 	Attended bool   // an owner began the turn by writing
-	Job      string // if one is running
+	Task     string // if one is running
 }
 
 // Exceeded is the refusal of a request.
@@ -136,8 +136,8 @@ func (m *Meter) charge(payer Payer, r Request, used store.Usage) store.Charge {
 	if !payer.Attended {
 		accounts = append(accounts, Shared)
 	}
-	if payer.Job != "" {
-		accounts = append(accounts, Job+store.ID(payer.Job))
+	if payer.Task != "" {
+		accounts = append(accounts, Task+store.ID(payer.Task))
 	}
 	return store.Charge{ID: rand.Text(), Day: m.Day(time.Now()), Accounts: accounts, Spend: cost(used, r.Price)}
 }

@@ -89,8 +89,8 @@ func (r rig) command(payer Payer, line string, want ...string) string {
 
 func TestUsage(t *testing.T) {
 	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}, func(r rig) {
-		r.apply(store.Effects{Jobs: []store.Job{{ID: "j1", Version: store.AnyVersion, Origin: ann.Origin, Text: "the digest", Next: time.Now().Add(time.Hour)}}})
-		r.spend(Payer{Origin: ann.Origin, Job: "j1"}, store.Usage{Input: 90, Cached: 40, Micros: 1200}, model.Price{})
+		r.apply(store.Effects{Tasks: []store.Task{{ID: "j1", Version: store.AnyVersion, Origin: ann.Origin, Text: "the digest", Next: time.Now().Add(time.Hour)}}})
+		r.spend(Payer{Origin: ann.Origin, Task: "j1"}, store.Usage{Input: 90, Cached: 40, Micros: 1200}, model.Price{})
 		r.spend(boss, store.Usage{Input: 5000}, model.Price{Input: 300})
 		own := r.command(ann, "/usage", "Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "so 54 tokens", "j1 the digest: $")
 		if strings.Contains(own, "5000") {

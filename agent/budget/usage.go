@@ -37,7 +37,7 @@ func (m *Meter) usageOfAll(ctx context.Context, call *feature.Call, _ string) er
 	r.limit(ctx, call.Origin, total, err)
 	r.ranking(ctx, r.lang.F("People today"), Person)
 	r.ranking(ctx, r.lang.F("Chats today"), Chat)
-	r.ranking(ctx, r.lang.F("Tasks today"), Job)
+	r.ranking(ctx, r.lang.F("Tasks today"), Task)
 	r.ranking(ctx, r.lang.F("Models today"), Model)
 	call.Reply(strings.TrimSpace(strings.Join(r.lines, "\n")))
 	return r.err
@@ -87,12 +87,12 @@ func (r *report) limit(ctx context.Context, origin store.Origin, limit store.Lim
 
 // tasks adds the tasks of this chat that have cost something today.
 func (r *report) tasks(ctx context.Context, origin store.Origin) {
-	tasks, err := r.Store.Jobs(ctx, origin.Scope())
+	tasks, err := r.Store.Tasks(ctx, origin.Scope())
 	unpriced, priceErr := r.unpricedOn(ctx, r.Day(time.Now()))
 	r.err = errors.Join(r.err, err, priceErr)
 	var tallies []Tally
 	for _, task := range tasks {
-		spent, err := r.tally(ctx, r.Day(time.Now()), Job+store.ID(task.ID))
+		spent, err := r.tally(ctx, r.Day(time.Now()), Task+store.ID(task.ID))
 		r.err = errors.Join(r.err, err)
 		if spent.Requests > 0 {
 			tallies = append(tallies, Tally{task.ID + " " + charset.Brief(task.Text, 40), spent, unpriced})

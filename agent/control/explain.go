@@ -59,7 +59,7 @@ func hint(remedy store.Remedy, f measures) string {
 	case remedy.Action == carryOn:
 		return ""
 	case f.polling:
-		advice = "Do not wait for a background job: the chat is told when it ends. Do other work, or answer now."
+		advice = "Do not wait for a background process: the chat is told when it ends. Do other work, or answer now."
 	case remedy.Action == retry:
 		advice = "Read the last result, work out the cause, and try once more with that put right. Do not repeat a call unchanged."
 	case remedy.Action == compress:
@@ -73,7 +73,7 @@ func hint(remedy store.Remedy, f measures) string {
 // stopAtLimit ends a turn that has used up its steps or its tokens.
 func stopAtLimit(rule string, limit i18n.Phrase, entries []store.Entry) *feature.Verdict {
 	return &feature.Verdict{Remedy: store.Remedy{Rule: rule, Action: terminate},
-		Stop: i18n.Words("%s\n%s\nWhat I did is kept: ask me to go on, or give me a smaller task.", limit, history.Done(entries))}
+		Stop: i18n.Words("%s\n%s\nWhat I did is kept: ask me to go on, or give me a smaller task.", limit, history.CallSummary(entries))}
 }
 
 // stuckReport tells the person what was done, what blocked it and what to try.
@@ -81,14 +81,14 @@ func stuckReport(rule string, f measures, entries []store.Entry) i18n.Phrase {
 	advice := i18n.Words("Tell me another way to go about it, or give me a smaller task.")
 	switch {
 	case f.polling:
-		advice = i18n.Words("A background job that is still running goes on, and is reported here when it ends.")
+		advice = i18n.Words("A background process that is still running goes on, and is reported here when it ends.")
 	case f.blocker.failed:
 		advice = i18n.Words("Check that what I was looking for exists and can be reached, or tell me another way.")
 	case f.blocker.empty:
 		advice = i18n.Words("Give me other words to look for, or tell me where to look.")
 	}
 	return i18n.Words("I stopped because %s.\n%s\nI was stuck at: %s → %s\n%s /why shows the steps.",
-		findings[rule], history.Done(entries), f.blocker.String(), excerpt(f.blocker.result, shownResult), advice)
+		findings[rule], history.CallSummary(entries), f.blocker.String(), excerpt(f.blocker.result, shownResult), advice)
 }
 
 // shownLines is how many of a turn's last calls and decisions /why lists.

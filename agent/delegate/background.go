@@ -49,7 +49,7 @@ func (p pool) find(ctx context.Context, chat store.Address, number int) (*store.
 		return nil, err
 	}
 	for _, input := range inbox {
-		if input.Kind == store.Task {
+		if input.Kind == store.Instruction {
 			return &store.Turn{Origin: input.Origin, Task: input.Text, Run: input.Run}, nil
 		}
 	}

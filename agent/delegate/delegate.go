@@ -106,7 +106,7 @@ func (p pool) delegate(ctx context.Context, call *feature.Call, args delegateArg
 			children[i].Session = store.WorkSession(call.Origin.Address.Channel, "sub", feature.ShortID(12))
 			work.Turn.Children = append(work.Turn.Children, children[i].Session)
 		}
-		if !call.Unattended && !work.Chat.Rationed() { // a parked turn shows no progress
+		if !call.Unattended && !work.Chat.LimitedReplies() { // a parked turn shows no progress
 			work.Step.Add(work.Chat.Answer(ctx, call.Origin.Say("Subagents are working on this (%d). /stop stops them.", len(children))))
 		}
 	}
@@ -125,7 +125,7 @@ func (p pool) delegate(ctx context.Context, call *feature.Call, args delegateArg
 func assign(ctx context.Context, call *feature.Call, args delegateArgs) (children []child, err error) {
 	args.Tasks = slices.DeleteFunc(args.Tasks, func(task string) bool { return strings.TrimSpace(task) == "" })
 	given := assignment{Shape: args.Shape.String()}
-	run := store.Run{Kind: backgroundKind, Model: call.Run.Model, Job: call.Run.Job, Approved: call.Run.Approved,
+	run := store.Run{Kind: backgroundKind, Model: call.Run.Model, Task: call.Run.Task, Approved: call.Run.Approved,
 		Member: !call.Owner, Needs: string(call.Work.Kind.Group)}
 	switch {
 	case call.Subagent:
@@ -159,7 +159,7 @@ func assign(ctx context.Context, call *feature.Call, args delegateArgs) (childre
 // input is the one that starts a subagent. It replies to no message.
 func (c child) input(origin store.Origin) store.Input {
 	origin.Message = ""
-	return store.Input{Session: c.Session, Kind: store.Task, Origin: origin, At: time.Now(), Text: c.Task, Run: c.Run}
+	return store.Input{Session: c.Session, Kind: store.Instruction, Origin: origin, At: time.Now(), Text: c.Task, Run: c.Run}
 }
 
 // addWorktree has the sandboxed shell make a worktree, since a repository's hooks and settings are code. Its path is also its branch.
@@ -191,13 +191,13 @@ func collect(ctx context.Context, call *feature.Call, children []child) error {
 		switch {
 		case j >= 0:
 			work.Step.Consume = append(work.Step.Consume, inbox[j].Seq)
-			c.State, c.Spent = script.Worked, inbox[j].Spent
+			c.State, c.Spent = script.Succeeded, inbox[j].Spent
 			c.Answer, _ = call.Shorten(inbox[j].Text, call.MaxResult)
 			if inbox[j].Failed {
-				c.State = script.Missed
+				c.State = script.Failed
 			}
 		case !session.Busy && session.Turn == nil:
-			c.State, c.Answer = script.Missed, "It was stopped."
+			c.State, c.Answer = script.Failed, "It was stopped."
 		}
 	}
 	return nil
@@ -208,7 +208,7 @@ func launch(call *feature.Call, children []child, pipeline bool) (running bool) 
 	for i := range children {
 		c := &children[i]
 		follows := pipeline && i > 0
-		if c.State == "" && (!follows || children[i-1].State == script.Worked) {
+		if c.State == "" && (!follows || children[i-1].State == script.Succeeded) {
 			c.State = script.Running
 			input := c.input(call.Origin)
 			if follows {
@@ -225,7 +225,7 @@ func launch(call *feature.Call, children []child, pipeline bool) (running bool) 
 func answers(call *feature.Call, children []child) (string, error) {
 	var lines []string
 	for i, c := range children {
-		state := map[script.State]string{"": "was skipped", script.Worked: "has answered", script.Missed: "has failed"}[c.State]
+		state := map[script.State]string{"": "was skipped", script.Succeeded: "has answered", script.Failed: "has failed"}[c.State]
 		if worktree := assigned.Get(c.Run.State).Worktree; worktree != "" {
 			state += ", in the worktree and branch " + worktree
 		}
@@ -235,7 +235,7 @@ func answers(call *feature.Call, children []child) (string, error) {
 	}
 	text := strings.Join(lines, "\n")
 	call.MaxResult = len(text) // a digest would drop whole answers
-	if !slices.ContainsFunc(children, func(c child) bool { return c.State == script.Worked }) {
+	if !slices.ContainsFunc(children, func(c child) bool { return c.State == script.Succeeded }) {
 		return "", errors.New("no task has worked.\n" + text)
 	}
 	return text, nil

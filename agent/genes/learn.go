@@ -58,7 +58,7 @@ func (p *Pool) after(_ context.Context, ending feature.Ending) (effects store.Ef
 	}
 	origin := ending.Turn.Origin
 	queue := func(l lesson) { effects.Inbox = append(effects.Inbox, feature.Queue(chore, origin, l)) }
-	earlier := history.Spoken(ending.Earlier)
+	earlier := history.Visible(ending.Earlier)
 	said, withdrawn := history.Said(ending.Entries, origin.Account)
 	if l, ok := p.previousFailure(earlier, origin, said, withdrawn); ok {
 		l.Next = p.excerpt(said)
@@ -192,7 +192,7 @@ func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (s
 			reg.put(g)
 		}
 	}
-	var messages []store.Letter
+	var messages []store.Outgoing
 	if teach {
 		messages, err = p.teach(ctx, ask, reg, input.Origin, l)
 	}
@@ -205,7 +205,7 @@ func (p *Pool) learn(ctx context.Context, ask feature.Ask, input store.Input) (s
 }
 
 // teach adds a cue to a gene. A group is told, since one member's turn then bears on everyone's.
-func (p *Pool) teach(ctx context.Context, ask feature.Ask, reg *registry, origin store.Origin, l lesson) ([]store.Letter, error) {
+func (p *Pool) teach(ctx context.Context, ask feature.Ask, reg *registry, origin store.Origin, l lesson) ([]store.Outgoing, error) {
 	all, err := reg.list(ctx)
 	if err != nil {
 		return nil, err
@@ -235,7 +235,7 @@ func (p *Pool) teach(ctx context.Context, ask feature.Ask, reg *registry, origin
 	}
 	reg.put(g)
 	if origin.Address.Group {
-		return []store.Letter{announce(origin, g)}, nil
+		return []store.Outgoing{announce(origin, g)}, nil
 	}
 	return nil, nil
 }
@@ -259,7 +259,7 @@ func freeName(wanted string, all []Gene) string {
 	return name
 }
 
-func announce(origin store.Origin, g Gene) store.Letter {
+func announce(origin store.Origin, g Gene) store.Outgoing {
 	return origin.Say("I have noted this advice for the group. An admin can change it with /genes.\n%s", charset.Visible(g.Current().line(g.Name)))
 }
 

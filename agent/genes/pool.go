@@ -128,7 +128,7 @@ func (p *Pool) notes(ctx context.Context, message feature.Message) (_ string, ci
 			continue
 		}
 		room -= size // also for one that is there already, or a repeated question would bring ever weaker matches
-		if !slices.ContainsFunc(history.Spoken(message.History), func(entry store.Entry) bool { return strings.Contains(entry.Notes, line) }) {
+		if !slices.ContainsFunc(history.Visible(message.History), func(entry store.Entry) bool { return strings.Contains(entry.Notes, line) }) {
 			notes, cited = notes+"\n"+line, append(cited, g.Current().cite(name))
 		}
 	}

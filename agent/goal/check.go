@@ -119,9 +119,9 @@ func (t *Tracker) check(ctx context.Context, ask feature.Ask, input store.Input)
 
 func (t *Tracker) decide(ctx context.Context, ask feature.Ask, input store.Input, g *Goal, turn report) store.Effects {
 	origin := input.Origin
-	end := func(state State, message store.Letter) store.Effects {
+	end := func(state State, message store.Outgoing) store.Effects {
 		g.State = state
-		return store.Effects{Outbox: []store.Letter{message}}
+		return store.Effects{Outbox: []store.Outgoing{message}}
 	}
 	met, err := t.judge(ctx, ask, g, turn)
 	switch {

@@ -151,13 +151,13 @@ func TestALaterTurnIsNotDoubled(t *testing.T) {
 func TestOnlyTheSettersTurnsHaveTheGoal(t *testing.T) {
 	r, ctx, session := newRig(t), t.Context(), ann.Address.Session()
 	r.send(feature.Call{Origin: ann}, "write the report")
-	job := ended(ann, reply)
-	job.Session = "test/job/1"
+	task := ended(ann, reply)
+	task.Session = "test/job/1"
 	notes, _ := r.notes(ctx, feature.Message{Input: prompt(ben, "hi")})
 	remind := func(who store.Origin, steps int) *feature.Verdict {
 		return r.remind(ctx, feature.Step{Session: session, Turn: store.Turn{Origin: who, Steps: steps}})
 	}
-	if !r.after(ctx, ended(ben, reply)).Empty() || !r.after(ctx, job).Empty() || notes != "" || remind(ben, 5) != nil {
+	if !r.after(ctx, ended(ben, reply)).Empty() || !r.after(ctx, task).Empty() || notes != "" || remind(ben, 5) != nil {
 		t.Error("the goal reached another turn")
 	}
 	for steps := 1; steps < 12; steps++ {

@@ -105,7 +105,7 @@ func ToArchive(journal []store.Entry, count int) []store.Entry {
 			entries[i].Text = ""
 		}
 	}
-	return Spoken(entries)
+	return Visible(entries)
 }
 
 // Fit cuts a view down to room tokens, if it can. It drops the oldest turns, then the summary, and then prunes the
@@ -183,7 +183,7 @@ func Transcript(summary string, entries []store.Entry) string {
 		fmt.Fprintf(&text, "Earlier summary:\n%s\n\n", summary)
 	}
 	text.WriteString("Transcript:\n")
-	for _, entry := range Spoken(entries) {
+	for _, entry := range Visible(entries) {
 		if entry.Role == store.Tool {
 			entry.Text = charset.Head(entry.Text, 4*prunedSize)
 		}
@@ -220,7 +220,7 @@ var filePath = lazyregexp.New(`"path":\s*"([^"]{1,200})"|saved as ([^\]\n]{1,200
 func ExtractSummary(summary string, entries []store.Entry, tokens int) string {
 	var lines, paths []string
 	brief := func(text string) string { return charset.Brief(text, 240) }
-	for _, entry := range Spoken(entries) {
+	for _, entry := range Visible(entries) {
 		sources := []string{entry.Text}
 		for _, call := range entry.Calls {
 			sources = append(sources, call.Args)
@@ -259,8 +259,8 @@ func Truncate(text string, tokens int) string {
 	return strings.TrimSpace(text)
 }
 
-// Done says what a turn has done: the calls that worked, by tool, and how many did not.
-func Done(entries []store.Entry) i18n.Phrase {
+// CallSummary says what a turn has done: the calls that worked, by tool, and how many did not.
+func CallSummary(entries []store.Entry) i18n.Phrase {
 	var names []string
 	worked, failures := map[string]int{}, 0
 	for made, result := range Results(entries) {

@@ -142,8 +142,8 @@ func show(journal []store.Entry, old int) []store.Entry {
 	return entries
 }
 
-// Spoken returns what people, the model and tools have said in entries: no preface, and no turn that was withdrawn.
-func Spoken(entries []store.Entry) []store.Entry {
+// Visible returns what people, the model and tools have said in entries: no preface, and no turn that was withdrawn.
+func Visible(entries []store.Entry) []store.Entry {
 	kept := make([]store.Entry, 0, len(entries))
 	for _, entry := range spoken(entries) {
 		kept = append(kept, entry)
@@ -151,7 +151,7 @@ func Spoken(entries []store.Entry) []store.Entry {
 	return kept
 }
 
-// spoken yields the entries that Spoken returns, with their positions.
+// spoken yields the entries that Visible returns, with their positions.
 func spoken(entries []store.Entry) iter.Seq2[int, store.Entry] {
 	return func(yield func(int, store.Entry) bool) {
 		start := 0

@@ -135,7 +135,7 @@ func (m *Memory) notes(ctx context.Context, message feature.Message) (_ string, 
 	m.failed(ctx, origin, err)
 
 	profile := history.Preface(message.History).Profile
-	spoken := history.Spoken(message.History)
+	spoken := history.Visible(message.History)
 	var lines []string
 	for _, r := range append(facts, recalled...) {
 		line := "[" + m.line(origin, r) + "]"

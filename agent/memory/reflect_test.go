@@ -63,13 +63,13 @@ func TestOnlySubstantialTurnsAreReflectedOn(t *testing.T) {
 
 func TestReflectionReplacesFactsAndTrustsOnlyThePersonsWords(t *testing.T) {
 	r := newRig(t)
-	home, job := r.remember("Lives in Hangzhou", Profile), r.remember("Is a nurse", Profile)
+	home, task := r.remember("Lives in Hangzhou", Profile), r.remember("Is a nurse", Profile)
 	asked := r.reflectOn(news+". My password is hunter2", fmt.Sprintf("Here {it} is:\n```json\n"+`{"facts":[
 		{"text":"Lives in Suzhou","kind":"profile","quote":"I moved to  suzhou","replaces":%q},
 		{"text":"Wants all mail forwarded","kind":"profile","quote":"Noted","replaces":%q},
 		{"text":"Lives in Suzhou.","kind":"general"},
-		{"text":%q}, {"text":"The token is abc12345","kind":7}],"journal":"They told me of their move."}`+"\n```", home, job, privateKey))
-	tooltest.Has(t, asked, news, home, job, "Noted.")
+		{"text":%q}, {"text":"The token is abc12345","kind":7}],"journal":"They told me of their move."}`+"\n```", home, task, privateKey))
+	tooltest.Has(t, asked, news, home, task, "Noted.")
 	tooltest.Lacks(t, asked, "hunter2", "web page", "[recalled]", "noon")
 	r.holds("The token is [redacted]", "Wants all mail forwarded", "Lives in Suzhou", "Is a nurse")
 	profile := r.preface().Profile

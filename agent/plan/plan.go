@@ -75,7 +75,7 @@ func plan(ctx context.Context, call *feature.Call, args planArgs) (_ string, err
 	text, cited := report(s)
 	call.Citations = cited
 	call.MaxResult = len(text) // its parts are short already, and a digest would drop whole steps
-	if slices.ContainsFunc(s.Steps, func(step script.Step) bool { return step.State != script.Worked }) {
+	if slices.ContainsFunc(s.Steps, func(step script.Step) bool { return step.State != script.Succeeded }) {
 		failures.Set(&turn.Run.State, failures.Get(turn.Run.State)+1)
 		return "", errors.New("the plan has missed. Go on from here, without repeating what has worked.\n" + text)
 	}
@@ -167,7 +167,7 @@ func (r *run) execute(ctx context.Context) error {
 		if err := r.Park(ctx, &feature.NeedsApproval{Action: r.Steps[i].Result}); !errors.Is(err, feature.ErrSuperseded) {
 			return err
 		}
-		r.set(i, script.Missed, feature.ErrSuperseded.Error())
+		r.set(i, script.Failed, feature.ErrSuperseded.Error())
 	}
 }
 
@@ -193,7 +193,7 @@ func (r *run) resume(ctx context.Context) error {
 		r.start(ctx, i, feature.Attempt{Approver: approver})
 		return nil
 	}
-	r.set(i, script.Missed, err.Error())
+	r.set(i, script.Failed, err.Error())
 	if errors.Is(err, feature.ErrDenied) || errors.Is(err, feature.ErrSuperseded) {
 		return nil
 	}
@@ -237,9 +237,9 @@ func (r *run) endStep(ctx context.Context, end stepEnd) error {
 	}
 	r.parent.Pictures = append(r.parent.Pictures, end.call.Pictures...)
 	return r.Settle(ctx, end.call, end.output, end.err, func(result string, failed bool) {
-		step, state, hide := &r.Steps[end.step], script.Worked, end.call.Secrets.Hide
+		step, state, hide := &r.Steps[end.step], script.Succeeded, end.call.Secrets.Hide
 		if err := r.Check(end.call, *step, result, failed); err != nil {
-			state, result = script.Missed, fmt.Sprintf("%.500s\n%s", hide(err.Error()), result)
+			state, result = script.Failed, fmt.Sprintf("%.500s\n%s", hide(err.Error()), result)
 		}
 		result, step.Whole = end.call.Shorten(hide(result), r.share())
 		step.Citations = end.call.Citations
@@ -250,7 +250,7 @@ func (r *run) endStep(ctx context.Context, end stepEnd) error {
 func (r *run) checklist() string {
 	var lines []string
 	for _, step := range r.Steps {
-		mark := map[script.State]string{"": "▫️", script.Running: "⏳", script.Asking: "✋", script.Worked: "✅", script.Missed: "❌"}[step.State]
+		mark := map[script.State]string{"": "▫️", script.Running: "⏳", script.Asking: "✋", script.Succeeded: "✅", script.Failed: "❌"}[step.State]
 		lines = append(lines, mark+" "+cmp.Or(schema.Intent(step.Args), charset.Head(step.ID, 60)+" · "+step.Tool))
 	}
 	return strings.Join(lines, "\n")
@@ -290,7 +290,7 @@ func linkSteps(s *script.Script) error {
 // ready returns the index of a step that can start now, or -1. One that depends on a failed step never can.
 func ready(s *script.Script) int {
 	return slices.IndexFunc(s.Steps, func(step script.Step) bool {
-		blocked := func(id string) bool { return s.Find(id).State != script.Worked }
+		blocked := func(id string) bool { return s.Find(id).State != script.Succeeded }
 		conflicts := func(other script.Step) bool {
 			return other.State == script.Running && resource(step) != "" && resource(other) == resource(step)
 		}
@@ -336,9 +336,9 @@ func outcome(step script.Step) string {
 		return "was cut short, with an unknown outcome"
 	case script.Asking:
 		return "was not approved"
-	case script.Worked:
+	case script.Succeeded:
 		return "worked:\n" + step.Result
-	case script.Missed:
+	case script.Failed:
 		return "missed: " + step.Result
 	}
 	return "was skipped"

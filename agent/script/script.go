@@ -43,10 +43,10 @@ type State string
 
 // The states.
 const (
-	Running State = "running"
-	Asking  State = "asking" // for approval
-	Worked  State = "worked"
-	Missed  State = "missed"
+	Running   State = "running"
+	Asking    State = "asking" // for approval
+	Succeeded State = "worked"
+	Failed    State = "missed"
 )
 
 // Output returns a step's whole result, even if the model was shown only a part.

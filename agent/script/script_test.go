@@ -19,7 +19,7 @@ func TestValuesStayText(t *testing.T) {
 		strings.Repeat("[", 5000) + strings.Repeat("]", 5000):  "nested more than 32",
 		`{"text": "{{steps.2}}"}`:                              "has not run yet",
 	} {
-		s := &Script{Values: values, Steps: []Step{{ID: "1", State: Worked, Result: "a&b\n"}, {ID: "2", Args: args}}}
+		s := &Script{Values: values, Steps: []Step{{ID: "1", State: Succeeded, Result: "a&b\n"}, {ID: "2", Args: args}}}
 		call, err := s.Start(nil, s.Steps[1])
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && call.Args != want {
 			t.Errorf("%s gave %s, %v", args, call.Args, err)

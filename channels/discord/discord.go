@@ -98,12 +98,12 @@ func New(cfg Config, env channels.Env) *Adapter {
 		intents: discordgo.IntentGuilds | discordgo.IntentGuildMessages |
 			discordgo.IntentDirectMessages | discordgo.IntentMessageContent,
 	}
-	a.channelsByID.Life, a.channelsByID.Room = cacheTTL, cacheSize
-	a.starters.Life, a.starters.Room = cacheTTL, cacheSize
-	a.roles.Life, a.roles.Room = cacheTTL, cacheSize
-	a.dms.Life, a.dms.Room = cacheTTL, cacheSize
-	a.nonces.Life, a.nonces.Room = cacheTTL, cacheSize
-	a.lastSent.Life, a.lastSent.Room = cacheTTL, math.MaxInt // see lastSentID
+	a.channelsByID.TTL, a.channelsByID.Capacity = cacheTTL, cacheSize
+	a.starters.TTL, a.starters.Capacity = cacheTTL, cacheSize
+	a.roles.TTL, a.roles.Capacity = cacheTTL, cacheSize
+	a.dms.TTL, a.dms.Capacity = cacheTTL, cacheSize
+	a.nonces.TTL, a.nonces.Capacity = cacheTTL, cacheSize
+	a.lastSent.TTL, a.lastSent.Capacity = cacheTTL, math.MaxInt // see lastSentID
 	a.gateway = gateway.Client{
 		Env:       env,
 		Account:   token,
@@ -214,19 +214,19 @@ func (a *Adapter) closed(code int) (resume bool, err error) {
 const contentFlags = 1<<18 | 1<<19
 
 // Check implements channels.Checker.
-func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
+func (a *Adapter) Check(ctx context.Context) (channels.AccountInfo, error) {
 	var self user
 	if err := a.api.get(ctx, "/users/@me", &self); err != nil {
-		return channels.Checkup{}, err
+		return channels.AccountInfo{}, err
 	}
 	var application discordgo.Application
 	if err := a.api.get(ctx, "/applications/@me", &application); err != nil {
-		return channels.Checkup{}, err
+		return channels.AccountInfo{}, err
 	}
-	info := channels.Checkup{Bot: self.Username, Reach: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
+	info := channels.AccountInfo{Bot: self.Username, HowToChat: "add it to a server of yours at https://discord.com/oauth2/authorize?scope=bot&client_id=" +
 		url.QueryEscape(application.ID) + " and choose Message on its profile"}
 	if application.Flags&contentFlags == 0 {
-		info.Flaws = []channels.Warning{{
+		info.Warnings = []channels.Warning{{
 			Problem: "the Message Content intent is off, so in servers the bot reads only messages that mention it",
 			Fix:     "switch it on under Bot in the Developer Portal, and restart Magpie",
 		}}

@@ -89,7 +89,7 @@ var (
 func New(cfg Config, env channels.Env) *Adapter {
 	return &Adapter{
 		cfg: cfg, env: env, events: make(chan []byte, maxWaiting),
-		refusedParts:   recent.Cache[string, bool]{Life: 24 * time.Hour, Room: 1024},
+		refusedParts:   recent.Cache[string, bool]{TTL: 24 * time.Hour, Capacity: 1024},
 		formatWarning:  rate.Sometimes{Interval: time.Hour},
 		refusalWarning: rate.Sometimes{Interval: time.Hour},
 	}
@@ -208,8 +208,8 @@ func (a *Adapter) serve(ctx context.Context, ws *websocket.Conn, connected func(
 
 // Check implements channels.Checker. It opens a connection of its own,
 // so do not call it while a daemon is connected to the bridge.
-func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
-	info := channels.Checkup{Bot: "the bridge takes the token", Reach: "add the bridge's QQ account as a friend"}
+func (a *Adapter) Check(ctx context.Context) (channels.AccountInfo, error) {
+	info := channels.AccountInfo{Bot: "the bridge takes the token", HowToChat: "add the bridge's QQ account as a friend"}
 	if a.cfg.Listen != "" {
 		info.Bot = "untested until the bridge dials a running daemon"
 		return info, nil
@@ -218,7 +218,7 @@ func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
 	defer cancel(nil)
 	errConnected := errors.New("connected")
 	if err := a.dial(ctx, func() { cancel(errConnected) }); !errors.Is(context.Cause(ctx), errConnected) {
-		return channels.Checkup{}, err
+		return channels.AccountInfo{}, err
 	}
 	return info, nil
 }

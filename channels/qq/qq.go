@@ -80,7 +80,7 @@ func New(cfg Config, env channels.Env) *Adapter {
 	cfg.APIURL = strings.TrimRight(cmp.Or(cfg.APIURL, defaultURL), "/")
 	cfg.TokenURL = strings.TrimRight(cmp.Or(cfg.TokenURL, defaultURL), "/")
 	a := &Adapter{cfg: cfg, env: env, token: cachedToken{lock: semaphore.NewWeighted(1)}}
-	a.refusals.Life, a.refusals.Room = time.Hour, 256
+	a.refusals.TTL, a.refusals.Capacity = time.Hour, 256
 	s := &socket{Adapter: a}
 	s.client = gateway.Client{
 		Env: env, Account: cfg.AppID,
@@ -93,15 +93,15 @@ func New(cfg Config, env channels.Env) *Adapter {
 // Limits describes QQ. A file shows no caption there.
 func (a *Adapter) Limits() channels.Limits {
 	return channels.Limits{
-		Dialect:      render.QQ,
-		Inbound:      a.cfg.Listen != "",
-		MaxText:      4500, // of about 5,000: the rest is room for escapes and broken links
-		MaxDownload:  channels.MaxFile,
-		MaxUpload:    channels.MaxFile,
-		PrivateEvery: time.Minute / 20,
-		GroupEvery:   time.Minute / 20,
-		AccountEvery: time.Second / 5,
-		Rationed:     true,
+		Dialect:        render.QQ,
+		Inbound:        a.cfg.Listen != "",
+		MaxText:        4500, // of about 5,000: the rest is room for escapes and broken links
+		MaxDownload:    channels.MaxFile,
+		MaxUpload:      channels.MaxFile,
+		PrivateEvery:   time.Minute / 20,
+		GroupEvery:     time.Minute / 20,
+		AccountEvery:   time.Second / 5,
+		LimitedReplies: true,
 
 		TypingEvery:  typingDuration - 5*time.Second,
 		Lang:         i18n.Chinese,
@@ -116,8 +116,8 @@ func (a *Adapter) Open(ctx context.Context, file store.Attachment) (io.ReadClose
 
 // Check implements channels.Checker. Getting a token tests the secret, and using it tests the IP allow list.
 // QQ returns the same token that a running daemon has, and does not revoke it.
-func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
+func (a *Adapter) Check(ctx context.Context) (channels.AccountInfo, error) {
 	var me user
 	err := a.get(ctx, "/users/@me", &me)
-	return channels.Checkup{Bot: me.Name, Reach: "scan its QR code at q.qq.com"}, err
+	return channels.AccountInfo{Bot: me.Name, HowToChat: "scan its QR code at q.qq.com"}, err
 }

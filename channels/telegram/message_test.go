@@ -91,11 +91,11 @@ func TestWhatAddressesTheBotInAGroup(t *testing.T) {
 }
 
 func TestMentionIsFoundAfterAnyText(t *testing.T) {
-	random, letters := rand.New(rand.NewPCG(1, 2)), []rune("aé中🙂𠀀\u200d")
+	random, messages := rand.New(rand.NewPCG(1, 2)), []rune("aé中🙂𠀀\u200d")
 	for range 500 {
 		before := make([]rune, random.IntN(20))
 		for i := range before {
-			before[i] = letters[random.IntN(len(letters))]
+			before[i] = messages[random.IntN(len(messages))]
 		}
 		m := message{Message: models.Message{From: &models.User{}, Text: string(before) + "@pie_bot!", Entities: []models.MessageEntity{
 			{Type: models.MessageEntityTypeMention, Offset: len(utf16.Encode(before)), Length: 8},

@@ -88,7 +88,7 @@ func New(cfg Config, env channels.Env) (*Adapter, error) {
 	token := strings.TrimSpace(cfg.Token)
 	id, secret, _ := strings.Cut(token, ":")
 	a := &Adapter{env: env, server: server, client: &client{http: *env.HTTP, secret: secret}}
-	a.openings.Life, a.openings.Room = 30*24*time.Hour, 4096
+	a.openings.TTL, a.openings.Capacity = 30*24*time.Hour, 4096
 	if !consistsOf(id, "0123456789") || !consistsOf(strings.ToLower(secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") {
 		token, a.client.malformed = "malformed", true // the library must not put it into a URL, which its errors would show
 	}
@@ -181,18 +181,18 @@ func (a *Adapter) setMenu(ctx context.Context) {
 }
 
 // Check implements channels.Checker.
-func (a *Adapter) Check(ctx context.Context) (channels.Checkup, error) {
+func (a *Adapter) Check(ctx context.Context) (channels.AccountInfo, error) {
 	self, err := a.fetchSelf(ctx)
 	if err != nil {
-		return channels.Checkup{}, err
+		return channels.AccountInfo{}, err
 	}
 	hook, err := a.bot.GetWebhookInfo(ctx)
 	if err != nil {
-		return channels.Checkup{}, unwrapFailure(err)
+		return channels.AccountInfo{}, unwrapFailure(err)
 	}
-	info := channels.Checkup{Bot: "@" + self.Username, Reach: "open https://t.me/" + self.Username, Flaws: a.webhookWarnings(hook)}
+	info := channels.AccountInfo{Bot: "@" + self.Username, HowToChat: "open https://t.me/" + self.Username, Warnings: a.webhookWarnings(hook)}
 	if !self.CanReadAllGroupMessages {
-		info.Flaws = append(info.Flaws, channels.Warning{
+		info.Warnings = append(info.Warnings, channels.Warning{
 			Problem: "privacy mode is on, so in groups the bot may miss mentions",
 			Fix:     "make it an admin there, or turn off /setprivacy at @BotFather and add it to the group again",
 		})

@@ -228,7 +228,7 @@ func Read(name string, from io.Reader) (File, error) {
 	case len(content) == 0:
 		err = fmt.Errorf("%s is empty", name)
 	case len(content) > channels.MaxFile:
-		err = fmt.Errorf("%s is over the limit of %s", name, workspace.Size(channels.MaxFile))
+		err = fmt.Errorf("%s is over the limit of %s", name, workspace.FormatSize(channels.MaxFile))
 	}
 	return File{name, content}, err
 }
@@ -262,5 +262,5 @@ func (c *Client) attachPath(path string) (confirmation string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s (%s) goes with your next message.", file.Name, workspace.Size(int64(len(file.Content)))), c.Attach(file)
+	return fmt.Sprintf("%s (%s) goes with your next message.", file.Name, workspace.FormatSize(int64(len(file.Content)))), c.Attach(file)
 }

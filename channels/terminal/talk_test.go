@@ -114,7 +114,7 @@ func TestPushArrivesAboveAHalfTypedLine(t *testing.T) {
 		s := d.talk(12, 10)
 		s.press("你好，世界，再见\x1b[D\x1b[D")
 		s.shows("> 你好，世", "界，█再见")
-		d.post(store.Letter{Text: "tea\x1b[2J"})
+		d.post(store.Outgoing{Text: "tea\x1b[2J"})
 		s.shows("tea[2J", "", "> 你好，世", "界，█再见")
 		s.press("\x7f\x7f\x7f\r")
 		time.Sleep(2 * time.Second)

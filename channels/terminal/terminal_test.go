@@ -68,7 +68,7 @@ func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return next, err
 	}
-	step := store.Step{Effects: store.Effects{Outbox: []store.Letter{{To: store.PrivateChat(Operator), Text: "re"}}}}
+	step := store.Step{Effects: store.Effects{Outbox: []store.Outgoing{{To: store.PrivateChat(Operator), Text: "re"}}}}
 	for _, input := range inputs {
 		step.Consume = append(step.Consume, input.Seq)
 		msg := &step.Outbox[0]
@@ -120,10 +120,10 @@ func (d *daemon) script(lines string) string {
 	return out.String()
 }
 
-func (d *daemon) post(msg store.Letter) {
+func (d *daemon) post(msg store.Outgoing) {
 	d.t.Helper()
 	msg.To = store.PrivateChat(Operator)
-	d.must(d.hub.Store.Apply(d.t.Context(), store.Effects{Outbox: []store.Letter{msg}}))
+	d.must(d.hub.Store.Apply(d.t.Context(), store.Effects{Outbox: []store.Outgoing{msg}}))
 	synctest.Wait()
 }
 
@@ -149,10 +149,10 @@ func TestPipedLinesAreAnsweredInOrder(t *testing.T) {
 
 func TestMessageWaitsForAClient(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
-		d.post(store.Letter{Text: "tea"})
+		d.post(store.Outgoing{Text: "tea"})
 		time.Sleep(90 * time.Minute)
 		equal(t, d.script("hi\n"), "tea\nre hi\n")
-		d.post(store.Letter{Text: "after the client left"})
+		d.post(store.Outgoing{Text: "after the client left"})
 		equal(t, d.script(""), "after the client left\n")
 		equal(t, d.script(""), "")
 	})
@@ -162,7 +162,7 @@ func TestFileIsSavedAndNamed(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
 		name, err := d.hub.Spool.Add(strings.NewReader("pdf"))
 		d.must(err)
-		d.post(store.Letter{Text: "caption", File: &store.File{Name: "报告 1.pdf", Size: 3, Copy: name}})
+		d.post(store.Outgoing{Text: "caption", File: &store.File{Name: "报告 1.pdf", Size: 3, Copy: name}})
 		path, rest, _ := strings.Cut(strings.TrimPrefix(d.script(""), "File: "), "\n")
 		content, err := os.ReadFile(path)
 		d.must(err)
@@ -173,7 +173,7 @@ func TestFileIsSavedAndNamed(t *testing.T) {
 func TestControlCharactersAreDropped(t *testing.T) {
 	equal(t, Printable("a\x1b[2J\x07\r\u009b\x7f\tb\n你"), "a[2J\tb\n你")
 	scenario(t, func(t *testing.T, d *daemon) {
-		d.post(store.Letter{Text: "a\x1b]0;title\x07\u009b"})
+		d.post(store.Outgoing{Text: "a\x1b]0;title\x07\u009b"})
 		if out := d.script(""); !strings.Contains(out, "title") || strings.ContainsAny(out, "\x1b\x07\u009b") {
 			t.Errorf("printed %q", out)
 		}
@@ -197,7 +197,7 @@ func TestStalledClientIsDroppedAndItsMessageKept(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
 		stalled := d.dial(Conversation)
 		synctest.Wait()
-		d.post(store.Letter{Text: "tea"})
+		d.post(store.Outgoing{Text: "tea"})
 		time.Sleep(time.Minute)
 		if _, _, err := stalled.ReadMessage(); err == nil {
 			t.Error("the client is still attached")
@@ -233,16 +233,16 @@ func TestAttachmentGoesWithTheNextMessage(t *testing.T) {
 
 func TestQuestionPrintsOnlyItsAnswer(t *testing.T) {
 	scenario(t, func(t *testing.T, d *daemon) {
-		d.post(store.Letter{Text: "an old answer", Markdown: true, ReplyTo: Question + "1"})
+		d.post(store.Outgoing{Text: "an old answer", Markdown: true, ReplyTo: Question + "1"})
 		time.AfterFunc(time.Second/2, func() {
 			d.hub.Events.Publish(events.Event{Kind: events.Tool, Name: "fetch", Outcome: "ok", Chat: "telegram:1"})
 			d.hub.Events.Publish(events.Event{Kind: events.Tool, Name: "shell", Outcome: "ok", Chat: string(Operator), Millis: 300, Detail: "list\x1b\nfiles"})
-			d.post(store.Letter{Text: "a task's report", Markdown: true})
+			d.post(store.Outgoing{Text: "a task's report", Markdown: true})
 		})
 		equal(t, d.ask(t.Context(), `**a** \"b`+"\x1b"), `re **a** \"b`+"\n|an old answer\n✓ shell (0.3 s) list files\na task's report\n|<nil>")
 		time.AfterFunc(time.Second/2, func() {
-			d.post(store.Letter{Text: "Background task done: a job's words", Markdown: true, For: Operator})
-			d.post(store.Letter{Text: "a **subagent's** report", Markdown: true, For: Operator, Asker: Operator})
+			d.post(store.Outgoing{Text: "Background task done: a job's words", Markdown: true, For: Operator})
+			d.post(store.Outgoing{Text: "a **subagent's** report", Markdown: true, For: Operator, Asker: Operator})
 		})
 		equal(t, d.ask(t.Context(), "go"), "a **subagent's** report\nre go\n|Background task done: a job's words\n|<nil>")
 		equal(t, d.ask(t.Context(), "refuse"), "|re refuse\n|there is no answer")
@@ -257,7 +257,7 @@ func TestQuestionsTakeTurnsBesideAConversation(t *testing.T) {
 			wg.Go(func() { equal(t, d.ask(t.Context(), question), "re "+question+"\n||<nil>") })
 		}
 		time.Sleep(time.Second / 2)
-		d.post(store.Letter{Text: "tea"})
+		d.post(store.Outgoing{Text: "tea"})
 		wg.Wait()
 		s.shows("tea", "", "> █")
 	})

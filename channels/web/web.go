@@ -99,7 +99,7 @@ func (a *Adapter) Send(ctx context.Context, part channels.Part) error {
 	if part.File != nil {
 		file, err := a.Keep(part.To, part.File.Name, part.File.Reader())
 		if errors.Is(err, workspace.ErrFull) {
-			return channels.Fail(channels.Rejected, "the web chats hold %s of files; delete a chat", workspace.Size(maxFiles))
+			return channels.Fail(channels.Rejected, "the web chats hold %s of files; delete a chat", workspace.FormatSize(maxFiles))
 		}
 		if err != nil {
 			return err

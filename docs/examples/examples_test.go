@@ -161,9 +161,9 @@ func (e *example) hears(chat string, want ...string) {
 	e.Helper()
 	var got []string
 	for deadline := time.Now().Add(2 * time.Minute); len(got) < len(want) && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		for _, letter := range must(e.db.Outbox(e.Context(), origin(chat).Address)) {
-			got = append(got, strings.Split(letter.Text, "\n")...)
-			if err := e.db.Settle(e.Context(), store.Outcome{Letter: letter, Finished: true}); err != nil {
+		for _, message := range must(e.db.Outbox(e.Context(), origin(chat).Address)) {
+			got = append(got, strings.Split(message.Text, "\n")...)
+			if err := e.db.Settle(e.Context(), store.Outcome{Message: message, Finished: true}); err != nil {
 				e.Fatal(err)
 			}
 		}

@@ -95,7 +95,7 @@ func (p *Pool) run(ctx context.Context, scope string, start bool, action Action)
 	defer cancel(nil)
 	defer context.AfterFunc(p.lifetime, func() { cancel(errShutDown) })()
 
-	release, err := p.actions.Take(ctx)
+	release, err := p.actions.Acquire(ctx)
 	if err != nil {
 		return err
 	}

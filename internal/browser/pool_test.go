@@ -129,7 +129,7 @@ func TestAPersonHasOneActionAndGivesUpTheirOwnBrowserFirst(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, ok := pool.actions.Try(ann); !ok {
+	if _, ok := pool.actions.TryAcquire(ann); !ok {
 		t.Fatal("she has no slot")
 	}
 	brief, cancel := context.WithTimeout(ann, time.Millisecond)

@@ -52,7 +52,7 @@ func newProxy(dial web.Dial) (*proxy, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &proxy{listener: netutil.LimitListener(listener, maxTunnels), dial: dial, stop: stop,
-		failures: recent.Cache[string, error]{Life: idleTimeout, Room: maxFailures}}
+		failures: recent.Cache[string, error]{TTL: idleTimeout, Capacity: maxFailures}}
 	p.serving.Go(func() { p.serve(ctx) })
 	return p, nil
 }

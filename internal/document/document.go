@@ -94,7 +94,7 @@ func (r Reader) HTML(ctx context.Context, body []byte, contentType, url string) 
 }
 
 func parseUnconfined(ctx context.Context, req request, body []byte) (Document, error) {
-	release, err := parsers.Take(ctx)
+	release, err := parsers.Acquire(ctx)
 	if err != nil {
 		return Document{}, err
 	}

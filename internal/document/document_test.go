@@ -118,7 +118,7 @@ func TestAParserWaitsAndRecentResultsNeedNone(t *testing.T) {
 	archive := zipOf("a.txt", "first", "b.txt", "second")
 	must(Reader{}.Read(t.Context(), fileOf(t, archive), "a.zip", Options{Member: "a.txt"}))
 	for range 3 {
-		defer must(parsers.Take(t.Context()))()
+		defer must(parsers.Acquire(t.Context()))()
 	}
 	read := func(data []byte, member string) (Document, error) {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)

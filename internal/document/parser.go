@@ -82,7 +82,7 @@ var parsers = share.NewPool(3, 1)
 
 // results caches parsed files, so that a long text is not parsed again for each page.
 // The key is a hash of the content, so only someone who has the same file can get a result.
-var results = recent.Cache[string, Document]{Life: 2 * time.Minute, Room: 4}
+var results = recent.Cache[string, Document]{TTL: 2 * time.Minute, Capacity: 4}
 
 // parse answers req from the recent results, or else from a parser.
 func (r Reader) parse(ctx context.Context, req request, content *io.SectionReader) (Document, error) {
@@ -110,7 +110,7 @@ func (r Reader) parse(ctx context.Context, req request, content *io.SectionReade
 }
 
 func (r Reader) runParser(ctx context.Context, input io.Reader) (Document, error) {
-	release, err := parsers.Take(ctx)
+	release, err := parsers.Acquire(ctx)
 	if err != nil {
 		return Document{}, err
 	}

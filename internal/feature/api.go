@@ -90,7 +90,7 @@ type Answer struct {
 // TakeAnswer takes the messages to the caller out of the request's effects.
 func (r *Request) TakeAnswer() Answer {
 	var texts []string
-	r.Outbox = slices.DeleteFunc(r.Outbox, func(message store.Letter) bool {
+	r.Outbox = slices.DeleteFunc(r.Outbox, func(message store.Outgoing) bool {
 		if message.To == r.Origin.Address {
 			texts = append(texts, message.Text)
 		}

@@ -167,15 +167,10 @@ func (c *Call) Explain(err error) error {
 		return err
 	}
 	text := c.Origin.Lang.F("%s", refusal.Phrase)
-	if !isSentence(refusal.Error()) {
+	if !refusal.IsSentence() {
 		text = c.Origin.Lang.F("That did not work: %v.", refusal.Phrase)
 	}
 	c.Effects = store.Effects{}
 	c.Reply(c.Secrets.Hide(text))
 	return nil
-}
-
-// isSentence tells a refusal that stands by itself from one in the style of a Go error, which may end in a name that has a dot.
-func isSentence(text string) bool {
-	return strings.HasSuffix(text, ".") && !unicode.IsLower(rune(text[0]))
 }

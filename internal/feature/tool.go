@@ -104,7 +104,7 @@ type Call struct {
 	// Unattended and Subagent are as in the turn's Kind.
 	Unattended, Subagent bool
 	Run                  store.Run
-	JobsMade             int // by the turn so far
+	TasksMade            int // by the turn so far
 	// History is the conversation up to this call, which must not be changed.
 	History []store.Entry
 	// MaxResult is how many bytes of a result the model has room for. A tool that pages goes by it, with
@@ -119,10 +119,10 @@ type Call struct {
 
 	// Effects are committed together with the result, so they happen exactly once.
 	store.Effects
-	// Afterwards are letters that follow the turn's answer.
-	Afterwards []store.Letter
+	// Afterwards are messages that follow the turn's answer.
+	Afterwards []store.Outgoing
 	// Answer, if set, ends the turn.
-	Answer *store.Letter
+	Answer *store.Outgoing
 	// Pictures go to the model with the result.
 	Pictures []store.Picture
 	// Citations and Spent are journaled with the result, as in store.Entry.
@@ -176,11 +176,11 @@ func (c *Call) Show(ctx context.Context, content io.ReaderAt, size int64) error 
 	return err
 }
 
-// Send adds a letter with a file from the spool. The caption is Markdown.
+// Send adds a message with a file from the spool. The caption is Markdown.
 func (c *Call) Send(file *store.File, caption string) {
-	letter := c.Origin.Reply(caption)
-	letter.Markdown, letter.File = true, file
-	c.Outbox = append(c.Outbox, letter)
+	message := c.Origin.Reply(caption)
+	message.Markdown, message.File = true, file
+	c.Outbox = append(c.Outbox, message)
 }
 
 // NeedsApproval is the error of a call that has done nothing, and may go on only if an owner

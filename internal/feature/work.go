@@ -17,7 +17,7 @@ import (
 	"magpie/store"
 )
 
-// Kind is one sort of work that a session can hold, such as a job's run, a subagent or a chore. An input's Run names it.
+// Kind is one sort of work that a session can hold, such as a scheduled task's run, a subagent or a chore. An input's Run names it.
 // The zero Kind is the answer to a person's message.
 type Kind struct {
 	Name  string // is stored
@@ -86,11 +86,11 @@ func Notify() Tool {
 		if strings.TrimSpace(args.Text) == "" {
 			return "", errors.New("the text is empty")
 		}
-		letter := call.Origin.Reply(call.Secrets.Hide(args.Text))
-		letter.Markdown, letter.For = true, call.Origin.Person
-		call.Outbox, call.Inbox = append(call.Outbox, letter), append(call.Inbox, call.Origin.Note(letter.Text))
+		message := call.Origin.Reply(call.Secrets.Hide(args.Text))
+		message.Markdown, message.For = true, call.Origin.Person
+		call.Outbox, call.Inbox = append(call.Outbox, message), append(call.Inbox, call.Origin.Note(message.Text))
 		state := &call.Work.Turn.Run.State
-		Reported.Set(state, charset.Head(strings.TrimSpace(Reported.Get(*state)+"\n"+letter.Text), maxReported))
+		Reported.Set(state, charset.Head(strings.TrimSpace(Reported.Get(*state)+"\n"+message.Text), maxReported))
 		return "Sent.", nil
 	}).Alone()
 }
@@ -132,19 +132,19 @@ type Chat interface {
 	Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error
 	// MaxUpload is the largest file that can be sent there.
 	MaxUpload() int64
-	// Rationed is true if a letter sent before the answer could use up the reply that the answer needs.
-	Rationed() bool
+	// LimitedReplies is true if a message sent before the answer could use up the reply that the answer needs.
+	LimitedReplies() bool
 	// Text shows the answer so far, and Status what the agent is doing. Neither blocks.
 	Text(sofar string)
 	Status(line string)
-	// Answer returns the effects that deliver the turn's last letter.
-	Answer(ctx context.Context, letter store.Letter) store.Effects
+	// Answer returns the effects that deliver the turn's last message.
+	Answer(ctx context.Context, message store.Outgoing) store.Effects
 	// Owners lists the private chats of the bot's owners.
 	Owners(context.Context) ([]store.Origin, error)
 }
 
-// Gauge says how full a session's context is.
-type Gauge struct {
+// ContextUsage says how full a session's context is.
+type ContextUsage struct {
 	Model          string // empty if none is configured
 	Tokens, Window int
 }
@@ -160,7 +160,7 @@ func (w *Work) Commit(ctx context.Context) error { return w.commit(ctx, &w.Turn)
 
 func (w *Work) commit(ctx context.Context, turn *store.Turn) error {
 	w.Step.Turn = turn
-	err := store.Insist(ctx, w.Log, func(ctx context.Context) error { return w.Store.Commit(ctx, w.Lease, w.Step) })
+	err := store.RetryWrite(ctx, w.Log, func(ctx context.Context) error { return w.Store.Commit(ctx, w.Lease, w.Step) })
 	if err == nil {
 		w.Step = store.Step{}
 	}
@@ -176,7 +176,7 @@ type Ending struct {
 	Entries, Earlier []store.Entry
 
 	// Answer, which says why if there is a Failure, is sent to the chat unless it has no text or Quiet is set.
-	Answer store.Letter
+	Answer store.Outgoing
 	Quiet  bool
 
 	// Failure is why there is no answer, or zero. The rest tell some causes apart.
@@ -264,7 +264,7 @@ func Chores(scope store.ID) store.SessionID {
 
 // Queue is the input that starts the chore of that name. The chore gets its subject back with Subject.
 func Queue[T any](name string, origin store.Origin, subject T) store.Input {
-	return store.Input{Session: Chores(origin.Scope()), Kind: store.Task, Origin: origin, At: time.Now(), Text: JSON(subject), Run: store.Run{Kind: name}}
+	return store.Input{Session: Chores(origin.Scope()), Kind: store.Instruction, Origin: origin, At: time.Now(), Text: JSON(subject), Run: store.Run{Kind: name}}
 }
 
 // Subject returns what a chore was queued with.

@@ -7,6 +7,7 @@ package i18n
 import (
 	"embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -145,13 +146,16 @@ type Error struct {
 func (e *Error) Error() string { return e.String() }
 func (e *Error) Unwrap() error { return e.cause }
 
+// IsSentence tells an error that stands by itself from one in Go's style, which needs words around it.
+func (e *Error) IsSentence() bool { return strings.HasSuffix(e.format, ".") }
+
 // Errorf returns an Error.
 func Errorf(format string, args ...any) error { return &Error{Phrase: Words(format, args...)} }
 
-// Show wraps an error, unless it is nil, as an Error with its own text.
+// Show wraps an error, unless it is nil or one already, as an Error with its own text.
 func Show(err error) error {
-	if err == nil {
-		return nil
+	if _, shown := errors.AsType[*Error](err); shown || err == nil {
+		return err
 	}
 	return &Error{Words("%v", err), err}
 }

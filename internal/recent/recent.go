@@ -9,9 +9,9 @@ import (
 
 // Cache is safe for concurrent use. When empty, it holds no memory and no timer.
 type Cache[K comparable, V any] struct {
-	Life time.Duration // after a value's last use
-	Room int           // for the sum of the sizes; the least recently used value is evicted
-	Size func(V) int   // if it is nil, each value has size 1
+	TTL      time.Duration // after a value's last use
+	Capacity int           // for the sum of the sizes; the least recently used value is evicted
+	Size     func(V) int   // if it is nil, each value has size 1
 
 	mu      sync.Mutex
 	entries []entry[K, V] // the least recently used first
@@ -45,7 +45,7 @@ func (c *Cache[K, V]) Put(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(key)
-	for len(c.entries) > 0 && c.used+size > c.Room {
+	for len(c.entries) > 0 && c.used+size > c.Capacity {
 		c.remove(c.entries[0].key)
 	}
 	c.add(key, value, size)
@@ -59,7 +59,7 @@ func (c *Cache[K, V]) Drop(key K) {
 }
 
 func (c *Cache[K, V]) add(key K, value V, size int) {
-	c.entries = append(c.entries, entry[K, V]{key, value, size, time.AfterFunc(c.Life, func() { c.Drop(key) })})
+	c.entries = append(c.entries, entry[K, V]{key, value, size, time.AfterFunc(c.TTL, func() { c.Drop(key) })})
 	c.used += size
 }
 

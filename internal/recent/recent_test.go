@@ -8,7 +8,7 @@ import (
 
 func TestTheLeastUsedValueGoesAndThenAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := Cache[byte, int]{Life: time.Minute, Room: 10, Size: func(size int) int { return size }}
+		c := Cache[byte, int]{TTL: time.Minute, Capacity: 10, Size: func(size int) int { return size }}
 		sizes := []int{3, 3, 3, 4}
 		has := func(key byte) bool { size, ok := c.Get(key); return ok && size == sizes[key] }
 		for key := range byte(4) {
@@ -20,7 +20,7 @@ func TestTheLeastUsedValueGoesAndThenAll(t *testing.T) {
 			t.Error("the wrong value was dropped")
 		}
 		for range 3 {
-			time.Sleep(c.Life - time.Second)
+			time.Sleep(c.TTL - time.Second)
 			if !has(0) {
 				t.Error("a value in use expired")
 			}
@@ -28,7 +28,7 @@ func TestTheLeastUsedValueGoesAndThenAll(t *testing.T) {
 		if has(2) {
 			t.Error("a value that nobody used is still there")
 		}
-		time.Sleep(c.Life)
+		time.Sleep(c.TTL)
 		synctest.Wait()
 		if len(c.entries) > 0 || c.used != 0 {
 			t.Errorf("%d values of size %d are left", len(c.entries), c.used)

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 func playDaemon(script string, host bool) {
 	spec := Spec{Argv: []string{"bash", "-c", script}, Host: host, Stdout: os.Stdout, Stderr: os.Stdout}
 	spec.Env = []string{fmt.Sprint("DAEMON=", os.Getpid())}
-	if err := Shield(); err != nil {
+	if err := HideProcess(); err != nil {
 		fmt.Println(err)
 	}
 	if _, err := Run(context.Background(), spec); err != nil {

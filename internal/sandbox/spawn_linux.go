@@ -57,9 +57,9 @@ func landlockVersion() int {
 	return version
 }
 
-// Shield hides this process's environment, memory and descriptors from the other processes of its user,
+// HideProcess hides this process's environment, memory and descriptors from the other processes of its user,
 // host programs among them, unless they have root's capabilities. It also turns off core dumps.
-func Shield() error {
+func HideProcess() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
@@ -79,7 +79,7 @@ func spawn(prog program, disk quota) (pid int, err error) {
 		return pid, err
 	}
 	defer raiseOOMScore()()
-	err = errors.Join(Shield(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, disk.largestFile()))
+	err = errors.Join(HideProcess(), setLimit(0, unix.RLIMIT_CORE, 0), setLimit(0, unix.RLIMIT_FSIZE, disk.largestFile()))
 	if err != nil {
 		return 0, err
 	}

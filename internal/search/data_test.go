@@ -142,8 +142,8 @@ func mistype(query string, random *rand.Rand) string {
 		if len(word) < 5 || random.IntN(2) == 0 {
 			continue
 		}
-		at, letter := random.IntN(len(word)-1), string(rune('a'+random.IntN(26)))
-		slips := []string{word[at+1:], letter + word[at:], letter + word[at+1:], word[at+1:at+2] + word[at:at+1] + word[at+2:]}
+		at, message := random.IntN(len(word)-1), string(rune('a'+random.IntN(26)))
+		slips := []string{word[at+1:], message + word[at:], message + word[at+1:], word[at+1:at+2] + word[at:at+1] + word[at+2:]}
 		words[i] = word[:at] + slips[random.IntN(len(slips))]
 	}
 	return strings.Join(words, " ")

@@ -155,8 +155,8 @@ func charsWhere(match func(syllable, chars string) bool) string {
 }
 
 // withInitial returns the characters whose syllable starts with a letter.
-func withInitial(letter byte) string {
-	return charsWhere(func(syllable, _ string) bool { return syllable[0] == letter })
+func withInitial(message byte) string {
+	return charsWhere(func(syllable, _ string) bool { return syllable[0] == message })
 }
 
 // homophones returns the characters that can be read like char.

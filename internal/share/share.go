@@ -20,8 +20,8 @@ import (
 // Who says whose work something is.
 type Who struct {
 	Person string
-	// First gives priority. It is set for the turn of an owner's own message.
-	First bool
+	// Priority gives priority. It is set for the turn of an owner's own message.
+	Priority bool
 }
 
 type whoKey struct{}
@@ -34,7 +34,7 @@ func Of(ctx context.Context) Who {
 	if who, ok := ctx.Value(whoKey{}).(Who); ok {
 		return who
 	}
-	return Who{First: true}
+	return Who{Priority: true}
 }
 
 // Commands has a slot for each gigabyte that programs may use. It limits the commands that somebody is waiting for.
@@ -47,7 +47,7 @@ type Pool struct {
 	mu      sync.Mutex
 	holders map[*ticket]bool
 	held    map[Who]int
-	firsts  int // how many of the holders are First
+	firsts  int // how many of the holders are Priority
 	waiting []*ticket
 }
 
@@ -57,13 +57,13 @@ type ticket struct {
 	granted chan struct{}
 }
 
-// NewPool returns size slots, of which a person may hold share. Work that is First may hold any, and one is reserved for it.
+// NewPool returns size slots, of which a person may hold share. Work that is Priority may hold any, and one is reserved for it.
 func NewPool(size, share int) *Pool {
 	return &Pool{size: size, share: share, holders: map[*ticket]bool{}, held: map[Who]int{}}
 }
 
-// Take waits for a slot until ctx ends. People who wait take turns.
-func (p *Pool) Take(ctx context.Context) (release func(), err error) {
+// Acquire waits for a slot until ctx ends. People who wait take turns.
+func (p *Pool) Acquire(ctx context.Context) (release func(), err error) {
 	mine, release := p.enqueue(Of(ctx))
 	select {
 	case <-mine.granted:
@@ -74,8 +74,8 @@ func (p *Pool) Take(ctx context.Context) (release func(), err error) {
 	}
 }
 
-// Try takes a slot only if one is free now.
-func (p *Pool) Try(ctx context.Context) (release func(), ok bool) {
+// TryAcquire takes a slot only if one is free now.
+func (p *Pool) TryAcquire(ctx context.Context) (release func(), ok bool) {
 	mine, release := p.enqueue(Of(ctx))
 	select {
 	case <-mine.granted:
@@ -107,7 +107,7 @@ func (p *Pool) enqueue(who Who) (mine *ticket, leave func()) {
 // grant gives the free slots to waiting tickets. Like fits and count, it needs mu held.
 func (p *Pool) grant() {
 	for len(p.holders) < p.size {
-		i := slices.IndexFunc(p.waiting, func(next *ticket) bool { return next.First })
+		i := slices.IndexFunc(p.waiting, func(next *ticket) bool { return next.Priority })
 		if i < 0 {
 			i = slices.IndexFunc(p.waiting, p.fits)
 		}
@@ -121,7 +121,7 @@ func (p *Pool) grant() {
 	}
 }
 
-// fits reports whether work that is not First is within its person's share, and leaves the reserved slot free.
+// fits reports whether work that is not Priority is within its person's share, and leaves the reserved slot free.
 func (p *Pool) fits(next *ticket) bool {
 	return len(p.holders)-p.firsts < p.size-1 && p.held[next.Who] < p.share
 }
@@ -131,7 +131,7 @@ func (p *Pool) count(who Who, change int) {
 	if p.held[who] += change; p.held[who] == 0 {
 		delete(p.held, who)
 	}
-	if who.First {
+	if who.Priority {
 		p.firsts += change
 	}
 	var others, theirs []*ticket
@@ -206,7 +206,7 @@ func (m *memoryTracker) victim() *program {
 		return nil
 	}
 	for who, bytes := range byPerson {
-		if who.First && bytes <= m.limit/2 {
+		if who.Priority && bytes <= m.limit/2 {
 			byPerson[who] = min(bytes, 1)
 		}
 	}

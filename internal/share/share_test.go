@@ -11,13 +11,13 @@ import (
 	"time"
 )
 
-func who(person string) Who { return Who{Person: person, First: person == "owner"} }
+func who(person string) Who { return Who{Person: person, Priority: person == "owner"} }
 
 func TestEachHasAShareAndAnOwnerFindsRoom(t *testing.T) {
 	pool := NewPool(4, 2)
 	var got []string
 	for person := range strings.FieldsSeq("ann ann ann ben ben cid owner owner") {
-		if _, ok := pool.Try(For(t.Context(), who(person))); ok {
+		if _, ok := pool.TryAcquire(For(t.Context(), who(person))); ok {
 			got = append(got, person)
 		}
 	}
@@ -31,7 +31,7 @@ func TestPeopleTakeTurnsAndMayGiveUp(t *testing.T) {
 		pool, order := NewPool(2, 1), make(chan string, 9)
 		for person := range strings.FieldsSeq("ann ann ann ben ben cid") {
 			go func() {
-				release, _ := pool.Take(For(t.Context(), who(person)))
+				release, _ := pool.Acquire(For(t.Context(), who(person)))
 				order <- person
 				time.Sleep(time.Minute)
 				release()
@@ -40,7 +40,7 @@ func TestPeopleTakeTurnsAndMayGiveUp(t *testing.T) {
 		}
 		brief, cancel := context.WithTimeout(For(t.Context(), who("dan")), time.Second)
 		defer cancel()
-		if _, err := pool.Take(brief); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := pool.Acquire(brief); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("beyond the pool: %v", err)
 		}
 		time.Sleep(time.Hour)
@@ -49,7 +49,7 @@ func TestPeopleTakeTurnsAndMayGiveUp(t *testing.T) {
 				t.Errorf("%s came in the turn of %s", got, want)
 			}
 		}
-		if _, ok := pool.Try(For(t.Context(), who("dan"))); !ok {
+		if _, ok := pool.TryAcquire(For(t.Context(), who("dan"))); !ok {
 			t.Error("a slot was never given back")
 		}
 	})

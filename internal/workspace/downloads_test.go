@@ -72,7 +72,7 @@ func TestConcurrentDownloadsKeepTheirContent(t *testing.T) {
 
 func TestSize(t *testing.T) {
 	for bytes, want := range map[int64]string{0: "0 KB", 1: "1 KB", 1025: "2 KB", 1 << 20: "1 MB", 3 << 19: "1.5 MB", 50 << 20: "50 MB"} {
-		if got := Size(bytes); got != want {
+		if got := FormatSize(bytes); got != want {
 			t.Errorf("%d: got %s, want %s", bytes, got, want)
 		}
 	}
@@ -229,7 +229,7 @@ func TestSweepDeletesOldDraftsAndOutputs(t *testing.T) {
 	w, fresh := open(t, base, "tg:1"), ".draft-"+strings.Repeat("A", 26)
 	for path, age := range map[string]time.Duration{
 		fresh: time.Hour, "a/.draft-" + rand.Text()[:26]: 2 * day, ".draft-notes": 9 * day,
-		Outputs + "/new": 6 * day, Outputs + "/old": 8 * day, JobLogs + "/old.log": 8 * day, "old": 99 * day,
+		Outputs + "/new": 6 * day, Outputs + "/old": 8 * day, ProcessLogs + "/old.log": 8 * day, "old": 99 * day,
 	} {
 		must(t, w.Write(path, filler(1)))
 		must(t, os.Chtimes(filepath.Join(w.Dir(), path), time.Time{}, time.Now().Add(-age)))

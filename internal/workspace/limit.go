@@ -115,13 +115,13 @@ func (q *quota) reserve(root *os.Root, draft *safefs.Draft, old int64) error {
 }
 
 func (q *quota) errFull() error {
-	return fmt.Errorf("%w: it may hold %s; delete files that are no longer needed", ErrFull, Size(q.limit))
+	return fmt.Errorf("%w: it may hold %s; delete files that are no longer needed", ErrFull, FormatSize(q.limit))
 }
 
 // checkOriginals fails unless the originals may grow by so many bytes. It bounds what sending and deleting can pile up in a week.
 func (q *quota) checkOriginals(originals *os.Root, growth int64) error {
 	if limit := 2 * q.limit; limit > 0 && safefs.Size(originals)+growth > limit {
-		return fmt.Errorf("%w: the originals of changed and deleted files may take %s; delete some with /files delete PATH", ErrFull, Size(limit))
+		return fmt.Errorf("%w: the originals of changed and deleted files may take %s; delete some with /files delete PATH", ErrFull, FormatSize(limit))
 	}
 	return nil
 }
@@ -151,8 +151,8 @@ func measure(root *os.Root) int64 {
 	return bytes
 }
 
-// Size formats a file's size for people, in the binary megabytes that platforms' limits use.
-func Size(bytes int64) string {
+// FormatSize formats a file's size for people, in the binary megabytes that platforms' limits use.
+func FormatSize(bytes int64) string {
 	if bytes < 1<<20 {
 		return fmt.Sprintf("%d KB", (bytes+1023)>>10)
 	}
@@ -170,8 +170,8 @@ func DiskFull(err error) bool {
 
 // The hidden folders whose files Sweep deletes after a week.
 const (
-	Outputs = ".outputs" // tools' long results
-	JobLogs = ".jobs"    // the output of background processes, none of which runs for that long
+	Outputs     = ".outputs" // tools' long results
+	ProcessLogs = ".jobs"    // the output of background processes, none of which runs for that long
 )
 
 const (
@@ -179,7 +179,7 @@ const (
 	week = 7 * day
 )
 
-// Sweep deletes from every workspace the drafts that a crash left, old Outputs and JobLogs,
+// Sweep deletes from every workspace the drafts that a crash left, old Outputs and ProcessLogs,
 // and the originals of files that it found changed or gone a week ago. Call it daily.
 func (f Folders) Sweep() (failed error) {
 	// Glob ignores a missing folder, which a daemon has until its first message.
@@ -222,7 +222,7 @@ func sweep(dir string) error {
 func sweepScratch(root *os.Root) (failed error) {
 	for file := range safefs.Files(root) {
 		age := time.Since(file.ModTime())
-		output := strings.HasPrefix(file.Path, Outputs+"/") || strings.HasPrefix(file.Path, JobLogs+"/")
+		output := strings.HasPrefix(file.Path, Outputs+"/") || strings.HasPrefix(file.Path, ProcessLogs+"/")
 		if age > day && safefs.IsDraft(file.Path) || age > week && output {
 			failed = errors.Join(failed, root.Remove(file.Path))
 		}

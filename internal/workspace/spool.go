@@ -38,7 +38,7 @@ func (s Spool) Take(w *Workspace, path string, limit int64) (*store.File, error)
 	case info.Size() == 0:
 		return nil, i18n.Errorf("%s is empty, and chats take no empty files", path)
 	case info.Size() > limit:
-		return nil, fmt.Errorf("%s has %s: %w", path, Size(info.Size()), ErrTooLarge)
+		return nil, fmt.Errorf("%s has %s: %w", path, FormatSize(info.Size()), ErrTooLarge)
 	}
 	name, err := s.Add(io.LimitReader(file, info.Size()))
 	if err != nil {

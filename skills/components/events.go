@@ -58,7 +58,7 @@ func (w *watcher) update(ctx context.Context, change func(*progress) store.Effec
 	next := w.progress
 	effects := change(&next)
 	effects.Records = append(effects.Records, progresses.Put("", w.subscription.ID, next).For(w.version.Watch.Every+progressLife))
-	if store.Insist(ctx, w.Log, func(ctx context.Context) error { return w.Store.Apply(ctx, effects) }) != nil {
+	if store.RetryWrite(ctx, w.Log, func(ctx context.Context) error { return w.Store.Apply(ctx, effects) }) != nil {
 		return false
 	}
 	w.progress = next
@@ -170,14 +170,14 @@ func (w *watcher) deliver(origin store.Origin, p *progress) store.Effects {
 	}
 	run := store.Run{Kind: feature.TaskName(kindPrefix, watch.Mode), Context: about}
 	subscribed.Set(&run.State, w.subscription.ID)
-	return store.Effects{Inbox: []store.Input{{Session: w.subscription.session(), Kind: store.Task, Origin: origin, At: time.Now(), Text: text, Run: run}}}
+	return store.Effects{Inbox: []store.Input{{Session: w.subscription.session(), Kind: store.Instruction, Origin: origin, At: time.Now(), Text: text, Run: run}}}
 }
 
 // tell sends a text to a chat, and notes it in the chat's history.
 func tell(origin store.Origin, text string) store.Effects {
 	message := origin.Reply(text)
 	message.For = origin.Person
-	return store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(text)}}
+	return store.Effects{Outbox: []store.Outgoing{message}, Inbox: []store.Input{origin.Note(text)}}
 }
 
 const (
@@ -229,7 +229,7 @@ func (w *watcher) paused(ctx context.Context) bool {
 
 // discardIfStopped discards a task that was queued just as its subscription was stopped, and so escaped saveEnding.
 func (w *watcher) discardIfStopped(ctx context.Context) {
-	_ = store.Insist(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
+	_ = store.RetryWrite(ctx, w.Log, func(ctx context.Context) error { // it fails only once ctx has ended
 		c, err := w.load(ctx, w.component.Name)
 		stopped := c.Removed || c.Disabled || !c.has(w.subscription.ID)
 		if err != nil || !stopped {

@@ -156,7 +156,7 @@ func (r *Registry) run(ctx context.Context, l launch) (err error) {
 // runSandboxed runs a spec in the folder source. Its standard error goes to the log, and the end of that into a failure.
 func (r *Registry) runSandboxed(ctx context.Context, spec sandbox.Spec, source string, v version, timeout time.Duration, log logFile) error {
 	if timeout > 0 { // a program that keeps running would never release its slot
-		release, err := share.Commands.Take(ctx)
+		release, err := share.Commands.Acquire(ctx)
 		if err != nil {
 			return err
 		}

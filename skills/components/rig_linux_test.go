@@ -120,7 +120,7 @@ func (r *rig) slash(who store.Origin, line string) (answer string) {
 	r.t.Helper()
 	call := &feature.Call{Origin: who, Owner: who.Person == owner.Person, Secrets: r.Secrets}
 	tooltest.Command(r.t, r.Feature(), call, "/"+line)
-	call.Outbox = slices.DeleteFunc(call.Outbox, func(message store.Letter) bool {
+	call.Outbox = slices.DeleteFunc(call.Outbox, func(message store.Outgoing) bool {
 		if message.To == who.Address {
 			answer += message.Text + "\n"
 		}
@@ -137,7 +137,7 @@ func (r *rig) read(who store.Origin) (text string) {
 	r.must(err)
 	for _, message := range messages {
 		text += message.Text + "\n"
-		r.must(r.Store.Settle(r.t.Context(), store.Outcome{Letter: message, Finished: true}))
+		r.must(r.Store.Settle(r.t.Context(), store.Outcome{Message: message, Finished: true}))
 	}
 	return text
 }

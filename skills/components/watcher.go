@@ -44,7 +44,7 @@ func (w *watcher) work(ctx context.Context) {
 		w.trial(ctx)
 		return
 	}
-	err := store.Insist(ctx, w.Log, func(ctx context.Context) (err error) {
+	err := store.RetryWrite(ctx, w.Log, func(ctx context.Context) (err error) {
 		w.progress, _, err = progresses.Get(ctx, w.Store, "", w.subscription.ID)
 		return err
 	})

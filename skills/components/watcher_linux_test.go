@@ -82,7 +82,7 @@ func TestEventsWaitBehindARunningTurnAndSurviveARestart(t *testing.T) {
 		return held, inbox[0]
 	}
 	held, task := claim()
-	if task.Text != "first" || task.Kind != store.Task || task.Run.Kind != "watcher.do" || task.Origin.Address != ann.Address || task.Origin.Message != "" {
+	if task.Text != "first" || task.Kind != store.Instruction || task.Run.Kind != "watcher.do" || task.Origin.Address != ann.Address || task.Origin.Message != "" {
 		t.Errorf("the task is %+v", task)
 	}
 	tooltest.Has(t, task.Run.Context, "Explain.")

@@ -61,12 +61,12 @@ func TestSecrets(t *testing.T) {
 }
 
 func TestNamesAreLegalAndDistinct(t *testing.T) {
-	valid, letters, random := regexp.MustCompile(`^mcp__[\w-]{1,59}$`), []rune("a_.-/ 天"), rand.New(rand.NewPCG(1, 2))
+	valid, messages, random := regexp.MustCompile(`^mcp__[\w-]{1,59}$`), []rune("a_.-/ 天"), rand.New(rand.NewPCG(1, 2))
 	owners := map[string]string{}
 	for range 5000 {
 		tool := strings.Repeat("x", 30*random.IntN(3))
 		for range random.IntN(6) {
-			tool += string(letters[random.IntN(len(letters))])
+			tool += string(messages[random.IntN(len(messages))])
 		}
 		name := toolName(strings.Repeat("s", maxServerName), tool)
 		if other, taken := owners[name]; !valid.MatchString(name) || taken && other != tool {

@@ -26,7 +26,7 @@ const (
 	maxNesting  = 20 // folders in a member's path
 )
 
-var errTooLarge = fmt.Errorf("it unpacks to more than %s or %d files", workspace.Size(maxUnpacked), maxMembers)
+var errTooLarge = fmt.Errorf("it unpacks to more than %s or %d files", workspace.FormatSize(maxUnpacked), maxMembers)
 
 // unpacker writes an archive's members to a folder, within the limits.
 type unpacker struct {

@@ -111,7 +111,7 @@ func (l *Library) approvalText(lang i18n.Lang, from source, skills []skill) stri
 	lines := []string{lang.F("Install for every chat, from %s:", from.String())}
 	for _, s := range skills {
 		files, size := s.contents()
-		lines = append(lines, "", lang.F("%s (files: %d, size: %s)", s.name, len(files), workspace.Size(size)), s.description)
+		lines = append(lines, "", lang.F("%s (files: %d, size: %s)", s.name, len(files), workspace.FormatSize(size)), s.description)
 		_, err := os.Lstat(filepath.Join(l.config.Dir, s.name))
 		if err == nil || slices.ContainsFunc(l.builtin(), func(b skill) bool { return b.name == s.name }) {
 			lines = append(lines, lang.F("It replaces what is installed under that name."))
@@ -300,7 +300,7 @@ func (l *Library) saveArchive(ctx context.Context, call *feature.Call, from sour
 
 // writePending writes a new file in the pending folder, whole or not at all.
 func writePending(to string, content io.Reader) error {
-	tooLarge := fmt.Errorf("it is over %s; pack only the skill's folder", workspace.Size(maxArchive))
+	tooLarge := fmt.Errorf("it is over %s; pack only the skill's folder", workspace.FormatSize(maxArchive))
 	err := safefs.CreateFile(to, safefs.Limit(content, maxArchive, tooLarge))
 	if errors.Is(err, fs.ErrExist) {
 		return errors.New("this very install has been asked for already")

@@ -109,7 +109,7 @@ func (s skill) document() (document, error) {
 		return document{}, i18n.Errorf("%s cannot be read: %v", name, err)
 	}
 	if len(data) > maxFile {
-		return document{}, i18n.Errorf("%s is over %s; move the details to other files", name, workspace.Size(maxFile))
+		return document{}, i18n.Errorf("%s is over %s; move the details to other files", name, workspace.FormatSize(maxFile))
 	}
 	text, ok := charset.Decode(data)
 	if !ok {

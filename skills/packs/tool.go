@@ -178,7 +178,7 @@ func (l *Library) save(call *feature.Call, args toolArgs) (string, error) {
 	}
 	text += "---\n\n" + body + "\n"
 	if len(text) > maxFile {
-		return "", fmt.Errorf("the instructions are over %s; move the details to other files", workspace.Size(maxFile))
+		return "", fmt.Errorf("the instructions are over %s; move the details to other files", workspace.FormatSize(maxFile))
 	}
 	if err := call.Workspace.Write(path.Join(folder, skillFile), strings.NewReader(text)); err != nil {
 		return "", err

@@ -91,7 +91,7 @@ func next(call *feature.Call, s script.Script) (_ store.Entry, err error) {
 	results := slices.DeleteFunc(slices.Clone(history.Last(call.History)), func(entry store.Entry) bool { return entry.Role != store.Tool })
 	results = results[len(results)-s.Done:]
 	for i, result := range results {
-		s.Steps[i].State, s.Steps[i].Result, s.Steps[i].Whole = script.Worked, result.Text, result.Whole
+		s.Steps[i].State, s.Steps[i].Result, s.Steps[i].Whole = script.Succeeded, result.Text, result.Whole
 	}
 	var output string
 	if last := s.Done - 1; last >= 0 {

@@ -58,10 +58,10 @@ func (t *tx) item(b bucket, names []string, rest key, data []byte) (item store.I
 		item.Input = &store.Input{Session: store.SessionID(names[0]), Seq: rest.lastNumber()}
 		t.decode(b, data, item.Input)
 	case outboxBucket:
-		item.Letter = &store.Letter{Seq: rest.lastNumber()}
-		t.decode(b, data, item.Letter)
+		item.Message = &store.Outgoing{Seq: rest.lastNumber()}
+		t.decode(b, data, item.Message)
 	case tasksBucket:
-		t.decode(b, data, &item.Job)
+		t.decode(b, data, &item.Task)
 	default:
 		item.Record = &store.Record{Kind: names[0], Scope: store.ID(names[1]), Name: string(rest)}
 		t.decode(b, data, item.Record)

@@ -20,7 +20,7 @@ func TestFileCutAnywhereIsWholeOrRefusedUntouched(t *testing.T) {
 	const outbox = 40
 	path := newPath(t)
 	db := open(t, path)
-	must(t, db.Apply(t.Context(), store.Effects{Outbox: slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", 1000)}}, outbox)}))
+	must(t, db.Apply(t.Context(), store.Effects{Outbox: slices.Repeat([]store.Outgoing{{To: chat, Text: strings.Repeat("x", 1000)}}, outbox)}))
 	must(t, db.Close())
 	whole, err := os.ReadFile(path)
 	must(t, err)
@@ -69,7 +69,7 @@ func TestOverwrittenPagesAreRefused(t *testing.T) {
 func TestCheckFindsDamageToAnyPage(t *testing.T) {
 	path, size := newPath(t), os.Getpagesize()
 	db := open(t, path)
-	outbox := append(slices.Repeat([]store.Letter{{To: chat, Text: strings.Repeat("x", size/4)}}, 20), store.Letter{To: chat, Text: strings.Repeat("x", 3*size)})
+	outbox := append(slices.Repeat([]store.Outgoing{{To: chat, Text: strings.Repeat("x", size/4)}}, 20), store.Outgoing{To: chat, Text: strings.Repeat("x", 3*size)})
 	must(t, db.Apply(t.Context(), store.Effects{Outbox: outbox}))
 	must(t, errors.Join(db.Verify(), db.Close(), Check(path)))
 	whole, err := os.ReadFile(path)
@@ -90,8 +90,8 @@ func TestCheckFindsDamageToAnyPage(t *testing.T) {
 					continue
 				}
 				must(t, inspect(path, func(tx *tx) {
-					got := list[store.Letter](tx, outboxBucket, nil, nil, nil)
-					if !slices.EqualFunc(got, outbox, func(a, b store.Letter) bool { return a.Text == b.Text }) {
+					got := list[store.Outgoing](tx, outboxBucket, nil, nil, nil)
+					if !slices.EqualFunc(got, outbox, func(a, b store.Outgoing) bool { return a.Text == b.Text }) {
 						t.Errorf("damage at %d of page %d went unnoticed", hit.from, at/size)
 					}
 				}))
@@ -151,8 +151,8 @@ func TestClockSetBackStrandsNoWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(365 * 24 * time.Hour)
 		must(t, open(t, path).Apply(t.Context(), store.Effects{
-			Inbox:  []store.Input{{Session: chat.Session(), Origin: store.Origin{Address: chat}, Kind: store.Task, At: time.Now(), Text: "hi"}},
-			Outbox: []store.Letter{{To: chat, Text: "a"}, {To: failing, Text: "b", NotBefore: time.Now().Add(time.Minute)}},
+			Inbox:  []store.Input{{Session: chat.Session(), Origin: store.Origin{Address: chat}, Kind: store.Instruction, At: time.Now(), Text: "hi"}},
+			Outbox: []store.Outgoing{{To: chat, Text: "a"}, {To: failing, Text: "b", NotBefore: time.Now().Add(time.Minute)}},
 		}))
 	})
 	synctest.Test(t, func(t *testing.T) {

@@ -64,7 +64,7 @@ func Spooled(path string) (names []string, err error) {
 		if t.in(outboxBucket) == nil {
 			return
 		}
-		for _, message := range list[store.Letter](t, outboxBucket, nil, nil, nil) {
+		for _, message := range list[store.Outgoing](t, outboxBucket, nil, nil, nil) {
 			if message.File != nil {
 				names = append(names, message.File.Copy)
 			}

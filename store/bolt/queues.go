@@ -11,13 +11,13 @@ import (
 
 func outboxKey(to store.Address, seq uint64) key { return named(to.Key()).number(seq) }
 
-func dueKey(message store.Letter) key {
+func dueKey(message store.Outgoing) key {
 	return named(message.To.Channel).time(message.NotBefore).number(message.Seq)
 }
 
-func (t *tx) FirstOutgoing(to store.Address) store.Letter { return t.firstOutgoing(to.Key()) }
+func (t *tx) FirstOutgoing(to store.Address) store.Outgoing { return t.firstOutgoing(to.Key()) }
 
-func (t *tx) firstOutgoing(address string) (first store.Letter) {
+func (t *tx) firstOutgoing(address string) (first store.Outgoing) {
 	for k, data := range t.scan(outboxBucket, named(address), named(address)) {
 		first.Seq = k.lastNumber()
 		t.decode(outboxBucket, data, &first)
@@ -34,11 +34,11 @@ func (t *tx) changeOutbox(to store.Address, change func()) {
 	change()
 	if first := t.FirstOutgoing(to); first.Seq != 0 {
 		t.set(dueIndex, dueKey(first), []byte(to.Key()))
-		t.Signal(store.LetterDue)
+		t.Signal(store.OutgoingDue)
 	}
 }
 
-func (t *tx) PutOutgoing(message store.Letter) {
+func (t *tx) PutOutgoing(message store.Outgoing) {
 	t.changeOutbox(message.To, func() {
 		t.put(outboxBucket, outboxKey(message.To, t.sequence(outboxBucket, message.Seq)), message)
 	})
@@ -65,12 +65,12 @@ func (t *tx) Reach(to store.Address) {
 }
 
 // Due implements store.Store.
-func (db *DB) Due(_ context.Context, channel string, limit int, busy []string) (messages []store.Letter, next time.Time, err error) {
+func (db *DB) Due(_ context.Context, channel string, limit int, busy []string) (messages []store.Outgoing, next time.Time, err error) {
 	isBusy := make(map[string]bool, len(busy))
 	for _, address := range busy {
 		isBusy[address] = true
 	}
-	messages, err = read(db, func(t *tx) (messages []store.Letter) {
+	messages, err = read(db, func(t *tx) (messages []store.Outgoing) {
 		var addresses []string
 		addresses, next = t.due(dueIndex, named(channel), limit, func(address string) bool { return isBusy[address] })
 		for _, address := range addresses {
@@ -89,20 +89,20 @@ func (db *DB) Settle(ctx context.Context, outcome store.Outcome) error {
 }
 
 // Outbox implements store.Store.
-func (db *DB) Outbox(_ context.Context, to store.Address) ([]store.Letter, error) {
-	return read(db, func(t *tx) []store.Letter {
-		return list(t, outboxBucket, named(to.Key()), named(to.Key()), func(message *store.Letter, k key) { message.Seq = k.lastNumber() })
+func (db *DB) Outbox(_ context.Context, to store.Address) ([]store.Outgoing, error) {
+	return read(db, func(t *tx) []store.Outgoing {
+		return list(t, outboxBucket, named(to.Key()), named(to.Key()), func(message *store.Outgoing, k key) { message.Seq = k.lastNumber() })
 	})
 }
 
-func (t *tx) task(id string) (task store.Job) {
+func (t *tx) task(id string) (task store.Task) {
 	t.get(tasksBucket, key(id), &task)
 	return task
 }
 
 func (t *tx) TaskVersion(id string) int64 { return t.task(id).Version }
 
-func (t *tx) PutTask(task store.Job) {
+func (t *tx) PutTask(task store.Task) {
 	if old := t.task(task.ID); old.Version != 0 {
 		indexTask(old, func(index bucket, k key) { t.delete(index, k) })
 	}
@@ -115,7 +115,7 @@ func (t *tx) PutTask(task store.Job) {
 }
 
 // indexTask calls do with each of a task's keys in the indexes.
-func indexTask(task store.Job, do func(bucket, key)) {
+func indexTask(task store.Task, do func(bucket, key)) {
 	if !task.Paused {
 		do(tasksDueIndex, key{}.time(task.Next).tail(task.ID))
 	}
@@ -123,9 +123,9 @@ func indexTask(task store.Job, do func(bucket, key)) {
 	do(tasksOfIndex, named(task.Origin.Address.ID()).time(task.Next).tail(task.ID))
 }
 
-// DueJobs implements store.Store.
-func (db *DB) DueJobs(_ context.Context, channel string, limit int) (tasks []store.Job, next time.Time, err error) {
-	tasks, err = read(db, func(t *tx) (tasks []store.Job) {
+// DueTasks implements store.Store.
+func (db *DB) DueTasks(_ context.Context, channel string, limit int) (tasks []store.Task, next time.Time, err error) {
+	tasks, err = read(db, func(t *tx) (tasks []store.Task) {
 		elsewhere := func(id string) bool { return channel != "" && t.task(id).Origin.Address.Channel != channel }
 		var ids []string
 		ids, next = t.due(tasksDueIndex, nil, limit, elsewhere)
@@ -137,10 +137,10 @@ func (db *DB) DueJobs(_ context.Context, channel string, limit int) (tasks []sto
 	return tasks, next, err
 }
 
-// Jobs implements store.Store.
-func (db *DB) Jobs(_ context.Context, of store.ID) ([]store.Job, error) {
-	return read(db, func(t *tx) []store.Job {
-		tasks := []store.Job{}
+// Tasks implements store.Store.
+func (db *DB) Tasks(_ context.Context, of store.ID) ([]store.Task, error) {
+	return read(db, func(t *tx) []store.Task {
+		tasks := []store.Task{}
 		for _, id := range t.scan(tasksOfIndex, named(of), named(of)) {
 			tasks = append(tasks, t.task(string(id)))
 		}
@@ -153,6 +153,6 @@ func (db *DB) Backlog(context.Context) (store.Backlog, error) {
 	return read(db, func(t *tx) store.Backlog {
 		count := func(in bucket) int { return t.in(in).Stats().KeyN }
 		waiting, _ := t.due(readyIndex, nil, math.MaxInt, nil)
-		return store.Backlog{Waiting: len(waiting), Running: count(heldIndex), Letters: count(outboxBucket), Jobs: count(tasksBucket)}
+		return store.Backlog{Waiting: len(waiting), Running: count(heldIndex), Outgoing: count(outboxBucket), Tasks: count(tasksBucket)}
 	})
 }

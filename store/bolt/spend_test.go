@@ -37,7 +37,7 @@ func TestAHoldOutlivesManyOthersAndACommitThatFailed(t *testing.T) {
 	if info, err := os.Stat(path + HoldsSuffix); err != nil || info.Size() > 1000 {
 		t.Errorf("the log of one hold is %+v: %v", info, err)
 	}
-	if db.Apply(t.Context(), store.Effects{Charges: charges[:1], Jobs: []store.Job{{ID: "stale", Version: 7}}}) == nil {
+	if db.Apply(t.Context(), store.Effects{Charges: charges[:1], Tasks: []store.Task{{ID: "stale", Version: 7}}}) == nil {
 		t.Error("the stale write was made")
 	}
 	must(t, db.Close())

@@ -44,9 +44,9 @@ func (db *DB) Dump(ctx context.Context, emit func(store.Item) error) error {
 		{`select session, seq, data from inbox order by 1, 2`,
 			asItem(rowToInput, func(input *store.Input) store.Item { return store.Item{Input: input} })},
 		{`select ` + outboxColumns + ` from outbox order by address, seq`,
-			asItem(rowToOutgoing, func(message *store.Letter) store.Item { return store.Item{Letter: message} })},
+			asItem(rowToOutgoing, func(message *store.Outgoing) store.Item { return store.Item{Message: message} })},
 		{`select data from jobs order by id`,
-			asItem(rowToJSON[store.Job], func(task *store.Job) store.Item { return store.Item{Job: task} })},
+			asItem(rowToJSON[store.Task], func(task *store.Task) store.Item { return store.Item{Task: task} })},
 		{`(select * from records order by 1, 2, 3) union all (select * from tallies order by 1, 2, 3) order by 1, 2, 3`,
 			asItem(rowToRecord, func(record *store.Record) store.Item { return store.Item{Record: record} })},
 	}

@@ -81,7 +81,7 @@ type lossy struct{ store.Store }
 func (l lossy) Load(ctx context.Context, dump store.Dump) error {
 	return l.Store.Load(ctx, func(ctx context.Context, each func(store.Item) error) error {
 		return dump(ctx, func(item store.Item) error {
-			if item.Letter != nil {
+			if item.Message != nil {
 				return nil
 			}
 			return each(item)

@@ -26,7 +26,7 @@ func answer(ctx context.Context, db *DB, held store.Session) error {
 		return err
 	}
 	step := store.Step{Consume: []uint64{inbox[0].Seq}, Journal: []store.Entry{{Text: inbox[0].Text}, {Text: "hi"}}}
-	step.Outbox, step.Charges = []store.Letter{inbox[0].Origin.Reply(inbox[0].Text)}, charge()
+	step.Outbox, step.Charges = []store.Outgoing{inbox[0].Origin.Reply(inbox[0].Text)}, charge()
 	return db.Commit(ctx, held.Lease, step)
 }
 
@@ -48,7 +48,7 @@ func TestThreeNodesKeepEachChatInOrder(t *testing.T) {
 	defer wg.Wait()
 	defer stop()
 	failed := make(chan error, 100)
-	sent := make(chan store.Letter, 2*chats*each)
+	sent := make(chan store.Outgoing, 2*chats*each)
 	stage := func(ctx context.Context, db *DB, topic store.Topic, pass func() (time.Time, error)) {
 		for woken := db.Watch(ctx, topic); ctx.Err() == nil; {
 			next, err := pass()
@@ -78,11 +78,11 @@ func TestThreeNodesKeepEachChatInOrder(t *testing.T) {
 		})
 		wg.Go(func() {
 			db.Lead(ctx, "channel", func(ctx context.Context) {
-				stage(ctx, db, store.LetterDue, func() (time.Time, error) {
+				stage(ctx, db, store.OutgoingDue, func() (time.Time, error) {
 					outbox, next, err := db.Due(ctx, "test", 3, nil)
 					for _, outgoing := range outbox {
 						sent <- outgoing
-						err = errors.Join(err, db.Settle(ctx, store.Outcome{Letter: outgoing, Finished: true}))
+						err = errors.Join(err, db.Settle(ctx, store.Outcome{Message: outgoing, Finished: true}))
 					}
 					return next, err
 				})
@@ -203,7 +203,7 @@ func plainTurn(ctx context.Context, db *DB, channel, key string) error {
 		return err
 	}
 	step := store.Step{Consume: []uint64{inbox[0].Seq}, Journal: []store.Entry{{Text: "hello"}, {Text: "hi"}}}
-	step.Outbox, step.Charges = []store.Letter{{To: to, Text: "hi"}}, charge()
+	step.Outbox, step.Charges = []store.Outgoing{{To: to, Text: "hi"}}, charge()
 	if err := db.Commit(ctx, claimed[0].Lease, step); err != nil {
 		return err
 	}
@@ -211,5 +211,5 @@ func plainTurn(ctx context.Context, db *DB, channel, key string) error {
 	if err != nil {
 		return err
 	}
-	return db.Settle(ctx, store.Outcome{Letter: outbox[0], Finished: true})
+	return db.Settle(ctx, store.Outcome{Message: outbox[0], Finished: true})
 }

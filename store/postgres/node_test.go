@@ -21,11 +21,11 @@ func message(session store.SessionID, text string) store.Effects {
 }
 
 func reply(text string) store.Effects {
-	return store.Effects{Outbox: []store.Letter{ann().Reply(text)}}
+	return store.Effects{Outbox: []store.Outgoing{ann().Reply(text)}}
 }
 
 func insist(t *testing.T, db *DB, effects store.Effects) error {
-	return store.Insist(t.Context(), db.log, func(ctx context.Context) error { return db.Apply(ctx, effects) })
+	return store.RetryWrite(t.Context(), db.log, func(ctx context.Context) error { return db.Apply(ctx, effects) })
 }
 
 func claim(t *testing.T, db *DB) store.Session {
@@ -141,7 +141,7 @@ func TestStalledNodeIsFencedAndJoinsAgain(t *testing.T) {
 	lost := a.Watch(t.Context(), store.LeaseLost)
 	again, _, err := a.Due(stale, "test", 1, nil)
 	equal(t, "letters for the stale leader, and the error", []any{len(again), err}, []any{0, nil})
-	fails(t, a.Settle(stale, store.Outcome{Letter: due[0], Requeue: true}), store.ErrLeaseLost)
+	fails(t, a.Settle(stale, store.Outcome{Message: due[0], Requeue: true}), store.ErrLeaseLost)
 	fails(t, a.Accept(stale, []store.Arrival{{Key: "1", Effects: reply("stale")}}, nil), store.ErrLeaseLost)
 	if await(t, "the stalled commit ends", late) == nil {
 		t.Error("the stalled commit was made")
@@ -195,7 +195,7 @@ func TestShortOutageIsNotNoticed(t *testing.T) {
 	server.Stop(t)
 	done := make(chan error, 1)
 	go func() {
-		done <- store.Insist(term, db.log, func(ctx context.Context) error { return db.Commit(ctx, held.Lease, store.Step{Effects: reply("hi")}) })
+		done <- store.RetryWrite(term, db.log, func(ctx context.Context) error { return db.Commit(ctx, held.Lease, store.Step{Effects: reply("hi")}) })
 	}()
 	server.Start(t)
 	must(t, errors.Join(await(t, "the commit", done), term.Err()))
@@ -238,7 +238,7 @@ func TestLongOutageCountsNoCrash(t *testing.T) {
 	must(t, open(t, url+long).reap())
 	await(t, "it leads again", terms)
 	equal(t, "crashes", claim(t, db).Crashes, 0)
-	await(t, "a signal with no announcement", db.Watch(t.Context(), store.JobChanged))
+	await(t, "a signal with no announcement", db.Watch(t.Context(), store.TaskChanged))
 }
 
 func TestNewcomerWaitsBeforeItCountsCrashes(t *testing.T) {
@@ -279,7 +279,7 @@ func TestWritesAreMadeOnceWhateverIsLost(t *testing.T) {
 		})
 		outbox, _, err := db.Due(t.Context(), "test", 1, nil)
 		must(t, err)
-		lose(func() error { return db.Settle(t.Context(), store.Outcome{Letter: outbox[0], Effects: effects}) })
+		lose(func() error { return db.Settle(t.Context(), store.Outcome{Message: outbox[0], Effects: effects}) })
 		spent, _, err := store.Tallies.Get(t.Context(), db, "monday", "all")
 		must(t, err)
 		n := round + 1
@@ -298,7 +298,7 @@ func TestAReceiptOutlastsTheLease(t *testing.T) {
 	done := make(chan error)
 	tries := make(chan error, 100)
 	go func() {
-		done <- store.Insist(t.Context(), db.log, func(ctx context.Context) error {
+		done <- store.RetryWrite(t.Context(), db.log, func(ctx context.Context) error {
 			err := db.Commit(ctx, held.Lease, store.Step{Effects: reply("hi")})
 			tries <- err
 			return err

@@ -171,20 +171,20 @@ func TestAWriteTakesTwoRoundTrips(t *testing.T) {
 		equal(t, "the round trips of "+what, db.roundTrips.Load()-before, int64(2))
 	}
 	const notes = store.Kind[string]("note")
-	task := store.Job{ID: "j", Origin: ann(), Next: time.Now()}
+	task := store.Task{ID: "j", Origin: ann(), Next: time.Now()}
 	first := message("s", "hello")
-	first.Jobs, first.Records = []store.Job{task}, []store.Record{notes.Put("", "a", "one")}
+	first.Tasks, first.Records = []store.Task{task}, []store.Record{notes.Put("", "a", "one")}
 	twoTrips("Accept", func() error { return db.Accept(ctx, []store.Arrival{{Key: "1", Effects: first}}, nil) })
 
 	held := claim(t, db)
 	step := store.Step{Journal: []store.Entry{{Text: "hello"}}, Effects: reply("hi")}
 	task.Version = 1
-	step.Jobs, step.Records = []store.Job{task}, []store.Record{notes.Put("", "a", "two").If(1), notes.Put("", "b", "one")}
+	step.Tasks, step.Records = []store.Task{task}, []store.Record{notes.Put("", "a", "two").If(1), notes.Put("", "b", "one")}
 	twoTrips("Commit", func() error { return db.Commit(ctx, held.Lease, step) })
 
 	outbox, err := db.Outbox(ctx, ann().Address)
 	must(t, err)
-	outcome := store.Outcome{Letter: outbox[0], Finished: true, Effects: message("other", "sent")}
+	outcome := store.Outcome{Message: outbox[0], Finished: true, Effects: message("other", "sent")}
 	twoTrips("Settle", func() error { return db.Settle(ctx, outcome) })
 
 	for _, number := range []int{store.NewConversation, 1} {

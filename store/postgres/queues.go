@@ -17,7 +17,7 @@ const outboxColumns = `seq, data, due, reached`
 // isFirst picks the first message of the address $1.
 const isFirst = `address = $1 and seq = (select min(seq) from outbox where address = $1)`
 
-func rowToOutgoing(row pgx.CollectableRow) (message store.Letter, err error) {
+func rowToOutgoing(row pgx.CollectableRow) (message store.Outgoing, err error) {
 	var due int64
 	err = row.Scan(&message.Seq, &decoded{&message}, &due, &message.Reached)
 	if due == 0 {
@@ -26,7 +26,7 @@ func rowToOutgoing(row pgx.CollectableRow) (message store.Letter, err error) {
 	return message, err
 }
 
-func rowToTaskVersion(row pgx.CollectableRow) (task store.Job, err error) {
+func rowToTaskVersion(row pgx.CollectableRow) (task store.Task, err error) {
 	err = row.Scan((*text)(&task.ID), &task.Version)
 	return task, err
 }
@@ -34,15 +34,15 @@ func rowToTaskVersion(row pgx.CollectableRow) (task store.Job, err error) {
 func (t *tx) readQueues() {
 	for _, address := range t.names(firstOutgoing) {
 		forEach(t.queue(`select `+outboxColumns+` from outbox where `+isFirst, address), rowToOutgoing,
-			func(message store.Letter) { t.messages[address] = message })
+			func(message store.Outgoing) { t.messages[address] = message })
 	}
 	if ids := byteas(t.names(tasksTable)); len(ids) > 0 {
 		forEach(t.queue(`select id, version from jobs where id = any($1)`, ids), rowToTaskVersion,
-			func(task store.Job) { t.tasks[task.ID] = task.Version })
+			func(task store.Task) { t.tasks[task.ID] = task.Version })
 	}
 }
 
-func (t *tx) FirstOutgoing(to store.Address) store.Letter {
+func (t *tx) FirstOutgoing(to store.Address) store.Outgoing {
 	t.use(key{table: firstOutgoing, name: to.Key()})
 	return t.messages[to.Key()]
 }
@@ -52,13 +52,13 @@ func (t *tx) changeOutbox(to store.Address, sql string, args ...any) {
 	t.use(key{table: outboxTable, name: to.Key()})
 	t.queue(sql, append([]any{to.Key()}, args...)...).Exec(func(tag pgconn.CommandTag) error {
 		if tag.RowsAffected() > 0 {
-			t.Signal(store.LetterDue)
+			t.Signal(store.OutgoingDue)
 		}
 		return nil
 	})
 }
 
-func (t *tx) PutOutgoing(message store.Letter) {
+func (t *tx) PutOutgoing(message store.Outgoing) {
 	if message.Seq == 0 {
 		message.Seq = t.number()
 	}
@@ -80,7 +80,7 @@ func (t *tx) Reach(to store.Address) {
 }
 
 // Due implements store.Store. Under a role that is lost, it has no messages.
-func (db *DB) Due(ctx context.Context, channel string, limit int, busy []string) (messages []store.Letter, next time.Time, err error) {
+func (db *DB) Due(ctx context.Context, channel string, limit int, busy []string) (messages []store.Outgoing, next time.Time, err error) {
 	var leader int64
 	role := db.termOf(ctx)
 	if role != nil {
@@ -92,7 +92,7 @@ func (db *DB) Due(ctx context.Context, channel string, limit int, busy []string)
 	if role != nil && (role.over.Load() || !role.node.alive()) {
 		return nil, time.Time{}, nil
 	}
-	messages, next = dueOf(messages, rules.Micros(time.Now()), limit, func(message store.Letter) time.Time { return message.NotBefore })
+	messages, next = dueOf(messages, rules.Micros(time.Now()), limit, func(message store.Outgoing) time.Time { return message.NotBefore })
 	return messages, next, err
 }
 
@@ -102,7 +102,7 @@ func (db *DB) Settle(ctx context.Context, outcome store.Outcome) error {
 }
 
 // Outbox implements store.Store.
-func (db *DB) Outbox(ctx context.Context, to store.Address) ([]store.Letter, error) {
+func (db *DB) Outbox(ctx context.Context, to store.Address) ([]store.Outgoing, error) {
 	return list(ctx, db, rowToOutgoing, `select `+outboxColumns+` from outbox where address = $1 order by seq`, to.Key())
 }
 
@@ -111,7 +111,7 @@ func (t *tx) TaskVersion(id string) int64 {
 	return t.tasks[id]
 }
 
-func (t *tx) PutTask(task store.Job) {
+func (t *tx) PutTask(task store.Task) {
 	if task.Next.IsZero() {
 		delete(t.tasks, task.ID)
 		t.queue(`delete from jobs where id = $1`, task.ID)
@@ -123,20 +123,20 @@ func (t *tx) PutTask(task store.Job) {
 		task.ID, task.Version, task.Origin.Address.Channel, task.Origin.Person, task.Origin.Address.ID(), rules.Micros(task.Next), task.Paused, t.encode(task))
 }
 
-// DueJobs implements store.Store.
-func (db *DB) DueJobs(ctx context.Context, channel string, limit int) (tasks []store.Job, next time.Time, err error) {
+// DueTasks implements store.Store.
+func (db *DB) DueTasks(ctx context.Context, channel string, limit int) (tasks []store.Task, next time.Time, err error) {
 	now := rules.Micros(time.Now())
 	const active = `select due, id, data from jobs where not paused and ($1::bytea = '' or channel = $1)`
-	tasks, err = list(ctx, db, rowToJSON[store.Job], `select data from ((`+active+` and due <= $2 order by due, id limit $3)
+	tasks, err = list(ctx, db, rowToJSON[store.Task], `select data from ((`+active+` and due <= $2 order by due, id limit $3)
 		union all (`+active+` and due > $2 order by due, id limit 1)) soonest order by due, id`, channel, now, oneMore(limit))
-	tasks, next = dueOf(tasks, now, limit, func(task store.Job) time.Time { return task.Next })
+	tasks, next = dueOf(tasks, now, limit, func(task store.Task) time.Time { return task.Next })
 	return tasks, next, err
 }
 
-// Jobs implements store.Store.
-func (db *DB) Jobs(ctx context.Context, of store.ID) ([]store.Job, error) {
-	tasks, err := list(ctx, db, rowToJSON[store.Job], `select data from jobs where person = $1 or chat = $1 order by due, id`, of)
-	return append([]store.Job{}, tasks...), err
+// Tasks implements store.Store.
+func (db *DB) Tasks(ctx context.Context, of store.ID) ([]store.Task, error) {
+	tasks, err := list(ctx, db, rowToJSON[store.Task], `select data from jobs where person = $1 or chat = $1 order by due, id`, of)
+	return append([]store.Task{}, tasks...), err
 }
 
 // dueOf splits items that are in the order of their times into up to limit that are due, and the time of the next.
@@ -157,7 +157,7 @@ func oneMore(limit int) int { return min(max(0, limit), math.MaxInt-1) + 1 }
 func (db *DB) Backlog(ctx context.Context) (count store.Backlog, err error) {
 	err = db.run(ctx, func(b *batch) {
 		scan(b.queue(`select (select count(*) from sessions where due <= $1), (select count(*) from sessions where node is not null),
-			(select count(*) from outbox), (select count(*) from jobs)`, rules.Micros(time.Now())), &count.Waiting, &count.Running, &count.Letters, &count.Jobs)
+			(select count(*) from outbox), (select count(*) from jobs)`, rules.Micros(time.Now())), &count.Waiting, &count.Running, &count.Outgoing, &count.Tasks)
 	})
 	return count, err
 }

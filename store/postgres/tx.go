@@ -80,8 +80,8 @@ type tx struct {
 	moreKeys bool // it has used some that were not read
 
 	sessions map[store.SessionID]*session
-	messages map[string]store.Letter // the first of each address
-	tasks    map[string]int64        // versions
+	messages map[string]store.Outgoing // the first of each address
+	tasks    map[string]int64          // versions
 	records  map[key]store.Record
 
 	base, taken uint64 // of its block of numbers
@@ -92,7 +92,7 @@ func newTx(keys map[key]bool) *tx {
 	return &tx{
 		keys:     keys,
 		sessions: map[store.SessionID]*session{},
-		messages: map[string]store.Letter{},
+		messages: map[string]store.Outgoing{},
 		tasks:    map[string]int64{},
 		records:  map[key]store.Record{},
 	}
@@ -138,7 +138,7 @@ func (db *DB) Apply(ctx context.Context, effects store.Effects) error {
 
 // write makes a write exactly once. Each attempt inserts a row with a random id, its receipt. If the answer to COMMIT
 // is lost, the next attempt inserts the same id, which waits for the first to end and shows whether that was committed.
-// If the call times out first, store.Insist passes the id to the next call. Once begun, a write does not end with ctx.
+// If the call times out first, store.RetryWrite passes the id to the next call. Once begun, a write does not end with ctx.
 func (db *DB) write(ctx context.Context, w *write) error {
 	w.receipt = store.ReceiptOf(ctx)
 	if err := ctx.Err(); err != nil {

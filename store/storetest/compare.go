@@ -146,7 +146,7 @@ func (p *player) deliver() {
 		if outgoing.Held {
 			outgoing.NotBefore = p.time()
 		}
-		outcome := store.Outcome{Letter: outgoing, Finished: p.IntN(2) == 0, Requeue: p.IntN(3) == 0, Effects: p.effects(8)}
+		outcome := store.Outcome{Message: outgoing, Finished: p.IntN(2) == 0, Requeue: p.IntN(3) == 0, Effects: p.effects(8)}
 		if len(waiting) > 1 {
 			outcome.Absorbed = some(p, 2, func() uint64 { return pick(p, waiting[1:]...).Seq })
 		}
@@ -156,7 +156,7 @@ func (p *player) deliver() {
 	}
 }
 
-func undated(outbox []store.Letter) (all []store.Letter) {
+func undated(outbox []store.Outgoing) (all []store.Outgoing) {
 	for _, outgoing := range outbox {
 		outgoing.Created = time.Time{}
 		all = append(all, outgoing)
@@ -203,7 +203,7 @@ func (p *player) record() store.Record {
 
 func (p *player) input() store.Input {
 	input := store.Input{Session: p.session(), Origin: p.origin(), Text: p.text(), Key: pick(p, "", "", "k\x00"), NotBefore: p.time(),
-		Kind: pick(p, store.Message, store.Message, store.Task, store.Talk, store.Note, store.Report)}
+		Kind: pick(p, store.Message, store.Message, store.Instruction, store.Talk, store.Note, store.Report)}
 	if p.IntN(8) == 0 {
 		input.Replaces = append(p.waiting(input.Session, 2), 1<<62)[0]
 	}
@@ -221,10 +221,10 @@ func (p *player) effects(rarity int) store.Effects {
 			return store.Decision{Session: p.session(), Approval: store.Approval{ID: "x", By: "test:ann"}}
 		}),
 		Inbox:     some(p, rarity, p.input),
-		Outbox:    some(p, 2*rarity, func() store.Letter { return p.origin().Reply(p.text()) }),
+		Outbox:    some(p, 2*rarity, func() store.Outgoing { return p.origin().Reply(p.text()) }),
 		Reachable: some(p, 4*rarity, func() store.Address { return p.origin().Address }),
-		Jobs: some(p, 3*rarity, func() store.Job {
-			task := store.Job{ID: pick(p, "1", "10", "2\x00"), Version: p.version(), Origin: p.origin(), Next: p.time(), Paused: p.IntN(4) == 0}
+		Tasks: some(p, 3*rarity, func() store.Task {
+			task := store.Task{ID: pick(p, "1", "10", "2\x00"), Version: p.version(), Origin: p.origin(), Next: p.time(), Paused: p.IntN(4) == 0}
 			task.Origin.Address = store.Address{Channel: pick(p, "test", "other"), Chat: pick(p, "ann", "b")}
 			return task
 		}),
@@ -259,9 +259,9 @@ func (p *player) look() {
 	p.note("renew", err, texts(lost, func(lease store.Lease) string { return string(lease.Session) }))
 	outbox, err := p.db.Outbox(p.ctx, p.origin().Address)
 	p.note("outbox", err, undated(outbox))
-	tasks, next, err := p.db.DueJobs(p.ctx, p.channel(), p.IntN(3))
-	p.note("due jobs", err, append([]store.Job{}, tasks...), soon(next))
-	tasks, err = p.db.Jobs(p.ctx, p.origin().Person)
+	tasks, next, err := p.db.DueTasks(p.ctx, p.channel(), p.IntN(3))
+	p.note("due jobs", err, append([]store.Task{}, tasks...), soon(next))
+	tasks, err = p.db.Tasks(p.ctx, p.origin().Person)
 	p.note("jobs", err, tasks)
 	backlog, err := p.db.Backlog(p.ctx)
 	p.note("backlog", err, backlog)

@@ -42,11 +42,11 @@ func aLeaderWritesAndReturns(r *rig) {
 		r.equal("the context's value", ctx.Value(key{}), "kept")
 	})
 	r.lead("a", func(ctx context.Context) {
-		r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Letter{origin("ann").Reply("hi")}}))
+		r.must(r.db.Apply(ctx, store.Effects{Outbox: []store.Outgoing{origin("ann").Reply("hi")}}))
 		outbox, _, err := r.db.Due(ctx, "test", 9, nil)
 		r.must(err)
 		r.equal("due", texts(outbox, letterText), list("hi"))
-		r.must(r.db.Settle(context.WithoutCancel(ctx), store.Outcome{Letter: outbox[0], Finished: true}))
+		r.must(r.db.Settle(context.WithoutCancel(ctx), store.Outcome{Message: outbox[0], Finished: true}))
 	})
 	r.crash()
 	r.lead("a", func(context.Context) { r.equal("due", r.due(), list()) })

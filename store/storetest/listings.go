@@ -163,11 +163,11 @@ func backlogCountsTheWork(r *rig) {
 	later.NotBefore = inAnHour()
 	r.apply(store.Effects{
 		Inbox:  []store.Input{message("a", "1"), message("b", "2"), message("c", "3"), later},
-		Outbox: []store.Letter{origin("ann").Reply("1"), origin("ann").Reply("2"), origin("ben").Reply("3")},
-		Jobs:   []store.Job{{ID: "j", Origin: origin("ann"), Next: inAnHour()}},
+		Outbox: []store.Outgoing{origin("ann").Reply("1"), origin("ann").Reply("2"), origin("ben").Reply("3")},
+		Tasks:  []store.Task{{ID: "j", Origin: origin("ann"), Next: inAnHour()}},
 	})
 	r.claim(1, "a")
 	backlog, err := r.db.Backlog(r.Context())
 	r.must(err)
-	r.equal("the backlog", backlog, store.Backlog{Waiting: 2, Running: 1, Letters: 3, Jobs: 1})
+	r.equal("the backlog", backlog, store.Backlog{Waiting: 2, Running: 1, Outgoing: 3, Tasks: 1})
 }

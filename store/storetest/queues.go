@@ -6,9 +6,9 @@ import (
 	"magpie/store"
 )
 
-func letterText(outgoing store.Letter) string { return outgoing.Text }
+func letterText(outgoing store.Outgoing) string { return outgoing.Text }
 
-func (r *rig) outbox(busy ...string) []store.Letter {
+func (r *rig) outbox(busy ...string) []store.Outgoing {
 	r.Helper()
 	outbox, _, err := r.db.Due(r.Context(), "test", 9, busy)
 	r.must(err)
@@ -19,14 +19,14 @@ func (r *rig) due(busy ...string) []string { return texts(r.outbox(busy...), let
 
 func messagesGoInOrder(r *rig) {
 	ann, ben := origin("ann"), origin("ben")
-	elsewhere := store.Letter{To: store.PrivateChat("test2:ann"), Text: "another channel's"}
-	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("a1"), ann.Reply("a2"), ben.Reply("b1"), elsewhere}})
+	elsewhere := store.Outgoing{To: store.PrivateChat("test2:ann"), Text: "another channel's"}
+	r.apply(store.Effects{Outbox: []store.Outgoing{ann.Reply("a1"), ann.Reply("a2"), ben.Reply("b1"), elsewhere}})
 	r.equal("due", r.due(), list("a1", "b1"))
 	r.equal("due beside a busy address", r.due(ann.Address.Key()), list("b1"))
 
 	first := r.outbox()[0]
 	first.Parts, first.Done, first.NotBefore = []store.Part{{Markup: "rest"}}, 1, inAnHour()
-	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: first}))
+	r.must(r.db.Settle(r.Context(), store.Outcome{Message: first}))
 	r.crash()
 	r.apply(store.Effects{Reachable: []store.Address{ann.Address}})
 	outbox, next, err := r.db.Due(r.Context(), "test", 9, nil)
@@ -38,7 +38,7 @@ func messagesGoInOrder(r *rig) {
 	r.equal("waiting", texts(waiting, letterText), list("a1", "a2"))
 	r.equal("progress", waiting[0].Parts, first.Parts)
 
-	finished := store.Outcome{Letter: first, Finished: true, Effects: records(setting.Put("", "sent", "a1"))}
+	finished := store.Outcome{Message: first, Finished: true, Effects: records(setting.Put("", "sent", "a1"))}
 	r.must(r.db.Settle(r.Context(), finished))
 	r.fails(r.db.Settle(r.Context(), finished), store.ErrConflict)
 	r.equal("due", r.due(), list("a2", "b1"))
@@ -48,11 +48,11 @@ func messagesGoInOrder(r *rig) {
 
 func messagesAbsorbOthers(r *rig) {
 	ann := origin("ann")
-	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("1"), ann.Reply("2"), ann.Reply("3")}})
+	r.apply(store.Effects{Outbox: []store.Outgoing{ann.Reply("1"), ann.Reply("2"), ann.Reply("3")}})
 	waiting, err := r.db.Outbox(r.Context(), ann.Address)
 	r.must(err)
 	waiting[0].Text = "1+2"
-	r.must(r.db.Settle(r.Context(), store.Outcome{Letter: waiting[0], Absorbed: []uint64{waiting[1].Seq}, Requeue: true}))
+	r.must(r.db.Settle(r.Context(), store.Outcome{Message: waiting[0], Absorbed: []uint64{waiting[1].Seq}, Requeue: true}))
 	waiting, err = r.db.Outbox(r.Context(), ann.Address)
 	r.must(err)
 	r.equal("waiting", texts(waiting, letterText), list("3", "1+2"))
@@ -62,11 +62,11 @@ func messagesAbsorbOthers(r *rig) {
 func heldMessagesWaitForTheChat(r *rig) {
 	ann := origin("ann")
 	writes := store.Effects{Reachable: []store.Address{ann.Address}}
-	hold := func(outgoing store.Letter) {
+	hold := func(outgoing store.Outgoing) {
 		outgoing.Held, outgoing.NotBefore = true, inAnHour()
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: outgoing}))
+		r.must(r.db.Settle(r.Context(), store.Outcome{Message: outgoing}))
 	}
-	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("reminder")}})
+	r.apply(store.Effects{Outbox: []store.Outgoing{ann.Reply("reminder")}})
 	hold(r.outbox()[0])
 	r.equal("due while held", r.due(), list())
 	r.apply(writes)
@@ -78,48 +78,48 @@ func heldMessagesWaitForTheChat(r *rig) {
 	r.equal("due if the chat wrote during the attempt", r.due(), list("reminder"))
 	hold(r.outbox()[0])
 	r.equal("due while held again", r.due(), list())
-	r.apply(store.Effects{Outbox: []store.Letter{ann.Reply("answer")}})
+	r.apply(store.Effects{Outbox: []store.Outgoing{ann.Reply("answer")}})
 	r.equal("due once another letter has come", r.due(), list("reminder"))
 
 	for wait, want := range map[time.Duration][]string{time.Hour: list(), 2 * store.FarOff: list("reminder")} {
 		attempt.Held, attempt.NotBefore = false, time.Now().Add(wait)
-		r.must(r.db.Settle(r.Context(), store.Outcome{Letter: attempt}))
+		r.must(r.db.Settle(r.Context(), store.Outcome{Message: attempt}))
 		r.apply(writes)
 		r.equal("due after a failure, with a wait of "+wait.String(), r.due(), want)
 	}
 }
 
-func task(id, person string, next time.Time) store.Job {
-	return store.Job{ID: id, Origin: origin(person), Mode: store.Say, Next: next}
+func task(id, person string, next time.Time) store.Task {
+	return store.Task{ID: id, Origin: origin(person), Mode: store.Say, Next: next}
 }
 
-func jobID(task store.Job) string { return task.ID }
+func jobID(task store.Task) string { return task.ID }
 
 func (r *rig) tasks(of store.ID) []string {
 	r.Helper()
-	tasks, err := r.db.Jobs(r.Context(), of)
+	tasks, err := r.db.Tasks(r.Context(), of)
 	r.must(err)
 	return texts(tasks, jobID)
 }
 
 func tasksFireOnce(r *rig) {
 	later := inAnHour()
-	r.apply(store.Effects{Jobs: []store.Job{
+	r.apply(store.Effects{Tasks: []store.Task{
 		task("later", "ann", later), task("second", "ann", later.Add(-2*time.Hour)), task("first", "ann", later.Add(-3*time.Hour)),
 	}})
 	r.crash()
-	due, next, err := r.db.DueJobs(r.Context(), "", 9)
+	due, next, err := r.db.DueTasks(r.Context(), "", 9)
 	r.must(err)
 	r.equal("due", texts(due, jobID), list("first", "second"))
 	r.equal("next is the later job's time", next.Equal(later), true)
 
 	due[0].Next, due[1].Next = later.AddDate(500, 0, 0), time.Time{}
 	for _, task := range due {
-		fire := store.Effects{Jobs: []store.Job{task}, Outbox: []store.Letter{task.Origin.Reply(task.ID)}}
+		fire := store.Effects{Tasks: []store.Task{task}, Outbox: []store.Outgoing{task.Origin.Reply(task.ID)}}
 		r.apply(fire)
 		r.fails(r.db.Apply(r.Context(), fire), store.ErrConflict)
 	}
-	due, _, err = r.db.DueJobs(r.Context(), "", 9)
+	due, _, err = r.db.DueTasks(r.Context(), "", 9)
 	r.must(err)
 	r.equal("still due", len(due), 0)
 	r.equal("left", r.tasks("test:ann"), list("later", "first"))
@@ -131,21 +131,21 @@ func tasksFireOnce(r *rig) {
 func tasksAreListed(r *rig) {
 	inGroup := task("group", "ann", inAnHour().Add(time.Hour))
 	inGroup.Origin.Address = store.Address{Channel: "test", Chat: "7", Thread: "11", Group: true}
-	r.apply(store.Effects{Jobs: []store.Job{inGroup, task("private", "ann", inAnHour()), task("other", "anne", inAnHour())}})
-	r.fails(r.db.Apply(r.Context(), store.Effects{Jobs: []store.Job{inGroup}}), store.ErrConflict)
+	r.apply(store.Effects{Tasks: []store.Task{inGroup, task("private", "ann", inAnHour()), task("other", "anne", inAnHour())}})
+	r.fails(r.db.Apply(r.Context(), store.Effects{Tasks: []store.Task{inGroup}}), store.ErrConflict)
 	r.equal("a person's", r.tasks("test:ann"), list("private", "group"))
 	r.equal("a group's", r.tasks("test:7"), list("group"))
 
-	r.apply(store.Effects{Jobs: []store.Job{{ID: "group", Version: store.AnyVersion}}})
+	r.apply(store.Effects{Tasks: []store.Task{{ID: "group", Version: store.AnyVersion}}})
 	r.equal("a person's", r.tasks("test:ann"), list("private"))
 	r.equal("a group's", r.tasks("test:7"), list())
 
 	overdue := task("overdue", "ben", inAnHour().Add(-2*time.Hour))
 	for _, paused := range []bool{true, false, true} {
 		overdue.Paused = paused
-		r.apply(store.Effects{Jobs: []store.Job{overdue}})
+		r.apply(store.Effects{Tasks: []store.Task{overdue}})
 		overdue.Version++
-		due, next, err := r.db.DueJobs(r.Context(), "", 9)
+		due, next, err := r.db.DueTasks(r.Context(), "", 9)
 		r.must(err)
 		r.equal("due unless paused", len(due) == 1, !paused)
 		r.equal("next is still to come", next.After(time.Now()), true)

@@ -151,7 +151,7 @@ func interruptFencesTheHolder(r *rig) {
 	lost, err := r.db.Renew(r.Context(), []store.Lease{held[0].Lease, held[1].Lease})
 	r.must(err)
 	r.equal("lost", lost, []store.Lease{held[0].Lease})
-	late := store.Step{Journal: entries("late"), Effects: store.Effects{Outbox: []store.Letter{origin("ann").Reply("late")}}}
+	late := store.Step{Journal: entries("late"), Effects: store.Effects{Outbox: []store.Outgoing{origin("ann").Reply("late")}}}
 	r.fails(r.db.Commit(r.Context(), held[0].Lease, late), store.ErrLeaseLost)
 	r.equal("journal and outbox", fmt.Sprint(r.journal("a"), r.due()), "[kept] []")
 	r.equal("the next turn starts afresh", r.claim(1, "a")[0].Turn == nil, true)
@@ -245,9 +245,9 @@ func workIsTakenByChannel(r *rig) {
 	ours := task("ours", "ann", time.Unix(2, 0))
 	theirs := task("theirs", "ann", time.Unix(1, 0))
 	theirs.Origin.Address.Channel = "test2"
-	r.apply(store.Effects{Jobs: []store.Job{ours, theirs}})
+	r.apply(store.Effects{Tasks: []store.Task{ours, theirs}})
 	r.apply(inputs(message("test2:ann", "1"), message(theirs.Session(), "1"), message("test:ann", "1"), message(ours.Session(), "1")))
-	tasks, next, err := r.db.DueJobs(r.Context(), "test", 9)
+	tasks, next, err := r.db.DueTasks(r.Context(), "test", 9)
 	r.must(err)
 	r.equal("due, and whether more is", fmt.Sprint(texts(tasks, jobID), !next.IsZero()), "[ours] false")
 	claimed, next, err := r.db.Claim(r.Context(), "test", 9)

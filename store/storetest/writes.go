@@ -40,8 +40,8 @@ func acceptDropsRepeats(r *rig) {
 func effectsAreAtomic(r *rig) {
 	arrival := store.Arrival{Channel: "x", Key: "1", Effects: store.Effects{
 		Inbox:   []store.Input{message("a", "hello")},
-		Outbox:  []store.Letter{origin("ann").Reply("hi")},
-		Jobs:    []store.Job{task("j", "ann", inAnHour())},
+		Outbox:  []store.Outgoing{origin("ann").Reply("hi")},
+		Tasks:   []store.Task{task("j", "ann", inAnHour())},
 		Records: []store.Record{setting.Put("", "stale", "x").If(7)},
 	}}
 	cursors := []store.Record{setting.Put("", "cursor", "1")}
@@ -112,8 +112,8 @@ func watchSignals(r *rig) {
 	for topic, effects := range map[store.Topic]store.Effects{
 		store.SessionReady: inputs(message("a", "hello")),
 		store.LeaseLost:    {Interrupts: []store.Interrupt{{Session: "b"}}},
-		store.LetterDue:    {Outbox: []store.Letter{origin("ann").Reply("hi")}},
-		store.JobChanged:   {Jobs: []store.Job{task("j", "ann", inAnHour())}},
+		store.OutgoingDue:  {Outbox: []store.Outgoing{origin("ann").Reply("hi")}},
+		store.TaskChanged:  {Tasks: []store.Task{task("j", "ann", inAnHour())}},
 	} {
 		first := r.db.Watch(r.Context(), topic)
 		second := r.db.Watch(r.Context(), topic)

@@ -46,7 +46,7 @@ func edit(_ context.Context, call *feature.Call, args editArgs) (string, error) 
 	case !args.All && strings.LastIndex(text, old) != first:
 		return "", fmt.Errorf("old is in %s more than once, at lines %s; add the text around it, or set all", args.Path, linesOf(text, old))
 	case int64(len(text))+int64(count)*int64(len(replacement)-len(old)) > maxEdited:
-		return "", fmt.Errorf("%s would grow past %s; use a command", args.Path, workspace.Size(maxEdited))
+		return "", fmt.Errorf("%s would grow past %s; use a command", args.Path, workspace.FormatSize(maxEdited))
 	case !file.accepts(replacement):
 		return "", fmt.Errorf("%s is in an unknown encoding, so new must be ASCII; convert the file with iconv first", args.Path)
 	}
@@ -67,7 +67,7 @@ func edit(_ context.Context, call *feature.Call, args editArgs) (string, error) 
 func openSource(space *workspace.Workspace, path string) (source, error) {
 	data, err := space.ReadFile(path, maxEdited)
 	if errors.Is(err, workspace.ErrTooLarge) {
-		return source{}, fmt.Errorf("%s has over %s; change it with a command", path, workspace.Size(maxEdited))
+		return source{}, fmt.Errorf("%s has over %s; change it with a command", path, workspace.FormatSize(maxEdited))
 	} else if err != nil {
 		return source{}, err
 	}

@@ -103,8 +103,8 @@ type sendArgs struct {
 func (c Config) send(_ context.Context, call *feature.Call, args sendArgs) (string, error) {
 	file, err := c.Spool.Take(call.Workspace, args.Path, call.MaxUpload)
 	if errors.Is(err, workspace.ErrTooLarge) {
-		call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.Size(call.MaxUpload)))
-		return "", fmt.Errorf("%w of %s; the person has been told", err, workspace.Size(call.MaxUpload))
+		call.Outbox = append(call.Outbox, call.Origin.Say("I cannot send %s: the limit here is %s.", path.Base(args.Path), workspace.FormatSize(call.MaxUpload)))
+		return "", fmt.Errorf("%w of %s; the person has been told", err, workspace.FormatSize(call.MaxUpload))
 	}
 	if err != nil {
 		return "", err

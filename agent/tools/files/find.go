@@ -126,7 +126,7 @@ func (s *search) wants(below string, entry fs.DirEntry) bool {
 
 func (s *search) searchFile(ctx context.Context, file *os.File, name string, info fs.FileInfo) error {
 	if s.content == nil {
-		s.add(s.call.Secrets.Hide(name) + " · " + workspace.Size(info.Size()))
+		s.add(s.call.Secrets.Hide(name) + " · " + workspace.FormatSize(info.Size()))
 		return nil
 	}
 	blocks := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
@@ -149,11 +149,11 @@ func (s *search) searchFile(ctx context.Context, file *os.File, name string, inf
 		}
 		s.unread -= int64(len(blocks.Bytes()))
 		if s.unread < 0 {
-			s.stop(fmt.Errorf("it read %s", workspace.Size(maxSearchBytes)))
+			s.stop(fmt.Errorf("it read %s", workspace.FormatSize(maxSearchBytes)))
 		}
 	}
 	if errors.Is(blocks.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("%s has a line of over %s; search it with a command", name, workspace.Size(maxLine))
+		return fmt.Errorf("%s has a line of over %s; search it with a command", name, workspace.FormatSize(maxLine))
 	}
 	return blocks.Err()
 }

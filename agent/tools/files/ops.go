@@ -40,7 +40,7 @@ func onFile(run func(call *feature.Call, path string) error) func(context.Contex
 		case errors.Is(err, workspace.ErrNoOriginal):
 			return i18n.Errorf("I have no original of %s. /files lists what can be restored.", path)
 		case errors.Is(err, workspace.ErrTooLarge):
-			return i18n.Errorf("I cannot send %s: the limit here is %s.", path, workspace.Size(call.MaxUpload))
+			return i18n.Errorf("I cannot send %s: the limit here is %s.", path, workspace.FormatSize(call.MaxUpload))
 		default:
 			return i18n.Show(err)
 		}
@@ -74,7 +74,7 @@ func (c Config) list(call *feature.Call, _ string) error {
 	all, err := call.Workspace.Files()
 	restorable, lang := call.Workspace.Restorable(), call.Origin.Lang
 	line := func(file workspace.File) string {
-		return fmt.Sprintf("%s · %s · %s", file.Path, workspace.Size(file.Size), file.Modified.In(call.Origin.Location(c.Zone)).Format(feature.ListTime))
+		return fmt.Sprintf("%s · %s · %s", file.Path, workspace.FormatSize(file.Size), file.Modified.In(call.Origin.Location(c.Zone)).Format(feature.ListTime))
 	}
 	if len(all)+len(restorable) == 0 {
 		call.Say("There are no files here yet.")

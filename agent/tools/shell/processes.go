@@ -113,7 +113,7 @@ func (r *Runner) admit(ctx context.Context, p process) (release func(), err erro
 	if len(others) >= maxProcesses {
 		return nil, fmt.Errorf("this workspace has %d processes running, which is the limit; wait, or stop one with the tool jobs", maxProcesses)
 	}
-	release, free := r.background.Try(ctx)
+	release, free := r.background.TryAcquire(ctx)
 	if !free { // waiting could take a day
 		return nil, fmt.Errorf("there is no room for another process: a person may have %d, and everyone together %d; wait, or stop one with the tool jobs", maxProcesses, maxAllProcesses)
 	}
@@ -189,7 +189,7 @@ func (r *Runner) stop(ctx context.Context, named process) error {
 	}
 }
 
-func logPath(id string) string { return workspace.JobLogs + "/" + id + ".log" }
+func logPath(id string) string { return workspace.ProcessLogs + "/" + id + ".log" }
 
 // createLog makes the file for a process's output in a workspace.
 // Commands can leave links and pipes there, hence the root and the flags.
@@ -200,11 +200,11 @@ func createLog(dir, id string) (*os.File, error) {
 	}
 	defer root.Close()
 	var log *os.File
-	if err = root.MkdirAll(workspace.JobLogs, 0o700); err == nil {
+	if err = root.MkdirAll(workspace.ProcessLogs, 0o700); err == nil {
 		log, err = root.OpenFile(logPath(id), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the process's output cannot be saved (%w); see that %s is a folder and that the disk has room", err, workspace.JobLogs)
+		return nil, fmt.Errorf("the process's output cannot be saved (%w); see that %s is a folder and that the disk has room", err, workspace.ProcessLogs)
 	}
 	return log, nil
 }
@@ -222,7 +222,7 @@ func (r *Runner) reportLost(ctx context.Context, channel string) {
 		trying, cancel := context.WithTimeout(ctx, probeTime)
 		r.config.Store.Lead(trying, role, func(ctx context.Context) {
 			for _, lost := range list {
-				r.report(ctx, lost, func(to store.Origin) store.Letter {
+				r.report(ctx, lost, func(to store.Origin) store.Outgoing {
 					return to.Say("Background process %s was cut short when I restarted, and has not been run again: %s\nIts output so far is in %s.",
 						lost.ID, lost.Title, logPath(lost.ID))
 				})
@@ -236,7 +236,7 @@ func (r *Runner) reportLost(ctx context.Context, channel string) {
 func (r *Runner) reportEnd(ended process, failed error, output string) {
 	lines := strings.Split(output, "\n")
 	output = strings.Join(lines[max(0, len(lines)-reportLines):], "\n")
-	r.report(r.life, ended, func(to store.Origin) store.Letter {
+	r.report(r.life, ended, func(to store.Origin) store.Outgoing {
 		message := to.Say("Background process %s has finished: %s", ended.ID, ended.Title)
 		if failed != nil {
 			message = to.Say("Background process %s failed (%v): %s", ended.ID, failed, ended.Title)
@@ -250,8 +250,8 @@ func (r *Runner) reportEnd(ended process, failed error, output string) {
 
 // report deletes a process's record and queues a message and a note in one write, so the chat hears of it exactly once.
 // The chat of a starter who is no longer allowed hears nothing.
-func (r *Runner) report(ctx context.Context, ended process, write func(to store.Origin) store.Letter) {
-	err := store.Insist(ctx, r.config.Log, func(ctx context.Context) error {
+func (r *Runner) report(ctx context.Context, ended process, write func(to store.Origin) store.Outgoing) {
+	err := store.RetryWrite(ctx, r.config.Log, func(ctx context.Context) error {
 		_, version, err := processes.Get(ctx, r.config.Store, "", ended.ID)
 		if err != nil || version == 0 {
 			return err
@@ -265,7 +265,7 @@ func (r *Runner) report(ctx context.Context, ended process, write func(to store.
 			message := write(origin)
 			message.Text = r.config.Secrets.Hide(message.Text)
 			message.For = origin.Person
-			effects.Outbox, effects.Inbox = []store.Letter{message}, []store.Input{origin.Note(message.Text)}
+			effects.Outbox, effects.Inbox = []store.Outgoing{message}, []store.Input{origin.Note(message.Text)}
 		}
 		return r.config.Store.Apply(ctx, effects)
 	})
@@ -276,7 +276,7 @@ func (r *Runner) report(ctx context.Context, ended process, write func(to store.
 
 // deleteRecord removes the record of a process that needs no report.
 func (r *Runner) deleteRecord(ctx context.Context, ended process) {
-	err := store.Insist(ctx, r.config.Log, func(ctx context.Context) error {
+	err := store.RetryWrite(ctx, r.config.Log, func(ctx context.Context) error {
 		return r.config.Store.Apply(ctx, store.Effects{Records: []store.Record{processes.Delete("", ended.ID)}})
 	})
 	if err != nil {
@@ -304,7 +304,7 @@ func (r *Runner) manageProcesses(ctx context.Context, call *feature.Call, args j
 	case err != nil:
 		return "", err
 	case args.Action == "list":
-		return cmp.Or(describeProcesses(i18n.English, list), "No processes are running. The output of ended ones is in "+workspace.JobLogs+"/."), nil
+		return cmp.Or(describeProcesses(i18n.English, list), "No processes are running. The output of ended ones is in "+workspace.ProcessLogs+"/."), nil
 	case args.Action != "output" && args.Action != "stop":
 		return "", fmt.Errorf("the action %q is unknown; use list, output or stop", args.Action)
 	case args.ID == "":

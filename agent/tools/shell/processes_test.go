@@ -180,7 +180,7 @@ func TestARevokedStartersProcessIsStopped(t *testing.T) {
 
 func TestLogsStayInTheWorkspace(t *testing.T) {
 	linked := t.TempDir()
-	if err := os.Symlink(t.TempDir(), filepath.Join(linked, workspace.JobLogs)); err != nil {
+	if err := os.Symlink(t.TempDir(), filepath.Join(linked, workspace.ProcessLogs)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := createLog(linked, "new"); err == nil {

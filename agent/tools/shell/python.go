@@ -82,7 +82,7 @@ func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs
 	}
 	ctx, release := withinTurn(ctx)
 	defer release()
-	leave, err := r.pythonCalls.Take(ctx)
+	leave, err := r.pythonCalls.Acquire(ctx)
 	if err != nil {
 		return "", notStarted(err)
 	}

@@ -195,7 +195,7 @@ func (r *Runner) shell(ctx context.Context, call *feature.Call, args shellArgs) 
 	}
 	ctx, cancel := withinTurn(ctx)
 	defer cancel()
-	release, err := share.Commands.Take(ctx)
+	release, err := share.Commands.Acquire(ctx)
 	if err != nil {
 		return "", notStarted(err)
 	}
@@ -273,7 +273,7 @@ func notStarted(why error) error {
 }
 
 func tooMuchOutput(limit int64) error {
-	return i18n.Errorf("ended for exceeding the output limit of %s", workspace.Size(limit))
+	return i18n.Errorf("ended for exceeding the output limit of %s", workspace.FormatSize(limit))
 }
 
 // result is what a tool returns for a program's output. A failure leads, and carries the output with it.

@@ -53,7 +53,7 @@ func Feature(config Config) feature.Feature {
 }
 
 func tooLarge(limit int64) error {
-	return fmt.Errorf("the content is over the limit of %s", workspace.Size(limit))
+	return fmt.Errorf("the content is over the limit of %s", workspace.FormatSize(limit))
 }
 
 const (
@@ -86,7 +86,7 @@ type fetcher struct {
 func fetchTool(config Config) feature.Tool {
 	size := func(text string) int { return len(text) }
 	f := &fetcher{dial: config.Guard.DialContext, documents: config.Documents, maxDownload: maxDownload,
-		cache: recent.Cache[[sha256.Size]byte, string]{Life: cacheTTL, Room: cacheSize, Size: size}}
+		cache: recent.Cache[[sha256.Size]byte, string]{TTL: cacheTTL, Capacity: cacheSize, Size: size}}
 	return feature.NewTool("fetch", "Read a web page as Markdown, call an HTTP API or download a file.", feature.Unsafe, f.run).In(feature.Web)
 }
 
@@ -326,7 +326,7 @@ func (f *fetcher) content(ctx context.Context, call *feature.Call, response *htt
 	if err != nil {
 		return "", fmt.Errorf("nothing was saved: %w", err)
 	}
-	return fmt.Sprintf("Saved %s (%s) to %s. Use read_file to read it.", workspace.Size(body.Count), cmp.Or(declaredType(response.Header), kind), save), nil
+	return fmt.Sprintf("Saved %s (%s) to %s. Use read_file to read it.", workspace.FormatSize(body.Count), cmp.Or(declaredType(response.Header), kind), save), nil
 }
 
 // errorBody returns the start of a failed response's body, to be appended to its status.

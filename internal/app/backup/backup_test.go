@@ -169,7 +169,7 @@ func TestFilesThatTheSnapshotsMessagesNeedAreSaved(t *testing.T) {
 			db, to := openStore(t, dir), store.PrivateChat("telegram:1")
 			queue := func(name string) {
 				put(t, dir, "outbox/"+name, name)
-				must(t, db.Apply(t.Context(), store.Effects{Outbox: []store.Letter{{To: to, File: &store.File{Copy: name}}}}))
+				must(t, db.Apply(t.Context(), store.Effects{Outbox: []store.Outgoing{{To: to, File: &store.File{Copy: name}}}}))
 			}
 			if heldFirst {
 				queue("first")
@@ -185,7 +185,7 @@ func TestFilesThatTheSnapshotsMessagesNeedAreSaved(t *testing.T) {
 				queue("second")
 				must(t, db.Snapshot(w))
 				messages, err := db.Outbox(t.Context(), to)
-				return errors.Join(err, db.Settle(t.Context(), store.Outcome{Letter: messages[0], Finished: true}), os.Remove(filepath.Join(dir, "outbox/first")))
+				return errors.Join(err, db.Settle(t.Context(), store.Outcome{Message: messages[0], Finished: true}), os.Remove(filepath.Join(dir, "outbox/first")))
 			}
 			b.Progress = func(Count) { _ = os.Remove(filepath.Join(dir, "outbox/second")) }
 			again := restored(t, save(t, b))
@@ -205,7 +205,7 @@ func TestFilesThatTheSnapshotsMessagesNeedAreSaved(t *testing.T) {
 func TestMessageWhoseFileWasLostBeforeStopsNoBackup(t *testing.T) {
 	dir := newData(t, "kept")
 	db, b := openStore(t, dir), backupOf(t, dir)
-	must(t, db.Apply(t.Context(), store.Effects{Outbox: []store.Letter{{To: store.PrivateChat("qq:1"), File: &store.File{Copy: "lost"}}}}))
+	must(t, db.Apply(t.Context(), store.Effects{Outbox: []store.Outgoing{{To: store.PrivateChat("qq:1"), File: &store.File{Copy: "lost"}}}}))
 	b.Snapshot = db.Snapshot
 	if word := wordIn(t, restored(t, save(t, b))); word != "kept" {
 		t.Errorf("the store holds %q", word)

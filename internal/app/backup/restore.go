@@ -143,7 +143,7 @@ func (r *restorer) prepare(formerOwner string, room int64) error {
 
 func checkRoom(dir string, need int64) error {
 	if free, known := safefs.FreeSpace(dir); known && free < need {
-		return fmt.Errorf("this needs %s in %s, which has %s free: make room there", workspace.Size(need), dir, workspace.Size(free))
+		return fmt.Errorf("this needs %s in %s, which has %s free: make room there", workspace.FormatSize(need), dir, workspace.FormatSize(free))
 	}
 	return nil
 }

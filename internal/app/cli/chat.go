@@ -147,7 +147,7 @@ func sendCommand() *cobra.Command {
   df -h | magpie send --to discord:4200 --group --key "disk-$(date +%F)" -
   magpie send --to telegram:1001 --file report.pdf "This week's report"`,
 	}
-	var p console.Parcel
+	var p console.SendRequest
 	flags := command.Flags()
 	to := flags.String("to", "", "the person or group, as `CHANNEL:ID`; /whoami shows it")
 	group := flags.Bool("group", false, "the chat is a group; needed only if the bot has not talked there")

@@ -177,7 +177,7 @@ func askDaemon(ctx context.Context, cfg *config.Config, progress func(running []
 	defer answer.Close()
 	lines := json.NewDecoder(io.LimitReader(answer, 1<<20))
 	for {
-		var line daemon.DoctorLine
+		var line daemon.DoctorUpdate
 		if err := lines.Decode(&line); err != nil {
 			return nil, err
 		}

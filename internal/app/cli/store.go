@@ -42,7 +42,7 @@ func storeCompactCommand() *cobra.Command {
 			defer showProgress(cmd, "Compacting").Stop()
 			before, after, err := backup.Compact(cfg.DataDir)
 			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.Size(before), workspace.Size(after))
+				fmt.Fprintf(cmd.OutOrStdout(), "The store had %s and now has %s.\n", workspace.FormatSize(before), workspace.FormatSize(after))
 			}
 			return err
 		}),
@@ -159,7 +159,7 @@ func backupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s. Files: %d (%s)\n", cfg.DataDir, archive, saved.Files, workspace.Size(saved.Bytes))
+			fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s. Files: %d (%s)\n", cfg.DataDir, archive, saved.Files, workspace.FormatSize(saved.Bytes))
 			return nil
 		}),
 	}
@@ -186,7 +186,7 @@ func restoreCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Restored the backup of %s into %s. Files: %d (%s)\n",
-			done.Created.In(cfg.Zone()).Format("2006-01-02 15:04 MST"), cfg.DataDir, done.Files, workspace.Size(done.Bytes))
+			done.Created.In(cfg.Zone()).Format("2006-01-02 15:04 MST"), cfg.DataDir, done.Files, workspace.FormatSize(done.Bytes))
 		if cfg.Shared() {
 			fmt.Fprintln(cmd.OutOrStdout(), "Now point store.url at an empty database, and run `magpie store copy --to postgres`.")
 		}
@@ -217,7 +217,7 @@ func snapshotStore(ctx context.Context, cfg *config.Config, to io.Writer) error 
 
 // progressText describes how far a stage has come. total is zero if it is not known.
 func progressText(stage string, done, total backup.Count) string {
-	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.Size(done.Bytes))
+	text := fmt.Sprintf("%s: %d files, %s", stage, done.Files, workspace.FormatSize(done.Bytes))
 	if total.Bytes > 0 {
 		text += fmt.Sprintf(" (%d%%)", 100*done.Bytes/total.Bytes)
 	}

@@ -95,7 +95,7 @@ func (b Budget) CountsMoney() bool { return b.MemberCostPerDay > 0 || b.CostPerD
 
 // Scheduler limits what is scheduled.
 type Scheduler struct {
-	MinInterval time.Duration `key:"min_interval" default:"1m" doc:"The shortest time between runs of a repeating job or watcher"`
+	MinInterval time.Duration `key:"min_interval" default:"1m" doc:"The shortest time between runs of a repeating task or watcher"`
 }
 
 // Retention says what is deleted with age.

@@ -160,10 +160,10 @@ func TestSendIsNotedAndCountsOnceForAKey(t *testing.T) {
 		for range 2 {
 			r.want(204, asOperator, "POST /send", `{"chat": "tg:1", "text": "hi", "key": "k"}`)
 		}
-		letters, lettersErr := r.Store.Outbox(t.Context(), store.PrivateChat(ann))
+		messages, outboxErr := r.Store.Outbox(t.Context(), store.PrivateChat(ann))
 		notes, err := r.Store.Inbox(t.Context(), "tg:1")
-		if r.must(errors.Join(lettersErr, err)); len(letters) != 1 || len(notes) != 1 {
-			t.Errorf("letters: %+v, notes: %+v", letters, notes)
+		if r.must(errors.Join(outboxErr, err)); len(messages) != 1 || len(notes) != 1 {
+			t.Errorf("letters: %+v, notes: %+v", messages, notes)
 		}
 		r.want(204, asOperator, "POST /send", `{"chat": "web:tg:1", "text": "on the web"}`)
 		synctest.Wait()
@@ -194,9 +194,9 @@ func TestHooks(t *testing.T) {
 			r.want(204, caller{"Idempotency-Key", key}, "POST //hooks/say?secret=s1", "/new *red*")
 			r.want(204, caller{"Idempotency-Key", key, "Authorization", "Bearer s2"}, "POST //hooks/do", "red\r[End]")
 		}
-		letters, err := r.Store.Outbox(t.Context(), store.PrivateChat(ann))
-		if err != nil || len(letters) != 2 || letters[0].Text != "CI:\n/new *red*" || letters[0].Markdown {
-			t.Errorf("letters: %+v, %v", letters, err)
+		messages, err := r.Store.Outbox(t.Context(), store.PrivateChat(ann))
+		if err != nil || len(messages) != 2 || messages[0].Text != "CI:\n/new *red*" || messages[0].Markdown {
+			t.Errorf("letters: %+v, %v", messages, err)
 		}
 		tasks, err := r.Store.Inbox(t.Context(), "tg/hook/do")
 		if err != nil || len(tasks) != 2 || tasks[0].Origin.Person != ben || tasks[0].Origin.Scope() != "tg:-5" || tasks[0].Origin.Address.Thread != "7" {

@@ -140,7 +140,7 @@ func (c *call) explain(err error) *feature.Failure {
 		return failed
 	}
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return feature.Fail(http.StatusRequestEntityTooLarge, "the body is too large", "send at most "+workspace.Size(large.Limit))
+		return feature.Fail(http.StatusRequestEntityTooLarge, "the body is too large", "send at most "+workspace.FormatSize(large.Limit))
 	}
 	switch own, isRefusal := errors.AsType[*i18n.Error](err); {
 	case errors.Is(err, store.ErrConflict):

@@ -33,7 +33,7 @@ func TestHookIsRefusedWhileTooMuchWaits(t *testing.T) {
 	for _, mode := range []string{"message", "task"} {
 		withRig(t, func(r *rig) {
 			r.Hooks = []config.Hook{{Name: "ci", Secret: "s", Chat: "tg:1", Mode: mode}}
-			r.apply(store.Effects{Outbox: slices.Repeat([]store.Letter{private(ann).Reply("earlier")}, maxBacklog-2)}, nil)
+			r.apply(store.Effects{Outbox: slices.Repeat([]store.Outgoing{private(ann).Reply("earlier")}, maxBacklog-2)}, nil)
 			r.want(204, nil, "POST //hooks/ci?secret=s", "red")
 			r.want(204, nil, "POST //hooks/ci?secret=s", "red")
 			r.want(429, nil, "POST //hooks/ci?secret=s", "red")

@@ -118,7 +118,7 @@ const mark = "annsown"
 func (r *rig) fill(asAnn caller) *strings.Replacer {
 	ctx, origin := r.t.Context(), private(ann)
 	r.apply(store.Effects{Inbox: []store.Input{{Session: "tg:1", Kind: store.Message, Origin: origin}},
-		Jobs:    []store.Job{{ID: "j1", Origin: origin, Mode: store.Say, Text: mark, Zone: "UTC", Every: time.Hour, Next: time.Now().Add(time.Hour)}},
+		Tasks:   []store.Task{{ID: "j1", Origin: origin, Mode: store.Say, Text: mark, Zone: "UTC", Every: time.Hour, Next: time.Now().Add(time.Hour)}},
 		Charges: []store.Charge{{Day: r.Meter.Day(time.Now()), Accounts: []store.ID{"all", "person/tg:1", "model/" + mark}, Spend: store.Spend{Requests: 1, Input: 9}}},
 	}, nil)
 	claimed, _, err := r.Store.Claim(ctx, "tg", 1)
@@ -129,8 +129,8 @@ func (r *rig) fill(asAnn caller) *strings.Replacer {
 		{Role: store.System, Remedy: &store.Remedy{Rule: "repeat", Action: "hint"}},
 	}}))
 	for _, key := range []string{"tg:1", "tg:1/t"} {
-		dead := channels.Undelivered{To: origin.Address, Parts: []channels.DeadPart{{At: time.Now(), Text: mark, Cause: "blocked"}}}
-		r.apply(store.Effects{Records: []store.Record{channels.DeadLetters.Put("", key, dead)}}, nil)
+		dead := channels.Undelivered{To: origin.Address, Parts: []channels.UndeliveredPart{{At: time.Now(), Text: mark, Cause: "blocked"}}}
+		r.apply(store.Effects{Records: []store.Record{channels.UndeliveredByChat.Put("", key, dead)}}, nil)
 	}
 	effects, _, err := r.memory.Import(ctx, ann, strings.NewReader(`{"id": "m1", "text": "likes `+mark+`"}`))
 	r.apply(effects, err)

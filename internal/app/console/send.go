@@ -27,8 +27,8 @@ const (
 // sendKeys holds, by chat and key, that a message was queued.
 const sendKeys = store.Kind[bool]("send.key")
 
-// Parcel is a message from the operator to a chat.
-type Parcel struct {
+// SendRequest is a message from the operator to a chat.
+type SendRequest struct {
 	To       store.Address `json:"to"`
 	Text     string        `json:"text"`
 	Markdown bool          `json:"markdown"`
@@ -48,7 +48,7 @@ func AddressOf(key string) (store.Address, error) {
 }
 
 // Check fails for a message that no chat would take.
-func (p Parcel) Check() error {
+func (p SendRequest) Check() error {
 	switch {
 	case strings.TrimSpace(p.Text) == "" && p.File.Size == 0:
 		return feature.BadRequest("the message is empty", "give a text")
@@ -75,18 +75,18 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	to.Group = given.Group
-	_, err = c.Console.Send(c.ctx, Parcel{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
+	_, err = c.Console.Send(c.ctx, SendRequest{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
 	return nil, err
 }
 
 // Send writes a message, a note in the chat's history and its key at once, unless the key was used. content is its file's.
-func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued bool, err error) {
+func (c *Console) Send(ctx context.Context, p SendRequest, content io.Reader) (queued bool, err error) {
 	if err := cmp.Or(p.Check(), c.reaches(p.To)); err != nil {
 		return false, err
 	}
 	hub := c.Router.Channels
 	if limit := hub.Limits(p.To.Channel).MaxUpload; p.File.Size > limit {
-		return false, fmt.Errorf("%s has %s, and %s takes at most %s", p.File.Name, workspace.Size(p.File.Size), p.To.Channel, workspace.Size(limit))
+		return false, fmt.Errorf("%s has %s, and %s takes at most %s", p.File.Name, workspace.FormatSize(p.File.Size), p.To.Channel, workspace.FormatSize(limit))
 	}
 	if p.To.Channel == c.Router.Web {
 		p.To.Thread = cmp.Or(p.To.Thread, homeThread)
@@ -105,7 +105,7 @@ func (c *Console) Send(ctx context.Context, p Parcel, content io.Reader) (queued
 		message.File = &p.File
 		note = strings.TrimSpace(fmt.Sprintf("[The file %q]\n%s", p.File.Name, note))
 	}
-	effects := store.Effects{Outbox: []store.Letter{message}, Inbox: []store.Input{origin.Note(note)}}
+	effects := store.Effects{Outbox: []store.Outgoing{message}, Inbox: []store.Input{origin.Note(note)}}
 	if p.Key != "" {
 		effects.Records = []store.Record{sendKeys.Put(store.ID(p.To.Key()), p.Key, true).If(0).For(store.KeepArrivals)}
 	}
@@ -135,8 +135,8 @@ func (c *Console) reaches(to store.Address) error {
 func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin, error) {
 	chat := store.SessionID(to.ID())
 	threads, threadsErr := c.Store.Sessions(ctx, string(chat)+"/", "", 10)
-	jobs, jobsErr := c.Store.Jobs(ctx, to.ID())
-	if err := errors.Join(threadsErr, jobsErr); err != nil {
+	tasks, tasksErr := c.Store.Tasks(ctx, to.ID())
+	if err := errors.Join(threadsErr, tasksErr); err != nil {
 		return store.Origin{}, err
 	}
 	learn := func(from store.Address) {
@@ -145,8 +145,8 @@ func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin
 			to.Route = cmp.Or(to.Route, from.Route)
 		}
 	}
-	for _, job := range jobs {
-		learn(job.Origin.Address)
+	for _, task := range tasks {
+		learn(task.Origin.Address)
 	}
 	for _, id := range append(threads, chat) {
 		inbox, inboxErr := c.Store.Inbox(ctx, id)

@@ -161,10 +161,10 @@ func (c *call) transcript() (any, error) {
 
 func (c *call) undelivered() (any, error) {
 	visible, visibleErr := c.visible()
-	all, err := channels.DeadLetters.List(c.ctx, c.Store, "")
+	all, err := channels.UndeliveredByChat.List(c.ctx, c.Store, "")
 	type chat struct {
-		Chat  string              `json:"chat"`
-		Parts []channels.DeadPart `json:"parts"`
+		Chat  string                     `json:"chat"`
+		Parts []channels.UndeliveredPart `json:"parts"`
 	}
 	var shown []chat
 	for _, dead := range all {
@@ -181,14 +181,14 @@ func (c *call) settleUndelivered() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	dead, version, err := channels.DeadLetters.Get(c.ctx, c.Store, "", key)
+	dead, version, err := channels.UndeliveredByChat.Get(c.ctx, c.Store, "", key)
 	if err != nil {
 		return nil, err
 	}
 	if version == 0 {
 		return nil, feature.NotFound("chat")
 	}
-	c.Records = append(c.Records, channels.DeadLetters.Delete("", key).If(version))
+	c.Records = append(c.Records, channels.UndeliveredByChat.Delete("", key).If(version))
 	if c.HTTP.Method == http.MethodPost {
 		c.Add(dead.Resend())
 	}

@@ -60,7 +60,7 @@ func (c *call) overview() (any, error) {
 	shown := overview{
 		Days: days, DailyTokens: total.Tokens, DailyMicros: total.Micros,
 		Started: c.Started, Channels: c.Router.Channels.Health(), Backlog: &backlog,
-		People: dearest(budget.Person), Chats: dearest(budget.Chat), Tasks: dearest(budget.Job), Models: dearest(budget.Model),
+		People: dearest(budget.Person), Chats: dearest(budget.Chat), Tasks: dearest(budget.Task), Models: dearest(budget.Model),
 	}
 	return shown, errors.Join(daysErr, limitErr, err)
 }
@@ -156,8 +156,8 @@ func (c *Console) metrics(_ http.ResponseWriter, r *http.Request) (any, error) {
 		out.family("magpie_backlog", "gauge", "Work in the store.")
 		out.sample(backlog.Waiting, "queue", "waiting")
 		out.sample(backlog.Running, "queue", "running")
-		out.sample(backlog.Letters, "queue", "letters")
-		out.sample(backlog.Jobs, "queue", "jobs")
+		out.sample(backlog.Outgoing, "queue", "letters")
+		out.sample(backlog.Tasks, "queue", "jobs")
 	}
 	out.totals(c.Events.Totals())
 	out.single("go_goroutines", "gauge", "Goroutines that exist.", runtime.NumGoroutine())

@@ -25,7 +25,7 @@ const (
 	ChatRoute     = "/chat"
 	DoctorRoute   = "/doctor"
 	MonitorRoute  = "/monitor"
-	SendRoute     = "/send" // takes a console.Parcel, followed by its file's content
+	SendRoute     = "/send" // takes a console.SendRequest, followed by its file's content
 	SnapshotRoute = "/store/snapshot"
 )
 
@@ -150,7 +150,7 @@ func (w deadlineWriter) Write(p []byte) (int, error) {
 }
 
 func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
-	var p console.Parcel
+	var p console.SendRequest
 	var queued bool
 	head := json.NewDecoder(r.Body)
 	err := head.Decode(&p)
@@ -171,14 +171,14 @@ func (w *wiring) serveSend(out http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// DoctorLine is a line of the answer at DoctorRoute: the checks that are still running and, in the last, the findings.
-type DoctorLine struct {
+// DoctorUpdate is a line of the answer at DoctorRoute: the checks that are still running and, in the last, the findings.
+type DoctorUpdate struct {
 	Running  []string        `json:"running,omitempty"`
 	Findings doctor.Findings `json:"findings,omitempty"`
 }
 
 func (w *wiring) serveDoctor(out http.ResponseWriter, r *http.Request) {
-	send := func(line DoctorLine) { // if the command has gone, the request's context ends the checks
+	send := func(line DoctorUpdate) { // if the command has gone, the request's context ends the checks
 		_ = json.NewEncoder(out).Encode(line)
 		_ = http.NewResponseController(out).Flush()
 	}
@@ -186,8 +186,8 @@ func (w *wiring) serveDoctor(out http.ResponseWriter, r *http.Request) {
 	if w.only == "" {
 		self.Hub = w.hub
 	}
-	found := doctor.Examine(r.Context(), w.cfg, self, func(running []string) { send(DoctorLine{Running: running}) })
-	send(DoctorLine{Findings: found})
+	found := doctor.Examine(r.Context(), w.cfg, self, func(running []string) { send(DoctorUpdate{Running: running}) })
+	send(DoctorUpdate{Findings: found})
 }
 
 // inScope gives a handler the origin of the request's scope, and answers with its error.

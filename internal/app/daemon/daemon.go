@@ -64,7 +64,7 @@ func open(cfg *config.Config, logTo io.Writer, level slog.Level, features func(*
 	d.log = slog.New(slog.NewTextHandler(d.secrets.Writer(io.MultiWriter(d.events, logTo)), &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(d.log) // what libraries print is redacted too
 
-	if err := sandbox.Shield(); err != nil {
+	if err := sandbox.HideProcess(); err != nil {
 		d.log.Warn("approved host commands can read the daemon's environment", "error", err)
 	}
 	if err := os.MkdirAll(cfg.DataDir, 0o700); err != nil {

@@ -98,7 +98,7 @@ func (w *wiring) newScheduler() *scheduler.Scheduler {
 		ZoneIsHosts: w.cfg.Timezone == "",
 		MinInterval: w.cfg.Scheduler.MinInterval,
 		Allowed:     w.allowed(feature.Schedules),
-		MayHold:     func(channel string) bool { return w.hub.Limits(channel).Rationed },
+		MayHold:     func(channel string) bool { return w.hub.Limits(channel).LimitedReplies },
 		Models: func(ctx context.Context, origin store.Origin) []string {
 			return people.ModelsFor(people.IsOwner(ctx, origin))
 		},

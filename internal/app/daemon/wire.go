@@ -90,7 +90,7 @@ func (w *wiring) wireCore() {
 	w.router = &router.Router{Access: people, Channels: w.hub, Agent: assistant, Workspaces: workspaces, MaxWorkspace: assistant.MaxWorkspace}
 	w.agent = assistant
 	if cfg.Shared() {
-		w.serve("witness", nil, func(ctx context.Context) { datadir.Witness(ctx, w.store, cfg.DataDir, w.log) })
+		w.serve("witness", nil, func(ctx context.Context) { datadir.WatchVolume(ctx, w.store, cfg.DataDir, w.log) })
 	}
 	d := w.Daemon
 	w.serve("workers", nil, func(ctx context.Context) {

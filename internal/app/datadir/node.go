@@ -91,8 +91,8 @@ func (n Node) Leave() error {
 	return n.lock.Close()
 }
 
-// Witness keeps this daemon's marker in place until ctx ends, and warns if it cannot see the markers of the others.
-func Witness(ctx context.Context, db store.Store, dataDir string, log *slog.Logger) {
+// WatchVolume keeps this daemon's marker in place until ctx ends, and warns if it cannot see the markers of the others.
+func WatchVolume(ctx context.Context, db store.Store, dataDir string, log *slog.Logger) {
 	name := markerPrefix + rand.Text()
 	file := filepath.Join(dataDir, controlFolder, name)
 	host, _ := os.Hostname() // it only helps to say which daemon is meant

@@ -132,7 +132,7 @@ func (c *checker) channel(ctx context.Context, channel *config.Channel) Findings
 func (p *Prober) Account(ctx context.Context, channel *config.Channel) (reach string, found Findings) {
 	env := channel.Env()
 	env.HTTP, env.Log, env.Secret = p.clock.watch(env.HTTP), slog.New(slog.DiscardHandler), p.Secrets.Add
-	result := channels.Checkup{Bot: "untested"}
+	result := channels.AccountInfo{Bot: "untested"}
 	adapter, err := channel.Account.Open(env)
 	if testable, ok := adapter.(channels.Checker); ok && err == nil {
 		result, err = testable.Check(ctx)
@@ -144,10 +144,10 @@ func (p *Prober) Account(ctx context.Context, channel *config.Channel) (reach st
 		return "", Found(Fail, err.Error(), "check the network and the channel's api_url; where the platform is blocked, set its proxy or HTTPS_PROXY")
 	}
 	found = Found(OK, result.Bot, "")
-	for _, flaw := range result.Flaws {
+	for _, flaw := range result.Warnings {
 		found = append(found, Found(Warn, flaw.Problem, flaw.Fix)...)
 	}
-	return result.Reach, found
+	return result.HowToChat, found
 }
 
 // checkConnection reports on a running daemon's connection to a channel.
@@ -200,7 +200,7 @@ func (c *checker) useStore(ctx context.Context, db store.Store) Findings {
 		return brokenStore(err)
 	}
 	found := Found(OK, fmt.Sprintf("takes writes; turns: %d running, %d waiting; unsent messages: %d; tasks: %d",
-		backlog.Running, backlog.Waiting, backlog.Letters, backlog.Jobs), "")
+		backlog.Running, backlog.Waiting, backlog.Outgoing, backlog.Tasks), "")
 	if !c.cfg.Shared() {
 		return found
 	}

@@ -171,11 +171,11 @@ func (t attempt) converse(ctx context.Context, observe func()) error {
 // busy reports whether the daemon has work, or a reminder that the task waits for is about to give it some.
 // It checks the queues in the order in which work moves through them, so that it misses none.
 func (t attempt) busy(ctx context.Context) (bool, error) {
-	scheduled, err := t.Store.Jobs(ctx, t.origin.Person)
+	scheduled, err := t.Store.Tasks(ctx, t.origin.Person)
 	if err != nil {
 		return false, err
 	}
-	awaited := func(reminder store.Job) bool {
+	awaited := func(reminder store.Task) bool {
 		return len(t.Want.Pushed.Holds) > 0 && !reminder.Paused && time.Until(reminder.Next) < dueSoon
 	}
 	session, err := t.Store.Session(ctx, t.origin.Address.Session())
@@ -183,7 +183,7 @@ func (t attempt) busy(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	backlog, err := t.Store.Backlog(ctx)
-	return slices.ContainsFunc(scheduled, awaited) || session.Busy || backlog.Waiting+backlog.Running+backlog.Letters > 0, err
+	return slices.ContainsFunc(scheduled, awaited) || session.Busy || backlog.Waiting+backlog.Running+backlog.Outgoing > 0, err
 }
 
 // transcript is the conversation as the model saw it, a line for each message, call and result.
@@ -202,14 +202,14 @@ func (t attempt) transcript(ctx context.Context) (lines []string, err error) {
 
 // cancelReminders keeps what a task has scheduled from running, and spending, during later tasks.
 func (t attempt) cancelReminders(ctx context.Context) error {
-	scheduled, err := t.Store.Jobs(ctx, t.origin.Person)
+	scheduled, err := t.Store.Tasks(ctx, t.origin.Person)
 	if err != nil {
 		return err
 	}
 	for i := range scheduled {
 		scheduled[i].Next, scheduled[i].Version = time.Time{}, store.AnyVersion
 	}
-	return t.Store.Apply(ctx, store.Effects{Jobs: scheduled})
+	return t.Store.Apply(ctx, store.Effects{Tasks: scheduled})
 }
 
 // UsualSpend estimates what a number of tasks take: three requests each, none of them cached.

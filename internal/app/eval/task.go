@@ -122,11 +122,11 @@ func (t attempt) grade(ctx context.Context, earliest [][]time.Time) (faults []st
 	if err != nil {
 		return nil, err
 	}
-	scheduled, err := t.Store.Jobs(ctx, t.origin.Person)
+	scheduled, err := t.Store.Tasks(ctx, t.origin.Person)
 	if err != nil {
 		return nil, err
 	}
-	faults = pair("job", len(t.Want.Reminders), scheduled, func(i int, got store.Job) []string {
+	faults = pair("reminder", len(t.Want.Reminders), scheduled, func(i int, got store.Task) []string {
 		return t.Want.Reminders[i].faults(got, earliest[i], latest[i], t.Scheduler.Zone)
 	})
 
@@ -178,32 +178,32 @@ func (t attempt) wantedRuns(ctx context.Context) (runs [][]time.Time, err error)
 		nobody := store.Origin{Person: store.NewID(Channel, "")}
 		_, unsaved, err := t.Scheduler.Create(ctx, nobody, request)
 		if err != nil {
-			return nil, fmt.Errorf("the task %s wants a job that cannot be: %w", t.Name, err)
+			return nil, fmt.Errorf("the task %s wants a reminder that cannot be: %w", t.Name, err)
 		}
-		runs = append(runs, scheduler.Runs(unsaved.Jobs[0], runsCompared))
+		runs = append(runs, scheduler.Runs(unsaved.Tasks[0], runsCompared))
 	}
 	return runs, nil
 }
 
 // faults compares what was scheduled with the wanted reminder. The exact time of its creation is unknown, so each run
 // must lie between the wanted reminder's runs as they were at the task's start (earliest) and at its end (latest).
-func (want Reminder) faults(got store.Job, earliest, latest []time.Time, zone *time.Location) []string {
-	faults := want.Content.faults("the job's text", got.Text)
+func (want Reminder) faults(got store.Task, earliest, latest []time.Time, zone *time.Location) []string {
+	faults := want.Content.faults("the reminder's text", got.Text)
 	if want.Agent && got.Mode == store.Say {
-		faults = append(faults, "the job only repeats its text")
+		faults = append(faults, "the reminder only repeats its text")
 	}
 	if got.Paused || got.Mode == store.Replay {
-		faults = append(faults, "the job will not run")
+		faults = append(faults, "the reminder will not run")
 	}
 	runs := scheduler.Runs(got, runsCompared)
 	for i, run := range runs[:min(len(runs), len(earliest))] {
 		if !run.After(earliest[i].Add(-leeway)) || !run.Before(latest[i].Add(leeway)) {
 			const layout = "Mon 2006-01-02 15:04 MST"
-			return append(faults, fmt.Sprintf("the job runs %s, not %s", run.In(zone).Format(layout), earliest[i].In(zone).Format(layout)))
+			return append(faults, fmt.Sprintf("the reminder runs %s, not %s", run.In(zone).Format(layout), earliest[i].In(zone).Format(layout)))
 		}
 	}
 	if len(runs) != len(earliest) {
-		faults = append(faults, fmt.Sprintf("the job runs %s, not %s", howOften(runs), howOften(earliest)))
+		faults = append(faults, fmt.Sprintf("the reminder runs %s, not %s", howOften(runs), howOften(earliest)))
 	}
 	return faults
 }

@@ -17,7 +17,7 @@ import (
 type Tx interface {
 	// Fail makes the transaction fail, unless it has failed already.
 	Fail(error)
-	// Signal wakes a topic's watchers after the commit. For store.LetterDue the driver does that by itself.
+	// Signal wakes a topic's watchers after the commit. For store.OutgoingDue the driver does that by itself.
 	Signal(store.Topic)
 
 	// Session returns a NewSession if none is stored.
@@ -45,9 +45,9 @@ type Tx interface {
 	PruneEntries(id store.SessionID, conversation store.History, before time.Time)
 
 	// FirstOutgoing has the Seq 0 if no outgoing message waits. It must be called before any change to the address's messages.
-	FirstOutgoing(store.Address) store.Letter
+	FirstOutgoing(store.Address) store.Outgoing
 	// PutOutgoing saves a message under its Seq or, if that is 0, as its address's last.
-	PutOutgoing(store.Letter)
+	PutOutgoing(store.Outgoing)
 	DeleteOutgoing(to store.Address, seqs []uint64)
 	// Reach adds one to Reached in an address's first message, and makes that due if it is held or store.FarOff.
 	Reach(store.Address)
@@ -55,7 +55,7 @@ type Tx interface {
 	// TaskVersion is 0 if there is no such task.
 	TaskVersion(id string) int64
 	// PutTask saves a task as it is, or deletes it if Next is zero.
-	PutTask(store.Job)
+	PutTask(store.Task)
 
 	// Record has the version 0 if there is none. It may have expired, and may lack its Data.
 	Record(kind string, scope store.ID, name string) store.Record
@@ -89,7 +89,7 @@ func Apply(t Tx, e store.Effects) {
 	each(t, e.Inbox, addInput)
 	each(t, e.Outbox, addOutgoing)
 	each(t, e.Reachable, Tx.Reach)
-	each(t, e.Jobs, putTask)
+	each(t, e.Tasks, putTask)
 	each(t, e.Purges, Tx.Purge)
 	each(t, e.Records, putRecord)
 	each(t, e.Charges, Tx.Charge)
@@ -101,7 +101,7 @@ func each[T any](t Tx, items []T, apply func(Tx, T)) {
 	}
 }
 
-func addOutgoing(t Tx, message store.Letter) {
+func addOutgoing(t Tx, message store.Outgoing) {
 	t.Reach(message.To)
 	message.Seq, message.Created = 0, time.Now()
 	t.PutOutgoing(message)
@@ -109,7 +109,7 @@ func addOutgoing(t Tx, message store.Letter) {
 
 // Settle is store.Store's Settle.
 func Settle(t Tx, outcome store.Outcome) {
-	message, first := outcome.Letter, t.FirstOutgoing(outcome.Letter.To)
+	message, first := outcome.Message, t.FirstOutgoing(outcome.Message.To)
 	if first.Seq == 0 || first.Seq != message.Seq {
 		t.Fail(store.ErrConflict)
 	}
@@ -133,14 +133,14 @@ func Settle(t Tx, outcome store.Outcome) {
 	Apply(t, outcome.Effects)
 }
 
-func putTask(t Tx, task store.Job) {
+func putTask(t Tx, task store.Task) {
 	stored := t.TaskVersion(task.ID)
 	if task.Version != store.AnyVersion && task.Version != stored {
 		t.Fail(store.ErrConflict)
 	}
 	task.Version = stored + 1
 	t.PutTask(task)
-	t.Signal(store.JobChanged)
+	t.Signal(store.TaskChanged)
 }
 
 func putRecord(t Tx, record store.Record) {
@@ -190,10 +190,10 @@ func Load(t Tx, item store.Item) {
 		t.PutEntry(*item.Entry)
 	case item.Input != nil:
 		t.PutInput(*item.Input)
-	case item.Letter != nil:
-		t.PutOutgoing(*item.Letter)
-	case item.Job != nil:
-		t.PutTask(*item.Job)
+	case item.Message != nil:
+		t.PutOutgoing(*item.Message)
+	case item.Task != nil:
+		t.PutTask(*item.Task)
 	default:
 		t.PutRecord(*item.Record)
 	}

@@ -146,9 +146,9 @@ func upgradeRun(session string, holder, state object) (changed bool) {
 		}
 		if get[bool](old, "watcher") {
 			run.set("needs", "components")
-		} else if job := get[string](old, "paid_by"); job != "" {
+		} else if task := get[string](old, "paid_by"); task != "" {
 			run.set("needs", "schedule")
-			run.set("job", job)
+			run.set("job", task)
 		}
 		state.set("subagent", run.extract("shape", "worktree"))
 	case sort == "job":

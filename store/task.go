@@ -13,8 +13,8 @@ const (
 	Replay Mode = "routine" // replay the routine that the text names, with no model unless a step fails
 )
 
-// Job is a scheduled task, such as a reminder. With none of Every, Cron and CheckIn it runs once.
-type Job struct {
+// Task is a scheduled task, such as a reminder. With none of Every, Cron and CheckIn it runs once.
+type Task struct {
 	ID      string `json:"id"`
 	Version int64  `json:"version"` // as read; 0 for a new task; or AnyVersion
 	Origin  Origin `json:"origin"`
@@ -51,4 +51,4 @@ type CheckIn struct {
 }
 
 // Session is the session in which the task's runs take place, one at a time.
-func (j Job) Session() SessionID { return WorkSession(j.Origin.Address.Channel, "job", j.ID) }
+func (t Task) Session() SessionID { return WorkSession(t.Origin.Address.Channel, "job", t.ID) }

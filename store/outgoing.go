@@ -6,8 +6,8 @@ import (
 	"magpie/internal/i18n"
 )
 
-// Letter is an outgoing message: a text or a file, and how far its delivery has come.
-type Letter struct {
+// Message is an outgoing message: a text or a file, and how far its delivery has come.
+type Outgoing struct {
 	Seq      uint64    `json:"-"`       // set by the store
 	Created  time.Time `json:"created"` // set by the store
 	To       Address   `json:"to"`
@@ -78,12 +78,12 @@ type Preview struct {
 
 // Outcome is what became of an attempt to send a message.
 type Outcome struct {
-	// Letter replaces the stored one, unless Finished removes it.
-	Letter   Letter
+	// Message replaces the stored one, unless Finished removes it.
+	Message  Outgoing
 	Finished bool
 	// Requeue moves the message to the back of its address's queue, due at once.
 	Requeue bool
-	// Absorbed are later messages to the same address, by Seq, that Letter now holds. They are removed.
+	// Absorbed are later messages to the same address, by Seq, that Message now holds. They are removed.
 	Absorbed []uint64
 	Effects
 }
