@@ -36,13 +36,13 @@ linters:
         # The leaves know no stage.
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace,zones}/**", "!$test"]
+          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace,yamlsize,zones}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # What features attach to knows none of them.
         feature:
           list-mode: lax
-          files: ["${config-path}/internal/feature/**", "!$test"]
+          files: ["${config-path}/internal/{feature,access}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
         # The loop and its own parts import no feature.
@@ -57,7 +57,7 @@ linters:
           files: ["${config-path}/channels/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/channels]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
-        # Firing a job is a write to the store.
+        # Firing a task is a write to the store.
         scheduler:
           list-mode: lax
           files: ["${config-path}/scheduler/**", "!$test"]
@@ -75,11 +75,17 @@ linters:
           files: ["${config-path}/skills/**", "!$test"]
           allow: [magpie/store$, magpie/internal/, magpie/agent/history, magpie/agent/script]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
-        # The router knows neither the turn nor any outside platform.
+        # The router imports no feature, no platform and not the loop.
         router:
           list-mode: lax
           files: ["${config-path}/router/**", "!$test"]
-          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render, magpie/channels/web, magpie/scheduler]
+          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/render]
+          deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
+        # The console imports no feature, and of the channels only its own.
+        console:
+          list-mode: lax
+          files: ["${config-path}/internal/app/console/**", "!$test"]
+          allow: [magpie/store$, magpie/internal/, magpie/channels$, magpie/channels/web, magpie/router, magpie/agent/budget]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
     errcheck:
       # A failed print has nowhere to be reported, and closing what was only read cannot lose data.

@@ -20,6 +20,9 @@ func (r *request) ops() []feature.Op {
 			return run(&asked, ctx)
 		}
 	}
+	refuse := func(usage error) func(context.Context, *feature.Call, string) error {
+		return func(context.Context, *feature.Call, string) error { return usage }
+	}
 	const admin = feature.Admin
 	return append([]feature.Op{
 		{Command: "help", Run: own((*request).help), Help: i18n.Text("Show the commands")},
@@ -33,9 +36,11 @@ func (r *request) ops() []feature.Op {
 		{Command: "compact", Need: admin, Run: own((*request).compact), Help: i18n.Text("Summarise the conversation to make room")},
 		{Command: "model NAME", Need: admin, Run: own((*request).chooseModel)},
 		{Command: "model", Run: own((*request).listModels), Help: i18n.Text("Show or choose this chat's model")},
-		{Command: "plan [on|off]", Need: admin, Run: own((*request).plan), Help: i18n.Text("Have plans wait for your approval, or not")},
+		{Command: "plan on|off", Need: admin, Run: own((*request).plan)},
+		{Command: "plan", Run: refuse(i18n.Errorf("Send /plan on or /plan off.")), Help: i18n.Text("Have plans wait for your approval, or not")},
 		{Command: "voice [on|off]", Need: admin, Run: own((*request).voice), Help: i18n.Text("Switch spoken answers on or off")},
-		{Command: "answer [always|addressed]", Need: feature.Owner, Run: own((*request).answer), Help: i18n.Text("Answer this group always, or only when addressed")},
+		{Command: "answer always|addressed", Need: feature.Owner, Run: own((*request).answer), Help: i18n.Text("Answer this group always, or only when addressed")},
+		{Command: "answer", Run: refuse(errAnswerUsage)},
 		{Command: "approve [ID]", Run: own((*request).approve), Help: i18n.Text("Approve what I have asked to do")},
 		{Command: "deny [ID]", Run: own((*request).deny), Help: i18n.Text("Refuse what I have asked to do")},
 		{Command: "forget all", Need: admin, Run: own((*request).warnOfErasure)},

@@ -52,23 +52,22 @@ func (r *request) voice(ctx context.Context) error {
 }
 
 func (r *request) plan(ctx context.Context) error {
-	word := strings.ToLower(r.args)
-	switch word {
-	case "on":
+	on := strings.EqualFold(r.args, "on")
+	if on {
 		r.Say("When I make a plan here, I will wait for your approval before I run it.")
-	case "off":
+	} else {
 		r.Say("I will run my plans without asking.")
-	default:
-		return i18n.Errorf("Send /plan on or /plan off.")
 	}
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = word == "on" })
+	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = on })
 }
+
+var errAnswerUsage = i18n.Errorf("In a group, send /answer always or /answer addressed.")
 
 func (r *request) answer(ctx context.Context) error {
 	word := strings.ToLower(r.args)
 	switch {
-	case !r.Origin.Address.Group || word != "always" && word != "addressed":
-		return i18n.Errorf("In a group, send /answer always or /answer addressed.")
+	case !r.Origin.Address.Group:
+		return errAnswerUsage
 	case word == "addressed":
 		r.Say("I will answer here only when I am mentioned or replied to.")
 	case r.Hidden:

@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"io/fs"
@@ -21,8 +22,13 @@ import (
 // pigeon is a made-up platform. A real one is a package under channels.
 var pigeon = &channels.Platform{Name: "pigeon", Title: "Pigeon post", NewConfig: func() channels.Config { return new(loft) }}
 
-// delivered takes what the bot sends by pigeon.
-var delivered = make(chan string, 1)
+// Pigeons take Ann's texts to the bot, and its answers to her.
+var toBot, toAnn = make(chan string), make(chan string, 1)
+
+func ask(text string) string {
+	toBot <- text
+	return <-toAnn
+}
 
 // loft is the keys of an account.
 type loft struct {
@@ -35,23 +41,29 @@ func (l *loft) Identity() string { return l.Ring }
 
 func (l *loft) Open(channels.Env) (channels.Adapter, error) { return adapter{l.Town}, nil }
 
-// adapter brings one message, from Ann.
+// adapter brings Ann's messages.
 type adapter struct{ town string }
 
 func (adapter) Limits() channels.Limits { return channels.Limits{MaxText: 1000} }
 
 func (adapter) Receive(ctx context.Context, sink channels.Sink) error {
 	sink.Connected()
-	message := channels.Message{ID: "1", Key: "1", Chat: store.Address{Chat: "ann"}, Sender: "ann", At: time.Now(), Addressed: true, Text: "/whoami"}
-	if err := sink.Accept(ctx, []channels.Message{message}); err != nil {
-		return err
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case text := <-toBot:
+			id := rand.Text()
+			message := channels.Message{ID: id, Key: id, Chat: store.Address{Chat: "ann"}, Sender: "ann", At: time.Now(), Addressed: true, Text: text}
+			if err := sink.Accept(ctx, []channels.Message{message}); err != nil {
+				return err
+			}
+		}
 	}
-	<-ctx.Done()
-	return ctx.Err()
 }
 
 func (a adapter) Send(_ context.Context, part channels.Part) error {
-	delivered <- fmt.Sprintf("From %s to %s: %s", a.town, part.To.Chat, part.Text)
+	toAnn <- fmt.Sprintf("From %s to %s: %s", a.town, part.To.Chat, part.Text)
 	return nil
 }
 
@@ -70,29 +82,40 @@ func check(err error) {
 	}
 }
 
-// A platform is added by one line.
-func ExamplePlatforms() {
+// configure loads a configuration that has the pigeon post, and some more lines.
+func configure(more string) (cfg *config.Config, remove func()) {
 	platforms := append(daemon.Platforms(), pigeon)
 
 	folder := must(os.MkdirTemp("", "magpie"))
-	defer func() { check(os.RemoveAll(folder)) }()
 	path := filepath.Join(folder, "config.yaml")
 	check(os.WriteFile(path, []byte(`
 owners: ["pigeon:ann"]
 channels:
   pigeon:
     ring: BE-4012345
-`), 0o600))
-	cfg := must(config.Load(path, platforms))
+`+more), 0o600))
+	return must(config.Load(path, platforms)), func() { check(os.RemoveAll(folder)) }
+}
+
+func serve(d *daemon.Daemon) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- d.Serve(ctx) }()
+	return func() {
+		cancel()
+		check(<-stopped)
+	}
+}
+
+// A platform is added by one line, which here is the first of configure.
+func ExamplePlatforms() {
+	cfg, remove := configure("")
+	defer remove()
+	defer slog.SetDefault(slog.Default())
 	fmt.Println("Secrets:", cfg.Secrets())
 
-	defer slog.SetDefault(slog.Default())
-	ctx, stop := context.WithCancel(context.Background())
-	go func() {
-		fmt.Println(<-delivered)
-		stop()
-	}()
-	check(must(daemon.Open(cfg, io.Discard, slog.LevelError)).Serve(ctx))
+	defer serve(must(daemon.Open(cfg, io.Discard, slog.LevelError)))()
+	fmt.Println(ask("/whoami"))
 	// Output:
 	// Secrets: [BE-4012345]
 	// From Ghent to ann: You are pigeon:ann (owner).
