@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -46,7 +47,7 @@ func TestTheOperatorSeesEachTaskOnce(t *testing.T) {
 		r.create(benInGroup, Request{In: "2h", Text: "cake"})
 		r.People = func(context.Context) ([]store.ID, error) { return []store.ID{ann.Person, benInGroup.Person}, nil }
 		for operator, want := range map[bool]int{false: 1, true: 2} {
-			request := &feature.Request{Call: &feature.Call{Origin: ann, Owner: operator}, Scope: ann, Limit: 9, HTTP: httptest.NewRequest("GET", "/tasks", nil)}
+			request := &feature.Request{Call: &feature.Call{Origin: ann, Owner: operator}, Scope: ann, Limit: 9, HTTP: httptest.NewRequest(http.MethodGet, "/tasks", nil)}
 			page, err := r.serveList(r.Context(), request)
 			r.must(err)
 			if items := page.(feature.Listing[taskInfo]).Items; len(items) != want {

@@ -6,7 +6,7 @@ import (
 	"magpie/internal/i18n"
 )
 
-// Message is an outgoing message: a text or a file, and how far its delivery has come.
+// Outgoing is a message in the outbox: a text or a file, and how far its delivery has come.
 type Outgoing struct {
 	Seq      uint64    `json:"-"`       // set by the store
 	Created  time.Time `json:"created"` // set by the store

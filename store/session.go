@@ -135,7 +135,7 @@ type Input struct {
 	Edited bool `json:"edited,omitempty"`
 	// Forward is set, to its author's name if known, for words that the sender passed on.
 	Forward *string `json:"forward,omitempty"`
-	Run     Run     `json:"run,omitzero"` // of a Instruction, or of a Message that a command has queued
+	Run     Run     `json:"run,omitzero"` // of an Instruction, or of a Message that a command has queued
 	// Again asks for the sender's last message in the journal to be answered anew.
 	Again bool `json:"again,omitempty"`
 	// Failed marks the Report of a child that has no answer.

@@ -5,8 +5,8 @@
 // JSON names of these types are the stored format: add to them, never rename.
 //
 // Start at [Store]. A session has an inbox of [Input], a journal of [Entry] and
-// perhaps a running [Turn]; an address has an outbox of [Message]. All else is a
-// [Task], which is a scheduled task, or a [Record].
+// perhaps a running [Turn]; an address has an outbox of [Outgoing]. All else is a
+// scheduled [Task] or a [Record].
 // What each write does is decided in package internal/rules, for all drivers.
 package store
 

@@ -108,7 +108,7 @@ type Price struct {
 	Cached, Stored float64
 }
 
-// Free, as a price's Cached or Stored, means that those tokens cost nothing.
+// Free is a price's Cached or Stored for tokens that cost nothing.
 const Free = -1
 
 // Micros is the cost of a request in millionths of a dollar, rounded up.

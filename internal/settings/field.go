@@ -137,9 +137,10 @@ func Secrets(section any) (secrets []string) {
 		case interface{ Secrets() []string }:
 			secrets = append(secrets, value.Secrets()...)
 		case *string:
-			if field.Secrecy == Secret {
+			switch field.Secrecy {
+			case Secret:
 				secrets = append(secrets, *value)
-			} else if field.Secrecy == Partly {
+			case Partly:
 				secrets = append(secrets, passwords(*value)...)
 			}
 		}

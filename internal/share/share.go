@@ -20,7 +20,7 @@ import (
 // Who says whose work something is.
 type Who struct {
 	Person string
-	// Priority gives priority. It is set for the turn of an owner's own message.
+	// Priority is set for the turn of an owner's own message.
 	Priority bool
 }
 
@@ -44,11 +44,11 @@ var Commands = NewPool(int(min(max(programs.limit>>30, 6), 32)), 4)
 type Pool struct {
 	size, share int
 
-	mu      sync.Mutex
-	holders map[*ticket]bool
-	held    map[Who]int
-	firsts  int // how many of the holders are Priority
-	waiting []*ticket
+	mu       sync.Mutex
+	holders  map[*ticket]bool
+	held     map[Who]int
+	priority int // how many of the holders have Priority
+	waiting  []*ticket
 }
 
 // ticket is a request for a slot.
@@ -57,7 +57,7 @@ type ticket struct {
 	granted chan struct{}
 }
 
-// NewPool returns size slots, of which a person may hold share. Work that is Priority may hold any, and one is reserved for it.
+// NewPool returns size slots, of which a person may hold share. Work with Priority may hold any, and one is reserved for it.
 func NewPool(size, share int) *Pool {
 	return &Pool{size: size, share: share, holders: map[*ticket]bool{}, held: map[Who]int{}}
 }
@@ -121,9 +121,9 @@ func (p *Pool) grant() {
 	}
 }
 
-// fits reports whether work that is not Priority is within its person's share, and leaves the reserved slot free.
+// fits reports whether work without Priority is within its person's share, and leaves the reserved slot free.
 func (p *Pool) fits(next *ticket) bool {
-	return len(p.holders)-p.firsts < p.size-1 && p.held[next.Who] < p.share
+	return len(p.holders)-p.priority < p.size-1 && p.held[next.Who] < p.share
 }
 
 // count records that a slot was taken or released, and moves its person's tickets to the end of the queue.
@@ -132,7 +132,7 @@ func (p *Pool) count(who Who, change int) {
 		delete(p.held, who)
 	}
 	if who.Priority {
-		p.firsts += change
+		p.priority += change
 	}
 	var others, theirs []*ticket
 	for _, next := range p.waiting {

@@ -15,7 +15,7 @@ import (
 	"magpie/store/internal/rules"
 )
 
-// HoldsSuffix, after the store's path, names the log of its holds.
+// HoldsSuffix follows the store's path in the name of the log of its holds.
 const HoldsSuffix = ".holds"
 
 // holds are kept in memory, since commits for them would slow every turn. So that the next Open can charge

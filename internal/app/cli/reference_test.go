@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -146,7 +147,7 @@ func keyReference(keys []settings.Field) string {
 }
 
 func keyLine(name string, key settings.Field) string {
-	if _, isList := key.Value.Interface().([]string); isList {
+	if _, isList := reflect.TypeAssert[[]string](key.Value); isList {
 		name += "[]"
 	}
 	line := "- `" + name + "`"

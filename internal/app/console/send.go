@@ -75,7 +75,7 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	to.Group = given.Group
-	_, err = c.Console.Send(c.ctx, SendRequest{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
+	_, err = c.Send(c.ctx, SendRequest{To: to, Text: given.Text, Markdown: given.Markdown, Key: given.Key}, nil)
 	return nil, err
 }
 

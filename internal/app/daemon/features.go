@@ -52,7 +52,7 @@ func allFeatures(w *wiring) feature.Set {
 		plan.Feature(),
 		delegate.Feature(w.store),
 		w.console.Feature(),
-		w.router.Access.Feature(),
+		w.router.Feature(),
 	}
 }
 
