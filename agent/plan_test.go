@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"magpie/agent/model"
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/store"
@@ -53,7 +54,7 @@ func (r *rig) echoes(during func(text string)) func() string {
 			if during(args.Text); args.Text == "fail" {
 				return "", errors.New("it broke")
 			}
-			store.Sleep(ctx, time.Second)
+			backoff.Sleep(ctx, time.Second)
 			return "<" + args.Text + ">", ctx.Err()
 		}))
 	}

@@ -50,7 +50,7 @@ func (t *turn) run(ctx context.Context) error {
 		if tries == 1 {
 			t.log.Error("a turn waits until data_dir's disk has room", "error", err)
 		}
-		if !store.Sleep(ctx, retry.Delay(tries)) {
+		if !backoff.Sleep(ctx, retry.Delay(tries)) {
 			return ctx.Err()
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"magpie/channels/render"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/store"
 )
@@ -242,7 +243,7 @@ func (p *pacer) pause(d time.Duration) {
 
 // wait blocks until a message may be sent to a chat. It returns false if ctx ends first.
 func (p *pacer) wait(ctx context.Context, to store.Address) bool {
-	for store.Sleep(ctx, p.paused()) && p.chat(to).Wait(ctx) == nil && p.account.Wait(ctx) == nil {
+	for backoff.Sleep(ctx, p.paused()) && p.chat(to).Wait(ctx) == nil && p.account.Wait(ctx) == nil {
 		if p.paused() <= 0 { // a pause may have begun while this send waited for its turn
 			return true
 		}

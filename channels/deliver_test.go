@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"magpie/channels/render"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -78,7 +79,7 @@ func TestAddressesAreServedSideBySideUpToABound(t *testing.T) {
 func TestSendInFlightAtShutdown(t *testing.T) {
 	for takes, attempts := range map[time.Duration]int{sendGrace - time.Second: 1, time.Hour: 2} {
 		scenario(t, func(t *testing.T, r *rig) {
-			r.send = func(ctx context.Context, _ Part) error { store.Sleep(ctx, takes); return ctx.Err() }
+			r.send = func(ctx context.Context, _ Part) error { backoff.Sleep(ctx, takes); return ctx.Err() }
 			r.start()
 			r.say(ann, "a", "b")
 			began := time.Now()

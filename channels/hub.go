@@ -163,7 +163,7 @@ func (c *channel) supervise(ctx context.Context) {
 			kind, logged = failure.Kind, time.Now()
 			c.log.Warn("channel is down", "error", err, "retry_in", wait.Round(time.Millisecond))
 		}
-		if !store.Sleep(ctx, wait) {
+		if !backoff.Sleep(ctx, wait) {
 			return
 		}
 	}

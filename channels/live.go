@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"magpie/channels/render"
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
 	"magpie/store"
 )
@@ -135,7 +136,7 @@ func (l *Live) run(ctx context.Context) (err error) {
 	previewer, _ := l.c.adapter.(Previewer)
 	streams := previewer != nil && every > 0
 	l.nextDraft = l.began.Add(min(every, time.Second))
-	for store.Sleep(ctx, liveTick) {
+	for backoff.Sleep(ctx, liveTick) {
 		l.showTyping(ctx)
 		l.mu.Lock()
 		text, status := l.text, l.status

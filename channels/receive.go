@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/safefs"
 	"magpie/internal/workspace"
 	"magpie/store"
@@ -198,7 +199,7 @@ func (h *Hub) Fetch(ctx context.Context, channel string, file store.Attachment, 
 		}
 		// Someone is waiting for the answer, so give up rather than wait long.
 		wait := max(retryBackoff.Delay(try), Classify(err).After)
-		if wait > retryBackoff.Max || !store.Sleep(ctx, wait) {
+		if wait > retryBackoff.Max || !backoff.Sleep(ctx, wait) {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"magpie/agent/tools/files"
 	"magpie/internal/access"
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/workspace"
 	"magpie/skills/components"
@@ -18,7 +19,7 @@ import (
 func TestRevokeEndsThatPersonsTurnAlone(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.agent = func(ctx context.Context, work *feature.Work) error {
-			if !store.Sleep(ctx, time.Minute) {
+			if !backoff.Sleep(ctx, time.Minute) {
 				return ctx.Err()
 			}
 			return r.echo(ctx, work)
@@ -87,7 +88,7 @@ func TestRestoringKeepsToTheWorkspacesLimit(t *testing.T) {
 func TestAnUnlinkedAccountsTurnGoesOnAsAMembers(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.agent = func(ctx context.Context, work *feature.Work) error {
-			if !store.Sleep(ctx, time.Minute) {
+			if !backoff.Sleep(ctx, time.Minute) {
 				return ctx.Err()
 			}
 			return r.echo(ctx, work)

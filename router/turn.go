@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"magpie/internal/access"
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/share"
@@ -28,7 +29,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *watch, t
 	work, allowed, err := r.nextWork(ctx, session)
 	if err != nil {
 		r.Log.Error("a session cannot be read and will be tried again", "session", session.Session, "error", err)
-		store.Sleep(ctx, time.Minute)
+		backoff.Sleep(ctx, time.Minute)
 		r.release(ctx, session.Lease)
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/share"
 	"magpie/internal/workspace"
@@ -55,7 +56,7 @@ func (w *workers) run(ctx context.Context) {
 		store.Stage{Name: "the renewal of leases", Topic: store.LeaseLost, Pass: w.renew}.Run(ctx, r.Store, r.Log)
 	})
 	w.wg.Go(func() {
-		for store.Sleep(ctx, recheckEvery) {
+		for backoff.Sleep(ctx, recheckEvery) {
 			w.recheck(ctx)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/store"
@@ -25,7 +26,7 @@ func (r *rig) slow(d time.Duration) *atomic.Int64 {
 	var waiting atomic.Int64
 	r.agent = func(ctx context.Context, work *feature.Work) error {
 		waiting.Add(1)
-		store.Sleep(ctx, d)
+		backoff.Sleep(ctx, d)
 		waiting.Add(-1)
 		return r.echo(ctx, work)
 	}

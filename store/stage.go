@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"magpie/internal/backoff"
 )
 
 const (
@@ -38,7 +40,7 @@ func (stage Stage) Run(ctx context.Context, s Store, log *slog.Logger) {
 			if ctx.Err() == nil {
 				hourly.Do(func() { log.Error(stage.Name+" cannot use the store and will try again", "error", err) })
 			}
-			Sleep(ctx, retryPause)
+			backoff.Sleep(ctx, retryPause)
 			continue
 		}
 		sleep := longestSleep
@@ -65,19 +67,6 @@ func Nudge(signal chan<- struct{}) {
 	}
 }
 
-// Sleep waits for a time, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	if d <= 0 {
-		return ctx.Err() == nil
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // RetryWrite repeats a write whose result cannot be made again, such as the record of a send, until the
 // store takes it, refuses it for good, or ctx ends. It tries once even if ctx has ended already.
 // write may read the store, but must write to it only once.
@@ -90,7 +79,7 @@ func RetryWrite(ctx context.Context, log *slog.Logger, write func(context.Contex
 			return err
 		}
 		hourly.Do(func() { log.Error("the store refused a write, which will be tried again", "error", err) })
-		if !Sleep(ctx, retryPause) {
+		if !backoff.Sleep(ctx, retryPause) {
 			return err
 		}
 	}

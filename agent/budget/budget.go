@@ -163,7 +163,7 @@ func (m *Meter) Reserve(ctx context.Context, payer Payer, r Request) (*Hold, err
 		if held, err := m.tryReserve(ctx, payer, r); held != nil || err != nil {
 			return held, err
 		}
-		if !store.Sleep(ctx, retry.Delay(tries)) {
+		if !backoff.Sleep(ctx, retry.Delay(tries)) {
 			return nil, ctx.Err()
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"magpie/internal/backoff"
-	"magpie/store"
 )
 
 const (
@@ -54,7 +53,7 @@ func retry[T any](ctx context.Context, c *Client, tries int, quote Quote, try fu
 		if !failed.Kind.Transient() || n == tries || costly == maxCostly || wait > maxWait || bounded && needed >= time.Until(deadline) {
 			return result, &Error{Kind: failed.Kind, Status: failed.Status, Detail: safeLine(failed.Detail, c.cfg.APIKey)}
 		}
-		if !store.Sleep(ctx, wait) {
+		if !backoff.Sleep(ctx, wait) {
 			return none, ctx.Err()
 		}
 	}

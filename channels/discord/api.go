@@ -18,7 +18,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"magpie/channels"
-	"magpie/store"
+	"magpie/internal/backoff"
 )
 
 const (
@@ -114,7 +114,7 @@ func (t *transport) waitForRoute(ctx context.Context, route string) error {
 	if wait > maxRouteWait {
 		return channels.Fail(channels.Transient, "Discord's rate limit for this chat is used up").RetryAfter(wait)
 	}
-	store.Sleep(ctx, wait)
+	backoff.Sleep(ctx, wait)
 	return ctx.Err()
 }
 

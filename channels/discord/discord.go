@@ -21,8 +21,8 @@ import (
 	"magpie/channels"
 	"magpie/channels/gateway"
 	"magpie/channels/render"
+	"magpie/internal/backoff"
 	"magpie/internal/recent"
-	"magpie/store"
 )
 
 const (
@@ -168,7 +168,7 @@ func (a *Adapter) locate(ctx context.Context, fresh bool) (string, error) {
 		return "", channels.Fail(channels.Transient, "the bot has nearly used its %d Discord logins of the day, and waits %v so that its token is not reset: "+
 			"look for a crash loop, or another program with this token", budget.Total, wait.Round(time.Second)).RetryAfter(wait)
 	}
-	store.Sleep(ctx, time.Until(a.identified.Add(identifyEvery)))
+	backoff.Sleep(ctx, time.Until(a.identified.Add(identifyEvery)))
 	return found.URL, ctx.Err()
 }
 

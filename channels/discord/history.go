@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"magpie/channels"
-	"magpie/store"
+	"magpie/internal/backoff"
 )
 
 const (
@@ -164,7 +164,7 @@ func (a *Adapter) backfill(ctx context.Context, sink channels.Sink, bot string) 
 		return err
 	}
 	for i, p := range recentPositions(cursors) {
-		if i > 0 && !store.Sleep(ctx, backfillEvery) {
+		if i > 0 && !backoff.Sleep(ctx, backfillEvery) {
 			return ctx.Err()
 		}
 		if err := a.backfillChannel(ctx, sink, bot, p); err != nil {

@@ -20,8 +20,8 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/gateway"
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
-	"magpie/store"
 )
 
 const (
@@ -89,7 +89,7 @@ func (c *connection) read(events chan<- []byte) error {
 
 // ping keeps a live bridge from seeming dead if its heartbeat is turned off.
 func (c *connection) ping() {
-	for store.Sleep(c.ctx, ioTimeout) {
+	for backoff.Sleep(c.ctx, ioTimeout) {
 		_ = c.ws.WriteControl(websocket.PingMessage, nil, time.Now().Add(ioTimeout)) // read notices the silence
 	}
 }
@@ -132,7 +132,7 @@ func (c *connection) write(ctx context.Context, r request) error {
 			return failed
 		}
 	}
-	store.Sleep(c.ctx, time.Second) // the bridge's last frame, still unread, may give a better cause
+	backoff.Sleep(c.ctx, time.Second) // the bridge's last frame, still unread, may give a better cause
 	c.end(fmt.Errorf("write to the bridge: %w", err))
 	return context.Cause(c.ctx)
 }

@@ -59,7 +59,7 @@ func (a *Adapter) store(ctx, connCtx context.Context, sink channels.Sink) error 
 		if tries == 1 {
 			a.env.Log.Warn("a message could not be stored and will be tried again", "error", err)
 		}
-		if !store.Sleep(connCtx, retry.Delay(tries)) {
+		if !backoff.Sleep(connCtx, retry.Delay(tries)) {
 			return err
 		}
 	}

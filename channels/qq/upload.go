@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"magpie/channels"
-	"magpie/store"
+	"magpie/internal/backoff"
 )
 
 // The values of file_type.
@@ -207,7 +207,7 @@ func (a *Adapter) putChunk(ctx context.Context, to chat, upload string, c chunk,
 func retryChunk(ctx context.Context, put func() error) error {
 	for try := 1; ; try++ {
 		err := put()
-		if try == chunkTries || !channels.FailedAs(err, channels.Transient) || !store.Sleep(ctx, chunkPause) {
+		if try == chunkTries || !channels.FailedAs(err, channels.Transient) || !backoff.Sleep(ctx, chunkPause) {
 			return err
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/go-telegram/bot/models"
 
 	"magpie/channels"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -41,7 +42,7 @@ func (a *Adapter) pollAll(ctx context.Context, sink channels.Sink, self *models.
 	for err == nil {
 		earliest := time.Now().Add(minEmptyPoll)
 		offset, err = a.poll(ctx, sink, self, offset, longPoll)
-		if err == nil && offset == 0 && !store.Sleep(ctx, time.Until(earliest)) {
+		if err == nil && offset == 0 && !backoff.Sleep(ctx, time.Until(earliest)) {
 			err = ctx.Err()
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/clipperhouse/displaywidth"
 	"golang.org/x/term"
 
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
-	"magpie/store"
 )
 
 // Printable drops the control characters with which a model's text could control the terminal.
@@ -105,7 +105,7 @@ func ShowProgress(terminal io.Writer, label string) *Progress {
 	p := &Progress{terminal: terminal, cancel: cancel, label: label}
 	began := time.Now()
 	go func() {
-		for wait := spinAfter; store.Sleep(ctx, wait); wait = spinEvery {
+		for wait := spinAfter; backoff.Sleep(ctx, wait); wait = spinEvery {
 			p.mu.Lock()
 			if ctx.Err() == nil && !p.paused {
 				p.shown = true

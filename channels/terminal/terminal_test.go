@@ -17,6 +17,7 @@ import (
 
 	"magpie/channels"
 	"magpie/channels/channeltest"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/internal/redact"
 	"magpie/internal/workspace"
@@ -61,7 +62,7 @@ func (d *daemon) Route(_ context.Context, m channels.Message) (store.Effects, er
 // answer echoes all that waits in one message, so lines that were sent together show as one.
 func (d *daemon) answer(ctx context.Context) (time.Time, error) {
 	sessions, next, err := d.hub.Store.Claim(ctx, "", 1)
-	if len(sessions) == 0 || !store.Sleep(ctx, time.Second) {
+	if len(sessions) == 0 || !backoff.Sleep(ctx, time.Second) {
 		return next, err
 	}
 	inputs, err := d.hub.Store.Inbox(ctx, sessions[0].Session)

@@ -1,7 +1,8 @@
-// Package backoff says how long to wait before trying again.
+// Package backoff says how long to wait before trying again, and waits.
 package backoff
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -22,4 +23,17 @@ func (p Policy) Delay(failures int) time.Duration {
 	}
 	wait := min(math.Ldexp(float64(p.First), failures-1), float64(p.Max))
 	return time.Duration(wait * (1 - p.Jitter*rand.Float64()))
+}
+
+// Sleep waits for a time, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

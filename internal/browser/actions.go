@@ -17,8 +17,8 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"magpie/internal/backoff"
 	"magpie/internal/web"
-	"magpie/store"
 )
 
 // CheckURL refuses anything but an absolute http or https URL.
@@ -215,7 +215,7 @@ func (b *Browser) settle(ctx context.Context) error {
 	start := time.Now()
 	loaded := start
 	for {
-		if !store.Sleep(ctx, pollEvery) {
+		if !backoff.Sleep(ctx, pollEvery) {
 			return ctx.Err()
 		}
 		top, err := b.current()

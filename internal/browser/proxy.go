@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"magpie/internal/backoff"
 	"magpie/internal/recent"
 	"magpie/internal/web"
-	"magpie/store"
 )
 
 const (
@@ -61,7 +61,7 @@ func (p *proxy) serve(ctx context.Context) {
 	for ctx.Err() == nil {
 		client, err := p.listener.Accept()
 		if err != nil { // closed, or out of descriptors for now
-			store.Sleep(ctx, time.Second)
+			backoff.Sleep(ctx, time.Second)
 			continue
 		}
 		p.serving.Go(func() { p.tunnel(ctx, client) })

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/i18n"
 	"magpie/internal/sandbox"
-	"magpie/store"
 )
 
 // Group is a set of running goroutines that can be stopped by key. The zero value is ready.
@@ -86,7 +86,7 @@ func While(ctx context.Context, interval time.Duration, check func(context.Conte
 	ctx, cancel := context.WithCancelCause(ctx)
 	var checking sync.WaitGroup
 	checking.Go(func() {
-		for store.Sleep(ctx, interval) {
+		for backoff.Sleep(ctx, interval) {
 			if err := check(ctx); err != nil {
 				cancel(err)
 			}

@@ -75,7 +75,7 @@ func (w *watcher) storeEvents(ctx context.Context, lines []string) (stored bool)
 	})
 	store.Nudge(w.arrived)
 	if flooded {
-		store.Sleep(ctx, w.delays.gather) // so that a program that never stops printing cannot keep the store busy
+		backoff.Sleep(ctx, w.delays.gather) // so that a program that never stops printing cannot keep the store busy
 	}
 	return stored
 }
@@ -123,7 +123,7 @@ func (a *acks) Read(p []byte) (int, error) {
 
 // send passes the waiting events on, all at once, whenever the last ones have been dealt with.
 func (w *watcher) send(ctx context.Context) {
-	for wait := w.delays.gather; store.Sleep(ctx, wait); {
+	for wait := w.delays.gather; backoff.Sleep(ctx, wait); {
 		w.mu.Lock()
 		idle := len(w.progress.Waiting) == 0
 		w.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"magpie/internal/backoff"
 	"magpie/internal/safefs"
 	"magpie/internal/share"
 	"magpie/internal/supervise"
@@ -47,7 +48,7 @@ func (r *Registry) lead(ctx context.Context, channel string) {
 				r.Log.Error("the components cannot be kept up to date, which will be tried again", "error", err)
 			})
 		}
-		store.Sleep(ctx, r.delays.scan)
+		backoff.Sleep(ctx, r.delays.scan)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
 	"magpie/internal/safefs"
@@ -182,7 +183,7 @@ func (r *Registry) forgetIn(ctx context.Context, name string, scope store.ID) er
 	for _, s := range ended {
 		// A watcher logs until it has stopped, and then sweep deletes its state.
 		state := r.home(c, "subscriptions", s.ID)
-		for c.runs(r.currentVersion(name)) && store.Sleep(waiting, r.delays.gather) {
+		for c.runs(r.currentVersion(name)) && backoff.Sleep(waiting, r.delays.gather) {
 			if _, err := os.Stat(state); err != nil {
 				break
 			}

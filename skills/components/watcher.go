@@ -59,7 +59,7 @@ func (w *watcher) work(ctx context.Context) {
 		wait = min(every, time.Until(w.progress.Ran.Add(every)))
 	}
 	sending.Go(func() { w.send(ctx) })
-	for failures := 0; store.Sleep(ctx, wait); {
+	for failures := 0; backoff.Sleep(ctx, wait); {
 		failures, wait = w.round(ctx, failures)
 	}
 }
@@ -187,7 +187,7 @@ func (w *watcher) trial(ctx context.Context) {
 		if err == nil {
 			return
 		}
-		store.Sleep(ctx, w.delays.scan)
+		backoff.Sleep(ctx, w.delays.scan)
 	}
 }
 

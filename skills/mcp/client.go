@@ -86,7 +86,7 @@ func (c *client) run(ctx context.Context) {
 		}
 		wait := retry.Delay(failures)
 		c.log.Warn("an MCP server is down", "error", err, "retry_in", wait)
-		if !store.Sleep(ctx, wait) {
+		if !backoff.Sleep(ctx, wait) {
 			return
 		}
 	}

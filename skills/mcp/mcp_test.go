@@ -10,7 +10,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"magpie/store"
+	"magpie/internal/backoff"
 )
 
 func TestACallWaitsForItsServersFirstAttempt(t *testing.T) {
@@ -30,7 +30,7 @@ func TestACallWaitsForItsServersFirstAttempt(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &wire{server: newFake()}
 				r := start(t, Server{Command: []string{"unused"}}, func(ctx context.Context, drop context.CancelCauseFunc) (sdk.Transport, func(), error) {
-					if !store.Sleep(ctx, c.takes) || c.fails {
+					if !backoff.Sleep(ctx, c.takes) || c.fails {
 						return nil, nil, errors.New("refused")
 					}
 					return w.dial(ctx, drop)

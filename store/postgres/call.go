@@ -43,7 +43,7 @@ func (db *DB) call(ctx context.Context, wait func() bool, try func(context.Conte
 			again = err != nil && conn.Conn().IsClosed() || rolledBack(err)
 			conn.Release()
 		}
-		if again && store.Sleep(bounded, retry.Delay(tries)) {
+		if again && backoff.Sleep(bounded, retry.Delay(tries)) {
 			continue
 		}
 		if waiting && ctx.Err() == nil && n.alive() && db.life.Err() == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"magpie/store"
+	"magpie/internal/backoff"
 	"magpie/store/internal/upgrade"
 )
 
@@ -55,7 +55,7 @@ func (db *DB) migrate(ctx context.Context) error {
 	for began := time.Now(); ; {
 		err := db.tryMigrate(ctx)
 		waits := errors.Is(err, errMigrating) || rolledBack(err) || errors.Is(err, errOldNodes) && time.Since(began) < db.lease
-		if !waits || !store.Sleep(ctx, 50*time.Millisecond) {
+		if !waits || !backoff.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
 	}

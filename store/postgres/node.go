@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/time/rate"
 
+	"magpie/internal/backoff"
 	"magpie/store"
 	"magpie/store/internal/rules"
 )
@@ -132,7 +133,7 @@ func (db *DB) rejoin(old *node) {
 			db.log.Info("this daemon has joined the store again")
 			return
 		}
-		if !store.Sleep(db.life, db.beat()/4) {
+		if !backoff.Sleep(db.life, db.beat()/4) {
 			return
 		}
 		hourly.Do(func() { db.log.Error("this daemon cannot join the store, and will try again", "error", explain(err)) })
@@ -246,7 +247,7 @@ const (
 // maintain retires dead nodes and deletes expired rows, until the daemon closes.
 func (db *DB) maintain() {
 	hourly := rate.Sometimes{Interval: time.Hour}
-	for swept := time.Now(); store.Sleep(db.life, db.beat()); {
+	for swept := time.Now(); backoff.Sleep(db.life, db.beat()); {
 		err := errors.Join(db.reap(), db.deleteUnneeded(db.life))
 		if err == nil && time.Since(swept) > db.lease {
 			var more bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -34,7 +35,7 @@ func (db *DB) notifyLoop() {
 			return
 		case <-db.published:
 		}
-		for db.notify(db.life) != nil && store.Sleep(db.life, db.beat()/4) {
+		for db.notify(db.life) != nil && backoff.Sleep(db.life, db.beat()/4) {
 			db.watchers.Signal(store.Topic(db.pending.Load()))
 		}
 	}
@@ -54,7 +55,7 @@ func (db *DB) notify(ctx context.Context) error {
 
 // listen passes notifications on to the watchers. While it cannot, it wakes them at each beat.
 func (db *DB) listen() {
-	for db.listenOnce(); store.Sleep(db.life, db.beat()); db.listenOnce() {
+	for db.listenOnce(); backoff.Sleep(db.life, db.beat()); db.listenOnce() {
 		db.watchers.Signal(store.EveryTopic)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/sandbox"
 	"magpie/internal/share"
@@ -124,7 +125,7 @@ func (r *Runner) python(ctx context.Context, call *feature.Call, args pythonArgs
 
 // endIfRevoked ends an interpreter once someone who used it may no longer run commands: its threads can work on between calls.
 func (r *Runner) endIfRevoked(py *interpreter, user store.Origin) {
-	for store.Sleep(py.life, recheckEvery) {
+	for backoff.Sleep(py.life, recheckEvery) {
 		if _, allowed, err := r.config.Allowed(py.life, user); err == nil && !allowed {
 			py.kill(errors.New("someone who used the interpreter is no longer allowed"))
 		}

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
@@ -90,7 +91,7 @@ func (r *Runner) Feature() feature.Feature {
 		Run: func(ctx context.Context, channel string) {
 			var wg sync.WaitGroup
 			wg.Go(func() { r.run(ctx) })
-			for wait := time.Duration(0); store.Sleep(ctx, wait); wait = 30 * time.Second {
+			for wait := time.Duration(0); backoff.Sleep(ctx, wait); wait = 30 * time.Second {
 				r.reportLost(ctx, channel)
 			}
 			wg.Wait()

@@ -14,8 +14,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"magpie/internal/backoff"
 	"magpie/internal/charset"
-	"magpie/store"
 )
 
 const (
@@ -40,7 +40,7 @@ func readHost(ctx context.Context, root string) (string, error) {
 	}
 	h := host{root, proc}
 	before := h.sample()
-	if !store.Sleep(ctx, cpuWindow) {
+	if !backoff.Sleep(ctx, cpuWindow) {
 		return "", ctx.Err()
 	}
 	after := h.sample()

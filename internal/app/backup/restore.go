@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"time"
 
+	"magpie/internal/backoff"
 	"magpie/internal/safefs"
 	"magpie/internal/workspace"
-	"magpie/store"
 	"magpie/store/bolt"
 )
 
@@ -226,7 +226,7 @@ func (r *restorer) swap(ctx context.Context) (aside string, err error) {
 	}
 	// A daemon that took the old store just now ends once it sees that the restore is unfinished.
 	for bolt.InUse(filepath.Join(r.Dir, oldData, StoreFile)) {
-		if !store.Sleep(ctx, 10*time.Millisecond) {
+		if !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return "", CheckWhole(r.Dir)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"magpie/internal/app/config"
 	"magpie/internal/app/daemon"
 	"magpie/internal/app/datadir"
-	"magpie/store"
+	"magpie/internal/backoff"
 	"magpie/store/bolt"
 )
 
@@ -61,7 +61,7 @@ func whileLocked(ctx context.Context, try func() error) error {
 		if !errors.Is(err, bolt.ErrLocked) || time.Since(began) > lockWait {
 			return err
 		}
-		if !store.Sleep(ctx, 10*time.Millisecond) {
+		if !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"magpie/channels/web"
 	"magpie/internal/access"
 	"magpie/internal/app/config"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
@@ -181,6 +182,6 @@ func Serve(ctx context.Context, address string, handler http.Handler, log *slog.
 			log.Error("the console cannot listen, and keeps trying; free that address or change console.listen", "error", err)
 			told = true
 		}
-		store.Sleep(ctx, time.Second)
+		backoff.Sleep(ctx, time.Second)
 	}
 }

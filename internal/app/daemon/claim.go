@@ -13,6 +13,7 @@ import (
 
 	"magpie/channels"
 	"magpie/internal/app/config"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -81,13 +82,13 @@ func AwaitOwner(ctx context.Context, cfg *config.Config, logTo io.Writer, show f
 	connected.Go(func() { d.hub.Run(ctx, claimHost{d}, cfg.ChannelsOn()...) })
 	show(d.code)
 	for len(owners) == 0 {
-		store.Sleep(ctx, 100*time.Millisecond)
+		backoff.Sleep(ctx, 100*time.Millisecond)
 		owners, err = d.Owners(ctx)
 		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			return "", err
 		}
 	}
-	for began := time.Now(); time.Since(began) < replyWait && store.Sleep(ctx, 20*time.Millisecond); {
+	for began := time.Now(); time.Since(began) < replyWait && backoff.Sleep(ctx, 20*time.Millisecond); {
 		if unsent, _ := d.store.Outbox(ctx, owners[0].Address); len(unsent) == 0 { // or else the daemon sends it
 			break
 		}

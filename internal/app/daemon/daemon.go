@@ -26,6 +26,7 @@ import (
 	"magpie/internal/app/config"
 	"magpie/internal/app/datadir"
 	"magpie/internal/audit"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/internal/feature"
 	"magpie/internal/redact"
@@ -174,7 +175,7 @@ func (d *Daemon) reportToSystemd(ctx context.Context) {
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
 	context.AfterFunc(ctx, func() { _, _ = systemd.SdNotify(false, systemd.SdNotifyStopping) })
 	limit, _ := systemd.SdWatchdogEnabled(false)
-	for limit > 0 && store.Sleep(ctx, max(limit/3, 10*time.Millisecond)) {
+	for limit > 0 && backoff.Sleep(ctx, max(limit/3, 10*time.Millisecond)) {
 		// A commit without a lease queues with all other writes, and is refused without touching the disk.
 		// Any answer will do: a restart brings back no database that is away.
 		_ = d.store.Commit(ctx, store.Lease{Session: "watchdog"}, store.Step{})

@@ -14,6 +14,7 @@ import (
 
 	"magpie/channels/terminal"
 	"magpie/internal/app/config"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -36,7 +37,7 @@ func (d *Daemon) follow(ctx context.Context) {
 		text, _ := config.ReadText(cfg.Path) // a reload says what is wrong
 		return string(text)
 	}
-	settled := func(text string) bool { return store.Sleep(ctx, settleTime) && read() == text }
+	settled := func(text string) bool { return backoff.Sleep(ctx, settleTime) && read() == text }
 	seen := cfg.Text
 	for {
 		select {

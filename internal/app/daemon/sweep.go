@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"magpie/internal/app/backup"
+	"magpie/internal/backoff"
 	"magpie/store"
 	"magpie/store/bolt"
 )
@@ -14,7 +15,7 @@ import (
 // sweep applies the retention rules soon after the start, and then daily. Records expire in the store by themselves.
 func (d *Daemon) sweep(ctx context.Context) {
 	d.store.Lead(ctx, "sweep", func(ctx context.Context) {
-		for wait := 10 * time.Minute; store.Sleep(ctx, wait); wait = 24 * time.Hour {
+		for wait := 10 * time.Minute; backoff.Sleep(ctx, wait); wait = 24 * time.Hour {
 			w := d.current.Load()
 			err := errors.Join(w.agent.Workspaces.Sweep(), d.hub.Sweep(), pruneHistory(ctx, d.store, w.cfg.Retention.HistoryDays))
 			if err != nil && ctx.Err() == nil {
@@ -28,7 +29,7 @@ func (d *Daemon) sweep(ctx context.Context) {
 // snapshot of the store, and deletes the files of undelivered messages that were deleted.
 func (d *Daemon) upkeep(ctx context.Context) {
 	told := false
-	for wait := time.Minute; d.only == "" && store.Sleep(ctx, wait); wait = time.Hour {
+	for wait := time.Minute; d.only == "" && backoff.Sleep(ctx, wait); wait = time.Hour {
 		if err := d.hub.SweepUndelivered(ctx); err != nil && ctx.Err() == nil {
 			d.log.Warn("old data cannot be deleted", "error", err)
 		}

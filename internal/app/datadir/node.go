@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"magpie/internal/app/config"
+	"magpie/internal/backoff"
 	"magpie/store"
 )
 
@@ -104,7 +105,7 @@ func WatchVolume(ctx context.Context, db store.Store, dataDir string, log *slog.
 		}
 	}()
 	warned := false
-	for wait := time.Duration(0); store.Sleep(ctx, wait); wait = markerEvery {
+	for wait := time.Duration(0); backoff.Sleep(ctx, wait); wait = markerEvery {
 		if err := os.WriteFile(file, []byte(host), 0o600); err != nil {
 			continue // a record without its file would make the others warn
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"magpie/agent/memory"
+	"magpie/internal/backoff"
 	"magpie/internal/events"
 	"magpie/scheduler"
 	"magpie/store"
@@ -156,7 +157,7 @@ func (t attempt) converse(ctx context.Context, observe func()) error {
 			return err
 		}
 		for busy := true; busy; observe() {
-			if !store.Sleep(ctx, pollEvery) {
+			if !backoff.Sleep(ctx, pollEvery) {
 				return ctx.Err()
 			}
 			var err error
