@@ -36,9 +36,16 @@ linters:
         # The leaves know no stage.
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace,yamlsize,zones}/**", "!$test"]
+          files: &leaves ["${config-path}/internal/{audit,backoff,browser,charset,document,events,i18n,lazyregexp,picture,recent,redact,safefs,sandbox,schema,search,settings,share,supervise,web,workspace,yamlsize,zones}/**", "!$test"]
           allow: [magpie/store$, magpie/internal/]
           deny: [{pkg: magpie/, desc: imports run one way; see docs/internals/architecture.md}]
+        # Nor do they know features or people. In the rule above, these longer names would hide its "magpie/".
+        leaves-below-features:
+          list-mode: lax
+          files: *leaves
+          deny:
+            - {pkg: magpie/internal/access, desc: imports run one way; see docs/internals/architecture.md}
+            - {pkg: magpie/internal/feature, desc: imports run one way; see docs/internals/architecture.md}
         # What features attach to knows none of them.
         feature:
           list-mode: lax

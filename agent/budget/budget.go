@@ -1,6 +1,6 @@
 // Package budget records what requests to models and other paid services cost, and keeps them within daily limits.
 //
-// Meter.Reserve comes before each try of a request. limits.go says which limits apply, and usage.go reads the tallies back.
+// Meter.Reserve comes before each try of a request. limits.go says which limits apply, and tallies.go reads the tallies back.
 package budget
 
 import (
@@ -150,7 +150,7 @@ type Hold struct {
 	meter  *Meter
 	payer  Payer
 	price  model.Price
-	limits []balance
+	limits []Balance
 }
 
 // Reserve sets aside the most that a request can cost. It fails with an *Exceeded if what has been spent
@@ -179,28 +179,28 @@ func (m *Meter) tryReserve(ctx context.Context, payer Payer, r Request) (*Hold, 
 	likely, worst := cost(r.uncached(0), r.Price), cost(r.worst().uncached(0), r.Price)
 	var limits []store.Limit
 	for _, limit := range m.limits(set, payer) {
-		b, err := m.balance(ctx, set.Day, limit)
+		b, err := m.Balance(ctx, set.Day, limit)
 		if err != nil {
 			return nil, err
 		}
 		if b.room(r) < r.Least {
 			m.warn(ctx, set.Day, payer, b, true)
-			return nil, &Exceeded{Daemon: b.common(), Resets: m.nextDay(time.Now())}
+			return nil, &Exceeded{Daemon: b.common(), Resets: m.NextDay(time.Now())}
 		}
 		limit.Tokens += min(limit.Tokens/overdraft, worst.Tokens()-likely.Tokens())
 		limit.Micros += min(limit.Micros/overdraft, worst.Micros-likely.Micros)
-		if held.MaxTokens = min(held.MaxTokens, balance{limit, b.spent, b.saved}.room(r.worst())); held.MaxTokens < r.Least {
-			return nil, &Exceeded{Daemon: b.common(), Resets: m.nextDay(time.Now()), Smaller: true}
+		if held.MaxTokens = min(held.MaxTokens, Balance{limit, b.spent, b.Saved}.room(r.worst())); held.MaxTokens < r.Least {
+			return nil, &Exceeded{Daemon: b.common(), Resets: m.NextDay(time.Now()), Smaller: true}
 		}
 		if limit.Tokens > 0 {
-			limit.Tokens += b.saved // the store counts whole tokens
+			limit.Tokens += b.Saved // the store counts whole tokens
 		}
 		held.limits, limits = append(held.limits, b), append(limits, limit)
 	}
 	caps := []int{held.MaxTokens}
 	if payer.Attended && len(limits) > 0 { // rather than wait, an owner takes the part that others cannot set aside
 		total := held.limits[0]
-		part := balance{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
+		part := Balance{Limit: store.Limit{Tokens: total.Tokens / ownersPart, Micros: total.Micros / ownersPart}}
 		if room := part.room(r.worst()); r.Least <= room && room < held.MaxTokens {
 			caps = append(caps, room)
 		}
@@ -233,50 +233,53 @@ func (h *Hold) Settle(ctx context.Context, used store.Usage) []store.Charge {
 	}
 	_, _ = h.meter.Store.Reserve(ctx, store.Hold{Charge: h.Charge, Lost: h.Spend}) // or else the hold ends with its charge
 	for _, b := range h.limits {
-		b.spent, b.saved = b.spent.Plus(h.Spend), b.saved+uncounted
+		b.spent, b.Saved = b.spent.Plus(h.Spend), b.Saved+uncounted
 		if b.Account == All && !h.payer.Attended { // the warning goes by the whole limit
 			b.Tokens += b.Tokens / (ownersPart - 1)
 			b.Micros += b.Micros / (ownersPart - 1)
 		}
-		if b.Tokens > 0 && float64(b.counted()) >= warnAt*float64(b.Tokens) || b.Micros > 0 && float64(b.spent.Micros) >= warnAt*float64(b.Micros) {
+		if b.Tokens > 0 && float64(b.Counted()) >= warnAt*float64(b.Tokens) || b.Micros > 0 && float64(b.spent.Micros) >= warnAt*float64(b.Micros) {
 			h.meter.warn(ctx, h.Day, h.payer, b, false)
 		}
 	}
 	return charges
 }
 
-// balance is a limit, and what its account has spent today.
-type balance struct {
+// Balance is a limit, and what its account has spent today.
+type Balance struct {
 	store.Limit
 	spent store.Spend
-	saved int64
+	Saved int64 // the cached tokens that the limit does not count
 }
 
-func (m *Meter) balance(ctx context.Context, day string, limit store.Limit) (balance, error) {
+// Balance reads what a limit's account has spent on a day.
+func (m *Meter) Balance(ctx context.Context, day string, limit store.Limit) (Balance, error) {
 	spent, err := m.tally(ctx, day, limit.Account)
 	if err != nil || spent.Cached == 0 {
-		return balance{Limit: limit, spent: spent}, err
+		return Balance{Limit: limit, spent: spent}, err
 	}
 	cached, err := m.tally(ctx, day, saved+limit.Account)
-	return balance{limit, spent, cached.Input}, err
+	return Balance{limit, spent, cached.Input}, err
 }
 
-func (b balance) common() bool   { return b.Account == All || b.Account == Shared }
-func (b balance) counted() int64 { return b.spent.Tokens() - b.saved }
+func (b Balance) common() bool { return b.Account == All || b.Account == Shared }
 
-// used says what has been used.
-func (b balance) used(lang i18n.Lang) string {
+// Counted is how many tokens count against the limit.
+func (b Balance) Counted() int64 { return b.spent.Tokens() - b.Saved }
+
+// Used says what has been used.
+func (b Balance) Used(lang i18n.Lang) string {
 	if b.Micros > 0 {
-		return lang.F("%d tokens", b.counted()) + ", " + dollars(b.spent.Micros)
+		return lang.F("%d tokens", b.Counted()) + ", " + dollars(b.spent.Micros)
 	}
-	return lang.F("%d tokens", b.counted())
+	return lang.F("%d tokens", b.Counted())
 }
 
 // room is how many tokens a request can write within the limit. It is negative if not even the prompt fits.
-func (b balance) room(r Request) int {
+func (b Balance) room(r Request) int {
 	room, prompt := float64(math.MaxInt32), cost(r.uncached(0), r.Price)
 	if b.Tokens > 0 {
-		room = min(room, float64(b.Tokens-b.counted()-prompt.Tokens()))
+		room = min(room, float64(b.Tokens-b.Counted()-prompt.Tokens()))
 	}
 	if left := b.Micros - b.spent.Micros - prompt.Micros; b.Micros > 0 && left < 0 {
 		return -1
@@ -295,15 +298,15 @@ func (m *Meter) Allowance(ctx context.Context, payer Payer) (limit, left int64, 
 	if err != nil || own.Tokens == 0 {
 		return 0, 0, err
 	}
-	b, err := m.balance(ctx, m.Day(time.Now()), own)
-	return own.Tokens, own.Tokens - b.counted(), err
+	b, err := m.Balance(ctx, m.Day(time.Now()), own)
+	return own.Tokens, own.Tokens - b.Counted(), err
 }
 
 // warned holds what the owners have been told, by day, limit and level.
 const warned = store.Kind[bool]("budget-warning")
 
 // warn tells the owners, once, that a common limit is nearly spent or has refused a request.
-func (m *Meter) warn(ctx context.Context, day string, payer Payer, b balance, refused bool) {
+func (m *Meter) warn(ctx context.Context, day string, payer Payer, b Balance, refused bool) {
 	if m.Owners == nil || !b.common() || payer.Attended && refused { // then the owner hears it as the answer
 		return
 	}
@@ -312,14 +315,14 @@ func (m *Meter) warn(ctx context.Context, day string, payer Payer, b balance, re
 	}
 }
 
-func (m *Meter) warnOnce(ctx context.Context, day string, b balance, refused bool) error {
+func (m *Meter) warnOnce(ctx context.Context, day string, b Balance, refused bool) error {
 	set, _, err := m.changes(ctx)
 	if err != nil {
 		return err
 	}
-	name := sharedLimit
+	name := SharedLimit
 	if b.Account == All {
-		name = totalLimit
+		name = TotalLimit
 	}
 	limit := m.named(set, name) // with the owners' part
 	key := fmt.Sprintf("%s/%s/%d/%d/%t", day, name, limit.Tokens, limit.Micros, refused)
@@ -332,7 +335,7 @@ func (m *Meter) warnOnce(ctx context.Context, day string, b balance, refused boo
 	}
 	effects := store.Effects{Records: []store.Record{warned.Put("", key, true).If(0).For(48 * time.Hour)}}
 	for _, owner := range owners {
-		used, of := b.used(owner.Lang), describeLimit(owner.Lang, limit)
+		used, of := b.Used(owner.Lang), DescribeLimit(owner.Lang, limit)
 		message := owner.Say("Today's %s budget is running low: %s of %s. /usage all shows who used it, and /budget raises it.", name, used, of)
 		if refused {
 			message = owner.Say("Today's %s budget has reached its limit: %s of %s. Members and unattended work are refused, but you can still write to me. /budget raises it.", name, used, of)
@@ -350,8 +353,8 @@ func (m *Meter) tally(ctx context.Context, day string, account store.ID) (store.
 // Day names the day in which an instant lies.
 func (m *Meter) Day(at time.Time) string { return at.In(m.Zone).Format(time.DateOnly) }
 
-// nextDay is the start of the next day. Where the clocks change at midnight, that is not at 00:00.
-func (m *Meter) nextDay(now time.Time) time.Time {
+// NextDay is the start of the next day. Where the clocks change at midnight, that is not at 00:00.
+func (m *Meter) NextDay(now time.Time) time.Time {
 	year, month, day := now.In(m.Zone).Date()
 	next := time.Date(year, month, day+1, 0, 0, 0, 0, m.Zone)
 	for m.Day(next) == m.Day(now) {

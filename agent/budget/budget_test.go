@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"magpie/agent/model"
-	"magpie/agent/tools/tooltest"
-	"magpie/internal/feature"
 	"magpie/store"
 	"magpie/store/bolt/bolttest"
 )
@@ -28,7 +26,7 @@ func TestDayResetsAtItsFirstInstant(t *testing.T) {
 	} {
 		location, _ := time.LoadLocation(zone)
 		now, _ := time.Parse(time.RFC3339, c[0])
-		if got := (&Meter{Zone: location}).nextDay(now).UTC().Format(time.RFC3339); got != c[1] {
+		if got := (&Meter{Zone: location}).NextDay(now).UTC().Format(time.RFC3339); got != c[1] {
 			t.Errorf("%s: got %s, want %s", zone, got, c[1])
 		}
 	}
@@ -75,45 +73,6 @@ func (r rig) fits(payer Payer, tokens int, want bool) {
 	if r.spend(payer, store.Usage{Input: tokens}, model.Price{}) != want {
 		r.Errorf("%d tokens for %s: want %t", tokens, payer.Origin.Person, want)
 	}
-}
-
-// command sends a chat command, and checks its answer.
-func (r rig) command(payer Payer, line string, want ...string) string {
-	r.Helper()
-	call := feature.Call{Origin: payer.Origin, Owner: payer.Owner}
-	answer := tooltest.Command(r.T, r.Feature(), &call, line)
-	r.apply(store.Effects{Records: call.Records})
-	tooltest.Has(r.T, answer, want...)
-	return answer
-}
-
-func TestUsage(t *testing.T) {
-	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Daemon: store.Limit{Micros: 2_000_000}}, func(r rig) {
-		r.apply(store.Effects{Tasks: []store.Task{{ID: "j1", Version: store.AnyVersion, Origin: ann.Origin, Text: "the digest", Next: time.Now().Add(time.Hour)}}})
-		r.spend(Payer{Origin: ann.Origin, Task: "j1"}, store.Usage{Input: 90, Cached: 40, Micros: 1200}, model.Price{})
-		r.spend(boss, store.Usage{Input: 5000}, model.Price{Input: 300})
-		own := r.command(ann, "/usage", "Today: $0.0012 · 90 tokens (90 in, 40 of them cached", "Daily limit: 100 tokens", "so 54 tokens", "j1 the digest: $")
-		if strings.Contains(own, "5000") {
-			r.Error("a member is shown another's usage: ", own)
-		}
-		inGroup := boss
-		inGroup.Origin.Address.Group = true
-		r.command(ann, "/usage all", "Only an owner")
-		r.command(inGroup, "/usage all", "only to an owner")
-		r.command(boss, "/usage all", "People today\ntest:boss: $1.50", "\ntest:ann: ", "Daily limit: $2.00", "main: $1.50 · 5090")
-	})
-}
-
-func TestAnUnknownPriceIsNotShownAsFree(t *testing.T) {
-	scenario(t, Meter{Unpriced: "main"}, func(r rig) {
-		r.fits(ann, 10, true)
-		r.command(ann, "/usage", "Today: cost unknown")
-		r.command(boss, "/budget total $5", "needs a price for main")
-		r.apply(store.Effects{Charges: []store.Charge{r.charge(ann, Request{Model: "other"}, store.Usage{Micros: 500_000})}})
-		r.command(boss, "/usage all", "Today: at least $0.50", "other: $0.50", "main: cost unknown")
-		r.Priced = []string{"main"}
-		r.command(ann, "/usage", "Today: $0.50")
-	})
 }
 
 func TestRequestsSideBySideWaitAndKeepToTheLimit(t *testing.T) {
@@ -212,29 +171,5 @@ func TestOwnersAreToldOnceAtEachLevel(t *testing.T) {
 		if err != nil || len(messages) != 2 || !strings.Contains(messages[0].Text, "800 tokens of 1000") || !strings.Contains(messages[1].Text, "reached its limit") {
 			r.Errorf("got %+v and %v", messages, err)
 		}
-	})
-}
-
-func TestBudgetCommand(t *testing.T) {
-	scenario(t, Meter{Member: store.Limit{Tokens: 100}, Shared: store.Limit{Tokens: 1000}}, func(r rig) {
-		r.command(ann, "/budget member off", "Only an owner")
-		r.command(ann, "/budget", "You\nToday: ", "Daily limit: 100 tokens")
-		for _, bad := range []string{"shared", "shared 0", "shared -1", "shared nan", "shared 1e99", "ann 5k", "shared 5k soon", "shared 5k today now"} {
-			r.command(boss, "/budget "+bad, "To change a limit")
-		}
-		r.command(boss, "/budget test:ann 2k always", "is now: 2000 tokens", "the id may be wrong", "/budget test:ann reset")
-		r.fits(Payer{Origin: person("test:ben")}, 101, false)
-		r.fits(ann, 1500, false)
-		r.command(boss, "/budget Shared 0.5M", "For today")
-		r.fits(ann, 1500, true)
-		r.command(boss, "/budget", "shared: 500000 tokens today, then 1000 tokens; used: 1500 tokens", "total: no limit", "test:ann: 2000 tokens")
-		time.Sleep(24 * time.Hour)
-		r.fits(ann, 1500, false)
-		r.fits(ann, 500, true)
-		if answer := r.command(boss, "/budget test:ann 3k"); strings.Contains(answer, "wrong") {
-			r.Error("a known id is called wrong: ", answer)
-		}
-		r.command(boss, "/budget test:ann reset", "is now: 100 tokens")
-		r.fits(ann, 1, false)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"magpie/agent/tools/files"
 	"magpie/agent/tools/shell"
 	"magpie/agent/tools/web"
+	"magpie/agent/usage"
 	"magpie/channels"
 	"magpie/internal/audit"
 	"magpie/internal/document"
@@ -34,7 +35,7 @@ func allFeatures(w *wiring) feature.Set {
 	return feature.Set{
 		{Name: "audit", Wipe: w.wipeAudit},
 		agent.Feature(),
-		w.agent.Meter.Feature(),
+		usage.Feature(w.agent.Meter),
 		files.Feature(w.filesConfig()),
 		keepFeature(w, "shell", cfg.Sandbox, w.newShell).Feature(),
 		w.newScheduler().Feature(),
