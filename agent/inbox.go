@@ -128,7 +128,7 @@ func (t *turn) consume(inputs []store.Input) {
 		t.Step.Consume = append(t.Step.Consume, input.Seq)
 		if input.Kind.Wakes() {
 			t.Turn.Origin.Message = input.Origin.Message
-			t.Turn.Heard = append(t.Turn.Heard, input.Origin.Message)
+			t.Turn.MessageIDs = append(t.Turn.MessageIDs, input.Origin.Message)
 			t.Step.Title = charset.Brief(t.Step.Title+" "+input.Text, maxTitle)
 		}
 	}
@@ -168,7 +168,7 @@ func (t *turn) chooseInputs(inbox []store.Input) (chosen []store.Input) {
 		mine := t.Turn.SteeredBy(input) || begins && input.Kind == store.Instruction
 		// An edit steers the turn if its message does.
 		steers := input.Kind == store.Edit && input.Origin.Account == t.Turn.Origin.Account &&
-			(messages > 0 || slices.Contains(t.Turn.Heard, input.Origin.Message))
+			(messages > 0 || slices.Contains(t.Turn.MessageIDs, input.Origin.Message))
 		switch {
 		case mine && messages < maxMessages:
 			chosen = append(chosen, input)

@@ -145,7 +145,7 @@ func (a *Agent) Embedder(m *model.Client, isOwner func(context.Context, store.Or
 		ctx, cancel := context.WithTimeout(ctx, a.Deadline)
 		defer cancel()
 		err = a.Charge(ctx, m, func(ctx context.Context) (err error) {
-			vectors, _, err = m.Embed(ctx, texts)
+			vectors, err = m.Embed(ctx, texts)
 			return err
 		})
 		return vectors, err

@@ -53,7 +53,7 @@ func newToolbox(all []feature.Tool, off []feature.Group) toolbox {
 	if menu == "" {
 		return box
 	}
-	return append(box, feature.NewTool(feature.LoadTools, "Get more tools by their names: "+menu+".", feature.ReadOnly, box.load).Alone())
+	return append(box, feature.NewTool(feature.LoadTools, "Get more tools by their names: "+menu+".", feature.ReadOnly, box.load).Exclusively())
 }
 
 // load searches the on-demand tools, or checks the names to load. It changes nothing: listed finds its call in the history.

@@ -41,17 +41,17 @@ func (r *request) decide(ctx context.Context, granted bool) error {
 	return nil
 }
 
-// openRequest waits for a decision. undelivered is the outbox of the address that it was made at.
+// openRequest is a request for approval that has no decision yet. undelivered is the outbox of the chat that was asked.
 type openRequest struct {
 	store.Decision
 	undelivered []store.Outgoing
 }
 
-// sawRequest reports whether the sender can have read a request. An answer that
-// was repeated or delayed must not approve the one that follows the one it was for.
+// sawRequest reports whether the sender can have read a request. Without this check, a repeated or
+// delayed /approve could approve a later request than the one it was meant for.
 func (r *request) sawRequest(open openRequest) bool {
 	asked, undelivered := open.Approval, open.undelivered
-	// A first attempt that is under way may have arrived, and been answered, before it is on record.
+	// A message whose first send is in progress may have arrived, and been answered, before it is recorded as sent.
 	i := slices.IndexFunc(undelivered, func(message store.Outgoing) bool { return answers(message.Buttons, asked) })
 	stuck := i > 0 || i == 0 && (undelivered[0].Tries > 0 || undelivered[0].Held)
 	// Platforms give a message's time in whole seconds.
@@ -59,12 +59,12 @@ func (r *request) sawRequest(open openRequest) bool {
 	return !early && !stuck
 }
 
-// answers reports whether buttons are those of a request.
+// answers reports whether the buttons belong to this request for approval.
 func answers(buttons []store.Button, asked store.Approval) bool {
 	return slices.ContainsFunc(buttons, func(button store.Button) bool { return strings.HasSuffix(button.Text, asked.ID) })
 }
 
-// waiting lists the open requests that this chat was shown and the sender may answer, or the one whose id the command gives.
+// waiting lists the open requests that this chat was shown and the sender may answer. If the command gives an id, it lists only that one.
 func (r *request) waiting(ctx context.Context) ([]openRequest, error) {
 	open, openErr := r.waitingAt(ctx, r.Origin.Address)
 	redirects, err := channels.Redirects.List(ctx, r.Store, store.ID(r.Origin.Address.Key()))

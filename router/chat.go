@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// An answer over maxAnswer characters comes as about its first answerHead, and a file.
+	// An answer longer than maxAnswer characters is sent as a file, after about its first answerHead characters.
 	maxAnswer  = 16000
 	answerHead = 1800
-	// speechTimeout is how long an answer waits to be spoken.
+	// speechTimeout is how long an answer waits for its audio.
 	speechTimeout = 45 * time.Second
 )
 
@@ -31,7 +31,7 @@ type chat struct {
 	limits         channels.Limits
 }
 
-// openChat shows progress if live is set.
+// openChat returns the chat of a turn. It shows the turn's progress if live is set.
 func (r *Router) openChat(ctx context.Context, origin store.Origin, live bool) *chat {
 	c := &chat{router: r, origin: origin, limits: r.Channels.Limits(origin.Address.Channel)}
 	if live {
@@ -64,7 +64,7 @@ func (c *chat) Answer(ctx context.Context, message store.Outgoing) store.Effects
 		after = append(after, spoken)
 	}
 	if message.Markdown && utf8.RuneCountInString(message.Text) > max(maxAnswer, c.limits.MaxText) {
-		// If no file can be made, the text goes whole.
+		// If the file cannot be written, the whole text is sent.
 		if whole, err := c.attach(message, "answer.md", []byte(message.Text)); err == nil {
 			whole.File.Instead = message.Text
 			message.Text = render.Head(message.Text, answerHead) + "\n\n" + c.origin.Lang.F("… The whole answer is in the file.")
@@ -76,7 +76,7 @@ func (c *chat) Answer(ctx context.Context, message store.Outgoing) store.Effects
 	return effects
 }
 
-// speak returns the message that speaks an answer.
+// speak returns a voice message of the answer.
 func (c *chat) speak(ctx context.Context, answer store.Outgoing) (store.Outgoing, error) {
 	ctx, cancel := context.WithTimeout(ctx, speechTimeout)
 	defer cancel()

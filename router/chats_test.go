@@ -98,7 +98,7 @@ func (r *rig) midTurn() {
 	claimed, _, err := r.db.Claim(r.Context(), "", 1)
 	r.must(err)
 	input := r.inbox(team)[0]
-	turn := &store.Turn{Origin: input.Origin, Steps: 1, Heard: []string{"0", "1"}, After: []store.Outgoing{input.Origin.Reply("a finished file")}}
+	turn := &store.Turn{Origin: input.Origin, Steps: 1, MessageIDs: []string{"0", "1"}, After: []store.Outgoing{input.Origin.Reply("a finished file")}}
 	r.must(r.db.Commit(r.Context(), claimed[0].Lease, store.Step{Consume: []uint64{input.Seq}, Turn: turn}))
 }
 

@@ -92,21 +92,21 @@ func parseCommand(message channels.Message) (name, args string, ok bool) {
 type command struct {
 	feature.Op
 	text string // all that follows its name
-	args string // the part of that which its Run gets
+	args string // the part of text that Run gets
 }
 
 func (r *request) findCommand(name, text string) (command, bool) {
-	if name == "" { // as for most messages, which need no table built
+	if name == "" { // most messages are not commands, so skip building the list
 		return command{}, false
 	}
 	op, args, found := feature.FindCommand(r.ops(), name, text)
 	return command{op, text, args}, found
 }
 
-// dispatch checks a command's rights, and then runs it or, if it must wait for that and has not yet, queues it.
+// dispatch checks the sender's rights and runs the command. A command that must be queued is queued instead, unless dequeued is set.
 func (r *request) dispatch(ctx context.Context, c command, dequeued bool) error {
 	call := *r.Call
-	call.Effects = store.Effects{} // a refusal drops the command's own, and not those of its message
+	call.Effects = store.Effects{} // so that a refusal drops only the command's effects, and not those of routing its message
 	proceed, err := true, c.Permit(&call, r.off)
 	if err == nil && c.Check != nil {
 		proceed, err = c.Check(ctx, &call, c.args)
@@ -118,12 +118,12 @@ func (r *request) dispatch(ctx context.Context, c command, dequeued bool) error 
 	default:
 		err = r.WithWorkspace(c.Op, &call, call.Origin, func() error { return c.Run(ctx, &call, c.args) })
 	}
-	err = call.Explain(err)
+	err = call.ReplyIfRefused(err)
 	r.Add(call.Effects)
 	return err
 }
 
-// WithWorkspace calls run, with a scope's workspace in the call if the operation wants one.
+// WithWorkspace calls run. If the operation needs a workspace, call.Workspace is that of scope meanwhile.
 func (r *Router) WithWorkspace(op feature.Op, call *feature.Call, scope store.Origin, run func() error) (err error) {
 	if op.Workspace {
 		if call.Workspace, err = r.Workspaces.Open(string(scope.Scope())); err != nil {

@@ -26,8 +26,8 @@ func (r *request) warnOfErasure(context.Context) error {
 	return nil
 }
 
-// forgetAll removes at once all that the store holds of a group, or of a person's private chats.
-// No commit can remove files, so the features' Wipe is queued for those.
+// forgetAll deletes, in one commit, all that the store holds of a group or of a person's private chats.
+// Files cannot be part of a commit, so it queues the features' Wipe for those.
 func (r *request) forgetAll(ctx context.Context) error {
 	wasWarned, _, err := warned.Get(ctx, r.Store, r.Origin.Scope(), string(r.Origin.Account))
 	if !wasWarned {
@@ -43,14 +43,14 @@ func (r *request) forgetAll(ctx context.Context) error {
 		err = errors.Join(err, failed)
 	}
 	wipe := feature.Queue(wipeKind, r.Origin, scopes)
-	wipe.Session = r.Origin.Address.Commands() // the chat waits for its report, and its later commands for the wipe
+	wipe.Session = r.Origin.Address.Commands() // so the chat's later messages wait for the wipe
 	r.Inbox = append(r.Inbox, wipe)
 	r.Records = append(r.Records, store.MarkRevocation())
 	return err
 }
 
-// erase returns the writes that delete a chat with its threads, its work, what could
-// not be delivered there, and what each feature keeps for it. asking is where that was asked for.
+// erase returns the writes that delete a chat: its threads, its work, its undelivered messages and each feature's data.
+// asking is the chat in which /forget all was sent.
 func (r *Router) erase(ctx context.Context, chat store.ID, asking store.Address) (store.Effects, error) {
 	effects := channels.Erase(chat)
 	effects.Purges = append(effects.Purges, warned.Purge(chat))
@@ -60,7 +60,7 @@ func (r *Router) erase(ctx context.Context, chat store.ID, asking store.Address)
 	if err := errors.Join(threadsErr, err); err != nil {
 		return effects, err
 	}
-	// A turn that ends meanwhile may queue the first chore, so that session is named even if it is not there yet.
+	// The chores' session is discarded even if it does not exist yet, as a turn that ends meanwhile may create it.
 	effects.Add(discard(slices.Concat(threads, work, []store.SessionID{store.SessionID(chat), feature.Chores(chat)})))
 	for _, f := range r.Features {
 		if f.Erase == nil {
@@ -75,28 +75,28 @@ func (r *Router) erase(ctx context.Context, chat store.ID, asking store.Address)
 	return effects, nil
 }
 
-// workOf lists a channel's work sessions, of whatever kind, that hold only work for the addresses that match.
-// It leaves out the commands of the asking chat, which may have been sent after the one that asks.
+// workOf lists a channel's work sessions whose work is all for matching addresses. It skips the commands of the
+// asking chat, which may have been sent later, and any session with a wipe, which must finish.
 func (r *Router) workOf(ctx context.Context, channel string, asking store.Address, match func(store.Address) bool) (found []store.SessionID, err error) {
 	all, err := r.Store.Sessions(ctx, store.WorkPrefix(channel), "", math.MaxInt32)
 	for _, id := range all {
-		inbox, inboxErr := r.Store.Inbox(ctx, id) // first, as work moves from there to the turn
+		inbox, inboxErr := r.Store.Inbox(ctx, id) // read first, as work moves from the inbox to the turn
 		session, err := r.Store.Session(ctx, id)
 		if err := errors.Join(inboxErr, err); err != nil {
 			return nil, err
 		}
 		if session.Turn != nil {
-			inbox = append(inbox, store.Input{Origin: session.Turn.Origin})
+			inbox = append(inbox, store.Input{Origin: session.Turn.Origin, Run: session.Turn.Run})
 		}
-		others := func(input store.Input) bool { return !match(input.Origin.Address) }
-		if len(inbox) > 0 && !slices.ContainsFunc(inbox, others) && id != asking.Commands() {
+		mustStay := func(input store.Input) bool { return !match(input.Origin.Address) || input.Run.Kind == wipeKind }
+		if len(inbox) > 0 && !slices.ContainsFunc(inbox, mustStay) && id != asking.Commands() {
 			found = append(found, id)
 		}
 	}
 	return found, err
 }
 
-// discard returns the writes that delete sessions, and what could not be delivered to their chats.
+// discard returns the writes that delete sessions and their chats' undelivered messages.
 func discard(sessions []store.SessionID) (effects store.Effects) {
 	for _, session := range sessions {
 		effects.Interrupts = append(effects.Interrupts, store.Interrupt{Session: session, Discard: true})
@@ -121,19 +121,20 @@ func (r *Router) wipe(ctx context.Context, work *feature.Work) error {
 		r.Log.Error("some files cannot be erased", "scope", origin.Scope(), "error", err)
 		report = origin.Say("The memories and conversations are erased, but some files could not be; the log has the details. Send /forget all to try again.")
 	}
-	// Wipe deletes records too, which a snapshot taken since the erasure began still holds.
+	// Wipe deletes records too, so a new revocation mark makes the snapshots taken in the meantime out of date.
 	work.Step.Add(store.Effects{Outbox: []store.Outgoing{report}, Records: []store.Record{store.MarkRevocation()}})
 	return nil
 }
 
-// EraseThread forgets what was archived of an origin's thread. It returns the writes that stop all work there, and delete its history.
+// EraseThread deletes what features have archived of an origin's thread. It returns
+// the writes that stop all work there and delete its history.
 func (r *Router) EraseThread(ctx context.Context, origin store.Origin) (store.Effects, error) {
 	thread := origin.Address
 	conversations, err := r.Store.Conversations(ctx, thread.Session())
 	for _, conversation := range conversations {
 		forgotten, err := r.forgetArchive(ctx, origin, conversation.Number)
 		if err == nil {
-			err = r.Store.Apply(ctx, forgotten) // at once, as each builds on the last
+			err = r.Store.Apply(ctx, forgotten) // applied now, as the next conversation's writes depend on these
 		}
 		if err != nil {
 			return store.Effects{}, err
@@ -143,7 +144,7 @@ func (r *Router) EraseThread(ctx context.Context, origin store.Origin) (store.Ef
 	_, stopErr := asked.stopOthers(ctx)
 	work, workErr := r.workOf(ctx, thread.Channel, thread, func(at store.Address) bool { return at.Key() == thread.Key() })
 	asked.Add(discard(append(work, thread.Session())))
-	asked.Outbox = nil // a message would begin the thread again
+	asked.Outbox = nil // a message would create the thread again
 	return asked.Effects, errors.Join(err, stopErr, workErr)
 }
 

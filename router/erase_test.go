@@ -102,3 +102,25 @@ func TestWhatFollowsAPostponedErasureIsKept(t *testing.T) {
 		}
 	})
 }
+
+func TestErasingLeavesAnotherChatsWipeToFinish(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.add(feature.Feature{Wipe: func(context.Context, store.ID) error { time.Sleep(time.Minute); return nil }})
+		r.start()
+		inTopic := func(thread, text string) channels.Message {
+			message := inGroup("team", "olga", text)
+			message.Chat.Thread = thread
+			return message
+		}
+		for _, thread := range []string{"1", "2"} {
+			r.expect(inTopic(thread, "/forget all"), "five minutes")
+			r.expect(inTopic(thread, "/forget all yes"), "")
+		}
+		time.Sleep(time.Hour)
+		for _, thread := range []string{"1", "2"} {
+			if got := r.delivered(inTopic(thread, "").Chat); !strings.Contains(got, "are erased") {
+				r.Errorf("topic %s got %q", thread, got)
+			}
+		}
+	})
+}

@@ -18,11 +18,11 @@ const (
 	maxUnsentInGroup = 20
 )
 
-// slowed marks, by chat, an account that has been told of its flood within the minute.
+// slowed marks, by account and chat, who was told in the last minute that their messages are being skipped.
 const slowed = store.Kind[bool]("slowed")
 
-// refuseFlood turns a message away if its sender has too much waiting: messages for an answer, or answers to be sent.
-// It goes by what waits rather than by a rate, so the queues stay bounded however slow the model or the platform is.
+// refuseFlood drops a message if its sender has too many unanswered messages or unsent answers.
+// It limits the backlog rather than the rate, so the queues stay bounded however slow the model or the platform is.
 func (r *request) refuseFlood(ctx context.Context, command string) (refused bool, err error) {
 	account, chat := r.Origin.Account, r.Origin.Address
 	inbox, inboxErr := r.Store.Inbox(ctx, r.session())
@@ -46,7 +46,7 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 			unsent++
 		}
 	}
-	// The room beyond the limit is for /stop and for the refusals themselves.
+	// The outbox may grow to twice the limit, for the answers to /stop and for these refusals.
 	room := unsent < 2*most
 	within := unanswered < maxUnanswered && text < maxUnansweredText && unsent < most
 	if within || command == "stop" && room {
@@ -61,15 +61,15 @@ func (r *request) refuseFlood(ctx context.Context, command string) (refused bool
 }
 
 const (
-	// An account that has answered our answers loopLength times without a break may be another bot.
-	// A break is shorter in private, where long talks with people are usual.
+	// An account that replies loopLength times in a row, without a break, may be another bot.
+	// A shorter pause counts as a break in private, where people often talk for long.
 	loopLength   = 40
 	groupBreak   = 10 * time.Minute
 	privateBreak = time.Minute
 	loopPause    = 2 * time.Minute
 )
 
-// exchange counts an account's messages in a chat, but a burst only once: Turn is the lease that ran during the last.
+// exchange counts an account's consecutive messages in a chat. Those sent during one turn count once; Turn is that turn's lease token.
 type exchange struct {
 	Count int    `json:"count"`
 	Turn  uint64 `json:"turn,omitempty"`
@@ -77,8 +77,8 @@ type exchange struct {
 
 const exchanges = store.Kind[exchange]("streak")
 
-// breakLoop leaves an endless exchange unanswered for a while, where bots cannot be told from people.
-// Another bot then has nothing to reply to. A person only has to wait, and what they say is read later.
+// breakLoop stops answering an endless exchange for a while, on platforms that do not mark bots.
+// Another bot then has nothing to reply to. A person only has to wait, and their messages are read with the next turn.
 func (r *request) breakLoop(ctx context.Context) (looping bool, err error) {
 	if r.role == access.Stranger || !r.Channels.Limits(r.Origin.Address.Channel).UnmarkedBots {
 		return false, nil

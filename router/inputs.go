@@ -14,13 +14,13 @@ import (
 const (
 	// An album has no end marker, so its turn starts once it has been quiet for albumWait.
 	albumWait = 1200 * time.Millisecond
-	// questionWait is how long a file without words waits for the question about it.
+	// questionWait is how long a file without a caption waits for a question about it.
 	questionWait = 2 * time.Second
-	// maxTalk is how much of one overheard message is kept, in bytes.
+	// maxTalk is how many bytes are kept of a group message that is not addressed to the bot.
 	maxTalk = 1500
 )
 
-// input is the message as an entry of its session's inbox.
+// input returns the message as an entry for its session's inbox.
 func (r *request) input(kind store.InputKind) store.Input {
 	m := r.message
 	input := store.Input{Session: r.session(), Kind: kind, Origin: r.Origin, At: cmp.Or(m.At, time.Now()), Text: m.Text, Quote: m.Quote, Files: m.Files, Cards: m.Cards}
@@ -47,7 +47,7 @@ func (r *request) input(kind store.InputKind) store.Input {
 type activity struct {
 	store.Session
 	inbox []store.Input
-	// principal is whose turn is running or comes next. It is empty if there is none.
+	// principal is the person whose turn is running or comes next, or zero if there is none.
 	principal store.Origin
 }
 
@@ -68,14 +68,14 @@ func firstWaking(inbox []store.Input) int {
 	return slices.IndexFunc(inbox, func(input store.Input) bool { return input.Kind.Wakes() })
 }
 
-// edit deals with the new version of a message. It takes the place of an old one that nothing has read, and
-// is answered if it is the first to ask. Otherwise it waits for the sender's next step or the chat's next turn.
+// edit handles an edited message. If the old version is still unread, the new one replaces it. If the edit addresses the bot for the
+// first time, it is answered. Otherwise it becomes a note for the sender's next step or the chat's next turn.
 func (r *request) edit(ctx context.Context, addressed bool) error {
 	now, err := r.activity(ctx)
 	if err != nil || r.Origin.Message == "" {
 		return err
 	}
-	var old, noted store.Input // what the inbox holds of the message: itself, and an earlier edit
+	var old, noted store.Input // the message itself and an earlier edit of it, if they are in the inbox
 	for _, input := range now.inbox {
 		if input.Key == r.editKey() {
 			noted = input
@@ -85,7 +85,7 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 	}
 	typed, waiting := !r.message.Passive, old.Kind.Wakes()
 	mine := now.principal.Account == r.Origin.Account
-	heard := mine && now.Turn != nil && slices.Contains(now.Turn.Heard, r.Origin.Message)
+	heard := mine && now.Turn != nil && slices.Contains(now.Turn.MessageIDs, r.Origin.Message)
 	asks := typed && addressed && !waiting && !heard && (r.message.Unasked || old.Seq != 0)
 	note := r.editNote(noted, addressed || waiting || heard)
 	input := r.input(store.Message)
@@ -95,11 +95,11 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 		if mine { // nothing of the turn is stored yet, so it starts over
 			r.Interrupts = append(r.Interrupts, store.Interrupt{Session: r.session()})
 		}
-	case asks, typed && heard && now.Turn.Asks(): // what waits for approval was meant for the old words
+	case asks, typed && heard && now.Turn.Asks(): // the pending approval was asked for the old text
 		if refused, err := r.refuseFlood(ctx, ""); refused || err != nil {
 			return err
 		}
-		if !now.Busy { // or a turn may be reading the old one, and would consume the new with it
+		if !now.Busy { // otherwise a turn may be reading the old version, and would consume the new one unread
 			input.Replaces = old.Seq
 		}
 		input.Edited = input.Replaces == 0
@@ -111,16 +111,16 @@ func (r *request) edit(ctx context.Context, addressed bool) error {
 		return nil
 	}
 	r.Inbox = append(r.Inbox, input)
-	if noted.Seq != 0 { // it would pass for the newest version
+	if noted.Seq != 0 { // replace the earlier edit, which would look like the newest version
 		r.Inbox = append(r.Inbox, note)
 	}
 	return nil
 }
 
-// editKey lets only the latest edit of a message wait, however often a live location moves.
+// editKey makes a new edit of a message replace a waiting one, so that a live location cannot fill the inbox.
 func (r *request) editKey() string { return "edit " + r.Origin.Message }
 
-// editNote is an edit as an input that starts no turn. It displaces an earlier one, which may be zero.
+// editNote returns the edit as an input that starts no turn. It replaces earlier, which may be zero.
 func (r *request) editNote(earlier store.Input, forBot bool) store.Input {
 	note := r.input(store.Talk)
 	if forBot {

@@ -83,3 +83,23 @@ func TestAccessHistoryAndJobsFollowAGroupToItsNewID(t *testing.T) {
 		}
 	})
 }
+
+type countingPlatforms struct {
+	*channels.Hub
+	reads int
+}
+
+func (p *countingPlatforms) PlatformAddress(ctx context.Context, chat store.Address) (store.Address, error) {
+	p.reads++
+	return p.Hub.PlatformAddress(ctx, chat)
+}
+
+func TestAGroupsCurrentIDIsReadOnceForAMessage(t *testing.T) {
+	scenario(t, func(r *rig) {
+		platforms := &countingPlatforms{Hub: r.router.Channels}
+		r.router.Platforms = platforms
+		if r.send(inGroup("team", "ann", "@bot hi")); platforms.reads != 1 {
+			r.Errorf("it was read %d times", platforms.reads)
+		}
+	})
+}

@@ -13,7 +13,7 @@ import (
 	"magpie/store"
 )
 
-// The router's own kinds of work, which run in a chat's Commands session. They check rights themselves, and wait for no turn.
+// The router's own kinds of work, which run in a chat's Commands session. They check rights themselves, and need no slot.
 const (
 	commandKind = "command"
 	wipeKind    = "wipe"
@@ -24,13 +24,15 @@ const (
 // queued is a command that waits for a worker. Its arguments are the input's text.
 type queued struct {
 	Name   string `json:"name,omitempty"`
-	Admin  bool   `json:"admin,omitempty"`  // its sender is one of the group's
-	Unsafe bool   `json:"unsafe,omitempty"` // it does not start over after a kill
+	Admin  bool   `json:"admin,omitempty"`  // its sender is an admin of the group
+	Unsafe bool   `json:"unsafe,omitempty"` // it must not run again after a crash
 	// Postponed says that the text is a whole message, as JSON, to be routed once the commands before it are done.
 	Postponed bool `json:"postponed,omitempty"`
+	// Answered marks a postponed /stop that was answered when it arrived.
+	Answered bool `json:"answered,omitempty"`
 }
 
-// queue leaves a command to a worker. The input is stored with the message's key, so a repeat queues nothing.
+// queue hands a command to a worker. The input is committed with the message's key, so a repeated message queues nothing.
 func (r *request) queue(text string, command queued) {
 	command.Admin = r.message.Admin
 	run := store.Run{Kind: commandKind}
@@ -38,12 +40,12 @@ func (r *request) queue(text string, command queued) {
 	r.Inbox = append(r.Inbox, store.Input{Session: r.Origin.Address.Commands(), Kind: store.Instruction, Origin: r.Origin, At: time.Now(), Text: text, Run: run})
 }
 
-// findEarlier looks for what a message must not overtake: its sender's queued commands, and anyone's wipe of the chat.
+// findEarlier sets behind to what the message must wait for: its sender's queued commands, and anyone's wipe of the chat.
 func (r *request) findEarlier(ctx context.Context) error {
 	if r.postponed {
 		return nil
 	}
-	queue, inboxErr := r.Store.Inbox(ctx, r.Origin.Address.Commands()) // first, as an unsafe one moves from there to the turn
+	queue, inboxErr := r.Store.Inbox(ctx, r.Origin.Address.Commands()) // read first, as an unsafe command moves from the inbox to the turn
 	session, err := r.Store.Session(ctx, r.Origin.Address.Commands())
 	if session.Turn != nil {
 		queue = append(queue, store.Input{Origin: session.Turn.Origin, Run: session.Turn.Run})
@@ -56,17 +58,17 @@ func (r *request) findEarlier(ctx context.Context) error {
 	return errors.Join(inboxErr, err)
 }
 
-// postpone queues the whole message, to be routed when its turn comes.
-func (r *request) postpone(addressed bool) error {
+// postpone queues the whole message, to be routed after the commands before it.
+func (r *request) postpone(addressed, answered bool) error {
 	message := r.message
 	message.Addressed = addressed
 	encoded, err := json.Marshal(message)
-	r.queue(string(encoded), queued{Postponed: true})
+	r.queue(string(encoded), queued{Postponed: true, Answered: answered})
 	return err
 }
 
-// runQueued runs a command that queue has left. That an unsafe one has begun is committed
-// first, so that it is not run again after a kill: by then its name may mean another file.
+// runQueued runs a queued command. For an unsafe one it first commits that it has started, so that a crash
+// does not run it twice: a second /files delete could hit a new file of the same name.
 func (r *Router) runQueued(ctx context.Context, work *feature.Work) error {
 	command, step := queuedCommand.Get(work.Turn.Run.State), &work.Step
 	if work.Input.Seq == 0 {
@@ -80,7 +82,7 @@ func (r *Router) runQueued(ctx context.Context, work *feature.Work) error {
 	}
 	effects, err := r.dispatchQueued(context.WithoutCancel(ctx), work.Turn, command) // a shutdown lets it finish
 	step.Add(effects)
-	// What a postponed message queues keeps that message's place.
+	// If a postponed message turns out to be a queued command, that takes the message's position in the queue.
 	if i := slices.IndexFunc(step.Inbox, func(next store.Input) bool { return next.Session == work.Lease.Session }); i >= 0 && step.Consume != nil {
 		step.Consume, step.Inbox[i].Replaces = nil, work.Input.Seq
 	}
@@ -94,7 +96,7 @@ func (r *Router) dispatchQueued(ctx context.Context, turn store.Turn, command qu
 		if err := json.Unmarshal([]byte(turn.Task), &message); err != nil {
 			return effects, err
 		}
-		return r.routeMessage(ctx, message, true)
+		return r.routeMessage(ctx, message, command)
 	}
 	asked, err := r.newRequest(ctx, turn.Origin, channels.Message{Chat: turn.Origin.Address, Addressed: true, Admin: command.Admin})
 	if c, known := asked.findCommand(command.Name, turn.Task); err == nil && known && (asked.role != access.Stranger || c.Need == feature.Anyone) {

@@ -2,11 +2,13 @@ package router
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"magpie/internal/feature"
+	"magpie/internal/share"
 	"magpie/store"
 )
 
@@ -61,6 +63,7 @@ func TestNothingOvertakesItsSendersQueuedCommand(t *testing.T) {
 		{[]string{"/slow", "hi"}, "Done.|echo hi (owner: false)"},
 		{[]string{"/slow", "/slow", "/new", "hi"}, "Done.|Done.|This is a new conversation.|echo hi (owner: false)"},
 		{[]string{"/slow work", "/stop"}, "Done.|Stopped."},
+		{[]string{"/slow", "/stop"}, "Done.|I am not working on anything here."},
 		{[]string{"/slow", "old", "/stop", "new"}, "Done.|Stopped.|echo new (owner: false)"},
 	} {
 		scenario(t, func(r *rig) {
@@ -88,5 +91,20 @@ func TestAQueuedCommandHoldsUpNeitherStopNorOtherPeople(t *testing.T) {
 		r.expect(inGroup("team", "ben", "/whoami"), "You are")
 		r.expect(inGroup("team", "ann", "/stop"), "Stopped.")
 		time.Sleep(2 * time.Minute)
+		if got := r.delivered(team); got != "Done." {
+			r.Errorf("afterwards the chat got %q", got)
+		}
+	})
+}
+
+func TestAQueuedCommandUsesItsSendersShare(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.router.Features[0].Ops = []feature.Op{{Command: "who", Queue: feature.Queued, Run: func(ctx context.Context, call *feature.Call, _ string) error {
+			call.Reply(fmt.Sprint(share.Of(ctx)))
+			return nil
+		}}}
+		r.start()
+		r.expect(private("ann", "/who"), "{test:ann false}")
+		r.expect(private("olga", "/who"), "{test:olga true}")
 	})
 }

@@ -44,18 +44,18 @@ func TestSwitchingAGroupOffEndsItsCallsAlone(t *testing.T) {
 	scenario(t, func(r *rig) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
-		held := &watch{router: func() *Router { return r.router }, end: end}
-		held.begin(feature.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
-		shell, done := held.permit(turn, feature.Shell)
+		monitor := &rightsMonitor{router: func() *Router { return r.router }, end: end}
+		monitor.begin(feature.Work{Turn: store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}}})
+		shell, done := monitor.permit(turn, feature.Shell)
 		defer done()
-		files, done := held.permit(turn, feature.Files)
+		files, done := monitor.permit(turn, feature.Files)
 		defer done()
 		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Shell}}}
-		held.check(turn)
+		monitor.check(turn)
 		if !errors.Is(context.Cause(shell), errSwitchedOff) || files.Err() != nil {
 			r.Errorf("shell: %v; files: %v", context.Cause(shell), files.Err())
 		}
-		if _, allowed, err := r.router.MayUse(turn, held.began.Turn.Origin, feature.Shell); allowed || err != nil {
+		if _, allowed, err := r.router.MayUse(turn, monitor.began.Turn.Origin, feature.Shell); allowed || err != nil {
 			r.Errorf("her jobs may go on: %v, %v", allowed, err)
 		}
 	})
@@ -110,12 +110,12 @@ func TestATurnLetsGoOfAFolderThatIsNoLongerGranted(t *testing.T) {
 	scenario(t, func(r *rig) {
 		turn, end := context.WithCancelCause(r.Context())
 		defer end(nil)
-		held := &watch{router: func() *Router { return r.router }, end: end}
-		held.begin(feature.Work{
+		monitor := &rightsMonitor{router: func() *Router { return r.router }, end: end}
+		monitor.begin(feature.Work{
 			Turn:    store.Turn{Origin: store.Origin{Account: "test:ann", Address: annsChat}},
 			Folders: []workspace.Folder{{Name: "site", Path: "/srv/site", Writable: true}},
 		})
-		if held.check(turn); !errors.Is(context.Cause(turn), errFewerRights) {
+		if monitor.check(turn); !errors.Is(context.Cause(turn), errFewerRights) {
 			r.Errorf("the turn's end: %v", context.Cause(turn))
 		}
 	})

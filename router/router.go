@@ -1,5 +1,5 @@
-// Package router decides what becomes of a message: a chat command is answered here,
-// and anything else joins a session, which a worker hands to the agent.
+// Package router decides what happens to a message. A chat command is run here. Anything else goes
+// to a session's inbox, and a worker hands that session to the agent.
 //
 // Start at request.route for a message, at Work for a turn, and at commands.go for a command.
 // Routing writes nothing itself: it collects store.Effects.
@@ -29,7 +29,7 @@ type Router struct {
 	Channels   *channels.Hub
 	Agent      Agent
 	Workspaces workspace.Folders
-	// MaxWorkspace is the size of a workspace in bytes, or 0 for any.
+	// MaxWorkspace is the size limit of a workspace in bytes, or 0 for none.
 	MaxWorkspace int64
 	// Speak, if not nil, turns a text into speech in an audio format.
 	Speak func(ctx context.Context, text, format string) ([]byte, error)
@@ -43,12 +43,13 @@ type request struct {
 	role    access.Role
 	off     []feature.Group
 	args    string // of a command
-	// postponed is set for a message that has waited behind queued commands, and behind lists those that this one must wait for.
-	postponed bool
-	behind    []store.Input
+	// behind lists the queued commands that the message must wait for.
+	behind []store.Input
+	// postponed is set once it has waited for them, and answered if it was a /stop that got an answer before that.
+	postponed, answered bool
 }
 
-// newRequest finds the rights that a message's sender has now.
+// newRequest returns a request with the sender's current rights.
 func (r *Router) newRequest(ctx context.Context, origin store.Origin, message channels.Message) (*request, error) {
 	rights, err := r.Rights(ctx, origin, access.Owner)
 	owner := rights.Role == access.Owner
@@ -61,13 +62,13 @@ func (r *request) session() store.SessionID { return r.Origin.Address.Session() 
 
 // Route implements channels.Host.
 func (r *Router) Route(ctx context.Context, message channels.Message) (store.Effects, error) {
-	return r.routeMessage(ctx, message, false)
+	return r.routeMessage(ctx, message, queued{})
 }
 
-func (r *Router) routeMessage(ctx context.Context, message channels.Message, postponed bool) (store.Effects, error) {
+func (r *Router) routeMessage(ctx context.Context, message channels.Message, waited queued) (store.Effects, error) {
 	request, err := r.newRequest(ctx, r.originOf(message), message)
 	if err == nil {
-		request.postponed = postponed
+		request.postponed, request.answered = waited.Postponed, waited.Answered
 		err = request.route(ctx)
 	}
 	return request.Effects, err
@@ -102,11 +103,8 @@ func (r *request) route(ctx context.Context) error {
 	if refused, err := r.refuseFlood(ctx, name); refused || err != nil {
 		return err
 	}
-	if r.behind != nil {
-		// /stop acts now, and again on what the messages before it begin.
-		if err := r.postpone(addressed); name != "stop" || err != nil {
-			return err
-		}
+	if r.behind != nil && name != "stop" { // /stop acts at once, and then postpones itself
+		return r.postpone(addressed, false)
 	}
 	writing := access.Writing{Text: r.message.Text, Tag: r.message.Lang, Command: isCommand, Forwarded: r.message.Forwarded}
 	if err := errors.Join(r.LearnLanguage(ctx, r.Call, r.role, writing), r.LearnRoute(ctx, r.Call, r.role)); err != nil {

@@ -14,7 +14,7 @@ import (
 	"magpie/store"
 )
 
-// interrupt ends the running turn. What it had queued behind its answer still goes out.
+// interrupt ends the running turn. The messages that were to follow its answer are still sent.
 func (r *request) interrupt(now activity, order store.Interrupt) {
 	order.Session = r.session()
 	r.Interrupts = append(r.Interrupts, order)
@@ -26,13 +26,13 @@ func (r *request) interrupt(now activity, order store.Interrupt) {
 	}
 }
 
-// open changes to another conversation.
+// open switches to another conversation, and stops the running turn.
 func (r *request) open(ctx context.Context, number int) error {
 	now, err := r.activity(ctx)
 	switch {
 	case now.principal.Account == r.Origin.Account:
 		r.Say("I stopped what I was working on.")
-	case now.Turn != nil: // until then their message is still in the inbox, and is answered anew
+	case now.Turn != nil: // before a turn's first commit, its message is still in the inbox and will be answered
 		r.Outbox = append(r.Outbox, now.principal.Say("The conversation was changed before I had finished this. Please ask again."))
 	}
 	r.interrupt(now, store.Interrupt{Account: r.Origin.Account, Open: number})
@@ -55,27 +55,30 @@ func (r *request) compact(context.Context) error {
 }
 
 func (r *request) stop(ctx context.Context) error {
-	stopped, stopErr := r.stopOthers(ctx) // first, so that a turn that they start meanwhile is seen
+	stopped, stopErr := r.stopOthers(ctx) // first, so that a turn that a feature starts meanwhile is seen below
 	now, err := r.activity(ctx)
 	if err := errors.Join(err, stopErr); err != nil {
 		return err
 	}
 	switch {
 	case now.principal.Account == "":
-		if !stopped && r.behind == nil {
+		if !stopped && r.behind == nil && !r.answered {
 			r.Say("I am not working on anything here.")
 		}
 	case r.postponed && now.principal.Account != r.Origin.Account: // that turn has begun since /stop was sent
 	case now.principal.Account != r.Origin.Account && !r.Admin:
-		r.Say("%v", feature.ErrNeedsAdmin) // what stopOthers has stopped stays so
+		r.Say("%v", feature.ErrNeedsAdmin) // the effects of stopOthers are kept
 	default:
 		r.Say("Stopped.")
 		r.interrupt(now, store.Interrupt{Account: now.principal.Account})
 	}
+	if r.behind != nil { // the queued commands may yet start a turn, so /stop runs again after them
+		return r.postpone(true, len(r.Outbox) > 0)
+	}
 	return nil
 }
 
-// stopOthers stops what would start the chat's next turn by itself, and reports whether there was any.
+// stopOthers stops the features' work that would start another turn in the chat, such as a goal. It reports whether there was any.
 func (r *request) stopOthers(ctx context.Context) (stopped bool, err error) {
 	for hooks := range r.Features.Hooks() {
 		if hooks.Stop == nil {
@@ -101,7 +104,7 @@ func (r *request) retry(ctx context.Context) error {
 		}
 		working = working || input.Kind.Wakes()
 		if input.Kind == store.Stopped {
-			// It never reached the journal, so it only needs waking.
+			// The stopped message never reached the journal, so it only has to be queued again.
 			again = input
 			again.Kind, again.Replaces, again.Origin, again.Key = store.Message, input.Seq, r.Origin, ""
 		}

@@ -10,7 +10,7 @@ import (
 	"magpie/store"
 )
 
-// chatSettings are those of a chat, in all its topics and threads.
+// chatSettings are a chat's settings, shared by all its topics and threads.
 type chatSettings struct {
 	Always  bool   `json:"always,omitempty"`   // a group is answered without being addressed
 	Voice   bool   `json:"voice,omitempty"`    // answers are spoken too
@@ -26,12 +26,7 @@ func (r *Router) settingsOf(ctx context.Context, chat store.Address) (chatSettin
 	return chosen, err
 }
 
-func (r *request) changeChat(ctx context.Context, change func(*chatSettings)) error {
-	chat, version, err := settings.Get(ctx, r.Store, "", string(r.Origin.Address.ID()))
-	change(&chat)
-	r.Records = append(r.Records, settings.Put("", string(r.Origin.Address.ID()), chat).If(version))
-	return err
-}
+func (r *request) chatID() string { return string(r.Origin.Address.ID()) }
 
 func (r *request) voice(ctx context.Context) error {
 	word := strings.ToLower(r.args)
@@ -41,8 +36,8 @@ func (r *request) voice(ctx context.Context) error {
 	case word != "" && word != "on" && word != "off":
 		return i18n.Errorf("Send /voice on or /voice off.")
 	}
-	return r.changeChat(ctx, func(chat *chatSettings) {
-		chat.Voice = word == "on" || word == "" && !chat.Voice // by itself, the command switches over
+	return settings.Update(ctx, r.Store, &r.Effects, "", r.chatID(), func(chat *chatSettings) {
+		chat.Voice = word == "on" || word == "" && !chat.Voice // without an argument, the command toggles
 		if chat.Voice {
 			r.Say("I will also speak my answers here.")
 		} else {
@@ -58,7 +53,7 @@ func (r *request) plan(ctx context.Context) error {
 	} else {
 		r.Say("I will run my plans without asking.")
 	}
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Plans = on })
+	return settings.Update(ctx, r.Store, &r.Effects, "", r.chatID(), func(chat *chatSettings) { chat.Plans = on })
 }
 
 var errAnswerUsage = i18n.Errorf("In a group, send /answer always or /answer addressed.")
@@ -75,7 +70,7 @@ func (r *request) answer(ctx context.Context) error {
 	default:
 		r.Say("I will answer every message here.")
 	}
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Always = word == "always" })
+	return settings.Update(ctx, r.Store, &r.Effects, "", r.chatID(), func(chat *chatSettings) { chat.Always = word == "always" })
 }
 
 // spoken reports whether a chat wants its answers spoken.
@@ -87,7 +82,7 @@ func (r *Router) spoken(ctx context.Context, chat store.Address) bool {
 	return err == nil && wanted.Voice
 }
 
-// modelFor names the model that a turn asks first: its task's or else its chat's, if its person may use that. Empty is the first.
+// modelFor names the model that a turn tries first: the task's, or else the chat's, if the person may use it. "" means the default.
 func (r *Router) modelFor(isOwner bool, chat chatSettings, ofTask string) string {
 	switch allowed := r.ModelsFor(isOwner); {
 	case slices.Contains(allowed, ofTask):
@@ -110,7 +105,7 @@ func (r *request) chooseModel(ctx context.Context) error {
 		return r.listModels(ctx)
 	}
 	r.Say("This chat now uses %s.", models[i])
-	return r.changeChat(ctx, func(chat *chatSettings) { chat.Model, chat.ByOwner = models[i], r.Owner })
+	return settings.Update(ctx, r.Store, &r.Effects, "", r.chatID(), func(chat *chatSettings) { chat.Model, chat.ByOwner = models[i], r.Owner })
 }
 
 func (r *request) listModels(ctx context.Context) error {

@@ -18,14 +18,14 @@ import (
 const (
 	// maxCrashes is how often the daemon may die during one step of a turn before that turn is given up.
 	maxCrashes = 3
-	// maxConflicts is how often a kind's own Work starts over because what it read has changed.
+	// maxConflicts is how often a Kind.Work is tried when its commit keeps conflicting.
 	maxConflicts = 3
 )
 
 var errCrashed = errors.New("the daemon died three times during one step")
 
-// work runs a claimed session's next turn, and leaves the session free however that ends.
-func (r *Router) work(ctx context.Context, session store.Session, held *watch, turns *share.Pool) {
+// work runs the next turn of a claimed session, and gives up the lease however the turn ends.
+func (r *Router) work(ctx context.Context, session store.Session, monitor *rightsMonitor, turns *share.Pool) {
 	work, allowed, err := r.nextWork(ctx, session)
 	if err != nil {
 		r.Log.Error("a session cannot be read and will be tried again", "session", session.Session, "error", err)
@@ -40,9 +40,9 @@ func (r *Router) work(ctx context.Context, session store.Session, held *watch, t
 	case session.Crashes >= maxCrashes && allowed:
 		err = errCrashed
 	case isCommand(work):
-		err = r.run(ctx, work)
+		err = r.run(share.For(ctx, share.Who{Person: string(work.Turn.Origin.Person), Priority: work.Owner}), work)
 	case allowed:
-		err = r.runInPlace(ctx, work, held, turns)
+		err = r.runInSlot(ctx, work, monitor, turns)
 	}
 	switch cause := context.Cause(ctx); {
 	case allowed && err == nil:
@@ -64,7 +64,7 @@ func (r *Router) work(ctx context.Context, session store.Session, held *watch, t
 	}
 }
 
-// nextWork is a session's unfinished turn, or else one for its oldest input that wakes it.
+// nextWork returns the session's unfinished turn, or else a new turn for the oldest input that starts one.
 func (r *Router) nextWork(ctx context.Context, session store.Session) (work *feature.Work, allowed bool, err error) {
 	var input store.Input
 	turn := session.Turn
@@ -94,7 +94,7 @@ func isCommand(work *feature.Work) bool {
 	return work.Kind.Name == commandKind || work.Kind.Name == wipeKind
 }
 
-// kindOf finds a turn's kind. Work of one that no feature has is dropped.
+// kindOf returns a turn's kind. If no feature has that kind, it returns one that drops the work.
 func (r *Router) kindOf(session store.SessionID, turn store.Turn) feature.Kind {
 	switch name := turn.Run.Kind; name {
 	case "":
@@ -107,11 +107,14 @@ func (r *Router) kindOf(session store.SessionID, turn store.Turn) feature.Kind {
 	if kind, known := r.Features.Kind(turn.Run.Kind); known {
 		return kind
 	}
-	nothing := func(context.Context, *feature.Work) error { return nil }
-	return feature.Kind{Unattended: session != turn.Origin.Address.Session(), Work: nothing}
+	drop := func(context.Context, *feature.Work) error {
+		r.Log.Warn("work is dropped, as no feature has its kind", "session", session, "kind", turn.Run.Kind)
+		return nil
+	}
+	return feature.Kind{Unattended: session != turn.Origin.Address.Session(), Work: drop}
 }
 
-// authorize gives a turn the rights and the settings that its person and its chat have now.
+// authorize returns a turn's Work, with the current rights of its person and the current settings of its chat.
 func (r *Router) authorize(ctx context.Context, turn store.Turn, kind feature.Kind) (work *feature.Work, allowed bool, err error) {
 	atMost := access.Owner
 	if turn.Run.Member {
@@ -125,16 +128,16 @@ func (r *Router) authorize(ctx context.Context, turn store.Turn, kind feature.Ki
 	return work, rights.MayUse(kind.Group) && rights.MayUse(feature.Group(turn.Run.Needs)), errors.Join(rightsErr, err)
 }
 
-// runInPlace waits for a place among its person's turns, and runs work there for as long as they have the right to it.
-func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *watch, turns *share.Pool) error {
-	held.begin(*work)
-	work.Permit = held.permit
-	who := share.Who{Person: string(work.Turn.Origin.Person), Priority: work.Owner && !work.Kind.Unattended}
+// runInSlot waits for a slot within the person's share of turns, and then runs the work while monitor checks their rights.
+func (r *Router) runInSlot(ctx context.Context, work *feature.Work, monitor *rightsMonitor, turns *share.Pool) error {
+	monitor.begin(*work)
+	work.Permit = monitor.permit
+	who := share.Who{Person: string(work.Turn.Origin.Person), Priority: work.Owner && !work.Kind.Unattended && !work.Turn.Run.Unprompted}
 	ctx = share.For(ctx, who)
 	if work.Kind.Unattended {
 		who.Person += " tasks" // a share of their own, so that a person whose tasks are busy is still answered
 	}
-	release, err := turns.Acquire(share.For(ctx, who))
+	release, err := r.acquireSlot(share.For(ctx, who), work.Lease, turns)
 	if err != nil {
 		return err
 	}
@@ -142,7 +145,25 @@ func (r *Router) runInPlace(ctx context.Context, work *feature.Work, held *watch
 	return r.run(ctx, work)
 }
 
-// run takes work to its end, by the agent's loop or by its kind's own Work.
+// acquireSlot takes a slot. If it has to wait, it tells the store, so that a kill meanwhile does not count as the turn's crash.
+func (r *Router) acquireSlot(ctx context.Context, lease store.Lease, turns *share.Pool) (release func(), err error) {
+	if release, free := turns.TryAcquire(ctx); free {
+		return release, nil
+	}
+	if err := r.commit(ctx, lease, store.Step{Waiting: new(true)}); err != nil {
+		return nil, err
+	}
+	if release, err = turns.Acquire(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.commit(ctx, lease, store.Step{Waiting: new(false)}); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// run runs work to its end, with Kind.Work if it has one and otherwise with the agent's loop.
 func (r *Router) run(ctx context.Context, work *feature.Work) (err error) {
 	defer catch(&err)
 	if work.Kind.Work == nil {
@@ -158,7 +179,7 @@ func (r *Router) run(ctx context.Context, work *feature.Work) (err error) {
 	return err
 }
 
-// giveUp ends work that cannot end itself. If its commit fails, the lease is lost, or ends with the process.
+// giveUp ends work that could not finish. If even this commit fails, the lease is already lost or the daemon is stopping.
 func (r *Router) giveUp(ctx context.Context, work *feature.Work, ending feature.Ending) {
 	end := func() (err error) {
 		defer catch(&err)
@@ -175,7 +196,7 @@ func (r *Router) giveUp(ctx context.Context, work *feature.Work, ending feature.
 	}
 }
 
-// startOver leaves in the work's step only that it takes the input which began it.
+// startOver resets the work's step, so that it only consumes the input that started the work.
 func startOver(work *feature.Work) {
 	work.Step = store.Step{}
 	if work.Input.Seq != 0 {
@@ -190,7 +211,11 @@ func catch(err *error) {
 	}
 }
 
-// release leaves a session's work to its next holder. If that fails the lease is lost, or ends with the process.
+// release gives up a lease, so that the next holder continues the work. If that fails, the lease is already lost or the daemon is stopping.
 func (r *Router) release(ctx context.Context, lease store.Lease) {
-	_ = store.RetryWrite(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, store.Step{Release: true}) })
+	_ = r.commit(ctx, lease, store.Step{Release: true})
+}
+
+func (r *Router) commit(ctx context.Context, lease store.Lease, step store.Step) error {
+	return store.RetryWrite(ctx, r.Log, func(ctx context.Context) error { return r.Store.Commit(ctx, lease, step) })
 }

@@ -18,26 +18,26 @@ import (
 const (
 	// maxTurns bounds the turns that run at once. Most of them only wait for a model.
 	maxTurns = 2048
-	// turnShare is how many of those may answer one person's messages. As many again may do the person's other work.
+	// turnShare is how many of those may answer one person's messages. Their unattended work gets a second share of the same size.
 	turnShare = 16
 )
 
-// workers is the set of claimed sessions. All that are due are claimed and then wait
-// for a place in turns, because the store's queue does not know whose work each is.
+// workers runs the claimed sessions. Every session that is due is claimed and then waits for a slot in
+// turns, because the store's queue cannot share slots fairly between people.
 type workers struct {
 	router  func() *Router
 	channel string
 	turns   *share.Pool
 	wg      sync.WaitGroup
 
-	mu      sync.Mutex // held across a claim, so that no lease is lost unseen between being taken and being listed
-	running map[store.Lease]*watch
+	mu      sync.Mutex // held during a claim, so that renew cannot miss a lease that is claimed but not yet in running
+	running map[store.Lease]*rightsMonitor
 	// latest holds, for each session, a channel that closes when its newest worker has returned.
 	latest map[store.SessionID]chan struct{}
 }
 
-// Work hands the sessions of one channel, or of all if that is empty, to the agent until ctx ends. Each turn
-// runs under the router that is current as it begins. Unfinished turns go on at the next start.
+// Work runs the turns of one channel, or of all if channel is empty, until ctx ends. Each turn uses the router
+// that is current when it starts. Unfinished turns resume when the daemon next starts.
 func Work(ctx context.Context, current func() *Router, channel string) {
 	newWorkers(current, channel, maxTurns).run(ctx)
 }
@@ -45,7 +45,7 @@ func Work(ctx context.Context, current func() *Router, channel string) {
 func newWorkers(current func() *Router, channel string, limit int) *workers {
 	return &workers{
 		router: current, channel: channel, turns: share.NewPool(limit, turnShare),
-		running: map[store.Lease]*watch{}, latest: map[store.SessionID]chan struct{}{},
+		running: map[store.Lease]*rightsMonitor{}, latest: map[store.SessionID]chan struct{}{},
 	}
 }
 
@@ -69,17 +69,17 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	sessions, next, err := w.router().Store.Claim(ctx, w.channel, maxTurns)
 	for _, session := range sessions {
 		turn, cancel := context.WithCancelCause(ctx)
-		held := &watch{router: w.router, end: cancel}
-		w.running[session.Lease] = held
+		monitor := &rightsMonitor{router: w.router, end: cancel}
+		w.running[session.Lease] = monitor
 		earlier, done := w.latest[session.Session], make(chan struct{})
 		w.latest[session.Session] = done
 		w.wg.Go(func() {
 			defer cancel(nil)
 			defer close(done)
 			if earlier != nil {
-				<-earlier // an interrupted turn may still be taking back its preview, or ending its processes
+				<-earlier // an interrupted turn may still be deleting its preview or ending its processes
 			}
-			w.router().work(turn, session, held, w.turns)
+			w.router().work(turn, session, monitor, w.turns)
 			w.mu.Lock()
 			delete(w.running, session.Lease)
 			if w.latest[session.Session] == done {
@@ -91,7 +91,7 @@ func (w *workers) claim(ctx context.Context) (time.Time, error) {
 	return next, err
 }
 
-// renew ends the turns whose sessions were interrupted.
+// renew extends the leases of the running turns, and ends the turns that have lost theirs.
 func (w *workers) renew(ctx context.Context) (time.Time, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -102,7 +102,7 @@ func (w *workers) renew(ctx context.Context) (time.Time, error) {
 	return time.Time{}, err
 }
 
-// recheck holds the running turns to their rights, if those may have changed on this daemon or another.
+// recheck checks the rights of the running turns again after a reload, or after a revocation on any daemon.
 func (w *workers) recheck(ctx context.Context) {
 	w.mu.Lock()
 	turns := slices.Collect(maps.Values(w.running))
@@ -115,7 +115,7 @@ func (w *workers) recheck(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	now := rules{r, revocation}
+	now := rightsVersion{r, revocation}
 	for _, turn := range turns {
 		if turn.checked != now && turn.check(ctx) {
 			turn.checked = now
@@ -128,74 +128,74 @@ const recheckEvery = time.Second
 var (
 	errRevoked     = errors.New("the person who asked is no longer allowed")
 	errSwitchedOff = errors.New("the bot's owner has switched this tool off here")
-	// errFewerRights ends a turn as a shutdown would, so that it goes on with the rights that are left.
+	// errFewerRights stops a turn as a shutdown would, so that it resumes with the remaining rights.
 	errFewerRights = errors.New("the person who asked has lost a right")
 )
 
-// watch holds a running turn to what its person may do now.
-type watch struct {
+// rightsMonitor ends a running turn, or some of its tool calls, when its person loses the right to them.
+type rightsMonitor struct {
 	router func() *Router
-	end    context.CancelCauseFunc // of the turn
+	end    context.CancelCauseFunc // cancels the turn
 
 	mu    sync.Mutex
 	began *feature.Work // nil until the turn is authorized
 	calls []*permitted
 
-	checked rules // used only by workers.recheck
+	checked rightsVersion // used only by workers.recheck
 }
 
-// permitted is a call that is running.
+// permitted is a running tool call.
 type permitted struct {
 	group feature.Group
 	end   context.CancelCauseFunc
 }
 
-// rules tells one state of everybody's rights from the next: a reload makes a new router.
-type rules struct {
+// rightsVersion changes whenever anyone's rights may have changed: a reload makes a new router, and a revocation a new mark.
+type rightsVersion struct {
 	router     *Router
 	revocation string
 }
 
-func (w *watch) begin(work feature.Work) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.began = &work
+func (m *rightsMonitor) begin(work feature.Work) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.began = &work
 }
 
-// permit is feature.Work.Permit.
-func (w *watch) permit(ctx context.Context, group feature.Group) (context.Context, context.CancelFunc) {
+// permit implements feature.Work.Permit.
+func (m *rightsMonitor) permit(ctx context.Context, group feature.Group) (context.Context, context.CancelFunc) {
 	ctx, end := context.WithCancelCause(ctx)
 	call := &permitted{group, end}
-	w.mu.Lock()
-	w.calls = append(w.calls, call)
-	w.mu.Unlock()
-	w.check(ctx)
+	m.mu.Lock()
+	m.calls = append(m.calls, call)
+	m.mu.Unlock()
+	m.check(ctx)
 	return ctx, func() {
 		end(nil)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.calls = slices.DeleteFunc(w.calls, func(other *permitted) bool { return other == call })
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.calls = slices.DeleteFunc(m.calls, func(other *permitted) bool { return other == call })
 	}
 }
 
-// check ends the turn, or those of its calls that are no longer allowed. It reports false if it could not tell.
-func (w *watch) check(ctx context.Context) bool {
-	w.mu.Lock()
-	began, calls := w.began, slices.Clone(w.calls)
-	w.mu.Unlock()
+// check ends the turn, or some of its calls, if they are no longer allowed. It returns false if it could not find out.
+func (m *rightsMonitor) check(ctx context.Context) bool {
+	m.mu.Lock()
+	began, calls := m.began, slices.Clone(m.calls)
+	m.mu.Unlock()
 	if began == nil {
 		return false
 	}
-	work, allowed, err := w.router().authorize(ctx, began.Turn, began.Kind)
+	work, allowed, err := m.router().authorize(ctx, began.Turn, began.Kind)
 	if err != nil {
-		return false // a failing store revokes nobody
+		return false // a store error must not end the turn
 	}
 	lost := func(folder workspace.Folder) bool { return !slices.Contains(work.Folders, folder) }
 	switch {
 	case !allowed:
-		w.end(errRevoked)
+		m.end(errRevoked)
 	case began.Owner && !work.Owner || slices.ContainsFunc(began.Folders, lost):
-		w.end(errFewerRights)
+		m.end(errFewerRights)
 	}
 	for _, call := range calls {
 		if slices.Contains(work.Off, call.group) {

@@ -15,6 +15,7 @@ import (
 	"magpie/internal/backoff"
 	"magpie/internal/feature"
 	"magpie/internal/i18n"
+	"magpie/internal/share"
 	"magpie/store"
 	"magpie/store/bolt"
 )
@@ -142,6 +143,61 @@ func TestTurnIsGivenUpAfterThreeCrashes(t *testing.T) {
 	}
 }
 
+func TestAKillCountsOnlyAgainstATurnThatHasItsSlot(t *testing.T) {
+	for getsSlot, want := range map[bool]string{false: "echo hi", true: "restarted three times"} {
+		scenario(t, func(r *rig) {
+			path := filepath.Join(r.TempDir(), "magpie.db")
+			open := func() {
+				db, err := bolt.Open(path)
+				r.must(err)
+				r.Cleanup(func() { r.must(db.Close()) })
+				r.use(db)
+			}
+			open()
+			r.send(private("ann", "hi"))
+			for range maxCrashes {
+				ctx, cancel := context.WithCancel(r.Context())
+				turns := share.NewPool(2, 1)
+				free, _ := turns.TryAcquire(share.For(ctx, share.Who{Person: "test:ann"}))
+				claimed, _, err := r.db.Claim(ctx, "", 1)
+				r.must(err)
+				r.slow(time.Hour)
+				go r.router.work(ctx, claimed[0], new(rightsMonitor), turns)
+				if synctest.Wait(); getsSlot {
+					free()
+					synctest.Wait()
+				}
+				r.must(r.db.Close()) // first, so that the lease is never released
+				cancel()
+				synctest.Wait()
+				open()
+			}
+			r.start()
+			if got := r.delivered(annsChat); !strings.Contains(got, want) {
+				r.Errorf("the chat got %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestOnlyAnOwnersOwnMessageHasPriority(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var priorities []bool
+		r.agent = func(ctx context.Context, work *feature.Work) error {
+			priorities = append(priorities, share.Of(ctx).Priority)
+			return r.echo(ctx, work)
+		}
+		r.start()
+		r.send(private("olga", "hi"))
+		origin := store.Origin{Account: "test:olga", Address: store.PrivateChat("test:olga")}
+		goOn := store.Input{Session: origin.Address.Session(), Kind: store.Message, Origin: origin, Run: store.Run{Unprompted: true}}
+		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{goOn}}))
+		if synctest.Wait(); !slices.Equal(priorities, []bool{true, false}) {
+			r.Errorf("the priorities are %v", priorities)
+		}
+	})
+}
+
 func TestFailingAgentIsExplainedOnce(t *testing.T) {
 	for _, broken := range []func(context.Context, *feature.Work) error{
 		func(context.Context, *feature.Work) error { panic("oops") },
@@ -185,7 +241,7 @@ func TestAKindEndsOnceHoweverItsWorkDoes(t *testing.T) {
 			var ended []bool
 			r.router.Features[0].Kinds = []feature.Kind{feature.NewTask("test", store.Do, "", func(_ context.Context, e *feature.Ending) store.Effects {
 				ended = append(ended, e.Revoked)
-				e.Explain(i18n.Words("The test failed:"))
+				e.PrefixFailure(i18n.Words("The test failed:"))
 				return store.Effects{}
 			})}
 			if r.agent = c.agent; c.revoked {
@@ -236,6 +292,9 @@ func TestWorkEndsThoughItsKindIsBrokenOrGone(t *testing.T) {
 		r.start()
 		if got := r.delivered(annsChat); strings.Count(got, "Something went wrong") != 1 {
 			r.Errorf("the chat got %q", got)
+		}
+		if !strings.Contains(r.log.String(), "kind=gone") {
+			r.Errorf("the log has only %q", r.log.String())
 		}
 		r.hasNoWork()
 	})

@@ -114,7 +114,7 @@ func (s *Scheduler) ended(ctx context.Context, e *feature.Ending, mode store.Mod
 		message.For = turn.Origin.Person
 		effects = tell(turn.Origin, message)
 	}
-	e.Explain(i18n.Words("This scheduled task could not be done: %s", turn.Task))
+	e.PrefixFailure(i18n.Words("This scheduled task could not be done: %s", turn.Task))
 	// A failed check says nothing if it soon runs again, since the chat is told once it keeps failing. Nor does a check-in, which nobody awaits.
 	triesAgain := live && (time.Until(task.Next) <= staleAfter || task.CheckIn.Idle > 0)
 	if mode == store.Check && (halts || triesAgain) && !e.Unapproved {

@@ -52,13 +52,13 @@ func (s *Scheduler) Feature() feature.Feature {
 		return feature.NewTask(kindPrefix, mode, feature.Schedules, func(ctx context.Context, e *feature.Ending) store.Effects { return s.ended(ctx, e, mode) })
 	}
 	return feature.Feature{
-		Name:  "schedule",
-		Tools: []feature.Tool{s.tool()},
-		Ops:   s.ops(),
-		Hooks: feature.Hooks{Status: s.status, ZoneChanged: s.rezone},
-		Kinds: []feature.Kind{kind(store.Do), kind(store.Check), routines.Replaying(kind(store.Replay), s.Zone)},
-		Erase: s.erase,
-		Has:   s.has,
+		Name:    "schedule",
+		Tools:   []feature.Tool{s.tool()},
+		Ops:     s.ops(),
+		Hooks:   feature.Hooks{Status: s.status, ZoneChanged: s.rezone},
+		Kinds:   []feature.Kind{kind(store.Do), kind(store.Check), routines.Replaying(kind(store.Replay), s.Zone)},
+		Erase:   s.erase,
+		HasData: s.has,
 		Adopt: func(ctx context.Context, account, person store.ID) (store.Effects, error) {
 			return s.transfer(ctx, account, account, person)
 		},

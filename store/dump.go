@@ -36,6 +36,7 @@ type SessionItem struct {
 	ID      SessionID `json:"-"`
 	Turn    *Turn     `json:"turn,omitempty"`
 	Crashes int       `json:"crashes,omitempty"`
+	Waiting bool      `json:"waiting,omitempty"` // as in Step; never set in a dump
 	Current History   `json:"current"`
 	Last    int       `json:"last,omitempty"` // the highest number that a conversation was given
 	// Due is when the session has work, in Unix microseconds. Place orders those that are due together, and is 0 if it has none.

@@ -76,6 +76,17 @@ func (k Kind[T]) Put(scope ID, name string, value T) Record {
 	return Record{Kind: string(k), Scope: scope, Name: name, Version: AnyVersion, Data: encode(value)}
 }
 
+// Update reads a value, which is zero if there is none, changes it, and adds the write to effects.
+// That write fails with ErrConflict if the record has changed in the meantime.
+func (k Kind[T]) Update(ctx context.Context, s Store, effects *Effects, scope ID, name string, change func(*T)) error {
+	value, version, err := k.Get(ctx, s, scope, name)
+	if err == nil {
+		change(&value)
+		effects.Records = append(effects.Records, k.Put(scope, name, value).If(version))
+	}
+	return err
+}
+
 func encode(value any) json.RawMessage {
 	data, err := json.Marshal(value)
 	if err != nil {

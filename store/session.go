@@ -79,6 +79,9 @@ type Step struct {
 	Discard bool
 	// Release ends the lease and changes nothing else in the session: the next holder goes on.
 	Release bool
+	// Waiting, if not nil, changes nothing in the session but whether its holder is waiting to start.
+	// A holder that vanishes while it waits is not counted in Crashes.
+	Waiting *bool
 	Effects
 }
 

@@ -12,8 +12,8 @@ type Turn struct {
 	Run    Run    `json:"run,omitzero"`    // of the input that began the turn
 	Task   string `json:"task,omitempty"`  // that input's text, unless it is an ordinary message
 	Steps  int    `json:"steps,omitempty"` // model replies so far
-	// Heard lists the platform's ids of the messages that the turn has taken.
-	Heard []string `json:"heard,omitempty"`
+	// MessageIDs lists the platform's ids of the messages that the turn has taken.
+	MessageIDs []string `json:"heard,omitempty"`
 	// Tasks counts the tasks that the turn has created.
 	Tasks int `json:"jobs,omitempty"`
 	// After holds messages to send after the answer, where a platform limits replies and they could use up the last.

@@ -82,7 +82,7 @@ func candidates(rule string, f measures) []string {
 	return actions
 }
 
-// setsAside reports whether a redirect takes the blocker's tool away: other arguments have not helped, for some time.
+// setsAside reports whether a redirect should also block the failing tool, because trying other arguments has not helped for several steps.
 func setsAside(rule string, f measures) bool {
 	return (rule == nearMisses || rule == emptyChain) && f.idle >= asideFrom && !f.refused
 }

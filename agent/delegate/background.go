@@ -36,7 +36,7 @@ func reportToChat(_ context.Context, e *feature.Ending) store.Effects {
 	if !e.Failed() {
 		e.Answer.Text = e.Turn.Origin.Lang.F("Background subagent done: %s", title(e.Turn)) + "\n\n" + finalAnswer(e)
 	}
-	e.Explain(i18n.Words("This background subagent could not finish: %s", title(e.Turn)))
+	e.PrefixFailure(i18n.Words("This background subagent could not finish: %s", title(e.Turn)))
 	e.Answer.Asker = e.Turn.Origin.Account // it answers them, though it replies to no message
 	return store.Effects{}
 }

@@ -72,7 +72,7 @@ func Feature(db store.Store) feature.Feature {
 	background.Name, background.Tools, background.End = backgroundKind, []feature.Tool{feature.Notify()}, reportToChat
 	return feature.Feature{
 		Name:  "subagents",
-		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, p.delegate).OnDemand("subagents").In(feature.Subagents).Alone()},
+		Tools: []feature.Tool{feature.NewTool("delegate", doc, feature.Keyed, p.delegate).OnDemand("subagents").In(feature.Subagents).Exclusively()},
 		Kinds: []feature.Kind{awaited, background},
 		Ops: []feature.Op{
 			{Command: "agents send NUMBER TEXT", Group: feature.Subagents, Run: p.sendCommand},

@@ -159,13 +159,6 @@ func (m *Memory) exportCommand(ctx context.Context, call *feature.Call, _ string
 	return nil
 }
 
-func (m *Memory) changeChat(ctx context.Context, call *feature.Call, change func(*settings)) error {
-	chat, version, err := chats.Get(ctx, m.config.Store, call.Origin.Scope(), "")
-	change(&chat)
-	call.Records = append(call.Records, chats.Put(call.Origin.Scope(), "", chat).If(version))
-	return err
-}
-
 func (m *Memory) setFlash(ctx context.Context, call *feature.Call, word string) error {
 	on := strings.EqualFold(word, "on")
 	if on {
@@ -173,7 +166,7 @@ func (m *Memory) setFlash(ctx context.Context, call *feature.Call, word string) 
 	} else {
 		call.Say("I will recall memories here again.")
 	}
-	return m.changeChat(ctx, call, func(chat *settings) { chat.Flash = on })
+	return chats.Update(ctx, m.config.Store, &call.Effects, call.Origin.Scope(), "", func(chat *settings) { chat.Flash = on })
 }
 
 func askInFlash(_ context.Context, call *feature.Call, question string) error {
@@ -197,7 +190,7 @@ func (m *Memory) showPersona(ctx context.Context, call *feature.Call, _ string) 
 
 func (m *Memory) resetPersona(ctx context.Context, call *feature.Call, _ string) error {
 	call.Say("I have my usual personality here. Send /persona with a description to change it.")
-	return m.changeChat(ctx, call, func(chat *settings) { chat.Persona = "" })
+	return chats.Update(ctx, m.config.Store, &call.Effects, call.Origin.Scope(), "", func(chat *settings) { chat.Persona = "" })
 }
 
 func (m *Memory) setPersona(ctx context.Context, call *feature.Call, args string) error {
@@ -206,7 +199,7 @@ func (m *Memory) setPersona(ctx context.Context, call *feature.Call, args string
 		return err
 	}
 	call.Say("That is my personality here from now on.")
-	return m.changeChat(ctx, call, func(chat *settings) { chat.Persona = text })
+	return chats.Update(ctx, m.config.Store, &call.Effects, call.Origin.Scope(), "", func(chat *settings) { chat.Persona = text })
 }
 
 func (m *Memory) serveList(ctx context.Context, r *feature.Request) (any, error) {

@@ -22,7 +22,7 @@ func TestLiveRecall(t *testing.T) {
 	client := model.New(model.Config{BaseURL: url, Model: "live", HTTP: http.DefaultClient})
 	// A slow answer is waited for, or a loaded machine would measure words alone.
 	embed := func(ctx context.Context, _ store.Origin, texts []string) ([][]float32, error) {
-		vectors, _, err := client.Embed(context.WithoutCancel(ctx), texts)
+		vectors, err := client.Embed(context.WithoutCancel(ctx), texts)
 		if err != nil {
 			t.Error(err)
 		}

@@ -68,8 +68,8 @@ func (m *Memory) Feature() feature.Feature {
 			m.drop(scope)
 			return nil
 		},
-		Adopt: m.adopt,
-		Has:   m.has,
+		Adopt:   m.adopt,
+		HasData: m.has,
 	}
 }
 

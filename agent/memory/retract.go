@@ -21,7 +21,8 @@ const (
 
 	// retracted stands in for a sentence that stated a memory which is gone.
 	retracted = "[Deleted from memory.]"
-	// A sentence states a memory if it has this share of its terms. What is stored is changed for good, so it needs more.
+	// A sentence counts as repeating a memory if it contains this share of the memory's terms.
+	// Removing a sentence from the store is permanent, so that needs a closer match than hiding it from the model.
 	shownShare  = 0.75
 	storedShare = 0.9
 	// A memory of up to fewTerms terms has them in common with many sentences about other things.

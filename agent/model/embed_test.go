@@ -27,9 +27,10 @@ func TestEmbedKeepsOrderAcrossBatches(t *testing.T) {
 	for i := range 2*embedBatch + 1 {
 		texts = append(texts, strconv.Itoa(i))
 	}
-	vectors, usage, err := client.Embed(t.Context(), texts)
-	if err != nil || len(vectors) != len(texts) || usage.Input != 12 || len(s.times) != 3 {
-		t.Fatalf("got %v, %+v, %v", vectors, usage, err)
+	var bills []Bill
+	vectors, err := client.Embed(billed(t.Context(), 3, &bills), texts)
+	if err != nil || len(vectors) != len(texts) || len(s.times) != 3 || bills[2].Input != 4 {
+		t.Fatalf("got %v, %+v, %v", vectors, bills, err)
 	}
 	for i, vector := range vectors {
 		if vector[0] != float32(i) {
@@ -49,7 +50,7 @@ func TestEmbedShrinksOnlyWhatTheServerRefuses(t *testing.T) {
 				}
 				return ok(fmt.Sprintf(`{"data":[{"embedding":[%d]}]}`, len(request.Input[0])))(r)
 			})
-			vectors, _, err := client.Embed(t.Context(), []string{"a", strings.Repeat("长", 333), strings.Repeat("b", 300)})
+			vectors, err := client.Embed(t.Context(), []string{"a", strings.Repeat("长", 333), strings.Repeat("b", 300)})
 			if got := fmt.Sprint(vectors); err != nil || got != "[[1] [249] [300]]" {
 				t.Errorf("after HTTP %d, the sizes embedded are %s: %v", status, got, err)
 			}
@@ -59,8 +60,9 @@ func TestEmbedShrinksOnlyWhatTheServerRefuses(t *testing.T) {
 
 func TestEmbedEstimatesUsageThatIsNotReported(t *testing.T) {
 	client, _ := serve("", ok(`{"data":[{"embedding":[1]}]}`))
-	if _, usage, err := client.Embed(t.Context(), []string{"证书"}); err != nil || usage.Input != 2 {
-		t.Errorf("got %+v, %v", usage, err)
+	var bills []Bill
+	if _, err := client.Embed(billed(t.Context(), 1, &bills), []string{"证书"}); err != nil || bills[0].Input != 2 {
+		t.Errorf("got %+v, %v", bills, err)
 	}
 }
 
@@ -84,7 +86,7 @@ func TestEmbedFailures(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client, s := serve("", c.answer)
-			vectors, _, err := client.Embed(t.Context(), strings.Split(c.texts, ","))
+			vectors, err := client.Embed(t.Context(), strings.Split(c.texts, ","))
 			failed, ok := errors.AsType[*Error](err)
 			if !ok || failed.Kind != c.want || len(s.times) != c.tries || vectors != nil || strings.Contains(failed.Detail, testKey) {
 				t.Errorf("%s: %v after %d tries", name, err, len(s.times))

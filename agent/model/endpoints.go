@@ -121,33 +121,31 @@ const (
 
 // Embed returns a vector for each text, in their order and all of one length. No text may be blank.
 // If a text is too long for the model, its start is embedded. Its errors are like Complete's.
-// The usage is returned even with an error, and is estimated if the server does not report it.
-func (c *Client) Embed(ctx context.Context, texts []string) (vectors [][]float32, usage store.Usage, err error) {
+func (c *Client) Embed(ctx context.Context, texts []string) (vectors [][]float32, err error) {
 	if slices.ContainsFunc(texts, blank) {
-		return nil, usage, &Error{Kind: Invalid, Detail: "a text to embed is empty"}
+		return nil, &Error{Kind: Invalid, Detail: "a text to embed is empty"}
 	}
 	for size := embedBatch; len(vectors) < len(texts); {
 		batch := texts[len(vectors):min(len(vectors)+size, len(texts))]
-		found, used, err := c.embed(ctx, batch)
+		found, err := c.embed(ctx, batch)
 		for len(batch) == 1 && len(batch[0]) > minEmbedBytes && mayBeTooLarge(err) {
 			text := strings.TrimSpace(batch[0])
 			batch = []string{charset.Head(text, max(len(text)/2, minEmbedBytes))}
-			found, used, err = c.embed(ctx, batch)
+			found, err = c.embed(ctx, batch)
 		}
 		if len(batch) > 1 && mayBeTooLarge(err) {
 			size = 1
 			continue
 		} else if err != nil {
-			return nil, usage, err
+			return nil, err
 		}
-		usage.Input += used
 		vectors = append(vectors, found...)
 		odd := func(vector []float32) bool { return len(vector) == 0 || len(vector) != len(vectors[0]) }
 		if len(found) != len(batch) || slices.ContainsFunc(found, odd) {
-			return nil, usage, &Error{Kind: Invalid, Detail: "the server did not return one vector of the same length for each text"}
+			return nil, &Error{Kind: Invalid, Detail: "the server did not return one vector of the same length for each text"}
 		}
 	}
-	return vectors, usage, nil
+	return vectors, nil
 }
 
 // mayBeTooLarge looks only at the status, as each server has its own words for too long a text or batch. llama.cpp's is 500.
@@ -158,23 +156,23 @@ func mayBeTooLarge(err error) bool {
 }
 
 // embed makes one request.
-func (c *Client) embed(ctx context.Context, texts []string) (vectors [][]float32, tokens int, err error) {
+func (c *Client) embed(ctx context.Context, texts []string) (vectors [][]float32, err error) {
 	var response openai.EmbeddingResponse
-	tokens = estimate(strings.Join(texts, " "))
-	body, err := c.call(ctx, embedding, estimated(tokens), func(ctx context.Context, r *recorder) (err error) {
+	tokens := estimate(strings.Join(texts, " "))
+	_, err = c.call(ctx, embedding, estimated(tokens), func(ctx context.Context, r *recorder) (err error) {
 		response, err = r.openAI().CreateEmbeddings(ctx, openai.EmbeddingRequestStrings{
 			Model: openai.EmbeddingModel(c.cfg.Model), Input: texts, EncodingFormat: openai.EmbeddingEncodingFormatFloat})
 		return err
 	})
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	// Vectors that come without an index keep their order.
 	slices.SortStableFunc(response.Data, func(a, b openai.Embedding) int { return cmp.Compare(a.Index, b.Index) })
 	for _, item := range response.Data {
 		vectors = append(vectors, item.Embedding)
 	}
-	return vectors, cmp.Or(reportedTokens(body), tokens), nil
+	return vectors, nil
 }
 
 const (

@@ -45,7 +45,7 @@ type planStep struct {
 // Feature brings the tool plan.
 func Feature() feature.Feature {
 	const doc = "Run up to 5 tool calls that you can already write out, side by side unless one is after another. A step that fails or lacks what you expect skips those after it."
-	tool := feature.NewTool(toolName, doc, feature.Keyed, plan).OnDemand("several calls at once").Alone()
+	tool := feature.NewTool(toolName, doc, feature.Keyed, plan).OnDemand("several calls at once").Exclusively()
 	return feature.Feature{Name: "plans", Tools: []feature.Tool{tool}, Hooks: feature.Hooks{Progress: progress}}
 }
 
@@ -95,7 +95,7 @@ func newPlan(ctx context.Context, call *feature.Call, args planArgs) (*script.Sc
 		if err != nil {
 			return nil, err
 		}
-		if tool.Solo {
+		if tool.Exclusive {
 			return nil, fmt.Errorf("%s cannot be a step; call it by itself", step.Tool)
 		}
 		s.Steps = append(s.Steps, script.Step{ID: step.ID, Tool: step.Tool, Args: cmp.Or(step.Args.String(), "{}"), Expect: step.Expect, After: step.After})

@@ -111,7 +111,7 @@ func parseAmount(text string) (to budget.Change, ok bool) {
 	case text == "reset":
 		return to, true
 	case text == "off":
-		return budget.Change{new(int64), new(int64)}, true
+		return budget.Change{Tokens: new(int64), Micros: new(int64)}, true
 	case strings.HasPrefix(text, "$"):
 		field, unit, text = &to.Micros, 1e6, text[1:]
 	case strings.HasSuffix(text, "k"):

@@ -20,7 +20,7 @@ import (
 	"magpie/store"
 )
 
-// Role is someone's place in a chat. A higher one has all the rights of a lower.
+// Role is someone's level of access in a chat. A higher role has all the rights of a lower one.
 type Role int
 
 // The roles.
@@ -32,19 +32,19 @@ const (
 
 func (r Role) name() i18n.Text { return [...]i18n.Text{"stranger", "member", "owner"}[r] }
 
-// person is what is known of someone beside their first account, whose id is theirs.
+// person is the stored record of a person. A person's id is that of their first account.
 type person struct {
 	Linked   []store.ID `json:"linked,omitempty"`    // their other accounts
-	InGroups []store.ID `json:"in_groups,omitempty"` // the ids that stand for them in groups
+	InGroups []store.ID `json:"in_groups,omitempty"` // other ids under which groups see them
 	Lang     i18n.Lang  `json:"lang,omitempty"`      // chosen with /lang
-	Spoken   i18n.Lang  `json:"spoken,omitempty"`    // as seen in their messages
+	Spoken   i18n.Lang  `json:"spoken,omitempty"`    // detected from their messages
 	Zone     string     `json:"zone,omitempty"`
 }
 
-// link makes an account that of a person who was first known by another.
+// link says which person an additional account belongs to.
 type link struct {
 	Person store.ID `json:"person"`
-	// InGroups marks an id that stands for the person in groups only, and has no private chat.
+	// InGroups marks an id that identifies the person only in groups, and has no private chat.
 	InGroups bool `json:"in_groups,omitempty"`
 }
 
@@ -52,7 +52,7 @@ type link struct {
 const (
 	people = store.Kind[person]("person")
 	links  = store.Kind[link]("link")
-	// routes holds the Route of an account's private chat, where it has one.
+	// routes holds the Address.Route of an account's private chat, on platforms that need one.
 	routes = store.Kind[string]("route")
 	// admissions holds true after /allow and false after /revoke. Either overrides the configuration.
 	admissions = store.Kind[bool]("admission")
@@ -60,36 +60,36 @@ const (
 
 // Platforms is what Access needs of channels.Hub.
 type Platforms interface {
-	// PlatformAddress gives a chat the id that its platform has for it today.
+	// PlatformAddress returns the address with the chat's current id on its platform, which differs once a group has moved.
 	PlatformAddress(context.Context, store.Address) (store.Address, error)
 	// Lang is the usual language of a channel's users, or "".
 	Lang(channel string) i18n.Lang
 }
 
-// Access is the people and the rights of one configuration.
+// Access identifies people and decides their rights, under one configuration.
 type Access struct {
 	Store     store.Store
 	Platforms Platforms
 	Features  feature.Set
-	// Configured are the owners of the configuration.
+	// Configured lists the owners that the configuration names.
 	Configured []store.ID
-	// Operator is whoever sits at the terminal. Having the data, they are always an owner.
+	// Operator is the account of whoever uses the terminal. They can read all the data anyway, so they are always an owner.
 	Operator store.ID
-	// Web names the console's channel. It has no accounts of its own: its chats and senders bear the whole id of another's.
+	// Web names the console's channel. It has no accounts of its own: its chats and senders use the full id of an account on another channel.
 	Web string
 	// Allow lists, by channel, the platform ids of the people and groups that are members, or "*".
 	Allow     map[string][]string
 	ToolRules []ToolRule
 	Folders   []FolderGrant
-	Models    []string // their names, in order
-	Offered   []string // those that members may choose beside the first
-	// Code makes its sender the owner while there is none. It is this daemon's; see ShareCode.
+	Models    []string // the names of the configured models, in order
+	Offered   []string // the models that members may choose besides the first
+	// Code is this daemon's code for /claim, which makes its sender the owner if there is none yet. See ShareCode.
 	Code string
-	Zone *time.Location // of people who have chosen none
+	Zone *time.Location // the default time zone
 	Log  *slog.Logger
 }
 
-// Feature brings the commands about people.
+// Feature returns the chat commands and routes that manage people.
 func (a *Access) Feature() feature.Feature {
 	return feature.Feature{Name: "access", Ops: []feature.Op{
 		{Command: "timezone [ZONE]", Run: a.timezone, Help: i18n.Text("Show or set your time zone")},
@@ -98,10 +98,12 @@ func (a *Access) Feature() feature.Feature {
 		{Command: "link", Need: feature.Anyone, Run: a.offerLink, Help: i18n.Text("Join your accounts on two platforms")},
 		{Command: "unlink [ID]", Run: a.unlink, Help: i18n.Text("Undo /link")},
 		{Command: "whoami", Run: a.whoami, Help: i18n.Text("Show your id and role")},
-		{Command: "allow [ID|here]", Route: "POST /people/{id}/allow", Need: feature.Owner, Run: a.admit(true),
+		{Command: "allow ID|here", Route: "POST /people/{id}/allow", Need: feature.Owner, Run: a.admit(true),
 			Help: i18n.Text("Let a person in by id, or this group with /allow here")},
-		{Command: "revoke [ID|here]", Route: "POST /people/{id}/revoke", Need: feature.Owner, Run: a.admit(false),
+		{Command: "allow", Need: feature.Owner, Run: a.admit(true)}, // which asks for the id
+		{Command: "revoke ID|here", Route: "POST /people/{id}/revoke", Need: feature.Owner, Run: a.admit(false),
 			Help: i18n.Text("Shut a person or a group out")},
+		{Command: "revoke", Need: feature.Owner, Run: a.admit(false)},
 		{Command: "claim [CODE]", Need: feature.Anyone, Run: a.claim},
 		{Route: "GET /people", Need: feature.Owner, Serve: func(ctx context.Context, r *feature.Request) (any, error) {
 			all, err := a.People(ctx)
@@ -112,6 +114,15 @@ func (a *Access) Feature() feature.Feature {
 
 // Identify fills in an origin's person, language and zone from its account, and returns their role in its chat.
 func (a *Access) Identify(ctx context.Context, origin store.Origin) (store.Origin, Role, error) {
+	today, err := a.Platforms.PlatformAddress(ctx, origin.Address)
+	if err != nil {
+		return origin, Stranger, err
+	}
+	return a.identify(ctx, origin, today.ID())
+}
+
+// identify also takes the id that the platform has for the chat today: a group that has moved may be listed under either id.
+func (a *Access) identify(ctx context.Context, origin store.Origin, today store.ID) (store.Origin, Role, error) {
 	linked, _, err := links.Get(ctx, a.Store, "", string(origin.Account))
 	if err != nil {
 		return origin, Stranger, err
@@ -126,18 +137,18 @@ func (a *Access) Identify(ctx context.Context, origin store.Origin) (store.Origi
 	}
 	origin.Lang = cmp.Or(known.Lang, known.Spoken, origin.Lang, a.Platforms.Lang(origin.Address.Channel))
 	origin.Zone = known.Zone
-	role, err := a.role(ctx, origin, append(known.Linked, origin.Person))
+	role, err := a.role(ctx, origin, today, append(known.Linked, origin.Person))
 	return origin, role, err
 }
 
 // IsOwner reports whether an origin's account is known to be an owner's.
 func (a *Access) IsOwner(ctx context.Context, origin store.Origin) bool {
-	_, role, _ := a.Identify(ctx, origin) // after an error it is a stranger's
+	_, role, _ := a.Identify(ctx, origin) // after an error the role is Stranger
 	return role == Owner
 }
 
-// InChat is Identify for a message in the chat that has an address's key.
-// Its sender is the account inGroup or, if that is empty, the private chat's own.
+// InChat builds and identifies an origin for the chat with an address key. For a group, inGroup is the sender's account.
+// If inGroup is empty, the chat is private and the sender is its own account.
 func (a *Access) InChat(ctx context.Context, key string, inGroup store.ID) (origin store.Origin, _ Role, err error) {
 	chat, thread, _ := strings.Cut(key, "/")
 	origin = store.Origin{Account: cmp.Or(inGroup, a.accountOf(store.ID(chat))), Address: store.PrivateChat(store.ID(chat))}
@@ -150,7 +161,7 @@ func (a *Access) InChat(ctx context.Context, key string, inGroup store.ID) (orig
 	return a.Identify(ctx, origin)
 }
 
-// accountOf names the account whose private chat has an id. For a group's id it returns that.
+// accountOf returns the account that a private chat belongs to. A group's id is returned unchanged.
 func (a *Access) accountOf(chat store.ID) store.ID {
 	if channel, account := chat.Split(); channel == a.Web {
 		return store.ID(account)
@@ -158,7 +169,7 @@ func (a *Access) accountOf(chat store.ID) store.ID {
 	return chat
 }
 
-func (a *Access) role(ctx context.Context, origin store.Origin, accounts []store.ID) (Role, error) {
+func (a *Access) role(ctx context.Context, origin store.Origin, today store.ID, accounts []store.ID) (Role, error) {
 	owners, err := a.owners(ctx)
 	if err != nil {
 		return Stranger, err
@@ -168,11 +179,7 @@ func (a *Access) role(ctx context.Context, origin store.Origin, accounts []store
 	}
 	ids := accounts
 	if origin.Address.Group {
-		today, err := a.Platforms.PlatformAddress(ctx, origin.Address) // a group that has moved may be listed under either id
-		if err != nil {
-			return Stranger, err
-		}
-		ids = slices.Concat(accounts, []store.ID{origin.Address.ID(), today.ID()}, origin.Within)
+		ids = slices.Concat(accounts, []store.ID{origin.Address.ID(), today}, origin.Within)
 	}
 	if admitted, revoked, err := a.admission(ctx, ids...); !admitted || revoked || err != nil {
 		return Stranger, err
@@ -199,7 +206,7 @@ func (a *Access) person(ctx context.Context, id store.ID) (person, error) {
 	return known, err
 }
 
-// accountsOf lists a person's accounts, the first of them last.
+// accountsOf lists a person's linked accounts, and then their first account.
 func (a *Access) accountsOf(ctx context.Context, id store.ID) ([]store.ID, error) {
 	known, err := a.person(ctx, id)
 	return append(known.Linked, id), err
@@ -245,7 +252,7 @@ func (a *Access) PrivateChats(ctx context.Context, id store.ID) (chats []store.I
 	return chats, err
 }
 
-// Known is a person or a group.
+// Known is a person or a group, as People lists them.
 type Known struct {
 	ID      store.ID   `json:"id"`
 	Role    string     `json:"role"`
@@ -253,9 +260,9 @@ type Known struct {
 	Linked  []store.ID `json:"linked,omitempty"`
 }
 
-// People lists, by id, those whom the configuration names or the store has a trace of.
+// People lists, sorted by id, everyone who is named in the configuration or appears in the store.
 func (a *Access) People(ctx context.Context) ([]Known, error) {
-	ids, err := a.traces(ctx)
+	ids, err := a.knownIDs(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -281,7 +288,7 @@ func (a *Access) IDs(ctx context.Context) (ids []store.ID, err error) {
 	return ids, err
 }
 
-func (a *Access) traces(ctx context.Context) ([]store.ID, error) {
+func (a *Access) knownIDs(ctx context.Context) ([]store.ID, error) {
 	owners, ownersErr := a.owners(ctx)
 	sessions, err := a.Store.Sessions(ctx, "", "", math.MaxInt32)
 	ids := append([]store.ID{a.Operator}, owners...)

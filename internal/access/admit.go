@@ -18,21 +18,21 @@ import (
 )
 
 const (
-	// turnedAway marks the strangers who have been told their id today, and announced those whom the owners have heard of.
+	// turnedAway marks the strangers who were refused in the last day, and announced those whom the owners have been told about.
 	turnedAway = store.Kind[bool]("stranger")
 	announced  = store.Kind[bool]("stranger.announced")
-	// announcements counts those of the current hour, which is its name.
+	// announcements counts the strangers that were announced in an hour. The record is named by that hour.
 	announcements    = store.Kind[int]("stranger.count")
 	maxAnnouncements = 5
 
-	// claimed holds the owner who sent /claim. The configuration's owners, once there are any, replace them.
+	// claimed holds the owner who sent /claim. It is ignored once the configuration names owners.
 	claimed = store.Kind[store.ID]("owner")
-	// claimCodes holds, by daemon, the hash of the code that it printed. One that has stopped leaves its code for shareCodeFor.
+	// claimCodes holds the hash of each daemon's /claim code. A code stays valid for shareCodeFor, even if its daemon has stopped.
 	claimCodes   = store.Kind[string]("claim.code")
 	shareCodeFor = 24 * time.Hour
 )
 
-// TurnAway tells a stranger their id, and the log how to admit them, once a day.
+// TurnAway tells a stranger their id and logs how to admit them, at most once a day.
 func (a *Access) TurnAway(ctx context.Context, call *feature.Call) error {
 	account := call.Origin.Account
 	told, _, err := turnedAway.Get(ctx, a.Store, "", string(account))
@@ -47,7 +47,7 @@ func (a *Access) TurnAway(ctx context.Context, call *feature.Call) error {
 	return a.announce(ctx, call)
 }
 
-// announce tells the owners of a stranger once. One who finds the hour's quota spent is announced on another day.
+// announce tells the owners about a stranger, once. If the hour's quota is used up, that waits until the stranger writes on another day.
 func (a *Access) announce(ctx context.Context, call *feature.Call) error {
 	account := call.Origin.Account
 	hour := time.Now().UTC().Format("2006-01-02T15")
@@ -62,7 +62,7 @@ func (a *Access) announce(ctx context.Context, call *feature.Call) error {
 	if len(owners) == 0 {
 		return err
 	}
-	// Platforms make a command in a name tappable.
+	// Slashes are removed, as platforms would make a command in the name tappable.
 	name := charset.Head(strings.ReplaceAll(call.Origin.Name, "/", " "), 100)
 	for _, owner := range owners {
 		command := "/allow " + string(account)
@@ -80,7 +80,7 @@ func markAnnounced(account store.ID) store.Record {
 	return announced.Put("", string(account), true).For(365 * 24 * time.Hour)
 }
 
-// admit returns /allow, or else /revoke.
+// admit returns the handler of /allow if allowed is set, and otherwise that of /revoke.
 func (a *Access) admit(allowed bool) func(context.Context, *feature.Call, string) error {
 	return func(ctx context.Context, call *feature.Call, args string) error {
 		here := call.Origin.Address
@@ -91,7 +91,7 @@ func (a *Access) admit(allowed bool) func(context.Context, *feature.Call, string
 		if !ok {
 			return i18n.Errorf("Give an id as /whoami shows it, such as telegram:1002, or in a group the word here.")
 		}
-		them, role, roleErr := a.Identify(ctx, store.Origin{Account: id, Address: store.Address{Group: true}}) // a group knows all their ids
+		them, role, roleErr := a.Identify(ctx, store.Origin{Account: id, Address: store.Address{Group: true}}) // as in a group, so that group-only ids resolve too
 		if role == Owner {
 			return i18n.Errorf("%s is an owner, or linked to one. Only the configuration or /unlink changes that.", id)
 		}
@@ -113,7 +113,7 @@ func (a *Access) admit(allowed bool) func(context.Context, *feature.Call, string
 	}
 }
 
-// parseID reads "channel:id", or a bare id of the channel where it was written.
+// parseID reads "channel:id". A bare id is taken to be on the channel of here.
 func (a *Access) parseID(here store.Address, text string) (store.ID, bool) {
 	channel, id, joined := strings.Cut(text, ":")
 	if !joined {
@@ -126,13 +126,13 @@ func (a *Access) parseID(here store.Address, text string) (store.ID, bool) {
 	return store.NewID(channel, id), exists && id != "" && len(id) <= 100 && !strings.ContainsFunc(id, odd)
 }
 
-// ShareCode has every daemon on the store take Code, in the place of the one that this daemon had before a restart.
+// ShareCode stores the hash of Code, so that every daemon on the store accepts it. It replaces this daemon's previous code.
 func (a *Access) ShareCode(ctx context.Context, daemon int) error {
 	shared := claimCodes.Put("", strconv.Itoa(daemon), hashCode(a.Code)).For(shareCodeFor)
 	return a.Store.Apply(ctx, store.Effects{Records: []store.Record{shared}})
 }
 
-// hashCode is all that the store keeps of a one-time code, which may be typed in either case.
+// hashCode returns the hash under which a one-time code is stored. It ignores case.
 func hashCode(code string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.ToUpper(code))))
 }
@@ -153,7 +153,7 @@ func (a *Access) claim(ctx context.Context, call *feature.Call, code string) err
 		call.Say("This bot has an owner already.")
 	case anonymous || origin.Account == a.Operator:
 		call.Say("Send that from your own account, in a private chat with the bot.")
-	case code == "" || !slices.Contains(valid, hashCode(code)): // the time of comparing hashes tells nothing of a code
+	case code == "" || !slices.Contains(valid, hashCode(code)): // hashes are compared, so timing reveals nothing about the code
 		call.Say("That is not the code. The daemon's log shows it, and it changes with each start.")
 	default:
 		call.Records = append(call.Records, claimed.Put("", "claimed", origin.Account).If(0))

@@ -21,7 +21,7 @@ const (
 	codeLife  = 10 * time.Minute
 )
 
-// offerLink is /link by itself, which gives a code.
+// offerLink handles /link without arguments, which gives out a code.
 func (a *Access) offerLink(ctx context.Context, call *feature.Call, _ string) error {
 	switch _, role, err := a.Identify(ctx, call.Origin); {
 	case err != nil:
@@ -38,7 +38,7 @@ func (a *Access) offerLink(ctx context.Context, call *feature.Call, _ string) er
 	return nil
 }
 
-// checkLink answers all of /link CODE and /link ID but a good code, so that strangers cannot queue work.
+// checkLink handles every case of /link CODE and /link ID except a valid code. Only that is queued, so strangers cannot fill the queue.
 func (a *Access) checkLink(ctx context.Context, call *feature.Call, args string) (bool, error) {
 	code, _ := feature.CutWord(args)
 	_, role, roleErr := a.Identify(ctx, call.Origin)
@@ -78,7 +78,7 @@ func (a *Access) checkLink(ctx context.Context, call *feature.Call, args string)
 
 var errBadCode = i18n.Errorf("That code is wrong, used or too old. Send /link from your first account for a new one.")
 
-// join adds the sender's account to the person who asked for a code, which checkLink has passed.
+// join adds the sender's account to the person who asked for the code. checkLink has already accepted it.
 func (a *Access) join(ctx context.Context, call *feature.Call, args string) error {
 	code, confirmation := feature.CutWord(args)
 	asker, codeVersion, codeErr := linkCodes.Get(ctx, a.Store, "", hashCode(code))
@@ -112,7 +112,7 @@ func (a *Access) join(ctx context.Context, call *feature.Call, args string) erro
 	call.Records = append(call.Records, linkCodes.Delete("", hashCode(code)).If(codeVersion),
 		people.Put("", string(first.Person), known).If(version), links.Put("", string(account), link{Person: first.Person}))
 	told := []store.Origin{call.Origin, first}
-	if role == Stranger { // this lets someone in
+	if role == Stranger { // the link admits a stranger, so the owners are told too
 		told = append(told, slices.DeleteFunc(owners, func(owner store.Origin) bool { return owner.Person == first.Person })...)
 	}
 	for _, chat := range told {
@@ -121,18 +121,18 @@ func (a *Access) join(ctx context.Context, call *feature.Call, args string) erro
 	return nil
 }
 
-// hasData reports whether a person has anything that a link would share, or may have.
+// hasData reports whether a person has any data that a link would share. An error counts as yes.
 func (a *Access) hasData(ctx context.Context, person store.ID) bool {
 	return slices.ContainsFunc(a.Features, func(f feature.Feature) bool {
-		if f.Has == nil {
+		if f.HasData == nil {
 			return false
 		}
-		has, err := f.Has(ctx, person)
+		has, err := f.HasData(ctx, person)
 		return has || err != nil
 	})
 }
 
-// linkGroupID lets an owner say, in private, by which id groups know them. No code is posted where others read.
+// linkGroupID lets an owner link, from a private chat, the id under which groups see them. So no code has to be posted in a group.
 func (a *Access) linkGroupID(ctx context.Context, call *feature.Call, args string) error {
 	id, ok := a.parseID(call.Origin.Address, args)
 	switch existing, _, err := links.Get(ctx, a.Store, "", string(id)); {
@@ -145,7 +145,7 @@ func (a *Access) linkGroupID(ctx context.Context, call *feature.Call, args strin
 	}
 	call.Records = append(call.Records, links.Put("", string(id), link{Person: call.Origin.Person, InGroups: true}))
 	call.Say("In groups, %s now has your rights. To undo this, send /unlink %s", id, id)
-	return a.changePerson(ctx, call, func(p *person) { p.InGroups = append(p.InGroups, id) })
+	return people.Update(ctx, a.Store, &call.Effects, "", string(call.Origin.Person), func(p *person) { p.InGroups = append(p.InGroups, id) })
 }
 
 func (a *Access) unlink(ctx context.Context, call *feature.Call, args string) error {
@@ -157,13 +157,13 @@ func (a *Access) unlink(ctx context.Context, call *feature.Call, args string) er
 	if err != nil {
 		return err
 	}
-	// The first account cannot leave what bears its id, so the others leave it.
+	// The person's id is that of their first account, so unlinking from that account detaches all the others.
 	leaving := slices.Concat(known.Linked, known.InGroups)
 	if args != "" {
 		named, _ := a.parseID(call.Origin.Address, args)
 		leaving = slices.DeleteFunc(leaving, func(account store.ID) bool { return account != named })
 	} else if call.Origin.Account != id {
-		leaving = append([]store.ID{call.Origin.Account}, known.InGroups...) // it may have named those
+		leaving = append([]store.ID{call.Origin.Account}, known.InGroups...) // this account may have added the group ids
 	}
 	if len(leaving) == 0 {
 		return i18n.Errorf("There is no such link to undo.")

@@ -13,14 +13,14 @@ import (
 	"magpie/internal/zones"
 )
 
-// Writing is what a message shows of its sender's language.
+// Writing holds the clues that a message gives to its sender's language.
 type Writing struct {
 	Text               string
 	Tag                string // the language that the platform has for the sender
 	Command, Forwarded bool
 }
 
-// LearnLanguage has a call answered in the language that its sender writes in. That is stored when it changes, but never for a stranger.
+// LearnLanguage sets the call's language to the one that its sender writes in. It stores a change, except for strangers.
 func (a *Access) LearnLanguage(ctx context.Context, call *feature.Call, role Role, message Writing) error {
 	origin := &call.Origin
 	known, version, err := people.Get(ctx, a.Store, "", string(origin.Person))
@@ -44,7 +44,7 @@ func (a *Access) LearnLanguage(ctx context.Context, call *feature.Call, role Rol
 	return nil
 }
 
-// LearnRoute notes the way to the sender's private chat, if it has changed and they are no stranger.
+// LearnRoute stores the Address.Route of the sender's private chat if it has changed, except for strangers.
 func (a *Access) LearnRoute(ctx context.Context, call *feature.Call, role Role) error {
 	chat, account := call.Origin.Address, string(call.Origin.Account)
 	if chat.Group || chat.Route == "" || role == Stranger {
@@ -54,13 +54,6 @@ func (a *Access) LearnRoute(ctx context.Context, call *feature.Call, role Role) 
 	if known != chat.Route {
 		call.Records = append(call.Records, routes.Put("", account, chat.Route))
 	}
-	return err
-}
-
-func (a *Access) changePerson(ctx context.Context, call *feature.Call, change func(*person)) error {
-	known, version, err := people.Get(ctx, a.Store, "", string(call.Origin.Person))
-	change(&known)
-	call.Records = append(call.Records, people.Put("", string(call.Origin.Person), known).If(version))
 	return err
 }
 
@@ -75,7 +68,7 @@ func (a *Access) lang(ctx context.Context, call *feature.Call, args string) erro
 	default:
 		return i18n.Errorf("Send /lang en, /lang zh or /lang ja, or /lang auto to follow the language that you write in.")
 	}
-	return a.changePerson(ctx, call, func(p *person) { p.Lang = lang })
+	return people.Update(ctx, a.Store, &call.Effects, "", string(call.Origin.Person), func(p *person) { p.Lang = lang })
 }
 
 func (a *Access) timezone(ctx context.Context, call *feature.Call, args string) error {
@@ -91,5 +84,5 @@ func (a *Access) timezone(ctx context.Context, call *feature.Call, args string) 
 			err = errors.Join(err, hooks.ZoneChanged(ctx, call, zone))
 		}
 	}
-	return errors.Join(err, a.changePerson(ctx, call, func(p *person) { p.Zone = zone.String() }))
+	return errors.Join(err, people.Update(ctx, a.Store, &call.Effects, "", string(call.Origin.Person), func(p *person) { p.Zone = zone.String() }))
 }

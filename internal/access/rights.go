@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"magpie/internal/feature"
@@ -12,12 +11,12 @@ import (
 
 // ToolRule switches groups of tools on or off. A later rule overrides an earlier one.
 type ToolRule struct {
-	// For is "owners", "members", or the id of a person, a group or a place that holds groups.
+	// For is "owners", "members", or the id of a person, a group or a parent of groups, such as a Discord server.
 	For         string
 	Allow, Deny []feature.Group
 }
 
-// FolderGrant gives chats a folder of the host. A person's do not follow them into a group, where others would see them.
+// FolderGrant gives chats access to a folder of the host. A grant to a person does not apply in groups, where others would see the files.
 type FolderGrant struct {
 	workspace.Folder
 	Chats []store.ID // groups, and people for their private chats
@@ -31,11 +30,13 @@ type Rights struct {
 	Folders []workspace.Folder
 }
 
-// Rights finds those of an origin's account in its chat, for a role no higher than atMost.
+// Rights returns the rights of an origin's account in its chat, with the role capped at atMost.
 func (a *Access) Rights(ctx context.Context, origin store.Origin, atMost Role) (Rights, error) {
-	origin, role, roleErr := a.Identify(ctx, origin)
-	// The configuration may know a group that has moved by either id.
 	today, err := a.Platforms.PlatformAddress(ctx, origin.Address)
+	if err != nil {
+		return Rights{Origin: origin}, err
+	}
+	origin, role, err := a.identify(ctx, origin, today.ID())
 	rights, rank := Rights{Origin: origin, Role: min(role, atMost)}, store.ID("owners")
 	if rights.Role != Owner {
 		rank, rights.Off = "members", []feature.Group{feature.Browser, feature.System}
@@ -52,10 +53,10 @@ func (a *Access) Rights(ctx context.Context, origin store.Origin, atMost Role) (
 			rights.Folders = append(rights.Folders, grant.Folder)
 		}
 	}
-	return rights, errors.Join(roleErr, err)
+	return rights, err
 }
 
-// MayUse reports whether they may use the bot, and that group of its tools.
+// MayUse reports whether the person may use the bot and this group of tools.
 func (r Rights) MayUse(group feature.Group) bool {
 	return r.Role != Stranger && !slices.Contains(r.Off, group)
 }
@@ -66,7 +67,7 @@ func (a *Access) MayUse(ctx context.Context, origin store.Origin, group feature.
 	return rights.Origin, rights.MayUse(group), err
 }
 
-// ModelsFor lists the models that an owner, or else a member, may choose.
+// ModelsFor lists the models that an owner or a member may choose.
 func (a *Access) ModelsFor(isOwner bool) []string {
 	return slices.DeleteFunc(slices.Clone(a.Models), func(name string) bool {
 		return !isOwner && name != a.Models[0] && !slices.Contains(a.Offered, name)

@@ -24,11 +24,11 @@ const (
 
 // Request is a call of the API. Its effects are committed if it succeeds.
 type Request struct {
-	// Call's Origin is the caller, its Owner marks the operator, and its Workspace is the Scope's.
+	// In Call, Origin is the caller, Owner is true only for the operator, and Workspace belongs to Scope.
 	*Call
-	// Scope is whose data is wanted. Only the operator can make it someone else's.
+	// Scope is the person or group whose data is wanted. It is the caller, unless the operator has named another.
 	Scope  store.Origin
-	Limit  int // of a page's items
+	Limit  int // the most items that a page may have
 	HTTP   *http.Request
 	Writer http.ResponseWriter
 }
@@ -56,7 +56,7 @@ func NotFound(what string) error {
 // Query reads a parameter of the URL.
 func (r *Request) Query(name string) string { return r.HTTP.URL.Query().Get(name) }
 
-// Number reads a parameter that counts something.
+// Number reads a parameter of the URL as a non-negative integer, or returns absent if it is missing.
 func (r *Request) Number(name string, absent int) (int, error) {
 	n, err := strconv.ParseUint(cmp.Or(r.Query(name), strconv.Itoa(absent)), 10, 31)
 	if err != nil {
@@ -76,9 +76,9 @@ func (r *Request) Decode(into any) error {
 	return err
 }
 
-// Upload returns a body that may take long to come.
+// Upload returns the body, limited in size, and extends the read deadline to TransferTime.
 func (r *Request) Upload(limit int64) io.ReadCloser {
-	_ = http.NewResponseController(r.Writer).SetReadDeadline(time.Now().Add(TransferTime)) // without deadlines none needs moving
+	_ = http.NewResponseController(r.Writer).SetReadDeadline(time.Now().Add(TransferTime)) // fails only if the connection has no deadlines
 	return http.MaxBytesReader(r.Writer, r.HTTP.Body, limit)
 }
 
@@ -87,7 +87,7 @@ type Answer struct {
 	Text string `json:"text"`
 }
 
-// TakeAnswer takes the messages to the caller out of the request's effects.
+// TakeAnswer removes the messages to the caller from the request's effects, and returns their text.
 func (r *Request) TakeAnswer() Answer {
 	var texts []string
 	r.Outbox = slices.DeleteFunc(r.Outbox, func(message store.Outgoing) bool {
@@ -99,16 +99,16 @@ func (r *Request) TakeAnswer() Answer {
 	return Answer{strings.Join(texts, "\n")}
 }
 
-// Listing is a page of a list. Next, if there is more, is the next request's after.
+// Listing is one page of a list. If there is more, pass Next as the parameter "after" to get it.
 type Listing[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next,omitempty"`
 }
 
-// NewListing gives no items as [], and not as null.
+// NewListing returns a Listing whose items encode as [] rather than null when there are none.
 func NewListing[T any](items []T) Listing[T] { return Listing[T]{Items: append([]T{}, items...)} }
 
-// Paginate cuts the page that is asked for from a whole list, and passes on the error of reading that.
+// Paginate returns the requested page of a whole list. err is the error from reading the list, and is passed on.
 func Paginate[T any](r *Request, all []T, err error) (any, error) {
 	after, afterErr := r.Number("after", 0)
 	to := min(after+r.Limit, len(all))

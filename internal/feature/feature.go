@@ -1,4 +1,4 @@
-// Package feature is how a capability attaches to Magpie without the router or the agent's loop knowing it.
+// Package feature defines how a capability plugs into Magpie, so that the router and the agent's loop need not import it.
 //
 // A [Feature] brings tools (tool.go), chat commands and routes of the API (op.go), kinds of work (work.go) and [Hooks] into every turn.
 package feature
@@ -14,7 +14,7 @@ import (
 	"magpie/store"
 )
 
-// Feature is all that one capability adds. Any field but Name may be zero.
+// Feature is everything that one capability adds. Only Name is required.
 type Feature struct {
 	Name  string
 	Tools []Tool
@@ -22,57 +22,58 @@ type Feature struct {
 	Kinds []Kind
 	Hooks Hooks
 
-	// Erase returns the writes that remove what the store holds of a scope. They are committed with /forget all.
+	// Erase returns the writes that delete a scope's data from the store. They are part of the commit of /forget all.
 	Erase func(ctx context.Context, scope store.ID) (store.Effects, error)
-	// Wipe follows that commit, and removes what none can, such as files and processes. Features are wiped from the last to the first.
+	// Wipe runs after that commit and removes what is outside the store, such as files and processes. Features are wiped in reverse order.
 	Wipe func(ctx context.Context, scope store.ID) error
-	// Adopt copies an account's data to the person that /link joins it to. Has reports whether there is any.
+	// Adopt copies an account's data to the person that /link joins it to.
 	Adopt func(ctx context.Context, account, person store.ID) (store.Effects, error)
-	Has   func(ctx context.Context, account store.ID) (bool, error)
-	// Unlink returns the writes that give an account back what it has made while it was linked to a person.
+	// HasData reports whether Adopt would copy anything. If so, /link asks for a confirmation.
+	HasData func(ctx context.Context, account store.ID) (bool, error)
+	// Unlink returns the writes that give an account back what it created while it was linked to a person.
 	Unlink func(ctx context.Context, account, person store.ID) (store.Effects, error)
 
-	// Run works in the background until ctx ends, for the chats of one channel, or of all if that is empty.
+	// Run does background work until ctx ends. It serves the chats of one channel, or of all channels if channel is empty.
 	Run func(ctx context.Context, channel string)
 }
 
-// Hooks are how a feature takes part in turns, in the order in which they are called. Any may be nil.
-// One that returns no error logs its failure and gives nothing, since that must not cost a person their answer.
+// Hooks let a feature take part in turns. They are listed in the order in which they are called, and any may be nil.
+// A hook without an error result logs its failure and returns nothing, so that the person still gets an answer.
 type Hooks struct {
-	// Group switches the hooks off with its tools, except for Prompt and those that follow After.
+	// Group, if it is switched off, disables these hooks too, except for Prompt and those listed below After.
 	Group Group
 
 	// Prompt returns lines for the system prompt. They must be the same for each turn of a chat under the same rights.
 	Prompt func(context.Context, *Work) string
-	// Profile returns a conversation's preface with a new profile: always if force is set, and otherwise if its stamp is out of date.
+	// Profile returns the preface of a conversation with the person's profile rebuilt, if force is set or the preface's stamp is out of date.
 	Profile func(ctx context.Context, origin store.Origin, preface store.Preface, force bool) store.Preface
 	// Folders lists folders of the host that the turn may read.
 	Folders func() []workspace.Folder
-	// Tools lists the tools that come and go. It is asked before each request, and must then be quick.
-	// Before a call it is given the tool's name, and may wait for that one to start.
+	// Tools lists tools that can appear and disappear, such as an MCP server's. It is called before each model request, and must then be
+	// quick. It is also called before a tool runs, with that tool's name, and may then wait for the tool to start.
 	Tools func(ctx context.Context, owner bool, called string) []Tool
 
-	// Retract returns a journal without the records that were deleted or changed after it took them in. No entry is added or removed.
+	// Retract returns the journal with the text of since deleted or changed records taken out. It must not add or remove entries.
 	Retract func(context.Context, store.Origin, []store.Entry) []store.Entry
-	// Notes returns lines for the model to read with a message, or "", and the records that they show.
+	// Notes returns text that the model reads along with a message, or "", and citations of the records that the text quotes.
 	Notes func(context.Context, Message) (string, []store.Citation)
-	// Allow may refuse a call of the model's, given the turn's entries so far.
+	// Allow can refuse one of the model's tool calls by returning an error. entries are those of the turn so far.
 	Allow func(entries []store.Entry, call store.Call) error
-	// Review may steer a turn between a step's results and the next request. It returns nil, quickly, while all is well.
+	// Review runs after a step's tool results and before the next request, and can steer the turn. It must quickly return nil if all is well.
 	Review func(context.Context, Step) *Verdict
-	// Archive returns writes that keep what leaves a chat's window. They must be unconditional.
+	// Archive returns writes that save what compaction removes from the model's context. They must be unconditional (no Record.If).
 	Archive func(context.Context, Compaction) store.Effects
-	// Progress tells the model what a turn's running call has done, if that is the feature's and the turn ends before it does.
+	// Progress describes, for the model, how far this feature's running call had got when its turn was ended.
 	Progress func(store.Turn) (string, []store.Citation)
 	// After returns writes that are committed with a turn's answer. It must be quick, and its writes must be
-	// unconditional, as a conflict would lose the answer. Anything more belongs in a Chore.
+	// unconditional, as a conflict would lose the answer. Slower work belongs in a Chore.
 	After func(context.Context, Ending) store.Effects
 
-	// Stop adds to the call of /stop or /new what else they end in the chat. If there is any, its Outbox says what.
+	// Stop is called for /stop and /new. It adds the writes that stop the feature's own work in the chat, and a message that says so.
 	Stop func(context.Context, *Call) (stopped bool, err error)
 	// Status returns a line for /status.
 	Status func(context.Context, store.Origin) (string, error)
-	// ZoneChanged adds to the call of /timezone what follows the person to their new zone.
+	// ZoneChanged is called for /timezone. It adds the writes that move the feature's data to the person's new zone.
 	ZoneChanged func(context.Context, *Call, *time.Location) error
 	// Deleted returns the writes that drop what was archived of a conversation.
 	Deleted func(ctx context.Context, origin store.Origin, session store.SessionID, conversation int) (store.Effects, error)
@@ -81,11 +82,11 @@ type Hooks struct {
 // Message is a message or a task that the model is about to read.
 type Message struct {
 	store.Input // its Origin is up to date
-	// History is what the model has before it already. It must not be changed.
+	// History is the conversation before this message. It must not be changed.
 	History []store.Entry
 }
 
-// Step is a turn that has the results of its last reply.
+// Step is the state of a turn after the tool calls of its last reply have returned.
 type Step struct {
 	Session store.SessionID
 	Turn    store.Turn
@@ -93,7 +94,7 @@ type Step struct {
 	Fill    float64       // the share of the model's window that is in use
 }
 
-// Verdict is what to do before the next request.
+// Verdict is what a Review wants done before the next request.
 type Verdict struct {
 	Hint   string       // for the model, in square brackets; may be empty
 	Remedy store.Remedy // journaled with the hint, unless it is zero
@@ -103,7 +104,7 @@ type Verdict struct {
 	Stop i18n.Phrase
 }
 
-// Entry is the verdict as it is journaled.
+// Entry returns the verdict as a journal entry.
 func (v Verdict) Entry() store.Entry {
 	entry := store.Entry{Role: store.User, Notes: v.Hint}
 	if v.Hint == "" {
@@ -115,15 +116,15 @@ func (v Verdict) Entry() store.Entry {
 	return entry
 }
 
-// Compaction is a part of a chat's conversation that leaves the window.
+// Compaction is the part of a conversation that is being removed from the model's context.
 type Compaction struct {
 	Origin       store.Origin
 	Session      store.SessionID
 	Conversation int
-	// Entries are whole turns, or old tool results that are being shortened, after the calls that they answer.
-	// A result that was shortened comes again with its turn, but without its text.
+	// Entries are either whole turns, or old tool results that are being shortened, each preceded by its call.
+	// A shortened result is passed again when its turn is removed, but without its text.
 	Entries []store.Entry
-	// Items are what a model's summary holds. Those of earlier summaries come again while they still matter.
+	// Items are the lines of the model's summary. Lines of earlier summaries are repeated while they still matter.
 	Items []Item
 }
 
@@ -140,10 +141,10 @@ func Purge[T any](kind store.Kind[T]) func(context.Context, store.ID) (store.Eff
 	}
 }
 
-// Set is the features of one configuration. Their tools, commands and hooks come in its order.
+// Set is the features of one configuration. Its order is the order of their tools, commands and hooks.
 type Set []Feature
 
-// Tools lists those that are always there.
+// Tools lists the features' fixed tools, without those of Hooks.Tools.
 func (s Set) Tools() (all []Tool) {
 	for i := range s {
 		all = append(all, s[i].Tools...)
@@ -177,7 +178,7 @@ func (s Set) Kind(name string) (kind Kind, known bool) {
 	return Kind{}, false
 }
 
-// Hooks yields each feature's hooks, unless their group is among those that are off.
+// Hooks yields each feature's hooks, skipping those whose Group is in off.
 func (s Set) Hooks(off ...Group) iter.Seq[*Hooks] {
 	return func(yield func(*Hooks) bool) {
 		for i := range s {
@@ -188,7 +189,7 @@ func (s Set) Hooks(off ...Group) iter.Seq[*Hooks] {
 	}
 }
 
-// Progress is that of the feature whose call a turn is running, or "".
+// Progress returns the first non-empty result of the Progress hooks, or "".
 func (s Set) Progress(turn store.Turn) (text string, cited []store.Citation) {
 	for hooks := range s.Hooks() {
 		if hooks.Progress != nil && text == "" {
@@ -198,7 +199,7 @@ func (s Set) Progress(turn store.Turn) (text string, cited []store.Citation) {
 	return text, cited
 }
 
-// Stopped returns the note that tells a chat's next turn the Progress of one that is ended from outside, if there is any.
+// Stopped returns a note that tells a chat's next turn how far an interrupted turn had got, or nil if there is nothing to tell.
 func (s Set) Stopped(turn store.Turn) []store.Input {
 	text, _ := s.Progress(turn)
 	if text == "" {
@@ -209,17 +210,17 @@ func (s Set) Stopped(turn store.Turn) []store.Input {
 	return []store.Input{note}
 }
 
-// What the router, the loop and the features tell each other through the store.
+// Records and names that the router, the loop and the features share.
 const (
-	// Approvals lists, by the key of an address, the sessions that may be waiting for an answer from there.
-	// An entry can outlive its request: the session's own state decides.
+	// Approvals lists, by a chat's address key, the sessions that may be waiting for an approval from that chat.
+	// An entry can outlive its request, so check the session itself.
 	Approvals = store.Kind[store.SessionID]("approval")
-	// Awaited marks, by account and address, someone whose next message in a group answers a question, mention or not.
+	// Awaited marks, by account and address, someone who was asked a question in a group. Their next message needs no mention.
 	Awaited = store.Kind[bool]("awaited")
-	// Erased holds for a while, by a chat's id, when all its data was erased.
+	// Erased holds, by chat id and for a limited time, when /forget all last erased the chat.
 	Erased = store.Kind[time.Time]("erased")
 
-	// ProgressNote is the Key of the note that Stopped gives.
+	// ProgressNote is the Key of the note that Set.Stopped returns.
 	ProgressNote = "plan"
 	// CompactKind names the loop's own kind of work, which /compact queues.
 	CompactKind = "compact"

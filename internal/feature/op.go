@@ -11,37 +11,37 @@ import (
 	"magpie/store"
 )
 
-// Op is something that people ask for without the model: a chat command, a route of the API, or both.
+// Op is an operation that people ask for directly, without the model: a chat command, an API route, or both.
 //
-// Its rights are data, which are checked before it runs. It writes by adding to the call's Effects. To refuse, it returns
-// an [i18n.Error], which is shown in the place of all those effects. Any other error is taken for the store's.
+// Need and Group are checked before it runs. It writes by adding to the call's Effects. To refuse, it returns an [i18n.Error], which is
+// shown to the person, and the effects are dropped. Any other error is treated as a store failure, and the message is retried.
 type Op struct {
-	// Command is one form of a chat command, as in "files delete PATH". After the name come words that must be
-	// there, then the arguments in capitals, then optional ones in brackets. The first form that fits a message is taken,
-	// and a form with neither words nor required arguments fits all. Run gets the text that follows the words.
-	// A choice of words, as in "plan on|off", is part of that text.
+	// Command is one form of a chat command, as in "files delete PATH": the name, then fixed words, then required arguments in capitals, then
+	// optional ones in brackets. The first form that matches a message is used, and a form with no fixed words or required arguments matches
+	// any. Run gets the text after the fixed words. A choice of words, as in "plan on|off", is part of that text.
 	Command string
-	// Help lists the command in /help and in the platforms' menus. One form of each command has it.
+	// Help describes the command in /help and in the platforms' menus. Set it on only one form of each command.
 	Help i18n.Text
-	// Run answers by adding to the call's Outbox. Of the call, only the fields of its first group are set, and Effects.
+	// Run answers by adding to the call's Outbox. The call has only Origin, Owner, Admin, Hidden, MaxUpload, Workspace and Secrets set.
 	Run func(ctx context.Context, call *Call, args string) error
 
 	// Route is a method and a path under /api/v1, as for http.ServeMux.
 	Route string
-	// Serve returns what to send as JSON, nil for nothing, or an http.Handler.
-	// Without it, the route calls Run with the path's last wildcard, and answers with what that says.
+	// Serve returns a value to send as JSON, nil for no content, or an http.Handler.
+	// If Serve is nil, the route calls Run with the path's last wildcard, and responds with Run's messages.
 	Serve func(context.Context, *Request) (any, error)
 
 	Need  Need
-	Group Group // if that is off for someone, so is the operation
-	// Workspace has Call.Workspace opened. A command that sets it must be queued.
+	Group Group // whoever has this group switched off cannot use the operation
+	// Workspace asks for Call.Workspace to be opened. A command that sets it must be queued.
 	Workspace bool
 	Queue     Queueing
-	// Check, if not nil, is asked before a command is queued, and again before it runs. If it says no, it has given the answer itself.
+	// Check, if not nil, is called before a command is queued, and again before it runs. If it returns false, it must have answered.
+	// The API does not call it, so an Op with a Route must not have one.
 	Check func(ctx context.Context, call *Call, args string) (bool, error)
 }
 
-// Need is who may ask for an operation.
+// Need says who may use an operation.
 type Need int
 
 // The needs.
@@ -49,30 +49,30 @@ const (
 	Member Need = iota // whoever may use the bot
 	Admin              // in a group, only its admins and the bot's owners
 	Owner              // an owner; in the API, the operator
-	Anyone             // even a stranger
+	Anyone             // even a stranger; not for an Op with a Route, which would be served with no sign-in and no Scope
 )
 
-// Queueing is when a chat command runs.
+// Queueing says when a chat command runs.
 type Queueing int
 
 // The ways of queueing. A command that touches the disk, a process or the network must not be Immediate.
 const (
 	// Immediate runs while the message is routed. It must be quick, and may run again for a repeated message.
 	Immediate Queueing = iota
-	// Queued runs once its message is stored, and never for a repeat. After a kill it starts over.
+	// Queued runs after its message is stored, and never for a repeated message. After a crash it starts over.
 	Queued
-	// QueuedOnce is Queued for a command that must not start over. After a kill, its sender is told instead.
+	// QueuedOnce is like Queued, but after a crash the sender is told, and the command does not start over.
 	QueuedOnce
 )
 
-// The refusals of those who lack a right.
+// The errors that Permit returns.
 var (
 	ErrNeedsAdmin  = i18n.Errorf("That affects everyone here, so it needs an admin of this group or an owner of the bot.")
 	ErrNeedsOwner  = i18n.Errorf("Only an owner of the bot can do that.")
 	ErrSwitchedOff = i18n.Errorf("The bot's owner has switched that off for you here.")
 )
 
-// Permit refuses a call that lacks the operation's rights. off lists the groups that are off for the caller.
+// Permit returns an error if the caller may not use the operation. off lists the groups that are switched off for the caller.
 func (op Op) Permit(call *Call, off []Group) error {
 	switch {
 	case slices.Contains(off, op.Group):
@@ -91,7 +91,7 @@ func (op Op) Name() string {
 	return name
 }
 
-// FindCommand returns the first form of a chat command that fits the text after its name, and the arguments for its Run.
+// FindCommand returns the first form of a chat command that matches the text after its name, and the arguments for its Run.
 func FindCommand(ops []Op, name, text string) (_ Op, args string, found bool) {
 	for _, op := range ops {
 		if op.Command == "" || op.Name() != name {
@@ -132,12 +132,12 @@ func CutWord(text string) (word, rest string) {
 	return strings.ToLower(text), rest
 }
 
-// Say adds a message in the bot's own words.
+// Say adds a message to the caller, translated into their language.
 func (c *Call) Say(format string, args ...any) {
 	c.Outbox = append(c.Outbox, c.Origin.Say(format, args...))
 }
 
-// Reply adds a message of lines that are in the person's language already.
+// Reply adds a message to the caller, made of lines that are already translated.
 func (c *Call) Reply(lines ...string) {
 	c.Outbox = append(c.Outbox, c.Origin.Reply(strings.Join(lines, "\n")))
 }
@@ -148,7 +148,7 @@ const (
 	ListTime  = "2006-01-02 15:04"
 )
 
-// List replies with a line for each of the newest entries, which come first, and then a hint.
+// List replies with a line for each entry, and then a hint. Pass the newest first, as a long list is cut short.
 func List[T any](call *Call, entries []T, line func(T) string, hint string) {
 	var lines []string
 	for _, entry := range entries[:min(len(entries), maxListed)] {
@@ -160,8 +160,8 @@ func List[T any](call *Call, entries []T, line func(T) string, hint string) {
 	call.Reply(append(lines, "", hint)...)
 }
 
-// Explain makes a chat command's refusal its answer, in the place of all else that it has done. It returns any other error.
-func (c *Call) Explain(err error) error {
+// ReplyIfRefused replaces the call's effects with a reply that shows err, if that is an [i18n.Error]. It returns any other error.
+func (c *Call) ReplyIfRefused(err error) error {
 	refusal, refused := errors.AsType[*i18n.Error](err)
 	if !refused {
 		return err

@@ -47,11 +47,11 @@ func TestARefusalReplacesAllEffects(t *testing.T) {
 	} {
 		call := &Call{Secrets: new(redact.Secrets), Effects: store.Effects{Records: make([]store.Record, 1)}}
 		call.Say("Stopped.")
-		if err := call.Explain(refusal); err != nil || call.Records != nil || len(call.Outbox) != 1 || call.Outbox[0].Text != want {
+		if err := call.ReplyIfRefused(refusal); err != nil || call.Records != nil || len(call.Outbox) != 1 || call.Outbox[0].Text != want {
 			t.Errorf("%v gave %v and %+v", refusal, err, call.Effects)
 		}
 	}
-	if err := new(Call).Explain(store.ErrConflict); !errors.Is(err, store.ErrConflict) {
+	if err := new(Call).ReplyIfRefused(store.ErrConflict); !errors.Is(err, store.ErrConflict) {
 		t.Errorf("the store's error became %v", err)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"magpie/internal/workspace"
 )
 
-// Page is the part of a text that starts at offset and has at most size bytes, in whole lines if they
-// fill half of it, and then ReadOn. Secrets must be hidden before, as one that is cut in two is not recognised.
+// Page returns at most size bytes of a text from offset, followed by ReadOn. It ends at a line break if that keeps more than half.
+// Hide secrets first, as one that is cut in two is not recognised.
 func Page(text string, offset int64, size int, how string) (string, error) {
 	if err := CheckOffset(offset, int64(len(text))); err != nil {
 		return "", err
@@ -25,7 +25,7 @@ func Page(text string, offset int64, size int, how string) (string, error) {
 	return shown + ReadOn(int64(start+len(shown)), int64(len(text)), how), nil
 }
 
-// CheckOffset refuses an offset that lies outside a text of a size.
+// CheckOffset returns an error if offset is outside a text of that size.
 func CheckOffset(offset, size int64) error {
 	if offset < 0 || offset >= size {
 		return fmt.Errorf("the offset must be below %d, and not negative", size)
@@ -33,7 +33,7 @@ func CheckOffset(offset, size int64) error {
 	return nil
 }
 
-// ReadOn is the last line of a page that ends before its text does. how says what to do, as in "read on".
+// ReadOn returns the line that tells the model how to get the next page, or "" after the last. how is a phrase such as "read on".
 func ReadOn(end, size int64, how string) string {
 	if end >= size {
 		return ""
@@ -41,10 +41,10 @@ func ReadOn(end, size int64, how string) string {
 	return fmt.Sprintf("\n[%d bytes in all; %s with offset %d]", size, how, end)
 }
 
-// pageLine is the room beyond its share that a result has, for a tool that pages to say how to go on.
+// pageLine is how many bytes a result may exceed its limit by, which leaves room for the line from ReadOn.
 const pageLine = 1024
 
-// Shorten stores a result that is too long in the workspace, and returns its digest and its path.
+// Shorten returns a result as it is if it fits in room. Otherwise it saves it in the workspace, and returns an excerpt and the path.
 func (c *Call) Shorten(result string, room int) (shown, path string) {
 	if len(result) > room+pageLine {
 		result = c.Secrets.Hide(result) // before it is cut; that may leave it short enough
@@ -112,5 +112,5 @@ func speaksOfError(line string) bool {
 	return slices.ContainsFunc(words[:], func(word string) bool { return strings.Contains(line, word) })
 }
 
-// ShortID is that many random lower-case letters and digits.
+// ShortID returns a random id of lower-case letters and digits.
 func ShortID(length int) string { return strings.ToLower(rand.Text()[:length]) }

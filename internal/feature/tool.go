@@ -13,14 +13,14 @@ import (
 	"magpie/store"
 )
 
-// Class says what to do with a call that a crash may have cut short.
+// Class says what happens to a call that a crash may have interrupted.
 type Class int
 
 // The classes of tools.
 const (
 	Unsafe   Class = iota // it does not run again, and the model is told that its outcome is unknown
 	ReadOnly              // it runs again
-	Keyed                 // it runs again, since twice leaves what once does
+	Keyed                 // it runs again, since running it twice has the same effect as once
 )
 
 // Group is a set of tools that are allowed together.
@@ -48,10 +48,10 @@ type Tool struct {
 	Class     Class
 	// Group is the name by which the configuration switches the tool off, or grants it. It may be empty.
 	Group Group
-	// Summary, a few words, marks a tool that is left out of requests until the model loads or calls it.
+	// Summary, if set, describes the tool in a few words. Requests then carry only that, until the model loads or calls the tool.
 	Summary string
-	// Solo marks a tool that changes or ends the turn itself, and so cannot run beside others.
-	Solo bool
+	// Exclusive marks a tool that changes or ends the turn itself, and so cannot run beside others.
+	Exclusive bool
 	// Run gets the arguments as the model wrote them. Its error goes back to the model.
 	Run func(ctx context.Context, call *Call, args string) (string, error)
 }
@@ -83,21 +83,21 @@ func (t Tool) OnDemand(summary string) Tool {
 	return t
 }
 
-// Alone returns the tool as a Solo one.
-func (t Tool) Alone() Tool {
-	t.Solo = true
+// Exclusively returns the tool with Exclusive set.
+func (t Tool) Exclusively() Tool {
+	t.Exclusive = true
 	return t
 }
 
-// Call is the setting of one call of a tool or an Op.
+// Call is the context of one call of a tool or an Op.
 type Call struct {
 	Origin    store.Origin
-	Owner     bool  // the principal is an owner
-	Admin     bool  // of an Op: the caller may change things for everyone in the chat
-	Hidden    bool  // of an Op: the platform hides most of this group's messages from the bot
+	Owner     bool  // the caller is an owner of the bot
+	Admin     bool  // Ops only: the caller may change things for everyone in the chat
+	Hidden    bool  // Ops only: the platform hides most of this group's messages from the bot
 	MaxUpload int64 // the largest file that the chat takes
 	Workspace *workspace.Workspace
-	// Secrets must be hidden before a text is cut, as the rest of one that was cut is not recognised.
+	// Secrets hides secrets in a text. Use it before cutting the text, as part of a secret is not recognised.
 	Secrets *redact.Secrets
 
 	Session store.SessionID // of the turn
@@ -107,13 +107,13 @@ type Call struct {
 	TasksMade            int // by the turn so far
 	// History is the conversation up to this call, which must not be changed.
 	History []store.Entry
-	// MaxResult is how many bytes of a result the model has room for. A tool that pages goes by it, with
-	// a short line more. Any longer result is stored whole, and the model gets a digest and its path.
+	// MaxResult is how many bytes of a result the model has room for. A tool that pages uses it as the page size.
+	// A longer result is saved to a file, and the model gets an excerpt and the path.
 	MaxResult int
 	Vision    bool // a model can see what is given to Show
 	Approved  bool // an owner has approved this very call; see NeedsApproval
 
-	// Work and Loop are for a Solo tool alone. What it changes in the turn is committed with the result.
+	// Only an Exclusive tool may use Work and Loop. What it changes in the turn is committed with the result.
 	Work *Work
 	Loop Loop
 
@@ -130,32 +130,32 @@ type Call struct {
 	Spent     store.Spend
 }
 
-// Loop lets a tool make calls of its own, with the rights, the approvals and the audit of the model's.
-// Such a tool keeps how far it has come in Turn.Call, and runs again after a kill and whenever the parked turn wakes.
+// Loop lets a tool call other tools, with the same rights, approvals and audit as the model's calls.
+// Such a tool saves its progress in Turn.Call, because it runs again after a crash and whenever its parked turn wakes.
 type Loop interface {
-	// Find returns the turn's tool of a name.
+	// Find looks up one of the turn's tools by name.
 	Find(ctx context.Context, name string) (Tool, error)
-	// NewCall returns the setting for one call.
+	// NewCall returns the context for one call.
 	NewCall() *Call
-	// Invoke runs a tool. Of all these methods, it alone may be called from several goroutines.
+	// Invoke runs a tool. It is the only method here that is safe for concurrent use.
 	Invoke(ctx context.Context, call *Call, made store.Call, how Attempt) (string, error)
-	// Settle has note record what Invoke has returned, and commits that with the call's effects.
-	// If those conflict, they are dropped, and note is called again with a failure.
+	// Settle passes the result of Invoke to note, which records it, and commits that with the call's effects.
+	// If the effects conflict, they are dropped, and note is called again with a failure.
 	Settle(ctx context.Context, call *Call, output string, err error, note func(result string, failed bool)) error
-	// Park asks the chat to approve an action, and leaves the turn in the store. It returns ErrParked, or why the call fails instead.
+	// Park asks the chat to approve an action, and suspends the turn in the store. It returns ErrParked, or else the error that fails the call.
 	Park(context.Context, *NeedsApproval) error
-	// Unpark reads why a parked turn runs again. It returns who approved, or why the call fails.
+	// Unpark is called when a parked turn resumes. It returns who approved, or else the error that fails the call.
 	Unpark(context.Context) (approver store.ID, err error)
 }
 
-// Attempt is what is known of a call beside its arguments.
+// Attempt holds the circumstances of one Invoke.
 type Attempt struct {
-	Again    bool // a crash may have cut it short
+	Again    bool // a crash may have interrupted an earlier attempt
 	Approver store.ID
-	Refusal  error // why it must not run
+	Refusal  error // if set, the call fails with this and does not run
 }
 
-// What becomes of a call that waits.
+// The errors of a call that waits for an approval or for subagents.
 var (
 	ErrParked     = errors.New("the turn waits for an approval or for subagents")
 	ErrDenied     = errors.New("this was denied, so it was not run; do not ask again unless told to")
@@ -183,8 +183,8 @@ func (c *Call) Send(file *store.File, caption string) {
 	c.Outbox = append(c.Outbox, message)
 }
 
-// NeedsApproval is the error of a call that has done nothing, and may go on only if an owner
-// approves Action, which they are shown as it is. The call then runs again, with Call.Approved.
+// NeedsApproval is the error that a tool returns, before it has done anything, to ask for an owner's approval.
+// The owner is shown Action verbatim. If they approve, the call runs again with Call.Approved set.
 type NeedsApproval struct {
 	Action string
 	Own    bool // the person who asked may approve it too, as it is within their rights

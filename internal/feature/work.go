@@ -17,29 +17,30 @@ import (
 	"magpie/store"
 )
 
-// Kind is one sort of work that a session can hold, such as a scheduled task's run, a subagent or a chore. An input's Run names it.
-// The zero Kind is the answer to a person's message.
+// Kind is a type of work that a session can hold, such as a scheduled task's run, a subagent or a chore. Input.Run.Kind names it.
+// The zero Kind is an ordinary turn, which answers a person's message.
 type Kind struct {
-	Name  string // is stored
-	Group Group  // if that is off for its person, the work is dropped
-	// Unattended work has a session of its own, starts with no history and shows no progress. Nobody is there to be asked.
+	Name  string // stored with the work, so it must never change
+	Group Group  // the work is dropped if this group is switched off for its person
+	// Unattended work has a session of its own, starts with no history, shows no progress and cannot ask the person a question.
 	Unattended bool
-	// Subagent marks work that a turn has delegated. It can be sent mail.
+	// Subagent marks work that a turn has delegated. It can receive store.Mail while it runs.
 	Subagent bool
 	// Quiet work sends no answer, unless it fails.
 	Quiet bool
 
-	// Work, if not nil, runs in the place of the agent's loop, and adds its writes to the Step. After a conflict it runs again.
+	// Work, if not nil, runs instead of the agent's loop, and adds its writes to Work.Step. After a conflict it runs again.
 	Work func(context.Context, *Work) error
 
-	// Brief words the input for the model.
+	// Brief turns the input into the text that the model reads.
 	Brief func(store.Input) string
-	// Tools are offered beside the features'.
+	// Tools are offered in addition to the features' tools.
 	Tools []Tool
-	// Reply, if not nil, makes the turn's next reply in the model's place. It may instead leave
-	// that to the model, by returning a user entry that says why, or else a zero one. Its error is fit to show.
+	// Reply, if not nil, makes the turn's next reply instead of the model. To let the model reply after all, it returns a
+	// zero entry, or a user entry that tells the model why. Its error is shown to the person.
 	Reply func(*Call) (store.Entry, error)
-	// Verify, if not nil, may send the model back to its answer with notes. Its error is fit to show.
+	// Verify, if not nil, checks the model's answer. If it returns notes, the model reads
+	// them and tries again. Its error is shown to the person.
 	Verify func(w *Work, answer string) (notes string, err error)
 
 	// End, if not nil, is called once, however the work has ended, unless an Interrupt has discarded it.
@@ -64,14 +65,14 @@ func NewTask(prefix string, mode store.Mode, group Group, end func(context.Conte
 // TaskName is the name of the kind that NewTask returns.
 func TaskName(prefix string, mode store.Mode) string { return prefix + "." + string(mode) }
 
-// Briefing words a task for the model, under a heading that says what kind it is.
+// Briefing returns a task's text for the model, under a heading that says what kind of task it is.
 func Briefing(heading string, input store.Input) string {
 	return strings.TrimSpace(heading+"\n"+input.Run.Context) + "\n" + input.Text
 }
 
 const (
 	notifyTool = "notify"
-	// Reported is the start of what a run has passed to notify, up to maxReported bytes.
+	// Reported holds the first maxReported bytes of what a run has passed to notify.
 	Reported    = store.Field[string]("reported")
 	maxReported = 4000
 )
@@ -92,27 +93,27 @@ func Notify() Tool {
 		state := &call.Work.Turn.Run.State
 		Reported.Set(state, charset.Head(strings.TrimSpace(Reported.Get(*state)+"\n"+message.Text), maxReported))
 		return "Sent.", nil
-	}).Alone()
+	}).Exclusively()
 }
 
-// Work is a claimed session's turn, and what it may do.
+// Work is the turn of a claimed session, with the rights and services that it runs with.
 type Work struct {
 	Services
 	Lease store.Lease
 	Kind  Kind
-	Turn  store.Turn  // with no steps, it is yet to begin
-	Input store.Input // that begins the turn; zero if a commit has taken it before
+	Turn  store.Turn  // it has not begun if Steps is 0
+	Input store.Input // the input that starts the turn; zero if an earlier commit has consumed it
 	Step  store.Step  // what the next commit will write
 
-	Owner bool // the principal is an owner
+	Owner bool // the person who asked is an owner
 	// ReviewPlans makes a plan wait for the approval of the person who asked.
 	ReviewPlans bool
-	Model       string // the name of the one to ask first; empty for the first of all
-	// Off lists the groups of tools that the turn may not use, and Folders those of the host that it may.
+	Model       string // the name of the model to try first; empty for the default
+	// Off lists the groups of tools that the turn may not use, and Folders the host's folders that it may use.
 	Off     []Group
 	Folders []workspace.Folder
-	// Permit, if not nil, is asked before each call, and may be from several at once. The call runs under
-	// the context that it returns, which ends, perhaps at once, when the right to its group is gone.
+	// Permit, if not nil, is called before each tool call, possibly concurrently. The call runs under the
+	// returned context, which is cancelled as soon as the tool's group is switched off.
 	Permit func(context.Context, Group) (context.Context, context.CancelFunc)
 	Chat   Chat
 	Ask    Ask
@@ -126,13 +127,13 @@ type Services struct {
 	Log      *slog.Logger
 }
 
-// Chat is what a turn needs of the place where it was asked for.
+// Chat is a turn's access to the chat that it answers.
 type Chat interface {
-	// Fetch hands an attachment's content to save. Its error is fit to show to the person.
+	// Fetch downloads an attachment and passes its content to save. Its error is shown to the person.
 	Fetch(ctx context.Context, file store.Attachment, save func(io.Reader) error) error
 	// MaxUpload is the largest file that can be sent there.
 	MaxUpload() int64
-	// LimitedReplies is true if a message sent before the answer could use up the reply that the answer needs.
+	// LimitedReplies reports whether the platform limits the replies to a message, so that an early one could leave none for the answer.
 	LimitedReplies() bool
 	// Text shows the answer so far, and Status what the agent is doing. Neither blocks.
 	Text(sofar string)
@@ -149,13 +150,13 @@ type ContextUsage struct {
 	Tokens, Window int
 }
 
-// Attended reports whether an owner began the work by writing, and waits for it.
+// Attended reports whether an owner started the work with a message, and is waiting for the answer.
 func (w *Work) Attended() bool {
 	run := w.Turn.Run
 	return w.Owner && (!w.Kind.Unattended && !run.Unprompted || run.Awaited)
 }
 
-// Commit writes the step, and the turn as it is now.
+// Commit writes Step and the current Turn to the store, and then clears Step.
 func (w *Work) Commit(ctx context.Context) error { return w.commit(ctx, &w.Turn) }
 
 func (w *Work) commit(ctx context.Context, turn *store.Turn) error {
@@ -167,19 +168,19 @@ func (w *Work) commit(ctx context.Context, turn *store.Turn) error {
 	return err
 }
 
-// Ending is how a piece of work has ended.
+// Ending describes how a piece of work has ended.
 type Ending struct {
 	Session store.SessionID
 	Turn    store.Turn
 	Kind    Kind
-	// Entries are the turn's own, and Earlier those of the conversation before it. There are none unless the loop has ended it.
+	// Entries are the turn's journal entries, and Earlier those before it. Both are empty unless the agent's loop ended the work.
 	Entries, Earlier []store.Entry
 
-	// Answer, which says why if there is a Failure, is sent to the chat unless it has no text or Quiet is set.
+	// Answer is sent to the chat, unless it has no text or Quiet is set. After a failure it holds the reason.
 	Answer store.Outgoing
 	Quiet  bool
 
-	// Failure is why there is no answer, or zero. The rest tell some causes apart.
+	// Failure is why there is no answer, or zero. The fields below it identify particular causes.
 	Failure    i18n.Phrase
 	Stuck      bool // a Verdict or the deadline has stopped the turn
 	Unapproved bool // nobody answered its request for approval
@@ -189,14 +190,14 @@ type Ending struct {
 // Failed reports whether the work has no answer.
 func (e Ending) Failed() bool { return !e.Failure.IsZero() }
 
-// Explain puts a heading above the words of a failure, if there is one, that says what has failed.
-func (e *Ending) Explain(heading i18n.Phrase) {
+// PrefixFailure adds a heading, which says what has failed, above the failure's message. It does nothing after a success.
+func (e *Ending) PrefixFailure(heading i18n.Phrase) {
 	if e.Failed() {
 		e.Answer.Text = e.Turn.Origin.Lang.F("%s\n%s", heading, e.Answer.Text)
 	}
 }
 
-// End is the one way in which work ends. It commits the step together with the answer and all that follows from it.
+// End is the only way to finish work. In one commit it writes Step, the answer, and the effects of Kind.End and the After hooks.
 func (w *Work) End(ctx context.Context, e Ending) error {
 	origin := w.Turn.Origin
 	e.Session, e.Turn, e.Kind = w.Lease.Session, w.Turn, w.Kind
@@ -226,12 +227,11 @@ func (w *Work) End(ctx context.Context, e Ending) error {
 	return w.commit(ctx, nil)
 }
 
-// Chore is work that nobody waits for. A scope's chores run one at a time, survive a kill, and
-// stop when their person is no longer allowed. The effects are committed once; after a conflict
-// the chore runs again. After an error it is dropped.
+// Chore is background work that nobody waits for. A scope's chores run one at a time, survive a crash, and stop when their person is no
+// longer allowed. The effects are committed once. After a conflict the chore runs again, and after an error it is dropped.
 type Chore func(ctx context.Context, ask Ask, input store.Input) (store.Effects, error)
 
-// Ask makes one housekeeping request, which offers no tools and is charged to whoever caused it.
+// Ask sends one request, without tools, to the housekeeping model. It is charged to the person who caused the work.
 type Ask func(ctx context.Context, instructions, text string) (answer string, err error)
 
 // NewChore returns the kind of work that does a chore.
@@ -262,7 +262,7 @@ func Chores(scope store.ID) store.SessionID {
 	return store.WorkSession(channel, "chores", id)
 }
 
-// Queue is the input that starts the chore of that name. The chore gets its subject back with Subject.
+// Queue returns the input that starts the named chore. The chore reads subject back with Subject.
 func Queue[T any](name string, origin store.Origin, subject T) store.Input {
 	return store.Input{Session: Chores(origin.Scope()), Kind: store.Instruction, Origin: origin, At: time.Now(), Text: JSON(subject), Run: store.Run{Kind: name}}
 }
@@ -281,8 +281,8 @@ func JSON[T any](value T) string {
 	return string(text)
 }
 
-// Object reads the first JSON object that has any field, among whatever a model has put around it.
-// If a field has the wrong type, the others are returned with the error.
+// Object decodes the first non-empty JSON object in a model's answer, ignoring the text around it.
+// If a field has the wrong type, the other fields are returned with the error.
 func Object[T any](answer string) (object T, err error) {
 	const maxTries = 20 // each may read all of the answer
 	for range maxTries {

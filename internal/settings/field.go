@@ -56,11 +56,6 @@ type Chooser interface {
 // IsCredential reports whether the value is a secret, or is needed with one to sign in.
 func (f Field) IsCredential() bool { return f.Secrecy == Secret || f.Secrecy == Private }
 
-// HoldsKeys reports whether the field is a section, or a list or map of sections.
-func (f Field) HoldsKeys() bool {
-	return f.Value.Kind() == reflect.Struct || f.Value.Kind() == reflect.Map || f.isSectionList()
-}
-
 func (f Field) isSectionList() bool {
 	return f.Value.Kind() == reflect.Slice && f.Value.Type().Elem().Kind() == reflect.Struct
 }

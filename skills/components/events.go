@@ -215,7 +215,7 @@ func (r *Registry) ended(ctx context.Context, e *feature.Ending) store.Effects {
 	s.Failures++
 	pause := backoff.Policy{First: 2 * max(r.MinInterval, r.delays.backoff), Max: maxPause}
 	s.Until = time.Now().Add(pause.Delay(s.Failures))
-	e.Explain(i18n.Words("I could not deal with these events of a watcher: %s", e.Turn.Task))
+	e.PrefixFailure(i18n.Words("I could not deal with these events of a watcher: %s", e.Turn.Task))
 	e.Quiet = e.Kind.Quiet && s.Failures > 1 && !e.Unapproved
 	return store.Effects{Records: []store.Record{failureCounts.Put("", id, s).For(progressLife)}}
 }

@@ -112,6 +112,22 @@ func releaseCountsNoCrash(r *rig) {
 	r.equal("crashes", resumed.Crashes, 0)
 }
 
+func waitingCountsNoCrash(r *rig) {
+	r.apply(inputs(message("a", "hello")))
+	held := r.claim(1, "a")[0]
+	crashAfter := func(waiting ...bool) int {
+		for _, waits := range waiting {
+			r.must(r.db.Commit(r.Context(), held.Lease, store.Step{Waiting: &waits}))
+		}
+		r.crash()
+		held = r.claim(1, "a")[0]
+		return held.Crashes
+	}
+	r.equal("crashes after a wait that has ended", crashAfter(true, false), 1)
+	r.equal("crashes after one more, while waiting", crashAfter(true), 1)
+	r.equal("crashes after one more, of a holder that did not wait", crashAfter(), 2)
+}
+
 func quietInputsAreBounded(r *rig) {
 	notes := inputs(store.Input{Session: "a", Kind: store.Stopped, Text: "of another kind"})
 	for i := range store.KeepQuiet + 5 {

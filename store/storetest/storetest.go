@@ -31,6 +31,7 @@ func Run(t *testing.T, backend Backend) {
 		"WatchSignals":                      watchSignals,
 		"ClaimIsFairAndExclusive":           claimIsFairAndExclusive,
 		"TurnSurvivesACrash":                turnSurvivesACrash,
+		"WaitingCountsNoCrash":              waitingCountsNoCrash,
 		"ReleaseCountsNoCrash":              releaseCountsNoCrash,
 		"QuietInputsAreBounded":             quietInputsAreBounded,
 		"InputsWaitAndReplace":              inputsWaitAndReplace,

@@ -24,7 +24,7 @@ type askArgs struct {
 // Feature provides the ask tool.
 func Feature() feature.Feature {
 	const doc = "Ask the person something that you need to go on. This ends your turn; their answer starts the next."
-	return feature.Feature{Name: "ask", Tools: []feature.Tool{feature.NewTool("ask", doc, feature.Keyed, ask).Alone()}}
+	return feature.Feature{Name: "ask", Tools: []feature.Tool{feature.NewTool("ask", doc, feature.Keyed, ask).Exclusively()}}
 }
 
 func ask(_ context.Context, call *feature.Call, args askArgs) (string, error) {

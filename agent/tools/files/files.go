@@ -53,7 +53,7 @@ func Feature(c Config) feature.Feature {
 		all[i] = tool.In(feature.Files)
 	}
 	wipe := func(_ context.Context, scope store.ID) error { return c.Workspaces.Wipe(string(scope)) }
-	return feature.Feature{Name: "files", Tools: all, Ops: c.ops(), Wipe: wipe, Adopt: c.adopt, Has: c.has}
+	return feature.Feature{Name: "files", Tools: all, Ops: c.ops(), Wipe: wipe, Adopt: c.adopt, HasData: c.has}
 }
 
 func (c Config) has(_ context.Context, scope store.ID) (bool, error) {

@@ -109,7 +109,7 @@ func Command(t testing.TB, f feature.Feature, call *feature.Call, line string) s
 	if err == nil {
 		err = op.Run(t.Context(), call, args)
 	}
-	if err := call.Explain(err); err != nil {
+	if err := call.ReplyIfRefused(err); err != nil {
 		t.Fatalf("%s: %v", line, err)
 	}
 	var said []string

@@ -134,7 +134,7 @@ func keyReference(keys []settings.Field) string {
 		dot := strings.LastIndex(key.Key, ".")
 		section, name := key.Key[:max(0, dot)], key.Key[dot+1:]
 		common := strings.HasPrefix(section, "channels.") && section != "channels.NAME" && about["channels.NAME."+name] != ""
-		if key.HoldsKeys() || common {
+		if holdsKeys(key) || common {
 			continue
 		}
 		if section != current {
@@ -190,4 +190,10 @@ func TestCompletionOffersWordsOrFiles(t *testing.T) {
 			t.Errorf("%q offers %q (%v), want %q", line, out, err, want)
 		}
 	}
+}
+
+// holdsKeys reports whether a field is a section, or a list or map of sections.
+func holdsKeys(field settings.Field) bool {
+	kind := field.Value.Kind()
+	return kind == reflect.Struct || kind == reflect.Map || kind == reflect.Slice && field.Value.Type().Elem().Kind() == reflect.Struct
 }

@@ -20,6 +20,7 @@ import (
 	"magpie/channels/onebot"
 	"magpie/channels/qq"
 	"magpie/channels/telegram"
+	"magpie/internal/settings"
 )
 
 var platforms = []*channels.Platform{telegram.Platform, discord.Platform, qq.Platform, onebot.Platform}
@@ -484,7 +485,7 @@ func TestKeysDescribeThemselves(t *testing.T) {
 	described := map[string]string{}
 	for _, key := range Keys(platforms) {
 		described[key.Key] = fmt.Sprintf("%s|%s|%s|%s", key.Value.Type(), key.Default, key.Secrecy, strings.Join(key.Choices, " "))
-		if key.Doc == "" && !key.HoldsKeys() {
+		if key.Doc == "" && !holdsKeys(key) {
 			t.Errorf("%s has no doc", key.Key)
 		}
 		if regexp.MustCompile(`(key|token|secrets?|password|proxy)$`).MatchString(key.Key) && key.Secrecy == "" {
@@ -516,4 +517,10 @@ func TestAChannelWhoseTypeIsNotSetIsOffForCommands(t *testing.T) {
 	if err != nil || c.Incomplete == nil || len(c.ChannelsOn()) > 0 {
 		t.Errorf("got %+v, %v", c, err)
 	}
+}
+
+// holdsKeys reports whether a field is a section, or a list or map of sections.
+func holdsKeys(field settings.Field) bool {
+	kind := field.Value.Kind()
+	return kind == reflect.Struct || kind == reflect.Map || kind == reflect.Slice && field.Value.Type().Elem().Kind() == reflect.Struct
 }

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// signedIn holds an account by the digest of its cookie, and links by that of the code from /web.
+	// signedIn maps the digest of a session cookie to its account, and links does the same for a code from /web.
 	signedIn = store.Kind[store.ID]("console.session")
 	links    = store.Kind[store.ID]("console.link")
 
@@ -31,13 +31,13 @@ const (
 	linkLife    = 10 * time.Minute
 	cookieName  = "magpie_session"
 	csrfHeader  = "X-Magpie-CSRF"
-	// homeThread is the web chat that hears of what a caller has set going outside any chat.
+	// homeThread is the web chat that gets the messages about work that was started outside any chat.
 	homeThread = "main"
 )
 
 var errSignIn = feature.Fail(http.StatusUnauthorized, "you are not signed in", "send Authorization: Bearer with console.token, or get a link by sending the bot /web")
 
-// digest names the record of a cookie or a code. It is keyed by the token, so a new token ends every session and link.
+// digest returns the record name for a cookie or a code. It is keyed by the token, so a new token ends every session and link.
 func (c *Console) digest(secret string) string {
 	mac := hmac.New(sha256.New, []byte(c.Token))
 	mac.Write([]byte(secret))
@@ -59,16 +59,16 @@ func (c *Console) checkToken(r *http.Request) error {
 	return c.check(r, "token", c.Token, bearer(r))
 }
 
-// check tests a program's guess at the secret of that name, and counts it if it is wrong.
+// check compares a guess with the named secret, and limits the rate of wrong guesses.
 func (c *Console) check(r *http.Request, name, secret, guess string) error {
 	verdict := c.compare(name, secret, guess)
 	if verdict == nil && len(secret) >= unguessable {
-		return nil // nobody who shares its address, as behind a proxy, can shut it out
+		return nil // so others at the same address, as behind a proxy, cannot lock this caller out
 	}
 	return c.guesses.count(r, name, verdict)
 }
 
-// compare takes constant time.
+// compare checks a guess in constant time.
 func (c *Console) compare(name, secret, guess string) error {
 	if guess == "" || !hmac.Equal([]byte(c.digest(secret)), []byte(c.digest(guess))) {
 		return feature.Fail(http.StatusUnauthorized, "that is not the "+name, "copy it from the configuration, under console")
@@ -76,7 +76,7 @@ func (c *Console) compare(name, secret, guess string) error {
 	return nil
 }
 
-// identify finds who a request is from, with the rights that they have now.
+// identify authenticates a request by its token or cookie, and returns the caller's current rights.
 func (c *Console) identify(r *http.Request) (access.Rights, error) {
 	cookie, err := r.Cookie(cookieName)
 	if bearer(r) != "" || err != nil {
@@ -107,18 +107,18 @@ func (c *Console) rightsOf(r *http.Request, account store.ID) (access.Rights, er
 	return rights, err
 }
 
-// language is the tag of the browser's first choice.
+// language returns the tag of the browser's preferred language.
 func language(r *http.Request) string {
 	first, _, _ := strings.Cut(r.Header.Get("Accept-Language"), ",")
 	tag, _, _ := strings.Cut(first, ";")
 	return tag
 }
 
-// guardBrowsers refuses what another site has made a browser send. It has no need to where
-// there is a Bearer token, which no browser adds by itself and without which no cookie is read.
+// guardBrowsers refuses cross-site requests and unknown host names. Requests with a Bearer token
+// are exempt: no browser adds one by itself, and their cookie is ignored.
 func (c *Console) guardBrowsers(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
-	_ = origins.AddTrustedOrigin(c.URL) // refused only if it is empty
+	_ = origins.AddTrustedOrigin(c.URL) // fails only if the URL is empty
 	return c.plain(func(_ http.ResponseWriter, r *http.Request) (any, error) {
 		changes := r.Method != http.MethodGet && r.Method != http.MethodHead
 		switch {
@@ -133,7 +133,7 @@ func (c *Console) guardBrowsers(next http.Handler) http.Handler {
 	})
 }
 
-// knowsHost is false for a name that someone else may have pointed at this machine.
+// knowsHost reports whether a Host header is one of ours. Any other name could be used for DNS rebinding.
 func (c *Console) knowsHost(host string) bool {
 	name := func(host string) string { return strings.ToLower((&url.URL{Host: host}).Hostname()) }
 	_, public, _ := strings.Cut(c.URL, "://")
@@ -142,12 +142,12 @@ func (c *Console) knowsHost(host string) bool {
 }
 
 const (
-	// A network may guess wrong freeGuesses times at a secret, and then once in guessEvery.
+	// A network gets freeGuesses wrong guesses at a secret, and then one more per guessEvery.
 	freeGuesses = 10
 	guessEvery  = 10 * time.Second
-	// maxGuessers bounds the table. Beyond it, newcomers share an allowance.
+	// maxGuessers bounds the table of networks. When it is full, new networks share one allowance.
 	maxGuessers = 4096
-	// unguessable is the length of a secret that no rate of requests would find.
+	// unguessable is the length from which a secret cannot be found by guessing at any rate.
 	unguessable = 32
 )
 
@@ -159,13 +159,13 @@ type guesses struct {
 
 type guesser struct {
 	network netip.Prefix
-	secret  string // its name
+	secret  string // the secret's name
 }
 
-// count returns the verdict on a guess at a secret, and counts it as wrong if that is a 401.
-// Once the allowance is spent it refuses even a right one, or guessing could go on.
+// count passes on verdict, the result of a guess, and counts a 401 as a wrong guess.
+// Once the allowance is used up it refuses even a right guess, since guessing could otherwise go on.
 func (g *guesses) count(r *http.Request, secret string, verdict error) error {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // peers without one count as one
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // all peers without an IP address share one allowance
 	address := peer.Addr().Unmap()
 	network, _ := address.Prefix(min(address.BitLen(), 64))
 
@@ -193,7 +193,7 @@ func (g *guesses) count(r *http.Request, secret string, verdict error) error {
 	return verdict
 }
 
-// makeRoom reports whether the table takes a newcomer. A full one first forgets those whose allowance is whole again.
+// makeRoom reports whether the table has room for another network. If it is full, it first drops those whose allowance has refilled.
 func (g *guesses) makeRoom() bool {
 	if len(g.spent) >= maxGuessers {
 		maps.DeleteFunc(g.spent, func(_ guesser, left *rate.Limiter) bool { return left.Tokens() >= freeGuesses })

@@ -26,7 +26,7 @@ type call struct {
 	*feature.Request
 	ctx      context.Context
 	identify func(*Console, *http.Request) (access.Rights, error)
-	off      []feature.Group // for the caller
+	off      []feature.Group // the groups that are switched off for the caller
 }
 
 func (c *Console) newCall(w http.ResponseWriter, r *http.Request) *call {
@@ -73,7 +73,7 @@ func (c *call) readScope() (err error) {
 	case !channels.IsChat(named) || strings.Contains(named, "/"):
 		err = feature.BadRequest("scope names no person or group", "write it as /whoami shows it, such as telegram:1001")
 	default:
-		// A linked account resolves to its person. A group's id is nobody's account, and stays as it is.
+		// A linked account resolves to its person, and a group's id stays as it is.
 		c.Scope, _, err = c.Router.InChat(c.ctx, named, "")
 	}
 	return err
@@ -84,12 +84,12 @@ func isASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// typed makes what a caller has written fit to store.
-func (c *Console) typed(text string) string {
+// sanitize prepares a caller's text for storing: valid UTF-8, trimmed, and with secrets hidden.
+func (c *Console) sanitize(text string) string {
 	return strings.TrimSpace(c.Router.Channels.Secrets.Hide(strings.ToValidUTF8(text, "\uFFFD")))
 }
 
-// serveOp serves a feature's route, which may be a chat command that takes the path's last wildcard.
+// serveOp serves a feature's route. Without Serve, it runs the chat command with the path's last wildcard as its argument.
 func (c *call) serveOp(op feature.Op) (result any, err error) {
 	err = c.Router.WithWorkspace(op, c.Call, c.Scope, func() (err error) {
 		if op.Serve != nil {
@@ -127,14 +127,14 @@ func (c *call) respond(result any, err error) {
 func (c *call) encode(value any) string {
 	var line strings.Builder
 	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false) // or a secret with & in it would pass
+	encoder.SetEscapeHTML(false) // otherwise a secret with & in it would be escaped, and so not be hidden
 	if err := encoder.Encode(value); err != nil {
 		c.Log.Error("an answer of the API cannot be encoded", "path", c.HTTP.URL.Path, "error", err)
 	}
 	return c.Secrets.Hide(line.String())
 }
 
-// explain words an error for the caller. One that is not known is logged, and its text withheld.
+// explain converts an error to the Failure that the caller sees. An unexpected error is logged, and its text withheld.
 func (c *call) explain(err error) *feature.Failure {
 	if failed, ok := errors.AsType[*feature.Failure](err); ok {
 		return failed

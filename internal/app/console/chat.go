@@ -24,7 +24,7 @@ const (
 	maxKey         = 100
 )
 
-// inChat gives a handler one of the caller's own web chats. Not even the operator has another's.
+// inChat wraps a handler that needs one of the caller's own web chats. Not even the operator can open someone else's.
 func inChat(serve func(*call, store.Address, web.Chat) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		if c.Web == nil {
@@ -71,7 +71,7 @@ func (c *call) deleteChat(at store.Address, _ web.Chat) (any, error) {
 	return nil, c.Web.Delete(c.ctx, at, effects)
 }
 
-// messages pages backwards: the page after one holds the messages before it.
+// messages lists a chat's messages. It pages backwards: each next page holds older messages.
 func (c *call) messages(at store.Address, chat web.Chat) (any, error) {
 	before, err := c.Number("after", chat.Last+1)
 	if err != nil {
@@ -95,7 +95,7 @@ func (c *call) post(at store.Address, _ web.Chat) (any, error) {
 	return nil, c.Web.Post(c.ctx, at, message, language(c.HTTP))
 }
 
-// readMessage reads JSON or a form. Even if it fails, the message lists the files that it has kept.
+// readMessage reads a JSON body or a form. Even on failure, message lists the files saved so far, so that they can be discarded.
 func (c *call) readMessage(at store.Address, message *web.Message) error {
 	if strings.HasPrefix(c.HTTP.Header.Get("Content-Type"), "multipart/") {
 		if err := c.readForm(at, message); err != nil {
@@ -108,7 +108,7 @@ func (c *call) readMessage(at store.Address, message *web.Message) error {
 		}
 		message.Key, message.Text = given.Key, given.Text
 	}
-	message.Text = c.typed(message.Text)
+	message.Text = c.sanitize(message.Text)
 	if message.Key == "" || len(message.Key) > maxKey || !isASCII(message.Key) {
 		return feature.BadRequest("the message has no fit key", fmt.Sprintf("give it one of up to %d ASCII characters, and the same one if you send it again", maxKey))
 	}
@@ -128,7 +128,7 @@ func (c *call) readForm(at store.Address, message *web.Message) error {
 	for {
 		part, err := form.NextPart()
 		switch {
-		case err == io.EOF: // a form that is cut short gives a wrapped one
+		case err == io.EOF: // not errors.Is: a truncated form gives a wrapped io.EOF
 			return nil
 		case err != nil:
 			return err
@@ -194,11 +194,11 @@ const (
 	pollEvery = 250 * time.Millisecond
 	// pingEvery keeps proxies from closing a quiet stream.
 	pingEvery = 20 * time.Second
-	// maxStreams is how many one person may have open, since each polls the store.
+	// maxStreams is how many streams one person may have open, since each polls the store.
 	maxStreams = 32
 )
 
-// streams counts the open ones by person. The zero value is ready.
+// streams counts each person's open streams. The zero value is ready.
 type streams struct {
 	mu   sync.Mutex
 	open map[store.ID]int
@@ -215,10 +215,10 @@ func (s *streams) add(person store.ID, change int) int {
 	return s.open[person]
 }
 
-// emitter sends a server-sent event: lines that describe it, and its data.
+// emitter sends one server-sent event. fields holds its header lines, such as "event: message\n".
 type emitter func(fields string, data any)
 
-// stream serves the events of repeated passes. Each may return a channel that brings the next one forward.
+// stream serves server-sent events by calling pass every pollEvery, or sooner when the channel that pass returned fires.
 func (c *call) stream(pass func(emitter) (<-chan struct{}, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer c.streams.add(c.Origin.Person, -1)
@@ -234,7 +234,7 @@ func (c *call) stream(pass func(emitter) (<-chan struct{}, error)) http.Handler 
 		connection := http.NewResponseController(w)
 		var pinged time.Time
 		for {
-			_ = connection.SetWriteDeadline(time.Now().Add(time.Minute)) // without deadlines none needs moving
+			_ = connection.SetWriteDeadline(time.Now().Add(time.Minute)) // fails only if the connection has no deadlines
 			if time.Since(pinged) >= pingEvery {
 				pinged = time.Now()
 				fmt.Fprint(w, "retry: 1000\n\n")

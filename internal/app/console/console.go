@@ -1,7 +1,7 @@
-// Package console is the daemon's HTTP face: the API, the pages that use it, hooks, health and metrics.
+// Package console is the daemon's HTTP server: the API, the pages that use it, hooks, health and metrics.
 //
-// Start at Console.routes, which lists the console's own calls and the features', and at call.run.
-// A handler never reads whose data is wanted: it is given that as Request.Scope, which for a member can only be their own.
+// Start at Console.routes, which lists the console's own routes and the features', and at call.run.
+// Handlers take the data's owner from Request.Scope, never from the request itself. A member's Scope is always their own.
 package console
 
 import (
@@ -37,7 +37,7 @@ var openAPI []byte
 // Console serves one configuration.
 type Console struct {
 	Listen, Token string
-	URL           string // the public base, if there is one
+	URL           string // the public base URL, if there is one
 	Hooks         []config.Hook
 	Platforms     []string // the configured channels that are on
 	Version       string
@@ -50,7 +50,7 @@ type Console struct {
 	Web    *web.Adapter // nil unless the console listens
 	Events *events.Bus
 	Log    *slog.Logger
-	// Current returns the console of the newest configuration, by which a stream's rights are checked while it lasts.
+	// Current returns the console of the newest configuration. Open streams use it to check their caller's rights again.
 	Current func() *Console
 
 	guesses guesses
@@ -58,7 +58,7 @@ type Console struct {
 	probe   probe
 }
 
-// route is a call of the API. An owner who came by a link is only a member here: feature.Owner means the operator.
+// route is an endpoint of the API. Here feature.Owner means the operator: an owner who signed in with /web counts as a member.
 type route struct {
 	feature.Op
 	serve func(*call) (any, error)
@@ -99,10 +99,10 @@ func (c *Console) routes() []route {
 	return all
 }
 
-// Feature brings the work of hooks' tasks and, if the console listens, /web. It erases web chats.
+// Feature returns the console's feature: the kind of work for hooks' tasks, the erasure of web chats, and /web if the console listens.
 func (c *Console) Feature() feature.Feature {
 	ended := func(_ context.Context, e *feature.Ending) store.Effects {
-		e.Explain(i18n.Words("The task of the hook %s could not be done.", hookName.Get(e.Turn.Run.State)))
+		e.PrefixFailure(i18n.Words("The task of the hook %s could not be done.", hookName.Get(e.Turn.Run.State)))
 		return store.Effects{}
 	}
 	f := feature.Feature{Name: "console", Kinds: []feature.Kind{feature.NewTask(hookKind, store.Do, "", ended)}}
@@ -115,12 +115,12 @@ func (c *Console) Feature() feature.Feature {
 	return f
 }
 
-// Trusting is the API for a caller who is known to be the operator. Its paths start with Prefix.
-func (c *Console) Trusting() http.Handler {
+// OperatorAPI returns the API without authentication, for a caller who is known to be the operator. Its paths start with Prefix.
+func (c *Console) OperatorAPI() http.Handler {
 	return c.api(func(c *Console, r *http.Request) (access.Rights, error) { return c.rightsOf(r, c.Router.Operator) })
 }
 
-// Handler is all that the console's listener serves.
+// Handler returns everything that the console's listener serves.
 func (c *Console) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(Prefix+"/", c.guardBrowsers(c.api((*Console).identify)))
@@ -153,7 +153,7 @@ func (c *Console) api(identify func(*Console, *http.Request) (access.Rights, err
 	return http.StripPrefix(Prefix, mux)
 }
 
-// plain serves what needs no sign-in, and answers as the API does.
+// plain returns a handler that needs no sign-in, and sends results and errors in the API's format.
 func (c *Console) plain(serve func(http.ResponseWriter, *http.Request) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { c.newCall(w, r).respond(serve(w, r)) })
 }
@@ -165,7 +165,7 @@ func (c *call) specification() (any, error) {
 	}), nil
 }
 
-// Serve listens at an address until ctx ends, and keeps trying while it cannot.
+// Serve serves an address until ctx ends. If it cannot listen, it keeps trying.
 func Serve(ctx context.Context, address string, handler http.Handler, log *slog.Logger) {
 	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, WriteTimeout: feature.TransferTime, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 32 << 10, BaseContext: func(net.Listener) context.Context { return ctx }}

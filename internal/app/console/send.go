@@ -19,12 +19,12 @@ import (
 )
 
 const (
-	// MaxSendText is in bytes, and already dozens of messages on any platform.
+	// MaxSendText is the longest text to send, in bytes. That is already dozens of messages on any platform.
 	MaxSendText = 64 << 10
 	maxSendKey  = 200
 )
 
-// sendKeys holds, by chat and key, that a message was queued.
+// sendKeys holds, by chat, the idempotency keys of the messages that were queued.
 const sendKeys = store.Kind[bool]("send.key")
 
 // SendRequest is a message from the operator to a chat.
@@ -36,7 +36,7 @@ type SendRequest struct {
 	Key      string        `json:"key"`
 }
 
-// AddressOf reads a key that someone has typed.
+// AddressOf parses an address key, such as telegram:1001.
 func AddressOf(key string) (store.Address, error) {
 	if !channels.IsChat(key) {
 		return store.Address{}, feature.BadRequest(fmt.Sprintf("%.200q names no person or group", key), "write it as /whoami shows it, such as telegram:1001")
@@ -47,7 +47,7 @@ func AddressOf(key string) (store.Address, error) {
 	return to, nil
 }
 
-// Check fails for a message that no chat would take.
+// Check returns an error for a message that no chat would accept.
 func (p SendRequest) Check() error {
 	switch {
 	case strings.TrimSpace(p.Text) == "" && p.File.Size == 0:
@@ -79,9 +79,9 @@ func (c *call) send() (any, error) {
 	return nil, err
 }
 
-// Send writes a message, a note in the chat's history and its key at once, unless the key was used. content is its file's.
+// Send queues a message and adds a note of it to the chat's history, unless its key was used before. content is that of its file.
 func (c *Console) Send(ctx context.Context, p SendRequest, content io.Reader) (queued bool, err error) {
-	if err := cmp.Or(p.Check(), c.reaches(p.To)); err != nil {
+	if err := cmp.Or(p.Check(), c.checkChannel(p.To)); err != nil {
 		return false, err
 	}
 	hub := c.Router.Channels
@@ -91,7 +91,7 @@ func (c *Console) Send(ctx context.Context, p SendRequest, content io.Reader) (q
 	if p.To.Channel == c.Router.Web {
 		p.To.Thread = cmp.Or(p.To.Thread, homeThread)
 	}
-	origin, err := c.recognise(ctx, p.To)
+	origin, err := c.resolveAddress(ctx, p.To)
 	if err != nil {
 		return false, err
 	}
@@ -114,13 +114,14 @@ func (c *Console) Send(ctx context.Context, p SendRequest, content io.Reader) (q
 		return err == nil, err
 	}
 	if message.File != nil {
-		_ = hub.Spool.Remove(p.File.Copy) // the sweep takes what this leaves
+		_ = hub.Spool.Remove(p.File.Copy) // if this fails, the hourly sweep removes the file
 	}
 	return false, nil
 }
 
-// reaches accepts a channel that is off here, as a script often lacks the credentials that the service has.
-func (c *Console) reaches(to store.Address) error {
+// checkChannel returns an error unless the address is on a configured channel. That channel may be
+// off here, as a script often lacks the credentials that the service has.
+func (c *Console) checkChannel(to store.Address) error {
 	known := slices.Sorted(maps.Keys(c.Router.Allow)) // it has a list for each configured channel
 	if c.Web != nil {
 		known = append(known, c.Router.Web)
@@ -131,8 +132,8 @@ func (c *Console) reaches(to store.Address) error {
 	return feature.BadRequest(to.Key()+" is on no channel of the configuration", "it has: "+strings.Join(append(known, string(c.Router.Operator)), ", "))
 }
 
-// recognise completes an address from what the store holds of its chat. The origin is its person's, or nobody's in a group.
-func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin, error) {
+// resolveAddress fills in an address's Group and Route from what the store holds of its chat. For a group, the origin has no person.
+func (c *Console) resolveAddress(ctx context.Context, to store.Address) (store.Origin, error) {
 	chat := store.SessionID(to.ID())
 	threads, threadsErr := c.Store.Sessions(ctx, string(chat)+"/", "", 10)
 	tasks, tasksErr := c.Store.Tasks(ctx, to.ID())
@@ -168,7 +169,7 @@ func (c *Console) recognise(ctx context.Context, to store.Address) (store.Origin
 	return origin, err
 }
 
-// othersSpoke tells a group by its history. In a private chat only the person speaks, under the chat's own id.
+// othersSpoke reports whether a session's history has a speaker other than the chat's own id, which means that the chat is a group.
 func (c *Console) othersSpoke(ctx context.Context, session store.SessionID, chat store.ID) (bool, error) {
 	conversations, err := c.Store.Conversations(ctx, session)
 	if err != nil || len(conversations) == 0 {

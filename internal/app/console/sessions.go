@@ -15,7 +15,7 @@ import (
 	"magpie/store"
 )
 
-// visible returns a test of whether the caller may see the session, or the chat, that has a key.
+// visible returns a function that reports whether the caller may see the session or chat with a key.
 func (c *call) visible() (func(key string) bool, error) {
 	own, err := c.Router.PrivateChats(c.ctx, c.Origin.Person)
 	return func(key string) bool {
@@ -24,7 +24,7 @@ func (c *call) visible() (func(key string) bool, error) {
 	}, err
 }
 
-// named reads a parameter that holds such a key.
+// named reads a parameter that holds a session's or a chat's key, and checks that the caller may see it.
 func (c *call) named(parameter string) (string, error) {
 	key := c.Query(parameter)
 	visible, err := c.visible()
@@ -46,7 +46,7 @@ type session struct {
 	Busy          bool            `json:"busy"`
 }
 
-// sessionIDs lists the caller's sessions from the page's start, and at least one more if there is one.
+// sessionIDs lists the caller's sessions for the requested page, plus at least one more if there is a next page.
 func (c *call) sessionIDs() (ids []store.SessionID, err error) {
 	prefix := c.Query("prefix")
 	after := store.SessionID(c.Query("after"))
@@ -85,7 +85,7 @@ func (c *call) sessions() (any, error) {
 	return p, err
 }
 
-// current returns the current conversation or, while that is empty, the last.
+// current returns the current conversation, or the last one if the current one is still empty.
 func current(all []store.Conversation) (found store.Conversation) {
 	for _, conversation := range all {
 		if !found.Current {
@@ -112,7 +112,7 @@ func (c *call) conversations() (any, error) {
 	return feature.Paginate(c.Request, shown, err)
 }
 
-// entry is a store.Entry without what only a provider reads.
+// entry is a store.Entry without the fields that only a model's provider reads.
 type entry struct {
 	Position int           `json:"position"`
 	Role     store.Role    `json:"role"`
@@ -175,7 +175,7 @@ func (c *call) undelivered() (any, error) {
 	return feature.Paginate(c.Request, shown, errors.Join(visibleErr, err))
 }
 
-// settleUndelivered drops a chat's undelivered parts. A POST queues them again.
+// settleUndelivered deletes a chat's undelivered parts and, for a POST, queues them again.
 func (c *call) settleUndelivered() (any, error) {
 	key, err := c.named("chat")
 	if err != nil {

@@ -40,13 +40,13 @@ func (c *call) signIn() (any, error) {
 		return nil, err
 	}
 	if given.Code == "" {
-		// A form is where people guess, so even a long token waits here once the allowance is spent.
+		// People guess at the sign-in form, so here the rate limit applies even to a long token.
 		if err := c.guesses.count(c.HTTP, "token", c.compare("token", c.Token, given.Token)); err != nil {
 			return nil, err
 		}
 		return nil, c.beginSession(c.Router.Operator)
 	}
-	if err := c.redeem(given.Code); err != nil { // a right code always passes, as none can be guessed
+	if err := c.redeem(given.Code); err != nil { // a valid code is never rate-limited, as codes cannot be guessed
 		return nil, c.guesses.count(c.HTTP, "link", err)
 	}
 	return nil, nil
@@ -65,7 +65,7 @@ func (c *call) beginSession(account store.ID, others ...store.Record) error {
 
 var errBadLink = feature.Fail(http.StatusUnauthorized, "the link is wrong, used or too old", "send the bot /web for a new one")
 
-// redeem trades the code of a link for a session.
+// redeem exchanges the code of a /web link for a session.
 func (c *call) redeem(code string) error {
 	account, version, err := links.Get(c.ctx, c.Store, "", c.digest(code))
 	if err != nil {
@@ -84,8 +84,8 @@ func (c *call) redeem(code string) error {
 	return err
 }
 
-// admits fails if a link's account is shut out, or would replace another person's session:
-// a member who had the operator open their link could read what the operator then wrote.
+// admits returns an error if a link's account is not allowed, or if the link would replace another person's session.
+// Otherwise a member could get the operator to open their link, and read what the operator then writes.
 func (c *call) admits(account store.ID) error {
 	next, err := c.rightsOf(c.HTTP, account)
 	if err != nil {

@@ -67,7 +67,7 @@ func (c *call) overview() (any, error) {
 
 const (
 	probes = store.Kind[time.Time]("console.probe")
-	// probeEvery keeps the open /healthz from costing more than one write in that time.
+	// probeEvery is the least time between test writes, since anyone can call /healthz.
 	probeEvery = 5 * time.Second
 )
 
@@ -90,7 +90,7 @@ func (p *probe) try(ctx context.Context, s store.Store) error {
 	return p.err
 }
 
-// health leaves the models out: asking one costs money, and neither a restart nor another daemon mends a provider.
+// health serves /healthz. It does not test the models: that costs money, and neither a restart nor another daemon would fix a provider.
 func (c *Console) health(w http.ResponseWriter, r *http.Request) {
 	down := 0
 	for _, channel := range c.Router.Channels.Health() {
@@ -108,7 +108,7 @@ func (c *Console) health(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// exposition is Prometheus's text format. Its client library would cost more memory than the rest of the console.
+// exposition writes Prometheus's text format. Their client library would cost more memory than the rest of the console.
 type exposition struct {
 	strings.Builder
 	name string
@@ -119,7 +119,7 @@ func (e *exposition) family(name, kind, help string) {
 	fmt.Fprintf(e, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
 }
 
-// sample adds to the last family. labels holds names and values in turn.
+// sample adds a value to the last family. labels alternates names and values.
 func (e *exposition) sample(value any, labels ...string) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var pairs []string
@@ -152,7 +152,7 @@ func (c *Console) metrics(_ http.ResponseWriter, r *http.Request) (any, error) {
 		}
 		out.sample(up, "channel", channel.Name)
 	}
-	if backlog, err := c.Store.Backlog(r.Context()); err == nil { // the rest is most needed when the store fails
+	if backlog, err := c.Store.Backlog(r.Context()); err == nil { // if the store fails, the other metrics are still served
 		out.family("magpie_backlog", "gauge", "Work in the store.")
 		out.sample(backlog.Waiting, "queue", "waiting")
 		out.sample(backlog.Running, "queue", "running")

@@ -48,7 +48,8 @@ func WithScratch(ctx context.Context, cfg *config.Config, m config.Model, tasks 
 	return errors.Join(err, d.Close())
 }
 
-// scratchFeatures leaves out search, which the web's rule does not bind, and chores, whose lessons would be paid for and never used.
+// scratchFeatures returns all features, without the search tool and without chores. Search would reach beyond
+// the allowed test pages, and chores would spend tokens on lessons that are never used.
 func scratchFeatures(w *wiring) feature.Set {
 	all := allFeatures(w)
 	for i, f := range all {

@@ -25,6 +25,11 @@ func shopping(db store.Store) feature.Feature {
 		call.Say("%s is on the list.", item)
 		return nil
 	}
+	list := func(ctx context.Context, call *feature.Call, _ string) error {
+		all, err := items.List(ctx, db, call.Origin.Scope())
+		call.Say("To buy: %s", strings.Join(all, ", "))
+		return err
+	}
 	read := func(ctx context.Context, call *feature.Call, _ struct{}) (string, error) {
 		all, err := items.List(ctx, db, call.Origin.Scope())
 		return strings.Join(all, ", "), err
@@ -37,7 +42,8 @@ func shopping(db store.Store) feature.Feature {
 		Name:  "shopping",
 		Tools: []feature.Tool{feature.NewTool("shopping_list", "Read this chat's shopping list.", feature.ReadOnly, read)},
 		Ops: []feature.Op{
-			{Command: "buy ITEM", Run: add, Help: i18n.Text("Put something on the shopping list")},
+			{Command: "buy ITEM", Run: add},
+			{Command: "buy", Run: list, Help: i18n.Text("Show or add to the shopping list")},
 			{Route: "GET /shopping", Serve: serve},
 		},
 		Erase: feature.Purge(items),
@@ -77,6 +83,7 @@ func Example_feature() {
 		fmt.Print(response.Body)
 	}
 	fmt.Println(ask("/buy tea"))
+	fmt.Println(ask("/buy"))
 	fmt.Println(ask("What do I need?"))
 	get()
 	ask("/forget all")
@@ -84,6 +91,7 @@ func Example_feature() {
 	get()
 	// Output:
 	// From Ghent to ann: tea is on the list.
+	// From Ghent to ann: To buy: tea
 	// From Ghent to ann: You need tea.
 	// {"items":["tea"]}
 	// {"items":[]}

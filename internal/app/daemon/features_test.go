@@ -42,6 +42,14 @@ var notErased = map[string]string{
 	"witness":          "belongs to the daemon", "doctor": "belongs to the daemon", "console.probe": "belongs to the daemon",
 }
 
+// overwritten lists the kinds of record that /forget all writes for the chat, and what they then hold.
+var overwritten = map[string]string{
+	"memory.stamp":   "a new stamp, which makes every profile out of date",
+	"memory.head":    "the name of the latest change, which makes every cache out of date",
+	"erased":         "the time of the erasure",
+	"version.erased": "the time of the erasure",
+}
+
 func openEmpty(t *testing.T) *wiring {
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
@@ -67,6 +75,7 @@ func openEmpty(t *testing.T) *wiring {
 
 // Whoever declares a new kind of record, anywhere, must erase it, or say above why it need not be.
 func TestEveryKindOfRecordIsErased(t *testing.T) {
+	const chat = "terminal:local"
 	w := openEmpty(t)
 	var effects store.Effects
 	for range 2 { // the first only warns
@@ -74,22 +83,32 @@ func TestEveryKindOfRecordIsErased(t *testing.T) {
 			t.Fatal(err)
 		}
 		var err error
-		message := channels.Message{Chat: store.PrivateChat("terminal:local"), Sender: "local", Addressed: true, Text: "/forget all yes"}
+		message := channels.Message{Chat: store.PrivateChat(chat), Sender: "local", Addressed: true, Text: "/forget all yes"}
 		if effects, err = w.Route(t.Context(), message); err != nil {
 			t.Fatal(err)
 		}
 	}
 	erased := map[string]bool{}
 	for _, purge := range effects.Purges {
-		erased[purge.Kind] = true
+		if purge.Scope == chat {
+			erased[purge.Kind] = true
+		}
 	}
-	for _, replaced := range effects.Records {
-		erased[replaced.Kind] = true
+	for _, write := range effects.Records {
+		ofChat := write.Scope == chat || write.Scope == "" && write.Name == chat
+		if ofChat && (write.Data == nil || overwritten[write.Kind] != "") {
+			erased[write.Kind] = true
+		}
 	}
 	declared := kindsOfRecord(t)
 	for kind, file := range declared {
 		if erased[kind] == (notErased[kind] != "") {
 			t.Errorf("%s: the records %q must either be purged by their feature's Erase, or be listed in notErased", file, kind)
+		}
+	}
+	for kind := range overwritten {
+		if !erased[kind] {
+			t.Errorf("overwritten lists %q, which /forget all does not write", kind)
 		}
 	}
 	for kind := range notErased {
@@ -104,6 +123,9 @@ func TestOpsAreWellFormed(t *testing.T) {
 	for _, op := range ops {
 		if op.Route != "" && op.Serve == nil && (op.Run == nil || !strings.Contains(op.Route, "{")) {
 			t.Errorf("%s needs Serve, or else Run and a wildcard", op.Route)
+		}
+		if op.Route != "" && (op.Need == feature.Anyone || op.Check != nil) {
+			t.Errorf("%s is a route, so it can neither be open to Anyone nor have a Check", op.Route)
 		}
 		if op.Command == "" {
 			continue

@@ -182,8 +182,8 @@ func (w *wiring) wireConsole() {
 		Events: w.events, Log: w.log, Current: func() *console.Console { return d.current.Load().console.Console },
 	}
 	w.console = served{c, sync.OnceValue(c.Handler)}
-	trusting := sync.OnceValue(c.Trusting)
-	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { trusting().ServeHTTP(out, r) })
+	operatorAPI := sync.OnceValue(c.OperatorAPI)
+	w.control.HandleFunc(console.Prefix+"/", func(out http.ResponseWriter, r *http.Request) { operatorAPI().ServeHTTP(out, r) })
 	if settings.Listen == "" {
 		return
 	}

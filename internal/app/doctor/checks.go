@@ -74,7 +74,7 @@ func (c *checker) checks() (all []Check) {
 		add("model "+m.Name, func(ctx context.Context) Findings { return c.Model(ctx, m) })
 	}
 	addService("embedding", cfg.Memory.Embedding.Service, func(ctx context.Context, client *model.Client) error {
-		_, _, err := client.Embed(ctx, []string{"OK"})
+		_, err := client.Embed(ctx, []string{"OK"})
 		return err
 	})
 	addService("transcription", cfg.Voice.Transcription.Service, func(ctx context.Context, client *model.Client) error {

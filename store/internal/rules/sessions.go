@@ -32,7 +32,7 @@ func (s Session) Public() store.Session {
 
 // Item is the session as a dump has it: due at once, if it is held.
 func (s Session) Item() *store.SessionItem {
-	s.Place = cmp.Or(s.Place, s.Token)
+	s.Place, s.Waiting = cmp.Or(s.Place, s.Token), false
 	return &s.SessionItem
 }
 
@@ -46,6 +46,9 @@ func Commit(t Tx, lease store.Lease, step store.Step) {
 		t.Fail(store.ErrLeaseLost)
 	case step.Release:
 		release(t, s)
+	case step.Waiting != nil:
+		s.Waiting = *step.Waiting
+		t.PutSession(s)
 	default:
 		advance(t, s, step)
 	}
@@ -88,7 +91,7 @@ func replaceTurn(t Tx, s *Session, next *store.Turn) {
 
 // release ends a session's lease, queues it if it has work, and saves it.
 func release(t Tx, s Session) {
-	s.Token, s.Due, s.Place = 0, 0, 0
+	s.Token, s.Due, s.Place, s.Waiting = 0, 0, 0, false
 	if at, work := dueAt(s.Turn, t.Inbox(s.ID)); work {
 		enqueue(t, s, at)
 	} else {
@@ -98,7 +101,7 @@ func release(t Tx, s Session) {
 
 // Reclaim releases a session whose holder is gone.
 func Reclaim(t Tx, s Session, crashed bool) {
-	if crashed {
+	if crashed && !s.Waiting {
 		s.Crashes++
 	}
 	release(t, s)
