@@ -13,7 +13,7 @@ var update = flag.Bool("update", false, "rewrite what is generated in docs")
 
 func TestChatReferenceIsCurrent(t *testing.T) {
 	const path, command = "../../../docs/reference/chat-commands.md", "go test ./internal/app/daemon -run TestChatReference -update"
-	const marker = "<!-- Generated: " + command + " -->\n"
+	const marker, nextSection = "<!-- Generated: " + command + " -->\n", "\n## "
 	w := openEmpty(t)
 	w.console.Listen = "on"
 	generated := chatReference(append(w.router.Ops(), w.console.Feature().Ops...))
@@ -21,9 +21,10 @@ func TestChatReferenceIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	switch head, got, _ := strings.Cut(string(page), marker); {
+	head, rest, _ := strings.Cut(string(page), marker)
+	switch got, tail, _ := strings.Cut(rest, nextSection); {
 	case *update:
-		if err := os.WriteFile(path, []byte(head+marker+generated), 0o644); err != nil {
+		if err := os.WriteFile(path, []byte(head+marker+generated+nextSection+tail), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	case got != generated:
@@ -40,11 +41,11 @@ func chatReference(ops []feature.Op) string {
 			continue
 		}
 		name, forms := "`/"+listed.Name()+"`", []string{}
+		bare, _, _ := feature.FindCommand(ops, listed.Name(), "") // its rights are those of the command by itself
+		name += mark[bare.Need]
 		for _, op := range ops {
 			if form, hasMore := strings.CutPrefix(op.Command, listed.Name()+" "); hasMore {
 				forms = append(forms, "`"+strings.ReplaceAll(form, "|", `\|`)+"`"+mark[op.Need])
-			} else if op.Command == listed.Name() {
-				name += mark[op.Need]
 			}
 		}
 		text += "| " + strings.Join([]string{name, string(listed.Help), strings.Join(forms, ", ")}, " | ") + " |\n"
