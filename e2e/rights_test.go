@@ -99,7 +99,7 @@ func rights(site, annsFolder string) []right {
 		{command: "/components remove gadget", ann: "is removed", ben: "its creator or an owner", owner: "is removed"},
 		{command: "/approve", ann: ownersOnly, owner: "Nothing like that"},
 		{command: "/deny", ann: ownersOnly, owner: "Nothing like that"},
-		{command: "/answer always", ann: "In a group"},
+		{command: "/answer always", ann: ownersOnly, owner: "In a group"},
 		{command: "/claim CODE", ann: "has an owner already"},
 		{command: "/web", ann: "#/link/"},
 		{command: "/link WRONG", ann: "code is wrong"},
