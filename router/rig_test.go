@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,6 +26,7 @@ import (
 type rig struct {
 	*testing.T
 	router *Router
+	inUse  atomic.Pointer[Router] // what the workers read
 	db     store.Store
 	tasks  *scheduler.Scheduler
 	log    strings.Builder
@@ -91,11 +93,20 @@ const turnsAtOnce = 32
 func (r *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { newWorkers(func() *Router { return r.router }, "", turnsAtOnce).run(ctx) })
+	r.inUse.Store(r.router)
+	wg.Go(func() { newWorkers(r.inUse.Load, "", turnsAtOnce).run(ctx) })
 	stop = func() { cancel(); wg.Wait() }
 	r.Cleanup(stop)
 	synctest.Wait()
 	return stop
+}
+
+// reload gives the running workers another router, as a change of the configuration does.
+func (r *rig) reload(rules ...access.ToolRule) {
+	people, router := *r.router.Access, *r.router
+	people.ToolRules, router.Access = rules, &people
+	r.router = &router
+	r.inUse.Store(r.router)
 }
 
 func (r *rig) must(err error) {

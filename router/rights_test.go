@@ -154,7 +154,7 @@ func TestAWatchersTurnEndsWithComponents(t *testing.T) {
 		event.Run = store.Run{Kind: "watcher.do"}
 		r.must(r.db.Apply(r.Context(), store.Effects{Inbox: []store.Input{event}}))
 		r.expect(private("ann", "hi"), "")
-		r.router.ToolRules = []access.ToolRule{{For: "members", Deny: []feature.Group{feature.Components}}}
+		r.reload(access.ToolRule{For: "members", Deny: []feature.Group{feature.Components}})
 		before := waiting.Load()
 		time.Sleep(2 * recheckEvery)
 		if before != 2 || waiting.Load() != 1 {
