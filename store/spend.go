@@ -19,6 +19,11 @@ func (s Spend) Plus(o Spend) Spend {
 	return Spend{s.Requests + o.Requests, s.Input + o.Input, s.Cached + o.Cached, s.Output + o.Output, s.Micros + o.Micros}
 }
 
+// Minus returns the difference.
+func (s Spend) Minus(o Spend) Spend {
+	return Spend{s.Requests - o.Requests, s.Input - o.Input, s.Cached - o.Cached, s.Output - o.Output, s.Micros - o.Micros}
+}
+
 // Tallies holds what was spent on each day, as the scope, by each account, as the name. Only a Charge writes them.
 const Tallies = Kind[Spend]("tally")
 

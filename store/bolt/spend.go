@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,17 +25,44 @@ const HoldsSuffix = ".holds"
 type holds struct {
 	mu      sync.Mutex
 	open    map[string]store.Hold
+	sums    map[accountDay]store.Spend // of the open holds
 	path    string
 	log     *os.File // nil if it cannot be made: a full disk must not keep the store from opening
 	lines   int
 	syncDue atomic.Bool
 }
 
+type accountDay struct {
+	account store.ID
+	day     string
+}
+
 // newHolds begins a new log. The old one must have been charged.
 func newHolds(path string) *holds {
 	_ = os.Remove(path)
 	log, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
-	return &holds{open: map[string]store.Hold{}, path: path, log: log}
+	return &holds{open: map[string]store.Hold{}, sums: map[accountDay]store.Spend{}, path: path, log: log}
+}
+
+// add opens a hold, in place of any other with its id.
+func (h *holds) add(hold store.Hold) {
+	h.drop(hold.ID)
+	h.open[hold.ID] = hold
+	for _, account := range hold.Accounts {
+		of := accountDay{account, hold.Day}
+		h.sums[of] = h.sums[of].Plus(hold.Spend)
+	}
+}
+
+func (h *holds) drop(id string) {
+	hold := h.open[id]
+	delete(h.open, id)
+	for _, account := range hold.Accounts {
+		of := accountDay{account, hold.Day}
+		if h.sums[of] = h.sums[of].Minus(hold.Spend); h.sums[of] == (store.Spend{}) {
+			delete(h.sums, of)
+		}
+	}
 }
 
 // write logs a hold. It does not fail: on a full disk a request still runs, and is charged with its reply.
@@ -53,7 +79,7 @@ func (h *holds) end(ids []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, id := range ids {
-		delete(h.open, id)
+		h.drop(id)
 		h.write(store.Hold{Charge: store.Charge{ID: id}})
 	}
 	if h.lines > 1000+4*len(h.open) { // most lines are of holds that have ended
@@ -111,19 +137,15 @@ func (db *DB) Reserve(_ context.Context, hold store.Hold) (*store.Limit, error) 
 	passed, err := read(db, func(t *tx) *store.Limit {
 		for _, limit := range hold.Limits {
 			spent, _ := t.tally(hold.Day, limit.Account)
-			for _, other := range db.holds.open {
-				if slices.Contains(other.Accounts, limit.Account) && other.Day == hold.Day {
-					spent = spent.Plus(other.Spend)
-				}
-			}
-			if limit.Passed(spent.Plus(hold.Spend)) {
+			held := db.holds.sums[accountDay{limit.Account, hold.Day}]
+			if limit.Passed(spent.Plus(held).Plus(hold.Spend)) {
 				return &limit
 			}
 		}
 		return nil
 	})
 	if passed == nil && err == nil {
-		db.holds.open[hold.ID] = hold
+		db.holds.add(hold)
 		db.holds.write(hold)
 	}
 	return passed, err
